@@ -1,0 +1,106 @@
+//! Encoded rows: a dense block plus category codes. One-hot columns are implied, not built.
+
+use ndarray::Array2;
+
+/// The layout of an encoded row: the dense features, then each categorical column's levels.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Shape {
+    pub dense: usize,
+    /// The number of levels of each categorical column.
+    pub levels: Vec<usize>,
+}
+
+impl Shape {
+    /// The number of features, counting one per level.
+    pub fn width(&self) -> usize {
+        self.dense + self.levels.iter().sum::<usize>()
+    }
+
+    /// The feature index of each categorical column's first level.
+    pub fn offsets(&self) -> impl Iterator<Item = usize> + '_ {
+        self.levels.iter().scan(self.dense, |next, &levels| {
+            *next += levels;
+            Some(*next - levels)
+        })
+    }
+}
+
+/// A block of encoded rows, row-major.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Features {
+    pub shape: Shape,
+    pub rows: usize,
+    /// `rows × shape.dense`, all finite.
+    pub dense: Vec<f64>,
+    /// `rows × shape.levels.len()`. A code equal to the column's level count is a category unseen
+    /// in training, and stands for all zeros.
+    pub codes: Vec<u32>,
+}
+
+impl Features {
+    pub fn from_dense(matrix: &Array2<f64>) -> Self {
+        Self {
+            shape: Shape { dense: matrix.ncols(), levels: Vec::new() },
+            rows: matrix.nrows(),
+            dense: matrix.iter().copied().collect(),
+            codes: Vec::new(),
+        }
+    }
+
+    pub fn dense_row(&self, row: usize) -> &[f64] {
+        &self.dense[row * self.shape.dense..][..self.shape.dense]
+    }
+
+    pub fn code_row(&self, row: usize) -> &[u32] {
+        let columns = self.shape.levels.len();
+        &self.codes[row * columns..][..columns]
+    }
+
+    /// The indices of the one-hot features that are 1 in this row, ascending.
+    pub fn hot(&self, row: usize) -> impl Iterator<Item = usize> + '_ {
+        (self.code_row(row).iter().zip(&self.shape.levels).zip(self.shape.offsets()))
+            .filter(|&((&code, &levels), _)| (code as usize) < levels)
+            .map(|((&code, _), offset)| offset + code as usize)
+    }
+
+    /// The row's dense features and its ones, as (feature index, value).
+    pub fn entries(&self, row: usize) -> impl Iterator<Item = (usize, f64)> + '_ {
+        let dense = self.dense_row(row).iter().copied().enumerate();
+        dense.chain(self.hot(row).map(|feature| (feature, 1.0)))
+    }
+
+    /// The rows with their one-hot columns written out.
+    pub fn expanded(&self) -> Array2<f64> {
+        let mut matrix = Array2::zeros((self.rows, self.shape.width()));
+        for row in 0..self.rows {
+            for (feature, value) in self.entries(row) {
+                matrix[[row, feature]] = value;
+            }
+        }
+        matrix
+    }
+}
+
+/// Anything that can encode chosen rows on demand, so that no one holds a whole table in f64.
+pub(crate) trait FeatureSource: Sync {
+    fn shape(&self) -> Shape;
+
+    /// The given rows, in the given order.
+    fn encode(&self, rows: &[u32]) -> Features;
+}
+
+impl FeatureSource for Features {
+    fn shape(&self) -> Shape {
+        self.shape.clone()
+    }
+
+    fn encode(&self, rows: &[u32]) -> Features {
+        let indices = || rows.iter().map(|&row| row as usize);
+        Features {
+            shape: self.shape.clone(),
+            rows: rows.len(),
+            dense: indices().flat_map(|row| self.dense_row(row)).copied().collect(),
+            codes: indices().flat_map(|row| self.code_row(row)).copied().collect(),
+        }
+    }
+}

@@ -1,0 +1,4 @@
+mod data;
+mod error;
+
+pub use error::{Error, ErrorKind, Result};
