@@ -1,5 +1,32 @@
 //! Bytes → dialect → typed columns → fitted encoder → features; triplet files; safe outputs.
 
+mod column;
+mod dictionary;
+mod encoder;
 mod features;
+mod header;
+mod levels;
+mod notices;
+mod number;
+mod output;
+mod read;
+mod sensitive;
+mod spelling;
+mod table;
+mod target;
+mod triplets;
 
+pub(crate) use encoder::{Bound, Encoder};
+pub use encoder::{Encoding, Scale};
 pub(crate) use features::{FeatureSource, Features, Shape};
+pub use notices::Notices;
+pub use output::{OutputColumn, TableWriter, check_output, write_atomically};
+pub use read::{ReadOptions, TableReader};
+pub(crate) use sensitive::{Groups, NO_GROUP, Sensitive};
+pub use table::Table;
+pub(crate) use target::{NO_LABEL, Target, class_codes};
+pub use triplets::{TripletFormat, TripletOptions, Triplets};
+
+fn strings(names: impl IntoIterator<Item = impl Into<String>>) -> Vec<String> {
+    names.into_iter().map(Into::into).collect()
+}

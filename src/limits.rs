@@ -1,0 +1,39 @@
+//! The stated limits. Each is far above real use, is checked before memory is taken, and is
+//! listed in `docs/inputs.md`.
+
+/// Rows of a table that is held in memory. Row indices and dictionary codes stay within a `u32`.
+pub(crate) const MAX_ROWS: usize = 2_000_000_000;
+/// Columns of a table.
+pub(crate) const MAX_COLUMNS: usize = 65_536;
+/// Bytes in one cell.
+pub(crate) const MAX_CELL_BYTES: usize = 1 << 20;
+/// Bytes in one line, or in one row whose quoted cells span lines.
+pub(crate) const MAX_LINE_BYTES: usize = 16 << 20;
+/// Levels of a categorical column. Its codes, with one for "unseen", fit a `u16`.
+pub(crate) const MAX_LEVELS: usize = 65_000;
+/// Levels of a text column that `--categorical` does not name.
+pub(crate) const MAX_UNDECLARED_LEVELS: usize = 1000;
+/// Sensitive groups, after crossing.
+pub(crate) const MAX_GROUPS: usize = 1024;
+/// The value of `--bins`.
+pub(crate) const MAX_BINS: usize = 1024;
+/// Triplets, counting two for an odd-one-out answer.
+pub(crate) const MAX_TRIPLETS: usize = 1_000_000_000;
+/// Numeric features, missing indicators included.
+pub(crate) const MAX_DENSE_FEATURES: usize = 16_384;
+/// Prototypes of a fair representation.
+pub(crate) const MAX_PROTOTYPES: usize = 1024;
+/// Prototypes × features.
+pub(crate) const MAX_LFR_PARAMETERS: usize = 1 << 24;
+/// Features of a `full` metric.
+pub(crate) const MAX_FULL_FEATURES: usize = 1024;
+/// Features for the `newton` solver.
+pub(crate) const MAX_NEWTON_FEATURES: usize = 512;
+/// Rank of a `low-rank` metric.
+pub(crate) const MAX_RANK: usize = 1024;
+/// Items × features for a diagonal metric, items × rank otherwise.
+pub(crate) const MAX_ITEM_CELLS: usize = 1 << 30;
+/// The value of `--restarts`.
+pub(crate) const MAX_RESTARTS: usize = 1000;
+/// Candidates in a `tune` grid.
+pub(crate) const MAX_CANDIDATES: usize = 10_000;
