@@ -14,6 +14,8 @@ mod sensitive;
 mod spelling;
 mod table;
 mod target;
+#[cfg(test)]
+mod tests;
 mod triplets;
 
 pub(crate) use encoder::{Bound, Encoder};

@@ -8,7 +8,7 @@ use crate::data::header::is_row_labels;
 use crate::data::levels::{Key, Lookup, tally};
 use crate::data::notices::Notices;
 use crate::data::number::Value;
-use crate::data::spelling::quoted;
+use crate::data::spelling::{fold_name, quoted};
 use crate::data::table::Table;
 use crate::error::{Error, Result};
 use crate::limits::{MAX_BINS, MAX_DENSE_FEATURES, MAX_LEVELS, MAX_UNDECLARED_LEVELS};
@@ -117,6 +117,12 @@ fn choose_features(
                 "{name} holds row labels and is left out; --features can bring it in"
             ));
         } else {
+            if let Some(twin) = reserved.iter().find(|role| fold_name(role) == fold_name(name)) {
+                let (name, twin) = (quoted(name), quoted(twin));
+                notices.push(format!(
+                    "{name} is a feature although it is named like {twin}; --ignore leaves it out"
+                ));
+            }
             features.push(column);
         }
     }

@@ -148,7 +148,7 @@ fn break_tie<'s, 'a>(a: &'s Sample<'a>, b: &'s Sample<'a>) -> Result<&'s Sample<
 struct Evidence<'a> {
     points: usize,
     commas: usize,
-    grouped: Option<&'a str>,
+    undecided: Option<&'a str>,
 }
 
 impl<'a> Evidence<'a> {
@@ -162,8 +162,7 @@ impl<'a> Evidence<'a> {
             match (parse(cell, '.'), parse(cell, ',')) {
                 (Some(_), None) => evidence.points += 1,
                 (None, Some(_)) => evidence.commas += 1,
-                (Some(_), Some(_)) if cell.contains(',') => evidence.grouped = Some(cell),
-                (Some(_), Some(_)) => {}
+                (Some(_), Some(_)) => evidence.undecided = Some(cell),
                 (None, None) => words += 1,
             }
         }
@@ -183,21 +182,31 @@ pub(super) fn guess_notations(
     let columns: Vec<_> = (0..width).map(|column| Evidence::gather(rows, column)).collect();
     let has_points = columns.iter().any(|column| column.points > column.commas);
     let has_commas = columns.iter().any(|column| column.commas > column.points);
+    let undecided = |mark: char| {
+        columns.iter().filter_map(|column| column.undecided).find(|c| c.contains(mark)).map(quoted)
+    };
     let fallback = match (has_points, has_commas, delimiter) {
         (true, false, _) => Notation::Point,
         (false, true, _) => Notation::Comma,
         (false, false, b',') => {
-            if let Some(cell) = columns.iter().find_map(|column| column.grouped) {
+            if let Some(cell) = undecided(',') {
                 notices.push(format!(
-                    "the comma in numbers such as {} is read as grouping thousands; \
-                     if it marks decimals, pass --decimal ,",
-                    quoted(cell)
+                    "the comma in numbers such as {cell} is read as grouping thousands; \
+                     if it marks decimals, pass --decimal ,"
                 ));
             }
             Notation::Point
         }
         (true, true, _) | (_, _, b';') => Notation::Unknown,
-        _ => Notation::LikelyPoint,
+        _ => {
+            if let Some(cell) = undecided('.') {
+                notices.push(format!(
+                    "the point in numbers such as {cell} is read as marking decimals; \
+                     if it groups thousands, pass --decimal ,"
+                ));
+            }
+            Notation::LikelyPoint
+        }
     };
     let notation = |column: &Evidence<'_>| match column.points.cmp(&column.commas) {
         std::cmp::Ordering::Greater => Notation::Point,

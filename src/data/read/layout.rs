@@ -8,7 +8,7 @@ use super::records::Fault;
 use crate::data::header::{ROW_LABELS, numbered};
 use crate::data::notices::Notices;
 use crate::data::number::{Notation, Value, is_numeric};
-use crate::data::spelling::{fold, fold_name, listed, quoted};
+use crate::data::spelling::{fold, fold_name, is_missing, listed, quoted};
 use crate::data::triplets::role_of;
 use crate::error::Error;
 
@@ -169,6 +169,9 @@ impl<'a> Grid<'a> {
     /// Whether the row looks like those below it rather than like names.
     fn is_data(&self, index: usize) -> bool {
         let row = &self.rows[index];
+        if self.is_default_header(index) {
+            return false;
+        }
         let is_alone = self.below(index).next().is_none();
         let numbers: Vec<usize> = (0..row.cells.len())
             .filter(|&c| is_numeric(row.cell(c)) && (is_alone || self.is_numeric_below(index, c)))
@@ -185,20 +188,27 @@ impl<'a> Grid<'a> {
             && self.used.iter().filter(recurs).count() * 2 >= self.used.len().max(1)
     }
 
-    /// Names may be numbers: rising ones, such as years, beside a word that heads other numbers, or
-    /// pandas' 0, 1, 2, … above fractions.
+    /// Names may be rising whole numbers, such as years, beside a word that heads other numbers.
     fn are_numbered_names(&self, index: usize, columns: &[usize]) -> bool {
-        let whole = |&column: &usize| self.rows[index].cell(column).parse::<usize>().ok();
-        let Some(names) = columns.iter().map(whole).collect::<Option<Vec<_>>>() else {
-            return false;
+        let names = columns.iter().map(|&column| self.rows[index].cell(column).parse::<u64>().ok());
+        names.collect::<Option<Vec<_>>>().is_some_and(|names| names.is_sorted_by(|a, b| a < b))
+            && self.heads_numbers(index)
+    }
+
+    /// Whether the row starts with the names that pandas gives by default, 0, 1, 2, …, and cannot
+    /// be data: it leaves room for row labels, or stands above a column without whole numbers.
+    fn is_default_header(&self, index: usize) -> bool {
+        let row = &self.rows[index];
+        let first = usize::from(row.cell(0).is_empty());
+        let counts_up = |&column: &usize| row.cell(column) == (column - first).to_string();
+        let end = first + (first..row.cells.len()).take_while(counts_up).count();
+        let is_not_whole = |column: usize| {
+            let cells = || self.below(index).map(|row| row.cell(column));
+            cells().any(|cell| !is_missing(cell)) && cells().all(|c| c.parse::<i64>().is_err())
         };
-        let has_fractions =
-            |&column: &usize| self.below(index).all(|row| row.cell(column).parse::<i64>().is_err());
-        let counts_up = names.len() > 1 && names.iter().copied().eq(0..names.len());
-        (names.is_sorted_by(|a, b| a < b) && self.heads_numbers(index))
-            || (counts_up
-                && self.below(index).next().is_some()
-                && columns.iter().any(has_fractions))
+        end - first > 1 + first
+            && !row.cells[end..].iter().any(|cell| is_numeric(cell))
+            && (first == 1 || (first..end).any(is_not_whole))
     }
 
     fn no_header(&self, index: usize) -> Fault {
@@ -214,7 +224,8 @@ impl<'a> Grid<'a> {
     fn is_triplet_header(&self, index: usize, names: &[String], notices: &mut Notices) -> bool {
         let row = &self.rows[index];
         let folded: HashSet<String> = row.cells.iter().map(|cell| fold_name(cell)).collect();
-        if !names.is_empty() && names.iter().all(|name| folded.contains(&fold_name(name))) {
+        let is_named = !names.is_empty() && names.iter().all(|n| folded.contains(&fold_name(n)));
+        if is_named || self.is_default_header(index) {
             return true;
         }
         let mut counts = HashMap::<&str, usize>::default();

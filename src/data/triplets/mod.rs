@@ -223,27 +223,28 @@ fn choose_columns(
         }
         return Ok(Some([a, b, c]));
     }
-    let columns =
-        (0..file.columns.len()).filter(|&column| !is_row_labels(file.column_name(column)));
-    let Ok(in_order) = <[usize; 3]>::try_from(columns.collect::<Vec<_>>()) else { return Ok(None) };
-    let with_role =
-        |role| in_order.into_iter().find(|&c| role_of(file.column_name(c)) == Some(role));
+    let columns = || (0..file.columns.len()).filter(|&c| !is_row_labels(file.column_name(c)));
+    let in_order = <[usize; 3]>::try_from(columns().collect::<Vec<_>>()).ok();
+    let with_role = |role| {
+        let mut named = columns().filter(|&c| role_of(file.column_name(c)) == Some(role));
+        named.next().filter(|_| named.next().is_none())
+    };
     let by_name = match ([0, 1, 2].map(with_role), options.format) {
-        ([Some(anchor), Some(near), Some(far)], _) => [anchor, near, far],
-        ([.., Some(odd)], TripletFormat::OddOneOut) => {
-            let mut odd_last = in_order;
+        ([Some(anchor), Some(near), Some(far)], _) => Some([anchor, near, far]),
+        ([.., Some(odd)], TripletFormat::OddOneOut) => in_order.map(|mut odd_last| {
             odd_last.sort_by_key(|&column| column == odd);
             odd_last
-        }
+        }),
         _ => in_order,
     };
-    if by_name != in_order {
+    if let Some(chosen) = by_name.filter(|_| by_name != in_order) {
         notices.push(format!(
-            "going by their names, the columns are read in the order {}; --triplet-columns sets another",
-            listed(by_name.map(|column| file.column_name(column)))
+            "going by their names, the triplets are the columns {}, in that order; \
+             --triplet-columns chooses others",
+            listed(chosen.map(|column| file.column_name(column)))
         ));
     }
-    Ok(Some(by_name))
+    Ok(by_name)
 }
 
 fn wrong_width(reader: &mut TableReader) -> Error {

@@ -75,6 +75,14 @@ impl Triplets {
         names: &[String],
         notices: &mut Notices,
     ) -> Result<Vec<[u32; 3]>> {
+        let mut folded = HashMap::default();
+        let mut twins =
+            names.iter().filter_map(|name| Some((folded.insert(Key::of(name), name)?, name)));
+        if let Some((first, second)) = twins.next() {
+            let (first, second) = (quoted(first), quoted(second));
+            notices
+                .push(format!("{first} and {second} are different items: names are only trimmed"));
+        }
         let items = names.iter().map(|name| Cow::from(name.as_str())).zip(0..).collect();
         let mut columns = self.by_name(&items);
         self.collect(notices, |row, column| match columns[column].item(row) {

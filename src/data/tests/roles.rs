@@ -1,0 +1,147 @@
+//! The target, the sensitive groups and class labels.
+
+use super::*;
+
+fn labels(cells: &[&str]) -> Table {
+    Table::new().with_text("y", cells).unwrap()
+}
+
+fn target(cells: &[&str], positive: Option<&str>) -> Result<Target> {
+    Target::fit(&labels(cells), "y", positive, &mut Notices::default())
+}
+
+fn sensitive(table: &Table, specs: &[&str]) -> Result<Sensitive> {
+    Sensitive::fit(table, &strings(specs.iter().copied()), &mut Notices::default())
+}
+
+fn groups(table: &Table, specs: &[&str]) -> Result<Groups> {
+    sensitive(table, specs)?.read(table, &mut Notices::default())
+}
+
+#[test]
+fn the_positive_label_is_the_obvious_or_later_one() {
+    for (negative, positive) in [
+        ("0", "1"),
+        ("False", "TRUE"),
+        ("no", "Yes"),
+        ("1", "2"),
+        ("9", "10"),
+        ("-1", "1"),
+        ("<=50K", ">50K"),
+    ] {
+        let cells = [positive, negative, "NA"];
+        let target = target(&cells, None).unwrap();
+        assert_eq!((target.label(false), target.label(true)), (negative, positive));
+        assert_eq!(
+            target.read(&labels(&cells), &mut Notices::default()).unwrap(),
+            [1, 0, NO_LABEL]
+        );
+    }
+    assert_eq!(target(&["bad", "good"], Some("BAD")).unwrap().label(true), "bad");
+}
+
+#[test]
+fn labels_match_in_other_spellings() {
+    let mut notices = Notices::default();
+    let income = target(&["<=50K", ">50K"], None).unwrap();
+    assert_eq!(income.read(&labels(&[">50K.", "<=50k."]), &mut notices).unwrap(), [1, 0]);
+    assert_mentions(&notices.messages()[0], &["`>50K.` is read as `>50K`"]);
+    assert_fails(
+        income.read(&labels(&[">50K", "rich"]), &mut notices),
+        &["row 2", "`rich`", "`<=50K`"],
+    );
+    assert_eq!(target(&["1.0", "0", "1"], None).unwrap().label(true), "1");
+    assert!(income.present_in(&table("Y\n1\n")) && !income.present_in(&table("x\n1\n")));
+}
+
+#[test]
+fn one_label_or_many() {
+    assert_fails(target(&["a", "A", ""], None), &["only one label", "`A`"]);
+    assert_fails(target(&["", "NA"], None), &["no values"]);
+    assert_fails(target(&["a", "b", "c"], None), &["3 labels", "`a`, `b`, `c`", "--positive"]);
+    assert_fails(target(&["a", "b"], Some("z")), &["`z`", "`a`, `b`"]);
+    let picked = target(&["a", "b", "c"], Some("b")).unwrap();
+    assert_eq!(picked.label(false), "not b");
+    assert_eq!(
+        picked.read(&labels(&["a", "b", "new", ""]), &mut Notices::default()).unwrap(),
+        [0, 1, 0, NO_LABEL]
+    );
+}
+
+#[test]
+fn german_credit_splits_by_age() {
+    let german = dataset("german.csv");
+    assert_fails(sensitive(&german, &["age"]), &["'age>25'", "'age>33'"]);
+    let younger =
+        |spec| groups(&german, &[spec]).unwrap().codes.iter().filter(|&&code| code == 0).count();
+    assert_eq!(["age>25", "AGE <= 25", "age>=26", "age<26"].map(younger), [190; 4]);
+    assert_eq!(groups(&german, &["age>25"]).unwrap().names, ["age<=25", "age>25"]);
+    assert_fails(sensitive(&german, &["age>old"]), &["number"]);
+    assert_fails(sensitive(&german, &["agee>25"]), &["did you mean `age`"]);
+    assert_fails(groups(&german, &["job>2"]), &["line 2", "`A173`", "needs numbers"]);
+}
+
+#[test]
+fn crossed_groups_keep_the_cells_that_occur() {
+    let table = table("sex,race,code,pay>0\nM,Black,1,>5\nF,White,0,<5\nm,Asian,1,>5\nF,,0,<5\n");
+    let crossed = groups(&table, &["sex", "race=black"]).unwrap();
+    assert_eq!(crossed.names, ["F & not Black", "M & Black", "M & not Black"]);
+    assert_eq!(crossed.codes, [1, 0, 2, NO_GROUP]);
+    assert_eq!(groups(&table, &["sex", "code"]).unwrap().names, ["F & code=0", "M & code=1"]);
+    assert_eq!(groups(&table, &["pay>0=>5"]).unwrap().codes, [0, 1, 0, 1]);
+    assert_eq!(groups(&table, &["code>5"]).unwrap().names, ["code<=5"]);
+    assert_fails(sensitive(&table, &["race=Blak"]), &["`Blak`", "`Asian`, `Black`, `White`"]);
+}
+
+#[test]
+fn an_unseen_group_is_its_own() {
+    let trained = sensitive(&labels(&["Male", "Female"]), &["y"]).unwrap();
+    let found = trained.read(&labels(&["MALE", "Diverse", "?"]), &mut Notices::default()).unwrap();
+    assert_eq!(found, Groups { names: strings(["Diverse", "Male"]), codes: vec![1, 0, NO_GROUP] });
+    assert!(!trained.present_in(&table("x\n1\n")));
+}
+
+#[test]
+fn the_number_of_groups_is_limited() {
+    let text = |name, step: usize, count: usize| {
+        (name, (0..2000).map(move |row| format!("g{}", row / step % count)))
+    };
+    let table = [text("a", 1, 40), text("b", 40, 40), text("c", 1, 2000)]
+        .into_iter()
+        .try_fold(Table::new(), |table, (name, cells)| table.with_text(name, cells))
+        .unwrap();
+    assert_fails(groups(&table, &["a", "b"]), &["limit of 1024"]);
+    assert_fails(groups(&table, &["c"]), &["limit of 1024"]);
+    let numbered = Table::new().with_numbers("g", (0..300).map(|row| f64::from(row % 30))).unwrap();
+    assert_eq!(groups(&numbered, &["g"]).unwrap().names.len(), 30);
+}
+
+#[test]
+fn the_stored_forms_are_stable_and_checked() {
+    let table = table("sex,race,age\nM,Black,20\nF,White,30\n");
+    let fitted = sensitive(&table, &["SEX", "race==black", "age>=25", "sex"]).unwrap();
+    assert_eq!(fitted.specs(), ["sex", "race=Black", "age>=25"]);
+    let json = r#"[{"column":"sex","values":["F","M"]},{"column":"race","equals":"Black"},{"column":"age","at_least":25.0}]"#;
+    assert_eq!(serde_json::to_string(&fitted).unwrap(), json);
+    assert_eq!(serde_json::from_str::<Sensitive>(json).unwrap(), fitted);
+    assert!(fitted.validate().is_ok());
+    assert_fails(
+        serde_json::from_str::<Sensitive>(&json.replace("\"F\"", "\"m\"")).unwrap().validate(),
+        &["`sex`"],
+    );
+
+    let json = r#"{"column":"y","positive":"b","negative":"a","one_against_rest":false}"#;
+    assert_eq!(serde_json::to_string(&target(&["a", "b"], None).unwrap()).unwrap(), json);
+    assert_fails(
+        serde_json::from_str::<Target>(&json.replace("\"a\"", "\"B\"")).unwrap().validate(),
+        &["labels"],
+    );
+}
+
+#[test]
+fn classes_may_be_many_or_missing() {
+    let (classes, codes) =
+        class_codes(&labels(&["10", "2", "", "2.0", "x"]), "y", &mut Notices::default()).unwrap();
+    assert_eq!(classes, ["2", "10", "x"]);
+    assert_eq!(codes, [Some(1), Some(0), None, Some(0), Some(2)]);
+}
