@@ -124,6 +124,7 @@ impl Column {
                 return self.push_code(whole << 1);
             }
             if !self.keeps_spelling
+                && !cell.as_bytes()[cell.len() - 1].is_ascii_alphabetic()
                 && let Value::Number(number) = Value::of(cell, self.notation)
                 && !spelling_may_matter(cell, number)
             {

@@ -13,6 +13,11 @@ pub(super) fn trim(cell: &str) -> &str {
     if visible(cell.as_bytes().first()) && visible(cell.as_bytes().last()) {
         return cell;
     }
+    trim_slowly(cell)
+}
+
+#[inline(never)]
+fn trim_slowly(cell: &str) -> &str {
     cell.trim_matches(|c: char| c <= ' ' || c.is_whitespace() || is_invisible(c))
 }
 

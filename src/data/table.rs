@@ -287,6 +287,7 @@ pub(super) fn long_cell() -> Error {
     Error::limit(format!("a cell is longer than the limit of {} MiB", MAX_CELL_BYTES >> 20))
 }
 
+#[inline]
 pub(super) fn check_columns(columns: usize) -> Result<()> {
     if columns > MAX_COLUMNS {
         return Err(Error::limit(format!(

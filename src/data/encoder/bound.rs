@@ -172,12 +172,12 @@ fn tiled<T: Clone + Default + Send>(
     width: usize,
     fill: impl Fn(&[u32], &mut [T]) + Sync,
 ) -> Vec<T> {
+    let Some(tile) = TILE_CELLS.checked_div(width).map(|rows| rows.max(32)) else {
+        return Vec::new();
+    };
     let mut matrix = vec![T::default(); rows.len() * width];
-    if width > 0 {
-        let tile = (TILE_CELLS / width).max(32);
-        (matrix.par_chunks_mut(tile * width).zip(rows.par_chunks(tile)))
-            .for_each(|(out, rows)| fill(rows, out));
-    }
+    let tiles = matrix.par_chunks_mut(tile * width).zip(rows.par_chunks(tile));
+    tiles.for_each(|(out, rows)| fill(rows, out));
     matrix
 }
 

@@ -82,7 +82,9 @@ impl Destination {
             .prefix(".fairmetric-")
             .suffix(".tmp")
             .make_in(folder, create)?;
-        if let Some(permissions) = permissions {
+        // Some network shares refuse any change, and give every file the same permissions.
+        let fresh = temporary.as_file().metadata()?.permissions();
+        if let Some(permissions) = permissions.filter(|old| *old != fresh) {
             temporary.as_file().set_permissions(permissions)?;
         }
         Ok(Self::Replacement { temporary, target })

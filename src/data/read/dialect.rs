@@ -53,6 +53,7 @@ impl<'a> Sample<'a> {
         let mut sample = Self { delimiter, rows: Vec::new(), fault: None };
         let (mut records, mut fields, mut cells) = (Records::new(head, delimiter), Vec::new(), 0);
         while sample.rows.len() < most_rows && (cells < SAMPLE_CELLS || sample.rows.len() < 8) {
+            fields.clear();
             let next = records.next(&mut fields).map_err(|fault| sample.fault = Some(fault));
             let Ok(Some(first_line)) = next else { break };
             if fields.iter().any(|field| !field.is_empty()) {

@@ -101,7 +101,6 @@ impl Layout {
 fn same_names(row: &Row<'_>, names: &[String]) -> bool {
     row.extent() == names.len()
         && row.cells.iter().zip(names).all(|(cell, name)| fold_name(cell) == fold_name(name))
-        && !row.cells.iter().any(|cell| is_numeric(cell))
 }
 
 fn value(cell: &str) -> Value {

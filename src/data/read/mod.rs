@@ -6,6 +6,7 @@ mod input;
 mod layout;
 mod npy;
 mod options;
+mod pages;
 mod parquet;
 mod records;
 mod text;

@@ -2,16 +2,18 @@
 
 use std::fs::File;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 
 use parquet::basic::{ConvertedType, LogicalType, TimeUnit, Type as Physical};
-use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
+use parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
 use parquet::data_type::{DataType, Int96};
-use parquet::errors::ParquetError;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::Field;
 use parquet::schema::types::ColumnDescriptor;
+use rayon::prelude::*;
 
 use super::options::ReadOptions;
+use super::pages::Pages;
 use super::{Source, block_rows};
 use crate::data::column::Column;
 use crate::data::notices::Notices;
@@ -20,8 +22,12 @@ use crate::data::spelling::quoted;
 use crate::data::table::{Table, check_columns, push_checked};
 use crate::error::{Error, Result};
 
+/// The slots of a small cache of text values; prime, so that addresses spread over them.
+const RECENT: usize = 251;
+
 pub(super) struct ParquetSource {
     file: SerializedFileReader<File>,
+    file_bytes: u64,
     leaves: Vec<Leaf>,
     next_group: usize,
     /// One for each leaf, in the current row group.
@@ -59,6 +65,7 @@ impl ParquetSource {
     ) -> Result<Self> {
         let name = table.name().to_owned();
         guarded(&name, || {
+            let file_bytes = file.metadata().map_err(|cause| Error::io("read it", &cause))?.len();
             let file = SerializedFileReader::new(file).map_err(damaged)?;
             let schema = file.metadata().file_metadata().schema_descr_ptr();
             check_columns(schema.num_columns())?;
@@ -80,7 +87,15 @@ impl ParquetSource {
             if leaves.is_empty() {
                 return Err(Error::data("there is no column of plain numbers or text"));
             }
-            Ok(Self { file, leaves, next_group: 0, readers: Vec::new(), left_in_group: 0, done: 0 })
+            Ok(Self {
+                file,
+                file_bytes,
+                leaves,
+                next_group: 0,
+                readers: Vec::new(),
+                left_in_group: 0,
+                done: 0,
+            })
         })
     }
 
@@ -91,15 +106,20 @@ impl ParquetSource {
                 return Ok(false);
             }
             let group = self.file.get_row_group(self.next_group).map_err(damaged)?;
-            for chunk in group.metadata().columns() {
-                // The reader asserts these instead of returning an error.
+            let cursor = Arc::default();
+            let reader = |leaf: &Leaf| {
+                let chunk = group.metadata().column(leaf.index);
+                // The reader would trust these, and allocate by them.
                 let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
-                if start < 0 || chunk.compressed_size() < 0 {
-                    return Err(damaged("a column has a negative offset or size"));
+                let fits = |bytes| u64::try_from(bytes).is_ok_and(|bytes| bytes <= self.file_bytes);
+                if !fits(start) || !fits(chunk.compressed_size()) {
+                    return Err(damaged("a column lies outside the file"));
                 }
-            }
-            let readers = self.leaves.iter().map(|leaf| group.get_column_reader(leaf.index));
-            self.readers = readers.collect::<Result<_, ParquetError>>().map_err(damaged)?;
+                let pages = group.get_column_page_reader(leaf.index).map_err(damaged)?;
+                let pages = Pages::new(pages, chunk.column_type(), &cursor);
+                Ok(get_column_reader(chunk.column_descr_ptr(), Box::new(pages)))
+            };
+            self.readers = self.leaves.iter().map(reader).collect::<Result<_>>()?;
             self.left_in_group = group.metadata().num_rows().try_into().map_err(damaged)?;
             self.next_group += 1;
         }
@@ -116,12 +136,11 @@ impl Source for ParquetSource {
             }
             let rows = self.left_in_group.min(block_rows(self.leaves.len()));
             table.places.mark(table.rows(), self.done + 1);
-            // In turn, because the readers share the file's cursor.
-            for (index, (leaf, reader)) in self.leaves.iter().zip(&mut self.readers).enumerate() {
-                let read = leaf.read(reader, rows, &mut table.columns[index]);
-                read.map_err(|e| {
-                    e.within(format_args!("column {}", quoted(table.column_name(index))))
-                })?;
+            let columns = (&self.leaves, &mut self.readers, &mut table.columns).into_par_iter();
+            let reads: Vec<_> =
+                columns.map(|(leaf, reader, column)| leaf.read(reader, rows, column)).collect();
+            for (read, name) in reads.into_iter().zip(table.header.names()) {
+                read.map_err(|error| error.within(format_args!("column {}", quoted(name))))?;
             }
             self.left_in_group -= rows;
             self.done += rows;
@@ -175,9 +194,17 @@ impl Leaf {
     fn read(self, reader: &mut ColumnReader, rows: usize, column: &mut Column) -> Result<()> {
         let is_unsigned = self.meaning == Meaning::Unsigned;
         let mut fault = Ok(());
+        // Values from a dictionary page share their bytes, and all stay alive during this call,
+        // so an address that was seen before needs no second look.
+        let mut recent = [None; RECENT];
         let mut push_bytes = |column: &mut Column, bytes: &[u8]| {
-            if let Err(error) = self.push_bytes(column, bytes) {
-                fault = Err(error);
+            let identity = (bytes.as_ptr().addr(), bytes.len());
+            match &mut recent[identity.0 % RECENT] {
+                Some((seen, cell)) if *seen == identity => column.push(*cell),
+                slot => match self.push_bytes(column, bytes) {
+                    Ok(()) => *slot = Some((identity, column.cell(column.len() - 1))),
+                    Err(error) => fault = Err(error),
+                },
             }
         };
         match reader {

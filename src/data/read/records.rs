@@ -33,21 +33,29 @@ impl Fault {
 pub(super) struct Field<'a> {
     raw: &'a str,
     pub is_quoted: bool,
+    /// Whether it holds doubled quotes or line ends.
+    is_escaped: bool,
 }
 
 impl<'a> Field<'a> {
+    #[inline(always)]
+    fn bare(text: &'a str) -> Self {
+        Self { raw: trim(text), is_quoted: false, is_escaped: false }
+    }
+
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.raw.is_empty()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn text(&self) -> Cow<'a, str> {
-        if self.is_quoted && self.raw.bytes().any(|byte| matches!(byte, b'"' | b'\r')) {
-            self.raw.replace("\"\"", "\"").replace("\r\n", "\n").replace('\r', "\n").into()
-        } else {
-            self.raw.into()
-        }
+        if self.is_escaped { self.unescaped().into() } else { self.raw.into() }
+    }
+
+    #[cold]
+    fn unescaped(&self) -> String {
+        self.raw.replace("\"\"", "\"").replace("\r\n", "\n").replace('\r', "\n")
     }
 }
 
@@ -56,11 +64,18 @@ pub(super) struct Records<'a> {
     delimiter: u8,
     position: usize,
     lines: usize,
+    stops: Stops<'a>,
 }
 
 impl<'a> Records<'a> {
     pub fn new(text: &'a str, delimiter: u8) -> Self {
-        Self { text, delimiter, position: 0, lines: 0 }
+        Self {
+            text,
+            delimiter,
+            position: 0,
+            lines: 0,
+            stops: Stops::new(text.as_bytes(), delimiter),
+        }
     }
 
     /// The lines that have been read.
@@ -68,7 +83,7 @@ impl<'a> Records<'a> {
         self.lines
     }
 
-    /// Reads the next record into `fields`, and returns the line on which it starts.
+    /// Adds the next record's fields to `fields`, and returns the line on which it starts.
     #[inline]
     pub fn next(&mut self, fields: &mut Vec<Field<'a>>) -> Result<Option<usize>, Fault> {
         let (bytes, start, line) = (self.text.as_bytes(), self.position, self.lines + 1);
@@ -76,32 +91,56 @@ impl<'a> Records<'a> {
             return Ok(None);
         }
         let fault = |error| Fault { line, error };
-        let mut longest = 0;
-        fields.clear();
-        loop {
-            let field = self.field()?;
-            longest = longest.max(field.raw.len());
-            fields.push(field);
-            if fields.len() > MAX_COLUMNS {
-                check_columns(fields.len()).map_err(fault)?;
-            }
-            if self.delimiter == SPACES {
-                self.position = self.skip_padding(self.position);
-            }
-            match bytes.get(self.position) {
-                None | Some(b'\n' | b'\r') => break,
-                _ => self.position += usize::from(self.delimiter != SPACES),
+        let before = fields.len();
+        if self.delimiter == SPACES || !self.plain_fields(fields) {
+            loop {
+                fields.push(self.field()?);
+                check_columns(fields.len() - before).map_err(fault)?;
+                if self.delimiter == SPACES {
+                    self.position = self.skip_padding(self.position);
+                }
+                match bytes.get(self.position) {
+                    None | Some(b'\n' | b'\r') => break,
+                    _ => self.position += usize::from(self.delimiter != SPACES),
+                }
             }
         }
-        if self.position - start > MAX_LINE_BYTES {
+        let length = self.position - start;
+        if length > MAX_LINE_BYTES {
             return Err(fault(long_line()));
         }
-        if longest > MAX_CELL_BYTES {
+        if length > MAX_CELL_BYTES && fields[before..].iter().any(|f| f.raw.len() > MAX_CELL_BYTES)
+        {
             return Err(fault(long_cell()));
         }
         self.position += if bytes[self.position..].starts_with(b"\r\n") { 2 } else { 1 };
         self.lines += 1;
         Ok(Some(line))
+    }
+
+    /// The fast path: reads fields for as long as none is quoted. Returns whether that reached
+    /// the record's end.
+    #[inline(always)]
+    fn plain_fields(&mut self, fields: &mut Vec<Field<'a>>) -> bool {
+        let (text, mut stops, mut start) = (self.text, self.stops, self.position);
+        let most = fields.len() + MAX_COLUMNS;
+        stops.seek(start);
+        let is_complete = loop {
+            let end = stops.pop();
+            let field = Field::bare(&text[start..end]);
+            if field.raw.starts_with('"') || fields.len() == most {
+                stops = self.stops;
+                break false;
+            }
+            fields.push(field);
+            if text.as_bytes().get(end) != Some(&self.delimiter) {
+                start = end;
+                break true;
+            }
+            start = end + 1;
+        };
+        (self.stops, self.position) = (stops, start);
+        is_complete
     }
 
     /// Reads a field, and stops at the delimiter or line end after it.
@@ -112,7 +151,7 @@ impl<'a> Records<'a> {
             return self.quoted_field(start);
         }
         self.position = self.field_end(start);
-        Ok(Field { raw: trim(&self.text[start..self.position]), is_quoted: false })
+        Ok(Field::bare(&self.text[start..self.position]))
     }
 
     fn quoted_field(&mut self, open: usize) -> Result<Field<'a>, Fault> {
@@ -127,10 +166,11 @@ impl<'a> Records<'a> {
         self.position = self.field_end(close + 1);
         if trim(&self.text[close + 1..self.position]).is_empty() {
             self.lines += line_ends;
-            Ok(Field { raw: trim(inside), is_quoted: true })
+            let is_escaped = line_ends > 0 || inside.contains('"');
+            Ok(Field { raw: trim(inside), is_quoted: true, is_escaped })
         } else if line_ends == 0 {
             // The quotes are part of the text, as in `"Big" Apple`.
-            Ok(Field { raw: trim(&self.text[open..self.position]), is_quoted: false })
+            Ok(Field::bare(&self.text[open..self.position]))
         } else {
             // What closed it was the opening quote of some later row.
             Err(unclosed())
@@ -145,26 +185,79 @@ impl<'a> Records<'a> {
         position
     }
 
-    /// The next delimiter or line end. Cells are too short for `memchr` to pay, so this compares
-    /// eight bytes at a time in a register.
+    /// The next delimiter or line end.
     #[inline(always)]
-    fn field_end(&self, mut position: usize) -> usize {
-        const ONES: u64 = u64::MAX / 255;
-        let bytes = self.text.as_bytes();
-        let twin = if self.delimiter == SPACES { b'\t' } else { self.delimiter };
-        let stops = [self.delimiter, twin, b'\n', b'\r'];
-        while let Some(word) = bytes[position..].first_chunk() {
-            let found = stops.iter().fold(0, |found, &stop| {
-                let difference = u64::from_le_bytes(*word) ^ (ONES * u64::from(stop));
-                found | (difference.wrapping_sub(ONES) & !difference & (ONES << 7))
-            });
-            if found != 0 {
-                return position + found.trailing_zeros() as usize / 8;
-            }
-            position += 8;
-        }
-        position + bytes[position..].iter().take_while(|byte| !stops.contains(byte)).count()
+    fn field_end(&mut self, position: usize) -> usize {
+        self.stops.seek(position);
+        self.stops.peek()
     }
+}
+
+/// The positions of delimiters and line ends. Cells are too short for `memchr` to pay, so 64
+/// bytes at a time are compared into a bit mask.
+#[derive(Clone, Copy)]
+struct Stops<'a> {
+    bytes: &'a [u8],
+    delimiters: [u8; 2],
+    /// The position of the mask's lowest bit.
+    base: usize,
+    mask: u64,
+}
+
+impl<'a> Stops<'a> {
+    fn new(bytes: &'a [u8], delimiter: u8) -> Self {
+        let delimiters = [delimiter, if delimiter == SPACES { b'\t' } else { delimiter }];
+        Self { bytes, delimiters, base: 0, mask: stop_mask(bytes, delimiters) }
+    }
+
+    /// Drops the stops before `position`, which is not before any that were popped.
+    #[inline(always)]
+    fn seek(&mut self, position: usize) {
+        match position - self.base {
+            offset @ 0..64 => self.mask &= u64::MAX << offset,
+            _ => self.load(position),
+        }
+    }
+
+    /// The next stop. The end of the text is one.
+    #[inline(always)]
+    fn peek(&mut self) -> usize {
+        while self.mask == 0 {
+            self.load(self.base + 64);
+        }
+        self.base + self.mask.trailing_zeros() as usize
+    }
+
+    #[inline(always)]
+    fn pop(&mut self) -> usize {
+        let stop = self.peek();
+        self.mask &= self.mask - 1;
+        stop
+    }
+
+    #[inline(always)]
+    fn load(&mut self, base: usize) {
+        (self.base, self.mask) = (base, stop_mask(&self.bytes[base..], self.delimiters));
+    }
+}
+
+/// A bit for each of the first 64 bytes, set where it is a stop or past the end. Written so that
+/// the compiler uses vector instructions.
+fn stop_mask(bytes: &[u8], delimiters: [u8; 2]) -> u64 {
+    let block = bytes.first_chunk().copied().unwrap_or_else(|| {
+        let mut padded = [b'\n'; 64];
+        padded[..bytes.len()].copy_from_slice(bytes);
+        padded
+    });
+    let mut flags = [0; 64];
+    for (flag, byte) in flags.iter_mut().zip(block) {
+        let is_delimiter = (byte == delimiters[0]) | (byte == delimiters[1]);
+        *flag = u8::from(is_delimiter | (byte == b'\n') | (byte == b'\r'));
+    }
+    // The product gathers the low bits of eight bytes in its top byte.
+    let pack =
+        |eight: &[u8; 8]| u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56;
+    flags.as_chunks().0.iter().rev().fold(0, |mask, eight| mask << 8 | pack(eight))
 }
 
 #[inline(always)]

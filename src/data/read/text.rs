@@ -23,6 +23,10 @@ const CHUNK_BYTES_PER_COLUMN: usize = 1 << 10;
 /// The text in flight is at most twice this, plus a chunk or two.
 const BATCH_BYTES: usize = 16 << 20;
 
+/// Fields are gathered until there are this many, in at least this many rows.
+const TILE_CELLS: usize = 1 << 10;
+const TILE_ROWS: usize = 8;
+
 const NOT_UTF8: &str =
     "the text is not UTF-8 and is read as Windows-1252; if that is wrong, set --encoding";
 
@@ -156,6 +160,15 @@ fn append(
     Ok(())
 }
 
+/// Moves some rows into their columns, a column at a time so that branches are predictable.
+fn store(fields: &mut Vec<Field<'_>>, columns: &mut [Column]) {
+    let width = columns.len();
+    for (index, column) in columns.iter_mut().enumerate() {
+        fields.chunks_exact(width).for_each(|row| column.push_text(&row[index].text()));
+    }
+    fields.clear();
+}
+
 impl Parser {
     fn parse(&self, chunk: &[u8], template: &[Column]) -> Result<Piece, Fault> {
         let text = decode(chunk, self.charset)?;
@@ -163,24 +176,28 @@ impl Parser {
         let (mut places, mut rows, mut repeated_headers) = (Places::default(), 0, 0);
         let (mut records, mut fields) = (Records::new(&text, self.delimiter), Vec::new());
         let width = self.layout.names.len();
+        let tile_cells = TILE_CELLS.max(TILE_ROWS * columns.len());
+        let mut start = 0;
         while let Some(line) = records.next(&mut fields)? {
+            let row = &fields[start..];
             // In a single column, `""` is how a missing value differs from a blank line.
-            if fields.iter().all(Field::is_empty) && !(width == 1 && fields[0].is_quoted) {
+            let is_blank = row.iter().all(Field::is_empty) && !(width == 1 && row[0].is_quoted);
+            if is_blank || self.is_header(row) {
+                repeated_headers += usize::from(!is_blank);
+                fields.truncate(start);
                 continue;
             }
-            if self.is_header(&fields) {
-                repeated_headers += 1;
-                continue;
-            }
-            if fields.len() != width || columns.len() != width {
-                self.keep_named(&mut fields).map_err(|error| Fault { line, error })?;
-            }
-            for (column, field) in columns.iter_mut().zip(&fields) {
-                column.push_text(&field.text());
+            if row.len() != width || columns.len() != width {
+                self.keep_named(&mut fields, start).map_err(|error| Fault { line, error })?;
             }
             places.mark(rows, line);
             rows += 1;
+            if fields.len() >= tile_cells {
+                store(&mut fields, &mut columns);
+            }
+            start = fields.len();
         }
+        store(&mut fields, &mut columns);
         let is_utf8 = matches!(text, Cow::Borrowed(_));
         Ok(Piece { columns, places, lines: records.lines(), repeated_headers, is_utf8 })
     }
@@ -195,8 +212,9 @@ impl Parser {
             && header.iter().any(|name| name.contains(char::is_alphabetic))
     }
 
-    /// Drops the empty cells that belong to no column, and refuses a row of the wrong length.
-    fn keep_named(&self, fields: &mut Vec<Field<'_>>) -> Result<()> {
+    /// Drops the empty cells that belong to no column from the row at `start`, or refuses its length.
+    fn keep_named(&self, tile: &mut Vec<Field<'_>>, start: usize) -> Result<()> {
+        let fields = &tile[start..];
         let Layout { names, is_padded, .. } = &self.layout;
         let (found, width) = (fields.len(), names.len());
         if found < width
@@ -212,14 +230,13 @@ impl Parser {
                  or check --delimiter and --skip-rows"
             )));
         }
-        let stray =
-            names.iter().zip(&*fields).position(|(name, f)| name.is_none() && !f.is_empty());
+        let stray = names.iter().zip(fields).position(|(name, f)| name.is_none() && !f.is_empty());
         if let Some(column) = stray {
             let (value, column) = (quoted(&fields[column].text()), column + 1);
             return Err(Error::data(format!("{value} is in column {column}, which has no name")));
         }
         let mut names = names.iter();
-        fields.retain(|_| names.next().is_some_and(Option::is_some));
+        tile.extract_if(start.., |_| names.next().is_none_or(Option::is_none)).for_each(drop);
         Ok(())
     }
 }

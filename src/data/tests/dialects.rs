@@ -150,6 +150,8 @@ fn files_without_a_header() {
 fn names_may_be_numbers() {
     assert_eq!(table("0,1,2\n0.5,1.5,2.5\n0.1,0.2,0.3\n").column_names(), ["0", "1", "2"]);
     assert_eq!(table("id,2019,2020\n1,5,6\n2,7,8\n").column_names(), ["id", "2019", "2020"]);
+    let insisted = read_with("3,1\n5,6\n", &ReadOptions::new().columns(["3", "1"]));
+    assert_eq!(insisted.unwrap().text("3").unwrap(), ["5"]);
     assert_eq!(table("PAR1,PAR2\n1,2\n").column_names(), ["PAR1", "PAR2"]);
 }
 
@@ -213,4 +215,15 @@ fn blocks_encode_as_the_whole_file_does() {
     std::fs::write(&path, text + "\n12O,a\n").unwrap();
     let last = TableReader::open(&path, &options).unwrap().last().unwrap().unwrap();
     assert_fails(apply(&whole.encoder, &last), &["line 150003", "`12O`"]);
+}
+
+#[test]
+fn the_number_of_threads_makes_no_difference() {
+    let [one, five] = [1, 5].map(|threads| {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+        pool.install(|| {
+            encode_with(&dataset("adult-test.csv.gz"), &Encoding::new().bins(16)).unwrap()
+        })
+    });
+    assert!(one == five && one.notices == five.notices);
 }
