@@ -32,7 +32,9 @@ def write_mixed(rng: np.random.Generator) -> None:
     frame.to_csv(FOLDER / "mixed.csv", index=False, lineterminator="\n")
     frame.to_parquet(FOLDER / "pandas-snappy.parquet", row_group_size=16)
     frame.set_axis(rng.permutation(ROWS)).to_parquet(
-        FOLDER / "pandas-indexed-gzip.parquet", compression="gzip", data_page_version="2.0"
+        FOLDER / "pandas-indexed-gzip.parquet",
+        compression="gzip",
+        data_page_version="2.0",
     )
     polars_frame = pl.from_pandas(frame)
     polars_frame.write_parquet(FOLDER / "polars-zstd.parquet", row_group_size=16)
@@ -67,7 +69,9 @@ def write_arrays(rng: np.random.Generator) -> None:
     np.save(FOLDER / "big-endian.npy", matrix.astype(">f8"))
     triplets = np.array([[0, 1, 2], [3, 2, 0]])
     np.save(FOLDER / "triplets.npy", triplets.astype(np.int32))
-    pd.DataFrame(triplets, columns=["a", "b", "c"]).to_parquet(FOLDER / "triplets.parquet")
+    pd.DataFrame(triplets, columns=["a", "b", "c"]).to_parquet(
+        FOLDER / "triplets.parquet"
+    )
     np.save(FOLDER / "names.npy", np.array([["fig", "lime", "açaí"]]))
     np.save(FOLDER / "cube.npy", np.zeros((2, 2, 2)))
     np.save(FOLDER / "complex.npy", np.zeros((2, 2), complex))
