@@ -1,0 +1,102 @@
+//! Projects items through G once per pass, and carries their gradients back to G.
+
+use fearless_simd::{Level, dispatch};
+use ndarray::ArrayView2;
+use rayon::prelude::*;
+
+use super::categories::{Lookup, gather, scatter};
+use super::ordered::{Workers, add_into};
+use super::products::{Rows, Sums, add_plane_product, add_transposed_product};
+use crate::backend::aligned::Aligned;
+use crate::backend::tiles::{TILE_ROWS, Tile, Tiles};
+use crate::data::Features;
+
+pub(crate) struct Projector {
+    tiles: Tiles,
+    /// Gᵀ with a row per input.
+    table: Aligned,
+    /// The projected items, in rows of the rank rounded up to 8.
+    pub points: Aligned,
+    pub stride: usize,
+    totals: Vec<f64>,
+    workers: Workers<Aligned>,
+}
+
+impl Projector {
+    pub fn new(items: &Features) -> Self {
+        let rows: Vec<u32> = (0..items.rows as u32).collect();
+        let everything = 0..items.rows;
+        let no_shift = vec![0.0; items.shape.dense];
+        Self {
+            tiles: Tiles::new(items, &rows, &[everything], &no_shift, None),
+            table: Aligned::default(),
+            points: Aligned::default(),
+            stride: 0,
+            totals: Vec::new(),
+            workers: Workers::default(),
+        }
+    }
+
+    pub fn project(&mut self, level: Level, g: ArrayView2<'_, f64>) {
+        let (tiles, stride) = (&self.tiles, g.nrows().next_multiple_of(8));
+        self.stride = stride;
+        self.table.reset(tiles.inputs.len() * stride);
+        for (column, &input) in g.columns().into_iter().zip(&tiles.inputs.of_feature) {
+            for (target, &value) in self.table[input * stride..].iter_mut().zip(column) {
+                *target = value as f32;
+            }
+        }
+        self.points.reset(tiles.groups[0].len() * TILE_ROWS * stride);
+        let table = &*self.table;
+        let blocks = self.points.par_chunks_mut(TILE_ROWS * stride).with_min_len(4);
+        blocks.enumerate().for_each(|(index, points)| {
+            let tile = tiles.tile(index);
+            let left = Rows::of_planes(&tile.planes[..tiles.inputs.dense]);
+            dispatch!(level, simd => {
+                let rows = points.as_chunks_mut().0;
+                gather(simd, lookup(tiles, &tile, stride), table.as_chunks().0, rows);
+                let sums = Sums { out: points, stride, lanes: 0..stride };
+                let right = Rows { values: table, stride };
+                add_transposed_product(simd, left, 0..TILE_ROWS, right, sums);
+            });
+        });
+    }
+
+    /// Turns `by_point`, laid out like `points`, into the gradient with respect to G.
+    pub fn pull_back(&mut self, level: Level, by_point: &[f64], rank: usize, out: &mut Vec<f64>) {
+        let Self { tiles, totals, workers, stride, .. } = self;
+        let (inputs, stride, count) = (&tiles.inputs, *stride, tiles.groups[0].len());
+        let span = (count / 8).clamp(2, 32).max(4 * inputs.len() / TILE_ROWS / inputs.planes());
+        totals.clear();
+        totals.resize(inputs.len() * stride, 0.0);
+        workers.run(
+            by_point.chunks(span * TILE_ROWS * stride).enumerate(),
+            |(job, by_point), rows, sums| {
+                sums.reset(inputs.len() * stride);
+                rows.reset(TILE_ROWS * stride);
+                for (index, block) in by_point.chunks(TILE_ROWS * stride).enumerate() {
+                    let tile = tiles.tile(job * span + index);
+                    dispatch!(level, simd => {
+                        rows.iter_mut().zip(block).for_each(|(row, &value)| *row = value as f32);
+                        let table = sums.as_chunks_mut().0;
+                        scatter(simd, lookup(tiles, &tile, stride), rows.as_chunks().0, table);
+                        let out = Sums { out: sums, stride, lanes: 0..stride };
+                        let left = &tile.planes[..inputs.dense];
+                        add_plane_product(simd, left, Rows { values: rows, stride }, out);
+                    });
+                }
+            },
+            |_, sums| add_into(totals, sums),
+        );
+        out.clear();
+        for r in 0..rank {
+            out.extend(inputs.of_feature.iter().map(|input| totals[input * stride + r]));
+        }
+    }
+}
+
+fn lookup<'a>(tiles: &'a Tiles, tile: &'a Tile<'_>, stride: usize) -> Lookup<'a> {
+    let octets = stride / 8;
+    let columns = &tiles.inputs.columns;
+    Lookup { codes: &tile.codes, columns, table_stride: octets, row_stride: octets, octets }
+}

@@ -1,0 +1,241 @@
+//! Finds adapters and opens one shared device on each.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use pollster::block_on;
+use serde::Serialize;
+
+use super::faults::Faults;
+use super::kernels::{self, Kernel, Options};
+use crate::{Error, Result};
+
+/// A graphics adapter that can run the shaders.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Adapter {
+    /// Its place in [`adapters`], which also selects it.
+    pub index: usize,
+    /// Its name, any part of which also selects it.
+    pub name: String,
+    /// `vulkan`, `metal` or `dx12`.
+    pub api: String,
+    /// The driver's name and version.
+    pub driver: String,
+    /// Whether it only emulates a GPU on the CPU.
+    pub software: bool,
+}
+
+/// The adapters on this machine, best first: discrete cards, integrated ones, then software.
+pub fn adapters() -> Vec<Adapter> {
+    let describe = |(index, adapter): (usize, &wgpu::Adapter)| {
+        let info = adapter.get_info();
+        Adapter {
+            index,
+            software: info.device_type == wgpu::DeviceType::Cpu
+                && !Faults::from_environment().pose_as_hardware,
+            api: info.backend.to_string(),
+            driver: format!("{} {}", info.driver, info.driver_info).trim().to_owned(),
+            name: info.name,
+        }
+    };
+    all_adapters().iter().enumerate().map(describe).collect()
+}
+
+fn all_adapters() -> &'static [wgpu::Adapter] {
+    static ADAPTERS: OnceLock<Vec<wgpu::Adapter>> = OnceLock::new();
+    ADAPTERS.get_or_init(|| {
+        let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
+        descriptor.flags = wgpu::InstanceFlags::empty();
+        let descriptor = descriptor.with_env();
+        let backends = descriptor.backends;
+        let mut found = block_on(wgpu::Instance::new(descriptor).enumerate_adapters(backends));
+        found.retain(|adapter| {
+            let flags = adapter.get_downlevel_capabilities().flags;
+            flags.contains(wgpu::DownlevelFlags::COMPUTE_SHADERS)
+        });
+        found.sort_by_key(|adapter| match adapter.get_info().device_type {
+            wgpu::DeviceType::DiscreteGpu => 0,
+            wgpu::DeviceType::IntegratedGpu => 1,
+            wgpu::DeviceType::Cpu => 3,
+            _ => 2,
+        });
+        found
+    })
+}
+
+/// The adapter with this index or this text in its name, or else the best one.
+pub(crate) fn choose_adapter(wanted: Option<&str>) -> Result<Adapter> {
+    let found = adapters();
+    let Some(best) = found.first() else {
+        return Err(Error::device(
+            "no GPU adapter was found. Install your card's Vulkan driver, or a software one \
+             (on Debian and Ubuntu: apt install mesa-vulkan-drivers libvulkan1), or use \
+             --device cpu",
+        ));
+    };
+    let Some(wanted) = wanted else { return Ok(best.clone()) };
+    let by_index = wanted.parse().ok().and_then(|index: usize| found.get(index));
+    // A lone digit is an index, though most names hold digits too.
+    let is_digit = wanted.len() == 1 && wanted.parse::<usize>().is_ok();
+    let by_name = |adapter: &&Adapter| {
+        !is_digit && adapter.name.to_lowercase().contains(&wanted.to_lowercase())
+    };
+    by_index.or_else(|| found.iter().find(by_name)).cloned().ok_or_else(|| {
+        let list: Vec<_> = found.iter().map(|a| format!("{}: {}", a.index, a.name)).collect();
+        Error::device(format!("--adapter `{wanted}` matches none of: {}", list.join("; ")))
+    })
+}
+
+pub(crate) struct Context {
+    pub adapter: Adapter,
+    pub device: wgpu::Device,
+    pub queue: wgpu::Queue,
+    pub limits: wgpu::Limits,
+    pub options: Options,
+    pub bindings: wgpu::BindGroupLayout,
+    pub faults: Faults,
+    pipelines: Mutex<Vec<(Kernel, wgpu::ComputePipeline)>>,
+    /// Why the device can no longer be used.
+    lost: Arc<OnceLock<String>>,
+}
+
+/// Creating devices from several threads at once crashes some drivers.
+static OPENING: Mutex<()> = Mutex::new(());
+
+impl Context {
+    /// The process's one device on this adapter; a lost one is replaced.
+    pub fn shared(adapter: &Adapter) -> Result<Arc<Self>> {
+        static OPEN: Mutex<Vec<Arc<Context>>> = Mutex::new(Vec::new());
+        let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
+        open.retain(|context| context.lost.get().is_none());
+        if let Some(context) = open.iter().find(|context| context.adapter.index == adapter.index) {
+            return Ok(context.clone());
+        }
+        let limits = all_adapters()[adapter.index].limits();
+        let context = Self::open(adapter, limits, true, Faults::from_environment())?;
+        open.push(context.clone());
+        Ok(context)
+    }
+
+    pub fn open(
+        adapter: &Adapter,
+        limits: wgpu::Limits,
+        subgroups: bool,
+        faults: Faults,
+    ) -> Result<Arc<Self>> {
+        let _alone = OPENING.lock().unwrap_or_else(PoisonError::into_inner);
+        let handle = &all_adapters()[adapter.index];
+        let mut wanted = wgpu::Features::TIMESTAMP_QUERY;
+        wanted.set(wgpu::Features::SUBGROUP, subgroups);
+        let features = handle.features() & wanted;
+        let descriptor = wgpu::DeviceDescriptor {
+            required_features: features,
+            required_limits: limits.clone(),
+            ..Default::default()
+        };
+        let (device, queue) = block_on(handle.request_device(&descriptor)).map_err(|error| {
+            Error::device(format!("cannot open {}: {error}; try --device cpu", adapter.name))
+        })?;
+        let lost = Arc::new(OnceLock::new());
+        let (on_loss, on_error) = (lost.clone(), lost.clone());
+        device.set_device_lost_callback(move |reason, message| {
+            on_loss.get_or_init(|| format!("{reason:?} {message}").trim().to_lowercase());
+        });
+        device.on_uncaptured_error(Arc::new(move |error: wgpu::Error| {
+            on_error.get_or_init(|| error.to_string());
+        }));
+        Ok(Arc::new(Self {
+            adapter: adapter.clone(),
+            options: Options::new(&limits, features.contains(wgpu::Features::SUBGROUP)),
+            bindings: kernels::bind_group_layout(&device),
+            device,
+            queue,
+            limits,
+            faults,
+            pipelines: Mutex::default(),
+            lost,
+        }))
+    }
+
+    /// Compiles a kernel on first use. Call it inside [`Self::guarded`].
+    pub fn pipeline(&self, kernel: Kernel) -> wgpu::ComputePipeline {
+        let mut pipelines = self.pipelines.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, pipeline)) = pipelines.iter().find(|(known, _)| *known == kernel) {
+            return pipeline.clone();
+        }
+        let pipeline = kernels::compile(&self.device, &self.bindings, kernel, self.options);
+        pipelines.push((kernel, pipeline.clone()));
+        pipeline
+    }
+
+    pub fn fault(&self, what: impl std::fmt::Display) -> Error {
+        Error::device(format!("the GPU ({}) {what}", self.adapter.name))
+    }
+
+    /// Runs `work`, turning wgpu's errors, its panics and a lost device into an [`Error`].
+    pub fn guarded<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        use wgpu::ErrorFilter::{Internal, OutOfMemory, Validation};
+        let outcome = catch_unwind(AssertUnwindSafe(|| {
+            let [outer, middle, inner] =
+                [Validation, Internal, OutOfMemory].map(|kind| self.device.push_error_scope(kind));
+            let result = work();
+            let errors = [inner, middle, outer].map(|scope| block_on(scope.pop()));
+            let first = errors.into_iter().flatten().next();
+            if first.is_some() || result.is_err() {
+                // The loss of a device is only announced during a poll.
+                let _ = self.device.poll(wgpu::PollType::wait_indefinitely());
+            }
+            (result, first)
+        }));
+        match (outcome, self.lost.get()) {
+            (_, Some(reason)) => Err(self.fault(format_args!("was lost ({reason})"))),
+            (Ok((result, None)), None) => result,
+            (Ok((_, Some(wgpu::Error::OutOfMemory { .. }))), None) => {
+                Err(self.fault("ran out of memory; try a lower --gpu-memory"))
+            }
+            (Ok((_, Some(error))), None) => Err(self.fault(format_args!("failed: {error}"))),
+            (Err(_), None) => {
+                self.lost.get_or_init(|| "the driver failed".to_owned());
+                Err(self.fault("was lost (the driver failed)"))
+            }
+        }
+    }
+
+    pub fn wait(&self, submission: Option<wgpu::SubmissionIndex>) -> Result<()> {
+        let wait = wgpu::PollType::Wait { submission_index: submission, timeout: None };
+        let status = self.device.poll(wait);
+        status.map(drop).map_err(|error| self.fault(format_args!("did not finish: {error}")))
+    }
+
+    /// Waits for all submitted work, then shows `read` the first `bytes` of a mappable buffer.
+    pub fn read<T>(
+        &self,
+        buffer: &wgpu::Buffer,
+        bytes: u64,
+        read: impl FnOnce(&[u8]) -> T,
+    ) -> Result<T> {
+        let (sender, receiver) = futures_intrusive::channel::shared::oneshot_channel();
+        buffer.map_async(wgpu::MapMode::Read, ..bytes, move |mapped| {
+            let _ = sender.send(mapped);
+        });
+        self.wait(None)?;
+        let unreadable = || self.fault("did not hand back its results");
+        block_on(receiver.receive()).and_then(Result::ok).ok_or_else(unreadable)?;
+        let value = read(&buffer.get_mapped_range(..bytes).map_err(|_| unreadable())?);
+        buffer.unmap();
+        Ok(value)
+    }
+
+    pub fn buffer(&self, bytes: u64, usage: wgpu::BufferUsages) -> wgpu::Buffer {
+        let size = bytes.max(16).next_multiple_of(16);
+        let descriptor =
+            wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false };
+        self.device.create_buffer(&descriptor)
+    }
+
+    /// A buffer that results can be copied to and then [read](Self::read) from.
+    pub fn readback(&self, bytes: u64) -> wgpu::Buffer {
+        self.buffer(bytes, wgpu::BufferUsages::MAP_READ | wgpu::BufferUsages::COPY_DST)
+    }
+}

@@ -1,0 +1,210 @@
+//! Device buffers. The data set is cut into *pieces*: as many as fit stay on the device, and the
+//! rest stream through two slots. `--gpu-memory` and the card's own limit act the same way.
+
+use std::sync::Arc;
+
+use super::Gpu;
+use super::context::Context;
+use super::kernels::STEP_BYTES;
+use super::pass::Pass;
+use crate::{Error, Result};
+
+/// The counters before the sums in the totals buffer, in bytes.
+pub(crate) const COUNTERS: u64 = 8;
+
+/// The host's copy of the data set.
+pub(crate) trait Source {
+    fn piece_count(&self) -> usize;
+    fn piece(&self, index: usize) -> &[u8];
+    fn fixed(&self) -> &[u8];
+
+    /// How many floats of this piece's own must stay on the device.
+    fn shares(&self, _index: usize) -> usize {
+        0
+    }
+}
+
+/// The buffers that all pieces share, in the order of their bindings from 2 on.
+#[derive(Clone, Copy)]
+pub(crate) enum Shared {
+    Constants,
+    Fixed,
+    Scratch,
+    Partials,
+    Totals,
+}
+
+pub(crate) struct Memory {
+    context: Arc<Context>,
+    budget: Option<u64>,
+    used: u64,
+    shared: Vec<wgpu::Buffer>,
+    pub steps: wgpu::Buffer,
+    pub readback: wgpu::Buffer,
+    /// One per piece.
+    pub shares: Vec<wgpu::Buffer>,
+    /// The first pieces.
+    resident: Vec<wgpu::Buffer>,
+    slots: Vec<wgpu::Buffer>,
+    bind_groups: Vec<Option<wgpu::BindGroup>>,
+}
+
+pub(crate) fn totals_bytes(pass: &Pass) -> u64 {
+    COUNTERS + 8 * pass.totals as u64
+}
+
+const STEP_USAGE: wgpu::BufferUsages =
+    wgpu::BufferUsages::UNIFORM.union(wgpu::BufferUsages::COPY_DST);
+
+impl Memory {
+    /// Uploads the data set, as far as it fits.
+    pub fn new(gpu: &Gpu, source: &dyn Source) -> Result<Self> {
+        let context = &gpu.context;
+        let mut memory = Self {
+            context: context.clone(),
+            budget: gpu.memory,
+            used: 0,
+            shared: Vec::new(),
+            steps: context.buffer(STEP_BYTES as u64, STEP_USAGE),
+            readback: context.readback(0),
+            shares: Vec::new(),
+            resident: Vec::new(),
+            slots: Vec::new(),
+            bind_groups: Vec::new(),
+        };
+        for bytes in [0, source.fixed().len(), 0, 0, 0] {
+            let buffer = memory.make_room(bytes as u64)?;
+            memory.shared.push(buffer);
+        }
+        context.queue.write_buffer(memory.shared(Shared::Fixed), 0, source.fixed());
+        for piece in 0..source.piece_count() {
+            let buffer = memory.make_room(4 * source.shares(piece) as u64)?;
+            memory.shares.push(buffer);
+        }
+        for piece in (0..source.piece_count()).map(|index| source.piece(index)) {
+            let Some(buffer) = memory.allocate(piece.len() as u64)? else { break };
+            context.queue.write_buffer(&buffer, 0, piece);
+            // Waiting frees the staging copy before the next one is made.
+            context.wait(context.queue.submit([]))?;
+            memory.resident.push(buffer);
+        }
+        Ok(memory)
+    }
+
+    pub fn shared(&self, which: Shared) -> &wgpu::Buffer {
+        &self.shared[which as usize]
+    }
+
+    /// The slot that a piece must be written to before it is used, if it is not resident.
+    pub fn slot(&self, piece: usize) -> Option<&wgpu::Buffer> {
+        (piece >= self.resident.len()).then(|| &self.slots[piece % 2])
+    }
+
+    /// `None` if the budget or the card has no room.
+    fn allocate(&mut self, bytes: u64) -> Result<Option<wgpu::Buffer>> {
+        use wgpu::BufferUsages as Usage;
+        let (context, limits) = (&self.context, &self.context.limits);
+        let largest = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size);
+        if bytes > largest {
+            return Err(context.fault(format_args!(
+                "allows buffers of {largest} bytes, and this job needs one of {bytes}; \
+                 use --device cpu"
+            )));
+        }
+        let ceiling = [self.budget, context.faults.memory].into_iter().flatten().min();
+        if ceiling.is_some_and(|ceiling| self.used + bytes > ceiling) {
+            return Ok(None);
+        }
+        let scope = context.device.push_error_scope(wgpu::ErrorFilter::OutOfMemory);
+        let buffer = context.buffer(bytes, Usage::STORAGE | Usage::COPY_DST | Usage::COPY_SRC);
+        if pollster::block_on(scope.pop()).is_some() {
+            return Ok(None);
+        }
+        self.used += buffer.size();
+        self.bind_groups.clear();
+        Ok(Some(buffer))
+    }
+
+    fn free(&mut self, buffer: &wgpu::Buffer) -> Result<()> {
+        self.used -= buffer.size();
+        self.bind_groups.clear();
+        buffer.destroy();
+        self.context.wait(None)
+    }
+
+    /// Allocates, turning resident pieces into streamed ones until there is room.
+    fn make_room(&mut self, bytes: u64) -> Result<wgpu::Buffer> {
+        loop {
+            if let Some(buffer) = self.allocate(bytes)? {
+                return Ok(buffer);
+            }
+            let evicted = self.resident.pop().ok_or_else(|| self.exhausted(bytes))?;
+            self.free(&evicted)?;
+        }
+    }
+
+    fn exhausted(&self, bytes: u64) -> Error {
+        let needed = self.used + bytes;
+        match self.budget {
+            Some(budget) if needed > budget => Error::device(format!(
+                "--gpu-memory allows {budget} bytes, and even with its rows streamed this job \
+                 needs more than {needed}; raise it or use --device cpu"
+            )),
+            _ => self.context.fault(format_args!(
+                "could not allocate {bytes} bytes beside the {} in use; lower --gpu-memory or \
+                 use --device cpu",
+                self.used
+            )),
+        }
+    }
+
+    /// Grows the buffers to what `pass` needs. A pass like the last one allocates nothing.
+    pub fn prepare(&mut self, pass: &Pass, source: &dyn Source) -> Result<()> {
+        for (which, bytes) in [
+            (Shared::Constants, 4 * pass.constants.len() as u64),
+            (Shared::Scratch, 4 * pass.scratch as u64),
+            (Shared::Partials, 4 * pass.partials as u64),
+            (Shared::Totals, totals_bytes(pass)),
+        ] {
+            if self.shared(which).size() < bytes {
+                self.free(&self.shared(which).clone())?;
+                self.shared[which as usize] = self.make_room(bytes)?;
+            }
+        }
+        let pieces = 0..source.piece_count();
+        while self.resident.len() < pieces.len() && self.slots.len() < 2 {
+            let largest = pieces.clone().map(|piece| source.piece(piece).len()).max();
+            let slot = self.make_room(largest.unwrap_or_default() as u64)?;
+            self.slots.push(slot);
+        }
+        if self.steps.size() < pass.steps.len() as u64 {
+            self.steps = self.context.buffer(pass.steps.len() as u64, STEP_USAGE);
+            self.bind_groups.clear();
+        }
+        if self.readback.size() < totals_bytes(pass) {
+            self.readback = self.context.readback(totals_bytes(pass));
+        }
+        self.bind_groups.resize(pieces.len(), None);
+        Ok(())
+    }
+
+    pub fn bind_group(&mut self, piece: usize) -> wgpu::BindGroup {
+        if let Some(group) = &self.bind_groups[piece] {
+            return group.clone();
+        }
+        let size = wgpu::BufferSize::new(STEP_BYTES as u64);
+        let step = wgpu::BufferBinding { buffer: &self.steps, offset: 0, size };
+        let data = self.slot(piece).unwrap_or_else(|| &self.resident[piece]);
+        let storage = [data].into_iter().chain(&self.shared).chain([&self.shares[piece]]);
+        let entries: Vec<_> = [wgpu::BindingResource::Buffer(step)]
+            .into_iter()
+            .chain(storage.map(wgpu::Buffer::as_entire_binding))
+            .zip(0..)
+            .map(|(resource, binding)| wgpu::BindGroupEntry { binding, resource })
+            .collect();
+        let layout = &self.context.bindings;
+        let descriptor = wgpu::BindGroupDescriptor { label: None, layout, entries: &entries };
+        let group = self.context.device.create_bind_group(&descriptor);
+        self.bind_groups[piece].insert(group).clone()
+    }
+}

@@ -1,0 +1,33 @@
+//! The WGSL backend. `plan` cuts the work to fit the device, `memory` and `session` run it, and
+//! `lfr` and `triplets` say which kernels each pass needs.
+
+mod context;
+mod faults;
+mod kernels;
+mod lfr;
+mod lists;
+mod memory;
+mod pass;
+mod plan;
+mod session;
+#[cfg(test)]
+mod tests;
+mod timing;
+mod triplets;
+
+pub use context::{Adapter, adapters};
+pub(crate) use context::{Context, choose_adapter};
+#[cfg(test)]
+pub(crate) use faults::Faults;
+pub(crate) use lfr::GpuLfr;
+pub(crate) use timing::KernelTime;
+pub(crate) use triplets::GpuTriplets;
+
+use std::sync::Arc;
+
+/// A device, and how much of its memory a fit may use.
+#[derive(Clone)]
+pub(crate) struct Gpu {
+    pub context: Arc<Context>,
+    pub memory: Option<u64>,
+}

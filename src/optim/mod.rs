@@ -1,0 +1,132 @@
+//! Bounded optimisers in f64. They know no model and no device: the caller asks for a trial point
+//! and tells them its value and gradient, so that many can step in lock-step.
+
+mod box_qp;
+mod lbfgs;
+mod line_search;
+mod spectral;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use box_qp::solve_box_qp;
+pub(crate) use lbfgs::Lbfgs;
+pub(crate) use spectral::Spectral;
+
+/// What an evaluation led to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Outcome {
+    /// It was the first since the start or a restart, at the current point.
+    Started,
+    /// The line search goes on.
+    Searching,
+    /// The point just evaluated is the new current point.
+    Accepted,
+    /// No step from the current point lowers the value. Only a restart can follow.
+    Stalled,
+}
+
+pub(crate) trait Optimizer: Send {
+    fn state(&self) -> &State;
+
+    /// Takes the value and gradient at `state().trial`. A value that is not finite is rejected.
+    fn tell(&mut self, value: f64, gradient: &[f64]) -> Outcome;
+
+    /// Announces that the objective has changed. The next trial is the current point.
+    fn restart(&mut self);
+}
+
+/// What every optimiser keeps.
+pub(crate) struct State {
+    /// The last accepted point.
+    pub point: Vec<f64>,
+    /// The point to evaluate next.
+    pub trial: Vec<f64>,
+    /// The decrease that a full step along the current direction promises.
+    pub decrement: f64,
+    value: f64,
+    gradient: Vec<f64>,
+    direction: Vec<f64>,
+    lower: Vec<f64>,
+    upper: Vec<f64>,
+    started: bool,
+}
+
+impl State {
+    pub fn new(mut point: Vec<f64>, lower: Vec<f64>, upper: Vec<f64>) -> Self {
+        for (i, x) in point.iter_mut().enumerate() {
+            *x = x.clamp(lower[i], upper[i]);
+        }
+        let zeros = vec![0.0; point.len()];
+        Self {
+            trial: point.clone(),
+            point,
+            decrement: 0.0,
+            value: f64::INFINITY,
+            gradient: zeros.clone(),
+            direction: zeros,
+            lower,
+            upper,
+            started: false,
+        }
+    }
+
+    /// The largest component of the projected gradient: 0 at a stationary point.
+    pub fn stationarity(&self) -> f64 {
+        let moved = |i: usize| self.clamped(i, self.point[i] - self.gradient[i]) - self.point[i];
+        (0..self.point.len()).map(|i| moved(i).abs()).fold(0.0, f64::max)
+    }
+
+    fn clamped(&self, i: usize, x: f64) -> f64 {
+        x.max(self.lower[i]).min(self.upper[i])
+    }
+
+    fn restart(&mut self) {
+        self.started = false;
+        self.trial.copy_from_slice(&self.point);
+    }
+
+    fn accept(&mut self, value: f64, gradient: &[f64]) {
+        self.point.copy_from_slice(&self.trial);
+        self.gradient.copy_from_slice(gradient);
+        (self.value, self.started) = (value, true);
+    }
+
+    /// Sets the trial to the projection of `point + length · direction`.
+    fn step(&mut self, length: f64) {
+        let bounds = self.lower.iter().zip(&self.upper);
+        let moves = self.point.iter().zip(&self.direction).zip(bounds);
+        for (trial, ((x, d), (&lower, &upper))) in self.trial.iter_mut().zip(moves) {
+            let moved = x + length * d;
+            *trial = if moved < lower {
+                lower
+            } else if moved > upper {
+                upper
+            } else {
+                moved
+            };
+        }
+    }
+
+    /// `gradient · (trial − point)`.
+    fn slope_to_trial(&self, gradient: &[f64]) -> f64 {
+        gradient.iter().zip(self.trial.iter().zip(&self.point)).map(|(g, (t, x))| g * (t - x)).sum()
+    }
+}
+
+/// Several running sums let the compiler use vectors, in an order that never varies.
+#[inline(always)]
+pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
+    let ((a_chunks, a_rest), (b_chunks, b_rest)) = (a.as_chunks::<8>(), b.as_chunks::<8>());
+    let mut sums = [0.0; 8];
+    for (a, b) in a_chunks.iter().zip(b_chunks) {
+        for lane in 0..8 {
+            sums[lane] += a[lane] * b[lane];
+        }
+    }
+    sums.iter().sum::<f64>() + a_rest.iter().zip(b_rest).map(|(a, b)| a * b).sum::<f64>()
+}
+
+#[inline(always)]
+pub(crate) fn add_scaled(target: &mut [f64], scale: f64, values: &[f64]) {
+    target.iter_mut().zip(values).for_each(|(target, value)| *target += scale * value);
+}

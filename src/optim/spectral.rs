@@ -1,0 +1,78 @@
+//! Spectral projected gradient with a non-monotone line search (Birgin, Martínez and Raydan 2000).
+
+use std::collections::VecDeque;
+
+use super::line_search::{SUFFICIENT, shrink};
+use super::{Optimizer, Outcome, State, dot};
+
+/// A step must improve on the worst of this many recent values.
+const REMEMBERED: usize = 10;
+const MAX_TRIALS: usize = 20;
+
+pub(crate) struct Spectral {
+    state: State,
+    recent: VecDeque<f64>,
+    /// The Barzilai–Borwein scale of the gradient.
+    scale: Option<f64>,
+    length: f64,
+    trials: usize,
+}
+
+impl Spectral {
+    pub fn new(state: State) -> Self {
+        Self { state, recent: VecDeque::new(), scale: None, length: 1.0, trials: 0 }
+    }
+
+    fn advance(&mut self, value: f64, gradient: &[f64]) {
+        let state = &mut self.state;
+        state.accept(value, gradient);
+        if self.recent.len() == REMEMBERED {
+            self.recent.pop_front();
+        }
+        self.recent.push_back(value);
+        let scale = self.scale.unwrap_or_else(|| 1.0 / dot(gradient, gradient).sqrt());
+        let scale = *self.scale.insert(scale.clamp(1e-30, 1e30));
+        for (i, g) in gradient.iter().enumerate() {
+            state.direction[i] = state.clamped(i, state.point[i] - scale * g) - state.point[i];
+        }
+        state.decrement = -dot(gradient, &state.direction);
+        (self.length, self.trials) = (1.0, 0);
+        state.step(1.0);
+    }
+}
+
+impl Optimizer for Spectral {
+    fn state(&self) -> &State {
+        &self.state
+    }
+
+    fn tell(&mut self, value: f64, gradient: &[f64]) -> Outcome {
+        let state = &mut self.state;
+        if !state.started {
+            self.advance(value, gradient);
+            return Outcome::Started;
+        }
+        let promised = -self.length * state.decrement;
+        let worst = self.recent.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+        let bend = state.slope_to_trial(gradient) - promised;
+        if promised < 0.0 && value <= worst + SUFFICIENT * promised && bend.is_finite() {
+            let moved = self.length.powi(2) * dot(&state.direction, &state.direction);
+            // Where the objective bends downwards, reach further.
+            self.scale = if bend > 0.0 { Some(moved / bend) } else { self.scale.map(|s| 4.0 * s) };
+            self.advance(value, gradient);
+            return Outcome::Accepted;
+        }
+        self.trials += 1;
+        if self.trials >= MAX_TRIALS || promised >= 0.0 {
+            return Outcome::Stalled;
+        }
+        self.length *= shrink(promised, value - state.value);
+        state.step(self.length);
+        Outcome::Searching
+    }
+
+    fn restart(&mut self) {
+        self.state.restart();
+        self.recent.clear();
+    }
+}

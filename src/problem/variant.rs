@@ -1,0 +1,104 @@
+//! The choices that select one form of each model.
+
+use serde::{Deserialize, Serialize};
+
+/// Declares a public choice with the same spelling in flags, JSON and Python.
+macro_rules! choice {
+    ($(#[$doc:meta])* $name:ident { $($(#[$about:meta])* $variant:ident = $text:literal,)+ }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+        #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+        #[non_exhaustive]
+        pub enum $name {
+            $($(#[$about])* #[serde(rename = $text)] $variant,)+
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(match self { $(Self::$variant => $text,)+ })
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = $crate::Error;
+
+            fn from_str(text: &str) -> $crate::Result<Self> {
+                match text {
+                    $($text => Ok(Self::$variant),)+
+                    _ => Err($crate::Error::usage(format!(
+                        "`{text}` is not one of: {}", [$($text),+].join(", ")
+                    ))),
+                }
+            }
+        }
+    };
+}
+pub(crate) use choice;
+
+choice! {
+    /// What a fair representation is trained to release.
+    Mode {
+        /// Predict from each row's memberships in all prototypes
+        #[default]
+        Soft = "soft",
+        /// Release only the nearest prototype's number, which a certificate can cover
+        Code = "code",
+    }
+}
+
+choice! {
+    /// The distance from a row to a prototype.
+    Distance {
+        /// The weighted sum of squared differences
+        #[default]
+        Squared = "squared",
+        /// Its square root
+        Euclidean = "euclidean",
+    }
+}
+
+choice! {
+    /// The feature weights inside the distance.
+    Alphas {
+        /// One learned set for everyone
+        #[default]
+        Shared = "shared",
+        /// One learned set per group; applying the model then needs the sensitive column
+        PerGroup = "per-group",
+        /// All 1
+        Fixed = "fixed",
+    }
+}
+
+choice! {
+    /// Whether the reconstruction and prediction losses are normalised.
+    LossScale {
+        /// Normalised, so that weights carry over between tables
+        #[default]
+        Mean = "mean",
+        /// Summed over rows, as in Zemel et al.
+        Sum = "sum",
+    }
+}
+
+choice! {
+    /// The form of a learned metric's matrix.
+    MetricKind {
+        /// One weight per feature
+        #[default]
+        Diagonal = "diagonal",
+        /// A projection to a few dimensions
+        LowRank = "low-rank",
+        /// Any positive semidefinite matrix
+        Full = "full",
+    }
+}
+
+/// The choices that all models of a batch have in common.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Variant {
+    pub mode: Mode,
+    pub distance: Distance,
+    pub alphas: Alphas,
+    pub loss_scale: LossScale,
+}
