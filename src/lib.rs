@@ -1,4 +1,71 @@
+//! Fair representations and distance metrics for tables, trained on GPU compute shaders or SIMD.
+//!
+//! | To | Start at |
+//! |---|---|
+//! | read a table or triplets | [`Table`], [`TableReader`], [`Triplets`] |
+//! | fit a fair representation | [`LfrParams`], then [`LfrModel`] |
+//! | choose one by a fairness target | [`TuneParams`] |
+//! | measure and certify one | [`AuditOptions`] |
+//! | learn a metric from comparisons or labels | [`MetricParams`], then [`MetricModel`] |
+//! | save and open models | [`Model`] |
+//! | pick a device, a solver or limits | [`RunOptions`] |
+//!
+//! ```
+//! use fairmetric::{Form, LfrParams, Mode, ReadOptions, Table};
+//!
+//! let table = Table::read("datasets/german.csv", &ReadOptions::new())?;
+//! let fit = LfrParams::new().sensitive("age>25").target("credit").mode(Mode::Code).fit(&table)?;
+//! assert!(fit.train_code_distance < 0.05);
+//! let codes = fit.model.transform(&table, Form::Code)?;
+//! assert_eq!(codes.values.dim(), (1000, 1));
+//! # Ok::<(), fairmetric::Error>(())
+//! ```
+//!
+//! Nothing here prints. Messages name options by their command-line flags: `--max-iter` is
+//! [`RunOptions::max_iter`].
+
+#![warn(missing_docs)]
+#![deny(unsafe_code)]
+
+mod backend;
+mod bench;
+mod curve;
 mod data;
 mod error;
+mod fingerprint;
+mod inherit;
+mod lfr;
+mod limits;
+mod metric;
+mod model_file;
+mod neighbours;
+mod optim;
+mod problem;
+mod random;
+mod run;
+mod transformed;
 
+pub use backend::gpu::{Adapter, adapters};
+pub use backend::{Device, DeviceInfo};
+pub use data::{
+    Encoding, Notices, ReadOptions, Scale, Table, TableReader, TripletFormat, TripletOptions,
+    Triplets,
+};
 pub use error::{Error, ErrorKind, Result};
+pub use lfr::tune::{Candidate, Selection, TuneParams, Tuned};
+pub use lfr::{Form, LfrFit, LfrModel, LfrParams, LfrSettings, Predictions, Terms};
+pub use metric::{MetricFit, MetricModel, MetricParams, implied_triplets};
+pub use model_file::{FORMAT_VERSION, Model};
+/// The version of `ndarray` that this crate's arrays come from.
+pub use ndarray;
+pub use problem::variant::{Alphas, Distance, LossScale, MetricKind, Mode};
+pub use run::{Progress, RunOptions, Solver, StopReason};
+pub use transformed::Transformed;
+
+/// What the `fairmetric` program and the benchmarks need besides the API. It may change in any
+/// release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::bench::{Case, Evaluator, KernelRate, Timing, peak_gflops};
+    pub use crate::data::{OutputColumn, TableWriter, check_output, write_atomically};
+}

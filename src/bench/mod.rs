@@ -1,0 +1,298 @@
+//! Times one value-and-gradient evaluation on each backend, after checking it against the
+//! reference. This serves `fairmetric bench` and the criterion benchmarks, and is not stable API.
+
+#![allow(missing_docs)]
+
+pub(crate) mod synthetic;
+
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+
+use self::synthetic::{SyntheticTable, relative_error};
+use crate::backend::gpu::KernelTime;
+use crate::backend::{Backend, Device, DeviceInfo, Placement};
+use crate::data::Shape;
+use crate::lfr::LfrSettings;
+use crate::lfr::objective::{Objective, Score};
+use crate::limits::{MAX_DENSE_FEATURES, MAX_ITEM_CELLS, MAX_LEVELS, MAX_LFR_PARAMETERS, MAX_RANK};
+use crate::metric::solve::Form;
+use crate::problem::triplets::{HingeSums, Workload};
+use crate::problem::variant::{MetricKind, Mode};
+use crate::run::{RunOptions, require};
+use crate::{Error, Result};
+
+/// A result further than this from the reference is not worth timing.
+const TOLERANCE: f64 = 1e-3;
+/// Multiply-adds that the reference gets through in about a second.
+const REFERENCE_BUDGET: usize = 150_000_000;
+const MAX_COUNT: usize = 1 << 30;
+
+/// The shape of a synthetic problem.
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "model", rename_all = "lowercase")]
+pub enum Case {
+    Lfr {
+        rows: usize,
+        numeric: usize,
+        levels: Vec<usize>,
+        prototypes: usize,
+    },
+    /// Without a rank, the metric is diagonal.
+    Metric {
+        triplets: usize,
+        items: usize,
+        features: usize,
+        rank: Option<usize>,
+    },
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Timing {
+    #[serde(flatten)]
+    pub device: DeviceInfo,
+    pub case: Case,
+    pub median_ms: f64,
+    pub min_ms: f64,
+    /// The larger of the value's and the gradient's error against the reference.
+    pub max_relative_error: f64,
+    /// The rows or triplets that the error was measured on: all, unless the reference would crawl.
+    pub verified_on: usize,
+    /// The products' operations per second, counting nothing that is recomputed or padded.
+    pub gflops: f64,
+    pub kernels: Vec<KernelRate>,
+}
+
+/// One GPU kernel's share of an evaluation, by the device's timestamps.
+#[derive(Clone, Debug, Serialize)]
+pub struct KernelRate {
+    pub name: &'static str,
+    pub ms: f64,
+    pub gflops: f64,
+    pub gigabytes_per_second: f64,
+}
+
+/// A problem on a backend.
+pub trait Evaluator {
+    /// The value and the gradient.
+    fn evaluate(&mut self) -> Result<(f64, &[f64])>;
+
+    fn kernels(&mut self) -> Vec<KernelRate>;
+}
+
+fn rates(times: Vec<KernelTime>) -> Vec<KernelRate> {
+    let rate = |time: KernelTime| KernelRate {
+        name: time.name,
+        ms: 1e3 * time.seconds,
+        gflops: time.flops / time.seconds / 1e9,
+        gigabytes_per_second: time.bytes / time.seconds / 1e9,
+    };
+    times.into_iter().map(rate).collect()
+}
+
+struct LfrEvaluator<'a>(Objective<'a>, [crate::problem::lfr::Query; 1], [Score; 1]);
+
+impl Evaluator for LfrEvaluator<'_> {
+    fn evaluate(&mut self) -> Result<(f64, &[f64])> {
+        let Self(objective, query, score) = self;
+        objective.evaluate(query, score)?;
+        Ok((score[0].value(), &query[0].gradient))
+    }
+
+    fn kernels(&mut self) -> Vec<KernelRate> {
+        rates(self.0.rows.profile())
+    }
+}
+
+struct MetricEvaluator<'a>(Box<dyn crate::backend::TripletBackend + 'a>, Form, Vec<f64>, HingeSums);
+
+impl Evaluator for MetricEvaluator<'_> {
+    fn evaluate(&mut self) -> Result<(f64, &[f64])> {
+        let Self(backend, form, parameters, sums) = self;
+        backend.hinge(form.weighting(parameters), 1.0, sums)?;
+        Ok((sums.weighted - 0.5 * sums.moved, &sums.gradient))
+    }
+
+    fn kernels(&mut self) -> Vec<KernelRate> {
+        rates(self.0.profile())
+    }
+}
+
+impl Case {
+    fn check(&self) -> Result<()> {
+        let within = |flag: &str, value: usize, low: usize, high: usize| {
+            require(
+                (low..=high).contains(&value),
+                flag,
+                &format!("from {low} to the limit of {high}"),
+                value,
+            )
+        };
+        match *self {
+            Self::Lfr { rows, numeric, ref levels, prototypes } => {
+                LfrSettings { prototypes, ..LfrSettings::defaults(Mode::Soft) }.validate()?;
+                within("--numeric", numeric, usize::from(levels.is_empty()), MAX_DENSE_FEATURES)?;
+                levels.iter().try_for_each(|&levels| within("--levels", levels, 1, MAX_LEVELS))?;
+                within(
+                    "--rows",
+                    rows,
+                    2,
+                    MAX_COUNT.min(4 * MAX_COUNT / (numeric + levels.len() / 2 + 1)),
+                )?;
+                let parameters = prototypes * (numeric + levels.iter().sum::<usize>());
+                within("prototypes × features", parameters, 1, MAX_LFR_PARAMETERS)
+            }
+            Self::Metric { triplets, items, features, rank } => {
+                within("--triplets", triplets, 1, MAX_COUNT / 2)?;
+                within("--features", features, 1, MAX_DENSE_FEATURES)?;
+                within("--items", items, 3, MAX_ITEM_CELLS / features)?;
+                within("--rank", rank.unwrap_or(1), 1, features.min(MAX_RANK))
+            }
+        }
+    }
+
+    /// The rows or triplets, and what each costs the reference.
+    fn size(&self) -> (usize, usize) {
+        match *self {
+            Self::Lfr { rows, numeric, ref levels, prototypes } => {
+                (rows, 3 * prototypes * (numeric + levels.iter().sum::<usize>()))
+            }
+            Self::Metric { triplets, features, rank, .. } => {
+                (triplets, features * (8 + 2 * rank.unwrap_or(0)))
+            }
+        }
+    }
+
+    fn flops(&self) -> f64 {
+        2.0 * match *self {
+            // Logits, x·v, and the two moments; then VVᵀM and half of MᵀM.
+            Self::Lfr { rows, numeric, ref levels, prototypes: k } => {
+                rows as f64 * (4 * k * numeric + 2 * k * levels.len() + 3 * k * k / 2) as f64
+            }
+            Self::Metric { triplets, features, rank: None, .. } => {
+                4.0 * (triplets * features) as f64
+            }
+            Self::Metric { triplets, items, features, rank: Some(rank) } => {
+                (6 * triplets * rank + 2 * items * features * rank) as f64
+            }
+        }
+    }
+
+    /// Sets the problem up with `count` rows or triplets, and hands it to `work`.
+    fn on<T>(
+        &self,
+        backend: &Backend,
+        count: usize,
+        work: impl FnOnce(&mut dyn Evaluator) -> Result<T>,
+    ) -> Result<T> {
+        match *self {
+            Self::Lfr { numeric, ref levels, prototypes, .. } => {
+                let table = SyntheticTable::new(
+                    count,
+                    Shape { dense: numeric, levels: levels.clone() },
+                    2,
+                    0,
+                );
+                let (data, settings) = (table.data(), LfrSettings::defaults(Mode::Soft));
+                let query = synthetic::query(&data, data.layout(settings.variant(), prototypes), 0);
+                let objective = Objective::new(backend, &data, settings.variant(), None)?;
+                work(&mut LfrEvaluator(objective, [query], [Score::new(settings, 0.1)]))
+            }
+            Self::Metric { items, features, rank, .. } => {
+                let data = synthetic::triplets(
+                    items,
+                    Shape { dense: features, levels: Vec::new() },
+                    count,
+                    0,
+                );
+                let (kind, workload) = match rank {
+                    Some(rank) => (MetricKind::LowRank, Workload::Projection { rank }),
+                    None => (MetricKind::Diagonal, Workload::Diagonal { newton: false }),
+                };
+                let form = Form { kind, features, rank: rank.unwrap_or(features), cost: 1.0 };
+                let passes = backend.triplets(&data, workload)?;
+                work(&mut MetricEvaluator(
+                    passes,
+                    form,
+                    synthetic::metric(&data, rank, 0),
+                    HingeSums::default(),
+                ))
+            }
+        }
+    }
+
+    /// Hands `work` the whole problem on the device of `run`, on one of its threads.
+    pub fn with_evaluator<T: Send>(
+        &self,
+        run: &RunOptions,
+        work: impl FnOnce(&mut dyn Evaluator) -> Result<T> + Send,
+    ) -> Result<T> {
+        self.check()?;
+        run.install(|| self.on(&Backend::choose(&run.placement, 0.0)?, self.size().0, work))
+    }
+
+    /// Whether the reference can do the whole problem in about a second.
+    pub fn suits_the_reference(&self) -> bool {
+        self.size().0.saturating_mul(self.size().1) <= REFERENCE_BUDGET
+    }
+
+    /// Checks the device of `run` against the reference, then times it for about `duration`.
+    pub fn measure(&self, run: &RunOptions, duration: Duration) -> Result<Timing> {
+        self.check()?;
+        run.install(|| {
+            let (count, reference_cost) = self.size();
+            let verified_on = count.min((REFERENCE_BUDGET / reference_cost).max(300));
+            let once = |backend: &Backend| {
+                self.on(backend, verified_on, |problem| {
+                    problem.evaluate().map(|(value, g)| (value, g.to_vec()))
+                })
+            };
+            let backend = Backend::choose(&run.placement, 0.0)?;
+            let got = once(&backend)?;
+            let expected = once(&Backend::choose(
+                &Placement { device: Device::Reference, ..Default::default() },
+                0.0,
+            )?)?;
+            let errors =
+                [relative_error(&[got.0], &[expected.0]), relative_error(&got.1, &expected.1)];
+            if !errors.iter().all(|&error| error <= TOLERANCE) {
+                let name = backend.info().name;
+                return Err(Error::device(format!(
+                    "{name} disagrees with the reference by {errors:?}"
+                )));
+            }
+            let (times, kernels) = self.on(&backend, count, |problem| {
+                problem.evaluate()?;
+                let (started, mut times) = (Instant::now(), Vec::new());
+                while times.len() < 3 || (started.elapsed() < duration && times.len() < 10_000) {
+                    let start = Instant::now();
+                    problem.evaluate()?;
+                    times.push(1e3 * start.elapsed().as_secs_f64());
+                }
+                times.sort_by(f64::total_cmp);
+                // The first call switches the timestamps on.
+                problem.kernels();
+                if backend.info().backend == Device::Gpu {
+                    problem.evaluate()?;
+                }
+                Ok((times, problem.kernels()))
+            })?;
+            let median_ms = times[times.len() / 2];
+            Ok(Timing {
+                device: backend.info(),
+                case: self.clone(),
+                median_ms,
+                min_ms: times[0],
+                max_relative_error: errors[0].max(errors[1]),
+                verified_on,
+                gflops: self.flops() / median_ms / 1e6,
+                kernels,
+            })
+        })
+    }
+}
+
+/// The f32 multiply-add rate of the CPU threads of `run`, in GFLOP/s.
+pub fn peak_gflops(run: &RunOptions) -> Result<f64> {
+    run.install(|| Ok(crate::backend::cpu::peak::flops() / 1e9))
+}

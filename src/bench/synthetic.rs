@@ -1,0 +1,127 @@
+//! Seeded problems of any shape, for benchmarks and for checking one backend against another.
+
+use rand::RngExt;
+use rand_chacha::ChaCha8Rng;
+
+use crate::data::{FeatureSource, Features, Shape};
+use crate::fingerprint::mix;
+use crate::problem::lfr::{Layout, LfrData, Query};
+use crate::problem::triplets::TripletData;
+use crate::random::{self, Purpose};
+
+/// Rows that are made when they are asked for, so that a large table costs no memory. Dense
+/// features are uniform with variance 1, and categories are uniform.
+pub(crate) struct SyntheticRows {
+    pub shape: Shape,
+    pub seed: u64,
+}
+
+impl SyntheticRows {
+    fn hash(&self, row: u32, column: usize) -> u64 {
+        mix(mix(self.seed, row.into()), column as u64)
+    }
+}
+
+impl FeatureSource for SyntheticRows {
+    fn shape(&self) -> Shape {
+        self.shape.clone()
+    }
+
+    fn encode(&self, rows: &[u32]) -> Features {
+        let Shape { dense, levels } = &self.shape;
+        let uniform = |hash: u64| ((hash >> 40) as f64 / f64::from(1 << 24) - 0.5) * 12_f64.sqrt();
+        let values = |&row: &u32| (0..*dense).map(move |column| uniform(self.hash(row, column)));
+        let codes = |&row: &u32| {
+            levels
+                .iter()
+                .zip(*dense..)
+                .map(move |(&levels, column)| (self.hash(row, column) % levels as u64) as u32)
+        };
+        Features {
+            shape: self.shape(),
+            rows: rows.len(),
+            dense: rows.iter().flat_map(values).collect(),
+            codes: rows.iter().flat_map(codes).collect(),
+        }
+    }
+}
+
+/// Rows with labels and groups.
+pub(crate) struct SyntheticTable {
+    pub source: SyntheticRows,
+    labels: Vec<u8>,
+    group_of: Vec<u16>,
+    groups: usize,
+}
+
+impl SyntheticTable {
+    pub fn new(rows: usize, shape: Shape, groups: usize, seed: u64) -> Self {
+        let source = SyntheticRows { shape, seed };
+        // The label follows the first column, so that there is something to learn.
+        let label = |row| {
+            u8::from(source.hash(row, 0) / 2 + source.hash(row, usize::MAX) / 2 > u64::MAX / 2)
+        };
+        let group = |row: u32| match row as usize {
+            first if first < groups => first as u16,
+            // So does the group, in a quarter of the rows, so that there is something to hide.
+            _ if source.hash(row, 0) >> 62 == 0 => 0,
+            _ => (source.hash(row, usize::MAX - 1) % groups as u64) as u16,
+        };
+        let (labels, group_of) = (0..rows as u32).map(|row| (label(row), group(row))).unzip();
+        Self { source, labels, group_of, groups }
+    }
+
+    pub fn data(&self) -> LfrData<'_> {
+        let rows: Vec<u32> = (0..self.labels.len() as u32).collect();
+        LfrData::new(&self.source, &rows, &self.group_of, self.groups, Some(&self.labels))
+    }
+}
+
+/// A point away from any optimum, where the memberships are neither flat nor saturated.
+pub(crate) fn query(data: &LfrData<'_>, layout: Layout, seed: u64) -> Query {
+    let mut random = stream(seed);
+    let mut query = Query::new(layout, data.groups.len());
+    let spread = 0.7 / ((data.shape.dense + data.shape.levels.len()) as f64).sqrt();
+    for (index, value) in query.point.iter_mut().enumerate() {
+        *value = if index < layout.scores().start {
+            data.mean[index % layout.features] + spread * random::normal(&mut random)
+        } else if index < layout.scores().end {
+            random.random_range(0.1..0.9)
+        } else {
+            random.random_range(0.5..1.5)
+        };
+    }
+    query
+}
+
+pub(crate) fn stream(seed: u64) -> ChaCha8Rng {
+    random::stream(seed, Purpose::Synthetic, 0)
+}
+
+/// Random triplets of distinct items, of which there must be at least three.
+pub(crate) fn triplets(items: usize, shape: Shape, count: usize, seed: u64) -> TripletData {
+    let mut random = stream(seed);
+    let draws = std::iter::repeat_with(|| [(); 3].map(|()| random.random_range(0..items as u32)));
+    let triplets = draws.filter(|[i, j, k]| i != j && i != k && j != k).take(count).collect();
+    TripletData::new(&SyntheticRows { shape, seed }, triplets)
+}
+
+/// Weights, or with a rank a G, under which some triplets meet their margin and others miss it.
+pub(crate) fn metric(data: &TripletData, rank: Option<usize>, seed: u64) -> Vec<f64> {
+    let (mut random, shape) = (stream(seed), &data.items.shape);
+    let columns = (shape.dense + shape.levels.len()) as f64;
+    match rank {
+        None => (0..shape.width()).map(|_| random.random::<f64>() / columns.sqrt()).collect(),
+        Some(rank) => {
+            let scale = 1.0 / (columns * (rank as f64).sqrt()).sqrt();
+            (0..rank * shape.width()).map(|_| scale * random::normal(&mut random)).collect()
+        }
+    }
+}
+
+/// ‖got − expected‖ / ‖expected‖; NaN if either holds one.
+pub(crate) fn relative_error(got: &[f64], expected: &[f64]) -> f64 {
+    assert_eq!(got.len(), expected.len());
+    let difference: f64 = got.iter().zip(expected).map(|(a, b)| (a - b) * (a - b)).sum();
+    (difference / crate::optim::dot(expected, expected).max(f64::MIN_POSITIVE)).sqrt()
+}

@@ -1,0 +1,260 @@
+//! Applies a fair representation to rows, in f64.
+
+use ndarray::{Array1, Array2, Axis};
+use rand::RngExt;
+use rayon::prelude::*;
+
+use super::LfrModel;
+use super::space::Located;
+use crate::data::{FeatureSource, Features, NO_GROUP, Notices, Table};
+use crate::optim::{add_scaled, dot};
+use crate::problem::lfr::{ROOT_EPSILON, block_rows};
+use crate::problem::variant::{Alphas, Distance, Mode, choice};
+use crate::random::{self, Purpose};
+use crate::{Error, Result, Transformed};
+
+choice! {
+    /// A way to release rows. Only [`Form::Code`] is covered by an audit's certificate.
+    Form {
+        /// The nearest prototype's number
+        Code = "code",
+        /// A prototype's number, drawn at random from the memberships
+        Drawn = "drawn",
+        /// The membership in each prototype
+        #[default]
+        Memberships = "memberships",
+        /// The features as the prototypes rebuild them, in original units
+        Reconstruction = "reconstruction",
+    }
+}
+
+/// A model's verdict on each row of a table.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Predictions {
+    /// The probability of the positive label.
+    pub probabilities: Array1<f64>,
+    /// Whether that is at least 0.5.
+    pub decisions: Vec<bool>,
+    /// What was unusual about the rows, such as missing values and unseen categories.
+    pub notices: Notices,
+}
+
+/// What a model makes of one row.
+pub(crate) struct RowResult<'a> {
+    pub row: u32,
+    pub memberships: &'a [f64],
+    /// The nearest prototype; the first of several.
+    pub code: usize,
+    pub score: f64,
+}
+
+/// A model readied for many rows.
+pub(crate) struct Scorer<'a> {
+    model: &'a LfrModel,
+    source: &'a dyn FeatureSource,
+    /// The prototypes, features × K.
+    by_feature: Array2<f64>,
+    /// Per set of alphas, each prototype's distance from a row with no category.
+    bases: Array2<f64>,
+    /// By row of the table, if the alphas are per group.
+    alpha_rows: Option<&'a [u16]>,
+}
+
+impl<'a> Scorer<'a> {
+    /// `groups` holds each row's index among the model's groups. Only per-group alphas read it.
+    pub fn new(model: &'a LfrModel, source: &'a dyn FeatureSource, groups: &'a [u16]) -> Self {
+        let one_hot = ndarray::s![.., source.shape().dense..];
+        let squares = model.prototypes.slice(one_hot).pow2();
+        let bases = Array2::from_shape_fn((model.alpha.nrows(), squares.nrows()), |(set, k)| {
+            model.alpha.slice(one_hot).row(set).dot(&squares.row(k))
+        });
+        let by_feature = model.prototypes.t().as_standard_layout().into_owned();
+        let alpha_rows = (model.settings.alphas == Alphas::PerGroup).then_some(groups);
+        Self { model, source, by_feature, bases, alpha_rows }
+    }
+
+    /// Visits `rows` in order, on this thread.
+    pub fn each(&self, rows: &[u32], mut visit: impl FnMut(RowResult<'_>)) {
+        let shape = self.source.shape();
+        let scores = self.model.scores.as_slice().expect("scores are contiguous");
+        let mut memberships = vec![0.0; scores.len()];
+        for rows in rows.chunks(block_rows(shape.dense + shape.levels.len())) {
+            let features = self.source.encode(rows);
+            for (index, &row) in rows.iter().enumerate() {
+                let set = self.alpha_rows.map_or(0, |groups| usize::from(groups[row as usize]));
+                let code = self.softmax(&features, index, set, &mut memberships);
+                let score = match self.model.settings.mode {
+                    Mode::Soft => dot(&memberships, scores),
+                    Mode::Code => scores[code],
+                };
+                visit(RowResult { row, memberships: &memberships, code, score });
+            }
+        }
+    }
+
+    /// A row of `width` values for each of `rows`, computed on all threads.
+    pub fn collect(
+        &self,
+        rows: &[u32],
+        width: usize,
+        fill: impl Fn(RowResult<'_>, &mut [f64]) + Sync,
+    ) -> Array2<f64> {
+        const ROWS: usize = 1024;
+        let mut values = vec![0.0; rows.len() * width];
+        values.par_chunks_mut(ROWS * width).zip(rows.par_chunks(ROWS)).for_each(
+            |(values, rows)| {
+                let mut targets = values.chunks_exact_mut(width);
+                self.each(rows, |result| fill(result, targets.next().expect("a target per row")));
+            },
+        );
+        Array2::from_shape_vec((rows.len(), width), values).expect("sized to match")
+    }
+
+    /// The given rows in one form, with a reconstruction in encoded units. A drawn code depends on
+    /// `seed` and on `first_row` plus the row's number alone.
+    pub fn release(&self, rows: &[u32], form: Form, seed: u64, first_row: u64) -> Array2<f64> {
+        let (k, features) = self.model.prototypes.dim();
+        let prototypes = self.model.prototypes.as_slice().expect("prototypes are contiguous");
+        let draws = random::stream(seed, Purpose::Draw, 0);
+        match form {
+            Form::Code => self.collect(rows, 1, |row, out| out[0] = row.code as f64),
+            Form::Drawn => self.collect(rows, 1, |row, out| {
+                let mut draws = draws.clone();
+                draws.set_word_pos(2 * (u128::from(first_row) + u128::from(row.row)));
+                let mut left: f64 = draws.random();
+                let is_reached = |membership: &f64| {
+                    left -= membership;
+                    left < 0.0
+                };
+                out[0] = row.memberships.iter().position(is_reached).unwrap_or(row.code) as f64;
+            }),
+            Form::Memberships => {
+                self.collect(rows, k, |row, out| out.copy_from_slice(row.memberships))
+            }
+            Form::Reconstruction => self.collect(rows, features, |row, out| {
+                for (prototype, &share) in prototypes.chunks_exact(features).zip(row.memberships) {
+                    add_scaled(out, share, prototype);
+                }
+            }),
+        }
+    }
+
+    /// Fills `out` with the row's memberships and returns its code.
+    fn softmax(&self, features: &Features, row: usize, set: usize, out: &mut [f64]) -> usize {
+        let k = out.len();
+        let by_feature = self.by_feature.as_slice().expect("made contiguous");
+        let alpha = self.model.alpha.index_axis(Axis(0), set);
+        out.iter_mut().zip(self.bases.row(set)).for_each(|(q, &base)| *q = base);
+        for (feature, x) in features.dense_row(row).iter().enumerate() {
+            let (alpha, v) = (alpha[feature], &by_feature[feature * k..][..k]);
+            out.iter_mut().zip(v).for_each(|(q, v)| *q += alpha * (x - v) * (x - v));
+        }
+        for feature in features.hot(row) {
+            let (alpha, v) = (alpha[feature], &by_feature[feature * k..][..k]);
+            out.iter_mut().zip(v).for_each(|(q, v)| *q += alpha * (1.0 - 2.0 * v));
+        }
+        if self.model.settings.distance == Distance::Euclidean {
+            out.iter_mut().for_each(|q| *q = (q.max(0.0) + ROOT_EPSILON).sqrt());
+        }
+        let code = (1..k).fold(0, |best, j| if out[j] < out[best] { j } else { best });
+        let nearest = out[code];
+        out.iter_mut().for_each(|d| *d = (nearest - *d).exp());
+        let scale = 1.0 / out.iter().sum::<f64>();
+        out.iter_mut().for_each(|weight| *weight *= scale);
+        code
+    }
+}
+
+impl LfrModel {
+    /// Scores each row. A `code` model gives the score of the row's nearest prototype.
+    pub fn predict(&self, table: &Table) -> Result<Predictions> {
+        if self.target.is_none() {
+            return Err(Error::usage(
+                "this model was fitted without --target, so it cannot predict; use transform",
+            ));
+        }
+        let mut notices = Notices::default();
+        let (located, groups) = self.ready(table, &mut notices)?;
+        let rows: Vec<u32> = (0..table.rows() as u32).collect();
+        let scores =
+            Scorer::new(self, &located, &groups).collect(&rows, 1, |row, out| out[0] = row.score);
+        let probabilities = scores.remove_axis(Axis(1));
+        let decisions = probabilities.iter().map(|&score| score >= 0.5).collect();
+        Ok(Predictions { probabilities, decisions, notices })
+    }
+
+    /// The form that this model was trained to release.
+    pub fn default_form(&self) -> Form {
+        if self.settings.mode == Mode::Code { Form::Code } else { Form::Memberships }
+    }
+
+    /// The names of the columns that [`transform`](Self::transform) gives in this form.
+    pub fn output_columns(&self, form: Form) -> Vec<String> {
+        match form {
+            Form::Code | Form::Drawn => vec!["code".to_owned()],
+            Form::Memberships => (0..self.scores.len()).map(|k| format!("m{k}")).collect(),
+            Form::Reconstruction => self.features(),
+        }
+    }
+
+    /// Each row in the given form. [`Form::Drawn`] uses seed 0; see [`draw`](Self::draw).
+    pub fn transform(&self, table: &Table, form: Form) -> Result<Transformed> {
+        self.release(table, form, 0, 0)
+    }
+
+    /// [`Form::Drawn`] with a seed. When a file comes in blocks, `first_row` is the number of rows
+    /// before this block, and the draws are those of the whole file.
+    pub fn draw(&self, table: &Table, seed: u64, first_row: u64) -> Result<Transformed> {
+        self.release(table, Form::Drawn, seed, first_row)
+    }
+
+    fn release(&self, table: &Table, form: Form, seed: u64, first_row: u64) -> Result<Transformed> {
+        let mut notices = Notices::default();
+        let (located, groups) = self.ready(table, &mut notices)?;
+        let rows: Vec<u32> = (0..table.rows() as u32).collect();
+        let mut values = Scorer::new(self, &located, &groups).release(&rows, form, seed, first_row);
+        if form == Form::Reconstruction {
+            for (feature, mut column) in values.columns_mut().into_iter().enumerate() {
+                column.mapv_inplace(|value| self.space.original_units(feature, value));
+            }
+        }
+        Ok(Transformed { columns: self.output_columns(form), values, notices })
+    }
+
+    fn ready<'a>(
+        &'a self,
+        table: &'a Table,
+        notices: &mut Notices,
+    ) -> Result<(Located<'a>, Vec<u16>)> {
+        if let Some(caveat) = self.caveat() {
+            notices.push(caveat);
+        }
+        let groups = self.alpha_rows(table, notices)?;
+        if groups.contains(&NO_GROUP) {
+            let message = "a row lacks its sensitive value, which a per-group model needs";
+            return Err(Error::data(message).within(table.name()));
+        }
+        Ok((self.space.locate(table, notices)?, groups))
+    }
+
+    /// Each row's index among this model's groups, or `NO_GROUP`; empty unless the alphas are per
+    /// group.
+    pub(crate) fn alpha_rows(&self, table: &Table, notices: &mut Notices) -> Result<Vec<u16>> {
+        let (Alphas::PerGroup, Some(sensitive)) = (self.settings.alphas, &self.sensitive) else {
+            return Ok(Vec::new());
+        };
+        let reason = "this model has per-group alphas, so it needs each row's group";
+        let mut groups = sensitive.read(table, notices).map_err(|error| error.within(reason))?;
+        let index_of = |name: &String| {
+            let index = self.groups.iter().position(|known| known == name);
+            let unseen = || Error::data(format!("{reason}, and `{name}` was not in training"));
+            index.map(|index| index as u16).ok_or_else(unseen)
+        };
+        let indices = groups.names.iter().map(index_of).collect::<Result<Vec<u16>>>()?;
+        for code in groups.codes.iter_mut().filter(|code| **code != NO_GROUP) {
+            *code = indices[usize::from(*code)];
+        }
+        Ok(groups.codes)
+    }
+}

@@ -1,0 +1,224 @@
+//! One fit, from table to model and report.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+
+use super::job::{self, Job};
+use super::roles::Roles;
+use super::schedule::DEFAULT_ITERATIONS;
+use super::tally::Tally;
+use super::train::Trainer;
+use super::{LfrModel, LfrParams, LfrSettings, Terms};
+use crate::Result;
+use crate::backend::{Backend, DeviceInfo};
+use crate::data::{Encoding, Notices, Table};
+use crate::fingerprint::Fingerprint;
+use crate::random::Purpose;
+use crate::run::{CheckpointClock, StopReason};
+
+/// A fitted model and what happened on the way. It serialises as the report alone.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct LfrFit {
+    /// The model.
+    #[serde(skip)]
+    pub model: LfrModel,
+    /// Where the fit ran.
+    pub device: DeviceInfo,
+    /// The number of training rows.
+    pub rows: usize,
+    /// The number of encoded features.
+    pub feature_count: usize,
+    /// The training rows in each group.
+    pub groups: BTreeMap<String, usize>,
+    /// The weighted sum of the terms, without smoothing.
+    pub objective: f64,
+    /// The parts of the objective, before their weights.
+    pub terms: Terms,
+    /// The share of training rows decided correctly, if there is a target.
+    pub train_accuracy: Option<f64>,
+    /// The accuracy of always giving the commoner label, if there is a target.
+    pub train_majority_accuracy: Option<f64>,
+    /// The largest difference in positive-decision rate between two groups, if there is a target.
+    pub train_decision_gap: Option<f64>,
+    /// The largest distance between two groups' shares of the codes.
+    pub train_code_distance: f64,
+    /// The accepted steps of the restart that was kept.
+    pub iterations: usize,
+    /// Its evaluations of the value and the gradient.
+    pub evaluations: usize,
+    /// Why the fit ended.
+    pub stop_reason: StopReason,
+    /// The time that the fit took.
+    pub seconds: f64,
+    /// Reasons not to trust the model.
+    pub warnings: Vec<String>,
+    /// What was unusual about the input, and how it was read.
+    pub notices: Vec<String>,
+    /// The rows that were kept out of the fit.
+    #[serde(skip)]
+    pub(crate) holdout: Vec<u32>,
+}
+
+/// A table with its roles read and its holdout set aside.
+pub(crate) struct Prepared<'a> {
+    pub params: &'a LfrParams,
+    pub table: &'a Table,
+    pub roles: Roles,
+    /// The training rows, if some usable rows are held out.
+    kept: Option<Vec<u32>>,
+    holdout: Vec<u32>,
+    pub notices: Notices,
+    started: Instant,
+}
+
+impl LfrParams {
+    /// Fits a model to the table.
+    pub fn fit(&self, table: &Table) -> Result<LfrFit> {
+        let settings = self.settings()?;
+        self.run.install(|| {
+            let prepared = Prepared::new(self, table)?;
+            prepared.fit(settings, &self.encoding, None, 0.0..1.0)
+        })
+    }
+}
+
+impl<'a> Prepared<'a> {
+    pub fn new(params: &'a LfrParams, table: &'a Table) -> Result<Self> {
+        let started = Instant::now();
+        let mut notices = Notices::default();
+        let from_triplets = params.triplets.iter().flat_map(|triplets| triplets.notices());
+        table.notices().iter().chain(from_triplets).for_each(|notice| notices.push(notice));
+        let roles = Roles::for_fit(params, table, &mut notices)?;
+        let split =
+            |fraction| roles.split(&roles.usable, fraction, params.run.seed, Purpose::Holdout);
+        let (kept, holdout) = params.holdout.map(split).transpose()?.unzip();
+        Ok(Self {
+            params,
+            table,
+            roles,
+            kept,
+            holdout: holdout.unwrap_or_default(),
+            notices,
+            started,
+        })
+    }
+
+    pub fn rows(&self) -> &[u32] {
+        self.kept.as_deref().unwrap_or(&self.roles.usable)
+    }
+
+    pub fn time_left(&self) -> Option<Duration> {
+        self.params.run.max_time.map(|time| time.saturating_sub(self.started.elapsed()))
+    }
+
+    /// Fits on all training rows, on `backend` if one has been chosen already.
+    pub fn fit(
+        &self,
+        settings: LfrSettings,
+        encoding: &Encoding,
+        backend: Option<Backend>,
+        progress: Range<f64>,
+    ) -> Result<LfrFit> {
+        let Self { params, table, roles, .. } = self;
+        let (rows, mut notices) = (self.rows(), self.notices.clone());
+        let space = job::choose_space(params, encoding, table, roles, rows, &mut notices)?;
+        let located = space.locate(table, &mut notices)?;
+        let mut job = Job::new(params, table, roles, (&space, &located), rows, &mut notices)?;
+        let everything: Vec<u32> = (0..table.rows() as u32).collect();
+        Fingerprint::record(&mut job.seen, &located.encoded, &[&everything, &roles.usable, rows]);
+        drop(everything);
+
+        let mut trainees = job.trainees(settings)?;
+        let work = job.work(&settings) * trainees.len() as f64;
+        let mut backend =
+            backend.map_or_else(|| Backend::choose(&params.run.placement, work), Ok)?;
+        let mut clock = CheckpointClock::new(params.checkpoint.as_ref());
+        let schedule = job.schedule(self.time_left());
+        Trainer::new(&job.data, job.triplets.as_ref(), &params.run).train(
+            &mut backend,
+            &mut trainees,
+            &schedule,
+            progress,
+            |trainees, urgent| clock.offer(urgent, || job.model(job::best(trainees))),
+        )?;
+
+        let trainee = job::best(&trainees);
+        let model = job.model(trainee);
+        let tally = job.tally(&model, rows);
+        let sizes = || job.data.groups.iter().map(Range::len);
+        let mut warnings = std::mem::take(&mut backend.warnings);
+        roles.warn_of_tiny_groups(sizes(), &mut warnings);
+        warnings
+            .extend(self.stop_warning(&model).into_iter().chain(collapse_warning(&model, &tally)));
+        if roles.sensitive.is_none() {
+            warnings
+                .push("no sensitive column was given, so the fairness terms were left out".into());
+        }
+        let if_supervised = |figure: f64| roles.target.is_some().then_some(figure);
+        Ok(LfrFit {
+            device: backend.info(),
+            rows: rows.len(),
+            feature_count: trainee.layout.features,
+            groups: roles.groups.names.iter().cloned().zip(sizes()).collect(),
+            objective: trainee.objective(),
+            terms: trainee.terms.unwrap_or_default(),
+            train_accuracy: if_supervised(tally.accuracy()),
+            train_majority_accuracy: if_supervised(tally.majority_accuracy()),
+            train_decision_gap: if_supervised(tally.decision_gap()),
+            train_code_distance: tally.code_distance(),
+            iterations: trainee.iterations,
+            evaluations: trainee.evaluations,
+            stop_reason: model.stop_reason,
+            seconds: self.started.elapsed().as_secs_f64(),
+            warnings,
+            notices: notices.messages(),
+            holdout: self.holdout.clone(),
+            model,
+        })
+    }
+
+    fn stop_warning(&self, model: &LfrModel) -> Option<String> {
+        let warning = match (model.stop_reason, self.params.run.max_iter) {
+            (StopReason::MaxTime, _) => {
+                "the fit ran out of time, so its stages were shortened and \
+                it may be less fair and less accurate than it could be; raise --max-time"
+                    .to_owned()
+            }
+            (StopReason::MaxIter, Some(iterations @ ..DEFAULT_ITERATIONS)) => format!(
+                "the fit ran out of iterations at {iterations} of the usual {DEFAULT_ITERATIONS}, \
+                 so it may be less fair and less accurate than it could be; raise --max-iter"
+            ),
+            _ => model.caveat()?.to_owned(),
+        };
+        Some(warning)
+    }
+}
+
+/// A model that treats everyone alike looks perfectly fair, and is useless.
+fn collapse_warning(model: &LfrModel, tally: &Tally) -> Option<String> {
+    let settings = &model.settings;
+    let Some(target) = &model.target else {
+        return tally.has_one_code().then(|| {
+            "every row has the same code, so the perfect parity is empty; lower --parity-weight \
+             or raise --reconstruction-weight"
+                .to_owned()
+        });
+    };
+    let label = target.label(tally.constant_decision()?);
+    let rivals = [
+        ("--parity-weight", settings.parity_weight),
+        ("--decision-weight", settings.decision_weight),
+        ("--reconstruction-weight", settings.reconstruction_weight),
+        // The ridge term is divided by the number of rows.
+        ("--ridge", settings.ridge / tally.rows() as f64),
+    ];
+    let heaviest = rivals.into_iter().rev().max_by(|a, b| a.1.total_cmp(&b.1))?.0;
+    Some(format!(
+        "the model predicts `{label}` for everyone, so its perfect parity is empty; lower \
+         {heaviest} or raise --prediction-weight"
+    ))
+}

@@ -1,0 +1,20 @@
+//! Fair representations: params → fit → model.
+
+pub(crate) mod apply;
+mod fit;
+mod job;
+pub(crate) mod model;
+pub(crate) mod objective;
+mod params;
+pub(crate) mod roles;
+pub(crate) mod schedule;
+pub(crate) mod space;
+pub(crate) mod tally;
+mod train;
+pub(crate) mod tune;
+
+pub use apply::{Form, Predictions};
+pub use fit::LfrFit;
+pub use model::LfrModel;
+pub use objective::Terms;
+pub use params::{LfrParams, LfrSettings};

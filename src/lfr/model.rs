@@ -1,0 +1,112 @@
+//! A fitted fair representation.
+
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2};
+
+use super::LfrSettings;
+use super::schedule::Position;
+use super::space::Space;
+use super::tune::Frontier;
+use crate::data::{Sensitive, Target};
+use crate::fingerprint::Fingerprint;
+use crate::metric::MetricModel;
+use crate::run::StopReason;
+
+/// Prototypes, their scores and feature weights, with the encoding that leads to them.
+///
+/// Applying a model needs no GPU and no options: it finds its columns by name.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LfrModel {
+    pub(crate) settings: LfrSettings,
+    pub(crate) space: Space,
+    pub(crate) target: Option<Target>,
+    pub(crate) sensitive: Option<Sensitive>,
+    pub(crate) groups: Vec<String>,
+    /// K × D.
+    pub(crate) prototypes: Array2<f64>,
+    pub(crate) scores: Array1<f64>,
+    /// 1 × D, or a row per group.
+    pub(crate) alpha: Array2<f64>,
+    /// The training rows' mean.
+    pub(crate) mean: Vec<f64>,
+    pub(crate) stop_reason: StopReason,
+    /// Where an interrupted fit goes on.
+    pub(crate) resume: Option<Position>,
+    pub(crate) loss_curve: Vec<f64>,
+    pub(crate) frontier: Option<Frontier>,
+    /// The tables that took part in fitting or selecting this model or its ancestors.
+    pub(crate) seen: Vec<Fingerprint>,
+}
+
+impl LfrModel {
+    /// The settings that it was fitted with.
+    pub fn settings(&self) -> &LfrSettings {
+        &self.settings
+    }
+
+    /// The table columns that its features come from.
+    pub fn columns(&self) -> Vec<&str> {
+        self.space.encoder().columns()
+    }
+
+    /// The names of the D encoded features.
+    pub fn features(&self) -> Vec<String> {
+        self.space.feature_names()
+    }
+
+    /// The names of the training groups.
+    pub fn groups(&self) -> &[String] {
+        &self.groups
+    }
+
+    /// The specs that define the groups, such as `age>25`.
+    pub fn sensitive(&self) -> Vec<String> {
+        self.sensitive.as_ref().map(Sensitive::specs).unwrap_or_default()
+    }
+
+    /// The column that it predicts.
+    pub fn target(&self) -> Option<&str> {
+        self.target.as_ref().map(Target::column)
+    }
+
+    /// The target's negative and positive label.
+    pub fn labels(&self) -> Option<[&str; 2]> {
+        self.target.as_ref().map(|target| [target.label(false), target.label(true)])
+    }
+
+    /// K × D, in encoded units.
+    pub fn prototypes(&self) -> ArrayView2<'_, f64> {
+        self.prototypes.view()
+    }
+
+    /// Each prototype's probability of the positive label; 0.5 without a target.
+    pub fn prototype_scores(&self) -> ArrayView1<'_, f64> {
+        self.scores.view()
+    }
+
+    /// The feature weights: 1 × D, or a row per group.
+    pub fn alpha(&self) -> ArrayView2<'_, f64> {
+        self.alpha.view()
+    }
+
+    /// The metric in whose space it was fitted, if any.
+    pub fn metric(&self) -> Option<&MetricModel> {
+        self.space.metric()
+    }
+
+    /// The objective at the start and after each iteration, thinned to at most 1,000 values.
+    pub fn loss_curve(&self) -> &[f64] {
+        &self.loss_curve
+    }
+
+    /// Why its fit ended.
+    pub fn stop_reason(&self) -> StopReason {
+        self.stop_reason
+    }
+
+    /// What to tell anyone who uses a model whose fit did not finish.
+    pub(crate) fn caveat(&self) -> Option<&'static str> {
+        self.resume.map(
+            |_| "this model's fit was interrupted, so fairness was not reached; go on with --init",
+        )
+    }
+}

@@ -1,0 +1,294 @@
+//! What the user asks of a fair representation.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::LfrModel;
+use crate::data::{Encoding, Triplets};
+use crate::limits::{MAX_PROTOTYPES, MAX_RESTARTS};
+use crate::metric::MetricModel;
+use crate::problem::variant::{Alphas, Distance, LossScale, Mode, Variant};
+use crate::run::{Callback, Checkpoint, RunOptions, Solver, require, require_fraction, setters};
+use crate::{Error, Result};
+
+/// The settings that a model was fitted with, every default filled in.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct LfrSettings {
+    /// K.
+    pub prototypes: usize,
+    /// What the model is trained to release.
+    pub mode: Mode,
+    /// The distance from a row to a prototype.
+    pub distance: Distance,
+    /// The feature weights inside the distance.
+    pub alphas: Alphas,
+    /// Whether the losses are normalised.
+    pub loss_scale: LossScale,
+    /// Quantile bins per numeric column; 0 for none.
+    pub bins: usize,
+    /// The weight of the gap between the groups' mean memberships.
+    pub parity_weight: f64,
+    /// The weight of the reconstruction error.
+    pub reconstruction_weight: f64,
+    /// The weight of the prediction loss; 0 without a target.
+    pub prediction_weight: f64,
+    /// The weight of the smoothed decision gap; 0 without a target.
+    pub decision_weight: f64,
+    /// The weight of the pull of prototypes to the mean and of alphas to 1.
+    pub ridge: f64,
+    /// The weight of the triplet hinge; 0 without triplets.
+    pub triplet_weight: f64,
+    /// The seed of the starting point.
+    pub seed: u64,
+}
+
+impl LfrSettings {
+    pub(crate) fn variant(&self) -> Variant {
+        let Self { mode, distance, alphas, loss_scale, .. } = *self;
+        Variant { mode, distance, alphas, loss_scale }
+    }
+
+    pub(crate) fn defaults(mode: Mode) -> Self {
+        let soft = mode == Mode::Soft;
+        Self {
+            prototypes: if soft { 10 } else { 4 },
+            mode,
+            distance: Distance::default(),
+            alphas: Alphas::default(),
+            loss_scale: LossScale::default(),
+            bins: 0,
+            parity_weight: 0.5,
+            reconstruction_weight: 0.01,
+            prediction_weight: 1.0,
+            decision_weight: if soft { 0.5 } else { 0.0 },
+            ridge: 5.0,
+            triplet_weight: 0.1,
+            seed: 0,
+        }
+    }
+
+    pub(crate) fn validate(&self) -> Result<()> {
+        require(self.prototypes >= 2, "--prototypes", "at least 2", self.prototypes)?;
+        if self.prototypes > MAX_PROTOTYPES {
+            return Err(Error::limit(format!(
+                "--prototypes {} is above the limit of {MAX_PROTOTYPES} prototypes",
+                self.prototypes
+            )));
+        }
+        for (flag, weight) in [
+            ("--parity-weight", self.parity_weight),
+            ("--reconstruction-weight", self.reconstruction_weight),
+            ("--prediction-weight", self.prediction_weight),
+            ("--decision-weight", self.decision_weight),
+            ("--ridge", self.ridge),
+            ("--triplet-weight", self.triplet_weight),
+        ] {
+            require((0.0..=1e12).contains(&weight), flag, "from 0 to 1e12", weight)?;
+        }
+        Ok(())
+    }
+}
+
+/// Builds and fits a fair representation (Zemel et al. 2013).
+///
+/// A setting that is left alone takes its value from the [`init`](Self::init) model if there is
+/// one, and otherwise the default given here.
+///
+/// ```
+/// use fairmetric::{LfrParams, ReadOptions, Table};
+///
+/// let table = Table::read("datasets/german.csv", &ReadOptions::new())?;
+/// let fit = LfrParams::new().sensitive("age>25").target("credit").positive("good").fit(&table)?;
+/// assert!(fit.train_decision_gap.unwrap() < 0.05);
+/// let predictions = fit.model.predict(&table)?;
+/// assert_eq!(predictions.probabilities.len(), 1000);
+/// # Ok::<(), fairmetric::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct LfrParams {
+    pub(crate) sensitive: Vec<String>,
+    pub(crate) target: Option<String>,
+    pub(crate) positive: Option<String>,
+    pub(crate) encoding: Encoding,
+    pub(crate) prototypes: Option<usize>,
+    mode: Option<Mode>,
+    distance: Option<Distance>,
+    alphas: Option<Alphas>,
+    loss_scale: Option<LossScale>,
+    pub(crate) parity_weight: Option<f64>,
+    pub(crate) reconstruction_weight: Option<f64>,
+    pub(crate) prediction_weight: Option<f64>,
+    pub(crate) decision_weight: Option<f64>,
+    pub(crate) ridge: Option<f64>,
+    pub(crate) triplet_weight: Option<f64>,
+    pub(crate) restarts: Option<usize>,
+    pub(crate) holdout: Option<f64>,
+    pub(crate) triplets: Option<Arc<Triplets>>,
+    pub(crate) metric: Option<Arc<MetricModel>>,
+    pub(crate) init: Option<Arc<LfrModel>>,
+    pub(crate) run: RunOptions,
+    pub(crate) checkpoint: Option<Checkpoint<LfrModel>>,
+}
+
+impl LfrParams {
+    /// The defaults, with no sensitive column and no target yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Names the groups, as `sex`, `race=Black` or `age>25`. A second call crosses the groups.
+    /// Without one, the fit leaves out the fairness terms and warns.
+    #[must_use]
+    pub fn sensitive(mut self, spec: impl Into<String>) -> Self {
+        self.sensitive.push(spec.into());
+        self
+    }
+
+    setters! {
+        /// The column to predict. Without one, the model only represents.
+        target: impl Into<String> => target = Some;
+        /// The target's positive label. By default it is 1, true or yes, or else the later of two.
+        positive: impl Into<String> => positive = Some;
+        /// Which columns are features, and how they are encoded.
+        encoding: Encoding => encoding;
+        /// K. Default: 10 in `soft` mode and 4 in `code` mode.
+        prototypes: usize => prototypes = Some;
+        /// What the model is trained to release. Default: `soft`.
+        mode: Mode => mode = Some;
+        /// Default: `squared`.
+        distance: Distance => distance = Some;
+        /// Default: `shared`, or `fixed` with a [`metric`](Self::metric).
+        alphas: Alphas => alphas = Some;
+        /// Default: `mean`.
+        loss_scale: LossScale => loss_scale = Some;
+        /// The weight of the gap between the groups' mean memberships. Default: 0.5.
+        parity_weight: f64 => parity_weight = Some;
+        /// The weight of the reconstruction error. Default: 0.01.
+        reconstruction_weight: f64 => reconstruction_weight = Some;
+        /// The weight of the prediction loss. Default: 1.
+        prediction_weight: f64 => prediction_weight = Some;
+        /// The weight of the smoothed decision gap. Default: 0.5 in `soft` mode, 0 in `code` mode.
+        decision_weight: f64 => decision_weight = Some;
+        /// The weight of the pull of prototypes to the mean and of alphas to 1. Default: 5.
+        ridge: f64 => ridge = Some;
+        /// The weight of the [`triplets`](Self::triplets)' hinge. Default: 0.1.
+        triplet_weight: f64 => triplet_weight = Some;
+        /// Fits from this many starting points and keeps the lowest objective. Default: 1.
+        restarts: usize => restarts = Some;
+        /// Keeps this share of the rows out of the fit, for
+        /// [`AuditOptions::holdout`](crate::AuditOptions::holdout).
+        holdout: f64 => holdout = Some;
+        /// Judgements of which rows are alike, which then shape the shared alphas.
+        triplets: Triplets => triplets = Some;
+        /// Fits in this metric's space, with fixed alphas. The model carries the metric with it.
+        metric: MetricModel => metric = Some;
+        /// Starts from this model and keeps its encoding. An interrupted one resumes its schedule.
+        init: LfrModel => init = Some;
+        /// The device, the solver and the limits.
+        run: RunOptions => run;
+    }
+
+    /// Calls `save` with the model as it stands at this interval, and before a GPU fault ends the
+    /// fit.
+    #[must_use]
+    pub fn checkpoint(
+        mut self,
+        every: Duration,
+        save: impl Fn(&LfrModel) + Send + Sync + 'static,
+    ) -> Self {
+        self.checkpoint = Some(Checkpoint { every, save: Callback(Arc::new(save)) });
+        self
+    }
+
+    /// Fills in the defaults and checks all that needs no table, so that a caller can fail before
+    /// it reads one.
+    pub fn settings(&self) -> Result<LfrSettings> {
+        let inherited = self.init.as_ref().map(|init| init.settings);
+        let mode = self.mode.or(inherited.map(|settings| settings.mode)).unwrap_or_default();
+        let mut defaults = LfrSettings::defaults(mode);
+        defaults.bins = self.encoding.bins;
+        if self.metric.is_some() {
+            defaults.alphas = Alphas::Fixed;
+        }
+        let base = inherited.unwrap_or(defaults);
+        // A term that the first fit lacked has weight 0 there, which is not a choice to inherit.
+        let had = |part: fn(&LfrModel) -> bool| {
+            if self.init.as_deref().is_some_and(part) { base } else { defaults }
+        };
+        let (supervised, fair) = (had(|m| m.target.is_some()), had(|m| m.sensitive.is_some()));
+        let deciding = had(|model| model.target.is_some() && model.sensitive.is_some());
+        let judged = had(|model| model.settings.triplet_weight > 0.0);
+        let mut settings = LfrSettings {
+            prototypes: self.prototypes.unwrap_or(base.prototypes),
+            mode,
+            distance: self.distance.unwrap_or(base.distance),
+            alphas: self.alphas.unwrap_or(base.alphas),
+            loss_scale: self.loss_scale.unwrap_or(base.loss_scale),
+            bins: base.bins,
+            parity_weight: self.parity_weight.unwrap_or(fair.parity_weight),
+            reconstruction_weight: self.reconstruction_weight.unwrap_or(base.reconstruction_weight),
+            prediction_weight: self.prediction_weight.unwrap_or(supervised.prediction_weight),
+            decision_weight: self.decision_weight.unwrap_or(deciding.decision_weight),
+            ridge: self.ridge.unwrap_or(base.ridge),
+            triplet_weight: self.triplet_weight.unwrap_or(judged.triplet_weight),
+            seed: self.run.seed,
+        };
+        settings.validate()?;
+        self.check_combination(&settings, &base)?;
+        if self.target.is_none() {
+            (settings.prediction_weight, settings.decision_weight) = (0.0, 0.0);
+        }
+        if self.sensitive.is_empty() {
+            (settings.parity_weight, settings.decision_weight) = (0.0, 0.0);
+        }
+        if self.triplets.is_none() {
+            settings.triplet_weight = 0.0;
+        }
+        Ok(settings)
+    }
+
+    fn check_combination(&self, settings: &LfrSettings, base: &LfrSettings) -> Result<()> {
+        let restarts = self.restarts.unwrap_or(1);
+        let range = format!("from 1 to the limit of {MAX_RESTARTS}");
+        require((1..=MAX_RESTARTS).contains(&restarts), "--restarts", &range, restarts)?;
+        self.holdout.map_or(Ok(()), |fraction| require_fraction("--holdout", fraction))?;
+        let (has_metric, has_init) = (self.metric.is_some(), self.init.is_some());
+        let conflicts = [
+            (self.run.solver == Solver::Newton, "--solver newton is only for diagonal metrics"),
+            (self.positive.is_some() && self.target.is_none(), "--positive needs --target"),
+            (
+                self.triplet_weight.is_some() && self.triplets.is_none(),
+                "--triplet-weight needs --triplets",
+            ),
+            (
+                has_metric && settings.alphas != Alphas::Fixed,
+                "--metric already weights the features, so it needs --alphas fixed",
+            ),
+            (
+                self.triplets.is_some() && settings.alphas != Alphas::Shared,
+                "--triplets shape the shared alphas, so they need --alphas shared and no --metric",
+            ),
+            (
+                has_metric && self.encoding != Encoding::default(),
+                "--metric brings its own encoding: leave out --features, --ignore, --categorical, \
+                 --scale and --bins",
+            ),
+            (
+                settings.alphas == Alphas::PerGroup && self.sensitive.is_empty(),
+                "--alphas per-group needs --sensitive",
+            ),
+            (
+                has_init
+                    && (settings.prototypes, settings.alphas) != (base.prototypes, base.alphas),
+                "--prototypes and --alphas must be those of the --init model; leave them out",
+            ),
+        ];
+        match conflicts.into_iter().find(|(holds, _)| *holds) {
+            Some((_, message)) => Err(Error::usage(message)),
+            None => Ok(()),
+        }
+    }
+}

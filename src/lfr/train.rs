@@ -1,0 +1,215 @@
+//! Steps a batch of models through the schedule in lock-step, over one copy of the data.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::objective::{Objective, Score};
+use super::schedule::{Position, Schedule};
+use super::{LfrSettings, Terms};
+use crate::backend::Backend;
+use crate::optim::{Lbfgs, Optimizer, Outcome, Spectral, State};
+use crate::problem::lfr::{Layout, LfrData, Query, SCORE_MARGIN};
+use crate::problem::triplets::TripletData;
+use crate::run::{RunOptions, Solver, StopReason};
+use crate::{Error, Result};
+
+const LBFGS_MEMORY: usize = 10;
+
+/// One model on its way through the schedule.
+pub(crate) struct Trainee {
+    pub settings: LfrSettings,
+    pub layout: Layout,
+    optimizer: Box<dyn Optimizer>,
+    pub position: Position,
+    /// At the last accepted point; `None` before the first evaluation.
+    pub terms: Option<Terms>,
+    pub iterations: usize,
+    pub evaluations: usize,
+    /// The exact objective at the start and after each iteration.
+    pub curve: Vec<f64>,
+    /// `None` while there is more to do.
+    pub stop: Option<StopReason>,
+    hurried: bool,
+}
+
+impl Trainee {
+    pub fn new(
+        settings: LfrSettings,
+        layout: Layout,
+        start: Vec<f64>,
+        at: Position,
+        solver: Solver,
+    ) -> Self {
+        let mut lower = vec![f64::NEG_INFINITY; layout.len()];
+        let mut upper = vec![f64::INFINITY; layout.len()];
+        lower[layout.scores()].fill(SCORE_MARGIN);
+        upper[layout.scores()].fill(1.0 - SCORE_MARGIN);
+        lower[layout.alphas()].fill(0.0);
+        let state = State::new(start, lower, upper);
+        Self {
+            settings,
+            layout,
+            optimizer: match solver {
+                Solver::ProjectedGradient => Box::new(Spectral::new(state)),
+                _ => Box::new(Lbfgs::new(state, LBFGS_MEMORY)),
+            },
+            position: at,
+            terms: None,
+            iterations: 0,
+            evaluations: 0,
+            curve: Vec::new(),
+            stop: None,
+            hurried: false,
+        }
+    }
+
+    pub fn point(&self) -> &[f64] {
+        &self.optimizer.state().point
+    }
+
+    /// The exact objective at the last accepted point.
+    pub fn objective(&self) -> f64 {
+        self.terms.map_or(f64::INFINITY, |terms| terms.weighted(&self.settings))
+    }
+
+    fn tell(
+        &mut self,
+        query: &Query,
+        score: &Score,
+        schedule: &Schedule,
+        run: &RunOptions,
+    ) -> Result<()> {
+        self.evaluations += 1;
+        let outcome = self.optimizer.tell(score.value(), &query.gradient);
+        if outcome == Outcome::Started
+            && !(score.value().is_finite() && query.gradient.iter().all(|g| g.is_finite()))
+        {
+            return Err(Error::data(
+                "the objective overflows at the starting point: the features or the weights are \
+                 too large; use --scale standard",
+            ));
+        }
+        let moved = matches!(outcome, Outcome::Started | Outcome::Accepted);
+        if moved {
+            self.terms = Some(score.exact);
+        }
+        if outcome == Outcome::Accepted || self.curve.is_empty() {
+            self.curve.push(self.objective());
+        }
+        if outcome == Outcome::Accepted {
+            self.iterations += 1;
+            self.position.iterations += 1;
+        }
+        let converged =
+            moved && run.tol.is_some_and(|tol| self.optimizer.state().stationarity() <= tol);
+        let mut ended = match outcome {
+            _ if converged => Some(StopReason::Converged),
+            Outcome::Stalled => Some(StopReason::Stalled),
+            _ => self.limit_reached(schedule),
+        };
+        while let Some(reason) = ended {
+            if self.position.stage + 1 == Schedule::STAGES {
+                self.stop = Some(match reason {
+                    StopReason::Converged => reason,
+                    _ if self.hurried => StopReason::MaxTime,
+                    _ if run.max_iter.is_none() => StopReason::Completed,
+                    _ => reason,
+                });
+                break;
+            }
+            self.position = Position { stage: self.position.stage + 1, iterations: 0 };
+            self.optimizer.restart();
+            ended = self.limit_reached(schedule);
+        }
+        Ok(())
+    }
+
+    fn limit_reached(&mut self, schedule: &Schedule) -> Option<StopReason> {
+        if schedule.is_used_up(self.position) {
+            return Some(StopReason::MaxIter);
+        }
+        let overdue = schedule.is_overdue(self.position.stage);
+        self.hurried |= overdue;
+        overdue.then_some(StopReason::MaxTime)
+    }
+}
+
+/// The data of one or more batches, uploaded once.
+pub(crate) struct Trainer<'a> {
+    data: &'a LfrData<'a>,
+    triplets: Option<&'a TripletData>,
+    run: &'a RunOptions,
+    objective: Option<Objective<'a>>,
+}
+
+impl<'a> Trainer<'a> {
+    pub fn new(
+        data: &'a LfrData<'a>,
+        triplets: Option<&'a TripletData>,
+        run: &'a RunOptions,
+    ) -> Self {
+        Self { data, triplets, run, objective: None }
+    }
+
+    /// Runs until every trainee has stopped. `progress` is this batch's part of the whole job.
+    /// `watch` sees the trainees after each step, and with `true` before an error ends the fit.
+    pub fn train(
+        &mut self,
+        backend: &mut Backend,
+        trainees: &mut [Trainee],
+        schedule: &Schedule,
+        progress: Range<f64>,
+        mut watch: impl FnMut(&[Trainee], bool),
+    ) -> Result<()> {
+        let (mut queries, mut scores) = (Vec::new(), Vec::new());
+        loop {
+            let active = || trainees.iter().filter(|trainee| trainee.stop.is_none());
+            if active().count() != queries.len() {
+                queries = active().map(|t| Query::new(t.layout, self.data.groups.len())).collect();
+            }
+            if queries.is_empty() {
+                return Ok(());
+            }
+            scores.clear();
+            for (trainee, query) in active().zip(&mut queries) {
+                query.point.copy_from_slice(&trainee.optimizer.state().trial);
+                scores.push(Score::new(trainee.settings, Schedule::mu(trainee.position.stage)));
+            }
+            while let Err(error) = self.evaluate(backend, &mut queries, &mut scores) {
+                self.objective = None;
+                backend.recover(error).inspect_err(|_| watch(trainees, true))?;
+            }
+            let mut active: Vec<_> = trainees.iter_mut().filter(|t| t.stop.is_none()).collect();
+            (active.par_iter_mut().zip(&queries).zip(&scores)).try_for_each(
+                |((trainee, query), score)| trainee.tell(query, score, schedule, self.run),
+            )?;
+
+            let done = active.iter().map(|t| schedule.fraction(t.position)).fold(1.0, f64::min);
+            let lowest = active.iter().map(|t| t.objective()).fold(f64::INFINITY, f64::min);
+            self.run.report(progress.start + done * (progress.end - progress.start), lowest);
+            if self.run.interrupted() {
+                for trainee in active {
+                    trainee.stop.get_or_insert(StopReason::Interrupted);
+                }
+            }
+            watch(trainees, false);
+        }
+    }
+
+    fn evaluate(
+        &mut self,
+        backend: &Backend,
+        queries: &mut [Query],
+        scores: &mut [Score],
+    ) -> Result<()> {
+        let objective = match &mut self.objective {
+            Some(objective) => objective,
+            empty => {
+                let variant = scores[0].settings.variant();
+                empty.insert(Objective::new(backend, self.data, variant, self.triplets)?)
+            }
+        };
+        objective.evaluate(queries, scores)
+    }
+}

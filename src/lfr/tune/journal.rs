@@ -1,0 +1,79 @@
+//! Remembers finished candidates, so that an interrupted search can go on.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::Candidate;
+use crate::Result;
+use crate::data::write_atomically;
+use crate::fingerprint::{Fingerprint, mix};
+use crate::lfr::LfrSettings;
+use crate::lfr::fit::Prepared;
+use crate::lfr::job::Job;
+use crate::lfr::space::Located;
+
+/// All that a candidate's figures depend on besides its own settings.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Key {
+    training: Fingerprint,
+    validation: Fingerprint,
+    run: String,
+}
+
+pub(super) fn key(
+    prepared: &Prepared<'_>,
+    located: &Located<'_>,
+    job: &Job<'_>,
+    validation: &[u32],
+) -> Key {
+    let Prepared { params, roles, .. } = prepared;
+    let role = |row: u32| {
+        mix(
+            roles.groups.codes[row as usize].into(),
+            u64::from(row) << 17 | u64::from(job.data.label(row)) << 16,
+        )
+    };
+    let triplets =
+        job.triplets.iter().flat_map(|data| data.triplets.as_flattened()).map(|&item| item.into());
+    let start = params.init.iter().flat_map(|init| &init.prototypes).map(|value| value.to_bits());
+    let run = &params.run;
+    let limits = (run.solver, run.max_iter, run.tol, run.max_time, params.restarts);
+    Key {
+        training: Fingerprint::with(located, &job.data.rows, role),
+        validation: Fingerprint::with(located, validation, role),
+        run: format!(
+            "{} {limits:?} {:x}",
+            env!("CARGO_PKG_VERSION"),
+            triplets.chain(start).fold(0, mix)
+        ),
+    }
+}
+
+pub(super) struct Journal<'a> {
+    path: Option<&'a Path>,
+    entries: Vec<(Key, Candidate)>,
+}
+
+impl<'a> Journal<'a> {
+    /// A file that is missing or unreadable only means that there is nothing to skip.
+    pub fn open(path: Option<&'a Path>) -> Self {
+        let bytes = path.and_then(|path| std::fs::read(path).ok());
+        let entries = bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        Self { path, entries: entries.unwrap_or_default() }
+    }
+
+    pub fn find(&self, key: &Key, settings: &LfrSettings) -> Option<Candidate> {
+        let is_match = |entry: &&(Key, Candidate)| entry.1.params == *settings && entry.0 == *key;
+        self.entries.iter().find(is_match).map(|entry| entry.1.clone())
+    }
+
+    pub fn add(&mut self, key: &Key, candidate: Candidate) {
+        self.entries.push((key.clone(), candidate));
+    }
+
+    pub fn save(&self) -> Result<()> {
+        let Some(path) = self.path.filter(|_| !self.entries.is_empty()) else { return Ok(()) };
+        write_atomically(path, &serde_json::to_vec(&self.entries).expect("entries are plain data"))
+    }
+}

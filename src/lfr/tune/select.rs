@@ -1,0 +1,233 @@
+//! Measures candidates and chooses among them, allowing for the noise of a validation split.
+
+use rand::seq::SliceRandom;
+use serde::{Deserialize, Serialize};
+
+use crate::lfr::tally::{GroupTally, Tally};
+use crate::lfr::{LfrModel, LfrSettings};
+use crate::problem::variant::{Mode, choice};
+use crate::random::{self, Purpose};
+use crate::run::StopReason;
+
+choice! {
+    /// How to choose a candidate when no gap is set, by the measures of Zemel et al.
+    Selection {
+        /// The largest accuracy minus discrimination
+        #[default]
+        MaxDelta = "max-delta",
+        /// The least discrimination
+        MinDiscrimination = "min-discrimination",
+    }
+}
+
+/// One model of a grid. Figures are on the validation rows unless they say `train`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Candidate {
+    /// Its settings.
+    pub params: LfrSettings,
+    /// The share of rows decided correctly.
+    pub accuracy: f64,
+    /// The accuracy of always giving the commoner label.
+    pub majority_accuracy: f64,
+    /// The largest difference in positive-decision rate between two groups.
+    pub decision_gap: f64,
+    /// The largest distance between two groups' shares of the codes.
+    pub code_distance: f64,
+    /// The largest difference in mean score between two groups.
+    pub discrimination: f64,
+    /// 1 − mean |label − score|, less the discrimination.
+    pub delta: f64,
+    /// What a maximum gap limits: the decision gap, or in `code` mode the code distance less its
+    /// mean under shuffled groups.
+    pub gap: f64,
+    /// The standard error of `gap`.
+    pub gap_error: f64,
+    /// The decision gap, or in `code` mode the code distance, on the training rows.
+    pub train_gap: f64,
+    /// Whether it gives every row the same decision.
+    pub constant: bool,
+    /// Whether it could be chosen: it is not constant, and it meets any maximum gap.
+    pub qualifies: bool,
+    /// Whether no other candidate is both more accurate and has a smaller `gap`.
+    pub on_frontier: bool,
+    /// Why its fit ended.
+    pub stop_reason: StopReason,
+}
+
+/// What a tuned model remembers of its search.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Frontier {
+    pub candidates: Vec<Candidate>,
+    pub selected: usize,
+    pub max_gap: Option<f64>,
+}
+
+impl Candidate {
+    pub(super) fn measure(model: &LfrModel, training: &Tally, validation: &Tally) -> Self {
+        let mode = model.settings.mode;
+        let (gap, train_gap) = match mode {
+            Mode::Soft => (validation.decision_gap(), training.decision_gap()),
+            Mode::Code => {
+                let excess =
+                    validation.code_distance() - shuffled_distance(validation, model.settings.seed);
+                (excess.max(0.0), training.code_distance())
+            }
+        };
+        Self {
+            params: model.settings,
+            accuracy: validation.accuracy(),
+            majority_accuracy: validation.majority_accuracy(),
+            decision_gap: validation.decision_gap(),
+            code_distance: validation.code_distance(),
+            discrimination: validation.discrimination(),
+            delta: validation.score_accuracy() - validation.discrimination(),
+            gap,
+            gap_error: standard_error(validation, mode),
+            train_gap,
+            constant: training.constant_decision().or(validation.constant_decision()).is_some(),
+            qualifies: false,
+            on_frontier: false,
+            stop_reason: model.stop_reason,
+        }
+    }
+
+    /// How far it is from meeting `max_gap`: at most 0 if it does.
+    fn excess(&self, max_gap: f64) -> f64 {
+        self.train_gap.max(self.gap - self.gap_error) - max_gap
+    }
+}
+
+/// The standard error of the widest pair's difference in rates. For codes, the rate is that of the
+/// set of codes which separates the pair best.
+fn standard_error(tally: &Tally, mode: Mode) -> f64 {
+    let rates = |(a, b): (&GroupTally, &GroupTally)| {
+        let (p, q) = match mode {
+            Mode::Soft => (a.positive_rate(), b.positive_rate()),
+            Mode::Code => (a.code_shares().zip(b.code_shares()).filter(|(p, q)| p > q))
+                .fold((0.0, 0.0), |sums, (p, q)| (sums.0 + p, sums.1 + q)),
+        };
+        let variance = p * (1.0 - p) / a.rows() as f64 + q * (1.0 - q) / b.rows() as f64;
+        ((p - q).abs(), variance.max(0.0).sqrt())
+    };
+    tally.pairs().map(rates).max_by(|a, b| a.0.total_cmp(&b.0)).map_or(0.0, |widest| widest.1)
+}
+
+/// The mean code distance when rows keep their codes and get their groups at random: what sampling
+/// alone adds to a true distance of 0.
+fn shuffled_distance(tally: &Tally, seed: u64) -> f64 {
+    let prototypes = tally.groups[0].codes.len();
+    let mut codes: Vec<u16> = Vec::with_capacity(tally.rows());
+    for (code, &count) in tally.groups.iter().flat_map(|group| group.codes.iter().enumerate()) {
+        codes.extend(std::iter::repeat_n(code as u16, count));
+    }
+    // With many rows the bias is tiny, and a few shuffles pin it down well enough.
+    let shuffles = (1_000_000 / codes.len()).clamp(4, 100);
+    let mut random = random::stream(seed, Purpose::Permutation, 0);
+    let mut total = 0.0;
+    for _ in 0..shuffles {
+        codes.shuffle(&mut random);
+        let (mut shuffled, mut codes) =
+            (Tally::empty(tally.groups.len(), prototypes), codes.iter());
+        for (index, group) in tally.groups.iter().enumerate() {
+            codes
+                .by_ref()
+                .take(group.rows())
+                .for_each(|&code| shuffled.add(index, 0, 0.0, code.into()));
+        }
+        total += shuffled.code_distance();
+    }
+    total / shuffles as f64
+}
+
+/// Marks the candidates, and returns the chosen one, or as an error the closest.
+pub(super) fn choose(
+    candidates: &mut [Candidate],
+    selection: Selection,
+    max_gap: Option<f64>,
+) -> Result<usize, usize> {
+    let points: Vec<_> =
+        candidates.iter().filter(|c| !c.constant).map(|c| (c.accuracy, c.gap)).collect();
+    for c in candidates.iter_mut() {
+        let beats = |&(accuracy, gap): &(f64, f64)| {
+            accuracy >= c.accuracy && gap <= c.gap && (accuracy, gap) != (c.accuracy, c.gap)
+        };
+        c.on_frontier = !c.constant && !points.iter().any(beats);
+        c.qualifies = !c.constant && max_gap.is_none_or(|max_gap| c.excess(max_gap) <= 0.0);
+    }
+    let merit = |c: &Candidate| match (max_gap, selection) {
+        (Some(max_gap), _) if !c.qualifies => -c.excess(max_gap),
+        (Some(_), _) => c.accuracy,
+        (None, Selection::MaxDelta) => c.delta,
+        (None, Selection::MinDiscrimination) => -c.discrimination,
+    };
+    // A nearly constant model has almost no discrimination too, so beating the majority label
+    // comes before the measure.
+    let rank =
+        |c: &Candidate| (c.qualifies, !c.constant, c.qualifies && c.accuracy > c.majority_accuracy);
+    let best = (candidates.iter().enumerate().rev())
+        .max_by(|(_, a), (_, b)| rank(a).cmp(&rank(b)).then(merit(a).total_cmp(&merit(b))));
+    match best {
+        Some((index, candidate)) if candidate.qualifies => Ok(index),
+        _ => Err(best.map_or(0, |(index, _)| index)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn candidate(accuracy: f64, train_gap: f64, gap: f64) -> Candidate {
+        Candidate {
+            params: LfrSettings::defaults(Mode::Soft),
+            accuracy,
+            majority_accuracy: 0.75,
+            decision_gap: gap,
+            code_distance: 0.0,
+            discrimination: gap,
+            delta: accuracy - gap,
+            gap,
+            gap_error: 0.01,
+            train_gap,
+            constant: accuracy == 0.75,
+            qualifies: false,
+            on_frontier: false,
+            stop_reason: StopReason::Completed,
+        }
+    }
+
+    #[test]
+    fn a_gap_target_allows_one_standard_error_on_validation_and_none_on_training() {
+        let mut grid = [
+            candidate(0.86, 0.021, 0.0),
+            candidate(0.85, 0.01, 0.031),
+            candidate(0.84, 0.02, 0.029),
+            candidate(0.83, 0.0, 0.0),
+        ];
+        assert_eq!(choose(&mut grid, Selection::MaxDelta, Some(0.02)), Ok(2));
+        assert_eq!(
+            grid.map(|c| (c.qualifies, c.on_frontier)),
+            [(false, true), (false, false), (true, false), (true, false)]
+        );
+    }
+
+    #[test]
+    fn constant_and_nearly_constant_models_never_win() {
+        let mut grid =
+            [candidate(0.75, 0.0, 0.0), candidate(0.749, 0.001, 0.001), candidate(0.8, 0.2, 0.2)];
+        for selection in [Selection::MaxDelta, Selection::MinDiscrimination] {
+            assert_eq!(choose(&mut grid, selection, None), Ok(2));
+        }
+        assert_eq!(choose(&mut grid, Selection::MaxDelta, Some(0.0)), Err(1));
+        assert_eq!(choose(&mut grid[..1], Selection::MaxDelta, None), Err(0));
+    }
+
+    #[test]
+    fn shuffling_finds_the_bias_of_the_code_distance() {
+        let mut tally = Tally::empty(2, 2);
+        (0..2000).for_each(|row| tally.add(row % 2, 0, 0.0, row / 2 % 2));
+        // The mean of |N(0, σ²)| with σ² = ¼(1/1000 + 1/1000).
+        let expected = (0.0005_f64 * 2.0 / std::f64::consts::PI).sqrt();
+        assert!((shuffled_distance(&tally, 0) / expected - 1.0).abs() < 0.25);
+    }
+}

@@ -1,0 +1,19 @@
+//! Distance metrics from comparisons: params → fit → model.
+
+mod dual;
+pub(crate) mod exact;
+mod fit;
+mod implied;
+mod lagrangian;
+mod mining;
+pub(crate) mod model;
+mod newton;
+mod params;
+pub(crate) mod solve;
+mod spectrum;
+mod start;
+
+pub use fit::MetricFit;
+pub use implied::implied_triplets;
+pub use model::MetricModel;
+pub use params::MetricParams;

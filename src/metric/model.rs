@@ -1,0 +1,274 @@
+//! A fitted metric.
+
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, aview1};
+use rayon::prelude::*;
+
+use super::exact;
+use crate::data::{Encoder, FeatureSource, Features, Notices, Shape, Table, Triplets};
+use crate::fingerprint::Fingerprint;
+use crate::problem::lfr::block_rows;
+use crate::problem::triplets::{TripletData, Weighting};
+use crate::problem::variant::MetricKind;
+use crate::run::StopReason;
+use crate::{Error, Result, Transformed};
+
+/// What a metric measures between.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Items {
+    /// The rows of a table.
+    Rows(Encoder),
+    /// Items known only by name, each its own category.
+    Named(Vec<String>),
+}
+
+/// Named items as rows with one categorical column.
+pub(crate) struct OneHot(pub usize);
+
+impl FeatureSource for OneHot {
+    fn shape(&self) -> Shape {
+        Shape { dense: 0, levels: vec![self.0] }
+    }
+
+    fn encode(&self, rows: &[u32]) -> Features {
+        Features { shape: self.shape(), rows: rows.len(), dense: Vec::new(), codes: rows.to_vec() }
+    }
+}
+
+impl Items {
+    pub fn shape(&self) -> Shape {
+        match self {
+            Self::Rows(encoder) => encoder.shape(),
+            Self::Named(names) => OneHot(names.len()).shape(),
+        }
+    }
+
+    /// The items' features. It is an error to give a table to named items, or none to rows.
+    pub fn bind<'a>(
+        &'a self,
+        table: Option<&'a Table>,
+        notices: &mut Notices,
+    ) -> Result<Box<dyn FeatureSource + 'a>> {
+        match (self, table) {
+            (Self::Rows(encoder), Some(table)) => Ok(Box::new(encoder.bind(table, notices)?)),
+            (Self::Named(names), None) => Ok(Box::new(OneHot(names.len()))),
+            (Self::Rows(_), None) => {
+                Err(Error::usage("this metric was fitted on a table, so it needs DATA"))
+            }
+            (Self::Named(_), Some(_)) => Err(no_features()),
+        }
+    }
+
+    /// The triplets as row numbers of what [`Self::bind`] returns.
+    pub fn resolve(
+        &self,
+        triplets: &Triplets,
+        table: Option<&Table>,
+        notices: &mut Notices,
+    ) -> Result<Vec<[u32; 3]>> {
+        triplets.notices().iter().for_each(|notice| notices.push(notice));
+        match (self, table) {
+            (Self::Named(names), _) => triplets.resolve_items(names, notices),
+            (Self::Rows(_), Some(table)) => triplets.resolve(table, notices),
+            (Self::Rows(_), None) => Err(Error::usage("triplets of rows need DATA")),
+        }
+    }
+}
+
+fn no_features() -> Error {
+    Error::usage(
+        "this metric was fitted on triplets alone, so it knows its items by name and cannot measure a table's rows",
+    )
+}
+
+/// A squared distance d(a, b) = (a − b)ᵀ A (a − b), with the encoding that leads to a and b.
+#[derive(Clone, Debug, PartialEq)]
+pub struct MetricModel {
+    pub(crate) kind: MetricKind,
+    pub(crate) cost: f64,
+    pub(crate) items: Items,
+    /// The column that the training triplets named rows by.
+    pub(crate) id: Option<String>,
+    /// The class column that the training triplets were drawn from.
+    pub(crate) labels: Option<String>,
+    /// For a diagonal metric one row of weights. Otherwise G, with orthogonal rows, longest first.
+    pub(crate) parameters: Array2<f64>,
+    pub(crate) duality_gap: Option<f64>,
+    pub(crate) stop_reason: StopReason,
+    pub(crate) loss_curve: Vec<f64>,
+    /// The tables that took part in fitting this model or its ancestors.
+    pub(crate) seen: Vec<Fingerprint>,
+}
+
+impl MetricModel {
+    /// The form of A.
+    pub fn kind(&self) -> MetricKind {
+        self.kind
+    }
+
+    /// The C that it was fitted with.
+    pub fn cost(&self) -> f64 {
+        self.cost
+    }
+
+    /// The number of columns that [`transform`](Self::transform) gives.
+    pub fn rank(&self) -> usize {
+        self.weights().map_or(self.parameters.nrows(), |weights| weights.len())
+    }
+
+    /// The table columns that its features come from.
+    pub fn columns(&self) -> Vec<&str> {
+        self.encoder().map(Encoder::columns).unwrap_or_default()
+    }
+
+    /// The names of the D encoded features, or of the items if it was fitted without a table.
+    pub fn features(&self) -> Vec<String> {
+        match &self.items {
+            Items::Rows(encoder) => encoder.feature_names(),
+            Items::Named(names) => names.clone(),
+        }
+    }
+
+    /// The items' names, if it was fitted without a table.
+    pub fn items(&self) -> Option<&[String]> {
+        match &self.items {
+            Items::Rows(_) => None,
+            Items::Named(names) => Some(names),
+        }
+    }
+
+    /// The column that the training triplets named rows by, if any.
+    pub fn id(&self) -> Option<&str> {
+        self.id.as_deref()
+    }
+
+    /// The diagonal of A, if the metric is diagonal.
+    pub fn weights(&self) -> Option<ArrayView1<'_, f64>> {
+        (self.kind == MetricKind::Diagonal).then(|| self.parameters.row(0))
+    }
+
+    /// G, of shape rank × D with A = GᵀG, unless the metric is diagonal. Its rows are A's
+    /// eigenvectors, scaled by the roots of the [`eigenvalues`](Self::eigenvalues).
+    pub fn components(&self) -> Option<ArrayView2<'_, f64>> {
+        (self.kind != MetricKind::Diagonal).then(|| self.parameters.view())
+    }
+
+    /// A, of shape D × D, in encoded units.
+    pub fn matrix(&self) -> Array2<f64> {
+        self.weights()
+            .map_or_else(|| self.parameters.t().dot(&self.parameters), |w| Array2::from_diag(&w))
+    }
+
+    /// A's largest [`rank`](Self::rank) eigenvalues, descending.
+    pub fn eigenvalues(&self) -> Array1<f64> {
+        let squared_lengths = || self.parameters.pow2().sum_axis(Axis(1)).to_vec();
+        let mut values = self.weights().map_or_else(squared_lengths, |weights| weights.to_vec());
+        values.sort_by(|a, b| b.total_cmp(a));
+        values.into()
+    }
+
+    /// A's diagonal: what a unit difference in each feature alone adds to the squared distance.
+    pub fn feature_weights(&self) -> Array1<f64> {
+        self.weights().map_or_else(|| self.parameters.pow2().sum_axis(Axis(0)), |w| w.to_owned())
+    }
+
+    /// The relative duality gap, in f64: no metric of this kind has an objective lower by more.
+    /// `None` below full rank, where the problem is not convex.
+    pub fn duality_gap(&self) -> Option<f64> {
+        self.duality_gap
+    }
+
+    /// Why its fit ended.
+    pub fn stop_reason(&self) -> StopReason {
+        self.stop_reason
+    }
+
+    /// The best objective after each pass, thinned to at most 1,000 values.
+    pub fn loss_curve(&self) -> &[f64] {
+        &self.loss_curve
+    }
+
+    /// The names of the columns that [`transform`](Self::transform) gives.
+    pub fn output_columns(&self) -> Vec<String> {
+        (0..self.rank()).map(|index| format!("z{index}")).collect()
+    }
+
+    /// Each row as a point. The squared Euclidean distance between two points is the metric.
+    pub fn transform(&self, table: &Table) -> Result<Transformed> {
+        self.points(Some(table))
+    }
+
+    /// As [`transform`](Self::transform), for the [`items`](Self::items) of a metric that was
+    /// fitted without a table.
+    pub fn transform_items(&self) -> Result<Transformed> {
+        self.points(None)
+    }
+
+    /// The squared distance from each row of `from` to each row of `to`.
+    pub fn squared_distances(&self, from: &Table, to: &Table) -> Result<Array2<f64>> {
+        let (from, to) = (self.transform(from)?.values, self.transform(to)?.values);
+        Ok(Array2::from_shape_fn((from.nrows(), to.nrows()), |(a, b)| {
+            from.row(a).iter().zip(to.row(b)).map(|(a, b)| (a - b) * (a - b)).sum()
+        }))
+    }
+
+    pub(crate) fn points(&self, table: Option<&Table>) -> Result<Transformed> {
+        let mut notices = Notices::default();
+        if self.stop_reason == StopReason::Interrupted {
+            notices.push("this metric's fit was interrupted; go on with --init");
+        }
+        let source = self.items.bind(table, &mut notices)?;
+        let rows: Vec<u32> =
+            (0..table.map_or(self.parameters.ncols(), Table::rows) as u32).collect();
+        let (rank, block) = (self.rank(), block_rows(self.rank() + source.shape().dense));
+        let mut values = vec![0.0; rows.len() * rank];
+        values.par_chunks_mut(block * rank).zip(rows.par_chunks(block)).for_each(
+            |(values, rows)| {
+                values
+                    .iter_mut()
+                    .zip(self.embed(&source.encode(rows)))
+                    .for_each(|(value, z)| *value = z);
+            },
+        );
+        let values = Array2::from_shape_vec((rows.len(), rank), values).expect("sized to match");
+        Ok(Transformed { columns: self.output_columns(), values, notices })
+    }
+
+    pub(crate) fn encoder(&self) -> Option<&Encoder> {
+        match &self.items {
+            Items::Rows(encoder) => Some(encoder),
+            Items::Named(_) => None,
+        }
+    }
+
+    pub(crate) fn require_encoder(&self) -> Result<&Encoder> {
+        self.encoder().ok_or_else(no_features)
+    }
+
+    pub(crate) fn output_shape(&self) -> Shape {
+        Shape { dense: self.rank(), levels: Vec::new() }
+    }
+
+    pub(crate) fn weighting(&self) -> Weighting<'_> {
+        match self.kind {
+            MetricKind::Diagonal => {
+                Weighting::Diagonal(self.parameters.as_slice().expect("one row"))
+            }
+            _ => Weighting::Projection(self.parameters.view()),
+        }
+    }
+
+    pub(crate) fn embed(&self, features: &Features) -> Array2<f64> {
+        match self.weighting() {
+            Weighting::Diagonal(weights) => features.expanded() * aview1(weights).sqrt(),
+            Weighting::Projection(g) => exact::project(features, g),
+        }
+    }
+
+    /// The shares of the triplets that this metric and the plain Euclidean distance order correctly.
+    pub(crate) fn accuracies(&self, data: &TripletData) -> (f64, f64) {
+        let plain = vec![1.0; data.features()];
+        let accuracy =
+            |weighting| exact::score(data, weighting).correct as f64 / data.triplets.len() as f64;
+        (accuracy(self.weighting()), accuracy(Weighting::Diagonal(&plain)))
+    }
+}

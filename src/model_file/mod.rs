@@ -1,0 +1,189 @@
+//! Saves and opens models. The format's structs are private, so that the API and the format can
+//! change apart.
+
+mod v1;
+
+use std::io::Read;
+use std::path::Path;
+
+use serde::Deserialize;
+use serde_json::error::Category;
+
+use crate::data::write_atomically;
+use crate::lfr::LfrModel;
+use crate::metric::MetricModel;
+use crate::{Error, Result};
+
+/// The version of the model files that this release writes. It opens all earlier ones too.
+pub const FORMAT_VERSION: u64 = 1;
+const FORMAT_NAME: &str = "fairmetric-model";
+
+/// A model of either kind, as a model file holds it.
+///
+/// ```
+/// use fairmetric::{MetricParams, Model, ReadOptions, Table};
+///
+/// let wine = Table::read("datasets/wine.csv", &ReadOptions::new())?;
+/// let model = Model::from(MetricParams::new().labels("cultivar").fit(&wine)?.model);
+/// assert_eq!(Model::from_json(&model.to_json())?, model);
+/// # Ok::<(), fairmetric::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "a program holds few models, and boxes would clutter every match"
+)]
+pub enum Model {
+    /// A fair representation.
+    Lfr(LfrModel),
+    /// A distance metric.
+    Metric(MetricModel),
+}
+
+impl From<LfrModel> for Model {
+    fn from(model: LfrModel) -> Self {
+        Self::Lfr(model)
+    }
+}
+
+impl From<MetricModel> for Model {
+    fn from(model: MetricModel) -> Self {
+        Self::Metric(model)
+    }
+}
+
+/// What every version of the format starts with.
+#[derive(Deserialize)]
+struct Header {
+    format: Option<String>,
+    format_version: Option<u64>,
+    kind: Option<String>,
+}
+
+impl Model {
+    /// Opens a model file and checks all of it.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let unreadable = |error| Error::io(format_args!("read {}", path.display()), &error);
+        let mut file = std::fs::File::open(path).map_err(unreadable)?;
+        // A table given by mistake may be huge, so look at its start before reading it all.
+        let mut bytes = Vec::new();
+        file.by_ref().take(4096).read_to_end(&mut bytes).map_err(unreadable)?;
+        if json_body(&bytes).starts_with(b"{") {
+            file.read_to_end(&mut bytes).map_err(unreadable)?;
+        }
+        Self::from_json(&bytes).map_err(|error| error.within(path.display()))
+    }
+
+    /// Writes the model file atomically: whatever happens, `path` holds the old file or the new.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        write_atomically(path.as_ref(), self.to_json().as_bytes())
+    }
+
+    /// The text of the model file.
+    pub fn to_json(&self) -> String {
+        let text = match self {
+            Self::Lfr(model) => {
+                serde_json::to_string_pretty(&File::new("lfr", v1::Lfr::from(model)))
+            }
+            Self::Metric(model) => {
+                serde_json::to_string_pretty(&File::new("metric", v1::Metric::from(model)))
+            }
+        };
+        text.expect("a model is plain data") + "\n"
+    }
+
+    /// Reads the text of a model file, and checks all of it.
+    pub fn from_json(text: impl AsRef<[u8]>) -> Result<Self> {
+        let text = json_body(text.as_ref());
+        let foreign = || Error::model_file("this is not a fairmetric model file");
+        match text.first() {
+            None => return Err(Error::model_file("the model file is empty")),
+            Some(b'{') => {}
+            Some(_) => return Err(foreign()),
+        }
+        let header: Header = parse(text)?;
+        let (Some(FORMAT_NAME), Some(version @ 1..)) =
+            (header.format.as_deref(), header.format_version)
+        else {
+            return Err(foreign());
+        };
+        if version > FORMAT_VERSION {
+            return Err(Error::model_file(format!(
+                "the model has format version {version}, and this fairmetric reads up to \
+                 {FORMAT_VERSION}; upgrade fairmetric"
+            )));
+        }
+        match header.kind.as_deref() {
+            Some("lfr") => parse::<v1::Lfr>(text)?.try_into().map(Self::Lfr),
+            Some("metric") => parse::<v1::Metric>(text)?.try_into().map(Self::Metric),
+            other => {
+                Err(Error::model_file(format!("unknown kind of model `{}`", other.unwrap_or(""))))
+            }
+        }
+    }
+
+    /// The fair representation, or an error if this is another kind of model.
+    pub fn into_lfr(self) -> Result<LfrModel> {
+        match self {
+            Self::Lfr(model) => Ok(model),
+            Self::Metric(_) => {
+                Err(Error::usage("this is a metric, and a fair representation is needed"))
+            }
+        }
+    }
+
+    /// The metric, or an error if this is another kind of model.
+    pub fn into_metric(self) -> Result<MetricModel> {
+        match self {
+            Self::Metric(model) => Ok(model),
+            Self::Lfr(_) => {
+                Err(Error::usage("this is a fair representation, and a metric is needed"))
+            }
+        }
+    }
+}
+
+#[derive(serde::Serialize)]
+struct File<Body> {
+    format: &'static str,
+    format_version: u64,
+    kind: &'static str,
+    #[serde(flatten)]
+    body: Body,
+}
+
+impl<Body> File<Body> {
+    fn new(kind: &'static str, body: Body) -> Self {
+        Self { format: FORMAT_NAME, format_version: FORMAT_VERSION, kind, body }
+    }
+}
+
+/// Skips the byte-order mark that some editors add.
+fn json_body(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes).trim_ascii_start()
+}
+
+fn parse<'a, T: Deserialize<'a>>(text: &'a [u8]) -> Result<T> {
+    serde_json::from_slice(text).map_err(|error| {
+        let line = text
+            .split(|&byte| byte == b'\n')
+            .nth(error.line().saturating_sub(1))
+            .unwrap_or_default();
+        let around = line.get(error.column().saturating_sub(2)..).unwrap_or_default();
+        let around = String::from_utf8_lossy(&around[..around.len().min(10)]);
+        let message = error.to_string();
+        // JSON has no spelling for these: Python writes NaN or Infinity, and others write null.
+        let not_finite = ["NaN", "Infinity"].iter().any(|word| around.contains(word))
+            || message.starts_with("number out of range")
+            || message.starts_with("invalid type: null, expected f64");
+        Error::model_file(match error.classify() {
+            Category::Eof => format!("the model file is cut off at line {}", error.line()),
+            _ if not_finite => {
+                format!("the model has a number that is not finite at line {}", error.line())
+            }
+            _ => format!("the model file is damaged: {message}"),
+        })
+    })
+}

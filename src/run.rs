@@ -1,0 +1,196 @@
+//! Where a fit runs, when it stops, and who watches it.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use crate::backend::{Device, Placement};
+use crate::problem::variant::choice;
+use crate::{Error, Result};
+
+choice! {
+    /// The method that takes the steps.
+    Solver {
+        /// `newton` for a diagonal metric of up to 256 features, else `lbfgs`
+        #[default]
+        Auto = "auto",
+        /// Projected L-BFGS
+        Lbfgs = "lbfgs",
+        /// Primal-dual Newton steps, for diagonal metrics
+        Newton = "newton",
+        /// Spectral projected gradient: the textbook method, and slower
+        ProjectedGradient = "projected-gradient",
+    }
+}
+
+choice! {
+    /// Why a fit ended.
+    StopReason {
+        /// A fair representation finished its default schedule
+        #[default]
+        Completed = "completed",
+        /// The tolerance was met
+        Converged = "converged",
+        /// No step improved the objective any more
+        Stalled = "stalled",
+        /// The iterations ran out
+        MaxIter = "max-iter",
+        /// The time ran out
+        MaxTime = "max-time",
+        /// The fit was told to stop
+        Interrupted = "interrupted",
+    }
+}
+
+/// How far a fit has come.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Progress {
+    /// An estimate, from 0 to 1.
+    pub fraction: f64,
+    /// The objective at the current point.
+    pub objective: f64,
+}
+
+/// A callback that settings can hold, clone and print.
+pub(crate) struct Callback<T: ?Sized>(pub Arc<dyn Fn(&T) + Send + Sync>);
+
+impl<T: ?Sized> Clone for Callback<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T: ?Sized> fmt::Debug for Callback<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Callback")
+    }
+}
+
+/// Declares builder methods that each set one field, wrapped in `Some` if the field is optional.
+macro_rules! setters {
+    ($($(#[$doc:meta])* $name:ident: $type:ty => $($field:ident).+ $(= $wrap:path)?;)+) => {
+        $($(#[$doc])* #[must_use]
+        pub fn $name(mut self, $name: $type) -> Self {
+            self.$($field).+ = $($wrap)?($name.into());
+            self
+        })+
+    };
+}
+pub(crate) use setters;
+
+/// The settings that every kind of fit has: its device, its solver and its limits.
+#[derive(Clone, Debug, Default)]
+pub struct RunOptions {
+    pub(crate) placement: Placement,
+    pub(crate) threads: Option<usize>,
+    pub(crate) seed: u64,
+    pub(crate) solver: Solver,
+    pub(crate) max_iter: Option<usize>,
+    pub(crate) tol: Option<f64>,
+    pub(crate) max_time: Option<Duration>,
+    stop: Option<Arc<AtomicBool>>,
+    progress: Option<Callback<Progress>>,
+}
+
+impl RunOptions {
+    /// The defaults: `auto` device and solver, all cores, seed 0.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    setters! {
+        /// Where the sums are computed.
+        device: Device => placement.device;
+        /// Picks a GPU by its index in [`adapters`](crate::adapters) or by part of its name.
+        adapter: impl Into<String> => placement.adapter = Some;
+        /// The most GPU memory to use, in bytes. Rows that do not fit stream through.
+        gpu_memory: u64 => placement.gpu_memory = Some;
+        /// How many CPU threads to use. The result does not depend on it.
+        threads: usize => threads = Some;
+        /// Seeds the starting point and any split of the rows.
+        seed: u64 => seed;
+        /// The method that takes the steps.
+        solver: Solver => solver;
+        /// For a fair representation, the iterations of all stages together (default 500). For a
+        /// metric, the passes over the triplets (default 20,000).
+        max_iter: usize => max_iter = Some;
+        /// For a metric, the relative duality gap to reach (default 1e-4). For a fair
+        /// representation, the largest projected gradient that ends a stage early (default none).
+        tol: f64 => tol = Some;
+        /// Ends the fit normally after this long. Stages are shortened, not dropped.
+        max_time: Duration => max_time = Some;
+        /// Once this flag is set, the fit returns its last accepted point as
+        /// [`StopReason::Interrupted`].
+        stop_flag: Arc<AtomicBool> => stop = Some;
+    }
+
+    /// Calls `report` after each evaluation, from a worker thread.
+    #[must_use]
+    pub fn on_progress(mut self, report: impl Fn(&Progress) + Send + Sync + 'static) -> Self {
+        self.progress = Some(Callback(Arc::new(report)));
+        self
+    }
+
+    pub(crate) fn interrupted(&self) -> bool {
+        self.stop.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed))
+    }
+
+    pub(crate) fn report(&self, fraction: f64, objective: f64) {
+        if let Some(Callback(report)) = &self.progress {
+            report(&Progress { fraction: fraction.clamp(0.0, 1.0), objective });
+        }
+    }
+
+    /// Checks the settings and runs `work` on a pool thread, which then takes part in each parallel
+    /// step without a hand-over.
+    pub(crate) fn install<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        const MAX_THREADS: usize = 1024;
+        if let Some(tol) = self.tol {
+            require(tol.is_finite() && tol > 0.0, "--tol", "a positive number", tol)?;
+        }
+        let Some(threads) = self.threads else { return rayon::scope(|_| work()) };
+        require((1..=MAX_THREADS).contains(&threads), "--threads", "from 1 to 1024", threads)?;
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
+        pool.map_err(|error| Error::usage(format!("cannot start {threads} threads: {error}")))?
+            .install(work)
+    }
+}
+
+pub(crate) fn require(holds: bool, flag: &str, what: &str, got: impl fmt::Display) -> Result<()> {
+    if holds { Ok(()) } else { Err(Error::usage(format!("{flag} must be {what}, not {got}"))) }
+}
+
+pub(crate) fn require_fraction(flag: &str, value: f64) -> Result<()> {
+    require(value > 0.0 && value < 1.0, flag, "between 0 and 1", value)
+}
+
+/// Hands a model to a callback from time to time.
+#[derive(Clone, Debug)]
+pub(crate) struct Checkpoint<Model> {
+    pub every: Duration,
+    pub save: Callback<Model>,
+}
+
+/// When a [`Checkpoint`] is next due.
+pub(crate) struct CheckpointClock<'a, Model> {
+    checkpoint: Option<&'a Checkpoint<Model>>,
+    last: Instant,
+}
+
+impl<'a, Model> CheckpointClock<'a, Model> {
+    pub fn new(checkpoint: Option<&'a Checkpoint<Model>>) -> Self {
+        Self { checkpoint, last: Instant::now() }
+    }
+
+    /// Builds and saves the model if the interval has passed, or if it is `urgent`.
+    pub fn offer(&mut self, urgent: bool, model: impl FnOnce() -> Model) {
+        if let Some(Checkpoint { every, save }) = self.checkpoint
+            && (urgent || self.last.elapsed() >= *every)
+        {
+            (save.0)(&model());
+            self.last = Instant::now();
+        }
+    }
+}

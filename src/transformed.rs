@@ -1,0 +1,17 @@
+//! The output of a model's `transform`.
+
+use ndarray::Array2;
+
+use crate::data::Notices;
+
+/// A row of numbers for each row of a table.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Transformed {
+    /// The names of the columns of `values`.
+    pub columns: Vec<String>,
+    /// Rows × columns.
+    pub values: Array2<f64>,
+    /// What was unusual about the rows, such as missing values and unseen categories.
+    pub notices: Notices,
+}
