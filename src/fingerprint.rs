@@ -51,15 +51,20 @@ impl Fingerprint {
         Self { rows: rows.len(), hash: format!("{hash:016x}") }
     }
 
-    /// Adds the fingerprints of nested sets of rows to `seen`, each once.
-    pub fn record(seen: &mut Vec<Self>, source: &dyn FeatureSource, nested: &[&[u32]]) {
+    /// Adds the fingerprints of nested sets of rows to `seen`, each once. Returns whether any was
+    /// there already.
+    pub fn record(seen: &mut Vec<Self>, source: &dyn FeatureSource, nested: &[&[u32]]) -> bool {
+        let mut known = false;
         for (index, rows) in nested.iter().enumerate() {
             if nested[..index].iter().all(|earlier| earlier.len() != rows.len()) {
                 let fingerprint = Self::of(source, rows);
-                if !seen.contains(&fingerprint) {
+                if seen.contains(&fingerprint) {
+                    known = true;
+                } else {
                     seen.push(fingerprint);
                 }
             }
         }
+        known
     }
 }

@@ -61,6 +61,9 @@ pub struct LfrFit {
     /// The rows that were kept out of the fit.
     #[serde(skip)]
     pub(crate) holdout: Vec<u32>,
+    /// Whether the init model or the metric had seen this table, held-out rows and all.
+    #[serde(skip)]
+    pub(crate) holdout_was_seen: bool,
 }
 
 /// A table with its roles read and its holdout set aside.
@@ -129,7 +132,11 @@ impl<'a> Prepared<'a> {
         let located = space.locate(table, &mut notices)?;
         let mut job = Job::new(params, table, roles, (&space, &located), rows, &mut notices)?;
         let everything: Vec<u32> = (0..table.rows() as u32).collect();
-        Fingerprint::record(&mut job.seen, &located.encoded, &[&everything, &roles.usable, rows]);
+        let holdout_was_seen = Fingerprint::record(
+            &mut job.seen,
+            &located.encoded,
+            &[&everything, &roles.usable, rows],
+        );
         drop(everything);
 
         let mut trainees = job.trainees(settings)?;
@@ -177,6 +184,7 @@ impl<'a> Prepared<'a> {
             warnings,
             notices: notices.messages(),
             holdout: self.holdout.clone(),
+            holdout_was_seen,
             model,
         })
     }
