@@ -33,7 +33,6 @@ mod curve;
 mod data;
 mod error;
 mod fingerprint;
-mod inherit;
 mod lfr;
 mod limits;
 mod metric;
@@ -66,6 +65,7 @@ pub use transformed::Transformed;
 /// release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::backend::cpu::description as cpu_description;
     pub use crate::bench::{Case, Evaluator, KernelRate, Timing, peak_gflops};
     pub use crate::data::{OutputColumn, TableWriter, check_output, write_atomically};
 }

@@ -49,12 +49,14 @@ pub(crate) struct Placement {
 /// two round trips an evaluation cost more than a GPU can save.
 const WORTH_A_GPU: f64 = 5e7;
 
+#[derive(Clone)]
 pub(crate) struct Backend {
     kind: Kind,
     may_fall_back: bool,
     pub warnings: Vec<String>,
 }
 
+#[derive(Clone)]
 enum Kind {
     Gpu(Gpu),
     Cpu,

@@ -29,7 +29,7 @@ const REFERENCE_BUDGET: usize = 150_000_000;
 const MAX_COUNT: usize = 1 << 30;
 
 /// The shape of a synthetic problem.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "model", rename_all = "lowercase")]
 pub enum Case {
     Lfr {

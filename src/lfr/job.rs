@@ -38,12 +38,7 @@ pub(crate) fn choose_space(
             return Err(Error::usage("the --init model was not fitted with this --metric"));
         }
         (Some(init), _) => {
-            crate::inherit::check_encoding(
-                init.space.encoder(),
-                encoding,
-                (table, rows),
-                &reserved,
-            )?;
+            init.space.encoder().check_same(encoding, table, rows, &reserved)?;
             (init.space.clone(), "--init")
         }
         (None, Some(metric)) => {

@@ -48,6 +48,12 @@ impl LfrModel {
         self.space.encoder().columns()
     }
 
+    /// The columns to read with [`ReadOptions::text_columns`](crate::ReadOptions::text_columns),
+    /// because the model takes them as categories.
+    pub fn text_columns(&self) -> Vec<String> {
+        self.space.encoder().text_columns()
+    }
+
     /// The names of the D encoded features.
     pub fn features(&self) -> Vec<String> {
         self.space.feature_names()

@@ -201,7 +201,7 @@ impl MetricParams {
         match (&self.init, table) {
             (Some(init), Some(table)) => {
                 let encoder = init.require_encoder()?;
-                crate::inherit::check_encoding(encoder, &self.encoding, (table, rows), &reserved)?;
+                encoder.check_same(&self.encoding, table, rows, &reserved)?;
                 if let Some(column) = self.labels.as_ref().filter(|column| encoder.uses(column)) {
                     return Err(Error::usage(format!(
                         "the --init model has the labels `{column}` among its features"

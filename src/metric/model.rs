@@ -120,6 +120,12 @@ impl MetricModel {
         self.encoder().map(Encoder::columns).unwrap_or_default()
     }
 
+    /// The columns to read with [`ReadOptions::text_columns`](crate::ReadOptions::text_columns),
+    /// because the model takes them as categories.
+    pub fn text_columns(&self) -> Vec<String> {
+        self.encoder().map(Encoder::text_columns).unwrap_or_default()
+    }
+
     /// The names of the D encoded features, or of the items if it was fitted without a table.
     pub fn features(&self) -> Vec<String> {
         match &self.items {

@@ -7,6 +7,9 @@ const STEEP: f64 = 0.9;
 /// With f32 sums, more trials only chase rounding noise.
 const MAX_TRIALS: usize = 14;
 
+/// A change in value below this share of the value may be rounding in f32 sums.
+const NOISE: f64 = 1e-5;
+
 pub(super) enum Verdict {
     Accept,
     /// Evaluate at the new `length`.
@@ -33,9 +36,11 @@ impl LineSearch {
         Self { length, low: 0.0, high: f64::INFINITY, trials: 0 }
     }
 
-    /// `promised` and `slope` are the old and the new gradient times the step taken, and `change`
-    /// is the change in value.
-    pub fn judge(&mut self, promised: f64, change: f64, slope: f64) -> Verdict {
+    /// `promised` and `slope` are the old and the new gradient times the step taken.
+    pub fn judge(&mut self, (old, new): (f64, f64), promised: f64, slope: f64) -> Verdict {
+        // Near an optimum the slopes still tell what the values no longer can (Hager and Zhang 2005).
+        let is_noise = (new - old).abs() <= NOISE * old.abs();
+        let change = if is_noise { 0.5 * (promised + slope) } else { new - old };
         self.trials += 1;
         if promised < 0.0 && change <= SUFFICIENT * promised && slope.is_finite() {
             if slope >= STEEP * promised || self.trials >= MAX_TRIALS / 2 {

@@ -15,7 +15,7 @@ pub(crate) use lfr::CpuLfr;
 pub(crate) use triplets::CpuTriplets;
 
 /// The instruction set and the thread count, as in "AVX2, 2 threads".
-pub(crate) fn description() -> String {
+pub fn description() -> String {
     let level = format!("{:?}", fearless_simd::Level::new());
     let name = level.split('(').next().unwrap_or_default().to_uppercase().replace('_', ".");
     let threads = rayon::current_num_threads();

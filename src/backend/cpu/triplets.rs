@@ -20,7 +20,7 @@ pub(crate) struct CpuTriplets<'a> {
     projector: Option<Projector>,
     /// The weights, then the Newton step, each padded to a multiple of 8.
     vectors: Aligned,
-    pub level: Level,
+    level: Level,
 }
 
 struct Spans<'a> {

@@ -1,1 +1,77 @@
+//! One suite, run on every backend. The GPU's share needs an adapter, and fails without one unless
+//! `FAIRMETRIC_SKIP_GPU_TESTS=1`.
 
+pub(crate) mod lfr;
+pub(crate) mod triplets;
+mod vectors;
+
+use super::gpu::{Context, Faults, Gpu, choose_adapter};
+use super::{Backend, Device, Placement};
+
+pub(crate) fn on(device: Device) -> Backend {
+    Backend::choose(&Placement { device, ..Placement::default() }, 0.0).unwrap()
+}
+
+/// A device of its own with these limits, or `None` if GPU tests are switched off.
+pub(crate) fn open_gpu(limits: wgpu::Limits, subgroups: bool, faults: Faults) -> Option<Gpu> {
+    if std::env::var("FAIRMETRIC_SKIP_GPU_TESTS").is_ok_and(|value| value == "1") {
+        return None;
+    }
+    let adapter =
+        choose_adapter(None).expect("set FAIRMETRIC_SKIP_GPU_TESTS=1 to test without a GPU");
+    Some(Gpu { context: Context::open(&adapter, limits, subgroups, faults).unwrap(), memory: None })
+}
+
+/// Under `Limits::default()`, with subgroups where the adapter has them.
+pub(crate) fn default_gpu() -> Option<Gpu> {
+    static SHARED: std::sync::OnceLock<Option<Gpu>> = std::sync::OnceLock::new();
+    SHARED.get_or_init(|| open_gpu(wgpu::Limits::default(), true, Faults::default())).clone()
+}
+
+/// Under limits so small that rows take several pieces and kernels several dispatches, and without
+/// subgroups.
+pub(crate) fn tiny_gpu() -> Option<Gpu> {
+    static SHARED: std::sync::OnceLock<Option<Gpu>> = std::sync::OnceLock::new();
+    let limits = wgpu::Limits {
+        max_storage_buffer_binding_size: 64 << 10,
+        max_compute_workgroups_per_dimension: 5,
+        max_compute_workgroup_storage_size: 9216,
+        ..wgpu::Limits::default()
+    };
+    SHARED.get_or_init(|| open_gpu(limits, false, Faults::default())).clone()
+}
+
+/// Written so that NaN fails.
+#[track_caller]
+pub(crate) fn assert_close(
+    got: &[f64],
+    expected: &[f64],
+    tolerance: f64,
+    what: impl std::fmt::Debug,
+) {
+    let error = crate::bench::synthetic::relative_error(got, expected);
+    assert!(error <= tolerance, "{what:?} is off by {error:e}");
+}
+
+/// Declares a module with a test per backend for a function of one.
+macro_rules! on_backends {
+    ($($check:ident: $($backend:ident),+;)+) => {
+        $(mod $check {
+            $(#[test]
+            fn $backend() {
+                if let Some(backend) = $crate::backend::tests::backend_named(stringify!($backend)) {
+                    super::$check(&backend);
+                }
+            })+
+        })+
+    };
+}
+pub(crate) use on_backends;
+
+pub(crate) fn backend_named(name: &str) -> Option<Backend> {
+    match name {
+        "gpu" => default_gpu().map(|gpu| Backend::on(gpu, false)),
+        "gpu_tiny_limits" => tiny_gpu().map(|gpu| Backend::on(gpu, false)),
+        _ => Some(on(name.parse().unwrap())),
+    }
+}

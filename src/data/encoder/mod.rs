@@ -3,6 +3,7 @@
 mod bins;
 mod bound;
 mod fit;
+mod inherit;
 mod suspects;
 
 use serde::{Deserialize, Serialize};
@@ -168,6 +169,15 @@ impl Encoder {
     pub fn columns(&self) -> Vec<&str> {
         let numeric = self.numeric.iter().map(|column| column.name.as_str());
         numeric.chain(self.categorical.iter().map(|column| column.name.as_str())).collect()
+    }
+
+    pub fn text_columns(&self) -> Vec<String> {
+        self.categorical.iter().map(|column| column.name.clone()).collect()
+    }
+
+    /// Whether every numeric column is used as given.
+    pub fn is_unscaled(&self) -> bool {
+        self.numeric.iter().all(|column| (column.center, column.scale) == (0.0, 1.0))
     }
 
     pub fn uses(&self, column: &str) -> bool {
