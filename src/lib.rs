@@ -27,6 +27,7 @@
 #![warn(missing_docs)]
 #![deny(unsafe_code)]
 
+mod audit;
 mod backend;
 mod bench;
 mod curve;
@@ -44,6 +45,7 @@ mod random;
 mod run;
 mod transformed;
 
+pub use audit::{Audit, AuditOptions, Certificate, GroupAudit, Leakage, MetricAudit};
 pub use backend::gpu::{Adapter, adapters};
 pub use backend::{Device, DeviceInfo};
 pub use data::{

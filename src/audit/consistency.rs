@@ -1,0 +1,29 @@
+//! Whether rows that are alike get like scores.
+
+use super::SAMPLE_ROWS;
+use crate::data::{Features, Shape};
+use crate::neighbours;
+
+const NEIGHBOURS: usize = 5;
+/// The widest rows that are compared in a full sample. The search costs rows² × width.
+const FULL_WIDTH: f64 = 128.0;
+
+/// How many rows of this shape can be searched in bounded time.
+pub(super) fn affordable_rows(shape: &Shape) -> usize {
+    let width = (shape.dense + shape.levels.len()) as f64;
+    (SAMPLE_ROWS as f64 * (FULL_WIDTH / width).min(1.0).sqrt()) as usize
+}
+
+/// 1 − mean |a row's score − the mean score of its five nearest other rows|.
+pub(super) fn consistency(features: &Features, scores: &[f64]) -> Option<f64> {
+    let nearest = neighbours::nearest(features, None, NEIGHBOURS, 0);
+    // A row so far out that its distances overflow has no neighbours.
+    let surprises: Vec<f64> = (nearest.iter().zip(scores))
+        .filter(|(near, _)| near.same_class.len() == NEIGHBOURS)
+        .map(|(near, score)| {
+            let sum: f64 = near.same_class.iter().map(|&row| scores[row as usize]).sum();
+            (score - sum / NEIGHBOURS as f64).abs()
+        })
+        .collect();
+    (!surprises.is_empty()).then(|| 1.0 - surprises.iter().sum::<f64>() / surprises.len() as f64)
+}

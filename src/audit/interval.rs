@@ -1,0 +1,47 @@
+//! A confidence interval for the decision gap.
+
+use crate::lfr::tally::{GroupTally, Tally};
+
+/// Newcombe's score interval for each pair's difference in rates, with the risk shared among the
+/// pairs. When all of them hold, the largest true difference lies between the largest lower end
+/// and the largest upper end, whichever pair it belongs to.
+pub(super) fn decision_gap_interval(tally: &Tally, confidence: f64) -> [f64; 2] {
+    let z = normal_quantile((1.0 - confidence) / (2 * tally.pairs().count()) as f64);
+    // How far the first group's rate can exceed the second's, at least and at most.
+    let excess = |a: &GroupTally, b: &GroupTally| {
+        let ([a_below, a_above], [b_below, b_above]) = (wilson_reach(a, z), wilson_reach(b, z));
+        let difference = a.positive_rate() - b.positive_rate();
+        [difference - a_below.hypot(b_above), difference + a_above.hypot(b_below)]
+    };
+    let both_ways = tally.pairs().flat_map(|(a, b)| [excess(a, b), excess(b, a)]);
+    both_ways.fold([0.0, 0.0], |ends, [low, high]| [ends[0].max(low), ends[1].max(high.min(1.0))])
+}
+
+/// How far Wilson's interval reaches below and above a group's positive rate.
+fn wilson_reach(group: &GroupTally, z: f64) -> [f64; 2] {
+    let (rate, rows) = (group.positive_rate(), group.rows() as f64);
+    let shift = z * z * (0.5 - rate) / (rows + z * z);
+    let half = z * (rows * rate * (1.0 - rate) + z * z / 4.0).sqrt() / (rows + z * z);
+    [half - shift, half + shift]
+}
+
+/// The z that a standard normal number exceeds with probability `tail`, for `tail` ≤ ½.
+pub(super) fn normal_quantile(tail: f64) -> f64 {
+    let (mut low, mut high) = (0.0, 40.0);
+    for _ in 0..60 {
+        let middle = (low + high) / 2.0;
+        *(if normal_tail(middle) > tail { &mut low } else { &mut high }) = middle;
+    }
+    high
+}
+
+/// A power series near the centre, and Laplace's continued fraction where that would cancel.
+fn normal_tail(z: f64) -> f64 {
+    let density = (-z * z / 2.0).exp() / std::f64::consts::TAU.sqrt();
+    let depths = (1..100).rev().map(f64::from);
+    if z < 3.0 {
+        0.5 - density * z * depths.fold(1.0, |rest, n| 1.0 + rest * z * z / (2.0 * n + 1.0))
+    } else {
+        density / depths.fold(z, |rest, n| z + n / rest)
+    }
+}

@@ -1,0 +1,84 @@
+//! The audit of a learned metric.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::AuditOptions;
+use super::map::Map;
+use crate::Result;
+use crate::data::{Notices, Table, Triplets};
+use crate::metric::MetricModel;
+use crate::problem::triplets::TripletData;
+use crate::run::StopReason;
+
+/// How well a metric agrees with a set of comparisons.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct MetricAudit {
+    /// The number of triplets audited.
+    pub triplets: usize,
+    /// The share whose near item is strictly nearer; `None` without triplets.
+    pub accuracy: Option<f64>,
+    /// The same under the plain Euclidean distance between the encoded rows.
+    pub euclidean_accuracy: Option<f64>,
+    /// Reasons not to trust the metric.
+    pub warnings: Vec<String>,
+    /// What was unusual about the input, and how it was read.
+    pub notices: Vec<String>,
+    #[serde(skip)]
+    pub(super) model: Arc<MetricModel>,
+    #[serde(skip)]
+    pub(super) map: Option<Map>,
+}
+
+impl AuditOptions {
+    /// Audits a metric on triplets of the table's rows or, for a metric fitted without a table, of
+    /// its own items. Without triplets there are no accuracies, and the report shows the weights
+    /// and the map alone.
+    pub fn audit_metric(
+        &self,
+        model: &MetricModel,
+        table: Option<&Table>,
+        triplets: Option<&Triplets>,
+    ) -> Result<MetricAudit> {
+        let mut notices = Notices::default();
+        table.iter().flat_map(|table| table.notices()).for_each(|notice| notices.push(notice));
+        let (mut count, mut accuracies, mut map) = (0, None, None);
+        if table.is_some() || triplets.is_some() || model.items().is_some() {
+            let source = model.items.bind(table, &mut notices)?;
+            let resolve = |triplets| model.items.resolve(triplets, table, &mut notices);
+            let rows = triplets.map(resolve).transpose()?.unwrap_or_default();
+            count = rows.len();
+            accuracies = (count > 0).then(|| model.accuracies(&TripletData::new(&*source, rows)));
+            map = Map::new(self, model, &*source, table);
+        }
+        if accuracies.is_none() {
+            notices.push("without --triplets, the metric's accuracy is not measured");
+        }
+        let mut warnings = Vec::new();
+        if model.stop_reason == StopReason::Interrupted {
+            warnings.push("this metric's fit was interrupted; go on with --init".to_owned());
+        }
+        match accuracies {
+            Some((learned, _)) if learned <= 0.5 => warnings.push(
+                "the metric orders these triplets no better than a coin; check the order of \
+                 --triplet-columns"
+                    .to_owned(),
+            ),
+            Some((learned, plain)) if learned < plain => warnings.push(
+                "the plain Euclidean distance orders more of these triplets correctly".to_owned(),
+            ),
+            _ => {}
+        }
+        Ok(MetricAudit {
+            triplets: count,
+            accuracy: accuracies.map(|(learned, _)| learned),
+            euclidean_accuracy: accuracies.map(|(_, plain)| plain),
+            warnings,
+            notices: notices.messages(),
+            model: Arc::new(model.clone()),
+            map,
+        })
+    }
+}

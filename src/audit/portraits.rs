@@ -1,0 +1,120 @@
+//! Describes each prototype by the rows nearest to it.
+//!
+//! A prototype's own coordinates need not resemble anyone: training moves it wherever it divides
+//! the rows best, and in a metric's space it has no units at all.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use ndarray::{Array1, Array2, ArrayView1, Axis, s};
+
+use crate::data::{Encoder, FeatureSource};
+use crate::lfr::LfrModel;
+use crate::lfr::apply::Scorer;
+use crate::problem::lfr::block_rows;
+
+const MOST_CODES: usize = 12;
+const MOST_COLUMNS: usize = 7;
+/// The mean of fewer rows would show individuals to whoever reads the report.
+pub(super) const FEWEST_ROWS: usize = 10;
+
+/// The commonest codes, in the columns where they differ most.
+#[derive(Debug)]
+pub(super) struct Portraits {
+    pub columns: Vec<String>,
+    /// By code, a value for each column.
+    pub codes: Vec<(usize, Vec<Typical>)>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Typical {
+    /// In the column's own units.
+    Mean(f64),
+    Commonest {
+        level: String,
+        share: f64,
+    },
+}
+
+struct Column {
+    name: String,
+    features: Range<usize>,
+    /// Empty for a numeric column.
+    levels: Vec<String>,
+}
+
+impl Portraits {
+    pub fn new(
+        model: &LfrModel,
+        scorer: &Scorer<'_>,
+        encoded: &dyn FeatureSource,
+        rows: &[u32],
+    ) -> Self {
+        let mut members = vec![Vec::new(); model.scores.len()];
+        let codes = scorer.collect(rows, 1, |row, out| out[0] = row.code as f64);
+        codes.iter().zip(rows).for_each(|(&code, &row)| members[code as usize].push(row));
+        let mut shown: Vec<usize> =
+            (0..members.len()).filter(|&code| members[code].len() >= FEWEST_ROWS).collect();
+        shown.sort_by_key(|&code| Reverse(members[code].len()));
+        shown.truncate(MOST_CODES);
+        shown.sort_unstable();
+
+        let shape = encoded.shape();
+        let mut means = Array2::<f64>::zeros((shown.len(), shape.width()));
+        let mut squares = Array1::<f64>::zeros(shape.width());
+        let sizes: Array1<f64> = shown.iter().map(|&code| members[code].len() as f64).collect();
+        for (place, &code) in shown.iter().enumerate() {
+            for rows in members[code].chunks(block_rows(shape.dense + shape.levels.len())) {
+                let features = encoded.encode(rows);
+                for (feature, x) in (0..rows.len()).flat_map(|row| features.entries(row)) {
+                    means[[place, feature]] += x / sizes[place];
+                    squares[feature] += x * x;
+                }
+            }
+        }
+        let total = sizes.sum().max(1.0);
+        let overall = sizes.dot(&means) / total;
+        let between = sizes.dot(&(&means - &overall).pow2());
+        let spread = squares - overall.pow2() * total;
+        // The share of a column's variance that the codes explain.
+        let explained = |column: &Column| {
+            let part = s![column.features.clone()];
+            between.slice(part).sum() / spread.slice(part).sum().max(1e-9)
+        };
+        let encoder = model.space.encoder();
+        let mut columns = columns(encoder);
+        columns.sort_by(|a, b| explained(b).total_cmp(&explained(a)));
+        columns.truncate(MOST_COLUMNS);
+
+        let describe =
+            |means| columns.iter().map(|column| column.typical(encoder, means)).collect();
+        let codes = shown.into_iter().zip(means.axis_iter(Axis(0)).map(describe)).collect();
+        Self { columns: columns.into_iter().map(|column| column.name).collect(), codes }
+    }
+}
+
+/// The table's columns, without the missing indicators and bins that the encoder adds.
+fn columns(encoder: &Encoder) -> Vec<Column> {
+    let (shape, names) = (encoder.shape(), encoder.columns());
+    let mut columns: Vec<Column> = (encoder.feature_names().into_iter().take(shape.dense))
+        .enumerate()
+        .take_while(|(feature, name)| names.get(*feature) == Some(&name.as_str()))
+        .map(|(feature, name)| Column { name, features: feature..feature + 1, levels: Vec::new() })
+        .collect();
+    let categorical = encoder.categorical_columns().into_iter().take(names.len() - columns.len());
+    for ((name, levels), first) in categorical.zip(shape.offsets()) {
+        columns.push(Column { name, features: first..first + levels.len(), levels });
+    }
+    columns
+}
+
+impl Column {
+    fn typical(&self, encoder: &Encoder, means: ArrayView1<'_, f64>) -> Typical {
+        let first = self.features.start;
+        let shares = self.levels.iter().enumerate().map(|(at, level)| (level, means[first + at]));
+        match shares.rev().max_by(|a, b| a.1.total_cmp(&b.1)) {
+            Some((level, share)) => Typical::Commonest { level: level.clone(), share },
+            None => Typical::Mean(encoder.original_units(first, means[first])),
+        }
+    }
+}
