@@ -9,6 +9,9 @@ mod map;
 mod measures;
 mod metric;
 mod portraits;
+mod report;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

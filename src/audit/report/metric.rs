@@ -1,0 +1,148 @@
+//! The report on a learned metric.
+
+use super::charts::{Bars, COLOURS, Dot, GREY, Key, MAP_ASPECT, Place, Plot};
+use super::model::{MOST_BARS, heaviest, loss_curve};
+use super::numbers::{count, percent};
+use super::{Block, Page, Section, Tile, Verdict};
+use crate::audit::MetricAudit;
+use crate::audit::map::{Map, MapPoint};
+use crate::metric::MetricModel;
+use crate::problem::variant::MetricKind;
+
+/// More names than this would cover the map; the others show on pointing.
+const MOST_LABELS: usize = 40;
+
+impl MetricAudit {
+    /// The audit as one self-contained web page: the verdict, a map of the items, and the weights
+    /// or eigenvalues. It has no script and makes no request.
+    pub fn html(&self) -> String {
+        let model = &*self.model;
+        let what = if model.items().is_some() { "items" } else { "features" };
+        let sections = [
+            self.map.as_ref().map(map),
+            weights(model),
+            eigenvalues(model),
+            loss_curve(model.loss_curve()),
+        ];
+        let page = Page {
+            title: "Metric audit",
+            subtitle: format!(
+                "{} metric over {} {what}",
+                model.kind,
+                count(model.parameters.ncols())
+            ),
+            verdict: self.verdict(),
+            tiles: self.tiles(),
+            warnings: &self.warnings,
+            sections: sections.into_iter().flatten().collect(),
+            notices: &self.notices,
+        };
+        page.html()
+    }
+
+    fn verdict(&self) -> Verdict {
+        let meaning = "A metric measures how alike two items are. It is learned from comparisons \
+            of the form “A is more like B than like C”, and it agrees with one when it puts B \
+            nearer to A.";
+        let (headline, advice) = match self.accuracy {
+            Some(accuracy) => (
+                format!(
+                    "The metric agrees with {} of {} comparisons.",
+                    percent(accuracy),
+                    count(self.triplets)
+                ),
+                "Guessing would agree with half of them. The figure is a fair test only if these \
+                 comparisons were not used in training, which the audit cannot check.",
+            ),
+            None => (
+                "This metric was not tested, because no comparisons were given.".to_owned(),
+                "Audit it with --triplets to see how often it agrees. The rest of this page shows \
+                 what it has learned.",
+            ),
+        };
+        Verdict {
+            is_clear: self.accuracy.is_some() && self.warnings.is_empty(),
+            headline,
+            paragraphs: vec![meaning.to_owned(), advice.to_owned()],
+        }
+    }
+
+    fn tiles(&self) -> Vec<Tile> {
+        let tile = |label, figure: Option<f64>, note: &str| {
+            Some(Tile { label, value: percent(figure?), note: note.to_owned() })
+        };
+        // Without features, all items are equally far apart until something is learned.
+        let plain = self.euclidean_accuracy.filter(|_| self.model.items().is_none());
+        let tiles = [
+            tile("Learned metric", self.accuracy, "of the comparisons agree"),
+            tile("Plain distance", plain, "with every feature weighted alike"),
+        ];
+        tiles.into_iter().flatten().collect()
+    }
+}
+
+fn map(map: &Map) -> Section {
+    let ends = [0, 1].map(|axis| {
+        let values = || map.points.iter().map(|point| point.at[axis]);
+        (values().fold(f64::INFINITY, f64::min), values().fold(f64::NEG_INFINITY, f64::max))
+    });
+    // One scale for both axes, with a margin.
+    let height = 1.12 * ((ends[0].1 - ends[0].0) / MAP_ASPECT).max(ends[1].1 - ends[1].0);
+    let sides = [height * MAP_ASPECT, height];
+    let is_sparse = map.points.len() <= MOST_LABELS;
+    let dot = |point: &MapPoint| {
+        let class = point.class.map(|class| class as usize);
+        let names = point.name.iter().chain(class.map(|class| &map.classes[class]));
+        let offset = |axis: usize| point.at[axis] - (ends[axis].0 + ends[axis].1) / 2.0;
+        Dot {
+            at: [0, 1].map(|axis| Place::new(0.5 + offset(axis) / sides[axis])),
+            colour: if map.classes.is_empty() { 0 } else { class.unwrap_or(GREY).min(GREY) },
+            radius: if map.points.len() <= 300 { 4.5 } else { 3.0 },
+            label: point.name.clone().filter(|_| is_sparse).unwrap_or_default(),
+            tip: names.map(String::as_str).collect::<Vec<_>>().join(", "),
+        }
+    };
+    let dots: Vec<Dot> = map.points.iter().map(dot).collect();
+    let classes = map.classes.iter().take(COLOURS).enumerate();
+    let mut legend: Vec<Key> = classes.map(|(colour, name)| Key::new(colour, name)).collect();
+    legend.extend(dots.iter().any(|dot| dot.colour == GREY).then(|| Key::new(GREY, "others")));
+    let plot = Plot {
+        description: "The items, placed by their distances",
+        legend,
+        dots,
+        is_map: true,
+        ..Plot::default()
+    };
+    let mut note = format!(
+        "A flat map cannot show everything: this one holds {:.0}% of the items’ spread.",
+        100.0 * map.explained
+    );
+    if map.points.len() < map.items {
+        note += &format!(" It shows {} of {} items.", count(map.points.len()), count(map.items));
+    }
+    let text = "Each dot is an item. Items that the metric finds alike lie close together.";
+    let blocks = vec![Block::text(text), Block::Plot(plot), Block::Note(note)];
+    Section { title: "A map of the items", blocks }
+}
+
+fn weights(model: &MetricModel) -> Option<Section> {
+    let text =
+        "The larger a weight, the further apart a difference in that feature puts two items.";
+    (model.items().is_none() || model.kind == MetricKind::Diagonal).then(|| Section {
+        title: "What makes items alike",
+        blocks: heaviest(text.to_owned(), model.features(), &model.feature_weights()),
+    })
+}
+
+fn eigenvalues(model: &MetricModel) -> Option<Section> {
+    model.components()?;
+    let values = (model.eigenvalues().into_iter().take(MOST_BARS).enumerate())
+        .map(|(index, value)| (format!("Direction {}", index + 1), value));
+    let text = "The metric measures along several directions, and each bar is the weight of one \
+        (its eigenvalue). A few long bars mean that a few qualities explain the comparisons.";
+    let mut blocks = vec![Block::text(text), Block::Bars(Bars::of_amounts(values.collect()))];
+    if model.rank() > MOST_BARS {
+        blocks.push(Block::Note(format!("The {MOST_BARS} largest of {}.", count(model.rank()))));
+    }
+    Some(Section { title: "How many directions matter", blocks })
+}

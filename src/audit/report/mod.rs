@@ -1,0 +1,84 @@
+//! The report: one page with no script and no request.
+//!
+//! This code only builds plain text and numbers. All markup is in `page.html`, which escapes every
+//! value, so nothing from a table can become markup.
+
+mod charts;
+mod lfr;
+mod metric;
+mod model;
+pub(super) mod numbers;
+mod verdict;
+
+use askama::Template;
+
+use charts::{Bars, Plot};
+
+#[derive(Template)]
+#[template(path = "page.html", config = "src/audit/report/askama.toml")]
+struct Page<'a> {
+    title: &'static str,
+    subtitle: String,
+    verdict: Verdict,
+    tiles: Vec<Tile>,
+    warnings: &'a [String],
+    sections: Vec<Section>,
+    notices: &'a [String],
+}
+
+struct Verdict {
+    /// Whether the reader needs no caution.
+    is_clear: bool,
+    headline: String,
+    paragraphs: Vec<String>,
+}
+
+/// One headline figure.
+struct Tile {
+    label: &'static str,
+    value: String,
+    note: String,
+}
+
+struct Section {
+    title: &'static str,
+    blocks: Vec<Block>,
+}
+
+enum Block {
+    Text(String),
+    Note(String),
+    Bars(Bars),
+    Plot(Plot),
+    Cards(Vec<Card>),
+    /// The first cell of a row names it. `is_prose` aligns the last column as text.
+    Table {
+        head: Vec<&'static str>,
+        rows: Vec<Vec<String>>,
+        is_prose: bool,
+    },
+}
+
+struct Card {
+    colour: usize,
+    title: String,
+    subtitle: String,
+    /// A name, a value and a remark.
+    lines: Vec<[String; 3]>,
+}
+
+impl Block {
+    fn text(text: impl Into<String>) -> Self {
+        Self::Text(text.into())
+    }
+
+    fn note(text: impl Into<String>) -> Self {
+        Self::Note(text.into())
+    }
+}
+
+impl Page<'_> {
+    fn html(&self) -> String {
+        self.render().expect("writing text and numbers to a string cannot fail")
+    }
+}

@@ -1,0 +1,129 @@
+//! The sections that show a model itself, whatever rows it is audited on.
+
+use ndarray::{Array1, Axis};
+
+use super::charts::{Bars, Dot, GREY, Key, Place, Plot, Scale, Tick};
+use super::numbers::{count, percent, points};
+use super::{Block, Section};
+use crate::lfr::LfrModel;
+use crate::lfr::tune::{Candidate, Frontier};
+use crate::problem::variant::{Alphas, Mode};
+
+pub(super) const MOST_BARS: usize = 12;
+
+pub(super) fn frontier(frontier: &Frontier) -> Section {
+    let Frontier { candidates, selected, max_gap } = frontier;
+    let gaps = candidates.iter().map(|candidate| candidate.gap).chain(*max_gap).chain([0.0]);
+    let x = Scale::around(gaps.map(|gap| 100.0 * gap));
+    let y = Scale::around(candidates.iter().map(|candidate| 100.0 * candidate.accuracy));
+    let at = |c: &Candidate| [x.share(100.0 * c.gap), y.share(100.0 * c.accuracy)].map(Place::new);
+    let dot = |c: &Candidate, colour, radius| Dot {
+        at: at(c),
+        colour,
+        radius,
+        label: String::new(),
+        tip: format!(
+            "accuracy {}, gap {} points: {} prototypes, {} bins, parity weight {}",
+            percent(c.accuracy),
+            points(c.gap),
+            c.params.prototypes,
+            c.params.bins,
+            c.params.parity_weight
+        ),
+    };
+    let (mut best, rest): (Vec<_>, Vec<_>) = candidates.iter().partition(|c| c.on_frontier);
+    best.sort_by(|a, b| a.gap.total_cmp(&b.gap));
+    let dots = (rest.iter().map(|c| dot(c, GREY, 4.0)))
+        .chain(best.iter().map(|c| dot(c, 0, 5.0)))
+        .chain(candidates.get(*selected).map(|c| dot(c, 1, 7.5)));
+    let is_code = candidates.iter().any(|c| c.params.mode == Mode::Code);
+    let plot = Plot {
+        description: "Accuracy against gap for each model that was tried",
+        legend: vec![
+            Key::new(1, "chosen"),
+            Key::new(0, "best trade-offs"),
+            Key::new(GREY, "others"),
+        ],
+        x_title: match is_code {
+            true => "Gap between the groups’ codes, beyond chance (points)",
+            false => "Gap in decisions (points)",
+        },
+        y_title: "Accuracy",
+        x_ticks: x.ticks(""),
+        y_ticks: y.ticks("%"),
+        limit: max_gap.map(|gap| Tick {
+            at: Place::new(x.share(100.0 * gap)),
+            text: format!("target: {}", points(gap)),
+        }),
+        line: best.iter().map(|c| at(c)).collect(),
+        dots: dots.collect(),
+        is_map: false,
+    };
+    let text = format!(
+        "Each dot is one of the {} models that were tried. Higher is more accurate, and further \
+         left is more even.",
+        count(candidates.len())
+    );
+    let note = "Measured on a part of the training table that was set aside for choosing, so \
+        these figures differ a little from the audit’s.";
+    let blocks = vec![Block::Text(text), Block::Plot(plot), Block::note(note)];
+    Section { title: "How this model was chosen", blocks }
+}
+
+pub(super) fn weights(model: &LfrModel) -> Section {
+    let title = "What makes people alike";
+    let (text, names, weights) = match (model.metric(), model.settings.alphas) {
+        (Some(metric), _) => (
+            "The model compares people by a metric that was learned beforehand.",
+            metric.features(),
+            metric.feature_weights(),
+        ),
+        (None, Alphas::Fixed) => {
+            let text = "This model gives every feature the same weight.";
+            return Section { title, blocks: vec![Block::text(text)] };
+        }
+        (None, alphas) => (
+            match alphas {
+                Alphas::PerGroup => "Each group has weights of its own, and these are their means.",
+                _ => "Every feature starts with a weight of 1, and training moves it.",
+            },
+            model.features(),
+            model.alpha.sum_axis(Axis(0)) / model.alpha.nrows() as f64,
+        ),
+    };
+    let text = format!(
+        "{text} The larger a weight, the more a difference in that feature counts in finding a \
+         person’s prototype."
+    );
+    Section { title, blocks: heaviest(text, names, &weights) }
+}
+
+/// The text, then a chart of the largest weights.
+pub(super) fn heaviest(text: String, names: Vec<String>, weights: &Array1<f64>) -> Vec<Block> {
+    let mut named: Vec<(String, f64)> = names.into_iter().zip(weights.iter().copied()).collect();
+    named.sort_by(|a, b| b.1.total_cmp(&a.1));
+    named.truncate(MOST_BARS);
+    let note = (weights.len() > MOST_BARS)
+        .then(|| format!("The {MOST_BARS} heaviest of {} features.", count(weights.len())));
+    let blocks = [Block::Text(text), Block::Bars(Bars::of_amounts(named))];
+    blocks.into_iter().chain(note.map(Block::Note)).collect()
+}
+
+pub(super) fn loss_curve(curve: &[f64]) -> Option<Section> {
+    let last = curve.len().checked_sub(1).filter(|&last| last > 0)?;
+    let y = Scale::around(curve.iter().copied());
+    let place = |(step, &loss): (usize, &f64)| [step as f64 / last as f64, y.share(loss)];
+    let plot = Plot {
+        description: "The loss during training",
+        x_title: "Progress of training",
+        y_title: "Loss",
+        // The curve may have been thinned, so its steps are not iterations.
+        x_ticks: Scale::around([0.0, 100.0]).ticks("%"),
+        y_ticks: y.ticks(""),
+        line: curve.iter().enumerate().map(|point| place(point).map(Place::new)).collect(),
+        ..Plot::default()
+    };
+    let text = "The loss is what training tries to lower. A curve that ends flat means that more \
+        training would change little.";
+    Some(Section { title: "How training went", blocks: vec![Block::text(text), Block::Plot(plot)] })
+}

@@ -1,0 +1,146 @@
+//! What an audit comes to, in plain words.
+
+use super::numbers::{confidence, percent, points, points_at_most};
+use super::{Tile, Verdict};
+use crate::audit::{Audit, Certificate};
+use crate::lfr::Form;
+use crate::problem::variant::Mode;
+
+/// The report sounds a caution above this gap. It is a prompt to look, and no legal threshold.
+const SMALL_GAP: f64 = 0.05;
+/// A probe with this AUC has found something.
+const LEAK: f64 = 0.6;
+
+pub(super) fn verdict(audit: &Audit) -> Verdict {
+    let model = &audit.subject.model;
+    let is_soft = model.settings.mode == Mode::Soft;
+    let leak = audit.leakage.get(&Form::Memberships.to_string());
+    let leak = leak.map(|leak| leak.linear.max(leak.nonlinear)).filter(|&auc| auc >= LEAK);
+    let rates = || audit.groups.values().filter_map(|group| group.positive_rate);
+    let is_constant = model.target.is_some()
+        && (rates().all(|rate| rate == 0.0) || rates().all(|rate| rate == 1.0));
+
+    let headline = match (&audit.certificate, audit.decision_gap) {
+        _ if audit.groups.len() < 2 => {
+            "There is only one group here, so nothing can be said about \
+                                        fairness."
+                .to_owned()
+        }
+        _ if is_constant => {
+            "The model gives everyone the same decision, so its evenness means nothing.".to_owned()
+        }
+        (None, _) => "No guarantee: these rows were used to build the model.".to_owned(),
+        (Some(_), Some(gap)) if is_soft => format!(
+            "The model’s decisions differ between the groups by {} points{}.",
+            points(gap),
+            if leak.is_some() { ", and its memberships give the group away" } else { "" }
+        ),
+        (Some(certificate), _) if certificate.bound >= 1.0 => {
+            "These rows are not enough to guarantee anything about the code.".to_owned()
+        }
+        (Some(certificate), _) => format!(
+            "No decision made from the code alone can favour one group by more than {} points.",
+            points_at_most(certificate.bound)
+        ),
+    };
+
+    let mut paragraphs = Vec::from_iter(decisions(audit));
+    match &audit.certificate {
+        Some(certificate) => paragraphs.push(guarantee(certificate, is_soft)),
+        None if audit.subject.was_seen => paragraphs.push(
+            "A model looks better on rows that it has learned from. Audit it on rows that it has \
+             never seen to get figures that can be trusted, and a certificate."
+                .to_owned(),
+        ),
+        None => {}
+    }
+    paragraphs.extend(leak.map(|auc| {
+        format!(
+            "Do not release the memberships or the reconstruction if the group must stay hidden. \
+             Shown the memberships of a person from a group and one from outside it, a program \
+             told which was which {:.0} times in 100, where guessing gets 50.",
+            100.0 * auc
+        )
+    }));
+    let is_clear = audit.warnings.is_empty()
+        && audit.certificate.as_ref().is_some_and(|certificate| certificate.bound <= SMALL_GAP)
+        && !is_soft;
+    Verdict { is_clear, headline, paragraphs }
+}
+
+fn decisions(audit: &Audit) -> Option<String> {
+    let label = audit.subject.model.labels()?[1];
+    let mut rates: Vec<(&String, f64)> = audit
+        .groups
+        .iter()
+        .filter_map(|(name, group)| Some((name, group.positive_rate?)))
+        .collect();
+    rates.sort_by(|a, b| a.1.total_cmp(&b.1));
+    let mut text = match rates.as_slice() {
+        [lowest, between @ .., highest] => format!(
+            "The model predicts “{label}” for {} of the group “{}” and {} of “{}”{}.",
+            percent(highest.1),
+            highest.0,
+            percent(lowest.1),
+            lowest.0,
+            if between.is_empty() { "" } else { "; the other groups lie between" }
+        ),
+        only => {
+            format!("The model predicts “{label}” for {} of the rows.", percent(only.first()?.1))
+        }
+    };
+    if let Some((accuracy, majority)) = audit.accuracy.zip(audit.majority_accuracy) {
+        text += &format!(
+            " It is right {} of the time, {} {} for always giving the commoner answer.",
+            percent(accuracy),
+            if accuracy > majority { "against" } else { "which is no better than the" },
+            percent(majority)
+        );
+    }
+    Some(text)
+}
+
+fn guarantee(certificate: &Certificate, is_soft: bool) -> String {
+    let mut text = format!(
+        "The code is one number per person that can be released in place of their data. With {} \
+         confidence, whatever rule someone builds on it alone, the groups’ rates of a “yes” will \
+         differ by at most {} percentage points.",
+        confidence(certificate.confidence),
+        points_at_most(certificate.bound)
+    );
+    if certificate.bound > SMALL_GAP {
+        text += if certificate.bound - certificate.distance > certificate.distance {
+            " Most of that is an allowance for having few rows, so more rows would tighten it."
+        } else {
+            " Most of that is a measured difference between the groups’ codes."
+        };
+    }
+    if is_soft {
+        text += " This model was trained for its memberships, and that guarantee covers neither \
+                 them nor its own predictions; a model fitted with --mode code is covered.";
+    }
+    text
+}
+
+pub(super) fn tiles(audit: &Audit) -> Vec<Tile> {
+    let level = confidence(audit.confidence);
+    let accuracy = audit.accuracy.zip(audit.majority_accuracy).map(|(accuracy, majority)| Tile {
+        label: "Accuracy",
+        value: percent(accuracy),
+        note: format!("{} without a model", percent(majority)),
+    });
+    let gap = audit.decision_gap.zip(audit.decision_gap_interval).map(|(gap, [low, high])| Tile {
+        label: "Gap in decisions",
+        value: format!("{} points", points(gap)),
+        note: format!("{} to {}, with {level} confidence", points(low), points_at_most(high)),
+    });
+    let (value, note) = match &audit.certificate {
+        Some(certificate) => (
+            format!("≤ {} points", points_at_most(certificate.bound)),
+            format!("{level} confidence"),
+        ),
+        None => ("None".to_owned(), "see the warning below".to_owned()),
+    };
+    let certificate = Tile { label: "Certified gap, code only", value, note };
+    accuracy.into_iter().chain(gap).chain([certificate]).collect()
+}
