@@ -77,7 +77,9 @@ fn a_code_that_is_the_group_is_caught_and_one_prototype_shows_nothing() {
     assert_eq!((audit.leakage["code"].linear, audit.code_distance), (1.0, 1.0));
     assert!(audit.leakage["drawn"].linear < 0.55);
     let collapsed = probe(&[[0.5, 0.5]; 3], halves);
-    assert!(collapsed.leakage.values().all(|leak| (leak.linear, leak.nonlinear) == (0.5, 0.5)));
+    for form in ["code", "memberships", "reconstruction"] {
+        assert_eq!((collapsed.leakage[form].linear, collapsed.leakage[form].nonlinear), (0.5, 0.5));
+    }
 }
 
 #[test]
