@@ -1,0 +1,186 @@
+//! `fairmetric bench`
+
+use std::time::Duration;
+
+use fairmetric::internal::{Case, Timing, peak_gflops};
+use fairmetric::{Device, RunOptions};
+use serde_json::json;
+
+use crate::console::Console;
+use crate::failure::Outcome;
+use crate::flags::DeviceFlags;
+use crate::summary::{count, number, table};
+
+const ADULT_LEVELS: [usize; 7] = [9, 16, 7, 15, 6, 5, 42];
+/// Beyond so many rows or triplets, a software adapter is timed only on request.
+const SOFTWARE_LIMIT: usize = 50_000;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Without a model, a few sizes of each are timed. Unless --device names them, \
+    the reference backend and software adapters skip large cases."
+)]
+pub struct Args {
+    #[command(subcommand)]
+    case: Option<CaseFlags>,
+    #[command(flatten)]
+    device: DeviceFlags,
+}
+
+#[derive(clap::Subcommand)]
+enum CaseFlags {
+    /// A fair representation's value and gradient; by default on a table of Adult's shape
+    Lfr {
+        /// Rows
+        #[arg(long, value_name = "N", default_value_t = 32_561)]
+        rows: usize,
+        /// Numeric columns
+        #[arg(long, value_name = "A")]
+        numeric: Option<usize>,
+        /// Each categorical column's number of levels
+        #[arg(long, value_name = "L1,L2,…", value_delimiter = ',')]
+        levels: Vec<usize>,
+        /// Prototypes
+        #[arg(long, value_name = "K", default_value_t = 10)]
+        prototypes: usize,
+    },
+    /// A metric's value and gradient
+    Metric {
+        /// Triplets
+        #[arg(long, value_name = "R", default_value_t = 1_000_000)]
+        triplets: usize,
+        /// Items
+        #[arg(long, value_name = "N", default_value_t = 10_000)]
+        items: usize,
+        /// Numeric features
+        #[arg(long, value_name = "D", default_value_t = 64)]
+        features: usize,
+        /// The rank of a low-rank metric; without it, the metric is diagonal
+        #[arg(long, value_name = "R")]
+        rank: Option<usize>,
+    },
+}
+
+fn adult(rows: usize, prototypes: usize) -> Case {
+    Case::Lfr { rows, numeric: 5, levels: ADULT_LEVELS.to_vec(), prototypes }
+}
+
+fn cases(flags: Option<&CaseFlags>) -> Vec<Case> {
+    let metric = |triplets, rank| Case::Metric { triplets, items: 10_000, features: 64, rank };
+    match flags {
+        Some(&CaseFlags::Lfr { rows, numeric: None, ref levels, prototypes })
+            if levels.is_empty() =>
+        {
+            vec![adult(rows, prototypes)]
+        }
+        Some(&CaseFlags::Lfr { rows, numeric, ref levels, prototypes }) => {
+            vec![Case::Lfr {
+                rows,
+                numeric: numeric.unwrap_or(0),
+                levels: levels.clone(),
+                prototypes,
+            }]
+        }
+        Some(&CaseFlags::Metric { triplets, items, features, rank }) => {
+            vec![Case::Metric { triplets, items, features, rank }]
+        }
+        None => vec![
+            adult(1000, 10),
+            adult(32_561, 10),
+            adult(1_000_000, 10),
+            Case::Lfr { rows: 200_000, numeric: 64, levels: Vec::new(), prototypes: 64 },
+            metric(10_000, None),
+            metric(1_000_000, None),
+            metric(10_000, Some(16)),
+            metric(1_000_000, Some(16)),
+        ],
+    }
+}
+
+fn devices(flags: &DeviceFlags, case: &Case) -> Vec<RunOptions> {
+    let on = |device| flags.options().device(device);
+    if let Some(device) = flags.device.filter(|&device| device != Device::Auto) {
+        return vec![on(device)];
+    }
+    let mut devices = vec![on(Device::Cpu)];
+    if flags.adapter.is_some() {
+        devices.push(on(Device::Gpu));
+    } else {
+        let (Case::Lfr { rows: size, .. } | Case::Metric { triplets: size, .. }) = *case;
+        let adapters = fairmetric::adapters()
+            .into_iter()
+            .filter(|adapter| !adapter.software || size <= SOFTWARE_LIMIT);
+        devices.extend(adapters.map(|adapter| on(Device::Gpu).adapter(adapter.index.to_string())));
+    }
+    devices.extend(case.suits_the_reference().then(|| on(Device::Reference)));
+    devices
+}
+
+pub fn run(args: &Args, console: &Console) -> Outcome {
+    let duration = Duration::from_millis(if args.case.is_some() { 1500 } else { 400 });
+    let mut results = Vec::new();
+    for case in cases(args.case.as_ref()) {
+        for run in devices(&args.device, &case) {
+            results.push(case.measure(&run, duration)?);
+        }
+    }
+    let peak = peak_gflops(&RunOptions::new())?;
+    console.result(
+        || json!({ "results": results, "cpu_peak_gflops": peak }),
+        || {
+            let cases: String = results.chunk_by(|a, b| a.case == b.case).map(describe).collect();
+            format!(
+                "One value and gradient. The error is against the f64 reference.\n{cases}\n\
+                 The CPU threads' measured peak is {peak:.0} GFLOP/s.\n"
+            )
+        },
+    )
+}
+
+fn describe(timings: &[Timing]) -> String {
+    let title = match &timings[0].case {
+        Case::Lfr { rows, numeric, levels, prototypes } => {
+            format!(
+                "lfr: {} rows, {numeric} numeric and {} categorical columns, K = {prototypes}",
+                count(*rows),
+                levels.len()
+            )
+        }
+        Case::Metric { triplets, items, features, rank } => {
+            let kind = rank.map_or("diagonal".to_owned(), |rank| format!("rank {rank}"));
+            format!(
+                "metric: {} triplets, {} items, {features} features, {kind}",
+                count(*triplets),
+                count(*items)
+            )
+        }
+    };
+    let mut rows = Vec::new();
+    for timing in timings {
+        let note = if timing.device.software { " [software: not GPU speed]" } else { "" };
+        rows.push(vec![
+            timing.device.backend.to_string(),
+            format!("{}{note}", timing.device.name),
+            number(timing.median_ms),
+            number(timing.min_ms),
+            format!("{:.1}", timing.gflops),
+            String::new(),
+            format!("{:.1e}", timing.max_relative_error),
+        ]);
+        rows.extend(timing.kernels.iter().map(|kernel| {
+            let [flops, bytes] =
+                [kernel.gflops, kernel.gigabytes_per_second].map(|rate| format!("{rate:.1}"));
+            vec![
+                String::new(),
+                format!("  {}", kernel.name),
+                number(kernel.ms),
+                String::new(),
+                flops,
+                bytes,
+                String::new(),
+            ]
+        }));
+    }
+    let header = ["backend", "device or kernel", "median ms", "min ms", "GFLOP/s", "GB/s", "error"];
+    format!("\n{title}\n{}", table(&header, &rows, 2))
+}

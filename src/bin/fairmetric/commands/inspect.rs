@@ -1,0 +1,201 @@
+//! `fairmetric inspect`
+
+use std::path::PathBuf;
+
+use fairmetric::ndarray::{ArrayView1, ArrayView2, Axis};
+use fairmetric::{FORMAT_VERSION, LfrModel, MetricKind, MetricModel, Model};
+use serde_json::{Value, json};
+
+use super::fit_metric::optimality;
+use crate::console::Console;
+use crate::failure::Outcome;
+use crate::summary::{self, count, fields, figure, number, some_of, table};
+
+/// Rows of a ranking; `--json` has them all.
+const SHOWN: usize = 15;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A fair representation or a metric
+    model: PathBuf,
+}
+
+pub fn run(args: &Args, console: &Console) -> Outcome {
+    match Model::load(&args.model)? {
+        Model::Lfr(model) => console.result(|| lfr_json(&model), || lfr_text(&model)),
+        other => {
+            let model = other.into_metric()?;
+            console.result(|| metric_json(&model), || metric_text(&model))
+        }
+    }
+}
+
+fn rows(matrix: ArrayView2<'_, f64>) -> Vec<Vec<f64>> {
+    matrix.rows().into_iter().map(|row| row.to_vec()).collect()
+}
+
+fn lfr_json(model: &LfrModel) -> Value {
+    json!({
+        "kind": "lfr",
+        "format_version": FORMAT_VERSION,
+        "params": model.settings(),
+        "target": model.target(),
+        "labels": model.labels(),
+        "sensitive": model.sensitive(),
+        "groups": model.groups(),
+        "stop_reason": model.stop_reason(),
+        "features": model.features(),
+        "prototypes": rows(model.prototypes()),
+        "prototype_scores": model.prototype_scores().to_vec(),
+        "alpha": rows(model.alpha()),
+        "metric": model.metric().map(metric_json),
+    })
+}
+
+fn metric_json(model: &MetricModel) -> Value {
+    let mut report = json!({
+        "kind": "metric",
+        "format_version": FORMAT_VERSION,
+        "params": { "kind": model.kind(), "rank": model.rank(), "cost": model.cost() },
+        "stop_reason": model.stop_reason(),
+        "duality_gap": model.duality_gap(),
+        "features": model.features(),
+        "eigenvalues": model.eigenvalues().to_vec(),
+    });
+    match model.components() {
+        Some(components) => report["components"] = json!(rows(components)),
+        None => report["weights"] = json!(model.feature_weights().to_vec()),
+    }
+    report
+}
+
+/// The largest values first, with their shares of the total.
+fn ranking(
+    title: &str,
+    header: [&str; 2],
+    names: &[String],
+    values: ArrayView1<'_, f64>,
+) -> String {
+    let mut order: Vec<usize> = (0..values.len()).collect();
+    order.sort_by(|&a, &b| values[b].total_cmp(&values[a]));
+    let total = values.sum().max(f64::MIN_POSITIVE);
+    let row = |&index: &usize| {
+        vec![
+            names[index].clone(),
+            number(values[index]),
+            format!("{:.1}%", 100.0 * values[index] / total),
+        ]
+    };
+    let shown: Vec<_> = order.iter().take(SHOWN).map(row).collect();
+    let part = if order.len() > SHOWN {
+        format!(" (the largest {SHOWN} of {})", count(order.len()))
+    } else {
+        String::new()
+    };
+    format!("\n{title}{part}\n{}", table(&[header[0], header[1], "share"], &shown, 1))
+}
+
+fn lfr_text(model: &LfrModel) -> String {
+    let (s, features, prototypes) = (model.settings(), model.features(), model.prototypes());
+    let target = model.target().zip(model.labels());
+    let space =
+        model.metric().map(|metric| format!(", in the space of a {} metric", metric.kind()));
+    let mut text = format!("A fair representation, format version {FORMAT_VERSION}\n");
+    text += &fields(&[
+        (
+            "Model",
+            format!(
+                "{} prototypes over {} features{}",
+                s.prototypes,
+                count(features.len()),
+                space.unwrap_or_default()
+            ),
+        ),
+        (
+            "Form",
+            format!(
+                "{} mode, {} distance, {} alphas, {} losses, {} bins",
+                s.mode, s.distance, s.alphas, s.loss_scale, s.bins
+            ),
+        ),
+        (
+            "Weights",
+            format!(
+                "parity {}, reconstruction {}, prediction {}, decision {}, ridge {}, triplet {}",
+                s.parity_weight,
+                s.reconstruction_weight,
+                s.prediction_weight,
+                s.decision_weight,
+                s.ridge,
+                s.triplet_weight
+            ),
+        ),
+        ("Columns", some_of(model.columns().into_iter().map(str::to_owned), 20)),
+        (
+            "Target",
+            target.map_or("none".to_owned(), |(column, [no, yes])| {
+                format!("{column}: `{yes}` against `{no}`")
+            }),
+        ),
+        ("Groups", some_of(model.groups().iter().cloned(), 12)),
+        ("Its fit", summary::stop(model.stop_reason())),
+    ]);
+    let (Some(centre), Some(alpha)) =
+        (prototypes.mean_axis(Axis(0)), model.alpha().mean_axis(Axis(0)))
+    else {
+        return text;
+    };
+    let describe = |(k, &score): (usize, &f64)| {
+        let pull = (&prototypes.row(k) - &centre) * &alpha;
+        let mut order: Vec<usize> = (0..pull.len()).collect();
+        order.sort_by(|&a, &b| pull[b].abs().total_cmp(&pull[a].abs()));
+        let traits = order
+            .iter()
+            .take(3)
+            .map(|&d| format!("{}{}", if pull[d] < 0.0 { "-" } else { "+" }, features[d]));
+        vec![k.to_string(), figure(target.map(|_| score)), traits.collect::<Vec<_>>().join("  ")]
+    };
+    let described: Vec<_> = model.prototype_scores().iter().enumerate().map(describe).collect();
+    text += "\n";
+    text += &table(&["code", "score", "what draws rows to it most"], &described, 3);
+    if s.alphas != fairmetric::Alphas::Fixed {
+        text += &ranking("Feature weights", ["feature", "alpha"], &features, alpha.view());
+    }
+    text
+}
+
+fn metric_text(model: &MetricModel) -> String {
+    let features = model.features();
+    let source = if model.items().is_some() { "named items" } else { "features" };
+    let mut text = format!("A {} metric, format version {FORMAT_VERSION}\n", model.kind());
+    text += &fields(&[
+        (
+            "Model",
+            format!(
+                "{} dimensions from {} {source}, cost {}",
+                model.rank(),
+                count(features.len()),
+                model.cost()
+            ),
+        ),
+        ("Its fit", summary::stop(model.stop_reason())),
+        ("Duality gap", optimality(model.duality_gap())),
+    ]);
+    if model.kind() != MetricKind::Diagonal {
+        text += &ranking(
+            "Eigenvalues",
+            ["axis", "eigenvalue"],
+            &model.output_columns(),
+            model.eigenvalues().view(),
+        );
+    }
+    if model.items().is_none() || model.kind() == MetricKind::Diagonal {
+        text += &ranking(
+            "Feature weights",
+            ["feature", "weight"],
+            &features,
+            model.feature_weights().view(),
+        );
+    }
+    text
+}

@@ -1,0 +1,12 @@
+//! One file per command.
+
+pub mod audit;
+pub mod bench;
+pub mod devices;
+pub mod fit_lfr;
+pub mod fit_metric;
+pub mod inspect;
+pub mod predict;
+mod stream;
+pub mod transform;
+pub mod tune;

@@ -1,0 +1,129 @@
+//! Carries a table through a model block by block, in constant memory.
+
+use std::path::{Path, PathBuf};
+
+use fairmetric::internal::{OutputColumn, TableWriter, check_output};
+use fairmetric::{Notices, Table, TableReader};
+use serde_json::{Value, json};
+
+use crate::console::Console;
+use crate::failure::{Failure, Outcome};
+use crate::flags::ReadingFlags;
+use crate::signals::Signals;
+
+pub type Block = Vec<(String, OutputColumn)>;
+
+#[derive(clap::Args)]
+pub struct StreamFlags {
+    /// Where to write: CSV, or by its ending .csv.gz or .parquet [default: standard output]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Copy these columns, such as an id, to the output
+    #[arg(long, value_name = "COLS", value_delimiter = ',')]
+    pub keep: Vec<String>,
+    /// Write text exactly, even where a spreadsheet would run it as a formula
+    #[arg(long)]
+    exact_text: bool,
+    #[command(flatten)]
+    reading: ReadingFlags,
+}
+
+/// Rows on their way out: to a table, or under `--json` without `-o` into the JSON object.
+pub struct Sink<'a> {
+    console: &'a Console,
+    writer: Option<TableWriter>,
+    columns: Vec<String>,
+    rows: usize,
+    notices: Notices,
+}
+
+impl StreamFlags {
+    fn file(&self) -> Option<&Path> {
+        self.output.as_deref().filter(|&path| path != Path::new("-"))
+    }
+
+    pub fn sink<'a>(&self, inputs: &[&Path], console: &'a Console) -> Outcome<Sink<'a>> {
+        self.file().map_or(Ok(()), |path| check_output(path, inputs))?;
+        let is_table = self.file().is_some() || !console.json;
+        let writer =
+            is_table.then(|| TableWriter::create(self.file(), self.exact_text)).transpose()?;
+        Ok(Sink { console, writer, columns: Vec::new(), rows: 0, notices: Notices::default() })
+    }
+
+    /// `apply` gets each block and the number of rows before it.
+    pub fn stream(
+        &self,
+        mut sink: Sink<'_>,
+        data: &Path,
+        text_columns: Vec<String>,
+        apply: impl Fn(&Table, usize) -> Outcome<(Block, Notices)>,
+    ) -> Outcome {
+        let signals = Signals::default();
+        // Stopping by ourselves removes the temporary file, but a blocked pipe would never let us.
+        if self.file().is_some() && data.is_file() {
+            signals.listen()?;
+        }
+        let mut reader =
+            TableReader::open(data, &self.reading.options(text_columns.iter().chain(&self.keep)))?;
+        for table in reader.by_ref() {
+            if signals.received() {
+                return Err(signals.failure("the output was left as it was"));
+            }
+            let table = table?;
+            let (results, notices) = apply(&table, sink.rows)?;
+            let mut block = Block::new();
+            for name in &self.keep {
+                if results.iter().chain(&block).any(|(taken, _)| taken == name) {
+                    return Err(Failure::usage(format!(
+                        "--keep {name} would repeat a column of the output"
+                    )));
+                }
+                block.push((name.clone(), OutputColumn::Text(table.text(name)?)));
+            }
+            block.extend(results);
+            sink.write(&block, table.rows(), notices)?;
+        }
+        sink.finish(reader.notices())
+    }
+}
+
+impl Sink<'_> {
+    pub fn write(&mut self, block: &Block, rows: usize, notices: Notices) -> Outcome {
+        self.notices.merge(notices);
+        self.columns = block.iter().map(|(name, _)| name.clone()).collect();
+        let before = self.rows;
+        self.rows += rows;
+        if let Some(writer) = &mut self.writer {
+            return Ok(writer.write(block)?);
+        }
+        let cell = |column: &OutputColumn, row: usize| match column {
+            OutputColumn::Numbers(values) => json!(values[row]),
+            OutputColumn::Integers(values) => json!(values[row]),
+            OutputColumn::Text(values) => json!(values[row]),
+        };
+        let line = |row: usize| {
+            let cells: Value = block.iter().map(|(_, column)| cell(column, row)).collect();
+            format!("{}\n{cells}", if before + row == 0 { "{\"data\": [" } else { "," })
+        };
+        self.console.write((0..rows).map(line).collect::<String>().as_bytes())
+    }
+
+    pub fn finish(self, read_notices: &[String]) -> Outcome {
+        let opening = match self.writer {
+            Some(_) => "{",
+            None if self.rows == 0 => "{\"data\": [], ",
+            None => "\n], ",
+        };
+        let written = self.writer.map(TableWriter::finish).transpose()?.unwrap_or_default();
+        let notices = [read_notices, &self.notices.messages(), &written].concat();
+        self.console.notices(&notices);
+        if !self.console.json {
+            return Ok(());
+        }
+        let (columns, rows, notices) = (json!(self.columns), self.rows, json!(notices));
+        let rest = format!(
+            "{opening}\"columns\": {columns}, \"rows\": {rows}, \"notices\": {notices}}}\n"
+        );
+        self.console.write(rest.as_bytes())
+    }
+}

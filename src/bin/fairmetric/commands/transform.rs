@@ -1,0 +1,84 @@
+//! `fairmetric transform`
+
+use std::path::{Path, PathBuf};
+
+use fairmetric::internal::OutputColumn;
+use fairmetric::{Form, LfrModel, MetricModel, Model, Notices, Transformed};
+
+use super::stream::{Block, Sink, StreamFlags};
+use crate::console::Console;
+use crate::failure::{Failure, Outcome};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A fair representation or a metric
+    model: PathBuf,
+    /// The rows; leave it out for a metric that was fitted without a table
+    data: Option<PathBuf>,
+    /// What a fair representation releases [default: code for a code model, else memberships]
+    #[arg(long = "as", value_name = "FORM")]
+    form: Option<Form>,
+    /// Seeds --as drawn
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+    #[command(flatten)]
+    stream: StreamFlags,
+}
+
+pub fn run(args: &Args, console: &Console) -> Outcome {
+    let model = Model::load(&args.model)?;
+    let inputs: Vec<&Path> =
+        std::iter::once(&args.model).chain(&args.data).map(PathBuf::as_path).collect();
+    let sink = args.stream.sink(&inputs, console)?;
+    match &model {
+        Model::Lfr(model) => release(args, model, sink, console),
+        Model::Metric(model) if args.form.is_none() => embed(args, model, sink),
+        _ => Err(Failure::usage("--as is only for fair representations")),
+    }
+}
+
+fn block(result: Transformed, are_codes: bool) -> (Block, Notices) {
+    let columns = result.values.columns().into_iter().map(|values| match are_codes {
+        true => OutputColumn::Integers(values.iter().map(|&code| code as u32).collect()),
+        false => OutputColumn::Numbers(values.to_vec()),
+    });
+    (result.columns.into_iter().zip(columns).collect(), result.notices)
+}
+
+fn release(args: &Args, model: &LfrModel, sink: Sink<'_>, console: &Console) -> Outcome {
+    let data =
+        args.data.as_ref().ok_or_else(|| Failure::usage("a fair representation needs DATA"))?;
+    let form = args.form.unwrap_or(model.default_form());
+    if form != Form::Code {
+        console.warnings([format!(
+            "--as {form} is outside the certificate, which covers only --as code; a classifier \
+             may recover the sensitive column from this output"
+        )]);
+    } else if !args.stream.keep.is_empty() {
+        console
+            .notices(["the certificate covers the code alone, not together with --keep columns"]);
+    }
+    args.stream.stream(sink, data, model.text_columns(), |table, first_row| {
+        let result = match form {
+            Form::Drawn => model.draw(table, args.seed, first_row as u64)?,
+            _ => model.transform(table, form)?,
+        };
+        Ok(block(result, matches!(form, Form::Code | Form::Drawn)))
+    })
+}
+
+fn embed(args: &Args, model: &MetricModel, mut sink: Sink<'_>) -> Outcome {
+    if let Some(data) = &args.data {
+        return args.stream.stream(sink, data, model.text_columns(), |table, _| {
+            Ok(block(model.transform(table)?, false))
+        });
+    }
+    let (mut points, notices) = block(model.transform_items()?, false);
+    if !args.stream.keep.is_empty() {
+        return Err(Failure::usage("--keep needs DATA"));
+    }
+    let items = model.items().unwrap_or_default();
+    points.insert(0, ("item".to_owned(), OutputColumn::Text(items.to_vec())));
+    sink.write(&points, items.len(), notices)?;
+    sink.finish(&[])
+}

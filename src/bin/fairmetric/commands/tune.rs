@@ -1,0 +1,231 @@
+//! `fairmetric tune`
+
+use std::path::PathBuf;
+
+use fairmetric::internal::{check_output, write_atomically};
+use fairmetric::{Candidate, LfrSettings, Mode, Selection, TuneParams, Tuned};
+
+use crate::console::{Console, to_json};
+use crate::failure::{Failure, Outcome};
+use crate::flags::{LfrFlags, given};
+use crate::rescue::is_same_file;
+use crate::summary::{self, figure};
+
+#[derive(clap::Args)]
+#[command(allow_negative_numbers = true, after_help = DEFAULT_GRID)]
+#[command(mut_arg("target", |target| target.required(true)), next_help_heading = "Search")]
+pub struct Args {
+    /// Keep the most accurate model whose decision gap, or with --mode code whose code distance,
+    /// is at most this
+    #[arg(long, value_name = "G", conflicts_with = "select")]
+    max_gap: Option<f64>,
+    /// How to choose without --max-gap [default: max-delta]
+    #[arg(long, value_name = "RULE")]
+    select: Option<Selection>,
+    /// The share of the rows that candidates are judged on
+    #[arg(long, value_name = "FRACTION", default_value_t = 0.2)]
+    validation: f64,
+    /// Write a report on the chosen model, as one self-contained page
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Numbers of prototypes to try
+    #[arg(long, value_name = "K,…", value_delimiter = ',')]
+    prototypes: Vec<usize>,
+    /// Numbers of quantile bins to try
+    #[arg(long, value_name = "B,…", value_delimiter = ',')]
+    bins: Vec<usize>,
+    /// Parity weights to try
+    #[arg(long, value_name = "W,…", value_delimiter = ',')]
+    parity_weight: Vec<f64>,
+    /// Reconstruction weights to try
+    #[arg(long, value_name = "W,…", value_delimiter = ',')]
+    reconstruction_weight: Vec<f64>,
+    /// Prediction weights to try
+    #[arg(long, value_name = "W,…", value_delimiter = ',')]
+    prediction_weight: Vec<f64>,
+    /// Decision weights to try
+    #[arg(long, value_name = "W,…", value_delimiter = ',')]
+    decision_weight: Vec<f64>,
+    /// Ridge weights to try
+    #[arg(long, value_name = "W,…", value_delimiter = ',')]
+    ridge: Vec<f64>,
+    /// Triplet weights to try
+    #[arg(long, value_name = "W,…", value_delimiter = ',')]
+    triplet_weight: Vec<f64>,
+    #[command(flatten)]
+    common: LfrFlags,
+}
+
+const DEFAULT_GRID: &str = "Unless parity or decision weights are listed, the grid climbs a ladder \
+    of both from 0, with and without 16 bins. Otherwise it is exactly the product of the lists, \
+    and all else takes the defaults of `fit lfr`.";
+
+pub fn run(args: &Args, console: &Console) -> Outcome {
+    let job = args.common.job(None, console)?;
+    let mut inputs = args.common.inputs();
+    inputs.extend(args.common.init());
+    if let Some(html) = &args.html {
+        check_output(html, &inputs)?;
+        if is_same_file(html, &args.common.output) {
+            return Err(Failure::usage("--html and -o name the same file"));
+        }
+    }
+    let progress_file = job.rescue.beside("tune-progress.json", &inputs)?;
+    let mut params = TuneParams::new(job.params.clone())
+        .validation(args.validation)
+        .select(args.select.unwrap_or_default())
+        .prototypes(args.prototypes.clone())
+        .bins(args.bins.clone())
+        .parity_weight(args.parity_weight.clone())
+        .reconstruction_weight(args.reconstruction_weight.clone())
+        .prediction_weight(args.prediction_weight.clone())
+        .decision_weight(args.decision_weight.clone())
+        .ridge(args.ridge.clone())
+        .triplet_weight(args.triplet_weight.clone());
+    params = given(
+        given(params, args.max_gap, TuneParams::max_gap),
+        progress_file.clone(),
+        TuneParams::progress_file,
+    );
+    let planned = params.candidates()?.len();
+
+    let tables = job.read_tables()?;
+    let tuned = params.fit(&tables.0);
+    job.bar.finish_and_clear();
+    let tuned = tuned?;
+    console.notices(&tuned.notices);
+    if tuned.resumed > 0 {
+        console.notices([format!(
+            "{} candidates were taken from an earlier, unfinished run",
+            tuned.resumed
+        )]);
+    }
+    console.warnings(&tuned.warnings);
+    let probes = console.json || args.html.is_some();
+    let test = tuned
+        .fit
+        .as_ref()
+        .map(|fit| job.conclude(fit, &tables, probes, console))
+        .transpose()?
+        .flatten();
+    let finished = tuned.fit.as_ref().filter(|_| !tuned.interrupted);
+    if let (Some(fit), Some(html)) = (finished, &args.html) {
+        let page = match &test {
+            Some(audit) => audit.html(),
+            None => job.audit_options().audit(&fit.model, &tables.0)?.html(),
+        };
+        write_atomically(html, page.as_bytes())?;
+    }
+    if let Some(path) = progress_file.filter(|_| !tuned.interrupted) {
+        // If it stays behind, it only spares the same search some work.
+        let _ = std::fs::remove_file(path);
+    }
+
+    let printed = console.result(
+        || {
+            let mut report = to_json(&tuned);
+            report["test"] = to_json(&test);
+            report
+        },
+        || {
+            let refit = finished.map(|fit| {
+                format!(
+                    "\n{}\nSaved {}\n",
+                    summary::lfr_fit(fit, test.as_ref()),
+                    args.common.output.display()
+                )
+            });
+            frontier(&tuned) + &refit.unwrap_or_default()
+        },
+    );
+    if tuned.interrupted {
+        let done = tuned.candidates.len();
+        return Err(job.signals.failure(format!(
+            "{done} of {planned} candidates are finished. Repeat the same command to go on from there"
+        )));
+    }
+    match tuned.closest {
+        Some(closest) => {
+            Err(Failure::target_missed(miss(&tuned.candidates[closest], args.max_gap)))
+        }
+        None => printed,
+    }
+}
+
+fn gap_name(candidate: &Candidate) -> &'static str {
+    if candidate.params.mode == Mode::Code { "code distance" } else { "decision gap" }
+}
+
+fn miss(closest: &Candidate, max_gap: Option<f64>) -> String {
+    match max_gap.filter(|_| !closest.constant) {
+        None => {
+            "every candidate predicts one class for everyone, so no model was saved; try lower \
+                 --parity-weight and --decision-weight"
+                .to_owned()
+        }
+        Some(max_gap) => format!(
+            "no candidate meets --max-gap {max_gap}, so no model was saved. The closest has \
+             accuracy {} at a {} of {} in training and {} ± {} in validation; raise --max-gap, or \
+             try higher --parity-weight and --decision-weight",
+            figure(closest.accuracy),
+            gap_name(closest),
+            figure(closest.train_gap),
+            figure(closest.gap),
+            figure(closest.gap_error),
+        ),
+    }
+}
+
+/// The candidates that no other beats on both accuracy and gap, and the chosen or closest one.
+fn frontier(tuned: &Tuned) -> String {
+    let Some(first) = tuned.candidates.first() else { return String::new() };
+    type Setting = (&'static str, fn(&LfrSettings) -> f64);
+    let settings: [Setting; 8] = [
+        ("K", |s| s.prototypes as f64),
+        ("bins", |s| s.bins as f64),
+        ("parity", |s| s.parity_weight),
+        ("decision", |s| s.decision_weight),
+        ("prediction", |s| s.prediction_weight),
+        ("reconstruction", |s| s.reconstruction_weight),
+        ("ridge", |s| s.ridge),
+        ("triplet", |s| s.triplet_weight),
+    ];
+    let varies =
+        |(_, of): &Setting| tuned.candidates.iter().any(|c| of(&c.params) != of(&first.params));
+    let varied: Vec<Setting> = settings.into_iter().filter(varies).collect();
+    let marked = tuned
+        .selected
+        .map(|index| (index, "chosen"))
+        .or(tuned.closest.map(|index| (index, "closest")));
+    let mut shown: Vec<(&str, &Candidate)> = (tuned.candidates.iter().enumerate())
+        .map(|(index, candidate)| {
+            (marked.filter(|mark| mark.0 == index).map_or("", |mark| mark.1), candidate)
+        })
+        .filter(|(mark, candidate)| candidate.on_frontier || !mark.is_empty())
+        .collect();
+    shown.sort_by(|a, b| a.1.gap.total_cmp(&b.1.gap));
+    let row = |(mark, c): &(&str, &Candidate)| {
+        let figures = [
+            figure(c.accuracy),
+            format!("{} ± {}", figure(c.gap), figure(c.gap_error)),
+            figure(c.train_gap),
+            figure(c.delta),
+        ];
+        let settings = varied.iter().map(|(_, of)| of(&c.params).to_string());
+        std::iter::once((*mark).to_owned()).chain(figures).chain(settings).collect()
+    };
+    let mut header = vec!["", "accuracy", gap_name(first), "in training", "delta"];
+    header.extend(varied.iter().map(|setting| setting.0));
+    let constant = tuned.candidates.iter().filter(|candidate| candidate.constant).count();
+    format!(
+        "Tried {} candidates in {:.1} s{}. The frontier on the validation rows:\n\n{}",
+        tuned.candidates.len(),
+        tuned.seconds,
+        if constant > 0 {
+            format!(" ({constant} predict one class for everyone)")
+        } else {
+            String::new()
+        },
+        summary::table(&header, &shown.iter().map(row).collect::<Vec<_>>(), 1)
+    )
+}

@@ -1,0 +1,81 @@
+//! Results go to standard output; progress, notices and warnings go to standard error.
+
+use std::io::Write;
+
+use fairmetric::RunOptions;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::failure::Outcome;
+
+pub struct Console {
+    pub json: bool,
+    pub quiet: bool,
+}
+
+/// Text from a table must not be able to steer the terminal.
+fn printable(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() && character != '\n' {
+            safe.extend(character.escape_default());
+        } else {
+            safe.push(character);
+        }
+    }
+    safe
+}
+
+pub fn to_json(report: impl Serialize) -> Value {
+    serde_json::to_value(report).expect("reports are plain data")
+}
+
+impl Console {
+    pub fn write(&self, bytes: &[u8]) -> Outcome {
+        let mut out = std::io::stdout().lock();
+        out.write_all(bytes)?;
+        Ok(out.flush()?)
+    }
+
+    /// Prints a command's result in the form that was asked for.
+    pub fn result(&self, json: impl FnOnce() -> Value, text: impl FnOnce() -> String) -> Outcome {
+        let output = if self.json { format!("{:#}\n", json()) } else { printable(&text()) };
+        self.write(output.as_bytes())
+    }
+
+    pub fn say(&self, label: &str, message: &str) {
+        // With standard error gone, there is nowhere left to complain.
+        let _ = writeln!(std::io::stderr(), "{label}: {}", printable(message));
+    }
+
+    pub fn notices(&self, notices: impl IntoIterator<Item = impl AsRef<str>>) {
+        notices
+            .into_iter()
+            .filter(|_| !self.quiet)
+            .for_each(|notice| self.say("notice", notice.as_ref()));
+    }
+
+    pub fn warnings(&self, warnings: impl IntoIterator<Item = impl AsRef<str>>) {
+        warnings.into_iter().for_each(|warning| self.say("warning", warning.as_ref()));
+    }
+
+    /// Adds a progress bar to `run`. It is drawn only on a terminal.
+    pub fn with_progress(&self, run: RunOptions) -> (RunOptions, ProgressBar) {
+        const STEPS: u64 = 1000;
+        let bar = if self.quiet { ProgressBar::hidden() } else { ProgressBar::new(STEPS) };
+        if bar.is_hidden() {
+            return (run, bar);
+        }
+        let style = ProgressStyle::with_template("{bar:32} {percent:>3}%  {elapsed:>3}  {msg}");
+        let bar = bar
+            .with_style(style.expect("the template is valid"))
+            .with_finish(ProgressFinish::AndClear);
+        let shown = bar.clone();
+        let run = run.on_progress(move |progress| {
+            shown.set_message(format!("objective {:.5}", progress.objective));
+            shown.set_position((progress.fraction * STEPS as f64) as u64);
+        });
+        (run, bar)
+    }
+}

@@ -1,0 +1,71 @@
+//! Why a command did not finish, and the exit code that says so.
+
+use std::process::ExitCode;
+
+use fairmetric::ErrorKind;
+
+use crate::console::Console;
+
+pub type Outcome<T = ()> = Result<T, Failure>;
+
+#[derive(Debug)]
+pub struct Failure {
+    code: u8,
+    label: &'static str,
+    message: String,
+}
+
+impl Failure {
+    pub fn failed(message: impl Into<String>) -> Self {
+        Self { code: 1, label: "error", message: message.into() }
+    }
+
+    pub fn usage(message: impl Into<String>) -> Self {
+        Self { code: 2, ..Self::failed(message) }
+    }
+
+    pub fn target_missed(message: impl Into<String>) -> Self {
+        Self { code: 3, ..Self::failed(message) }
+    }
+
+    pub fn interrupted(code: u8, message: impl Into<String>) -> Self {
+        Self { code, label: "interrupted", message: message.into() }
+    }
+
+    /// Whoever reads our output has all they wanted.
+    fn closed_pipe() -> Self {
+        Self { code: 0, ..Self::failed("") }
+    }
+
+    pub fn and(mut self, more: impl std::fmt::Display) -> Self {
+        self.message = format!("{}\n{more}", self.message);
+        self
+    }
+
+    pub fn report(&self, console: &Console) -> ExitCode {
+        if self.code != 0 {
+            console.say(self.label, &self.message);
+        }
+        self.code.into()
+    }
+}
+
+impl From<fairmetric::Error> for Failure {
+    fn from(error: fairmetric::Error) -> Self {
+        match error.kind() {
+            ErrorKind::Io(std::io::ErrorKind::BrokenPipe) => Self::closed_pipe(),
+            ErrorKind::Usage => Self::usage(error.to_string()),
+            _ => Self::failed(error.to_string()),
+        }
+    }
+}
+
+/// The program itself only writes to standard output.
+impl From<std::io::Error> for Failure {
+    fn from(error: std::io::Error) -> Self {
+        match error.kind() {
+            std::io::ErrorKind::BrokenPipe => Self::closed_pipe(),
+            _ => Self::failed(format!("cannot write to standard output: {error}")),
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! What `fit lfr` and `tune` have in common.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use fairmetric::{
+    Alphas, Audit, AuditOptions, Distance, LfrFit, LfrParams, LossScale, Mode, Model, StopReason,
+    Table,
+};
+use indicatif::ProgressBar;
+
+use super::{EncodingFlags, ReadingFlags, RunFlags, TripletFlags, given, single_stdin};
+use crate::console::Console;
+use crate::failure::Outcome;
+use crate::rescue::Rescue;
+use crate::signals::Signals;
+
+#[derive(Args)]
+#[command(next_help_heading = None)]
+pub struct LfrFlags {
+    /// The table: delimited text (gzipped or not), Parquet or .npy; `-` is standard input
+    data: PathBuf,
+    /// Where to write the model
+    #[arg(short, long, value_name = "MODEL")]
+    pub output: PathBuf,
+    /// The groups: a column (sex), one value against the rest (race=Black) or a threshold
+    /// ('age>25'); given twice, the groups are crossed
+    #[arg(long, value_name = "SPEC", required = true)]
+    sensitive: Vec<String>,
+    /// The column to predict
+    #[arg(long, value_name = "COL")]
+    target: Option<String>,
+    /// The target's positive label [default: 1, true or yes, else the later of two]
+    #[arg(long, value_name = "VALUE", requires = "target", allow_hyphen_values = true)]
+    positive: Option<String>,
+    /// Report figures on this table too
+    #[arg(long, value_name = "FILE", conflicts_with = "holdout")]
+    test: Option<PathBuf>,
+    /// Keep this share of the rows out of the fit, and report figures on them
+    #[arg(long, value_name = "FRACTION")]
+    holdout: Option<f64>,
+    /// What the model is trained to release [default: soft]
+    #[arg(long, help_heading = "Model")]
+    mode: Option<Mode>,
+    /// The distance from a row to a prototype [default: squared]
+    #[arg(long, help_heading = "Model")]
+    distance: Option<Distance>,
+    /// The feature weights inside the distance [default: shared]
+    #[arg(long, help_heading = "Model")]
+    alphas: Option<Alphas>,
+    /// Whether the losses are normalised [default: mean]
+    #[arg(long, value_name = "SCALE", help_heading = "Model")]
+    loss_scale: Option<LossScale>,
+    /// Fit from this many starting points and keep the lowest objective [default: 1]
+    #[arg(long, value_name = "N", help_heading = "Model")]
+    restarts: Option<usize>,
+    /// Judgements of which rows are alike, to shape the feature weights
+    #[arg(long, value_name = "FILE", help_heading = "Model")]
+    triplets: Option<PathBuf>,
+    /// Fit in this metric's space, with fixed alphas
+    #[arg(long, value_name = "MODEL", help_heading = "Model")]
+    metric: Option<PathBuf>,
+    #[command(flatten)]
+    encoding: EncodingFlags,
+    #[command(flatten)]
+    run: RunFlags,
+    #[command(flatten)]
+    reading: ReadingFlags,
+    #[command(flatten)]
+    triplet_file: TripletFlags,
+}
+
+/// A fit that is ready to run, but for its tables.
+pub struct LfrJob<'a> {
+    flags: &'a LfrFlags,
+    pub params: LfrParams,
+    pub rescue: Rescue,
+    pub signals: Signals,
+    pub bar: ProgressBar,
+    text_columns: Vec<String>,
+}
+
+impl LfrFlags {
+    /// The files that are read, apart from `--init`.
+    pub fn inputs(&self) -> Vec<&Path> {
+        let optional = [&self.test, &self.triplets, &self.metric].into_iter().flatten();
+        std::iter::once(&self.data).chain(optional).map(PathBuf::as_path).collect()
+    }
+
+    pub fn init(&self) -> Option<&Path> {
+        self.run.init.as_deref()
+    }
+
+    pub fn job(&self, bins: Option<usize>, console: &Console) -> Outcome<LfrJob<'_>> {
+        single_stdin(&self.inputs())?;
+        let rescue = Rescue::new(&self.output, &self.inputs(), self.init())?;
+        let signals = Signals::default();
+        let (run, bar) = console.with_progress(self.run.options(&signals));
+        let keeper = rescue.clone();
+        let mut params = (self.sensitive.iter().fold(LfrParams::new(), LfrParams::sensitive))
+            .encoding(self.encoding.encoding(bins))
+            .run(run)
+            .checkpoint(self.run.checkpoint_every, move |model| keeper.keep(model.clone()));
+        params = given(params, self.target.clone(), LfrParams::target);
+        params = given(params, self.positive.clone(), LfrParams::positive);
+        params = given(params, self.holdout, LfrParams::holdout);
+        params = given(params, self.mode, LfrParams::mode);
+        params = given(params, self.distance, LfrParams::distance);
+        params = given(params, self.alphas, LfrParams::alphas);
+        params = given(params, self.loss_scale, LfrParams::loss_scale);
+        params = given(params, self.restarts, LfrParams::restarts);
+        let mut text_columns: Vec<String> =
+            self.encoding.categorical.iter().chain(&self.triplet_file.id).cloned().collect();
+        if let Some(path) = &self.metric {
+            let metric = Model::load(path)?.into_metric()?;
+            text_columns.extend(metric.text_columns());
+            params = params.metric(metric);
+        }
+        if let Some(path) = self.init() {
+            let init = Model::load(path)?.into_lfr()?;
+            text_columns.extend(init.text_columns());
+            params = params.init(init);
+        }
+        if let Some(path) = &self.triplets {
+            params = params.triplets(self.triplet_file.read(
+                path,
+                self.triplet_file.id.as_deref(),
+                None,
+            )?);
+        }
+        Ok(LfrJob { flags: self, params, rescue, signals, bar, text_columns })
+    }
+}
+
+impl LfrJob<'_> {
+    /// Reads the training table and any test table. From here on, a signal saves the model.
+    pub fn read_tables(&self) -> Outcome<(Table, Option<Table>)> {
+        let read = |path: &PathBuf| self.flags.reading.table(path, &self.text_columns);
+        let tables = (read(&self.flags.data)?, self.flags.test.as_ref().map(read).transpose()?);
+        self.signals.listen()?;
+        Ok(tables)
+    }
+
+    pub fn audit_options(&self) -> AuditOptions {
+        AuditOptions::new().seed(self.flags.run.seed)
+    }
+
+    /// Audits the test rows, if there are any, and saves the model: as the output if all went
+    /// well, and otherwise beside it.
+    pub fn conclude(
+        &self,
+        fit: &LfrFit,
+        (table, test): &(Table, Option<Table>),
+        probes: bool,
+        console: &Console,
+    ) -> Outcome<Option<Audit>> {
+        if fit.stop_reason == StopReason::Interrupted {
+            self.rescue.keep(fit.model.clone());
+            return Ok(None);
+        }
+        let options = self.audit_options().probes(probes);
+        let audit = match test {
+            Some(test) => Some(options.audit(&fit.model, test)),
+            None => self.flags.holdout.map(|_| options.holdout(fit, table)),
+        };
+        let audit = audit.transpose().map_err(|error| {
+            self.rescue.keep(fit.model.clone());
+            self.rescue.explain(error)
+        })?;
+        self.rescue.finish(fit.model.clone())?;
+        if let Some(audit) = &audit {
+            let about_test = |messages: &[String], known: &[String]| -> Vec<String> {
+                let new =
+                    messages.iter().filter(|message| test.is_some() || !known.contains(message));
+                new.map(|message| format!("test rows: {message}")).collect()
+            };
+            console.notices(about_test(&audit.notices, &fit.notices));
+            console.warnings(about_test(&audit.warnings, &fit.warnings));
+        }
+        Ok(audit)
+    }
+}

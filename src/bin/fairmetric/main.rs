@@ -1,0 +1,111 @@
+//! The `fairmetric` program: the only code that prints or handles signals.
+
+mod commands;
+mod console;
+mod failure;
+mod flags;
+mod rescue;
+mod signals;
+mod summary;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::commands::{
+    audit, bench, devices, fit_lfr, fit_metric, inspect, predict, transform, tune,
+};
+use crate::console::Console;
+use crate::failure::{Failure, Outcome};
+
+/// Fair representations and distance metrics for tables, trained on a GPU or with SIMD
+#[derive(Parser)]
+#[command(name = "fairmetric", version, max_term_width = 100, after_help = EXIT_CODES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Make standard output one JSON object
+    #[arg(long, global = true, help_heading = "General")]
+    json: bool,
+    /// Show no progress and no notices; warnings still appear
+    #[arg(long, short, global = true, help_heading = "General")]
+    quiet: bool,
+    /// CPU threads; results do not depend on it [default: all cores]
+    #[arg(long, global = true, value_name = "N", help_heading = "General")]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+}
+
+const EXIT_CODES: &str = "Exit codes: 0 done, 1 failed, 2 wrong usage, 3 tune found no model that \
+    meets the target, 130 or 143 interrupted.";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Train a model
+    #[command(subcommand)]
+    Fit(Fit),
+    /// Fit a grid of fair representations and keep the best one that meets a target
+    Tune(Box<tune::Args>),
+    /// Write each row's probability and predicted label
+    Predict(predict::Args),
+    /// Write each row's code, memberships, reconstruction or point in a metric's space
+    Transform(transform::Args),
+    /// Measure a model on new data, and certify its code
+    Audit(audit::Args),
+    /// Show what a model file holds
+    Inspect(inspect::Args),
+    /// List the devices that can train
+    Devices,
+    /// Time one evaluation on each backend
+    Bench(bench::Args),
+    /// Print a completion script for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+#[derive(Subcommand)]
+enum Fit {
+    /// Fit a fair representation: prototypes that keep a table useful and hide a sensitive column
+    Lfr(Box<fit_lfr::Args>),
+    /// Fit a distance metric to "i is more like j than k" answers or to class labels
+    Metric(Box<fit_metric::Args>),
+}
+
+fn run(cli: Cli, console: &Console) -> Outcome {
+    if let Some(threads) = cli.threads {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.into()).build_global();
+        pool.map_err(|error| Failure::failed(format!("cannot start {threads} threads: {error}")))?;
+    }
+    match cli.command {
+        Command::Fit(Fit::Lfr(args)) => fit_lfr::run(&args, console),
+        Command::Fit(Fit::Metric(args)) => fit_metric::run(&args, console),
+        Command::Tune(args) => tune::run(&args, console),
+        Command::Predict(args) => predict::run(&args, console),
+        Command::Transform(args) => transform::run(&args, console),
+        Command::Audit(args) => audit::run(&args, console),
+        Command::Inspect(args) => inspect::run(&args, console),
+        Command::Devices => devices::run(console),
+        Command::Bench(args) => bench::run(&args, console),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "fairmetric", &mut script);
+            console.write(&script)
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    if cfg!(target_os = "linux") && std::env::var_os("XDG_RUNTIME_DIR").is_none() {
+        // Without a desktop session, Mesa's device-selection layer complains on standard error.
+        // SAFETY: no other thread exists yet, so none can be reading the environment.
+        unsafe { std::env::set_var("NODEVICE_SELECT", "1") };
+    }
+    let cli = Cli::parse();
+    let console = Console { json: cli.json, quiet: cli.quiet };
+    match run(cli, &console) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => failure.report(&console),
+    }
+}
