@@ -1,0 +1,36 @@
+//! Audits a model of either kind.
+
+use std::sync::Arc;
+
+use fairmetric::{AuditOptions, Model, Table, Triplets};
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use crate::data::PyTable;
+use crate::model::{PyModel, metric};
+use crate::options::{self, configure};
+use crate::work::{interruptibly, json};
+
+/// The figures as JSON, and the web page.
+#[pyfunction]
+pub fn audit(
+    model: &PyModel,
+    table: Option<&PyTable>,
+    options: &Bound<'_, PyDict>,
+    threads: usize,
+) -> PyResult<(String, String)> {
+    let auditor = configure!(AuditOptions::new(), options; confidence, metric, seed, probes);
+    let triplets: Option<Triplets> = options::get(options, "triplets")?;
+    let (model, table) = (Arc::clone(&model.0), table.map(|table| Arc::clone(&table.0)));
+    interruptibly(options.py(), threads, Arc::default(), move || match &*model {
+        Model::Lfr(model) => {
+            let audit = auditor.audit(model, table.as_deref().unwrap_or(&Table::new()))?;
+            Ok((json(&audit), audit.html()))
+        }
+        other => {
+            let audit =
+                auditor.audit_metric(&metric(other)?, table.as_deref(), triplets.as_ref())?;
+            Ok((json(&audit), audit.html()))
+        }
+    })
+}

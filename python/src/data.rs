@@ -1,0 +1,95 @@
+//! Tables and triplets from NumPy arrays.
+
+use std::io::Cursor;
+use std::sync::Arc;
+
+use fairmetric::ndarray::ArrayView1;
+use fairmetric::{Table, TripletOptions, Triplets};
+use numpy::{PyReadonlyArray1, PyReadonlyArray2};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use crate::work::{exception, pool};
+
+#[derive(FromPyObject)]
+enum Column<'py> {
+    Numbers(PyReadonlyArray1<'py, f64>),
+    /// Indices into the values; a negative one is a missing cell.
+    Categories(PyReadonlyArray1<'py, i64>, Vec<String>),
+}
+
+/// A [`Column`] that can be read without the GIL.
+enum View<'a> {
+    Numbers(ArrayView1<'a, f64>),
+    Categories(ArrayView1<'a, i64>, &'a [String]),
+}
+
+impl Column<'_> {
+    fn view(&self) -> View<'_> {
+        match self {
+            Self::Numbers(numbers) => View::Numbers(numbers.as_array()),
+            Self::Categories(codes, values) => View::Categories(codes.as_array(), values),
+        }
+    }
+}
+
+fn append(table: Table, (name, column): (&String, View<'_>)) -> fairmetric::Result<Table> {
+    match column {
+        View::Numbers(numbers) => table.with_numbers(name, numbers.iter().copied()),
+        View::Categories(codes, values) => {
+            table.with_categories(name, values, codes.iter().map(|&code| code.try_into().ok()))
+        }
+    }
+}
+
+#[pyclass(frozen, name = "Table", module = "fairmetric._engine")]
+pub struct PyTable(pub Arc<Table>);
+
+#[pymethods]
+impl PyTable {
+    /// The columns of `matrix` as `c1`, `c2`, …, and then the named columns.
+    #[new]
+    fn new(
+        py: Python<'_>,
+        matrix: Option<PyReadonlyArray2<'_, f64>>,
+        columns: Vec<(String, Column<'_>)>,
+        threads: usize,
+    ) -> PyResult<Self> {
+        let matrix = matrix.as_ref().map(|matrix| matrix.as_array());
+        let views: Vec<_> = columns.iter().map(|(name, column)| (name, column.view())).collect();
+        py.detach(|| {
+            let start = match matrix {
+                Some(matrix) => pool(threads)?.install(|| Table::from_array(matrix)),
+                None => Ok(Table::new()),
+            };
+            let table = start.and_then(|table| views.into_iter().try_fold(table, append));
+            Ok(Self(Arc::new(table.map_err(exception)?)))
+        })
+    }
+}
+
+#[pyclass(frozen, name = "Triplets", module = "fairmetric._engine")]
+pub struct PyTriplets(pub Arc<Triplets>);
+
+#[pymethods]
+impl PyTriplets {
+    #[staticmethod]
+    fn of_rows(py: Python<'_>, rows: PyReadonlyArray2<'_, usize>) -> PyResult<Self> {
+        let rows = rows.as_array();
+        if rows.ncols() != 3 {
+            return Err(PyValueError::new_err("a triplet needs three columns"));
+        }
+        let triplets = py.detach(|| {
+            Triplets::from_rows(rows.rows().into_iter().map(|row| [row[0], row[1], row[2]]))
+        });
+        Ok(Self(Arc::new(triplets.map_err(exception)?)))
+    }
+
+    /// Triplets of item names, as the text of a triplet file.
+    #[staticmethod]
+    fn of_names(py: Python<'_>, text: String) -> PyResult<Self> {
+        let options = TripletOptions::new();
+        let triplets = py.detach(|| Triplets::from_reader(Cursor::new(text), "triplets", &options));
+        Ok(Self(Arc::new(triplets.map_err(exception)?)))
+    }
+}

@@ -1,0 +1,25 @@
+//! The native half of the `fairmetric` Python package: a thin layer over the public Rust API.
+//! `fairmetric/_engine.pyi` describes it, and the Python half holds the logic.
+
+#![forbid(unsafe_code)]
+
+mod audit;
+mod data;
+mod fit;
+mod model;
+mod options;
+mod work;
+
+#[pyo3::pymodule]
+mod _engine {
+    #[pymodule_export]
+    use crate::{
+        audit::audit,
+        data::{PyTable, PyTriplets},
+        fit::{fit_lfr, fit_metric, tune},
+        model::PyModel,
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

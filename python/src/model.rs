@@ -1,0 +1,153 @@
+//! A fitted model of either kind.
+
+use std::borrow::Cow;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use fairmetric::{Form, LfrModel, MetricModel, Model, Table};
+use numpy::{IntoPyArray, PyArray1, PyArray2, ToPyArray};
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use crate::data::PyTable;
+use crate::options;
+use crate::work::{exception, interruptibly, json};
+
+/// The fair representation, or the engine's own error for another kind of model.
+fn lfr(model: &Model) -> fairmetric::Result<Cow<'_, LfrModel>> {
+    match model {
+        Model::Lfr(model) => Ok(Cow::Borrowed(model)),
+        other => other.clone().into_lfr().map(Cow::Owned),
+    }
+}
+
+/// As [`lfr`], for a metric.
+pub fn metric(model: &Model) -> fairmetric::Result<Cow<'_, MetricModel>> {
+    match model {
+        Model::Metric(model) => Ok(Cow::Borrowed(model)),
+        other => other.clone().into_metric().map(Cow::Owned),
+    }
+}
+
+#[pyclass(frozen, name = "Model", module = "fairmetric._engine")]
+pub struct PyModel(pub Arc<Model>);
+
+impl PyModel {
+    pub fn of(model: impl Into<Model>) -> Self {
+        Self(Arc::new(model.into()))
+    }
+}
+
+#[pymethods]
+impl PyModel {
+    #[new]
+    fn new(text: &str) -> PyResult<Self> {
+        Model::from_json(text).map(Self::of).map_err(exception)
+    }
+
+    /// A pickle holds the model file's text, which later releases can read.
+    fn __getnewargs__(&self) -> (String,) {
+        (self.to_json(),)
+    }
+
+    fn to_json(&self) -> String {
+        self.0.to_json()
+    }
+
+    #[staticmethod]
+    fn load(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
+        py.detach(|| Model::load(path)).map(Self::of).map_err(exception)
+    }
+
+    fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+        py.detach(|| self.0.save(path)).map_err(exception)
+    }
+
+    /// What the model holds, by the names of its accessors.
+    fn parts<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let parts = PyDict::new(py);
+        macro_rules! set {
+            ($($name:ident = $value:expr),+ $(,)?) => {{
+                $(parts.set_item(stringify!($name), $value)?;)+
+            }};
+        }
+        if let Model::Lfr(model) = &*self.0 {
+            set!(
+                kind = "lfr",
+                settings = json(model.settings()),
+                columns = model.columns(),
+                features = model.features(),
+                loss_curve = model.loss_curve().to_pyarray(py),
+                groups = model.groups(),
+                sensitive = model.sensitive(),
+                target = model.target(),
+                labels = model.labels(),
+                prototypes = model.prototypes().to_pyarray(py),
+                prototype_scores = model.prototype_scores().to_pyarray(py),
+                alpha = model.alpha().to_pyarray(py),
+                metric = model.metric().cloned().map(Self::of),
+            );
+        } else {
+            let model = metric(&self.0).map_err(exception)?;
+            let settings = serde_json::json!({ "kind": model.kind(), "cost": model.cost() });
+            set!(
+                kind = "metric",
+                settings = json(&settings),
+                columns = model.columns(),
+                features = model.features(),
+                loss_curve = model.loss_curve().to_pyarray(py),
+                items = model.items(),
+                feature_weights = model.feature_weights().into_pyarray(py),
+                components = model.components().map(|components| components.to_pyarray(py)),
+                duality_gap = model.duality_gap(),
+            );
+        }
+        Ok(parts)
+    }
+
+    fn output_columns(&self, options: &Bound<'_, PyDict>) -> PyResult<Vec<String>> {
+        let form = options::get(options, "form")?;
+        Ok(match &*self.0 {
+            Model::Lfr(model) => model.output_columns(form.unwrap_or(model.default_form())),
+            other => metric(other).map_err(exception)?.output_columns(),
+        })
+    }
+
+    /// Each row's probability of the positive label, and the notices.
+    fn predict<'py>(
+        &self,
+        py: Python<'py>,
+        table: &PyTable,
+        threads: usize,
+    ) -> PyResult<(Bound<'py, PyArray1<f64>>, Vec<String>)> {
+        let (model, table) = (Arc::clone(&self.0), Arc::clone(&table.0));
+        let found =
+            interruptibly(py, threads, Arc::default(), move || lfr(&model)?.predict(&table))?;
+        Ok((found.probabilities.into_pyarray(py), found.notices.messages()))
+    }
+
+    /// The rows of the table, or without one a metric's own items, and the notices.
+    fn transform<'py>(
+        &self,
+        table: Option<&PyTable>,
+        options: &Bound<'py, PyDict>,
+        threads: usize,
+    ) -> PyResult<(Bound<'py, PyArray2<f64>>, Vec<String>)> {
+        let (model, table) = (Arc::clone(&self.0), table.map(|table| Arc::clone(&table.0)));
+        let form: Option<Form> = options::get(options, "form")?;
+        let seed = options::get(options, "seed")?.unwrap_or(0);
+        let transform = move || {
+            let table: Option<&Table> = table.as_deref();
+            match (&*model, table) {
+                (Model::Lfr(model), Some(table)) => match form.unwrap_or(model.default_form()) {
+                    Form::Drawn => model.draw(table, seed, 0),
+                    form => model.transform(table, form),
+                },
+                (other, Some(table)) => metric(other)?.transform(table),
+                (other, None) => metric(other)?.transform_items(),
+            }
+        };
+        let found = interruptibly(options.py(), threads, Arc::default(), transform)?;
+        Ok((found.values.into_pyarray(options.py()), found.notices.messages()))
+    }
+}
