@@ -82,13 +82,17 @@ impl Bar {
 }
 
 impl Bars {
-    /// One bar for each value, with the largest at full length.
+    /// One bar for each value, with the largest at full length. Rounding errors read as 0.
     pub fn of_amounts(values: Vec<(String, f64)>) -> Self {
         let largest = values.iter().map(|(_, value)| *value).fold(0.0, f64::max);
         let row = |(label, value): (String, f64)| BarRow {
             label,
             note: String::new(),
-            bars: vec![Bar::plain(0, value / largest, amount(value))],
+            bars: vec![Bar::plain(
+                0,
+                value / largest,
+                amount(if value < 1e-9 * largest { 0.0 } else { value }),
+            )],
         };
         Self { rows: values.into_iter().map(row).collect(), ..Self::default() }
     }

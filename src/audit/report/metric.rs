@@ -19,7 +19,7 @@ impl MetricAudit {
         let model = &*self.model;
         let what = if model.items().is_some() { "items" } else { "features" };
         let sections = [
-            self.map.as_ref().map(map),
+            self.map.as_ref().map(|items| map(items, model)),
             weights(model),
             eigenvalues(model),
             loss_curve(model.loss_curve()),
@@ -81,7 +81,7 @@ impl MetricAudit {
     }
 }
 
-fn map(map: &Map) -> Section {
+fn map(map: &Map, model: &MetricModel) -> Section {
     let ends = [0, 1].map(|axis| {
         let values = || map.points.iter().map(|point| point.at[axis]);
         (values().fold(f64::INFINITY, f64::min), values().fold(f64::NEG_INFINITY, f64::max))
@@ -120,8 +120,12 @@ fn map(map: &Map) -> Section {
     if map.points.len() < map.items {
         note += &format!(" It shows {} of {} items.", count(map.points.len()), count(map.items));
     }
-    let text = "Each dot is an item. Items that the metric finds alike lie close together.";
-    let blocks = vec![Block::text(text), Block::Plot(plot), Block::Note(note)];
+    let mut text =
+        "Each dot is an item. Items that the metric finds alike lie close together.".to_owned();
+    if let Some(column) = model.labels.as_ref().filter(|_| !map.classes.is_empty()) {
+        text += &format!(" The colours show {column}.");
+    }
+    let blocks = vec![Block::Text(text), Block::Plot(plot), Block::Note(note)];
     Section { title: "A map of the items", blocks }
 }
 

@@ -123,7 +123,7 @@ pub(super) fn loss_curve(curve: &[f64]) -> Option<Section> {
         line: curve.iter().enumerate().map(|point| place(point).map(Place::new)).collect(),
         ..Plot::default()
     };
-    let text = "The loss is what training tries to lower. A curve that ends flat means that more \
-        training would change little.";
+    let text = "The loss is what training tries to lower. If it ends flat, more training would \
+        change little.";
     Some(Section { title: "How training went", blocks: vec![Block::text(text), Block::Plot(plot)] })
 }

@@ -8,6 +8,8 @@ use crate::problem::variant::Mode;
 
 /// The report sounds a caution above this gap. It is a prompt to look, and no legal threshold.
 const SMALL_GAP: f64 = 0.05;
+/// The verdict mentions an equalised-odds gap above this, which no certificate limits.
+const UNEVEN_MISTAKES: f64 = 0.1;
 /// A probe with this AUC has found something.
 const LEAK: f64 = 0.6;
 
@@ -39,14 +41,16 @@ pub(super) fn verdict(audit: &Audit) -> Verdict {
             "These rows are not enough to guarantee anything about the code.".to_owned()
         }
         (Some(certificate), _) => format!(
-            "No decision made from the code alone can favour one group by more than {} points.",
+            "With {} confidence, no decision made from the code alone can favour one group by more \
+             than {} points.",
+            confidence(certificate.confidence),
             points_at_most(certificate.bound)
         ),
     };
 
     let mut paragraphs = Vec::from_iter(decisions(audit));
     match &audit.certificate {
-        Some(certificate) => paragraphs.push(guarantee(certificate, is_soft)),
+        Some(certificate) => paragraphs.extend(guarantee(certificate, is_soft)),
         None if audit.subject.was_seen => paragraphs.push(
             "A model looks better on rows that it has learned from. Audit it on rows that it has \
              never seen to get figures that can be trusted, and a certificate."
@@ -56,9 +60,9 @@ pub(super) fn verdict(audit: &Audit) -> Verdict {
     }
     paragraphs.extend(leak.map(|auc| {
         format!(
-            "Do not release the memberships or the reconstruction if the group must stay hidden. \
-             Shown the memberships of a person from a group and one from outside it, a program \
-             told which was which {:.0} times in 100, where guessing gets 50.",
+            "If the group must stay hidden, do not release the memberships or the reconstruction \
+             (the model’s more detailed outputs). From them, a program told members of a group \
+             from others in {:.0} of 100 pairs, where guessing gets 50.",
             100.0 * auc
         )
     }));
@@ -97,10 +101,17 @@ fn decisions(audit: &Audit) -> Option<String> {
             percent(majority)
         );
     }
+    if let Some(gap) = audit.equalized_odds_gap.filter(|&gap| gap > UNEVEN_MISTAKES) {
+        text += &format!(
+            " Its mistakes are not even: among people with the same true outcome, the groups’ \
+             rates differ by up to {} points.",
+            points(gap)
+        );
+    }
     Some(text)
 }
 
-fn guarantee(certificate: &Certificate, is_soft: bool) -> String {
+fn guarantee(certificate: &Certificate, is_soft: bool) -> Vec<String> {
     let mut text = format!(
         "The code is one number per person that can be released in place of their data. With {} \
          confidence, whatever rule someone builds on it alone, the groups’ rates of a “yes” will \
@@ -115,11 +126,9 @@ fn guarantee(certificate: &Certificate, is_soft: bool) -> String {
             " Most of that is a measured difference between the groups’ codes."
         };
     }
-    if is_soft {
-        text += " This model was trained for its memberships, and that guarantee covers neither \
-                 them nor its own predictions; a model fitted with --mode code is covered.";
-    }
-    text
+    let limit = "This model was trained for its memberships, and that guarantee covers neither them \
+        nor its own predictions. To have the predictions covered, fit with --mode code.";
+    [text].into_iter().chain(is_soft.then(|| limit.to_owned())).collect()
 }
 
 pub(super) fn tiles(audit: &Audit) -> Vec<Tile> {
