@@ -103,10 +103,6 @@ impl Sensitive {
         self.splits.iter().map(Split::spec).collect()
     }
 
-    pub fn present_in(&self, table: &Table) -> bool {
-        self.splits.iter().all(|split| table.has(&split.column))
-    }
-
     /// With no splits, all rows are one group.
     pub fn read(&self, table: &Table, notices: &mut Notices) -> Result<Groups> {
         let mut groups = Groups { names: vec!["all".to_owned()], codes: vec![0; table.rows()] };

@@ -1,88 +1,106 @@
 //! Products with one-hot columns, as table look-ups by code.
 
-use std::ops::Range;
-
 use fearless_simd::f32x8;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use crate::backend::tiles::{Codes, TILE_ROWS};
+use crate::backend::tiles::{Codes, Inputs, TILE_ROWS};
 
 type Octet = [f32; 8];
 
-/// A tile's codes, and how they index a table with a row per input.
-#[derive(Clone, Copy)]
-pub(crate) struct Lookup<'a> {
-    pub codes: &'a Codes<'a>,
-    /// Each column's inputs.
-    pub columns: &'a [Range<usize>],
-    /// Octets per table row.
-    pub table_stride: usize,
-    /// Octets per tile row.
-    pub row_stride: usize,
-    /// How many octets of each row take part.
-    pub octets: usize,
+/// Where each of a tile's categories is in a table with a row per input.
+#[derive(Default)]
+pub(crate) struct Lookup {
+    /// Per column and row, in octets.
+    places: Vec<[u32; TILE_ROWS]>,
+}
+
+impl Lookup {
+    /// `stride` is the table's octets per row.
+    #[inline(always)]
+    pub fn locate(&mut self, codes: &Codes<'_>, inputs: &Inputs, stride: usize) {
+        self.places.resize(inputs.columns.len(), [0; TILE_ROWS]);
+        match codes {
+            Codes::Narrow(codes) => self.fill(codes, inputs, stride as u32),
+            Codes::Wide(codes) => self.fill(codes, inputs, stride as u32),
+            Codes::Full(codes) => self.fill(codes, inputs, stride as u32),
+        }
+    }
+
+    #[inline(always)]
+    fn fill(&mut self, codes: &[[impl Copy + Into<u32>; TILE_ROWS]], inputs: &Inputs, stride: u32) {
+        for ((places, &codes), column) in self.places.iter_mut().zip(codes).zip(&inputs.columns) {
+            let first = column.start as u32;
+            for (place, code) in places.iter_mut().zip(codes) {
+                *place = first.wrapping_add(code.into()).wrapping_mul(stride);
+            }
+        }
+    }
 }
 
 /// Calls `$kernel` for up to three octets at a time, which with four rows fills the registers.
 macro_rules! by_octets {
-    ($kernel:ident, $simd:ident, $lookup:ident, $from:ident, $to:ident) => {
-        match $lookup.codes {
-            Codes::Narrow(codes) => by_octets!(@ $kernel, $simd, $lookup, codes, $from, $to),
-            Codes::Wide(codes) => by_octets!(@ $kernel, $simd, $lookup, codes, $from, $to),
-            Codes::Full(codes) => by_octets!(@ $kernel, $simd, $lookup, codes, $from, $to),
-        }
-    };
-    (@ $kernel:ident, $simd:ident, $lookup:ident, $codes:ident, $from:ident, $to:ident) => {{
+    ($kernel:ident, $simd:ident, $lookup:ident, $octets:ident, $stride:ident, $from:ident, $to:ident) => {
         let mut first = 0;
-        while first < $lookup.octets {
-            let (from, to) = (&$from[first..], &mut $to[first..]);
-            first += match $lookup.octets - first {
-                1 => $kernel::<S, _, 1>($simd, $lookup, $codes, from, to),
-                2 | 4 => $kernel::<S, _, 2>($simd, $lookup, $codes, from, to),
-                _ => $kernel::<S, _, 3>($simd, $lookup, $codes, from, to),
+        while first < $octets {
+            let (places, from, to) = (&$lookup.places, &$from[first..], &mut $to[first..]);
+            first += match $octets - first {
+                1 => $kernel::<S, 1>($simd, places, $stride, from, to),
+                2 | 4 => $kernel::<S, 2>($simd, places, $stride, from, to),
+                _ => $kernel::<S, 3>($simd, places, $stride, from, to),
             };
         }
-    }};
+    };
 }
 
-/// Sets each tile row to the sum of its categories' table rows.
+/// Sets the first `octets` of each tile row, `stride` apart, to the sum of its categories' rows.
 #[simd]
-pub(crate) fn gather<S: Simd>(simd: S, lookup: Lookup<'_>, table: &[Octet], rows: &mut [Octet]) {
-    by_octets!(gather_octets, simd, lookup, table, rows);
+pub(crate) fn gather<S: Simd>(
+    simd: S,
+    lookup: &Lookup,
+    octets: usize,
+    stride: usize,
+    table: &[Octet],
+    rows: &mut [Octet],
+) {
+    by_octets!(gather_octets, simd, lookup, octets, stride, table, rows);
 }
 
-/// Adds each tile row to its categories' table rows.
+/// Adds the first `octets` of each tile row, `stride` apart, to its categories' rows.
 #[simd]
-pub(crate) fn scatter<S: Simd>(simd: S, lookup: Lookup<'_>, rows: &[Octet], table: &mut [Octet]) {
-    by_octets!(scatter_octets, simd, lookup, rows, table);
+pub(crate) fn scatter<S: Simd>(
+    simd: S,
+    lookup: &Lookup,
+    octets: usize,
+    stride: usize,
+    rows: &[Octet],
+    table: &mut [Octet],
+) {
+    by_octets!(scatter_octets, simd, lookup, octets, stride, rows, table);
 }
 
 #[inline(always)]
-fn gather_octets<S: Simd, Code: Copy + Into<u32>, const OCTETS: usize>(
+fn gather_octets<S: Simd, const OCTETS: usize>(
     simd: S,
-    lookup: Lookup<'_>,
-    codes: &[[Code; TILE_ROWS]],
+    places: &[[u32; TILE_ROWS]],
+    stride: usize,
     table: &[Octet],
     rows: &mut [Octet],
 ) -> usize {
-    let last = table.len() - OCTETS;
-    for first in (0..TILE_ROWS).step_by(4) {
+    for quad in 0..TILE_ROWS / 4 {
         let mut sums = [[f32x8::splat(simd, 0.0); OCTETS]; 4];
-        for (codes, column) in codes.iter().zip(lookup.columns) {
-            for row in 0..4 {
-                let at = (column.start + codes[first + row].into() as usize) * lookup.table_stride;
-                assert!(at <= last);
-                let entry = &table[at..at + OCTETS];
-                for octet in 0..OCTETS {
-                    sums[row][octet] += f32x8::load_array_ref(simd, &entry[octet]);
+        for column in places {
+            for (sums, &place) in sums.iter_mut().zip(&column.as_chunks::<4>().0[quad]) {
+                for (sum, entry) in
+                    sums.iter_mut().zip(&table[place as usize..place as usize + OCTETS])
+                {
+                    *sum += f32x8::load_array_ref(simd, entry);
                 }
             }
         }
-        for row in 0..4 {
-            let target = &mut rows[(first + row) * lookup.row_stride..][..OCTETS];
-            for octet in 0..OCTETS {
-                target[octet] = sums[row][octet].to_array();
+        for (row, sums) in sums.iter().enumerate() {
+            for (target, sum) in rows[(4 * quad + row) * stride..][..OCTETS].iter_mut().zip(sums) {
+                *target = sum.to_array();
             }
         }
     }
@@ -90,30 +108,28 @@ fn gather_octets<S: Simd, Code: Copy + Into<u32>, const OCTETS: usize>(
 }
 
 #[inline(always)]
-fn scatter_octets<S: Simd, Code: Copy + Into<u32>, const OCTETS: usize>(
+fn scatter_octets<S: Simd, const OCTETS: usize>(
     simd: S,
-    lookup: Lookup<'_>,
-    codes: &[[Code; TILE_ROWS]],
+    places: &[[u32; TILE_ROWS]],
+    stride: usize,
     rows: &[Octet],
     table: &mut [Octet],
 ) -> usize {
-    let last = table.len() - OCTETS;
-    for first in (0..TILE_ROWS).step_by(4) {
+    for quad in 0..TILE_ROWS / 4 {
         let mut values = [[f32x8::splat(simd, 0.0); OCTETS]; 4];
-        for row in 0..4 {
-            let source = &rows[(first + row) * lookup.row_stride..][..OCTETS];
-            for octet in 0..OCTETS {
-                values[row][octet] = f32x8::load_array_ref(simd, &source[octet]);
+        for (row, values) in values.iter_mut().enumerate() {
+            for (value, source) in
+                values.iter_mut().zip(&rows[(4 * quad + row) * stride..][..OCTETS])
+            {
+                *value = f32x8::load_array_ref(simd, source);
             }
         }
-        for (codes, column) in codes.iter().zip(lookup.columns) {
-            for row in 0..4 {
-                let at = (column.start + codes[first + row].into() as usize) * lookup.table_stride;
-                assert!(at <= last);
-                let entry = &mut table[at..at + OCTETS];
-                for octet in 0..OCTETS {
-                    let sum = f32x8::load_array_ref(simd, &entry[octet]) + values[row][octet];
-                    entry[octet] = sum.to_array();
+        for column in places {
+            for (values, &place) in values.iter().zip(&column.as_chunks::<4>().0[quad]) {
+                for (entry, &value) in
+                    table[place as usize..place as usize + OCTETS].iter_mut().zip(values)
+                {
+                    *entry = (f32x8::load_array_ref(simd, entry) + value).to_array();
                 }
             }
         }

@@ -100,6 +100,27 @@ pub(crate) fn transpose<S: Simd>(simd: S, mut rows: [[f32; 8]; 8]) -> [[f32; 8];
     rows
 }
 
+#[cfg(target_arch = "x86_64")]
+fearless_simd::kernel!(
+    #[inline(always)]
+    fn prefetch_avx2(_token: Avx2, values: &[f32]) {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        for line in values.as_chunks::<LANES>().0 {
+            _mm_prefetch::<_MM_HINT_T1>(line.as_ptr().cast());
+        }
+    }
+);
+
+/// Starts to load `values` into the cache, on processors where that can be asked for.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+pub(crate) fn prefetch<S: Simd>(simd: S, values: &[f32]) {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(avx2) = simd.level().as_avx2() {
+        prefetch_avx2(avx2, values);
+    }
+}
+
 /// Turns planes into rows of `stride` octets. The planes come in multiples of 8.
 #[inline(always)]
 pub(crate) fn planes_to_rows<S: Simd>(

@@ -8,6 +8,7 @@ use super::lfr_kernels::{self, Scratch, Span};
 use super::ordered::{Workers, add_into};
 use crate::Result;
 use crate::backend::LfrBackend;
+use crate::backend::aligned::Aligned;
 use crate::backend::expansion::{Expander, Expansion};
 use crate::backend::tiles::{TILE_ROWS, Tiles};
 use crate::problem::lfr::{LfrData, Query};
@@ -20,6 +21,8 @@ pub(crate) struct CpuLfr {
     models: Vec<Expansion>,
     /// The models' totals during a pass, while the workers read their constants.
     totals: Vec<Vec<f64>>,
+    /// The softmax weights between the passes, if they are worth keeping.
+    kept: Aligned,
     workers: Workers<Scratch>,
     pub level: Level,
 }
@@ -48,19 +51,35 @@ impl CpuLfr {
             expander,
             models: Vec::new(),
             totals: Vec::new(),
+            kept: Aligned::default(),
             workers: Workers::default(),
             level: Level::new(),
         }
     }
 
     fn pass(&mut self, queries: &[Query], backward: bool) {
-        let Self { expander, spans, models, totals, workers, level } = self;
+        let Self { expander, spans, models, totals, kept, workers, level } = self;
         totals.clear();
         totals.extend(models.iter_mut().map(|model| std::mem::take(&mut model.totals)));
         let offsets = |job: usize| expander.offsets(queries[job / spans.len()].layout);
+        // With many dense features the logits are dear, and take no more room than the data do.
+        let k = queries[0].layout.prototypes;
+        let keeps = queries.len() == 1 && !expander.euclidean() && k <= expander.tiles.inputs.dense;
+        let kept_planes = |range: &Range<usize>| if keeps { range.len() * k } else { 0 };
+        let kept_len = TILE_ROWS * spans.iter().map(|span| kept_planes(&span.1)).sum::<usize>();
+        if kept.len() != kept_len {
+            kept.reset(kept_len);
+        }
+        let mut kept = kept.as_chunks_mut().0;
+        let jobs = (0..queries.len() * spans.len()).map(|job| {
+            (
+                job,
+                kept.split_off_mut(..kept_planes(&spans[job % spans.len()].1)).unwrap_or_default(),
+            )
+        });
         workers.run(
-            0..queries.len() * spans.len(),
-            |job, scratch, sums| {
+            jobs,
+            |(job, kept), scratch, sums| {
                 let (group, range) = spans[job % spans.len()].clone();
                 let span = Span {
                     tiles: &expander.tiles,
@@ -72,9 +91,9 @@ impl CpuLfr {
                     soft: expander.variant.mode == Mode::Soft,
                 };
                 if backward {
-                    dispatch!(*level, simd => lfr_kernels::backward(simd, &span, scratch, sums));
+                    dispatch!(*level, simd => lfr_kernels::backward(simd, &span, kept, scratch, sums));
                 } else {
-                    dispatch!(*level, simd => lfr_kernels::forward(simd, &span, scratch, sums));
+                    dispatch!(*level, simd => lfr_kernels::forward(simd, &span, kept, scratch, sums));
                 }
             },
             |job, sums| {

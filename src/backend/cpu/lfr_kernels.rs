@@ -9,8 +9,10 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::categories::{Lookup, gather, scatter};
-use super::lanes::{LANES, Lanes, exp, ln, load, planes_to_rows, rows_to_planes, splat, store};
-use super::products::{Rows, Sums, add_plane_product, add_transposed_product};
+use super::lanes::{
+    LANES, Lanes, exp, ln, load, planes_to_rows, prefetch, rows_to_planes, splat, store,
+};
+use super::products::{Rows, Sums, add_row_product, add_to_planes};
 use crate::backend::aligned::Aligned;
 use crate::backend::expansion::{Offsets, ROW_PLANES};
 use crate::backend::tiles::{Plane, TILE_ROWS, Tile, Tiles};
@@ -30,10 +32,17 @@ pub(crate) struct Span<'a> {
 #[derive(Default)]
 pub(crate) struct Scratch {
     planes: Aligned,
-    /// The planes turned into one row per data row.
-    rows: Aligned,
+    by_row: ByRow,
     /// Euclidean distances in the backward pass; lane-wise membership sums in the forward pass.
     spare: Aligned,
+}
+
+/// What the stages that work row by row need.
+#[derive(Default)]
+struct ByRow {
+    lookup: Lookup,
+    /// The planes turned into one row per data row.
+    rows: Aligned,
 }
 
 impl Span<'_> {
@@ -50,36 +59,35 @@ impl Span<'_> {
         [row(0), row(1), row(2)]
     }
 
-    /// Octets per scratch row: odd, so that a column of rows does not crowd a few cache sets.
+    /// Octets per scratch row, padded so that a column of rows does not crowd a few cache sets.
     #[inline(always)]
     fn row_stride(&self) -> usize {
         let octets = self.at.stride / 8;
         if octets % 8 == 0 { octets + 2 } else { octets }
     }
 
+    /// Asks for one strip's share of a tile, so that it arrives while the softmax is computing.
     #[inline(always)]
-    fn lookup<'a>(&'a self, tile: &'a Tile<'_>, octets: usize) -> Lookup<'a> {
-        Lookup {
-            codes: &tile.codes,
-            columns: &self.tiles.inputs.columns,
-            table_stride: self.at.stride / 8,
-            row_stride: self.row_stride(),
-            octets,
-        }
+    fn prefetch<S: Simd>(&self, simd: S, tile: usize, lane: usize) {
+        let share = self.tiles.inputs.tile_words() / (TILE_ROWS / LANES);
+        let first = (tile * TILE_ROWS + lane) / LANES * share;
+        prefetch(simd, self.tiles.words().get(first..first + share).unwrap_or_default());
     }
 
     fn reset(&self, scratch: &mut Scratch) {
         scratch.planes.reset((ROW_PLANES + self.at.stride) * TILE_ROWS);
-        scratch.rows.reset(self.row_stride() * 8 * TILE_ROWS);
+        scratch.by_row.rows.reset(self.row_stride() * 8 * TILE_ROWS);
         scratch.spare.reset(2 * self.at.prototypes * TILE_ROWS);
     }
 }
 
-/// Sets `sums` to the span's membership sums, then its decision and loss sums.
+/// Sets `sums` to the span's membership sums, then its decision and loss sums. Unless `kept` is
+/// empty, it gets each tile's softmax weights.
 #[simd]
 pub(crate) fn forward<S: Simd>(
     simd: S,
     span: &Span<'_>,
+    kept: &mut [Plane],
     scratch: &mut Scratch,
     sums: &mut Aligned,
 ) {
@@ -88,11 +96,18 @@ pub(crate) fn forward<S: Simd>(
     let planes = &mut scratch.planes.as_chunks_mut().0[ROW_PLANES..];
     let (distances, totals) = scratch.spare.as_chunks_mut().0.split_at_mut(at.prototypes);
     let (mut decisions, mut losses) = (splat(simd, 0.0), splat(simd, 0.0));
+    let mut kept = kept.chunks_exact_mut(at.prototypes);
     for index in span.range.clone() {
         let tile = span.tiles.tile(index);
-        project(simd, span, &tile, &mut scratch.rows, planes, distances, false);
+        project(simd, span, &tile, &mut scratch.by_row, planes, distances, &[0]);
         let logits = &mut planes[..at.prototypes];
+        let mut kept = kept.next();
         for lane in (0..TILE_ROWS).step_by(LANES) {
+            span.prefetch(simd, index + 1, lane);
+            exponentiate(simd, logits, lane);
+            for (kept, weights) in kept.iter_mut().flat_map(|kept| kept.iter_mut()).zip(&*logits) {
+                store(load(simd, weights, lane), kept, lane);
+            }
             let row = memberships(simd, span, &tile, logits, lane);
             for (weights, total) in logits.iter().zip(totals.iter_mut()) {
                 store(load(simd, weights, lane).mul_add(row.scale, load(simd, total, 0)), total, 0);
@@ -110,11 +125,13 @@ pub(crate) fn forward<S: Simd>(
     sums[at.half + 1] = losses.reduce_sum();
 }
 
-/// Sets `sums` to the span's moments: one table, then the products with the memberships.
+/// Sets `sums` to the span's moments: one table, then the products with the memberships. If `kept`
+/// is empty, the softmax weights are computed again.
 #[simd]
 pub(crate) fn backward<S: Simd>(
     simd: S,
     span: &Span<'_>,
+    kept: &[Plane],
     scratch: &mut Scratch,
     sums: &mut Aligned,
 ) {
@@ -125,13 +142,23 @@ pub(crate) fn backward<S: Simd>(
     let distances = &mut scratch.spare.as_chunks_mut().0[..k];
     let gram = Rows { values: &span.constants[at.gram..at.scores], stride: at.half };
     let pulls = &span.constants[at.pulls + span.group * at.group_len()..][..at.group_len()];
+    let mut kept = kept.chunks_exact(k);
     for index in span.range.clone() {
-        let tile = span.tiles.tile(index);
+        let (tile, kept) = (span.tiles.tile(index), kept.next());
         let (row_planes, halves) = planes.split_at_mut(ROW_PLANES);
-        project(simd, span, &tile, &mut scratch.rows, halves, distances, true);
+        prefetch(simd, kept.unwrap_or_default().as_flattened());
+        let wanted = &[0, at.half][usize::from(kept.is_some())..];
+        project(simd, span, &tile, &mut scratch.by_row, halves, distances, wanted);
         let (logits, terms) = halves.split_at_mut(at.half);
         let (logits, terms) = (&mut logits[..k], &mut terms[..k]);
+        if let Some(kept) = kept {
+            logits.copy_from_slice(kept);
+        }
         for lane in (0..TILE_ROWS).step_by(LANES) {
+            span.prefetch(simd, index + 1, lane);
+            if kept.is_none() {
+                exponentiate(simd, logits, lane);
+            }
             let row = memberships(simd, span, &tile, logits, lane);
             for weights in logits.iter_mut() {
                 store(load(simd, weights, lane) * row.scale, weights, lane);
@@ -144,38 +171,36 @@ pub(crate) fn backward<S: Simd>(
             store(positive, &mut row_planes[1], lane);
             store(steepness * (decision_pull / DECISION_WIDTH as f32), &mut row_planes[2], lane);
         }
-        let out = Sums { out: terms.as_flattened_mut(), stride: TILE_ROWS, lanes: 0..TILE_ROWS };
-        add_transposed_product(simd, gram, 0..k, Rows::of_planes(logits), out);
+        add_to_planes(simd, gram, 0, logits, terms);
         slopes(simd, span, pulls, row_planes, logits, terms, distances);
-        moments(simd, span, &tile, planes, &mut scratch.rows, sums);
+        moments(simd, span, &tile, planes, &mut scratch.by_row, sums);
     }
 }
 
-/// Fills the first half of `planes` with logits and, if `both`, the second with −2x·v.
+/// Fills the halves of `planes` that start at `halves`: the first with logits, the second with −2x·v.
 #[simd]
 fn project<S: Simd>(
     simd: S,
     span: &Span<'_>,
     tile: &Tile<'_>,
-    rows: &mut [f32],
+    by_row: &mut ByRow,
     planes: &mut [Plane],
     distances: &mut [Plane],
-    both: bool,
+    halves: &[usize],
 ) {
     let (at, k, table) = (span.at, span.at.prototypes, span.table());
-    let octets = if both { at.stride / 8 } else { k.div_ceil(8) };
+    let octets = if halves.contains(&at.half) { at.stride / 8 } else { k.div_ceil(8) };
     if span.tiles.inputs.columns.is_empty() {
-        planes[..octets * 8].as_flattened_mut().fill(0.0);
+        planes[halves[0]..octets * 8].as_flattened_mut().fill(0.0);
     } else {
-        let rows = rows.as_chunks_mut().0;
-        gather(simd, span.lookup(tile, octets), table.as_chunks().0, rows);
+        let (lookup, rows) = (&mut by_row.lookup, by_row.rows.as_chunks_mut().0);
+        lookup.locate(&tile.codes, &span.tiles.inputs, at.stride / 8);
+        gather(simd, lookup, octets, span.row_stride(), table.as_chunks().0, rows);
         rows_to_planes(simd, rows, span.row_stride(), &mut planes[..octets * 8]);
     }
     let left = Rows { values: table, stride: at.stride };
-    for first in [0, at.half].into_iter().take(1 + usize::from(both)) {
-        let out = planes[first..].as_flattened_mut();
-        let sums = Sums { out, stride: TILE_ROWS, lanes: 0..TILE_ROWS };
-        add_transposed_product(simd, left, first..first + k, Rows::of_planes(tile.planes), sums);
+    for &first in halves {
+        add_to_planes(simd, left, first, tile.planes, &mut planes[first..first + k]);
     }
     if span.euclidean {
         let alphas = &table[at.per_feature..][..span.tiles.inputs.dense];
@@ -206,15 +231,9 @@ struct RowValues<S: Simd> {
     decision: Lanes<S>,
 }
 
-/// Replaces logits by softmax weights that are not yet normalised.
+/// Replaces 16 rows' logits by softmax weights that are not yet normalised.
 #[inline(always)]
-fn memberships<S: Simd>(
-    simd: S,
-    span: &Span<'_>,
-    tile: &Tile<'_>,
-    logits: &mut [Plane],
-    lane: usize,
-) -> RowValues<S> {
+fn exponentiate<S: Simd>(simd: S, logits: &mut [Plane], lane: usize) {
     let mut largest = load(simd, &logits[0], lane);
     for plane in &logits[1..] {
         largest = largest.max(load(simd, plane, lane));
@@ -222,9 +241,19 @@ fn memberships<S: Simd>(
     for plane in logits.iter_mut() {
         store(exp(load(simd, plane, lane) - largest), plane, lane);
     }
+}
+
+#[inline(always)]
+fn memberships<S: Simd>(
+    simd: S,
+    span: &Span<'_>,
+    tile: &Tile<'_>,
+    weights: &[Plane],
+    lane: usize,
+) -> RowValues<S> {
     let [scores, negatives, positives] = span.scores();
     let [mut total, mut score, mut negative, mut positive] = [splat(simd, 0.0); 4];
-    for (k, plane) in logits[..scores.len()].iter().enumerate() {
+    for (k, plane) in weights[..scores.len()].iter().enumerate() {
         let weight = load(simd, plane, lane);
         total += weight;
         score = weight.mul_add(scores[k], score);
@@ -296,25 +325,25 @@ fn moments<S: Simd>(
     span: &Span<'_>,
     tile: &Tile<'_>,
     planes: &[Plane],
-    rows: &mut [f32],
+    by_row: &mut ByRow,
     sums: &mut [f32],
 ) {
     let (at, inputs) = (span.at, &span.tiles.inputs);
-    let (table, products) = sums.split_at_mut(at.table_len);
+    let ((table, products), ByRow { lookup, rows }) = (sums.split_at_mut(at.table_len), by_row);
     planes_to_rows(simd, &planes[ROW_PLANES..], rows.as_chunks_mut().0, span.row_stride());
     let right = Rows { values: rows, stride: span.row_stride() * 8 };
     let out = Sums { out: table, stride: at.stride, lanes: 0..at.stride };
-    add_plane_product(simd, tile.planes, right, out);
+    add_row_product(simd, tile.planes, right, out);
     if !inputs.columns.is_empty() {
-        let lookup = span.lookup(tile, at.stride / 8);
-        scatter(simd, lookup, rows.as_chunks().0, table.as_chunks_mut().0);
+        let (rows, table) = (rows.as_chunks().0, table.as_chunks_mut().0);
+        scatter(simd, lookup, at.stride / 8, span.row_stride(), rows, table);
     }
     // MᵀM is symmetric, so each strip of columns stops at the diagonal.
     let width = at.prototypes.next_multiple_of(8);
     for first in (0..width).step_by(16) {
         let lanes = first..width.min(first + 16);
         let left = &planes[..ROW_PLANES + at.prototypes.min(lanes.end)];
-        add_plane_product(simd, left, right, Sums { out: products, stride: at.stride, lanes });
+        add_row_product(simd, left, right, Sums { out: products, stride: at.stride, lanes });
     }
     if span.euclidean {
         for (sum, plane) in table[at.per_feature..].iter_mut().zip(&tile.planes[..inputs.dense]) {

@@ -6,9 +6,9 @@ use rayon::prelude::*;
 
 use super::categories::{Lookup, gather, scatter};
 use super::ordered::{Workers, add_into};
-use super::products::{Rows, Sums, add_plane_product, add_transposed_product};
+use super::products::{Rows, Sums, add_row_product, add_transposed_product};
 use crate::backend::aligned::Aligned;
-use crate::backend::tiles::{TILE_ROWS, Tile, Tiles};
+use crate::backend::tiles::{TILE_ROWS, Tiles};
 use crate::data::Features;
 
 pub(crate) struct Projector {
@@ -19,7 +19,7 @@ pub(crate) struct Projector {
     pub points: Aligned,
     pub stride: usize,
     totals: Vec<f64>,
-    workers: Workers<Aligned>,
+    workers: Workers<(Aligned, Lookup)>,
 }
 
 impl Projector {
@@ -48,16 +48,16 @@ impl Projector {
         }
         self.points.reset(tiles.groups[0].len() * TILE_ROWS * stride);
         let table = &*self.table;
-        let blocks = self.points.par_chunks_mut(TILE_ROWS * stride).with_min_len(4);
-        blocks.enumerate().for_each(|(index, points)| {
-            let tile = tiles.tile(index);
-            let left = Rows::of_planes(&tile.planes[..tiles.inputs.dense]);
+        let blocks = self.points.par_chunks_mut(TILE_ROWS * stride).with_min_len(4).enumerate();
+        blocks.for_each_init(Lookup::default, |lookup, (index, points)| {
+            let (tile, octets) = (tiles.tile(index), stride / 8);
+            let values = tile.planes[..tiles.inputs.dense].as_flattened();
             dispatch!(level, simd => {
-                let rows = points.as_chunks_mut().0;
-                gather(simd, lookup(tiles, &tile, stride), table.as_chunks().0, rows);
+                lookup.locate(&tile.codes, &tiles.inputs, octets);
+                gather(simd, lookup, octets, octets, table.as_chunks().0, points.as_chunks_mut().0);
+                let (left, right) = (Rows { values, stride: TILE_ROWS }, Rows { values: table, stride });
                 let sums = Sums { out: points, stride, lanes: 0..stride };
-                let right = Rows { values: table, stride };
-                add_transposed_product(simd, left, 0..TILE_ROWS, right, sums);
+                add_transposed_product(simd, left, TILE_ROWS, right, sums);
             });
         });
     }
@@ -71,18 +71,19 @@ impl Projector {
         totals.resize(inputs.len() * stride, 0.0);
         workers.run(
             by_point.chunks(span * TILE_ROWS * stride).enumerate(),
-            |(job, by_point), rows, sums| {
+            |(job, by_point), (rows, lookup), sums| {
                 sums.reset(inputs.len() * stride);
                 rows.reset(TILE_ROWS * stride);
                 for (index, block) in by_point.chunks(TILE_ROWS * stride).enumerate() {
                     let tile = tiles.tile(job * span + index);
                     dispatch!(level, simd => {
                         rows.iter_mut().zip(block).for_each(|(row, &value)| *row = value as f32);
-                        let table = sums.as_chunks_mut().0;
-                        scatter(simd, lookup(tiles, &tile, stride), rows.as_chunks().0, table);
+                        let (octets, table) = (stride / 8, sums.as_chunks_mut().0);
+                        lookup.locate(&tile.codes, inputs, octets);
+                        scatter(simd, lookup, octets, octets, rows.as_chunks().0, table);
                         let out = Sums { out: sums, stride, lanes: 0..stride };
                         let left = &tile.planes[..inputs.dense];
-                        add_plane_product(simd, left, Rows { values: rows, stride }, out);
+                        add_row_product(simd, left, Rows { values: rows, stride }, out);
                     });
                 }
             },
@@ -93,10 +94,4 @@ impl Projector {
             out.extend(inputs.of_feature.iter().map(|input| totals[input * stride + r]));
         }
     }
-}
-
-fn lookup<'a>(tiles: &'a Tiles, tile: &'a Tile<'_>, stride: usize) -> Lookup<'a> {
-    let octets = stride / 8;
-    let columns = &tiles.inputs.columns;
-    Lookup { codes: &tile.codes, columns, table_stride: octets, row_stride: octets, octets }
 }

@@ -357,7 +357,7 @@ fn add_curvature<S: Simd>(
     while end > 0 {
         let lanes = end.saturating_sub(16)..end;
         let next = lanes.start;
-        add_transposed_product(simd, rows, 0..end, rows, Sums { out: curvature, stride, lanes });
+        add_transposed_product(simd, rows, end, rows, Sums { out: curvature, stride, lanes });
         end = next;
     }
 }

@@ -98,7 +98,7 @@ fn an_unseen_group_is_its_own() {
     let trained = sensitive(&labels(&["Male", "Female"]), &["y"]).unwrap();
     let found = trained.read(&labels(&["MALE", "Diverse", "?"]), &mut Notices::default()).unwrap();
     assert_eq!(found, Groups { names: strings(["Diverse", "Male"]), codes: vec![1, 0, NO_GROUP] });
-    assert!(!trained.present_in(&table("x\n1\n")));
+    assert!(trained.read(&table("x\n1\n"), &mut Notices::default()).is_err());
 }
 
 #[test]

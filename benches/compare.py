@@ -1,0 +1,174 @@
+"""Prints fairmetric beside its peers, all measured in one run. Start it with benches/compare.sh."""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import mean, median
+from typing import Any
+
+import numpy as np
+from peers import fits
+from sklearn import datasets
+from sklearn.model_selection import train_test_split
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.preprocessing import StandardScaler
+
+ROOT = Path(__file__).resolve().parent.parent
+ADULT_LEVELS = "9,16,7,15,6,5,42"
+HUNDREDS = ",".join(["100"] * 10)
+TRIPLETS = "metric --triplets 1000000 --items 10000 --features 64"
+# A name, our arguments and the peers', whose categories are one-hot.
+STEPS = [
+    ("Adult's shape", f"lfr --rows 32561 --numeric 5 --levels {ADULT_LEVELS}", "lfr 32561 105 10"),
+    ("dense", "lfr --rows 200000 --numeric 64 --prototypes 64", "lfr 200000 64 64"),
+    ("categorical", f"lfr --rows 200000 --levels {HUNDREDS} --prototypes 16", "lfr 200000 1000 16"),
+    ("triplets, diagonal", TRIPLETS, "metric 1000000 10000 64 0"),
+    ("triplets, rank 16", f"{TRIPLETS} --rank 16", "metric 1000000 10000 64 16"),
+]
+
+
+def output(*command: Any) -> Any:
+    words = [str(word) for word in command]
+    return json.loads(subprocess.run(words, check=True, stdout=subprocess.PIPE).stdout)
+
+
+def row(*cells: Any) -> None:
+    print("| " + " | ".join(f"{c:.4g}" if isinstance(c, float) else str(c) for c in cells) + " |")
+    sys.stdout.flush()
+
+
+def header(title: str, *names: str) -> None:
+    print(f"\n## {title}\n")
+    row(*names)
+    row(*["---"] * len(names))
+
+
+class Comparison:
+    def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
+        self.options, self.scratch, self.model = options, scratch, scratch / "model.json"
+
+    def ours(self, *arguments: Any) -> Any:
+        return output(self.options.binary, "--json", "--quiet", *arguments)
+
+    def evaluation(self, arguments: str, *flags: Any) -> tuple[dict[str, float], float]:
+        report = self.ours("bench", *arguments.split(), "--device", "cpu", *flags)
+        return report["results"][0], report["cpu_peak_gflops"]
+
+    def steps(self) -> None:
+        header("One value and gradient, ms", "case", "fairmetric", "JAX", "PyTorch", "ratio")
+        script = ROOT / "benches/peers/step.py"
+        for name, arguments, sizes in STEPS:
+            own = self.evaluation(arguments)[0]["median_ms"]
+            jax, torch = (
+                output(python, script, library, *sizes.split())["median_ms"]
+                for python, library in [(sys.executable, "jax"), (self.options.torch, "torch")]
+            )
+            row(name, own, jax, torch, f"{min(jax, torch) / own:.1f}×")
+
+    def scaling(self) -> None:
+        header("The dense case", "threads", "ms", "GFLOP/s", "peak", "share")
+        for threads in (1, 2):
+            result, peak = self.evaluation(STEPS[1][1], "--threads", threads)
+            share = f"{result['gflops'] / peak:.0%}"
+            row(threads, result["median_ms"], result["gflops"], peak, share)
+        header("Ten times the size, ms", "case", "1e5", "1e6", "1e7", "largest ratio")
+        for name, arguments in [
+            ("rows of Adult's shape", "lfr --rows {}"),
+            ("triplets, diagonal", "metric --triplets {}"),
+            ("triplets, rank 16", "metric --triplets {} --rank 16"),
+        ]:
+            a, b, c = (self.evaluation(arguments.format(10**n))[0]["median_ms"] for n in (5, 6, 7))
+            row(name, a, b, c, f"{max(b / a, c / b):.1f}×")
+
+    def adult(self) -> None:
+        names = ["seconds", "test accuracy", "decision gap", "positive share", "ratio"]
+        header("A whole fit on Adult, each at its defaults", "tool", *names)
+        train, test = (ROOT / f"datasets/adult-{split}.csv.gz" for split in ("train", "test"))
+        roles = ["--sensitive", "sex", "--target", "income", "--ignore", "fnlwgt"]
+        times = []
+        for _ in range(5):
+            start = time.perf_counter()
+            self.ours("fit", "lfr", train, *roles, "-o", self.model)
+            times.append(time.perf_counter() - start)
+        splits = fits.adult(ROOT / "datasets")
+        predicted = self.ours("predict", self.model, test)["data"]
+        decisions = np.array([label == ">50K" for _, label in predicted])
+        row("fairmetric", *fits.outcome(median(times), decisions, splits[1]).values(), "")
+        limit = self.options.limit
+        for name, fit in [("AIF360", fits.aif360_lfr), ("fairlearn", fits.fairlearn_prototypes)]:
+            if result := fits.within(limit, fit, *splits):
+                row(name, *result.values(), f"{result['seconds'] / median(times):.0f}×")
+            else:
+                row(name, f"stopped at {limit:g}", "", "", "", f"> {limit / median(times):.0f}×")
+
+    def diagonal(self) -> None:
+        title = "A diagonal metric to a gap of 1e-4, D = 50, C = 1, seconds"
+        header(title, "triplets", "flipped", "fairmetric", "passes", "Clarabel", "ratio")
+        random = np.random.default_rng(0)
+        x, hidden = random.normal(size=(1000, 50)), random.random(50) ** 2
+        table, answers = self.scratch / "items.npy", self.scratch / "triplets.npy"
+        np.save(table, x)
+        for count, flipped in [(10_000, 0.0), (10_000, 0.15), (100_000, 0.0), (100_000, 0.15)]:
+            triplets = np.array([random.choice(len(x), 3, replace=False) for _ in range(count)])
+            near, far = ((x[triplets[:, 0]] - x[triplets[:, n]]) ** 2 @ hidden for n in (1, 2))
+            swap = (near > far) ^ (random.random(count) < flipped)
+            triplets[swap] = triplets[swap][:, [0, 2, 1]]
+            np.save(answers, triplets)
+            command = ["fit", "metric", table, "--triplets", answers, "--scale", "none"]
+            runs = [self.ours(*command, "-o", self.model) for _ in range(7)]
+            peer = fits.clarabel(x, triplets, cost=1, gap=1e-4)
+            if not runs[0]["converged"] or abs(runs[0]["objective"] / peer["objective"] - 1) > 1e-3:
+                sys.exit(f"the optima differ: {runs[0]} against {peer}")
+            own = median(run["seconds"] for run in runs)
+            ratio = f"{peer['seconds'] / own:.0f}×"
+            row(count, f"{flipped:.0%}", own, runs[0]["passes"], peer["seconds"], ratio)
+
+    def labels(self) -> None:
+        title = "A full metric from labels: 3-nearest-neighbour accuracy over five 70/30 splits"
+        header(title, "data", "Euclidean", "fairmetric", "LMNN", "our seconds", "LMNN's", "ratio")
+        for name, load in [("wine", datasets.load_wine), ("digits", datasets.load_digits)]:
+            splits = [self.labelled_split(*load(return_X_y=True), seed) for seed in range(5)]
+            plain, own, peer, own_time, peer_time = map(mean, zip(*splits, strict=True))
+            row(name, plain, own, peer, own_time, peer_time, f"{peer_time / own_time:.0f}×")
+
+    def labelled_split(self, x: Any, y: Any, seed: int) -> list[float]:
+        """Both tools get the same standardised features."""
+        parts = train_test_split(x, y, test_size=0.3, random_state=seed, stratify=y)
+        scaler, (y_train, y_test) = StandardScaler().fit(parts[0]), parts[2:]
+        train, test = scaler.transform(parts[0]), scaler.transform(parts[1])
+        table = self.scratch / "labelled.npy"
+        np.save(table, np.column_stack([train, y_train]))
+        flags = ["--labels", f"c{x.shape[1] + 1}", "--kind", "full", "--scale", "none"]
+        seconds = self.ours("fit", "metric", table, *flags, "-o", self.model)["seconds"]
+        own = np.array(self.ours("inspect", self.model)["components"])
+        peer_seconds, peer = fits.lmnn(train, y_train)
+        accuracies = [
+            KNeighborsClassifier(3).fit(train @ g.T, y_train).score(test @ g.T, y_test)
+            for g in (np.eye(x.shape[1]), own, peer)
+        ]
+        return [*accuracies, seconds, peer_seconds]
+
+
+def main() -> None:
+    parts = ["steps", "scaling", "adult", "diagonal", "labels"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default all")
+    parser.add_argument("--binary", default=ROOT / "target/release/fairmetric")
+    parser.add_argument("--torch", default=sys.executable, help="a Python that has PyTorch")
+    parser.add_argument("--limit", type=float, default=600, help="seconds for a peer's Adult fit")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(parts):
+        parser.error(f"no such part: {', '.join(unknown)}")
+    with tempfile.TemporaryDirectory() as scratch:
+        comparison = Comparison(options, Path(scratch))
+        print("CPU:", comparison.ours("devices")["cpu"])
+        for part in options.parts or parts:
+            getattr(comparison, part)()
+
+
+if __name__ == "__main__":
+    main()

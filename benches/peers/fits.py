@@ -1,0 +1,88 @@
+"""Whole fits by other libraries. Each returns its time and a measure of its result."""
+
+import multiprocessing
+import time
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+Array = Any
+Split = tuple[Array, Array, Array]
+
+
+def adult(datasets: Path) -> tuple[Split, Split]:
+    """Features, labels and sex for each split, encoded as fairmetric encodes them."""
+    train, test = (pd.read_csv(datasets / f"adult-{split}.csv.gz") for split in ("train", "test"))
+    features = pd.concat([train, test]).drop(columns=["fnlwgt", "sex", "income"])
+    for name in features.select_dtypes("number"):
+        features[name] = (features[name] - train[name].mean()) / train[name].std(ddof=0)
+    x = pd.get_dummies(features).to_numpy(float)
+
+    def split(frame: Any, rows: Array) -> Split:
+        return rows, (frame.income == ">50K").to_numpy(int), (frame.sex == "Male").to_numpy(int)
+
+    return split(train, x[: len(train)]), split(test, x[len(train) :])
+
+
+def outcome(seconds: float, decisions: Array, test: Split) -> dict[str, float]:
+    _, y, male = test
+    gap = abs(decisions[male == 1].mean() - decisions[male == 0].mean())
+    accuracy = (decisions == y).mean()
+    return {"seconds": seconds, "accuracy": accuracy, "gap": gap, "positive": decisions.mean()}
+
+
+def aif360_lfr(train: Split, test: Split) -> dict[str, float]:
+    from aif360.algorithms.preprocessing import LFR
+    from aif360.datasets import BinaryLabelDataset
+
+    def dataset(split: Split) -> Any:
+        frame = pd.DataFrame(split[0]).rename(columns=str).assign(y=split[1], male=split[2])
+        return BinaryLabelDataset(df=frame, label_names=["y"], protected_attribute_names=["male"])
+
+    data, start = dataset(train), time.perf_counter()
+    model = LFR([{"male": 0}], [{"male": 1}], seed=0).fit(data)
+    seconds = time.perf_counter() - start
+    return outcome(seconds, model.transform(dataset(test)).labels.ravel(), test)
+
+
+def fairlearn_prototypes(train: Split, test: Split) -> dict[str, float]:
+    from fairlearn.preprocessing import PrototypeRepresentationLearner
+
+    start = time.perf_counter()
+    model = PrototypeRepresentationLearner(random_state=0)
+    model.fit(train[0], train[1], sensitive_features=train[2])
+    return outcome(time.perf_counter() - start, model.predict(test[0]), test)
+
+
+def within(seconds: float, fit: Any, *arguments: Any) -> dict[str, float] | None:
+    """The fit's result, or None if it takes longer than this."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        try:
+            return pool.apply_async(fit, arguments).get(seconds)
+        except multiprocessing.TimeoutError:
+            return None
+
+
+def clarabel(x: Array, triplets: Array, cost: float, gap: float) -> dict[str, float]:
+    import cvxpy
+
+    i, j, k = triplets.T
+    z = (x[i] - x[k]) ** 2 - (x[i] - x[j]) ** 2
+    start = time.perf_counter()
+    w = cvxpy.Variable(x.shape[1], nonneg=True)
+    objective = 0.5 * cvxpy.sum_squares(w) + cost * cvxpy.sum(cvxpy.pos(1 - z @ w))
+    cvxpy.Problem(cvxpy.Minimize(objective)).solve(cvxpy.CLARABEL, tol_gap_rel=gap, tol_feas=gap)
+    return {"seconds": time.perf_counter() - start, "objective": float(objective.value)}
+
+
+def lmnn(x: Array, y: Array) -> tuple[float, Array]:
+    """The time, and the learned projection."""
+    from metric_learn import LMNN
+
+    start = time.perf_counter()
+    with warnings.catch_warnings(action="ignore"):
+        components = LMNN(n_neighbors=3, random_state=0).fit(x, y).components_
+    return time.perf_counter() - start, np.asarray(components)
