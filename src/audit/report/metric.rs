@@ -11,6 +11,8 @@ use crate::problem::variant::MetricKind;
 
 /// More names than this would cover the map; the others show on pointing.
 const MOST_LABELS: usize = 40;
+/// A letter's width and height as shares of the map, on a narrow screen.
+const LETTER: [f64; 2] = [0.02, 0.05];
 
 impl MetricAudit {
     /// The audit as one self-contained web page: the verdict, a map of the items, and the weights
@@ -89,16 +91,26 @@ fn map(map: &Map, model: &MetricModel) -> Section {
     // One scale for both axes, with a margin.
     let height = 1.12 * ((ends[0].1 - ends[0].0) / MAP_ASPECT).max(ends[1].1 - ends[1].0);
     let sides = [height * MAP_ASPECT, height];
-    let is_sparse = map.points.len() <= MOST_LABELS;
+    let mut labelled: Vec<([f64; 2], f64)> = Vec::new();
+    let mut has_room = |[x, y]: [f64; 2], name: &str| {
+        let width = LETTER[0] * (name.chars().count() + 1) as f64;
+        let is_apart = |&([other_x, other_y], other_width): &([f64; 2], f64)| {
+            (x - other_x).abs() > width.max(other_width) || (y - other_y).abs() > LETTER[1]
+        };
+        let has_room = labelled.len() < MOST_LABELS && labelled.iter().all(is_apart);
+        labelled.extend(has_room.then_some(([x, y], width)));
+        has_room
+    };
     let dot = |point: &MapPoint| {
         let class = point.class.map(|class| class as usize);
         let names = point.name.iter().chain(class.map(|class| &map.classes[class]));
         let offset = |axis: usize| point.at[axis] - (ends[axis].0 + ends[axis].1) / 2.0;
+        let at = [0, 1].map(|axis| 0.5 + offset(axis) / sides[axis]);
         Dot {
-            at: [0, 1].map(|axis| Place::new(0.5 + offset(axis) / sides[axis])),
+            at: at.map(Place::new),
             colour: if map.classes.is_empty() { 0 } else { class.unwrap_or(GREY).min(GREY) },
             radius: if map.points.len() <= 300 { 4.5 } else { 3.0 },
-            label: point.name.clone().filter(|_| is_sparse).unwrap_or_default(),
+            label: point.name.clone().filter(|name| has_room(at, name)).unwrap_or_default(),
             tip: names.map(String::as_str).collect::<Vec<_>>().join(", "),
         }
     };

@@ -2,6 +2,7 @@ use std::collections::BTreeSet;
 
 use super::*;
 use crate::audit::report::numbers;
+use crate::metric::model::Items;
 use crate::{MetricParams, Mode, TripletOptions, Triplets, TuneParams};
 
 const MARKUP: &str = "<script>x</script><img src=a onerror='x'>";
@@ -59,7 +60,16 @@ fn a_metric_of_named_items_maps_them_by_name() {
         AuditOptions::new().audit_metric(&metric.model, None, Some(&triplets)).unwrap().html();
     assert_inert(&html);
     assert!(html.contains("agrees with 100.0% of 8 comparisons") && html.contains("Direction 1"));
-    assert_eq!((html.matches("<circle").count(), escaped_copies(&html, "a7")), (8, 2));
+    assert!(html.matches("<circle").count() == 8 && escaped_copies(&html, "a7") > 0);
+
+    // Items in two places leave room for two names, though every dot keeps its tip.
+    let mut crowded = metric.model;
+    crowded.parameters.fill(0.0);
+    crowded.parameters[[0, 0]] = 1.0;
+    crowded.items = Items::Named((0..8).map(|item| format!("item{item}")).collect());
+    let html = AuditOptions::new().audit_metric(&crowded, None, None).unwrap().html();
+    assert_eq!(html.matches("<title>item").count(), 8);
+    assert_eq!(html.matches("\">item").count(), 2);
 }
 
 #[test]
