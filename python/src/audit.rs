@@ -28,8 +28,8 @@ pub fn audit(
             Ok((json(&audit), audit.html()))
         }
         other => {
-            let audit =
-                auditor.audit_metric(&metric(other)?, table.as_deref(), triplets.as_ref())?;
+            let model = metric(other)?;
+            let audit = auditor.audit_metric(&model, table.as_deref(), triplets.as_ref())?;
             Ok((json(&audit), audit.html()))
         }
     })

@@ -1,0 +1,25 @@
+"""Fair representations and distance metrics for tables, as scikit-learn estimators."""
+
+from fairmetric._audit import Audit, audit
+from fairmetric._engine import VERSION as _VERSION
+from fairmetric._files import load, save
+from fairmetric._lfr import FairRepresentation
+from fairmetric._messages import InputNotice, ModelWarning
+from fairmetric._metric import TripletMetric
+from fairmetric._tune import NoCandidateError, Tuned, tune
+
+__version__ = _VERSION
+
+__all__ = [
+    "Audit",
+    "FairRepresentation",
+    "InputNotice",
+    "ModelWarning",
+    "NoCandidateError",
+    "TripletMetric",
+    "Tuned",
+    "audit",
+    "load",
+    "save",
+    "tune",
+]

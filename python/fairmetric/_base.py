@@ -1,0 +1,191 @@
+"""What the two estimators have in common."""
+
+import json
+import os
+from collections.abc import Sequence
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+
+import joblib
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from fairmetric import _engine
+from fairmetric._inputs import Inputs
+from fairmetric._messages import InputNotice, reworded_errors, warn
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+Path: TypeAlias = str | os.PathLike[str]
+Names: TypeAlias = str | Sequence[str] | None
+RandomState: TypeAlias = int | np.random.RandomState | None
+
+
+def count_threads(n_jobs: int | None) -> int:
+    """0 is one per core. joblib and Dask limit their workers through `OMP_NUM_THREADS`."""
+    if n_jobs is None:
+        limit = os.environ.get("OMP_NUM_THREADS", "")
+        return min(int(limit), int(joblib.cpu_count())) if limit.isdecimal() else 0
+    if not isinstance(n_jobs, Integral) or n_jobs == 0 or n_jobs > 1024:
+        raise ValueError(f"n_jobs must be None, negative or from 1 to 1024, not {n_jobs!r}")
+    return int(n_jobs if n_jobs > 0 else max(1, joblib.cpu_count() + 1 + n_jobs))
+
+
+def draw_seed(random_state: RandomState) -> int:
+    """A whole number is the seed itself, so that it gives the model that `--seed` gives."""
+    if isinstance(random_state, int | np.integer):
+        if not 0 <= random_state < 2**64:
+            raise ValueError(f"random_state must be from 0 to 2**64 - 1, not {random_state}")
+        return int(random_state)
+    return int(check_random_state(random_state).randint(2**31 - 1))
+
+
+def as_list(names: Any) -> list[Any]:
+    if names is None:
+        return []
+    return list(names) if np.iterable(names) and not isinstance(names, str) else [names]
+
+
+def engine_model(model: "Estimator | Path | None", name: str) -> _engine.Model | None:
+    """The model of a fitted estimator or of a model file."""
+    if model is None:
+        return None
+    if isinstance(model, str | os.PathLike):
+        return _engine.Model.load(model)
+    if not isinstance(model, Estimator):
+        raise TypeError(
+            f"{name} must be a fitted FairRepresentation or TripletMetric, or a model file's "
+            f"path, not {type(model).__name__}"
+        )
+    check_is_fitted(model)
+    return model._model
+
+
+class Estimator(TransformerMixin, BaseEstimator):
+    """Holds an engine model, and leads columns to it."""
+
+    # Parameters that hold fitted models.
+    _MODEL_PARAMETERS: ClassVar[tuple[str, ...]] = ("init",)
+
+    random_state: RandomState
+    n_jobs: int | None
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.target_tags.required = False
+        return tags
+
+    def __sklearn_clone__(self) -> "Self":
+        # An ordinary clone would unfit the models that this one builds on.
+        clone: Self = super().__sklearn_clone__()
+        for name in self._MODEL_PARAMETERS:
+            setattr(clone, name, getattr(self, name))
+        return clone
+
+    def save(self, path: Path) -> None:
+        """Writes the model file that the `fairmetric` program reads, atomically."""
+        check_is_fitted(self)
+        self._model.save(path)
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+        """The names of the columns that `transform` gives."""
+        check_is_fitted(self)
+        if input_features is not None:
+            names = getattr(self, "feature_names_in_", input_features)
+            width = getattr(self, "n_features_in_", len(input_features))
+            if not np.array_equal(names, input_features):
+                raise ValueError("input_features is not equal to feature_names_in_")
+            if len(input_features) != width:
+                raise ValueError(
+                    f"input_features should have length equal to number of features ({width}), "
+                    f"got {len(input_features)}"
+                )
+        columns = self._model.output_columns({"form": getattr(self, "form", None)})
+        return np.array(columns, dtype=object)
+
+    def _options(self, inputs: Inputs | None, roles: Sequence[str]) -> dict[str, Any]:
+        """The parameters as the engine takes them. `roles` are columns that are not features."""
+        options: dict[str, Any] = self.get_params(deep=False)
+        encoding = {name: as_list(options[name]) for name in ("features", "ignore", "categorical")}
+        options.update(encoding, seed=draw_seed(self.random_state))
+        if options["adapter"] is not None:
+            options["adapter"] = str(options["adapter"])
+        models = {name: engine_model(options[name], name) for name in self._MODEL_PARAMETERS}
+        options.update(models)
+        inherits_encoding = models.get("metric") or (models["init"] and not any(encoding.values()))
+        if inputs is not None and not inherits_encoding:
+            options["categorical"] += _typed_as_categories(inputs, encoding, roles)
+        return options
+
+    def _adopt(
+        self, model: _engine.Model, inputs: Inputs | None, report: dict[str, Any] | None
+    ) -> dict[str, Any]:
+        """Takes a model in place of any earlier one, and returns its parts."""
+        for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
+            delattr(self, name)
+        parts = model.parts()
+        self._model = model
+        self.params_: dict[str, Any] = json.loads(parts["settings"])
+        self.columns_: list[str] = parts["columns"]
+        self.features_: list[str] = parts["features"]
+        self.loss_curve_: NDArray[np.float64] = parts["loss_curve"]
+        if report is not None:
+            self.report_ = report
+            self.n_iter_: int = report["iterations" if parts["kind"] == "lfr" else "passes"]
+        if inputs is not None:
+            self.n_features_in_ = inputs.width
+            if inputs.given_names is not None:
+                self.feature_names_in_ = np.array(inputs.given_names, dtype=object)
+        return parts
+
+    def _inputs(self, X: Any) -> Inputs:
+        """New rows: found by name if they and the model both have names, else by position."""
+        check_is_fitted(self)
+        inputs = Inputs(X)
+        names = getattr(self, "feature_names_in_", None)
+        is_loaded = not hasattr(self, "n_features_in_")
+        if not is_loaded and (names is None or inputs.given_names is None):
+            validate_data(self, X, reset=False, skip_check_array=True)
+            inputs.name_by_position(names)
+        return inputs
+
+    def _transform(
+        self, inputs: Inputs, needed: Sequence[str], options: dict[str, Any]
+    ) -> NDArray[np.float64]:
+        threads = inputs.threads(count_threads(self.n_jobs))
+        with reworded_errors():
+            values, notices = self._model.transform(inputs.table(threads, needed), options, threads)
+        warn(notices, InputNotice)
+        return values
+
+
+def _typed_as_categories(
+    inputs: Inputs, encoding: dict[str, list[str]], roles: Sequence[str]
+) -> list[str]:
+    """The features whose type says that they are categories.
+
+    Plain text is left to the engine, which then still refuses ids and free text.
+    """
+    settled = {*roles, *encoding["ignore"], *encoding["categorical"]}
+    found = []
+    for index, name in enumerate(inputs.names):
+        if name in settled:
+            continue
+        column = inputs.column(index)
+        if column.has_category_type or column.holds_codes:
+            found.append(name)
+        if column.holds_codes and (not encoding["features"] or name in encoding["features"]):
+            notice = (
+                f"`{name}` holds whole numbers as text or objects, so each is a category; "
+                "give it a numeric type, or name it in categorical"
+            )
+            warn([notice], InputNotice)
+    return found

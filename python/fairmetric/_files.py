@@ -1,0 +1,50 @@
+"""Model files, in the format of the `fairmetric` program."""
+
+import json
+from typing import Any
+
+from fairmetric import _engine
+from fairmetric._base import Path
+from fairmetric._lfr import FairRepresentation
+from fairmetric._metric import TripletMetric
+
+
+def save(model: FairRepresentation | TripletMetric, path: Path) -> None:
+    """Writes a model file atomically: whatever happens, `path` holds the old file or the new."""
+    model.save(path)
+
+
+def load(path: Path) -> FairRepresentation | TripletMetric:
+    """Opens a model file as a fitted estimator, whose parameters are the file's settings."""
+    model = _engine.Model.load(path)
+    return _as_lfr(model) if model.parts()["kind"] == "lfr" else _as_metric(model)
+
+
+def _as_metric(model: _engine.Model) -> TripletMetric:
+    estimator = TripletMetric()
+    estimator._adopt_metric(model)
+    estimator.set_params(**estimator.params_)
+    if estimator.kind == "low-rank":
+        estimator.rank = len(estimator.components_)
+    return estimator
+
+
+def _as_lfr(model: _engine.Model) -> FairRepresentation:
+    parts = model.parts()
+    settings: dict[str, Any] = json.loads(parts["settings"])
+    settings["random_state"] = settings.pop("seed")
+    # A term that the fit lacked has weight 0 in the file, which is not a choice to carry on.
+    lacked = {
+        "triplet_weight": settings["triplet_weight"] == 0,
+        "parity_weight": not parts["sensitive"],
+        "prediction_weight": parts["target"] is None,
+        "decision_weight": not parts["sensitive"] or parts["target"] is None,
+    }
+    estimator = FairRepresentation(
+        sensitive=parts["sensitive"] or None,
+        metric=parts["metric"] and _as_metric(parts["metric"]),
+        **{name: value for name, value in settings.items() if not lacked.get(name)},
+    )
+    estimator._adopt_lfr(model)
+    estimator.positive = getattr(estimator, "positive_", None)
+    return estimator

@@ -1,0 +1,204 @@
+"""Gathers `X`, `y`, `sensitive_features` and `triplets` into the engine's table and triplets."""
+
+import csv
+import io
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import check_array, column_or_1d
+
+from fairmetric import _engine
+from fairmetric._column import Column, is_instance, is_series, read_column, spell
+
+# Below this many cells, starting more threads costs more than it saves.
+_CELLS_WORTH_THREADS = 1 << 16
+
+
+def _series_of(frame: Any) -> list[Any] | None:
+    """The columns of a pandas or polars frame; `None` for anything else."""
+    if is_instance(frame, "pandas", "DataFrame"):
+        return [series for _, series in frame.items()]
+    if is_instance(frame, "polars", "DataFrame"):
+        return list(frame.get_columns())
+    if is_instance(frame, "polars", "LazyFrame"):
+        raise TypeError("a LazyFrame has no rows yet; call its collect() first")
+    return None
+
+
+def _as_array(values: Any) -> NDArray[Any]:
+    """Unlike `np.asarray`, it does not turn the numbers and NaNs in a list of text into text."""
+    array = np.asarray(values)
+    is_mixed = isinstance(values, list | tuple) and array.dtype.kind == "U"
+    return np.asarray(values, dtype=object) if is_mixed else array
+
+
+def one_column(y: Any) -> Any:
+    """`y` as a Series or a one-dimensional array."""
+    series = [y] if is_series(y) else _series_of(y)
+    if series is not None and len(series) == 1:
+        return series[0]
+    if isinstance(y, str):
+        raise TypeError(f"y takes a label for each row, such as X[{y!r}], not a column's name")
+    array = _as_array(y)
+    return array if array.ndim == 1 else column_or_1d(array, warn=True)
+
+
+def some_columns(sensitive_features: Any) -> list[Any]:
+    """`sensitive_features` as Series or one-dimensional arrays."""
+    if is_series(sensitive_features):
+        return [sensitive_features]
+    if isinstance(sensitive_features, str):
+        raise TypeError(
+            "sensitive_features takes a group for each row; to name a column of X, "
+            f"use FairRepresentation(sensitive={sensitive_features!r})"
+        )
+    if (series := _series_of(sensitive_features)) is not None:
+        return series
+    array = _as_array(sensitive_features)
+    if array.ndim not in (1, 2):
+        raise ValueError(f"sensitive_features needs one or two dimensions, not {array.ndim}")
+    return [array] if array.ndim == 1 else list(array.T)
+
+
+class Inputs:
+    """The columns of `X` by name, and those added to it. Each is converted when first needed."""
+
+    def __init__(self, X: Any, *, min_rows: int = 1) -> None:
+        self._matrix: NDArray[np.float64] | None = None
+        sources = _series_of(X)
+        if sources is None or not sources or len(sources[0]) < min_rows:
+            X = check_array(
+                _as_array(X) if isinstance(X, list | tuple) else X,
+                dtype=None,
+                ensure_all_finite=False,
+                ensure_min_samples=min_rows,
+                input_name="X",
+            )
+            if X.dtype.kind in "biuf":
+                self._matrix = X = np.require(X, np.float64, "A")
+            sources = list(X.T)
+        self._sources = sources
+        self._converted: dict[int, Column] = {}
+        self._labels = [getattr(source, "name", None) for source in sources]
+        self.rows, self.width = len(sources[0]), len(sources)
+        are_text = [isinstance(label, str) for label in self._labels]
+        self.given_names: list[str] | None = None
+        if all(are_text):
+            self.given_names = [str(label) for label in self._labels]
+        elif any(are_text):
+            raise TypeError(
+                "only some column names of X are strings; use X.columns = X.columns.astype(str)"
+            )
+        self.names = list(self.given_names or self._numbered())
+
+    def _numbered(self) -> list[str]:
+        return [f"c{index + 1}" for index in range(self.width)]
+
+    def name_by_position(self, names: Sequence[str] | None) -> None:
+        """Gives the columns the names that they had in training."""
+        self.names = self._numbered() if names is None else list(names)
+        if names is not None:
+            self._matrix = None
+
+    def name_for(self, source: Any, fallback: str) -> str:
+        """A Series keeps its name, and so takes the place of X's column of that name."""
+        label = getattr(source, "name", None)
+        if isinstance(label, str) and label.strip():
+            return label
+        if label is not None and self.given_names is None and label in self._labels:
+            return self._numbered()[self._labels.index(label)]
+        name, count, taken = fallback, 1, {name.lower() for name in self.names}
+        while name in taken:
+            count += 1
+            name = f"{fallback}_{count}"
+        return name
+
+    def put(self, name: str, source: Any, role: str) -> None:
+        """Adds a column, in place of any that have its name."""
+        if len(source) != self.rows:
+            raise ValueError(f"{role} has {len(source)} rows, but X has {self.rows}")
+        if name in self.names:
+            kept = [index for index, other in enumerate(self.names) if other != name]
+            self._sources = [self._sources[index] for index in kept]
+            self.names = [self.names[index] for index in kept]
+            self._matrix, self._converted = None, {}
+        self.names.append(name)
+        self._sources.append(source)
+
+    def column(self, index: int) -> Column:
+        if index not in self._converted:
+            try:
+                self._converted[index] = read_column(self._sources[index])
+            except (TypeError, ValueError) as error:
+                error.args = (f"{error}, in the column `{self.names[index]}`",)
+                raise
+        return self._converted[index]
+
+    def threads(self, most: int) -> int:
+        return most if self.rows * self.width >= _CELLS_WORTH_THREADS else 1
+
+    def table(self, threads: int, needed: Sequence[str] = ()) -> _engine.Table:
+        """If all `needed` columns are here under their exact names, the others are skipped."""
+        indices: Sequence[int] = range(0 if self._matrix is None else self.width, len(self.names))
+        wanted = set(needed)
+        if wanted and wanted.issubset(self.names):
+            indices = [index for index in indices if self.names[index] in wanted]
+        columns = [(self.names[index], self.column(index).for_engine()) for index in indices]
+        return _engine.Table(self._matrix, columns, self.threads(threads))
+
+
+def _three_columns(triplets: Any) -> NDArray[Any]:
+    array = _as_array(triplets)
+    if array.ndim != 2 or array.shape[1] != 3 or not len(array):
+        raise ValueError(
+            "triplets needs a row of (anchor, near, far) for each comparison, "
+            f"but its shape is {array.shape}"
+        )
+    return array
+
+
+def triplet_rows(triplets: Any, rows: int) -> NDArray[np.uintp]:
+    """Checks triplets of row positions."""
+    array = _three_columns(triplets)
+    advice = f"triplets must be positions of rows of X, from 0 to {rows - 1}"
+    if array.dtype.kind not in "iuf":
+        try:
+            array = array.astype(np.float64)
+        except (TypeError, ValueError):
+            raise ValueError(f"{advice}, not names or other values") from None
+    is_row = (array >= 0) & (array < rows)
+    if array.dtype.kind == "f":
+        is_row &= array == np.floor(array)
+    if not is_row.all():
+        row, column = np.argwhere(~is_row)[0]
+        raise ValueError(f"{advice}, but triplets[{row}, {column}] is {array[row, column]}")
+    return np.require(array, np.uintp, "A")
+
+
+def read_triplets(triplets: Any, inputs: Inputs | None) -> _engine.Triplets | None:
+    """Triplets of the rows of a table or, without one, of named items."""
+    if triplets is None:
+        return None
+    if inputs is not None:
+        return _engine.Triplets.of_rows(triplet_rows(triplets, inputs.rows))
+    array = _three_columns(triplets)
+    text = io.StringIO()
+    writer = csv.writer(text, quoting=csv.QUOTE_ALL)
+    writer.writerow(["anchor", "near", "far"])
+    writer.writerows(item_names(array.ravel()).reshape(-1, 3).tolist())
+    return _engine.Triplets.of_names(text.getvalue())
+
+
+def item_names(items: Any) -> NDArray[Any]:
+    """Each item's name as the engine spells it."""
+    column = read_column(items)
+    values, codes = column.values, column.cells
+    if values is None:
+        numbers, codes = np.unique(column.cells, return_inverse=True)
+        codes[np.isnan(column.cells)] = -1
+        values = [int(number) if number % 1 == 0 else number for number in numbers.tolist()]
+    if (codes < 0).any():
+        raise ValueError("an item's name is missing")
+    return np.array([spell(value).strip() for value in values], dtype=object).take(codes)

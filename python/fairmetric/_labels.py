@@ -1,0 +1,59 @@
+"""Between the labels of `y` and the engine's, which are text."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.multiclass import check_classification_targets
+
+from fairmetric._column import Column, spell
+
+
+def distinct_labels(y: Any, column: Column) -> NDArray[Any]:
+    """The values that occur in `y`, in its own type, without the missing ones."""
+    if column.values is not None:
+        used = [column.values[code] for code in np.unique(column.cells) if code >= 0]
+        return np.array(used, dtype=object if any(isinstance(v, str) for v in used) else None)
+    numbers: NDArray[Any] = np.unique(column.cells)
+    numbers = numbers[~np.isnan(numbers)]
+    # NumPy, pandas and polars all name their whole-number types this way.
+    if str(y.dtype).lower().startswith(("int", "uint")):
+        return numbers.astype(y.dtype if isinstance(y.dtype, np.dtype) else np.int64)
+    return numbers
+
+
+def require_two(labels: NDArray[Any]) -> None:
+    """The engine judges text, since it merges spellings such as `>50K` and `>50K.`."""
+    if len(labels) == 1:
+        raise ValueError(f"y has only one class, `{labels[0]}`; it needs two")
+    if labels.dtype.kind in "iuf" and len(labels) > 2:
+        check_classification_targets(labels)
+        raise ValueError(
+            f"Only binary classification is supported. y has {len(labels)} labels; "
+            "set one against the rest with positive"
+        )
+
+
+def _parse(label: str) -> Any:
+    if label.lower() in ("false", "true"):
+        return label.lower() == "true"
+    for kind in (int, float):
+        try:
+            return kind(label)
+        except ValueError:
+            continue
+    return label
+
+
+def typed_labels(labels: list[str], seen: NDArray[Any] | None) -> NDArray[Any]:
+    """The engine's two labels as the values `seen` in `y`, or else as what they spell."""
+    parsed = [_parse(label) for label in labels]
+    if seen is not None:
+        spelled = {spell(value).strip(): index for index, value in enumerate(seen)}
+        meant = {_parse(text): index for text, index in spelled.items()}
+        found = [spelled.get(a, meant.get(b, -1)) for a, b in zip(labels, parsed, strict=True)]
+        if -1 not in found:
+            return seen[found]
+    if any(isinstance(value, str) for value in parsed):
+        return np.array(labels, dtype=object)
+    return np.array(parsed)

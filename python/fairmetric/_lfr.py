@@ -1,0 +1,312 @@
+"""The fair representation as an estimator."""
+
+import json
+import re
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
+
+from fairmetric import _engine
+from fairmetric._base import Estimator, Names, Path, RandomState, as_list, count_threads, draw_seed
+from fairmetric._column import spell
+from fairmetric._inputs import Inputs, item_names, one_column, read_triplets, some_columns
+from fairmetric._labels import distinct_labels, require_two, typed_labels
+from fairmetric._messages import InputNotice, announce, reworded_errors, warn
+from fairmetric._metric import TripletMetric
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+_ROUTED = {"sensitive_features": True}
+
+
+class FairRepresentation(ClassifierMixin, Estimator):
+    """Prototypes that predict a label and treat groups alike (Zemel et al. 2013).
+
+    A parameter left at `None` takes its value from `init` if there is one, and otherwise the
+    default given here. The names are those of `fairmetric fit lfr`.
+
+    Parameters
+    ----------
+    sensitive : str or list of str
+        Groups from columns of X, as "sex", "race=Black" or "age>25"; several are crossed.
+        `fit(..., sensitive_features=...)` gives them as data instead.
+    positive : label
+        The positive label: by default 1, true or yes, else the later of two.
+    prototypes : int, default 10, or 4 with mode="code"
+    mode : "soft" (default) or "code"
+        Whether to train for releasing the memberships or only the nearest prototype's number.
+    form : "memberships", "code", "drawn" or "reconstruction"
+        What `transform` gives; by default what `mode` trains for. It can change after a fit.
+    distance : "squared" (default) or "euclidean"
+    alphas : "shared" (default), "per-group" or "fixed"
+        The feature weights. A per-group model needs the groups whenever it is applied.
+    loss_scale : "mean" (default) or "sum"
+    parity_weight : float, default 0.5
+    reconstruction_weight : float, default 0.01
+    prediction_weight : float, default 1
+    decision_weight : float, default 0.5, or 0 with mode="code"
+    ridge : float, default 5
+    triplet_weight : float, default 0.1 when `fit` is given triplets
+    restarts : int, default 1
+    metric : fitted TripletMetric or path
+        Fits in this metric's space, with its encoding and fixed alphas.
+    init : fitted FairRepresentation or path
+        Starts from this model and keeps its encoding.
+    features, ignore, categorical : str or list of str
+        The only columns to use, columns to leave out, and columns to take as categories. The
+        columns of an array are named "c1", "c2", ….
+    scale : "standard" (default) or "none"
+    bins : int, default 0
+        Adds a copy of each numeric column, cut into this many quantile bins.
+    device : "auto" (default), "gpu", "cpu" or "reference"
+    adapter : int or str
+        A GPU's index or part of its name.
+    gpu_memory : int
+        The most GPU memory to use, in bytes.
+    solver : "auto" (default), "lbfgs" or "projected-gradient"
+    max_iter : int, default 500
+        The iterations of all stages together.
+    tol : float
+        The projected gradient that ends a stage early.
+    max_time : float
+        Seconds after which the fit ends normally.
+    random_state : int, RandomState or None, default 0
+    n_jobs : int
+        CPU threads: by default `OMP_NUM_THREADS`, or one per core. Results do not depend on it.
+
+    Attributes
+    ----------
+    classes_ : the two labels, sorted
+    positive_ : the positive one
+    prototypes_ : (K, D) array, in encoded units
+    prototype_scores_ : (K,) array of probabilities of `positive_`
+    alpha_ : (1, D) array of feature weights, or a row per group
+    features_, columns_, groups_ : the names of the D features, their columns and the groups
+    params_ : dict of the settings, with defaults filled in
+    loss_curve_ : the objective over the iterations
+    report_ : dict, as from `fairmetric fit lfr --json`; a loaded model has none
+    """
+
+    _MODEL_PARAMETERS = ("init", "metric")
+
+    # A model that silently lost its groups would not be fair, so they are requested by default.
+    __metadata_request__fit: ClassVar = _ROUTED
+    __metadata_request__transform: ClassVar = _ROUTED
+    __metadata_request__predict: ClassVar = _ROUTED
+    __metadata_request__predict_proba: ClassVar = _ROUTED
+    __metadata_request__score: ClassVar = _ROUTED
+
+    def __init__(
+        self,
+        *,
+        sensitive: Names = None,
+        positive: object = None,
+        prototypes: int | None = None,
+        mode: str | None = None,
+        form: str | None = None,
+        distance: str | None = None,
+        alphas: str | None = None,
+        loss_scale: str | None = None,
+        parity_weight: float | None = None,
+        reconstruction_weight: float | None = None,
+        prediction_weight: float | None = None,
+        decision_weight: float | None = None,
+        ridge: float | None = None,
+        triplet_weight: float | None = None,
+        restarts: int | None = None,
+        metric: TripletMetric | Path | None = None,
+        init: "FairRepresentation | Path | None" = None,
+        features: Names = None,
+        ignore: Names = None,
+        categorical: Names = None,
+        scale: str | None = None,
+        bins: int | None = None,
+        device: str | None = None,
+        adapter: int | str | None = None,
+        gpu_memory: int | None = None,
+        solver: str | None = None,
+        max_iter: int | None = None,
+        tol: float | None = None,
+        max_time: float | None = None,
+        random_state: RandomState = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.sensitive = sensitive
+        self.positive = positive
+        self.prototypes = prototypes
+        self.mode = mode
+        self.form = form
+        self.distance = distance
+        self.alphas = alphas
+        self.loss_scale = loss_scale
+        self.parity_weight = parity_weight
+        self.reconstruction_weight = reconstruction_weight
+        self.prediction_weight = prediction_weight
+        self.decision_weight = decision_weight
+        self.ridge = ridge
+        self.triplet_weight = triplet_weight
+        self.restarts = restarts
+        self.metric = metric
+        self.init = init
+        self.features = features
+        self.ignore = ignore
+        self.categorical = categorical
+        self.scale = scale
+        self.bins = bins
+        self.device = device
+        self.adapter = adapter
+        self.gpu_memory = gpu_memory
+        self.solver = solver
+        self.max_iter = max_iter
+        self.tol = tol
+        self.max_time = max_time
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        tags.target_tags.required = False
+        return tags
+
+    def fit(
+        self, X: Any, y: Any = None, *, sensitive_features: Any = None, triplets: Any = None
+    ) -> "Self":
+        """Fits the model. Without `y` it only represents; without groups it warns.
+
+        `sensitive_features` has a group for each row, or several columns that are crossed. A
+        column of X that has the name of one of them, or of `y`, is not a feature. `triplets` are
+        rows of (anchor, near, far) positions in X, which shape the feature weights.
+        """
+        inputs, options, labels = self._prepare(X, y, sensitive_features, triplets)
+        threads = count_threads(self.n_jobs)
+        with reworded_errors():
+            model, report = _engine.fit_lfr(inputs.table(threads), options, threads)
+        self._adopt_lfr(model, inputs, json.loads(report), labels)
+        announce(self.report_)
+        return self
+
+    def fit_transform(
+        self, X: Any, y: Any = None, *, sensitive_features: Any = None, triplets: Any = None
+    ) -> NDArray[Any]:
+        """`fit`, then `transform` of the same rows."""
+        self.fit(X, y, sensitive_features=sensitive_features, triplets=triplets)
+        return self.transform(X, sensitive_features=sensitive_features)
+
+    def transform(self, X: Any, *, sensitive_features: Any = None) -> NDArray[Any]:
+        """Each row in the chosen `form`. Only per-group alphas read `sensitive_features`."""
+        inputs, needed = self._rows_to_score(X, sensitive_features)
+        seed = draw_seed(self.random_state) if self.form == "drawn" else None
+        values = self._transform(inputs, needed, {"form": self.form, "seed": seed})
+        is_code = (self.form or self.params_["mode"]) in ("code", "drawn")
+        return values.astype(np.int64) if is_code else values
+
+    def predict_proba(self, X: Any, *, sensitive_features: Any = None) -> NDArray[np.float64]:
+        """Each row's probabilities, in the order of `classes_`."""
+        positive = self._probabilities(X, sensitive_features)
+        both = np.column_stack([1 - positive, positive])
+        return both[:, np.argsort(self._labels)]
+
+    def predict(self, X: Any, *, sensitive_features: Any = None) -> NDArray[Any]:
+        """Each row's label: `positive_` where its probability is at least 0.5."""
+        decisions = self._probabilities(X, sensitive_features) >= 0.5
+        return self._labels[decisions.astype(np.intp)]
+
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None
+    ) -> float:
+        """The share of rows decided correctly."""
+        predicted = self.predict(X, sensitive_features=sensitive_features)
+        if self._labels[0] == f"not {self.positive_}":
+            names = item_names(one_column(y))
+            y = self._labels[(names == self.positive_).astype(np.intp)]
+        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+
+    def _prepare(
+        self, X: Any, y: Any, sensitive_features: Any, triplets: Any
+    ) -> tuple[Inputs, dict[str, Any], NDArray[Any] | None]:
+        """The table and options of a fit, and the labels that occur in `y`."""
+        inputs, specs = Inputs(X, min_rows=2), as_list(self.sensitive)
+        roles: list[str] = []
+        target, labels = None, None
+        for source in [] if sensitive_features is None else some_columns(sensitive_features):
+            name = inputs.name_for(source, "sensitive")
+            if name in roles:
+                raise ValueError(f"sensitive_features has two columns named `{name}`; rename one")
+            inputs.put(name, source, "sensitive_features")
+            roles.append(name)
+            if not any(re.match(rf"{re.escape(name)}\s*($|[=<>])", str(spec)) for spec in specs):
+                specs.append(name)
+        if y is not None:
+            y = one_column(y)
+            target = inputs.name_for(y, "target")
+            inputs.put(target, y, "y")
+            roles.append(target)
+            labels = distinct_labels(y, inputs.column(len(inputs.names) - 1))
+            if self.positive is None:
+                require_two(labels)
+        options = self._options(inputs, [*roles, *map(str, specs)])
+        options.update(
+            sensitive=specs,
+            target=target,
+            positive=None if self.positive is None else spell(self.positive),
+            triplets=read_triplets(triplets, inputs),
+        )
+        return inputs, options, labels
+
+    def _adopt_lfr(
+        self,
+        model: _engine.Model,
+        inputs: Inputs | None = None,
+        report: dict[str, Any] | None = None,
+        labels: NDArray[Any] | None = None,
+    ) -> None:
+        parts = self._adopt(model, inputs, report)
+        self.prototypes_: NDArray[np.float64] = parts["prototypes"]
+        self.prototype_scores_: NDArray[np.float64] = parts["prototype_scores"]
+        self.alpha_: NDArray[np.float64] = parts["alpha"]
+        self.groups_: list[str] = parts["groups"]
+        self._target: str | None = parts["target"]
+        self._sensitive_columns: list[str] = parts["sensitive"]
+        if any(re.search("[=<>]", spec) for spec in parts["sensitive"]):
+            # A column's own name may hold these signs, so only the model file can tell.
+            splits = json.loads(model.to_json())["sensitive"]
+            self._sensitive_columns = list(dict.fromkeys(split["column"] for split in splits))
+        if self._target is not None:
+            # The negative label, then the positive one.
+            self._labels = typed_labels(parts["labels"], labels)
+            self.classes_ = np.sort(self._labels)
+            self.positive_ = self._labels[1]
+
+    def _put_groups(self, inputs: Inputs, sensitive_features: Any) -> None:
+        """Gives the columns of `sensitive_features` the names that the model knows."""
+        if sensitive_features is None:
+            return
+        sources, names = some_columns(sensitive_features), self._sensitive_columns
+        if len(sources) != len(names):
+            raise ValueError(
+                f"sensitive_features has {len(sources)} columns, but the model was fitted with "
+                f"{len(names)}: {names}"
+            )
+        given: list[Any] = [getattr(source, "name", None) for source in sources]
+        for name, source in zip(given if set(given) == set(names) else names, sources, strict=True):
+            inputs.put(name, source, "sensitive_features")
+
+    def _rows_to_score(self, X: Any, sensitive_features: Any) -> tuple[Inputs, list[str]]:
+        inputs = self._inputs(X)
+        if self.params_["alphas"] != "per-group":
+            return inputs, self.columns_
+        self._put_groups(inputs, sensitive_features)
+        return inputs, self.columns_ + self._sensitive_columns
+
+    def _probabilities(self, X: Any, sensitive_features: Any) -> NDArray[np.float64]:
+        inputs, needed = self._rows_to_score(X, sensitive_features)
+        threads = inputs.threads(count_threads(self.n_jobs))
+        with reworded_errors():
+            probabilities, notices = self._model.predict(inputs.table(threads, needed), threads)
+        warn(notices, InputNotice)
+        return probabilities

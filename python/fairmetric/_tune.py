@@ -1,0 +1,120 @@
+"""Chooses a fair representation from a grid."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from fairmetric import _engine
+from fairmetric._base import as_list, count_threads
+from fairmetric._lfr import FairRepresentation
+from fairmetric._messages import announce, reworded_errors
+
+_SEARCHABLE = (
+    "prototypes",
+    "bins",
+    "parity_weight",
+    "reconstruction_weight",
+    "prediction_weight",
+    "decision_weight",
+    "ridge",
+    "triplet_weight",
+)
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """The outcome of `tune`.
+
+    Attributes
+    ----------
+    model : the chosen candidate, refitted on all the rows
+    candidates : each one's `params` and validation figures, as from `fairmetric tune --json`
+    selected : the index of the chosen one
+    """
+
+    model: FairRepresentation
+    candidates: list[dict[str, Any]] = field(repr=False)
+    selected: int
+
+
+class NoCandidateError(RuntimeError):
+    """No candidate met the target. `closest` is an index into `candidates`."""
+
+    candidates: list[dict[str, Any]]
+    closest: int
+
+
+def tune(
+    X: Any,
+    y: Any,
+    *,
+    sensitive_features: Any = None,
+    triplets: Any = None,
+    max_gap: float | None = None,
+    select: str | None = None,
+    validation: float | None = None,
+    **params: Any,
+) -> Tuned:
+    """Fits a grid of fair representations in one batch, picks one on a validation split, refits it.
+
+    Parameters
+    ----------
+    X, y, sensitive_features, triplets
+        As for `FairRepresentation.fit`.
+    max_gap : float
+        Picks the most accurate candidate whose decision gap, or with mode="code" whose code
+        distance, is within this.
+    select : "max-delta" (default) or "min-discrimination"
+        How to pick without `max_gap`.
+    validation : float, default 0.2
+        The share of the rows that candidates are judged on.
+    **params
+        Those of `FairRepresentation`. `prototypes`, `bins`, `ridge` and the weights take lists.
+        Unless parity or decision weights are given, the grid climbs a ladder of both from 0, with
+        and without 16 bins.
+
+    Raises
+    ------
+    NoCandidateError
+        If no candidate meets `max_gap`, or all predict one class for everyone.
+    """
+    if max_gap is not None and select is not None:
+        raise ValueError("give max_gap or select, not both")
+    search: dict[str, Any] = {name: as_list(params.pop(name, None)) for name in _SEARCHABLE}
+    search.update(max_gap=max_gap, select=select, validation=validation)
+    estimator = FairRepresentation(**params)
+    inputs, options, labels = estimator._prepare(X, y, sensitive_features, triplets)
+    threads = count_threads(estimator.n_jobs)
+    with reworded_errors():
+        model, text = _engine.tune(inputs.table(threads), options, search, threads)
+    report = json.loads(text)
+    announce(report)
+    if model is None:
+        raise _miss(report["candidates"], report["closest"], max_gap)
+    fit = report["fit"] | {key: report[key] for key in ("notices", "warnings")}
+    estimator._adopt_lfr(model, inputs, fit, labels)
+    chosen = {name: estimator.params_[name] for name in _SEARCHABLE}
+    if triplets is None:
+        del chosen["triplet_weight"]
+    estimator.set_params(**chosen)
+    return Tuned(estimator, report["candidates"], report["selected"])
+
+
+def _miss(
+    candidates: list[dict[str, Any]], closest: int, max_gap: float | None
+) -> NoCandidateError:
+    best = candidates[closest]
+    if best["constant"]:
+        error = NoCandidateError(
+            "every candidate predicts one class for everyone; "
+            "try a lower parity_weight and decision_weight"
+        )
+    else:
+        error = NoCandidateError(
+            f"no candidate meets max_gap={max_gap}. The closest has accuracy "
+            f"{best['accuracy']:.4f} at a gap of {best['train_gap']:.4f} in training and "
+            f"{best['gap']:.4f} ± {best['gap_error']:.4f} in validation; raise max_gap, or try a "
+            "higher parity_weight and decision_weight"
+        )
+    error.candidates, error.closest = candidates, closest
+    return error
