@@ -14,8 +14,7 @@ def distinct_labels(y: Any, column: Column) -> NDArray[Any]:
     if column.values is not None:
         used = [column.values[code] for code in np.unique(column.cells) if code >= 0]
         return np.array(used, dtype=object if any(isinstance(v, str) for v in used) else None)
-    numbers: NDArray[Any] = np.unique(column.cells)
-    numbers = numbers[~np.isnan(numbers)]
+    numbers: NDArray[Any] = np.unique(column.cells[~np.isnan(column.cells)])
     # NumPy, pandas and polars all name their whole-number types this way.
     if str(y.dtype).lower().startswith(("int", "uint")):
         return numbers.astype(y.dtype if isinstance(y.dtype, np.dtype) else np.int64)

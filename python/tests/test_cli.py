@@ -1,7 +1,5 @@
 """Python and the program give the same models, and open each other's."""
 
-import io
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -12,7 +10,9 @@ from fairmetric import FairRepresentation, TripletMetric
 
 
 def table(text):
-    return pd.read_csv(io.StringIO(text), float_precision="round_trip")
+    # Older versions of pandas read floats inexactly.
+    columns = pl.read_csv(text.encode(), infer_schema_length=None).to_dict(as_series=False)
+    return pd.DataFrame(columns)
 
 
 @pytest.mark.filterwarnings("ignore::fairmetric.InputNotice")

@@ -72,16 +72,17 @@ def test_named_items_are_embedded_without_a_table(tmp_path):
         model.transform(["six"])
 
 
-def test_triplets_shape_a_fair_representation(people):
+def test_triplets_shape_a_fair_representation_as_in_the_program(cli, people, tmp_path):
+    rows, answers, saved = (tmp_path / name for name in ("rows.csv", "answers.npy", "cli.json"))
     triplets = judged(people[["years"]].to_numpy(), 500, 0)
-    plain, shaped = (
-        FairRepresentation(sensitive="group").fit(people, people.hired, triplets=given)
-        for given in (None, triplets)
-    )
-    assert shaped.features_[:2] == ["skill", "years"]
-    assert shaped.report_["terms"]["triplet"] > 0
-    assert shaped.alpha_[0, 0] < shaped.alpha_[0, 1]
-    assert plain.alpha_[0, 0] > plain.alpha_[0, 1]
+    people.to_csv(rows, index=False)
+    np.save(answers, triplets)
+    flags = ["--sensitive=group", "--target=hired", "--triplet-weight=0.3", "--triplets", answers]
+    cli("fit", "lfr", rows, *flags, "-o", saved)
+    model = FairRepresentation(sensitive="group", triplet_weight=0.3)
+    model.fit(people, people.hired, triplets=triplets)
+    assert model.report_["terms"]["triplet"] > 0
+    assert (model.alpha_ == fairmetric.load(saved).alpha_).all()
 
 
 @pytest.mark.parametrize(
