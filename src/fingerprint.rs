@@ -37,7 +37,7 @@ impl Fingerprint {
         let hash_block = |rows: &[u32]| {
             let features = source.encode(rows);
             let hash_row = |(index, &row): (usize, &u32)| {
-                // Steps of 2⁻¹⁶ survive a table saved again with a few digits less.
+                // Steps of 2⁻¹⁶ absorb the last bits that a trip through decimal text can change.
                 let dense =
                     features.dense_row(index).iter().map(|x| (x * 65536.0).round() as i64 as u64);
                 dense

@@ -41,7 +41,7 @@ pub(crate) fn project(features: &Features, g: ArrayView2<'_, f64>) -> Array2<f64
 
 /// Sets `z` to (xᵢ−xₖ)² − (xᵢ−xⱼ)² over the dense features.
 #[inline(always)]
-fn dense_z(items: &Features, triplet: [u32; 3], z: &mut [f64]) {
+pub(super) fn dense_z(items: &Features, triplet: [u32; 3], z: &mut [f64]) {
     let [anchor, near, far] = triplet.map(|item| items.dense_row(item as usize));
     for (((z, x), near), far) in z.iter_mut().zip(anchor).zip(near).zip(far) {
         *z = (x - far) * (x - far) - (x - near) * (x - near);
@@ -50,7 +50,11 @@ fn dense_z(items: &Features, triplet: [u32; 3], z: &mut [f64]) {
 
 /// Visits the one-hot components of z as (feature, ±1).
 #[inline(always)]
-fn categorical_z(items: &Features, [i, j, k]: [u32; 3], mut visit: impl FnMut(usize, f64)) {
+pub(super) fn categorical_z(
+    items: &Features,
+    [i, j, k]: [u32; 3],
+    mut visit: impl FnMut(usize, f64),
+) {
     let shape = &items.shape;
     for (column, (offset, &levels)) in shape.offsets().zip(&shape.levels).enumerate() {
         let [anchor, near, far] =

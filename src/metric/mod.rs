@@ -9,6 +9,7 @@ mod mining;
 pub(crate) mod model;
 mod newton;
 mod params;
+mod precise;
 pub(crate) mod solve;
 mod spectrum;
 mod start;

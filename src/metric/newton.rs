@@ -1,13 +1,19 @@
-//! A primal-dual Newton method on the smoothed hinge, for diagonal metrics. It is the scheme of
-//! Chan, Golub and Mulet (1999) for total variation: the multipliers take their own Newton step,
-//! which keeps the method fast as the smoothing goes to zero.
+//! A primal-dual Newton method on the smoothed hinge, for diagonal metrics. The multipliers take
+//! their own Newton step, which keeps the method fast as the smoothing goes to zero.
 
+use ndarray::{Array2, aview1};
+
+use super::precise;
 use super::solve::{Halt, Search};
 use crate::optim::{dot, solve_box_qp};
 use crate::problem::triplets::NewtonPass;
 
 /// The method has no convergence proof, so after this many passes another takes over.
 const MAX_PASSES: usize = 100;
+/// Once this little is left of the curvature's terms after they cancel, f32 sums mislead the steps.
+const LEAST_REMAINDER: f64 = 5e-3;
+/// So many f32 passes without a proof are also a sign that precision is in the way.
+const MAX_FAST_PASSES: usize = 25;
 
 /// Returns `Ok` if it gives up.
 pub(super) fn solve(search: &mut Search<'_>) -> Result<(), Halt> {
@@ -16,16 +22,29 @@ pub(super) fn solve(search: &mut Search<'_>) -> Result<(), Halt> {
     let mut weights = search.best().0.to_vec();
     let mut mu = 1.0;
     let mut last: Option<(Vec<f64>, f64)> = None;
-    for _ in 0..MAX_PASSES {
-        let last_step = last.as_ref().map(|(step, mu)| (step.as_slice(), *mu));
-        let sums = search.backend.newton(NewtonPass { weights: &weights, mu, last: last_step })?;
-        search.backend.roles().commit();
+    // The shares, once they have moved from the backend to f64.
+    let mut precise_shares: Option<Vec<f64>> = None;
+    for passes in 1..=MAX_PASSES {
+        let pass = NewtonPass {
+            weights: &weights,
+            mu,
+            last: last.as_ref().map(|(step, mu)| (step.as_slice(), *mu)),
+        };
+        let sums = match &mut precise_shares {
+            Some(shares) => precise::newton_pass(search.data, cost, pass, shares),
+            None => search.backend.newton(pass).inspect(|_| search.backend.roles().commit())?,
+        };
         if !(sums.smoothing.is_finite() && sums.curvature.iter().all(|x| x.is_finite())) {
             break;
         }
         let objective = 0.5 * dot(&weights, &weights) + cost * sums.hinge;
+        let bound = form.bound(sums.shares, sums.dual_pull.iter().copied());
         search.offer_point(&weights, objective);
-        search.offer_bound(form.bound(sums.shares, sums.dual_pull.iter().copied()));
+        if precise_shares.is_some() {
+            search.prove(bound)
+        } else {
+            search.offer_bound(bound)
+        }
         search.end_pass()?;
 
         let gradient: Vec<f64> =
@@ -34,6 +53,13 @@ pub(super) fn solve(search: &mut Search<'_>) -> Result<(), Halt> {
         hessian.diag_mut().mapv_inplace(|x| x + 1.0);
         let lower: Vec<f64> = weights.iter().map(|w| -w).collect();
         let Some(step) = solve_box_qp(&hessian, &gradient, &lower) else { break };
+        if precise_shares.is_none()
+            && (passes >= MAX_FAST_PASSES
+                || cancels(&hessian, &weights)
+                || cancels(&hessian, &step))
+        {
+            precise_shares = Some(search.take_shares()?);
+        }
         weights.iter_mut().zip(&step).for_each(|(w, d)| *w = (*w + d).max(0.0));
 
         // Sharpen once the smoothing, not the distance from its optimum, is what holds the gap open.
@@ -44,4 +70,11 @@ pub(super) fn solve(search: &mut Search<'_>) -> Result<(), Halt> {
         }
     }
     Ok(())
+}
+
+/// Whether the curvature along `direction` is a small remainder of its terms.
+fn cancels(hessian: &Array2<f64>, direction: &[f64]) -> bool {
+    let direction = aview1(direction);
+    direction.dot(&hessian.dot(&direction))
+        < LEAST_REMAINDER * hessian.diag().dot(&direction.pow2())
 }

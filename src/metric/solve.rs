@@ -119,7 +119,7 @@ pub(super) struct Search<'a> {
     pub tolerance: f64,
     pub backend: Box<dyn TripletBackend + 'a>,
     pub sums: HingeSums,
-    data: &'a TripletData,
+    pub data: &'a TripletData,
     run: &'a RunOptions,
     started: Instant,
     record: &'a mut Record,
@@ -172,6 +172,18 @@ impl Search<'_> {
         if bound > self.claimed.unwrap_or(self.record.proven) {
             self.keep_shares(bound);
         }
+    }
+
+    /// Records a bound that was computed in f64.
+    pub fn prove(&mut self, bound: f64) {
+        self.record.proven = self.record.proven.max(bound);
+    }
+
+    /// Reads the latest shares back, and gives up the bound that the kept ones claimed.
+    pub fn take_shares(&mut self) -> Result<Vec<f64>> {
+        self.backend.roles().keep();
+        self.claimed = None;
+        Ok(self.backend.kept()?.into_iter().map(f64::from).collect())
     }
 
     /// Keeps the latest shares, whatever the earlier ones gave.

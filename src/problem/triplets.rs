@@ -141,6 +141,15 @@ pub(crate) struct NewtonSums {
 }
 
 impl NewtonSums {
+    pub fn zeros(features: usize) -> Self {
+        Self {
+            dual_pull: vec![0.0; features],
+            smooth_pull: vec![0.0; features],
+            curvature: Array2::zeros((features, features)),
+            ..Self::default()
+        }
+    }
+
     /// Reads a fast backend's totals: three scalars, and rows of `stride` that hold the two pulls
     /// and then the curvature's upper triangle.
     pub fn from_totals(scalars: &[f64], rows: &[f64], features: usize, stride: usize) -> Self {

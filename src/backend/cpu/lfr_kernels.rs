@@ -63,7 +63,7 @@ impl Span<'_> {
     #[inline(always)]
     fn row_stride(&self) -> usize {
         let octets = self.at.stride / 8;
-        if octets % 8 == 0 { octets + 2 } else { octets }
+        if octets.is_multiple_of(8) { octets + 2 } else { octets }
     }
 
     /// Asks for one strip's share of a tile, so that it arrives while the softmax is computing.

@@ -1,6 +1,6 @@
 //! The triplet passes, one triplet at a time.
 
-use ndarray::{Array1, Array2, ArrayView1};
+use ndarray::{Array1, ArrayView1};
 
 use crate::Result;
 use crate::backend::TripletBackend;
@@ -71,12 +71,7 @@ impl TripletBackend for ReferenceTriplets<'_> {
     fn newton(&mut self, pass: NewtonPass<'_>) -> Result<NewtonSums> {
         let (base, latest) = self.roles.begin_pass();
         let features = self.data.features();
-        let mut sums = NewtonSums {
-            dual_pull: vec![0.0; features],
-            smooth_pull: vec![0.0; features],
-            curvature: Array2::zeros((features, features)),
-            ..NewtonSums::default()
-        };
+        let mut sums = NewtonSums::zeros(features);
         let terms = |u: f64, mu: f64, y: f64| {
             let n = u.hypot(mu);
             (u / n, (1.0 - y * u / n) / n)
