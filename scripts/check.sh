@@ -1,0 +1,54 @@
+#!/usr/bin/env bash
+# Runs every test and check. It first installs what they need: a software Vulkan driver if there is
+# no GPU adapter, and the Python tools into .venv. FAIRMETRIC_SKIP_GPU_TESTS=1 goes without an adapter.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+unset CARGO_TARGET_DIR
+
+step() { printf '\n== %s\n' "$*"; }
+
+apt_install() {
+  if ! command -v apt-get >/dev/null; then
+    echo "Please install the equivalent of Debian's packages: $*" >&2
+    exit 1
+  fi
+  local as_root=()
+  [ "$(id -u)" = 0 ] || as_root=(sudo)
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@"
+}
+
+has_adapter() { target/debug/fairmetric devices --json | grep '"api"' >/dev/null; }
+
+step "Python tools"
+python3 -c 'import ensurepip' 2>/dev/null || apt_install python3 python3-venv
+[ -x .venv/bin/python ] || python3 -m venv .venv
+.venv/bin/python -m pip install --quiet -r python/requirements-dev.txt
+export PYO3_PYTHON=$PWD/.venv/bin/python
+
+step "Formatting and lints"
+cargo fmt --all --check
+rustfmt --edition 2024 --check fuzz/fuzz_targets/*.rs
+.venv/bin/ruff check .
+.venv/bin/ruff format --check .
+.venv/bin/mypy
+# Every cargo command names the whole workspace, so that all share one build of the dependencies.
+cargo clippy --locked --workspace --all-targets -- -D warnings
+RUSTDOCFLAGS='-D warnings' cargo doc --locked --workspace --no-deps
+
+step "Build"
+# With --examples, dependencies get the same features as they do for the tests.
+cargo build --locked --workspace --lib --bins --examples
+if [ "${FAIRMETRIC_SKIP_GPU_TESTS:-}" != 1 ] && ! has_adapter; then
+  step "A software Vulkan driver"
+  apt_install mesa-vulkan-drivers libvulkan1
+fi
+
+step "Rust tests"
+cargo test --locked --workspace
+
+step "Python tests"
+extension=target/debug/lib_engine.so
+[ "$(uname)" != Darwin ] || extension=target/debug/lib_engine.dylib
+install "$extension" python/fairmetric/_engine.abi3.so
+PYTHONPATH=$PWD/python .venv/bin/pytest --quiet

@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# Fuzzes the table reader, the triplet reader and the model loader, each for this many seconds
+# (default 600). It needs `cargo install cargo-fuzz`.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+seconds=${1:-600}
+shift || true
+fixtures=tests/fixtures
+
+mkdir -p fuzz/corpus/{table,triplets,model}
+cp $fixtures/tables/* $fixtures/models/v1/rows.csv fuzz/corpus/table/
+gzip -c $fixtures/models/v1/rows.csv >fuzz/corpus/table/rows.csv.gz
+cp $fixtures/tables/triplets.* $fixtures/models/v1/triplets.csv fuzz/corpus/triplets/
+printf 'head;winner;loser\n0;1;2\n3;2;1\n' >fuzz/corpus/triplets/numbers.csv
+cp $fixtures/models/v1/*.json fuzz/corpus/model/
+
+# The library has no unsafe code, so a sanitizer would only slow it down.
+for target in ${*:-table triplets model}; do
+  RAYON_NUM_THREADS=1 cargo fuzz run --sanitizer none --debug-assertions --codegen-units 16 \
+    "$target" -- -max_total_time="$seconds" -max_len=12000 -timeout=20
+done

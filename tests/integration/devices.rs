@@ -1,0 +1,112 @@
+//! Choosing a device, whole fits on the shaders, and what happens when the GPU fails.
+
+use std::process::Command;
+
+use crate::support::{GERMAN, Ran, Scratch, assert_has, number, skips_gpu};
+
+fn with(mut command: Command, variables: &[(&str, &str)]) -> Ran {
+    command.envs(variables.iter().copied()).output().unwrap().into()
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn without_a_driver_auto_is_quiet_and_gpu_gives_advice() {
+    let scratch = Scratch::new();
+    let run = |arguments: &str| {
+        with(
+            scratch.command(arguments),
+            &[("VK_ICD_FILENAMES", "/none"), ("VK_DRIVER_FILES", "/none")],
+        )
+    };
+    // Large enough that `auto` looks for a card.
+    let large = "fit lfr @german.csv --sensitive age>25 --prototypes 500 --threads 1 --max-iter 0 --quiet --json -o m.json";
+    let auto = run(large).ends(0);
+    assert_eq!(auto.json()["device"]["backend"], "cpu");
+    assert!(auto.err.lines().all(|line| line.contains("ran out of iterations")), "{}", auto.err);
+    assert_has(run(&format!("{large} --device gpu")).ends(1).err, "mesa-vulkan-drivers");
+    assert_has(run("devices").ends(0).out, "no hardware GPU");
+}
+
+#[test]
+fn a_gpu_fit_repeats_exactly_and_agrees_with_the_cpu_resident_or_streamed() {
+    if skips_gpu() {
+        return;
+    }
+    let scratch = Scratch::new();
+    let fit = |flags: &str| {
+        let command = "fit lfr @adult-test.csv.gz --sensitive sex --target income --ignore fnlwgt --mode code --max-iter 40";
+        let report = scratch.json(&format!("{command} {flags} -o m.json"));
+        (report["device"]["backend"].clone(), number(&report["objective"]), scratch.read("m.json"))
+    };
+    let (backend, objective, model) = fit("--device gpu");
+    assert!(backend == "gpu" && model == fit("--device gpu --threads 1").2);
+    // The rows take 520 KiB on the device.
+    for other in ["--device cpu", "--device gpu --gpu-memory 128K"] {
+        assert!((fit(other).1 / objective - 1.0).abs() < 1e-2, "{other}");
+    }
+    scratch.refuses(
+        &format!("fit lfr {GERMAN} --device gpu --adapter nonesuch -o m.json"),
+        1,
+        "matches none of: 0",
+    );
+}
+
+#[test]
+fn auto_never_takes_a_software_adapter() {
+    let scratch = Scratch::new();
+    let adapters = scratch.json("devices")["adapters"].as_array().unwrap().clone();
+    assert!(skips_gpu() || !adapters.is_empty());
+    for adapter in adapters {
+        let report = scratch.json(&format!(
+            "fit lfr {GERMAN} --max-iter 2 --adapter {} -o m.json",
+            adapter["index"]
+        ));
+        assert_eq!(report["device"]["backend"] == "cpu", adapter["software"] == true);
+    }
+}
+
+/// Only debug builds read the variable that injects faults.
+#[cfg(debug_assertions)]
+#[test]
+fn a_gpu_fault_saves_the_model_or_under_auto_moves_to_the_cpu() {
+    if skips_gpu() {
+        return;
+    }
+    let lfr = format!("fit lfr {GERMAN} --max-iter 60");
+    for job in [lfr.as_str(), "fit metric @wine.csv --labels cultivar --kind full"] {
+        for (fault, cause) in [
+            ("lose-device=20", "was lost"),
+            ("drop-dispatch=20", "incomplete"),
+            ("memory=500", "could not allocate"),
+        ] {
+            let (scratch, faults) = (Scratch::new(), format!("{fault},pose-as-hardware"));
+            let run = |flags: &str| {
+                with(
+                    scratch.command(&format!("{job} {flags} -o m.json")),
+                    &[("FAIRMETRIC_TEST_FAULTS", &faults)],
+                )
+            };
+            let failed = run("--device gpu").ends(1);
+            assert!(
+                failed.err.contains(cause) && !scratch.path("m.json").exists(),
+                "{}",
+                failed.err
+            );
+            if !fault.starts_with("memory") {
+                assert_has(&failed.err, "--init m.interrupted.json");
+                assert_eq!(
+                    scratch.json("inspect m.interrupted.json")["stop_reason"],
+                    "interrupted"
+                );
+            }
+            let moved = run("--adapter 0 --json").ends(0).json();
+            assert_has(&moved["warnings"], "went on on the CPU");
+            let undisturbed =
+                number(&scratch.json(&format!("{job} --device cpu -o m.json"))["objective"]);
+            assert!(
+                moved["device"]["backend"] == "cpu"
+                    && (number(&moved["objective"]) / undisturbed - 1.0).abs() < 2e-2
+            );
+        }
+    }
+}

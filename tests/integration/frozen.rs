@@ -1,0 +1,163 @@
+//! What releases promise to keep: model files, flags and JSON keys.
+//!
+//! `FAIRMETRIC_BLESS=1` rewrites the snapshots after a flag or key is added, and writes fixtures that
+//! do not exist yet. It never rewrites a model fixture: those stand for files that users hold.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use fairmetric::Model;
+use serde_json::Value;
+
+use crate::support::{ROWS, Scratch, in_repository};
+
+/// A fixture's name, the command that first made it, and the command whose output is kept.
+pub const MODELS: [(&str, &str, &str); 8] = [
+    (
+        "lfr-soft",
+        "fit lfr ROWS --prototypes 3 --bins 3 --ridge 0.1 --max-iter 20",
+        "predict M rows.csv",
+    ),
+    (
+        "lfr-code",
+        "tune ROWS --mode code --parity-weight 0,0.2 --ridge 0.1 --max-iter 20",
+        "transform M rows.csv",
+    ),
+    (
+        "lfr-per-group",
+        "fit lfr rows.csv --sensitive age>40 --sensitive team=a --ignore id --prototypes 2 --alphas per-group --distance euclidean --reconstruction-weight 1 --max-iter 20",
+        "transform M rows.csv --as reconstruction",
+    ),
+    (
+        "metric-diagonal",
+        "fit metric rows.csv --triplets triplets.csv --id id --ignore hired",
+        "transform M rows.csv",
+    ),
+    (
+        "metric-full",
+        "fit metric rows.csv --labels hired --features age,hours,region --kind full --max-iter 30",
+        "transform M rows.csv",
+    ),
+    (
+        "metric-low-rank",
+        "fit metric rows.csv --labels hired --ignore id,team --rank 2 --max-iter 30",
+        "transform M rows.csv",
+    ),
+    ("metric-items", "fit metric --triplets triplets.csv --rank 2 --max-iter 30", "transform M"),
+    (
+        "lfr-in-metric",
+        "fit lfr rows.csv --sensitive team --target hired --metric metric-low-rank.json --prototypes 3 --ridge 0.1 --max-iter 20",
+        "transform M rows.csv --as drawn --seed 5",
+    ),
+];
+
+pub fn fixture(name: &str) -> PathBuf {
+    in_repository("tests/fixtures/models/v1").join(name)
+}
+
+fn blessing() -> bool {
+    std::env::var_os("FAIRMETRIC_BLESS").is_some()
+}
+
+#[track_caller]
+fn assert_snapshot(name: &str, actual: &str) {
+    let path = in_repository("tests/fixtures/snapshots").join(name);
+    if blessing() {
+        std::fs::write(&path, actual).unwrap();
+    }
+    assert_eq!(std::fs::read_to_string(path).unwrap(), actual);
+}
+
+#[test]
+fn version_1_models_open_whole_and_give_the_outputs_they_gave() {
+    let scratch = Scratch::new();
+    for (name, make, apply) in MODELS {
+        let (model, output) = (format!("{name}.json"), fixture(&format!("{name}.csv")));
+        let apply = apply.replace('M', &model);
+        if blessing() && !fixture(&model).exists() {
+            scratch.ok(&format!("{} -o {model}", make.replace("ROWS", ROWS)));
+            std::fs::write(&output, scratch.ok(&apply).out).unwrap();
+            std::fs::copy(scratch.path(&model), fixture(&model)).unwrap();
+        }
+        std::fs::copy(fixture(&model), scratch.path(&model)).unwrap();
+        let parsed = |text: &str| serde_json::from_str::<Value>(text).unwrap();
+        assert_eq!(
+            parsed(&Model::load(fixture(&model)).unwrap().to_json()),
+            parsed(&scratch.read(&model))
+        );
+
+        let (expected, got) = (std::fs::read_to_string(output).unwrap(), scratch.ok(&apply).out);
+        assert_eq!(expected.split([',', '\n']).count(), got.split([',', '\n']).count(), "{name}");
+        for (expected, got) in expected.split([',', '\n']).zip(got.split([',', '\n'])) {
+            let error = || (expected.parse::<f64>().unwrap() - got.parse::<f64>().unwrap()).abs();
+            assert!(expected == got || error() < 1e-9, "{name}: {got} for {expected}");
+        }
+        if name.starts_with("lfr") {
+            let audit = scratch.json(&format!("audit {model} rows.csv"));
+            assert!(audit["certificate"].is_null(), "{name} no longer recognises its table");
+        }
+    }
+}
+
+#[test]
+fn help_lists_the_flags_that_it_listed() {
+    let scratch = Scratch::new();
+    let commands = [
+        "",
+        "fit",
+        "fit lfr",
+        "fit metric",
+        "tune",
+        "predict",
+        "transform",
+        "audit",
+        "inspect",
+        "devices",
+        "bench",
+        "bench lfr",
+        "bench metric",
+        "completions",
+    ];
+    let help = |command: &str| {
+        let output =
+            scratch.command(&format!("{command} --help")).env("COLUMNS", "100").output().unwrap();
+        format!("$ fairmetric {command} --help\n{}\n", String::from_utf8(output.stdout).unwrap())
+    };
+    assert_snapshot(
+        "help.txt",
+        &commands.map(help).concat().replace("fairmetric.exe", "fairmetric"),
+    );
+}
+
+fn keys(value: &Value, path: &str, all: &mut BTreeSet<String>) {
+    match value {
+        Value::Object(map) => map.iter().for_each(|(key, value)| {
+            let key = if path.ends_with(".groups") { "NAME" } else { key };
+            keys(value, &format!("{path}.{key}"), all);
+        }),
+        Value::Array(items) if items.first().is_some_and(Value::is_object) => {
+            keys(&items[0], &format!("{path}[]"), all)
+        }
+        _ => drop(all.insert(format!("{path}\n"))),
+    }
+}
+
+#[test]
+fn reports_have_the_keys_that_they_had() {
+    let scratch = Scratch::new();
+    let mut all = BTreeSet::new();
+    let german = crate::support::GERMAN;
+    for (name, command) in [
+        ("fit lfr", format!("fit lfr {german} --holdout 0.5 -o m.json")),
+        ("tune", format!("tune {german} --parity-weight 0.1 -o t.json")),
+        ("fit metric", "fit metric @wine.csv --labels cultivar -o w.json".to_owned()),
+        ("inspect lfr", "inspect m.json".to_owned()),
+        ("inspect metric", "inspect w.json".to_owned()),
+        ("audit metric", "audit w.json @wine.csv --html r.html".to_owned()),
+        ("predict", "predict m.json @german.csv".to_owned()),
+        ("bench", "bench lfr --rows 100 --device cpu".to_owned()),
+    ] {
+        keys(&scratch.json(&command), &format!("{name}: "), &mut all);
+    }
+    assert_snapshot("keys.txt", &all.into_iter().collect::<String>());
+}

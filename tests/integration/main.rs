@@ -1,0 +1,14 @@
+//! The program and the public API, used as their users use them. One binary links faster than many.
+
+mod commands;
+mod devices;
+mod frozen;
+mod joined;
+mod lfr;
+mod metric;
+mod model_files;
+mod quality;
+#[cfg(unix)]
+mod safety;
+mod support;
+mod tune;
