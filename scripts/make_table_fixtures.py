@@ -69,9 +69,7 @@ def write_arrays(rng: np.random.Generator) -> None:
     np.save(FOLDER / "big-endian.npy", matrix.astype(">f8"))
     triplets = np.array([[0, 1, 2], [3, 2, 0]])
     np.save(FOLDER / "triplets.npy", triplets.astype(np.int32))
-    pd.DataFrame(triplets, columns=["a", "b", "c"]).to_parquet(
-        FOLDER / "triplets.parquet"
-    )
+    pd.DataFrame(triplets, columns=["a", "b", "c"]).to_parquet(FOLDER / "triplets.parquet")
     np.save(FOLDER / "names.npy", np.array([["fig", "lime", "açaí"]]))
     np.save(FOLDER / "cube.npy", np.zeros((2, 2, 2)))
     np.save(FOLDER / "complex.npy", np.zeros((2, 2), complex))
