@@ -19,6 +19,8 @@ pub enum ErrorKind {
     ModelFile,
     /// There is no GPU, or it failed.
     Device,
+    /// The stop flag was set before there was a model to return.
+    Interrupted,
     /// The operating system refused a read or a write.
     Io(std::io::ErrorKind),
 }

@@ -44,6 +44,7 @@ mod problem;
 mod random;
 mod run;
 mod transformed;
+mod unwind;
 
 pub use audit::{Audit, AuditOptions, Certificate, GroupAudit, Leakage, MetricAudit};
 pub use backend::gpu::{Adapter, adapters};
@@ -70,4 +71,5 @@ pub mod internal {
     pub use crate::backend::cpu::description as cpu_description;
     pub use crate::bench::{Case, Evaluator, KernelRate, Timing, peak_gflops};
     pub use crate::data::{OutputColumn, TableWriter, check_output, write_atomically};
+    pub use crate::unwind::silence_caught_panics;
 }

@@ -152,12 +152,14 @@ fn scan<S: Simd>(
 }
 
 /// Each row's `same` nearest rows of its own class and `other` nearest of other classes, by
-/// Euclidean distance in f32. Without `classes`, all rows are of one class.
+/// Euclidean distance in f32. Without `classes`, all rows are of one class. Once `stopped` is
+/// true, the rows that remain are left out.
 pub(crate) fn nearest(
     features: &Features,
     classes: Option<&[u32]>,
     same: usize,
     other: usize,
+    stopped: impl Fn() -> bool + Sync,
 ) -> Vec<Neighbours> {
     let blocks = Blocks::new(features, classes);
     let blocks_at_once = (CACHED / LANES / blocks.height()).max(1);
@@ -178,7 +180,8 @@ pub(crate) fn nearest(
             Neighbours { same_class, other_class }
         })
     };
-    (0..features.rows.div_ceil(BATCH)).into_par_iter().flat_map_iter(search).collect()
+    let batches = (0..features.rows.div_ceil(BATCH)).into_par_iter();
+    batches.filter(|_| !stopped()).flat_map_iter(search).collect()
 }
 
 #[cfg(test)]
@@ -200,7 +203,9 @@ mod tests {
             let shape = Shape { dense: 2, levels: vec![2, 2] };
             let features = Features { shape, rows, dense, codes: draw(2 * rows, 3) };
             let (classes, x) = (draw(rows, 3), features.expanded());
-            for (row, found) in nearest(&features, Some(&classes), 3, 10).into_iter().enumerate() {
+            for (row, found) in
+                nearest(&features, Some(&classes), 3, 10, || false).into_iter().enumerate()
+            {
                 let mut order: Vec<usize> = (0..rows).filter(|&other| other != row).collect();
                 order.sort_by_key(|&other| (&x.row(row) - &x.row(other)).pow2().sum() as u64);
                 let first = |same: bool, count: usize| -> Vec<u32> {

@@ -122,7 +122,7 @@ impl RunOptions {
         /// Ends the fit normally after this long. Stages are shortened, not dropped.
         max_time: Duration => max_time = Some;
         /// Once this flag is set, the fit returns its last accepted point as
-        /// [`StopReason::Interrupted`].
+        /// [`StopReason::Interrupted`], or an error if it is still turning labels into triplets.
         stop_flag: Arc<AtomicBool> => stop = Some;
     }
 

@@ -5,7 +5,7 @@ use fairmetric::{MetricParams, RunOptions, Table, TripletFormat, TripletOptions,
 
 libfuzzer_sys::fuzz_target!(
     // The reader turns the parquet crate's panics into errors, so only escaping ones count.
-    init: drop(std::panic::take_hook()),
+    init: fairmetric::internal::silence_caught_panics(),
     |bytes: &[u8]| {
         let options = match bytes.len() % 4 {
             0 => TripletOptions::new(),

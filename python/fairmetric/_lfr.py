@@ -271,11 +271,7 @@ class FairRepresentation(ClassifierMixin, Estimator):
         self.alpha_: NDArray[np.float64] = parts["alpha"]
         self.groups_: list[str] = parts["groups"]
         self._target: str | None = parts["target"]
-        self._sensitive_columns: list[str] = parts["sensitive"]
-        if any(re.search("[=<>]", spec) for spec in parts["sensitive"]):
-            # A column's own name may hold these signs, so only the model file can tell.
-            splits = json.loads(model.to_json())["sensitive"]
-            self._sensitive_columns = list(dict.fromkeys(split["column"] for split in splits))
+        self._sensitive_columns: list[str] = parts["sensitive_columns"]
         if self._target is not None:
             # The negative label, then the positive one.
             self._labels = typed_labels(parts["labels"], labels)

@@ -80,6 +80,7 @@ impl PyModel {
                 loss_curve = model.loss_curve().to_pyarray(py),
                 groups = model.groups(),
                 sensitive = model.sensitive(),
+                sensitive_columns = model.sensitive_columns(),
                 target = model.target(),
                 labels = model.labels(),
                 prototypes = model.prototypes().to_pyarray(py),

@@ -16,7 +16,7 @@ pub(super) fn affordable_rows(shape: &Shape) -> usize {
 
 /// 1 − mean |a row's score − the mean score of its five nearest other rows|.
 pub(super) fn consistency(features: &Features, scores: &[f64]) -> Option<f64> {
-    let nearest = neighbours::nearest(features, None, NEIGHBOURS, 0);
+    let nearest = neighbours::nearest(features, None, NEIGHBOURS, 0, || false);
     // A row so far out that its distances overflow has no neighbours.
     let surprises: Vec<f64> = (nearest.iter().zip(scores))
         .filter(|(near, _)| near.same_class.len() == NEIGHBOURS)

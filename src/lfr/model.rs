@@ -69,6 +69,11 @@ impl LfrModel {
         self.sensitive.as_ref().map(Sensitive::specs).unwrap_or_default()
     }
 
+    /// The columns that those specs read, each once.
+    pub fn sensitive_columns(&self) -> Vec<&str> {
+        self.sensitive.as_ref().map(Sensitive::columns).unwrap_or_default()
+    }
+
     /// The column that it predicts.
     pub fn target(&self) -> Option<&str> {
         self.target.as_ref().map(Target::column)

@@ -13,7 +13,7 @@ use crate::data::{Encoder, Encoding, FeatureSource, Notices, Table, Triplets, cl
 use crate::fingerprint::Fingerprint;
 use crate::problem::triplets::TripletData;
 use crate::random::{self, Purpose};
-use crate::run::{CheckpointClock, Solver, StopReason};
+use crate::run::{CheckpointClock, RunOptions, Solver, StopReason};
 use crate::{Error, Result};
 
 /// A fitted metric and how close to optimal it is. It serialises as the report alone.
@@ -110,7 +110,7 @@ impl MetricParams {
         let (form, solver) = self.resolve(source.shape().width(), table.is_some())?;
 
         let (training, mut test) = match (&classes, &self.triplets) {
-            (Some(classes), _) => mined(source.as_ref(), classes)?,
+            (Some(classes), _) => mined(source.as_ref(), classes, &self.run)?,
             (None, triplets) => {
                 let triplets = triplets.as_ref().expect("checked: triplets or labels");
                 self.split(items.resolve(triplets, table, &mut notices)?, triplets.per_answer())?
@@ -282,9 +282,9 @@ impl MetricParams {
 }
 
 /// Held-out rows form triplets only among themselves.
-fn mined(source: &dyn FeatureSource, classes: &Classes) -> Result<(Rows, Rows)> {
-    let [training, test] = [&classes.training, &classes.held_out]
-        .map(|rows| mining::mine(source, rows, &classes.of_row));
+fn mined(source: &dyn FeatureSource, classes: &Classes, run: &RunOptions) -> Result<(Rows, Rows)> {
+    let mine = |rows| mining::mine(source, rows, &classes.of_row, run);
+    let (training, test) = (mine(&classes.training)?, mine(&classes.held_out)?);
     if training.is_empty() || (test.is_empty() && !classes.held_out.is_empty()) {
         return Err(Error::data(
             "--holdout leaves one side without two rows of a class and one of another; change it",

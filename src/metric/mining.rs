@@ -1,7 +1,8 @@
 //! Turns class labels into triplets.
 
 use crate::data::FeatureSource;
-use crate::neighbours;
+use crate::run::RunOptions;
+use crate::{Error, ErrorKind, Result, neighbours};
 
 const SAME_CLASS: usize = 3;
 const OTHER_CLASS: usize = 10;
@@ -12,9 +13,15 @@ pub(super) fn mine(
     source: &dyn FeatureSource,
     rows: &[u32],
     class_of: &[Option<u32>],
-) -> Vec<[u32; 3]> {
+    run: &RunOptions,
+) -> Result<Vec<[u32; 3]>> {
     let classes: Vec<u32> = rows.iter().filter_map(|&row| class_of[row as usize]).collect();
-    let found = neighbours::nearest(&source.encode(rows), Some(&classes), SAME_CLASS, OTHER_CLASS);
+    let (features, stopped) = (source.encode(rows), || run.interrupted());
+    let found = neighbours::nearest(&features, Some(&classes), SAME_CLASS, OTHER_CLASS, stopped);
+    if found.len() < rows.len() {
+        let message = "the search for neighbours did not finish, so there is no model yet";
+        return Err(Error::new(ErrorKind::Interrupted, message));
+    }
     let mut triplets = Vec::new();
     for (&anchor, neighbours) in rows.iter().zip(found) {
         for &near in &neighbours.same_class {
@@ -22,5 +29,5 @@ pub(super) fn mine(
             triplets.extend(neighbours.other_class.iter().map(with));
         }
     }
-    triplets
+    Ok(triplets)
 }

@@ -200,6 +200,13 @@ fn labels_become_triplets_without_unlabelled_rows_or_self_pairs() {
 }
 
 #[test]
+fn the_stop_flag_ends_the_search_for_neighbours() {
+    let run = RunOptions::new().stop_flag(std::sync::Arc::new(true.into()));
+    let error = MetricParams::new().labels("cultivar").run(run).fit(&dataset("wine.csv"));
+    assert_eq!(error.unwrap_err().kind(), fairmetric::ErrorKind::Interrupted);
+}
+
+#[test]
 fn a_full_metric_separates_the_wines_better() {
     let fit = MetricParams::new()
         .labels("cultivar")

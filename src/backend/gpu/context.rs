@@ -1,6 +1,5 @@
 //! Finds adapters and opens one shared device on each.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use pollster::block_on;
@@ -176,7 +175,7 @@ impl Context {
     /// Runs `work`, turning wgpu's errors, its panics and a lost device into an [`Error`].
     pub fn guarded<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         use wgpu::ErrorFilter::{Internal, OutOfMemory, Validation};
-        let outcome = catch_unwind(AssertUnwindSafe(|| {
+        let outcome = crate::unwind::catch(|| {
             let [outer, middle, inner] =
                 [Validation, Internal, OutOfMemory].map(|kind| self.device.push_error_scope(kind));
             let result = work();
@@ -187,15 +186,15 @@ impl Context {
                 let _ = self.device.poll(wgpu::PollType::wait_indefinitely());
             }
             (result, first)
-        }));
+        });
         match (outcome, self.lost.get()) {
             (_, Some(reason)) => Err(self.fault(format_args!("was lost ({reason})"))),
-            (Ok((result, None)), None) => result,
-            (Ok((_, Some(wgpu::Error::OutOfMemory { .. }))), None) => {
+            (Some((result, None)), None) => result,
+            (Some((_, Some(wgpu::Error::OutOfMemory { .. }))), None) => {
                 Err(self.fault("ran out of memory; try a lower --gpu-memory"))
             }
-            (Ok((_, Some(error))), None) => Err(self.fault(format_args!("failed: {error}"))),
-            (Err(_), None) => {
+            (Some((_, Some(error))), None) => Err(self.fault(format_args!("failed: {error}"))),
+            (None, None) => {
                 self.lost.get_or_init(|| "the driver failed".to_owned());
                 Err(self.fault("was lost (the driver failed)"))
             }

@@ -102,6 +102,7 @@ fn main() -> ExitCode {
         // SAFETY: no other thread exists yet, so none can be reading the environment.
         unsafe { std::env::set_var("NODEVICE_SELECT", "1") };
     }
+    fairmetric::internal::silence_caught_panics();
     let cli = Cli::parse();
     let console = Console { json: cli.json, quiet: cli.quiet };
     match run(cli, &console) {

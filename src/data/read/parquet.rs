@@ -1,7 +1,6 @@
 //! Parquet files with flat columns.
 
 use std::fs::File;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use parquet::basic::{ConvertedType, LogicalType, TimeUnit, Type as Physical};
@@ -152,8 +151,8 @@ impl Source for ParquetSource {
 /// The `parquet` crate panics on some damaged pages. The reader is dropped after any error, so
 /// nothing sees the state that a panic leaves.
 fn guarded<T>(name: &str, read: impl FnOnce() -> Result<T>) -> Result<T> {
-    let outcome = catch_unwind(AssertUnwindSafe(read));
-    outcome.unwrap_or_else(|_| Err(damaged("a page cannot be decoded"))).map_err(|e| e.within(name))
+    let outcome = crate::unwind::catch(read);
+    outcome.unwrap_or_else(|| Err(damaged("a page cannot be decoded"))).map_err(|e| e.within(name))
 }
 
 fn damaged(cause: impl ToString) -> Error {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use fairmetric::{MetricFit, MetricKind, MetricModel, MetricParams, Model, StopReason};
+use fairmetric::{ErrorKind, MetricFit, MetricKind, MetricModel, MetricParams, Model, StopReason};
 
 use crate::console::{Console, to_json};
 use crate::failure::Outcome;
@@ -93,7 +93,10 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     signals.listen()?;
     let fit = table.as_ref().map_or_else(|| params.fit_items(), |table| params.fit(table));
     bar.finish_and_clear();
-    let fit = fit.map_err(|error| rescue.explain(error))?;
+    let fit = fit.map_err(|error| match error.kind() {
+        ErrorKind::Interrupted => signals.failure(error.to_string()),
+        _ => rescue.explain(error),
+    })?;
     console.notices(&fit.notices);
     console.warnings(&fit.warnings);
     if fit.stop_reason == StopReason::Interrupted {
