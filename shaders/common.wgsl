@@ -26,7 +26,8 @@ struct Grid {
     x: u32,
     y: u32,
     first: u32,
-    unused: u32,
+    // Always 0, which no compiler can know.
+    zero: u32,
 }
 
 fn place(lane: Lane) -> vec3<u32> {
@@ -45,12 +46,14 @@ fn finish(lane: Lane, whole: bool) {
 }
 
 // Keeps a total as a head of 12 significant bits plus a tail, so that thousands of chunks add up
-// without drift. The split masks bits, because compilers remove Kahan's subtraction.
+// without drift. Both steps go through bits, because compilers reorder float sums and would
+// remove Kahan's subtraction.
 fn add_to_total(index: u32, value: f32) {
     let before = totals.sums[index];
     let tail = before.y + value;
     let head = bitcast<f32>(bitcast<u32>(before.x + tail) & 0xfffff000u);
-    totals.sums[index] = vec2(head, (before.x - head) + tail);
+    let rest = bitcast<f32>(bitcast<u32>(before.x - head) ^ step.grid.zero);
+    totals.sums[index] = vec2(head, rest + tail);
 }
 
 fn outer(columns: vec4<f32>, scales: vec4<f32>) -> mat4x4<f32> {

@@ -5,11 +5,13 @@
 // Per triplet, each team member's part of z·w and of z·step.
 var<workgroup> dots: array<vec2<f32>, 512>;
 
-// The smoothed sign p of a violation, and the curvature h.
-fn smoothed(u: f32, mu: f32, y: f32) -> vec2<f32> {
+// The smoothed sign p of a violation, the curvature h, and 1 − |p|. Taken as u / root, p would miss
+// ±1 by a rounding error for every clear-cut triplet, and millions of those hold the gap open.
+fn smoothed(u: f32, mu: f32, y: f32) -> vec3<f32> {
     let root = sqrt(u * u + mu * mu);
-    let p = clamp(u / root, -1.0, 1.0);
-    return vec2(p, (1.0 - y * p) / root);
+    let doubt = min(mu * mu / (root * (root + abs(u))), 1.0);
+    let p = sign(u) * (1.0 - doubt);
+    return vec3(p, (1.0 - y * p) / root, doubt);
 }
 
 @compute @workgroup_size(64)
@@ -58,7 +60,7 @@ fn main(lane: Lane) {
             }
             let now = smoothed(u, step.mu, y);
             factors = vec4(0.5 + 0.5 * y, 0.5 + 0.5 * now.x, now.y, 0.0);
-            scalars = vec4(max(u, 0.0), factors.x, 0.5 * (abs(u) - now.x * u), 0.0);
+            scalars = vec4(max(u, 0.0), factors.x, 0.5 * abs(u) * now.z, 0.0);
         }
         shares[step.latest + triplet] = factors.x;
         if step.diagonal == 1u {

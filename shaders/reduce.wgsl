@@ -1,5 +1,5 @@
 // Adds the workgroups' partial sums to the totals, in a fixed order.
-// Grid: 16 columns × 1 × model. A workgroup is 16 columns wide and 16 rows deep.
+// Grid: `width` columns × 1 × model. A workgroup is `width` columns wide and 256 / `width` rows deep.
 
 struct Step {
     grid: Grid,
@@ -10,6 +10,8 @@ struct Step {
     columns: u32,
     first_total: u32,
     totals_per_model: u32,
+    // A power of two.
+    width: u32,
 }
 
 @group(0) @binding(0) var<uniform> step: Step;
@@ -17,26 +19,36 @@ struct Step {
 
 var<workgroup> layers: array<f32, 256>;
 
-fn four_layers(first: u32) -> f32 {
-    return (layers[first] + layers[first + 16u]) + (layers[first + 32u] + layers[first + 48u]);
+fn partial(start: u32, row: u32) -> f32 {
+    return select(0.0, partials[start + min(row, step.rows - 1u) * step.row_len], row < step.rows);
 }
 
 @compute @workgroup_size(256)
 fn main(lane: Lane) {
     let at = place(lane);
-    let column = at.x * 16u + lane.index % 16u;
+    let column = at.x * step.width + lane.index % step.width;
     let start = at.z * step.rows * step.row_len + step.first_column + min(column, step.columns - 1u);
-    var sum = 0.0;
-    var row = lane.index / 16u;
-    for (; row < step.rows; row += 16u) {
-        sum += partials[start + row * step.row_len];
+    let depth = 256u / step.width;
+    // Four loads a turn wait for memory together.
+    var sums = vec4(0.0);
+    for (var row = lane.index / step.width; row < step.rows; row += 4u * depth) {
+        sums += vec4(
+            partial(start, row),
+            partial(start, row + depth),
+            partial(start, row + 2u * depth),
+            partial(start, row + 3u * depth),
+        );
     }
-    layers[lane.index] = sum;
-    workgroupBarrier();
-    if lane.index < 16u && column < step.columns {
-        let total = (four_layers(lane.index) + four_layers(lane.index + 64u))
-            + (four_layers(lane.index + 128u) + four_layers(lane.index + 192u));
-        add_to_total(step.first_total + at.z * step.totals_per_model + column, total);
+    layers[lane.index] = (sums.x + sums.y) + (sums.z + sums.w);
+    var half = 128u;
+    for (; half >= step.width; half /= 2u) {
+        workgroupBarrier();
+        if lane.index < half {
+            layers[lane.index] += layers[lane.index + half];
+        }
     }
-    finish(lane, row >= step.rows);
+    if lane.index < step.width && column < step.columns {
+        add_to_total(step.first_total + at.z * step.totals_per_model + column, layers[lane.index]);
+    }
+    finish(lane, half < step.width);
 }

@@ -28,6 +28,8 @@ struct Step {
     runs: u32,
     // Where the gradients by item start in scratch.
     by_item: u32,
+    // The invocations that share a run; a power of two up to 64.
+    team: u32,
 }
 
 @group(0) @binding(0) var<uniform> step: Step;

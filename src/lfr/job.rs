@@ -119,9 +119,13 @@ impl<'a> Job<'a> {
         Ok(Self { params, roles, space, located, data, triplets, seen })
     }
 
-    /// Multiply-adds per evaluation of one model.
+    /// Multiply-adds per evaluation of one model that a GPU could take over.
     pub fn work(&self, settings: &LfrSettings) -> f64 {
         let (shape, k) = (&self.data.shape, settings.prototypes);
+        // The GPU walks the rows once for every hundred or so levels, where the CPU does so once.
+        if shape.levels.iter().sum::<usize>() > 2000 * (shape.levels.len() + shape.dense / 8) {
+            return 0.0;
+        }
         self.data.rows.len() as f64
             * (k * (5 * (shape.dense + shape.levels.len()) + 2 * k + 40)) as f64
     }

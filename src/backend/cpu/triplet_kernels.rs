@@ -274,12 +274,14 @@ fn projected_octets<S: Simd>(
     write_scalars(&totals, sums);
 }
 
-/// The smoothed sign p of a violation, and the curvature h.
+/// The smoothed sign p of a violation, the curvature h, and 1 − |p|. Taken as u / root, p would miss
+/// ±1 by a rounding error for many clear-cut triplets, and millions of those hold the gap open.
 #[inline(always)]
-fn smoothed<S: Simd>(simd: S, u: Lanes<S>, mu: f32, y: Lanes<S>) -> (Lanes<S>, Lanes<S>) {
-    let inverse = splat(simd, 1.0) / u.mul_add(u, mu * mu).sqrt();
-    let p = (u * inverse).max(-1.0).min(1.0);
-    (p, (-y).mul_add(p, 1.0) * inverse)
+fn smoothed<S: Simd>(simd: S, u: Lanes<S>, mu: f32, y: Lanes<S>) -> [Lanes<S>; 3] {
+    let root = u.mul_add(u, mu * mu).sqrt();
+    let doubt = (splat(simd, mu * mu) / (root * (root + u.abs()))).min(1.0);
+    let p = (splat(simd, 1.0) - doubt).copysign(u);
+    [p, (-y).mul_add(p, 1.0) / root, doubt]
 }
 
 /// A Newton pass. The vectors are the two pulls, then the curvature's upper triangle.
@@ -311,17 +313,17 @@ pub(crate) fn newton<S: Simd>(
             let mut y = load(simd, &block, lane).mul_add(2.0, -1.0);
             if let Some(last_mu) = pass.last_mu {
                 let change = load(simd, &changes, lane);
-                let (p, h) = smoothed(simd, u + change, last_mu, y);
+                let [p, h, _] = smoothed(simd, u + change, last_mu, y);
                 y = (-h).mul_add(change, p).max(-1.0).min(1.0);
             }
-            let (p, h) = smoothed(simd, u, pass.mu, y);
+            let [p, h, doubt] = smoothed(simd, u, pass.mu, y);
             let share = y.mul_add(0.5, 0.5) * live;
             store(share, &mut block, lane);
             store(p.mul_add(0.5, 0.5), &mut smooth_shares, lane);
             store(h, &mut bends, lane);
             totals[0] += u.max(0.0);
             totals[1] += share;
-            totals[2] += (-p).mul_add(u, u.abs()) * 0.5;
+            totals[2] += u.abs() * doubt * 0.5;
         }
         let count = shares.len();
         shares.copy_from_slice(&block[..count]);

@@ -46,6 +46,8 @@ fn all_adapters() -> &'static [wgpu::Adapter] {
     ADAPTERS.get_or_init(|| {
         let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
         descriptor.flags = wgpu::InstanceFlags::empty();
+        // DirectX would page rather than refuse an allocation, and streaming is faster than paging.
+        descriptor.memory_budget_thresholds.for_resource_creation = cfg!(windows).then_some(95);
         let descriptor = descriptor.with_env();
         let backends = descriptor.backends;
         let mut found = block_on(wgpu::Instance::new(descriptor).enumerate_adapters(backends));
@@ -91,6 +93,7 @@ pub(crate) struct Context {
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,
     pub limits: wgpu::Limits,
+    pub is_discrete: bool,
     pub options: Options,
     pub bindings: wgpu::BindGroupLayout,
     pub faults: Faults,
@@ -151,6 +154,7 @@ impl Context {
             device,
             queue,
             limits,
+            is_discrete: handle.get_info().device_type == wgpu::DeviceType::DiscreteGpu,
             faults,
             pipelines: Mutex::default(),
             lost,
@@ -207,6 +211,26 @@ impl Context {
         status.map(drop).map_err(|error| self.fault(format_args!("did not finish: {error}")))
     }
 
+    /// Maps the first `bytes` of a buffer, once `submission`, or else all submitted work, is done.
+    fn map(
+        &self,
+        buffer: &wgpu::Buffer,
+        mode: wgpu::MapMode,
+        bytes: u64,
+        submission: Option<wgpu::SubmissionIndex>,
+    ) -> Result<()> {
+        let (sender, receiver) = futures_intrusive::channel::shared::oneshot_channel();
+        buffer.map_async(mode, ..bytes, move |mapped| {
+            let _ = sender.send(mapped);
+        });
+        self.wait(submission)?;
+        block_on(receiver.receive()).and_then(Result::ok).ok_or_else(|| self.unmappable())
+    }
+
+    fn unmappable(&self) -> Error {
+        self.fault("did not hand back a buffer")
+    }
+
     /// Waits for all submitted work, then shows `read` the first `bytes` of a mappable buffer.
     pub fn read<T>(
         &self,
@@ -214,16 +238,33 @@ impl Context {
         bytes: u64,
         read: impl FnOnce(&[u8]) -> T,
     ) -> Result<T> {
-        let (sender, receiver) = futures_intrusive::channel::shared::oneshot_channel();
-        buffer.map_async(wgpu::MapMode::Read, ..bytes, move |mapped| {
-            let _ = sender.send(mapped);
-        });
-        self.wait(None)?;
-        let unreadable = || self.fault("did not hand back its results");
-        block_on(receiver.receive()).and_then(Result::ok).ok_or_else(unreadable)?;
-        let value = read(&buffer.get_mapped_range(..bytes).map_err(|_| unreadable())?);
+        self.map(buffer, wgpu::MapMode::Read, bytes, None)?;
+        let value = read(&buffer.get_mapped_range(..bytes).map_err(|_| self.unmappable())?);
         buffer.unmap();
         Ok(value)
+    }
+
+    /// Copies `data` into a mappable buffer on all threads, once `last_use` of it is done.
+    pub fn fill(
+        &self,
+        buffer: &wgpu::Buffer,
+        data: &[u8],
+        last_use: Option<wgpu::SubmissionIndex>,
+    ) -> Result<()> {
+        fn copy(mut target: wgpu::WriteOnly<'_, [u8]>, source: &[u8]) {
+            if source.len() <= 1 << 20 {
+                return target.copy_from_slice(source);
+            }
+            let half = source.len() / 2;
+            let (first, second) = target.split_at(half);
+            rayon::join(|| copy(first, &source[..half]), || copy(second, &source[half..]));
+        }
+        let bytes = data.len() as u64;
+        self.map(buffer, wgpu::MapMode::Write, bytes, last_use)?;
+        let view = buffer.get_mapped_range_mut(..bytes);
+        copy(view.map_err(|_| self.unmappable())?.slice(..), data);
+        buffer.unmap();
+        Ok(())
     }
 
     pub fn buffer(&self, bytes: u64, usage: wgpu::BufferUsages) -> wgpu::Buffer {

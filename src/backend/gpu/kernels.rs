@@ -105,7 +105,16 @@ pub(crate) fn compile(
 ) -> wgpu::ComputePipeline {
     let label = Some(kernel.name());
     let source = wgpu::ShaderSource::Wgsl(source(kernel, options).into());
-    let module = device.create_shader_module(wgpu::ShaderModuleDescriptor { label, source });
+    let descriptor = wgpu::ShaderModuleDescriptor { label, source };
+    // wgpu would add a 64-bit counter to every loop, which keeps drivers from unrolling them.
+    let checks = wgpu::ShaderRuntimeChecks {
+        force_loop_bounding: false,
+        ..wgpu::ShaderRuntimeChecks::checked()
+    };
+    // SAFETY: this asks that no loop is infinite. Each one counts towards a size that the host has
+    // bounded, far below where a u32 wraps. Bounds checks stay on.
+    #[allow(unsafe_code)]
+    let module = unsafe { device.create_shader_module_trusted(descriptor, checks) };
     let layout = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
         label,
         bind_group_layouts: &[Some(bindings)],
@@ -147,6 +156,7 @@ step!(ReduceStep {
     columns: u32,
     first_total: u32,
     totals_per_model: u32,
+    width: u32,
 });
 
 step!(LfrStep {
@@ -196,4 +206,5 @@ step!(TripletStep {
     segments: u32,
     runs: u32,
     by_item: u32,
+    team: u32,
 });

@@ -66,7 +66,7 @@ struct Wave {
 impl GpuLfr {
     pub fn new(gpu: &Gpu, data: &LfrData<'_>, variant: Variant) -> Result<Self> {
         let expander = Expander::new(data, variant);
-        let room = Room::new(&gpu.context.limits, gpu.memory);
+        let room = gpu.room();
         let block_words = BLOCK_TILES * expander.tiles.inputs.tile_words();
         let piece_blocks = (room.piece / block_words).max(1);
         let mut runs = Vec::new();
@@ -257,6 +257,7 @@ impl<'a> Chunk<'a> {
             columns: columns.len() as u32,
             first_total: (self.wave.first_total + to) as u32,
             totals_per_model: self.wave.totals_len as u32,
+            ..ReduceStep::default()
         };
         pass.reduce(self.wave.models, step);
     }

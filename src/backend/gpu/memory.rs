@@ -1,5 +1,5 @@
 //! Device buffers. The data set is cut into *pieces*: as many as fit stay on the device, and the
-//! rest stream through two slots. `--gpu-memory` and the card's own limit act the same way.
+//! rest stream through one slot. `--gpu-memory` and the card's own limit act the same way.
 
 use std::sync::Arc;
 
@@ -11,6 +11,9 @@ use crate::{Error, Result};
 
 /// The counters before the sums in the totals buffer, in bytes.
 pub(crate) const COUNTERS: u64 = 8;
+
+/// The most bytes of the card that an allocation must leave free.
+const MOST_SPARE: u64 = 512 << 20;
 
 /// The host's copy of the data set.
 pub(crate) trait Source {
@@ -45,7 +48,9 @@ pub(crate) struct Memory {
     pub shares: Vec<wgpu::Buffer>,
     /// The first pieces.
     resident: Vec<wgpu::Buffer>,
-    slots: Vec<wgpu::Buffer>,
+    slot: Option<wgpu::Buffer>,
+    /// In host memory. Streamed pieces pass through these two in turn.
+    pub staging: Vec<wgpu::Buffer>,
     bind_groups: Vec<Option<wgpu::BindGroup>>,
 }
 
@@ -69,7 +74,8 @@ impl Memory {
             readback: context.readback(0),
             shares: Vec::new(),
             resident: Vec::new(),
-            slots: Vec::new(),
+            slot: None,
+            staging: Vec::new(),
             bind_groups: Vec::new(),
         };
         for bytes in [0, source.fixed().len(), 0, 0, 0] {
@@ -97,7 +103,7 @@ impl Memory {
 
     /// The slot that a piece must be written to before it is used, if it is not resident.
     pub fn slot(&self, piece: usize) -> Option<&wgpu::Buffer> {
-        (piece >= self.resident.len()).then(|| &self.slots[piece % 2])
+        self.slot.as_ref().filter(|_| piece >= self.resident.len())
     }
 
     /// `None` if the budget or the card has no room.
@@ -111,12 +117,17 @@ impl Memory {
                  use --device cpu"
             )));
         }
-        let ceiling = [self.budget, context.faults.memory].into_iter().flatten().min();
-        if ceiling.is_some_and(|ceiling| self.used + bytes > ceiling) {
+        // Pipelines and wgpu's own staging need room too, and running out there loses the device.
+        let needed = self.used + bytes;
+        let spare = (needed / 8).min(largest).min(MOST_SPARE);
+        if self.budget.is_some_and(|budget| needed > budget)
+            || context.faults.memory.is_some_and(|card| needed + spare > card)
+        {
             return Ok(None);
         }
         let scope = context.device.push_error_scope(wgpu::ErrorFilter::OutOfMemory);
         let buffer = context.buffer(bytes, Usage::STORAGE | Usage::COPY_DST | Usage::COPY_SRC);
+        context.buffer(spare, Usage::STORAGE).destroy();
         if pollster::block_on(scope.pop()).is_some() {
             return Ok(None);
         }
@@ -172,10 +183,12 @@ impl Memory {
             }
         }
         let pieces = 0..source.piece_count();
-        while self.resident.len() < pieces.len() && self.slots.len() < 2 {
-            let largest = pieces.clone().map(|piece| source.piece(piece).len()).max();
-            let slot = self.make_room(largest.unwrap_or_default() as u64)?;
-            self.slots.push(slot);
+        if self.resident.len() < pieces.len() && self.slot.is_none() {
+            let largest = pieces.clone().map(|piece| source.piece(piece).len() as u64).max();
+            let largest = largest.unwrap_or_default();
+            let usage = wgpu::BufferUsages::MAP_WRITE | wgpu::BufferUsages::COPY_SRC;
+            self.slot = Some(self.make_room(largest)?);
+            self.staging = (0..2).map(|_| self.context.buffer(largest, usage)).collect();
         }
         if self.steps.size() < pass.steps.len() as u64 {
             self.steps = self.context.buffer(pass.steps.len() as u64, STEP_USAGE);

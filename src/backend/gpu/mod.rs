@@ -31,3 +31,9 @@ pub(crate) struct Gpu {
     pub context: Arc<Context>,
     pub memory: Option<u64>,
 }
+
+impl Gpu {
+    fn room(&self) -> plan::Room {
+        plan::Room::new(&self.context.limits, self.context.is_discrete, self.memory)
+    }
+}

@@ -81,6 +81,9 @@ impl Pass {
         let (rows, columns) = (step.rows as usize, step.columns as usize);
         self.partials = self.partials.max(models * rows * step.row_len as usize);
         let cost = Cost::of(models * rows * columns, 0, 1);
-        self.push(Kernel::Reduce, [columns.div_ceil(16), 1, models], step, cost);
+        // A narrow workgroup is a deep one, which gets through the rows of a few columns sooner.
+        let width = if columns <= 64 { 4 } else { 16 };
+        let step = ReduceStep { width: width as u32, ..step };
+        self.push(Kernel::Reduce, [columns.div_ceil(width), 1, models], step, cost);
     }
 }

@@ -7,8 +7,6 @@ use crate::backend::expansion::{Offsets, ROW_PLANES};
 use crate::backend::tiles::{BLOCK_TILES, Inputs, TILE_ROWS};
 
 pub(crate) const BLOCK_ROWS: usize = BLOCK_TILES * TILE_ROWS;
-/// Windows resets a GPU that stays busy for two seconds, so no submission should come close.
-pub(crate) const SUBMISSION_SECONDS: f64 = 0.1;
 
 /// The largest buffers to use, in 4-byte words. A single unit of work may exceed them, up to
 /// the device's own limit.
@@ -17,16 +15,21 @@ pub(crate) struct Room {
     pub piece: usize,
     pub scratch: usize,
     pub partials: usize,
+    /// The work of one submission, in [`Cost::slow_seconds`]. Windows resets a GPU that stays busy
+    /// for two seconds, so none should come close.
+    pub seconds: f64,
 }
 
 impl Room {
-    pub fn new(limits: &wgpu::Limits, memory: Option<u64>) -> Self {
+    pub fn new(limits: &wgpu::Limits, is_discrete: bool, memory: Option<u64>) -> Self {
         let binding =
             limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(1 << 31);
         let words = |megabytes: u64, share: u64| {
             (binding.min(megabytes << 20).min(memory.unwrap_or(u64::MAX) / share) / 16 * 4) as usize
         };
-        Self { piece: words(256, 8), scratch: words(512, 4), partials: words(128, 8) }
+        // A card is faster, and needs more rows at once to keep its compute units busy.
+        let seconds = if is_discrete { 0.4 } else { 0.1 };
+        Self { piece: words(256, 8), scratch: words(512, 4), partials: words(128, 8), seconds }
     }
 }
 
@@ -52,7 +55,7 @@ impl LfrPlan {
         let partial_len = at.table_len + at.moments_len - at.gram;
         let per_row = (inputs.planes() + inputs.columns.len() + at.half) * at.stride;
         let block_seconds = Cost::of(BLOCK_ROWS, per_row, 2 * planes).slow_seconds();
-        let timely = ((SUBMISSION_SECONDS / block_seconds) as usize).max(1);
+        let timely = ((room.seconds / block_seconds) as usize).max(1);
         let fitting = (room.scratch / (planes * BLOCK_ROWS)).min(room.partials / at.group_len());
         let mut chunk_blocks = blocks.min(fitting).min(timely).clamp(1, 8192);
         // Many short spans fill the chip; a long one bounds the size of the partials.

@@ -8,7 +8,6 @@ use super::context::Context;
 use super::kernels::STEP_BYTES;
 use super::memory::{COUNTERS, Memory, Shared, Source, totals_bytes};
 use super::pass::Pass;
-use super::plan::SUBMISSION_SECONDS;
 use super::timing::{KernelTime, Stopwatch};
 use crate::Result;
 
@@ -24,6 +23,9 @@ pub(crate) struct Traffic {
 pub(crate) struct Session {
     pub context: Arc<Context>,
     memory: Memory,
+    submission_seconds: f64,
+    /// The submission that last read each staging buffer.
+    last_uses: [Option<wgpu::SubmissionIndex>; 2],
     pub traffic: Traffic,
     /// The latest pass's totals.
     pub totals: Vec<f64>,
@@ -36,6 +38,8 @@ impl Session {
         Ok(Self {
             context: gpu.context.clone(),
             memory: gpu.context.guarded(|| Memory::new(gpu, source))?,
+            submission_seconds: gpu.room().seconds,
+            last_uses: [None, None],
             traffic: Traffic::default(),
             totals: Vec::new(),
             times: None,
@@ -75,7 +79,7 @@ impl Session {
         token: u32,
         stopwatch: Option<&Stopwatch>,
     ) -> Result<()> {
-        let Self { context, memory, traffic, .. } = self;
+        let Self { context, memory, traffic, submission_seconds, last_uses, .. } = self;
         let (queue, totals) = (&context.queue, memory.shared(Shared::Totals).clone());
         queue.write_buffer(
             memory.shared(Shared::Constants),
@@ -93,24 +97,31 @@ impl Session {
 
         let dropped = usize::from(context.faults.drop_dispatch == Some(traffic.passes));
         let dispatches = &pass.dispatches[..pass.dispatches.len() - dropped];
-        let (mut seconds, mut piece, mut in_flight, mut computing) = (0.0, None, None, None);
+        let (mut seconds, mut piece, mut computing) = (0.0, None, None);
+        let mut submit = |encoder: wgpu::CommandEncoder, staged: Option<&mut Option<_>>| {
+            let submission = queue.submit([encoder.finish()]);
+            staged.into_iter().for_each(|last_use| *last_use = submission.clone());
+            traffic.submissions += 1;
+        };
+        // The staging buffer that the open encoder reads.
+        let mut staged: Option<usize> = None;
         for (index, dispatch) in dispatches.iter().enumerate() {
             let is_new = piece.replace(dispatch.piece) != Some(dispatch.piece);
             let slot = memory.slot(dispatch.piece).filter(|_| is_new);
-            if index > 0 && (slot.is_some() || seconds > SUBMISSION_SECONDS) {
+            if index > 0 && (slot.is_some() || seconds > *submission_seconds) {
                 computing = None;
-                let finished = std::mem::replace(&mut encoder, new_encoder()).finish();
-                let earlier = std::mem::replace(&mut in_flight, queue.submit([finished]));
-                traffic.submissions += 1;
+                let finished = std::mem::replace(&mut encoder, new_encoder());
+                submit(finished, staged.take().map(|turn| &mut last_uses[turn]));
                 seconds = 0.0;
-                // The device computes on one slot while the host stages the other, and no more.
-                if slot.is_some() && earlier.is_some() {
-                    context.wait(earlier)?;
-                }
             }
             if let Some(slot) = slot {
-                queue.write_buffer(slot, 0, source.piece(dispatch.piece));
-                traffic.bytes_streamed += source.piece(dispatch.piece).len() as u64;
+                // The host stages this piece while the device works on the one before.
+                let (turn, data) = (dispatch.piece % 2, source.piece(dispatch.piece));
+                let staging = &memory.staging[turn];
+                context.fill(staging, data, last_uses[turn].take())?;
+                encoder.copy_buffer_to_buffer(staging, 0, slot, 0, data.len() as u64);
+                staged = Some(turn);
+                traffic.bytes_streamed += data.len() as u64;
             }
             // Timestamps go at the ends of a compute pass, so each timed dispatch gets its own.
             if stopwatch.is_some() {
@@ -129,8 +140,7 @@ impl Session {
         }
         drop(computing);
         encoder.copy_buffer_to_buffer(&totals, 0, &memory.readback, 0, totals_bytes(pass));
-        queue.submit([encoder.finish()]);
-        traffic.submissions += 1;
+        submit(encoder, staged.map(|turn| &mut last_uses[turn]));
         traffic.passes += 1;
         Ok(())
     }

@@ -4,7 +4,7 @@ use super::kernels::{Kernel, ReduceStep, TripletStep};
 use super::lists::List;
 use super::memory::Source;
 use super::pass::{Cost, Pass};
-use super::plan::{Room, SUBMISSION_SECONDS, cut};
+use super::plan::{Room, cut};
 use super::session::Session;
 use super::{Gpu, KernelTime};
 use crate::Result;
@@ -84,7 +84,7 @@ impl Pieces {
         let length = largest(1 << 20, |count| {
             4 * count <= room.piece
                 && (count <= SPAN || count.div_ceil(SPAN) * partial_len <= room.partials)
-                && Cost::of(count, partial_len, 3 * stride).slow_seconds() <= SUBMISSION_SECONDS
+                && Cost::of(count, partial_len, 3 * stride).slow_seconds() <= room.seconds
         });
         let piece = |triplets: &[[u32; 3]]| Piece {
             words: triplets.as_flattened().to_vec(),
@@ -99,7 +99,7 @@ impl Pieces {
         let fits = |extra_words: usize, entries: usize, rows: usize| {
             extra_words + List::most_words(entries, rows) <= room.piece
                 && List::most_segments(entries, rows) * stride <= room.partials
-                && Cost::of(entries, stride, stride).slow_seconds() <= SUBMISSION_SECONDS
+                && Cost::of(entries, stride, stride).slow_seconds() <= room.seconds
         };
         let per_item = items.shape.dense + items.shape.levels.len();
         let item_length =
@@ -139,7 +139,7 @@ impl Pieces {
 
 impl GpuTriplets {
     pub fn new(gpu: &Gpu, data: &TripletData, workload: Workload) -> Result<Self> {
-        let room = Room::new(&gpu.context.limits, gpu.memory);
+        let room = gpu.room();
         let pieces = match workload {
             Workload::Diagonal { newton } => Pieces::diagonal(data, newton, room),
             Workload::Projection { rank } => Pieces::projection(data, rank, room),
@@ -222,17 +222,15 @@ fn record_list(pass: &mut Pass, step: TripletStep, list: List) {
     (pass.scratch, pass.clear_scratch) = (8 * step.by_item as usize, true);
     pass.partials = pass.partials.max(list.segment_count * stride);
     let (entries, segments, runs) = (list.entries as u32, list.segments as u32, list.runs as u32);
-    for (kernel, count, cost) in [
-        (
-            Kernel::GatherSegments,
-            list.segment_count,
-            Cost::of(list.entry_count(), stride, stride + 2),
-        ),
-        (Kernel::SumSegments, list.run_count, Cost::of(list.segment_count, 0, stride)),
-    ] {
-        let step = TripletStep { count: count as u32, entries, segments, runs, ..step };
-        pass.push(kernel, [(count * stride / 4).div_ceil(64), 1, 1], step, cost);
-    }
+    let mut push = |kernel, count: usize, team: usize, cost| {
+        let step =
+            TripletStep { count: count as u32, team: team as u32, entries, segments, runs, ..step };
+        pass.push(kernel, [(count * stride / 4 * team).div_ceil(64), 1, 1], step, cost);
+    };
+    let cost = Cost::of(list.entry_count(), stride, stride + 2);
+    push(Kernel::GatherSegments, list.segment_count, 1, cost);
+    let team = (list.segment_count / list.run_count.max(1) / 4).next_power_of_two().min(64);
+    push(Kernel::SumSegments, list.run_count, team, Cost::of(list.segment_count, 0, stride));
 }
 
 impl TripletBackend for GpuTriplets {
