@@ -1,4 +1,5 @@
-//! A convex quadratic with lower bounds, by block principal pivoting (Júdice and Pires 1994).
+//! A convex quadratic with lower bounds, by block principal pivoting (Júdice and Pires 1994), and
+//! where that goes in circles, by a primal active-set method.
 
 use nalgebra::{DMatrix, DVector};
 use ndarray::{Array1, Array2};
@@ -6,38 +7,76 @@ use ndarray::{Array1, Array2};
 /// The d ≥ `lower` that minimises g·d + ½dᵀHd, for a positive definite H. `None` if H is too far
 /// from that for a Cholesky factor.
 pub(crate) fn solve_box_qp(hessian: &Array2<f64>, g: &[f64], lower: &[f64]) -> Option<Vec<f64>> {
-    let n = g.len();
+    let (problem, n) = (Problem { hessian, g, lower }, g.len());
     let mut held: Vec<bool> = (0..n).map(|i| lower[i] >= 0.0 && g[i] > 0.0).collect();
-    let (mut fewest, mut patience) = (usize::MAX, 3);
-    let mut d = Array1::zeros(n);
-    for _ in 0..10 * n + 10 {
-        d = Array1::from_shape_fn(n, |i| if held[i] { lower[i] } else { 0.0 });
-        let free: Vec<usize> = (0..n).filter(|&i| !held[i]).collect();
-        let pushed = hessian.dot(&d);
-        let rhs: Vec<f64> = free.iter().map(|&i| -g[i] - pushed[i]).collect();
-        for (&i, value) in free.iter().zip(solve_free(hessian, &free, &rhs)?) {
-            d[i] = value;
-        }
-        let pushed = hessian.dot(&d);
-        let is_wrong = |&i: &usize| {
-            let pulled_free = g[i] + pushed[i] < -1e-12 * (g[i].abs() + pushed[i].abs());
-            if held[i] { pulled_free } else { d[i] < lower[i] }
-        };
-        let mut wrong: Vec<usize> = (0..n).filter(is_wrong).collect();
+    let (mut fewest, mut patience) = (usize::MAX, 0);
+    loop {
+        let d = problem.minimum_with(&held)?;
+        let pulls = problem.pulls(&d);
+        let is_wrong = |&i: &usize| if held[i] { pulls[i] > 0.0 } else { d[i] < lower[i] };
+        let wrong: Vec<usize> = (0..n).filter(is_wrong).collect();
         if wrong.is_empty() {
-            break;
-        }
-        // Swapping whole blocks can cycle; swapping only the last variable cannot.
-        if wrong.len() < fewest {
+            return Some(d.to_vec());
+        } else if wrong.len() < fewest {
             (fewest, patience) = (wrong.len(), 3);
         } else if patience > 0 {
             patience -= 1;
         } else {
-            wrong.drain(..wrong.len() - 1);
+            return problem.descend();
         }
         wrong.iter().for_each(|&i| held[i] = !held[i]);
     }
-    Some(d.iter().zip(lower).map(|(d, lower)| d.max(*lower)).collect())
+}
+
+struct Problem<'a> {
+    hessian: &'a Array2<f64>,
+    g: &'a [f64],
+    lower: &'a [f64],
+}
+
+impl Problem<'_> {
+    /// The minimum with the `held` variables at their bounds and the others unbounded.
+    fn minimum_with(&self, held: &[bool]) -> Option<Array1<f64>> {
+        let mut d =
+            Array1::from_shape_fn(held.len(), |i| if held[i] { self.lower[i] } else { 0.0 });
+        let free: Vec<usize> = (0..held.len()).filter(|&i| !held[i]).collect();
+        let pushed = self.hessian.dot(&d);
+        let rhs: Vec<f64> = free.iter().map(|&i| -self.g[i] - pushed[i]).collect();
+        for (&i, value) in free.iter().zip(solve_free(self.hessian, &free, &rhs)?) {
+            d[i] = value;
+        }
+        Some(d)
+    }
+
+    /// Positive for each variable that, beyond rounding, would gain from rising.
+    fn pulls(&self, d: &Array1<f64>) -> Vec<f64> {
+        let pull = |(g, pushed): (&f64, f64)| -g - pushed - 1e-12 * (g.abs() + pushed.abs());
+        self.g.iter().zip(self.hessian.dot(d)).map(pull).collect()
+    }
+
+    /// Changes one bound at a time. Every point is feasible and none is worse than the last, so even
+    /// an answer that is cut short is a sound step.
+    fn descend(&self) -> Option<Vec<f64>> {
+        let (lower, n) = (self.lower, self.lower.len());
+        let mut d: Array1<f64> = lower.iter().map(|lower| lower.max(0.0)).collect();
+        let mut held: Vec<bool> = lower.iter().map(|&lower| lower >= 0.0).collect();
+        for _ in 0..10 * n + 10 {
+            let target = self.minimum_with(&held)?;
+            let reach = |i: usize| (i, (d[i] - lower[i]) / (d[i] - target[i]));
+            let blocked = (0..n).filter(|&i| target[i] < lower[i]).map(reach);
+            if let Some((first, share)) = blocked.min_by(|a, b| a.1.total_cmp(&b.1)) {
+                d = (0..n).map(|i| (d[i] + share * (target[i] - d[i])).max(lower[i])).collect();
+                held[first] = true;
+                continue;
+            }
+            d = target;
+            let pulls = self.pulls(&d);
+            let pulled = (0..n).filter(|&i| held[i] && pulls[i] > 0.0);
+            let Some(freed) = pulled.max_by(|&a, &b| pulls[a].total_cmp(&pulls[b])) else { break };
+            held[freed] = false;
+        }
+        Some(d.to_vec())
+    }
 }
 
 fn solve_free(hessian: &Array2<f64>, free: &[usize], rhs: &[f64]) -> Option<Vec<f64>> {

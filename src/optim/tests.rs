@@ -139,3 +139,19 @@ fn the_box_qp_meets_the_optimality_conditions() {
         }
     }
 }
+
+/// A nearly separable metric gives Hessians like these, on which block pivoting goes in circles.
+#[test]
+fn the_box_qp_solves_badly_conditioned_problems() {
+    for seed in 0..20 {
+        let (mut random, n) = (stream(seed), 60);
+        let stiff = Array2::from_shape_simple_fn((40, n), || 1e4 * normal(&mut random));
+        let hessian = stiff.t().dot(&stiff) + Array2::<f64>::eye(n);
+        // The optimum is planted: a third of the variables are pressed against their bounds.
+        let best = Array1::from_shape_simple_fn(n, || normal(&mut random));
+        let pressed = Array1::from_shape_fn(n, |i| if i % 3 == 0 { 1.0 } else { 0.0 });
+        let (g, lower) = (&pressed - hessian.dot(&best), &best - 0.01 * (1.0 - &pressed));
+        let d = solve_box_qp(&hessian, &g.to_vec(), &lower.to_vec()).unwrap();
+        assert!(d.iter().zip(&best).all(|(d, best)| (d - best).abs() < 1e-4), "seed {seed}");
+    }
+}
