@@ -4,6 +4,8 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 unset CARGO_TARGET_DIR
+# Without it, Mesa 22 complains when there is no desktop session.
+export NODEVICE_SELECT=1
 
 step() { printf '\n== %s\n' "$*"; }
 

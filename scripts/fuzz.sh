@@ -14,7 +14,7 @@ cp $fixtures/tables/triplets.* $fixtures/models/v1/triplets.csv fuzz/corpus/trip
 printf 'head;winner;loser\n0;1;2\n3;2;1\n' >fuzz/corpus/triplets/numbers.csv
 cp $fixtures/models/v1/*.json fuzz/corpus/model/
 
-# The library has no unsafe code, so a sanitizer would only slow it down.
+# The readers have no unsafe code, so a sanitizer would only slow it down.
 for target in ${*:-table triplets model}; do
   RAYON_NUM_THREADS=1 cargo fuzz run --sanitizer none --debug-assertions --codegen-units 16 \
     "$target" -- -max_total_time="$seconds" -max_len=12000 -timeout=20

@@ -61,7 +61,7 @@ fn every_form_of_the_model_lowers_its_objective_with_both_solvers() {
     for form in [
         "--alphas per-group --loss-scale sum --decision-weight 0 --ridge 0",
         "--distance euclidean --alphas fixed --bins 4",
-        "--mode code --sensitive region",
+        "--mode code --sensitive region --ridge 0.1 --parity-weight 0.1",
         "--prototypes 20 --scale none",
     ] {
         let objective = |flags: &str| {
