@@ -29,6 +29,8 @@ STEPS = [
     ("triplets, diagonal", TRIPLETS, "metric 1000000 10000 64 0"),
     ("triplets, rank 16", f"{TRIPLETS} --rank 16", "metric 1000000 10000 64 16"),
 ]
+# Other work on the machine only ever adds time, so each tool's best round counts.
+ROUNDS = 3
 
 
 def output(*command: Any) -> Any:
@@ -58,30 +60,38 @@ class Comparison:
         report = self.ours("bench", *arguments.split(), "--device", "cpu", *flags)
         return report["results"][0], report["cpu_peak_gflops"]
 
+    def step_times(self, arguments: str, sizes: str) -> list[float]:
+        """Ours, JAX's and PyTorch's, one after another so that they meet the same load."""
+        script = ROOT / "benches/peers/step.py"
+        peers = [(sys.executable, "jax"), (self.options.torch, "torch")]
+        results = [self.evaluation(arguments)[0]]
+        results += [output(python, script, library, *sizes.split()) for python, library in peers]
+        return [result["median_ms"] for result in results]
+
     def steps(self) -> None:
         header("One value and gradient, ms", "case", "fairmetric", "JAX", "PyTorch", "ratio")
-        script = ROOT / "benches/peers/step.py"
         for name, arguments, sizes in STEPS:
-            own = self.evaluation(arguments)[0]["median_ms"]
-            jax, torch = (
-                output(python, script, library, *sizes.split())["median_ms"]
-                for python, library in [(sys.executable, "jax"), (self.options.torch, "torch")]
-            )
+            own, jax, torch = np.min([self.step_times(arguments, sizes) for _ in range(ROUNDS)], 0)
             row(name, own, jax, torch, f"{min(jax, torch) / own:.1f}×")
 
     def scaling(self) -> None:
         header("The dense case", "threads", "ms", "GFLOP/s", "peak", "share")
-        for threads in (1, 2):
-            result, peak = self.evaluation(STEPS[1][1], "--threads", threads)
-            share = f"{result['gflops'] / peak:.0%}"
-            row(threads, result["median_ms"], result["gflops"], peak, share)
+        rounds = [
+            [self.evaluation(STEPS[1][1], "--threads", n) for n in (1, 2)] for _ in range(ROUNDS)
+        ]
+        for threads, runs in enumerate(zip(*rounds, strict=True), 1):
+            best = min((result for result, _ in runs), key=lambda result: result["median_ms"])
+            peak = max(peak for _, peak in runs)
+            row(threads, best["median_ms"], best["gflops"], peak, f"{best['gflops'] / peak:.0%}")
         header("Ten times the size, ms", "case", "1e5", "1e6", "1e7", "largest ratio")
         for name, arguments in [
             ("rows of Adult's shape", "lfr --rows {}"),
             ("triplets, diagonal", "metric --triplets {}"),
             ("triplets, rank 16", "metric --triplets {} --rank 16"),
         ]:
-            a, b, c = (self.evaluation(arguments.format(10**n))[0]["median_ms"] for n in (5, 6, 7))
+            sizes = [arguments.format(10**n) for n in (5, 6, 7)] * ROUNDS
+            times = [self.evaluation(size)[0]["median_ms"] for size in sizes]
+            a, b, c = np.reshape(times, (ROUNDS, 3)).min(0)
             row(name, a, b, c, f"{max(b / a, c / b):.1f}×")
 
     def adult(self) -> None:
