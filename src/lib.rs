@@ -71,5 +71,6 @@ pub mod internal {
     pub use crate::backend::cpu::description as cpu_description;
     pub use crate::bench::{Case, Evaluator, KernelRate, Timing, peak_gflops};
     pub use crate::data::{OutputColumn, TableWriter, check_output, write_atomically};
+    pub use crate::lfr::check_test_table;
     pub use crate::unwind::silence_caught_panics;
 }

@@ -12,6 +12,8 @@ pub struct Transformed {
     pub columns: Vec<String>,
     /// Rows × columns.
     pub values: Array2<f64>,
+    /// Reasons not to trust the model.
+    pub warnings: Vec<String>,
     /// What was unusual about the rows, such as missing values and unseen categories.
     pub notices: Notices,
 }

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fairmetric import _engine
 from fairmetric._inputs import Inputs
-from fairmetric._messages import InputNotice, reworded_errors, warn
+from fairmetric._messages import InputNotice, reworded_errors, warn, warn_of_both
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -162,8 +162,10 @@ class Estimator(TransformerMixin, BaseEstimator):
     ) -> NDArray[np.float64]:
         threads = inputs.threads(count_threads(self.n_jobs))
         with reworded_errors():
-            values, notices = self._model.transform(inputs.table(threads, needed), options, threads)
-        warn(notices, InputNotice)
+            values, messages = self._model.transform(
+                inputs.table(threads, needed), options, threads
+            )
+        warn_of_both(*messages)
         return values
 
 

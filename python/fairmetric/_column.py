@@ -45,6 +45,11 @@ def spell(value: object) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
+def _spell_time(time: object) -> str:
+    """pandas and polars spell a time by what else is in its column, which varies with the batch."""
+    return str(time).removesuffix(" 00:00:00")
+
+
 def read_column(source: Any) -> Column:
     """Reads a Series or a one-dimensional array. Text is factorised, never read cell by cell."""
     if is_instance(source, "pandas", "Series"):
@@ -86,7 +91,7 @@ def _from_pandas(series: Any) -> Column:
         return Column(codes, uniques.tolist())
     if dtype.kind in "mM":
         codes, uniques = series.factorize()
-        return Column(codes, uniques.astype(str).tolist())
+        return Column(codes, [_spell_time(time) for time in uniques])
     is_python_text = getattr(dtype, "storage", None) == "python"
     codes, values = _factorise(np.asarray(series.array) if is_python_text else series)
     if _are_whole(values):
@@ -105,6 +110,9 @@ def _from_polars(series: Any) -> Column:
         raise TypeError(f"the cells are of type {dtype}, not strings or numbers")
     if dtype in (polars.Object, polars.Duration, polars.Binary):
         return _from_numpy(np.fromiter(series, object, len(series)))
+    if dtype == polars.Datetime:
+        times = _from_numpy(np.fromiter(series, object, len(series)))
+        return Column(times.cells, [_spell_time(time) for time in times.values or ()])
     text = series.cast(polars.String)
     values = text.drop_nulls().unique(maintain_order=True)
     codes = text.cast(polars.Enum(values)).to_physical().cast(polars.Int64).fill_null(-1)

@@ -11,6 +11,8 @@ from fairmetric._metric import TripletMetric
 
 def save(model: FairRepresentation | TripletMetric, path: Path) -> None:
     """Writes a model file atomically: whatever happens, `path` holds the old file or the new."""
+    if not isinstance(model, FairRepresentation | TripletMetric):
+        raise TypeError(f"save takes a model and then a path, not {type(model).__name__} first")
     model.save(path)
 
 
@@ -20,8 +22,18 @@ def load(path: Path) -> FairRepresentation | TripletMetric:
     return _as_lfr(model) if model.parts()["kind"] == "lfr" else _as_metric(model)
 
 
+def _encoding(parts: dict[str, Any]) -> dict[str, Any]:
+    """The parameters with which another fit reads the same columns in the same way."""
+    return {
+        "features": parts["columns"] or None,
+        "categorical": parts["text_columns"] or None,
+        "scale": "none" if parts["is_unscaled"] else None,
+    }
+
+
 def _as_metric(model: _engine.Model) -> TripletMetric:
-    estimator = TripletMetric()
+    parts = model.parts()
+    estimator = TripletMetric(**_encoding(parts), bins=parts["bins"] or None)
     estimator._adopt_metric(model)
     estimator.set_params(**estimator.params_)
     if estimator.kind == "low-rank":
@@ -40,6 +52,8 @@ def _as_lfr(model: _engine.Model) -> FairRepresentation:
         "prediction_weight": parts["target"] is None,
         "decision_weight": not parts["sensitive"] or parts["target"] is None,
     }
+    if parts["metric"] is None:
+        settings.update(_encoding(parts))
     estimator = FairRepresentation(
         sensitive=parts["sensitive"] or None,
         metric=parts["metric"] and _as_metric(parts["metric"]),

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from sklearn.utils import check_array, column_or_1d
 
 from fairmetric import _engine
 from fairmetric._column import Column, is_instance, is_series, read_column, spell
+from fairmetric._messages import ModelWarning, warn
 
 # Below this many cells, starting more threads costs more than it saves.
 _CELLS_WORTH_THREADS = 1 << 16
@@ -24,6 +25,8 @@ def _series_of(frame: Any) -> list[Any] | None:
         return list(frame.get_columns())
     if is_instance(frame, "polars", "LazyFrame"):
         raise TypeError("a LazyFrame has no rows yet; call its collect() first")
+    if any(is_instance(frame, "pyarrow", kind) for kind in ("Table", "RecordBatch")):
+        raise TypeError("an Arrow table would lose its column names; call its to_pandas() first")
     return None
 
 
@@ -62,6 +65,12 @@ def some_columns(sensitive_features: Any) -> list[Any]:
     return [array] if array.ndim == 1 else list(array.T)
 
 
+def _is_reordered(source: Any, index: Any) -> bool:
+    if index is None or not is_instance(source, "pandas", "Series") or source.index.equals(index):
+        return False
+    return bool(source.index.nlevels == index.nlevels and source.index.isin(index).all())
+
+
 class Inputs:
     """The columns of `X` by name, and those added to it. Each is converted when first needed."""
 
@@ -80,6 +89,7 @@ class Inputs:
                 self._matrix = X = np.require(X, np.float64, "A")
             sources = list(X.T)
         self._sources = sources
+        self._index = X.index if is_instance(X, "pandas", "DataFrame") else None
         self._converted: dict[int, Column] = {}
         self._labels = [getattr(source, "name", None) for source in sources]
         self.rows, self.width = len(sources[0]), len(sources)
@@ -119,6 +129,12 @@ class Inputs:
         """Adds a column, in place of any that have its name."""
         if len(source) != self.rows:
             raise ValueError(f"{role} has {len(source)} rows, but X has {self.rows}")
+        if _is_reordered(source, self._index):
+            doubt = (
+                f"{role} has the index of X in another order, but rows are matched by position; "
+                "align it with .loc[X.index], or drop its index if the positions are right"
+            )
+            warn([doubt], ModelWarning)
         if name in self.names:
             kept = [index for index, other in enumerate(self.names) if other != name]
             self._sources = [self._sources[index] for index in kept]
@@ -139,6 +155,12 @@ class Inputs:
     def threads(self, most: int) -> int:
         return most if self.rows * self.width >= _CELLS_WORTH_THREADS else 1
 
+    def last_column(self) -> _engine.Table:
+        """A table of the column that was added last."""
+        return _engine.Table(
+            None, [(self.names[-1], self.column(len(self.names) - 1).for_engine())], 1
+        )
+
     def table(self, threads: int, needed: Sequence[str] = ()) -> _engine.Table:
         """If all `needed` columns are here under their exact names, the others are skipped."""
         indices: Sequence[int] = range(0 if self._matrix is None else self.width, len(self.names))
@@ -149,19 +171,28 @@ class Inputs:
         return _engine.Table(self._matrix, columns, self.threads(threads))
 
 
-def _three_columns(triplets: Any) -> NDArray[Any]:
+def _as_csv(rows: Iterable[Iterable[Any]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(rows)
+    return text.getvalue()
+
+
+def three_columns(triplets: Any) -> NDArray[Any]:
+    """The anchor, near and far items. A frame's column names give the roles as a file's do."""
     array = _as_array(triplets)
     if array.ndim != 2 or array.shape[1] != 3 or not len(array):
         raise ValueError(
             "triplets needs a row of (anchor, near, far) for each comparison, "
             f"but its shape is {array.shape}"
         )
-    return array
+    if (columns := _series_of(triplets)) is None:
+        return array
+    return array[:, _engine.Triplets.column_order(_as_csv([[column.name for column in columns]]))]
 
 
 def triplet_rows(triplets: Any, rows: int) -> NDArray[np.uintp]:
     """Checks triplets of row positions."""
-    array = _three_columns(triplets)
+    array = three_columns(triplets)
     advice = f"triplets must be positions of rows of X, from 0 to {rows - 1}"
     if array.dtype.kind not in "iuf":
         try:
@@ -183,12 +214,9 @@ def read_triplets(triplets: Any, inputs: Inputs | None) -> _engine.Triplets | No
         return None
     if inputs is not None:
         return _engine.Triplets.of_rows(triplet_rows(triplets, inputs.rows))
-    array = _three_columns(triplets)
-    text = io.StringIO()
-    writer = csv.writer(text, quoting=csv.QUOTE_ALL)
-    writer.writerow(["anchor", "near", "far"])
-    writer.writerows(item_names(array.ravel()).reshape(-1, 3).tolist())
-    return _engine.Triplets.of_names(text.getvalue())
+    array = three_columns(triplets)
+    names = item_names(array.ravel()).reshape(-1, 3).tolist()
+    return _engine.Triplets.of_names(_as_csv([["anchor", "near", "far"], *names]))
 
 
 def item_names(items: Any) -> NDArray[Any]:

@@ -12,14 +12,15 @@ from sklearn.metrics import accuracy_score
 from fairmetric import _engine
 from fairmetric._base import Estimator, Names, Path, RandomState, as_list, count_threads, draw_seed
 from fairmetric._column import spell
-from fairmetric._inputs import Inputs, item_names, one_column, read_triplets, some_columns
+from fairmetric._inputs import Inputs, one_column, read_triplets, some_columns
 from fairmetric._labels import distinct_labels, require_two, typed_labels
-from fairmetric._messages import InputNotice, announce, reworded_errors, warn
+from fairmetric._messages import announce, reworded_errors, warn_of_both
 from fairmetric._metric import TripletMetric
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
+_FORMS = ("code", "drawn", "memberships", "reconstruction", None)
 _ROUTED = {"sensitive_features": True}
 
 
@@ -219,17 +220,22 @@ class FairRepresentation(ClassifierMixin, Estimator):
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None
     ) -> float:
-        """The share of rows decided correctly."""
-        predicted = self.predict(X, sensitive_features=sensitive_features)
-        if self._labels[0] == f"not {self.positive_}":
-            names = item_names(one_column(y))
-            y = self._labels[(names == self.positive_).astype(np.intp)]
-        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+        """The share of labelled rows decided correctly. `y` is read as in `fit`."""
+        decisions = self._probabilities(X, sensitive_features) >= 0.5
+        inputs = Inputs(X)
+        inputs.put(str(self._target), one_column(y), "y")
+        with reworded_errors():
+            labels = self._model.labels(inputs.last_column())
+        known = labels >= 0
+        weights = None if sample_weight is None else np.asarray(sample_weight)[known]
+        return float(accuracy_score(labels[known] == 1, decisions[known], sample_weight=weights))
 
     def _prepare(
         self, X: Any, y: Any, sensitive_features: Any, triplets: Any
     ) -> tuple[Inputs, dict[str, Any], NDArray[Any] | None]:
         """The table and options of a fit, and the labels that occur in `y`."""
+        if self.form not in _FORMS:
+            raise ValueError(f"form must be one of {_FORMS}, not {self.form!r}")
         inputs, specs = Inputs(X, min_rows=2), as_list(self.sensitive)
         roles: list[str] = []
         target, labels = None, None
@@ -286,7 +292,7 @@ class FairRepresentation(ClassifierMixin, Estimator):
         if len(sources) != len(names):
             raise ValueError(
                 f"sensitive_features has {len(sources)} columns, but the model was fitted with "
-                f"{len(names)}: {names}"
+                f"{len(names)}: {names}. It takes the same columns as in the fit"
             )
         given: list[Any] = [getattr(source, "name", None) for source in sources]
         for name, source in zip(given if set(given) == set(names) else names, sources, strict=True):
@@ -303,6 +309,6 @@ class FairRepresentation(ClassifierMixin, Estimator):
         inputs, needed = self._rows_to_score(X, sensitive_features)
         threads = inputs.threads(count_threads(self.n_jobs))
         with reworded_errors():
-            probabilities, notices = self._model.predict(inputs.table(threads, needed), threads)
-        warn(notices, InputNotice)
+            probabilities, messages = self._model.predict(inputs.table(threads, needed), threads)
+        warn_of_both(*messages)
         return probabilities

@@ -16,6 +16,7 @@ class InputNotice(UserWarning):
     """Something unusual about the input, and how it was read."""
 
 
+_LIBRARIES = ("fairmetric.", "sklearn.", "joblib.")
 _RENAMED = {
     "as": "form",
     "labels": "y",
@@ -65,15 +66,19 @@ def reworded_errors() -> Iterator[None]:
 def warn(messages: Iterable[str], category: type[Warning]) -> None:
     """Warns at the user's own line, however deep the call came through scikit-learn."""
     frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith(("fairmetric.", "sklearn.")):
+    while frame and frame.f_globals.get("__name__", "").startswith(_LIBRARIES):
         frame, level = frame.f_back, level + 1
     for message in messages:
         warnings.warn(reword(message), category, stacklevel=level)
+
+
+def warn_of_both(notices: Iterable[str], model_warnings: Iterable[str]) -> None:
+    warn(notices, InputNotice)
+    warn(model_warnings, ModelWarning)
 
 
 def announce(report: dict[str, Any]) -> None:
     """Rewords a report's messages in place, and issues them."""
     for key in ("notices", "warnings"):
         report[key] = [reword(message) for message in report[key]]
-    warn(report["notices"], InputNotice)
-    warn(report["warnings"], ModelWarning)
+    warn_of_both(report["notices"], report["warnings"])

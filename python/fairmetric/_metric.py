@@ -11,8 +11,15 @@ from sklearn.utils.validation import check_is_fitted
 from fairmetric import _engine
 from fairmetric._base import Estimator, Names, Path, RandomState, count_threads
 from fairmetric._column import read_column
-from fairmetric._inputs import Inputs, item_names, one_column, read_triplets, triplet_rows
-from fairmetric._messages import InputNotice, announce, reworded_errors, warn
+from fairmetric._inputs import (
+    Inputs,
+    item_names,
+    one_column,
+    read_triplets,
+    three_columns,
+    triplet_rows,
+)
+from fairmetric._messages import InputNotice, announce, reworded_errors, warn, warn_of_both
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -147,8 +154,7 @@ class TripletMetric(Estimator):
         if triplets is None:
             return _neighbour_accuracy(points, one_column(y))
         if self.items_ is not None and X is None:
-            shape = np.shape(triplets)
-            triplets = self._item_rows(np.ravel(np.asarray(triplets, dtype=object))).reshape(shape)
+            triplets = self._item_rows(three_columns(triplets).ravel()).reshape(-1, 3)
         return _triplet_accuracy(points, triplet_rows(triplets, len(points)))
 
     @property
@@ -182,8 +188,8 @@ class TripletMetric(Estimator):
         check_is_fitted(self)
         if self.items_ is None:
             return self._transform(self._inputs(X), self.columns_, {})
-        points, notices = self._model.transform(None, {}, count_threads(self.n_jobs))
-        warn(notices, InputNotice)
+        points, messages = self._model.transform(None, {}, count_threads(self.n_jobs))
+        warn_of_both(*messages)
         return points if X is None else points[self._item_rows(one_column(X))]
 
     def _item_rows(self, items: Any) -> NDArray[np.intp]:

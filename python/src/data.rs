@@ -85,6 +85,18 @@ impl PyTriplets {
         Ok(Self(Arc::new(triplets.map_err(exception)?)))
     }
 
+    /// Where the anchor, the near and the far item are in a file with this header line.
+    #[staticmethod]
+    fn column_order(header: &str) -> [usize; 3] {
+        let order = || {
+            let file = Cursor::new(format!("{header}0,1,2\n"));
+            let triplets = Triplets::from_reader(file, "triplets", &TripletOptions::new()).ok()?;
+            triplets.to_rows(&Table::new().with_numbers("row", [0.0; 3]).ok()?).ok()?.pop()
+        };
+        // Names that are no header at all give no roles either.
+        order().unwrap_or([0, 1, 2])
+    }
+
     /// Triplets of item names, as the text of a triplet file.
     #[staticmethod]
     fn of_names(py: Python<'_>, text: String) -> PyResult<Self> {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use fairmetric::{Form, LfrModel, MetricModel, Model, Table};
+use fairmetric::{Form, LfrModel, MetricModel, Model, Scale, Table};
 use numpy::{IntoPyArray, PyArray1, PyArray2, ToPyArray};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -12,6 +12,9 @@ use pyo3::types::PyDict;
 use crate::data::PyTable;
 use crate::options;
 use crate::work::{exception, interruptibly, json};
+
+/// The notices, and the warnings.
+type Messages = (Vec<String>, Vec<String>);
 
 /// The fair representation, or the engine's own error for another kind of model.
 fn lfr(model: &Model) -> fairmetric::Result<Cow<'_, LfrModel>> {
@@ -76,6 +79,8 @@ impl PyModel {
                 kind = "lfr",
                 settings = json(model.settings()),
                 columns = model.columns(),
+                text_columns = model.text_columns(),
+                is_unscaled = model.scale() == Scale::None,
                 features = model.features(),
                 loss_curve = model.loss_curve().to_pyarray(py),
                 groups = model.groups(),
@@ -95,9 +100,12 @@ impl PyModel {
                 kind = "metric",
                 settings = json(&settings),
                 columns = model.columns(),
+                text_columns = model.text_columns(),
+                is_unscaled = model.scale() == Scale::None,
                 features = model.features(),
                 loss_curve = model.loss_curve().to_pyarray(py),
                 items = model.items(),
+                bins = model.bins(),
                 feature_weights = model.feature_weights().into_pyarray(py),
                 components = model.components().map(|components| components.to_pyarray(py)),
                 duality_gap = model.duality_gap(),
@@ -114,26 +122,32 @@ impl PyModel {
         })
     }
 
-    /// Each row's probability of the positive label, and the notices.
+    /// Each row's probability of the positive label, and the messages.
     fn predict<'py>(
         &self,
         py: Python<'py>,
         table: &PyTable,
         threads: usize,
-    ) -> PyResult<(Bound<'py, PyArray1<f64>>, Vec<String>)> {
+    ) -> PyResult<(Bound<'py, PyArray1<f64>>, Messages)> {
         let (model, table) = (Arc::clone(&self.0), Arc::clone(&table.0));
         let found =
             interruptibly(py, threads, Arc::default(), move || lfr(&model)?.predict(&table))?;
-        Ok((found.probabilities.into_pyarray(py), found.notices.messages()))
+        Ok((found.probabilities.into_pyarray(py), (found.notices.messages(), found.warnings)))
     }
 
-    /// The rows of the table, or without one a metric's own items, and the notices.
+    /// Each row's label: 1 for the positive one, 0 for the negative one, and -1 if it is missing.
+    fn labels<'py>(&self, py: Python<'py>, table: &PyTable) -> PyResult<Bound<'py, PyArray1<i8>>> {
+        let labels = py.detach(|| lfr(&self.0)?.read_labels(&table.0)).map_err(exception)?;
+        Ok(PyArray1::from_iter(py, labels.into_iter().map(|label| label.map_or(-1, i8::from))))
+    }
+
+    /// The rows of the table, or without one a metric's own items, and the messages.
     fn transform<'py>(
         &self,
         table: Option<&PyTable>,
         options: &Bound<'py, PyDict>,
         threads: usize,
-    ) -> PyResult<(Bound<'py, PyArray2<f64>>, Vec<String>)> {
+    ) -> PyResult<(Bound<'py, PyArray2<f64>>, Messages)> {
         let (model, table) = (Arc::clone(&self.0), table.map(|table| Arc::clone(&table.0)));
         let form: Option<Form> = options::get(options, "form")?;
         let seed = options::get(options, "seed")?.unwrap_or(0);
@@ -149,6 +163,6 @@ impl PyModel {
             }
         };
         let found = interruptibly(options.py(), threads, Arc::default(), transform)?;
-        Ok((found.values.into_pyarray(options.py()), found.notices.messages()))
+        Ok((found.values.into_pyarray(options.py()), (found.notices.messages(), found.warnings)))
     }
 }

@@ -134,7 +134,7 @@ impl AuditOptions {
 
     /// Audits the rows that [`LfrParams::holdout`](crate::LfrParams::holdout) kept out of a fit.
     /// `table` must be the table that was fitted, in the same order.
-    pub fn holdout(&self, fit: &LfrFit, table: &Table) -> Result<Audit> {
+    pub fn audit_holdout(&self, fit: &LfrFit, table: &Table) -> Result<Audit> {
         require_fraction("--confidence", self.confidence)?;
         if fit.holdout.is_empty() {
             return Err(Error::usage("this fit kept no rows out; fit with --holdout"));
@@ -147,7 +147,7 @@ impl AuditOptions {
             let message = "the holdout can only be found in the fitted table, in the same order";
             return Err(Error::usage(message).within(table.name()));
         }
-        let was_seen = fit.holdout_was_seen || reading.has_seen(&held_out);
+        let was_seen = fit.model.held_out.is_none() || reading.has_seen(&held_out);
         self.measure(&reading, &held_out, was_seen)
     }
 
@@ -268,12 +268,12 @@ fn score(
 }
 
 fn warnings(
-    Reading { model, roles, .. }: &Reading<'_>,
+    Reading { model, roles, notices, .. }: &Reading<'_>,
     tally: &Tally,
     groups: &BTreeMap<String, GroupAudit>,
     was_seen: bool,
 ) -> Vec<String> {
-    let mut warnings = Vec::from_iter(model.caveat().map(str::to_owned));
+    let mut warnings = [model.caveats(), notices.warnings.clone()].concat();
     if model.sensitive.is_none() {
         warnings.push("no certificate: the model was fitted without --sensitive".to_owned());
     } else if groups.len() < 2 {
@@ -294,6 +294,15 @@ fn warnings(
             warnings.push("every row has the same code, so the perfect parity is empty".to_owned());
         }
         _ => {}
+    }
+    if let Some(target) = roles.target.as_ref().filter(|_| tally.majority_accuracy() == 1.0) {
+        warnings.push(format!(
+            "these rows have only one of the labels `{}` and `{}`, so their accuracy means little; \
+             check the spellings in `{}`",
+            target.label(false),
+            target.label(true),
+            target.column()
+        ));
     }
     roles.warn_of_tiny_groups(tally.groups.iter().map(GroupTally::rows), &mut warnings);
     let mut list = |what: &str, names: Vec<&str>| {

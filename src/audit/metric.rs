@@ -10,7 +10,6 @@ use crate::Result;
 use crate::data::{Notices, Table, Triplets};
 use crate::metric::MetricModel;
 use crate::problem::triplets::TripletData;
-use crate::run::StopReason;
 
 /// How well a metric agrees with a set of comparisons.
 #[derive(Clone, Debug, Serialize)]
@@ -20,7 +19,8 @@ pub struct MetricAudit {
     pub triplets: usize,
     /// The share whose near item is strictly nearer; `None` without triplets.
     pub accuracy: Option<f64>,
-    /// The same under the plain Euclidean distance between the encoded rows.
+    /// The same under the plain Euclidean distance between the encoded rows; `None` also for a
+    /// metric without features.
     pub euclidean_accuracy: Option<f64>,
     /// Reasons not to trust the metric.
     pub warnings: Vec<String>,
@@ -56,17 +56,15 @@ impl AuditOptions {
         if accuracies.is_none() {
             notices.push("without --triplets, the metric's accuracy is not measured");
         }
-        let mut warnings = Vec::new();
-        if model.stop_reason == StopReason::Interrupted {
-            warnings.push("this metric's fit was interrupted; go on with --init".to_owned());
-        }
+        let mut warnings = model.caveats();
+        warnings.append(&mut notices.warnings);
         match accuracies {
             Some((learned, _)) if learned <= 0.5 => warnings.push(
                 "the metric orders these triplets no better than a coin; check the order of \
                  --triplet-columns"
                     .to_owned(),
             ),
-            Some((learned, plain)) if learned < plain => warnings.push(
+            Some((learned, Some(plain))) if learned < plain => warnings.push(
                 "the plain Euclidean distance orders more of these triplets correctly".to_owned(),
             ),
             _ => {}
@@ -74,7 +72,7 @@ impl AuditOptions {
         Ok(MetricAudit {
             triplets: count,
             accuracy: accuracies.map(|(learned, _)| learned),
-            euclidean_accuracy: accuracies.map(|(_, plain)| plain),
+            euclidean_accuracy: accuracies.and_then(|(_, plain)| plain),
             warnings,
             notices: notices.messages(),
             model: Arc::new(model.clone()),

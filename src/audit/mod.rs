@@ -39,7 +39,7 @@ const SAMPLE_ROWS: usize = 20_000;
 /// let params = LfrParams::new().sensitive("age>25").target("credit").mode(Mode::Code);
 /// let fit = params.holdout(0.3).fit(&table)?;
 ///
-/// let audit = AuditOptions::new().holdout(&fit, &table)?;
+/// let audit = AuditOptions::new().audit_holdout(&fit, &table)?;
 /// assert_eq!(audit.rows, 300);
 /// assert!(audit.certificate.unwrap().bound >= audit.decision_gap.unwrap());
 ///

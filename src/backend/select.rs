@@ -70,6 +70,9 @@ impl Backend {
         let mut backend = Self { kind: Kind::Cpu, may_fall_back: automatic, warnings: Vec::new() };
         let wanted = placement.adapter.as_deref();
         let large = work >= WORTH_A_GPU * rayon::current_num_threads() as f64;
+        if wanted.is_some() && matches!(placement.device, Device::Cpu | Device::Reference) {
+            backend.warnings.push(format!("--device {} uses no --adapter", placement.device));
+        }
         let adapter = match placement.device {
             Device::Cpu => None,
             Device::Reference => return Ok(Self { kind: Kind::Reference, ..backend }),

@@ -10,6 +10,8 @@ use foldhash::HashMap;
 pub struct Notices {
     entries: Vec<(String, Notice)>,
     by_topic: HashMap<String, usize>,
+    /// Doubts about the reading that are grave enough for a report's warnings.
+    pub(crate) warnings: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -39,6 +41,12 @@ impl Notices {
     pub(crate) fn push(&mut self, message: impl Into<String>) {
         let message = message.into();
         self.add(message.clone(), Notice::Plain(message));
+    }
+
+    pub(crate) fn warn(&mut self, message: String) {
+        if !self.warnings.contains(&message) {
+            self.warnings.push(message);
+        }
     }
 
     /// Keeps only the first message on a topic, for messages that quote an example.

@@ -157,6 +157,12 @@ impl Split {
         let signs = || spec.match_indices(['=', '<', '>']).map(|(position, _)| position);
         let named = signs().chain([spec.len()]).rfind(|&end| table.has(&spec[..end]));
         let (name, test) = spec.split_at(named.or(signs().next()).unwrap_or(spec.len()));
+        if named.is_none() && name.contains(',') && name.split(',').all(|part| table.has(part)) {
+            let spec = quoted(spec);
+            return Err(Error::usage(format!(
+                "{spec} is a list; give --sensitive once for each column"
+            )));
+        }
         let index = table.find(name)?;
         let column = table.column_name(index).to_owned();
         let threshold = |number: &str| match Value::of(trim(number), Notation::LikelyPoint) {

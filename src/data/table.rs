@@ -35,6 +35,7 @@ pub struct Table {
     pub(super) columns: Vec<Column>,
     pub(super) places: Places,
     pub(super) notices: Vec<String>,
+    pub(super) skipped_rows: usize,
 }
 
 /// Where each row is in its file. Only the rows that do not follow the one before are stored.
@@ -170,6 +171,12 @@ impl Table {
         &self.notices
     }
 
+    /// How many empty rows and repeats of the header were skipped among the data. Unless it is 0,
+    /// the rows are numbered otherwise than in the file.
+    pub fn skipped_rows(&self) -> usize {
+        self.skipped_rows
+    }
+
     /// A column's cells as they were read, trimmed. A number such as `1.50` comes back in its
     /// shortest form unless [`ReadOptions::text_columns`](crate::ReadOptions::text_columns) named
     /// the column.
@@ -190,6 +197,7 @@ impl Table {
             columns: Vec::new(),
             places: Places::default(),
             notices: Vec::new(),
+            skipped_rows: 0,
         }
     }
 

@@ -36,6 +36,8 @@ pub struct Predictions {
     pub probabilities: Array1<f64>,
     /// Whether that is at least 0.5.
     pub decisions: Vec<bool>,
+    /// Reasons not to trust the model.
+    pub warnings: Vec<String>,
     /// What was unusual about the rows, such as missing values and unseen categories.
     pub notices: Notices,
 }
@@ -181,7 +183,7 @@ impl LfrModel {
             Scorer::new(self, &located, &groups).collect(&rows, 1, |row, out| out[0] = row.score);
         let probabilities = scores.remove_axis(Axis(1));
         let decisions = probabilities.iter().map(|&score| score >= 0.5).collect();
-        Ok(Predictions { probabilities, decisions, notices })
+        Ok(Predictions { probabilities, decisions, warnings: self.caveats(), notices })
     }
 
     /// The form that this model was trained to release.
@@ -219,7 +221,12 @@ impl LfrModel {
                 column.mapv_inplace(|value| self.space.original_units(feature, value));
             }
         }
-        Ok(Transformed { columns: self.output_columns(form), values, notices })
+        Ok(Transformed {
+            columns: self.output_columns(form),
+            values,
+            warnings: self.caveats(),
+            notices,
+        })
     }
 
     fn ready<'a>(
@@ -227,9 +234,6 @@ impl LfrModel {
         table: &'a Table,
         notices: &mut Notices,
     ) -> Result<(Located<'a>, Vec<u16>)> {
-        if let Some(caveat) = self.caveat() {
-            notices.push(caveat);
-        }
         let groups = self.alpha_rows(table, notices)?;
         if groups.contains(&NO_GROUP) {
             let message = "a row lacks its sensitive value, which a per-group model needs";

@@ -11,7 +11,7 @@ use super::roles::Roles;
 use super::schedule::DEFAULT_ITERATIONS;
 use super::tally::Tally;
 use super::train::Trainer;
-use super::{LfrModel, LfrParams, LfrSettings, Terms};
+use super::{LfrModel, LfrParams, LfrSettings, Terms, copies};
 use crate::Result;
 use crate::backend::{Backend, DeviceInfo};
 use crate::data::{Encoding, Notices, Table};
@@ -32,6 +32,8 @@ pub struct LfrFit {
     pub rows: usize,
     /// The number of encoded features.
     pub feature_count: usize,
+    /// The settings, with the defaults filled in.
+    pub params: LfrSettings,
     /// The training rows in each group.
     pub groups: BTreeMap<String, usize>,
     /// The weighted sum of the terms, without smoothing.
@@ -61,9 +63,6 @@ pub struct LfrFit {
     /// The rows that were kept out of the fit.
     #[serde(skip)]
     pub(crate) holdout: Vec<u32>,
-    /// Whether the init model or the metric had seen this table, held-out rows and all.
-    #[serde(skip)]
-    pub(crate) holdout_was_seen: bool,
 }
 
 /// A table with its roles read and its holdout set aside.
@@ -87,6 +86,18 @@ impl LfrParams {
             prepared.fit(settings, &self.encoding, None, 0.0..1.0)
         })
     }
+}
+
+/// Checks, before a long fit on `table`, that its model will be able to read `test`.
+pub fn check_test_table(params: &LfrParams, table: &Table, test: &Table) -> Result<()> {
+    let prepared = Prepared::new(params, table)?;
+    let (roles, notices) = (&prepared.roles, &mut Notices::default());
+    let space =
+        job::choose_space(params, &params.encoding, table, roles, prepared.rows(), notices)?;
+    space.locate(test, notices)?;
+    roles.sensitive.as_ref().map(|sensitive| sensitive.read(test, notices)).transpose()?;
+    let target = roles.target.as_ref().filter(|target| target.present_in(test));
+    target.map(|target| target.read(test, notices)).transpose().map(drop)
 }
 
 impl<'a> Prepared<'a> {
@@ -132,12 +143,18 @@ impl<'a> Prepared<'a> {
         let located = space.locate(table, &mut notices)?;
         let mut job = Job::new(params, table, roles, (&space, &located), rows, &mut notices)?;
         let everything: Vec<u32> = (0..table.rows() as u32).collect();
-        let holdout_was_seen = Fingerprint::record(
+        let table_was_seen = Fingerprint::record(
             &mut job.seen,
             &located.encoded,
             &[&everything, &roles.usable, rows],
         );
         drop(everything);
+        if !self.holdout.is_empty() {
+            // An ancestor that was fitted on this table must have set the same rows aside.
+            let inherited = params.init.as_ref().and_then(|init| init.held_out.as_ref());
+            job.held_out = Some(Fingerprint::of(&located.encoded, &self.holdout))
+                .filter(|held_out| !table_was_seen || inherited == Some(held_out));
+        }
 
         let mut trainees = job.trainees(settings)?;
         let work = job.work(&settings) * trainees.len() as f64;
@@ -158,6 +175,8 @@ impl<'a> Prepared<'a> {
         let tally = job.tally(&model, rows);
         let sizes = || job.data.groups.iter().map(Range::len);
         let mut warnings = std::mem::take(&mut backend.warnings);
+        warnings.append(&mut notices.warnings);
+        warnings.extend(copies::warnings(space.encoder(), &located.encoded, roles, rows));
         roles.warn_of_tiny_groups(sizes(), &mut warnings);
         warnings
             .extend(self.stop_warning(&model).into_iter().chain(collapse_warning(&model, &tally)));
@@ -165,11 +184,19 @@ impl<'a> Prepared<'a> {
             warnings
                 .push("no sensitive column was given, so the fairness terms were left out".into());
         }
+        if let (None, Some(column)) =
+            (&roles.target, params.init.as_deref().and_then(LfrModel::target))
+        {
+            warnings.push(format!(
+                "the --init model predicts `{column}`, but this one does not, for lack of --target"
+            ));
+        }
         let if_supervised = |figure: f64| roles.target.is_some().then_some(figure);
         Ok(LfrFit {
             device: backend.info(),
             rows: rows.len(),
             feature_count: trainee.layout.features,
+            params: settings,
             groups: roles.groups.names.iter().cloned().zip(sizes()).collect(),
             objective: trainee.objective(),
             terms: trainee.terms.unwrap_or_default(),
@@ -184,7 +211,6 @@ impl<'a> Prepared<'a> {
             warnings,
             notices: notices.messages(),
             holdout: self.holdout.clone(),
-            holdout_was_seen,
             model,
         })
     }
@@ -200,7 +226,7 @@ impl<'a> Prepared<'a> {
                 "the fit ran out of iterations at {iterations} of the usual {DEFAULT_ITERATIONS}, \
                  so it may be less fair and less accurate than it could be; raise --max-iter"
             ),
-            _ => model.caveat()?.to_owned(),
+            _ => model.caveats().pop()?,
         };
         Some(warning)
     }

@@ -67,6 +67,7 @@ pub(crate) struct Job<'a> {
     pub data: LfrData<'a>,
     pub triplets: Option<TripletData>,
     pub seen: Vec<Fingerprint>,
+    pub held_out: Option<Fingerprint>,
 }
 
 impl<'a> Job<'a> {
@@ -116,7 +117,7 @@ impl<'a> Job<'a> {
             items.check_cells(items.features())?;
             triplets = Some(items);
         }
-        Ok(Self { params, roles, space, located, data, triplets, seen })
+        Ok(Self { params, roles, space, located, data, triplets, seen, held_out: None })
     }
 
     /// Multiply-adds per evaluation of one model that a GPU could take over.
@@ -223,6 +224,7 @@ impl<'a> Job<'a> {
             loss_curve: Vec::new(),
             frontier: None,
             seen: self.seen.clone(),
+            held_out: self.held_out.clone(),
         }
     }
 

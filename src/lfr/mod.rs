@@ -1,6 +1,7 @@
 //! Fair representations: params → fit → model.
 
 pub(crate) mod apply;
+mod copies;
 mod fit;
 mod job;
 pub(crate) mod model;
@@ -14,7 +15,7 @@ mod train;
 pub(crate) mod tune;
 
 pub use apply::{Form, Predictions};
-pub use fit::LfrFit;
+pub use fit::{LfrFit, check_test_table};
 pub use model::LfrModel;
 pub use objective::Terms;
 pub use params::{LfrParams, LfrSettings};

@@ -6,10 +6,11 @@ use super::LfrSettings;
 use super::schedule::Position;
 use super::space::Space;
 use super::tune::Frontier;
-use crate::data::{Sensitive, Target};
+use crate::data::{NO_LABEL, Notices, Scale, Sensitive, Table, Target};
 use crate::fingerprint::Fingerprint;
 use crate::metric::MetricModel;
 use crate::run::StopReason;
+use crate::{Error, Result};
 
 /// Prototypes, their scores and feature weights, with the encoding that leads to them.
 ///
@@ -35,6 +36,8 @@ pub struct LfrModel {
     pub(crate) frontier: Option<Frontier>,
     /// The tables that took part in fitting or selecting this model or its ancestors.
     pub(crate) seen: Vec<Fingerprint>,
+    /// The rows of its table that neither this model nor an ancestor was fitted on.
+    pub(crate) held_out: Option<Fingerprint>,
 }
 
 impl LfrModel {
@@ -52,6 +55,11 @@ impl LfrModel {
     /// because the model takes them as categories.
     pub fn text_columns(&self) -> Vec<String> {
         self.space.encoder().text_columns()
+    }
+
+    /// How it scales numeric columns.
+    pub fn scale(&self) -> Scale {
+        self.space.encoder().scale()
     }
 
     /// The names of the D encoded features.
@@ -82,6 +90,15 @@ impl LfrModel {
     /// The target's negative and positive label.
     pub fn labels(&self) -> Option<[&str; 2]> {
         self.target.as_ref().map(|target| [target.label(false), target.label(true)])
+    }
+
+    /// Whether each row's target is the positive label, however it is spelled; `None` if missing.
+    pub fn read_labels(&self, table: &Table) -> Result<Vec<Option<bool>>> {
+        let lacking =
+            || Error::usage("this model was fitted without --target, so it has no labels");
+        let labels =
+            self.target.as_ref().ok_or_else(lacking)?.read(table, &mut Notices::default())?;
+        Ok(labels.into_iter().map(|label| (label != NO_LABEL).then_some(label == 1)).collect())
     }
 
     /// K × D, in encoded units.
@@ -115,9 +132,9 @@ impl LfrModel {
     }
 
     /// What to tell anyone who uses a model whose fit did not finish.
-    pub(crate) fn caveat(&self) -> Option<&'static str> {
-        self.resume.map(
-            |_| "this model's fit was interrupted, so fairness was not reached; go on with --init",
-        )
+    pub(crate) fn caveats(&self) -> Vec<String> {
+        let caveat =
+            "this model's fit was interrupted, so fairness was not reached; go on with --init";
+        Vec::from_iter(self.resume.map(|_| caveat.to_owned()))
     }
 }

@@ -179,7 +179,7 @@ impl LfrParams {
         /// Fits from this many starting points and keeps the lowest objective. Default: 1.
         restarts: usize => restarts = Some;
         /// Keeps this share of the rows out of the fit, for
-        /// [`AuditOptions::holdout`](crate::AuditOptions::holdout).
+        /// [`AuditOptions::audit_holdout`](crate::AuditOptions::audit_holdout).
         holdout: f64 => holdout = Some;
         /// Judgements of which rows are alike, which then shape the shared alphas.
         triplets: Triplets => triplets = Some;

@@ -44,6 +44,11 @@ impl Roles {
             }
             0 => {}
             1 => notices.push("1 row lacks a target or sensitive value and was left out"),
+            count if count > table.rows() / 5 => notices.warn(format!(
+                "{count} rows lack a target or sensitive value and were left out, of {}; note that \
+                 `NA`, `null` and `?` count as missing",
+                table.rows()
+            )),
             count => notices
                 .push(format!("{count} rows lack a target or sensitive value and were left out")),
         }

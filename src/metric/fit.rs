@@ -52,10 +52,10 @@ pub struct MetricFit {
     /// The same for the test triplets, if there are any.
     pub test_accuracy: Option<f64>,
     /// The plain Euclidean distance's accuracy: on the test triplets if there are any, else on the
-    /// training triplets.
-    pub euclidean_accuracy: f64,
+    /// training triplets. `None` for items without features.
+    pub euclidean_accuracy: Option<f64>,
     /// The plain Euclidean distance's accuracy on the training triplets.
-    pub train_euclidean_accuracy: f64,
+    pub train_euclidean_accuracy: Option<f64>,
     /// The number of test triplets.
     pub test_triplets: usize,
     /// The time that the fit took.
@@ -131,6 +131,7 @@ impl MetricParams {
             cost: form.cost,
             items: items.clone(),
             id: self.triplets.as_deref().and_then(Triplets::id_column).map(str::to_owned),
+            index_base: self.triplets.as_deref().map_or(0, Triplets::index_base),
             labels: self.labels.clone(),
             parameters: match form.matrix(parameters) {
                 weights if form.is_diagonal() => weights.to_owned(),
@@ -163,9 +164,12 @@ impl MetricParams {
         let tested =
             (test_triplets > 0).then(|| model.accuracies(&TripletData::new(source.as_ref(), test)));
         let mut warnings = std::mem::take(&mut backend.warnings);
-        warnings.extend(
-            stop_warning(&solution, form).into_iter().chain(collapse_warning(&solution, &data)),
-        );
+        warnings.append(&mut notices.warnings);
+        warnings.extend(stop_warning(&solution, form).into_iter().chain(collapse_warning(
+            &solution,
+            &data,
+            classes.is_some(),
+        )));
         Ok(MetricFit {
             model,
             device: backend.info(),
@@ -245,6 +249,16 @@ impl MetricParams {
             ));
         }
         let class = |row: u32| of_row[row as usize].unwrap_or(0) as usize;
+        let mut sizes = vec![0; names.len()];
+        labelled.iter().for_each(|&row| sizes[class(row)] += 1);
+        let alone = sizes.iter().filter(|&&size| size == 1).count();
+        if 2 * alone > labelled.len() {
+            notices.warn(format!(
+                "{alone} of the {} labelled rows are alone in their class, so `{column}` looks like \
+                 a measurement or an id; check --labels",
+                labelled.len()
+            ));
+        }
         let (training, held_out) = match self.holdout {
             Some(fraction) => random::split(&labelled, fraction, class, self.holdout_stream()),
             None => (labelled, Vec::new()),
@@ -312,10 +326,15 @@ fn stop_warning(solution: &Solution, form: Form) -> Option<String> {
 }
 
 /// The zero metric misses every margin by exactly 1.
-fn collapse_warning(solution: &Solution, data: &TripletData) -> Option<String> {
+fn collapse_warning(solution: &Solution, data: &TripletData, from_labels: bool) -> Option<String> {
+    let (source, advice) = match from_labels {
+        true => ("labels", ""),
+        false => ("triplets", "; check the order of --triplet-columns"),
+    };
     (solution.hinge >= data.triplets.len() as f64 * (1.0 - 1e-6)).then(|| {
-        "the metric is no better than one that puts all items in one place: the features do not \
-         explain the triplets, or --cost is too low; check the order of --triplet-columns"
-            .to_owned()
+        format!(
+            "the metric is no better than one that puts all items in one place: the features do \
+             not explain the {source}, or --cost is too low{advice}"
+        )
     })
 }

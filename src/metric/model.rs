@@ -4,7 +4,7 @@ use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, aview1};
 use rayon::prelude::*;
 
 use super::exact;
-use crate::data::{Encoder, FeatureSource, Features, Notices, Shape, Table, Triplets};
+use crate::data::{Encoder, FeatureSource, Features, Notices, Scale, Shape, Table, Triplets};
 use crate::fingerprint::Fingerprint;
 use crate::problem::lfr::block_rows;
 use crate::problem::triplets::{TripletData, Weighting};
@@ -88,6 +88,8 @@ pub struct MetricModel {
     pub(crate) items: Items,
     /// The column that the training triplets named rows by.
     pub(crate) id: Option<String>,
+    /// The number that they gave to the first row, if they named rows by number.
+    pub(crate) index_base: usize,
     /// The class column that the training triplets were drawn from.
     pub(crate) labels: Option<String>,
     /// For a diagonal metric one row of weights. Otherwise G, with orthogonal rows, longest first.
@@ -126,6 +128,16 @@ impl MetricModel {
         self.encoder().map(Encoder::text_columns).unwrap_or_default()
     }
 
+    /// The most quantile bins that it cuts a numeric column into; 0 for none.
+    pub fn bins(&self) -> usize {
+        self.encoder().map_or(0, Encoder::bins)
+    }
+
+    /// How it scales numeric columns.
+    pub fn scale(&self) -> Scale {
+        self.encoder().map(Encoder::scale).unwrap_or_default()
+    }
+
     /// The names of the D encoded features, or of the items if it was fitted without a table.
     pub fn features(&self) -> Vec<String> {
         match &self.items {
@@ -145,6 +157,11 @@ impl MetricModel {
     /// The column that the training triplets named rows by, if any.
     pub fn id(&self) -> Option<&str> {
         self.id.as_deref()
+    }
+
+    /// The number that the training triplets gave to the first row: 0 or 1.
+    pub fn index_base(&self) -> usize {
+        self.index_base
     }
 
     /// The diagonal of A, if the metric is diagonal.
@@ -219,9 +236,6 @@ impl MetricModel {
 
     pub(crate) fn points(&self, table: Option<&Table>) -> Result<Transformed> {
         let mut notices = Notices::default();
-        if self.stop_reason == StopReason::Interrupted {
-            notices.push("this metric's fit was interrupted; go on with --init");
-        }
         let source = self.items.bind(table, &mut notices)?;
         let rows: Vec<u32> =
             (0..table.map_or(self.parameters.ncols(), Table::rows) as u32).collect();
@@ -236,7 +250,18 @@ impl MetricModel {
             },
         );
         let values = Array2::from_shape_vec((rows.len(), rank), values).expect("sized to match");
-        Ok(Transformed { columns: self.output_columns(), values, notices })
+        Ok(Transformed {
+            columns: self.output_columns(),
+            values,
+            warnings: self.caveats(),
+            notices,
+        })
+    }
+
+    /// What to tell anyone who uses a metric whose fit did not finish.
+    pub(crate) fn caveats(&self) -> Vec<String> {
+        let caveat = || "this metric's fit was interrupted; go on with --init".to_owned();
+        Vec::from_iter((self.stop_reason == StopReason::Interrupted).then(caveat))
     }
 
     pub(crate) fn encoder(&self) -> Option<&Encoder> {
@@ -271,10 +296,11 @@ impl MetricModel {
     }
 
     /// The shares of the triplets that this metric and the plain Euclidean distance order correctly.
-    pub(crate) fn accuracies(&self, data: &TripletData) -> (f64, f64) {
+    /// Items without features are all equally far apart, so they have no plain distance to beat.
+    pub(crate) fn accuracies(&self, data: &TripletData) -> (f64, Option<f64>) {
         let plain = vec![1.0; data.features()];
         let accuracy =
             |weighting| exact::score(data, weighting).correct as f64 / data.triplets.len() as f64;
-        (accuracy(self.weighting()), accuracy(Weighting::Diagonal(&plain)))
+        (accuracy(self.weighting()), self.encoder().map(|_| accuracy(Weighting::Diagonal(&plain))))
     }
 }

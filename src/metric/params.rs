@@ -22,7 +22,7 @@ const AUTO_NEWTON_FEATURES: usize = 256;
 ///
 /// let wine = Table::read("datasets/wine.csv", &ReadOptions::new())?;
 /// let fit = MetricParams::new().labels("cultivar").kind(MetricKind::Full).fit(&wine)?;
-/// assert!(fit.converged && fit.train_accuracy > fit.euclidean_accuracy);
+/// assert!(fit.converged && fit.train_accuracy > fit.euclidean_accuracy.unwrap());
 /// let embedding = fit.model.transform(&wine)?;
 /// assert_eq!(embedding.values.dim(), (178, 13));
 /// # Ok::<(), fairmetric::Error>(())

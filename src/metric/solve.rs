@@ -142,7 +142,9 @@ impl Search<'_> {
 
     pub fn gap(&self) -> f64 {
         let bound = self.claimed.unwrap_or(0.0).max(self.record.proven);
-        (1.0 - bound / self.record.objective).max(0.0)
+        let gap = 1.0 - bound / self.record.objective;
+        // `max` would turn NaN into a gap of 0.
+        if gap.is_nan() { 1.0 } else { gap.max(0.0) }
     }
 
     /// A hinge pass, into `sums`.

@@ -38,6 +38,7 @@ pub(super) struct Lfr {
     stop_reason: StopReason,
     resume: Option<Position>,
     fingerprints: Vec<Fingerprint>,
+    held_out: Option<Fingerprint>,
     frontier: Option<Frontier>,
     loss_curve: Vec<f64>,
 }
@@ -62,6 +63,7 @@ struct MetricSettings {
     kind: MetricKind,
     cost: f64,
     id: Option<String>,
+    index_base: usize,
     labels: Option<String>,
 }
 
@@ -123,6 +125,7 @@ impl From<&LfrModel> for Lfr {
             stop_reason: model.stop_reason,
             resume: model.resume,
             fingerprints: model.seen.clone(),
+            held_out: model.held_out.clone(),
             frontier: model.frontier.clone(),
             loss_curve: model.loss_curve.clone(),
         }
@@ -174,6 +177,7 @@ impl TryFrom<Lfr> for LfrModel {
             resume: file.resume,
             loss_curve: file.loss_curve,
             frontier: file.frontier,
+            held_out: file.held_out,
             seen: file.fingerprints,
         })
     }
@@ -183,7 +187,13 @@ impl From<&MetricModel> for Metric {
     fn from(model: &MetricModel) -> Self {
         let (id, labels) = (model.id.clone(), model.labels.clone());
         Self {
-            params: MetricSettings { kind: model.kind, cost: model.cost, id, labels },
+            params: MetricSettings {
+                kind: model.kind,
+                cost: model.cost,
+                id,
+                index_base: model.index_base,
+                labels,
+            },
             encoder: model.encoder().cloned(),
             items: model.items().map(<[String]>::to_vec),
             weights: model.weights().map(|weights| weights.to_vec()),
@@ -200,7 +210,8 @@ impl TryFrom<Metric> for MetricModel {
     type Error = Error;
 
     fn try_from(file: Metric) -> Result<Self> {
-        let MetricSettings { kind, cost, id, labels } = file.params;
+        let MetricSettings { kind, cost, id, index_base, labels } = file.params;
+        check(index_base <= 1, "`index_base` is neither 0 nor 1")?;
         check(cost > 0.0 && cost <= LARGEST, "`cost` is out of range")?;
         check(
             file.encoder.is_some() != file.items.is_some(),
@@ -228,6 +239,7 @@ impl TryFrom<Metric> for MetricModel {
             cost,
             items,
             id,
+            index_base,
             labels,
             parameters,
             duality_gap: file.duality_gap,

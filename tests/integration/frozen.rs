@@ -15,7 +15,7 @@ use crate::support::{ROWS, Scratch, in_repository};
 pub const MODELS: [(&str, &str, &str); 8] = [
     (
         "lfr-soft",
-        "fit lfr ROWS --prototypes 3 --bins 3 --ridge 0.1 --max-iter 20",
+        "fit lfr ROWS --prototypes 3 --bins 3 --holdout 0.2 --ridge 0.1 --max-iter 20",
         "predict M rows.csv",
     ),
     (

@@ -213,7 +213,7 @@ fn a_full_metric_separates_the_wines_better() {
         .kind(MetricKind::Full)
         .fit(&dataset("wine.csv"))
         .unwrap();
-    assert!(fit.converged && fit.train_accuracy > 0.995 && fit.euclidean_accuracy < 0.98);
+    assert!(fit.converged && fit.train_accuracy > 0.995 && fit.euclidean_accuracy.unwrap() < 0.98);
 }
 
 #[cfg(target_os = "linux")]

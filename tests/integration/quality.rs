@@ -49,7 +49,7 @@ fn german_credit_beats_its_majority_label_over_five_splits() {
     let accuracy = |seed: u64| {
         let params = LfrParams::new().sensitive("age>25").target("credit").holdout(0.3);
         let fit = params.run(RunOptions::new().seed(seed)).fit(&table).unwrap();
-        let test = AuditOptions::new().probes(false).holdout(&fit, &table).unwrap();
+        let test = AuditOptions::new().probes(false).audit_holdout(&fit, &table).unwrap();
         assert_eq!((fit.rows, test.rows), (700, 300));
         test.accuracy.unwrap()
     };

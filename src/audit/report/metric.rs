@@ -73,11 +73,9 @@ impl MetricAudit {
         let tile = |label, figure: Option<f64>, note: &str| {
             Some(Tile { label, value: percent(figure?), note: note.to_owned() })
         };
-        // Without features, all items are equally far apart until something is learned.
-        let plain = self.euclidean_accuracy.filter(|_| self.model.items().is_none());
         let tiles = [
             tile("Learned metric", self.accuracy, "of the comparisons agree"),
-            tile("Plain distance", plain, "with every feature weighted alike"),
+            tile("Plain distance", self.euclidean_accuracy, "with every feature weighted alike"),
         ];
         tiles.into_iter().flatten().collect()
     }

@@ -100,7 +100,8 @@ fn an_ancestors_table_earns_none_either() {
         assert!(audit(&child, &fresh).certificate.is_some());
 
         let params = params.holdout(0.3);
-        let held_out = |table| AuditOptions::new().holdout(&params.fit(table).unwrap(), table);
+        let held_out =
+            |table| AuditOptions::new().audit_holdout(&params.fit(table).unwrap(), table);
         assert_withheld(&held_out(&first).unwrap());
         assert!(held_out(&second).unwrap().certificate.is_some());
     }
@@ -113,16 +114,17 @@ fn a_holdout_is_certified_only_in_the_table_that_was_fitted() {
     let tuned =
         TuneParams::new(params().holdout(0.2)).prototypes([4]).bins([0]).parity_weight([0.1]);
     let fit = tuned.fit(&table).unwrap().fit.unwrap();
-    let held_out = AuditOptions::new().holdout(&fit, &table).unwrap();
+    let held_out = AuditOptions::new().audit_holdout(&fit, &table).unwrap();
     assert_eq!((held_out.rows, held_out.certificate.is_some()), (60, true));
     assert_withheld(&audit(&fit.model, &table));
 
     people.reverse();
     for wrong in [&people[..], &people[..100]] {
-        let error = AuditOptions::new().holdout(&fit, &super::table(wrong)).unwrap_err();
+        let error = AuditOptions::new().audit_holdout(&fit, &super::table(wrong)).unwrap_err();
         assert!(error.to_string().contains("in the same order"), "{error}");
     }
-    let error = AuditOptions::new().holdout(&params().fit(&table).unwrap(), &table).unwrap_err();
+    let error =
+        AuditOptions::new().audit_holdout(&params().fit(&table).unwrap(), &table).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Usage);
 }
 

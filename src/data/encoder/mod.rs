@@ -180,6 +180,18 @@ impl Encoder {
         self.numeric.iter().all(|column| (column.center, column.scale) == (0.0, 1.0))
     }
 
+    /// The table column behind a dense feature or, counting on from those, a categorical one.
+    pub fn column_of(&self, index: usize) -> &str {
+        let dense = self.numeric.iter().chain(self.indicated()).map(|column| &column.name);
+        let coded = self.categorical.iter().map(|column| &column.name);
+        let binned = self.binned().map(|(column, _)| &column.name);
+        dense.chain(coded).chain(binned).nth(index).map_or("", String::as_str)
+    }
+
+    pub fn scale(&self) -> Scale {
+        if !self.numeric.is_empty() && self.is_unscaled() { Scale::None } else { Scale::Standard }
+    }
+
     pub fn uses(&self, column: &str) -> bool {
         let wanted = fold_name(column);
         self.columns().into_iter().any(|name| fold_name(name) == wanted)

@@ -41,15 +41,27 @@ impl OutputColumn {
     }
 }
 
-/// Writes CSV, gzipped CSV or Parquet. A file appears, whole, only when [`finish`](Self::finish)
+/// Writes CSV or TSV, gzipped or not, or Parquet. A file appears, whole, only when [`finish`](Self::finish)
 /// succeeds.
 pub struct TableWriter {
     name: String,
     sink: Sink,
-    exact: bool,
+    style: Style,
     /// The names and kinds of the first block's columns.
     columns: Option<Vec<(String, mem::Discriminant<OutputColumn>)>>,
     notices: Notices,
+}
+
+/// Formats that are not written. Text under such a name would mislead whatever opens it.
+const OTHER_FORMATS: [&str; 14] = [
+    "arrow", "bz2", "feather", "json", "jsonl", "npy", "npz", "ods", "pkl", "xls", "xlsx", "xz",
+    "zip", "zst",
+];
+
+#[derive(Clone, Copy)]
+struct Style {
+    delimiter: u8,
+    exact: bool,
 }
 
 enum Sink {
@@ -66,14 +78,23 @@ impl TableWriter {
         let path = path.unwrap_or(Path::new("-"));
         let name =
             if is_standard(path) { "standard output".into() } else { path.display().to_string() };
+        let lowered = name.to_ascii_lowercase();
+        let (stem, is_gzip) =
+            lowered.strip_suffix(".gz").map_or((&*lowered, false), |stem| (stem, true));
+        let extension = Path::new(stem).extension().and_then(|text| text.to_str()).unwrap_or("");
+        if OTHER_FORMATS.contains(&extension) || (is_gzip && extension == "parquet") {
+            return Err(Error::usage(format!(
+                "{name} names a format that is not written; end it in .csv, .tsv, .csv.gz or .parquet"
+            )));
+        }
         let destination = Destination::open(path).map_err(|cause| write_error(&name, &cause))?;
-        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-        let sink = match extension.to_str() {
-            Some("parquet") => Sink::Parquet(Box::new(ParquetWriter::new(destination))),
-            Some("gz") => Sink::Gzip(Box::new(GzEncoder::new(destination, Compression::new(3)))),
+        let sink = match extension {
+            "parquet" => Sink::Parquet(Box::new(ParquetWriter::new(destination))),
+            _ if is_gzip => Sink::Gzip(Box::new(GzEncoder::new(destination, Compression::new(3)))),
             _ => Sink::Csv(destination),
         };
-        Ok(Self { name, sink, exact, columns: None, notices: Notices::default() })
+        let style = Style { delimiter: if extension == "tsv" { b'\t' } else { b',' }, exact };
+        Ok(Self { name, sink, style, columns: None, notices: Notices::default() })
     }
 
     /// Adds rows. Every block has the same columns, and its columns have the same length.
@@ -98,8 +119,8 @@ impl TableWriter {
         });
         let names = header.as_ref().map(Header::names);
         let defused = match &mut self.sink {
-            Sink::Csv(out) => write_csv(out, names, block, self.exact),
-            Sink::Gzip(out) => write_csv(out, names, block, self.exact),
+            Sink::Csv(out) => write_csv(out, names, block, self.style),
+            Sink::Gzip(out) => write_csv(out, names, block, self.style),
             Sink::Parquet(out) => out.write(names, block).map(|()| 0),
         };
         let what = "a leading ' so that no spreadsheet runs a formula; --exact-text turns this off";
@@ -137,17 +158,17 @@ fn write_csv(
     out: &mut impl Write,
     header: Option<&[String]>,
     block: &[(String, OutputColumn)],
-    exact: bool,
+    style: Style,
 ) -> io::Result<usize> {
     let header = header.map(|names| {
         let cells =
             names.iter().map(|name| (String::new(), OutputColumn::Text(vec![name.clone()])));
-        format_rows(&cells.collect::<Vec<_>>(), 0..1, exact)
+        format_rows(&cells.collect::<Vec<_>>(), 0..1, style)
     });
     let (rows, step) = (block[0].1.len(), PIECE_CELLS.div_ceil(block.len()));
     let starts = (0..rows).into_par_iter().step_by(step);
     let pieces: Vec<_> =
-        starts.map(|start| format_rows(block, start..rows.min(start + step), exact)).collect();
+        starts.map(|start| format_rows(block, start..rows.min(start + step), style)).collect();
     header.into_iter().chain(pieces).try_fold(0, |total, piece| {
         let (text, defused) = piece?;
         out.write_all(&text).map(|()| total + defused)
@@ -157,9 +178,9 @@ fn write_csv(
 fn format_rows(
     block: &[(String, OutputColumn)],
     rows: Range<usize>,
-    exact: bool,
+    style: Style,
 ) -> io::Result<(Vec<u8>, usize)> {
-    let mut csv = csv::Writer::from_writer(Vec::new());
+    let mut csv = csv::WriterBuilder::new().delimiter(style.delimiter).from_writer(Vec::new());
     let (mut record, mut defused) = (csv::ByteRecord::new(), 0);
     let (mut number, mut integer) = (zmij::Buffer::new(), itoa::Buffer::new());
     for row in rows {
@@ -169,7 +190,7 @@ fn format_rows(
                 OutputColumn::Numbers(values) if values[row].is_nan() => "".into(),
                 OutputColumn::Numbers(values) => number.format(values[row]).into(),
                 OutputColumn::Integers(values) => integer.format(values[row]).into(),
-                OutputColumn::Text(values) if !exact && is_formula(&values[row]) => {
+                OutputColumn::Text(values) if !style.exact && is_formula(&values[row]) => {
                     defused += 1;
                     format!("'{}", values[row]).into()
                 }

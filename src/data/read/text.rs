@@ -36,7 +36,13 @@ pub(super) struct TextSource {
     parser: Parser,
     /// The next batch, which was read while the last one was parsed.
     ahead: Option<Result<Vec<Vec<u8>>>>,
+    progress: Progress,
+}
+
+struct Progress {
     lines: usize,
+    /// Empty rows since the last data row. They matter only if another one follows.
+    last_empty_rows: usize,
 }
 
 struct Parser {
@@ -51,6 +57,9 @@ struct Piece {
     places: Places,
     lines: usize,
     repeated_headers: usize,
+    /// Empty rows before the last data row, and after it.
+    inner_empty_rows: usize,
+    last_empty_rows: usize,
     is_utf8: bool,
 }
 
@@ -105,7 +114,7 @@ impl TextSource {
             chunk_bytes: options.chunk_bytes.unwrap_or(chunk_bytes),
             parser: Parser { charset: text.charset, delimiter, layout },
             ahead: None,
-            lines: chunks.skipped(),
+            progress: Progress { lines: chunks.skipped(), last_empty_rows: 0 },
             chunks,
         })
     }
@@ -113,7 +122,7 @@ impl TextSource {
 
 impl Source for TextSource {
     fn read_more(&mut self, table: &mut Table, notices: &mut Notices) -> Result<bool> {
-        let Self { chunks, chunk_bytes, parser, ahead, lines } = self;
+        let Self { chunks, chunk_bytes, parser, ahead, progress } = self;
         let count = (2 * rayon::current_num_threads()).min(BATCH_BYTES / *chunk_bytes).max(1);
         let mut read_batch = || -> Result<Vec<_>> {
             let next = || chunks.next(*chunk_bytes, parser.delimiter).transpose();
@@ -126,7 +135,7 @@ impl Source for TextSource {
         let parse_batch = || {
             let pieces =
                 batch.par_iter().map(|chunk| parser.parse(chunk, &table.columns)).collect();
-            append(table, pieces, lines, notices)
+            append(table, pieces, progress, notices)
         };
         let (next, appended) = rayon::join(read_batch, parse_batch);
         *ahead = Some(next);
@@ -138,14 +147,15 @@ impl Source for TextSource {
 fn append(
     table: &mut Table,
     pieces: Vec<Result<Piece, Fault>>,
-    lines: &mut usize,
+    Progress { lines, last_empty_rows }: &mut Progress,
     notices: &mut Notices,
 ) -> Result<()> {
     let mut rows = table.rows();
     for piece in &pieces {
         let piece = piece.as_ref().map_err(|fault| fault.clone().placed(table.name(), *lines))?;
         table.places.append(&piece.places, rows, *lines);
-        rows += piece.columns.first().map_or(0, Column::len);
+        let added = piece.columns.first().map_or(0, Column::len);
+        rows += added;
         *lines += piece.lines;
         if !piece.is_utf8 {
             notices.push(NOT_UTF8);
@@ -153,6 +163,13 @@ fn append(
         let (one, many) =
             ("repeat of the header was skipped", "repeats of the header were skipped");
         notices.count(piece.repeated_headers, one, many);
+        let earlier = if added > 0 { std::mem::take(last_empty_rows) } else { 0 };
+        *last_empty_rows += piece.last_empty_rows;
+        let empty_rows = earlier + piece.inner_empty_rows;
+        let (one, many) =
+            ("empty row among the data was skipped", "empty rows among the data were skipped");
+        notices.count(empty_rows, one, many);
+        table.skipped_rows += empty_rows + piece.repeated_headers;
     }
     table.columns.par_iter_mut().enumerate().for_each(|(index, column)| {
         pieces.iter().flatten().for_each(|piece| column.append(&piece.columns[index]));
@@ -177,13 +194,14 @@ impl Parser {
         let (mut records, mut fields) = (Records::new(&text, self.delimiter), Vec::new());
         let width = self.layout.names.len();
         let tile_cells = TILE_CELLS.max(TILE_ROWS * columns.len());
-        let mut start = 0;
+        let (mut start, mut inner_empty_rows, mut last_empty_rows) = (0, 0, 0);
         while let Some(line) = records.next(&mut fields)? {
             let row = &fields[start..];
             // In a single column, `""` is how a missing value differs from a blank line.
             let is_blank = row.iter().all(Field::is_empty) && !(width == 1 && row[0].is_quoted);
             if is_blank || self.is_header(row) {
                 repeated_headers += usize::from(!is_blank);
+                last_empty_rows += usize::from(is_blank);
                 fields.truncate(start);
                 continue;
             }
@@ -192,6 +210,7 @@ impl Parser {
             }
             places.mark(rows, line);
             rows += 1;
+            inner_empty_rows += std::mem::take(&mut last_empty_rows);
             if fields.len() >= tile_cells {
                 store(&mut fields, &mut columns);
             }
@@ -199,7 +218,15 @@ impl Parser {
         }
         store(&mut fields, &mut columns);
         let is_utf8 = matches!(text, Cow::Borrowed(_));
-        Ok(Piece { columns, places, lines: records.lines(), repeated_headers, is_utf8 })
+        Ok(Piece {
+            columns,
+            places,
+            lines: records.lines(),
+            repeated_headers,
+            inner_empty_rows,
+            last_empty_rows,
+            is_utf8,
+        })
     }
 
     #[inline]

@@ -35,7 +35,7 @@ pub struct TripletOptions {
     columns: Vec<String>,
     format: TripletFormat,
     id: Option<String>,
-    index_base: usize,
+    index_base: Option<usize>,
 }
 
 impl TripletOptions {
@@ -66,7 +66,7 @@ impl TripletOptions {
 
     /// The number of the table's first row: 0 or 1.
     pub fn index_base(self, index_base: usize) -> Self {
-        Self { index_base, ..self }
+        Self { index_base: Some(index_base), ..self }
     }
 }
 
@@ -87,7 +87,7 @@ pub struct Triplets {
     answers: Table,
     format: TripletFormat,
     id: Option<String>,
-    index_base: usize,
+    index_base: Option<usize>,
 }
 
 impl Triplets {
@@ -118,7 +118,7 @@ impl Triplets {
         for (name, column) in ["anchor", "near", "far"].into_iter().zip(columns) {
             answers.add(name, column)?;
         }
-        Self::new(answers, &TripletOptions::new())
+        Self::new(answers, &TripletOptions::new().index_base(0))
     }
 
     /// The number of triplets, counting two for an odd-one-out answer, before any are left out.
@@ -146,6 +146,11 @@ impl Triplets {
         self.id.as_deref()
     }
 
+    /// The number that the entries give to the first row.
+    pub(crate) fn index_base(&self) -> usize {
+        self.index_base.unwrap_or(0)
+    }
+
     /// How many adjacent triplets each answer gives.
     pub(crate) fn per_answer(&self) -> usize {
         if self.format == TripletFormat::OddOneOut { 2 } else { 1 }
@@ -162,11 +167,8 @@ impl Triplets {
     }
 
     fn from_input(input: Input, options: &TripletOptions) -> Result<Self> {
-        if options.index_base > 1 {
-            return Err(Error::usage(format!(
-                "--index-base must be 0 or 1, not {}",
-                options.index_base
-            )));
+        if let Some(base @ 2..) = options.index_base {
+            return Err(Error::usage(format!("--index-base must be 0 or 1, not {base}")));
         }
         let mut reading = options.reading.clone();
         reading.all_text = true;

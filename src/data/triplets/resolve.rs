@@ -138,15 +138,30 @@ impl Triplets {
 
     fn resolve_row_numbers(&self, table: &Table, notices: &mut Notices) -> Result<Vec<[u32; 3]>> {
         let columns: Vec<_> = self.answers.columns.iter().map(Numbers::new).collect();
-        let (base, rows) = (self.index_base as f64, table.rows());
-        self.collect(notices, |row, column| {
+        let (base, rows) = (self.index_base() as f64, table.rows());
+        let triplets = self.collect(notices, |row, column| {
             let index = columns[column].get(row) - base;
             if f64::from(index as u32) == index && (index as usize) < rows {
                 return Ok(Some(index as u32));
             }
             let problem = self.index_problem(columns[column].get(row), &columns, table);
             Err(self.answers.cell_error(row, column, &problem))
-        })
+        })?;
+        if self.index_base.is_none() && !triplets.as_flattened().contains(&0) {
+            notices.push(format!(
+                "rows are counted from 0, but {} never names row 0; if it counts from 1, pass \
+                 --index-base 1",
+                self.answers.name()
+            ));
+        }
+        if table.skipped_rows() > 0 {
+            notices.warn(format!(
+                "the triplets' row numbers do not count the rows that were skipped in {}; if they \
+                 were meant to, they name the wrong rows, so name the rows by --id",
+                table.name()
+            ));
+        }
+        Ok(triplets)
     }
 
     #[cold]
@@ -164,7 +179,7 @@ impl Triplets {
         let indices = || {
             columns.iter().flat_map(|column| (0..self.answers.rows()).map(|row| column.get(row)))
         };
-        let (base, rows) = (self.index_base, table.rows());
+        let (base, rows) = (self.index_base(), table.rows());
         let other = 1 - base;
         let advice = match indices()
             .all(|index| (other as f64..(rows + other) as f64).contains(&index))

@@ -262,12 +262,15 @@ impl<'a> Search<'a> {
         };
         let Some(selected) = tuned.selected else {
             tuned.warnings = self.backend.map(|backend| backend.warnings).unwrap_or_default();
+            tuned.warnings.extend_from_slice(&prepared.notices.warnings);
             return Ok(tuned);
         };
         let settings = tuned.candidates[selected].params;
         let encoding = params.base.encoding.clone().bins(settings.bins);
         let progress = (total - 1) as f64 / total as f64..1.0;
+        let started = Instant::now();
         let mut fit = prepared.fit(settings, &encoding, self.backend, progress)?;
+        fit.seconds = started.elapsed().as_secs_f64();
         fit.model.frontier = Some(Frontier {
             candidates: tuned.candidates.clone(),
             selected,
@@ -282,6 +285,13 @@ impl<'a> Search<'a> {
             fit.warnings.push(format!(
                 "refitted on all rows, the chosen model has a training {name} of {figure:.4}, \
                  above --max-gap {max_gap}; try a lower --max-gap or another --seed"
+            ));
+        }
+        let Candidate { gap, gap_error, .. } = tuned.candidates[selected];
+        if let Some(max_gap) = params.max_gap.filter(|&max_gap| gap_error > max_gap) {
+            fit.warnings.push(format!(
+                "the validation rows are too few to check --max-gap {max_gap}: the chosen model's \
+                 {name} there is {gap:.4} ± {gap_error:.4}, so new rows may well miss the target"
             ));
         }
         if tuned.candidates.iter().any(|candidate| candidate.stop_reason == StopReason::MaxTime) {

@@ -43,6 +43,7 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     let inputs: Vec<&Path> =
         std::iter::once(&args.model).chain(optional).map(PathBuf::as_path).collect();
     single_stdin(&inputs)?;
+    args.triplet_file.check_used(args.triplets.is_some())?;
     args.html.as_ref().map_or(Ok(()), |html| check_output(html, &inputs))?;
     let options = AuditOptions::new().confidence(args.confidence).seed(args.seed);
     match Model::load(&args.model)? {
@@ -83,16 +84,14 @@ fn metric(args: &Args, model: &MetricModel, options: &AuditOptions, console: &Co
             "a metric is audited on --triplets or drawn with --html, and takes no --metric",
         ));
     }
-    let id = args.triplet_file.id_or(model.id());
-    let text_columns: Vec<String> = model.text_columns().into_iter().chain(id.clone()).collect();
+    let triplet_file = args.triplet_file.or_as_in(Some(model));
+    let text_columns: Vec<String> =
+        model.text_columns().into_iter().chain(triplet_file.id.clone()).collect();
     let table =
         args.data.as_ref().map(|path| args.reading.table(path, &text_columns)).transpose()?;
     let reading = table.is_none().then_some(&args.reading);
-    let triplets = args
-        .triplets
-        .as_ref()
-        .map(|path| args.triplet_file.read(path, id.as_deref(), reading))
-        .transpose()?;
+    let triplets =
+        args.triplets.as_ref().map(|path| triplet_file.read(path, reading)).transpose()?;
     let audit = options.audit_metric(model, table.as_ref(), triplets.as_ref())?;
     console.notices(&audit.notices);
     console.warnings(&audit.warnings);
@@ -101,8 +100,10 @@ fn metric(args: &Args, model: &MetricModel, options: &AuditOptions, console: &Co
 }
 
 fn describe_metric(audit: &MetricAudit, model: &MetricModel) -> String {
-    let plain = audit.euclidean_accuracy.filter(|_| model.items().is_none());
-    let rows = [("Accuracy", figure(audit.accuracy)), ("Plain Euclidean", figure(plain))];
+    let rows = [
+        ("Accuracy", figure(audit.accuracy)),
+        ("Plain Euclidean", figure(audit.euclidean_accuracy)),
+    ];
     format!(
         "Audited a {} metric on {} triplets\n{}",
         model.kind(),

@@ -61,7 +61,6 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     let printed = console.result(
         || {
             let mut report = to_json(&fit);
-            report["params"] = to_json(fit.model.settings());
             report["test"] = to_json(&test);
             report
         },

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use fairmetric::{ErrorKind, MetricFit, MetricKind, MetricModel, MetricParams, Model, StopReason};
+use serde_json::{Value, json};
 
 use crate::console::{Console, to_json};
 use crate::failure::Outcome;
@@ -60,17 +61,17 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
         .map(PathBuf::as_path)
         .collect();
     single_stdin(&inputs)?;
+    args.triplet_file.check_used(args.triplets.is_some() || args.test_triplets.is_some())?;
     let rescue = Rescue::new(&args.output, &inputs, args.run.init.as_deref())?;
     let signals = Signals::default();
     let (run, bar) = console.with_progress(args.run.options(&signals));
     let init = args.run.init.as_ref().map(|path| Model::load(path)?.into_metric()).transpose()?;
-    let id = args.triplet_file.id_or(init.as_ref().and_then(MetricModel::id));
+    let triplet_file = args.triplet_file.or_as_in(init.as_ref());
     let mut text_columns: Vec<String> =
-        args.encoding.categorical.iter().chain(&id).cloned().collect();
+        args.encoding.categorical.iter().chain(&triplet_file.id).cloned().collect();
     text_columns.extend(init.iter().flat_map(MetricModel::text_columns));
-    let read = |path: &PathBuf| {
-        args.triplet_file.read(path, id.as_deref(), args.data.is_none().then_some(&args.reading))
-    };
+    let read =
+        |path: &PathBuf| triplet_file.read(path, args.data.is_none().then_some(&args.reading));
 
     let keeper = rescue.clone();
     let mut params = (MetricParams::new().encoding(args.encoding.encoding(args.bins)).run(run))
@@ -102,14 +103,30 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     if fit.stop_reason == StopReason::Interrupted {
         rescue.keep(fit.model.clone());
         // The interruption matters more than a failure to print.
-        let _ = console.result(|| to_json(&fit), || describe(&fit));
+        let _ = console.result(|| report(&fit), || describe(&fit));
         return Err(rescue.explain(signals.failure("the fit did not finish")));
     }
     rescue.finish(fit.model.clone())?;
     console.result(
-        || to_json(&fit),
+        || report(&fit),
         || format!("{}\nSaved {}\n", describe(&fit), args.output.display()),
     )
+}
+
+fn report(fit: &MetricFit) -> Value {
+    let mut report = to_json(fit);
+    report["params"] = params_json(&fit.model);
+    report
+}
+
+pub fn params_json(model: &MetricModel) -> Value {
+    json!({
+        "kind": model.kind(),
+        "rank": model.rank(),
+        "cost": model.cost(),
+        "id": model.id(),
+        "index_base": model.index_base(),
+    })
 }
 
 pub fn optimality(gap: Option<f64>) -> String {
@@ -136,14 +153,8 @@ fn describe(fit: &MetricFit) -> String {
         fit.test_accuracy
             .map(|accuracy| ("test", fit.test_triplets, accuracy, fit.euclidean_accuracy)),
     );
-    let row = |(name, triplets, learned, plain): (&str, usize, f64, f64)| {
-        // Items without features are all equally far apart, so there is no plain distance to beat.
-        vec![
-            name.to_owned(),
-            count(triplets),
-            figure(learned),
-            figure(model.items().is_none().then_some(plain)),
-        ]
+    let row = |(name, triplets, learned, plain): (&str, usize, f64, Option<f64>)| {
+        vec![name.to_owned(), count(triplets), figure(learned), figure(plain)]
     };
     format!(
         "Fitted a {} metric in {:.2} s on {}\n{}\n{}",

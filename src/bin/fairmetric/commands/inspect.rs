@@ -6,7 +6,7 @@ use fairmetric::ndarray::{ArrayView1, ArrayView2, Axis};
 use fairmetric::{FORMAT_VERSION, LfrModel, MetricKind, MetricModel, Model};
 use serde_json::{Value, json};
 
-use super::fit_metric::optimality;
+use super::fit_metric::{optimality, params_json};
 use crate::console::Console;
 use crate::failure::Outcome;
 use crate::summary::{self, count, fields, figure, number, some_of, table};
@@ -56,7 +56,7 @@ fn metric_json(model: &MetricModel) -> Value {
     let mut report = json!({
         "kind": "metric",
         "format_version": FORMAT_VERSION,
-        "params": { "kind": model.kind(), "rank": model.rank(), "cost": model.cost() },
+        "params": params_json(model),
         "stop_reason": model.stop_reason(),
         "duality_gap": model.duality_gap(),
         "features": model.features(),

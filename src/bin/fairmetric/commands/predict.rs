@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use fairmetric::Model;
 use fairmetric::internal::OutputColumn;
 
-use super::stream::StreamFlags;
+use super::stream::{Block, StreamFlags};
 use crate::console::Console;
 use crate::failure::{Failure, Outcome};
 
@@ -29,10 +29,10 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
         let labels = model.labels().unwrap_or_default();
         let decided =
             predictions.decisions.iter().map(|&positive| labels[usize::from(positive)].to_owned());
-        let block = vec![
+        let columns = vec![
             ("probability".to_owned(), OutputColumn::Numbers(predictions.probabilities.to_vec())),
             ("prediction".to_owned(), OutputColumn::Text(decided.collect())),
         ];
-        Ok((block, predictions.notices))
+        Ok(Block { columns, warnings: predictions.warnings, notices: predictions.notices })
     })
 }

@@ -11,11 +11,16 @@ use crate::failure::{Failure, Outcome};
 use crate::flags::ReadingFlags;
 use crate::signals::Signals;
 
-pub type Block = Vec<(String, OutputColumn)>;
+/// What a model made of some rows.
+pub struct Block {
+    pub columns: Vec<(String, OutputColumn)>,
+    pub warnings: Vec<String>,
+    pub notices: Notices,
+}
 
 #[derive(clap::Args)]
 pub struct StreamFlags {
-    /// Where to write: CSV, or by its ending .csv.gz or .parquet [default: standard output]
+    /// Where to write: CSV, or by its ending .tsv, .csv.gz or .parquet [default: standard output]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Copy these columns, such as an id, to the output
@@ -34,6 +39,7 @@ pub struct Sink<'a> {
     writer: Option<TableWriter>,
     columns: Vec<String>,
     rows: usize,
+    warnings: Vec<String>,
     notices: Notices,
 }
 
@@ -47,7 +53,14 @@ impl StreamFlags {
         let is_table = self.file().is_some() || !console.json;
         let writer =
             is_table.then(|| TableWriter::create(self.file(), self.exact_text)).transpose()?;
-        Ok(Sink { console, writer, columns: Vec::new(), rows: 0, notices: Notices::default() })
+        Ok(Sink {
+            console,
+            writer,
+            columns: Vec::new(),
+            rows: 0,
+            warnings: Vec::new(),
+            notices: Notices::default(),
+        })
     }
 
     /// `apply` gets each block and the number of rows before it.
@@ -56,7 +69,7 @@ impl StreamFlags {
         mut sink: Sink<'_>,
         data: &Path,
         text_columns: Vec<String>,
-        apply: impl Fn(&Table, usize) -> Outcome<(Block, Notices)>,
+        apply: impl Fn(&Table, usize) -> Outcome<Block>,
     ) -> Outcome {
         let signals = Signals::default();
         // Stopping by ourselves removes the temporary file, but a blocked pipe would never let us.
@@ -70,31 +83,47 @@ impl StreamFlags {
                 return Err(signals.failure("the output was left as it was"));
             }
             let table = table?;
-            let (results, notices) = apply(&table, sink.rows)?;
-            let mut block = Block::new();
-            for name in &self.keep {
-                if results.iter().chain(&block).any(|(taken, _)| taken == name) {
+            let mut block = apply(&table, sink.rows)?;
+            for (place, name) in self.keep.iter().enumerate() {
+                if block.columns.iter().any(|(taken, _)| taken == name) {
                     return Err(Failure::usage(format!(
                         "--keep {name} would repeat a column of the output"
                     )));
                 }
-                block.push((name.clone(), OutputColumn::Text(table.text(name)?)));
+                block.columns.insert(place, (name.clone(), OutputColumn::Text(table.text(name)?)));
             }
-            block.extend(results);
-            sink.write(&block, table.rows(), notices)?;
+            if table.skipped_rows() > 0 && self.keep.is_empty() {
+                sink.warn(
+                    "the skipped rows have no output, so it does not line up with the file; \
+                     --keep copies an id column",
+                );
+            }
+            sink.write(block, table.rows())?;
         }
         sink.finish(reader.notices())
     }
 }
 
 impl Sink<'_> {
-    pub fn write(&mut self, block: &Block, rows: usize, notices: Notices) -> Outcome {
+    pub fn warn(&mut self, warning: &str) {
+        if self.warnings.iter().all(|known| known != warning) {
+            self.console.warnings([warning]);
+            self.warnings.push(warning.to_owned());
+        }
+    }
+
+    pub fn write(
+        &mut self,
+        Block { columns: block, warnings, notices }: Block,
+        rows: usize,
+    ) -> Outcome {
+        warnings.iter().for_each(|warning| self.warn(warning));
         self.notices.merge(notices);
         self.columns = block.iter().map(|(name, _)| name.clone()).collect();
         let before = self.rows;
         self.rows += rows;
         if let Some(writer) = &mut self.writer {
-            return Ok(writer.write(block)?);
+            return Ok(writer.write(&block)?);
         }
         let cell = |column: &OutputColumn, row: usize| match column {
             OutputColumn::Numbers(values) => json!(values[row]),
@@ -120,9 +149,11 @@ impl Sink<'_> {
         if !self.console.json {
             return Ok(());
         }
-        let (columns, rows, notices) = (json!(self.columns), self.rows, json!(notices));
+        let (columns, rows) = (json!(self.columns), self.rows);
+        let (warnings, notices) = (json!(self.warnings), json!(notices));
         let rest = format!(
-            "{opening}\"columns\": {columns}, \"rows\": {rows}, \"notices\": {notices}}}\n"
+            "{opening}\"columns\": {columns}, \"rows\": {rows}, \"warnings\": {warnings}, \
+             \"notices\": {notices}}}\n"
         );
         self.console.write(rest.as_bytes())
     }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use fairmetric::internal::OutputColumn;
-use fairmetric::{Form, LfrModel, MetricModel, Model, Notices, Transformed};
+use fairmetric::{Form, LfrModel, MetricModel, Model, Transformed};
 
 use super::stream::{Block, Sink, StreamFlags};
 use crate::console::Console;
@@ -37,23 +37,24 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     }
 }
 
-fn block(result: Transformed, are_codes: bool) -> (Block, Notices) {
+fn block(result: Transformed, are_codes: bool) -> Block {
     let columns = result.values.columns().into_iter().map(|values| match are_codes {
         true => OutputColumn::Integers(values.iter().map(|&code| code as u32).collect()),
         false => OutputColumn::Numbers(values.to_vec()),
     });
-    (result.columns.into_iter().zip(columns).collect(), result.notices)
+    let columns = result.columns.into_iter().zip(columns).collect();
+    Block { columns, warnings: result.warnings, notices: result.notices }
 }
 
-fn release(args: &Args, model: &LfrModel, sink: Sink<'_>, console: &Console) -> Outcome {
+fn release(args: &Args, model: &LfrModel, mut sink: Sink<'_>, console: &Console) -> Outcome {
     let data =
         args.data.as_ref().ok_or_else(|| Failure::usage("a fair representation needs DATA"))?;
     let form = args.form.unwrap_or(model.default_form());
     if form != Form::Code {
-        console.warnings([format!(
+        sink.warn(&format!(
             "--as {form} is outside the certificate, which covers only --as code; a classifier \
              may recover the sensitive column from this output"
-        )]);
+        ));
     } else if !args.stream.keep.is_empty() {
         console
             .notices(["the certificate covers the code alone, not together with --keep columns"]);
@@ -73,12 +74,12 @@ fn embed(args: &Args, model: &MetricModel, mut sink: Sink<'_>) -> Outcome {
             Ok(block(model.transform(table)?, false))
         });
     }
-    let (mut points, notices) = block(model.transform_items()?, false);
+    let mut points = block(model.transform_items()?, false);
     if !args.stream.keep.is_empty() {
         return Err(Failure::usage("--keep needs DATA"));
     }
     let items = model.items().unwrap_or_default();
-    points.insert(0, ("item".to_owned(), OutputColumn::Text(items.to_vec())));
-    sink.write(&points, items.len(), notices)?;
+    points.columns.insert(0, ("item".to_owned(), OutputColumn::Text(items.to_vec())));
+    sink.write(points, items.len())?;
     sink.finish(&[])
 }

@@ -214,7 +214,9 @@ fn frontier(tuned: &Tuned) -> String {
         let settings = varied.iter().map(|(_, of)| of(&c.params).to_string());
         std::iter::once((*mark).to_owned()).chain(figures).chain(settings).collect()
     };
-    let mut header = vec!["", "accuracy", gap_name(first), "in training", "delta"];
+    let less_noise = if first.params.mode == Mode::Code { " less noise" } else { "" };
+    let gap = format!("{}{less_noise}", gap_name(first));
+    let mut header = vec!["", "accuracy", &gap, "in training", "delta"];
     header.extend(varied.iter().map(|setting| setting.0));
     let constant = tuned.candidates.iter().filter(|candidate| candidate.constant).count();
     format!(

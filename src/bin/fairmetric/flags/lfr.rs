@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use fairmetric::internal::check_test_table;
 use fairmetric::{
     Alphas, Audit, AuditOptions, Distance, LfrFit, LfrParams, LossScale, Mode, Model, StopReason,
     Table,
@@ -93,6 +94,7 @@ impl LfrFlags {
 
     pub fn job(&self, bins: Option<usize>, console: &Console) -> Outcome<LfrJob<'_>> {
         single_stdin(&self.inputs())?;
+        self.triplet_file.check_used(self.triplets.is_some())?;
         let rescue = Rescue::new(&self.output, &self.inputs(), self.init())?;
         let signals = Signals::default();
         let (run, bar) = console.with_progress(self.run.options(&signals));
@@ -122,11 +124,7 @@ impl LfrFlags {
             params = params.init(init);
         }
         if let Some(path) = &self.triplets {
-            params = params.triplets(self.triplet_file.read(
-                path,
-                self.triplet_file.id.as_deref(),
-                None,
-            )?);
+            params = params.triplets(self.triplet_file.read(path, None)?);
         }
         Ok(LfrJob { flags: self, params, rescue, signals, bar, text_columns })
     }
@@ -137,6 +135,9 @@ impl LfrJob<'_> {
     pub fn read_tables(&self) -> Outcome<(Table, Option<Table>)> {
         let read = |path: &PathBuf| self.flags.reading.table(path, &self.text_columns);
         let tables = (read(&self.flags.data)?, self.flags.test.as_ref().map(read).transpose()?);
+        if let (table, Some(test)) = &tables {
+            check_test_table(&self.params, table, test)?;
+        }
         self.signals.listen()?;
         Ok(tables)
     }
@@ -161,7 +162,7 @@ impl LfrJob<'_> {
         let options = self.audit_options().probes(probes);
         let audit = match test {
             Some(test) => Some(options.audit(&fit.model, test)),
-            None => self.flags.holdout.map(|_| options.holdout(fit, table)),
+            None => self.flags.holdout.map(|_| options.audit_holdout(fit, table)),
         };
         let audit = audit.transpose().map_err(|error| {
             self.rescue.keep(fit.model.clone());

@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use clap::{Args, ValueEnum};
-use fairmetric::{Encoding, ReadOptions, Scale, Table, TripletFormat, TripletOptions, Triplets};
+use fairmetric::{
+    Encoding, MetricModel, ReadOptions, Scale, Table, TripletFormat, TripletOptions, Triplets,
+};
 
 use super::{given, units};
 use crate::failure::{Failure, Outcome};
@@ -102,7 +104,7 @@ enum FormatFlag {
     OddOneOut,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Triplet files")]
 pub struct TripletFlags {
     /// The three columns that matter
@@ -114,24 +116,41 @@ pub struct TripletFlags {
     /// Entries are values of this column of DATA, rather than row numbers
     #[arg(long, value_name = "COL", conflicts_with = "index_base")]
     pub id: Option<String>,
-    /// The number of the first row [default: 0]
+    /// The number of the first row [default: as in a given metric's own triplets, else 0]
     #[arg(long, value_name = "0|1", value_parser = clap::value_parser!(u8).range(0..=1))]
     index_base: Option<u8>,
 }
 
 impl TripletFlags {
-    /// The id column: the one given, or else a model's unless row numbers were asked for.
-    pub fn id_or(&self, inherited: Option<&str>) -> Option<String> {
-        self.id.clone().or(inherited.filter(|_| self.index_base.is_none()).map(str::to_owned))
+    /// These flags, but naming rows as a metric's own triplets did unless they say otherwise.
+    pub fn or_as_in(&self, metric: Option<&MetricModel>) -> Self {
+        let mut flags = self.clone();
+        if let (Some(metric), None, None) = (metric, &self.id, self.index_base) {
+            flags.id = metric.id().map(str::to_owned);
+            flags.index_base = (metric.index_base() == 1).then_some(1);
+        }
+        flags
+    }
+
+    /// Without a triplet file these flags would do nothing, and an id would become a feature.
+    pub fn check_used(&self, has_file: bool) -> Outcome {
+        let flag = match self {
+            _ if has_file => return Ok(()),
+            Self { id: Some(_), .. } => {
+                return Err(Failure::usage(
+                    "--id needs --triplets; to leave a column out, use --ignore",
+                ));
+            }
+            Self { index_base: Some(_), .. } => "--index-base",
+            Self { triplet_format: FormatFlag::OddOneOut, .. } => "--triplet-format",
+            _ if !self.triplet_columns.is_empty() => "--triplet-columns",
+            _ => return Ok(()),
+        };
+        Err(Failure::usage(format!("{flag} needs --triplets")))
     }
 
     /// `reading` is for a triplet file that is the only input; beside a table, its form is detected.
-    pub fn read(
-        &self,
-        path: &Path,
-        id: Option<&str>,
-        reading: Option<&ReadingFlags>,
-    ) -> Outcome<Triplets> {
+    pub fn read(&self, path: &Path, reading: Option<&ReadingFlags>) -> Outcome<Triplets> {
         let mut options = TripletOptions::new().format(match self.triplet_format {
             FormatFlag::Ordered => TripletFormat::Ordered,
             FormatFlag::OddOneOut => TripletFormat::OddOneOut,
@@ -143,7 +162,7 @@ impl TripletFlags {
                 return Err(Failure::usage("--triplet-columns takes three names: ANCHOR,NEAR,FAR"));
             }
         };
-        options = given(options, id, TripletOptions::id);
+        options = given(options, self.id.as_deref(), TripletOptions::id);
         options = given(options, self.index_base.map(usize::from), TripletOptions::index_base);
         options =
             given(options, reading.map(|flags| flags.options([""; 0])), TripletOptions::reading);
