@@ -16,7 +16,8 @@ def fitted(people, **params):
 
 
 def test_a_series_in_another_order_than_the_rows_earns_a_warning(people):
-    model, shuffled = fitted(people), people.sort_values("skill")
+    model, people = fitted(people[:300]), people[300:]
+    shuffled = people.sort_values("skill")
     with pytest.warns(ModelWarning, match="y has the index of X in another order"):
         model.score(shuffled, people["hired"])
     with pytest.warns(ModelWarning, match="sensitive_features has the index of X in another"):

@@ -94,10 +94,10 @@ pub fn check_test_table(params: &LfrParams, table: &Table, test: &Table) -> Resu
     let (roles, notices) = (&prepared.roles, &mut Notices::default());
     let space =
         job::choose_space(params, &params.encoding, table, roles, prepared.rows(), notices)?;
-    space.locate(test, notices)?;
     roles.sensitive.as_ref().map(|sensitive| sensitive.read(test, notices)).transpose()?;
     let target = roles.target.as_ref().filter(|target| target.present_in(test));
-    target.map(|target| target.read(test, notices)).transpose().map(drop)
+    target.map(|target| target.read(test, notices)).transpose()?;
+    space.locate(test, notices).map(drop)
 }
 
 impl<'a> Prepared<'a> {

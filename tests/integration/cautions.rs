@@ -14,7 +14,7 @@ fn answers(base: usize) -> String {
     let answer = |n: usize| {
         let (i, j, k) = (n % 39, (n * 5 + n / 39 + 1) % 39, (n * 11 + 2 * (n / 39) + 7) % 39);
         let [near, far] = [j, k].map(|other| place(i).abs_diff(place(other)));
-        (near < far).then(|| format!("{},{},{}\n", i + base, j + base, k + base))
+        (0 < near && near < far).then(|| format!("{},{},{}\n", i + base, j + base, k + base))
     };
     (0..400).filter_map(answer).collect()
 }
@@ -96,7 +96,7 @@ fn doubtful_results_say_why_even_when_quiet() {
             "too few to check",
         ),
         ("fit lfr rows.csv --sensitive team --init m.json -o n.json", "for lack of --target"),
-        ("fit metric @wine.csv --labels proline -o n.json", "alone in their class"),
+        ("fit metric @wine.csv --labels colour-intensity -o n.json", "alone in their class"),
         (&format!("fit lfr {ROWS} --device cpu --adapter 0 -o n.json"), "uses no --adapter"),
     ] {
         assert_has(scratch.ok(&format!("{command} --quiet")).err, cause);

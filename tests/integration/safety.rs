@@ -67,7 +67,7 @@ fn an_interrupted_fit_says_it_is_not_fair_and_resumes_in_its_stage() {
     let first = params.clone().run(run).fit(&table).unwrap();
     assert_has(first.warnings.concat(), "fairness was not reached");
     let saved = Model::from_json(Model::from(first.model).to_json()).unwrap().into_lfr().unwrap();
-    assert_has(saved.predict(&table).unwrap().notices.messages().concat(), "interrupted");
+    assert_has(saved.predict(&table).unwrap().warnings.concat(), "interrupted");
     let second = params.init(saved).fit(&table).unwrap();
     assert!(
         second.iterations <= 250
