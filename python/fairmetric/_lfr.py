@@ -208,21 +208,21 @@ class FairRepresentation(ClassifierMixin, Estimator):
 
     def predict_proba(self, X: Any, *, sensitive_features: Any = None) -> NDArray[np.float64]:
         """Each row's probabilities, in the order of `classes_`."""
-        positive = self._probabilities(X, sensitive_features)
+        positive = self._probabilities(*self._rows_to_score(X, sensitive_features))
         both = np.column_stack([1 - positive, positive])
         return both[:, np.argsort(self._labels)]
 
     def predict(self, X: Any, *, sensitive_features: Any = None) -> NDArray[Any]:
         """Each row's label: `positive_` where its probability is at least 0.5."""
-        decisions = self._probabilities(X, sensitive_features) >= 0.5
+        decisions = self._probabilities(*self._rows_to_score(X, sensitive_features)) >= 0.5
         return self._labels[decisions.astype(np.intp)]
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None
     ) -> float:
         """The share of labelled rows decided correctly. `y` is read as in `fit`."""
-        decisions = self._probabilities(X, sensitive_features) >= 0.5
-        inputs = Inputs(X)
+        inputs, needed = self._rows_to_score(X, sensitive_features)
+        decisions = self._probabilities(inputs, needed) >= 0.5
         inputs.put(str(self._target), one_column(y), "y")
         with reworded_errors():
             labels = self._model.labels(inputs.last_column())
@@ -305,8 +305,7 @@ class FairRepresentation(ClassifierMixin, Estimator):
         self._put_groups(inputs, sensitive_features)
         return inputs, self.columns_ + self._sensitive_columns
 
-    def _probabilities(self, X: Any, sensitive_features: Any) -> NDArray[np.float64]:
-        inputs, needed = self._rows_to_score(X, sensitive_features)
+    def _probabilities(self, inputs: Inputs, needed: list[str]) -> NDArray[np.float64]:
         threads = inputs.threads(count_threads(self.n_jobs))
         with reworded_errors():
             probabilities, messages = self._model.predict(inputs.table(threads, needed), threads)

@@ -36,6 +36,7 @@ impl Notices {
         for (topic, notice) in other.entries {
             self.add(topic, notice);
         }
+        other.warnings.into_iter().for_each(|warning| self.warn(warning));
     }
 
     pub(crate) fn push(&mut self, message: impl Into<String>) {

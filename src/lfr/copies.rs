@@ -50,19 +50,24 @@ fn copies(
     };
     let mut columns: Vec<usize> = (0..shape.dense + shape.levels.len()).collect();
     let mut examples: Vec<Option<Features>> = vec![None; values];
+    let varies = |examples: &[Option<Features>], column: usize| {
+        let mut cells = examples.iter().flatten().map(|example| cell(example, 0, column));
+        cells.next().is_some_and(|first| cells.any(|other| other != first))
+    };
     for rows in rows.chunks(BLOCK_ROWS) {
         let block = encoded.encode(rows);
         for (index, &row) in rows.iter().enumerate() {
             let example = examples[value_of(row)].get_or_insert_with(|| encoded.encode(&[row]));
             columns.retain(|&column| cell(&block, index, column) == cell(example, 0, column));
         }
+        // A constant column would otherwise keep the search going to the last row.
+        if examples.iter().all(Option::is_some) {
+            columns.retain(|&column| varies(&examples, column));
+        }
         if columns.is_empty() {
             break;
         }
     }
-    columns.retain(|&column| {
-        let mut cells = examples.iter().flatten().map(|example| cell(example, 0, column));
-        cells.next().is_some_and(|first| cells.any(|other| other != first))
-    });
+    columns.retain(|&column| varies(&examples, column));
     columns
 }

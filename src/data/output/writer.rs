@@ -41,8 +41,8 @@ impl OutputColumn {
     }
 }
 
-/// Writes CSV or TSV, gzipped or not, or Parquet. A file appears, whole, only when [`finish`](Self::finish)
-/// succeeds.
+/// Writes CSV or TSV, gzipped or not, or Parquet. A file appears, whole, only when
+/// [`finish`](Self::finish) succeeds.
 pub struct TableWriter {
     name: String,
     sink: Sink,
