@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use criterion::{Criterion, Throughput};
-use fairmetric::internal::Case;
+use fairmetric::internal::{Case, CaseLoss};
 use fairmetric::{Device, Result, RunOptions};
 
 fn cases() -> [(&'static str, Case); 6] {
@@ -13,8 +13,15 @@ fn cases() -> [(&'static str, Case); 6] {
         numeric,
         levels: levels.to_vec(),
         prototypes,
+        groups: 2,
     };
-    let metric = |rank| Case::Metric { triplets: 1_000_000, items: 10_000, features: 64, rank };
+    let metric = |rank| Case::Metric {
+        triplets: 1_000_000,
+        items: 10_000,
+        features: 64,
+        rank,
+        loss: CaseLoss::Hinge,
+    };
     let adult = [9, 16, 7, 15, 6, 5, 42];
     [
         ("adult-k4", lfr(32_561, 5, &adult, 4)),

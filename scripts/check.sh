@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Runs every test and check. It first installs what they need: a software Vulkan driver if there is
-# no GPU adapter, and the Python tools into .venv. FAIRMETRIC_SKIP_GPU_TESTS=1 goes without an adapter.
+# no GPU adapter, Vulkan's validation layers, Tint into target/tint, and the Python tools into .venv.
+# FAIRMETRIC_SKIP_GPU_TESTS=1 goes without an adapter.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 unset CARGO_TARGET_DIR
@@ -20,7 +21,7 @@ apt_install() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@"
 }
 
-has_adapter() { target/debug/fairmetric devices --json | grep '"api"' >/dev/null; }
+has_adapter() { target/debug/fairmetric devices --json | grep "\"api\": \"${1:-}" >/dev/null; }
 
 step "Python tools"
 python3 -c 'import ensurepip' 2>/dev/null || apt_install python3 python3-venv
@@ -47,7 +48,41 @@ if [ "${FAIRMETRIC_SKIP_GPU_TESTS:-}" != 1 ] && ! has_adapter; then
 fi
 
 step "Rust tests"
-cargo test --locked --workspace
+cargo test --locked --workspace -- --skip gpu
+
+# The layers print what they find, and the tests pass all the same. So their output is read.
+printf 'khronos_validation.%s\n' 'report_flags = error,warn,perf' \
+  'debug_action = VK_DBG_LAYER_ACTION_LOG_MSG' >target/vk_layer_settings.txt
+under_layers() {
+  VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation VK_LAYER_ENABLES=VK_VALIDATION_FEATURE_ENABLE_$1_EXT \
+    VK_LAYER_SETTINGS_PATH=$PWD/target/vk_layer_settings.txt "${@:2}" 2>&1
+}
+complaints() { grep -E 'Validation (Error|Warning|Performance)|VUID-|SYNC-HAZARD' "$@"; }
+# Their advice on best practice is never empty, which shows that they can be heard.
+has_layers() {
+  under_layers BEST_PRACTICES target/debug/fairmetric bench lfr --rows 100 --device gpu |
+    complaints >/dev/null
+}
+
+step "GPU tests, under Vulkan's validation layers"
+if [ "${FAIRMETRIC_SKIP_GPU_TESTS:-}" != 1 ] && has_adapter vulkan && ! has_layers; then
+  apt_install vulkan-validationlayers
+  has_layers || { echo "The validation layers do not load" >&2 && exit 1; }
+fi
+shaders=$PWD/target/shaders
+rm -rf "$shaders" && mkdir "$shaders"
+FAIRMETRIC_SHADER_FOLDER=$shaders under_layers SYNCHRONIZATION_VALIDATION \
+  cargo test --locked --workspace --tests -- gpu | tee target/gpu-tests.log
+if complaints target/gpu-tests.log; then
+  echo "The validation layers are not silent" >&2
+  exit 1
+fi
+
+step "Every shader variant under Tint"
+command -v npm >/dev/null || apt_install nodejs npm
+[ -d target/tint/node_modules/webgpu ] ||
+  npm install --prefix target/tint --no-audit --no-fund --loglevel error webgpu@0.6.2
+node scripts/check-shaders.mjs target/tint "$shaders"
 
 step "Python tests"
 extension=target/debug/lib_engine.so

@@ -1,47 +1,92 @@
 #!/usr/bin/env bash
 # Runs the GPU tests, a whole fit and the benchmark on the best adapter, and times PyTorch and JAX on
 # the same card where $PYTHON (default python3) has them. Arguments pick parts: tests, fit, bench.
-set -euo pipefail
-cd "$(dirname "$0")"
-parts=" ${*:-tests fit bench} "
+# Every step runs, and the exit status is 1 if any failed. A software adapter is a failure too,
+# unless --accept-software is given.
+set -uo pipefail
+cd "$(dirname "$0")" || exit
 python=${PYTHON:-python3}
 export NODEVICE_SELECT=1
 
-has_adapter() { ./fairmetric devices --json | grep '"api"' >/dev/null; }
-has_adapter || export LD_LIBRARY_PATH=$PWD/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+parts=() failed=() accepts_software=
+for argument; do
+  case $argument in
+    --accept-software) accepts_software=1 ;;
+    tests | fit | bench) parts+=("$argument") ;;
+    *) echo "usage: run.sh [--accept-software] [tests] [fit] [bench]" >&2 && exit 2 ;;
+  esac
+done
+[ ${#parts[@]} -gt 0 ] || parts=(tests fit bench)
+
+finds() { ./fairmetric devices --json 2>/dev/null | grep "$1" >/dev/null; }
+has_card() { finds '"software": false'; }
+
+# Exports the variables if there is then a card, or at least an adapter where there was none.
+try_with() {
+  if (export "${@?}" && has_card) || { ! finds '"api"' && (export "${@?}" && finds '"api"'); }; then
+    echo "Using $*"
+    export "${@?}"
+  fi
+}
+
+libraries=LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$PWD/lib
+has_card || try_with "$libraries"
+# A container may hold NVIDIA's driver where the loader does not look.
+for share in /usr/local/nvidia/share /usr/share /etc; do
+  driver=$share/vulkan/icd.d/nvidia_icd.json
+  vendor=$share/glvnd/egl_vendor.d/10_nvidia.json
+  if [ -f $driver ] && ! has_card; then
+    variables=("$libraries" "VK_DRIVER_FILES=$driver")
+    [ ! -f $vendor ] || variables+=("__EGL_VENDOR_LIBRARY_FILENAMES=$vendor")
+    try_with "${variables[@]}"
+  fi
+done
 ./fairmetric devices
 
-# A software adapter only shows that everything runs, so it gets a hundredth of the sizes.
 scale=100
-./fairmetric devices --json | grep '"software": false' >/dev/null || scale=1
-
-if [[ $parts == *" tests "* ]]; then
-  env -u FAIRMETRIC_SKIP_GPU_TESTS ./tests gpu
+if ! has_card; then
+  if [ -z "$accepts_software" ] || ! finds '"api"'; then
+    echo "FAILED: no hardware GPU was found; --accept-software runs on a software adapter" >&2
+    exit 1
+  fi
+  # A software adapter only shows that everything runs, so it gets a hundredth of the sizes.
+  scale=1
 fi
 
-if [[ $parts == *" fit "* ]]; then
-  ./fairmetric fit lfr adult-train.csv.gz --sensitive sex --target income --ignore fnlwgt \
-    --test adult-test.csv.gz --device gpu --quiet -o /dev/null
-fi
+step() {
+  printf '\n== %s\n' "$*"
+  "$@" || failed+=("$*")
+}
 
 # Our arguments, then the peers', whose categories are one-hot.
+# shellcheck disable=SC2086
 compare() {
-  # shellcheck disable=SC2086
-  ./fairmetric bench $1 --device gpu
+  step ./fairmetric bench $1 --device gpu
   for library in torch jax; do
     if [ $scale = 1 ] || ! "$python" -c "import $library" 2>/dev/null; then
       echo "$library: not timed, since it or a hardware GPU is missing"
     else
-      # shellcheck disable=SC2086
-      echo "$library: $("$python" step.py $library $2 --gpu 2>&1 | tail -n 1)"
+      step "$python" step.py $library $2 --gpu
     fi
   done
 }
 
-if [[ $parts == *" bench "* ]]; then
-  many=$((100000 * scale)) some=$((10000 * scale))
-  compare "lfr --rows $many --prototypes 16" "lfr $many 105 16"
-  compare "lfr --rows $some --numeric 64 --prototypes 64" "lfr $some 64 64"
-  compare "metric --triplets $many" "metric $many 10000 64 0"
-  compare "metric --triplets $many --rank 16" "metric $many 10000 64 16"
-fi
+for part in "${parts[@]}"; do
+  case $part in
+    tests) step env -u FAIRMETRIC_SKIP_GPU_TESTS ./tests gpu ;;
+    fit)
+      step ./fairmetric fit lfr adult-train.csv.gz --sensitive sex --target income --ignore fnlwgt \
+        --test adult-test.csv.gz --device gpu --quiet -o /dev/null
+      ;;
+    bench)
+      many=$((100000 * scale)) some=$((10000 * scale))
+      compare "lfr --rows $many --prototypes 16" "lfr $many 105 16"
+      compare "lfr --rows $some --numeric 64 --prototypes 64" "lfr $some 64 64"
+      compare "metric --triplets $many" "metric $many 10000 64 0"
+      compare "metric --triplets $many --rank 16" "metric $many 10000 64 16"
+      ;;
+  esac
+done
+
+for command in "${failed[@]}"; do echo "FAILED: $command" >&2; done
+[ ${#failed[@]} = 0 ]

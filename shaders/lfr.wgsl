@@ -1,105 +1,183 @@
-// Bindings and addressing for the fair-representation kernels.
-//
-// A dispatch covers a chunk of one group's rows, for a run of models with the same K. A *quad* is a
-// vec4, and most often four neighbouring rows, so that neighbouring invocations load neighbouring
-// 16 bytes. A *block* is 256 rows. Scratch holds, per model, planes with a value for each row:
-//   0, 1      the loss's pull under label 0 and under label 1
-//   2         the decision's pull
-//   3         the sum of the row's slopes (Euclidean only)
-//   4…        `half` logits, which become memberships
-//   then      `half` reconstruction terms, which become slopes
-//   then      `half` distances (Euclidean only)
+// The phases that all passes over rows share. A workgroup takes one span of one stratum, for one of
+// a run of models with the same shape. Rows go in fours, as *quartets*. A row's stage is:
+//   VALUES   one quad of the row's own values
+//   SHARES   `half` quads of logits, which become memberships
+//   and backward, `half` of slopes, `half` of distances if Euclidean, and x̂ if it rebuilds
 
 struct Step {
     grid: Grid,
-    first_tile: u32,
-    tile_quads: u32,
+    // See stage.wgsl.
+    stage_first: u32,
+    stage_rows: u32,
+    stage_stride: u32,
     blocks: u32,
+    partial_quads: u32,
+    // Where the spans are among the constants, each as (first quartet, end, stratum, set of alphas).
+    spans: u32,
+    tile_quads: u32,
     dense: u32,
+    weight_plane: u32,
     columns: u32,
     wide_codes: u32,
-    prototypes: u32,
-    // K rounded up to 4.
-    half: u32,
     euclidean: u32,
-    soft: u32,
-    // Whether this is the backward pass's use of the kernel.
-    backward: u32,
-    planes: u32,
-    // Offsets into `constants`, in quads, for the dispatch's first model.
-    constants_per_model: u32,
-    table: u32,
-    alphas: u32,
-    gram: u32,
-    scores: u32,
-    pulls: u32,
-    // The kernels that sum over rows write one row of partials per span.
-    span_blocks: u32,
-    spans: u32,
-    partial_len: u32,
-    // `moments` multiplies the first planes of a source by a range of scratch planes.
-    left_source: u32,
-    left_count: u32,
-    right_first: u32,
-    right_count: u32,
-    out_first: u32,
-    out_stride: u32,
+    // Where the categories' sums are in the workspace, or IN_PARTIAL.
+    bins: u32,
+    // As in `Offsets`, but for `prototypes` and `mixed` in quads.
+    first_constant: u32,
+    constants_len: u32,
+    prototypes: u32,
+    half: u32,
+    table_len: u32,
+    per_feature: u32,
+    rebuilds: u32,
+    mixed: u32,
+    mixing: u32,
+    rebuilding: u32,
+    strata: u32,
+    product_stride: u32,
 }
 
-@group(0) @binding(0) var<uniform> step: Step;
-// Tiles of 64 rows: the dense planes, the bias plane, label bytes, then each column's codes.
+// Tiles of 64 rows: the dense planes, the bias's, any weights, then each column's codes.
 @group(0) @binding(1) var<storage, read> piece: array<vec4<u32>>;
-@group(0) @binding(2) var<storage, read> constants: array<vec4<f32>>;
-// Each categorical column's first input in x, then the windows of `scatter`.
-@group(0) @binding(3) var<storage, read> fixed: array<vec4<u32>>;
-@group(0) @binding(4) var<storage, read_write> scratch: array<vec4<f32>>;
-@group(0) @binding(5) var<storage, read_write> partials: array<f32>;
+// Each categorical column's first input.
+@group(0) @binding(3) var<storage, read> fixed: array<u32>;
 
-const MEMBERSHIPS = 4u;
+const VALUES = 0u;
+const SHARES = 1u;
 
-fn tile_of(quad: u32) -> u32 {
-    return (step.first_tile + quad / 16u) * step.tile_quads;
+// Where this workgroup's constants start: its model's, its table, and its stratum's.
+var<private> model: u32;
+var<private> table: u32;
+var<private> stratum: u32;
+// The piece's quartet that is first in the stage.
+var<private> first_quartet: u32;
+
+// Returns the span's quartets.
+fn begin_rows(workgroup: vec3<u32>, lane: u32, clear: bool) -> vec2<u32> {
+    let at = place(workgroup);
+    let span = constants[step.spans + at.x];
+    model = step.first_constant + at.y * step.constants_len;
+    table = model + span.w * step.table_len;
+    stratum = model + step.strata + span.z * (2u * step.half + 2u);
+    begin_span(at.z, lane, clear);
+    return span.xy;
 }
 
-// Input `dense` is the bias: 1 for a row and 0 for padding.
-fn input_quad(input: u32, quad: u32) -> vec4<f32> {
-    return bitcast<vec4<f32>>(piece[tile_of(quad) + input * 16u + quad % 16u]);
+// A staged quartet's values in one plane.
+fn plane_quad(plane: u32, quartet: u32) -> vec4<f32> {
+    let at = first_quartet + quartet;
+    return bitcast<vec4<f32>>(piece[at / 16u * step.tile_quads + plane * 16u + at % 16u]);
 }
 
-// The word that holds four rows' bytes: their labels in byte plane 0, else narrow codes.
-fn byte_quad(plane: u32, quad: u32) -> vec4<u32> {
-    let words = piece[tile_of(quad) + (step.dense + 1u) * 16u + plane * 4u + quad % 16u / 4u];
-    return (vec4(words[quad % 4u]) >> vec4(0u, 8u, 16u, 24u)) & vec4(0xffu);
+// 0 for padding.
+fn weight_of(row: u32) -> f32 {
+    return plane_quad(step.weight_plane, row / 4u)[row % 4u];
 }
 
-// The inputs that four rows' categories select in one column.
-fn category_quad(column: u32, quad: u32) -> vec4<u32> {
+// The inputs that a staged quartet's categories select in one column.
+fn category_quad(column: u32, quartet: u32) -> vec4<u32> {
+    let at = first_quartet + quartet;
+    let codes = at / 16u * step.tile_quads + (step.weight_plane + 1u) * 16u;
     if step.wide_codes == 0u {
-        return byte_quad(1u + column, quad) + fixed[column].x;
+        let word = piece[codes + column * 4u + at % 16u / 4u][at % 4u];
+        return ((vec4(word) >> vec4(0u, 8u, 16u, 24u)) & vec4(0xffu)) + fixed[column];
     }
-    let words = piece[tile_of(quad) + (step.dense + 1u) * 16u + 4u + column * 8u + quad % 16u / 2u];
-    let pair = select(words.xy, words.zw, quad % 2u == 1u);
-    return ((pair.xxyy >> vec4(0u, 16u, 0u, 16u)) & vec4(0xffffu)) + fixed[column].x;
+    let words = piece[codes + column * 8u + at % 16u / 2u];
+    let pair = select(words.xy, words.zw, at % 2u == 1u);
+    return ((pair.xxyy >> vec4(0u, 16u, 0u, 16u)) & vec4(0xffffu)) + fixed[column];
 }
 
-fn slot(model: u32, plane: u32, quad: u32) -> u32 {
-    return (model * step.planes + plane) * step.blocks * 64u + quad;
+fn constant_columns(at: vec4<u32>) -> mat4x4<f32> {
+    return mat4x4(constant(at.x), constant(at.y), constant(at.z), constant(at.w));
 }
 
-fn constant(model: u32, first_quad: u32, index: u32) -> f32 {
-    return constants[model * step.constants_per_model + first_quad + index / 4u][index % 4u];
+// One quad of a quartet's stage, with a column per row.
+fn staged_quartet(quartet: u32, quad: u32) -> mat4x4<f32> {
+    let row = 4u * quartet;
+    return mat4x4(staged(row, quad), staged(row + 1u, quad), staged(row + 2u, quad), staged(row + 3u, quad));
 }
 
-// A prototype's score, and its outcomes for labels 0 and 1.
-fn scores_of(model: u32, k: u32) -> vec3<f32> {
-    return vec3(
-        constant(model, step.scores, k),
-        constant(model, step.scores, step.half + k),
-        constant(model, step.scores, 2u * step.half + k),
-    );
+fn stage_quartet(quartet: u32, quad: u32, values: mat4x4<f32>) {
+    let row = 4u * quartet;
+    stage(row, quad, values[0]);
+    stage(row + 1u, quad, values[1]);
+    stage(row + 2u, quad, values[2]);
+    stage(row + 3u, quad, values[3]);
 }
 
-// The pulls on this group's decision sum, on the loss and on the reconstruction.
-fn pulls_of(model: u32) -> vec4<f32> {
-    return constants[model * step.constants_per_model + step.pulls + step.half / 4u];
+// Multiplies the rows by the first `width` quads of the table: the logits and then −2x·v. An
+// invocation keeps 4 rows × 4 prototypes in registers, and its neighbours read the same table row.
+fn project(lane: u32, quartets: u32, width: u32) {
+    let stride = 2u * step.half;
+    for (var task = lane; task < quartets * width; task += LANES) {
+        let quartet = task / width;
+        let first = table + task % width;
+        var sums = mat4x4<f32>();
+        for (var input = 0u; input <= step.dense; input++) {
+            sums += outer(constant(first + input * stride), plane_quad(input, quartet));
+        }
+        for (var column = 0u; column < step.columns; column++) {
+            sums += constant_columns(first + category_quad(column, quartet) * stride);
+        }
+        stage_quartet(quartet, SHARES + task % width, sums);
+    }
+}
+
+// False for the prototypes that pad K to whole quads.
+fn are_real(quad: u32) -> vec4<bool> {
+    return 4u * quad + vec4(0u, 1u, 2u, 3u) < vec4(step.prototypes);
+}
+
+// Turns a row's logits into −sqrt(q + ε) under the Euclidean distance. Returns the largest.
+fn finish_logits(row: u32, keep_distances: bool) -> f32 {
+    var norm = 0.0;
+    for (var input = 0u; input < step.euclidean * step.dense; input++) {
+        let x = plane_quad(input, row / 4u)[row % 4u];
+        norm += x * x * constant(table + step.per_feature + input / 4u)[input % 4u];
+    }
+    var largest = vec4(-3e38);
+    for (var quad = 0u; quad < step.half; quad++) {
+        var logits = staged(row, SHARES + quad);
+        if step.euclidean == 1u {
+            logits = -sqrt(max(norm - logits, vec4(0.0)) + ROOT_EPSILON);
+            stage(row, SHARES + quad, logits);
+            if keep_distances {
+                stage(row, SHARES + 2u * step.half + quad, -logits);
+            }
+        }
+        largest = select(largest, max(largest, logits), are_real(quad));
+    }
+    return max(max(largest.x, largest.y), max(largest.z, largest.w));
+}
+
+struct RowValues {
+    // Turns the staged softmax weights into memberships.
+    scale: f32,
+    // The model's probability of the stratum's class.
+    outcome: f32,
+    // The score less the threshold.
+    excess: f32,
+    decision: f32,
+}
+
+// The stratum's (sign, level), as in `Scalars`.
+fn sign_and_level() -> vec2<f32> {
+    return constant(stratum + 2u * step.half).xy;
+}
+
+// Replaces a row's logits by softmax weights that are not yet normalised.
+fn softmax(row: u32, largest: f32) -> RowValues {
+    var total = vec4(0.0);
+    var outcomes = vec4(0.0);
+    for (var quad = 0u; quad < step.half; quad++) {
+        let exponents = min(staged(row, SHARES + quad) - largest, vec4(0.0));
+        let shares = select(vec4(0.0), exp(exponents), are_real(quad));
+        stage(row, SHARES + quad, shares);
+        total += shares;
+        outcomes += shares * constant(stratum + quad);
+    }
+    let scale = 1.0 / dot(total, vec4(1.0));
+    let outcome = dot(outcomes, vec4(scale));
+    let excess = (outcome - sign_and_level().y) * sign_and_level().x;
+    return RowValues(scale, outcome, excess, 1.0 / (1.0 + exp(-excess / DECISION_WIDTH)));
 }

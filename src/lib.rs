@@ -60,7 +60,7 @@ pub use metric::{MetricFit, MetricModel, MetricParams, implied_triplets};
 pub use model_file::{FORMAT_VERSION, Model};
 /// The version of `ndarray` that this crate's arrays come from.
 pub use ndarray;
-pub use problem::variant::{Alphas, Distance, LossScale, MetricKind, Mode};
+pub use problem::variant::{Alphas, Distance, Fairness, LossScale, MetricKind, Mode};
 pub use run::{Progress, RunOptions, Solver, StopReason};
 pub use transformed::Transformed;
 
@@ -69,8 +69,9 @@ pub use transformed::Transformed;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::backend::cpu::description as cpu_description;
-    pub use crate::bench::{Case, Evaluator, KernelRate, Timing, peak_gflops};
+    pub use crate::bench::{Case, CaseLoss, Evaluator, KernelRate, Timing, peak_gflops};
     pub use crate::data::{OutputColumn, TableWriter, check_output, write_atomically};
     pub use crate::lfr::check_test_table;
+    pub use crate::model_file::load_with_version;
     pub use crate::unwind::silence_caught_panics;
 }

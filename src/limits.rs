@@ -15,6 +15,12 @@ pub(crate) const MAX_LEVELS: usize = 65_000;
 pub(crate) const MAX_UNDECLARED_LEVELS: usize = 1000;
 /// Sensitive groups, after crossing.
 pub(crate) const MAX_GROUPS: usize = 1024;
+/// Labels of a `--multiclass` target.
+pub(crate) const MAX_CLASSES: usize = 100;
+/// Groups × classes.
+pub(crate) const MAX_STRATA: usize = 8192;
+/// A row's weight.
+pub(crate) const MAX_WEIGHT: f64 = 1e15;
 /// The value of `--bins`.
 pub(crate) const MAX_BINS: usize = 1024;
 /// Triplets, counting two for an odd-one-out answer.

@@ -52,6 +52,8 @@ def audit(
     y: Any = None,
     *,
     sensitive_features: Any = None,
+    sample_weight: Any = None,
+    threshold: float | None = None,
     triplets: Any = None,
     metric: TripletMetric | Path | None = None,
     confidence: float = 0.95,
@@ -66,6 +68,10 @@ def audit(
     model : fitted FairRepresentation or TripletMetric
     X, y, sensitive_features
         The rows. Labels and groups that are left out are looked for among the columns of X.
+    sample_weight
+        How much each row counts. Unless the weights are equal, there is no certificate.
+    threshold : float
+        The probability from which a decision is positive; by default the model's.
     triplets
         The comparisons to measure a TripletMetric on, as in its `fit`.
     metric : fitted TripletMetric or path
@@ -81,12 +87,16 @@ def audit(
         )
     check_is_fitted(model)
     inputs = None if X is None else model._inputs(X)
+    weight = None
     if isinstance(model, FairRepresentation):
         if inputs is None or triplets is not None:
             raise ValueError("a fair representation is audited on X, not on triplets")
         _put_roles(model, inputs, y, sensitive_features)
+        weight = None if sample_weight is None else inputs.put_weights(sample_weight)
     elif any(given is not None for given in (y, sensitive_features, metric)):
         raise ValueError("a metric is audited on triplets, without y, sensitive_features or metric")
+    elif sample_weight is not None or threshold is not None:
+        raise ValueError("sample_weight and threshold are for a FairRepresentation")
     threads = count_threads(model.n_jobs if n_jobs is None else n_jobs)
     with reworded_errors():
         options = {
@@ -94,10 +104,14 @@ def audit(
             "metric": engine_model(metric, "metric"),
             "confidence": confidence,
             "probes": probes,
+            "weight": weight,
             "seed": draw_seed(random_state),
         }
         table = None if inputs is None else inputs.table(threads)
-        text, page = _engine.audit(model._model, table, options, threads)
+        audited = model._model_in_use()
+        if threshold is not None:
+            audited = audited.with_threshold(threshold)
+        text, page = _engine.audit(audited, table, options, threads)
     figures = json.loads(text)
     announce(figures)
     return Audit(figures, page)

@@ -62,7 +62,7 @@ def engine_model(model: "Estimator | Path | None", name: str) -> _engine.Model |
             f"path, not {type(model).__name__}"
         )
     check_is_fitted(model)
-    return model._model
+    return model._model_in_use()
 
 
 class Estimator(TransformerMixin, BaseEstimator):
@@ -93,7 +93,11 @@ class Estimator(TransformerMixin, BaseEstimator):
     def save(self, path: Path) -> None:
         """Writes the model file that the `fairmetric` program reads, atomically."""
         check_is_fitted(self)
-        self._model.save(path)
+        self._model_in_use().save(path)
+
+    def _model_in_use(self) -> _engine.Model:
+        """The model under the parameters that may change after a fit."""
+        return self._model
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
         """The names of the columns that `transform` gives."""

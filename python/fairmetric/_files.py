@@ -51,6 +51,7 @@ def _as_lfr(model: _engine.Model) -> FairRepresentation:
         "parity_weight": not parts["sensitive"],
         "prediction_weight": parts["target"] is None,
         "decision_weight": not parts["sensitive"] or parts["target"] is None,
+        "threshold": parts["target"] is None or settings["multiclass"],
     }
     if parts["metric"] is None:
         settings.update(_encoding(parts))

@@ -37,14 +37,16 @@ def _as_array(values: Any) -> NDArray[Any]:
     return np.asarray(values, dtype=object) if is_mixed else array
 
 
-def one_column(y: Any) -> Any:
+def one_column(y: Any, role: str = "y", each: str = "a label") -> Any:
     """`y` as a Series or a one-dimensional array."""
     series = [y] if is_series(y) else _series_of(y)
     if series is not None and len(series) == 1:
         return series[0]
     if isinstance(y, str):
-        raise TypeError(f"y takes a label for each row, such as X[{y!r}], not a column's name")
+        raise TypeError(f"{role} takes {each} for each row, such as X[{y!r}], not a column's name")
     array = _as_array(y)
+    if role != "y" and array.ndim != 1:
+        raise ValueError(f"{role} takes {each} for each row, but its shape is {array.shape}")
     return array if array.ndim == 1 else column_or_1d(array, warn=True)
 
 
@@ -119,6 +121,9 @@ class Inputs:
             return label
         if label is not None and self.given_names is None and label in self._labels:
             return self._numbered()[self._labels.index(label)]
+        return self._unused_name(fallback)
+
+    def _unused_name(self, fallback: str) -> str:
         name, count, taken = fallback, 1, {name.lower() for name in self.names}
         while name in taken:
             count += 1
@@ -142,6 +147,41 @@ class Inputs:
             self._matrix, self._converted = None, {}
         self.names.append(name)
         self._sources.append(source)
+
+    def put_weights(self, sample_weight: Any) -> str:
+        """Adds the weights, and returns their name.
+
+        Weights are often computed from a column, and then keep its name. So they take the place of
+        a column only if they are that very column.
+        """
+        source = one_column(sample_weight, "sample_weight", "a weight")
+        name = self.name_for(source, "sample_weight")
+        if np.asarray(source).dtype == bool:
+            source = np.asarray(source, np.float64)
+        if name in self.names:
+            index = self.names.index(name)
+            is_same = np.array_equal(self._sources[index], source)
+            name = name if is_same else self._unused_name("sample_weight")
+        self.put(name, source, "sample_weight")
+        return name
+
+    def multiples_of(self, weight: str, names: Iterable[str]) -> list[str]:
+        """Those of `names` whose numbers are the weights, but for a factor."""
+        weights = self.column(self.names.index(weight)).cells
+        largest, wanted = weights.argmax(), set(names)
+
+        def follows(cells: NDArray[Any], rows: slice) -> bool:
+            scaled = cells[rows] * float(weights[largest]), weights[rows] * float(cells[largest])
+            return bool(cells[largest]) and np.allclose(*scaled, atol=0)
+
+        columns = ((name, self.column(at)) for at, name in enumerate(self.names) if name in wanted)
+        return [
+            name
+            for name, column in columns
+            if column.values is None
+            and follows(column.cells, slice(64))
+            and follows(column.cells, slice(None))
+        ]
 
     def column(self, index: int) -> Column:
         if index not in self._converted:

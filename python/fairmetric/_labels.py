@@ -21,16 +21,17 @@ def distinct_labels(y: Any, column: Column) -> NDArray[Any]:
     return numbers
 
 
-def require_two(labels: NDArray[Any]) -> None:
+def require_classes(labels: NDArray[Any], multiclass: bool) -> None:
     """The engine judges text, since it merges spellings such as `>50K` and `>50K.`."""
     if len(labels) == 1:
         raise ValueError(f"y has only one class, `{labels[0]}`; it needs two")
     if labels.dtype.kind in "iuf" and len(labels) > 2:
         check_classification_targets(labels)
-        raise ValueError(
-            f"Only binary classification is supported. y has {len(labels)} labels; "
-            "set one against the rest with positive"
-        )
+        if not multiclass:
+            raise ValueError(
+                f"Only binary classification is supported. y has {len(labels)} labels; set one "
+                "against the rest with positive, or keep all with mode='code' and multiclass=True"
+            )
 
 
 def _parse(label: str) -> Any:
@@ -45,7 +46,7 @@ def _parse(label: str) -> Any:
 
 
 def typed_labels(labels: list[str], seen: NDArray[Any] | None) -> NDArray[Any]:
-    """The engine's two labels as the values `seen` in `y`, or else as what they spell."""
+    """The engine's labels as the values `seen` in `y`, or else as what they spell."""
     parsed = [_parse(label) for label in labels]
     if seen is not None:
         spelled = {spell(value).strip(): index for index, value in enumerate(seen)}

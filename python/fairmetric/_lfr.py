@@ -11,10 +11,10 @@ from sklearn.metrics import accuracy_score
 
 from fairmetric import _engine
 from fairmetric._base import Estimator, Names, Path, RandomState, as_list, count_threads, draw_seed
-from fairmetric._column import spell
+from fairmetric._column import Column, spell
 from fairmetric._inputs import Inputs, one_column, read_triplets, some_columns
-from fairmetric._labels import distinct_labels, require_two, typed_labels
-from fairmetric._messages import announce, reworded_errors, warn_of_both
+from fairmetric._labels import distinct_labels, require_classes, typed_labels
+from fairmetric._messages import ModelWarning, announce, reworded_errors, warn, warn_of_both
 from fairmetric._metric import TripletMetric
 
 if TYPE_CHECKING:
@@ -37,6 +37,12 @@ class FairRepresentation(ClassifierMixin, Estimator):
         `fit(..., sensitive_features=...)` gives them as data instead.
     positive : label
         The positive label: by default 1, true or yes, else the later of two.
+    multiclass : bool, default False
+        Keeps every label as a class of its own. It needs mode="code".
+    fairness : "parity" (default), "opportunity" or "odds"
+        Whether groups are compared among everyone, among positives, or within each label.
+    threshold : float, default 0.5
+        The probability from which `predict` gives `positive_`. It can change after a fit.
     prototypes : int, default 10, or 4 with mode="code"
     mode : "soft" (default) or "code"
         Whether to train for releasing the memberships or only the nearest prototype's number.
@@ -46,7 +52,7 @@ class FairRepresentation(ClassifierMixin, Estimator):
     alphas : "shared" (default), "per-group" or "fixed"
         The feature weights. A per-group model needs the groups whenever it is applied.
     loss_scale : "mean" (default) or "sum"
-    parity_weight : float, default 0.5
+    parity_weight : float, default 0.5, or 1 with multiclass
     reconstruction_weight : float, default 0.01
     prediction_weight : float, default 1
     decision_weight : float, default 0.5, or 0 with mode="code"
@@ -81,10 +87,11 @@ class FairRepresentation(ClassifierMixin, Estimator):
 
     Attributes
     ----------
-    classes_ : the two labels, sorted
-    positive_ : the positive one
+    classes_ : the labels, sorted
+    positive_ : the positive one, unless multiclass
     prototypes_ : (K, D) array, in encoded units
-    prototype_scores_ : (K,) array of probabilities of `positive_`
+    prototype_scores_ : (K,) array of probabilities of `positive_`, or of the likeliest class
+    class_scores_ : if multiclass, (K, classes) array of probabilities in the order of `classes_`
     alpha_ : (1, D) array of feature weights, or a row per group
     features_, columns_, groups_ : the names of the D features, their columns and the groups
     params_ : dict of the settings, with defaults filled in
@@ -95,17 +102,26 @@ class FairRepresentation(ClassifierMixin, Estimator):
     _MODEL_PARAMETERS = ("init", "metric")
 
     # A model that silently lost its groups would not be fair, so they are requested by default.
-    __metadata_request__fit: ClassVar = _ROUTED
+    # Weights that a pipeline passes may be meant for another step, so they must be asked for.
+    __metadata_request__fit: ClassVar = _ROUTED | {"sample_weight": False}
     __metadata_request__transform: ClassVar = _ROUTED
     __metadata_request__predict: ClassVar = _ROUTED
     __metadata_request__predict_proba: ClassVar = _ROUTED
     __metadata_request__score: ClassVar = _ROUTED
+
+    # A pickle from a release without these parameters has no such attributes.
+    multiclass: bool | None = None
+    fairness: str | None = None
+    threshold: float | None = None
 
     def __init__(
         self,
         *,
         sensitive: Names = None,
         positive: object = None,
+        multiclass: bool | None = None,
+        fairness: str | None = None,
+        threshold: float | None = None,
         prototypes: int | None = None,
         mode: str | None = None,
         form: str | None = None,
@@ -138,6 +154,9 @@ class FairRepresentation(ClassifierMixin, Estimator):
     ) -> None:
         self.sensitive = sensitive
         self.positive = positive
+        self.multiclass = multiclass
+        self.fairness = fairness
+        self.threshold = threshold
         self.prototypes = prototypes
         self.mode = mode
         self.form = form
@@ -170,20 +189,29 @@ class FairRepresentation(ClassifierMixin, Estimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
+        tags.classifier_tags.multi_class = bool(self.multiclass)
         tags.target_tags.required = False
+        if (self.form or self.mode) in ("code", "drawn"):
+            tags.transformer_tags.preserves_dtype = []
         return tags
 
     def fit(
-        self, X: Any, y: Any = None, *, sensitive_features: Any = None, triplets: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sensitive_features: Any = None,
+        triplets: Any = None,
+        sample_weight: Any = None,
     ) -> "Self":
         """Fits the model. Without `y` it only represents; without groups it warns.
 
         `sensitive_features` has a group for each row, or several columns that are crossed. A
         column of X that has the name of one of them, or of `y`, is not a feature. `triplets` are
         rows of (anchor, near, far) positions in X, which shape the feature weights.
+        `sample_weight` says how many rows each row stands for; rows of weight 0 take no part.
         """
-        inputs, options, labels = self._prepare(X, y, sensitive_features, triplets)
+        inputs, options, labels = self._prepare(X, y, sensitive_features, triplets, sample_weight)
         threads = count_threads(self.n_jobs)
         with reworded_errors():
             model, report = _engine.fit_lfr(inputs.table(threads), options, threads)
@@ -192,10 +220,22 @@ class FairRepresentation(ClassifierMixin, Estimator):
         return self
 
     def fit_transform(
-        self, X: Any, y: Any = None, *, sensitive_features: Any = None, triplets: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sensitive_features: Any = None,
+        triplets: Any = None,
+        sample_weight: Any = None,
     ) -> NDArray[Any]:
         """`fit`, then `transform` of the same rows."""
-        self.fit(X, y, sensitive_features=sensitive_features, triplets=triplets)
+        self.fit(
+            X,
+            y,
+            sensitive_features=sensitive_features,
+            triplets=triplets,
+            sample_weight=sample_weight,
+        )
         return self.transform(X, sensitive_features=sensitive_features)
 
     def transform(self, X: Any, *, sensitive_features: Any = None) -> NDArray[Any]:
@@ -208,37 +248,36 @@ class FairRepresentation(ClassifierMixin, Estimator):
 
     def predict_proba(self, X: Any, *, sensitive_features: Any = None) -> NDArray[np.float64]:
         """Each row's probabilities, in the order of `classes_`."""
-        positive = self._probabilities(*self._rows_to_score(X, sensitive_features))
-        both = np.column_stack([1 - positive, positive])
-        return both[:, np.argsort(self._labels)]
+        _, probabilities = self._predictions(*self._rows_to_score(X, sensitive_features))
+        return probabilities[:, np.argsort(self._labels)]
 
     def predict(self, X: Any, *, sensitive_features: Any = None) -> NDArray[Any]:
-        """Each row's label: `positive_` where its probability is at least 0.5."""
-        decisions = self._probabilities(*self._rows_to_score(X, sensitive_features)) >= 0.5
-        return self._labels[decisions.astype(np.intp)]
+        """Each row's label: `positive_` from the threshold on, or the likeliest class."""
+        classes, _ = self._predictions(*self._rows_to_score(X, sensitive_features))
+        return self._labels[classes]
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None
     ) -> float:
         """The share of labelled rows decided correctly. `y` is read as in `fit`."""
         inputs, needed = self._rows_to_score(X, sensitive_features)
-        decisions = self._probabilities(inputs, needed) >= 0.5
+        classes, _ = self._predictions(inputs, needed)
         inputs.put(str(self._target), one_column(y), "y")
         with reworded_errors():
             labels = self._model.labels(inputs.last_column())
         known = labels >= 0
         weights = None if sample_weight is None else np.asarray(sample_weight)[known]
-        return float(accuracy_score(labels[known] == 1, decisions[known], sample_weight=weights))
+        return float(accuracy_score(labels[known], classes[known], sample_weight=weights))
 
     def _prepare(
-        self, X: Any, y: Any, sensitive_features: Any, triplets: Any
+        self, X: Any, y: Any, sensitive_features: Any, triplets: Any, sample_weight: Any
     ) -> tuple[Inputs, dict[str, Any], NDArray[Any] | None]:
         """The table and options of a fit, and the labels that occur in `y`."""
         if self.form not in _FORMS:
             raise ValueError(f"form must be one of {_FORMS}, not {self.form!r}")
         inputs, specs = Inputs(X, min_rows=2), as_list(self.sensitive)
         roles: list[str] = []
-        target, labels = None, None
+        target, labels, weight = None, None, None
         for source in [] if sensitive_features is None else some_columns(sensitive_features):
             name = inputs.name_for(source, "sensitive")
             if name in roles:
@@ -252,13 +291,25 @@ class FairRepresentation(ClassifierMixin, Estimator):
             target = inputs.name_for(y, "target")
             inputs.put(target, y, "y")
             roles.append(target)
-            labels = distinct_labels(y, inputs.column(len(inputs.names) - 1))
+        if sample_weight is not None:
+            weight = inputs.put_weights(sample_weight)
+            roles.append(weight)
+        if target is not None:
+            column = inputs.column(inputs.names.index(target))
+            if (
+                weight is not None
+                and (weights := inputs.column(len(inputs.names) - 1)).values is None
+            ):
+                column = Column(column.cells[weights.cells != 0], column.values)
+            labels = distinct_labels(y, column)
             if self.positive is None:
-                require_two(labels)
+                inherits = self.multiclass is None and self.init is not None
+                require_classes(labels, bool(self.multiclass) or inherits)
         options = self._options(inputs, [*roles, *map(str, specs)])
         options.update(
             sensitive=specs,
             target=target,
+            weight=weight,
             positive=None if self.positive is None else spell(self.positive),
             triplets=read_triplets(triplets, inputs),
         )
@@ -276,13 +327,26 @@ class FairRepresentation(ClassifierMixin, Estimator):
         self.prototype_scores_: NDArray[np.float64] = parts["prototype_scores"]
         self.alpha_: NDArray[np.float64] = parts["alpha"]
         self.groups_: list[str] = parts["groups"]
+        if inputs is not None and parts["weight"] is not None:
+            for name in inputs.multiples_of(parts["weight"], self.columns_):
+                doubt = f"the feature `{name}` only repeats sample_weight; ignore leaves it out"
+                warn([doubt], ModelWarning)
         self._target: str | None = parts["target"]
         self._sensitive_columns: list[str] = parts["sensitive_columns"]
         if self._target is not None:
-            # The negative label, then the positive one.
+            # In the engine's order, where the negative label is before the positive one.
             self._labels = typed_labels(parts["labels"], labels)
             self.classes_ = np.sort(self._labels)
-            self.positive_ = self._labels[1]
+            if parts["class_scores"] is None:
+                self.positive_ = self._labels[1]
+            else:
+                self.class_scores_ = parts["class_scores"][:, np.argsort(self._labels)]
+
+    def _model_in_use(self) -> _engine.Model:
+        if self.threshold is None:
+            return self._model
+        with reworded_errors():
+            return self._model.with_threshold(self.threshold)
 
     def _put_groups(self, inputs: Inputs, sensitive_features: Any) -> None:
         """Gives the columns of `sensitive_features` the names that the model knows."""
@@ -305,9 +369,12 @@ class FairRepresentation(ClassifierMixin, Estimator):
         self._put_groups(inputs, sensitive_features)
         return inputs, self.columns_ + self._sensitive_columns
 
-    def _probabilities(self, inputs: Inputs, needed: list[str]) -> NDArray[np.float64]:
-        threads = inputs.threads(count_threads(self.n_jobs))
+    def _predictions(
+        self, inputs: Inputs, needed: list[str]
+    ) -> tuple[NDArray[np.int8], NDArray[np.float64]]:
+        """Each row's class and probabilities, in the engine's order."""
+        model, threads = self._model_in_use(), inputs.threads(count_threads(self.n_jobs))
         with reworded_errors():
-            probabilities, messages = self._model.predict(inputs.table(threads, needed), threads)
+            classes, probabilities, messages = model.predict(inputs.table(threads, needed), threads)
         warn_of_both(*messages)
-        return probabilities
+        return classes, probabilities

@@ -24,10 +24,11 @@ _RENAMED = {
     "target": "y",
     "threads": "n_jobs",
     "triplet-columns": "the triplets' columns",
+    "weight": "sample_weight",
 }
 _CHOICES = (
     "auto|gpu|cpu|reference|lbfgs|newton|soft|code|shared|per-group|fixed|diagonal|low-rank|full"
-    "|standard|none"
+    "|standard|none|parity|opportunity|odds"
 )
 # What stands in backticks is the user's own text, so it is matched first and left alone.
 _FLAG = re.compile(

@@ -50,6 +50,7 @@ def tune(
     *,
     sensitive_features: Any = None,
     triplets: Any = None,
+    sample_weight: Any = None,
     max_gap: float | None = None,
     select: str | None = None,
     validation: float | None = None,
@@ -59,11 +60,11 @@ def tune(
 
     Parameters
     ----------
-    X, y, sensitive_features, triplets
+    X, y, sensitive_features, triplets, sample_weight
         As for `FairRepresentation.fit`.
     max_gap : float
         Picks the most accurate candidate whose decision gap, or with mode="code" whose code
-        distance, is within this.
+        distance, is within this among those whom `fairness` compares.
     select : "max-delta" (default) or "min-discrimination"
         How to pick without `max_gap`.
     validation : float, default 0.2
@@ -83,7 +84,7 @@ def tune(
     search: dict[str, Any] = {name: as_list(params.pop(name, None)) for name in _SEARCHABLE}
     search.update(max_gap=max_gap, select=select, validation=validation)
     estimator = FairRepresentation(**params)
-    inputs, options, labels = estimator._prepare(X, y, sensitive_features, triplets)
+    inputs, options, labels = estimator._prepare(X, y, sensitive_features, triplets, sample_weight)
     threads = count_threads(estimator.n_jobs)
     with reworded_errors():
         model, text = _engine.tune(inputs.table(threads), options, search, threads)

@@ -19,7 +19,8 @@ pub fn audit(
     options: &Bound<'_, PyDict>,
     threads: usize,
 ) -> PyResult<(String, String)> {
-    let auditor = configure!(AuditOptions::new(), options; confidence, metric, seed, probes);
+    let auditor =
+        configure!(AuditOptions::new(), options; confidence, metric, seed, probes, weight: String);
     let triplets: Option<Triplets> = options::get(options, "triplets")?;
     let (model, table) = (Arc::clone(&model.0), table.map(|table| Arc::clone(&table.0)));
     interruptibly(options.py(), threads, Arc::default(), move || match &*model {

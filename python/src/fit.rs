@@ -17,7 +17,8 @@ fn lfr_params(options: &Bound<'_, PyDict>) -> PyResult<LfrParams> {
     Ok(configure!(params.encoding(options::encoding(options)?), options;
         target: String, positive: String, prototypes, mode, distance, alphas, loss_scale,
         parity_weight, reconstruction_weight, prediction_weight, decision_weight, ridge,
-        triplet_weight, restarts, triplets, metric, init))
+        triplet_weight, restarts, triplets, metric, init, weight: String, fairness, threshold,
+        multiclass))
 }
 
 #[pyfunction]

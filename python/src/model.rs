@@ -16,6 +16,9 @@ use crate::work::{exception, interruptibly, json};
 /// The notices, and the warnings.
 type Messages = (Vec<String>, Vec<String>);
 
+/// Places among a model's labels, of which there are at most 100.
+type Classes<'py> = Bound<'py, PyArray1<i8>>;
+
 /// The fair representation, or the engine's own error for another kind of model.
 fn lfr(model: &Model) -> fairmetric::Result<Cow<'_, LfrModel>> {
     match model {
@@ -87,7 +90,9 @@ impl PyModel {
                 sensitive = model.sensitive(),
                 sensitive_columns = model.sensitive_columns(),
                 target = model.target(),
-                labels = model.labels(),
+                weight = model.weight(),
+                labels = model.classes(),
+                class_scores = model.class_scores().map(|scores| scores.to_pyarray(py)),
                 prototypes = model.prototypes().to_pyarray(py),
                 prototype_scores = model.prototype_scores().to_pyarray(py),
                 alpha = model.alpha().to_pyarray(py),
@@ -122,23 +127,33 @@ impl PyModel {
         })
     }
 
-    /// Each row's probability of the positive label, and the messages.
+    fn with_threshold(&self, threshold: f64) -> PyResult<Self> {
+        let moved = lfr(&self.0).and_then(|model| model.into_owned().with_threshold(threshold));
+        moved.map(Self::of).map_err(exception)
+    }
+
+    /// Each row's predicted class and its probability of each class, and the messages.
     fn predict<'py>(
         &self,
         py: Python<'py>,
         table: &PyTable,
         threads: usize,
-    ) -> PyResult<(Bound<'py, PyArray1<f64>>, Messages)> {
+    ) -> PyResult<(Classes<'py>, Bound<'py, PyArray2<f64>>, Messages)> {
         let (model, table) = (Arc::clone(&self.0), Arc::clone(&table.0));
         let found =
             interruptibly(py, threads, Arc::default(), move || lfr(&model)?.predict(&table))?;
-        Ok((found.probabilities.into_pyarray(py), (found.notices.messages(), found.warnings)))
+        let classes = PyArray1::from_iter(py, found.classes.into_iter().map(|class| class as i8));
+        let messages = (found.notices.messages(), found.warnings);
+        Ok((classes, found.class_probabilities.into_pyarray(py), messages))
     }
 
-    /// Each row's label: 1 for the positive one, 0 for the negative one, and -1 if it is missing.
-    fn labels<'py>(&self, py: Python<'py>, table: &PyTable) -> PyResult<Bound<'py, PyArray1<i8>>> {
-        let labels = py.detach(|| lfr(&self.0)?.read_labels(&table.0)).map_err(exception)?;
-        Ok(PyArray1::from_iter(py, labels.into_iter().map(|label| label.map_or(-1, i8::from))))
+    /// Each row's class, or -1 if it is missing.
+    fn labels<'py>(&self, py: Python<'py>, table: &PyTable) -> PyResult<Classes<'py>> {
+        let labels = py.detach(|| lfr(&self.0)?.read_classes(&table.0)).map_err(exception)?;
+        Ok(PyArray1::from_iter(
+            py,
+            labels.into_iter().map(|label| label.map_or(-1, |class| class as i8)),
+        ))
     }
 
     /// The rows of the table, or without one a metric's own items, and the messages.

@@ -71,7 +71,7 @@ macro_rules! choice_settings {
 }
 
 choice_settings!(
-    Alphas, Device, Distance, Form, LossScale, MetricKind, Mode, Scale, Selection, Solver
+    Alphas, Device, Distance, Fairness, Form, LossScale, MetricKind, Mode, Scale, Selection, Solver
 );
 
 impl Setting for Duration {

@@ -25,7 +25,12 @@ quietly = pytest.mark.filterwarnings(
 
 @quietly
 @estimator_checks.parametrize_with_checks(
-    [FairRepresentation(), TripletMetric(), TripletMetric(kind="low-rank")]
+    [
+        FairRepresentation(),
+        FairRepresentation(mode="code", multiclass=True),
+        TripletMetric(),
+        TripletMetric(kind="low-rank"),
+    ]
 )
 def test_estimator_checks(estimator, check):
     check(estimator)

@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 
-use crate::lfr::tally::{GroupTally, Tally};
+use crate::lfr::tally::{Cell, Tally, pairs};
 use crate::lfr::{Form, LfrModel};
-use crate::problem::variant::Mode;
+use crate::problem::variant::{Fairness, Mode};
 
 const ASSUMES: &str = "The audited rows are drawn independently from the population that the \
     release will serve, and none took part in fitting or choosing the model. The very table that \
@@ -29,7 +29,7 @@ pub struct Certificate {
 }
 
 impl Certificate {
-    /// `tally` has two or more groups, of rows that the model has never seen.
+    /// `tally` has two or more groups, of equally weighted rows that the model has never seen.
     pub(super) fn new(model: &LfrModel, tally: &Tally, confidence: f64) -> Self {
         let (also, nor) = match (model.target.is_some(), model.settings.mode) {
             (false, _) => ("", ""),
@@ -38,7 +38,7 @@ impl Certificate {
         };
         Self {
             form: Form::Code,
-            distance: tally.code_distance(),
+            distance: tally.code_distance(Fairness::Parity),
             bound: bound(tally, confidence),
             confidence,
             covers: format!(
@@ -53,10 +53,11 @@ impl Certificate {
 
 /// Hoeffding's inequality for each pair of groups, with the risk shared among the pairs.
 pub(super) fn bound(tally: &Tally, confidence: f64) -> f64 {
-    let surprise = (tally.pairs().count() as f64 / (1.0 - confidence)).ln();
-    let of_pair = |(a, b): (&GroupTally, &GroupTally)| {
-        let spread = 1.0 / a.rows() as f64 + 1.0 / b.rows() as f64;
+    let groups = tally.present();
+    let surprise = (pairs(&groups).count() as f64 / (1.0 - confidence)).ln();
+    let of_pair = |(a, b): (&Cell, &Cell)| {
+        let spread = 1.0 / a.rows as f64 + 1.0 / b.rows as f64;
         a.code_distance(b) + (0.5 * spread * surprise).sqrt()
     };
-    tally.pairs().map(of_pair).fold(0.0, f64::max).min(1.0)
+    pairs(&groups).map(of_pair).fold(0.0, f64::max).min(1.0)
 }

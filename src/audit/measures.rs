@@ -1,8 +1,11 @@
 //! The figures that follow from counts and ranks.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
-use crate::lfr::tally::{GroupTally, Tally};
+use crate::lfr::LfrModel;
+use crate::lfr::tally::{Cell, Tally, extremes};
 
 /// What a model does to one group. A rate is `None` when it has no rows to count.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -10,6 +13,8 @@ use crate::lfr::tally::{GroupTally, Tally};
 pub struct GroupAudit {
     /// The group's audited rows.
     pub rows: usize,
+    /// Their total weight, which without weights is their number.
+    pub weight: f64,
     /// The share that gets the positive decision.
     pub positive_rate: Option<f64>,
     /// The same among those whose label is positive.
@@ -22,77 +27,61 @@ pub struct GroupAudit {
     pub accuracy: Option<f64>,
     /// The share that has each code.
     pub code_shares: Vec<f64>,
-}
-
-/// What there is to measure.
-#[derive(Clone, Copy)]
-pub(super) struct Known {
-    /// The model was fitted with a target.
-    pub decisions: bool,
-    /// The table has that target too.
-    pub labels: bool,
+    /// For a `multiclass` model, the share for which each label is predicted.
+    pub class_rates: Option<BTreeMap<String, f64>>,
 }
 
 impl GroupAudit {
-    pub(super) fn new(group: &GroupTally, known: Known) -> Self {
-        let [[true_negatives, _], [false_negatives, true_positives]] = group.confusion;
-        let labelled = |rate: Option<f64>| rate.filter(|_| known.labels);
+    /// `by_class` and `whole` are one group of a [`Tally`].
+    pub(super) fn new(
+        model: &LfrModel,
+        (by_class, whole): (&[Cell], Cell),
+        has_labels: bool,
+    ) -> Self {
+        let is_binary = model.labels().is_some();
+        let of_class = |class: usize| Some(&by_class[class]).filter(|_| is_binary && has_labels);
+        let accepted =
+            |class| of_class(class).filter(|cell| cell.rows > 0).map(|cell| cell.rate(1));
+        let correct = by_class.iter().enumerate().map(|(class, cell)| cell.predicted[class]);
+        let rates = model.classes().iter().cloned().zip((0..).map(|class| whole.rate(class)));
         Self {
-            rows: group.rows(),
-            positive_rate: known.decisions.then(|| group.positive_rate()),
-            true_positive_rate: labelled(accepted_among(group, 1)),
-            false_positive_rate: labelled(accepted_among(group, 0)),
-            base_rate: labelled(share(false_negatives + true_positives, group.rows())),
-            accuracy: labelled(share(true_negatives + true_positives, group.rows())),
-            code_shares: group.code_shares().collect(),
+            rows: whole.rows,
+            weight: whole.weight,
+            positive_rate: is_binary.then(|| whole.rate(1)),
+            true_positive_rate: accepted(1),
+            false_positive_rate: accepted(0),
+            base_rate: of_class(1).map(|positives| positives.weight / whole.weight),
+            accuracy: has_labels.then(|| correct.sum::<f64>() / whole.weight),
+            code_shares: whole.code_shares().collect(),
+            class_rates: model.settings.multiclass.then(|| rates.collect()),
         }
     }
 }
 
-fn share(part: usize, whole: usize) -> Option<f64> {
-    (whole > 0).then(|| part as f64 / whole as f64)
-}
-
-fn accepted_among(group: &GroupTally, label: usize) -> Option<f64> {
-    let [refused, accepted] = group.confusion[label];
-    share(accepted, refused + accepted)
-}
-
-/// The least and the greatest of two or more rates.
-fn extremes(rates: impl Iterator<Item = f64> + Clone) -> Option<(f64, f64)> {
-    rates.clone().nth(1)?;
-    Some((rates.clone().reduce(f64::min)?, rates.reduce(f64::max)?))
-}
-
-/// The lowest positive rate over the highest.
+/// The lowest rate of a prediction over the highest, for the worst of the judged classes.
 pub(super) fn disparate_impact(tally: &Tally) -> Option<f64> {
-    let (lowest, highest) = extremes(tally.present().map(GroupTally::positive_rate))?;
-    (highest > 0.0).then(|| lowest / highest)
-}
-
-/// The larger of the gaps in true and in false positive rate, among the groups that have the rate.
-pub(super) fn equalized_odds_gap(tally: &Tally) -> Option<f64> {
-    let gap = |label| {
-        let rates = tally.present().filter_map(move |group| accepted_among(group, label));
-        extremes(rates).map(|(lowest, highest)| highest - lowest)
-    };
-    Some(gap(0)?.max(gap(1)?))
+    let groups = tally.present();
+    let ranges = tally.judged.clone().filter_map(|class| extremes(&groups, |g| g.rate(class)));
+    ranges.filter(|range| range.1 > 0.0).map(|(lowest, highest)| lowest / highest).reduce(f64::min)
 }
 
 /// The chance that a positive row outscores a negative one, with ties counting half.
 pub(super) fn auc(scored: impl Iterator<Item = (f64, bool)>) -> Option<f64> {
-    let (mut negatives, mut positives) = (Vec::new(), Vec::new());
-    for (score, is_positive) in scored {
-        if is_positive { &mut positives } else { &mut negatives }.push(score);
+    weighted_auc(scored.map(|(score, is_positive)| (score, is_positive, 1.0)))
+}
+
+/// As [`auc`], with each row drawn in proportion to its weight.
+pub(super) fn weighted_auc(scored: impl Iterator<Item = (f64, bool, f64)>) -> Option<f64> {
+    // A weight carries its row's label as its sign.
+    let mut rows: Vec<(f64, f64)> =
+        scored.map(|(score, positive, w)| (score + 0.0, if positive { w } else { -w })).collect();
+    rows.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+    let (mut positives, mut negatives, mut wins) = (0.0, 0.0, 0.0);
+    for tied in rows.chunk_by(|a, b| a.0 == b.0) {
+        let [up, down]: [f64; 2] =
+            [1.0, -1.0].map(|sign| tied.iter().map(|row| (sign * row.1).max(0.0)).sum());
+        wins += up * (negatives + down / 2.0);
+        (positives, negatives) = (positives + up, negatives + down);
     }
-    negatives.sort_unstable_by(f64::total_cmp);
-    positives.sort_unstable_by(f64::total_cmp);
-    let (mut below, mut not_above, mut half_wins) = (0, 0, 0_u64);
-    for score in &positives {
-        below += negatives[below..].iter().take_while(|other| *other < score).count();
-        not_above += negatives[not_above..].iter().take_while(|other| *other <= score).count();
-        half_wins += (below + not_above) as u64;
-    }
-    let pairs = positives.len() as f64 * negatives.len() as f64;
-    (pairs > 0.0).then(|| half_wins as f64 / (2.0 * pairs))
+    (positives * negatives > 0.0).then(|| wins / (positives * negatives))
 }

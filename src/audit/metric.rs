@@ -9,7 +9,7 @@ use super::map::Map;
 use crate::Result;
 use crate::data::{Notices, Table, Triplets};
 use crate::metric::MetricModel;
-use crate::problem::triplets::TripletData;
+use crate::problem::comparisons::Comparisons;
 
 /// How well a metric agrees with a set of comparisons.
 #[derive(Clone, Debug, Serialize)]
@@ -50,7 +50,7 @@ impl AuditOptions {
             let resolve = |triplets| model.items.resolve(triplets, table, &mut notices);
             let rows = triplets.map(resolve).transpose()?.unwrap_or_default();
             count = rows.len();
-            accuracies = (count > 0).then(|| model.accuracies(&TripletData::new(&*source, rows)));
+            accuracies = (count > 0).then(|| model.accuracies(&Comparisons::new(&*source, rows)));
             map = Map::new(self, model, &*source, table);
         }
         if accuracies.is_none() {

@@ -53,11 +53,12 @@ pub struct AuditOptions {
     metric: Option<Arc<MetricModel>>,
     seed: u64,
     probes: bool,
+    weight: Option<String>,
 }
 
 impl Default for AuditOptions {
     fn default() -> Self {
-        Self { confidence: 0.95, metric: None, seed: 0, probes: true }
+        Self { confidence: 0.95, metric: None, seed: 0, probes: true, weight: None }
     }
 }
 
@@ -84,6 +85,8 @@ impl AuditOptions {
         seed: u64 => seed;
         /// Whether to measure leakage and consistency, which take most of the time. Default: true.
         probes: bool => probes;
+        /// Weights the rows by this column. Unless the weights are equal, there is no certificate.
+        weight: impl Into<String> => weight = Some;
     }
 
     fn stream(&self, draw: Draw) -> rand_chacha::ChaCha8Rng {

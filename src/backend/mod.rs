@@ -2,6 +2,7 @@
 
 mod aligned;
 pub(crate) mod cpu;
+pub(crate) mod exact;
 mod expansion;
 pub(crate) mod gpu;
 mod reference;
@@ -10,33 +11,28 @@ mod select;
 pub(crate) mod tests;
 mod tiles;
 
-pub(crate) use select::{Backend, Placement};
+pub(crate) use select::{Backend, Effort, Placement, time_of};
 pub use select::{Device, DeviceInfo};
 
 use crate::Result;
-use crate::problem::lfr::Query;
-use crate::problem::triplets::{HingeSums, NewtonPass, NewtonSums, ShareRoles, Weighting};
+use crate::problem::comparisons::{LossSums, NewtonPass, NewtonSums, Rule, ShareRoles, Weighting};
+use crate::problem::lfr::{Query, RowPass};
 
-/// The two passes of a fair representation, for a batch of models. A model's answer does not
+/// The passes of a fair representation, for a batch of models. A model's answer does not
 /// depend on what else is in the batch.
 pub(crate) trait LfrBackend: Send {
-    /// Fills each query's `sums`, except the reconstruction.
-    fn forward(&mut self, queries: &mut [Query]) -> Result<()>;
+    fn pass(&mut self, pass: RowPass, queries: &mut [Query]) -> Result<()>;
 
-    /// Fills `gradient` and the reconstruction from `pulls`. It follows `forward` on the same
-    /// queries.
-    fn backward(&mut self, queries: &mut [Query]) -> Result<()>;
-
-    /// Where the time of the passes since the last call went. Only a GPU can tell.
-    fn profile(&mut self) -> Vec<gpu::KernelTime> {
-        Vec::new()
+    /// What the passes since the last call asked of the device. Only a GPU can tell.
+    fn profile(&mut self) -> Option<gpu::Profile> {
+        None
     }
 }
 
-/// Passes over triplets. The backend keeps each triplet's share between passes.
-pub(crate) trait TripletBackend: Send {
-    /// Moves each share to clamp(base + slope·u, 0, 1) and sums.
-    fn hinge(&mut self, weighting: Weighting<'_>, slope: f64, sums: &mut HingeSums) -> Result<()>;
+/// Passes over comparisons. The backend keeps each one's share between passes.
+pub(crate) trait ComparisonBackend: Send {
+    /// Sets each share as the rule says, and sums.
+    fn compare(&mut self, weighting: Weighting<'_>, rule: Rule, sums: &mut LossSums) -> Result<()>;
 
     fn newton(&mut self, pass: NewtonPass<'_>) -> Result<NewtonSums>;
 
@@ -45,11 +41,11 @@ pub(crate) trait TripletBackend: Send {
     /// Sets every base share, and forgets the kept ones.
     fn reset(&mut self, share: f32) -> Result<()>;
 
-    /// The kept shares, one per triplet.
+    /// The kept shares, one per comparison.
     fn kept(&mut self) -> Result<Vec<f32>>;
 
     /// As [`LfrBackend::profile`].
-    fn profile(&mut self) -> Vec<gpu::KernelTime> {
-        Vec::new()
+    fn profile(&mut self) -> Option<gpu::Profile> {
+        None
     }
 }

@@ -1,20 +1,22 @@
 //! Chooses a backend, and falls back to the CPU when an automatically chosen GPU fails.
 
+use std::time::{Duration, Instant};
+
 use serde::Serialize;
 
-use super::cpu::{self, CpuLfr, CpuTriplets};
-use super::gpu::{Context, Gpu, GpuLfr, GpuTriplets, adapters, choose_adapter};
-use super::reference::{ReferenceLfr, ReferenceTriplets};
-use super::{LfrBackend, TripletBackend};
+use super::cpu::{self, CpuComparisons, CpuLfr};
+use super::gpu::{Context, Gpu, GpuComparisons, GpuLfr, adapters, choose_adapter};
+use super::reference::{ReferenceComparisons, ReferenceLfr};
+use super::{ComparisonBackend, LfrBackend};
+use crate::problem::comparisons::{Comparisons, Workload};
 use crate::problem::lfr::LfrData;
-use crate::problem::triplets::{TripletData, Workload};
-use crate::problem::variant::{Variant, choice};
+use crate::problem::variant::choice;
 use crate::{Error, ErrorKind, Result};
 
 choice! {
-    /// Where the sums over rows and triplets are computed.
+    /// Where the sums over rows and comparisons are computed.
     Device {
-        /// A hardware GPU if the job is large enough to gain from it, else the CPU
+        /// For a long job, a hardware GPU if a short trial finds it faster; else the CPU
         #[default]
         Auto = "auto",
         /// The shaders, on the best adapter, even a software one
@@ -45,15 +47,40 @@ pub(crate) struct Placement {
     pub gpu_memory: Option<u64>,
 }
 
-/// Multiply-adds per evaluation and CPU thread, some 4 ms' worth. Below it, opening a device and
-/// two round trips an evaluation cost more than a GPU can save.
-const WORTH_A_GPU: f64 = 5e7;
+/// Multiply-adds that a CPU thread does in a second, softmax and look-ups included.
+const CPU_RATE: f64 = 1.25e10;
+/// In a shorter fit, opening a device and trying it would cost more than it can save.
+const WORTH_A_TRIAL: f64 = 2.0;
+/// The CPU's time is in proportion to the rows, so it is tried on about so many seconds' worth.
+const CPU_TRIAL: f64 = 0.05;
+/// A GPU must be so many times as fast, so that a near tie does not fall either way from run to run.
+const CLEAR_LEAD: f64 = 1.25;
+
+/// The size of a fit, as far as it can be told beforehand.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Effort {
+    /// Multiply-adds per evaluation.
+    pub work: f64,
+    pub evaluations: usize,
+}
+
+/// The least time of two calls, after one that compiles the shaders and warms the caches.
+pub(crate) fn time_of(mut evaluate: impl FnMut() -> Result<()>) -> Result<Duration> {
+    let mut timed = || {
+        let start = Instant::now();
+        evaluate().map(|()| start.elapsed())
+    };
+    timed()?;
+    Ok(timed()?.min(timed()?))
+}
 
 #[derive(Clone)]
 pub(crate) struct Backend {
     kind: Kind,
     may_fall_back: bool,
     pub warnings: Vec<String>,
+    /// What a trial found, if there was one.
+    pub verdict: Option<String>,
 }
 
 #[derive(Clone)]
@@ -64,12 +91,49 @@ enum Kind {
 }
 
 impl Backend {
-    /// `work` is the job's multiply-adds per evaluation.
-    pub fn choose(placement: &Placement, work: f64) -> Result<Self> {
-        let automatic = placement.device == Device::Auto;
-        let mut backend = Self { kind: Kind::Cpu, may_fall_back: automatic, warnings: Vec::new() };
+    fn new(kind: Kind, may_fall_back: bool) -> Self {
+        Self { kind, may_fall_back, warnings: Vec::new(), verdict: None }
+    }
+
+    /// As [`Self::named`], but `auto` tries a hardware GPU if the fit is long. `trial` gives the time
+    /// of one evaluation on a backend, as estimated from one in so many of the rows.
+    pub fn choose(
+        placement: &Placement,
+        effort: Effort,
+        trial: impl Fn(&Self, usize) -> Result<Duration>,
+    ) -> Result<Self> {
+        let mut cpu = Self::named(placement)?;
+        let seconds = effort.work / (CPU_RATE * rayon::current_num_threads() as f64);
+        let is_open = placement.device == Device::Auto && placement.adapter.is_none();
+        let is_long = seconds * effort.evaluations as f64 >= WORTH_A_TRIAL;
+        let card = || adapters().into_iter().find(|adapter| !adapter.software);
+        let Some(card) = (is_open && is_long).then(card).flatten() else { return Ok(cpu) };
+        let tried = Context::shared(&card).and_then(|context| {
+            let gpu = Self::new(Kind::Gpu(Gpu { context, memory: placement.gpu_memory }), true);
+            Ok((trial(&gpu, 1)?.as_secs_f64(), gpu))
+        });
+        let (on_gpu, gpu) = match tried {
+            Ok(tried) => tried,
+            Err(error) => return cpu.recover(error).map(|()| cpu),
+        };
+        let thinning = ((seconds / CPU_TRIAL) as usize).max(1);
+        let on_cpu = trial(&cpu, thinning)?.as_secs_f64();
+        let mut chosen = if CLEAR_LEAD * on_gpu <= on_cpu { gpu } else { cpu };
+        chosen.verdict = Some(format!(
+            "an evaluation took {:.1} ms on {} and {:.1} ms on the CPU; to make the same choice \
+             every time, and so the same model, use --device {}",
+            1e3 * on_gpu,
+            card.name,
+            1e3 * on_cpu,
+            chosen.info().backend
+        ));
+        Ok(chosen)
+    }
+
+    /// The device that the user named. `auto` is the CPU, unless an adapter is named too.
+    pub fn named(placement: &Placement) -> Result<Self> {
+        let mut backend = Self::new(Kind::Cpu, placement.device == Device::Auto);
         let wanted = placement.adapter.as_deref();
-        let large = work >= WORTH_A_GPU * rayon::current_num_threads() as f64;
         if wanted.is_some() && matches!(placement.device, Device::Cpu | Device::Reference) {
             backend.warnings.push(format!("--device {} uses no --adapter", placement.device));
         }
@@ -88,7 +152,6 @@ impl Backend {
                 }
                 Some(adapter).filter(|adapter| !adapter.software)
             }
-            Device::Auto if large => adapters().into_iter().find(|adapter| !adapter.software),
             Device::Auto => None,
         };
         match adapter.as_ref().map(Context::shared) {
@@ -103,7 +166,7 @@ impl Backend {
 
     #[cfg(test)]
     pub fn on(gpu: Gpu, may_fall_back: bool) -> Self {
-        Self { kind: Kind::Gpu(gpu), may_fall_back, warnings: Vec::new() }
+        Self::new(Kind::Gpu(gpu), may_fall_back)
     }
 
     /// Moves to the CPU if `error` is a GPU's fault and the user left the choice to us.
@@ -129,27 +192,23 @@ impl Backend {
         DeviceInfo { backend, name, software }
     }
 
-    pub fn lfr<'a>(
-        &self,
-        data: &'a LfrData<'a>,
-        variant: Variant,
-    ) -> Result<Box<dyn LfrBackend + 'a>> {
+    pub fn lfr<'a>(&self, data: &'a LfrData<'a>) -> Result<Box<dyn LfrBackend + 'a>> {
         Ok(match &self.kind {
-            Kind::Gpu(gpu) => Box::new(GpuLfr::new(gpu, data, variant)?),
-            Kind::Cpu => Box::new(CpuLfr::new(data, variant)),
-            Kind::Reference => Box::new(ReferenceLfr { data, variant }),
+            Kind::Gpu(gpu) => Box::new(GpuLfr::new(gpu, data)?),
+            Kind::Cpu => Box::new(CpuLfr::new(data)),
+            Kind::Reference => Box::new(ReferenceLfr(data)),
         })
     }
 
-    pub fn triplets<'a>(
+    pub fn comparisons<'a>(
         &self,
-        data: &'a TripletData,
+        data: &'a Comparisons,
         workload: Workload,
-    ) -> Result<Box<dyn TripletBackend + 'a>> {
+    ) -> Result<Box<dyn ComparisonBackend + 'a>> {
         Ok(match &self.kind {
-            Kind::Gpu(gpu) => Box::new(GpuTriplets::new(gpu, data, workload)?),
-            Kind::Cpu => Box::new(CpuTriplets::new(data)),
-            Kind::Reference => Box::new(ReferenceTriplets::new(data)),
+            Kind::Gpu(gpu) => Box::new(GpuComparisons::new(gpu, data, workload)?),
+            Kind::Cpu => Box::new(CpuComparisons::new(data)),
+            Kind::Reference => Box::new(ReferenceComparisons::new(data)),
         })
     }
 }

@@ -10,16 +10,19 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 
 use self::synthetic::{SyntheticTable, relative_error};
-use crate::backend::gpu::KernelTime;
+use crate::backend::gpu::{KernelTime, Profile};
 use crate::backend::{Backend, Device, DeviceInfo, Placement};
 use crate::data::Shape;
 use crate::lfr::LfrSettings;
 use crate::lfr::objective::{Objective, Score};
-use crate::limits::{MAX_DENSE_FEATURES, MAX_ITEM_CELLS, MAX_LEVELS, MAX_LFR_PARAMETERS, MAX_RANK};
+use crate::limits::{
+    MAX_DENSE_FEATURES, MAX_GROUPS, MAX_ITEM_CELLS, MAX_LEVELS, MAX_LFR_PARAMETERS, MAX_RANK,
+};
 use crate::metric::solve::Form;
-use crate::problem::triplets::{HingeSums, Workload};
-use crate::problem::variant::{MetricKind, Mode};
-use crate::run::{RunOptions, require};
+use crate::problem::comparisons::{Loss, LossSums, Rule};
+use crate::problem::lfr::{Query, RowPass};
+use crate::problem::variant::{MetricKind, Mode, choice};
+use crate::run::{RunOptions, Solver, require};
 use crate::{Error, Result};
 
 /// A result further than this from the reference is not worth timing.
@@ -27,6 +30,19 @@ const TOLERANCE: f64 = 1e-3;
 /// Multiply-adds that the reference gets through in about a second.
 const REFERENCE_BUDGET: usize = 150_000_000;
 const MAX_COUNT: usize = 1 << 30;
+
+choice! {
+    /// The loss of a synthetic metric problem.
+    CaseLoss {
+        /// max(u, 0)
+        #[default]
+        Hinge = "hinge",
+        /// ln(1 + exp(u))
+        Logistic = "logistic",
+        /// The logistic of a difference of ln(1 + distance)
+        TSte = "t-ste",
+    }
+}
 
 /// The shape of a synthetic problem.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -37,6 +53,7 @@ pub enum Case {
         numeric: usize,
         levels: Vec<usize>,
         prototypes: usize,
+        groups: usize,
     },
     /// Without a rank, the metric is diagonal.
     Metric {
@@ -44,6 +61,7 @@ pub enum Case {
         items: usize,
         features: usize,
         rank: Option<usize>,
+        loss: CaseLoss,
     },
 }
 
@@ -60,6 +78,18 @@ pub struct Timing {
     pub verified_on: usize,
     /// The products' operations per second, counting nothing that is recomputed or padded.
     pub gflops: f64,
+    #[serde(flatten)]
+    pub traffic: Traffic,
+}
+
+/// What one evaluation asks of a GPU, counted from its recorded dispatches. Empty for a CPU.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Traffic {
+    pub dispatches: Option<usize>,
+    /// Bytes of device memory read and written.
+    pub global_bytes: Option<u64>,
+    /// The size of the rows, or of the comparisons and items, as the device holds them.
+    pub data_bytes: Option<usize>,
     pub kernels: Vec<KernelRate>,
 }
 
@@ -77,20 +107,31 @@ pub trait Evaluator {
     /// The value and the gradient.
     fn evaluate(&mut self) -> Result<(f64, &[f64])>;
 
-    fn kernels(&mut self) -> Vec<KernelRate>;
+    /// The weight of each hard code and of the positive decisions, if the problem has any.
+    fn count(&mut self) -> Result<Vec<f64>> {
+        Ok(Vec::new())
+    }
+
+    /// Since the last call. The first call starts the count.
+    fn traffic(&mut self) -> Traffic;
 }
 
-fn rates(times: Vec<KernelTime>) -> Vec<KernelRate> {
+fn traffic(profile: Option<Profile>) -> Traffic {
     let rate = |time: KernelTime| KernelRate {
         name: time.name,
         ms: 1e3 * time.seconds,
         gflops: time.flops / time.seconds / 1e9,
         gigabytes_per_second: time.bytes / time.seconds / 1e9,
     };
-    times.into_iter().map(rate).collect()
+    profile.map_or_else(Traffic::default, |profile| Traffic {
+        dispatches: Some(profile.dispatches),
+        global_bytes: Some(profile.global_bytes.round() as u64),
+        data_bytes: Some(profile.data_bytes),
+        kernels: profile.kernels.into_iter().map(rate).collect(),
+    })
 }
 
-struct LfrEvaluator<'a>(Objective<'a>, [crate::problem::lfr::Query; 1], [Score; 1]);
+struct LfrEvaluator<'a>(Objective<'a>, [Query; 1], [Score; 1]);
 
 impl Evaluator for LfrEvaluator<'_> {
     fn evaluate(&mut self) -> Result<(f64, &[f64])> {
@@ -99,22 +140,37 @@ impl Evaluator for LfrEvaluator<'_> {
         Ok((score[0].value(), &query[0].gradient))
     }
 
-    fn kernels(&mut self) -> Vec<KernelRate> {
-        rates(self.0.rows.profile())
+    fn count(&mut self) -> Result<Vec<f64>> {
+        self.0.rows.pass(RowPass::Count, &mut self.1)?;
+        let strata = self.1[0].totals.strata.iter();
+        Ok(strata
+            .flat_map(|counts| counts.memberships.iter().chain([&counts.decision]))
+            .copied()
+            .collect())
+    }
+
+    fn traffic(&mut self) -> Traffic {
+        traffic(self.0.rows.profile())
     }
 }
 
-struct MetricEvaluator<'a>(Box<dyn crate::backend::TripletBackend + 'a>, Form, Vec<f64>, HingeSums);
+struct MetricEvaluator<'a>(
+    Box<dyn crate::backend::ComparisonBackend + 'a>,
+    (Form, Rule),
+    Vec<f64>,
+    LossSums,
+);
 
 impl Evaluator for MetricEvaluator<'_> {
     fn evaluate(&mut self) -> Result<(f64, &[f64])> {
-        let Self(backend, form, parameters, sums) = self;
-        backend.hinge(form.weighting(parameters), 1.0, sums)?;
-        Ok((sums.weighted - 0.5 * sums.moved, &sums.gradient))
+        let Self(backend, (form, rule), parameters, sums) = self;
+        backend.compare(form.weighting(parameters), *rule, sums)?;
+        let is_hinge = matches!(rule.loss, Loss::Hinge { .. });
+        Ok((if is_hinge { sums.weighted - 0.5 * sums.moved } else { sums.loss }, &sums.gradient))
     }
 
-    fn kernels(&mut self) -> Vec<KernelRate> {
-        rates(self.0.profile())
+    fn traffic(&mut self) -> Traffic {
+        traffic(self.0.profile())
     }
 }
 
@@ -129,20 +185,21 @@ impl Case {
             )
         };
         match *self {
-            Self::Lfr { rows, numeric, ref levels, prototypes } => {
+            Self::Lfr { rows, numeric, ref levels, prototypes, groups } => {
+                within("--groups", groups, 2, MAX_GROUPS)?;
                 LfrSettings { prototypes, ..LfrSettings::defaults(Mode::Soft) }.validate()?;
                 within("--numeric", numeric, usize::from(levels.is_empty()), MAX_DENSE_FEATURES)?;
                 levels.iter().try_for_each(|&levels| within("--levels", levels, 1, MAX_LEVELS))?;
                 within(
                     "--rows",
                     rows,
-                    2,
+                    groups,
                     MAX_COUNT.min(4 * MAX_COUNT / (numeric + levels.len() / 2 + 1)),
                 )?;
                 let parameters = prototypes * (numeric + levels.iter().sum::<usize>());
                 within("prototypes × features", parameters, 1, MAX_LFR_PARAMETERS)
             }
-            Self::Metric { triplets, items, features, rank } => {
+            Self::Metric { triplets, items, features, rank, .. } => {
                 within("--triplets", triplets, 1, MAX_COUNT / 2)?;
                 within("--features", features, 1, MAX_DENSE_FEATURES)?;
                 within("--items", items, 3, MAX_ITEM_CELLS / features)?;
@@ -154,7 +211,7 @@ impl Case {
     /// The rows or triplets, and what each costs the reference.
     fn size(&self) -> (usize, usize) {
         match *self {
-            Self::Lfr { rows, numeric, ref levels, prototypes } => {
+            Self::Lfr { rows, numeric, ref levels, prototypes, .. } => {
                 (rows, 3 * prototypes * (numeric + levels.iter().sum::<usize>()))
             }
             Self::Metric { triplets, features, rank, .. } => {
@@ -165,14 +222,16 @@ impl Case {
 
     fn flops(&self) -> f64 {
         2.0 * match *self {
-            // Logits, x·v, and the two moments; then VVᵀM and half of MᵀM.
-            Self::Lfr { rows, numeric, ref levels, prototypes: k } => {
-                rows as f64 * (4 * k * numeric + 2 * k * levels.len() + 3 * k * k / 2) as f64
+            // Logits, x·v, and the two moments; then VVᵀM and half of MᵀM, or three products with x̂.
+            Self::Lfr { rows, numeric, ref levels, prototypes: k, .. } => {
+                let features = numeric + levels.iter().sum::<usize>();
+                let mixing = if k > features { 3 * k * features } else { 3 * k * k / 2 };
+                rows as f64 * (4 * k * numeric + 2 * k * levels.len() + mixing) as f64
             }
             Self::Metric { triplets, features, rank: None, .. } => {
                 4.0 * (triplets * features) as f64
             }
-            Self::Metric { triplets, items, features, rank: Some(rank) } => {
+            Self::Metric { triplets, items, features, rank: Some(rank), .. } => {
                 (6 * triplets * rank + 2 * items * features * rank) as f64
             }
         }
@@ -186,36 +245,41 @@ impl Case {
         work: impl FnOnce(&mut dyn Evaluator) -> Result<T>,
     ) -> Result<T> {
         match *self {
-            Self::Lfr { numeric, ref levels, prototypes, .. } => {
+            Self::Lfr { numeric, ref levels, prototypes, groups, .. } => {
                 let table = SyntheticTable::new(
                     count,
                     Shape { dense: numeric, levels: levels.clone() },
-                    2,
+                    groups,
                     0,
                 );
-                let (data, settings) = (table.data(), LfrSettings::defaults(Mode::Soft));
-                let query = synthetic::query(&data, data.layout(settings.variant(), prototypes), 0);
-                let objective = Objective::new(backend, &data, settings.variant(), None)?;
+                let (data, settings) =
+                    (table.data(), LfrSettings { prototypes, ..LfrSettings::defaults(Mode::Soft) });
+                let query = synthetic::query(&data, settings, 0);
+                let objective = Objective::new(backend, &data, None)?;
                 work(&mut LfrEvaluator(objective, [query], [Score::new(settings, 0.1)]))
             }
-            Self::Metric { items, features, rank, .. } => {
+            Self::Metric { items, features, rank, loss, .. } => {
                 let data = synthetic::triplets(
                     items,
                     Shape { dense: features, levels: Vec::new() },
                     count,
                     0,
                 );
-                let (kind, workload) = match rank {
-                    Some(rank) => (MetricKind::LowRank, Workload::Projection { rank }),
-                    None => (MetricKind::Diagonal, Workload::Diagonal { newton: false }),
+                let kind = if rank.is_some() { MetricKind::LowRank } else { MetricKind::Diagonal };
+                let rule = match loss {
+                    CaseLoss::Hinge => Rule::hinge(1.0),
+                    CaseLoss::Logistic => Rule { loss: Loss::Logistic, margin: 0.0, cutoff: None },
+                    CaseLoss::TSte => {
+                        Rule { loss: Loss::Student { freedom: 1.0 }, margin: 0.0, cutoff: None }
+                    }
                 };
                 let form = Form { kind, features, rank: rank.unwrap_or(features), cost: 1.0 };
-                let passes = backend.triplets(&data, workload)?;
+                let passes = backend.comparisons(&data, form.workload(Solver::Lbfgs))?;
                 work(&mut MetricEvaluator(
                     passes,
-                    form,
+                    (form, rule),
                     synthetic::metric(&data, rank, 0),
-                    HingeSums::default(),
+                    LossSums::default(),
                 ))
             }
         }
@@ -228,7 +292,7 @@ impl Case {
         work: impl FnOnce(&mut dyn Evaluator) -> Result<T> + Send,
     ) -> Result<T> {
         self.check()?;
-        run.install(|| self.on(&Backend::choose(&run.placement, 0.0)?, self.size().0, work))
+        run.install(|| self.on(&Backend::named(&run.placement)?, self.size().0, work))
     }
 
     /// Whether the reference can do the whole problem in about a second.
@@ -244,24 +308,28 @@ impl Case {
             let verified_on = count.min((REFERENCE_BUDGET / reference_cost).max(300));
             let once = |backend: &Backend| {
                 self.on(backend, verified_on, |problem| {
-                    problem.evaluate().map(|(value, g)| (value, g.to_vec()))
+                    let counts = problem.count()?;
+                    problem.evaluate().map(|(value, g)| (value, g.to_vec(), counts))
                 })
             };
-            let backend = Backend::choose(&run.placement, 0.0)?;
+            let backend = Backend::named(&run.placement)?;
             let got = once(&backend)?;
-            let expected = once(&Backend::choose(
-                &Placement { device: Device::Reference, ..Default::default() },
-                0.0,
-            )?)?;
+            let expected = once(&Backend::named(&Placement {
+                device: Device::Reference,
+                ..Default::default()
+            })?)?;
             let errors =
                 [relative_error(&[got.0], &[expected.0]), relative_error(&got.1, &expected.1)];
-            if !errors.iter().all(|&error| error <= TOLERANCE) {
+            // A row that is as near to two prototypes as f32 can tell may go to either.
+            let moved: f64 = got.2.iter().zip(&expected.2).map(|(a, b)| (a - b).abs()).sum();
+            let counts_agree = moved <= 4.0 + TOLERANCE * verified_on as f64;
+            if !(counts_agree && errors.iter().all(|&error| error <= TOLERANCE)) {
                 let name = backend.info().name;
                 return Err(Error::device(format!(
-                    "{name} disagrees with the reference by {errors:?}"
+                    "{name} disagrees with the reference by {errors:?}, and in counts by {moved}"
                 )));
             }
-            let (times, kernels) = self.on(&backend, count, |problem| {
+            let (times, traffic) = self.on(&backend, count, |problem| {
                 problem.evaluate()?;
                 let (started, mut times) = (Instant::now(), Vec::new());
                 while times.len() < 3 || (started.elapsed() < duration && times.len() < 10_000) {
@@ -270,12 +338,11 @@ impl Case {
                     times.push(1e3 * start.elapsed().as_secs_f64());
                 }
                 times.sort_by(f64::total_cmp);
-                // The first call switches the timestamps on.
-                problem.kernels();
+                problem.traffic();
                 if backend.info().backend == Device::Gpu {
                     problem.evaluate()?;
                 }
-                Ok((times, problem.kernels()))
+                Ok((times, problem.traffic()))
             })?;
             let median_ms = times[times.len() / 2];
             Ok(Timing {
@@ -286,7 +353,7 @@ impl Case {
                 max_relative_error: errors[0].max(errors[1]),
                 verified_on,
                 gflops: self.flops() / median_ms / 1e6,
-                kernels,
+                traffic,
             })
         })
     }

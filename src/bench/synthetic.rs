@@ -5,8 +5,10 @@ use rand_chacha::ChaCha8Rng;
 
 use crate::data::{FeatureSource, Features, Shape};
 use crate::fingerprint::mix;
-use crate::problem::lfr::{Layout, LfrData, Query};
-use crate::problem::triplets::TripletData;
+use crate::lfr::LfrSettings;
+use crate::problem::comparisons::Comparisons;
+use crate::problem::lfr::{LfrData, Query};
+use crate::problem::strata::RowRoles;
 use crate::random::{self, Purpose};
 
 /// Rows that are made when they are asked for, so that a large table costs no memory. Dense
@@ -71,16 +73,21 @@ impl SyntheticTable {
         Self { source, labels, group_of, groups }
     }
 
+    pub fn roles(&self) -> RowRoles<'_> {
+        let (group_of, class_of) = (self.group_of.as_slice(), Some(self.labels.as_slice()));
+        RowRoles { group_of, groups: self.groups, class_of, classes: 2, weights: None }
+    }
+
     pub fn data(&self) -> LfrData<'_> {
         let rows: Vec<u32> = (0..self.labels.len() as u32).collect();
-        LfrData::new(&self.source, &rows, &self.group_of, self.groups, Some(&self.labels))
+        LfrData::new(&self.source, &rows, self.roles())
     }
 }
 
 /// A point away from any optimum, where the memberships are neither flat nor saturated.
-pub(crate) fn query(data: &LfrData<'_>, layout: Layout, seed: u64) -> Query {
+pub(crate) fn query(data: &LfrData<'_>, settings: LfrSettings, seed: u64) -> Query {
     let mut random = stream(seed);
-    let mut query = Query::new(layout, data.groups.len());
+    let (mut query, layout) = (settings.query(data), settings.layout(data));
     let spread = 0.7 / ((data.shape.dense + data.shape.levels.len()) as f64).sqrt();
     for (index, value) in query.point.iter_mut().enumerate() {
         *value = if index < layout.scores().start {
@@ -99,15 +106,15 @@ pub(crate) fn stream(seed: u64) -> ChaCha8Rng {
 }
 
 /// Random triplets of distinct items, of which there must be at least three.
-pub(crate) fn triplets(items: usize, shape: Shape, count: usize, seed: u64) -> TripletData {
+pub(crate) fn triplets(items: usize, shape: Shape, count: usize, seed: u64) -> Comparisons {
     let mut random = stream(seed);
     let draws = std::iter::repeat_with(|| [(); 3].map(|()| random.random_range(0..items as u32)));
     let triplets = draws.filter(|[i, j, k]| i != j && i != k && j != k).take(count).collect();
-    TripletData::new(&SyntheticRows { shape, seed }, triplets)
+    Comparisons::new(&SyntheticRows { shape, seed }, triplets)
 }
 
 /// Weights, or with a rank a G, under which some triplets meet their margin and others miss it.
-pub(crate) fn metric(data: &TripletData, rank: Option<usize>, seed: u64) -> Vec<f64> {
+pub(crate) fn metric(data: &Comparisons, rank: Option<usize>, seed: u64) -> Vec<f64> {
     let (mut random, shape) = (stream(seed), &data.items.shape);
     let columns = (shape.dense + shape.levels.len()) as f64;
     match rank {

@@ -227,7 +227,7 @@ impl Table {
         self.header.find(name).map_err(|error| error.within(&self.name))
     }
 
-    pub(super) fn has(&self, name: &str) -> bool {
+    pub(crate) fn has(&self, name: &str) -> bool {
         !self.header.matches(name).is_empty()
     }
 

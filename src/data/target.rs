@@ -2,39 +2,65 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::levels::{Key, Level, Lookup, are_distinct, present_levels};
+use super::levels::{Key, Level, Lookup, are_distinct, present_levels, tally};
 use super::notices::Notices;
 use super::spelling::{listed, quoted};
 use super::table::Table;
+use super::weights::Weights;
 use crate::error::{Error, Result};
-use crate::limits::MAX_LEVELS;
+use crate::limits::{MAX_CLASSES, MAX_LEVELS};
 
 /// The label of a row whose target is missing.
 pub(crate) const NO_LABEL: u8 = u8::MAX;
 
-/// A column with a positive and a negative label.
+/// How a column's labels become classes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Labelling {
+    /// The negative label, then the positive one.
+    Binary,
+    /// As `Binary`, and every label but the positive one is negative.
+    OneAgainstRest,
+    /// A class for each label, and none is the positive one.
+    Multiclass,
+}
+
+/// A column and its classes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Target {
     column: String,
-    positive: String,
-    negative: String,
-    /// Whether every label but the positive one is negative.
-    one_against_rest: bool,
+    classes: Vec<String>,
+    labelling: Labelling,
 }
 
 impl Target {
+    pub fn new(column: String, classes: Vec<String>, labelling: Labelling) -> Self {
+        Self { column, classes, labelling }
+    }
+
+    /// Finds the labels of the rows that take part. `positive` is for a target that is not
+    /// `multiclass`.
     pub fn fit(
         table: &Table,
         column: &str,
-        positive: Option<&str>,
+        (positive, multiclass): (Option<&str>, bool),
+        weights: Option<&Weights>,
         notices: &mut Notices,
     ) -> Result<Self> {
         let index = table.find(column)?;
         let (column, cells) = (table.column_name(index), &table.columns[index]);
-        let refuse = |problem: String| {
-            Err(Error::data(format!("{}: the target {} {problem}", table.name(), quoted(column))))
-        };
-        let Some(levels) = present_levels(cells, MAX_LEVELS) else {
+        let about =
+            |problem: String| format!("{}: the target {} {problem}", table.name(), quoted(column));
+        let refuse = |problem: String| Err(Error::data(about(problem)));
+        let mut levels = tally(cells, Weights::counted(weights, table), MAX_LEVELS + 1);
+        levels.as_mut().map(|levels| levels.pop_if(|level| level.key == Key::Missing));
+        let limit = if multiclass { MAX_CLASSES } else { MAX_LEVELS };
+        let Some(levels) = levels.filter(|levels| levels.len() <= limit) else {
+            if multiclass {
+                return Err(Error::limit(about(format!(
+                    "has more labels than the limit of {limit}"
+                ))));
+            }
             return refuse(format!("has more than {MAX_LEVELS} values; it needs two labels"));
         };
         let names = || levels.iter().map(|level| level.name.as_str());
@@ -43,15 +69,19 @@ impl Target {
             (_, 1) => {
                 return refuse(format!("has only one label, {}; it needs two", listed(names())));
             }
+            _ if multiclass => None,
             // The later of the two is also the obvious one of 0/1, false/true and no/yes.
-            (None, 2) => 1,
+            (None, 2) => Some(1),
             (None, count) => {
-                let labels = listed(names());
-                return refuse(format!("has {count} labels ({labels}); pick one with --positive"));
+                return refuse(format!(
+                    "has {count} labels ({}); pick one with --positive, or keep all with --mode \
+                     code and --multiclass",
+                    listed(names())
+                ));
             }
             (Some(wanted), _) => {
                 match levels.binary_search_by(|level| level.key.cmp(&Key::of(wanted))) {
-                    Ok(chosen) => chosen,
+                    Ok(chosen) => Some(chosen),
                     Err(_) => {
                         let (wanted, labels) = (quoted(wanted), listed(names()));
                         return refuse(format!(
@@ -62,17 +92,23 @@ impl Target {
             }
         };
         Lookup::new(cells, column, names().map(Some), notices);
-        let (positive, one_against_rest) = (levels[chosen].name.clone(), levels.len() > 2);
-        let negative = match one_against_rest {
-            true => format!("not {positive}"),
-            false => levels[1 - chosen].name.clone(),
+        let name = |index: usize| levels[index].name.clone();
+        let (classes, labelling) = match chosen {
+            None => (names().map(str::to_owned).collect(), Labelling::Multiclass),
+            Some(chosen) if levels.len() > 2 => {
+                (vec![format!("not {}", name(chosen)), name(chosen)], Labelling::OneAgainstRest)
+            }
+            Some(chosen) => (vec![name(1 - chosen), name(chosen)], Labelling::Binary),
         };
-        Ok(Self { column: column.to_owned(), positive, negative, one_against_rest })
+        Ok(Self::new(column.to_owned(), classes, labelling))
     }
 
     pub fn validate(&self) -> Result<()> {
-        if !are_distinct([Some(self.positive.as_str()), Some(&self.negative)]) {
-            return Err(Error::model_file("the target does not have two distinct labels"));
+        let most = if self.is_multiclass() { MAX_CLASSES } else { 2 };
+        if !(2..=most).contains(&self.classes.len())
+            || !are_distinct(self.classes.iter().map(|class| Some(class.as_str())))
+        {
+            return Err(Error::model_file("the target's labels are repeated, too few or too many"));
         }
         Ok(())
     }
@@ -81,31 +117,42 @@ impl Target {
         &self.column
     }
 
-    pub fn label(&self, positive: bool) -> &str {
-        if positive { &self.positive } else { &self.negative }
+    pub fn classes(&self) -> &[String] {
+        &self.classes
+    }
+
+    pub fn is_multiclass(&self) -> bool {
+        self.labelling == Labelling::Multiclass
     }
 
     pub fn present_in(&self, table: &Table) -> bool {
         table.has(&self.column)
     }
 
-    /// Each row's label: 0, 1 or [`NO_LABEL`].
-    pub fn read(&self, table: &Table, notices: &mut Notices) -> Result<Vec<u8>> {
-        const UNKNOWN: u8 = 2;
-        let index = table.find(&self.column)?;
-        let levels = [Some(self.negative.as_str()), Some(&self.positive), None];
+    /// Each row's class, or [`NO_LABEL`] if it has none or takes no part.
+    pub fn read(
+        &self,
+        table: &Table,
+        weights: Option<&Weights>,
+        notices: &mut Notices,
+    ) -> Result<Vec<u8>> {
+        const UNKNOWN: u8 = NO_LABEL - 1;
+        let (index, names) = (table.find(&self.column)?, self.classes.iter().map(String::as_str));
+        let levels = names.clone().map(Some).chain([None]);
         let lookup = Lookup::new(&table.columns[index], &self.column, levels, notices);
-        let meanings = [0, 1, NO_LABEL, if self.one_against_rest { 0 } else { UNKNOWN }];
-        let labels: Vec<u8> = lookup.codes().map(|code| meanings[code as usize]).collect();
-        match memchr::memchr(UNKNOWN, &labels) {
-            None => Ok(labels),
-            Some(row) => {
-                let (negative, positive) = (quoted(&self.negative), quoted(&self.positive));
-                let problem =
-                    format!("is neither of the training labels, {negative} and {positive}");
-                Err(table.cell_error(row, index, &problem))
-            }
-        }
+        let unseen = if self.labelling == Labelling::OneAgainstRest { 0 } else { UNKNOWN };
+        let meanings: Vec<u8> = (0..self.classes.len() as u8).chain([NO_LABEL, unseen]).collect();
+        let label = |(row, code): (usize, u32)| match Weights::count(weights, row) {
+            true => meanings[code as usize],
+            false => NO_LABEL,
+        };
+        let labels: Vec<u8> = lookup.codes().enumerate().map(label).collect();
+        let Some(row) = memchr::memchr(UNKNOWN, &labels) else { return Ok(labels) };
+        let problem = match self.classes.as_slice() {
+            [a, b] => format!("is neither of the training labels, {} and {}", quoted(a), quoted(b)),
+            _ => format!("is none of the training labels, {}", listed(names)),
+        };
+        Err(table.cell_error(row, index, &problem))
     }
 }
 

@@ -32,10 +32,14 @@ choice! {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Predictions {
-    /// The probability of the positive label.
+    /// The probability of the positive label; from a `multiclass` model, of the predicted one.
     pub probabilities: Array1<f64>,
-    /// Whether that is at least 0.5.
+    /// Whether that is at least the model's threshold. Empty from a `multiclass` model.
     pub decisions: Vec<bool>,
+    /// The predicted label, as its place among [`LfrModel::classes`].
+    pub classes: Vec<usize>,
+    /// Each row's probability of each of those labels.
+    pub class_probabilities: Array2<f64>,
     /// Reasons not to trust the model.
     pub warnings: Vec<String>,
     /// What was unusual about the rows, such as missing values and unseen categories.
@@ -179,11 +183,28 @@ impl LfrModel {
         let mut notices = Notices::default();
         let (located, groups) = self.ready(table, &mut notices)?;
         let rows: Vec<u32> = (0..table.rows() as u32).collect();
-        let scores =
-            Scorer::new(self, &located, &groups).collect(&rows, 1, |row, out| out[0] = row.score);
-        let probabilities = scores.remove_axis(Axis(1));
-        let decisions = probabilities.iter().map(|&score| score >= 0.5).collect();
-        Ok(Predictions { probabilities, decisions, warnings: self.caveats(), notices })
+        let results = Scorer::new(self, &located, &groups).collect(&rows, 2, |row, out| {
+            out.copy_from_slice(&[row.code as f64, row.score]);
+        });
+        let (mut classes, mut chances) = (Vec::new(), Vec::new());
+        for result in results.rows() {
+            let (code, score) = (result[0] as usize, result[1]);
+            classes.push(self.class_for(code, score));
+            self.with_chances(code, score, |row| chances.extend_from_slice(row));
+        }
+        let decided = if self.settings.multiclass { &[] } else { classes.as_slice() };
+        Ok(Predictions {
+            probabilities: results.column(1).to_owned(),
+            decisions: decided.iter().map(|&class| class == 1).collect(),
+            classes,
+            class_probabilities: Array2::from_shape_vec(
+                (rows.len(), self.classes().len()),
+                chances,
+            )
+            .expect("sized to match"),
+            warnings: self.caveats(),
+            notices,
+        })
     }
 
     /// The form that this model was trained to release.
@@ -239,7 +260,7 @@ impl LfrModel {
             let message = "a row lacks its sensitive value, which a per-group model needs";
             return Err(Error::data(message).within(table.name()));
         }
-        Ok((self.space.locate(table, notices)?, groups))
+        Ok((self.space.locate(table, None, notices)?, groups))
     }
 
     /// Each row's index among this model's groups, or `NO_GROUP`; empty unless the alphas are per

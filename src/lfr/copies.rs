@@ -24,8 +24,9 @@ pub(super) fn warnings(
     };
     let group = |row: u32| usize::from(roles.groups.codes[row as usize]);
     let of_groups = copies(encoded, rows, roles.groups.names.len(), group);
-    let of_labels = (roles.labels.as_ref())
-        .map(|labels| copies(encoded, rows, 2, |row| labels[row as usize].into()));
+    let of_labels = (roles.labels.as_ref()).map(|labels| {
+        copies(encoded, rows, roles.by_row().classes, |row| labels[row as usize].into())
+    });
     let found = [
         warning(of_groups, "the groups, so the model can treat people by their group"),
         warning(of_labels.unwrap_or_default(), "the target, so the accuracy means nothing"),

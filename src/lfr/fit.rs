@@ -8,14 +8,16 @@ use serde::Serialize;
 
 use super::job::{self, Job};
 use super::roles::Roles;
+use super::sample::Sample;
 use super::schedule::DEFAULT_ITERATIONS;
 use super::tally::Tally;
 use super::train::Trainer;
 use super::{LfrModel, LfrParams, LfrSettings, Terms, copies};
 use crate::Result;
 use crate::backend::{Backend, DeviceInfo};
-use crate::data::{Encoding, Notices, Table};
+use crate::data::{Encoding, Notices, Table, Weights};
 use crate::fingerprint::Fingerprint;
+use crate::problem::variant::Fairness;
 use crate::random::Purpose;
 use crate::run::{CheckpointClock, StopReason};
 
@@ -48,6 +50,13 @@ pub struct LfrFit {
     pub train_decision_gap: Option<f64>,
     /// The largest distance between two groups' shares of the codes.
     pub train_code_distance: f64,
+    /// The largest difference in true positive rate between two groups, if there is a positive label.
+    pub train_equal_opportunity_gap: Option<f64>,
+    /// The larger of the gaps in true and in false positive rate, if there is a target.
+    pub train_equalized_odds_gap: Option<f64>,
+    /// What a maximum gap would limit: the decision gap, or in `code` mode or without a target the
+    /// code distance, among those whom the criterion compares.
+    pub train_gap: f64,
     /// The accepted steps of the restart that was kept.
     pub iterations: usize,
     /// Its evaluations of the value and the gradient.
@@ -96,8 +105,10 @@ pub fn check_test_table(params: &LfrParams, table: &Table, test: &Table) -> Resu
         job::choose_space(params, &params.encoding, table, roles, prepared.rows(), notices)?;
     roles.sensitive.as_ref().map(|sensitive| sensitive.read(test, notices)).transpose()?;
     let target = roles.target.as_ref().filter(|target| target.present_in(test));
-    target.map(|target| target.read(test, notices)).transpose()?;
-    space.locate(test, notices).map(drop)
+    let weight = roles.weights.as_ref().filter(|weights| test.has(&weights.column));
+    let weights = weight.map(|weights| Weights::read(test, &weights.column)).transpose()?;
+    target.map(|target| target.read(test, weights.as_ref(), notices)).transpose()?;
+    space.locate(test, weights.as_ref(), notices).map(drop)
 }
 
 impl<'a> Prepared<'a> {
@@ -140,8 +151,9 @@ impl<'a> Prepared<'a> {
         let Self { params, table, roles, .. } = self;
         let (rows, mut notices) = (self.rows(), self.notices.clone());
         let space = job::choose_space(params, encoding, table, roles, rows, &mut notices)?;
-        let located = space.locate(table, &mut notices)?;
-        let mut job = Job::new(params, table, roles, (&space, &located), rows, &mut notices)?;
+        let located = space.locate(table, roles.weights.as_ref(), &mut notices)?;
+        let sample = Sample::new(&located, roles, rows);
+        let mut job = Job::new(params, table, roles, (&space, &located), &sample, &mut notices)?;
         let everything: Vec<u32> = (0..table.rows() as u32).collect();
         let table_was_seen = Fingerprint::record(
             &mut job.seen,
@@ -157,9 +169,8 @@ impl<'a> Prepared<'a> {
         }
 
         let mut trainees = job.trainees(settings)?;
-        let work = job.work(&settings) * trainees.len() as f64;
-        let mut backend =
-            backend.map_or_else(|| Backend::choose(&params.run.placement, work), Ok)?;
+        let mut backend = backend.map_or_else(|| job.choose_backend(&trainees, 1), Ok)?;
+        backend.verdict.iter().for_each(|verdict| notices.push(verdict));
         let mut clock = CheckpointClock::new(params.checkpoint.as_ref());
         let schedule = job.schedule(self.time_left());
         Trainer::new(&job.data, job.triplets.as_ref(), &params.run).train(
@@ -173,11 +184,11 @@ impl<'a> Prepared<'a> {
         let trainee = job::best(&trainees);
         let model = job.model(trainee);
         let tally = job.tally(&model, rows);
-        let sizes = || job.data.groups.iter().map(Range::len);
+        let sizes = tally.groups().map(|(_, group)| group.rows);
         let mut warnings = std::mem::take(&mut backend.warnings);
         warnings.append(&mut notices.warnings);
         warnings.extend(copies::warnings(space.encoder(), &located.encoded, roles, rows));
-        roles.warn_of_tiny_groups(sizes(), &mut warnings);
+        roles.warn_of_tiny_groups(&tally, settings.fairness, &mut warnings);
         warnings
             .extend(self.stop_warning(&model).into_iter().chain(collapse_warning(&model, &tally)));
         if roles.sensitive.is_none() {
@@ -191,19 +202,40 @@ impl<'a> Prepared<'a> {
                 "the --init model predicts `{column}`, but this one does not, for lack of --target"
             ));
         }
+        if let (None, Some(column)) =
+            (&roles.weights, params.init.as_deref().and_then(LfrModel::weight))
+        {
+            warnings.push(format!(
+                "the --init model's rows were weighted by `{column}`, but these are not, for lack \
+                 of --weight"
+            ));
+        }
+        let (codes, classes) = (settings.prototypes, model.classes().len());
+        if codes < classes {
+            warnings.push(format!(
+                "each code predicts one label, so {codes} codes cannot predict all {classes} labels; \
+                 raise --prototypes"
+            ));
+        }
+        let gap_mode = if roles.target.is_some() { settings.mode } else { crate::Mode::Code };
         let if_supervised = |figure: f64| roles.target.is_some().then_some(figure);
         Ok(LfrFit {
             device: backend.info(),
             rows: rows.len(),
             feature_count: trainee.layout.features,
             params: settings,
-            groups: roles.groups.names.iter().cloned().zip(sizes()).collect(),
+            groups: roles.groups.names.iter().cloned().zip(sizes).collect(),
             objective: trainee.objective(),
             terms: trainee.terms.unwrap_or_default(),
             train_accuracy: if_supervised(tally.accuracy()),
             train_majority_accuracy: if_supervised(tally.majority_accuracy()),
-            train_decision_gap: if_supervised(tally.decision_gap()),
-            train_code_distance: tally.code_distance(),
+            train_decision_gap: if_supervised(tally.decision_gap(Fairness::Parity).unwrap_or(0.0)),
+            train_code_distance: tally.code_distance(Fairness::Parity),
+            train_equal_opportunity_gap: model
+                .labels()
+                .and(tally.decision_gap(Fairness::Opportunity)),
+            train_equalized_odds_gap: tally.equalized_odds_gap().and_then(if_supervised),
+            train_gap: tally.gap(gap_mode, settings.fairness),
             iterations: trainee.iterations,
             evaluations: trainee.evaluations,
             stop_reason: model.stop_reason,
@@ -242,17 +274,18 @@ fn collapse_warning(model: &LfrModel, tally: &Tally) -> Option<String> {
                 .to_owned()
         });
     };
-    let label = target.label(tally.constant_decision()?);
+    let label = &target.classes()[tally.constant_decision()?];
     let rivals = [
         ("--parity-weight", settings.parity_weight),
         ("--decision-weight", settings.decision_weight),
         ("--reconstruction-weight", settings.reconstruction_weight),
         // The ridge term is divided by the number of rows.
-        ("--ridge", settings.ridge / tally.rows() as f64),
+        ("--ridge", settings.ridge / tally.whole().weight),
     ];
     let heaviest = rivals.into_iter().rev().max_by(|a, b| a.1.total_cmp(&b.1))?.0;
+    let or_threshold = if settings.multiclass { "" } else { ", or set another --threshold" };
     Some(format!(
         "the model predicts `{label}` for everyone, so its perfect parity is empty; lower \
-         {heaviest} or raise --prediction-weight"
+         {heaviest} or raise --prediction-weight{or_threshold}"
     ))
 }

@@ -2,21 +2,25 @@
 
 use std::time::Duration;
 
-use ndarray::{Array1, Array2};
+use ndarray::{Array1, Array2, Axis, s};
 use rand::RngExt;
 
 use super::apply::Scorer;
+use super::objective::{Objective, Score};
 use super::roles::Roles;
-use super::schedule::{Position, Schedule};
+use super::sample::Sample;
+use super::schedule::{DEFAULT_ITERATIONS, Position, Schedule};
 use super::space::{Located, Space};
 use super::tally::Tally;
+use super::terms::class_chances;
 use super::train::Trainee;
 use super::{LfrModel, LfrParams, LfrSettings};
+use crate::backend::{Backend, Effort, time_of};
 use crate::data::{Encoder, Encoding, FeatureSource, Notices, Table};
 use crate::fingerprint::Fingerprint;
 use crate::limits::MAX_LFR_PARAMETERS;
+use crate::problem::comparisons::Comparisons;
 use crate::problem::lfr::LfrData;
-use crate::problem::triplets::TripletData;
 use crate::problem::variant::Alphas;
 use crate::random::{self, Purpose};
 use crate::run::StopReason;
@@ -38,6 +42,7 @@ pub(crate) fn choose_space(
             return Err(Error::usage("the --init model was not fitted with this --metric"));
         }
         (Some(init), _) => {
+            reserved.extend(init.weight());
             init.space.encoder().check_same(encoding, table, rows, &reserved)?;
             (init.space.clone(), "--init")
         }
@@ -46,13 +51,15 @@ pub(crate) fn choose_space(
             (Space::Metric(Box::new((**metric).clone())), "--metric")
         }
         (None, None) => {
-            return Ok(Space::Encoded(Encoder::fit(table, rows, encoding, &reserved, notices)?));
+            let rows = (rows, roles.by_row().weights);
+            return Encoder::fit_weighted(table, rows, encoding, &reserved, notices)
+                .map(Space::Encoded);
         }
     };
     match roles.columns().into_iter().find(|column| space.encoder().uses(column)) {
         Some(column) => Err(Error::usage(format!(
             "the {flag} model has `{column}` among its features, so that column cannot be the \
-             target or sensitive; fit that model again with --ignore {column}"
+             target, sensitive or the weight; fit that model again with --ignore {column}"
         ))),
         None => Ok(space),
     }
@@ -65,7 +72,7 @@ pub(crate) struct Job<'a> {
     space: &'a Space,
     located: &'a Located<'a>,
     pub data: LfrData<'a>,
-    pub triplets: Option<TripletData>,
+    pub triplets: Option<Comparisons>,
     pub seen: Vec<Fingerprint>,
     pub held_out: Option<Fingerprint>,
 }
@@ -76,12 +83,11 @@ impl<'a> Job<'a> {
         table: &Table,
         roles: &'a Roles,
         (space, located): (&'a Space, &'a Located<'a>),
-        rows: &[u32],
+        sample: &'a Sample<'a>,
         notices: &mut Notices,
     ) -> Result<Self> {
-        let groups = &roles.groups;
-        let data =
-            LfrData::new(located, rows, &groups.codes, groups.names.len(), roles.labels.as_deref());
+        let (groups, rows) = (&roles.groups, sample.all);
+        let data = LfrData::new(located, &sample.rows, sample.roles());
         if data.spread == 0.0 {
             let message = "every row has the same features, so there is nothing to learn";
             return Err(Error::data(message).within(table.name()));
@@ -94,6 +100,11 @@ impl<'a> Job<'a> {
                     init.groups.join(", "),
                     groups.names.join(", ")
                 )));
+            }
+            let classes = roles.target.as_ref().map(|target| target.classes());
+            if init.settings.multiclass && classes != Some(init.classes()) {
+                let labels = init.classes().join(", ");
+                return Err(Error::usage(format!("the --init model has other labels: {labels}")));
             }
             seen.clone_from(&init.seen);
         } else if let Some(metric) = space.metric() {
@@ -113,22 +124,33 @@ impl<'a> Job<'a> {
                     "{dropped} triplets name a row outside the training rows and were left out"
                 ));
             }
-            let items = TripletData::new(located, resolved);
+            let items = Comparisons::new(located, resolved);
             items.check_cells(items.features())?;
             triplets = Some(items);
         }
         Ok(Self { params, roles, space, located, data, triplets, seen, held_out: None })
     }
 
-    /// Multiply-adds per evaluation of one model that a GPU could take over.
-    pub fn work(&self, settings: &LfrSettings) -> f64 {
-        let (shape, k) = (&self.data.shape, settings.prototypes);
-        // The GPU walks the rows once for every hundred or so levels, where the CPU does so once.
-        if shape.levels.iter().sum::<usize>() > 2000 * (shape.levels.len() + shape.dense / 8) {
-            return 0.0;
-        }
-        self.data.rows.len() as f64
-            * (k * (5 * (shape.dense + shape.levels.len()) + 2 * k + 40)) as f64
+    /// The backend for so many batches like this one.
+    pub fn choose_backend(&self, batch: &[Trainee], batches: usize) -> Result<Backend> {
+        let (data, run) = (&self.data, &self.params.run);
+        let per_row = |&Trainee { layout, .. }: &Trainee| {
+            let (k, columns) = (layout.prototypes, data.shape.dense + data.shape.levels.len());
+            k * (5 * columns + 2 * k.min(layout.features) + 40)
+        };
+        let work = data.rows.len() as f64 * batch.iter().map(per_row).sum::<usize>() as f64;
+        let evaluations = run.max_iter.unwrap_or(DEFAULT_ITERATIONS).saturating_mul(batches);
+        Backend::choose(&run.placement, Effort { work, evaluations }, |backend, thinning| {
+            let data = &data.thinned(thinning);
+            let ask = |trainee: &Trainee| {
+                let mut query = trainee.settings.query(data);
+                query.point.copy_from_slice(trainee.point());
+                (query, Score::new(trainee.settings, 1.0))
+            };
+            let (mut queries, mut scores): (Vec<_>, Vec<_>) = batch.iter().map(ask).unzip();
+            let mut objective = Objective::new(backend, data, None)?;
+            Ok(time_of(|| objective.evaluate(&mut queries, &mut scores))?.mul_f64(thinning as f64))
+        })
     }
 
     fn first_position(&self) -> Position {
@@ -141,13 +163,13 @@ impl<'a> Job<'a> {
 
     /// One trainee per restart.
     pub fn trainees(&self, settings: LfrSettings) -> Result<Vec<Trainee>> {
-        let (k, rows) = (settings.prototypes, self.data.rows.len());
-        if k > rows {
+        let (k, rows) = (settings.prototypes, self.data.weight.round());
+        if k as f64 > rows {
             return Err(Error::data(format!(
                 "--prototypes {k} is more than the {rows} training rows"
             )));
         }
-        let layout = self.data.layout(settings.variant(), k);
+        let layout = settings.layout(&self.data);
         let restarts = self.params.restarts.unwrap_or(1);
         // Each set of alphas has its own table of logits.
         let size = k * layout.features * layout.alpha_rows.max(1) * restarts;
@@ -186,18 +208,23 @@ impl<'a> Job<'a> {
                 }
             }
         }
-        let alpha = Array2::ones((data.alpha_rows(settings.variant()).max(1), data.mean.len()));
-        let mut model = self.model_with(settings, prototypes, Array1::from_elem(k, 0.5), alpha);
-        if data.labels.is_some() {
+        let layout = settings.layout(data);
+        let alpha = Array2::ones((layout.alpha_rows.max(1), data.mean.len()));
+        let scores = Array2::from_elem((k, layout.classes.unwrap_or(1)), 0.5);
+        let mut model = self.model_with(settings, prototypes, scores, alpha);
+        if data.roles.class_of.is_some() {
             let sample: Vec<u32> =
                 data.rows.iter().copied().step_by(data.rows.len().div_ceil(4096)).collect();
-            let (mut positive, mut total) = (Array1::<f64>::zeros(k), Array1::from_elem(k, 1e-12));
+            let mut shares = Array2::from_elem((k, data.roles.classes), 1e-12);
             self.scorer(&model).each(&sample, |row| {
-                let memberships = ndarray::aview1(row.memberships);
-                positive.scaled_add(f64::from(data.label(row.row)), &memberships);
-                total += &memberships;
+                let mut of_class = shares.column_mut(data.roles.class(row.row));
+                of_class.scaled_add(data.roles.weight(row.row), &ndarray::aview1(row.memberships));
             });
-            model.scores = (positive / total).clamp(0.05, 0.95);
+            shares /= &shares.sum_axis(Axis(1)).insert_axis(Axis(1));
+            model.set_scores(match layout.classes {
+                None => shares.slice(s![.., 1..]).clamp(0.05, 0.95),
+                Some(_) => shares.clamp(1e-3, 1.0),
+            });
         }
         model
     }
@@ -206,17 +233,20 @@ impl<'a> Job<'a> {
         &self,
         settings: LfrSettings,
         prototypes: Array2<f64>,
-        scores: Array1<f64>,
+        scores: Array2<f64>,
         alpha: Array2<f64>,
     ) -> LfrModel {
-        LfrModel {
+        let mut model = LfrModel {
             settings,
             space: self.space.clone(),
             target: self.roles.target.clone(),
             sensitive: self.roles.sensitive.clone(),
             groups: self.roles.groups.names.clone(),
             prototypes,
-            scores,
+            scores: Array1::zeros(0),
+            class_scores: None,
+            weight: self.roles.weights.as_ref().map(|weights| weights.column.clone()),
+            fitted_threshold: None,
             alpha,
             mean: self.data.mean.clone(),
             stop_reason: StopReason::Interrupted,
@@ -225,17 +255,25 @@ impl<'a> Job<'a> {
             frontier: None,
             seen: self.seen.clone(),
             held_out: self.held_out.clone(),
-        }
+        };
+        model.set_scores(scores);
+        model
     }
 
     /// The model at a trainee's last accepted point.
     pub fn model(&self, trainee: &Trainee) -> LfrModel {
         let (layout, point) = (trainee.layout, trainee.point());
         let (k, features) = (layout.prototypes, layout.features);
+        let scores = match layout.classes {
+            None => point[layout.scores()].to_vec(),
+            Some(classes) => {
+                point[layout.scores()].chunks(classes).flat_map(class_chances).collect()
+            }
+        };
         let mut model = self.model_with(
             trainee.settings,
             Array2::from_shape_fn((k, features), |(k, d)| point[k * features + d]),
-            Array1::from(point[layout.scores()].to_vec()),
+            Array2::from_shape_vec((k, scores.len() / k), scores).expect("a row per prototype"),
             Array2::from_shape_fn((layout.alpha_rows.max(1), features), |(set, d)| {
                 layout.alpha(point, set, d)
             }),
@@ -251,7 +289,7 @@ impl<'a> Job<'a> {
     }
 
     pub fn tally(&self, model: &LfrModel, rows: &[u32]) -> Tally {
-        Tally::of(&self.scorer(model), model.scores.len(), self.roles, rows)
+        Tally::of(&self.scorer(model), model, self.roles, rows)
     }
 }
 
@@ -263,5 +301,16 @@ pub(crate) fn best(restarts: &[Trainee]) -> &Trainee {
 
 fn flatten(model: &LfrModel) -> Vec<f64> {
     let learned = model.alpha.iter().filter(|_| model.settings.alphas != Alphas::Fixed);
-    model.prototypes.iter().chain(&model.scores).chain(learned).copied().collect()
+    // Logits are centred, which keeps them within their bounds.
+    let logits = |chances: ndarray::ArrayView1<'_, f64>| {
+        let logits = chances.mapv(|chance| chance.max(f64::MIN_POSITIVE).ln());
+        let middle =
+            (logits.fold(0.0, |a, &b| b.min(a)) + logits.fold(f64::MIN, |a, &b| b.max(a))) / 2.0;
+        logits - middle
+    };
+    let scores: Vec<f64> = match &model.class_scores {
+        Some(scores) => scores.rows().into_iter().flat_map(logits).collect(),
+        None => model.scores.to_vec(),
+    };
+    model.prototypes.iter().chain(&scores).chain(learned).copied().collect()
 }

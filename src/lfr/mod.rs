@@ -8,9 +8,11 @@ pub(crate) mod model;
 pub(crate) mod objective;
 mod params;
 pub(crate) mod roles;
+mod sample;
 pub(crate) mod schedule;
 pub(crate) mod space;
 pub(crate) mod tally;
+mod terms;
 mod train;
 pub(crate) mod tune;
 

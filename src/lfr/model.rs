@@ -9,7 +9,8 @@ use super::tune::Frontier;
 use crate::data::{NO_LABEL, Notices, Scale, Sensitive, Table, Target};
 use crate::fingerprint::Fingerprint;
 use crate::metric::MetricModel;
-use crate::run::StopReason;
+use crate::problem::variant::Mode;
+use crate::run::{StopReason, require_fraction};
 use crate::{Error, Result};
 
 /// Prototypes, their scores and feature weights, with the encoding that leads to them.
@@ -22,13 +23,19 @@ pub struct LfrModel {
     pub(crate) target: Option<Target>,
     pub(crate) sensitive: Option<Sensitive>,
     pub(crate) groups: Vec<String>,
+    /// The column that weighted the training rows.
+    pub(crate) weight: Option<String>,
     /// K × D.
     pub(crate) prototypes: Array2<f64>,
     pub(crate) scores: Array1<f64>,
+    /// K × classes, if it is `multiclass`. Each of `scores` is then its row's largest.
+    pub(crate) class_scores: Option<Array2<f64>>,
     /// 1 × D, or a row per group.
     pub(crate) alpha: Array2<f64>,
     /// The training rows' mean.
     pub(crate) mean: Vec<f64>,
+    /// The threshold of its fit, if that is no longer the one in its settings.
+    pub(crate) fitted_threshold: Option<f64>,
     pub(crate) stop_reason: StopReason,
     /// Where an interrupted fit goes on.
     pub(crate) resume: Option<Position>,
@@ -87,18 +94,74 @@ impl LfrModel {
         self.target.as_ref().map(Target::column)
     }
 
-    /// The target's negative and positive label.
+    /// The column that weighted its training rows.
+    pub fn weight(&self) -> Option<&str> {
+        self.weight.as_deref()
+    }
+
+    /// The target's negative and positive label. A `multiclass` model has neither.
     pub fn labels(&self) -> Option<[&str; 2]> {
-        self.target.as_ref().map(|target| [target.label(false), target.label(true)])
+        match self.classes() {
+            [negative, positive] if !self.settings.multiclass => Some([negative, positive]),
+            _ => None,
+        }
+    }
+
+    /// The labels that it can predict: its [`labels`](Self::labels), or all of a `multiclass` target.
+    pub fn classes(&self) -> &[String] {
+        self.target.as_ref().map_or(&[], Target::classes)
     }
 
     /// Whether each row's target is the positive label, however it is spelled; `None` if missing.
     pub fn read_labels(&self, table: &Table) -> Result<Vec<Option<bool>>> {
+        if self.settings.multiclass {
+            return Err(Error::usage("a --multiclass model has no positive label"));
+        }
+        Ok(self.read_classes(table)?.into_iter().map(|class| Some(class? == 1)).collect())
+    }
+
+    /// The place of each row's target among the [`classes`](Self::classes); `None` if missing.
+    pub fn read_classes(&self, table: &Table) -> Result<Vec<Option<usize>>> {
         let lacking =
             || Error::usage("this model was fitted without --target, so it has no labels");
-        let labels =
-            self.target.as_ref().ok_or_else(lacking)?.read(table, &mut Notices::default())?;
-        Ok(labels.into_iter().map(|label| (label != NO_LABEL).then_some(label == 1)).collect())
+        let target = self.target.as_ref().ok_or_else(lacking)?;
+        let labels = target.read(table, None, &mut Notices::default())?;
+        Ok(labels.into_iter().map(|label| (label != NO_LABEL).then_some(label.into())).collect())
+    }
+
+    /// This model, deciding at another threshold. A `soft` model was only made fair at its own.
+    pub fn with_threshold(mut self, threshold: f64) -> Result<Self> {
+        require_fraction("--threshold", threshold)?;
+        if self.labels().is_none() {
+            return Err(Error::usage("--threshold needs a model that has a positive label"));
+        }
+        self.fitted_threshold.get_or_insert(self.settings.threshold);
+        self.fitted_threshold.take_if(|fitted| *fitted == threshold);
+        self.settings.threshold = threshold;
+        Ok(self)
+    }
+
+    /// The class predicted for a row with this code and score; of equally likely ones, the first.
+    pub(crate) fn class_for(&self, code: usize, score: f64) -> usize {
+        match &self.class_scores {
+            Some(scores) => scores.row(code).iter().position(|&p| p == score).unwrap_or(0),
+            None => usize::from(score >= self.settings.threshold),
+        }
+    }
+
+    /// Shows `visit` that row's probability of each class.
+    pub(crate) fn with_chances(&self, code: usize, score: f64, visit: impl FnOnce(&[f64])) {
+        match &self.class_scores {
+            Some(scores) => visit(scores.row(code).as_slice().expect("rows are contiguous")),
+            None => visit(&[1.0 - score, score]),
+        }
+    }
+
+    /// Takes a row of scores for each prototype: one, or a probability for each class.
+    pub(crate) fn set_scores(&mut self, scores: Array2<f64>) {
+        self.scores =
+            scores.rows().into_iter().map(|row| row.fold(0.0, |a, &b| b.max(a))).collect();
+        self.class_scores = (scores.ncols() > 1).then_some(scores);
     }
 
     /// K × D, in encoded units.
@@ -106,9 +169,15 @@ impl LfrModel {
         self.prototypes.view()
     }
 
-    /// Each prototype's probability of the positive label; 0.5 without a target.
+    /// Each prototype's probability of the positive label; 0.5 without a target. In a `multiclass`
+    /// model, that of its likeliest class.
     pub fn prototype_scores(&self) -> ArrayView1<'_, f64> {
         self.scores.view()
+    }
+
+    /// Each prototype's probability of each of the [`classes`](Self::classes), if it is `multiclass`.
+    pub fn class_scores(&self) -> Option<ArrayView2<'_, f64>> {
+        self.class_scores.as_ref().map(|scores| scores.view())
     }
 
     /// The feature weights: 1 × D, or a row per group.
@@ -131,10 +200,18 @@ impl LfrModel {
         self.stop_reason
     }
 
-    /// What to tell anyone who uses a model whose fit did not finish.
+    /// What to tell anyone who uses a model whose fit did not finish, or was for another threshold.
     pub(crate) fn caveats(&self) -> Vec<String> {
         let caveat =
             "this model's fit was interrupted, so fairness was not reached; go on with --init";
-        Vec::from_iter(self.resume.map(|_| caveat.to_owned()))
+        let moved =
+            self.fitted_threshold.filter(|_| self.settings.mode == Mode::Soft).map(|fitted| {
+                format!(
+                    "this model's decisions were evened out at a threshold of {fitted}, and may be \
+                 uneven at {}; a fit with that --threshold evens them out there",
+                    self.settings.threshold
+                )
+            });
+        moved.into_iter().chain(self.resume.map(|_| caveat.to_owned())).collect()
     }
 }

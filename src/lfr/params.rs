@@ -9,7 +9,8 @@ use super::LfrModel;
 use crate::data::{Encoding, Triplets};
 use crate::limits::{MAX_PROTOTYPES, MAX_RESTARTS};
 use crate::metric::MetricModel;
-use crate::problem::variant::{Alphas, Distance, LossScale, Mode, Variant};
+use crate::problem::lfr::{Layout, LfrData, Query};
+use crate::problem::variant::{Alphas, Distance, Fairness, LossScale, Mode};
 use crate::run::{Callback, Checkpoint, RunOptions, Solver, require, require_fraction, setters};
 use crate::{Error, Result};
 
@@ -43,12 +44,38 @@ pub struct LfrSettings {
     pub triplet_weight: f64,
     /// The seed of the starting point.
     pub seed: u64,
+    /// Among whom the parity and decision terms compare the groups.
+    #[serde(default)]
+    pub fairness: Fairness,
+    /// The score from which a decision is positive. A `multiclass` model has no use for it.
+    #[serde(default = "default_threshold")]
+    pub threshold: f64,
+    /// Whether every label of the target is a class of its own.
+    #[serde(default)]
+    pub multiclass: bool,
+}
+
+fn default_threshold() -> f64 {
+    0.5
 }
 
 impl LfrSettings {
-    pub(crate) fn variant(&self) -> Variant {
-        let Self { mode, distance, alphas, loss_scale, .. } = *self;
-        Variant { mode, distance, alphas, loss_scale }
+    pub(crate) fn layout(&self, data: &LfrData<'_>) -> Layout {
+        Layout {
+            prototypes: self.prototypes,
+            features: data.shape.width(),
+            classes: self.multiclass.then_some(data.roles.classes),
+            alpha_rows: match self.alphas {
+                Alphas::Shared => 1,
+                Alphas::PerGroup => data.roles.groups,
+                Alphas::Fixed => 0,
+            },
+        }
+    }
+
+    /// A question about a model with these settings, at a point of zeros.
+    pub(crate) fn query(&self, data: &LfrData<'_>) -> Query {
+        Query::new(self.layout(data), self.distance, self.threshold, data.strata.len())
     }
 
     pub(crate) fn defaults(mode: Mode) -> Self {
@@ -67,6 +94,9 @@ impl LfrSettings {
             ridge: 5.0,
             triplet_weight: 0.1,
             seed: 0,
+            fairness: Fairness::default(),
+            threshold: default_threshold(),
+            multiclass: false,
         }
     }
 
@@ -88,7 +118,19 @@ impl LfrSettings {
         ] {
             require((0.0..=1e12).contains(&weight), flag, "from 0 to 1e12", weight)?;
         }
-        Ok(())
+        require_fraction("--threshold", self.threshold)?;
+        let conflict = match self {
+            Self { multiclass: false, .. } => return Ok(()),
+            Self { mode: Mode::Soft, .. } => "--multiclass needs --mode code",
+            Self { fairness: Fairness::Opportunity, .. } => {
+                "with --multiclass no label is the positive one, so use --fairness odds or parity"
+            }
+            _ if self.decision_weight > 0.0 => {
+                "with --multiclass no label is the positive one, so --decision-weight must be 0"
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::usage(conflict))
     }
 }
 
@@ -112,6 +154,10 @@ pub struct LfrParams {
     pub(crate) sensitive: Vec<String>,
     pub(crate) target: Option<String>,
     pub(crate) positive: Option<String>,
+    pub(crate) weight: Option<String>,
+    fairness: Option<Fairness>,
+    threshold: Option<f64>,
+    multiclass: Option<bool>,
     pub(crate) encoding: Encoding,
     pub(crate) prototypes: Option<usize>,
     mode: Option<Mode>,
@@ -152,6 +198,14 @@ impl LfrParams {
         target: impl Into<String> => target = Some;
         /// The target's positive label. By default it is 1, true or yes, or else the later of two.
         positive: impl Into<String> => positive = Some;
+        /// Keeps every label of the target as a class, in `code` mode. Default: false.
+        multiclass: bool => multiclass = Some;
+        /// The column that says how many rows each row stands for. Rows of weight 0 take no part.
+        weight: impl Into<String> => weight = Some;
+        /// Among whom the groups must be treated alike. Default: `parity`.
+        fairness: Fairness => fairness = Some;
+        /// The score from which a decision is positive. Default: 0.5.
+        threshold: f64 => threshold = Some;
         /// Which columns are features, and how they are encoded.
         encoding: Encoding => encoding;
         /// K. Default: 10 in `soft` mode and 4 in `code` mode.
@@ -164,7 +218,8 @@ impl LfrParams {
         alphas: Alphas => alphas = Some;
         /// Default: `mean`.
         loss_scale: LossScale => loss_scale = Some;
-        /// The weight of the gap between the groups' mean memberships. Default: 0.5.
+        /// The weight of the gap between the groups' mean memberships. Default: 0.5, or 1 if
+        /// [`multiclass`](Self::multiclass).
         parity_weight: f64 => parity_weight = Some;
         /// The weight of the reconstruction error. Default: 0.01.
         reconstruction_weight: f64 => reconstruction_weight = Some;
@@ -209,6 +264,10 @@ impl LfrParams {
         let inherited = self.init.as_ref().map(|init| init.settings);
         let mode = self.mode.or(inherited.map(|settings| settings.mode)).unwrap_or_default();
         let mut defaults = LfrSettings::defaults(mode);
+        // The loss of several classes is larger, and at 0.5 often outweighs the parity term.
+        if self.multiclass == Some(true) {
+            defaults.parity_weight = 1.0;
+        }
         defaults.bins = self.encoding.bins;
         if self.metric.is_some() {
             defaults.alphas = Alphas::Fixed;
@@ -235,6 +294,9 @@ impl LfrParams {
             ridge: self.ridge.unwrap_or(base.ridge),
             triplet_weight: self.triplet_weight.unwrap_or(judged.triplet_weight),
             seed: self.run.seed,
+            fairness: self.fairness.unwrap_or(base.fairness),
+            threshold: self.threshold.unwrap_or(base.threshold),
+            multiclass: self.multiclass.unwrap_or(base.multiclass),
         };
         settings.validate()?;
         self.check_combination(&settings, &base)?;
@@ -259,6 +321,20 @@ impl LfrParams {
         let conflicts = [
             (self.run.solver == Solver::Newton, "--solver newton is only for diagonal metrics"),
             (self.positive.is_some() && self.target.is_none(), "--positive needs --target"),
+            (self.threshold.is_some() && self.target.is_none(), "--threshold needs --target"),
+            (settings.multiclass && self.target.is_none(), "--multiclass needs --target"),
+            (
+                settings.fairness != Fairness::Parity && self.target.is_none(),
+                "--fairness opportunity and odds compare people by their labels, so they need --target",
+            ),
+            (
+                settings.multiclass && (self.positive.is_some() || self.threshold.is_some()),
+                "--multiclass predicts the likeliest label, so it takes no --positive or --threshold",
+            ),
+            (
+                has_init && settings.multiclass != base.multiclass,
+                "--multiclass must be as in the --init model; leave it out",
+            ),
             (
                 self.triplet_weight.is_some() && self.triplets.is_none(),
                 "--triplet-weight needs --triplets",

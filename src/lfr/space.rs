@@ -1,7 +1,7 @@
 //! The space that prototypes live in: a table's encoded features, or a metric's image of them.
 
 use crate::Result;
-use crate::data::{Bound, Encoder, FeatureSource, Features, Notices, Shape, Table};
+use crate::data::{Bound, Encoder, FeatureSource, Features, Notices, Shape, Table, Weights};
 use crate::metric::MetricModel;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -49,8 +49,16 @@ impl Space {
         }
     }
 
-    pub fn locate<'a>(&'a self, table: &'a Table, notices: &mut Notices) -> Result<Located<'a>> {
-        Ok(Located { encoded: self.encoder().bind(table, notices)?, metric: self.metric() })
+    pub fn locate<'a>(
+        &'a self,
+        table: &'a Table,
+        weights: Option<&Weights>,
+        notices: &mut Notices,
+    ) -> Result<Located<'a>> {
+        Ok(Located {
+            encoded: self.encoder().bind_weighted(table, weights, notices)?,
+            metric: self.metric(),
+        })
     }
 }
 

@@ -1,46 +1,60 @@
 //! Counts what a model does to each group. Fits, tuning and audits all take their figures from here.
 
+use std::ops::Range;
+
 use rayon::prelude::*;
 
+use super::LfrModel;
 use super::apply::Scorer;
 use super::roles::Roles;
+use crate::optim::add_scaled;
+use crate::problem::variant::{Fairness, Mode};
 
+/// Weighted sums over some rows: one stratum, or one group's side of a contrast.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct GroupTally {
-    /// Rows by `[label][decision]`. Without a target, every label is 0.
-    pub confusion: [[usize; 2]; 2],
-    /// Σ p.
-    pub scores: f64,
-    /// Σ |y − p|.
-    pub errors: f64,
-    /// Rows by code.
-    pub codes: Vec<usize>,
+pub(crate) struct Cell {
+    pub rows: usize,
+    pub weight: f64,
+    /// Σ weight².
+    squares: f64,
+    /// By the class that was predicted.
+    pub predicted: Vec<f64>,
+    /// Σ weight · probability, by class.
+    chances: Vec<f64>,
+    pub codes: Vec<f64>,
 }
 
-impl GroupTally {
+impl Cell {
+    /// Unweighted rows of which only the codes are known.
+    pub fn of_codes(prototypes: usize, codes: &[u16]) -> Self {
+        let (rows, weight) = (codes.len(), codes.len() as f64);
+        let mut cell =
+            Self { rows, weight, squares: weight, codes: vec![0.0; prototypes], ..Self::default() };
+        codes.iter().for_each(|&code| cell.codes[usize::from(code)] += 1.0);
+        cell
+    }
+
     fn merge(&mut self, other: &Self) {
-        let counts = self.confusion.as_flattened_mut().iter_mut().chain(&mut self.codes);
-        let others = other.confusion.as_flattened().iter().chain(&other.codes);
-        counts.zip(others).for_each(|(count, other)| *count += other);
-        self.scores += other.scores;
-        self.errors += other.errors;
+        self.rows += other.rows;
+        self.weight += other.weight;
+        self.squares += other.squares;
+        add_scaled(&mut self.predicted, 1.0, &other.predicted);
+        add_scaled(&mut self.chances, 1.0, &other.chances);
+        add_scaled(&mut self.codes, 1.0, &other.codes);
     }
 
-    pub fn rows(&self) -> usize {
-        self.confusion.as_flattened().iter().sum()
+    /// The unweighted rows that would give a rate the same variance (Kish's effective size).
+    pub fn effective_rows(&self) -> f64 {
+        (self.weight / self.squares * self.weight).min(self.rows as f64)
     }
 
-    pub fn accepted(&self) -> usize {
-        self.confusion[0][1] + self.confusion[1][1]
-    }
-
-    pub fn positive_rate(&self) -> f64 {
-        self.accepted() as f64 / self.rows() as f64
+    /// The share for which this class is predicted.
+    pub fn rate(&self, class: usize) -> f64 {
+        self.predicted[class] / self.weight
     }
 
     pub fn code_shares(&self) -> impl Iterator<Item = f64> + '_ {
-        let rows = self.rows() as f64;
-        self.codes.iter().map(move |&count| count as f64 / rows)
+        self.codes.iter().map(|&weight| weight / self.weight)
     }
 
     /// Half the summed difference in code shares.
@@ -49,110 +63,202 @@ impl GroupTally {
     }
 }
 
-/// One entry per group; the measures skip groups without rows.
+pub(crate) fn pairs(cells: &[Cell]) -> impl Iterator<Item = (&Cell, &Cell)> {
+    cells.iter().enumerate().flat_map(|(index, a)| cells[..index].iter().map(move |b| (a, b)))
+}
+
+/// The largest code distance between two of `cells`.
+pub(crate) fn code_distance(cells: &[Cell]) -> f64 {
+    pairs(cells).map(|(a, b)| a.code_distance(b)).fold(0.0, f64::max)
+}
+
+/// The least and the greatest of a rate, if there are two or more cells.
+pub(crate) fn extremes(cells: &[Cell], rate: impl Fn(&Cell) -> f64) -> Option<(f64, f64)> {
+    let rates = || cells.iter().map(&rate);
+    (cells.len() > 1).then_some((rates().reduce(f64::min)?, rates().reduce(f64::max)?))
+}
+
+/// One cell per stratum. Without labels, every row is of the first class.
 #[derive(Clone, Debug)]
 pub(crate) struct Tally {
-    pub groups: Vec<GroupTally>,
+    pub classes: usize,
+    /// The predictions whose rates are compared: the positive one, or else all.
+    pub judged: Range<usize>,
+    cells: Vec<Cell>,
 }
 
 impl Tally {
-    pub fn empty(groups: usize, prototypes: usize) -> Self {
-        let group = GroupTally { codes: vec![0; prototypes], ..GroupTally::default() };
-        Self { groups: vec![group; groups] }
+    /// `classes` is `None` for a positive and a negative one.
+    pub fn empty(groups: usize, classes: Option<usize>, prototypes: usize) -> Self {
+        let (judged, classes) = classes.map_or((1..2, 2), |classes| (0..classes, classes));
+        let [predicted, chances, codes] = [classes, classes, prototypes].map(|len| vec![0.0; len]);
+        let cell = Cell { predicted, chances, codes, ..Cell::default() };
+        Self { classes, judged, cells: vec![cell; groups * classes] }
+    }
+
+    pub fn for_model(model: &LfrModel, roles: &Roles) -> Self {
+        let classes = model.class_scores.as_ref().map(|scores| scores.ncols());
+        Self::empty(roles.groups.names.len(), classes, model.scores.len())
     }
 
     /// Tallies usable `rows`, in parts that do not depend on the thread count.
-    pub fn of(scorer: &Scorer<'_>, prototypes: usize, roles: &Roles, rows: &[u32]) -> Self {
-        let empty = Self::empty(roles.groups.names.len(), prototypes);
+    pub fn of(scorer: &Scorer<'_>, model: &LfrModel, roles: &Roles, rows: &[u32]) -> Self {
+        let mut total = Self::for_model(model, roles);
         let tally_part = |rows: &[u32]| {
-            let mut tally = empty.clone();
-            scorer.each(rows, |result| {
-                let row = result.row as usize;
-                let label = roles.labels.as_ref().map_or(0, |labels| labels[row]);
-                tally.add(usize::from(roles.groups.codes[row]), label, result.score, result.code);
-            });
+            let mut tally = total.clone();
+            scorer.each(rows, |row| tally.record(model, roles, row.row, (row.code, row.score)));
             tally
         };
+        let size = total.cells.len() * (2 * total.classes + model.scores.len());
+        let parts = ((1 << 24) / size).clamp(1, 32);
         let parts: Vec<Self> =
-            rows.par_chunks(rows.len().div_ceil(32).max(2048)).map(tally_part).collect();
-        let mut total = empty;
+            rows.par_chunks(rows.len().div_ceil(parts).max(2048)).map(tally_part).collect();
         for part in &parts {
-            total.groups.iter_mut().zip(&part.groups).for_each(|(total, part)| total.merge(part));
+            total.cells.iter_mut().zip(&part.cells).for_each(|(total, part)| total.merge(part));
         }
         total
     }
 
-    pub fn add(&mut self, group: usize, label: u8, score: f64, code: usize) {
-        let group = &mut self.groups[group];
-        group.confusion[usize::from(label)][usize::from(score >= 0.5)] += 1;
-        group.scores += score;
-        group.errors += (f64::from(label) - score).abs();
-        group.codes[code] += 1;
+    /// Adds a row of the table, to which the model gave this code and score.
+    pub fn record(
+        &mut self,
+        model: &LfrModel,
+        roles: &Roles,
+        row: u32,
+        (code, score): (usize, f64),
+    ) {
+        let roles = roles.by_row();
+        let stratum = (roles.group_of[row as usize].into(), roles.class(row));
+        let predicted = model.class_for(code, score);
+        model.with_chances(code, score, |chances| {
+            self.add(stratum, roles.weight(row), (code, predicted), chances);
+        });
     }
 
-    pub fn present(&self) -> impl Iterator<Item = &GroupTally> + Clone {
-        self.groups.iter().filter(|group| group.rows() > 0)
+    pub fn add(
+        &mut self,
+        (group, class): (usize, usize),
+        weight: f64,
+        (code, predicted): (usize, usize),
+        chances: &[f64],
+    ) {
+        let cell = &mut self.cells[group * self.classes + class];
+        cell.rows += 1;
+        cell.weight += weight;
+        cell.squares += weight * weight;
+        cell.predicted[predicted] += weight;
+        cell.codes[code] += weight;
+        cell.chances.iter_mut().zip(chances).for_each(|(sum, chance)| *sum += weight * chance);
     }
 
-    pub fn pairs(&self) -> impl Iterator<Item = (&GroupTally, &GroupTally)> {
-        self.present()
-            .enumerate()
-            .flat_map(|(index, a)| self.present().take(index).map(move |b| (a, b)))
+    fn merged(&self, strata: Range<usize>) -> Cell {
+        let mut sum = self.cells[strata.start].clone();
+        self.cells[strata][1..].iter().for_each(|cell| sum.merge(cell));
+        sum
     }
 
-    pub fn rows(&self) -> usize {
-        self.present().map(GroupTally::rows).sum()
+    /// Each group's cells by class, and all of them as one. A group may have no rows.
+    pub fn groups(&self) -> impl Iterator<Item = (&[Cell], Cell)> {
+        let whole = |group: usize| self.merged(group * self.classes..(group + 1) * self.classes);
+        self.cells.chunks(self.classes).enumerate().map(move |(group, cells)| (cells, whole(group)))
     }
 
-    fn mean(&self, total: impl Fn(&GroupTally) -> f64) -> f64 {
-        self.present().map(total).sum::<f64>() / self.rows() as f64
+    /// For each of the criterion's contrasts, the sides that have rows.
+    pub fn contrasts(&self, fairness: Fairness) -> Vec<Vec<Cell>> {
+        let groups = 0..self.cells.len() / self.classes;
+        (fairness.contrasts(self.classes).iter())
+            .map(|contrast| groups.clone().map(|group| self.merged(contrast.side(group))))
+            .map(|sides| sides.filter(|side| side.rows > 0).collect())
+            .collect()
     }
 
-    /// The largest difference in `rate` between two groups.
-    fn range(&self, rate: impl Fn(&GroupTally) -> f64) -> f64 {
-        let rates = self.present().map(&rate);
-        rates.clone().fold(f64::NEG_INFINITY, f64::max) - rates.fold(f64::INFINITY, f64::min)
+    /// The groups that have rows.
+    pub fn present(&self) -> Vec<Cell> {
+        self.contrasts(Fairness::Parity).remove(0)
+    }
+
+    pub fn whole(&self) -> Cell {
+        self.merged(0..self.cells.len())
+    }
+
+    /// The mean over all rows of a cell's sum, which is given the cell's class.
+    fn mean(&self, sum: impl Fn(&Cell, usize) -> f64) -> f64 {
+        let sums = self.cells.iter().enumerate().map(|(at, cell)| sum(cell, at % self.classes));
+        sums.sum::<f64>() / self.cells.iter().map(|cell| cell.weight).sum::<f64>()
     }
 
     pub fn accuracy(&self) -> f64 {
-        self.mean(|group| (group.confusion[0][0] + group.confusion[1][1]) as f64)
+        self.mean(|cell, class| cell.predicted[class])
     }
 
-    /// The accuracy of always giving the commoner label.
+    /// The accuracy of always giving the commonest label.
     pub fn majority_accuracy(&self) -> f64 {
         let share =
-            |label: usize| self.mean(|group| group.confusion[label].iter().sum::<usize>() as f64);
-        share(0).max(share(1))
+            |of: usize| self.mean(|cell, class| if class == of { cell.weight } else { 0.0 });
+        (0..self.classes).map(share).fold(0.0, f64::max)
     }
 
-    pub fn decision_gap(&self) -> f64 {
-        self.range(GroupTally::positive_rate)
-    }
-
-    /// The paper's accuracy, 1 − mean |y − p|.
+    /// The paper's accuracy, 1 − mean |y − p|: the mean probability of the true class.
     pub fn score_accuracy(&self) -> f64 {
-        1.0 - self.mean(|group| group.errors)
+        self.mean(|cell, class| cell.chances[class])
+    }
+
+    /// The largest difference between two sides in a judged class's mean, if any contrast has two.
+    fn widest(&self, fairness: Fairness, sums: fn(&Cell) -> &[f64]) -> Option<f64> {
+        let contrasts = self.contrasts(fairness);
+        let ranges = contrasts.iter().flat_map(|sides| {
+            (self.judged.clone())
+                .filter_map(move |class| extremes(sides, |side| sums(side)[class] / side.weight))
+        });
+        ranges.map(|(lowest, highest)| highest - lowest).reduce(f64::max)
+    }
+
+    /// The largest difference in the rate of a prediction.
+    pub fn decision_gap(&self, fairness: Fairness) -> Option<f64> {
+        self.widest(fairness, |cell| &cell.predicted)
+    }
+
+    /// The gap under `odds`. With two classes, it needs both the true and the false positive rates.
+    pub fn equalized_odds_gap(&self) -> Option<f64> {
+        let is_whole = self.contrasts(Fairness::Odds).iter().all(|sides| sides.len() > 1);
+        self.decision_gap(Fairness::Odds).filter(|_| is_whole || self.classes > 2)
     }
 
     /// The paper's discrimination: the largest difference in mean score.
-    pub fn discrimination(&self) -> f64 {
-        self.range(|group| group.scores / group.rows() as f64)
+    pub fn discrimination(&self, fairness: Fairness) -> Option<f64> {
+        self.widest(fairness, |cell| &cell.chances)
     }
 
-    /// The largest code distance between two groups.
-    pub fn code_distance(&self) -> f64 {
-        self.pairs().map(|(a, b)| a.code_distance(b)).fold(0.0, f64::max)
+    pub fn code_distance(&self, fairness: Fairness) -> f64 {
+        self.contrasts(fairness).iter().map(|sides| code_distance(sides)).fold(0.0, f64::max)
     }
 
-    /// The one decision that every row gets, if there is only one.
-    pub fn constant_decision(&self) -> Option<bool> {
-        let accepted: usize = self.present().map(GroupTally::accepted).sum();
-        (accepted == 0 || accepted == self.rows()).then_some(accepted > 0)
+    /// What a maximum gap limits: the criterion's decision gap, or in `code` mode its code distance.
+    pub fn gap(&self, mode: Mode, fairness: Fairness) -> f64 {
+        match mode {
+            Mode::Soft => self.decision_gap(fairness).unwrap_or(0.0),
+            Mode::Code => self.code_distance(fairness),
+        }
+    }
+
+    /// The one class that is predicted for every row, if there is only one.
+    pub fn constant_decision(&self) -> Option<usize> {
+        only(&self.whole().predicted)
     }
 
     /// Whether every row has the same code.
     pub fn has_one_code(&self) -> bool {
-        let prototypes = self.groups[0].codes.len();
-        (0..prototypes).filter(|&k| self.present().any(|group| group.codes[k] > 0)).count() == 1
+        only(&self.whole().codes).is_some()
     }
+
+    /// Whether every row has the same label.
+    pub fn has_one_class(&self) -> bool {
+        self.contrasts(Fairness::Odds).iter().filter(|sides| !sides.is_empty()).count() == 1
+    }
+}
+
+/// The place of the one weight that is not 0.
+fn only(weights: &[f64]) -> Option<usize> {
+    let mut used = (0..weights.len()).filter(|&index| weights[index] > 0.0);
+    used.next().filter(|_| used.next().is_none())
 }

@@ -9,8 +9,8 @@ use super::schedule::{Position, Schedule};
 use super::{LfrSettings, Terms};
 use crate::backend::Backend;
 use crate::optim::{Lbfgs, Optimizer, Outcome, Spectral, State};
+use crate::problem::comparisons::Comparisons;
 use crate::problem::lfr::{Layout, LfrData, Query, SCORE_MARGIN};
-use crate::problem::triplets::TripletData;
 use crate::run::{RunOptions, Solver, StopReason};
 use crate::{Error, Result};
 
@@ -43,8 +43,12 @@ impl Trainee {
     ) -> Self {
         let mut lower = vec![f64::NEG_INFINITY; layout.len()];
         let mut upper = vec![f64::INFINITY; layout.len()];
-        lower[layout.scores()].fill(SCORE_MARGIN);
-        upper[layout.scores()].fill(1.0 - SCORE_MARGIN);
+        let (least, most) = match layout.classes {
+            None => (SCORE_MARGIN, 1.0 - SCORE_MARGIN),
+            Some(_) => (SCORE_MARGIN.ln() / 2.0, -SCORE_MARGIN.ln() / 2.0),
+        };
+        lower[layout.scores()].fill(least);
+        upper[layout.scores()].fill(most);
         lower[layout.alphas()].fill(0.0);
         let state = State::new(start, lower, upper);
         Self {
@@ -86,8 +90,8 @@ impl Trainee {
             && !(score.value().is_finite() && query.gradient.iter().all(|g| g.is_finite()))
         {
             return Err(Error::data(
-                "the objective overflows at the starting point: the features or the weights are \
-                 too large; use --scale standard",
+                "the objective overflows at the starting point: the features are too large, or the \
+                 weights too far apart; use --scale standard, and check any --weight",
             ));
         }
         let moved = matches!(outcome, Outcome::Started | Outcome::Accepted);
@@ -138,7 +142,7 @@ impl Trainee {
 /// The data of one or more batches, uploaded once.
 pub(crate) struct Trainer<'a> {
     data: &'a LfrData<'a>,
-    triplets: Option<&'a TripletData>,
+    triplets: Option<&'a Comparisons>,
     run: &'a RunOptions,
     objective: Option<Objective<'a>>,
 }
@@ -146,7 +150,7 @@ pub(crate) struct Trainer<'a> {
 impl<'a> Trainer<'a> {
     pub fn new(
         data: &'a LfrData<'a>,
-        triplets: Option<&'a TripletData>,
+        triplets: Option<&'a Comparisons>,
         run: &'a RunOptions,
     ) -> Self {
         Self { data, triplets, run, objective: None }
@@ -166,7 +170,7 @@ impl<'a> Trainer<'a> {
         loop {
             let active = || trainees.iter().filter(|trainee| trainee.stop.is_none());
             if active().count() != queries.len() {
-                queries = active().map(|t| Query::new(t.layout, self.data.groups.len())).collect();
+                queries = active().map(|t| t.settings.query(self.data)).collect();
             }
             if queries.is_empty() {
                 return Ok(());
@@ -205,10 +209,7 @@ impl<'a> Trainer<'a> {
     ) -> Result<()> {
         let objective = match &mut self.objective {
             Some(objective) => objective,
-            empty => {
-                let variant = scores[0].settings.variant();
-                empty.insert(Objective::new(backend, self.data, variant, self.triplets)?)
-            }
+            empty => empty.insert(Objective::new(backend, self.data, self.triplets)?),
         };
         objective.evaluate(queries, scores)
     }

@@ -58,7 +58,7 @@ pub(super) fn solve(search: &mut Search<'_>) -> Result<(), Halt> {
         search.hinge(&start, 0.0)?;
         search.offer_point(
             &start,
-            form.penalty(&start, &mut Vec::new()) + form.cost * search.sums.hinge,
+            form.penalty(&start, &mut Vec::new()) + form.cost * search.sums.loss,
         );
     }
     let zeros = vec![0.0; start.len()];
@@ -71,10 +71,8 @@ pub(super) fn solve(search: &mut Search<'_>) -> Result<(), Halt> {
         search.hinge(&current.parameters, slope)?;
         search.backend.roles().commit();
         if search.sums.weighted.is_finite() {
-            search.offer_point(
-                &current.parameters,
-                current.penalty() + form.cost * search.sums.hinge,
-            );
+            search
+                .offer_point(&current.parameters, current.penalty() + form.cost * search.sums.loss);
         }
         let moved = search.sums.moved;
         let next = DualPoint::read(search)?;

@@ -7,11 +7,11 @@ use serde::Serialize;
 use super::model::Items;
 use super::solve::{self, Form, Solution};
 use super::{MetricModel, MetricParams, mining, spectrum};
-use crate::backend::{Backend, DeviceInfo};
+use crate::backend::DeviceInfo;
 use crate::curve::thinned;
 use crate::data::{Encoder, Encoding, FeatureSource, Notices, Table, Triplets, class_codes};
 use crate::fingerprint::Fingerprint;
-use crate::problem::triplets::TripletData;
+use crate::problem::comparisons::Comparisons;
 use crate::random::{self, Purpose};
 use crate::run::{CheckpointClock, RunOptions, Solver, StopReason};
 use crate::{Error, Result};
@@ -119,7 +119,7 @@ impl MetricParams {
         if let Some(triplets) = &self.test_triplets {
             test = items.resolve(triplets, table, &mut notices)?;
         }
-        let data = TripletData::new(source.as_ref(), training);
+        let data = Comparisons::new(source.as_ref(), training);
         data.check_cells(form.rank)?;
         let mut seen = self.init.as_ref().map(|init| init.seen.clone()).unwrap_or_default();
         if table.is_some() {
@@ -142,10 +142,8 @@ impl MetricParams {
             loss_curve: thinned(curve),
             seen: seen.clone(),
         };
-        let per_triplet =
-            form.rank * if solver == Solver::Newton { 12 + form.rank / 2 } else { 12 };
-        let mut backend =
-            Backend::choose(&self.run.placement, data.triplets.len() as f64 * per_triplet as f64)?;
+        let mut backend = solve::choose_backend(&data, (form, solver), &self.run)?;
+        backend.verdict.iter().for_each(|verdict| notices.push(verdict));
         let mut clock = CheckpointClock::new(self.checkpoint.as_ref());
         let solution = solve::solve(
             &data,
@@ -162,7 +160,7 @@ impl MetricParams {
         let (train_accuracy, train_euclidean_accuracy) = model.accuracies(&data);
         let test_triplets = test.len();
         let tested =
-            (test_triplets > 0).then(|| model.accuracies(&TripletData::new(source.as_ref(), test)));
+            (test_triplets > 0).then(|| model.accuracies(&Comparisons::new(source.as_ref(), test)));
         let mut warnings = std::mem::take(&mut backend.warnings);
         warnings.append(&mut notices.warnings);
         warnings.extend(stop_warning(&solution, form).into_iter().chain(collapse_warning(
@@ -326,7 +324,7 @@ fn stop_warning(solution: &Solution, form: Form) -> Option<String> {
 }
 
 /// The zero metric misses every margin by exactly 1.
-fn collapse_warning(solution: &Solution, data: &TripletData, from_labels: bool) -> Option<String> {
+fn collapse_warning(solution: &Solution, data: &Comparisons, from_labels: bool) -> Option<String> {
     let (source, advice) = match from_labels {
         true => ("labels", ""),
         false => ("triplets", "; check the order of --triplet-columns"),

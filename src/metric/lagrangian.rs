@@ -61,7 +61,7 @@ fn minimise(search: &mut Search<'_>, optimizer: &mut dyn Optimizer, mu: f64) -> 
         let sums = &search.sums;
         add_scaled(&mut gradient, cost, &sums.gradient);
         let value = penalty + cost * (sums.weighted - 0.5 * mu * sums.moved);
-        let (objective, slack) = (penalty + cost * sums.hinge, cost * (sums.hinge - sums.weighted));
+        let (objective, slack) = (penalty + cost * sums.loss, cost * (sums.loss - sums.weighted));
         if value.is_finite() {
             if form.is_diagonal() {
                 search.offer_bound(form.bound(sums.shares, sums.gradient.iter().map(|x| -x)));

@@ -1,7 +1,6 @@
 //! Distance metrics from comparisons: params → fit → model.
 
 mod dual;
-pub(crate) mod exact;
 mod fit;
 mod implied;
 mod lagrangian;
@@ -9,7 +8,6 @@ mod mining;
 pub(crate) mod model;
 mod newton;
 mod params;
-mod precise;
 pub(crate) mod solve;
 mod spectrum;
 mod start;

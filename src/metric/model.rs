@@ -3,11 +3,11 @@
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, aview1};
 use rayon::prelude::*;
 
-use super::exact;
+use crate::backend::exact;
 use crate::data::{Encoder, FeatureSource, Features, Notices, Scale, Shape, Table, Triplets};
 use crate::fingerprint::Fingerprint;
+use crate::problem::comparisons::{Comparisons, Rule, Weighting};
 use crate::problem::lfr::block_rows;
-use crate::problem::triplets::{TripletData, Weighting};
 use crate::problem::variant::MetricKind;
 use crate::run::StopReason;
 use crate::{Error, Result, Transformed};
@@ -297,10 +297,10 @@ impl MetricModel {
 
     /// The shares of the triplets that this metric and the plain Euclidean distance order correctly.
     /// Items without features are all equally far apart, so they have no plain distance to beat.
-    pub(crate) fn accuracies(&self, data: &TripletData) -> (f64, Option<f64>) {
+    pub(crate) fn accuracies(&self, data: &Comparisons) -> (f64, Option<f64>) {
         let plain = vec![1.0; data.features()];
-        let accuracy =
-            |weighting| exact::score(data, weighting).correct as f64 / data.triplets.len() as f64;
+        let total: f64 = (0..data.len()).map(|index| data.weight(index)).sum();
+        let accuracy = |weighting| exact::score(data, weighting, Rule::hinge(0.0)).correct / total;
         (accuracy(self.weighting()), self.encoder().map(|_| accuracy(Weighting::Diagonal(&plain))))
     }
 }

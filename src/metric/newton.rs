@@ -3,10 +3,10 @@
 
 use ndarray::{Array2, aview1};
 
-use super::precise;
 use super::solve::{Halt, Search};
+use crate::backend::exact;
 use crate::optim::{dot, solve_box_qp};
-use crate::problem::triplets::NewtonPass;
+use crate::problem::comparisons::NewtonPass;
 
 /// The method has no convergence proof, so after this many passes another takes over.
 const MAX_PASSES: usize = 100;
@@ -14,6 +14,9 @@ const MAX_PASSES: usize = 100;
 const LEAST_REMAINDER: f64 = 5e-3;
 /// So many f32 passes without a proof are also a sign that precision is in the way.
 const MAX_FAST_PASSES: usize = 25;
+/// What all the comparisons that an f64 pass leaves out of the curvature may add to the Hessian's
+/// mean eigenvalue, beside the penalty's 1.
+const NEGLIGIBLE: f64 = 0.02;
 
 /// Returns `Ok` if it gives up.
 pub(super) fn solve(search: &mut Search<'_>) -> Result<(), Halt> {
@@ -22,7 +25,9 @@ pub(super) fn solve(search: &mut Search<'_>) -> Result<(), Halt> {
     let mut weights = search.best().0.to_vec();
     let mut mu = 1.0;
     let mut last: Option<(Vec<f64>, f64)> = None;
-    // The shares, once they have moved from the backend to f64.
+    let floor = NEGLIGIBLE * form.features as f64 / (0.5 * cost * search.count() as f64);
+    // In a nearly separable problem the weights grow until z·w is a small difference of large terms,
+    // and the curvature spans more than f32's digits. The shares then move from the backend to f64.
     let mut precise_shares: Option<Vec<f64>> = None;
     for passes in 1..=MAX_PASSES {
         let pass = NewtonPass {
@@ -31,7 +36,7 @@ pub(super) fn solve(search: &mut Search<'_>) -> Result<(), Halt> {
             last: last.as_ref().map(|(step, mu)| (step.as_slice(), *mu)),
         };
         let sums = match &mut precise_shares {
-            Some(shares) => precise::newton_pass(search.data, cost, pass, shares),
+            Some(shares) => exact::newton(search.data, pass, shares, floor),
             None => search.backend.newton(pass).inspect(|_| search.backend.roles().commit())?,
         };
         if !(sums.smoothing.is_finite() && sums.curvature.iter().all(|x| x.is_finite())) {

@@ -4,10 +4,10 @@ use std::time::Instant;
 
 use ndarray::{Array2, ArrayView2};
 
-use super::{dual, exact, lagrangian, newton, spectrum, start};
-use crate::backend::{Backend, TripletBackend};
+use super::{dual, lagrangian, newton, spectrum, start};
+use crate::backend::{Backend, ComparisonBackend, Effort, exact, time_of};
 use crate::optim::dot;
-use crate::problem::triplets::{HingeSums, TripletData, Weighting, Workload};
+use crate::problem::comparisons::{Comparisons, LossSums, NewtonPass, Rule, Weighting, Workload};
 use crate::problem::variant::MetricKind;
 use crate::run::{RunOptions, Solver, StopReason};
 use crate::{Error, Result};
@@ -44,6 +44,13 @@ impl Form {
             Weighting::Diagonal(parameters)
         } else {
             Weighting::Projection(self.matrix(parameters))
+        }
+    }
+
+    pub fn workload(self, solver: Solver) -> Workload {
+        match self.kind {
+            MetricKind::Diagonal => Workload::Diagonal { newton: solver == Solver::Newton },
+            _ => Workload::Projection { rank: self.rank },
         }
     }
 
@@ -117,9 +124,9 @@ struct Record {
 pub(super) struct Search<'a> {
     pub form: Form,
     pub tolerance: f64,
-    pub backend: Box<dyn TripletBackend + 'a>,
-    pub sums: HingeSums,
-    pub data: &'a TripletData,
+    pub backend: Box<dyn ComparisonBackend + 'a>,
+    pub sums: LossSums,
+    pub data: &'a Comparisons,
     run: &'a RunOptions,
     started: Instant,
     record: &'a mut Record,
@@ -149,13 +156,17 @@ impl Search<'_> {
 
     /// A hinge pass, into `sums`.
     pub fn hinge(&mut self, parameters: &[f64], slope: f64) -> Result<()> {
-        self.backend.hinge(self.form.weighting(parameters), slope, &mut self.sums)
+        self.backend.compare(self.form.weighting(parameters), Rule::hinge(slope), &mut self.sums)
     }
 
     /// The pull Σ s·Z of the base shares, which a pass under the identity gives as its gradient.
     pub fn matrix_pull(&mut self) -> Result<Option<Array2<f64>>> {
         let identity = Array2::eye(self.form.features);
-        self.backend.hinge(Weighting::Projection(identity.view()), 0.0, &mut self.sums)?;
+        self.backend.compare(
+            Weighting::Projection(identity.view()),
+            Rule::hinge(0.0),
+            &mut self.sums,
+        )?;
         self.record.passes += 1;
         let pull = self.form.matrix(&self.sums.gradient).mapv(|x| -0.5 * x);
         Ok(pull.iter().all(|x| x.is_finite()).then_some(pull))
@@ -239,7 +250,7 @@ impl Search<'_> {
         let (form, data, record) = (self.form, self.data, &mut *self.record);
         if self.claimed.take().is_some() {
             let shares = self.backend.kept()?;
-            let total = shares.iter().map(|&share| f64::from(share)).sum();
+            let total = exact::total_share(data, &shares);
             if shares.iter().all(|share| (0.0..=1.0).contains(share)) {
                 let pull = match form.kind {
                     MetricKind::Diagonal => exact::diagonal_pull(data, &shares),
@@ -249,7 +260,7 @@ impl Search<'_> {
             }
         }
         let (penalty, hinge) = *record.exact.get_or_insert_with(|| {
-            let hinge = exact::score(data, form.weighting(&record.best)).hinge;
+            let hinge = exact::score(data, form.weighting(&record.best), Rule::hinge(0.0)).loss;
             (form.penalty(&record.best, &mut Vec::new()), hinge)
         });
         record.objective = penalty + form.cost * hinge;
@@ -290,9 +301,45 @@ impl Search<'_> {
     }
 }
 
+/// The backend for this problem, by its usual number of passes.
+pub(super) fn choose_backend(
+    data: &Comparisons,
+    (form, solver): (Form, Solver),
+    run: &RunOptions,
+) -> Result<Backend> {
+    let is_newton = solver == Solver::Newton;
+    let (per_dimension, passes) = if is_newton { (12 + form.rank / 2, 20) } else { (12, 500) };
+    // A projection goes to every item and back, however few the comparisons.
+    let columns = data.items.shape.dense + data.items.shape.levels.len();
+    let per_item = if form.is_diagonal() { 0 } else { 2 * columns * form.rank };
+    let effort = Effort {
+        work: data.len() as f64 * (form.rank * per_dimension) as f64
+            + data.items.rows as f64 * per_item as f64,
+        evaluations: run.max_iter.unwrap_or(passes).min(passes),
+    };
+    // Near zero every margin is missed, which is the most that a pass can have to do.
+    let point = vec![1e-6; form.features * if form.is_diagonal() { 1 } else { form.rank }];
+    let time = |backend: &Backend, data: &Comparisons| {
+        let (mut passes, mut sums) =
+            (backend.comparisons(data, form.workload(solver))?, LossSums::default());
+        time_of(|| match is_newton {
+            true => passes.newton(NewtonPass { weights: &point, mu: 1.0, last: None }).map(drop),
+            false => passes.compare(form.weighting(&point), Rule::hinge(1.0), &mut sums),
+        })
+    };
+    Backend::choose(&run.placement, effort, |backend, thinning| {
+        if thinning == 1 {
+            return time(backend, data);
+        }
+        let of_items = time(backend, &data.first(1))?;
+        let of_some = time(backend, &data.first(data.len().div_ceil(thinning)))?;
+        Ok(of_items + of_some.saturating_sub(of_items).mul_f64(thinning as f64))
+    })
+}
+
 /// Solves from `init` or a fresh start. After a fall back to the CPU it goes on from the best point.
 pub(crate) fn solve(
-    data: &TripletData,
+    data: &Comparisons,
     (form, solver): (Form, Solver),
     init: Option<ArrayView2<'_, f64>>,
     (run, started): (&RunOptions, Instant),
@@ -308,18 +355,14 @@ pub(crate) fn solve(
     let (best, curve) = (first.into_iter().collect(), Vec::new());
     let mut record =
         Record { best, objective: f64::INFINITY, proven: 0.0, exact: None, passes: 0, curve };
-    let workload = match form.kind {
-        MetricKind::Diagonal => Workload::Diagonal { newton: solver == Solver::Newton },
-        _ => Workload::Projection { rank: form.rank },
-    };
     let tolerance = run.tol.unwrap_or(DEFAULT_TOLERANCE);
     loop {
-        let attempt = backend.triplets(data, workload).and_then(|backend| {
+        let attempt = backend.comparisons(data, form.workload(solver)).and_then(|backend| {
             let mut search = Search {
                 form,
                 tolerance,
                 backend,
-                sums: HingeSums::default(),
+                sums: LossSums::default(),
                 data,
                 run,
                 started,

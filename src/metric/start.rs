@@ -2,14 +2,14 @@
 
 use ndarray::{Array2, ArrayView2};
 
-use super::exact::project;
 use super::solve::Form;
-use crate::problem::triplets::TripletData;
+use crate::backend::exact::project;
+use crate::problem::comparisons::Comparisons;
 use crate::random::{self, Purpose};
 
 /// The identity or seeded orthonormal rows, scaled so that a typical triplet's two distances
 /// differ by the margin.
-pub(super) fn fresh(data: &TripletData, form: Form, seed: u64) -> Array2<f64> {
+pub(super) fn fresh(data: &Comparisons, form: Form, seed: u64) -> Array2<f64> {
     let g =
         if form.rank == form.features { Array2::eye(form.rank) } else { orthonormal(form, seed) };
     let points = project(&data.items, g.view());

@@ -2,6 +2,7 @@
 //! change apart.
 
 mod v1;
+mod v2;
 
 use std::io::Read;
 use std::path::Path;
@@ -15,7 +16,7 @@ use crate::metric::MetricModel;
 use crate::{Error, Result};
 
 /// The version of the model files that this release writes. It opens all earlier ones too.
-pub const FORMAT_VERSION: u64 = 1;
+pub const FORMAT_VERSION: u64 = 2;
 const FORMAT_NAME: &str = "fairmetric-model";
 
 /// A model of either kind, as a model file holds it.
@@ -59,21 +60,29 @@ struct Header {
     format: Option<String>,
     format_version: Option<u64>,
     kind: Option<String>,
+    /// From version 2: the parts of the file that change what the model predicts, and that a later
+    /// release added. A reader ignores keys that it does not know, so it must refuse these.
+    #[serde(default)]
+    requires: Vec<String>,
+}
+
+/// As [`Model::load`], with the format version that the file has.
+pub fn load_with_version(path: &Path) -> Result<(Model, u64)> {
+    let unreadable = |error| Error::io(format_args!("read {}", path.display()), &error);
+    let mut file = std::fs::File::open(path).map_err(unreadable)?;
+    // A table given by mistake may be huge, so look at its start before reading it all.
+    let mut bytes = Vec::new();
+    file.by_ref().take(4096).read_to_end(&mut bytes).map_err(unreadable)?;
+    if json_body(&bytes).starts_with(b"{") {
+        file.read_to_end(&mut bytes).map_err(unreadable)?;
+    }
+    Model::parse(&bytes).map_err(|error| error.within(path.display()))
 }
 
 impl Model {
     /// Opens a model file and checks all of it.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        let unreadable = |error| Error::io(format_args!("read {}", path.display()), &error);
-        let mut file = std::fs::File::open(path).map_err(unreadable)?;
-        // A table given by mistake may be huge, so look at its start before reading it all.
-        let mut bytes = Vec::new();
-        file.by_ref().take(4096).read_to_end(&mut bytes).map_err(unreadable)?;
-        if json_body(&bytes).starts_with(b"{") {
-            file.read_to_end(&mut bytes).map_err(unreadable)?;
-        }
-        Self::from_json(&bytes).map_err(|error| error.within(path.display()))
+        load_with_version(path.as_ref()).map(|(model, _)| model)
     }
 
     /// Writes the model file atomically: whatever happens, `path` holds the old file or the new.
@@ -85,10 +94,10 @@ impl Model {
     pub fn to_json(&self) -> String {
         let text = match self {
             Self::Lfr(model) => {
-                serde_json::to_string_pretty(&File::new("lfr", v1::Lfr::from(model)))
+                serde_json::to_string_pretty(&File::new("lfr", v2::Lfr::from(model)))
             }
             Self::Metric(model) => {
-                serde_json::to_string_pretty(&File::new("metric", v1::Metric::from(model)))
+                serde_json::to_string_pretty(&File::new("metric", v2::Metric::from(model)))
             }
         };
         text.expect("a model is plain data") + "\n"
@@ -96,7 +105,11 @@ impl Model {
 
     /// Reads the text of a model file, and checks all of it.
     pub fn from_json(text: impl AsRef<[u8]>) -> Result<Self> {
-        let text = json_body(text.as_ref());
+        Self::parse(text.as_ref()).map(|(model, _)| model)
+    }
+
+    fn parse(text: &[u8]) -> Result<(Self, u64)> {
+        let text = json_body(text);
         let foreign = || Error::model_file("this is not a fairmetric model file");
         match text.first() {
             None => return Err(Error::model_file("the model file is empty")),
@@ -115,13 +128,20 @@ impl Model {
                  {FORMAT_VERSION}; upgrade fairmetric"
             )));
         }
-        match header.kind.as_deref() {
-            Some("lfr") => parse::<v1::Lfr>(text)?.try_into().map(Self::Lfr),
-            Some("metric") => parse::<v1::Metric>(text)?.try_into().map(Self::Metric),
+        if let Some(part) = header.requires.first() {
+            return Err(Error::model_file(format!(
+                "the model requires `{part}`, which this fairmetric lacks; upgrade fairmetric"
+            )));
+        }
+        let model = match header.kind.as_deref() {
+            Some("lfr") if version == 1 => parse::<v1::Lfr>(text)?.try_into().map(Self::Lfr),
+            Some("lfr") => parse::<v2::Lfr>(text)?.try_into().map(Self::Lfr),
+            Some("metric") => parse::<v2::Metric>(text)?.try_into().map(Self::Metric),
             other => {
                 Err(Error::model_file(format!("unknown kind of model `{}`", other.unwrap_or(""))))
             }
-        }
+        };
+        Ok((model?, version))
     }
 
     /// The fair representation, or an error if this is another kind of model.
@@ -150,13 +170,14 @@ struct File<Body> {
     format: &'static str,
     format_version: u64,
     kind: &'static str,
+    requires: &'static [&'static str],
     #[serde(flatten)]
     body: Body,
 }
 
 impl<Body> File<Body> {
     fn new(kind: &'static str, body: Body) -> Self {
-        Self { format: FORMAT_NAME, format_version: FORMAT_VERSION, kind, body }
+        Self { format: FORMAT_NAME, format_version: FORMAT_VERSION, kind, requires: &[], body }
     }
 }
 

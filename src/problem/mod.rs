@@ -1,5 +1,7 @@
-//! Validated inputs, parameter packing, and the sums that a pass over the data returns.
+//! The backends' contract: validated inputs, parameter packing, and what a pass returns.
 
+pub(crate) mod comparisons;
 pub(crate) mod lfr;
-pub(crate) mod triplets;
+pub(crate) mod strata;
+pub(crate) mod totals;
 pub(crate) mod variant;

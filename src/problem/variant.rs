@@ -1,7 +1,5 @@
 //! The choices that select one form of each model.
 
-use serde::{Deserialize, Serialize};
-
 /// Declares a public choice with the same spelling in flags, JSON and Python.
 macro_rules! choice {
     ($(#[$doc:meta])* $name:ident { $($(#[$about:meta])* $variant:ident = $text:literal,)+ }) => {
@@ -43,6 +41,19 @@ choice! {
         Soft = "soft",
         /// Release only the nearest prototype's number, which a certificate can cover
         Code = "code",
+    }
+}
+
+choice! {
+    /// Among whom the groups must be treated alike.
+    Fairness {
+        /// Among everyone: equal rates of positive decisions
+        #[default]
+        Parity = "parity",
+        /// Among those whose label is positive: equal true positive rates
+        Opportunity = "opportunity",
+        /// Among those of each label: equal true and false positive rates
+        Odds = "odds",
     }
 }
 
@@ -92,13 +103,4 @@ choice! {
         /// Any positive semidefinite matrix
         Full = "full",
     }
-}
-
-/// The choices that all models of a batch have in common.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Variant {
-    pub mode: Mode,
-    pub distance: Distance,
-    pub alphas: Alphas,
-    pub loss_scale: LossScale,
 }

@@ -19,10 +19,10 @@ fn without_a_driver_auto_is_quiet_and_gpu_gives_advice() {
         )
     };
     // Large enough that `auto` looks for a card.
-    let large = "fit lfr @german.csv --sensitive age>25 --prototypes 500 --threads 1 --max-iter 0 --quiet --json -o m.json";
+    let large = "fit lfr @german.csv --sensitive age>25 --prototypes 500 --threads 1 --max-iter 9999 --max-time 0.1s --quiet --json -o m.json";
     let auto = run(large).ends(0);
     assert_eq!(auto.json()["device"]["backend"], "cpu");
-    assert!(auto.err.lines().all(|line| line.contains("ran out of iterations")), "{}", auto.err);
+    assert!(auto.err.lines().all(|line| line.contains("ran out of time")), "{}", auto.err);
     assert_has(run(&format!("{large} --device gpu")).ends(1).err, "mesa-vulkan-drivers");
     assert_has(run("devices").ends(0).out, "no hardware GPU");
 }
@@ -63,6 +63,27 @@ fn auto_never_takes_a_software_adapter() {
         ));
         assert_eq!(report["device"]["backend"] == "cpu", adapter["software"] == true);
     }
+}
+
+#[cfg(debug_assertions)]
+#[test]
+fn auto_tries_a_card_for_a_long_job_and_says_what_it_chose() {
+    if skips_gpu() {
+        return;
+    }
+    let scratch = Scratch::new();
+    let run = |job: &str, faults: &str| {
+        let command = scratch.command(&format!("{job} --threads 1 --json -o m.json"));
+        with(command, &[("FAIRMETRIC_TEST_FAULTS", faults)]).ends(0).json()
+    };
+    let short = format!("fit lfr {GERMAN}");
+    let long = format!("{short} --max-iter 1000000 --max-time 0.1s");
+    assert!(!run(&short, "pose-as-hardware")["notices"].to_string().contains("--device"));
+    let tried = run(&long, "pose-as-hardware");
+    let chosen = tried["device"]["backend"].as_str().unwrap();
+    assert_has(&tried["notices"], &format!("use --device {chosen}"));
+    let failed = run(&long, "pose-as-hardware,lose-device=1");
+    assert_has(&failed["warnings"], "went on on the CPU");
 }
 
 /// Only debug builds read the variable that injects faults.

@@ -6,8 +6,8 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use fairmetric::Model;
-use serde_json::Value;
+use fairmetric::{FORMAT_VERSION, Model};
+use serde_json::{Value, json};
 
 use crate::support::{ROWS, Scratch, in_repository};
 
@@ -51,8 +51,22 @@ pub const MODELS: [(&str, &str, &str); 8] = [
     ),
 ];
 
-pub fn fixture(name: &str) -> PathBuf {
-    in_repository("tests/fixtures/models/v1").join(name)
+/// The kinds that version 2 added.
+pub const NEWER_MODELS: [(&str, &str, &str); 2] = [
+    (
+        "lfr-odds",
+        "fit lfr ROWS --fairness odds --threshold 0.4 --weight age --prototypes 3 --max-iter 20",
+        "predict M rows.csv",
+    ),
+    (
+        "lfr-multiclass",
+        "fit lfr rows.csv --sensitive age>40 --target sector --ignore id --mode code --multiclass --ridge 0.1 --max-iter 20",
+        "predict M rows.csv",
+    ),
+];
+
+pub fn fixture(version: u64, name: &str) -> PathBuf {
+    in_repository(&format!("tests/fixtures/models/v{version}")).join(name)
 }
 
 fn blessing() -> bool {
@@ -68,23 +82,53 @@ fn assert_snapshot(name: &str, actual: &str) {
     assert_eq!(std::fs::read_to_string(path).unwrap(), actual);
 }
 
+/// What version 2 makes of a file of version 1, spelled out apart from the library's migration.
+fn migrated(mut file: Value) -> Value {
+    let new_params = |params: &mut Value| {
+        (params["fairness"], params["threshold"]) = (json!("parity"), json!(0.5));
+        params["multiclass"] = json!(false);
+    };
+    (file["format_version"], file["requires"]) = (json!(2), json!([]));
+    if file["kind"] == "metric" {
+        return file;
+    }
+    new_params(&mut file["params"]);
+    let candidates = file.pointer_mut("/frontier/candidates").and_then(Value::as_array_mut);
+    candidates.into_iter().flatten().for_each(|candidate| new_params(&mut candidate["params"]));
+    (file["weight"], file["fitted_threshold"]) = (Value::Null, Value::Null);
+    let scores = file["prototype_scores"].as_array_mut().unwrap();
+    scores.iter_mut().for_each(|score| *score = json!([score]));
+    if let Some(old) = file["target"].as_object() {
+        file["target"] = json!({
+            "column": old["column"],
+            "classes": [old["negative"], old["positive"]],
+            "labelling": if old["one_against_rest"] == true { "one-against-rest" } else { "binary" },
+        });
+    }
+    file
+}
+
 #[test]
-fn version_1_models_open_whole_and_give_the_outputs_they_gave() {
+fn models_of_every_version_open_whole_and_give_the_outputs_they_gave() {
     let scratch = Scratch::new();
-    for (name, make, apply) in MODELS {
+    let newest = MODELS.into_iter().chain(NEWER_MODELS).map(|model| (FORMAT_VERSION, model));
+    for (version, (name, make, apply)) in MODELS.map(|model| (1, model)).into_iter().chain(newest) {
+        let fixture = |name: &str| fixture(version, name);
         let (model, output) = (format!("{name}.json"), fixture(&format!("{name}.csv")));
         let apply = apply.replace('M', &model);
-        if blessing() && !fixture(&model).exists() {
+        if blessing() && version == FORMAT_VERSION && !fixture(&model).exists() {
             scratch.ok(&format!("{} -o {model}", make.replace("ROWS", ROWS)));
             std::fs::write(&output, scratch.ok(&apply).out).unwrap();
             std::fs::copy(scratch.path(&model), fixture(&model)).unwrap();
         }
         std::fs::copy(fixture(&model), scratch.path(&model)).unwrap();
         let parsed = |text: &str| serde_json::from_str::<Value>(text).unwrap();
+        let file = parsed(&scratch.read(&model));
         assert_eq!(
             parsed(&Model::load(fixture(&model)).unwrap().to_json()),
-            parsed(&scratch.read(&model))
+            if version == 1 { migrated(file) } else { file }
         );
+        assert_eq!(scratch.json(&format!("inspect {model}"))["format_version"], version);
 
         let (expected, got) = (std::fs::read_to_string(output).unwrap(), scratch.ok(&apply).out);
         assert_eq!(expected.split([',', '\n']).count(), got.split([',', '\n']).count(), "{name}");

@@ -2,6 +2,7 @@
 
 mod cautions;
 mod commands;
+mod criteria;
 mod devices;
 mod frozen;
 mod joined;
@@ -13,3 +14,4 @@ mod quality;
 mod safety;
 mod support;
 mod tune;
+mod weights;

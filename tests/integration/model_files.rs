@@ -4,11 +4,12 @@ use fairmetric::{ErrorKind, Form, Model, ReadOptions, Table};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use crate::frozen::{MODELS, fixture};
+use crate::frozen::{MODELS, NEWER_MODELS, fixture};
 use crate::support::{assert_has, in_repository};
 
 fn text(name: &str) -> String {
-    std::fs::read_to_string(fixture(&format!("{name}.json"))).unwrap()
+    let version = if NEWER_MODELS.iter().any(|model| model.0 == name) { 2 } else { 1 };
+    std::fs::read_to_string(fixture(version, &format!("{name}.json"))).unwrap()
 }
 
 fn changed(name: &str, pointer: &str, value: Value) -> String {
@@ -28,13 +29,18 @@ fn each_kind_of_damage_is_named() {
         ("age,hours\n1,2\n".to_owned(), "not a fairmetric model"),
         ("{\"kind\": \"lfr\"}".to_owned(), "not a fairmetric model"),
         (text("lfr-soft")[..900].to_owned(), "cut off"),
-        (changed("lfr-soft", "/format_version", json!(2)), "format version 2"),
+        (changed("lfr-soft", "/format_version", json!(3)), "format version 3"),
         (changed("lfr-soft", "/kind", json!("tree")), "unknown kind"),
         (changed("lfr-soft", "/prototypes/1", json!([1.0])), "`prototypes` has the wrong shape"),
         (changed("lfr-soft", "/prototype_scores/0", json!(1.5)), "`prototype_scores` holds 1.5"),
         (changed("lfr-per-group", "/groups", json!(["a"])), "`alpha` has the wrong shape"),
         (changed("metric-diagonal", "/weights/0", json!(-1)), "`weights` holds -1"),
         (changed("metric-full", "/components", json!([])), "`components` has the wrong shape"),
+        (changed("lfr-odds", "/requires", json!(["guide"])), "requires `guide`"),
+        (changed("lfr-odds", "/params/threshold", json!(1.5)), "between 0 and 1"),
+        (changed("lfr-odds", "/target/classes", json!(["a", "b", "c"])), "too few or too many"),
+        (changed("lfr-multiclass", "/params/multiclass", json!(false)), "does not fit"),
+        (changed("lfr-multiclass", "/prototype_scores/0", json!([1, 1, 1])), "does not sum to 1"),
         (spelt("NaN"), "not finite"),
         (spelt("-Infinity"), "not finite"),
         (spelt("1e999"), "not finite"),
@@ -75,13 +81,13 @@ proptest! {
 
     #[test]
     fn a_changed_model_is_refused_or_usable(
-        model in prop::sample::select(MODELS.to_vec()),
+        model in prop::sample::select([&MODELS[..], &NEWER_MODELS].concat()),
         place in any::<prop::sample::Index>(),
         value in prop::sample::select(vec![json!(null), json!(0), json!(-1), json!(1e300), json!(1e-300), json!(u64::MAX), json!(""), json!([]), json!([[]]), json!({})]),
     ) {
         let mut all = Vec::new();
         pointers(&serde_json::from_str(&text(model.0)).unwrap(), String::new(), &mut all);
-        let rows = Table::read(fixture("rows.csv"), &ReadOptions::new()).unwrap();
+        let rows = Table::read(fixture(1, "rows.csv"), &ReadOptions::new()).unwrap();
         let values = match Model::from_json(changed(model.0, place.get::<String>(&all), value)) {
             Ok(Model::Lfr(model)) => model.transform(&rows, Form::Memberships),
             Ok(Model::Metric(model)) => model.transform(&rows).or_else(|_| model.transform_items()),

@@ -1,7 +1,8 @@
 //! The figures that the README promises, on the public tables.
 
 use fairmetric::{
-    Audit, AuditOptions, Encoding, LfrFit, LfrParams, Mode, RunOptions, StopReason, TuneParams,
+    Audit, AuditOptions, Encoding, Fairness, LfrFit, LfrParams, Mode, RunOptions, StopReason,
+    TuneParams,
 };
 
 use crate::support::dataset;
@@ -35,6 +36,19 @@ fn adult_is_predicted_accurately_and_evenly_for_five_seeds() {
         let code = on_test(&params.mode(Mode::Code).fit(&train).unwrap());
         assert!(code.accuracy.unwrap() >= 0.825 && code.code_distance <= 0.02, "seed {seed}");
     }
+}
+
+#[test]
+fn adult_has_even_error_rates_under_the_other_criteria() {
+    let train = dataset("adult-train.csv.gz");
+    let test = |fairness| on_test(&adult("sex").fairness(fairness).fit(&train).unwrap());
+    let opportunity = test(Fairness::Opportunity);
+    assert!(
+        opportunity.accuracy >= Some(0.84) && opportunity.equal_opportunity_gap.unwrap() <= 0.05
+    );
+    let odds = test(Fairness::Odds);
+    assert!(odds.accuracy >= Some(0.825) && odds.equalized_odds_gap.unwrap() <= 0.06);
+    assert!(test(Fairness::Parity).equalized_odds_gap > Some(0.2));
 }
 
 #[test]

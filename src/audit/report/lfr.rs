@@ -8,7 +8,7 @@ use super::{Block, Card, Page, Section, model, verdict};
 use crate::audit::portraits::{FEWEST_ROWS, Typical};
 use crate::audit::{Audit, GroupAudit};
 use crate::lfr::Form;
-use crate::problem::variant::Mode;
+use crate::problem::variant::{Fairness, Mode};
 
 /// The charts show this many groups, and the table all of them.
 const MOST_GROUPS: usize = 16;
@@ -19,17 +19,26 @@ impl Audit {
     pub fn html(&self) -> String {
         let model = &self.subject.model;
         let mut subtitle = format!("{} rows", count(self.rows));
+        if let Some(column) = &self.weight_column {
+            subtitle += &format!(", weighted by {column}");
+        }
         if model.sensitive.is_some() {
             subtitle += &format!(" · groups by {}", model.sensitive().join(" and "));
         }
         if let Some(target) = model.target() {
             subtitle += &format!(" · predicts {target}");
         }
+        if let Some(threshold) = self.threshold {
+            subtitle += &format!(" from a score of {threshold}");
+        }
+        if model.settings.fairness != Fairness::Parity {
+            subtitle += &format!(" · fitted for equal {}", model.settings.fairness);
+        }
         subtitle += &format!(" · {} model, {} prototypes", model.settings.mode, model.scores.len());
         let codes = Codes::new(self);
         let sections = [
             model.frontier.as_ref().map(model::frontier),
-            rates(self),
+            rates(self).or_else(|| class_rates(self)),
             Some(codes.by_group(self)),
             leakage(self),
             codes.portraits(self),
@@ -89,6 +98,25 @@ fn rates(audit: &Audit) -> Option<Section> {
     Some(Section { title: "Decisions by group", blocks })
 }
 
+fn class_rates(audit: &Audit) -> Option<Section> {
+    let model = &audit.subject.model;
+    let classes = Some(model.classes()).filter(|_| model.settings.multiclass)?;
+    let rate = |group: &GroupAudit, class: &String| {
+        group.class_rates.as_ref().map_or(0.0, |rates| rates[class])
+    };
+    let text = "Each bar is the share of a group for which the model predicts that label. A label \
+        that it never predicts is left out.";
+    let mut blocks = vec![Block::text(text)];
+    let is_used = |class: &&String| audit.groups.values().any(|group| rate(group, class) > 0.0);
+    for (index, class) in classes.iter().filter(is_used).enumerate() {
+        let chart = Bars { title: format!("Predicted to be “{class}”"), ..Bars::default() };
+        blocks.extend(by_group(audit, chart, |group| {
+            Bar::plain(index % COLOURS, rate(group, class), percent(rate(group, class)))
+        }));
+    }
+    Some(Section { title: "Predictions by group", blocks })
+}
+
 /// Each code's share of the audited rows, and its colour.
 struct Codes {
     shares: Vec<f64>,
@@ -99,9 +127,8 @@ struct Codes {
 impl Codes {
     fn new(audit: &Audit) -> Self {
         let share = |code: usize| {
-            let rows =
-                audit.groups.values().map(|group| group.code_shares[code] * group.rows as f64);
-            rows.sum::<f64>() / audit.rows as f64
+            let parts = audit.groups.values().map(|group| group.code_shares[code] * group.weight);
+            parts.sum::<f64>() / audit.groups.values().map(|group| group.weight).sum::<f64>()
         };
         let shares: Vec<f64> = (0..audit.subject.model.scores.len()).map(share).collect();
         let mut coloured: Vec<usize> = (0..shares.len()).filter(|&k| shares[k] > 0.0).collect();
@@ -154,9 +181,10 @@ impl Codes {
         };
         let card = |(code, values): &(usize, Vec<Typical>)| {
             let mut subtitle = format!("{} of people", percent(self.shares[*code]));
-            if let Some([_, positive]) = model.labels() {
-                let score = 100.0 * model.scores[*code];
-                subtitle += &format!(" · scores {score:.0}% for “{positive}”");
+            let score = model.scores[*code];
+            let class = if model.settings.multiclass { model.class_for(*code, score) } else { 1 };
+            if let Some(label) = model.classes().get(class) {
+                subtitle += &format!(" · scores {:.0}% for “{label}”", 100.0 * score);
             }
             Card {
                 colour: self.coloured.iter().position(|other| other == code).unwrap_or(GREY),
@@ -244,10 +272,11 @@ fn figures(audit: &Audit) -> Section {
             audit.disparate_impact,
             "The lowest rate over the highest; 1 is even.",
         ),
+        ("Opportunity gap", audit.equal_opportunity_gap, "The gap in true positives."),
         (
             "Equalised-odds gap",
             audit.equalized_odds_gap,
-            "The largest gap in true or false positives.",
+            "The largest gap among people with one true outcome.",
         ),
         ("Score accuracy", audit.score_accuracy, "1 less the mean error of the scores."),
         ("Discrimination", audit.discrimination, "The largest gap in mean score."),
@@ -262,6 +291,8 @@ fn figures(audit: &Audit) -> Section {
     let measures = measures.into_iter().filter_map(|(name, figure, meaning)| {
         Some(vec![name.to_owned(), format!("{:.4}", figure?), meaning.to_owned()])
     });
+    // Without a positive label, only the last of the five rates is there to show.
+    let skipped = if audit.subject.model.settings.multiclass { 4 } else { 0 };
     let of_group = |(name, group): (&String, &GroupAudit)| {
         let rates = [
             group.base_rate,
@@ -271,8 +302,18 @@ fn figures(audit: &Audit) -> Section {
             group.accuracy,
         ];
         let rates = rates.map(|rate| or_dash(rate, percent));
-        [name.clone(), count(group.rows)].into_iter().chain(rates).collect()
+        [name.clone(), count(group.rows)]
+            .into_iter()
+            .chain(rates.into_iter().skip(skipped))
+            .collect()
     };
+    let rate_names = [
+        "Truly positive",
+        "Predicted positive",
+        "True positive rate",
+        "False positive rate",
+        "Accuracy",
+    ];
     let blocks = vec![
         Block::Table {
             head: vec!["Measure", "Value", "Meaning"],
@@ -280,15 +321,7 @@ fn figures(audit: &Audit) -> Section {
             is_prose: true,
         },
         Block::Table {
-            head: vec![
-                "Group",
-                "Rows",
-                "Truly positive",
-                "Predicted positive",
-                "True positive rate",
-                "False positive rate",
-                "Accuracy",
-            ],
+            head: [&["Group", "Rows"], &rate_names[skipped..]].concat(),
             rows: audit.groups.iter().map(of_group).collect(),
             is_prose: false,
         },

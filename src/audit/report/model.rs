@@ -7,7 +7,7 @@ use super::numbers::{count, percent, points};
 use super::{Block, Section};
 use crate::lfr::LfrModel;
 use crate::lfr::tune::{Candidate, Frontier};
-use crate::problem::variant::{Alphas, Mode};
+use crate::problem::variant::{Alphas, Fairness, Mode};
 
 pub(super) const MOST_BARS: usize = 12;
 
@@ -44,9 +44,13 @@ pub(super) fn frontier(frontier: &Frontier) -> Section {
             Key::new(0, "best trade-offs"),
             Key::new(GREY, "others"),
         ],
-        x_title: match is_code {
-            true => "Gap between the groups’ codes, beyond chance (points)",
-            false => "Gap in decisions (points)",
+        x_title: match (is_code, candidates[*selected].params.fairness) {
+            (true, Fairness::Parity) => "Gap between the groups’ codes, beyond chance (points)",
+            (true, Fairness::Opportunity) => "Gap in codes among positives, beyond chance (points)",
+            (true, Fairness::Odds) => "Gap in codes within outcomes, beyond chance (points)",
+            (false, Fairness::Parity) => "Gap in decisions (points)",
+            (false, Fairness::Opportunity) => "Gap in true positive rate (points)",
+            (false, Fairness::Odds) => "Gap in true or false positive rate (points)",
         },
         y_title: "Accuracy",
         x_ticks: x.ticks(""),

@@ -2,9 +2,9 @@
 
 use super::numbers::{confidence, percent, points, points_at_most};
 use super::{Tile, Verdict};
-use crate::audit::{Audit, Certificate};
+use crate::audit::{Audit, Certificate, GroupAudit};
 use crate::lfr::Form;
-use crate::problem::variant::Mode;
+use crate::problem::variant::{Fairness, Mode};
 
 /// The report sounds a caution above this gap. It is a prompt to look, and no legal threshold.
 const SMALL_GAP: f64 = 0.05;
@@ -18,9 +18,14 @@ pub(super) fn verdict(audit: &Audit) -> Verdict {
     let is_soft = model.settings.mode == Mode::Soft;
     let leak = audit.leakage.get(&Form::Memberships.to_string());
     let leak = leak.map(|leak| leak.linear.max(leak.nonlinear)).filter(|&auc| auc >= LEAK);
-    let rates = || audit.groups.values().filter_map(|group| group.positive_rate);
-    let is_constant = model.target.is_some()
-        && (rates().all(|rate| rate == 0.0) || rates().all(|rate| rate == 1.0));
+    // What a model that is not fitted for parity is fitted for.
+    let own_gap = match model.settings.fairness {
+        Fairness::Parity => None,
+        Fairness::Opportunity => {
+            audit.equal_opportunity_gap.zip(Some("whose outcome is truly positive"))
+        }
+        Fairness::Odds => audit.equalized_odds_gap.zip(Some("with the same true outcome")),
+    };
 
     let headline = match (&audit.certificate, audit.decision_gap) {
         _ if audit.groups.len() < 2 => {
@@ -28,10 +33,14 @@ pub(super) fn verdict(audit: &Audit) -> Verdict {
                                         fairness."
                 .to_owned()
         }
-        _ if is_constant => {
+        _ if audit.subject.is_constant => {
             "The model gives everyone the same decision, so its evenness means nothing.".to_owned()
         }
-        (None, _) => "No guarantee: these rows were used to build the model.".to_owned(),
+        _ if audit.subject.was_seen => {
+            "No guarantee: these rows were used to build the model.".to_owned()
+        }
+        (None, _) => "No guarantee: the rows have unequal weights, which the proof does not cover."
+            .to_owned(),
         (Some(_), Some(gap)) if is_soft => format!(
             "The model’s decisions differ between the groups by {} points{}.",
             points(gap),
@@ -48,7 +57,21 @@ pub(super) fn verdict(audit: &Audit) -> Verdict {
         ),
     };
 
+    let headline = match own_gap.filter(|_| !audit.subject.is_constant && !audit.subject.was_seen) {
+        Some((gap, among)) => format!(
+            "Among people {among}, the model’s decisions differ between the groups by {} points.",
+            points(gap)
+        ),
+        None => headline,
+    };
+
     let mut paragraphs = Vec::from_iter(decisions(audit));
+    paragraphs.extend(own_gap.map(|(_, among)| {
+        format!(
+            "This model was fitted to treat the groups alike among people {among}. Where the groups’ \
+             outcomes differ, their overall rates differ too, and it is those that a certificate limits."
+        )
+    }));
     match &audit.certificate {
         Some(certificate) => paragraphs.extend(guarantee(certificate, is_soft)),
         None if audit.subject.was_seen => paragraphs.push(
@@ -72,14 +95,23 @@ pub(super) fn verdict(audit: &Audit) -> Verdict {
     Verdict { is_clear, headline, paragraphs }
 }
 
-fn decisions(audit: &Audit) -> Option<String> {
-    let label = audit.subject.model.labels()?[1];
-    let mut rates: Vec<(&String, f64)> = audit
-        .groups
-        .iter()
-        .filter_map(|(name, group)| Some((name, group.positive_rate?)))
-        .collect();
+/// The groups' rates of one label, ascending.
+fn rates_of<'a>(audit: &'a Audit, label: &str) -> Vec<(&'a String, f64)> {
+    let rate = |group: &GroupAudit| {
+        group.class_rates.as_ref().map(|rates| rates[label]).or(group.positive_rate)
+    };
+    let mut rates: Vec<_> =
+        audit.groups.iter().filter_map(|(name, group)| Some((name, rate(group)?))).collect();
     rates.sort_by(|a, b| a.1.total_cmp(&b.1));
+    rates
+}
+
+/// The rates of the positive label, or of the label whose rates differ most.
+fn decisions(audit: &Audit) -> Option<String> {
+    let width = |rates: &[(&String, f64)]| rates[rates.len() - 1].1 - rates[0].1;
+    let all = audit.subject.model.classes().iter().map(|label| (label, rates_of(audit, label)));
+    // Of equals this takes the last, which is the positive one.
+    let (label, rates) = all.max_by(|a, b| width(&a.1).total_cmp(&width(&b.1)))?;
     let mut text = match rates.as_slice() {
         [lowest, between @ .., highest] => format!(
             "The model predicts “{label}” for {} of the group “{}” and {} of “{}”{}.",

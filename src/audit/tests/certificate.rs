@@ -4,18 +4,18 @@ use super::*;
 use crate::audit::certificate::bound;
 use crate::audit::interval::decision_gap_interval;
 use crate::lfr::tally::Tally;
-use crate::{Encoding, ErrorKind, MetricParams, Mode, Model, TuneParams};
+use crate::{Encoding, ErrorKind, Fairness, MetricParams, Mode, Model, TuneParams};
 
 /// 1,000 samples of a population with two codes, of which the second is accepted. With two codes
 /// and rates near ½, Hoeffding's inequality is at its tightest.
 fn samples(rates: &[f64]) -> Vec<Tally> {
     let mut random = stream(rates.len() as u64);
     let sample = |_| {
-        let mut tally = Tally::empty(rates.len(), 2);
+        let mut tally = Tally::empty(rates.len(), None, 2);
         for (group, &rate) in rates.iter().enumerate() {
             for _ in 0..200 + 100 * group {
-                let is_accepted = random.random_bool(rate);
-                tally.add(group, 0, f64::from(is_accepted), usize::from(is_accepted));
+                let code = usize::from(random.random_bool(rate));
+                tally.add((group, 0), 1.0, (code, code), &[]);
             }
         }
         tally
@@ -44,7 +44,7 @@ fn the_bound_and_the_interval_hold_in_95_of_100_samples() {
         assert!(certified >= 950 && inside >= 930, "{rates:?}: {certified}, {inside}");
         if truth > 0.0 {
             // The same check rejects a bound without its allowance, and this one is not vacuous.
-            assert!(count(&|tally| tally.code_distance() >= truth) < 600);
+            assert!(count(&|tally| tally.code_distance(Fairness::Parity) >= truth) < 600);
             assert!(count(&|tally| bound(tally, 0.95) <= truth + 0.25) >= 950);
         }
     }
@@ -53,9 +53,9 @@ fn the_bound_and_the_interval_hold_in_95_of_100_samples() {
 #[test]
 fn the_allowance_follows_the_smallest_pair_and_the_number_of_pairs() {
     let allowance = |sizes: &[usize], confidence| {
-        let mut tally = Tally::empty(sizes.len(), 2);
+        let mut tally = Tally::empty(sizes.len(), None, 2);
         for (group, &size) in sizes.iter().enumerate() {
-            (0..size).for_each(|_| tally.add(group, 0, 0.0, 0));
+            (0..size).for_each(|_| tally.add((group, 0), 1.0, (0, 0), &[]));
         }
         bound(&tally, confidence)
     };

@@ -15,6 +15,7 @@ fn nulls(audit: &Audit) -> String {
     assert!(!format!("{audit:?}{}", audit.html()).contains("NaN"));
     let json = serde_json::to_value(audit).unwrap();
     let nulls = json.as_object().unwrap().iter().filter(|(_, value)| value.is_null());
+    let nulls = nulls.filter(|(key, _)| *key != "weight_column");
     nulls.map(|(key, _)| key.as_str()).collect::<Vec<_>>().join(" ")
 }
 
@@ -24,7 +25,8 @@ fn what_cannot_be_measured_is_null_and_the_rest_is_measured() {
     let full = audit(&model, &table(&people));
     assert_eq!((nulls(&full).as_str(), full.warnings.len()), ("", 0));
 
-    let needs_labels = "accuracy majority_accuracy auc equalized_odds_gap score_accuracy delta";
+    let needs_labels = "accuracy majority_accuracy auc equal_opportunity_gap equalized_odds_gap \
+                        score_accuracy delta";
     let unlabelled = audit(&model, &read(&csv(&people, &[0, 1, 2, 3])));
     assert_eq!(nulls(&unlabelled), needs_labels);
     assert_eq!(
@@ -36,7 +38,7 @@ fn what_cannot_be_measured_is_null_and_the_rest_is_measured() {
     let unsupervised =
         LfrParams::new().sensitive("group").encoding(Encoding::new().ignore(["hired"]));
     let unsupervised = audit(&fitted(unsupervised.run(quick()), 2), &table(&people));
-    assert_eq!(nulls(&unsupervised).split(' ').count(), 11);
+    assert_eq!(nulls(&unsupervised).split(' ').count(), 13);
     assert!(unsupervised.certificate.is_some() && unsupervised.leakage.len() == 4);
 
     let ungrouped =

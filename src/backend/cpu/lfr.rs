@@ -5,21 +5,21 @@ use std::ops::Range;
 use fearless_simd::{Level, dispatch};
 
 use super::lfr_kernels::{self, Scratch, Span};
-use super::ordered::{Workers, add_into};
+use super::ordered::{Workers, reduce};
 use crate::Result;
 use crate::backend::LfrBackend;
 use crate::backend::aligned::Aligned;
 use crate::backend::expansion::{Expander, Expansion};
 use crate::backend::tiles::{TILE_ROWS, Tiles};
-use crate::problem::lfr::{LfrData, Query};
-use crate::problem::variant::{Mode, Variant};
+use crate::problem::lfr::{LfrData, Query, RowPass};
+use crate::problem::variant::Distance;
 
 pub(crate) struct CpuLfr {
     expander: Expander,
-    /// Tiles of one group that are summed in f32 before they join the f64 totals.
+    /// Tiles of one stratum that are summed in f32 before they join the f64 totals.
     spans: Vec<(usize, Range<usize>)>,
     models: Vec<Expansion>,
-    /// The models' totals during a pass, while the workers read their constants.
+    /// The models' sums during a pass, while the workers read their constants.
     totals: Vec<Vec<f64>>,
     /// The softmax weights between the passes, if they are worth keeping.
     kept: Aligned,
@@ -30,22 +30,22 @@ pub(crate) struct CpuLfr {
 /// Depends on the data's shape alone, never on the thread count.
 fn spans(tiles: &Tiles) -> Vec<(usize, Range<usize>)> {
     let inputs = &tiles.inputs;
-    let count: usize = tiles.groups.iter().map(Range::len).sum();
+    let count: usize = tiles.strata.iter().map(Range::len).sum();
     // A span's sums have a row per input: it must be long enough to pay for merging them.
     let worthwhile = 32 * inputs.len() / (inputs.planes() + inputs.columns.len()) / TILE_ROWS;
     let longest = (count / 24).clamp(4, 64).max(worthwhile);
     let mut spans = Vec::new();
-    for (group, range) in tiles.groups.iter().enumerate() {
+    for (stratum, range) in tiles.strata.iter().enumerate().filter(|(_, range)| !range.is_empty()) {
         let length = range.len().div_ceil(range.len().div_ceil(longest));
         let starts = range.clone().step_by(length);
-        spans.extend(starts.map(|start| (group, start..range.end.min(start + length))));
+        spans.extend(starts.map(|start| (stratum, start..range.end.min(start + length))));
     }
     spans
 }
 
 impl CpuLfr {
-    pub fn new(data: &LfrData<'_>, variant: Variant) -> Self {
-        let expander = Expander::new(data, variant);
+    pub fn new(data: &LfrData<'_>) -> Self {
+        let expander = Expander::new(data);
         Self {
             spans: spans(&expander.tiles),
             expander,
@@ -57,14 +57,15 @@ impl CpuLfr {
         }
     }
 
-    fn pass(&mut self, queries: &[Query], backward: bool) {
+    fn run(&mut self, pass: RowPass, queries: &[Query]) {
         let Self { expander, spans, models, totals, kept, workers, level } = self;
         totals.clear();
-        totals.extend(models.iter_mut().map(|model| std::mem::take(&mut model.totals)));
+        totals.extend(models.iter_mut().map(|model| std::mem::take(&mut model.sums)));
         let offsets = |job: usize| expander.offsets(queries[job / spans.len()].layout);
         // With many dense features the logits are dear, and take no more room than the data do.
         let k = queries[0].layout.prototypes;
-        let keeps = queries.len() == 1 && !expander.euclidean() && k <= expander.tiles.inputs.dense;
+        let euclidean = |model: usize| queries[model].distance == Distance::Euclidean;
+        let keeps = queries.len() == 1 && !euclidean(0) && k <= expander.tiles.inputs.dense;
         let kept_planes = |range: &Range<usize>| if keeps { range.len() * k } else { 0 };
         let kept_len = TILE_ROWS * spans.iter().map(|span| kept_planes(&span.1)).sum::<usize>();
         if kept.len() != kept_len {
@@ -80,52 +81,37 @@ impl CpuLfr {
         workers.run(
             jobs,
             |(job, kept), scratch, sums| {
-                let (group, range) = spans[job % spans.len()].clone();
-                let span = Span {
-                    tiles: &expander.tiles,
-                    range,
-                    group,
-                    at: offsets(job),
-                    constants: &models[job / spans.len()].constants,
-                    euclidean: expander.euclidean(),
-                    soft: expander.variant.mode == Mode::Soft,
-                };
-                if backward {
-                    dispatch!(*level, simd => lfr_kernels::backward(simd, &span, kept, scratch, sums));
-                } else {
-                    dispatch!(*level, simd => lfr_kernels::forward(simd, &span, kept, scratch, sums));
-                }
+                let (model, (stratum, range)) =
+                    (job / spans.len(), spans[job % spans.len()].clone());
+                let at = offsets(job);
+                let span = Span::new(
+                    (&expander.tiles, range),
+                    (stratum, at.set(expander.strata[stratum].group)),
+                    (&models[model].constants, at),
+                    euclidean(model),
+                );
+                dispatch!(*level, simd => match pass {
+                    RowPass::Forward => lfr_kernels::forward(simd, &span, kept, scratch, sums),
+                    RowPass::Backward => lfr_kernels::backward(simd, &span, kept, scratch, sums),
+                    RowPass::Count => lfr_kernels::count(simd, &span, scratch, sums),
+                });
             },
             |job, sums| {
-                let (at, group) = (offsets(job), spans[job % spans.len()].0);
-                let totals = &mut totals[job / spans.len()];
-                if backward {
-                    let (table, products) = sums.split_at(at.table_len);
-                    add_into(&mut totals[at.table(group)..], table);
-                    add_into(&mut totals[at.gram..], products);
-                } else {
-                    add_into(&mut totals[group * at.group_len()..], sums);
-                }
+                let target = expander.target(pass, offsets(job), spans[job % spans.len()].0);
+                reduce(&mut totals[job / spans.len()][target * sums.len()..], sums);
             },
         );
         for (model, totals) in models.iter_mut().zip(totals.drain(..)) {
-            model.totals = totals;
+            model.sums = totals;
         }
     }
 }
 
 impl LfrBackend for CpuLfr {
-    fn forward(&mut self, queries: &mut [Query]) -> Result<()> {
-        self.expander.before_forward(&mut self.models, queries);
-        self.pass(queries, false);
-        self.expander.after_forward(&self.models, queries);
-        Ok(())
-    }
-
-    fn backward(&mut self, queries: &mut [Query]) -> Result<()> {
-        self.expander.before_backward(&mut self.models, queries);
-        self.pass(queries, true);
-        self.expander.after_backward(&self.models, queries);
+    fn pass(&mut self, pass: RowPass, queries: &mut [Query]) -> Result<()> {
+        self.expander.begin(pass, &mut self.models, queries);
+        self.run(pass, queries);
+        self.expander.end(pass, &self.models, queries);
         Ok(())
     }
 }

@@ -1,7 +1,8 @@
-//! The stages of an LFR pass over a span of tiles. Each has a shader of the same name.
+//! The passes over a span of tiles. Each kernel, and each of its stages, is the twin of the shader
+//! or the shader's function of the same name.
 //!
 //! Lanes run across rows, so no K wastes any in the softmax. A tile's scratch planes are
-//! `[row planes | logits, then memberships | reconstruction terms, then slopes]`.
+//! `[pull on the score | logits, then memberships | reconstruction terms, then slopes]`.
 
 use std::ops::Range;
 
@@ -14,26 +15,29 @@ use super::lanes::{
 };
 use super::products::{Rows, Sums, add_row_product, add_to_planes};
 use crate::backend::aligned::Aligned;
-use crate::backend::expansion::{Offsets, ROW_PLANES};
+use crate::backend::expansion::{Offsets, Scalars};
 use crate::backend::tiles::{Plane, TILE_ROWS, Tile, Tiles};
-use crate::problem::lfr::{DECISION_WIDTH, ROOT_EPSILON};
+use crate::problem::lfr::{DECISION_WIDTH, ROOT_EPSILON, RowPass};
 
-/// One model and some tiles of one group.
+/// One model and some tiles of one stratum.
 pub(crate) struct Span<'a> {
-    pub tiles: &'a Tiles,
-    pub range: Range<usize>,
-    pub group: usize,
-    pub at: Offsets,
-    pub constants: &'a [f32],
-    pub euclidean: bool,
-    pub soft: bool,
+    tiles: &'a Tiles,
+    range: Range<usize>,
+    at: Offsets,
+    euclidean: bool,
+    constants: &'a [f32],
+    table: &'a [f32],
+    outcomes: &'a [f32],
+    pulls: &'a [f32],
+    scalars: Scalars,
 }
 
 #[derive(Default)]
 pub(crate) struct Scratch {
     planes: Aligned,
     by_row: ByRow,
-    /// Euclidean distances in the backward pass; lane-wise membership sums in the forward pass.
+    distances: Aligned,
+    /// Lane-wise membership sums; backward, the pull on the score and then x̂.
     spare: Aligned,
 }
 
@@ -45,18 +49,25 @@ struct ByRow {
     rows: Aligned,
 }
 
-impl Span<'_> {
-    #[inline(always)]
-    fn table(&self) -> &[f32] {
-        &self.constants[self.at.table(self.group)..][..self.at.table_len]
-    }
-
-    /// The scores, and the outcomes for labels 0 and 1.
-    #[inline(always)]
-    fn scores(&self) -> [&[f32]; 3] {
-        let row =
-            |row| &self.constants[self.at.scores + row * self.at.half..][..self.at.prototypes];
-        [row(0), row(1), row(2)]
+impl<'a> Span<'a> {
+    pub fn new(
+        (tiles, range): (&'a Tiles, Range<usize>),
+        (stratum, set): (usize, usize),
+        (constants, at): (&'a [f32], Offsets),
+        euclidean: bool,
+    ) -> Self {
+        let own = &constants[at.strata + stratum * at.stratum_len()..][..at.stratum_len()];
+        Self {
+            tiles,
+            range,
+            at,
+            euclidean,
+            constants,
+            table: &constants[set * at.table_len..][..at.table_len],
+            outcomes: &own[..at.prototypes],
+            pulls: &own[at.half..][..at.prototypes],
+            scalars: *bytemuck::from_bytes(bytemuck::cast_slice(&own[at.stride..])),
+        }
     }
 
     /// Octets per scratch row, padded so that a column of rows does not crowd a few cache sets.
@@ -74,10 +85,13 @@ impl Span<'_> {
         prefetch(simd, self.tiles.words().get(first..first + share).unwrap_or_default());
     }
 
-    fn reset(&self, scratch: &mut Scratch) {
-        scratch.planes.reset((ROW_PLANES + self.at.stride) * TILE_ROWS);
+    fn reset(&self, pass: RowPass, scratch: &mut Scratch, sums: &mut Aligned) {
+        let k = self.at.prototypes;
+        scratch.planes.reset((1 + self.at.stride) * TILE_ROWS);
         scratch.by_row.rows.reset(self.row_stride() * 8 * TILE_ROWS);
-        scratch.spare.reset(2 * self.at.prototypes * TILE_ROWS);
+        scratch.distances.reset(if self.euclidean { k * TILE_ROWS } else { 0 });
+        scratch.spare.reset((k * LANES).max((1 + self.at.mixed) * TILE_ROWS));
+        sums.reset(self.at.sums_len(pass));
     }
 }
 
@@ -92,9 +106,10 @@ pub(crate) fn forward<S: Simd>(
     sums: &mut Aligned,
 ) {
     let at = span.at;
-    span.reset(scratch);
-    let planes = &mut scratch.planes.as_chunks_mut().0[ROW_PLANES..];
-    let (distances, totals) = scratch.spare.as_chunks_mut().0.split_at_mut(at.prototypes);
+    span.reset(RowPass::Forward, scratch, sums);
+    let planes = &mut scratch.planes.as_chunks_mut().0[1..];
+    let distances = scratch.distances.as_chunks_mut().0;
+    let totals = &mut scratch.spare.as_chunks_mut::<LANES>().0[..at.prototypes];
     let (mut decisions, mut losses) = (splat(simd, 0.0), splat(simd, 0.0));
     let mut kept = kept.chunks_exact_mut(at.prototypes);
     for index in span.range.clone() {
@@ -105,24 +120,53 @@ pub(crate) fn forward<S: Simd>(
         for lane in (0..TILE_ROWS).step_by(LANES) {
             span.prefetch(simd, index + 1, lane);
             exponentiate(simd, logits, lane);
-            for (kept, weights) in kept.iter_mut().flat_map(|kept| kept.iter_mut()).zip(&*logits) {
-                store(load(simd, weights, lane), kept, lane);
+            for (kept, shares) in kept.iter_mut().flat_map(|kept| kept.iter_mut()).zip(&*logits) {
+                store(load(simd, shares, lane), kept, lane);
             }
-            let row = memberships(simd, span, &tile, logits, lane);
-            for (weights, total) in logits.iter().zip(totals.iter_mut()) {
-                store(load(simd, weights, lane).mul_add(row.scale, load(simd, total, 0)), total, 0);
+            let (row, weight) = (softmax(simd, span, logits, lane), load(simd, tile.weights, lane));
+            let scale = row.scale * weight;
+            for (shares, total) in logits.iter().zip(totals.iter_mut()) {
+                store(load(simd, shares, lane).mul_add(scale, load(simd, total, 0)), total, 0);
             }
-            let loss = if span.soft { -ln(row.outcome) } else { row.outcome };
-            decisions = row.decision.mul_add(row.live, decisions);
-            losses = loss.mul_add(row.live, losses);
+            decisions = row.decision.mul_add(weight, decisions);
+            losses = ln(row.outcome).mul_add(-weight, losses);
         }
     }
-    sums.reset(at.group_len());
     for (sum, total) in sums.iter_mut().zip(totals.iter()) {
         *sum = load(simd, total, 0).reduce_sum();
     }
     sums[at.half] = decisions.reduce_sum();
     sums[at.half + 1] = losses.reduce_sum();
+}
+
+/// Sets `sums` to the weight of each hard code, then that of the positive decisions.
+#[simd]
+pub(crate) fn count<S: Simd>(simd: S, span: &Span<'_>, scratch: &mut Scratch, sums: &mut Aligned) {
+    let at = span.at;
+    span.reset(RowPass::Count, scratch, sums);
+    let planes = &mut scratch.planes.as_chunks_mut().0[1..];
+    let distances = scratch.distances.as_chunks_mut().0;
+    let mut accepted = splat(simd, 0.0);
+    for index in span.range.clone() {
+        let tile = span.tiles.tile(index);
+        project(simd, span, &tile, &mut scratch.by_row, planes, distances, &[0]);
+        let logits = &mut planes[..at.prototypes];
+        for lane in (0..TILE_ROWS).step_by(LANES) {
+            let (mut largest, mut codes) = (load(simd, &logits[0], lane), splat(simd, 0.0));
+            for (k, plane) in logits.iter().enumerate().skip(1) {
+                let logit = load(simd, plane, lane);
+                codes = logit.simd_gt(largest).select(splat(simd, k as f32), codes);
+                largest = largest.max(logit);
+            }
+            for (code, weight) in codes.to_array().into_iter().zip(&tile.weights[lane..]) {
+                sums[code as usize] += weight;
+            }
+            exponentiate(simd, logits, lane);
+            let is_positive = softmax(simd, span, logits, lane).excess.simd_ge(0.0);
+            accepted += is_positive.select(load(simd, tile.weights, lane), splat(simd, 0.0));
+        }
+    }
+    sums[at.half] = accepted.reduce_sum();
 }
 
 /// Sets `sums` to the span's moments: one table, then the products with the memberships. If `kept`
@@ -135,17 +179,16 @@ pub(crate) fn backward<S: Simd>(
     scratch: &mut Scratch,
     sums: &mut Aligned,
 ) {
-    let (at, k) = (span.at, span.at.prototypes);
-    span.reset(scratch);
-    sums.reset(at.table_len + at.moments_len - at.gram);
+    let (at, k, scalars) = (span.at, span.at.prototypes, span.scalars);
+    span.reset(RowPass::Backward, scratch, sums);
     let planes: &mut [Plane] = scratch.planes.as_chunks_mut().0;
-    let distances = &mut scratch.spare.as_chunks_mut().0[..k];
-    let gram = Rows { values: &span.constants[at.gram..at.scores], stride: at.half };
-    let pulls = &span.constants[at.pulls + span.group * at.group_len()..][..at.group_len()];
+    let distances = scratch.distances.as_chunks_mut().0;
+    let rebuilt = &mut scratch.spare.as_chunks_mut().0[..1 + at.mixed];
+    let mut slope_sums = [0.0; TILE_ROWS];
     let mut kept = kept.chunks_exact(k);
     for index in span.range.clone() {
         let (tile, kept) = (span.tiles.tile(index), kept.next());
-        let (row_planes, halves) = planes.split_at_mut(ROW_PLANES);
+        let (by_score, halves) = planes.split_first_mut().expect("the planes were just reset");
         prefetch(simd, kept.unwrap_or_default().as_flattened());
         let wanted = &[0, at.half][usize::from(kept.is_some())..];
         project(simd, span, &tile, &mut scratch.by_row, halves, distances, wanted);
@@ -159,21 +202,21 @@ pub(crate) fn backward<S: Simd>(
             if kept.is_none() {
                 exponentiate(simd, logits, lane);
             }
-            let row = memberships(simd, span, &tile, logits, lane);
-            for weights in logits.iter_mut() {
-                store(load(simd, weights, lane) * row.scale, weights, lane);
+            let row = softmax(simd, span, logits, lane);
+            let scale = row.scale * load(simd, &tile.planes[span.tiles.inputs.dense], lane);
+            for shares in logits.iter_mut() {
+                store(load(simd, shares, lane) * scale, shares, lane);
             }
-            let (decision_pull, loss_pull) = (pulls[at.half], splat(simd, pulls[at.half + 1]));
-            let by_outcome = if span.soft { -loss_pull / row.outcome } else { loss_pull };
-            let positive = by_outcome * row.label;
             let steepness = row.decision * (splat(simd, 1.0) - row.decision);
-            store(by_outcome - positive, &mut row_planes[0], lane);
-            store(positive, &mut row_planes[1], lane);
-            store(steepness * (decision_pull / DECISION_WIDTH as f32), &mut row_planes[2], lane);
+            let by_loss = splat(simd, -scalars.sign * scalars.by_loss) / row.outcome;
+            let pull = steepness.mul_add(scalars.by_decision / DECISION_WIDTH as f32, by_loss);
+            store(pull, by_score, lane);
         }
-        add_to_planes(simd, gram, 0, logits, terms);
-        slopes(simd, span, pulls, row_planes, logits, terms, distances);
-        moments(simd, span, &tile, planes, &mut scratch.by_row, sums);
+        rebuilt[0] = *by_score;
+        mix(simd, span, logits, &mut rebuilt[1..], terms);
+        slopes(simd, span, by_score, logits, terms, distances, &mut slope_sums);
+        let left = if at.rebuilds { &*rebuilt } else { &planes[..1 + k] };
+        moments(simd, span, &tile, [left, &planes[1..]], &slope_sums, &mut scratch.by_row, sums);
     }
 }
 
@@ -188,7 +231,7 @@ fn project<S: Simd>(
     distances: &mut [Plane],
     halves: &[usize],
 ) {
-    let (at, k, table) = (span.at, span.at.prototypes, span.table());
+    let (at, k, table) = (span.at, span.at.prototypes, span.table);
     let octets = if halves.contains(&at.half) { at.stride / 8 } else { k.div_ceil(8) };
     if span.tiles.inputs.columns.is_empty() {
         planes[halves[0]..octets * 8].as_flattened_mut().fill(0.0);
@@ -222,12 +265,12 @@ fn project<S: Simd>(
 
 /// What the softmax gives for 16 rows.
 struct RowValues<S: Simd> {
-    /// Turns the stored weights into memberships, and padding into zeros.
+    /// Turns the stored softmax weights into memberships.
     scale: Lanes<S>,
-    live: Lanes<S>,
-    label: Lanes<S>,
-    /// The membership-weighted outcome of the row's own label.
+    /// The model's probability of the stratum's class.
     outcome: Lanes<S>,
+    /// The score less the threshold.
+    excess: Lanes<S>,
     decision: Lanes<S>,
 }
 
@@ -244,37 +287,43 @@ fn exponentiate<S: Simd>(simd: S, logits: &mut [Plane], lane: usize) {
 }
 
 #[inline(always)]
-fn memberships<S: Simd>(
+fn softmax<S: Simd>(simd: S, span: &Span<'_>, shares: &[Plane], lane: usize) -> RowValues<S> {
+    let [mut total, mut outcome] = [splat(simd, 0.0); 2];
+    for (plane, &of_prototype) in shares.iter().zip(span.outcomes) {
+        let share = load(simd, plane, lane);
+        total += share;
+        outcome = share.mul_add(of_prototype, outcome);
+    }
+    let one = splat(simd, 1.0);
+    let scale = one / total;
+    let outcome = outcome * scale;
+    let excess = (outcome - span.scalars.level) * span.scalars.sign;
+    let decision = one / (exp(excess * (-1.0 / DECISION_WIDTH as f32)) + 1.0);
+    RowValues { scale, outcome, excess, decision }
+}
+
+/// Adds 2VVᵀM to the reconstruction terms, by way of x̂ if the model rebuilds.
+#[inline(always)]
+fn mix<S: Simd>(
     simd: S,
     span: &Span<'_>,
-    tile: &Tile<'_>,
-    weights: &[Plane],
-    lane: usize,
-) -> RowValues<S> {
-    let [scores, negatives, positives] = span.scores();
-    let [mut total, mut score, mut negative, mut positive] = [splat(simd, 0.0); 4];
-    for (k, plane) in weights[..scores.len()].iter().enumerate() {
-        let weight = load(simd, plane, lane);
-        total += weight;
-        score = weight.mul_add(scores[k], score);
-        negative = weight.mul_add(negatives[k], negative);
-        positive = weight.mul_add(positives[k], positive);
+    memberships: &[Plane],
+    rebuilt: &mut [Plane],
+    terms: &mut [Plane],
+) {
+    let at = span.at;
+    if at.rebuilds {
+        let (values, stride) = (&span.constants[at.rebuilding..], at.mixed.next_multiple_of(4));
+        rebuilt.as_flattened_mut().fill(0.0);
+        // So many planes stay in the first-level cache while every feature reads them.
+        const PLANES: usize = 48;
+        for (values, memberships) in values.chunks(PLANES * stride).zip(memberships.chunks(PLANES))
+        {
+            add_to_planes(simd, Rows { values, stride }, 0, memberships, rebuilt);
+        }
     }
-    let mut labels = [0.0; LANES];
-    for (label, &byte) in labels.iter_mut().zip(&tile.labels[lane..lane + LANES]) {
-        *label = f32::from(byte);
-    }
-    let (label, one) = (load(simd, &labels, 0), splat(simd, 1.0));
-    let live = load(simd, &tile.planes[span.tiles.inputs.dense], lane);
-    let inverse = one / total;
-    let margin = score.mul_add(inverse, -0.5) * (-1.0 / DECISION_WIDTH as f32);
-    RowValues {
-        scale: inverse * live,
-        live,
-        label,
-        outcome: label.simd_gt(0.5).select(positive, negative) * inverse,
-        decision: one / (exp(margin) + 1.0),
-    }
+    let mixing = Rows { values: &span.constants[at.mixing..], stride: at.half };
+    add_to_planes(simd, mixing, 0, if at.rebuilds { rebuilt } else { memberships }, terms);
 }
 
 /// Turns the reconstruction terms into the objective's slope along each −q.
@@ -282,26 +331,23 @@ fn memberships<S: Simd>(
 fn slopes<S: Simd>(
     simd: S,
     span: &Span<'_>,
-    pulls: &[f32],
-    row_planes: &mut [Plane],
+    by_score: &Plane,
     memberships: &[Plane],
     terms: &mut [Plane],
     distances: &[Plane],
+    slope_sums: &mut Plane,
 ) {
-    let [scores, negatives, positives] = span.scores();
-    let (parity, reconstruction) = (&pulls[..scores.len()], pulls[span.at.half + 2]);
-    let (memberships, terms) = (&memberships[..scores.len()], &mut terms[..scores.len()]);
+    let (outcomes, by_reconstruction) = (span.outcomes, span.scalars.by_reconstruction);
+    let k = outcomes.len();
+    let (pulls, memberships, terms) = (&span.pulls[..k], &memberships[..k], &mut terms[..k]);
     for lane in (0..TILE_ROWS).step_by(LANES) {
-        let negative = load(simd, &row_planes[0], lane);
-        let positive = load(simd, &row_planes[1], lane);
-        let by_score = load(simd, &row_planes[2], lane);
+        let by_outcome = load(simd, by_score, lane) * span.scalars.sign;
         let mut mean = splat(simd, 0.0);
-        for k in 0..scores.len() {
-            let pull = load(simd, &terms[k], lane).mul_add(reconstruction, parity[k]);
-            let pull = positive.mul_add(positives[k], negative.mul_add(negatives[k], pull));
-            let pull = by_score.mul_add(scores[k], pull);
-            store(pull, &mut terms[k], lane);
-            mean = load(simd, &memberships[k], lane).mul_add(pull, mean);
+        for j in 0..k {
+            let pull = load(simd, &terms[j], lane).mul_add(by_reconstruction, pulls[j]);
+            let pull = by_outcome.mul_add(outcomes[j], pull);
+            store(pull, &mut terms[j], lane);
+            mean = load(simd, &memberships[j], lane).mul_add(pull, mean);
         }
         for (term, membership) in terms.iter_mut().zip(memberships) {
             store((load(simd, term, lane) - mean) * load(simd, membership, lane), term, lane);
@@ -313,24 +359,31 @@ fn slopes<S: Simd>(
                 store(slope, term, lane);
                 total += slope;
             }
-            store(total, &mut row_planes[3], lane);
+            store(total, slope_sums, lane);
         }
     }
 }
 
-/// Adds the tile's products of inputs with memberships and slopes.
+/// Adds the tile's weighted products: of the inputs with both `halves`, and of `left` with the
+/// memberships.
 #[inline(always)]
 fn moments<S: Simd>(
     simd: S,
     span: &Span<'_>,
     tile: &Tile<'_>,
-    planes: &[Plane],
+    [left, halves]: [&[Plane]; 2],
+    slope_sums: &Plane,
     by_row: &mut ByRow,
     sums: &mut [f32],
 ) {
     let (at, inputs) = (span.at, &span.tiles.inputs);
     let ((table, products), ByRow { lookup, rows }) = (sums.split_at_mut(at.table_len), by_row);
-    planes_to_rows(simd, &planes[ROW_PLANES..], rows.as_chunks_mut().0, span.row_stride());
+    planes_to_rows(simd, halves, rows.as_chunks_mut().0, span.row_stride());
+    if inputs.weight_plane != inputs.dense {
+        for (row, weight) in rows.chunks_exact_mut(span.row_stride() * 8).zip(tile.weights) {
+            row.iter_mut().for_each(|value| *value *= weight);
+        }
+    }
     let right = Rows { values: rows, stride: span.row_stride() * 8 };
     let out = Sums { out: table, stride: at.stride, lanes: 0..at.stride };
     add_row_product(simd, tile.planes, right, out);
@@ -338,19 +391,20 @@ fn moments<S: Simd>(
         let (rows, table) = (rows.as_chunks().0, table.as_chunks_mut().0);
         scatter(simd, lookup, at.stride / 8, span.row_stride(), rows, table);
     }
-    // MᵀM is symmetric, so each strip of columns stops at the diagonal.
-    let width = at.prototypes.next_multiple_of(8);
-    for first in (0..width).step_by(16) {
-        let lanes = first..width.min(first + 16);
-        let left = &planes[..ROW_PLANES + at.prototypes.min(lanes.end)];
-        add_row_product(simd, left, right, Sums { out: products, stride: at.stride, lanes });
+    let stride = at.product_stride;
+    for first in (0..stride).step_by(16) {
+        let lanes = first..stride.min(first + 16);
+        // MᵀM is symmetric, so each strip of columns stops at the diagonal.
+        let left = if at.rebuilds { left } else { &left[..left.len().min(1 + lanes.end)] };
+        add_row_product(simd, left, right, Sums { out: products, stride, lanes });
     }
     if span.euclidean {
         for (sum, plane) in table[at.per_feature..].iter_mut().zip(&tile.planes[..inputs.dense]) {
             let mut total = splat(simd, 0.0);
             for lane in (0..TILE_ROWS).step_by(LANES) {
                 let x = load(simd, plane, lane);
-                total = (x * x).mul_add(load(simd, &planes[3], lane), total);
+                let pull = load(simd, slope_sums, lane) * load(simd, tile.weights, lane);
+                total = (x * x).mul_add(pull, total);
             }
             *sum += total.reduce_sum();
         }

@@ -1,6 +1,9 @@
 //! Fused f32 kernels on all cores, dispatched at run time to the widest SIMD the processor has.
 
 mod categories;
+mod comparison_kernels;
+mod comparisons;
+mod judge;
 mod lanes;
 mod lfr;
 mod lfr_kernels;
@@ -8,11 +11,9 @@ mod ordered;
 pub(crate) mod peak;
 mod products;
 mod projection;
-mod triplet_kernels;
-mod triplets;
 
+pub(crate) use comparisons::CpuComparisons;
 pub(crate) use lfr::CpuLfr;
-pub(crate) use triplets::CpuTriplets;
 
 /// The instruction set and the thread count, as in "AVX2, 2 threads".
 pub fn description() -> String {

@@ -82,7 +82,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// Adds f32 sums to f64 totals.
-pub(crate) fn add_into(totals: &mut [f64], sums: &[f32]) {
+pub(crate) fn reduce(totals: &mut [f64], sums: &[f32]) {
     fearless_simd::dispatch!(fearless_simd::Level::new(), _simd => {
         for (total, &sum) in totals.iter_mut().zip(sums) {
             *total += f64::from(sum);

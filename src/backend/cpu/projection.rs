@@ -5,7 +5,7 @@ use ndarray::ArrayView2;
 use rayon::prelude::*;
 
 use super::categories::{Lookup, gather, scatter};
-use super::ordered::{Workers, add_into};
+use super::ordered::{Workers, reduce};
 use super::products::{Rows, Sums, add_row_product, add_transposed_product};
 use crate::backend::aligned::Aligned;
 use crate::backend::tiles::{TILE_ROWS, Tiles};
@@ -37,7 +37,7 @@ impl Projector {
         }
     }
 
-    pub fn project(&mut self, level: Level, g: ArrayView2<'_, f64>) {
+    pub fn project_items(&mut self, level: Level, g: ArrayView2<'_, f64>) {
         let (tiles, stride) = (&self.tiles, g.nrows().next_multiple_of(8));
         self.stride = stride;
         self.table.reset(tiles.inputs.len() * stride);
@@ -46,7 +46,7 @@ impl Projector {
                 *target = value as f32;
             }
         }
-        self.points.reset(tiles.groups[0].len() * TILE_ROWS * stride);
+        self.points.reset(tiles.strata[0].len() * TILE_ROWS * stride);
         let table = &*self.table;
         let blocks = self.points.par_chunks_mut(TILE_ROWS * stride).with_min_len(4).enumerate();
         blocks.for_each_init(Lookup::default, |lookup, (index, points)| {
@@ -65,7 +65,7 @@ impl Projector {
     /// Turns `by_point`, laid out like `points`, into the gradient with respect to G.
     pub fn pull_back(&mut self, level: Level, by_point: &[f64], rank: usize, out: &mut Vec<f64>) {
         let Self { tiles, totals, workers, stride, .. } = self;
-        let (inputs, stride, count) = (&tiles.inputs, *stride, tiles.groups[0].len());
+        let (inputs, stride, count) = (&tiles.inputs, *stride, tiles.strata[0].len());
         let span = (count / 8).clamp(2, 32).max(4 * inputs.len() / TILE_ROWS / inputs.planes());
         totals.clear();
         totals.resize(inputs.len() * stride, 0.0);
@@ -87,7 +87,7 @@ impl Projector {
                     });
                 }
             },
-            |_, sums| add_into(totals, sums),
+            |_, sums| reduce(totals, sums),
         );
         out.clear();
         for r in 0..rank {

@@ -1,12 +1,13 @@
 //! Finds adapters and opens one shared device on each.
 
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::Duration;
 
 use pollster::block_on;
 use serde::Serialize;
 
 use super::faults::Faults;
-use super::kernels::{self, Kernel, Options};
+use super::kernels::{self, Shader};
 use crate::{Error, Result};
 
 /// A graphics adapter that can run the shaders.
@@ -94,13 +95,16 @@ pub(crate) struct Context {
     pub queue: wgpu::Queue,
     pub limits: wgpu::Limits,
     pub is_discrete: bool,
-    pub options: Options,
     pub bindings: wgpu::BindGroupLayout,
     pub faults: Faults,
-    pipelines: Mutex<Vec<(Kernel, wgpu::ComputePipeline)>>,
+    pipelines: Mutex<Vec<(Shader, wgpu::ComputePipeline)>>,
     /// Why the device can no longer be used.
     lost: Arc<OnceLock<String>>,
 }
+
+/// How long to wait for a device. A submission is planned to take a fraction of a second, and takes
+/// some tens of seconds on a software adapter.
+const PATIENCE: Duration = Duration::from_secs(300);
 
 /// Creating devices from several threads at once crashes some drivers.
 static OPENING: Mutex<()> = Mutex::new(());
@@ -115,24 +119,16 @@ impl Context {
             return Ok(context.clone());
         }
         let limits = all_adapters()[adapter.index].limits();
-        let context = Self::open(adapter, limits, true, Faults::from_environment())?;
+        let context = Self::open(adapter, limits, Faults::from_environment())?;
         open.push(context.clone());
         Ok(context)
     }
 
-    pub fn open(
-        adapter: &Adapter,
-        limits: wgpu::Limits,
-        subgroups: bool,
-        faults: Faults,
-    ) -> Result<Arc<Self>> {
+    pub fn open(adapter: &Adapter, limits: wgpu::Limits, faults: Faults) -> Result<Arc<Self>> {
         let _alone = OPENING.lock().unwrap_or_else(PoisonError::into_inner);
         let handle = &all_adapters()[adapter.index];
-        let mut wanted = wgpu::Features::TIMESTAMP_QUERY;
-        wanted.set(wgpu::Features::SUBGROUP, subgroups);
-        let features = handle.features() & wanted;
         let descriptor = wgpu::DeviceDescriptor {
-            required_features: features,
+            required_features: handle.features() & wgpu::Features::TIMESTAMP_QUERY,
             required_limits: limits.clone(),
             ..Default::default()
         };
@@ -149,7 +145,6 @@ impl Context {
         }));
         Ok(Arc::new(Self {
             adapter: adapter.clone(),
-            options: Options::new(&limits, features.contains(wgpu::Features::SUBGROUP)),
             bindings: kernels::bind_group_layout(&device),
             device,
             queue,
@@ -162,13 +157,13 @@ impl Context {
     }
 
     /// Compiles a kernel on first use. Call it inside [`Self::guarded`].
-    pub fn pipeline(&self, kernel: Kernel) -> wgpu::ComputePipeline {
+    pub fn pipeline(&self, shader: Shader) -> wgpu::ComputePipeline {
         let mut pipelines = self.pipelines.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, pipeline)) = pipelines.iter().find(|(known, _)| *known == kernel) {
+        if let Some((_, pipeline)) = pipelines.iter().find(|(known, _)| *known == shader) {
             return pipeline.clone();
         }
-        let pipeline = kernels::compile(&self.device, &self.bindings, kernel, self.options);
-        pipelines.push((kernel, pipeline.clone()));
+        let pipeline = kernels::compile(&self.device, &self.bindings, shader);
+        pipelines.push((shader, pipeline.clone()));
         pipeline
     }
 
@@ -187,7 +182,7 @@ impl Context {
             let first = errors.into_iter().flatten().next();
             if first.is_some() || result.is_err() {
                 // The loss of a device is only announced during a poll.
-                let _ = self.device.poll(wgpu::PollType::wait_indefinitely());
+                let _ = self.wait(None);
             }
             (result, first)
         });
@@ -206,8 +201,12 @@ impl Context {
     }
 
     pub fn wait(&self, submission: Option<wgpu::SubmissionIndex>) -> Result<()> {
-        let wait = wgpu::PollType::Wait { submission_index: submission, timeout: None };
+        let timeout = if self.lost.get().is_some() { Duration::ZERO } else { PATIENCE };
+        let wait = wgpu::PollType::Wait { submission_index: submission, timeout: Some(timeout) };
         let status = self.device.poll(wait);
+        if matches!(status, Err(wgpu::PollError::Timeout)) {
+            self.lost.get_or_init(|| format!("no answer for {} s", PATIENCE.as_secs()));
+        }
         status.map(drop).map_err(|error| self.fault(format_args!("did not finish: {error}")))
     }
 

@@ -5,8 +5,13 @@ use crate::problem::lfr::{DECISION_WIDTH, ROOT_EPSILON};
 /// The room for one dispatch's uniform, which is also the largest alignment a device may ask for.
 pub(crate) const STEP_BYTES: usize = 256;
 
+/// The invocations of a workgroup, in every kernel.
+pub(crate) const LANES: usize = 128;
+/// The most blocks of 16 sums that an invocation keeps in registers.
+pub(crate) const MOST_OWNED: usize = 6;
+
 macro_rules! kernels {
-    ($($variant:ident = $name:literal $(in $family:literal)?,)+) => {
+    ($($variant:ident = $name:literal $(+ $part:literal)*,)+) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub(crate) enum Kernel { $($variant,)+ }
 
@@ -22,7 +27,7 @@ macro_rules! kernels {
                 match self {
                     $(Self::$variant => concat!(
                         include_str!("../../../shaders/common.wgsl"),
-                        $(include_str!(concat!("../../../shaders/", $family, ".wgsl")),)?
+                        $(include_str!(concat!("../../../shaders/", $part, ".wgsl")),)*
                         include_str!(concat!("../../../shaders/", $name, ".wgsl")),
                     ),)+
                 }
@@ -32,53 +37,47 @@ macro_rules! kernels {
 }
 
 kernels! {
+    Forward = "forward" + "stage" + "lfr" + "totals",
+    Count = "count" + "stage" + "lfr" + "totals",
+    Backward = "backward" + "stage" + "lfr",
+    CompareDiagonal = "compare_diagonal" + "stage" + "comparisons" + "judge",
+    CompareProjected = "compare_projected" + "stage" + "comparisons" + "judge",
+    Newton = "newton" + "stage" + "comparisons" + "judge",
+    ProjectItems = "project_items" + "comparisons",
+    PullBack = "pull_back" + "comparisons",
     Reduce = "reduce",
-    Project = "project" in "lfr",
-    Memberships = "memberships" in "lfr",
-    Slopes = "slopes" in "lfr",
-    Moments = "moments" in "lfr",
-    Scatter = "scatter" in "lfr",
-    Margins = "margins" in "triplets",
-    DiagonalPull = "diagonal_pull" in "triplets",
-    Curvature = "curvature" in "triplets",
-    GatherSegments = "gather_segments" in "triplets",
-    SumSegments = "sum_segments" in "triplets",
 }
 
-/// What a device changes in the shaders. Shapes come in uniforms, so each kernel compiles once.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Options {
-    pub subgroups: bool,
-    /// How many inputs the bins of `scatter` hold.
-    pub window: usize,
+/// A kernel with the constants of stage.wgsl. Shapes come in uniforms, so a fit compiles few.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Shader {
+    pub kernel: Kernel,
+    pub workspace: usize,
+    pub stage_is_global: bool,
+    pub owned: usize,
 }
 
-impl Options {
-    pub fn new(limits: &wgpu::Limits, subgroups: bool) -> Self {
-        const STAGING_BYTES: usize = 288 * 16;
-        let room =
-            (limits.max_compute_workgroup_storage_size as usize).saturating_sub(STAGING_BYTES);
-        // More bins would leave room for too few workgroups on each compute unit.
-        Self { subgroups, window: (room / (32 * 4)).clamp(8, 160) }
+/// For a kernel without a stage.
+impl From<Kernel> for Shader {
+    fn from(kernel: Kernel) -> Self {
+        Self { kernel, workspace: 0, stage_is_global: false, owned: 0 }
     }
 }
 
-pub(crate) fn source(kernel: Kernel, options: Options) -> String {
-    let sum = if options.subgroups && matches!(kernel, Kernel::Memberships | Kernel::Margins) {
-        include_str!("../../../shaders/sum_subgroups.wgsl")
-    } else {
-        include_str!("../../../shaders/sum_portable.wgsl")
-    };
-    format!(
-        "const WINDOW = {}u;\nconst ROOT_EPSILON = {ROOT_EPSILON:?};\n\
-         const DECISION_WIDTH = {DECISION_WIDTH:?};\n{sum}{}",
-        options.window,
-        kernel.text(),
-    )
+impl Shader {
+    pub fn source(self) -> String {
+        let Self { kernel, workspace, stage_is_global, owned } = self;
+        format!(
+            "const LANES = {LANES}u;\nconst WORKSPACE = {workspace}u;\nconst OWNED = {owned}u;\n\
+             const STAGE_IS_GLOBAL = {stage_is_global};\nconst ROOT_EPSILON = {ROOT_EPSILON:?};\n\
+             const DECISION_WIDTH = {DECISION_WIDTH:?};\n{}",
+            kernel.text(),
+        )
+    }
 }
 
 pub(crate) fn bind_group_layout(device: &wgpu::Device) -> wgpu::BindGroupLayout {
-    let entries: [_; 8] = std::array::from_fn(|binding| wgpu::BindGroupLayoutEntry {
+    let entries: [_; 9] = std::array::from_fn(|binding| wgpu::BindGroupLayoutEntry {
         binding: binding as u32,
         visibility: wgpu::ShaderStages::COMPUTE,
         ty: wgpu::BindingType::Buffer {
@@ -100,11 +99,10 @@ pub(crate) fn bind_group_layout(device: &wgpu::Device) -> wgpu::BindGroupLayout 
 pub(crate) fn compile(
     device: &wgpu::Device,
     bindings: &wgpu::BindGroupLayout,
-    kernel: Kernel,
-    options: Options,
+    shader: Shader,
 ) -> wgpu::ComputePipeline {
-    let label = Some(kernel.name());
-    let source = wgpu::ShaderSource::Wgsl(source(kernel, options).into());
+    let label = Some(shader.kernel.name());
+    let source = wgpu::ShaderSource::Wgsl(shader.source().into());
     let descriptor = wgpu::ShaderModuleDescriptor { label, source };
     // wgpu would add a 64-bit counter to every loop, which keeps drivers from unrolling them.
     let checks = wgpu::ShaderRuntimeChecks {
@@ -151,60 +149,64 @@ macro_rules! step {
 
 step!(ReduceStep {
     rows: u32,
-    row_len: u32,
-    first_column: u32,
-    columns: u32,
+    row_quads: u32,
+    runs: u32,
+    cells: u32,
+    depth: u32,
     first_total: u32,
     totals_per_model: u32,
-    width: u32,
 });
 
 step!(LfrStep {
-    first_tile: u32,
-    tile_quads: u32,
+    stage_first: u32,
+    stage_rows: u32,
+    stage_stride: u32,
     blocks: u32,
+    partial_quads: u32,
+    spans: u32,
+    tile_quads: u32,
     dense: u32,
+    weight_plane: u32,
     columns: u32,
     wide_codes: u32,
+    euclidean: u32,
+    bins: u32,
+    first_constant: u32,
+    constants_len: u32,
     prototypes: u32,
     half: u32,
-    euclidean: u32,
-    soft: u32,
-    backward: u32,
-    planes: u32,
-    constants_per_model: u32,
-    table: u32,
-    alphas: u32,
-    gram: u32,
-    scores: u32,
-    pulls: u32,
-    span_blocks: u32,
-    spans: u32,
-    partial_len: u32,
-    left_source: u32,
-    left_count: u32,
-    right_first: u32,
-    right_count: u32,
-    out_first: u32,
-    out_stride: u32,
+    table_len: u32,
+    per_feature: u32,
+    rebuilds: u32,
+    mixed: u32,
+    mixing: u32,
+    rebuilding: u32,
+    strata: u32,
+    product_stride: u32,
 });
 
-step!(TripletStep {
+step!(ComparisonStep {
+    stage_first: u32,
+    stage_rows: u32,
+    stage_stride: u32,
+    blocks: u32,
+    partial_quads: u32,
     count: u32,
     quads: u32,
-    diagonal: u32,
-    newton: u32,
-    slope: f32,
-    mu: f32,
-    last_mu: f32,
+    span: u32,
+    quadruplets: u32,
+    weighted: u32,
     base: u32,
     latest: u32,
-    span: u32,
-    partial_quads: u32,
-    list: u32,
+    loss: u32,
+    parameter: f32,
+    margin: f32,
+    cutoff: f32,
+    apart: u32,
+    mu: f32,
+    last_mu: f32,
+    scale: f32,
+    first_item: u32,
     entries: u32,
-    segments: u32,
-    runs: u32,
-    by_item: u32,
-    team: u32,
+    bounds: u32,
 });

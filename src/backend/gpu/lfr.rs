@@ -1,19 +1,19 @@
-//! The dispatches of the two LFR passes.
+//! The dispatches of the passes over rows: for each piece, one fused kernel and one reduction.
 
 use std::ops::Range;
 
-use super::kernels::{Kernel, LfrStep, ReduceStep};
+use super::kernels::{Kernel, LANES, LfrStep};
 use super::memory::Source;
-use super::pass::{Cost, Pass};
-use super::plan::{BLOCK_ROWS, LfrPlan, Room, category_table, cut};
+use super::pass::{Cost, Pass, Run};
+use super::plan::{Needs, Plan, Room, cut};
 use super::session::Session;
-use super::{Gpu, KernelTime};
+use super::{Gpu, Profile};
 use crate::Result;
 use crate::backend::LfrBackend;
-use crate::backend::expansion::{Expander, Expansion, Offsets, ROW_PLANES};
-use crate::backend::tiles::{BLOCK_TILES, TILE_ROWS};
-use crate::problem::lfr::{LfrData, Query};
-use crate::problem::variant::{Mode, Variant};
+use crate::backend::expansion::{Expander, Expansion, Offsets};
+use crate::backend::tiles::TILE_ROWS;
+use crate::problem::lfr::{LfrData, Query, RowPass};
+use crate::problem::variant::Distance;
 
 pub(crate) struct GpuLfr {
     rows: Rows,
@@ -23,24 +23,18 @@ pub(crate) struct GpuLfr {
     models: Vec<Expansion>,
 }
 
-/// The tiles, cut into pieces of whole blocks.
+/// The tiles, cut into pieces.
 struct Rows {
     expander: Expander,
     piece_words: usize,
-    runs: Vec<Run>,
-    categories: Vec<[u32; 4]>,
-}
-
-/// One group's blocks within one piece.
-struct Run {
-    piece: usize,
-    group: usize,
-    blocks: Range<usize>,
+    /// For each piece, its strata and their rows within it.
+    pieces: Vec<Vec<(usize, Range<usize>)>>,
+    first_inputs: Vec<u32>,
 }
 
 impl Source for Rows {
     fn piece_count(&self) -> usize {
-        self.expander.tiles.words().len().div_ceil(self.piece_words)
+        self.pieces.len()
     }
 
     fn piece(&self, index: usize) -> &[u8] {
@@ -49,236 +43,227 @@ impl Source for Rows {
     }
 
     fn fixed(&self) -> &[u8] {
-        bytemuck::cast_slice(&self.categories)
+        bytemuck::cast_slice(&self.first_inputs)
     }
 }
 
-/// Neighbouring models with the same K, which share their dispatches.
-struct Wave {
+impl Rows {
+    fn new(data: &LfrData<'_>, room: Room) -> Self {
+        let expander = Expander::new(data);
+        let (tiles, tile_words) = (&expander.tiles, expander.tiles.inputs.tile_words());
+        let piece_tiles = (room.piece / tile_words).max(1);
+        let (piece_words, piece_rows) = (piece_tiles * tile_words, piece_tiles * TILE_ROWS);
+        let mut pieces = vec![Vec::new(); tiles.words().len().div_ceil(piece_words)];
+        for (index, (stratum, tiles)) in data.strata.iter().zip(&tiles.strata).enumerate() {
+            let mut start = tiles.start * TILE_ROWS;
+            let end = start + stratum.rows.len();
+            while start < end {
+                let first = start % piece_rows;
+                let length = (end - start).min(piece_rows - first);
+                pieces[start / piece_rows].push((index, first..first + length));
+                start += length;
+            }
+        }
+        let first_inputs = tiles.inputs.columns.iter().map(|column| column.start as u32).collect();
+        Self { expander, piece_words, pieces, first_inputs }
+    }
+
+    fn plan(&self, pass: RowPass, at: Offsets, euclidean: bool, room: Room) -> Plan {
+        let inputs = &self.expander.tiles.inputs;
+        let (planes, columns, half) = (inputs.planes(), inputs.columns.len(), at.half / 4);
+        let (mixed, backward) = (at.mixed.div_ceil(4), pass == RowPass::Backward);
+        let [euclidean, rebuilds] = [euclidean, at.rebuilds].map(usize::from);
+        let tasks = |rows: usize, width: usize| (rows / 4 * width).div_ceil(LANES);
+        let turns = |rows: usize| {
+            let shared = tasks(rows, 2 * half) * (planes + columns + 2) + planes + 6 * half;
+            let mixing = tasks(rows, half) * (mixed + 1) + tasks(rows, mixed) * (half + 1);
+            let scatter = (columns * 2 * half).div_ceil(LANES) * (rows / 4 + 1);
+            shared + usize::from(backward) * (mixing + scatter)
+        };
+        let bytes = (4 * inputs.tile_words()) as f64 / TILE_ROWS as f64;
+        let cost = |per_prototype: usize| Cost { bytes, ..Cost::of(at.half, per_prototype, 0) };
+        let mut needs = Needs {
+            kernel: if pass == RowPass::Count { Kernel::Count } else { Kernel::Forward },
+            stage_row: 1 + half,
+            blocks: half + 1,
+            bins: 0,
+            partial: at.sums_len(pass) / 4,
+            cost: cost(planes + columns + 5),
+            binned: 0,
+            turns,
+        };
+        if backward {
+            let products = if at.rebuilds { mixed * half } else { half * (half + 1) / 2 };
+            needs = Needs {
+                kernel: Kernel::Backward,
+                stage_row: 1 + (2 + euclidean) * half + rebuilds * mixed,
+                blocks: (planes.div_ceil(4) * 2 + 1) * half
+                    + euclidean * inputs.dense.div_ceil(4)
+                    + products,
+                bins: (inputs.len() - planes) * 2 * half,
+                cost: cost(4 * (planes + columns) + (3 + 3 * rebuilds) * at.mixed / 2 + 10),
+                binned: columns * 2 * half,
+                ..needs
+            };
+        }
+        let rows = self.piece(0).len() / 4 / inputs.tile_words() * TILE_ROWS;
+        let cuts = self.pieces.iter().map(Vec::len).max().unwrap_or_default();
+        Plan::new(needs, rows, cuts, room)
+    }
+
+    fn step(&self, at: Offsets, euclidean: bool, plan: &Plan) -> LfrStep {
+        let (inputs, quads) = (&self.expander.tiles.inputs, |floats: usize| (floats / 4) as u32);
+        LfrStep {
+            stage_rows: plan.stage_rows as u32,
+            stage_stride: plan.stage_stride as u32,
+            blocks: plan.blocks as u32,
+            partial_quads: plan.partial as u32,
+            tile_quads: quads(inputs.tile_words()),
+            dense: inputs.dense as u32,
+            weight_plane: inputs.weight_plane as u32,
+            columns: inputs.columns.len() as u32,
+            wide_codes: (inputs.code_bytes == 2).into(),
+            euclidean: euclidean.into(),
+            bins: plan.bins.map_or(u32::MAX, |first| first as u32),
+            constants_len: quads(at.constants_len),
+            prototypes: at.prototypes as u32,
+            half: quads(at.half),
+            table_len: quads(at.table_len),
+            per_feature: quads(at.per_feature),
+            rebuilds: at.rebuilds.into(),
+            mixed: at.mixed as u32,
+            mixing: quads(at.mixing),
+            rebuilding: quads(at.rebuilding),
+            strata: quads(at.strata),
+            product_stride: quads(at.product_stride),
+            ..LfrStep::default()
+        }
+    }
+}
+
+/// Neighbouring models of the same shape, which share their dispatches.
+struct Alike {
     models: usize,
     at: Offsets,
-    plan: LfrPlan,
+    plan: Plan,
+    step: LfrStep,
     first_constant: usize,
     first_total: usize,
     totals_len: usize,
 }
 
-impl GpuLfr {
-    pub fn new(gpu: &Gpu, data: &LfrData<'_>, variant: Variant) -> Result<Self> {
-        let expander = Expander::new(data, variant);
-        let room = gpu.room();
-        let block_words = BLOCK_TILES * expander.tiles.inputs.tile_words();
-        let piece_blocks = (room.piece / block_words).max(1);
-        let mut runs = Vec::new();
-        for (group, tiles) in expander.tiles.groups.iter().enumerate() {
-            let (mut start, end) = (tiles.start / BLOCK_TILES, tiles.end.div_ceil(BLOCK_TILES));
-            while start < end {
-                let (piece, first) = (start / piece_blocks, start % piece_blocks);
-                let length = (end - start).min(piece_blocks - first);
-                runs.push(Run { piece, group, blocks: first..first + length });
-                start += length;
-            }
+impl Alike {
+    /// Records the pass over some spans of the current piece, given as strata and their rows.
+    fn record(&self, pass: &mut Pass, spans: &[(usize, Range<usize>)], rows: &Rows, kind: RowPass) {
+        let Self { at, plan, totals_len, .. } = *self;
+        let table = pass.add_table(spans.iter().map(|(stratum, range)| {
+            let set = at.set(rows.expander.strata[*stratum].group);
+            [range.start / 4, range.end.div_ceil(4), *stratum, set]
+        }));
+        let runs = Run::of(spans.iter().map(|span| rows.expander.target(kind, at, span.0)));
+        let row_count: usize = spans.iter().map(|span| span.1.len()).sum();
+        let together = (plan.most_spans / spans.len()).min(plan.most_rows / row_count);
+        for wave in cut(0..self.models, together) {
+            let first_constant = (self.first_constant + wave.start * at.constants_len) / 4;
+            let step = LfrStep { spans: table, first_constant: first_constant as u32, ..self.step };
+            let cost = plan.cost(row_count, spans.len()) + Cost::of(1, 0, at.constants_len);
+            pass.scratch = pass.scratch.max(plan.scratch(spans.len() * wave.len()));
+            pass.push(plan.shader, [spans.len(), wave.len()], step, cost * wave.len() as f64);
+            let first_total = self.first_total + wave.start * totals_len;
+            pass.reduce(&runs, plan.partial, wave.len(), (first_total, totals_len));
         }
-        let categories = category_table(&expander.tiles.inputs, gpu.context.options.window);
-        let rows = Rows { expander, piece_words: piece_blocks * block_words, runs, categories };
+    }
+}
+
+impl GpuLfr {
+    pub fn new(gpu: &Gpu, data: &LfrData<'_>) -> Result<Self> {
+        let room = gpu.room();
+        let rows = Rows::new(data, room);
         let session = Session::new(gpu, &rows)?;
         Ok(Self { rows, room, session, pass: Pass::default(), models: Vec::new() })
     }
 
-    /// Runs one pass for all models, in as few rounds as their constants and totals allow.
-    fn run(&mut self, queries: &[Query], backward: bool) -> Result<()> {
-        let mut done = 0;
-        while done < queries.len() {
-            let mut words = 0;
-            let fits = |model: &&Expansion| {
-                words += model.constants.len().max(2 * model.totals.len()) + 4;
-                words <= self.room.partials
-            };
-            let round = done..done + self.models[done..].iter().take_while(fits).count().max(1);
-            self.record(&queries[round.clone()], done, backward);
-            self.session.run(&self.pass, &self.rows)?;
-            let mut totals = self.session.totals.iter();
-            for model in &mut self.models[round.clone()] {
-                model.totals.iter_mut().zip(&mut totals).for_each(|(own, &total)| *own = total);
-            }
-            done = round.end;
+    /// The dispatches of an evaluation, which are not run.
+    #[cfg(test)]
+    pub fn record_only(&mut self, queries: &[Query]) -> Vec<super::pass::Dispatch> {
+        let mut dispatches = Vec::new();
+        for pass in [RowPass::Forward, RowPass::Backward] {
+            self.rows.expander.begin(pass, &mut self.models, queries);
+            self.record(pass, queries, 0);
+            dispatches.append(&mut self.pass.dispatches);
         }
-        Ok(())
+        dispatches
     }
 
-    fn record(&mut self, queries: &[Query], first_model: usize, backward: bool) {
+    fn record(&mut self, kind: RowPass, queries: &[Query], first_model: usize) {
         let Self { rows, room, pass, .. } = self;
-        let (expander, models) = (&rows.expander, &self.models[first_model..][..queries.len()]);
+        let mut models = self.models[first_model..].iter();
         pass.begin(&self.session.context.limits);
-        for model in models {
-            pass.constants.extend_from_slice(&model.constants);
-            pass.totals += model.totals.len();
+        let mut shapes = Vec::new();
+        for alike in queries.chunk_by(|a, b| (a.layout, a.distance) == (b.layout, b.distance)) {
+            let at = rows.expander.offsets(alike[0].layout);
+            let euclidean = alike[0].distance == Distance::Euclidean;
+            let plan = rows.plan(kind, at, euclidean, *room);
+            let (first_constant, first_total) = (pass.constants.len(), pass.totals);
+            for model in models.by_ref().take(alike.len()) {
+                pass.constants.extend_from_slice(bytemuck::cast_slice(&model.constants));
+                pass.totals += model.sums.len();
+            }
+            let (models, step) = (alike.len(), rows.step(at, euclidean, &plan));
+            let totals_len = (pass.totals - first_total) / models;
+            shapes.push(Alike { models, at, plan, step, first_constant, first_total, totals_len });
         }
-        let longest = rows.runs.iter().map(|run| run.blocks.len()).max().unwrap_or_default();
         // Pieces are the outer loop, so that a streamed one is uploaded once for the whole batch.
-        for run in &rows.runs {
-            pass.piece = run.piece;
-            let (mut model, mut first_constant, mut first_total) = (0, 0, 0);
-            for alike in queries.chunk_by(|a, b| a.layout == b.layout) {
-                let at = expander.offsets(alike[0].layout);
-                let inputs = &expander.tiles.inputs;
-                let plan = LfrPlan::new(inputs, at, expander.euclidean(), longest, *room);
-                let totals_len = models[model].totals.len();
-                for models in alike.chunks(plan.wave).map(<[Query]>::len) {
-                    let wave = Wave { models, at, plan, first_constant, first_total, totals_len };
-                    for blocks in cut(run.blocks.clone(), plan.chunk_blocks) {
-                        Chunk::new(rows, &wave, run.group, blocks).record(pass, backward);
-                    }
-                    model += models;
-                    first_constant += models * at.constants_len;
-                    first_total += models * totals_len;
+        for (piece, strata) in rows.pieces.iter().enumerate() {
+            pass.piece = piece;
+            for alike in &shapes {
+                let spans_of = |(stratum, range): &(usize, Range<usize>)| {
+                    std::iter::repeat(*stratum).zip(cut(range.clone(), alike.plan.span))
+                };
+                let spans: Vec<_> = strata.iter().flat_map(spans_of).collect();
+                let mut rest = spans.as_slice();
+                while !rest.is_empty() {
+                    let mut total = 0;
+                    let is_timely = |span: &&(usize, Range<usize>)| {
+                        total += span.1.len();
+                        total <= alike.plan.most_rows
+                    };
+                    let count =
+                        rest.iter().take(alike.plan.most_spans).take_while(is_timely).count();
+                    alike.record(pass, &rest[..count], rows, kind);
+                    rest = &rest[count..];
                 }
             }
         }
     }
 }
 
-/// Some blocks of one group, for one wave of models.
-struct Chunk<'a> {
-    rows: &'a Rows,
-    wave: &'a Wave,
-    group: usize,
-    blocks: usize,
-    step: LfrStep,
-}
-
-impl<'a> Chunk<'a> {
-    fn new(rows: &'a Rows, wave: &'a Wave, group: usize, blocks: Range<usize>) -> Self {
-        let (expander, at, plan) = (&rows.expander, wave.at, wave.plan);
-        let inputs = &expander.tiles.inputs;
-        let constant = |offset: usize| ((wave.first_constant + offset) / 4) as u32;
-        let step = LfrStep {
-            first_tile: (blocks.start * BLOCK_TILES) as u32,
-            tile_quads: (inputs.tile_words() / 4) as u32,
-            blocks: blocks.len() as u32,
-            dense: inputs.dense as u32,
-            columns: inputs.columns.len() as u32,
-            wide_codes: (inputs.code_bytes == 2).into(),
-            prototypes: at.prototypes as u32,
-            half: at.half as u32,
-            euclidean: expander.euclidean().into(),
-            soft: (expander.variant.mode == Mode::Soft).into(),
-            planes: plan.planes as u32,
-            constants_per_model: (at.constants_len / 4) as u32,
-            table: constant(at.table(group)),
-            alphas: constant(at.table(group) + at.per_feature),
-            gram: constant(at.gram),
-            scores: constant(at.scores),
-            pulls: constant(at.pulls + group * at.group_len()),
-            span_blocks: plan.span_blocks as u32,
-            spans: blocks.len().div_ceil(plan.span_blocks) as u32,
-            partial_len: plan.partial_len as u32,
-            ..LfrStep::default()
-        };
-        Self { rows, wave, group, blocks: blocks.len(), step }
-    }
-
-    fn cost(&self, multiply_adds_per_row: usize, words_per_row: usize) -> Cost {
-        Cost::of(self.wave.models * self.blocks * BLOCK_ROWS, multiply_adds_per_row, words_per_row)
-    }
-
-    fn record(&self, pass: &mut Pass, backward: bool) {
-        let Wave { models, at, plan, .. } = *self.wave;
-        let (inputs, k) = (&self.rows.expander.tiles.inputs, at.prototypes);
-        pass.scratch = pass.scratch.max(models * plan.planes * self.blocks * BLOCK_ROWS);
-        let (terms, row_words) =
-            (inputs.planes() + inputs.columns.len(), inputs.tile_words() / TILE_ROWS);
-        let (strips, by_block) =
-            ([at.half.div_ceil(16), self.blocks, models], [self.blocks, 1, models]);
-        let step = LfrStep { backward: backward.into(), ..self.step };
-
-        pass.push(Kernel::Project, strips, self.step, self.cost(terms * k, row_words + k));
-        let written = if backward { k + 3 } else { 0 };
-        pass.push(Kernel::Memberships, by_block, step, self.cost(5 * k, k + written));
-        if !backward {
-            let len = at.group_len();
-            return self.reduce(pass, self.blocks, len, 0..len, self.group * len);
-        }
-        pass.push(Kernel::Project, strips, step, self.cost((terms + k) * k, row_words + 2 * k));
-        pass.push(Kernel::Slopes, by_block, step, self.cost(10 * k, 3 * k + 4));
-
-        // The values of `left_source` in moments.wgsl.
-        let [from_inputs, from_squared_inputs, from_scratch] = [0, 1, 2];
-        let [memberships, both] = [k, at.stride].map(|count| ROW_PLANES..ROW_PLANES + count);
-        self.moments(pass, from_inputs, inputs.planes(), both, 0, at.stride);
-        self.moments(pass, from_scratch, ROW_PLANES + k, memberships, at.table_len, at.stride);
-        if self.step.euclidean == 1 {
-            self.moments(pass, from_squared_inputs, inputs.dense, 3..4, at.per_feature, 1);
-        }
-        let (spans, columns) = (self.step.spans as usize, inputs.columns.len());
-        let windows = self.rows.categories.len() - columns;
-        let grid = [windows * at.stride.div_ceil(32), spans, models];
-        pass.push(Kernel::Scatter, grid, step, self.cost(columns * k, windows * at.stride));
-        self.reduce(pass, spans, plan.partial_len, 0..at.table_len, at.table(self.group));
-        self.reduce(pass, spans, plan.partial_len, at.table_len..plan.partial_len, at.gram);
-    }
-
-    /// Multiplies the first `left` planes of a source by the scratch planes `right`.
-    fn moments(
-        &self,
-        pass: &mut Pass,
-        left_source: u32,
-        left: usize,
-        right: Range<usize>,
-        out_first: usize,
-        out_stride: usize,
-    ) {
-        let step = LfrStep {
-            left_source,
-            left_count: left as u32,
-            right_first: right.start as u32,
-            right_count: right.len() as u32,
-            out_first: out_first as u32,
-            out_stride: out_stride as u32,
-            ..self.step
-        };
-        let tiles = left.div_ceil(32) * right.len().div_ceil(32);
-        let grid = [tiles, self.step.spans as usize, self.wave.models];
-        pass.push(Kernel::Moments, grid, step, self.cost(left * right.len(), left + right.len()));
-    }
-
-    fn reduce(
-        &self,
-        pass: &mut Pass,
-        rows: usize,
-        row_len: usize,
-        columns: Range<usize>,
-        to: usize,
-    ) {
-        let step = ReduceStep {
-            rows: rows as u32,
-            row_len: row_len as u32,
-            first_column: columns.start as u32,
-            columns: columns.len() as u32,
-            first_total: (self.wave.first_total + to) as u32,
-            totals_per_model: self.wave.totals_len as u32,
-            ..ReduceStep::default()
-        };
-        pass.reduce(self.wave.models, step);
-    }
-}
-
 impl LfrBackend for GpuLfr {
-    fn forward(&mut self, queries: &mut [Query]) -> Result<()> {
-        self.rows.expander.before_forward(&mut self.models, queries);
-        self.run(queries, false)?;
-        self.rows.expander.after_forward(&self.models, queries);
+    /// Runs in as few rounds as the models' constants and sums allow.
+    fn pass(&mut self, pass: RowPass, queries: &mut [Query]) -> Result<()> {
+        self.rows.expander.begin(pass, &mut self.models, queries);
+        let mut done = 0;
+        while done < queries.len() {
+            let mut words = 0;
+            let fits = |model: &&Expansion| {
+                words += model.constants.len().max(model.sums.len());
+                // A sum takes two words, and the tables of spans follow the constants.
+                2 * words + 4 <= self.room.partials
+            };
+            let round = done..done + self.models[done..].iter().take_while(fits).count().max(1);
+            self.record(pass, &queries[round.clone()], done);
+            self.session.run(&self.pass, &self.rows)?;
+            let mut totals = self.session.totals.iter();
+            for model in &mut self.models[round.clone()] {
+                model.sums.iter_mut().zip(&mut totals).for_each(|(own, &total)| *own = total);
+            }
+            done = round.end;
+        }
+        self.rows.expander.end(pass, &self.models, queries);
         Ok(())
     }
 
-    fn backward(&mut self, queries: &mut [Query]) -> Result<()> {
-        self.rows.expander.before_backward(&mut self.models, queries);
-        self.run(queries, true)?;
-        self.rows.expander.after_backward(&self.models, queries);
-        Ok(())
-    }
-
-    fn profile(&mut self) -> Vec<KernelTime> {
-        self.session.profile()
+    fn profile(&mut self) -> Option<Profile> {
+        Some(self.session.profile(&self.rows))
     }
 }

@@ -7,6 +7,7 @@ use super::Gpu;
 use super::context::Context;
 use super::kernels::STEP_BYTES;
 use super::pass::Pass;
+use super::upload::Uploader;
 use crate::{Error, Result};
 
 /// The counters before the sums in the totals buffer, in bytes.
@@ -35,6 +36,7 @@ pub(crate) enum Shared {
     Scratch,
     Partials,
     Totals,
+    Pulls,
 }
 
 pub(crate) struct Memory {
@@ -49,8 +51,7 @@ pub(crate) struct Memory {
     /// The first pieces.
     resident: Vec<wgpu::Buffer>,
     slot: Option<wgpu::Buffer>,
-    /// In host memory. Streamed pieces pass through these two in turn.
-    pub staging: Vec<wgpu::Buffer>,
+    pub uploader: Uploader,
     bind_groups: Vec<Option<wgpu::BindGroup>>,
 }
 
@@ -75,23 +76,21 @@ impl Memory {
             shares: Vec::new(),
             resident: Vec::new(),
             slot: None,
-            staging: Vec::new(),
+            uploader: Uploader::default(),
             bind_groups: Vec::new(),
         };
-        for bytes in [0, source.fixed().len(), 0, 0, 0] {
+        for bytes in [0, source.fixed().len(), 0, 0, 0, 0] {
             let buffer = memory.make_room(bytes as u64)?;
             memory.shared.push(buffer);
         }
-        context.queue.write_buffer(memory.shared(Shared::Fixed), 0, source.fixed());
+        memory.uploader.upload(context, &memory.shared[Shared::Fixed as usize], source.fixed())?;
         for piece in 0..source.piece_count() {
             let buffer = memory.make_room(4 * source.shares(piece) as u64)?;
             memory.shares.push(buffer);
         }
         for piece in (0..source.piece_count()).map(|index| source.piece(index)) {
             let Some(buffer) = memory.allocate(piece.len() as u64)? else { break };
-            context.queue.write_buffer(&buffer, 0, piece);
-            // Waiting frees the staging copy before the next one is made.
-            context.wait(context.queue.submit([]))?;
+            memory.uploader.upload(context, &buffer, piece)?;
             memory.resident.push(buffer);
         }
         Ok(memory)
@@ -176,6 +175,7 @@ impl Memory {
             (Shared::Scratch, 4 * pass.scratch as u64),
             (Shared::Partials, 4 * pass.partials as u64),
             (Shared::Totals, totals_bytes(pass)),
+            (Shared::Pulls, 4 * pass.pulls as u64),
         ] {
             if self.shared(which).size() < bytes {
                 self.free(&self.shared(which).clone())?;
@@ -185,10 +185,7 @@ impl Memory {
         let pieces = 0..source.piece_count();
         if self.resident.len() < pieces.len() && self.slot.is_none() {
             let largest = pieces.clone().map(|piece| source.piece(piece).len() as u64).max();
-            let largest = largest.unwrap_or_default();
-            let usage = wgpu::BufferUsages::MAP_WRITE | wgpu::BufferUsages::COPY_SRC;
-            self.slot = Some(self.make_room(largest)?);
-            self.staging = (0..2).map(|_| self.context.buffer(largest, usage)).collect();
+            self.slot = Some(self.make_room(largest.unwrap_or_default())?);
         }
         if self.steps.size() < pass.steps.len() as u64 {
             self.steps = self.context.buffer(pass.steps.len() as u64, STEP_USAGE);

@@ -1,11 +1,12 @@
 //! The WGSL backend. `plan` cuts the work to fit the device, `memory` and `session` run it, and
-//! `lfr` and `triplets` say which kernels each pass needs.
+//! `lfr` and `comparisons` say which kernels each pass needs.
 
+mod comparisons;
 mod context;
 mod faults;
+mod items;
 mod kernels;
 mod lfr;
-mod lists;
 mod memory;
 mod pass;
 mod plan;
@@ -13,15 +14,15 @@ mod session;
 #[cfg(test)]
 mod tests;
 mod timing;
-mod triplets;
+mod upload;
 
+pub(crate) use comparisons::GpuComparisons;
 pub use context::{Adapter, adapters};
 pub(crate) use context::{Context, choose_adapter};
 #[cfg(test)]
 pub(crate) use faults::Faults;
 pub(crate) use lfr::GpuLfr;
-pub(crate) use timing::KernelTime;
-pub(crate) use triplets::GpuTriplets;
+pub(crate) use timing::{KernelTime, Profile};
 
 use std::sync::Arc;
 

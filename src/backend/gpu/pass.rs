@@ -1,12 +1,15 @@
 //! A pass as plain data: its constants, its dispatches, and the buffer space they need.
 
-use super::kernels::{Kernel, ReduceStep, STEP_BYTES};
+use std::ops::{Add, Mul, Range};
+
+use super::kernels::{Kernel, LANES, ReduceStep, STEP_BYTES, Shader};
 
 /// What a dispatch costs, to size submissions and to report achieved rates.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Cost {
     pub flops: f64,
-    /// Bytes of buffers read and written, counting each once.
+    /// Bytes of buffers read and written. What a workgroup reads again while it works on the same
+    /// rows counts once, and so do a dispatch's constants. Every gathered row counts.
     pub bytes: f64,
 }
 
@@ -23,18 +26,55 @@ impl Cost {
     }
 }
 
+impl Add for Cost {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { flops: self.flops + other.flops, bytes: self.bytes + other.bytes }
+    }
+}
+
+impl Mul<f64> for Cost {
+    type Output = Self;
+
+    fn mul(self, times: f64) -> Self {
+        Self { flops: self.flops * times, bytes: self.bytes * times }
+    }
+}
+
+/// Neighbouring rows of partials that add to the same row of totals.
+pub(crate) struct Run {
+    pub rows: Range<usize>,
+    pub target: usize,
+}
+
+impl Run {
+    /// From each row's target. Equal targets must be neighbours.
+    pub fn of(targets: impl Iterator<Item = usize>) -> Vec<Self> {
+        let mut runs: Vec<Self> = Vec::new();
+        for (row, target) in targets.enumerate() {
+            match runs.last_mut() {
+                Some(run) if run.target == target => run.rows.end += 1,
+                _ => runs.push(Self { rows: row..row + 1, target }),
+            }
+        }
+        runs
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Dispatch {
-    pub kernel: Kernel,
+    pub shader: Shader,
     pub piece: usize,
     pub workgroups: u32,
     pub cost: Cost,
 }
 
-/// Reused between passes, so that building one allocates nothing.
+/// Reused between passes.
 #[derive(Default)]
 pub(crate) struct Pass {
-    pub constants: Vec<f32>,
+    /// Floats as their bits, then tables of integers.
+    pub constants: Vec<u32>,
     pub dispatches: Vec<Dispatch>,
     /// [`STEP_BYTES`] for each dispatch.
     pub steps: Vec<u8>,
@@ -42,8 +82,8 @@ pub(crate) struct Pass {
     pub scratch: usize,
     pub partials: usize,
     pub totals: usize,
-    /// Whether the kernels add to scratch, so that it must start at zero.
-    pub clear_scratch: bool,
+    /// These start at zero.
+    pub pulls: usize,
     /// The piece that the next dispatches read.
     pub piece: usize,
     max_workgroups: usize,
@@ -54,36 +94,60 @@ impl Pass {
         self.constants.clear();
         self.dispatches.clear();
         self.steps.clear();
-        (self.scratch, self.partials, self.totals, self.clear_scratch) = (0, 0, 0, false);
+        (self.scratch, self.partials, self.totals, self.pulls) = (0, 0, 0, 0);
         self.max_workgroups = limits.max_compute_workgroups_per_dimension as usize;
     }
 
-    pub fn push(&mut self, kernel: Kernel, grid: [usize; 3], step: impl bytemuck::Pod, cost: Cost) {
+    /// Appends quads of integers to the constants, and returns where they start.
+    pub fn add_table(&mut self, entries: impl Iterator<Item = [usize; 4]>) -> u32 {
+        let first = self.constants.len() / 4;
+        self.constants.extend(entries.flatten().map(|value| value as u32));
+        first as u32
+    }
+
+    /// `grid` is the workgroups per model, and the models.
+    pub fn push(&mut self, shader: Shader, grid: [usize; 2], step: impl bytemuck::Pod, cost: Cost) {
         let count: usize = grid.iter().product();
         for first in (0..count).step_by(self.max_workgroups) {
             let workgroups = self.max_workgroups.min(count - first);
             let part = workgroups as f64 / count as f64;
             self.dispatches.push(Dispatch {
-                kernel,
+                shader,
                 piece: self.piece,
                 workgroups: workgroups as u32,
-                cost: Cost { flops: cost.flops * part, bytes: cost.bytes * part },
+                cost: cost * part,
             });
-            let place = [grid[0] as u32, grid[1] as u32, first as u32, 0];
+            let place = [grid[0] as u32, first as u32, 0, 0];
             self.steps.extend_from_slice(bytemuck::bytes_of(&place));
             self.steps.extend_from_slice(bytemuck::bytes_of(&step));
             self.steps.resize(self.dispatches.len() * STEP_BYTES, 0);
         }
     }
 
-    /// Adds the partials that `step` describes to the totals, for each of `models`.
-    pub fn reduce(&mut self, models: usize, step: ReduceStep) {
-        let (rows, columns) = (step.rows as usize, step.columns as usize);
-        self.partials = self.partials.max(models * rows * step.row_len as usize);
-        let cost = Cost::of(models * rows * columns, 0, 1);
-        // A narrow workgroup is a deep one, which gets through the rows of a few columns sooner.
-        let width = if columns <= 64 { 4 } else { 16 };
-        let step = ReduceStep { width: width as u32, ..step };
-        self.push(Kernel::Reduce, [columns.div_ceil(width), 1, models], step, cost);
+    /// Adds each of `models`' partials, in rows of `row_quads`, to its totals. Those are given as
+    /// where the first model's start and how many each has.
+    pub fn reduce(
+        &mut self,
+        runs: &[Run],
+        row_quads: usize,
+        models: usize,
+        totals: (usize, usize),
+    ) {
+        let (rows, cells) = (runs.last().map_or(0, |run| run.rows.end), runs.len() * row_quads);
+        self.partials = self.partials.max(4 * models * rows * row_quads);
+        // An invocation waits for about eight loads in turn.
+        let depth = (rows / runs.len().max(1) / 8).next_power_of_two().min(32);
+        let step = ReduceStep {
+            rows: rows as u32,
+            row_quads: row_quads as u32,
+            runs: self.add_table(runs.iter().map(|r| [r.rows.start, r.rows.end, r.target, 0])),
+            cells: cells as u32,
+            depth: depth as u32,
+            first_total: totals.0 as u32,
+            totals_per_model: totals.1 as u32,
+        };
+        // A total is two words, which are read and written.
+        let cost = Cost::of(models * (rows * row_quads + 4 * cells), 0, 4);
+        self.push(Kernel::Reduce.into(), [cells.div_ceil(LANES / depth), models], step, cost);
     }
 }

@@ -2,11 +2,15 @@
 
 use std::ops::Range;
 
+use super::kernels::{Kernel, LANES, MOST_OWNED, Shader};
 use super::pass::Cost;
-use crate::backend::expansion::{Offsets, ROW_PLANES};
-use crate::backend::tiles::{BLOCK_TILES, Inputs, TILE_ROWS};
 
-pub(crate) const BLOCK_ROWS: usize = BLOCK_TILES * TILE_ROWS;
+/// Loop turns that an invocation is given. Mesa's software adapter allows 65,535.
+const MOST_TURNS: usize = 30_000;
+/// Rows that one workgroup sums in f32.
+const LONGEST_SPAN: usize = 16_384;
+/// A piece is cut into so many spans: enough to fill a large card, and few enough to reduce at once.
+const SPANS: Range<usize> = 256..1024;
 
 /// The largest buffers to use, in 4-byte words. A single unit of work may exceed them, up to
 /// the device's own limit.
@@ -15,6 +19,8 @@ pub(crate) struct Room {
     pub piece: usize,
     pub scratch: usize,
     pub partials: usize,
+    /// A workgroup's memory, in quads.
+    pub workspace: usize,
     /// The work of one submission, in [`Cost::slow_seconds`]. Windows resets a GPU that stays busy
     /// for two seconds, so none should come close.
     pub seconds: f64,
@@ -27,64 +33,126 @@ impl Room {
         let words = |megabytes: u64, share: u64| {
             (binding.min(megabytes << 20).min(memory.unwrap_or(u64::MAX) / share) / 16 * 4) as usize
         };
-        // A card is faster, and needs more rows at once to keep its compute units busy.
-        let seconds = if is_discrete { 0.4 } else { 0.1 };
-        Self { piece: words(256, 8), scratch: words(512, 4), partials: words(128, 8), seconds }
-    }
-}
-
-/// How one model's passes are cut. It does not depend on the batch, so neither do the sums.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct LfrPlan {
-    /// Scratch planes per model.
-    pub planes: usize,
-    /// Blocks that go through the kernels together.
-    pub chunk_blocks: usize,
-    /// Blocks that one workgroup sums.
-    pub span_blocks: usize,
-    /// One span's moments: a table, then the products with the memberships.
-    pub partial_len: usize,
-    /// Models that share a dispatch.
-    pub wave: usize,
-}
-
-impl LfrPlan {
-    /// `blocks` is the longest run of one group's blocks in one piece.
-    pub fn new(inputs: &Inputs, at: Offsets, euclidean: bool, blocks: usize, room: Room) -> Self {
-        let planes = ROW_PLANES + at.stride + if euclidean { at.half } else { 0 };
-        let partial_len = at.table_len + at.moments_len - at.gram;
-        let per_row = (inputs.planes() + inputs.columns.len() + at.half) * at.stride;
-        let block_seconds = Cost::of(BLOCK_ROWS, per_row, 2 * planes).slow_seconds();
-        let timely = ((room.seconds / block_seconds) as usize).max(1);
-        let fitting = (room.scratch / (planes * BLOCK_ROWS)).min(room.partials / at.group_len());
-        let mut chunk_blocks = blocks.min(fitting).min(timely).clamp(1, 8192);
-        // Many short spans fill the chip; a long one bounds the size of the partials.
-        let most_spans = (room.partials / partial_len).clamp(1, 1024);
-        let span_blocks = chunk_blocks.div_ceil(most_spans).min(16);
-        chunk_blocks = chunk_blocks.min(most_spans * span_blocks);
-        let partials =
-            (chunk_blocks.div_ceil(span_blocks) * partial_len).max(chunk_blocks * at.group_len());
-        let wave = (fitting.min(timely) / chunk_blocks).min(room.partials / partials).max(1);
-        Self { planes, chunk_blocks, span_blocks, partial_len, wave }
-    }
-}
-
-/// The table that `fixed` holds for LFR: each column's first input, then the windows of `scatter`
-/// as (first input, inputs, first column, columns).
-pub(crate) fn category_table(inputs: &Inputs, window: usize) -> Vec<[u32; 4]> {
-    const WALKERS: usize = 8;
-    let mut windows: Vec<[usize; 4]> = Vec::new();
-    for (index, column) in inputs.columns.iter().enumerate() {
-        match windows.last_mut() {
-            Some(last) if last[3] < WALKERS && last[1] + column.len() <= window => {
-                last[1] += column.len();
-                last[3] += 1;
-            }
-            _ => windows.extend(cut(column.clone(), window).map(|w| [w.start, w.len(), index, 1])),
+        Self {
+            piece: words(512, 8),
+            scratch: words(512, 4),
+            partials: words(128, 8),
+            // With more, a compute unit would hold too few workgroups to hide their barriers.
+            workspace: limits.max_compute_workgroup_storage_size.min(32 << 10) as usize / 16,
+            // A card is faster, and needs more rows at once to keep its compute units busy.
+            seconds: if is_discrete { 0.4 } else { 0.1 },
         }
     }
-    let starts = inputs.columns.iter().map(|column| [column.start, 0, 0, 0]);
-    starts.chain(windows).map(|entry| entry.map(|value| value as u32)).collect()
+}
+
+/// What a fused kernel needs for each row or comparison. Sizes are in quads.
+pub(crate) struct Needs<Turns> {
+    pub kernel: Kernel,
+    pub stage_row: usize,
+    pub blocks: usize,
+    /// Sums that are best kept in the workspace beside the stage.
+    pub bins: usize,
+    pub partial: usize,
+    /// What a row costs if its stage, blocks and bins stay on the chip.
+    pub cost: Cost,
+    /// The quads that a row adds to bins.
+    pub binned: usize,
+    /// The kernel's own loop turns for a stage of so many rows.
+    pub turns: Turns,
+}
+
+/// How one model's pass is cut. It does not depend on the batch, so neither do the sums.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Plan {
+    pub shader: Shader,
+    /// A multiple of 4.
+    pub stage_rows: usize,
+    /// Odd, so that neighbouring rows start in different banks.
+    pub stage_stride: usize,
+    pub blocks: usize,
+    /// Where the bins start in the workspace, if they fit.
+    pub bins: Option<usize>,
+    pub partial: usize,
+    /// The rows of a whole span: a multiple of `stage_rows`.
+    pub span: usize,
+    /// The spans and the rows, of all models together, that a dispatch has room and time for.
+    pub most_spans: usize,
+    pub most_rows: usize,
+    /// What a row costs, with whatever has left the chip.
+    row_cost: Cost,
+}
+
+impl Plan {
+    /// `rows` are those of the largest piece, which strata cut in `cuts` places.
+    pub fn new(
+        needs: Needs<impl Fn(usize) -> usize>,
+        rows: usize,
+        cuts: usize,
+        room: Room,
+    ) -> Self {
+        let Needs { kernel, blocks, partial, .. } = needs;
+        let stage_stride = needs.stage_row | 1;
+        // The other kernels' stages are half as wide, and leave room for twice the workgroups.
+        let is_lean = matches!(kernel, Kernel::Forward | Kernel::Count);
+        let workspace = if is_lean { room.workspace * 5 / 8 } else { room.workspace };
+        let workspace = workspace.max(4 * LANES);
+        let fitting = |quads: usize| (quads / stage_stride).min(LANES) / 4 * 4;
+        let beside_bins = fitting(workspace.saturating_sub(needs.bins));
+        let stage_is_global = fitting(workspace) < 8;
+        let (mut stage_rows, bins) = match stage_is_global {
+            true => (
+                fitting(room.scratch / 4 / SPANS.start).max(4),
+                (needs.bins <= workspace).then_some(0),
+            ),
+            false if beside_bins >= 32 || needs.bins == 0 => {
+                (beside_bins, Some(workspace - needs.bins))
+            }
+            false => (fitting(workspace), None),
+        };
+        let turns = |rows: usize| (needs.turns)(rows) + blocks.div_ceil(LANES) * (rows + 2) + 8;
+        while stage_rows > 4 && turns(stage_rows) > MOST_TURNS {
+            stage_rows -= 4;
+        }
+        let owned = Some(blocks.div_ceil(LANES))
+            .filter(|&owned| owned <= MOST_OWNED && !stage_is_global)
+            .unwrap_or(0);
+
+        // Each phase reads the stage or writes it, and an addition does both.
+        let off_chip = usize::from(stage_is_global) * 6 * needs.stage_row
+            + usize::from(bins.is_none()) * 2 * needs.binned
+            + usize::from(owned == 0) * (8 * blocks).min(2 * partial).div_ceil(stage_rows);
+        let row_cost = needs.cost + Cost::of(1, 0, 4 * off_chip);
+        let stages = room.scratch / (4 * stage_rows * stage_stride);
+        let roomy = (room.partials / (4 * partial)).min(if stage_is_global { stages } else { !0 });
+        // Writing and reading the partials should move less than reading the rows once.
+        let frugal = (0.4 * needs.cost.bytes * rows as f64 / (16 * partial) as f64) as usize;
+        let wanted = frugal.saturating_sub(cuts).clamp(SPANS.start, SPANS.end);
+        let wanted = wanted.min(roomy.saturating_sub(cuts).max(roomy / 2)).max(1);
+        let longest = (MOST_TURNS / turns(stage_rows)).clamp(1, LONGEST_SPAN / stage_rows);
+        let span = rows.div_ceil(wanted * stage_rows).clamp(1, longest) * stage_rows;
+        Self {
+            shader: Shader { kernel, workspace, stage_is_global, owned },
+            stage_rows,
+            stage_stride,
+            blocks,
+            bins,
+            partial,
+            span,
+            most_spans: roomy.max(1),
+            most_rows: ((room.seconds / row_cost.slow_seconds()) as usize).max(span),
+            row_cost,
+        }
+    }
+
+    /// The cost of so many rows in so many spans.
+    pub fn cost(&self, rows: usize, spans: usize) -> Cost {
+        self.row_cost * rows as f64 + Cost::of(spans, 0, 4 * self.partial)
+    }
+
+    /// The words of scratch that so many spans' stages take.
+    pub fn scratch(&self, spans: usize) -> usize {
+        usize::from(self.shader.stage_is_global) * spans * 4 * self.stage_rows * self.stage_stride
+    }
 }
 
 /// `range` in consecutive parts of at most `length`.

@@ -8,7 +8,7 @@ use super::context::Context;
 use super::kernels::STEP_BYTES;
 use super::memory::{COUNTERS, Memory, Shared, Source, totals_bytes};
 use super::pass::Pass;
-use super::timing::{KernelTime, Stopwatch};
+use super::timing::{Profile, Stopwatch};
 use crate::Result;
 
 /// What the passes so far have asked of the device.
@@ -24,13 +24,11 @@ pub(crate) struct Session {
     pub context: Arc<Context>,
     memory: Memory,
     submission_seconds: f64,
-    /// The submission that last read each staging buffer.
-    last_uses: [Option<wgpu::SubmissionIndex>; 2],
     pub traffic: Traffic,
     /// The latest pass's totals.
     pub totals: Vec<f64>,
-    /// `Some` while kernels are being timed.
-    times: Option<Vec<KernelTime>>,
+    /// `Some` while passes are being profiled.
+    profile: Option<Profile>,
 }
 
 impl Session {
@@ -39,17 +37,17 @@ impl Session {
             context: gpu.context.clone(),
             memory: gpu.context.guarded(|| Memory::new(gpu, source))?,
             submission_seconds: gpu.room().seconds,
-            last_uses: [None, None],
             traffic: Traffic::default(),
             totals: Vec::new(),
-            times: None,
+            profile: None,
         })
     }
 
-    /// Returns the kernels' times since the last call, and starts timing if it is the first.
-    pub fn profile(&mut self) -> Vec<KernelTime> {
-        let can_time = self.context.device.features().contains(wgpu::Features::TIMESTAMP_QUERY);
-        std::mem::replace(&mut self.times, can_time.then(Vec::new)).unwrap_or_default()
+    /// Returns the profile since the last call, and starts profiling if it is the first.
+    pub fn profile(&mut self, source: &dyn Source) -> Profile {
+        let pieces = (0..source.piece_count()).map(|index| source.piece(index).len());
+        let data_bytes = pieces.sum::<usize>() + source.fixed().len();
+        Profile { data_bytes, ..self.profile.replace(Profile::default()).unwrap_or_default() }
     }
 
     pub fn run(&mut self, pass: &Pass, source: &dyn Source) -> Result<()> {
@@ -62,13 +60,15 @@ impl Session {
             // A fresh token tells this pass's count from a stale one.
             static TOKENS: AtomicU32 = AtomicU32::new(1);
             let token = TOKENS.fetch_add(0x9e37_79b9, Ordering::Relaxed);
-            let stopwatch = self.times.is_some().then(|| Stopwatch::new(&context, pass));
+            let can_time = context.device.features().contains(wgpu::Features::TIMESTAMP_QUERY);
+            let stopwatch =
+                (can_time && self.profile.is_some()).then(|| Stopwatch::new(&context, pass));
             self.submit(pass, source, token, stopwatch.as_ref())?;
             self.collect(pass, token)?;
-            match (stopwatch, &mut self.times) {
-                (Some(stopwatch), Some(times)) => stopwatch.add_to(times, &context, pass),
-                _ => Ok(()),
-            }
+            let Some(profile) = &mut self.profile else { return Ok(()) };
+            profile.dispatches += pass.dispatches.len();
+            profile.global_bytes += pass.dispatches.iter().map(|d| d.cost.bytes).sum::<f64>();
+            stopwatch.map_or(Ok(()), |watch| watch.add_to(&mut profile.kernels, &context, pass))
         })
     }
 
@@ -79,7 +79,7 @@ impl Session {
         token: u32,
         stopwatch: Option<&Stopwatch>,
     ) -> Result<()> {
-        let Self { context, memory, traffic, submission_seconds, last_uses, .. } = self;
+        let Self { context, memory, traffic, submission_seconds, .. } = self;
         let (queue, totals) = (&context.queue, memory.shared(Shared::Totals).clone());
         queue.write_buffer(
             memory.shared(Shared::Constants),
@@ -91,36 +91,32 @@ impl Session {
         let new_encoder = || context.device.create_command_encoder(&Default::default());
         let mut encoder = new_encoder();
         encoder.clear_buffer(&totals, COUNTERS, Some(totals_bytes(pass) - COUNTERS));
-        if pass.clear_scratch {
-            encoder.clear_buffer(memory.shared(Shared::Scratch), 0, Some(4 * pass.scratch as u64));
+        if pass.pulls > 0 {
+            encoder.clear_buffer(memory.shared(Shared::Pulls), 0, Some(4 * pass.pulls as u64));
         }
 
         let dropped = usize::from(context.faults.drop_dispatch == Some(traffic.passes));
         let dispatches = &pass.dispatches[..pass.dispatches.len() - dropped];
         let (mut seconds, mut piece, mut computing) = (0.0, None, None);
-        let mut submit = |encoder: wgpu::CommandEncoder, staged: Option<&mut Option<_>>| {
-            let submission = queue.submit([encoder.finish()]);
-            staged.into_iter().for_each(|last_use| *last_use = submission.clone());
+        let mut running = None;
+        let mut submit = |encoder: wgpu::CommandEncoder| {
             traffic.submissions += 1;
+            // With at most two submissions under way, a wait that times out means a hung device.
+            let before = std::mem::replace(&mut running, queue.submit([encoder.finish()]));
+            before.map_or(Ok(()), |before| context.wait(Some(before)))
         };
-        // The staging buffer that the open encoder reads.
-        let mut staged: Option<usize> = None;
         for (index, dispatch) in dispatches.iter().enumerate() {
             let is_new = piece.replace(dispatch.piece) != Some(dispatch.piece);
-            let slot = memory.slot(dispatch.piece).filter(|_| is_new);
-            if index > 0 && (slot.is_some() || seconds > *submission_seconds) {
+            let slot = memory.slot(dispatch.piece).filter(|_| is_new).cloned();
+            let own_seconds = dispatch.cost.slow_seconds();
+            if index > 0 && (slot.is_some() || seconds + own_seconds > *submission_seconds) {
                 computing = None;
-                let finished = std::mem::replace(&mut encoder, new_encoder());
-                submit(finished, staged.take().map(|turn| &mut last_uses[turn]));
+                submit(std::mem::replace(&mut encoder, new_encoder()))?;
                 seconds = 0.0;
             }
             if let Some(slot) = slot {
-                // The host stages this piece while the device works on the one before.
-                let (turn, data) = (dispatch.piece % 2, source.piece(dispatch.piece));
-                let staging = &memory.staging[turn];
-                context.fill(staging, data, last_uses[turn].take())?;
-                encoder.copy_buffer_to_buffer(staging, 0, slot, 0, data.len() as u64);
-                staged = Some(turn);
+                let data = source.piece(dispatch.piece);
+                memory.uploader.upload(context, &slot, data)?;
                 traffic.bytes_streamed += data.len() as u64;
             }
             // Timestamps go at the ends of a compute pass, so each timed dispatch gets its own.
@@ -132,15 +128,15 @@ impl Session {
                 let descriptor = wgpu::ComputePassDescriptor { label: None, timestamp_writes };
                 encoder.begin_compute_pass(&descriptor).forget_lifetime()
             });
-            commands.set_pipeline(&context.pipeline(dispatch.kernel));
+            commands.set_pipeline(&context.pipeline(dispatch.shader));
             let step = [(index * STEP_BYTES) as u32];
             commands.set_bind_group(0, &memory.bind_group(dispatch.piece), &step);
             commands.dispatch_workgroups(dispatch.workgroups, 1, 1);
-            seconds += dispatch.cost.slow_seconds();
+            seconds += own_seconds;
         }
         drop(computing);
         encoder.copy_buffer_to_buffer(&totals, 0, &memory.readback, 0, totals_bytes(pass));
-        submit(encoder, staged.map(|turn| &mut last_uses[turn]));
+        submit(encoder)?;
         traffic.passes += 1;
         Ok(())
     }
@@ -164,12 +160,10 @@ impl Session {
     }
 
     /// Overwrites the start of a piece's shares.
-    pub fn write_shares(&self, piece: usize, shares: &[f32]) -> Result<()> {
-        self.context.guarded(|| {
-            let queue = &self.context.queue;
-            queue.write_buffer(&self.memory.shares[piece], 0, bytemuck::cast_slice(shares));
-            self.context.wait(queue.submit([]))
-        })
+    pub fn write_shares(&mut self, piece: usize, shares: &[f32]) -> Result<()> {
+        let Self { context, memory, .. } = self;
+        let bytes = bytemuck::cast_slice(shares);
+        context.guarded(|| memory.uploader.upload(context, &memory.shares[piece], bytes))
     }
 
     /// Appends `count` of a piece's shares, from `first` on, to `out`.

@@ -2,38 +2,54 @@
 
 use naga::valid::{Capabilities, ValidationFlags, Validator};
 
-use super::kernels::{self, Kernel, LfrStep, Options, ReduceStep, STEP_BYTES, TripletStep};
+use super::kernels::{ComparisonStep, Kernel, LfrStep, MOST_OWNED, ReduceStep, STEP_BYTES, Shader};
 use super::session::Traffic;
-use super::{Faults, Gpu, GpuLfr, GpuTriplets};
-use crate::backend::tests::lfr::{evaluate, point, settings, shape};
-use crate::backend::tests::triplets::{hinge_passes, open};
-use crate::backend::tests::{assert_close, default_gpu, on, open_gpu, tiny_gpu};
-use crate::backend::tiles::Tiles;
-use crate::backend::{Backend, Device, LfrBackend};
+use super::{Faults, Gpu, GpuComparisons, GpuLfr};
+use crate::backend::tests::comparisons::{open, three_passes};
+use crate::backend::tests::lfr::{both_passes, evaluate, point, settings, shape};
+use crate::backend::tests::{assert_close, default_gpu, on, open_gpu, own_gpu, tiny_gpu};
+use crate::backend::{Backend, ComparisonBackend, Device, LfrBackend};
 use crate::bench::synthetic::{self, SyntheticTable};
-use crate::problem::triplets::Workload;
+use crate::problem::comparisons::{LossSums, NewtonPass, Rule, Weighting, Workload};
 use crate::{ErrorKind, Result};
 
-fn modules() -> impl Iterator<Item = (Kernel, naga::Module)> {
-    let options = [(false, 8), (true, 92), (true, 160)]
-        .map(|(subgroups, window)| Options { subgroups, window });
-    let parse = |kernel: Kernel, options| {
-        let source = kernels::source(kernel, options);
-        let module = naga::front::wgsl::parse_str(&source);
-        (kernel, module.unwrap_or_else(|error| panic!("{}", error.emit_to_string(&source))))
+/// Every shader that a plan can ask for. The workspace's size changes only an array's length.
+fn shaders() -> Vec<Shader> {
+    let variants = |&kernel: &Kernel| match kernel {
+        Kernel::ProjectItems | Kernel::PullBack | Kernel::Reduce => vec![kernel.into()],
+        _ => ((0..=MOST_OWNED).map(|owned| (false, owned)).chain([(true, 0)]))
+            .map(|(stage_is_global, owned)| Shader {
+                kernel,
+                workspace: 1024,
+                stage_is_global,
+                owned,
+            })
+            .collect(),
     };
-    Kernel::ALL.iter().flat_map(move |&kernel| options.map(|options| parse(kernel, options)))
+    Kernel::ALL.iter().flat_map(variants).collect()
+}
+
+fn modules() -> impl Iterator<Item = (Kernel, naga::Module)> {
+    shaders().into_iter().map(|shader| {
+        let source = shader.source();
+        let module = naga::front::wgsl::parse_str(&source);
+        (shader.kernel, module.unwrap_or_else(|error| panic!("{}", error.emit_to_string(&source))))
+    })
 }
 
 #[test]
 fn every_shader_variant_translates_to_spirv_msl_and_hlsl() {
     use naga::back::{hlsl, msl, spv};
+    // scripts/check.sh hands these files to Tint.
+    if let Some(folder) = std::env::var_os("FAIRMETRIC_SHADER_FOLDER") {
+        for (number, shader) in shaders().into_iter().enumerate() {
+            let name = format!("{}-{number}.wgsl", shader.kernel.name());
+            std::fs::write(std::path::Path::new(&folder).join(name), shader.source()).unwrap();
+        }
+    }
     for (kernel, module) in modules() {
-        let info = Validator::new(
-            ValidationFlags::all(),
-            Capabilities::default() | Capabilities::SUBGROUP,
-        )
-        .validate(&module);
+        let info =
+            Validator::new(ValidationFlags::all(), Capabilities::default()).validate(&module);
         let info = info.unwrap_or_else(|error| panic!("{kernel:?}: {error:?}"));
         let options = spv::Options { lang_version: (1, 3), ..Default::default() };
         assert!(!spv::write_vec(&module, &info, &options, None).unwrap().is_empty());
@@ -64,12 +80,8 @@ fn step_structs_have_the_offsets_that_naga_gives_them() {
     for (kernel, module) in modules() {
         let fields = match kernel {
             Kernel::Reduce => ReduceStep::FIELDS,
-            Kernel::Project
-            | Kernel::Memberships
-            | Kernel::Slopes
-            | Kernel::Moments
-            | Kernel::Scatter => LfrStep::FIELDS,
-            _ => TripletStep::FIELDS,
+            Kernel::Forward | Kernel::Count | Kernel::Backward => LfrStep::FIELDS,
+            _ => ComparisonStep::FIELDS,
         };
         let step =
             module.types.iter().find(|(_, ty)| ty.name.as_deref() == Some("Step")).unwrap().1;
@@ -99,13 +111,9 @@ fn step_structs_have_the_offsets_that_naga_gives_them() {
 fn run(gpu: &Gpu, rows: usize, models: usize) -> Result<(Vec<f64>, Traffic)> {
     let table = SyntheticTable::new(rows, shape(5, &[9, 16, 7]), 2, 0);
     let (data, settings) = (table.data(), settings(4));
-    let mut backend = GpuLfr::new(gpu, &data, settings.variant())?;
+    let mut backend = GpuLfr::new(gpu, &data)?;
     let mut queries = vec![point(&data, settings, 0); models];
-    backend.forward(&mut queries)?;
-    queries
-        .iter_mut()
-        .for_each(|query| (query.pulls.loss, query.pulls.reconstruction) = (1.0, 0.1));
-    backend.backward(&mut queries)?;
+    both_passes(&mut backend, &mut queries)?;
     Ok((queries[0].gradient.clone(), backend.session.traffic))
 }
 
@@ -124,11 +132,81 @@ fn an_evaluation_takes_two_submissions_and_reads_back_the_same_at_any_size() {
 }
 
 #[test]
+fn an_evaluation_takes_four_dispatches_and_moves_at_most_three_times_the_rows() {
+    let Some(gpu) = own_gpu() else { return };
+    let adult = shape(5, &[9, 16, 7, 15, 6, 5, 42]);
+    for (rows, shape, prototypes, groups) in [
+        (1_000_000, adult.clone(), 16, 2),
+        (1_000_000, adult, 16, 100),
+        (200_000, shape(64, &[]), 64, 2),
+    ] {
+        let table = SyntheticTable::new(rows, shape, groups, 0);
+        let data = table.data();
+        let mut backend = GpuLfr::new(&gpu, &data).unwrap();
+        let data_bytes = backend.profile().unwrap().data_bytes as f64;
+        let dispatches = backend.record_only(&[point(&data, settings(prototypes), 0)]);
+        let moved: f64 = dispatches.iter().map(|dispatch| dispatch.cost.bytes).sum();
+        assert_eq!(dispatches.len(), 4);
+        assert!(
+            (2.0 * data_bytes * 0.99..=3.0 * data_bytes).contains(&moved),
+            "{moved} of {data_bytes}"
+        );
+    }
+}
+
+#[test]
+fn many_groups_do_not_make_a_dispatch_outlast_its_time() {
+    let Some(gpu) = own_gpu() else { return };
+    let table = SyntheticTable::new(600_000, shape(20, &[]), 1000, 0);
+    let (data, allowed) = (table.data(), gpu.room().seconds);
+    let batch = vec![point(&data, settings(512), 0); 2];
+    for dispatch in GpuLfr::new(&gpu, &data).unwrap().record_only(&batch) {
+        // Writing the partial sums comes on top of the rows' own time.
+        assert!(dispatch.cost.slow_seconds() <= 1.2 * allowed, "{dispatch:?}");
+    }
+}
+
+#[test]
+fn comparisons_are_gathered_by_one_kernel_a_pass() {
+    let Some(gpu) = own_gpu() else { return };
+    let data = synthetic::triplets(100, shape(16, &[]), 5000, 0);
+    let (weights, g) =
+        (synthetic::metric(&data, None, 0), ndarray::Array2::from_elem((4, 16), 0.1));
+    let mut diagonal =
+        GpuComparisons::new(&gpu, &data, Workload::Diagonal { newton: true }).unwrap();
+    let mut projected = GpuComparisons::new(&gpu, &data, Workload::Projection { rank: 4 }).unwrap();
+    let _ = (diagonal.profile(), projected.profile());
+    let (rule, sums) = (Rule::hinge(1.0), &mut LossSums::default());
+    diagonal.compare(Weighting::Diagonal(&weights), rule, sums).unwrap();
+    diagonal.newton(NewtonPass { weights: &weights, mu: 1.0, last: None }).unwrap();
+    projected.compare(Weighting::Projection(g.view()), rule, sums).unwrap();
+    // A projection adds `project_items`, `pull_back` and its reduction, which read no comparison.
+    assert_eq!(
+        [diagonal, projected].map(|mut passes| passes.profile().unwrap().dispatches),
+        [4, 5]
+    );
+}
+
+#[test]
+fn a_piece_larger_than_the_staging_buffers_arrives_whole() {
+    let Some(gpu) = default_gpu() else { return };
+    let (context, words) = (&gpu.context, Vec::from_iter(0..9_000_000_u32));
+    let (bytes, target) = (36_000_000, context.readback(36_000_000));
+    let mut uploader = super::upload::Uploader::default();
+    uploader.upload(context, &target, bytemuck::cast_slice(&words)).unwrap();
+    assert!(
+        context
+            .read(&target, bytes, |read| read == bytemuck::cast_slice::<u32, u8>(&words))
+            .unwrap()
+    );
+}
+
+#[test]
 fn rows_stream_through_a_quarter_of_their_size() {
     let Some(gpu) = default_gpu() else { return };
     let table = SyntheticTable::new(60_000, shape(5, &[9, 16, 7]), 2, 0);
     let (data, settings) = (table.data(), settings(4));
-    let bytes = size_of_val(Tiles::for_lfr(&data).words()) as u64;
+    let bytes = GpuLfr::new(&gpu, &data).unwrap().profile().unwrap().data_bytes as u64;
     let streaming = Gpu { memory: Some(bytes / 4), ..gpu.clone() };
     assert!(run(&streaming, 60_000, 1).unwrap().1.bytes_streamed >= 2 * bytes * 3 / 4);
     let query = point(&data, settings, 0);
@@ -146,11 +224,17 @@ fn triplets_stream_while_their_shares_stay() {
         [(None, Workload::Diagonal { newton: false }), (Some(3), Workload::Projection { rank: 3 })]
     {
         let mut streamed =
-            GpuTriplets::new(&Gpu { memory: Some(900_000), ..gpu.clone() }, &data, workload)
+            GpuComparisons::new(&Gpu { memory: Some(700_000), ..gpu.clone() }, &data, workload)
                 .unwrap();
-        let expected =
-            hinge_passes(open(&on(Device::Reference), &data, rank).as_mut(), &data, rank);
-        for (got, expected) in hinge_passes(&mut streamed, &data, rank).iter().zip(&expected) {
+        let expected = three_passes(
+            open(&on(Device::Reference), &data, rank).as_mut(),
+            &data,
+            rank,
+            Rule::hinge(0.7),
+        );
+        for (got, expected) in
+            three_passes(&mut streamed, &data, rank, Rule::hinge(0.7)).iter().zip(&expected)
+        {
             assert_close(got, expected, 1e-5, rank);
         }
         assert!(streamed.session.traffic.bytes_streamed > 0);
@@ -159,7 +243,7 @@ fn triplets_stream_while_their_shares_stay() {
 
 fn with_faults(faults: Faults) -> Option<Result<(Vec<f64>, Traffic)>> {
     let limits = wgpu::Limits { max_storage_buffer_binding_size: 128 << 10, ..Default::default() };
-    open_gpu(limits, false, faults).map(|gpu| run(&gpu, 50_000, 1))
+    open_gpu(limits, faults).map(|gpu| run(&gpu, 50_000, 1))
 }
 
 #[test]

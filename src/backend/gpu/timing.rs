@@ -13,6 +13,18 @@ pub(crate) struct KernelTime {
     pub bytes: f64,
 }
 
+/// What some passes asked of the device, by their recorded dispatches.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Profile {
+    pub dispatches: usize,
+    /// See [`Cost::bytes`](super::pass::Cost::bytes).
+    pub global_bytes: f64,
+    /// The size of the rows or comparisons, as the device holds them.
+    pub data_bytes: usize,
+    /// Empty if the device has no timestamps.
+    pub kernels: Vec<KernelTime>,
+}
+
 /// Dispatches per query set, at two timestamps each.
 const PER_SET: usize = 1024;
 
@@ -56,7 +68,7 @@ impl Stopwatch {
             let stamps: Vec<[u64; 2]> =
                 context.read(&readback, bytes, |read| bytemuck::cast_slice(read).to_vec())?;
             for (dispatch, [start, end]) in dispatches.iter().zip(stamps) {
-                let name = dispatch.kernel.name();
+                let name = dispatch.shader.kernel.name();
                 let place = times.iter().position(|time| time.name == name).unwrap_or_else(|| {
                     times.push(KernelTime { name, seconds: 0.0, flops: 0.0, bytes: 0.0 });
                     times.len() - 1

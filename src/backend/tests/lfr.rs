@@ -9,8 +9,10 @@ use crate::bench::synthetic::{self, SyntheticTable};
 use crate::data::{FeatureSource, Shape};
 use crate::lfr::LfrSettings;
 use crate::lfr::objective::{Objective, Score};
-use crate::problem::lfr::{LfrData, Query};
-use crate::{Alphas, Distance, LossScale, Mode};
+use crate::problem::lfr::{LfrData, Query, RowPass};
+use crate::problem::strata::RowRoles;
+use crate::problem::totals::Totals;
+use crate::{Alphas, Distance, Fairness, LossScale, Mode};
 
 pub(crate) fn shape(dense: usize, levels: &[usize]) -> Shape {
     Shape { dense, levels: levels.to_vec() }
@@ -47,7 +49,7 @@ fn variants(prototypes: usize) -> Vec<LfrSettings> {
 }
 
 pub(crate) fn point(data: &LfrData<'_>, settings: LfrSettings, seed: u64) -> Query {
-    synthetic::query(data, data.layout(settings.variant(), settings.prototypes), seed)
+    synthetic::query(data, settings, seed)
 }
 
 /// The value at μ = 0.1, and the gradient.
@@ -57,10 +59,42 @@ pub(crate) fn evaluate(
     settings: LfrSettings,
     query: &Query,
 ) -> (f64, Vec<f64>) {
-    let (mut queries, mut scores) = ([query.clone()], [Score::new(settings, 0.1)]);
-    let mut objective = Objective::new(backend, data, settings.variant(), None).unwrap();
+    evaluate_at(backend, data, settings, query, 0.1)
+}
+
+pub(crate) fn evaluate_at(
+    backend: &Backend,
+    data: &LfrData<'_>,
+    settings: LfrSettings,
+    query: &Query,
+    mu: f64,
+) -> (f64, Vec<f64>) {
+    let (mut queries, mut scores) = ([query.clone()], [Score::new(settings, mu)]);
+    let mut objective = Objective::new(backend, data, None).unwrap();
     objective.evaluate(&mut queries, &mut scores).unwrap();
     (scores[0].value(), queries[0].gradient.clone())
+}
+
+/// Forward and backward, under pulls that do not depend on the totals.
+pub(crate) fn both_passes(
+    backend: &mut dyn LfrBackend,
+    queries: &mut [Query],
+) -> crate::Result<()> {
+    backend.pass(RowPass::Forward, queries)?;
+    for Query { pulls, .. } in &mut *queries {
+        pulls.reconstruction = 0.1;
+        for (index, pulls) in pulls.strata.iter_mut().enumerate() {
+            (pulls.loss, pulls.decision, pulls.memberships[0]) = (1.0, 0.3, index as f64);
+        }
+    }
+    backend.pass(RowPass::Backward, queries)
+}
+
+fn flat(totals: &Totals) -> Vec<f64> {
+    let strata = totals.strata.iter().flat_map(|totals| {
+        [totals.weight, totals.decision, totals.loss].into_iter().chain(totals.memberships.clone())
+    });
+    strata.chain([totals.reconstruction]).collect()
 }
 
 #[track_caller]
@@ -73,7 +107,11 @@ fn compare_at(backend: &Backend, data: &LfrData<'_>, settings: LfrSettings, quer
     assert_close(&got.1, &expected.1, tolerance, ("gradient", what));
 }
 
-/// Compares the default variant, and the one that differs from it in everything.
+fn weights(rows: usize) -> Vec<f64> {
+    (0..rows).map(|row| (1 + row * row % 7 % 4) as f64).collect()
+}
+
+/// Compares the default variant, and one that differs from it in everything.
 fn compare(backend: &Backend, rows: usize, shape: Shape, groups: usize, prototypes: usize) {
     let table = SyntheticTable::new(rows, shape, groups, 1);
     let (data, plain) = (table.data(), settings(prototypes));
@@ -81,10 +119,15 @@ fn compare(backend: &Backend, rows: usize, shape: Shape, groups: usize, prototyp
         mode: Mode::Code,
         distance: Distance::Euclidean,
         alphas: Alphas::PerGroup,
+        fairness: Fairness::Odds,
+        threshold: 0.45,
         ..plain
     };
-    for settings in [plain, other] {
-        compare_at(backend, &data, settings, &point(&data, settings, 2));
+    let (weights, all) = (weights(rows), Vec::from_iter(0..rows as u32));
+    let weighted =
+        LfrData::new(&table.source, &all, RowRoles { weights: Some(&weights), ..table.roles() });
+    for (data, settings) in [(&data, plain), (&weighted, other)] {
+        compare_at(backend, data, settings, &point(data, settings, 2));
     }
 }
 
@@ -107,6 +150,7 @@ fn awkward_shapes_match_the_reference(backend: &Backend) {
     compare(backend, 700, shape(0, &[2; 19]), 2, 6);
     compare(backend, 700, shape(0, &[300, 5]), 2, 4);
     compare(backend, 3000, shape(2, &[5]), 30, 4);
+    compare(backend, 500, shape(3, &[4]), 2, 150);
 }
 
 fn large_shapes_match_the_reference(backend: &Backend) {
@@ -114,6 +158,9 @@ fn large_shapes_match_the_reference(backend: &Backend) {
     compare(backend, 300, shape(2000, &[]), 2, 13);
     compare(backend, 300, shape(0, &[1000, 1000]), 2, 13);
     compare(backend, 70, shape(2000, &[]), 2, 256);
+    compare(backend, 900, shape(64, &[]), 2, 64);
+    compare(backend, 500, shape(5, &[9, 16, 7, 15, 6, 5, 42]), 2, 130);
+    compare(backend, 1100, shape(3, &[4]), 2, 1024);
     compare(backend, 40_000, shape(2, &[3]), 2, 33);
 }
 
@@ -137,7 +184,10 @@ fn offsets_and_unseen_categories_cost_no_accuracy(backend: &Backend) {
     let groups: Vec<u16> = (0..500).map(|row| row % 2).collect();
     let labels: Vec<u8> = (0..500).map(|row| u8::from(row % 3 == 0)).collect();
     for labels in [Some(labels.as_slice()), None] {
-        let data = LfrData::new(&features, &rows, &groups, 2, labels);
+        let classes = 1 + usize::from(labels.is_some());
+        let roles =
+            RowRoles { group_of: &groups, groups: 2, class_of: labels, classes, weights: None };
+        let data = LfrData::new(&features, &rows, roles);
         let mut settings = settings(4);
         if labels.is_none() {
             (settings.prediction_weight, settings.decision_weight) = (0.0, 0.0);
@@ -161,7 +211,7 @@ fn a_batch_gives_each_model_its_own_result(backend: &Backend) {
     let mut queries: Vec<Query> =
         batch.iter().zip(0..).map(|(&settings, seed)| point(&data, settings, seed)).collect();
     let mut scores = batch.map(|settings| Score::new(settings, 0.1));
-    let mut objective = Objective::new(backend, &data, batch[0].variant(), None).unwrap();
+    let mut objective = Objective::new(backend, &data, None).unwrap();
     objective.evaluate(&mut queries, &mut scores).unwrap();
     for (query, score) in queries.iter().zip(scores) {
         assert_eq!(
@@ -171,10 +221,78 @@ fn a_batch_gives_each_model_its_own_result(backend: &Backend) {
     }
 }
 
+fn whole_weights_give_the_objective_of_repeated_rows(backend: &Backend) {
+    let (table, weights) = (SyntheticTable::new(700, shape(3, &[4, 9]), 3, 7), weights(700));
+    let rows = Vec::from_iter(0..700);
+    let repeat = |&row: &u32| std::iter::repeat_n(row, weights[row as usize] as usize);
+    let repeated: Vec<u32> = rows.iter().flat_map(repeat).collect();
+    let repeated = LfrData::new(&table.source, &repeated, table.roles());
+    let weighted =
+        LfrData::new(&table.source, &rows, RowRoles { weights: Some(&weights), ..table.roles() });
+    let criteria = [Fairness::Parity, Fairness::Opportunity, Fairness::Odds];
+    for (settings, fairness) in variants(5).into_iter().step_by(5).zip(criteria.into_iter().cycle())
+    {
+        let settings = LfrSettings { fairness, ..settings };
+        let query = point(&repeated, settings, 0);
+        let [got, expected] =
+            [&weighted, &repeated].map(|data| evaluate(backend, data, settings, &query));
+        assert_close(&[got.0], &[expected.0], 1e-6, settings);
+        assert_close(&got.1, &expected.1, 1e-5, settings);
+    }
+}
+
+fn shards_merge_to_the_whole(backend: &Backend) {
+    let (table, weights) = (SyntheticTable::new(900, shape(3, &[4, 9]), 3, 8), weights(900));
+    let query = point(&table.data(), settings(5), 0);
+    let answer = |rows: std::ops::Range<u32>| {
+        let roles = RowRoles { weights: Some(&weights), ..table.roles() };
+        let (data, mut queries) =
+            (LfrData::new(&table.source, &Vec::from_iter(rows), roles), [query.clone()]);
+        both_passes(backend.lfr(&data).unwrap().as_mut(), &mut queries).unwrap();
+        queries[0].clone()
+    };
+    // The first shard lacks most strata.
+    let [whole, mut merged, rest @ ..] = [0..900, 0..2, 2..333, 333..900].map(answer);
+    for shard in rest {
+        merged.totals.merge(&shard.totals);
+        crate::optim::add_scaled(&mut merged.gradient, 1.0, &shard.gradient);
+    }
+    assert_close(&flat(&merged.totals), &flat(&whole.totals), 1e-6, "the totals");
+    assert_close(&merged.gradient, &whole.gradient, 1e-5, "the gradient");
+}
+
+fn hard_counts_match_the_reference(backend: &Backend) {
+    let (table, weights) = (SyntheticTable::new(1500, shape(3, &[4, 9]), 3, 9), weights(1500));
+    let rows = Vec::from_iter(0..1500);
+    for (weights, distance, prototypes) in
+        [(None, Distance::Squared, 5), (Some(weights.as_slice()), Distance::Euclidean, 18)]
+    {
+        let data = LfrData::new(&table.source, &rows, RowRoles { weights, ..table.roles() });
+        let mut query = point(&data, LfrSettings { distance, ..settings(prototypes) }, 1);
+        // Of two equal prototypes, the first takes every row.
+        query.point.copy_within(query.layout.prototype(1), query.layout.prototype(4).start);
+        query.threshold =
+            query.point[query.layout.scores()].iter().sum::<f64>() / prototypes as f64;
+        let [got, expected] = [backend, &on(Device::Reference)].map(|backend| {
+            let mut queries = [query.clone()];
+            backend.lfr(&data).unwrap().pass(RowPass::Count, &mut queries).unwrap();
+            queries[0].totals.clone()
+        });
+        let accepted = expected.sum(0..6, |counts| counts.decision) / data.weight;
+        assert!((0.1..0.9).contains(&accepted), "{accepted}");
+        assert_eq!(got.sum(0..6, |counts| counts.memberships[4]), 0.0);
+        assert!(got.sum(0..6, |counts| counts.memberships[1]) > 0.0);
+        assert_close(&flat(&got), &flat(&expected), 1e-6, distance);
+    }
+}
+
 on_backends! {
+    whole_weights_give_the_objective_of_repeated_rows: reference, cpu, gpu, gpu_tiny_limits;
+    shards_merge_to_the_whole: reference, cpu, gpu;
+    hard_counts_match_the_reference: cpu, gpu, gpu_tiny_limits;
     every_variant_matches_the_reference: cpu, gpu, gpu_tiny_limits;
-    awkward_shapes_match_the_reference: cpu, gpu, gpu_tiny_limits;
-    large_shapes_match_the_reference: cpu, gpu;
+    awkward_shapes_match_the_reference: cpu, gpu, gpu_own_limits, gpu_tiny_limits;
+    large_shapes_match_the_reference: cpu, gpu, gpu_own_limits;
     a_prototype_on_a_row_matches_the_reference: cpu, gpu, gpu_tiny_limits;
     offsets_and_unseen_categories_cost_no_accuracy: cpu, gpu;
     overflow_is_never_hidden: cpu, gpu;
@@ -211,12 +329,10 @@ fn the_baseline_instruction_set_gives_the_same_gradient() {
     let (data, settings) = (table.data(), settings(10));
     let [native, baseline] =
         [fearless_simd::Level::new(), fearless_simd::Level::baseline()].map(|level| {
-            let mut backend = CpuLfr::new(&data, settings.variant());
+            let mut backend = CpuLfr::new(&data);
             backend.level = level;
             let mut queries = [point(&data, settings, 0)];
-            backend.forward(&mut queries).unwrap();
-            (queries[0].pulls.loss, queries[0].pulls.reconstruction) = (1.0, 0.1);
-            backend.backward(&mut queries).unwrap();
+            both_passes(&mut backend, &mut queries).unwrap();
             queries[0].gradient.clone()
         });
     assert_close(&baseline, &native, 1e-5, "the baseline gradient");

@@ -1,35 +1,41 @@
 //! One suite, run on every backend. The GPU's share needs an adapter, and fails without one unless
 //! `FAIRMETRIC_SKIP_GPU_TESTS=1`.
 
+pub(crate) mod comparisons;
+mod engine_vectors;
 pub(crate) mod lfr;
-pub(crate) mod triplets;
 mod vectors;
 
 use super::gpu::{Context, Faults, Gpu, choose_adapter};
 use super::{Backend, Device, Placement};
 
 pub(crate) fn on(device: Device) -> Backend {
-    Backend::choose(&Placement { device, ..Placement::default() }, 0.0).unwrap()
+    Backend::named(&Placement { device, ..Placement::default() }).unwrap()
 }
 
 /// A device of its own with these limits, or `None` if GPU tests are switched off.
-pub(crate) fn open_gpu(limits: wgpu::Limits, subgroups: bool, faults: Faults) -> Option<Gpu> {
+pub(crate) fn open_gpu(limits: wgpu::Limits, faults: Faults) -> Option<Gpu> {
     if std::env::var("FAIRMETRIC_SKIP_GPU_TESTS").is_ok_and(|value| value == "1") {
         return None;
     }
     let adapter =
         choose_adapter(None).expect("set FAIRMETRIC_SKIP_GPU_TESTS=1 to test without a GPU");
-    Some(Gpu { context: Context::open(&adapter, limits, subgroups, faults).unwrap(), memory: None })
+    Some(Gpu { context: Context::open(&adapter, limits, faults).unwrap(), memory: None })
 }
 
-/// Under `Limits::default()`, with subgroups where the adapter has them.
+/// Under `Limits::default()`.
 pub(crate) fn default_gpu() -> Option<Gpu> {
     static SHARED: std::sync::OnceLock<Option<Gpu>> = std::sync::OnceLock::new();
-    SHARED.get_or_init(|| open_gpu(wgpu::Limits::default(), true, Faults::default())).clone()
+    SHARED.get_or_init(|| open_gpu(wgpu::Limits::default(), Faults::default())).clone()
 }
 
-/// Under limits so small that rows take several pieces and kernels several dispatches, and without
-/// subgroups.
+/// Under the adapter's own limits, as in a real fit.
+pub(crate) fn own_gpu() -> Option<Gpu> {
+    let context = Context::shared(&default_gpu()?.context.adapter).unwrap();
+    Some(Gpu { context, memory: None })
+}
+
+/// Under limits so small that rows take several pieces and kernels several dispatches.
 pub(crate) fn tiny_gpu() -> Option<Gpu> {
     static SHARED: std::sync::OnceLock<Option<Gpu>> = std::sync::OnceLock::new();
     let limits = wgpu::Limits {
@@ -38,7 +44,7 @@ pub(crate) fn tiny_gpu() -> Option<Gpu> {
         max_compute_workgroup_storage_size: 9216,
         ..wgpu::Limits::default()
     };
-    SHARED.get_or_init(|| open_gpu(limits, false, Faults::default())).clone()
+    SHARED.get_or_init(|| open_gpu(limits, Faults::default())).clone()
 }
 
 /// Written so that NaN fails.
@@ -71,6 +77,7 @@ pub(crate) use on_backends;
 pub(crate) fn backend_named(name: &str) -> Option<Backend> {
     match name {
         "gpu" => default_gpu().map(|gpu| Backend::on(gpu, false)),
+        "gpu_own_limits" => own_gpu().map(|gpu| Backend::on(gpu, false)),
         "gpu_tiny_limits" => tiny_gpu().map(|gpu| Backend::on(gpu, false)),
         _ => Some(on(name.parse().unwrap())),
     }

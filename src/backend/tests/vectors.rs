@@ -13,15 +13,16 @@ use crate::data::Features;
 use crate::lfr::LfrSettings;
 use crate::lfr::objective::{Objective, Score};
 use crate::metric::solve::{Form, Solution, solve};
-use crate::problem::lfr::{LfrData, Query};
-use crate::problem::triplets::TripletData;
+use crate::problem::comparisons::Comparisons;
+use crate::problem::lfr::LfrData;
+use crate::problem::strata::RowRoles;
 use crate::{MetricKind, RunOptions, Solver, StopReason};
 
-fn get<T: DeserializeOwned>(value: &Value) -> T {
+pub(super) fn get<T: DeserializeOwned>(value: &Value) -> T {
     serde_json::from_value(value.clone()).unwrap()
 }
 
-fn numbers(value: &Value) -> Vec<f64> {
+pub(super) fn numbers(value: &Value) -> Vec<f64> {
     match value {
         Value::Array(items) => items.iter().flat_map(numbers).collect(),
         Value::Null => Vec::new(),
@@ -35,7 +36,7 @@ fn dense(rows: &Value) -> Features {
 }
 
 /// Columns 2–4 and 5–6 as the two categorical columns that they are.
-fn coded(rows: &Value) -> Features {
+pub(super) fn coded(rows: &Value) -> Features {
     let rows: Vec<Vec<f64>> = get(rows);
     let code = |one_hot: &[f64]| one_hot.iter().position(|&x| x == 1.0).unwrap() as u32;
     Features {
@@ -74,17 +75,23 @@ fn lfr_values_and_gradients(backend: &Backend) {
         };
         let groups: Vec<u16> = get(&case["group"]);
         let group_count = usize::from(*groups.iter().max().unwrap()) + 1;
-        let data = LfrData::new(&features, &rows, &groups, group_count, Some(&labels));
+        let roles = RowRoles {
+            group_of: &groups,
+            groups: group_count,
+            class_of: Some(&labels),
+            classes: 2,
+            weights: None,
+        };
+        let data = LfrData::new(&features, &rows, roles);
         let triplets =
-            (weight("triplet") > 0.0).then(|| TripletData::new(&features, get(&file["triplets"])));
+            (weight("triplet") > 0.0).then(|| Comparisons::new(&features, get(&file["triplets"])));
         let flat = |parts: &Value| {
             ["prototypes", "prototype_scores", "alpha"].map(|key| numbers(&parts[key])).concat()
         };
-        let mut queries = [Query::new(data.layout(settings.variant(), 3), group_count)];
+        let mut queries = [settings.query(&data)];
         queries[0].point = flat(case)[..queries[0].layout.len()].to_vec();
         let mut scores = [Score::new(settings, get(&case["mu"]))];
-        let mut objective =
-            Objective::new(backend, &data, settings.variant(), triplets.as_ref()).unwrap();
+        let mut objective = Objective::new(backend, &data, triplets.as_ref()).unwrap();
         objective.evaluate(&mut queries, &mut scores).unwrap();
 
         let name = &case["name"];
@@ -113,7 +120,7 @@ fn each_optimum(
         serde_json::from_str(include_str!("../../../tests/fixtures/vectors/metric.json")).unwrap();
     let mut solved = 0;
     for problem in file["problems"].as_array().unwrap() {
-        let data = TripletData::new(&dense(&problem["x"]), get(&problem["triplets"]));
+        let data = Comparisons::new(&dense(&problem["x"]), get(&problem["triplets"]));
         for optimum in problem["optima"].as_array().unwrap() {
             let (features, run) = (data.features(), RunOptions::new().max_iter(max_passes));
             let form = Form {

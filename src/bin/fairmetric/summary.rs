@@ -1,6 +1,6 @@
 //! Lays results out for people.
 
-use fairmetric::{Audit, Device, DeviceInfo, LfrFit, Mode, StopReason};
+use fairmetric::{Audit, Device, DeviceInfo, Fairness, LfrFit, LfrModel, Mode, StopReason};
 
 /// 32561 as "32,561".
 pub fn count(value: usize) -> String {
@@ -80,6 +80,25 @@ pub fn stop(reason: StopReason) -> String {
     }
 }
 
+pub fn target(model: &LfrModel) -> String {
+    match (model.target(), model.labels()) {
+        (None, _) => "none".to_owned(),
+        (Some(column), Some([negative, positive])) => format!(
+            "{column}, with `{positive}` as the positive label against `{negative}`, from a score of {}",
+            model.settings().threshold
+        ),
+        (Some(column), None) => {
+            let labels = model.classes().iter().map(|label| format!("`{label}`"));
+            format!("{column}, with the labels {}", some_of(labels, 12))
+        }
+    }
+}
+
+pub fn fairness(model: &LfrModel) -> String {
+    let weighted = model.weight().map(|column| format!(", with rows weighted by {column}"));
+    format!("{}{}", model.settings().fairness, weighted.unwrap_or_default())
+}
+
 pub fn lfr_fit(fit: &LfrFit, test: Option<&Audit>) -> String {
     let (model, terms) = (&fit.model, &fit.terms);
     let settings = model.settings();
@@ -95,7 +114,6 @@ pub fn lfr_fit(fit: &LfrFit, test: Option<&Audit>) -> String {
         .into_iter()
         .filter_map(|(name, value)| Some(format!("{name} {}", figure(value?))));
     let groups = fit.groups.iter().map(|(name, &rows)| format!("{name} ({})", count(rows)));
-    let target = model.target().zip(model.labels());
     let mut text = format!(
         "Fitted a fair representation in {:.2} s on {}\n",
         fit.seconds,
@@ -111,12 +129,8 @@ pub fn lfr_fit(fit: &LfrFit, test: Option<&Audit>) -> String {
                 settings.mode
             ),
         ),
-        (
-            "Target",
-            target.map_or("none".to_owned(), |(column, labels)| {
-                format!("{column}, with `{}` as the positive label", labels[1])
-            }),
-        ),
+        ("Target", target(model)),
+        ("Fairness", fairness(model)),
         ("Groups", some_of(groups, 12)),
         ("Objective", number(fit.objective)),
         ("Terms", terms.collect::<Vec<_>>().join(", ")),
@@ -126,28 +140,37 @@ pub fn lfr_fit(fit: &LfrFit, test: Option<&Audit>) -> String {
         ),
     ]);
 
-    let training = [
-        fit.train_accuracy,
-        fit.train_majority_accuracy,
-        fit.train_decision_gap,
-        Some(fit.train_code_distance),
+    let (decides, criterion) = (model.target().is_some(), settings.fairness);
+    let of_test = |figure: fn(&Audit) -> Option<f64>| test.and_then(figure);
+    // Whether a column is shown, its name, and its figures for the training and the test rows.
+    let mut columns = vec![
+        (decides, "accuracy", [fit.train_accuracy, of_test(|t| t.accuracy)]),
+        (decides, "majority", [fit.train_majority_accuracy, of_test(|t| t.majority_accuracy)]),
+        (
+            criterion == Fairness::Opportunity,
+            "opportunity gap",
+            [fit.train_equal_opportunity_gap, of_test(|t| t.equal_opportunity_gap)],
+        ),
+        (
+            criterion == Fairness::Odds,
+            "equalised-odds gap",
+            [fit.train_equalized_odds_gap, of_test(|t| t.equalized_odds_gap)],
+        ),
+        (decides, "decision gap", [fit.train_decision_gap, of_test(|t| t.decision_gap)]),
+        (
+            settings.mode == Mode::Code || !decides,
+            "code distance",
+            [Some(fit.train_code_distance), of_test(|t| Some(t.code_distance))],
+        ),
     ];
-    let mut rows = vec![("training", fit.rows, training)];
-    rows.extend(test.map(|t| {
-        ("test", t.rows, [t.accuracy, t.majority_accuracy, t.decision_gap, Some(t.code_distance)])
-    }));
-    let shows_codes = settings.mode == Mode::Code || target.is_none();
-    let shown = if target.is_some() { 0 } else { 3 }..if shows_codes { 4 } else { 3 };
-    let row = |(name, rows, figures): (&str, usize, [Option<f64>; 4])| {
-        [name.to_owned(), count(rows)]
-            .into_iter()
-            .chain(figures[shown.clone()].iter().map(|&x| figure(x)))
-            .collect()
+    columns.retain(|column| column.0);
+    let parts = [("training", fit.rows)].into_iter().chain(test.map(|test| ("test", test.rows)));
+    let row = |(part, (name, rows)): (usize, (&str, usize))| {
+        let figures = columns.iter().map(|column| figure(column.2[part]));
+        [name.to_owned(), count(rows)].into_iter().chain(figures).collect()
     };
-    let header =
-        [&["", "rows"], &["accuracy", "majority", "decision gap", "code distance"][shown.clone()]]
-            .concat();
-    text + "\n" + &table(&header, &rows.into_iter().map(row).collect::<Vec<_>>(), 1)
+    let header: Vec<&str> = ["", "rows"].into_iter().chain(columns.iter().map(|c| c.1)).collect();
+    text + "\n" + &table(&header, &parts.enumerate().map(row).collect::<Vec<_>>(), 1)
 }
 
 #[cfg(test)]

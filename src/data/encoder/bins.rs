@@ -15,17 +15,27 @@ pub(super) struct Bins {
 }
 
 impl Bins {
-    /// At most `bins` bins for some finite values. A value that holds more than 1/`bins` of them
-    /// gets its own, and the quantiles are taken over the rest.
-    pub fn fit(mut sorted: Vec<f64>, bins: usize) -> Self {
-        sorted.sort_unstable_by(f64::total_cmp);
-        let runs = sorted.chunk_by(|a, b| a == b);
-        let values: Vec<f64> =
-            runs.filter(|run| run.len() * bins > sorted.len()).map(|run| run[0]).collect();
-        sorted.retain(|value| values.binary_search_by(|own| own.total_cmp(value)).is_err());
-        let ranges = if sorted.is_empty() { 0 } else { bins - values.len() };
-        let quantile = |range: usize| sorted[(range * sorted.len()).div_ceil(ranges) - 1];
-        let mut upper_edges: Vec<f64> = (1..=ranges).map(quantile).collect();
+    /// At most `bins` bins for some cells, which `open` gives as a finite value and its weight. A
+    /// value that holds more than 1/`bins` of the weight gets its own, and the quantiles are taken
+    /// over the rest.
+    pub fn fit<T>(mut sorted: Vec<T>, open: impl Fn(&T) -> (f64, f64), bins: usize) -> Self {
+        let value = |cell: &T| open(cell).0;
+        let weight = |cells: &[T]| cells.iter().map(|cell| open(cell).1).sum::<f64>();
+        sorted.sort_unstable_by(|a, b| value(a).total_cmp(&value(b)));
+        let (total, runs) = (weight(&sorted), sorted.chunk_by(|a, b| value(a) == value(b)));
+        let frequent = runs.filter(|run| weight(run) * bins as f64 > total);
+        let values: Vec<f64> = frequent.map(|run| value(&run[0])).take(bins - 1).collect();
+        sorted.retain(|cell| values.binary_search_by(|own| own.total_cmp(&value(cell))).is_err());
+        let (total, ranges) = (weight(&sorted), bins - values.len());
+        let (mut upper_edges, mut below) = (Vec::new(), 0.0);
+        for cell in &sorted {
+            below += open(cell).1;
+            while upper_edges.len() < ranges
+                && below * ranges as f64 >= (upper_edges.len() + 1) as f64 * total
+            {
+                upper_edges.push(value(cell));
+            }
+        }
         upper_edges.dedup();
         Self { values, upper_edges }
     }

@@ -9,6 +9,7 @@ use crate::data::levels::Lookup;
 use crate::data::notices::Notices;
 use crate::data::spelling::quoted;
 use crate::data::table::Table;
+use crate::data::weights::Weights;
 use crate::error::{Error, Result};
 
 /// The square of a larger feature, summed over many, would overflow an `f32`.
@@ -25,13 +26,24 @@ pub(crate) struct Bound<'a> {
 impl Encoder {
     /// Finds the columns by name, and checks and counts what is unusual in all the rows.
     pub fn bind<'a>(&'a self, table: &'a Table, notices: &mut Notices) -> Result<Bound<'a>> {
+        self.bind_weighted(table, None, notices)
+    }
+
+    /// As [`Self::bind`], but rows of weight 0 are not looked at, and their features may be infinite.
+    pub fn bind_weighted<'a>(
+        &'a self,
+        table: &'a Table,
+        weights: Option<&Weights>,
+        notices: &mut Notices,
+    ) -> Result<Bound<'a>> {
         let indices = self.locate(table).map_err(|error| error.within(table.name()))?;
         let (numeric, categorical) = indices.split_at(self.numeric.len());
         let numeric = (self.numeric.par_iter().zip(numeric)).map(|(column, &index)| {
-            with_notices(|notices| Ok((column, column.bind(table, index, notices)?)))
+            with_notices(|notices| Ok((column, column.bind(table, index, weights, notices)?)))
         });
-        let categorical = (self.categorical.par_iter().zip(categorical))
-            .map(|(column, &index)| with_notices(|notices| Ok(column.bind(table, index, notices))));
+        let categorical = (self.categorical.par_iter().zip(categorical)).map(|(column, &index)| {
+            with_notices(|notices| Ok(column.bind(table, index, weights, notices)))
+        });
         Ok(Bound {
             shape: self.shape(),
             numeric: in_order(numeric.collect(), notices)?,
@@ -83,6 +95,7 @@ impl Numeric {
         &self,
         table: &'a Table,
         index: usize,
+        weights: Option<&Weights>,
         notices: &mut Notices,
     ) -> Result<Numbers<'a>> {
         let numbers = Numbers::new(&table.columns[index]);
@@ -90,7 +103,7 @@ impl Numeric {
             return Ok(numbers);
         }
         let mut missing = 0;
-        for row in 0..table.rows() {
+        for row in Weights::counted(weights, table) {
             let value = numbers.get(row);
             missing += usize::from(value.is_nan());
             if self.feature(value).abs() > LARGEST_FEATURE {
@@ -112,12 +125,18 @@ impl Numeric {
 }
 
 impl Categorical {
-    fn bind<'a>(&self, table: &'a Table, index: usize, notices: &mut Notices) -> Lookup<'a> {
+    fn bind<'a>(
+        &self,
+        table: &'a Table,
+        index: usize,
+        weights: Option<&Weights>,
+        notices: &mut Notices,
+    ) -> Lookup<'a> {
         let levels = self.levels.iter().map(Option::as_deref);
         let lookup = Lookup::new(&table.columns[index], &self.name, levels, notices);
         let missing_code = self.levels.iter().position(Option::is_none);
         let (mut missing, mut unseen) = (0, 0);
-        for code in lookup.codes().map(|code| code as usize) {
+        for code in Weights::counted(weights, table).map(|row| lookup.code(row) as usize) {
             missing += usize::from(Some(code) == missing_code);
             unseen += usize::from(code == self.levels.len());
         }

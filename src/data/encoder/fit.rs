@@ -24,6 +24,8 @@ pub(super) struct Training<'a> {
     pub table: &'a Table,
     pub column: usize,
     pub rows: &'a [u32],
+    /// By row of the table.
+    weights: Option<&'a [f64]>,
 }
 
 impl Encoder {
@@ -31,6 +33,17 @@ impl Encoder {
     pub fn fit(
         table: &Table,
         rows: &[u32],
+        encoding: &Encoding,
+        reserved: &[&str],
+        notices: &mut Notices,
+    ) -> Result<Self> {
+        Self::fit_weighted(table, (rows, None), encoding, reserved, notices)
+    }
+
+    /// As [`Self::fit`], with means, scales and quantiles as if each row were repeated by its weight.
+    pub fn fit_weighted(
+        table: &Table,
+        (rows, weights): (&[u32], Option<&[f64]>),
         encoding: &Encoding,
         reserved: &[&str],
         notices: &mut Notices,
@@ -52,7 +65,8 @@ impl Encoder {
         suspects::refuse_totals_row(table, rows)?;
 
         let fit_column = |column: usize| {
-            let (training, mut notices) = (Training { table, column, rows }, Notices::default());
+            let (training, mut notices) =
+                (Training { table, column, rows, weights }, Notices::default());
             let fitted = match declared[column] {
                 true => Fitted::Categorical(training.categorical(true, &mut notices)?),
                 false => training.either(encoding, &mut notices)?,
@@ -137,6 +151,7 @@ fn choose_features(
 /// What one pass over a column's numbers shows.
 struct Survey {
     count: usize,
+    weight: f64,
     /// A compensated sum and its rounding error.
     sum: (f64, f64),
     min: f64,
@@ -151,6 +166,11 @@ impl Training<'_> {
 
     pub fn rows(&self) -> impl Iterator<Item = usize> {
         self.rows.iter().map(|&row| row as usize)
+    }
+
+    #[inline]
+    fn weight(&self, row: usize) -> f64 {
+        self.weights.map_or(1.0, |weights| weights[row])
     }
 
     /// Numeric if the cells are numbers, categorical if they are text, and an error in between.
@@ -169,12 +189,14 @@ impl Training<'_> {
 
     fn survey(&self, numbers: &Numbers<'_>) -> Survey {
         let (min, max) = (f64::INFINITY, f64::NEG_INFINITY);
-        let mut survey = Survey { count: 0, sum: (0.0, 0.0), min, max, first_unusable: None };
+        let mut survey =
+            Survey { count: 0, weight: 0.0, sum: (0.0, 0.0), min, max, first_unusable: None };
         for row in self.rows() {
             let value = numbers.get(row);
             if value.is_finite() {
                 survey.count += 1;
-                survey.sum = add_exactly(survey.sum, value);
+                survey.weight += self.weight(row);
+                survey.sum = add_weighted(survey.sum, (value, self.weight(row)));
                 survey.min = if value < survey.min { value } else { survey.min };
                 survey.max = if value > survey.max { value } else { survey.max };
             } else if value.is_infinite() {
@@ -218,7 +240,7 @@ impl Training<'_> {
         encoding: &Encoding,
         notices: &mut Notices,
     ) -> Result<Numeric> {
-        let &Survey { count, sum, min, max, .. } = survey;
+        let &Survey { count, weight, sum, min, max, .. } = survey;
         let name = self.name().to_owned();
         if count == 0 {
             notices.push(format!("{} has no values, so it tells nothing", quoted(&name)));
@@ -232,23 +254,25 @@ impl Training<'_> {
                 bins: None,
             });
         }
-        let (mean, range) = ((sum.0 + sum.1) / count as f64, max - min);
+        let (mean, range) = ((sum.0 + sum.1) / weight, max - min);
         if !(mean.is_finite() && range.is_finite()) {
             let extreme = if max > -min { max } else { min };
             let row = self.rows().find(|&row| numbers.get(row) == extreme).unwrap_or(0);
             return Err(self.table.cell_error(row, self.column, "is too large to compute with"));
         }
         let mean = mean.clamp(min, max);
-        let values = || self.rows().map(|row| numbers.get(row)).filter(|value| !value.is_nan());
+        let cells = || self.rows().map(|row| (numbers.get(row), self.weight(row)));
+        let weighted = || cells().filter(|cell| !cell.0.is_nan());
+        let values = || weighted().map(|cell| cell.0);
         let (center, scale) = match encoding.scale {
             Scale::None => (0.0, 1.0),
             Scale::Standard if range == 0.0 => (min, 1.0),
             Scale::Standard if values().all(|value| value == min || value == max) => (min, range),
             Scale::Standard => {
                 // In units of the range, the squares neither overflow nor vanish.
-                let squares = values().map(|value| ((value - mean) / range).powi(2));
-                let (sum, error) = squares.fold((0.0, 0.0), add_exactly);
-                (mean, (((sum + error) / count as f64).sqrt() * range).max(f64::MIN_POSITIVE))
+                let squares = weighted().map(|(x, weight)| (((x - mean) / range).powi(2), weight));
+                let (sum, error) = squares.fold((0.0, 0.0), add_weighted);
+                (mean, (((sum + error) / weight).sqrt() * range).max(f64::MIN_POSITIVE))
             }
         };
         if range == 0.0 && count == self.rows.len() {
@@ -261,7 +285,10 @@ impl Training<'_> {
             scale,
             mean: Some(mean),
             missing_indicator: count < self.rows.len(),
-            bins: (encoding.bins > 0).then(|| Bins::fit(values().collect(), encoding.bins)),
+            bins: (encoding.bins > 0).then(|| match self.weights {
+                Some(_) => Bins::fit(weighted().collect(), |&cell| cell, encoding.bins),
+                None => Bins::fit(values().collect(), |&value| (value, 1.0), encoding.bins),
+            }),
         })
     }
 
@@ -297,6 +324,14 @@ impl Training<'_> {
 
 fn constant(name: &str) -> String {
     format!("{} is constant, so it tells nothing", quoted(name))
+}
+
+/// Adds a product with its rounding error, which gives the sum of the repeated values.
+#[inline]
+fn add_weighted((sum, error): (f64, f64), (value, weight): (f64, f64)) -> (f64, f64) {
+    let product = value * weight;
+    let lost = if weight == 1.0 { 0.0 } else { value.mul_add(weight, -product) };
+    add_exactly((sum, error + lost), product)
 }
 
 /// Knuth's two-sum, so that a column's mean hardly ever depends on the order of its rows.

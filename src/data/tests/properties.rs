@@ -35,9 +35,9 @@ fn assert_sound(bytes: &[u8], options: &ReadOptions) {
             assert!(!encoded.notices.contains("unseen"), "{}", encoded.notices);
         }
         let (name, notices) = (table.column_names()[0], &mut Notices::default());
-        if let Ok(target) = Target::fit(&table, name, None, notices) {
+        if let Ok(target) = Target::fit(&table, name, (None, false), None, notices) {
             target.validate().unwrap();
-            assert!(target.read(&table, notices).unwrap().contains(&1));
+            assert!(target.read(&table, None, notices).unwrap().contains(&1));
         }
         if let Ok(sensitive) = Sensitive::fit(&table, &[name.to_owned()], notices) {
             sensitive.validate().unwrap();

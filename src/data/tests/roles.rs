@@ -7,7 +7,7 @@ fn labels(cells: &[&str]) -> Table {
 }
 
 fn target(cells: &[&str], positive: Option<&str>) -> Result<Target> {
-    Target::fit(&labels(cells), "y", positive, &mut Notices::default())
+    Target::fit(&labels(cells), "y", (positive, false), None, &mut Notices::default())
 }
 
 fn sensitive(table: &Table, specs: &[&str]) -> Result<Sensitive> {
@@ -31,26 +31,26 @@ fn the_positive_label_is_the_obvious_or_later_one() {
     ] {
         let cells = [positive, negative, "NA"];
         let target = target(&cells, None).unwrap();
-        assert_eq!((target.label(false), target.label(true)), (negative, positive));
+        assert_eq!(target.classes(), [negative, positive]);
         assert_eq!(
-            target.read(&labels(&cells), &mut Notices::default()).unwrap(),
+            target.read(&labels(&cells), None, &mut Notices::default()).unwrap(),
             [1, 0, NO_LABEL]
         );
     }
-    assert_eq!(target(&["bad", "good"], Some("BAD")).unwrap().label(true), "bad");
+    assert_eq!(target(&["bad", "good"], Some("BAD")).unwrap().classes()[1], "bad");
 }
 
 #[test]
 fn labels_match_in_other_spellings() {
     let mut notices = Notices::default();
     let income = target(&["<=50K", ">50K"], None).unwrap();
-    assert_eq!(income.read(&labels(&[">50K.", "<=50k."]), &mut notices).unwrap(), [1, 0]);
+    assert_eq!(income.read(&labels(&[">50K.", "<=50k."]), None, &mut notices).unwrap(), [1, 0]);
     assert_mentions(&notices.messages()[0], &["`>50K.` is read as `>50K`"]);
     assert_fails(
-        income.read(&labels(&[">50K", "rich"]), &mut notices),
+        income.read(&labels(&[">50K", "rich"]), None, &mut notices),
         &["row 2", "`rich`", "`<=50K`"],
     );
-    assert_eq!(target(&["1.0", "0", "1"], None).unwrap().label(true), "1");
+    assert_eq!(target(&["1.0", "0", "1"], None).unwrap().classes()[1], "1");
     assert!(income.present_in(&table("Y\n1\n")) && !income.present_in(&table("x\n1\n")));
 }
 
@@ -61,9 +61,9 @@ fn one_label_or_many() {
     assert_fails(target(&["a", "b", "c"], None), &["3 labels", "`a`, `b`, `c`", "--positive"]);
     assert_fails(target(&["a", "b"], Some("z")), &["`z`", "`a`, `b`"]);
     let picked = target(&["a", "b", "c"], Some("b")).unwrap();
-    assert_eq!(picked.label(false), "not b");
+    assert_eq!(picked.classes()[0], "not b");
     assert_eq!(
-        picked.read(&labels(&["a", "b", "new", ""]), &mut Notices::default()).unwrap(),
+        picked.read(&labels(&["a", "b", "new", ""]), None, &mut Notices::default()).unwrap(),
         [0, 1, 0, NO_LABEL]
     );
 }
@@ -130,7 +130,7 @@ fn the_stored_forms_are_stable_and_checked() {
         &["`sex`"],
     );
 
-    let json = r#"{"column":"y","positive":"b","negative":"a","one_against_rest":false}"#;
+    let json = r#"{"column":"y","classes":["a","b"],"labelling":"binary"}"#;
     assert_eq!(serde_json::to_string(&target(&["a", "b"], None).unwrap()).unwrap(), json);
     assert_fails(
         serde_json::from_str::<Target>(&json.replace("\"a\"", "\"B\"")).unwrap().validate(),

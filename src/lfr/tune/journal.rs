@@ -25,13 +25,13 @@ pub(super) fn key(
     prepared: &Prepared<'_>,
     located: &Located<'_>,
     job: &Job<'_>,
-    validation: &[u32],
+    [training, validation]: [&[u32]; 2],
 ) -> Key {
     let Prepared { params, roles, .. } = prepared;
     let role = |row: u32| {
         mix(
-            roles.groups.codes[row as usize].into(),
-            u64::from(row) << 17 | u64::from(job.data.label(row)) << 16,
+            mix(roles.by_row().stratum(row) as u64, roles.by_row().weight(row).to_bits()),
+            row.into(),
         )
     };
     let triplets =
@@ -40,7 +40,7 @@ pub(super) fn key(
     let run = &params.run;
     let limits = (run.solver, run.max_iter, run.tol, run.max_time, params.restarts);
     Key {
-        training: Fingerprint::with(located, &job.data.rows, role),
+        training: Fingerprint::with(located, training, role),
         validation: Fingerprint::with(located, validation, role),
         run: format!(
             "{} {limits:?} {:x}",

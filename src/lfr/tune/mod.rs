@@ -14,11 +14,11 @@ pub(crate) use self::select::Frontier;
 pub use self::select::{Candidate, Selection};
 use super::fit::Prepared;
 use super::job::{self, Job};
+use super::sample::Sample;
 use super::train::Trainer;
 use super::{LfrFit, LfrParams, LfrSettings};
 use crate::backend::Backend;
 use crate::data::{Notices, Table};
-use crate::problem::variant::Mode;
 use crate::random::Purpose;
 use crate::run::{StopReason, require, require_fraction, setters};
 use crate::{Error, Result};
@@ -117,7 +117,7 @@ impl TuneParams {
         /// How to choose when there is no [`max_gap`](Self::max_gap). Default: `max-delta`.
         select: Selection => select;
         /// Chooses the most accurate candidate whose decision gap, or in `code` mode whose code
-        /// distance, is within this.
+        /// distance, is within this among those whom [`LfrParams::fairness`] compares.
         max_gap: f64 => max_gap = Some;
         /// Records finished candidates in this file, and skips those that the same search on the
         /// same rows has recorded there. The caller removes it.
@@ -199,9 +199,10 @@ impl<'a> Search<'a> {
         let notices = &mut Notices::default();
         let encoding = params.encoding.clone().bins(grid[0].bins);
         let space = job::choose_space(params, &encoding, table, roles, &self.training, notices)?;
-        let located = space.locate(table, notices)?;
-        let job = Job::new(params, table, roles, (&space, &located), &self.training, notices)?;
-        let key = journal::key(self.prepared, &located, &job, &self.validation);
+        let located = space.locate(table, roles.weights.as_ref(), notices)?;
+        let sample = Sample::new(&located, roles, &self.training);
+        let job = Job::new(params, table, roles, (&space, &located), &sample, notices)?;
+        let key = journal::key(self.prepared, &located, &job, [&self.training, &self.validation]);
         let is_new = |settings: &&LfrSettings| self.journal.find(&key, settings).is_none();
         let new: Vec<LfrSettings> = grid.iter().filter(is_new).copied().collect();
         self.resumed += grid.len() - new.len();
@@ -217,8 +218,8 @@ impl<'a> Search<'a> {
             let backend = match &mut self.backend {
                 Some(backend) => backend,
                 empty => {
-                    let work = trainees.iter().map(|trainee| job.work(&trainee.settings)).sum();
-                    empty.insert(Backend::choose(&params.run.placement, work)?)
+                    let batches = (self.total - self.done).div_ceil(batch.len());
+                    empty.insert(job.choose_backend(&trainees, batches)?)
                 }
             };
             let share = batch.len() as f64 / (self.total - self.done) as f64;
@@ -277,10 +278,7 @@ impl<'a> Search<'a> {
             max_gap: params.max_gap,
         });
         tuned.interrupted = fit.stop_reason == StopReason::Interrupted;
-        let (name, figure) = match settings.mode {
-            Mode::Soft => ("decision gap", fit.train_decision_gap.unwrap_or_default()),
-            Mode::Code => ("code distance", fit.train_code_distance),
-        };
+        let (name, figure) = (tuned.candidates[selected].gap_name(), fit.train_gap);
         if let Some(max_gap) = params.max_gap.filter(|&max_gap| figure > max_gap) {
             fit.warnings.push(format!(
                 "refitted on all rows, the chosen model has a training {name} of {figure:.4}, \

@@ -3,9 +3,9 @@
 use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 
-use crate::lfr::tally::{GroupTally, Tally};
+use crate::lfr::tally::{Cell, Tally, code_distance, pairs};
 use crate::lfr::{LfrModel, LfrSettings};
-use crate::problem::variant::{Mode, choice};
+use crate::problem::variant::{Fairness, Mode, choice};
 use crate::random::{self, Purpose};
 use crate::run::StopReason;
 
@@ -34,16 +34,16 @@ pub struct Candidate {
     pub decision_gap: f64,
     /// The largest distance between two groups' shares of the codes.
     pub code_distance: f64,
-    /// The largest difference in mean score between two groups.
+    /// The largest difference in mean score between two groups, under the criterion.
     pub discrimination: f64,
     /// 1 − mean |label − score|, less the discrimination.
     pub delta: f64,
-    /// What a maximum gap limits: the decision gap, or in `code` mode the code distance less its
-    /// mean under shuffled groups.
+    /// What a maximum gap limits: the criterion's decision gap, or in `code` mode its code distance
+    /// less the mean of that under shuffled groups.
     pub gap: f64,
     /// The standard error of `gap`.
     pub gap_error: f64,
-    /// The decision gap, or in `code` mode the code distance, on the training rows.
+    /// That decision gap or code distance on the training rows.
     pub train_gap: f64,
     /// Whether it gives every row the same decision.
     pub constant: bool,
@@ -65,30 +65,39 @@ pub(crate) struct Frontier {
 
 impl Candidate {
     pub(super) fn measure(model: &LfrModel, training: &Tally, validation: &Tally) -> Self {
-        let mode = model.settings.mode;
-        let (gap, train_gap) = match mode {
-            Mode::Soft => (validation.decision_gap(), training.decision_gap()),
-            Mode::Code => {
-                let excess =
-                    validation.code_distance() - shuffled_distance(validation, model.settings.seed);
-                (excess.max(0.0), training.code_distance())
-            }
+        let LfrSettings { mode, fairness, seed, .. } = model.settings;
+        let noise = match mode {
+            Mode::Soft => 0.0,
+            Mode::Code => shuffled_distance(&validation.contrasts(fairness), seed),
         };
+        let discrimination = validation.discrimination(fairness).unwrap_or(0.0);
         Self {
             params: model.settings,
             accuracy: validation.accuracy(),
             majority_accuracy: validation.majority_accuracy(),
-            decision_gap: validation.decision_gap(),
-            code_distance: validation.code_distance(),
-            discrimination: validation.discrimination(),
-            delta: validation.score_accuracy() - validation.discrimination(),
-            gap,
-            gap_error: standard_error(validation, mode),
-            train_gap,
+            decision_gap: validation.gap(Mode::Soft, Fairness::Parity),
+            code_distance: validation.code_distance(Fairness::Parity),
+            discrimination,
+            delta: validation.score_accuracy() - discrimination,
+            gap: (validation.gap(mode, fairness) - noise).max(0.0),
+            gap_error: standard_error(validation, mode, fairness),
+            train_gap: training.gap(mode, fairness),
             constant: training.constant_decision().or(validation.constant_decision()).is_some(),
             qualifies: false,
             on_frontier: false,
             stop_reason: model.stop_reason,
+        }
+    }
+
+    /// What its `gap` is, in words.
+    pub fn gap_name(&self) -> &'static str {
+        match (self.params.mode, self.params.fairness) {
+            (Mode::Soft, Fairness::Parity) => "decision gap",
+            (Mode::Soft, Fairness::Opportunity) => "gap in true positive rate",
+            (Mode::Soft, Fairness::Odds) => "gap in equalised odds",
+            (Mode::Code, Fairness::Parity) => "code distance",
+            (Mode::Code, Fairness::Opportunity) => "code distance among positives",
+            (Mode::Code, Fairness::Odds) => "code distance within labels",
         }
     }
 
@@ -99,45 +108,49 @@ impl Candidate {
 }
 
 /// The standard error of the widest pair's difference in rates. For codes, the rate is that of the
-/// set of codes which separates the pair best.
-fn standard_error(tally: &Tally, mode: Mode) -> f64 {
-    let rates = |(a, b): (&GroupTally, &GroupTally)| {
+/// set of codes which separates the pair best. Without a pair nothing is known, and it is 1.
+fn standard_error(tally: &Tally, mode: Mode, fairness: Fairness) -> f64 {
+    let of_pair = |(a, b): (&Cell, &Cell)| {
+        let rates = tally.judged.clone().map(|class| (a.rate(class), b.rate(class)));
         let (p, q) = match mode {
-            Mode::Soft => (a.positive_rate(), b.positive_rate()),
+            Mode::Soft => rates.max_by(|x, y| (x.0 - x.1).abs().total_cmp(&(y.0 - y.1).abs()))?,
             Mode::Code => (a.code_shares().zip(b.code_shares()).filter(|(p, q)| p > q))
                 .fold((0.0, 0.0), |sums, (p, q)| (sums.0 + p, sums.1 + q)),
         };
-        let variance = p * (1.0 - p) / a.rows() as f64 + q * (1.0 - q) / b.rows() as f64;
-        ((p - q).abs(), variance.max(0.0).sqrt())
+        let variance = p * (1.0 - p) / a.effective_rows() + q * (1.0 - q) / b.effective_rows();
+        Some(((p - q).abs(), variance.max(0.0).sqrt()))
     };
-    tally.pairs().map(rates).max_by(|a, b| a.0.total_cmp(&b.0)).map_or(0.0, |widest| widest.1)
+    let contrasts = tally.contrasts(fairness);
+    let all = contrasts.iter().flat_map(|sides| pairs(sides)).filter_map(of_pair);
+    all.max_by(|a, b| a.0.total_cmp(&b.0)).map_or(1.0, |widest| widest.1)
 }
 
-/// The mean code distance when rows keep their codes and get their groups at random: what sampling
-/// alone adds to a true distance of 0.
-fn shuffled_distance(tally: &Tally, seed: u64) -> f64 {
-    let prototypes = tally.groups[0].codes.len();
-    let mut codes: Vec<u16> = Vec::with_capacity(tally.rows());
-    for (code, &count) in tally.groups.iter().flat_map(|group| group.codes.iter().enumerate()) {
-        codes.extend(std::iter::repeat_n(code as u16, count));
-    }
+/// The mean code distance when, within each contrast, rows keep their codes and get their groups at
+/// random: what sampling alone adds to a true distance of 0. Weighted rows count as the unweighted
+/// ones that they are worth.
+fn shuffled_distance(contrasts: &[Vec<Cell>], seed: u64) -> f64 {
+    let rows: usize = contrasts.iter().flatten().map(|side| side.rows).sum();
     // With many rows the bias is tiny, and a few shuffles pin it down well enough.
-    let shuffles = (1_000_000 / codes.len()).clamp(4, 100);
+    let mut distances = vec![0.0_f64; (1_000_000 / rows.max(1)).clamp(4, 100)];
     let mut random = random::stream(seed, Purpose::Permutation, 0);
-    let mut total = 0.0;
-    for _ in 0..shuffles {
-        codes.shuffle(&mut random);
-        let (mut shuffled, mut codes) =
-            (Tally::empty(tally.groups.len(), prototypes), codes.iter());
-        for (index, group) in tally.groups.iter().enumerate() {
-            codes
-                .by_ref()
-                .take(group.rows())
-                .for_each(|&code| shuffled.add(index, 0, 0.0, code.into()));
+    for sides in contrasts {
+        let (mut codes, mut ends) = (Vec::<u16>::new(), vec![0]);
+        for side in sides {
+            let (first, mut below) = (codes.len(), 0.0);
+            for (code, share) in side.code_shares().enumerate() {
+                below += share * side.effective_rows();
+                codes.resize(first + below.round() as usize, code as u16);
+            }
+            ends.push(codes.len());
         }
-        total += shuffled.code_distance();
+        for distance in &mut distances {
+            codes.shuffle(&mut random);
+            let side =
+                |ends: &[usize]| Cell::of_codes(sides[0].codes.len(), &codes[ends[0]..ends[1]]);
+            *distance = distance.max(code_distance(&ends.windows(2).map(side).collect::<Vec<_>>()));
+        }
     }
-    total / shuffles as f64
+    distances.iter().sum::<f64>() / distances.len() as f64
 }
 
 /// Marks the candidates, and returns the chosen one, or as an error the closest.
@@ -224,10 +237,9 @@ mod tests {
 
     #[test]
     fn shuffling_finds_the_bias_of_the_code_distance() {
-        let mut tally = Tally::empty(2, 2);
-        (0..2000).for_each(|row| tally.add(row % 2, 0, 0.0, row / 2 % 2));
+        let side = Cell::of_codes(2, &[0, 1].repeat(500));
         // The mean of |N(0, σ²)| with σ² = ¼(1/1000 + 1/1000).
         let expected = (0.0005_f64 * 2.0 / std::f64::consts::PI).sqrt();
-        assert!((shuffled_distance(&tally, 0) / expected - 1.0).abs() < 0.25);
+        assert!((shuffled_distance(&[vec![side; 2]], 0) / expected - 1.0).abs() < 0.25);
     }
 }

@@ -7,7 +7,7 @@ use fairmetric::{Audit, AuditOptions, LfrModel, MetricAudit, MetricModel, Model}
 
 use crate::console::{Console, to_json};
 use crate::failure::{Failure, Outcome};
-use crate::flags::{ReadingFlags, TripletFlags, given, single_stdin};
+use crate::flags::{ReadingFlags, TripletFlags, at_threshold, given, single_stdin};
 use crate::summary::{count, fields, figure, table};
 
 #[derive(clap::Args)]
@@ -23,6 +23,12 @@ pub struct Args {
     /// For a fair representation: find the neighbours for consistency under this metric
     #[arg(long, value_name = "MODEL")]
     metric: Option<PathBuf>,
+    /// For a fair representation: weight the rows by this column; 0 leaves a row out
+    #[arg(long, value_name = "COL")]
+    weight: Option<String>,
+    /// For a fair representation: the score from which a decision is positive [default: the model's]
+    #[arg(long, value_name = "T")]
+    threshold: Option<f64>,
     /// The confidence of the certificate and of the decision gap's interval
     #[arg(long, value_name = "P", default_value_t = 0.95)]
     confidence: f64,
@@ -47,7 +53,10 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     args.html.as_ref().map_or(Ok(()), |html| check_output(html, &inputs))?;
     let options = AuditOptions::new().confidence(args.confidence).seed(args.seed);
     match Model::load(&args.model)? {
-        Model::Lfr(model) => representation(args, &model, options, console),
+        Model::Lfr(model) => {
+            let options = given(options, args.weight.clone(), AuditOptions::weight);
+            representation(args, &at_threshold(model, args.threshold)?, options, console)
+        }
         other => metric(args, &other.into_metric()?, &options, console),
     }
 }
@@ -79,6 +88,9 @@ fn representation(
 }
 
 fn metric(args: &Args, model: &MetricModel, options: &AuditOptions, console: &Console) -> Outcome {
+    if args.weight.is_some() || args.threshold.is_some() {
+        return Err(Failure::usage("--weight and --threshold are for a fair representation"));
+    }
     if args.metric.is_some() || (args.triplets.is_none() && args.html.is_none()) {
         return Err(Failure::usage(
             "a metric is audited on --triplets or drawn with --html, and takes no --metric",
@@ -118,7 +130,10 @@ fn describe(audit: &Audit, confidence: f64) -> String {
         .decision_gap_interval
         .map(|[low, high]| format!(" ({percent} interval {} to {})", figure(low), figure(high)));
     let paper = [audit.score_accuracy, audit.discrimination, audit.delta].map(figure);
-    let mut text = format!("Audited {} rows\n", count(audit.rows));
+    let weighted = audit.weight_column.as_ref().map(|column| format!(", weighted by {column}"));
+    let threshold = audit.threshold.map(|threshold| format!(", at a threshold of {threshold}"));
+    let [weighted, threshold] = [weighted, threshold].map(Option::unwrap_or_default);
+    let mut text = format!("Audited {} rows{weighted}{threshold}\n", count(audit.rows));
     text += &fields(&[
         (
             "Accuracy",
@@ -131,6 +146,7 @@ fn describe(audit: &Audit, confidence: f64) -> String {
         ("AUC", figure(audit.auc)),
         ("Decision gap", figure(audit.decision_gap) + &interval.unwrap_or_default()),
         ("Disparate impact", figure(audit.disparate_impact)),
+        ("Opportunity gap", figure(audit.equal_opportunity_gap)),
         ("Equalised-odds gap", figure(audit.equalized_odds_gap)),
         ("Code distance", figure(audit.code_distance)),
         ("Consistency", figure(audit.consistency)),
@@ -139,20 +155,20 @@ fn describe(audit: &Audit, confidence: f64) -> String {
             format!("accuracy {}, discrimination {}, delta {}", paper[0], paper[1], paper[2]),
         ),
     ]);
+    let mut header = vec!["group", "rows"];
+    match audit.groups.values().find_map(|group| group.class_rates.as_ref()) {
+        Some(rates) => header.extend(rates.keys().map(String::as_str)),
+        None => header.extend(["positive", "true positive", "false positive"]),
+    }
     let groups = audit.groups.iter().map(|(name, group)| {
-        let rates = [
-            figure(group.positive_rate),
-            figure(group.true_positive_rate),
-            figure(group.false_positive_rate),
-        ];
-        [name.clone(), count(group.rows)].into_iter().chain(rates).collect()
+        let rates: Vec<Option<f64>> = match &group.class_rates {
+            Some(rates) => rates.values().copied().map(Some).collect(),
+            None => vec![group.positive_rate, group.true_positive_rate, group.false_positive_rate],
+        };
+        [name.clone(), count(group.rows)].into_iter().chain(rates.into_iter().map(figure)).collect()
     });
     text += "\n";
-    text += &table(
-        &["group", "rows", "positive", "true positive", "false positive"],
-        &groups.collect::<Vec<_>>(),
-        1,
-    );
+    text += &table(&header, &groups.collect::<Vec<_>>(), 1);
     if !audit.leakage.is_empty() {
         let forms = audit
             .leakage

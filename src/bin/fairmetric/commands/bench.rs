@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fairmetric::internal::{Case, Timing, peak_gflops};
+use fairmetric::internal::{Case, CaseLoss, Timing, peak_gflops};
 use fairmetric::{Device, RunOptions};
 use serde_json::json;
 
@@ -43,6 +43,9 @@ enum CaseFlags {
         /// Prototypes
         #[arg(long, value_name = "K", default_value_t = 10)]
         prototypes: usize,
+        /// Sensitive groups
+        #[arg(long, value_name = "G", default_value_t = 2)]
+        groups: usize,
     },
     /// A metric's value and gradient
     Metric {
@@ -58,37 +61,40 @@ enum CaseFlags {
         /// The rank of a low-rank metric; without it, the metric is diagonal
         #[arg(long, value_name = "R")]
         rank: Option<usize>,
+        /// What a missed comparison costs
+        #[arg(long, default_value_t)]
+        loss: CaseLoss,
     },
 }
 
-fn adult(rows: usize, prototypes: usize) -> Case {
-    Case::Lfr { rows, numeric: 5, levels: ADULT_LEVELS.to_vec(), prototypes }
+fn adult(rows: usize) -> Case {
+    Case::Lfr { rows, numeric: 5, levels: ADULT_LEVELS.to_vec(), prototypes: 10, groups: 2 }
 }
 
 fn cases(flags: Option<&CaseFlags>) -> Vec<Case> {
-    let metric = |triplets, rank| Case::Metric { triplets, items: 10_000, features: 64, rank };
+    let metric = |triplets, rank| Case::Metric {
+        triplets,
+        items: 10_000,
+        features: 64,
+        rank,
+        loss: CaseLoss::Hinge,
+    };
     match flags {
-        Some(&CaseFlags::Lfr { rows, numeric: None, ref levels, prototypes })
-            if levels.is_empty() =>
-        {
-            vec![adult(rows, prototypes)]
+        Some(&CaseFlags::Lfr { rows, numeric, ref levels, prototypes, groups }) => {
+            let (numeric, levels) = match numeric {
+                None if levels.is_empty() => (5, ADULT_LEVELS.to_vec()),
+                _ => (numeric.unwrap_or(0), levels.clone()),
+            };
+            vec![Case::Lfr { rows, numeric, levels, prototypes, groups }]
         }
-        Some(&CaseFlags::Lfr { rows, numeric, ref levels, prototypes }) => {
-            vec![Case::Lfr {
-                rows,
-                numeric: numeric.unwrap_or(0),
-                levels: levels.clone(),
-                prototypes,
-            }]
-        }
-        Some(&CaseFlags::Metric { triplets, items, features, rank }) => {
-            vec![Case::Metric { triplets, items, features, rank }]
+        Some(&CaseFlags::Metric { triplets, items, features, rank, loss }) => {
+            vec![Case::Metric { triplets, items, features, rank, loss }]
         }
         None => vec![
-            adult(1000, 10),
-            adult(32_561, 10),
-            adult(1_000_000, 10),
-            Case::Lfr { rows: 200_000, numeric: 64, levels: Vec::new(), prototypes: 64 },
+            adult(1000),
+            adult(32_561),
+            adult(1_000_000),
+            Case::Lfr { rows: 200_000, numeric: 64, levels: Vec::new(), prototypes: 64, groups: 2 },
             metric(10_000, None),
             metric(1_000_000, None),
             metric(10_000, Some(16)),
@@ -139,17 +145,17 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
 
 fn describe(timings: &[Timing]) -> String {
     let title = match &timings[0].case {
-        Case::Lfr { rows, numeric, levels, prototypes } => {
+        Case::Lfr { rows, numeric, levels, prototypes, groups } => {
             format!(
-                "lfr: {} rows, {numeric} numeric and {} categorical columns, K = {prototypes}",
+                "lfr: {} rows, {numeric} numeric and {} categorical columns, K = {prototypes}, {groups} groups",
                 count(*rows),
                 levels.len()
             )
         }
-        Case::Metric { triplets, items, features, rank } => {
+        Case::Metric { triplets, items, features, rank, loss } => {
             let kind = rank.map_or("diagonal".to_owned(), |rank| format!("rank {rank}"));
             format!(
-                "metric: {} triplets, {} items, {features} features, {kind}",
+                "metric: {} triplets, {} items, {features} features, {kind}, {loss}",
                 count(*triplets),
                 count(*items)
             )
@@ -167,7 +173,7 @@ fn describe(timings: &[Timing]) -> String {
             String::new(),
             format!("{:.1e}", timing.max_relative_error),
         ]);
-        rows.extend(timing.kernels.iter().map(|kernel| {
+        rows.extend(timing.traffic.kernels.iter().map(|kernel| {
             let [flops, bytes] =
                 [kernel.gflops, kernel.gigabytes_per_second].map(|rate| format!("{rate:.1}"));
             vec![
@@ -182,5 +188,13 @@ fn describe(timings: &[Timing]) -> String {
         }));
     }
     let header = ["backend", "device or kernel", "median ms", "min ms", "GFLOP/s", "GB/s", "error"];
-    format!("\n{title}\n{}", table(&header, &rows, 2))
+    let traffic = timings.iter().filter_map(|Timing { device, traffic, .. }| {
+        Some(format!(
+            "  On {}, {} dispatches move {:.2} times the data.\n",
+            device.name,
+            traffic.dispatches?,
+            traffic.global_bytes? as f64 / traffic.data_bytes? as f64
+        ))
+    });
+    format!("\n{title}\n{}{}", table(&header, &rows, 2), traffic.collect::<String>())
 }

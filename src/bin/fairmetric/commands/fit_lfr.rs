@@ -16,7 +16,8 @@ pub struct Args {
     /// Add a copy of each numeric column cut into this many quantile bins [default: 0, none]
     #[arg(long, value_name = "B")]
     bins: Option<usize>,
-    /// The weight of the gap between the groups' mean memberships [default: 0.5]
+    /// The weight of the gap between the groups' mean memberships [default: 0.5, or 1 with
+    /// --multiclass]
     #[arg(long, value_name = "W")]
     parity_weight: Option<f64>,
     /// The weight of the reconstruction error [default: 0.01]

@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
+use fairmetric::internal::load_with_version;
 use fairmetric::ndarray::{ArrayView1, ArrayView2, Axis};
-use fairmetric::{FORMAT_VERSION, LfrModel, MetricKind, MetricModel, Model};
+use fairmetric::{LfrModel, MetricKind, MetricModel, Model};
 use serde_json::{Value, json};
 
 use super::fit_metric::{optimality, params_json};
@@ -21,11 +22,14 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, console: &Console) -> Outcome {
-    match Model::load(&args.model)? {
-        Model::Lfr(model) => console.result(|| lfr_json(&model), || lfr_text(&model)),
+    let (model, version) = load_with_version(&args.model)?;
+    match model {
+        Model::Lfr(model) => {
+            console.result(|| lfr_json(&model, version), || lfr_text(&model, version))
+        }
         other => {
             let model = other.into_metric()?;
-            console.result(|| metric_json(&model), || metric_text(&model))
+            console.result(|| metric_json(&model, version), || metric_text(&model, version))
         }
     }
 }
@@ -34,28 +38,31 @@ fn rows(matrix: ArrayView2<'_, f64>) -> Vec<Vec<f64>> {
     matrix.rows().into_iter().map(|row| row.to_vec()).collect()
 }
 
-fn lfr_json(model: &LfrModel) -> Value {
+fn lfr_json(model: &LfrModel, version: u64) -> Value {
     json!({
         "kind": "lfr",
-        "format_version": FORMAT_VERSION,
+        "format_version": version,
         "params": model.settings(),
         "target": model.target(),
         "labels": model.labels(),
+        "classes": model.classes(),
+        "weight_column": model.weight(),
         "sensitive": model.sensitive(),
         "groups": model.groups(),
         "stop_reason": model.stop_reason(),
         "features": model.features(),
         "prototypes": rows(model.prototypes()),
         "prototype_scores": model.prototype_scores().to_vec(),
+        "class_scores": model.class_scores().map(rows),
         "alpha": rows(model.alpha()),
-        "metric": model.metric().map(metric_json),
+        "metric": model.metric().map(|metric| metric_json(metric, version)),
     })
 }
 
-fn metric_json(model: &MetricModel) -> Value {
+fn metric_json(model: &MetricModel, version: u64) -> Value {
     let mut report = json!({
         "kind": "metric",
-        "format_version": FORMAT_VERSION,
+        "format_version": version,
         "params": params_json(model),
         "stop_reason": model.stop_reason(),
         "duality_gap": model.duality_gap(),
@@ -95,12 +102,11 @@ fn ranking(
     format!("\n{title}{part}\n{}", table(&[header[0], header[1], "share"], &shown, 1))
 }
 
-fn lfr_text(model: &LfrModel) -> String {
+fn lfr_text(model: &LfrModel, version: u64) -> String {
     let (s, features, prototypes) = (model.settings(), model.features(), model.prototypes());
-    let target = model.target().zip(model.labels());
     let space =
         model.metric().map(|metric| format!(", in the space of a {} metric", metric.kind()));
-    let mut text = format!("A fair representation, format version {FORMAT_VERSION}\n");
+    let mut text = format!("A fair representation, format version {version}\n");
     text += &fields(&[
         (
             "Model",
@@ -131,12 +137,8 @@ fn lfr_text(model: &LfrModel) -> String {
             ),
         ),
         ("Columns", some_of(model.columns().into_iter().map(str::to_owned), 20)),
-        (
-            "Target",
-            target.map_or("none".to_owned(), |(column, [no, yes])| {
-                format!("{column}: `{yes}` against `{no}`")
-            }),
-        ),
+        ("Target", summary::target(model)),
+        ("Fairness", summary::fairness(model)),
         ("Groups", some_of(model.groups().iter().cloned(), 12)),
         ("Its fit", summary::stop(model.stop_reason())),
     ]);
@@ -153,7 +155,11 @@ fn lfr_text(model: &LfrModel) -> String {
             .iter()
             .take(3)
             .map(|&d| format!("{}{}", if pull[d] < 0.0 { "-" } else { "+" }, features[d]));
-        vec![k.to_string(), figure(target.map(|_| score)), traits.collect::<Vec<_>>().join("  ")]
+        let likeliest =
+            model.class_scores().and_then(|all| all.row(k).iter().position(|&p| p == score));
+        let label = likeliest.map(|class| format!(" for {}", model.classes()[class]));
+        let score = figure(model.target().map(|_| score)) + &label.unwrap_or_default();
+        vec![k.to_string(), score, traits.collect::<Vec<_>>().join("  ")]
     };
     let described: Vec<_> = model.prototype_scores().iter().enumerate().map(describe).collect();
     text += "\n";
@@ -164,10 +170,10 @@ fn lfr_text(model: &LfrModel) -> String {
     text
 }
 
-fn metric_text(model: &MetricModel) -> String {
+fn metric_text(model: &MetricModel, version: u64) -> String {
     let features = model.features();
     let source = if model.items().is_some() { "named items" } else { "features" };
-    let mut text = format!("A {} metric, format version {FORMAT_VERSION}\n", model.kind());
+    let mut text = format!("A {} metric, format version {version}\n", model.kind());
     text += &fields(&[
         (
             "Model",

@@ -15,6 +15,9 @@ pub struct Args {
     model: PathBuf,
     /// The rows to score; `-` is standard input
     data: PathBuf,
+    /// The score from which a decision is positive [default: the model's]
+    #[arg(long, value_name = "T", allow_negative_numbers = true)]
+    threshold: Option<f64>,
     #[command(flatten)]
     stream: StreamFlags,
 }
@@ -23,16 +26,22 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     let Model::Lfr(model) = Model::load(&args.model)? else {
         return Err(Failure::usage("a metric predicts nothing; use transform"));
     };
+    let model = crate::flags::at_threshold(model, args.threshold)?;
     let sink = args.stream.sink(&[&args.model, &args.data], console)?;
     args.stream.stream(sink, &args.data, model.text_columns(), |table, _| {
         let predictions = model.predict(table)?;
-        let labels = model.labels().unwrap_or_default();
-        let decided =
-            predictions.decisions.iter().map(|&positive| labels[usize::from(positive)].to_owned());
-        let columns = vec![
-            ("probability".to_owned(), OutputColumn::Numbers(predictions.probabilities.to_vec())),
-            ("prediction".to_owned(), OutputColumn::Text(decided.collect())),
-        ];
+        let (classes, chances) = (model.classes(), &predictions.class_probabilities);
+        let decided = predictions.classes.iter().map(|&class| classes[class].clone());
+        let decided = ("prediction".to_owned(), OutputColumn::Text(decided.collect()));
+        let chance =
+            |name: String, class| (name, OutputColumn::Numbers(chances.column(class).to_vec()));
+        let columns = if model.settings().multiclass {
+            let named = classes.iter().zip(0..);
+            let chances = named.map(|(label, class)| chance(format!("probability_{label}"), class));
+            [decided].into_iter().chain(chances).collect()
+        } else {
+            vec![chance("probability".to_owned(), 1), decided]
+        };
         Ok(Block { columns, warnings: predictions.warnings, notices: predictions.notices })
     })
 }

@@ -16,7 +16,7 @@ use crate::summary::{self, figure};
 #[command(mut_arg("target", |target| target.required(true)), next_help_heading = "Search")]
 pub struct Args {
     /// Keep the most accurate model whose decision gap, or with --mode code whose code distance,
-    /// is at most this
+    /// is at most this among those whom --fairness compares
     #[arg(long, value_name = "G", conflicts_with = "select")]
     max_gap: Option<f64>,
     /// How to choose without --max-gap [default: max-delta]
@@ -112,7 +112,7 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     if let (Some(fit), Some(html)) = (finished, &args.html) {
         let page = match &test {
             Some(audit) => audit.html(),
-            None => job.audit_options().audit(&fit.model, &tables.0)?.html(),
+            None => job.audit_options().audit_test(&fit.model, &tables.0)?.html(),
         };
         write_atomically(html, page.as_bytes())?;
     }
@@ -152,10 +152,6 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     }
 }
 
-fn gap_name(candidate: &Candidate) -> &'static str {
-    if candidate.params.mode == Mode::Code { "code distance" } else { "decision gap" }
-}
-
 fn miss(closest: &Candidate, max_gap: Option<f64>) -> String {
     match max_gap.filter(|_| !closest.constant) {
         None => {
@@ -168,7 +164,7 @@ fn miss(closest: &Candidate, max_gap: Option<f64>) -> String {
              accuracy {} at a {} of {} in training and {} ± {} in validation; raise --max-gap, or \
              try higher --parity-weight and --decision-weight",
             figure(closest.accuracy),
-            gap_name(closest),
+            closest.gap_name(),
             figure(closest.train_gap),
             figure(closest.gap),
             figure(closest.gap_error),
@@ -215,7 +211,7 @@ fn frontier(tuned: &Tuned) -> String {
         std::iter::once((*mark).to_owned()).chain(figures).chain(settings).collect()
     };
     let less_noise = if first.params.mode == Mode::Code { " less noise" } else { "" };
-    let gap = format!("{}{less_noise}", gap_name(first));
+    let gap = format!("{}{less_noise}", first.gap_name());
     let mut header = vec!["", "accuracy", &gap, "in training", "delta"];
     header.extend(varied.iter().map(|setting| setting.0));
     let constant = tuned.candidates.iter().filter(|candidate| candidate.constant).count();

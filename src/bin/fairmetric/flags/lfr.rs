@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use fairmetric::internal::check_test_table;
 use fairmetric::{
-    Alphas, Audit, AuditOptions, Distance, LfrFit, LfrParams, LossScale, Mode, Model, StopReason,
-    Table,
+    Alphas, Audit, AuditOptions, Distance, Fairness, LfrFit, LfrParams, LossScale, Mode, Model,
+    StopReason, Table,
 };
 use indicatif::ProgressBar;
 
@@ -34,6 +34,18 @@ pub struct LfrFlags {
     /// The target's positive label [default: 1, true or yes, else the later of two]
     #[arg(long, value_name = "VALUE", requires = "target", allow_hyphen_values = true)]
     positive: Option<String>,
+    /// Keep every label of the target as a class of its own; needs --mode code
+    #[arg(long, requires = "target")]
+    multiclass: bool,
+    /// The column that says how many rows each row stands for; 0 leaves a row out
+    #[arg(long, value_name = "COL")]
+    weight: Option<String>,
+    /// Among whom the groups must be treated alike [default: parity]
+    #[arg(long, value_name = "CRITERION")]
+    fairness: Option<Fairness>,
+    /// The score from which a decision is positive; the model keeps it [default: 0.5]
+    #[arg(long, value_name = "T")]
+    threshold: Option<f64>,
     /// Report figures on this table too
     #[arg(long, value_name = "FILE", conflicts_with = "holdout")]
     test: Option<PathBuf>,
@@ -105,6 +117,10 @@ impl LfrFlags {
             .checkpoint(self.run.checkpoint_every, move |model| keeper.keep(model.clone()));
         params = given(params, self.target.clone(), LfrParams::target);
         params = given(params, self.positive.clone(), LfrParams::positive);
+        params = given(params, self.multiclass.then_some(true), LfrParams::multiclass);
+        params = given(params, self.weight.clone(), LfrParams::weight);
+        params = given(params, self.fairness, LfrParams::fairness);
+        params = given(params, self.threshold, LfrParams::threshold);
         params = given(params, self.holdout, LfrParams::holdout);
         params = given(params, self.mode, LfrParams::mode);
         params = given(params, self.distance, LfrParams::distance);
@@ -161,7 +177,7 @@ impl LfrJob<'_> {
         }
         let options = self.audit_options().probes(probes);
         let audit = match test {
-            Some(test) => Some(options.audit(&fit.model, test)),
+            Some(test) => Some(options.audit_test(&fit.model, test)),
             None => self.flags.holdout.map(|_| options.audit_holdout(fit, table)),
         };
         let audit = audit.transpose().map_err(|error| {

@@ -5,6 +5,7 @@ mod reading;
 mod running;
 mod units;
 
+use fairmetric::LfrModel;
 pub use lfr::LfrFlags;
 pub use reading::{EncodingFlags, ReadingFlags, TripletFlags, single_stdin};
 pub use running::{DeviceFlags, RunFlags};
@@ -18,5 +19,13 @@ pub fn given<Builder, T>(
     match value {
         Some(value) => set(builder, value),
         None => builder,
+    }
+}
+
+/// The model with the threshold of a `--threshold` flag, if there is one.
+pub fn at_threshold(model: LfrModel, threshold: Option<f64>) -> fairmetric::Result<LfrModel> {
+    match threshold {
+        Some(threshold) => model.with_threshold(threshold),
+        None => Ok(model),
     }
 }

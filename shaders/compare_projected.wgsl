@@ -1,0 +1,66 @@
+// A pass over projected items. It sums the scalars, and adds each comparison's pulls to its items.
+// The stage holds c − d and a − b.
+
+fn point(at: u32) -> vec4<f32> {
+    return scratch[at];
+}
+
+fn keep(row: u32, quad: u32, near: vec4<f32>, far: vec4<f32>) {
+    stage(row, FIRST + quad, far);
+    stage(row, FIRST + step.quads + quad, near);
+}
+
+fn settle(row: u32, comparison: u32) {
+    var distances = vec2(0.0);
+    for (var quad = 0u; quad < step.quads; quad++) {
+        let far = staged(row, FIRST + quad);
+        let near = staged(row, FIRST + step.quads + quad);
+        if step.apart == 1u {
+            distances += vec2(dot(near, near), dot(far, far));
+        } else {
+            distances.y += dot(far - near, far + near);
+        }
+    }
+    judge(row, comparison, distances);
+}
+
+fn block_sum(block: u32, first: u32, stride: u32, count: u32) -> mat4x4<f32> {
+    return scalar_sum(block, first, stride, count);
+}
+
+fn block_place(block: u32) -> vec3<u32> {
+    return vec3(block, 0u, 1u);
+}
+
+fn add_pull(at: u32, value: f32) {
+    let high = round(value / WORD);
+    let low = i32(value - high * WORD);
+    let before = atomicAdd(&pulls[2u * at], bitcast<u32>(low));
+    let carried = i32(high) - i32(low < 0) + i32(before + bitcast<u32>(low) < before);
+    if carried != 0 {
+        atomicAdd(&pulls[2u * at + 1u], bitcast<u32>(carried));
+    }
+}
+
+// An invocation takes one float, so that neighbours add to neighbouring words.
+fn spread(lane: u32, first: u32, count: u32) {
+    let width = 4u * step.quads;
+    for (var task = lane; task < count * width; task += LANES) {
+        let row = task / width;
+        let column = task % width;
+        let factors = staged(row, FACTORS).xy;
+        if factors.y > 0.0 {
+            let at = items_of(first + row) * width + column;
+            let near = 2.0 * factors.x * staged(row, FIRST + step.quads + column / 4u)[column % 4u] * step.scale;
+            let far = 2.0 * factors.y * staged(row, FIRST + column / 4u)[column % 4u] * step.scale;
+            add_pull(at.y, -near);
+            add_pull(at.w, far);
+            if step.quadruplets == 1u {
+                add_pull(at.x, near);
+                add_pull(at.z, -far);
+            } else {
+                add_pull(at.x, near - far);
+            }
+        }
+    }
+}

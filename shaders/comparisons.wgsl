@@ -1,0 +1,49 @@
+// Bindings for the passes over comparisons. Vectors are rows of `quads`.
+
+struct Step {
+    grid: Grid,
+    // See stage.wgsl.
+    stage_first: u32,
+    stage_rows: u32,
+    stage_stride: u32,
+    blocks: u32,
+    partial_quads: u32,
+    // The piece's comparisons, items or segments.
+    count: u32,
+    quads: u32,
+    // Comparisons per workgroup.
+    span: u32,
+    // Whether a comparison's words (a, b, d) are followed by c, and then by a weight.
+    quadruplets: u32,
+    weighted: u32,
+    // Offsets into `shares`, in floats.
+    base: u32,
+    latest: u32,
+    // The rule. `parameter` is the hinge's slope or t-STE's ν, and a negative cut-off is none.
+    loss: u32,
+    parameter: f32,
+    margin: f32,
+    cutoff: f32,
+    // Whether the two distances matter apart.
+    apart: u32,
+    // Newton's smoothing, and that of the last step, or 0 before the first.
+    mu: f32,
+    last_mu: f32,
+    // The units of `pulls` that make 1.
+    scale: f32,
+    // For `project_items`: the piece's first item, and each item's entries.
+    first_item: u32,
+    entries: u32,
+    // For `pull_back`: where the segments' bounds start in the piece, in words.
+    bounds: u32,
+}
+
+@group(0) @binding(1) var<storage, read> piece: array<u32>;
+// The items, under a diagonal metric. Projected ones are in scratch.
+@group(0) @binding(3) var<storage, read> fixed: array<vec4<f32>>;
+// 64-bit integers, low word first: there are no portable float atomics, and integers add up to the
+// same bits in any order.
+@group(0) @binding(7) var<storage, read_write> pulls: array<atomic<u32>>;
+@group(0) @binding(8) var<storage, read_write> shares: array<f32>;
+
+const WORD = 4294967296.0;

@@ -1,0 +1,164 @@
+//! Shares the comparisons, span by span, among the threads.
+
+use fearless_simd::{Level, dispatch};
+
+use super::comparison_kernels::{self as kernels, Newton, SCALARS, Scratch};
+use super::judge::Span;
+use super::ordered::{Workers, reduce};
+use super::projection::Projector;
+use crate::Result;
+use crate::backend::ComparisonBackend;
+use crate::backend::aligned::Aligned;
+use crate::problem::comparisons::{
+    Comparisons, LossSums, NewtonPass, NewtonSums, Rule, ShareRoles, Weighting,
+};
+
+pub(crate) struct CpuComparisons<'a> {
+    spans: Spans<'a>,
+    /// The items written out for diagonal metrics; built by the first such pass.
+    expanded: Aligned,
+    /// Built by the first pass under a projection.
+    projector: Option<Projector>,
+    /// The weights, then the Newton step, each padded to a multiple of 8.
+    vectors: Aligned,
+    level: Level,
+}
+
+struct Spans<'a> {
+    data: &'a Comparisons,
+    shares: [Vec<f32>; 3],
+    roles: ShareRoles,
+    totals: Vec<f64>,
+    workers: Workers<Scratch>,
+}
+
+impl Spans<'_> {
+    /// Runs `kernel` on spans of `length` comparisons and returns the totals.
+    fn run(
+        &mut self,
+        points: &[f32],
+        stride: usize,
+        length: usize,
+        kernel: impl Fn(Span<'_>, &mut Scratch, &mut Aligned) + Sync,
+    ) -> &[f64] {
+        let (base, latest) = self.roles.begin_pass();
+        let [base, latest] =
+            self.shares.get_disjoint_mut([base, latest]).expect("a pass never writes its base");
+        let (points, octets) = (points.as_chunks().0, stride / 8);
+        let (data, base) = (self.data, &*base);
+        let spans = latest.chunks_mut(length).enumerate().map(|(index, shares)| {
+            let range = index * length..index * length + shares.len();
+            Span {
+                points,
+                octets,
+                triplets: &data.triplets[range.clone()],
+                far_anchors: data.far_anchors.as_ref().map(|anchors| &anchors[range.clone()]),
+                weights: data.weights.as_ref().map(|weights| &weights[range.clone()]),
+                base: &base[range],
+                shares,
+            }
+        });
+        let totals = &mut self.totals;
+        totals.clear();
+        self.workers.run(spans, kernel, |_, sums| {
+            totals.resize(sums.len(), 0.0);
+            reduce(totals, sums);
+        });
+        &self.totals
+    }
+}
+
+impl<'a> CpuComparisons<'a> {
+    pub fn new(data: &'a Comparisons) -> Self {
+        Self {
+            spans: Spans {
+                data,
+                shares: std::array::from_fn(|_| vec![0.0; data.triplets.len()]),
+                roles: ShareRoles::default(),
+                totals: Vec::new(),
+                workers: Workers::default(),
+            },
+            expanded: Aligned::default(),
+            projector: None,
+            vectors: Aligned::default(),
+            level: Level::new(),
+        }
+    }
+
+    /// Readies a pass under feature weights, and returns the row stride and the span length.
+    fn prepare_diagonal(&mut self, weights: &[f64], step: &[f64]) -> (usize, usize) {
+        let data = self.spans.data;
+        let stride = weights.len().next_multiple_of(8);
+        if self.expanded.is_empty() {
+            self.expanded.reset(data.items.rows * stride);
+            data.expand_into(&mut self.expanded, stride);
+        }
+        self.vectors.reset(2 * stride);
+        for (target, source) in self.vectors.chunks_exact_mut(stride).zip([weights, step]) {
+            target.iter_mut().zip(source).for_each(|(target, &value)| *target = value as f32);
+        }
+        (stride, (data.triplets.len() / 16).clamp(512, 4096).next_multiple_of(64))
+    }
+}
+
+impl ComparisonBackend for CpuComparisons<'_> {
+    fn compare(&mut self, weighting: Weighting<'_>, rule: Rule, sums: &mut LossSums) -> Result<()> {
+        let (level, data) = (self.level, self.spans.data);
+        match weighting {
+            Weighting::Diagonal(weights) => {
+                let (stride, length) = self.prepare_diagonal(weights, &[]);
+                let padded = self.vectors[..stride].as_chunks().0;
+                let totals =
+                    self.spans.run(&self.expanded, stride, length, |span, scratch, out| {
+                        dispatch!(level, simd => {
+                            kernels::compare_diagonal(simd, span, padded, rule, scratch, out);
+                        });
+                    });
+                sums.set_scalars(totals);
+                sums.gradient.clear();
+                sums.gradient.extend(totals[SCALARS..][..weights.len()].iter().map(|pull| -pull));
+            }
+            Weighting::Projection(g) => {
+                let projector = self.projector.get_or_insert_with(|| Projector::new(&data.items));
+                projector.project_items(level, g);
+                // A span's sums have a row per item: it must be long enough to pay for merging
+                // them, and short enough that f32 can add up what falls on one item.
+                let count = data.triplets.len();
+                let spans = count.div_ceil((16 * data.items.rows).max(4096)).next_multiple_of(2);
+                let length = count.div_ceil(spans).max(1024);
+                let (points, stride) = (&projector.points, projector.stride);
+                let totals = self.spans.run(points, stride, length, |span, _, out| {
+                    dispatch!(level, simd => kernels::compare_projected(simd, span, rule, out));
+                });
+                sums.set_scalars(totals);
+                projector.pull_back(level, &totals[SCALARS..], g.nrows(), &mut sums.gradient);
+            }
+        }
+        Ok(())
+    }
+
+    fn newton(&mut self, pass: NewtonPass<'_>) -> Result<NewtonSums> {
+        let (stride, length) = self.prepare_diagonal(pass.weights, pass.last.unwrap_or_default().0);
+        let (weights, step) = self.vectors.as_chunks().0.split_at(stride / 8);
+        let last_mu = pass.last.map(|(_, mu)| mu as f32);
+        let (newton, level) = (Newton { weights, step, mu: pass.mu as f32, last_mu }, self.level);
+        let totals = self.spans.run(&self.expanded, stride, length, |span, scratch, out| {
+            dispatch!(level, simd => kernels::newton(simd, span, &newton, scratch, out));
+        });
+        Ok(NewtonSums::from_totals(totals, &totals[SCALARS..], pass.weights.len(), stride))
+    }
+
+    fn roles(&mut self) -> &mut ShareRoles {
+        &mut self.spans.roles
+    }
+
+    fn reset(&mut self, share: f32) -> Result<()> {
+        self.spans.roles = ShareRoles::default();
+        self.spans.shares[self.spans.roles.base].fill(share);
+        Ok(())
+    }
+
+    fn kept(&mut self) -> Result<Vec<f32>> {
+        Ok(self.spans.shares[self.spans.roles.kept].clone())
+    }
+}

@@ -1,0 +1,247 @@
+//! The passes over comparisons in f64, on all threads, with shares that the caller holds. Only these
+//! may prove convergence: f32 sums alone can show a gap of 1e-4 where the true one is 2e-3.
+
+use fearless_simd::{Level, dispatch};
+use ndarray::linalg::general_mat_mul;
+use ndarray::{Array2, ArrayView2};
+use rayon::prelude::*;
+
+use crate::data::Features;
+use crate::optim::{add_scaled, dot};
+use crate::problem::comparisons::{Comparisons, Loss, NewtonPass, NewtonSums, Rule, Weighting};
+
+/// Rows of √h·z that join the curvature in one matrix product.
+const BATCH: usize = 128;
+
+/// Both sums are weighted.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Score {
+    /// Σ of the loss.
+    pub loss: f64,
+    /// The comparisons whose near pair is strictly nearer.
+    pub correct: f64,
+}
+
+/// Parts that do not depend on the thread count.
+fn parts(count: usize) -> impl IndexedParallelIterator<Item = std::ops::Range<usize>> {
+    let length = count.div_ceil(64).max(1024);
+    (0..count).into_par_iter().step_by(length).map(move |start| start..count.min(start + length))
+}
+
+/// Each row times Gᵀ. A row's result does not depend on the other rows.
+pub(crate) fn project(features: &Features, g: ArrayView2<'_, f64>) -> Array2<f64> {
+    let (rank, dense) = (g.nrows(), features.shape.dense);
+    let by_feature: Vec<f64> = g.t().iter().take(dense * rank).copied().collect();
+    let mut points = Array2::zeros((features.rows, rank));
+    for (row, mut point) in points.rows_mut().into_iter().enumerate() {
+        for feature in features.hot(row) {
+            point += &g.column(feature);
+        }
+        let point = point.as_slice_mut().expect("rows are contiguous");
+        for (&x, column) in features.dense_row(row).iter().zip(by_feature.chunks_exact(rank)) {
+            add_scaled(point, x, column);
+        }
+    }
+    points
+}
+
+/// Sets `z` to (c − d)² − (a − b)² over the dense features.
+#[inline(always)]
+fn dense_z(items: &Features, [[a, b], [c, d]]: [[u32; 2]; 2], z: &mut [f64]) {
+    let [a, b, c, d] = [a, b, c, d].map(|item| items.dense_row(item as usize));
+    for ((((z, a), b), c), d) in z.iter_mut().zip(a).zip(b).zip(c).zip(d) {
+        *z = (c - d) * (c - d) - (a - b) * (a - b);
+    }
+}
+
+/// Visits the one-hot components of z as (feature, ±1).
+#[inline(always)]
+fn categorical_z(items: &Features, pairs: [[u32; 2]; 2], mut visit: impl FnMut(usize, f64)) {
+    let shape = &items.shape;
+    for (column, (offset, &levels)) in shape.offsets().zip(&shape.levels).enumerate() {
+        let [near, far] =
+            pairs.map(|pair| pair.map(|item| items.code_row(item as usize)[column] as usize));
+        for (pair, sign) in [(far, 1.0), (near, -1.0)] {
+            // Equal near and far categories cancel exactly, and must leave a tie a tie.
+            if pair[0] != pair[1] && near != far {
+                let seen = pair.into_iter().filter(|&code| code < levels);
+                seen.for_each(|code| visit(offset + code, sign));
+            }
+        }
+    }
+}
+
+/// z·w: the far pair's distance less the near pair's.
+#[inline(always)]
+fn lead(items: &Features, pairs: [[u32; 2]; 2], weights: &[f64], z: &mut [f64]) -> f64 {
+    dense_z(items, pairs, z);
+    let mut sides = [0.0; 2];
+    categorical_z(items, pairs, |feature, sign| sides[usize::from(sign < 0.0)] += weights[feature]);
+    dot(z, &weights[..z.len()]) + (sides[0] - sides[1])
+}
+
+/// The loss that a pass under this rule sums, and how many comparisons are in order.
+pub(crate) fn score(data: &Comparisons, weighting: Weighting<'_>, rule: Rule) -> Score {
+    let (projected, ones);
+    let (items, weights) = match weighting {
+        Weighting::Diagonal(weights) => (&data.items, weights),
+        Weighting::Projection(g) => {
+            (projected, ones) =
+                (Features::from_dense(&project(&data.items, g)), vec![1.0; g.nrows()]);
+            (&projected, ones.as_slice())
+        }
+    };
+    let side = |pair @ [first, second]: [u32; 2], z: &mut [f64]| {
+        let cutoff = rule.cutoff.filter(|_| first == second);
+        let distance = cutoff.unwrap_or_else(|| lead(items, [[first; 2], pair], weights, z));
+        match rule.loss {
+            Loss::Student { freedom } => (freedom + 1.0) / 2.0 * (distance / freedom).ln_1p(),
+            _ => distance,
+        }
+    };
+    let score_part = |part| {
+        let (mut score, mut z) = (Score::default(), vec![0.0; items.shape.dense]);
+        dispatch!(Level::new(), _simd => for index in part {
+            let (pairs, weight) = (data.pairs(index), data.weight(index));
+            let lead = match rule.needs_both_distances() {
+                true => side(pairs[1], &mut z) - side(pairs[0], &mut z),
+                false => lead(items, pairs, weights, &mut z),
+            };
+            let u = rule.margin - lead;
+            score.loss += weight * match rule.loss {
+                Loss::Hinge { .. } => u.max(0.0),
+                _ => u.max(0.0) + (-u.abs()).exp().ln_1p(),
+            };
+            score.correct += weight * f64::from(lead > 0.0);
+        });
+        score
+    };
+    let parts: Vec<Score> = parts(data.len()).map(score_part).collect();
+    Score {
+        loss: parts.iter().map(|part| part.loss).sum(),
+        correct: parts.iter().map(|part| part.correct).sum(),
+    }
+}
+
+/// Σ weight · s.
+pub(crate) fn total_share(data: &Comparisons, shares: &[f32]) -> f64 {
+    shares.iter().enumerate().map(|(index, &share)| data.weight(index) * f64::from(share)).sum()
+}
+
+/// Σ weight · s·z.
+pub(crate) fn diagonal_pull(data: &Comparisons, shares: &[f32]) -> Vec<f64> {
+    let items = &data.items;
+    let pull_part = |part: std::ops::Range<usize>| {
+        let (mut pull, mut z) = (vec![0.0; data.features()], vec![0.0; items.shape.dense]);
+        dispatch!(Level::new(), _simd => for index in part.filter(|&index| shares[index] > 0.0) {
+            let (pairs, share) = (data.pairs(index), data.weight(index) * f64::from(shares[index]));
+            dense_z(items, pairs, &mut z);
+            add_scaled(&mut pull, share, &z);
+            categorical_z(items, pairs, |feature, sign| pull[feature] += sign * share);
+        });
+        pull
+    };
+    let parts: Vec<_> = parts(data.len()).map(pull_part).collect();
+    let mut total = vec![0.0; data.features()];
+    parts.iter().for_each(|part| add_scaled(&mut total, 1.0, part));
+    total
+}
+
+/// Σ weight · s·((c − d)(c − d)ᵀ − (a − b)(a − b)ᵀ), gathered per item so that no comparison costs D².
+pub(crate) fn matrix_pull(data: &Comparisons, shares: &[f32]) -> Array2<f64> {
+    let (x, width) = (data.items.expanded(), data.features());
+    let row = |item: u32| &x.as_slice().expect("just made")[item as usize * width..][..width];
+    let mut by_item = vec![0.0; x.len()];
+    for index in (0..data.len()).filter(|&index| shares[index] > 0.0) {
+        let ([[a, b], [c, d]], share) =
+            (data.pairs(index), data.weight(index) * f64::from(shares[index]));
+        for (item, from, to) in [(a, b, a), (b, a, b), (c, c, d), (d, d, c)] {
+            let target = &mut by_item[item as usize * width..][..width];
+            for ((target, from), to) in target.iter_mut().zip(row(from)).zip(row(to)) {
+                *target += share * (from - to);
+            }
+        }
+    }
+    x.t().dot(&Array2::from_shape_vec(x.dim(), by_item).expect("sized to match"))
+}
+
+/// A Newton pass that moves `shares` in place. A comparison that would add less than `floor` to the
+/// curvature's trace is left out of it, which keeps the pass cheap when few lie near their margin.
+pub(crate) fn newton(
+    data: &Comparisons,
+    pass: NewtonPass<'_>,
+    shares: &mut [f64],
+    floor: f64,
+) -> NewtonSums {
+    // Parts are few, because each has its own matrix.
+    let length = shares.len().div_ceil(32).max(2048);
+    let sum_part = |(part, shares): (usize, &mut [f64])| dispatch!(Level::new(), _simd => newton_part(data, part * length, shares, pass, floor));
+    let parts: Vec<NewtonSums> = shares.par_chunks_mut(length).enumerate().map(sum_part).collect();
+    let mut total = NewtonSums::zeros(data.features());
+    for part in parts {
+        total.hinge += part.hinge;
+        total.shares += part.shares;
+        total.smoothing += part.smoothing;
+        add_scaled(&mut total.dual_pull, 1.0, &part.dual_pull);
+        add_scaled(&mut total.smooth_pull, 1.0, &part.smooth_pull);
+        total.curvature += &part.curvature;
+    }
+    total
+}
+
+#[inline(always)]
+fn newton_part(
+    data: &Comparisons,
+    first: usize,
+    shares: &mut [f64],
+    pass: NewtonPass<'_>,
+    floor: f64,
+) -> NewtonSums {
+    let (items, features) = (&data.items, data.features());
+    let mut sums = NewtonSums::zeros(features);
+    let (mut z, mut bent) = (vec![0.0; features], Vec::with_capacity(BATCH * features));
+    for (index, share) in (first..).zip(shares) {
+        let (pairs, weight) = (data.pairs(index), data.weight(index));
+        dense_z(items, pairs, &mut z);
+        z[items.shape.dense..].fill(0.0);
+        categorical_z(items, pairs, |feature, sign| z[feature] += sign);
+        let u = 1.0 - dot(&z, pass.weights);
+        let mut y = 2.0 * *share - 1.0;
+        if let Some((step, last_mu)) = pass.last {
+            let change = dot(&z, step);
+            let (p, h) = smoothed(u + change, last_mu, y);
+            y = (p - h * change).clamp(-1.0, 1.0);
+        }
+        let (p, h) = smoothed(u, pass.mu, y);
+        *share = (1.0 + y) / 2.0;
+        sums.hinge += weight * u.max(0.0);
+        sums.shares += weight * *share;
+        sums.smoothing += weight * (u.abs() - p * u) / 2.0;
+        add_scaled(&mut sums.dual_pull, weight * *share, &z);
+        add_scaled(&mut sums.smooth_pull, weight * (1.0 + p) / 2.0, &z);
+        if weight * h * dot(&z, &z) > floor {
+            let root = (weight * h).sqrt();
+            bent.extend(z.iter().map(|z| root * z));
+            if bent.len() == BATCH * features {
+                add_squares(&mut sums.curvature, &mut bent);
+            }
+        }
+    }
+    add_squares(&mut sums.curvature, &mut bent);
+    sums
+}
+
+#[inline(always)]
+fn smoothed(u: f64, mu: f64, y: f64) -> (f64, f64) {
+    let inverse = 1.0 / (u * u + mu * mu).sqrt();
+    (u * inverse, (1.0 - y * u * inverse) * inverse)
+}
+
+/// Adds the outer product of each of `rows` with itself, and empties them.
+fn add_squares(curvature: &mut Array2<f64>, rows: &mut Vec<f64>) {
+    let features = curvature.nrows();
+    let matrix =
+        ArrayView2::from_shape((rows.len() / features, features), rows).expect("whole rows");
+    general_mat_mul(1.0, &matrix.t(), &matrix, 1.0, curvature);
+    rows.clear();
+}

@@ -1,0 +1,318 @@
+//! The dispatches of the passes over comparisons. The shares never leave the device between passes.
+
+use std::ops::Range;
+
+use super::items::{self, Reach, SEGMENT, Segments};
+use super::kernels::{ComparisonStep, Kernel, LANES};
+use super::memory::Source;
+use super::pass::{Cost, Pass, Run};
+use super::plan::{Needs, Plan, Room, cut};
+use super::session::Session;
+use super::{Gpu, Profile};
+use crate::Result;
+use crate::backend::ComparisonBackend;
+use crate::problem::comparisons::{
+    Comparisons, Loss, LossSums, NewtonPass, NewtonSums, Rule, ShareRoles, Weighting, Workload,
+};
+
+/// The scalars that come first among the totals.
+const SCALARS: usize = 8;
+
+pub(crate) struct GpuComparisons<'a> {
+    data: &'a Comparisons,
+    pieces: Pieces,
+    room: Room,
+    reach: Reach,
+    total_weight: f64,
+    pub(super) session: Session,
+    pass: Pass,
+    roles: ShareRoles,
+}
+
+struct Pieces {
+    /// In the order that a pass visits them.
+    pieces: Vec<(Vec<u32>, Holds)>,
+    /// The items written out, for a diagonal metric.
+    expanded: Vec<f32>,
+}
+
+enum Holds {
+    ItemsToProject(Range<usize>),
+    Comparisons(usize),
+    ItemsByFeature(Segments),
+}
+
+impl Source for Pieces {
+    fn piece_count(&self) -> usize {
+        self.pieces.len()
+    }
+
+    fn piece(&self, index: usize) -> &[u8] {
+        bytemuck::cast_slice(&self.pieces[index].0)
+    }
+
+    fn fixed(&self) -> &[u8] {
+        bytemuck::cast_slice(&self.expanded)
+    }
+
+    fn shares(&self, index: usize) -> usize {
+        if let Holds::Comparisons(count) = self.pieces[index].1 { 3 * count } else { 0 }
+    }
+}
+
+fn words_per_comparison(data: &Comparisons) -> usize {
+    3 + usize::from(data.far_anchors.is_some()) + usize::from(data.weights.is_some())
+}
+
+/// The largest count up to `most`, in steps of a quarter, that `fits`; at least 1.
+fn largest(most: usize, fits: impl Fn(usize) -> bool) -> usize {
+    let mut count = most.max(1);
+    while count > 1 && !fits(count) {
+        count -= count.div_ceil(4);
+    }
+    count
+}
+
+impl Pieces {
+    fn new(data: &Comparisons, workload: Workload, room: Room) -> Self {
+        let (items, features) = (&data.items, data.features());
+        // The widest pass of the workload decides how many comparisons one dispatch can take.
+        let (kernel, stride) = match workload {
+            Workload::Diagonal { newton: true } => (Kernel::Newton, features),
+            Workload::Diagonal { newton: false } => (Kernel::CompareDiagonal, features),
+            Workload::Projection { rank } => (Kernel::CompareProjected, rank),
+        };
+        let stride = stride.next_multiple_of(4);
+        let length = largest(data.len().min(room.piece / words_per_comparison(data)), |count| {
+            let plan = plan(data, kernel, (stride / 4, true), count, room);
+            count.div_ceil(plan.span) <= plan.most_spans && count <= plan.most_rows
+        });
+        let comparisons = cut(0..data.len(), length).map(|range| {
+            let mut words = Vec::with_capacity(range.len() * words_per_comparison(data));
+            for index in range.clone() {
+                words.extend(data.triplets[index]);
+                words.extend(data.far_anchors.as_ref().map(|anchors| anchors[index]));
+                words.extend(data.weights.as_ref().map(|weights| weights[index].to_bits()));
+            }
+            (words, Holds::Comparisons(range.len()))
+        });
+        if kernel != Kernel::CompareProjected {
+            let mut expanded = vec![0.0; items.rows * stride];
+            data.expand_into(&mut expanded, stride);
+            return Self { pieces: comparisons.collect(), expanded };
+        }
+        let per_item = items::entries_per_item(items);
+        let length = largest(items.rows, |count| {
+            let entries = count * per_item;
+            let segments = entries.min(features) + entries / SEGMENT;
+            2 * entries + segments < room.piece
+                && segments * stride <= room.partials
+                && Cost::of(entries, stride, 2 * stride).slow_seconds() <= room.seconds
+        });
+        let before = cut(0..items.rows, length)
+            .map(|range| (items::by_item(items, range.clone()), Holds::ItemsToProject(range)));
+        let after = cut(0..items.rows, length).map(|range| {
+            let (words, segments) = items::by_feature(items, range);
+            (words, Holds::ItemsByFeature(segments))
+        });
+        Self { pieces: before.chain(comparisons).chain(after).collect(), expanded: Vec::new() }
+    }
+
+    /// The pieces that hold comparisons, and how many.
+    fn of_comparisons(&self) -> impl Iterator<Item = (usize, usize)> {
+        let count = |index: usize| (index, self.shares(index) / 3);
+        (0..self.pieces.len()).map(count).filter(|piece| piece.1 > 0)
+    }
+}
+
+/// The plan for `count` comparisons of vectors of `quads`, whose two distances may matter `apart`.
+fn plan(
+    data: &Comparisons,
+    kernel: Kernel,
+    (quads, apart): (usize, bool),
+    count: usize,
+    room: Room,
+) -> Plan {
+    let gathers = 3 + usize::from(data.far_anchors.is_some());
+    // Vectors in the stage, blocks, quads of sums, and per float multiply-adds and words of pulls.
+    let (vectors, blocks, sums, work, pulled) = match kernel {
+        Kernel::Newton => {
+            (1, quads + quads * (quads + 1) / 2, (2 + 4 * quads) * quads, 6 + 2 * quads, 0)
+        }
+        Kernel::CompareDiagonal => (1 + usize::from(apart), quads, quads, 4, 0),
+        _ => (2, 0, 0, 6, 2 * gathers),
+    };
+    let words = 4 * quads * (gathers + pulled) + words_per_comparison(data) + 2;
+    let needs = Needs {
+        kernel,
+        stage_row: 3 + vectors * quads,
+        blocks: 2 + blocks,
+        bins: 0,
+        partial: SCALARS / 4 + sums,
+        cost: Cost::of(1, 4 * quads * work, words),
+        binned: 0,
+        turns: |rows: usize| (5 * rows * quads).div_ceil(LANES) + quads,
+    };
+    Plan::new(needs, count, 0, room)
+}
+
+impl<'a> GpuComparisons<'a> {
+    pub fn new(gpu: &Gpu, data: &'a Comparisons, workload: Workload) -> Result<Self> {
+        let room = gpu.room();
+        let pieces = Pieces::new(data, workload, room);
+        Ok(Self {
+            data,
+            session: Session::new(gpu, &pieces)?,
+            pieces,
+            room,
+            reach: Reach::new(&data.items),
+            total_weight: (0..data.len()).map(|index| data.weight(index)).sum(),
+            pass: Pass::default(),
+            roles: ShareRoles::default(),
+        })
+    }
+
+    /// Runs `kernel` with `rows` as its constants, and returns the scalars and then the vectors.
+    fn run<'b, Row: IntoIterator<Item = &'b f64>>(
+        &mut self,
+        kernel: Kernel,
+        rows: impl IntoIterator<Item = Row>,
+        step: ComparisonStep,
+    ) -> Result<&[f64]> {
+        let Self { data, pass, room, .. } = self;
+        let (quads, stride) = (step.quads as usize, 4 * step.quads as usize);
+        pass.begin(&self.session.context.limits);
+        for (index, row) in rows.into_iter().enumerate() {
+            pass.constants.extend(row.into_iter().map(|&value| (value as f32).to_bits()));
+            pass.constants.resize((index + 1) * stride, 0);
+        }
+        let is_projected = kernel == Kernel::CompareProjected;
+        let points = if is_projected { data.items.rows * stride } else { 0 };
+        pass.pulls = 2 * points;
+        let (base, latest) = self.roles.begin_pass();
+        let per_item = items::entries_per_item(&data.items);
+        for (index, (words, holds)) in self.pieces.pieces.iter().enumerate() {
+            pass.piece = index;
+            match *holds {
+                Holds::ItemsToProject(ref range) => {
+                    let [count, first_item, entries] =
+                        [range.len(), range.start, per_item].map(|value| value as u32);
+                    let step = ComparisonStep { count, first_item, entries, ..step };
+                    let cost = Cost::of(range.len(), per_item * stride, 2 * per_item + stride);
+                    let grid = [(range.len() * quads).div_ceil(LANES), 1];
+                    pass.push(Kernel::ProjectItems.into(), grid, step, cost);
+                }
+                Holds::Comparisons(count) => {
+                    let plan = plan(data, kernel, (quads, step.apart == 1), count, *room);
+                    let spans = count.div_ceil(plan.span);
+                    let step = ComparisonStep {
+                        stage_first: (points / 4) as u32,
+                        stage_rows: plan.stage_rows as u32,
+                        stage_stride: plan.stage_stride as u32,
+                        blocks: plan.blocks as u32,
+                        partial_quads: plan.partial as u32,
+                        count: count as u32,
+                        span: plan.span as u32,
+                        quadruplets: data.far_anchors.is_some().into(),
+                        weighted: data.weights.is_some().into(),
+                        base: (base * count) as u32,
+                        latest: (latest * count) as u32,
+                        ..step
+                    };
+                    pass.scratch = pass.scratch.max(points + plan.scratch(spans));
+                    pass.totals = 4 * plan.partial;
+                    pass.push(plan.shader, [spans, 1], step, plan.cost(count, spans));
+                    pass.reduce(&[Run { rows: 0..spans, target: 0 }], plan.partial, 1, (0, 0));
+                }
+                Holds::ItemsByFeature(Segments { count, bounds, ref runs }) => {
+                    let step =
+                        ComparisonStep { count: count as u32, bounds: bounds as u32, ..step };
+                    let entries = bounds / 2;
+                    let moved = words.len() + (2 * entries.div_ceil(per_item) + count) * stride;
+                    let cost = Cost::of(entries, stride, 0) + Cost::of(1, 0, moved);
+                    let grid = [(count * quads).div_ceil(LANES), 1];
+                    pass.totals = SCALARS + data.features() * stride;
+                    pass.push(Kernel::PullBack.into(), grid, step, cost);
+                    pass.reduce(runs, quads, 1, (SCALARS, 0));
+                }
+            }
+        }
+        self.session.run(pass, &self.pieces)?;
+        Ok(&self.session.totals)
+    }
+}
+
+impl ComparisonBackend for GpuComparisons<'_> {
+    fn compare(&mut self, weighting: Weighting<'_>, rule: Rule, sums: &mut LossSums) -> Result<()> {
+        // The loss's number in judge.wgsl, and the most that it scales a distance's slope.
+        let (loss, parameter, steepest) = match rule.loss {
+            Loss::Hinge { slope } => (0, slope, 1.0),
+            Loss::Student { freedom } => (1, freedom, (freedom + 1.0) / (2.0 * freedom)),
+            Loss::Logistic => (2, 0.0, 1.0),
+        };
+        let mut step = ComparisonStep {
+            loss,
+            parameter: parameter as f32,
+            margin: rule.margin as f32,
+            cutoff: rule.cutoff.unwrap_or(-1.0) as f32,
+            apart: rule.needs_both_distances().into(),
+            ..ComparisonStep::default()
+        };
+        sums.gradient.clear();
+        match weighting {
+            Weighting::Diagonal(weights) => {
+                step.quads = weights.len().div_ceil(4) as u32;
+                let totals = self.run(Kernel::CompareDiagonal, [weights], step)?;
+                sums.set_scalars(totals);
+                sums.gradient.extend(totals[SCALARS..][..weights.len()].iter().map(|pull| -pull));
+            }
+            Weighting::Projection(g) => {
+                // No item's pull can pass this, even if every comparison names it on both sides.
+                let most = 8.0 * steepest * self.total_weight * self.reach.under(g);
+                step.scale = (2_f64.powi(62) / most).clamp(1e-30, 1e30) as f32;
+                step.quads = g.nrows().div_ceil(4) as u32;
+                let totals = self.run(Kernel::CompareProjected, g.columns(), step)?;
+                sums.set_scalars(totals);
+                for r in 0..g.nrows() {
+                    let column = totals[SCALARS + r..].iter().step_by(4 * step.quads as usize);
+                    sums.gradient.extend(column);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn newton(&mut self, pass: NewtonPass<'_>) -> Result<NewtonSums> {
+        let (features, (last_step, last_mu)) = (pass.weights.len(), pass.last.unwrap_or_default());
+        let step = ComparisonStep {
+            quads: features.div_ceil(4) as u32,
+            mu: pass.mu as f32,
+            last_mu: last_mu as f32,
+            ..ComparisonStep::default()
+        };
+        let totals = self.run(Kernel::Newton, [pass.weights, last_step], step)?;
+        Ok(NewtonSums::from_totals(totals, &totals[SCALARS..], features, 4 * step.quads as usize))
+    }
+
+    fn roles(&mut self) -> &mut ShareRoles {
+        &mut self.roles
+    }
+
+    fn reset(&mut self, share: f32) -> Result<()> {
+        self.roles = ShareRoles::default();
+        let mut pieces = self.pieces.of_comparisons();
+        pieces.try_for_each(|(piece, count)| self.session.write_shares(piece, &vec![share; count]))
+    }
+
+    fn kept(&mut self) -> Result<Vec<f32>> {
+        let mut shares = Vec::new();
+        for (piece, count) in self.pieces.of_comparisons() {
+            self.session.read_shares(piece, self.roles.kept * count, count, &mut shares)?;
+        }
+        Ok(shares)
+    }
+
+    fn profile(&mut self) -> Option<Profile> {
+        Some(self.session.profile(&self.pieces))
+    }
+}

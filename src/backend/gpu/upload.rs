@@ -1,0 +1,34 @@
+//! Copies data to the device through two small staging buffers: the host fills one while the device
+//! reads the other.
+
+use super::context::Context;
+use crate::Result;
+
+/// wgpu prefers to put a buffer that the host writes in the card's own memory, where there may be
+/// only 256 MiB that the host can reach. So no upload is staged whole.
+const MOST_STAGED: usize = 16 << 20;
+
+#[derive(Default)]
+pub(crate) struct Uploader {
+    /// Each buffer, and the submission that last read it.
+    staging: [Option<(wgpu::Buffer, Option<wgpu::SubmissionIndex>)>; 2],
+}
+
+impl Uploader {
+    /// Overwrites the start of `target`, after all that has been submitted.
+    pub fn upload(&mut self, context: &Context, target: &wgpu::Buffer, data: &[u8]) -> Result<()> {
+        for (index, part) in data.chunks(MOST_STAGED).enumerate() {
+            self.staging.swap(0, 1);
+            let (bytes, slot) = (part.len() as u64, &mut self.staging[0]);
+            slot.take_if(|(buffer, _)| buffer.size() < bytes);
+            let usage = wgpu::BufferUsages::MAP_WRITE | wgpu::BufferUsages::COPY_SRC;
+            let (buffer, last_use) =
+                slot.get_or_insert_with(|| (context.buffer(bytes, usage), None));
+            context.fill(buffer, part, last_use.take())?;
+            let mut encoder = context.device.create_command_encoder(&Default::default());
+            encoder.copy_buffer_to_buffer(buffer, 0, target, (index * MOST_STAGED) as u64, bytes);
+            *last_use = context.queue.submit([encoder.finish()]);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,139 @@
+//! The passes over comparisons, one at a time.
+
+use ndarray::{Array1, ArrayView1};
+
+use crate::Result;
+use crate::backend::ComparisonBackend;
+use crate::problem::comparisons::{
+    Comparisons, Loss, LossSums, NewtonPass, NewtonSums, Rule, ShareRoles, Weighting,
+};
+
+pub(crate) struct ReferenceComparisons<'a> {
+    data: &'a Comparisons,
+    shares: [Vec<f64>; 3],
+    roles: ShareRoles,
+}
+
+impl<'a> ReferenceComparisons<'a> {
+    pub fn new(data: &'a Comparisons) -> Self {
+        let shares = std::array::from_fn(|_| vec![0.0; data.triplets.len()]);
+        Self { data, shares, roles: ShareRoles::default() }
+    }
+
+    /// a − b and c − d.
+    fn differences(&self, index: usize) -> [Array1<f64>; 2] {
+        self.data.pairs(index).map(|[first, second]| {
+            let mut difference = Array1::zeros(self.data.features());
+            for (item, sign) in [(first, 1.0), (second, -1.0)] {
+                for (feature, value) in self.data.items.entries(item as usize) {
+                    difference[feature] += sign * value;
+                }
+            }
+            difference
+        })
+    }
+}
+
+/// The squared length of a difference, and its gradient by the weighting.
+fn distance(weighting: Weighting<'_>, difference: &Array1<f64>) -> (f64, Array1<f64>) {
+    match weighting {
+        Weighting::Diagonal(w) => (difference.pow2().dot(&ArrayView1::from(w)), difference.pow2()),
+        Weighting::Projection(g) => {
+            let image = g.dot(difference);
+            let by_entry = g.indexed_iter().map(|((r, d), _)| 2.0 * image[r] * difference[d]);
+            (image.dot(&image), by_entry.collect())
+        }
+    }
+}
+
+impl ComparisonBackend for ReferenceComparisons<'_> {
+    fn compare(&mut self, weighting: Weighting<'_>, rule: Rule, sums: &mut LossSums) -> Result<()> {
+        let (base, latest) = self.roles.begin_pass();
+        let len = match weighting {
+            Weighting::Diagonal(w) => w.len(),
+            Weighting::Projection(g) => g.len(),
+        };
+        *sums = LossSums { gradient: vec![0.0; len], ..LossSums::default() };
+        for index in 0..self.data.len() {
+            let (weight, differences) = (self.data.weight(index), self.differences(index));
+            // Each side's part of u, and its slopes by the cut-off and by the weighting.
+            let [near, far] = [0, 1].map(|side| {
+                let (mut d, by_weighting) = distance(weighting, &differences[side]);
+                let [first, second] = self.data.pairs(index)[side];
+                let cutoff = rule.cutoff.filter(|_| first == second);
+                d += cutoff.unwrap_or(0.0);
+                let (value, slope) = match rule.loss {
+                    Loss::Student { freedom } => {
+                        let power = (freedom + 1.0) / 2.0;
+                        (power * (1.0 + d / freedom).ln(), power / (freedom + d))
+                    }
+                    _ => (d, 1.0),
+                };
+                (value, cutoff.map_or(0.0, |_| slope), by_weighting * slope)
+            });
+            let u = rule.margin + near.0 - far.0;
+            let before = self.shares[base][index];
+            let (loss, share) = match rule.loss {
+                Loss::Hinge { slope } => (u.max(0.0), (before + slope * u).clamp(0.0, 1.0)),
+                _ => (u.max(0.0) + (-u.abs()).exp().ln_1p(), 1.0 / (1.0 + (-u).exp())),
+            };
+            self.shares[latest][index] = share;
+            sums.loss += weight * loss;
+            sums.shares += weight * share;
+            sums.weighted += weight * share * u;
+            sums.moved += weight * (share - before).powi(2);
+            sums.by_cutoff += weight * share * (near.1 - far.1);
+            for (sum, by_weighting) in sums.gradient.iter_mut().zip(near.2 - far.2) {
+                *sum += weight * share * by_weighting;
+            }
+        }
+        Ok(())
+    }
+
+    fn newton(&mut self, pass: NewtonPass<'_>) -> Result<NewtonSums> {
+        let (base, latest) = self.roles.begin_pass();
+        let features = self.data.features();
+        let mut sums = NewtonSums::zeros(features);
+        let terms = |u: f64, mu: f64, y: f64| {
+            let n = u.hypot(mu);
+            (u / n, (1.0 - y * u / n) / n)
+        };
+        for index in 0..self.data.len() {
+            let (weight, [near, far]) = (self.data.weight(index), self.differences(index));
+            let z = &far * &far - &near * &near;
+            let u = 1.0 - z.dot(&ArrayView1::from(pass.weights));
+            let mut y = 2.0 * self.shares[base][index] - 1.0;
+            if let Some((step, last_mu)) = pass.last {
+                let change = z.dot(&ArrayView1::from(step));
+                let (p, h) = terms(u + change, last_mu, y);
+                y = (p - h * change).clamp(-1.0, 1.0);
+            }
+            let (p, h) = terms(u, pass.mu, y);
+            let share = (1.0 + y) / 2.0;
+            self.shares[latest][index] = share;
+            sums.hinge += weight * u.max(0.0);
+            sums.shares += weight * share;
+            sums.smoothing += weight * (u.abs() - p * u) / 2.0;
+            for d in 0..features {
+                sums.dual_pull[d] += weight * share * z[d];
+                sums.smooth_pull[d] += weight * (1.0 + p) / 2.0 * z[d];
+                sums.curvature.row_mut(d).scaled_add(weight * h * z[d], &z);
+            }
+        }
+        Ok(sums)
+    }
+
+    fn roles(&mut self) -> &mut ShareRoles {
+        &mut self.roles
+    }
+
+    fn reset(&mut self, share: f32) -> Result<()> {
+        self.roles = ShareRoles::default();
+        self.shares[self.roles.base].fill(f64::from(share));
+        Ok(())
+    }
+
+    fn kept(&mut self) -> Result<Vec<f32>> {
+        Ok(self.shares[self.roles.kept].iter().map(|&share| share as f32).collect())
+    }
+}

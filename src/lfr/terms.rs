@@ -1,0 +1,215 @@
+//! The terms of the objective. Each is a function of a backend's totals and of the point, and adds
+//! `weight` times its derivatives by both.
+
+use super::LfrSettings;
+use crate::problem::lfr::{Layout, LfrData};
+use crate::problem::totals::{StratumTotals, Totals};
+use crate::problem::variant::{LossScale, Mode};
+
+/// What a term may read.
+pub(super) struct Scope<'a> {
+    pub data: &'a LfrData<'a>,
+    pub settings: &'a LfrSettings,
+    /// Absolute values are rounded over [−μ, μ].
+    pub mu: f64,
+    pub layout: Layout,
+    pub point: &'a [f64],
+    pub totals: &'a Totals,
+}
+
+pub(super) struct Derivatives<'a> {
+    pub by_totals: &'a mut Totals,
+    pub by_point: &'a mut [f64],
+}
+
+/// A term at μ, and at 0.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Value {
+    pub smoothed: f64,
+    pub exact: f64,
+}
+
+impl From<f64> for Value {
+    fn from(value: f64) -> Self {
+        Self { smoothed: value, exact: value }
+    }
+}
+
+/// The gap between the groups' mean memberships.
+pub(super) fn parity(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Value {
+    let mut sum = Value::default();
+    for k in 0..scope.layout.prototypes {
+        let add = |stratum: usize, pull: f64| {
+            out.by_totals.strata[stratum].memberships[k] += weight * pull
+        };
+        let value = gap(scope, |totals| totals.memberships[k], add);
+        sum = Value { smoothed: sum.smoothed + value.smoothed, exact: sum.exact + value.exact };
+    }
+    sum
+}
+
+/// The gap between the groups' smooth rates of positive decisions.
+pub(super) fn decision(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Value {
+    let add = |stratum: usize, pull: f64| out.by_totals.strata[stratum].decision += weight * pull;
+    gap(scope, |totals| totals.decision, add)
+}
+
+/// The cross-entropy of each row's score, or in `code` mode of each code's.
+pub(super) fn prediction(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Value {
+    let Scope { data, layout, totals, .. } = *scope;
+    let scale = if scope.settings.loss_scale == LossScale::Mean { 1.0 / data.weight } else { 1.0 };
+    if scope.settings.mode == Mode::Soft {
+        out.by_totals.strata.iter_mut().for_each(|pulls| pulls.loss += weight * scale);
+        return (scale * totals.sum(0..data.strata.len(), |totals| totals.loss)).into();
+    }
+    let width = layout.classes.unwrap_or(1);
+    let by_scores = out.by_point[layout.scores()].chunks_exact_mut(width);
+    let mut loss = 0.0;
+    for (k, (scores, by_scores)) in
+        scope.point[layout.scores()].chunks_exact(width).zip(by_scores).enumerate()
+    {
+        let chances = class_chances(scores);
+        let costs: Vec<f64> = chances.iter().map(|chance| -scale * chance.ln()).collect();
+        // The weight of each class among the rows with this code.
+        let mut shares = vec![0.0; chances.len()];
+        for (index, stratum) in data.strata.iter().enumerate() {
+            shares[stratum.class] += totals.strata[index].memberships[k];
+            out.by_totals.strata[index].memberships[k] += weight * costs[stratum.class];
+        }
+        loss += crate::optim::dot(&shares, &costs);
+        let all: f64 = shares.iter().sum();
+        for (class, by_score) in by_scores.iter_mut().enumerate() {
+            *by_score += weight
+                * scale
+                * match layout.classes {
+                    None => shares[0] / chances[0] - shares[1] / chances[1],
+                    Some(_) => all * chances[class] - shares[class],
+                };
+        }
+    }
+    loss.into()
+}
+
+/// A prototype's probability of each class, from its one score or from its logits.
+pub(super) fn class_chances(scores: &[f64]) -> Vec<f64> {
+    if let [score] = *scores {
+        return vec![1.0 - score, score];
+    }
+    let total: f64 = scores.iter().map(|logit| logit.exp()).sum();
+    scores.iter().map(|logit| logit.exp() / total).collect()
+}
+
+/// What the reconstruction error is multiplied by. The error itself comes from the backward pass.
+pub(super) fn reconstruction_scale(data: &LfrData<'_>, loss_scale: LossScale) -> f64 {
+    match loss_scale {
+        LossScale::Mean if data.spread > 0.0 => 1.0 / data.spread,
+        LossScale::Mean => 1.0 / data.weight,
+        LossScale::Sum => 1.0,
+    }
+}
+
+/// (Σ‖v − x̄‖² + ‖α − 1‖²) / N.
+pub(super) fn ridge(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Value {
+    let Scope { data, layout, point, .. } = *scope;
+    let prototypes = (0..layout.scores().start).zip(data.mean.iter().copied().cycle());
+    let (mut total, slope) = (0.0, 2.0 * weight / data.weight);
+    for (index, centre) in prototypes.chain(layout.alphas().map(|index| (index, 1.0))) {
+        let offset = point[index] - centre;
+        total += offset * offset;
+        out.by_point[index] += slope * offset;
+    }
+    (total / data.weight).into()
+}
+
+/// The mean, over the criterion's contrasts and their pairs of groups, of |difference in the mean of
+/// one total|. A group without rows in a contrast takes no part in it. `add` gets the derivative by
+/// each stratum's total.
+fn gap(
+    scope: &Scope<'_>,
+    total: impl Fn(&StratumTotals) -> f64,
+    mut add: impl FnMut(usize, f64),
+) -> Value {
+    let (roles, totals) = (scope.data.roles, scope.totals);
+    let contrasts = scope.settings.fairness.contrasts(roles.classes);
+    let mut value = Value::default();
+    for contrast in &contrasts {
+        let weight = |group: usize| totals.sum(contrast.side(group), |totals| totals.weight);
+        let mut means: Vec<(f64, usize)> = ((0..roles.groups).filter(|&group| weight(group) > 0.0))
+            .map(|group| (totals.sum(contrast.side(group), &total) / weight(group), group))
+            .collect();
+        means.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+        let pairs = means.len() * means.len().saturating_sub(1) / 2;
+        let scale = 1.0 / (contrasts.len() * pairs.max(1)) as f64;
+        let sorted: Vec<f64> = means.iter().map(|mean| mean.0 - means[0].0).collect();
+        let sum = pairwise_huber(&sorted, scope.mu, |index, slope| {
+            let group = means[index].1;
+            let pull = scale * slope / weight(group);
+            contrast.side(group).for_each(|stratum| add(stratum, pull));
+        });
+        value.smoothed += scale * sum.smoothed;
+        value.exact += scale * sum.exact;
+    }
+    value
+}
+
+/// Σ |a − b| over all pairs of ascending values, with each corner rounded over [−μ, μ], in linear
+/// time. `slope` gets the derivative by each value.
+fn pairwise_huber(sorted: &[f64], mu: f64, mut slope: impl FnMut(usize, f64)) -> Value {
+    // The sums of the first so many values, and of their squares.
+    let mut sums = vec![(0.0, 0.0); sorted.len() + 1];
+    for (index, a) in sorted.iter().enumerate() {
+        sums[index + 1] = (sums[index].0 + a, sums[index].1 + a * a);
+    }
+    let (mut value, mut low, mut high) = (Value::default(), 0, 0);
+    let per_mu = if mu > 0.0 { 1.0 / mu } else { 0.0 };
+    for (index, &a) in sorted.iter().enumerate() {
+        // The values from `low` up to `high` are within the rounded part.
+        low += sorted[low..].iter().take_while(|&&b| b < a - mu).count();
+        high = high.max(index);
+        high += sorted[high..].iter().take_while(|&&b| b <= a + mu).count();
+        let (near, near_squares) = (sums[index].0 - sums[low].0, sums[index].1 - sums[low].1);
+        let squares = (index - low) as f64 * a * a - 2.0 * a * near + near_squares;
+        value.smoothed += low as f64 * (a - mu / 2.0) - sums[low].0 + 0.5 * per_mu * squares;
+        value.exact += index as f64 * a - sums[index].0;
+        let within = (high - low) as f64 * a - (sums[high].0 - sums[low].0);
+        slope(index, low as f64 - (sorted.len() - high) as f64 + per_mu * within);
+    }
+    value
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn sorting_gives_the_sum_over_all_pairs(
+            mut steps in prop::collection::vec(0..50_u32, 0..40),
+            mu in prop::sample::select(vec![0.0, 0.001, 0.02, 0.1, 1.0]),
+        ) {
+            steps.sort_unstable();
+            let sorted: Vec<f64> = steps.into_iter().map(|step| f64::from(step) / 50.0).collect();
+            let mut slopes = vec![0.0; sorted.len()];
+            let got = pairwise_huber(&sorted, mu, |index, slope| slopes[index] = slope);
+            let (mut smoothed, mut exact) = (0.0, 0.0);
+            for (a, got) in sorted.iter().zip(slopes) {
+                let mut slope = 0.0;
+                for d in sorted.iter().map(|b| a - b).filter(|&d| d != 0.0) {
+                    exact += d.abs() / 2.0;
+                    smoothed += if d.abs() < mu { d * d / mu } else { 2.0 * d.abs() - mu } / 4.0;
+                    slope += (d / mu).clamp(-1.0, 1.0);
+                }
+                prop_assert!((got - slope).abs() < 1e-9);
+            }
+            prop_assert!((got.smoothed - smoothed).abs() + (got.exact - exact).abs() < 1e-9);
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! The sums over rows that a fair representation's objective is a function of.
+
+use std::ops::Range;
+
+/// Weighted sums by stratum. The objective's derivative by each of them, its *pull*, has the same
+/// shape, and so do hard counts.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Totals {
+    pub strata: Vec<StratumTotals>,
+    /// Σ weight · ‖x − x̂‖².
+    pub reconstruction: f64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct StratumTotals {
+    /// Σ weight.
+    pub weight: f64,
+    /// Σ weight · Mₖ. In a count, the weight of each hard code.
+    pub memberships: Vec<f64>,
+    /// Σ weight · sigmoid((p − threshold) / width). In a count, the weight with p ≥ threshold.
+    pub decision: f64,
+    /// Σ weight · the cross-entropy of p. In a count, 0.
+    pub loss: f64,
+}
+
+impl StratumTotals {
+    fn merge(&mut self, other: &Self) {
+        self.weight += other.weight;
+        self.memberships.iter_mut().zip(&other.memberships).for_each(|(sum, more)| *sum += more);
+        self.decision += other.decision;
+        self.loss += other.loss;
+    }
+}
+
+impl Totals {
+    pub fn zeros(strata: usize, prototypes: usize) -> Self {
+        let stratum = StratumTotals { memberships: vec![0.0; prototypes], ..Default::default() };
+        Self { strata: vec![stratum; strata], reconstruction: 0.0 }
+    }
+
+    pub fn clear(&mut self) {
+        for stratum in &mut self.strata {
+            stratum.memberships.fill(0.0);
+            (stratum.weight, stratum.decision, stratum.loss) = (0.0, 0.0, 0.0);
+        }
+        self.reconstruction = 0.0;
+    }
+
+    /// Adds the totals of other rows. Merging parts in a fixed order gives a repeatable result.
+    pub fn merge(&mut self, other: &Self) {
+        self.strata.iter_mut().zip(&other.strata).for_each(|(own, other)| own.merge(other));
+        self.reconstruction += other.reconstruction;
+    }
+
+    /// One total, summed over some strata.
+    pub fn sum(&self, strata: Range<usize>, total: impl Fn(&StratumTotals) -> f64) -> f64 {
+        self.strata[strata].iter().map(total).sum()
+    }
+}
