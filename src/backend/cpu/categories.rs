@@ -4,7 +4,7 @@ use fearless_simd::f32x8;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use crate::backend::tiles::{Codes, Inputs, TILE_ROWS};
+use crate::backend::tiles::{Codes, Inputs, Plane, TILE_ROWS, Tile};
 
 type Octet = [f32; 8];
 
@@ -33,6 +33,26 @@ impl Lookup {
             let first = column.start as u32;
             for (place, code) in places.iter_mut().zip(codes) {
                 *place = first.wrapping_add(code.into()).wrapping_mul(stride);
+            }
+        }
+    }
+}
+
+/// Takes a tile's rows off `features`, which has a plane per feature.
+pub(crate) fn subtract_rows(tile: &Tile<'_>, inputs: &Inputs, features: &mut [Plane]) {
+    let (dense, mut rest) = features.split_at_mut(inputs.dense);
+    dense.as_flattened_mut().iter_mut().zip(tile.planes.as_flattened()).for_each(|(a, x)| *a -= x);
+    for (index, column) in inputs.columns.iter().enumerate() {
+        let levels = rest.split_off_mut(..column.len() - 1).unwrap_or_default();
+        for row in 0..TILE_ROWS {
+            let code = match tile.codes {
+                Codes::Narrow(codes) => codes[index][row].into(),
+                Codes::Wide(codes) => codes[index][row].into(),
+                Codes::Full(codes) => codes[index][row] as usize,
+            };
+            // An unseen category has no feature.
+            if let Some(plane) = levels.get_mut(code) {
+                plane[row] -= 1.0;
             }
         }
     }

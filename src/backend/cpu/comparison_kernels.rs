@@ -8,7 +8,7 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::judge::{BLOCK, Block, Octet, Span, judge, judge_newton};
-use super::lanes::{Lanes, splat, transpose};
+use super::lanes::{LANES, Lanes, load, splat, transpose};
 use super::products::{Rows, Sums, add_transposed_product};
 use crate::backend::aligned::Aligned;
 use crate::problem::comparisons::Rule;
@@ -126,24 +126,37 @@ fn diagonal_distances<S: Simd>(
     [sum_octets(simd, &partial[0]), sum_octets(simd, &partial[1])]
 }
 
-/// Lists the comparisons whose value is above `floor`, without a branch to mispredict.
+/// The comparisons whose value is positive, found without a branch for each.
 #[inline(always)]
-fn above<'a>(values: &[f32], floor: f32, list: &'a mut [u8; BLOCK]) -> &'a [u8] {
-    let mut count = 0;
-    for (index, &value) in values.iter().enumerate() {
-        list[count % BLOCK] = index as u8;
-        count += usize::from(value > floor);
+fn positive<S: Simd>(
+    simd: S,
+    values: &[f32; BLOCK],
+    len: usize,
+) -> impl ExactSizeIterator<Item = usize> + Clone {
+    let mut bits = 0;
+    for lane in (0..BLOCK).step_by(LANES) {
+        bits |= load(simd, values, lane).simd_gt(0.0).to_bitmask() << lane;
     }
-    &list[..count]
+    bits &= u64::MAX >> (BLOCK - len);
+    (0..bits.count_ones()).map(move |_| {
+        let index = bits.trailing_zeros() as usize % BLOCK;
+        bits &= bits - 1;
+        index
+    })
 }
 
 /// Adds Σ factor·z over the comparisons whose factor is positive.
 #[inline(always)]
-fn diagonal_pull<S: Simd>(simd: S, z: &[Octet], factors: &[f32], out: &mut [Octet]) {
-    let mut list = [0; BLOCK];
-    let active = above(factors, 0.0, &mut list);
+fn diagonal_pull<S: Simd>(
+    simd: S,
+    z: &[Octet],
+    factors: &[f32; BLOCK],
+    len: usize,
+    out: &mut [Octet],
+) {
     let mut first = 0;
     while first < out.len() {
+        let active = positive(simd, factors, len);
         first += match out.len() - first {
             1 => add_strip::<S, 1>(simd, z, factors, active, first, out),
             2 => add_strip::<S, 2>(simd, z, factors, active, first, out),
@@ -158,17 +171,16 @@ fn diagonal_pull<S: Simd>(simd: S, z: &[Octet], factors: &[f32], out: &mut [Octe
 fn add_strip<S: Simd, const OCTETS: usize>(
     simd: S,
     z: &[Octet],
-    factors: &[f32],
-    active: &[u8],
+    factors: &[f32; BLOCK],
+    active: impl Iterator<Item = usize>,
     first: usize,
     out: &mut [Octet],
 ) -> usize {
     let mut sums = [f32x8::splat(simd, 0.0); OCTETS];
-    for &index in active {
-        let row = &z[usize::from(index) * out.len() + first..][..OCTETS];
+    for index in active {
+        let row = &z[index * out.len() + first..][..OCTETS];
         for octet in 0..OCTETS {
-            sums[octet] =
-                vector(simd, &row[octet]).mul_add(factors[usize::from(index)], sums[octet]);
+            sums[octet] = vector(simd, &row[octet]).mul_add(factors[index], sums[octet]);
         }
     }
     for (target, sum) in out[first..].iter_mut().zip(sums) {
@@ -207,9 +219,9 @@ pub(crate) fn compare_diagonal<S: Simd>(
         } else {
             values = diagonal_distances(simd, &block, weights, [near_z, z]);
             judge::<S, false>(simd, &block, &mut values, rule, shares, &mut totals);
-            diagonal_pull(simd, near_z, &values[0][..block.len()], pull);
+            diagonal_pull(simd, near_z, &values[0], block.len(), pull);
         }
-        diagonal_pull(simd, z, &values[1][..block.len()], pull);
+        diagonal_pull(simd, z, &values[1], block.len(), pull);
     }
     write_scalars(&totals, sums);
 }
@@ -238,7 +250,6 @@ fn projected_octets<S: Simd, const PLAIN: bool>(
     let by_point: &mut [Octet] = sums[SCALARS..].as_chunks_mut().0;
     let (mut totals, mut values) = ([splat(simd, 0.0); 5], [[0.0; BLOCK]; 2]);
     let mut partial = [[[0.0; 8]; BLOCK]; 2];
-    let mut list = [0; BLOCK];
     for (block, shares) in span.blocks() {
         #[expect(clippy::needless_range_loop, reason = "the index names the comparison too")]
         for index in 0..block.len() {
@@ -261,8 +272,7 @@ fn projected_octets<S: Simd, const PLAIN: bool>(
             values[side] = sum_octets(simd, &partial[side]);
         }
         judge::<S, PLAIN>(simd, &block, &mut values, rule, shares, &mut totals);
-        for &index in above(&values[1][..block.len()], 0.0, &mut list) {
-            let index = usize::from(index) % BLOCK;
+        for index in positive(simd, &values[1], block.len()) {
             let items @ [a, b, c, d] = block.items::<PLAIN>(index);
             let rows = item_rows(&block, octets, items);
             let (by_near, by_far) = (values[usize::from(PLAIN)][index], values[1][index]);
@@ -305,9 +315,9 @@ pub(crate) fn newton<S: Simd>(
         };
         let [dual, smooth, bends] =
             judge_newton(simd, &block, dots, (pass.mu, pass.last_mu), shares, &mut totals);
-        diagonal_pull(simd, z, &dual[..block.len()], dual_pull);
-        diagonal_pull(simd, z, &smooth[..block.len()], smooth_pull);
-        add_curvature(simd, &bends[..block.len()], stride, scratch, curvature);
+        diagonal_pull(simd, z, &dual, block.len(), dual_pull);
+        diagonal_pull(simd, z, &smooth, block.len(), smooth_pull);
+        add_curvature(simd, &bends, block.len(), stride, scratch, curvature);
     }
     write_scalars(&totals, sums);
 }
@@ -316,18 +326,18 @@ pub(crate) fn newton<S: Simd>(
 #[inline(always)]
 fn add_curvature<S: Simd>(
     simd: S,
-    bends: &[f32],
+    bends: &[f32; BLOCK],
+    len: usize,
     stride: usize,
     scratch: &mut Scratch,
     curvature: &mut [f32],
 ) {
     let octets = stride / 8;
     let (z, scaled) = (scratch.z.as_chunks::<8>().0, scratch.scaled.as_chunks_mut::<8>().0);
-    let mut list = [0; BLOCK];
-    let bent = above(bends, 0.0, &mut list);
-    for (row, &index) in bent.iter().enumerate() {
-        let root = bends[usize::from(index)].sqrt();
-        let source = &z[usize::from(index) * octets..][..octets];
+    let bent = positive(simd, bends, len);
+    for (row, index) in bent.clone().enumerate() {
+        let root = bends[index].sqrt();
+        let source = &z[index * octets..][..octets];
         for (target, z) in scaled[row * octets..][..octets].iter_mut().zip(source) {
             *target = (vector(simd, z) * root).to_array();
         }

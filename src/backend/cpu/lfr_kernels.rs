@@ -9,7 +9,7 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::categories::{Lookup, gather, scatter};
+use super::categories::{Lookup, gather, scatter, subtract_rows};
 use super::lanes::{
     LANES, Lanes, exp, ln, load, planes_to_rows, prefetch, rows_to_planes, splat, store,
 };
@@ -18,6 +18,9 @@ use crate::backend::aligned::Aligned;
 use crate::backend::expansion::{Offsets, Scalars};
 use crate::backend::tiles::{Plane, TILE_ROWS, Tile, Tiles};
 use crate::problem::lfr::{DECISION_WIDTH, ROOT_EPSILON, RowPass};
+
+/// Planes turn into rows this many octets at a time, so that the rows stay in the cache at any K.
+const BAND_OCTETS: usize = 18;
 
 /// One model and some tiles of one stratum.
 pub(crate) struct Span<'a> {
@@ -37,7 +40,7 @@ pub(crate) struct Scratch {
     planes: Aligned,
     by_row: ByRow,
     distances: Aligned,
-    /// Lane-wise membership sums; backward, the pull on the score and then x̂.
+    /// Lane-wise membership sums; backward, the pull on the score, x̂ and x̂ − x.
     spare: Aligned,
 }
 
@@ -45,7 +48,7 @@ pub(crate) struct Scratch {
 #[derive(Default)]
 struct ByRow {
     lookup: Lookup,
-    /// The planes turned into one row per data row.
+    /// A band of planes, turned into one row per data row.
     rows: Aligned,
 }
 
@@ -73,7 +76,7 @@ impl<'a> Span<'a> {
     /// Octets per scratch row, padded so that a column of rows does not crowd a few cache sets.
     #[inline(always)]
     fn row_stride(&self) -> usize {
-        let octets = self.at.stride / 8;
+        let octets = (self.at.stride / 8).min(BAND_OCTETS);
         if octets.is_multiple_of(8) { octets + 2 } else { octets }
     }
 
@@ -90,7 +93,7 @@ impl<'a> Span<'a> {
         scratch.planes.reset((1 + self.at.stride) * TILE_ROWS);
         scratch.by_row.rows.reset(self.row_stride() * 8 * TILE_ROWS);
         scratch.distances.reset(if self.euclidean { k * TILE_ROWS } else { 0 });
-        scratch.spare.reset((k * LANES).max((1 + self.at.mixed) * TILE_ROWS));
+        scratch.spare.reset((k * LANES).max((1 + 2 * self.at.mixed) * TILE_ROWS));
         sums.reset(self.at.sums_len(pass));
     }
 }
@@ -183,14 +186,14 @@ pub(crate) fn backward<S: Simd>(
     span.reset(RowPass::Backward, scratch, sums);
     let planes: &mut [Plane] = scratch.planes.as_chunks_mut().0;
     let distances = scratch.distances.as_chunks_mut().0;
-    let rebuilt = &mut scratch.spare.as_chunks_mut().0[..1 + at.mixed];
+    let (rebuilt, residuals) = scratch.spare.as_chunks_mut().0.split_at_mut(1 + at.mixed);
     let mut slope_sums = [0.0; TILE_ROWS];
     let mut kept = kept.chunks_exact(k);
     for index in span.range.clone() {
         let (tile, kept) = (span.tiles.tile(index), kept.next());
         let (by_score, halves) = planes.split_first_mut().expect("the planes were just reset");
         prefetch(simd, kept.unwrap_or_default().as_flattened());
-        let wanted = &[0, at.half][usize::from(kept.is_some())..];
+        let wanted = &[0, at.half][usize::from(kept.is_some())..2 - usize::from(at.rebuilds)];
         project(simd, span, &tile, &mut scratch.by_row, halves, distances, wanted);
         let (logits, terms) = halves.split_at_mut(at.half);
         let (logits, terms) = (&mut logits[..k], &mut terms[..k]);
@@ -213,7 +216,7 @@ pub(crate) fn backward<S: Simd>(
             store(pull, by_score, lane);
         }
         rebuilt[0] = *by_score;
-        mix(simd, span, logits, &mut rebuilt[1..], terms);
+        mix_terms(simd, span, &tile, logits, [&mut rebuilt[1..], residuals], terms);
         slopes(simd, span, by_score, logits, terms, distances, &mut slope_sums);
         let left = if at.rebuilds { &*rebuilt } else { &planes[..1 + k] };
         moments(simd, span, &tile, [left, &planes[1..]], &slope_sums, &mut scratch.by_row, sums);
@@ -238,8 +241,11 @@ fn project<S: Simd>(
     } else {
         let (lookup, rows) = (&mut by_row.lookup, by_row.rows.as_chunks_mut().0);
         lookup.locate(&tile.codes, &span.tiles.inputs, at.stride / 8);
-        gather(simd, lookup, octets, span.row_stride(), table.as_chunks().0, rows);
-        rows_to_planes(simd, rows, span.row_stride(), &mut planes[..octets * 8]);
+        for (band, planes) in planes[..octets * 8].chunks_mut(BAND_OCTETS * 8).enumerate() {
+            let table = &table.as_chunks().0[band * BAND_OCTETS..];
+            gather(simd, lookup, planes.len() / 8, span.row_stride(), table, rows);
+            rows_to_planes(simd, rows, span.row_stride(), planes);
+        }
     }
     let left = Rows { values: table, stride: at.stride };
     for &first in halves {
@@ -302,28 +308,34 @@ fn softmax<S: Simd>(simd: S, span: &Span<'_>, shares: &[Plane], lane: usize) -> 
     RowValues { scale, outcome, excess, decision }
 }
 
-/// Adds 2VVᵀM to the reconstruction terms, by way of x̂ if the model rebuilds.
+/// Adds 2VVᵀM to the reconstruction terms. If the model rebuilds, sets them to 2V(x̂ − x) instead,
+/// which spares the look-ups of −2Vx.
 #[inline(always)]
-fn mix<S: Simd>(
+fn mix_terms<S: Simd>(
     simd: S,
     span: &Span<'_>,
+    tile: &Tile<'_>,
     memberships: &[Plane],
-    rebuilt: &mut [Plane],
+    [rebuilt, residuals]: [&mut [Plane]; 2],
     terms: &mut [Plane],
 ) {
     let at = span.at;
-    if at.rebuilds {
-        let (values, stride) = (&span.constants[at.rebuilding..], at.mixed.next_multiple_of(4));
-        rebuilt.as_flattened_mut().fill(0.0);
-        // So many planes stay in the first-level cache while every feature reads them.
-        const PLANES: usize = 48;
-        for (values, memberships) in values.chunks(PLANES * stride).zip(memberships.chunks(PLANES))
-        {
-            add_to_planes(simd, Rows { values, stride }, 0, memberships, rebuilt);
-        }
-    }
     let mixing = Rows { values: &span.constants[at.mixing..], stride: at.half };
-    add_to_planes(simd, mixing, 0, if at.rebuilds { rebuilt } else { memberships }, terms);
+    if !at.rebuilds {
+        return add_to_planes(simd, mixing, 0, memberships, terms);
+    }
+    // So many planes stay in the first-level cache while every feature reads them.
+    const PLANES: usize = 48;
+    let (values, stride) = (&span.constants[at.rebuilding..], at.mixed.next_multiple_of(4));
+    rebuilt.as_flattened_mut().fill(0.0);
+    for (values, memberships) in values.chunks(PLANES * stride).zip(memberships.chunks(PLANES)) {
+        add_to_planes(simd, Rows { values, stride }, 0, memberships, rebuilt);
+    }
+    let residuals = &mut residuals[..at.mixed];
+    residuals.copy_from_slice(rebuilt);
+    subtract_rows(tile, &span.tiles.inputs, residuals);
+    terms.as_flattened_mut().fill(0.0);
+    add_to_planes(simd, mixing, 0, residuals, terms);
 }
 
 /// Turns the reconstruction terms into the objective's slope along each −q.
@@ -378,25 +390,29 @@ fn moments<S: Simd>(
 ) {
     let (at, inputs) = (span.at, &span.tiles.inputs);
     let ((table, products), ByRow { lookup, rows }) = (sums.split_at_mut(at.table_len), by_row);
-    planes_to_rows(simd, halves, rows.as_chunks_mut().0, span.row_stride());
-    if inputs.weight_plane != inputs.dense {
-        for (row, weight) in rows.chunks_exact_mut(span.row_stride() * 8).zip(tile.weights) {
-            row.iter_mut().for_each(|value| *value *= weight);
+    for (band, planes) in halves.chunks(BAND_OCTETS * 8).enumerate() {
+        let start = band * BAND_OCTETS * 8;
+        planes_to_rows(simd, planes, rows.as_chunks_mut().0, span.row_stride());
+        if inputs.weight_plane != inputs.dense {
+            for (row, weight) in rows.chunks_exact_mut(span.row_stride() * 8).zip(tile.weights) {
+                row.iter_mut().for_each(|value| *value *= weight);
+            }
         }
-    }
-    let right = Rows { values: rows, stride: span.row_stride() * 8 };
-    let out = Sums { out: table, stride: at.stride, lanes: 0..at.stride };
-    add_row_product(simd, tile.planes, right, out);
-    if !inputs.columns.is_empty() {
-        let (rows, table) = (rows.as_chunks().0, table.as_chunks_mut().0);
-        scatter(simd, lookup, at.stride / 8, span.row_stride(), rows, table);
-    }
-    let stride = at.product_stride;
-    for first in (0..stride).step_by(16) {
-        let lanes = first..stride.min(first + 16);
-        // MᵀM is symmetric, so each strip of columns stops at the diagonal.
-        let left = if at.rebuilds { left } else { &left[..left.len().min(1 + lanes.end)] };
-        add_row_product(simd, left, right, Sums { out: products, stride, lanes });
+        let right = Rows { values: rows, stride: span.row_stride() * 8 };
+        let out = Sums { out: &mut table[start..], stride: at.stride, lanes: 0..planes.len() };
+        add_row_product(simd, tile.planes, right, out);
+        if !inputs.columns.is_empty() {
+            let (rows, table) = (rows.as_chunks().0, table[start..].as_chunks_mut().0);
+            scatter(simd, lookup, planes.len() / 8, span.row_stride(), rows, table);
+        }
+        let stride = at.product_stride;
+        for first in (start..stride.min(start + planes.len())).step_by(16) {
+            let end = stride.min(first + 16);
+            // MᵀM is symmetric, so each strip of columns stops at the diagonal.
+            let left = if at.rebuilds { left } else { &left[..left.len().min(1 + end)] };
+            let (out, lanes) = (&mut products[start..], first - start..end - start);
+            add_row_product(simd, left, right, Sums { out, stride, lanes });
+        }
     }
     if span.euclidean {
         for (sum, plane) in table[at.per_feature..].iter_mut().zip(&tile.planes[..inputs.dense]) {

@@ -183,12 +183,13 @@ fn offsets_and_unseen_categories_cost_no_accuracy(backend: &Backend) {
     features.codes.iter_mut().step_by(7).for_each(|code| *code = 4);
     let groups: Vec<u16> = (0..500).map(|row| row % 2).collect();
     let labels: Vec<u8> = (0..500).map(|row| u8::from(row % 3 == 0)).collect();
-    for labels in [Some(labels.as_slice()), None] {
+    // With more prototypes than features, the kernels take another route.
+    for (labels, prototypes) in [(Some(labels.as_slice()), 4), (Some(&labels), 9), (None, 4)] {
         let classes = 1 + usize::from(labels.is_some());
         let roles =
             RowRoles { group_of: &groups, groups: 2, class_of: labels, classes, weights: None };
         let data = LfrData::new(&features, &rows, roles);
-        let mut settings = settings(4);
+        let mut settings = settings(prototypes);
         if labels.is_none() {
             (settings.prediction_weight, settings.decision_weight) = (0.0, 0.0);
         }
