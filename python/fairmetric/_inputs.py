@@ -167,7 +167,7 @@ class Inputs:
 
     def multiples_of(self, weight: str, names: Iterable[str]) -> list[str]:
         """Those of `names` whose numbers are the weights, but for a factor."""
-        weights = self.column(self.names.index(weight)).cells
+        weights = self.column_named(weight).cells
         largest, wanted = weights.argmax(), set(names)
 
         def follows(cells: NDArray[Any], rows: slice) -> bool:
@@ -182,6 +182,9 @@ class Inputs:
             and follows(column.cells, slice(64))
             and follows(column.cells, slice(None))
         ]
+
+    def column_named(self, name: str) -> Column:
+        return self.column(self.names.index(name))
 
     def column(self, index: int) -> Column:
         if index not in self._converted:

@@ -295,11 +295,8 @@ class FairRepresentation(ClassifierMixin, Estimator):
             weight = inputs.put_weights(sample_weight)
             roles.append(weight)
         if target is not None:
-            column = inputs.column(inputs.names.index(target))
-            if (
-                weight is not None
-                and (weights := inputs.column(len(inputs.names) - 1)).values is None
-            ):
+            column = inputs.column_named(target)
+            if weight is not None and (weights := inputs.column_named(weight)).values is None:
                 column = Column(column.cells[weights.cells != 0], column.values)
             labels = distinct_labels(y, column)
             if self.positive is None:

@@ -3,8 +3,8 @@
 use crate::lfr::tally::{Cell, Tally, pairs};
 
 /// Newcombe's score interval for each pair's difference in rates, with the risk shared among the
-/// pairs and the judged classes. When all of them hold, the largest true difference lies between the largest lower end
-/// and the largest upper end, whichever pair it belongs to.
+/// pairs and the judged classes. When all of them hold, the largest true difference lies between
+/// the largest lower end and the largest upper end, whichever pair it belongs to.
 pub(super) fn decision_gap_interval(tally: &Tally, confidence: f64) -> [f64; 2] {
     let groups = tally.present();
     let compared =

@@ -175,7 +175,10 @@ pub(crate) fn newton(
 ) -> NewtonSums {
     // Parts are few, because each has its own matrix.
     let length = shares.len().div_ceil(32).max(2048);
-    let sum_part = |(part, shares): (usize, &mut [f64])| dispatch!(Level::new(), _simd => newton_part(data, part * length, shares, pass, floor));
+    let sum_part = |(part, shares): (usize, &mut [f64])| {
+        let first = part * length;
+        dispatch!(Level::new(), _simd => newton_part(data, first, shares, pass, floor))
+    };
     let parts: Vec<NewtonSums> = shares.par_chunks_mut(length).enumerate().map(sum_part).collect();
     let mut total = NewtonSums::zeros(data.features());
     for part in parts {

@@ -85,7 +85,7 @@ impl<'a> Objective<'a> {
             let mut passes = backend.comparisons(triplets, Workload::Diagonal { newton: false })?;
             // The smoothed hinge's slope is clamp(½ + u/2μ, 0, 1): a share that moves from ½.
             passes.reset(0.5)?;
-            Ok((passes, triplets.triplets.len() as f64))
+            Ok((passes, triplets.total_weight()))
         };
         let (rows, triplets) = (backend.lfr(data)?, triplets.map(load).transpose()?);
         Ok(Self { data, rows, triplets, hinge: LossSums::default() })

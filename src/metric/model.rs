@@ -299,7 +299,7 @@ impl MetricModel {
     /// Items without features are all equally far apart, so they have no plain distance to beat.
     pub(crate) fn accuracies(&self, data: &Comparisons) -> (f64, Option<f64>) {
         let plain = vec![1.0; data.features()];
-        let total: f64 = (0..data.len()).map(|index| data.weight(index)).sum();
+        let total = data.total_weight();
         let accuracy = |weighting| exact::score(data, weighting, Rule::hinge(0.0)).correct / total;
         (accuracy(self.weighting()), self.encoder().map(|_| accuracy(Weighting::Diagonal(&plain))))
     }

@@ -68,6 +68,10 @@ impl Comparisons {
         self.weights.as_ref().map_or(1.0, |weights| weights[index].into())
     }
 
+    pub fn total_weight(&self) -> f64 {
+        (0..self.len()).map(|index| self.weight(index)).sum()
+    }
+
     /// The first `count` comparisons, over the same items.
     pub fn first(&self, count: usize) -> Self {
         Self {

@@ -166,7 +166,7 @@ impl<'a> GpuComparisons<'a> {
             pieces,
             room,
             reach: Reach::new(&data.items),
-            total_weight: (0..data.len()).map(|index| data.weight(index)).sum(),
+            total_weight: data.total_weight(),
             pass: Pass::default(),
             roles: ShareRoles::default(),
         })

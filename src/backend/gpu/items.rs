@@ -59,7 +59,6 @@ pub(crate) fn by_feature(items: &Features, range: Range<usize>) -> (Vec<u32>, Se
 }
 
 /// Bounds the coordinates of projected items without projecting them.
-#[derive(Default)]
 pub(crate) struct Reach {
     /// Each column's features, and its largest magnitude.
     columns: Vec<(Range<usize>, f64)>,
