@@ -1,10 +1,8 @@
 //! Criterion benchmarks of one value and gradient: `cargo bench`. They run on the CPU, or with
 //! `FAIRMETRIC_BENCH_DEVICE=gpu` on the best adapter.
 
-use std::time::Duration;
-
 use criterion::{Criterion, Throughput};
-use fairmetric::internal::{Case, CaseLoss};
+use fairmetric::synthetic::{Case, CaseLoss};
 use fairmetric::{Device, Result, RunOptions};
 
 fn cases() -> [(&'static str, Case); 6] {
@@ -38,10 +36,9 @@ fn main() -> Result<()> {
         std::env::var("FAIRMETRIC_BENCH_DEVICE").map_or(Ok(Device::Cpu), |name| name.parse())?;
     let run = RunOptions::new().device(device);
     for (name, case) in cases() {
-        // This fails if the kernels disagree with the reference.
-        case.measure(&run, Duration::ZERO)?;
+        case.verify(&run)?;
         let (Case::Lfr { rows: size, .. } | Case::Metric { triplets: size, .. }) = case;
-        case.with_evaluator(&run, |problem| {
+        case.with_evaluator(&run, |problem, _| {
             let mut criterion = Criterion::default().sample_size(20).configure_from_args();
             let mut group = criterion.benchmark_group(device.to_string());
             group.throughput(Throughput::Elements(size as u64));

@@ -1,5 +1,5 @@
 // A Newton pass; the constants are the weights and then the last step. After the scalars come the
-// two pulls and the curvature's upper triangle. The stage holds z, and as factors the weighted share,
+// two supports and the curvature's upper triangle. The stage holds z, and as factors the weighted share,
 // smoothed share and curvature.
 
 fn point(at: u32) -> vec4<f32> {
@@ -47,12 +47,12 @@ fn block_sum(block: u32, first: u32, stride: u32, count: u32) -> mat4x4<f32> {
     if block < 2u {
         return scalar_sum(block, first, stride, count);
     }
-    let is_pull = block < 2u + step.quads;
-    let at = select(upper_triangle(block - min(block, 2u + step.quads)), vec2(block - 2u), is_pull);
+    let is_support = block < 2u + step.quads;
+    let at = select(upper_triangle(block - min(block, 2u + step.quads)), vec2(block - 2u), is_support);
     var sums = mat4x4<f32>();
     for (var row = first; row < count; row += stride) {
         let factors = staged(row, FACTORS);
-        sums += outer(staged(row, FIRST + at.y), select(factors.z * staged(row, FIRST + at.x), factors, is_pull));
+        sums += outer(staged(row, FIRST + at.y), select(factors.z * staged(row, FIRST + at.x), factors, is_support));
     }
     return sums;
 }

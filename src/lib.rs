@@ -29,24 +29,20 @@
 
 mod audit;
 mod backend;
-mod bench;
-mod curve;
 mod data;
 mod error;
-mod fingerprint;
 mod lfr;
 mod limits;
 mod metric;
 mod model_file;
-mod neighbours;
 mod optim;
 mod problem;
-mod random;
 mod run;
-mod transformed;
-mod unwind;
+#[doc(hidden)]
+pub mod synthetic;
 
 pub use audit::{Audit, AuditOptions, Certificate, GroupAudit, Leakage, MetricAudit};
+pub use backend::cpu::cpu_description;
 pub use backend::gpu::{Adapter, adapters};
 pub use backend::{Device, DeviceInfo};
 pub use data::{
@@ -54,24 +50,18 @@ pub use data::{
     Triplets,
 };
 pub use error::{Error, ErrorKind, Result};
-pub use lfr::tune::{Candidate, Selection, TuneParams, Tuned};
-pub use lfr::{Form, LfrFit, LfrModel, LfrParams, LfrSettings, Predictions, Terms};
+pub use lfr::tune::{Selection, TuneParams, Tuned};
+pub use lfr::{Candidate, LfrFit, LfrModel, LfrParams, LfrSettings, Predictions, Terms};
 pub use metric::{MetricFit, MetricModel, MetricParams, implied_triplets};
 pub use model_file::{FORMAT_VERSION, Model};
 /// The version of `ndarray` that this crate's arrays come from.
 pub use ndarray;
-pub use problem::variant::{Alphas, Distance, Fairness, LossScale, MetricKind, Mode};
-pub use run::{Progress, RunOptions, Solver, StopReason};
-pub use transformed::Transformed;
+pub use problem::variant::{Alphas, Distance, Fairness, Form, LossScale, MetricKind, Mode};
+pub use run::{Progress, RunOptions, Solver, StopReason, Transformed};
 
 /// What the `fairmetric` program and the benchmarks need besides the API. It may change in any
 /// release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::backend::cpu::description as cpu_description;
-    pub use crate::bench::{Case, CaseLoss, Evaluator, KernelRate, Timing, peak_gflops};
     pub use crate::data::{OutputColumn, TableWriter, check_output, write_atomically};
-    pub use crate::lfr::check_test_table;
-    pub use crate::model_file::load_with_version;
-    pub use crate::unwind::silence_caught_panics;
 }

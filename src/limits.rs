@@ -27,19 +27,3 @@ pub(crate) const MAX_BINS: usize = 1024;
 pub(crate) const MAX_TRIPLETS: usize = 1_000_000_000;
 /// Numeric features, missing indicators included.
 pub(crate) const MAX_DENSE_FEATURES: usize = 16_384;
-/// Prototypes of a fair representation.
-pub(crate) const MAX_PROTOTYPES: usize = 1024;
-/// Prototypes × features.
-pub(crate) const MAX_LFR_PARAMETERS: usize = 1 << 24;
-/// Features of a `full` metric.
-pub(crate) const MAX_FULL_FEATURES: usize = 1024;
-/// Features for the `newton` solver.
-pub(crate) const MAX_NEWTON_FEATURES: usize = 512;
-/// Rank of a `low-rank` metric.
-pub(crate) const MAX_RANK: usize = 1024;
-/// Items × features for a diagonal metric, items × rank otherwise.
-pub(crate) const MAX_ITEM_CELLS: usize = 1 << 30;
-/// The value of `--restarts`.
-pub(crate) const MAX_RESTARTS: usize = 1000;
-/// Candidates in a `tune` grid.
-pub(crate) const MAX_CANDIDATES: usize = 10_000;

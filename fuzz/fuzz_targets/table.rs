@@ -5,7 +5,7 @@ use fairmetric::{Device, Encoding, LfrParams, Model, ReadOptions, RunOptions, Ta
 
 libfuzzer_sys::fuzz_target!(
     // The reader turns the parquet crate's panics into errors, so only escaping ones count.
-    init: fairmetric::internal::silence_caught_panics(),
+    init: std::panic::set_hook(Box::new(|panic| eprintln!("{panic}"))),
     |bytes: &[u8]| {
         let options = ReadOptions::new().no_header(bytes.len().is_multiple_of(5));
         let Ok(table) = Table::from_reader(std::io::Cursor::new(bytes.to_vec()), "fuzz", &options)

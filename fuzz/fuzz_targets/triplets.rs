@@ -5,7 +5,7 @@ use fairmetric::{MetricParams, RunOptions, Table, TripletFormat, TripletOptions,
 
 libfuzzer_sys::fuzz_target!(
     // The reader turns the parquet crate's panics into errors, so only escaping ones count.
-    init: fairmetric::internal::silence_caught_panics(),
+    init: std::panic::set_hook(Box::new(|panic| eprintln!("{panic}"))),
     |bytes: &[u8]| {
         let options = match bytes.len() % 4 {
             0 => TripletOptions::new(),

@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::data::PyTable;
-use crate::options;
+use crate::options::{self, Setting};
 use crate::work::{exception, interruptibly, json};
 
 /// The notices, and the warnings.
@@ -179,5 +179,21 @@ impl PyModel {
         };
         let found = interruptibly(options.py(), threads, Arc::default(), transform)?;
         Ok((found.values.into_pyarray(options.py()), (found.notices.messages(), found.warnings)))
+    }
+}
+
+fn model(value: &Bound<'_, PyAny>) -> PyResult<Model> {
+    Ok(Model::clone(&value.cast::<PyModel>()?.get().0))
+}
+
+impl Setting for LfrModel {
+    fn read(_: &str, value: &Bound<'_, PyAny>) -> PyResult<Self> {
+        model(value)?.into_lfr().map_err(exception)
+    }
+}
+
+impl Setting for MetricModel {
+    fn read(_: &str, value: &Bound<'_, PyAny>) -> PyResult<Self> {
+        model(value)?.into_metric().map_err(exception)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fairmetric::{Encoding, LfrModel, MetricModel, Model, RunOptions, Triplets};
+use fairmetric::{Encoding, RunOptions, Triplets};
 use pyo3::conversion::FromPyObjectOwned;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
@@ -10,8 +10,6 @@ use pyo3::types::PyDict;
 use serde::de::value::{Error as ChoiceError, StrDeserializer};
 
 use crate::data::PyTriplets;
-use crate::model::PyModel;
-use crate::work::exception;
 
 /// A kind of value that an option can hold.
 pub trait Setting: Sized {
@@ -86,22 +84,6 @@ impl Setting for Duration {
 impl Setting for Triplets {
     fn read(_: &str, value: &Bound<'_, PyAny>) -> PyResult<Self> {
         Ok(Self::clone(&value.cast::<PyTriplets>()?.get().0))
-    }
-}
-
-fn model(value: &Bound<'_, PyAny>) -> PyResult<Model> {
-    Ok(Model::clone(&value.cast::<PyModel>()?.get().0))
-}
-
-impl Setting for LfrModel {
-    fn read(_: &str, value: &Bound<'_, PyAny>) -> PyResult<Self> {
-        model(value)?.into_lfr().map_err(exception)
-    }
-}
-
-impl Setting for MetricModel {
-    fn read(_: &str, value: &Bound<'_, PyAny>) -> PyResult<Self> {
-        model(value)?.into_metric().map_err(exception)
     }
 }
 

@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 
-use crate::lfr::tally::{Cell, Tally, pairs};
-use crate::lfr::{Form, LfrModel};
-use crate::problem::variant::{Fairness, Mode};
+use crate::problem::tally::{Cell, Tally, pairs};
+use crate::problem::variant::Fairness;
+use crate::problem::variant::Form;
 
 const ASSUMES: &str = "The audited rows are drawn independently from the population that the \
     release will serve, and none took part in fitting or choosing the model. The very table that \
@@ -30,11 +30,12 @@ pub struct Certificate {
 
 impl Certificate {
     /// `tally` has two or more groups, of equally weighted rows that the model has never seen.
-    pub(super) fn new(model: &LfrModel, tally: &Tally, confidence: f64) -> Self {
-        let (also, nor) = match (model.target.is_some(), model.settings.mode) {
-            (false, _) => ("", ""),
-            (true, Mode::Code) => (", and so this model's own predictions", ""),
-            (true, Mode::Soft) => ("", "this model's own predictions, "),
+    /// `from_code` says whether the model predicts from the code alone, if it predicts at all.
+    pub(super) fn new(tally: &Tally, confidence: f64, from_code: Option<bool>) -> Self {
+        let (also, nor) = match from_code {
+            None => ("", ""),
+            Some(true) => (", and so this model's own predictions", ""),
+            Some(false) => ("", "this model's own predictions, "),
         };
         Self {
             form: Form::Code,

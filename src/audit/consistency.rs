@@ -1,8 +1,8 @@
 //! Whether rows that are alike get like scores.
 
-use super::SAMPLE_ROWS;
+use super::sampling::SAMPLE_ROWS;
+use crate::backend::neighbours;
 use crate::data::{Features, Shape};
-use crate::neighbours;
 
 const NEIGHBOURS: usize = 5;
 /// The widest rows that are compared in a full sample. The search costs rows² × width.

@@ -1,6 +1,8 @@
 //! A confidence interval for the decision gap.
 
-use crate::lfr::tally::{Cell, Tally, pairs};
+use statrs::distribution::{ContinuousCDF, Normal};
+
+use crate::problem::tally::{Cell, Tally, pairs};
 
 /// Newcombe's score interval for each pair's difference in rates, with the risk shared among the
 /// pairs and the judged classes. When all of them hold, the largest true difference lies between
@@ -32,21 +34,5 @@ fn wilson_reach(group: &Cell, class: usize, z: f64) -> [f64; 2] {
 
 /// The z that a standard normal number exceeds with probability `tail`, for `tail` ≤ ½.
 pub(super) fn normal_quantile(tail: f64) -> f64 {
-    let (mut low, mut high) = (0.0, 40.0);
-    for _ in 0..60 {
-        let middle = (low + high) / 2.0;
-        *(if normal_tail(middle) > tail { &mut low } else { &mut high }) = middle;
-    }
-    high
-}
-
-/// A power series near the centre, and Laplace's continued fraction where that would cancel.
-fn normal_tail(z: f64) -> f64 {
-    let density = (-z * z / 2.0).exp() / std::f64::consts::TAU.sqrt();
-    let depths = (1..100).rev().map(f64::from);
-    if z < 3.0 {
-        0.5 - density * z * depths.fold(1.0, |rest, n| 1.0 + rest * z * z / (2.0 * n + 1.0))
-    } else {
-        density / depths.fold(z, |rest, n| z + n / rest)
-    }
+    -Normal::standard().inverse_cdf(tail)
 }

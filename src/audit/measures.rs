@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::lfr::LfrModel;
-use crate::lfr::tally::{Cell, Tally, extremes};
+use crate::problem::tally::{Cell, Tally, extremes};
 
 /// What a model does to one group. A rate is `None` when it has no rows to count.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -32,18 +31,19 @@ pub struct GroupAudit {
 }
 
 impl GroupAudit {
-    /// `by_class` and `whole` are one group of a [`Tally`].
+    /// `by_class` and `whole` are one group of a [`Tally`]. `classes` are the labels, if none is the
+    /// positive one.
     pub(super) fn new(
-        model: &LfrModel,
         (by_class, whole): (&[Cell], Cell),
+        is_binary: bool,
+        classes: Option<&[String]>,
         has_labels: bool,
     ) -> Self {
-        let is_binary = model.labels().is_some();
         let of_class = |class: usize| Some(&by_class[class]).filter(|_| is_binary && has_labels);
         let accepted =
             |class| of_class(class).filter(|cell| cell.rows > 0).map(|cell| cell.rate(1));
         let correct = by_class.iter().enumerate().map(|(class, cell)| cell.predicted[class]);
-        let rates = model.classes().iter().cloned().zip((0..).map(|class| whole.rate(class)));
+        let rates = (0..).map(|class| whole.rate(class));
         Self {
             rows: whole.rows,
             weight: whole.weight,
@@ -53,7 +53,7 @@ impl GroupAudit {
             base_rate: of_class(1).map(|positives| positives.weight / whole.weight),
             accuracy: has_labels.then(|| correct.sum::<f64>() / whole.weight),
             code_shares: whole.code_shares().collect(),
-            class_rates: model.settings.multiclass.then(|| rates.collect()),
+            class_rates: classes.map(|labels| labels.iter().cloned().zip(rates).collect()),
         }
     }
 }

@@ -15,7 +15,7 @@ const BATCH: usize = 128;
 
 /// Both sums are weighted.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Score {
+pub(crate) struct Agreement {
     /// Σ of the loss.
     pub loss: f64,
     /// The comparisons whose near pair is strictly nearer.
@@ -81,7 +81,7 @@ fn lead(items: &Features, pairs: [[u32; 2]; 2], weights: &[f64], z: &mut [f64]) 
 }
 
 /// The loss that a pass under this rule sums, and how many comparisons are in order.
-pub(crate) fn score(data: &Comparisons, weighting: Weighting<'_>, rule: Rule) -> Score {
+pub(crate) fn agreement(data: &Comparisons, weighting: Weighting<'_>, rule: Rule) -> Agreement {
     let (projected, ones);
     let (items, weights) = match weighting {
         Weighting::Diagonal(weights) => (&data.items, weights),
@@ -100,7 +100,7 @@ pub(crate) fn score(data: &Comparisons, weighting: Weighting<'_>, rule: Rule) ->
         }
     };
     let score_part = |part| {
-        let (mut score, mut z) = (Score::default(), vec![0.0; items.shape.dense]);
+        let (mut score, mut z) = (Agreement::default(), vec![0.0; items.shape.dense]);
         dispatch!(Level::new(), _simd => for index in part {
             let (pairs, weight) = (data.pairs(index), data.weight(index));
             let lead = match rule.needs_both_distances() {
@@ -116,8 +116,8 @@ pub(crate) fn score(data: &Comparisons, weighting: Weighting<'_>, rule: Rule) ->
         });
         score
     };
-    let parts: Vec<Score> = parts(data.len()).map(score_part).collect();
-    Score {
+    let parts: Vec<Agreement> = parts(data.len()).map(score_part).collect();
+    Agreement {
         loss: parts.iter().map(|part| part.loss).sum(),
         correct: parts.iter().map(|part| part.correct).sum(),
     }
@@ -129,26 +129,26 @@ pub(crate) fn total_share(data: &Comparisons, shares: &[f32]) -> f64 {
 }
 
 /// Σ weight · s·z.
-pub(crate) fn diagonal_pull(data: &Comparisons, shares: &[f32]) -> Vec<f64> {
+pub(crate) fn diagonal_support(data: &Comparisons, shares: &[f32]) -> Vec<f64> {
     let items = &data.items;
-    let pull_part = |part: std::ops::Range<usize>| {
-        let (mut pull, mut z) = (vec![0.0; data.features()], vec![0.0; items.shape.dense]);
+    let support_part = |part: std::ops::Range<usize>| {
+        let (mut support, mut z) = (vec![0.0; data.features()], vec![0.0; items.shape.dense]);
         dispatch!(Level::new(), _simd => for index in part.filter(|&index| shares[index] > 0.0) {
             let (pairs, share) = (data.pairs(index), data.weight(index) * f64::from(shares[index]));
             dense_z(items, pairs, &mut z);
-            add_scaled(&mut pull, share, &z);
-            categorical_z(items, pairs, |feature, sign| pull[feature] += sign * share);
+            add_scaled(&mut support, share, &z);
+            categorical_z(items, pairs, |feature, sign| support[feature] += sign * share);
         });
-        pull
+        support
     };
-    let parts: Vec<_> = parts(data.len()).map(pull_part).collect();
+    let parts: Vec<_> = parts(data.len()).map(support_part).collect();
     let mut total = vec![0.0; data.features()];
     parts.iter().for_each(|part| add_scaled(&mut total, 1.0, part));
     total
 }
 
 /// Σ weight · s·((c − d)(c − d)ᵀ − (a − b)(a − b)ᵀ), gathered per item so that no comparison costs D².
-pub(crate) fn matrix_pull(data: &Comparisons, shares: &[f32]) -> Array2<f64> {
+pub(crate) fn matrix_support(data: &Comparisons, shares: &[f32]) -> Array2<f64> {
     let (x, width) = (data.items.expanded(), data.features());
     let row = |item: u32| &x.as_slice().expect("just made")[item as usize * width..][..width];
     let mut by_item = vec![0.0; x.len()];
@@ -185,8 +185,8 @@ pub(crate) fn newton(
         total.hinge += part.hinge;
         total.shares += part.shares;
         total.smoothing += part.smoothing;
-        add_scaled(&mut total.dual_pull, 1.0, &part.dual_pull);
-        add_scaled(&mut total.smooth_pull, 1.0, &part.smooth_pull);
+        add_scaled(&mut total.dual_support, 1.0, &part.dual_support);
+        add_scaled(&mut total.smooth_support, 1.0, &part.smooth_support);
         total.curvature += &part.curvature;
     }
     total
@@ -220,8 +220,8 @@ fn newton_part(
         sums.hinge += weight * u.max(0.0);
         sums.shares += weight * *share;
         sums.smoothing += weight * (u.abs() - p * u) / 2.0;
-        add_scaled(&mut sums.dual_pull, weight * *share, &z);
-        add_scaled(&mut sums.smooth_pull, weight * (1.0 + p) / 2.0, &z);
+        add_scaled(&mut sums.dual_support, weight * *share, &z);
+        add_scaled(&mut sums.smooth_support, weight * (1.0 + p) / 2.0, &z);
         if weight * h * dot(&z, &z) > floor {
             let root = (weight * h).sqrt();
             bent.extend(z.iter().map(|z| root * z));

@@ -1,10 +1,12 @@
-//! The one seam: a backend holds the data and turns parameters into sums and gradients.
+//! A backend holds the data and turns parameters into sums and gradients. `exact` and `neighbours`
+//! are beside that contract: they run on the CPU whatever the device.
 
 mod aligned;
 pub(crate) mod cpu;
 pub(crate) mod exact;
 mod expansion;
 pub(crate) mod gpu;
+pub(crate) mod neighbours;
 mod reference;
 mod select;
 #[cfg(test)]

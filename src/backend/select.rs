@@ -186,7 +186,7 @@ impl Backend {
             Kind::Gpu(Gpu { context, .. }) => {
                 (Device::Gpu, context.adapter.name.clone(), context.adapter.software)
             }
-            Kind::Cpu => (Device::Cpu, cpu::description(), false),
+            Kind::Cpu => (Device::Cpu, cpu::cpu_description(), false),
             Kind::Reference => (Device::Reference, "plain f64".to_owned(), false),
         };
         DeviceInfo { backend, name, software }

@@ -34,3 +34,4 @@ pub(crate) use weights::Weights;
 fn strings(names: impl IntoIterator<Item = impl Into<String>>) -> Vec<String> {
     names.into_iter().map(Into::into).collect()
 }
+pub(crate) use triplets::Triplet;

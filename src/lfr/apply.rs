@@ -9,24 +9,11 @@ use super::space::Located;
 use crate::data::{FeatureSource, Features, NO_GROUP, Notices, Table};
 use crate::optim::{add_scaled, dot};
 use crate::problem::lfr::{ROOT_EPSILON, block_rows};
-use crate::problem::variant::{Alphas, Distance, Mode, choice};
-use crate::random::{self, Purpose};
+use crate::problem::strata::RowRoles;
+use crate::problem::tally::Tally;
+use crate::problem::variant::{Alphas, Distance, Form, Mode};
+use crate::run::random::{self, Purpose};
 use crate::{Error, Result, Transformed};
-
-choice! {
-    /// A way to release rows. Only [`Form::Code`] is covered by an audit's certificate.
-    Form {
-        /// The nearest prototype's number
-        Code = "code",
-        /// A prototype's number, drawn at random from the memberships
-        Drawn = "drawn",
-        /// The membership in each prototype
-        #[default]
-        Memberships = "memberships",
-        /// The features as the prototypes rebuild them, in original units
-        Reconstruction = "reconstruction",
-    }
-}
 
 /// A model's verdict on each row of a table.
 #[derive(Clone, Debug)]
@@ -97,6 +84,22 @@ impl<'a> Scorer<'a> {
                 visit(RowResult { row, memberships: &memberships, code, score });
             }
         }
+    }
+
+    /// Tallies usable `rows`, in parts that do not depend on the thread count.
+    pub fn tally(&self, roles: RowRoles<'_>, rows: &[u32]) -> Tally {
+        let decision = self.model.decision();
+        let mut total = Tally::for_decision(decision, roles.groups, self.model.scores.len());
+        let tally_part = |rows: &[u32]| {
+            let mut tally = total.clone();
+            self.each(rows, |row| tally.record(decision, roles, row.row, (row.code, row.score)));
+            tally
+        };
+        let parts = ((1 << 24) / total.size()).clamp(1, 32);
+        let parts: Vec<Tally> =
+            rows.par_chunks(rows.len().div_ceil(parts).max(2048)).map(tally_part).collect();
+        parts.iter().for_each(|part| total.merge(part));
+        total
     }
 
     /// A row of `width` values for each of `rows`, computed on all threads.
@@ -189,8 +192,8 @@ impl LfrModel {
         let (mut classes, mut chances) = (Vec::new(), Vec::new());
         for result in results.rows() {
             let (code, score) = (result[0] as usize, result[1]);
-            classes.push(self.class_for(code, score));
-            self.with_chances(code, score, |row| chances.extend_from_slice(row));
+            classes.push(self.decision().class(code, score));
+            self.decision().with_chances(code, score, |row| chances.extend_from_slice(row));
         }
         let decided = if self.settings.multiclass { &[] } else { classes.as_slice() };
         Ok(Predictions {

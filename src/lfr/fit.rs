@@ -10,15 +10,15 @@ use super::job::{self, Job};
 use super::roles::Roles;
 use super::sample::Sample;
 use super::schedule::DEFAULT_ITERATIONS;
-use super::tally::Tally;
 use super::train::Trainer;
 use super::{LfrModel, LfrParams, LfrSettings, Terms, copies};
 use crate::Result;
 use crate::backend::{Backend, DeviceInfo};
 use crate::data::{Encoding, Notices, Table, Weights};
-use crate::fingerprint::Fingerprint;
+use crate::problem::tally::Tally;
 use crate::problem::variant::Fairness;
-use crate::random::Purpose;
+use crate::run::fingerprint::Fingerprint;
+use crate::run::random::Purpose;
 use crate::run::{CheckpointClock, StopReason};
 
 /// A fitted model and what happened on the way. It serialises as the report alone.
@@ -95,20 +95,20 @@ impl LfrParams {
             prepared.fit(settings, &self.encoding, None, 0.0..1.0)
         })
     }
-}
 
-/// Checks, before a long fit on `table`, that its model will be able to read `test`.
-pub fn check_test_table(params: &LfrParams, table: &Table, test: &Table) -> Result<()> {
-    let prepared = Prepared::new(params, table)?;
-    let (roles, notices) = (&prepared.roles, &mut Notices::default());
-    let space =
-        job::choose_space(params, &params.encoding, table, roles, prepared.rows(), notices)?;
-    roles.sensitive.as_ref().map(|sensitive| sensitive.read(test, notices)).transpose()?;
-    let target = roles.target.as_ref().filter(|target| target.present_in(test));
-    let weight = roles.weights.as_ref().filter(|weights| test.has(&weights.column));
-    let weights = weight.map(|weights| Weights::read(test, &weights.column)).transpose()?;
-    target.map(|target| target.read(test, weights.as_ref(), notices)).transpose()?;
-    space.locate(test, weights.as_ref(), notices).map(drop)
+    /// Checks, before a long fit on `table`, that its model will be able to read `test`.
+    pub fn check_test_table(&self, table: &Table, test: &Table) -> Result<()> {
+        let prepared = Prepared::new(self, table)?;
+        let (roles, notices) = (&prepared.roles, &mut Notices::default());
+        let space =
+            job::choose_space(self, &self.encoding, table, roles, prepared.rows(), notices)?;
+        roles.sensitive.as_ref().map(|sensitive| sensitive.read(test, notices)).transpose()?;
+        let target = roles.target.as_ref().filter(|target| target.present_in(test));
+        let weight = roles.weights.as_ref().filter(|weights| test.has(&weights.column));
+        let weights = weight.map(|weights| Weights::read(test, &weights.column)).transpose()?;
+        target.map(|target| target.read(test, weights.as_ref(), notices)).transpose()?;
+        space.locate(test, weights.as_ref(), notices).map(drop)
+    }
 }
 
 impl<'a> Prepared<'a> {
@@ -222,7 +222,7 @@ impl<'a> Prepared<'a> {
         Ok(LfrFit {
             device: backend.info(),
             rows: rows.len(),
-            feature_count: trainee.layout.features,
+            feature_count: trainee.packing.features,
             params: settings,
             groups: roles.groups.names.iter().cloned().zip(sizes).collect(),
             objective: trainee.objective(),

@@ -6,24 +6,24 @@ use ndarray::{Array1, Array2, Axis, s};
 use rand::RngExt;
 
 use super::apply::Scorer;
-use super::objective::{Objective, Score};
+use super::objective::{Evaluation, Objective};
 use super::roles::Roles;
 use super::sample::Sample;
 use super::schedule::{DEFAULT_ITERATIONS, Position, Schedule};
+use super::settings::MAX_LFR_PARAMETERS;
 use super::space::{Located, Space};
-use super::tally::Tally;
 use super::terms::class_chances;
 use super::train::Trainee;
 use super::{LfrModel, LfrParams, LfrSettings};
 use crate::backend::{Backend, Effort, time_of};
 use crate::data::{Encoder, Encoding, FeatureSource, Notices, Table};
-use crate::fingerprint::Fingerprint;
-use crate::limits::MAX_LFR_PARAMETERS;
 use crate::problem::comparisons::Comparisons;
 use crate::problem::lfr::LfrData;
+use crate::problem::tally::Tally;
 use crate::problem::variant::Alphas;
-use crate::random::{self, Purpose};
 use crate::run::StopReason;
+use crate::run::fingerprint::Fingerprint;
+use crate::run::random::{self, Purpose};
 use crate::{Error, Result};
 
 /// The space for a fit on `rows`: the init model's, the metric's, or a new encoding.
@@ -134,9 +134,9 @@ impl<'a> Job<'a> {
     /// The backend for so many batches like this one.
     pub fn choose_backend(&self, batch: &[Trainee], batches: usize) -> Result<Backend> {
         let (data, run) = (&self.data, &self.params.run);
-        let per_row = |&Trainee { layout, .. }: &Trainee| {
-            let (k, columns) = (layout.prototypes, data.shape.dense + data.shape.levels.len());
-            k * (5 * columns + 2 * k.min(layout.features) + 40)
+        let per_row = |&Trainee { packing, .. }: &Trainee| {
+            let (k, columns) = (packing.prototypes, data.shape.dense + data.shape.levels.len());
+            k * (5 * columns + 2 * k.min(packing.features) + 40)
         };
         let work = data.rows.len() as f64 * batch.iter().map(per_row).sum::<usize>() as f64;
         let evaluations = run.max_iter.unwrap_or(DEFAULT_ITERATIONS).saturating_mul(batches);
@@ -145,11 +145,12 @@ impl<'a> Job<'a> {
             let ask = |trainee: &Trainee| {
                 let mut query = trainee.settings.query(data);
                 query.point.copy_from_slice(trainee.point());
-                (query, Score::new(trainee.settings, 1.0))
+                (query, Evaluation::new(trainee.settings, 1.0))
             };
-            let (mut queries, mut scores): (Vec<_>, Vec<_>) = batch.iter().map(ask).unzip();
+            let (mut queries, mut evaluations): (Vec<_>, Vec<_>) = batch.iter().map(ask).unzip();
             let mut objective = Objective::new(backend, data, None)?;
-            Ok(time_of(|| objective.evaluate(&mut queries, &mut scores))?.mul_f64(thinning as f64))
+            Ok(time_of(|| objective.evaluate(&mut queries, &mut evaluations))?
+                .mul_f64(thinning as f64))
         })
     }
 
@@ -169,10 +170,10 @@ impl<'a> Job<'a> {
                 "--prototypes {k} is more than the {rows} training rows"
             )));
         }
-        let layout = settings.layout(&self.data);
+        let packing = settings.packing(&self.data);
         let restarts = self.params.restarts.unwrap_or(1);
         // Each set of alphas has its own table of logits.
-        let size = k * layout.features * layout.alpha_rows.max(1) * restarts;
+        let size = k * packing.features * packing.alpha_rows.max(1) * restarts;
         if size > MAX_LFR_PARAMETERS {
             return Err(Error::limit(format!(
                 "prototypes × features × sets of alphas × restarts is {size}, above the limit of \
@@ -184,7 +185,7 @@ impl<'a> Job<'a> {
                 Some(init) if restart == 0 => (flatten(init), self.first_position()),
                 _ => (flatten(&self.random_start(settings, restart)), Position::default()),
             };
-            Trainee::new(settings, layout, start, position, self.params.run.solver)
+            Trainee::new(settings, packing, start, position, self.params.run.solver)
         };
         Ok((0..restarts).map(trainee).collect())
     }
@@ -208,9 +209,9 @@ impl<'a> Job<'a> {
                 }
             }
         }
-        let layout = settings.layout(data);
-        let alpha = Array2::ones((layout.alpha_rows.max(1), data.mean.len()));
-        let scores = Array2::from_elem((k, layout.classes.unwrap_or(1)), 0.5);
+        let packing = settings.packing(data);
+        let alpha = Array2::ones((packing.alpha_rows.max(1), data.mean.len()));
+        let scores = Array2::from_elem((k, packing.classes.unwrap_or(1)), 0.5);
         let mut model = self.model_with(settings, prototypes, scores, alpha);
         if data.roles.class_of.is_some() {
             let sample: Vec<u32> =
@@ -221,7 +222,7 @@ impl<'a> Job<'a> {
                 of_class.scaled_add(data.roles.weight(row.row), &ndarray::aview1(row.memberships));
             });
             shares /= &shares.sum_axis(Axis(1)).insert_axis(Axis(1));
-            model.set_scores(match layout.classes {
+            model.set_scores(match packing.classes {
                 None => shares.slice(s![.., 1..]).clamp(0.05, 0.95),
                 Some(_) => shares.clamp(1e-3, 1.0),
             });
@@ -262,25 +263,25 @@ impl<'a> Job<'a> {
 
     /// The model at a trainee's last accepted point.
     pub fn model(&self, trainee: &Trainee) -> LfrModel {
-        let (layout, point) = (trainee.layout, trainee.point());
-        let (k, features) = (layout.prototypes, layout.features);
-        let scores = match layout.classes {
-            None => point[layout.scores()].to_vec(),
+        let (packing, point) = (trainee.packing, trainee.point());
+        let (k, features) = (packing.prototypes, packing.features);
+        let scores = match packing.classes {
+            None => point[packing.scores()].to_vec(),
             Some(classes) => {
-                point[layout.scores()].chunks(classes).flat_map(class_chances).collect()
+                point[packing.scores()].chunks(classes).flat_map(class_chances).collect()
             }
         };
         let mut model = self.model_with(
             trainee.settings,
             Array2::from_shape_fn((k, features), |(k, d)| point[k * features + d]),
             Array2::from_shape_vec((k, scores.len() / k), scores).expect("a row per prototype"),
-            Array2::from_shape_fn((layout.alpha_rows.max(1), features), |(set, d)| {
-                layout.alpha(point, set, d)
+            Array2::from_shape_fn((packing.alpha_rows.max(1), features), |(set, d)| {
+                packing.alpha(point, set, d)
             }),
         );
         model.stop_reason = trainee.stop.unwrap_or(StopReason::Interrupted);
         model.resume = (model.stop_reason == StopReason::Interrupted).then_some(trainee.position);
-        model.loss_curve = crate::curve::thinned(&trainee.curve);
+        model.loss_curve = crate::run::curve::thinned(&trainee.curve);
         model
     }
 
@@ -289,7 +290,7 @@ impl<'a> Job<'a> {
     }
 
     pub fn tally(&self, model: &LfrModel, rows: &[u32]) -> Tally {
-        Tally::of(&self.scorer(model), model, self.roles, rows)
+        self.scorer(model).tally(self.roles.by_row(), rows)
     }
 }
 

@@ -3,6 +3,7 @@
 pub(crate) mod apply;
 mod copies;
 mod fit;
+pub(crate) mod frontier;
 mod job;
 pub(crate) mod model;
 pub(crate) mod objective;
@@ -10,14 +11,16 @@ mod params;
 pub(crate) mod roles;
 mod sample;
 pub(crate) mod schedule;
+pub(crate) mod settings;
 pub(crate) mod space;
-pub(crate) mod tally;
 mod terms;
 mod train;
 pub(crate) mod tune;
 
-pub use apply::{Form, Predictions};
-pub use fit::{LfrFit, check_test_table};
+pub use apply::Predictions;
+pub use fit::LfrFit;
+pub use frontier::Candidate;
 pub use model::LfrModel;
 pub use objective::Terms;
-pub use params::{LfrParams, LfrSettings};
+pub use params::LfrParams;
+pub use settings::LfrSettings;

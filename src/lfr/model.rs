@@ -3,13 +3,14 @@
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2};
 
 use super::LfrSettings;
+use super::frontier::Frontier;
 use super::schedule::Position;
 use super::space::Space;
-use super::tune::Frontier;
 use crate::data::{NO_LABEL, Notices, Scale, Sensitive, Table, Target};
-use crate::fingerprint::Fingerprint;
 use crate::metric::MetricModel;
+use crate::problem::tally::Decision;
 use crate::problem::variant::Mode;
+use crate::run::fingerprint::Fingerprint;
 use crate::run::{StopReason, require_fraction};
 use crate::{Error, Result};
 
@@ -141,20 +142,8 @@ impl LfrModel {
         Ok(self)
     }
 
-    /// The class predicted for a row with this code and score; of equally likely ones, the first.
-    pub(crate) fn class_for(&self, code: usize, score: f64) -> usize {
-        match &self.class_scores {
-            Some(scores) => scores.row(code).iter().position(|&p| p == score).unwrap_or(0),
-            None => usize::from(score >= self.settings.threshold),
-        }
-    }
-
-    /// Shows `visit` that row's probability of each class.
-    pub(crate) fn with_chances(&self, code: usize, score: f64, visit: impl FnOnce(&[f64])) {
-        match &self.class_scores {
-            Some(scores) => visit(scores.row(code).as_slice().expect("rows are contiguous")),
-            None => visit(&[1.0 - score, score]),
-        }
+    pub(crate) fn decision(&self) -> Decision<'_> {
+        self.class_scores().map_or(Decision::Threshold(self.settings.threshold), Decision::ByCode)
     }
 
     /// Takes a row of scores for each prototype: one, or a probability for each class.

@@ -44,7 +44,7 @@ impl Terms {
 
 /// One model's weights and smoothing, and the terms at its query's point.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Score {
+pub(crate) struct Evaluation {
     pub settings: LfrSettings,
     pub mu: f64,
     /// At `mu`: what the solver minimises, and what the gradient belongs to.
@@ -53,7 +53,7 @@ pub(crate) struct Score {
     pub exact: Terms,
 }
 
-impl Score {
+impl Evaluation {
     pub fn new(settings: LfrSettings, mu: f64) -> Self {
         Self { settings, mu, smoothed: Terms::default(), exact: Terms::default() }
     }
@@ -91,56 +91,70 @@ impl<'a> Objective<'a> {
         Ok(Self { data, rows, triplets, hinge: LossSums::default() })
     }
 
-    /// Fills each score's terms and each query's gradient.
-    pub fn evaluate(&mut self, queries: &mut [Query], scores: &mut [Score]) -> Result<()> {
+    /// Fills each evaluation's terms and each query's gradient.
+    pub fn evaluate(
+        &mut self,
+        queries: &mut [Query],
+        evaluations: &mut [Evaluation],
+    ) -> Result<()> {
         self.rows.pass(RowPass::Forward, queries)?;
-        let by_points: Vec<Vec<f64>> =
-            queries.iter_mut().zip(&mut *scores).map(|(q, score)| self.pull(q, score)).collect();
+        let by_points: Vec<Vec<f64>> = queries
+            .iter_mut()
+            .zip(&mut *evaluations)
+            .map(|(q, evaluation)| self.pull(q, evaluation))
+            .collect();
         self.rows.pass(RowPass::Backward, queries)?;
-        for ((query, score), by_point) in queries.iter_mut().zip(scores).zip(by_points) {
+        for ((query, evaluation), by_point) in queries.iter_mut().zip(evaluations).zip(by_points) {
             add_scaled(&mut query.gradient, 1.0, &by_point);
-            let scale = terms::reconstruction_scale(self.data, score.settings.loss_scale);
-            score.set((scale * query.totals.reconstruction).into(), |t, x| t.reconstruction = x);
-            self.triplet(query, score)?;
+            let scale = terms::reconstruction_scale(self.data, evaluation.settings.loss_scale);
+            evaluation
+                .set((scale * query.totals.reconstruction).into(), |t, x| t.reconstruction = x);
+            self.triplet(query, evaluation)?;
         }
         Ok(())
     }
 
     /// Takes the terms of the totals, and sets the pulls. Returns the terms' gradient with the totals
     /// held.
-    fn pull(&self, query: &mut Query, score: &mut Score) -> Vec<f64> {
-        let (data, settings, Query { layout, point, totals, pulls, .. }) =
-            (self.data, score.settings, query);
-        let scope =
-            &Scope { data, settings: &settings, mu: score.mu, layout: *layout, point, totals };
+    fn pull(&self, query: &mut Query, evaluation: &mut Evaluation) -> Vec<f64> {
+        let (data, settings, Query { packing, point, totals, pulls, .. }) =
+            (self.data, evaluation.settings, query);
+        let scope = &Scope {
+            data,
+            settings: &settings,
+            mu: evaluation.mu,
+            packing: *packing,
+            point,
+            totals,
+        };
         let mut by_point = vec![0.0; point.len()];
         pulls.clear();
         pulls.reconstruction =
             settings.reconstruction_weight * terms::reconstruction_scale(data, settings.loss_scale);
         let out = &mut Derivatives { by_totals: pulls, by_point: &mut by_point };
-        score.set(terms::parity(scope, settings.parity_weight, out), |t, x| t.parity = x);
-        score.set(terms::ridge(scope, settings.ridge, out), |t, x| t.ridge = x);
+        evaluation.set(terms::parity(scope, settings.parity_weight, out), |t, x| t.parity = x);
+        evaluation.set(terms::ridge(scope, settings.ridge, out), |t, x| t.ridge = x);
         if data.roles.class_of.is_some() {
             let loss = terms::prediction(scope, settings.prediction_weight, out);
-            score.set(loss, |t, x| t.prediction = Some(x));
+            evaluation.set(loss, |t, x| t.prediction = Some(x));
         }
         if data.roles.class_of.is_some() && !settings.multiclass {
             let gap = terms::decision(scope, settings.decision_weight, out);
-            score.set(gap, |t, x| t.decision = Some(x));
+            evaluation.set(gap, |t, x| t.decision = Some(x));
         }
         by_point
     }
 
     /// The mean hinge under the shared alphas. Adds its weighted gradient.
-    fn triplet(&mut self, query: &mut Query, score: &mut Score) -> Result<()> {
+    fn triplet(&mut self, query: &mut Query, evaluation: &mut Evaluation) -> Result<()> {
         let Some((passes, count)) = &mut self.triplets else { return Ok(()) };
-        let (alphas, sums) = (query.layout.alphas(), &mut self.hinge);
-        let rule = Rule::hinge((0.5 / score.mu).min(1e30));
+        let (alphas, sums) = (query.packing.alphas(), &mut self.hinge);
+        let rule = Rule::hinge((0.5 / evaluation.mu).min(1e30));
         passes.compare(Weighting::Diagonal(&query.point[alphas.clone()]), rule, sums)?;
-        let weight = score.settings.triplet_weight / *count;
+        let weight = evaluation.settings.triplet_weight / *count;
         add_scaled(&mut query.gradient[alphas], weight, &sums.gradient);
-        let smoothed = (sums.weighted - score.mu * sums.moved) / *count;
-        score.set(Value { smoothed, exact: sums.loss / *count }, |t, x| t.triplet = Some(x));
+        let smoothed = (sums.weighted - evaluation.mu * sums.moved) / *count;
+        evaluation.set(Value { smoothed, exact: sums.loss / *count }, |t, x| t.triplet = Some(x));
         Ok(())
     }
 }

@@ -1,12 +1,12 @@
 //! Each row's group, label and weight, and which rows a fit may use.
 
-use super::tally::{Cell, Tally};
 use super::{LfrParams, LfrSettings};
 use crate::data::{Groups, NO_GROUP, NO_LABEL, Notices, Sensitive, Table, Target, Weights};
 use crate::limits::MAX_STRATA;
 use crate::problem::strata::RowRoles;
+use crate::problem::tally::{Cell, Tally};
 use crate::problem::variant::Fairness;
-use crate::random::{self, Purpose};
+use crate::run::random::{self, Purpose};
 use crate::{Error, Result};
 
 /// A group this small has rates that mean little.

@@ -2,7 +2,7 @@
 //! `weight` times its derivatives by both.
 
 use super::LfrSettings;
-use crate::problem::lfr::{Layout, LfrData};
+use crate::problem::lfr::{LfrData, Packing};
 use crate::problem::totals::{StratumTotals, Totals};
 use crate::problem::variant::{LossScale, Mode};
 
@@ -12,7 +12,7 @@ pub(super) struct Scope<'a> {
     pub settings: &'a LfrSettings,
     /// Absolute values are rounded over [−μ, μ].
     pub mu: f64,
-    pub layout: Layout,
+    pub packing: Packing,
     pub point: &'a [f64],
     pub totals: &'a Totals,
 }
@@ -38,7 +38,7 @@ impl From<f64> for Value {
 /// The gap between the groups' mean memberships.
 pub(super) fn parity(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Value {
     let mut sum = Value::default();
-    for k in 0..scope.layout.prototypes {
+    for k in 0..scope.packing.prototypes {
         let add = |stratum: usize, pull: f64| {
             out.by_totals.strata[stratum].memberships[k] += weight * pull
         };
@@ -56,17 +56,17 @@ pub(super) fn decision(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>
 
 /// The cross-entropy of each row's score, or in `code` mode of each code's.
 pub(super) fn prediction(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Value {
-    let Scope { data, layout, totals, .. } = *scope;
+    let Scope { data, packing, totals, .. } = *scope;
     let scale = if scope.settings.loss_scale == LossScale::Mean { 1.0 / data.weight } else { 1.0 };
     if scope.settings.mode == Mode::Soft {
         out.by_totals.strata.iter_mut().for_each(|pulls| pulls.loss += weight * scale);
         return (scale * totals.sum(0..data.strata.len(), |totals| totals.loss)).into();
     }
-    let width = layout.classes.unwrap_or(1);
-    let by_scores = out.by_point[layout.scores()].chunks_exact_mut(width);
+    let width = packing.classes.unwrap_or(1);
+    let by_scores = out.by_point[packing.scores()].chunks_exact_mut(width);
     let mut loss = 0.0;
     for (k, (scores, by_scores)) in
-        scope.point[layout.scores()].chunks_exact(width).zip(by_scores).enumerate()
+        scope.point[packing.scores()].chunks_exact(width).zip(by_scores).enumerate()
     {
         let chances = class_chances(scores);
         let costs: Vec<f64> = chances.iter().map(|chance| -scale * chance.ln()).collect();
@@ -81,7 +81,7 @@ pub(super) fn prediction(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'
         for (class, by_score) in by_scores.iter_mut().enumerate() {
             *by_score += weight
                 * scale
-                * match layout.classes {
+                * match packing.classes {
                     None => shares[0] / chances[0] - shares[1] / chances[1],
                     Some(_) => all * chances[class] - shares[class],
                 };
@@ -110,10 +110,10 @@ pub(super) fn reconstruction_scale(data: &LfrData<'_>, loss_scale: LossScale) ->
 
 /// (Σ‖v − x̄‖² + ‖α − 1‖²) / N.
 pub(super) fn ridge(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Value {
-    let Scope { data, layout, point, .. } = *scope;
-    let prototypes = (0..layout.scores().start).zip(data.mean.iter().copied().cycle());
+    let Scope { data, packing, point, .. } = *scope;
+    let prototypes = (0..packing.scores().start).zip(data.mean.iter().copied().cycle());
     let (mut total, slope) = (0.0, 2.0 * weight / data.weight);
-    for (index, centre) in prototypes.chain(layout.alphas().map(|index| (index, 1.0))) {
+    for (index, centre) in prototypes.chain(packing.alphas().map(|index| (index, 1.0))) {
         let offset = point[index] - centre;
         total += offset * offset;
         out.by_point[index] += slope * offset;

@@ -4,13 +4,13 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::objective::{Objective, Score};
+use super::objective::{Evaluation, Objective};
 use super::schedule::{Position, Schedule};
 use super::{LfrSettings, Terms};
 use crate::backend::Backend;
 use crate::optim::{Lbfgs, Optimizer, Outcome, Spectral, State};
 use crate::problem::comparisons::Comparisons;
-use crate::problem::lfr::{Layout, LfrData, Query, SCORE_MARGIN};
+use crate::problem::lfr::{LfrData, Packing, Query, SCORE_MARGIN};
 use crate::run::{RunOptions, Solver, StopReason};
 use crate::{Error, Result};
 
@@ -19,7 +19,7 @@ const LBFGS_MEMORY: usize = 10;
 /// One model on its way through the schedule.
 pub(crate) struct Trainee {
     pub settings: LfrSettings,
-    pub layout: Layout,
+    pub packing: Packing,
     optimizer: Box<dyn Optimizer>,
     pub position: Position,
     /// At the last accepted point; `None` before the first evaluation.
@@ -36,24 +36,24 @@ pub(crate) struct Trainee {
 impl Trainee {
     pub fn new(
         settings: LfrSettings,
-        layout: Layout,
+        packing: Packing,
         start: Vec<f64>,
         at: Position,
         solver: Solver,
     ) -> Self {
-        let mut lower = vec![f64::NEG_INFINITY; layout.len()];
-        let mut upper = vec![f64::INFINITY; layout.len()];
-        let (least, most) = match layout.classes {
+        let mut lower = vec![f64::NEG_INFINITY; packing.len()];
+        let mut upper = vec![f64::INFINITY; packing.len()];
+        let (least, most) = match packing.classes {
             None => (SCORE_MARGIN, 1.0 - SCORE_MARGIN),
             Some(_) => (SCORE_MARGIN.ln() / 2.0, -SCORE_MARGIN.ln() / 2.0),
         };
-        lower[layout.scores()].fill(least);
-        upper[layout.scores()].fill(most);
-        lower[layout.alphas()].fill(0.0);
+        lower[packing.scores()].fill(least);
+        upper[packing.scores()].fill(most);
+        lower[packing.alphas()].fill(0.0);
         let state = State::new(start, lower, upper);
         Self {
             settings,
-            layout,
+            packing,
             optimizer: match solver {
                 Solver::ProjectedGradient => Box::new(Spectral::new(state)),
                 _ => Box::new(Lbfgs::new(state, LBFGS_MEMORY)),
@@ -80,14 +80,14 @@ impl Trainee {
     fn tell(
         &mut self,
         query: &Query,
-        score: &Score,
+        evaluation: &Evaluation,
         schedule: &Schedule,
         run: &RunOptions,
     ) -> Result<()> {
         self.evaluations += 1;
-        let outcome = self.optimizer.tell(score.value(), &query.gradient);
+        let outcome = self.optimizer.tell(evaluation.value(), &query.gradient);
         if outcome == Outcome::Started
-            && !(score.value().is_finite() && query.gradient.iter().all(|g| g.is_finite()))
+            && !(evaluation.value().is_finite() && query.gradient.iter().all(|g| g.is_finite()))
         {
             return Err(Error::data(
                 "the objective overflows at the starting point: the features are too large, or the \
@@ -96,7 +96,7 @@ impl Trainee {
         }
         let moved = matches!(outcome, Outcome::Started | Outcome::Accepted);
         if moved {
-            self.terms = Some(score.exact);
+            self.terms = Some(evaluation.exact);
         }
         if outcome == Outcome::Accepted || self.curve.is_empty() {
             self.curve.push(self.objective());
@@ -166,7 +166,7 @@ impl<'a> Trainer<'a> {
         progress: Range<f64>,
         mut watch: impl FnMut(&[Trainee], bool),
     ) -> Result<()> {
-        let (mut queries, mut scores) = (Vec::new(), Vec::new());
+        let (mut queries, mut evaluations) = (Vec::new(), Vec::new());
         loop {
             let active = || trainees.iter().filter(|trainee| trainee.stop.is_none());
             if active().count() != queries.len() {
@@ -175,18 +175,21 @@ impl<'a> Trainer<'a> {
             if queries.is_empty() {
                 return Ok(());
             }
-            scores.clear();
+            evaluations.clear();
             for (trainee, query) in active().zip(&mut queries) {
                 query.point.copy_from_slice(&trainee.optimizer.state().trial);
-                scores.push(Score::new(trainee.settings, Schedule::mu(trainee.position.stage)));
+                evaluations
+                    .push(Evaluation::new(trainee.settings, Schedule::mu(trainee.position.stage)));
             }
-            while let Err(error) = self.evaluate(backend, &mut queries, &mut scores) {
+            while let Err(error) = self.evaluate(backend, &mut queries, &mut evaluations) {
                 self.objective = None;
                 backend.recover(error).inspect_err(|_| watch(trainees, true))?;
             }
             let mut active: Vec<_> = trainees.iter_mut().filter(|t| t.stop.is_none()).collect();
-            (active.par_iter_mut().zip(&queries).zip(&scores)).try_for_each(
-                |((trainee, query), score)| trainee.tell(query, score, schedule, self.run),
+            (active.par_iter_mut().zip(&queries).zip(&evaluations)).try_for_each(
+                |((trainee, query), evaluation)| {
+                    trainee.tell(query, evaluation, schedule, self.run)
+                },
             )?;
 
             let done = active.iter().map(|t| schedule.fraction(t.position)).fold(1.0, f64::min);
@@ -205,12 +208,12 @@ impl<'a> Trainer<'a> {
         &mut self,
         backend: &Backend,
         queries: &mut [Query],
-        scores: &mut [Score],
+        evaluations: &mut [Evaluation],
     ) -> Result<()> {
         let objective = match &mut self.objective {
             Some(objective) => objective,
             empty => empty.insert(Objective::new(backend, self.data, self.triplets)?),
         };
-        objective.evaluate(queries, scores)
+        objective.evaluate(queries, evaluations)
     }
 }

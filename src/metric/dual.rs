@@ -1,12 +1,12 @@
 //! Projected gradient ascent on the dual, the textbook method for diagonal and full metrics. The
-//! shares are clamped to [0, 1], and the metric is their pull with its negative part removed.
+//! shares are clamped to [0, 1], and the metric is their support with its negative part removed.
 //!
 //! Steps are spectral and need not rise. After ten without a new best value the method returns to
 //! the best shares, and shortens the step until it does rise.
 
 use ndarray::Array2;
 
-use super::solve::{Halt, Search};
+use super::search::{Halt, Search};
 use super::spectrum;
 use crate::optim::dot;
 
@@ -18,7 +18,7 @@ const MAX_RETREATS: usize = 30;
 #[derive(Clone)]
 struct DualPoint {
     /// C·Σ s·Z, and the metric A that is its positive part.
-    pull: Vec<f64>,
+    support: Vec<f64>,
     metric: Vec<f64>,
     /// The metric as weights or as G.
     parameters: Vec<f64>,
@@ -32,18 +32,20 @@ impl DualPoint {
 
     /// Reads the point of the shares that were just committed.
     fn read(search: &mut Search<'_>) -> Result<Option<Self>, Halt> {
-        let cost = search.form.cost;
+        let cost = search.program.cost;
         let flat = |matrix: &Array2<f64>| matrix.iter().copied().collect::<Vec<f64>>();
-        let (pull, metric, parameters) = if search.form.is_diagonal() {
-            let pull: Vec<f64> = search.sums.gradient.iter().map(|x| -cost * x).collect();
-            let weights: Vec<f64> = pull.iter().map(|x| x.max(0.0)).collect();
-            (pull, weights.clone(), weights)
+        let (support, metric, parameters) = if search.program.is_diagonal() {
+            let support: Vec<f64> = search.sums.gradient.iter().map(|x| -cost * x).collect();
+            let weights: Vec<f64> = support.iter().map(|x| x.max(0.0)).collect();
+            (support, weights.clone(), weights)
         } else {
-            let Some(pull) = search.matrix_pull()?.map(|pull| pull * cost) else { return Ok(None) };
-            let g = spectrum::positive_factor(pull.view());
-            (flat(&pull), flat(&g.t().dot(&g)), flat(&g))
+            let Some(support) = search.matrix_support()?.map(|support| support * cost) else {
+                return Ok(None);
+            };
+            let g = spectrum::positive_factor(support.view());
+            (flat(&support), flat(&g.t().dot(&g)), flat(&g))
         };
-        let mut point = Self { pull, metric, parameters, value: 0.0 };
+        let mut point = Self { support, metric, parameters, value: 0.0 };
         point.value = cost * search.sums.shares - point.penalty();
         Ok(point.value.is_finite().then_some(point))
     }
@@ -51,38 +53,41 @@ impl DualPoint {
 
 /// Returns `Ok` when it can do no better.
 pub(super) fn solve(search: &mut Search<'_>) -> Result<(), Halt> {
-    let (form, start) = (search.form, search.best().0.to_vec());
+    let (program, start) = (search.program, search.best().0.to_vec());
     search.backend.reset(0.0)?;
     // The dual cannot start from a metric, but a good one still counts as the best so far.
     if start.iter().any(|&x| x != 0.0) {
         search.hinge(&start, 0.0)?;
         search.offer_point(
             &start,
-            form.penalty(&start, &mut Vec::new()) + form.cost * search.sums.loss,
+            program.penalty(&start, &mut Vec::new()) + program.cost * search.sums.loss,
         );
     }
     let zeros = vec![0.0; start.len()];
     let mut best =
-        DualPoint { pull: zeros.clone(), metric: zeros.clone(), parameters: zeros, value: 0.0 };
+        DualPoint { support: zeros.clone(), metric: zeros.clone(), parameters: zeros, value: 0.0 };
     let mut current = best.clone();
-    let mut slope = (1.0 / (form.cost * search.count() as f64)).min(1.0);
+    let mut slope = (1.0 / (program.cost * search.count() as f64)).min(1.0);
     let (mut slope_from_best, mut since_best, mut retreats) = (slope, 0, 0);
     while retreats < MAX_RETREATS {
         search.hinge(&current.parameters, slope)?;
         search.backend.roles().commit();
         if search.sums.weighted.is_finite() {
-            search
-                .offer_point(&current.parameters, current.penalty() + form.cost * search.sums.loss);
+            search.offer_point(
+                &current.parameters,
+                current.penalty() + program.cost * search.sums.loss,
+            );
         }
         let moved = search.sums.moved;
         let next = DualPoint::read(search)?;
         since_best += 1;
         if let Some(next) = &next {
-            let changes = (0..next.pull.len())
-                .map(|i| (next.pull[i] - current.pull[i]) * (next.metric[i] - current.metric[i]));
+            let changes = (0..next.support.len()).map(|i| {
+                (next.support[i] - current.support[i]) * (next.metric[i] - current.metric[i])
+            });
             let bend: f64 = changes.sum();
-            slope =
-                if bend > 0.0 { form.cost * moved / bend } else { 4.0 * slope }.clamp(1e-30, 1e10);
+            slope = if bend > 0.0 { program.cost * moved / bend } else { 4.0 * slope }
+                .clamp(1e-30, 1e10);
             if next.value > best.value {
                 search.keep_shares(next.value);
                 (best, slope_from_best, since_best, retreats) = (next.clone(), slope, 0, 0);

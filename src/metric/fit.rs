@@ -5,14 +5,17 @@ use std::time::Instant;
 use serde::Serialize;
 
 use super::model::Items;
-use super::solve::{self, Form, Solution};
+use super::program::Program;
+use super::search::Solution;
+use super::solve;
 use super::{MetricModel, MetricParams, mining, spectrum};
 use crate::backend::DeviceInfo;
-use crate::curve::thinned;
+use crate::data::Triplet;
 use crate::data::{Encoder, Encoding, FeatureSource, Notices, Table, Triplets, class_codes};
-use crate::fingerprint::Fingerprint;
 use crate::problem::comparisons::Comparisons;
-use crate::random::{self, Purpose};
+use crate::run::curve::thinned;
+use crate::run::fingerprint::Fingerprint;
+use crate::run::random::{self, Purpose};
 use crate::run::{CheckpointClock, RunOptions, Solver, StopReason};
 use crate::{Error, Result};
 
@@ -73,8 +76,6 @@ struct Classes {
     held_out: Vec<u32>,
 }
 
-type Rows = Vec<[u32; 3]>;
-
 impl MetricParams {
     /// Fits a metric on the table's features.
     pub fn fit(&self, table: &Table) -> Result<MetricFit> {
@@ -107,7 +108,7 @@ impl MetricParams {
             &mut notices,
         )?;
         let source = items.bind(table, &mut notices)?;
-        let (form, solver) = self.resolve(source.shape().width(), table.is_some())?;
+        let (program, solver) = self.resolve(source.shape().width(), table.is_some())?;
 
         let (training, mut test) = match (&classes, &self.triplets) {
             (Some(classes), _) => mined(source.as_ref(), classes, &self.run)?,
@@ -120,21 +121,21 @@ impl MetricParams {
             test = items.resolve(triplets, table, &mut notices)?;
         }
         let data = Comparisons::new(source.as_ref(), training);
-        data.check_cells(form.rank)?;
+        data.check_cells(program.rank)?;
         let mut seen = self.init.as_ref().map(|init| init.seen.clone()).unwrap_or_default();
         if table.is_some() {
             Fingerprint::record(&mut seen, source.as_ref(), &[&all_rows]);
         }
 
         let model_at = |parameters: &[f64], curve: &[f64], duality_gap, stop_reason| MetricModel {
-            kind: form.kind,
-            cost: form.cost,
+            kind: program.kind,
+            cost: program.cost,
             items: items.clone(),
             id: self.triplets.as_deref().and_then(Triplets::id_column).map(str::to_owned),
             index_base: self.triplets.as_deref().map_or(0, Triplets::index_base),
             labels: self.labels.clone(),
-            parameters: match form.matrix(parameters) {
-                weights if form.is_diagonal() => weights.to_owned(),
+            parameters: match program.matrix(parameters) {
+                weights if program.is_diagonal() => weights.to_owned(),
                 g => spectrum::principal_axes(g),
             },
             duality_gap,
@@ -142,12 +143,12 @@ impl MetricParams {
             loss_curve: thinned(curve),
             seen: seen.clone(),
         };
-        let mut backend = solve::choose_backend(&data, (form, solver), &self.run)?;
+        let mut backend = solve::choose_backend(&data, (program, solver), &self.run)?;
         backend.verdict.iter().for_each(|verdict| notices.push(verdict));
         let mut clock = CheckpointClock::new(self.checkpoint.as_ref());
         let solution = solve::solve(
             &data,
-            (form, solver),
+            (program, solver),
             self.init.as_ref().map(|init| init.parameters.view()),
             (&self.run, started),
             &mut backend,
@@ -163,7 +164,7 @@ impl MetricParams {
             (test_triplets > 0).then(|| model.accuracies(&Comparisons::new(source.as_ref(), test)));
         let mut warnings = std::mem::take(&mut backend.warnings);
         warnings.append(&mut notices.warnings);
-        warnings.extend(stop_warning(&solution, form).into_iter().chain(collapse_warning(
+        warnings.extend(stop_warning(&solution, program).into_iter().chain(collapse_warning(
             &solution,
             &data,
             classes.is_some(),
@@ -174,7 +175,7 @@ impl MetricParams {
             solver,
             triplets: data.triplets.len(),
             items: data.items.rows,
-            feature_count: form.features,
+            feature_count: program.features,
             objective: solution.objective,
             penalty: solution.penalty,
             hinge: solution.hinge,
@@ -272,7 +273,11 @@ impl MetricParams {
     }
 
     /// Holds out whole answers, so that the two triplets of an odd-one-out stay together.
-    fn split(&self, triplets: Rows, per_answer: usize) -> Result<(Rows, Rows)> {
+    fn split(
+        &self,
+        triplets: Vec<Triplet>,
+        per_answer: usize,
+    ) -> Result<(Vec<Triplet>, Vec<Triplet>)> {
         let Some(fraction) = self.holdout else { return Ok((triplets, Vec::new())) };
         let answers: Vec<u32> = (0..(triplets.len() / per_answer) as u32).collect();
         let (kept, held_out) = random::split(&answers, fraction, |_| 0, self.holdout_stream());
@@ -282,7 +287,7 @@ impl MetricParams {
                 answers.len()
             )));
         }
-        let gather = |answers: Vec<u32>| -> Rows {
+        let gather = |answers: Vec<u32>| -> Vec<Triplet> {
             answers
                 .iter()
                 .flat_map(|&answer| &triplets[answer as usize * per_answer..][..per_answer])
@@ -294,7 +299,11 @@ impl MetricParams {
 }
 
 /// Held-out rows form triplets only among themselves.
-fn mined(source: &dyn FeatureSource, classes: &Classes, run: &RunOptions) -> Result<(Rows, Rows)> {
+fn mined(
+    source: &dyn FeatureSource,
+    classes: &Classes,
+    run: &RunOptions,
+) -> Result<(Vec<Triplet>, Vec<Triplet>)> {
     let mine = |rows| mining::mine(source, rows, &classes.of_row, run);
     let (training, test) = (mine(&classes.training)?, mine(&classes.held_out)?);
     if training.is_empty() || (test.is_empty() && !classes.held_out.is_empty()) {
@@ -305,10 +314,10 @@ fn mined(source: &dyn FeatureSource, classes: &Classes, run: &RunOptions) -> Res
     Ok((training, test))
 }
 
-fn stop_warning(solution: &Solution, form: Form) -> Option<String> {
+fn stop_warning(solution: &Solution, program: Program) -> Option<String> {
     let (event, advice) = match solution.stop {
         StopReason::Converged | StopReason::Completed => return None,
-        StopReason::Stalled if !form.is_convex() => return None,
+        StopReason::Stalled if !program.is_convex() => return None,
         StopReason::Stalled => {
             ("stalled", "try a lower --cost, --scale standard or --device reference")
         }

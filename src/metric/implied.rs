@@ -7,7 +7,7 @@ use rand::RngExt;
 use rand::seq::SliceRandom;
 
 use crate::data::Triplets;
-use crate::random::{self, Purpose};
+use crate::run::random::{self, Purpose};
 use crate::{Error, Result};
 
 const MAX_IMPLIED: usize = 100_000_000;

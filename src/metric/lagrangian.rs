@@ -1,7 +1,7 @@
 //! An augmented Lagrangian around a smooth optimiser. Each stage minimises a hinge that is rounded
 //! about the current multipliers, and then moves them.
 
-use super::solve::{Halt, Search};
+use super::search::{Halt, Search};
 use super::spectrum;
 use crate::optim::{Lbfgs, Optimizer, Outcome, Spectral, State, add_scaled};
 use crate::run::Solver;
@@ -13,10 +13,10 @@ const PATIENCE: usize = 40;
 
 /// Returns `Ok` when it can do no better.
 pub(super) fn solve(search: &mut Search<'_>, solver: Solver) -> Result<(), Halt> {
-    let form = search.form;
+    let program = search.program;
     search.backend.reset(0.0)?;
     let start = search.best().0.to_vec();
-    let lower = vec![if form.is_diagonal() { 0.0 } else { f64::NEG_INFINITY }; start.len()];
+    let lower = vec![if program.is_diagonal() { 0.0 } else { f64::NEG_INFINITY }; start.len()];
     let upper = vec![f64::INFINITY; start.len()];
     let state = State::new(start, lower, upper);
     let mut optimizer: Box<dyn Optimizer> = match solver {
@@ -29,14 +29,14 @@ pub(super) fn solve(search: &mut Search<'_>, solver: Solver) -> Result<(), Halt>
     loop {
         minimise(search, optimizer.as_mut(), mu)?;
         search.backend.roles().commit();
-        if form.is_convex()
-            && !form.is_diagonal()
-            && let Some(pull) = search.matrix_pull()?
+        if program.is_convex()
+            && !program.is_diagonal()
+            && let Some(support) = search.matrix_support()?
         {
-            let eigenvalues = spectrum::eigenvalues(pull.view());
-            search.offer_bound(form.bound(search.sums.shares, eigenvalues.into_iter()));
+            let eigenvalues = spectrum::eigenvalues(support.view());
+            search.offer_bound(program.bound(search.sums.shares, eigenvalues.into_iter()));
         }
-        let (now, stages, progress) = if form.is_convex() {
+        let (now, stages, progress) = if program.is_convex() {
             (search.gap(), PATIENCE, 0.01)
         } else {
             (search.best().1, 3, search.tolerance)
@@ -52,19 +52,19 @@ pub(super) fn solve(search: &mut Search<'_>, solver: Solver) -> Result<(), Halt>
 
 /// One stage. It ends with the backend's latest shares belonging to the current point.
 fn minimise(search: &mut Search<'_>, optimizer: &mut dyn Optimizer, mu: f64) -> Result<(), Halt> {
-    let (form, cost) = (search.form, search.form.cost);
+    let (program, cost) = (search.program, search.program.cost);
     let (mut steps, mut stalled, mut gradient) = (0, false, Vec::new());
     loop {
         let trial = &optimizer.state().trial;
         search.hinge(trial, 1.0 / mu)?;
-        let penalty = form.penalty(trial, &mut gradient);
+        let penalty = program.penalty(trial, &mut gradient);
         let sums = &search.sums;
         add_scaled(&mut gradient, cost, &sums.gradient);
         let value = penalty + cost * (sums.weighted - 0.5 * mu * sums.moved);
         let (objective, slack) = (penalty + cost * sums.loss, cost * (sums.loss - sums.weighted));
         if value.is_finite() {
-            if form.is_diagonal() {
-                search.offer_bound(form.bound(sums.shares, sums.gradient.iter().map(|x| -x)));
+            if program.is_diagonal() {
+                search.offer_bound(program.bound(sums.shares, sums.gradient.iter().map(|x| -x)));
             }
             search.offer_point(trial, objective);
         }

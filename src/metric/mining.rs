@@ -1,8 +1,10 @@
 //! Turns class labels into triplets.
 
+use crate::backend::neighbours;
 use crate::data::FeatureSource;
+use crate::data::Triplet;
 use crate::run::RunOptions;
-use crate::{Error, ErrorKind, Result, neighbours};
+use crate::{Error, ErrorKind, Result};
 
 const SAME_CLASS: usize = 3;
 const OTHER_CLASS: usize = 10;
@@ -14,7 +16,7 @@ pub(super) fn mine(
     rows: &[u32],
     class_of: &[Option<u32>],
     run: &RunOptions,
-) -> Result<Vec<[u32; 3]>> {
+) -> Result<Vec<Triplet>> {
     let classes: Vec<u32> = rows.iter().filter_map(|&row| class_of[row as usize]).collect();
     let (features, stopped) = (source.encode(rows), || run.interrupted());
     let found = neighbours::nearest(&features, Some(&classes), SAME_CLASS, OTHER_CLASS, stopped);

@@ -4,12 +4,13 @@ use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, aview1};
 use rayon::prelude::*;
 
 use crate::backend::exact;
+use crate::data::Triplet;
 use crate::data::{Encoder, FeatureSource, Features, Notices, Scale, Shape, Table, Triplets};
-use crate::fingerprint::Fingerprint;
 use crate::problem::comparisons::{Comparisons, Rule, Weighting};
 use crate::problem::lfr::block_rows;
 use crate::problem::variant::MetricKind;
 use crate::run::StopReason;
+use crate::run::fingerprint::Fingerprint;
 use crate::{Error, Result, Transformed};
 
 /// What a metric measures between.
@@ -64,7 +65,7 @@ impl Items {
         triplets: &Triplets,
         table: Option<&Table>,
         notices: &mut Notices,
-    ) -> Result<Vec<[u32; 3]>> {
+    ) -> Result<Vec<Triplet>> {
         triplets.notices().iter().for_each(|notice| notices.push(notice));
         match (self, table) {
             (Self::Named(names), _) => triplets.resolve_items(names, notices),
@@ -300,7 +301,8 @@ impl MetricModel {
     pub(crate) fn accuracies(&self, data: &Comparisons) -> (f64, Option<f64>) {
         let plain = vec![1.0; data.features()];
         let total = data.total_weight();
-        let accuracy = |weighting| exact::score(data, weighting, Rule::hinge(0.0)).correct / total;
+        let accuracy =
+            |weighting| exact::agreement(data, weighting, Rule::hinge(0.0)).correct / total;
         (accuracy(self.weighting()), self.encoder().map(|_| accuracy(Weighting::Diagonal(&plain))))
     }
 }

@@ -3,7 +3,7 @@
 
 use ndarray::{Array2, aview1};
 
-use super::solve::{Halt, Search};
+use super::search::{Halt, Search};
 use crate::backend::exact;
 use crate::optim::{dot, solve_box_qp};
 use crate::problem::comparisons::NewtonPass;
@@ -20,12 +20,12 @@ const NEGLIGIBLE: f64 = 0.02;
 
 /// Returns `Ok` if it gives up.
 pub(super) fn solve(search: &mut Search<'_>) -> Result<(), Halt> {
-    let (form, cost) = (search.form, search.form.cost);
+    let (program, cost) = (search.program, search.program.cost);
     search.backend.reset(0.5)?;
     let mut weights = search.best().0.to_vec();
     let mut mu = 1.0;
     let mut last: Option<(Vec<f64>, f64)> = None;
-    let floor = NEGLIGIBLE * form.features as f64 / (0.5 * cost * search.count() as f64);
+    let floor = NEGLIGIBLE * program.features as f64 / (0.5 * cost * search.count() as f64);
     // In a nearly separable problem the weights grow until z·w is a small difference of large terms,
     // and the curvature spans more than f32's digits. The shares then move from the backend to f64.
     let mut precise_shares: Option<Vec<f64>> = None;
@@ -43,7 +43,7 @@ pub(super) fn solve(search: &mut Search<'_>) -> Result<(), Halt> {
             break;
         }
         let objective = 0.5 * dot(&weights, &weights) + cost * sums.hinge;
-        let bound = form.bound(sums.shares, sums.dual_pull.iter().copied());
+        let bound = program.bound(sums.shares, sums.dual_support.iter().copied());
         search.offer_point(&weights, objective);
         if precise_shares.is_some() {
             search.prove(bound)
@@ -52,8 +52,11 @@ pub(super) fn solve(search: &mut Search<'_>) -> Result<(), Halt> {
         }
         search.end_pass()?;
 
-        let gradient: Vec<f64> =
-            weights.iter().zip(&sums.smooth_pull).map(|(w, pull)| w - cost * pull).collect();
+        let gradient: Vec<f64> = weights
+            .iter()
+            .zip(&sums.smooth_support)
+            .map(|(w, support)| w - cost * support)
+            .collect();
         let mut hessian = sums.curvature * (cost / 2.0);
         hessian.diag_mut().mapv_inplace(|x| x + 1.0);
         let lower: Vec<f64> = weights.iter().map(|w| -w).collect();

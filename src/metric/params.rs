@@ -4,12 +4,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::MetricModel;
-use super::solve::Form;
+use super::program::Program;
 use crate::data::{Encoding, Triplets};
-use crate::limits::{MAX_FULL_FEATURES, MAX_NEWTON_FEATURES, MAX_RANK};
 use crate::problem::variant::MetricKind;
 use crate::run::{Callback, Checkpoint, RunOptions, Solver, require, require_fraction, setters};
 use crate::{Error, Result};
+
+/// Features of a `full` metric.
+pub(crate) const MAX_FULL_FEATURES: usize = 1024;
+/// Features for the `newton` solver.
+pub(crate) const MAX_NEWTON_FEATURES: usize = 512;
+/// Rank of a `low-rank` metric.
+pub(crate) const MAX_RANK: usize = 1024;
 
 const DEFAULT_RANK: usize = 16;
 /// A Newton pass costs D times an ordinary one and saves about seven in eight of them.
@@ -106,7 +112,7 @@ impl MetricParams {
     }
 
     /// Fills in the defaults for a problem with this many features.
-    pub(super) fn resolve(&self, features: usize, has_table: bool) -> Result<(Form, Solver)> {
+    pub(super) fn resolve(&self, features: usize, has_table: bool) -> Result<(Program, Solver)> {
         let init = self.init.as_deref();
         let default_kind = if has_table { MetricKind::Diagonal } else { MetricKind::LowRank };
         let kind = (self.kind.or(self.rank.map(|_| MetricKind::LowRank)))
@@ -120,8 +126,8 @@ impl MetricParams {
         };
         let default_cost = if self.labels.is_some() { 0.01 } else { 1.0 };
         let cost = self.cost.or(init.map(|init| init.cost)).unwrap_or(default_cost);
-        let form = Form { kind, features, rank: rank.min(features), cost };
-        if init.is_some_and(|init| (init.kind, init.rank()) != (kind, form.rank)) {
+        let program = Program { kind, features, rank: rank.min(features), cost };
+        if init.is_some_and(|init| (init.kind, init.rank()) != (kind, program.rank)) {
             return Err(Error::usage(
                 "--kind and --rank must be those of the --init model; leave them out",
             ));
@@ -141,18 +147,18 @@ impl MetricParams {
                 (features, MAX_FULL_FEATURES, "features for a full metric", "--kind low-rank")
             }
             (MetricKind::LowRank, _) => {
-                (form.rank, MAX_RANK, "dimensions for a low-rank metric", "a lower --rank")
+                (program.rank, MAX_RANK, "dimensions for a low-rank metric", "a lower --rank")
             }
             (_, Solver::Newton) => {
                 (features, MAX_NEWTON_FEATURES, "features for newton", "--solver lbfgs")
             }
-            _ => return Ok((form, solver)),
+            _ => return Ok((program, solver)),
         };
         if size > limit {
             return Err(Error::limit(format!(
                 "{size} is above the limit of {limit} {what}; use {advice}"
             )));
         }
-        Ok((form, solver))
+        Ok((program, solver))
     }
 }

@@ -2,16 +2,19 @@
 
 use ndarray::{Array2, ArrayView2};
 
-use super::solve::Form;
+use super::program::Program;
 use crate::backend::exact::project;
 use crate::problem::comparisons::Comparisons;
-use crate::random::{self, Purpose};
+use crate::run::random::{self, Purpose};
 
 /// The identity or seeded orthonormal rows, scaled so that a typical triplet's two distances
 /// differ by the margin.
-pub(super) fn fresh(data: &Comparisons, form: Form, seed: u64) -> Array2<f64> {
-    let g =
-        if form.rank == form.features { Array2::eye(form.rank) } else { orthonormal(form, seed) };
+pub(super) fn fresh(data: &Comparisons, program: Program, seed: u64) -> Array2<f64> {
+    let g = if program.rank == program.features {
+        Array2::eye(program.rank)
+    } else {
+        orthonormal(program, seed)
+    };
     let points = project(&data.items, g.view());
     let distance =
         |a: u32, b: u32| (&points.row(a as usize) - &points.row(b as usize)).pow2().sum();
@@ -34,11 +37,12 @@ pub(super) fn revived(g: ArrayView2<'_, f64>, seed: u64) -> Array2<f64> {
     g.mapv(|x| x + noise * random::normal(&mut random))
 }
 
-fn orthonormal(form: Form, seed: u64) -> Array2<f64> {
+fn orthonormal(program: Program, seed: u64) -> Array2<f64> {
     let mut random = random::stream(seed, Purpose::Start, 0);
-    let mut g =
-        Array2::from_shape_simple_fn((form.rank, form.features), || random::normal(&mut random));
-    for index in 0..form.rank {
+    let mut g = Array2::from_shape_simple_fn((program.rank, program.features), || {
+        random::normal(&mut random)
+    });
+    for index in 0..program.rank {
         let (done, mut rest) = g.view_mut().split_at(ndarray::Axis(0), index);
         let mut row = rest.row_mut(0);
         for earlier in done.rows() {

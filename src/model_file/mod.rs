@@ -66,23 +66,24 @@ struct Header {
     requires: Vec<String>,
 }
 
-/// As [`Model::load`], with the format version that the file has.
-pub fn load_with_version(path: &Path) -> Result<(Model, u64)> {
-    let unreadable = |error| Error::io(format_args!("read {}", path.display()), &error);
-    let mut file = std::fs::File::open(path).map_err(unreadable)?;
-    // A table given by mistake may be huge, so look at its start before reading it all.
-    let mut bytes = Vec::new();
-    file.by_ref().take(4096).read_to_end(&mut bytes).map_err(unreadable)?;
-    if json_body(&bytes).starts_with(b"{") {
-        file.read_to_end(&mut bytes).map_err(unreadable)?;
-    }
-    Model::parse(&bytes).map_err(|error| error.within(path.display()))
-}
-
 impl Model {
     /// Opens a model file and checks all of it.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        load_with_version(path.as_ref()).map(|(model, _)| model)
+        Self::load_with_version(path).map(|(model, _)| model)
+    }
+
+    /// As [`Model::load`], with the format version that the file has.
+    pub fn load_with_version(path: impl AsRef<Path>) -> Result<(Self, u64)> {
+        let path = path.as_ref();
+        let unreadable = |error| Error::io(format_args!("read {}", path.display()), &error);
+        let mut file = std::fs::File::open(path).map_err(unreadable)?;
+        // A table given by mistake may be huge, so look at its start before reading it all.
+        let mut bytes = Vec::new();
+        file.by_ref().take(4096).read_to_end(&mut bytes).map_err(unreadable)?;
+        if json_body(&bytes).starts_with(b"{") {
+            file.read_to_end(&mut bytes).map_err(unreadable)?;
+        }
+        Model::parse(&bytes).map_err(|error| error.within(path.display()))
     }
 
     /// Writes the model file atomically: whatever happens, `path` holds the old file or the new.

@@ -8,16 +8,16 @@ use ndarray::{Array1, Array2, ArrayView2, Axis};
 use serde::{Deserialize, Serialize};
 
 use crate::data::{Encoder, Sensitive, Target};
-use crate::fingerprint::Fingerprint;
+use crate::lfr::frontier::Frontier;
 use crate::lfr::schedule::Position;
 use crate::lfr::space::Space;
-use crate::lfr::tune::Frontier;
 use crate::lfr::{LfrModel, LfrSettings};
 use crate::limits::MAX_GROUPS;
 use crate::metric::MetricModel;
 use crate::metric::model::Items;
 use crate::problem::variant::{Alphas, MetricKind};
 use crate::run::StopReason;
+use crate::run::fingerprint::Fingerprint;
 use crate::{Error, Result};
 
 /// Beyond this, products of a model's numbers could overflow.

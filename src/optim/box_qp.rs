@@ -12,8 +12,8 @@ pub(crate) fn solve_box_qp(hessian: &Array2<f64>, g: &[f64], lower: &[f64]) -> O
     let (mut fewest, mut patience) = (usize::MAX, 0);
     loop {
         let d = problem.minimum_with(&held)?;
-        let pulls = problem.pulls(&d);
-        let is_wrong = |&i: &usize| if held[i] { pulls[i] > 0.0 } else { d[i] < lower[i] };
+        let descents = problem.descents(&d);
+        let is_wrong = |&i: &usize| if held[i] { descents[i] > 0.0 } else { d[i] < lower[i] };
         let wrong: Vec<usize> = (0..n).filter(is_wrong).collect();
         if wrong.is_empty() {
             return Some(d.to_vec());
@@ -49,9 +49,9 @@ impl Problem<'_> {
     }
 
     /// Positive for each variable that, beyond rounding, would gain from rising.
-    fn pulls(&self, d: &Array1<f64>) -> Vec<f64> {
-        let pull = |(g, pushed): (&f64, f64)| -g - pushed - 1e-12 * (g.abs() + pushed.abs());
-        self.g.iter().zip(self.hessian.dot(d)).map(pull).collect()
+    fn descents(&self, d: &Array1<f64>) -> Vec<f64> {
+        let descent = |(g, pushed): (&f64, f64)| -g - pushed - 1e-12 * (g.abs() + pushed.abs());
+        self.g.iter().zip(self.hessian.dot(d)).map(descent).collect()
     }
 
     /// Changes one bound at a time. Every point is feasible and none is worse than the last, so even
@@ -70,9 +70,12 @@ impl Problem<'_> {
                 continue;
             }
             d = target;
-            let pulls = self.pulls(&d);
-            let pulled = (0..n).filter(|&i| held[i] && pulls[i] > 0.0);
-            let Some(freed) = pulled.max_by(|&a, &b| pulls[a].total_cmp(&pulls[b])) else { break };
+            let descents = self.descents(&d);
+            let descending = (0..n).filter(|&i| held[i] && descents[i] > 0.0);
+            let Some(freed) = descending.max_by(|&a, &b| descents[a].total_cmp(&descents[b]))
+            else {
+                break;
+            };
             held[freed] = false;
         }
         Some(d.to_vec())

@@ -10,8 +10,8 @@ use ndarray::{Array1, Array2};
 use rand::RngExt;
 
 use super::*;
-use crate::bench::synthetic::stream;
-use crate::random::normal;
+use crate::run::random::normal;
+use crate::synthetic::problems::stream;
 
 /// A strictly convex function with a coupled quadratic part, in a box that cuts off its minimum.
 #[derive(Clone)]

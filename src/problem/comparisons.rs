@@ -13,16 +13,19 @@
 
 use ndarray::{Array2, ArrayView2};
 
+use crate::data::Triplet;
 use crate::data::{FeatureSource, Features};
-use crate::limits::MAX_ITEM_CELLS;
 use crate::{Error, Result};
+
+/// Items × features for a diagonal metric, items × rank otherwise.
+pub(crate) const MAX_ITEM_CELLS: usize = 1 << 30;
 
 /// Comparisons over the items that they name.
 pub(crate) struct Comparisons {
     /// Dense features are centred: only differences matter, and f32 would lose them to an offset.
     pub items: Features,
     /// Each comparison's a, b and d.
-    pub triplets: Vec<[u32; 3]>,
+    pub triplets: Vec<Triplet>,
     /// Each comparison's c, unless all are a.
     pub far_anchors: Option<Vec<u32>>,
     /// Unless all are 1. None is negative.
@@ -31,7 +34,7 @@ pub(crate) struct Comparisons {
 
 impl Comparisons {
     /// Keeps the rows of `source` that occur in `triplets`, and renumbers the triplets to match.
-    pub fn new(source: &dyn FeatureSource, mut triplets: Vec<[u32; 3]>) -> Self {
+    pub fn new(source: &dyn FeatureSource, mut triplets: Vec<Triplet>) -> Self {
         let rows = named_rows(&triplets);
         let mut item_of = vec![0; rows.last().map_or(0, |&row| row as usize + 1)];
         for (item, &row) in rows.iter().enumerate() {
@@ -114,7 +117,7 @@ pub(crate) enum Workload {
 }
 
 /// The distinct rows that the triplets name, ascending.
-pub(crate) fn named_rows(triplets: &[[u32; 3]]) -> Vec<u32> {
+pub(crate) fn named_rows(triplets: &[Triplet]) -> Vec<u32> {
     let rows = triplets.as_flattened();
     let mut named = vec![false; rows.iter().max().map_or(0, |&row| row as usize + 1)];
     for &row in rows {
@@ -211,9 +214,9 @@ pub(crate) struct NewtonSums {
     /// Σ (|u| − p·u) / 2: what the smoothing costs.
     pub smoothing: f64,
     /// Σ s·z.
-    pub dual_pull: Vec<f64>,
+    pub dual_support: Vec<f64>,
     /// Σ (1 + p)/2 · z.
-    pub smooth_pull: Vec<f64>,
+    pub smooth_support: Vec<f64>,
     /// Σ h·zzᵀ.
     pub curvature: Array2<f64>,
 }
@@ -221,22 +224,22 @@ pub(crate) struct NewtonSums {
 impl NewtonSums {
     pub fn zeros(features: usize) -> Self {
         Self {
-            dual_pull: vec![0.0; features],
-            smooth_pull: vec![0.0; features],
+            dual_support: vec![0.0; features],
+            smooth_support: vec![0.0; features],
             curvature: Array2::zeros((features, features)),
             ..Self::default()
         }
     }
 
-    /// Reads a fast backend's totals: three scalars, and rows of `stride` that hold the two pulls
+    /// Reads a fast backend's totals: three scalars, and rows of `stride` that hold the two supports
     /// and then the curvature's upper triangle.
     pub fn from_totals(scalars: &[f64], rows: &[f64], features: usize, stride: usize) -> Self {
         Self {
             hinge: scalars[0],
             shares: scalars[1],
             smoothing: scalars[2],
-            dual_pull: rows[..features].to_vec(),
-            smooth_pull: rows[stride..][..features].to_vec(),
+            dual_support: rows[..features].to_vec(),
+            smooth_support: rows[stride..][..features].to_vec(),
             curvature: Array2::from_shape_fn((features, features), |(a, b)| {
                 rows[(2 + a.min(b)) * stride + a.max(b)]
             }),

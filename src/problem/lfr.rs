@@ -95,7 +95,7 @@ fn mean_and_spread(
 
 /// Where each parameter sits in a flat vector: prototypes (K×D), scores, alphas (rows×D).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Layout {
+pub(crate) struct Packing {
     pub prototypes: usize,
     pub features: usize,
     /// `None` for one score a prototype. With a logit for each of so many classes, the scores are
@@ -105,7 +105,7 @@ pub(crate) struct Layout {
     pub alpha_rows: usize,
 }
 
-impl Layout {
+impl Packing {
     pub fn len(self) -> usize {
         self.alphas().end
     }
@@ -151,7 +151,7 @@ impl Layout {
 /// One model's question to a backend, and the answer. It is reused between evaluations.
 #[derive(Clone, Debug)]
 pub(crate) struct Query {
-    pub layout: Layout,
+    pub packing: Packing,
     pub distance: Distance,
     /// The score from which a decision is positive.
     pub threshold: f64,
@@ -166,10 +166,10 @@ pub(crate) struct Query {
 }
 
 impl Query {
-    pub fn new(layout: Layout, distance: Distance, threshold: f64, strata: usize) -> Self {
-        let (totals, point) = (Totals::zeros(strata, layout.prototypes), vec![0.0; layout.len()]);
+    pub fn new(packing: Packing, distance: Distance, threshold: f64, strata: usize) -> Self {
+        let (totals, point) = (Totals::zeros(strata, packing.prototypes), vec![0.0; packing.len()]);
         let (pulls, gradient) = (totals.clone(), point.clone());
-        Self { layout, distance, threshold, point, totals, pulls, gradient }
+        Self { packing, distance, threshold, point, totals, pulls, gradient }
     }
 }
 

@@ -3,5 +3,6 @@
 pub(crate) mod comparisons;
 pub(crate) mod lfr;
 pub(crate) mod strata;
+pub(crate) mod tally;
 pub(crate) mod totals;
 pub(crate) mod variant;

@@ -104,3 +104,18 @@ choice! {
         Full = "full",
     }
 }
+
+choice! {
+    /// A way to release rows. Only [`Form::Code`] is covered by an audit's certificate.
+    Form {
+        /// The nearest prototype's number
+        Code = "code",
+        /// A prototype's number, drawn at random from the memberships
+        Drawn = "drawn",
+        /// The membership in each prototype
+        #[default]
+        Memberships = "memberships",
+        /// The features as the prototypes rebuild them, in original units
+        Reconstruction = "reconstruction",
+    }
+}

@@ -3,7 +3,7 @@
 use nalgebra::{DMatrix, DVector};
 use ndarray::{Array2, Axis};
 
-use super::Fold;
+use super::folds::Fold;
 use crate::optim::{add_scaled, dot};
 
 /// The same rows in uncorrelated columns of variance 1, less the directions in which they do not

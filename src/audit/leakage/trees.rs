@@ -4,7 +4,7 @@
 
 use ndarray::ArrayView2;
 
-use super::Fold;
+use super::folds::Fold;
 use super::linear::sigmoid;
 
 const BINS: usize = 128;

@@ -5,9 +5,9 @@ use std::cmp::Reverse;
 use super::charts::{Bar, BarRow, Bars, COLOURS, GREY, Key};
 use super::numbers::{amount, confidence, count, or_dash, percent, points, points_at_most};
 use super::{Block, Card, Page, Section, model, verdict};
-use crate::audit::portraits::{FEWEST_ROWS, Typical};
+use crate::audit::lfr::portraits::{FEWEST_ROWS, Typical};
 use crate::audit::{Audit, GroupAudit};
-use crate::lfr::Form;
+use crate::problem::variant::Form;
 use crate::problem::variant::{Fairness, Mode};
 
 /// The charts show this many groups, and the table all of them.
@@ -182,7 +182,8 @@ impl Codes {
         let card = |(code, values): &(usize, Vec<Typical>)| {
             let mut subtitle = format!("{} of people", percent(self.shares[*code]));
             let score = model.scores[*code];
-            let class = if model.settings.multiclass { model.class_for(*code, score) } else { 1 };
+            let class =
+                if model.settings.multiclass { model.decision().class(*code, score) } else { 1 };
             if let Some(label) = model.classes().get(class) {
                 subtitle += &format!(" · scores {:.0}% for “{label}”", 100.0 * score);
             }

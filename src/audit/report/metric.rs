@@ -5,7 +5,7 @@ use super::model::{MOST_BARS, heaviest, loss_curve};
 use super::numbers::{count, percent};
 use super::{Block, Page, Section, Tile, Verdict};
 use crate::audit::MetricAudit;
-use crate::audit::map::{Map, MapPoint};
+use crate::audit::metric::map::{Map, MapPoint};
 use crate::metric::MetricModel;
 use crate::problem::variant::MetricKind;
 

@@ -3,7 +3,7 @@
 use super::numbers::{confidence, percent, points, points_at_most};
 use super::{Tile, Verdict};
 use crate::audit::{Audit, Certificate, GroupAudit};
-use crate::lfr::Form;
+use crate::problem::variant::Form;
 use crate::problem::variant::{Fairness, Mode};
 
 /// The report sounds a caution above this gap. It is a prompt to look, and no legal threshold.

@@ -3,7 +3,7 @@ use rand::seq::SliceRandom;
 use super::*;
 use crate::audit::certificate::bound;
 use crate::audit::interval::decision_gap_interval;
-use crate::lfr::tally::Tally;
+use crate::problem::tally::Tally;
 use crate::{Encoding, ErrorKind, Fairness, MetricParams, Mode, Model, TuneParams};
 
 /// 1,000 samples of a population with two codes, of which the second is accepted. With two codes

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 
-use crate::random::{self, Purpose};
+use crate::run::random::{self, Purpose};
 use crate::{Audit, AuditOptions, Device, LfrModel, LfrParams, ReadOptions, RunOptions, Table};
 
 fn in_repository(path: &str) -> PathBuf {

@@ -2,10 +2,13 @@
 
 use fearless_simd::{Level, dispatch};
 
-use super::comparison_kernels::{self as kernels, Newton, SCALARS, Scratch};
+use super::compare_diagonal::compare_diagonal;
+use super::compare_projected::compare_projected;
+use super::differences::{SCALARS, Scratch};
 use super::judge::Span;
-use super::ordered::{Workers, reduce};
-use super::projection::Projector;
+use super::newton::{Parameters, newton};
+use super::project_items::Projector;
+use super::reduce::{Workers, reduce};
 use crate::Result;
 use crate::backend::ComparisonBackend;
 use crate::backend::aligned::Aligned;
@@ -111,12 +114,13 @@ impl ComparisonBackend for CpuComparisons<'_> {
                 let totals =
                     self.spans.run(&self.expanded, stride, length, |span, scratch, out| {
                         dispatch!(level, simd => {
-                            kernels::compare_diagonal(simd, span, padded, rule, scratch, out);
+                            compare_diagonal(simd, span, padded, rule, scratch, out);
                         });
                     });
                 sums.set_scalars(totals);
                 sums.gradient.clear();
-                sums.gradient.extend(totals[SCALARS..][..weights.len()].iter().map(|pull| -pull));
+                sums.gradient
+                    .extend(totals[SCALARS..][..weights.len()].iter().map(|support| -support));
             }
             Weighting::Projection(g) => {
                 let projector = self.projector.get_or_insert_with(|| Projector::new(&data.items));
@@ -128,7 +132,7 @@ impl ComparisonBackend for CpuComparisons<'_> {
                 let length = count.div_ceil(spans).max(1024);
                 let (points, stride) = (&projector.points, projector.stride);
                 let totals = self.spans.run(points, stride, length, |span, _, out| {
-                    dispatch!(level, simd => kernels::compare_projected(simd, span, rule, out));
+                    dispatch!(level, simd => compare_projected(simd, span, rule, out));
                 });
                 sums.set_scalars(totals);
                 projector.pull_back(level, &totals[SCALARS..], g.nrows(), &mut sums.gradient);
@@ -141,9 +145,10 @@ impl ComparisonBackend for CpuComparisons<'_> {
         let (stride, length) = self.prepare_diagonal(pass.weights, pass.last.unwrap_or_default().0);
         let (weights, step) = self.vectors.as_chunks().0.split_at(stride / 8);
         let last_mu = pass.last.map(|(_, mu)| mu as f32);
-        let (newton, level) = (Newton { weights, step, mu: pass.mu as f32, last_mu }, self.level);
+        let (parameters, level) =
+            (Parameters { weights, step, mu: pass.mu as f32, last_mu }, self.level);
         let totals = self.spans.run(&self.expanded, stride, length, |span, scratch, out| {
-            dispatch!(level, simd => kernels::newton(simd, span, &newton, scratch, out));
+            dispatch!(level, simd => newton(simd, span, &parameters, scratch, out));
         });
         Ok(NewtonSums::from_totals(totals, &totals[SCALARS..], pass.weights.len(), stride))
     }

@@ -3,6 +3,7 @@
 use fearless_simd::prelude::*;
 
 use super::lanes::{LANES, Lanes, exp, ln, load, splat, store};
+use crate::data::Triplet;
 use crate::problem::comparisons::{Loss, Rule};
 
 pub(crate) const BLOCK: usize = 64;
@@ -15,7 +16,7 @@ pub(crate) struct Span<'a> {
     /// The items' features or projections, `octets` to a row.
     pub points: &'a [Octet],
     pub octets: usize,
-    pub triplets: &'a [[u32; 3]],
+    pub triplets: &'a [Triplet],
     pub far_anchors: Option<&'a [u32]>,
     pub weights: Option<&'a [f32]>,
     pub base: &'a [f32],
@@ -25,7 +26,7 @@ pub(crate) struct Span<'a> {
 /// Up to [`BLOCK`] comparisons of a span.
 pub(crate) struct Block<'a> {
     pub points: &'a [Octet],
-    triplets: &'a [[u32; 3]],
+    triplets: &'a [Triplet],
     pub far_anchors: Option<&'a [u32]>,
     weights: Option<&'a [f32]>,
     base: &'a [f32],

@@ -4,8 +4,11 @@ use std::ops::Range;
 
 use fearless_simd::{Level, dispatch};
 
-use super::lfr_kernels::{self, Scratch, Span};
-use super::ordered::{Workers, reduce};
+use super::backward::backward;
+use super::count::count;
+use super::forward::forward;
+use super::reduce::{Workers, reduce};
+use super::stage::{Scratch, Span};
 use crate::Result;
 use crate::backend::LfrBackend;
 use crate::backend::aligned::Aligned;
@@ -61,9 +64,9 @@ impl CpuLfr {
         let Self { expander, spans, models, totals, kept, workers, level } = self;
         totals.clear();
         totals.extend(models.iter_mut().map(|model| std::mem::take(&mut model.sums)));
-        let offsets = |job: usize| expander.offsets(queries[job / spans.len()].layout);
+        let offsets = |job: usize| expander.offsets(queries[job / spans.len()].packing);
         // With many dense features the logits are dear, and take no more room than the data do.
-        let k = queries[0].layout.prototypes;
+        let k = queries[0].packing.prototypes;
         let euclidean = |model: usize| queries[model].distance == Distance::Euclidean;
         let keeps = queries.len() == 1 && !euclidean(0) && k <= expander.tiles.inputs.dense;
         let kept_planes = |range: &Range<usize>| if keeps { range.len() * k } else { 0 };
@@ -91,9 +94,9 @@ impl CpuLfr {
                     euclidean(model),
                 );
                 dispatch!(*level, simd => match pass {
-                    RowPass::Forward => lfr_kernels::forward(simd, &span, kept, scratch, sums),
-                    RowPass::Backward => lfr_kernels::backward(simd, &span, kept, scratch, sums),
-                    RowPass::Count => lfr_kernels::count(simd, &span, scratch, sums),
+                    RowPass::Forward => forward(simd, &span, kept, scratch, sums),
+                    RowPass::Backward => backward(simd, &span, kept, scratch, sums),
+                    RowPass::Count => count(simd, &span, scratch, sums),
                 });
             },
             |job, sums| {

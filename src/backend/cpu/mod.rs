@@ -1,22 +1,30 @@
 //! Fused f32 kernels on all cores, dispatched at run time to the widest SIMD the processor has.
+//! Each kernel, and each of its stages, has the name of its twin in `shaders`.
 
+mod backward;
 mod categories;
-mod comparison_kernels;
+mod compare_diagonal;
+mod compare_projected;
 mod comparisons;
+mod count;
+mod differences;
+mod forward;
 mod judge;
 mod lanes;
 mod lfr;
-mod lfr_kernels;
-mod ordered;
+mod newton;
 pub(crate) mod peak;
 mod products;
-mod projection;
+mod project_items;
+mod pull_back;
+mod reduce;
+mod stage;
 
 pub(crate) use comparisons::CpuComparisons;
 pub(crate) use lfr::CpuLfr;
 
 /// The instruction set and the thread count, as in "AVX2, 2 threads".
-pub fn description() -> String {
+pub fn cpu_description() -> String {
     let level = format!("{:?}", fearless_simd::Level::new());
     let name = level.split('(').next().unwrap_or_default().to_uppercase().replace('_', ".");
     let threads = rayon::current_num_threads();

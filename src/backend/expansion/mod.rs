@@ -12,7 +12,7 @@ use rayon::prelude::*;
 pub(crate) use self::offsets::{Offsets, Scalars};
 use super::aligned::Aligned;
 use super::tiles::Tiles;
-use crate::problem::lfr::{Layout, LfrData, Query, RowPass};
+use crate::problem::lfr::{LfrData, Packing, Query, RowPass};
 use crate::problem::strata::Stratum;
 use crate::problem::variant::Distance;
 
@@ -56,8 +56,8 @@ impl Expander {
         Self { tiles, strata: data.strata.clone(), unit, centre, norms: data.spread + uncentred }
     }
 
-    pub fn offsets(&self, layout: Layout) -> Offsets {
-        Offsets::new(&self.tiles.inputs, layout, self.strata.len())
+    pub fn offsets(&self, packing: Packing) -> Offsets {
+        Offsets::new(&self.tiles.inputs, packing, self.strata.len())
     }
 
     /// Which row of a model's sums a stratum adds to.
@@ -69,7 +69,7 @@ impl Expander {
     pub fn begin(&self, pass: RowPass, models: &mut Vec<Expansion>, queries: &[Query]) {
         models.resize_with(queries.len(), Expansion::default);
         models.par_iter_mut().zip(queries).for_each(|(model, query)| {
-            let at = self.offsets(query.layout);
+            let at = self.offsets(query.packing);
             let rows = self.target(pass, at, self.strata.len() - 1) + 1;
             refill(&mut model.sums, rows * at.sums_len(pass));
             match pass {
@@ -88,12 +88,12 @@ impl Expander {
     }
 
     fn store_point(&self, query: &Query, out: &mut Expansion) {
-        let (layout, point) = (query.layout, query.point.as_slice());
-        let (at, k, inputs) = (self.offsets(layout), layout.prototypes, &self.tiles.inputs);
+        let (packing, point) = (query.packing, query.point.as_slice());
+        let (at, k, inputs) = (self.offsets(packing), packing.prototypes, &self.tiles.inputs);
         out.constants.reset(at.constants_len);
         refill(&mut out.row, k);
-        out.centred = Array2::from_shape_fn((layout.features, k), |(feature, j)| {
-            point[j * layout.features + feature] - self.centre[feature]
+        out.centred = Array2::from_shape_fn((packing.features, k), |(feature, j)| {
+            point[j * packing.features + feature] - self.centre[feature]
         });
 
         let constants = &mut *out.constants;
@@ -103,7 +103,7 @@ impl Expander {
         for (set, table) in constants[..at.mixing].chunks_exact_mut(at.table_len).enumerate() {
             refill(&mut out.bias, k);
             for (feature, v) in rows(&out.centred).enumerate() {
-                let alpha = layout.alpha(point, set, feature);
+                let alpha = packing.alpha(point, set, feature);
                 let dense = feature < inputs.dense;
                 // A one-hot feature is its own square, so its part of ‖x‖² goes in the table.
                 let own_square = if dense { 0.0 } else { alpha };
@@ -142,14 +142,14 @@ impl Expander {
         let targets = constants[at.strata..].chunks_exact_mut(at.stratum_len());
         for (stratum, target) in self.strata.iter().zip(targets) {
             let outcome = |p: f64| if stratum.class == 1 { p } else { 1.0 - p } as f32;
-            (0..k).for_each(|j| target[j] = outcome(layout.score(point, j)));
+            (0..k).for_each(|j| target[j] = outcome(packing.score(point, j)));
             let scalars = scalars(&mut target[at.stride..]);
             (scalars.sign, scalars.level) = (outcome(1.0) - outcome(0.0), outcome(query.threshold));
         }
     }
 
     fn read_totals(&self, model: &Expansion, query: &mut Query) {
-        let at = self.offsets(query.layout);
+        let at = self.offsets(query.packing);
         let unit = if model.in_range { self.unit } else { f64::NAN };
         let sums = model.sums.chunks_exact(at.sums_len(RowPass::Forward));
         for ((totals, sums), stratum) in query.totals.strata.iter_mut().zip(sums).zip(&self.strata)
@@ -162,7 +162,7 @@ impl Expander {
     }
 
     fn store_pulls(&self, query: &Query, out: &mut Expansion) {
-        let at = self.offsets(query.layout);
+        let at = self.offsets(query.packing);
         let targets = out.constants[at.strata..].chunks_exact_mut(at.stratum_len());
         for (pulls, target) in query.pulls.strata.iter().zip(targets) {
             store(&mut target[at.half..], &pulls.memberships, self.unit, true);
@@ -174,8 +174,8 @@ impl Expander {
     }
 
     fn read_gradient(&self, model: &Expansion, query: &mut Query) {
-        let Query { layout, distance, point, totals, pulls, gradient, .. } = query;
-        let (at, k, inputs) = (self.offsets(*layout), layout.prototypes, &self.tiles.inputs);
+        let Query { packing, distance, point, totals, pulls, gradient, .. } = query;
+        let (at, k, inputs) = (self.offsets(*packing), packing.prototypes, &self.tiles.inputs);
         let pull = 2.0 * pulls.reconstruction * self.unit;
         gradient.fill(0.0);
         // Σ weight · (‖x̂‖² − 2x·x̂), in the tiles' unit.
@@ -188,7 +188,7 @@ impl Expander {
             products += &padded.expect("sized to match").slice(s![.., ..k]);
             let slope_sums = &table[inputs.dense * at.stride + at.half..][..k];
             for (feature, v) in rows(&model.centred).enumerate() {
-                let alpha = layout.alpha(point, set, feature);
+                let alpha = packing.alpha(point, set, feature);
                 let row = &table[inputs.of_feature[feature] * at.stride..];
                 let (by_membership, by_slope) = (&row[..k], &row[at.half..][..k]);
                 // A row's slopes add up to 0 under the squared distance.
@@ -199,12 +199,12 @@ impl Expander {
                 };
                 for j in 0..k {
                     let towards_rows = by_slope[j] - v[j] * slope_sums[j];
-                    gradient[j * layout.features + feature] +=
+                    gradient[j * packing.features + feature] +=
                         2.0 * alpha * towards_rows - pull * by_membership[j];
                     alpha_gradient += v[j] * (by_slope[j] + towards_rows);
                     rebuilt -= 2.0 * v[j] * by_membership[j];
                 }
-                if let Some(index) = layout.alpha_index(set, feature) {
+                if let Some(index) = packing.alpha_index(set, feature) {
                     gradient[index] = alpha_gradient;
                 }
             }
@@ -219,11 +219,11 @@ impl Expander {
         };
         for (feature, (images, v)) in rows(&images).zip(rows(&model.centred)).enumerate() {
             for j in 0..k {
-                gradient[j * layout.features + feature] += pull * images[j];
+                gradient[j * packing.features + feature] += pull * images[j];
                 rebuilt += images[j] * v[j];
             }
         }
-        for (j, index) in (0..k).filter_map(|j| Some((j, layout.score_index(j)?))) {
+        for (j, index) in (0..k).filter_map(|j| Some((j, packing.score_index(j)?))) {
             gradient[index] = products[[0, j]];
         }
         totals.reconstruction = match self.norms + self.unit * rebuilt {

@@ -1,7 +1,7 @@
 //! Where each constant and each sum of one model sits. The CPU and GPU kernels both go by this.
 
 use crate::backend::tiles::Inputs;
-use crate::problem::lfr::{Layout, RowPass};
+use crate::problem::lfr::{Packing, RowPass};
 
 /// In floats. Every offset and stride is a multiple of 4.
 ///
@@ -40,19 +40,19 @@ pub(crate) struct Offsets {
 }
 
 impl Offsets {
-    pub fn new(inputs: &Inputs, layout: Layout, strata: usize) -> Self {
-        let half = layout.prototypes.next_multiple_of(4);
+    pub fn new(inputs: &Inputs, packing: Packing, strata: usize) -> Self {
+        let half = packing.prototypes.next_multiple_of(4);
         let stride = 2 * half;
-        let tables = layout.alpha_rows.max(1);
+        let tables = packing.alpha_rows.max(1);
         let per_feature = inputs.len() * stride;
         let table_len = per_feature + inputs.dense.next_multiple_of(8);
-        let rebuilds = layout.prototypes > layout.features;
-        let mixed = layout.prototypes.min(layout.features);
+        let rebuilds = packing.prototypes > packing.features;
+        let mixed = packing.prototypes.min(packing.features);
         let (mixing, mixing_len) = (tables * table_len, mixed.next_multiple_of(4) * half);
         let rebuilding = mixing + mixing_len;
         let first_stratum = rebuilding + if rebuilds { mixing_len } else { 0 };
         let mut at = Self {
-            prototypes: layout.prototypes,
+            prototypes: packing.prototypes,
             half,
             stride,
             tables,

@@ -264,7 +264,8 @@ impl ComparisonBackend for GpuComparisons<'_> {
                 step.quads = weights.len().div_ceil(4) as u32;
                 let totals = self.run(Kernel::CompareDiagonal, [weights], step)?;
                 sums.set_scalars(totals);
-                sums.gradient.extend(totals[SCALARS..][..weights.len()].iter().map(|pull| -pull));
+                sums.gradient
+                    .extend(totals[SCALARS..][..weights.len()].iter().map(|support| -support));
             }
             Weighting::Projection(g) => {
                 // No item's pull can pass this, even if every comparison names it on both sides.

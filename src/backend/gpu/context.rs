@@ -1,5 +1,6 @@
 //! Finds adapters and opens one shared device on each.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
@@ -174,7 +175,7 @@ impl Context {
     /// Runs `work`, turning wgpu's errors, its panics and a lost device into an [`Error`].
     pub fn guarded<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         use wgpu::ErrorFilter::{Internal, OutOfMemory, Validation};
-        let outcome = crate::unwind::catch(|| {
+        let outcome = catch_unwind(AssertUnwindSafe(|| {
             let [outer, middle, inner] =
                 [Validation, Internal, OutOfMemory].map(|kind| self.device.push_error_scope(kind));
             let result = work();
@@ -185,7 +186,8 @@ impl Context {
                 let _ = self.wait(None);
             }
             (result, first)
-        });
+        }))
+        .ok();
         match (outcome, self.lost.get()) {
             (_, Some(reason)) => Err(self.fault(format_args!("was lost ({reason})"))),
             (Some((result, None)), None) => result,

@@ -200,8 +200,8 @@ impl GpuLfr {
         let mut models = self.models[first_model..].iter();
         pass.begin(&self.session.context.limits);
         let mut shapes = Vec::new();
-        for alike in queries.chunk_by(|a, b| (a.layout, a.distance) == (b.layout, b.distance)) {
-            let at = rows.expander.offsets(alike[0].layout);
+        for alike in queries.chunk_by(|a, b| (a.packing, a.distance) == (b.packing, b.distance)) {
+            let at = rows.expander.offsets(alike[0].packing);
             let euclidean = alike[0].distance == Distance::Euclidean;
             let plan = rows.plan(kind, at, euclidean, *room);
             let (first_constant, first_total) = (pass.constants.len(), pass.totals);

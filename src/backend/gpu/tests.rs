@@ -9,8 +9,8 @@ use crate::backend::tests::comparisons::{open, three_passes};
 use crate::backend::tests::lfr::{both_passes, evaluate, point, settings, shape};
 use crate::backend::tests::{assert_close, default_gpu, on, open_gpu, own_gpu, tiny_gpu};
 use crate::backend::{Backend, ComparisonBackend, Device, LfrBackend};
-use crate::bench::synthetic::{self, SyntheticTable};
 use crate::problem::comparisons::{LossSums, NewtonPass, Rule, Weighting, Workload};
+use crate::synthetic::problems::{self, SyntheticTable};
 use crate::{ErrorKind, Result};
 
 /// Every shader that a plan can ask for. The workspace's size changes only an array's length.
@@ -169,9 +169,8 @@ fn many_groups_do_not_make_a_dispatch_outlast_its_time() {
 #[test]
 fn comparisons_are_gathered_by_one_kernel_a_pass() {
     let Some(gpu) = own_gpu() else { return };
-    let data = synthetic::triplets(100, shape(16, &[]), 5000, 0);
-    let (weights, g) =
-        (synthetic::metric(&data, None, 0), ndarray::Array2::from_elem((4, 16), 0.1));
+    let data = problems::triplets(100, shape(16, &[]), 5000, 0);
+    let (weights, g) = (problems::metric(&data, None, 0), ndarray::Array2::from_elem((4, 16), 0.1));
     let mut diagonal =
         GpuComparisons::new(&gpu, &data, Workload::Diagonal { newton: true }).unwrap();
     let mut projected = GpuComparisons::new(&gpu, &data, Workload::Projection { rank: 4 }).unwrap();
@@ -219,7 +218,7 @@ fn rows_stream_through_a_quarter_of_their_size() {
 #[test]
 fn triplets_stream_while_their_shares_stay() {
     let Some(gpu) = default_gpu() else { return };
-    let data = synthetic::triplets(100, shape(6, &[]), 40_000, 0);
+    let data = problems::triplets(100, shape(6, &[]), 40_000, 0);
     for (rank, workload) in
         [(None, Workload::Diagonal { newton: false }), (Some(3), Workload::Projection { rank: 3 })]
     {

@@ -115,8 +115,8 @@ impl ComparisonBackend for ReferenceComparisons<'_> {
             sums.shares += weight * share;
             sums.smoothing += weight * (u.abs() - p * u) / 2.0;
             for d in 0..features {
-                sums.dual_pull[d] += weight * share * z[d];
-                sums.smooth_pull[d] += weight * (1.0 + p) / 2.0 * z[d];
+                sums.dual_support[d] += weight * share * z[d];
+                sums.smooth_support[d] += weight * (1.0 + p) / 2.0 * z[d];
                 sums.curvature.row_mut(d).scaled_add(weight * h * z[d], &z);
             }
         }

@@ -51,16 +51,16 @@ impl ReferenceLfr<'_> {
         query: &Query,
         mut visit: impl FnMut(&Parameters<'_>, Row<'_>, &mut Totals),
     ) -> Totals {
-        let (data, layout, point) = (self.0, query.layout, query.point.as_slice());
-        let zeros = Totals::zeros(data.strata.len(), layout.prototypes);
+        let (data, packing, point) = (self.0, query.packing, query.point.as_slice());
+        let zeros = Totals::zeros(data.strata.len(), packing.prototypes);
         let mut totals = zeros.clone();
         for (index, stratum) in data.strata.iter().enumerate() {
             let model = Parameters {
-                v: ArrayView2::from_shape((layout.prototypes, layout.features), point)
+                v: ArrayView2::from_shape((packing.prototypes, packing.features), point)
                     .expect("a point starts with its prototypes"),
-                w: Array1::from_shape_fn(layout.prototypes, |k| layout.score(point, k)),
-                alpha: Array1::from_shape_fn(layout.features, |d| {
-                    layout.alpha(point, layout.alpha_row(stratum.group), d)
+                w: Array1::from_shape_fn(packing.prototypes, |k| packing.score(point, k)),
+                alpha: Array1::from_shape_fn(packing.features, |d| {
+                    packing.alpha(point, packing.alpha_row(stratum.group), d)
                 }),
             };
             for rows in data.rows[stratum.rows.clone()].chunks(256) {
@@ -112,8 +112,8 @@ impl ReferenceLfr<'_> {
     }
 
     fn backward(&self, query: &mut Query) {
-        let layout = query.layout;
-        let mut gradient = vec![0.0; layout.len()];
+        let packing = query.packing;
+        let mut gradient = vec![0.0; packing.len()];
         // `by_a` is the derivative of the objective with respect to a.
         let totals = self.each_row(query, |model, row, totals| {
             let (m, pulls) = (&row.memberships, &query.pulls.strata[row.stratum]);
@@ -128,21 +128,21 @@ impl ReferenceLfr<'_> {
             by_m.scaled_add(by_score, &model.w);
 
             let mean_by_m = m.dot(&by_m);
-            let alpha_row = layout.alpha_row(self.0.strata[row.stratum].group);
+            let alpha_row = packing.alpha_row(self.0.strata[row.stratum].group);
             for k in 0..m.len() {
                 let by_distance = -m[k] * (by_m[k] - mean_by_m);
                 let by_q = match query.distance {
                     Distance::Squared => by_distance,
                     Distance::Euclidean => by_distance / (2.0 * row.distances[k]),
                 };
-                if let Some(index) = layout.score_index(k) {
+                if let Some(index) = packing.score_index(k) {
                     gradient[index] += row.weight * by_score * m[k];
                 }
-                for (d, index) in layout.prototype(k).enumerate() {
+                for (d, index) in packing.prototype(k).enumerate() {
                     let offset = model.v[[k, d]] - row.x[d];
                     gradient[index] += row.weight
                         * (by_q * 2.0 * model.alpha[d] * offset + m[k] * by_reconstruction[d]);
-                    if let Some(index) = layout.alpha_index(alpha_row, d) {
+                    if let Some(index) = packing.alpha_index(alpha_row, d) {
                         gradient[index] += row.weight * by_q * offset * offset;
                     }
                 }

@@ -5,11 +5,11 @@ use ndarray::ArrayView2;
 use super::lfr::shape;
 use super::{assert_close, on, on_backends};
 use crate::backend::{Backend, ComparisonBackend, Device, exact};
-use crate::bench::synthetic;
 use crate::data::Shape;
 use crate::problem::comparisons::{
     Comparisons, Loss, LossSums, NewtonPass, Rule, Weighting, Workload,
 };
+use crate::synthetic::problems;
 
 pub(super) fn weighting(parameters: &[f64], rank: Option<usize>) -> Weighting<'_> {
     rank.map_or(Weighting::Diagonal(parameters), |rank| {
@@ -40,7 +40,7 @@ pub(crate) fn three_passes(
     let (mut results, mut sums) = (Vec::new(), LossSums::default());
     for seed in 0..3 {
         passes
-            .compare(weighting(&synthetic::metric(data, rank, seed), rank), rule, &mut sums)
+            .compare(weighting(&problems::metric(data, rank, seed), rank), rule, &mut sums)
             .unwrap();
         results.extend([sums.loss, sums.shares, sums.weighted, sums.moved].map(|sum| vec![sum]));
         results.push([&sums.gradient[..], &[sums.by_cutoff]].concat());
@@ -55,20 +55,24 @@ pub(crate) fn three_passes(
 
 fn newton_passes(passes: &mut dyn ComparisonBackend, data: &Comparisons) -> Vec<Vec<f64>> {
     passes.reset(0.5).unwrap();
-    let [first, second] = [0, 1].map(|seed| synthetic::metric(data, None, seed));
+    let [first, second] = [0, 1].map(|seed| problems::metric(data, None, seed));
     let step: Vec<f64> = second.iter().zip(&first).map(|(new, old)| new - old).collect();
     let mut results = Vec::new();
     for (weights, mu, last) in [(&first, 1.0, None), (&second, 0.3, Some((step.as_slice(), 1.0)))] {
         let sums = passes.newton(NewtonPass { weights, mu, last }).unwrap();
         passes.roles().commit();
         results.extend([sums.hinge, sums.shares, sums.smoothing].map(|sum| vec![sum]));
-        results.extend([sums.dual_pull, sums.smooth_pull, sums.curvature.into_iter().collect()]);
+        results.extend([
+            sums.dual_support,
+            sums.smooth_support,
+            sums.curvature.into_iter().collect(),
+        ]);
     }
     results
 }
 
 fn compare(backend: &Backend, items: usize, shape: Shape, count: usize, rank: usize) {
-    compare_on(backend, &synthetic::triplets(items, shape, count, 0), rank, Rule::hinge(0.7));
+    compare_on(backend, &problems::triplets(items, shape, count, 0), rank, Rule::hinge(0.7));
 }
 
 fn compare_on(backend: &Backend, data: &Comparisons, rank: usize, rule: Rule) {
@@ -97,7 +101,7 @@ fn passes_match_the_reference(backend: &Backend) {
 /// Weighted quadruplets, of which every third is a pair if there is a cut-off, under each loss.
 fn other_kinds() -> Vec<(Comparisons, Rule)> {
     let kind = |loss: Loss, cutoff: Option<f64>| {
-        let mut data = synthetic::triplets(40, shape(9, &[3, 4]), 1300, 1);
+        let mut data = problems::triplets(40, shape(9, &[3, 4]), 1300, 1);
         let mut anchors: Vec<u32> = (0..1300).map(|index| index * 7 % 40).collect();
         for index in (0..1300).step_by(3).filter(|_| cutoff.is_some()) {
             match index % 2 {
@@ -119,9 +123,9 @@ fn every_kind_and_loss_matches_the_reference(backend: &Backend) {
 
 /// A fixed-point sum must keep its digits when the shares or the projections are tiny or huge.
 fn pulls_of_any_size_keep_their_digits(backend: &Backend) {
-    let data = synthetic::triplets(60, shape(6, &[4]), 3000, 2);
+    let data = problems::triplets(60, shape(6, &[4]), 3000, 2);
     for (size, slope) in [(1e-6, 1.0), (1.0, 1e-7), (1e6, 1.0)] {
-        let g: Vec<f64> = synthetic::metric(&data, Some(3), 0).iter().map(|x| size * x).collect();
+        let g: Vec<f64> = problems::metric(&data, Some(3), 0).iter().map(|x| size * x).collect();
         let [got, expected] = [backend, &on(Device::Reference)].map(|backend| {
             let (mut passes, mut sums) = (open(backend, &data, Some(3)), LossSums::default());
             passes.compare(weighting(&g, Some(3)), Rule::hinge(slope), &mut sums).unwrap();
@@ -141,11 +145,11 @@ fn large_passes_match_the_reference(backend: &Backend) {
 fn more_items_than_two_bytes_can_number(backend: &Backend) {
     let triplets = (0..30_000).map(|first| [3 * first, 3 * first + 1, 3 * first + 2]).collect();
     let data = Comparisons::new(&crate::metric::model::OneHot(90_000), triplets);
-    let (g, mut sums) = (synthetic::metric(&data, Some(2), 0), LossSums::default());
+    let (g, mut sums) = (problems::metric(&data, Some(2), 0), LossSums::default());
     open(backend, &data, Some(2))
         .compare(weighting(&g, Some(2)), Rule::hinge(1.0), &mut sums)
         .unwrap();
-    let exact = exact::score(&data, weighting(&g, Some(2)), Rule::hinge(1.0));
+    let exact = exact::agreement(&data, weighting(&g, Some(2)), Rule::hinge(1.0));
     assert_close(&[sums.loss], &[exact.loss], 1e-5, "the hinge");
 }
 
@@ -159,7 +163,7 @@ on_backends! {
 
 #[test]
 fn the_reference_gradient_matches_finite_differences() {
-    let data = synthetic::triplets(12, shape(3, &[3]), 40, 0);
+    let data = problems::triplets(12, shape(3, &[3]), 40, 0);
     for rank in [None, Some(2)] {
         let mut passes = open(&on(Device::Reference), &data, rank);
         let mut evaluate = |parameters: &[f64]| {
@@ -167,7 +171,7 @@ fn the_reference_gradient_matches_finite_differences() {
             passes.compare(weighting(parameters, rank), Rule::hinge(1.0), &mut sums).unwrap();
             (sums.weighted - 0.5 * sums.moved, sums.gradient)
         };
-        let parameters = synthetic::metric(&data, rank, 0);
+        let parameters = problems::metric(&data, rank, 0);
         let gradient = evaluate(&parameters).1;
         let difference = |index: usize| {
             let [ahead, behind] = [1e-6, -1e-6].map(|step| {
@@ -188,9 +192,9 @@ fn the_f64_checks_answer_as_the_reference_does() {
         let (mut reference, mut sums) =
             (open(&on(Device::Reference), &data, None), LossSums::default());
         for rank in [Some(4), None] {
-            let metric = synthetic::metric(&data, rank, 0);
+            let metric = problems::metric(&data, rank, 0);
             reference.compare(weighting(&metric, rank), rule, &mut sums).unwrap();
-            let loss = exact::score(&data, weighting(&metric, rank), rule).loss;
+            let loss = exact::agreement(&data, weighting(&metric, rank), rule).loss;
             assert_close(&[loss], &[sums.loss], 1e-12, rule);
         }
         reference.roles().keep();
@@ -203,11 +207,11 @@ fn the_f64_checks_answer_as_the_reference_does() {
             .compare(Weighting::Projection(identity.view()), Rule::hinge(0.0), &mut sums)
             .unwrap();
         let pull: Vec<f64> = sums.gradient.iter().map(|x| -0.5 * x).collect();
-        assert_close(exact::matrix_pull(&data, &shares).as_slice().unwrap(), &pull, 1e-6, rule);
+        assert_close(exact::matrix_support(&data, &shares).as_slice().unwrap(), &pull, 1e-6, rule);
         let diagonal: Vec<f64> = pull.into_iter().step_by(features + 1).collect();
-        assert_close(&exact::diagonal_pull(&data, &shares), &diagonal, 1e-6, rule);
+        assert_close(&exact::diagonal_support(&data, &shares), &diagonal, 1e-6, rule);
 
-        let [weights, step] = [0, 1].map(|seed| synthetic::metric(&data, None, seed));
+        let [weights, step] = [0, 1].map(|seed| problems::metric(&data, None, seed));
         let pass = NewtonPass { weights: &weights, mu: 0.3, last: Some((&step, 1.0)) };
         let mut shares: Vec<f64> = shares.into_iter().map(f64::from).collect();
         let [got, expected] =
@@ -216,8 +220,8 @@ fn the_f64_checks_answer_as_the_reference_does() {
                     let scalars = vec![sums.hinge, sums.shares, sums.smoothing];
                     [
                         scalars,
-                        sums.dual_pull,
-                        sums.smooth_pull,
+                        sums.dual_support,
+                        sums.smooth_support,
                         sums.curvature.into_iter().collect(),
                     ]
                 },

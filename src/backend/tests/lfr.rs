@@ -5,13 +5,13 @@ use proptest::prelude::*;
 use super::{assert_close, on, on_backends};
 use crate::backend::cpu::CpuLfr;
 use crate::backend::{Backend, Device, LfrBackend};
-use crate::bench::synthetic::{self, SyntheticTable};
 use crate::data::{FeatureSource, Shape};
 use crate::lfr::LfrSettings;
-use crate::lfr::objective::{Objective, Score};
+use crate::lfr::objective::{Evaluation, Objective};
 use crate::problem::lfr::{LfrData, Query, RowPass};
 use crate::problem::strata::RowRoles;
 use crate::problem::totals::Totals;
+use crate::synthetic::problems::{self, SyntheticTable};
 use crate::{Alphas, Distance, Fairness, LossScale, Mode};
 
 pub(crate) fn shape(dense: usize, levels: &[usize]) -> Shape {
@@ -49,7 +49,7 @@ fn variants(prototypes: usize) -> Vec<LfrSettings> {
 }
 
 pub(crate) fn point(data: &LfrData<'_>, settings: LfrSettings, seed: u64) -> Query {
-    synthetic::query(data, settings, seed)
+    problems::query(data, settings, seed)
 }
 
 /// The value at μ = 0.1, and the gradient.
@@ -69,7 +69,7 @@ pub(crate) fn evaluate_at(
     query: &Query,
     mu: f64,
 ) -> (f64, Vec<f64>) {
-    let (mut queries, mut scores) = ([query.clone()], [Score::new(settings, mu)]);
+    let (mut queries, mut scores) = ([query.clone()], [Evaluation::new(settings, mu)]);
     let mut objective = Objective::new(backend, data, None).unwrap();
     objective.evaluate(&mut queries, &mut scores).unwrap();
     (scores[0].value(), queries[0].gradient.clone())
@@ -211,7 +211,7 @@ fn a_batch_gives_each_model_its_own_result(backend: &Backend) {
     let batch = [4, 4, 4, 10, 3, 3].map(settings);
     let mut queries: Vec<Query> =
         batch.iter().zip(0..).map(|(&settings, seed)| point(&data, settings, seed)).collect();
-    let mut scores = batch.map(|settings| Score::new(settings, 0.1));
+    let mut scores = batch.map(|settings| Evaluation::new(settings, 0.1));
     let mut objective = Objective::new(backend, &data, None).unwrap();
     objective.evaluate(&mut queries, &mut scores).unwrap();
     for (query, score) in queries.iter().zip(scores) {
@@ -271,9 +271,9 @@ fn hard_counts_match_the_reference(backend: &Backend) {
         let data = LfrData::new(&table.source, &rows, RowRoles { weights, ..table.roles() });
         let mut query = point(&data, LfrSettings { distance, ..settings(prototypes) }, 1);
         // Of two equal prototypes, the first takes every row.
-        query.point.copy_within(query.layout.prototype(1), query.layout.prototype(4).start);
+        query.point.copy_within(query.packing.prototype(1), query.packing.prototype(4).start);
         query.threshold =
-            query.point[query.layout.scores()].iter().sum::<f64>() / prototypes as f64;
+            query.point[query.packing.scores()].iter().sum::<f64>() / prototypes as f64;
         let [got, expected] = [backend, &on(Device::Reference)].map(|backend| {
             let mut queries = [query.clone()];
             backend.lfr(&data).unwrap().pass(RowPass::Count, &mut queries).unwrap();

@@ -55,7 +55,7 @@ pub(crate) fn assert_close(
     tolerance: f64,
     what: impl std::fmt::Debug,
 ) {
-    let error = crate::bench::synthetic::relative_error(got, expected);
+    let error = crate::synthetic::problems::relative_error(got, expected);
     assert!(error <= tolerance, "{what:?} is off by {error:e}");
 }
 

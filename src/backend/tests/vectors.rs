@@ -11,8 +11,10 @@ use super::{assert_close, on_backends};
 use crate::backend::{Backend, Device};
 use crate::data::Features;
 use crate::lfr::LfrSettings;
-use crate::lfr::objective::{Objective, Score};
-use crate::metric::solve::{Form, Solution, solve};
+use crate::lfr::objective::{Evaluation, Objective};
+use crate::metric::program::Program;
+use crate::metric::search::Solution;
+use crate::metric::solve::solve;
 use crate::problem::comparisons::Comparisons;
 use crate::problem::lfr::LfrData;
 use crate::problem::strata::RowRoles;
@@ -89,8 +91,8 @@ fn lfr_values_and_gradients(backend: &Backend) {
             ["prototypes", "prototype_scores", "alpha"].map(|key| numbers(&parts[key])).concat()
         };
         let mut queries = [settings.query(&data)];
-        queries[0].point = flat(case)[..queries[0].layout.len()].to_vec();
-        let mut scores = [Score::new(settings, get(&case["mu"]))];
+        queries[0].point = flat(case)[..queries[0].packing.len()].to_vec();
+        let mut scores = [Evaluation::new(settings, get(&case["mu"]))];
         let mut objective = Objective::new(backend, &data, triplets.as_ref()).unwrap();
         objective.evaluate(&mut queries, &mut scores).unwrap();
 
@@ -112,9 +114,9 @@ fn lfr_values_and_gradients(backend: &Backend) {
 /// Solves each listed problem that `wanted` accepts, and shows `check` the solution and the optimum.
 fn each_optimum(
     backend: &Backend,
-    wanted: impl Fn(Form) -> Option<Solver>,
+    wanted: impl Fn(Program) -> Option<Solver>,
     max_passes: usize,
-    check: impl Fn(&Solution, f64, (&Value, Form)),
+    check: impl Fn(&Solution, f64, (&Value, Program)),
 ) -> usize {
     let file: Value =
         serde_json::from_str(include_str!("../../../tests/fixtures/vectors/metric.json")).unwrap();
@@ -123,16 +125,16 @@ fn each_optimum(
         let data = Comparisons::new(&dense(&problem["x"]), get(&problem["triplets"]));
         for optimum in problem["optima"].as_array().unwrap() {
             let (features, run) = (data.features(), RunOptions::new().max_iter(max_passes));
-            let form = Form {
+            let program = Program {
                 kind: get(&optimum["kind"]),
                 features,
                 rank: features,
                 cost: get(&optimum["cost"]),
             };
-            let Some(solver) = wanted(form) else { continue };
+            let Some(solver) = wanted(program) else { continue };
             let solution = solve(
                 &data,
-                (form, solver),
+                (program, solver),
                 None,
                 (&run, Instant::now()),
                 &mut backend.clone(),
@@ -142,9 +144,9 @@ fn each_optimum(
             // The gap is a proof, so it must hold against the other solver's optimum.
             assert!(
                 solution.objective * (1.0 - solution.gap.unwrap()) <= best * (1.0 + 1e-7),
-                "{form:?}"
+                "{program:?}"
             );
-            check(&solution, best, (&problem["name"], form));
+            check(&solution, best, (&problem["name"], program));
             solved += 1;
         }
     }
@@ -152,7 +154,7 @@ fn each_optimum(
 }
 
 fn metric_optima_are_reached_and_proven(backend: &Backend) {
-    let check = |solution: &Solution, best: f64, what: (&Value, Form)| {
+    let check = |solution: &Solution, best: f64, what: (&Value, Program)| {
         assert_close(&[solution.objective], &[best], 1e-4, what);
         assert_eq!(
             solution.stop,
@@ -164,14 +166,15 @@ fn metric_optima_are_reached_and_proven(backend: &Backend) {
     };
     assert_eq!(each_optimum(backend, |_| Some(Solver::Lbfgs), 20_000, check), 14);
     assert_eq!(
-        each_optimum(backend, |form| form.is_diagonal().then_some(Solver::Newton), 40, check),
+        each_optimum(backend, |program| program.is_diagonal().then_some(Solver::Newton), 40, check),
         6
     );
 }
 
 fn projected_gradient_comes_close(backend: &Backend) {
-    let wanted =
-        |form: Form| (form.features == 1 || form.cost == 0.01).then_some(Solver::ProjectedGradient);
+    let wanted = |program: Program| {
+        (program.features == 1 || program.cost == 0.01).then_some(Solver::ProjectedGradient)
+    };
     let solved = each_optimum(backend, wanted, 1000, |solution, best, what| {
         assert_close(&[solution.objective], &[best], 1e-2, what);
         if (what.1.kind, what.1.features) == (MetricKind::Diagonal, 1) {

@@ -1,18 +1,14 @@
 //! Why a command did not finish, and the exit code that says so.
 
-use std::process::ExitCode;
-
 use fairmetric::ErrorKind;
-
-use crate::console::Console;
 
 pub type Outcome<T = ()> = Result<T, Failure>;
 
 #[derive(Debug)]
 pub struct Failure {
-    code: u8,
-    label: &'static str,
-    message: String,
+    pub code: u8,
+    pub label: &'static str,
+    pub message: String,
 }
 
 impl Failure {
@@ -40,13 +36,6 @@ impl Failure {
     pub fn and(mut self, more: impl std::fmt::Display) -> Self {
         self.message = format!("{}\n{more}", self.message);
         self
-    }
-
-    pub fn report(&self, console: &Console) -> ExitCode {
-        if self.code != 0 {
-            console.say(self.label, &self.message);
-        }
-        self.code.into()
     }
 }
 

@@ -1,9 +1,11 @@
 //! The `fairmetric` program: the only code that prints or handles signals.
 
+mod benchmark;
 mod commands;
 mod console;
 mod failure;
 mod flags;
+mod panics;
 mod rescue;
 mod signals;
 mod summary;
@@ -102,11 +104,15 @@ fn main() -> ExitCode {
         // SAFETY: no other thread exists yet, so none can be reading the environment.
         unsafe { std::env::set_var("NODEVICE_SELECT", "1") };
     }
-    fairmetric::internal::silence_caught_panics();
     let cli = Cli::parse();
     let console = Console { json: cli.json, quiet: cli.quiet };
-    match run(cli, &console) {
+    match panics::as_failure(|| run(cli, &console)) {
         Ok(()) => ExitCode::SUCCESS,
-        Err(failure) => failure.report(&console),
+        Err(Failure { code, label, message }) => {
+            if code != 0 {
+                console.say(label, &message);
+            }
+            code.into()
+        }
     }
 }

@@ -151,7 +151,7 @@ impl Source for ParquetSource {
 /// The `parquet` crate panics on some damaged pages. The reader is dropped after any error, so
 /// nothing sees the state that a panic leaves.
 fn guarded<T>(name: &str, read: impl FnOnce() -> Result<T>) -> Result<T> {
-    let outcome = crate::unwind::catch(read);
+    let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(read)).ok();
     outcome.unwrap_or_else(|| Err(damaged("a page cannot be decoded"))).map_err(|e| e.within(name))
 }
 

@@ -2,6 +2,8 @@
 
 mod resolve;
 
+pub(crate) use resolve::Triplet;
+
 use std::io::Read;
 use std::path::Path;
 

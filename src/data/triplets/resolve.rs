@@ -13,6 +13,9 @@ use crate::data::spelling::{nearest, quoted};
 use crate::data::table::Table;
 use crate::error::{Error, Result};
 
+/// The anchor, the item nearer to it and the item farther from it.
+pub(crate) type Triplet = [u32; 3];
+
 /// Finds the item that each cell of a column names, comparing each distinct spelling once.
 struct ByName<'a> {
     column: &'a Column,
@@ -39,7 +42,7 @@ impl<'a> ByName<'a> {
 
 impl Triplets {
     /// The triplets as rows of `table`. An entry that is no row is an error.
-    pub(crate) fn resolve(&self, table: &Table, notices: &mut Notices) -> Result<Vec<[u32; 3]>> {
+    pub(crate) fn resolve(&self, table: &Table, notices: &mut Notices) -> Result<Vec<Triplet>> {
         match &self.id {
             Some(id) => {
                 self.resolve_ids(table, table.find(id).map_err(|e| e.within("--id"))?, notices)
@@ -74,7 +77,7 @@ impl Triplets {
         &self,
         names: &[String],
         notices: &mut Notices,
-    ) -> Result<Vec<[u32; 3]>> {
+    ) -> Result<Vec<Triplet>> {
         let mut folded = HashMap::default();
         let mut twins =
             names.iter().filter_map(|name| Some((folded.insert(Key::of(name), name)?, name)));
@@ -97,12 +100,7 @@ impl Triplets {
         self.answers.columns.iter().map(|column| ByName::new(column, items)).collect()
     }
 
-    fn resolve_ids(
-        &self,
-        table: &Table,
-        id: usize,
-        notices: &mut Notices,
-    ) -> Result<Vec<[u32; 3]>> {
+    fn resolve_ids(&self, table: &Table, id: usize, notices: &mut Notices) -> Result<Vec<Triplet>> {
         let mut rows = HashMap::default();
         for row in 0..table.rows() {
             let name = table.columns[id].text(row);
@@ -136,7 +134,7 @@ impl Triplets {
         })
     }
 
-    fn resolve_row_numbers(&self, table: &Table, notices: &mut Notices) -> Result<Vec<[u32; 3]>> {
+    fn resolve_row_numbers(&self, table: &Table, notices: &mut Notices) -> Result<Vec<Triplet>> {
         let columns: Vec<_> = self.answers.columns.iter().map(Numbers::new).collect();
         let (base, rows) = (self.index_base() as f64, table.rows());
         let triplets = self.collect(notices, |row, column| {
@@ -195,7 +193,7 @@ impl Triplets {
         &self,
         notices: &mut Notices,
         mut item: impl FnMut(usize, usize) -> Result<Option<u32>>,
-    ) -> Result<Vec<[u32; 3]>> {
+    ) -> Result<Vec<Triplet>> {
         let mut triplets = Vec::with_capacity(self.len());
         let (mut unknown, mut degenerate) = (0, 0);
         let each = self.per_answer();

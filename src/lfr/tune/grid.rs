@@ -1,9 +1,11 @@
 //! Expands lists of settings into candidates.
 
 use crate::lfr::{LfrParams, LfrSettings};
-use crate::limits::MAX_CANDIDATES;
 use crate::problem::variant::Mode;
 use crate::{Error, Result};
+
+/// Candidates in a `tune` grid.
+pub(crate) const MAX_CANDIDATES: usize = 10_000;
 
 /// The default parity weights, from the unconstrained model up. In `soft` mode the decision weight
 /// climbs with them.

@@ -4,14 +4,14 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::Candidate;
 use crate::Result;
 use crate::data::write_atomically;
-use crate::fingerprint::{Fingerprint, mix};
 use crate::lfr::LfrSettings;
 use crate::lfr::fit::Prepared;
+use crate::lfr::frontier::Candidate;
 use crate::lfr::job::Job;
 use crate::lfr::space::Located;
+use crate::run::fingerprint::{Fingerprint, mix};
 
 /// All that a candidate's figures depend on besides its own settings.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

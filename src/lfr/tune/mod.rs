@@ -10,16 +10,16 @@ use std::time::Instant;
 use serde::Serialize;
 
 use self::journal::Journal;
-pub(crate) use self::select::Frontier;
-pub use self::select::{Candidate, Selection};
+pub use self::select::Selection;
 use super::fit::Prepared;
+use super::frontier::{Candidate, Frontier};
 use super::job::{self, Job};
 use super::sample::Sample;
 use super::train::Trainer;
 use super::{LfrFit, LfrParams, LfrSettings};
 use crate::backend::Backend;
 use crate::data::{Notices, Table};
-use crate::random::Purpose;
+use crate::run::random::Purpose;
 use crate::run::{StopReason, require, require_fraction, setters};
 use crate::{Error, Result};
 

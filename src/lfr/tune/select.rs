@@ -1,13 +1,12 @@
 //! Measures candidates and chooses among them, allowing for the noise of a validation split.
 
 use rand::seq::SliceRandom;
-use serde::{Deserialize, Serialize};
 
-use crate::lfr::tally::{Cell, Tally, code_distance, pairs};
+use crate::lfr::frontier::Candidate;
 use crate::lfr::{LfrModel, LfrSettings};
+use crate::problem::tally::{Cell, Tally, code_distance, pairs};
 use crate::problem::variant::{Fairness, Mode, choice};
-use crate::random::{self, Purpose};
-use crate::run::StopReason;
+use crate::run::random::{self, Purpose};
 
 choice! {
     /// How to choose a candidate when no gap is set, by the measures of Zemel et al.
@@ -18,49 +17,6 @@ choice! {
         /// The least discrimination
         MinDiscrimination = "min-discrimination",
     }
-}
-
-/// One model of a grid. Figures are on the validation rows unless they say `train`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Candidate {
-    /// Its settings.
-    pub params: LfrSettings,
-    /// The share of rows decided correctly.
-    pub accuracy: f64,
-    /// The accuracy of always giving the commoner label.
-    pub majority_accuracy: f64,
-    /// The largest difference in positive-decision rate between two groups.
-    pub decision_gap: f64,
-    /// The largest distance between two groups' shares of the codes.
-    pub code_distance: f64,
-    /// The largest difference in mean score between two groups, under the criterion.
-    pub discrimination: f64,
-    /// 1 − mean |label − score|, less the discrimination.
-    pub delta: f64,
-    /// What a maximum gap limits: the criterion's decision gap, or in `code` mode its code distance
-    /// less the mean of that under shuffled groups.
-    pub gap: f64,
-    /// The standard error of `gap`.
-    pub gap_error: f64,
-    /// That decision gap or code distance on the training rows.
-    pub train_gap: f64,
-    /// Whether it gives every row the same decision.
-    pub constant: bool,
-    /// Whether it could be chosen: it is not constant, and it meets any maximum gap.
-    pub qualifies: bool,
-    /// Whether no other candidate is both more accurate and has a smaller `gap`.
-    pub on_frontier: bool,
-    /// Why its fit ended.
-    pub stop_reason: StopReason,
-}
-
-/// What a tuned model remembers of its search.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Frontier {
-    pub candidates: Vec<Candidate>,
-    pub selected: usize,
-    pub max_gap: Option<f64>,
 }
 
 impl Candidate {
@@ -189,6 +145,7 @@ pub(super) fn choose(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::StopReason;
 
     fn candidate(accuracy: f64, train_gap: f64, gap: f64) -> Candidate {
         Candidate {

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use fairmetric::internal::{Case, CaseLoss, Timing, peak_gflops};
+use fairmetric::synthetic::{Case, CaseLoss, peak_gflops};
 use fairmetric::{Device, RunOptions};
 use serde_json::json;
 
+use crate::benchmark::{Timing, measure};
 use crate::console::Console;
 use crate::failure::Outcome;
 use crate::flags::DeviceFlags;
@@ -127,7 +128,7 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     let mut results = Vec::new();
     for case in cases(args.case.as_ref()) {
         for run in devices(&args.device, &case) {
-            results.push(case.measure(&run, duration)?);
+            results.push(measure(&case, &run, duration)?);
         }
     }
     let peak = peak_gflops(&RunOptions::new())?;

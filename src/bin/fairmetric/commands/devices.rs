@@ -7,7 +7,7 @@ use crate::failure::Outcome;
 use crate::summary::table;
 
 pub fn run(console: &Console) -> Outcome {
-    let (cpu, adapters) = (fairmetric::internal::cpu_description(), fairmetric::adapters());
+    let (cpu, adapters) = (fairmetric::cpu_description(), fairmetric::adapters());
     console.result(
         || json!({ "cpu": cpu, "adapters": adapters }),
         || {

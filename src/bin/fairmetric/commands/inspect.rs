@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use fairmetric::internal::load_with_version;
 use fairmetric::ndarray::{ArrayView1, ArrayView2, Axis};
 use fairmetric::{LfrModel, MetricKind, MetricModel, Model};
 use serde_json::{Value, json};
@@ -22,7 +21,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, console: &Console) -> Outcome {
-    let (model, version) = load_with_version(&args.model)?;
+    let (model, version) = Model::load_with_version(&args.model)?;
     match model {
         Model::Lfr(model) => {
             console.result(|| lfr_json(&model, version), || lfr_text(&model, version))
@@ -148,13 +147,13 @@ fn lfr_text(model: &LfrModel, version: u64) -> String {
         return text;
     };
     let describe = |(k, &score): (usize, &f64)| {
-        let pull = (&prototypes.row(k) - &centre) * &alpha;
-        let mut order: Vec<usize> = (0..pull.len()).collect();
-        order.sort_by(|&a, &b| pull[b].abs().total_cmp(&pull[a].abs()));
+        let draw = (&prototypes.row(k) - &centre) * &alpha;
+        let mut order: Vec<usize> = (0..draw.len()).collect();
+        order.sort_by(|&a, &b| draw[b].abs().total_cmp(&draw[a].abs()));
         let traits = order
             .iter()
             .take(3)
-            .map(|&d| format!("{}{}", if pull[d] < 0.0 { "-" } else { "+" }, features[d]));
+            .map(|&d| format!("{}{}", if draw[d] < 0.0 { "-" } else { "+" }, features[d]));
         let likeliest =
             model.class_scores().and_then(|all| all.row(k).iter().position(|&p| p == score));
         let label = likeliest.map(|class| format!(" for {}", model.classes()[class]));

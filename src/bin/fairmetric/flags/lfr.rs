@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use fairmetric::internal::check_test_table;
 use fairmetric::{
     Alphas, Audit, AuditOptions, Distance, Fairness, LfrFit, LfrParams, LossScale, Mode, Model,
     StopReason, Table,
@@ -152,7 +151,7 @@ impl LfrJob<'_> {
         let read = |path: &PathBuf| self.flags.reading.table(path, &self.text_columns);
         let tables = (read(&self.flags.data)?, self.flags.test.as_ref().map(read).transpose()?);
         if let (table, Some(test)) = &tables {
-            check_test_table(&self.params, table, test)?;
+            self.params.check_test_table(table, test)?;
         }
         self.signals.listen()?;
         Ok(tables)

@@ -1,24 +1,24 @@
-//! Times one value-and-gradient evaluation on each backend, after checking it against the
-//! reference. This serves `fairmetric bench` and the criterion benchmarks, and is not stable API.
+//! Seeded problems of any shape on any backend, checked against the reference. The backends are
+//! private, so this is how `fairmetric bench` and the criterion benchmarks reach them. It is outside
+//! the stable API.
 
 #![allow(missing_docs)]
 
-pub(crate) mod synthetic;
-
-use std::time::{Duration, Instant};
+pub(crate) mod problems;
 
 use serde::Serialize;
 
-use self::synthetic::{SyntheticTable, relative_error};
+use self::problems::{SyntheticTable, relative_error};
 use crate::backend::gpu::{KernelTime, Profile};
 use crate::backend::{Backend, Device, DeviceInfo, Placement};
 use crate::data::Shape;
 use crate::lfr::LfrSettings;
-use crate::lfr::objective::{Objective, Score};
-use crate::limits::{
-    MAX_DENSE_FEATURES, MAX_GROUPS, MAX_ITEM_CELLS, MAX_LEVELS, MAX_LFR_PARAMETERS, MAX_RANK,
-};
-use crate::metric::solve::Form;
+use crate::lfr::objective::{Evaluation, Objective};
+use crate::lfr::settings::MAX_LFR_PARAMETERS;
+use crate::limits::{MAX_DENSE_FEATURES, MAX_GROUPS, MAX_LEVELS};
+use crate::metric::params::MAX_RANK;
+use crate::metric::program::Program;
+use crate::problem::comparisons::MAX_ITEM_CELLS;
 use crate::problem::comparisons::{Loss, LossSums, Rule};
 use crate::problem::lfr::{Query, RowPass};
 use crate::problem::variant::{MetricKind, Mode, choice};
@@ -63,23 +63,6 @@ pub enum Case {
         rank: Option<usize>,
         loss: CaseLoss,
     },
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Timing {
-    #[serde(flatten)]
-    pub device: DeviceInfo,
-    pub case: Case,
-    pub median_ms: f64,
-    pub min_ms: f64,
-    /// The larger of the value's and the gradient's error against the reference.
-    pub max_relative_error: f64,
-    /// The rows or triplets that the error was measured on: all, unless the reference would crawl.
-    pub verified_on: usize,
-    /// The products' operations per second, counting nothing that is recomputed or padded.
-    pub gflops: f64,
-    #[serde(flatten)]
-    pub traffic: Traffic,
 }
 
 /// What one evaluation asks of a GPU, counted from its recorded dispatches. Empty for a CPU.
@@ -131,7 +114,7 @@ fn traffic(profile: Option<Profile>) -> Traffic {
     })
 }
 
-struct LfrEvaluator<'a>(Objective<'a>, [Query; 1], [Score; 1]);
+struct LfrEvaluator<'a>(Objective<'a>, [Query; 1], [Evaluation; 1]);
 
 impl Evaluator for LfrEvaluator<'_> {
     fn evaluate(&mut self) -> Result<(f64, &[f64])> {
@@ -156,15 +139,15 @@ impl Evaluator for LfrEvaluator<'_> {
 
 struct MetricEvaluator<'a>(
     Box<dyn crate::backend::ComparisonBackend + 'a>,
-    (Form, Rule),
+    (Program, Rule),
     Vec<f64>,
     LossSums,
 );
 
 impl Evaluator for MetricEvaluator<'_> {
     fn evaluate(&mut self) -> Result<(f64, &[f64])> {
-        let Self(backend, (form, rule), parameters, sums) = self;
-        backend.compare(form.weighting(parameters), *rule, sums)?;
+        let Self(backend, (program, rule), parameters, sums) = self;
+        backend.compare(program.weighting(parameters), *rule, sums)?;
         let is_hinge = matches!(rule.loss, Loss::Hinge { .. });
         Ok((if is_hinge { sums.weighted - 0.5 * sums.moved } else { sums.loss }, &sums.gradient))
     }
@@ -220,23 +203,6 @@ impl Case {
         }
     }
 
-    fn flops(&self) -> f64 {
-        2.0 * match *self {
-            // Logits, x·v, and the two moments; then VVᵀM and half of MᵀM, or three products with x̂.
-            Self::Lfr { rows, numeric, ref levels, prototypes: k, .. } => {
-                let features = numeric + levels.iter().sum::<usize>();
-                let mixing = if k > features { 3 * k * features } else { 3 * k * k / 2 };
-                rows as f64 * (4 * k * numeric + 2 * k * levels.len() + mixing) as f64
-            }
-            Self::Metric { triplets, features, rank: None, .. } => {
-                4.0 * (triplets * features) as f64
-            }
-            Self::Metric { triplets, items, features, rank: Some(rank), .. } => {
-                (6 * triplets * rank + 2 * items * features * rank) as f64
-            }
-        }
-    }
-
     /// Sets the problem up with `count` rows or triplets, and hands it to `work`.
     fn on<T>(
         &self,
@@ -254,12 +220,12 @@ impl Case {
                 );
                 let (data, settings) =
                     (table.data(), LfrSettings { prototypes, ..LfrSettings::defaults(Mode::Soft) });
-                let query = synthetic::query(&data, settings, 0);
+                let query = problems::query(&data, settings, 0);
                 let objective = Objective::new(backend, &data, None)?;
-                work(&mut LfrEvaluator(objective, [query], [Score::new(settings, 0.1)]))
+                work(&mut LfrEvaluator(objective, [query], [Evaluation::new(settings, 0.1)]))
             }
             Self::Metric { items, features, rank, loss, .. } => {
-                let data = synthetic::triplets(
+                let data = problems::triplets(
                     items,
                     Shape { dense: features, levels: Vec::new() },
                     count,
@@ -273,12 +239,12 @@ impl Case {
                         Rule { loss: Loss::Student { freedom: 1.0 }, margin: 0.0, cutoff: None }
                     }
                 };
-                let form = Form { kind, features, rank: rank.unwrap_or(features), cost: 1.0 };
-                let passes = backend.comparisons(&data, form.workload(Solver::Lbfgs))?;
+                let program = Program { kind, features, rank: rank.unwrap_or(features), cost: 1.0 };
+                let passes = backend.comparisons(&data, program.workload(Solver::Lbfgs))?;
                 work(&mut MetricEvaluator(
                     passes,
-                    (form, rule),
-                    synthetic::metric(&data, rank, 0),
+                    (program, rule),
+                    problems::metric(&data, rank, 0),
                     LossSums::default(),
                 ))
             }
@@ -289,10 +255,13 @@ impl Case {
     pub fn with_evaluator<T: Send>(
         &self,
         run: &RunOptions,
-        work: impl FnOnce(&mut dyn Evaluator) -> Result<T> + Send,
+        work: impl FnOnce(&mut dyn Evaluator, DeviceInfo) -> Result<T> + Send,
     ) -> Result<T> {
         self.check()?;
-        run.install(|| self.on(&Backend::named(&run.placement)?, self.size().0, work))
+        run.install(|| {
+            let backend = Backend::named(&run.placement)?;
+            self.on(&backend, self.size().0, |problem| work(problem, backend.info()))
+        })
     }
 
     /// Whether the reference can do the whole problem in about a second.
@@ -300,8 +269,9 @@ impl Case {
         self.size().0.saturating_mul(self.size().1) <= REFERENCE_BUDGET
     }
 
-    /// Checks the device of `run` against the reference, then times it for about `duration`.
-    pub fn measure(&self, run: &RunOptions, duration: Duration) -> Result<Timing> {
+    /// Fails unless the device of `run` agrees with the reference. Returns the larger of the value's
+    /// and the gradient's relative error, and the rows or triplets that it was measured on.
+    pub fn verify(&self, run: &RunOptions) -> Result<(f64, usize)> {
         self.check()?;
         run.install(|| {
             let (count, reference_cost) = self.size();
@@ -329,32 +299,7 @@ impl Case {
                     "{name} disagrees with the reference by {errors:?}, and in counts by {moved}"
                 )));
             }
-            let (times, traffic) = self.on(&backend, count, |problem| {
-                problem.evaluate()?;
-                let (started, mut times) = (Instant::now(), Vec::new());
-                while times.len() < 3 || (started.elapsed() < duration && times.len() < 10_000) {
-                    let start = Instant::now();
-                    problem.evaluate()?;
-                    times.push(1e3 * start.elapsed().as_secs_f64());
-                }
-                times.sort_by(f64::total_cmp);
-                problem.traffic();
-                if backend.info().backend == Device::Gpu {
-                    problem.evaluate()?;
-                }
-                Ok((times, problem.traffic()))
-            })?;
-            let median_ms = times[times.len() / 2];
-            Ok(Timing {
-                device: backend.info(),
-                case: self.clone(),
-                median_ms,
-                min_ms: times[0],
-                max_relative_error: errors[0].max(errors[1]),
-                verified_on,
-                gflops: self.flops() / median_ms / 1e6,
-                traffic,
-            })
+            Ok((errors[0].max(errors[1]), verified_on))
         })
     }
 }

@@ -1,95 +1,27 @@
 //! The audit of a fair representation.
 
+mod forms;
+pub(super) mod portraits;
+pub(super) mod subject;
+
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use serde::Serialize;
-
-use super::interval::decision_gap_interval;
-use super::measures;
-use super::portraits::Portraits;
-use super::{
-    AuditOptions, Certificate, GroupAudit, Leakage, SAMPLE_ROWS, consistency, leakage, some_of,
-};
+use self::portraits::Portraits;
+use self::subject::Subject;
+use super::figures::Outcomes;
+use super::leakage::Probes;
+use super::sampling::{SAMPLE_ROWS, sample};
+use super::{Audit, AuditOptions, Certificate, GroupAudit, consistency, some_of};
 use crate::data::{FeatureSource, NO_LABEL, Notices, Table, Target, Weights};
-use crate::fingerprint::Fingerprint;
 use crate::lfr::apply::Scorer;
 use crate::lfr::roles::Roles;
 use crate::lfr::space::{Located, Space};
-use crate::lfr::tally::Tally;
 use crate::lfr::{LfrFit, LfrModel};
-use crate::problem::variant::Fairness;
+use crate::problem::tally::Tally;
+use crate::problem::variant::Mode;
+use crate::run::fingerprint::Fingerprint;
 use crate::run::require_fraction;
 use crate::{Error, Result};
-
-/// What a fair representation does to the rows of a table.
-///
-/// A figure is `None` when it is undefined: accuracy needs labels, a gap needs two groups, and a
-/// model without a target makes no decisions. For a `multiclass` model, a gap or ratio is the worst
-/// class's.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Audit {
-    /// The number of rows audited.
-    pub rows: usize,
-    /// The share of rows decided correctly.
-    pub accuracy: Option<f64>,
-    /// The accuracy of always giving the commoner label.
-    pub majority_accuracy: Option<f64>,
-    /// The area under the ROC curve of the scores.
-    pub auc: Option<f64>,
-    /// The largest difference in positive-decision rate between two groups.
-    pub decision_gap: Option<f64>,
-    /// Where the population's decision gap lies, at the audit's `confidence`.
-    pub decision_gap_interval: Option<[f64; 2]>,
-    /// The confidence of that interval and of the certificate.
-    pub confidence: f64,
-    /// The lowest group's positive-decision rate over the highest's.
-    pub disparate_impact: Option<f64>,
-    /// The largest difference in true positive rate between two groups.
-    pub equal_opportunity_gap: Option<f64>,
-    /// The larger of the gaps in true positive rate and in false positive rate.
-    pub equalized_odds_gap: Option<f64>,
-    /// The accuracy of Zemel et al.: 1 − mean |label − score|.
-    pub score_accuracy: Option<f64>,
-    /// The largest difference in mean score between two groups.
-    pub discrimination: Option<f64>,
-    /// `score_accuracy` − `discrimination`.
-    pub delta: Option<f64>,
-    /// 1 − mean |a row's score − the mean score of its five nearest other rows|.
-    pub consistency: Option<f64>,
-    /// The largest distance between two groups' shares of the codes; 0 for one group.
-    pub code_distance: f64,
-    /// The column that weighted them.
-    pub weight_column: Option<String>,
-    /// The score from which a decision was positive.
-    pub threshold: Option<f64>,
-    /// Each group that has rows, by name.
-    pub groups: BTreeMap<String, GroupAudit>,
-    /// How well the group can be guessed from each [`Form`](crate::Form), by its name. Empty if
-    /// the probes were turned off or there are too few rows in the groups.
-    pub leakage: BTreeMap<String, Leakage>,
-    /// The guarantee for the code. `None`, with a warning, on rows that the model has seen, with
-    /// unequal weights and with fewer than two groups.
-    pub certificate: Option<Certificate>,
-    /// Reasons not to trust the model or the figures.
-    pub warnings: Vec<String>,
-    /// What was unusual about the input, and how it was read.
-    pub notices: Vec<String>,
-    #[serde(skip)]
-    pub(super) subject: Arc<Subject>,
-}
-
-/// What the report shows besides the figures.
-#[derive(Debug)]
-pub(super) struct Subject {
-    pub model: LfrModel,
-    pub portraits: Portraits,
-    /// Whether the rows took part in fitting or selecting the model.
-    pub was_seen: bool,
-    /// Whether every row gets the same prediction.
-    pub is_constant: bool,
-}
 
 /// A table as a model reads it.
 struct Reading<'a> {
@@ -178,27 +110,31 @@ impl AuditOptions {
         let Reading { model, roles, located, .. } = reading;
         let mut notices = reading.notices.clone();
         let scorer = Scorer::new(model, located, &reading.alpha_rows);
-        let (tally, scores) = score(&scorer, model, roles, rows)
-            .map_err(|error| error.within(reading.table.name()))?;
+        let (codes, scores) =
+            score(&scorer, rows).map_err(|error| error.within(reading.table.name()))?;
+        let by_row = roles.by_row();
+        let outcomes = Outcomes {
+            rows,
+            roles: by_row,
+            group_names: &roles.groups.names,
+            labels: model.classes(),
+            codes: (&codes, model.scores.len()),
+            scores: &scores,
+            decision: model.decision(),
+        };
+        let tally = outcomes.tally();
+        let sample = sample(rows, SAMPLE_ROWS, self.seed);
+        let subject = Subject {
+            model: (*model).clone(),
+            portraits: Portraits::new(model, &scorer, &located.encoded, &sample),
+            was_seen,
+            is_constant: model.target.is_some() && tally.constant_decision().is_some(),
+        };
+        let mut audit = Audit::new(&outcomes, &tally, self.confidence, subject);
+        audit.weight_column = roles.weights.as_ref().map(|weights| weights.column.clone());
 
-        let (decides, has_labels) = (model.target.is_some(), roles.labels.is_some());
         let has_pair = tally.present().len() > 1;
-        let compares = decides && has_pair;
-        let score_accuracy = has_labels.then(|| tally.score_accuracy());
-        let discrimination = tally.discrimination(Fairness::Parity).filter(|_| decides);
-        let (by_row, has_positives) = (roles.by_row(), has_labels && model.labels().is_some());
-        let scored = (scores.into_iter().zip(rows))
-            .map(|(score, &row)| (score, by_row.class(row) == 1, by_row.weight(row)));
-        let auc = has_positives.then(|| measures::weighted_auc(scored)).flatten();
-        let groups = (roles.groups.names.iter().zip(tally.groups()))
-            .filter(|(_, (_, whole))| whole.rows > 0)
-            .map(|(name, group)| (name.clone(), GroupAudit::new(model, group, has_labels)))
-            .collect();
         let is_even = rows.iter().all(|&row| by_row.weight(row) == by_row.weight(rows[0]));
-        let no_certificate = no_certificate(model, has_pair, was_seen, is_even);
-
-        let sample = self.sample(rows, SAMPLE_ROWS);
-        let (mut consistency, mut leakage) = (None, BTreeMap::new());
         if self.probes {
             if sample.len() < rows.len() {
                 let (taken, all) = (sample.len(), rows.len());
@@ -207,53 +143,31 @@ impl AuditOptions {
             if !is_even {
                 notices.push("leakage and consistency count each row once, whatever its weight");
             }
-            consistency = self.consistency(reading, &scorer, &sample, &mut notices)?;
-            if has_pair {
-                leakage = leakage::measure(self, model, &scorer, roles, &sample, &mut notices);
+            audit.consistency = self.consistency(reading, &scorer, &sample, &mut notices)?;
+            let groups: Vec<u16> =
+                sample.iter().map(|&row| by_row.group_of[row as usize]).collect();
+            let (names, width) = (&roles.groups.names, model.scores.len());
+            if has_pair
+                && let Some(probes) = Probes::new(&groups, names, width, self.seed, &mut notices)
+            {
+                audit.leakage = forms::leakage(&probes, model, &scorer, &sample, self.seed);
             }
         }
-        let portraits = Portraits::new(model, &scorer, &located.encoded, &sample);
-        Ok(Audit {
-            rows: rows.len(),
-            weight_column: roles.weights.as_ref().map(|weights| weights.column.clone()),
-            threshold: model.labels().map(|_| model.settings.threshold),
-            accuracy: has_labels.then(|| tally.accuracy()),
-            majority_accuracy: has_labels.then(|| tally.majority_accuracy()),
-            auc,
-            decision_gap: tally.decision_gap(Fairness::Parity).filter(|_| decides),
-            decision_gap_interval: compares.then(|| decision_gap_interval(&tally, self.confidence)),
-            confidence: self.confidence,
-            disparate_impact: measures::disparate_impact(&tally).filter(|_| decides),
-            equal_opportunity_gap: tally
-                .decision_gap(Fairness::Opportunity)
-                .filter(|_| has_positives),
-            equalized_odds_gap: tally.equalized_odds_gap().filter(|_| has_labels),
-            score_accuracy,
-            discrimination,
-            delta: score_accuracy.zip(discrimination).map(|(accuracy, gap)| accuracy - gap),
-            consistency,
-            code_distance: tally.code_distance(Fairness::Parity),
-            certificate: no_certificate
-                .is_none()
-                .then(|| Certificate::new(model, &tally, self.confidence)),
-            warnings: warnings(reading, &tally, &groups, no_certificate),
-            groups,
-            leakage,
-            notices: notices.messages(),
-            subject: Arc::new(Subject {
-                model: (*model).clone(),
-                portraits,
-                was_seen,
-                is_constant: decides && tally.constant_decision().is_some(),
-            }),
-        })
+        let no_certificate = no_certificate(model, has_pair, was_seen, is_even);
+        if no_certificate.is_none() {
+            let from_code = model.target.as_ref().map(|_| model.settings.mode == Mode::Code);
+            audit.certificate = Some(Certificate::new(&tally, self.confidence, from_code));
+        }
+        audit.warnings = warnings(reading, &tally, &audit.groups, no_certificate);
+        audit.notices = notices.messages();
+        Ok(audit)
     }
 
     fn consistency(
         &self,
         reading: &Reading<'_>,
         scorer: &Scorer<'_>,
-        sample: &[u32],
+        sampled: &[u32],
         notices: &mut Notices,
     ) -> Result<Option<f64>> {
         let space = (self.metric.as_deref())
@@ -273,8 +187,8 @@ impl AuditOptions {
             Some(located) => located,
             None => &reading.located.encoded,
         };
-        let rows = self.sample(sample, consistency::affordable_rows(&source.shape()));
-        if rows.len() < sample.len() {
+        let rows = sample(sampled, consistency::affordable_rows(&source.shape()), self.seed);
+        if rows.len() < sampled.len() {
             notices.push(format!("the rows are wide, so consistency uses {} of them", rows.len()));
         }
         let scores = scorer.collect(&rows, 1, |row, out| out[0] = row.score);
@@ -282,15 +196,9 @@ impl AuditOptions {
     }
 }
 
-/// The tally and each row's score, from one pass.
-fn score(
-    scorer: &Scorer<'_>,
-    model: &LfrModel,
-    roles: &Roles,
-    rows: &[u32],
-) -> Result<(Tally, Vec<f64>)> {
-    let mut tally = Tally::for_model(model, roles);
-    let mut scores = Vec::with_capacity(rows.len());
+/// Each row's code and score.
+fn score(scorer: &Scorer<'_>, rows: &[u32]) -> Result<(Vec<u16>, Vec<f64>)> {
+    let (mut codes, mut scores) = (Vec::with_capacity(rows.len()), Vec::with_capacity(rows.len()));
     for rows in rows.chunks(1 << 16) {
         let results = scorer.collect(rows, 3, |row, out| {
             out.copy_from_slice(&[row.score, row.code as f64, row.memberships[row.code]]);
@@ -300,11 +208,11 @@ fn score(
                 let message = "has a value so large that its distances overflow";
                 return Err(Error::data(format!("row {} {message}", row + 1)));
             }
-            tally.record(model, roles, row, (result[1] as usize, result[0]));
             scores.push(result[0]);
+            codes.push(result[1] as u16);
         }
     }
-    Ok((tally, scores))
+    Ok((codes, scores))
 }
 
 /// Why these rows cannot be certified.

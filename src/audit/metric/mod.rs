@@ -1,11 +1,13 @@
 //! The audit of a learned metric.
 
+pub(super) mod map;
+
 use std::sync::Arc;
 
 use serde::Serialize;
 
+use self::map::Map;
 use super::AuditOptions;
-use super::map::Map;
 use crate::Result;
 use crate::data::{Notices, Table, Triplets};
 use crate::metric::MetricModel;
@@ -27,9 +29,9 @@ pub struct MetricAudit {
     /// What was unusual about the input, and how it was read.
     pub notices: Vec<String>,
     #[serde(skip)]
-    pub(super) model: Arc<MetricModel>,
+    pub(in crate::audit) model: Arc<MetricModel>,
     #[serde(skip)]
-    pub(super) map: Option<Map>,
+    pub(in crate::audit) map: Option<Map>,
 }
 
 impl AuditOptions {
@@ -51,7 +53,7 @@ impl AuditOptions {
             let rows = triplets.map(resolve).transpose()?.unwrap_or_default();
             count = rows.len();
             accuracies = (count > 0).then(|| model.accuracies(&Comparisons::new(&*source, rows)));
-            map = Map::new(self, model, &*source, table);
+            map = Map::new(self.seed, model, &*source, table);
         }
         if accuracies.is_none() {
             notices.push("without --triplets, the metric's accuracy is not measured");

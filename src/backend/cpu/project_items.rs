@@ -1,25 +1,25 @@
-//! Projects items through G once per pass, and carries their gradients back to G.
+//! Projects items through G once per pass.
 
 use fearless_simd::{Level, dispatch};
 use ndarray::ArrayView2;
 use rayon::prelude::*;
 
-use super::categories::{Lookup, gather, scatter};
-use super::ordered::{Workers, reduce};
-use super::products::{Rows, Sums, add_row_product, add_transposed_product};
+use super::categories::{Lookup, gather};
+use super::products::{Rows, Sums, add_transposed_product};
+use super::reduce::Workers;
 use crate::backend::aligned::Aligned;
 use crate::backend::tiles::{TILE_ROWS, Tiles};
 use crate::data::Features;
 
 pub(crate) struct Projector {
-    tiles: Tiles,
+    pub tiles: Tiles,
     /// Gᵀ with a row per input.
     table: Aligned,
     /// The projected items, in rows of the rank rounded up to 8.
     pub points: Aligned,
     pub stride: usize,
-    totals: Vec<f64>,
-    workers: Workers<(Aligned, Lookup)>,
+    pub totals: Vec<f64>,
+    pub workers: Workers<(Aligned, Lookup)>,
 }
 
 impl Projector {
@@ -60,38 +60,5 @@ impl Projector {
                 add_transposed_product(simd, left, TILE_ROWS, right, sums);
             });
         });
-    }
-
-    /// Turns `by_point`, laid out like `points`, into the gradient with respect to G.
-    pub fn pull_back(&mut self, level: Level, by_point: &[f64], rank: usize, out: &mut Vec<f64>) {
-        let Self { tiles, totals, workers, stride, .. } = self;
-        let (inputs, stride, count) = (&tiles.inputs, *stride, tiles.strata[0].len());
-        let span = (count / 8).clamp(2, 32).max(4 * inputs.len() / TILE_ROWS / inputs.planes());
-        totals.clear();
-        totals.resize(inputs.len() * stride, 0.0);
-        workers.run(
-            by_point.chunks(span * TILE_ROWS * stride).enumerate(),
-            |(job, by_point), (rows, lookup), sums| {
-                sums.reset(inputs.len() * stride);
-                rows.reset(TILE_ROWS * stride);
-                for (index, block) in by_point.chunks(TILE_ROWS * stride).enumerate() {
-                    let tile = tiles.tile(job * span + index);
-                    dispatch!(level, simd => {
-                        rows.iter_mut().zip(block).for_each(|(row, &value)| *row = value as f32);
-                        let (octets, table) = (stride / 8, sums.as_chunks_mut().0);
-                        lookup.locate(&tile.codes, inputs, octets);
-                        scatter(simd, lookup, octets, octets, rows.as_chunks().0, table);
-                        let out = Sums { out: sums, stride, lanes: 0..stride };
-                        let left = &tile.planes[..inputs.dense];
-                        add_row_product(simd, left, Rows { values: rows, stride }, out);
-                    });
-                }
-            },
-            |_, sums| reduce(totals, sums),
-        );
-        out.clear();
-        for r in 0..rank {
-            out.extend(inputs.of_feature.iter().map(|input| totals[input * stride + r]));
-        }
     }
 }

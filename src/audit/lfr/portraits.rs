@@ -16,18 +16,18 @@ use crate::problem::lfr::block_rows;
 const MOST_CODES: usize = 12;
 const MOST_COLUMNS: usize = 7;
 /// The mean of fewer rows would show individuals to whoever reads the report.
-pub(super) const FEWEST_ROWS: usize = 10;
+pub(in crate::audit) const FEWEST_ROWS: usize = 10;
 
 /// The commonest codes, in the columns where they differ most.
 #[derive(Debug)]
-pub(super) struct Portraits {
+pub(in crate::audit) struct Portraits {
     pub columns: Vec<String>,
     /// By code, a value for each column.
     pub codes: Vec<(usize, Vec<Typical>)>,
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Typical {
+pub(in crate::audit) enum Typical {
     /// In the column's own units.
     Mean(f64),
     Commonest {

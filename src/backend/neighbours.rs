@@ -190,7 +190,7 @@ mod tests {
 
     use super::*;
     use crate::data::Shape;
-    use crate::random::{Purpose, stream};
+    use crate::run::random::{Purpose, stream};
 
     #[test]
     fn neighbours_match_a_full_sort_with_ties_and_unseen_categories() {

@@ -4,12 +4,12 @@ use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 
 use crate::data::{FeatureSource, Features, Shape};
-use crate::fingerprint::mix;
 use crate::lfr::LfrSettings;
 use crate::problem::comparisons::Comparisons;
 use crate::problem::lfr::{LfrData, Query};
 use crate::problem::strata::RowRoles;
-use crate::random::{self, Purpose};
+use crate::run::fingerprint::mix;
+use crate::run::random::{self, Purpose};
 
 /// Rows that are made when they are asked for, so that a large table costs no memory. Dense
 /// features are uniform with variance 1, and categories are uniform.
@@ -87,12 +87,12 @@ impl SyntheticTable {
 /// A point away from any optimum, where the memberships are neither flat nor saturated.
 pub(crate) fn query(data: &LfrData<'_>, settings: LfrSettings, seed: u64) -> Query {
     let mut random = stream(seed);
-    let (mut query, layout) = (settings.query(data), settings.layout(data));
+    let (mut query, packing) = (settings.query(data), settings.packing(data));
     let spread = 0.7 / ((data.shape.dense + data.shape.levels.len()) as f64).sqrt();
     for (index, value) in query.point.iter_mut().enumerate() {
-        *value = if index < layout.scores().start {
-            data.mean[index % layout.features] + spread * random::normal(&mut random)
-        } else if index < layout.scores().end {
+        *value = if index < packing.scores().start {
+            data.mean[index % packing.features] + spread * random::normal(&mut random)
+        } else if index < packing.scores().end {
             random.random_range(0.1..0.9)
         } else {
             random.random_range(0.5..1.5)

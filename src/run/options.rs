@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::backend::{Device, Placement};
 use crate::problem::variant::choice;
@@ -164,33 +164,4 @@ pub(crate) fn require(holds: bool, flag: &str, what: &str, got: impl fmt::Displa
 
 pub(crate) fn require_fraction(flag: &str, value: f64) -> Result<()> {
     require(value > 0.0 && value < 1.0, flag, "between 0 and 1", value)
-}
-
-/// Hands a model to a callback from time to time.
-#[derive(Clone, Debug)]
-pub(crate) struct Checkpoint<Model> {
-    pub every: Duration,
-    pub save: Callback<Model>,
-}
-
-/// When a [`Checkpoint`] is next due.
-pub(crate) struct CheckpointClock<'a, Model> {
-    checkpoint: Option<&'a Checkpoint<Model>>,
-    last: Instant,
-}
-
-impl<'a, Model> CheckpointClock<'a, Model> {
-    pub fn new(checkpoint: Option<&'a Checkpoint<Model>>) -> Self {
-        Self { checkpoint, last: Instant::now() }
-    }
-
-    /// Builds and saves the model if the interval has passed, or if it is `urgent`.
-    pub fn offer(&mut self, urgent: bool, model: impl FnOnce() -> Model) {
-        if let Some(Checkpoint { every, save }) = self.checkpoint
-            && (urgent || self.last.elapsed() >= *every)
-        {
-            (save.0)(&model());
-            self.last = Instant::now();
-        }
-    }
 }

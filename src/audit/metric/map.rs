@@ -2,10 +2,10 @@
 
 use ndarray::{Array1, Array2, Axis};
 
-use super::{AuditOptions, Draw};
+use crate::audit::sampling::{Draw, sample};
 use crate::data::{FeatureSource, Notices, Table, class_codes};
 use crate::metric::MetricModel;
-use crate::random;
+use crate::run::random;
 
 const MOST_POINTS: usize = 1000;
 /// Points × dimensions, which bounds the time and the memory for a very wide metric.
@@ -13,7 +13,7 @@ const MOST_CELLS: usize = 1 << 21;
 const ITERATIONS: usize = 100;
 
 #[derive(Clone, Debug)]
-pub(super) struct Map {
+pub(in crate::audit) struct Map {
     pub points: Vec<MapPoint>,
     /// The number of items that the points were drawn from.
     pub items: usize,
@@ -24,7 +24,7 @@ pub(super) struct Map {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct MapPoint {
+pub(in crate::audit) struct MapPoint {
     pub at: [f64; 2],
     pub name: Option<String>,
     pub class: Option<u32>,
@@ -33,14 +33,14 @@ pub(super) struct MapPoint {
 impl Map {
     /// `None` when the metric puts all items in one place.
     pub fn new(
-        options: &AuditOptions,
+        seed: u64,
         model: &MetricModel,
         source: &dyn FeatureSource,
         table: Option<&Table>,
     ) -> Option<Self> {
         let items = table.map_or(model.parameters.ncols(), Table::rows);
         let most = (MOST_CELLS / (model.rank() + source.shape().dense)).clamp(3, MOST_POINTS);
-        let rows = options.sample(&Vec::from_iter(0..items as u32), most);
+        let rows = sample(&Vec::from_iter(0..items as u32), most, seed);
         let mut points = model.embed(&source.encode(&rows));
         points -= &points.mean_axis(Axis(0))?;
         let variance = points.pow2().sum();
@@ -48,7 +48,7 @@ impl Map {
             return None;
         }
         points /= variance.sqrt();
-        let mut random = options.stream(Draw::Directions);
+        let mut random = Draw::Directions.stream(seed);
         let [x, y] = [(); 2].map(|()| {
             let start = Array1::from_shape_fn(points.ncols(), |_| random::normal(&mut random));
             remove_longest_axis(&mut points, start)

@@ -1,14 +1,44 @@
-//! Counts what a model does to each group. Fits, tuning and audits all take their figures from here.
+//! Counts what the codes and scores of some rows do to each group.
+//! Fits, tuning and audits all take their figures from here.
 
 use std::ops::Range;
 
-use rayon::prelude::*;
+use ndarray::ArrayView2;
 
-use super::LfrModel;
-use super::apply::Scorer;
-use super::roles::Roles;
+use super::strata::RowRoles;
 use crate::optim::add_scaled;
 use crate::problem::variant::{Fairness, Mode};
+
+/// How a row's code and score become a class.
+#[derive(Clone, Copy)]
+pub(crate) enum Decision<'a> {
+    /// The score is the probability of the positive class, which is predicted from this one on.
+    Threshold(f64),
+    /// Each code's probability of each class. The score is the largest of them.
+    ByCode(ArrayView2<'a, f64>),
+}
+
+impl Decision<'_> {
+    /// Of equally likely classes, the first.
+    pub fn class(self, code: usize, score: f64) -> usize {
+        match self {
+            Self::Threshold(threshold) => usize::from(score >= threshold),
+            Self::ByCode(chances) => {
+                chances.row(code).iter().position(|&p| p == score).unwrap_or(0)
+            }
+        }
+    }
+
+    /// Shows `visit` the probability of each class.
+    pub fn with_chances(self, code: usize, score: f64, visit: impl FnOnce(&[f64])) {
+        match self {
+            Self::Threshold(_) => visit(&[1.0 - score, score]),
+            Self::ByCode(chances) => {
+                visit(chances.row(code).as_slice().expect("rows are contiguous"))
+            }
+        }
+    }
+}
 
 /// Weighted sums over some rows: one stratum, or one group's side of a contrast.
 #[derive(Clone, Debug, Default)]
@@ -96,42 +126,34 @@ impl Tally {
         Self { classes, judged, cells: vec![cell; groups * classes] }
     }
 
-    pub fn for_model(model: &LfrModel, roles: &Roles) -> Self {
-        let classes = model.class_scores.as_ref().map(|scores| scores.ncols());
-        Self::empty(roles.groups.names.len(), classes, model.scores.len())
-    }
-
-    /// Tallies usable `rows`, in parts that do not depend on the thread count.
-    pub fn of(scorer: &Scorer<'_>, model: &LfrModel, roles: &Roles, rows: &[u32]) -> Self {
-        let mut total = Self::for_model(model, roles);
-        let tally_part = |rows: &[u32]| {
-            let mut tally = total.clone();
-            scorer.each(rows, |row| tally.record(model, roles, row.row, (row.code, row.score)));
-            tally
+    pub fn for_decision(decision: Decision<'_>, groups: usize, codes: usize) -> Self {
+        let classes = match decision {
+            Decision::Threshold(_) => None,
+            Decision::ByCode(chances) => Some(chances.ncols()),
         };
-        let size = total.cells.len() * (2 * total.classes + model.scores.len());
-        let parts = ((1 << 24) / size).clamp(1, 32);
-        let parts: Vec<Self> =
-            rows.par_chunks(rows.len().div_ceil(parts).max(2048)).map(tally_part).collect();
-        for part in &parts {
-            total.cells.iter_mut().zip(&part.cells).for_each(|(total, part)| total.merge(part));
-        }
-        total
+        Self::empty(groups, classes, codes)
     }
 
-    /// Adds a row of the table, to which the model gave this code and score.
+    /// The numbers that it holds.
+    pub fn size(&self) -> usize {
+        self.cells.len() * (2 * self.classes + self.cells[0].codes.len())
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.cells.iter_mut().zip(&other.cells).for_each(|(own, other)| own.merge(other));
+    }
+
+    /// Adds a row that has this code and score.
     pub fn record(
         &mut self,
-        model: &LfrModel,
-        roles: &Roles,
+        decision: Decision<'_>,
+        roles: RowRoles<'_>,
         row: u32,
         (code, score): (usize, f64),
     ) {
-        let roles = roles.by_row();
         let stratum = (roles.group_of[row as usize].into(), roles.class(row));
-        let predicted = model.class_for(code, score);
-        model.with_chances(code, score, |chances| {
-            self.add(stratum, roles.weight(row), (code, predicted), chances);
+        decision.with_chances(code, score, |chances| {
+            self.add(stratum, roles.weight(row), (code, decision.class(code, score)), chances);
         });
     }
 

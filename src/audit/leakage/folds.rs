@@ -1,0 +1,42 @@
+//! One group against the rest, cut into folds.
+
+pub(super) const FOLDS: usize = 5;
+
+/// One group against the rest, as places in the sample, in random order.
+pub(super) struct Contest {
+    inside: Vec<usize>,
+    outside: Vec<usize>,
+}
+
+/// Places in the sample, and whether each is in the group.
+pub(in crate::audit) struct Fold {
+    pub train: Vec<usize>,
+    pub train_labels: Vec<bool>,
+    pub test: Vec<usize>,
+    pub test_labels: Vec<bool>,
+}
+
+impl Contest {
+    /// Thins the larger side first. The AUC does not depend on the sides' sizes.
+    pub fn new(order: &[usize], groups: &[u16], group: u16, most_rows: usize) -> Self {
+        let (mut inside, mut outside): (Vec<_>, Vec<_>) =
+            order.iter().partition(|&&place| groups[place] == group);
+        inside.truncate(most_rows - outside.len().min(most_rows / 2));
+        outside.truncate(most_rows - inside.len());
+        Self { inside, outside }
+    }
+
+    pub fn fold(&self, fold: usize) -> Fold {
+        let part = |is_test: bool| {
+            let sides = [(&self.inside, true), (&self.outside, false)];
+            let mut rows: Vec<(usize, bool)> = (sides.into_iter())
+                .flat_map(|(side, label)| side.iter().map(move |&place| (place, label)).enumerate())
+                .filter_map(|(index, row)| ((index % FOLDS == fold) == is_test).then_some(row))
+                .collect();
+            rows.sort_unstable();
+            rows.into_iter().unzip()
+        };
+        let ((train, train_labels), (test, test_labels)) = (part(false), part(true));
+        Fold { train, train_labels, test, test_labels }
+    }
+}

@@ -1,0 +1,82 @@
+//! Hands each form in which a model can release rows to the leakage probes.
+
+use std::collections::BTreeMap;
+
+use ndarray::{Array2, Axis};
+
+use crate::audit::leakage::linear::whitened;
+use crate::audit::leakage::{Leakage, MOST_COLUMNS, Probes};
+use crate::audit::sampling::Draw;
+use crate::lfr::LfrModel;
+use crate::lfr::apply::Scorer;
+use crate::optim::add_scaled;
+use crate::problem::variant::Form;
+use crate::run::random;
+
+/// The leakage of every form, by its name. `probes` has the groups of `rows`.
+pub(super) fn leakage(
+    probes: &Probes,
+    model: &LfrModel,
+    scorer: &Scorer<'_>,
+    rows: &[u32],
+    seed: u64,
+) -> BTreeMap<String, Leakage> {
+    let k = model.scores.len();
+    let of_code = |form| probes.of_code(&scorer.release(rows, form, seed, 0), k);
+    let mixing = narrowed(Array2::eye(k), seed);
+    let memberships = mixed(scorer, rows, &mixing, false);
+    let white = whitened(&memberships);
+    // Log-ratios of memberships are differences of distances, which for squared distances are
+    // linear in the features. Trees alone find such slanted boundaries poorly.
+    let of_memberships =
+        probes.of_numbers(&memberships, &white, &whitened(&mixed(scorer, rows, &mixing, true)));
+
+    let reconstruction = mixed(scorer, rows, &narrowed(model.prototypes.clone(), seed), false);
+    let rebuilt_white = whitened(&reconstruction);
+    // The reconstruction is linear in the memberships. If that loses no dimension it can be undone,
+    // and whatever the memberships give away, it gives away too.
+    let of_reconstruction =
+        if white.ncols() < MOST_COLUMNS && rebuilt_white.ncols() >= white.ncols() {
+            of_memberships
+        } else {
+            probes.of_numbers(&reconstruction, &rebuilt_white, &rebuilt_white)
+        };
+    let forms = [
+        (Form::Code, of_code(Form::Code)),
+        (Form::Drawn, of_code(Form::Drawn)),
+        (Form::Memberships, of_memberships),
+        (Form::Reconstruction, of_reconstruction),
+    ];
+    forms.into_iter().map(|(form, leakage)| (form.to_string(), leakage)).collect()
+}
+
+/// `mixing` itself, or if it is too wide, random combinations of its columns.
+fn narrowed(mixing: Array2<f64>, seed: u64) -> Array2<f64> {
+    if mixing.ncols() <= MOST_COLUMNS {
+        return mixing;
+    }
+    let mut random = Draw::Directions.stream(seed);
+    let mut narrow = Array2::zeros((mixing.nrows(), MOST_COLUMNS));
+    for columns in mixing.axis_chunks_iter(Axis(1), 1024) {
+        let shape = (columns.ncols(), MOST_COLUMNS);
+        narrow += &columns.dot(&Array2::from_shape_fn(shape, |_| random::normal(&mut random)));
+    }
+    narrow
+}
+
+/// Each row's memberships, or their centred logarithms, times `mixing`.
+fn mixed(scorer: &Scorer<'_>, rows: &[u32], mixing: &Array2<f64>, logarithms: bool) -> Array2<f64> {
+    let width = mixing.ncols();
+    let mixing: Vec<f64> = mixing.iter().copied().collect();
+    scorer.collect(rows, width, |row, out| {
+        let mut values = row.memberships.to_vec();
+        if logarithms {
+            values.iter_mut().for_each(|value| *value = value.max(f64::MIN_POSITIVE).ln());
+            let mean = values.iter().sum::<f64>() / values.len() as f64;
+            values.iter_mut().for_each(|value| *value -= mean);
+        }
+        for (value, mix) in values.into_iter().zip(mixing.chunks_exact(width)) {
+            add_scaled(out, value, mix);
+        }
+    })
+}

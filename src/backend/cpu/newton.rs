@@ -1,0 +1,82 @@
+//! The Newton pass over a span of comparisons.
+
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+
+use super::judge::{BLOCK, Octet, Span, judge_newton};
+use super::lanes::splat;
+use super::products::{Rows, Sums, add_transposed_product};
+use crate::backend::aligned::Aligned;
+
+use super::differences::{
+    SCALARS, Scratch, add_support, diagonal_margins, positive, vector, write_scalars,
+};
+
+/// The Newton pass's parameters in f32.
+pub(crate) struct Parameters<'a> {
+    pub weights: &'a [Octet],
+    pub step: &'a [Octet],
+    pub mu: f32,
+    pub last_mu: Option<f32>,
+}
+
+/// A Newton pass. The vectors are the two supports, then the curvature's upper triangle.
+#[simd]
+pub(crate) fn newton<S: Simd>(
+    simd: S,
+    span: Span<'_>,
+    pass: &Parameters<'_>,
+    scratch: &mut Scratch,
+    sums: &mut Aligned,
+) {
+    let (octets, stride) = (span.octets, span.octets * 8);
+    sums.reset(SCALARS + (2 + stride) * stride);
+    scratch.z.reset(BLOCK * stride);
+    scratch.scaled.reset(BLOCK * stride);
+    let (supports, curvature) = sums[SCALARS..].split_at_mut(2 * stride);
+    let (dual_support, smooth_support) = supports.as_chunks_mut().0.split_at_mut(octets);
+    let mut totals = [splat(simd, 0.0); 3];
+    for (block, shares) in span.blocks() {
+        let (z, vectors) = (scratch.z.as_chunks_mut().0, [pass.weights, pass.step]);
+        let dots = match block.far_anchors {
+            None => diagonal_margins::<S, true, 2>(simd, &block, vectors, z),
+            Some(_) => diagonal_margins::<S, false, 2>(simd, &block, vectors, z),
+        };
+        let [dual, smooth, bends] =
+            judge_newton(simd, &block, dots, (pass.mu, pass.last_mu), shares, &mut totals);
+        add_support(simd, z, &dual, block.len(), dual_support);
+        add_support(simd, z, &smooth, block.len(), smooth_support);
+        add_curvature(simd, &bends, block.len(), stride, scratch, curvature);
+    }
+    write_scalars(&totals, sums);
+}
+
+/// Adds the upper triangle of Σ h·zzᵀ.
+#[inline(always)]
+fn add_curvature<S: Simd>(
+    simd: S,
+    bends: &[f32; BLOCK],
+    len: usize,
+    stride: usize,
+    scratch: &mut Scratch,
+    curvature: &mut [f32],
+) {
+    let octets = stride / 8;
+    let (z, scaled) = (scratch.z.as_chunks::<8>().0, scratch.scaled.as_chunks_mut::<8>().0);
+    let bent = positive(simd, bends, len);
+    for (row, index) in bent.clone().enumerate() {
+        let root = bends[index].sqrt();
+        let source = &z[index * octets..][..octets];
+        for (target, z) in scaled[row * octets..][..octets].iter_mut().zip(source) {
+            *target = (vector(simd, z) * root).to_array();
+        }
+    }
+    let rows = Rows { values: &scratch.scaled[..bent.len() * stride], stride };
+    let mut end = stride;
+    while end > 0 {
+        let lanes = end.saturating_sub(16)..end;
+        let next = lanes.start;
+        add_transposed_product(simd, rows, end, rows, Sums { out: curvature, stride, lanes });
+        end = next;
+    }
+}

@@ -1,0 +1,13 @@
+//! What fits of both kinds share: their options, checkpoints, seeds, and the records that a model keeps.
+
+mod checkpoint;
+pub(crate) mod curve;
+pub(crate) mod fingerprint;
+mod options;
+pub(crate) mod random;
+mod transformed;
+
+pub(crate) use checkpoint::{Checkpoint, CheckpointClock};
+pub(crate) use options::{Callback, require, require_fraction, setters};
+pub use options::{Progress, RunOptions, Solver, StopReason};
+pub use transformed::Transformed;
