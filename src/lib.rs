@@ -21,8 +21,8 @@
 //! # Ok::<(), fairmetric::Error>(())
 //! ```
 //!
-//! Nothing here prints. Messages name options by their command-line flags: `--max-iter` is
-//! [`RunOptions::max_iter`].
+//! Nothing here prints. Errors and reports name the setting that mends a fault, such as
+//! [`RunOptions::max_iter`], and a [`Diagnostic`] lets another interface spell it in its own way.
 
 #![warn(missing_docs)]
 #![deny(unsafe_code)]
@@ -30,7 +30,7 @@
 mod audit;
 mod backend;
 mod data;
-mod error;
+mod diagnostic;
 mod lfr;
 mod limits;
 mod metric;
@@ -46,12 +46,11 @@ pub use backend::cpu::cpu_description;
 pub use backend::gpu::{Adapter, adapters};
 pub use backend::{Device, DeviceInfo};
 pub use data::{
-    Encoding, Notices, ReadOptions, Scale, Table, TableReader, TripletFormat, TripletOptions,
-    Triplets,
+    Encoding, ReadOptions, Scale, Table, TableReader, TripletFormat, TripletOptions, Triplets,
 };
-pub use error::{Error, ErrorKind, Result};
+pub use diagnostic::{Diagnostic, Error, ErrorKind, Notices, Result, Setting, Severity};
 pub use lfr::tune::{Selection, TuneParams, Tuned};
-pub use lfr::{Candidate, LfrFit, LfrModel, LfrParams, LfrSettings, Predictions, Terms};
+pub use lfr::{Candidate, LfrFit, LfrModel, LfrParams, LfrSettings, Predictions, Term, Terms};
 pub use metric::{MetricFit, MetricModel, MetricParams, implied_triplets};
 pub use model_file::{FORMAT_VERSION, Model};
 /// The version of `ndarray` that this crate's arrays come from.

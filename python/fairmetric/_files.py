@@ -46,19 +46,15 @@ def _as_lfr(model: _engine.Model) -> FairRepresentation:
     settings: dict[str, Any] = json.loads(parts["settings"])
     settings["random_state"] = settings.pop("seed")
     # A term that the fit lacked has weight 0 in the file, which is not a choice to carry on.
-    lacked = {
-        "triplet_weight": settings["triplet_weight"] == 0,
-        "parity_weight": not parts["sensitive"],
-        "prediction_weight": parts["target"] is None,
-        "decision_weight": not parts["sensitive"] or parts["target"] is None,
-        "threshold": parts["target"] is None or settings["multiclass"],
-    }
+    lacked = set(parts["idle_weights"])
+    if parts["target"] is None or settings["multiclass"]:
+        lacked.add("threshold")
     if parts["metric"] is None:
         settings.update(_encoding(parts))
     estimator = FairRepresentation(
         sensitive=parts["sensitive"] or None,
         metric=parts["metric"] and _as_metric(parts["metric"]),
-        **{name: value for name, value in settings.items() if not lacked.get(name)},
+        **{name: value for name, value in settings.items() if name not in lacked},
     )
     estimator._adopt_lfr(model)
     estimator.positive = getattr(estimator, "positive_", None)

@@ -9,16 +9,7 @@ from fairmetric._base import as_list, count_threads
 from fairmetric._lfr import FairRepresentation
 from fairmetric._messages import announce, reworded_errors
 
-_SEARCHABLE = (
-    "prototypes",
-    "bins",
-    "parity_weight",
-    "reconstruction_weight",
-    "prediction_weight",
-    "decision_weight",
-    "ridge",
-    "triplet_weight",
-)
+_SEARCHABLE = ("prototypes", "bins", *_engine.weight_names())
 
 
 @dataclass(frozen=True)
@@ -87,11 +78,13 @@ def tune(
     inputs, options, labels = estimator._prepare(X, y, sensitive_features, triplets, sample_weight)
     threads = count_threads(estimator.n_jobs)
     with reworded_errors():
-        model, text = _engine.tune(inputs.table(threads), options, search, threads)
+        model, text, miss = _engine.tune(inputs.table(threads), options, search, threads)
     report = json.loads(text)
     announce(report)
     if model is None:
-        raise _miss(report["candidates"], report["closest"], max_gap)
+        error = NoCandidateError(miss)
+        error.candidates, error.closest = report["candidates"], report["closest"]
+        raise error
     fit = report["fit"] | {key: report[key] for key in ("notices", "warnings")}
     estimator._adopt_lfr(model, inputs, fit, labels)
     chosen = {name: estimator.params_[name] for name in _SEARCHABLE}
@@ -99,23 +92,3 @@ def tune(
         del chosen["triplet_weight"]
     estimator.set_params(**chosen)
     return Tuned(estimator, report["candidates"], report["selected"])
-
-
-def _miss(
-    candidates: list[dict[str, Any]], closest: int, max_gap: float | None
-) -> NoCandidateError:
-    best = candidates[closest]
-    if best["constant"]:
-        error = NoCandidateError(
-            "every candidate predicts one class for everyone; "
-            "try a lower parity_weight and decision_weight"
-        )
-    else:
-        error = NoCandidateError(
-            f"no candidate meets max_gap={max_gap}. The closest has accuracy "
-            f"{best['accuracy']:.4f} at a gap of {best['train_gap']:.4f} in training and "
-            f"{best['gap']:.4f} ± {best['gap_error']:.4f} in validation; raise max_gap, or try a "
-            "higher parity_weight and decision_weight"
-        )
-    error.candidates, error.closest = candidates, closest
-    return error

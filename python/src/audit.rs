@@ -9,6 +9,7 @@ use pyo3::types::PyDict;
 use crate::data::PyTable;
 use crate::model::{PyModel, metric};
 use crate::options::{self, configure};
+use crate::spelling::both;
 use crate::work::{interruptibly, json};
 
 /// The figures as JSON, and the web page.
@@ -25,12 +26,14 @@ pub fn audit(
     let (model, table) = (Arc::clone(&model.0), table.map(|table| Arc::clone(&table.0)));
     interruptibly(options.py(), threads, Arc::default(), move || match &*model {
         Model::Lfr(model) => {
-            let audit = auditor.audit(model, table.as_deref().unwrap_or(&Table::new()))?;
+            let mut audit = auditor.audit(model, table.as_deref().unwrap_or(&Table::new()))?;
+            (audit.notices, audit.warnings) = both(&audit.diagnostics);
             Ok((json(&audit), audit.html()))
         }
         other => {
             let model = metric(other)?;
-            let audit = auditor.audit_metric(&model, table.as_deref(), triplets.as_ref())?;
+            let mut audit = auditor.audit_metric(&model, table.as_deref(), triplets.as_ref())?;
+            (audit.notices, audit.warnings) = both(&audit.diagnostics);
             Ok((json(&audit), audit.html()))
         }
     })

@@ -2,23 +2,27 @@
 
 use std::sync::Arc;
 
-use fairmetric::{LfrParams, MetricParams, TuneParams};
+use fairmetric::{LfrParams, MetricParams, Term, TuneParams};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::data::PyTable;
 use crate::model::PyModel;
 use crate::options::{self, configure};
+use crate::spelling::{both, spelled};
 use crate::work::{interruptibly, json};
 
 fn lfr_params(options: &Bound<'_, PyDict>) -> PyResult<LfrParams> {
     let specs: Vec<String> = options::get(options, "sensitive")?.unwrap_or_default();
-    let params = specs.into_iter().fold(LfrParams::new(), LfrParams::sensitive);
+    let mut params = specs.into_iter().fold(LfrParams::new(), LfrParams::sensitive);
+    for &term in Term::ALL {
+        if let Some(weight) = options::get(options, term.setting)? {
+            params = params.term_weight(term, weight);
+        }
+    }
     Ok(configure!(params.encoding(options::encoding(options)?), options;
         target: String, positive: String, prototypes, mode, distance, alphas, loss_scale,
-        parity_weight, reconstruction_weight, prediction_weight, decision_weight, ridge,
-        triplet_weight, restarts, triplets, metric, init, weight: String, fairness, threshold,
-        multiclass))
+        restarts, triplets, metric, init, weight: String, fairness, threshold, multiclass))
 }
 
 #[pyfunction]
@@ -30,30 +34,34 @@ pub fn fit_lfr(
     let (stop, table) = (Arc::default(), Arc::clone(&table.0));
     let params = lfr_params(options)?.run(options::run(options)?.stop_flag(Arc::clone(&stop)));
     interruptibly(options.py(), threads, stop, move || {
-        let fit = params.fit(&table)?;
+        let mut fit = params.fit(&table)?;
+        (fit.notices, fit.warnings) = both(&fit.diagnostics);
         let report = json(&fit);
         Ok((PyModel::of(fit.model), report))
     })
 }
 
-/// `search` holds the grid's lists and the rule of selection.
+/// `search` holds the grid's lists and the rule of selection. Without a model, the last result says why.
 #[pyfunction]
 pub fn tune(
     table: &PyTable,
     options: &Bound<'_, PyDict>,
     search: &Bound<'_, PyDict>,
     threads: usize,
-) -> PyResult<(Option<PyModel>, String)> {
+) -> PyResult<(Option<PyModel>, String, Option<String>)> {
     let (stop, table) = (Arc::default(), Arc::clone(&table.0));
     let base = lfr_params(options)?.run(options::run(options)?.stop_flag(Arc::clone(&stop)));
-    let params = configure!(TuneParams::new(base), search;
-        prototypes: Vec<usize>, bins: Vec<usize>, parity_weight: Vec<f64>,
-        reconstruction_weight: Vec<f64>, prediction_weight: Vec<f64>, decision_weight: Vec<f64>,
-        ridge: Vec<f64>, triplet_weight: Vec<f64>, validation, select, max_gap);
+    let mut params = configure!(TuneParams::new(base), search;
+        prototypes: Vec<usize>, bins: Vec<usize>, validation, select, max_gap);
+    for &term in Term::ALL {
+        let weights: Option<Vec<f64>> = options::get(search, term.setting)?;
+        params = params.term_weights(term, weights.unwrap_or_default());
+    }
     interruptibly(options.py(), threads, stop, move || {
-        let tuned = params.fit(&table)?;
+        let mut tuned = params.fit(&table)?;
+        (tuned.notices, tuned.warnings) = both(&tuned.diagnostics);
         let report = json(&tuned);
-        Ok((tuned.fit.map(|fit| PyModel::of(fit.model)), report))
+        Ok((tuned.fit.map(|fit| PyModel::of(fit.model)), report, tuned.miss.as_ref().map(spelled)))
     })
 }
 
@@ -68,7 +76,8 @@ pub fn fit_metric(
     let params = configure!(params, options; triplets, labels: String, kind, rank, cost, init)
         .run(options::run(options)?.stop_flag(Arc::clone(&stop)));
     interruptibly(options.py(), threads, stop, move || {
-        let fit = table.map_or_else(|| params.fit_items(), |table| params.fit(&table))?;
+        let mut fit = table.map_or_else(|| params.fit_items(), |table| params.fit(&table))?;
+        (fit.notices, fit.warnings) = both(&fit.diagnostics);
         let report = json(&fit);
         Ok((PyModel::of(fit.model), report))
     })

@@ -8,6 +8,7 @@ mod data;
 mod fit;
 mod model;
 mod options;
+mod spelling;
 mod work;
 
 #[pyo3::pymodule]
@@ -19,6 +20,12 @@ mod _engine {
         fit::{fit_lfr, fit_metric, tune},
         model::PyModel,
     };
+
+    /// The settings that weight the objective's terms.
+    #[pyo3::pyfunction]
+    fn weight_names() -> Vec<&'static str> {
+        fairmetric::Term::ALL.iter().map(|term| term.setting).collect()
+    }
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -4,17 +4,15 @@ use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use fairmetric::{Form, LfrModel, MetricModel, Model, Scale, Table};
+use fairmetric::{Form, LfrModel, MetricModel, Model, Scale, Table, Term};
 use numpy::{IntoPyArray, PyArray1, PyArray2, ToPyArray};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::data::PyTable;
 use crate::options::{self, Setting};
+use crate::spelling::{Messages, both};
 use crate::work::{exception, interruptibly, json};
-
-/// The notices, and the warnings.
-type Messages = (Vec<String>, Vec<String>);
 
 /// Places among a model's labels, of which there are at most 100.
 type Classes<'py> = Bound<'py, PyArray1<i8>>;
@@ -78,6 +76,7 @@ impl PyModel {
             }};
         }
         if let Model::Lfr(model) = &*self.0 {
+            let idle = Term::ALL.iter().filter(|&&term| !model.has_term(term));
             set!(
                 kind = "lfr",
                 settings = json(model.settings()),
@@ -86,6 +85,7 @@ impl PyModel {
                 is_unscaled = model.scale() == Scale::None,
                 features = model.features(),
                 loss_curve = model.loss_curve().to_pyarray(py),
+                idle_weights = idle.map(|term| term.setting).collect::<Vec<_>>(),
                 groups = model.groups(),
                 sensitive = model.sensitive(),
                 sensitive_columns = model.sensitive_columns(),
@@ -143,7 +143,7 @@ impl PyModel {
         let found =
             interruptibly(py, threads, Arc::default(), move || lfr(&model)?.predict(&table))?;
         let classes = PyArray1::from_iter(py, found.classes.into_iter().map(|class| class as i8));
-        let messages = (found.notices.messages(), found.warnings);
+        let messages = both(&found.notices.diagnostics());
         Ok((classes, found.class_probabilities.into_pyarray(py), messages))
     }
 
@@ -178,7 +178,7 @@ impl PyModel {
             }
         };
         let found = interruptibly(options.py(), threads, Arc::default(), transform)?;
-        Ok((found.values.into_pyarray(options.py()), (found.notices.messages(), found.warnings)))
+        Ok((found.values.into_pyarray(options.py()), both(&found.notices.diagnostics())))
     }
 }
 

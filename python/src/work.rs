@@ -15,10 +15,11 @@ const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 const GRACE: Duration = Duration::from_secs(1);
 
 pub fn exception(error: Error) -> PyErr {
+    let message = crate::spelling::spelled(error.diagnostic());
     match error.kind() {
-        ErrorKind::Io(kind) => std::io::Error::new(kind, error.to_string()).into(),
-        ErrorKind::Device => PyRuntimeError::new_err(error.to_string()),
-        _ => PyValueError::new_err(error.to_string()),
+        ErrorKind::Io(kind) => std::io::Error::new(kind, message).into(),
+        ErrorKind::Device => PyRuntimeError::new_err(message),
+        _ => PyValueError::new_err(message),
     }
 }
 

@@ -43,7 +43,7 @@ impl Certificate {
             bound: bound(tally, confidence),
             confidence,
             covers: format!(
-                "It covers every decision made from the code alone (transform --as code){also}, \
+                "It covers every decision made from the code alone (the `code` form of transform){also}, \
                  between the groups that were audited. It does not cover {nor}the memberships, \
                  the reconstruction, drawn codes, or a decision that also uses other columns."
             ),

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::interval::decision_gap_interval;
 use super::lfr::subject::Subject;
 use super::{Certificate, GroupAudit, Leakage, measures};
+use crate::diagnostic::Diagnostic;
 use crate::problem::strata::RowRoles;
 use crate::problem::tally::{Decision, Tally};
 use crate::problem::variant::Fairness;
@@ -66,6 +67,9 @@ pub struct Audit {
     pub warnings: Vec<String>,
     /// What was unusual about the input, and how it was read.
     pub notices: Vec<String>,
+    /// The warnings and the notices, for an interface that has other names for the settings.
+    #[serde(skip)]
+    pub diagnostics: Vec<Diagnostic>,
     #[serde(skip)]
     pub(super) subject: Arc<Subject>,
 }
@@ -143,6 +147,7 @@ impl Audit {
             certificate: None,
             warnings: Vec::new(),
             notices: Vec::new(),
+            diagnostics: Vec::new(),
             subject: Arc::new(subject),
         }
     }

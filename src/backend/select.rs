@@ -8,6 +8,7 @@ use super::cpu::{self, CpuComparisons, CpuLfr};
 use super::gpu::{Context, Gpu, GpuComparisons, GpuLfr, adapters, choose_adapter};
 use super::reference::{ReferenceComparisons, ReferenceLfr};
 use super::{ComparisonBackend, LfrBackend};
+use crate::diagnostic::{Notices, message};
 use crate::problem::comparisons::{Comparisons, Workload};
 use crate::problem::lfr::LfrData;
 use crate::problem::variant::choice;
@@ -78,9 +79,8 @@ pub(crate) fn time_of(mut evaluate: impl FnMut() -> Result<()>) -> Result<Durati
 pub(crate) struct Backend {
     kind: Kind,
     may_fall_back: bool,
-    pub warnings: Vec<String>,
-    /// What a trial found, if there was one.
-    pub verdict: Option<String>,
+    /// What a trial found, and why a device was not used.
+    pub notices: Notices,
 }
 
 #[derive(Clone)]
@@ -92,7 +92,7 @@ enum Kind {
 
 impl Backend {
     fn new(kind: Kind, may_fall_back: bool) -> Self {
-        Self { kind, may_fall_back, warnings: Vec::new(), verdict: None }
+        Self { kind, may_fall_back, notices: Notices::default() }
     }
 
     /// As [`Self::named`], but `auto` tries a hardware GPU if the fit is long. `trial` gives the time
@@ -119,14 +119,11 @@ impl Backend {
         let thinning = ((seconds / CPU_TRIAL) as usize).max(1);
         let on_cpu = trial(&cpu, thinning)?.as_secs_f64();
         let mut chosen = if CLEAR_LEAD * on_gpu <= on_cpu { gpu } else { cpu };
-        chosen.verdict = Some(format!(
-            "an evaluation took {:.1} ms on {} and {:.1} ms on the CPU; to make the same choice \
-             every time, and so the same model, use --device {}",
-            1e3 * on_gpu,
-            card.name,
-            1e3 * on_cpu,
-            chosen.info().backend
-        ));
+        let [on_gpu, on_cpu] = [on_gpu, on_cpu].map(|seconds| 1e3 * seconds);
+        let verdict = message!("an evaluation took {on_gpu:.1} ms on " (card.name)
+            " and {on_cpu:.1} ms on the CPU; to make the same choice every time, and so the "
+            "same model, use " [device = chosen.info().backend]);
+        chosen.notices.push(verdict);
         Ok(chosen)
     }
 
@@ -135,7 +132,7 @@ impl Backend {
         let mut backend = Self::new(Kind::Cpu, placement.device == Device::Auto);
         let wanted = placement.adapter.as_deref();
         if wanted.is_some() && matches!(placement.device, Device::Cpu | Device::Reference) {
-            backend.warnings.push(format!("--device {} uses no --adapter", placement.device));
+            backend.notices.warn(message!([device = placement.device] " uses no " [adapter]));
         }
         let adapter = match placement.device {
             Device::Cpu => None,
@@ -144,11 +141,8 @@ impl Backend {
             Device::Auto if wanted.is_some() => {
                 let adapter = choose_adapter(wanted)?;
                 if adapter.software {
-                    backend.warnings.push(format!(
-                        "{} is a software adapter, so the faster CPU backend was used; \
-                         --device gpu runs on it",
-                        adapter.name
-                    ));
+                    backend.notices.warn(message!((adapter.name) " is a software adapter, so "
+                        "the faster CPU backend was used; " [device = "gpu"] " runs on it"));
                 }
                 Some(adapter).filter(|adapter| !adapter.software)
             }
@@ -176,7 +170,7 @@ impl Backend {
         }
         let message = error.to_string();
         let cause = message.split("; ").next().unwrap_or_default();
-        self.warnings.push(format!("{cause}; the fit went on on the CPU"));
+        self.notices.warn(format!("{cause}; the fit went on on the CPU"));
         (self.kind, self.may_fall_back) = (Kind::Cpu, false);
         Ok(())
     }

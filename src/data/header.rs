@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::spelling::{fold_name, listed, nearest, quoted, trim};
-use crate::error::{Error, Result};
+use crate::diagnostic::{Error, Result};
 
 /// The name of a first column that has none, where pandas and R put their row labels.
 pub(super) const ROW_LABELS: &str = "row-label";

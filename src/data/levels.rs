@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use super::column::{Cell, Column, EXACT_DIGITS};
-use super::notices::Notices;
 use super::number::{Notation, Value, spell};
 use super::spelling::{fold, quoted, trim};
+use crate::diagnostic::Notices;
 
 /// How the category of missing cells is shown.
 pub(super) const MISSING: &str = "(missing)";
@@ -148,7 +148,8 @@ impl<'a> Lookup<'a> {
                 format!("spellings in {column}"),
                 format!(
                     "in {column}, spellings of one value are merged: {spelling} is read as {name}"
-                ),
+                )
+                .into(),
             );
         }
         lookup

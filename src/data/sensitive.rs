@@ -5,11 +5,11 @@ use serde::{Deserialize, Serialize};
 
 use super::column::Numbers;
 use super::levels::{Key, Level, Lookup, are_distinct, present_levels};
-use super::notices::Notices;
 use super::number::{Notation, Value, spell};
 use super::spelling::{listed, quoted, trim};
 use super::table::Table;
-use crate::error::{Error, Result};
+use crate::diagnostic::Notices;
+use crate::diagnostic::{Error, Result};
 use crate::limits::{MAX_GROUPS, MAX_LEVELS};
 
 /// The group of a row with a missing sensitive value.

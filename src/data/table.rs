@@ -10,7 +10,7 @@ use super::column::Column;
 use super::header::{Header, numbered};
 use super::number::{Notation, Value, spell};
 use super::spelling::{quoted, trim};
-use crate::error::{Error, Result};
+use crate::diagnostic::{Error, Result};
 use crate::limits::{MAX_CELL_BYTES, MAX_COLUMNS, MAX_ROWS};
 
 /// Named columns of numbers and text, stored compactly.
@@ -185,6 +185,12 @@ impl Table {
         Ok((0..self.rows()).map(|row| column.text(row).into_owned()).collect())
     }
 
+    pub(crate) fn reading_notices(&self) -> crate::Notices {
+        let mut notices = crate::Notices::default();
+        self.notices.iter().for_each(|notice| notices.push(notice.as_str()));
+        notices
+    }
+
     /// The file's name, for messages.
     pub(crate) fn name(&self) -> &str {
         &self.name
@@ -224,7 +230,7 @@ impl Table {
     }
 
     pub(super) fn find(&self, name: &str) -> Result<usize> {
-        self.header.find(name).map_err(|error| error.within(&self.name))
+        self.header.find(name).map_err(|error| error.within(&*self.name))
     }
 
     pub(crate) fn has(&self, name: &str) -> bool {

@@ -3,11 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::levels::{Key, Level, Lookup, are_distinct, present_levels, tally};
-use super::notices::Notices;
 use super::spelling::{listed, quoted};
 use super::table::Table;
 use super::weights::Weights;
-use crate::error::{Error, Result};
+use crate::diagnostic::Notices;
+use crate::diagnostic::{Error, Result};
 use crate::limits::{MAX_CLASSES, MAX_LEVELS};
 
 /// The label of a row whose target is missing.

@@ -3,7 +3,7 @@
 use super::column::Numbers;
 use super::spelling::quoted;
 use super::table::Table;
-use crate::error::{Error, Result};
+use crate::diagnostic::{Error, Result};
 use crate::limits::MAX_WEIGHT;
 
 pub(crate) struct Weights {

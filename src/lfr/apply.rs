@@ -6,7 +6,8 @@ use rayon::prelude::*;
 
 use super::LfrModel;
 use super::space::Located;
-use crate::data::{FeatureSource, Features, NO_GROUP, Notices, Table};
+use crate::data::{FeatureSource, Features, NO_GROUP, Table};
+use crate::diagnostic::{Notices, bail};
 use crate::optim::{add_scaled, dot};
 use crate::problem::lfr::{ROOT_EPSILON, block_rows};
 use crate::problem::strata::RowRoles;
@@ -179,9 +180,8 @@ impl LfrModel {
     /// Scores each row. A `code` model gives the score of the row's nearest prototype.
     pub fn predict(&self, table: &Table) -> Result<Predictions> {
         if self.target.is_none() {
-            return Err(Error::usage(
-                "this model was fitted without --target, so it cannot predict; use transform",
-            ));
+            bail!(Usage, "this model was fitted without " [target] ", so it cannot predict; use "
+                "transform");
         }
         let mut notices = Notices::default();
         let (located, groups) = self.ready(table, &mut notices)?;
@@ -205,7 +205,7 @@ impl LfrModel {
                 chances,
             )
             .expect("sized to match"),
-            warnings: self.caveats(),
+            warnings: notices.warnings(),
             notices,
         })
     }
@@ -248,7 +248,7 @@ impl LfrModel {
         Ok(Transformed {
             columns: self.output_columns(form),
             values,
-            warnings: self.caveats(),
+            warnings: notices.warnings(),
             notices,
         })
     }
@@ -258,6 +258,7 @@ impl LfrModel {
         table: &'a Table,
         notices: &mut Notices,
     ) -> Result<(Located<'a>, Vec<u16>)> {
+        self.add_caveats(notices);
         let groups = self.alpha_rows(table, notices)?;
         if groups.contains(&NO_GROUP) {
             let message = "a row lacks its sensitive value, which a per-group model needs";

@@ -2,25 +2,26 @@
 
 use super::roles::Roles;
 use crate::data::{Encoder, FeatureSource, Features};
+use crate::diagnostic::{Notices, message};
 
 /// With fewer rows for each value of a role, a column could follow it by chance.
 const ROWS_PER_VALUE: usize = 10;
 /// Most columns are cleared within the first block.
 const BLOCK_ROWS: usize = 64;
 
-/// A warning for each role that some of the encoder's columns repeat.
-pub(super) fn warnings(
+/// Warns of each role that some of the encoder's columns repeat.
+pub(super) fn warn(
     encoder: &Encoder,
     encoded: &dyn FeatureSource,
     roles: &Roles,
     rows: &[u32],
-) -> Vec<String> {
+    notices: &mut Notices,
+) {
     let warning = |columns: Vec<usize>, consequence: &str| {
         let name = encoder.column_of(*columns.first()?);
         let others = if columns.len() > 1 { ", among others," } else { "" };
-        Some(format!(
-            "the feature `{name}`{others} only repeats {consequence}; leave it out with --ignore"
-        ))
+        Some(message!("the feature `{name}`{others} only repeats {consequence}; leave it out "
+            "with " [ignore]))
     };
     let group = |row: u32| usize::from(roles.groups.codes[row as usize]);
     let of_groups = copies(encoded, rows, roles.groups.names.len(), group);
@@ -31,7 +32,7 @@ pub(super) fn warnings(
         warning(of_groups, "the groups, so the model can treat people by their group"),
         warning(of_labels.unwrap_or_default(), "the target, so the accuracy means nothing"),
     ];
-    found.into_iter().flatten().collect()
+    found.into_iter().flatten().for_each(|warning| notices.warn(warning));
 }
 
 /// The columns, dense and then categorical, that vary with a role's value and with nothing else.

@@ -11,10 +11,11 @@ use super::roles::Roles;
 use super::sample::Sample;
 use super::schedule::DEFAULT_ITERATIONS;
 use super::train::Trainer;
-use super::{LfrModel, LfrParams, LfrSettings, Terms, copies};
+use super::{LfrModel, LfrParams, LfrSettings, Term, Terms, copies};
 use crate::Result;
 use crate::backend::{Backend, DeviceInfo};
-use crate::data::{Encoding, Notices, Table, Weights};
+use crate::data::{Encoding, Table, Weights};
+use crate::diagnostic::{Diagnostic, Notices, message};
 use crate::problem::tally::Tally;
 use crate::problem::variant::Fairness;
 use crate::run::fingerprint::Fingerprint;
@@ -69,6 +70,9 @@ pub struct LfrFit {
     pub warnings: Vec<String>,
     /// What was unusual about the input, and how it was read.
     pub notices: Vec<String>,
+    /// The warnings and the notices, for an interface that has other names for the settings.
+    #[serde(skip)]
+    pub diagnostics: Vec<Diagnostic>,
     /// The rows that were kept out of the fit.
     #[serde(skip)]
     pub(crate) holdout: Vec<u32>,
@@ -115,8 +119,8 @@ impl<'a> Prepared<'a> {
     pub fn new(params: &'a LfrParams, table: &'a Table) -> Result<Self> {
         let started = Instant::now();
         let mut notices = Notices::default();
-        let from_triplets = params.triplets.iter().flat_map(|triplets| triplets.notices());
-        table.notices().iter().chain(from_triplets).for_each(|notice| notices.push(notice));
+        notices.merge(table.reading_notices());
+        params.triplets.iter().for_each(|triplets| notices.merge(triplets.reading_notices()));
         let roles = Roles::for_fit(params, table, &mut notices)?;
         let split =
             |fraction| roles.split(&roles.usable, fraction, params.run.seed, Purpose::Holdout);
@@ -170,7 +174,6 @@ impl<'a> Prepared<'a> {
 
         let mut trainees = job.trainees(settings)?;
         let mut backend = backend.map_or_else(|| job.choose_backend(&trainees, 1), Ok)?;
-        backend.verdict.iter().for_each(|verdict| notices.push(verdict));
         let mut clock = CheckpointClock::new(params.checkpoint.as_ref());
         let schedule = job.schedule(self.time_left());
         Trainer::new(&job.data, job.triplets.as_ref(), &params.run).train(
@@ -185,37 +188,31 @@ impl<'a> Prepared<'a> {
         let model = job.model(trainee);
         let tally = job.tally(&model, rows);
         let sizes = tally.groups().map(|(_, group)| group.rows);
-        let mut warnings = std::mem::take(&mut backend.warnings);
-        warnings.append(&mut notices.warnings);
-        warnings.extend(copies::warnings(space.encoder(), &located.encoded, roles, rows));
-        roles.warn_of_tiny_groups(&tally, settings.fairness, &mut warnings);
-        warnings
-            .extend(self.stop_warning(&model).into_iter().chain(collapse_warning(&model, &tally)));
+        notices.merge(std::mem::take(&mut backend.notices));
+        copies::warn(space.encoder(), &located.encoded, roles, rows, &mut notices);
+        roles.warn_of_tiny_groups(&tally, settings.fairness, &mut notices);
+        let doubts = self.stop_warning(&model).into_iter().chain(collapse_warning(&model, &tally));
+        doubts.for_each(|doubt| notices.warn(doubt));
+        model.add_caveats(&mut notices);
         if roles.sensitive.is_none() {
-            warnings
-                .push("no sensitive column was given, so the fairness terms were left out".into());
+            notices.warn("no sensitive column was given, so the fairness terms were left out");
         }
         if let (None, Some(column)) =
             (&roles.target, params.init.as_deref().and_then(LfrModel::target))
         {
-            warnings.push(format!(
-                "the --init model predicts `{column}`, but this one does not, for lack of --target"
-            ));
+            notices.warn(message!("the " [init] " model predicts `{column}`, but this one does "
+                "not, for lack of " [target]));
         }
         if let (None, Some(column)) =
             (&roles.weights, params.init.as_deref().and_then(LfrModel::weight))
         {
-            warnings.push(format!(
-                "the --init model's rows were weighted by `{column}`, but these are not, for lack \
-                 of --weight"
-            ));
+            notices.warn(message!("the " [init] " model's rows were weighted by `{column}`, but "
+                "these are not, for lack of " [weight]));
         }
         let (codes, classes) = (settings.prototypes, model.classes().len());
         if codes < classes {
-            warnings.push(format!(
-                "each code predicts one label, so {codes} codes cannot predict all {classes} labels; \
-                 raise --prototypes"
-            ));
+            notices.warn(message!("each code predicts one label, so {codes} codes cannot "
+                "predict all {classes} labels; raise " [prototypes]));
         }
         let gap_mode = if roles.target.is_some() { settings.mode } else { crate::Mode::Code };
         let if_supervised = |figure: f64| roles.target.is_some().then_some(figure);
@@ -240,52 +237,48 @@ impl<'a> Prepared<'a> {
             evaluations: trainee.evaluations,
             stop_reason: model.stop_reason,
             seconds: self.started.elapsed().as_secs_f64(),
-            warnings,
+            warnings: notices.warnings(),
             notices: notices.messages(),
+            diagnostics: notices.diagnostics(),
             holdout: self.holdout.clone(),
             model,
         })
     }
 
-    fn stop_warning(&self, model: &LfrModel) -> Option<String> {
+    fn stop_warning(&self, model: &LfrModel) -> Option<Diagnostic> {
         let warning = match (model.stop_reason, self.params.run.max_iter) {
             (StopReason::MaxTime, _) => {
-                "the fit ran out of time, so its stages were shortened and \
-                it may be less fair and less accurate than it could be; raise --max-time"
-                    .to_owned()
+                message!("the fit ran out of time, so its stages were shortened and it may be "
+                    "less fair and less accurate than it could be; raise " [max_time])
             }
-            (StopReason::MaxIter, Some(iterations @ ..DEFAULT_ITERATIONS)) => format!(
-                "the fit ran out of iterations at {iterations} of the usual {DEFAULT_ITERATIONS}, \
-                 so it may be less fair and less accurate than it could be; raise --max-iter"
-            ),
-            _ => model.caveats().pop()?,
+            (StopReason::MaxIter, Some(iterations @ ..DEFAULT_ITERATIONS)) => message!(
+                "the fit ran out of iterations at {iterations} of the usual "
+                "{DEFAULT_ITERATIONS}, so it may be less fair and less accurate than it could "
+                "be; raise " [max_iter]),
+            _ => return None,
         };
         Some(warning)
     }
 }
 
 /// A model that treats everyone alike looks perfectly fair, and is useless.
-fn collapse_warning(model: &LfrModel, tally: &Tally) -> Option<String> {
+fn collapse_warning(model: &LfrModel, tally: &Tally) -> Option<Diagnostic> {
     let settings = &model.settings;
     let Some(target) = &model.target else {
         return tally.has_one_code().then(|| {
-            "every row has the same code, so the perfect parity is empty; lower --parity-weight \
-             or raise --reconstruction-weight"
-                .to_owned()
+            message!("every row has the same code, so the perfect parity is empty; lower "
+                [parity_weight] " or raise " [reconstruction_weight])
         });
     };
     let label = &target.classes()[tally.constant_decision()?];
-    let rivals = [
-        ("--parity-weight", settings.parity_weight),
-        ("--decision-weight", settings.decision_weight),
-        ("--reconstruction-weight", settings.reconstruction_weight),
-        // The ridge term is divided by the number of rows.
-        ("--ridge", settings.ridge / tally.whole().weight),
-    ];
-    let heaviest = rivals.into_iter().rev().max_by(|a, b| a.1.total_cmp(&b.1))?.0;
-    let or_threshold = if settings.multiclass { "" } else { ", or set another --threshold" };
-    Some(format!(
-        "the model predicts `{label}` for everyone, so its perfect parity is empty; lower \
-         {heaviest} or raise --prediction-weight{or_threshold}"
-    ))
+    // The ridge term is divided by the number of rows.
+    let weight = |term: &Term| {
+        settings.weight_of(*term) / if term.name == "ridge" { tally.whole().weight } else { 1.0 }
+    };
+    let rivals = Term::ALL.iter().filter(|term| !["prediction", "triplet"].contains(&term.name));
+    let heaviest = rivals.rev().max_by(|a, b| weight(a).total_cmp(&weight(b)))?.as_setting();
+    let or_threshold =
+        if settings.multiclass { "".into() } else { message!(", or set another "[threshold]) };
+    Some(message!("the model predicts `{label}` for everyone, so its perfect parity is empty; "
+        "lower " heaviest " or raise " [prediction_weight] or_threshold))
 }

@@ -16,7 +16,8 @@ use super::terms::class_chances;
 use super::train::Trainee;
 use super::{LfrModel, LfrParams, LfrSettings};
 use crate::backend::{Backend, Effort, time_of};
-use crate::data::{Encoder, Encoding, FeatureSource, Notices, Table};
+use crate::data::{Encoder, Encoding, FeatureSource, Table};
+use crate::diagnostic::{Notices, bail, message};
 use crate::problem::comparisons::Comparisons;
 use crate::problem::lfr::LfrData;
 use crate::problem::tally::Tally;
@@ -37,18 +38,18 @@ pub(crate) fn choose_space(
 ) -> Result<Space> {
     let mut reserved = roles.columns();
     reserved.extend(params.triplets.as_ref().and_then(|triplets| triplets.id_column()));
-    let (space, flag) = match (&params.init, &params.metric) {
+    let (space, setting) = match (&params.init, &params.metric) {
         (Some(init), Some(metric)) if init.metric() != Some(metric) => {
-            return Err(Error::usage("the --init model was not fitted with this --metric"));
+            bail!(Usage, "the " [init] " model was not fitted with this " [metric]);
         }
         (Some(init), _) => {
             reserved.extend(init.weight());
             init.space.encoder().check_same(encoding, table, rows, &reserved)?;
-            (init.space.clone(), "--init")
+            (init.space.clone(), message!([init]))
         }
         (None, Some(metric)) => {
             metric.require_encoder()?;
-            (Space::Metric(Box::new((**metric).clone())), "--metric")
+            (Space::Metric(Box::new((**metric).clone())), message!([metric]))
         }
         (None, None) => {
             let rows = (rows, roles.by_row().weights);
@@ -57,10 +58,9 @@ pub(crate) fn choose_space(
         }
     };
     match roles.columns().into_iter().find(|column| space.encoder().uses(column)) {
-        Some(column) => Err(Error::usage(format!(
-            "the {flag} model has `{column}` among its features, so that column cannot be the \
-             target, sensitive or the weight; fit that model again with --ignore {column}"
-        ))),
+        Some(column) => bail!(Usage, "the " setting " model has `{column}` among its features, "
+            "so that column cannot be the target, sensitive or the weight; fit that model again "
+            "with " [ignore = column]),
         None => Ok(space),
     }
 }
@@ -95,16 +95,13 @@ impl<'a> Job<'a> {
         let mut seen = Vec::new();
         if let Some(init) = &params.init {
             if init.settings.alphas == Alphas::PerGroup && init.groups != groups.names {
-                return Err(Error::usage(format!(
-                    "the --init model has alphas for the groups {}, and this table has {}",
-                    init.groups.join(", "),
-                    groups.names.join(", ")
-                )));
+                bail!(Usage, "the " [init] " model has alphas for the groups "
+                    (init.groups.join(", ")) ", and this table has " (groups.names.join(", ")));
             }
             let classes = roles.target.as_ref().map(|target| target.classes());
             if init.settings.multiclass && classes != Some(init.classes()) {
                 let labels = init.classes().join(", ");
-                return Err(Error::usage(format!("the --init model has other labels: {labels}")));
+                bail!(Usage, "the " [init] " model has other labels: {labels}");
             }
             seen.clone_from(&init.seen);
         } else if let Some(metric) = space.metric() {
@@ -166,19 +163,16 @@ impl<'a> Job<'a> {
     pub fn trainees(&self, settings: LfrSettings) -> Result<Vec<Trainee>> {
         let (k, rows) = (settings.prototypes, self.data.weight.round());
         if k as f64 > rows {
-            return Err(Error::data(format!(
-                "--prototypes {k} is more than the {rows} training rows"
-            )));
+            bail!(Data, [prototypes = k] " is more than the {rows} training rows");
         }
         let packing = settings.packing(&self.data);
         let restarts = self.params.restarts.unwrap_or(1);
         // Each set of alphas has its own table of logits.
         let size = k * packing.features * packing.alpha_rows.max(1) * restarts;
         if size > MAX_LFR_PARAMETERS {
-            return Err(Error::limit(format!(
-                "prototypes × features × sets of alphas × restarts is {size}, above the limit of \
-                 {MAX_LFR_PARAMETERS}; lower --prototypes or --restarts, or --ignore wide columns"
-            )));
+            bail!(Limit, "prototypes × features × sets of alphas × restarts is {size}, above "
+                "the limit of {MAX_LFR_PARAMETERS}; lower " [prototypes] " or " [restarts]
+                ", or " [ignore] " wide columns");
         }
         let trainee = |restart: usize| {
             let (start, position) = match &self.params.init {

@@ -21,6 +21,6 @@ pub use apply::Predictions;
 pub use fit::LfrFit;
 pub use frontier::Candidate;
 pub use model::LfrModel;
-pub use objective::Terms;
 pub use params::LfrParams;
 pub use settings::LfrSettings;
+pub use terms::{Term, Terms};

@@ -6,13 +6,15 @@ use super::LfrSettings;
 use super::frontier::Frontier;
 use super::schedule::Position;
 use super::space::Space;
-use crate::data::{NO_LABEL, Notices, Scale, Sensitive, Table, Target};
+use super::terms::{Need, Term};
+use crate::Result;
+use crate::data::{NO_LABEL, Scale, Sensitive, Table, Target};
+use crate::diagnostic::{Notices, bail, error, message};
 use crate::metric::MetricModel;
 use crate::problem::tally::Decision;
 use crate::problem::variant::Mode;
 use crate::run::fingerprint::Fingerprint;
 use crate::run::{StopReason, require_fraction};
-use crate::{Error, Result};
 
 /// Prototypes, their scores and feature weights, with the encoding that leads to them.
 ///
@@ -52,6 +54,15 @@ impl LfrModel {
     /// The settings that it was fitted with.
     pub fn settings(&self) -> &LfrSettings {
         &self.settings
+    }
+
+    /// Whether its fit had what this term needs, such as labels or triplets.
+    pub fn has_term(&self, term: Term) -> bool {
+        term.needs.iter().all(|need| match need {
+            Need::Groups => self.sensitive.is_some(),
+            Need::Labels | Need::PositiveLabel => self.target.is_some(),
+            Need::Triplets => self.settings.weight_of(term) > 0.0,
+        })
     }
 
     /// The table columns that its features come from.
@@ -116,7 +127,7 @@ impl LfrModel {
     /// Whether each row's target is the positive label, however it is spelled; `None` if missing.
     pub fn read_labels(&self, table: &Table) -> Result<Vec<Option<bool>>> {
         if self.settings.multiclass {
-            return Err(Error::usage("a --multiclass model has no positive label"));
+            bail!(Usage, "a " [multiclass] " model has no positive label");
         }
         Ok(self.read_classes(table)?.into_iter().map(|class| Some(class? == 1)).collect())
     }
@@ -124,7 +135,7 @@ impl LfrModel {
     /// The place of each row's target among the [`classes`](Self::classes); `None` if missing.
     pub fn read_classes(&self, table: &Table) -> Result<Vec<Option<usize>>> {
         let lacking =
-            || Error::usage("this model was fitted without --target, so it has no labels");
+            || error!(Usage, "this model was fitted without " [target] ", so it has no labels");
         let target = self.target.as_ref().ok_or_else(lacking)?;
         let labels = target.read(table, None, &mut Notices::default())?;
         Ok(labels.into_iter().map(|label| (label != NO_LABEL).then_some(label.into())).collect())
@@ -132,9 +143,9 @@ impl LfrModel {
 
     /// This model, deciding at another threshold. A `soft` model was only made fair at its own.
     pub fn with_threshold(mut self, threshold: f64) -> Result<Self> {
-        require_fraction("--threshold", threshold)?;
+        require_fraction(message!([threshold]), threshold)?;
         if self.labels().is_none() {
-            return Err(Error::usage("--threshold needs a model that has a positive label"));
+            bail!(Usage, [threshold] " needs a model that has a positive label");
         }
         self.fitted_threshold.get_or_insert(self.settings.threshold);
         self.fitted_threshold.take_if(|fitted| *fitted == threshold);
@@ -190,17 +201,15 @@ impl LfrModel {
     }
 
     /// What to tell anyone who uses a model whose fit did not finish, or was for another threshold.
-    pub(crate) fn caveats(&self) -> Vec<String> {
-        let caveat =
-            "this model's fit was interrupted, so fairness was not reached; go on with --init";
-        let moved =
-            self.fitted_threshold.filter(|_| self.settings.mode == Mode::Soft).map(|fitted| {
-                format!(
-                    "this model's decisions were evened out at a threshold of {fitted}, and may be \
-                 uneven at {}; a fit with that --threshold evens them out there",
-                    self.settings.threshold
-                )
-            });
-        moved.into_iter().chain(self.resume.map(|_| caveat.to_owned())).collect()
+    pub(crate) fn add_caveats(&self, notices: &mut Notices) {
+        if let Some(fitted) = self.fitted_threshold.filter(|_| self.settings.mode == Mode::Soft) {
+            notices.warn(message!("this model's decisions were evened out at a threshold of "
+                "{fitted}, and may be uneven at " (self.settings.threshold) "; a fit with that "
+                [threshold] " evens them out there"));
+        }
+        if self.resume.is_some() {
+            notices.warn(message!("this model's fit was interrupted, so fairness was not "
+                "reached; go on with " [init]));
+        }
     }
 }

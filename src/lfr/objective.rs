@@ -1,44 +1,16 @@
 //! The objective as a function of a backend's sums. It is written once, for all backends.
 
-use serde::Serialize;
-
 use super::LfrSettings;
-use super::terms::{self, Derivatives, Scope, Value};
+use super::terms::{self, Derivatives, Scope, Term, Terms, Value};
 use crate::Result;
 use crate::backend::{Backend, ComparisonBackend, LfrBackend};
 use crate::optim::add_scaled;
 use crate::problem::comparisons::{Comparisons, LossSums, Rule, Weighting, Workload};
 use crate::problem::lfr::{LfrData, Query, RowPass};
 
-/// The parts of the objective, before their weights.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Terms {
-    /// Lz: the gap between the groups' mean memberships.
-    pub parity: f64,
-    /// Lx: the reconstruction error.
-    pub reconstruction: f64,
-    /// Ly: the prediction loss, if there is a target.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub prediction: Option<f64>,
-    /// The smoothed decision gap, if there is a positive label.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub decision: Option<f64>,
-    /// How far the prototypes are from the mean and the alphas from 1.
-    pub ridge: f64,
-    /// The mean triplet hinge, if there are triplets.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub triplet: Option<f64>,
-}
-
 impl Terms {
     pub(crate) fn weighted(&self, settings: &LfrSettings) -> f64 {
-        settings.parity_weight * self.parity
-            + settings.reconstruction_weight * self.reconstruction
-            + settings.prediction_weight * self.prediction.unwrap_or(0.0)
-            + settings.decision_weight * self.decision.unwrap_or(0.0)
-            + settings.ridge * self.ridge
-            + settings.triplet_weight * self.triplet.unwrap_or(0.0)
+        Term::ALL.iter().map(|&term| settings.weight_of(term) * self.get(term).unwrap_or(0.0)).sum()
     }
 }
 
@@ -62,9 +34,9 @@ impl Evaluation {
         self.smoothed.weighted(&self.settings)
     }
 
-    fn set(&mut self, value: Value, set: impl Fn(&mut Terms, f64)) {
-        set(&mut self.smoothed, value.smoothed);
-        set(&mut self.exact, value.exact);
+    fn set(&mut self, term: Term, value: Value) {
+        self.smoothed.set(term, value.smoothed);
+        self.exact.set(term, value.exact);
     }
 }
 
@@ -108,7 +80,7 @@ impl<'a> Objective<'a> {
             add_scaled(&mut query.gradient, 1.0, &by_point);
             let scale = terms::reconstruction_scale(self.data, evaluation.settings.loss_scale);
             evaluation
-                .set((scale * query.totals.reconstruction).into(), |t, x| t.reconstruction = x);
+                .set(Term::named("reconstruction"), (scale * query.totals.reconstruction).into());
             self.triplet(query, evaluation)?;
         }
         Ok(())
@@ -119,28 +91,16 @@ impl<'a> Objective<'a> {
     fn pull(&self, query: &mut Query, evaluation: &mut Evaluation) -> Vec<f64> {
         let (data, settings, Query { packing, point, totals, pulls, .. }) =
             (self.data, evaluation.settings, query);
-        let scope = &Scope {
-            data,
-            settings: &settings,
-            mu: evaluation.mu,
-            packing: *packing,
-            point,
-            totals,
-        };
+        let LfrSettings { mode, fairness, loss_scale, .. } = settings;
+        let (mu, packing) = (evaluation.mu, *packing);
+        let scope = &Scope { data, mode, fairness, loss_scale, mu, packing, point, totals };
         let mut by_point = vec![0.0; point.len()];
         pulls.clear();
-        pulls.reconstruction =
-            settings.reconstruction_weight * terms::reconstruction_scale(data, settings.loss_scale);
         let out = &mut Derivatives { by_totals: pulls, by_point: &mut by_point };
-        evaluation.set(terms::parity(scope, settings.parity_weight, out), |t, x| t.parity = x);
-        evaluation.set(terms::ridge(scope, settings.ridge, out), |t, x| t.ridge = x);
-        if data.roles.class_of.is_some() {
-            let loss = terms::prediction(scope, settings.prediction_weight, out);
-            evaluation.set(loss, |t, x| t.prediction = Some(x));
-        }
-        if data.roles.class_of.is_some() && !settings.multiclass {
-            let gap = terms::decision(scope, settings.decision_weight, out);
-            evaluation.set(gap, |t, x| t.decision = Some(x));
+        for &term in Term::ALL {
+            if let Some(value) = (term.evaluate)(scope, settings.weight_of(term), out) {
+                evaluation.set(term, value);
+            }
         }
         by_point
     }
@@ -154,7 +114,7 @@ impl<'a> Objective<'a> {
         let weight = evaluation.settings.triplet_weight / *count;
         add_scaled(&mut query.gradient[alphas], weight, &sums.gradient);
         let smoothed = (sums.weighted - evaluation.mu * sums.moved) / *count;
-        evaluation.set(Value { smoothed, exact: sums.loss / *count }, |t, x| t.triplet = Some(x));
+        evaluation.set(Term::named("triplet"), Value { smoothed, exact: sums.loss / *count });
         Ok(())
     }
 }

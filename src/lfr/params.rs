@@ -3,14 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::terms::{Need, Term, with_terms};
 use super::{LfrModel, LfrSettings};
 use crate::data::{Encoding, Triplets};
+use crate::diagnostic::message;
 use crate::metric::MetricModel;
 use crate::problem::variant::{Alphas, Distance, Fairness, LossScale, Mode};
 use crate::run::{Callback, Checkpoint, RunOptions, Solver, require, require_fraction, setters};
 use crate::{Error, Result};
 
-/// The value of `--restarts`.
+/// Starting points of one fit.
 pub(crate) const MAX_RESTARTS: usize = 1000;
 
 /// Builds and fits a fair representation (Zemel et al. 2013).
@@ -43,12 +45,8 @@ pub struct LfrParams {
     distance: Option<Distance>,
     alphas: Option<Alphas>,
     loss_scale: Option<LossScale>,
-    pub(crate) parity_weight: Option<f64>,
-    pub(crate) reconstruction_weight: Option<f64>,
-    pub(crate) prediction_weight: Option<f64>,
-    pub(crate) decision_weight: Option<f64>,
-    pub(crate) ridge: Option<f64>,
-    pub(crate) triplet_weight: Option<f64>,
+    /// By term, where given.
+    pub(super) weights: [Option<f64>; Term::ALL.len()],
     pub(crate) restarts: Option<usize>,
     pub(crate) holdout: Option<f64>,
     pub(crate) triplets: Option<Arc<Triplets>>,
@@ -57,6 +55,20 @@ pub struct LfrParams {
     pub(crate) run: RunOptions,
     pub(crate) checkpoint: Option<Checkpoint<LfrModel>>,
 }
+
+macro_rules! declare {
+    ($($name:ident: $type:ty, $setting:ident, $about:literal, $default:literal = $weight:expr,
+        $needs:tt, $evaluate:expr;)+) => {
+        impl LfrParams {
+            $(#[doc = concat!("The weight of ", $about, ". Default: ", $default, ".")]
+            #[must_use]
+            pub fn $setting(self, weight: f64) -> Self {
+                self.term_weight(Term::named(stringify!($name)), weight)
+            })+
+        }
+    };
+}
+with_terms!(declare);
 
 impl LfrParams {
     /// The defaults, with no sensitive column and no target yet.
@@ -97,19 +109,6 @@ impl LfrParams {
         alphas: Alphas => alphas = Some;
         /// Default: `mean`.
         loss_scale: LossScale => loss_scale = Some;
-        /// The weight of the gap between the groups' mean memberships. Default: 0.5, or 1 if
-        /// [`multiclass`](Self::multiclass).
-        parity_weight: f64 => parity_weight = Some;
-        /// The weight of the reconstruction error. Default: 0.01.
-        reconstruction_weight: f64 => reconstruction_weight = Some;
-        /// The weight of the prediction loss. Default: 1.
-        prediction_weight: f64 => prediction_weight = Some;
-        /// The weight of the smoothed decision gap. Default: 0.5 in `soft` mode, 0 in `code` mode.
-        decision_weight: f64 => decision_weight = Some;
-        /// The weight of the pull of prototypes to the mean and of alphas to 1. Default: 5.
-        ridge: f64 => ridge = Some;
-        /// The weight of the [`triplets`](Self::triplets)' hinge. Default: 0.1.
-        triplet_weight: f64 => triplet_weight = Some;
         /// Fits from this many starting points and keeps the lowest objective. Default: 1.
         restarts: usize => restarts = Some;
         /// Keeps this share of the rows out of the fit, for
@@ -123,6 +122,13 @@ impl LfrParams {
         init: LfrModel => init = Some;
         /// The device, the solver and the limits.
         run: RunOptions => run;
+    }
+
+    /// The weight of any term, as the method with the name of its [`setting`](Term::setting) sets it.
+    #[must_use]
+    pub fn term_weight(mut self, term: Term, weight: f64) -> Self {
+        self.weights[term.index()] = Some(weight);
+        self
     }
 
     /// Calls `save` with the model as it stands at this interval, and before a GPU fault ends the
@@ -142,51 +148,42 @@ impl LfrParams {
     pub fn settings(&self) -> Result<LfrSettings> {
         let inherited = self.init.as_ref().map(|init| init.settings);
         let mode = self.mode.or(inherited.map(|settings| settings.mode)).unwrap_or_default();
-        let mut defaults = LfrSettings::defaults(mode);
-        // The loss of several classes is larger, and at 0.5 often outweighs the parity term.
-        if self.multiclass == Some(true) {
-            defaults.parity_weight = 1.0;
-        }
+        let mut defaults = LfrSettings::defaults(mode, self.multiclass == Some(true));
         defaults.bins = self.encoding.bins;
         if self.metric.is_some() {
             defaults.alphas = Alphas::Fixed;
         }
         let base = inherited.unwrap_or(defaults);
-        // A term that the first fit lacked has weight 0 there, which is not a choice to inherit.
-        let had = |part: fn(&LfrModel) -> bool| {
-            if self.init.as_deref().is_some_and(part) { base } else { defaults }
-        };
-        let (supervised, fair) = (had(|m| m.target.is_some()), had(|m| m.sensitive.is_some()));
-        let deciding = had(|model| model.target.is_some() && model.sensitive.is_some());
-        let judged = had(|model| model.settings.triplet_weight > 0.0);
         let mut settings = LfrSettings {
             prototypes: self.prototypes.unwrap_or(base.prototypes),
             mode,
             distance: self.distance.unwrap_or(base.distance),
             alphas: self.alphas.unwrap_or(base.alphas),
             loss_scale: self.loss_scale.unwrap_or(base.loss_scale),
-            bins: base.bins,
-            parity_weight: self.parity_weight.unwrap_or(fair.parity_weight),
-            reconstruction_weight: self.reconstruction_weight.unwrap_or(base.reconstruction_weight),
-            prediction_weight: self.prediction_weight.unwrap_or(supervised.prediction_weight),
-            decision_weight: self.decision_weight.unwrap_or(deciding.decision_weight),
-            ridge: self.ridge.unwrap_or(base.ridge),
-            triplet_weight: self.triplet_weight.unwrap_or(judged.triplet_weight),
             seed: self.run.seed,
             fairness: self.fairness.unwrap_or(base.fairness),
             threshold: self.threshold.unwrap_or(base.threshold),
             multiclass: self.multiclass.unwrap_or(base.multiclass),
+            ..base
         };
+        for &term in Term::ALL {
+            // A term that the first fit lacked has weight 0 there, which is not a choice to inherit.
+            let had_it = self.init.as_ref().is_some_and(|init| init.has_term(term));
+            let fallback = if had_it { base } else { defaults }.weight_of(term);
+            settings.set_weight(term, self.weights[term.index()].unwrap_or(fallback));
+        }
         settings.validate()?;
         self.check_combination(&settings, &base)?;
-        if self.target.is_none() {
-            (settings.prediction_weight, settings.decision_weight) = (0.0, 0.0);
-        }
-        if self.sensitive.is_empty() {
-            (settings.parity_weight, settings.decision_weight) = (0.0, 0.0);
-        }
-        if self.triplets.is_none() {
-            settings.triplet_weight = 0.0;
+        let is_met = |need: &Need| match need {
+            Need::Groups => !self.sensitive.is_empty(),
+            Need::Labels | Need::PositiveLabel => self.target.is_some(),
+            Need::Triplets => self.triplets.is_some(),
+        };
+        for &term in Term::ALL.iter().filter(|term| !term.needs.iter().all(is_met)) {
+            if term.needs.contains(&Need::Triplets) && self.weights[term.index()].is_some() {
+                return Err(Error::usage(term.as_setting().then(message!(" needs "[triplets]))));
+            }
+            settings.set_weight(term, 0.0);
         }
         Ok(settings)
     }
@@ -194,51 +191,67 @@ impl LfrParams {
     fn check_combination(&self, settings: &LfrSettings, base: &LfrSettings) -> Result<()> {
         let restarts = self.restarts.unwrap_or(1);
         let range = format!("from 1 to the limit of {MAX_RESTARTS}");
-        require((1..=MAX_RESTARTS).contains(&restarts), "--restarts", &range, restarts)?;
-        self.holdout.map_or(Ok(()), |fraction| require_fraction("--holdout", fraction))?;
+        require((1..=MAX_RESTARTS).contains(&restarts), message!([restarts]), &range, restarts)?;
+        self.holdout.map_or(Ok(()), |fraction| require_fraction(message!([holdout]), fraction))?;
         let (has_metric, has_init) = (self.metric.is_some(), self.init.is_some());
         let conflicts = [
-            (self.run.solver == Solver::Newton, "--solver newton is only for diagonal metrics"),
-            (self.positive.is_some() && self.target.is_none(), "--positive needs --target"),
-            (self.threshold.is_some() && self.target.is_none(), "--threshold needs --target"),
-            (settings.multiclass && self.target.is_none(), "--multiclass needs --target"),
+            (
+                self.run.solver == Solver::Newton,
+                message!([solver = "newton"] " is only for "
+                "diagonal metrics"),
+            ),
+            (
+                self.positive.is_some() && self.target.is_none(),
+                message!([positive] " needs "
+                [target]),
+            ),
+            (
+                self.threshold.is_some() && self.target.is_none(),
+                message!([threshold] " needs "
+                [target]),
+            ),
+            (
+                settings.multiclass && self.target.is_none(),
+                message!([multiclass] " needs "
+                [target]),
+            ),
             (
                 settings.fairness != Fairness::Parity && self.target.is_none(),
-                "--fairness opportunity and odds compare people by their labels, so they need --target",
+                message!([fairness = settings.fairness] " compares people by their labels, so "
+                    "it needs " [target]),
             ),
             (
                 settings.multiclass && (self.positive.is_some() || self.threshold.is_some()),
-                "--multiclass predicts the likeliest label, so it takes no --positive or --threshold",
+                message!([multiclass] " predicts the likeliest label, so it takes no " [positive]
+                    " or " [threshold]),
             ),
             (
                 has_init && settings.multiclass != base.multiclass,
-                "--multiclass must be as in the --init model; leave it out",
-            ),
-            (
-                self.triplet_weight.is_some() && self.triplets.is_none(),
-                "--triplet-weight needs --triplets",
+                message!([multiclass] " must be as in the " [init] " model; leave it out"),
             ),
             (
                 has_metric && settings.alphas != Alphas::Fixed,
-                "--metric already weights the features, so it needs --alphas fixed",
+                message!([metric] " already weights the features, so it needs " [alphas = "fixed"]),
             ),
             (
                 self.triplets.is_some() && settings.alphas != Alphas::Shared,
-                "--triplets shape the shared alphas, so they need --alphas shared and no --metric",
+                message!([triplets] " shape the shared alphas, so they need " [alphas = "shared"]
+                    " and no " [metric]),
             ),
             (
                 has_metric && self.encoding != Encoding::default(),
-                "--metric brings its own encoding: leave out --features, --ignore, --categorical, \
-                 --scale and --bins",
+                message!([metric] " brings its own encoding: leave out " [features] ", " [ignore]
+                    ", " [categorical] ", " [scale] " and " [bins]),
             ),
             (
                 settings.alphas == Alphas::PerGroup && self.sensitive.is_empty(),
-                "--alphas per-group needs --sensitive",
+                message!([alphas = "per-group"] " needs " [sensitive]),
             ),
             (
                 has_init
                     && (settings.prototypes, settings.alphas) != (base.prototypes, base.alphas),
-                "--prototypes and --alphas must be those of the --init model; leave them out",
+                message!([prototypes] " and " [alphas] " must be those of the " [init]
+                    " model; leave them out"),
             ),
         ];
         match conflicts.into_iter().find(|(holds, _)| *holds) {

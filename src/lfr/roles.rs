@@ -1,7 +1,8 @@
 //! Each row's group, label and weight, and which rows a fit may use.
 
 use super::{LfrParams, LfrSettings};
-use crate::data::{Groups, NO_GROUP, NO_LABEL, Notices, Sensitive, Table, Target, Weights};
+use crate::data::{Groups, NO_GROUP, NO_LABEL, Sensitive, Table, Target, Weights};
+use crate::diagnostic::{Notices, bail, error, message};
 use crate::limits::MAX_STRATA;
 use crate::problem::strata::RowRoles;
 use crate::problem::tally::{Cell, Tally};
@@ -117,21 +118,19 @@ impl Roles {
         if let Some(Weights { column, .. }) = &roles.weights
             && roles.columns().iter().filter(|&role| role == column).count() > 1
         {
-            let message = format!("`{column}` cannot be both --weight and --target or --sensitive");
+            let message = message!("`{column}` cannot be both " [weight] " and " [target] " or "
+                [sensitive]);
             return Err(Error::usage(message));
         }
         if let Some(target) = &roles.target
             && roles.sensitive_columns().contains(&target.column())
         {
             let column = target.column();
-            return Err(Error::usage(format!(
-                "`{column}` cannot be both --target and --sensitive"
-            )));
+            bail!(Usage, "`{column}` cannot be both " [target] " and " [sensitive]);
         }
         if let ([only], Some(_)) = (roles.groups.names.as_slice(), &roles.sensitive) {
-            return Err(Error::data(format!(
-                "every usable row is in the one group `{only}`, and fairness needs two; check --sensitive"
-            ))
+            return Err(error!(Data, "every usable row is in the one group `{only}`, and "
+                "fairness needs two; check " [sensitive])
             .within(table.name()));
         }
         if let (Some(target), Some(labels)) = (&roles.target, &roles.labels) {
@@ -168,11 +167,8 @@ impl Roles {
             (0..roles.groups).filter(|&group| occurs[contrast.side(group).start]).count() > 1
         });
         has_pair.then_some(()).ok_or_else(|| {
-            Error::data(format!(
-                "--fairness {} compares the groups among people with the same label, and no two \
-                 groups have any to compare",
-                settings.fairness
-            ))
+            error!(Data, [fairness = settings.fairness] " compares the groups among people with "
+                "the same label, and no two groups have any to compare")
         })
     }
 
@@ -199,20 +195,17 @@ impl Roles {
         let stratum = |row: u32| self.by_row().stratum(row);
         let parts = random::split(rows, fraction, stratum, random::stream(seed, purpose, 0));
         if parts.1.is_empty() {
-            let flag =
-                if matches!(purpose, Purpose::Holdout) { "--holdout" } else { "--validation" };
-            return Err(Error::data(format!("{flag} {fraction} of {} rows is no row", rows.len())));
+            let setting = match purpose {
+                Purpose::Holdout => message!([holdout = fraction]),
+                _ => message!([validation = fraction]),
+            };
+            bail!(Data, setting " of " (rows.len()) " rows is no row");
         }
         Ok(parts)
     }
 
     /// Names the groups that have few rows, or few among those whom the criterion compares.
-    pub fn warn_of_tiny_groups(
-        &self,
-        tally: &Tally,
-        fairness: Fairness,
-        warnings: &mut Vec<String>,
-    ) {
+    pub fn warn_of_tiny_groups(&self, tally: &Tally, fairness: Fairness, notices: &mut Notices) {
         let (mut tiny, mut thin) = (Vec::new(), Vec::new());
         let size_if_tiny = |cell: &Cell| match cell.effective_rows().round() as usize {
             TINY_GROUP.. => None,
@@ -232,14 +225,13 @@ impl Roles {
                 }
             }
         }
-        let compared = format!("rows of a label that --fairness {fairness} compares them in");
-        for (names, what) in [(tiny, "rows"), (thin, &compared)] {
+        let compared = message!("rows of a label that " [fairness = fairness] " compares them in");
+        for (names, what) in [(tiny, "rows".into()), (thin, compared)] {
             if !names.is_empty() && self.sensitive.is_some() {
                 let more = if names.len() > 8 { ", …" } else { "" };
-                warnings.push(format!(
-                    "these groups have fewer than {TINY_GROUP} {what}, so their rates are mostly noise: {}{more}",
-                    names[..names.len().min(8)].join(", ")
-                ));
+                notices.warn(message!("these groups have fewer than {TINY_GROUP} " what
+                    ", so their rates are mostly noise: "
+                    (names[..names.len().min(8)].join(", ")) "{more}"));
             }
         }
     }

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::terms::{Need, Term, with_terms};
+use crate::diagnostic::{bail, message};
 use crate::problem::lfr::{LfrData, Packing, Query};
 use crate::problem::variant::{Alphas, Distance, Fairness, LossScale, Mode};
 use crate::run::{require, require_fraction};
@@ -13,50 +15,76 @@ pub(crate) const MAX_PROTOTYPES: usize = 1024;
 /// Prototypes × features.
 pub(crate) const MAX_LFR_PARAMETERS: usize = 1 << 24;
 
-/// The settings that a model was fitted with, every default filled in.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct LfrSettings {
-    /// K.
-    pub prototypes: usize,
-    /// What the model is trained to release.
-    pub mode: Mode,
-    /// The distance from a row to a prototype.
-    pub distance: Distance,
-    /// The feature weights inside the distance.
-    pub alphas: Alphas,
-    /// Whether the losses are normalised.
-    pub loss_scale: LossScale,
-    /// Quantile bins per numeric column; 0 for none.
-    pub bins: usize,
-    /// The weight of the gap between the groups' mean memberships.
-    pub parity_weight: f64,
-    /// The weight of the reconstruction error.
-    pub reconstruction_weight: f64,
-    /// The weight of the prediction loss; 0 without a target.
-    pub prediction_weight: f64,
-    /// The weight of the smoothed decision gap; 0 without a target.
-    pub decision_weight: f64,
-    /// The weight of the pull of prototypes to the mean and of alphas to 1.
-    pub ridge: f64,
-    /// The weight of the triplet hinge; 0 without triplets.
-    pub triplet_weight: f64,
-    /// The seed of the starting point.
-    pub seed: u64,
-    /// Among whom the parity and decision terms compare the groups.
-    #[serde(default)]
-    pub fairness: Fairness,
-    /// The score from which a decision is positive. A `multiclass` model has no use for it.
-    #[serde(default = "default_threshold")]
-    pub threshold: f64,
-    /// Whether every label of the target is a class of its own.
-    #[serde(default)]
-    pub multiclass: bool,
-}
-
+/// The score from which a decision is positive, unless the user says otherwise.
 fn default_threshold() -> f64 {
     0.5
 }
+
+macro_rules! declare {
+    ($($name:ident: $type:ty, $setting:ident, $about:literal, $default:literal = $weight:expr,
+        $needs:tt, $evaluate:expr;)+) => {
+        /// The settings that a model was fitted with, every default filled in.
+        #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+        #[non_exhaustive]
+        pub struct LfrSettings {
+            /// K.
+            pub prototypes: usize,
+            /// What the model is trained to release.
+            pub mode: Mode,
+            /// The distance from a row to a prototype.
+            pub distance: Distance,
+            /// The feature weights inside the distance.
+            pub alphas: Alphas,
+            /// Whether the losses are normalised.
+            pub loss_scale: LossScale,
+            /// Quantile bins per numeric column; 0 for none.
+            pub bins: usize,
+            $(#[doc = concat!("The weight of ", $about, "; 0 if the fit lacks what that needs.")]
+            #[serde(default)]
+            pub $setting: f64,)+
+            /// The seed of the starting point.
+            pub seed: u64,
+            /// Among whom the parity and decision terms compare the groups.
+            #[serde(default)]
+            pub fairness: Fairness,
+            /// The score from which a decision is positive. A `multiclass` model has no use for it.
+            #[serde(default = "default_threshold")]
+            pub threshold: f64,
+            /// Whether every label of the target is a class of its own.
+            #[serde(default)]
+            pub multiclass: bool,
+        }
+
+        impl LfrSettings {
+            /// One term's weight.
+            pub fn weight_of(&self, term: Term) -> f64 {
+                [$(self.$setting),+][term.index()]
+            }
+
+            pub(super) fn set_weight(&mut self, term: Term, weight: f64) {
+                *[$(&mut self.$setting),+][term.index()] = weight;
+            }
+
+            pub(crate) fn defaults(mode: Mode, multiclass: bool) -> Self {
+                let weight = |name| (Term::named(name).default_weight)(mode, multiclass);
+                Self {
+                    prototypes: if mode == Mode::Soft { 10 } else { 4 },
+                    mode,
+                    distance: Distance::default(),
+                    alphas: Alphas::default(),
+                    loss_scale: LossScale::default(),
+                    bins: 0,
+                    $($setting: weight(stringify!($name)),)+
+                    seed: 0,
+                    fairness: Fairness::default(),
+                    threshold: default_threshold(),
+                    multiclass,
+                }
+            }
+        }
+    };
+}
+with_terms!(declare);
 
 impl LfrSettings {
     pub(crate) fn packing(&self, data: &LfrData<'_>) -> Packing {
@@ -77,55 +105,31 @@ impl LfrSettings {
         Query::new(self.packing(data), self.distance, self.threshold, data.strata.len())
     }
 
-    pub(crate) fn defaults(mode: Mode) -> Self {
-        let soft = mode == Mode::Soft;
-        Self {
-            prototypes: if soft { 10 } else { 4 },
-            mode,
-            distance: Distance::default(),
-            alphas: Alphas::default(),
-            loss_scale: LossScale::default(),
-            bins: 0,
-            parity_weight: 0.5,
-            reconstruction_weight: 0.01,
-            prediction_weight: 1.0,
-            decision_weight: if soft { 0.5 } else { 0.0 },
-            ridge: 5.0,
-            triplet_weight: 0.1,
-            seed: 0,
-            fairness: Fairness::default(),
-            threshold: default_threshold(),
-            multiclass: false,
-        }
-    }
-
     pub(crate) fn validate(&self) -> Result<()> {
-        require(self.prototypes >= 2, "--prototypes", "at least 2", self.prototypes)?;
+        require(self.prototypes >= 2, message!([prototypes]), "at least 2", self.prototypes)?;
         if self.prototypes > MAX_PROTOTYPES {
-            return Err(Error::limit(format!(
-                "--prototypes {} is above the limit of {MAX_PROTOTYPES} prototypes",
-                self.prototypes
-            )));
+            bail!(Limit, [prototypes = self.prototypes] " is above the limit of "
+                "{MAX_PROTOTYPES} prototypes");
         }
-        for (flag, weight) in [
-            ("--parity-weight", self.parity_weight),
-            ("--reconstruction-weight", self.reconstruction_weight),
-            ("--prediction-weight", self.prediction_weight),
-            ("--decision-weight", self.decision_weight),
-            ("--ridge", self.ridge),
-            ("--triplet-weight", self.triplet_weight),
-        ] {
-            require((0.0..=1e12).contains(&weight), flag, "from 0 to 1e12", weight)?;
+        for &term in Term::ALL {
+            let (setting, weight) = (term.as_setting(), self.weight_of(term));
+            if self.multiclass
+                && self.mode == Mode::Code
+                && weight > 0.0
+                && term.needs.contains(&Need::PositiveLabel)
+            {
+                bail!(Usage, "with " [multiclass] " no label is the positive one, so " setting
+                    " must be 0");
+            }
+            require((0.0..=1e12).contains(&weight), setting, "from 0 to 1e12", weight)?;
         }
-        require_fraction("--threshold", self.threshold)?;
+        require_fraction(message!([threshold]), self.threshold)?;
         let conflict = match self {
             Self { multiclass: false, .. } => return Ok(()),
-            Self { mode: Mode::Soft, .. } => "--multiclass needs --mode code",
+            Self { mode: Mode::Soft, .. } => message!([multiclass] " needs " [mode = "code"]),
             Self { fairness: Fairness::Opportunity, .. } => {
-                "with --multiclass no label is the positive one, so use --fairness odds or parity"
-            }
-            _ if self.decision_weight > 0.0 => {
-                "with --multiclass no label is the positive one, so --decision-weight must be 0"
+                message!("with " [multiclass] " no label is the positive one, so use "
+                    [fairness = "odds"] " or parity")
             }
             _ => return Ok(()),
         };

@@ -1,7 +1,8 @@
 //! The space that prototypes live in: a table's encoded features, or a metric's image of them.
 
 use crate::Result;
-use crate::data::{Bound, Encoder, FeatureSource, Features, Notices, Shape, Table, Weights};
+use crate::data::{Bound, Encoder, FeatureSource, Features, Shape, Table, Weights};
+use crate::diagnostic::Notices;
 use crate::metric::MetricModel;
 
 #[derive(Clone, Debug, PartialEq)]

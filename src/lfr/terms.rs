@@ -1,15 +1,135 @@
-//! The terms of the objective. Each is a function of a backend's totals and of the point, and adds
-//! `weight` times its derivatives by both.
+//! The terms of the objective: their one list, and each as a function of a backend's totals and of the
+//! point, which adds `weight` times its derivatives by both.
+//!
+//! Settings, builder methods, reports, flags and grids all come from the list.
 
-use super::LfrSettings;
+use serde::Serialize;
+
+use crate::diagnostic::Diagnostic;
 use crate::problem::lfr::{LfrData, Packing};
 use crate::problem::totals::{StratumTotals, Totals};
-use crate::problem::variant::{LossScale, Mode};
+use crate::problem::variant::{Fairness, LossScale, Mode};
+
+/// Hands a macro each term: its field of [`Terms`], the setting that weights it, what it is, its
+/// default weight in words and as a function of the mode and of `multiclass`, what a fit must have
+/// for it to count, and its function.
+macro_rules! with_terms {
+    ($declare:ident) => {
+        $declare! {
+            parity: f64, parity_weight, "the gap between the groups' mean memberships",
+                // The loss of several classes is larger, and at 0.5 often outweighs this term.
+                "0.5, or 1 if multiclass" = |_, multiclass| if multiclass { 1.0 } else { 0.5 },
+                [Groups], parity;
+            reconstruction: f64, reconstruction_weight, "the reconstruction error",
+                "0.01" = |_, _| 0.01, [], reconstruction;
+            prediction: Option<f64>, prediction_weight, "the prediction loss",
+                "1" = |_, _| 1.0, [Labels], prediction;
+            decision: Option<f64>, decision_weight, "the smoothed decision gap",
+                "0.5, or 0 in code mode" = |mode, _| if mode == Mode::Soft { 0.5 } else { 0.0 },
+                [Groups, Labels, PositiveLabel], decision;
+            ridge: f64, ridge, "how far the prototypes are from the mean, and the alphas from 1",
+                "5" = |_, _| 5.0, [], ridge;
+            // It is a sum over comparisons, not rows, so the objective takes it in a pass of its own.
+            triplet: Option<f64>, triplet_weight, "the mean hinge on the triplets",
+                "0.1" = |_, _| 0.1, [Triplets], |_, _, _| None;
+        }
+    };
+}
+pub(super) use with_terms;
+
+/// What a term needs. Without it, the term's weight is 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Need {
+    Groups,
+    Labels,
+    PositiveLabel,
+    Triplets,
+}
+
+/// A term of a fair representation's objective, for code that treats all of them alike.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Term {
+    /// Its field of [`Terms`], such as `parity`.
+    pub name: &'static str,
+    /// The setting that weights it, such as `parity_weight`.
+    pub setting: &'static str,
+    /// What it is, in words.
+    pub about: &'static str,
+    /// Its default weight, in words.
+    pub default: &'static str,
+    pub(super) default_weight: fn(Mode, bool) -> f64,
+    pub(super) needs: &'static [Need],
+    /// `None` if the term has no value in this fit, or none yet.
+    pub(super) evaluate: fn(&Scope<'_>, f64, &mut Derivatives<'_>) -> Option<Value>,
+}
+
+macro_rules! declare {
+    ($($name:ident: $type:ty, $setting:ident, $about:literal, $default:literal = $weight:expr,
+        [$($need:ident),*], $evaluate:expr;)+) => {
+        /// The parts of the objective, before their weights. One that a fit has no use for is `None`.
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+        #[non_exhaustive]
+        pub struct Terms {
+            $(#[doc = concat!("The value of ", $about, ".")]
+            #[serde(skip_serializing_if = "is_absent")]
+            pub $name: $type,)+
+        }
+
+        impl Terms {
+            /// One term's value.
+            pub fn get(&self, term: Term) -> Option<f64> {
+                [$(self.$name.into()),+][term.index()]
+            }
+
+            pub(super) fn set(&mut self, term: Term, value: f64) {
+                $(if term.name == stringify!($name) {
+                    self.$name = value.into();
+                })+
+            }
+        }
+
+        impl Term {
+            /// Every term.
+            pub const ALL: &[Self] = &[$(Self {
+                name: stringify!($name),
+                setting: stringify!($setting),
+                about: $about,
+                default: $default,
+                default_weight: $weight,
+                needs: &[$(Need::$need),*],
+                evaluate: $evaluate,
+            }),+];
+        }
+    };
+}
+with_terms!(declare);
+
+fn is_absent(value: &(impl Copy + Into<Option<f64>>)) -> bool {
+    (*value).into().is_none()
+}
+
+impl Term {
+    pub(super) fn named(name: &str) -> Self {
+        *Self::ALL.iter().find(|term| term.name == name).expect("the name is in the list")
+    }
+
+    pub(super) fn index(self) -> usize {
+        Self::ALL.iter().take_while(|term| term.name != self.name).count()
+    }
+
+    /// Its setting, for a message.
+    pub(super) fn as_setting(self) -> Diagnostic {
+        Diagnostic::setting(self.setting, None)
+    }
+}
 
 /// What a term may read.
 pub(super) struct Scope<'a> {
     pub data: &'a LfrData<'a>,
-    pub settings: &'a LfrSettings,
+    pub mode: Mode,
+    pub fairness: Fairness,
+    pub loss_scale: LossScale,
     /// Absolute values are rounded over [−μ, μ].
     pub mu: f64,
     pub packing: Packing,
@@ -36,7 +156,7 @@ impl From<f64> for Value {
 }
 
 /// The gap between the groups' mean memberships.
-pub(super) fn parity(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Value {
+fn parity(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Option<Value> {
     let mut sum = Value::default();
     for k in 0..scope.packing.prototypes {
         let add = |stratum: usize, pull: f64| {
@@ -45,22 +165,24 @@ pub(super) fn parity(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) 
         let value = gap(scope, |totals| totals.memberships[k], add);
         sum = Value { smoothed: sum.smoothed + value.smoothed, exact: sum.exact + value.exact };
     }
-    sum
+    Some(sum)
 }
 
 /// The gap between the groups' smooth rates of positive decisions.
-pub(super) fn decision(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Value {
+fn decision(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Option<Value> {
     let add = |stratum: usize, pull: f64| out.by_totals.strata[stratum].decision += weight * pull;
-    gap(scope, |totals| totals.decision, add)
+    let has_positives = scope.data.roles.class_of.is_some() && scope.packing.classes.is_none();
+    has_positives.then(|| gap(scope, |totals| totals.decision, add))
 }
 
 /// The cross-entropy of each row's score, or in `code` mode of each code's.
-pub(super) fn prediction(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Value {
+fn prediction(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Option<Value> {
     let Scope { data, packing, totals, .. } = *scope;
-    let scale = if scope.settings.loss_scale == LossScale::Mean { 1.0 / data.weight } else { 1.0 };
-    if scope.settings.mode == Mode::Soft {
+    data.roles.class_of?;
+    let scale = if scope.loss_scale == LossScale::Mean { 1.0 / data.weight } else { 1.0 };
+    if scope.mode == Mode::Soft {
         out.by_totals.strata.iter_mut().for_each(|pulls| pulls.loss += weight * scale);
-        return (scale * totals.sum(0..data.strata.len(), |totals| totals.loss)).into();
+        return Some((scale * totals.sum(0..data.strata.len(), |totals| totals.loss)).into());
     }
     let width = packing.classes.unwrap_or(1);
     let by_scores = out.by_point[packing.scores()].chunks_exact_mut(width);
@@ -87,7 +209,7 @@ pub(super) fn prediction(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'
                 };
         }
     }
-    loss.into()
+    Some(loss.into())
 }
 
 /// A prototype's probability of each class, from its one score or from its logits.
@@ -99,7 +221,13 @@ pub(super) fn class_chances(scores: &[f64]) -> Vec<f64> {
     scores.iter().map(|logit| logit.exp() / total).collect()
 }
 
-/// What the reconstruction error is multiplied by. The error itself comes from the backward pass.
+/// Only sets the pull, since the error itself comes from the backward pass.
+fn reconstruction(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Option<Value> {
+    out.by_totals.reconstruction = weight * reconstruction_scale(scope.data, scope.loss_scale);
+    None
+}
+
+/// What the reconstruction error is multiplied by.
 pub(super) fn reconstruction_scale(data: &LfrData<'_>, loss_scale: LossScale) -> f64 {
     match loss_scale {
         LossScale::Mean if data.spread > 0.0 => 1.0 / data.spread,
@@ -109,7 +237,7 @@ pub(super) fn reconstruction_scale(data: &LfrData<'_>, loss_scale: LossScale) ->
 }
 
 /// (Σ‖v − x̄‖² + ‖α − 1‖²) / N.
-pub(super) fn ridge(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Value {
+fn ridge(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Option<Value> {
     let Scope { data, packing, point, .. } = *scope;
     let prototypes = (0..packing.scores().start).zip(data.mean.iter().copied().cycle());
     let (mut total, slope) = (0.0, 2.0 * weight / data.weight);
@@ -118,7 +246,7 @@ pub(super) fn ridge(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -
         total += offset * offset;
         out.by_point[index] += slope * offset;
     }
-    (total / data.weight).into()
+    Some((total / data.weight).into())
 }
 
 /// The mean, over the criterion's contrasts and their pairs of groups, of |difference in the mean of
@@ -130,7 +258,7 @@ fn gap(
     mut add: impl FnMut(usize, f64),
 ) -> Value {
     let (roles, totals) = (scope.data.roles, scope.totals);
-    let contrasts = scope.settings.fairness.contrasts(roles.classes);
+    let contrasts = scope.fairness.contrasts(roles.classes);
     let mut value = Value::default();
     for contrast in &contrasts {
         let weight = |group: usize| totals.sum(contrast.side(group), |totals| totals.weight);

@@ -7,12 +7,13 @@ use rayon::prelude::*;
 use super::objective::{Evaluation, Objective};
 use super::schedule::{Position, Schedule};
 use super::{LfrSettings, Terms};
+use crate::Result;
 use crate::backend::Backend;
+use crate::diagnostic::bail;
 use crate::optim::{Lbfgs, Optimizer, Outcome, Spectral, State};
 use crate::problem::comparisons::Comparisons;
 use crate::problem::lfr::{LfrData, Packing, Query, SCORE_MARGIN};
 use crate::run::{RunOptions, Solver, StopReason};
-use crate::{Error, Result};
 
 const LBFGS_MEMORY: usize = 10;
 
@@ -89,10 +90,9 @@ impl Trainee {
         if outcome == Outcome::Started
             && !(evaluation.value().is_finite() && query.gradient.iter().all(|g| g.is_finite()))
         {
-            return Err(Error::data(
-                "the objective overflows at the starting point: the features are too large, or the \
-                 weights too far apart; use --scale standard, and check any --weight",
-            ));
+            bail!(Data, "the objective overflows at the starting point: the features are too "
+                "large, or the weights too far apart; use " [scale = "standard"]
+                ", and check any " [weight]);
         }
         let moved = matches!(outcome, Outcome::Started | Outcome::Accepted);
         if moved {

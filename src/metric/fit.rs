@@ -9,15 +9,16 @@ use super::program::Program;
 use super::search::Solution;
 use super::solve;
 use super::{MetricModel, MetricParams, mining, spectrum};
+use crate::Result;
 use crate::backend::DeviceInfo;
 use crate::data::Triplet;
-use crate::data::{Encoder, Encoding, FeatureSource, Notices, Table, Triplets, class_codes};
+use crate::data::{Encoder, Encoding, FeatureSource, Table, Triplets, class_codes};
+use crate::diagnostic::{Diagnostic, Notices, bail, error, message};
 use crate::problem::comparisons::Comparisons;
 use crate::run::curve::thinned;
 use crate::run::fingerprint::Fingerprint;
 use crate::run::random::{self, Purpose};
 use crate::run::{CheckpointClock, RunOptions, Solver, StopReason};
-use crate::{Error, Result};
 
 /// A fitted metric and how close to optimal it is. It serialises as the report alone.
 #[derive(Clone, Debug, Serialize)]
@@ -67,6 +68,9 @@ pub struct MetricFit {
     pub warnings: Vec<String>,
     /// What was unusual about the input, and how it was read.
     pub notices: Vec<String>,
+    /// The warnings and the notices, for an interface that has other names for the settings.
+    #[serde(skip)]
+    pub diagnostics: Vec<Diagnostic>,
 }
 
 /// The labelled rows of a table.
@@ -88,7 +92,7 @@ impl MetricParams {
     pub fn fit_items(&self) -> Result<MetricFit> {
         self.check()?;
         if self.labels.is_some() || self.encoding != Encoding::default() {
-            return Err(Error::usage("--labels and the encoding options need DATA"));
+            bail!(Usage, [labels] " and the encoding options need " [table]);
         }
         self.run.install(|| self.fit_on(None))
     }
@@ -96,7 +100,7 @@ impl MetricParams {
     fn fit_on(&self, table: Option<&Table>) -> Result<MetricFit> {
         let started = Instant::now();
         let mut notices = Notices::default();
-        table.iter().flat_map(|table| table.notices()).for_each(|notice| notices.push(notice));
+        table.inspect(|table| notices.merge(table.reading_notices()));
         let all_rows: Vec<u32> = (0..table.map_or(0, Table::rows) as u32).collect();
         let classes = table
             .zip(self.labels.as_deref())
@@ -144,7 +148,6 @@ impl MetricParams {
             seen: seen.clone(),
         };
         let mut backend = solve::choose_backend(&data, (program, solver), &self.run)?;
-        backend.verdict.iter().for_each(|verdict| notices.push(verdict));
         let mut clock = CheckpointClock::new(self.checkpoint.as_ref());
         let solution = solve::solve(
             &data,
@@ -162,13 +165,9 @@ impl MetricParams {
         let test_triplets = test.len();
         let tested =
             (test_triplets > 0).then(|| model.accuracies(&Comparisons::new(source.as_ref(), test)));
-        let mut warnings = std::mem::take(&mut backend.warnings);
-        warnings.append(&mut notices.warnings);
-        warnings.extend(stop_warning(&solution, program).into_iter().chain(collapse_warning(
-            &solution,
-            &data,
-            classes.is_some(),
-        )));
+        notices.merge(std::mem::take(&mut backend.notices));
+        let collapse = collapse_warning(&solution, &data, classes.is_some());
+        stop_warning(&solution, program).into_iter().chain(collapse).for_each(|w| notices.warn(w));
         Ok(MetricFit {
             model,
             device: backend.info(),
@@ -189,8 +188,9 @@ impl MetricParams {
             train_euclidean_accuracy,
             test_triplets,
             seconds: started.elapsed().as_secs_f64(),
-            warnings,
+            warnings: notices.warnings(),
             notices: notices.messages(),
+            diagnostics: notices.diagnostics(),
         })
     }
 
@@ -206,9 +206,8 @@ impl MetricParams {
                 let encoder = init.require_encoder()?;
                 encoder.check_same(&self.encoding, table, rows, &reserved)?;
                 if let Some(column) = self.labels.as_ref().filter(|column| encoder.uses(column)) {
-                    return Err(Error::usage(format!(
-                        "the --init model has the labels `{column}` among its features"
-                    )));
+                    bail!(Usage, "the " [init] " model has the labels `{column}` among its "
+                        "features");
                 }
                 Ok(init.items.clone())
             }
@@ -217,7 +216,7 @@ impl MetricParams {
                 Ok(Items::Rows(Encoder::fit(table, rows, &self.encoding, &reserved, notices)?))
             }
             (None, None) if !reserved.is_empty() => {
-                Err(Error::usage("--id names a column of DATA, and there is none"))
+                Err(error!(Usage, [id] " names a column of " [table] ", and there is none"))
             }
             (None, None) => {
                 Ok(Items::Named(self.triplets.iter().flat_map(|t| t.item_names()).collect()))
@@ -237,9 +236,7 @@ impl MetricParams {
             _ => None,
         };
         if let Some(problem) = problem {
-            return Err(
-                Error::data(format!("`{column}` {problem}; check --labels")).within(table.name())
-            );
+            return Err(error!(Data, "`{column}` {problem}; check "[labels]).within(table.name()));
         }
         if labelled.len() < table.rows() {
             notices.push(format!(
@@ -252,18 +249,16 @@ impl MetricParams {
         labelled.iter().for_each(|&row| sizes[class(row)] += 1);
         let alone = sizes.iter().filter(|&&size| size == 1).count();
         if 2 * alone > labelled.len() {
-            notices.warn(format!(
-                "{alone} of the {} labelled rows are alone in their class, so `{column}` looks like \
-                 a measurement or an id; check --labels",
-                labelled.len()
-            ));
+            notices.warn(message!("{alone} of the " (labelled.len()) " labelled rows are alone "
+                "in their class, so `{column}` looks like a measurement or an id; check "
+                [labels]));
         }
         let (training, held_out) = match self.holdout {
             Some(fraction) => random::split(&labelled, fraction, class, self.holdout_stream()),
             None => (labelled, Vec::new()),
         };
         if self.holdout.is_some() && held_out.is_empty() {
-            return Err(Error::data("--holdout sets no row aside; raise it"));
+            bail!(Data, [holdout] " sets no row aside; raise it");
         }
         Ok(Classes { of_row, training, held_out })
     }
@@ -282,10 +277,7 @@ impl MetricParams {
         let answers: Vec<u32> = (0..(triplets.len() / per_answer) as u32).collect();
         let (kept, held_out) = random::split(&answers, fraction, |_| 0, self.holdout_stream());
         if held_out.is_empty() {
-            return Err(Error::data(format!(
-                "--holdout {fraction} of {} answers is none",
-                answers.len()
-            )));
+            bail!(Data, [holdout = fraction] " of " (answers.len()) " answers is none");
         }
         let gather = |answers: Vec<u32>| -> Vec<Triplet> {
             answers
@@ -307,41 +299,44 @@ fn mined(
     let mine = |rows| mining::mine(source, rows, &classes.of_row, run);
     let (training, test) = (mine(&classes.training)?, mine(&classes.held_out)?);
     if training.is_empty() || (test.is_empty() && !classes.held_out.is_empty()) {
-        return Err(Error::data(
-            "--holdout leaves one side without two rows of a class and one of another; change it",
-        ));
+        bail!(Data, [holdout] " leaves one side without two rows of a class and one of another; "
+            "change it");
     }
     Ok((training, test))
 }
 
-fn stop_warning(solution: &Solution, program: Program) -> Option<String> {
+fn stop_warning(solution: &Solution, program: Program) -> Option<Diagnostic> {
     let (event, advice) = match solution.stop {
         StopReason::Converged | StopReason::Completed => return None,
         StopReason::Stalled if !program.is_convex() => return None,
-        StopReason::Stalled => {
-            ("stalled", "try a lower --cost, --scale standard or --device reference")
-        }
-        StopReason::MaxIter => ("ran out of passes", "raise --max-iter"),
-        StopReason::MaxTime => ("ran out of time", "raise --max-time"),
-        StopReason::Interrupted => ("was interrupted", "go on with --init"),
+        StopReason::Stalled => (
+            "stalled",
+            message!("try a lower " [cost] ", " [scale = "standard"] " or "
+                [device = "reference"]),
+        ),
+        StopReason::MaxIter => ("ran out of passes", message!("raise "[max_iter])),
+        StopReason::MaxTime => ("ran out of time", message!("raise "[max_time])),
+        StopReason::Interrupted => ("was interrupted", message!("go on with "[init])),
     };
     let state = match solution.gap {
         Some(gap) => format!("with a duality gap of {gap:.1e}, so the optimum is not proven"),
         None => "while it was still improving".to_owned(),
     };
-    Some(format!("the fit {event} {state}; {advice}"))
+    Some(message!("the fit {event} {state}; " advice))
 }
 
 /// The zero metric misses every margin by exactly 1.
-fn collapse_warning(solution: &Solution, data: &Comparisons, from_labels: bool) -> Option<String> {
+fn collapse_warning(
+    solution: &Solution,
+    data: &Comparisons,
+    from_labels: bool,
+) -> Option<Diagnostic> {
     let (source, advice) = match from_labels {
-        true => ("labels", ""),
-        false => ("triplets", "; check the order of --triplet-columns"),
+        true => ("labels", "".into()),
+        false => ("triplets", message!({ "; check the order of "[triplet_columns] })),
     };
     (solution.hinge >= data.triplets.len() as f64 * (1.0 - 1e-6)).then(|| {
-        format!(
-            "the metric is no better than one that puts all items in one place: the features do \
-             not explain the {source}, or --cost is too low{advice}"
-        )
+        message!("the metric is no better than one that puts all items in one place: the "
+            "features do not explain the {source}, or " [cost] " is too low" advice)
     })
 }

@@ -5,7 +5,8 @@ use rayon::prelude::*;
 
 use crate::backend::exact;
 use crate::data::Triplet;
-use crate::data::{Encoder, FeatureSource, Features, Notices, Scale, Shape, Table, Triplets};
+use crate::data::{Encoder, FeatureSource, Features, Scale, Shape, Table, Triplets};
+use crate::diagnostic::{Notices, error, message};
 use crate::problem::comparisons::{Comparisons, Rule, Weighting};
 use crate::problem::lfr::block_rows;
 use crate::problem::variant::MetricKind;
@@ -53,7 +54,7 @@ impl Items {
             (Self::Rows(encoder), Some(table)) => Ok(Box::new(encoder.bind(table, notices)?)),
             (Self::Named(names), None) => Ok(Box::new(OneHot(names.len()))),
             (Self::Rows(_), None) => {
-                Err(Error::usage("this metric was fitted on a table, so it needs DATA"))
+                Err(error!(Usage, "this metric was fitted on a table, so it needs "[table]))
             }
             (Self::Named(_), Some(_)) => Err(no_features()),
         }
@@ -66,11 +67,11 @@ impl Items {
         table: Option<&Table>,
         notices: &mut Notices,
     ) -> Result<Vec<Triplet>> {
-        triplets.notices().iter().for_each(|notice| notices.push(notice));
+        notices.merge(triplets.reading_notices());
         match (self, table) {
             (Self::Named(names), _) => triplets.resolve_items(names, notices),
             (Self::Rows(_), Some(table)) => triplets.resolve(table, notices),
-            (Self::Rows(_), None) => Err(Error::usage("triplets of rows need DATA")),
+            (Self::Rows(_), None) => Err(error!(Usage, "triplets of rows need "[table])),
         }
     }
 }
@@ -250,19 +251,21 @@ impl MetricModel {
                     .for_each(|(value, z)| *value = z);
             },
         );
+        self.add_caveats(&mut notices);
         let values = Array2::from_shape_vec((rows.len(), rank), values).expect("sized to match");
         Ok(Transformed {
             columns: self.output_columns(),
             values,
-            warnings: self.caveats(),
+            warnings: notices.warnings(),
             notices,
         })
     }
 
     /// What to tell anyone who uses a metric whose fit did not finish.
-    pub(crate) fn caveats(&self) -> Vec<String> {
-        let caveat = || "this metric's fit was interrupted; go on with --init".to_owned();
-        Vec::from_iter((self.stop_reason == StopReason::Interrupted).then(caveat))
+    pub(crate) fn add_caveats(&self, notices: &mut Notices) {
+        if self.stop_reason == StopReason::Interrupted {
+            notices.warn(message!("this metric's fit was interrupted; go on with "[init]));
+        }
     }
 
     pub(crate) fn encoder(&self) -> Option<&Encoder> {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::MetricModel;
 use super::program::Program;
 use crate::data::{Encoding, Triplets};
+use crate::diagnostic::{bail, message};
 use crate::problem::variant::MetricKind;
 use crate::run::{Callback, Checkpoint, RunOptions, Solver, require, require_fraction, setters};
 use crate::{Error, Result};
@@ -93,18 +94,18 @@ impl MetricParams {
 
     pub(super) fn check(&self) -> Result<()> {
         if let Some(cost) = self.cost {
-            require((1e-12..=1e12).contains(&cost), "--cost", "from 1e-12 to 1e12", cost)?;
+            require((1e-12..=1e12).contains(&cost), message!([cost]), "from 1e-12 to 1e12", cost)?;
         }
-        self.holdout.map_or(Ok(()), |fraction| require_fraction("--holdout", fraction))?;
+        self.holdout.map_or(Ok(()), |fraction| require_fraction(message!([holdout]), fraction))?;
         if let Some(rank) = self.rank {
-            require(rank > 0, "--rank", "at least 1", rank)?;
+            require(rank > 0, message!([rank]), "at least 1", rank)?;
         }
         let conflict = if self.triplets.is_some() == self.labels.is_some() {
-            "a metric needs either --triplets or --labels"
+            message!("a metric needs either " [triplets] " or " [labels])
         } else if self.holdout.is_some() && self.test_triplets.is_some() {
-            "give --holdout or --test-triplets, not both"
+            message!("give " [holdout] " or " [test_triplets] ", not both")
         } else if self.rank.is_some() && self.kind.is_some_and(|kind| kind != MetricKind::LowRank) {
-            "--rank is only for --kind low-rank"
+            message!([rank] " is only for " [kind = "low-rank"])
         } else {
             return Ok(());
         };
@@ -128,9 +129,8 @@ impl MetricParams {
         let cost = self.cost.or(init.map(|init| init.cost)).unwrap_or(default_cost);
         let program = Program { kind, features, rank: rank.min(features), cost };
         if init.is_some_and(|init| (init.kind, init.rank()) != (kind, program.rank)) {
-            return Err(Error::usage(
-                "--kind and --rank must be those of the --init model; leave them out",
-            ));
+            bail!(Usage, [kind] " and " [rank] " must be those of the " [init] " model; leave "
+                "them out");
         }
         let solver = match (self.run.solver, kind) {
             (Solver::Auto, MetricKind::Diagonal) if features <= AUTO_NEWTON_FEATURES => {
@@ -138,26 +138,30 @@ impl MetricParams {
             }
             (Solver::Auto, _) => Solver::Lbfgs,
             (Solver::Newton, MetricKind::LowRank | MetricKind::Full) => {
-                return Err(Error::usage("--solver newton is only for --kind diagonal"));
+                bail!(Usage, [solver = "newton"] " is only for " [kind = "diagonal"]);
             }
             (solver, _) => solver,
         };
         let (size, limit, what, advice) = match (kind, solver) {
-            (MetricKind::Full, _) => {
-                (features, MAX_FULL_FEATURES, "features for a full metric", "--kind low-rank")
-            }
-            (MetricKind::LowRank, _) => {
-                (program.rank, MAX_RANK, "dimensions for a low-rank metric", "a lower --rank")
-            }
+            (MetricKind::Full, _) => (
+                features,
+                MAX_FULL_FEATURES,
+                "features for a full metric",
+                message!([kind = "low-rank"]),
+            ),
+            (MetricKind::LowRank, _) => (
+                program.rank,
+                MAX_RANK,
+                "dimensions for a low-rank metric",
+                message!("a lower "[rank]),
+            ),
             (_, Solver::Newton) => {
-                (features, MAX_NEWTON_FEATURES, "features for newton", "--solver lbfgs")
+                (features, MAX_NEWTON_FEATURES, "features for newton", message!([solver = "lbfgs"]))
             }
             _ => return Ok((program, solver)),
         };
         if size > limit {
-            return Err(Error::limit(format!(
-                "{size} is above the limit of {limit} {what}; use {advice}"
-            )));
+            bail!(Limit, "{size} is above the limit of {limit} {what}; use " advice);
         }
         Ok((program, solver))
     }

@@ -7,6 +7,7 @@ use std::time::Instant;
 use ndarray::Array2;
 
 use crate::backend::{ComparisonBackend, exact};
+use crate::diagnostic::message;
 use crate::problem::comparisons::{Comparisons, LossSums, Rule, Weighting};
 use crate::problem::variant::MetricKind;
 use crate::run::{RunOptions, StopReason};
@@ -177,8 +178,9 @@ impl<'a> Search<'a> {
         let (objective, max_passes) =
             (self.record.objective, self.run.max_iter.unwrap_or(DEFAULT_PASSES));
         if !objective.is_finite() {
-            let message =
-                "the objective overflows: the features are too large; use --scale standard";
+            let message = message!(
+                "the objective overflows: the features are too large; use "[scale = "standard"]
+            );
             return Err(Error::data(message).into());
         }
         self.record.passes += 1;

@@ -83,7 +83,7 @@ impl Model {
         if json_body(&bytes).starts_with(b"{") {
             file.read_to_end(&mut bytes).map_err(unreadable)?;
         }
-        Model::parse(&bytes).map_err(|error| error.within(path.display()))
+        Model::parse(&bytes).map_err(|error| error.within(path.display().to_string()))
     }
 
     /// Writes the model file atomically: whatever happens, `path` holds the old file or the new.

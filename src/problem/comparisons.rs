@@ -13,9 +13,10 @@
 
 use ndarray::{Array2, ArrayView2};
 
+use crate::Result;
 use crate::data::Triplet;
 use crate::data::{FeatureSource, Features};
-use crate::{Error, Result};
+use crate::diagnostic::error;
 
 /// Items × features for a diagonal metric, items × rank otherwise.
 pub(crate) const MAX_ITEM_CELLS: usize = 1 << 30;
@@ -94,11 +95,8 @@ impl Comparisons {
         if self.items.rows.saturating_mul(width) <= MAX_ITEM_CELLS {
             return Ok(());
         }
-        Err(Error::limit(format!(
-            "{} items × {width} numbers each is above the limit of {MAX_ITEM_CELLS}; use fewer \
-             features or a lower --rank",
-            self.items.rows
-        )))
+        Err(error!(Limit, (self.items.rows) " items × {width} numbers each is above the limit "
+            "of {MAX_ITEM_CELLS}; use fewer features or a lower " [rank]))
     }
 
     /// Writes the items, one-hot columns and all, into zeroed rows of `stride`.

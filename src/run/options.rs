@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use crate::backend::{Device, Placement};
+use crate::diagnostic::{Diagnostic, error, message};
 use crate::problem::variant::choice;
 use crate::{Error, Result};
 
@@ -148,20 +149,30 @@ impl RunOptions {
     pub(crate) fn install<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
         const MAX_THREADS: usize = 1024;
         if let Some(tol) = self.tol {
-            require(tol.is_finite() && tol > 0.0, "--tol", "a positive number", tol)?;
+            require(tol.is_finite() && tol > 0.0, message!([tol]), "a positive number", tol)?;
         }
         let Some(threads) = self.threads else { return rayon::scope(|_| work()) };
-        require((1..=MAX_THREADS).contains(&threads), "--threads", "from 1 to 1024", threads)?;
+        require(
+            (1..=MAX_THREADS).contains(&threads),
+            message!([threads]),
+            "from 1 to 1024",
+            threads,
+        )?;
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
         pool.map_err(|error| Error::usage(format!("cannot start {threads} threads: {error}")))?
             .install(work)
     }
 }
 
-pub(crate) fn require(holds: bool, flag: &str, what: &str, got: impl fmt::Display) -> Result<()> {
-    if holds { Ok(()) } else { Err(Error::usage(format!("{flag} must be {what}, not {got}"))) }
+pub(crate) fn require(
+    holds: bool,
+    setting: Diagnostic,
+    what: &str,
+    got: impl fmt::Display,
+) -> Result<()> {
+    if holds { Ok(()) } else { Err(error!(Usage, setting " must be {what}, not {got}")) }
 }
 
-pub(crate) fn require_fraction(flag: &str, value: f64) -> Result<()> {
-    require(value > 0.0 && value < 1.0, flag, "between 0 and 1", value)
+pub(crate) fn require_fraction(setting: Diagnostic, value: f64) -> Result<()> {
+    require(value > 0.0 && value < 1.0, setting, "between 0 and 1", value)
 }

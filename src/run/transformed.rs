@@ -2,7 +2,7 @@
 
 use ndarray::Array2;
 
-use crate::data::Notices;
+use crate::diagnostic::Notices;
 
 /// A row of numbers for each row of a table.
 #[derive(Clone, Debug)]

@@ -12,6 +12,7 @@ use self::problems::{SyntheticTable, relative_error};
 use crate::backend::gpu::{KernelTime, Profile};
 use crate::backend::{Backend, Device, DeviceInfo, Placement};
 use crate::data::Shape;
+use crate::diagnostic::{Diagnostic, message};
 use crate::lfr::LfrSettings;
 use crate::lfr::objective::{Evaluation, Objective};
 use crate::lfr::settings::MAX_LFR_PARAMETERS;
@@ -159,34 +160,42 @@ impl Evaluator for MetricEvaluator<'_> {
 
 impl Case {
     fn check(&self) -> Result<()> {
-        let within = |flag: &str, value: usize, low: usize, high: usize| {
+        let within = |setting: Diagnostic, value: usize, low: usize, high: usize| {
             require(
                 (low..=high).contains(&value),
-                flag,
+                setting,
                 &format!("from {low} to the limit of {high}"),
                 value,
             )
         };
         match *self {
             Self::Lfr { rows, numeric, ref levels, prototypes, groups } => {
-                within("--groups", groups, 2, MAX_GROUPS)?;
-                LfrSettings { prototypes, ..LfrSettings::defaults(Mode::Soft) }.validate()?;
-                within("--numeric", numeric, usize::from(levels.is_empty()), MAX_DENSE_FEATURES)?;
-                levels.iter().try_for_each(|&levels| within("--levels", levels, 1, MAX_LEVELS))?;
+                within(message!([groups]), groups, 2, MAX_GROUPS)?;
+                LfrSettings { prototypes, ..LfrSettings::defaults(Mode::Soft, false) }
+                    .validate()?;
                 within(
-                    "--rows",
+                    message!([numeric]),
+                    numeric,
+                    usize::from(levels.is_empty()),
+                    MAX_DENSE_FEATURES,
+                )?;
+                levels
+                    .iter()
+                    .try_for_each(|&levels| within(message!([levels]), levels, 1, MAX_LEVELS))?;
+                within(
+                    message!([rows]),
                     rows,
                     groups,
                     MAX_COUNT.min(4 * MAX_COUNT / (numeric + levels.len() / 2 + 1)),
                 )?;
                 let parameters = prototypes * (numeric + levels.iter().sum::<usize>());
-                within("prototypes × features", parameters, 1, MAX_LFR_PARAMETERS)
+                within("prototypes × features".into(), parameters, 1, MAX_LFR_PARAMETERS)
             }
             Self::Metric { triplets, items, features, rank, .. } => {
-                within("--triplets", triplets, 1, MAX_COUNT / 2)?;
-                within("--features", features, 1, MAX_DENSE_FEATURES)?;
-                within("--items", items, 3, MAX_ITEM_CELLS / features)?;
-                within("--rank", rank.unwrap_or(1), 1, features.min(MAX_RANK))
+                within(message!([triplets]), triplets, 1, MAX_COUNT / 2)?;
+                within(message!([features]), features, 1, MAX_DENSE_FEATURES)?;
+                within(message!([items]), items, 3, MAX_ITEM_CELLS / features)?;
+                within(message!([rank]), rank.unwrap_or(1), 1, features.min(MAX_RANK))
             }
         }
     }
@@ -218,8 +227,10 @@ impl Case {
                     groups,
                     0,
                 );
-                let (data, settings) =
-                    (table.data(), LfrSettings { prototypes, ..LfrSettings::defaults(Mode::Soft) });
+                let (data, settings) = (
+                    table.data(),
+                    LfrSettings { prototypes, ..LfrSettings::defaults(Mode::Soft, false) },
+                );
                 let query = problems::query(&data, settings, 0);
                 let objective = Objective::new(backend, &data, None)?;
                 work(&mut LfrEvaluator(objective, [query], [Evaluation::new(settings, 0.1)]))

@@ -130,7 +130,7 @@ fn settings_that_do_not_go_together_are_refused() {
     scratch.refuses(
         "fit lfr rows.csv --sensitive team --fairness odds -o m.json",
         2,
-        "need --target",
+        "needs --target",
     );
     let many =
         "fit lfr @german.csv --sensitive age>25 --target amount --mode code --multiclass -o m.json";

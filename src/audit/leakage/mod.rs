@@ -14,7 +14,7 @@ use serde::Serialize;
 use super::measures::auc;
 use super::sampling::{Draw, SAMPLE_ROWS};
 use super::some_of;
-use crate::data::Notices;
+use crate::diagnostic::Notices;
 use folds::{Contest, FOLDS, Fold};
 use linear::Logistic;
 use trees::Binned;

@@ -12,7 +12,8 @@ use super::figures::Outcomes;
 use super::leakage::Probes;
 use super::sampling::{SAMPLE_ROWS, sample};
 use super::{Audit, AuditOptions, Certificate, GroupAudit, consistency, some_of};
-use crate::data::{FeatureSource, NO_LABEL, Notices, Table, Target, Weights};
+use crate::data::{FeatureSource, NO_LABEL, Table, Target, Weights};
+use crate::diagnostic::{Diagnostic, Notices, bail, message};
 use crate::lfr::apply::Scorer;
 use crate::lfr::roles::Roles;
 use crate::lfr::space::{Located, Space};
@@ -36,7 +37,7 @@ struct Reading<'a> {
 impl<'a> Reading<'a> {
     fn new(model: &'a LfrModel, table: &'a Table, weight: Option<&str>) -> Result<Self> {
         let mut notices = Notices::default();
-        table.notices().iter().for_each(|notice| notices.push(notice));
+        notices.merge(table.reading_notices());
         let mut target = model.target.clone();
         if let Some(absent) = target.take_if(|target| !has_labels(table, target)) {
             let column = absent.column();
@@ -71,7 +72,7 @@ impl AuditOptions {
     /// Audits a fair representation on a table. The table needs the model's feature and sensitive
     /// columns; without the target column, the figures that need labels are `None`.
     pub fn audit(&self, model: &LfrModel, table: &Table) -> Result<Audit> {
-        require_fraction("--confidence", self.confidence)?;
+        require_fraction(message!([confidence]), self.confidence)?;
         let reading = Reading::new(model, table, self.weight.as_deref())?;
         let usable = &reading.roles.usable;
         let was_seen = reading.has_seen(usable)
@@ -90,9 +91,9 @@ impl AuditOptions {
     /// `table` must be the table that was fitted, in the same order. The rows have the weights that
     /// the fit gave them.
     pub fn audit_holdout(&self, fit: &LfrFit, table: &Table) -> Result<Audit> {
-        require_fraction("--confidence", self.confidence)?;
+        require_fraction(message!([confidence]), self.confidence)?;
         if fit.holdout.is_empty() {
-            return Err(Error::usage("this fit kept no rows out; fit with --holdout"));
+            bail!(Usage, "this fit kept no rows out; fit with "[holdout]);
         }
         let reading = Reading::new(&fit.model, table, fit.model.weight())?;
         let (held_out, training): (Vec<u32>, Vec<u32>) =
@@ -158,8 +159,9 @@ impl AuditOptions {
             let from_code = model.target.as_ref().map(|_| model.settings.mode == Mode::Code);
             audit.certificate = Some(Certificate::new(&tally, self.confidence, from_code));
         }
-        audit.warnings = warnings(reading, &tally, &audit.groups, no_certificate);
-        audit.notices = notices.messages();
+        warn(reading, &tally, &audit.groups, no_certificate, &mut notices);
+        (audit.warnings, audit.notices) = (notices.warnings(), notices.messages());
+        audit.diagnostics = notices.diagnostics();
         Ok(audit)
     }
 
@@ -179,7 +181,7 @@ impl AuditOptions {
                 space.locate(reading.table, reading.roles.weights.as_ref(), &mut Notices::default())
             })
             .transpose()
-            .map_err(|error| error.within("--metric"))?;
+            .map_err(|error| error.within(message!([metric])))?;
         if reading.model.labels().is_none() {
             return Ok(None);
         }
@@ -221,40 +223,44 @@ fn no_certificate(
     has_pair: bool,
     was_seen: bool,
     is_even: bool,
-) -> Option<&'static str> {
+) -> Option<Diagnostic> {
     if model.sensitive.is_none() {
-        Some("the model was fitted without --sensitive")
+        Some(message!("the model was fitted without "[sensitive]))
     } else if !has_pair {
-        Some("every row is in one group, and a gap needs two")
+        Some("every row is in one group, and a gap needs two".into())
     } else if was_seen {
         Some(
             "these rows took part in fitting or selecting this model, or one that it was built on; \
-             audit rows that it has never seen",
+             audit rows that it has never seen".into(),
         )
     } else if !is_even {
         Some(
-            "its proof needs rows that count equally; audit an unweighted sample of the population",
+            "its proof needs rows that count equally; audit an unweighted sample of the population"
+                .into(),
         )
     } else {
         None
     }
 }
 
-fn warnings(
-    Reading { model, roles, notices, .. }: &Reading<'_>,
+fn warn(
+    Reading { model, roles, .. }: &Reading<'_>,
     tally: &Tally,
     groups: &BTreeMap<String, GroupAudit>,
-    no_certificate: Option<&str>,
-) -> Vec<String> {
-    let mut warnings = [model.caveats(), notices.warnings.clone()].concat();
-    warnings.extend(no_certificate.map(|reason| format!("no certificate: {reason}")));
+    no_certificate: Option<Diagnostic>,
+    notices: &mut Notices,
+) {
+    model.add_caveats(notices);
+    if let Some(reason) = no_certificate {
+        notices.warn(message!("no certificate: " reason));
+    }
     match (&model.target, tally.constant_decision()) {
-        (Some(target), Some(decision)) => warnings.push(format!(
+        (Some(target), Some(decision)) => notices.warn(format!(
             "the model predicts `{}` for every one of these rows, so its perfect parity is empty",
             target.classes()[decision]
         )),
         (None, _) if tally.has_one_code() => {
-            warnings.push("every row has the same code, so the perfect parity is empty".to_owned());
+            notices.warn("every row has the same code, so the perfect parity is empty");
         }
         _ => {}
     }
@@ -263,15 +269,17 @@ fn warnings(
             [negative, positive] => format!("`{negative}` and `{positive}`"),
             classes => some_of(&classes.iter().map(String::as_str).collect::<Vec<_>>()),
         };
-        warnings.push(format!(
+        notices.warn(format!(
             "these rows have only one of the labels {labels}, so their accuracy means little; \
              check the spellings in `{}`",
             target.column()
         ));
     }
-    roles.warn_of_tiny_groups(tally, model.settings.fairness, &mut warnings);
+    roles.warn_of_tiny_groups(tally, model.settings.fairness, notices);
     let mut list = |what: &str, names: Vec<&str>| {
-        warnings.extend((!names.is_empty()).then(|| format!("{what}: {}", some_of(&names))));
+        if !names.is_empty() {
+            notices.warn(format!("{what}: {}", some_of(&names)));
+        }
     };
     let absent = model.groups.iter().filter(|name| !groups.contains_key(*name));
     list(
@@ -283,5 +291,4 @@ fn warnings(
         "these groups were not in training, so the model was not fitted to be fair to them",
         new.map(String::as_str).collect(),
     );
-    warnings
 }

@@ -3,7 +3,8 @@
 use ndarray::{Array1, Array2, Axis};
 
 use crate::audit::sampling::{Draw, sample};
-use crate::data::{FeatureSource, Notices, Table, class_codes};
+use crate::data::{FeatureSource, Table, class_codes};
+use crate::diagnostic::Notices;
 use crate::metric::MetricModel;
 use crate::run::random;
 

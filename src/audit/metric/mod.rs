@@ -9,7 +9,8 @@ use serde::Serialize;
 use self::map::Map;
 use super::AuditOptions;
 use crate::Result;
-use crate::data::{Notices, Table, Triplets};
+use crate::data::{Table, Triplets};
+use crate::diagnostic::{Diagnostic, Notices, message};
 use crate::metric::MetricModel;
 use crate::problem::comparisons::Comparisons;
 
@@ -28,6 +29,9 @@ pub struct MetricAudit {
     pub warnings: Vec<String>,
     /// What was unusual about the input, and how it was read.
     pub notices: Vec<String>,
+    /// The warnings and the notices, for an interface that has other names for the settings.
+    #[serde(skip)]
+    pub diagnostics: Vec<Diagnostic>,
     #[serde(skip)]
     pub(in crate::audit) model: Arc<MetricModel>,
     #[serde(skip)]
@@ -45,7 +49,7 @@ impl AuditOptions {
         triplets: Option<&Triplets>,
     ) -> Result<MetricAudit> {
         let mut notices = Notices::default();
-        table.iter().flat_map(|table| table.notices()).for_each(|notice| notices.push(notice));
+        table.inspect(|table| notices.merge(table.reading_notices()));
         let (mut count, mut accuracies, mut map) = (0, None, None);
         if table.is_some() || triplets.is_some() || model.items().is_some() {
             let source = model.items.bind(table, &mut notices)?;
@@ -56,27 +60,26 @@ impl AuditOptions {
             map = Map::new(self.seed, model, &*source, table);
         }
         if accuracies.is_none() {
-            notices.push("without --triplets, the metric's accuracy is not measured");
+            notices.push(message!("without " [triplets] ", the metric's accuracy is not measured"));
         }
-        let mut warnings = model.caveats();
-        warnings.append(&mut notices.warnings);
+        model.add_caveats(&mut notices);
         match accuracies {
-            Some((learned, _)) if learned <= 0.5 => warnings.push(
-                "the metric orders these triplets no better than a coin; check the order of \
-                 --triplet-columns"
-                    .to_owned(),
+            Some((learned, _)) if learned <= 0.5 => notices.warn(
+                message!("the metric orders these triplets no better than a coin; check the "
+                    "order of " [triplet_columns]),
             ),
-            Some((learned, Some(plain))) if learned < plain => warnings.push(
-                "the plain Euclidean distance orders more of these triplets correctly".to_owned(),
-            ),
+            Some((learned, Some(plain))) if learned < plain => {
+                notices.warn("the plain Euclidean distance orders more of these triplets correctly")
+            }
             _ => {}
         }
         Ok(MetricAudit {
             triplets: count,
             accuracy: accuracies.map(|(learned, _)| learned),
             euclidean_accuracy: accuracies.and_then(|(_, plain)| plain),
-            warnings,
+            warnings: notices.warnings(),
             notices: notices.messages(),
+            diagnostics: notices.diagnostics(),
             model: Arc::new(model.clone()),
             map,
         })

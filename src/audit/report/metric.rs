@@ -58,7 +58,7 @@ impl MetricAudit {
             ),
             None => (
                 "This metric was not tested, because no comparisons were given.".to_owned(),
-                "Audit it with --triplets to see how often it agrees. The rest of this page shows \
+                "Audit it on triplets to see how often it agrees. The rest of this page shows \
                  what it has learned.",
             ),
         };

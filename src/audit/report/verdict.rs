@@ -159,7 +159,7 @@ fn guarantee(certificate: &Certificate, is_soft: bool) -> Vec<String> {
         };
     }
     let limit = "This model was trained for its memberships, and that guarantee covers neither them \
-        nor its own predictions. To have the predictions covered, fit with --mode code.";
+        nor its own predictions. To have the predictions covered, fit it in code mode.";
     [text].into_iter().chain(is_soft.then(|| limit.to_owned())).collect()
 }
 

@@ -44,7 +44,7 @@ fn what_cannot_be_measured_is_null_and_the_rest_is_measured() {
     let ungrouped =
         audit(&fitted(LfrParams::new().target("hired").run(quick()), 2), &table(&people));
     assert!(ungrouped.accuracy.is_some() && nulls(&ungrouped).ends_with("delta certificate"));
-    assert_mentions(&ungrouped.warnings, "without --sensitive");
+    assert_mentions(&ungrouped.warnings, "without `sensitive`");
 
     let brief = AuditOptions::new().probes(false).audit(&model, &table(&people)).unwrap();
     assert_eq!((nulls(&brief).as_str(), brief.leakage.len()), ("consistency", 0));
@@ -115,7 +115,7 @@ fn bad_settings_and_tables_are_refused_by_name() {
     let (model, mut people) = (fitted(params(), 2), people(100, 2, 1));
     for confidence in [0.0, 1.0, 95.0, f64::NAN] {
         let error = AuditOptions::new().confidence(confidence).audit(&model, &table(&people));
-        assert!(error.unwrap_err().to_string().starts_with("--confidence must be"));
+        assert!(error.unwrap_err().to_string().starts_with("`confidence` must be"));
     }
     let error = AuditOptions::new().audit(&model, &read(&csv(&people, &[0, 1, 2, 4]))).unwrap_err();
     assert!(error.to_string().contains("`group`"), "{error}");

@@ -175,5 +175,5 @@ fn a_metric_audit_counts_the_triplets_in_order_and_maps_a_plane_exactly() {
     let untested = AuditOptions::new().audit_metric(&metric, None, None).unwrap();
     assert_eq!((untested.triplets, untested.accuracy, untested.map.is_none()), (0, None, true));
     let error = AuditOptions::new().audit_metric(&metric, None, Some(&triplets)).unwrap_err();
-    assert!(error.to_string().contains("needs DATA"));
+    assert!(error.to_string().contains("needs `table`"));
 }

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::faults::Faults;
 use super::kernels::{self, Shader};
+use crate::diagnostic::{Diagnostic, bail, error, message};
 use crate::{Error, Result};
 
 /// A graphics adapter that can run the shaders.
@@ -71,11 +72,9 @@ fn all_adapters() -> &'static [wgpu::Adapter] {
 pub(crate) fn choose_adapter(wanted: Option<&str>) -> Result<Adapter> {
     let found = adapters();
     let Some(best) = found.first() else {
-        return Err(Error::device(
-            "no GPU adapter was found. Install your card's Vulkan driver, or a software one \
-             (on Debian and Ubuntu: apt install mesa-vulkan-drivers libvulkan1), or use \
-             --device cpu",
-        ));
+        bail!(Device, "no GPU adapter was found. Install your card's Vulkan driver, or a "
+            "software one (on Debian and Ubuntu: apt install mesa-vulkan-drivers libvulkan1), "
+            "or use " [device = "cpu"]);
     };
     let Some(wanted) = wanted else { return Ok(best.clone()) };
     let by_index = wanted.parse().ok().and_then(|index: usize| found.get(index));
@@ -86,7 +85,7 @@ pub(crate) fn choose_adapter(wanted: Option<&str>) -> Result<Adapter> {
     };
     by_index.or_else(|| found.iter().find(by_name)).cloned().ok_or_else(|| {
         let list: Vec<_> = found.iter().map(|a| format!("{}: {}", a.index, a.name)).collect();
-        Error::device(format!("--adapter `{wanted}` matches none of: {}", list.join("; ")))
+        error!(Device, [adapter = wanted] " matches none of: " (list.join("; ")))
     })
 }
 
@@ -134,7 +133,7 @@ impl Context {
             ..Default::default()
         };
         let (device, queue) = block_on(handle.request_device(&descriptor)).map_err(|error| {
-            Error::device(format!("cannot open {}: {error}; try --device cpu", adapter.name))
+            error!(Device, "cannot open " (adapter.name) ": {error}; try " [device = "cpu"])
         })?;
         let lost = Arc::new(OnceLock::new());
         let (on_loss, on_error) = (lost.clone(), lost.clone());
@@ -168,8 +167,8 @@ impl Context {
         pipeline
     }
 
-    pub fn fault(&self, what: impl std::fmt::Display) -> Error {
-        Error::device(format!("the GPU ({}) {what}", self.adapter.name))
+    pub fn fault(&self, what: impl Into<Diagnostic>) -> Error {
+        Error::device(message!("the GPU (" (self.adapter.name) ") ").then(what.into()))
     }
 
     /// Runs `work`, turning wgpu's errors, its panics and a lost device into an [`Error`].
@@ -189,12 +188,12 @@ impl Context {
         }))
         .ok();
         match (outcome, self.lost.get()) {
-            (_, Some(reason)) => Err(self.fault(format_args!("was lost ({reason})"))),
+            (_, Some(reason)) => Err(self.fault(format!("was lost ({reason})"))),
             (Some((result, None)), None) => result,
             (Some((_, Some(wgpu::Error::OutOfMemory { .. }))), None) => {
-                Err(self.fault("ran out of memory; try a lower --gpu-memory"))
+                Err(self.fault(message!("ran out of memory; try a lower "[gpu_memory])))
             }
-            (Some((_, Some(error))), None) => Err(self.fault(format_args!("failed: {error}"))),
+            (Some((_, Some(error))), None) => Err(self.fault(format!("failed: {error}"))),
             (None, None) => {
                 self.lost.get_or_init(|| "the driver failed".to_owned());
                 Err(self.fault("was lost (the driver failed)"))
@@ -209,7 +208,7 @@ impl Context {
         if matches!(status, Err(wgpu::PollError::Timeout)) {
             self.lost.get_or_init(|| format!("no answer for {} s", PATIENCE.as_secs()));
         }
-        status.map(drop).map_err(|error| self.fault(format_args!("did not finish: {error}")))
+        status.map(drop).map_err(|error| self.fault(format!("did not finish: {error}")))
     }
 
     /// Maps the first `bytes` of a buffer, once `submission`, or else all submitted work, is done.

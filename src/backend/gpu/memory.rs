@@ -1,5 +1,5 @@
 //! Device buffers. The data set is cut into *pieces*: as many as fit stay on the device, and the
-//! rest stream through one slot. `--gpu-memory` and the card's own limit act the same way.
+//! rest stream through one slot. The user's limit and the card's own limit act the same way.
 
 use std::sync::Arc;
 
@@ -8,6 +8,7 @@ use super::context::Context;
 use super::kernels::STEP_BYTES;
 use super::pass::Pass;
 use super::upload::Uploader;
+use crate::diagnostic::{error, message};
 use crate::{Error, Result};
 
 /// The counters before the sums in the totals buffer, in bytes.
@@ -111,10 +112,8 @@ impl Memory {
         let (context, limits) = (&self.context, &self.context.limits);
         let largest = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size);
         if bytes > largest {
-            return Err(context.fault(format_args!(
-                "allows buffers of {largest} bytes, and this job needs one of {bytes}; \
-                 use --device cpu"
-            )));
+            return Err(context.fault(message!("allows buffers of {largest} bytes, and this job "
+                "needs one of {bytes}; use " [device = "cpu"])));
         }
         // Pipelines and wgpu's own staging need room too, and running out there loses the device.
         let needed = self.used + bytes;
@@ -156,15 +155,11 @@ impl Memory {
     fn exhausted(&self, bytes: u64) -> Error {
         let needed = self.used + bytes;
         match self.budget {
-            Some(budget) if needed > budget => Error::device(format!(
-                "--gpu-memory allows {budget} bytes, and even with its rows streamed this job \
-                 needs more than {needed}; raise it or use --device cpu"
-            )),
-            _ => self.context.fault(format_args!(
-                "could not allocate {bytes} bytes beside the {} in use; lower --gpu-memory or \
-                 use --device cpu",
-                self.used
-            )),
+            Some(budget) if needed > budget => error!(Device, [gpu_memory] " allows {budget} "
+                "bytes, and even with its rows streamed this job needs more than {needed}; "
+                "raise it or use " [device = "cpu"]),
+            _ => self.context.fault(message!("could not allocate {bytes} bytes beside the "
+                (self.used) " in use; lower " [gpu_memory] " or use " [device = "cpu"])),
         }
     }
 

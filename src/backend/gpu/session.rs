@@ -10,6 +10,7 @@ use super::memory::{COUNTERS, Memory, Shared, Source, totals_bytes};
 use super::pass::Pass;
 use super::timing::{Profile, Stopwatch};
 use crate::Result;
+use crate::diagnostic::message;
 
 /// What the passes so far have asked of the device.
 #[derive(Clone, Copy, Debug, Default)]
@@ -152,9 +153,9 @@ impl Session {
         })?;
         let expected = pass.dispatches.iter().fold(token, |sum, d| sum.wrapping_add(d.workgroups));
         if counters != [expected, 0] {
-            return Err(self.context.fault(
-                "left a submission incomplete, so its sums cannot be trusted; try --device cpu",
-            ));
+            return Err(self.context.fault(message!(
+                "left a submission incomplete, so its sums cannot be trusted; try "[device = "cpu"]
+            )));
         }
         Ok(())
     }

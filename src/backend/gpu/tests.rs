@@ -271,5 +271,5 @@ fn each_fault_is_an_error_that_names_it() {
 fn a_budget_too_small_for_one_block_names_the_flag() {
     let Some(gpu) = default_gpu() else { return };
     let error = run(&Gpu { memory: Some(2000), ..gpu }, 1000, 1).unwrap_err();
-    assert!(error.to_string().contains("--gpu-memory allows 2000 bytes"), "{error}");
+    assert!(error.to_string().contains("`gpu_memory` allows 2000 bytes"), "{error}");
 }

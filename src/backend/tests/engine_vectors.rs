@@ -38,7 +38,7 @@ fn criteria_weights_classes_and_thresholds(backend: &Backend) {
             reconstruction_weight: term("reconstruction"),
             prediction_weight: term("prediction"),
             ridge: term("ridge"),
-            ..LfrSettings::defaults(get(&case["mode"]))
+            ..LfrSettings::defaults(get(&case["mode"]), false)
         };
         let (labels, weights): (Vec<u8>, _) = (get(&case["y"]), numbers(&case["weights"]));
         let roles = RowRoles {

@@ -24,7 +24,7 @@ pub(crate) fn settings(prototypes: usize) -> LfrSettings {
         prototypes,
         reconstruction_weight: 0.3,
         ridge: 0.01,
-        ..LfrSettings::defaults(Mode::Soft)
+        ..LfrSettings::defaults(Mode::Soft, false)
     }
 }
 

@@ -73,7 +73,7 @@ fn lfr_values_and_gradients(backend: &Backend) {
             decision_weight: weight("decision"),
             ridge: weight("ridge"),
             triplet_weight: weight("triplet"),
-            ..LfrSettings::defaults(get(&case["mode"]))
+            ..LfrSettings::defaults(get(&case["mode"]), false)
         };
         let groups: Vec<u16> = get(&case["group"]);
         let group_count = usize::from(*groups.iter().max().unwrap()) + 1;

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use fairmetric::RunOptions;
+use fairmetric::{Diagnostic, RunOptions};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 use serde_json::Value;
@@ -58,6 +58,14 @@ impl Console {
 
     pub fn warnings(&self, warnings: impl IntoIterator<Item = impl AsRef<str>>) {
         warnings.into_iter().for_each(|warning| self.say("warning", warning.as_ref()));
+    }
+
+    /// Prints a report's notices and warnings, and returns them as they were printed.
+    pub fn announce(&self, diagnostics: &[Diagnostic]) -> (Vec<String>, Vec<String>) {
+        let (notices, warnings) = crate::spelling::both(diagnostics);
+        self.notices(&notices);
+        self.warnings(&warnings);
+        (notices, warnings)
     }
 
     /// Adds a progress bar to `run`. It is drawn only on a terminal.

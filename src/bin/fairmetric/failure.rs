@@ -2,6 +2,8 @@
 
 use fairmetric::ErrorKind;
 
+use crate::spelling::spelled;
+
 pub type Outcome<T = ()> = Result<T, Failure>;
 
 #[derive(Debug)]
@@ -43,8 +45,8 @@ impl From<fairmetric::Error> for Failure {
     fn from(error: fairmetric::Error) -> Self {
         match error.kind() {
             ErrorKind::Io(std::io::ErrorKind::BrokenPipe) => Self::closed_pipe(),
-            ErrorKind::Usage => Self::usage(error.to_string()),
-            _ => Self::failed(error.to_string()),
+            ErrorKind::Usage => Self::usage(spelled(error.diagnostic())),
+            _ => Self::failed(spelled(error.diagnostic())),
         }
     }
 }

@@ -8,6 +8,7 @@ mod flags;
 mod panics;
 mod rescue;
 mod signals;
+mod spelling;
 mod summary;
 
 use std::process::ExitCode;

@@ -1,6 +1,6 @@
 //! Lays results out for people.
 
-use fairmetric::{Audit, Device, DeviceInfo, Fairness, LfrFit, LfrModel, Mode, StopReason};
+use fairmetric::{Audit, Device, DeviceInfo, Fairness, LfrFit, LfrModel, Mode, StopReason, Term};
 
 /// 32561 as "32,561".
 pub fn count(value: usize) -> String {
@@ -102,17 +102,9 @@ pub fn fairness(model: &LfrModel) -> String {
 pub fn lfr_fit(fit: &LfrFit, test: Option<&Audit>) -> String {
     let (model, terms) = (&fit.model, &fit.terms);
     let settings = model.settings();
-    let named_terms = [
-        ("parity", Some(terms.parity)),
-        ("reconstruction", Some(terms.reconstruction)),
-        ("prediction", terms.prediction),
-        ("decision", terms.decision),
-        ("ridge", Some(terms.ridge)),
-        ("triplet", terms.triplet),
-    ];
-    let terms = named_terms
-        .into_iter()
-        .filter_map(|(name, value)| Some(format!("{name} {}", figure(value?))));
+    let terms = Term::ALL
+        .iter()
+        .filter_map(|&term| Some(format!("{} {}", term.name, figure(terms.get(term)?))));
     let groups = fit.groups.iter().map(|(name, &rows)| format!("{name} ({})", count(rows)));
     let mut text = format!(
         "Fitted a fair representation in {:.2} s on {}\n",

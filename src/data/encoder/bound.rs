@@ -6,11 +6,11 @@ use super::{Categorical, Encoder, Numeric};
 use crate::data::column::Numbers;
 use crate::data::features::{FeatureSource, Features, Shape};
 use crate::data::levels::Lookup;
-use crate::data::notices::Notices;
 use crate::data::spelling::quoted;
 use crate::data::table::Table;
 use crate::data::weights::Weights;
-use crate::error::{Error, Result};
+use crate::diagnostic::Notices;
+use crate::diagnostic::{Error, Result};
 
 /// The square of a larger feature, summed over many, would overflow an `f32`.
 const LARGEST_FEATURE: f64 = 1e15;

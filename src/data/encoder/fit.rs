@@ -6,11 +6,11 @@ use super::{Bins, Categorical, Encoder, Encoding, Numeric, Scale, suspects};
 use crate::data::column::{Cell, Numbers};
 use crate::data::header::is_row_labels;
 use crate::data::levels::{Key, Lookup, tally};
-use crate::data::notices::Notices;
 use crate::data::number::Value;
 use crate::data::spelling::{fold_name, quoted};
 use crate::data::table::Table;
-use crate::error::{Error, Result};
+use crate::diagnostic::Notices;
+use crate::diagnostic::{Error, Result};
 use crate::limits::{MAX_BINS, MAX_DENSE_FEATURES, MAX_LEVELS, MAX_UNDECLARED_LEVELS};
 
 enum Fitted {

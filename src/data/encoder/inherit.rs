@@ -1,7 +1,8 @@
 //! A fit that starts from a model keeps that model's encoding. Repeating the first fit's options is
 //! fine; asking for another encoding is an error rather than a request ignored.
 
-use crate::data::{Encoder, Encoding, Notices, Scale, Table};
+use crate::data::{Encoder, Encoding, Scale, Table};
+use crate::diagnostic::Notices;
 use crate::{Error, Result};
 
 impl Encoder {

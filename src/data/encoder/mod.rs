@@ -15,7 +15,7 @@ use super::features::Shape;
 use super::levels::{MISSING, are_distinct};
 use super::spelling::{fold_name, quoted};
 use super::strings;
-use crate::error::{Error, Result};
+use crate::diagnostic::{Error, Result};
 use crate::limits::{MAX_BINS, MAX_COLUMNS, MAX_DENSE_FEATURES, MAX_LEVELS};
 
 /// How numeric columns are scaled.

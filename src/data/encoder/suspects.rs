@@ -3,11 +3,11 @@
 use super::fit::Training;
 use crate::data::column::{Cell, Numbers};
 use crate::data::levels::{Key, Level};
-use crate::data::notices::Notices;
 use crate::data::number::is_numeric;
 use crate::data::spelling::{fold, fold_name, quoted};
 use crate::data::table::Table;
-use crate::error::{Error, Result};
+use crate::diagnostic::Notices;
+use crate::diagnostic::{Error, Result};
 
 const ADVICE: &str = "leave it out with --ignore, or keep it with --categorical";
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
-use crate::error::{Error, Result};
+use crate::diagnostic::{Error, Result};
 
 /// Checks, before long work, that `path` can be written and is none of the `inputs`. Nothing that
 /// exists is changed.

@@ -13,9 +13,9 @@ use rayon::prelude::*;
 use super::destination::{Destination, is_standard, write_error};
 use super::parquet::ParquetWriter;
 use crate::data::header::Header;
-use crate::data::notices::Notices;
 use crate::data::number::is_numeric;
-use crate::error::{Error, Result};
+use crate::diagnostic::Notices;
+use crate::diagnostic::{Error, Result};
 
 /// Rows are formatted in parallel, in pieces of about this many cells.
 const PIECE_CELLS: usize = 1 << 13;

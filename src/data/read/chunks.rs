@@ -7,7 +7,7 @@ use encoding_rs::WINDOWS_1252;
 
 use super::input::{Charset, Stream, read_error};
 use super::records::{Fault, count_line_ends, last_record_end, line_ends, long_line};
-use crate::error::{Error, Result};
+use crate::diagnostic::{Error, Result};
 use crate::limits::MAX_LINE_BYTES;
 
 /// The head, from which a file's layout is worked out, has this many bytes, or more if it needs

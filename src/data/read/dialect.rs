@@ -4,10 +4,10 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use super::records::{Fault, Records, SPACES};
-use crate::data::notices::Notices;
 use crate::data::number::{Notation, is_numeric, parse};
 use crate::data::spelling::{quoted, trim};
-use crate::error::{Error, ErrorKind};
+use crate::diagnostic::Notices;
+use crate::diagnostic::{Error, ErrorKind};
 
 /// Rows that decide the delimiter and the header.
 pub(super) const LAYOUT_ROWS: usize = 200;

@@ -9,7 +9,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
 use super::options::ReadOptions;
-use crate::error::{Error, Result};
+use crate::diagnostic::{Error, Result};
 
 pub(super) type Stream = Box<dyn Read + Send>;
 

@@ -6,11 +6,11 @@ use super::dialect::{LAYOUT_ROWS, Row, Sample};
 use super::options::ReadOptions;
 use super::records::Fault;
 use crate::data::header::{ROW_LABELS, numbered};
-use crate::data::notices::Notices;
 use crate::data::number::{Notation, Value, is_numeric};
 use crate::data::spelling::{fold, fold_name, is_missing, listed, quoted};
 use crate::data::triplets::role_of;
-use crate::error::Error;
+use crate::diagnostic::Error;
+use crate::diagnostic::Notices;
 
 /// What kind of file is being read.
 #[derive(Clone, Copy)]

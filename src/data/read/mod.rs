@@ -20,9 +20,9 @@ pub(super) use input::Input;
 pub(super) use layout::Expect;
 pub use options::ReadOptions;
 
-use super::notices::Notices;
 use super::table::{Table, check_rows};
-use crate::error::{Error, Result};
+use crate::diagnostic::Notices;
+use crate::diagnostic::{Error, Result};
 
 /// A block ends once it has this many rows, or this many cells.
 const BLOCK_ROWS: usize = 1 << 15;

@@ -11,11 +11,11 @@ use super::options::ReadOptions;
 use super::{Source, block_rows};
 use crate::data::column::Column;
 use crate::data::header::numbered;
-use crate::data::notices::Notices;
 use crate::data::number::widen;
 use crate::data::spelling::trim;
 use crate::data::table::{Table, check_columns, long_cell};
-use crate::error::{Error, Result};
+use crate::diagnostic::Notices;
+use crate::diagnostic::{Error, Result};
 use crate::limits::MAX_CELL_BYTES;
 
 /// NumPy writes 128 bytes for a plain array.

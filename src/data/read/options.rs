@@ -4,7 +4,7 @@ use crate::data::column::Column;
 use crate::data::number::Notation;
 use crate::data::spelling::{fold_name, quoted};
 use crate::data::strings;
-use crate::error::{Error, Result};
+use crate::diagnostic::{Error, Result};
 
 /// How to read a table. By default everything is worked out from the file.
 #[derive(Clone, Debug, Default)]

@@ -15,11 +15,11 @@ use super::options::ReadOptions;
 use super::pages::Pages;
 use super::{Source, block_rows};
 use crate::data::column::Column;
-use crate::data::notices::Notices;
 use crate::data::number::widen;
 use crate::data::spelling::quoted;
 use crate::data::table::{Table, check_columns, push_checked};
-use crate::error::{Error, Result};
+use crate::diagnostic::Notices;
+use crate::diagnostic::{Error, Result};
 
 /// The slots of a small cache of text values; prime, so that addresses spread over them.
 const RECENT: usize = 251;
@@ -139,7 +139,7 @@ impl Source for ParquetSource {
             let reads: Vec<_> =
                 columns.map(|(leaf, reader, column)| leaf.read(reader, rows, column)).collect();
             for (read, name) in reads.into_iter().zip(table.header.names()) {
-                read.map_err(|error| error.within(format_args!("column {}", quoted(name))))?;
+                read.map_err(|error| error.within(format!("column {}", quoted(name))))?;
             }
             self.left_in_group -= rows;
             self.done += rows;

@@ -9,7 +9,7 @@ use memchr::{memchr, memchr2_iter, memrchr2};
 
 use crate::data::spelling::trim;
 use crate::data::table::{check_columns, long_cell};
-use crate::error::Error;
+use crate::diagnostic::Error;
 use crate::limits::{MAX_CELL_BYTES, MAX_COLUMNS, MAX_LINE_BYTES};
 
 /// As a delimiter, a space stands for any run of spaces and tabs.
@@ -24,7 +24,7 @@ pub(super) struct Fault {
 
 impl Fault {
     pub fn placed(self, file: &str, lines_before: usize) -> Error {
-        self.error.within(format_args!("{file}, line {}", lines_before + self.line))
+        self.error.within(format!("{file}, line {}", lines_before + self.line))
     }
 }
 

@@ -12,10 +12,10 @@ use super::layout::{Expect, Layout};
 use super::options::ReadOptions;
 use super::records::{Fault, Field, Records};
 use crate::data::column::Column;
-use crate::data::notices::Notices;
 use crate::data::spelling::quoted;
 use crate::data::table::{Places, Table};
-use crate::error::{Error, Result};
+use crate::diagnostic::Notices;
+use crate::diagnostic::{Error, Result};
 
 /// A chunk fits the second-level cache, but grows with the columns to repay setting each one up.
 const CHUNK_BYTES: usize = 256 << 10;

@@ -268,6 +268,6 @@ fn the_stored_form_is_stable_and_checked() {
         (r#""kind""#, r#""x""#),
     ] {
         let damaged: Encoder = serde_json::from_str(&json.replace(good, bad)).unwrap();
-        assert_eq!(damaged.validate().unwrap_err().kind(), crate::error::ErrorKind::ModelFile);
+        assert_eq!(damaged.validate().unwrap_err().kind(), crate::diagnostic::ErrorKind::ModelFile);
     }
 }

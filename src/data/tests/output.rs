@@ -135,7 +135,7 @@ fn pipes_are_written_through_and_their_errors_keep_their_kind() {
         let mut writer = TableWriter::create(Some(&path), false).unwrap();
         drop(reader);
         let outcome = writer.write(&block(&["a"; 50_000])).and_then(|()| writer.finish());
-        let broken = crate::error::ErrorKind::Io(std::io::ErrorKind::BrokenPipe);
+        let broken = crate::diagnostic::ErrorKind::Io(std::io::ErrorKind::BrokenPipe);
         assert_eq!(outcome.unwrap_err().kind(), broken, "{name}");
     }
 }

@@ -3,7 +3,7 @@
 use std::io::{Read, repeat};
 
 use super::*;
-use crate::error::ErrorKind;
+use crate::diagnostic::ErrorKind;
 use crate::limits::{MAX_CELL_BYTES, MAX_COLUMNS};
 
 #[test]

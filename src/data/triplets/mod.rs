@@ -9,13 +9,13 @@ use std::path::Path;
 
 use super::column::Column;
 use super::header::is_row_labels;
-use super::notices::Notices;
 use super::number::Notation;
 use super::read::{Expect, Input, ReadOptions, TableReader};
 use super::spelling::{fold_name, listed};
 use super::strings;
 use super::table::Table;
-use crate::error::{Error, Result};
+use crate::diagnostic::Notices;
+use crate::diagnostic::{Error, Result};
 use crate::limits::MAX_TRIPLETS;
 
 /// What the three entries of an answer mean.
@@ -142,6 +142,10 @@ impl Triplets {
     pub fn to_rows(&self, table: &Table) -> Result<Vec<[usize; 3]>> {
         let rows = self.resolve(table, &mut Notices::default())?;
         Ok(rows.into_iter().map(|triplet| triplet.map(|row| row as usize)).collect())
+    }
+
+    pub(crate) fn reading_notices(&self) -> Notices {
+        self.answers.reading_notices()
     }
 
     pub(crate) fn id_column(&self) -> Option<&str> {

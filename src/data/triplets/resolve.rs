@@ -7,11 +7,11 @@ use foldhash::{HashMap, HashSet};
 use super::Triplets;
 use crate::data::column::{Cell, Column, Numbers};
 use crate::data::levels::Key;
-use crate::data::notices::Notices;
 use crate::data::number::spell;
 use crate::data::spelling::{nearest, quoted};
 use crate::data::table::Table;
-use crate::error::{Error, Result};
+use crate::diagnostic::Notices;
+use crate::diagnostic::{Error, Result};
 
 /// The anchor, the item nearer to it and the item farther from it.
 pub(crate) type Triplet = [u32; 3];

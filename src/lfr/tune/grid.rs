@@ -1,14 +1,14 @@
 //! Expands lists of settings into candidates.
 
+use crate::diagnostic::bail;
+use crate::lfr::terms::{Need, Term};
 use crate::lfr::{LfrParams, LfrSettings};
-use crate::problem::variant::Mode;
 use crate::{Error, Result};
 
 /// Candidates in a `tune` grid.
 pub(crate) const MAX_CANDIDATES: usize = 10_000;
 
-/// The default parity weights, from the unconstrained model up. In `soft` mode the decision weight
-/// climbs with them.
+/// The default weights of the terms that compare groups, from the unconstrained model up.
 const LADDER: [f64; 8] = [0.0, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0];
 const DEFAULT_BINS: [usize; 2] = [0, 16];
 
@@ -16,12 +16,8 @@ const DEFAULT_BINS: [usize; 2] = [0, 16];
 pub(super) struct Grid {
     pub prototypes: Vec<usize>,
     pub bins: Vec<usize>,
-    pub parity_weight: Vec<f64>,
-    pub reconstruction_weight: Vec<f64>,
-    pub prediction_weight: Vec<f64>,
-    pub decision_weight: Vec<f64>,
-    pub ridge: Vec<f64>,
-    pub triplet_weight: Vec<f64>,
+    /// By term.
+    pub weights: [Vec<f64>; Term::ALL.len()],
 }
 
 /// Replaces each of `grid` by one copy per distinct value, if there are any values.
@@ -49,10 +45,11 @@ fn vary<T: Copy + PartialEq>(
 impl Grid {
     /// Candidates with the same bins, and within those the same K, are neighbours.
     pub fn expand(&self, base: &LfrParams) -> Result<Vec<LfrSettings>> {
-        let soft = base.settings()?.mode == Mode::Soft;
-        let by_default = self.parity_weight.is_empty()
-            && self.decision_weight.is_empty()
-            && (base.parity_weight, base.decision_weight) == (None, None);
+        let mode = base.settings()?.mode;
+        let fair = || Term::ALL.iter().copied().filter(|term| term.needs.contains(&Need::Groups));
+        let by_default = fair().all(|term| {
+            self.weights[term.index()].is_empty() && base.weights[term.index()].is_none()
+        });
         let may_bin = base.init.is_none() && base.metric.is_none() && base.encoding.bins == 0;
         let bins = if by_default && may_bin && self.bins.is_empty() {
             &DEFAULT_BINS[..]
@@ -64,21 +61,29 @@ impl Grid {
             .as_ref()
             .is_some_and(|init| bins.iter().any(|&bins| bins != init.settings.bins))
         {
-            return Err(Error::usage("--bins must be that of the --init model; leave it out"));
+            bail!(Usage, [bins] " must be that of the " [init] " model; leave it out");
         }
 
         let mut grid = vec![base.clone()];
         vary(&mut grid, bins, |params, bins| params.clone().encoding(params.encoding.bins(bins)))?;
         vary(&mut grid, &self.prototypes, LfrParams::prototypes)?;
         vary(&mut grid, if by_default { &LADDER } else { &[] }, |params, weight| {
-            params.parity_weight(weight).decision_weight(if soft { weight } else { 0.0 })
+            let climbs = |term: Term| (term.default_weight)(mode, false) > 0.0;
+            fair().fold(params, |params, term| {
+                params.term_weight(term, if climbs(term) { weight } else { 0.0 })
+            })
         })?;
-        vary(&mut grid, &self.parity_weight, LfrParams::parity_weight)?;
-        vary(&mut grid, &self.decision_weight, LfrParams::decision_weight)?;
-        vary(&mut grid, &self.prediction_weight, LfrParams::prediction_weight)?;
-        vary(&mut grid, &self.reconstruction_weight, LfrParams::reconstruction_weight)?;
-        vary(&mut grid, &self.ridge, LfrParams::ridge)?;
-        vary(&mut grid, &self.triplet_weight, LfrParams::triplet_weight)?;
+        // The terms about groups change slowest, and then those about labels.
+        let mut terms = Term::ALL.to_vec();
+        terms.sort_by_key(|term| {
+            [Need::Groups, Need::Labels]
+                .iter()
+                .take_while(|need| !term.needs.contains(need))
+                .count()
+        });
+        for term in terms {
+            vary(&mut grid, &self.weights[term.index()], |params, w| params.term_weight(term, w))?;
+        }
         grid.iter().map(LfrParams::settings).collect()
     }
 }

@@ -15,13 +15,15 @@ use super::fit::Prepared;
 use super::frontier::{Candidate, Frontier};
 use super::job::{self, Job};
 use super::sample::Sample;
+use super::terms::{Need, Term, with_terms};
 use super::train::Trainer;
 use super::{LfrFit, LfrParams, LfrSettings};
+use crate::Result;
 use crate::backend::Backend;
-use crate::data::{Notices, Table};
+use crate::data::Table;
+use crate::diagnostic::{Diagnostic, Notices, bail, message};
 use crate::run::random::Purpose;
 use crate::run::{StopReason, require, require_fraction, setters};
-use crate::{Error, Result};
 
 /// Models that step together. An interruption loses no more than one such batch.
 const BATCH: usize = 16;
@@ -73,17 +75,27 @@ pub struct Tuned {
     pub warnings: Vec<String>,
     /// What was unusual about the input, and how it was read.
     pub notices: Vec<String>,
+    /// The warnings and the notices, for an interface that has other names for the settings.
+    #[serde(skip)]
+    pub diagnostics: Vec<Diagnostic>,
+    /// When none meets the target, how close the closest came and what to try.
+    #[serde(skip)]
+    pub miss: Option<Diagnostic>,
 }
 
-macro_rules! lists {
-    ($($(#[$doc:meta])* $name:ident: $type:ty;)+) => {
-        $($(#[$doc])* #[must_use]
-        pub fn $name(mut self, values: impl IntoIterator<Item = $type>) -> Self {
-            self.grid.$name = values.into_iter().collect();
-            self
-        })+
+macro_rules! declare {
+    ($($name:ident: $type:ty, $setting:ident, $about:literal, $default:literal = $weight:expr,
+        $needs:tt, $evaluate:expr;)+) => {
+        impl TuneParams {
+            $(#[doc = concat!("The weights of ", $about, " to try.")]
+            #[must_use]
+            pub fn $setting(self, values: impl IntoIterator<Item = f64>) -> Self {
+                self.term_weights(Term::named(stringify!($name)), values)
+            })+
+        }
     };
 }
+with_terms!(declare);
 
 impl TuneParams {
     /// A search around `base`, which gives the columns and all that is not listed.
@@ -92,23 +104,25 @@ impl TuneParams {
         Self { base, grid, validation: 0.2, select, max_gap: None, progress_file: None }
     }
 
-    lists! {
-        /// The numbers of prototypes to try.
-        prototypes: usize;
-        /// The numbers of quantile bins to try.
-        bins: usize;
-        /// The parity weights to try.
-        parity_weight: f64;
-        /// The reconstruction weights to try.
-        reconstruction_weight: f64;
-        /// The prediction weights to try.
-        prediction_weight: f64;
-        /// The decision weights to try.
-        decision_weight: f64;
-        /// The ridge weights to try.
-        ridge: f64;
-        /// The triplet weights to try.
-        triplet_weight: f64;
+    /// The numbers of prototypes to try.
+    #[must_use]
+    pub fn prototypes(mut self, values: impl IntoIterator<Item = usize>) -> Self {
+        self.grid.prototypes = values.into_iter().collect();
+        self
+    }
+
+    /// The numbers of quantile bins to try.
+    #[must_use]
+    pub fn bins(mut self, values: impl IntoIterator<Item = usize>) -> Self {
+        self.grid.bins = values.into_iter().collect();
+        self
+    }
+
+    /// The weights to try for any term.
+    #[must_use]
+    pub fn term_weights(mut self, term: Term, values: impl IntoIterator<Item = f64>) -> Self {
+        self.grid.weights[term.index()] = values.into_iter().collect();
+        self
     }
 
     setters! {
@@ -127,11 +141,16 @@ impl TuneParams {
     /// The settings of every candidate. It checks all that needs no table.
     pub fn candidates(&self) -> Result<Vec<LfrSettings>> {
         if self.base.target.is_none() || self.base.sensitive.is_empty() {
-            return Err(Error::usage("tuning needs --target and --sensitive"));
+            bail!(Usage, "tuning needs " [target] " and " [sensitive]);
         }
-        require_fraction("--validation", self.validation)?;
+        require_fraction(message!([validation]), self.validation)?;
         if let Some(gap) = self.max_gap {
-            require((0.0..=1.0).contains(&gap), "--max-gap", "from 0 to 1, as in 0.02", gap)?;
+            require(
+                (0.0..=1.0).contains(&gap),
+                message!([max_gap]),
+                "from 0 to 1, as in 0.02",
+                gap,
+            )?;
         }
         self.grid.expand(&self.base)
     }
@@ -259,11 +278,16 @@ impl<'a> Search<'a> {
             interrupted,
             seconds: 0.0,
             warnings: Vec::new(),
-            notices: prepared.notices.messages(),
+            notices: Vec::new(),
+            diagnostics: Vec::new(),
+            miss: None,
         };
         let Some(selected) = tuned.selected else {
-            tuned.warnings = self.backend.map(|backend| backend.warnings).unwrap_or_default();
-            tuned.warnings.extend_from_slice(&prepared.notices.warnings);
+            let mut notices = prepared.notices.clone();
+            notices.merge(self.backend.map(|backend| backend.notices).unwrap_or_default());
+            tuned.miss = tuned.closest.map(|index| miss(&tuned.candidates[index], params.max_gap));
+            (tuned.warnings, tuned.notices) = (notices.warnings(), notices.messages());
+            tuned.diagnostics = notices.diagnostics();
             return Ok(tuned);
         };
         let settings = tuned.candidates[selected].params;
@@ -278,25 +302,40 @@ impl<'a> Search<'a> {
             max_gap: params.max_gap,
         });
         tuned.interrupted = fit.stop_reason == StopReason::Interrupted;
+        let mut notices = Notices::default();
         let (name, figure) = (tuned.candidates[selected].gap_name(), fit.train_gap);
         if let Some(max_gap) = params.max_gap.filter(|&max_gap| figure > max_gap) {
-            fit.warnings.push(format!(
-                "refitted on all rows, the chosen model has a training {name} of {figure:.4}, \
-                 above --max-gap {max_gap}; try a lower --max-gap or another --seed"
-            ));
+            notices.warn(message!("refitted on all rows, the chosen model has a training {name} "
+                "of {figure:.4}, above " [max_gap = max_gap] "; try a lower " [max_gap]
+                " or another " [seed]));
         }
         let Candidate { gap, gap_error, .. } = tuned.candidates[selected];
         if let Some(max_gap) = params.max_gap.filter(|&max_gap| gap_error > max_gap) {
-            fit.warnings.push(format!(
-                "the validation rows are too few to check --max-gap {max_gap}: the chosen model's \
-                 {name} there is {gap:.4} ± {gap_error:.4}, so new rows may well miss the target"
-            ));
+            notices.warn(message!("the validation rows are too few to check " [max_gap = max_gap]
+                ": the chosen model's {name} there is {gap:.4} ± {gap_error:.4}, so new rows "
+                "may well miss the target"));
         }
         if tuned.candidates.iter().any(|candidate| candidate.stop_reason == StopReason::MaxTime) {
-            fit.warnings.push("some candidates ran out of time; raise --max-time".to_owned());
+            notices.warn(message!("some candidates ran out of time; raise "[max_time]));
         }
+        fit.warnings.extend(notices.warnings());
+        fit.diagnostics.extend(notices.diagnostics());
+        tuned.diagnostics.clone_from(&fit.diagnostics);
         (tuned.warnings, tuned.notices) = (fit.warnings.clone(), fit.notices.clone());
         tuned.fit = Some(fit);
         Ok(tuned)
+    }
+}
+
+fn miss(closest: &Candidate, max_gap: Option<f64>) -> Diagnostic {
+    let fair = Term::ALL.iter().filter(|term| term.needs.contains(&Need::Groups));
+    let weights = fair.map(|term| term.as_setting()).reduce(|a, b| message!(a " and " b));
+    let (weights, name) = (weights.unwrap_or_default(), closest.gap_name());
+    let Candidate { accuracy, train_gap, gap, gap_error, .. } = closest;
+    match max_gap.filter(|_| !closest.constant) {
+        None => message!("every candidate predicts one class for everyone; try lower " weights),
+        Some(most) => message!("no candidate meets " [max_gap = most] ". The closest has "
+            "accuracy {accuracy:.4} at a {name} of {train_gap:.4} in training and {gap:.4} ± "
+            "{gap_error:.4} in validation; raise " [max_gap] ", or try higher " weights),
     }
 }

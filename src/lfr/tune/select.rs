@@ -149,7 +149,7 @@ mod tests {
 
     fn candidate(accuracy: f64, train_gap: f64, gap: f64) -> Candidate {
         Candidate {
-            params: LfrSettings::defaults(Mode::Soft),
+            params: LfrSettings::defaults(Mode::Soft, false),
             accuracy,
             majority_accuracy: 0.75,
             decision_gap: gap,

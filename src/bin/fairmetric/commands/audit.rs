@@ -79,10 +79,9 @@ fn representation(
     let metric = args.metric.as_ref().map(|path| Model::load(path)?.into_metric()).transpose()?;
     let mut text_columns = model.text_columns();
     text_columns.extend(metric.iter().flat_map(MetricModel::text_columns));
-    let audit = given(options, metric, AuditOptions::metric)
+    let mut audit = given(options, metric, AuditOptions::metric)
         .audit(model, &args.reading.table(data, &text_columns)?)?;
-    console.notices(&audit.notices);
-    console.warnings(&audit.warnings);
+    (audit.notices, audit.warnings) = console.announce(&audit.diagnostics);
     write_page(args, || audit.html())?;
     console.result(|| to_json(&audit), || describe(&audit, args.confidence))
 }
@@ -104,9 +103,8 @@ fn metric(args: &Args, model: &MetricModel, options: &AuditOptions, console: &Co
     let reading = table.is_none().then_some(&args.reading);
     let triplets =
         args.triplets.as_ref().map(|path| triplet_file.read(path, reading)).transpose()?;
-    let audit = options.audit_metric(model, table.as_ref(), triplets.as_ref())?;
-    console.notices(&audit.notices);
-    console.warnings(&audit.warnings);
+    let mut audit = options.audit_metric(model, table.as_ref(), triplets.as_ref())?;
+    (audit.notices, audit.warnings) = console.announce(&audit.diagnostics);
     write_page(args, || audit.html())?;
     console.result(|| to_json(&audit), || describe_metric(&audit, model))
 }

@@ -94,12 +94,11 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     signals.listen()?;
     let fit = table.as_ref().map_or_else(|| params.fit_items(), |table| params.fit(table));
     bar.finish_and_clear();
-    let fit = fit.map_err(|error| match error.kind() {
+    let mut fit = fit.map_err(|error| match error.kind() {
         ErrorKind::Interrupted => signals.failure(error.to_string()),
         _ => rescue.explain(error),
     })?;
-    console.notices(&fit.notices);
-    console.warnings(&fit.warnings);
+    (fit.notices, fit.warnings) = console.announce(&fit.diagnostics);
     if fit.stop_reason == StopReason::Interrupted {
         rescue.keep(fit.model.clone());
         // The interruption matters more than a failure to print.

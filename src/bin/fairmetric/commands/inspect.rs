@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use fairmetric::ndarray::{ArrayView1, ArrayView2, Axis};
-use fairmetric::{LfrModel, MetricKind, MetricModel, Model};
+use fairmetric::{LfrModel, MetricKind, MetricModel, Model, Term};
 use serde_json::{Value, json};
 
 use super::fit_metric::{optimality, params_json};
@@ -105,6 +105,7 @@ fn lfr_text(model: &LfrModel, version: u64) -> String {
     let (s, features, prototypes) = (model.settings(), model.features(), model.prototypes());
     let space =
         model.metric().map(|metric| format!(", in the space of a {} metric", metric.kind()));
+    let weights = Term::ALL.iter().map(|&term| format!("{} {}", term.name, s.weight_of(term)));
     let mut text = format!("A fair representation, format version {version}\n");
     text += &fields(&[
         (
@@ -123,18 +124,7 @@ fn lfr_text(model: &LfrModel, version: u64) -> String {
                 s.mode, s.distance, s.alphas, s.loss_scale, s.bins
             ),
         ),
-        (
-            "Weights",
-            format!(
-                "parity {}, reconstruction {}, prediction {}, decision {}, ridge {}, triplet {}",
-                s.parity_weight,
-                s.reconstruction_weight,
-                s.prediction_weight,
-                s.decision_weight,
-                s.ridge,
-                s.triplet_weight
-            ),
-        ),
+        ("Weights", weights.collect::<Vec<_>>().join(", ")),
         ("Columns", some_of(model.columns().into_iter().map(str::to_owned), 20)),
         ("Target", summary::target(model)),
         ("Fairness", summary::fairness(model)),

@@ -42,6 +42,6 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
         } else {
             vec![chance("probability".to_owned(), 1), decided]
         };
-        Ok(Block { columns, warnings: predictions.warnings, notices: predictions.notices })
+        Ok(Block { columns, notices: predictions.notices })
     })
 }

@@ -10,11 +10,11 @@ use crate::console::Console;
 use crate::failure::{Failure, Outcome};
 use crate::flags::ReadingFlags;
 use crate::signals::Signals;
+use crate::spelling;
 
 /// What a model made of some rows.
 pub struct Block {
     pub columns: Vec<(String, OutputColumn)>,
-    pub warnings: Vec<String>,
     pub notices: Notices,
 }
 
@@ -112,12 +112,8 @@ impl Sink<'_> {
         }
     }
 
-    pub fn write(
-        &mut self,
-        Block { columns: block, warnings, notices }: Block,
-        rows: usize,
-    ) -> Outcome {
-        warnings.iter().for_each(|warning| self.warn(warning));
+    pub fn write(&mut self, Block { columns: block, notices }: Block, rows: usize) -> Outcome {
+        spelling::both(&notices.diagnostics()).1.iter().for_each(|warning| self.warn(warning));
         self.notices.merge(notices);
         self.columns = block.iter().map(|(name, _)| name.clone()).collect();
         let before = self.rows;
@@ -144,7 +140,8 @@ impl Sink<'_> {
             None => "\n], ",
         };
         let written = self.writer.map(TableWriter::finish).transpose()?.unwrap_or_default();
-        let notices = [read_notices, &self.notices.messages(), &written].concat();
+        let notices =
+            [read_notices, &spelling::both(&self.notices.diagnostics()).0, &written].concat();
         self.console.notices(&notices);
         if !self.console.json {
             return Ok(());

@@ -43,7 +43,7 @@ fn block(result: Transformed, are_codes: bool) -> Block {
         false => OutputColumn::Numbers(values.to_vec()),
     });
     let columns = result.columns.into_iter().zip(columns).collect();
-    Block { columns, warnings: result.warnings, notices: result.notices }
+    Block { columns, notices: result.notices }
 }
 
 fn release(args: &Args, model: &LfrModel, mut sink: Sink<'_>, console: &Console) -> Outcome {

@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 
 use fairmetric::internal::{check_output, write_atomically};
-use fairmetric::{Candidate, LfrSettings, Mode, Selection, TuneParams, Tuned};
+use fairmetric::{Candidate, LfrSettings, Mode, Selection, Term, TuneParams, Tuned};
 
 use crate::console::{Console, to_json};
 use crate::failure::{Failure, Outcome};
-use crate::flags::{LfrFlags, given};
+use crate::flags::{LfrFlags, WeightFlags, given};
 use crate::rescue::is_same_file;
+use crate::spelling;
 use crate::summary::{self, figure};
 
 #[derive(clap::Args)]
@@ -34,24 +35,8 @@ pub struct Args {
     /// Numbers of quantile bins to try
     #[arg(long, value_name = "B,…", value_delimiter = ',')]
     bins: Vec<usize>,
-    /// Parity weights to try
-    #[arg(long, value_name = "W,…", value_delimiter = ',')]
-    parity_weight: Vec<f64>,
-    /// Reconstruction weights to try
-    #[arg(long, value_name = "W,…", value_delimiter = ',')]
-    reconstruction_weight: Vec<f64>,
-    /// Prediction weights to try
-    #[arg(long, value_name = "W,…", value_delimiter = ',')]
-    prediction_weight: Vec<f64>,
-    /// Decision weights to try
-    #[arg(long, value_name = "W,…", value_delimiter = ',')]
-    decision_weight: Vec<f64>,
-    /// Ridge weights to try
-    #[arg(long, value_name = "W,…", value_delimiter = ',')]
-    ridge: Vec<f64>,
-    /// Triplet weights to try
-    #[arg(long, value_name = "W,…", value_delimiter = ',')]
-    triplet_weight: Vec<f64>,
+    #[command(flatten)]
+    weights: WeightFlags<true>,
     #[command(flatten)]
     common: LfrFlags,
 }
@@ -75,13 +60,10 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
         .validation(args.validation)
         .select(args.select.unwrap_or_default())
         .prototypes(args.prototypes.clone())
-        .bins(args.bins.clone())
-        .parity_weight(args.parity_weight.clone())
-        .reconstruction_weight(args.reconstruction_weight.clone())
-        .prediction_weight(args.prediction_weight.clone())
-        .decision_weight(args.decision_weight.clone())
-        .ridge(args.ridge.clone())
-        .triplet_weight(args.triplet_weight.clone());
+        .bins(args.bins.clone());
+    for (term, weights) in &args.weights.0 {
+        params = params.term_weights(*term, weights.clone());
+    }
     params = given(
         given(params, args.max_gap, TuneParams::max_gap),
         progress_file.clone(),
@@ -92,15 +74,17 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     let tables = job.read_tables()?;
     let tuned = params.fit(&tables.0);
     job.bar.finish_and_clear();
-    let tuned = tuned?;
-    console.notices(&tuned.notices);
+    let mut tuned = tuned?;
+    (tuned.notices, tuned.warnings) = console.announce(&tuned.diagnostics);
+    if let Some(fit) = &mut tuned.fit {
+        (fit.notices, fit.warnings) = spelling::both(&fit.diagnostics);
+    }
     if tuned.resumed > 0 {
         console.notices([format!(
             "{} candidates were taken from an earlier, unfinished run",
             tuned.resumed
         )]);
     }
-    console.warnings(&tuned.warnings);
     let probes = console.json || args.html.is_some();
     let test = tuned
         .fit
@@ -112,7 +96,11 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     if let (Some(fit), Some(html)) = (finished, &args.html) {
         let page = match &test {
             Some(audit) => audit.html(),
-            None => job.audit_options().audit_test(&fit.model, &tables.0)?.html(),
+            None => {
+                let mut audit = job.audit_options().audit_test(&fit.model, &tables.0)?;
+                (audit.notices, audit.warnings) = spelling::both(&audit.diagnostics);
+                audit.html()
+            }
         };
         write_atomically(html, page.as_bytes())?;
     }
@@ -144,51 +132,25 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
             "{done} of {planned} candidates are finished. Repeat the same command to go on from there"
         )));
     }
-    match tuned.closest {
-        Some(closest) => {
-            Err(Failure::target_missed(miss(&tuned.candidates[closest], args.max_gap)))
+    match &tuned.miss {
+        Some(miss) => {
+            Err(Failure::target_missed(spelling::spelled(miss)).and("So no model was saved."))
         }
         None => printed,
-    }
-}
-
-fn miss(closest: &Candidate, max_gap: Option<f64>) -> String {
-    match max_gap.filter(|_| !closest.constant) {
-        None => {
-            "every candidate predicts one class for everyone, so no model was saved; try lower \
-                 --parity-weight and --decision-weight"
-                .to_owned()
-        }
-        Some(max_gap) => format!(
-            "no candidate meets --max-gap {max_gap}, so no model was saved. The closest has \
-             accuracy {} at a {} of {} in training and {} ± {} in validation; raise --max-gap, or \
-             try higher --parity-weight and --decision-weight",
-            figure(closest.accuracy),
-            closest.gap_name(),
-            figure(closest.train_gap),
-            figure(closest.gap),
-            figure(closest.gap_error),
-        ),
     }
 }
 
 /// The candidates that no other beats on both accuracy and gap, and the chosen or closest one.
 fn frontier(tuned: &Tuned) -> String {
     let Some(first) = tuned.candidates.first() else { return String::new() };
-    type Setting = (&'static str, fn(&LfrSettings) -> f64);
-    let settings: [Setting; 8] = [
-        ("K", |s| s.prototypes as f64),
-        ("bins", |s| s.bins as f64),
-        ("parity", |s| s.parity_weight),
-        ("decision", |s| s.decision_weight),
-        ("prediction", |s| s.prediction_weight),
-        ("reconstruction", |s| s.reconstruction_weight),
-        ("ridge", |s| s.ridge),
-        ("triplet", |s| s.triplet_weight),
-    ];
+    let settings = |s: &LfrSettings| -> Vec<(&str, f64)> {
+        let weights = Term::ALL.iter().map(|&term| (term.name, s.weight_of(term)));
+        [("K", s.prototypes as f64), ("bins", s.bins as f64)].into_iter().chain(weights).collect()
+    };
+    let firsts = settings(&first.params);
     let varies =
-        |(_, of): &Setting| tuned.candidates.iter().any(|c| of(&c.params) != of(&first.params));
-    let varied: Vec<Setting> = settings.into_iter().filter(varies).collect();
+        |&at: &usize| tuned.candidates.iter().any(|c| settings(&c.params)[at] != firsts[at]);
+    let varied: Vec<usize> = (0..firsts.len()).filter(varies).collect();
     let marked = tuned
         .selected
         .map(|index| (index, "chosen"))
@@ -207,13 +169,13 @@ fn frontier(tuned: &Tuned) -> String {
             figure(c.train_gap),
             figure(c.delta),
         ];
-        let settings = varied.iter().map(|(_, of)| of(&c.params).to_string());
+        let settings = varied.iter().map(|&at| settings(&c.params)[at].1.to_string());
         std::iter::once((*mark).to_owned()).chain(figures).chain(settings).collect()
     };
     let less_noise = if first.params.mode == Mode::Code { " less noise" } else { "" };
     let gap = format!("{}{less_noise}", first.gap_name());
     let mut header = vec!["", "accuracy", &gap, "in training", "delta"];
-    header.extend(varied.iter().map(|setting| setting.0));
+    header.extend(varied.iter().map(|&at| firsts[at].0));
     let constant = tuned.candidates.iter().filter(|candidate| candidate.constant).count();
     format!(
         "Tried {} candidates in {:.1} s{}. The frontier on the validation rows:\n\n{}",

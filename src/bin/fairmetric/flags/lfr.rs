@@ -179,12 +179,13 @@ impl LfrJob<'_> {
             Some(test) => Some(options.audit_test(&fit.model, test)),
             None => self.flags.holdout.map(|_| options.audit_holdout(fit, table)),
         };
-        let audit = audit.transpose().map_err(|error| {
+        let mut audit = audit.transpose().map_err(|error| {
             self.rescue.keep(fit.model.clone());
             self.rescue.explain(error)
         })?;
         self.rescue.finish(fit.model.clone())?;
-        if let Some(audit) = &audit {
+        if let Some(audit) = &mut audit {
+            (audit.notices, audit.warnings) = crate::spelling::both(&audit.diagnostics);
             let about_test = |messages: &[String], known: &[String]| -> Vec<String> {
                 let new =
                     messages.iter().filter(|message| test.is_some() || !known.contains(message));

@@ -4,11 +4,13 @@ mod lfr;
 mod reading;
 mod running;
 mod units;
+mod weights;
 
 use fairmetric::LfrModel;
 pub use lfr::LfrFlags;
 pub use reading::{EncodingFlags, ReadingFlags, TripletFlags, single_stdin};
 pub use running::{DeviceFlags, RunFlags};
+pub use weights::WeightFlags;
 
 /// Applies a builder method if its flag was given.
 pub fn given<Builder, T>(

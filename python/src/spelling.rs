@@ -1,0 +1,46 @@
+//! The library's messages, with Python's parameters for their settings.
+
+use fairmetric::{Diagnostic, Setting, Severity};
+
+/// The notices, and the warnings.
+pub type Messages = (Vec<String>, Vec<String>);
+
+fn parameter(Setting { name, value, .. }: &Setting) -> Option<String> {
+    let name = match *name {
+        // Arrays and frames have been read already.
+        "columns" | "decimal" | "delimiter" | "id" | "index_base" | "no_header" | "skip_rows" => {
+            return None;
+        }
+        "labels" | "target" => "y",
+        "seed" => "random_state",
+        "table" => "X",
+        "threads" => "n_jobs",
+        "triplet_columns" => "the triplets' columns",
+        "weight" => "sample_weight",
+        name => name,
+    };
+    Some(match value {
+        None => name.to_owned(),
+        Some(list) if name == "missing" && list.contains(',') => {
+            format!("{name}=[{}]", list.split(',').map(literal).collect::<Vec<_>>().join(", "))
+        }
+        Some(value) => format!("{name}={}", literal(value)),
+    })
+}
+
+fn literal(value: &str) -> String {
+    match value.parse::<f64>() {
+        Ok(number) if number.to_string() == value => value.to_owned(),
+        _ => format!("'{}'", value.replace('\\', r"\\").replace('\'', r"\'")),
+    }
+}
+
+pub fn spelled(diagnostic: &Diagnostic) -> String {
+    diagnostic.spelled(parameter)
+}
+
+pub fn both(diagnostics: &[Diagnostic]) -> Messages {
+    let of =
+        |severity| diagnostics.iter().filter(|d| d.severity() == severity).map(spelled).collect();
+    (of(Severity::Notice), of(Severity::Warning))
+}

@@ -1,0 +1,29 @@
+//! The library's messages, with flags for their settings.
+
+use fairmetric::{Diagnostic, Setting, Severity};
+
+fn flag(Setting { name, value, .. }: &Setting) -> String {
+    let flag = match *name {
+        "table" => "DATA".to_owned(),
+        name => format!("--{}", name.replace('_', "-")),
+    };
+    let is_plain = |c: char| c.is_alphanumeric() || "+,-./:=_".contains(c);
+    match value {
+        None => flag,
+        Some(value) if !value.is_empty() && value.chars().all(is_plain) => {
+            format!("{flag} {value}")
+        }
+        Some(value) => format!("{flag} '{}'", value.replace('\'', r"'\''")),
+    }
+}
+
+pub fn spelled(diagnostic: &Diagnostic) -> String {
+    diagnostic.spelled(|setting| Some(flag(setting)))
+}
+
+/// The notices, and the warnings.
+pub fn both(diagnostics: &[Diagnostic]) -> (Vec<String>, Vec<String>) {
+    let of =
+        |severity| diagnostics.iter().filter(|d| d.severity() == severity).map(spelled).collect();
+    (of(Severity::Notice), of(Severity::Warning))
+}
