@@ -1,7 +1,9 @@
 """Write tests/fixtures/tables: invented tables, as pandas, polars and NumPy save them."""
 
+import base64
 import datetime
 import decimal
+import uuid
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +11,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pyarrow.parquet.encryption as pe
 
 FOLDER = Path(__file__).resolve().parent.parent / "tests" / "fixtures" / "tables"
 ROWS = 40
@@ -56,6 +59,59 @@ def write_types() -> None:
     pq.write_table(table, FOLDER / "types.parquet")
 
 
+def write_times() -> None:
+    """Times, UUIDs and bytes, and timestamps as Spark stores them."""
+    moment, midnight = datetime.datetime(2024, 2, 29, 12, 30, 15), datetime.datetime(9999, 12, 31)
+    zoned = pd.to_datetime(["2024-02-29 12:30:15", "2024-03-01 01:00:00"]).tz_localize("CET")
+    table = {
+        "zoned": pa.array(zoned),
+        "clock": [datetime.time(12, 30, 15, 250_000), datetime.time()],
+        "uuid": pa.array([uuid.UUID(bytes=bytes(range(16))).bytes, None], pa.uuid()),
+        "raw": [b"text", b"\xff\x00"],
+    }
+    pq.write_table(pa.table(table), FOLDER / "times.parquet")
+    old = pa.table({"until": [midnight, moment]})
+    pq.write_table(old, FOLDER / "int96.parquet", use_deprecated_int96_timestamps=True)
+
+
+class OpenKeys(pe.KmsClient):
+    """Keys that protect nothing: the files only need to be encrypted."""
+
+    def wrap_key(self, key: bytes, master_key_identifier: str) -> bytes:
+        return base64.b64encode(key)
+
+
+def write_faulty() -> None:
+    """Checksums, encryption, and two files whose Thrift structures are then edited."""
+    table = pa.table({"pay": [1.5, 2.5, 1.5], "job": ["baker", "clerk", "baker"]})
+    plain = {"compression": "none", "write_statistics": False, "store_schema": False}
+    path = FOLDER / "checksummed.parquet"
+    pq.write_table(table, path, write_page_checksum=True, **plain)
+    whole, first = path.read_bytes(), pq.read_metadata(path).row_group(0).column(0)
+
+    # Fields 9 and 11, as zigzag numbers: the dictionary's offset moves to the first, and 0 follows.
+    offsets = bytes([0x26, 2 * first.data_page_offset, 0x26, 2 * first.dictionary_page_offset])
+    assert whole.count(offsets) == 1
+    zero = whole.replace(offsets, bytes([0x26, 2 * first.dictionary_page_offset, 0x26, 0]))
+    (FOLDER / "zero-offset.parquet").write_bytes(zero)
+
+    # The first dictionary's header claims 2**31 - 1 values, and its page gives up the four bytes.
+    path = FOLDER / "huge-dictionary.parquet"
+    pq.write_table(table, path, **plain)
+    whole, start = path.read_bytes(), bytes.fromhex("150415201520 4c1504")
+    assert whole[4:].startswith(start)
+    edited = bytes.fromhex("150415181518 4c15feffffff0f") + whole[13:19] + whole[23:]
+    path.write_bytes(whole[:4] + edited)
+
+    for name, plaintext_footer in [("encrypted", False), ("encrypted-columns", True)]:
+        keys = pe.EncryptionConfiguration(
+            "footer", column_keys={"column": ["pay"]}, plaintext_footer=plaintext_footer
+        )
+        factory = pe.CryptoFactory(lambda _: OpenKeys())
+        properties = factory.file_encryption_properties(pe.KmsConnectionConfig(), keys)
+        pq.write_table(table, FOLDER / f"{name}.parquet", encryption_properties=properties)
+
+
 def write_arrays(rng: np.random.Generator) -> None:
     """One matrix in each order and width, and arrays that are not tables."""
     matrix = rng.normal(0, 10, (12, 3)).round(3)
@@ -81,6 +137,8 @@ def main() -> None:
     rng = np.random.default_rng(0)
     write_mixed(rng)
     write_types()
+    write_times()
+    write_faulty()
     write_arrays(rng)
 
 

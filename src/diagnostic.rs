@@ -291,27 +291,27 @@ impl Notices {
         self.add(Entry { topic, message, counted: None });
     }
 
-    /// Counts something. `one` completes "1 …" and `many` completes "12 …".
-    pub(crate) fn count(
-        &mut self,
-        count: usize,
-        one: impl Into<Diagnostic>,
-        many: impl Into<Diagnostic>,
-    ) {
+    /// Counts something. `what` completes "12 …", with `[s]` or `[is|are]` where the number matters.
+    pub(crate) fn count(&mut self, count: usize, what: &'static str) {
+        self.count_in(count, what, "");
+    }
+
+    /// As [`Self::count`], with the user's text for the `{}` in `what`.
+    pub(crate) fn count_in(&mut self, count: usize, what: &'static str, place: &str) {
+        let [one, many] = [true, false].map(|is_one| {
+            let pieces = what.split(['[', ']']).enumerate().map(|(at, piece)| {
+                let (one, many) = piece.split_once('|').unwrap_or(("", piece));
+                if at % 2 == 1 && is_one { one } else { many }
+            });
+            pieces.collect::<String>().replace("{}", place)
+        });
         if count > 0 {
-            let message = many.into();
             self.add(Entry {
-                topic: message.to_string(),
-                message,
+                topic: many.clone(),
+                message: many.into(),
                 counted: Some((count, one.into())),
             });
         }
-    }
-
-    /// Counts cells of a column. `what` completes "12 cells of `age` are …".
-    pub(crate) fn count_cells(&mut self, count: usize, column: &str, what: &str) {
-        let one = format!("cell of `{column}` is {what}");
-        self.count(count, one, format!("cells of `{column}` are {what}"));
     }
 
     fn texts(&self, severity: Severity) -> Vec<String> {

@@ -31,8 +31,8 @@ mod audit;
 mod backend;
 mod data;
 mod diagnostic;
+mod io;
 mod lfr;
-mod limits;
 mod metric;
 mod model_file;
 mod optim;
@@ -45,10 +45,11 @@ pub use audit::{Audit, AuditOptions, Certificate, GroupAudit, Leakage, MetricAud
 pub use backend::cpu::cpu_description;
 pub use backend::gpu::{Adapter, adapters};
 pub use backend::{Device, DeviceInfo};
-pub use data::{
-    Encoding, ReadOptions, Scale, Table, TableReader, TripletFormat, TripletOptions, Triplets,
-};
+pub use data::{Encoding, Scale};
 pub use diagnostic::{Diagnostic, Error, ErrorKind, Notices, Result, Setting, Severity};
+pub use io::{
+    OutputFile, ReadOptions, Table, TableReader, TripletFormat, TripletOptions, Triplets,
+};
 pub use lfr::tune::{Selection, TuneParams, Tuned};
 pub use lfr::{Candidate, LfrFit, LfrModel, LfrParams, LfrSettings, Predictions, Term, Terms};
 pub use metric::{MetricFit, MetricModel, MetricParams, implied_triplets};
@@ -57,10 +58,3 @@ pub use model_file::{FORMAT_VERSION, Model};
 pub use ndarray;
 pub use problem::variant::{Alphas, Distance, Fairness, Form, LossScale, MetricKind, Mode};
 pub use run::{Progress, RunOptions, Solver, StopReason, Transformed};
-
-/// What the `fairmetric` program and the benchmarks need besides the API. It may change in any
-/// release.
-#[doc(hidden)]
-pub mod internal {
-    pub use crate::data::{OutputColumn, TableWriter, check_output, write_atomically};
-}

@@ -11,7 +11,7 @@ from fairmetric import _engine
 from fairmetric._base import Path, RandomState, count_threads, draw_seed, engine_model
 from fairmetric._inputs import Inputs, one_column, read_triplets
 from fairmetric._lfr import FairRepresentation
-from fairmetric._messages import announce, reworded_errors
+from fairmetric._messages import announce
 from fairmetric._metric import TripletMetric
 
 
@@ -98,20 +98,19 @@ def audit(
     elif sample_weight is not None or threshold is not None:
         raise ValueError("sample_weight and threshold are for a FairRepresentation")
     threads = count_threads(model.n_jobs if n_jobs is None else n_jobs)
-    with reworded_errors():
-        options = {
-            "triplets": read_triplets(triplets, inputs),
-            "metric": engine_model(metric, "metric"),
-            "confidence": confidence,
-            "probes": probes,
-            "weight": weight,
-            "seed": draw_seed(random_state),
-        }
-        table = None if inputs is None else inputs.table(threads)
-        audited = model._model_in_use()
-        if threshold is not None:
-            audited = audited.with_threshold(threshold)
-        text, page = _engine.audit(audited, table, options, threads)
+    options = {
+        "triplets": read_triplets(triplets, inputs),
+        "metric": engine_model(metric, "metric"),
+        "confidence": confidence,
+        "probes": probes,
+        "weight": weight,
+        "seed": draw_seed(random_state),
+    }
+    table = None if inputs is None else inputs.table(threads)
+    audited = model._model_in_use()
+    if threshold is not None:
+        audited = audited.with_threshold(threshold)
+    text, page = _engine.audit(audited, table, options, threads)
     figures = json.loads(text)
     announce(figures)
     return Audit(figures, page)

@@ -14,14 +14,16 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fairmetric import _engine
+from fairmetric._column import spell
 from fairmetric._inputs import Inputs
-from fairmetric._messages import InputNotice, reworded_errors, warn, warn_of_both
+from fairmetric._messages import InputNotice, warn, warn_of_both
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
 Path: TypeAlias = str | os.PathLike[str]
 Names: TypeAlias = str | Sequence[str] | None
+Missing: TypeAlias = str | float | Sequence[str | float] | None
 RandomState: TypeAlias = int | np.random.RandomState | None
 
 
@@ -73,6 +75,8 @@ class Estimator(TransformerMixin, BaseEstimator):
 
     random_state: RandomState
     n_jobs: int | None
+    # A pickle from a release without this parameter has no such attribute.
+    missing: Missing = None
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
@@ -120,6 +124,7 @@ class Estimator(TransformerMixin, BaseEstimator):
         options: dict[str, Any] = self.get_params(deep=False)
         encoding = {name: as_list(options[name]) for name in ("features", "ignore", "categorical")}
         options.update(encoding, seed=draw_seed(self.random_state))
+        options["missing"] = [spell(value) for value in as_list(self.missing)]
         if options["adapter"] is not None:
             options["adapter"] = str(options["adapter"])
         models = {name: engine_model(options[name], name) for name in self._MODEL_PARAMETERS}
@@ -165,10 +170,7 @@ class Estimator(TransformerMixin, BaseEstimator):
         self, inputs: Inputs, needed: Sequence[str], options: dict[str, Any]
     ) -> NDArray[np.float64]:
         threads = inputs.threads(count_threads(self.n_jobs))
-        with reworded_errors():
-            values, messages = self._model.transform(
-                inputs.table(threads, needed), options, threads
-            )
+        values, messages = self._model.transform(inputs.table(threads, needed), options, threads)
         warn_of_both(*messages)
         return values
 

@@ -1,4 +1,4 @@
-"""One column of NumPy, pandas or polars, as numbers or as codes into its distinct values."""
+"""One column of an array or a data frame, as numbers or as codes into its distinct values."""
 
 import re
 import sys
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
@@ -30,33 +31,21 @@ class Column:
         return self.cells.astype(np.int64, copy=False), [spell(value) for value in self.values]
 
 
-def is_instance(value: object, library: str, kind: str) -> bool:
-    """`isinstance` for an optional library, which is never imported just to ask."""
-    module = sys.modules.get(library)
-    return module is not None and isinstance(value, getattr(module, kind))
-
-
-def is_series(value: object) -> bool:
-    return is_instance(value, "pandas", "Series") or is_instance(value, "polars", "Series")
-
-
 def spell(value: object) -> str:
     """A value as a CSV file would hold it."""
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
 def _spell_time(time: object) -> str:
-    """pandas and polars spell a time by what else is in its column, which varies with the batch."""
+    """A frame spells a time by what else is in its column, which varies with the batch."""
     return str(time).removesuffix(" 00:00:00")
 
 
 def read_column(source: Any) -> Column:
     """Reads a Series or a one-dimensional array. Text is factorised, never read cell by cell."""
-    if is_instance(source, "pandas", "Series"):
-        return _from_pandas(source)
-    if is_instance(source, "polars", "Series"):
-        return _from_polars(source)
-    return _from_numpy(source)
+    if isinstance(source, np.ndarray):
+        return _from_numpy(source)
+    return _from_series(nw.from_native(source, series_only=True))
 
 
 def _is_number(value: object) -> bool:
@@ -77,53 +66,40 @@ def _is_exact(numbers: NDArray[np.float64]) -> bool:
     return not (np.abs(numbers) >= _LONGEST_EXACT).any()
 
 
-def _from_pandas(series: Any) -> Column:
+def _from_series(series: nw.Series[Any]) -> Column:
     dtype = series.dtype
-    if is_instance(dtype, "pandas", "CategoricalDtype"):
-        return Column(series.array.codes, dtype.categories.tolist(), has_category_type=True)
-    if dtype.kind == "c":
+    if dtype.is_nested():
+        raise TypeError(f"the cells are of type {dtype}, not strings or numbers")
+    if dtype.is_numeric():
+        numbers = series.cast(nw.Float64).to_numpy()
+        is_exact = not dtype.is_integer() or _is_exact(numbers)
+        return Column(numbers) if is_exact else Column(*_distinct(series))
+    codes, values = _distinct(series)
+    if dtype in (nw.Categorical, nw.Enum):
+        return Column(codes, values, has_category_type=True)
+    if dtype.is_temporal():
+        return Column(codes, [_spell_time(time) for time in values])
+    if any(isinstance(value, complex) for value in values[:1]):
         raise ValueError("Complex data not supported")
-    if dtype.kind in "iuf":
-        numbers = series.to_numpy(dtype=np.float64, na_value=np.nan)
-        if dtype.kind == "f" or _is_exact(numbers):
-            return Column(numbers)
-        codes, uniques = series.factorize()
-        return Column(codes, uniques.tolist())
-    if dtype.kind in "mM":
-        codes, uniques = series.factorize()
-        return Column(codes, [_spell_time(time) for time in uniques])
-    is_python_text = getattr(dtype, "storage", None) == "python"
-    codes, values = _factorise(np.asarray(series.array) if is_python_text else series)
-    if _are_whole(values):
+    # narwhals has no type for sparse numbers.
+    if dtype != nw.Unknown and _are_whole(values):
         return Column(codes, values, holds_codes=True)
     return _as_numbers_if_all_are(Column(codes, values))
 
 
-def _from_polars(series: Any) -> Column:
-    polars = sys.modules["polars"]
-    dtype = series.dtype
-    if dtype.is_numeric():
-        numbers = series.cast(polars.Float64).to_numpy()
-        if not dtype.is_integer() or _is_exact(numbers):
-            return Column(numbers)
-    if dtype.is_nested():
-        raise TypeError(f"the cells are of type {dtype}, not strings or numbers")
-    if dtype in (polars.Object, polars.Duration, polars.Binary):
-        return _from_numpy(np.fromiter(series, object, len(series)))
-    if dtype == polars.Datetime:
-        times = _from_numpy(np.fromiter(series, object, len(series)))
-        return Column(times.cells, [_spell_time(time) for time in times.values or ()])
-    text = series.cast(polars.String)
-    values = text.drop_nulls().unique(maintain_order=True)
-    codes = text.cast(polars.Enum(values)).to_physical().cast(polars.Int64).fill_null(-1)
-    if dtype == polars.Boolean:
-        return Column(codes.to_numpy(), [value == "true" for value in values])
-    return Column(
-        codes.to_numpy(),
-        values.to_list(),
-        has_category_type=dtype in (polars.Categorical, polars.Enum),
-        holds_codes=dtype == polars.String and _are_whole(values.to_list()),
-    )
+def _distinct(series: nw.Series[Any]) -> tuple[NDArray[np.int64], list[Any]]:
+    # narwhals cannot factorise. Its nearest, a replacement, needs values of one type.
+    if series.implementation.is_pandas():
+        return _factorise(series.to_native())
+    if series.dtype not in (nw.String, nw.Categorical, nw.Enum, nw.Boolean, nw.Date):
+        return _factorise(np.fromiter(series.to_list(), object, len(series)))
+    if series.dtype in (nw.Categorical, nw.Enum):
+        series = series.cast(nw.String)
+    values = series.drop_nulls().unique(maintain_order=True).to_list()
+    places = list(range(len(values)))
+    return series.replace_strict(
+        values, places, default=-1, return_dtype=nw.Int64
+    ).to_numpy(), values
 
 
 def _from_numpy(array: NDArray[Any]) -> Column:

@@ -27,7 +27,8 @@ def _encoding(parts: dict[str, Any]) -> dict[str, Any]:
     return {
         "features": parts["columns"] or None,
         "categorical": parts["text_columns"] or None,
-        "scale": "none" if parts["is_unscaled"] else None,
+        "missing": parts["missing"] or None,
+        "scale": None if (scale := json.loads(parts["scale"])) == "standard" else scale,
     }
 
 

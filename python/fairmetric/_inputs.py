@@ -1,16 +1,16 @@
 """Gathers `X`, `y`, `sensitive_features` and `triplets` into the engine's table and triplets."""
 
-import csv
-import io
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals import dependencies as kinds
 from numpy.typing import NDArray
 from sklearn.utils import check_array, column_or_1d
 
 from fairmetric import _engine
-from fairmetric._column import Column, is_instance, is_series, read_column, spell
+from fairmetric._column import Column, read_column, spell
 from fairmetric._messages import ModelWarning, warn
 
 # Below this many cells, starting more threads costs more than it saves.
@@ -18,16 +18,14 @@ _CELLS_WORTH_THREADS = 1 << 16
 
 
 def _series_of(frame: Any) -> list[Any] | None:
-    """The columns of a pandas or polars frame; `None` for anything else."""
-    if is_instance(frame, "pandas", "DataFrame"):
+    """The columns of a data frame; `None` for anything else."""
+    if kinds.is_pandas_dataframe(frame):
+        # Its names may repeat, which narwhals refuses.
         return [series for _, series in frame.items()]
-    if is_instance(frame, "polars", "DataFrame"):
-        return list(frame.get_columns())
-    if is_instance(frame, "polars", "LazyFrame"):
+    if kinds.is_polars_lazyframe(frame):
         raise TypeError("a LazyFrame has no rows yet; call its collect() first")
-    if any(is_instance(frame, "pyarrow", kind) for kind in ("Table", "RecordBatch")):
-        raise TypeError("an Arrow table would lose its column names; call its to_pandas() first")
-    return None
+    frame = nw.from_native(frame, eager_only=True, pass_through=True)
+    return list(frame.iter_columns()) if isinstance(frame, nw.DataFrame) else None
 
 
 def _as_array(values: Any) -> NDArray[Any]:
@@ -39,7 +37,7 @@ def _as_array(values: Any) -> NDArray[Any]:
 
 def one_column(y: Any, role: str = "y", each: str = "a label") -> Any:
     """`y` as a Series or a one-dimensional array."""
-    series = [y] if is_series(y) else _series_of(y)
+    series = [y] if kinds.is_into_series(y) else _series_of(y)
     if series is not None and len(series) == 1:
         return series[0]
     if isinstance(y, str):
@@ -52,7 +50,7 @@ def one_column(y: Any, role: str = "y", each: str = "a label") -> Any:
 
 def some_columns(sensitive_features: Any) -> list[Any]:
     """`sensitive_features` as Series or one-dimensional arrays."""
-    if is_series(sensitive_features):
+    if kinds.is_into_series(sensitive_features):
         return [sensitive_features]
     if isinstance(sensitive_features, str):
         raise TypeError(
@@ -68,7 +66,7 @@ def some_columns(sensitive_features: Any) -> list[Any]:
 
 
 def _is_reordered(source: Any, index: Any) -> bool:
-    if index is None or not is_instance(source, "pandas", "Series") or source.index.equals(index):
+    if index is None or not kinds.is_pandas_series(source) or source.index.equals(index):
         return False
     return bool(source.index.nlevels == index.nlevels and source.index.isin(index).all())
 
@@ -91,7 +89,7 @@ class Inputs:
                 self._matrix = X = np.require(X, np.float64, "A")
             sources = list(X.T)
         self._sources = sources
-        self._index = X.index if is_instance(X, "pandas", "DataFrame") else None
+        self._index = X.index if kinds.is_pandas_dataframe(X) else None
         self._converted: dict[int, Column] = {}
         self._labels = [getattr(source, "name", None) for source in sources]
         self.rows, self.width = len(sources[0]), len(sources)
@@ -214,12 +212,6 @@ class Inputs:
         return _engine.Table(self._matrix, columns, self.threads(threads))
 
 
-def _as_csv(rows: Iterable[Iterable[Any]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(rows)
-    return text.getvalue()
-
-
 def three_columns(triplets: Any) -> NDArray[Any]:
     """The anchor, near and far items. A frame's column names give the roles as a file's do."""
     array = _as_array(triplets)
@@ -230,7 +222,7 @@ def three_columns(triplets: Any) -> NDArray[Any]:
         )
     if (columns := _series_of(triplets)) is None:
         return array
-    return array[:, _engine.Triplets.column_order(_as_csv([[column.name for column in columns]]))]
+    return array[:, _engine.Triplets.column_order([str(column.name) for column in columns])]
 
 
 def triplet_rows(triplets: Any, rows: int) -> NDArray[np.uintp]:
@@ -257,13 +249,21 @@ def read_triplets(triplets: Any, inputs: Inputs | None) -> _engine.Triplets | No
         return None
     if inputs is not None:
         return _engine.Triplets.of_rows(triplet_rows(triplets, inputs.rows))
-    array = three_columns(triplets)
-    names = item_names(array.ravel()).reshape(-1, 3).tolist()
-    return _engine.Triplets.of_names(_as_csv([["anchor", "near", "far"], *names]))
+    names = _items(three_columns(triplets).ravel())
+    codes, values = names.cells.astype(np.int64).reshape(-1, 3), names.values or []
+    roles = enumerate(("anchor", "near", "far"))
+    return _engine.Triplets.of_names(
+        _engine.Table(None, [(role, (codes[:, at], values)) for at, role in roles], 1)
+    )
 
 
 def item_names(items: Any) -> NDArray[Any]:
     """Each item's name as the engine spells it."""
+    names = _items(items)
+    return np.array(names.values, dtype=object).take(names.cells)
+
+
+def _items(items: Any) -> Column:
     column = read_column(items)
     values, codes = column.values, column.cells
     if values is None:
@@ -272,4 +272,4 @@ def item_names(items: Any) -> NDArray[Any]:
         values = [int(number) if number % 1 == 0 else number for number in numbers.tolist()]
     if (codes < 0).any():
         raise ValueError("an item's name is missing")
-    return np.array([spell(value).strip() for value in values], dtype=object).take(codes)
+    return Column(codes, [spell(value).strip() for value in values])

@@ -10,11 +10,20 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 
 from fairmetric import _engine
-from fairmetric._base import Estimator, Names, Path, RandomState, as_list, count_threads, draw_seed
+from fairmetric._base import (
+    Estimator,
+    Missing,
+    Names,
+    Path,
+    RandomState,
+    as_list,
+    count_threads,
+    draw_seed,
+)
 from fairmetric._column import Column, spell
 from fairmetric._inputs import Inputs, one_column, read_triplets, some_columns
 from fairmetric._labels import distinct_labels, require_classes, typed_labels
-from fairmetric._messages import ModelWarning, announce, reworded_errors, warn, warn_of_both
+from fairmetric._messages import ModelWarning, announce, warn, warn_of_both
 from fairmetric._metric import TripletMetric
 
 if TYPE_CHECKING:
@@ -66,7 +75,11 @@ class FairRepresentation(ClassifierMixin, Estimator):
     features, ignore, categorical : str or list of str
         The only columns to use, columns to leave out, and columns to take as categories. The
         columns of an array are named "c1", "c2", ….
-    scale : "standard" (default) or "none"
+    missing : value or list of values
+        What a missing cell holds, such as -999, in place of "NA", "?" and the like. NaN, None and
+        "" are always missing.
+    scale : "standard" (default), "robust" or "none"
+        "robust" scales by the quartiles and draws in values that lie far beyond them.
     bins : int, default 0
         Adds a copy of each numeric column, cut into this many quantile bins.
     device : "auto" (default), "gpu", "cpu" or "reference"
@@ -140,6 +153,7 @@ class FairRepresentation(ClassifierMixin, Estimator):
         features: Names = None,
         ignore: Names = None,
         categorical: Names = None,
+        missing: Missing = None,
         scale: str | None = None,
         bins: int | None = None,
         device: str | None = None,
@@ -175,6 +189,7 @@ class FairRepresentation(ClassifierMixin, Estimator):
         self.features = features
         self.ignore = ignore
         self.categorical = categorical
+        self.missing = missing
         self.scale = scale
         self.bins = bins
         self.device = device
@@ -213,8 +228,7 @@ class FairRepresentation(ClassifierMixin, Estimator):
         """
         inputs, options, labels = self._prepare(X, y, sensitive_features, triplets, sample_weight)
         threads = count_threads(self.n_jobs)
-        with reworded_errors():
-            model, report = _engine.fit_lfr(inputs.table(threads), options, threads)
+        model, report = _engine.fit_lfr(inputs.table(threads), options, threads)
         self._adopt_lfr(model, inputs, json.loads(report), labels)
         announce(self.report_)
         return self
@@ -263,8 +277,7 @@ class FairRepresentation(ClassifierMixin, Estimator):
         inputs, needed = self._rows_to_score(X, sensitive_features)
         classes, _ = self._predictions(inputs, needed)
         inputs.put(str(self._target), one_column(y), "y")
-        with reworded_errors():
-            labels = self._model.labels(inputs.last_column())
+        labels = self._model.labels(inputs.last_column())
         known = labels >= 0
         weights = None if sample_weight is None else np.asarray(sample_weight)[known]
         return float(accuracy_score(labels[known], classes[known], sample_weight=weights))
@@ -342,8 +355,7 @@ class FairRepresentation(ClassifierMixin, Estimator):
     def _model_in_use(self) -> _engine.Model:
         if self.threshold is None:
             return self._model
-        with reworded_errors():
-            return self._model.with_threshold(self.threshold)
+        return self._model.with_threshold(self.threshold)
 
     def _put_groups(self, inputs: Inputs, sensitive_features: Any) -> None:
         """Gives the columns of `sensitive_features` the names that the model knows."""
@@ -371,7 +383,6 @@ class FairRepresentation(ClassifierMixin, Estimator):
     ) -> tuple[NDArray[np.int8], NDArray[np.float64]]:
         """Each row's class and probabilities, in the engine's order."""
         model, threads = self._model_in_use(), inputs.threads(count_threads(self.n_jobs))
-        with reworded_errors():
-            classes, probabilities, messages = model.predict(inputs.table(threads, needed), threads)
+        classes, probabilities, messages = model.predict(inputs.table(threads, needed), threads)
         warn_of_both(*messages)
         return classes, probabilities

@@ -9,7 +9,7 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.validation import check_is_fitted
 
 from fairmetric import _engine
-from fairmetric._base import Estimator, Names, Path, RandomState, count_threads
+from fairmetric._base import Estimator, Missing, Names, Path, RandomState, count_threads
 from fairmetric._column import read_column
 from fairmetric._inputs import (
     Inputs,
@@ -19,7 +19,7 @@ from fairmetric._inputs import (
     three_columns,
     triplet_rows,
 )
-from fairmetric._messages import InputNotice, announce, reworded_errors, warn, warn_of_both
+from fairmetric._messages import InputNotice, announce, warn, warn_of_both
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -44,7 +44,7 @@ class TripletMetric(Estimator):
         The price of each unit by which a triplet misses its margin.
     init : fitted TripletMetric or path
         Starts from this model, and keeps its encoding, kind and rank.
-    features, ignore, categorical, scale, bins, device, adapter, gpu_memory
+    features, ignore, categorical, missing, scale, bins, device, adapter, gpu_memory
         As for `FairRepresentation`.
     solver : "auto" (default), "newton", "lbfgs" or "projected-gradient"
     max_iter : int, default 20000
@@ -76,6 +76,7 @@ class TripletMetric(Estimator):
         features: Names = None,
         ignore: Names = None,
         categorical: Names = None,
+        missing: Missing = None,
         scale: str | None = None,
         bins: int | None = None,
         device: str | None = None,
@@ -95,6 +96,7 @@ class TripletMetric(Estimator):
         self.features = features
         self.ignore = ignore
         self.categorical = categorical
+        self.missing = missing
         self.scale = scale
         self.bins = bins
         self.device = device
@@ -122,16 +124,15 @@ class TripletMetric(Estimator):
             roles.append(inputs.name_for(y, "target"))
             inputs.put(roles[0], y, "y")
         options, threads = self._options(inputs, roles), count_threads(self.n_jobs)
-        with reworded_errors():
-            if triplets is None:
-                options["labels"] = roles[0]
-            else:
-                # A pipeline hands y to every step, and it must not become a feature.
-                options.update(
-                    triplets=read_triplets(triplets, inputs), ignore=options["ignore"] + roles
-                )
-            table = None if inputs is None else inputs.table(threads)
-            model, report = _engine.fit_metric(table, options, threads)
+        if triplets is None:
+            options["labels"] = roles[0]
+        else:
+            # A pipeline hands y to every step, and it must not become a feature.
+            options.update(
+                triplets=read_triplets(triplets, inputs), ignore=options["ignore"] + roles
+            )
+        table = None if inputs is None else inputs.table(threads)
+        model, report = _engine.fit_metric(table, options, threads)
         self._adopt_metric(model, inputs, json.loads(report))
         announce(self.report_)
         return self

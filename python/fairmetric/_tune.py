@@ -7,7 +7,7 @@ from typing import Any
 from fairmetric import _engine
 from fairmetric._base import as_list, count_threads
 from fairmetric._lfr import FairRepresentation
-from fairmetric._messages import announce, reworded_errors
+from fairmetric._messages import announce
 
 _SEARCHABLE = ("prototypes", "bins", *_engine.weight_names())
 
@@ -77,8 +77,7 @@ def tune(
     estimator = FairRepresentation(**params)
     inputs, options, labels = estimator._prepare(X, y, sensitive_features, triplets, sample_weight)
     threads = count_threads(estimator.n_jobs)
-    with reworded_errors():
-        model, text, miss = _engine.tune(inputs.table(threads), options, search, threads)
+    model, text, miss = _engine.tune(inputs.table(threads), options, search, threads)
     report = json.loads(text)
     announce(report)
     if model is None:

@@ -1,6 +1,5 @@
 //! Tables and triplets from NumPy arrays.
 
-use std::io::Cursor;
 use std::sync::Arc;
 
 use fairmetric::ndarray::ArrayView1;
@@ -85,23 +84,24 @@ impl PyTriplets {
         Ok(Self(Arc::new(triplets.map_err(exception)?)))
     }
 
-    /// Where the anchor, the near and the far item are in a file with this header line.
+    /// Where the anchor, the near and the far item are among columns of these names.
     #[staticmethod]
-    fn column_order(header: &str) -> [usize; 3] {
-        let order = || {
-            let file = Cursor::new(format!("{header}0,1,2\n"));
-            let triplets = Triplets::from_reader(file, "triplets", &TripletOptions::new()).ok()?;
-            triplets.to_rows(&Table::new().with_numbers("row", [0.0; 3]).ok()?).ok()?.pop()
+    fn column_order(names: [String; 3]) -> [usize; 3] {
+        let order = || -> fairmetric::Result<_> {
+            let answer = |table: Table, (at, name)| table.with_numbers(name, [at as f64]);
+            let answers = names.into_iter().enumerate().try_fold(Table::new(), answer)?;
+            let items = Table::new().with_numbers("row", [0.0; 3])?;
+            Ok(Triplets::from_table(answers, &TripletOptions::new())?.to_rows(&items)?[0])
         };
-        // Names that are no header at all give no roles either.
+        // Names that cannot head three columns of a file give no roles either.
         order().unwrap_or([0, 1, 2])
     }
 
-    /// Triplets of item names, as the text of a triplet file.
+    /// Triplets of item names, from a table of the anchors, the near items and the far ones.
     #[staticmethod]
-    fn of_names(py: Python<'_>, text: String) -> PyResult<Self> {
-        let options = TripletOptions::new();
-        let triplets = py.detach(|| Triplets::from_reader(Cursor::new(text), "triplets", &options));
+    fn of_names(py: Python<'_>, names: &PyTable) -> PyResult<Self> {
+        let triplets =
+            py.detach(|| Triplets::from_table(Table::clone(&names.0), &TripletOptions::new()));
         Ok(Self(Arc::new(triplets.map_err(exception)?)))
     }
 }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use fairmetric::{Form, LfrModel, MetricModel, Model, Scale, Table, Term};
+use fairmetric::{Form, LfrModel, MetricModel, Model, Table, Term};
 use numpy::{IntoPyArray, PyArray1, PyArray2, ToPyArray};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -82,7 +82,8 @@ impl PyModel {
                 settings = json(model.settings()),
                 columns = model.columns(),
                 text_columns = model.text_columns(),
-                is_unscaled = model.scale() == Scale::None,
+                missing = model.missing(),
+                scale = json(&model.scale()),
                 features = model.features(),
                 loss_curve = model.loss_curve().to_pyarray(py),
                 idle_weights = idle.map(|term| term.setting).collect::<Vec<_>>(),
@@ -106,7 +107,8 @@ impl PyModel {
                 settings = json(&settings),
                 columns = model.columns(),
                 text_columns = model.text_columns(),
-                is_unscaled = model.scale() == Scale::None,
+                missing = model.missing(),
+                scale = json(&model.scale()),
                 features = model.features(),
                 loss_curve = model.loss_curve().to_pyarray(py),
                 items = model.items(),

@@ -106,7 +106,8 @@ pub(crate) use configure;
 
 pub fn encoding(options: &Bound<'_, PyDict>) -> PyResult<Encoding> {
     Ok(configure!(Encoding::new(), options;
-        features: Vec<String>, ignore: Vec<String>, categorical: Vec<String>, scale, bins))
+        features: Vec<String>, ignore: Vec<String>, categorical: Vec<String>, missing: Vec<String>,
+        scale, bins))
 }
 
 pub fn run(options: &Bound<'_, PyDict>) -> PyResult<RunOptions> {

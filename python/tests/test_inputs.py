@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -9,8 +10,7 @@ import polars as pl
 import pytest
 
 import fairmetric
-from fairmetric import FairRepresentation, InputNotice, ModelWarning
-from fairmetric._messages import reword
+from fairmetric import FairRepresentation, InputNotice, ModelWarning, TripletMetric
 
 gaps_expected = pytest.mark.filterwarnings("ignore:.*missing:fairmetric.InputNotice")
 
@@ -206,10 +206,25 @@ def test_bad_files_are_named(people, tmp_path):
 def test_warnings_name_parameters(people):
     with pytest.warns(ModelWarning, match="raise max_iter$"):
         assert fit(people, max_iter=100).report_["stop_reason"] == "max-iter"
-    message = "`--max-iter` is odd; try --device cpu or another --seed, --ignore and --delimiter"
-    assert (
-        reword(message) == "`--max-iter` is odd; try device='cpu' or another random_state, ignore"
-    )
+    # The user's own text is never taken for a setting.
+    X = pd.DataFrame({"--seed": [*map(str, np.linspace(0, 1, 99)), "Withheld"]})
+    with pytest.raises(ValueError, match="`--seed`.* set missing='Withheld'; .* categorical or ig"):
+        TripletMetric().fit(X, np.arange(100) % 2)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_missing_and_a_robust_scale_are_kept_by_the_model(frame, tmp_path):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(2, 200))
+    y, gone = x[0] > 0, np.arange(200) % 9 == 0
+    marked, empty = (frame({"a": x[0], "b": np.where(gone, m, x[1])}) for m in (-999, np.nan))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", InputNotice)
+        TripletMetric(missing=-999, scale="robust").fit(marked, y).save(tmp_path / "m.json")
+        loaded = fairmetric.load(tmp_path / "m.json")
+        expected = TripletMetric(scale="robust").fit(empty, y).transform(empty)
+        assert np.array_equal(loaded.transform(marked), expected)
+    assert (loaded.missing, loaded.scale) == (["-999"], "robust")
 
 
 def test_pandas_and_polars_are_optional():

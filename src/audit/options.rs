@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use crate::io::setters;
 use crate::metric::MetricModel;
-use crate::run::setters;
 
 /// Measures a fitted model on a table.
 ///

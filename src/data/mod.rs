@@ -1,35 +1,24 @@
-//! Bytes → dialect → typed columns → fitted encoder → features; triplet files; safe outputs.
+//! Table → encoder → [`Dataset`]: the features, groups, labels and weights of a table's rows.
 
-mod column;
-mod dictionary;
-mod encoder;
+mod cells;
+mod dataset;
+pub(crate) mod encoder;
 mod features;
-mod header;
+pub(crate) mod key;
 mod levels;
-mod number;
-mod output;
-mod read;
-mod sensitive;
-mod spelling;
-mod table;
+pub(crate) mod sensitive;
+pub(crate) mod split;
 mod target;
 #[cfg(test)]
 mod tests;
 mod triplets;
-mod weights;
 
+pub(crate) use cells::{Columns, Marks};
+pub(crate) use dataset::{Dataset, Weights};
 pub(crate) use encoder::{Bound, Encoder};
 pub use encoder::{Encoding, Scale};
 pub(crate) use features::{FeatureSource, Features, Shape};
-pub use output::{OutputColumn, TableWriter, check_output, write_atomically};
-pub use read::{ReadOptions, TableReader};
-pub(crate) use sensitive::{Groups, NO_GROUP, Sensitive};
-pub use table::Table;
-pub(crate) use target::{Labelling, NO_LABEL, Target, class_codes};
-pub use triplets::{TripletFormat, TripletOptions, Triplets};
-pub(crate) use weights::Weights;
-
-fn strings(names: impl IntoIterator<Item = impl Into<String>>) -> Vec<String> {
-    names.into_iter().map(Into::into).collect()
-}
+pub(crate) use sensitive::Sensitive;
+pub(crate) use split::NO_GROUP;
+pub(crate) use target::{NO_LABEL, Target};
 pub(crate) use triplets::Triplet;

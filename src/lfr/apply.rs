@@ -6,8 +6,9 @@ use rayon::prelude::*;
 
 use super::LfrModel;
 use super::space::Located;
-use crate::data::{FeatureSource, Features, NO_GROUP, Table};
+use crate::data::{FeatureSource, Features, NO_GROUP};
 use crate::diagnostic::{Notices, bail};
+use crate::io::Table;
 use crate::optim::{add_scaled, dot};
 use crate::problem::lfr::{ROOT_EPSILON, block_rows};
 use crate::problem::strata::RowRoles;
@@ -264,7 +265,7 @@ impl LfrModel {
             let message = "a row lacks its sensitive value, which a per-group model needs";
             return Err(Error::data(message).within(table.name()));
         }
-        Ok((self.space.locate(table, None, notices)?, groups))
+        Ok((self.space.locate_all(&self.view(table), notices)?, groups))
     }
 
     /// Each row's index among this model's groups, or `NO_GROUP`; empty unless the alphas are per
@@ -274,7 +275,8 @@ impl LfrModel {
             return Ok(Vec::new());
         };
         let reason = "this model has per-group alphas, so it needs each row's group";
-        let mut groups = sensitive.read(table, notices).map_err(|error| error.within(reason))?;
+        let mut groups =
+            sensitive.read(&self.view(table), notices).map_err(|error| error.within(reason))?;
         let index_of = |name: &String| {
             let index = self.groups.iter().position(|known| known == name);
             let unseen = || Error::data(format!("{reason}, and `{name}` was not in training"));

@@ -1,6 +1,6 @@
 //! Finds features that only repeat the groups or the labels under another name.
 
-use super::roles::Roles;
+use crate::data::Dataset;
 use crate::data::{Encoder, FeatureSource, Features};
 use crate::diagnostic::{Notices, message};
 
@@ -13,7 +13,7 @@ const BLOCK_ROWS: usize = 64;
 pub(super) fn warn(
     encoder: &Encoder,
     encoded: &dyn FeatureSource,
-    roles: &Roles,
+    dataset: &Dataset<'_>,
     rows: &[u32],
     notices: &mut Notices,
 ) {
@@ -23,10 +23,10 @@ pub(super) fn warn(
         Some(message!("the feature `{name}`{others} only repeats {consequence}; leave it out "
             "with " [ignore]))
     };
-    let group = |row: u32| usize::from(roles.groups.codes[row as usize]);
-    let of_groups = copies(encoded, rows, roles.groups.names.len(), group);
-    let of_labels = (roles.labels.as_ref()).map(|labels| {
-        copies(encoded, rows, roles.by_row().classes, |row| labels[row as usize].into())
+    let group = |row: u32| usize::from(dataset.groups.codes[row as usize]);
+    let of_groups = copies(encoded, rows, dataset.groups.names.len(), group);
+    let of_labels = (dataset.labels.as_ref()).map(|labels| {
+        copies(encoded, rows, dataset.by_row().classes, |row| labels[row as usize].into())
     });
     let found = [
         warning(of_groups, "the groups, so the model can treat people by their group"),

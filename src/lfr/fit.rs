@@ -7,15 +7,16 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 
 use super::job::{self, Job};
-use super::roles::Roles;
 use super::sample::Sample;
 use super::schedule::DEFAULT_ITERATIONS;
 use super::train::Trainer;
 use super::{LfrModel, LfrParams, LfrSettings, Term, Terms, copies};
 use crate::Result;
 use crate::backend::{Backend, DeviceInfo};
-use crate::data::{Encoding, Table, Weights};
+use crate::data::Dataset;
+use crate::data::{Columns, Encoding, Weights};
 use crate::diagnostic::{Diagnostic, Notices, message};
+use crate::io::Table;
 use crate::problem::tally::Tally;
 use crate::problem::variant::Fairness;
 use crate::run::fingerprint::Fingerprint;
@@ -56,7 +57,7 @@ pub struct LfrFit {
     /// The larger of the gaps in true and in false positive rate, if there is a target.
     pub train_equalized_odds_gap: Option<f64>,
     /// What a maximum gap would limit: the decision gap, or in `code` mode or without a target the
-    /// code distance, among those whom the criterion compares.
+    /// code distance, among those whom the criterion compares. Groups too small to measure are left out.
     pub train_gap: f64,
     /// The accepted steps of the restart that was kept.
     pub iterations: usize,
@@ -82,7 +83,7 @@ pub struct LfrFit {
 pub(crate) struct Prepared<'a> {
     pub params: &'a LfrParams,
     pub table: &'a Table,
-    pub roles: Roles,
+    pub dataset: Dataset<'a>,
     /// The training rows, if some usable rows are held out.
     kept: Option<Vec<u32>>,
     holdout: Vec<u32>,
@@ -103,15 +104,15 @@ impl LfrParams {
     /// Checks, before a long fit on `table`, that its model will be able to read `test`.
     pub fn check_test_table(&self, table: &Table, test: &Table) -> Result<()> {
         let prepared = Prepared::new(self, table)?;
-        let (roles, notices) = (&prepared.roles, &mut Notices::default());
+        let (dataset, notices) = (&prepared.dataset, &mut Notices::default());
         let space =
-            job::choose_space(self, &self.encoding, table, roles, prepared.rows(), notices)?;
-        roles.sensitive.as_ref().map(|sensitive| sensitive.read(test, notices)).transpose()?;
-        let target = roles.target.as_ref().filter(|target| target.present_in(test));
-        let weight = roles.weights.as_ref().filter(|weights| test.has(&weights.column));
-        let weights = weight.map(|weights| Weights::read(test, &weights.column)).transpose()?;
-        target.map(|target| target.read(test, weights.as_ref(), notices)).transpose()?;
-        space.locate(test, weights.as_ref(), notices).map(drop)
+            job::choose_space(self, &self.encoding, table, dataset, prepared.rows(), notices)?;
+        let columns = Columns { table: test, ..dataset.columns.clone() };
+        let target = dataset.target.clone().filter(|target| target.has_labels(&columns));
+        let weight = dataset.weights.as_ref().filter(|weights| test.has(&weights.column));
+        let weights = weight.map(|weights| Weights::read(&columns, &weights.column)).transpose()?;
+        let tested = Dataset::read(columns, (target, dataset.sensitive.clone()), weights, notices)?;
+        space.locate(&tested, notices).map(drop)
     }
 }
 
@@ -119,16 +120,16 @@ impl<'a> Prepared<'a> {
     pub fn new(params: &'a LfrParams, table: &'a Table) -> Result<Self> {
         let started = Instant::now();
         let mut notices = Notices::default();
-        notices.merge(table.reading_notices());
-        params.triplets.iter().for_each(|triplets| notices.merge(triplets.reading_notices()));
-        let roles = Roles::for_fit(params, table, &mut notices)?;
+        notices.merge(table.notices.clone());
+        params.triplets.iter().for_each(|triplets| notices.merge(triplets.answers.notices.clone()));
+        let dataset = Dataset::for_fit(params, table, &mut notices)?;
         let split =
-            |fraction| roles.split(&roles.usable, fraction, params.run.seed, Purpose::Holdout);
+            |fraction| dataset.split(&dataset.usable, fraction, params.run.seed, Purpose::Holdout);
         let (kept, holdout) = params.holdout.map(split).transpose()?.unzip();
         Ok(Self {
             params,
             table,
-            roles,
+            dataset,
             kept,
             holdout: holdout.unwrap_or_default(),
             notices,
@@ -137,7 +138,7 @@ impl<'a> Prepared<'a> {
     }
 
     pub fn rows(&self) -> &[u32] {
-        self.kept.as_deref().unwrap_or(&self.roles.usable)
+        self.kept.as_deref().unwrap_or(&self.dataset.usable)
     }
 
     pub fn time_left(&self) -> Option<Duration> {
@@ -152,17 +153,17 @@ impl<'a> Prepared<'a> {
         backend: Option<Backend>,
         progress: Range<f64>,
     ) -> Result<LfrFit> {
-        let Self { params, table, roles, .. } = self;
+        let Self { params, table, dataset, .. } = self;
         let (rows, mut notices) = (self.rows(), self.notices.clone());
-        let space = job::choose_space(params, encoding, table, roles, rows, &mut notices)?;
-        let located = space.locate(table, roles.weights.as_ref(), &mut notices)?;
-        let sample = Sample::new(&located, roles, rows);
-        let mut job = Job::new(params, table, roles, (&space, &located), &sample, &mut notices)?;
+        let space = job::choose_space(params, encoding, table, dataset, rows, &mut notices)?;
+        let located = space.locate(&dataset, &mut notices)?;
+        let sample = Sample::new(&located, dataset, rows);
+        let mut job = Job::new(params, table, dataset, (&space, &located), &sample, &mut notices)?;
         let everything: Vec<u32> = (0..table.rows() as u32).collect();
         let table_was_seen = Fingerprint::record(
             &mut job.seen,
             &located.encoded,
-            &[&everything, &roles.usable, rows],
+            &[&everything, &dataset.usable, rows],
         );
         drop(everything);
         if !self.holdout.is_empty() {
@@ -189,22 +190,23 @@ impl<'a> Prepared<'a> {
         let tally = job.tally(&model, rows);
         let sizes = tally.groups().map(|(_, group)| group.rows);
         notices.merge(std::mem::take(&mut backend.notices));
-        copies::warn(space.encoder(), &located.encoded, roles, rows, &mut notices);
-        roles.warn_of_tiny_groups(&tally, settings.fairness, &mut notices);
+        copies::warn(space.encoder(), &located.encoded, dataset, rows, &mut notices);
+        dataset.warn_of_tiny_groups(&tally, settings.fairness, &mut notices);
+        dataset.warn_of_unmeasured(&job.data.unmeasured, &mut notices);
         let doubts = self.stop_warning(&model).into_iter().chain(collapse_warning(&model, &tally));
         doubts.for_each(|doubt| notices.warn(doubt));
         model.add_caveats(&mut notices);
-        if roles.sensitive.is_none() {
+        if dataset.sensitive.is_none() {
             notices.warn("no sensitive column was given, so the fairness terms were left out");
         }
         if let (None, Some(column)) =
-            (&roles.target, params.init.as_deref().and_then(LfrModel::target))
+            (&dataset.target, params.init.as_deref().and_then(LfrModel::target))
         {
             notices.warn(message!("the " [init] " model predicts `{column}`, but this one does "
                 "not, for lack of " [target]));
         }
         if let (None, Some(column)) =
-            (&roles.weights, params.init.as_deref().and_then(LfrModel::weight))
+            (&dataset.weights, params.init.as_deref().and_then(LfrModel::weight))
         {
             notices.warn(message!("the " [init] " model's rows were weighted by `{column}`, but "
                 "these are not, for lack of " [weight]));
@@ -214,14 +216,14 @@ impl<'a> Prepared<'a> {
             notices.warn(message!("each code predicts one label, so {codes} codes cannot "
                 "predict all {classes} labels; raise " [prototypes]));
         }
-        let gap_mode = if roles.target.is_some() { settings.mode } else { crate::Mode::Code };
-        let if_supervised = |figure: f64| roles.target.is_some().then_some(figure);
+        let gap_mode = if dataset.target.is_some() { settings.mode } else { crate::Mode::Code };
+        let if_supervised = |figure: f64| dataset.target.is_some().then_some(figure);
         Ok(LfrFit {
             device: backend.info(),
             rows: rows.len(),
             feature_count: trainee.packing.features,
             params: settings,
-            groups: roles.groups.names.iter().cloned().zip(sizes).collect(),
+            groups: dataset.groups.names.iter().cloned().zip(sizes).collect(),
             objective: trainee.objective(),
             terms: trainee.terms.unwrap_or_default(),
             train_accuracy: if_supervised(tally.accuracy()),
@@ -232,7 +234,10 @@ impl<'a> Prepared<'a> {
                 .labels()
                 .and(tally.decision_gap(Fairness::Opportunity)),
             train_equalized_odds_gap: tally.equalized_odds_gap().and_then(if_supervised),
-            train_gap: tally.gap(gap_mode, settings.fairness),
+            train_gap: tally
+                .clone()
+                .passing_over(&job.data.unmeasured)
+                .gap(gap_mode, settings.fairness),
             iterations: trainee.iterations,
             evaluations: trainee.evaluations,
             stop_reason: model.stop_reason,
@@ -270,7 +275,7 @@ fn collapse_warning(model: &LfrModel, tally: &Tally) -> Option<Diagnostic> {
                 [parity_weight] " or raise " [reconstruction_weight])
         });
     };
-    let label = &target.classes()[tally.constant_decision()?];
+    let label = &target.classes[tally.constant_decision()?];
     // The ridge term is divided by the number of rows.
     let weight = |term: &Term| {
         settings.weight_of(*term) / if term.name == "ridge" { tally.whole().weight } else { 1.0 }

@@ -41,7 +41,7 @@ pub struct Candidate {
 }
 
 /// What a tuned model remembers of its search.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Frontier {
     pub candidates: Vec<Candidate>,
     pub selected: usize,

@@ -7,7 +7,6 @@ use rand::RngExt;
 
 use super::apply::Scorer;
 use super::objective::{Evaluation, Objective};
-use super::roles::Roles;
 use super::sample::Sample;
 use super::schedule::{DEFAULT_ITERATIONS, Position, Schedule};
 use super::settings::MAX_LFR_PARAMETERS;
@@ -16,8 +15,10 @@ use super::terms::class_chances;
 use super::train::Trainee;
 use super::{LfrModel, LfrParams, LfrSettings};
 use crate::backend::{Backend, Effort, time_of};
-use crate::data::{Encoder, Encoding, FeatureSource, Table};
+use crate::data::Dataset;
+use crate::data::{Encoder, Encoding, FeatureSource};
 use crate::diagnostic::{Notices, bail, message};
+use crate::io::Table;
 use crate::problem::comparisons::Comparisons;
 use crate::problem::lfr::LfrData;
 use crate::problem::tally::Tally;
@@ -32,12 +33,12 @@ pub(crate) fn choose_space(
     params: &LfrParams,
     encoding: &Encoding,
     table: &Table,
-    roles: &Roles,
+    dataset: &Dataset<'_>,
     rows: &[u32],
     notices: &mut Notices,
 ) -> Result<Space> {
-    let mut reserved = roles.columns();
-    reserved.extend(params.triplets.as_ref().and_then(|triplets| triplets.id_column()));
+    let mut reserved = dataset.role_columns();
+    reserved.extend(params.triplets.as_ref().and_then(|triplets| triplets.options.id.as_deref()));
     let (space, setting) = match (&params.init, &params.metric) {
         (Some(init), Some(metric)) if init.metric() != Some(metric) => {
             bail!(Usage, "the " [init] " model was not fitted with this " [metric]);
@@ -52,12 +53,11 @@ pub(crate) fn choose_space(
             (Space::Metric(Box::new((**metric).clone())), message!([metric]))
         }
         (None, None) => {
-            let rows = (rows, roles.by_row().weights);
-            return Encoder::fit_weighted(table, rows, encoding, &reserved, notices)
-                .map(Space::Encoded);
+            let rows = (rows, dataset.by_row().weights);
+            return Encoder::fit(table, rows, encoding, &reserved, notices).map(Space::Encoded);
         }
     };
-    match roles.columns().into_iter().find(|column| space.encoder().uses(column)) {
+    match dataset.role_columns().into_iter().find(|column| space.encoder().uses(column)) {
         Some(column) => bail!(Usage, "the " setting " model has `{column}` among its features, "
             "so that column cannot be the target, sensitive or the weight; fit that model again "
             "with " [ignore = column]),
@@ -68,7 +68,7 @@ pub(crate) fn choose_space(
 /// A fit's rows in one space.
 pub(crate) struct Job<'a> {
     params: &'a LfrParams,
-    roles: &'a Roles,
+    dataset: &'a Dataset<'a>,
     space: &'a Space,
     located: &'a Located<'a>,
     pub data: LfrData<'a>,
@@ -81,13 +81,14 @@ impl<'a> Job<'a> {
     pub fn new(
         params: &'a LfrParams,
         table: &Table,
-        roles: &'a Roles,
+        dataset: &'a Dataset<'a>,
         (space, located): (&'a Space, &'a Located<'a>),
         sample: &'a Sample<'a>,
         notices: &mut Notices,
     ) -> Result<Self> {
-        let (groups, rows) = (&roles.groups, sample.all);
-        let data = LfrData::new(located, &sample.rows, sample.roles());
+        let (groups, rows) = (&dataset.groups, sample.all);
+        let mut data = LfrData::new(located, &sample.rows, sample.roles());
+        data.unmeasured = params.settings()?.fairness.unmeasured(&data.strata, data.roles.classes);
         if data.spread == 0.0 {
             let message = "every row has the same features, so there is nothing to learn";
             return Err(Error::data(message).within(table.name()));
@@ -98,7 +99,7 @@ impl<'a> Job<'a> {
                 bail!(Usage, "the " [init] " model has alphas for the groups "
                     (init.groups.join(", ")) ", and this table has " (groups.names.join(", ")));
             }
-            let classes = roles.target.as_ref().map(|target| target.classes());
+            let classes = dataset.target.as_ref().map(|target| &target.classes[..]);
             if init.settings.multiclass && classes != Some(init.classes()) {
                 let labels = init.classes().join(", ");
                 bail!(Usage, "the " [init] " model has other labels: {labels}");
@@ -125,7 +126,7 @@ impl<'a> Job<'a> {
             items.check_cells(items.features())?;
             triplets = Some(items);
         }
-        Ok(Self { params, roles, space, located, data, triplets, seen, held_out: None })
+        Ok(Self { params, dataset, space, located, data, triplets, seen, held_out: None })
     }
 
     /// The backend for so many batches like this one.
@@ -234,13 +235,13 @@ impl<'a> Job<'a> {
         let mut model = LfrModel {
             settings,
             space: self.space.clone(),
-            target: self.roles.target.clone(),
-            sensitive: self.roles.sensitive.clone(),
-            groups: self.roles.groups.names.clone(),
+            target: self.dataset.target.clone(),
+            sensitive: self.dataset.sensitive.clone(),
+            groups: self.dataset.groups.names.clone(),
             prototypes,
             scores: Array1::zeros(0),
             class_scores: None,
-            weight: self.roles.weights.as_ref().map(|weights| weights.column.clone()),
+            weight: self.dataset.weights.as_ref().map(|weights| weights.column.clone()),
             fitted_threshold: None,
             alpha,
             mean: self.data.mean.clone(),
@@ -280,11 +281,11 @@ impl<'a> Job<'a> {
     }
 
     pub fn scorer<'b>(&'b self, model: &'b LfrModel) -> Scorer<'b> {
-        Scorer::new(model, self.located, &self.roles.groups.codes)
+        Scorer::new(model, self.located, &self.dataset.groups.codes)
     }
 
     pub fn tally(&self, model: &LfrModel, rows: &[u32]) -> Tally {
-        self.scorer(model).tally(self.roles.by_row(), rows)
+        self.scorer(model).tally(self.dataset.by_row(), rows)
     }
 }
 

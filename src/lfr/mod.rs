@@ -13,7 +13,7 @@ mod sample;
 pub(crate) mod schedule;
 pub(crate) mod settings;
 pub(crate) mod space;
-mod terms;
+pub(crate) mod terms;
 mod train;
 pub(crate) mod tune;
 

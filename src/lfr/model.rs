@@ -8,8 +8,10 @@ use super::schedule::Position;
 use super::space::Space;
 use super::terms::{Need, Term};
 use crate::Result;
-use crate::data::{NO_LABEL, Scale, Sensitive, Table, Target};
+use crate::data::split::Split;
+use crate::data::{Columns, NO_LABEL, Scale, Sensitive, Target};
 use crate::diagnostic::{Notices, bail, error, message};
+use crate::io::Table;
 use crate::metric::MetricModel;
 use crate::problem::tally::Decision;
 use crate::problem::variant::Mode;
@@ -76,6 +78,11 @@ impl LfrModel {
         self.space.encoder().text_columns()
     }
 
+    /// The spellings of a missing value, if its fit replaced the usual ones.
+    pub fn missing(&self) -> Option<&[String]> {
+        self.space.encoder().missing.as_deref()
+    }
+
     /// How it scales numeric columns.
     pub fn scale(&self) -> Scale {
         self.space.encoder().scale()
@@ -93,7 +100,7 @@ impl LfrModel {
 
     /// The specs that define the groups, such as `age>25`.
     pub fn sensitive(&self) -> Vec<String> {
-        self.sensitive.as_ref().map(Sensitive::specs).unwrap_or_default()
+        self.sensitive.iter().flat_map(|sensitive| &sensitive.splits).map(Split::spec).collect()
     }
 
     /// The columns that those specs read, each once.
@@ -121,7 +128,7 @@ impl LfrModel {
 
     /// The labels that it can predict: its [`labels`](Self::labels), or all of a `multiclass` target.
     pub fn classes(&self) -> &[String] {
-        self.target.as_ref().map_or(&[], Target::classes)
+        self.target.as_ref().map_or(&[], |target| &target.classes)
     }
 
     /// Whether each row's target is the positive label, however it is spelled; `None` if missing.
@@ -137,7 +144,7 @@ impl LfrModel {
         let lacking =
             || error!(Usage, "this model was fitted without " [target] ", so it has no labels");
         let target = self.target.as_ref().ok_or_else(lacking)?;
-        let labels = target.read(table, None, &mut Notices::default())?;
+        let labels = target.read(&self.view(table), |_| true, &mut Notices::default())?;
         Ok(labels.into_iter().map(|label| (label != NO_LABEL).then_some(label.into())).collect())
     }
 
@@ -151,6 +158,16 @@ impl LfrModel {
         self.fitted_threshold.take_if(|fitted| *fitted == threshold);
         self.settings.threshold = threshold;
         Ok(self)
+    }
+
+    /// A table's columns as this model understands them.
+    pub(crate) fn view<'a>(&self, table: &'a Table) -> Columns<'a> {
+        let roles = self.target().into_iter().chain(self.weight()).chain(self.sensitive_columns());
+        Columns::new(
+            table,
+            &self.space.encoder().missing,
+            &Vec::from_iter(roles.chain(self.columns())),
+        )
     }
 
     pub(crate) fn decision(&self) -> Decision<'_> {

@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use super::terms::{Need, Term, with_terms};
 use super::{LfrModel, LfrSettings};
-use crate::data::{Encoding, Triplets};
+use crate::data::Encoding;
 use crate::diagnostic::message;
+use crate::io::Triplets;
+use crate::io::setters;
 use crate::metric::MetricModel;
 use crate::problem::variant::{Alphas, Distance, Fairness, LossScale, Mode};
-use crate::run::{Callback, Checkpoint, RunOptions, Solver, require, require_fraction, setters};
+use crate::run::{Callback, Checkpoint, RunOptions, Solver, require, require_fraction};
 use crate::{Error, Result};
 
 /// Starting points of one fit.
@@ -85,7 +87,8 @@ impl LfrParams {
     }
 
     setters! {
-        /// The column to predict. Without one, the model only represents.
+        /// The column to predict, or a rule for the positive rows such as `grade>=10`. Without one,
+        /// the model only represents.
         target: impl Into<String> => target = Some;
         /// The target's positive label. By default it is 1, true or yes, or else the later of two.
         positive: impl Into<String> => positive = Some;
@@ -241,7 +244,7 @@ impl LfrParams {
             (
                 has_metric && self.encoding != Encoding::default(),
                 message!([metric] " brings its own encoding: leave out " [features] ", " [ignore]
-                    ", " [categorical] ", " [scale] " and " [bins]),
+                    ", " [categorical] ", " [missing] ", " [scale] " and " [bins]),
             ),
             (
                 settings.alphas == Alphas::PerGroup && self.sensitive.is_empty(),

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::roles::Roles;
+use crate::data::Dataset;
 use crate::data::FeatureSource;
 use crate::problem::strata::RowRoles;
 
@@ -22,8 +22,8 @@ pub(crate) struct Sample<'a> {
 }
 
 impl<'a> Sample<'a> {
-    pub fn new(source: &dyn FeatureSource, roles: &'a Roles, all: &'a [u32]) -> Self {
-        let (shape, roles) = (source.shape(), roles.by_row());
+    pub fn new(source: &dyn FeatureSource, dataset: &'a Dataset<'a>, all: &'a [u32]) -> Self {
+        let (shape, roles) = (source.shape(), dataset.by_row());
         if all.len() * (shape.dense + shape.levels.len()) > MOST_SORTED_CELLS {
             return Self { all, rows: all.into(), roles, merged_weights: None };
         }

@@ -4,14 +4,12 @@
 
 use std::time::{Duration, Instant};
 
-use serde::{Deserialize, Serialize};
-
 /// Each stage's μ and its share of the default 500 iterations.
 const STAGES: [(f64, usize); 4] = [(1.0, 60), (0.1, 140), (0.01, 200), (0.001, 100)];
 pub(crate) const DEFAULT_ITERATIONS: usize = 500;
 
 /// A place in the schedule.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Position {
     pub stage: usize,
     /// Iterations done in that stage.

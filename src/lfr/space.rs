@@ -1,7 +1,7 @@
 //! The space that prototypes live in: a table's encoded features, or a metric's image of them.
 
 use crate::Result;
-use crate::data::{Bound, Encoder, FeatureSource, Features, Shape, Table, Weights};
+use crate::data::{Bound, Columns, Dataset, Encoder, FeatureSource, Features, Shape};
 use crate::diagnostic::Notices;
 use crate::metric::MetricModel;
 
@@ -50,14 +50,22 @@ impl Space {
         }
     }
 
+    /// Only the usable rows are checked.
     pub fn locate<'a>(
         &'a self,
-        table: &'a Table,
-        weights: Option<&Weights>,
+        dataset: &Dataset<'a>,
+        notices: &mut Notices,
+    ) -> Result<Located<'a>> {
+        Ok(Located { encoded: dataset.features(self.encoder(), notices)?, metric: self.metric() })
+    }
+
+    pub fn locate_all<'a>(
+        &'a self,
+        columns: &Columns<'a>,
         notices: &mut Notices,
     ) -> Result<Located<'a>> {
         Ok(Located {
-            encoded: self.encoder().bind_weighted(table, weights, notices)?,
+            encoded: self.encoder().bind_rows(columns, None, notices)?,
             metric: self.metric(),
         })
     }

@@ -35,7 +35,7 @@ macro_rules! with_terms {
         }
     };
 }
-pub(super) use with_terms;
+pub(crate) use with_terms;
 
 /// What a term needs. Without it, the term's weight is 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -250,7 +250,7 @@ fn ridge(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Option<Va
 }
 
 /// The mean, over the criterion's contrasts and their pairs of groups, of |difference in the mean of
-/// one total|. A group without rows in a contrast takes no part in it. `add` gets the derivative by
+/// one total|. A group with too few rows in a contrast takes no part in it. `add` gets the derivative by
 /// each stratum's total.
 fn gap(
     scope: &Scope<'_>,
@@ -262,7 +262,10 @@ fn gap(
     let mut value = Value::default();
     for contrast in &contrasts {
         let weight = |group: usize| totals.sum(contrast.side(group), |totals| totals.weight);
-        let mut means: Vec<(f64, usize)> = ((0..roles.groups).filter(|&group| weight(group) > 0.0))
+        let counts = |&group: &usize| {
+            weight(group) > 0.0 && !scope.data.unmeasured[contrast.side(group).start]
+        };
+        let mut means: Vec<(f64, usize)> = ((0..roles.groups).filter(counts))
             .map(|group| (totals.sum(contrast.side(group), &total) / weight(group), group))
             .collect();
         means.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));

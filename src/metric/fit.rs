@@ -11,9 +11,11 @@ use super::solve;
 use super::{MetricModel, MetricParams, mining, spectrum};
 use crate::Result;
 use crate::backend::DeviceInfo;
-use crate::data::Triplet;
-use crate::data::{Encoder, Encoding, FeatureSource, Table, Triplets, class_codes};
+use crate::data::{Columns, Triplet};
+use crate::data::{Encoder, Encoding, FeatureSource};
 use crate::diagnostic::{Diagnostic, Notices, bail, error, message};
+use crate::io::Table;
+use crate::io::listed;
 use crate::problem::comparisons::Comparisons;
 use crate::run::curve::thinned;
 use crate::run::fingerprint::Fingerprint;
@@ -100,7 +102,7 @@ impl MetricParams {
     fn fit_on(&self, table: Option<&Table>) -> Result<MetricFit> {
         let started = Instant::now();
         let mut notices = Notices::default();
-        table.inspect(|table| notices.merge(table.reading_notices()));
+        table.inspect(|table| notices.merge(table.notices.clone()));
         let all_rows: Vec<u32> = (0..table.map_or(0, Table::rows) as u32).collect();
         let classes = table
             .zip(self.labels.as_deref())
@@ -111,7 +113,18 @@ impl MetricParams {
             classes.as_ref().map_or(&all_rows, |classes| &classes.training),
             &mut notices,
         )?;
-        let source = items.bind(table, &mut notices)?;
+        // Rows without a label take no part, unless test triplets name them.
+        let labelled = classes.as_ref().filter(|_| self.test_triplets.is_none());
+        let source: Box<dyn FeatureSource> = match (&items, table.zip(labelled)) {
+            (Items::Rows(encoder), Some((table, Classes { training, held_out, .. }))) => {
+                let (columns, rows) = (
+                    Columns::new(table, &None, self.labels.as_slice()),
+                    [&training[..], held_out].concat(),
+                );
+                Box::new(encoder.bind_rows(&columns, Some(&rows), &mut notices)?)
+            }
+            _ => items.bind(table, &mut notices)?,
+        };
         let (program, solver) = self.resolve(source.shape().width(), table.is_some())?;
 
         let (training, mut test) = match (&classes, &self.triplets) {
@@ -135,8 +148,8 @@ impl MetricParams {
             kind: program.kind,
             cost: program.cost,
             items: items.clone(),
-            id: self.triplets.as_deref().and_then(Triplets::id_column).map(str::to_owned),
-            index_base: self.triplets.as_deref().map_or(0, Triplets::index_base),
+            id: self.triplets.as_ref().and_then(|triplets| triplets.options.id.clone()),
+            index_base: self.triplets.as_ref().and_then(|t| t.options.index_base).unwrap_or(0),
             labels: self.labels.clone(),
             parameters: match program.matrix(parameters) {
                 weights if program.is_diagonal() => weights.to_owned(),
@@ -199,7 +212,7 @@ impl MetricParams {
             .triplets
             .iter()
             .chain(&self.test_triplets)
-            .filter_map(|triplets| triplets.id_column());
+            .filter_map(|triplets| triplets.options.id.as_deref());
         let reserved: Vec<&str> = ids.chain(self.labels.as_deref()).collect();
         match (&self.init, table) {
             (Some(init), Some(table)) => {
@@ -212,9 +225,13 @@ impl MetricParams {
                 Ok(init.items.clone())
             }
             (Some(init), None) => Ok(init.items.clone()),
-            (None, Some(table)) => {
-                Ok(Items::Rows(Encoder::fit(table, rows, &self.encoding, &reserved, notices)?))
-            }
+            (None, Some(table)) => Ok(Items::Rows(Encoder::fit(
+                table,
+                (rows, None),
+                &self.encoding,
+                &reserved,
+                notices,
+            )?)),
             (None, None) if !reserved.is_empty() => {
                 Err(error!(Usage, [id] " names a column of " [table] ", and there is none"))
             }
@@ -225,7 +242,9 @@ impl MetricParams {
     }
 
     fn classes(&self, table: &Table, column: &str, notices: &mut Notices) -> Result<Classes> {
-        let (names, of_row) = class_codes(table, column, notices)?;
+        let inherited = self.init.as_ref().and_then(|init| init.encoder());
+        let missing = inherited.map_or(&self.encoding.missing, |encoder| &encoder.missing);
+        let (names, of_row) = Columns::new(table, missing, &[column]).get(column)?.classes(notices);
         let labelled: Vec<u32> =
             (0..table.rows() as u32).filter(|&row| of_row[row as usize].is_some()).collect();
         let problem = match names.len() {
@@ -252,6 +271,9 @@ impl MetricParams {
             notices.warn(message!("{alone} of the " (labelled.len()) " labelled rows are alone "
                 "in their class, so `{column}` looks like a measurement or an id; check "
                 [labels]));
+        } else if alone > 0 {
+            let lone = names.iter().zip(&sizes).filter(|class| *class.1 == 1).map(|class| class.0);
+            notices.push(format!("these classes of `{column}` have one row each, so no row is drawn to them; check their spelling: {}", listed(lone)));
         }
         let (training, held_out) = match self.holdout {
             Some(fraction) => random::split(&labelled, fraction, class, self.holdout_stream()),

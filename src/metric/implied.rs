@@ -6,7 +6,7 @@ use ndarray::ArrayView2;
 use rand::RngExt;
 use rand::seq::SliceRandom;
 
-use crate::data::Triplets;
+use crate::io::Triplets;
 use crate::run::random::{self, Purpose};
 use crate::{Error, Result};
 

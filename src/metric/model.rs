@@ -5,8 +5,9 @@ use rayon::prelude::*;
 
 use crate::backend::exact;
 use crate::data::Triplet;
-use crate::data::{Encoder, FeatureSource, Features, Scale, Shape, Table, Triplets};
+use crate::data::{Encoder, FeatureSource, Features, Scale, Shape};
 use crate::diagnostic::{Notices, error, message};
+use crate::io::{Table, Triplets};
 use crate::problem::comparisons::{Comparisons, Rule, Weighting};
 use crate::problem::lfr::block_rows;
 use crate::problem::variant::MetricKind;
@@ -67,9 +68,9 @@ impl Items {
         table: Option<&Table>,
         notices: &mut Notices,
     ) -> Result<Vec<Triplet>> {
-        notices.merge(triplets.reading_notices());
+        notices.merge(triplets.answers.notices.clone());
         match (self, table) {
-            (Self::Named(names), _) => triplets.resolve_items(names, notices),
+            (Self::Named(names), _) => triplets.among(names, notices),
             (Self::Rows(_), Some(table)) => triplets.resolve(table, notices),
             (Self::Rows(_), None) => Err(error!(Usage, "triplets of rows need "[table])),
         }
@@ -132,7 +133,12 @@ impl MetricModel {
 
     /// The most quantile bins that it cuts a numeric column into; 0 for none.
     pub fn bins(&self) -> usize {
-        self.encoder().map_or(0, Encoder::bins)
+        self.encoder().map_or(0, |encoder| encoder.bins)
+    }
+
+    /// The spellings of a missing value, if its fit replaced the usual ones.
+    pub fn missing(&self) -> Option<&[String]> {
+        self.encoder()?.missing.as_deref()
     }
 
     /// How it scales numeric columns.

@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use super::MetricModel;
 use super::program::Program;
-use crate::data::{Encoding, Triplets};
+use crate::data::Encoding;
 use crate::diagnostic::{bail, message};
+use crate::io::Triplets;
+use crate::io::setters;
 use crate::problem::variant::MetricKind;
-use crate::run::{Callback, Checkpoint, RunOptions, Solver, require, require_fraction, setters};
+use crate::run::{Callback, Checkpoint, RunOptions, Solver, require, require_fraction};
 use crate::{Error, Result};
 
 /// Features of a `full` metric.

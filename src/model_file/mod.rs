@@ -1,6 +1,9 @@
-//! Saves and opens models. The format's structs are private, so that the API and the format can
-//! change apart.
+//! Saves and opens models. Each version of the format has plain structs of its own, so that no change
+//! to a live type can change a file.
 
+mod load;
+mod migrate;
+mod store;
 mod v1;
 mod v2;
 
@@ -10,7 +13,7 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::error::Category;
 
-use crate::data::write_atomically;
+use crate::io::OutputFile;
 use crate::lfr::LfrModel;
 use crate::metric::MetricModel;
 use crate::{Error, Result};
@@ -88,17 +91,15 @@ impl Model {
 
     /// Writes the model file atomically: whatever happens, `path` holds the old file or the new.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        write_atomically(path.as_ref(), self.to_json().as_bytes())
+        OutputFile::save(path.as_ref(), self.to_json().as_bytes())
     }
 
     /// The text of the model file.
     pub fn to_json(&self) -> String {
         let text = match self {
-            Self::Lfr(model) => {
-                serde_json::to_string_pretty(&File::new("lfr", v2::Lfr::from(model)))
-            }
+            Self::Lfr(model) => serde_json::to_string_pretty(&File::new("lfr", store::lfr(model))),
             Self::Metric(model) => {
-                serde_json::to_string_pretty(&File::new("metric", v2::Metric::from(model)))
+                serde_json::to_string_pretty(&File::new("metric", store::metric(model)))
             }
         };
         text.expect("a model is plain data") + "\n"
@@ -135,9 +136,12 @@ impl Model {
             )));
         }
         let model = match header.kind.as_deref() {
-            Some("lfr") if version == 1 => parse::<v1::Lfr>(text)?.try_into().map(Self::Lfr),
-            Some("lfr") => parse::<v2::Lfr>(text)?.try_into().map(Self::Lfr),
-            Some("metric") => parse::<v2::Metric>(text)?.try_into().map(Self::Metric),
+            Some("lfr") if version == 1 => load::lfr(migrate::lfr(parse(text)?)).map(Self::Lfr),
+            Some("lfr") => load::lfr(parse(text)?).map(Self::Lfr),
+            Some("metric") if version == 1 => {
+                load::metric(migrate::metric(parse(text)?)).map(Self::Metric)
+            }
+            Some("metric") => load::metric(parse(text)?).map(Self::Metric),
             other => {
                 Err(Error::model_file(format!("unknown kind of model `{}`", other.unwrap_or(""))))
             }

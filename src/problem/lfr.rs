@@ -29,6 +29,8 @@ pub(crate) struct LfrData<'a> {
     /// Row numbers in `source`: all of the first stratum, then all of the second, and so on.
     pub rows: Vec<u32>,
     pub strata: Vec<Stratum>,
+    /// By stratum, whether the terms that compare groups pass it over.
+    pub unmeasured: Vec<bool>,
     /// Σ weight.
     pub weight: f64,
     /// x̄, one value per feature.
@@ -42,7 +44,18 @@ impl<'a> LfrData<'a> {
         let (sorted, strata) = roles.sort(rows);
         let weight = strata.iter().map(|stratum| stratum.weight).sum();
         let (mean, spread) = mean_and_spread(source, rows, roles, weight);
-        Self { source, shape: source.shape(), roles, rows: sorted, strata, weight, mean, spread }
+        let unmeasured = vec![false; strata.len()];
+        Self {
+            source,
+            shape: source.shape(),
+            roles,
+            rows: sorted,
+            strata,
+            unmeasured,
+            weight,
+            mean,
+            spread,
+        }
     }
 
     /// One in so many of the rows, to time an evaluation on. The mean and the spread stay.
@@ -50,7 +63,15 @@ impl<'a> LfrData<'a> {
         let rows: Vec<u32> = self.rows.iter().copied().step_by(thinning).collect();
         let (rows, strata) = self.roles.sort(&rows);
         let weight = strata.iter().map(|stratum| stratum.weight).sum();
-        Self { rows, strata, weight, shape: self.shape.clone(), mean: self.mean.clone(), ..*self }
+        Self {
+            rows,
+            strata,
+            unmeasured: self.unmeasured.clone(),
+            weight,
+            shape: self.shape.clone(),
+            mean: self.mean.clone(),
+            ..*self
+        }
     }
 }
 

@@ -3,6 +3,10 @@
 use std::ops::Range;
 
 use super::variant::Fairness;
+use crate::data::Dataset;
+
+/// A group this small has rates that mean little.
+pub(crate) const TINY_GROUP: usize = 30;
 
 /// What each row is besides its features, by row number.
 #[derive(Clone, Copy)]
@@ -14,6 +18,19 @@ pub(crate) struct RowRoles<'a> {
     pub classes: usize,
     /// Above 0 for every row that is used. Without them, each row counts once.
     pub weights: Option<&'a [f64]>,
+}
+
+impl Dataset<'_> {
+    #[inline]
+    pub fn by_row(&self) -> RowRoles<'_> {
+        RowRoles {
+            group_of: &self.groups.codes,
+            groups: self.groups.names.len(),
+            class_of: self.labels.as_deref(),
+            classes: self.target.as_ref().map_or(1, |target| target.classes.len()),
+            weights: self.weights.as_ref().map(|weights| weights.values.as_slice()),
+        }
+    }
 }
 
 impl RowRoles<'_> {
@@ -75,6 +92,21 @@ impl Contrast {
 }
 
 impl Fairness {
+    /// By stratum, whether its side of a contrast is too small to measure, and would steer a fit by
+    /// its noise: under [`TINY_GROUP`], and under a third of the second largest side.
+    pub(crate) fn unmeasured(self, strata: &[Stratum], classes: usize) -> Vec<bool> {
+        let mut unmeasured = vec![false; strata.len()];
+        for contrast in self.contrasts(classes) {
+            let sides = (0..strata.len() / classes).map(|group| contrast.side(group));
+            let size = |side: Range<usize>| strata[side].iter().map(|s| s.weight).sum::<f64>();
+            let mut sizes: Vec<f64> = sides.clone().map(size).collect();
+            sizes.sort_by(|a, b| b.total_cmp(a));
+            let least = sizes.get(1).map_or(0.0, |second| (second / 3.0).min(TINY_GROUP as f64));
+            sides.filter(|side| size(side.clone()) < least).for_each(|s| unmeasured[s].fill(true));
+        }
+        unmeasured
+    }
+
     /// What this criterion compares. The positive class is the last.
     pub(crate) fn contrasts(self, classes: usize) -> Vec<Contrast> {
         let within = |within| Contrast { within, classes };

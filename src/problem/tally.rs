@@ -115,6 +115,8 @@ pub(crate) struct Tally {
     /// The predictions whose rates are compared: the positive one, or else all.
     pub judged: Range<usize>,
     cells: Vec<Cell>,
+    /// By cell, or empty for none.
+    passed_over: Vec<bool>,
 }
 
 impl Tally {
@@ -123,7 +125,7 @@ impl Tally {
         let (judged, classes) = classes.map_or((1..2, 2), |classes| (0..classes, classes));
         let [predicted, chances, codes] = [classes, classes, prototypes].map(|len| vec![0.0; len]);
         let cell = Cell { predicted, chances, codes, ..Cell::default() };
-        Self { classes, judged, cells: vec![cell; groups * classes] }
+        Self { classes, judged, cells: vec![cell; groups * classes], passed_over: Vec::new() }
     }
 
     pub fn for_decision(decision: Decision<'_>, groups: usize, codes: usize) -> Self {
@@ -188,10 +190,20 @@ impl Tally {
     /// For each of the criterion's contrasts, the sides that have rows.
     pub fn contrasts(&self, fairness: Fairness) -> Vec<Vec<Cell>> {
         let groups = 0..self.cells.len() / self.classes;
+        let counts =
+            |side: &Range<usize>| side.clone().any(|at| self.passed_over.get(at) != Some(&true));
         (fairness.contrasts(self.classes).iter())
-            .map(|contrast| groups.clone().map(|group| self.merged(contrast.side(group))))
-            .map(|sides| sides.filter(|side| side.rows > 0).collect())
+            .map(|contrast| groups.clone().map(|group| contrast.side(group)).filter(counts))
+            .map(|sides| sides.map(|side| self.merged(side)).filter(|side| side.rows > 0).collect())
             .collect()
+    }
+
+    /// This tally, with gaps that pass over the strata that are marked. An unlabelled group is one
+    /// stratum.
+    pub fn passing_over(mut self, strata: &[bool]) -> Self {
+        let each = self.cells.len() / strata.len();
+        self.passed_over = (0..self.cells.len()).map(|cell| strata[cell / each]).collect();
+        self
     }
 
     /// The groups that have rows.

@@ -10,8 +10,8 @@ use crate::problem::lfr::block_rows;
 /// Model files hold these, so the hash must never change.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Fingerprint {
-    rows: usize,
-    hash: String,
+    pub rows: usize,
+    pub hash: String,
 }
 
 /// SplitMix64's finaliser.

@@ -8,6 +8,6 @@ pub(crate) mod random;
 mod transformed;
 
 pub(crate) use checkpoint::{Checkpoint, CheckpointClock};
-pub(crate) use options::{Callback, require, require_fraction, setters};
+pub(crate) use options::{Callback, require, require_fraction};
 pub use options::{Progress, RunOptions, Solver, StopReason};
 pub use transformed::Transformed;

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use crate::backend::{Device, Placement};
 use crate::diagnostic::{Diagnostic, error, message};
+use crate::io::setters;
 use crate::problem::variant::choice;
 use crate::{Error, Result};
 
@@ -68,18 +69,6 @@ impl<T: ?Sized> fmt::Debug for Callback<T> {
         f.write_str("Callback")
     }
 }
-
-/// Declares builder methods that each set one field, wrapped in `Some` if the field is optional.
-macro_rules! setters {
-    ($($(#[$doc:meta])* $name:ident: $type:ty => $($field:ident).+ $(= $wrap:path)?;)+) => {
-        $($(#[$doc])* #[must_use]
-        pub fn $name(mut self, $name: $type) -> Self {
-            self.$($field).+ = $($wrap)?($name.into());
-            self
-        })+
-    };
-}
-pub(crate) use setters;
 
 /// The settings that every kind of fit has: its device, its solver and its limits.
 #[derive(Clone, Debug, Default)]

@@ -111,7 +111,7 @@ fn flags_that_would_not_do_what_they_seem_to_are_refused() {
         ("fit lfr rows.csv --sensitive team --id id -o n.json", "use --ignore"),
         ("fit metric rows.csv --labels hired --id id -o n.json", "use --ignore"),
         ("audit m.json rows.csv --index-base 1", "--index-base needs --triplets"),
-        ("fit lfr rows.csv --sensitive team,region -o n.json", "once for each column"),
+        ("fit lfr rows.csv --sensitive team,region -o n.json", "--sensitive for each column"),
         ("predict m.json rows.csv -o out.XLSX", "a format that is not written"),
         ("predict m.json rows.csv -o out.parquet.gz", "a format that is not written"),
     ] {

@@ -52,7 +52,12 @@ pub const MODELS: [(&str, &str, &str); 8] = [
 ];
 
 /// The kinds that version 2 added.
-pub const NEWER_MODELS: [(&str, &str, &str); 2] = [
+pub const NEWER_MODELS: [(&str, &str, &str); 3] = [
+    (
+        "lfr-rule",
+        "fit lfr rows.csv --sensitive team --target hours>=40 --ignore id --scale robust --missing NA,?,farm --prototypes 3 --max-iter 20",
+        "predict M rows.csv",
+    ),
     (
         "lfr-odds",
         "fit lfr ROWS --fairness odds --threshold 0.4 --weight age --prototypes 3 --max-iter 20",
@@ -96,14 +101,16 @@ fn migrated(mut file: Value) -> Value {
     let candidates = file.pointer_mut("/frontier/candidates").and_then(Value::as_array_mut);
     candidates.into_iter().flatten().for_each(|candidate| new_params(&mut candidate["params"]));
     (file["weight"], file["fitted_threshold"]) = (Value::Null, Value::Null);
+    file["quoted_groups"] = json!(false);
     let scores = file["prototype_scores"].as_array_mut().unwrap();
     scores.iter_mut().for_each(|score| *score = json!([score]));
     if let Some(old) = file["target"].as_object() {
-        file["target"] = json!({
-            "column": old["column"],
-            "classes": [old["negative"], old["positive"]],
-            "labelling": if old["one_against_rest"] == true { "one-against-rest" } else { "binary" },
-        });
+        file["target"] = match old["one_against_rest"] == true {
+            true => json!({ "column": old["column"], "equals": old["positive"] }),
+            false => {
+                json!({ "column": old["column"], "values": [old["negative"], old["positive"]] })
+            }
+        };
     }
     file
 }

@@ -1,5 +1,6 @@
 //! The program and the public API, used as their users use them. One binary links faster than many.
 
+mod cases;
 mod cautions;
 mod commands;
 mod criteria;

@@ -16,13 +16,13 @@ fn start(scratch: &Scratch, arguments: &str) -> Child {
 }
 
 /// Signals a job once it has written `file`, and so is surely at work.
-fn interrupt(scratch: &Scratch, arguments: &str, file: &str, signal: &str) -> Ran {
+fn interrupt(scratch: &Scratch, arguments: &str, file: &str, signals: &str) -> Ran {
     let mut child = start(scratch, arguments);
     while !scratch.path(file).exists() {
         assert!(child.try_wait().unwrap().is_none(), "the job ended first");
         std::thread::sleep(Duration::from_millis(2));
     }
-    let kill = format!("kill -{signal} {}", child.id());
+    let kill = format!("for s in {signals}; do kill -$s {} || true; done", child.id());
     assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
     child.wait_with_output().unwrap().into()
 }
@@ -48,6 +48,20 @@ fn a_signal_saves_the_model_beside_the_output_and_init_goes_on() {
             resumed["objective"].as_f64().unwrap()
                 <= 1.01 * ran.json()["objective"].as_f64().unwrap()
         );
+    }
+}
+
+/// GNU `timeout` signals the program and then its whole process group. Two signals of one kind
+/// may merge into one, so two kinds are surer to show the fault.
+#[test]
+fn a_signal_that_comes_twice_at_once_still_saves_the_model() {
+    for signals in ["TERM TERM", "INT TERM"].repeat(5) {
+        let scratch = Scratch::new();
+        let job = "fit metric @german.csv --labels credit --kind full --tol 1e-12 --json -o m.json";
+        let job = format!("{job} --max-iter 1000000 --checkpoint-every 1ms");
+        let ran = interrupt(&scratch, &job, "m.interrupted.json", signals);
+        assert_eq!(ran.json()["stop_reason"], "interrupted");
+        assert!(Model::load(scratch.path("m.interrupted.json")).is_ok());
     }
 }
 

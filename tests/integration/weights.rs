@@ -99,7 +99,7 @@ fn a_bad_weight_is_an_error_with_its_line() {
         ("-1", "`-1` is a negative weight"),
         ("", "an empty cell is a missing weight"),
         ("NaN", "`NaN` is a missing weight"),
-        ("inf", "`inf` is not a finite weight"),
+        ("inf", "`inf` is not a finite number"),
         ("1e16", "is above the limit"),
         ("many", "`many` is not a number"),
     ] {

@@ -98,25 +98,26 @@ impl Probes {
 fn probed_groups(groups: &[u16], names: &[String], notices: &mut Notices) -> Vec<u16> {
     let mut sizes = vec![0; names.len()];
     groups.iter().for_each(|&group| sizes[usize::from(group)] += 1);
-    let mut order: Vec<usize> = (0..names.len()).collect();
+    let mut order: Vec<usize> = (0..names.len()).filter(|&group| sizes[group] > 0).collect();
     order.sort_by_key(|&group| Reverse(sizes[group]));
-    let has_enough =
-        |&&group: &&usize| sizes[group].min(groups.len() - sizes[group]) >= FEWEST_ROWS;
-    let mut count = order.iter().take(MOST_GROUPS).take_while(has_enough).count();
-    if count == 0 {
-        notices.push(format!("leakage needs {FEWEST_ROWS} rows in a group and as many outside it"));
-    } else if count < names.len() {
-        let others: Vec<&str> = order[count..].iter().map(|&group| names[group].as_str()).collect();
+    let is_small = |group: &usize| sizes[*group] < FEWEST_ROWS;
+    let enough = order.iter().take_while(|group| !is_small(group)).count().min(MOST_GROUPS);
+    if enough < order.len() {
+        let others: Vec<&str> =
+            order[enough..].iter().map(|&group| names[group].as_str()).collect();
         notices.push(format!(
             "leakage is probed for up to {MOST_GROUPS} groups of {FEWEST_ROWS} rows or more, so \
              not for {}",
             some_of(&others)
         ));
-    } else if count == 2 {
-        // The second against the first is the same question.
-        count = 1;
     }
-    order[..count].iter().map(|&group| group as u16).collect()
+    // With two groups, the second against the first is the same question.
+    order.truncate(if order.len() == 2 { enough.min(1) } else { enough });
+    order.retain(|&group| groups.len() - sizes[group] >= FEWEST_ROWS);
+    if order.is_empty() {
+        notices.push(format!("leakage needs {FEWEST_ROWS} rows in a group and as many outside it"));
+    }
+    order.into_iter().map(|group| group as u16).collect()
 }
 
 /// The highest over the contests of the mean AUC over the folds. `probe` scores a fold's test rows.

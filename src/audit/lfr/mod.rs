@@ -12,10 +12,11 @@ use super::figures::Outcomes;
 use super::leakage::Probes;
 use super::sampling::{SAMPLE_ROWS, sample};
 use super::{Audit, AuditOptions, Certificate, GroupAudit, consistency, some_of};
-use crate::data::{FeatureSource, NO_LABEL, Table, Target, Weights};
+use crate::data::Dataset;
+use crate::data::{FeatureSource, Weights};
 use crate::diagnostic::{Diagnostic, Notices, bail, message};
+use crate::io::Table;
 use crate::lfr::apply::Scorer;
-use crate::lfr::roles::Roles;
 use crate::lfr::space::{Located, Space};
 use crate::lfr::{LfrFit, LfrModel};
 use crate::problem::tally::Tally;
@@ -28,7 +29,7 @@ use crate::{Error, Result};
 struct Reading<'a> {
     model: &'a LfrModel,
     table: &'a Table,
-    roles: Roles,
+    dataset: Dataset<'a>,
     located: Located<'a>,
     alpha_rows: Vec<u16>,
     notices: Notices,
@@ -37,35 +38,29 @@ struct Reading<'a> {
 impl<'a> Reading<'a> {
     fn new(model: &'a LfrModel, table: &'a Table, weight: Option<&str>) -> Result<Self> {
         let mut notices = Notices::default();
-        notices.merge(table.reading_notices());
-        let mut target = model.target.clone();
-        if let Some(absent) = target.take_if(|target| !has_labels(table, target)) {
+        notices.merge(table.notices.clone());
+        let (mut target, columns) = (model.target.clone(), model.view(table));
+        if let Some(absent) = target.take_if(|target| !target.has_labels(&columns)) {
             let column = absent.column();
             notices
                 .push(format!("the table has no `{column}` labels, so accuracy is not measured"));
         }
-        let weights = weight.map(|column| Weights::read(table, column)).transpose()?;
+        let weights = weight.map(|column| Weights::read(&columns, column)).transpose()?;
         if let (None, Some(column)) = (weight, model.weight()) {
             notices
                 .push(format!("the fit weighted its rows by `{column}`, and these are unweighted"));
         }
-        let roles = Roles::read(target, model.sensitive.clone(), weights, table, &mut notices)?;
+        let dataset =
+            Dataset::read(columns, (target, model.sensitive.clone()), weights, &mut notices)?;
         // This reads the groups again, and their notices must not count twice.
         let alpha_rows = model.alpha_rows(table, &mut Notices::default())?;
-        let located = model.space.locate(table, roles.weights.as_ref(), &mut notices)?;
-        Ok(Self { model, table, roles, located, alpha_rows, notices })
+        let located = model.space.locate(&dataset, &mut notices)?;
+        Ok(Self { model, table, dataset, located, alpha_rows, notices })
     }
 
     fn has_seen(&self, rows: &[u32]) -> bool {
         self.model.seen.contains(&Fingerprint::of(&self.located.encoded, rows))
     }
-}
-
-/// Labels that cannot be read count as present, so that reading them reports the error.
-fn has_labels(table: &Table, target: &Target) -> bool {
-    let is_blank = |labels: Vec<u8>| labels.iter().all(|&label| label == NO_LABEL);
-    target.present_in(table)
-        && !target.read(table, None, &mut Notices::default()).is_ok_and(is_blank)
 }
 
 impl AuditOptions {
@@ -74,7 +69,7 @@ impl AuditOptions {
     pub fn audit(&self, model: &LfrModel, table: &Table) -> Result<Audit> {
         require_fraction(message!([confidence]), self.confidence)?;
         let reading = Reading::new(model, table, self.weight.as_deref())?;
-        let usable = &reading.roles.usable;
+        let usable = &reading.dataset.usable;
         let was_seen = reading.has_seen(usable)
             || (usable.len() < table.rows()
                 && reading.has_seen(&Vec::from_iter(0..table.rows() as u32)));
@@ -97,7 +92,7 @@ impl AuditOptions {
         }
         let reading = Reading::new(&fit.model, table, fit.model.weight())?;
         let (held_out, training): (Vec<u32>, Vec<u32>) =
-            reading.roles.usable.iter().partition(|row| fit.holdout.binary_search(row).is_ok());
+            reading.dataset.usable.iter().partition(|row| fit.holdout.binary_search(row).is_ok());
         // In another order, the same row numbers would be training rows.
         if held_out != fit.holdout || !reading.has_seen(&training) {
             let message = "the holdout can only be found in the fitted table, in the same order";
@@ -108,16 +103,16 @@ impl AuditOptions {
     }
 
     fn measure(&self, reading: &Reading<'_>, rows: &[u32], was_seen: bool) -> Result<Audit> {
-        let Reading { model, roles, located, .. } = reading;
+        let Reading { model, dataset, located, .. } = reading;
         let mut notices = reading.notices.clone();
         let scorer = Scorer::new(model, located, &reading.alpha_rows);
         let (codes, scores) =
             score(&scorer, rows).map_err(|error| error.within(reading.table.name()))?;
-        let by_row = roles.by_row();
+        let by_row = dataset.by_row();
         let outcomes = Outcomes {
             rows,
             roles: by_row,
-            group_names: &roles.groups.names,
+            group_names: &dataset.groups.names,
             labels: model.classes(),
             codes: (&codes, model.scores.len()),
             scores: &scores,
@@ -132,7 +127,7 @@ impl AuditOptions {
             is_constant: model.target.is_some() && tally.constant_decision().is_some(),
         };
         let mut audit = Audit::new(&outcomes, &tally, self.confidence, subject);
-        audit.weight_column = roles.weights.as_ref().map(|weights| weights.column.clone());
+        audit.weight_column = dataset.weights.as_ref().map(|weights| weights.column.clone());
 
         let has_pair = tally.present().len() > 1;
         let is_even = rows.iter().all(|&row| by_row.weight(row) == by_row.weight(rows[0]));
@@ -147,7 +142,7 @@ impl AuditOptions {
             audit.consistency = self.consistency(reading, &scorer, &sample, &mut notices)?;
             let groups: Vec<u16> =
                 sample.iter().map(|&row| by_row.group_of[row as usize]).collect();
-            let (names, width) = (&roles.groups.names, model.scores.len());
+            let (names, width) = (&dataset.groups.names, model.scores.len());
             if has_pair
                 && let Some(probes) = Probes::new(&groups, names, width, self.seed, &mut notices)
             {
@@ -177,9 +172,7 @@ impl AuditOptions {
             .transpose()?;
         // The model's own reading has reported the gaps in these columns, if it uses them.
         let under_metric = (space.as_ref())
-            .map(|space| {
-                space.locate(reading.table, reading.roles.weights.as_ref(), &mut Notices::default())
-            })
+            .map(|space| space.locate(&reading.dataset, &mut Notices::default()))
             .transpose()
             .map_err(|error| error.within(message!([metric])))?;
         if reading.model.labels().is_none() {
@@ -244,7 +237,7 @@ fn no_certificate(
 }
 
 fn warn(
-    Reading { model, roles, .. }: &Reading<'_>,
+    Reading { model, dataset, .. }: &Reading<'_>,
     tally: &Tally,
     groups: &BTreeMap<String, GroupAudit>,
     no_certificate: Option<Diagnostic>,
@@ -257,15 +250,15 @@ fn warn(
     match (&model.target, tally.constant_decision()) {
         (Some(target), Some(decision)) => notices.warn(format!(
             "the model predicts `{}` for every one of these rows, so its perfect parity is empty",
-            target.classes()[decision]
+            target.classes[decision]
         )),
         (None, _) if tally.has_one_code() => {
             notices.warn("every row has the same code, so the perfect parity is empty");
         }
         _ => {}
     }
-    if let Some(target) = roles.target.as_ref().filter(|_| tally.has_one_class()) {
-        let labels = match target.classes() {
+    if let Some(target) = dataset.target.as_ref().filter(|_| tally.has_one_class()) {
+        let labels = match &target.classes[..] {
             [negative, positive] => format!("`{negative}` and `{positive}`"),
             classes => some_of(&classes.iter().map(String::as_str).collect::<Vec<_>>()),
         };
@@ -275,7 +268,7 @@ fn warn(
             target.column()
         ));
     }
-    roles.warn_of_tiny_groups(tally, model.settings.fairness, notices);
+    dataset.warn_of_tiny_groups(tally, model.settings.fairness, notices);
     let mut list = |what: &str, names: Vec<&str>| {
         if !names.is_empty() {
             notices.warn(format!("{what}: {}", some_of(&names)));

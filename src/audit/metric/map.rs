@@ -3,8 +3,9 @@
 use ndarray::{Array1, Array2, Axis};
 
 use crate::audit::sampling::{Draw, sample};
-use crate::data::{FeatureSource, Table, class_codes};
+use crate::data::{Columns, FeatureSource};
 use crate::diagnostic::Notices;
+use crate::io::Table;
 use crate::metric::MetricModel;
 use crate::run::random;
 
@@ -59,7 +60,10 @@ impl Map {
         let ids = table.zip(model.id()).and_then(|(table, id)| table.text(id).ok());
         let names = model.items().or(ids.as_deref());
         let (classes, class_of) = (table.zip(model.labels.as_deref()))
-            .and_then(|(table, column)| class_codes(table, column, &mut Notices::default()).ok())
+            .and_then(|(table, name)| {
+                Columns::new(table, &model.encoder()?.missing, &[name]).get(name).ok()
+            })
+            .map(|cells| cells.classes(&mut Notices::default()))
             .unwrap_or_default();
         let point = |(index, &row): (usize, &u32)| MapPoint {
             at: [x[index], y[index]],

@@ -9,8 +9,8 @@ use serde::Serialize;
 use self::map::Map;
 use super::AuditOptions;
 use crate::Result;
-use crate::data::{Table, Triplets};
 use crate::diagnostic::{Diagnostic, Notices, message};
+use crate::io::{Table, Triplets};
 use crate::metric::MetricModel;
 use crate::problem::comparisons::Comparisons;
 
@@ -49,7 +49,7 @@ impl AuditOptions {
         triplets: Option<&Triplets>,
     ) -> Result<MetricAudit> {
         let mut notices = Notices::default();
-        table.inspect(|table| notices.merge(table.reading_notices()));
+        table.inspect(|table| notices.merge(table.notices.clone()));
         let (mut count, mut accuracies, mut map) = (0, None, None);
         if table.is_some() || triplets.is_some() || model.items().is_some() {
             let source = model.items.bind(table, &mut notices)?;

@@ -31,7 +31,7 @@ impl Failure {
     }
 
     /// Whoever reads our output has all they wanted.
-    fn closed_pipe() -> Self {
+    pub fn closed_pipe() -> Self {
         Self { code: 0, ..Self::failed("") }
     }
 

@@ -10,6 +10,7 @@ mod rescue;
 mod signals;
 mod spelling;
 mod summary;
+mod table_writer;
 
 use std::process::ExitCode;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use fairmetric::Model;
-use fairmetric::internal::check_output;
+use fairmetric::OutputFile;
 
 use crate::console::Console;
 use crate::failure::{Failure, Outcome};
@@ -30,7 +30,7 @@ impl Rescue {
         if output == Path::new("-") {
             return Err(Failure::usage("a model needs a file: give -o a path"));
         }
-        check_output(output, &[inputs, init.as_slice()].concat())?;
+        OutputFile::check(output, &[inputs, init.as_slice()].concat())?;
         let mut rescue =
             Self { output: output.to_owned(), path: None, resumed: false, written: Arc::default() };
         rescue.path = rescue.beside("interrupted.json", inputs)?;
@@ -48,7 +48,7 @@ impl Rescue {
             self.output.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
         let mut path = if is_json { self.output.with_extension("") } else { self.output.clone() };
         path.as_mut_os_string().push(format!(".{suffix}"));
-        check_output(&path, inputs)?;
+        OutputFile::check(&path, inputs)?;
         Ok(Some(path))
     }
 
@@ -56,7 +56,8 @@ impl Rescue {
     pub fn keep(&self, model: impl Into<Model>) {
         match self.path.as_ref().map(|path| model.into().save(path)) {
             Some(Ok(())) => self.written.store(true, Ordering::SeqCst),
-            Some(Err(error)) => Console { json: false, quiet: false }.warnings([error.to_string()]),
+            Some(Err(error)) => Console { json: false, quiet: false }
+                .warnings([crate::spelling::spelled(error.diagnostic())]),
             None => {}
         }
     }

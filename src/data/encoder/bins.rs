@@ -1,17 +1,16 @@
 //! A numeric column cut at quantiles.
 
-use serde::{Deserialize, Serialize};
+use crate::io::spell;
 
-use crate::data::number::spell;
-use crate::limits::MAX_BINS;
+pub(crate) const MAX_BINS: usize = 1024;
 
 /// The bins of the frequent values, then those of the ranges.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Bins {
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Bins {
     /// Values that have a bin to themselves, ascending.
-    values: Vec<f64>,
+    pub values: Vec<f64>,
     /// The largest training value of each range, ascending. The last range takes larger ones too.
-    upper_edges: Vec<f64>,
+    pub upper_edges: Vec<f64>,
 }
 
 impl Bins {
@@ -38,12 +37,6 @@ impl Bins {
         }
         upper_edges.dedup();
         Self { values, upper_edges }
-    }
-
-    pub fn is_sound(&self) -> bool {
-        let ascends =
-            |list: &[f64]| list.iter().all(|x| x.is_finite()) && list.is_sorted_by(|a, b| a < b);
-        (1..=MAX_BINS).contains(&self.len()) && ascends(&self.values) && ascends(&self.upper_edges)
     }
 
     pub fn len(&self) -> usize {

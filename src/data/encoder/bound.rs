@@ -1,203 +1,143 @@
-//! An encoder joined to a table whose every cell has been checked.
+//! An encoder joined to a table whose cells have been checked.
 
 use rayon::prelude::*;
 
-use super::{Categorical, Encoder, Numeric};
-use crate::data::column::Numbers;
+use super::numeric::{Numeric, Tails};
+use super::{Categorical, Encoder};
+use crate::data::cells::{Cells, Columns, Rows};
 use crate::data::features::{FeatureSource, Features, Shape};
+use crate::data::key::flag;
 use crate::data::levels::Lookup;
-use crate::data::spelling::quoted;
-use crate::data::table::Table;
-use crate::data::weights::Weights;
-use crate::diagnostic::Notices;
-use crate::diagnostic::{Error, Result};
-
-/// The square of a larger feature, summed over many, would overflow an `f32`.
-const LARGEST_FEATURE: f64 = 1e15;
-/// Rows are encoded column by column, in tiles of about this many cells that stay in cache.
-const TILE_CELLS: usize = 1 << 14;
+use crate::diagnostic::{Notices, Result, bail, message};
+use crate::io::{Table, listed, quoted, strings};
 
 pub(crate) struct Bound<'a> {
     shape: Shape,
-    numeric: Vec<(&'a Numeric, Numbers<'a>)>,
+    numeric: Vec<(&'a Numeric, Cells<'a>)>,
     categorical: Vec<Lookup<'a>>,
 }
 
 impl Encoder {
     /// Finds the columns by name, and checks and counts what is unusual in all the rows.
     pub fn bind<'a>(&'a self, table: &'a Table, notices: &mut Notices) -> Result<Bound<'a>> {
-        self.bind_weighted(table, None, notices)
+        self.bind_rows(&Columns::new(table, &None, &[""; 0]), None, notices)
     }
 
-    /// As [`Self::bind`], but rows of weight 0 are not looked at, and their features may be infinite.
-    pub fn bind_weighted<'a>(
+    /// As [`Self::bind`], but looks only at any given `rows`. The others' features may be infinite.
+    pub fn bind_rows<'a>(
         &'a self,
-        table: &'a Table,
-        weights: Option<&Weights>,
+        columns: &Columns<'a>,
+        rows: Option<&[u32]>,
         notices: &mut Notices,
     ) -> Result<Bound<'a>> {
-        let indices = self.locate(table).map_err(|error| error.within(table.name()))?;
-        let (numeric, categorical) = indices.split_at(self.numeric.len());
-        let numeric = (self.numeric.par_iter().zip(numeric)).map(|(column, &index)| {
-            with_notices(|notices| Ok((column, column.bind(table, index, weights, notices)?)))
-        });
-        let categorical = (self.categorical.par_iter().zip(categorical)).map(|(column, &index)| {
-            with_notices(|notices| Ok(column.bind(table, index, weights, notices)))
-        });
-        Ok(Bound {
-            shape: self.shape(),
-            numeric: in_order(numeric.collect(), notices)?,
-            categorical: in_order(categorical.collect(), notices)?,
-        })
-    }
-
-    fn locate(&self, table: &Table) -> Result<Vec<usize>> {
-        let mut taken_by = vec![None; table.columns.len()];
-        let locate = |name| {
-            let index = table.header.find_stored(name)?;
-            match taken_by[index].replace(name) {
-                None => Ok(index),
-                Some(other) => Err(Error::data(format!(
-                    "the model needs both {} and {}, and only one is here",
-                    quoted(other),
-                    quoted(name)
-                ))),
+        let (table, names) = (columns.table, self.columns());
+        let taken = [strings(names.iter().copied()), columns.taken.clone()].concat();
+        let (mut indices, mut user) = (Vec::new(), vec![None; table.columns.len()]);
+        for name in names {
+            indices.push(table.find_first(name, &taken)?);
+            if let Some(other) = user[indices[indices.len() - 1]].replace(name) {
+                bail!(Data, (table.name()) ": the model needs both " (quoted(other)) " and "
+                    (quoted(name)) ", and only one is here");
             }
+        }
+        let count = rows.map_or(table.rows(), <[u32]>::len);
+        let rows = (0..count).map(|at| rows.map_or(at, |rows| rows[at] as usize));
+        let bind = |(at, index): (usize, usize)| {
+            let (mut cells, mut own) =
+                (Cells::new(table, index, &self.missing), Notices::default());
+            let Some(column) = self.numeric.get(at) else {
+                let column = &self.categorical[at - self.numeric.len()];
+                return Ok((None, Some(column.bind(&cells, rows.clone(), &mut own)), own));
+            };
+            column
+                .bind(&mut cells, rows.clone(), &mut own)
+                .map(|()| (Some((column, cells)), None, own))
         };
-        self.columns().into_iter().map(locate).collect()
+        // The results are taken in order, so that messages do not depend on the threads.
+        let mut bound = Bound { shape: self.shape(), numeric: Vec::new(), categorical: Vec::new() };
+        for column in indices.into_par_iter().enumerate().map(bind).collect::<Vec<_>>() {
+            let (numeric, categorical, more) = column?;
+            bound.numeric.extend(numeric);
+            bound.categorical.extend(categorical);
+            notices.merge(more);
+        }
+        Ok(bound)
     }
-}
-
-fn with_notices<T>(work: impl FnOnce(&mut Notices) -> Result<T>) -> Result<(T, Notices)> {
-    let mut notices = Notices::default();
-    work(&mut notices).map(|value| (value, notices))
-}
-
-/// Takes parallel results in column order, so that messages do not depend on the threads.
-fn in_order<T>(results: Vec<Result<(T, Notices)>>, notices: &mut Notices) -> Result<Vec<T>> {
-    let take = |result: Result<(T, Notices)>| {
-        let (value, more) = result?;
-        notices.merge(more);
-        Ok(value)
-    };
-    results.into_iter().map(take).collect()
 }
 
 impl Numeric {
-    #[inline(always)]
-    fn feature(&self, value: f64) -> f64 {
-        self.mean.map_or(0.0, |mean| {
-            (if value.is_nan() { mean } else { value } - self.center) / self.scale
-        })
-    }
-
-    fn bind<'a>(
-        &self,
-        table: &'a Table,
-        index: usize,
-        weights: Option<&Weights>,
-        notices: &mut Notices,
-    ) -> Result<Numbers<'a>> {
-        let numbers = Numbers::new(&table.columns[index]);
-        if self.mean.is_none() {
-            return Ok(numbers);
+    fn bind(&self, cells: &mut Cells<'_>, rows: impl Rows, notices: &mut Notices) -> Result<()> {
+        let Some(mean) = self.mean else { return Ok(()) };
+        // A column that was 0 and 1 may now be in words.
+        if self.is_unscaled() && (0.0..=1.0).contains(&mean) {
+            let words =
+                cells.column.entries().zip(&mut cells.entries).filter(|e| e.1.is_infinite());
+            words.for_each(|(text, x)| *x = flag(text).map_or(*x, |(_, truth)| truth.into()));
         }
         let mut missing = 0;
-        for row in Weights::counted(weights, table) {
-            let value = numbers.get(row);
+        for (row, value) in rows.map(|row| (row, cells.number(row))) {
             missing += usize::from(value.is_nan());
-            if self.feature(value).abs() > LARGEST_FEATURE {
-                return Err(match value.is_infinite() {
-                    true => {
-                        table.number_error(row, index, "the model reads this column as numbers")
-                    }
-                    false => table.cell_error(
-                        row,
-                        index,
-                        "is too large: its feature would exceed 1e15; correct it, or check --scale",
-                    ),
-                });
+            if value.is_infinite() {
+                let mark = cells.with_mark_toggled(row);
+                return Err(cells.number_error(
+                    row,
+                    message!("the model reads this column as "
+                    "numbers, so correct it, or if it means no value fit again with " mark),
+                ));
+            } else if self.feature(value).abs() > 1e15 {
+                // The square of a larger feature, summed over many, would overflow an `f32`.
+                return Err(cells.error(
+                    row,
+                    message!("is too large: its feature would exceed "
+                    "1e15; correct it, or check " [scale]),
+                ));
             }
         }
-        notices.count_cells(missing, &self.name, "missing and filled with the training mean");
-        Ok(numbers)
+        let what = match self.tails {
+            Tails::Compressed => "cell[s] of `{}` [is|are] missing and filled with a typical value",
+            _ => "cell[s] of `{}` [is|are] missing and filled with the training mean",
+        };
+        notices.count_in(missing, what, &self.name);
+        Ok(())
     }
 }
 
 impl Categorical {
-    fn bind<'a>(
-        &self,
-        table: &'a Table,
-        index: usize,
-        weights: Option<&Weights>,
-        notices: &mut Notices,
-    ) -> Lookup<'a> {
-        let levels = self.levels.iter().map(Option::as_deref);
-        let lookup = Lookup::new(&table.columns[index], &self.name, levels, notices);
-        let missing_code = self.levels.iter().position(Option::is_none);
-        let (mut missing, mut unseen) = (0, 0);
-        for code in Weights::counted(weights, table).map(|row| lookup.code(row) as usize) {
-            missing += usize::from(Some(code) == missing_code);
-            unseen += usize::from(code == self.levels.len());
+    fn bind<'a>(&self, cells: &Cells<'a>, rows: impl Rows, notices: &mut Notices) -> Lookup<'a> {
+        let (lookup, name) = (cells.lookup(&self.levels, notices), &self.name);
+        let mut counts = vec![0; self.levels.len() + 1];
+        rows.for_each(|row| counts[lookup.code(row) as usize] += 1);
+        let missing = self.levels.iter().position(Option::is_none).map_or(0, |code| counts[code]);
+        let (unseen, all) = (counts[self.levels.len()], counts.iter().sum::<usize>());
+        notices.count_in(missing, "cell[s] of `{}` [is|are] missing, a category of its own", name);
+        let what =
+            "cell[s] of `{}` [is|are] of a category unseen in training, encoded as all zeros";
+        notices.count_in(unseen, what, name);
+        if unseen >= 5 && unseen * 10 >= all * 9 {
+            notices.warn(message!("nearly all values of `{name}` were unseen in training, so the "
+                "model cannot use that column; it knows " (listed(self.levels.iter().flatten()))));
         }
-        notices.count_cells(missing, &self.name, "missing, which is a category of its own");
-        notices.count_cells(
-            unseen,
-            &self.name,
-            "of a category unseen in training, encoded as all zeros",
-        );
         lookup
     }
 }
 
-impl Bound<'_> {
-    fn fill_dense(&self, rows: &[u32], dense: &mut [f64]) {
-        let width = self.shape.dense;
-        let mut indicator = self.numeric.len();
-        for (feature, (column, numbers)) in self.numeric.iter().enumerate() {
-            for (out, &row) in dense.chunks_exact_mut(width).zip(rows) {
-                let value = numbers.get(row as usize);
-                out[feature] = column.feature(value);
-                if column.missing_indicator {
-                    out[indicator] = value.is_nan().into();
-                }
-            }
-            indicator += usize::from(column.missing_indicator);
-        }
-    }
-
-    fn fill_codes(&self, rows: &[u32], codes: &mut [u32]) {
-        let width = self.shape.levels.len();
-        for (slot, lookup) in self.categorical.iter().enumerate() {
-            for (out, &row) in codes.chunks_exact_mut(width).zip(rows) {
-                out[slot] = lookup.code(row as usize);
-            }
-        }
-        let binned = self
-            .numeric
-            .iter()
-            .filter_map(|(column, numbers)| Some((column.bins.as_ref()?, numbers)));
-        for (slot, (bins, numbers)) in (self.categorical.len()..).zip(binned) {
-            for (out, &row) in codes.chunks_exact_mut(width).zip(rows) {
-                out[slot] = bins.code(numbers.get(row as usize));
-            }
-        }
-    }
-}
-
-/// A row-major matrix with a row for each of `rows`, filled tile by tile.
-fn tiled<T: Clone + Default + Send>(
-    rows: &[u32],
-    width: usize,
-    fill: impl Fn(&[u32], &mut [T]) + Sync,
-) -> Vec<T> {
-    let Some(tile) = TILE_CELLS.checked_div(width).map(|rows| rows.max(32)) else {
-        return Vec::new();
-    };
+/// A row-major matrix with a row for each of `rows`. `fill` gets tiles of it that stay in cache.
+fn tiled<T>(rows: &[u32], width: usize, fill: impl Fn(&[u32], &mut [T]) + Sync) -> Vec<T>
+where
+    T: Clone + Default + Send,
+{
     let mut matrix = vec![T::default(); rows.len() * width];
-    let tiles = matrix.par_chunks_mut(tile * width).zip(rows.par_chunks(tile));
+    let tile = ((1 << 14) / width.max(1)).max(32);
+    let tiles = matrix.par_chunks_mut(tile * width.max(1)).zip(rows.par_chunks(tile));
     tiles.for_each(|(out, rows)| fill(rows, out));
     matrix
+}
+
+/// Sets one column of a tile.
+#[inline(always)]
+fn set<T>(tile: &mut [T], rows: &[u32], column: usize, cell: impl Fn(usize) -> T) {
+    let lines = tile.chunks_exact_mut(tile.len() / rows.len());
+    lines.zip(rows).for_each(|(line, &row)| line[column] = cell(row as usize));
 }
 
 impl FeatureSource for Bound<'_> {
@@ -206,11 +146,25 @@ impl FeatureSource for Bound<'_> {
     }
 
     fn encode(&self, rows: &[u32]) -> Features {
-        Features {
-            shape: self.shape(),
-            rows: rows.len(),
-            dense: tiled(rows, self.shape.dense, |rows, out| self.fill_dense(rows, out)),
-            codes: tiled(rows, self.shape.levels.len(), |rows, out| self.fill_codes(rows, out)),
-        }
+        let dense = tiled(rows, self.shape.dense, |rows, tile| {
+            for (at, (column, cells)) in self.numeric.iter().enumerate() {
+                set(tile, rows, at, |row| column.feature(cells.number(row)));
+            }
+            let indicated = self.numeric.iter().filter(|(column, _)| column.missing_indicator);
+            for (at, (_, cells)) in (self.numeric.len()..).zip(indicated) {
+                set(tile, rows, at, |row| cells.number(row).is_nan().into());
+            }
+        });
+        let codes = tiled(rows, self.shape.levels.len(), |rows, tile| {
+            for (at, lookup) in self.categorical.iter().enumerate() {
+                set(tile, rows, at, |row| lookup.code(row));
+            }
+            let binned =
+                self.numeric.iter().filter_map(|(c, cells)| Some((c.bins.as_ref()?, cells)));
+            for (at, (bins, cells)) in (self.categorical.len()..).zip(binned) {
+                set(tile, rows, at, |row| bins.code(cells.number(row)));
+            }
+        });
+        Features { shape: self.shape(), rows: rows.len(), dense, codes }
     }
 }

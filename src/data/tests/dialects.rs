@@ -72,7 +72,7 @@ fn encodings_and_gzip() {
         assert_clean(utf16(text, u16::to_be_bytes));
     }
     let legacy = assert_clean(encoding_rs::WINDOWS_1252.encode(CLEAN).0);
-    assert_mentions(&legacy.notices()[0], &["Windows-1252", "--encoding"]);
+    assert_mentions(&legacy.notices()[0], &["Windows-1252", "`encoding"]);
     assert_clean(gzip(utf16(&marked, u16::to_le_bytes)));
     assert_clean([gzip(&CLEAN[..20]), gzip(&CLEAN[20..])].concat());
 
@@ -81,6 +81,22 @@ fn encodings_and_gzip() {
     assert_eq!(named.text("市").unwrap(), ["東京"]);
     let latin = read_with(b"n,city\n1,Z\xfcrich\n", &ReadOptions::new().encoding("latin-1"));
     assert_eq!(latin.unwrap().text("city").unwrap(), ["Zürich"]);
+}
+
+/// The two things that no decoder does for us.
+#[test]
+fn unmarked_utf16_and_mixed_lines_need_more_than_a_decoder() {
+    use std::io::Read;
+    let decoded = |bytes: &[u8]| {
+        let (mut decoder, mut text) = (encoding_rs_io::DecodeReaderBytes::new(bytes), Vec::new());
+        decoder.read_to_end(&mut text).map(|_| text).unwrap()
+    };
+    let legacy_row = encoding_rs::WINDOWS_1252.encode("28,72000,Zürich\n").0;
+    let mixed = [&CLEAN.as_bytes()[..CLEAN.find("28,").unwrap()], &legacy_row].concat();
+    for bytes in [utf16(CLEAN, u16::to_le_bytes), mixed] {
+        assert_ne!(decoded(&bytes), CLEAN.as_bytes());
+        assert_clean(bytes);
+    }
 }
 
 #[test]
@@ -175,15 +191,15 @@ fn text_columns_keep_their_spelling() {
 fn a_guessed_decimal_mark_is_announced() {
     let grouped = table("n,pay\n1,\"1,234\"\n2,950\n");
     assert_eq!(grouped.text("pay").unwrap(), ["1234", "950"]);
-    assert_mentions(&grouped.notices()[0], &["`1,234`", "--decimal"]);
-    assert_mentions(&table("n\tpay\n1\t1.234\n2\t950\n").notices()[0], &["`1.234`", "--decimal"]);
+    assert_mentions(&grouped.notices()[0], &["`1,234`", "`decimal"]);
+    assert_mentions(&table("n\tpay\n1\t1.234\n2\t950\n").notices()[0], &["`1.234`", "`decimal"]);
 }
 
 #[test]
 fn adult_is_stored_in_under_24_bytes_a_row() {
     let adult = dataset("adult-train.csv.gz");
     assert_eq!((adult.rows(), adult.columns.len()), (32_561, 15));
-    assert_eq!(adult.columns.iter().map(|column| column.cell_bytes()).sum::<usize>(), 22);
+    assert_eq!(adult.columns.iter().map(|column| column.cell_bytes).sum::<usize>(), 22);
 }
 
 #[test]

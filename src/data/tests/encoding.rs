@@ -32,9 +32,14 @@ fn adult_matches_pandas() {
     let adult = dataset("adult-train.csv.gz");
     let encoding = Encoding::new().ignore(["fnlwgt"]);
     let mut notices = Notices::default();
-    let encoder =
-        Encoder::fit(&adult, &all_rows(&adult), &encoding, &["sex", "income"], &mut notices)
-            .unwrap();
+    let encoder = Encoder::fit(
+        &adult,
+        (&all_rows(&adult), None),
+        &encoding,
+        &["sex", "income"],
+        &mut notices,
+    )
+    .unwrap();
     assert_eq!(encoder.shape(), Shape { dense: 5, levels: vec![9, 16, 7, 15, 6, 5, 42] });
     let (mean, deviation) = (encoder.original_units(0, 0.0), encoder.original_units(0, 1.0));
     assert!(
@@ -48,7 +53,8 @@ fn adult_matches_pandas() {
 fn only_the_training_rows_are_learned_from() {
     let table = table("x,kind\n1,a\n100,b\n3,a\n2,a\n");
     let encoder =
-        Encoder::fit(&table, &[0, 2, 3], &Encoding::new(), &[], &mut Notices::default()).unwrap();
+        Encoder::fit(&table, (&[0, 2, 3], None), &Encoding::new(), &[], &mut Notices::default())
+            .unwrap();
     assert_eq!(encoder.feature_names(), ["x", "kind=a"]);
     assert_eq!(encoder.original_units(0, 0.0), 2.0);
 }
@@ -57,7 +63,7 @@ fn only_the_training_rows_are_learned_from() {
 fn columns_are_chosen_by_name() {
     let table = table("age,zip,Hours per week,y\n1,10,4,0\n2,20,5,1\n3,10,7,0\n");
     let names = |encoding: Encoding| {
-        Encoder::fit(&table, &[0, 1, 2], &encoding, &["Y"], &mut Notices::default())
+        Encoder::fit(&table, (&[0, 1, 2], None), &encoding, &["Y"], &mut Notices::default())
             .map(|e| e.feature_names())
     };
     assert_eq!(names(Encoding::new().ignore(["hours_per_week"])).unwrap(), ["age", "zip"]);
@@ -65,7 +71,7 @@ fn columns_are_chosen_by_name() {
     assert_eq!(names(chosen).unwrap(), ["age", "zip=10", "zip=20"]);
     assert_fails(
         names(Encoding::new().ignore(["aeg"])),
-        &["--ignore", "`aeg`", "did you mean `age`"],
+        &["`ignore", "`aeg`", "did you mean `age`"],
     );
     assert_fails(names(Encoding::new().features(["y"])), &["no column is left"]);
 }
@@ -95,10 +101,7 @@ fn repeated_names() {
     assert_eq!(encode(&table).unwrap().encoder.columns(), ["x", "y", "x.2", "x.3"]);
     assert_mentions(&table.notices()[0], &["`x` is repeated", "`x.2`"]);
     assert_fails(encode_with(&table, &Encoding::new().ignore(["X"])), &["`x` is repeated"]);
-    assert_fails(
-        Target::fit(&table, "x", (None, false), None, &mut Notices::default()),
-        &["`x` is repeated"],
-    );
+    assert_fails(Target::fit(&columns(&table), "x", (None, false), 0..2), &["`x` is repeated"]);
 }
 
 #[test]
@@ -121,8 +124,8 @@ fn spellings_of_one_value_are_merged() {
 
     let declared = Encoding::new().categorical(["n"]);
     let numbers = encode_with(&table("n\n10\n1\n1.0\n-2\n9\n"), &declared).unwrap();
-    assert_eq!(numbers.encoder.feature_names(), ["n=-2", "n=1", "n=9", "n=10"]);
-    assert_mentions(&numbers.notices, &["`1.0` is read as `1`"]);
+    assert_eq!(numbers.encoder.feature_names(), ["n=-2", "n=1", "n=1.0", "n=9", "n=10"]);
+    assert_mentions(&numbers.notices, &["kept apart", "`1.0` is not `1`"]);
     let long_ids =
         encode_with(&table("n\n12345678901234567890\n12345678901234567891\n"), &declared);
     assert_eq!(long_ids.unwrap().features.codes, [0, 1]);
@@ -155,14 +158,14 @@ fn a_bad_number_is_an_error() {
     }
     let mostly_unknown =
         (0..100).map(|row| if row % 4 == 0 { row.to_string() } else { "-".into() });
-    assert_fails(encode(&column("x", mostly_unknown)), &["row 2", "`-`", "--categorical"]);
+    assert_fails(encode(&column("x", mostly_unknown)), &["row 2", "`-`", "`categorical"]);
     let declared = encode_with(&column("x", ["1", "2", "3+"]), &Encoding::new().categorical(["x"]));
     assert_eq!(declared.unwrap().encoder.feature_names(), ["x=1", "x=2", "x=3+"]);
 }
 
 #[test]
 fn ids_dates_and_units_are_never_one_hot_in_silence() {
-    let flags = ["--ignore", "--categorical"];
+    let flags = ["`ignore", "`categorical"];
     let ids = |count: usize, rows: usize| {
         column("who", (0..rows).map(move |row| format!("u{}", row % count)))
     };
@@ -225,7 +228,7 @@ fn bins_cut_at_quantiles_and_set_frequent_values_apart() {
     assert_eq!(new.codes, [1, 2, 2, 3]);
 
     assert_eq!(binned(vec![0, 1, 0, 1], 16).unwrap().encoder.shape().levels, [2]);
-    assert_fails(binned(vec![1, 2], 1), &["--bins"]);
+    assert_fails(binned(vec![1, 2], 1), &["`bins"]);
     assert_fails(binned(vec![1, 2], usize::MAX), &["limit of 1024"]);
 }
 
@@ -246,28 +249,4 @@ fn columns_built_in_memory_follow_the_same_rules() {
         encode(&Table::from_array(matrix.view()).unwrap()).unwrap(),
         encode(&table("c1,c2\n1,2\n,-4.5\n3,0\n")).unwrap()
     );
-}
-
-#[test]
-fn the_stored_form_is_stable_and_checked() {
-    let encoding = Encoding::new().bins(2);
-    let encoder = encode_with(&table("x,kind\n1,a\n3,\n,b\n"), &encoding).unwrap().encoder;
-    let json = concat!(
-        r#"{"numeric":[{"name":"x","center":1.0,"scale":2.0,"mean":2.0,"missing_indicator":true,"#,
-        r#""bins":{"values":[],"upper_edges":[1.0,3.0]}}],"#,
-        r#""categorical":[{"name":"kind","levels":["a","b",null]}],"bins":2}"#
-    );
-    assert_eq!(serde_json::to_string(&encoder).unwrap(), json);
-    assert_eq!(serde_json::from_str::<Encoder>(json).unwrap(), encoder);
-    for (good, bad) in [
-        (r#""scale":2.0"#, r#""scale":0.0"#),
-        ("[1.0,3.0]", "[3.0,1.0]"),
-        ("[1.0,3.0]", "[]"),
-        (r#""b""#, r#""A""#),
-        (r#"["a","b",null]"#, "[]"),
-        (r#""kind""#, r#""x""#),
-    ] {
-        let damaged: Encoder = serde_json::from_str(&json.replace(good, bad)).unwrap();
-        assert_eq!(damaged.validate().unwrap_err().kind(), crate::diagnostic::ErrorKind::ModelFile);
-    }
 }

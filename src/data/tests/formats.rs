@@ -38,6 +38,40 @@ fn parquet_types_read_as_what_they_mean() {
 }
 
 #[test]
+fn parquet_times_and_ids_read_as_their_usual_text() {
+    let table = open("times.parquet").unwrap();
+    assert_eq!(
+        table.text("zoned").unwrap(),
+        ["2024-02-29 11:30:15+00:00", "2024-03-01 00:00:00+00:00"]
+    );
+    assert_eq!(table.text("clock").unwrap(), ["12:30:15.250000", "00:00:00"]);
+    assert_eq!(table.text("uuid").unwrap(), ["00010203-0405-0607-0809-0a0b0c0d0e0f", ""]);
+    assert_eq!(table.text("raw").unwrap(), ["text", "0xff00"]);
+    assert_eq!(
+        open("int96.parquet").unwrap().text("until").unwrap(),
+        ["9999-12-31", "2024-02-29 12:30:15"]
+    );
+}
+
+#[test]
+fn parquet_with_a_dictionary_offset_of_zero_is_read() {
+    let expected = encode(&open("checksummed.parquet").unwrap()).unwrap();
+    assert_eq!(encode(&open("zero-offset.parquet").unwrap()).unwrap(), expected);
+}
+
+#[test]
+fn parquet_that_cannot_be_trusted_is_refused_by_name() {
+    let mut changed = bytes("checksummed.parquet");
+    let at = changed.windows(5).position(|window| window == b"baker").unwrap();
+    changed[at] = b'm';
+    assert_fails(read(changed), &["damaged", "checksum"]);
+    assert_fails(open("encrypted.parquet"), &["encrypted.parquet", "an encrypted Parquet"]);
+    assert_fails(open("encrypted-columns.parquet"), &["an encrypted Parquet"]);
+    // Without our guard, the library would fill 16 GiB for this dictionary before it failed.
+    assert_fails(open("huge-dictionary.parquet"), &["fewer values than it claims"]);
+}
+
+#[test]
 fn arrays_encode_as_their_csv_does() {
     let expected = encode(&open("matrix.csv").unwrap()).unwrap();
     for name in ["c-f64", "c-f32", "fortran-f64", "fortran-f32", "big-endian"] {
@@ -76,6 +110,8 @@ fn arrays_that_are_not_tables() {
     assert_fails(claiming("'<f8'", "(1, 1000000)"), &["limit"]);
     assert_fails(claiming("'<f8'", "(1000000000000, 2)"), &["cut off"]);
     assert_fails(claiming("'<f8'", "(99999999999999, 99999999999999)"), &["damaged"]);
+    // Without our guard, the library's parser would not finish this in years.
+    assert_fails(claiming("'<f8'", &("(".repeat(60) + &")".repeat(60))), &["damaged header"]);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Files as people save them, each with its right result.
 
+mod cases;
 mod dialects;
 mod encoding;
 mod formats;
@@ -12,8 +13,11 @@ mod triplets;
 use std::io::{Cursor, Write};
 use std::path::{Path, PathBuf};
 
+use super::sensitive::Groups;
 use super::*;
 use crate::diagnostic::{Notices, Result};
+use crate::io::strings;
+use crate::io::{ReadOptions, Table, TableReader, TripletFormat, TripletOptions, Triplets};
 
 fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
@@ -60,14 +64,17 @@ impl PartialEq for Encoded {
     }
 }
 
+fn columns(table: &Table) -> Columns<'_> {
+    Columns::new(table, &None, &[""; 0])
+}
+
 fn all_rows(table: &Table) -> Vec<u32> {
     (0..table.rows() as u32).collect()
 }
 
 fn encode_with(table: &Table, encoding: &Encoding) -> Result<Encoded> {
     let mut notices = Notices::default();
-    let encoder = Encoder::fit(table, &all_rows(table), encoding, &[], &mut notices)?;
-    encoder.validate().unwrap();
+    let encoder = Encoder::fit(table, (&all_rows(table), None), encoding, &[], &mut notices)?;
     let features = encoder.bind(table, &mut notices)?.encode(&all_rows(table));
     Ok(Encoded { encoder, features, notices: notices.messages().join("\n") })
 }

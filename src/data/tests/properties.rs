@@ -35,20 +35,18 @@ fn assert_sound(bytes: &[u8], options: &ReadOptions) {
             assert!(!encoded.notices.contains("unseen"), "{}", encoded.notices);
         }
         let (name, notices) = (table.column_names()[0], &mut Notices::default());
-        if let Ok(target) = Target::fit(&table, name, (None, false), None, notices) {
-            target.validate().unwrap();
-            assert!(target.read(&table, None, notices).unwrap().contains(&1));
+        if let Ok(target) = Target::fit(&columns(&table), name, (None, false), 0..table.rows()) {
+            assert!(target.read(&columns(&table), |_| true, notices).unwrap().contains(&1));
         }
-        if let Ok(sensitive) = Sensitive::fit(&table, &[name.to_owned()], notices) {
-            sensitive.validate().unwrap();
-            let Groups { names, codes } = sensitive.read(&table, notices).unwrap();
+        if let Ok(sensitive) = Sensitive::fit(&columns(&table), &[name.to_owned()]) {
+            let Groups { names, codes } = sensitive.read(&columns(&table), notices).unwrap();
             assert!(codes.iter().all(|&code| code == NO_GROUP || usize::from(code) < names.len()));
         }
     }
     let options = TripletOptions::new().reading(options.clone());
     if let Ok(triplets) = Triplets::from_reader(Cursor::new(bytes.to_vec()), "r", &options) {
         let names = triplets.item_names();
-        let items = triplets.resolve_items(&names, &mut Notices::default()).unwrap_or_default();
+        let items = triplets.among(&names, &mut Notices::default()).unwrap_or_default();
         assert!(items.as_flattened().iter().all(|&item| (item as usize) < names.len()));
         let rows = triplets.to_rows(&table("x\n1\n2\n4\n")).unwrap_or_default();
         assert!(rows.as_flattened().iter().all(|&row| row < 3));
@@ -149,7 +147,7 @@ proptest! {
     ) {
         let bytes = to_csv(&rows, csv::WriterBuilder::new().delimiter(delimiter));
         let mut options = ReadOptions::new().delimiter(delimiter.into()).no_header(true);
-        (options.chunk_bytes, options.all_text) = (Some(chunk_bytes), true);
+        (options.chunk_bytes, options.answers) = (Some(chunk_bytes), Some(Vec::new()));
         let mut found = outcome(&bytes, &options).unwrap().0;
         found.iter_mut().for_each(|row| drop(row.pop()));
         prop_assert_eq!(found, rows);

@@ -4,7 +4,7 @@ use std::io::{Read, repeat};
 
 use super::*;
 use crate::diagnostic::ErrorKind;
-use crate::limits::{MAX_CELL_BYTES, MAX_COLUMNS};
+use crate::io::Limit;
 
 #[test]
 fn a_data_row_is_never_taken_for_names() {
@@ -16,9 +16,9 @@ fn a_data_row_is_never_taken_for_names() {
         "0,1,2\n3,4,5\n",
         "1.5,2.5\n",
     ] {
-        assert_fails(read(text), &["t.csv, line 1", "--no-header", "--columns"]);
+        assert_fails(read(text), &["t.csv, line 1", "`no_header", "`columns"]);
     }
-    assert_fails(read("junk\n25,Private\n38,Private\n"), &["line 2", "--no-header"]);
+    assert_fails(read("junk\n25,Private\n38,Private\n"), &["line 2", "`no_header"]);
     let too_few = ReadOptions::new().columns(["a", "b"]);
     assert_fails(read_with("1,2,3\n", &too_few), &["2 names", "3 columns"]);
 }
@@ -26,7 +26,7 @@ fn a_data_row_is_never_taken_for_names() {
 #[test]
 fn two_readings_are_both_named() {
     let tied = "a,b;c\nx,y;z\n";
-    assert_fails(read(tied), &["`,`", "`;`", "--delimiter"]);
+    assert_fails(read(tied), &["`,`", "`;`", "`delimiter"]);
     assert_eq!(
         read_with(tied, &ReadOptions::new().delimiter(';')).unwrap().text("c").unwrap(),
         ["z"]
@@ -35,7 +35,7 @@ fn two_readings_are_both_named() {
     for (text, with_point, with_comma) in
         [("n;x\n1;1,234\n2;2,500\n", "1234", "1.234"), ("n;x\n1;1.234\n2;2.500\n", "1.234", "1234")]
     {
-        assert_fails(encode(&table(text)), &["line 2", "`x`", "1.234", "1234", "--decimal"]);
+        assert_fails(encode(&table(text)), &["line 2", "`x`", "1.234", "1234", "`decimal"]);
         for (mark, expected) in [('.', with_point), (',', with_comma)] {
             let table = read_with(text, &ReadOptions::new().decimal(mark)).unwrap();
             assert_eq!(table.text("x").unwrap()[0], expected);
@@ -46,7 +46,7 @@ fn two_readings_are_both_named() {
 #[test]
 fn the_wrong_decimal_mark_does_not_make_categories() {
     let commas = read_with("n;x\n1;1,5\n2;2,25\n", &ReadOptions::new().decimal('.')).unwrap();
-    assert_fails(encode(&commas), &["line 2", "`1,5`", "--decimal"]);
+    assert_fails(encode(&commas), &["line 2", "`1,5`", "`decimal"]);
     assert_fails(encode(&table("n;x\n1;1,5\n2;2,5\n3;3.5\n")), &["line 4", "`3.5`", "comma"]);
 }
 
@@ -80,7 +80,7 @@ fn damaged_gzip() {
     let text: String = (0..5000).map(|row| format!("{row},{}\n", row * 7)).collect();
     let mut packed = gzip(format!("a,b\n{text}"));
     for length in [5, packed.len() / 2, packed.len() - 1] {
-        assert_fails(read(&packed[..length]), &["t.csv", "gzip", "cut off after"]);
+        assert_fails(read(&packed[..length]), &["t.csv", "gzip", "cut off"]);
     }
     let checksum = packed.len() - 6;
     packed[checksum] ^= 1;
@@ -93,10 +93,7 @@ fn nothing_to_read() {
         assert_fails(read(text), &["t.csv is empty"]);
     }
     assert_fails(read("a,b\n\n"), &["no rows"]);
-    assert_fails(
-        read_with("a,b\n1,2", &ReadOptions::new().skip_rows(usize::MAX)),
-        &["--skip-rows"],
-    );
+    assert_fails(read_with("a,b\n1,2", &ReadOptions::new().skip_rows(usize::MAX)), &["`skip_rows"]);
     let missing = Table::read("no-such-file.csv", &ReadOptions::new()).unwrap_err();
     assert_eq!(missing.kind(), ErrorKind::Io(std::io::ErrorKind::NotFound));
     assert_fails(Table::read(in_repository("src"), &ReadOptions::new()), &["cannot read", "src"]);
@@ -113,25 +110,25 @@ fn other_kinds_of_file() {
 #[test]
 fn unusable_options() {
     for (options, flag) in [
-        (ReadOptions::new().delimiter('"'), "--delimiter"),
-        (ReadOptions::new().delimiter('§'), "--delimiter"),
-        (ReadOptions::new().decimal(';'), "--decimal"),
-        (ReadOptions::new().encoding("klingon"), "--encoding"),
+        (ReadOptions::new().delimiter('"'), "`delimiter"),
+        (ReadOptions::new().delimiter('§'), "`delimiter"),
+        (ReadOptions::new().decimal(';'), "`decimal"),
+        (ReadOptions::new().encoding("klingon"), "`encoding"),
     ] {
         let error = read_with("a,b\n1,2\n", &options).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Usage);
         assert_mentions(&error.to_string(), &[flag]);
     }
     let strict = ReadOptions::new().encoding("utf-8");
-    assert_fails(read_with(b"a,b\n1,x\n2,\xfc\n", &strict), &["line 3", "UTF-8", "--encoding"]);
+    assert_fails(read_with(b"a,b\n1,x\n2,\xfc\n", &strict), &["line 3", "UTF-8", "`encoding"]);
 }
 
 #[test]
 fn limits_stop_endless_input() {
     let rows = "1,2\n".repeat(100_000);
     for (start, filler, parts) in [
-        (String::new(), b'x', &["line 1", "limit of 16 MiB"]),
-        (format!("a,b\n{rows}"), b'x', &["line 100002", "limit of 16 MiB"]),
+        (String::new(), b'x', &["line 1", "(16 MiB) in a line"]),
+        (format!("a,b\n{rows}"), b'x', &["line 100002", "(16 MiB) in a line"]),
         (format!("a,b\n{rows}"), b',', &["line 100002", "limit of 65536"]),
         (format!("a,b\n{rows}3,\""), b'\n', &["line 100002", "quote"]),
     ] {
@@ -146,12 +143,9 @@ fn limits_on_columns_and_cells() {
         let names: Vec<_> = (0..columns).map(|column| format!("x{column}")).collect();
         read(format!("{}\n{}\n", names.join(";"), vec!["1"; columns].join(";")))
     };
-    assert_fails(encode(&wide(MAX_COLUMNS).unwrap()), &["limit of 16384", "--features"]);
-    assert_eq!(wide(MAX_COLUMNS + 1).unwrap_err().kind(), ErrorKind::Limit);
-    assert_fails(
-        read(format!("a,b\n1,{}\n", "x".repeat(MAX_CELL_BYTES + 1))),
-        &["line 2", "1 MiB"],
-    );
+    assert_fails(encode(&wide(Limit::COLUMNS.0).unwrap()), &["limit of 16384", "`features"]);
+    assert_eq!(wide(Limit::COLUMNS.0 + 1).unwrap_err().kind(), ErrorKind::Limit);
+    assert_fails(read(format!("a,b\n1,{}\n", "x".repeat(Limit::CELL.0 + 1))), &["line 2", "1 MiB"]);
 }
 
 #[test]

@@ -7,15 +7,15 @@ fn labels(cells: &[&str]) -> Table {
 }
 
 fn target(cells: &[&str], positive: Option<&str>) -> Result<Target> {
-    Target::fit(&labels(cells), "y", (positive, false), None, &mut Notices::default())
+    Target::fit(&columns(&labels(cells)), "y", (positive, false), 0..cells.len())
 }
 
 fn sensitive(table: &Table, specs: &[&str]) -> Result<Sensitive> {
-    Sensitive::fit(table, &strings(specs.iter().copied()), &mut Notices::default())
+    Sensitive::fit(&columns(table), &strings(specs.iter().copied()))
 }
 
 fn groups(table: &Table, specs: &[&str]) -> Result<Groups> {
-    sensitive(table, specs)?.read(table, &mut Notices::default())
+    sensitive(table, specs)?.read(&columns(table), &mut Notices::default())
 }
 
 #[test]
@@ -31,39 +31,47 @@ fn the_positive_label_is_the_obvious_or_later_one() {
     ] {
         let cells = [positive, negative, "NA"];
         let target = target(&cells, None).unwrap();
-        assert_eq!(target.classes(), [negative, positive]);
+        assert_eq!(target.classes, [negative, positive]);
         assert_eq!(
-            target.read(&labels(&cells), None, &mut Notices::default()).unwrap(),
+            target.read(&columns(&labels(&cells)), |_| true, &mut Notices::default()).unwrap(),
             [1, 0, NO_LABEL]
         );
     }
-    assert_eq!(target(&["bad", "good"], Some("BAD")).unwrap().classes()[1], "bad");
+    assert_eq!(target(&["bad", "good"], Some("BAD")).unwrap().classes[1], "bad");
 }
 
 #[test]
 fn labels_match_in_other_spellings() {
     let mut notices = Notices::default();
     let income = target(&["<=50K", ">50K"], None).unwrap();
-    assert_eq!(income.read(&labels(&[">50K.", "<=50k."]), None, &mut notices).unwrap(), [1, 0]);
+    assert_eq!(
+        income.read(&columns(&labels(&[">50K.", "<=50k."])), |_| true, &mut notices).unwrap(),
+        [1, 0]
+    );
     assert_mentions(&notices.messages()[0], &["`>50K.` is read as `>50K`"]);
     assert_fails(
-        income.read(&labels(&[">50K", "rich"]), None, &mut notices),
+        income.read(&columns(&labels(&[">50K", "rich"])), |_| true, &mut notices),
         &["row 2", "`rich`", "`<=50K`"],
     );
-    assert_eq!(target(&["1.0", "0", "1"], None).unwrap().classes()[1], "1");
-    assert!(income.present_in(&table("Y\n1\n")) && !income.present_in(&table("x\n1\n")));
+    assert_eq!(target(&["1.0", "0", "1"], None).unwrap().classes[1], "1");
+    assert!(
+        income.has_labels(&columns(&table("Y\n1\n")))
+            && !income.has_labels(&columns(&table("x\n1\n")))
+    );
 }
 
 #[test]
 fn one_label_or_many() {
     assert_fails(target(&["a", "A", ""], None), &["only one label", "`A`"]);
     assert_fails(target(&["", "NA"], None), &["no values"]);
-    assert_fails(target(&["a", "b", "c"], None), &["3 labels", "`a`, `b`, `c`", "--positive"]);
+    assert_fails(target(&["a", "b", "c"], None), &["3 labels", "`a`, `b`, `c`", "`positive"]);
     assert_fails(target(&["a", "b"], Some("z")), &["`z`", "`a`, `b`"]);
     let picked = target(&["a", "b", "c"], Some("b")).unwrap();
-    assert_eq!(picked.classes()[0], "not b");
+    assert_eq!(picked.classes[0], "not b");
     assert_eq!(
-        picked.read(&labels(&["a", "b", "new", ""]), None, &mut Notices::default()).unwrap(),
+        picked
+            .read(&columns(&labels(&["a", "b", "new", ""])), |_| true, &mut Notices::default())
+            .unwrap(),
         [0, 1, 0, NO_LABEL]
     );
 }
@@ -71,7 +79,7 @@ fn one_label_or_many() {
 #[test]
 fn german_credit_splits_by_age() {
     let german = dataset("german.csv");
-    assert_fails(sensitive(&german, &["age"]), &["'age>25'", "'age>33'"]);
+    assert_fails(sensitive(&german, &["age"]), &["'age>25'", "`sensitive(age>33)`"]);
     let younger =
         |spec| groups(&german, &[spec]).unwrap().codes.iter().filter(|&&code| code == 0).count();
     assert_eq!(["age>25", "AGE <= 25", "age>=26", "age<26"].map(younger), [190; 4]);
@@ -94,11 +102,38 @@ fn crossed_groups_keep_the_cells_that_occur() {
 }
 
 #[test]
+fn specs_take_the_spelling_of_the_table() {
+    let table = table("sex,race,age\nM,Black,20\nF,White,30\n");
+    let fitted = sensitive(&table, &["SEX", "race==black", "age>=25", "sex"]).unwrap();
+    let specs: Vec<String> = fitted.splits.iter().map(|split| split.spec()).collect();
+    assert_eq!(specs, ["sex", "race=Black", "age>=25"]);
+}
+
+#[test]
+fn a_rule_says_which_rows_are_positive() {
+    let grades = labels(&["9", "10", "11", ""]);
+    for (spec, classes, expected) in [
+        ("y>=10", ["y<10", "y>=10"], [0, 1, 1, NO_LABEL]),
+        ("y>10", ["y<=10", "y>10"], [0, 0, 1, NO_LABEL]),
+        ("y<10", ["y>=10", "y<10"], [1, 0, 0, NO_LABEL]),
+        ("y <= 10", ["y>10", "y<=10"], [1, 1, 0, NO_LABEL]),
+        ("y=10", ["not 10", "10"], [0, 1, 0, NO_LABEL]),
+    ] {
+        let target = Target::fit(&columns(&grades), spec, (None, false), 0..4).unwrap();
+        let read = target.read(&columns(&grades), |_| true, &mut Notices::default()).unwrap();
+        assert_eq!((&target.classes[..], &read[..]), (&strings(classes)[..], &expected[..]));
+    }
+    assert_fails(Target::fit(&columns(&grades), "y>9", (Some("9"), false), 0..4), &["`positive`"]);
+}
+
+#[test]
 fn an_unseen_group_is_its_own() {
     let trained = sensitive(&labels(&["Male", "Female"]), &["y"]).unwrap();
-    let found = trained.read(&labels(&["MALE", "Diverse", "?"]), &mut Notices::default()).unwrap();
+    let found = trained
+        .read(&columns(&labels(&["MALE", "Diverse", "?"])), &mut Notices::default())
+        .unwrap();
     assert_eq!(found, Groups { names: strings(["Diverse", "Male"]), codes: vec![1, 0, NO_GROUP] });
-    assert!(trained.read(&table("x\n1\n"), &mut Notices::default()).is_err());
+    assert!(trained.read(&columns(&table("x\n1\n")), &mut Notices::default()).is_err());
 }
 
 #[test]
@@ -117,31 +152,11 @@ fn the_number_of_groups_is_limited() {
 }
 
 #[test]
-fn the_stored_forms_are_stable_and_checked() {
-    let table = table("sex,race,age\nM,Black,20\nF,White,30\n");
-    let fitted = sensitive(&table, &["SEX", "race==black", "age>=25", "sex"]).unwrap();
-    assert_eq!(fitted.specs(), ["sex", "race=Black", "age>=25"]);
-    let json = r#"[{"column":"sex","values":["F","M"]},{"column":"race","equals":"Black"},{"column":"age","at_least":25.0}]"#;
-    assert_eq!(serde_json::to_string(&fitted).unwrap(), json);
-    assert_eq!(serde_json::from_str::<Sensitive>(json).unwrap(), fitted);
-    assert!(fitted.validate().is_ok());
-    assert_fails(
-        serde_json::from_str::<Sensitive>(&json.replace("\"F\"", "\"m\"")).unwrap().validate(),
-        &["`sex`"],
-    );
-
-    let json = r#"{"column":"y","classes":["a","b"],"labelling":"binary"}"#;
-    assert_eq!(serde_json::to_string(&target(&["a", "b"], None).unwrap()).unwrap(), json);
-    assert_fails(
-        serde_json::from_str::<Target>(&json.replace("\"a\"", "\"B\"")).unwrap().validate(),
-        &["labels"],
-    );
-}
-
-#[test]
 fn classes_may_be_many_or_missing() {
-    let (classes, codes) =
-        class_codes(&labels(&["10", "2", "", "2.0", "x"]), "y", &mut Notices::default()).unwrap();
-    assert_eq!(classes, ["2", "10", "x"]);
-    assert_eq!(codes, [Some(1), Some(0), None, Some(0), Some(2)]);
+    let (classes, codes) = columns(&labels(&["10", "2", "", "2.0", "x"]))
+        .get("y")
+        .unwrap()
+        .classes(&mut Notices::default());
+    assert_eq!(classes, ["2", "2.0", "10", "x"]);
+    assert_eq!(codes, [Some(2), Some(0), None, Some(1), Some(3)]);
 }

@@ -49,7 +49,10 @@ fn customary_names_give_the_roles() {
     let reordered =
         triplets("winner,loser,head,seconds\n1,2,0,9\n2,0,3,9\n", &TripletOptions::new()).unwrap();
     assert_eq!(reordered.to_rows(&items()).unwrap(), EXPECTED);
-    assert_mentions(&reordered.notices()[0], &["`head`, `winner`, `loser`", "--triplet-columns"]);
+    assert_mentions(
+        &reordered.notices()[0],
+        &["`head`, `winner`, `loser`", "`TripletOptions::columns"],
+    );
 }
 
 #[test]
@@ -58,12 +61,12 @@ fn a_wide_file_needs_its_columns_named() {
     let text =
         format!("{}c,a,b\n{1}lime, fig ,green apple\n{1}fig,Lime,lime\n", extra("x"), extra(""));
     let by_name = TripletOptions::new().id("name");
-    assert_fails(rows_with(&text, &by_name), &["22 columns", "--triplet-columns"]);
+    assert_fails(rows_with(&text, &by_name), &["22 columns", "`TripletOptions::columns"]);
     assert_eq!(rows_with(&text, &by_name.clone().columns(["a", "B", "c"])).unwrap(), EXPECTED);
     assert_fails(rows_with(&text, &by_name.clone().columns(["a", "a", "c"])), &["different"]);
     assert_fails(
         rows_with(&text, &by_name.columns(["a", "b", "cc"])),
-        &["--triplet-columns", "`cc`"],
+        &["`TripletOptions::columns", "`cc`"],
     );
 }
 
@@ -80,7 +83,7 @@ fn ids_are_only_trimmed() {
     let repeated = table("name,x\nfig,1\nlime,2\nfig,3\n");
     assert_fails(
         triplets("fig,lime,fig\n", &by_name).unwrap().to_rows(&repeated),
-        &["line 4", "line 2", "--id"],
+        &["line 4", "line 2", "`TripletOptions::id"],
     );
 }
 
@@ -91,15 +94,15 @@ fn bad_indices_name_their_line() {
         ("1.5", "whole"),
         ("9", "4 rows"),
         ("1e30", "4 rows"),
-        ("fig", "--id"),
+        ("fig", "`TripletOptions::id"),
         ("", "empty"),
     ] {
         assert_fails(rows(format!("0,1,2\n\n0,{bad},2\n1,2,3\n")), &["r.csv, line 3", bad, why]);
     }
     let from_one = TripletOptions::new().index_base(1);
-    assert_fails(rows("1,2,3\n4,3,1\n"), &["line 2", "--index-base 1"]);
+    assert_fails(rows("1,2,3\n4,3,1\n"), &["line 2", "`index_base(1)`"]);
     assert_eq!(rows_with("1,2,3\n4,3,1\n", &from_one).unwrap(), EXPECTED);
-    assert_fails(rows_with("0,1,2\n", &from_one), &["line 1", "--index-base 0"]);
+    assert_fails(rows_with("0,1,2\n", &from_one), &["line 1", "`index_base(0)`"]);
     assert_fails(rows_with("0,1,2\n", &TripletOptions::new().index_base(2)), &["0 or 1"]);
 }
 
@@ -155,8 +158,8 @@ fn items_without_a_table() {
     let named = triplets("fig,lime,plum\nplum,Fig,lime\n", &options).unwrap();
     let (names, mut notices) = (named.item_names(), Notices::default());
     assert_eq!(names, ["Fig", "fig", "lime", "plum"]);
-    assert_eq!(named.resolve_items(&names, &mut notices).unwrap(), [[1, 2, 3], [3, 0, 2]]);
-    assert_eq!(named.resolve_items(&names[1..], &mut notices).unwrap(), [[0, 1, 2]]);
+    assert_eq!(named.among(&names, &mut notices).unwrap(), [[1, 2, 3], [3, 0, 2]]);
+    assert_eq!(named.among(&names[1..], &mut notices).unwrap(), [[0, 1, 2]]);
     assert_mentions(
         &notices.messages().join("\n"),
         &["`Fig` and `fig`", "1 triplet names an item unseen"],
@@ -168,8 +171,8 @@ fn a_doubtful_first_row_is_announced() {
     let recurring = format!("x,y,z\n{}", "fig,lime,plum\nplum,fig,lime\n".repeat(3));
     let with_header = triplets(recurring, &TripletOptions::new()).unwrap();
     assert_eq!(with_header.len(), 6);
-    assert_mentions(&with_header.notices()[0], &["read as names", "--no-header"]);
+    assert_mentions(&with_header.notices()[0], &["read as names", "`no_header"]);
     let without = triplets("ant,bee,cow\nfig,lime,plum\n", &TripletOptions::new()).unwrap();
     assert_eq!(without.len(), 2);
-    assert_mentions(&without.notices()[0], &["read as a triplet", "--skip-rows 1"]);
+    assert_mentions(&without.notices()[0], &["read as a triplet", "`skip_rows(1)`"]);
 }

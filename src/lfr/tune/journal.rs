@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
-use crate::data::write_atomically;
+use crate::io::OutputFile;
 use crate::lfr::LfrSettings;
 use crate::lfr::fit::Prepared;
 use crate::lfr::frontier::Candidate;
@@ -27,10 +27,10 @@ pub(super) fn key(
     job: &Job<'_>,
     [training, validation]: [&[u32]; 2],
 ) -> Key {
-    let Prepared { params, roles, .. } = prepared;
+    let Prepared { params, dataset, .. } = prepared;
     let role = |row: u32| {
         mix(
-            mix(roles.by_row().stratum(row) as u64, roles.by_row().weight(row).to_bits()),
+            mix(dataset.by_row().stratum(row) as u64, dataset.by_row().weight(row).to_bits()),
             row.into(),
         )
     };
@@ -74,6 +74,6 @@ impl<'a> Journal<'a> {
 
     pub fn save(&self) -> Result<()> {
         let Some(path) = self.path.filter(|_| !self.entries.is_empty()) else { return Ok(()) };
-        write_atomically(path, &serde_json::to_vec(&self.entries).expect("entries are plain data"))
+        OutputFile::save(path, &serde_json::to_vec(&self.entries).expect("entries are plain data"))
     }
 }

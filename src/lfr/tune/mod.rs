@@ -20,10 +20,11 @@ use super::train::Trainer;
 use super::{LfrFit, LfrParams, LfrSettings};
 use crate::Result;
 use crate::backend::Backend;
-use crate::data::Table;
 use crate::diagnostic::{Diagnostic, Notices, bail, message};
+use crate::io::Table;
+use crate::io::setters;
 use crate::run::random::Purpose;
-use crate::run::{StopReason, require, require_fraction, setters};
+use crate::run::{StopReason, require, require_fraction};
 
 /// Models that step together. An interruption loses no more than one such batch.
 const BATCH: usize = 16;
@@ -193,7 +194,7 @@ impl<'a> Search<'a> {
     ) -> Result<Self> {
         let (rows, seed) = (prepared.rows(), params.base.run.seed);
         let (training, validation) =
-            prepared.roles.split(rows, params.validation, seed, Purpose::Validation)?;
+            prepared.dataset.split(rows, params.validation, seed, Purpose::Validation)?;
         Ok(Self {
             params,
             prepared,
@@ -210,17 +211,17 @@ impl<'a> Search<'a> {
 
     /// Fits and measures candidates that share an encoding, over one upload.
     fn try_all(&mut self, grid: &[LfrSettings]) -> Result<()> {
-        let Prepared { params, table, roles, .. } = self.prepared;
+        let Prepared { params, table, dataset, .. } = self.prepared;
         if params.run.interrupted() {
             return Ok(());
         }
         // The refit meets the same oddities in the table, and reports them.
         let notices = &mut Notices::default();
         let encoding = params.encoding.clone().bins(grid[0].bins);
-        let space = job::choose_space(params, &encoding, table, roles, &self.training, notices)?;
-        let located = space.locate(table, roles.weights.as_ref(), notices)?;
-        let sample = Sample::new(&located, roles, &self.training);
-        let job = Job::new(params, table, roles, (&space, &located), &sample, notices)?;
+        let space = job::choose_space(params, &encoding, table, dataset, &self.training, notices)?;
+        let located = space.locate(&dataset, notices)?;
+        let sample = Sample::new(&located, dataset, &self.training);
+        let job = Job::new(params, table, dataset, (&space, &located), &sample, notices)?;
         let key = journal::key(self.prepared, &located, &job, [&self.training, &self.validation]);
         let is_new = |settings: &&LfrSettings| self.journal.find(&key, settings).is_none();
         let new: Vec<LfrSettings> = grid.iter().filter(is_new).copied().collect();
@@ -249,8 +250,8 @@ impl<'a> Search<'a> {
             for restarts in trainees.chunks(restarts) {
                 if restarts.iter().all(|trainee| trainee.stop != Some(StopReason::Interrupted)) {
                     let model = job.model(job::best(restarts));
-                    let tallies =
-                        [&self.training, &self.validation].map(|rows| job.tally(&model, rows));
+                    let tallies = [&self.training, &self.validation]
+                        .map(|rows| job.tally(&model, rows).passing_over(&job.data.unmeasured));
                     self.journal.add(&key, Candidate::measure(&model, &tallies[0], &tallies[1]));
                 }
             }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use fairmetric::internal::{check_output, write_atomically};
+use fairmetric::OutputFile;
 use fairmetric::{Audit, AuditOptions, LfrModel, MetricAudit, MetricModel, Model};
 
 use crate::console::{Console, to_json};
@@ -50,7 +50,7 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
         std::iter::once(&args.model).chain(optional).map(PathBuf::as_path).collect();
     single_stdin(&inputs)?;
     args.triplet_file.check_used(args.triplets.is_some())?;
-    args.html.as_ref().map_or(Ok(()), |html| check_output(html, &inputs))?;
+    args.html.as_ref().map_or(Ok(()), |html| OutputFile::check(html, &inputs))?;
     let options = AuditOptions::new().confidence(args.confidence).seed(args.seed);
     match Model::load(&args.model)? {
         Model::Lfr(model) => {
@@ -62,7 +62,7 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
 }
 
 fn write_page(args: &Args, page: impl FnOnce() -> String) -> Outcome {
-    Ok(args.html.as_ref().map_or(Ok(()), |html| write_atomically(html, page().as_bytes()))?)
+    Ok(args.html.as_ref().map_or(Ok(()), |html| OutputFile::save(html, page().as_bytes()))?)
 }
 
 fn representation(
@@ -77,7 +77,7 @@ fn representation(
         ));
     };
     let metric = args.metric.as_ref().map(|path| Model::load(path)?.into_metric()).transpose()?;
-    let mut text_columns = model.text_columns();
+    let mut text_columns = crate::flags::code_columns(model);
     text_columns.extend(metric.iter().flat_map(MetricModel::text_columns));
     let mut audit = given(options, metric, AuditOptions::metric)
         .audit(model, &args.reading.table(data, &text_columns)?)?;

@@ -67,8 +67,14 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     let (run, bar) = console.with_progress(args.run.options(&signals));
     let init = args.run.init.as_ref().map(|path| Model::load(path)?.into_metric()).transpose()?;
     let triplet_file = args.triplet_file.or_as_in(init.as_ref());
-    let mut text_columns: Vec<String> =
-        args.encoding.categorical.iter().chain(&triplet_file.id).cloned().collect();
+    let mut text_columns: Vec<String> = args
+        .encoding
+        .categorical
+        .iter()
+        .chain(&triplet_file.id)
+        .chain(&args.labels)
+        .cloned()
+        .collect();
     text_columns.extend(init.iter().flat_map(MetricModel::text_columns));
     let read =
         |path: &PathBuf| triplet_file.read(path, args.data.is_none().then_some(&args.reading));

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
+use crate::table_writer::OutputColumn;
 use fairmetric::Model;
-use fairmetric::internal::OutputColumn;
 
 use super::stream::{Block, StreamFlags};
 use crate::console::Console;
@@ -28,7 +28,7 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     };
     let model = crate::flags::at_threshold(model, args.threshold)?;
     let sink = args.stream.sink(&[&args.model, &args.data], console)?;
-    args.stream.stream(sink, &args.data, model.text_columns(), |table, _| {
+    args.stream.stream(sink, &args.data, crate::flags::code_columns(&model), |table, _| {
         let predictions = model.predict(table)?;
         let (classes, chances) = (model.classes(), &predictions.class_probabilities);
         let decided = predictions.classes.iter().map(|&class| classes[class].clone());

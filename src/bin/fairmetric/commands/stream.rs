@@ -2,8 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use fairmetric::internal::{OutputColumn, TableWriter, check_output};
-use fairmetric::{Notices, Table, TableReader};
+use fairmetric::{Notices, OutputFile, Table, TableReader};
 use serde_json::{Value, json};
 
 use crate::console::Console;
@@ -11,6 +10,7 @@ use crate::failure::{Failure, Outcome};
 use crate::flags::ReadingFlags;
 use crate::signals::Signals;
 use crate::spelling;
+use crate::table_writer::{OutputColumn, TableWriter};
 
 /// What a model made of some rows.
 pub struct Block {
@@ -49,10 +49,11 @@ impl StreamFlags {
     }
 
     pub fn sink<'a>(&self, inputs: &[&Path], console: &'a Console) -> Outcome<Sink<'a>> {
-        self.file().map_or(Ok(()), |path| check_output(path, inputs))?;
+        self.file().map_or(Ok(()), |path| OutputFile::check(path, inputs))?;
         let is_table = self.file().is_some() || !console.json;
-        let writer =
-            is_table.then(|| TableWriter::create(self.file(), self.exact_text)).transpose()?;
+        let writer = is_table
+            .then(|| TableWriter::create(self.file().unwrap_or(Path::new("-")), self.exact_text))
+            .transpose()?;
         Ok(Sink {
             console,
             writer,
@@ -100,7 +101,7 @@ impl StreamFlags {
             }
             sink.write(block, table.rows())?;
         }
-        sink.finish(reader.notices())
+        sink.finish(&spelling::both(&reader.diagnostics()).0)
     }
 }
 
@@ -119,7 +120,7 @@ impl Sink<'_> {
         let before = self.rows;
         self.rows += rows;
         if let Some(writer) = &mut self.writer {
-            return Ok(writer.write(&block)?);
+            return writer.write(block, rows);
         }
         let cell = |column: &OutputColumn, row: usize| match column {
             OutputColumn::Numbers(values) => json!(values[row]),

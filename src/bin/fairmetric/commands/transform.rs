@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use fairmetric::internal::OutputColumn;
+use crate::table_writer::OutputColumn;
 use fairmetric::{Form, LfrModel, MetricModel, Model, Transformed};
 
 use super::stream::{Block, Sink, StreamFlags};
@@ -59,7 +59,7 @@ fn release(args: &Args, model: &LfrModel, mut sink: Sink<'_>, console: &Console)
         console
             .notices(["the certificate covers the code alone, not together with --keep columns"]);
     }
-    args.stream.stream(sink, data, model.text_columns(), |table, first_row| {
+    args.stream.stream(sink, data, crate::flags::code_columns(model), |table, first_row| {
         let result = match form {
             Form::Drawn => model.draw(table, args.seed, first_row as u64)?,
             _ => model.transform(table, form)?,

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use fairmetric::internal::{check_output, write_atomically};
+use fairmetric::OutputFile;
 use fairmetric::{Candidate, LfrSettings, Mode, Selection, Term, TuneParams, Tuned};
 
 use crate::console::{Console, to_json};
@@ -50,7 +50,7 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     let mut inputs = args.common.inputs();
     inputs.extend(args.common.init());
     if let Some(html) = &args.html {
-        check_output(html, &inputs)?;
+        OutputFile::check(html, &inputs)?;
         if is_same_file(html, &args.common.output) {
             return Err(Failure::usage("--html and -o name the same file"));
         }
@@ -102,7 +102,7 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
                 audit.html()
             }
         };
-        write_atomically(html, page.as_bytes())?;
+        OutputFile::save(html, page.as_bytes())?;
     }
     if let Some(path) = progress_file.filter(|_| !tuned.interrupted) {
         // If it stays behind, it only spares the same search some work.

@@ -27,8 +27,8 @@ pub struct LfrFlags {
     /// ('age>25'); given twice, the groups are crossed
     #[arg(long, value_name = "SPEC", required = true)]
     sensitive: Vec<String>,
-    /// The column to predict
-    #[arg(long, value_name = "COL")]
+    /// The column to predict, or a rule for the positive rows ('grade>=10')
+    #[arg(long, value_name = "SPEC")]
     target: Option<String>,
     /// The target's positive label [default: 1, true or yes, else the later of two]
     #[arg(long, value_name = "VALUE", requires = "target", allow_hyphen_values = true)]
@@ -128,6 +128,9 @@ impl LfrFlags {
         params = given(params, self.restarts, LfrParams::restarts);
         let mut text_columns: Vec<String> =
             self.encoding.categorical.iter().chain(&self.triplet_file.id).cloned().collect();
+        // Groups and labels may be codes, whose spelling matters.
+        let roles = self.sensitive.iter().chain(&self.target);
+        text_columns.extend(roles.flat_map(|spec| spec.split('=').next()).map(str::to_owned));
         if let Some(path) = &self.metric {
             let metric = Model::load(path)?.into_metric()?;
             text_columns.extend(metric.text_columns());

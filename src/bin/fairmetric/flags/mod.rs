@@ -31,3 +31,9 @@ pub fn at_threshold(model: LfrModel, threshold: Option<f64>) -> fairmetric::Resu
         None => Ok(model),
     }
 }
+
+/// The columns that a model may read as codes, whose spelling matters.
+pub fn code_columns(model: &LfrModel) -> Vec<String> {
+    let roles = model.sensitive_columns().into_iter().chain(model.target()).map(str::to_owned);
+    roles.chain(model.text_columns()).collect()
+}

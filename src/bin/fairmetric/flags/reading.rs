@@ -66,6 +66,8 @@ enum ScaleFlag {
     Standard,
     /// As given
     None,
+    /// By the median and the typical distance from it, with outliers and heavy tails compressed
+    Robust,
 }
 
 #[derive(Args)]
@@ -80,6 +82,10 @@ pub struct EncodingFlags {
     /// Treat these columns as categories, even if they are numbers or have many values
     #[arg(long, value_name = "COLS", value_delimiter = ',')]
     pub categorical: Vec<String>,
+    /// The spellings of a missing value, in place of NA, null, ? and the like; '' for none. An empty
+    /// cell is always missing, and the model keeps the list
+    #[arg(long, value_name = "LIST", value_delimiter = ',', allow_hyphen_values = true)]
+    missing: Option<Vec<String>>,
     /// How numeric columns are scaled
     #[arg(long, value_name = "HOW", default_value = "standard")]
     scale: ScaleFlag,
@@ -90,8 +96,10 @@ impl EncodingFlags {
         let scale = match self.scale {
             ScaleFlag::Standard => Scale::Standard,
             ScaleFlag::None => Scale::None,
+            ScaleFlag::Robust => Scale::Robust,
         };
         let columns = Encoding::new().features(&self.features).ignore(&self.ignore);
+        let columns = given(columns, self.missing.clone(), Encoding::missing);
         columns.categorical(&self.categorical).scale(scale).bins(bins.unwrap_or(0))
     }
 }

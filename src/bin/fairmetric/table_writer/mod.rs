@@ -1,0 +1,191 @@
+//! A table of results, written block by block.
+
+#[cfg(test)]
+mod tests;
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray};
+use fairmetric::{OutputFile, Table};
+use flate2::write::GzEncoder;
+use parquet::arrow::ArrowWriter;
+use parquet::basic::Compression;
+use parquet::file::properties::WriterProperties;
+use rayon::prelude::*;
+
+use crate::failure::{Failure, Outcome};
+
+/// Formats that are not written. Text under such a name would mislead whatever opens it.
+const OTHER_FORMATS: &str = "arrow bz2 feather json jsonl npy npz ods pkl xls xlsx xz zip zst";
+
+/// One column of a block of results.
+pub enum OutputColumn {
+    /// In CSV, the shortest spelling that reads back exactly. NaN is an empty cell.
+    Numbers(Vec<f64>),
+    Integers(Vec<u32>),
+    Text(Vec<String>),
+}
+
+enum Sink {
+    Csv(OutputFile),
+    Gzip(Box<GzEncoder<OutputFile>>),
+    /// The first block shows the schema, and the writer then takes the file.
+    Parquet(Option<OutputFile>, Option<Box<ArrowWriter<OutputFile>>>),
+}
+
+/// Writes CSV or TSV, gzipped or not, or Parquet. A file appears only when `finish` succeeds.
+pub struct TableWriter {
+    name: String,
+    sink: Sink,
+    delimiter: u8,
+    /// Cells that were given a `'` so that no spreadsheet runs them, unless text stays exact.
+    defused: Option<usize>,
+    /// A table without rows, once there is a block. It makes repeated names unique.
+    header: Option<Table>,
+}
+
+impl TableWriter {
+    /// Opens `path`, whose ending decides the format.
+    pub fn create(path: &Path, exact: bool) -> Outcome<Self> {
+        let (name, lowered) = (path.display().to_string(), path.to_string_lossy().to_lowercase());
+        let stem = lowered.strip_suffix(".gz").unwrap_or(&lowered);
+        let (ending, is_gzip) = (Path::new(stem).extension().unwrap_or_default(), stem != lowered);
+        if OTHER_FORMATS.split(' ').any(|other| other == ending) || (is_gzip && ending == "parquet")
+        {
+            let advice = "end it in .csv, .tsv, .csv.gz or .parquet";
+            return Err(Failure::usage(format!(
+                "{name} names a format that is not written; {advice}"
+            )));
+        }
+        let sink = match OutputFile::create(path)? {
+            file if ending == "parquet" => Sink::Parquet(Some(file), None),
+            file if is_gzip => Sink::Gzip(GzEncoder::new(file, flate2::Compression::new(3)).into()),
+            file => Sink::Csv(file),
+        };
+        let delimiter = if ending == "tsv" { b'\t' } else { b',' };
+        Ok(Self { name, sink, delimiter, defused: (!exact).then_some(0), header: None })
+    }
+
+    /// Adds rows. Every block has the same columns.
+    pub fn write(&mut self, block: Vec<(String, OutputColumn)>, rows: usize) -> Outcome {
+        let (names, columns): (Vec<_>, Vec<_>) = block.into_iter().unzip();
+        let is_first = self.header.is_none();
+        if is_first {
+            self.header =
+                Some(names.iter().try_fold(Table::new(), |t, name| t.with_numbers(name, []))?);
+        }
+        let names = self.header.iter().flat_map(Table::column_names);
+        let out: &mut dyn Write = match &mut self.sink {
+            Sink::Csv(file) => file,
+            Sink::Gzip(encoder) => encoder,
+            Sink::Parquet(file, writer) => {
+                return write_parquet(file, writer, names, columns)
+                    .map_err(|cause| failure(&self.name, cause.into()));
+            }
+        };
+        let header: Vec<_> = names.map(|name| OutputColumn::Text(vec![name.to_owned()])).collect();
+        let format =
+            |columns, rows| format_rows(columns, rows, self.delimiter, self.defused.is_some());
+        let step = 8192_usize.div_ceil(columns.len());
+        let starts = (0..rows).into_par_iter().step_by(step);
+        let pieces: Vec<_> =
+            starts.map(|start| format(&columns, start..rows.min(start + step))).collect();
+        for (text, defused) in is_first.then(|| format(&header, 0..1)).into_iter().chain(pieces) {
+            out.write_all(&text).map_err(|cause| failure(&self.name, cause))?;
+            self.defused = self.defused.map(|count| count + defused);
+        }
+        Ok(())
+    }
+
+    /// Completes the output, and returns notices about it.
+    pub fn finish(self) -> Outcome<Vec<String>> {
+        let file = match self.sink {
+            Sink::Csv(file) | Sink::Parquet(Some(file), _) => Ok(file),
+            Sink::Gzip(encoder) => encoder.finish(),
+            Sink::Parquet(_, writer) => {
+                writer.expect("it has the file").into_inner().map_err(Into::into)
+            }
+        };
+        file.map_err(|cause| failure(&self.name, cause))?.commit()?;
+        let what =
+            "given a leading ' so that no spreadsheet runs a formula; --exact-text turns this off";
+        let defused = self.defused.filter(|&count| count > 0).map(|count| {
+            format!("{count} {} {what}", if count == 1 { "cell was" } else { "cells were" })
+        });
+        Ok(self.header.iter().flat_map(Table::notices).cloned().chain(defused).collect())
+    }
+}
+
+/// A closed pipe is known as one, however deep the Parquet writer has wrapped it.
+fn failure(name: &str, cause: io::Error) -> Failure {
+    let causes =
+        std::iter::successors(Some(&cause as &dyn std::error::Error), |error| error.source());
+    match causes.filter_map(|error| error.downcast_ref::<io::Error>()).last().map(io::Error::kind) {
+        Some(io::ErrorKind::BrokenPipe) => Failure::closed_pipe(),
+        _ => Failure::failed(format!(
+            "cannot write {}: {cause}",
+            if name == "-" { "standard output" } else { name }
+        )),
+    }
+}
+
+fn write_parquet<'a>(
+    file: &mut Option<OutputFile>,
+    writer: &mut Option<Box<ArrowWriter<OutputFile>>>,
+    names: impl Iterator<Item = &'a str>,
+    columns: Vec<OutputColumn>,
+) -> parquet::errors::Result<()> {
+    let array = |column| match column {
+        OutputColumn::Numbers(values) => Arc::new(Float64Array::from(values)) as ArrayRef,
+        OutputColumn::Integers(values) => {
+            Arc::new(Int64Array::from_iter_values(values.into_iter().map(i64::from)))
+        }
+        OutputColumn::Text(values) => Arc::new(StringArray::from(values)),
+    };
+    let batch = RecordBatch::try_from_iter(names.zip(columns.into_iter().map(array)))?;
+    if let Some(file) = file.take() {
+        // A row group is held in memory until it is whole.
+        let properties = WriterProperties::builder()
+            .set_compression(Compression::SNAPPY)
+            .set_max_row_group_row_count(Some((1 << 19) / batch.num_columns()));
+        *writer =
+            Some(ArrowWriter::try_new(file, batch.schema(), Some(properties.build()))?.into());
+    }
+    writer.iter_mut().try_for_each(|writer| writer.write(&batch))
+}
+
+/// The rows as CSV, and the number of cells that were defused.
+fn format_rows(
+    columns: &[OutputColumn],
+    rows: std::ops::Range<usize>,
+    delimiter: u8,
+    defuses: bool,
+) -> (Vec<u8>, usize) {
+    let mut csv = csv::WriterBuilder::new().delimiter(delimiter).from_writer(Vec::new());
+    let (mut record, mut number, mut defused) = (csv::StringRecord::new(), zmij::Buffer::new(), 0);
+    for row in rows {
+        record.clear();
+        columns.iter().for_each(|column| match column {
+            OutputColumn::Numbers(values) if values[row].is_nan() => record.push_field(""),
+            OutputColumn::Numbers(values) => record.push_field(number.format(values[row])),
+            OutputColumn::Integers(values) => {
+                record.push_field(itoa::Buffer::new().format(values[row]))
+            }
+            OutputColumn::Text(values) if defuses && is_formula(values[row].trim_start()) => {
+                defused += 1;
+                record.push_field(&format!("'{}", values[row]));
+            }
+            OutputColumn::Text(values) => record.push_field(&values[row]),
+        });
+        csv.write_byte_record(record.as_byte_record()).expect("rows of one width go to memory");
+    }
+    (csv.into_inner().expect("it goes to memory"), defused)
+}
+
+/// Whether a spreadsheet would run this text. A lone sign and a signed number are harmless.
+fn is_formula(text: &str) -> bool {
+    let rest = text.strip_prefix(['=', '+', '-', '@', '＝', '＋', '－', '＠']).unwrap_or_default();
+    !rest.is_empty() && text.replace([',', ' ', '\''], "").parse::<f64>().is_err()
+}

@@ -1,0 +1,123 @@
+//! A table's columns as a fit or a model understands them: which cells are missing, and which numbers.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::key::Key;
+use crate::diagnostic::{Diagnostic, Error, Result, message};
+use crate::io::{
+    Cell, Column, Notation, Table, Value, fold, is_missing, parse, quoted, spell, trim,
+};
+
+/// The spellings of a missing cell besides an empty one, unless they are the usual ones.
+pub(crate) type Marks = Option<Arc<[String]>>;
+
+/// Some of a table's rows.
+pub(crate) trait Rows: Iterator<Item = usize> + Clone {}
+impl<T: Iterator<Item = usize> + Clone> Rows for T {}
+
+#[derive(Clone)]
+pub(crate) struct Columns<'a> {
+    pub table: &'a Table,
+    pub missing: Marks,
+    /// Columns that have a role, and so are never suggested for another.
+    pub taken: Vec<String>,
+}
+
+impl<'a> Columns<'a> {
+    pub fn new(table: &'a Table, missing: &Marks, taken: &[impl ToString]) -> Self {
+        let taken = taken.iter().map(ToString::to_string).collect();
+        Self { table, missing: missing.clone(), taken }
+    }
+
+    pub fn get(&self, name: &str) -> Result<Cells<'a>> {
+        Ok(Cells::new(self.table, self.table.find(name, &self.taken)?, &self.missing))
+    }
+}
+
+pub(crate) struct Cells<'a> {
+    pub table: &'a Table,
+    pub index: usize,
+    pub name: &'a str,
+    pub column: &'a Column,
+    /// Each entry's [`number`](Self::number).
+    pub entries: Vec<f64>,
+    /// Any given marks with their keys, and the numbers among them.
+    missing: Option<(Arc<[String]>, Vec<Key>)>,
+    sentinels: Vec<f64>,
+}
+
+impl<'a> Cells<'a> {
+    pub fn new(table: &'a Table, index: usize, marks: &Marks) -> Self {
+        let (name, column) = (&table.header.names[index], &table.columns[index]);
+        let given = || marks.iter().flat_map(|marks| marks.iter());
+        let missing =
+            marks.clone().map(|marks| (marks, given().map(|mark| Key::of(mark)).collect()));
+        let sentinels = given().filter_map(|mark| trim(mark).parse().ok()).collect();
+        let mut cells = Self { table, index, name, column, entries: vec![], missing, sentinels };
+        let entry = |text: &str| match Value::of(text, column.notation) {
+            Value::Number(number) => cells.unless_sentinel(number),
+            _ if cells.is_missing(text) => f64::NAN,
+            _ => f64::INFINITY,
+        };
+        cells.entries = column.entries().map(entry).collect();
+        cells
+    }
+
+    pub fn is_missing(&self, text: &str) -> bool {
+        let is_given = |(_, keys): &(_, Vec<Key>)| text.is_empty() || keys.contains(&Key::of(text));
+        self.missing.as_ref().map_or_else(|| is_missing(text), is_given)
+    }
+
+    /// A missing cell is NaN, and one that is no usable number is infinite.
+    #[inline(always)]
+    pub fn number(&self, row: usize) -> f64 {
+        match self.column.cell(row) {
+            Cell::Number(number) => self.unless_sentinel(number),
+            Cell::Entry(entry) => self.entries[entry as usize],
+        }
+    }
+
+    #[inline(always)]
+    fn unless_sentinel(&self, number: f64) -> f64 {
+        if self.sentinels.iter().any(|&mark| mark == number) { f64::NAN } else { number }
+    }
+
+    /// The file and the column, to begin a message.
+    pub fn about(&self, role: &str) -> String {
+        format!("{}: {role}{}", self.table.name(), quoted(self.name))
+    }
+
+    pub fn error(&self, row: usize, problem: impl Into<Diagnostic>) -> Error {
+        self.table.cell_error(row, self.index, problem.into())
+    }
+
+    /// The setting under which this cell is missing if it was not, or the reverse, and the rest of
+    /// the table reads as it did.
+    pub fn with_mark_toggled(&self, row: usize) -> Diagnostic {
+        let usual = self.table.columns.iter().flat_map(Column::entries).filter(|t| is_missing(t));
+        let given = self.missing.as_ref().map(|marks| marks.0.iter().map(String::as_str).collect());
+        let mut marks: BTreeSet<&str> = given.unwrap_or_else(|| usual.collect());
+        let cell = self.column.text(row);
+        marks.retain(|mark| !mark.is_empty() && fold(mark) != fold(&cell));
+        marks.extend((!self.number(row).is_nan()).then_some(&*cell));
+        message!([missing = Vec::from_iter(marks).join(",")])
+    }
+
+    /// The error for a cell that should be a number. `advice` is for one that is plain text.
+    pub fn number_error(&self, row: usize, advice: Diagnostic) -> Error {
+        let (cell, notation) = (self.column.text(row), self.column.notation);
+        let mark = if notation == Notation::Comma { "comma" } else { "point" };
+        let is_word = |column: &Column| column.text(0).contains(char::is_alphabetic);
+        let is_header = row == 0 && self.table.are_lines && self.table.columns.iter().all(is_word);
+        let problem = match (parse(&cell, '.'), parse(&cell, ',')) {
+            (None, None) if is_header => message!("a number; ").then(self.table.second_header(row)),
+            (None, None) => message!("a number; " advice),
+            (Some(a), Some(b)) if a != b => message!("clear: it is " (spell(a)) " with a decimal "
+                "point and " (spell(b)) " with a decimal comma" {"; say which with " [decimal]}),
+            (Some(x), _) | (_, Some(x)) if x.is_infinite() => "a finite number; correct it".into(),
+            _ => message!("a number with a decimal {mark}; correct it" {", or set " [decimal]}),
+        };
+        self.error(row, message!("is not " problem))
+    }
+}

@@ -1,0 +1,116 @@
+//! A column of numbers, and how it is scaled.
+
+use super::bins::Bins;
+use super::training::{ROUNDING, Training};
+use super::{Encoding, Scale};
+use crate::diagnostic::{Notices, Result};
+use crate::io::quoted;
+
+/// Compressed tails start so many scales from the centre.
+const KNEE: f64 = 3.0;
+
+/// A column whose feature is `(value - center) / scale`, but for its tails.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Numeric {
+    pub name: String,
+    pub center: f64,
+    pub scale: f64,
+    pub tails: Tails,
+    /// What stands in for a missing cell. `None` if training had no values: the feature is then 0.
+    pub mean: Option<f64>,
+    pub missing_indicator: bool,
+    pub bins: Option<Bins>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Tails {
+    #[default]
+    Linear,
+    /// They grow as a logarithm.
+    Compressed,
+    /// The scale is only rounding noise, so a value far beyond it counts as the centre.
+    Cut,
+}
+
+impl Numeric {
+    #[inline(always)]
+    pub(super) fn feature(&self, value: f64) -> f64 {
+        let Some(mean) = self.mean else { return 0.0 };
+        let z = (if value.is_nan() { mean } else { value } - self.center) / self.scale;
+        match self.tails {
+            Tails::Compressed if z.abs() > KNEE => (KNEE + (z.abs() - KNEE).ln_1p()).copysign(z),
+            Tails::Cut if z.abs() > 1e6 && value.is_finite() => 0.0,
+            _ => z,
+        }
+    }
+
+    pub(super) fn original(&self, z: f64) -> f64 {
+        let is_tail = self.tails == Tails::Compressed && z.abs() > KNEE;
+        let z = if is_tail { (KNEE + (z.abs() - KNEE).exp_m1()).copysign(z) } else { z };
+        z * self.scale + self.center
+    }
+
+    pub(super) fn is_unscaled(&self) -> bool {
+        (self.center, self.scale) == (0.0, 1.0)
+    }
+
+    /// Every cell of the training rows is a number or missing.
+    pub(super) fn fit(on: &Training<'_>, how: &Encoding, notices: &mut Notices) -> Result<Self> {
+        let (mut count, mut weight, mut sum) = (0, 0.0, (0.0, 0.0));
+        let (mut min, mut max) = (f64::MAX, f64::MIN);
+        for cell @ (x, w) in on.numbers(1) {
+            (count, weight, sum) = (count + 1, weight + w, add_weighted(sum, cell));
+            (min, max) = (if x < min { x } else { min }, if x > max { x } else { max });
+        }
+        let tails = if how.scale == Scale::Robust { Tails::Compressed } else { Tails::Linear };
+        let (name, mean, range) = (quoted(on.cells.name), (sum.0 + sum.1) / weight, max - min);
+        let empty = Self { name: on.cells.name.into(), scale: 1.0, tails, ..Self::default() };
+        if count == 0 {
+            notices.push(format!("{name} has no values, so it tells nothing"));
+            return Ok(empty);
+        } else if !(mean.is_finite() && range.is_finite()) {
+            return Err(on.cells.error(on.farthest_from(0.0), "is too large to compute with"));
+        }
+        // A fraction may also have passed through a 32-bit float.
+        let is_widened = |a: f64, b: f64| f64::from(a as f32) == b && a.fract() != 0.0;
+        let is_noise =
+            range <= ROUNDING * max.abs() || is_widened(min, max) || is_widened(max, min);
+        let (is_constant, mean) = (range < 1.0 && is_noise, mean.clamp(min, max));
+        let missing_indicator = count < on.rows.len();
+        if is_constant && !missing_indicator {
+            notices.push(format!("{name} is constant, so it tells nothing"));
+        }
+        let (center, scale, fill) = match how.scale {
+            Scale::None => (0.0, 1.0, mean),
+            _ if is_constant => (min, 1.0, mean),
+            _ if on.numbers(1).all(|(x, _)| x == min || x == max) => (min, range, mean),
+            Scale::Robust => {
+                on.median_and_spread(1).map_or((mean, range, mean), |(m, s)| (m, s, m))
+            }
+            Scale::Standard => {
+                // In units of the range, the squares neither overflow nor vanish.
+                let squares = on.numbers(1).map(|(x, w)| (((x - mean) / range).powi(2), w));
+                let (sum, error) = squares.fold((0.0, 0.0), add_weighted);
+                let deviation = (((sum + error) / weight).sqrt() * range).max(f64::MIN_POSITIVE);
+                on.warn_if_flattened(deviation, notices);
+                (mean, deviation, mean)
+            }
+        };
+        let cells = on.numbers(1).map(|(x, weight)| (if is_constant { min } else { x }, weight));
+        let bins = (how.bins > 0).then(|| match on.weights {
+            Some(_) => Bins::fit(cells.collect(), |&cell| cell, how.bins),
+            None => Bins::fit(cells.map(|cell| cell.0).collect(), |&x| (x, 1.0), how.bins),
+        });
+        Ok(Self { center, scale, mean: Some(fill), missing_indicator, bins, ..empty })
+    }
+}
+
+/// Adds a product to a sum and its rounding error (Knuth's two-sum), so that a mean hardly ever depends
+/// on the order of the rows, or on whether they are repeated or counted.
+#[inline]
+fn add_weighted((sum, error): (f64, f64), (value, weight): (f64, f64)) -> (f64, f64) {
+    let product = value * weight;
+    let lost = if weight == 1.0 { 0.0 } else { value.mul_add(weight, -product) };
+    let (next, added) = (sum + product, sum + product - sum);
+    (next, error + lost + ((sum - (next - added)) + (product - added)))
+}

@@ -1,0 +1,59 @@
+//! What the user asks of the encoding.
+
+use serde::{Deserialize, Serialize};
+
+use crate::data::Marks;
+use crate::io::{setters, strings};
+
+/// How numeric columns are scaled.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Scale {
+    /// To mean 0 and standard deviation 1. A column with two values becomes 0 and 1.
+    #[default]
+    Standard,
+    /// Not at all.
+    None,
+    /// By the median and the typical distance from it, with the tails compressed, so that outliers
+    /// flatten nothing.
+    Robust,
+}
+
+/// Which columns become features, and how.
+///
+/// By default every column without another role is a feature: numbers are standardised, and text
+/// is one-hot.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Encoding {
+    pub(crate) features: Vec<String>,
+    pub(crate) ignore: Vec<String>,
+    pub(crate) categorical: Vec<String>,
+    pub(crate) scale: Scale,
+    pub(crate) bins: usize,
+    pub(crate) missing: Marks,
+}
+
+impl Encoding {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    setters! {
+        /// Uses only these columns.
+        features: impl IntoIterator<Item = impl Into<String>> => features, strings;
+        /// Leaves these columns out.
+        ignore: impl IntoIterator<Item = impl Into<String>> => ignore, strings;
+        /// Makes a category of each value of these columns, even if they are numbers or many.
+        categorical: impl IntoIterator<Item = impl Into<String>> => categorical, strings;
+        /// How numeric columns are scaled.
+        scale: Scale => scale;
+        /// Adds a categorical copy of each numeric column, cut at quantiles into at most this many
+        /// bins. The default, 0, adds none.
+        bins: usize => bins;
+        /// The spellings of a missing value in any column, in place of `NA`, `?` and the other usual
+        /// ones. An empty cell is always missing.
+        missing: impl IntoIterator<Item = impl Into<String>> => missing, strings = Some;
+    }
+}

@@ -1,0 +1,178 @@
+//! A column's training rows: what they seem to hold, and whether they were meant to be a feature.
+
+use std::mem::replace;
+
+use crate::data::cells::{Cells, Rows};
+use crate::data::key::are_flags;
+use crate::data::levels::Level;
+use crate::data::split::MAX_LEVELS;
+use crate::diagnostic::{Diagnostic, Error, Notices, Result, bail, message};
+use crate::io::{Table, fold, fold_name, is_numeric, quoted};
+
+/// Numbers that differ by this share of their size differ by rounding.
+pub(crate) const ROUNDING: f64 = 1e-14;
+/// Levels of a text column that is not named as categorical.
+const MAX_UNDECLARED_LEVELS: usize = 1000;
+
+pub(super) struct Training<'a> {
+    pub cells: Cells<'a>,
+    pub rows: &'a [u32],
+    /// By row of the table.
+    pub weights: Option<&'a [f64]>,
+}
+
+fn with_advice(problem: String) -> Diagnostic {
+    message!("{problem}; leave it out with " [ignore] ", or keep it with " [categorical])
+}
+
+impl Training<'_> {
+    pub fn rows(&self) -> impl Rows {
+        self.rows.iter().map(|&row| row as usize)
+    }
+
+    /// One in so many of the numbers that are present, each with its weight.
+    pub fn numbers(&self, step: usize) -> impl Iterator<Item = (f64, f64)> {
+        let cell = |row: usize| (self.cells.number(row), self.weights.map_or(1.0, |w| w[row]));
+        self.rows().step_by(step).map(cell).filter(|cell| !cell.0.is_nan())
+    }
+
+    pub fn farthest_from(&self, center: f64) -> usize {
+        let distance = |row: &usize| (self.cells.number(*row) - center).abs().max(0.0).to_bits();
+        self.rows().min_by_key(|row| std::cmp::Reverse(distance(row))).unwrap_or(0)
+    }
+
+    /// The median, and the median distance from it of the numbers that differ, scaled to be a normal
+    /// sample's standard deviation. Leaving out ties gives a sparse column a spread too.
+    pub fn median_and_spread(&self, step: usize) -> Option<(f64, f64)> {
+        let median = |mut cells: Vec<(f64, f64)>| {
+            cells.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+            let half = cells.iter().map(|cell| cell.1).sum::<f64>() / 2.0;
+            let mut below = cells.iter().scan(0.0, |sum, c| Some(replace(sum, *sum + c.1) + c.1));
+            Some(cells[below.position(|weight| weight >= half)?].0)
+        };
+        let middle = median(self.numbers(step).collect())?;
+        let distances = self.numbers(step).map(|(x, weight)| ((x - middle).abs(), weight));
+        let spread = median(distances.filter(|cell| cell.0 > ROUNDING * middle.abs()).collect())?;
+        Some((middle, 1.4826 * spread))
+    }
+
+    pub fn warn_if_flattened(&self, deviation: f64, notices: &mut Notices) {
+        let (cells, typical) =
+            (&self.cells, self.median_and_spread(self.rows.len().div_ceil(1024)));
+        if let Some((median, _)) = typical.filter(|(_, spread)| deviation > 8.0 * spread) {
+            let row = self.farthest_from(median);
+            let (value, mark) = (quoted(&cells.column.text(row)), cells.with_mark_toggled(row));
+            notices.warn(message!("far values such as {value} in " (cells.table.place(row))
+                " flatten the rest of " (quoted(cells.name)) "; correct them, use "
+                [scale = "robust"] ", or if it means no value set " mark));
+        }
+    }
+
+    /// Whether every cell is a number or missing. It is an error if most are, or if the words are a few
+    /// among many different numbers, unless all only say true or false.
+    pub fn are_numbers(&self) -> Result<bool> {
+        let cells = &self.cells;
+        let is_text = |&row: &usize| cells.number(row).is_infinite();
+        let Some(first) = self.rows().find(is_text) else { return Ok(true) };
+        if let Some(found) = cells.spellings(self.rows(), MAX_UNDECLARED_LEVELS) {
+            let used = found.texts.iter().map(|text| &**text).zip(found.rows.iter().copied());
+            let used = used.filter(|&(text, rows)| rows > 0 && !cells.is_missing(text));
+            let (numbers, words): (Vec<_>, Vec<_>) = used.clone().partition(|u| is_numeric(u.0));
+            let rows = |part: &[(&str, usize)]| part.iter().map(|used| used.1).sum::<usize>();
+            let are_many = numbers.len() >= 10 && numbers.len() > 3 * words.len();
+            if (rows(&numbers) < rows(&words) && !are_many) || are_flags(used.map(|used| used.0)) {
+                return Ok(false);
+            }
+        }
+        let mark = cells.with_mark_toggled(first);
+        Err(cells.number_error(
+            first,
+            message!("if it means no value, set " mark "; or else "
+            "correct it, or name the column in " [categorical] " or " [ignore]),
+        ))
+    }
+
+    pub fn mention_numeric_id(&self, notices: &mut Notices) {
+        let (name, offset) =
+            (fold_name(self.cells.name), |row| self.cells.number(row) - row as f64);
+        let counts_rows = self.rows().all(|row| offset(row) == offset(self.rows[0] as usize));
+        if (counts_rows && self.rows.len() >= 20) || name == "id" || name.ends_with(" id") {
+            let problem = " seems to be an id but is used as a quantity";
+            notices.push(with_advice(quoted(self.cells.name) + problem));
+        }
+    }
+
+    /// The column's categories. Unless it was declared to have them, they must look like categories.
+    pub fn levels(&self, is_declared: bool, notices: &mut Notices) -> Result<Vec<Level>> {
+        let (cells, about, name) = (&self.cells, self.cells.about(""), quoted(self.cells.name));
+        let refuse = |problem: String| Err(Error::data(with_advice(format!("{about} {problem}"))));
+        let rows = self.rows().filter(|&row| !cells.number(row).is_nan()).count();
+        let varied =
+            |n| format!("has {n} different values in {rows} rows, as ids, dates and free text do");
+        let limit = if is_declared { MAX_LEVELS } else { MAX_UNDECLARED_LEVELS };
+        let levels = match cells.levels(self.rows(), limit) {
+            Some(levels) => levels,
+            None if is_declared => bail!(Limit, "{about} has more categories than the limit of "
+                "{limit}; leave it out with " [ignore]),
+            None => return refuse(varied(format!("more than {limit}"))),
+        };
+        if levels.len() == 1 {
+            notices.push(format!("{name} is constant, so it tells nothing"));
+        }
+        let (names, first) = (levels.iter().flatten(), levels[0].as_deref().unwrap_or_default());
+        let has_unit = unit(first).is_some() && names.clone().all(|name| unit(name) == unit(first));
+        let (count, example) = (names.clone().count(), quoted(first));
+        let suspicion = match count {
+            _ if is_declared => return Ok(levels),
+            11.. if has_unit => {
+                return refuse(format!("holds numbers with a unit, such as {example}; remove it"));
+            }
+            50.. if count * 10 >= rows * 9 => return refuse(varied(count.to_string())),
+            3.. if has_unit => "numbers with a unit",
+            _ if names.clone().all(|name| is_date(name)) => "dates",
+            5.. if count > 200 || count == rows || (count >= 10 && count * 2 > rows) => {
+                "ids, names or free text"
+            }
+            _ => return Ok(levels),
+        };
+        let problem = format!("{name} seems to hold {suspicion}, such as {example}, and becomes");
+        notices.push(with_advice(format!("{problem} {count} one-hot features")));
+        Ok(levels)
+    }
+}
+
+/// What stands before and after the number in `$12`, `12%` or `12 kg`.
+fn unit(text: &str) -> Option<(&str, &str)> {
+    let is_digit = |c: char| c.is_ascii_digit();
+    let (start, end) = (text.find(is_digit)?, text.rfind(is_digit)? + 1);
+    let (before, after) = (text[..start].trim_matches(['-', ' ']), text[end..].trim());
+    // Letters before digits are codes, as in `A11`.
+    let is_unit = !before.contains(char::is_alphabetic) && before.len() + after.len() > 0;
+    (is_unit && is_numeric(&text[start..end])).then_some((before, after))
+}
+
+/// Whether a text starts like `2024-01-31`, `31.01.24` or `31 Jan 2024`.
+fn is_date(text: &str) -> bool {
+    let parts = text.split(['-', '/', '.', ' ', ',', 'T']).filter(|part| !part.is_empty()).take(3);
+    let is_number = |part: &&str| part.len() <= 4 && part.bytes().all(|byte| byte.is_ascii_digit());
+    let numbers: Vec<_> = parts.clone().filter(is_number).map(str::len).collect();
+    numbers.len() == 3 || (numbers.len() == 2 && numbers.contains(&4) && parts.count() == 3)
+}
+
+/// Refuses a last row that is labelled as a total and is the sum of a column above it.
+pub(super) fn refuse_totals_row(table: &Table, rows: &[u32]) -> Result<()> {
+    let (last, mut columns) = (rows.last().map_or(0, |&row| row as usize), 0..table.columns.len());
+    let is_label = |text: &str| {
+        ["total", "totals", "sum", "grand total"].contains(&text.trim_end_matches(':'))
+    };
+    let is_sum = |cells: Cells<'_>| {
+        let sum: f64 = (0..last).map(|row| cells.number(row)).filter(|value| !value.is_nan()).sum();
+        sum.is_finite() && sum != 0.0 && (sum - cells.number(last)).abs() <= 1e-6 * sum.abs()
+    };
+    match table.columns.iter().position(|column| last > 1 && is_label(&fold(&column.text(last)))) {
+        Some(at) if columns.any(|at| is_sum(Cells::new(table, at, &None))) => {
+            Err(table.cell_error(last, at, "labels a row of totals; remove that row".into()))
+        }
+        _ => Ok(()),
+    }
+}

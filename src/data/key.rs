@@ -1,0 +1,77 @@
+//! When two spellings are one value.
+
+use foldhash::HashMap;
+
+use crate::io::{EXACT_DIGITS, Notation, Value, fold, spell, trim};
+
+/// Ways to say false and true.
+const FLAGS: [[&str; 2]; 5] =
+    [["0", "1"], ["false", "true"], ["no", "yes"], ["f", "t"], ["n", "y"]];
+
+/// Keys sort numbers first, by size, and the missing one last.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Key {
+    /// The integer that sorts as the number does, and its shortest form.
+    Number(i64, String),
+    Text(String),
+    Missing,
+}
+
+impl Key {
+    /// The key of a spelling that has a point for any decimal mark.
+    pub fn of(text: &str) -> Self {
+        let is_long_id = text.len() > EXACT_DIGITS && text.bytes().all(|b| b.is_ascii_digit());
+        match Value::of(trim(text), Notation::Point) {
+            Value::Number(number) if !is_long_id => {
+                let bits = number.to_bits() as i64;
+                Self::Number(bits ^ ((bits >> 63) & i64::MAX), spell(number))
+            }
+            _ => Self::Text(fold(trim(text))),
+        }
+    }
+}
+
+pub(crate) fn is_number(text: &str) -> bool {
+    matches!(Key::of(text), Key::Number(..))
+}
+
+/// A number's shortest form, or any other text as it is.
+pub(super) fn shortest(text: &str) -> String {
+    if let Key::Number(_, shortest) = Key::of(text) { shortest } else { text.to_owned() }
+}
+
+/// Which of the ways to say false and true this is, and what it says.
+pub(super) fn flag(text: &str) -> Option<(usize, bool)> {
+    let (Key::Number(_, text) | Key::Text(text)) = Key::of(text) else { return None };
+    FLAGS.as_flattened().iter().position(|flag| *flag == text).map(|at| (at / 2, at % 2 == 1))
+}
+
+/// Whether these values only say true or false. Letters beside digits, or `f` beside `n`, are codes.
+pub(super) fn are_flags<'a>(mut texts: impl Iterator<Item = &'a str>) -> bool {
+    let ways = texts.try_fold(0_u8, |ways, text| Some(ways | 1 << flag(text)?.0));
+    ways.is_some_and(|ways| (ways & 0b11001).count_ones() < 2)
+}
+
+/// Finds a value among the names of levels: as it is spelled, else by its key, else as true or false.
+/// One level alone does not show that its column is a flag, so the values to be `found` must.
+pub(super) fn finder<'a>(
+    names: impl Iterator<Item = (usize, &'a str)>,
+    found: impl Iterator<Item = &'a str>,
+) -> impl Fn(&str) -> Option<usize> {
+    let mut names: Vec<_> = names.collect();
+    names.sort_by_key(|&(_, name)| std::cmp::Reverse(name.len()));
+    let mut by_key = HashMap::default();
+    if are_flags(names.iter().map(|name| name.1)) && (names.len() > 1 || are_flags(found)) {
+        for (place, truth) in names.iter().filter_map(|&(at, name)| Some((at, flag(name)?.1))) {
+            by_key.extend(FLAGS.map(|way| (Key::of(way[usize::from(truth)]), place)));
+        }
+    }
+    by_key.extend(names.iter().map(|&(place, name)| (Key::of(name), place)));
+    let by_name: HashMap<_, _> = names.into_iter().map(|(place, name)| (name, place)).collect();
+    move |text| by_name.get(text).or_else(|| by_key.get(&Key::of(text))).copied()
+}
+
+/// The place among `names` of a value that a user typed.
+pub(super) fn place_of(value: &str, names: &[String]) -> Option<usize> {
+    finder(names.iter().map(String::as_str).enumerate(), [value].into_iter())(trim(value))
+}

@@ -1,0 +1,106 @@
+//! One way to split the rows by a column, as in `sex`, `race=Black` or `age>25`.
+
+use super::cells::{Cells, Columns};
+use super::key::{Key, place_of};
+use crate::diagnostic::{Notices, Result, bail, message};
+use crate::io::{Notation, Value, listed, quoted, spell, trim};
+
+/// The part of a row whose value is missing.
+pub(crate) const NO_GROUP: u16 = u16::MAX;
+/// The values of a column. Their codes, with one for "unseen", fit a `u16`.
+pub(crate) const MAX_LEVELS: usize = 65_000;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Split {
+    pub column: String,
+    pub test: Test,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Test {
+    /// A part for each value. These are the ones seen in training.
+    Values(Vec<String>),
+    /// One value against the rest, and any codes that are the same number spelled otherwise.
+    Equals(String, Vec<String>),
+    /// `>`, `>=`, `<` or `<=`, and a number.
+    Compare(&'static str, f64),
+}
+
+impl Split {
+    /// The column that a spec names, and what follows the name.
+    pub fn parse<'a, 's>(columns: &Columns<'a>, spec: &'s str) -> Result<(Cells<'a>, &'s str)> {
+        // A column's own name may hold these signs, so the longest name that exists wins.
+        let signs = || spec.match_indices(['=', '<', '>']).map(|(position, _)| position);
+        let named = signs().chain([spec.len()]).rfind(|&end| columns.table.has(&spec[..end]));
+        let (name, rest) = spec.split_at(named.or(signs().next()).unwrap_or(spec.len()));
+        Ok((columns.get(name)?, rest))
+    }
+
+    /// The split by `=VALUE` or by a comparison. `role` is for messages.
+    pub(super) fn by_rule(cells: &Cells<'_>, rule: &str, role: &str) -> Result<Self> {
+        let (about, column) = (cells.about(role), cells.name.to_owned());
+        if let Some(sign) = [">=", "<=", ">", "<"].into_iter().find(|sign| rule.starts_with(sign)) {
+            let Value::Number(number) = Value::of(trim(&rule[sign.len()..]), Notation::LikelyPoint)
+            else {
+                bail!(Usage, "{about} must be compared with a number, as in 'age>25'");
+            };
+            return Ok(Self { column, test: Test::Compare(sign, number) });
+        }
+        // A value that is asked for by name is never missing, even if it is `NA`.
+        let unmarked = Cells::new(cells.table, cells.index, &Some([].into()));
+        let Some(mut values) = unmarked.values(0..cells.table.rows(), MAX_LEVELS) else {
+            bail!(Limit, "{about} has more values than the limit of {MAX_LEVELS}");
+        };
+        // `race==Black` is a programmer's `race=Black`.
+        let wanted = [Some(&rule[1..]), rule.strip_prefix("==")].into_iter().flatten();
+        let Some(place) = wanted.filter_map(|wanted| place_of(wanted, &values)).next() else {
+            bail!(Data, "{about} has no value " (quoted(&rule[1..])) "; it has " (listed(&values)));
+        };
+        let value = values.remove(place);
+        values.retain(|other| Key::of(other) == Key::of(&value));
+        Ok(Self { column, test: Test::Equals(value, values) })
+    }
+
+    pub fn spec(&self) -> String {
+        match &self.test {
+            Test::Values(_) => self.column.clone(),
+            Test::Equals(value, _) => format!("{}={value}", self.column),
+            Test::Compare(sign, number) => format!("{}{sign}{}", self.column, spell(*number)),
+        }
+    }
+
+    /// The names of the parts: of a comparison, the lower one first.
+    pub(super) fn names(&self) -> Vec<String> {
+        match &self.test {
+            Test::Values(values) => values.clone(),
+            Test::Equals(value, _) => vec![value.clone(), format!("not {value}")],
+            Test::Compare(sign, number) => {
+                let signs = if [">", "<="].contains(sign) { ["<=", ">"] } else { ["<", ">="] };
+                signs.map(|sign| format!("{}{sign}{}", self.column, spell(*number))).into()
+            }
+        }
+    }
+
+    /// Each row's place among the [`names`](Self::names), their count if it is none of them, or
+    /// [`NO_GROUP`].
+    pub(super) fn read(&self, cells: &Cells<'_>, notices: &mut Notices) -> Result<Vec<u16>> {
+        let rows = 0..cells.table.rows();
+        let (names, last) = match &self.test {
+            Test::Values(values) => (values.clone(), values.len()),
+            Test::Equals(value, twins) => ([value].into_iter().chain(twins).cloned().collect(), 1),
+            &Test::Compare(sign, limit) => {
+                let advice = message!((quoted(&self.spec())) " needs numbers");
+                let part = |row| match cells.number(row) {
+                    f64::INFINITY => Err(cells.number_error(row, advice.clone())),
+                    x if x.is_nan() => Ok(NO_GROUP),
+                    x => Ok((x > limit || (x == limit && ["<", ">="].contains(&sign))).into()),
+                };
+                return rows.map(part).collect();
+            }
+        };
+        let (missing, levels) = (names.len(), names.into_iter().map(Some).chain([None]));
+        let lookup = cells.lookup(&Vec::from_iter(levels), notices);
+        let part = |code| if code == missing { NO_GROUP } else { last.min(code) as u16 };
+        Ok(rows.map(|row| part(lookup.code(row) as usize)).collect())
+    }
+}

@@ -1,0 +1,65 @@
+//! Column names, and finding the column that a user means.
+
+use foldhash::HashMap;
+
+use super::{fold_name, quoted, trim};
+
+/// The name of a first column that has none, where pandas and R put their row labels.
+pub(crate) const ROW_LABELS: &str = "row-label";
+
+/// Whether a column holds the row labels that a data frame was saved with.
+pub(crate) fn is_row_labels(name: &str) -> bool {
+    matches!(name, ROW_LABELS | "Unnamed: 0") || name.starts_with("__index_level_")
+}
+
+/// The name of a column in a table that has no header.
+pub(crate) fn numbered(index: usize) -> String {
+    format!("c{}", index + 1)
+}
+
+/// Where a column of this name belongs in a triplet, if the name is a customary one.
+pub(crate) fn place_in_triplet(name: &str) -> Option<usize> {
+    const NAMES: [&[&str]; 3] = [
+        &["anchor", "head", "query", "reference", "i"],
+        &["near", "nearer", "closer", "winner", "positive", "similar", "j"],
+        &["far", "farther", "loser", "negative", "dissimilar", "odd", "k"],
+    ];
+    let name = fold_name(name);
+    NAMES.iter().position(|names| names.contains(&name.strip_suffix(" id").unwrap_or(&name)))
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Header {
+    pub names: Vec<String>,
+    exact: HashMap<String, usize>,
+    folded: HashMap<String, Vec<usize>>,
+    /// The last suffix given to each name that is repeated.
+    pub repeats: HashMap<String, usize>,
+}
+
+impl Header {
+    /// Adds a name. A repeated one is made unique, and the notice about it is returned.
+    pub fn push(&mut self, name: &str) -> Option<String> {
+        // Names are printed in summaries, where control characters would act on the terminal.
+        let (index, name) = (self.names.len(), trim(name).replace(char::is_control, " "));
+        let name = if name.is_empty() { numbered(index) } else { name };
+        let mut unique = name.clone();
+        while self.exact.contains_key(&unique) {
+            let suffix = self.repeats.entry(name.clone()).and_modify(|n| *n += 1).or_insert(2);
+            unique = format!("{name}.{suffix}");
+        }
+        self.exact.insert(unique.clone(), index);
+        self.folded.entry(fold_name(&unique)).or_default().push(index);
+        self.names.push(unique.clone());
+        let ([old, new], number) = ([&name, &unique].map(|name| quoted(name)), index + 1);
+        (unique != name)
+            .then(|| format!("the name {old} is repeated; column {number} is called {new}"))
+    }
+
+    /// The columns that a name could mean: the one spelled just so, or else those that differ only
+    /// in case and punctuation.
+    pub fn matches(&self, name: &str) -> &[usize] {
+        let folded = || self.folded.get(&fold_name(name)).map_or(&[][..], Vec::as_slice);
+        self.exact.get(name).map_or_else(folded, std::slice::from_ref)
+    }
+}

@@ -1,0 +1,30 @@
+//! Bytes ⇄ tables: delimited text, Parquet, `.npy`, answer files and safe outputs. It knows no model.
+
+mod answers;
+mod column;
+mod header;
+mod input;
+mod limits;
+mod npy;
+mod number;
+mod options;
+mod output;
+mod parquet;
+mod reader;
+mod spelling;
+mod table;
+mod text;
+
+pub use answers::{TripletFormat, TripletOptions, Triplets};
+pub(crate) use column::{Cell, Column, EXACT_DIGITS, Spellings};
+pub(crate) use header::{Header, ROW_LABELS, is_row_labels, numbered, place_in_triplet};
+use input::{Format, Input, Known};
+pub(crate) use limits::{Limit, block_rows};
+pub(crate) use number::{Notation, Value, is_numeric, parse, spell, widen};
+pub use options::ReadOptions;
+pub(crate) use options::setters;
+pub use output::OutputFile;
+pub use reader::TableReader;
+pub(crate) use spelling::{fold, fold_name, is_missing, listed, nearest, quoted, strings, trim};
+use table::Source;
+pub use table::Table;

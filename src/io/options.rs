@@ -1,0 +1,102 @@
+//! What a user can say about a file when guessing is not enough.
+
+use encoding_rs::Encoding;
+use foldhash::HashSet;
+
+use super::{Column, Notation, fold_name, strings};
+use crate::diagnostic::{Result, bail};
+
+/// Declares builder methods that each set one field. The value may go through a function first, and
+/// be wrapped, as in `Some`.
+macro_rules! setters {
+    ($($(#[$doc:meta])* $name:ident: $type:ty => $($field:ident).+ $(, $via:ident)? $(= $wrap:path)?;)+) => {
+        $($(#[$doc])* #[must_use]
+        pub fn $name(mut self, $name: $type) -> Self {
+            self.$($field).+ = $($wrap)?($($via)?($name).into());
+            self
+        })+
+    };
+}
+pub(crate) use setters;
+
+/// How to read a table. By default everything is worked out from the file.
+#[derive(Clone, Debug, Default)]
+pub struct ReadOptions {
+    pub(super) delimiter: Option<char>,
+    encoding: Option<String>,
+    pub(super) decimal: Option<char>,
+    pub(super) skip_rows: usize,
+    pub(super) no_header: bool,
+    pub(super) columns: Vec<String>,
+    text_columns: HashSet<String>,
+    /// If the file holds answers, the columns that were named for them. It may then have no
+    /// header, and all its columns are text columns.
+    pub(crate) answers: Option<Vec<String>>,
+    /// Tests shrink the pieces that are parsed in parallel, so that small files have several.
+    pub(crate) chunk_bytes: Option<usize>,
+}
+
+impl ReadOptions {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    setters! {
+        /// The ASCII character between cells. A space means any run of spaces and tabs.
+        delimiter: char => delimiter = Some;
+        /// The text encoding, by a label such as `utf-8`, `windows-1250` or `shift_jis`.
+        encoding: impl Into<String> => encoding = Some;
+        /// The decimal mark, `.` or `,`. The other one may group thousands.
+        decimal: char => decimal = Some;
+        /// Lines to skip at the top of a text file.
+        skip_rows: usize => skip_rows;
+        /// Whether the first row is data. The columns are then named `c1`, `c2`, ….
+        no_header: bool => no_header;
+        /// Names for the columns of a file without a header, or new names for a Parquet file's.
+        columns: impl IntoIterator<Item = impl Into<String>> => columns, strings;
+        /// Columns whose exact spelling is kept, such as ids. Names that the file lacks are ignored.
+        text_columns: impl IntoIterator<Item = impl Into<String>> => text_columns, folded;
+    }
+
+    /// Checks the options, and returns the encoding that they name.
+    pub(super) fn checked_encoding(&self) -> Result<Option<&'static Encoding>> {
+        if let Some(c) = self.delimiter.filter(|&c| !c.is_ascii() || "\"\n\r".contains(c)) {
+            bail!(Usage, [delimiter] " must be an ASCII character other than a quote or a line "
+                "end, not {c:?}");
+        }
+        if let Some(mark) = self.decimal.filter(|mark| !matches!(mark, '.' | ',')) {
+            bail!(Usage, [decimal] " must be `.` or `,`, not {mark:?}");
+        }
+        let Some(label) = &self.encoding else { return Ok(None) };
+        // Python's spellings, such as `latin-1` and `utf-8-sig`, are not among the web's labels.
+        let bare = label.to_ascii_lowercase().replace("-sig", "").replace(['-', '_'], "");
+        let known = |label: &str| Encoding::for_label_no_replacement(label.as_bytes());
+        match known(label).or_else(|| known(&bare.replace("utf16", "utf-16"))) {
+            None => bail!(Usage, [encoding = label] " is not known; examples are utf-8, "
+                "utf-16le, windows-1252, shift_jis"),
+            found => Ok(found),
+        }
+    }
+
+    /// An empty column that reads the cells under this name as the options ask, or else as guessed.
+    pub(super) fn column(&self, name: &str, guessed: Notation) -> Column {
+        let is_text = self.answers.is_some() || self.text_columns.contains(&fold_name(name));
+        let of_mark = |mark| if mark == ',' { Notation::Comma } else { Notation::Point };
+        Column::new(self.decimal.map_or(guessed, of_mark), is_text)
+    }
+
+    /// The names that were given for a file's columns, or else its `own`.
+    pub(super) fn names(&self, own: impl ExactSizeIterator<Item = String>) -> Result<Vec<String>> {
+        match (self.columns.len(), own.len()) {
+            (0, _) => Ok(own.collect()),
+            (given, width) if given == width => Ok(self.columns.clone()),
+            (given, width) => bail!(Data, [columns] " gives {given} names, but there are "
+                "{width} columns"),
+        }
+    }
+}
+
+fn folded(names: impl IntoIterator<Item = impl Into<String>>) -> HashSet<String> {
+    names.into_iter().map(|name| fold_name(&name.into())).collect()
+}

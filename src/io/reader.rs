@@ -1,0 +1,114 @@
+//! Reading a table from a file of any supported format, whole or in blocks.
+
+use std::fmt;
+use std::io::Read;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+
+use super::{Format, Input, Limit, ReadOptions, Source, Table, block_rows, npy, parquet, text};
+use crate::diagnostic::{Diagnostic, Result, bail};
+
+impl Table {
+    /// Reads delimited text, Parquet or `.npy`, any of which may be gzipped. The content decides
+    /// the format, not the name. `-` is standard input.
+    pub fn read(path: impl AsRef<Path>, options: &ReadOptions) -> Result<Self> {
+        TableReader::open(path, options)?.read_all()
+    }
+
+    /// As [`Table::read`], from a stream. `name` stands for it in messages.
+    pub fn from_reader(
+        reader: impl Read + Send + 'static,
+        name: &str,
+        options: &ReadOptions,
+    ) -> Result<Self> {
+        TableReader::new(Input::new(reader, name), options)?.read_all()
+    }
+}
+
+/// Reads a file as a series of small tables, in constant memory.
+///
+/// A row reads the same as with [`Table::read`], and errors give its place in the whole file. The
+/// series ends after an error.
+pub struct TableReader {
+    source: Option<Source>,
+    /// The file's columns and its notices so far, without rows.
+    pub(super) template: Table,
+    has_rows: bool,
+}
+
+impl TableReader {
+    /// Opens a file, as for [`Table::read`], and reads as far as its column names.
+    pub fn open(path: impl AsRef<Path>, options: &ReadOptions) -> Result<Self> {
+        Self::new(Input::open(path.as_ref())?, options)
+    }
+
+    /// What was skipped, renamed or guessed in the part of the file that has been read.
+    pub fn notices(&self) -> &[String] {
+        self.template.notices()
+    }
+
+    /// The notices, for an interface that has other names for the settings.
+    pub fn diagnostics(&self) -> Vec<Diagnostic> {
+        self.template.notices.diagnostics()
+    }
+
+    pub(super) fn new(input: Input, options: &ReadOptions) -> Result<Self> {
+        let mut template = Table { name: Some(input.name.clone()), ..Table::new() };
+        let source = match input.identify(options)? {
+            Format::Text(input, encoding) => text::open(input, encoding, options, &mut template)?,
+            Format::Parquet(file) => guarded(&mut template, |t| parquet::open(file, options, t))?,
+            Format::Npy(file) => guarded(&mut template, |table| npy::open(file, options, table))?,
+        };
+        Ok(Self { source: Some(source), template, has_rows: false })
+    }
+
+    fn read_all(mut self) -> Result<Table> {
+        let mut table = self.template.clone();
+        while self.read_more(&mut table)? {}
+        table.messages.take();
+        Ok(table)
+    }
+
+    fn read_more(&mut self, table: &mut Table) -> Result<bool> {
+        let Some(mut source) = self.source.take() else { return Ok(false) };
+        let more = source(table)?;
+        Limit::ROWS.check(table.rows()).map_err(|error| error.within(table.name()))?;
+        self.has_rows |= table.rows() > 0;
+        if !more && !self.has_rows {
+            bail!(Data, (table.name()) ": there are column names but no rows");
+        }
+        self.source = more.then_some(source);
+        Ok(more)
+    }
+}
+
+/// The decoders of binary formats panic on some damaged files. A source is dropped after any error,
+/// so nothing sees the state that a panic leaves.
+fn guarded(table: &mut Table, open: impl FnOnce(&mut Table) -> Result<Source>) -> Result<Source> {
+    fn caught<T>(table: &mut Table, read: impl FnOnce(&mut Table) -> Result<T>) -> Result<T> {
+        let outcome = catch_unwind(AssertUnwindSafe(|| read(table)));
+        outcome.unwrap_or_else(|_| bail!(Data, "it is damaged")).map_err(|e| e.within(table.name()))
+    }
+    let mut source = caught(table, open)?;
+    Ok(Box::new(move |table| caught(table, &mut source)))
+}
+
+impl Iterator for TableReader {
+    type Item = Result<Table>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let (mut block, mut outcome) = (self.template.emptied(), Ok(true));
+        while matches!(outcome, Ok(true)) && block.rows() < block_rows(block.columns.len()) {
+            outcome = self.read_more(&mut block);
+        }
+        self.template.notices.merge(std::mem::take(&mut block.notices));
+        self.template.messages.take();
+        outcome.map(|_| (block.rows() > 0).then_some(block)).transpose()
+    }
+}
+
+impl fmt::Debug for TableReader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "TableReader({:?})", self.template)
+    }
+}

@@ -1,0 +1,238 @@
+//! A table in memory.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use ndarray::{ArrayView2, Axis};
+use rayon::prelude::*;
+
+use super::{Column, Header, Limit, Notation, fold_name, listed, nearest, numbered, quoted};
+use crate::diagnostic::{Diagnostic, Error, Notices, Result, bail, error, message};
+
+/// Named columns of numbers and text, stored compactly.
+///
+/// Read one from a file with [`Table::read`], or build one from columns. Either way the same rules
+/// decide what is a number, what is missing and which spellings are one category.
+#[derive(Clone, Default)]
+pub struct Table {
+    /// The file's name.
+    pub(super) name: Option<String>,
+    pub(crate) header: Arc<Header>,
+    pub(crate) columns: Vec<Column>,
+    pub(super) places: Places,
+    /// Whether the places are lines of text rather than row numbers.
+    pub(crate) are_lines: bool,
+    pub(super) skipped_rows: usize,
+    pub(crate) notices: Notices,
+    pub(super) messages: OnceLock<Vec<String>>,
+}
+
+/// Adds some of a file's next rows to a table. Returns false, having added none, at the end.
+pub(super) type Source = Box<dyn FnMut(&mut Table) -> Result<bool> + Send>;
+
+/// Where each row is in its file. Only the rows that do not follow the one before are stored.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Places(Vec<(usize, usize)>);
+
+impl Places {
+    fn of(&self, row: usize) -> usize {
+        let after = self.0.partition_point(|&(first, _)| first <= row);
+        let (first, place) = after.checked_sub(1).map_or((0, 1), |jump| self.0[jump]);
+        place + (row - first)
+    }
+
+    /// Records the place of a row that comes after all those recorded so far.
+    #[inline]
+    pub fn mark(&mut self, row: usize, place: usize) {
+        if self.0.last().is_none_or(|&(first, start)| start + (row - first) != place) {
+            self.0.push((row, place));
+        }
+    }
+
+    pub fn append(&mut self, other: &Self, rows_before: usize, before: usize) {
+        other.0.iter().for_each(|(row, place)| self.mark(rows_before + row, before + place));
+    }
+}
+
+impl Table {
+    /// A table with no columns yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A table of numbers whose columns are named `c1`, `c2`, …. NaN is a missing value.
+    pub fn from_array(array: ArrayView2<'_, f64>) -> Result<Self> {
+        Limit::ROWS.check(array.nrows())?;
+        let (mut table, empty) = (Self::new(), Column::new(Notation::Point, false));
+        (0..array.ncols()).try_for_each(|index| table.add(&numbered(index), empty.clone()))?;
+        // Neighbouring columns share cache lines in a row-major array.
+        let strips: Vec<_> = array.axis_chunks_iter(Axis(1), 8).collect();
+        table.columns.par_chunks_mut(8).zip(strips).for_each(|(columns, strip)| {
+            for row in strip.rows() {
+                columns.iter_mut().zip(row).for_each(|(column, &x)| column.push_number(x));
+            }
+        });
+        Ok(table)
+    }
+
+    /// Adds a column of numbers. NaN is a missing value.
+    pub fn with_numbers(
+        mut self,
+        name: impl Into<String>,
+        values: impl IntoIterator<Item = f64>,
+    ) -> Result<Self> {
+        let mut column = Column::new(Notation::Point, false);
+        values.into_iter().take(Limit::ROWS.0 + 1).for_each(|value| column.push_number(value));
+        self.add(&name.into(), column).map(|()| self)
+    }
+
+    /// Adds a column of text. As in a file, cells are trimmed, and `""`, `"NA"` and the like are
+    /// missing values.
+    pub fn with_text(
+        mut self,
+        name: impl Into<String>,
+        values: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<Self> {
+        let (name, mut column) = (name.into(), Column::new(Notation::Point, true));
+        for value in values.into_iter().take(Limit::ROWS.0 + 1) {
+            column.push_checked(value.as_ref()).map_err(|error| error.within(quoted(&name)))?;
+        }
+        self.add(&name, column).map(|()| self)
+    }
+
+    /// Adds a column whose cells are indices into `values`, as a data frame stores categories.
+    /// `None` is a missing value.
+    pub fn with_categories(
+        mut self,
+        name: impl Into<String>,
+        values: &[impl AsRef<str>],
+        codes: impl IntoIterator<Item = Option<u32>>,
+    ) -> Result<Self> {
+        let (name, mut column) = (name.into(), Column::new(Notation::Point, true));
+        let text = |code: usize| values[code].as_ref().into();
+        let codes = codes.into_iter().take(Limit::ROWS.0 + 1);
+        let pushed = column.push_categories(codes, (values.len(), text));
+        pushed.map_err(|error| error.within(quoted(&name)))?;
+        self.add(&name, column).map(|()| self)
+    }
+
+    /// The number of rows.
+    pub fn rows(&self) -> usize {
+        self.columns.first().map_or(0, Column::len)
+    }
+
+    /// The names of the columns, in order.
+    pub fn column_names(&self) -> Vec<&str> {
+        self.header.names.iter().map(String::as_str).collect()
+    }
+
+    /// What was skipped, renamed or guessed while the table was read.
+    pub fn notices(&self) -> &[String] {
+        self.messages.get_or_init(|| self.notices.messages())
+    }
+
+    /// How many empty rows and repeats of the header were skipped among the data. Unless it is 0,
+    /// the rows are numbered otherwise than in the file.
+    pub fn skipped_rows(&self) -> usize {
+        self.skipped_rows
+    }
+
+    /// A column's cells as they were read, trimmed. A number such as `1.50` comes back in its
+    /// shortest form unless [`ReadOptions::text_columns`](crate::ReadOptions::text_columns) named
+    /// the column.
+    pub fn text(&self, column: &str) -> Result<Vec<String>> {
+        let column = &self.columns[self.find(column, &[])?];
+        Ok((0..self.rows()).map(|row| column.text(row).into_owned()).collect())
+    }
+
+    /// The file's name, for messages.
+    pub(crate) fn name(&self) -> &str {
+        self.name.as_deref().unwrap_or("the table")
+    }
+
+    /// The same columns with no rows and no notices.
+    pub(super) fn emptied(&self) -> Self {
+        let columns = self.columns.iter().map(Column::emptied).collect();
+        let (name, header, are_lines) = (self.name.clone(), self.header.clone(), self.are_lines);
+        Self { name, header, columns, are_lines, ..Self::new() }
+    }
+
+    pub(super) fn add(&mut self, name: &str, column: Column) -> Result<()> {
+        let (found, rows) = (column.len(), self.rows());
+        Limit::COLUMNS.check(self.columns.len() + 1)?;
+        Limit::ROWS.check(found)?;
+        if !self.columns.is_empty() && found != rows {
+            bail!(Data, (quoted(name)) " has {found} rows, but the table has {rows}");
+        }
+        if let Some(notice) = Arc::make_mut(&mut self.header).push(name) {
+            self.notices.push(notice);
+            self.messages.take();
+        }
+        self.columns.push(column);
+        Ok(())
+    }
+
+    pub(crate) fn has(&self, name: &str) -> bool {
+        !self.header.matches(name).is_empty()
+    }
+
+    /// The one column that a user's name means. Those that are `taken` are never suggested for it.
+    pub(crate) fn find(&self, name: &str, taken: &[String]) -> Result<usize> {
+        let index = self.find_first(name, taken)?;
+        let (file, name) = (self.name(), &self.header.names[index]);
+        if self.header.repeats.contains_key(name) {
+            bail!(Data, "{file}: the column name " (quoted(name)) " is repeated, so it does not "
+                "say which is meant; rename one"
+                {", or name all columns with " [skip_rows = 1] " " [columns]});
+        }
+        Ok(index)
+    }
+
+    /// As [`Self::find`], but of repeated names the first, which is the one that a model stored.
+    pub(crate) fn find_first(&self, name: &str, taken: &[String]) -> Result<usize> {
+        let (file, wanted, names) = (self.name(), quoted(name), &self.header.names);
+        match *self.header.matches(name) {
+            [index] => return Ok(index),
+            [] => {}
+            ref several => bail!(Data, "{file}: {wanted} could mean any of the columns "
+                (listed(several.iter().map(|&at| &*names[at]))) "; spell it exactly"),
+        }
+        let is_wanted = |cell: &str| fold_name(&cell.replace('"', "")) == fold_name(name);
+        let holds_it = |&row: &usize| self.columns.iter().any(|c| is_wanted(&c.text(row)));
+        let joins_it = |&mark: &char| names.len() == 1 && names[0].split(mark).any(is_wanted);
+        let taken: Vec<_> = taken.iter().flat_map(|name| self.header.matches(name)).collect();
+        let free = (0..names.len()).filter(|at| !taken.contains(&at)).map(|at| &*names[at]);
+        let below = (0..self.rows().min(3)).find(holds_it).filter(|_| self.are_lines);
+        let cause = match (below, ",;|".chars().find(joins_it), nearest(name, free).map(quoted)) {
+            (Some(row), ..) => self.second_header(row),
+            (_, Some(mark), _) => message!("each line is one cell, as when it is wrapped in quotes"
+                {"; split it with " [delimiter = mark]}),
+            (.., Some(near)) => message!("did you mean {near}?"),
+            _ => message!("the columns are "(listed(self.column_names()))),
+        };
+        bail!(Data, "{file}: no column is named {wanted}; " cause)
+    }
+
+    pub(crate) fn second_header(&self, row: usize) -> Diagnostic {
+        let (place, above) = (self.place(row), self.places.of(row) - 1);
+        message!("{place} seems to be a second header" {"; take it with " [skip_rows = above]})
+    }
+
+    /// "line 12" in a text file, "row 11" otherwise.
+    pub(crate) fn place(&self, row: usize) -> String {
+        format!("{} {}", if self.are_lines { "line" } else { "row" }, self.places.of(row))
+    }
+
+    /// An error that names a cell. `problem` follows the cell's value.
+    pub(crate) fn cell_error(&self, row: usize, column: usize, problem: Diagnostic) -> Error {
+        let (name, value) = (quoted(&self.header.names[column]), self.columns[column].text(row));
+        let value = if value.is_empty() { "an empty cell".to_owned() } else { quoted(&value) };
+        error!(Data, (self.name()) ", " (self.place(row)) ", column {name}: {value} " problem)
+    }
+}
+
+impl fmt::Debug for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Table({:?}, {} rows, {:?})", self.name(), self.rows(), self.header.names)
+    }
+}

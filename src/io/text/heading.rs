@@ -1,0 +1,234 @@
+//! Finding the header and the first data row among a file's first rows.
+
+use csv::StringRecord;
+use foldhash::{HashMap, HashSet};
+
+use super::dialect::{HEADING_ROWS, Row, Sample};
+use super::records::Fault;
+use crate::diagnostic::{Notices, Result, bail, error, message};
+use crate::io::{
+    Notation, ROW_LABELS, ReadOptions, Value, fold, fold_name, is_missing, is_numeric, listed,
+    numbered, place_in_triplet, quoted, trim,
+};
+
+/// What stands above a file's data.
+pub(super) struct Heading {
+    /// The name of each cell of a row. A column with no name and no values has `None`.
+    pub names: Vec<Option<String>>,
+    /// The header's cells, to recognise it again where files were joined.
+    pub header: Vec<String>,
+    /// Whether rows may go on with empty cells.
+    pub is_padded: bool,
+    /// The rows of the sample and the lines of the file that come before the data.
+    pub rows: usize,
+    pub lines: usize,
+}
+
+/// The rows of a sample and the columns that they fill.
+struct Grid<'a> {
+    rows: &'a [Row],
+    width: usize,
+    used: Vec<usize>,
+}
+
+impl Heading {
+    /// `sample` has at least one row. `skipped` lines of the file came before it.
+    pub fn find(
+        sample: &Sample,
+        options: &ReadOptions,
+        skipped: usize,
+        notices: &mut Notices,
+    ) -> Result<Self, Fault> {
+        let (rows, width) = (&sample.rows[..sample.rows.len().min(HEADING_ROWS)], sample.width());
+        let usual = || sample.rows.iter().filter(|row| row.cells.len() == width);
+        let used = (0..width).filter(|&c| usual().any(|row| !row.cell(c).is_empty())).collect();
+        let (grid, given) = (Grid { rows, width, used }, &options.columns);
+        let is_headless = options.no_header || !given.is_empty();
+        let first = if is_headless { grid.first_data_row() } else { grid.header_row() };
+        let top = rows[first].cells[..rows[first].reach()].iter().map(|cell| fold_name(cell));
+        let has_header = match &options.answers {
+            _ if is_headless => top.eq(given.iter().map(|name| fold_name(name))),
+            Some(names) => grid.is_triplet_header(first, names, notices),
+            None if grid.is_data(first) => {
+                let error = error!(Data, "this looks like data, not column names ("
+                    (listed(&rows[first].cells)) "); pass " [no_header] ", name the columns "
+                    "with " [columns = "a,b,c"] ", or pass " [skip_rows] " if the header is "
+                    "further down");
+                return Err(Fault(rows[first].at.first_line, error));
+            }
+            None => true,
+        };
+        let first = if has_header { first } else { first.min(grid.first_data_row()) };
+        if let [top, ..] = &rows[..first] {
+            let (from, to) = (skipped + top.at.first_line, skipped + rows[first - 1].at.last_line);
+            let lines = if from == to { format!(" {from}") } else { format!("s {from} to {to}") };
+            let title = top.cells.iter().find(|cell| !cell.is_empty()).map_or("", |cell| cell);
+            notices.push(format!("skipped line{lines} above the table ({})", quoted(title)));
+        }
+
+        let (row, above) = (&rows[first], first + usize::from(has_header));
+        let body = &sample.rows[above..];
+        let names: Vec<_> = if is_headless || !has_header {
+            let fits = (grid.reach()..=width).contains(&given.len());
+            let own = (0..if fits { given.len() } else { grid.reach() }).map(numbered);
+            let names = options.names(own).map_err(|error| Fault(row.at.first_line, error))?;
+            names.into_iter().map(Some).collect()
+        } else {
+            grid.names(row, body)
+        };
+        let is_long = |row: &Row| row.cells.len() > names.len();
+        let padded = body.iter().filter(|row| is_long(row) && row.reach() <= names.len());
+        let is_padded = padded.count() * 2 > body.len() || is_long(row);
+        let header = if has_header { row.cells.clone() } else { Vec::new() };
+        let lines = if has_header { row.at.last_line } else { row.at.first_line - 1 };
+        Ok(Self { names, header, is_padded, rows: above, lines })
+    }
+
+    /// Refuses a row of another length than the table, or with a value where no column is.
+    pub fn check(&self, record: &StringRecord) -> Result<()> {
+        let (found, width, cells) = (record.len(), self.names.len(), || record.iter().map(trim));
+        let is_padding = self.is_padded && cells().skip(width).all(str::is_empty);
+        let is_stray = |(name, cell): (&Option<_>, &str)| name.is_none() && !cell.is_empty();
+        let advice = match self.names.iter().zip(cells()).position(is_stray) {
+            _ if found < width => "complete the row or remove it",
+            _ if found > width && !is_padding => "a cell that holds the delimiter needs quotes",
+            Some(at) => bail!(Data, (quoted(&record[at])) " is in column " (at + 1)
+                ", which has no name"),
+            None => return Ok(()),
+        };
+        bail!(Data, "the row has {found} cell" (if found == 1 { "" } else { "s" }) ", but the "
+            "table has {width} columns; {advice}, or check " [delimiter] " and " [skip_rows])
+    }
+}
+
+fn is_word(cell: &str) -> bool {
+    Value::of(cell, Notation::LikelyPoint) == Value::Text
+}
+
+impl Grid<'_> {
+    fn reach(&self) -> usize {
+        self.used.last().map_or(1, |last| last + 1)
+    }
+
+    fn below(&self, row: usize) -> impl Iterator<Item = &Row> {
+        self.rows[row + 1..].iter().filter(|row| row.cells.len() == self.width)
+    }
+
+    /// The cells below a row, except in repeats of it.
+    fn others(&self, row: usize) -> impl Iterator<Item = &Row> {
+        self.below(row).filter(move |other| other.cells != self.rows[row].cells)
+    }
+
+    /// Whether the rows below hold mostly numbers in this column.
+    fn is_numeric_below(&self, row: usize, column: usize) -> bool {
+        let vote = |cell| i32::from(is_numeric(cell)) - i32::from(is_word(cell));
+        self.below(row).take(30).map(|row| vote(row.cell(column))).sum::<i32>() > 0
+    }
+
+    /// Whether the row has a word above a column of numbers.
+    fn heads_numbers(&self, row: usize) -> bool {
+        self.used.iter().any(|&c| is_word(self.rows[row].cell(c)) && self.is_numeric_below(row, c))
+    }
+
+    /// The first row that is not a title. Anything that may be a damaged data row is left for the
+    /// parser to refuse.
+    fn first_data_row(&self) -> usize {
+        let is_title = |(index, row): (usize, &Row)| {
+            let is_comment = row.cell(0).starts_with('#') && row.cells.len() != self.width;
+            let is_lone_word = is_word(row.cell(0)) && row.reach() == 1 && self.reach() > 1;
+            let is_short = row.cells.len() < self.width;
+            is_comment || (is_lone_word && (is_short || self.heads_numbers(index)))
+        };
+        self.rows.iter().enumerate().position(|row| !is_title(row)).unwrap_or(0)
+    }
+
+    /// The row that should hold the names: the first complete one if it is clearly a header, else
+    /// the first that is more than half filled.
+    fn header_row(&self) -> usize {
+        // The first cell is empty above row labels.
+        let is_filled = |row: &Row| self.used.iter().all(|&c| c == 0 || !row.cell(c).is_empty());
+        let complete = self.rows.iter().position(|row| row.reach() <= self.width && is_filled(row));
+        let clear = complete.filter(|&row| self.heads_numbers(row) && !self.is_data(row));
+        let filled = |row: &Row| row.cells.iter().filter(|cell| !cell.is_empty()).count();
+        let half_filled = self.rows.iter().position(|row| filled(row) * 2 > self.used.len());
+        clear.or(half_filled.into_iter().chain(complete).min()).unwrap_or(0)
+    }
+
+    /// Whether the row looks like those below it rather than like names.
+    fn is_data(&self, index: usize) -> bool {
+        let (row, is_alone) = (&self.rows[index], self.below(index).next().is_none());
+        let has_numbers = |column| is_alone || self.is_numeric_below(index, column);
+        let numbers = (0..row.cells.len()).filter(|&c| is_numeric(row.cell(c)) && has_numbers(c));
+        let whole: Option<Vec<u64>> = numbers.map(|column| row.cell(column).parse().ok()).collect();
+        let recurs = |&&column: &&usize| {
+            let name = fold(row.cell(column));
+            !name.is_empty() && self.others(index).any(|other| fold(other.cell(column)) == name)
+        };
+        let half_recur = || self.used.iter().filter(recurs).count() * 2 >= self.used.len().max(1);
+        match whole.as_deref() {
+            _ if self.is_default_header(index) => false,
+            Some([]) => !self.heads_numbers(index) && half_recur(),
+            // Names may be rising whole numbers, such as years, beside a word that heads numbers.
+            Some(whole) => !(whole.is_sorted_by(|a, b| a < b) && self.heads_numbers(index)),
+            None => true,
+        }
+    }
+
+    /// Whether the row starts with the names that pandas gives by default, 0, 1, 2, …, and cannot
+    /// be data: it leaves room for row labels, or stands above a column without whole numbers.
+    fn is_default_header(&self, index: usize) -> bool {
+        let (row, first) = (&self.rows[index], usize::from(self.rows[index].cell(0).is_empty()));
+        let counts_up = |&column: &usize| row.cell(column) == (column - first).to_string();
+        let end = first + (first..row.cells.len()).take_while(counts_up).count();
+        let is_not_whole = |column: usize| {
+            let cells = || self.below(index).map(|row| row.cell(column));
+            cells().any(|cell| !is_missing(cell)) && cells().all(|c| c.parse::<i64>().is_err())
+        };
+        end - first > 1 + first
+            && !row.cells[end..].iter().any(|cell| is_numeric(cell))
+            && (first == 1 || (first..end).any(is_not_whole))
+    }
+
+    /// `names` are the columns that the user chose, if any.
+    fn is_triplet_header(&self, index: usize, names: &[String], notices: &mut Notices) -> bool {
+        let (cells, is_wide) = (&self.rows[index].cells, self.used.len() > 4);
+        let is_here = |name: &String| cells.iter().any(|cell| fold_name(cell) == fold_name(name));
+        let mut counts = HashMap::<&str, usize>::default();
+        let below = self.others(index).flat_map(|row| &row.cells);
+        below.for_each(|cell| *counts.entry(cell).or_default() += 1);
+        let is_item = |cell: &str| is_numeric(cell) || counts.contains_key(cell);
+        let customary = cells.iter().filter_map(|cell| place_in_triplet(cell)).count();
+        if (!names.is_empty() && names.iter().all(is_here)) || self.is_default_header(index) {
+            return true;
+        } else if cells.iter().any(|cell| !cell.is_empty() && is_item(cell)) {
+            return is_wide && !self.is_data(index);
+        } else if customary >= 2 || self.heads_numbers(index) || cells[0].is_empty() {
+            return true;
+        }
+        // Where nearly every item recurs, three that do not are names.
+        let singles = counts.values().filter(|&&count| count == 1).count();
+        let (is_header, cells) = (singles * 10 < counts.values().sum() || is_wide, listed(cells));
+        let reading = match is_header {
+            true => message!("names; if it is a triplet, pass "[no_header]),
+            false => message!("a triplet; if it is a header, pass "[skip_rows = 1]),
+        };
+        notices.push(message!("the first row ({cells}) is read as " reading));
+        is_header
+    }
+
+    fn names(&self, header: &Row, body: &[Row]) -> Vec<Option<String>> {
+        // R's write.table quotes its row labels and gives them no cell in the header.
+        let labels: HashSet<&str> = body.iter().map(|row| row.cell(0)).collect();
+        let is_labelled = |row: &Row| row.at.starts_quoted && row.cell(0).parse::<u64>().is_ok();
+        let is_short = header.cells.len() + 1 == self.reach();
+        let shift =
+            usize::from(is_short && labels.len() == body.len() && body.iter().all(is_labelled));
+        let name = |column: usize| match column.checked_sub(shift).map_or("", |c| header.cell(c)) {
+            "" if body.iter().all(|row| row.cell(column).is_empty()) => None,
+            "" if column == 0 => Some(ROW_LABELS.to_owned()),
+            "" => Some(numbered(column)),
+            name => Some(name.to_owned()),
+        };
+        (0..header.reach().max(self.reach().min(header.cells.len())) + shift).map(name).collect()
+    }
+}

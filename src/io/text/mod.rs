@@ -1,0 +1,159 @@
+//! Delimited text, parsed in parallel straight into compact columns.
+
+mod chunks;
+mod dialect;
+mod heading;
+mod recent;
+mod records;
+
+use rayon::prelude::*;
+
+use self::chunks::{Chunks, decode};
+use self::dialect::{
+    NOTATION_ROWS, Row, Sample, declared_delimiter, guess_delimiter, guess_notations,
+};
+use self::heading::Heading;
+use self::recent::Recent;
+use self::records::{Fault, count_lines, each_record};
+use super::{Input, Known, ReadOptions, Source, Table, trim};
+use crate::diagnostic::{Result, bail};
+
+/// The text in flight is at most twice this, plus a chunk or two.
+const BATCH_BYTES: usize = 16 << 20;
+
+struct Parser {
+    encoding: Known,
+    delimiter: u8,
+    /// Whether each whole line is in quotes, as a spreadsheet saves a file that it did not split.
+    is_wrapped: bool,
+    heading: Heading,
+}
+
+/// Where the reading stands: after so many lines, the last so many of them empty.
+#[derive(Default)]
+struct Progress {
+    lines: usize,
+    empty_rows: usize,
+}
+
+/// A parsed chunk, its empty rows before its last data row, and where it ends.
+struct Piece(Table, usize, Progress);
+
+/// Reads up to the first data row, and adds the columns to `table`.
+pub(super) fn open(
+    input: Input,
+    encoding: Known,
+    how: &ReadOptions,
+    table: &mut Table,
+) -> Result<Source> {
+    let (name, mut chunks) = (input.name.clone(), Chunks::new(input));
+    chunks.skip_lines(how.skip_rows)?;
+    let declared = declared_delimiter(&String::from_utf8_lossy(chunks.head()?));
+    chunks.skip_lines(declared.iter().len())?;
+    let (skipped, notices) = (chunks.skipped, &mut table.notices);
+    let placed = |fault: Fault| fault.placed(&name, skipped);
+    let head = decode(chunks.head()?, encoding, notices).map_err(placed)?;
+    let line_of = |word| head.lines().position(|line| line.to_lowercase().starts_with(word));
+    if let Some(data) = line_of("@attribute").and_then(|_| line_of("@data")) {
+        bail!(Data, "{name} is an ARFF file; save the table as CSV, or read its rows with "
+            [skip_rows = skipped + data + 1] " and " [columns]);
+    }
+    let given = how.delimiter.map(|delimiter| delimiter as u8).or(declared);
+    let delimiter = given.map_or_else(|| guess_delimiter(&head), Ok).map_err(placed)?;
+    let mut sample = Sample::new(&head, delimiter, NOTATION_ROWS);
+    let is_whole = |row: &Row| row.cells.len() == 1 && row.cell(0).contains(delimiter as char);
+    let is_wrapped = how.delimiter.is_some() && sample.rows.iter().all(is_whole);
+    if is_wrapped {
+        sample = Sample::new(&unwrapped(&head), delimiter, NOTATION_ROWS);
+    }
+    match (sample.rows.len(), sample.fault.take(), how.skip_rows) {
+        (0, Some(fault), _) => return Err(placed(fault)),
+        (0, _, 0) => bail!(Data, "{name} is empty"),
+        (0, ..) => bail!(Data, "{name} is empty after the lines of "[skip_rows]),
+        _ => {}
+    }
+    let heading = Heading::find(&sample, how, skipped, notices).map_err(placed)?;
+    let body = if how.decimal.is_some() { &[] } else { &sample.rows[heading.rows..] };
+    let notations = guess_notations(body, heading.names.len(), delimiter, notices);
+    for (name, notation) in heading.names.iter().zip(notations) {
+        name.as_ref().map_or(Ok(()), |name| table.add(name, how.column(name, notation)))?;
+    }
+    table.are_lines = true;
+    chunks.skip_lines(heading.lines)?;
+
+    // A chunk fits the second-level cache, but grows with the columns to repay setting each one up.
+    let bytes = how.chunk_bytes.unwrap_or((heading.names.len() << 10).clamp(256 << 10, 8 << 20));
+    let parser = Parser { encoding, delimiter, is_wrapped, heading };
+    let (mut progress, mut ahead) = (Progress { lines: chunks.skipped, empty_rows: 0 }, None);
+    Ok(Box::new(move |table| {
+        let count = (2 * rayon::current_num_threads()).min(BATCH_BYTES / bytes).max(1);
+        let mut read =
+            || (0..count).map(|_| chunks.next(bytes, delimiter)).collect::<Result<Vec<_>>>();
+        let batch = ahead.take().unwrap_or_else(&mut read)?;
+        let (next, appended) = rayon::join(read, || {
+            let pieces = batch.par_iter().map(|chunk| parser.parse(chunk, table)).collect();
+            append(table, pieces, &mut progress)
+        });
+        ahead = Some(next);
+        appended.map(|()| !batch[0].is_empty())
+    }))
+}
+
+fn unwrapped(text: &str) -> String {
+    let inside = |line| trim(line).strip_prefix('"')?.strip_suffix('"');
+    text.lines().map(|line| inside(line).unwrap_or(line).replace("\"\"", "\"") + "\n").collect()
+}
+
+/// Adds pieces in file order, so that the first fault is the one reported.
+fn append(table: &mut Table, pieces: Vec<Result<Piece, Fault>>, at: &mut Progress) -> Result<()> {
+    let mut rows = table.rows();
+    for piece in &pieces {
+        let placed = |fault: &Fault| fault.clone().placed(table.name(), at.lines);
+        let Piece(piece, inner, end) = piece.as_ref().map_err(placed)?;
+        table.places.append(&piece.places, rows, at.lines);
+        // Empty rows count only once a data row follows them.
+        let empty = inner + if piece.rows() > 0 { std::mem::take(&mut at.empty_rows) } else { 0 };
+        (rows, at.lines) = (rows + piece.rows(), at.lines + end.lines);
+        at.empty_rows += end.empty_rows;
+        table.skipped_rows += empty + piece.skipped_rows;
+        table.notices.merge(piece.notices.clone());
+        table.notices.count(piece.skipped_rows, "repeat[s] of the header [was|were] skipped");
+        table.notices.count(empty, "empty row[s] among the data [was|were] skipped");
+    }
+    table.columns.par_iter_mut().enumerate().for_each(|(index, column)| {
+        pieces.iter().flatten().for_each(|piece| column.append(&piece.0.columns[index]));
+    });
+    Ok(())
+}
+
+impl Parser {
+    fn parse(&self, chunk: &[u8], template: &Table) -> Result<Piece, Fault> {
+        let (mut piece, Heading { names, header, .. }) = (template.emptied(), &self.heading);
+        let text = decode(chunk, self.encoding, &mut piece.notices)?;
+        let text = if self.is_wrapped { unwrapped(&text).into() } else { text };
+        let named: Vec<usize> = (0..names.len()).filter(|&at| names[at].is_some()).collect();
+        // A row of numbers may equal numbered names by chance.
+        let may_repeat = header.len() > 1 && header.concat().contains(char::is_alphabetic);
+        let (mut recent, mut inner, mut end) = (Recent::new(), 0, Progress::default());
+        each_record(&text, self.delimiter, |record, at| {
+            end.empty_rows += at.first_line - std::mem::replace(&mut end.lines, at.last_line) - 1;
+            // In a single column, `""` is how a missing value differs from a blank line.
+            let is_value = names.len() == 1 && at.starts_quoted;
+            if !is_value && record.iter().all(|cell| trim(cell).is_empty()) {
+                end.empty_rows += 1;
+            } else if may_repeat && record.iter().map(trim).eq(header) {
+                piece.skipped_rows += 1;
+            } else {
+                if record.len() != names.len() || named.len() != names.len() {
+                    self.heading.check(record)?;
+                }
+                piece.places.mark(piece.rows(), at.first_line);
+                recent.store(record, &named, &mut piece.columns);
+                inner += std::mem::take(&mut end.empty_rows);
+            }
+            Ok(true)
+        })?;
+        let lines = count_lines(chunk);
+        Ok(Piece(piece, inner, Progress { lines, empty_rows: end.empty_rows + lines - end.lines }))
+    }
+}

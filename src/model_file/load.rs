@@ -1,0 +1,270 @@
+//! From the newest format to live models, with the checks after which no use of one can panic.
+
+use std::str::FromStr;
+
+use foldhash::HashSet;
+use ndarray::{Array1, Array2, Axis};
+
+use super::migrate::{candidate, moved};
+use super::v2;
+use crate::data::encoder::bins::{Bins, MAX_BINS};
+use crate::data::encoder::numeric::{Numeric, Tails};
+use crate::data::encoder::{Categorical, MAX_DENSE_FEATURES};
+use crate::data::key::{Key, is_number};
+use crate::data::sensitive::MAX_GROUPS;
+use crate::data::split::{MAX_LEVELS, Split, Test};
+use crate::data::{Encoder, Sensitive, Target};
+use crate::io::{Limit, quoted};
+use crate::lfr::frontier::{Candidate, Frontier};
+use crate::lfr::schedule::Position;
+use crate::lfr::space::Space;
+use crate::lfr::terms::with_terms;
+use crate::lfr::{LfrModel, LfrSettings};
+use crate::metric::MetricModel;
+use crate::metric::model::Items;
+use crate::problem::variant::{Alphas, MetricKind};
+use crate::run::fingerprint::Fingerprint;
+use crate::{Error, Result};
+
+/// Beyond this, products of a model's numbers could overflow.
+const LARGEST: f64 = 1e40;
+
+fn check(holds: bool, problem: &str) -> Result<()> {
+    if holds {
+        Ok(())
+    } else {
+        Err(Error::model_file(format!("the model file is damaged: {problem}")))
+    }
+}
+
+fn matrix(
+    name: &str,
+    rows: Vec<Vec<f64>>,
+    shape: (usize, usize),
+    range: (f64, f64),
+) -> Result<Array2<f64>> {
+    let odd_row = rows.iter().map(Vec::len).find(|&len| len != shape.1);
+    if rows.len() != shape.0 || odd_row.is_some() {
+        return Err(Error::model_file(format!(
+            "`{name}` has the wrong shape: {} × {} where the model needs {} × {}",
+            rows.len(),
+            odd_row.unwrap_or(shape.1),
+            shape.0,
+            shape.1
+        )));
+    }
+    let values = rows.concat();
+    if let Some(value) = values.iter().find(|value| !(range.0..=range.1).contains(value)) {
+        let (low, high) = range;
+        return Err(Error::model_file(format!(
+            "`{name}` holds {value:e}, outside {low:e} to {high:e}"
+        )));
+    }
+    Ok(Array2::from_shape_vec(shape, values).expect("the shape was just checked"))
+}
+
+fn vector(name: &str, values: Vec<f64>, len: usize, range: (f64, f64)) -> Result<Vec<f64>> {
+    Ok(matrix(name, vec![values], (1, len), range)?.into_iter().collect())
+}
+
+fn damaged(error: Error) -> Error {
+    Error::model_file(error.within("the model file is damaged").diagnostic().clone())
+}
+
+fn choice<T: FromStr<Err = Error>>(text: &str) -> Result<T> {
+    text.parse().map_err(damaged)
+}
+
+macro_rules! declare {
+    ($($name:ident: $type:ty, $setting:ident, $about:literal, $default:literal = $weight:expr,
+        $needs:tt, $evaluate:expr;)+) => {
+        fn settings(file: &v2::Settings) -> Result<LfrSettings> {
+            Ok(moved!(file => LfrSettings {
+                prototypes, bins, seed, threshold, multiclass, $($setting),+;
+                mode: choice(&file.mode)?,
+                distance: choice(&file.distance)?,
+                alphas: choice(&file.alphas)?,
+                loss_scale: choice(&file.loss_scale)?,
+                fairness: choice(&file.fairness)?,
+            }))
+        }
+    };
+}
+with_terms!(declare);
+
+fn frontier(file: v2::Frontier) -> Result<Frontier> {
+    check(file.selected < file.candidates.len(), "`frontier` selects no candidate")?;
+    let candidate = |file: &v2::Candidate| {
+        let (params, stop_reason) = (settings(&file.params)?, choice(&file.stop_reason)?);
+        Ok(candidate!(file => Candidate { params, stop_reason }))
+    };
+    let candidates = file.candidates.iter().map(candidate).collect::<Result<_>>()?;
+    Ok(Frontier { candidates, selected: file.selected, max_gap: file.max_gap })
+}
+
+fn fingerprint(v2::Fingerprint { rows, hash }: v2::Fingerprint) -> Fingerprint {
+    Fingerprint { rows, hash }
+}
+
+/// Only a number can have two spellings among a column's levels.
+fn are_distinct<'a>(names: impl IntoIterator<Item = Option<&'a str>>) -> bool {
+    let identity = |name: &'a str| (Key::of(name), is_number(name).then_some(name));
+    let mut seen = HashSet::default();
+    names.into_iter().all(|name| name != Some("") && seen.insert(name.map(identity)))
+}
+
+fn split(v2::Split { column, test, except }: v2::Split) -> Result<Split> {
+    let test = match test {
+        v2::Test::Values(values) => Test::Values(values),
+        v2::Test::Equals(value) => Test::Equals(value, except),
+        v2::Test::Above(number) => Test::Compare(">", number),
+        v2::Test::AtLeast(number) => Test::Compare(">=", number),
+        v2::Test::Below(number) => Test::Compare("<", number),
+        v2::Test::AtMost(number) => Test::Compare("<=", number),
+    };
+    let values: Vec<&String> = match &test {
+        Test::Values(values) => values.iter().collect(),
+        Test::Equals(value, twins) => twins.iter().chain([value]).collect(),
+        Test::Compare(..) => Vec::new(),
+    };
+    let is_sound =
+        values.len() <= MAX_GROUPS && are_distinct(values.iter().map(|v| Some(v.as_str())));
+    check(
+        is_sound,
+        &format!("the groups or labels of {} are repeated or too many", quoted(&column)),
+    )?;
+    Ok(Split { column, test })
+}
+
+fn encoder(file: v2::Encoder) -> Result<Encoder> {
+    let invalid = |name: &str| format!("the encoding of the column {} is not valid", quoted(name));
+    let numeric = |file: v2::Numeric| {
+        let bins = file.bins.map(|bins| moved!(bins => Bins { values, upper_edges; }));
+        let ascends = |list: &[f64]| list.is_sorted_by(|a, b| a < b);
+        let is_sound = |b: &Bins| {
+            (1..=MAX_BINS).contains(&b.len()) && ascends(&b.values) && ascends(&b.upper_edges)
+        };
+        check(file.scale > 0.0 && bins.as_ref().is_none_or(is_sound), &invalid(&file.name))?;
+        let tails = match file.tails {
+            None => Tails::Linear,
+            Some(v2::Tails::Compressed) => Tails::Compressed,
+            Some(v2::Tails::Cut) => Tails::Cut,
+        };
+        Ok(moved!(file => Numeric { name, center, scale, mean, missing_indicator; tails, bins }))
+    };
+    let categorical = |v2::Categorical { name, levels }| {
+        let is_sound = (1..=MAX_LEVELS).contains(&levels.len())
+            && are_distinct(levels.iter().map(Option::as_deref));
+        check(is_sound, &invalid(&name)).map(|()| Categorical { name, levels })
+    };
+    let encoder = Encoder {
+        numeric: file.numeric.into_iter().map(numeric).collect::<Result<_>>()?,
+        categorical: file.categorical.into_iter().map(categorical).collect::<Result<_>>()?,
+        bins: file.bins,
+        missing: file.missing.map(Into::into),
+    };
+    let columns = encoder.columns();
+    let is_sound = HashSet::from_iter(&columns).len() == columns.len()
+        && (1..=Limit::COLUMNS.0).contains(&columns.len())
+        && encoder.shape().dense <= MAX_DENSE_FEATURES
+        && encoder.bins <= MAX_BINS;
+    check(is_sound, "the encoder's columns are missing, repeated or too many").map(|()| encoder)
+}
+
+pub(super) fn lfr(file: v2::Lfr) -> Result<LfrModel> {
+    let settings = settings(&file.params)?;
+    settings.validate().map_err(damaged)?;
+    let target = file.target.map(split).transpose()?.map(Target::new);
+    let most = if settings.multiclass { Target::MAX_CLASSES } else { 2 };
+    let classes = target.as_ref().map(|target| target.classes.len());
+    check(
+        classes.is_none_or(|count| (2..=most).contains(&count)),
+        "the target's labels are too few or too many",
+    )?;
+    check(classes.is_some() || !settings.multiclass, "`multiclass` needs a `target`")?;
+    let splits =
+        file.sensitive.map(|splits| splits.into_iter().map(split).collect()).transpose()?;
+    let sensitive = splits.map(|splits| Sensitive { splits, quotes_values: file.quoted_groups });
+    let resume = file.resume.map(|at| Position { stage: at.stage, iterations: at.iterations });
+    check(
+        file.encoder.is_some() != file.metric.is_some(),
+        "it needs either `encoder` or `metric`",
+    )?;
+    let space = match (file.encoder, file.metric) {
+        (Some(file), _) => Space::Encoded(encoder(file)?),
+        (None, file) => {
+            let metric = metric(file.expect("one of the two is present"))?;
+            check(metric.encoder().is_some(), "its `metric` has no `encoder`")?;
+            Space::Metric(Box::new(metric))
+        }
+    };
+    let per_group = settings.alphas == Alphas::PerGroup;
+    check((1..=MAX_GROUPS).contains(&file.groups.len()), "`groups` is empty or too long")?;
+    check(!per_group || sensitive.is_some(), "per-group alphas need `sensitive`")?;
+    check(resume.is_none_or(Position::is_valid), "`resume` is outside the schedule")?;
+    let (k, features) = (settings.prototypes, space.shape().width());
+    check(features > 0, "it has no features")?;
+    let alpha_rows = if per_group { file.groups.len() } else { 1 };
+    let alpha_range = if settings.alphas == Alphas::Fixed { (1.0, 1.0) } else { (0.0, LARGEST) };
+    let width = classes.filter(|_| settings.multiclass).unwrap_or(1);
+    let scores = matrix("prototype_scores", file.prototype_scores, (k, width), (0.0, 1.0))?;
+    let are_chances = scores.sum_axis(Axis(1)).iter().all(|sum| (sum - 1.0).abs() < 1e-6);
+    check(are_chances || !settings.multiclass, "a row of `prototype_scores` does not sum to 1")?;
+    let mut model = LfrModel {
+        settings,
+        space,
+        target,
+        weight: file.weight,
+        fitted_threshold: file.fitted_threshold,
+        sensitive,
+        groups: file.groups,
+        prototypes: matrix("prototypes", file.prototypes, (k, features), (-LARGEST, LARGEST))?,
+        scores: Array1::zeros(0),
+        class_scores: None,
+        alpha: matrix("alpha", file.alpha, (alpha_rows, features), alpha_range)?,
+        mean: vector("mean", file.mean, features, (-LARGEST, LARGEST))?,
+        stop_reason: choice(&file.stop_reason)?,
+        resume,
+        loss_curve: file.loss_curve,
+        frontier: file.frontier.map(frontier).transpose()?,
+        held_out: file.held_out.map(fingerprint),
+        seen: file.fingerprints.into_iter().map(fingerprint).collect(),
+    };
+    model.set_scores(scores);
+    Ok(model)
+}
+
+pub(super) fn metric(file: v2::Metric) -> Result<MetricModel> {
+    let v2::MetricSettings { kind, cost, id, index_base, labels } = file.params;
+    let kind: MetricKind = choice(&kind)?;
+    check(index_base <= 1, "`index_base` is neither 0 nor 1")?;
+    check(cost > 0.0 && cost <= LARGEST, "`cost` is out of range")?;
+    check(file.encoder.is_some() != file.items.is_some(), "it needs either `encoder` or `items`")?;
+    let items = match file.encoder {
+        Some(file) => Items::Rows(encoder(file)?),
+        None => Items::Named(file.items.unwrap_or_default()),
+    };
+    let features = items.shape().width();
+    check(features > 0, "it has no features")?;
+    let parameters = if kind == MetricKind::Diagonal {
+        matrix("weights", file.weights.into_iter().collect(), (1, features), (0.0, LARGEST))?
+    } else {
+        let components = file.components.unwrap_or_default();
+        let rank =
+            if kind == MetricKind::Full { features } else { components.len().clamp(1, features) };
+        matrix("components", components, (rank, features), (-LARGEST, LARGEST))?
+    };
+    Ok(MetricModel {
+        kind,
+        cost,
+        items,
+        id,
+        index_base,
+        labels,
+        parameters,
+        duality_gap: file.duality_gap,
+        stop_reason: choice(&file.stop_reason)?,
+        loss_curve: file.loss_curve,
+        seen: file.fingerprints.into_iter().map(fingerprint).collect(),
+    })
+}

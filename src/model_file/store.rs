@@ -1,0 +1,124 @@
+//! From live models to the newest format.
+
+use ndarray::{ArrayView2, Axis};
+
+use super::migrate::{candidate, moved};
+use super::v2;
+use crate::data::Encoder;
+use crate::data::encoder::numeric::{Numeric, Tails};
+use crate::data::split::{Split, Test};
+use crate::lfr::frontier::{Candidate, Frontier};
+use crate::lfr::terms::with_terms;
+use crate::lfr::{LfrModel, LfrSettings};
+use crate::metric::MetricModel;
+use crate::run::fingerprint::Fingerprint;
+
+pub(super) fn lfr(model: &LfrModel) -> v2::Lfr {
+    let scores = model.class_scores().unwrap_or(model.scores.view().insert_axis(Axis(1)));
+    v2::Lfr {
+        params: settings(&model.settings),
+        target: model.target.as_ref().map(|target| split(&target.split)),
+        sensitive: model.sensitive.as_ref().map(|s| s.splits.iter().map(split).collect()),
+        groups: model.groups.clone(),
+        quoted_groups: model.sensitive.as_ref().is_some_and(|s| s.quotes_values),
+        weight: model.weight.clone(),
+        encoder: model.metric().is_none().then(|| encoder(model.space.encoder())),
+        metric: model.metric().map(metric),
+        prototypes: rows(model.prototypes.view()),
+        prototype_scores: rows(scores),
+        fitted_threshold: model.fitted_threshold,
+        alpha: rows(model.alpha.view()),
+        mean: model.mean.clone(),
+        stop_reason: model.stop_reason.to_string(),
+        resume: model.resume.map(|at| v2::Position { stage: at.stage, iterations: at.iterations }),
+        fingerprints: model.seen.iter().map(fingerprint).collect(),
+        held_out: model.held_out.as_ref().map(fingerprint),
+        frontier: model.frontier.as_ref().map(frontier),
+        loss_curve: model.loss_curve.clone(),
+    }
+}
+
+pub(super) fn metric(model: &MetricModel) -> v2::Metric {
+    v2::Metric {
+        params: v2::MetricSettings {
+            kind: model.kind.to_string(),
+            cost: model.cost,
+            id: model.id.clone(),
+            index_base: model.index_base,
+            labels: model.labels.clone(),
+        },
+        encoder: model.encoder().map(encoder),
+        items: model.items().map(<[String]>::to_vec),
+        weights: model.weights().map(|weights| weights.to_vec()),
+        components: model.components().map(rows),
+        duality_gap: model.duality_gap,
+        stop_reason: model.stop_reason.to_string(),
+        fingerprints: model.seen.iter().map(fingerprint).collect(),
+        loss_curve: model.loss_curve.clone(),
+    }
+}
+
+macro_rules! declare {
+    ($($name:ident: $type:ty, $setting:ident, $about:literal, $default:literal = $weight:expr,
+        $needs:tt, $evaluate:expr;)+) => {
+        fn settings(live: &LfrSettings) -> v2::Settings {
+            moved!(live => v2::Settings {
+                prototypes, bins, seed, threshold, multiclass, $($setting),+;
+                mode: live.mode.to_string(),
+                distance: live.distance.to_string(),
+                alphas: live.alphas.to_string(),
+                loss_scale: live.loss_scale.to_string(),
+                fairness: live.fairness.to_string(),
+            })
+        }
+    };
+}
+with_terms!(declare);
+
+fn frontier(live: &Frontier) -> v2::Frontier {
+    let candidate = |live: &Candidate| {
+        let (params, stop_reason) = (settings(&live.params), live.stop_reason.to_string());
+        candidate!(live => v2::Candidate { params, stop_reason })
+    };
+    let candidates = live.candidates.iter().map(candidate).collect();
+    v2::Frontier { candidates, selected: live.selected, max_gap: live.max_gap }
+}
+
+fn split(live: &Split) -> v2::Split {
+    let (test, except) = match live.test.clone() {
+        Test::Values(values) => (v2::Test::Values(values), Vec::new()),
+        Test::Equals(value, twins) => (v2::Test::Equals(value), twins),
+        Test::Compare(">", number) => (v2::Test::Above(number), Vec::new()),
+        Test::Compare(">=", number) => (v2::Test::AtLeast(number), Vec::new()),
+        Test::Compare("<", number) => (v2::Test::Below(number), Vec::new()),
+        Test::Compare(_, number) => (v2::Test::AtMost(number), Vec::new()),
+    };
+    v2::Split { column: live.column.clone(), test, except }
+}
+
+fn encoder(live: &Encoder) -> v2::Encoder {
+    let numeric = |live: Numeric| {
+        let tails = match live.tails {
+            Tails::Linear => None,
+            Tails::Compressed => Some(v2::Tails::Compressed),
+            Tails::Cut => Some(v2::Tails::Cut),
+        };
+        let bins = live.bins.map(|bins| moved!(bins => v2::Bins { values, upper_edges; }));
+        moved!(live => v2::Numeric { name, center, scale, mean, missing_indicator; tails, bins })
+    };
+    let categorical = live.categorical.iter().cloned();
+    v2::Encoder {
+        numeric: live.numeric.iter().cloned().map(numeric).collect(),
+        categorical: categorical.map(|c| moved!(c => v2::Categorical { name, levels; })).collect(),
+        bins: live.bins,
+        missing: live.missing.as_deref().map(<[String]>::to_vec),
+    }
+}
+
+fn fingerprint(live: &Fingerprint) -> v2::Fingerprint {
+    v2::Fingerprint { rows: live.rows, hash: live.hash.clone() }
+}
+
+fn rows(matrix: ArrayView2<'_, f64>) -> Vec<Vec<f64>> {
+    matrix.rows().into_iter().map(|row| row.to_vec()).collect()
+}
