@@ -8,11 +8,13 @@ shift || true
 fixtures=tests/fixtures
 
 mkdir -p fuzz/corpus/{table,triplets,model}
-cp $fixtures/tables/* $fixtures/models/v1/rows.csv fuzz/corpus/table/
+cp $fixtures/tables/* $fixtures/cases/*.{csv,arff} $fixtures/models/v1/rows.csv fuzz/corpus/table/
 gzip -c $fixtures/models/v1/rows.csv >fuzz/corpus/table/rows.csv.gz
 cp $fixtures/tables/triplets.* $fixtures/models/v1/triplets.csv fuzz/corpus/triplets/
 printf 'head;winner;loser\n0;1;2\n3;2;1\n' >fuzz/corpus/triplets/numbers.csv
-cp $fixtures/models/v1/*.json fuzz/corpus/model/
+for version in v1 v2; do
+  for model in $fixtures/models/$version/*.json; do cp "$model" "fuzz/corpus/model/$version-${model##*/}"; done
+done
 
 # The readers have no unsafe code, so a sanitizer would only slow it down.
 for target in ${*:-table triplets model}; do

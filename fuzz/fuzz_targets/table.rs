@@ -1,7 +1,7 @@
 //! Any bytes are either refused, or a table that can be encoded and fitted.
 #![no_main]
 
-use fairmetric::{Device, Encoding, LfrParams, Model, ReadOptions, RunOptions, Table};
+use fairmetric::{Device, Encoding, LfrParams, Model, ReadOptions, RunOptions, Scale, Table};
 
 libfuzzer_sys::fuzz_target!(
     // The reader turns the parquet crate's panics into errors, so only escaping ones count.
@@ -18,8 +18,13 @@ libfuzzer_sys::fuzz_target!(
         };
         let run = RunOptions::new().device(Device::Cpu).max_iter(0);
         let params = LfrParams::new().prototypes(2).run(run);
-        let params = params.encoding(Encoding::new().bins(bytes.len() % 2 * 3));
-        for params in [params.clone(), params.sensitive(*first).target(*last)] {
+        let mut encoding = Encoding::new().bins(bytes.len() % 2 * 3);
+        if bytes.len().is_multiple_of(3) {
+            encoding = encoding.scale(Scale::Robust).missing(["0", "F"]);
+        }
+        let params = params.encoding(encoding);
+        let target = format!("{last}{}", ["", "", ">=1", "=1"][bytes.len() / 6 % 4]);
+        for params in [params.clone(), params.sensitive(*first).target(target)] {
             if let Ok(fit) = params.fit(&table) {
                 let model = Model::from(fit.model);
                 assert_eq!(Model::from_json(model.to_json()).unwrap(), model);

@@ -79,7 +79,7 @@ class FairRepresentation(ClassifierMixin, Estimator):
         What a missing cell holds, such as -999, in place of "NA", "?" and the like. NaN, None and
         "" are always missing.
     scale : "standard" (default), "robust" or "none"
-        "robust" scales by the quartiles and draws in values that lie far beyond them.
+        "robust" scales by the median and the typical distance from it, and draws in far values.
     bins : int, default 0
         Adds a copy of each numeric column, cut into this many quantile bins.
     device : "auto" (default), "gpu", "cpu" or "reference"

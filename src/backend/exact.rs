@@ -110,7 +110,7 @@ pub(crate) fn agreement(data: &Comparisons, weighting: Weighting<'_>, rule: Rule
             let u = rule.margin - lead;
             score.loss += weight * match rule.loss {
                 Loss::Hinge { .. } => u.max(0.0),
-                _ => u.max(0.0) + (-u.abs()).exp().ln_1p(),
+                Loss::Logistic | Loss::Student { .. } => u.max(0.0) + (-u.abs()).exp().ln_1p(),
             };
             score.correct += weight * f64::from(lead > 0.0);
         });

@@ -97,14 +97,11 @@ impl<'a> Dataset<'a> {
         let count = lacking.clone().count();
         let weightless = rows - self.usable.len() - count;
         notices.count(weightless, "row[s] [has|have] weight 0 and take[s|] no part");
-        let (mut is_grave, mut text) = match count {
+        let mut is_grave = count > rows / 5;
+        let mut text = match count {
             0 => return Ok(()),
-            1 => (rows < 5, message!("1 row lacks a target or sensitive value and was left out")),
-            _ => (
-                count > rows / 5,
-                message!("{count} rows lack a target or sensitive value and "
-                "were left out, of {rows}"),
-            ),
+            1 => message!("1 row lacks a target or sensitive value and was left out"),
+            n => message!("{n} rows lack a target or sensitive value and were left out, of {rows}"),
         };
         for name in self.role_columns().into_iter().filter(|_| self.columns.missing.is_none()) {
             let cells = self.columns.get(name)?;

@@ -18,10 +18,7 @@ impl Shape {
 
     /// The feature index of each categorical column's first level.
     pub fn offsets(&self) -> impl Iterator<Item = usize> + '_ {
-        self.levels.iter().scan(self.dense, |next, &levels| {
-            *next += levels;
-            Some(*next - levels)
-        })
+        self.levels.iter().scan(self.dense, |next, n| Some(std::mem::replace(next, *next + n)))
     }
 }
 
@@ -39,12 +36,8 @@ pub(crate) struct Features {
 
 impl Features {
     pub fn from_dense(matrix: &Array2<f64>) -> Self {
-        Self {
-            shape: Shape { dense: matrix.ncols(), levels: Vec::new() },
-            rows: matrix.nrows(),
-            dense: matrix.iter().copied().collect(),
-            codes: Vec::new(),
-        }
+        let (shape, rows) = (Shape { dense: matrix.ncols(), levels: Vec::new() }, matrix.nrows());
+        Self { shape, rows, dense: matrix.iter().copied().collect(), codes: Vec::new() }
     }
 
     pub fn dense_row(&self, row: usize) -> &[f64] {
@@ -52,8 +45,7 @@ impl Features {
     }
 
     pub fn code_row(&self, row: usize) -> &[u32] {
-        let columns = self.shape.levels.len();
-        &self.codes[row * columns..][..columns]
+        &self.codes[row * self.shape.levels.len()..][..self.shape.levels.len()]
     }
 
     /// The indices of the one-hot features that are 1 in this row, ascending.
@@ -73,9 +65,7 @@ impl Features {
     pub fn expanded(&self) -> Array2<f64> {
         let mut matrix = Array2::zeros((self.rows, self.shape.width()));
         for row in 0..self.rows {
-            for (feature, value) in self.entries(row) {
-                matrix[[row, feature]] = value;
-            }
+            self.entries(row).for_each(|(feature, value)| matrix[[row, feature]] = value);
         }
         matrix
     }
@@ -96,11 +86,8 @@ impl FeatureSource for Features {
 
     fn encode(&self, rows: &[u32]) -> Features {
         let indices = || rows.iter().map(|&row| row as usize);
-        Features {
-            shape: self.shape.clone(),
-            rows: rows.len(),
-            dense: indices().flat_map(|row| self.dense_row(row)).copied().collect(),
-            codes: indices().flat_map(|row| self.code_row(row)).copied().collect(),
-        }
+        let dense = indices().flat_map(|row| self.dense_row(row)).copied().collect();
+        let codes = indices().flat_map(|row| self.code_row(row)).copied().collect();
+        Features { shape: self.shape(), rows: rows.len(), dense, codes }
     }
 }

@@ -35,10 +35,9 @@ impl Sensitive {
                 bail!(Usage, (quoted(spec)) " is a list; give " [sensitive] " for each column");
             }
             let (cells, rule) = Split::parse(columns, spec)?;
+            let column = cells.name.to_owned();
             let split = match rule {
-                "" => {
-                    Split { column: cells.name.into(), test: Test::Values(values(&cells, true)?) }
-                }
+                "" => Split { column, test: Test::Values(values(&cells, true)?) },
                 rule => Split::by_rule(&cells, rule, ROLE)?,
             };
             sensitive.splits.extend((!sensitive.splits.contains(&split)).then_some(split));

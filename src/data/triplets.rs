@@ -95,11 +95,9 @@ impl Triplets {
         let problem = |entry: f64| {
             let other = 1 - base;
             let fits = |cells: &Cells<'_>, row| is_row(cells.number(row) - other as f64);
-            let advice = match (0..self.answers.rows()).all(|r| columns.iter().all(|c| fits(c, r)))
-            {
-                true => message!({
-                    "; the entries seem to count from {other}, so pass "[index_base = other]
-                }),
+            let all_fit = (0..self.answers.rows()).all(|row| columns.iter().all(|c| fits(c, row)));
+            let advice = match all_fit {
+                true => message!({ "; the entries seem to need "[index_base = other] }),
                 false => message!({ "; if the entries are ids, name their column with "[id] }),
             };
             match entry {

@@ -3,7 +3,8 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 
-use npyz::{DType, Deserialize, NpyHeader, Order, TypeChar, TypeRead};
+use npyz::TypeChar::{Bool, ByteStr, Float, Int, Uint, UnicodeStr};
+use npyz::{DType, Deserialize, NpyHeader, Order, TypeRead};
 use rayon::prelude::*;
 
 use super::{
@@ -83,20 +84,18 @@ fn decoder(dtype: &DType) -> Option<Decoder> {
     }
     let DType::Plain(plain) = dtype else { return None };
     Some(match (plain.type_char(), plain.size_field()) {
-        (TypeChar::Float, 8) => each!(f64, |column, value| column.push_number(value)),
-        (TypeChar::Float, 4) => each!(f32, |column, value| column.push_number(widen(value))),
-        (TypeChar::Int, 8) => each!(i64),
-        (TypeChar::Int, 4) => each!(i32),
-        (TypeChar::Int, 2) => each!(i16),
-        (TypeChar::Int, 1) => each!(i8),
-        (TypeChar::Uint, 8) => each!(u64),
-        (TypeChar::Uint, 4) => each!(u32),
-        (TypeChar::Uint, 2) => each!(u16),
-        (TypeChar::Uint, 1) => each!(u8),
-        (TypeChar::Bool, 1) => each!(bool),
-        (TypeChar::UnicodeStr | TypeChar::ByteStr, 1..) => {
-            each!(String, |c, v| c.push_text(trim(&v)))
-        }
+        (Float, 8) => each!(f64, |column, value| column.push_number(value)),
+        (Float, 4) => each!(f32, |column, value| column.push_number(widen(value))),
+        (Int, 8) => each!(i64),
+        (Int, 4) => each!(i32),
+        (Int, 2) => each!(i16),
+        (Int, 1) => each!(i8),
+        (Uint, 8) => each!(u64),
+        (Uint, 4) => each!(u32),
+        (Uint, 2) => each!(u16),
+        (Uint, 1) => each!(u8),
+        (Bool, 1) => each!(bool),
+        (UnicodeStr | ByteStr, 1..) => each!(String, |column, text| column.push_text(trim(&text))),
         _ => return None,
     })
 }

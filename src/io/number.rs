@@ -93,11 +93,8 @@ fn ascii_twin(c: char) -> char {
 
 /// The shortest spelling that reads back as the same number.
 pub(crate) fn spell(number: f64) -> String {
-    if number == 0.0 || (1e-5..1e16).contains(&number.abs()) {
-        number.to_string()
-    } else {
-        format!("{number:e}")
-    }
+    let is_moderate = number == 0.0 || (1e-5..1e16).contains(&number.abs());
+    if is_moderate { number.to_string() } else { format!("{number:e}") }
 }
 
 /// The `f64` with the same shortest decimal spelling, which is what a CSV of the same table holds:

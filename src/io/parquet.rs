@@ -27,17 +27,14 @@ pub(super) fn open(file: File, options: &ReadOptions, table: &mut Table) -> Resu
     let (schema, mut kept) = (metadata.file_metadata().schema_descr(), Vec::new());
     let mut fields = load(plain.clone())?.schema().fields().to_vec();
     let root_name = |leaf| schema.get_column_root(leaf).name().to_owned();
-    for (leaf, name) in options.names((0..schema.num_columns()).map(root_name))?.iter().enumerate()
-    {
+    for (name, leaf) in options.names((0..schema.num_columns()).map(root_name))?.iter().zip(0..) {
         let field = Arc::make_mut(&mut fields[schema.get_column_root_idx(leaf)]);
         if let Some(wanted) = type_to_read(&schema.column(leaf), field.data_type()) {
             field.set_data_type(wanted);
             table.add(name, options.column(name, Notation::Point))?;
             kept.push(leaf);
         } else {
-            table
-                .notices
-                .push(quoted(name) + " is left out: it is nested or of an unsupported type");
+            table.notices.push(quoted(name) + " is left out: its type is nested or unsupported");
         }
     }
     if kept.is_empty() {
@@ -63,17 +60,14 @@ pub(super) fn open(file: File, options: &ReadOptions, table: &mut Table) -> Resu
 
 fn type_to_read(column: &ColumnDescriptor, stored: &DataType) -> Option<DataType> {
     use DataType::*;
+    let (physical, logical) = (column.physical_type(), column.logical_type_ref());
     Some(match stored {
         // Each distinct text is then looked at once.
         Utf8 | Binary => Dictionary(Int32.into(), stored.clone().into()),
         // Nanoseconds would wrap round within a few centuries.
-        Timestamp(..) if column.physical_type() == Physical::INT96 => {
-            Timestamp(TimeUnit::Microsecond, None)
-        }
+        Timestamp(..) if physical == Physical::INT96 => Timestamp(TimeUnit::Microsecond, None),
         Timestamp(unit, Some(_)) => Timestamp(*unit, Some("+00:00".into())),
-        FixedSizeBinary(16) if column.logical_type_ref() == Some(&LogicalType::Uuid) => {
-            stored.clone()
-        }
+        FixedSizeBinary(16) if logical == Some(&LogicalType::Uuid) => stored.clone(),
         Float16 | Interval(_) | FixedSizeBinary(_) => return None,
         _ => (!stored.is_nested()).then(|| stored.clone())?,
     })

@@ -35,7 +35,7 @@ fn assert_close(found: &str, expected: &str) {
 #[test]
 fn a_stray_group_does_not_steer_the_fit() {
     let scratch = cases();
-    for more in ["", "--seed 1", "--mode code"] {
+    for more in ["", "--seed 1", "--seed 2"] {
         let fit = scratch.json(&format!("fit lfr stray-group.csv {ROLES} {more}"));
         assert_has(
             &fit["warnings"],
@@ -215,7 +215,9 @@ fn a_row_that_is_left_out_has_no_unseen_category() {
 #[test]
 fn a_class_of_one_row_is_mentioned() {
     let scratch = changed(|at, line| if at == 5 { "50,9,F,7".into() } else { line.into() });
-    for job in ["metric --labels hired", "lfr --target hired --sensitive sex --multiclass --mode code"] {
+    for job in
+        ["metric --labels hired", "lfr --target hired --sensitive sex --multiclass --mode code"]
+    {
         assert_has(scratch.ok(&format!("fit {job} t.csv -o m.json")).err, "their spelling: `7`");
     }
 }

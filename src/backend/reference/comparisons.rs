@@ -75,7 +75,9 @@ impl ComparisonBackend for ReferenceComparisons<'_> {
             let before = self.shares[base][index];
             let (loss, share) = match rule.loss {
                 Loss::Hinge { slope } => (u.max(0.0), (before + slope * u).clamp(0.0, 1.0)),
-                _ => (u.max(0.0) + (-u.abs()).exp().ln_1p(), 1.0 / (1.0 + (-u).exp())),
+                Loss::Logistic | Loss::Student { .. } => {
+                    (u.max(0.0) + (-u.abs()).exp().ln_1p(), 1.0 / (1.0 + (-u).exp()))
+                }
             };
             self.shares[latest][index] = share;
             sums.loss += weight * loss;

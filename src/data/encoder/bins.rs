@@ -29,11 +29,9 @@ impl Bins {
         let (mut upper_edges, mut below) = (Vec::new(), 0.0);
         for cell in &sorted {
             below += open(cell).1;
-            while upper_edges.len() < ranges
-                && below * ranges as f64 >= (upper_edges.len() + 1) as f64 * total
-            {
-                upper_edges.push(value(cell));
-            }
+            let is_due = |edges: usize| below * ranges as f64 >= (edges + 1) as f64 * total;
+            let due = (upper_edges.len()..ranges).take_while(|&edges| is_due(edges));
+            upper_edges.extend(due.map(|_| value(cell)));
         }
         upper_edges.dedup();
         Self { values, upper_edges }
@@ -62,10 +60,8 @@ impl Bins {
         let edges = &self.upper_edges;
         let range = |index: usize| {
             let lower = index.checked_sub(1).map_or("-inf".to_owned(), |below| spell(edges[below]));
-            match index + 1 == edges.len() {
-                true => format!("({lower}, inf)"),
-                false => format!("({lower}, {}]", spell(edges[index])),
-            }
+            let upper = edges.get(index + 1).map_or("inf)".into(), |_| spell(edges[index]) + "]");
+            format!("({lower}, {upper}")
         };
         self.values.iter().map(|&value| spell(value)).chain((0..edges.len()).map(range)).collect()
     }

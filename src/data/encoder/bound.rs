@@ -43,15 +43,13 @@ impl Encoder {
         let count = rows.map_or(table.rows(), <[u32]>::len);
         let rows = (0..count).map(|at| rows.map_or(at, |rows| rows[at] as usize));
         let bind = |(at, index): (usize, usize)| {
-            let (mut cells, mut own) =
-                (Cells::new(table, index, &self.missing), Notices::default());
+            let mut cells = Cells::new(table, index, &self.missing);
+            let (rows, mut own) = (rows.clone(), Notices::default());
             let Some(column) = self.numeric.get(at) else {
                 let column = &self.categorical[at - self.numeric.len()];
-                return Ok((None, Some(column.bind(&cells, rows.clone(), &mut own)), own));
+                return Ok((None, Some(column.bind(&cells, rows, &mut own)), own));
             };
-            column
-                .bind(&mut cells, rows.clone(), &mut own)
-                .map(|()| (Some((column, cells)), None, own))
+            column.bind(&mut cells, rows, &mut own).map(|()| (Some((column, cells)), None, own))
         };
         // The results are taken in order, so that messages do not depend on the threads.
         let mut bound = Bound { shape: self.shape(), numeric: Vec::new(), categorical: Vec::new() };
@@ -70,27 +68,22 @@ impl Numeric {
         let Some(mean) = self.mean else { return Ok(()) };
         // A column that was 0 and 1 may now be in words.
         if self.is_unscaled() && (0.0..=1.0).contains(&mean) {
-            let words =
-                cells.column.entries().zip(&mut cells.entries).filter(|e| e.1.is_infinite());
-            words.for_each(|(text, x)| *x = flag(text).map_or(*x, |(_, truth)| truth.into()));
+            for (text, x) in cells.column.entries().zip(&mut cells.entries) {
+                *x = flag(text).filter(|_| x.is_infinite()).map_or(*x, |(_, truth)| truth.into());
+            }
         }
         let mut missing = 0;
         for (row, value) in rows.map(|row| (row, cells.number(row))) {
             missing += usize::from(value.is_nan());
             if value.is_infinite() {
                 let mark = cells.with_mark_toggled(row);
-                return Err(cells.number_error(
-                    row,
-                    message!("the model reads this column as "
-                    "numbers, so correct it, or if it means no value fit again with " mark),
-                ));
+                let advice = message!("the model reads this column as numbers, so correct it, or "
+                    "if it means no value fit again with " mark);
+                return Err(cells.number_error(row, advice));
             } else if self.feature(value).abs() > 1e15 {
                 // The square of a larger feature, summed over many, would overflow an `f32`.
-                return Err(cells.error(
-                    row,
-                    message!("is too large: its feature would exceed "
-                    "1e15; correct it, or check " [scale]),
-                ));
+                let why = "is too large: its feature would exceed 1e15; correct it, or check ";
+                return Err(cells.error(row, message!((why)[scale])));
             }
         }
         let what = match self.tails {

@@ -113,8 +113,7 @@ fn choose_features(of: &Columns<'_>, how: &Encoding, notices: &mut Notices) -> R
             (false, _) if is_row_labels(name) => notices.push(message!("{shown} holds row labels "
                 "and is left out; " [features] " can bring it in")),
             _ => {
-                if let Some(twin) = of.taken.iter().find(|role| fold_name(role) == fold_name(name))
-                {
+                if let Some(twin) = of.taken.iter().find(|n| fold_name(n) == fold_name(name)) {
                     notices.push(message!("{shown} is a feature although it is named like "
                         (quoted(twin)) "; " [ignore] " leaves it out"));
                 }

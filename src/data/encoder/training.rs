@@ -85,11 +85,9 @@ impl Training<'_> {
             }
         }
         let mark = cells.with_mark_toggled(first);
-        Err(cells.number_error(
-            first,
-            message!("if it means no value, set " mark "; or else "
-            "correct it, or name the column in " [categorical] " or " [ignore]),
-        ))
+        let advice = message!("if it means no value, set " mark "; or else correct it, or name "
+            "the column in " [categorical] " or " [ignore]);
+        Err(cells.number_error(first, advice))
     }
 
     pub fn mention_numeric_id(&self, notices: &mut Notices) {
@@ -162,9 +160,8 @@ fn is_date(text: &str) -> bool {
 /// Refuses a last row that is labelled as a total and is the sum of a column above it.
 pub(super) fn refuse_totals_row(table: &Table, rows: &[u32]) -> Result<()> {
     let (last, mut columns) = (rows.last().map_or(0, |&row| row as usize), 0..table.columns.len());
-    let is_label = |text: &str| {
-        ["total", "totals", "sum", "grand total"].contains(&text.trim_end_matches(':'))
-    };
+    let labels = ["total", "totals", "sum", "grand total"];
+    let is_label = |text: &str| labels.contains(&text.trim_end_matches(':'));
     let is_sum = |cells: Cells<'_>| {
         let sum: f64 = (0..last).map(|row| cells.number(row)).filter(|value| !value.is_nan()).sum();
         sum.is_finite() && sum != 0.0 && (sum - cells.number(last)).abs() <= 1e-6 * sum.abs()

@@ -2,9 +2,9 @@
 
 use std::cmp::{Ordering, Reverse};
 
-use super::records::{Extent, Fault, SPACES, each_record};
+use super::records::{Fault, Record, Records, SPACES};
 use crate::diagnostic::{ErrorKind, Notices, Result, error, message};
-use crate::io::{Notation, is_numeric, parse, quoted, trim};
+use crate::io::{Notation, is_numeric, parse, quoted, strings, trim};
 
 /// Rows that decide the delimiter and the header.
 pub(super) const HEADING_ROWS: usize = 200;
@@ -14,7 +14,7 @@ pub(super) const NOTATION_ROWS: usize = 2000;
 /// A record that is not blank.
 pub(super) struct Row {
     pub cells: Vec<String>,
-    pub at: Extent,
+    pub at: Record,
 }
 
 impl Row {
@@ -39,17 +39,15 @@ pub(super) struct Sample {
 
 impl Sample {
     pub fn new(head: &str, delimiter: u8, most_rows: usize) -> Self {
-        let (mut rows, mut cells) = (Vec::new(), 0);
-        let outcome = each_record(head, delimiter, |record, at| {
-            let row = Row { cells: record.iter().map(|cell| trim(cell).to_owned()).collect(), at };
-            if row.reach() > 0 {
-                cells += row.cells.len();
-                rows.push(row);
-            }
-            // A sample of a wide file stops early.
-            Ok(rows.len() < most_rows && (cells < 1 << 17 || rows.len() < 8))
+        let (records, mut rows, mut cells) = (Records::parse(head, delimiter), Vec::new(), 0);
+        let row = |&at: &Record| Row { cells: strings(records.cells(at)), at };
+        // A sample of a wide file stops early.
+        let is_whole = records.list.iter().map(row).filter(|row| row.reach() > 0).all(|row| {
+            cells += row.cells.len();
+            rows.push(row);
+            rows.len() < most_rows && (cells < 1 << 17 || rows.len() < 8)
         });
-        Self { delimiter, rows, fault: outcome.err() }
+        Self { delimiter, rows, fault: records.fault.filter(|_| is_whole) }
     }
 
     /// The commonest number of cells in the rows that the delimiter splits, and how many have it.

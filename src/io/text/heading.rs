@@ -1,14 +1,13 @@
 //! Finding the header and the first data row among a file's first rows.
 
-use csv::StringRecord;
 use foldhash::{HashMap, HashSet};
 
 use super::dialect::{HEADING_ROWS, Row, Sample};
-use super::records::Fault;
+use super::records::{Fault, Record, Records};
 use crate::diagnostic::{Notices, Result, bail, error, message};
 use crate::io::{
     Notation, ROW_LABELS, ReadOptions, Value, fold, fold_name, is_missing, is_numeric, listed,
-    numbered, place_in_triplet, quoted, trim,
+    numbered, place_in_triplet, quoted,
 };
 
 /// What stands above a file's data.
@@ -85,15 +84,15 @@ impl Heading {
     }
 
     /// Refuses a row of another length than the table, or with a value where no column is.
-    pub fn check(&self, record: &StringRecord) -> Result<()> {
-        let (found, width, cells) = (record.len(), self.names.len(), || record.iter().map(trim));
+    pub fn check(&self, records: &Records, record: Record) -> Result<()> {
+        let (found, width, cells) = (record.width, self.names.len(), || records.cells(record));
         let is_padding = self.is_padded && cells().skip(width).all(str::is_empty);
         let is_stray = |(name, cell): (&Option<_>, &str)| name.is_none() && !cell.is_empty();
-        let advice = match self.names.iter().zip(cells()).position(is_stray) {
+        let advice = match self.names.iter().zip(cells()).zip(1..).find(|&(pair, _)| is_stray(pair))
+        {
             _ if found < width => "complete the row or remove it",
             _ if found > width && !is_padding => "a cell that holds the delimiter needs quotes",
-            Some(at) => bail!(Data, (quoted(&record[at])) " is in column " (at + 1)
-                ", which has no name"),
+            Some(((_, v), at)) => bail!(Data, (quoted(v)) " is in column {at}, which has no name"),
             None => return Ok(()),
         };
         bail!(Data, "the row has {found} cell" (if found == 1 { "" } else { "s" }) ", but the "

@@ -9,12 +9,9 @@ mod records;
 use rayon::prelude::*;
 
 use self::chunks::{Chunks, decode};
-use self::dialect::{
-    NOTATION_ROWS, Row, Sample, declared_delimiter, guess_delimiter, guess_notations,
-};
+use self::dialect::{NOTATION_ROWS, Row, Sample};
 use self::heading::Heading;
-use self::recent::Recent;
-use self::records::{Fault, count_lines, each_record};
+use self::records::{Fault, Records};
 use super::{Input, Known, ReadOptions, Source, Table, trim};
 use crate::diagnostic::{Result, bail};
 
@@ -48,7 +45,7 @@ pub(super) fn open(
 ) -> Result<Source> {
     let (name, mut chunks) = (input.name.clone(), Chunks::new(input));
     chunks.skip_lines(how.skip_rows)?;
-    let declared = declared_delimiter(&String::from_utf8_lossy(chunks.head()?));
+    let declared = dialect::declared_delimiter(&String::from_utf8_lossy(chunks.head()?));
     chunks.skip_lines(declared.iter().len())?;
     let (skipped, notices) = (chunks.skipped, &mut table.notices);
     let placed = |fault: Fault| fault.placed(&name, skipped);
@@ -59,7 +56,7 @@ pub(super) fn open(
             [skip_rows = skipped + data + 1] " and " [columns]);
     }
     let given = how.delimiter.map(|delimiter| delimiter as u8).or(declared);
-    let delimiter = given.map_or_else(|| guess_delimiter(&head), Ok).map_err(placed)?;
+    let delimiter = given.map_or_else(|| dialect::guess_delimiter(&head), Ok).map_err(placed)?;
     let mut sample = Sample::new(&head, delimiter, NOTATION_ROWS);
     let is_whole = |row: &Row| row.cells.len() == 1 && row.cell(0).contains(delimiter as char);
     let is_wrapped = how.delimiter.is_some() && sample.rows.iter().all(is_whole);
@@ -74,7 +71,7 @@ pub(super) fn open(
     }
     let heading = Heading::find(&sample, how, skipped, notices).map_err(placed)?;
     let body = if how.decimal.is_some() { &[] } else { &sample.rows[heading.rows..] };
-    let notations = guess_notations(body, heading.names.len(), delimiter, notices);
+    let notations = dialect::guess_notations(body, heading.names.len(), delimiter, notices);
     for (name, notation) in heading.names.iter().zip(notations) {
         name.as_ref().map_or(Ok(()), |name| table.add(name, how.column(name, notation)))?;
     }
@@ -86,7 +83,7 @@ pub(super) fn open(
     let parser = Parser { encoding, delimiter, is_wrapped, heading };
     let (mut progress, mut ahead) = (Progress { lines: chunks.skipped, empty_rows: 0 }, None);
     Ok(Box::new(move |table| {
-        let count = (2 * rayon::current_num_threads()).min(BATCH_BYTES / bytes).max(1);
+        let count = (8 * rayon::current_num_threads()).min(BATCH_BYTES / bytes).max(1);
         let mut read =
             || (0..count).map(|_| chunks.next(bytes, delimiter)).collect::<Result<Vec<_>>>();
         let batch = ahead.take().unwrap_or_else(&mut read)?;
@@ -134,26 +131,28 @@ impl Parser {
         let named: Vec<usize> = (0..names.len()).filter(|&at| names[at].is_some()).collect();
         // A row of numbers may equal numbered names by chance.
         let may_repeat = header.len() > 1 && header.concat().contains(char::is_alphabetic);
-        let (mut recent, mut inner, mut end) = (Recent::new(), 0, Progress::default());
-        each_record(&text, self.delimiter, |record, at| {
+        let (mut rows, mut inner, mut end) = (Vec::new(), 0, Progress::default());
+        let records = Records::parse(&text, self.delimiter);
+        for &at in &records.list {
             end.empty_rows += at.first_line - std::mem::replace(&mut end.lines, at.last_line) - 1;
             // In a single column, `""` is how a missing value differs from a blank line.
             let is_value = names.len() == 1 && at.starts_quoted;
-            if !is_value && record.iter().all(|cell| trim(cell).is_empty()) {
+            if !is_value && records.cells(at).all(str::is_empty) {
                 end.empty_rows += 1;
-            } else if may_repeat && record.iter().map(trim).eq(header) {
+            } else if may_repeat && records.cells(at).eq(header) {
                 piece.skipped_rows += 1;
             } else {
-                if record.len() != names.len() || named.len() != names.len() {
-                    self.heading.check(record)?;
+                if at.width != names.len() || named.len() != names.len() {
+                    self.heading.check(&records, at).map_err(|e| Fault(at.first_line, e))?;
                 }
-                piece.places.mark(piece.rows(), at.first_line);
-                recent.store(record, &named, &mut piece.columns);
+                piece.places.mark(rows.len(), at.first_line);
+                rows.push(at.first_cell);
                 inner += std::mem::take(&mut end.empty_rows);
             }
-            Ok(true)
-        })?;
-        let lines = count_lines(chunk);
+        }
+        recent::store(&records, &rows, &named, &mut piece.columns);
+        records.fault.map_or(Ok(()), Err)?;
+        let lines = records.lines;
         Ok(Piece(piece, inner, Progress { lines, empty_rows: end.empty_rows + lines - end.lines }))
     }
 }

@@ -1,8 +1,7 @@
 //! Most cells repeat one that their column had a moment ago. Finding those without a branch on their
 //! length spares trimming, parsing and hashing them, which pays for the `csv` crate's time.
 
-use csv::StringRecord;
-
+use super::records::Records;
 use crate::io::{Column, trim};
 
 const LONGEST: usize = 24;
@@ -11,36 +10,36 @@ const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
 /// A window into this keeps the first so many bytes of another.
 const MASKS: [[u8; LONGEST]; 2] = [[u8::MAX; LONGEST], [0; LONGEST]];
 
-/// In each slot a cell's bytes, its column and length, and its code in that column.
-pub(super) struct Recent(Vec<([u64; 3], u32, u32)>);
-
-impl Recent {
-    pub fn new() -> Self {
-        Self(vec![([0; 3], u32::MAX, 0); SLOTS])
-    }
-
-    /// Adds the record's cells at these `places` to their columns.
-    #[inline]
-    pub fn store(&mut self, record: &mut StringRecord, places: &[usize], columns: &mut [Column]) {
-        // Every cell then has enough bytes after its start.
-        record.push_field("........................");
-        let words = |bytes: &[u8]| bytemuck::pod_read_unaligned::<[u64; 3]>(&bytes[..LONGEST]);
-        let text = record.as_slice();
+/// Adds rows, each given by its first cell, to the columns that are at these `places` in them.
+pub(super) fn store(records: &Records, rows: &[usize], places: &[usize], columns: &mut [Column]) {
+    // In each slot a cell's bytes, its column and length, and its code in that column.
+    let mut recent = [([0; 3], u32::MAX, 0); SLOTS];
+    let words = |bytes: &[u8]| bytemuck::pod_read_unaligned::<[u64; 3]>(&bytes[..LONGEST]);
+    let (text, bounds) = (&records.text[..], &records.bounds[..]);
+    for rows in rows.chunks(64) {
         for (column, &at) in columns.iter_mut().zip(places) {
-            let cell = record.range(at).unwrap_or_default();
-            let length = cell.len().min(LONGEST);
-            let bytes = words(&text.as_bytes()[cell.start..]);
-            let mask = words(&MASKS.as_flattened()[LONGEST - length..]);
-            let (key, tag) = ([0, 1, 2].map(|i| bytes[i] & mask[i]), (at << 8 | length) as u32);
-            let hash = (key[0] ^ key[1].rotate_left(5) ^ u64::from(tag) << 20).wrapping_mul(MIXER);
-            let (seen, seen_tag, code) = &mut self.0[(hash >> (64 - SLOTS.ilog2())) as usize];
-            if (0..3).fold(u64::from(*seen_tag ^ tag), |any, i| any | (seen[i] ^ key[i])) == 0 {
-                column.push_code(*code);
-                continue;
-            }
-            column.push_text(trim(&text[cell]));
-            if let Some(new) = column.cell(column.len() - 1).code().filter(|_| length < LONGEST) {
-                (*seen, *seen_tag, *code) = (key, tag, new);
+            // A column of wide cells seldom repeats itself.
+            let longest = if column.cell_bytes > 2 { 0 } else { LONGEST };
+            for cell in rows.iter().map(|first| bounds[first + at]..bounds[first + at + 1]) {
+                let length = cell.end - cell.start;
+                if length > longest {
+                    column.push_text(trim(&text[cell]));
+                    continue;
+                }
+                let (bytes, tag) = (words(&text.as_bytes()[cell.start..]), at << 8 | length);
+                let mask = words(&MASKS.as_flattened()[LONGEST - length..]);
+                let key = [0, 1, 2].map(|i| bytes[i] & mask[i]);
+                let hash = (key[0] ^ key[1] << 5 ^ (tag as u64) << 20).wrapping_mul(MIXER);
+                let slot = &mut recent[(hash >> (64 - SLOTS.ilog2())) as usize];
+                if (0..3).fold(u64::from(slot.1 ^ tag as u32), |or, i| or | (slot.0[i] ^ key[i]))
+                    == 0
+                {
+                    column.push_code(slot.2);
+                } else {
+                    column.push_text(trim(&text[cell]));
+                    let code = column.cell(column.len() - 1).code();
+                    *slot = code.map_or(*slot, |code| (key, tag as u32, code));
+                }
             }
         }
     }

@@ -15,6 +15,7 @@ use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 use rayon::prelude::*;
 
+use self::OutputColumn::{Integers, Numbers, Text};
 use crate::failure::{Failure, Outcome};
 
 /// Formats that are not written. Text under such a name would mislead whatever opens it.
@@ -52,12 +53,10 @@ impl TableWriter {
         let (name, lowered) = (path.display().to_string(), path.to_string_lossy().to_lowercase());
         let stem = lowered.strip_suffix(".gz").unwrap_or(&lowered);
         let (ending, is_gzip) = (Path::new(stem).extension().unwrap_or_default(), stem != lowered);
-        if OTHER_FORMATS.split(' ').any(|other| other == ending) || (is_gzip && ending == "parquet")
-        {
-            let advice = "end it in .csv, .tsv, .csv.gz or .parquet";
-            return Err(Failure::usage(format!(
-                "{name} names a format that is not written; {advice}"
-            )));
+        let is_other = OTHER_FORMATS.split(' ').any(|other| other == ending);
+        if is_other || (is_gzip && ending == "parquet") {
+            let why = "a format that is not written; end it in .csv, .tsv, .csv.gz or .parquet";
+            return Err(Failure::usage(format!("{name} names {why}")));
         }
         let sink = match OutputFile::create(path)? {
             file if ending == "parquet" => Sink::Parquet(Some(file), None),
@@ -85,7 +84,7 @@ impl TableWriter {
                     .map_err(|cause| failure(&self.name, cause.into()));
             }
         };
-        let header: Vec<_> = names.map(|name| OutputColumn::Text(vec![name.to_owned()])).collect();
+        let header: Vec<_> = names.map(|name| Text(vec![name.to_owned()])).collect();
         let format =
             |columns, rows| format_rows(columns, rows, self.delimiter, self.defused.is_some());
         let step = 8192_usize.div_ceil(columns.len());
@@ -104,9 +103,7 @@ impl TableWriter {
         let file = match self.sink {
             Sink::Csv(file) | Sink::Parquet(Some(file), _) => Ok(file),
             Sink::Gzip(encoder) => encoder.finish(),
-            Sink::Parquet(_, writer) => {
-                writer.expect("it has the file").into_inner().map_err(Into::into)
-            }
+            Sink::Parquet(_, to) => to.expect("it has the file").into_inner().map_err(Into::into),
         };
         file.map_err(|cause| failure(&self.name, cause))?.commit()?;
         let what =
@@ -124,10 +121,8 @@ fn failure(name: &str, cause: io::Error) -> Failure {
         std::iter::successors(Some(&cause as &dyn std::error::Error), |error| error.source());
     match causes.filter_map(|error| error.downcast_ref::<io::Error>()).last().map(io::Error::kind) {
         Some(io::ErrorKind::BrokenPipe) => Failure::closed_pipe(),
-        _ => Failure::failed(format!(
-            "cannot write {}: {cause}",
-            if name == "-" { "standard output" } else { name }
-        )),
+        _ if name == "-" => Failure::failed(format!("cannot write standard output: {cause}")),
+        _ => Failure::failed(format!("cannot write {name}: {cause}")),
     }
 }
 
@@ -138,11 +133,9 @@ fn write_parquet<'a>(
     columns: Vec<OutputColumn>,
 ) -> parquet::errors::Result<()> {
     let array = |column| match column {
-        OutputColumn::Numbers(values) => Arc::new(Float64Array::from(values)) as ArrayRef,
-        OutputColumn::Integers(values) => {
-            Arc::new(Int64Array::from_iter_values(values.into_iter().map(i64::from)))
-        }
-        OutputColumn::Text(values) => Arc::new(StringArray::from(values)),
+        Numbers(values) => Arc::new(Float64Array::from(values)) as ArrayRef,
+        Integers(codes) => Arc::new(Int64Array::from_iter_values(codes.into_iter().map(i64::from))),
+        Text(values) => Arc::new(StringArray::from(values)),
     };
     let batch = RecordBatch::try_from_iter(names.zip(columns.into_iter().map(array)))?;
     if let Some(file) = file.take() {
@@ -168,16 +161,14 @@ fn format_rows(
     for row in rows {
         record.clear();
         columns.iter().for_each(|column| match column {
-            OutputColumn::Numbers(values) if values[row].is_nan() => record.push_field(""),
-            OutputColumn::Numbers(values) => record.push_field(number.format(values[row])),
-            OutputColumn::Integers(values) => {
-                record.push_field(itoa::Buffer::new().format(values[row]))
-            }
-            OutputColumn::Text(values) if defuses && is_formula(values[row].trim_start()) => {
+            Numbers(values) if values[row].is_nan() => record.push_field(""),
+            Numbers(values) => record.push_field(number.format(values[row])),
+            Integers(values) => record.push_field(itoa::Buffer::new().format(values[row])),
+            Text(values) if defuses && is_formula(values[row].trim_start()) => {
                 defused += 1;
                 record.push_field(&format!("'{}", values[row]));
             }
-            OutputColumn::Text(values) => record.push_field(&values[row]),
+            Text(values) => record.push_field(&values[row]),
         });
         csv.write_byte_record(record.as_byte_record()).expect("rows of one width go to memory");
     }
