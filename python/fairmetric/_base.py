@@ -124,7 +124,8 @@ class Estimator(TransformerMixin, BaseEstimator):
         options: dict[str, Any] = self.get_params(deep=False)
         encoding = {name: as_list(options[name]) for name in ("features", "ignore", "categorical")}
         options.update(encoding, seed=draw_seed(self.random_state))
-        options["missing"] = [spell(value) for value in as_list(self.missing)]
+        if self.missing is not None:
+            options["missing"] = [spell(value) for value in as_list(self.missing)]
         if options["adapter"] is not None:
             options["adapter"] = str(options["adapter"])
         models = {name: engine_model(options[name], name) for name in self._MODEL_PARAMETERS}

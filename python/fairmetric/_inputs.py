@@ -66,6 +66,7 @@ def some_columns(sensitive_features: Any) -> list[Any]:
 
 
 def _is_reordered(source: Any, index: Any) -> bool:
+    source = nw.to_native(source, pass_through=True)
     if index is None or not kinds.is_pandas_series(source) or source.index.equals(index):
         return False
     return bool(source.index.nlevels == index.nlevels and source.index.isin(index).all())

@@ -7,6 +7,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 import fairmetric
@@ -34,7 +35,7 @@ def test_every_column_type_gives_the_model_of_its_csv(cli, people, tmp_path, see
     columns = {
         "text": (cells("x", "y", "é", None), ["str", "string", object], [pl.String]),
         "kind": (cells("p", "q", None), ["category"], [pl.Categorical, pl.Enum(["q", "p", "r"])]),
-        "count": (cells(1, 2, 30, None), ["Int64", "UInt8", float], [pl.Int16, pl.UInt64]),
+        "count": (cells(1, 2, 5, None), ["Int64", "UInt8", float], [pl.Int16, pl.UInt64]),
         "share": (cells(0.5, 0.25, -2.0, None), ["Float64", "float32", object], [pl.Float32]),
         "flag": (cells(True, False, None), ["boolean", object], [pl.Boolean]),
         "long": (cells(10**17, 3 * 10**17, 7), ["int64"], [pl.Int64]),
@@ -50,6 +51,14 @@ def test_every_column_type_gives_the_model_of_its_csv(cli, people, tmp_path, see
     for frame in frames:
         fit(frame).save(tmp_path / "ours.json")
         assert (tmp_path / "ours.json").read_text() == saved.read_text()
+
+
+def test_arrow_tables_and_rarer_pandas_types_read_as_plain_ones(people):
+    expected = fit(people).predict_proba(people)
+    sparse = people.astype({"years": pd.SparseDtype(int)})
+    backed = people.convert_dtypes(dtype_backend="pyarrow")
+    for frame in (pa.table(people), sparse, backed):
+        assert (fit(frame, people["hired"]).predict_proba(frame) == expected).all()
 
 
 def test_whole_numbers_are_categories_when_their_type_says_so(people):
@@ -107,7 +116,10 @@ def test_columns_are_found_by_name_and_arrays_by_position(people):
         assert (model.predict_proba(people.to_numpy()) == expected).all()
     with pytest.raises(ValueError, match="no column is named `skill`"):
         model.predict(people.drop(columns="skill"))
-    with pytest.warns(InputNotice, match="600 cells of `team` are of a category unseen"):
+    with (
+        pytest.warns(InputNotice, match="600 cells of `team` are of a category unseen"),
+        pytest.warns(ModelWarning, match="nearly all values of `team`"),
+    ):
         model.predict(people.assign(team="pink"))
 
 
