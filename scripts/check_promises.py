@@ -66,6 +66,8 @@ def python(package: Path) -> Iterator[str]:
             yield from (f"{path} is a {base}" for base in bases if base not in defined)
             inherited = [part for base in bases if base in defined for part in defined[base].body]
             for part in inherited + item.body:
+                fitted = re.findall(r"self\.([a-z]\w*_)(?::[^=\n]*)? = ", ast.unparse(part))
+                yield from (f"{path}.{attribute}" for attribute in fitted)
                 name = ast.unparse(part.target) if isinstance(part, ast.AnnAssign) else ""
                 name = getattr(part, "name", name)
                 if name == "__init__" or name[:1].isalpha():
@@ -84,6 +86,11 @@ def program(snapshots: Path) -> Iterator[str]:
             yield from (
                 f"flag {command}: {flag}{flags[2] and ' VALUE'}" for flag in flags[:2] if flag
             )
+        for option in re.split(r"(?m)^(?:  -\w, | {6})(?=--)", page)[1:]:
+            choices = re.findall(r"(?m)^ +- ([\w-]+)", option)
+            for listed in re.findall(r"\[possible values: ([^\]]*)", option):
+                choices += re.findall(r"[\w-]+", listed)
+            yield from (f"flag {command}: {option.split()[0]} {choice}" for choice in choices)
     yield from (f"key {line}" for line in (snapshots / "keys.txt").read_text().splitlines())
 
 

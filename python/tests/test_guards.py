@@ -42,6 +42,8 @@ def test_a_fault_in_the_layers_is_found(copy, file, line, fault):
         ("python/fairmetric/_files.py", "def load(path: Path", "def load(path: Path, more: int"),
         ("python/fairmetric/_metric.py", "RandomState = 0", "RandomState = None"),
         ("tests/fixtures/snapshots/help.txt", "--prototypes", "--codes"),
+        ("tests/fixtures/snapshots/help.txt", "odd-one-out", "odd"),
+        ("python/fairmetric/_lfr.py", "self.alpha_", "self.weights_"),
         ("tests/fixtures/snapshots/keys.txt", ".accuracy", ".share_right"),
         ("tests/fixtures/models/v1/lfr-soft.json", "0.", "1."),
         ("struct.Table.html", "usize", "u32"),

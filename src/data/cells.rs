@@ -80,7 +80,7 @@ impl<'a> Cells<'a> {
 
     #[inline(always)]
     fn unless_sentinel(&self, number: f64) -> f64 {
-        if self.sentinels.iter().any(|&mark| mark == number) { f64::NAN } else { number }
+        if self.sentinels.contains(&number) { f64::NAN } else { number }
     }
 
     /// The file and the column, to begin a message.

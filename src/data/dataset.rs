@@ -105,8 +105,8 @@ impl<'a> Dataset<'a> {
         };
         for name in self.role_columns().into_iter().filter(|_| self.columns.missing.is_none()) {
             let cells = self.columns.get(name)?;
-            let is_mark = |&row: &usize| cells.number(row).is_nan() && cells.column.text(row) != "";
-            let Some(row) = lacking.clone().find(is_mark) else { continue };
+            let mut gaps = lacking.clone().filter(|&row| cells.number(row).is_nan());
+            let Some(row) = gaps.find(|&r| !cells.column.text(r).is_empty()) else { continue };
             // `NA` beside `EU` is North America or Namibia.
             let [mark, other] = [row, self.usable[0] as usize].map(|row| cells.column.text(row));
             let is_code = |text: &str| text.bytes().all(|byte| byte.is_ascii_uppercase());

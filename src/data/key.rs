@@ -40,16 +40,22 @@ pub(super) fn shortest(text: &str) -> String {
     if let Key::Number(_, shortest) = Key::of(text) { shortest } else { text.to_owned() }
 }
 
+/// Whether a number has more to it than a `.0` and marks for thousands, as `0420` and `2.10` do.
+pub(super) fn is_code(number: &str) -> bool {
+    let whole = number.trim_end_matches('0').strip_suffix('.').unwrap_or(number);
+    whole.replace([',', ' ', '\'', '+'], "") != shortest(number)
+}
+
 /// Which of the ways to say false and true this is, and what it says.
 pub(super) fn flag(text: &str) -> Option<(usize, bool)> {
     let (Key::Number(_, text) | Key::Text(text)) = Key::of(text) else { return None };
     FLAGS.as_flattened().iter().position(|flag| *flag == text).map(|at| (at / 2, at % 2 == 1))
 }
 
-/// Whether these values only say true or false. Letters beside digits, or `f` beside `n`, are codes.
+/// Whether these values only say true or false. A letter beside other words is a code.
 pub(super) fn are_flags<'a>(mut texts: impl Iterator<Item = &'a str>) -> bool {
     let ways = texts.try_fold(0_u8, |ways, text| Some(ways | 1 << flag(text)?.0));
-    ways.is_some_and(|ways| (ways & 0b11001).count_ones() < 2)
+    ways.is_some_and(|ways| [0b00111_u8, 0b01010, 0b10100].iter().any(|kin| ways & !kin == 0))
 }
 
 /// Finds a value among the names of levels: as it is spelled, else by its key, else as true or false.

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::cells::{Cells, Rows};
-use super::key::{Key, are_flags, finder, flag, is_number, shortest};
+use super::key::{Key, are_flags, finder, flag, is_code, is_number, shortest};
 use crate::diagnostic::Notices;
 use crate::io::{Notation, Spellings, Value, quoted};
 
@@ -35,7 +35,7 @@ impl<'a> Cells<'a> {
     }
 
     /// The levels that occur in the given rows, in the order of their keys. `None` if there are more
-    /// than `limit`. Spellings of one number side by side, such as `2.1` and `2.10`, are two codes.
+    /// than `limit`. In a column of codes, spellings of one number that are side by side stay apart.
     pub(super) fn levels(&self, rows: impl Rows, limit: usize) -> Option<Vec<Level>> {
         let found = self.spellings(rows, limit.saturating_add(1))?;
         let used = || found.texts.iter().zip(&found.rows).filter(|(_, rows)| **rows > 0);
@@ -50,9 +50,16 @@ impl<'a> Cells<'a> {
         };
         let mut sorted: Vec<_> = used().map(|(text, rows)| sortable((&**text, rows))).collect();
         sorted.sort_unstable();
+        let shows_codes = |(key, _, text): &(Key, _, &str)| match key {
+            Key::Number(..) => is_code(text),
+            key => *key != Key::Missing,
+        };
+        let are_codes = sorted.iter().any(shows_codes);
         let levels = sorted.chunk_by(|a, b| a.0 == b.0).flat_map(|same| match same {
             [(Key::Missing, ..), ..] => vec![None],
-            [(Key::Number(..), ..), _, ..] => same.iter().map(|code| Some(code.2.into())).collect(),
+            [(Key::Number(..), ..), _, ..] if are_codes => {
+                same.iter().map(|code| Some(code.2.into())).collect()
+            }
             _ => vec![Some(shortest(same[0].2))],
         });
         Some(levels.collect::<Vec<_>>()).filter(|levels| levels.len() <= limit)

@@ -1,7 +1,7 @@
 //! The column to predict, and class labels.
 
 use super::cells::{Cells, Columns, Rows};
-use super::key::{place_of, shortest};
+use super::key::place_of;
 use super::split::{MAX_LEVELS, NO_GROUP, Split, Test};
 use crate::diagnostic::{Notices, Result, bail};
 use crate::io::listed;
@@ -44,7 +44,7 @@ impl Target {
             return Split::by_rule(&cells, rule, ROLE).map(Self::new);
         }
         let limit = if multiclass { Self::MAX_CLASSES } else { MAX_LEVELS };
-        let Some(mut labels) = labels(&cells, rows, limit) else {
+        let Some(mut labels) = cells.values(rows, limit) else {
             bail!(Limit, "{about} has more labels than the limit of {limit}");
         };
         let rule = positive.map_or(rule.to_owned(), |label| format!("={label}"));
@@ -92,18 +92,10 @@ impl Target {
     }
 }
 
-/// Where there are two numbers, `2.0` beside `2` is another spelling and not a third label.
-fn labels(cells: &Cells<'_>, rows: impl Rows, limit: usize) -> Option<Vec<String>> {
-    let labels = cells.values(rows, limit)?;
-    let mut merged: Vec<_> = labels.iter().map(|label| shortest(label)).collect();
-    merged.dedup();
-    Some(if merged.len() == 2 { merged } else { labels })
-}
-
 impl Cells<'_> {
     /// The column's classes in sort order, and each row's class, if it has one.
     pub fn classes(&self, notices: &mut Notices) -> (Vec<String>, Vec<Option<u32>>) {
-        let classes = labels(self, 0..self.table.rows(), usize::MAX).unwrap_or_default();
+        let classes = self.values(0..self.table.rows(), usize::MAX).unwrap_or_default();
         let lookup = self.lookup(&Vec::from_iter(classes.iter().cloned().map(Some)), notices);
         let class = |row| Some(lookup.code(row)).filter(|&code| (code as usize) < classes.len());
         (classes.clone(), (0..self.table.rows()).map(class).collect())

@@ -156,7 +156,7 @@ impl<'a> Prepared<'a> {
         let Self { params, table, dataset, .. } = self;
         let (rows, mut notices) = (self.rows(), self.notices.clone());
         let space = job::choose_space(params, encoding, table, dataset, rows, &mut notices)?;
-        let located = space.locate(&dataset, &mut notices)?;
+        let located = space.locate(dataset, &mut notices)?;
         let sample = Sample::new(&located, dataset, rows);
         let mut job = Job::new(params, table, dataset, (&space, &located), &sample, &mut notices)?;
         let everything: Vec<u32> = (0..table.rows() as u32).collect();

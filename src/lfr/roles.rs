@@ -81,7 +81,8 @@ impl<'a> Dataset<'a> {
             let lone: Vec<_> =
                 sized().filter(|class| *class.1 <= 1.0).map(|class| class.0).collect();
             if !lone.is_empty() {
-                notices.warn(format!("these labels of `{column}` have at most one row each, too few to learn from; check their spelling: {}", listed(lone)));
+                notices.warn(message!("these labels of `{column}` have at most one row each, too "
+                    "few to learn from; check their spelling: " (listed(lone))));
             }
         }
         dataset.check_contrasts(&settings).map_err(|error| error.within(table.name()))?;

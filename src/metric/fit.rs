@@ -273,7 +273,8 @@ impl MetricParams {
                 [labels]));
         } else if alone > 0 {
             let lone = names.iter().zip(&sizes).filter(|class| *class.1 == 1).map(|class| class.0);
-            notices.push(format!("these classes of `{column}` have one row each, so no row is drawn to them; check their spelling: {}", listed(lone)));
+            notices.push(message!("these classes of `{column}` have one row each, so no row is "
+                "drawn to them; check their spelling: " (listed(lone))));
         }
         let (training, held_out) = match self.holdout {
             Some(fraction) => random::split(&labelled, fraction, class, self.holdout_stream()),

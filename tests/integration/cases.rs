@@ -87,6 +87,34 @@ fn codes_that_are_equal_as_numbers_stay_apart() {
 }
 
 #[test]
+fn a_point_and_zero_from_a_joined_export_make_no_new_label_or_group() {
+    let scratch = cases();
+    let fit = |spell: fn(usize, usize) -> String, roles: &str| {
+        let row =
+            |at: usize| format!("{},{},{}\n", at % 17, spell(at, at % 2 + 1), spell(at, at % 3));
+        scratch.write("t.csv", format!("x,g,y\n{}", String::from_iter((0..120).map(row))));
+        scratch
+            .ok(&format!("fit lfr t.csv --sensitive g --target y {roles} --max-iter 9 -o m.json"));
+        scratch.read("m.json")
+    };
+    for roles in ["--positive 2", "--multiclass --mode code"] {
+        let joined = fit(|at, n| if at < 60 { format!("{n}") } else { format!("{n}.0") }, roles);
+        assert_eq!(joined, fit(|_, n| n.to_string(), roles));
+    }
+}
+
+#[test]
+fn a_rule_takes_the_code_that_it_names() {
+    let scratch = cases();
+    scratch.write("t.csv", scratch.read("codes.csv").replace(",2.2\n", ",2.1\n"));
+    for file in ["codes.csv", "t.csv"] {
+        scratch.ok(&format!("fit lfr {file} --sensitive sex --target unit=2.10 -o m.json"));
+        let majority = number(&scratch.json(&format!("audit m.json {file}"))["majority_accuracy"]);
+        assert_eq!(majority, 131.0 / 200.0);
+    }
+}
+
+#[test]
 fn north_america_is_not_missing() {
     let scratch = cases();
     let fit = |more| scratch.json(&format!("fit lfr group-na.csv --target hired -o m.json {more}"));

@@ -54,6 +54,7 @@ fn every_spelling_of_a_flag_finds_every_other() {
 #[test]
 fn letters_that_are_codes_are_not_flags() {
     assert_eq!(fitted(&["f", "n", "t"], Encoding::new()).features.codes, [0, 1, 2]);
+    assert_eq!(fitted(&["F", "No", "Yes"], Encoding::new()).features.codes, [0, 1, 2]);
     let sexes = fitted(&["F", "M"], Encoding::new()).encoder;
     assert_eq!(apply(&sexes, &column(&["0", "no"])).unwrap().0.codes, [2, 2]);
     for cells in [["1", "2", "T"], ["N", "F", "S"], ["1", "0", "Y"]] {

@@ -124,8 +124,8 @@ fn spellings_of_one_value_are_merged() {
 
     let declared = Encoding::new().categorical(["n"]);
     let numbers = encode_with(&table("n\n10\n1\n1.0\n-2\n9\n"), &declared).unwrap();
-    assert_eq!(numbers.encoder.feature_names(), ["n=-2", "n=1", "n=1.0", "n=9", "n=10"]);
-    assert_mentions(&numbers.notices, &["kept apart", "`1.0` is not `1`"]);
+    assert_eq!(numbers.encoder.feature_names(), ["n=-2", "n=1", "n=9", "n=10"]);
+    assert_mentions(&numbers.notices, &["merged", "`1.0` is read as `1`"]);
     let long_ids =
         encode_with(&table("n\n12345678901234567890\n12345678901234567891\n"), &declared);
     assert_eq!(long_ids.unwrap().features.codes, [0, 1]);

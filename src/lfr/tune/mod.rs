@@ -219,7 +219,7 @@ impl<'a> Search<'a> {
         let notices = &mut Notices::default();
         let encoding = params.encoding.clone().bins(grid[0].bins);
         let space = job::choose_space(params, &encoding, table, dataset, &self.training, notices)?;
-        let located = space.locate(&dataset, notices)?;
+        let located = space.locate(dataset, notices)?;
         let sample = Sample::new(&located, dataset, &self.training);
         let job = Job::new(params, table, dataset, (&space, &located), &sample, notices)?;
         let key = journal::key(self.prepared, &located, &job, [&self.training, &self.validation]);
