@@ -108,7 +108,9 @@ fn a_rule_takes_the_code_that_it_names() {
     let scratch = cases();
     scratch.write("t.csv", scratch.read("codes.csv").replace(",2.2\n", ",2.1\n"));
     for file in ["codes.csv", "t.csv"] {
-        scratch.ok(&format!("fit lfr {file} --sensitive sex --target unit=2.10 -o m.json"));
+        scratch.ok(&format!(
+            "fit lfr {file} --sensitive sex --target unit=2.10 --features pay -o m.json"
+        ));
         let majority = number(&scratch.json(&format!("audit m.json {file}"))["majority_accuracy"]);
         assert_eq!(majority, 131.0 / 200.0);
     }
