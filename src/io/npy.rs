@@ -20,7 +20,8 @@ pub(super) fn open(mut file: File, options: &ReadOptions, table: &mut Table) -> 
     let mut start = Vec::new();
     (&file).take(4096).read_to_end(&mut start).map_err(damaged)?;
     // The library's parser takes exponential time over nested brackets.
-    let text = start.iter().skip(10).take_while(|&&byte| byte != b'}');
+    let byte = |at: usize| start.get(at).map_or(0, |&byte| usize::from(byte));
+    let text = start.iter().skip(if byte(6) == 1 { 10 } else { 12 }).take(byte(8) | byte(9) << 8);
     if text.filter(|byte| b"([{".contains(byte)).count() > 2 {
         bail!(Data, "the array has named fields or a damaged header; save a plain array");
     }

@@ -112,6 +112,9 @@ fn arrays_that_are_not_tables() {
     assert_fails(claiming("'<f8'", "(99999999999999, 99999999999999)"), &["damaged"]);
     // Without our guard, the library's parser would not finish this in years.
     assert_fails(claiming("'<f8'", &("(".repeat(60) + &")".repeat(60))), &["damaged header"]);
+    assert_fails(claiming("'}'", &"{".repeat(60)), &["damaged header"]);
+    let brackets = npy("{'descr': '|u1', 'fortran_order': False, 'shape': (4,), }\n", b"([{(");
+    assert_eq!(read(brackets).unwrap().text("c1").unwrap(), ["40", "91", "123", "40"]);
 }
 
 #[test]
