@@ -6,11 +6,16 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
+from itertools import product
 from pathlib import Path
 from statistics import mean, median
 from typing import Any
 
+import limits
 import numpy as np
+import pandas as pd
+import population
 from peers import fits
 from sklearn import datasets
 from sklearn.model_selection import train_test_split
@@ -31,6 +36,9 @@ STEPS = [
 ]
 # Other work on the machine only ever adds time, so each tool's best round counts.
 ROUNDS = 3
+ADULT = ROOT / "datasets/adult-train.csv.gz"
+ADULT_TEST = ROOT / "datasets/adult-test.csv.gz"
+ADULT_ROLES = ["--sensitive", "sex", "--target", "income", "--ignore", "fnlwgt"]
 
 
 def output(*command: Any) -> Any:
@@ -47,6 +55,10 @@ def header(title: str, *names: str) -> None:
     print(f"\n## {title}\n")
     row(*names)
     row(*["---"] * len(names))
+
+
+def span(values: Any) -> str:
+    return f"{min(values):.4f} to {max(values):.4f}"
 
 
 class Comparison:
@@ -97,15 +109,13 @@ class Comparison:
     def adult(self) -> None:
         names = ["seconds", "test accuracy", "decision gap", "positive share", "ratio"]
         header("A whole fit on Adult, each at its defaults", "tool", *names)
-        train, test = (ROOT / f"datasets/adult-{split}.csv.gz" for split in ("train", "test"))
-        roles = ["--sensitive", "sex", "--target", "income", "--ignore", "fnlwgt"]
         times = []
         for _ in range(5):
             start = time.perf_counter()
-            self.ours("fit", "lfr", train, *roles, "-o", self.model)
+            self.ours("fit", "lfr", ADULT, *ADULT_ROLES, "-o", self.model)
             times.append(time.perf_counter() - start)
         splits = fits.adult(ROOT / "datasets")
-        predicted = self.ours("predict", self.model, test)["data"]
+        predicted = self.ours("predict", self.model, ADULT_TEST)["data"]
         decisions = np.array([label == ">50K" for _, label in predicted])
         row("fairmetric", *fits.outcome(median(times), decisions, splits[1]).values(), "")
         limit = self.options.limit
@@ -114,6 +124,63 @@ class Comparison:
                 row(name, *result.values(), f"{result['seconds'] / median(times):.0f}×")
             else:
                 row(name, f"stopped at {limit:g}", "", "", "", f"> {limit / median(times):.0f}×")
+
+    def guided(self) -> None:
+        title = "Adult within a gap of 0.01, seeds 0 to 4"
+        header(title, "criterion", "tool", "test accuracy", "test gap", "seconds")
+        train, test = fits.adult(ROOT / "datasets")
+        _, y, male = test
+
+        def ours(criterion: str, seed: int) -> Any:
+            flags = ["--max-gap", 0.01, "--prototypes", 2, "--fairness", criterion, "--seed", seed]
+            self.ours("fit", "lfr", ADULT, *ADULT_ROLES, *flags, "-o", self.model)
+            predicted = self.ours("predict", self.model, ADULT_TEST)["data"]
+            return np.array([label == ">50K" for _, label in predicted])
+
+        tools = {
+            "fairmetric": ours,
+            "OxonFair": partial(fits.oxonfair, train, test),
+            "fairlearn": partial(fits.fairlearn_reduction, train, test),
+        }
+        contrasts = {"parity": [y >= 0], "opportunity": [y == 1], "odds": [y == 0, y == 1]}
+        for (criterion, among), (tool, decide) in product(contrasts.items(), tools.items()):
+            start = time.perf_counter()
+            runs = np.array([decide(criterion, seed) for seed in range(5)])
+            seconds = (time.perf_counter() - start) / len(runs)
+            rates = [[runs[:, rows & (male == m)].mean(1) for m in (0, 1)] for rows in among]
+            gaps = np.max([abs(women - men) for women, men in rates], 0)
+            row(criterion, tool, span((runs == y).mean(1)), span(gaps), seconds)
+
+    def guide_time(self) -> None:
+        title = "A whole guided fit, and LightGBM's guide alone, seconds"
+        header(title, "rows", "fairmetric", "LightGBM", "ratio")
+        adult, table = pd.read_csv(ADULT), self.scratch / "adult.csv"
+        for copies in (1, 10):
+            rows = pd.concat([adult] * copies, ignore_index=True)
+            rows.to_csv(table, index=False)
+            own, peer = [], []
+            for _ in range(ROUNDS):
+                start = time.perf_counter()
+                self.ours("fit", "lfr", table, *ADULT_ROLES, "--max-gap", 0.01, "-o", self.model)
+                own.append(time.perf_counter() - start)
+                peer.append(fits.lightgbm_guide(rows))
+            row(len(rows), min(own), min(peer), min(own) / min(peer))
+
+    def coverage(self) -> None:
+        title = f"{self.options.tables} simulated tables at --max-gap 0.02"
+        names = ["models", "limit exceeded", "warned", "mean true gap", "mean limit"]
+        header(title, "command", "rows", *names)
+        simulation = limits.Simulation(self.options.binary, self.scratch, noise=self.options.noise)
+        for rows, command in product(self.options.rows, limits.COMMANDS):
+            row(command, rows, *simulation.coverage(command, rows, self.options.tables))
+
+    def rare(self) -> None:
+        title = "20,000 rows, 3% positive, at --max-gap 0.02: the population's ratio, 20 tables"
+        header(title, "command", "models", "ratio", "median", "below 0.75")
+        simulation = limits.Simulation(self.options.binary, self.scratch, intercept=population.RARE)
+        for command in limits.RARE_COMMANDS:
+            ratios = simulation.ratios(command, 20_000, 20)
+            row(command, len(ratios), span(ratios), median(ratios), sum(r < 0.75 for r in ratios))
 
     def diagonal(self) -> None:
         title = "A diagonal metric to a gap of 1e-4, D = 50, C = 1, seconds"
@@ -164,12 +231,25 @@ class Comparison:
 
 
 def main() -> None:
-    parts = ["steps", "scaling", "adult", "diagonal", "labels"]
+    parts = [
+        "steps",
+        "scaling",
+        "adult",
+        "guided",
+        "guide_time",
+        "coverage",
+        "rare",
+        "diagonal",
+        "labels",
+    ]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default all")
     parser.add_argument("--binary", default=ROOT / "target/release/fairmetric")
     parser.add_argument("--torch", default=sys.executable, help="a Python that has PyTorch")
     parser.add_argument("--limit", type=float, default=600, help="seconds for a peer's Adult fit")
+    parser.add_argument("--tables", type=int, default=100, help="for each line of coverage")
+    parser.add_argument("--rows", type=int, nargs="+", default=[1000, 10_000], help="of each")
+    parser.add_argument("--noise", type=int, default=0, help="further columns in each")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(parts):
         parser.error(f"no such part: {', '.join(unknown)}")

@@ -19,7 +19,7 @@ LAYERS = [
     ["diagnostic"],
     ["io", "optim"],
     ["data"],
-    ["problem"],
+    ["problem", "trees"],
     ["backend"],
     ["run"],
     ["metric"],

@@ -26,6 +26,8 @@ pub enum ErrorKind {
     Interrupted,
     /// The operating system refused a read or a write.
     Io(std::io::ErrorKind),
+    /// The fit found no model within its maximum gap or minimum ratio.
+    Missed,
 }
 
 /// How much a [`Diagnostic`] matters.

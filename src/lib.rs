@@ -4,7 +4,8 @@
 //! |---|---|
 //! | read a table or triplets | [`Table`], [`TableReader`], [`Triplets`] |
 //! | fit a fair representation | [`LfrParams`], then [`LfrModel`] |
-//! | choose one by a fairness target | [`TuneParams`] |
+//! | get the most accurate code within a gap | [`LfrParams::max_gap`] |
+//! | search a grid of weights | [`TuneParams`] |
 //! | measure and certify one | [`AuditOptions`] |
 //! | learn a metric from comparisons or labels | [`MetricParams`], then [`MetricModel`] |
 //! | save and open models | [`Model`] |
@@ -40,6 +41,7 @@ mod problem;
 mod run;
 #[doc(hidden)]
 pub mod synthetic;
+mod trees;
 
 pub use audit::{Audit, AuditOptions, Certificate, GroupAudit, Leakage, MetricAudit};
 pub use backend::cpu::cpu_description;
@@ -56,5 +58,7 @@ pub use metric::{MetricFit, MetricModel, MetricParams, implied_triplets};
 pub use model_file::{FORMAT_VERSION, Model};
 /// The version of `ndarray` that this crate's arrays come from.
 pub use ndarray;
-pub use problem::variant::{Alphas, Distance, Fairness, Form, LossScale, MetricKind, Mode};
+pub use problem::variant::{
+    Alphas, Distance, Fairness, Form, Guidance, LossScale, MetricKind, Mode,
+};
 pub use run::{Progress, RunOptions, Solver, StopReason, Transformed};

@@ -57,6 +57,76 @@ def fairlearn_prototypes(train: Split, test: Split) -> dict[str, float]:
     return outcome(time.perf_counter() - start, model.predict(test[0]), test)
 
 
+def booster() -> Any:
+    """LightGBM with the settings of our guide."""
+    from lightgbm import LGBMClassifier
+
+    return LGBMClassifier(n_estimators=180, num_leaves=12, learning_rate=0.12, verbose=-1)
+
+
+def lightgbm_guide(train: Any) -> float:
+    """The seconds that it takes to grow our guide's eight forests on Adult's table."""
+    from lightgbm import early_stopping
+    from sklearn.model_selection import StratifiedKFold
+
+    y, male = train.income == ">50K", train.sex == "Male"
+    x = train.drop(columns=["fnlwgt", "sex", "income"])
+    for name in x.select_dtypes(exclude="number"):
+        x[name] = x[name].astype("category").cat.codes
+    categories = [at for at, name in enumerate(x) if train[name].dtype.kind not in "if"]
+    questions = [
+        (x.to_numpy(float), y.to_numpy()),
+        (x.assign(y=y).to_numpy(float), male.to_numpy()),
+    ]
+    start = time.perf_counter()
+    for learn, check in StratifiedKFold(4, shuffle=True, random_state=0).split(x, 2 * y + male):
+        for columns, labels in questions:
+            booster().set_params(n_jobs=-1).fit(
+                columns[learn],
+                labels[learn],
+                eval_X=columns[check],
+                eval_y=labels[check],
+                categorical_feature=categories,
+                callbacks=[early_stopping(20, verbose=False)],
+            )
+    return time.perf_counter() - start
+
+
+def oxonfair(train: Split, test: Split, criterion: str, seed: int) -> Array:
+    """Decisions that are blind to the group. A quarter of the rows set the thresholds."""
+    from oxonfair import DataDict, FairPredictor, group_metrics
+    from sklearn.model_selection import train_test_split
+
+    x, x_rest, y, y_rest, male, male_rest = train_test_split(*train, random_state=seed)
+    predictor = FairPredictor(
+        booster().fit(x, y),
+        DataDict(y_rest, x_rest, male_rest),
+        inferred_groups=booster().fit(x, male),
+    )
+    gap = {
+        "parity": group_metrics.demographic_parity,
+        "opportunity": group_metrics.equal_opportunity,
+        "odds": group_metrics.equalized_odds,
+    }[criterion]
+    predictor.fit(group_metrics.accuracy, gap, 0.01)
+    return np.asarray(predictor.predict(DataDict(test[1], test[0], test[2])))
+
+
+def fairlearn_reduction(train: Split, test: Split, criterion: str, seed: int) -> Array:
+    """Decisions from a random mixture of boosted trees."""
+    from fairlearn import reductions
+
+    moment = {
+        "parity": reductions.DemographicParity,
+        "opportunity": reductions.TruePositiveRateParity,
+        "odds": reductions.EqualizedOdds,
+    }[criterion]
+    # Its bound is on a group's difference from everyone, which for women is 2/3 of the gap.
+    model = reductions.ExponentiatedGradient(booster(), moment(difference_bound=0.01 * 2 / 3))
+    model.fit(train[0], train[1], sensitive_features=train[2])
+    return model.predict(test[0], random_state=seed)
+
+
 def within(seconds: float, fit: Any, *arguments: Any) -> dict[str, float] | None:
     """The fit's result, or None if it takes longer than this."""
     with multiprocessing.get_context("spawn").Pool(1) as pool:

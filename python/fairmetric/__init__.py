@@ -4,7 +4,7 @@ from fairmetric._audit import Audit, audit
 from fairmetric._engine import VERSION as _VERSION
 from fairmetric._files import load, save
 from fairmetric._lfr import FairRepresentation
-from fairmetric._messages import InputNotice, ModelWarning
+from fairmetric._messages import InputNotice, MissedLimitError, ModelWarning
 from fairmetric._metric import TripletMetric
 from fairmetric._tune import NoCandidateError, Tuned, tune
 
@@ -14,6 +14,7 @@ __all__ = [
     "Audit",
     "FairRepresentation",
     "InputNotice",
+    "MissedLimitError",
     "ModelWarning",
     "NoCandidateError",
     "TripletMetric",

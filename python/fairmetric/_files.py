@@ -48,7 +48,7 @@ def _as_lfr(model: _engine.Model) -> FairRepresentation:
     settings["random_state"] = settings.pop("seed")
     # A term that the fit lacked has weight 0 in the file, which is not a choice to carry on.
     lacked = set(parts["idle_weights"])
-    if parts["target"] is None or settings["multiclass"]:
+    if parts["target"] is None or settings["multiclass"] or settings["positive_rate"]:
         lacked.add("threshold")
     if parts["metric"] is None:
         settings.update(_encoding(parts))

@@ -47,12 +47,27 @@ class FairRepresentation(ClassifierMixin, Estimator):
     positive : label
         The positive label: by default 1, true or yes, else the later of two.
     multiclass : bool, default False
-        Keeps every label as a class of its own. It needs mode="code".
+        Keeps every label as a class of its own. It needs `max_gap` or mode="code".
     fairness : "parity" (default), "opportunity" or "odds"
         Whether groups are compared among everyone, among positives, or within each label.
     threshold : float, default 0.5
         The probability from which `predict` gives `positive_`. It can change after a fit.
-    prototypes : int, default 10, or 4 with mode="code"
+    positive_rate : float
+        Sets the threshold so that this share of the training rows is accepted, or the nearest
+        share that the scores allow. `params_["threshold"]` has the result.
+    max_gap : float
+        Fits the most accurate code whose code distance, among those whom `fairness` compares, is
+        at most this. It implies mode="code" and takes no parity, decision or ridge weight; the
+        reconstruction counts only if it is given one. `fit` raises `MissedLimitError` if it finds
+        no such code, and `report_["gap_upper_limit"]` says where the population's gap may be.
+    min_ratio : float
+        With `max_gap`, keeps the lowest group's positive rate above this share of the highest's.
+    guide : "trees" (default) or "none"
+        With `max_gap`, whether the codes are placed among boosted trees' probabilities.
+    use_group : bool, default False
+        Lets the model read the groups, which some laws forbid. It then needs them whenever it is
+        applied.
+    prototypes : int, default 10, or 4 with `max_gap` or mode="code"
     mode : "soft" (default) or "code"
         Whether to train for releasing the memberships or only the nearest prototype's number.
     form : "memberships", "code", "drawn" or "reconstruction"
@@ -126,6 +141,11 @@ class FairRepresentation(ClassifierMixin, Estimator):
     multiclass: bool | None = None
     fairness: str | None = None
     threshold: float | None = None
+    positive_rate: float | None = None
+    max_gap: float | None = None
+    min_ratio: float | None = None
+    guide: str | None = None
+    use_group: bool | None = None
 
     def __init__(
         self,
@@ -135,6 +155,11 @@ class FairRepresentation(ClassifierMixin, Estimator):
         multiclass: bool | None = None,
         fairness: str | None = None,
         threshold: float | None = None,
+        positive_rate: float | None = None,
+        max_gap: float | None = None,
+        min_ratio: float | None = None,
+        guide: str | None = None,
+        use_group: bool | None = None,
         prototypes: int | None = None,
         mode: str | None = None,
         form: str | None = None,
@@ -171,6 +196,11 @@ class FairRepresentation(ClassifierMixin, Estimator):
         self.multiclass = multiclass
         self.fairness = fairness
         self.threshold = threshold
+        self.positive_rate = positive_rate
+        self.max_gap = max_gap
+        self.min_ratio = min_ratio
+        self.guide = guide
+        self.use_group = use_group
         self.prototypes = prototypes
         self.mode = mode
         self.form = form
@@ -206,7 +236,8 @@ class FairRepresentation(ClassifierMixin, Estimator):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = bool(self.multiclass)
         tags.target_tags.required = False
-        if (self.form or self.mode) in ("code", "drawn"):
+        mode = self.mode if self.max_gap is None else "code"
+        if (self.form or mode) in ("code", "drawn"):
             tags.transformer_tags.preserves_dtype = []
         return tags
 
@@ -253,7 +284,7 @@ class FairRepresentation(ClassifierMixin, Estimator):
         return self.transform(X, sensitive_features=sensitive_features)
 
     def transform(self, X: Any, *, sensitive_features: Any = None) -> NDArray[Any]:
-        """Each row in the chosen `form`. Only per-group alphas read `sensitive_features`."""
+        """Each row in the chosen `form`. Few models read `sensitive_features`: see `use_group`."""
         inputs, needed = self._rows_to_score(X, sensitive_features)
         seed = draw_seed(self.random_state) if self.form == "drawn" else None
         values = self._transform(inputs, needed, {"form": self.form, "seed": seed})
@@ -373,7 +404,7 @@ class FairRepresentation(ClassifierMixin, Estimator):
 
     def _rows_to_score(self, X: Any, sensitive_features: Any) -> tuple[Inputs, list[str]]:
         inputs = self._inputs(X)
-        if self.params_["alphas"] != "per-group":
+        if self.params_["alphas"] != "per-group" and not self.params_.get("use_group"):
             return inputs, self.columns_
         self._put_groups(inputs, sensitive_features)
         return inputs, self.columns_ + self._sensitive_columns

@@ -1,4 +1,4 @@
-"""Issues the engine's warnings and notices."""
+"""The engine's warnings and notices, and its failure to meet a limit."""
 
 import inspect
 import warnings
@@ -12,6 +12,10 @@ class ModelWarning(UserWarning):
 
 class InputNotice(UserWarning):
     """Something unusual about the input, and how it was read."""
+
+
+class MissedLimitError(RuntimeError):
+    """No model was found within `max_gap` and `min_ratio`."""
 
 
 _LIBRARIES = ("fairmetric.", "sklearn.", "joblib.")

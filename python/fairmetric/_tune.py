@@ -7,7 +7,7 @@ from typing import Any
 from fairmetric import _engine
 from fairmetric._base import as_list, count_threads
 from fairmetric._lfr import FairRepresentation
-from fairmetric._messages import announce
+from fairmetric._messages import MissedLimitError, announce
 
 _SEARCHABLE = ("prototypes", "bins", *_engine.weight_names())
 
@@ -21,14 +21,19 @@ class Tuned:
     model : the chosen candidate, refitted on all the rows
     candidates : each one's `params` and validation figures, as from `fairmetric tune --json`
     selected : the index of the chosen one
+    gap_upper_limit : where the model's gap may be in the population, at 95%
     """
 
     model: FairRepresentation
     candidates: list[dict[str, Any]] = field(repr=False)
     selected: int
 
+    @property
+    def gap_upper_limit(self) -> float:
+        return float(self.model.report_["gap_upper_limit"])
 
-class NoCandidateError(RuntimeError):
+
+class NoCandidateError(MissedLimitError, RuntimeError):
     """No candidate met the target. `closest` is an index into `candidates`."""
 
     candidates: list[dict[str, Any]]
@@ -43,6 +48,7 @@ def tune(
     triplets: Any = None,
     sample_weight: Any = None,
     max_gap: float | None = None,
+    min_ratio: float | None = None,
     select: str | None = None,
     validation: float | None = None,
     **params: Any,
@@ -56,8 +62,10 @@ def tune(
     max_gap : float
         Picks the most accurate candidate whose decision gap, or with mode="code" whose code
         distance, is within this among those whom `fairness` compares.
-    select : "max-delta" (default) or "min-discrimination"
-        How to pick without `max_gap`.
+    min_ratio : float
+        Picks among those whose ratio of the lowest positive rate to the highest is at least this.
+    select : "max-delta" (default), "min-discrimination" or "auc"
+        How to pick. "auc" serves rare outcomes, and is the only one that goes with a limit.
     validation : float, default 0.2
         The share of the rows that candidates are judged on.
     **params
@@ -68,12 +76,13 @@ def tune(
     Raises
     ------
     NoCandidateError
-        If no candidate meets `max_gap`, or all predict one class for everyone.
+        If no candidate or refit meets the limits, or all predict one class for everyone.
     """
-    if max_gap is not None and select is not None:
-        raise ValueError("give max_gap or select, not both")
+    if select not in (None, "auc") and (max_gap is not None or min_ratio is not None):
+        limit = "min_ratio" if max_gap is None else "max_gap"
+        raise ValueError(f'give {limit} or select, not both, unless select is "auc"')
     search: dict[str, Any] = {name: as_list(params.pop(name, None)) for name in _SEARCHABLE}
-    search.update(max_gap=max_gap, select=select, validation=validation)
+    search.update(max_gap=max_gap, min_ratio=min_ratio, select=select, validation=validation)
     estimator = FairRepresentation(**params)
     inputs, options, labels = estimator._prepare(X, y, sensitive_features, triplets, sample_weight)
     threads = count_threads(estimator.n_jobs)

@@ -22,7 +22,8 @@ fn lfr_params(options: &Bound<'_, PyDict>) -> PyResult<LfrParams> {
     }
     Ok(configure!(params.encoding(options::encoding(options)?), options;
         target: String, positive: String, prototypes, mode, distance, alphas, loss_scale,
-        restarts, triplets, metric, init, weight: String, fairness, threshold, multiclass))
+        restarts, triplets, metric, init, weight: String, fairness, threshold, multiclass,
+        max_gap, min_ratio, guide, use_group, positive_rate))
 }
 
 #[pyfunction]
@@ -52,7 +53,7 @@ pub fn tune(
     let (stop, table) = (Arc::default(), Arc::clone(&table.0));
     let base = lfr_params(options)?.run(options::run(options)?.stop_flag(Arc::clone(&stop)));
     let mut params = configure!(TuneParams::new(base), search;
-        prototypes: Vec<usize>, bins: Vec<usize>, validation, select, max_gap);
+        prototypes: Vec<usize>, bins: Vec<usize>, validation, select, max_gap, min_ratio);
     for &term in Term::ALL {
         let weights: Option<Vec<f64>> = options::get(search, term.setting)?;
         params = params.term_weights(term, weights.unwrap_or_default());

@@ -69,7 +69,8 @@ macro_rules! choice_settings {
 }
 
 choice_settings!(
-    Alphas, Device, Distance, Fairness, Form, LossScale, MetricKind, Mode, Scale, Selection, Solver
+    Alphas, Device, Distance, Fairness, Form, Guidance, LossScale, MetricKind, Mode, Scale,
+    Selection, Solver
 );
 
 impl Setting for Duration {

@@ -14,11 +14,14 @@ const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 /// How long an interrupted call may take to stop before it is left to end in the background.
 const GRACE: Duration = Duration::from_secs(1);
 
+pyo3::import_exception!(fairmetric._messages, MissedLimitError);
+
 pub fn exception(error: Error) -> PyErr {
     let message = crate::spelling::spelled(error.diagnostic());
     match error.kind() {
         ErrorKind::Io(kind) => std::io::Error::new(kind, message).into(),
         ErrorKind::Device => PyRuntimeError::new_err(message),
+        ErrorKind::Missed => MissedLimitError::new_err(message),
         _ => PyValueError::new_err(message),
     }
 }

@@ -108,6 +108,7 @@ def test_a_loaded_model_refits_to_itself(people, tmp_path):
     assert (again.prototypes_ == model.prototypes_).all()
 
 
+@pytest.mark.filterwarnings("ignore:.*to vouch for")
 def test_tune_and_audit_are_the_programs(cli, people, tmp_path):
     train, test = people[:400], people[400:]
     train.to_csv(tmp_path / "train.csv", index=False)

@@ -7,8 +7,9 @@ use serde::Serialize;
 
 use super::interval::decision_gap_interval;
 use super::lfr::subject::Subject;
-use super::{Certificate, GroupAudit, Leakage, measures};
+use super::{Certificate, GroupAudit, Leakage};
 use crate::diagnostic::Diagnostic;
+use crate::problem::ranks::weighted_auc;
 use crate::problem::strata::RowRoles;
 use crate::problem::tally::{Decision, Tally};
 use crate::problem::variant::Fairness;
@@ -123,11 +124,11 @@ impl Audit {
             rows: rows.len(),
             accuracy: has_labels.then(|| tally.accuracy()),
             majority_accuracy: has_labels.then(|| tally.majority_accuracy()),
-            auc: has_positives.then(|| measures::weighted_auc(scored)).flatten(),
+            auc: has_positives.then(|| weighted_auc(scored)).flatten(),
             decision_gap: tally.decision_gap(Fairness::Parity).filter(|_| decides),
             decision_gap_interval: compares.then(|| decision_gap_interval(tally, confidence)),
             confidence,
-            disparate_impact: measures::disparate_impact(tally).filter(|_| decides),
+            disparate_impact: tally.disparate_impact().filter(|_| decides),
             equal_opportunity_gap: tally
                 .decision_gap(Fairness::Opportunity)
                 .filter(|_| has_positives),

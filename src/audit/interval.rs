@@ -1,7 +1,6 @@
 //! A confidence interval for the decision gap.
 
-use statrs::distribution::{ContinuousCDF, Normal};
-
+use crate::problem::ranks::normal_quantile;
 use crate::problem::tally::{Cell, Tally, pairs};
 
 /// Newcombe's score interval for each pair's difference in rates, with the risk shared among the
@@ -30,9 +29,4 @@ fn wilson_reach(group: &Cell, class: usize, z: f64) -> [f64; 2] {
     let shift = z * z * (0.5 - rate) / (rows + z * z);
     let half = z * (rows * rate * (1.0 - rate) + z * z / 4.0).sqrt() / (rows + z * z);
     [half - shift, half + shift]
-}
-
-/// The z that a standard normal number exceeds with probability `tail`, for `tail` ≤ ½.
-pub(super) fn normal_quantile(tail: f64) -> f64 {
-    -Normal::standard().inverse_cdf(tail)
 }

@@ -1,10 +1,10 @@
-//! The figures that follow from counts and ranks.
+//! The figures of one group.
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::problem::tally::{Cell, Tally, extremes};
+use crate::problem::tally::Cell;
 
 /// What a model does to one group. A rate is `None` when it has no rows to count.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -31,7 +31,7 @@ pub struct GroupAudit {
 }
 
 impl GroupAudit {
-    /// `by_class` and `whole` are one group of a [`Tally`]. `classes` are the labels, if none is the
+    /// `by_class` and `whole` are one group of a tally. `classes` are the labels, if none is the
     /// positive one.
     pub(super) fn new(
         (by_class, whole): (&[Cell], Cell),
@@ -56,32 +56,4 @@ impl GroupAudit {
             class_rates: classes.map(|labels| labels.iter().cloned().zip(rates).collect()),
         }
     }
-}
-
-/// The lowest rate of a prediction over the highest, for the worst of the judged classes.
-pub(super) fn disparate_impact(tally: &Tally) -> Option<f64> {
-    let groups = tally.present();
-    let ranges = tally.judged.clone().filter_map(|class| extremes(&groups, |g| g.rate(class)));
-    ranges.filter(|range| range.1 > 0.0).map(|(lowest, highest)| lowest / highest).reduce(f64::min)
-}
-
-/// The chance that a positive row outscores a negative one, with ties counting half.
-pub(super) fn auc(scored: impl Iterator<Item = (f64, bool)>) -> Option<f64> {
-    weighted_auc(scored.map(|(score, is_positive)| (score, is_positive, 1.0)))
-}
-
-/// As [`auc`], with each row drawn in proportion to its weight.
-pub(super) fn weighted_auc(scored: impl Iterator<Item = (f64, bool, f64)>) -> Option<f64> {
-    // A weight carries its row's label as its sign.
-    let mut rows: Vec<(f64, f64)> =
-        scored.map(|(score, positive, w)| (score + 0.0, if positive { w } else { -w })).collect();
-    rows.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-    let (mut positives, mut negatives, mut wins) = (0.0, 0.0, 0.0);
-    for tied in rows.chunk_by(|a, b| a.0 == b.0) {
-        let [up, down]: [f64; 2] =
-            [1.0, -1.0].map(|sign| tied.iter().map(|row| (sign * row.1).max(0.0)).sum());
-        wins += up * (negatives + down / 2.0);
-        (positives, negatives) = (positives + up, negatives + down);
-    }
-    (positives * negatives > 0.0).then(|| wins / (positives * negatives))
 }

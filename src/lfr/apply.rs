@@ -5,6 +5,7 @@ use rand::RngExt;
 use rayon::prelude::*;
 
 use super::LfrModel;
+use super::guide::Chances;
 use super::space::Located;
 use crate::data::{FeatureSource, Features, NO_GROUP};
 use crate::diagnostic::{Notices, bail};
@@ -52,12 +53,14 @@ pub(crate) struct Scorer<'a> {
     by_feature: Array2<f64>,
     /// Per set of alphas, each prototype's distance from a row with no category.
     bases: Array2<f64>,
-    /// By row of the table, if the alphas are per group.
-    alpha_rows: Option<&'a [u16]>,
+    /// By row of the table, if the model reads them.
+    groups: &'a [u16],
+    /// What the guide says of the rows, if that is known already.
+    known: Option<&'a Chances>,
 }
 
 impl<'a> Scorer<'a> {
-    /// `groups` holds each row's index among the model's groups. Only per-group alphas read it.
+    /// `groups` holds each row's index among the model's groups. Not every model reads it.
     pub fn new(model: &'a LfrModel, source: &'a dyn FeatureSource, groups: &'a [u16]) -> Self {
         let one_hot = ndarray::s![.., source.shape().dense..];
         let squares = model.prototypes.slice(one_hot).pow2();
@@ -65,8 +68,11 @@ impl<'a> Scorer<'a> {
             model.alpha.slice(one_hot).row(set).dot(&squares.row(k))
         });
         let by_feature = model.prototypes.t().as_standard_layout().into_owned();
-        let alpha_rows = (model.settings.alphas == Alphas::PerGroup).then_some(groups);
-        Self { model, source, by_feature, bases, alpha_rows }
+        Self { model, source, by_feature, bases, groups, known: None }
+    }
+
+    pub fn knowing(self, known: Option<&'a Chances>) -> Self {
+        Self { known, ..self }
     }
 
     /// Visits `rows` in order, on this thread.
@@ -76,9 +82,18 @@ impl<'a> Scorer<'a> {
         let mut memberships = vec![0.0; scores.len()];
         for rows in rows.chunks(block_rows(shape.dense + shape.levels.len())) {
             let features = self.source.encode(rows);
+            let group = |index: usize| self.groups[rows[index] as usize];
+            let chances = match (&self.model.guide, self.known) {
+                (None, _) => Vec::new(),
+                (Some((guide, _)), None) => guide.chances(&features, group),
+                (_, Some(known)) => rows.iter().flat_map(|&row| known.of(row)).copied().collect(),
+            };
+            let strata = chances.len() / rows.len();
             for (index, &row) in rows.iter().enumerate() {
-                let set = self.alpha_rows.map_or(0, |groups| usize::from(groups[row as usize]));
-                let code = self.softmax(&features, index, set, &mut memberships);
+                let is_per_group = self.model.settings.alphas == Alphas::PerGroup;
+                let set = if is_per_group { group(index).into() } else { 0 };
+                let chances = &chances[index * strata..][..strata];
+                let code = self.softmax((&features, index), set, chances, &mut memberships);
                 let score = match self.model.settings.mode {
                     Mode::Soft => dot(&memberships, scores),
                     Mode::Code => scores[code],
@@ -152,7 +167,13 @@ impl<'a> Scorer<'a> {
     }
 
     /// Fills `out` with the row's memberships and returns its code.
-    fn softmax(&self, features: &Features, row: usize, set: usize, out: &mut [f64]) -> usize {
+    fn softmax(
+        &self,
+        (features, row): (&Features, usize),
+        set: usize,
+        chances: &[f32],
+        out: &mut [f64],
+    ) -> usize {
         let k = out.len();
         let by_feature = self.by_feature.as_slice().expect("made contiguous");
         let alpha = self.model.alpha.index_axis(Axis(0), set);
@@ -164,6 +185,13 @@ impl<'a> Scorer<'a> {
         for feature in features.hot(row) {
             let (alpha, v) = (alpha[feature], &by_feature[feature * k..][..k]);
             out.iter_mut().zip(v).for_each(|(q, v)| *q += alpha * (1.0 - 2.0 * v));
+        }
+        if let Some((_, prices)) = &self.model.guide {
+            let prices = prices.as_slice().expect("prices are contiguous");
+            for (q, prices) in out.iter_mut().zip(prices.chunks_exact(chances.len())) {
+                *q +=
+                    prices.iter().zip(chances).map(|(price, &p)| price * f64::from(p)).sum::<f64>();
+            }
         }
         if self.model.settings.distance == Distance::Euclidean {
             out.iter_mut().for_each(|q| *q = (q.max(0.0) + ROOT_EPSILON).sqrt());
@@ -260,21 +288,23 @@ impl LfrModel {
         notices: &mut Notices,
     ) -> Result<(Located<'a>, Vec<u16>)> {
         self.add_caveats(notices);
-        let groups = self.alpha_rows(table, notices)?;
+        let groups = self.read_groups(table, notices)?;
         if groups.contains(&NO_GROUP) {
-            let message = "a row lacks its sensitive value, which a per-group model needs";
+            let message = "a row lacks its sensitive value, which this model reads";
             return Err(Error::data(message).within(table.name()));
         }
         Ok((self.space.locate_all(&self.view(table), notices)?, groups))
     }
 
-    /// Each row's index among this model's groups, or `NO_GROUP`; empty unless the alphas are per
-    /// group.
-    pub(crate) fn alpha_rows(&self, table: &Table, notices: &mut Notices) -> Result<Vec<u16>> {
-        let (Alphas::PerGroup, Some(sensitive)) = (self.settings.alphas, &self.sensitive) else {
+    /// Each row's index among this model's groups, or `NO_GROUP`; empty unless it reads them.
+    pub(crate) fn read_groups(&self, table: &Table, notices: &mut Notices) -> Result<Vec<u16>> {
+        let Some(sensitive) = self.sensitive.as_ref().filter(|_| self.reads_group()) else {
             return Ok(Vec::new());
         };
-        let reason = "this model has per-group alphas, so it needs each row's group";
+        let reason = match self.settings.use_group {
+            true => "this model was fitted to read the group, so it needs each row's",
+            false => "this model has per-group alphas, so it needs each row's group",
+        };
         let mut groups =
             sensitive.read(&self.view(table), notices).map_err(|error| error.within(reason))?;
         let index_of = |name: &String| {

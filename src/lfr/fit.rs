@@ -6,22 +6,21 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
-use super::job::{self, Job};
+use super::job::{self, Job, Trained};
 use super::sample::Sample;
-use super::schedule::DEFAULT_ITERATIONS;
-use super::train::Trainer;
-use super::{LfrModel, LfrParams, LfrSettings, Term, Terms, copies};
+use super::twins::{Kind, Twins};
+use super::upper_limit::Evidence;
+use super::{LfrModel, LfrParams, LfrSettings, Terms, constrained, copies, doubts};
 use crate::Result;
 use crate::backend::{Backend, DeviceInfo};
 use crate::data::Dataset;
 use crate::data::{Columns, Encoding, Weights};
-use crate::diagnostic::{Diagnostic, Notices, message};
+use crate::diagnostic::{Diagnostic, Notices, bail, message};
 use crate::io::Table;
-use crate::problem::tally::Tally;
 use crate::problem::variant::Fairness;
+use crate::run::StopReason;
 use crate::run::fingerprint::Fingerprint;
 use crate::run::random::Purpose;
-use crate::run::{CheckpointClock, StopReason};
 
 /// A fitted model and what happened on the way. It serialises as the report alone.
 #[derive(Clone, Debug, Serialize)]
@@ -46,6 +45,8 @@ pub struct LfrFit {
     pub terms: Terms,
     /// The share of training rows decided correctly, if there is a target.
     pub train_accuracy: Option<f64>,
+    /// With a guide, the same by trees that never saw the row, which is nearer to that on new rows.
+    pub out_of_fold_accuracy: Option<f64>,
     /// The accuracy of always giving the commoner label, if there is a target.
     pub train_majority_accuracy: Option<f64>,
     /// The largest difference in positive-decision rate between two groups, if there is a target.
@@ -59,6 +60,15 @@ pub struct LfrFit {
     /// What a maximum gap would limit: the decision gap, or in `code` mode or without a target the
     /// code distance, among those whom the criterion compares. Groups too small to measure are left out.
     pub train_gap: f64,
+    /// Where that gap may be in the population, at 95%, allowing for sampling and selection. Only a fit
+    /// with a maximum gap and the refit of a search have one.
+    pub gap_upper_limit: Option<f64>,
+    /// The share of training rows that get the positive decision, if there is a positive label.
+    pub train_positive_rate: Option<f64>,
+    /// The lowest group's positive rate over the highest's, if anyone is accepted.
+    pub train_disparate_impact: Option<f64>,
+    /// The share of training rows that has each code.
+    pub train_code_shares: Vec<f64>,
     /// The accepted steps of the restart that was kept.
     pub iterations: usize,
     /// Its evaluations of the value and the gradient.
@@ -77,6 +87,8 @@ pub struct LfrFit {
     /// The rows that were kept out of the fit.
     #[serde(skip)]
     pub(crate) holdout: Vec<u32>,
+    #[serde(skip)]
+    pub(crate) evidence: Evidence,
 }
 
 /// A table with its roles read and its holdout set aside.
@@ -88,7 +100,52 @@ pub(crate) struct Prepared<'a> {
     kept: Option<Vec<u32>>,
     holdout: Vec<u32>,
     pub notices: Notices,
+    /// Whether a search will ask for an upper limit of the gap.
+    pub is_search: bool,
     started: Instant,
+}
+
+impl LfrFit {
+    /// How it misses these limits on its training rows, if it does.
+    pub(super) fn miss(&self, max_gap: Option<f64>, min_ratio: Option<f64>) -> Option<Diagnostic> {
+        let (name, gap) = (self.params.gap_name(), self.train_gap);
+        if let Some(most) = max_gap.filter(|&most| gap > most) {
+            return Some(message!(
+                "has a {name} of {gap:.4} on its own rows, above "[max_gap = most]
+            ));
+        }
+        match (min_ratio?, self.evidence.ratios[0].disparate_impact()) {
+            (least, Some(ratio)) => (ratio < least).then(|| {
+                message!(
+                    "has a ratio of positive rates of {ratio:.4} on its own rows, below "
+                        [min_ratio = least]
+                )
+            }),
+            (least, None) => Some(message!("accepts no one, so it has no ratio for "
+                [min_ratio = least] "; for a rare outcome set " [positive_rate])),
+        }
+    }
+
+    /// A fit with a maximum gap, if it has met its limits.
+    fn within_limits(self) -> Result<Self> {
+        let LfrSettings { max_gap: max_gap @ Some(_), min_ratio, .. } = self.params else {
+            return Ok(self);
+        };
+        let fault = match self.evidence.gaps[0].has_one_code() {
+            true => {
+                Some(message!("is the same for everyone, at "[max_gap = max_gap.unwrap_or(1.0)]))
+            }
+            false => self.miss(max_gap, min_ratio),
+        };
+        let Some(fault) = fault else { return Ok(self) };
+        let advice = match self.stop_reason {
+            StopReason::MaxTime => message!("The fit ran out of time, so raise "[max_time]),
+            StopReason::MaxIter => message!("The fit ran out of iterations, so raise "[max_iter]),
+            _ => "It may take looser limits, more rows in each group, or features that say more"
+                .into(),
+        };
+        bail!(Missed, "the best code that was found " fault ". " advice);
+    }
 }
 
 impl LfrParams {
@@ -97,7 +154,7 @@ impl LfrParams {
         let settings = self.settings()?;
         self.run.install(|| {
             let prepared = Prepared::new(self, table)?;
-            prepared.fit(settings, &self.encoding, None, 0.0..1.0)
+            prepared.fit(settings, &self.encoding, None, 0.0..1.0)?.within_limits()
         })
     }
 
@@ -133,6 +190,7 @@ impl<'a> Prepared<'a> {
             kept,
             holdout: holdout.unwrap_or_default(),
             notices,
+            is_search: false,
             started,
         })
     }
@@ -157,7 +215,10 @@ impl<'a> Prepared<'a> {
         let (rows, mut notices) = (self.rows(), self.notices.clone());
         let space = job::choose_space(params, encoding, table, dataset, rows, &mut notices)?;
         let located = space.locate(dataset, &mut notices)?;
-        let sample = Sample::new(&located, dataset, rows);
+        let sample = match settings.max_gap {
+            Some(_) => Sample::unmerged(dataset, rows),
+            None => Sample::new(&located, dataset, rows),
+        };
         let mut job = Job::new(params, table, dataset, (&space, &located), &sample, &mut notices)?;
         let everything: Vec<u32> = (0..table.rows() as u32).collect();
         let table_was_seen = Fingerprint::record(
@@ -173,28 +234,20 @@ impl<'a> Prepared<'a> {
                 .filter(|held_out| !table_was_seen || inherited == Some(held_out));
         }
 
-        let mut trainees = job.trainees(settings)?;
-        let mut backend = backend.map_or_else(|| job.choose_backend(&trainees, 1), Ok)?;
-        let mut clock = CheckpointClock::new(params.checkpoint.as_ref());
-        let schedule = job.schedule(self.time_left());
-        Trainer::new(&job.data, job.triplets.as_ref(), &params.run).train(
-            &mut backend,
-            &mut trainees,
-            &schedule,
-            progress,
-            |trainees, urgent| clock.offer(urgent, || job.model(job::best(trainees))),
-        )?;
-
-        let trainee = job::best(&trainees);
-        let model = job.model(trainee);
-        let tally = job.tally(&model, rows);
+        let wants_limit = self.is_search || settings.max_gap.is_some();
+        let twins = wants_limit.then(|| Twins::find(&located, rows, dataset.by_row()));
+        let time = self.time_left();
+        let Trained { model, mut backend, terms, tally, out_of_fold, iterations, evaluations } =
+            match twins.as_ref().filter(|_| settings.max_gap.is_some()) {
+                Some(twins) => constrained::train(&job, twins, settings, time, progress)?,
+                None => job.train(settings, backend, time, progress, params.checkpoint.as_ref())?,
+            };
         let sizes = tally.groups().map(|(_, group)| group.rows);
         notices.merge(std::mem::take(&mut backend.notices));
         copies::warn(space.encoder(), &located.encoded, dataset, rows, &mut notices);
         dataset.warn_of_tiny_groups(&tally, settings.fairness, &mut notices);
         dataset.warn_of_unmeasured(&job.data.unmeasured, &mut notices);
-        let doubts = self.stop_warning(&model).into_iter().chain(collapse_warning(&model, &tally));
-        doubts.for_each(|doubt| notices.warn(doubt));
+        doubts::warn(&model, &tally, params.run.max_iter, &mut notices);
         model.add_caveats(&mut notices);
         if dataset.sensitive.is_none() {
             notices.warn("no sensitive column was given, so the fairness terms were left out");
@@ -211,22 +264,43 @@ impl<'a> Prepared<'a> {
             notices.warn(message!("the " [init] " model's rows were weighted by `{column}`, but "
                 "these are not, for lack of " [weight]));
         }
-        let (codes, classes) = (settings.prototypes, model.classes().len());
+        let (codes, classes) = (model.settings.prototypes, model.classes().len());
+        if codes < settings.prototypes {
+            notices.push(
+                message!("no good way was found to keep " (settings.prototypes) " codes within "
+                "the limits, so the model has {codes}"),
+            );
+        }
         if codes < classes {
             notices.warn(message!("each code predicts one label, so {codes} codes cannot "
                 "predict all {classes} labels; raise " [prototypes]));
         }
         let gap_mode = if dataset.target.is_some() { settings.mode } else { crate::Mode::Code };
         let if_supervised = |figure: f64| dataset.target.is_some().then_some(figure);
+        let views = || std::iter::once(&tally).chain(&out_of_fold);
+        let evidence = Evidence {
+            gaps: views().map(|view| view.clone().passing_over(&job.data.unmeasured)).collect(),
+            ratios: views().map(|view| job.for_ratio(view)).collect(),
+            kind: twins.map_or(Kind::Sample, |twins| twins.kind),
+        };
+        let train_gap = evidence.gaps[0].gap(gap_mode, settings.fairness);
+        let gap_upper_limit = settings.max_gap.map(|_| {
+            // Prices have next to no room to follow noise, and prototypes have some in each feature.
+            let freedom = if settings.has_guide() { 1 } else { model.alpha.len() };
+            let limit = evidence.upper_limit(gap_mode, settings.fairness, freedom);
+            evidence.warn((train_gap, limit), settings.max_gap, settings.min_ratio, &mut notices);
+            limit
+        });
         Ok(LfrFit {
             device: backend.info(),
             rows: rows.len(),
-            feature_count: trainee.packing.features,
-            params: settings,
+            feature_count: job.data.shape.width(),
+            params: model.settings,
             groups: dataset.groups.names.iter().cloned().zip(sizes).collect(),
-            objective: trainee.objective(),
-            terms: trainee.terms.unwrap_or_default(),
+            objective: terms.weighted(&settings),
+            terms,
             train_accuracy: if_supervised(tally.accuracy()),
+            out_of_fold_accuracy: out_of_fold.and_then(|tally| if_supervised(tally.accuracy())),
             train_majority_accuracy: if_supervised(tally.majority_accuracy()),
             train_decision_gap: if_supervised(tally.decision_gap(Fairness::Parity).unwrap_or(0.0)),
             train_code_distance: tally.code_distance(Fairness::Parity),
@@ -234,56 +308,21 @@ impl<'a> Prepared<'a> {
                 .labels()
                 .and(tally.decision_gap(Fairness::Opportunity)),
             train_equalized_odds_gap: tally.equalized_odds_gap().and_then(if_supervised),
-            train_gap: tally
-                .clone()
-                .passing_over(&job.data.unmeasured)
-                .gap(gap_mode, settings.fairness),
-            iterations: trainee.iterations,
-            evaluations: trainee.evaluations,
+            train_gap,
+            gap_upper_limit,
+            train_positive_rate: model.labels().map(|_| tally.whole().rate(1)),
+            train_disparate_impact: tally.disparate_impact().and_then(if_supervised),
+            train_code_shares: tally.whole().code_shares().collect(),
+            iterations,
+            evaluations,
             stop_reason: model.stop_reason,
             seconds: self.started.elapsed().as_secs_f64(),
             warnings: notices.warnings(),
             notices: notices.messages(),
             diagnostics: notices.diagnostics(),
             holdout: self.holdout.clone(),
+            evidence,
             model,
         })
     }
-
-    fn stop_warning(&self, model: &LfrModel) -> Option<Diagnostic> {
-        let warning = match (model.stop_reason, self.params.run.max_iter) {
-            (StopReason::MaxTime, _) => {
-                message!("the fit ran out of time, so its stages were shortened and it may be "
-                    "less fair and less accurate than it could be; raise " [max_time])
-            }
-            (StopReason::MaxIter, Some(iterations @ ..DEFAULT_ITERATIONS)) => message!(
-                "the fit ran out of iterations at {iterations} of the usual "
-                "{DEFAULT_ITERATIONS}, so it may be less fair and less accurate than it could "
-                "be; raise " [max_iter]),
-            _ => return None,
-        };
-        Some(warning)
-    }
-}
-
-/// A model that treats everyone alike looks perfectly fair, and is useless.
-fn collapse_warning(model: &LfrModel, tally: &Tally) -> Option<Diagnostic> {
-    let settings = &model.settings;
-    let Some(target) = &model.target else {
-        return tally.has_one_code().then(|| {
-            message!("every row has the same code, so the perfect parity is empty; lower "
-                [parity_weight] " or raise " [reconstruction_weight])
-        });
-    };
-    let label = &target.classes[tally.constant_decision()?];
-    // The ridge term is divided by the number of rows.
-    let weight = |term: &Term| {
-        settings.weight_of(*term) / if term.name == "ridge" { tally.whole().weight } else { 1.0 }
-    };
-    let rivals = Term::ALL.iter().filter(|term| !["prediction", "triplet"].contains(&term.name));
-    let heaviest = rivals.rev().max_by(|a, b| weight(a).total_cmp(&weight(b)))?.as_setting();
-    let or_threshold =
-        if settings.multiclass { "".into() } else { message!(", or set another "[threshold]) };
-    Some(message!("the model predicts `{label}` for everyone, so its perfect parity is empty; "
-        "lower " heaviest " or raise " [prediction_weight] or_threshold))
 }

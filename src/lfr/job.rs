@@ -1,19 +1,21 @@
 //! Turns a table and params into the problem that the trainer solves, and trainees into models.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use ndarray::{Array1, Array2, Axis, s};
 use rand::RngExt;
 
 use super::apply::Scorer;
+use super::guide::Chances;
 use super::objective::{Evaluation, Objective};
 use super::sample::Sample;
 use super::schedule::{DEFAULT_ITERATIONS, Position, Schedule};
 use super::settings::MAX_LFR_PARAMETERS;
 use super::space::{Located, Space};
 use super::terms::class_chances;
-use super::train::Trainee;
-use super::{LfrModel, LfrParams, LfrSettings};
+use super::train::{Trainee, Trainer};
+use super::{LfrModel, LfrParams, LfrSettings, Terms, rate};
 use crate::backend::{Backend, Effort, time_of};
 use crate::data::Dataset;
 use crate::data::{Encoder, Encoding, FeatureSource};
@@ -22,10 +24,10 @@ use crate::io::Table;
 use crate::problem::comparisons::Comparisons;
 use crate::problem::lfr::LfrData;
 use crate::problem::tally::Tally;
-use crate::problem::variant::Alphas;
-use crate::run::StopReason;
+use crate::problem::variant::{Alphas, Fairness};
 use crate::run::fingerprint::Fingerprint;
 use crate::run::random::{self, Purpose};
+use crate::run::{Checkpoint, CheckpointClock, StopReason};
 use crate::{Error, Result};
 
 /// The space for a fit on `rows`: the init model's, the metric's, or a new encoding.
@@ -67,14 +69,29 @@ pub(crate) fn choose_space(
 
 /// A fit's rows in one space.
 pub(crate) struct Job<'a> {
-    params: &'a LfrParams,
-    dataset: &'a Dataset<'a>,
+    pub params: &'a LfrParams,
+    pub dataset: &'a Dataset<'a>,
+    /// The training rows, ascending.
+    pub rows: &'a [u32],
     space: &'a Space,
     located: &'a Located<'a>,
     pub data: LfrData<'a>,
     pub triplets: Option<Comparisons>,
     pub seen: Vec<Fingerprint>,
     pub held_out: Option<Fingerprint>,
+}
+
+/// A model, and how its fit went.
+pub(crate) struct Trained {
+    pub model: LfrModel,
+    pub backend: Backend,
+    pub terms: Terms,
+    /// Of the training rows.
+    pub tally: Tally,
+    /// The same with a guide's chances from trees that never saw the row.
+    pub out_of_fold: Option<Tally>,
+    pub iterations: usize,
+    pub evaluations: usize,
 }
 
 impl<'a> Job<'a> {
@@ -95,7 +112,8 @@ impl<'a> Job<'a> {
         }
         let mut seen = Vec::new();
         if let Some(init) = &params.init {
-            if init.settings.alphas == Alphas::PerGroup && init.groups != groups.names {
+            let is_start = !params.settings()?.has_guide();
+            if is_start && init.settings.alphas == Alphas::PerGroup && init.groups != groups.names {
                 bail!(Usage, "the " [init] " model has alphas for the groups "
                     (init.groups.join(", ")) ", and this table has " (groups.names.join(", ")));
             }
@@ -126,7 +144,7 @@ impl<'a> Job<'a> {
             items.check_cells(items.features())?;
             triplets = Some(items);
         }
-        Ok(Self { params, dataset, space, located, data, triplets, seen, held_out: None })
+        Ok(Self { params, dataset, rows, space, located, data, triplets, seen, held_out: None })
     }
 
     /// The backend for so many batches like this one.
@@ -160,8 +178,39 @@ impl<'a> Job<'a> {
         Schedule::new(self.params.run.max_iter, time, self.first_position())
     }
 
-    /// One trainee per restart.
-    pub fn trainees(&self, settings: LfrSettings) -> Result<Vec<Trainee>> {
+    /// Minimises the weighted terms, on `backend` if one has been chosen already.
+    pub fn train(
+        &self,
+        settings: LfrSettings,
+        backend: Option<Backend>,
+        time: Option<Duration>,
+        progress: Range<f64>,
+        checkpoint: Option<&Checkpoint<LfrModel>>,
+    ) -> Result<Trained> {
+        let mut trainees = self.trainees(settings)?;
+        let mut backend = backend.map_or_else(|| self.choose_backend(&trainees, 1), Ok)?;
+        let mut clock = CheckpointClock::new(checkpoint);
+        Trainer::new(&self.data, self.triplets.as_ref(), &self.params.run).train(
+            &mut backend,
+            &mut trainees,
+            &self.schedule(time),
+            progress,
+            |trainees, urgent| clock.offer(urgent, || self.model(best(trainees))),
+        )?;
+        let trainee = best(&trainees);
+        let model = self.model(trainee);
+        Ok(Trained {
+            tally: self.tally(&model, self.rows),
+            model,
+            backend,
+            terms: trainee.terms.unwrap_or_default(),
+            out_of_fold: None,
+            iterations: trainee.iterations,
+            evaluations: trainee.evaluations,
+        })
+    }
+
+    pub fn check_size(&self, settings: LfrSettings) -> Result<()> {
         let (k, rows) = (settings.prototypes, self.data.weight.round());
         if k as f64 > rows {
             bail!(Data, [prototypes = k] " is more than the {rows} training rows");
@@ -175,6 +224,13 @@ impl<'a> Job<'a> {
                 "the limit of {MAX_LFR_PARAMETERS}; lower " [prototypes] " or " [restarts]
                 ", or " [ignore] " wide columns");
         }
+        Ok(())
+    }
+
+    /// One trainee per restart.
+    pub fn trainees(&self, settings: LfrSettings) -> Result<Vec<Trainee>> {
+        self.check_size(settings)?;
+        let packing = settings.packing(&self.data);
         let trainee = |restart: usize| {
             let (start, position) = match &self.params.init {
                 Some(init) if restart == 0 => (flatten(init), self.first_position()),
@@ -182,7 +238,7 @@ impl<'a> Job<'a> {
             };
             Trainee::new(settings, packing, start, position, self.params.run.solver)
         };
-        Ok((0..restarts).map(trainee).collect())
+        Ok((0..self.params.restarts.unwrap_or(1)).map(trainee).collect())
     }
 
     /// Prototypes a short way from the mean towards random rows; k-means would spend some on
@@ -225,7 +281,7 @@ impl<'a> Job<'a> {
         model
     }
 
-    fn model_with(
+    pub fn model_with(
         &self,
         settings: LfrSettings,
         prototypes: Array2<f64>,
@@ -244,6 +300,7 @@ impl<'a> Job<'a> {
             weight: self.dataset.weights.as_ref().map(|weights| weights.column.clone()),
             fitted_threshold: None,
             alpha,
+            guide: None,
             mean: self.data.mean.clone(),
             stop_reason: StopReason::Interrupted,
             resume: None,
@@ -277,7 +334,40 @@ impl<'a> Job<'a> {
         model.stop_reason = trainee.stop.unwrap_or(StopReason::Interrupted);
         model.resume = (model.stop_reason == StopReason::Interrupted).then_some(trainee.position);
         model.loss_curve = crate::run::curve::thinned(&trainee.curve);
+        self.set_rate(&mut model, None);
         model
+    }
+
+    /// Sets the threshold by the positive rate, if there is one. `known` are a guide's chances.
+    pub fn set_rate(&self, model: &mut LfrModel, known: Option<&Chances>) {
+        if let Some(rate) = model.settings.positive_rate {
+            let scored =
+                self.scored(model, self.rows, known).map(|(score, _, weight)| (score, weight));
+            let found = rate::threshold_among(scored.collect(), rate);
+            model.settings.threshold = found.unwrap_or(model.settings.threshold);
+        }
+    }
+
+    /// Each row's score, whether it is positive, and its weight.
+    pub fn scored<'b>(
+        &self,
+        model: &LfrModel,
+        rows: &'b [u32],
+        known: Option<&Chances>,
+    ) -> impl Iterator<Item = (f64, bool, f64)> + use<'a, 'b> {
+        let scores =
+            self.scorer(model).knowing(known).collect(rows, 1, |row, out| out[0] = row.score);
+        let roles = self.dataset.by_row();
+        scores
+            .into_iter()
+            .zip(rows)
+            .map(move |(score, &row)| (score, roles.class(row) == 1, roles.weight(row)))
+    }
+
+    /// The groups' tally, less those that have too few rows to measure a ratio of positive rates.
+    pub fn for_ratio(&self, tally: &Tally) -> Tally {
+        let unmeasured = Fairness::Parity.unmeasured(&self.data.strata, self.data.roles.classes);
+        tally.clone().passing_over(&unmeasured)
     }
 
     pub fn scorer<'b>(&'b self, model: &'b LfrModel) -> Scorer<'b> {
@@ -295,7 +385,7 @@ pub(crate) fn best(restarts: &[Trainee]) -> &Trainee {
     lowest.expect("there is at least one restart")
 }
 
-fn flatten(model: &LfrModel) -> Vec<f64> {
+pub(super) fn flatten(model: &LfrModel) -> Vec<f64> {
     let learned = model.alpha.iter().filter(|_| model.settings.alphas != Alphas::Fixed);
     // Logits are centred, which keeps them within their bounds.
     let logits = |chances: ndarray::ArrayView1<'_, f64>| {

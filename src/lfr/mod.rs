@@ -1,13 +1,17 @@
 //! Fair representations: params → fit → model.
 
 pub(crate) mod apply;
+mod constrained;
 mod copies;
+mod doubts;
 mod fit;
 pub(crate) mod frontier;
+pub(crate) mod guide;
 mod job;
 pub(crate) mod model;
 pub(crate) mod objective;
 mod params;
+mod rate;
 pub(crate) mod roles;
 mod sample;
 pub(crate) mod schedule;
@@ -16,6 +20,8 @@ pub(crate) mod space;
 pub(crate) mod terms;
 mod train;
 pub(crate) mod tune;
+mod twins;
+mod upper_limit;
 
 pub use apply::Predictions;
 pub use fit::LfrFit;

@@ -1,9 +1,13 @@
 //! A fitted fair representation.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2};
 
 use super::LfrSettings;
 use super::frontier::Frontier;
+use super::guide::Guide;
 use super::schedule::Position;
 use super::space::Space;
 use super::terms::{Need, Term};
@@ -14,7 +18,7 @@ use crate::diagnostic::{Notices, bail, error, message};
 use crate::io::Table;
 use crate::metric::MetricModel;
 use crate::problem::tally::Decision;
-use crate::problem::variant::Mode;
+use crate::problem::variant::{Alphas, Mode};
 use crate::run::fingerprint::Fingerprint;
 use crate::run::{StopReason, require_fraction};
 
@@ -37,6 +41,8 @@ pub struct LfrModel {
     pub(crate) class_scores: Option<Array2<f64>>,
     /// 1 × D, or a row per group.
     pub(crate) alpha: Array2<f64>,
+    /// The guide, and each prototype's price for each stratum's chance, which add to its distance.
+    pub(crate) guide: Option<(Arc<Guide>, Array2<f64>)>,
     /// The training rows' mean.
     pub(crate) mean: Vec<f64>,
     /// The threshold of its fit, if that is no longer the one in its settings.
@@ -60,11 +66,13 @@ impl LfrModel {
 
     /// Whether its fit had what this term needs, such as labels or triplets.
     pub fn has_term(&self, term: Term) -> bool {
-        term.needs.iter().all(|need| match need {
-            Need::Groups => self.sensitive.is_some(),
-            Need::Labels | Need::PositiveLabel => self.target.is_some(),
-            Need::Triplets => self.settings.weight_of(term) > 0.0,
-        })
+        let counts = self.settings.max_gap.is_none() || term.serves_a_constraint();
+        counts
+            && term.needs.iter().all(|need| match need {
+                Need::Groups => self.sensitive.is_some(),
+                Need::Labels | Need::PositiveLabel => self.target.is_some(),
+                Need::Triplets => self.settings.weight_of(term) > 0.0,
+            })
     }
 
     /// The table columns that its features come from.
@@ -106,6 +114,30 @@ impl LfrModel {
     /// The columns that those specs read, each once.
     pub fn sensitive_columns(&self) -> Vec<&str> {
         self.sensitive.as_ref().map(Sensitive::columns).unwrap_or_default()
+    }
+
+    /// Whether it needs those columns whenever it is applied, and so treats people by their group.
+    pub fn reads_group(&self) -> bool {
+        self.settings.use_group || self.settings.alphas == Alphas::PerGroup
+    }
+
+    /// If it has a guide, each column's share of what the trees gain in predicting the label, the
+    /// largest first.
+    pub fn guide_importances(&self) -> Option<Vec<(String, f64)>> {
+        let (guide, _) = self.guide.as_ref()?;
+        let axes = self.metric().map(MetricModel::output_columns);
+        let mut shares = BTreeMap::<String, f64>::new();
+        for (index, share) in guide.importances.iter().enumerate() {
+            let axis = axes.as_ref().and_then(|axes| axes.get(index)).map(String::as_str);
+            let column = axis.unwrap_or_else(|| self.space.encoder().column_of(index));
+            let is_group = index == guide.binning.width();
+            let column =
+                if is_group { self.sensitive_columns().join(" & ") } else { column.into() };
+            *shares.entry(column).or_default() += share;
+        }
+        let mut shares = Vec::from_iter(shares);
+        shares.sort_by(|a, b| b.1.total_cmp(&a.1));
+        Some(shares)
     }
 
     /// The column that it predicts.
@@ -181,7 +213,7 @@ impl LfrModel {
         self.class_scores = (scores.ncols() > 1).then_some(scores);
     }
 
-    /// K × D, in encoded units.
+    /// K × D, in encoded units. With a guide, each is the mean of its code's training rows.
     pub fn prototypes(&self) -> ArrayView2<'_, f64> {
         self.prototypes.view()
     }
@@ -197,7 +229,7 @@ impl LfrModel {
         self.class_scores.as_ref().map(|scores| scores.view())
     }
 
-    /// The feature weights: 1 × D, or a row per group.
+    /// The feature weights: 1 × D, or a row per group. They are 0 where a guide alone decides the code.
     pub fn alpha(&self) -> ArrayView2<'_, f64> {
         self.alpha.view()
     }

@@ -6,11 +6,11 @@ use std::time::Duration;
 use super::terms::{Need, Term, with_terms};
 use super::{LfrModel, LfrSettings};
 use crate::data::Encoding;
-use crate::diagnostic::message;
+use crate::diagnostic::{bail, message};
 use crate::io::Triplets;
 use crate::io::setters;
 use crate::metric::MetricModel;
-use crate::problem::variant::{Alphas, Distance, Fairness, LossScale, Mode};
+use crate::problem::variant::{Alphas, Distance, Fairness, Guidance, LossScale, Mode};
 use crate::run::{Callback, Checkpoint, RunOptions, Solver, require, require_fraction};
 use crate::{Error, Result};
 
@@ -41,6 +41,11 @@ pub struct LfrParams {
     fairness: Option<Fairness>,
     threshold: Option<f64>,
     multiclass: Option<bool>,
+    max_gap: Option<f64>,
+    min_ratio: Option<f64>,
+    guide: Option<Guidance>,
+    use_group: Option<bool>,
+    positive_rate: Option<f64>,
     pub(crate) encoding: Encoding,
     pub(crate) prototypes: Option<usize>,
     mode: Option<Mode>,
@@ -100,6 +105,21 @@ impl LfrParams {
         fairness: Fairness => fairness = Some;
         /// The score from which a decision is positive. Default: 0.5.
         threshold: f64 => threshold = Some;
+        /// Sets the threshold so that this share of the training rows is accepted, or the nearest share
+        /// that the scores allow.
+        positive_rate: f64 => positive_rate = Some;
+        /// Fits the most accurate code whose code distance, among those whom
+        /// [`fairness`](Self::fairness) compares, is at most this. There are no weights to tune, and the
+        /// reconstruction counts only if it is given one. A fit that misses the gap on its own rows
+        /// fails with [`ErrorKind::Missed`](crate::ErrorKind::Missed).
+        max_gap: f64 => max_gap = Some;
+        /// With a maximum gap, also keeps the lowest group's positive rate above this share of the highest's.
+        min_ratio: f64 => min_ratio = Some;
+        /// With a maximum gap, what the codes are placed among. Default: `trees`.
+        guide: Guidance => guide = Some;
+        /// Lets the model read the sensitive columns, which some laws forbid. Without a guide, this is
+        /// `per-group` alphas. Default: false.
+        use_group: bool => use_group = Some;
         /// Which columns are features, and how they are encoded.
         encoding: Encoding => encoding;
         /// K. Default: 10 in `soft` mode and 4 in `code` mode.
@@ -150,29 +170,51 @@ impl LfrParams {
     /// it reads one.
     pub fn settings(&self) -> Result<LfrSettings> {
         let inherited = self.init.as_ref().map(|init| init.settings);
-        let mode = self.mode.or(inherited.map(|settings| settings.mode)).unwrap_or_default();
+        let max_gap = self.max_gap.or(inherited.and_then(|settings| settings.max_gap));
+        let mode = self.mode.or(max_gap.map(|_| Mode::Code));
+        let mode = mode.or(inherited.map(|settings| settings.mode)).unwrap_or_default();
         let mut defaults = LfrSettings::defaults(mode, self.multiclass == Some(true));
         defaults.bins = self.encoding.bins;
         if self.metric.is_some() {
             defaults.alphas = Alphas::Fixed;
         }
+        if max_gap.is_some() {
+            Term::ALL.iter().for_each(|&term| defaults.set_weight(term, 0.0));
+            defaults.prediction_weight = 1.0;
+            defaults.reconstruction_weight = f64::from(self.target.is_none());
+        }
         let base = inherited.unwrap_or(defaults);
+        let guide = self.guide.or(base.guide).or(max_gap.map(|_| Guidance::Trees));
+        let use_group = self.use_group.unwrap_or(base.use_group);
+        let alphas = match (guide, use_group) {
+            (Some(Guidance::Trees), _) => Alphas::Shared,
+            (_, true) => Alphas::PerGroup,
+            (_, false) => base.alphas,
+        };
         let mut settings = LfrSettings {
             prototypes: self.prototypes.unwrap_or(base.prototypes),
             mode,
             distance: self.distance.unwrap_or(base.distance),
-            alphas: self.alphas.unwrap_or(base.alphas),
+            alphas: self.alphas.unwrap_or(alphas),
             loss_scale: self.loss_scale.unwrap_or(base.loss_scale),
             seed: self.run.seed,
             fairness: self.fairness.unwrap_or(base.fairness),
             threshold: self.threshold.unwrap_or(base.threshold),
             multiclass: self.multiclass.unwrap_or(base.multiclass),
+            max_gap,
+            min_ratio: self.min_ratio.or(base.min_ratio),
+            guide,
+            use_group,
+            positive_rate: self
+                .positive_rate
+                .or(base.positive_rate.filter(|_| self.threshold.is_none())),
             ..base
         };
         for &term in Term::ALL {
             // A term that the first fit lacked has weight 0 there, which is not a choice to inherit.
             let had_it = self.init.as_ref().is_some_and(|init| init.has_term(term));
-            let fallback = if had_it { base } else { defaults }.weight_of(term);
+            let is_alike = base.max_gap.is_some() == max_gap.is_some();
+            let fallback = if had_it && is_alike { base } else { defaults }.weight_of(term);
             settings.set_weight(term, self.weights[term.index()].unwrap_or(fallback));
         }
         settings.validate()?;
@@ -182,6 +224,13 @@ impl LfrParams {
             Need::Labels | Need::PositiveLabel => self.target.is_some(),
             Need::Triplets => self.triplets.is_some(),
         };
+        let has_no_use = |term: &&Term| max_gap.is_some() && !term.serves_a_constraint();
+        if let Some(term) =
+            Term::ALL.iter().filter(has_no_use).find(|t| settings.weight_of(**t) > 0.0)
+        {
+            let setting = term.as_setting();
+            bail!(Usage, [max_gap] " makes the gap a constraint, so it takes no " setting);
+        }
         for &term in Term::ALL.iter().filter(|term| !term.needs.iter().all(is_met)) {
             if term.needs.contains(&Need::Triplets) && self.weights[term.index()].is_some() {
                 return Err(Error::usage(term.as_setting().then(message!(" needs "[triplets]))));
@@ -197,7 +246,55 @@ impl LfrParams {
         require((1..=MAX_RESTARTS).contains(&restarts), message!([restarts]), &range, restarts)?;
         self.holdout.map_or(Ok(()), |fraction| require_fraction(message!([holdout]), fraction))?;
         let (has_metric, has_init) = (self.metric.is_some(), self.init.is_some());
+        let (has_guide, is_constrained) = (settings.has_guide(), settings.max_gap.is_some());
+        let has_positives = self.target.is_some() && !settings.multiclass;
         let conflicts = [
+            (
+                is_constrained && self.sensitive.is_empty(),
+                message!([max_gap] " needs " [sensitive]),
+            ),
+            (
+                settings.use_group && self.sensitive.is_empty(),
+                message!([use_group] " needs " [sensitive]),
+            ),
+            (
+                settings.min_ratio.is_some() && self.target.is_none(),
+                message!([min_ratio] " needs " [target]),
+            ),
+            (
+                settings.positive_rate.is_some() && !has_positives,
+                message!([positive_rate] " needs " [target] ", and no " [multiclass]),
+            ),
+            (
+                self.positive_rate.is_some() && self.threshold.is_some(),
+                message!([positive_rate] " sets the threshold, so leave out " [threshold]),
+            ),
+            (
+                is_constrained && self.triplets.is_some(),
+                message!([max_gap] " takes no " [triplets]),
+            ),
+            (
+                has_guide && restarts > 1,
+                message!("a guided code has one start, so " [restarts] " needs " [guide = "none"]),
+            ),
+            (
+                base.has_guide() && !has_guide,
+                message!([guide] " must be as in the " [init] " model; leave it out"),
+            ),
+            (
+                settings.use_group
+                    && !has_guide
+                    && (has_metric || settings.alphas != Alphas::PerGroup),
+                message!("without a guide, " [use_group] " means " [alphas = "per-group"]
+                    ", so it takes no other " [alphas] " and no " [metric]),
+            ),
+            (
+                is_constrained
+                    && settings.reconstruction_weight == 0.0
+                    && (self.target.is_none() || settings.prediction_weight == 0.0),
+                message!("the code would have nothing to keep; give " [reconstruction_weight]
+                    ", or " [target] " and " [prediction_weight] ", above 0"),
+            ),
             (
                 self.run.solver == Solver::Newton,
                 message!([solver = "newton"] " is only for "
@@ -233,7 +330,7 @@ impl LfrParams {
                 message!([multiclass] " must be as in the " [init] " model; leave it out"),
             ),
             (
-                has_metric && settings.alphas != Alphas::Fixed,
+                has_metric && !has_guide && settings.alphas != Alphas::Fixed,
                 message!([metric] " already weights the features, so it needs " [alphas = "fixed"]),
             ),
             (
@@ -252,6 +349,7 @@ impl LfrParams {
             ),
             (
                 has_init
+                    && !has_guide
                     && (settings.prototypes, settings.alphas) != (base.prototypes, base.alphas),
                 message!([prototypes] " and " [alphas] " must be those of the " [init]
                     " model; leave them out"),

@@ -22,10 +22,15 @@ pub(crate) struct Sample<'a> {
 }
 
 impl<'a> Sample<'a> {
+    /// The rows as they are. A guide's folds need them so.
+    pub fn unmerged(dataset: &'a Dataset<'a>, all: &'a [u32]) -> Self {
+        Self { all, rows: all.into(), roles: dataset.by_row(), merged_weights: None }
+    }
+
     pub fn new(source: &dyn FeatureSource, dataset: &'a Dataset<'a>, all: &'a [u32]) -> Self {
         let (shape, roles) = (source.shape(), dataset.by_row());
         if all.len() * (shape.dense + shape.levels.len()) > MOST_SORTED_CELLS {
-            return Self { all, rows: all.into(), roles, merged_weights: None };
+            return Self::unmerged(dataset, all);
         }
         let features = source.encode(all);
         let key = |&index: &usize| {

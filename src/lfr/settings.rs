@@ -5,12 +5,15 @@ use serde::{Deserialize, Serialize};
 use super::terms::{Need, Term, with_terms};
 use crate::diagnostic::{bail, message};
 use crate::problem::lfr::{LfrData, Packing, Query};
-use crate::problem::variant::{Alphas, Distance, Fairness, LossScale, Mode};
+use crate::problem::variant::{Alphas, Distance, Fairness, Guidance, LossScale, Mode};
 use crate::run::{require, require_fraction};
 use crate::{Error, Result};
 
 /// Prototypes of a fair representation.
 pub(crate) const MAX_PROTOTYPES: usize = 1024;
+
+/// Those of a code with a maximum gap. More would only add sampling noise to its distance.
+const MAX_CONSTRAINED_PROTOTYPES: usize = 64;
 
 /// Prototypes × features.
 pub(crate) const MAX_LFR_PARAMETERS: usize = 1 << 24;
@@ -53,6 +56,21 @@ macro_rules! declare {
             /// Whether every label of the target is a class of its own.
             #[serde(default)]
             pub multiclass: bool,
+            /// The code distance that the fit had to stay within, if that was a constraint.
+            #[serde(default)]
+            pub max_gap: Option<f64>,
+            /// The least ratio of the groups' positive rates, if that was one too.
+            #[serde(default)]
+            pub min_ratio: Option<f64>,
+            /// What the codes are placed among, if there is a maximum gap.
+            #[serde(default)]
+            pub guide: Option<Guidance>,
+            /// Whether the code was allowed to read the sensitive columns.
+            #[serde(default)]
+            pub use_group: bool,
+            /// The share of the training rows that the threshold was set to accept.
+            #[serde(default)]
+            pub positive_rate: Option<f64>,
         }
 
         impl LfrSettings {
@@ -79,6 +97,11 @@ macro_rules! declare {
                     fairness: Fairness::default(),
                     threshold: default_threshold(),
                     multiclass,
+                    max_gap: None,
+                    min_ratio: None,
+                    guide: None,
+                    use_group: false,
+                    positive_rate: None,
                 }
             }
         }
@@ -86,11 +109,36 @@ macro_rules! declare {
 }
 with_terms!(declare);
 
+/// Checks a maximum gap and a minimum ratio, of a fit or of a search.
+pub(super) fn check_limits(max_gap: Option<f64>, min_ratio: Option<f64>) -> Result<()> {
+    if let Some(gap) = max_gap {
+        require((0.0..=1.0).contains(&gap), message!([max_gap]), "from 0 to 1, as in 0.02", gap)?;
+    }
+    min_ratio.map_or(Ok(()), |ratio| require_fraction(message!([min_ratio]), ratio))
+}
+
 impl LfrSettings {
+    pub(crate) fn has_guide(&self) -> bool {
+        self.guide == Some(Guidance::Trees)
+    }
+
+    /// What a maximum gap limits in such a model, in words.
+    pub fn gap_name(&self) -> &'static str {
+        match (self.mode, self.fairness) {
+            (Mode::Soft, Fairness::Parity) => "decision gap",
+            (Mode::Soft, Fairness::Opportunity) => "gap in true positive rate",
+            (Mode::Soft, Fairness::Odds) => "gap in equalised odds",
+            (Mode::Code, Fairness::Parity) => "code distance",
+            (Mode::Code, Fairness::Opportunity) => "code distance among positives",
+            (Mode::Code, Fairness::Odds) => "code distance within labels",
+        }
+    }
+
     pub(crate) fn packing(&self, data: &LfrData<'_>) -> Packing {
         Packing {
             prototypes: self.prototypes,
             features: data.shape.width(),
+            priced: 0,
             classes: self.multiclass.then_some(data.roles.classes),
             alpha_rows: match self.alphas {
                 Alphas::Shared => 1,
@@ -124,7 +172,34 @@ impl LfrSettings {
             require((0.0..=1e12).contains(&weight), setting, "from 0 to 1e12", weight)?;
         }
         require_fraction(message!([threshold]), self.threshold)?;
+        self.positive_rate
+            .map_or(Ok(()), |rate| require_fraction(message!([positive_rate]), rate))?;
+        check_limits(self.max_gap, self.min_ratio)?;
+        if self.max_gap.is_some() && self.prototypes > MAX_CONSTRAINED_PROTOTYPES {
+            bail!(Limit, [prototypes = self.prototypes] " is above the limit of "
+                "{MAX_CONSTRAINED_PROTOTYPES} for " [max_gap]);
+        }
         let conflict = match self {
+            Self { max_gap: None, min_ratio: Some(_), .. } => {
+                message!([min_ratio] " needs " [max_gap])
+            }
+            Self { max_gap: None, guide: Some(_), .. } => message!([guide] " needs " [max_gap]),
+            Self { max_gap: Some(_), mode: Mode::Soft, .. } => {
+                message!([max_gap] " fits a code, so leave out " [mode] "; tune finds a soft "
+                    "model within a gap")
+            }
+            Self { max_gap: Some(_), distance: Distance::Euclidean, .. } => {
+                message!([max_gap] " takes no " [distance = self.distance])
+            }
+            Self { max_gap: Some(_), loss_scale: LossScale::Sum, .. } => {
+                message!([max_gap] " takes no " [loss_scale = self.loss_scale])
+            }
+            Self {
+                guide: Some(Guidance::Trees), alphas: Alphas::PerGroup | Alphas::Fixed, ..
+            } => {
+                message!([alphas] " weights the features of plain prototypes, so with " [max_gap]
+                    " it needs " [guide = "none"] "; " [use_group] " lets a guide read the group")
+            }
             Self { multiclass: false, .. } => return Ok(()),
             Self { mode: Mode::Soft, .. } => message!([multiclass] " needs " [mode = "code"]),
             Self { fairness: Fairness::Opportunity, .. } => {

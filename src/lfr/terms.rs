@@ -118,6 +118,11 @@ impl Term {
         Self::ALL.iter().take_while(|term| term.name != self.name).count()
     }
 
+    /// Whether it stays in the objective when the gap is a constraint.
+    pub(super) fn serves_a_constraint(self) -> bool {
+        ["prediction", "reconstruction"].contains(&self.name)
+    }
+
     /// Its setting, for a message.
     pub(super) fn as_setting(self) -> Diagnostic {
         Diagnostic::setting(self.setting, None)

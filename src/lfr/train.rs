@@ -6,16 +6,18 @@ use rayon::prelude::*;
 
 use super::objective::{Evaluation, Objective};
 use super::schedule::{Position, Schedule};
-use super::{LfrSettings, Terms};
+use super::{LfrSettings, Terms, rate};
 use crate::Result;
 use crate::backend::Backend;
 use crate::diagnostic::bail;
-use crate::optim::{Lbfgs, Optimizer, Outcome, Spectral, State};
+use crate::optim::{Optimizer, Outcome, State};
 use crate::problem::comparisons::Comparisons;
 use crate::problem::lfr::{LfrData, Packing, Query, SCORE_MARGIN};
 use crate::run::{RunOptions, Solver, StopReason};
 
 const LBFGS_MEMORY: usize = 10;
+/// Iterations after which a threshold that follows a positive rate is set anew.
+const BETWEEN_THRESHOLDS: usize = 40;
 
 /// One model on its way through the schedule.
 pub(crate) struct Trainee {
@@ -32,6 +34,8 @@ pub(crate) struct Trainee {
     /// `None` while there is more to do.
     pub stop: Option<StopReason>,
     hurried: bool,
+    /// The iteration from which the threshold is due to be set.
+    threshold_due: usize,
 }
 
 impl Trainee {
@@ -55,10 +59,7 @@ impl Trainee {
         Self {
             settings,
             packing,
-            optimizer: match solver {
-                Solver::ProjectedGradient => Box::new(Spectral::new(state)),
-                _ => Box::new(Lbfgs::new(state, LBFGS_MEMORY)),
-            },
+            optimizer: solver.optimizer(state, LBFGS_MEMORY),
             position: at,
             terms: None,
             iterations: 0,
@@ -66,6 +67,7 @@ impl Trainee {
             curve: Vec::new(),
             stop: None,
             hurried: false,
+            threshold_due: 0,
         }
     }
 
@@ -76,6 +78,19 @@ impl Trainee {
     /// The exact objective at the last accepted point.
     pub fn objective(&self) -> f64 {
         self.terms.map_or(f64::INFINITY, |terms| terms.weighted(&self.settings))
+    }
+
+    /// Keeps the threshold at which decisions are evened out where the positive rate puts it.
+    fn follow_rate(&mut self, objective: &mut Objective<'_>, query: &mut Query) -> Result<()> {
+        let is_due = self.settings.decision_weight > 0.0 && self.iterations >= self.threshold_due;
+        if let Some(rate) = self.settings.positive_rate.filter(|_| is_due) {
+            query.point.copy_from_slice(self.point());
+            self.settings.threshold = rate::threshold_on(objective.rows.as_mut(), query, rate)?;
+            // The scores move fastest at first.
+            self.threshold_due = self.iterations + self.iterations.clamp(5, BETWEEN_THRESHOLDS);
+            self.optimizer.restart();
+        }
+        Ok(())
     }
 
     fn tell(
@@ -175,13 +190,8 @@ impl<'a> Trainer<'a> {
             if queries.is_empty() {
                 return Ok(());
             }
-            evaluations.clear();
-            for (trainee, query) in active().zip(&mut queries) {
-                query.point.copy_from_slice(&trainee.optimizer.state().trial);
-                evaluations
-                    .push(Evaluation::new(trainee.settings, Schedule::mu(trainee.position.stage)));
-            }
-            while let Err(error) = self.evaluate(backend, &mut queries, &mut evaluations) {
+            while let Err(error) = self.evaluate(backend, trainees, &mut queries, &mut evaluations)
+            {
                 self.objective = None;
                 backend.recover(error).inspect_err(|_| watch(trainees, true))?;
             }
@@ -207,13 +217,23 @@ impl<'a> Trainer<'a> {
     fn evaluate(
         &mut self,
         backend: &Backend,
+        trainees: &mut [Trainee],
         queries: &mut [Query],
-        evaluations: &mut [Evaluation],
+        evaluations: &mut Vec<Evaluation>,
     ) -> Result<()> {
         let objective = match &mut self.objective {
             Some(objective) => objective,
             empty => empty.insert(Objective::new(backend, self.data, self.triplets)?),
         };
+        evaluations.clear();
+        for (trainee, query) in trainees.iter_mut().filter(|t| t.stop.is_none()).zip(&mut *queries)
+        {
+            trainee.follow_rate(objective, query)?;
+            query.threshold = trainee.settings.threshold;
+            query.point.copy_from_slice(&trainee.optimizer.state().trial);
+            evaluations
+                .push(Evaluation::new(trainee.settings, Schedule::mu(trainee.position.stage)));
+        }
         objective.evaluate(queries, evaluations)
     }
 }

@@ -3,7 +3,7 @@
 
 use super::search::{Halt, Search};
 use super::spectrum;
-use crate::optim::{Lbfgs, Optimizer, Outcome, Spectral, State, add_scaled};
+use crate::optim::{Optimizer, Outcome, State, add_scaled};
 use crate::run::Solver;
 
 const LBFGS_MEMORY: usize = 20;
@@ -19,10 +19,7 @@ pub(super) fn solve(search: &mut Search<'_>, solver: Solver) -> Result<(), Halt>
     let lower = vec![if program.is_diagonal() { 0.0 } else { f64::NEG_INFINITY }; start.len()];
     let upper = vec![f64::INFINITY; start.len()];
     let state = State::new(start, lower, upper);
-    let mut optimizer: Box<dyn Optimizer> = match solver {
-        Solver::ProjectedGradient => Box::new(Spectral::new(state)),
-        _ => Box::new(Lbfgs::new(state, LBFGS_MEMORY)),
-    };
+    let mut optimizer = solver.optimizer(state, LBFGS_MEMORY);
     let mut mu: f64 = 1.0;
     // After each stage: the gap, or without one the objective.
     let mut history: Vec<f64> = Vec::new();

@@ -1,6 +1,7 @@
 //! From the newest format to live models, with the checks after which no use of one can panic.
 
 use std::str::FromStr;
+use std::sync::Arc;
 
 use foldhash::HashSet;
 use ndarray::{Array1, Array2, Axis};
@@ -16,6 +17,7 @@ use crate::data::split::{MAX_LEVELS, Split, Test};
 use crate::data::{Encoder, Sensitive, Target};
 use crate::io::{Limit, quoted};
 use crate::lfr::frontier::{Candidate, Frontier};
+use crate::lfr::guide::{Fold, Guide, MAX_STRATA, forests_for};
 use crate::lfr::schedule::Position;
 use crate::lfr::space::Space;
 use crate::lfr::terms::with_terms;
@@ -24,6 +26,7 @@ use crate::metric::MetricModel;
 use crate::metric::model::Items;
 use crate::problem::variant::{Alphas, MetricKind};
 use crate::run::fingerprint::Fingerprint;
+use crate::trees::{self, Binning, Forest, MOST_CUTS, MOST_LEAVES, Tree};
 use crate::{Error, Result};
 
 /// Beyond this, products of a model's numbers could overflow.
@@ -80,12 +83,14 @@ macro_rules! declare {
         $needs:tt, $evaluate:expr;)+) => {
         fn settings(file: &v2::Settings) -> Result<LfrSettings> {
             Ok(moved!(file => LfrSettings {
-                prototypes, bins, seed, threshold, multiclass, $($setting),+;
+                prototypes, bins, seed, threshold, multiclass, max_gap, min_ratio, use_group,
+                positive_rate, $($setting),+;
                 mode: choice(&file.mode)?,
                 distance: choice(&file.distance)?,
                 alphas: choice(&file.alphas)?,
                 loss_scale: choice(&file.loss_scale)?,
                 fairness: choice(&file.fairness)?,
+                guide: file.guide.as_deref().map(choice).transpose()?,
             }))
         }
     };
@@ -95,8 +100,19 @@ with_terms!(declare);
 fn frontier(file: v2::Frontier) -> Result<Frontier> {
     check(file.selected < file.candidates.len(), "`frontier` selects no candidate")?;
     let candidate = |file: &v2::Candidate| {
-        let (params, stop_reason) = (settings(&file.params)?, choice(&file.stop_reason)?);
-        Ok(candidate!(file => Candidate { params, stop_reason }))
+        let (params, stop_reason) =
+            (settings(&file.figures.params)?, choice(&file.figures.stop_reason)?);
+        let v2::Candidate {
+            auc,
+            disparate_impact,
+            disparate_impact_error,
+            train_disparate_impact,
+            ..
+        } = *file;
+        Ok(candidate!(file.figures => Candidate {
+            params, stop_reason, auc, disparate_impact, disparate_impact_error,
+            train_disparate_impact
+        }))
     };
     let candidates = file.candidates.iter().map(candidate).collect::<Result<_>>()?;
     Ok(Frontier { candidates, selected: file.selected, max_gap: file.max_gap })
@@ -171,6 +187,58 @@ fn encoder(file: v2::Encoder) -> Result<Encoder> {
     check(is_sound, "the encoder's columns are missing, repeated or too many").map(|()| encoder)
 }
 
+fn forests(file: Vec<v2::Forest>, outcomes: usize, columns: usize) -> Result<Vec<Forest>> {
+    check(file.len() == forests_for(outcomes), "the `guide` has the wrong number of forests")?;
+    // A sum of such values stays finite.
+    let is_modest = |value: &f32| value.abs() <= 1e20;
+    let tree = |v2::Tree { splits, values }| {
+        let split = |(leaf, column, low, high)| trees::Split { leaf, column, low, high };
+        let splits: Vec<trees::Split> = splits.into_iter().map(split).collect();
+        let exists = |(made, split): (usize, &trees::Split)| {
+            usize::from(split.leaf) <= made
+                && (split.column as usize) < columns
+                && split.low <= split.high
+        };
+        let is_sound = values.len() == splits.len() + 1
+            && values.len() <= MOST_LEAVES
+            && values.iter().all(is_modest)
+            && splits.iter().enumerate().all(exists);
+        check(is_sound, "a tree of the `guide` is not valid").map(|()| Tree { splits, values })
+    };
+    let forest = |v2::Forest { start, trees }| {
+        check(is_modest(&start), "a forest of the `guide` is not valid")?;
+        Ok(Forest { start, trees: trees.into_iter().map(tree).collect::<Result<_>>()? })
+    };
+    file.into_iter().map(forest).collect()
+}
+
+fn guide(file: v2::Guide, model: &LfrModel) -> Result<(Arc<Guide>, Array2<f64>)> {
+    let (shape, reads_group) = (model.space.shape(), model.settings.use_group);
+    let (groups, classes) = (model.groups.len(), model.classes().len().max(1));
+    let binning = Binning { edges: file.edges, levels: file.levels };
+    let is_sound = (binning.edges.len(), binning.levels.len()) == (shape.dense, shape.levels.len())
+        && binning.edges.iter().all(|edges| edges.len() <= MOST_CUTS && edges.is_sorted())
+        && binning.levels.iter().all(|levels| levels.len() <= MOST_CUTS && levels.is_sorted());
+    check(is_sound, "the bins of the `guide` do not suit the features")?;
+    check(
+        !file.folds.is_empty() && groups * classes <= MAX_STRATA,
+        "the `guide` has no folds, or too many strata",
+    )?;
+    let (width, guessed) = (binning.width(), if reads_group { 1 } else { groups });
+    let fold = |file: v2::Fold| {
+        Ok(Fold {
+            of_class: forests(file.of_class, classes, width + usize::from(reads_group))?,
+            of_group: forests(file.of_group, guessed, width + 1)?,
+        })
+    };
+    let folds = file.folds.into_iter().map(fold).collect::<Result<_>>()?;
+    let importances =
+        vector("importances", file.importances, width + usize::from(reads_group), (0.0, 1.0))?;
+    let size = (model.settings.prototypes, groups * classes);
+    let prices = matrix("prices", file.prices, size, (-LARGEST, LARGEST))?;
+    Ok((Guide { binning, groups, classes, reads_group, folds, importances }.into(), prices))
+}
+
 pub(super) fn lfr(file: v2::Lfr) -> Result<LfrModel> {
     let settings = settings(&file.params)?;
     settings.validate().map_err(damaged)?;
@@ -201,6 +269,8 @@ pub(super) fn lfr(file: v2::Lfr) -> Result<LfrModel> {
     let per_group = settings.alphas == Alphas::PerGroup;
     check((1..=MAX_GROUPS).contains(&file.groups.len()), "`groups` is empty or too long")?;
     check(!per_group || sensitive.is_some(), "per-group alphas need `sensitive`")?;
+    check(!settings.use_group || sensitive.is_some(), "`use_group` needs `sensitive`")?;
+    check(settings.has_guide() == file.guide.is_some(), "`guide` does not agree with `params`")?;
     check(resume.is_none_or(Position::is_valid), "`resume` is outside the schedule")?;
     let (k, features) = (settings.prototypes, space.shape().width());
     check(features > 0, "it has no features")?;
@@ -222,6 +292,7 @@ pub(super) fn lfr(file: v2::Lfr) -> Result<LfrModel> {
         scores: Array1::zeros(0),
         class_scores: None,
         alpha: matrix("alpha", file.alpha, (alpha_rows, features), alpha_range)?,
+        guide: None,
         mean: vector("mean", file.mean, features, (-LARGEST, LARGEST))?,
         stop_reason: choice(&file.stop_reason)?,
         resume,
@@ -231,6 +302,7 @@ pub(super) fn lfr(file: v2::Lfr) -> Result<LfrModel> {
         seen: file.fingerprints.into_iter().map(fingerprint).collect(),
     };
     model.set_scores(scores);
+    model.guide = file.guide.map(|file| guide(file, &model)).transpose()?;
     Ok(model)
 }
 

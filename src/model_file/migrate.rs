@@ -31,7 +31,13 @@ pub(super) fn lfr(old: v1::Lfr) -> v2::Lfr {
     };
     let splits =
         |old: Vec<v1::Split>| old.into_iter().map(|old| split(old.column, old.test)).collect();
-    let candidate = |old: v1::Candidate<_>| candidate!(old => v2::Candidate { params: settings(old.params), stop_reason: old.stop_reason });
+    let candidate = |old: v1::Candidate<_>| v2::Candidate {
+        figures: candidate!(old => v2::Figures { params: settings(old.params), stop_reason: old.stop_reason }),
+        auc: None,
+        disparate_impact: None,
+        disparate_impact_error: None,
+        train_disparate_impact: None,
+    };
     let frontier = |old: v1::Frontier<_>| {
         let candidates = old.candidates.into_iter().map(candidate).collect();
         v2::Frontier { candidates, selected: old.selected, max_gap: old.max_gap }
@@ -47,6 +53,7 @@ pub(super) fn lfr(old: v1::Lfr) -> v2::Lfr {
         metric: old.metric.map(metric),
         prototype_scores: old.prototype_scores.into_iter().map(|score| vec![score]).collect(),
         fitted_threshold: None,
+        guide: None,
         frontier: old.frontier.map(frontier),
     })
 }

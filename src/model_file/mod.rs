@@ -21,6 +21,8 @@ use crate::{Error, Result};
 /// The version of the model files that this release writes. It opens all earlier ones too.
 pub const FORMAT_VERSION: u64 = 2;
 const FORMAT_NAME: &str = "fairmetric-model";
+/// The one part that a file may require so far.
+const GUIDE: &str = "guide";
 
 /// A model of either kind, as a model file holds it.
 ///
@@ -97,7 +99,13 @@ impl Model {
     /// The text of the model file.
     pub fn to_json(&self) -> String {
         let text = match self {
-            Self::Lfr(model) => serde_json::to_string_pretty(&File::new("lfr", store::lfr(model))),
+            Self::Lfr(model) => {
+                let requires: &[&str] = if model.guide.is_some() { &[GUIDE] } else { &[] };
+                serde_json::to_string_pretty(&File {
+                    requires,
+                    ..File::new("lfr", store::lfr(model))
+                })
+            }
             Self::Metric(model) => {
                 serde_json::to_string_pretty(&File::new("metric", store::metric(model)))
             }
@@ -130,7 +138,7 @@ impl Model {
                  {FORMAT_VERSION}; upgrade fairmetric"
             )));
         }
-        if let Some(part) = header.requires.first() {
+        if let Some(part) = header.requires.iter().find(|part| *part != GUIDE) {
             return Err(Error::model_file(format!(
                 "the model requires `{part}`, which this fairmetric lacks; upgrade fairmetric"
             )));

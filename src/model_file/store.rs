@@ -8,10 +8,12 @@ use crate::data::Encoder;
 use crate::data::encoder::numeric::{Numeric, Tails};
 use crate::data::split::{Split, Test};
 use crate::lfr::frontier::{Candidate, Frontier};
+use crate::lfr::guide::{Fold, Guide};
 use crate::lfr::terms::with_terms;
 use crate::lfr::{LfrModel, LfrSettings};
 use crate::metric::MetricModel;
 use crate::run::fingerprint::Fingerprint;
+use crate::trees::{Forest, Tree};
 
 pub(super) fn lfr(model: &LfrModel) -> v2::Lfr {
     let scores = model.class_scores().unwrap_or(model.scores.view().insert_axis(Axis(1)));
@@ -35,6 +37,28 @@ pub(super) fn lfr(model: &LfrModel) -> v2::Lfr {
         held_out: model.held_out.as_ref().map(fingerprint),
         frontier: model.frontier.as_ref().map(frontier),
         loss_curve: model.loss_curve.clone(),
+        guide: model.guide.as_ref().map(|(live, prices)| guide(live, rows(prices.view()))),
+    }
+}
+
+fn guide(live: &Guide, prices: Vec<Vec<f64>>) -> v2::Guide {
+    let tree = |live: &Tree| v2::Tree {
+        splits: live.splits.iter().map(|s| (s.leaf, s.column, s.low, s.high)).collect(),
+        values: live.values.clone(),
+    };
+    let forests = |live: &[Forest]| {
+        let forest =
+            |f: &Forest| v2::Forest { start: f.start, trees: f.trees.iter().map(tree).collect() };
+        live.iter().map(forest).collect()
+    };
+    let fold =
+        |f: &Fold| v2::Fold { of_class: forests(&f.of_class), of_group: forests(&f.of_group) };
+    v2::Guide {
+        prices,
+        importances: live.importances.clone(),
+        edges: live.binning.edges.clone(),
+        levels: live.binning.levels.clone(),
+        folds: live.folds.iter().map(fold).collect(),
     }
 }
 
@@ -63,12 +87,14 @@ macro_rules! declare {
         $needs:tt, $evaluate:expr;)+) => {
         fn settings(live: &LfrSettings) -> v2::Settings {
             moved!(live => v2::Settings {
-                prototypes, bins, seed, threshold, multiclass, $($setting),+;
+                prototypes, bins, seed, threshold, multiclass, max_gap, min_ratio, use_group,
+                positive_rate, $($setting),+;
                 mode: live.mode.to_string(),
                 distance: live.distance.to_string(),
                 alphas: live.alphas.to_string(),
                 loss_scale: live.loss_scale.to_string(),
                 fairness: live.fairness.to_string(),
+                guide: live.guide.map(|guide| guide.to_string()),
             })
         }
     };
@@ -78,7 +104,10 @@ with_terms!(declare);
 fn frontier(live: &Frontier) -> v2::Frontier {
     let candidate = |live: &Candidate| {
         let (params, stop_reason) = (settings(&live.params), live.stop_reason.to_string());
-        candidate!(live => v2::Candidate { params, stop_reason })
+        moved!(live => v2::Candidate {
+            auc, disparate_impact, disparate_impact_error, train_disparate_impact;
+            figures: candidate!(live => v2::Figures { params, stop_reason }),
+        })
     };
     let candidates = live.candidates.iter().map(candidate).collect();
     v2::Frontier { candidates, selected: live.selected, max_gap: live.max_gap }

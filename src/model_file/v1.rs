@@ -18,7 +18,7 @@ pub(super) struct Lfr {
     pub resume: Option<Position>,
     pub fingerprints: Vec<Fingerprint>,
     pub held_out: Option<Fingerprint>,
-    pub frontier: Option<Frontier<Settings>>,
+    pub frontier: Option<Frontier<Candidate<Settings>>>,
     pub loss_curve: Vec<f64>,
 }
 
@@ -131,8 +131,8 @@ pub(super) struct Fingerprint {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Frontier<Settings> {
-    pub candidates: Vec<Candidate<Settings>>,
+pub(super) struct Frontier<Candidate> {
+    pub candidates: Vec<Candidate>,
     pub selected: usize,
     pub max_gap: Option<f64>,
 }

@@ -3,13 +3,14 @@
 //! Once released, these structs only gain keys whose absence means what the file meant before. Any
 //! other change needs a new version and a migration.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::value::to_raw_value;
 
 pub(super) use super::v1::{Bins, Categorical, Fingerprint, MetricSettings, Position, Test};
 
 pub(super) type Metric = super::v1::Metric<Encoder>;
-pub(super) type Frontier = super::v1::Frontier<Settings>;
-pub(super) type Candidate = super::v1::Candidate<Settings>;
+pub(super) type Frontier = super::v1::Frontier<Candidate>;
+pub(super) type Figures = super::v1::Candidate<Settings>;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Lfr {
@@ -38,6 +39,62 @@ pub(super) struct Lfr {
     pub held_out: Option<Fingerprint>,
     pub frontier: Option<Frontier>,
     pub loss_curve: Vec<f64>,
+    /// The file then `requires` it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub guide: Option<Guide>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Guide {
+    /// Prototypes × strata, group by group and within a group by class.
+    pub prices: Vec<Vec<f64>>,
+    pub importances: Vec<f64>,
+    /// For each dense feature, the edges of its bins.
+    #[serde(serialize_with = "line_by_line")]
+    pub edges: Vec<Vec<f64>>,
+    /// For each categorical column, the levels that have a bin of their own.
+    #[serde(serialize_with = "line_by_line")]
+    pub levels: Vec<Vec<u32>>,
+    pub folds: Vec<Fold>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Fold {
+    pub of_class: Vec<Forest>,
+    pub of_group: Vec<Forest>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Forest {
+    pub start: f32,
+    #[serde(serialize_with = "line_by_line")]
+    pub trees: Vec<Tree>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Tree {
+    /// A leaf, a column, and the lowest and highest bin that move from it to a new leaf.
+    pub splits: Vec<(u8, u32, u8, u8)>,
+    pub values: Vec<f32>,
+}
+
+/// A line for each number would make a guide ten times as large.
+fn line_by_line<S: Serializer>(items: &[impl Serialize], out: S) -> Result<S::Ok, S::Error> {
+    out.collect_seq(items.iter().map(|item| to_raw_value(item).expect("a model is plain data")))
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Candidate {
+    #[serde(flatten)]
+    pub figures: Figures,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub auc: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disparate_impact: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disparate_impact_error: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub train_disparate_impact: Option<f64>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -58,6 +115,16 @@ pub(super) struct Settings {
     pub fairness: String,
     pub threshold: f64,
     pub multiclass: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_gap: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min_ratio: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub guide: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub use_group: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub positive_rate: Option<f64>,
 }
 
 #[derive(Serialize, Deserialize)]

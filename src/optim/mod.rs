@@ -35,6 +35,26 @@ pub(crate) trait Optimizer: Send {
     fn restart(&mut self);
 }
 
+/// Takes up to so many steps, and returns how many. It ends early at a stationarity of `tol`.
+pub(crate) fn minimise<E>(
+    optimizer: &mut dyn Optimizer,
+    steps: usize,
+    tol: Option<f64>,
+    mut evaluate: impl FnMut(&[f64]) -> Result<(f64, Vec<f64>), E>,
+) -> Result<usize, E> {
+    let mut taken = 0;
+    while taken < steps {
+        let (value, gradient) = evaluate(&optimizer.state().trial)?;
+        match optimizer.tell(value, &gradient) {
+            Outcome::Stalled => break,
+            Outcome::Searching => {}
+            _ if optimizer.state().stationarity() <= tol.unwrap_or(0.0) => break,
+            outcome => taken += usize::from(outcome == Outcome::Accepted),
+        }
+    }
+    Ok(taken)
+}
+
 /// What every optimiser keeps.
 pub(crate) struct State {
     /// The last accepted point.
@@ -52,6 +72,11 @@ pub(crate) struct State {
 }
 
 impl State {
+    /// At the origin, without bounds.
+    pub fn free(len: usize) -> Self {
+        Self::new(vec![0.0; len], vec![f64::NEG_INFINITY; len], vec![f64::INFINITY; len])
+    }
+
     pub fn new(mut point: Vec<f64>, lower: Vec<f64>, upper: Vec<f64>) -> Self {
         for (i, x) in point.iter_mut().enumerate() {
             *x = x.clamp(lower[i], upper[i]);

@@ -119,6 +119,9 @@ fn mean_and_spread(
 pub(crate) struct Packing {
     pub prototypes: usize,
     pub features: usize,
+    /// The first so many features, which are dense, are not in the squared distance. A prototype holds
+    /// a price for each, and its distance grows by price × feature. They are rebuilt as their mean.
+    pub priced: usize,
     /// `None` for one score a prototype. With a logit for each of so many classes, the scores are
     /// the host's business alone, and a backend takes every one as ½.
     pub classes: Option<usize>,

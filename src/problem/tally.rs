@@ -258,6 +258,13 @@ impl Tally {
         self.decision_gap(Fairness::Odds).filter(|_| is_whole || self.classes > 2)
     }
 
+    /// The lowest rate of a prediction over the highest, for the worst of the judged classes.
+    pub fn disparate_impact(&self) -> Option<f64> {
+        let groups = self.present();
+        let ranges = self.judged.clone().filter_map(|class| extremes(&groups, |g| g.rate(class)));
+        ranges.filter(|range| range.1 > 0.0).map(|(low, high)| low / high).reduce(f64::min)
+    }
+
     /// The paper's discrimination: the largest difference in mean score.
     pub fn discrimination(&self, fairness: Fairness) -> Option<f64> {
         self.widest(fairness, |cell| &cell.chances)

@@ -58,6 +58,17 @@ choice! {
 }
 
 choice! {
+    /// What a code with a maximum gap is placed among.
+    Guidance {
+        /// The probabilities of each group and label, from cross-fitted boosted trees
+        #[default]
+        Trees = "trees",
+        /// The features themselves: plain prototypes
+        None = "none",
+    }
+}
+
+choice! {
     /// The distance from a row to a prototype.
     Distance {
         /// The weighted sum of squared differences

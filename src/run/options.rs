@@ -8,6 +8,7 @@ use std::time::Duration;
 use crate::backend::{Device, Placement};
 use crate::diagnostic::{Diagnostic, error, message};
 use crate::io::setters;
+use crate::optim::{Lbfgs, Optimizer, Spectral, State};
 use crate::problem::variant::choice;
 use crate::{Error, Result};
 
@@ -23,6 +24,16 @@ choice! {
         Newton = "newton",
         /// Spectral projected gradient: the textbook method, and slower
         ProjectedGradient = "projected-gradient",
+    }
+}
+
+impl Solver {
+    /// The first-order method that it stands for. L-BFGS remembers `memory` steps.
+    pub(crate) fn optimizer(self, state: State, memory: usize) -> Box<dyn Optimizer> {
+        match self {
+            Self::ProjectedGradient => Box::new(Spectral::new(state)),
+            _ => Box::new(Lbfgs::new(state, memory)),
+        }
     }
 }
 
@@ -51,7 +62,7 @@ choice! {
 pub struct Progress {
     /// An estimate, from 0 to 1.
     pub fraction: f64,
-    /// The objective at the current point.
+    /// The objective at the current point; NaN while there is none yet.
     pub objective: f64,
 }
 
@@ -112,7 +123,7 @@ impl RunOptions {
         /// Ends the fit normally after this long. Stages are shortened, not dropped.
         max_time: Duration => max_time = Some;
         /// Once this flag is set, the fit returns its last accepted point as
-        /// [`StopReason::Interrupted`], or an error if it is still turning labels into triplets.
+        /// [`StopReason::Interrupted`], or an error if it has a maximum gap or is still turning labels into triplets.
         stop_flag: Arc<AtomicBool> => stop = Some;
     }
 

@@ -13,6 +13,7 @@ pub(crate) enum Purpose {
     Draw,
     Sample,
     Synthetic,
+    Folds,
 }
 
 pub(crate) fn stream(seed: u64, purpose: Purpose, index: usize) -> ChaCha8Rng {

@@ -93,7 +93,7 @@ fn doubtful_results_say_why_even_when_quiet() {
         ("audit w.json others.csv", "only one of the labels"),
         (
             &format!("tune {GERMAN} --parity-weight 0.5 --max-gap 0.03 -o t.json"),
-            "too few to check",
+            "too few to vouch for",
         ),
         ("fit lfr rows.csv --sensitive team --init m.json -o n.json", "for lack of --target"),
         ("fit metric @wine.csv --labels colour-intensity -o n.json", "alone in their class"),

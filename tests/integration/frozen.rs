@@ -52,7 +52,17 @@ pub const MODELS: [(&str, &str, &str); 8] = [
 ];
 
 /// The kinds that version 2 added.
-pub const NEWER_MODELS: [(&str, &str, &str); 3] = [
+pub const NEWER_MODELS: [(&str, &str, &str); 5] = [
+    (
+        "lfr-guided",
+        "fit lfr ROWS --max-gap 0.2 --prototypes 3 --reconstruction-weight 0.5 --positive-rate 0.4",
+        "transform M rows.csv --as memberships",
+    ),
+    (
+        "lfr-use-group",
+        "fit lfr ROWS --max-gap 0.2 --min-ratio 0.5 --prototypes 2 --use-group",
+        "predict M rows.csv",
+    ),
     (
         "lfr-rule",
         "fit lfr rows.csv --sensitive team --target hours>=40 --ignore id --scale robust --missing NA,?,farm --prototypes 3 --max-iter 20",

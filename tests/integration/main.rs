@@ -3,6 +3,7 @@
 mod cases;
 mod cautions;
 mod commands;
+mod constrained;
 mod criteria;
 mod devices;
 mod frozen;
@@ -10,7 +11,9 @@ mod joined;
 mod lfr;
 mod metric;
 mod model_files;
+mod population;
 mod quality;
+mod rates;
 #[cfg(unix)]
 mod safety;
 mod support;

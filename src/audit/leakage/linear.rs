@@ -27,7 +27,7 @@ pub(in crate::audit) fn whitened(columns: &Array2<f64>) -> Array2<f64> {
     standard.dot(&rotation)
 }
 
-pub(super) fn sigmoid(margin: f64) -> f64 {
+fn sigmoid(margin: f64) -> f64 {
     1.0 / (1.0 + (-margin).exp())
 }
 

@@ -2,7 +2,6 @@
 
 pub(super) mod folds;
 pub(super) mod linear;
-pub(super) mod trees;
 
 use std::cmp::Reverse;
 
@@ -11,13 +10,14 @@ use rand::seq::SliceRandom;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::measures::auc;
 use super::sampling::{Draw, SAMPLE_ROWS};
 use super::some_of;
+use crate::data::Features;
 use crate::diagnostic::Notices;
+use crate::problem::ranks::auc;
+use crate::trees::{Binned, Binning, Forest, Lesson, Recipe, boost};
 use folds::{Contest, FOLDS, Fold};
 use linear::Logistic;
-use trees::Binned;
 
 /// A smaller group's AUC is mostly noise, and the worst of the groups would report that noise.
 const FEWEST_ROWS: usize = 30;
@@ -26,6 +26,7 @@ const MOST_GROUPS: usize = 32;
 pub(super) const MOST_COLUMNS: usize = 64;
 /// Rows × columns over all groups' probes, which bounds their time.
 const MOST_CELLS: usize = 2_500_000;
+const RECIPE: Recipe = Recipe { trees: 50, leaves: 32, rate: 0.3 };
 
 /// The AUC of two probes that guess a row's group from one form of release: 0.5 is a coin, and 1
 /// is certainty. With several groups, each is the worst over one group against the rest.
@@ -80,15 +81,16 @@ impl Probes {
         white: &Array2<f64>,
         derived: &Array2<f64>,
     ) -> Leakage {
-        let columns = concatenate![Axis(1), *plain, *derived];
-        let binned = Binned::new(columns.view());
+        let columns = Features::from_dense(&concatenate![Axis(1), *plain, *derived]);
+        let rows = Vec::from_iter(0..columns.rows as u32);
+        let binned = Binning::fit(&columns, &rows).apply_to(&columns, &rows);
         Leakage {
             linear: worst(&self.bounded, |fold| {
                 Logistic::fit(white, fold).margins(white, &fold.test)
             }),
             nonlinear: worst(&self.bounded, |fold| {
                 let start = Logistic::fit(derived, fold);
-                trees::boost(&binned, fold, |rows| start.margins(derived, rows))
+                boosted(&binned, fold, |rows| start.margins(derived, rows))
             }),
         }
     }
@@ -128,6 +130,26 @@ fn worst(contests: &[Contest], probe: impl Fn(&Fold) -> Vec<f64> + Sync) -> f64 
     };
     let aucs: Vec<f64> = (0..contests.len() * FOLDS).into_par_iter().map(of_fold).collect();
     aucs.chunks(FOLDS).map(|aucs| aucs.iter().sum::<f64>() / FOLDS as f64).fold(0.0, f64::max)
+}
+
+/// The log-odds of the fold's test rows. `start` gives any rows' log-odds before the first tree.
+fn boosted(binned: &Binned, fold: &Fold, start: impl Fn(&[usize]) -> Vec<f64>) -> Vec<f64> {
+    let train = Vec::from_iter(0..fold.train.len() as u32);
+    let lesson = Lesson {
+        binned: &binned.select(&fold.train),
+        labels: &fold.train_labels,
+        weights: None,
+        train: &train,
+        check: &[],
+    };
+    let margins = start(&fold.train).into_iter().map(|margin| margin as f32).collect();
+    let forest = Forest { start: 0.0, trees: boost(&lesson, RECIPE, margins, || false).0 };
+    let added = forest.margins(&binned.select(&fold.test));
+    start(&fold.test)
+        .into_iter()
+        .zip(added)
+        .map(|(start, added)| start + f64::from(added))
+        .collect()
 }
 
 /// No classifier does better on a single code than the group's rate within it.

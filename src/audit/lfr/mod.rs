@@ -31,7 +31,8 @@ struct Reading<'a> {
     table: &'a Table,
     dataset: Dataset<'a>,
     located: Located<'a>,
-    alpha_rows: Vec<u16>,
+    /// Each row's place among the model's groups, if it reads them.
+    own_groups: Vec<u16>,
     notices: Notices,
 }
 
@@ -53,9 +54,9 @@ impl<'a> Reading<'a> {
         let dataset =
             Dataset::read(columns, (target, model.sensitive.clone()), weights, &mut notices)?;
         // This reads the groups again, and their notices must not count twice.
-        let alpha_rows = model.alpha_rows(table, &mut Notices::default())?;
+        let own_groups = model.read_groups(table, &mut Notices::default())?;
         let located = model.space.locate(&dataset, &mut notices)?;
-        Ok(Self { model, table, dataset, located, alpha_rows, notices })
+        Ok(Self { model, table, dataset, located, own_groups, notices })
     }
 
     fn has_seen(&self, rows: &[u32]) -> bool {
@@ -105,7 +106,7 @@ impl AuditOptions {
     fn measure(&self, reading: &Reading<'_>, rows: &[u32], was_seen: bool) -> Result<Audit> {
         let Reading { model, dataset, located, .. } = reading;
         let mut notices = reading.notices.clone();
-        let scorer = Scorer::new(model, located, &reading.alpha_rows);
+        let scorer = Scorer::new(model, located, &reading.own_groups);
         let (codes, scores) =
             score(&scorer, rows).map_err(|error| error.within(reading.table.name()))?;
         let by_row = dataset.by_row();

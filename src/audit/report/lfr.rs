@@ -43,7 +43,8 @@ impl Audit {
             leakage(self),
             codes.portraits(self),
             Some(model::weights(model)),
-            model::loss_curve(&model.loss_curve),
+            // The cost of a code rises as it is brought within its gap.
+            model::loss_curve(&model.loss_curve).filter(|_| model.settings.max_gap.is_none()),
             certificate(self),
             Some(figures(self)),
         ];
@@ -157,7 +158,7 @@ impl Codes {
             Bar::stacked(parts)
         };
         let mut text = "The model sorts people into a few kinds, called prototypes. A person’s \
-            code is the number of the one that they are nearest to."
+            code is the number of the one that suits them best."
             .to_owned();
         if audit.groups.len() > 1 {
             text += &format!(
@@ -215,7 +216,7 @@ impl Codes {
 
 fn leakage(audit: &Audit) -> Option<Section> {
     let forms = [
-        (Form::Code, "Code", "the nearest prototype"),
+        (Form::Code, "Code", "the prototype that suits best"),
         (Form::Drawn, "Drawn code", "a prototype picked by chance"),
         (Form::Memberships, "Memberships", "nearness to every prototype"),
         (Form::Reconstruction, "Reconstruction", "the columns, rebuilt"),

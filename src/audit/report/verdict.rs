@@ -66,6 +66,22 @@ pub(super) fn verdict(audit: &Audit) -> Verdict {
     };
 
     let mut paragraphs = Vec::from_iter(decisions(audit));
+    paragraphs.extend(model.settings.max_gap.map(|gap| {
+        let ratio =
+            model.settings.min_ratio.map(|least| format!(", and a ratio of at least {least}"));
+        format!(
+            "The model was fitted to a gap of at most {} points{} on its training rows.",
+            points(gap),
+            ratio.unwrap_or_default()
+        )
+    }));
+    paragraphs.extend(model.reads_group().then(|| {
+        format!(
+            "This model reads each person’s group (“{}”), so two people who differ in nothing else \
+             can be treated differently. Some laws forbid that.",
+            model.sensitive_columns().join("”, “")
+        )
+    }));
     paragraphs.extend(own_gap.map(|(_, among)| {
         format!(
             "This model was fitted to treat the groups alike among people {among}. Where the groups’ \

@@ -3,11 +3,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::*;
-use crate::audit::interval::normal_quantile;
 use crate::audit::leakage::folds::Fold;
 use crate::audit::leakage::linear::Logistic;
 use crate::audit::lfr::portraits::Typical;
-use crate::audit::measures::auc;
+use crate::problem::ranks::{auc, normal_quantile};
 use crate::{Encoding, Form, MetricKind, MetricParams, Mode, Scale, Triplets};
 
 /// From `scripts/make_audit_fixtures.py`.

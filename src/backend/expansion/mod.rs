@@ -12,6 +12,7 @@ use rayon::prelude::*;
 pub(crate) use self::offsets::{Offsets, Scalars};
 use super::aligned::Aligned;
 use super::tiles::Tiles;
+use crate::optim::add_scaled;
 use crate::problem::lfr::{LfrData, Packing, Query, RowPass};
 use crate::problem::strata::Stratum;
 use crate::problem::variant::Distance;
@@ -93,7 +94,8 @@ impl Expander {
         out.constants.reset(at.constants_len);
         refill(&mut out.row, k);
         out.centred = Array2::from_shape_fn((packing.features, k), |(feature, j)| {
-            point[j * packing.features + feature] - self.centre[feature]
+            let own = point[j * packing.features + feature];
+            if feature < packing.priced { 0.0 } else { own - self.centre[feature] }
         });
 
         let constants = &mut *out.constants;
@@ -102,7 +104,13 @@ impl Expander {
         let shift_logits = !euclidean;
         for (set, table) in constants[..at.mixing].chunks_exact_mut(at.table_len).enumerate() {
             refill(&mut out.bias, k);
-            for (feature, v) in rows(&out.centred).enumerate() {
+            for feature in 0..packing.priced {
+                let prices = point[feature..].iter().step_by(packing.features);
+                out.row.iter_mut().zip(prices).for_each(|(logit, price)| *logit = -price);
+                add_scaled(&mut out.bias, self.centre[feature], &out.row);
+                store(&mut table[feature * at.stride..], &out.row, 1.0, shift_logits);
+            }
+            for (feature, v) in rows(&out.centred).enumerate().skip(packing.priced) {
                 let alpha = packing.alpha(point, set, feature);
                 let dense = feature < inputs.dense;
                 // A one-hot feature is its own square, so its part of ‖x‖² goes in the table.
@@ -187,7 +195,12 @@ impl Expander {
             let padded = ArrayView2::from_shape((1 + at.mixed, at.product_stride), own_products);
             products += &padded.expect("sized to match").slice(s![.., ..k]);
             let slope_sums = &table[inputs.dense * at.stride + at.half..][..k];
-            for (feature, v) in rows(&model.centred).enumerate() {
+            for (feature, j) in (0..packing.priced).flat_map(|d| (0..k).map(move |j| (d, j))) {
+                let by_slope = table[feature * at.stride + at.half + j];
+                gradient[j * packing.features + feature] -=
+                    by_slope + self.centre[feature] * slope_sums[j];
+            }
+            for (feature, v) in rows(&model.centred).enumerate().skip(packing.priced) {
                 let alpha = packing.alpha(point, set, feature);
                 let row = &table[inputs.of_feature[feature] * at.stride..];
                 let (by_membership, by_slope) = (&row[..k], &row[at.half..][..k]);

@@ -18,6 +18,7 @@ struct Parameters<'a> {
     w: Array1<f64>,
     /// D.
     alpha: Array1<f64>,
+    priced: usize,
 }
 
 /// What the model makes of one row.
@@ -62,6 +63,7 @@ impl ReferenceLfr<'_> {
                 alpha: Array1::from_shape_fn(packing.features, |d| {
                     packing.alpha(point, packing.alpha_row(stratum.group), d)
                 }),
+                priced: packing.priced,
             };
             for rows in data.rows[stratum.rows.clone()].chunks(256) {
                 let (features, mut chunk) = (data.source.encode(rows).expanded(), zeros.clone());
@@ -117,8 +119,10 @@ impl ReferenceLfr<'_> {
         // `by_a` is the derivative of the objective with respect to a.
         let totals = self.each_row(query, |model, row, totals| {
             let (m, pulls) = (&row.memberships, &query.pulls.strata[row.stratum]);
-            let residual = m.dot(&model.v) - row.x;
+            let mut residual = m.dot(&model.v) - row.x;
+            (0..model.priced).for_each(|d| residual[d] = self.0.mean[d] - row.x[d]);
             totals.reconstruction += row.weight * residual.dot(&residual);
+            (0..model.priced).for_each(|d| residual[d] = 0.0);
             let by_reconstruction = 2.0 * query.pulls.reconstruction * &residual;
 
             let decision_slope = row.decision * (1.0 - row.decision) / DECISION_WIDTH;
@@ -139,6 +143,10 @@ impl ReferenceLfr<'_> {
                     gradient[index] += row.weight * by_score * m[k];
                 }
                 for (d, index) in packing.prototype(k).enumerate() {
+                    if d < model.priced {
+                        gradient[index] += row.weight * by_q * row.x[d];
+                        continue;
+                    }
                     let offset = model.v[[k, d]] - row.x[d];
                     gradient[index] += row.weight
                         * (by_q * 2.0 * model.alpha[d] * offset + m[k] * by_reconstruction[d]);
@@ -154,7 +162,8 @@ impl ReferenceLfr<'_> {
 
 fn distances(model: &Parameters<'_>, x: ArrayView1<'_, f64>, distance: Distance) -> Array1<f64> {
     Array1::from_iter(model.v.rows().into_iter().map(|v| {
-        let q: f64 = (0..x.len()).map(|d| model.alpha[d] * (x[d] - v[d]).powi(2)).sum();
+        let q = (0..model.priced).map(|d| v[d] * x[d]).sum::<f64>()
+            + (model.priced..x.len()).map(|d| model.alpha[d] * (x[d] - v[d]).powi(2)).sum::<f64>();
         match distance {
             Distance::Squared => q,
             Distance::Euclidean => (q + ROOT_EPSILON).sqrt(),

@@ -287,7 +287,53 @@ fn hard_counts_match_the_reference(backend: &Backend) {
     }
 }
 
+/// A point whose first two features are priced.
+fn priced(data: &LfrData<'_>, prototypes: usize) -> Query {
+    let mut query = point(data, settings(prototypes), 3);
+    query.packing.priced = 2;
+    query
+}
+
+fn passed(backend: &Backend, data: &LfrData<'_>, query: &Query) -> Query {
+    let mut queries = [query.clone()];
+    both_passes(backend.lfr(data).unwrap().as_mut(), &mut queries).unwrap();
+    queries[0].clone()
+}
+
+fn priced_features_match_the_reference(backend: &Backend) {
+    for (shape, prototypes) in [(shape(2, &[]), 5), (shape(5, &[4, 9]), 3)] {
+        let rows = Vec::from_iter(0..900);
+        let table = SyntheticTable::new(900, shape, 2, 11);
+        let mut features = table.source.encode(&rows);
+        features.dense.iter_mut().for_each(|x| *x += 0.7);
+        let data = LfrData::new(&features, &rows, table.roles());
+        let query = priced(&data, prototypes);
+        let [got, expected] = [backend, &on(Device::Reference)].map(|b| passed(b, &data, &query));
+        assert_close(&flat(&got.totals), &flat(&expected.totals), 1e-5, "the totals");
+        assert_close(&got.gradient, &expected.gradient, 1e-4, "the gradient");
+    }
+}
+
+#[test]
+fn the_reference_gradient_by_prices_matches_finite_differences() {
+    let table = SyntheticTable::new(40, shape(3, &[3]), 2, 12);
+    let (data, reference) = (table.data(), on(Device::Reference));
+    let query = priced(&data, 3);
+    let difference = |index: usize| {
+        let [ahead, behind] = [1e-6, -1e-6].map(|step| {
+            let mut moved = query.clone();
+            moved.point[index] += step;
+            let Query { totals, pulls, .. } = passed(&reference, &data, &moved);
+            crate::optim::dot(&flat(&totals), &flat(&pulls))
+        });
+        (ahead - behind) / 2e-6
+    };
+    let differences: Vec<f64> = (0..query.point.len()).map(difference).collect();
+    assert_close(&passed(&reference, &data, &query).gradient, &differences, 1e-6, "the gradient");
+}
+
 on_backends! {
+    priced_features_match_the_reference: cpu, gpu, gpu_tiny_limits;
     whole_weights_give_the_objective_of_repeated_rows: reference, cpu, gpu, gpu_tiny_limits;
     shards_merge_to_the_whole: reference, cpu, gpu;
     hard_counts_match_the_reference: cpu, gpu, gpu_tiny_limits;

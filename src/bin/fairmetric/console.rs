@@ -81,7 +81,9 @@ impl Console {
             .with_finish(ProgressFinish::AndClear);
         let shown = bar.clone();
         let run = run.on_progress(move |progress| {
-            shown.set_message(format!("objective {:.5}", progress.objective));
+            if !progress.objective.is_nan() {
+                shown.set_message(format!("objective {:.5}", progress.objective));
+            }
             shown.set_position((progress.fraction * STEPS as f64) as u64);
         });
         (run, bar)

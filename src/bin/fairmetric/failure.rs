@@ -46,6 +46,7 @@ impl From<fairmetric::Error> for Failure {
         match error.kind() {
             ErrorKind::Io(std::io::ErrorKind::BrokenPipe) => Self::closed_pipe(),
             ErrorKind::Usage => Self::usage(spelled(error.diagnostic())),
+            ErrorKind::Missed => Self::target_missed(spelled(error.diagnostic())),
             _ => Self::failed(spelled(error.diagnostic())),
         }
     }

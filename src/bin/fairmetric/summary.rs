@@ -1,6 +1,8 @@
 //! Lays results out for people.
 
-use fairmetric::{Audit, Device, DeviceInfo, Fairness, LfrFit, LfrModel, Mode, StopReason, Term};
+use fairmetric::{
+    Audit, Device, DeviceInfo, Fairness, Guidance, LfrFit, LfrModel, Mode, StopReason, Term,
+};
 
 /// 32561 as "32,561".
 pub fn count(value: usize) -> String {
@@ -85,7 +87,8 @@ pub fn target(model: &LfrModel) -> String {
         (None, _) => "none".to_owned(),
         (Some(column), Some([negative, positive])) => format!(
             "{column}, with `{positive}` as the positive label against `{negative}`, from a score of {}",
-            model.settings().threshold
+            // One that a positive rate has set has all the digits of a double.
+            (model.settings().threshold * 1e6).round() / 1e6
         ),
         (Some(column), None) => {
             let labels = model.classes().iter().map(|label| format!("`{label}`"));
@@ -96,7 +99,18 @@ pub fn target(model: &LfrModel) -> String {
 
 pub fn fairness(model: &LfrModel) -> String {
     let weighted = model.weight().map(|column| format!(", with rows weighted by {column}"));
-    format!("{}{}", model.settings().fairness, weighted.unwrap_or_default())
+    let settings = model.settings();
+    let gap = settings.max_gap.map(|gap| format!(", within a {} of {gap}", settings.gap_name()));
+    let ratio = settings.min_ratio.map(|ratio| format!(" and a ratio of {ratio}"));
+    let parts = [Some(settings.fairness.to_string()), gap, ratio, weighted];
+    parts.into_iter().flatten().collect()
+}
+
+/// A line for a model that reads the sensitive columns.
+pub fn reads_group(model: &LfrModel) -> Option<(&'static str, String)> {
+    let columns = model.sensitive_columns().join(" and ");
+    let text = format!("yes: it reads {columns} for every row, which some laws forbid");
+    model.reads_group().then_some(("Uses the group", text))
 }
 
 pub fn lfr_fit(fit: &LfrFit, test: Option<&Audit>) -> String {
@@ -111,26 +125,49 @@ pub fn lfr_fit(fit: &LfrFit, test: Option<&Audit>) -> String {
         fit.seconds,
         device(&fit.device)
     );
-    text += &fields(&[
+    let (k, features) = (settings.prototypes, count(fit.feature_count));
+    let in_use = fit.train_code_shares.iter().filter(|&&share| share > 0.0).count();
+    let kind = match settings.guide {
+        Some(Guidance::Trees) => {
+            format!("{k} codes, {in_use} in use, guided by trees over {features} features")
+        }
+        _ => format!("{k} prototypes over {features} features, {} mode", settings.mode),
+    };
+    let accepted = settings.positive_rate.and(fit.train_positive_rate);
+    let limit = |limit: f64| {
+        let (name, own) = (settings.gap_name(), figure(fit.train_gap));
+        let of_all = match settings.mode {
+            Mode::Code => Some(fit.train_code_distance),
+            _ => fit.train_decision_gap,
+        };
+        let is_partial = settings.fairness == Fairness::Parity && Some(fit.train_gap) < of_all;
+        let among = if is_partial { "without the smallest groups, " } else { "" };
         (
-            "Model",
+            "Gap",
             format!(
-                "{} prototypes over {} features, {} mode",
-                settings.prototypes,
-                count(fit.feature_count),
-                settings.mode
+                "{among}the {name} is {own} here, and at most {} in the population, at 95%",
+                figure(limit)
             ),
-        ),
-        ("Target", target(model)),
-        ("Fairness", fairness(model)),
-        ("Groups", some_of(groups, 12)),
-        ("Objective", number(fit.objective)),
-        ("Terms", terms.collect::<Vec<_>>().join(", ")),
-        (
-            "Stopped",
-            format!("{} after {} iterations", stop(fit.stop_reason), count(fit.iterations)),
-        ),
-    ]);
+        )
+    };
+    let is_weighed = settings.max_gap.is_none();
+    let stopped = format!("{} after {} iterations", stop(fit.stop_reason), count(fit.iterations));
+    let lines = [
+        Some(("Model", kind)),
+        reads_group(model),
+        Some(("Target", target(model))),
+        accepted.map(|share| ("Accepts", format!("{:.2}% of the training rows", 100.0 * share))),
+        Some(("Fairness", fairness(model))),
+        fit.gap_upper_limit.map(limit),
+        fit.out_of_fold_accuracy.map(|own| {
+            ("Accuracy", format!("{} on rows that the trees had not seen", figure(own)))
+        }),
+        Some(("Groups", some_of(groups, 12))),
+        is_weighed.then(|| ("Objective", number(fit.objective))),
+        is_weighed.then(|| ("Terms", terms.collect::<Vec<_>>().join(", "))),
+        Some(("Stopped", stopped)),
+    ];
+    text += &fields(&Vec::from_iter(lines.into_iter().flatten()));
 
     let (decides, criterion) = (model.target().is_some(), settings.fairness);
     let of_test = |figure: fn(&Audit) -> Option<f64>| test.and_then(figure);
@@ -149,6 +186,11 @@ pub fn lfr_fit(fit: &LfrFit, test: Option<&Audit>) -> String {
             [fit.train_equalized_odds_gap, of_test(|t| t.equalized_odds_gap)],
         ),
         (decides, "decision gap", [fit.train_decision_gap, of_test(|t| t.decision_gap)]),
+        (
+            decides && fit.gap_upper_limit.or(settings.positive_rate).is_some(),
+            "ratio",
+            [fit.train_disparate_impact, of_test(|t| t.disparate_impact)],
+        ),
         (
             settings.mode == Mode::Code || !decides,
             "code distance",

@@ -25,7 +25,7 @@ pub(super) fn key(
     prepared: &Prepared<'_>,
     located: &Located<'_>,
     job: &Job<'_>,
-    [training, validation]: [&[u32]; 2],
+    validation: &[u32],
 ) -> Key {
     let Prepared { params, dataset, .. } = prepared;
     let role = |row: u32| {
@@ -40,7 +40,7 @@ pub(super) fn key(
     let run = &params.run;
     let limits = (run.solver, run.max_iter, run.tol, run.max_time, params.restarts);
     Key {
-        training: Fingerprint::with(located, training, role),
+        training: Fingerprint::with(located, job.rows, role),
         validation: Fingerprint::with(located, validation, role),
         run: format!(
             "{} {limits:?} {:x}",

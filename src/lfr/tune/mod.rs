@@ -10,11 +10,13 @@ use std::time::Instant;
 use serde::Serialize;
 
 use self::journal::Journal;
+use self::select::Limits;
 pub use self::select::Selection;
 use super::fit::Prepared;
 use super::frontier::{Candidate, Frontier};
 use super::job::{self, Job};
 use super::sample::Sample;
+use super::settings::check_limits;
 use super::terms::{Need, Term, with_terms};
 use super::train::Trainer;
 use super::{LfrFit, LfrParams, LfrSettings};
@@ -24,10 +26,12 @@ use crate::diagnostic::{Diagnostic, Notices, bail, message};
 use crate::io::Table;
 use crate::io::setters;
 use crate::run::random::Purpose;
-use crate::run::{StopReason, require, require_fraction};
+use crate::run::{StopReason, require_fraction};
 
 /// Models that step together. An interruption loses no more than one such batch.
 const BATCH: usize = 16;
+/// Candidates that are refitted, in their order of merit, until one meets the limits on all rows.
+const REFITS: usize = 3;
 
 /// Fits a grid of fair representations, picks one on a validation split, and refits it.
 ///
@@ -50,7 +54,7 @@ pub struct TuneParams {
     grid: grid::Grid,
     validation: f64,
     select: Selection,
-    max_gap: Option<f64>,
+    limits: Limits,
     progress_file: Option<PathBuf>,
 }
 
@@ -62,10 +66,13 @@ pub struct Tuned {
     pub candidates: Vec<Candidate>,
     /// The chosen candidate; `None` if none meets the target or the search was interrupted.
     pub selected: Option<usize>,
-    /// When none meets the target, the one that comes closest.
+    /// When none meets the target, the one that comes closest, or the best whose refit misses it.
     pub closest: Option<usize>,
     /// The chosen candidate, refitted on the training and validation rows together.
     pub fit: Option<LfrFit>,
+    /// Where the chosen model's gap may be in the population, at 95%, allowing for sampling and for
+    /// the choice.
+    pub gap_upper_limit: Option<f64>,
     /// How many candidates were taken from the progress file rather than fitted.
     pub resumed: usize,
     /// Whether the search or the refit was told to stop.
@@ -101,8 +108,8 @@ with_terms!(declare);
 impl TuneParams {
     /// A search around `base`, which gives the columns and all that is not listed.
     pub fn new(base: LfrParams) -> Self {
-        let (grid, select) = Default::default();
-        Self { base, grid, validation: 0.2, select, max_gap: None, progress_file: None }
+        let (grid, select, limits) = Default::default();
+        Self { base, grid, validation: 0.2, select, limits, progress_file: None }
     }
 
     /// The numbers of prototypes to try.
@@ -129,11 +136,14 @@ impl TuneParams {
     setters! {
         /// The share of the rows that candidates are judged on. Default: 0.2.
         validation: f64 => validation;
-        /// How to choose when there is no [`max_gap`](Self::max_gap). Default: `max-delta`.
+        /// How to choose. Default: `max-delta`.
         select: Selection => select;
         /// Chooses the most accurate candidate whose decision gap, or in `code` mode whose code
         /// distance, is within this among those whom [`LfrParams::fairness`] compares.
-        max_gap: f64 => max_gap = Some;
+        max_gap: f64 => limits.max_gap = Some;
+        /// Chooses among the candidates whose lowest group's positive rate is at least this share of
+        /// the highest's.
+        min_ratio: f64 => limits.min_ratio = Some;
         /// Records finished candidates in this file, and skips those that the same search on the
         /// same rows has recorded there. The caller removes it.
         progress_file: impl Into<PathBuf> => progress_file = Some;
@@ -145,13 +155,13 @@ impl TuneParams {
             bail!(Usage, "tuning needs " [target] " and " [sensitive]);
         }
         require_fraction(message!([validation]), self.validation)?;
-        if let Some(gap) = self.max_gap {
-            require(
-                (0.0..=1.0).contains(&gap),
-                message!([max_gap]),
-                "from 0 to 1, as in 0.02",
-                gap,
-            )?;
+        check_limits(self.limits.max_gap, self.limits.min_ratio)?;
+        let base = self.base.settings()?;
+        if base.max_gap.is_some() {
+            bail!(Usage, "a fit whose own gap is a constraint has no weights to search, so it "
+                "cannot be the base or the " [init] " model of a search");
+        } else if base.multiclass && self.select == Selection::Auc {
+            bail!(Usage, [select = "auc"] " needs a positive label, and so no " [multiclass]);
         }
         self.grid.expand(&self.base)
     }
@@ -160,7 +170,8 @@ impl TuneParams {
     pub fn fit(&self, table: &Table) -> Result<Tuned> {
         let (grid, started) = (self.candidates()?, Instant::now());
         self.base.run.install(|| {
-            let prepared = Prepared::new(&self.base, table)?;
+            let mut prepared = Prepared::new(&self.base, table)?;
+            prepared.is_search = true;
             let mut search = Search::new(self, &prepared, &grid)?;
             for alike in grid.chunk_by(|a, b| a.bins == b.bins) {
                 search.try_all(alike)?;
@@ -222,7 +233,7 @@ impl<'a> Search<'a> {
         let located = space.locate(dataset, notices)?;
         let sample = Sample::new(&located, dataset, &self.training);
         let job = Job::new(params, table, dataset, (&space, &located), &sample, notices)?;
-        let key = journal::key(self.prepared, &located, &job, [&self.training, &self.validation]);
+        let key = journal::key(self.prepared, &located, &job, &self.validation);
         let is_new = |settings: &&LfrSettings| self.journal.find(&key, settings).is_none();
         let new: Vec<LfrSettings> = grid.iter().filter(is_new).copied().collect();
         self.resumed += grid.len() - new.len();
@@ -247,12 +258,11 @@ impl<'a> Search<'a> {
             let [from, to] =
                 [0, batch.len()].map(|more| (self.done + more) as f64 / self.total as f64);
             trainer.train(backend, &mut trainees, &schedule, from..to, |_, _| {})?;
-            for restarts in trainees.chunks(restarts) {
+            for (restarts, &settings) in trainees.chunks(restarts).zip(batch) {
                 if restarts.iter().all(|trainee| trainee.stop != Some(StopReason::Interrupted)) {
-                    let model = job.model(job::best(restarts));
-                    let tallies = [&self.training, &self.validation]
-                        .map(|rows| job.tally(&model, rows).passing_over(&job.data.unmeasured));
-                    self.journal.add(&key, Candidate::measure(&model, &tallies[0], &tallies[1]));
+                    let fitted = (&job.model(job::best(restarts)), settings);
+                    let measured = Candidate::measure(&job, fitted, &self.validation);
+                    self.journal.add(&key, measured);
                 }
             }
             self.journal.save()?;
@@ -266,77 +276,105 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
-    fn conclude(self) -> Result<Tuned> {
-        let Self { params, prepared, mut candidates, resumed, total, .. } = self;
-        let choice = select::choose(&mut candidates, params.select, params.max_gap);
-        let interrupted = params.base.run.interrupted();
+    fn conclude(mut self) -> Result<Tuned> {
+        let (params, limits) = (self.params, self.params.limits);
+        let order = select::rank(&mut self.candidates, params.select, limits);
         let mut tuned = Tuned {
-            candidates,
-            selected: choice.ok().filter(|_| !interrupted),
-            closest: choice.err().filter(|_| !interrupted),
+            candidates: std::mem::take(&mut self.candidates),
+            selected: None,
+            closest: None,
             fit: None,
-            resumed,
-            interrupted,
+            gap_upper_limit: None,
+            resumed: self.resumed,
+            interrupted: params.base.run.interrupted(),
             seconds: 0.0,
             warnings: Vec::new(),
             notices: Vec::new(),
             diagnostics: Vec::new(),
             miss: None,
         };
-        let Some(selected) = tuned.selected else {
-            let mut notices = prepared.notices.clone();
-            notices.merge(self.backend.map(|backend| backend.notices).unwrap_or_default());
-            tuned.miss = tuned.closest.map(|index| miss(&tuned.candidates[index], params.max_gap));
-            (tuned.warnings, tuned.notices) = (notices.warnings(), notices.messages());
-            tuned.diagnostics = notices.diagnostics();
-            return Ok(tuned);
-        };
-        let settings = tuned.candidates[selected].params;
-        let encoding = params.base.encoding.clone().bins(settings.bins);
-        let progress = (total - 1) as f64 / total as f64..1.0;
-        let started = Instant::now();
-        let mut fit = prepared.fit(settings, &encoding, self.backend, progress)?;
-        fit.seconds = started.elapsed().as_secs_f64();
-        fit.model.frontier = Some(Frontier {
-            candidates: tuned.candidates.clone(),
-            selected,
-            max_gap: params.max_gap,
-        });
-        tuned.interrupted = fit.stop_reason == StopReason::Interrupted;
-        let mut notices = Notices::default();
-        let (name, figure) = (tuned.candidates[selected].gap_name(), fit.train_gap);
-        if let Some(max_gap) = params.max_gap.filter(|&max_gap| figure > max_gap) {
-            notices.warn(message!("refitted on all rows, the chosen model has a training {name} "
-                "of {figure:.4}, above " [max_gap = max_gap] "; try a lower " [max_gap]
-                " or another " [seed]));
+        let order = if tuned.interrupted { &[] } else { order.as_slice() };
+        for &index in order.iter().take(REFITS) {
+            let candidate = &tuned.candidates[index];
+            if !candidate.qualifies {
+                tuned.miss.get_or_insert_with(|| miss(candidate, limits));
+                break;
+            }
+            let fit = self.refit(candidate.params)?;
+            let is_whole = fit.stop_reason != StopReason::Interrupted;
+            let Some(miss) = fit.miss(limits.max_gap, limits.min_ratio).filter(|_| is_whole) else {
+                return Ok(tuned.with_fit(fit, index, limits));
+            };
+            tuned.miss.get_or_insert(message!("refitted on all rows, the best candidate " miss
+                ", and no runner-up did better; loosen that limit, or try another " [seed]));
         }
-        let Candidate { gap, gap_error, .. } = tuned.candidates[selected];
-        if let Some(max_gap) = params.max_gap.filter(|&max_gap| gap_error > max_gap) {
-            notices.warn(message!("the validation rows are too few to check " [max_gap = max_gap]
-                ": the chosen model's {name} there is {gap:.4} ± {gap_error:.4}, so new rows "
-                "may well miss the target"));
-        }
-        if tuned.candidates.iter().any(|candidate| candidate.stop_reason == StopReason::MaxTime) {
-            notices.warn(message!("some candidates ran out of time; raise "[max_time]));
-        }
-        fit.warnings.extend(notices.warnings());
-        fit.diagnostics.extend(notices.diagnostics());
-        tuned.diagnostics.clone_from(&fit.diagnostics);
-        (tuned.warnings, tuned.notices) = (fit.warnings.clone(), fit.notices.clone());
-        tuned.fit = Some(fit);
+        let mut notices = self.prepared.notices.clone();
+        notices.merge(self.backend.map(|backend| backend.notices).unwrap_or_default());
+        (tuned.warnings, tuned.notices) = (notices.warnings(), notices.messages());
+        (tuned.closest, tuned.diagnostics) = (order.first().copied(), notices.diagnostics());
         Ok(tuned)
+    }
+
+    fn refit(&self, settings: LfrSettings) -> Result<LfrFit> {
+        let encoding = self.params.base.encoding.clone().bins(settings.bins);
+        let (started, progress) =
+            (Instant::now(), (self.total - 1) as f64 / self.total as f64..1.0);
+        let fit = self.prepared.fit(settings, &encoding, self.backend.clone(), progress)?;
+        Ok(LfrFit { seconds: started.elapsed().as_secs_f64(), ..fit })
     }
 }
 
-fn miss(closest: &Candidate, max_gap: Option<f64>) -> Diagnostic {
+impl Tuned {
+    fn with_fit(
+        self,
+        mut fit: LfrFit,
+        selected: usize,
+        Limits { max_gap, min_ratio }: Limits,
+    ) -> Self {
+        fit.model.frontier =
+            Some(Frontier { candidates: self.candidates.clone(), selected, max_gap });
+        let own = fit.evidence.upper_limit(fit.params.mode, fit.params.fairness, 1);
+        let optimism = select::optimism(&self.candidates, &self.candidates[selected], max_gap);
+        let limit = (own + optimism).min(1.0);
+        let mut notices = Notices::default();
+        fit.evidence.warn((fit.train_gap, limit), max_gap, min_ratio, &mut notices);
+        if self.candidates.iter().any(|candidate| candidate.stop_reason == StopReason::MaxTime) {
+            notices.warn(message!("some candidates ran out of time; raise "[max_time]));
+        }
+        fit.gap_upper_limit = Some(limit);
+        fit.warnings.extend(notices.warnings());
+        fit.diagnostics.extend(notices.diagnostics());
+        Self {
+            selected: Some(selected),
+            gap_upper_limit: Some(limit),
+            interrupted: fit.stop_reason == StopReason::Interrupted,
+            warnings: fit.warnings.clone(),
+            notices: fit.notices.clone(),
+            diagnostics: fit.diagnostics.clone(),
+            miss: None,
+            fit: Some(fit),
+            ..self
+        }
+    }
+}
+
+fn miss(closest: &Candidate, Limits { max_gap, min_ratio }: Limits) -> Diagnostic {
     let fair = Term::ALL.iter().filter(|term| term.needs.contains(&Need::Groups));
     let weights = fair.map(|term| term.as_setting()).reduce(|a, b| message!(a " and " b));
     let (weights, name) = (weights.unwrap_or_default(), closest.gap_name());
-    let Candidate { accuracy, train_gap, gap, gap_error, .. } = closest;
-    match max_gap.filter(|_| !closest.constant) {
-        None => message!("every candidate predicts one class for everyone; try lower " weights),
-        Some(most) => message!("no candidate meets " [max_gap = most] ". The closest has "
-            "accuracy {accuracy:.4} at a {name} of {train_gap:.4} in training and {gap:.4} ± "
-            "{gap_error:.4} in validation; raise " [max_gap] ", or try higher " weights),
+    if closest.constant {
+        return message!("every candidate predicts one class for everyone; try lower " weights
+            ", or for a rare outcome " [positive_rate]);
     }
+    let Candidate { accuracy, train_gap, gap, gap_error, .. } = closest;
+    let [train_ratio, ratio] =
+        [closest.train_disparate_impact, closest.disparate_impact].map(|r| r.unwrap_or(0.0));
+    let limits =
+        [max_gap.map(|g| message!([max_gap = g])), min_ratio.map(|r| message!([min_ratio = r]))];
+    let limits =
+        limits.into_iter().flatten().reduce(|a, b| message!(a " and " b)).unwrap_or_default();
+    let ratios = min_ratio.map(|_| format!(", and ratios of {train_ratio:.4} and {ratio:.4}"));
+    message!("no candidate meets " limits ". The closest has accuracy {accuracy:.4} at a {name} of "
+        "{train_gap:.4} in training and {gap:.4} ± {gap_error:.4} in validation"
+        (ratios.unwrap_or_default()) "; loosen the limit, or try higher " weights)
 }

@@ -3,32 +3,55 @@
 use rand::seq::SliceRandom;
 
 use crate::lfr::frontier::Candidate;
+use crate::lfr::job::Job;
+use crate::lfr::twins::Kind;
+use crate::lfr::upper_limit::ratio_error;
 use crate::lfr::{LfrModel, LfrSettings};
+use crate::problem::ranks::weighted_auc;
 use crate::problem::tally::{Cell, Tally, code_distance, pairs};
 use crate::problem::variant::{Fairness, Mode, choice};
 use crate::run::random::{self, Purpose};
 
 choice! {
-    /// How to choose a candidate when no gap is set, by the measures of Zemel et al.
+    /// How to choose a candidate. Within a maximum gap or a minimum ratio, all but `auc` choose the
+    /// most accurate.
     Selection {
         /// The largest accuracy minus discrimination
         #[default]
         MaxDelta = "max-delta",
         /// The least discrimination
         MinDiscrimination = "min-discrimination",
+        /// The largest AUC within the limits, or without any, AUC minus the gap; for rare outcomes
+        Auc = "auc",
     }
 }
 
+/// What a candidate must meet.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Limits {
+    pub max_gap: Option<f64>,
+    pub min_ratio: Option<f64>,
+}
+
 impl Candidate {
-    pub(super) fn measure(model: &LfrModel, training: &Tally, validation: &Tally) -> Self {
-        let LfrSettings { mode, fairness, seed, .. } = model.settings;
+    /// `params` are the grid's, whose threshold a positive rate has not yet set.
+    pub(super) fn measure(
+        job: &Job<'_>,
+        (model, params): (&LfrModel, LfrSettings),
+        validation: &[u32],
+    ) -> Self {
+        let LfrSettings { mode, fairness, seed, .. } = params;
+        let auc = model.labels().and_then(|_| weighted_auc(job.scored(model, validation, None)));
+        let tallies = [job.rows, validation].map(|rows| job.tally(model, rows));
+        let [train_rates, rates] = tallies.each_ref().map(|tally| job.for_ratio(tally));
+        let [training, validation] = &tallies.map(|tally| tally.passing_over(&job.data.unmeasured));
         let noise = match mode {
             Mode::Soft => 0.0,
             Mode::Code => shuffled_distance(&validation.contrasts(fairness), seed),
         };
         let discrimination = validation.discrimination(fairness).unwrap_or(0.0);
         Self {
-            params: model.settings,
+            params,
             accuracy: validation.accuracy(),
             majority_accuracy: validation.majority_accuracy(),
             decision_gap: validation.gap(Mode::Soft, Fairness::Parity),
@@ -38,6 +61,10 @@ impl Candidate {
             gap: (validation.gap(mode, fairness) - noise).max(0.0),
             gap_error: standard_error(validation, mode, fairness),
             train_gap: training.gap(mode, fairness),
+            auc,
+            disparate_impact: rates.disparate_impact(),
+            disparate_impact_error: ratio_error(&rates, Kind::Sample),
+            train_disparate_impact: train_rates.disparate_impact(),
             constant: training.constant_decision().or(validation.constant_decision()).is_some(),
             qualifies: false,
             on_frontier: false,
@@ -47,19 +74,18 @@ impl Candidate {
 
     /// What its `gap` is, in words.
     pub fn gap_name(&self) -> &'static str {
-        match (self.params.mode, self.params.fairness) {
-            (Mode::Soft, Fairness::Parity) => "decision gap",
-            (Mode::Soft, Fairness::Opportunity) => "gap in true positive rate",
-            (Mode::Soft, Fairness::Odds) => "gap in equalised odds",
-            (Mode::Code, Fairness::Parity) => "code distance",
-            (Mode::Code, Fairness::Opportunity) => "code distance among positives",
-            (Mode::Code, Fairness::Odds) => "code distance within labels",
-        }
+        self.params.gap_name()
     }
 
-    /// How far it is from meeting `max_gap`: at most 0 if it does.
-    fn excess(&self, max_gap: f64) -> f64 {
-        self.train_gap.max(self.gap - self.gap_error) - max_gap
+    /// How far it is from meeting the limits: at most 0 if it does. The validation rows may miss
+    /// them by one standard error.
+    fn excess(&self, Limits { max_gap, min_ratio }: Limits) -> f64 {
+        let gap = self.train_gap.max(self.gap - self.gap_error);
+        let ratio =
+            self.disparate_impact.unwrap_or(0.0) + self.disparate_impact_error.unwrap_or(0.0);
+        let ratio = ratio.min(self.train_disparate_impact.unwrap_or(0.0));
+        let excesses = [max_gap.map(|most| gap - most), min_ratio.map(|least| least - ratio)];
+        excesses.into_iter().flatten().fold(f64::NEG_INFINITY, f64::max)
     }
 }
 
@@ -109,12 +135,23 @@ fn shuffled_distance(contrasts: &[Vec<Cell>], seed: u64) -> f64 {
     distances.iter().sum::<f64>() / distances.len() as f64
 }
 
-/// Marks the candidates, and returns the chosen one, or as an error the closest.
-pub(super) fn choose(
+/// How much larger the gap is on new rows than on its own, for a model like the chosen one. That one
+/// was chosen partly for its luck on the validation rows, so all that are as even in training count.
+pub(super) fn optimism(candidates: &[Candidate], chosen: &Candidate, max_gap: Option<f64>) -> f64 {
+    let most = chosen.train_gap.max(max_gap.unwrap_or(0.0));
+    let alike = candidates.iter().filter(|c| !c.constant && c.train_gap <= most);
+    let excesses: Vec<f64> = alike.map(|c| c.gap - c.train_gap).collect();
+    let mean = excesses.iter().sum::<f64>() / excesses.len() as f64;
+    mean.max(chosen.gap - chosen.train_gap).max(0.0)
+}
+
+/// Marks the candidates, and returns their indices, the best first. Those that qualify come before the
+/// rest, which go by how close they come.
+pub(super) fn rank(
     candidates: &mut [Candidate],
     selection: Selection,
-    max_gap: Option<f64>,
-) -> Result<usize, usize> {
+    limits: Limits,
+) -> Vec<usize> {
     let points: Vec<_> =
         candidates.iter().filter(|c| !c.constant).map(|c| (c.accuracy, c.gap)).collect();
     for c in candidates.iter_mut() {
@@ -122,30 +159,49 @@ pub(super) fn choose(
             accuracy >= c.accuracy && gap <= c.gap && (accuracy, gap) != (c.accuracy, c.gap)
         };
         c.on_frontier = !c.constant && !points.iter().any(beats);
-        c.qualifies = !c.constant && max_gap.is_none_or(|max_gap| c.excess(max_gap) <= 0.0);
+        c.qualifies = !c.constant && c.excess(limits) <= 0.0;
     }
-    let merit = |c: &Candidate| match (max_gap, selection) {
-        (Some(max_gap), _) if !c.qualifies => -c.excess(max_gap),
-        (Some(_), _) => c.accuracy,
-        (None, Selection::MaxDelta) => c.delta,
-        (None, Selection::MinDiscrimination) => -c.discrimination,
+    let has_limits = limits.max_gap.or(limits.min_ratio).is_some();
+    let merit = |c: &Candidate| match (has_limits, selection) {
+        (true, _) if !c.qualifies => -c.excess(limits),
+        (true, Selection::Auc) => c.auc.unwrap_or(0.0),
+        (true, _) => c.accuracy,
+        (false, Selection::Auc) => c.auc.unwrap_or(0.0) - c.gap,
+        (false, Selection::MaxDelta) => c.delta,
+        (false, Selection::MinDiscrimination) => -c.discrimination,
     };
     // A nearly constant model has almost no discrimination too, so beating the majority label
-    // comes before the measure.
-    let rank =
-        |c: &Candidate| (c.qualifies, !c.constant, c.qualifies && c.accuracy > c.majority_accuracy);
-    let best = (candidates.iter().enumerate().rev())
-        .max_by(|(_, a), (_, b)| rank(a).cmp(&rank(b)).then(merit(a).total_cmp(&merit(b))));
-    match best {
-        Some((index, candidate)) if candidate.qualifies => Ok(index),
-        _ => Err(best.map_or(0, |(index, _)| index)),
-    }
+    // comes before the measure. On a rare outcome no model need beat it, and the AUC is the test.
+    let is_useful = |c: &Candidate| selection == Selection::Auc || c.accuracy > c.majority_accuracy;
+    // The best within a ratio is at its edge, where half of all samples fall short. The training rows
+    // have about half the validation rows' standard error.
+    let has_room = |c: &Candidate| {
+        let ratio = c.train_disparate_impact.zip(c.disparate_impact_error);
+        limits.min_ratio.zip(ratio).is_none_or(|(least, (ratio, error))| {
+            ratio >= least + (0.8 * error).min(0.75 * (1.0 - least))
+        })
+    };
+    let class = |c: &Candidate| {
+        (c.qualifies, !c.constant, c.qualifies && is_useful(c), c.qualifies && has_room(c))
+    };
+    let mut order: Vec<usize> = (0..candidates.len()).collect();
+    order.sort_by(|&a, &b| {
+        let (a, b) = (&candidates[a], &candidates[b]);
+        class(b).cmp(&class(a)).then(merit(b).total_cmp(&merit(a)))
+    });
+    order
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::StopReason;
+
+    /// The chosen candidate, or as an error the closest.
+    fn choose(grid: &mut [Candidate], by: Selection, max_gap: Option<f64>) -> Result<usize, usize> {
+        let best = rank(grid, by, Limits { max_gap, min_ratio: None })[0];
+        if grid[best].qualifies { Ok(best) } else { Err(best) }
+    }
 
     fn candidate(accuracy: f64, train_gap: f64, gap: f64) -> Candidate {
         Candidate {
@@ -159,6 +215,10 @@ mod tests {
             gap,
             gap_error: 0.01,
             train_gap,
+            auc: None,
+            disparate_impact: None,
+            disparate_impact_error: None,
+            train_disparate_impact: None,
             constant: accuracy == 0.75,
             qualifies: false,
             on_frontier: false,

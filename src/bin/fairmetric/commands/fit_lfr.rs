@@ -1,16 +1,27 @@
 //! `fairmetric fit lfr`
 
-use fairmetric::{LfrParams, StopReason};
+use fairmetric::{ErrorKind, Guidance, LfrParams, StopReason};
 
 use crate::console::{Console, to_json};
-use crate::failure::Outcome;
+use crate::failure::{Failure, Outcome};
 use crate::flags::{LfrFlags, WeightFlags, given};
 use crate::summary;
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true, next_help_heading = "Model")]
 pub struct Args {
-    /// The number of prototypes [default: 10, or 4 with --mode code]
+    /// Fit the most accurate code whose code distance is at most this, among those whom --fairness
+    /// compares. There are no weights to tune; --reconstruction-weight is then 0 unless given, and
+    /// an interrupted fit starts afresh
+    #[arg(long, value_name = "G")]
+    max_gap: Option<f64>,
+    /// With --max-gap, keep the lowest group's positive rate above this share of the highest's
+    #[arg(long, value_name = "R")]
+    min_ratio: Option<f64>,
+    /// With --max-gap, what the codes are placed among [default: trees]
+    #[arg(long)]
+    guide: Option<Guidance>,
+    /// The number of prototypes [default: 10, or 4 with --max-gap or --mode code]
     #[arg(long, value_name = "K")]
     prototypes: Option<usize>,
     /// Add a copy of each numeric column cut into this many quantile bins [default: 0, none]
@@ -25,6 +36,9 @@ pub struct Args {
 pub fn run(args: &Args, console: &Console) -> Outcome {
     let job = args.common.job(args.bins, console)?;
     let mut params = given(job.params.clone(), args.prototypes, LfrParams::prototypes);
+    params = given(params, args.max_gap, LfrParams::max_gap);
+    params = given(params, args.min_ratio, LfrParams::min_ratio);
+    params = given(params, args.guide, LfrParams::guide);
     for (term, weights) in &args.weights.0 {
         params = params.term_weight(*term, weights[0]);
     }
@@ -33,7 +47,11 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     let tables = job.read_tables()?;
     let fit = params.fit(&tables.0);
     job.bar.finish_and_clear();
-    let mut fit = fit.map_err(|error| job.rescue.explain(error))?;
+    let mut fit = fit.map_err(|error| match error.kind() {
+        ErrorKind::Interrupted => job.signals.failure(error.to_string()),
+        ErrorKind::Missed => Failure::from(error).and("So no model was saved."),
+        _ => job.rescue.explain(error),
+    })?;
     (fit.notices, fit.warnings) = console.announce(&fit.diagnostics);
     let test = job.conclude(&fit, &tables, console.json, console)?;
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use fairmetric::ndarray::{ArrayView1, ArrayView2, Axis};
-use fairmetric::{LfrModel, MetricKind, MetricModel, Model, Term};
+use fairmetric::{Guidance, LfrModel, MetricKind, MetricModel, Model, Term};
 use serde_json::{Value, json};
 
 use super::fit_metric::{optimality, params_json};
@@ -54,6 +54,8 @@ fn lfr_json(model: &LfrModel, version: u64) -> Value {
         "prototype_scores": model.prototype_scores().to_vec(),
         "class_scores": model.class_scores().map(rows),
         "alpha": rows(model.alpha()),
+        "reads_group": model.reads_group(),
+        "guide_importances": model.guide_importances(),
         "metric": model.metric().map(|metric| metric_json(metric, version)),
     })
 }
@@ -107,11 +109,12 @@ fn lfr_text(model: &LfrModel, version: u64) -> String {
         model.metric().map(|metric| format!(", in the space of a {} metric", metric.kind()));
     let weights = Term::ALL.iter().map(|&term| format!("{} {}", term.name, s.weight_of(term)));
     let mut text = format!("A fair representation, format version {version}\n");
-    text += &fields(&[
+    let guided = if s.guide == Some(Guidance::Trees) { ", guided by trees" } else { "" };
+    let mut lines = vec![
         (
             "Model",
             format!(
-                "{} prototypes over {} features{}",
+                "{} prototypes over {} features{}{guided}",
                 s.prototypes,
                 count(features.len()),
                 space.unwrap_or_default()
@@ -130,14 +133,21 @@ fn lfr_text(model: &LfrModel, version: u64) -> String {
         ("Fairness", summary::fairness(model)),
         ("Groups", some_of(model.groups().iter().cloned(), 12)),
         ("Its fit", summary::stop(model.stop_reason())),
-    ]);
+    ];
+    // A guided code uses no distance or alphas, and no constrained one has weights to tell of.
+    lines.retain(|line| s.max_gap.is_none() || !["Form", "Weights"].contains(&line.0));
+    lines.extend(summary::reads_group(model));
+    text += &fields(&lines);
+    let importances = model.guide_importances();
     let (Some(centre), Some(alpha)) =
         (prototypes.mean_axis(Axis(0)), model.alpha().mean_axis(Axis(0)))
     else {
         return text;
     };
     let describe = |(k, &score): (usize, &f64)| {
-        let draw = (&prototypes.row(k) - &centre) * &alpha;
+        // A guided code's prototype is the mean of its rows, and need not draw them.
+        let offset = &prototypes.row(k) - &centre;
+        let draw = if importances.is_some() { offset } else { offset * &alpha };
         let mut order: Vec<usize> = (0..draw.len()).collect();
         order.sort_by(|&a, &b| draw[b].abs().total_cmp(&draw[a].abs()));
         let traits = order
@@ -152,8 +162,21 @@ fn lfr_text(model: &LfrModel, version: u64) -> String {
     };
     let described: Vec<_> = model.prototype_scores().iter().enumerate().map(describe).collect();
     text += "\n";
-    text += &table(&["code", "score", "what draws rows to it most"], &described, 3);
-    if s.alphas != fairmetric::Alphas::Fixed {
+    let traits = if importances.is_some() {
+        "what sets its rows apart"
+    } else {
+        "what draws rows to it most"
+    };
+    text += &table(&["code", "score", traits], &described, 3);
+    if let Some(importances) = importances.filter(|_| model.target().is_some()) {
+        let (columns, shares): (Vec<_>, Vec<_>) = importances.into_iter().unzip();
+        text += &ranking(
+            "What the guide predicts the label from",
+            ["column", "gain"],
+            &columns,
+            (&shares).into(),
+        );
+    } else if s.guide != Some(Guidance::Trees) && s.alphas != fairmetric::Alphas::Fixed {
         text += &ranking("Feature weights", ["feature", "alpha"], &features, alpha.view());
     }
     text

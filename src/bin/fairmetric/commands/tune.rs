@@ -18,9 +18,13 @@ use crate::summary::{self, figure};
 pub struct Args {
     /// Keep the most accurate model whose decision gap, or with --mode code whose code distance,
     /// is at most this among those whom --fairness compares
-    #[arg(long, value_name = "G", conflicts_with = "select")]
+    #[arg(long, value_name = "G")]
     max_gap: Option<f64>,
-    /// How to choose without --max-gap [default: max-delta]
+    /// Keep the most accurate model whose lowest group's positive rate is at least this share of the
+    /// highest's
+    #[arg(long, value_name = "R")]
+    min_ratio: Option<f64>,
+    /// How to choose; with --max-gap or --min-ratio, only auc [default: max-delta]
     #[arg(long, value_name = "RULE")]
     select: Option<Selection>,
     /// The share of the rows that candidates are judged on
@@ -46,6 +50,12 @@ const DEFAULT_GRID: &str = "Unless parity or decision weights are listed, the gr
     and all else takes the defaults of `fit lfr`.";
 
 pub fn run(args: &Args, console: &Console) -> Outcome {
+    let has_limits = args.max_gap.or(args.min_ratio).is_some();
+    if let Some(rule) = args.select.filter(|&rule| has_limits && rule != Selection::Auc) {
+        return Err(Failure::usage(format!(
+            "--select {rule} cannot be used with --max-gap or --min-ratio"
+        )));
+    }
     let job = args.common.job(None, console)?;
     let mut inputs = args.common.inputs();
     inputs.extend(args.common.init());
@@ -64,11 +74,9 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     for (term, weights) in &args.weights.0 {
         params = params.term_weights(*term, weights.clone());
     }
-    params = given(
-        given(params, args.max_gap, TuneParams::max_gap),
-        progress_file.clone(),
-        TuneParams::progress_file,
-    );
+    params = given(params, args.max_gap, TuneParams::max_gap);
+    params = given(params, args.min_ratio, TuneParams::min_ratio);
+    params = given(params, progress_file.clone(), TuneParams::progress_file);
     let planned = params.candidates()?.len();
 
     let tables = job.read_tables()?;
@@ -168,13 +176,15 @@ fn frontier(tuned: &Tuned) -> String {
             format!("{} ± {}", figure(c.gap), figure(c.gap_error)),
             figure(c.train_gap),
             figure(c.delta),
+            figure(c.auc),
+            figure(c.disparate_impact),
         ];
         let settings = varied.iter().map(|&at| settings(&c.params)[at].1.to_string());
         std::iter::once((*mark).to_owned()).chain(figures).chain(settings).collect()
     };
     let less_noise = if first.params.mode == Mode::Code { " less noise" } else { "" };
     let gap = format!("{}{less_noise}", first.gap_name());
-    let mut header = vec!["", "accuracy", &gap, "in training", "delta"];
+    let mut header = vec!["", "accuracy", &gap, "in training", "delta", "AUC", "ratio"];
     header.extend(varied.iter().map(|&at| firsts[at].0));
     let constant = tuned.candidates.iter().filter(|candidate| candidate.constant).count();
     format!(

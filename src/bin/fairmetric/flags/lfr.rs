@@ -33,7 +33,7 @@ pub struct LfrFlags {
     /// The target's positive label [default: 1, true or yes, else the later of two]
     #[arg(long, value_name = "VALUE", requires = "target", allow_hyphen_values = true)]
     positive: Option<String>,
-    /// Keep every label of the target as a class of its own; needs --mode code
+    /// Keep every label of the target as a class of its own; needs a code model
     #[arg(long, requires = "target")]
     multiclass: bool,
     /// The column that says how many rows each row stands for; 0 leaves a row out
@@ -45,6 +45,13 @@ pub struct LfrFlags {
     /// The score from which a decision is positive; the model keeps it [default: 0.5]
     #[arg(long, value_name = "T")]
     threshold: Option<f64>,
+    /// Set the threshold so that this share of the rows is accepted, or the nearest that the
+    /// scores allow
+    #[arg(long, value_name = "R", conflicts_with = "threshold")]
+    positive_rate: Option<f64>,
+    /// Let the model read the sensitive column, which some laws forbid
+    #[arg(long)]
+    use_group: bool,
     /// Report figures on this table too
     #[arg(long, value_name = "FILE", conflicts_with = "holdout")]
     test: Option<PathBuf>,
@@ -120,6 +127,8 @@ impl LfrFlags {
         params = given(params, self.weight.clone(), LfrParams::weight);
         params = given(params, self.fairness, LfrParams::fairness);
         params = given(params, self.threshold, LfrParams::threshold);
+        params = given(params, self.positive_rate, LfrParams::positive_rate);
+        params = given(params, self.use_group.then_some(true), LfrParams::use_group);
         params = given(params, self.holdout, LfrParams::holdout);
         params = given(params, self.mode, LfrParams::mode);
         params = given(params, self.distance, LfrParams::distance);

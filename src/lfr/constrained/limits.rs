@@ -1,0 +1,173 @@
+//! The user's limits: as constraints to steer by, and as a test of hard counts.
+//!
+//! `is_saved` marks the rows as the saved model will see them, rather than out of fold.
+
+use std::ops::Range;
+
+use ndarray::{Array1, Axis, s};
+
+use super::constraint::{Constraint, Constraints, Region, Shares};
+use super::goal::{Goal, Scores};
+use crate::lfr::{LfrSettings, rate};
+use crate::problem::lfr::LfrData;
+use crate::problem::variant::Fairness;
+
+/// The share of the maximum gap that the fit steers for.
+const AIM: f64 = 0.8;
+/// A cut that accepts a smaller share than this is steered to a gap that is smaller in proportion.
+const FULL_GAP_RATE: f64 = 0.2;
+
+/// How far a code is beyond each limit, the gravest first. All are 0 if it will do.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+pub(super) struct Faults {
+    /// The gap and the ratio of the saved model.
+    saved: f64,
+    rate: f64,
+    any_view: f64,
+}
+
+/// Lower is better.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(super) struct Rank {
+    pub faults: Faults,
+    /// With a charge for straying from a positive rate.
+    cost: f64,
+}
+
+impl Goal<'_> {
+    /// Each pair of sides that a criterion compares, with the share of the rows in each.
+    fn pairs(&self, fairness: Fairness, shares: &Shares) -> Vec<[(Range<usize>, f64); 2]> {
+        let LfrData { roles, strata, .. } = self.data;
+        let unmeasured = fairness.unmeasured(strata, roles.classes);
+        let (sizes, mut pairs) = (shares.sum_axis(Axis(1)).to_vec(), Vec::new());
+        for contrast in fairness.contrasts(roles.classes) {
+            let counts = |side: &Range<usize>| {
+                !unmeasured[side.start] && strata[side.clone()].iter().any(|s| s.weight > 0.0)
+            };
+            let sized =
+                |side: Range<usize>| (side.clone(), sizes[side].iter().sum::<f64>().max(1e-9));
+            let sides = (0..roles.groups).map(|group| contrast.side(group));
+            let sides: Vec<_> = sides.filter(counts).map(sized).collect();
+            for (index, a) in sides.iter().enumerate() {
+                pairs.extend(sides[..index].iter().map(|b| [a.clone(), b.clone()]));
+            }
+        }
+        pairs
+    }
+
+    /// The sets of codes whose rates a ratio compares: those above each cut, or of each decision.
+    fn cuts(&self, scores: &Scores) -> Vec<Vec<usize>> {
+        let (order, decisions) = (self.order(scores), self.decisions(scores));
+        let deciding = |class| (0..order.len()).filter(|&code| decisions[code] == class).collect();
+        match self.is_binary() {
+            true => (1..order.len()).map(|cut| order[cut..].to_vec()).collect(),
+            false => (0..scores.ncols()).map(deciding).collect(),
+        }
+    }
+
+    /// The code distance allowed between sides with these shares of the rows. To hold the out-of-fold
+    /// view to less than its sampling error would only fit more noise.
+    fn allowed(&self, a: f64, b: f64, is_saved: bool) -> f64 {
+        let error = (0.25 * (1.0 / a + 1.0 / b) / self.data.rows.len() as f64).sqrt();
+        self.settings.max_gap.unwrap_or(1.0).max(if is_saved { 0.0 } else { error })
+    }
+
+    /// How far hard counts are beyond the user's limits: 0 if they are within them. One code for
+    /// everyone is within any limits, and is no answer.
+    fn excess(&self, shares: &Shares, scores: &Scores, is_saved: bool) -> f64 {
+        let LfrSettings { fairness, min_ratio, .. } = self.settings;
+        if shares.sum_axis(Axis(0)).iter().filter(|&&share| share > 0.0).count() < 2 {
+            return 1.0;
+        }
+        let within = |(strata, size): &(Range<usize>, f64)| {
+            shares.slice(s![strata.clone(), ..]).sum_axis(Axis(0)) / *size
+        };
+        let mut excess = 0.0_f64;
+        for [a, b] in self.pairs(fairness, shares) {
+            let distance = (within(&a) - within(&b)).abs().sum() / 2.0;
+            excess = excess.max(distance - self.allowed(a.1, b.1, is_saved));
+        }
+        let Some(least) = min_ratio.filter(|_| is_saved) else { return excess };
+        let decisions = Array1::from(self.decisions(scores));
+        let mut codes = shares.sum_axis(Axis(0)).into_iter().zip(&decisions);
+        if self.is_binary() && !codes.any(|(share, &decision)| share > 0.0 && decision == 1) {
+            // To accept no one has no ratio.
+            return excess.max(least);
+        }
+        for sides in self.pairs(Fairness::Parity, shares) {
+            for class in usize::from(self.is_binary())..scores.ncols() {
+                let deciding = decisions.mapv(|decision| f64::from(decision == class));
+                let [a, b] = sides.each_ref().map(|side| within(side).dot(&deciding));
+                excess = excess.max(least * a.max(b) - a.min(b));
+            }
+        }
+        excess
+    }
+
+    pub fn rank(&self, views: &[Shares], scores: &Scores, cost: f64) -> Rank {
+        let excess = |view: usize| self.excess(&views[view], scores, view == 0);
+        let rate_miss = self.settings.positive_rate.map_or(0.0, |rate| {
+            let codes = views[0].sum_axis(Axis(0)).into_iter().zip(self.decisions(scores));
+            rate::miss(codes.map(|(share, decision)| share * decision as f64).sum(), rate)
+        });
+        let faults = Faults {
+            saved: excess(0),
+            rate: (rate_miss - rate::FAR).max(0.0),
+            any_view: (0..views.len()).map(excess).fold(0.0, f64::max),
+        };
+        Rank { faults, cost: cost + rate_miss }
+    }
+
+    /// The constraints around these shares. Their number and order never change within a fit. They
+    /// are inside the user's limits, since hard codes and new rows both stray from them.
+    pub fn constraints(&self, shares: &Shares, scores: &Scores, is_saved: bool) -> Constraints {
+        let LfrSettings { prototypes: codes, fairness, max_gap, min_ratio, .. } = self.settings;
+        let (gap, everyone) = (max_gap.unwrap_or(1.0), 0..shares.nrows());
+        let difference = |[(a, of_a), (b, of_b)]: [(Range<usize>, f64); 2]| Constraint {
+            sides: vec![(a, 1.0 / of_a), (b, -1.0 / of_b)],
+            region: Region::Ball(2.0 * AIM * self.allowed(of_a, of_b, is_saved)),
+        };
+        let mut all: Vec<_> = self.pairs(fairness, shares).into_iter().map(difference).collect();
+
+        // A gap that is small at an even cut is a wide ratio where few are accepted.
+        let is_graded = self.is_binary() && fairness == Fairness::Parity && codes > 2;
+        let steered = is_graded.then(|| 1.0 - gap / FULL_GAP_RATE).filter(|&ratio| ratio > 0.0);
+        let (rows, by_code) = (self.data.rows.len() as f64, shares.sum_axis(Axis(0)));
+        let pairs = min_ratio.or(steered).map(|_| self.pairs(Fairness::Parity, shares));
+        for cut in self.cuts(scores) {
+            let rate = cut.iter().map(|&code| by_code[code]).sum::<f64>().max(1.0 / rows);
+            for [a, b] in pairs.iter().flatten() {
+                let error =
+                    ((1.0 - rate).max(0.0) / (rate * rows) * (1.0 / a.1 + 1.0 / b.1)).sqrt();
+                let aim = |least: f64| {
+                    let room = (1.0 - least) * 0.2..(1.0 - least) * 0.75;
+                    least + (1.645 * least * error).clamp(room.start, room.end)
+                };
+                let ratio = min_ratio.map_or(0.0, aim).max(steered.unwrap_or(0.0));
+                // In units of its own noise, a rare rate is held as firmly as a common one.
+                let scale = 0.5 / rate.sqrt();
+                all.extend([(a, b), (b, a)].map(|(low, high)| Constraint {
+                    sides: vec![
+                        (low.0.clone(), scale / low.1),
+                        (high.0.clone(), -ratio * scale / high.1),
+                    ],
+                    region: Region::Band { codes: cut.clone(), low: 0.0, high: f64::INFINITY },
+                }));
+            }
+        }
+        let mut keep_share = |codes: Vec<usize>, low: f64, high: f64| {
+            let scale = 0.5 / low.min(1.0 - low).sqrt();
+            let region = Region::Band { codes, low: scale * low, high: scale * high };
+            all.push(Constraint { sides: vec![(everyone.clone(), scale)], region });
+        };
+        let mut least = 0.25 * self.base.fold(1.0, |a, &b| b.min(a)) / codes as f64;
+        if let Some((rate, accepted)) = self.settings.positive_rate.zip(self.accepted) {
+            least = least.min(0.5 * rate.min(1.0 - rate) / codes as f64);
+            let (low, high) = if is_saved { (rate, rate) } else { (rate / 2.0, f64::INFINITY) };
+            keep_share(self.order(scores).split_off(codes - accepted), low, high);
+        }
+        // A code that empties would never fill again.
+        (0..codes).for_each(|code| keep_share(vec![code], least.max(1e-9), f64::INFINITY));
+        Constraints { codes, all }
+    }
+}

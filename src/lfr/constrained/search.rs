@@ -1,0 +1,236 @@
+//! Starts and polishes a code, and if it stays beyond the limits, tries again with fewer codes.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Instant;
+
+use ndarray::{Array1, Array2, Axis};
+
+use super::code::{Code, width_at};
+use super::goal::Goal;
+use super::limits::Faults;
+use super::polish::{Counted, Polish};
+use super::view::View;
+use super::{finish, start};
+use crate::backend::{Backend, Effort, time_of};
+use crate::lfr::guide::{Chances, Guide, Guided};
+use crate::lfr::job::{Job, Trained};
+use crate::lfr::{LfrModel, LfrSettings};
+use crate::problem::lfr::{LfrData, RowPass};
+use crate::problem::variant::Mode;
+use crate::{Error, ErrorKind, Result};
+
+const ROUNDS: usize = 12;
+const STEPS: usize = 15;
+/// The share of the rows within one logit of a boundary, in the first round and the last. With more,
+/// the polish would meet the limits by blurring, which no hard code can do.
+const BLURRED: (f64, f64) = (0.03, 0.008);
+/// Rows near each boundary.
+const FEWEST_BLURRED: f64 = 20.0;
+/// A polish that keeps less of what its start gained over one code has lost its way.
+const KEPT_GAIN: f64 = 0.75;
+
+pub(super) struct Search<'a> {
+    pub job: &'a Job<'a>,
+    /// The guide, and the training rows' chances: as it gives them, and out of fold.
+    pub guided: Option<(Arc<Guide>, [Chances; 2])>,
+    pub deadline: Option<Instant>,
+    pub progress: Range<f64>,
+}
+
+/// What one start and its polish came to.
+struct Attempt {
+    settings: LfrSettings,
+    best: Counted,
+    curve: Vec<f64>,
+    iterations: usize,
+    evaluations: usize,
+}
+
+impl Attempt {
+    /// Its faults, and then how much it has lost beyond the usual.
+    fn faults(&self) -> (Faults, f64) {
+        let kept = (1.0 - self.best.cost) / (1.0 - self.curve[0]).max(1e-9);
+        (self.best.rank.faults, (KEPT_GAIN - kept).max(0.0))
+    }
+}
+
+pub(super) fn is_past(deadline: Option<Instant>) -> bool {
+    deadline.is_some_and(|deadline| Instant::now() >= deadline)
+}
+
+impl Search<'_> {
+    pub fn run(&self, settings: LfrSettings) -> Result<Trained> {
+        let (job, data) = (self.job, &self.job.data);
+        let is_plain = self.guided.is_none();
+        let table = (is_plain || settings.reconstruction_weight > 0.0).then_some(data.source);
+        let sources: Vec<Guided<'_>> = match &self.guided {
+            Some((_, views)) => {
+                views.iter().map(|view| Guided { chances: Some(view), table }).collect()
+            }
+            None => vec![Guided { chances: None, table }],
+        };
+        let views: Vec<_> =
+            sources.iter().map(|s| LfrData::new(s, &data.rows, data.roles)).collect();
+        // Each boundary must be even by itself, so fewer are easier. Two codes get further tries.
+        let fewer = |&codes: &usize| (codes > 2).then_some((3 * codes / 4).max(2));
+        let sizes = std::iter::successors(Some(settings.prototypes), fewer).chain([2, 2]);
+        let tries = if is_plain && job.params.init.is_some() { 1 } else { usize::MAX };
+        let (mut backend, mut kept) = (None, None::<Attempt>);
+        for (index, prototypes) in sizes.take(tries).enumerate() {
+            let seed = settings.seed.wrapping_add(index as u64);
+            let goal = Goal::new(LfrSettings { prototypes, seed, ..settings }, data);
+            let attempt = self.attempt(&goal, &views, &mut backend)?;
+            let is_over = attempt.faults() == Default::default() || is_past(self.deadline);
+            if kept.as_ref().is_none_or(|kept| attempt.faults() < kept.faults()) {
+                kept = Some(attempt);
+            }
+            if is_over {
+                break;
+            }
+        }
+        let Attempt { settings: own, best, curve, iterations, evaluations } =
+            kept.expect("one is made");
+        let order = Goal::new(own, data).order(&best.scores);
+        let mut model =
+            self.model(LfrSettings { seed: settings.seed, ..own }, &best.code.reordered(&order));
+        model.loss_curve = curve;
+        let chances = self.guided.as_ref().map(|(_, views)| views);
+        let (terms, tally, out_of_fold) =
+            finish::finish(job, &mut model, &best.scores.select(Axis(0), &order), chances);
+        let backend = backend.expect("the first attempt chose it");
+        Ok(Trained { model, backend, terms, tally, out_of_fold, iterations, evaluations })
+    }
+
+    fn attempt(
+        &self,
+        goal: &Goal<'_>,
+        views: &[LfrData<'_>],
+        backend: &mut Option<Backend>,
+    ) -> Result<Attempt> {
+        self.check_interrupted()?;
+        let (mut code, multipliers) = match &self.guided {
+            Some((_, [_, out_of_fold])) => {
+                let should_stop = || self.job.params.run.interrupted() || is_past(self.deadline);
+                start::start(goal, out_of_fold, should_stop)
+            }
+            None => (self.penalised_start(goal.settings, backend)?, Vec::new()),
+        };
+        self.sharpen(goal.settings, &mut code, 0.0);
+        let backend = match backend {
+            Some(backend) => backend,
+            empty => empty.insert(self.choose_backend(views, &code)?),
+        };
+        loop {
+            let polish = Polish::new(goal, backend, views, (&code, &multipliers));
+            match polish.and_then(|polish| self.polish(polish, goal.settings, code.clone())) {
+                Ok(attempt) => return Ok(attempt),
+                Err(error) => backend.recover(error)?,
+            }
+        }
+    }
+
+    /// Plain prototypes start where the usual penalty takes them.
+    fn penalised_start(
+        &self,
+        settings: LfrSettings,
+        backend: &mut Option<Backend>,
+    ) -> Result<Code> {
+        let usual = LfrSettings::defaults(Mode::Code, settings.multiclass);
+        let reconstruction_weight = settings.reconstruction_weight.max(usual.reconstruction_weight);
+        let (parity_weight, ridge) = (usual.parity_weight, usual.ridge);
+        let settings = LfrSettings { parity_weight, ridge, reconstruction_weight, ..settings };
+        let time = self.deadline.map(|end| end.saturating_duration_since(Instant::now()) / 2);
+        let trained =
+            self.job.train(settings, backend.take(), time, 0.0..self.progress.start, None)?;
+        *backend = Some(trained.backend);
+        let LfrModel { prototypes, alpha, .. } = trained.model;
+        Ok(Code { prototypes, alpha, prices: Array2::zeros((settings.prototypes, 0)) })
+    }
+
+    fn choose_backend(&self, views: &[LfrData<'_>], code: &Code) -> Result<Backend> {
+        let (data, packing) = (&views[0], code.packing());
+        let columns = data.shape.dense + data.shape.levels.len();
+        let per_row = views.len() * packing.prototypes * (5 * columns + 48);
+        let effort = Effort { work: (data.rows.len() * per_row) as f64, evaluations: 250 };
+        Backend::choose(&self.job.params.run.placement, effort, |backend, thinning| {
+            let thinned = data.thinned(thinning);
+            let mut view = View::new(backend, &thinned, packing)?;
+            let passes = || {
+                let shares = view.shares(RowPass::Forward, code)?;
+                view.backward(&shares, 0.0).map(drop)
+            };
+            Ok(time_of(passes)?.mul_f64((thinning * views.len()) as f64))
+        })
+    }
+
+    /// Takes the usual rounds, and up to twice as many more while no code has met the limits.
+    fn polish(&self, mut polish: Polish<'_>, settings: LfrSettings, code: Code) -> Result<Attempt> {
+        let run = &self.job.params.run;
+        let steps = run.max_iter.map_or(STEPS, |total| total.div_ceil(ROUNDS).min(STEPS));
+        let mut current = polish.count(code)?;
+        let mut curve = vec![current.cost];
+        for round in 1..=3 * ROUNDS {
+            self.check_interrupted()?;
+            let is_met =
+                polish.best.as_ref().is_some_and(|best| best.rank.faults == Faults::default());
+            let left = run.max_iter.map_or(usize::MAX, |most| most - polish.iterations);
+            if (round > ROUNDS && is_met) || left == 0 || is_past(self.deadline) {
+                break;
+            }
+            current = polish.round(current, steps.min(left), run)?;
+            let done = (round as f64 / ROUNDS as f64).min(1.0);
+            self.sharpen(settings, &mut current.code, done);
+            curve.push(current.cost);
+            let Range { start, end } = self.progress;
+            run.report(start + done * (end - start), current.cost);
+        }
+        let Polish { best, iterations, evaluations, .. } = polish;
+        Ok(Attempt {
+            settings,
+            best: best.expect("the start was counted"),
+            curve,
+            iterations,
+            evaluations,
+        })
+    }
+
+    fn check_interrupted(&self) -> Result<()> {
+        let message = "the fit was stopped before it had a model";
+        match self.job.params.run.interrupted() {
+            true => Err(Error::new(ErrorKind::Interrupted, message)),
+            false => Ok(()),
+        }
+    }
+
+    /// Sets the temperature by how many rows are near a boundary, which needs no scale: enough for a
+    /// gradient to see, and fewer as the polish goes on.
+    fn sharpen(&self, settings: LfrSettings, code: &mut Code, done: f64) {
+        let (model, rows) = (self.model(settings, code), &self.job.data.rows);
+        let sample: Vec<u32> = rows.iter().copied().step_by(rows.len().div_ceil(4096)).collect();
+        let chances = self.guided.as_ref().map(|(_, views)| &views[1]);
+        let leads = self.job.scorer(&model).knowing(chances).collect(&sample, 2, |row, out| {
+            out[1] = row.code as f64;
+            let others = row.memberships.iter().enumerate().filter(|(k, _)| *k != row.code);
+            out[0] = (row.memberships[row.code] / others.map(|(_, m)| *m).fold(0.0, f64::max)).ln();
+        });
+        let (first, last) = BLURRED;
+        let boundaries = (settings.prototypes - 1) as f64;
+        let blurred = first * (last / first).powf(done) * boundaries.sqrt();
+        let blurred = blurred.max(FEWEST_BLURRED * boundaries / rows.len() as f64).min(0.3);
+        let mut shares = Array1::zeros(settings.prototypes);
+        leads.column(1).for_each(|&code| shares[code as usize] += 1.0 / sample.len() as f64);
+        let width = width_at(leads.column(0).to_vec(), blurred, shares);
+        // Many equal rows on one boundary would otherwise freeze all the others.
+        let most = if done == 0.0 { 100.0 } else { 2.0 };
+        code.sharpen((1.0 / width).clamp(0.1, most));
+    }
+
+    fn model(&self, settings: LfrSettings, code: &Code) -> LfrModel {
+        let Code { prototypes, alpha, prices } = code.clone();
+        let scores = Array2::from_elem((settings.prototypes, 1), 0.5);
+        let mut model = self.job.model_with(settings, prototypes, scores, alpha);
+        model.guide = self.guided.as_ref().map(|(guide, _)| (guide.clone(), prices));
+        model
+    }
+}

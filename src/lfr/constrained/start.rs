@@ -1,0 +1,282 @@
+//! The start of a guided fit, on a sample of rows whose strata are as the guide expects them.
+//!
+//! For fixed scores and prototypes the problem is convex: each row goes, softly, to the code of the
+//! least cost plus prices, and the prices maximise a smooth concave dual. Solving that alternates
+//! with Lloyd's step, which moves each score and prototype to the mean of its rows.
+
+use ndarray::{Array2, ArrayView1, Axis, s};
+use rand::seq::IndexedRandom;
+use rayon::prelude::*;
+
+use super::code::{Code, width_at};
+use super::constraint::{Constraints, Shares};
+use super::goal::{Goal, Scores, codes_for};
+use crate::data::Features;
+use crate::lfr::guide::Chances;
+use crate::optim::{Lbfgs, Optimizer, State, add_scaled, dot, minimise};
+use crate::run::random::{self, Purpose};
+
+const SAMPLE_ROWS: usize = 8192;
+const CHUNK_ROWS: usize = 512;
+/// In each round.
+const DUAL_STEPS: usize = 25;
+/// The share of the rows within one temperature of a boundary, in the first round and the last.
+const SOFT_SHARE: (f64, f64) = (0.2, 0.08);
+
+struct Sample {
+    /// Rows × strata.
+    chances: Array2<f64>,
+    /// They add up to 1.
+    weights: Vec<f64>,
+    /// Only if the reconstruction counts.
+    features: Option<Features>,
+    /// Rows × codes: the cost of each row's distance from each prototype.
+    distances: Array2<f64>,
+}
+
+/// The code, and the multipliers of the goal's constraints. It ends early once `should_stop`.
+pub(super) fn start(
+    goal: &Goal<'_>,
+    chances: &Chances,
+    should_stop: impl Fn() -> bool,
+) -> (Code, Vec<f64>) {
+    let (data, codes) = (goal.data, goal.settings.prototypes);
+    let mut sample = Sample::draw(goal, chances);
+    let mut memberships = sample.first_memberships(goal);
+    let mut prototypes = Array2::from_shape_fn((codes, data.mean.len()), |(_, d)| data.mean[d]);
+    let (mut prices, mut multipliers) = (Shares::zeros((chances.strata, codes)), Vec::new());
+    // Prototypes have further to go than scores.
+    let rounds = if sample.features.is_some() { 16 } else { 6 };
+    let mut temperature = 1.0;
+    for round in 0..rounds {
+        let shares = sample.shares(&memberships);
+        let scores: Scores = goal.scores(&shares);
+        let (costs, constraints) = (goal.costs(&scores), goal.constraints(&shares, &scores, true));
+        sample.move_prototypes(&memberships, &mut prototypes, goal.distance_cost());
+        multipliers.resize(constraints.len(), 0.0);
+        let priced = |multipliers: &[f64]| {
+            let mut prices = costs.clone();
+            constraints.pull(multipliers, &mut prices);
+            prices
+        };
+        let progress = round as f64 / (rounds - 1) as f64;
+        let blurred = SOFT_SHARE.0 * (SOFT_SHARE.1 / SOFT_SHARE.0).powf(progress);
+        let all = sample.chances.dot(&priced(&multipliers)) + &sample.distances;
+        temperature =
+            width_at(all.rows().into_iter().map(lead).collect(), blurred, shares.sum_axis(Axis(0)))
+                .max(1e-9);
+
+        // In units of the temperature, a step of 1 is a fair first try.
+        let room = |(most, old): (f64, &f64)| (most - old) / temperature;
+        let upper = constraints.largest_multipliers().zip(&multipliers).map(room).collect();
+        let state = State::new(
+            vec![0.0; multipliers.len()],
+            vec![f64::NEG_INFINITY; multipliers.len()],
+            upper,
+        );
+        let moved = |step: &[f64]| -> Vec<f64> {
+            multipliers.iter().zip(step).map(|(old, step)| old + temperature * step).collect()
+        };
+        let mut optimizer = Lbfgs::new(state, 10);
+        let Ok(_) = minimise(&mut optimizer, DUAL_STEPS, None, |step| {
+            let multipliers = moved(step);
+            let dual = sample.dual(&priced(&multipliers), &multipliers, &constraints, temperature);
+            Ok::<_, std::convert::Infallible>(dual)
+        });
+        multipliers = moved(&optimizer.state().point);
+        prices = priced(&multipliers);
+        memberships = sample.chances.dot(&prices) + &sample.distances;
+        for row in memberships.as_slice_mut().expect("made row by row").chunks_exact_mut(codes) {
+            // Blurred grades would draw the scores together.
+            soften(row, 0.1 * temperature);
+        }
+        if should_stop() {
+            break;
+        }
+    }
+    // What all codes share makes no difference.
+    prices -= &prices.mean_axis(Axis(1)).expect("there are codes").insert_axis(Axis(1));
+    let alpha = Array2::from_elem((1, data.mean.len()), goal.distance_cost() / temperature);
+    (
+        Code {
+            prototypes,
+            alpha,
+            prices: prices.t().as_standard_layout().into_owned() / temperature,
+        },
+        multipliers,
+    )
+}
+
+/// By how much the least of some costs beats the next.
+fn lead(costs: ArrayView1<'_, f64>) -> f64 {
+    let two = |[a, b]: [f64; 2], &cost: &f64| [a.min(cost), b.min(a.max(cost))];
+    let [least, next] = costs.iter().fold([f64::INFINITY; 2], two);
+    next - least
+}
+
+/// Turns costs into memberships, and returns their soft minimum.
+fn soften(costs: &mut [f64], temperature: f64) -> f64 {
+    let least = costs.iter().copied().fold(f64::INFINITY, f64::min);
+    for cost in costs.iter_mut() {
+        let logit = (least - *cost) / temperature;
+        *cost = if logit > -25.0 { logit.exp() } else { 0.0 };
+    }
+    let total: f64 = costs.iter().sum();
+    costs.iter_mut().for_each(|share| *share /= total);
+    least - temperature * total.ln()
+}
+
+impl Sample {
+    /// Each stratum gives the same number of rows, or all that it has, so that rare ones are seen.
+    fn draw(goal: &Goal<'_>, chances: &Chances) -> Self {
+        let (data, codes) = (goal.data, goal.settings.prototypes);
+        let mut random = random::stream(goal.settings.seed, Purpose::Start, 0);
+        let (mut rows, mut weights) = (Vec::new(), Vec::new());
+        for stratum in &data.strata {
+            let all = &data.rows[stratum.rows.clone()];
+            let most = SAMPLE_ROWS / data.strata.len();
+            let drawn: Vec<u32> = all.sample(&mut random, most).copied().collect();
+            let drawn_weight: f64 = drawn.iter().map(|&row| data.roles.weight(row)).sum();
+            let scale = stratum.weight / data.weight / drawn_weight;
+            weights.extend(drawn.iter().map(|&row| scale * data.roles.weight(row)));
+            rows.extend(drawn);
+        }
+        let chance = |(row, stratum): (usize, usize)| chances.of(rows[row])[stratum].into();
+        Self {
+            chances: Array2::from_shape_fn((rows.len(), chances.strata), chance),
+            weights,
+            features: (goal.distance_cost() > 0.0).then(|| data.source.encode(&rows)),
+            distances: Array2::zeros((rows.len(), codes)),
+        }
+    }
+
+    /// Hard grades by quantiles of the guide's score, with a boundary at the decision. With several
+    /// classes, the codes are dealt to them in turn, and each grades the rows where it is likeliest.
+    fn first_memberships(&self, goal: &Goal<'_>) -> Array2<f64> {
+        let (codes, classes) = (goal.settings.prototypes, goal.data.roles.classes);
+        let (rows, threshold) = (0..self.weights.len(), goal.settings.threshold);
+        let chance = |row: usize, class: usize| self.chances.slice(s![row, class..; classes]).sum();
+        let mut memberships = Array2::zeros(self.distances.dim());
+        let mut grade = |mut rows: Vec<(f64, usize)>, grades: &[usize]| {
+            rows.sort_by(|a, b| a.0.total_cmp(&b.0));
+            let (all, mut below) = (rows.iter().map(|row| self.weights[row.1]).sum::<f64>(), 0.0);
+            for (_, row) in rows {
+                let place = (below / all * grades.len() as f64) as usize;
+                memberships[[row, grades[place.min(grades.len() - 1)]]] = 1.0;
+                below += self.weights[row];
+            }
+        };
+        let all_codes = Vec::from_iter(0..codes);
+        if goal.is_binary() {
+            let mut low: Vec<_> = rows.map(|row| (chance(row, 1), row)).collect();
+            low.sort_by(|a, b| a.0.total_cmp(&b.0));
+            let (mut high, mut share) = (Vec::new(), 0.0);
+            let goes_on = |score: f64, share: f64| {
+                goal.settings.positive_rate.map_or(score >= threshold, |rate| share < rate)
+            };
+            while let Some(row) = low.pop_if(|row| goes_on(row.0, share)) {
+                share += self.weights[row.1];
+                high.push(row);
+            }
+            let accepted = goal.accepted.unwrap_or_else(|| codes_for(share.min(1.0), codes));
+            let (refusing, accepting) = all_codes.split_at(codes - accepted);
+            let (of_low, of_high) = match low.is_empty() || high.is_empty() {
+                true => (&all_codes[..], &all_codes[..]),
+                false => (refusing, accepting),
+            };
+            grade(low, of_low);
+            grade(high, of_high);
+        } else if classes > 1 {
+            // Codes that are too few for all classes go to the commonest.
+            let size = |class| rows.clone().map(|row| self.weights[row] * chance(row, class)).sum();
+            let mut dealt: Vec<(f64, usize)> = (0..classes).map(|c| (size(c), c)).collect();
+            dealt.sort_by(|a, b| b.0.total_cmp(&a.0));
+            dealt.truncate(codes);
+            let mut by_class = vec![Vec::new(); dealt.len()];
+            for row in rows.clone() {
+                let all = dealt.iter().map(|dealt| chance(row, dealt.1)).zip(0..);
+                let (chance, place) = all.fold((0.0, 0), |a, b| if b.0 > a.0 { b } else { a });
+                by_class[place].push((chance, row));
+            }
+            for (place, rows) in by_class.into_iter().enumerate() {
+                grade(rows, &Vec::from_iter((place..codes).step_by(dealt.len())));
+            }
+        } else {
+            // Without a target any division will do, and Lloyd's steps draw it apart.
+            rows.for_each(|row| memberships[[row, row % codes]] = 1.0);
+        }
+        memberships
+    }
+
+    fn shares(&self, memberships: &Array2<f64>) -> Shares {
+        let weights = ArrayView1::from(&self.weights).insert_axis(Axis(1));
+        self.chances.t().dot(&(memberships * &weights))
+    }
+
+    /// Moves each prototype to the mean of its rows, and measures the distances anew.
+    fn move_prototypes(
+        &mut self,
+        memberships: &Array2<f64>,
+        prototypes: &mut Array2<f64>,
+        cost: f64,
+    ) {
+        let Some(features) = &self.features else { return };
+        let weighted = memberships * &ArrayView1::from(&self.weights).insert_axis(Axis(1));
+        // A trace of the old prototype keeps an empty code in its place.
+        let mut means = prototypes.t().as_standard_layout().into_owned() * 1e-12;
+        for (row, weights) in weighted.rows().into_iter().enumerate() {
+            features.entries(row).for_each(|(d, x)| means.row_mut(d).scaled_add(x, &weights));
+        }
+        means /= &(weighted.sum_axis(Axis(0)) + 1e-12);
+        // A row's own square is the same for every code.
+        self.distances.assign(&(means.pow2().sum_axis(Axis(0)) * cost));
+        for (row, mut distances) in self.distances.rows_mut().into_iter().enumerate() {
+            let mut add =
+                |(d, x): (usize, f64)| distances.scaled_add(-2.0 * cost * x, &means.row(d));
+            features.entries(row).for_each(&mut add);
+        }
+        prototypes.assign(&means.t());
+    }
+
+    /// The negative dual over the temperature, and its gradient by the multipliers over the
+    /// temperature. The allowed sums bear a small quadratic cost, which makes it smooth.
+    fn dual(
+        &self,
+        prices: &Shares,
+        multipliers: &[f64],
+        constraints: &Constraints,
+        temperature: f64,
+    ) -> (f64, Vec<f64>) {
+        let (strata, codes) = prices.dim();
+        let [by_stratum, chances, distances] = [prices, &self.chances, &self.distances]
+            .map(|matrix| matrix.as_slice().expect("made row by row"));
+        let of_chunk = |(chunk, weights): (usize, &[f64])| {
+            let (mut value, mut shares) = (0.0, vec![0.0; strata * codes]);
+            let mut costs = vec![0.0; codes];
+            for (row, &weight) in (chunk * CHUNK_ROWS..).zip(weights) {
+                let chances = &chances[row * strata..][..strata];
+                costs.copy_from_slice(&distances[row * codes..][..codes]);
+                for (prices, &chance) in by_stratum.chunks_exact(codes).zip(chances) {
+                    add_scaled(&mut costs, chance, prices);
+                }
+                value += weight * soften(&mut costs, temperature);
+                for (shares, &chance) in shares.chunks_exact_mut(codes).zip(chances) {
+                    add_scaled(shares, weight * chance, &costs);
+                }
+            }
+            (value, shares)
+        };
+        let parts: Vec<_> = self.weights.par_chunks(CHUNK_ROWS).enumerate().map(of_chunk).collect();
+        let (mut value, mut shares) = (0.0, Shares::zeros(prices.dim()));
+        for (more, part) in parts {
+            value += more / temperature;
+            add_scaled(shares.as_slice_mut().expect("made row by row"), 1.0, &part);
+        }
+        let scaled: Vec<f64> =
+            multipliers.iter().map(|multiplier| multiplier / temperature).collect();
+        let mut gradient = constraints.project(&scaled);
+        let support = dot(&scaled, &gradient) - 0.5 * dot(&gradient, &gradient);
+        add_scaled(&mut gradient, -1.0, &constraints.sums(&shares));
+        (support - value, gradient)
+    }
+}

@@ -1,0 +1,47 @@
+//! The training rows on a backend, with one set of a guide's chances.
+
+use ndarray::Array2;
+
+use super::code::Code;
+use super::constraint::Shares;
+use crate::Result;
+use crate::backend::{Backend, LfrBackend};
+use crate::problem::lfr::{LfrData, Packing, Query, RowPass};
+use crate::problem::variant::Distance;
+
+pub(super) struct View<'a> {
+    passes: Box<dyn LfrBackend + 'a>,
+    query: [Query; 1],
+    weight: f64,
+}
+
+impl<'a> View<'a> {
+    pub fn new(backend: &Backend, data: &'a LfrData<'a>, packing: Packing) -> Result<Self> {
+        let query = [Query::new(packing, Distance::Squared, 0.5, data.strata.len())];
+        Ok(Self { passes: backend.lfr(data)?, query, weight: data.weight })
+    }
+
+    /// The soft shares of a forward pass, or the hard ones of a count.
+    pub fn shares(&mut self, pass: RowPass, code: &Code) -> Result<Shares> {
+        code.pack(self.query[0].packing, &mut self.query[0].point);
+        self.passes.pass(pass, &mut self.query)?;
+        let Query { packing, totals, .. } = &self.query[0];
+        let share = |(stratum, k): (usize, usize)| totals.strata[stratum].memberships[k];
+        Ok(Shares::from_shape_fn((totals.strata.len(), packing.prototypes), share) / self.weight)
+    }
+
+    /// After a forward pass: the mean reconstruction error times its pull, and the gradient by the
+    /// prototypes as they are packed.
+    pub fn backward(&mut self, pulls: &Shares, by_distance: f64) -> Result<(f64, Array2<f64>)> {
+        let own = &mut self.query[0].pulls;
+        own.reconstruction = by_distance / self.weight;
+        for (own, pulls) in own.strata.iter_mut().zip(pulls.rows()) {
+            own.memberships = pulls.iter().map(|pull| pull / self.weight).collect();
+        }
+        self.passes.pass(RowPass::Backward, &mut self.query)?;
+        let Query { packing, totals, pulls, gradient, .. } = &self.query[0];
+        let at = |(k, d): (usize, usize)| gradient[k * packing.features + d];
+        let gradient = Array2::from_shape_fn((packing.prototypes, packing.features), at);
+        Ok((pulls.reconstruction * totals.reconstruction, gradient))
+    }
+}

@@ -1,0 +1,76 @@
+//! Reasons not to trust a fitted model, whatever its table.
+
+use super::schedule::DEFAULT_ITERATIONS;
+use super::{LfrModel, Term, rate};
+use crate::diagnostic::{Diagnostic, Notices, message};
+use crate::problem::tally::Tally;
+use crate::run::StopReason;
+
+/// `tally` is of the training rows.
+pub(super) fn warn(
+    model: &LfrModel,
+    tally: &Tally,
+    max_iter: Option<usize>,
+    notices: &mut Notices,
+) {
+    let doubts = stop_warning(model, max_iter).into_iter().chain(collapse_warning(model, tally));
+    doubts.for_each(|doubt| notices.warn(doubt));
+    if let Some(asked) = model.settings.positive_rate {
+        let got = tally.whole().rate(1);
+        let nearest = message!("the share nearest to " [positive_rate = asked] " that the scores "
+            "allow is {got:.4}");
+        match rate::miss(got, asked) {
+            rate::FAR.. => notices.warn(nearest),
+            0.02.. => notices.push(nearest),
+            _ => {}
+        }
+    }
+}
+
+fn stop_warning(model: &LfrModel, max_iter: Option<usize>) -> Option<Diagnostic> {
+    let warning = match (model.stop_reason, max_iter, model.settings.max_gap) {
+        (StopReason::MaxTime, ..) => {
+            message!("the fit ran out of time, so its stages were shortened and it may be "
+                "less fair and less accurate than it could be; raise " [max_time])
+        }
+        (StopReason::MaxIter, Some(iterations @ ..DEFAULT_ITERATIONS), None) => message!(
+            "the fit ran out of iterations at {iterations} of the usual "
+            "{DEFAULT_ITERATIONS}, so it may be less fair and less accurate than it could "
+            "be; raise " [max_iter]),
+        _ => return None,
+    };
+    Some(warning)
+}
+
+/// A model that treats everyone alike looks perfectly fair, and is useless.
+fn collapse_warning(model: &LfrModel, tally: &Tally) -> Option<Diagnostic> {
+    let settings = &model.settings;
+    let Some(target) = &model.target else {
+        return tally.has_one_code().then(|| {
+            message!("every row has the same code, so the perfect parity is empty; lower "
+                [parity_weight] " or raise " [reconstruction_weight])
+        });
+    };
+    let label = &target.classes[tally.constant_decision()?];
+    let (lowest, highest) =
+        model.scores.fold((1.0_f64, 0.0_f64), |(a, b), &s| (a.min(s), b.max(s)));
+    let or_rate = match settings.multiclass {
+        true => "".into(),
+        false => {
+            message!("; its scores run from {lowest:.3} to {highest:.3}, and for a rare outcome "
+            "set " [positive_rate] " or another " [threshold])
+        }
+    };
+    let empty =
+        message!("the model predicts `{label}` for everyone, so its perfect parity is empty");
+    if settings.max_gap.is_some() {
+        return Some(message!(empty "; raise " [max_gap] ", or merge small groups" or_rate));
+    }
+    // The ridge term is divided by the number of rows.
+    let weight = |term: &Term| {
+        settings.weight_of(*term) / if term.name == "ridge" { tally.whole().weight } else { 1.0 }
+    };
+    let rivals = Term::ALL.iter().filter(|term| !["prediction", "triplet"].contains(&term.name));
+    let heaviest = rivals.rev().max_by(|a, b| weight(a).total_cmp(&weight(b)))?.as_setting();
+    Some(message!(empty "; lower " heaviest " or raise " [prediction_weight] or_rate))
+}

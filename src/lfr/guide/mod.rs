@@ -1,0 +1,98 @@
+//! The guide: each row's probability of each stratum, as boosted trees see it. The most accurate
+//! fair code depends on a row through these alone.
+
+mod chances;
+mod fit;
+
+pub(crate) use self::chances::{Chances, Guided};
+use crate::data::Features;
+use crate::trees::{Binned, Binning, Forest, sigmoid};
+
+/// Groups × classes of a code with a maximum gap.
+pub(crate) const MAX_STRATA: usize = 128;
+
+/// P(class | x) · P(group | x, class), or for a guide that reads the group, P(class | x, group) in
+/// the row's own group and 0 in the others. What is given is one more column, after the table's.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Guide {
+    pub binning: Binning,
+    pub groups: usize,
+    pub classes: usize,
+    pub reads_group: bool,
+    pub folds: Vec<Fold>,
+    /// Each column's share of what the trees gain in predicting the class, and then any given group's.
+    pub importances: Vec<f64>,
+}
+
+/// The forests that learned from all rows but one fold's. See [`forests_for`] for their number.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Fold {
+    pub of_class: Vec<Forest>,
+    pub of_group: Vec<Forest>,
+}
+
+/// Two outcomes need a forest for the last. Of more, each is set against the rest.
+pub(crate) fn forests_for(outcomes: usize) -> usize {
+    if outcomes > 2 { outcomes } else { outcomes - 1 }
+}
+
+impl Guide {
+    pub fn strata(&self) -> usize {
+        self.groups * self.classes
+    }
+
+    /// Rows × strata: the mean over the folds. `group_of` takes a row's place among the `features`.
+    pub fn chances(&self, features: &Features, group_of: impl Fn(usize) -> u16) -> Vec<f32> {
+        mean(&self.by_fold(features, group_of))
+    }
+
+    /// Rows × strata, for each fold.
+    fn by_fold(&self, features: &Features, group_of: impl Fn(usize) -> u16) -> Vec<Vec<f32>> {
+        let mut binned = self.binning.apply(features);
+        let (rows, given) = (binned.rows, binned.columns.len());
+        binned.columns.push(vec![0; rows]);
+        let mut of_fold = |fold: &Fold| {
+            if self.reads_group {
+                binned.columns[given] = (0..rows).map(|row| group_of(row) as u8).collect();
+            }
+            let mut chances = vec![0.0; rows * self.strata()];
+            for (class, of_class) in outcomes(&fold.of_class, &binned).iter().enumerate() {
+                binned.columns[given].fill(class as u8);
+                let of_groups = outcomes(&fold.of_group, &binned);
+                for (row, chances) in chances.chunks_exact_mut(self.strata()).enumerate() {
+                    let first = if self.reads_group { group_of(row).into() } else { 0 };
+                    for (group, of_group) in (first..).zip(&of_groups) {
+                        chances[group * self.classes + class] = of_class[row] * of_group[row];
+                    }
+                }
+            }
+            chances
+        };
+        self.folds.iter().map(&mut of_fold).collect()
+    }
+}
+
+/// Outcomes × rows. Without a forest there is one outcome, which is certain.
+fn outcomes(forests: &[Forest], binned: &Binned) -> Vec<Vec<f32>> {
+    // The floor keeps a row's sum above 0.
+    let chances = |forest: &Forest| -> Vec<f32> {
+        forest.margins(binned).into_iter().map(|margin| sigmoid(margin).max(1e-30)).collect()
+    };
+    let mut all: Vec<Vec<f32>> = forests.iter().map(chances).collect();
+    match all.as_slice() {
+        [] => all.push(vec![1.0; binned.rows]),
+        [last] => all.insert(0, last.iter().map(|chance| 1.0 - chance).collect()),
+        _ => {
+            for row in 0..binned.rows {
+                let total: f32 = all.iter().map(|outcome| outcome[row]).sum();
+                all.iter_mut().for_each(|outcome| outcome[row] /= total);
+            }
+        }
+    }
+    all
+}
+
+fn mean(folds: &[Vec<f32>]) -> Vec<f32> {
+    let at = |index: usize| folds.iter().map(|fold| fold[index]).sum::<f32>() / folds.len() as f32;
+    (0..folds[0].len()).map(at).collect()
+}

@@ -1,0 +1,69 @@
+//! Rows with equal features, and what they say of how many people a table holds.
+
+use rayon::prelude::*;
+
+use crate::data::FeatureSource;
+use crate::problem::lfr::block_rows;
+use crate::problem::strata::RowRoles;
+use crate::run::fingerprint::mix;
+
+pub(crate) struct Twins {
+    /// By place among the rows: the place of the first row that it may be a copy of, or its own. Rows
+    /// with equal features are taken for different people if they are not all of one stratum.
+    pub originals: Vec<u32>,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Kind {
+    /// Each row is one observation.
+    Sample,
+    /// Many rows are copies. All of them are worth this share of as many independent ones.
+    Repeated(f64),
+    /// Each row's weight is the whole count of one stratum among people with the same features.
+    Counts,
+}
+
+impl Twins {
+    pub fn find(source: &dyn FeatureSource, rows: &[u32], roles: RowRoles<'_>) -> Self {
+        let shape = source.shape();
+        let hash_block = |rows: &[u32]| {
+            let features = source.encode(rows);
+            let hash = move |row: usize| {
+                let dense = features.dense_row(row).iter().map(|x| x.to_bits());
+                dense.chain(features.code_row(row).iter().map(|&code| code.into())).fold(0, mix)
+            };
+            (0..rows.len()).map(hash)
+        };
+        let blocks = rows.par_chunks(block_rows(shape.dense + shape.levels.len()));
+        let hashes: Vec<u64> = blocks.flat_map_iter(hash_block).collect();
+        let key = |(hash, at): (u64, u32)| (hash, roles.stratum(rows[at as usize]) as u32, at);
+        let mut sorted: Vec<_> = hashes.into_iter().zip(0..).map(key).collect();
+        sorted.par_sort_unstable();
+
+        let mut originals = Vec::from_iter(0..rows.len() as u32);
+        let (mut cells, mut copied, mut mixed, mut squares) = (0, 0, 0, 0.0);
+        for cell in sorted.chunk_by(|a, b| a.0 == b.0) {
+            cells += 1;
+            if cell[0].1 == cell[cell.len() - 1].1 {
+                cell.iter().for_each(|row| originals[row.2 as usize] = cell[0].2);
+                copied += if cell.len() > 1 { cell.len() } else { 0 };
+                squares += (cell.len() as f64).powi(2);
+            } else {
+                mixed += cell.len();
+                squares += cell.len() as f64;
+            }
+        }
+        let each_once =
+            sorted.windows(2).all(|pair| (pair[0].0, pair[0].1) != (pair[1].0, pair[1].1));
+        let kind = if roles.weights.is_some() && each_once && 4 * cells <= 3 * rows.len() {
+            Kind::Counts
+        } else if 4 * copied > rows.len() && copied > 2 * mixed {
+            // Where people are alike by chance, they often differ in their group or label.
+            Kind::Repeated(rows.len() as f64 / squares)
+        } else {
+            Kind::Sample
+        };
+        Self { originals, kind }
+    }
+}

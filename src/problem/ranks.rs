@@ -1,0 +1,29 @@
+//! Figures of order: the AUC of some scores, and the quantiles of the normal distribution.
+
+use statrs::distribution::{ContinuousCDF, Normal};
+
+/// The chance that a positive row outscores a negative one, with ties counting half.
+pub(crate) fn auc(scored: impl Iterator<Item = (f64, bool)>) -> Option<f64> {
+    weighted_auc(scored.map(|(score, is_positive)| (score, is_positive, 1.0)))
+}
+
+/// As [`auc`], with each row drawn in proportion to its weight.
+pub(crate) fn weighted_auc(scored: impl Iterator<Item = (f64, bool, f64)>) -> Option<f64> {
+    // A weight carries its row's label as its sign.
+    let mut rows: Vec<(f64, f64)> =
+        scored.map(|(score, positive, w)| (score + 0.0, if positive { w } else { -w })).collect();
+    rows.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+    let (mut positives, mut negatives, mut wins) = (0.0, 0.0, 0.0);
+    for tied in rows.chunk_by(|a, b| a.0 == b.0) {
+        let [up, down]: [f64; 2] =
+            [1.0, -1.0].map(|sign| tied.iter().map(|row| (sign * row.1).max(0.0)).sum());
+        wins += up * (negatives + down / 2.0);
+        (positives, negatives) = (positives + up, negatives + down);
+    }
+    (positives * negatives > 0.0).then(|| wins / (positives * negatives))
+}
+
+/// The z that a standard normal number exceeds with probability `tail`, for `tail` ≤ ½.
+pub(crate) fn normal_quantile(tail: f64) -> f64 {
+    -Normal::standard().inverse_cdf(tail)
+}

@@ -1,0 +1,119 @@
+//! Reduces each column to one byte a row.
+
+use std::cmp::Reverse;
+
+use rayon::prelude::*;
+
+use crate::data::{FeatureSource, Features};
+
+/// Edges, or levels with a bin of their own, in one column.
+pub(crate) const MOST_CUTS: usize = u8::MAX as usize;
+/// Bins over all dense columns, which bounds the time and memory of a search for a split.
+const ALL_BINS: usize = 1 << 16;
+/// The bins come from about so many cells.
+const SAMPLED_CELLS: usize = 1 << 21;
+
+/// How rows become bins: the dense columns, then the categorical ones.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Binning {
+    /// Ascending. A value's bin is the number of edges below it.
+    pub edges: Vec<Vec<f64>>,
+    /// The codes that have a bin of their own, ascending. All others share the next bin.
+    pub levels: Vec<Vec<u32>>,
+}
+
+/// Rows as bins.
+#[derive(Clone)]
+pub(crate) struct Binned {
+    pub rows: usize,
+    /// The first so many columns are ordered, and the rest are categories.
+    pub(super) ordered: usize,
+    pub columns: Vec<Vec<u8>>,
+}
+
+impl Binned {
+    pub fn select(&self, rows: &[usize]) -> Self {
+        let of_column = |bins: &Vec<u8>| rows.iter().map(|&row| bins[row]).collect();
+        Self { rows: rows.len(), columns: self.columns.iter().map(of_column).collect(), ..*self }
+    }
+}
+
+impl Binning {
+    pub fn fit(source: &dyn FeatureSource, rows: &[u32]) -> Self {
+        let shape = source.shape();
+        let most_rows = (SAMPLED_CELLS / (shape.dense + shape.levels.len()).max(1)).max(1024);
+        let step = rows.len().div_ceil(most_rows).max(1);
+        let sample = source.encode(&Vec::from_iter(rows.iter().copied().step_by(step)));
+        let bins = (ALL_BINS / shape.dense.max(1)).clamp(16, MOST_CUTS + 1);
+        let edges = (0..shape.dense).into_par_iter().map(|column| {
+            edges((0..sample.rows).map(|row| sample.dense_row(row)[column]).collect(), bins)
+        });
+        let commonest = |(column, &levels): (usize, &usize)| {
+            let mut counts = vec![0; levels + 1];
+            (0..sample.rows).for_each(|row| counts[sample.code_row(row)[column] as usize] += 1);
+            let mut codes: Vec<u32> = (0..levels as u32).collect();
+            codes.sort_by_key(|&code| Reverse(counts[code as usize]));
+            codes.truncate(MOST_CUTS);
+            codes.sort_unstable();
+            codes
+        };
+        Self {
+            edges: edges.collect(),
+            levels: shape.levels.iter().enumerate().map(commonest).collect(),
+        }
+    }
+
+    pub fn width(&self) -> usize {
+        self.edges.len() + self.levels.len()
+    }
+
+    pub fn apply(&self, features: &Features) -> Binned {
+        let rows = || 0..features.rows;
+        let dense = self.edges.iter().enumerate().map(|(column, edges)| {
+            let bin = |x: f64| edges.partition_point(|&edge| edge < x) as u8;
+            rows().map(|row| bin(features.dense_row(row)[column])).collect()
+        });
+        let coded = self.levels.iter().enumerate().map(|(column, levels)| {
+            let bin = |code: u32| levels.binary_search(&code).unwrap_or(levels.len()) as u8;
+            rows().map(|row| bin(features.code_row(row)[column])).collect()
+        });
+        Binned {
+            rows: features.rows,
+            ordered: self.edges.len(),
+            columns: dense.chain(coded).collect(),
+        }
+    }
+
+    /// As [`Self::apply`], without ever holding all the rows' features.
+    pub fn apply_to(&self, source: &dyn FeatureSource, rows: &[u32]) -> Binned {
+        let blocks = rows.par_chunks(((1 << 17) / self.width().max(1)).max(64));
+        let blocks: Vec<Binned> = blocks.map(|rows| self.apply(&source.encode(rows))).collect();
+        let joined = |column: usize| {
+            blocks.iter().map(|block| block.columns[column].as_slice()).collect::<Vec<_>>().concat()
+        };
+        let columns = (0..self.width()).map(joined).collect();
+        Binned { rows: rows.len(), ordered: self.edges.len(), columns }
+    }
+}
+
+/// Edges between distinct values, around about equally many rows. A value that alone would fill
+/// a bin counts as one bin's worth, so that a column of mostly zeros keeps its detail.
+fn edges(mut values: Vec<f64>, bins: usize) -> Vec<f64> {
+    values.sort_unstable_by(f64::total_cmp);
+    let most = values.len().div_ceil(bins);
+    let runs: Vec<(f64, usize)> =
+        values.chunk_by(|a, b| a == b).map(|run| (run[0], run.len().min(most))).collect();
+    let (mut edges, mut filled) = (Vec::new(), 0);
+    let mut left: usize = runs.iter().map(|run| run.1).sum();
+    for (index, pair) in runs.windows(2).enumerate() {
+        filled += pair[0].1;
+        let open = bins - edges.len();
+        if open > 1 && (filled * open >= left || runs.len() - index <= open) {
+            // A midpoint may round up to the value above it.
+            let middle = pair[0].0.midpoint(pair[1].0);
+            edges.push(if middle < pair[1].0 { middle } else { pair[0].0 });
+            (left, filled) = (left - filled, 0);
+        }
+    }
+    edges
+}

@@ -1,0 +1,81 @@
+//! Trees as lists of splits, which a block of rows goes through without a branch.
+
+use fearless_simd::{Level, dispatch};
+
+use super::Binned;
+
+/// A leaf's number is one byte.
+pub(crate) const MOST_LEAVES: usize = 256;
+const BLOCK_ROWS: usize = 512;
+
+/// Moves the rows of `leaf` whose bin in `column` is from `low` to `high` to a new leaf.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Split {
+    pub leaf: u8,
+    pub column: u32,
+    pub low: u8,
+    pub high: u8,
+}
+
+impl Split {
+    #[inline(always)]
+    pub(super) fn takes(self, bin: u8) -> bool {
+        bin.wrapping_sub(self.low) <= self.high.wrapping_sub(self.low)
+    }
+}
+
+/// All rows start in leaf 0, and split i makes leaf i + 1.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Tree {
+    pub splits: Vec<Split>,
+    /// What each leaf adds to the log-odds.
+    pub values: Vec<f32>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Forest {
+    /// The log-odds before the first tree.
+    pub start: f32,
+    pub trees: Vec<Tree>,
+}
+
+impl Forest {
+    /// Each row's log-odds.
+    pub fn margins(&self, binned: &Binned) -> Vec<f32> {
+        let mut margins = vec![self.start; binned.rows];
+        add(&self.trees, binned, &mut margins);
+        margins
+    }
+}
+
+pub(crate) fn sigmoid(margin: f32) -> f32 {
+    1.0 / (1.0 + (-margin).exp())
+}
+
+/// Adds the trees' values to each row's log-odds.
+pub(super) fn add(trees: &[Tree], binned: &Binned, margins: &mut [f32]) {
+    dispatch!(Level::new(), _ => add_in_blocks(trees, binned, margins));
+}
+
+#[inline(always)]
+fn add_in_blocks(trees: &[Tree], binned: &Binned, margins: &mut [f32]) {
+    let mut values = [0.0; MOST_LEAVES];
+    for (block, margins) in margins.chunks_mut(BLOCK_ROWS).enumerate() {
+        for tree in trees {
+            let mut leaves = [0_u8; BLOCK_ROWS];
+            let leaves = &mut leaves[..margins.len()];
+            for (&split, new) in tree.splits.iter().zip(1..=u8::MAX) {
+                let bins = &binned.columns[split.column as usize][block * BLOCK_ROWS..];
+                for (leaf, &bin) in leaves.iter_mut().zip(bins) {
+                    // A new leaf's number is above all before it.
+                    let moves = (*leaf == split.leaf) & split.takes(bin);
+                    *leaf = (*leaf).max(new & u8::from(moves).wrapping_neg());
+                }
+            }
+            values[..tree.values.len()].copy_from_slice(&tree.values);
+            for (margin, &leaf) in margins.iter_mut().zip(&*leaves) {
+                *margin += values[usize::from(leaf)];
+            }
+        }
+    }
+}
