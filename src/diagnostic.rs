@@ -2,6 +2,8 @@
 //! and `Display` each do that in their own way.
 
 use std::fmt::{self, Display};
+use std::panic::RefUnwindSafe;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
@@ -26,7 +28,8 @@ pub enum ErrorKind {
     Interrupted,
     /// The operating system refused a read or a write.
     Io(std::io::ErrorKind),
-    /// The fit found no model within its maximum gap or minimum ratio.
+    /// The fit found no model within its maximum gap or minimum ratio, or a figure of an audit misses
+    /// a [`Requirement`](crate::Requirement).
     Missed,
 }
 
@@ -166,6 +169,8 @@ impl Display for Setting {
         let name = match self.name {
             "triplet_columns" => "TripletOptions::columns",
             "id" => "TripletOptions::id",
+            // An audit's `id`, which is not the triplets'.
+            "person_id" => "id",
             name => name,
         };
         match &self.value {
@@ -243,6 +248,14 @@ impl Error {
 pub struct Notices {
     entries: Vec<Entry>,
     by_topic: HashMap<String, usize>,
+    pending: Vec<(Arc<dyn Judge>, Counts)>,
+}
+
+type Counts = Vec<Vec<f64>>;
+
+/// Makes warnings of counts that add up over a file's blocks, since no one block need be typical.
+pub(crate) trait Judge: fmt::Debug + Send + Sync + RefUnwindSafe {
+    fn warnings(&self, counts: &[Vec<f64>]) -> Vec<Diagnostic>;
 }
 
 #[derive(Clone, Debug)]
@@ -261,6 +274,14 @@ impl Notices {
 
     /// The notices and any warnings, oldest first.
     pub fn diagnostics(&self) -> Vec<Diagnostic> {
+        let judged = self.pending.iter().flat_map(|(judge, counts)| judge.warnings(counts));
+        let judged = judged.map(|message| Diagnostic { severity: Severity::Warning, ..message });
+        self.settled().into_iter().chain(judged).collect()
+    }
+
+    /// As [`diagnostics`](Self::diagnostics), without the warnings of drift, which more blocks of the
+    /// same file may withdraw.
+    pub fn settled(&self) -> Vec<Diagnostic> {
         let diagnostic = |Entry { message, counted, .. }: &Entry| match counted {
             None => message.clone(),
             Some((1, one)) => message!("1 ").then(one.clone()),
@@ -272,6 +293,16 @@ impl Notices {
     /// Adds the messages of `other`, summing the counts that both hold.
     pub fn merge(&mut self, other: Notices) {
         other.entries.into_iter().for_each(|entry| self.add(entry));
+        other.pending.into_iter().for_each(|(judge, counts)| self.submit(judge, counts));
+    }
+
+    /// Adds to the counts that this very judge has been given.
+    pub(crate) fn submit(&mut self, judge: Arc<dyn Judge>, counts: Counts) {
+        let Some((_, sums)) = self.pending.iter_mut().find(|own| Arc::ptr_eq(&own.0, &judge))
+        else {
+            return self.pending.push((judge, counts));
+        };
+        sums.iter_mut().flatten().zip(counts.iter().flatten()).for_each(|(sum, more)| *sum += more);
     }
 
     pub(crate) fn warnings(&self) -> Vec<String> {

@@ -7,6 +7,8 @@
 //! | get the most accurate code within a gap | [`LfrParams::max_gap`] |
 //! | search a grid of weights | [`TuneParams`] |
 //! | measure and certify one | [`AuditOptions`] |
+//! | do the same for any model's outputs | [`Outputs`] |
+//! | fail a pipeline on a figure | [`Requirement`] |
 //! | learn a metric from comparisons or labels | [`MetricParams`], then [`MetricModel`] |
 //! | save and open models | [`Model`] |
 //! | pick a device, a solver or limits | [`RunOptions`] |
@@ -43,7 +45,9 @@ mod run;
 pub mod synthetic;
 mod trees;
 
-pub use audit::{Audit, AuditOptions, Certificate, GroupAudit, Leakage, MetricAudit};
+pub use audit::{
+    Audit, AuditOptions, Certificate, GroupAudit, Leakage, MetricAudit, Outputs, Requirement,
+};
 pub use backend::cpu::cpu_description;
 pub use backend::gpu::{Adapter, adapters};
 pub use backend::{Device, DeviceInfo};

@@ -1,11 +1,13 @@
 """Fair representations and distance metrics for tables, as scikit-learn estimators."""
 
-from fairmetric._audit import Audit, audit
+from fairmetric._audit import audit
 from fairmetric._engine import VERSION as _VERSION
 from fairmetric._files import load, save
 from fairmetric._lfr import FairRepresentation
+from fairmetric._measure import measure
 from fairmetric._messages import InputNotice, MissedLimitError, ModelWarning
 from fairmetric._metric import TripletMetric
+from fairmetric._report import Audit
 from fairmetric._tune import NoCandidateError, Tuned, tune
 
 __version__ = _VERSION
@@ -21,6 +23,7 @@ __all__ = [
     "Tuned",
     "audit",
     "load",
+    "measure",
     "save",
     "tune",
 ]

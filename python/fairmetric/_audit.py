@@ -1,58 +1,32 @@
-"""Measures a fitted model, and shows the report."""
+"""Measures a fitted model."""
 
-import html
 import json
-from collections.abc import Iterator, Mapping
 from typing import Any
 
+from sklearn.base import is_regressor
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from fairmetric import _engine
-from fairmetric._base import Path, RandomState, count_threads, draw_seed, engine_model
-from fairmetric._inputs import Inputs, one_column, read_triplets
+from fairmetric._base import Names, Path, RandomState, count_threads, draw_seed, engine_model
+from fairmetric._inputs import Inputs, as_list, one_column, read_triplets
 from fairmetric._lfr import FairRepresentation
+from fairmetric._measure import classifier_outputs, measured
 from fairmetric._messages import announce
 from fairmetric._metric import TripletMetric
-
-
-class Audit(Mapping[str, Any]):
-    """The figures of `fairmetric audit --json`, by key. A notebook shows the report's page."""
-
-    def __init__(self, figures: dict[str, Any], page: str) -> None:
-        self._figures, self._page = figures, page
-
-    def __getitem__(self, key: str) -> Any:
-        return self._figures[key]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._figures)
-
-    def __len__(self) -> int:
-        return len(self._figures)
-
-    def __repr__(self) -> str:
-        shown = (f"{key}={value:.6g}" for key, value in self.items() if type(value) in (int, float))
-        return f"Audit({', '.join(shown)})"
-
-    def html(self) -> str:
-        """The report as one self-contained web page, with no script and no request."""
-        return self._page
-
-    def _repr_html_(self) -> str:
-        # In a frame, the page's styles and the notebook's cannot disturb each other.
-        return (
-            '<iframe title="fairmetric audit" sandbox style="width:100%;height:48em;border:0" '
-            f'srcdoc="{html.escape(self._page)}"></iframe>'
-        )
+from fairmetric._report import Audit
 
 
 def audit(
-    model: FairRepresentation | TripletMetric,
+    model: Any,
     X: Any = None,
     y: Any = None,
     *,
     sensitive_features: Any = None,
+    sensitive: Names = None,
     sample_weight: Any = None,
+    ids: Any = None,
+    fairness: str | None = None,
     threshold: float | None = None,
     triplets: Any = None,
     metric: TripletMetric | Path | None = None,
@@ -65,11 +39,21 @@ def audit(
 
     Parameters
     ----------
-    model : fitted FairRepresentation or TripletMetric
+    model : fitted FairRepresentation, TripletMetric, Pipeline, search or other classifier
+        Of another classifier, the decisions are certified. Whether it has seen the rows can be told
+        only if it is a pipeline with a FairRepresentation in it.
     X, y, sensitive_features
-        The rows. Labels and groups that are left out are looked for among the columns of X.
+        The rows. A FairRepresentation looks for labels and groups that are left out among the
+        columns of X, and takes `sensitive_features` for the groups of its fit.
+    sensitive : str or list of str
+        Other groups than those, such as "race" or "age>25", from columns of X or of
+        `sensitive_features`.
     sample_weight
         How much each row counts. Unless the weights are equal, there is no certificate.
+    ids
+        Each row's person. Each counts once, by one of their rows drawn at random.
+    fairness : "parity", "opportunity" or "odds"
+        Among whom the certificate compares the groups; by default as in the model's fit.
     threshold : float
         The probability from which a decision is positive; by default the model's.
     triplets
@@ -81,44 +65,82 @@ def audit(
     probes : bool
         Whether to measure leakage and consistency, which take most of the time.
     """
-    if not isinstance(model, FairRepresentation | TripletMetric):
+    model, X, given = _innermost(model, X)
+    is_ours = isinstance(model, FairRepresentation | TripletMetric)
+    if is_ours:
+        check_is_fitted(model)
+    elif not hasattr(model, "predict") or (
+        hasattr(model, "__sklearn_tags__") and is_regressor(model)
+    ):
         raise TypeError(
-            f"audit takes a FairRepresentation or a TripletMetric, not {type(model).__name__}"
+            "audit takes a FairRepresentation or a TripletMetric, or a fitted classifier, not "
+            f"{type(model).__name__}; measure takes any model's outputs"
         )
-    check_is_fitted(model)
-    inputs = None if X is None else model._inputs(X)
-    weight = None
-    if isinstance(model, FairRepresentation):
-        if inputs is None or triplets is not None:
-            raise ValueError("a fair representation is audited on X, not on triplets")
-        _put_roles(model, inputs, y, sensitive_features)
-        weight = None if sample_weight is None else inputs.put_weights(sample_weight)
-    elif any(given is not None for given in (y, sensitive_features, metric)):
-        raise ValueError("a metric is audited on triplets, without y, sensitive_features or metric")
-    elif sample_weight is not None or threshold is not None:
-        raise ValueError("sample_weight and threshold are for a FairRepresentation")
-    threads = count_threads(model.n_jobs if n_jobs is None else n_jobs)
-    options = {
-        "triplets": read_triplets(triplets, inputs),
-        "metric": engine_model(metric, "metric"),
-        "confidence": confidence,
-        "probes": probes,
-        "weight": weight,
-        "seed": draw_seed(random_state),
-    }
-    table = None if inputs is None else inputs.table(threads)
+    inputs: Inputs | None = None
+    options: dict[str, Any] = {}
+    if isinstance(model, TripletMetric):
+        if any(given is not None for given in (y, sensitive_features, metric)):
+            raise ValueError(
+                "a metric is audited on triplets, without y, sensitive_features or metric"
+            )
+        if any(given is not None for given in (sample_weight, threshold, sensitive, ids, fairness)):
+            raise ValueError(
+                "sensitive, ids, fairness, sample_weight and threshold are for a FairRepresentation"
+            )
+        inputs = None if X is None else model._inputs(X)
+        options["triplets"] = read_triplets(triplets, inputs)
+    elif X is None or triplets is not None:
+        raise ValueError("a fair representation is audited on X, not on triplets")
+    else:
+        if isinstance(model, FairRepresentation):
+            inputs = model._inputs(X)
+            inputs.borrow(given)
+            options["sensitive"] = _put_roles(model, inputs, y, sensitive_features, sensitive)
+        else:
+            inputs, options = classifier_outputs(
+                model, X, y, sensitive_features, sensitive, threshold
+            )
+        options["weight"] = None if sample_weight is None else inputs.put_weights(sample_weight)
+        options["id"] = None if ids is None else inputs.add(one_column(ids, "ids", "an id"), "ids")
+    options.update(
+        metric=engine_model(metric, "metric"),
+        fairness=fairness,
+        confidence=confidence,
+        probes=probes,
+        seed=draw_seed(random_state),
+    )
+    threads = count_threads(model.n_jobs if n_jobs is None and is_ours else n_jobs)
+    if inputs is not None and not is_ours:
+        return measured(inputs, options, threads)
     audited = model._model_in_use()
     if threshold is not None:
         audited = audited.with_threshold(threshold)
+    table = None if inputs is None else inputs.table(threads)
     text, page = _engine.audit(audited, table, options, threads)
     figures = json.loads(text)
     announce(figures)
     return Audit(figures, page)
 
 
-def _put_roles(model: FairRepresentation, inputs: Inputs, y: Any, sensitive_features: Any) -> None:
-    model._put_groups(inputs, sensitive_features)
+def _innermost(model: Any, X: Any) -> tuple[Any, Any, Any]:
+    """Our own model if a search or a pipeline ends in one, its rows, and any earlier rows."""
+    model = getattr(model, "best_estimator_", model)
+    if isinstance(model, Pipeline) and isinstance(model[-1], FairRepresentation | TripletMetric):
+        return model[-1], (model[:-1].transform(X) if len(model) > 1 else X), X
+    return model, X, None
+
+
+def _put_roles(
+    model: FairRepresentation, inputs: Inputs, y: Any, sensitive_features: Any, sensitive: Names
+) -> list[str]:
+    """Adds the labels and the groups, and returns the specs of any that are not the model's own."""
+    specs: list[str] = []
+    if as_list(sensitive):
+        specs = inputs.put_groups(sensitive_features, sensitive)[1]
+    else:
+        model._put_groups(inputs, sensitive_features)
     if y is not None:
         if model._target is None:
             raise ValueError("this model was fitted without y, so it has no labels to compare")
-        inputs.put(model._target, one_column(y), "y")
+        model._put_role(inputs, model._target, one_column(y), "y")
+    return specs

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fairmetric import _engine
 from fairmetric._column import spell
-from fairmetric._inputs import Inputs
+from fairmetric._inputs import Inputs, as_list
 from fairmetric._messages import InputNotice, warn, warn_of_both
 
 if TYPE_CHECKING:
@@ -44,12 +44,6 @@ def draw_seed(random_state: RandomState) -> int:
             raise ValueError(f"random_state must be from 0 to 2**64 - 1, not {random_state}")
         return int(random_state)
     return int(check_random_state(random_state).randint(2**31 - 1))
-
-
-def as_list(names: Any) -> list[Any]:
-    if names is None:
-        return []
-    return list(names) if np.iterable(names) and not isinstance(names, str) else [names]
 
 
 def engine_model(model: "Estimator | Path | None", name: str) -> _engine.Model | None:

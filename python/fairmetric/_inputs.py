@@ -1,5 +1,6 @@
 """Gathers `X`, `y`, `sensitive_features` and `triplets` into the engine's table and triplets."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -35,6 +36,12 @@ def _as_array(values: Any) -> NDArray[Any]:
     return np.asarray(values, dtype=object) if is_mixed else array
 
 
+def as_list(names: Any) -> list[Any]:
+    if names is None:
+        return []
+    return list(names) if np.iterable(names) and not isinstance(names, str) else [names]
+
+
 def one_column(y: Any, role: str = "y", each: str = "a label") -> Any:
     """`y` as a Series or a one-dimensional array."""
     series = [y] if kinds.is_into_series(y) else _series_of(y)
@@ -48,11 +55,11 @@ def one_column(y: Any, role: str = "y", each: str = "a label") -> Any:
     return array if array.ndim == 1 else column_or_1d(array, warn=True)
 
 
-def some_columns(sensitive_features: Any) -> list[Any]:
-    """`sensitive_features` as Series or one-dimensional arrays."""
+def some_columns(sensitive_features: Any, role: str = "sensitive_features") -> list[Any]:
+    """`sensitive_features`, or another table, as Series or one-dimensional arrays."""
     if kinds.is_into_series(sensitive_features):
         return [sensitive_features]
-    if isinstance(sensitive_features, str):
+    if isinstance(sensitive_features, str) and role == "sensitive_features":
         raise TypeError(
             "sensitive_features takes a group for each row; to name a column of X, "
             f"use FairRepresentation(sensitive={sensitive_features!r})"
@@ -61,7 +68,7 @@ def some_columns(sensitive_features: Any) -> list[Any]:
         return series
     array = _as_array(sensitive_features)
     if array.ndim not in (1, 2):
-        raise ValueError(f"sensitive_features needs one or two dimensions, not {array.ndim}")
+        raise ValueError(f"{role} needs one or two dimensions, not {array.ndim}")
     return [array] if array.ndim == 1 else list(array.T)
 
 
@@ -70,6 +77,14 @@ def _is_reordered(source: Any, index: Any) -> bool:
     if index is None or not kinds.is_pandas_series(source) or source.index.equals(index):
         return False
     return bool(source.index.nlevels == index.nlevels and source.index.isin(index).all())
+
+
+def _is_foreign(source: Any, index: Any) -> bool:
+    """Whether a Series is of other rows. An index that only counts the rows says nothing."""
+    source = nw.to_native(source, pass_through=True)
+    if index is None or not kinds.is_pandas_series(source) or source.index.equals(index):
+        return False
+    return not any(np.array_equal(own, np.arange(len(own))) for own in (source.index, index))
 
 
 class Inputs:
@@ -103,6 +118,19 @@ class Inputs:
                 "only some column names of X are strings; use X.columns = X.columns.astype(str)"
             )
         self.names = list(self.given_names or self._numbered())
+
+    @classmethod
+    def like(cls, column: Any) -> "Inputs":
+        """A table with the rows of `column`, and as yet only their numbers."""
+        inputs = cls(np.arange(len(column))[:, None])
+        inputs._index = column.index if kinds.is_pandas_series(column) else None
+        return inputs
+
+    def borrow(self, X: Any) -> None:
+        """Adds the named columns of a frame that a pipeline's earlier steps have dropped."""
+        for source in (X is not None and _series_of(X)) or []:
+            if isinstance(source.name, str) and source.name not in self.names:
+                self.put(source.name, source, "X")
 
     def _numbered(self) -> list[str]:
         return [f"c{index + 1}" for index in range(self.width)]
@@ -139,6 +167,12 @@ class Inputs:
                 "align it with .loc[X.index], or drop its index if the positions are right"
             )
             warn([doubt], ModelWarning)
+        elif _is_foreign(source, self._index):
+            doubt = (
+                f"{role} has another index than the other rows, so it may be of other people; "
+                "drop its index if the positions are right"
+            )
+            warn([doubt], ModelWarning)
         if name in self.names:
             kept = [index for index, other in enumerate(self.names) if other != name]
             self._sources = [self._sources[index] for index in kept]
@@ -146,6 +180,38 @@ class Inputs:
             self._matrix, self._converted = None, {}
         self.names.append(name)
         self._sources.append(source)
+
+    def add(self, source: Any, role: str) -> str:
+        """Adds a column beside all others, and returns its name."""
+        name = self.name_for(source, role)
+        name = self._unused_name(role) if name.lower() in map(str.lower, self.names) else name
+        self.put(name, source, role)
+        return name
+
+    def contradicts(self, name: str, source: Any) -> bool:
+        """Whether a column of that name parts the rows otherwise, for a cause that `put` misses."""
+        if name not in self.names or len(source) != self.rows or _is_reordered(source, self._index):
+            return False
+        own, other = (
+            np.unique(column.cells, return_inverse=True)[1]
+            for column in (self.column_named(name), read_column(source))
+        )
+        pairs = np.unique(own * (other.max() + 1) + other)
+        return not len(pairs) == own.max() + 1 == other.max() + 1
+
+    def put_groups(self, sensitive_features: Any, sensitive: Any) -> tuple[list[str], list[str]]:
+        """Adds the groups' columns. Returns their names, and the specs with `sensitive`."""
+        names: list[str] = []
+        specs = as_list(sensitive)
+        for source in [] if sensitive_features is None else some_columns(sensitive_features):
+            name = self.name_for(source, "sensitive")
+            if name in names:
+                raise ValueError(f"sensitive_features has two columns named `{name}`; rename one")
+            self.put(name, source, "sensitive_features")
+            names.append(name)
+            if not any(re.match(rf"{re.escape(name)}\s*($|[=<>])", str(spec)) for spec in specs):
+                specs.append(name)
+        return names, specs
 
     def put_weights(self, sample_weight: Any) -> str:
         """Adds the weights, and returns their name.

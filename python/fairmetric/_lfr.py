@@ -2,6 +2,7 @@
 
 import json
 import re
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -16,7 +17,6 @@ from fairmetric._base import (
     Names,
     Path,
     RandomState,
-    as_list,
     count_threads,
     draw_seed,
 )
@@ -29,7 +29,8 @@ from fairmetric._metric import TripletMetric
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-_FORMS = ("code", "drawn", "memberships", "reconstruction", None)
+_FORMS = ("code", "one-hot", "drawn", "memberships", "reconstruction", None)
+_WHOLE_FORMS = ("code", "one-hot", "drawn")
 _ROUTED = {"sensitive_features": True}
 
 
@@ -70,8 +71,9 @@ class FairRepresentation(ClassifierMixin, Estimator):
     prototypes : int, default 10, or 4 with `max_gap` or mode="code"
     mode : "soft" (default) or "code"
         Whether to train for releasing the memberships or only the nearest prototype's number.
-    form : "memberships", "code", "drawn" or "reconstruction"
-        What `transform` gives; by default what `mode` trains for. It can change after a fit.
+    form : "memberships", "code", "one-hot", "drawn" or "reconstruction"
+        What `transform` gives; by default what `mode` trains for. It can change after a fit. A
+        code's number has no order, so a later step of a pipeline needs "one-hot".
     distance : "squared" (default) or "euclidean"
     alphas : "shared" (default), "per-group" or "fixed"
         The feature weights. A per-group model needs the groups whenever it is applied.
@@ -237,7 +239,7 @@ class FairRepresentation(ClassifierMixin, Estimator):
         tags.classifier_tags.multi_class = bool(self.multiclass)
         tags.target_tags.required = False
         mode = self.mode if self.max_gap is None else "code"
-        if (self.form or mode) in ("code", "drawn"):
+        if (self.form or mode) in _WHOLE_FORMS:
             tags.transformer_tags.preserves_dtype = []
         return tags
 
@@ -288,7 +290,7 @@ class FairRepresentation(ClassifierMixin, Estimator):
         inputs, needed = self._rows_to_score(X, sensitive_features)
         seed = draw_seed(self.random_state) if self.form == "drawn" else None
         values = self._transform(inputs, needed, {"form": self.form, "seed": seed})
-        is_code = (self.form or self.params_["mode"]) in ("code", "drawn")
+        is_code = (self.form or self.params_["mode"]) in _WHOLE_FORMS
         return values.astype(np.int64) if is_code else values
 
     def predict_proba(self, X: Any, *, sensitive_features: Any = None) -> NDArray[np.float64]:
@@ -300,6 +302,15 @@ class FairRepresentation(ClassifierMixin, Estimator):
         """Each row's label: `positive_` from the threshold on, or the likeliest class."""
         classes, _ = self._predictions(*self._rows_to_score(X, sensitive_features))
         return self._labels[classes]
+
+    def reasons(self, X: Any, n: int = 3, *, sensitive_features: Any = None) -> NDArray[np.object_]:
+        """For each row, the `n` columns that most lowered its score, or None where fewer did."""
+        inputs, needed = self._rows_to_score(X, sensitive_features)
+        if not isinstance(n, Integral) or n < 1:
+            raise ValueError(f"n must be a whole number from 1, not {n!r}")
+        threads = count_threads(self.n_jobs)
+        found = self._model.reasons(inputs.table(threads, needed), n, threads)
+        return np.array([row + [None] * (n - len(row)) for row in found], dtype=object)
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None
@@ -319,17 +330,9 @@ class FairRepresentation(ClassifierMixin, Estimator):
         """The table and options of a fit, and the labels that occur in `y`."""
         if self.form not in _FORMS:
             raise ValueError(f"form must be one of {_FORMS}, not {self.form!r}")
-        inputs, specs = Inputs(X, min_rows=2), as_list(self.sensitive)
-        roles: list[str] = []
+        inputs = Inputs(X, min_rows=2)
+        roles, specs = inputs.put_groups(sensitive_features, self.sensitive)
         target, labels, weight = None, None, None
-        for source in [] if sensitive_features is None else some_columns(sensitive_features):
-            name = inputs.name_for(source, "sensitive")
-            if name in roles:
-                raise ValueError(f"sensitive_features has two columns named `{name}`; rename one")
-            inputs.put(name, source, "sensitive_features")
-            roles.append(name)
-            if not any(re.match(rf"{re.escape(name)}\s*($|[=<>])", str(spec)) for spec in specs):
-                specs.append(name)
         if y is not None:
             y = one_column(y)
             target = inputs.name_for(y, "target")
@@ -400,7 +403,23 @@ class FairRepresentation(ClassifierMixin, Estimator):
             )
         given: list[Any] = [getattr(source, "name", None) for source in sources]
         for name, source in zip(given if set(given) == set(names) else names, sources, strict=True):
-            inputs.put(name, source, "sensitive_features")
+            self._put_role(inputs, name, source, "sensitive_features")
+
+    def _put_role(self, inputs: Inputs, name: str, source: Any, role: str) -> None:
+        """Adds the column that stands for `name`, with a warning if it seems to be another."""
+        label = getattr(source, "name", None)
+        was_named = not re.fullmatch(r"(sensitive|target)(_\d+)?|c\d+", name)
+        is_known = label in [*self.columns_, *self._sensitive_columns, self._target]
+        advice = "" if role == "y" else "; to audit other groups, name them with sensitive"
+        if isinstance(label, str) and label != name and (was_named or is_known):
+            doubt = f"{role} is the Series `{label}`, but is taken for `{name}` of the fit{advice}"
+            warn([doubt], ModelWarning)
+        elif inputs.contradicts(name, source):
+            doubt = (
+                f"{role} takes the place of the column `{name}` of X, but differs from it{advice}"
+            )
+            warn([doubt], ModelWarning)
+        inputs.put(name, source, role)
 
     def _rows_to_score(self, X: Any, sensitive_features: Any) -> tuple[Inputs, list[str]]:
         inputs = self._inputs(X)

@@ -15,7 +15,7 @@ class InputNotice(UserWarning):
 
 
 class MissedLimitError(RuntimeError):
-    """No model was found within `max_gap` and `min_ratio`."""
+    """No model was found within `max_gap` and `min_ratio`, or an audit misses a requirement."""
 
 
 _LIBRARIES = ("fairmetric.", "sklearn.", "joblib.")

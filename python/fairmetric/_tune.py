@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fairmetric import _engine
-from fairmetric._base import as_list, count_threads
+from fairmetric._base import count_threads
+from fairmetric._inputs import as_list
 from fairmetric._lfr import FairRepresentation
 from fairmetric._messages import MissedLimitError, announce
 

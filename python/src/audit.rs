@@ -1,8 +1,8 @@
-//! Audits a model of either kind.
+//! Audits a model of either kind, or any model's outputs.
 
 use std::sync::Arc;
 
-use fairmetric::{AuditOptions, Model, Table, Triplets};
+use fairmetric::{AuditOptions, Model, Outputs, Requirement, Table, Triplets};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -10,7 +10,41 @@ use crate::data::PyTable;
 use crate::model::{PyModel, metric};
 use crate::options::{self, configure};
 use crate::spelling::both;
-use crate::work::{interruptibly, json};
+use crate::work::{exception, interruptibly, json};
+
+fn auditor(options: &Bound<'_, PyDict>) -> PyResult<AuditOptions> {
+    let specs: Vec<String> = options::get(options, "sensitive")?.unwrap_or_default();
+    let auditor = specs.into_iter().fold(AuditOptions::new(), AuditOptions::sensitive);
+    Ok(configure!(auditor, options;
+        confidence, metric, seed, probes, weight: String, fairness, id: String, built_on))
+}
+
+/// As [`audit`], for the outputs that a table holds.
+#[pyfunction]
+pub fn measure(
+    table: &PyTable,
+    options: &Bound<'_, PyDict>,
+    threads: usize,
+) -> PyResult<(String, String)> {
+    let (auditor, table) = (auditor(options)?, Arc::clone(&table.0));
+    let outputs = configure!(Outputs::new(), options;
+        target: String, positive: String, multiclass, score: String, threshold, decision: String,
+        code: String, released: Vec<String>, features: Vec<String>);
+    interruptibly(options.py(), threads, Arc::default(), move || {
+        let mut audit = auditor.measure(&table, &outputs)?;
+        (audit.notices, audit.warnings) = both(&audit.diagnostics);
+        Ok((json(&audit), audit.html()))
+    })
+}
+
+/// Raises unless an audit's figures, as JSON, meet all the requirements.
+#[pyfunction]
+pub fn require(figures: &str, requirements: Vec<String>) -> PyResult<()> {
+    let figures: serde_json::Value = serde_json::from_str(figures).unwrap_or_default();
+    let all: fairmetric::Result<Vec<Requirement>> =
+        requirements.iter().map(|text| text.parse()).collect();
+    all.and_then(|all| Requirement::check(&all, &figures)).map_err(exception)
+}
 
 /// The figures as JSON, and the web page.
 #[pyfunction]
@@ -20,8 +54,7 @@ pub fn audit(
     options: &Bound<'_, PyDict>,
     threads: usize,
 ) -> PyResult<(String, String)> {
-    let auditor =
-        configure!(AuditOptions::new(), options; confidence, metric, seed, probes, weight: String);
+    let auditor = auditor(options)?;
     let triplets: Option<Triplets> = options::get(options, "triplets")?;
     let (model, table) = (Arc::clone(&model.0), table.map(|table| Arc::clone(&table.0)));
     interruptibly(options.py(), threads, Arc::default(), move || match &*model {

@@ -15,7 +15,7 @@ mod work;
 mod _engine {
     #[pymodule_export]
     use crate::{
-        audit::audit,
+        audit::{audit, measure, require},
         data::{PyTable, PyTriplets},
         fit::{fit_lfr, fit_metric, tune},
         model::PyModel,

@@ -149,6 +149,17 @@ impl PyModel {
         Ok((classes, found.class_probabilities.into_pyarray(py), messages))
     }
 
+    fn reasons(
+        &self,
+        py: Python<'_>,
+        table: &PyTable,
+        most: usize,
+        threads: usize,
+    ) -> PyResult<Vec<Vec<String>>> {
+        let (model, table) = (Arc::clone(&self.0), Arc::clone(&table.0));
+        interruptibly(py, threads, Arc::default(), move || lfr(&model)?.reasons(&table, most))
+    }
+
     /// Each row's class, or -1 if it is missing.
     fn labels<'py>(&self, py: Python<'py>, table: &PyTable) -> PyResult<Classes<'py>> {
         let labels = py.detach(|| lfr(&self.0)?.read_classes(&table.0)).map_err(exception)?;

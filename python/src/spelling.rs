@@ -12,6 +12,7 @@ fn parameter(Setting { name, value, .. }: &Setting) -> Option<String> {
             return None;
         }
         "labels" | "target" => "y",
+        "person_id" => "ids",
         "seed" => "random_state",
         "table" => "X",
         "threads" => "n_jobs",

@@ -73,7 +73,8 @@ def test_a_time_is_the_same_category_in_any_batch_and_library(people):
     X = pd.DataFrame(columns)
     model = FairRepresentation().fit(X, people["hired"], sensitive_features=people["group"])
     whole, midnight = model.predict_proba(X), columns["time"] == times[0]
-    np.testing.assert_array_equal(model.predict_proba(X[midnight]), whole[midnight])
+    with pytest.warns(ModelWarning, match="`time` is far"):
+        np.testing.assert_array_equal(model.predict_proba(X[midnight]), whole[midnight])
     np.testing.assert_array_equal(model.predict_proba(pl.DataFrame(columns)), whole)
 
 

@@ -2,21 +2,21 @@
 
 use serde::Serialize;
 
+use crate::diagnostic::{Diagnostic, message};
 use crate::problem::tally::{Cell, Tally, pairs};
-use crate::problem::variant::Fairness;
-use crate::problem::variant::Form;
+use crate::problem::variant::{Fairness, Form};
 
-const ASSUMES: &str = "The audited rows are drawn independently from the population that the \
-    release will serve, and none took part in fitting or choosing the model. The very table that \
-    the model was fitted on is recognised, but a partial overlap with it cannot be detected.";
-
-/// With this `confidence`, no classifier that sees only the code has a decision gap above `bound`.
+/// With this `confidence`, no classifier that sees only the code has a gap above `bound`, among those
+/// whom the `criterion` compares.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Certificate {
-    /// The release that it is about: always [`Form::Code`].
+    /// The release that it is about: always [`Form::Code`]. Of measured outputs that have no code,
+    /// the decision serves as one.
     pub form: Form,
-    /// The code distance on the audited rows.
+    /// Among whom the groups are compared.
+    pub criterion: Fairness,
+    /// The code distance among those of the audited rows.
     pub distance: f64,
     /// The distance plus an allowance for sampling, at most 1.
     pub bound: f64,
@@ -28,37 +28,141 @@ pub struct Certificate {
     pub assumes: String,
 }
 
+/// What there is to certify.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Release {
+    /// And whether the predictions follow from it alone, if there are any.
+    Code(Option<bool>),
+    Decision,
+    Nothing,
+}
+
+/// What is known of the rows that the model has seen.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Memory {
+    Sketch,
+    Fingerprint,
+    None,
+}
+
+/// Why some rows cannot be certified.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Obstacle {
+    NoGroups,
+    OneGroup,
+    Seen,
+    PartlySeen,
+    Repeated,
+    Weighted,
+    NoLabels,
+    NoCode,
+}
+
+impl Obstacle {
+    pub fn warning(self) -> Diagnostic {
+        let unseen = "this model, or one that it was built on; audit rows that it has never seen";
+        let reason = match self {
+            Self::NoGroups => message!("the model was fitted without "[sensitive]),
+            Self::OneGroup => "every row is in one group, and a gap needs two".into(),
+            Self::Seen => message!("these rows took part in fitting or selecting {unseen}"),
+            Self::PartlySeen => message!("more of these rows than chance explains took part in "
+                "fitting or selecting {unseen}"),
+            Self::Repeated => message!("rows are repeated more than chance explains, so they are "
+                "fewer people than they seem; remove the copies, or name the people with "
+                [person_id]),
+            Self::Weighted => message!("its proof needs rows that count equally; audit an "
+                "unweighted sample of the population"),
+            Self::NoLabels => message!("this " [fairness] " compares people with the same label, "
+                "and these rows have no labels"),
+            Self::NoCode => message!("it needs " [code] ", " [decision] " or " [score]),
+        };
+        message!("no certificate: " reason)
+    }
+
+    pub fn is_overlap(self) -> bool {
+        matches!(self, Self::Seen | Self::PartlySeen)
+    }
+}
+
+/// Who is compared, to follow "the groups’ rates" or the like.
+pub(super) fn among(criterion: Fairness) -> &'static str {
+    match criterion {
+        Fairness::Parity => "",
+        Fairness::Opportunity => " among people whose outcome is truly positive",
+        Fairness::Odds => " among people with the same true outcome",
+    }
+}
+
 impl Certificate {
     /// `tally` has two or more groups, of equally weighted rows that the model has never seen.
-    /// `from_code` says whether the model predicts from the code alone, if it predicts at all.
-    pub(super) fn new(tally: &Tally, confidence: f64, from_code: Option<bool>) -> Self {
-        let (also, nor) = match from_code {
-            None => ("", ""),
-            Some(true) => (", and so this model's own predictions", ""),
-            Some(false) => ("", "this model's own predictions, "),
+    pub(super) fn new(
+        tally: &Tally,
+        (criterion, confidence): (Fairness, f64),
+        release: Release,
+        memory: Memory,
+    ) -> Self {
+        let (also, nor) = match release {
+            Release::Code(Some(true)) => (", and so this model's own predictions", ""),
+            Release::Code(Some(false)) => ("", "this model's own predictions, "),
+            _ => ("", ""),
+        };
+        let between = format!("between the groups that were audited{}", among(criterion));
+        let covers = match (release, memory) {
+            (Release::Decision, _) => format!(
+                "The decision serves as the code, so it covers that decision, {between}. It does \
+                 not cover the scores, or another threshold."
+            ),
+            (_, Memory::None) => format!(
+                "It covers every decision made from the code alone{also}, {between}. It does not \
+                 cover {nor}other outputs, or a decision that also uses other columns."
+            ),
+            _ => format!(
+                "It covers every decision made from the code alone (the `code` and `one-hot` forms \
+                 of transform){also}, {between}. It does not cover {nor}the memberships, the \
+                 reconstruction, drawn codes, or a decision that also uses other columns."
+            ),
+        };
+        let overlap = match memory {
+            Memory::Sketch => {
+                "The rows were tested for copies and for a partial overlap with the \
+                fit, but a small share of either passes unseen."
+            }
+            Memory::Fingerprint => {
+                "The rows were tested for copies. This model file recognises only \
+                the very table that it was fitted on, and no partial overlap with it."
+            }
+            Memory::None => {
+                "The rows were tested for copies, but an overlap with the fit cannot be \
+                seen from the outputs."
+            }
         };
         Self {
             form: Form::Code,
-            distance: tally.code_distance(Fairness::Parity),
-            bound: bound(tally, confidence),
+            criterion,
+            distance: tally.code_distance(criterion),
+            bound: bound(tally, criterion, confidence),
             confidence,
-            covers: format!(
-                "It covers every decision made from the code alone (the `code` form of transform){also}, \
-                 between the groups that were audited. It does not cover {nor}the memberships, \
-                 the reconstruction, drawn codes, or a decision that also uses other columns."
+            covers,
+            assumes: format!(
+                "The audited rows are different people, drawn independently from the population \
+                 that the release will serve, and none took part in fitting or choosing the model \
+                 or its threshold. {overlap}"
             ),
-            assumes: ASSUMES.to_owned(),
         }
     }
 }
 
-/// Hoeffding's inequality for each pair of groups, with the risk shared among the pairs.
-pub(super) fn bound(tally: &Tally, confidence: f64) -> f64 {
-    let groups = tally.present();
-    let surprise = (pairs(&groups).count() as f64 / (1.0 - confidence)).ln();
+/// Hoeffding's inequality for the pair that is widest in the population, whichever that is.
+pub(super) fn bound(tally: &Tally, criterion: Fairness, confidence: f64) -> f64 {
+    let (groups, surprise) = (tally.present().len(), -(1.0 - confidence).ln());
     let of_pair = |(a, b): (&Cell, &Cell)| {
         let spread = 1.0 / a.rows as f64 + 1.0 / b.rows as f64;
         a.code_distance(b) + (0.5 * spread * surprise).sqrt()
     };
-    pairs(&groups).map(of_pair).fold(0.0, f64::max).min(1.0)
+    // Of a group that has no rows with some label, nothing is known there.
+    let of_contrast = |sides: &Vec<Cell>| match sides.len() < groups {
+        true => 1.0,
+        false => pairs(sides).map(of_pair).fold(0.0, f64::max),
+    };
+    tally.contrasts(criterion).iter().map(of_contrast).fold(0.0, f64::max).min(1.0)
 }

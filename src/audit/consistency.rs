@@ -1,12 +1,27 @@
 //! Whether rows that are alike get like scores.
 
-use super::sampling::SAMPLE_ROWS;
+use super::sampling::{SAMPLE_ROWS, sample};
 use crate::backend::neighbours;
-use crate::data::{Features, Shape};
+use crate::data::{FeatureSource, Features, Shape};
+use crate::diagnostic::Notices;
 
 const NEIGHBOURS: usize = 5;
 /// The widest rows that are compared in a full sample. The search costs rows² × width.
 const FULL_WIDTH: f64 = 128.0;
+
+/// The consistency of as many of the `sampled` rows as there is time for. `scores` gives any rows'.
+pub(super) fn of(
+    source: &dyn FeatureSource,
+    (sampled, seed): (&[u32], u64),
+    scores: impl FnOnce(&[u32]) -> Vec<f64>,
+    notices: &mut Notices,
+) -> Option<f64> {
+    let rows = sample(sampled, affordable_rows(&source.shape()), seed);
+    if rows.len() < sampled.len() {
+        notices.push(format!("the rows are wide, so consistency uses {} of them", rows.len()));
+    }
+    consistency(&source.encode(&rows), &scores(&rows))
+}
 
 /// How many rows of this shape can be searched in bounded time.
 pub(super) fn affordable_rows(shape: &Shape) -> usize {

@@ -1,10 +1,11 @@
 //! Measures a model on rows, certifies its code, and writes the report.
 //!
 //! The figures, the probes and the certificate take columns of scores, codes and groups. `lfr` and
-//! `metric` get those from a model.
+//! `metric` get those from a model, and `outputs` from a table.
 
 mod certificate;
 mod consistency;
+mod curves;
 mod figures;
 mod interval;
 mod leakage;
@@ -12,8 +13,13 @@ mod lfr;
 mod measures;
 mod metric;
 mod options;
+mod outcomes;
+mod outputs;
+mod people;
 mod report;
+mod requirement;
 mod sampling;
+mod subject;
 #[cfg(test)]
 mod tests;
 
@@ -23,6 +29,8 @@ pub use leakage::Leakage;
 pub use measures::GroupAudit;
 pub use metric::MetricAudit;
 pub use options::AuditOptions;
+pub use outputs::Outputs;
+pub use requirement::Requirement;
 
 /// The first few names, for a message.
 fn some_of(names: &[&str]) -> String {

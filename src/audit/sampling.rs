@@ -13,6 +13,7 @@ pub(super) enum Draw {
     Rows,
     Folds,
     Directions,
+    People,
 }
 
 impl Draw {

@@ -1,7 +1,7 @@
 //! The column to predict, and class labels.
 
 use super::cells::{Cells, Columns, Rows};
-use super::key::place_of;
+use super::key::{are_flags, place_of};
 use super::split::{MAX_LEVELS, NO_GROUP, Split, Test};
 use crate::diagnostic::{Notices, Result, bail};
 use crate::io::listed;
@@ -61,6 +61,63 @@ impl Target {
                 "with " [mode = "code"] " and " [multiclass]),
         }
         Ok(Self::new(Split { column, test: Test::Values(labels) }))
+    }
+
+    /// A column of predicted labels, with its classes in the order of the `truth`'s. It is an error if
+    /// nothing says which decision is the positive one, since a ratio of rates depends on that.
+    pub fn of_decisions(
+        columns: &Columns<'_>,
+        spec: &str,
+        truth: Option<&Self>,
+        (positive, multiclass): (Option<&str>, bool),
+    ) -> Result<Self> {
+        const ROLE: &str = "the decision ";
+        let (cells, rule) = Split::parse(columns, spec)?;
+        let (about, rows) = (cells.about(ROLE), 0..columns.table.rows());
+        let of =
+            |labels| Ok(Self::new(Split { column: cells.name.into(), test: Test::Values(labels) }));
+        if !rule.is_empty() && multiclass {
+            bail!(Usage, "{about} has a rule, which takes no "[multiclass]);
+        } else if !rule.is_empty() {
+            return Split::by_rule(&cells, rule, ROLE).map(Self::new);
+        }
+        let Some(values) = cells.values(rows, Self::MAX_CLASSES) else {
+            bail!(Limit, "{about} has more values than the limit of " (Self::MAX_CLASSES)
+                "; numbers go to " [score]);
+        };
+        let are_among =
+            |truth: &&Self| values.iter().all(|v| place_of(v, &truth.classes).is_some());
+        let named = positive.filter(|label| place_of(label, &values).is_some());
+        match (truth.filter(are_among), named) {
+            (Some(truth), _) => of(truth.classes.clone()),
+            _ if multiclass => of(values),
+            (_, Some(label)) => Split::by_rule(&cells, &format!("={label}"), ROLE).map(Self::new),
+            _ if are_flags(values.iter().map(String::as_str)) => {
+                of(vec!["no".into(), "yes".into()])
+            }
+            _ => bail!(Usage, "{about} has the values " (listed(&values)) "; say which is the "
+                "positive one with " [positive] " or a rule such as " [decision = format!("{}=VALUE", cells.name)]
+                ", or keep all with " [multiclass]),
+        }
+    }
+
+    /// This target, with any further labels that a model predicts and no row has.
+    pub fn with_labels_of(mut self, cells: &Cells<'_>) -> Result<Self> {
+        let values = cells.values(0..cells.table.rows(), Self::MAX_CLASSES).unwrap_or_default();
+        let (known, new): (Vec<_>, Vec<_>) =
+            values.into_iter().partition(|value| place_of(value, &self.classes).is_some());
+        if known.is_empty() || self.classes.len() + new.len() > Self::MAX_CLASSES {
+            bail!(Data, (cells.about("the decision ")) " must hold the target's labels: "
+                (listed(&self.classes)));
+        }
+        self.classes.extend(new);
+        Ok(Self::new(Split { test: Test::Values(self.classes), ..self.split }))
+    }
+
+    /// Whether only their order made one of two labels the positive one.
+    pub fn is_positive_a_guess(&self) -> bool {
+        matches!(self.split.test, Test::Values(_))
+            && !are_flags(self.classes.iter().map(String::as_str))
     }
 
     pub fn column(&self) -> &str {

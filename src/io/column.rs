@@ -111,6 +111,12 @@ impl Column {
         }
     }
 
+    /// A number that two rows share just if their cells are equal.
+    #[inline]
+    pub fn identity(&self, row: usize) -> u64 {
+        self.cell(row).boxed().to_bits()
+    }
+
     /// `None` if the rows hold more than so many distinct numbers.
     pub fn spellings(&self, of: impl Iterator<Item = usize>, most: usize) -> Option<Spellings<'_>> {
         let mut texts: Vec<_> = self.entries().map(Cow::from).collect();

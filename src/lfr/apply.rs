@@ -39,6 +39,7 @@ pub struct Predictions {
 /// What a model makes of one row.
 pub(crate) struct RowResult<'a> {
     pub row: u32,
+    pub distances: &'a [f64],
     pub memberships: &'a [f64],
     /// The nearest prototype; the first of several.
     pub code: usize,
@@ -79,7 +80,7 @@ impl<'a> Scorer<'a> {
     pub fn each(&self, rows: &[u32], mut visit: impl FnMut(RowResult<'_>)) {
         let shape = self.source.shape();
         let scores = self.model.scores.as_slice().expect("scores are contiguous");
-        let mut memberships = vec![0.0; scores.len()];
+        let [mut distances, mut memberships] = [(); 2].map(|()| vec![0.0; scores.len()]);
         for rows in rows.chunks(block_rows(shape.dense + shape.levels.len())) {
             let features = self.source.encode(rows);
             let group = |index: usize| self.groups[rows[index] as usize];
@@ -93,12 +94,19 @@ impl<'a> Scorer<'a> {
                 let is_per_group = self.model.settings.alphas == Alphas::PerGroup;
                 let set = if is_per_group { group(index).into() } else { 0 };
                 let chances = &chances[index * strata..][..strata];
-                let code = self.softmax((&features, index), set, chances, &mut memberships);
+                self.measure((&features, index), set, chances, &mut distances);
+                let code = softmax(&distances, &mut memberships);
                 let score = match self.model.settings.mode {
                     Mode::Soft => dot(&memberships, scores),
                     Mode::Code => scores[code],
                 };
-                visit(RowResult { row, memberships: &memberships, code, score });
+                visit(RowResult {
+                    row,
+                    distances: &distances,
+                    memberships: &memberships,
+                    code,
+                    score,
+                });
             }
         }
     }
@@ -145,6 +153,7 @@ impl<'a> Scorer<'a> {
         let draws = random::stream(seed, Purpose::Draw, 0);
         match form {
             Form::Code => self.collect(rows, 1, |row, out| out[0] = row.code as f64),
+            Form::OneHot => self.collect(rows, k, |row, out| out[row.code] = 1.0),
             Form::Drawn => self.collect(rows, 1, |row, out| {
                 let mut draws = draws.clone();
                 draws.set_word_pos(2 * (u128::from(first_row) + u128::from(row.row)));
@@ -166,14 +175,14 @@ impl<'a> Scorer<'a> {
         }
     }
 
-    /// Fills `out` with the row's memberships and returns its code.
-    fn softmax(
+    /// Fills `out` with the row's distance from each prototype.
+    fn measure(
         &self,
         (features, row): (&Features, usize),
         set: usize,
         chances: &[f32],
         out: &mut [f64],
-    ) -> usize {
+    ) {
         let k = out.len();
         let by_feature = self.by_feature.as_slice().expect("made contiguous");
         let alpha = self.model.alpha.index_axis(Axis(0), set);
@@ -196,13 +205,17 @@ impl<'a> Scorer<'a> {
         if self.model.settings.distance == Distance::Euclidean {
             out.iter_mut().for_each(|q| *q = (q.max(0.0) + ROOT_EPSILON).sqrt());
         }
-        let code = (1..k).fold(0, |best, j| if out[j] < out[best] { j } else { best });
-        let nearest = out[code];
-        out.iter_mut().for_each(|d| *d = (nearest - *d).exp());
-        let scale = 1.0 / out.iter().sum::<f64>();
-        out.iter_mut().for_each(|weight| *weight *= scale);
-        code
     }
+}
+
+/// Fills `out` with a row's memberships and returns its code.
+fn softmax(distances: &[f64], out: &mut [f64]) -> usize {
+    let code =
+        (1..out.len()).fold(0, |best, k| if distances[k] < distances[best] { k } else { best });
+    out.iter_mut().zip(distances).for_each(|(weight, d)| *weight = (distances[code] - d).exp());
+    let scale = 1.0 / out.iter().sum::<f64>();
+    out.iter_mut().for_each(|weight| *weight *= scale);
+    code
 }
 
 impl LfrModel {
@@ -215,6 +228,7 @@ impl LfrModel {
         let mut notices = Notices::default();
         let (located, groups) = self.ready(table, &mut notices)?;
         let rows: Vec<u32> = (0..table.rows() as u32).collect();
+        located.encoded.watch_drift(&rows, &mut notices);
         let results = Scorer::new(self, &located, &groups).collect(&rows, 2, |row, out| {
             out.copy_from_slice(&[row.code as f64, row.score]);
         });
@@ -248,6 +262,7 @@ impl LfrModel {
     pub fn output_columns(&self, form: Form) -> Vec<String> {
         match form {
             Form::Code | Form::Drawn => vec!["code".to_owned()],
+            Form::OneHot => (0..self.scores.len()).map(|k| format!("code{k}")).collect(),
             Form::Memberships => (0..self.scores.len()).map(|k| format!("m{k}")).collect(),
             Form::Reconstruction => self.features(),
         }
@@ -268,6 +283,7 @@ impl LfrModel {
         let mut notices = Notices::default();
         let (located, groups) = self.ready(table, &mut notices)?;
         let rows: Vec<u32> = (0..table.rows() as u32).collect();
+        located.encoded.watch_drift(&rows, &mut notices);
         let mut values = Scorer::new(self, &located, &groups).release(&rows, form, seed, first_row);
         if form == Form::Reconstruction {
             for (feature, mut column) in values.columns_mut().into_iter().enumerate() {
@@ -282,7 +298,7 @@ impl LfrModel {
         })
     }
 
-    fn ready<'a>(
+    pub(super) fn ready<'a>(
         &'a self,
         table: &'a Table,
         notices: &mut Notices,

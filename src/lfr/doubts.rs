@@ -3,17 +3,23 @@
 use super::schedule::DEFAULT_ITERATIONS;
 use super::{LfrModel, Term, rate};
 use crate::diagnostic::{Diagnostic, Notices, message};
+use crate::problem::ranks::score_range;
 use crate::problem::tally::Tally;
 use crate::run::StopReason;
 
-/// `tally` is of the training rows.
+/// With one label this common, few rows reach a score of ½ however well they are told apart.
+const LOPSIDED: f64 = 0.8;
+
+/// `tally` and `scores` are of the training rows.
 pub(super) fn warn(
     model: &LfrModel,
     tally: &Tally,
+    scores: impl FnOnce() -> Vec<f64>,
     max_iter: Option<usize>,
     notices: &mut Notices,
 ) {
-    let doubts = stop_warning(model, max_iter).into_iter().chain(collapse_warning(model, tally));
+    let doubts =
+        stop_warning(model, max_iter).into_iter().chain(collapse_warning(model, tally, scores));
     doubts.for_each(|doubt| notices.warn(doubt));
     if let Some(asked) = model.settings.positive_rate {
         let got = tally.whole().rate(1);
@@ -43,7 +49,11 @@ fn stop_warning(model: &LfrModel, max_iter: Option<usize>) -> Option<Diagnostic>
 }
 
 /// A model that treats everyone alike looks perfectly fair, and is useless.
-fn collapse_warning(model: &LfrModel, tally: &Tally) -> Option<Diagnostic> {
+fn collapse_warning(
+    model: &LfrModel,
+    tally: &Tally,
+    scores: impl FnOnce() -> Vec<f64>,
+) -> Option<Diagnostic> {
     let settings = &model.settings;
     let Some(target) = &model.target else {
         return tally.has_one_code().then(|| {
@@ -52,19 +62,19 @@ fn collapse_warning(model: &LfrModel, tally: &Tally) -> Option<Diagnostic> {
         });
     };
     let label = &target.classes[tally.constant_decision()?];
-    let (lowest, highest) =
-        model.scores.fold((1.0_f64, 0.0_f64), |(a, b), &s| (a.min(s), b.max(s)));
-    let or_rate = match settings.multiclass {
-        true => "".into(),
-        false => {
-            message!("; its scores run from {lowest:.3} to {highest:.3}, and for a rare outcome "
-            "set " [positive_rate] " or another " [threshold])
-        }
-    };
     let empty =
         message!("the model predicts `{label}` for everyone, so its perfect parity is empty");
+    // Scores that still tell people apart only lack a cut between them.
+    let is_lopsided = tally.majority_accuracy() > LOPSIDED || settings.threshold != 0.5;
+    if let Some(range) =
+        score_range(scores().into_iter()).filter(|_| is_lopsided && !settings.multiclass)
+    {
+        return Some(
+            message!(empty "; " range ", so set " [positive_rate] " or another " [threshold]),
+        );
+    }
     if settings.max_gap.is_some() {
-        return Some(message!(empty "; raise " [max_gap] ", or merge small groups" or_rate));
+        return Some(message!(empty "; raise " [max_gap] ", or merge small groups"));
     }
     // The ridge term is divided by the number of rows.
     let weight = |term: &Term| {
@@ -72,5 +82,5 @@ fn collapse_warning(model: &LfrModel, tally: &Tally) -> Option<Diagnostic> {
     };
     let rivals = Term::ALL.iter().filter(|term| !["prediction", "triplet"].contains(&term.name));
     let heaviest = rivals.rev().max_by(|a, b| weight(a).total_cmp(&weight(b)))?.as_setting();
-    Some(message!(empty "; lower " heaviest " or raise " [prediction_weight] or_rate))
+    Some(message!(empty "; lower " heaviest " or raise " [prediction_weight]))
 }

@@ -21,6 +21,7 @@ use crate::problem::variant::Fairness;
 use crate::run::StopReason;
 use crate::run::fingerprint::Fingerprint;
 use crate::run::random::Purpose;
+use crate::run::sketch::Sketch;
 
 /// A fitted model and what happened on the way. It serialises as the report alone.
 #[derive(Clone, Debug, Serialize)]
@@ -227,6 +228,7 @@ impl<'a> Prepared<'a> {
             &[&everything, &dataset.usable, rows],
         );
         drop(everything);
+        Sketch::record(&mut job.sketches, &located.encoded, rows);
         if !self.holdout.is_empty() {
             // An ancestor that was fitted on this table must have set the same rows aside.
             let inherited = params.init.as_ref().and_then(|init| init.held_out.as_ref());
@@ -247,7 +249,8 @@ impl<'a> Prepared<'a> {
         copies::warn(space.encoder(), &located.encoded, dataset, rows, &mut notices);
         dataset.warn_of_tiny_groups(&tally, settings.fairness, &mut notices);
         dataset.warn_of_unmeasured(&job.data.unmeasured, &mut notices);
-        doubts::warn(&model, &tally, params.run.max_iter, &mut notices);
+        let scores = || job.scored(&model, rows, None).map(|(score, ..)| score).collect();
+        doubts::warn(&model, &tally, scores, params.run.max_iter, &mut notices);
         model.add_caveats(&mut notices);
         if dataset.sensitive.is_none() {
             notices.warn("no sensitive column was given, so the fairness terms were left out");

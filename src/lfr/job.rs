@@ -27,6 +27,7 @@ use crate::problem::tally::Tally;
 use crate::problem::variant::{Alphas, Fairness};
 use crate::run::fingerprint::Fingerprint;
 use crate::run::random::{self, Purpose};
+use crate::run::sketch::Sketch;
 use crate::run::{Checkpoint, CheckpointClock, StopReason};
 use crate::{Error, Result};
 
@@ -78,6 +79,7 @@ pub(crate) struct Job<'a> {
     pub data: LfrData<'a>,
     pub triplets: Option<Comparisons>,
     pub seen: Vec<Fingerprint>,
+    pub sketches: Vec<Sketch>,
     pub held_out: Option<Fingerprint>,
 }
 
@@ -110,7 +112,7 @@ impl<'a> Job<'a> {
             let message = "every row has the same features, so there is nothing to learn";
             return Err(Error::data(message).within(table.name()));
         }
-        let mut seen = Vec::new();
+        let (mut seen, mut sketches) = (Vec::new(), Vec::new());
         if let Some(init) = &params.init {
             let is_start = !params.settings()?.has_guide();
             if is_start && init.settings.alphas == Alphas::PerGroup && init.groups != groups.names {
@@ -122,9 +124,9 @@ impl<'a> Job<'a> {
                 let labels = init.classes().join(", ");
                 bail!(Usage, "the " [init] " model has other labels: {labels}");
             }
-            seen.clone_from(&init.seen);
+            (seen, sketches) = (init.seen.clone(), init.sketches.clone());
         } else if let Some(metric) = space.metric() {
-            seen.clone_from(&metric.seen);
+            (seen, sketches) = (metric.seen.clone(), metric.sketches.clone());
         }
         let mut triplets = None;
         if let Some(given) = &params.triplets {
@@ -144,7 +146,18 @@ impl<'a> Job<'a> {
             items.check_cells(items.features())?;
             triplets = Some(items);
         }
-        Ok(Self { params, dataset, rows, space, located, data, triplets, seen, held_out: None })
+        Ok(Self {
+            params,
+            dataset,
+            rows,
+            space,
+            located,
+            data,
+            triplets,
+            seen,
+            sketches,
+            held_out: None,
+        })
     }
 
     /// The backend for so many batches like this one.
@@ -307,6 +320,7 @@ impl<'a> Job<'a> {
             loss_curve: Vec::new(),
             frontier: None,
             seen: self.seen.clone(),
+            sketches: self.sketches.clone(),
             held_out: self.held_out.clone(),
         };
         model.set_scores(scores);

@@ -12,6 +12,7 @@ pub(crate) mod model;
 pub(crate) mod objective;
 mod params;
 mod rate;
+mod reasons;
 pub(crate) mod roles;
 mod sample;
 pub(crate) mod schedule;

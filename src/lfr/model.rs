@@ -20,6 +20,7 @@ use crate::metric::MetricModel;
 use crate::problem::tally::Decision;
 use crate::problem::variant::{Alphas, Mode};
 use crate::run::fingerprint::Fingerprint;
+use crate::run::sketch::Sketch;
 use crate::run::{StopReason, require_fraction};
 
 /// Prototypes, their scores and feature weights, with the encoding that leads to them.
@@ -54,6 +55,8 @@ pub struct LfrModel {
     pub(crate) frontier: Option<Frontier>,
     /// The tables that took part in fitting or selecting this model or its ancestors.
     pub(crate) seen: Vec<Fingerprint>,
+    /// Of its ancestors' training rows, and last of its own. A version 1 file has none.
+    pub(crate) sketches: Vec<Sketch>,
     /// The rows of its table that neither this model nor an ancestor was fitted on.
     pub(crate) held_out: Option<Fingerprint>,
 }

@@ -20,6 +20,7 @@ use crate::problem::comparisons::Comparisons;
 use crate::run::curve::thinned;
 use crate::run::fingerprint::Fingerprint;
 use crate::run::random::{self, Purpose};
+use crate::run::sketch::Sketch;
 use crate::run::{CheckpointClock, RunOptions, Solver, StopReason};
 
 /// A fitted metric and how close to optimal it is. It serialises as the report alone.
@@ -140,8 +141,10 @@ impl MetricParams {
         let data = Comparisons::new(source.as_ref(), training);
         data.check_cells(program.rank)?;
         let mut seen = self.init.as_ref().map(|init| init.seen.clone()).unwrap_or_default();
+        let mut sketches = self.init.as_ref().map(|init| init.sketches.clone()).unwrap_or_default();
         if table.is_some() {
             Fingerprint::record(&mut seen, source.as_ref(), &[&all_rows]);
+            Sketch::record(&mut sketches, source.as_ref(), &all_rows);
         }
 
         let model_at = |parameters: &[f64], curve: &[f64], duality_gap, stop_reason| MetricModel {
@@ -159,6 +162,7 @@ impl MetricParams {
             stop_reason,
             loss_curve: thinned(curve),
             seen: seen.clone(),
+            sketches: sketches.clone(),
         };
         let mut backend = solve::choose_backend(&data, (program, solver), &self.run)?;
         let mut clock = CheckpointClock::new(self.checkpoint.as_ref());

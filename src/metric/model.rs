@@ -13,6 +13,7 @@ use crate::problem::lfr::block_rows;
 use crate::problem::variant::MetricKind;
 use crate::run::StopReason;
 use crate::run::fingerprint::Fingerprint;
+use crate::run::sketch::Sketch;
 use crate::{Error, Result, Transformed};
 
 /// What a metric measures between.
@@ -61,6 +62,20 @@ impl Items {
         }
     }
 
+    /// As [`Self::bind`], for rows that may have drifted from those of the fit.
+    pub fn bind_new<'a>(
+        &'a self,
+        table: Option<&'a Table>,
+        notices: &mut Notices,
+    ) -> Result<Box<dyn FeatureSource + 'a>> {
+        let (Self::Rows(encoder), Some(table)) = (self, table) else {
+            return self.bind(table, notices);
+        };
+        let bound = encoder.bind(table, notices)?;
+        bound.watch_drift(&Vec::from_iter(0..table.rows() as u32), notices);
+        Ok(Box::new(bound))
+    }
+
     /// The triplets as row numbers of what [`Self::bind`] returns.
     pub fn resolve(
         &self,
@@ -102,6 +117,7 @@ pub struct MetricModel {
     pub(crate) loss_curve: Vec<f64>,
     /// The tables that took part in fitting this model or its ancestors.
     pub(crate) seen: Vec<Fingerprint>,
+    pub(crate) sketches: Vec<Sketch>,
 }
 
 impl MetricModel {
@@ -244,7 +260,7 @@ impl MetricModel {
 
     pub(crate) fn points(&self, table: Option<&Table>) -> Result<Transformed> {
         let mut notices = Notices::default();
-        let source = self.items.bind(table, &mut notices)?;
+        let source = self.items.bind_new(table, &mut notices)?;
         let rows: Vec<u32> =
             (0..table.map_or(self.parameters.ncols(), Table::rows) as u32).collect();
         let (rank, block) = (self.rank(), block_rows(self.rank() + source.shape().dense));

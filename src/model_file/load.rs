@@ -10,6 +10,7 @@ use super::migrate::{candidate, moved};
 use super::v2;
 use crate::data::encoder::bins::{Bins, MAX_BINS};
 use crate::data::encoder::numeric::{Numeric, Tails};
+use crate::data::encoder::profile::{Profile, Spread, Usual};
 use crate::data::encoder::{Categorical, MAX_DENSE_FEATURES};
 use crate::data::key::{Key, is_number};
 use crate::data::sensitive::MAX_GROUPS;
@@ -26,6 +27,7 @@ use crate::metric::MetricModel;
 use crate::metric::model::Items;
 use crate::problem::variant::{Alphas, MetricKind};
 use crate::run::fingerprint::Fingerprint;
+use crate::run::sketch::Sketch;
 use crate::trees::{self, Binning, Forest, MOST_CUTS, MOST_LEAVES, Tree};
 use crate::{Error, Result};
 
@@ -122,6 +124,30 @@ fn fingerprint(v2::Fingerprint { rows, hash }: v2::Fingerprint) -> Fingerprint {
     Fingerprint { rows, hash }
 }
 
+fn sketch(file: v2::Sketch) -> Result<Sketch> {
+    let counted = file.counts.iter().try_fold(0_u64, |sum, &count| sum.checked_add(count));
+    let is_sound = !file.counts.is_empty() && counted.is_some_and(|sum| sum <= file.rows as u64);
+    check(is_sound, "one of the `sketches` is not valid")?;
+    Ok(moved!(file => Sketch { rows, counts, doubles, signs; }))
+}
+
+fn profile(file: v2::Profile, encoder: &Encoder) -> Result<Profile> {
+    let (names, problem) = (encoder.columns(), "the encoder's `profile` does not suit its columns");
+    check(file.rows > 0 && file.columns.len() == names.len(), problem)?;
+    let usual = |(at, v2::Usual { spread, counts }): (usize, v2::Usual)| {
+        let spread = spread.map(|file| moved!(file => Spread { common, edges, fences; }));
+        let cells = match (at.checked_sub(encoder.numeric.len()), &spread) {
+            (None, Some(spread)) if spread.edges.len() <= MAX_BINS => Some(spread.cells()),
+            (Some(at), None) => Some(encoder.categorical[at].levels.len() + 1),
+            _ => None,
+        };
+        check(cells.is_some_and(|cells| counts.iter().all(|own| own.len() == cells)), problem)?;
+        Ok(Usual { name: names[at].to_owned(), spread, counts })
+    };
+    let columns = file.columns.into_iter().enumerate().map(usual).collect::<Result<_>>()?;
+    Ok(Profile { rows: file.rows, columns })
+}
+
 /// Only a number can have two spellings among a column's levels.
 fn are_distinct<'a>(names: impl IntoIterator<Item = Option<&'a str>>) -> bool {
     let identity = |name: &'a str| (Key::of(name), is_number(name).then_some(name));
@@ -178,13 +204,16 @@ fn encoder(file: v2::Encoder) -> Result<Encoder> {
         categorical: file.categorical.into_iter().map(categorical).collect::<Result<_>>()?,
         bins: file.bins,
         missing: file.missing.map(Into::into),
+        profile: Arc::default(),
     };
     let columns = encoder.columns();
     let is_sound = HashSet::from_iter(&columns).len() == columns.len()
         && (1..=Limit::COLUMNS.0).contains(&columns.len())
         && encoder.shape().dense <= MAX_DENSE_FEATURES
         && encoder.bins <= MAX_BINS;
-    check(is_sound, "the encoder's columns are missing, repeated or too many").map(|()| encoder)
+    check(is_sound, "the encoder's columns are missing, repeated or too many")?;
+    let profile = file.profile.map(|file| profile(file, &encoder)).transpose()?;
+    Ok(Encoder { profile: profile.unwrap_or_else(|| encoder.guess_profile()).into(), ..encoder })
 }
 
 fn forests(file: Vec<v2::Forest>, outcomes: usize, columns: usize) -> Result<Vec<Forest>> {
@@ -300,6 +329,7 @@ pub(super) fn lfr(file: v2::Lfr) -> Result<LfrModel> {
         frontier: file.frontier.map(frontier).transpose()?,
         held_out: file.held_out.map(fingerprint),
         seen: file.fingerprints.into_iter().map(fingerprint).collect(),
+        sketches: file.sketches.into_iter().map(sketch).collect::<Result<_>>()?,
     };
     model.set_scores(scores);
     model.guide = file.guide.map(|file| guide(file, &model)).transpose()?;
@@ -338,5 +368,6 @@ pub(super) fn metric(file: v2::Metric) -> Result<MetricModel> {
         stop_reason: choice(&file.stop_reason)?,
         loss_curve: file.loss_curve,
         seen: file.fingerprints.into_iter().map(fingerprint).collect(),
+        sketches: file.sketches.into_iter().map(sketch).collect::<Result<_>>()?,
     })
 }

@@ -54,6 +54,7 @@ pub(super) fn lfr(old: v1::Lfr) -> v2::Lfr {
         prototype_scores: old.prototype_scores.into_iter().map(|score| vec![score]).collect(),
         fitted_threshold: None,
         guide: None,
+        sketches: Vec::new(),
         frontier: old.frontier.map(frontier),
     })
 }
@@ -62,6 +63,7 @@ pub(super) fn metric(old: v1::Metric<v1::Encoder>) -> v2::Metric {
     moved!(old => v2::Metric {
         params, items, weights, components, duality_gap, stop_reason, fingerprints, loss_curve;
         encoder: old.encoder.map(encoder),
+        sketches: Vec::new(),
     })
 }
 
@@ -84,5 +86,11 @@ fn encoder(old: v1::Encoder) -> v2::Encoder {
         })
     };
     let numeric = old.numeric.into_iter().map(numeric).collect();
-    v2::Encoder { numeric, categorical: old.categorical, bins: old.bins, missing: None }
+    v2::Encoder {
+        numeric,
+        categorical: old.categorical,
+        bins: old.bins,
+        missing: None,
+        profile: None,
+    }
 }

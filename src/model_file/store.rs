@@ -6,6 +6,7 @@ use super::migrate::{candidate, moved};
 use super::v2;
 use crate::data::Encoder;
 use crate::data::encoder::numeric::{Numeric, Tails};
+use crate::data::encoder::profile::{Profile, Usual};
 use crate::data::split::{Split, Test};
 use crate::lfr::frontier::{Candidate, Frontier};
 use crate::lfr::guide::{Fold, Guide};
@@ -13,6 +14,7 @@ use crate::lfr::terms::with_terms;
 use crate::lfr::{LfrModel, LfrSettings};
 use crate::metric::MetricModel;
 use crate::run::fingerprint::Fingerprint;
+use crate::run::sketch::Sketch;
 use crate::trees::{Forest, Tree};
 
 pub(super) fn lfr(model: &LfrModel) -> v2::Lfr {
@@ -34,6 +36,7 @@ pub(super) fn lfr(model: &LfrModel) -> v2::Lfr {
         stop_reason: model.stop_reason.to_string(),
         resume: model.resume.map(|at| v2::Position { stage: at.stage, iterations: at.iterations }),
         fingerprints: model.seen.iter().map(fingerprint).collect(),
+        sketches: model.sketches.iter().map(sketch).collect(),
         held_out: model.held_out.as_ref().map(fingerprint),
         frontier: model.frontier.as_ref().map(frontier),
         loss_curve: model.loss_curve.clone(),
@@ -78,6 +81,7 @@ pub(super) fn metric(model: &MetricModel) -> v2::Metric {
         duality_gap: model.duality_gap,
         stop_reason: model.stop_reason.to_string(),
         fingerprints: model.seen.iter().map(fingerprint).collect(),
+        sketches: model.sketches.iter().map(sketch).collect(),
         loss_curve: model.loss_curve.clone(),
     }
 }
@@ -141,7 +145,21 @@ fn encoder(live: &Encoder) -> v2::Encoder {
         categorical: categorical.map(|c| moved!(c => v2::Categorical { name, levels; })).collect(),
         bins: live.bins,
         missing: live.missing.as_deref().map(<[String]>::to_vec),
+        profile: (live.profile.rows > 0).then(|| profile(&live.profile)),
     }
+}
+
+fn profile(live: &Profile) -> v2::Profile {
+    let usual = |Usual { spread, counts, .. }| {
+        let spread = spread.map(|live| moved!(live => v2::Spread { common, edges, fences; }));
+        v2::Usual { spread, counts }
+    };
+    v2::Profile { rows: live.rows, columns: live.columns.iter().cloned().map(usual).collect() }
+}
+
+fn sketch(live: &Sketch) -> v2::Sketch {
+    let live = live.clone();
+    moved!(live => v2::Sketch { rows, counts, doubles, signs; })
 }
 
 fn fingerprint(live: &Fingerprint) -> v2::Fingerprint {

@@ -8,7 +8,6 @@ use serde_json::value::to_raw_value;
 
 pub(super) use super::v1::{Bins, Categorical, Fingerprint, MetricSettings, Position, Test};
 
-pub(super) type Metric = super::v1::Metric<Encoder>;
 pub(super) type Frontier = super::v1::Frontier<Candidate>;
 pub(super) type Figures = super::v1::Candidate<Settings>;
 
@@ -36,12 +35,39 @@ pub(super) struct Lfr {
     pub stop_reason: String,
     pub resume: Option<Position>,
     pub fingerprints: Vec<Fingerprint>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty", serialize_with = "line_by_line")]
+    pub sketches: Vec<Sketch>,
     pub held_out: Option<Fingerprint>,
     pub frontier: Option<Frontier>,
     pub loss_curve: Vec<f64>,
     /// The file then `requires` it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub guide: Option<Guide>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Metric {
+    pub params: MetricSettings,
+    /// Exactly one of these two is present.
+    pub encoder: Option<Encoder>,
+    pub items: Option<Vec<String>>,
+    /// Exactly one of these two is present.
+    pub weights: Option<Vec<f64>>,
+    pub components: Option<Vec<Vec<f64>>>,
+    pub duality_gap: Option<f64>,
+    pub stop_reason: String,
+    pub fingerprints: Vec<Fingerprint>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty", serialize_with = "line_by_line")]
+    pub sketches: Vec<Sketch>,
+    pub loss_curve: Vec<f64>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Sketch {
+    pub rows: usize,
+    pub counts: Vec<u64>,
+    pub doubles: usize,
+    pub signs: Vec<i64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -145,6 +171,30 @@ pub(super) struct Encoder {
     /// The spellings of a missing value, unless they are the usual ones.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub missing: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub profile: Option<Profile>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Profile {
+    pub rows: usize,
+    /// The numeric columns, then the categorical ones.
+    #[serde(serialize_with = "line_by_line")]
+    pub columns: Vec<Usual>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Usual {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spread: Option<Spread>,
+    pub counts: Vec<Vec<u32>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Spread {
+    pub common: Option<f64>,
+    pub edges: Vec<f64>,
+    pub fences: Option<[f64; 2]>,
 }
 
 #[derive(Serialize, Deserialize)]

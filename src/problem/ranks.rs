@@ -1,4 +1,4 @@
-//! Figures of order: the AUC of some scores, and the quantiles of the normal distribution.
+//! Figures of order: the AUC and the range of some scores, and the quantiles of the normal distribution.
 
 use statrs::distribution::{ContinuousCDF, Normal};
 
@@ -26,4 +26,11 @@ pub(crate) fn weighted_auc(scored: impl Iterator<Item = (f64, bool, f64)>) -> Op
 /// The z that a standard normal number exceeds with probability `tail`, for `tail` ≤ ½.
 pub(crate) fn normal_quantile(tail: f64) -> f64 {
     -Normal::standard().inverse_cdf(tail)
+}
+
+/// The range of some scores in words, if a threshold could part them.
+pub(crate) fn score_range(scores: impl Iterator<Item = f64>) -> Option<String> {
+    let (low, high) =
+        scores.map(|score| (score, score)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))?;
+    (high - low > 1e-3 * high.abs()).then(|| format!("its scores run from {low:.3} to {high:.3}"))
 }

@@ -117,7 +117,7 @@ choice! {
 }
 
 choice! {
-    /// A way to release rows. Only [`Form::Code`] is covered by an audit's certificate.
+    /// A way to release rows. An audit's certificate covers only [`Form::Code`] and [`Form::OneHot`].
     Form {
         /// The nearest prototype's number
         Code = "code",
@@ -128,5 +128,7 @@ choice! {
         Memberships = "memberships",
         /// The features as the prototypes rebuild them, in original units
         Reconstruction = "reconstruction",
+        /// The code as a column of 0 or 1 for each prototype, for a later model to learn from
+        OneHot = "one-hot",
     }
 }

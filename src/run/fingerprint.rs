@@ -22,6 +22,28 @@ pub(crate) fn mix(state: u64, value: u64) -> u64 {
     x ^ (x >> 31)
 }
 
+/// Each row's hash, which also covers a number of the caller's.
+pub(super) fn row_hashes(
+    source: &dyn FeatureSource,
+    rows: &[u32],
+    extra: impl Fn(u32) -> u64 + Send + Sync,
+) -> impl ParallelIterator<Item = u64> {
+    let shape = source.shape();
+    let hash_block = move |rows: &[u32]| {
+        let features = source.encode(rows);
+        let hash_row = |(index, &row): (usize, &u32)| {
+            // Steps of 2⁻¹⁶ absorb the last bits that a trip through decimal text can change.
+            let dense =
+                features.dense_row(index).iter().map(|x| (x * 65536.0).round() as i64 as u64);
+            dense
+                .chain(features.code_row(index).iter().map(|&code| code.into()))
+                .fold(extra(row), mix)
+        };
+        rows.iter().enumerate().map(hash_row).collect::<Vec<u64>>()
+    };
+    rows.par_chunks(block_rows(shape.dense + shape.levels.len())).flat_map_iter(hash_block)
+}
+
 impl Fingerprint {
     pub fn of(source: &dyn FeatureSource, rows: &[u32]) -> Self {
         Self::with(source, rows, |_| 0)
@@ -31,23 +53,9 @@ impl Fingerprint {
     pub fn with(
         source: &dyn FeatureSource,
         rows: &[u32],
-        extra: impl Fn(u32) -> u64 + Sync,
+        extra: impl Fn(u32) -> u64 + Send + Sync,
     ) -> Self {
-        let shape = source.shape();
-        let hash_block = |rows: &[u32]| {
-            let features = source.encode(rows);
-            let hash_row = |(index, &row): (usize, &u32)| {
-                // Steps of 2⁻¹⁶ absorb the last bits that a trip through decimal text can change.
-                let dense =
-                    features.dense_row(index).iter().map(|x| (x * 65536.0).round() as i64 as u64);
-                dense
-                    .chain(features.code_row(index).iter().map(|&code| code.into()))
-                    .fold(extra(row), mix)
-            };
-            rows.iter().enumerate().map(hash_row).fold(0, u64::wrapping_add)
-        };
-        let blocks = rows.par_chunks(block_rows(shape.dense + shape.levels.len()));
-        let hash = blocks.map(hash_block).reduce(|| 0, u64::wrapping_add);
+        let hash = row_hashes(source, rows, extra).reduce(|| 0, u64::wrapping_add);
         Self { rows: rows.len(), hash: format!("{hash:016x}") }
     }
 

@@ -5,6 +5,7 @@ pub(crate) mod curve;
 pub(crate) mod fingerprint;
 mod options;
 pub(crate) mod random;
+pub(crate) mod sketch;
 mod transformed;
 
 pub(crate) use checkpoint::{Checkpoint, CheckpointClock};

@@ -52,7 +52,12 @@ pub const MODELS: [(&str, &str, &str); 8] = [
 ];
 
 /// The kinds that version 2 added.
-pub const NEWER_MODELS: [(&str, &str, &str); 5] = [
+pub const NEWER_MODELS: [(&str, &str, &str); 6] = [
+    (
+        "lfr-sketched",
+        "fit lfr rows.csv --sensitive team --target hired --ignore id --weight age --prototypes 3 --max-iter 20",
+        "predict M rows.csv --reasons 2",
+    ),
     (
         "lfr-guided",
         "fit lfr ROWS --max-gap 0.2 --prototypes 3 --reconstruction-weight 0.5 --positive-rate 0.4",
@@ -172,6 +177,7 @@ fn help_lists_the_flags_that_it_listed() {
         "predict",
         "transform",
         "audit",
+        "measure",
         "inspect",
         "devices",
         "bench",

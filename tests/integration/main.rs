@@ -6,6 +6,7 @@ mod commands;
 mod constrained;
 mod criteria;
 mod devices;
+mod evidence;
 mod frozen;
 mod joined;
 mod lfr;

@@ -45,7 +45,10 @@ fn a_large_table_of_counts_has_the_objective_and_figures_of_its_repeated_rows() 
     let scratch = tables(60_000);
     let encoders = ["counted.csv --weight count", "repeated.csv"].map(|table| {
         scratch.ok(&format!("fit lfr {table} {ROLES} --max-iter 12 -o m.json"));
-        serde_json::from_str::<Value>(&scratch.read("m.json")).unwrap()["encoder"].clone()
+        let mut model = serde_json::from_str::<Value>(&scratch.read("m.json")).unwrap();
+        // The profile describes the file's own rows too, which differ.
+        model["encoder"]["profile"].take();
+        model["encoder"].take()
     });
     assert_eq!(encoders[0], encoders[1]);
     let [counted, repeated] = ["counted.csv --weight count", "repeated.csv"].map(|table| {

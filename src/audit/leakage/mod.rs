@@ -1,5 +1,6 @@
 //! How well a row's group can be guessed from each form of release, by cross-validated probes.
 
+pub(super) mod columns;
 pub(super) mod folds;
 pub(super) mod linear;
 

@@ -2,16 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use ndarray::{Array2, Axis};
+use ndarray::Array2;
 
+use crate::audit::leakage::columns::{centre_logarithms, narrowed};
 use crate::audit::leakage::linear::whitened;
 use crate::audit::leakage::{Leakage, MOST_COLUMNS, Probes};
-use crate::audit::sampling::Draw;
 use crate::lfr::LfrModel;
 use crate::lfr::apply::Scorer;
 use crate::optim::add_scaled;
 use crate::problem::variant::Form;
-use crate::run::random;
 
 /// The leakage of every form, by its name. `probes` has the groups of `rows`.
 pub(super) fn leakage(
@@ -39,7 +38,7 @@ pub(super) fn leakage(
         if white.ncols() < MOST_COLUMNS && rebuilt_white.ncols() >= white.ncols() {
             of_memberships
         } else {
-            probes.of_numbers(&reconstruction, &rebuilt_white, &rebuilt_white)
+            probes.of_plain(&reconstruction)
         };
     let forms = [
         (Form::Code, of_code(Form::Code)),
@@ -50,20 +49,6 @@ pub(super) fn leakage(
     forms.into_iter().map(|(form, leakage)| (form.to_string(), leakage)).collect()
 }
 
-/// `mixing` itself, or if it is too wide, random combinations of its columns.
-fn narrowed(mixing: Array2<f64>, seed: u64) -> Array2<f64> {
-    if mixing.ncols() <= MOST_COLUMNS {
-        return mixing;
-    }
-    let mut random = Draw::Directions.stream(seed);
-    let mut narrow = Array2::zeros((mixing.nrows(), MOST_COLUMNS));
-    for columns in mixing.axis_chunks_iter(Axis(1), 1024) {
-        let shape = (columns.ncols(), MOST_COLUMNS);
-        narrow += &columns.dot(&Array2::from_shape_fn(shape, |_| random::normal(&mut random)));
-    }
-    narrow
-}
-
 /// Each row's memberships, or their centred logarithms, times `mixing`.
 fn mixed(scorer: &Scorer<'_>, rows: &[u32], mixing: &Array2<f64>, logarithms: bool) -> Array2<f64> {
     let width = mixing.ncols();
@@ -71,9 +56,7 @@ fn mixed(scorer: &Scorer<'_>, rows: &[u32], mixing: &Array2<f64>, logarithms: bo
     scorer.collect(rows, width, |row, out| {
         let mut values = row.memberships.to_vec();
         if logarithms {
-            values.iter_mut().for_each(|value| *value = value.max(f64::MIN_POSITIVE).ln());
-            let mean = values.iter().sum::<f64>() / values.len() as f64;
-            values.iter_mut().for_each(|value| *value -= mean);
+            centre_logarithms(&mut values);
         }
         for (value, mix) in values.into_iter().zip(mixing.chunks_exact(width)) {
             add_scaled(out, value, mix);

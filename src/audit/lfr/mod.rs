@@ -1,28 +1,28 @@
 //! The audit of a fair representation.
 
 mod forms;
+pub(super) mod own;
 pub(super) mod portraits;
-pub(super) mod subject;
 
 use std::collections::BTreeMap;
 
+use self::own::Own;
 use self::portraits::Portraits;
-use self::subject::Subject;
-use super::figures::Outcomes;
-use super::leakage::Probes;
+use super::certificate::{Memory, Obstacle, Release};
+use super::outcomes::Outcomes;
 use super::sampling::{SAMPLE_ROWS, sample};
-use super::{Audit, AuditOptions, Certificate, GroupAudit, consistency, some_of};
-use crate::data::Dataset;
-use crate::data::{FeatureSource, Weights};
-use crate::diagnostic::{Diagnostic, Notices, bail, message};
+use super::{Audit, AuditOptions, consistency, people, some_of};
+use crate::data::{Columns, Dataset, FeatureSource, NO_GROUP, Sensitive, Weights};
+use crate::diagnostic::{Notices, bail, message};
 use crate::io::Table;
 use crate::lfr::apply::Scorer;
-use crate::lfr::space::{Located, Space};
+use crate::lfr::space::Located;
 use crate::lfr::{LfrFit, LfrModel};
 use crate::problem::tally::Tally;
 use crate::problem::variant::Mode;
 use crate::run::fingerprint::Fingerprint;
 use crate::run::require_fraction;
+use crate::run::sketch::Sketch;
 use crate::{Error, Result};
 
 /// A table as a model reads it.
@@ -37,7 +37,12 @@ struct Reading<'a> {
 }
 
 impl<'a> Reading<'a> {
-    fn new(model: &'a LfrModel, table: &'a Table, weight: Option<&str>) -> Result<Self> {
+    fn new(
+        model: &'a LfrModel,
+        table: &'a Table,
+        weight: Option<&str>,
+        specs: &[String],
+    ) -> Result<Self> {
         let mut notices = Notices::default();
         notices.merge(table.notices.clone());
         let (mut target, columns) = (model.target.clone(), model.view(table));
@@ -51,17 +56,44 @@ impl<'a> Reading<'a> {
             notices
                 .push(format!("the fit weighted its rows by `{column}`, and these are unweighted"));
         }
-        let dataset =
-            Dataset::read(columns, (target, model.sensitive.clone()), weights, &mut notices)?;
+        let sensitive = match specs {
+            [] => model.sensitive.clone(),
+            specs => {
+                Some(Sensitive::fit(&Columns { taken: Vec::new(), ..columns.clone() }, specs)?)
+            }
+        };
+        let dataset = Dataset::read(columns, (target, sensitive), weights, &mut notices)?;
         // This reads the groups again, and their notices must not count twice.
         let own_groups = model.read_groups(table, &mut Notices::default())?;
+        if dataset.usable.iter().any(|&row| own_groups.get(row as usize) == Some(&NO_GROUP)) {
+            let message = "a row lacks its sensitive value, which this model reads";
+            return Err(Error::data(message).within(table.name()));
+        }
         let located = model.space.locate(&dataset, &mut notices)?;
         Ok(Self { model, table, dataset, located, own_groups, notices })
     }
+}
 
-    fn has_seen(&self, rows: &[u32]) -> bool {
-        self.model.seen.contains(&Fingerprint::of(&self.located.encoded, rows))
-    }
+/// Whether these very rows, or the whole table of `all` rows, took part in the fit.
+fn has_seen(model: &LfrModel, source: &dyn FeatureSource, rows: &[u32], all: usize) -> bool {
+    let is_known = |rows: &[u32]| model.seen.contains(&Fingerprint::of(source, rows));
+    is_known(rows) || (rows.len() < all && is_known(&Vec::from_iter(0..all as u32)))
+}
+
+fn partial_overlap(
+    sketches: &[Sketch],
+    source: &dyn FeatureSource,
+    rows: &[u32],
+) -> Option<Obstacle> {
+    sketches.iter().any(|sketch| sketch.overlaps(source, rows)).then_some(Obstacle::PartlySeen)
+}
+
+/// Whether the model has seen some rows of a table, all or many of them.
+pub(super) fn overlap(model: &LfrModel, table: &Table, rows: &[u32]) -> Result<Option<Obstacle>> {
+    let (encoder, notices) = (model.space.encoder(), &mut Notices::default());
+    let source = encoder.bind_rows(&model.view(table), Some(rows), notices)?;
+    let seen = has_seen(model, &source, rows, table.rows()).then_some(Obstacle::Seen);
+    Ok(seen.or_else(|| partial_overlap(&model.sketches, &source, rows)))
 }
 
 impl AuditOptions {
@@ -69,12 +101,12 @@ impl AuditOptions {
     /// columns; without the target column, the figures that need labels are `None`.
     pub fn audit(&self, model: &LfrModel, table: &Table) -> Result<Audit> {
         require_fraction(message!([confidence]), self.confidence)?;
-        let reading = Reading::new(model, table, self.weight.as_deref())?;
-        let usable = &reading.dataset.usable;
-        let was_seen = reading.has_seen(usable)
-            || (usable.len() < table.rows()
-                && reading.has_seen(&Vec::from_iter(0..table.rows() as u32)));
-        self.measure(&reading, usable, was_seen)
+        let mut reading = Reading::new(model, table, self.weight.as_deref(), &self.sensitive)?;
+        let (usable, source) = (&reading.dataset.usable, &reading.located.encoded);
+        let rows = self.people(&reading.dataset, usable, &mut reading.notices)?;
+        let overlap = (has_seen(model, source, usable, table.rows()).then_some(Obstacle::Seen))
+            .or_else(|| partial_overlap(&model.sketches, source, &rows));
+        self.of_rows(&reading, (&rows, &rows), overlap)
     }
 
     /// As [`audit`](Self::audit), with the rows weighted as in the fit if the table has that column.
@@ -91,74 +123,99 @@ impl AuditOptions {
         if fit.holdout.is_empty() {
             bail!(Usage, "this fit kept no rows out; fit with "[holdout]);
         }
-        let reading = Reading::new(&fit.model, table, fit.model.weight())?;
+        let model = &fit.model;
+        let own = Reading::new(model, table, model.weight(), &[])?;
+        let is_held_out = |row: &u32| fit.holdout.binary_search(row).is_ok();
         let (held_out, training): (Vec<u32>, Vec<u32>) =
-            reading.dataset.usable.iter().partition(|row| fit.holdout.binary_search(row).is_ok());
+            own.dataset.usable.iter().copied().partition(is_held_out);
         // In another order, the same row numbers would be training rows.
-        if held_out != fit.holdout || !reading.has_seen(&training) {
+        if held_out != fit.holdout || !has_seen(model, &own.located.encoded, &training, 0) {
             let message = "the holdout can only be found in the fitted table, in the same order";
             return Err(Error::usage(message).within(table.name()));
         }
-        let was_seen = fit.model.held_out.is_none() || reading.has_seen(&held_out);
-        self.measure(&reading, &held_out, was_seen)
+        let mut reading = match self.sensitive.as_slice() {
+            [] => own,
+            specs => Reading::new(model, table, model.weight(), specs)?,
+        };
+        // People are drawn from the whole table, and copies are looked for there, since a row's copy
+        // may be a training row.
+        let (dataset, source) = (&reading.dataset, &reading.located.encoded);
+        let everyone = self.people(dataset, &dataset.usable, &mut reading.notices)?;
+        let rows: Vec<u32> = everyone.iter().copied().filter(is_held_out).collect();
+        let is_split =
+            self.id.as_ref().map(|id| people::any_in_both(dataset, id, &held_out, &training));
+        let ancestors = &model.sketches[..model.sketches.len().saturating_sub(1)];
+        let overlap = match model.held_out.is_none() || has_seen(model, source, &held_out, 0) {
+            true => Some(Obstacle::Seen),
+            false if is_split.transpose()? == Some(true) => Some(Obstacle::PartlySeen),
+            false => partial_overlap(ancestors, source, &rows),
+        };
+        if rows.is_empty() {
+            bail!(Data, (table.name()) ": none of the rows that were held out can be audited");
+        }
+        self.of_rows(&reading, (&rows, &everyone), overlap)
     }
 
-    fn measure(&self, reading: &Reading<'_>, rows: &[u32], was_seen: bool) -> Result<Audit> {
-        let Reading { model, dataset, located, .. } = reading;
+    /// Audits `rows`, which are among `everyone`.
+    fn of_rows(
+        &self,
+        reading: &Reading<'_>,
+        (rows, everyone): (&[u32], &[u32]),
+        overlap: Option<Obstacle>,
+    ) -> Result<Audit> {
+        let Reading { model, table, dataset, located, .. } = reading;
         let mut notices = reading.notices.clone();
+        located.encoded.watch_drift(rows, &mut notices);
         let scorer = Scorer::new(model, located, &reading.own_groups);
-        let (codes, scores) =
-            score(&scorer, rows).map_err(|error| error.within(reading.table.name()))?;
-        let by_row = dataset.by_row();
-        let outcomes = Outcomes {
-            rows,
-            roles: by_row,
-            group_names: &dataset.groups.names,
-            labels: model.classes(),
-            codes: (&codes, model.scores.len()),
-            scores: &scores,
-            decision: model.decision(),
-        };
-        let tally = outcomes.tally();
+        let (codes, scores) = score(&scorer, rows).map_err(|error| error.within(table.name()))?;
+        let (decision, roles, count) = (model.decision(), dataset.by_row(), model.scores.len());
+        let mut tally = Tally::for_decision(decision, roles.groups, count);
+        let mut decided = Vec::with_capacity(rows.len());
+        for ((&row, &code), &score) in rows.iter().zip(&codes).zip(&scores) {
+            tally.record(decision, roles, row, (code.into(), score));
+            decided.push(decision.class(code.into(), score) as u8);
+        }
         let sample = sample(rows, SAMPLE_ROWS, self.seed);
-        let subject = Subject {
-            model: (*model).clone(),
-            portraits: Portraits::new(model, &scorer, &located.encoded, &sample),
-            was_seen,
-            is_constant: model.target.is_some() && tally.constant_decision().is_some(),
-        };
-        let mut audit = Audit::new(&outcomes, &tally, self.confidence, subject);
-        audit.weight_column = dataset.weights.as_ref().map(|weights| weights.column.clone());
-
-        let has_pair = tally.present().len() > 1;
-        let is_even = rows.iter().all(|&row| by_row.weight(row) == by_row.weight(rows[0]));
+        let (mut consistency, mut leakage) = (None, BTreeMap::new());
         if self.probes {
-            if sample.len() < rows.len() {
-                let (taken, all) = (sample.len(), rows.len());
-                notices.push(format!("leakage and consistency use {taken} of the {all} rows"));
-            }
-            if !is_even {
-                notices.push("leakage and consistency count each row once, whatever its weight");
-            }
-            audit.consistency = self.consistency(reading, &scorer, &sample, &mut notices)?;
-            let groups: Vec<u16> =
-                sample.iter().map(|&row| by_row.group_of[row as usize]).collect();
-            let (names, width) = (&dataset.groups.names, model.scores.len());
-            if has_pair
-                && let Some(probes) = Probes::new(&groups, names, width, self.seed, &mut notices)
-            {
-                audit.leakage = forms::leakage(&probes, model, &scorer, &sample, self.seed);
-            }
+            let probes = self.probes_for(dataset, (rows, &sample), count, &mut notices);
+            leakage.extend(
+                probes.iter().flat_map(|p| forms::leakage(p, model, &scorer, &sample, self.seed)),
+            );
+            consistency = self.consistency(reading, &scorer, &sample, &mut notices)?;
         }
-        let no_certificate = no_certificate(model, has_pair, was_seen, is_even);
-        if no_certificate.is_none() {
-            let from_code = model.target.as_ref().map(|_| model.settings.mode == Mode::Code);
-            audit.certificate = Some(Certificate::new(&tally, self.confidence, from_code));
+        model.add_caveats(&mut notices);
+        if dataset.sensitive == model.sensitive {
+            warn_of_other_groups(model, dataset, &tally, &mut notices);
         }
-        warn(reading, &tally, &audit.groups, no_certificate, &mut notices);
-        (audit.warnings, audit.notices) = (notices.warnings(), notices.messages());
-        audit.diagnostics = notices.diagnostics();
-        Ok(audit)
+        let features = model.columns().into_iter().map(|name| table.find_first(name, &[]));
+        let features: Vec<usize> = features.collect::<Result<_>>()?;
+        let outcomes = Outcomes {
+            dataset,
+            rows,
+            labels: model.classes(),
+            multiclass: model.settings.multiclass,
+            decided: &decided,
+            scores: model.target.as_ref().map(|_| scores.as_slice()),
+            threshold: model.labels().map(|_| model.settings.threshold),
+            tally,
+            code_names: (0..count).map(|code| code.to_string()).collect(),
+            release: Release::Code(
+                model.target.as_ref().map(|_| model.settings.mode == Mode::Code),
+            ),
+            memory: if model.sketches.is_empty() { Memory::Fingerprint } else { Memory::Sketch },
+            overlap,
+            repeats: people::repeats(dataset, everyone, &features, &[]),
+            own: Some(Own {
+                model: (*model).clone(),
+                portraits: Portraits::new(model, &scorer, &located.encoded, &sample),
+            }),
+            criterion: model.settings.fairness,
+            target: model.target(),
+            consistency,
+            leakage,
+        };
+        self.conclude(outcomes, notices)
     }
 
     fn consistency(
@@ -168,27 +225,23 @@ impl AuditOptions {
         sampled: &[u32],
         notices: &mut Notices,
     ) -> Result<Option<f64>> {
-        let space = (self.metric.as_deref())
-            .map(|metric| metric.require_encoder().map(|_| Space::Metric(metric.clone().into())))
-            .transpose()?;
+        let space = self.metric_space()?;
         // The model's own reading has reported the gaps in these columns, if it uses them.
         let under_metric = (space.as_ref())
             .map(|space| space.locate(&reading.dataset, &mut Notices::default()))
             .transpose()
             .map_err(|error| error.within(message!([metric])))?;
-        if reading.model.labels().is_none() {
-            return Ok(None);
-        }
         let source: &dyn FeatureSource = match &under_metric {
             Some(located) => located,
             None => &reading.located.encoded,
         };
-        let rows = sample(sampled, consistency::affordable_rows(&source.shape()), self.seed);
-        if rows.len() < sampled.len() {
-            notices.push(format!("the rows are wide, so consistency uses {} of them", rows.len()));
-        }
-        let scores = scorer.collect(&rows, 1, |row, out| out[0] = row.score);
-        Ok(consistency::consistency(&source.encode(&rows), &scores.into_raw_vec_and_offset().0))
+        let scores = |rows: &[u32]| {
+            scorer.collect(rows, 1, |row, out| out[0] = row.score).into_iter().collect()
+        };
+        Ok(reading
+            .model
+            .labels()
+            .and_then(|_| consistency::of(source, (sampled, self.seed), scores, notices)))
     }
 }
 
@@ -211,76 +264,26 @@ fn score(scorer: &Scorer<'_>, rows: &[u32]) -> Result<(Vec<u16>, Vec<f64>)> {
     Ok((codes, scores))
 }
 
-/// Why these rows cannot be certified.
-fn no_certificate(
+fn warn_of_other_groups(
     model: &LfrModel,
-    has_pair: bool,
-    was_seen: bool,
-    is_even: bool,
-) -> Option<Diagnostic> {
-    if model.sensitive.is_none() {
-        Some(message!("the model was fitted without "[sensitive]))
-    } else if !has_pair {
-        Some("every row is in one group, and a gap needs two".into())
-    } else if was_seen {
-        Some(
-            "these rows took part in fitting or selecting this model, or one that it was built on; \
-             audit rows that it has never seen".into(),
-        )
-    } else if !is_even {
-        Some(
-            "its proof needs rows that count equally; audit an unweighted sample of the population"
-                .into(),
-        )
-    } else {
-        None
-    }
-}
-
-fn warn(
-    Reading { model, dataset, .. }: &Reading<'_>,
+    dataset: &Dataset<'_>,
     tally: &Tally,
-    groups: &BTreeMap<String, GroupAudit>,
-    no_certificate: Option<Diagnostic>,
     notices: &mut Notices,
 ) {
-    model.add_caveats(notices);
-    if let Some(reason) = no_certificate {
-        notices.warn(message!("no certificate: " reason));
-    }
-    match (&model.target, tally.constant_decision()) {
-        (Some(target), Some(decision)) => notices.warn(format!(
-            "the model predicts `{}` for every one of these rows, so its perfect parity is empty",
-            target.classes[decision]
-        )),
-        (None, _) if tally.has_one_code() => {
-            notices.warn("every row has the same code, so the perfect parity is empty");
-        }
-        _ => {}
-    }
-    if let Some(target) = dataset.target.as_ref().filter(|_| tally.has_one_class()) {
-        let labels = match &target.classes[..] {
-            [negative, positive] => format!("`{negative}` and `{positive}`"),
-            classes => some_of(&classes.iter().map(String::as_str).collect::<Vec<_>>()),
-        };
-        notices.warn(format!(
-            "these rows have only one of the labels {labels}, so their accuracy means little; \
-             check the spellings in `{}`",
-            target.column()
-        ));
-    }
-    dataset.warn_of_tiny_groups(tally, model.settings.fairness, notices);
+    let sized = dataset.groups.names.iter().zip(tally.groups());
+    let groups: Vec<&String> =
+        sized.filter(|(_, group)| group.1.rows > 0).map(|(name, _)| name).collect();
     let mut list = |what: &str, names: Vec<&str>| {
         if !names.is_empty() {
             notices.warn(format!("{what}: {}", some_of(&names)));
         }
     };
-    let absent = model.groups.iter().filter(|name| !groups.contains_key(*name));
+    let absent = model.groups.iter().filter(|name| !groups.contains(name));
     list(
         "these groups of the model have no rows here, so no figure or certificate covers them",
         absent.map(String::as_str).collect(),
     );
-    let new = groups.keys().filter(|name| !model.groups.contains(name));
+    let new = groups.iter().copied().filter(|name| !model.groups.contains(name));
     list(
         "these groups were not in training, so the model was not fitted to be fair to them",
         new.map(String::as_str).collect(),

@@ -52,7 +52,7 @@ impl AuditOptions {
         table.inspect(|table| notices.merge(table.notices.clone()));
         let (mut count, mut accuracies, mut map) = (0, None, None);
         if table.is_some() || triplets.is_some() || model.items().is_some() {
-            let source = model.items.bind(table, &mut notices)?;
+            let source = model.items.bind_new(table, &mut notices)?;
             let resolve = |triplets| model.items.resolve(triplets, table, &mut notices);
             let rows = triplets.map(resolve).transpose()?.unwrap_or_default();
             count = rows.len();

@@ -155,7 +155,8 @@ pub(super) struct Plot {
     pub y_ticks: Vec<Tick>,
     /// An upright line at a limit.
     pub limit: Option<Tick>,
-    pub line: Vec<[Place; 2]>,
+    /// Each has a colour.
+    pub lines: Vec<(usize, Vec<[Place; 2]>)>,
     pub dots: Vec<Dot>,
     /// Whether it keeps the shape of [`MAP_ASPECT`], so that distances are true.
     pub is_map: bool,

@@ -1,13 +1,14 @@
-//! The report on a fair representation: what was measured on the rows.
+//! The report on a fair representation or on any model's outputs: what was measured on the rows.
 
 use std::cmp::Reverse;
 
 use super::charts::{Bar, BarRow, Bars, COLOURS, GREY, Key};
 use super::numbers::{amount, confidence, count, or_dash, percent, points, points_at_most};
-use super::{Block, Card, Page, Section, model, verdict};
+use super::{Block, Card, Page, Section, curves, model, verdict};
+use crate::audit::certificate::among;
+use crate::audit::lfr::own::Own;
 use crate::audit::lfr::portraits::{FEWEST_ROWS, Typical};
 use crate::audit::{Audit, GroupAudit};
-use crate::problem::variant::Form;
 use crate::problem::variant::{Fairness, Mode};
 
 /// The charts show this many groups, and the table all of them.
@@ -17,34 +18,43 @@ impl Audit {
     /// The audit as one self-contained web page for a non-specialist: the verdict, then charts. It
     /// has no script and makes no request.
     pub fn html(&self) -> String {
-        let model = &self.subject.model;
+        let (subject, model) = (&self.subject, self.subject.own.as_ref().map(|own| &own.model));
         let mut subtitle = format!("{} rows", count(self.rows));
         if let Some(column) = &self.weight_column {
             subtitle += &format!(", weighted by {column}");
         }
-        if model.sensitive.is_some() {
-            subtitle += &format!(" · groups by {}", model.sensitive().join(" and "));
+        if !subject.sensitive.is_empty() {
+            subtitle += &format!(" · groups by {}", subject.sensitive.join(" and "));
         }
-        if let Some(target) = model.target() {
+        if let Some(target) = &subject.target {
             subtitle += &format!(" · predicts {target}");
         }
         if let Some(threshold) = self.threshold {
             subtitle += &format!(" from a score of {threshold}");
         }
-        if model.settings.fairness != Fairness::Parity {
-            subtitle += &format!(" · fitted for equal {}", model.settings.fairness);
+        match model.map(|model| &model.settings) {
+            None => subtitle += " · measured from a model’s outputs",
+            Some(settings) => {
+                if settings.fairness != Fairness::Parity {
+                    subtitle += &format!(" · fitted for equal {}", settings.fairness);
+                }
+                subtitle +=
+                    &format!(" · {} model, {} prototypes", settings.mode, settings.prototypes);
+            }
         }
-        subtitle += &format!(" · {} model, {} prototypes", model.settings.mode, model.scores.len());
-        let codes = Codes::new(self);
+        let codes = (!self.code_names.is_empty()).then(|| Codes::new(self));
+        // The cost of a code rises as it is brought within its gap.
+        let weighted = model.filter(|model| model.settings.max_gap.is_none());
         let sections = [
-            model.frontier.as_ref().map(model::frontier),
+            model.and_then(|model| model.frontier.as_ref()).map(model::frontier),
             rates(self).or_else(|| class_rates(self)),
-            Some(codes.by_group(self)),
+            curves::acceptance(self),
+            curves::calibration(self),
+            codes.as_ref().map(|codes| codes.by_group(self)),
             leakage(self),
-            codes.portraits(self),
-            Some(model::weights(model)),
-            // The cost of a code rises as it is brought within its gap.
-            model::loss_curve(&model.loss_curve).filter(|_| model.settings.max_gap.is_none()),
+            codes.and_then(|codes| codes.portraits(self)),
+            model.map(model::weights),
+            weighted.and_then(|model| model::loss_curve(&model.loss_curve)),
             certificate(self),
             Some(figures(self)),
         ];
@@ -76,7 +86,7 @@ fn by_group(audit: &Audit, mut chart: Bars, bar: impl Fn(&GroupAudit) -> Bar) ->
 }
 
 fn rates(audit: &Audit) -> Option<Section> {
-    let [negative, positive] = audit.subject.model.labels()?;
+    let [negative, positive] = audit.subject.two_labels()?;
     let mut blocks = vec![Block::text(format!(
         "Each bar is the share of a group for which the model predicts “{positive}”. Equal shares \
          overall need not mean equal mistakes: where the groups’ true outcomes differ, both \
@@ -100,8 +110,7 @@ fn rates(audit: &Audit) -> Option<Section> {
 }
 
 fn class_rates(audit: &Audit) -> Option<Section> {
-    let model = &audit.subject.model;
-    let classes = Some(model.classes()).filter(|_| model.settings.multiclass)?;
+    let classes = Some(&audit.subject.labels).filter(|_| audit.subject.multiclass)?;
     let rate = |group: &GroupAudit, class: &String| {
         group.class_rates.as_ref().map_or(0.0, |rates| rates[class])
     };
@@ -131,7 +140,7 @@ impl Codes {
             let parts = audit.groups.values().map(|group| group.code_shares[code] * group.weight);
             parts.sum::<f64>() / audit.groups.values().map(|group| group.weight).sum::<f64>()
         };
-        let shares: Vec<f64> = (0..audit.subject.model.scores.len()).map(share).collect();
+        let shares: Vec<f64> = (0..audit.code_names.len()).map(share).collect();
         let mut coloured: Vec<usize> = (0..shares.len()).filter(|&k| shares[k] > 0.0).collect();
         coloured.sort_by(|&a, &b| shares[b].total_cmp(&shares[a]));
         coloured.truncate(COLOURS);
@@ -141,25 +150,28 @@ impl Codes {
 
     fn by_group(&self, audit: &Audit) -> Section {
         let named = || self.coloured.iter().enumerate();
+        let name = |code: usize| format!("code {}", audit.code_names[code]);
         let mut legend: Vec<Key> =
-            named().map(|(colour, code)| Key::new(colour, format!("code {code}"))).collect();
+            named().map(|(colour, &code)| Key::new(colour, name(code))).collect();
         let has_others = self.shares.iter().filter(|&&share| share > 0.0).count() > COLOURS;
         legend.extend(has_others.then(|| Key::new(GREY, "other codes")));
         let stack = |group: &GroupAudit| {
             let part =
                 |colour, name: &str, share| (colour, share, format!("{name}: {}", percent(share)));
             let mut parts: Vec<_> = named()
-                .map(|(colour, &code)| {
-                    part(colour, &format!("code {code}"), group.code_shares[code])
-                })
+                .map(|(colour, &code)| part(colour, &name(code), group.code_shares[code]))
                 .collect();
             let rest = 1.0 - parts.iter().map(|part| part.1).sum::<f64>();
             parts.extend(has_others.then(|| part(GREY, "other codes", rest.max(0.0))));
             Bar::stacked(parts)
         };
-        let mut text = "The model sorts people into a few kinds, called prototypes. A person’s \
-            code is the number of the one that suits them best."
-            .to_owned();
+        let mut text = String::from(match audit.subject.own {
+            Some(_) => {
+                "The model sorts people into a few kinds, called prototypes. A person’s \
+                code is the number of the one that suits them best."
+            }
+            None => "Each bar is a group, divided by the codes that its people were given.",
+        });
         if audit.groups.len() > 1 {
             text += &format!(
                 " The more alike these bars, the less the code says about the group. The two \
@@ -173,7 +185,7 @@ impl Codes {
     }
 
     fn portraits(&self, audit: &Audit) -> Option<Section> {
-        let (model, portraits) = (&audit.subject.model, &audit.subject.portraits);
+        let Own { model, portraits } = audit.subject.own.as_ref()?;
         let line = |(column, typical): (&String, &Typical)| match typical {
             Typical::Mean(mean) => [column.clone(), amount(*mean), String::new()],
             Typical::Commonest { level, share } => {
@@ -215,14 +227,18 @@ impl Codes {
 }
 
 fn leakage(audit: &Audit) -> Option<Section> {
+    let is_ours = audit.subject.own.is_some();
     let forms = [
-        (Form::Code, "Code", "the prototype that suits best"),
-        (Form::Drawn, "Drawn code", "a prototype picked by chance"),
-        (Form::Memberships, "Memberships", "nearness to every prototype"),
-        (Form::Reconstruction, "Reconstruction", "the columns, rebuilt"),
+        ("decision", "Decision", "the predicted label"),
+        ("score", "Score", "the number behind it"),
+        ("code", "Code", if is_ours { "the prototype that suits best" } else { "one category" }),
+        ("released", "Released columns", "all of them together"),
+        ("drawn", "Drawn code", "a prototype picked by chance"),
+        ("memberships", "Memberships", "nearness to every prototype"),
+        ("reconstruction", "Reconstruction", "the columns, rebuilt"),
     ];
-    let row = |(form, label, note): (Form, &str, &str)| {
-        let leakage = audit.leakage.get(&form.to_string())?;
+    let row = |(form, label, note): (&str, &str, &str)| {
+        let leakage = audit.leakage.get(form)?;
         let bar = |colour, auc: f64| Bar::plain(colour, 2.0 * auc - 1.0, format!("{auc:.2}"));
         let bars = vec![bar(0, leakage.linear), bar(3, leakage.nonlinear)];
         Some(BarRow { label: label.to_owned(), note: note.to_owned(), bars })
@@ -230,16 +246,16 @@ fn leakage(audit: &Audit) -> Option<Section> {
     let chart = Bars {
         title: String::new(),
         legend: vec![Key::new(0, "simple program (linear)"), Key::new(3, "strong program (trees)")],
-        rows: forms.into_iter().map(row).collect::<Option<_>>()?,
+        rows: forms.into_iter().filter_map(row).collect(),
         ends: Some(["0.5: a coin", "1: certain"]),
     };
-    let text = "The data can be released in four forms. Two programs were trained to guess a \
-        person’s group from each, and tested on other people. A long bar proves that the form \
+    let text = "Two programs were trained to guess a person’s group from each form in which the data \
+        can be released, and tested on other people. A long bar proves that the form \
         gives the group away. A short bar shows only that these two programs failed.";
     let note = "The scale is the area under the ROC curve. With more than two groups it is that of \
         the group that is easiest to spot.";
     let blocks = vec![Block::text(text), Block::Bars(chart), Block::note(note)];
-    Some(Section { title: "Can the group be guessed?", blocks })
+    (!audit.leakage.is_empty()).then_some(Section { title: "Can the group be guessed?", blocks })
 }
 
 fn certificate(audit: &Audit) -> Option<Section> {
@@ -247,10 +263,11 @@ fn certificate(audit: &Audit) -> Option<Section> {
     let blocks = vec![
         Block::Text(format!(
             "With {} confidence, no rule that sees only the code has a decision gap above {} \
-             points. On these rows the most uneven rule possible has a gap of {} points, and the \
+             points{}. On these rows the most uneven rule possible has a gap of {} points, and the \
              rest allows for the rows being a sample.",
             confidence(certificate.confidence),
             points_at_most(certificate.bound),
+            among(certificate.criterion),
             points(certificate.distance)
         )),
         Block::text(&certificate.covers),
@@ -286,7 +303,7 @@ fn figures(audit: &Audit) -> Section {
         ("Consistency", audit.consistency, "Whether like people get like scores; 1 is best."),
         (
             "Code distance",
-            Some(audit.code_distance),
+            Some(audit.code_distance).filter(|distance| !distance.is_nan()),
             "The gap of the most uneven rule on the code.",
         ),
     ];
@@ -294,7 +311,7 @@ fn figures(audit: &Audit) -> Section {
         Some(vec![name.to_owned(), format!("{:.4}", figure?), meaning.to_owned()])
     });
     // Without a positive label, only the last of the five rates is there to show.
-    let skipped = if audit.subject.model.settings.multiclass { 4 } else { 0 };
+    let skipped = if audit.subject.multiclass { 4 } else { 0 };
     let of_group = |(name, group): (&String, &GroupAudit)| {
         let rates = [
             group.base_rate,

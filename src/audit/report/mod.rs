@@ -4,6 +4,7 @@
 //! value, so nothing from a table can become markup.
 
 mod charts;
+mod curves;
 mod lfr;
 mod metric;
 mod model;

@@ -59,7 +59,7 @@ pub(super) fn frontier(frontier: &Frontier) -> Section {
             at: Place::new(x.share(100.0 * gap)),
             text: format!("target: {}", points(gap)),
         }),
-        line: best.iter().map(|c| at(c)).collect(),
+        lines: vec![(0, best.iter().map(|c| at(c)).collect())],
         dots: dots.collect(),
         is_map: false,
     };
@@ -131,7 +131,10 @@ pub(super) fn loss_curve(curve: &[f64]) -> Option<Section> {
         // The curve may have been thinned, so its steps are not iterations.
         x_ticks: Scale::around([0.0, 100.0]).ticks("%"),
         y_ticks: y.ticks(""),
-        line: curve.iter().enumerate().map(|point| place(point).map(Place::new)).collect(),
+        lines: vec![(
+            0,
+            curve.iter().enumerate().map(|point| place(point).map(Place::new)).collect(),
+        )],
         ..Plot::default()
     };
     let text = "The loss is what training tries to lower. If it ends flat, more training would \

@@ -2,113 +2,166 @@
 
 use super::numbers::{confidence, percent, points, points_at_most};
 use super::{Tile, Verdict};
+use crate::audit::certificate::{Obstacle, Release, among};
 use crate::audit::{Audit, Certificate, GroupAudit};
-use crate::problem::variant::Form;
-use crate::problem::variant::{Fairness, Mode};
+use crate::lfr::LfrModel;
+use crate::problem::variant::Fairness;
 
-/// The report sounds a caution above this gap. It is a prompt to look, and no legal threshold.
+/// The report sounds a caution above this gap, or below this ratio of rates. They are prompts to
+/// look, and no legal test.
 const SMALL_GAP: f64 = 0.05;
-/// The verdict mentions an equalised-odds gap above this, which no certificate limits.
+pub(super) const FOUR_FIFTHS: f64 = 0.8;
+/// The verdict mentions an equalised-odds gap above this, which a certificate of parity does not limit.
 const UNEVEN_MISTAKES: f64 = 0.1;
 /// A probe with this AUC has found something.
 const LEAK: f64 = 0.6;
 
 pub(super) fn verdict(audit: &Audit) -> Verdict {
-    let model = &audit.subject.model;
-    let is_soft = model.settings.mode == Mode::Soft;
-    let leak = audit.leakage.get(&Form::Memberships.to_string());
-    let leak = leak.map(|leak| leak.linear.max(leak.nonlinear)).filter(|&auc| auc >= LEAK);
-    // What a model that is not fitted for parity is fitted for.
-    let own_gap = match model.settings.fairness {
-        Fairness::Parity => None,
-        Fairness::Opportunity => {
-            audit.equal_opportunity_gap.zip(Some("whose outcome is truly positive"))
-        }
-        Fairness::Odds => audit.equalized_odds_gap.zip(Some("with the same true outcome")),
+    let subject = &audit.subject;
+    let leak = |form: &str| {
+        let auc = audit.leakage.get(form).map(|leak| leak.linear.max(leak.nonlinear));
+        auc.filter(|&auc| auc >= LEAK)
     };
-
-    let headline = match (&audit.certificate, audit.decision_gap) {
-        _ if audit.groups.len() < 2 => {
-            "There is only one group here, so nothing can be said about \
-                                        fairness."
-                .to_owned()
+    let leaks = [
+        (
+            "memberships",
+            "the memberships or the reconstruction (the model’s more detailed outputs)",
+        ),
+        ("released", "the columns that were probed"),
+        ("score", "the scores"),
+    ];
+    let low_ratio = audit.disparate_impact.filter(|&ratio| ratio < FOUR_FIFTHS);
+    let mut paragraphs = Vec::from_iter(decisions(audit));
+    paragraphs.extend(low_ratio.map(|ratio| {
+        format!(
+            "The lowest group’s rate is {} of the highest’s, which is under the four fifths that is \
+             often taken as a sign of disparate impact. Where a decision is rare, even a small gap \
+             can be a large ratio.",
+            share_at_least(ratio)
+        )
+    }));
+    paragraphs.extend(
+        subject
+            .own
+            .as_ref()
+            .map(|own| &own.model)
+            .into_iter()
+            .flat_map(|model| about_the_fit(model, audit)),
+    );
+    match (&audit.certificate, subject.obstacle) {
+        (Some(certificate), _) => paragraphs.extend(guarantee(certificate, audit)),
+        (_, Some(obstacle)) if obstacle.is_overlap() => paragraphs.push(
+            "A model looks better on rows that it has learned from. Audit it on rows that it has \
+             never seen to get figures that can be trusted, and a certificate."
+                .to_owned(),
+        ),
+        _ => {}
+    }
+    paragraphs.extend(leaks.into_iter().filter_map(|(form, what)| {
+        Some(format!(
+            "If the group must stay hidden, do not release {what}. From them, a program told members \
+             of a group from others in {:.0} of 100 pairs, where guessing gets 50.",
+            100.0 * leak(form)?
+        ))
+    }));
+    let is_clear = audit.warnings.is_empty()
+        && audit.certificate.as_ref().is_some_and(|certificate| certificate.bound <= SMALL_GAP)
+        && subject.release != Release::Code(Some(false))
+        && low_ratio.is_none()
+        && leak("released").is_none();
+    let tail = match (low_ratio, leak("memberships"), leak("released")) {
+        (Some(ratio), ..) => {
+            format!(", and one group’s rate is only {} of another’s", share_at_least(ratio))
         }
-        _ if audit.subject.is_constant => {
+        (.., Some(_)) => ", and the released columns give the group away".to_owned(),
+        (_, Some(_), _) if subject.release == Release::Code(Some(false)) => {
+            ", and its memberships give the group away".to_owned()
+        }
+        _ => String::new(),
+    };
+    Verdict { is_clear, headline: headline(audit, &tail), paragraphs }
+}
+
+/// Rounded down, so that a ratio under a limit does not read as that limit.
+fn share_at_least(ratio: f64) -> String {
+    format!("{}%", (100.0 * ratio).floor())
+}
+
+/// `tail` follows a gap or a bound.
+fn headline(audit: &Audit, tail: &str) -> String {
+    let (subject, among) = (&audit.subject, among(audit.subject.criterion));
+    let gap = match subject.criterion {
+        Fairness::Parity => audit.decision_gap,
+        Fairness::Opportunity => audit.equal_opportunity_gap,
+        Fairness::Odds => audit.equalized_odds_gap,
+    };
+    let lacking = |reason: &str| format!("No guarantee: {reason}.");
+    let bound = audit.certificate.as_ref().map(|certificate| certificate.bound);
+    match (subject.obstacle, bound.filter(|&bound| bound < 1.0), gap) {
+        (Some(Obstacle::NoGroups | Obstacle::OneGroup), ..) => {
+            "There is only one group here, so nothing can be said about fairness.".to_owned()
+        }
+        _ if subject.is_constant => {
             "The model gives everyone the same decision, so its evenness means nothing.".to_owned()
         }
-        _ if audit.subject.was_seen => {
-            "No guarantee: these rows were used to build the model.".to_owned()
+        (Some(Obstacle::Seen), ..) => lacking("these rows were used to build the model"),
+        (Some(Obstacle::PartlySeen), ..) => {
+            lacking("many of these rows were used to build the model")
         }
-        (None, _) => "No guarantee: the rows have unequal weights, which the proof does not cover."
-            .to_owned(),
-        (Some(_), Some(gap)) if is_soft => format!(
-            "The model’s decisions differ between the groups by {} points{}.",
-            points(gap),
-            if leak.is_some() { ", and its memberships give the group away" } else { "" }
-        ),
-        (Some(certificate), _) if certificate.bound >= 1.0 => {
-            "These rows are not enough to guarantee anything about the code.".to_owned()
+        (Some(Obstacle::Repeated), ..) => lacking("many of these rows are copies of one another"),
+        (Some(Obstacle::Weighted), ..) => {
+            lacking("the rows have unequal weights, which the proof does not cover")
         }
-        (Some(certificate), _) => format!(
-            "With {} confidence, no decision made from the code alone can favour one group by more \
-             than {} points.",
-            confidence(certificate.confidence),
-            points_at_most(certificate.bound)
-        ),
-    };
-
-    let headline = match own_gap.filter(|_| !audit.subject.is_constant && !audit.subject.was_seen) {
-        Some((gap, among)) => format!(
-            "Among people {among}, the model’s decisions differ between the groups by {} points.",
+        (Some(Obstacle::NoLabels), ..) => lacking("the rows lack the true outcomes"),
+        (Some(Obstacle::NoCode), ..) => lacking(&format!("there is no code or decision{tail}")),
+        (None, _, Some(gap)) if subject.release != Release::Code(Some(true)) => format!(
+            "The model’s decisions differ between the groups by {} points{among}{tail}.",
             points(gap)
         ),
-        None => headline,
-    };
+        (None, None, _) => {
+            "These rows are not enough to guarantee anything about the code.".to_owned()
+        }
+        (None, Some(bound), _) => format!(
+            "With {} confidence, no decision made from the code alone can favour one group by more \
+             than {} points{among}{}.",
+            confidence(audit.confidence),
+            points_at_most(bound),
+            tail.replacen(", and", ", but", 1)
+        ),
+    }
+}
 
-    let mut paragraphs = Vec::from_iter(decisions(audit));
-    paragraphs.extend(model.settings.max_gap.map(|gap| {
-        let ratio =
-            model.settings.min_ratio.map(|least| format!(", and a ratio of at least {least}"));
+fn about_the_fit(model: &LfrModel, audit: &Audit) -> Vec<String> {
+    let settings = &model.settings;
+    let limits = settings.max_gap.map(|gap| {
+        let ratio = settings.min_ratio.map(|least| format!(", and a ratio of at least {least}"));
         format!(
             "The model was fitted to a gap of at most {} points{} on its training rows.",
             points(gap),
             ratio.unwrap_or_default()
         )
-    }));
-    paragraphs.extend(model.reads_group().then(|| {
+    });
+    let reads_group = model.reads_group().then(|| {
         format!(
             "This model reads each person’s group (“{}”), so two people who differ in nothing else \
              can be treated differently. Some laws forbid that.",
             model.sensitive_columns().join("”, “")
         )
-    }));
-    paragraphs.extend(own_gap.map(|(_, among)| {
+    });
+    let criterion = (settings.fairness != Fairness::Parity).then(|| {
         format!(
-            "This model was fitted to treat the groups alike among people {among}. Where the groups’ \
-             outcomes differ, their overall rates differ too, and it is those that a certificate limits."
+            "This model was fitted to treat the groups alike{}. Where the groups’ outcomes differ, \
+             their overall rates differ too.",
+            among(settings.fairness)
         )
-    }));
-    match &audit.certificate {
-        Some(certificate) => paragraphs.extend(guarantee(certificate, is_soft)),
-        None if audit.subject.was_seen => paragraphs.push(
-            "A model looks better on rows that it has learned from. Audit it on rows that it has \
-             never seen to get figures that can be trusted, and a certificate."
-                .to_owned(),
-        ),
-        None => {}
-    }
-    paragraphs.extend(leak.map(|auc| {
-        format!(
-            "If the group must stay hidden, do not release the memberships or the reconstruction \
-             (the model’s more detailed outputs). From them, a program told members of a group \
-             from others in {:.0} of 100 pairs, where guessing gets 50.",
-            100.0 * auc
-        )
-    }));
-    let is_clear = audit.warnings.is_empty()
-        && audit.certificate.as_ref().is_some_and(|certificate| certificate.bound <= SMALL_GAP)
-        && !is_soft;
-    Verdict { is_clear, headline, paragraphs }
+    });
+    let is_own = model.sensitive() == audit.subject.sensitive;
+    let others =
+        (!is_own).then(|| "The model was not fitted to be fair to these groups.".to_owned());
+    [others, limits.filter(|_| is_own), reads_group, criterion.filter(|_| is_own)]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 /// The groups' rates of one label, ascending.
@@ -125,7 +178,7 @@ fn rates_of<'a>(audit: &'a Audit, label: &str) -> Vec<(&'a String, f64)> {
 /// The rates of the positive label, or of the label whose rates differ most.
 fn decisions(audit: &Audit) -> Option<String> {
     let width = |rates: &[(&String, f64)]| rates[rates.len() - 1].1 - rates[0].1;
-    let all = audit.subject.model.classes().iter().map(|label| (label, rates_of(audit, label)));
+    let all = audit.subject.labels.iter().map(|label| (label, rates_of(audit, label)));
     // Of equals this takes the last, which is the positive one.
     let (label, rates) = all.max_by(|a, b| width(&a.1).total_cmp(&width(&b.1)))?;
     let mut text = match rates.as_slice() {
@@ -159,24 +212,41 @@ fn decisions(audit: &Audit) -> Option<String> {
     Some(text)
 }
 
-fn guarantee(certificate: &Certificate, is_soft: bool) -> Vec<String> {
-    let mut text = format!(
-        "The code is one number per person that can be released in place of their data. With {} \
-         confidence, whatever rule someone builds on it alone, the groups’ rates of a “yes” will \
-         differ by at most {} percentage points.",
-        confidence(certificate.confidence),
-        points_at_most(certificate.bound)
-    );
+fn guarantee(certificate: &Certificate, audit: &Audit) -> Vec<String> {
+    let (release, level) = (audit.subject.release, confidence(certificate.confidence));
+    let (bound, among) = (points_at_most(certificate.bound), among(certificate.criterion));
+    let mut text = match release {
+        Release::Decision => format!(
+            "With {level} confidence, the groups’ rates of this decision{among} differ by at most \
+             {bound} percentage points in the population, provided that the model has never seen \
+             these rows."
+        ),
+        _ => format!(
+            "The code is one value per person that can be released in place of their data. With \
+             {level} confidence, whatever rule someone builds on it alone, the groups’ rates of a \
+             “yes”{among} will differ by at most {bound} percentage points."
+        ),
+    };
     if certificate.bound > SMALL_GAP {
         text += if certificate.bound - certificate.distance > certificate.distance {
             " Most of that is an allowance for having few rows, so more rows would tighten it."
         } else {
-            " Most of that is a measured difference between the groups’ codes."
+            " Most of that is a measured difference between the groups."
         };
     }
-    let limit = "This model was trained for its memberships, and that guarantee covers neither them \
-        nor its own predictions. To have the predictions covered, fit it in code mode.";
-    [text].into_iter().chain(is_soft.then(|| limit.to_owned())).collect()
+    let limit = match audit.subject.own {
+        Some(_) => {
+            "This model was trained for its memberships, and that guarantee covers neither \
+            them nor its own predictions. To have the predictions covered, fit it in code mode."
+        }
+        None => {
+            "The decisions do not follow from the code alone, so that guarantee does not cover them."
+        }
+    };
+    [text]
+        .into_iter()
+        .chain((release == Release::Code(Some(false))).then(|| limit.to_owned()))
+        .collect()
 }
 
 pub(super) fn tiles(audit: &Audit) -> Vec<Tile> {
@@ -194,10 +264,16 @@ pub(super) fn tiles(audit: &Audit) -> Vec<Tile> {
     let (value, note) = match &audit.certificate {
         Some(certificate) => (
             format!("≤ {} points", points_at_most(certificate.bound)),
-            format!("{level} confidence"),
+            format!("{level} confidence{}", among(certificate.criterion)),
         ),
         None => ("None".to_owned(), "see the warning below".to_owned()),
     };
-    let certificate = Tile { label: "Certified gap, code only", value, note };
-    accuracy.into_iter().chain(gap).chain([certificate]).collect()
+    let is_code = matches!(audit.subject.release, Release::Code(_));
+    let label = if is_code { "Certified gap, code only" } else { "Certified gap" };
+    let ratio = audit.disparate_impact.map(|ratio| Tile {
+        label: "Ratio of rates",
+        value: share_at_least(ratio),
+        note: "the lowest group’s over the highest’s".to_owned(),
+    });
+    accuracy.into_iter().chain(gap).chain(ratio).chain([Tile { label, value, note }]).collect()
 }

@@ -34,7 +34,7 @@ fn the_bound_and_the_interval_hold_in_95_of_100_samples() {
     for (rates, truth) in populations {
         let samples = samples(rates);
         let count = |holds: &dyn Fn(&Tally) -> bool| samples.iter().filter(|t| holds(t)).count();
-        let certified = count(&|tally| bound(tally, 0.95) >= truth);
+        let certified = count(&|tally| bound(tally, Fairness::Parity, 0.95) >= truth);
         let inside = count(&|tally| {
             let [low, high] = decision_gap_interval(tally, 0.95);
             (low..=high).contains(&truth)
@@ -45,22 +45,77 @@ fn the_bound_and_the_interval_hold_in_95_of_100_samples() {
         if truth > 0.0 {
             // The same check rejects a bound without its allowance, and this one is not vacuous.
             assert!(count(&|tally| tally.code_distance(Fairness::Parity) >= truth) < 600);
-            assert!(count(&|tally| bound(tally, 0.95) <= truth + 0.25) >= 950);
+            assert!(count(&|tally| bound(tally, Fairness::Parity, 0.95) <= truth + 0.25) >= 950);
+        }
+    }
+}
+
+/// Each row's group, label and code are drawn, so the strata's sizes vary as they do in an audit.
+#[test]
+fn each_criterions_bound_holds_in_950_of_1000_samples() {
+    // By group, the chance of the second code among negatives and among positives. Several pairs and
+    // both labels are equally wide, or one pair stands out.
+    let populations: [&[[f64; 2]]; 4] = [
+        &[[0.45, 0.35], [0.55, 0.65]],
+        &[[0.6, 0.4], [0.4, 0.6]],
+        &[[0.5, 0.3], [0.5, 0.7], [0.5, 0.5], [0.5, 0.5], [0.5, 0.5]],
+        &[[0.4, 0.4], [0.6, 0.6], [0.4, 0.4], [0.6, 0.6], [0.5, 0.5]],
+    ];
+    for (seed, chances) in (0..).zip(populations) {
+        let (mut random, groups) = (stream(seed), chances.len());
+        let base_rate = |group: usize| 0.3 + 0.1 * group as f64;
+        let sample = |_| {
+            let mut tally = Tally::empty(groups, None, 2);
+            for _ in 0..500 * groups {
+                let group = random.random_range(0..groups);
+                let class = usize::from(random.random_bool(base_rate(group)));
+                let code = usize::from(random.random_bool(chances[group][class]));
+                tally.add((group, class), 1.0, (code, code), &[]);
+            }
+            tally
+        };
+        let samples: Vec<Tally> = (0..1000).map(sample).collect();
+        let width = |rate: &dyn Fn(usize) -> f64| {
+            (0..groups).map(rate).fold(0.0, f64::max) - (0..groups).map(rate).fold(1.0, f64::min)
+        };
+        let overall = |g: usize| chances[g][0] + base_rate(g) * (chances[g][1] - chances[g][0]);
+        let [negatives, positives] = [0, 1].map(|class| width(&|group| chances[group][class]));
+        for (criterion, truth) in [
+            (Fairness::Parity, width(&overall)),
+            (Fairness::Opportunity, positives),
+            (Fairness::Odds, positives.max(negatives)),
+        ] {
+            let bounds = || samples.iter().map(|tally| bound(tally, criterion, 0.95));
+            let held = bounds().filter(|&bound| bound >= truth).count();
+            println!("{groups} groups, {criterion}: {held}");
+            assert!(held >= 950, "{chances:?}, {criterion}: {held}");
+            assert!(bounds().sum::<f64>() / 1000.0 < truth + 0.2);
         }
     }
 }
 
 #[test]
-fn the_allowance_follows_the_smallest_pair_and_the_number_of_pairs() {
+fn a_group_without_rows_of_a_label_cannot_be_bounded_there() {
+    let mut tally = Tally::empty(3, None, 2);
+    for stratum in [(0, 0), (0, 1), (1, 0), (1, 1), (2, 0)] {
+        (0..1000).for_each(|_| tally.add(stratum, 1.0, (0, 0), &[]));
+    }
+    let bounds =
+        [Fairness::Parity, Fairness::Opportunity, Fairness::Odds].map(|c| bound(&tally, c, 0.95));
+    assert!(bounds[0] < 0.05 && bounds[1..] == [1.0; 2]);
+}
+
+#[test]
+fn the_allowance_follows_the_smallest_pair() {
     let allowance = |sizes: &[usize], confidence| {
         let mut tally = Tally::empty(sizes.len(), None, 2);
         for (group, &size) in sizes.iter().enumerate() {
             (0..size).for_each(|_| tally.add((group, 0), 1.0, (0, 0), &[]));
         }
-        bound(&tally, confidence)
+        bound(&tally, Fairness::Parity, confidence)
     };
     assert!((allowance(&[10_860, 5421], 0.95) - 0.0204).abs() < 5e-5);
-    assert!((allowance(&[100, 0, 100, 5000], 0.97) - 0.1 * 100_f64.ln().sqrt()).abs() < 1e-12);
+    assert!((allowance(&[100, 0, 100, 5000], 0.97) - 0.1 * (-0.03_f64.ln()).sqrt()).abs() < 1e-12);
     assert_eq!(allowance(&[1, 1], 0.95), 1.0);
 }
 

@@ -130,7 +130,7 @@ fn a_portrait_is_the_average_of_the_people_with_that_code() {
         params().mode(Mode::Code).encoding(Encoding::new().bins(4)).fit(&table).unwrap().model;
     let codes = model.transform(&table, Form::Code).unwrap().values;
     let audit = audit(&model, &table);
-    let portraits = &audit.subject.portraits;
+    let portraits = &audit.subject.own.as_ref().unwrap().portraits;
     assert_eq!((portraits.columns.len(), portraits.columns[0].as_str()), (3, "skill"));
     assert!(portraits.codes.len() >= 2);
     for (code, values) in &portraits.codes {

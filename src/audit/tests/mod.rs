@@ -1,10 +1,12 @@
 //! The audit against other tools, simulations and awkward tables.
 
 mod certificate;
+mod curves;
 mod inputs;
 mod leakage;
 mod measures;
 mod report;
+mod slips;
 
 use std::io::Cursor;
 use std::path::{Path, PathBuf};

@@ -86,7 +86,8 @@ fn the_verdict_comes_first_and_claims_only_what_is_certified() {
     assert!(titles[0].ends_with(&format!("by more than {bound} points.")), "{titles:?}");
     assert_eq!(
         titles[1..].join("|"),
-        "How this model was chosen|Decisions by group|Codes by group|Can the group be guessed?|\
+        "How this model was chosen|Decisions by group|At every acceptance rate|\
+         Does a score mean the same in each group?|Codes by group|Can the group be guessed?|\
          Who the prototypes stand for|What makes people alike|How training went|The certificate|\
          All figures"
     );

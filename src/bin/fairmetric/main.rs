@@ -1,5 +1,6 @@
 //! The `fairmetric` program: the only code that prints or handles signals.
 
+mod audit_summary;
 mod benchmark;
 mod commands;
 mod console;
@@ -17,7 +18,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
-    audit, bench, devices, fit_lfr, fit_metric, inspect, predict, transform, tune,
+    audit, bench, devices, fit_lfr, fit_metric, inspect, measure, predict, transform, tune,
 };
 use crate::console::Console;
 use crate::failure::{Failure, Outcome};
@@ -40,8 +41,8 @@ struct Cli {
     threads: Option<u16>,
 }
 
-const EXIT_CODES: &str = "Exit codes: 0 done, 1 failed, 2 wrong usage, 3 tune found no model that \
-    meets the target, 130 or 143 interrupted.";
+const EXIT_CODES: &str = "Exit codes: 0 done, 1 failed, 2 wrong usage, 3 a fit or a search found no \
+    model within its limits, or a --require was missed, 130 or 143 interrupted.";
 
 #[derive(Subcommand)]
 enum Command {
@@ -56,6 +57,8 @@ enum Command {
     Transform(transform::Args),
     /// Measure a model on new data, and certify its code
     Audit(audit::Args),
+    /// Audit any model by its scores, decisions, codes or released columns
+    Measure(Box<measure::Args>),
     /// Show what a model file holds
     Inspect(inspect::Args),
     /// List the devices that can train
@@ -89,6 +92,7 @@ fn run(cli: Cli, console: &Console) -> Outcome {
         Command::Predict(args) => predict::run(&args, console),
         Command::Transform(args) => transform::run(&args, console),
         Command::Audit(args) => audit::run(&args, console),
+        Command::Measure(args) => measure::run(&args, console),
         Command::Inspect(args) => inspect::run(&args, console),
         Command::Devices => devices::run(console),
         Command::Bench(args) => bench::run(&args, console),

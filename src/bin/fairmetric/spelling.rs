@@ -4,6 +4,7 @@ use fairmetric::{Diagnostic, Setting, Severity};
 
 fn flag(Setting { name, value, .. }: &Setting) -> String {
     let flag = match *name {
+        "person_id" => "--id".to_owned(),
         "table" => "DATA".to_owned(),
         name => format!("--{}", name.replace('_', "-")),
     };

@@ -1,8 +1,10 @@
 //! An encoder joined to a table whose cells have been checked.
 
+use ndarray::Array2;
 use rayon::prelude::*;
 
 use super::numeric::{Numeric, Tails};
+use super::profile::{Profile, Spread, Usual};
 use super::{Categorical, Encoder};
 use crate::data::cells::{Cells, Columns, Rows};
 use crate::data::features::{FeatureSource, Features, Shape};
@@ -12,6 +14,7 @@ use crate::diagnostic::{Notices, Result, bail, message};
 use crate::io::{Table, listed, quoted, strings};
 
 pub(crate) struct Bound<'a> {
+    encoder: &'a Encoder,
     shape: Shape,
     numeric: Vec<(&'a Numeric, Cells<'a>)>,
     categorical: Vec<Lookup<'a>>,
@@ -52,7 +55,8 @@ impl Encoder {
             column.bind(&mut cells, rows, &mut own).map(|()| (Some((column, cells)), None, own))
         };
         // The results are taken in order, so that messages do not depend on the threads.
-        let mut bound = Bound { shape: self.shape(), numeric: Vec::new(), categorical: Vec::new() };
+        let (numeric, categorical) = (Vec::new(), Vec::new());
+        let mut bound = Bound { encoder: self, shape: self.shape(), numeric, categorical };
         for column in indices.into_par_iter().enumerate().map(bind).collect::<Vec<_>>() {
             let (numeric, categorical, more) = column?;
             bound.numeric.extend(numeric);
@@ -60,6 +64,67 @@ impl Encoder {
             notices.merge(more);
         }
         Ok(bound)
+    }
+}
+
+impl Bound<'_> {
+    /// Warns of each column in which these rows, with those of any notices that are merged later, are
+    /// far from the training rows.
+    pub fn watch_drift(&self, rows: &[u32], notices: &mut Notices) {
+        let profile = &self.encoder.profile;
+        let counts = (profile.columns.par_iter().enumerate())
+            .map(|(column, usual)| self.count(column, usual.spread.as_ref(), rows, |_| 1.0));
+        notices.submit(profile.clone(), counts.collect());
+    }
+
+    /// The profile of some training rows, which have weights `by` row of the table.
+    pub(super) fn profile(&self, rows: &[u32], by: Option<&[f64]>) -> Profile {
+        let names = self.encoder.columns();
+        let of_column = |(column, name): (usize, &&str)| {
+            let spread = self.numbers(column, rows).map(Spread::fit);
+            let counted = |weights: Option<&[f64]>| {
+                let weight = |row: u32| weights.map_or(1.0, |weights| weights[row as usize]);
+                let scale = rows.len() as f64 / rows.iter().map(|&row| weight(row)).sum::<f64>();
+                let counts = self.count(column, spread.as_ref(), rows, weight);
+                counts.into_iter().map(|count| (count * scale).round() as u32).collect()
+            };
+            let mut counts: Vec<_> = [None].into_iter().chain(by.map(Some)).map(counted).collect();
+            counts.dedup();
+            Usual { name: (*name).to_owned(), spread, counts }
+        };
+        Profile { rows: rows.len(), columns: names.par_iter().enumerate().map(of_column).collect() }
+    }
+
+    /// The rows before any scaling, if every column is numeric. A missing cell is NaN.
+    pub fn as_given(&self, rows: &[u32]) -> Option<Array2<f64>> {
+        let cell = |(at, column): (usize, usize)| self.numeric[column].1.number(rows[at] as usize);
+        self.categorical
+            .is_empty()
+            .then(|| Array2::from_shape_fn((rows.len(), self.numeric.len()), cell))
+    }
+
+    /// The numbers that are present in one of the encoder's columns, if it is numeric.
+    fn numbers(&self, column: usize, rows: &[u32]) -> Option<Vec<f64>> {
+        let (_, cells) = self.numeric.get(column)?;
+        Some(rows.iter().map(|&row| cells.number(row as usize)).filter(|x| x.is_finite()).collect())
+    }
+
+    /// The rows' weight in each of a column's cells. A numeric column has a `spread`.
+    fn count(
+        &self,
+        column: usize,
+        spread: Option<&Spread>,
+        rows: &[u32],
+        weight: impl Fn(u32) -> f64,
+    ) -> Vec<f64> {
+        if let Some(spread) = spread {
+            let cells = &self.numeric[column].1;
+            return spread.count(rows.iter().map(|&row| (cells.number(row as usize), weight(row))));
+        }
+        let at = column - self.numeric.len();
+        let (lookup, mut counts) = (&self.categorical[at], vec![0.0; self.shape.levels[at] + 1]);
+        rows.iter().for_each(|&row| counts[lookup.code(row as usize) as usize] += weight(row));
+        counts
     }
 }
 

@@ -4,6 +4,7 @@ use rayon::prelude::*;
 
 use super::bins::MAX_BINS;
 use super::numeric::Numeric;
+use super::profile::Profile;
 use super::training::{Training, refuse_totals_row};
 use super::{Categorical, Encoder, Encoding, MAX_DENSE_FEATURES, Scale};
 use crate::data::cells::{Cells, Columns};
@@ -53,11 +54,17 @@ impl Encoder {
             encoder.categorical.extend(categorical);
             notices.merge(more);
         }
-        match encoder.shape().dense {
-            ..=MAX_DENSE_FEATURES => Ok(encoder),
-            dense => bail!(Limit, (table.name()) ": {dense} numeric features are over the limit "
-                "of {MAX_DENSE_FEATURES}; choose fewer with " [features] " or " [ignore]),
+        let dense = encoder.shape().dense;
+        if dense > MAX_DENSE_FEATURES {
+            bail!(Limit, (table.name()) ": {dense} numeric features are over the limit "
+                "of {MAX_DENSE_FEATURES}; choose fewer with " [features] " or " [ignore]);
         }
+        let profile = Profile::sample(rows).map(|sample| {
+            let bound = encoder.bind_rows(&columns, Some(&sample), &mut Notices::default());
+            bound.map(|bound| bound.profile(&sample, weights))
+        });
+        encoder.profile = profile.transpose()?.unwrap_or_else(|| encoder.guess_profile()).into();
+        Ok(encoder)
     }
 
     /// A fit that starts from a model keeps its encoding. Repeating the first fit's options is fine;

@@ -5,15 +5,19 @@ mod bound;
 mod fit;
 pub(crate) mod numeric;
 mod options;
+pub(crate) mod profile;
 pub(crate) mod training;
 
 pub(crate) use bound::Bound;
 pub use options::{Encoding, Scale};
 
+use std::sync::Arc;
+
 use self::bins::Bins;
 use self::numeric::{Numeric, Tails};
+use self::profile::{Profile, Spread, Usual};
 use super::levels::Level;
-use super::{Marks, Shape};
+use super::{Features, Marks, Shape};
 use crate::io::fold_name;
 
 /// Numeric features, missing indicators included.
@@ -29,6 +33,7 @@ pub(crate) struct Encoder {
     pub categorical: Vec<Categorical>,
     pub bins: usize,
     pub missing: Marks,
+    pub profile: Arc<Profile>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -95,6 +100,48 @@ impl Encoder {
             .map(|column| (column.name.clone(), column.levels.iter().map(shown).collect()))
             .chain(self.binned().map(|(column, bins)| (column.name.clone(), bins.names())))
             .collect()
+    }
+
+    /// What the scaling alone tells, for a few rows or a model file that has no profile. At most one
+    /// training row in 900 is 30 deviations out.
+    pub fn guess_profile(&self) -> Profile {
+        let spreads = self.numeric.iter().map(|column| Spread {
+            common: None,
+            edges: [-1.0, 0.0, 1.0].map(|z| column.mean.unwrap_or(0.0) + z * column.scale).into(),
+            fences: (column.scale != 1.0).then(|| [-30.0, 30.0].map(|z| column.original(z))),
+        });
+        let spreads = spreads.map(Some).chain(std::iter::repeat(None));
+        let usual = |(name, spread): (&str, _)| Usual { name: name.into(), spread, counts: vec![] };
+        Profile { rows: 0, columns: self.columns().into_iter().zip(spreads).map(usual).collect() }
+    }
+
+    /// For each of the [`columns`](Self::columns), a few values that stand for the training rows,
+    /// with their shares. A category's value is the number of its level.
+    pub fn typical_values(&self) -> Vec<Vec<(f64, f64)>> {
+        let levels = self.categorical.iter().map(|column| column.levels.len());
+        let levels = self.numeric.iter().map(|_| 0).chain(levels);
+        self.profile.columns.iter().zip(levels).map(|(usual, n)| usual.typical(n)).collect()
+    }
+
+    /// Gives every row one of those values in one of the columns.
+    pub fn overwrite(&self, features: &mut Features, column: usize, value: f64) {
+        fn fill<T: Copy>(matrix: &mut [T], width: usize, at: usize, value: T) {
+            matrix.chunks_exact_mut(width).for_each(|row| row[at] = value);
+        }
+        let (dense, coded) = (features.shape.dense, features.shape.levels.len());
+        let Some(numeric) = self.numeric.get(column) else {
+            return fill(&mut features.codes, coded, column - self.numeric.len(), value as u32);
+        };
+        let before = |has: fn(&&Numeric) -> bool| self.numeric[..column].iter().filter(has).count();
+        fill(&mut features.dense, dense, column, numeric.feature(value));
+        if numeric.missing_indicator {
+            let at = self.numeric.len() + before(|other| other.missing_indicator);
+            fill(&mut features.dense, dense, at, 0.0);
+        }
+        if let Some(bins) = &numeric.bins {
+            let at = self.categorical.len() + before(|other| other.bins.is_some());
+            fill(&mut features.codes, coded, at, bins.code(value));
+        }
     }
 
     fn indicated(&self) -> impl Iterator<Item = &Numeric> {

@@ -6,6 +6,7 @@ pub mod devices;
 pub mod fit_lfr;
 pub mod fit_metric;
 pub mod inspect;
+pub mod measure;
 pub mod predict;
 mod stream;
 pub mod transform;

@@ -18,6 +18,9 @@ pub struct Args {
     /// The score from which a decision is positive [default: the model's]
     #[arg(long, value_name = "T", allow_negative_numbers = true)]
     threshold: Option<f64>,
+    /// Add the N columns that most lowered each row's score, as reason1, reason2, …
+    #[arg(long, value_name = "N")]
+    reasons: Option<usize>,
     #[command(flatten)]
     stream: StreamFlags,
 }
@@ -35,13 +38,20 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
         let decided = ("prediction".to_owned(), OutputColumn::Text(decided.collect()));
         let chance =
             |name: String, class| (name, OutputColumn::Numbers(chances.column(class).to_vec()));
-        let columns = if model.settings().multiclass {
+        let mut columns: Vec<_> = if model.settings().multiclass {
             let named = classes.iter().zip(0..);
             let chances = named.map(|(label, class)| chance(format!("probability_{label}"), class));
             [decided].into_iter().chain(chances).collect()
         } else {
             vec![chance("probability".to_owned(), 1), decided]
         };
+        if let Some(most) = args.reasons {
+            let reasons = model.reasons(table, most)?;
+            columns.extend((0..most).map(|rank| {
+                let names = reasons.iter().map(|row| row.get(rank).cloned().unwrap_or_default());
+                (format!("reason{}", rank + 1), OutputColumn::Text(names.collect()))
+            }));
+        }
         Ok(Block { columns, notices: predictions.notices })
     })
 }

@@ -114,7 +114,7 @@ impl Sink<'_> {
     }
 
     pub fn write(&mut self, Block { columns: block, notices }: Block, rows: usize) -> Outcome {
-        spelling::both(&notices.diagnostics()).1.iter().for_each(|warning| self.warn(warning));
+        spelling::both(&notices.settled()).1.iter().for_each(|warning| self.warn(warning));
         self.notices.merge(notices);
         self.columns = block.iter().map(|(name, _)| name.clone()).collect();
         let before = self.rows;
@@ -134,7 +134,8 @@ impl Sink<'_> {
         self.console.write((0..rows).map(line).collect::<String>().as_bytes())
     }
 
-    pub fn finish(self, read_notices: &[String]) -> Outcome {
+    pub fn finish(mut self, read_notices: &[String]) -> Outcome {
+        spelling::both(&self.notices.diagnostics()).1.iter().for_each(|warning| self.warn(warning));
         let opening = match self.writer {
             Some(_) => "{",
             None if self.rows == 0 => "{\"data\": [], ",

@@ -50,10 +50,10 @@ fn release(args: &Args, model: &LfrModel, mut sink: Sink<'_>, console: &Console)
     let data =
         args.data.as_ref().ok_or_else(|| Failure::usage("a fair representation needs DATA"))?;
     let form = args.form.unwrap_or(model.default_form());
-    if form != Form::Code {
+    if !matches!(form, Form::Code | Form::OneHot) {
         sink.warn(&format!(
-            "--as {form} is outside the certificate, which covers only --as code; a classifier \
-             may recover the sensitive column from this output"
+            "--as {form} is outside the certificate, which covers only --as code and one-hot; \
+             a classifier may recover the sensitive column from this output"
         ));
     } else if !args.stream.keep.is_empty() {
         console
@@ -64,7 +64,7 @@ fn release(args: &Args, model: &LfrModel, mut sink: Sink<'_>, console: &Console)
             Form::Drawn => model.draw(table, args.seed, first_row as u64)?,
             _ => model.transform(table, form)?,
         };
-        Ok(block(result, matches!(form, Form::Code | Form::Drawn)))
+        Ok(block(result, matches!(form, Form::Code | Form::Drawn | Form::OneHot)))
     })
 }
 

@@ -1,11 +1,13 @@
 //! Groups of flags that several commands share, and how they resolve into the library's settings.
 
+mod auditing;
 mod lfr;
 mod reading;
 mod running;
 mod units;
 mod weights;
 
+pub use auditing::{AuditFlags, columns_in};
 use fairmetric::LfrModel;
 pub use lfr::LfrFlags;
 pub use reading::{EncodingFlags, ReadingFlags, TripletFlags, single_stdin};

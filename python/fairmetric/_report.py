@@ -1,0 +1,47 @@
+"""The result of an audit."""
+
+import html
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from fairmetric import _engine
+
+
+class Audit(Mapping[str, Any]):
+    """The figures of `fairmetric audit --json`, by key. A notebook shows the report's page."""
+
+    def __init__(self, figures: dict[str, Any], page: str) -> None:
+        self._figures, self._page = figures, page
+
+    def __getitem__(self, key: str) -> Any:
+        return self._figures[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._figures)
+
+    def __len__(self) -> int:
+        return len(self._figures)
+
+    def __repr__(self) -> str:
+        shown = (f"{key}={value:.6g}" for key, value in self.items() if type(value) in (int, float))
+        return f"Audit({', '.join(shown)})"
+
+    def require(self, *requirements: str) -> "Audit":
+        """Raises `MissedLimitError` unless all hold, such as "certificate.bound<=0.05".
+
+        A figure that is None misses, and an unknown key is a `ValueError`.
+        """
+        _engine.require(json.dumps(self._figures), list(requirements))
+        return self
+
+    def html(self) -> str:
+        """The report as one self-contained web page, with no script and no request."""
+        return self._page
+
+    def _repr_html_(self) -> str:
+        # In a frame, the page's styles and the notebook's cannot disturb each other.
+        return (
+            '<iframe title="fairmetric audit" sandbox style="width:100%;height:48em;border:0" '
+            f'srcdoc="{html.escape(self._page)}"></iframe>'
+        )

@@ -1,0 +1,273 @@
+//! From what some rows were given, by whatever model, to an audit with its certificate and warnings.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::certificate::{Memory, Obstacle, Release};
+use super::curves::{self, Curves, Scored};
+use super::interval::decision_gap_interval;
+use super::leakage::Probes;
+use super::lfr::own::Own;
+use super::people::{self, Repeats};
+use super::subject::Subject;
+use super::{Audit, AuditOptions, Certificate, GroupAudit, Leakage, some_of};
+use crate::Result;
+use crate::data::Dataset;
+use crate::data::split::Split;
+use crate::diagnostic::{Notices, bail, message};
+use crate::problem::ranks::{score_range, weighted_auc};
+use crate::problem::tally::Tally;
+use crate::problem::variant::Fairness;
+
+pub(super) struct Outcomes<'a> {
+    pub dataset: &'a Dataset<'a>,
+    /// The audited rows. What follows is by place among them.
+    pub rows: &'a [u32],
+    /// The labels that can be predicted; none if nothing is decided.
+    pub labels: &'a [String],
+    pub multiclass: bool,
+    /// The class that each row is predicted to be.
+    pub decided: &'a [u8],
+    /// Of the positive label or, if `multiclass`, of the predicted one.
+    pub scores: Option<&'a [f64]>,
+    pub threshold: Option<f64>,
+    /// Without a code, it has the decisions as its codes.
+    pub tally: Tally,
+    pub code_names: Vec<String>,
+    pub release: Release,
+    pub memory: Memory,
+    /// Whether the model has seen the rows.
+    pub overlap: Option<Obstacle>,
+    pub repeats: Repeats,
+    pub own: Option<Own>,
+    /// What the model was fitted for.
+    pub criterion: Fairness,
+    pub target: Option<&'a str>,
+    pub consistency: Option<f64>,
+    pub leakage: BTreeMap<String, Leakage>,
+}
+
+impl AuditOptions {
+    /// The rows to audit, of those that could be.
+    pub(super) fn people(
+        &self,
+        dataset: &Dataset<'_>,
+        rows: &[u32],
+        notices: &mut Notices,
+    ) -> Result<Vec<u32>> {
+        match &self.id {
+            Some(id) => people::one_row_each(dataset, rows, (id, self.seed), notices),
+            None => Ok(rows.to_vec()),
+        }
+    }
+
+    /// The probes for a `sample` of the `rows`, if there are groups to guess. `width` is that of the
+    /// widest release.
+    pub(super) fn probes_for(
+        &self,
+        dataset: &Dataset<'_>,
+        (rows, sample): (&[u32], &[u32]),
+        width: usize,
+        notices: &mut Notices,
+    ) -> Option<Probes> {
+        if sample.len() < rows.len() {
+            let (taken, all) = (sample.len(), rows.len());
+            notices.push(format!("leakage and consistency use {taken} of the {all} rows"));
+        }
+        if !is_even(dataset, rows) {
+            notices.push("leakage and consistency count each row once, whatever its weight");
+        }
+        let group = |&row: &u32| dataset.groups.codes[row as usize];
+        rows.iter().find(|row| group(row) != group(&rows[0]))?;
+        let groups: Vec<u16> = sample.iter().map(group).collect();
+        Probes::new(&groups, &dataset.groups.names, width, self.seed, notices)
+    }
+
+    /// The criterion that was asked for, or else the model's own if the rows allow it.
+    fn criterion(&self, outcomes: &Outcomes<'_>, notices: &mut Notices) -> Result<Fairness> {
+        let own = outcomes.criterion;
+        match self.fairness {
+            Some(asked @ Fairness::Opportunity) if outcomes.multiclass => {
+                bail!(Usage, [fairness = asked] " needs a positive label, and " [multiclass]
+                    " has none; use " [fairness = Fairness::Odds])
+            }
+            Some(asked) => Ok(asked),
+            None if own != Fairness::Parity && outcomes.dataset.labels.is_none() => {
+                notices.warn(format!("without labels, a certificate is for parity, not for {own}"));
+                Ok(Fairness::Parity)
+            }
+            None => Ok(own),
+        }
+    }
+
+    fn obstacle(&self, outcomes: &Outcomes<'_>, criterion: Fairness) -> Option<Obstacle> {
+        let Outcomes { dataset, rows, repeats, .. } = *outcomes;
+        // Ids can vouch for rows that only look alike, but not for a whole table's multiples.
+        let is_repeated =
+            repeats == Repeats::Multiplied || (repeats == Repeats::Lonely && self.id.is_none());
+        let obstacles = [
+            dataset.sensitive.is_none().then_some(Obstacle::NoGroups),
+            (outcomes.tally.present().len() < 2).then_some(Obstacle::OneGroup),
+            outcomes.overlap,
+            is_repeated.then_some(Obstacle::Repeated),
+            (!is_even(dataset, rows)).then_some(Obstacle::Weighted),
+            (criterion != Fairness::Parity && dataset.labels.is_none())
+                .then_some(Obstacle::NoLabels),
+            (outcomes.release == Release::Nothing).then_some(Obstacle::NoCode),
+        ];
+        obstacles.into_iter().flatten().next()
+    }
+
+    pub(super) fn conclude(&self, outcomes: Outcomes<'_>, mut notices: Notices) -> Result<Audit> {
+        let criterion = self.criterion(&outcomes, &mut notices)?;
+        let obstacle = self.obstacle(&outcomes, criterion);
+        obstacle.into_iter().for_each(|obstacle| notices.warn(obstacle.warning()));
+        if obstacle.is_none() && outcomes.repeats == Repeats::Lonely {
+            notices
+                .warn(message!("rows are repeated more than chance explains, and the certificate "
+                "holds only if " [person_id] " is right that they are different people"));
+        }
+        outcomes.warn(criterion, &mut notices);
+        let (curves, confidence) = (outcomes.curves(), self.confidence);
+        let Outcomes { dataset, rows, labels, multiclass, scores, release, ref tally, .. } =
+            outcomes;
+        let roles = dataset.by_row();
+        let (decides, has_code) = (!labels.is_empty(), matches!(release, Release::Code(_)));
+        let (is_binary, has_labels) = (decides && !multiclass, decides && roles.class_of.is_some());
+        let score_accuracy = (has_labels && outcomes.has_chances()).then(|| tally.score_accuracy());
+        let discrimination = scores.and(tally.discrimination(Fairness::Parity));
+        let auc = scores.filter(|_| has_labels && is_binary).and_then(|scores| {
+            let scored = scores.iter().zip(rows);
+            weighted_auc(
+                scored.map(|(&score, &row)| (score, roles.class(row) == 1, roles.weight(row))),
+            )
+        });
+        let of_group = |group| {
+            let group = GroupAudit::new(group, is_binary, multiclass.then_some(labels), has_labels);
+            GroupAudit {
+                code_shares: if has_code { group.code_shares } else { Vec::new() },
+                ..group
+            }
+        };
+        let compares = decides && tally.present().len() > 1;
+        Ok(Audit {
+            rows: rows.len(),
+            accuracy: has_labels.then(|| tally.accuracy()),
+            majority_accuracy: has_labels.then(|| tally.majority_accuracy()),
+            auc,
+            decision_gap: tally.decision_gap(Fairness::Parity).filter(|_| decides),
+            decision_gap_interval: compares.then(|| decision_gap_interval(tally, confidence)),
+            confidence,
+            disparate_impact: tally.disparate_impact().filter(|_| decides),
+            equal_opportunity_gap: (tally.decision_gap(Fairness::Opportunity))
+                .filter(|_| has_labels && is_binary),
+            equalized_odds_gap: tally.equalized_odds_gap().filter(|_| has_labels),
+            score_accuracy,
+            discrimination,
+            delta: score_accuracy.zip(discrimination).map(|(accuracy, gap)| accuracy - gap),
+            consistency: outcomes.consistency,
+            code_distance: if has_code { tally.code_distance(Fairness::Parity) } else { f64::NAN },
+            code_names: outcomes.code_names,
+            weight_column: dataset.weights.as_ref().map(|weights| weights.column.clone()),
+            threshold: outcomes.threshold,
+            groups: (dataset.groups.names.iter().zip(tally.groups()))
+                .filter(|(_, (_, whole))| whole.rows > 0)
+                .map(|(name, group)| (name.clone(), of_group(group)))
+                .collect(),
+            leakage: outcomes.leakage,
+            certificate: obstacle.is_none().then(|| {
+                Certificate::new(tally, (criterion, confidence), release, outcomes.memory)
+            }),
+            warnings: notices.warnings(),
+            notices: notices.messages(),
+            diagnostics: notices.diagnostics(),
+            subject: Arc::new(Subject {
+                target: outcomes.target.map(String::from),
+                own: outcomes.own,
+                sensitive: dataset
+                    .sensitive
+                    .iter()
+                    .flat_map(|s| &s.splits)
+                    .map(Split::spec)
+                    .collect(),
+                labels: labels.to_vec(),
+                multiclass,
+                criterion,
+                release,
+                obstacle,
+                is_constant: decides && tally.constant_decision().is_some(),
+                curves,
+            }),
+        })
+    }
+}
+
+fn is_even(dataset: &Dataset<'_>, rows: &[u32]) -> bool {
+    let roles = dataset.by_row();
+    rows.iter().all(|&row| roles.weight(row) == roles.weight(rows[0]))
+}
+
+/// Whether scores can be probabilities. One that was summed from shares may pass 1 by a rounding.
+pub(super) fn are_chances(scores: &[f64]) -> bool {
+    scores.iter().all(|score| (0.0..=1.0 + 1e-9).contains(score))
+}
+
+impl Outcomes<'_> {
+    fn has_chances(&self) -> bool {
+        self.scores.is_some_and(are_chances)
+    }
+
+    fn curves(&self) -> Curves {
+        let (roles, mut curves) = (self.dataset.by_row(), Curves::default());
+        let Some(scores) = self.scores else { return curves };
+        let scored = |((&row, &score), &decided): ((&u32, &f64), &u8)| {
+            (row, score, roles.class(row) == if self.multiclass { decided.into() } else { 1 })
+        };
+        let mut scored: Vec<Scored> =
+            self.rows.iter().zip(scores).zip(self.decided).map(scored).collect();
+        if self.has_chances() && roles.class_of.is_some() {
+            curves.calibration = curves::calibration(&scored, roles, &self.dataset.groups.names);
+        }
+        if !self.multiclass && self.tally.present().len() > 1 {
+            scored.sort_by(|a, b| b.1.total_cmp(&a.1));
+            curves.cuts = curves::cuts(&scored, roles);
+        }
+        curves
+    }
+
+    fn warn(&self, criterion: Fairness, notices: &mut Notices) {
+        let Self { dataset, tally, .. } = self;
+        match tally.constant_decision().and_then(|class| self.labels.get(class)) {
+            Some(label) => {
+                let scores = self.scores.filter(|_| self.threshold.is_some()).unwrap_or_default();
+                let advice = score_range(scores.iter().copied());
+                let advice =
+                    advice.map(|range| message!("; " range ", so set another " [threshold]));
+                notices.warn(
+                    message!("the model predicts `{label}` for every one of these rows, "
+                    "so its perfect parity is empty")
+                    .then(advice.unwrap_or_default()),
+                );
+            }
+            None if self.labels.is_empty()
+                && self.release != Release::Nothing
+                && tally.has_one_code() =>
+            {
+                notices.warn("every row has the same code, so the perfect parity is empty");
+            }
+            None => {}
+        }
+        if let Some(target) = dataset.target.as_ref().filter(|_| tally.has_one_class()) {
+            let labels = match &target.classes[..] {
+                [negative, positive] => format!("`{negative}` and `{positive}`"),
+                classes => some_of(&classes.iter().map(String::as_str).collect::<Vec<_>>()),
+            };
+            notices.warn(format!(
+                "these rows have only one of the labels {labels}, so their accuracy means little; \
+                 check the spellings in `{}`",
+                target.column()
+            ));
+        }
+        dataset.warn_of_tiny_groups(tally, criterion, notices);
+    }
+}

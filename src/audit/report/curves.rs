@@ -1,0 +1,98 @@
+//! The sections on the scores: every acceptance rate, and the calibration.
+
+use std::cmp::Reverse;
+
+use super::charts::{COLOURS, Dot, GREY, Key, Place, Plot, Scale, Tick};
+use super::numbers::{count, percent, points};
+use super::verdict::FOUR_FIFTHS;
+use super::{Block, Section};
+use crate::audit::Audit;
+use crate::audit::curves::{Band, Cut};
+use crate::audit::lfr::portraits::FEWEST_ROWS;
+
+pub(super) fn acceptance(audit: &Audit) -> Option<Section> {
+    let cuts = &audit.subject.curves.cuts;
+    let widest = cuts.iter().max_by(|a, b| a.gap.total_cmp(&b.gap))?;
+    let lowest = cuts.iter().min_by(|a, b| a.ratio.total_cmp(&b.ratio))?;
+    let groups = || audit.groups.values();
+    let accepted =
+        groups().map(|group| group.weight * group.positive_rate.unwrap_or(0.0)).sum::<f64>()
+            / groups().map(|group| group.weight).sum::<f64>();
+    let plot = |description, y_title, unit, y: Scale, figure: fn(&Cut) -> f64| Plot {
+        description,
+        x_title: "Share of all people who are accepted",
+        y_title,
+        x_ticks: Scale::around([0.0, 100.0]).ticks("%"),
+        y_ticks: y.ticks(unit),
+        limit: Some(Tick { at: Place::new(accepted), text: format!("now: {}", percent(accepted)) }),
+        lines: vec![(
+            0,
+            cuts.iter().map(|c| [c.rate, y.share(100.0 * figure(c))].map(Place::new)).collect(),
+        )],
+        ..Plot::default()
+    };
+    let (y, title) =
+        (Scale::around([0.0, 5.0, 100.0 * widest.gap]), "Gap between the groups (points)");
+    let gap = plot("The gap at each acceptance rate", title, "", y, |cut| cut.gap);
+    let (y, title) = (Scale::around([0.0, 100.0]), "Lowest group’s rate over the highest’s");
+    let mut ratio = plot("The ratio at each acceptance rate", title, "%", y, |cut| cut.ratio);
+    ratio.lines.insert(0, (GREY, [0.0, 1.0].map(|x| [x, FOUR_FIFTHS].map(Place::new)).into()));
+    ratio.legend = vec![Key::new(GREY, "four fifths")];
+    let text = format!(
+        "Whoever uses the scores may accept more people or fewer, the highest scores first. The gap \
+         is widest, at {} points, when {:.0}% are accepted. The ratio is lowest, at {}, when {:.0}% are.",
+        points(widest.gap),
+        100.0 * widest.rate,
+        percent(lowest.ratio),
+        100.0 * lowest.rate
+    );
+    let note = "People with equal scores are taken to be accepted by lot. Where few are accepted, the \
+        ratio rests on few rows.";
+    let blocks = vec![Block::Text(text), Block::Plot(gap), Block::Plot(ratio), Block::note(note)];
+    Some(Section { title: "At every acceptance rate", blocks })
+}
+
+pub(super) fn calibration(audit: &Audit) -> Option<Section> {
+    let mut groups: Vec<_> =
+        audit.subject.curves.calibration.iter().filter(|g| !g.1.is_empty()).collect();
+    groups.sort_by_key(|(name, _)| Reverse(audit.groups[name].rows));
+    groups.truncate(COLOURS);
+    let bands = || groups.iter().flat_map(|group| &group.1);
+    let highest = bands().map(|band| band.score.max(band.outcome)).reduce(f64::max)?;
+    let scale = Scale::around([0.0, 100.0 * highest.min(1.0)]);
+    let at = |band: &Band| [band.score, band.outcome].map(|x| Place::new(scale.share(100.0 * x)));
+    let (what, y_title) = match audit.subject.two_labels() {
+        Some([_, positive]) => (format!("truly are “{positive}”"), "Truly positive"),
+        None => ("truly have the label that was predicted".to_owned(), "Predicted rightly"),
+    };
+    let mut plot = Plot {
+        description: "The outcomes against the scores, for each group",
+        x_title: "Mean score",
+        y_title,
+        x_ticks: scale.ticks("%"),
+        y_ticks: scale.ticks("%"),
+        lines: vec![(GREY, [0.0, 1.0].map(|x| [Place::new(x); 2]).into())],
+        ..Plot::default()
+    };
+    for (colour, (name, bands)) in groups.into_iter().enumerate() {
+        let dot = |band: &Band| {
+            let [score, outcome] = [band.score, band.outcome].map(percent);
+            let tip =
+                format!("{name}: {} rows score {score}, and {outcome} {what}", count(band.rows));
+            Dot { at: at(band), colour, radius: 4.5, label: String::new(), tip }
+        };
+        plot.legend.push(Key::new(colour, name));
+        plot.lines.push((colour, bands.iter().map(at).collect()));
+        plot.dots.extend(bands.iter().map(dot));
+    }
+    let text = format!(
+        "Each dot is the people of one group with like scores, and its height is the share who {what}. \
+         On the grey line, a score means what it says. Above it, the scores are too low for that group."
+    );
+    let note = format!(
+        "Scores are taken in tenths. A dot needs {FEWEST_ROWS} people, and at most the {COLOURS} largest \
+         groups are drawn. Where the groups’ outcomes differ, scores cannot be both even and calibrated."
+    );
+    let blocks = vec![Block::Text(text), Block::Plot(plot), Block::Note(note)];
+    Some(Section { title: "Does a score mean the same in each group?", blocks })
+}

@@ -1,0 +1,36 @@
+//! What an audit is of.
+
+use super::certificate::{Obstacle, Release};
+use super::curves::Curves;
+use super::lfr::own::Own;
+use crate::problem::variant::Fairness;
+
+/// What the report shows besides the figures.
+#[derive(Debug)]
+pub(super) struct Subject {
+    /// `None` for the outputs of someone else's model.
+    pub own: Option<Own>,
+    /// The specs of the groups.
+    pub sensitive: Vec<String>,
+    pub target: Option<String>,
+    /// The labels that can be predicted; none if nothing is decided.
+    pub labels: Vec<String>,
+    pub multiclass: bool,
+    pub criterion: Fairness,
+    pub release: Release,
+    /// Why there is no certificate.
+    pub obstacle: Option<Obstacle>,
+    /// Whether every row gets the same prediction.
+    pub is_constant: bool,
+    pub curves: Curves,
+}
+
+impl Subject {
+    /// The negative and the positive label, if there are such.
+    pub fn two_labels(&self) -> Option<[&str; 2]> {
+        match self.labels.as_slice() {
+            [negative, positive] if !self.multiclass => Some([negative, positive]),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,234 @@
+//! Rows that are not a fresh sample must earn no certificate, and honest ones must.
+
+use rand::seq::SliceRandom;
+
+use super::*;
+use crate::audit::certificate::Obstacle;
+use crate::data::{Features, Shape};
+use crate::run::sketch::Sketch;
+use crate::{Encoding, MetricParams, Mode, Model};
+
+fn obstacle(audit: Audit) -> Option<Obstacle> {
+    let is_told = audit.warnings.iter().any(|warning| warning.starts_with("no certificate"));
+    assert_eq!([audit.certificate.is_none(), is_told], [audit.subject.obstacle.is_some(); 2]);
+    audit.subject.obstacle
+}
+
+fn counts_only() -> AuditOptions {
+    AuditOptions::new().probes(false)
+}
+
+fn hasty() -> LfrParams {
+    params().mode(Mode::Code).run(quick().max_iter(2))
+}
+
+/// `columns` of 2 to 6 uneven levels, which the group and the label lean on.
+fn coarse(rows: usize, columns: usize, (shape, seed): (u64, u64)) -> Vec<String> {
+    let (mut shaping, mut random) = (stream(shape), stream(1000 + seed));
+    let levels: Vec<f64> = (0..columns).map(|_| shaping.random_range(2..7_u32).into()).collect();
+    let row = |_| {
+        let cells: Vec<u32> =
+            levels.iter().map(|n| (n * random.random::<f64>().powi(2)) as u32).collect();
+        let group = random.random_bool(if cells[0] == 0 { 0.2 } else { 0.9 });
+        let hired = random.random_bool(if cells[columns - 1] == 0 { 0.05 } else { 0.8 });
+        cells.iter().map(|cell| format!("v{cell},")).collect::<String>()
+            + &format!("{group},{hired}")
+    };
+    (0..rows).map(row).collect()
+}
+
+fn of_lines(header: &str, lines: &[String]) -> Table {
+    read(&format!("{header}\n{}\n", lines.join("\n")))
+}
+
+fn coarse_header(columns: usize) -> String {
+    (0..columns).map(|column| format!("c{column},")).collect::<String>() + "group,hired"
+}
+
+fn times(lines: &[String], times: usize) -> Vec<String> {
+    lines.iter().cycle().take(times * lines.len()).cloned().collect()
+}
+
+/// Every slip with a thousand training rows and a thousand fresh ones.
+#[track_caller]
+fn assert_slips_are_seen(params: &LfrParams, header: &str, train: &[String], fresh: &[String]) {
+    let model = params.fit(&of_lines(header, train)).unwrap().model;
+    let model = Model::from_json(Model::from(model).to_json()).unwrap().into_lfr().unwrap();
+    let of =
+        |lines: &[String]| obstacle(counts_only().audit(&model, &of_lines(header, lines)).unwrap());
+    assert_eq!(of(fresh), None);
+    for count in [2, 20] {
+        assert_eq!(of(&times(fresh, count)), Some(Obstacle::Repeated));
+        let table = of_lines(header, &times(train, count));
+        let fit = params.clone().holdout(0.3).fit(&table).unwrap();
+        assert!(obstacle(counts_only().audit_holdout(&fit, &table).unwrap()).is_some());
+    }
+    let halves = [&train[..500], &fresh[..500]].concat();
+    for lines in [&train[1..], &times(train, 2), &halves, &[train, fresh].concat()] {
+        assert_eq!(of(lines), Some(Obstacle::PartlySeen), "{} rows", lines.len());
+    }
+}
+
+#[test]
+fn slips_earn_no_certificate_on_fine_and_on_coarse_columns() {
+    for seed in 0..5 {
+        let lines: Vec<String> = people(2000, 2, seed).iter().map(|row| row.join(",")).collect();
+        assert_slips_are_seen(&hasty(), &COLUMNS.join(","), &lines[..1000], &lines[1000..]);
+        let lines = coarse(2000, 7, (seed, seed));
+        assert_slips_are_seen(&hasty(), &coarse_header(7), &lines[..1000], &lines[1000..]);
+    }
+}
+
+#[test]
+fn a_table_of_few_kinds_of_row_is_recognised_by_its_counts() {
+    let (header, lines) = (coarse_header(3), coarse(4000, 3, (1, 0)));
+    let model = hasty().fit(&of_lines(&header, &lines[..2000])).unwrap().model;
+    let of = |lines: &[String]| {
+        obstacle(counts_only().audit(&model, &of_lines(&header, lines)).unwrap())
+    };
+    assert_eq!(of(&lines[2000..]), None);
+    assert_eq!(of(&lines[1..2000]), Some(Obstacle::PartlySeen));
+    assert_eq!(of(&times(&lines[2000..], 2)), Some(Obstacle::Repeated));
+}
+
+#[test]
+fn honest_tables_of_few_coarse_columns_are_certified() {
+    let is_refused = |&seed: &u64| {
+        let (columns, rows) = (2 + seed as usize % 5, [300, 1000, 3000][seed as usize % 3]);
+        let (header, lines) = (coarse_header(columns), coarse(2 * rows, columns, (seed, seed)));
+        let table = of_lines(&header, &lines[..rows]);
+        let fit = hasty().holdout(0.3).fit(&table).unwrap();
+        let audits = [
+            counts_only().audit_holdout(&fit, &table),
+            counts_only().audit(&fit.model, &of_lines(&header, &lines[rows..])),
+        ];
+        audits.into_iter().map(Result::unwrap).any(|audit| {
+            assert!(!audit.warnings.concat().contains("far from"), "{:?}", audit.warnings);
+            obstacle(audit).is_some()
+        })
+    };
+    let refused: Vec<u64> = (0..100).filter(is_refused).collect();
+    println!("refused: {refused:?}");
+    assert!(refused.len() <= 2, "{refused:?}");
+}
+
+#[test]
+fn rows_drawn_with_replacement_or_copied_in_part_are_seen() {
+    let model = hasty().fit(&table(&people(300, 2, 0))).unwrap().model;
+    let (fresh, mut random) = (people(1000, 2, 1), stream(0));
+    let drawn: Vec<_> =
+        (0..1000).map(|_| fresh[random.random_range(0..1000_usize)].clone()).collect();
+    let oversampled = [&fresh[..], &fresh[..100], &fresh[..100]].concat();
+    for rows in [drawn, oversampled] {
+        assert_eq!(
+            obstacle(counts_only().audit(&model, &table(&rows)).unwrap()),
+            Some(Obstacle::Repeated)
+        );
+    }
+    let few = [&fresh[..], &fresh[..3]].concat();
+    assert_eq!(obstacle(counts_only().audit(&model, &table(&few)).unwrap()), None);
+}
+
+#[test]
+fn an_id_counts_each_person_once() {
+    let model = hasty().fit(&table(&people(300, 2, 0))).unwrap().model;
+    let (fresh, header) = (people(400, 2, 1), format!("who,{}", COLUMNS.join(",")));
+    let named = |(at, row): (usize, &[String; 5])| format!("p{at},{}", row.join(","));
+    let lines: Vec<String> = fresh.iter().enumerate().map(named).collect();
+    let mut copies = [times(&lines, 3), times(&lines[..50], 20)].concat();
+    copies.shuffle(&mut stream(0));
+    let by_id = counts_only().id("who");
+    let counted = by_id.audit(&model, &of_lines(&header, &copies)).unwrap();
+    assert_mentions(&counted.notices, "are 400 people");
+    assert_eq!(
+        counted.certificate.unwrap(),
+        counts_only().audit(&model, &table(&fresh)).unwrap().certificate.unwrap()
+    );
+
+    // Row numbers do not make people of copies.
+    let numbered: Vec<String> = fresh.iter().cycle().take(800).enumerate().map(named).collect();
+    let audit = by_id.audit(&model, &of_lines(&header, &numbered)).unwrap();
+    assert_eq!(obstacle(audit), Some(Obstacle::Repeated));
+    // A holdout by row leaves one person on both sides.
+    let table = of_lines(&header, &copies);
+    let fit = hasty().encoding(Encoding::new().ignore(["who"])).holdout(0.3).fit(&table).unwrap();
+    assert_eq!(obstacle(by_id.audit_holdout(&fit, &table).unwrap()), Some(Obstacle::PartlySeen));
+    copies[7] = format!(",{}", fresh[0].join(","));
+    let error = by_id.audit(&model, &of_lines(&header, &copies)).unwrap_err();
+    assert!(error.to_string().contains("missing id"), "{error}");
+}
+
+#[test]
+fn part_of_an_ancestors_table_is_seen() {
+    let (first, second) = (people(600, 2, 0), table(&people(300, 2, 1)));
+    let metric = MetricParams::new().labels("hired").encoding(Encoding::new().ignore(["group"]));
+    let metric = metric.run(quick().max_iter(2)).fit(&table(&first)).unwrap().model;
+    let metric = Model::from_json(Model::from(metric).to_json()).unwrap().into_metric().unwrap();
+    for params in [hasty().init(hasty().fit(&table(&first)).unwrap().model), hasty().metric(metric)]
+    {
+        let part = table(&first[..500]);
+        let audit = counts_only().audit(&params.fit(&second).unwrap().model, &part).unwrap();
+        assert_eq!(obstacle(audit), Some(Obstacle::PartlySeen));
+        let audit =
+            counts_only().audit_holdout(&params.holdout(0.6).fit(&part).unwrap(), &part).unwrap();
+        assert_eq!(obstacle(audit), Some(Obstacle::PartlySeen));
+    }
+}
+
+#[test]
+fn adults_test_split_and_germans_holdout_are_honest() {
+    let text = |name: &str| {
+        let file = std::fs::File::open(in_repository(&format!("datasets/{name}.csv.gz"))).unwrap();
+        let text = std::io::read_to_string(flate2::read::GzDecoder::new(file)).unwrap();
+        text.lines().map(String::from).collect::<Vec<_>>()
+    };
+    let (train, test) = (text("adult-train"), text("adult-test"));
+    let params = LfrParams::new().sensitive("sex").target("income").run(quick().max_iter(2));
+    let params = params.encoding(Encoding::new().ignore(["fnlwgt"]));
+    let model = params.fit(&of_lines(&train[0], &train[1..])).unwrap().model;
+    let of = |lines: &[String]| counts_only().audit(&model, &of_lines(&test[0], lines)).unwrap();
+    for rows in [100, 1000, 5000, test.len() - 1] {
+        let audit = of(&test[1..=rows]);
+        assert!(!audit.warnings.concat().contains("far from"), "{:?}", audit.warnings);
+        assert_eq!(obstacle(audit), None, "{rows}");
+    }
+    assert_eq!(
+        obstacle(of(&[&train[1..3000], &test[1..3000]].concat())),
+        Some(Obstacle::PartlySeen)
+    );
+    // A table that was doubled before it was split keeps only some of its copies.
+    let mut doubled = times(&test[1..], 2);
+    doubled.shuffle(&mut stream(0));
+    assert_eq!(obstacle(of(&doubled[..10_000])), Some(Obstacle::Repeated));
+    assert_slips_are_seen(&params, &test[0], &test[1..1001], &test[1001..2001]);
+
+    let german = Table::read(in_repository("datasets/german.csv"), &ReadOptions::new()).unwrap();
+    for seed in 0..10 {
+        let params = LfrParams::new().sensitive("age>25").target("credit").holdout(0.3);
+        let fit = params.run(quick().max_iter(2).seed(seed)).fit(&german).unwrap();
+        let audit = counts_only().audit_holdout(&fit, &german).unwrap();
+        assert!(!audit.warnings.concat().contains("far from"), "{:?}", audit.warnings);
+        assert_eq!(obstacle(audit), None);
+    }
+}
+
+/// The best that can be done with one row is to read its two counters.
+#[test]
+fn a_sketch_tells_little_of_any_one_row() {
+    let dense = (0..4000).map(f64::from).collect();
+    let all =
+        Features { shape: Shape { dense: 1, levels: vec![] }, rows: 4000, dense, codes: vec![] };
+    let sketch = Sketch::of(&all, &Vec::from_iter(0..2000));
+    let evidence = |row: u32| {
+        let one = sketch.counters_of(&all, row);
+        (one.0 as f64 / 8.0 + one.1 as f64 / 4.0, row < 2000)
+    };
+    let auc = crate::problem::ranks::auc((0..4000).map(evidence)).unwrap();
+    println!("membership AUC {auc}");
+    assert!((0.55..0.7).contains(&auc), "{auc}");
+    let mut outsiders: Vec<f64> = (2000..4000).map(|row| evidence(row).0).collect();
+    outsiders.sort_by(f64::total_cmp);
+    let found = (0..2000).filter(|&row| evidence(row).0 > outsiders[1980]).count();
+    println!("found {found} of 2,000");
+    assert!(found < 140, "{found} of 2,000 members are found, with 20 others accused");
+}

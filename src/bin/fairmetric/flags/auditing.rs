@@ -1,0 +1,100 @@
+//! What `audit` and `measure` have in common.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use fairmetric::{Audit, AuditOptions, ErrorKind, Fairness, Model, OutputFile, Requirement};
+use serde::Serialize;
+
+use super::given;
+use crate::console::{Console, to_json};
+use crate::failure::Outcome;
+
+#[derive(Args)]
+pub struct AuditFlags {
+    /// The groups: a column (sex), one value against the rest (race=Black) or a threshold
+    /// ('age>25'); given twice, the groups are crossed [default: the model's]
+    #[arg(long, value_name = "SPEC")]
+    pub sensitive: Vec<String>,
+    /// Among whom the certificate compares the groups [default: the model's, else parity]
+    #[arg(long, value_name = "CRITERION")]
+    pub fairness: Option<Fairness>,
+    /// Find the neighbours for consistency under this metric
+    #[arg(long, value_name = "MODEL")]
+    pub metric: Option<PathBuf>,
+    /// Weight the rows by this column; 0 leaves a row out
+    #[arg(long, value_name = "COL")]
+    pub weight: Option<String>,
+    /// The confidence of the certificate and of the decision gap's interval
+    #[arg(long, value_name = "P", default_value_t = 0.95)]
+    confidence: f64,
+    /// Exit with 3, after all output, unless this holds of a --json figure, as in
+    /// 'certificate.bound<=0.05' or 'disparate_impact>=0.8'; a null figure misses; repeatable
+    #[arg(long, value_name = "KEY>=V")]
+    require: Vec<Requirement>,
+    /// Write a report, as one self-contained page
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+    /// Seeds the probes, their sample of rows, and the row that stands for each --id
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+}
+
+impl AuditFlags {
+    /// `inputs` are the other files that are read.
+    pub fn check_files<'a>(&'a self, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Outcome {
+        let inputs: Vec<&Path> =
+            inputs.into_iter().chain(&self.metric).map(PathBuf::as_path).collect();
+        super::single_stdin(&inputs)?;
+        Ok(self.html.as_ref().map_or(Ok(()), |html| OutputFile::check(html, &inputs))?)
+    }
+
+    /// The options, and the columns whose spelling matters to them.
+    pub fn options(&self, id: Option<&String>) -> Outcome<(AuditOptions, Vec<String>)> {
+        let mut options = AuditOptions::new().confidence(self.confidence).seed(self.seed);
+        options = self.sensitive.iter().fold(options, AuditOptions::sensitive);
+        options = given(options, self.fairness, AuditOptions::fairness);
+        options = given(options, self.weight.as_ref(), AuditOptions::weight);
+        options = given(options, id, AuditOptions::id);
+        let mut text_columns: Vec<String> = self.sensitive.iter().flat_map(columns_in).collect();
+        text_columns.extend(id.cloned());
+        if let Some(path) = &self.metric {
+            let metric = Model::load(path)?.into_metric()?;
+            text_columns.extend(metric.text_columns());
+            options = options.metric(metric);
+        }
+        Ok((options, text_columns))
+    }
+
+    pub fn deliver_audit(&self, mut audit: Audit, console: &Console) -> Outcome {
+        (audit.notices, audit.warnings) = console.announce(&audit.diagnostics);
+        self.deliver(&audit, Audit::html, crate::audit_summary::describe, console)
+    }
+
+    /// Writes the page and the result, and only then fails on a requirement that is missed.
+    pub fn deliver<T: Serialize>(
+        &self,
+        audit: &T,
+        page: impl FnOnce(&T) -> String,
+        text: impl FnOnce(&T) -> String,
+        console: &Console,
+    ) -> Outcome {
+        let met = match Requirement::check(&self.require, audit) {
+            Err(error) if error.kind() != ErrorKind::Missed => return Err(error.into()),
+            met => met,
+        };
+        if let Some(html) = &self.html {
+            OutputFile::save(html, page(audit).as_bytes())?;
+        }
+        let printed = console.result(|| to_json(audit), || text(audit));
+        // A reader that closes the pipe early must not open the gate.
+        met?;
+        printed
+    }
+}
+
+/// The column that a spec such as `zip=0420` may name, whose codes must keep their spelling.
+pub fn columns_in(spec: impl AsRef<str>) -> [String; 2] {
+    let spec = spec.as_ref();
+    [spec.to_owned(), spec.split('=').next().unwrap_or_default().to_owned()]
+}

@@ -1,0 +1,125 @@
+//! Tells whether many rows of a table took part in a fit, and next to nothing about any one row.
+//!
+//! Honest tables share rows by chance, so both tests ask whether more are shared than two samples of
+//! one population would. `docs/audit.md` has the reasoning, and what each can find.
+
+use rayon::prelude::*;
+use statrs::distribution::{ChiSquared, ContinuousCDF};
+
+use super::fingerprint::{mix, row_hashes};
+use crate::data::FeatureSource;
+
+/// The rows that share a counter, on average, and the most counters.
+const PER_COUNT: (usize, usize) = (8, 512);
+const PER_SIGN: (usize, usize) = (4, 2048);
+/// A smaller count would give away that a rare row was there.
+const FEWEST_COUNTED: u64 = 5;
+/// A larger table has only some of its hashes looked at, and so has every table that is tested.
+const MOST_SORTED: usize = 1 << 20;
+/// Each test raises about one false alarm in 3,000.
+const FALSE_ALARM: f64 = 3e-4;
+const STANDARD_ERRORS: f64 = 3.4;
+
+/// Model files hold these, so the hashes must never change.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Sketch {
+    pub rows: usize,
+    /// The rows by their hash, with 0 for fewer than [`FEWEST_COUNTED`].
+    pub counts: Vec<u64>,
+    /// Of the hashes that are looked at, those that occur twice.
+    pub doubles: usize,
+    /// For each that occurs once, 1 or −1 is added to one of these.
+    pub signs: Vec<i64>,
+}
+
+fn counter(hash: u64, salt: u64, counters: usize) -> usize {
+    (mix(hash, salt) % counters as u64) as usize
+}
+
+fn sign(hash: u64) -> i64 {
+    (hash & 2) as i64 - 1
+}
+
+impl Sketch {
+    pub fn of(source: &dyn FeatureSource, rows: &[u32]) -> Self {
+        let counts = vec![0; (rows.len() / PER_COUNT.0).clamp(1, PER_COUNT.1)];
+        let mut sketch = Self { rows: rows.len(), counts, doubles: 0, signs: Vec::new() };
+        let (counts, sorted) = sketch.read(source, rows);
+        let occurring = |times| sorted.chunk_by(u64::eq).filter(move |run| run.len() == times);
+        let mut signs = vec![0; (occurring(1).count() / PER_SIGN.0).min(PER_SIGN.1)];
+        if let counters @ 1.. = signs.len() {
+            occurring(1).for_each(|run| signs[counter(run[0], 1, counters)] += sign(run[0]));
+        }
+        sketch.counts =
+            counts.into_iter().map(|n| if n < FEWEST_COUNTED { 0 } else { n }).collect();
+        Self { doubles: occurring(2).count(), signs, ..sketch }
+    }
+
+    /// Puts the sketch of these rows last among `sketches`, once.
+    pub fn record(sketches: &mut Vec<Self>, source: &dyn FeatureSource, rows: &[u32]) {
+        let own = Self::of(source, rows);
+        sketches.retain(|earlier| *earlier != own);
+        sketches.push(own);
+    }
+
+    /// The rows by counter, and the hashes that are looked at, sorted.
+    fn read(&self, source: &dyn FeatureSource, rows: &[u32]) -> (Vec<u64>, Vec<u64>) {
+        let highest = u64::MAX / self.rows.div_ceil(MOST_SORTED).max(1) as u64;
+        let (mut counts, mut kept) = (vec![0; self.counts.len()], Vec::new());
+        for rows in rows.chunks(MOST_SORTED) {
+            for hash in row_hashes(source, rows, |_| 0).collect::<Vec<_>>() {
+                counts[counter(hash, 0, self.counts.len())] += 1;
+                kept.extend((hash <= highest).then_some(hash));
+            }
+        }
+        kept.par_sort_unstable();
+        (counts, kept)
+    }
+
+    /// All that the sketch says of one row: its count, and its sum with the row's own sign.
+    #[cfg(test)]
+    pub fn counters_of(&self, source: &dyn FeatureSource, row: u32) -> (u64, i64) {
+        let hash = self.read(source, &[row]).1[0];
+        let sum = self.signs[counter(hash, 1, self.signs.len())];
+        (self.counts[counter(hash, 0, self.counts.len())], sum * sign(hash))
+    }
+
+    /// Whether these rows have more in common with the sketched ones than chance explains.
+    pub fn overlaps(&self, source: &dyn FeatureSource, rows: &[u32]) -> bool {
+        let (counts, mut hashes) = self.read(source, rows);
+        hashes.dedup();
+        self.shares_rare_rows(&hashes, rows.len()) || self.is_too_alike(&counts, rows.len())
+    }
+
+    /// The signs of rows that are not in the sketch cancel, so the sum counts those that are. By
+    /// chance, a new row equals one that occurs once about as often as a sketched row has one twin.
+    fn shares_rare_rows(&self, distinct: &[u64], rows: usize) -> bool {
+        let counters @ 1.. = self.signs.len() else { return false };
+        let signed =
+            |&hash: &u64| self.signs[counter(hash, 1, counters)] as f64 * sign(hash) as f64;
+        let shared: f64 = distinct.iter().map(signed).sum();
+        let ratio = rows as f64 / self.rows as f64;
+        let by_chance = 2.0 * self.doubles as f64 * ratio;
+        let squares: f64 = self.signs.iter().map(|&sum| (sum as f64).powi(2)).sum();
+        let variance =
+            distinct.len() as f64 * squares / counters as f64 + by_chance * (1.0 + 3.0 * ratio);
+        shared - by_chance > STANDARD_ERRORS * (variance + 1.0).sqrt()
+    }
+
+    /// Pearson's test that two samples are of one population, in its lower tail: shared rows make
+    /// the counts agree too well. It serves coarse tables, which have no rare rows.
+    fn is_too_alike(&self, counts: &[u64], rows: usize) -> bool {
+        let (own, other) = (self.rows as f64, rows as f64);
+        let mut cells: Vec<(f64, f64)> = (self.counts.iter().zip(counts))
+            .map(|(&a, &b)| (a as f64, b as f64))
+            .filter(|&(a, _)| a * other / own >= 2.0)
+            .collect();
+        let rest = cells.iter().fold((own, other), |rest, cell| (rest.0 - cell.0, rest.1 - cell.1));
+        cells.extend((rest.0 + rest.1 > 0.0).then_some(rest));
+        let term = |&(a, b): &(f64, f64)| (a * other - b * own).powi(2) / (own * other * (a + b));
+        // A handful of counts agree exactly too often.
+        cells.len() > 4
+            && ChiSquared::new((cells.len() - 1) as f64)
+                .is_ok_and(|chance| chance.cdf(cells.iter().map(term).sum()) < FALSE_ALARM)
+    }
+}

@@ -1,0 +1,357 @@
+//! `measure`, `--require`, other groups and criteria, drift and reasons.
+
+use fairmetric::{AuditOptions, Encoding, Form, LfrParams, Mode, RunOptions, Table};
+use rand::RngExt;
+use serde_json::Value;
+
+use crate::support::{
+    Scratch, assert_has, dataset, in_repository, number, numbers, points, random,
+};
+
+const FIT: &str = "fit lfr train.csv --sensitive team --target paid --max-iter 40 -o m.json";
+
+/// `debt` decides the outcome, and `hours` follows the team.
+fn loans(rows: usize, seed: u64) -> String {
+    let (values, mut random) = (points(rows, 4, seed), random(seed));
+    let line = |x: fairmetric::ndarray::ArrayView1<'_, f64>| {
+        let team = random.random_range(0..2_u8);
+        let (town, region) = (random.random_range(0..4_u8), random.random_range(0..3_u8));
+        let (age, hours, debt) =
+            (45.0 + 9.0 * x[0], 30.0 + 4.0 * (x[1] + f64::from(team)), 900.0 + 200.0 * x[2]);
+        let paid = if x[2] + 0.1 * x[3] < 0.0 { "yes" } else { "no" };
+        format!(
+            "{age:.0},{hours:.1},{debt:.2},t{town},r{region},{},{paid}\n",
+            ["a", "b"][usize::from(team)]
+        )
+    };
+    "age,hours,debt,town,region,team,paid\n".to_owned()
+        + &values.rows().into_iter().map(line).collect::<String>()
+}
+
+fn with_loans() -> Scratch {
+    let scratch = Scratch::new();
+    scratch.write("train.csv", loans(2000, 0));
+    scratch.write("test.csv", loans(1000, 1));
+    scratch
+}
+
+/// Files side by side, as `paste` would put them.
+fn pasted(files: &[String]) -> String {
+    let mut lines: Vec<_> = files.iter().map(|file| file.lines()).collect();
+    let next =
+        || Some(lines.iter_mut().map(Iterator::next).collect::<Option<Vec<_>>>()?.join(",") + "\n");
+    std::iter::from_fn(next).collect()
+}
+
+#[track_caller]
+fn assert_agree(ours: &Value, theirs: &Value, key: &str) {
+    match ours {
+        Value::Object(parts) => {
+            parts.iter().for_each(|(key, part)| assert_agree(part, &theirs[key], key))
+        }
+        Value::Number(_) | Value::Array(_) if key != "code_names" => {
+            let mut pairs = numbers(ours).into_iter().zip(numbers(theirs));
+            assert!(pairs.all(|(a, b)| (a - b).abs() < 1e-9), "{key}: {ours} and {theirs}");
+        }
+        _ => assert!(
+            ours == theirs || ["covers", "assumes", "code_names"].contains(&key),
+            "{key}: {theirs}"
+        ),
+    }
+}
+
+#[test]
+fn measure_agrees_with_audit_on_our_own_outputs() {
+    let scratch = with_loans();
+    for (fit, outputs) in [
+        (
+            "--prototypes 3",
+            "--score probability --released m0,m1,m2 --features age,hours,debt,town,region",
+        ),
+        (
+            "--mode code --prototypes 3 --fairness odds",
+            "--score probability --decision prediction --fairness odds",
+        ),
+    ] {
+        scratch.ok(&format!("{FIT} {fit}"));
+        let parts = [
+            "predict m.json test.csv",
+            "transform m.json test.csv --as code",
+            "transform m.json test.csv --as memberships",
+        ];
+        let files: Vec<_> = parts
+            .iter()
+            .map(|command| scratch.ok(command).out)
+            .chain([scratch.read("test.csv")])
+            .collect();
+        scratch.write("all.csv", pasted(&files));
+        let mut audit = scratch.json("audit m.json test.csv");
+        let mut measured = scratch
+            .json(&format!("measure all.csv --sensitive team --target paid --code code {outputs}"));
+        let keys = |report: &Value| report.as_object().unwrap().keys().cloned().collect::<Vec<_>>();
+        assert_eq!(keys(&audit), keys(&measured));
+        let [own, other] = [&mut audit, &mut measured].map(|report| report["leakage"].take());
+        assert_eq!(own["code"], other["code"]);
+        let [near, far] = [&mut audit, &mut measured].map(|report| report["consistency"].take());
+        if outputs.contains("--released") {
+            for probe in ["linear", "nonlinear"] {
+                assert!(
+                    (number(&own["memberships"][probe]) - number(&other["released"][probe])).abs()
+                        < 0.01
+                );
+            }
+            // Each table is scaled by its own rows.
+            assert!((number(&near) - number(&far)).abs() < 0.01);
+        } else {
+            assert!(measured["threshold"].is_null() && audit["threshold"].take() == 0.5);
+        }
+        for key in ["notices", "warnings"] {
+            assert_eq!(audit[key].take(), measured[key].take());
+        }
+        assert!(audit["certificate"].is_object());
+        assert_agree(&audit, &measured, "");
+    }
+}
+
+#[test]
+fn measure_reads_decisions_as_they_are_spelled_or_says_why_not() {
+    let scratch = Scratch::new();
+    let row = |n: usize| {
+        let (call, grade) = (["hire", "pass"][usize::from(n % 6 < 2 + 2 * (n % 2))], n % 7);
+        format!(
+            "{},{call},{},{},{grade},{}\n",
+            n % 2,
+            call == "hire",
+            300 + n,
+            if n == 9 { "" } else { "k" }
+        )
+    };
+    scratch.write(
+        "d.csv",
+        format!("g,call,flag,points,grade,kind\n{}", (0..122).map(row).collect::<String>()),
+    );
+    let measure = |flags: &str| format!("measure d.csv --sensitive g {flags}");
+    let ratio =
+        |flags: &str| number(&scratch.json(&measure(flags))["groups"]["0"]["positive_rate"]);
+    for flags in [
+        "--decision call=hire",
+        "--decision call --positive hire",
+        "--decision flag --target grade>=3",
+    ] {
+        assert_eq!(ratio(flags), 40.0 / 61.0, "{flags}");
+    }
+    assert_eq!(ratio("--decision call --target call"), 21.0 / 61.0);
+    assert_eq!(ratio("--score points --threshold 400"), 11.0 / 61.0);
+    let released = scratch.json(&measure("--released points,call"));
+    assert!(
+        ["certificate", "code_distance", "accuracy"].iter().all(|&key| released[key].is_null())
+    );
+    for (flags, code, cause) in [
+        ("", 2, "nothing to measure"),
+        ("--decision call", 2, "which is the positive one"),
+        ("--score points", 2, "not probabilities"),
+        ("--score call", 1, "labels go to --decision"),
+        ("--decision points", 1, "numbers go to --score"),
+        ("--code kind", 1, "missing output"),
+        ("--decision flag --threshold 0.3", 2, "takes no --decision"),
+        ("--score points --multiclass", 2, "takes no --score"),
+    ] {
+        scratch.refuses(&measure(flags), code, cause);
+    }
+}
+
+#[test]
+fn a_requirement_that_is_missed_or_null_exits_with_3_after_the_outputs() {
+    let scratch = with_loans();
+    scratch.ok(&format!("{FIT} --mode code"));
+    let audit = "audit m.json test.csv --json --html r.html";
+    scratch.refuses(&format!("{audit} --require certificate.bund<=1"), 2, "`bound`");
+    scratch.refuses("audit m.json train.csv --require certificate.bund<=1", 2, "not a figure");
+    for wrong in ["groups<=1", "certificate.form>=0", "rows.x>=0", "accuracy>0.5", "accuracy>=nan"]
+    {
+        scratch.run(&format!("{audit} --require {wrong}")).ends(2);
+    }
+    assert!(!scratch.path("r.html").exists());
+    let missed = scratch
+        .run(&format!("{audit} --require accuracy>=0.999 --require rows>=5 --require rows<=5"))
+        .ends(3);
+    assert_has(&missed.err, "must be at least 0.999; rows is 1000, and must be at most 5");
+    assert!(missed.json()["rows"] == 1000 && scratch.path("r.html").exists());
+    scratch.ok(&format!(
+        "{audit} --require certificate.bound<=0.2 --require rows>=1000 --require rows<=1000 \
+        --require decision_gap_interval.1<=0.2 --require leakage.code.linear<=0.6"
+    ));
+    scratch.refuses(
+        "audit m.json train.csv --require certificate.bound<=1",
+        3,
+        "certificate.bound is null",
+    );
+    let measure = "measure test.csv --sensitive hours<=30.5 --decision paid --require";
+    scratch.ok(&format!("{measure} groups.hours<=30.5.rows>=100"));
+    scratch.refuses(&format!("{measure} code_distance<=1"), 3, "is null");
+    scratch.refuses(&format!("{measure} leakage.score.linear<=1"), 3, "is null");
+}
+
+#[test]
+fn an_audit_takes_other_groups_and_another_criterion() {
+    let scratch = with_loans();
+    scratch.ok(&format!("{FIT} --mode code --fairness opportunity --ignore region"));
+    let audit = |flags: &str| scratch.json(&format!("audit m.json test.csv {flags}"));
+    let (own, odds) = (audit(""), audit("--fairness odds"));
+    assert!(
+        own["certificate"]["criterion"] == "opportunity"
+            && odds["certificate"]["criterion"] == "odds"
+    );
+    assert!(
+        number(&own["certificate"]["distance"]) >= number(&own["equal_opportunity_gap"]) - 1e-12
+    );
+    assert!(number(&odds["certificate"]["distance"]) >= number(&own["equalized_odds_gap"]) - 1e-12);
+    let other = audit("--sensitive region --sensitive debt>900 --fairness parity");
+    assert_eq!(
+        (other["groups"].as_object().unwrap().len(), &other["warnings"]),
+        (6, &Value::Array(vec![]))
+    );
+    assert!(number(&other["certificate"]["bound"]) > 0.8);
+    assert!(scratch.json("audit m.json train.csv --sensitive region")["certificate"].is_null());
+
+    scratch.write("test.csv", scratch.read("test.csv").replacen("paid", "unknown", 1));
+    assert_eq!(audit("")["certificate"]["criterion"], "parity");
+    assert!(audit("--fairness odds")["certificate"].is_null());
+}
+
+/// The columns that some warnings call far.
+fn drifted(warnings: &[String]) -> Vec<&str> {
+    warnings
+        .iter()
+        .filter_map(|warning| warning.split_once("` is far from")?.0.strip_prefix('`'))
+        .collect()
+}
+
+#[test]
+fn other_units_and_swapped_columns_of_adult_are_named() {
+    let (train, test) = (dataset("adult-train.csv.gz"), dataset("adult-test.csv.gz"));
+    let params = LfrParams::new()
+        .sensitive("sex")
+        .target("income")
+        .encoding(Encoding::new().ignore(["fnlwgt"]));
+    let model = params.run(RunOptions::new().max_iter(2)).fit(&train).unwrap().model;
+    let changed = |change: &dyn Fn(&str) -> Vec<String>| {
+        let add = |table: Table, name: &str| table.with_text(name, change(name)).unwrap();
+        test.column_names().into_iter().fold(Table::new(), add)
+    };
+    assert!(drifted(&model.predict(&test).unwrap().warnings).is_empty());
+    let numeric = &model.columns()[..5];
+    for (at, &column) in numeric.iter().enumerate() {
+        for factor in [100.0, 0.01] {
+            let table = changed(&|name| {
+                let scaled = |cell: String| (factor * cell.parse::<f64>().unwrap()).to_string();
+                test.text(name)
+                    .unwrap()
+                    .into_iter()
+                    .map(|cell| if name == column { scaled(cell) } else { cell })
+                    .collect()
+            });
+            assert_eq!(drifted(&model.transform(&table, Form::Code).unwrap().warnings), [column]);
+        }
+        for &other in &numeric[..at] {
+            let swap = |name: &str| {
+                [(column, other), (other, column)].into_iter().find(|pair| pair.0 == name)
+            };
+            let table = changed(&|name| test.text(swap(name).map_or(name, |pair| pair.1)).unwrap());
+            let audit = AuditOptions::new().probes(false).audit(&model, &table).unwrap();
+            assert_eq!(drifted(&audit.warnings), [other, column]);
+        }
+    }
+}
+
+#[test]
+fn drift_is_judged_on_the_whole_file_and_on_a_single_row() {
+    let scratch = with_loans();
+    scratch.ok(FIT);
+    scratch.ok("fit metric train.csv --labels paid --max-iter 2 -o metric.json");
+    // No block of a sorted file is typical.
+    let big = loans(150_000, 2);
+    let mut lines: Vec<&str> = big.lines().collect();
+    lines[1..].sort_by_key(|line| line.split(',').nth(3));
+    scratch.write("sorted.csv", lines.join("\n"));
+    assert_eq!(scratch.ok("predict m.json sorted.csv -o out.csv").err, "");
+    scratch.write("part.csv", lines[..1000].join("\n"));
+    assert_has(scratch.ok("predict m.json part.csv").err, "warning: `town` is far");
+
+    scratch.write("cents.csv", format!("{}\n40,30,91000,t1,r1,a,no\n", lines[0]));
+    for command in ["predict m.json", "transform m.json", "transform metric.json"] {
+        assert_has(&scratch.json(&format!("{command} cents.csv"))["warnings"], "`debt` is far");
+    }
+    // A file of version 1 knows only each column's scale.
+    std::fs::copy(
+        in_repository("tests/fixtures/models/v1/lfr-soft.json"),
+        scratch.path("old.json"),
+    )
+    .unwrap();
+    assert!(!scratch.ok("predict old.json rows.csv").err.contains("far from"));
+    let old = scratch.read("rows.csv");
+    scratch.write(
+        "old.csv",
+        old.replacen("age", "years", 1)
+            .lines()
+            .zip(0..)
+            .map(|(line, at)| match at {
+                0 => format!("{line},age\n"),
+                _ => format!("{line},4000\n"),
+            })
+            .collect::<String>(),
+    );
+    assert_has(scratch.ok("predict old.json old.csv --reasons 2").err, "`age` is far");
+}
+
+#[test]
+fn a_planted_column_is_the_first_reason_for_a_refusal() {
+    let scratch = with_loans();
+    let fit = FIT.replace("--max-iter 40", "");
+    for flags in ["", "--mode code --bins 4", "--max-gap 0.05", "--max-gap 0.05 --use-group"] {
+        scratch.ok(&format!("{fit} {flags}"));
+        let predicted = scratch.json("predict m.json test.csv --reasons 3");
+        assert_eq!(predicted["columns"][4], "reason3");
+        let refused: Vec<_> =
+            predicted["data"].as_array().unwrap().iter().filter(|row| row[1] == "no").collect();
+        let share =
+            refused.iter().filter(|row| row[2] == "debt").count() as f64 / refused.len() as f64;
+        println!("{flags}: {share} of {}", refused.len());
+        assert!(share >= 0.9 && refused.len() > 400, "{flags}: {share}");
+    }
+    scratch.refuses("predict m.json test.csv --reasons 7", 2, "from 1 to the model's 6 columns");
+}
+
+/// Against the definition, with every training row's value in turn.
+#[test]
+fn reasons_follow_the_mean_rise_over_the_training_values() {
+    let column =
+        |table: Table, (name, cells): (&str, Vec<&str>)| table.with_text(name, cells).unwrap();
+    let mut random = random(0);
+    let cells = [(); 3].map(|()| {
+        Vec::from_iter((0..200).map(|_| ["p", "q", "r"][random.random_range(0..3_usize)]))
+    });
+    let label = |row: usize| {
+        if cells.iter().filter(|cells| cells[row] == "p").count() > 0 { "1" } else { "0" }
+    };
+    let names = ["x", "y", "z"];
+    let features =
+        |cells: &[Vec<&str>; 3]| names.into_iter().zip(cells.clone()).fold(Table::new(), column);
+    let table = column(features(&cells), ("t", (0..200).map(label).collect()));
+    let model = LfrParams::new().target("t").mode(Mode::Soft).fit(&table).unwrap().model;
+    let own = model.predict(&table).unwrap().probabilities;
+    let rise = |at: usize| {
+        let with = |value: &&str| {
+            let mut cells = cells.clone();
+            cells[at].fill(value);
+            model.predict(&features(&cells)).unwrap().probabilities / 200.0
+        };
+        cells[at].iter().map(with).fold(-&own, |sum, part| sum + part)
+    };
+    let rises = [0, 1, 2].map(rise);
+    for (row, reasons) in model.reasons(&table, 3).unwrap().into_iter().enumerate() {
+        let mut expected: Vec<usize> = (0..3).filter(|&at| rises[at][row] > 1e-12).collect();
+        expected.sort_by(|&a, &b| rises[b][row].total_cmp(&rises[a][row]));
+        assert_eq!(reasons, expected.into_iter().map(|at| names[at]).collect::<Vec<_>>());
+    }
+}
