@@ -1,4 +1,4 @@
-//! A bound on how unevenly any use of the code can treat the groups. `docs/audit.md` has the proof.
+//! A bound on how unevenly any use of the code can treat the groups. `docs/certificate.md` has the proof.
 
 use serde::Serialize;
 

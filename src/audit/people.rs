@@ -1,4 +1,4 @@
-//! Whether the rows are as many people as they seem. `docs/audit.md` has the reasoning.
+//! Whether the rows are as many people as they seem. `docs/certificate.md` has the reasoning.
 
 use std::ops::Range;
 

@@ -21,7 +21,7 @@ use crate::problem::variant::Fairness;
 use crate::run::StopReason;
 use crate::run::fingerprint::Fingerprint;
 use crate::run::random::Purpose;
-use crate::run::sketch::Sketch;
+use crate::run::sketch::{Rows, Sketch};
 
 /// A fitted model and what happened on the way. It serialises as the report alone.
 #[derive(Clone, Debug, Serialize)]
@@ -228,7 +228,8 @@ impl<'a> Prepared<'a> {
             &[&everything, &dataset.usable, rows],
         );
         drop(everything);
-        Sketch::record(&mut job.sketches, &located.encoded, rows);
+        let roles = Some(dataset.by_row());
+        Sketch::record(&mut job.sketches, Rows { source: &located.encoded, rows, roles });
         if !self.holdout.is_empty() {
             // An ancestor that was fitted on this table must have set the same rows aside.
             let inherited = params.init.as_ref().and_then(|init| init.held_out.as_ref());

@@ -20,7 +20,7 @@ use crate::problem::comparisons::Comparisons;
 use crate::run::curve::thinned;
 use crate::run::fingerprint::Fingerprint;
 use crate::run::random::{self, Purpose};
-use crate::run::sketch::Sketch;
+use crate::run::sketch::{Rows, Sketch};
 use crate::run::{CheckpointClock, RunOptions, Solver, StopReason};
 
 /// A fitted metric and how close to optimal it is. It serialises as the report alone.
@@ -144,7 +144,10 @@ impl MetricParams {
         let mut sketches = self.init.as_ref().map(|init| init.sketches.clone()).unwrap_or_default();
         if table.is_some() {
             Fingerprint::record(&mut seen, source.as_ref(), &[&all_rows]);
-            Sketch::record(&mut sketches, source.as_ref(), &all_rows);
+            Sketch::record(
+                &mut sketches,
+                Rows { source: source.as_ref(), rows: &all_rows, roles: None },
+            );
         }
 
         let model_at = |parameters: &[f64], curve: &[f64], duality_gap, stop_reason| MetricModel {

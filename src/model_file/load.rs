@@ -125,10 +125,12 @@ fn fingerprint(v2::Fingerprint { rows, hash }: v2::Fingerprint) -> Fingerprint {
 }
 
 fn sketch(file: v2::Sketch) -> Result<Sketch> {
-    let counted = file.counts.iter().try_fold(0_u64, |sum, &count| sum.checked_add(count));
-    let is_sound = !file.counts.is_empty() && counted.is_some_and(|sum| sum <= file.rows as u64);
+    let fits = |counts: &[u64]| {
+        counts.iter().try_fold(file.rows as u64, |left, &count| left.checked_sub(count)).is_some()
+    };
+    let is_sound = !file.counts.is_empty() && fits(&file.counts) && fits(&file.stratum_counts);
     check(is_sound, "one of the `sketches` is not valid")?;
-    Ok(moved!(file => Sketch { rows, counts, doubles, signs; }))
+    Ok(moved!(file => Sketch { rows, counts, stratum_counts, doubles, signs; }))
 }
 
 fn profile(file: v2::Profile, encoder: &Encoder) -> Result<Profile> {

@@ -159,7 +159,7 @@ fn profile(live: &Profile) -> v2::Profile {
 
 fn sketch(live: &Sketch) -> v2::Sketch {
     let live = live.clone();
-    moved!(live => v2::Sketch { rows, counts, doubles, signs; })
+    moved!(live => v2::Sketch { rows, counts, stratum_counts, doubles, signs; })
 }
 
 fn fingerprint(live: &Fingerprint) -> v2::Fingerprint {

@@ -66,6 +66,7 @@ pub(super) struct Metric {
 pub(super) struct Sketch {
     pub rows: usize,
     pub counts: Vec<u64>,
+    pub stratum_counts: Vec<u64>,
     pub doubles: usize,
     pub signs: Vec<i64>,
 }

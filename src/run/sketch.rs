@@ -1,13 +1,14 @@
 //! Tells whether many rows of a table took part in a fit, and next to nothing about any one row.
 //!
 //! Honest tables share rows by chance, so both tests ask whether more are shared than two samples of
-//! one population would. `docs/audit.md` has the reasoning, and what each can find.
+//! one population would. `docs/certificate.md` has the reasoning, and what each can find.
 
 use rayon::prelude::*;
 use statrs::distribution::{ChiSquared, ContinuousCDF};
 
 use super::fingerprint::{mix, row_hashes};
 use crate::data::FeatureSource;
+use crate::problem::strata::RowRoles;
 
 /// The rows that share a counter, on average, and the most counters.
 const PER_COUNT: (usize, usize) = (8, 512);
@@ -26,10 +27,20 @@ pub(crate) struct Sketch {
     pub rows: usize,
     /// The rows by their hash, with 0 for fewer than [`FEWEST_COUNTED`].
     pub counts: Vec<u64>,
+    /// The same by hash and stratum, which parts a coarse table more finely. Empty for any other.
+    pub stratum_counts: Vec<u64>,
     /// Of the hashes that are looked at, those that occur twice.
     pub doubles: usize,
     /// For each that occurs once, 1 or −1 is added to one of these.
     pub signs: Vec<i64>,
+}
+
+/// Some rows of a table, and their groups and labels if there are such.
+#[derive(Clone, Copy)]
+pub(crate) struct Rows<'a> {
+    pub source: &'a dyn FeatureSource,
+    pub rows: &'a [u32],
+    pub roles: Option<RowRoles<'a>>,
 }
 
 fn counter(hash: u64, salt: u64, counters: usize) -> usize {
@@ -41,54 +52,50 @@ fn sign(hash: u64) -> i64 {
 }
 
 impl Sketch {
-    pub fn of(source: &dyn FeatureSource, rows: &[u32]) -> Self {
-        let counts = vec![0; (rows.len() / PER_COUNT.0).clamp(1, PER_COUNT.1)];
-        let mut sketch = Self { rows: rows.len(), counts, doubles: 0, signs: Vec::new() };
-        let (counts, sorted) = sketch.read(source, rows);
+    pub fn of(sample: Rows<'_>) -> Self {
+        let rows = sample.rows.len();
+        let counters = (rows / PER_COUNT.0).clamp(1, PER_COUNT.1);
+        let (counts, sorted) = sample.read(rows, counters);
         let occurring = |times| sorted.chunk_by(u64::eq).filter(move |run| run.len() == times);
-        let mut signs = vec![0; (occurring(1).count() / PER_SIGN.0).min(PER_SIGN.1)];
+        let singles = occurring(1).count();
+        let mut signs = vec![0; (singles / PER_SIGN.0).min(PER_SIGN.1)];
         if let counters @ 1.. = signs.len() {
             occurring(1).for_each(|run| signs[counter(run[0], 1, counters)] += sign(run[0]));
         }
-        sketch.counts =
-            counts.into_iter().map(|n| if n < FEWEST_COUNTED { 0 } else { n }).collect();
-        Self { doubles: occurring(2).count(), signs, ..sketch }
+        let hidden = |count: u64| if count < FEWEST_COUNTED { 0 } else { count };
+        let [counts, mut stratum_counts] =
+            counts.map(|all| Vec::from_iter(all.into_iter().map(hidden)));
+        if sample.roles.is_none() || 2 * singles > sorted.len() {
+            stratum_counts.clear();
+        }
+        Self { rows, counts, stratum_counts, doubles: occurring(2).count(), signs }
     }
 
     /// Puts the sketch of these rows last among `sketches`, once.
-    pub fn record(sketches: &mut Vec<Self>, source: &dyn FeatureSource, rows: &[u32]) {
-        let own = Self::of(source, rows);
+    pub fn record(sketches: &mut Vec<Self>, sample: Rows<'_>) {
+        let own = Self::of(sample);
         sketches.retain(|earlier| *earlier != own);
         sketches.push(own);
-    }
-
-    /// The rows by counter, and the hashes that are looked at, sorted.
-    fn read(&self, source: &dyn FeatureSource, rows: &[u32]) -> (Vec<u64>, Vec<u64>) {
-        let highest = u64::MAX / self.rows.div_ceil(MOST_SORTED).max(1) as u64;
-        let (mut counts, mut kept) = (vec![0; self.counts.len()], Vec::new());
-        for rows in rows.chunks(MOST_SORTED) {
-            for hash in row_hashes(source, rows, |_| 0).collect::<Vec<_>>() {
-                counts[counter(hash, 0, self.counts.len())] += 1;
-                kept.extend((hash <= highest).then_some(hash));
-            }
-        }
-        kept.par_sort_unstable();
-        (counts, kept)
     }
 
     /// All that the sketch says of one row: its count, and its sum with the row's own sign.
     #[cfg(test)]
     pub fn counters_of(&self, source: &dyn FeatureSource, row: u32) -> (u64, i64) {
-        let hash = self.read(source, &[row]).1[0];
+        let hash = Rows { source, rows: &[row], roles: None }.read(1, 1).1[0];
         let sum = self.signs[counter(hash, 1, self.signs.len())];
         (self.counts[counter(hash, 0, self.counts.len())], sum * sign(hash))
     }
 
-    /// Whether these rows have more in common with the sketched ones than chance explains.
-    pub fn overlaps(&self, source: &dyn FeatureSource, rows: &[u32]) -> bool {
-        let (counts, mut hashes) = self.read(source, rows);
+    /// Whether these rows have more in common with the sketched ones than chance explains. Under other
+    /// groups or labels than the fit's, the counts by stratum differ and raise no alarm.
+    pub fn overlaps(&self, sample: Rows<'_>) -> bool {
+        let ([counts, by_stratum], mut hashes) = sample.read(self.rows, self.counts.len());
         hashes.dedup();
-        self.shares_rare_rows(&hashes, rows.len()) || self.is_too_alike(&counts, rows.len())
+        let rows = sample.rows.len();
+        // A stratified split fixes the sizes of the strata, of which there are usually four.
+        self.shares_rare_rows(&hashes, rows)
+            || are_too_alike((&self.counts, self.rows), (&counts, rows), 1)
+            || are_too_alike((&self.stratum_counts, self.rows), (&by_stratum, rows), 4)
     }
 
     /// The signs of rows that are not in the sketch cancel, so the sum counts those that are. By
@@ -105,21 +112,41 @@ impl Sketch {
             distinct.len() as f64 * squares / counters as f64 + by_chance * (1.0 + 3.0 * ratio);
         shared - by_chance > STANDARD_ERRORS * (variance + 1.0).sqrt()
     }
+}
 
-    /// Pearson's test that two samples are of one population, in its lower tail: shared rows make
-    /// the counts agree too well. It serves coarse tables, which have no rare rows.
-    fn is_too_alike(&self, counts: &[u64], rows: usize) -> bool {
-        let (own, other) = (self.rows as f64, rows as f64);
-        let mut cells: Vec<(f64, f64)> = (self.counts.iter().zip(counts))
-            .map(|(&a, &b)| (a as f64, b as f64))
-            .filter(|&(a, _)| a * other / own >= 2.0)
-            .collect();
-        let rest = cells.iter().fold((own, other), |rest, cell| (rest.0 - cell.0, rest.1 - cell.1));
-        cells.extend((rest.0 + rest.1 > 0.0).then_some(rest));
-        let term = |&(a, b): &(f64, f64)| (a * other - b * own).powi(2) / (own * other * (a + b));
-        // A handful of counts agree exactly too often.
-        cells.len() > 4
-            && ChiSquared::new((cells.len() - 1) as f64)
-                .is_ok_and(|chance| chance.cdf(cells.iter().map(term).sum()) < FALSE_ALARM)
+/// Pearson's test that two samples, as counts and their total, are of one population, in its lower
+/// tail: shared rows make the counts agree too well. So many sums of the counts are `fixed`.
+fn are_too_alike(sketched: (&[u64], usize), tested: (&[u64], usize), fixed: usize) -> bool {
+    let (own, other) = (sketched.1 as f64, tested.1 as f64);
+    let mut cells: Vec<(f64, f64)> = (sketched.0.iter().zip(tested.0))
+        .map(|(&a, &b)| (a as f64, b as f64))
+        .filter(|&(a, _)| a * other / own >= 2.0)
+        .collect();
+    let rest = cells.iter().fold((own, other), |rest, cell| (rest.0 - cell.0, rest.1 - cell.1));
+    cells.extend((rest.0 + rest.1 > 0.0).then_some(rest));
+    let term = |&(a, b): &(f64, f64)| (a * other - b * own).powi(2) / (own * other * (a + b));
+    // A handful of counts agree exactly too often.
+    cells.len() > fixed + 3
+        && ChiSquared::new((cells.len() - fixed) as f64)
+            .is_ok_and(|chance| chance.cdf(cells.iter().map(term).sum()) < FALSE_ALARM)
+}
+
+impl Rows<'_> {
+    /// The rows by counter, without and with their strata, and the hashes that a sketch of so many
+    /// rows looks at, sorted.
+    fn read(self, sketched: usize, counters: usize) -> ([Vec<u64>; 2], Vec<u64>) {
+        let highest = u64::MAX / sketched.div_ceil(MOST_SORTED).max(1) as u64;
+        let (mut counts, mut kept) = ([(); 2].map(|()| vec![0; counters]), Vec::new());
+        for rows in self.rows.chunks(MOST_SORTED) {
+            let hashes: Vec<u64> = row_hashes(self.source, rows, |_| 0).collect();
+            for (hash, &row) in hashes.into_iter().zip(rows) {
+                let stratum = self.roles.map_or(0, |roles| roles.stratum(row) as u64);
+                counts[0][counter(hash, 0, counters)] += 1;
+                counts[1][counter(hash, 2 + stratum, counters)] += 1;
+                kept.extend((hash <= highest).then_some(hash));
+            }
+        }
+        kept.par_sort_unstable();
+        (counts, kept)
     }
 }

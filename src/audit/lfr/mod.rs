@@ -22,7 +22,7 @@ use crate::problem::tally::Tally;
 use crate::problem::variant::Mode;
 use crate::run::fingerprint::Fingerprint;
 use crate::run::require_fraction;
-use crate::run::sketch::Sketch;
+use crate::run::sketch::{Rows, Sketch};
 use crate::{Error, Result};
 
 /// A table as a model reads it.
@@ -83,17 +83,23 @@ fn has_seen(model: &LfrModel, source: &dyn FeatureSource, rows: &[u32], all: usi
 fn partial_overlap(
     sketches: &[Sketch],
     source: &dyn FeatureSource,
-    rows: &[u32],
+    (dataset, rows): (&Dataset<'_>, &[u32]),
 ) -> Option<Obstacle> {
-    sketches.iter().any(|sketch| sketch.overlaps(source, rows)).then_some(Obstacle::PartlySeen)
+    let rows = Rows { source, rows, roles: Some(dataset.by_row()) };
+    sketches.iter().any(|sketch| sketch.overlaps(rows)).then_some(Obstacle::PartlySeen)
 }
 
 /// Whether the model has seen some rows of a table, all or many of them.
-pub(super) fn overlap(model: &LfrModel, table: &Table, rows: &[u32]) -> Result<Option<Obstacle>> {
+pub(super) fn overlap(
+    model: &LfrModel,
+    dataset: &Dataset<'_>,
+    rows: &[u32],
+) -> Result<Option<Obstacle>> {
+    let table = dataset.columns.table;
     let (encoder, notices) = (model.space.encoder(), &mut Notices::default());
     let source = encoder.bind_rows(&model.view(table), Some(rows), notices)?;
     let seen = has_seen(model, &source, rows, table.rows()).then_some(Obstacle::Seen);
-    Ok(seen.or_else(|| partial_overlap(&model.sketches, &source, rows)))
+    Ok(seen.or_else(|| partial_overlap(&model.sketches, &source, (dataset, rows))))
 }
 
 impl AuditOptions {
@@ -105,7 +111,7 @@ impl AuditOptions {
         let (usable, source) = (&reading.dataset.usable, &reading.located.encoded);
         let rows = self.people(&reading.dataset, usable, &mut reading.notices)?;
         let overlap = (has_seen(model, source, usable, table.rows()).then_some(Obstacle::Seen))
-            .or_else(|| partial_overlap(&model.sketches, source, &rows));
+            .or_else(|| partial_overlap(&model.sketches, source, (&reading.dataset, &rows)));
         self.of_rows(&reading, (&rows, &rows), overlap)
     }
 
@@ -148,7 +154,7 @@ impl AuditOptions {
         let overlap = match model.held_out.is_none() || has_seen(model, source, &held_out, 0) {
             true => Some(Obstacle::Seen),
             false if is_split.transpose()? == Some(true) => Some(Obstacle::PartlySeen),
-            false => partial_overlap(ancestors, source, &rows),
+            false => partial_overlap(ancestors, source, (dataset, &rows)),
         };
         if rows.is_empty() {
             bail!(Data, (table.name()) ": none of the rows that were held out can be audited");

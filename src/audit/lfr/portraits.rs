@@ -114,7 +114,11 @@ impl Column {
         let shares = self.levels.iter().enumerate().map(|(at, level)| (level, means[first + at]));
         match shares.rev().max_by(|a, b| a.1.total_cmp(&b.1)) {
             Some((level, share)) => Typical::Commonest { level: level.clone(), share },
-            None => Typical::Mean(encoder.original_units(first, means[first])),
+            None => {
+                // Undoing the scaling leaves a mean of zeros a rounding away from 0.
+                let [mean, centre] = [means[first], 0.0].map(|z| encoder.original_units(first, z));
+                Typical::Mean(if mean.abs() < 1e-9 * centre.abs() { 0.0 } else { mean })
+            }
         }
     }
 }

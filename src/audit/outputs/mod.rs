@@ -76,7 +76,7 @@ impl AuditOptions {
                 }
             }
         }
-        let overlap = (self.built_on.as_deref()).map(|model| lfr::overlap(model, table, &rows));
+        let overlap = (self.built_on.as_deref()).map(|model| lfr::overlap(model, &dataset, &rows));
         let (inputs, made) = outputs.evidence(&dataset, &rows)?;
         let outcomes = Outcomes {
             dataset: &dataset,

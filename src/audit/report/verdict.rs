@@ -269,7 +269,7 @@ pub(super) fn tiles(audit: &Audit) -> Vec<Tile> {
         None => ("None".to_owned(), "see the warning below".to_owned()),
     };
     let is_code = matches!(audit.subject.release, Release::Code(_));
-    let label = if is_code { "Certified gap, code only" } else { "Certified gap" };
+    let label = if is_code { "Certified for the code" } else { "Certified gap" };
     let ratio = audit.disparate_impact.map(|ratio| Tile {
         label: "Ratio of rates",
         value: share_at_least(ratio),

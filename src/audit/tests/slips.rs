@@ -5,7 +5,7 @@ use rand::seq::SliceRandom;
 use super::*;
 use crate::audit::certificate::Obstacle;
 use crate::data::{Features, Shape};
-use crate::run::sketch::Sketch;
+use crate::run::sketch::{Rows, Sketch};
 use crate::{Encoding, MetricParams, Mode, Model};
 
 fn obstacle(audit: Audit) -> Option<Obstacle> {
@@ -88,6 +88,7 @@ fn a_table_of_few_kinds_of_row_is_recognised_by_its_counts() {
     };
     assert_eq!(of(&lines[2000..]), None);
     assert_eq!(of(&lines[1..2000]), Some(Obstacle::PartlySeen));
+    assert_eq!(of(&lines[500..2500]), Some(Obstacle::PartlySeen));
     assert_eq!(of(&times(&lines[2000..], 2)), Some(Obstacle::Repeated));
 }
 
@@ -218,7 +219,7 @@ fn a_sketch_tells_little_of_any_one_row() {
     let dense = (0..4000).map(f64::from).collect();
     let all =
         Features { shape: Shape { dense: 1, levels: vec![] }, rows: 4000, dense, codes: vec![] };
-    let sketch = Sketch::of(&all, &Vec::from_iter(0..2000));
+    let sketch = Sketch::of(Rows { source: &all, rows: &Vec::from_iter(0..2000), roles: None });
     let evidence = |row: u32| {
         let one = sketch.counters_of(&all, row);
         (one.0 as f64 / 8.0 + one.1 as f64 / 4.0, row < 2000)
