@@ -90,7 +90,7 @@ def audit(
         inputs = None if X is None else model._inputs(X)
         options["triplets"] = read_triplets(triplets, inputs)
     elif X is None or triplets is not None:
-        raise ValueError("a fair representation is audited on X, not on triplets")
+        raise ValueError("a fair representation or a classifier is audited on X, not on triplets")
     else:
         if isinstance(model, FairRepresentation):
             inputs = model._inputs(X)
@@ -136,7 +136,8 @@ def _put_roles(
     """Adds the labels and the groups, and returns the specs of any that are not the model's own."""
     specs: list[str] = []
     if as_list(sensitive):
-        specs = inputs.put_groups(sensitive_features, sensitive)[1]
+        inputs.doubt_named(None, sensitive_features)
+        specs = inputs.put_groups(sensitive_features, sensitive, model.columns_)[1]
     else:
         model._put_groups(inputs, sensitive_features)
     if y is not None:

@@ -62,7 +62,7 @@ def some_columns(sensitive_features: Any, role: str = "sensitive_features") -> l
     if isinstance(sensitive_features, str) and role == "sensitive_features":
         raise TypeError(
             "sensitive_features takes a group for each row; to name a column of X, "
-            f"use FairRepresentation(sensitive={sensitive_features!r})"
+            f"use FairRepresentation(sensitive={sensitive_features!r}), or sensitive in an audit"
         )
     if (series := _series_of(sensitive_features)) is not None:
         return series
@@ -104,7 +104,7 @@ class Inputs:
             if X.dtype.kind in "biuf":
                 self._matrix = X = np.require(X, np.float64, "A")
             sources = list(X.T)
-        self._sources = sources
+        self._sources, self._title = sources, "X"
         self._index = X.index if kinds.is_pandas_dataframe(X) else None
         self._converted: dict[int, Column] = {}
         self._labels = [getattr(source, "name", None) for source in sources]
@@ -120,10 +120,11 @@ class Inputs:
         self.names = list(self.given_names or self._numbered())
 
     @classmethod
-    def like(cls, column: Any) -> "Inputs":
+    def like(cls, column: Any, title: str) -> "Inputs":
         """A table with the rows of `column`, and as yet only their numbers."""
         inputs = cls(np.arange(len(column))[:, None])
         inputs._index = column.index if kinds.is_pandas_series(column) else None
+        inputs._title = title
         return inputs
 
     def borrow(self, X: Any) -> None:
@@ -160,7 +161,7 @@ class Inputs:
     def put(self, name: str, source: Any, role: str) -> None:
         """Adds a column, in place of any that have its name."""
         if len(source) != self.rows:
-            raise ValueError(f"{role} has {len(source)} rows, but X has {self.rows}")
+            raise ValueError(f"{role} has {len(source)} rows, but {self._title} has {self.rows}")
         if _is_reordered(source, self._index):
             doubt = (
                 f"{role} has the index of X in another order, but rows are matched by position; "
@@ -188,29 +189,45 @@ class Inputs:
         self.put(name, source, role)
         return name
 
-    def contradicts(self, name: str, source: Any) -> bool:
-        """Whether a column of that name parts the rows otherwise, for a cause that `put` misses."""
+    def doubt(self, name: str, source: Any, role: str) -> None:
+        """Warns if `source` cannot have been made from the column of that name."""
         if name not in self.names or len(source) != self.rows or _is_reordered(source, self._index):
-            return False
+            return
         own, other = (
             np.unique(column.cells, return_inverse=True)[1]
             for column in (self.column_named(name), read_column(source))
         )
-        pairs = np.unique(own * (other.max() + 1) + other)
-        return not len(pairs) == own.max() + 1 == other.max() + 1
+        if len(np.unique(own * (other.max() + 1) + other)) > own.max() + 1:
+            doubt = f"{role} stands for the column `{name}` of X, but differs from it"
+            warn([doubt], ModelWarning)
 
-    def put_groups(self, sensitive_features: Any, sensitive: Any) -> tuple[list[str], list[str]]:
-        """Adds the groups' columns. Returns their names, and the specs with `sensitive`."""
+    def doubt_named(self, y: Any, sensitive_features: Any) -> None:
+        """As `doubt`, for the labels and groups that are Series with the name of a column."""
+        groups = [] if sensitive_features is None else some_columns(sensitive_features)
+        for source, role in [(y, "y"), *((source, "sensitive_features") for source in groups)]:
+            self.doubt(getattr(source, "name", ""), source, role)
+
+    def put_groups(
+        self, sensitive_features: Any, sensitive: Any, features: Sequence[str] = ()
+    ) -> tuple[list[str], list[str]]:
+        """Adds the groups' columns. Returns their names, and the specs with `sensitive`.
+
+        Groups that were made from one of a model's `features` go beside it, not in its place.
+        """
         names: list[str] = []
         specs = as_list(sensitive)
         for source in [] if sensitive_features is None else some_columns(sensitive_features):
-            name = self.name_for(source, "sensitive")
+            name = own = self.name_for(source, "sensitive")
             if name in names:
                 raise ValueError(f"sensitive_features has two columns named `{name}`; rename one")
+            if name in features and name in self.names:
+                is_same = np.array_equal(self._sources[self.names.index(name)], source)
+                name = name if is_same else self._unused_name(name.lower())
             self.put(name, source, "sensitive_features")
             names.append(name)
-            if not any(re.match(rf"{re.escape(name)}\s*($|[=<>])", str(spec)) for spec in specs):
-                specs.append(name)
+            reads = [bool(re.match(rf"{re.escape(own)}\s*($|[=<>])", str(spec))) for spec in specs]
+            specs = [name + s[len(own) :] if r else s for s, r in zip(specs, reads, strict=True)]
+            specs += [] if any(reads) else [name]
         return names, specs
 
     def put_weights(self, sample_weight: Any) -> str:

@@ -414,11 +414,8 @@ class FairRepresentation(ClassifierMixin, Estimator):
         if isinstance(label, str) and label != name and (was_named or is_known):
             doubt = f"{role} is the Series `{label}`, but is taken for `{name}` of the fit{advice}"
             warn([doubt], ModelWarning)
-        elif inputs.contradicts(name, source):
-            doubt = (
-                f"{role} takes the place of the column `{name}` of X, but differs from it{advice}"
-            )
-            warn([doubt], ModelWarning)
+        else:
+            inputs.doubt(name, source, role)
         inputs.put(name, source, role)
 
     def _rows_to_score(self, X: Any, sensitive_features: Any) -> tuple[Inputs, list[str]]:

@@ -2,10 +2,14 @@
 
 import inspect
 import json
+import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import Pipeline
+from sklearn.compose import ColumnTransformer
+from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.utils import _safe_indexing
 
 from fairmetric import _engine
 from fairmetric._base import Names, RandomState, count_threads, draw_seed
@@ -61,9 +65,9 @@ def measure(
         Without `decision`, the score from which one is positive; 0.5 for probabilities.
     sample_weight, ids, fairness, confidence, probes : as in `audit`
     """
-    inputs = Inputs.like(some_columns(sensitive_features)[0])
+    inputs = Inputs.like(some_columns(sensitive_features)[0], "sensitive_features")
     outputs = {"score": score, "decision": decision, "code": code}
-    options = put_outputs(inputs, y, outputs, sensitive_features, sensitive)
+    options = _put_outputs(inputs, y, outputs, inputs.put_groups(sensitive_features, sensitive)[1])
     for role, columns in [("released", released), ("features", features)]:
         sources = [] if columns is None else some_columns(columns, role)
         options[role] = [inputs.add(source, role) for source in sources]
@@ -88,11 +92,11 @@ def measured(inputs: Inputs, options: dict[str, Any], threads: int) -> Audit:
     return Audit(figures, page)
 
 
-def put_outputs(
-    inputs: Inputs, y: Any, outputs: dict[str, Any], sensitive_features: Any, sensitive: Names
+def _put_outputs(
+    inputs: Inputs, y: Any, outputs: dict[str, Any], specs: list[str]
 ) -> dict[str, Any]:
-    """Adds the groups, the labels and the outputs, and returns the options that name them."""
-    options: dict[str, Any] = {"sensitive": inputs.put_groups(sensitive_features, sensitive)[1]}
+    """Adds the labels and the outputs, and returns the options that name them and the groups."""
+    options: dict[str, Any] = {"sensitive": specs}
     if y is not None:
         options["target"] = inputs.add(one_column(y), "y")
     for role, values in outputs.items():
@@ -113,23 +117,27 @@ def classifier_outputs(
 
     decision = one_column(call("predict"), "predict", "a label")
     classes = list(getattr(model, "classes_", []))
-    score = None
-    if len(classes) == 2 and hasattr(model, "predict_proba"):
-        score = np.asarray(call("predict_proba"))[:, 1]
-    elif len(classes) == 2 and hasattr(model, "decision_function"):
-        score = call("decision_function")
+    with warnings.catch_warnings():
+        # The model has just said all that there is to say of these rows.
+        warnings.simplefilter("ignore")
+        score = _scores(model, call) if len(classes) == 2 else None
+        inner, rows = _inner_representation(model, X) or (None, X)
     if threshold is not None and score is None:
         raise ValueError("threshold needs a classifier that scores one of two labels")
-    inner, rows = inner_representation(model, X)
     inputs = _readable(X, decision) if inner is None else inner._inputs(rows)
     if inner is not None:
-        if sensitive_features is None and not as_list(sensitive):
+        groups = [] if sensitive_features is None else some_columns(sensitive_features)
+        names = {getattr(source, "name", None) for source in groups}
+        if not as_list(sensitive) and names in (set(), set(inner._sensitive_columns)):
             sensitive = inner._model.parts()["sensitive"]
         inputs.borrow(X)
+    inputs.doubt_named(y, sensitive_features)
     outputs = {"score": score, "decision": decision if threshold is None else None}
-    options = put_outputs(inputs, y, outputs, sensitive_features, sensitive)
+    specs = inputs.put_groups(sensitive_features, sensitive, getattr(inner, "columns_", ()))[1]
+    options = _put_outputs(inputs, y, outputs, specs)
+    has_positive = len(classes) == 2 and (y is not None or threshold is None)
     options.update(
-        positive=spell(classes[1]) if len(classes) == 2 else None,
+        positive=spell(classes[1]) if has_positive else None,
         multiclass=len(classes) > 2,
         threshold=threshold,
         built_on=None if inner is None else inner._model,
@@ -137,13 +145,28 @@ def classifier_outputs(
     return inputs, options
 
 
-def inner_representation(model: Any, X: Any) -> tuple[FairRepresentation | None, Any]:
-    """The first step of a pipeline that is a fair representation, and the rows that reach it."""
-    steps = [step for _, step in model.steps] if isinstance(model, Pipeline) else []
-    for place, step in enumerate(steps):
-        if isinstance(step, FairRepresentation):
-            return step, (model[:place].transform(X) if place else X)
-    return None, X
+def _scores(model: Any, call: Callable[[str], Any]) -> Any:
+    if hasattr(model, "predict_proba"):
+        return np.asarray(call("predict_proba"))[:, 1]
+    return call("decision_function") if hasattr(model, "decision_function") else None
+
+
+def _inner_representation(model: Any, X: Any) -> tuple[FairRepresentation, Any] | None:
+    """The first fair representation within a model, and the rows that reach it."""
+    if isinstance(model, FairRepresentation):
+        return model, X
+    if isinstance(model, Pipeline):
+        for _, step in model.steps[:-1]:
+            if found := _inner_representation(step, X):
+                return found
+            X = step.transform(X) if hasattr(step, "transform") else X
+        return _inner_representation(model[-1], X)
+    parts = []
+    if isinstance(model, ColumnTransformer):
+        parts = [(part, _safe_indexing(X, used, axis=1)) for _, part, used in model.transformers_]
+    elif isinstance(model, FeatureUnion):
+        parts = [(part, X) for _, part in model.transformer_list]
+    return next(filter(None, (_inner_representation(*part) for part in parts)), None)
 
 
 def _readable(X: Any, decision: Any) -> Inputs:
@@ -157,4 +180,4 @@ def _readable(X: Any, decision: Any) -> Inputs:
             return inputs
     except (TypeError, ValueError):
         pass
-    return Inputs.like(decision)
+    return Inputs.like(decision, "X")

@@ -94,6 +94,8 @@ def test_a_pipeline_knows_the_rows_that_its_representation_has_seen(people):
     fair_step = FairRepresentation(sensitive="group", mode="code", form="one-hot")
     for model in [
         make_pipeline(fair_step, LogisticRegression()),
+        make_pipeline(make_pipeline(fair_step), LogisticRegression()),
+        make_pipeline(make_column_transformer((fair_step, list(X))), LogisticRegression()),
         make_pipeline("passthrough", fair_step),
         GridSearchCV(fair_step, {"prototypes": [3]}, cv=2),
     ]:
@@ -108,7 +110,7 @@ def test_a_pipeline_knows_the_rows_that_its_representation_has_seen(people):
 def test_copies_need_ids_and_requirements_raise(people):
     twice = pd.concat([people, people]).reset_index(names="who")
     arrays = {"score": twice.skill, "threshold": 0.5, "sensitive_features": twice.group}
-    with pytest.warns(ModelWarning, match="name the people with ids"):
+    with pytest.warns(ModelWarning, match="name its people with ids"):
         copied = fairmetric.measure(twice.hired, **arrays)
     with pytest.raises(MissedLimitError, match="certificate.bound is null"):
         copied.require("certificate.bound<=1")
@@ -141,6 +143,21 @@ def test_the_wrong_series_is_not_taken_without_a_word(people):
         model, test[NUMBERS], test.hired, sensitive="team", sensitive_features=test.team
     )
     assert set(other["groups"]) == {"red", "green", "blue"}
+
+
+def test_nor_is_it_for_another_classifier_or_other_groups(people):
+    train, test = people[:300], people[300:].reset_index(drop=True)
+    encode = make_column_transformer((StandardScaler(), NUMBERS))
+    ours = FairRepresentation(sensitive="group").fit(train, train.hired)
+    for model in [make_pipeline(encode, LogisticRegression()).fit(train, train.hired), ours]:
+        for y, groups in [(test.hired, train.group), (train.hired, test.group)]:
+            with pytest.warns(ModelWarning, match="differs from it"):
+                fairmetric.audit(model, test, y, sensitive="group", sensitive_features=groups)
+        # Groups made from a feature must not take its place.
+        ages = {"sensitive": "years", "sensitive_features": test.years // 10, "probes": False}
+        report = fairmetric.audit(model, test, test.hired, **ages)
+        assert report["accuracy"] == exactly(model.score(test, test.hired))
+        assert len(report["groups"]) == 4
 
 
 def test_a_one_hot_code_keeps_what_its_number_loses(people):

@@ -41,6 +41,7 @@ pub(super) enum Release {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Memory {
     Sketch,
+    TooFewRows,
     Fingerprint,
     None,
 }
@@ -68,8 +69,8 @@ impl Obstacle {
             Self::PartlySeen => message!("more of these rows than chance explains took part in "
                 "fitting or selecting {unseen}"),
             Self::Repeated => message!("rows are repeated more than chance explains, so they are "
-                "fewer people than they seem; remove the copies, or name the people with "
-                [person_id]),
+                "fewer people than they seem; remove the copies, or audit a separate table and name "
+                "its people with " [person_id]),
             Self::Weighted => message!("its proof needs rows that count equally; audit an "
                 "unweighted sample of the population"),
             Self::NoLabels => message!("this " [fairness] " compares people with the same label, "
@@ -98,7 +99,7 @@ impl Certificate {
     pub(super) fn new(
         tally: &Tally,
         (criterion, confidence): (Fairness, f64),
-        release: Release,
+        (release, is_ours): (Release, bool),
         memory: Memory,
     ) -> Self {
         let (also, nor) = match release {
@@ -107,12 +108,12 @@ impl Certificate {
             _ => ("", ""),
         };
         let between = format!("between the groups that were audited{}", among(criterion));
-        let covers = match (release, memory) {
+        let covers = match (release, is_ours) {
             (Release::Decision, _) => format!(
                 "The decision serves as the code, so it covers that decision, {between}. It does \
                  not cover the scores, or another threshold."
             ),
-            (_, Memory::None) => format!(
+            (_, false) => format!(
                 "It covers every decision made from the code alone{also}, {between}. It does not \
                  cover {nor}other outputs, or a decision that also uses other columns."
             ),
@@ -124,17 +125,17 @@ impl Certificate {
         };
         let overlap = match memory {
             Memory::Sketch => {
-                "The rows were tested for copies and for a partial overlap with the \
-                fit, but a small share of either passes unseen."
+                "They were also tested for a partial overlap with the fit, and a small one can pass."
+            }
+            Memory::TooFewRows => {
+                "They are too few, beside those of the fit, for a partial overlap \
+                with it to be seen, even if it took in all of them."
             }
             Memory::Fingerprint => {
-                "The rows were tested for copies. This model file recognises only \
-                the very table that it was fitted on, and no partial overlap with it."
+                "This model file recognises only the very table that it was fitted \
+                on, and no partial overlap with it."
             }
-            Memory::None => {
-                "The rows were tested for copies, but an overlap with the fit cannot be \
-                seen from the outputs."
-            }
+            Memory::None => "An overlap with the fit cannot be seen from the outputs.",
         };
         Self {
             form: Form::Code,
@@ -146,7 +147,8 @@ impl Certificate {
             assumes: format!(
                 "The audited rows are different people, drawn independently from the population \
                  that the release will serve, and none took part in fitting or choosing the model \
-                 or its threshold. {overlap}"
+                 or its threshold. The rows were tested for copies, which can pass if they are few or \
+                 the columns coarse. {overlap}"
             ),
         }
     }

@@ -16,6 +16,7 @@ mod options;
 mod outcomes;
 mod outputs;
 mod people;
+mod repeats;
 mod report;
 mod requirement;
 mod sampling;

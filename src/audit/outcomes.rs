@@ -8,7 +8,8 @@ use super::curves::{self, Curves, Scored};
 use super::interval::decision_gap_interval;
 use super::leakage::Probes;
 use super::lfr::own::Own;
-use super::people::{self, Repeats};
+use super::people;
+use super::repeats::Repeats;
 use super::subject::Subject;
 use super::{Audit, AuditOptions, Certificate, GroupAudit, Leakage, some_of};
 use crate::Result;
@@ -16,7 +17,7 @@ use crate::data::Dataset;
 use crate::data::split::Split;
 use crate::diagnostic::{Notices, bail, message};
 use crate::problem::ranks::{score_range, weighted_auc};
-use crate::problem::tally::Tally;
+use crate::problem::tally::{Cell, Tally};
 use crate::problem::variant::Fairness;
 
 pub(super) struct Outcomes<'a> {
@@ -104,7 +105,7 @@ impl AuditOptions {
         let Outcomes { dataset, rows, repeats, .. } = *outcomes;
         // Ids can vouch for rows that only look alike, but not for a whole table's multiples.
         let is_repeated =
-            repeats == Repeats::Multiplied || (repeats == Repeats::Lonely && self.id.is_none());
+            repeats == Repeats::Multiplied || (repeats == Repeats::Likely && self.id.is_none());
         let obstacles = [
             dataset.sensitive.is_none().then_some(Obstacle::NoGroups),
             (outcomes.tally.present().len() < 2).then_some(Obstacle::OneGroup),
@@ -122,7 +123,7 @@ impl AuditOptions {
         let criterion = self.criterion(&outcomes, &mut notices)?;
         let obstacle = self.obstacle(&outcomes, criterion);
         obstacle.into_iter().for_each(|obstacle| notices.warn(obstacle.warning()));
-        if obstacle.is_none() && outcomes.repeats == Repeats::Lonely {
+        if obstacle.is_none() && outcomes.repeats == Repeats::Likely {
             notices
                 .warn(message!("rows are repeated more than chance explains, and the certificate "
                 "holds only if " [person_id] " is right that they are different people"));
@@ -142,6 +143,9 @@ impl AuditOptions {
                 scored.map(|(&score, &row)| (score, roles.class(row) == 1, roles.weight(row))),
             )
         });
+        if outcomes.own.is_none() && is_binary && has_labels {
+            warn_if_reversed(tally, auc, &labels[1], &mut notices);
+        }
         let of_group = |group| {
             let group = GroupAudit::new(group, is_binary, multiclass.then_some(labels), has_labels);
             GroupAudit {
@@ -176,7 +180,12 @@ impl AuditOptions {
                 .collect(),
             leakage: outcomes.leakage,
             certificate: obstacle.is_none().then(|| {
-                Certificate::new(tally, (criterion, confidence), release, outcomes.memory)
+                Certificate::new(
+                    tally,
+                    (criterion, confidence),
+                    (release, outcomes.own.is_some()),
+                    outcomes.memory,
+                )
             }),
             warnings: notices.warnings(),
             notices: notices.messages(),
@@ -199,6 +208,26 @@ impl AuditOptions {
                 curves,
             }),
         })
+    }
+}
+
+/// Outputs that are clearly worse than a coin were more likely made for the other label.
+fn warn_if_reversed(tally: &Tally, auc: Option<f64>, positive: &str, notices: &mut Notices) {
+    let of_class =
+        |class: usize, sum: fn(&Cell) -> f64| tally.groups().map(|g| sum(&g.0[class])).sum::<f64>();
+    let [of_negatives, of_positives] =
+        [0, 1].map(|class| of_class(class, |c| c.predicted[1]) / of_class(class, |c| c.weight));
+    let noise =
+        [0, 1].iter().map(|&class| 1.0 / of_class(class, |c| c.rows as f64)).sum::<f64>().sqrt();
+    for (what, lead) in [
+        ("scores", auc.map(|auc| auc - 0.5)),
+        ("decisions", Some((of_positives - of_negatives) / 2.0)),
+    ] {
+        if lead.is_some_and(|lead| lead < -noise) {
+            return notices
+                .warn(message!("the {what} favour the rows that are not `{positive}`, so they "
+                "may be for the other label, and the ratio wrong; check " [positive]));
+        }
     }
 }
 

@@ -1,10 +1,10 @@
 //! The column to predict, and class labels.
 
 use super::cells::{Cells, Columns, Rows};
-use super::key::{are_flags, place_of};
+use super::key::{Key, are_flags, flag, place_of};
 use super::split::{MAX_LEVELS, NO_GROUP, Split, Test};
-use crate::diagnostic::{Notices, Result, bail};
-use crate::io::listed;
+use crate::diagnostic::{Notices, Result, bail, message};
+use crate::io::{listed, quoted};
 
 /// The label of a row whose target is missing.
 pub(crate) const NO_LABEL: u8 = u8::MAX;
@@ -88,15 +88,36 @@ impl Target {
         let are_among =
             |truth: &&Self| values.iter().all(|v| place_of(v, &truth.classes).is_some());
         let named = positive.filter(|label| place_of(label, &values).is_some());
-        match (truth.filter(are_among), named) {
-            (Some(truth), _) => of(truth.classes.clone()),
+        let rule_for = message!([decision = format!("{}=VALUE", cells.name)]);
+        let stray = positive.filter(|_| named.is_none() && truth.is_none());
+        match (truth.filter(are_among), named, stray) {
+            // `yes` would stand for the negative label, as "approved" never does.
+            (Some(truth), ..)
+                if flag(&truth.classes[truth.classes.len() - 1]).is_some_and(|flag| !flag.1)
+                    && !multiclass
+                    && values.iter().any(|value| {
+                        truth.classes.iter().all(|own| Key::of(own) != Key::of(value))
+                    }) =>
+            {
+                bail!(Usage, "{about} has the values " (listed(&values)) ", and the positive label is "
+                    (listed(&truth.classes[1..])) "; say which decision stands for that with a rule such as " rule_for)
+            }
+            (Some(truth), ..) => of(truth.classes.clone()),
             _ if multiclass => of(values),
-            (_, Some(label)) => Split::by_rule(&cells, &format!("={label}"), ROLE).map(Self::new),
+            (_, Some(label), _) => {
+                Split::by_rule(&cells, &format!("={label}"), ROLE).map(Self::new)
+            }
+            (.., Some(label)) => match values.as_slice() {
+                [only] => of(vec![only.clone(), label.to_owned()]),
+                _ => {
+                    bail!(Usage, "{about} has no value " (quoted(label)) " for " [positive] "; it has " (listed(&values)))
+                }
+            },
             _ if are_flags(values.iter().map(String::as_str)) => {
                 of(vec!["no".into(), "yes".into()])
             }
             _ => bail!(Usage, "{about} has the values " (listed(&values)) "; say which is the "
-                "positive one with " [positive] " or a rule such as " [decision = format!("{}=VALUE", cells.name)]
+                "positive one with " [positive] " or a rule such as " rule_for
                 ", or keep all with " [multiclass]),
         }
     }

@@ -13,6 +13,8 @@ use crate::problem::strata::RowRoles;
 /// The rows that share a counter, on average, and the most counters.
 const PER_COUNT: (usize, usize) = (8, 512);
 const PER_SIGN: (usize, usize) = (4, 2048);
+/// A large table has more sums, so that a few thousand of its rows can still be told.
+const MOST_PER_SIGN: usize = 64;
 /// A smaller count would give away that a rare row was there.
 const FEWEST_COUNTED: u64 = 5;
 /// A larger table has only some of its hashes looked at, and so has every table that is tested.
@@ -58,7 +60,8 @@ impl Sketch {
         let (counts, sorted) = sample.read(rows, counters);
         let occurring = |times| sorted.chunk_by(u64::eq).filter(move |run| run.len() == times);
         let singles = occurring(1).count();
-        let mut signs = vec![0; (singles / PER_SIGN.0).min(PER_SIGN.1)];
+        let mut signs =
+            vec![0; (singles / PER_SIGN.0).min(PER_SIGN.1).max(singles / MOST_PER_SIGN)];
         if let counters @ 1.. = signs.len() {
             occurring(1).for_each(|run| signs[counter(run[0], 1, counters)] += sign(run[0]));
         }
@@ -98,6 +101,17 @@ impl Sketch {
             || are_too_alike((&self.stratum_counts, self.rows), (&by_stratum, rows), 4)
     }
 
+    /// Whether so many rows would nearly always be told, if all of them were in the sketch.
+    pub fn can_test(&self, rows: usize) -> bool {
+        let looked_at = rows as f64 / self.rows.div_ceil(MOST_SORTED).max(1) as f64;
+        rows >= self.rows / 2 || looked_at > (STANDARD_ERRORS + 2.0).powi(2) * self.sign_variance()
+    }
+
+    /// NaN if there are no signs.
+    fn sign_variance(&self) -> f64 {
+        self.signs.iter().map(|&sum| (sum as f64).powi(2)).sum::<f64>() / self.signs.len() as f64
+    }
+
     /// The signs of rows that are not in the sketch cancel, so the sum counts those that are. By
     /// chance, a new row equals one that occurs once about as often as a sketched row has one twin.
     fn shares_rare_rows(&self, distinct: &[u64], rows: usize) -> bool {
@@ -107,9 +121,8 @@ impl Sketch {
         let shared: f64 = distinct.iter().map(signed).sum();
         let ratio = rows as f64 / self.rows as f64;
         let by_chance = 2.0 * self.doubles as f64 * ratio;
-        let squares: f64 = self.signs.iter().map(|&sum| (sum as f64).powi(2)).sum();
         let variance =
-            distinct.len() as f64 * squares / counters as f64 + by_chance * (1.0 + 3.0 * ratio);
+            distinct.len() as f64 * self.sign_variance() + by_chance * (1.0 + 3.0 * ratio);
         shared - by_chance > STANDARD_ERRORS * (variance + 1.0).sqrt()
     }
 }

@@ -142,6 +142,8 @@ fn measure_reads_decisions_as_they_are_spelled_or_says_why_not() {
     }
     assert_eq!(ratio("--decision call --target call"), 21.0 / 61.0);
     assert_eq!(ratio("--score points --threshold 400"), 11.0 / 61.0);
+    let reversed = scratch.json(&measure("--decision call=hire --target flag --positive false"));
+    assert_has(&reversed["warnings"], "may be for the other label");
     let released = scratch.json(&measure("--released points,call"));
     assert!(
         ["certificate", "code_distance", "accuracy"].iter().all(|&key| released[key].is_null())
@@ -149,6 +151,8 @@ fn measure_reads_decisions_as_they_are_spelled_or_says_why_not() {
     for (flags, code, cause) in [
         ("", 2, "nothing to measure"),
         ("--decision call", 2, "which is the positive one"),
+        ("--decision flag --target g --positive 0", 2, "which decision stands for that"),
+        ("--decision flag --positive 7", 2, "has no value"),
         ("--score points", 2, "not probabilities"),
         ("--score call", 1, "labels go to --decision"),
         ("--decision points", 1, "numbers go to --score"),

@@ -11,7 +11,7 @@ use self::portraits::Portraits;
 use super::certificate::{Memory, Obstacle, Release};
 use super::outcomes::Outcomes;
 use super::sampling::{SAMPLE_ROWS, sample};
-use super::{Audit, AuditOptions, consistency, people, some_of};
+use super::{Audit, AuditOptions, consistency, people, repeats, some_of};
 use crate::data::{Columns, Dataset, FeatureSource, NO_GROUP, Sensitive, Weights};
 use crate::diagnostic::{Notices, bail, message};
 use crate::io::Table;
@@ -87,6 +87,15 @@ fn partial_overlap(
 ) -> Option<Obstacle> {
     let rows = Rows { source, rows, roles: Some(dataset.by_row()) };
     sketches.iter().any(|sketch| sketch.overlaps(rows)).then_some(Obstacle::PartlySeen)
+}
+
+/// How well the model can tell whether it has seen so many rows.
+pub(super) fn memory(model: &LfrModel, rows: usize) -> Memory {
+    match model.sketches.last() {
+        Some(sketch) if sketch.can_test(rows) => Memory::Sketch,
+        Some(_) => Memory::TooFewRows,
+        None => Memory::Fingerprint,
+    }
 }
 
 /// Whether the model has seen some rows of a table, all or many of them.
@@ -209,9 +218,9 @@ impl AuditOptions {
             release: Release::Code(
                 model.target.as_ref().map(|_| model.settings.mode == Mode::Code),
             ),
-            memory: if model.sketches.is_empty() { Memory::Fingerprint } else { Memory::Sketch },
+            memory: memory(model, rows.len()),
             overlap,
-            repeats: people::repeats(dataset, everyone, &features, &[]),
+            repeats: repeats::find(dataset, everyone, &features, &[]),
             own: Some(Own {
                 model: (*model).clone(),
                 portraits: Portraits::new(model, &scorer, &located.encoded, &sample),

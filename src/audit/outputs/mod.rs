@@ -14,7 +14,7 @@ use super::certificate::{Memory, Release};
 use super::leakage::{Leakage, Probes};
 use super::outcomes::Outcomes;
 use super::sampling::{SAMPLE_ROWS, sample};
-use super::{Audit, AuditOptions, consistency, lfr, people};
+use super::{Audit, AuditOptions, consistency, lfr, repeats};
 use crate::Result;
 use crate::data::{Dataset, Encoder, Encoding, Target};
 use crate::diagnostic::{Notices, bail, message};
@@ -89,11 +89,17 @@ impl AuditOptions {
             tally: given.tally(&dataset, &rows, outputs.multiclass),
             code_names: given.code_names.clone(),
             release: given.release(),
-            memory: Memory::None,
+            memory: self
+                .built_on
+                .as_deref()
+                .map_or(Memory::None, |model| lfr::memory(model, rows.len())),
             overlap: overlap.transpose()?.flatten(),
-            repeats: people::repeats(&dataset, &rows, &inputs, &made),
+            repeats: repeats::find(&dataset, &rows, &inputs, &made),
             own: None,
-            criterion: Fairness::Parity,
+            criterion: self
+                .built_on
+                .as_ref()
+                .map_or(Fairness::Parity, |model| model.settings.fairness),
             target: dataset.target.as_ref().map(Target::column),
             consistency,
             leakage,

@@ -47,6 +47,9 @@ impl Outputs {
                 bail!(Usage, [multiclass] " has no positive label, so it takes no " [score] " or "
                     [positive])
             }
+            Self { positive: Some(_), target: None, decision: None, .. } => {
+                bail!(Usage, [positive] " names a label of " [target] " or " [decision])
+            }
             _ => Ok(()),
         }
     }
@@ -74,6 +77,7 @@ impl Outputs {
         if let Some(target) =
             target.as_ref().filter(|_| self.positive.is_none() && !self.multiclass)
             && target.is_positive_a_guess()
+            && self.target.as_ref().is_some_and(|spec| table.has(spec))
         {
             notices
                 .push(message!((quoted(&target.classes[1])) " is taken for the positive label; "

@@ -6,7 +6,7 @@ use super::*;
 use crate::audit::certificate::Obstacle;
 use crate::data::{Features, Shape};
 use crate::run::sketch::{Rows, Sketch};
-use crate::{Encoding, MetricParams, Mode, Model};
+use crate::{Encoding, MetricParams, Mode, Model, Outputs};
 
 fn obstacle(audit: Audit) -> Option<Obstacle> {
     let is_told = audit.warnings.iter().any(|warning| warning.starts_with("no certificate"));
@@ -197,6 +197,21 @@ fn adults_test_split_and_germans_holdout_are_honest() {
         obstacle(of(&[&train[1..3000], &test[1..3000]].concat())),
         Some(Obstacle::PartlySeen)
     );
+    // Twins have the same score, and without labels they seldom differ in anything.
+    let scores = model.predict(&of_lines(&test[0], &test[1..])).unwrap().probabilities;
+    let line = |(line, score): (&String, f64)| {
+        let cells: Vec<&str> = line.split(',').collect();
+        [
+            format!("{},{},{score}", cells[..2].join(","), cells[3..14].join(",")),
+            format!("{},{score}", cells[9]),
+        ]
+    };
+    let header = line((&test[0], 0.0)).map(|names| names.replace("sex", "g").replace(",0", ",p"));
+    for at in [0, 1] {
+        let lines: Vec<String> =
+            test[1..].iter().zip(scores.clone()).map(|row| line(row)[at].clone()).collect();
+        assert_eq!(measured(&header[at], &lines, &Outputs::new().score("p")), None);
+    }
     // A table that was doubled before it was split keeps only some of its copies.
     let mut doubled = times(&test[1..], 2);
     doubled.shuffle(&mut stream(0));
@@ -232,4 +247,75 @@ fn a_sketch_tells_little_of_any_one_row() {
     let found = (0..2000).filter(|&row| evidence(row).0 > outsiders[1980]).count();
     println!("found {found} of 2,000");
     assert!(found < 140, "{found} of 2,000 members are found, with 20 others accused");
+}
+
+fn measured(header: &str, lines: &[String], outputs: &Outputs) -> Option<Obstacle> {
+    obstacle(counts_only().sensitive("g").measure(&of_lines(header, lines), outputs).unwrap())
+}
+
+#[test]
+fn copies_among_outputs_are_seen_past_a_column_that_parts_them() {
+    let mut random = stream(0);
+    let mut person = |_| {
+        let (age, score) = (random.random_range(20..70_u32), random.random_range(0..2000_u32));
+        let (group, label) = (random.random_bool(0.3), random.random_range(0..2000) < score);
+        format!("{age},{},{},{group},{label}", f64::from(score) / 2e3, score > 1000)
+    };
+    let lines: Vec<String> = (0..1000).map(&mut person).collect();
+    let [scored, decided] =
+        [Outputs::new().score("p"), Outputs::new().decision("d")].map(|o| o.target("y"));
+    let header = "age,p,d,g,y";
+    assert_eq!([&scored, &decided].map(|outputs| measured(header, &lines, outputs)), [None; 2]);
+    for count in [2, 20] {
+        let batch = |(at, line): (usize, String)| format!("{},{line}", at / 1000);
+        let batches: Vec<String> =
+            times(&lines, count).into_iter().enumerate().map(batch).collect();
+        assert_eq!(
+            measured(&format!("batch,{header}"), &batches, &decided),
+            Some(Obstacle::Repeated)
+        );
+    }
+    // As a join repeats them, with nothing but the score to go by.
+    let unevenly = |(at, line): (usize, &String)| {
+        vec![line.split_once(',').unwrap().1.to_owned(); 1 + at % 13]
+    };
+    let joined: Vec<String> = lines.iter().enumerate().flat_map(unevenly).collect();
+    assert_eq!(measured("p,d,g,y", &joined, &scored), Some(Obstacle::Repeated));
+}
+
+#[test]
+fn outputs_drawn_to_quotas_are_no_copies() {
+    let mut random = stream(0);
+    let is_refused = |_: &u32| {
+        let row = |n: u32| {
+            format!(
+                "{},{},{}",
+                n % 2,
+                n / 2 % 2,
+                random.random_bool(0.3 + 0.4 * f64::from(n / 2 % 2))
+            )
+        };
+        measured(
+            "g,y,d",
+            &Vec::from_iter((0..1000).map(row)),
+            &Outputs::new().target("y").decision("d"),
+        )
+        .is_some()
+    };
+    assert!((0..200).filter(is_refused).count() <= 1);
+}
+
+#[test]
+fn a_few_rows_of_a_large_fit_are_seen_or_said_to_be_too_few() {
+    let dense = (0..200_000).map(f64::from).collect();
+    let all =
+        Features { shape: Shape { dense: 1, levels: vec![] }, rows: 200_000, dense, codes: vec![] };
+    let rows = Vec::from_iter(0..200_000);
+    let sketch = Sketch::of(Rows { source: &all, rows: &rows, roles: None });
+    assert!(sketch.can_test(2500) && !sketch.can_test(1000));
+    assert!(rows.chunks(2500).take(20).all(|rows| sketch.overlaps(Rows {
+        source: &all,
+        rows,
+        roles: None
+    })));
 }

@@ -1,0 +1,190 @@
+//! Whether rows are repeated more than chance explains. `docs/certificate.md` has the reasoning.
+
+use foldhash::HashMap;
+use rayon::prelude::*;
+use statrs::distribution::{Binomial, DiscreteCDF};
+
+use crate::data::Dataset;
+use crate::io::Table;
+use crate::problem::strata::RowRoles;
+use crate::run::fingerprint::mix;
+
+/// Rows are *near* if they differ only within one of so many runs of columns.
+const MOST_BLOCKS: usize = 8;
+/// Where two rows agree less often than this, as in a measurement, a difference does not make them
+/// near. It only tells how many twins to expect.
+const FINE: f64 = 0.02;
+/// Among fewer kinds of row, nothing but their counts can show copies.
+const FEWEST_KINDS: usize = 50;
+/// The columns whose own counts are tested, since another may tell the copies apart.
+const MOST_COLUMNS: usize = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Repeats {
+    ByChance,
+    /// Twins are too lonely or too alike to be different people.
+    Likely,
+    /// Nearly every row occurs a multiple of some number of times.
+    Multiplied,
+}
+
+/// The rows that are equal in some columns.
+struct Kind {
+    hash: u64,
+    row: u32,
+    rows: usize,
+    /// Whether they differ in their group or label, as copies never do.
+    is_mixed: bool,
+}
+
+struct Rows<'a> {
+    table: &'a Table,
+    roles: RowRoles<'a>,
+    rows: &'a [u32],
+}
+
+/// `inputs` and `outputs` are places among the table's columns. If there are outputs, the model is not
+/// ours, and what seem to be its inputs may be more outputs.
+pub(super) fn find(
+    dataset: &Dataset<'_>,
+    rows: &[u32],
+    inputs: &[usize],
+    outputs: &[usize],
+) -> Repeats {
+    let rows = Rows { table: dataset.columns.table, roles: dataset.by_row(), rows };
+    let all = [inputs, outputs].concat();
+    // A table of a few kinds can give no stronger sign than that all are multiples, which in one that
+    // was drawn to quotas is no sign.
+    let if_all = if rows.has_quotas() { 1e-4 } else { 5e-3 };
+    // With one kind to a stratum, the counts are the strata's sizes, which may have been chosen. So may
+    // those of a column of folds.
+    let strata = rows.roles.groups * rows.roles.classes;
+    let in_part = |part: &[usize], fewest| rows.are_multiples(part, fewest, [1e-5; 2]);
+    let in_column = |column| in_part(column, FEWEST_KINDS.max(10 * strata));
+    let in_parts =
+        || in_part(outputs, strata) || inputs.par_chunks(1).take(MOST_COLUMNS).any(in_column);
+    if rows.are_multiples(&all, strata, [1e-4, if_all]) || (!outputs.is_empty() && in_parts()) {
+        return Repeats::Multiplied;
+    }
+    // Outputs have no near rows, so without labels little tells their twins from copies.
+    let one_in = if outputs.is_empty() || rows.roles.class_of.is_some() { 100 } else { 4 };
+    if rows.are_lonely(inputs, (rows.rows.len() / one_in).max(5)) || rows.are_too_alike(&all) {
+        return Repeats::Likely;
+    }
+    Repeats::ByChance
+}
+
+impl Rows<'_> {
+    /// A sum, so that some columns' part can be taken out.
+    fn hash(&self, row: u32, columns: &[usize]) -> u64 {
+        let cell =
+            |&at: &usize| mix(mix(0, at as u64), self.table.columns[at].identity(row as usize));
+        columns.iter().map(cell).fold(0, u64::wrapping_add)
+    }
+
+    /// Each row's hash, stratum and number, sorted.
+    fn sorted(&self, columns: &[usize]) -> Vec<(u64, u32, u32)> {
+        let keyed = |&row: &u32| (self.hash(row, columns), self.roles.stratum(row) as u32, row);
+        let mut sorted: Vec<_> = self.rows.par_iter().map(keyed).collect();
+        sorted.par_sort_unstable();
+        sorted
+    }
+
+    fn kinds(&self, columns: &[usize]) -> Vec<Kind> {
+        let kind = |run: &[(u64, u32, u32)]| {
+            let is_mixed = run[0].1 != run[run.len() - 1].1;
+            Kind { hash: run[0].0, row: run[0].2, rows: run.len(), is_mixed }
+        };
+        self.sorted(columns).chunk_by(|a, b| a.0 == b.0).map(kind).collect()
+    }
+
+    /// Whether two groups, or two strata, are of the very same size.
+    fn has_quotas(&self) -> bool {
+        let mut strata = vec![0; self.roles.groups * self.roles.classes];
+        self.rows.iter().for_each(|&row| strata[self.roles.stratum(row)] += 1);
+        let groups = strata.chunks(self.roles.classes).map(|sizes| sizes.iter().sum()).collect();
+        [groups, strata].into_iter().any(|mut sizes: Vec<usize>| {
+            sizes.sort_unstable();
+            sizes.windows(2).any(|pair| pair[0] == pair[1] && pair[0] > 0)
+        })
+    }
+
+    /// Whatever its mean, a Poisson count above 0 is a multiple of r with a chance of at most 1/√(2r).
+    /// `alarm` is the chance below which that many multiples are a sign, and all of them. It takes
+    /// more than the `fewest` counts.
+    fn are_multiples(&self, columns: &[usize], fewest: usize, alarm: [f64; 2]) -> bool {
+        let mut times = HashMap::<usize, u64>::default();
+        for run in self.sorted(columns).chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
+            *times.entry(run.len()).or_default() += 1;
+        }
+        let all: u64 = times.values().sum();
+        let commonest =
+            times.iter().max_by_key(|&(&count, &kinds)| (kinds, count)).map(|own| *own.0);
+        all > fewest as u64
+            && (2..=100).chain(commonest.filter(|&count| count > 100)).any(|factor| {
+                let hits: u64 =
+                    times.iter().filter(|own| own.0 % factor == 0).map(|own| own.1).sum();
+                let chance = Binomial::new(1.0 / (2.0 * factor as f64).sqrt(), all);
+                hits > 0 && chance.is_ok_and(|of| of.sf(hits - 1) < alarm[usize::from(hits == all)])
+            })
+    }
+
+    /// Whether at least the `fewest` rows are twins of one that has no other row nearby. Where chance
+    /// gives a row one companion, that is far more often a near one than a twin.
+    fn are_lonely(&self, columns: &[usize], fewest: usize) -> bool {
+        let kinds = self.kinds(columns);
+        if kinds.len() < FEWEST_KINDS || self.rows.len() - kinds.len() < fewest {
+            return false;
+        }
+        let (mut near, mut expected) = (vec![0; kinds.len()], 0.0_f64);
+        let count = if columns.len() > 1 { columns.len().min(MOST_BLOCKS) } else { 0 };
+        for at in 0..count {
+            let block = &columns[at * columns.len() / count..(at + 1) * columns.len() / count];
+            let parts: Vec<u64> = kinds.par_iter().map(|kind| self.hash(kind.row, block)).collect();
+            let pairs = |rows: usize| rows as f64 * (rows as f64 - 1.0);
+            let rows_in = |run: &[(u64, usize)]| run.iter().map(|&(_, at)| kinds[at].rows).sum();
+            let equal = by_key(parts.iter().copied());
+            let agreeing = equal.chunk_by(|a, b| a.0 == b.0).map(|run| pairs(rows_in(run)));
+            let chance = agreeing.sum::<f64>() / pairs(self.rows.len());
+            let rests =
+                by_key(kinds.iter().zip(parts).map(|(kind, part)| kind.hash.wrapping_sub(part)));
+            let runs = rests.chunk_by(|a, b| a.0 == b.0);
+            if chance < FINE {
+                expected =
+                    expected.max(chance * runs.map(|run| pairs(run.len()) / 2.0).sum::<f64>());
+            } else {
+                runs.for_each(|run| run.iter().for_each(|&(_, at)| near[at] += run.len() - 1));
+            }
+        }
+        let (mut copies, mut mixed, mut paired) = (0, 0, 0);
+        for (kind, near) in kinds.iter().zip(near) {
+            match (near, kind.is_mixed) {
+                (0, false) => copies += kind.rows - 1,
+                (0, true) => mixed += kind.rows,
+                (1, _) => paired += 1,
+                _ => {}
+            }
+        }
+        copies
+            >= fewest.max(10 * (mixed + expected as usize) + paired / 4 + 2 * usize::isqrt(paired))
+    }
+
+    /// Whether, for every label, most rows are twins that all agree in their group and label. People who
+    /// are alike by chance may share a common label, but seldom a rare one.
+    fn are_too_alike(&self, columns: &[usize]) -> bool {
+        let mut surplus = vec![0_i64; self.roles.classes];
+        self.rows.iter().for_each(|&row| surplus[self.roles.class(row)] -= 1);
+        let kinds = if self.roles.class_of.is_some() { self.kinds(columns) } else { Vec::new() };
+        for kind in kinds.iter().filter(|kind| !kind.is_mixed) {
+            surplus[self.roles.class(kind.row)] += 2 * (kind.rows as i64 - 1);
+        }
+        kinds.len() >= FEWEST_KINDS && surplus.iter().all(|&surplus| surplus > 0)
+    }
+}
+
+/// Each key with its place, sorted.
+fn by_key(keys: impl Iterator<Item = u64>) -> Vec<(u64, usize)> {
+    let mut sorted: Vec<_> = keys.zip(0..).collect();
+    sorted.par_sort_unstable();
+    sorted
+}
