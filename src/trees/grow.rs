@@ -23,6 +23,8 @@ pub(super) struct Grower<'a> {
     /// The rows, leaf by leaf.
     order: Vec<u32>,
     spare: Vec<u32>,
+    /// The last tree's histograms. Freed, they would go back to the system and fault in again.
+    unused: Vec<Vec<Sums>>,
 }
 
 struct Leaf {
@@ -51,7 +53,7 @@ impl<'a> Grower<'a> {
             end += 1 + usize::from(bins.iter().copied().max().unwrap_or(0));
             parts.push(start..end);
         }
-        Self { binned, by_row, parts, order: Vec::new(), spare: Vec::new() }
+        Self { binned, by_row, parts, order: Vec::new(), spare: Vec::new(), unused: Vec::new() }
     }
 
     /// `slopes` are by row of the table. Returns the tree, and the gain of each split.
@@ -91,12 +93,16 @@ impl<'a> Grower<'a> {
             gains.push(choice.gain);
         }
         let step = |leaf: &Leaf| (-rate * leaf.total[0] / (leaf.total[1] + RIDGE)) as f32;
-        (Tree { splits, values: leaves.iter().map(step).collect() }, gains)
+        let values = leaves.iter().map(step).collect();
+        self.unused.extend(leaves.into_iter().map(|leaf| leaf.histogram).filter(|h| !h.is_empty()));
+        (Tree { splits, values }, gains)
     }
 
-    fn histogram(&self, rows: Range<usize>, slopes: &[[f32; 2]]) -> Vec<Sums> {
+    fn histogram(&mut self, rows: Range<usize>, slopes: &[[f32; 2]]) -> Vec<Sums> {
         let width = self.parts.len();
-        let mut histogram = vec![[0.0; 2]; self.parts[width - 1].end];
+        let mut histogram = self.unused.pop().unwrap_or_default();
+        histogram.clear();
+        histogram.resize(self.parts[width - 1].end, [0.0; 2]);
         for &row in &self.order[rows] {
             let slopes = slopes[row as usize].map(f64::from);
             for (part, &bin) in self.parts.iter().zip(&self.by_row[row as usize * width..]) {
