@@ -39,7 +39,7 @@ impl GroupAudit {
         classes: Option<&[String]>,
         has_labels: bool,
     ) -> Self {
-        let of_class = |class: usize| Some(&by_class[class]).filter(|_| is_binary && has_labels);
+        let of_class = |class: usize| by_class.get(class).filter(|_| is_binary && has_labels);
         let accepted =
             |class| of_class(class).filter(|cell| cell.rows > 0).map(|cell| cell.rate(1));
         let correct = by_class.iter().enumerate().map(|(class, cell)| cell.predicted[class]);

@@ -140,3 +140,44 @@ fn a_large_table_is_sampled_and_gives_one_result_at_any_thread_count() {
     assert_mentions(&one.notices, "use 20000 of the 21000 rows");
     assert_eq!(affordable_rows(&Shape { dense: 12_800, levels: Vec::new() }), 2000);
 }
+
+#[test]
+fn any_columns_in_any_roles_are_measured_or_refused() {
+    use crate::{Fairness, Outputs};
+    let values =
+        ["a b", "a b c NA", "k", "0", "NA", "0 1", "0 1", "no yes", "0.1 0.5 0.93", "-3 1e14 2.5"];
+    let mut random = stream(0);
+    let mut measured = 0;
+    for _ in 0..1500 {
+        let rows = [2, 5, 80][random.random_range(0..3_usize)];
+        let column = |table: Table, (at, values): (usize, &str)| {
+            let values: Vec<&str> = values.split(' ').collect();
+            let cells = (0..rows).map(|_| values[random.random_range(0..values.len())]);
+            table.with_text(&format!("c{at}"), cells).unwrap()
+        };
+        let table = values.into_iter().enumerate().fold(Table::new(), column);
+        let mut options =
+            AuditOptions::new().sensitive(format!("c{}", random.random_range(0..3_u8)));
+        options =
+            options.fairness([Fairness::Parity, Fairness::Odds][random.random_range(0..2_usize)]);
+        let mut outputs = Outputs::new().multiclass(random.random_bool(0.3));
+        let roles: [fn(Outputs, String) -> Outputs; 6] = [
+            Outputs::target,
+            Outputs::score,
+            Outputs::decision,
+            Outputs::code,
+            |outputs, name| outputs.released([name]),
+            |outputs, name| outputs.features([name]),
+        ];
+        for role in roles {
+            if random.random_bool(0.35) {
+                outputs = role(outputs, format!("c{}", random.random_range(0..values.len())));
+            }
+        }
+        if let Ok(audit) = options.measure(&table, &outputs) {
+            assert!(!audit.html().contains("NaN"), "{outputs:?}");
+            measured += 1;
+        }
+    }
+    assert!(measured > 300, "{measured}");
+}

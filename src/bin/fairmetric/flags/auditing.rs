@@ -28,9 +28,9 @@ pub struct AuditFlags {
     /// The confidence of the certificate and of the decision gap's interval
     #[arg(long, value_name = "P", default_value_t = 0.95)]
     confidence: f64,
-    /// Exit with 3, after all output, unless this holds of a --json figure, as in
+    /// Exit with 3, after all output, unless KEY>=V or KEY<=V holds of a --json figure, as in
     /// 'certificate.bound<=0.05' or 'disparate_impact>=0.8'; a null figure misses; repeatable
-    #[arg(long, value_name = "KEY>=V")]
+    #[arg(long, value_name = "LIMIT")]
     require: Vec<Requirement>,
     /// Write a report, as one self-contained page
     #[arg(long, value_name = "FILE")]
