@@ -153,7 +153,7 @@ fn any_columns_in_any_roles_are_measured_or_refused() {
         let column = |table: Table, (at, values): (usize, &str)| {
             let values: Vec<&str> = values.split(' ').collect();
             let cells = (0..rows).map(|_| values[random.random_range(0..values.len())]);
-            table.with_text(&format!("c{at}"), cells).unwrap()
+            table.with_text(format!("c{at}"), cells).unwrap()
         };
         let table = values.into_iter().enumerate().fold(Table::new(), column);
         let mut options =
