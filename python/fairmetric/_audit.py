@@ -1,6 +1,5 @@
 """Measures a fitted model."""
 
-import json
 from typing import Any
 
 from sklearn.base import is_regressor
@@ -11,10 +10,9 @@ from fairmetric import _engine
 from fairmetric._base import Names, Path, RandomState, count_threads, draw_seed, engine_model
 from fairmetric._inputs import Inputs, as_list, one_column, read_triplets
 from fairmetric._lfr import FairRepresentation
-from fairmetric._measure import classifier_outputs, measured
-from fairmetric._messages import announce
+from fairmetric._measure import classifier_outputs
 from fairmetric._metric import TripletMetric
-from fairmetric._report import Audit
+from fairmetric._report import Audit, announced
 
 
 def audit(
@@ -111,15 +109,12 @@ def audit(
     )
     threads = count_threads(model.n_jobs if n_jobs is None and is_ours else n_jobs)
     if inputs is not None and not is_ours:
-        return measured(inputs, options, threads)
+        return announced(*_engine.measure(inputs.table(threads), options, threads))
     audited = model._model_in_use()
     if threshold is not None:
         audited = audited.with_threshold(threshold)
     table = None if inputs is None else inputs.table(threads)
-    text, page = _engine.audit(audited, table, options, threads)
-    figures = json.loads(text)
-    announce(figures)
-    return Audit(figures, page)
+    return announced(*_engine.audit(audited, table, options, threads))
 
 
 def _innermost(model: Any, X: Any) -> tuple[Any, Any, Any]:

@@ -1,7 +1,6 @@
 """Measures any model by its outputs."""
 
 import inspect
-import json
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -16,8 +15,7 @@ from fairmetric._base import Names, RandomState, count_threads, draw_seed
 from fairmetric._column import spell
 from fairmetric._inputs import Inputs, as_list, one_column, some_columns
 from fairmetric._lfr import FairRepresentation
-from fairmetric._messages import announce
-from fairmetric._report import Audit
+from fairmetric._report import Audit, announced
 
 # Wider rows are not searched for copies, which the scores then have to show.
 _MOST_COLUMNS = 1000
@@ -82,14 +80,8 @@ def measure(
         probes=probes,
         seed=draw_seed(random_state),
     )
-    return measured(inputs, options, count_threads(n_jobs))
-
-
-def measured(inputs: Inputs, options: dict[str, Any], threads: int) -> Audit:
-    text, page = _engine.measure(inputs.table(threads), options, threads)
-    figures = json.loads(text)
-    announce(figures)
-    return Audit(figures, page)
+    threads = count_threads(n_jobs)
+    return announced(*_engine.measure(inputs.table(threads), options, threads))
 
 
 def _put_outputs(

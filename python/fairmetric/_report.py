@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from fairmetric import _engine
+from fairmetric._messages import announce
 
 
 class Audit(Mapping[str, Any]):
@@ -45,3 +46,10 @@ class Audit(Mapping[str, Any]):
             '<iframe title="fairmetric audit" sandbox style="width:100%;height:48em;border:0" '
             f'srcdoc="{html.escape(self._page)}"></iframe>'
         )
+
+
+def announced(text: str, page: str) -> Audit:
+    """The engine's figures and page as an `Audit`, once its messages have been given."""
+    figures = json.loads(text)
+    announce(figures)
+    return Audit(figures, page)

@@ -35,25 +35,28 @@ pub(super) type Scored = (u32, f64, bool);
 
 /// `sorted` has the highest score first. Rows with equal scores are accepted by lot.
 pub(super) fn cuts(sorted: &[Scored], roles: RowRoles<'_>) -> Vec<Cut> {
-    let add = |sums: &mut [f64], rows: &[Scored], share: f64| {
+    let add = |sums: &mut [f64], rows: &[Scored]| {
         for &(row, ..) in rows {
-            sums[usize::from(roles.group_of[row as usize])] += share * roles.weight(row);
+            sums[usize::from(roles.group_of[row as usize])] += roles.weight(row);
         }
     };
     let (mut totals, mut above) = (vec![0.0; roles.groups], vec![0.0; roles.groups]);
-    add(&mut totals, sorted, 1.0);
+    add(&mut totals, sorted);
     let (total, mut passed, mut cuts) = (totals.iter().sum::<f64>(), 0.0, Vec::new());
     let mut due = (1..STEPS).map(|step| step as f64 / STEPS as f64).peekable();
     for tied in sorted.chunk_by(|a, b| a.1 == b.1) {
         let weight: f64 = tied.iter().map(|&(row, ..)| roles.weight(row)).sum();
-        while let Some(rate) = due.next_if(|rate| rate * total <= passed + weight) {
-            let mut accepted = above.clone();
-            add(&mut accepted, tied, (rate * total - passed) / weight);
-            let rates = accepted.iter().zip(&totals).filter(|g| *g.1 > 0.0).map(|(a, all)| a / all);
+        let is_reached = |rate: &f64| rate * total <= passed + weight;
+        let before = if due.peek().is_some_and(is_reached) { above.clone() } else { Vec::new() };
+        add(&mut above, tied);
+        while let Some(rate) = due.next_if(is_reached) {
+            let lot = (rate * total - passed) / weight;
+            let rates = (0..roles.groups).filter(|&group| totals[group] > 0.0).map(|group| {
+                (before[group] + lot * (above[group] - before[group])) / totals[group]
+            });
             let (low, high) = rates.fold((1.0, 0.0), |ends, x| (x.min(ends.0), x.max(ends.1)));
             cuts.push(Cut { rate, gap: high - low, ratio: low / high });
         }
-        add(&mut above, tied, 1.0);
         passed += weight;
     }
     cuts

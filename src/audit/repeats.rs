@@ -28,6 +28,9 @@ pub(super) enum Repeats {
     Multiplied,
 }
 
+/// A row's hash, stratum and number.
+type Keyed = (u64, u32, u32);
+
 /// The rows that are equal in some columns.
 struct Kind {
     hash: u64,
@@ -52,23 +55,26 @@ pub(super) fn find(
     outputs: &[usize],
 ) -> Repeats {
     let rows = Rows { table: dataset.columns.table, roles: dataset.by_row(), rows };
-    let all = [inputs, outputs].concat();
     // A table of a few kinds can give no stronger sign than that all are multiples, which in one that
     // was drawn to quotas is no sign.
     let if_all = if rows.has_quotas() { 1e-4 } else { 5e-3 };
     // With one kind to a stratum, the counts are the strata's sizes, which may have been chosen. So may
     // those of a column of folds.
     let strata = rows.roles.groups * rows.roles.classes;
-    let in_part = |part: &[usize], fewest| rows.are_multiples(part, fewest, [1e-5; 2]);
+    let in_part = |part: &[usize], fewest| are_multiples(&rows.sorted(part), fewest, [1e-5; 2]);
     let in_column = |column| in_part(column, FEWEST_KINDS.max(10 * strata));
     let in_parts =
         || in_part(outputs, strata) || inputs.par_chunks(1).take(MOST_COLUMNS).any(in_column);
-    if rows.are_multiples(&all, strata, [1e-4, if_all]) || (!outputs.is_empty() && in_parts()) {
+    let sorted = rows.sorted(&[inputs, outputs].concat());
+    if are_multiples(&sorted, strata, [1e-4, if_all]) || (!outputs.is_empty() && in_parts()) {
         return Repeats::Multiplied;
     }
+    let whole = kinds(sorted);
+    let of_inputs = if outputs.is_empty() { &whole } else { &kinds(rows.sorted(inputs)) };
     // Outputs have no near rows, so without labels little tells their twins from copies.
     let one_in = if outputs.is_empty() || rows.roles.class_of.is_some() { 100 } else { 4 };
-    if rows.are_lonely(inputs, (rows.rows.len() / one_in).max(5)) || rows.are_too_alike(&all) {
+    let fewest = (rows.rows.len() / one_in).max(5);
+    if rows.are_lonely(of_inputs, inputs, fewest) || rows.are_too_alike(&whole) {
         return Repeats::Likely;
     }
     Repeats::ByChance
@@ -82,20 +88,11 @@ impl Rows<'_> {
         columns.iter().map(cell).fold(0, u64::wrapping_add)
     }
 
-    /// Each row's hash, stratum and number, sorted.
-    fn sorted(&self, columns: &[usize]) -> Vec<(u64, u32, u32)> {
+    fn sorted(&self, columns: &[usize]) -> Vec<Keyed> {
         let keyed = |&row: &u32| (self.hash(row, columns), self.roles.stratum(row) as u32, row);
         let mut sorted: Vec<_> = self.rows.par_iter().map(keyed).collect();
         sorted.par_sort_unstable();
         sorted
-    }
-
-    fn kinds(&self, columns: &[usize]) -> Vec<Kind> {
-        let kind = |run: &[(u64, u32, u32)]| {
-            let is_mixed = run[0].1 != run[run.len() - 1].1;
-            Kind { hash: run[0].0, row: run[0].2, rows: run.len(), is_mixed }
-        };
-        self.sorted(columns).chunk_by(|a, b| a.0 == b.0).map(kind).collect()
     }
 
     /// Whether two groups, or two strata, are of the very same size.
@@ -109,30 +106,9 @@ impl Rows<'_> {
         })
     }
 
-    /// Whatever its mean, a Poisson count above 0 is a multiple of r with a chance of at most 1/√(2r).
-    /// `alarm` is the chance below which that many multiples are a sign, and all of them. It takes
-    /// more than the `fewest` counts.
-    fn are_multiples(&self, columns: &[usize], fewest: usize, alarm: [f64; 2]) -> bool {
-        let mut times = HashMap::<usize, u64>::default();
-        for run in self.sorted(columns).chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
-            *times.entry(run.len()).or_default() += 1;
-        }
-        let all: u64 = times.values().sum();
-        let commonest =
-            times.iter().max_by_key(|&(&count, &kinds)| (kinds, count)).map(|own| *own.0);
-        all > fewest as u64
-            && (2..=100).chain(commonest.filter(|&count| count > 100)).any(|factor| {
-                let hits: u64 =
-                    times.iter().filter(|own| own.0 % factor == 0).map(|own| own.1).sum();
-                let chance = Binomial::new(1.0 / (2.0 * factor as f64).sqrt(), all);
-                hits > 0 && chance.is_ok_and(|of| of.sf(hits - 1) < alarm[usize::from(hits == all)])
-            })
-    }
-
     /// Whether at least the `fewest` rows are twins of one that has no other row nearby. Where chance
     /// gives a row one companion, that is far more often a near one than a twin.
-    fn are_lonely(&self, columns: &[usize], fewest: usize) -> bool {
-        let kinds = self.kinds(columns);
+    fn are_lonely(&self, kinds: &[Kind], columns: &[usize], fewest: usize) -> bool {
         if kinds.len() < FEWEST_KINDS || self.rows.len() - kinds.len() < fewest {
             return false;
         }
@@ -171,15 +147,42 @@ impl Rows<'_> {
 
     /// Whether, for every label, most rows are twins that all agree in their group and label. People who
     /// are alike by chance may share a common label, but seldom a rare one.
-    fn are_too_alike(&self, columns: &[usize]) -> bool {
+    fn are_too_alike(&self, kinds: &[Kind]) -> bool {
         let mut surplus = vec![0_i64; self.roles.classes];
         self.rows.iter().for_each(|&row| surplus[self.roles.class(row)] -= 1);
-        let kinds = if self.roles.class_of.is_some() { self.kinds(columns) } else { Vec::new() };
         for kind in kinds.iter().filter(|kind| !kind.is_mixed) {
             surplus[self.roles.class(kind.row)] += 2 * (kind.rows as i64 - 1);
         }
-        kinds.len() >= FEWEST_KINDS && surplus.iter().all(|&surplus| surplus > 0)
+        self.roles.class_of.is_some()
+            && kinds.len() >= FEWEST_KINDS
+            && surplus.iter().all(|&surplus| surplus > 0)
     }
+}
+
+fn kinds(sorted: Vec<Keyed>) -> Vec<Kind> {
+    let kind = |run: &[Keyed]| {
+        let is_mixed = run[0].1 != run[run.len() - 1].1;
+        Kind { hash: run[0].0, row: run[0].2, rows: run.len(), is_mixed }
+    };
+    sorted.chunk_by(|a, b| a.0 == b.0).map(kind).collect()
+}
+
+/// Whatever its mean, a Poisson count above 0 is a multiple of r with a chance of at most 1/√(2r).
+/// `alarm` is the chance below which that many multiples are a sign, and all of them. It takes
+/// more than the `fewest` counts.
+fn are_multiples(sorted: &[Keyed], fewest: usize, alarm: [f64; 2]) -> bool {
+    let mut times = HashMap::<usize, u64>::default();
+    for run in sorted.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
+        *times.entry(run.len()).or_default() += 1;
+    }
+    let all: u64 = times.values().sum();
+    let commonest = times.iter().max_by_key(|&(&count, &kinds)| (kinds, count)).map(|own| *own.0);
+    all > fewest as u64
+        && (2..=100).chain(commonest.filter(|&count| count > 100)).any(|factor| {
+            let hits: u64 = times.iter().filter(|own| own.0 % factor == 0).map(|own| own.1).sum();
+            let chance = Binomial::new(1.0 / (2.0 * factor as f64).sqrt(), all);
+            hits > 0 && chance.is_ok_and(|of| of.sf(hits - 1) < alarm[usize::from(hits == all)])
+        })
 }
 
 /// Each key with its place, sorted.

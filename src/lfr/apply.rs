@@ -218,6 +218,18 @@ fn softmax(distances: &[f64], out: &mut [f64]) -> usize {
     code
 }
 
+/// Refuses rows of which a model that reads the group is given none.
+pub(crate) fn require_groups<'a>(
+    mut groups: impl Iterator<Item = &'a u16>,
+    table: &Table,
+) -> Result<()> {
+    if groups.any(|&group| group == NO_GROUP) {
+        let message = "a row lacks its sensitive value, which this model reads";
+        return Err(Error::data(message).within(table.name()));
+    }
+    Ok(())
+}
+
 impl LfrModel {
     /// Scores each row. A `code` model gives the score of the row's nearest prototype.
     pub fn predict(&self, table: &Table) -> Result<Predictions> {
@@ -305,10 +317,7 @@ impl LfrModel {
     ) -> Result<(Located<'a>, Vec<u16>)> {
         self.add_caveats(notices);
         let groups = self.read_groups(table, notices)?;
-        if groups.contains(&NO_GROUP) {
-            let message = "a row lacks its sensitive value, which this model reads";
-            return Err(Error::data(message).within(table.name()));
-        }
+        require_groups(groups.iter(), table)?;
         Ok((self.space.locate_all(&self.view(table), notices)?, groups))
     }
 

@@ -66,8 +66,9 @@ fn collapse_warning(
         message!("the model predicts `{label}` for everyone, so its perfect parity is empty");
     // Scores that still tell people apart only lack a cut between them.
     let is_lopsided = tally.majority_accuracy() > LOPSIDED || settings.threshold != 0.5;
-    if let Some(range) =
-        score_range(scores().into_iter()).filter(|_| is_lopsided && !settings.multiclass)
+    if is_lopsided
+        && !settings.multiclass
+        && let Some(range) = score_range(scores().into_iter())
     {
         return Some(
             message!(empty "; " range ", so set " [positive_rate] " or another " [threshold]),

@@ -38,7 +38,7 @@ pub(super) fn leakage(
         if white.ncols() < MOST_COLUMNS && rebuilt_white.ncols() >= white.ncols() {
             of_memberships
         } else {
-            probes.of_plain(&reconstruction)
+            probes.of_numbers(&reconstruction, &rebuilt_white, &rebuilt_white)
         };
     let forms = [
         (Form::Code, of_code(Form::Code)),

@@ -12,10 +12,10 @@ use super::certificate::{Memory, Obstacle, Release};
 use super::outcomes::Outcomes;
 use super::sampling::{SAMPLE_ROWS, sample};
 use super::{Audit, AuditOptions, consistency, people, repeats, some_of};
-use crate::data::{Columns, Dataset, FeatureSource, NO_GROUP, Sensitive, Weights};
+use crate::data::{Columns, Dataset, FeatureSource, Sensitive, Weights};
 use crate::diagnostic::{Notices, bail, message};
 use crate::io::Table;
-use crate::lfr::apply::Scorer;
+use crate::lfr::apply::{Scorer, require_groups};
 use crate::lfr::space::Located;
 use crate::lfr::{LfrFit, LfrModel};
 use crate::problem::tally::Tally;
@@ -65,10 +65,10 @@ impl<'a> Reading<'a> {
         let dataset = Dataset::read(columns, (target, sensitive), weights, &mut notices)?;
         // This reads the groups again, and their notices must not count twice.
         let own_groups = model.read_groups(table, &mut Notices::default())?;
-        if dataset.usable.iter().any(|&row| own_groups.get(row as usize) == Some(&NO_GROUP)) {
-            let message = "a row lacks its sensitive value, which this model reads";
-            return Err(Error::data(message).within(table.name()));
-        }
+        require_groups(
+            dataset.usable.iter().filter_map(|&row| own_groups.get(row as usize)),
+            table,
+        )?;
         let located = model.space.locate(&dataset, &mut notices)?;
         Ok(Self { model, table, dataset, located, own_groups, notices })
     }
