@@ -135,7 +135,7 @@ def flags_in(library: Graph, root: Path) -> Iterator[str]:
             if flag in known:
                 yield f"{name} spells the flag --{flag}"
         for setting in re.findall(r'(?:"\s*\[|message!\(\[|Usage,\s+\[)([a-z_]+)(?:\]| =)', code):
-            if setting.replace("_", "-") not in (*known, "table", "person-id"):
+            if setting.replace("_", "-") not in (*known, "table", "person-id", "answer-weight"):
                 yield f"{name} names the setting {setting}, which has no flag"
 
 

@@ -165,10 +165,13 @@ impl From<&str> for Diagnostic {
 
 impl Display for Setting {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // These two belong to another builder than the one whose call fails.
+        // These belong to another builder than the one whose call fails.
         let name = match self.name {
             "triplet_columns" => "TripletOptions::columns",
             "id" => "TripletOptions::id",
+            "triplet_format" => "TripletOptions::format",
+            "answer_weight" => "TripletOptions::weight",
+            "neighbours" => "count",
             // An audit's `id`, which is not the triplets'.
             "person_id" => "id",
             name => name,

@@ -58,11 +58,14 @@ pub use io::{
 };
 pub use lfr::tune::{Selection, TuneParams, Tuned};
 pub use lfr::{Candidate, LfrFit, LfrModel, LfrParams, LfrSettings, Predictions, Term, Terms};
-pub use metric::{MetricFit, MetricModel, MetricParams, implied_triplets};
+pub use metric::{
+    MetricFit, MetricModel, MetricParams, MetricPredictions, MetricTrial, Neighbours,
+    implied_triplets,
+};
 pub use model_file::{FORMAT_VERSION, Model};
 /// The version of `ndarray` that this crate's arrays come from.
 pub use ndarray;
 pub use problem::variant::{
-    Alphas, Distance, Fairness, Form, Guidance, LossScale, MetricKind, Mode,
+    Alphas, Distance, Fairness, Form, Guidance, LossScale, MetricKind, MetricLoss, Mode, Prior,
 };
 pub use run::{Progress, RunOptions, Solver, StopReason, Transformed};

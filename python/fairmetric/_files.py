@@ -37,6 +37,8 @@ def _as_metric(model: _engine.Model) -> TripletMetric:
     estimator = TripletMetric(**_encoding(parts), bins=parts["bins"] or None)
     estimator._adopt_metric(model)
     estimator.set_params(**estimator.params_)
+    if estimator.prior == "identity":
+        estimator.scale = json.loads(parts["scale"])
     if estimator.kind == "low-rank":
         estimator.rank = len(estimator.components_)
     return estimator

@@ -151,6 +151,10 @@ class Inputs:
             return self._numbered()[self._labels.index(label)]
         return self._unused_name(fallback)
 
+    def retitle(self, title: str) -> None:
+        """Says what these rows are called in messages, if not X."""
+        self._title = title
+
     def _unused_name(self, fallback: str) -> str:
         name, count, taken = fallback, 1, {name.lower() for name in self.names}
         while name in taken:
@@ -230,13 +234,13 @@ class Inputs:
             specs += [] if any(reads) else [name]
         return names, specs
 
-    def put_weights(self, sample_weight: Any) -> str:
+    def put_weights(self, sample_weight: Any, role: str = "sample_weight") -> str:
         """Adds the weights, and returns their name.
 
         Weights are often computed from a column, and then keep its name. So they take the place of
         a column only if they are that very column.
         """
-        source = one_column(sample_weight, "sample_weight", "a weight")
+        source = one_column(sample_weight, role, "a weight")
         name = self.name_for(source, "sample_weight")
         if np.asarray(source).dtype == bool:
             source = np.asarray(source, np.float64)
@@ -244,7 +248,7 @@ class Inputs:
             index = self.names.index(name)
             is_same = np.array_equal(self._sources[index], source)
             name = name if is_same else self._unused_name("sample_weight")
-        self.put(name, source, "sample_weight")
+        self.put(name, source, role)
         return name
 
     def multiples_of(self, weight: str, names: Iterable[str]) -> list[str]:

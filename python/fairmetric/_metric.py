@@ -9,13 +9,13 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.validation import check_is_fitted
 
 from fairmetric import _engine
+from fairmetric._answers import read_answers
 from fairmetric._base import Estimator, Missing, Names, Path, RandomState, count_threads
 from fairmetric._column import read_column
 from fairmetric._inputs import (
     Inputs,
     item_names,
     one_column,
-    read_triplets,
     three_columns,
     triplet_rows,
 )
@@ -36,12 +36,25 @@ class TripletMetric(Estimator):
 
     Parameters
     ----------
+    auto : bool, default False
+        Chooses by cross-validation whichever of `kind`, `rank`, `cost`, `loss` and `prior` are
+        `None`. `params_` has the choice, and `report_["trials"]` all that was tried.
     kind : "diagonal", "low-rank" or "full"
-        By default "diagonal", or "low-rank" with a `rank` or without X.
+        By default "diagonal", or "low-rank" with a `rank` or without X, or "full" with a prior.
     rank : int, default 16
         The dimensions of a low-rank metric; at most the number of features.
     cost : float, default 1, or 0.01 with class labels
         The price of each unit by which a triplet misses its margin.
+    loss : "hinge" (default), "logistic" or "t-ste"
+    prior : "none" (default) or "identity"
+        "identity" draws the metric towards the Euclidean distance of the columns as given.
+    triplet_format : "ordered" (default), "odd-one-out", "choice" or "ranking"
+        What a row of `triplets` holds. A choice is (anchor, left, right, chosen), and a ranking the
+        anchor and then items from the nearest to the farthest.
+    ranked : int, default all
+        How many of a ranking's items are in order.
+    holdout : float
+        Keeps this share of the answers, or of the labelled rows, out of the fit for `report_`.
     init : fitted TripletMetric or path
         Starts from this model, and keeps its encoding, kind and rank.
     features, ignore, categorical, missing, scale, bins, device, adapter, gpu_memory
@@ -58,20 +71,34 @@ class TripletMetric(Estimator):
     ----------
     components_ : (rank, D) array G, such that `transform` is the encoded rows times Gᵀ
     feature_weights_ : (D,) array, the diagonal of GᵀG
-    duality_gap_ : how far the objective can be from the optimum; `None` below full rank
+    duality_gap_ : how far the objective can be from the optimum; `None` if it is not convex
     features_, columns_ : the names of the D encoded features, and of their columns
     items_ : the items' names if it was fitted without X, else `None`
-    params_ : dict of the kind and the cost, with defaults filled in
+    params_ : dict of the kind, cost, loss and prior, with defaults filled in
     loss_curve_ : the best objective over the passes
     report_ : dict, as from `fairmetric fit metric --json`; a loaded model has none
     """
 
+    # A pickle from a release without these parameters has no such attributes.
+    auto: bool = False
+    loss: str | None = None
+    prior: str | None = None
+    triplet_format: str | None = None
+    ranked: int | None = None
+    holdout: float | None = None
+
     def __init__(
         self,
         *,
+        auto: bool = False,
         kind: str | None = None,
         rank: int | None = None,
         cost: float | None = None,
+        loss: str | None = None,
+        prior: str | None = None,
+        triplet_format: str | None = None,
+        ranked: int | None = None,
+        holdout: float | None = None,
         init: "TripletMetric | Path | None" = None,
         features: Names = None,
         ignore: Names = None,
@@ -89,9 +116,15 @@ class TripletMetric(Estimator):
         random_state: RandomState = 0,
         n_jobs: int | None = None,
     ) -> None:
+        self.auto = auto
         self.kind = kind
         self.rank = rank
         self.cost = cost
+        self.loss = loss
+        self.prior = prior
+        self.triplet_format = triplet_format
+        self.ranked = ranked
+        self.holdout = holdout
         self.init = init
         self.features = features
         self.ignore = ignore
@@ -109,14 +142,36 @@ class TripletMetric(Estimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any = None, *, triplets: Any = None) -> "Self":
-        """Learns from `triplets` if they are given, and otherwise from the class labels `y`.
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        triplets: Any = None,
+        pairs: Any = None,
+        quadruplets: Any = None,
+        weights: Any = None,
+        test: tuple[Any, Any] | None = None,
+    ) -> "Self":
+        """Learns from any answers that are given, and otherwise from the class labels `y`.
 
-        `triplets` are rows of (anchor, near, far) positions in X. If X is `None` they are names
-        of items, and the result is an embedding of those items.
+        Parameters
+        ----------
+        triplets, pairs, quadruplets
+            Rows of (anchor, near, far), of (a, b, similar), or of (a, b, c, d) with a and b the
+            nearer two. The entries are positions in X. If X is `None` they are names of items,
+            and the result is an embedding of those items.
+        weights : array, or the name of a column of the answers
+            How many times each answer counts.
+        test : (X, y)
+            Labelled rows for `report_["knn_accuracy"]`.
         """
-        if triplets is None and (y is None or X is None):
+        given = {"triplets": triplets, "pairs": pairs, "quadruplets": quadruplets}
+        from_labels = all(answers is None for answers in given.values())
+        if from_labels and (y is None or X is None):
             raise ValueError("a metric needs triplets, or X and class labels y")
+        if from_labels and weights is not None:
+            raise ValueError("weights are for answers, not for labelled rows")
         inputs = None if X is None else Inputs(X, min_rows=3)
         roles = []
         if inputs is not None and y is not None:
@@ -124,13 +179,22 @@ class TripletMetric(Estimator):
             roles.append(inputs.name_for(y, "target"))
             inputs.put(roles[0], y, "y")
         options, threads = self._options(inputs, roles), count_threads(self.n_jobs)
-        if triplets is None:
+        if from_labels:
             options["labels"] = roles[0]
         else:
             # A pipeline hands y to every step, and it must not become a feature.
-            options.update(
-                triplets=read_triplets(triplets, inputs), ignore=options["ignore"] + roles
-            )
+            options.update(read_answers(given, inputs, options, weights))
+            options["ignore"] += roles
+        if test is not None:
+            if inputs is None or not from_labels or not isinstance(test, tuple) or len(test) != 2:
+                raise ValueError("test must be (X, y), for a fit from class labels")
+            tested = Inputs(test[0])
+            if tested.given_names is None or inputs.given_names is None:
+                if tested.width != inputs.width:
+                    raise ValueError(f"test has {tested.width} columns, but X has {inputs.width}")
+                tested.name_by_position(inputs.given_names)
+            tested.put(roles[0], one_column(test[1]), "the test's y")
+            options["test"] = tested.table(threads)
         table = None if inputs is None else inputs.table(threads)
         model, report = _engine.fit_metric(table, options, threads)
         self._adopt_metric(model, inputs, json.loads(report))
@@ -144,6 +208,47 @@ class TripletMetric(Estimator):
         """
         return self._points(X)
 
+    def neighbours(
+        self, X: Any = None, queries: Any = None, *, n_neighbors: int = 10
+    ) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
+        """The distances and positions of the rows of X that are nearest to each of `queries`.
+
+        Without `queries`, each row of X is a query, and not its own neighbour. For a metric that
+        was fitted without X, `queries` are names and the positions are among `items_`.
+        """
+        table, threads = self._table(X), count_threads(self.n_jobs)
+        asked = self._table(queries) if self.items_ is None else None
+        options = {name: getattr(self, name) for name in ("device", "gpu_memory")}
+        options.update(n_neighbors=n_neighbors, adapter=self.adapter)
+        if self.adapter is not None:
+            options["adapter"] = str(self.adapter)
+        distances, rows, messages = self._model.neighbours(table, asked, options, threads)
+        warn_of_both(*messages)
+        if self.items_ is None or queries is None:
+            return distances, rows
+        wanted = self._item_rows(one_column(queries))
+        return distances[wanted], rows[wanted]
+
+    def compare(
+        self, X: Any = None, *, triplets: Any = None, pairs: Any = None, quadruplets: Any = None
+    ) -> dict[str, NDArray[np.float64]]:
+        """The distances and the calibrated `probability` of each comparison, as in `fit`.
+
+        Pairs have a `distance`, and the probability of being called similar. The others have a
+        `near_distance` and a `far_distance`, and the probability of being answered as given.
+        """
+        given = {"triplets": triplets, "pairs": pairs, "quadruplets": quadruplets}
+        if sum(answers is not None for answers in given.values()) != 1:
+            raise ValueError("give one of triplets, pairs and quadruplets")
+        table, inputs = self._table(X), None if X is None else Inputs(X)
+        (answers,) = read_answers(given, inputs, self.get_params(deep=False)).values()
+        distances, chances, messages = self._model.compare(
+            table, answers, count_threads(self.n_jobs)
+        )
+        warn_of_both(*messages)
+        names = ["distance"] if pairs is not None else ["near_distance", "far_distance"]
+        return {**dict(zip(names, distances.T, strict=True)), "probability": chances}
+
     def score(self, X: Any, y: Any = None, *, triplets: Any = None) -> float:
         """The share of `triplets` whose near item is strictly nearer than the far one.
 
@@ -151,6 +256,10 @@ class TripletMetric(Estimator):
         """
         if triplets is None and y is None:
             raise ValueError("a score needs triplets or class labels y")
+        if triplets is not None and self.triplet_format not in (None, "ordered"):
+            found = self.compare(X if self.items_ is None else None, triplets=triplets)
+            lead = found["far_distance"] - found["near_distance"]
+            return float(np.mean(lead[~np.isnan(lead)] > 0))
         points = self._points(X)
         if triplets is None:
             return _neighbour_accuracy(points, one_column(y))
@@ -184,6 +293,12 @@ class TripletMetric(Estimator):
         self.feature_weights_: NDArray[np.float64] = parts["feature_weights"]
         self.duality_gap_: float | None = parts["duality_gap"]
         self.items_: list[str] | None = parts["items"]
+
+    def _table(self, X: Any) -> _engine.Table | None:
+        check_is_fitted(self)
+        if X is None:
+            return None
+        return self._inputs(X).table(count_threads(self.n_jobs), self.columns_)
 
     def _points(self, X: Any) -> NDArray[np.float64]:
         check_is_fitted(self)

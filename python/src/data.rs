@@ -7,7 +7,9 @@ use fairmetric::{Table, TripletOptions, Triplets};
 use numpy::{PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
+use crate::options::{Setting, configure};
 use crate::work::{exception, pool};
 
 #[derive(FromPyObject)]
@@ -72,6 +74,15 @@ pub struct PyTriplets(pub Arc<Triplets>);
 
 #[pymethods]
 impl PyTriplets {
+    /// Answers of any format, from a table with a row for each.
+    #[new]
+    fn new(answers: &PyTable, options: &Bound<'_, PyDict>) -> PyResult<Self> {
+        let how =
+            configure!(TripletOptions::new(), options; format, ranked, weight: String, index_base);
+        let triplets = options.py().detach(|| Triplets::from_table(Table::clone(&answers.0), &how));
+        Ok(Self(Arc::new(triplets.map_err(exception)?)))
+    }
+
     #[staticmethod]
     fn of_rows(py: Python<'_>, rows: PyReadonlyArray2<'_, usize>) -> PyResult<Self> {
         let rows = rows.as_array();
@@ -103,5 +114,17 @@ impl PyTriplets {
         let triplets =
             py.detach(|| Triplets::from_table(Table::clone(&names.0), &TripletOptions::new()));
         Ok(Self(Arc::new(triplets.map_err(exception)?)))
+    }
+}
+
+impl Setting for Triplets {
+    fn read(_: &str, value: &Bound<'_, PyAny>) -> PyResult<Self> {
+        Ok(Self::clone(&value.cast::<PyTriplets>()?.get().0))
+    }
+}
+
+impl Setting for Table {
+    fn read(_: &str, value: &Bound<'_, PyAny>) -> PyResult<Self> {
+        Ok(Self::clone(&value.cast::<PyTable>()?.get().0))
     }
 }

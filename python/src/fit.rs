@@ -74,8 +74,10 @@ pub fn fit_metric(
 ) -> PyResult<(PyModel, String)> {
     let (stop, table) = (Arc::default(), table.map(|table| Arc::clone(&table.0)));
     let params = MetricParams::new().encoding(options::encoding(options)?);
-    let params = configure!(params, options; triplets, labels: String, kind, rank, cost, init)
-        .run(options::run(options)?.stop_flag(Arc::clone(&stop)));
+    let params = configure!(params, options; 
+        triplets, pairs, quadruplets, labels: String, test, holdout, auto, kind, rank, cost, loss,
+        prior, init)
+    .run(options::run(options)?.stop_flag(Arc::clone(&stop)));
     interruptibly(options.py(), threads, stop, move || {
         let mut fit = table.map_or_else(|| params.fit_items(), |table| params.fit(&table))?;
         (fit.notices, fit.warnings) = both(&fit.diagnostics);

@@ -9,13 +9,15 @@ use numpy::{IntoPyArray, PyArray1, PyArray2, ToPyArray};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::data::PyTable;
+use crate::data::{PyTable, PyTriplets};
 use crate::options::{self, Setting};
 use crate::spelling::{Messages, both};
 use crate::work::{exception, interruptibly, json};
 
 /// Places among a model's labels, of which there are at most 100.
 type Classes<'py> = Bound<'py, PyArray1<i8>>;
+
+type Matrix<'py, T> = Bound<'py, PyArray2<T>>;
 
 /// The fair representation, or the engine's own error for another kind of model.
 fn lfr(model: &Model) -> fairmetric::Result<Cow<'_, LfrModel>> {
@@ -101,7 +103,7 @@ impl PyModel {
             );
         } else {
             let model = metric(&self.0).map_err(exception)?;
-            let settings = serde_json::json!({ "kind": model.kind(), "cost": model.cost() });
+            let settings = serde_json::json!({ "kind": model.kind(), "cost": model.cost(), "loss": model.loss(), "prior": model.prior() });
             set!(
                 kind = "metric",
                 settings = json(&settings),
@@ -158,6 +160,42 @@ impl PyModel {
     ) -> PyResult<Vec<Vec<String>>> {
         let (model, table) = (Arc::clone(&self.0), Arc::clone(&table.0));
         interruptibly(py, threads, Arc::default(), move || lfr(&model)?.reasons(&table, most))
+    }
+
+    /// A metric's nearest rows to each query: their distances and positions, and the messages.
+    fn neighbours<'py>(
+        &self,
+        table: Option<&PyTable>,
+        queries: Option<&PyTable>,
+        options: &Bound<'py, PyDict>,
+        threads: usize,
+    ) -> PyResult<(Matrix<'py, f64>, Matrix<'py, isize>, Messages)> {
+        let [table, queries] =
+            [table, queries].map(|table| table.map(|table| Arc::clone(&table.0)));
+        let (py, model, stop) = (options.py(), Arc::clone(&self.0), Arc::default());
+        let count = options::get(options, "n_neighbors")?.unwrap_or(0);
+        let run = options::run(options)?.stop_flag(Arc::clone(&stop));
+        let search =
+            move || metric(&model)?.neighbours(table.as_deref(), queries.as_deref(), count, &run);
+        let found = interruptibly(py, threads, stop, search)?;
+        let rows = found.rows.mapv(|row| row as isize).into_pyarray(py);
+        Ok((found.distances.into_pyarray(py), rows, both(&found.notices.diagnostics())))
+    }
+
+    /// Each comparison's distances and probability under a metric, and the messages.
+    fn compare<'py>(
+        &self,
+        py: Python<'py>,
+        table: Option<&PyTable>,
+        answers: &PyTriplets,
+        threads: usize,
+    ) -> PyResult<(Matrix<'py, f64>, Bound<'py, PyArray1<f64>>, Messages)> {
+        let (model, answers) = (Arc::clone(&self.0), Arc::clone(&answers.0));
+        let table = table.map(|table| Arc::clone(&table.0));
+        let predict = move || metric(&model)?.predict(table.as_deref(), &answers);
+        let found = interruptibly(py, threads, Arc::default(), predict)?;
+        let messages = both(&found.notices.diagnostics());
+        Ok((found.distances.into_pyarray(py), found.probabilities.into_pyarray(py), messages))
     }
 
     /// Each row's class, or -1 if it is missing.

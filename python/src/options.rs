@@ -2,14 +2,12 @@
 
 use std::time::Duration;
 
-use fairmetric::{Encoding, RunOptions, Triplets};
+use fairmetric::{Encoding, RunOptions};
 use pyo3::conversion::FromPyObjectOwned;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use serde::de::value::{Error as ChoiceError, StrDeserializer};
-
-use crate::data::PyTriplets;
 
 /// A kind of value that an option can hold.
 pub trait Setting: Sized {
@@ -69,8 +67,21 @@ macro_rules! choice_settings {
 }
 
 choice_settings!(
-    Alphas, Device, Distance, Fairness, Form, Guidance, LossScale, MetricKind, Mode, Scale,
-    Selection, Solver
+    Alphas,
+    Device,
+    Distance,
+    Fairness,
+    Form,
+    Guidance,
+    LossScale,
+    MetricKind,
+    MetricLoss,
+    Mode,
+    Prior,
+    Scale,
+    TripletFormat,
+    Selection,
+    Solver
 );
 
 impl Setting for Duration {
@@ -79,12 +90,6 @@ impl Setting for Duration {
         Self::try_from_secs_f64(seconds).map_err(|_| {
             PyValueError::new_err(format!("{name} must be a number of seconds, not {seconds}"))
         })
-    }
-}
-
-impl Setting for Triplets {
-    fn read(_: &str, value: &Bound<'_, PyAny>) -> PyResult<Self> {
-        Ok(Self::clone(&value.cast::<PyTriplets>()?.get().0))
     }
 }
 

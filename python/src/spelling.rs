@@ -8,9 +8,12 @@ pub type Messages = (Vec<String>, Vec<String>);
 fn parameter(Setting { name, value, .. }: &Setting) -> Option<String> {
     let name = match *name {
         // Arrays and frames have been read already.
-        "columns" | "decimal" | "delimiter" | "id" | "index_base" | "no_header" | "skip_rows" => {
+        "columns" | "decimal" | "delimiter" | "id" | "index_base" | "test_triplets"
+        | "no_header" | "skip_rows" => {
             return None;
         }
+        "answer_weight" => "weights",
+        "neighbours" => "n_neighbors",
         "labels" | "target" => "y",
         "person_id" => "ids",
         "seed" => "random_state",

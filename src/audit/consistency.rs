@@ -4,6 +4,7 @@ use super::sampling::{SAMPLE_ROWS, sample};
 use crate::backend::neighbours;
 use crate::data::{FeatureSource, Features, Shape};
 use crate::diagnostic::Notices;
+use crate::problem::neighbours::Neighbourhood;
 
 const NEIGHBOURS: usize = 5;
 /// The widest rows that are compared in a full sample. The search costs rows² × width.
@@ -31,12 +32,13 @@ pub(super) fn affordable_rows(shape: &Shape) -> usize {
 
 /// 1 − mean |a row's score − the mean score of its five nearest other rows|.
 pub(super) fn consistency(features: &Features, scores: &[f64]) -> Option<f64> {
-    let nearest = neighbours::nearest(features, None, NEIGHBOURS, 0, || false);
+    let among = Neighbourhood::plain(features, features.rows, NEIGHBOURS);
+    let nearest = neighbours::on_host(among, &Vec::from_iter(0..features.rows as u32));
     // A row so far out that its distances overflow has no neighbours.
     let surprises: Vec<f64> = (nearest.iter().zip(scores))
-        .filter(|(near, _)| near.same_class.len() == NEIGHBOURS)
-        .map(|(near, score)| {
-            let sum: f64 = near.same_class.iter().map(|&row| scores[row as usize]).sum();
+        .filter(|([near, _], _)| near.len() == NEIGHBOURS)
+        .map(|([near, _], score)| {
+            let sum: f64 = near.iter().map(|&(_, row)| scores[row as usize]).sum();
             (score - sum / NEIGHBOURS as f64).abs()
         })
         .collect();

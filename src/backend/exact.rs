@@ -22,6 +22,16 @@ pub(crate) struct Agreement {
     pub correct: f64,
 }
 
+/// A comparison's two squared distances. A pair has only the near one if it is similar, and else only
+/// the far one.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Measured {
+    pub near: f64,
+    pub far: f64,
+    pub weight: f64,
+    pub similar: Option<bool>,
+}
+
 /// Parts that do not depend on the thread count.
 fn parts(count: usize) -> impl IndexedParallelIterator<Item = std::ops::Range<usize>> {
     let length = count.div_ceil(64).max(1024);
@@ -32,17 +42,22 @@ fn parts(count: usize) -> impl IndexedParallelIterator<Item = std::ops::Range<us
 pub(crate) fn project(features: &Features, g: ArrayView2<'_, f64>) -> Array2<f64> {
     let (rank, dense) = (g.nrows(), features.shape.dense);
     let by_feature: Vec<f64> = g.t().iter().take(dense * rank).copied().collect();
-    let mut points = Array2::zeros((features.rows, rank));
-    for (row, mut point) in points.rows_mut().into_iter().enumerate() {
-        for feature in features.hot(row) {
-            point += &g.column(feature);
+    let mut points = vec![0.0; features.rows * rank];
+    // A few rows share each load of G.
+    points.par_chunks_mut(8 * rank).with_min_len(16).enumerate().for_each(|(block, points)| {
+        for (row, point) in (8 * block..).zip(points.chunks_exact_mut(rank)) {
+            for feature in features.hot(row) {
+                point.iter_mut().zip(g.column(feature)).for_each(|(sum, x)| *sum += x);
+            }
         }
-        let point = point.as_slice_mut().expect("rows are contiguous");
-        for (&x, column) in features.dense_row(row).iter().zip(by_feature.chunks_exact(rank)) {
-            add_scaled(point, x, column);
-        }
-    }
-    points
+        let rows = &features.dense[8 * block * dense..];
+        dispatch!(Level::new(), _simd => for (feature, column) in by_feature.chunks_exact(rank).enumerate() {
+            for (row, point) in points.chunks_exact_mut(rank).enumerate() {
+                add_scaled(point, rows[row * dense + feature], column);
+            }
+        });
+    });
+    Array2::from_shape_vec((features.rows, rank), points).expect("sized to match")
 }
 
 /// Sets `z` to (c − d)² − (a − b)² over the dense features.
@@ -80,17 +95,55 @@ fn lead(items: &Features, pairs: [[u32; 2]; 2], weights: &[f64], z: &mut [f64]) 
     dot(z, &weights[..z.len()]) + (sides[0] - sides[1])
 }
 
+/// Hands `work` items and weights under which the distance is a weighted sum of squares.
+fn diagonalised<T>(
+    data: &Comparisons,
+    weighting: Weighting<'_>,
+    work: impl FnOnce(&Features, &[f64]) -> T,
+) -> T {
+    match weighting {
+        Weighting::Diagonal(weights) => work(&data.items, weights),
+        Weighting::Projection(g) => {
+            work(&Features::from_dense(&project(&data.items, g)), &vec![1.0; g.nrows()])
+        }
+    }
+}
+
+/// The distances of the comparisons at these places.
+pub(crate) fn distances(
+    data: &Comparisons,
+    weighting: Weighting<'_>,
+    places: impl Iterator<Item = usize>,
+) -> Vec<Measured> {
+    diagonalised(data, weighting, |items, weights| {
+        let mut z = vec![0.0; items.shape.dense];
+        let measure = |index: usize| {
+            let [near, far] =
+                data.pairs(index).map(|pair| lead(items, [[pair[0]; 2], pair], weights, &mut z));
+            Measured { near, far, weight: data.weight(index), similar: data.similar(index) }
+        };
+        places.map(measure).collect()
+    })
+}
+
+/// The weighted mean squared distance within the compared pairs, of those that are finite.
+pub(crate) fn mean_distance(measured: &[Measured]) -> f64 {
+    let finite = || measured.iter().filter(|own| (own.near + own.far).is_finite());
+    let sides = |own: &Measured| own.weight * if own.similar.is_some() { 1.0 } else { 2.0 };
+    finite().map(|own| own.weight * (own.near + own.far)).sum::<f64>()
+        / finite().map(sides).sum::<f64>()
+}
+
 /// The loss that a pass under this rule sums, and how many comparisons are in order.
 pub(crate) fn agreement(data: &Comparisons, weighting: Weighting<'_>, rule: Rule) -> Agreement {
-    let (projected, ones);
-    let (items, weights) = match weighting {
-        Weighting::Diagonal(weights) => (&data.items, weights),
-        Weighting::Projection(g) => {
-            (projected, ones) =
-                (Features::from_dense(&project(&data.items, g)), vec![1.0; g.nrows()]);
-            (&projected, ones.as_slice())
-        }
-    };
+    diagonalised(data, weighting, |items, weights| agreement_of(data, (items, weights), rule))
+}
+
+fn agreement_of(
+    data: &Comparisons,
+    (items, weights): (&Features, &[f64]),
+    rule: Rule,
+) -> Agreement {
     let side = |pair @ [first, second]: [u32; 2], z: &mut [f64]| {
         let cutoff = rule.cutoff.filter(|_| first == second);
         let distance = cutoff.unwrap_or_else(|| lead(items, [[first; 2], pair], weights, z));
@@ -123,9 +176,16 @@ pub(crate) fn agreement(data: &Comparisons, weighting: Weighting<'_>, rule: Rule
     }
 }
 
-/// Σ weight · s.
-pub(crate) fn total_share(data: &Comparisons, shares: &[f32]) -> f64 {
-    shares.iter().enumerate().map(|(index, &share)| data.weight(index) * f64::from(share)).sum()
+/// Σ weight · s, or if `of_entropy` that of each share's entropy, and the shares' pull on the cut-off.
+pub(crate) fn share_sums(data: &Comparisons, shares: &[f32], of_entropy: bool) -> (f64, f64) {
+    let surprise = |p: f64| if p > 0.0 { -p * p.ln() } else { 0.0 };
+    let (mut gain, mut by_cutoff) = (0.0, 0.0);
+    for (index, share) in shares.iter().map(|&share| f64::from(share)).enumerate() {
+        let weight = data.weight(index);
+        gain += weight * if of_entropy { surprise(share) + surprise(1.0 - share) } else { share };
+        by_cutoff += weight * data.similar(index).map_or(0.0, |is| if is { -share } else { share });
+    }
+    (gain, by_cutoff)
 }
 
 /// Σ weight · s·z.

@@ -1,5 +1,5 @@
-//! A backend holds the data and turns parameters into sums and gradients. `exact` and `neighbours`
-//! are beside that contract: they run on the CPU whatever the device.
+//! A backend holds the data and turns parameters into sums and gradients. `exact` is beside that
+//! contract: it runs on the CPU whatever the device.
 
 mod aligned;
 pub(crate) mod cpu;
@@ -9,6 +9,7 @@ pub(crate) mod gpu;
 pub(crate) mod neighbours;
 mod reference;
 mod select;
+mod strips;
 #[cfg(test)]
 pub(crate) mod tests;
 mod tiles;
@@ -19,6 +20,7 @@ pub use select::{Device, DeviceInfo};
 use crate::Result;
 use crate::problem::comparisons::{LossSums, NewtonPass, NewtonSums, Rule, ShareRoles, Weighting};
 use crate::problem::lfr::{Query, RowPass};
+use crate::problem::neighbours::Nearest;
 
 /// The passes of a fair representation, for a batch of models. A model's answer does not
 /// depend on what else is in the batch.
@@ -50,4 +52,9 @@ pub(crate) trait ComparisonBackend: Send {
     fn profile(&mut self) -> Option<gpu::Profile> {
         None
     }
+}
+
+/// A search among candidates that the backend holds.
+pub(crate) trait NeighbourBackend: Send {
+    fn nearest(&mut self, queries: &[u32]) -> Result<Vec<Nearest>>;
 }

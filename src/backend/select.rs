@@ -4,13 +4,15 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
-use super::cpu::{self, CpuComparisons, CpuLfr};
-use super::gpu::{Context, Gpu, GpuComparisons, GpuLfr, adapters, choose_adapter};
-use super::reference::{ReferenceComparisons, ReferenceLfr};
-use super::{ComparisonBackend, LfrBackend};
+use super::cpu::{self, CpuComparisons, CpuLfr, CpuNeighbours};
+use super::gpu::{Context, Gpu, GpuComparisons, GpuLfr, GpuNeighbours, adapters, choose_adapter};
+use super::reference::{ReferenceComparisons, ReferenceLfr, ReferenceNeighbours};
+use super::strips::Strips;
+use super::{ComparisonBackend, LfrBackend, NeighbourBackend};
 use crate::diagnostic::{Notices, message};
 use crate::problem::comparisons::{Comparisons, Workload};
 use crate::problem::lfr::LfrData;
+use crate::problem::neighbours::Neighbourhood;
 use crate::problem::variant::choice;
 use crate::{Error, ErrorKind, Result};
 
@@ -191,6 +193,17 @@ impl Backend {
             Kind::Gpu(gpu) => Box::new(GpuLfr::new(gpu, data)?),
             Kind::Cpu => Box::new(CpuLfr::new(data)),
             Kind::Reference => Box::new(ReferenceLfr(data)),
+        })
+    }
+
+    pub fn neighbours<'a>(
+        &self,
+        among: Neighbourhood<'a>,
+    ) -> Result<Box<dyn NeighbourBackend + 'a>> {
+        Ok(match &self.kind {
+            Kind::Gpu(gpu) => Box::new(GpuNeighbours::new(gpu, Strips::new(among))?),
+            Kind::Cpu => Box::new(CpuNeighbours(Strips::new(among))),
+            Kind::Reference => Box::new(ReferenceNeighbours(among)),
         })
     }
 

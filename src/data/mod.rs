@@ -1,5 +1,6 @@
 //! Table → encoder → [`Dataset`]: the features, groups, labels and weights of a table's rows.
 
+mod answers;
 mod cells;
 mod dataset;
 pub(crate) mod encoder;
@@ -12,7 +13,9 @@ mod target;
 #[cfg(test)]
 mod tests;
 mod triplets;
+mod verdicts;
 
+pub(crate) use answers::{Answers, Sides, Triplet};
 pub(crate) use cells::{Columns, Marks};
 pub(crate) use dataset::{Dataset, Weights};
 pub(crate) use encoder::{Bound, Encoder};
@@ -21,4 +24,4 @@ pub(crate) use features::{FeatureSource, Features, Shape};
 pub(crate) use sensitive::Sensitive;
 pub(crate) use split::NO_GROUP;
 pub(crate) use target::{NO_LABEL, Target};
-pub(crate) use triplets::Triplet;
+pub(crate) use triplets::Naming;

@@ -178,4 +178,14 @@ impl Cells<'_> {
         let class = |row| Some(lookup.code(row)).filter(|&code| (code as usize) < classes.len());
         (classes.clone(), (0..self.table.rows()).map(class).collect())
     }
+
+    /// Each row's place among another table's classes, or their number if it has none of them.
+    pub fn classes_among(&self, known: &[String]) -> Vec<Option<u32>> {
+        let (own, of_row) = self.classes(&mut Notices::default());
+        let names = known.iter().map(String::as_str).enumerate();
+        let find = super::key::finder(names, own.iter().map(String::as_str));
+        let places: Vec<_> =
+            own.iter().map(|name| find(name).unwrap_or(known.len()) as u32).collect();
+        of_row.into_iter().map(|class| class.map(|class| places[class as usize])).collect()
+    }
 }

@@ -5,27 +5,132 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
+use super::answers::Answers;
 use super::cells::Cells;
 use super::key::{Key, is_number};
 use crate::diagnostic::{Notices, Result, bail, message};
-use crate::io::{Spellings, Table, Triplets, nearest, quoted, strings};
+use crate::io::{Spellings, Table, TripletFormat, Triplets, nearest, quoted, strings};
 
-/// The anchor, the item nearer to it and the item farther from it.
-pub(crate) type Triplet = [u32; 3];
+/// What the entries of answers stand for.
+#[derive(Clone, Copy)]
+pub(crate) enum Naming<'a> {
+    /// An entry that is no row is an error.
+    Rows(&'a Table),
+    /// An answer that names any other item is left out.
+    Names(&'a [String]),
+}
 
 /// The item that has each name.
 type Items<'a> = HashMap<Cow<'a, str>, u32>;
 
+/// Gives the item in a row and column of the answers, or `None` if it is unknown.
+type Entries<'a> = Box<dyn Fn(usize, usize) -> Result<Option<u32>> + 'a>;
+
 impl Triplets {
     /// The triplets as row numbers of `table`, from 0. Those that name a row twice are left out.
     pub fn to_rows(&self, table: &Table) -> Result<Vec<[usize; 3]>> {
-        let rows = self.resolve(table, &mut Notices::default())?;
+        let rows = self.resolve(Naming::Rows(table), &mut Notices::default())?.into_triplets()?;
         Ok(rows.into_iter().map(|triplet| triplet.map(|row| row as usize)).collect())
     }
 
-    /// The triplets as rows of `table`. An entry that is no row is an error.
-    pub(crate) fn resolve(&self, table: &Table, notices: &mut Notices) -> Result<Vec<Triplet>> {
-        let Some(id) = &self.options.id else { return self.resolve_row_numbers(table, notices) };
+    /// The usable answers.
+    pub(crate) fn resolve(&self, naming: Naming<'_>, notices: &mut Notices) -> Result<Answers> {
+        let (mut answers, mut items) = (Answers::default(), Vec::<u32>::new());
+        answers.triplets.reserve(self.len());
+        let (mut unknown, mut twice, mut unanswered, file) = (0, 0, 0, self.answers.name());
+        let weigh = self.weigher();
+        self.walk(naming, true, notices, |row, entries, comparisons| {
+            let Some(comparisons) = comparisons else {
+                unanswered += 1;
+                return Ok(());
+            };
+            items.clear();
+            items.extend(entries.iter().flatten());
+            let is_twice = match (self.options.format, &items[..]) {
+                (TripletFormat::Quadruplets, &[a, b, c, d]) => {
+                    a == b || c == d || [a, b] == [c, d] || [a, b] == [d, c]
+                }
+                _ => (1..items.len()).any(|at| items[..at].contains(&items[at])),
+            };
+            let (weight, mut is_new) = (weigh(row)?, true);
+            for columns in comparisons {
+                match columns.map(|at| entries[at]) {
+                    [Some(_), Some(_), Some(_), Some(_)] if is_twice => twice += 1,
+                    [Some(a), Some(b), Some(c), Some(d)] if weight > 0.0 => {
+                        answers.push([[a, b], [c, d]], weight, std::mem::take(&mut is_new));
+                    }
+                    _ => unknown += usize::from(weight > 0.0),
+                }
+            }
+            Ok(())
+        })?;
+        if answers.is_empty() && twice + unknown == 0 {
+            bail!(Data, "{file}: no triplets are left: none is answered and has a weight above 0");
+        } else if answers.is_empty() {
+            bail!(Data, "{file}: no triplets are left: {twice} name an item twice, and "
+                "{unknown} name an unknown item");
+        }
+        let (same, unseen) = match self.options.format {
+            TripletFormat::Pairs | TripletFormat::Quadruplets => (
+                "answer[s] name[s|] the same item or pair twice and [is|are] left out",
+                "answer[s] name[s|] an item unseen in training and [is|are] left out",
+            ),
+            _ => (
+                "triplet[s] name[s|] the same item twice and [is|are] left out",
+                "triplet[s] name[s|] an item unseen in training and [is|are] left out",
+            ),
+        };
+        notices.count(twice, same);
+        notices.count(unknown, unseen);
+        notices.count(unanswered, "question[s] [has|have] no answer and [is|are] left out");
+        Ok(answers)
+    }
+
+    /// Shows `visit` each row with its items and, if it is answered, its comparisons as columns.
+    /// Unless they are to be `judged`, all pairs count as similar.
+    pub(crate) fn walk(
+        &self,
+        naming: Naming<'_>,
+        judged: bool,
+        notices: &mut Notices,
+        mut visit: impl FnMut(usize, &[Option<u32>], Option<&[[usize; 4]]>) -> Result<()>,
+    ) -> Result<()> {
+        if self.is_empty() {
+            bail!(Data, (self.answers.name()) ": there are no triplets");
+        }
+        self.refuse_other_forms()?;
+        let has_verdicts = judged || self.options.format != TripletFormat::Pairs;
+        let verdicts = if has_verdicts { self.verdicts(notices)? } else { None };
+        let count = if verdicts.is_some() { self.items.max(3) - 1 } else { 1 };
+        let by_verdict: Vec<_> = (0..count).map(|verdict| self.comparisons(verdict)).collect();
+        let item = match (naming, &self.options.id) {
+            (Naming::Names(names), _) => self.by_name(names, notices),
+            (Naming::Rows(table), Some(id)) => self.by_id(table, id)?,
+            (Naming::Rows(table), None) => self.by_number(table, notices),
+        };
+        let (mut entries, is_ranking) = (Vec::new(), self.options.format == TripletFormat::Ranking);
+        for row in 0..self.answers.rows() {
+            // A ranking may be shorter than others in its file.
+            let is_blank =
+                |at: usize| is_ranking && at > 0 && self.answers.columns[at].text(row).is_empty();
+            entries.clear();
+            for at in 0..self.items {
+                entries.push(if is_blank(at) { None } else { item(row, at)? });
+            }
+            let verdict = verdicts.as_ref().map_or(Some(0), |verdicts| verdicts[row]);
+            let comparisons = verdict.map(|verdict| &by_verdict[verdict][..]);
+            if (0..self.items).any(is_blank) {
+                let mut filled = by_verdict[0].clone();
+                filled.retain(|columns| !columns.iter().any(|&at| is_blank(at)));
+                visit(row, &entries, Some(&filled[..]).filter(|filled| !filled.is_empty()))?;
+            } else {
+                visit(row, &entries, comparisons)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn by_id<'a>(&'a self, table: &'a Table, id: &str) -> Result<Entries<'a>> {
         let id = table.find(id, &[]).map_err(|error| error.within(message!([id])))?;
         let mut rows = Items::default();
         for (row, name) in (0..table.rows()).map(|row| (row, table.columns[id].text(row))) {
@@ -36,7 +141,7 @@ impl Triplets {
             }
         }
         let find = self.finder(&rows);
-        self.collect(notices, |row, at| {
+        Ok(Box::new(move |row, at| {
             find(row, at).map(Some).ok_or_else(|| {
                 let known = BTreeSet::from_iter(rows.keys().map(|name| &**name));
                 let near = nearest(&self.answers.columns[at].text(row), known.into_iter());
@@ -45,12 +150,13 @@ impl Triplets {
                 let (id, file) = (quoted(&table.header.names[id]), table.name());
                 self.answers.cell_error(row, at, message!("is not an id in {id} of {file}{hint}"))
             })
-        })
+        }))
     }
 
-    /// The distinct entries, sorted: by size if all are numbers.
-    pub(crate) fn item_names(&self) -> Vec<String> {
-        let names = BTreeSet::from_iter(self.spellings().into_iter().flat_map(|found| found.texts));
+    /// The distinct entries of some files, sorted: by size if all are numbers.
+    pub(crate) fn item_names<'a>(files: impl IntoIterator<Item = &'a Self>) -> Vec<String> {
+        let spellings = files.into_iter().flat_map(Self::spellings);
+        let names = BTreeSet::from_iter(spellings.flat_map(|found| found.texts));
         let mut names = strings(names.into_iter().filter(|name| !name.is_empty()));
         if names.iter().all(|name| is_number(name)) {
             names.sort_by_cached_key(|name| Key::of(name));
@@ -58,15 +164,14 @@ impl Triplets {
         names
     }
 
-    /// The triplets as indices into `names`. Those that name any other item are left out.
-    pub(crate) fn among(&self, names: &[String], notices: &mut Notices) -> Result<Vec<Triplet>> {
+    fn by_name(&self, names: &[String], notices: &mut Notices) -> Entries<'_> {
         let mut folded = HashMap::default();
         let twins = names.iter().find_map(|name| Some([folded.insert(Key::of(name), name)?, name]));
         if let Some([a, b]) = twins.map(|names| names.map(|name| quoted(name))) {
             notices.push(format!("{a} and {b} are different items: names are only trimmed"));
         }
         let find = self.finder(&names.iter().map(|name| Cow::from(&**name)).zip(0..).collect());
-        self.collect(notices, |row, at| match find(row, at) {
+        Box::new(move |row, at| match find(row, at) {
             None if self.answers.columns[at].text(row).is_empty() => {
                 Err(self.answers.cell_error(row, at, "names no item".into()))
             }
@@ -75,7 +180,7 @@ impl Triplets {
     }
 
     fn spellings(&self) -> Vec<Spellings<'_>> {
-        let columns = self.answers.columns.iter();
+        let columns = self.answers.columns[..self.items].iter();
         columns.filter_map(|column| column.spellings(0..column.len(), usize::MAX)).collect()
     }
 
@@ -88,11 +193,12 @@ impl Triplets {
         move |row, at| items[at][spellings[at].place(row)]
     }
 
-    fn resolve_row_numbers(&self, table: &Table, notices: &mut Notices) -> Result<Vec<Triplet>> {
-        let columns = [0, 1, 2].map(|at| Cells::new(&self.answers, at, &None));
+    fn by_number<'a>(&'a self, table: &'a Table, notices: &mut Notices) -> Entries<'a> {
+        let columns =
+            Vec::from_iter((0..self.items).map(|at| Cells::new(&self.answers, at, &None)));
         let (base, rows, file) = (self.options.index_base.unwrap_or(0), table.rows(), table.name());
-        let is_row = |index: f64| f64::from(index as u32) == index && (index as usize) < rows;
-        let problem = |entry: f64| {
+        let is_row = move |index: f64| f64::from(index as u32) == index && (index as usize) < rows;
+        let problem = move |columns: &[Cells<'_>], entry: f64| {
             let other = 1 - base;
             let fits = |cells: &Cells<'_>, row| is_row(cells.number(row) - other as f64);
             let all_fit = (0..self.answers.rows()).all(|row| columns.iter().all(|c| fits(c, row)));
@@ -108,11 +214,8 @@ impl Triplets {
                     advice),
             }
         };
-        let triplets = self.collect(notices, |row, at| match columns[at].number(row) {
-            entry if is_row(entry - base as f64) => Ok(Some(entry as u32 - base as u32)),
-            entry => Err(columns[at].error(row, problem(entry))),
-        })?;
-        if self.options.index_base.is_none() && !triplets.as_flattened().contains(&0) {
+        let names_zero = |row: usize| columns.iter().any(|cells| cells.number(row) == 0.0);
+        if self.options.index_base.is_none() && !(0..self.answers.rows()).any(names_zero) {
             notices.push(message!("rows are counted from 0, but " (self.answers.name())
                 " never names row 0" {"; if it counts from 1, pass " [index_base = 1]}));
         }
@@ -121,33 +224,9 @@ impl Triplets {
                 "skipped in {file}; if they were meant to, they name the wrong rows, so name "
                 "the rows by " [id]));
         }
-        Ok(triplets)
-    }
-
-    /// The usable triplets. `item` gives the item in a row and column, or `None` if it is unknown.
-    fn collect(
-        &self,
-        notices: &mut Notices,
-        mut item: impl FnMut(usize, usize) -> Result<Option<u32>>,
-    ) -> Result<Vec<Triplet>> {
-        let (mut triplets, each) = (Vec::with_capacity(self.len()), self.per_answer());
-        let (mut unknown, mut twice, file) = (0, 0, self.answers.name());
-        for row in 0..self.answers.rows() {
-            match (item(row, 0)?, item(row, 1)?, item(row, 2)?) {
-                (Some(i), Some(j), Some(k)) if i == j || i == k || j == k => twice += each,
-                (Some(i), Some(j), Some(k)) => triplets.extend(&[[i, j, k], [j, i, k]][..each]),
-                _ => unknown += each,
-            }
-        }
-        if self.is_empty() {
-            bail!(Data, "{file}: there are no triplets");
-        } else if triplets.is_empty() {
-            bail!(Data, "{file}: no triplets are left: {twice} name an item twice, and "
-                "{unknown} name an unknown item");
-        }
-        notices.count(twice, "triplet[s] name[s|] the same item twice and [is|are] left out");
-        notices
-            .count(unknown, "triplet[s] name[s|] an item unseen in training and [is|are] left out");
-        Ok(triplets)
+        Box::new(move |row, at| match columns[at].number(row) {
+            entry if is_row(entry - base as f64) => Ok(Some(entry as u32 - base as u32)),
+            entry => Err(columns[at].error(row, problem(&columns, entry))),
+        })
     }
 }

@@ -1,33 +1,21 @@
-//! Answers of the form "i is more like j than k".
+//! Files of answers, such as "i is more like j than k".
 
 use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{
-    Column, Input, Limit, Notation, ReadOptions, Table, TableReader, is_row_labels, listed,
-    place_in_triplet, setters, strings,
-};
-use crate::diagnostic::{Error, Notices, Result, bail, error, message};
-
-/// What the three entries of an answer mean.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum TripletFormat {
-    /// The anchor, the item nearer to it, and the item farther from it.
-    #[default]
-    Ordered,
-    /// Two items that belong together, then the odd one. `(a, b, odd)` gives the triplets
-    /// `(a, b, odd)` and `(b, a, odd)`.
-    OddOneOut,
-}
+use super::answer_columns::{TripletFormat, choose, wrong_width};
+use super::{Column, Input, Limit, Notation, ReadOptions, Table, TableReader, setters, strings};
+use crate::diagnostic::{Error, Result, bail, message};
 
 /// How to read a triplet file. By default it has three columns of row numbers counted from 0.
 #[derive(Clone, Debug, Default)]
 pub struct TripletOptions {
     reading: ReadOptions,
-    columns: Vec<String>,
-    format: TripletFormat,
+    pub(crate) columns: Vec<String>,
+    pub(crate) format: TripletFormat,
+    ranked: Option<usize>,
+    weight: Option<String>,
     pub(crate) id: Option<String>,
     pub(crate) index_base: Option<usize>,
 }
@@ -43,8 +31,14 @@ impl TripletOptions {
         reading: ReadOptions => reading;
         /// The three columns that matter, in the order of the [`TripletFormat`].
         columns: [impl Into<String>; 3] => columns, strings;
-        /// What the three entries mean.
+        /// As [`columns`](Self::columns), for a format of any number of them.
+        answer_columns: impl IntoIterator<Item = impl Into<String>> => columns, strings;
+        /// What the entries mean.
         format: TripletFormat => format;
+        /// How many of a ranking's items are in order. The rest are only farther. Default: all.
+        ranked: usize => ranked = Some;
+        /// Each answer counts as many times as this column says.
+        weight: impl Into<String> => weight = Some;
         /// The entries are values of this column of the table, not row numbers.
         id: impl Into<String> => id = Some;
         /// The number of the table's first row: 0 or 1.
@@ -55,8 +49,13 @@ impl TripletOptions {
 /// Comparisons between items, which are rows of a table or just names.
 #[derive(Clone, Debug)]
 pub struct Triplets {
-    /// A row for each answer, and three columns.
+    /// A row for each answer.
     pub(crate) answers: Table,
+    /// How many of its columns hold items. They come first.
+    pub(crate) items: usize,
+    /// The column that says which was chosen, or whether a pair is similar.
+    pub(crate) verdict: Option<usize>,
+    pub(crate) weight: Option<usize>,
     pub(crate) options: TripletOptions,
 }
 
@@ -91,7 +90,7 @@ impl Triplets {
         Self::from_table(table, &TripletOptions::new().index_base(0))
     }
 
-    /// The number of triplets, counting two for an odd-one-out answer, before any are left out.
+    /// The number of comparisons, counting all that an answer gives, before any are left out.
     pub fn len(&self) -> usize {
         self.answers.rows() * self.per_answer()
     }
@@ -106,14 +105,33 @@ impl Triplets {
         self.answers.notices()
     }
 
-    /// How many adjacent triplets each answer gives.
-    pub(crate) fn per_answer(&self) -> usize {
-        if self.options.format == TripletFormat::OddOneOut { 2 } else { 1 }
+    fn per_answer(&self) -> usize {
+        self.comparisons(0).len()
+    }
+
+    /// An answer's comparisons under a verdict, each as the columns of its a, b, c and d.
+    pub(crate) fn comparisons(&self, verdict: usize) -> Vec<[usize; 4]> {
+        let nearer = |near: usize, far: usize| [0, near, 0, far];
+        match self.options.format {
+            TripletFormat::Ordered => vec![nearer(1, 2)],
+            TripletFormat::OddOneOut => vec![nearer(1, 2), [1, 0, 1, 2]],
+            TripletFormat::Choice => {
+                let others = (1..self.items).filter(|&far| far != 1 + verdict);
+                others.map(|far| nearer(1 + verdict, far)).collect()
+            }
+            TripletFormat::Ranking => {
+                let in_order = (1..self.items).take(self.options.ranked.unwrap_or(self.items));
+                let before = |near| (near + 1..self.items).map(move |far| nearer(near, far));
+                in_order.flat_map(before).collect()
+            }
+            TripletFormat::Pairs => vec![[nearer(1, 0), nearer(0, 1)][verdict]],
+            TripletFormat::Quadruplets => vec![[0, 1, 2, 3]],
+        }
     }
 
     fn from_input(input: Input, options: &TripletOptions) -> Result<Self> {
         let mut reading = options.reading.clone();
-        reading.answers = Some(options.columns.clone());
+        reading.answers = Some(options.columns.iter().chain(&options.weight).cloned().collect());
         let mut reader = TableReader::new(input, &reading)?;
         let mut triplets = Self::from_blocks(&reader.template.emptied(), &mut reader, options)?;
         triplets.answers.notices.merge(reader.template.notices);
@@ -125,19 +143,49 @@ impl Triplets {
         if let Some(base @ 2..) = options.index_base {
             bail!(Usage, [index_base] " must be 0 or 1, not {base}");
         }
+        let (format, placed) =
+            (options.format, |error: Error| error.within(message!([answer_weight])));
+        let weight = options.weight.as_ref().map(|name| file.find(name, &[]).map_err(placed));
+        let weight = weight.transpose()?;
         let mut answers = Table { columns: Vec::new(), header: Arc::default(), ..file.emptied() };
-        let Some(chosen) = options.choose_columns(file, &mut answers.notices)? else {
+        let Some(mut chosen) =
+            choose(file, format, (&options.columns, weight), &mut answers.notices)?
+        else {
             let is_transposed = blocks.next().is_some_and(|b| b.is_ok_and(|b| b.rows() == 3));
-            return Err(wrong_width(file, is_transposed && file.has("c1")).within(file.name()));
+            return Err(
+                wrong_width(file, format, is_transposed && file.has("c1")).within(file.name())
+            );
         };
-        for at in chosen {
+        let items = match format {
+            TripletFormat::Choice => chosen.len() - 1,
+            TripletFormat::Pairs => 2,
+            _ => chosen.len(),
+        };
+        match options.ranked {
+            Some(_) if format != TripletFormat::Ranking => {
+                bail!(Usage, [ranked] " is only for " [triplet_format = "ranking"]);
+            }
+            Some(ranked) if !(1..items).contains(&ranked) => {
+                bail!(Usage, [ranked] " must be from 1 "
+                "to " (items - 1) ", the items after the anchor, not {ranked}")
+            }
+            _ => {}
+        }
+        let (verdict, weight_at) = ((items < chosen.len()).then_some(items), chosen.len());
+        chosen.extend(weight);
+        for &at in &chosen {
             answers.add(&file.header.names[at], file.columns[at].emptied())?;
         }
-        let mut triplets = Self { answers, options: options.clone() };
+        let (weight, options) = (weight.map(|_| weight_at), options.clone());
+        let mut triplets = Self { answers, items, verdict, weight, options };
         for block in blocks {
             let (block, answers) = (block?, &mut triplets.answers);
             answers.places.append(&block.places, answers.rows(), 0);
-            answers.columns.iter_mut().zip(chosen).for_each(|(c, at)| c.append(&block.columns[at]));
+            answers
+                .columns
+                .iter_mut()
+                .zip(&chosen)
+                .for_each(|(c, &at)| c.append(&block.columns[at]));
             Limit::TRIPLETS.check(triplets.len()).map_err(|error| error.within(file.name()))?;
         }
         Ok(triplets)
@@ -145,46 +193,3 @@ impl Triplets {
 }
 
 type Blocks<'a> = &'a mut dyn Iterator<Item = Result<Table>>;
-
-fn wrong_width(file: &Table, is_transposed: bool) -> Error {
-    match file.columns.len() {
-        width @ ..3 => error!(Data, "a triplet needs three columns, but there are {width}"
-            {"; check " [delimiter]}),
-        width if is_transposed => error!(Data, "there are three rows of {width} columns; "
-            "transpose the file, so that each triplet is a row"),
-        width => error!(Data, "there are {width} columns (" (listed(file.column_names())) "); "
-            "name the three that matter with " [triplet_columns = "ANCHOR,NEAR,FAR"]),
-    }
-}
-
-impl TripletOptions {
-    /// The anchor, near and far columns, or `None` if the file does not say which they are.
-    fn choose_columns(&self, file: &Table, notices: &mut Notices) -> Result<Option<[usize; 3]>> {
-        if let [anchor, near, far] = &self.columns[..] {
-            let placed = |error: Error| error.within(message!([triplet_columns]));
-            let find = |name: &str| file.find(name, &self.columns).map_err(placed);
-            return match [find(anchor)?, find(near)?, find(far)?] {
-                [a, b, c] if a != b && a != c && b != c => Ok(Some([a, b, c])),
-                _ => bail!(Usage, [triplet_columns] " must name three different columns"),
-            };
-        }
-        let names = &file.header.names;
-        let columns = || (0..names.len()).filter(|&at| !is_row_labels(&names[at]));
-        let in_order = <[usize; 3]>::try_from(Vec::from_iter(columns())).ok();
-        let only_with = |place| {
-            let mut named = columns().filter(|&at| place_in_triplet(&names[at]) == Some(place));
-            named.next().filter(|_| named.next().is_none())
-        };
-        let (mut chosen, is_odd) = (in_order, self.format == TripletFormat::OddOneOut);
-        match ([0, 1, 2].map(only_with), &mut chosen) {
-            ([Some(anchor), Some(near), Some(far)], _) => chosen = Some([anchor, near, far]),
-            ([.., Some(odd)], Some(order)) if is_odd => order.sort_by_key(|&at| at == odd),
-            _ => {}
-        }
-        if let Some(names) = chosen.filter(|_| chosen != in_order).map(|c| c.map(|at| &names[at])) {
-            notices.push(message!("going by their names, the triplets are the columns "
-                (listed(names)) ", in that order" {"; " [triplet_columns] " chooses others"}));
-        }
-        Ok(chosen)
-    }
-}

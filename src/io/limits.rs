@@ -12,7 +12,7 @@ impl Limit {
     pub const CELL: Self = Self(1 << 20, "bytes (1 MiB) in a cell");
     /// Also of one row whose quoted cells span lines.
     pub const LINE: Self = Self(16 << 20, "bytes (16 MiB) in a line");
-    /// Counting two for an odd-one-out answer.
+    /// Counting all that each answer gives.
     pub const TRIPLETS: Self = Self(1_000_000_000, "triplets");
 
     pub fn check(self, count: usize) -> Result<()> {

@@ -1,5 +1,6 @@
 //! Bytes ⇄ tables: delimited text, Parquet, `.npy`, answer files and safe outputs. It knows no model.
 
+mod answer_columns;
 mod answers;
 mod column;
 mod header;
@@ -15,7 +16,9 @@ mod spelling;
 mod table;
 mod text;
 
-pub use answers::{TripletFormat, TripletOptions, Triplets};
+pub use answer_columns::TripletFormat;
+pub(crate) use answer_columns::says_similar;
+pub use answers::{TripletOptions, Triplets};
 pub(crate) use column::{Cell, Column, EXACT_DIGITS, Spellings};
 pub(crate) use header::{Header, ROW_LABELS, is_row_labels, numbered, place_in_triplet};
 use input::{Format, Input, Known};

@@ -18,6 +18,7 @@ use super::train::{Trainee, Trainer};
 use super::{LfrModel, LfrParams, LfrSettings, Terms, rate};
 use crate::backend::{Backend, Effort, time_of};
 use crate::data::Dataset;
+use crate::data::Naming;
 use crate::data::{Encoder, Encoding, FeatureSource};
 use crate::diagnostic::{Notices, bail, message};
 use crate::io::Table;
@@ -130,7 +131,7 @@ impl<'a> Job<'a> {
         }
         let mut triplets = None;
         if let Some(given) = &params.triplets {
-            let mut resolved = given.resolve(table, notices)?;
+            let mut resolved = given.resolve(Naming::Rows(table), notices)?.into_triplets()?;
             let count = resolved.len();
             resolved.retain(|triplet| triplet.iter().all(|row| rows.binary_search(row).is_ok()));
             if resolved.is_empty() {
@@ -142,7 +143,7 @@ impl<'a> Job<'a> {
                     "{dropped} triplets name a row outside the training rows and were left out"
                 ));
             }
-            let items = Comparisons::new(located, resolved);
+            let items = Comparisons::new(located, resolved.into());
             items.check_cells(items.features())?;
             triplets = Some(items);
         }

@@ -1,86 +1,37 @@
-//! One fit, from triplets or labels to model and report.
+//! One fit, from answers or labels to model and report.
 
 use std::time::Instant;
 
-use serde::Serialize;
-
+use super::auto::{self, Choice};
+use super::calibration::Calibration;
+use super::evidence::{Evidence, SAMPLE};
+use super::folds::{Folds, Validation, random_answers};
 use super::model::Items;
 use super::program::Program;
-use super::search::Solution;
-use super::solve;
-use super::{MetricModel, MetricParams, mining, spectrum};
+use super::{MetricFit, MetricModel, MetricParams, doubts, solve, spectrum};
 use crate::Result;
-use crate::backend::DeviceInfo;
-use crate::data::{Columns, Triplet};
-use crate::data::{Encoder, Encoding, FeatureSource};
-use crate::diagnostic::{Diagnostic, Notices, bail, error, message};
+use crate::backend::{Backend, exact};
+use crate::data::{Encoding, Scale};
+use crate::diagnostic::{Notices, bail, message};
 use crate::io::Table;
-use crate::io::listed;
 use crate::problem::comparisons::Comparisons;
+use crate::problem::variant::Prior;
 use crate::run::curve::thinned;
 use crate::run::fingerprint::Fingerprint;
-use crate::run::random::{self, Purpose};
 use crate::run::sketch::{Rows, Sketch};
-use crate::run::{CheckpointClock, RunOptions, Solver, StopReason};
+use crate::run::{CheckpointClock, StopReason};
 
-/// A fitted metric and how close to optimal it is. It serialises as the report alone.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct MetricFit {
-    /// The model.
-    #[serde(skip)]
-    pub model: MetricModel,
-    /// Where the fit ran.
-    pub device: DeviceInfo,
-    /// The solver that started the fit; never [`Solver::Auto`].
-    pub solver: Solver,
-    /// The number of training triplets.
-    pub triplets: usize,
-    /// The number of items that they name.
-    pub items: usize,
-    /// The number of encoded features.
-    pub feature_count: usize,
-    /// `penalty` + C × `hinge`, in f64.
-    pub objective: f64,
-    /// The penalty on the metric's size.
-    pub penalty: f64,
-    /// By how much the triplets miss their margins, in sum and before C.
-    pub hinge: f64,
-    /// See [`MetricModel::duality_gap`].
-    pub duality_gap: Option<f64>,
-    /// Whether that gap is within the tolerance. Never true without a gap.
-    pub converged: bool,
-    /// Passes over the triplets.
-    pub passes: usize,
-    /// Why the fit ended.
-    pub stop_reason: StopReason,
-    /// The share of training triplets whose near item is strictly nearer.
-    pub train_accuracy: f64,
-    /// The same for the test triplets, if there are any.
-    pub test_accuracy: Option<f64>,
-    /// The plain Euclidean distance's accuracy: on the test triplets if there are any, else on the
-    /// training triplets. `None` for items without features.
-    pub euclidean_accuracy: Option<f64>,
-    /// The plain Euclidean distance's accuracy on the training triplets.
-    pub train_euclidean_accuracy: Option<f64>,
-    /// The number of test triplets.
-    pub test_triplets: usize,
-    /// The time that the fit took.
-    pub seconds: f64,
-    /// Reasons not to trust the model.
-    pub warnings: Vec<String>,
-    /// What was unusual about the input, and how it was read.
-    pub notices: Vec<String>,
-    /// The warnings and the notices, for an interface that has other names for the settings.
-    #[serde(skip)]
-    pub diagnostics: Vec<Diagnostic>,
-}
+/// With so many answers or rows for each parameter, a fit does hardly better on its own than on new
+/// ones, and needs no cross-validation.
+const PLENTY: usize = 50;
 
-/// The labelled rows of a table.
-struct Classes {
-    of_row: Vec<Option<u32>>,
-    training: Vec<u32>,
-    held_out: Vec<u32>,
+/// Where a fit learns how far to trust itself.
+enum Check {
+    /// A sample of the training answers, if there are plenty.
+    Own(Comparisons),
+    /// Folds, and what their fits found if they have been fitted.
+    Folds(Folds, Option<(Validation, Vec<Vec<f64>>)>),
+    Impossible,
 }
 
 impl MetricParams {
@@ -96,6 +47,8 @@ impl MetricParams {
         self.check()?;
         if self.labels.is_some() || self.encoding != Encoding::default() {
             bail!(Usage, [labels] " and the encoding options need " [table]);
+        } else if self.prior == Some(Prior::Identity) {
+            bail!(Usage, [prior = "identity"] " needs the columns of " [table]);
         }
         self.run.install(|| self.fit_on(None))
     }
@@ -109,95 +62,193 @@ impl MetricParams {
             .zip(self.labels.as_deref())
             .map(|(table, column)| self.classes(table, column, &mut notices));
         let classes = classes.transpose()?;
-        let items = self.items(
-            table,
-            classes.as_ref().map_or(&all_rows, |classes| &classes.training),
-            &mut notices,
-        )?;
-        // Rows without a label take no part, unless test triplets name them.
-        let labelled = classes.as_ref().filter(|_| self.test_triplets.is_none());
-        let source: Box<dyn FeatureSource> = match (&items, table.zip(labelled)) {
-            (Items::Rows(encoder), Some((table, Classes { training, held_out, .. }))) => {
-                let (columns, rows) = (
-                    Columns::new(table, &None, self.labels.as_slice()),
-                    [&training[..], held_out].concat(),
-                );
-                Box::new(encoder.bind_rows(&columns, Some(&rows), &mut notices)?)
+        let rows = classes.as_ref().map_or(&all_rows, |classes| &classes.training);
+        let encodings = self.encodings(table, rows)?;
+        let labelled = table.zip(classes.as_ref());
+        let test_rows = match labelled.zip(encodings[0].0.encoder()) {
+            Some(((table, classes), encoder)) => {
+                self.test_rows((table, encoder), classes, &mut notices)?
             }
-            _ => items.bind(table, &mut notices)?,
+            None => None,
         };
-        let (program, solver) = self.resolve(source.shape().width(), table.is_some())?;
-
-        let (training, mut test) = match (&classes, &self.triplets) {
-            (Some(classes), _) => mined(source.as_ref(), classes, &self.run)?,
-            (None, triplets) => {
-                let triplets = triplets.as_ref().expect("checked: triplets or labels");
-                self.split(items.resolve(triplets, table, &mut notices)?, triplets.per_answer())?
-            }
-        };
-        if let Some(triplets) = &self.test_triplets {
-            test = items.resolve(triplets, table, &mut notices)?;
+        let mut views = Vec::new();
+        for (items, own) in &encodings {
+            views.push(self.evidence((items, own.clone()), table, classes.as_ref(), started)?);
         }
-        let data = Comparisons::new(source.as_ref(), training);
-        data.check_cells(program.rank)?;
-        let mut seen = self.init.as_ref().map(|init| init.seen.clone()).unwrap_or_default();
-        let mut sketches = self.init.as_ref().map(|init| init.sketches.clone()).unwrap_or_default();
+        let mining_seconds = views.iter().map(|view| view.mining_seconds).sum();
+        if self.auto && self.init.is_some() {
+            notices.push(message!("the " [init] " model keeps its settings, so " [auto] " has nothing to choose"));
+        }
+        let choice = self
+            .searches()
+            .then(|| auto::choose(self, &views, started, &mut notices))
+            .transpose()?;
+        let mut evidence = views.swap_remove(choice.as_ref().map_or(0, |choice| choice.path.view));
+        drop(views);
+        notices.merge(std::mem::take(&mut evidence.notices));
+
+        let mut blank = self.blank_model(evidence.items);
         if table.is_some() {
-            Fingerprint::record(&mut seen, source.as_ref(), &[&all_rows]);
-            Sketch::record(
-                &mut sketches,
-                Rows { source: source.as_ref(), rows: &all_rows, roles: None },
-            );
+            let source = evidence.source.as_ref();
+            Fingerprint::record(&mut blank.seen, source, &[&all_rows]);
+            Sketch::record(&mut blank.sketches, Rows { source, rows: &all_rows, roles: None });
         }
+        let (mut fit, plain) = self.solve(evidence, choice, (blank, started), &mut notices)?;
+        if let Some((labelled, test)) = labelled.zip(test_rows) {
+            self.test_neighbours(&mut fit, labelled, &test)?;
+        }
+        doubts::of_labels(&fit, plain).into_iter().for_each(|doubt| notices.warn(doubt));
+        Ok(MetricFit {
+            seconds: started.elapsed().as_secs_f64(),
+            mining_seconds,
+            warnings: notices.warnings(),
+            notices: notices.messages(),
+            diagnostics: notices.diagnostics(),
+            ..fit
+        })
+    }
 
-        let model_at = |parameters: &[f64], curve: &[f64], duality_gap, stop_reason| MetricModel {
+    fn searches(&self) -> bool {
+        self.auto && self.init.is_none()
+    }
+
+    /// The items under the scale that applies, and as given too if `auto` may choose a prior.
+    fn encodings(&self, table: Option<&Table>, rows: &[u32]) -> Result<Vec<(Items, Notices)>> {
+        let under = |scale: Scale| {
+            let mut notices = Notices::default();
+            self.items(table, (rows, scale), &mut notices).map(|items| (items, notices))
+        };
+        let usual = if self.prior == Some(Prior::Identity) { Scale::None } else { Scale::Standard };
+        let mut encodings = vec![under(self.encoding.scale.0.unwrap_or(usual))?];
+        let is_open = self.searches() && self.prior.is_none() && self.encoding.scale.0.is_none();
+        if is_open
+            && encodings[0]
+                .0
+                .encoder()
+                .is_some_and(|own| own.scale() != Scale::None && !own.numeric.is_empty())
+        {
+            encodings.push(under(Scale::None)?);
+        }
+        Ok(encodings)
+    }
+
+    /// A model that lacks only what the solver finds.
+    fn blank_model(&self, items: &Items) -> MetricModel {
+        let (naming, init) =
+            (self.answers().next().map(|answers| &answers.options), self.init.as_deref());
+        MetricModel {
+            kind: Default::default(),
+            cost: 1.0,
+            loss: Default::default(),
+            prior: Default::default(),
+            items: items.clone(),
+            id: naming.and_then(|options| options.id.clone()),
+            index_base: naming.and_then(|options| options.index_base).unwrap_or(0),
+            labels: self.labels.clone(),
+            parameters: Default::default(),
+            calibration: Calibration::default(),
+            duality_gap: None,
+            stop_reason: StopReason::Interrupted,
+            loss_curve: Vec::new(),
+            seen: init.map(|init| init.seen.clone()).unwrap_or_default(),
+            sketches: init.map(|init| init.sketches.clone()).unwrap_or_default(),
+        }
+    }
+
+    fn check_for(&self, evidence: &Evidence<'_>, program: Program) -> Check {
+        let turned = if program.is_diagonal() { 0 } else { program.rank * (program.rank - 1) / 2 };
+        if evidence.observations() < PLENTY * (program.len() - turned) {
+            let folds = Folds::new(evidence, program, self.run.seed);
+            return folds.map_or(Check::Impossible, |folds| Check::Folds(folds, None));
+        }
+        let sample = match evidence.classes {
+            Some(own) => {
+                random_answers(own, (&own.training, &own.training), SAMPLE, (self.run.seed, 0))
+            }
+            None => evidence.training.thinned(SAMPLE),
+        };
+        Check::Own(Comparisons::new(&*evidence.source, sample))
+    }
+
+    /// The fit, and for labels how the Euclidean distance does on its folds.
+    fn solve(
+        &self,
+        evidence: Evidence<'_>,
+        choice: Option<Choice>,
+        (blank, started): (MetricModel, Instant),
+        notices: &mut Notices,
+    ) -> Result<(MetricFit, Option<Validation>)> {
+        let (program, check, trials) = match choice {
+            Some(Choice { path, folds, trials }) => {
+                (path.program, Check::Folds(folds, Some((path.validation, path.fits))), trials)
+            }
+            None => {
+                let features = evidence.source.shape().width();
+                let form =
+                    self.form(self.usual_prior(), features, evidence.items.encoder().is_some());
+                let program = self.program(form, &evidence);
+                (program, self.check_for(&evidence, program), Vec::new())
+            }
+        };
+        let solver = self.solver(program.into(), program.features, program.has_pairs)?;
+        let (answers, from_labels) = (evidence.training.count(), evidence.classes.is_some());
+        let data = Comparisons::new(&*evidence.source, evidence.training);
+        data.check_cells(program.rank)?;
+        let model_at = |parameters: &[f64], curve: &[f64]| MetricModel {
             kind: program.kind,
             cost: program.cost,
-            items: items.clone(),
-            id: self.triplets.as_ref().and_then(|triplets| triplets.options.id.clone()),
-            index_base: self.triplets.as_ref().and_then(|t| t.options.index_base).unwrap_or(0),
-            labels: self.labels.clone(),
+            loss: program.loss,
+            prior: super::params::Form::from(program).prior,
             parameters: match program.matrix(parameters) {
                 weights if program.is_diagonal() => weights.to_owned(),
                 g => spectrum::principal_axes(g),
             },
-            duality_gap,
-            stop_reason,
             loss_curve: thinned(curve),
-            seen: seen.clone(),
-            sketches: sketches.clone(),
+            ..blank.clone()
+        };
+        // The best of the folds' fits is a start that has already found its way round local minima.
+        let from_folds = match &check {
+            Check::Folds(_, Some((_, fits))) => solve::best_of(&data, program, fits),
+            _ => None,
         };
         let mut backend = solve::choose_backend(&data, (program, solver), &self.run)?;
         let mut clock = CheckpointClock::new(self.checkpoint.as_ref());
         let solution = solve::solve(
             &data,
             (program, solver),
-            self.init.as_ref().map(|init| init.parameters.view()),
+            from_folds.or(self.init.as_ref().map(|init| init.parameters.view())),
             (&self.run, started),
             &mut backend,
-            &mut |best, curve, urgent| {
-                clock.offer(urgent, || model_at(best, curve, None, StopReason::Interrupted))
-            },
+            &mut |best, curve, urgent| clock.offer(urgent, || model_at(best, curve)),
         )?;
+        if solution.stop == StopReason::MaxTime && solution.parameters.iter().all(|&x| x == 0.0) {
+            bail!(Missed, "the time ran out while the metric was still zero, so there is no model; "
+                "raise " [max_time]);
+        }
+        let mut model = model_at(&solution.parameters, &solution.curve);
+        (model.duality_gap, model.stop_reason) = (solution.gap, solution.stop);
+        let validated = self.calibrate(&mut model, (check, program), (&mut backend, started))?;
 
-        let model = model_at(&solution.parameters, &solution.curve, solution.gap, solution.stop);
-        let (train_accuracy, train_euclidean_accuracy) = model.accuracies(&data);
-        let test_triplets = test.len();
-        let tested =
-            (test_triplets > 0).then(|| model.accuracies(&Comparisons::new(source.as_ref(), test)));
-        notices.merge(std::mem::take(&mut backend.notices));
-        let collapse = collapse_warning(&solution, &data, classes.is_some());
-        stop_warning(&solution, program).into_iter().chain(collapse).for_each(|w| notices.warn(w));
-        Ok(MetricFit {
+        let (train_accuracy, train_euclidean_accuracy) = model.accuracies(&data, &data);
+        let test = Some(evidence.test).filter(|test| !test.is_empty());
+        let test = test.map(|test| Comparisons::new(&*evidence.source, test));
+        let tested = test.as_ref().map(|test| model.accuracies(test, &data));
+        let fit = MetricFit {
             model,
+            knn_accuracy: None,
+            euclidean_knn_accuracy: None,
+            unscaled_knn_accuracy: None,
+            test_rows: 0,
             device: backend.info(),
             solver,
-            triplets: data.triplets.len(),
+            triplets: data.len(),
             items: data.items.rows,
             feature_count: program.features,
             objective: solution.objective,
             penalty: solution.penalty,
             hinge: solution.hinge,
+            cutoff: program.cutoff(&solution.parameters),
+            prior_scale: program.prior,
             duality_gap: solution.gap,
             converged: solution.stop == StopReason::Converged,
             passes: solution.passes,
@@ -206,167 +257,60 @@ impl MetricParams {
             test_accuracy: tested.map(|accuracies| accuracies.0),
             euclidean_accuracy: tested.map_or(train_euclidean_accuracy, |accuracies| accuracies.1),
             train_euclidean_accuracy,
-            test_triplets,
-            seconds: started.elapsed().as_secs_f64(),
-            warnings: notices.warnings(),
-            notices: notices.messages(),
-            diagnostics: notices.diagnostics(),
-        })
-    }
-
-    fn items(&self, table: Option<&Table>, rows: &[u32], notices: &mut Notices) -> Result<Items> {
-        let ids = self
-            .triplets
-            .iter()
-            .chain(&self.test_triplets)
-            .filter_map(|triplets| triplets.options.id.as_deref());
-        let reserved: Vec<&str> = ids.chain(self.labels.as_deref()).collect();
-        match (&self.init, table) {
-            (Some(init), Some(table)) => {
-                let encoder = init.require_encoder()?;
-                encoder.check_same(&self.encoding, table, rows, &reserved)?;
-                if let Some(column) = self.labels.as_ref().filter(|column| encoder.uses(column)) {
-                    bail!(Usage, "the " [init] " model has the labels `{column}` among its "
-                        "features");
-                }
-                Ok(init.items.clone())
-            }
-            (Some(init), None) => Ok(init.items.clone()),
-            (None, Some(table)) => Ok(Items::Rows(Encoder::fit(
-                table,
-                (rows, None),
-                &self.encoding,
-                &reserved,
-                notices,
-            )?)),
-            (None, None) if !reserved.is_empty() => {
-                Err(error!(Usage, [id] " names a column of " [table] ", and there is none"))
-            }
-            (None, None) => {
-                Ok(Items::Named(self.triplets.iter().flat_map(|t| t.item_names()).collect()))
-            }
-        }
-    }
-
-    fn classes(&self, table: &Table, column: &str, notices: &mut Notices) -> Result<Classes> {
-        let inherited = self.init.as_ref().and_then(|init| init.encoder());
-        let missing = inherited.map_or(&self.encoding.missing, |encoder| &encoder.missing);
-        let (names, of_row) = Columns::new(table, missing, &[column]).get(column)?.classes(notices);
-        let labelled: Vec<u32> =
-            (0..table.rows() as u32).filter(|&row| of_row[row as usize].is_some()).collect();
-        let problem = match names.len() {
-            0 | 1 => Some("has fewer than two classes"),
-            classes if classes == labelled.len() => {
-                Some("has a different label in every row, so no two rows share a class")
-            }
-            _ => None,
+            test_triplets: test.map_or(0, |test| test.len()),
+            validation_accuracy: validated.as_ref().map(|(_, own)| own.accuracy),
+            folds: validated.as_ref().map_or(0, |(folds, _)| folds.len()),
+            trials,
+            seconds: 0.0,
+            mining_seconds: None,
+            warnings: Vec::new(),
+            notices: Vec::new(),
+            diagnostics: Vec::new(),
         };
-        if let Some(problem) = problem {
-            return Err(error!(Data, "`{column}` {problem}; check "[labels]).within(table.name()));
-        }
-        if labelled.len() < table.rows() {
-            notices.push(format!(
-                "rows left out for lack of a label in `{column}`: {}",
-                table.rows() - labelled.len()
-            ));
-        }
-        let class = |row: u32| of_row[row as usize].unwrap_or(0) as usize;
-        let mut sizes = vec![0; names.len()];
-        labelled.iter().for_each(|&row| sizes[class(row)] += 1);
-        let alone = sizes.iter().filter(|&&size| size == 1).count();
-        if 2 * alone > labelled.len() {
-            notices.warn(message!("{alone} of the " (labelled.len()) " labelled rows are alone "
-                "in their class, so `{column}` looks like a measurement or an id; check "
-                [labels]));
-        } else if alone > 0 {
-            let lone = names.iter().zip(&sizes).filter(|class| *class.1 == 1).map(|class| class.0);
-            notices.push(message!("these classes of `{column}` have one row each, so no row is "
-                "drawn to them; check their spelling: " (listed(lone))));
-        }
-        let (training, held_out) = match self.holdout {
-            Some(fraction) => random::split(&labelled, fraction, class, self.holdout_stream()),
-            None => (labelled, Vec::new()),
-        };
-        if self.holdout.is_some() && held_out.is_empty() {
-            bail!(Data, [holdout] " sets no row aside; raise it");
-        }
-        Ok(Classes { of_row, training, held_out })
+        let plain = validated.filter(|_| from_labels);
+        let plain = plain
+            .map(|(folds, _)| folds.validate(&vec![None; folds.len()], &backend))
+            .transpose()?;
+        notices.merge(backend.notices);
+        let (stop, collapse) = (
+            doubts::stop(&solution, program),
+            doubts::collapse(&solution, (&data, program), from_labels),
+        );
+        // The folds' fits are their own, so they tell even of a fit that was cut short.
+        let is_sound = !from_labels && (stop.is_none() || fit.folds > 0) && collapse.is_none();
+        let unseen = is_sound.then(|| doubts::of_answers(&fit, &data, answers)).flatten();
+        [stop, collapse, unseen].into_iter().flatten().for_each(|doubt| notices.warn(doubt));
+        Ok((fit, plain))
     }
 
-    fn holdout_stream(&self) -> rand_chacha::ChaCha8Rng {
-        random::stream(self.run.seed, Purpose::Holdout, 0)
-    }
-
-    /// Holds out whole answers, so that the two triplets of an odd-one-out stay together.
-    fn split(
+    /// Gives the model its probabilities, unless that takes fits for which there is no time left.
+    fn calibrate(
         &self,
-        triplets: Vec<Triplet>,
-        per_answer: usize,
-    ) -> Result<(Vec<Triplet>, Vec<Triplet>)> {
-        let Some(fraction) = self.holdout else { return Ok((triplets, Vec::new())) };
-        let answers: Vec<u32> = (0..(triplets.len() / per_answer) as u32).collect();
-        let (kept, held_out) = random::split(&answers, fraction, |_| 0, self.holdout_stream());
-        if held_out.is_empty() {
-            bail!(Data, [holdout = fraction] " of " (answers.len()) " answers is none");
-        }
-        let gather = |answers: Vec<u32>| -> Vec<Triplet> {
-            answers
-                .iter()
-                .flat_map(|&answer| &triplets[answer as usize * per_answer..][..per_answer])
-                .copied()
-                .collect()
+        model: &mut MetricModel,
+        (check, program): (Check, Program),
+        (backend, started): (&mut Backend, Instant),
+    ) -> Result<Option<(Folds, Validation)>> {
+        let stopped = || self.run.interrupted() || self.run.has_spent(1.0, started);
+        let (folds, (validation, fits)) = match check {
+            Check::Own(sample) => {
+                let distances = exact::distances(&sample, model.weighting(), 0..sample.len());
+                model.calibration = Calibration::fit(&distances);
+                return Ok(None);
+            }
+            Check::Folds(folds, Some(found)) => (folds, found),
+            Check::Folds(folds, None) if !stopped() => loop {
+                let attempt = folds
+                    .fits(program, backend)
+                    .and_then(|mut fits| Ok((fits.fit(program, &stopped)?, fits.parameters())));
+                match attempt {
+                    Ok(_) if stopped() => return Ok(None),
+                    Ok(found) => break (folds, found),
+                    Err(error) => backend.recover(error)?,
+                }
+            },
+            _ => return Ok(None),
         };
-        Ok((gather(kept), gather(held_out)))
+        model.calibration = folds.calibrate(program, &fits, model.weighting());
+        Ok(Some((folds, validation)))
     }
-}
-
-/// Held-out rows form triplets only among themselves.
-fn mined(
-    source: &dyn FeatureSource,
-    classes: &Classes,
-    run: &RunOptions,
-) -> Result<(Vec<Triplet>, Vec<Triplet>)> {
-    let mine = |rows| mining::mine(source, rows, &classes.of_row, run);
-    let (training, test) = (mine(&classes.training)?, mine(&classes.held_out)?);
-    if training.is_empty() || (test.is_empty() && !classes.held_out.is_empty()) {
-        bail!(Data, [holdout] " leaves one side without two rows of a class and one of another; "
-            "change it");
-    }
-    Ok((training, test))
-}
-
-fn stop_warning(solution: &Solution, program: Program) -> Option<Diagnostic> {
-    let (event, advice) = match solution.stop {
-        StopReason::Converged | StopReason::Completed => return None,
-        StopReason::Stalled if !program.is_convex() => return None,
-        StopReason::Stalled => (
-            "stalled",
-            message!("try a lower " [cost] ", " [scale = "standard"] " or "
-                [device = "reference"]),
-        ),
-        StopReason::MaxIter => ("ran out of passes", message!("raise "[max_iter])),
-        StopReason::MaxTime => ("ran out of time", message!("raise "[max_time])),
-        StopReason::Interrupted => ("was interrupted", message!("go on with "[init])),
-    };
-    let state = match solution.gap {
-        Some(gap) => format!("with a duality gap of {gap:.1e}, so the optimum is not proven"),
-        None => "while it was still improving".to_owned(),
-    };
-    Some(message!("the fit {event} {state}; " advice))
-}
-
-/// The zero metric misses every margin by exactly 1.
-fn collapse_warning(
-    solution: &Solution,
-    data: &Comparisons,
-    from_labels: bool,
-) -> Option<Diagnostic> {
-    let (source, advice) = match from_labels {
-        true => ("labels", "".into()),
-        false => ("triplets", message!({ "; check the order of "[triplet_columns] })),
-    };
-    (solution.hinge >= data.triplets.len() as f64 * (1.0 - 1e-6)).then(|| {
-        message!("the metric is no better than one that puts all items in one place: the "
-            "features do not explain the {source}, or " [cost] " is too low" advice)
-    })
 }

@@ -1,37 +1,38 @@
 //! An augmented Lagrangian around a smooth optimiser. Each stage minimises a hinge that is rounded
-//! about the current multipliers, and then moves them.
+//! about the current multipliers, and then moves them. A smooth loss needs no multipliers, and its
+//! stages only set when the gap is measured.
 
 use super::search::{Halt, Search};
 use super::spectrum;
-use crate::optim::{Optimizer, Outcome, State, add_scaled};
+use crate::optim::{Optimizer, Outcome};
 use crate::run::Solver;
 
 const LBFGS_MEMORY: usize = 20;
 const STAGE_STEPS: usize = 100;
 /// Stages without a smaller gap, after which rounding is taken to be in the way.
 const PATIENCE: usize = 40;
+/// The hinge is then rounded over this width, where an error in a distance moves a multiplier less.
+const CALM_WIDTH: f64 = 10.0;
 
 /// Returns `Ok` when it can do no better.
 pub(super) fn solve(search: &mut Search<'_>, solver: Solver) -> Result<(), Halt> {
     let program = search.program;
     search.backend.reset(0.0)?;
-    let start = search.best().0.to_vec();
-    let lower = vec![if program.is_diagonal() { 0.0 } else { f64::NEG_INFINITY }; start.len()];
-    let upper = vec![f64::INFINITY; start.len()];
-    let state = State::new(start, lower, upper);
-    let mut optimizer = solver.optimizer(state, LBFGS_MEMORY);
+    let mut optimizer = solver.optimizer(program.state(search.best().0.to_vec()), LBFGS_MEMORY);
     let mut mu: f64 = 1.0;
     // After each stage: the gap, or without one the objective.
     let mut history: Vec<f64> = Vec::new();
     loop {
         minimise(search, optimizer.as_mut(), mu)?;
         search.backend.roles().commit();
+        let gain = program.gain(&search.sums);
         if program.is_convex()
             && !program.is_diagonal()
             && let Some(support) = search.matrix_support()?
         {
             let eigenvalues = spectrum::eigenvalues(support.view());
-            search.offer_bound(program.bound(search.sums.shares, eigenvalues.into_iter()));
+            search
+                .offer_bound(program.bound((gain, search.sums.by_cutoff), eigenvalues.into_iter()));
         }
         let (now, stages, progress) = if program.is_convex() {
             (search.gap(), PATIENCE, 0.01)
@@ -39,10 +40,16 @@ pub(super) fn solve(search: &mut Search<'_>, solver: Solver) -> Result<(), Halt>
             (search.best().1, 3, search.tolerance)
         };
         if history.iter().nth_back(stages - 1).is_some_and(|&then| now > then * (1.0 - progress)) {
-            return Ok(());
+            if !program.is_convex() || program.is_smooth() || mu == CALM_WIDTH {
+                return Ok(());
+            }
+            history.clear();
+            mu = CALM_WIDTH;
         }
         history.push(now);
-        mu = (0.7 * mu).max(0.3);
+        if mu < CALM_WIDTH {
+            mu = (0.7 * mu).max(0.3);
+        }
         optimizer.restart();
     }
 }
@@ -53,15 +60,18 @@ fn minimise(search: &mut Search<'_>, optimizer: &mut dyn Optimizer, mu: f64) -> 
     let (mut steps, mut stalled, mut gradient) = (0, false, Vec::new());
     loop {
         let trial = &optimizer.state().trial;
-        search.hinge(trial, 1.0 / mu)?;
-        let penalty = program.penalty(trial, &mut gradient);
+        let (value, objective) =
+            program.evaluate(&mut *search.backend, (trial, mu), &mut search.sums, &mut gradient)?;
         let sums = &search.sums;
-        add_scaled(&mut gradient, cost, &sums.gradient);
-        let value = penalty + cost * (sums.weighted - 0.5 * mu * sums.moved);
-        let (objective, slack) = (penalty + cost * sums.loss, cost * (sums.loss - sums.weighted));
+        // What a stage may leave undone.
+        let slack = match program.is_smooth() {
+            true => 0.01 * search.tolerance * objective,
+            false => 1e-4 * cost * (sums.loss - sums.weighted),
+        };
         if value.is_finite() {
-            if program.is_diagonal() {
-                search.offer_bound(program.bound(sums.shares, sums.gradient.iter().map(|x| -x)));
+            if program.is_diagonal() && program.is_convex() {
+                let support = sums.gradient.iter().map(|x| -x);
+                search.offer_bound(program.bound((program.gain(sums), sums.by_cutoff), support));
             }
             search.offer_point(trial, objective);
         }
@@ -72,9 +82,7 @@ fn minimise(search: &mut Search<'_>, optimizer: &mut dyn Optimizer, mu: f64) -> 
         match optimizer.tell(value, &gradient) {
             Outcome::Accepted => {
                 steps += 1;
-                if steps == STAGE_STEPS
-                    || (steps >= 3 && optimizer.state().decrement < 1e-4 * slack)
-                {
+                if steps == STAGE_STEPS || (steps >= 3 && optimizer.state().decrement < slack) {
                     return Ok(());
                 }
             }

@@ -1,20 +1,31 @@
 //! Distance metrics from comparisons: params → fit → model.
 
+mod apply;
+mod auto;
+pub(crate) mod calibration;
+mod doubts;
 mod dual;
+mod evidence;
 mod fit;
+mod folds;
 mod implied;
+mod labels;
 mod lagrangian;
 mod mining;
 pub(crate) mod model;
 mod newton;
 pub(crate) mod params;
 pub(crate) mod program;
+mod report;
 pub(crate) mod search;
 pub(crate) mod solve;
 mod spectrum;
 mod start;
+mod testing;
 
-pub use fit::MetricFit;
+pub use apply::{MetricPredictions, Neighbours};
+pub use auto::MetricTrial;
 pub use implied::implied_triplets;
 pub use model::MetricModel;
 pub use params::MetricParams;
+pub use report::MetricFit;

@@ -3,14 +3,14 @@
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, aview1};
 use rayon::prelude::*;
 
+use super::calibration::Calibration;
 use crate::backend::exact;
-use crate::data::Triplet;
-use crate::data::{Encoder, FeatureSource, Features, Scale, Shape};
+use crate::data::{Answers, Encoder, FeatureSource, Features, Naming, Scale, Shape};
 use crate::diagnostic::{Notices, error, message};
 use crate::io::{Table, Triplets};
 use crate::problem::comparisons::{Comparisons, Rule, Weighting};
 use crate::problem::lfr::block_rows;
-use crate::problem::variant::MetricKind;
+use crate::problem::variant::{MetricKind, MetricLoss, Prior};
 use crate::run::StopReason;
 use crate::run::fingerprint::Fingerprint;
 use crate::run::sketch::Sketch;
@@ -39,6 +39,13 @@ impl FeatureSource for OneHot {
 }
 
 impl Items {
+    pub fn encoder(&self) -> Option<&Encoder> {
+        match self {
+            Self::Rows(encoder) => Some(encoder),
+            Self::Named(_) => None,
+        }
+    }
+
     pub fn shape(&self) -> Shape {
         match self {
             Self::Rows(encoder) => encoder.shape(),
@@ -76,19 +83,23 @@ impl Items {
         Ok(Box::new(bound))
     }
 
-    /// The triplets as row numbers of what [`Self::bind`] returns.
+    pub fn naming<'a>(&'a self, table: Option<&'a Table>) -> Result<Naming<'a>> {
+        match (self, table) {
+            (Self::Named(names), _) => Ok(Naming::Names(names)),
+            (Self::Rows(_), Some(table)) => Ok(Naming::Rows(table)),
+            (Self::Rows(_), None) => Err(error!(Usage, "triplets of rows need "[table])),
+        }
+    }
+
+    /// The answers as row numbers of what [`Self::bind`] returns.
     pub fn resolve(
         &self,
         triplets: &Triplets,
         table: Option<&Table>,
         notices: &mut Notices,
-    ) -> Result<Vec<Triplet>> {
+    ) -> Result<Answers> {
         notices.merge(triplets.answers.notices.clone());
-        match (self, table) {
-            (Self::Named(names), _) => triplets.among(names, notices),
-            (Self::Rows(_), Some(table)) => triplets.resolve(table, notices),
-            (Self::Rows(_), None) => Err(error!(Usage, "triplets of rows need "[table])),
-        }
+        triplets.resolve(self.naming(table)?, notices)
     }
 }
 
@@ -103,6 +114,8 @@ fn no_features() -> Error {
 pub struct MetricModel {
     pub(crate) kind: MetricKind,
     pub(crate) cost: f64,
+    pub(crate) loss: MetricLoss,
+    pub(crate) prior: Prior,
     pub(crate) items: Items,
     /// The column that the training triplets named rows by.
     pub(crate) id: Option<String>,
@@ -112,6 +125,7 @@ pub struct MetricModel {
     pub(crate) labels: Option<String>,
     /// For a diagonal metric one row of weights. Otherwise G, with orthogonal rows, longest first.
     pub(crate) parameters: Array2<f64>,
+    pub(crate) calibration: Calibration,
     pub(crate) duality_gap: Option<f64>,
     pub(crate) stop_reason: StopReason,
     pub(crate) loss_curve: Vec<f64>,
@@ -129,6 +143,16 @@ impl MetricModel {
     /// The C that it was fitted with.
     pub fn cost(&self) -> f64 {
         self.cost
+    }
+
+    /// The loss that it was fitted with.
+    pub fn loss(&self) -> MetricLoss {
+        self.loss
+    }
+
+    /// The prior that it was fitted with.
+    pub fn prior(&self) -> Prior {
+        self.prior
     }
 
     /// The number of columns that [`transform`](Self::transform) gives.
@@ -219,7 +243,7 @@ impl MetricModel {
     }
 
     /// The relative duality gap, in f64: no metric of this kind has an objective lower by more.
-    /// `None` below full rank, where the problem is not convex.
+    /// `None` below full rank or with the `t-ste` loss, where the problem is not convex.
     pub fn duality_gap(&self) -> Option<f64> {
         self.duality_gap
     }
@@ -291,10 +315,7 @@ impl MetricModel {
     }
 
     pub(crate) fn encoder(&self) -> Option<&Encoder> {
-        match &self.items {
-            Items::Rows(encoder) => Some(encoder),
-            Items::Named(_) => None,
-        }
+        self.items.encoder()
     }
 
     pub(crate) fn require_encoder(&self) -> Result<&Encoder> {
@@ -315,19 +336,51 @@ impl MetricModel {
     }
 
     pub(crate) fn embed(&self, features: &Features) -> Array2<f64> {
-        match self.weighting() {
-            Weighting::Diagonal(weights) => features.expanded() * aview1(weights).sqrt(),
-            Weighting::Projection(g) => exact::project(features, g),
-        }
+        embed(self.weighting(), features)
     }
 
-    /// The shares of the triplets that this metric and the plain Euclidean distance order correctly.
-    /// Items without features are all equally far apart, so they have no plain distance to beat.
-    pub(crate) fn accuracies(&self, data: &Comparisons) -> (f64, Option<f64>) {
+    /// The shares of the comparisons that this metric and the plain Euclidean distance get right,
+    /// each with the cut-off that suits it best on the pairs of `training`. Items without features
+    /// are all equally far apart, so they have no plain distance to beat.
+    pub(crate) fn accuracies(
+        &self,
+        data: &Comparisons,
+        training: &Comparisons,
+    ) -> (f64, Option<f64>) {
         let plain = vec![1.0; data.features()];
-        let total = data.total_weight();
-        let accuracy =
-            |weighting| exact::agreement(data, weighting, Rule::hinge(0.0)).correct / total;
+        let accuracy = |weighting: Weighting<'_>| {
+            let cutoff = best_cutoff(training, weighting).or_else(|| best_cutoff(data, weighting));
+            exact::agreement(data, weighting, Rule { cutoff, ..Rule::hinge(0.0) }).correct
+                / data.total_weight()
+        };
         (accuracy(self.weighting()), self.encoder().map(|_| accuracy(Weighting::Diagonal(&plain))))
     }
+}
+
+pub(super) fn embed(weighting: Weighting<'_>, features: &Features) -> Array2<f64> {
+    match weighting {
+        Weighting::Diagonal(weights) => features.expanded() * aview1(weights).sqrt(),
+        Weighting::Projection(g) => exact::project(features, g),
+    }
+}
+
+/// The squared distance that has the most pairs on their right side, if there are any.
+fn best_cutoff(data: &Comparisons, weighting: Weighting<'_>) -> Option<f64> {
+    let mut places = (0..data.len()).filter(|&index| data.similar(index).is_some()).peekable();
+    places.peek()?;
+    let gain = |own: exact::Measured| {
+        (own.near + own.far, if own.similar == Some(true) { own.weight } else { -own.weight })
+    };
+    let mut pairs: Vec<_> =
+        exact::distances(data, weighting, places).into_iter().map(gain).collect();
+    pairs.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let (mut best, mut gained) = ((0.0, pairs[0].0 / 2.0), 0.0);
+    for (index, &(distance, gain)) in pairs.iter().enumerate() {
+        let next = pairs.get(index + 1).map_or(2.0 * distance + 1.0, |next| next.0);
+        gained += gain;
+        if next > distance && gained > best.0 {
+            best = (gained, (distance + next) / 2.0);
+        }
+    }
+    Some(best.1)
 }

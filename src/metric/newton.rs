@@ -20,7 +20,9 @@ const NEGLIGIBLE: f64 = 0.02;
 
 /// Returns `Ok` if it gives up.
 pub(super) fn solve(search: &mut Search<'_>) -> Result<(), Halt> {
-    let (program, cost) = (search.program, search.program.cost);
+    // The steps are those of the objective times unit², whose penalty has a curvature of 1.
+    let (program, (unit, centre)) = (search.program, search.program.unit_and_centre());
+    let cost = program.cost * unit * unit;
     search.backend.reset(0.5)?;
     let mut weights = search.best().0.to_vec();
     let mut mu = 1.0;
@@ -42,8 +44,8 @@ pub(super) fn solve(search: &mut Search<'_>) -> Result<(), Halt> {
         if !(sums.smoothing.is_finite() && sums.curvature.iter().all(|x| x.is_finite())) {
             break;
         }
-        let objective = 0.5 * dot(&weights, &weights) + cost * sums.hinge;
-        let bound = program.bound(sums.shares, sums.dual_support.iter().copied());
+        let objective = program.penalty(&weights, &mut Vec::new()) + program.cost * sums.hinge;
+        let bound = program.bound((sums.shares, 0.0), sums.dual_support.iter().copied());
         search.offer_point(&weights, objective);
         if precise_shares.is_some() {
             search.prove(bound)
@@ -55,7 +57,7 @@ pub(super) fn solve(search: &mut Search<'_>) -> Result<(), Halt> {
         let gradient: Vec<f64> = weights
             .iter()
             .zip(&sums.smooth_support)
-            .map(|(w, support)| w - cost * support)
+            .map(|(w, support)| w - unit * centre - cost * support)
             .collect();
         let mut hessian = sums.curvature * (cost / 2.0);
         hessian.diag_mut().mapv_inplace(|x| x + 1.0);
@@ -73,7 +75,9 @@ pub(super) fn solve(search: &mut Search<'_>) -> Result<(), Halt> {
         // Sharpen once the smoothing, not the distance from its optimum, is what holds the gap open.
         let (decrement, smoothing) = (-dot(&gradient, &step), cost * sums.smoothing);
         last = Some((step, mu));
-        if decrement <= 0.5 * smoothing && smoothing > 0.3 * search.tolerance * objective {
+        if decrement <= 0.5 * smoothing
+            && smoothing > 0.3 * search.tolerance * objective * unit * unit
+        {
             mu *= 0.3;
         }
     }

@@ -7,9 +7,8 @@ use super::MetricModel;
 use super::program::Program;
 use crate::data::Encoding;
 use crate::diagnostic::{bail, message};
-use crate::io::Triplets;
-use crate::io::setters;
-use crate::problem::variant::MetricKind;
+use crate::io::{Table, Triplets, setters};
+use crate::problem::variant::{MetricKind, MetricLoss, Prior};
 use crate::run::{Callback, Checkpoint, RunOptions, Solver, require, require_fraction};
 use crate::{Error, Result};
 
@@ -39,16 +38,37 @@ const AUTO_NEWTON_FEATURES: usize = 256;
 #[derive(Clone, Debug, Default)]
 pub struct MetricParams {
     pub(super) triplets: Option<Arc<Triplets>>,
+    pub(super) pairs: Option<Arc<Triplets>>,
+    pub(super) quadruplets: Option<Arc<Triplets>>,
+    pub(super) test: Option<Arc<Table>>,
     pub(super) test_triplets: Option<Arc<Triplets>>,
     pub(super) labels: Option<String>,
     pub(super) encoding: Encoding,
-    kind: Option<MetricKind>,
-    rank: Option<usize>,
-    cost: Option<f64>,
+    pub(super) kind: Option<MetricKind>,
+    pub(super) rank: Option<usize>,
+    pub(super) cost: Option<f64>,
+    pub(super) loss: Option<MetricLoss>,
+    pub(super) prior: Option<Prior>,
+    pub(super) auto: bool,
     pub(super) holdout: Option<f64>,
     pub(super) init: Option<Arc<MetricModel>>,
     pub(super) run: RunOptions,
     pub(super) checkpoint: Option<Checkpoint<MetricModel>>,
+}
+
+/// A metric's settings but for its cost, with the defaults filled in.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Form {
+    pub kind: MetricKind,
+    pub rank: usize,
+    pub loss: MetricLoss,
+    pub prior: Prior,
+}
+
+impl From<Program> for Form {
+    fn from(Program { kind, rank, loss, prior, .. }: Program) -> Self {
+        Self { kind, rank, loss, prior: prior.map_or(Prior::None, |_| Prior::Identity) }
+    }
 }
 
 impl MetricParams {
@@ -60,23 +80,39 @@ impl MetricParams {
     setters! {
         /// The answers to learn from.
         triplets: Triplets => triplets = Some;
+        /// More answers, as read with [`TripletFormat::Pairs`](crate::TripletFormat::Pairs).
+        pairs: Triplets => pairs = Some;
+        /// More answers, as read with
+        /// [`TripletFormat::Quadruplets`](crate::TripletFormat::Quadruplets).
+        quadruplets: Triplets => quadruplets = Some;
         /// Learns from this class column instead: each row is more like its 3 nearest rows of the
         /// same class than like its 10 nearest of other classes.
         labels: impl Into<String> => labels = Some;
         /// Which columns are features, and how they are encoded.
         encoding: Encoding => encoding;
-        /// Default: `diagonal`, or `low-rank` with a [`rank`](Self::rank) or without a table.
+        /// Default: `diagonal`, or `low-rank` with a [`rank`](Self::rank) or without a table,
+        /// or `full` under [`Prior::Identity`] if there are at most 1,024 features.
         kind: MetricKind => kind = Some;
         /// The dimensions of a `low-rank` metric. Default: 16, and at most the number of features.
         rank: usize => rank = Some;
         /// C, the price of each unit by which a triplet misses its margin. Default: 1, or 0.01
         /// with [`labels`](Self::labels).
         cost: f64 => cost = Some;
+        /// What a comparison costs. Default: `hinge`.
+        loss: MetricLoss => loss = Some;
+        /// What the penalty draws the metric towards. Default: `none`.
+        prior: Prior => prior = Some;
+        /// Chooses by cross-validation whichever of the kind, rank, cost, loss and prior are not set.
+        /// With [`init`](Self::init) they are that model's, and nothing is searched.
+        auto: bool => auto;
+        /// Labelled rows to test on, by the label of each one's nearest training row.
+        test: Table => test = Some;
         /// Answers to test on.
         test_triplets: Triplets => test_triplets = Some;
         /// Tests on this share of the answers, or with labels of the rows, and fits on the rest.
         holdout: f64 => holdout = Some;
-        /// Starts from this model, and keeps its encoding, kind and rank, and by default its cost.
+        /// Starts from this model, and keeps its encoding, kind and rank, and by default its cost,
+        /// loss and prior.
         init: MetricModel => init = Some;
         /// The device, the solver and the limits.
         run: RunOptions => run;
@@ -102,8 +138,10 @@ impl MetricParams {
         if let Some(rank) = self.rank {
             require(rank > 0, message!([rank]), "at least 1", rank)?;
         }
-        let conflict = if self.triplets.is_some() == self.labels.is_some() {
-            message!("a metric needs either " [triplets] " or " [labels])
+        let conflict = if self.answers().next().is_some() == self.labels.is_some() {
+            message!("a metric needs either " [triplets] " or " [labels] "; " [pairs] " and " [quadruplets] " count as triplets")
+        } else if self.test.is_some() && (self.labels.is_none() || self.holdout.is_some()) {
+            message!([test] " needs " [labels] " and no " [holdout] {"; answers are tested with " [test_triplets]})
         } else if self.holdout.is_some() && self.test_triplets.is_some() {
             message!("give " [holdout] " or " [test_triplets] ", not both")
         } else if self.rank.is_some() && self.kind.is_some_and(|kind| kind != MetricKind::LowRank) {
@@ -114,10 +152,23 @@ impl MetricParams {
         Err(Error::usage(conflict))
     }
 
+    /// The files of answers to learn from.
+    pub(super) fn answers(&self) -> impl Iterator<Item = &Triplets> {
+        [&self.triplets, &self.pairs, &self.quadruplets].into_iter().filter_map(Option::as_deref)
+    }
+
+    pub(super) fn usual_prior(&self) -> Prior {
+        self.prior.or(self.init.as_ref().map(|init| init.prior)).unwrap_or_default()
+    }
+
     /// Fills in the defaults for a problem with this many features.
-    pub(super) fn resolve(&self, features: usize, has_table: bool) -> Result<(Program, Solver)> {
+    pub(super) fn form(&self, prior: Prior, features: usize, has_table: bool) -> Form {
         let init = self.init.as_deref();
-        let default_kind = if has_table { MetricKind::Diagonal } else { MetricKind::LowRank };
+        let default_kind = match prior {
+            _ if !has_table => MetricKind::LowRank,
+            Prior::Identity if features <= MAX_FULL_FEATURES => MetricKind::Full,
+            _ => MetricKind::Diagonal,
+        };
         let kind = (self.kind.or(self.rank.map(|_| MetricKind::LowRank)))
             .or(init.map(|init| init.kind))
             .unwrap_or(default_kind);
@@ -127,20 +178,41 @@ impl MetricParams {
             }
             _ => features,
         };
-        let default_cost = if self.labels.is_some() { 0.01 } else { 1.0 };
-        let cost = self.cost.or(init.map(|init| init.cost)).unwrap_or(default_cost);
-        let program = Program { kind, features, rank: rank.min(features), cost };
-        if init.is_some_and(|init| (init.kind, init.rank()) != (kind, program.rank)) {
+        let loss = self.loss.or(init.map(|init| init.loss)).unwrap_or_default();
+        Form { kind, rank: rank.min(features), loss, prior }
+    }
+
+    pub(super) fn usual_cost(&self) -> f64 {
+        let default = if self.labels.is_some() { 0.01 } else { 1.0 };
+        self.cost.or(self.init.as_ref().map(|init| init.cost)).unwrap_or(default)
+    }
+
+    /// Refuses settings that no answers could mend.
+    pub(super) fn check_form(&self, features: usize, has_table: bool) -> Result<()> {
+        let form = self.form(self.usual_prior(), features, has_table);
+        if self.init.as_ref().is_some_and(|init| (init.kind, init.rank()) != (form.kind, form.rank))
+        {
             bail!(Usage, [kind] " and " [rank] " must be those of the " [init] " model; leave "
                 "them out");
         }
+        self.solver(form, features, false).map(drop)
+    }
+
+    /// The solver for a form, unless the form is over its limits.
+    pub(super) fn solver(&self, form: Form, features: usize, has_pairs: bool) -> Result<Solver> {
+        let (kind, suits_newton) = (form.kind, form.loss == MetricLoss::Hinge && !has_pairs);
         let solver = match (self.run.solver, kind) {
-            (Solver::Auto, MetricKind::Diagonal) if features <= AUTO_NEWTON_FEATURES => {
+            (Solver::Auto, MetricKind::Diagonal)
+                if suits_newton && features <= AUTO_NEWTON_FEATURES =>
+            {
                 Solver::Newton
             }
             (Solver::Auto, _) => Solver::Lbfgs,
             (Solver::Newton, MetricKind::LowRank | MetricKind::Full) => {
                 bail!(Usage, [solver = "newton"] " is only for " [kind = "diagonal"]);
+            }
+            (Solver::Newton, _) if !suits_newton => {
+                bail!(Usage, [solver = "newton"] " is only for " [loss = "hinge"] ", without " [pairs]);
             }
             (solver, _) => solver,
         };
@@ -152,7 +224,7 @@ impl MetricParams {
                 message!([kind = "low-rank"]),
             ),
             (MetricKind::LowRank, _) => (
-                program.rank,
+                form.rank,
                 MAX_RANK,
                 "dimensions for a low-rank metric",
                 message!("a lower "[rank]),
@@ -160,11 +232,11 @@ impl MetricParams {
             (_, Solver::Newton) => {
                 (features, MAX_NEWTON_FEATURES, "features for newton", message!([solver = "lbfgs"]))
             }
-            _ => return Ok((program, solver)),
+            _ => return Ok(solver),
         };
         if size > limit {
             bail!(Limit, "{size} is above the limit of {limit} {what}; use " advice);
         }
-        Ok((program, solver))
+        Ok(solver)
     }
 }

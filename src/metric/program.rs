@@ -2,18 +2,31 @@
 
 use ndarray::ArrayView2;
 
-use crate::optim::dot;
-use crate::problem::comparisons::{Weighting, Workload};
-use crate::problem::variant::MetricKind;
+use crate::Result;
+use crate::backend::ComparisonBackend;
+use crate::optim::{State, add_scaled, dot};
+use crate::problem::comparisons::{Loss, LossSums, Rule, Weighting, Workload};
+use crate::problem::variant::{MetricKind, MetricLoss};
 use crate::run::Solver;
 
-/// The problem's kind, sizes and cost. Its parameters are the weights, or G row by row.
-#[derive(Clone, Copy, Debug)]
+/// Under the prior, the mean squared distance within the compared pairs, in margins.
+pub(super) const PRIOR_DISTANCE: f64 = 10.0;
+/// The cut-off b of pairs is penalised by ½((b − b₀)/this)². Unpenalised, it would add a constraint
+/// to the dual that no rounded shares meet.
+const CUTOFF_UNIT: f64 = 10.0;
+
+/// A metric's form, sizes and cost. Its parameters are the weights, or G row by row, and then for
+/// pairs the cut-off.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Program {
     pub kind: MetricKind,
     pub features: usize,
     pub rank: usize,
     pub cost: f64,
+    pub loss: MetricLoss,
+    /// The s of a penalty ½‖A/s − I‖².
+    pub prior: Option<f64>,
+    pub has_pairs: bool,
 }
 
 impl Program {
@@ -21,19 +34,33 @@ impl Program {
         self.kind == MetricKind::Diagonal
     }
 
-    /// Below full rank the problem is not convex, and has no useful lower bound.
+    /// Below full rank, or with heavy tails, the problem has no useful lower bound.
     pub fn is_convex(self) -> bool {
-        self.rank == self.features
+        self.rank == self.features && self.loss != MetricLoss::TSte
+    }
+
+    pub fn is_smooth(self) -> bool {
+        self.loss != MetricLoss::Hinge
+    }
+
+    /// Whether the penalty is ½ tr A.
+    pub fn is_traced(self) -> bool {
+        self.kind == MetricKind::LowRank && self.prior.is_none()
+    }
+
+    /// The parameters of the metric itself.
+    pub fn len(self) -> usize {
+        self.features * if self.is_diagonal() { 1 } else { self.rank }
     }
 
     pub fn matrix(self, parameters: &[f64]) -> ArrayView2<'_, f64> {
-        ArrayView2::from_shape((parameters.len() / self.features, self.features), parameters)
-            .expect("parameters come in rows")
+        let shape = (self.len() / self.features, self.features);
+        ArrayView2::from_shape(shape, &parameters[..self.len()]).expect("parameters come in rows")
     }
 
     pub fn weighting(self, parameters: &[f64]) -> Weighting<'_> {
         if self.is_diagonal() {
-            Weighting::Diagonal(parameters)
+            Weighting::Diagonal(&parameters[..self.len()])
         } else {
             Weighting::Projection(self.matrix(parameters))
         }
@@ -46,29 +73,102 @@ impl Program {
         }
     }
 
-    /// The penalty. Its gradient goes into `gradient`.
-    pub fn penalty(self, parameters: &[f64], gradient: &mut Vec<f64>) -> f64 {
-        gradient.clear();
-        if self.kind != MetricKind::Full {
-            gradient.extend_from_slice(parameters);
-            return 0.5 * dot(parameters, parameters);
-        }
-        let g = self.matrix(parameters);
-        let gram = g.dot(&g.t());
-        gradient.extend(gram.dot(&g).iter().map(|x| 2.0 * x));
-        0.5 * gram.pow2().sum()
+    /// The penalty is on A/unit − centre·I.
+    pub fn unit_and_centre(self) -> (f64, f64) {
+        self.prior.map_or((1.0, 0.0), |scale| (scale, 1.0))
     }
 
-    /// The lower bound from the best multiple of some shares, given their sum and the eigenvalues of
-    /// their support Σ s·Z (for a diagonal metric, the entries of Σ s·z).
-    pub fn bound(self, shares: f64, support: impl Iterator<Item = f64>) -> f64 {
-        let (total, support) =
-            (self.cost * shares, support.map(|value| (self.cost * value).max(0.0)));
-        if self.kind == MetricKind::LowRank {
-            return total / support.fold(0.5, f64::max) / 2.0;
+    /// The cut-off's parameter is the cut-off times this, which makes it as large as the others.
+    pub fn cutoff_scale(self) -> f64 {
+        let unit = self.unit_and_centre().0;
+        if self.is_diagonal() { unit } else { unit.sqrt() }
+    }
+
+    pub fn cutoff(self, parameters: &[f64]) -> Option<f64> {
+        self.has_pairs.then(|| parameters[self.len()] / self.cutoff_scale())
+    }
+
+    /// An optimiser's state at `start`, with the bounds of this problem.
+    pub fn state(self, start: Vec<f64>) -> State {
+        let mut lower = vec![if self.is_diagonal() { 0.0 } else { f64::NEG_INFINITY }; self.len()];
+        lower.resize(start.len(), 0.0);
+        let upper = vec![f64::INFINITY; start.len()];
+        State::new(start, lower, upper)
+    }
+
+    /// `slope` is the hinge's.
+    pub fn rule(self, parameters: &[f64], slope: f64) -> Rule {
+        let (loss, margin) = match self.loss {
+            MetricLoss::Hinge => (Loss::Hinge { slope }, 1.0),
+            MetricLoss::Logistic => (Loss::Logistic, 0.0),
+            // As van der Maaten and Weinberger (2012) set it.
+            MetricLoss::TSte => (Loss::Student { freedom: self.rank.max(2) as f64 - 1.0 }, 0.0),
+        };
+        Rule { loss, margin, cutoff: self.cutoff(parameters) }
+    }
+
+    /// The penalty. Its gradient goes into `gradient`.
+    pub fn penalty(self, parameters: &[f64], gradient: &mut Vec<f64>) -> f64 {
+        let ((unit, centre), own) = (self.unit_and_centre(), &parameters[..self.len()]);
+        gradient.clear();
+        let of_metric = if self.is_diagonal() || self.is_traced() {
+            gradient.extend(own.iter().map(|x| (x / unit - centre) / unit));
+            0.5 * dot(gradient, gradient) * unit * unit
+        } else {
+            // GGᵀ has the eigenvalues of A, but for the zeros that a low rank forces.
+            let g = self.matrix(parameters);
+            let mut offset = g.dot(&g.t()) / unit;
+            offset.diag_mut().mapv_inplace(|x| x - centre);
+            gradient.extend(offset.dot(&g).iter().map(|x| 2.0 * x / unit));
+            0.5 * offset.pow2().sum()
+        };
+        let Some(cutoff) = self.cutoff(parameters) else { return of_metric };
+        let offset = (cutoff - centre * PRIOR_DISTANCE) / CUTOFF_UNIT;
+        gradient.push(offset / CUTOFF_UNIT / self.cutoff_scale());
+        of_metric + 0.5 * offset * offset
+    }
+
+    /// A pass, with the hinge rounded over a width of `mu` about the backend's base shares. Returns
+    /// that smooth value, whose gradient it writes, and the objective itself.
+    pub fn evaluate(
+        self,
+        backend: &mut dyn ComparisonBackend,
+        (parameters, mu): (&[f64], f64),
+        sums: &mut LossSums,
+        gradient: &mut Vec<f64>,
+    ) -> Result<(f64, f64)> {
+        backend.compare(self.weighting(parameters), self.rule(parameters, 1.0 / mu), sums)?;
+        let penalty = self.penalty(parameters, gradient);
+        add_scaled(gradient, self.cost, &sums.gradient);
+        if self.has_pairs {
+            gradient[self.len()] += self.cost * sums.by_cutoff / self.cutoff_scale();
         }
-        let squares: f64 = support.map(|value| value * value).sum();
-        let scale = if squares > total { total / squares } else { 1.0 };
+        let smooth =
+            if self.is_smooth() { sums.loss } else { sums.weighted - 0.5 * mu * sums.moved };
+        Ok((penalty + self.cost * smooth, penalty + self.cost * sums.loss))
+    }
+
+    /// What a pass's shares add to the dual: their sum, or for the logistic loss their entropy.
+    pub fn gain(self, sums: &LossSums) -> f64 {
+        if self.is_smooth() { sums.loss - sums.weighted } else { sums.shares }
+    }
+
+    /// The lower bound from some shares, given their gain, their pull on the cut-off, and the
+    /// eigenvalues of their support Σ s·Z (for a diagonal metric, the entries of Σ s·z).
+    pub fn bound(self, (gain, by_cutoff): (f64, f64), support: impl Iterator<Item = f64>) -> f64 {
+        let ((unit, centre), total) = (self.unit_and_centre(), self.cost * gain);
+        let excess = |pull: f64, centre: f64| (pull + centre).max(0.0).powi(2) - centre * centre;
+        let support = support.map(|value| self.cost * unit * value);
+        let (of_metric, most) = match self.is_traced() {
+            true => (0.0, 0.5 / support.fold(0.5, f64::max)),
+            false => (support.map(|pull| excess(pull, centre)).sum(), 1.0),
+        };
+        let on_cutoff = -self.cost * CUTOFF_UNIT * by_cutoff;
+        let squares = of_metric + excess(on_cutoff, centre * PRIOR_DISTANCE / CUTOFF_UNIT);
+        // Without a prior the best multiple of the shares is known. Entropy is concave, so it
+        // shrinks no faster than they do.
+        let scale =
+            if self.prior.is_none() && most * squares > total { total / squares } else { most };
         scale * total - 0.5 * scale * scale * squares
     }
 }

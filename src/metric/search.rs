@@ -130,11 +130,8 @@ impl<'a> Search<'a> {
     /// The support Σ s·Z of the base shares, which a pass under the identity gives as its gradient.
     pub fn matrix_support(&mut self) -> Result<Option<Array2<f64>>> {
         let identity = Array2::eye(self.program.features);
-        self.backend.compare(
-            Weighting::Projection(identity.view()),
-            Rule::hinge(0.0),
-            &mut self.sums,
-        )?;
+        let rule = Rule { cutoff: self.program.has_pairs.then_some(0.0), ..Rule::hinge(0.0) };
+        self.backend.compare(Weighting::Projection(identity.view()), rule, &mut self.sums)?;
         self.record.passes += 1;
         let support = self.program.matrix(&self.sums.gradient).mapv(|x| -0.5 * x);
         Ok(support.iter().all(|x| x.is_finite()).then_some(support))
@@ -206,7 +203,7 @@ impl<'a> Search<'a> {
             StopReason::Interrupted
         } else if self.record.passes >= max_passes {
             StopReason::MaxIter
-        } else if self.run.max_time.is_some_and(|time| self.started.elapsed() >= time) {
+        } else if self.run.has_spent(1.0, self.started) {
             StopReason::MaxTime
         } else {
             return Ok(());
@@ -219,18 +216,18 @@ impl<'a> Search<'a> {
         let (program, data, record) = (self.program, self.data, &mut *self.record);
         if self.claimed.take().is_some() {
             let shares = self.backend.kept()?;
-            let total = exact::total_share(data, &shares);
+            let sums = exact::share_sums(data, &shares, program.is_smooth());
             if shares.iter().all(|share| (0.0..=1.0).contains(share)) {
                 let support = match program.kind {
                     MetricKind::Diagonal => exact::diagonal_support(data, &shares),
                     _ => spectrum::eigenvalues(exact::matrix_support(data, &shares).view()),
                 };
-                record.proven = record.proven.max(program.bound(total, support.into_iter()));
+                record.proven = record.proven.max(program.bound(sums, support.into_iter()));
             }
         }
         let (penalty, hinge) = *record.exact.get_or_insert_with(|| {
-            let hinge =
-                exact::agreement(data, program.weighting(&record.best), Rule::hinge(0.0)).loss;
+            let rule = program.rule(&record.best, 0.0);
+            let hinge = exact::agreement(data, program.weighting(&record.best), rule).loss;
             (program.penalty(&record.best, &mut Vec::new()), hinge)
         });
         record.objective = penalty + program.cost * hinge;

@@ -2,16 +2,30 @@
 
 use std::time::Instant;
 
-use ndarray::{Array2, ArrayView2};
+use ndarray::ArrayView2;
 
 use super::program::Program;
 use super::search::{Halt, Record, Search, Solution, Watcher};
 use super::{dual, lagrangian, newton, start};
 use crate::Result;
-use crate::backend::{Backend, Effort, time_of};
+use crate::backend::{Backend, Effort, exact, time_of};
+use crate::data::Shape;
 use crate::problem::comparisons::{Comparisons, LossSums, NewtonPass, Rule};
-use crate::problem::variant::MetricKind;
 use crate::run::{RunOptions, Solver};
+
+/// The multiply-adds of one pass over so many comparisons between so many items.
+pub(super) fn work(
+    comparisons: usize,
+    (items, shape): (usize, &Shape),
+    program: Program,
+    solver: Solver,
+) -> f64 {
+    let per_dimension = if solver == Solver::Newton { 12 + program.rank / 2 } else { 12 };
+    // A projection goes to every item and back, however few the comparisons.
+    let columns = shape.dense + shape.levels.len();
+    let per_item = if program.is_diagonal() { 0 } else { 2 * columns * program.rank };
+    comparisons as f64 * (program.rank * per_dimension) as f64 + items as f64 * per_item as f64
+}
 
 /// The backend for this problem, by its usual number of passes.
 pub(super) fn choose_backend(
@@ -20,17 +34,13 @@ pub(super) fn choose_backend(
     run: &RunOptions,
 ) -> Result<Backend> {
     let is_newton = solver == Solver::Newton;
-    let (per_dimension, passes) = if is_newton { (12 + program.rank / 2, 20) } else { (12, 500) };
-    // A projection goes to every item and back, however few the comparisons.
-    let columns = data.items.shape.dense + data.items.shape.levels.len();
-    let per_item = if program.is_diagonal() { 0 } else { 2 * columns * program.rank };
+    let passes = if is_newton { 20 } else { 500 };
     let effort = Effort {
-        work: data.len() as f64 * (program.rank * per_dimension) as f64
-            + data.items.rows as f64 * per_item as f64,
+        work: work(data.len(), (data.items.rows, &data.items.shape), program, solver),
         evaluations: run.max_iter.unwrap_or(passes).min(passes),
     };
     // Near zero every margin is missed, which is the most that a pass can have to do.
-    let point = vec![1e-6; program.features * if program.is_diagonal() { 1 } else { program.rank }];
+    let point = vec![1e-6; program.len()];
     let time = |backend: &Backend, data: &Comparisons| {
         let (mut passes, mut sums) =
             (backend.comparisons(data, program.workload(solver))?, LossSums::default());
@@ -49,6 +59,20 @@ pub(super) fn choose_backend(
     })
 }
 
+/// The one among some parameters that has the lowest objective.
+pub(super) fn best_of<'a>(
+    data: &Comparisons,
+    program: Program,
+    points: &'a [Vec<f64>],
+) -> Option<ArrayView2<'a, f64>> {
+    let objective = |point: &[f64]| {
+        let loss = exact::agreement(data, program.weighting(point), program.rule(point, 0.0)).loss;
+        program.penalty(point, &mut Vec::new()) + program.cost * loss
+    };
+    let scored = points.iter().map(|point| (objective(point), program.matrix(point)));
+    scored.min_by(|a, b| a.0.total_cmp(&b.0)).map(|best| best.1)
+}
+
 /// Solves from `init` or a fresh start. After a fall back to the CPU it goes on from the best point.
 pub(crate) fn solve(
     data: &Comparisons,
@@ -58,13 +82,7 @@ pub(crate) fn solve(
     backend: &mut Backend,
     watcher: Watcher<'_>,
 ) -> Result<Solution> {
-    let first = match (init, program.is_diagonal()) {
-        (Some(weights), true) => weights.to_owned(),
-        (None, true) => Array2::zeros((1, program.features)),
-        (Some(g), false) => start::revived(g, run.seed),
-        (None, false) => start::fresh(data, program, run.seed),
-    };
-    let mut record = Record::starting_at(first.into_iter().collect());
+    let mut record = Record::starting_at(start::first(data, program, init, run.seed));
     loop {
         let attempt = backend.comparisons(data, program.workload(solver)).and_then(|backend| {
             let mut search =
@@ -84,11 +102,14 @@ pub(crate) fn solve(
 }
 
 fn run_solver(search: &mut Search<'_>, solver: Solver) -> Result<(), Halt> {
-    match (solver, search.program.kind) {
-        (Solver::Newton, _) => {
+    let program = search.program;
+    let is_textbook = !(program.is_smooth() || program.has_pairs || program.is_traced())
+        && program.prior.is_none();
+    match solver {
+        Solver::Newton => {
             newton::solve(search).and_then(|()| lagrangian::solve(search, Solver::Lbfgs))
         }
-        (Solver::ProjectedGradient, MetricKind::Diagonal | MetricKind::Full) => dual::solve(search),
+        Solver::ProjectedGradient if is_textbook => dual::solve(search),
         _ => lagrangian::solve(search, solver),
     }
 }

@@ -24,6 +24,7 @@ use crate::lfr::space::Space;
 use crate::lfr::terms::with_terms;
 use crate::lfr::{LfrModel, LfrSettings};
 use crate::metric::MetricModel;
+use crate::metric::calibration::{Calibration, Curve};
 use crate::metric::model::Items;
 use crate::problem::variant::{Alphas, MetricKind};
 use crate::run::fingerprint::Fingerprint;
@@ -358,9 +359,19 @@ pub(super) fn metric(file: v2::Metric) -> Result<MetricModel> {
             if kind == MetricKind::Full { features } else { components.len().clamp(1, features) };
         matrix("components", components, (rank, features), (-LARGEST, LARGEST))?
     };
+    let curve = |v2::Curve { offset, slope, intercept }| {
+        check(offset > 0.0 && slope >= 0.0, "a curve's `offset` or `slope` is out of range")?;
+        Result::<_>::Ok(Curve { offset, slope, intercept })
+    };
     Ok(MetricModel {
         kind,
         cost,
+        loss: file.loss.as_deref().map(choice).transpose()?.unwrap_or_default(),
+        prior: file.prior.as_deref().map(choice).transpose()?.unwrap_or_default(),
+        calibration: Calibration {
+            order: file.order_curve.map(curve).transpose()?,
+            similarity: file.similarity_curve.map(curve).transpose()?,
+        },
         items,
         id,
         index_base,

@@ -63,6 +63,10 @@ pub(super) fn metric(old: v1::Metric<v1::Encoder>) -> v2::Metric {
     moved!(old => v2::Metric {
         params, items, weights, components, duality_gap, stop_reason, fingerprints, loss_curve;
         encoder: old.encoder.map(encoder),
+        loss: None,
+        prior: None,
+        order_curve: None,
+        similarity_curve: None,
         sketches: Vec::new(),
     })
 }

@@ -13,6 +13,7 @@ use crate::lfr::guide::{Fold, Guide};
 use crate::lfr::terms::with_terms;
 use crate::lfr::{LfrModel, LfrSettings};
 use crate::metric::MetricModel;
+use crate::metric::calibration::Curve;
 use crate::run::fingerprint::Fingerprint;
 use crate::run::sketch::Sketch;
 use crate::trees::{Forest, Tree};
@@ -66,6 +67,7 @@ fn guide(live: &Guide, prices: Vec<Vec<f64>>) -> v2::Guide {
 }
 
 pub(super) fn metric(model: &MetricModel) -> v2::Metric {
+    let curve = |live: Curve| moved!(live => v2::Curve { offset, slope, intercept; });
     v2::Metric {
         params: v2::MetricSettings {
             kind: model.kind.to_string(),
@@ -78,6 +80,10 @@ pub(super) fn metric(model: &MetricModel) -> v2::Metric {
         items: model.items().map(<[String]>::to_vec),
         weights: model.weights().map(|weights| weights.to_vec()),
         components: model.components().map(rows),
+        loss: (model.loss != Default::default()).then(|| model.loss.to_string()),
+        prior: (model.prior != Default::default()).then(|| model.prior.to_string()),
+        order_curve: model.calibration.order.map(curve),
+        similarity_curve: model.calibration.similarity.map(curve),
         duality_gap: model.duality_gap,
         stop_reason: model.stop_reason.to_string(),
         fingerprints: model.seen.iter().map(fingerprint).collect(),

@@ -54,12 +54,31 @@ pub(super) struct Metric {
     /// Exactly one of these two is present.
     pub weights: Option<Vec<f64>>,
     pub components: Option<Vec<Vec<f64>>>,
+    /// Absent for the hinge, and for no prior.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub loss: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prior: Option<String>,
+    /// The probability that the near side is called nearer, and that a pair is called similar.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub order_curve: Option<Curve>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub similarity_curve: Option<Curve>,
     pub duality_gap: Option<f64>,
     pub stop_reason: String,
     pub fingerprints: Vec<Fingerprint>,
     #[serde(default, skip_serializing_if = "Vec::is_empty", serialize_with = "line_by_line")]
     pub sketches: Vec<Sketch>,
     pub loss_curve: Vec<f64>,
+}
+
+/// sigmoid(intercept + slope · ln((offset + far) / (offset + near))) of two squared distances. A
+/// pair's far one is 0.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Curve {
+    pub offset: f64,
+    pub slope: f64,
+    pub intercept: f64,
 }
 
 #[derive(Serialize, Deserialize)]

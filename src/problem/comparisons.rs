@@ -14,8 +14,7 @@
 use ndarray::{Array2, ArrayView2};
 
 use crate::Result;
-use crate::data::Triplet;
-use crate::data::{FeatureSource, Features};
+use crate::data::{Answers, FeatureSource, Features, Sides, Triplet};
 use crate::diagnostic::error;
 
 /// Items × features for a diagonal metric, items × rank otherwise.
@@ -34,14 +33,15 @@ pub(crate) struct Comparisons {
 }
 
 impl Comparisons {
-    /// Keeps the rows of `source` that occur in `triplets`, and renumbers the triplets to match.
-    pub fn new(source: &dyn FeatureSource, mut triplets: Vec<Triplet>) -> Self {
-        let rows = named_rows(&triplets);
+    /// Keeps the rows of `source` that occur in `answers`, and renumbers the answers to match.
+    pub fn new(source: &dyn FeatureSource, answers: Answers) -> Self {
+        let Answers { mut triplets, mut far_anchors, weights, .. } = answers;
+        let rows = named_rows(triplets.iter().flatten().chain(far_anchors.iter().flatten()));
         let mut item_of = vec![0; rows.last().map_or(0, |&row| row as usize + 1)];
         for (item, &row) in rows.iter().enumerate() {
             item_of[row as usize] = item as u32;
         }
-        for row in triplets.as_flattened_mut() {
+        for row in triplets.iter_mut().flatten().chain(far_anchors.iter_mut().flatten()) {
             *row = item_of[*row as usize];
         }
         let mut items = source.encode(&rows);
@@ -53,7 +53,7 @@ impl Comparisons {
         for row in items.dense.chunks_exact_mut(dense.max(1)) {
             row.iter_mut().zip(&mean).for_each(|(x, mean)| *x -= mean);
         }
-        Self { items, triplets, far_anchors: None, weights: None }
+        Self { items, triplets, far_anchors, weights }
     }
 
     pub fn len(&self) -> usize {
@@ -62,7 +62,7 @@ impl Comparisons {
 
     /// One comparison's near pair (a, b) and far pair (c, d).
     #[inline(always)]
-    pub fn pairs(&self, index: usize) -> [[u32; 2]; 2] {
+    pub fn pairs(&self, index: usize) -> Sides {
         let [a, b, d] = self.triplets[index];
         [[a, b], [self.far_anchors.as_ref().map_or(a, |anchors| anchors[index]), d]]
     }
@@ -70,6 +70,12 @@ impl Comparisons {
     #[inline(always)]
     pub fn weight(&self, index: usize) -> f64 {
         self.weights.as_ref().map_or(1.0, |weights| weights[index].into())
+    }
+
+    /// If the comparison is a pair, whether it is a similar one.
+    pub fn similar(&self, index: usize) -> Option<bool> {
+        let [[a, b], [c, d]] = self.pairs(index);
+        (a == b || c == d).then_some(c == d)
     }
 
     pub fn total_weight(&self) -> f64 {
@@ -114,10 +120,9 @@ pub(crate) enum Workload {
     Projection { rank: usize },
 }
 
-/// The distinct rows that the triplets name, ascending.
-pub(crate) fn named_rows(triplets: &[Triplet]) -> Vec<u32> {
-    let rows = triplets.as_flattened();
-    let mut named = vec![false; rows.iter().max().map_or(0, |&row| row as usize + 1)];
+/// The distinct ones among `rows`, ascending.
+fn named_rows<'a>(rows: impl Iterator<Item = &'a u32> + Clone) -> Vec<u32> {
+    let mut named = vec![false; rows.clone().max().map_or(0, |&row| row as usize + 1)];
     for &row in rows {
         named[row as usize] = true;
     }

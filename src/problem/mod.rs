@@ -2,6 +2,7 @@
 
 pub(crate) mod comparisons;
 pub(crate) mod lfr;
+pub(crate) mod neighbours;
 pub(crate) mod ranks;
 pub(crate) mod strata;
 pub(crate) mod tally;

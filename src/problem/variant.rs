@@ -117,6 +117,30 @@ choice! {
 }
 
 choice! {
+    /// What a comparison costs a metric.
+    MetricLoss {
+        /// By how much it misses a margin of 1
+        #[default]
+        Hinge = "hinge",
+        /// Its negative log-probability under a logistic model of the distances
+        Logistic = "logistic",
+        /// The same with heavy tails, so that wrong answers do less harm; not convex
+        TSte = "t-ste",
+    }
+}
+
+choice! {
+    /// What the penalty draws a metric towards.
+    Prior {
+        /// The zero metric: what the comparisons do not need is dropped
+        #[default]
+        None = "none",
+        /// The Euclidean distance of the columns as given: for embeddings
+        Identity = "identity",
+    }
+}
+
+choice! {
     /// A way to release rows. An audit's certificate covers only [`Form::Code`] and [`Form::OneHot`].
     Form {
         /// The nearest prototype's number

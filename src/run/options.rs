@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::backend::{Device, Placement};
 use crate::diagnostic::{Diagnostic, error, message};
@@ -123,7 +123,8 @@ impl RunOptions {
         /// Ends the fit normally after this long. Stages are shortened, not dropped.
         max_time: Duration => max_time = Some;
         /// Once this flag is set, the fit returns its last accepted point as
-        /// [`StopReason::Interrupted`], or an error if it has a maximum gap or is still turning labels into triplets.
+        /// [`StopReason::Interrupted`], or an error if it has a maximum gap or is
+        /// still turning labels into triplets or choosing a metric's settings.
         stop_flag: Arc<AtomicBool> => stop = Some;
     }
 
@@ -136,6 +137,12 @@ impl RunOptions {
 
     pub(crate) fn interrupted(&self) -> bool {
         self.stop.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed))
+    }
+
+    /// Whether a fit that `started` then has used this share of its time limit.
+    pub(crate) fn has_spent(&self, share: f64, started: Instant) -> bool {
+        self.max_time
+            .is_some_and(|time| started.elapsed().as_secs_f64() >= share * time.as_secs_f64())
     }
 
     pub(crate) fn report(&self, fraction: f64, objective: f64) {

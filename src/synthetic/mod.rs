@@ -252,7 +252,13 @@ impl Case {
                         Rule { loss: Loss::Student { freedom: 1.0 }, margin: 0.0, cutoff: None }
                     }
                 };
-                let program = Program { kind, features, rank: rank.unwrap_or(features), cost: 1.0 };
+                let program = Program {
+                    kind,
+                    features,
+                    rank: rank.unwrap_or(features),
+                    cost: 1.0,
+                    ..Program::default()
+                };
                 let passes = backend.comparisons(&data, program.workload(Solver::Lbfgs))?;
                 work(&mut MetricEvaluator(
                     passes,

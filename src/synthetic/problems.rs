@@ -110,7 +110,7 @@ pub(crate) fn triplets(items: usize, shape: Shape, count: usize, seed: u64) -> C
     let mut random = stream(seed);
     let draws = std::iter::repeat_with(|| [(); 3].map(|()| random.random_range(0..items as u32)));
     let triplets = draws.filter(|[i, j, k]| i != j && i != k && j != k).take(count).collect();
-    Comparisons::new(&SyntheticRows { shape, seed }, triplets)
+    Comparisons::new(&SyntheticRows { shape, seed }, Vec::into(triplets))
 }
 
 /// Weights, or with a rank a G, under which some triplets meet their margin and others miss it.

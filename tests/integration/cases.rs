@@ -7,7 +7,7 @@ use crate::support::{Scratch, assert_has, in_repository, number};
 
 const ROLES: &str = "--target hired --sensitive sex -o m.json";
 
-fn cases() -> Scratch {
+pub fn cases() -> Scratch {
     let scratch = Scratch::new();
     for file in std::fs::read_dir(in_repository("tests/fixtures/cases")).unwrap().flatten() {
         std::fs::copy(file.path(), scratch.path("").join(file.file_name())).unwrap();

@@ -52,7 +52,17 @@ pub const MODELS: [(&str, &str, &str); 8] = [
 ];
 
 /// The kinds that version 2 added.
-pub const NEWER_MODELS: [(&str, &str, &str); 6] = [
+pub const NEWER_MODELS: [(&str, &str, &str); 8] = [
+    (
+        "metric-prior",
+        "fit metric rows.csv --labels hired --features age,hours --prior identity --loss logistic",
+        "neighbours M rows.csv -k 1",
+    ),
+    (
+        "metric-calibrated",
+        "fit metric --triplets triplets.csv --rank 2 --loss t-ste",
+        "predict M --triplets triplets.csv",
+    ),
     (
         "lfr-sketched",
         "fit lfr rows.csv --sensitive team --target hired --ignore id --weight age --prototypes 3 --max-iter 20",
@@ -176,6 +186,7 @@ fn help_lists_the_flags_that_it_listed() {
         "tune",
         "predict",
         "transform",
+        "neighbours",
         "audit",
         "measure",
         "inspect",
@@ -218,6 +229,8 @@ fn reports_have_the_keys_that_they_had() {
         ("fit lfr", format!("fit lfr {german} --holdout 0.5 -o m.json")),
         ("tune", format!("tune {german} --parity-weight 0.1 -o t.json")),
         ("fit metric", "fit metric @wine.csv --labels cultivar -o w.json".to_owned()),
+        ("fit metric", "fit metric --triplets triplets.csv --auto -o a.json".to_owned()),
+        ("neighbours", "neighbours a.json".to_owned()),
         ("inspect lfr", "inspect m.json".to_owned()),
         ("inspect metric", "inspect w.json".to_owned()),
         ("audit metric", "audit w.json @wine.csv --html r.html".to_owned()),

@@ -1,5 +1,7 @@
 //! The program and the public API, used as their users use them. One binary links faster than many.
 
+mod answers;
+mod auto;
 mod cases;
 mod cautions;
 mod commands;
@@ -12,6 +14,7 @@ mod joined;
 mod lfr;
 mod metric;
 mod model_files;
+mod neighbours;
 mod population;
 mod quality;
 mod rates;

@@ -56,7 +56,8 @@ impl AuditOptions {
             let resolve = |triplets| model.items.resolve(triplets, table, &mut notices);
             let rows = triplets.map(resolve).transpose()?.unwrap_or_default();
             count = rows.len();
-            accuracies = (count > 0).then(|| model.accuracies(&Comparisons::new(&*source, rows)));
+            let data = (count > 0).then(|| Comparisons::new(&*source, rows));
+            accuracies = data.map(|data| model.accuracies(&data, &data));
             map = Map::new(self.seed, model, &*source, table);
         }
         if accuracies.is_none() {

@@ -12,6 +12,7 @@ mod forward;
 mod judge;
 mod lanes;
 mod lfr;
+mod nearest;
 mod newton;
 pub(crate) mod peak;
 mod products;
@@ -22,6 +23,7 @@ mod stage;
 
 pub(crate) use comparisons::CpuComparisons;
 pub(crate) use lfr::CpuLfr;
+pub(crate) use nearest::{CpuNeighbours, nearest};
 
 /// The instruction set and the thread count, as in "AVX2, 2 threads".
 pub fn cpu_description() -> String {

@@ -46,6 +46,7 @@ kernels! {
     ProjectItems = "project_items" + "comparisons",
     PullBack = "pull_back" + "comparisons",
     Reduce = "reduce",
+    Nearest = "nearest",
 }
 
 /// A kernel with the constants of stage.wgsl. Shapes come in uniforms, so a fit compiles few.
@@ -155,6 +156,16 @@ step!(ReduceStep {
     depth: u32,
     first_total: u32,
     totals_per_model: u32,
+});
+
+step!(NearestStep {
+    queries: u32,
+    dense: u32,
+    coded: u32,
+    first_block: u32,
+    end_block: u32,
+    same: u32,
+    other: u32,
 });
 
 step!(LfrStep {

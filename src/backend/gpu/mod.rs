@@ -1,5 +1,5 @@
 //! The WGSL backend. `plan` cuts the work to fit the device, `memory` and `session` run it, and
-//! `lfr` and `comparisons` say which kernels each pass needs.
+//! `lfr`, `comparisons` and `nearest` say which kernels each pass needs.
 
 mod comparisons;
 mod context;
@@ -8,6 +8,7 @@ mod items;
 mod kernels;
 mod lfr;
 mod memory;
+mod nearest;
 mod pass;
 mod plan;
 mod session;
@@ -22,6 +23,7 @@ pub(crate) use context::{Context, choose_adapter};
 #[cfg(test)]
 pub(crate) use faults::Faults;
 pub(crate) use lfr::GpuLfr;
+pub(crate) use nearest::GpuNeighbours;
 pub(crate) use timing::{KernelTime, Profile};
 
 use std::sync::Arc;

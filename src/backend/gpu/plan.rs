@@ -6,7 +6,7 @@ use super::kernels::{Kernel, LANES, MOST_OWNED, Shader};
 use super::pass::Cost;
 
 /// Loop turns that an invocation is given. Mesa's software adapter allows 65,535.
-const MOST_TURNS: usize = 30_000;
+pub(crate) const MOST_TURNS: usize = 30_000;
 /// Rows that one workgroup sums in f32.
 const LONGEST_SPAN: usize = 16_384;
 /// A piece is cut into so many spans: enough to fill a large card, and few enough to reduce at once.

@@ -2,21 +2,29 @@
 
 use naga::valid::{Capabilities, ValidationFlags, Validator};
 
-use super::kernels::{ComparisonStep, Kernel, LfrStep, MOST_OWNED, ReduceStep, STEP_BYTES, Shader};
+use super::kernels::{
+    ComparisonStep, Kernel, LfrStep, MOST_OWNED, NearestStep, ReduceStep, STEP_BYTES, Shader,
+};
 use super::session::Traffic;
-use super::{Faults, Gpu, GpuComparisons, GpuLfr};
+use super::{Faults, Gpu, GpuComparisons, GpuLfr, GpuNeighbours};
+use crate::backend::strips::Strips;
 use crate::backend::tests::comparisons::{open, three_passes};
 use crate::backend::tests::lfr::{both_passes, evaluate, point, settings, shape};
 use crate::backend::tests::{assert_close, default_gpu, on, open_gpu, own_gpu, tiny_gpu};
-use crate::backend::{Backend, ComparisonBackend, Device, LfrBackend};
+use crate::backend::{
+    Backend, ComparisonBackend, Device, LfrBackend, NeighbourBackend, neighbours,
+};
 use crate::problem::comparisons::{LossSums, NewtonPass, Rule, Weighting, Workload};
+use crate::problem::neighbours::Neighbourhood;
 use crate::synthetic::problems::{self, SyntheticTable};
 use crate::{ErrorKind, Result};
 
 /// Every shader that a plan can ask for. The workspace's size changes only an array's length.
 fn shaders() -> Vec<Shader> {
     let variants = |&kernel: &Kernel| match kernel {
-        Kernel::ProjectItems | Kernel::PullBack | Kernel::Reduce => vec![kernel.into()],
+        Kernel::ProjectItems | Kernel::PullBack | Kernel::Reduce | Kernel::Nearest => {
+            vec![kernel.into()]
+        }
         _ => ((0..=MOST_OWNED).map(|owned| (false, owned)).chain([(true, 0)]))
             .map(|(stage_is_global, owned)| Shader {
                 kernel,
@@ -80,6 +88,7 @@ fn step_structs_have_the_offsets_that_naga_gives_them() {
     for (kernel, module) in modules() {
         let fields = match kernel {
             Kernel::Reduce => ReduceStep::FIELDS,
+            Kernel::Nearest => NearestStep::FIELDS,
             Kernel::Forward | Kernel::Count | Kernel::Backward => LfrStep::FIELDS,
             _ => ComparisonStep::FIELDS,
         };
@@ -272,4 +281,18 @@ fn a_budget_too_small_for_one_block_names_the_flag() {
     let Some(gpu) = default_gpu() else { return };
     let error = run(&Gpu { memory: Some(2000), ..gpu }, 1000, 1).unwrap_err();
     assert!(error.to_string().contains("`gpu_memory` allows 2000 bytes"), "{error}");
+}
+
+/// The host mends a doubtful shortlist, which could hide a shader that finds nothing.
+#[test]
+fn the_shader_settles_neighbours_without_ties_by_itself() {
+    let (points, classes) = crate::backend::tests::neighbours::points(1500, 12, 1000, 0.0);
+    let classes = Some(&classes[..]);
+    let among = Neighbourhood { points: &points, candidates: 1500, classes, wanted: [3, 10] };
+    let queries = Vec::from_iter(0..601);
+    for gpu in [default_gpu(), tiny_gpu()].into_iter().flatten() {
+        let mut search = GpuNeighbours::new(&gpu, Strips::new(among)).unwrap();
+        assert_eq!(search.nearest(&queries).unwrap(), neighbours::on_host(among, &queries));
+        assert_eq!(search.doubted, 0);
+    }
 }

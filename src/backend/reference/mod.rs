@@ -2,6 +2,8 @@
 
 mod comparisons;
 mod lfr;
+mod nearest;
 
 pub(crate) use comparisons::ReferenceComparisons;
 pub(crate) use lfr::ReferenceLfr;
+pub(crate) use nearest::ReferenceNeighbours;

@@ -143,7 +143,10 @@ fn large_passes_match_the_reference(backend: &Backend) {
 }
 
 fn more_items_than_two_bytes_can_number(backend: &Backend) {
-    let triplets = (0..30_000).map(|first| [3 * first, 3 * first + 1, 3 * first + 2]).collect();
+    let triplets = (0..30_000)
+        .map(|first| [3 * first, 3 * first + 1, 3 * first + 2])
+        .collect::<Vec<_>>()
+        .into();
     let data = Comparisons::new(&crate::metric::model::OneHot(90_000), triplets);
     let (g, mut sums) = (problems::metric(&data, Some(2), 0), LossSums::default());
     open(backend, &data, Some(2))
@@ -200,7 +203,7 @@ fn the_f64_checks_answer_as_the_reference_does() {
         reference.roles().keep();
         reference.roles().commit();
         let (shares, features) = (reference.kept().unwrap(), data.features());
-        assert_close(&[exact::total_share(&data, &shares)], &[sums.shares], 1e-6, rule);
+        assert_close(&[exact::share_sums(&data, &shares, false).0], &[sums.shares], 1e-6, rule);
         // Under the identity and with the shares held, the gradient is −2 times their pull.
         let identity = ndarray::Array2::eye(features);
         reference

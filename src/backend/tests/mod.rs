@@ -4,6 +4,7 @@
 pub(crate) mod comparisons;
 mod engine_vectors;
 pub(crate) mod lfr;
+pub(crate) mod neighbours;
 mod vectors;
 
 use super::gpu::{Context, Faults, Gpu, choose_adapter};

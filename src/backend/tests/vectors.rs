@@ -85,8 +85,8 @@ fn lfr_values_and_gradients(backend: &Backend) {
             weights: None,
         };
         let data = LfrData::new(&features, &rows, roles);
-        let triplets =
-            (weight("triplet") > 0.0).then(|| Comparisons::new(&features, get(&file["triplets"])));
+        let triplets = (weight("triplet") > 0.0)
+            .then(|| Comparisons::new(&features, get::<Vec<_>>(&file["triplets"]).into()));
         let flat = |parts: &Value| {
             ["prototypes", "prototype_scores", "alpha"].map(|key| numbers(&parts[key])).concat()
         };
@@ -122,7 +122,8 @@ fn each_optimum(
         serde_json::from_str(include_str!("../../../tests/fixtures/vectors/metric.json")).unwrap();
     let mut solved = 0;
     for problem in file["problems"].as_array().unwrap() {
-        let data = Comparisons::new(&dense(&problem["x"]), get(&problem["triplets"]));
+        let data =
+            Comparisons::new(&dense(&problem["x"]), get::<Vec<_>>(&problem["triplets"]).into());
         for optimum in problem["optima"].as_array().unwrap() {
             let (features, run) = (data.features(), RunOptions::new().max_iter(max_passes));
             let program = Program {
@@ -130,6 +131,7 @@ fn each_optimum(
                 features,
                 rank: features,
                 cost: get(&optimum["cost"]),
+                ..Program::default()
             };
             let Some(solver) = wanted(program) else { continue };
             let solution = solve(

@@ -6,6 +6,7 @@ mod commands;
 mod console;
 mod failure;
 mod flags;
+mod metric_summary;
 mod panics;
 mod rescue;
 mod signals;
@@ -18,7 +19,8 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
-    audit, bench, devices, fit_lfr, fit_metric, inspect, measure, predict, transform, tune,
+    audit, bench, devices, fit_lfr, fit_metric, inspect, measure, neighbours, predict, transform,
+    tune,
 };
 use crate::console::Console;
 use crate::failure::{Failure, Outcome};
@@ -51,10 +53,12 @@ enum Command {
     Fit(Fit),
     /// Fit a grid of fair representations and keep the best one that meets a target
     Tune(Box<tune::Args>),
-    /// Write each row's probability and predicted label
+    /// Write each row's probability and predicted label, or under a metric each comparison's
     Predict(predict::Args),
     /// Write each row's code, memberships, reconstruction or point in a metric's space
     Transform(transform::Args),
+    /// Write each row's nearest neighbours under a metric
+    Neighbours(neighbours::Args),
     /// Measure a model on new data, and certify its code
     Audit(audit::Args),
     /// Audit any model by its scores, decisions, codes or released columns
@@ -91,6 +95,7 @@ fn run(cli: Cli, console: &Console) -> Outcome {
         Command::Tune(args) => tune::run(&args, console),
         Command::Predict(args) => predict::run(&args, console),
         Command::Transform(args) => transform::run(&args, console),
+        Command::Neighbours(args) => neighbours::run(&args, console),
         Command::Audit(args) => audit::run(&args, console),
         Command::Measure(args) => measure::run(&args, console),
         Command::Inspect(args) => inspect::run(&args, console),

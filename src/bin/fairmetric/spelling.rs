@@ -5,6 +5,8 @@ use fairmetric::{Diagnostic, Setting, Severity};
 fn flag(Setting { name, value, .. }: &Setting) -> String {
     let flag = match *name {
         "person_id" => "--id".to_owned(),
+        "answer_weight" => "--weight".to_owned(),
+        "neighbours" => "-k".to_owned(),
         "table" => "DATA".to_owned(),
         name => format!("--{}", name.replace('_', "-")),
     };

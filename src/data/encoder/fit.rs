@@ -83,7 +83,7 @@ impl Encoder {
             Ok(counts(&fresh) != counts(self)
                 || !fresh.columns().iter().all(|name| self.uses(name)))
         };
-        let has_other_scale = ![Scale::Standard, self.scale()].contains(&asked.scale);
+        let has_other_scale = ![Scale::Standard, self.scale()].contains(&asked.scale.or_default());
         let names_columns = asked.features.len() + asked.ignore.len() + asked.categorical.len() > 0;
         let other = match asked.bins {
             bins if bins != 0 && bins != self.bins => message!([bins]),

@@ -84,6 +84,18 @@ impl Encoder {
         }
     }
 
+    /// The same features with the numeric columns as given, unless they are so already.
+    pub fn unscaled(&self) -> Option<Self> {
+        let as_given = |column: &Numeric| Numeric {
+            center: 0.0,
+            scale: 1.0,
+            tails: Tails::Linear,
+            ..column.clone()
+        };
+        let numeric: Vec<_> = self.numeric.iter().map(as_given).collect();
+        (numeric != self.numeric).then(|| Self { numeric, ..self.clone() })
+    }
+
     pub fn uses(&self, column: &str) -> bool {
         self.columns().into_iter().map(fold_name).any(|name| name == fold_name(column))
     }

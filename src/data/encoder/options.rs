@@ -20,6 +20,22 @@ pub enum Scale {
     Robust,
 }
 
+/// A scale, if one was asked for. Asking for the default equals not asking.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Asked(pub Option<Scale>);
+
+impl Asked {
+    pub fn or_default(self) -> Scale {
+        self.0.unwrap_or_default()
+    }
+}
+
+impl PartialEq for Asked {
+    fn eq(&self, other: &Self) -> bool {
+        self.or_default() == other.or_default()
+    }
+}
+
 /// Which columns become features, and how.
 ///
 /// By default every column without another role is a feature: numbers are standardised, and text
@@ -29,7 +45,7 @@ pub struct Encoding {
     pub(crate) features: Vec<String>,
     pub(crate) ignore: Vec<String>,
     pub(crate) categorical: Vec<String>,
-    pub(crate) scale: Scale,
+    pub(crate) scale: Asked,
     pub(crate) bins: usize,
     pub(crate) missing: Marks,
 }
@@ -47,8 +63,9 @@ impl Encoding {
         ignore: impl IntoIterator<Item = impl Into<String>> => ignore, strings;
         /// Makes a category of each value of these columns, even if they are numbers or many.
         categorical: impl IntoIterator<Item = impl Into<String>> => categorical, strings;
-        /// How numeric columns are scaled.
-        scale: Scale => scale;
+        /// How numeric columns are scaled. Default: `standard`, or `none` under a metric's
+        /// [`Prior::Identity`](crate::Prior::Identity).
+        scale: Scale => scale = Asked;
         /// Adds a categorical copy of each numeric column, cut at quantiles into at most this many
         /// bins. The default, 0, adds none.
         bins: usize => bins;

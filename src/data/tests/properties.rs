@@ -6,6 +6,7 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::data::Naming;
 
 fn config() -> ProptestConfig {
     ProptestConfig {
@@ -45,8 +46,11 @@ fn assert_sound(bytes: &[u8], options: &ReadOptions) {
     }
     let options = TripletOptions::new().reading(options.clone());
     if let Ok(triplets) = Triplets::from_reader(Cursor::new(bytes.to_vec()), "r", &options) {
-        let names = triplets.item_names();
-        let items = triplets.among(&names, &mut Notices::default()).unwrap_or_default();
+        let names = Triplets::item_names([&triplets]);
+        let items = triplets
+            .resolve(Naming::Names(&names), &mut Notices::default())
+            .unwrap_or_default()
+            .triplets;
         assert!(items.as_flattened().iter().all(|&item| (item as usize) < names.len()));
         let rows = triplets.to_rows(&table("x\n1\n2\n4\n")).unwrap_or_default();
         assert!(rows.as_flattened().iter().all(|&row| row < 3));

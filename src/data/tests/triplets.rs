@@ -1,6 +1,7 @@
 //! Triplet files.
 
 use super::*;
+use crate::data::Naming;
 
 fn triplets(text: impl AsRef<[u8]>, options: &TripletOptions) -> Result<Triplets> {
     Triplets::from_reader(Cursor::new(text.as_ref().to_vec()), "r.csv", options)
@@ -122,7 +123,11 @@ fn degenerate_answers_are_left_out_whole() {
     ] {
         let mut notices = Notices::default();
         assert_eq!(
-            triplets(text, &options).unwrap().resolve(&items(), &mut notices).unwrap(),
+            triplets(text, &options)
+                .unwrap()
+                .resolve(Naming::Rows(&items()), &mut notices)
+                .unwrap()
+                .triplets,
             kept
         );
         assert_mentions(&notices.messages()[0], &[count, "left out"]);
@@ -147,19 +152,25 @@ fn files_that_hold_no_triplets() {
 fn items_without_a_table() {
     let options = TripletOptions::new();
     assert_eq!(
-        triplets("10,9,2\n2, 10 ,-1\n", &options).unwrap().item_names(),
+        Triplets::item_names([&triplets("10,9,2\n2, 10 ,-1\n", &options).unwrap()]),
         ["-1", "2", "9", "10"]
     );
     assert_eq!(
-        Triplets::read(fixture("names.npy"), &options).unwrap().item_names(),
+        Triplets::item_names([&Triplets::read(fixture("names.npy"), &options).unwrap()]),
         ["açaí", "fig", "lime"]
     );
 
     let named = triplets("fig,lime,plum\nplum,Fig,lime\n", &options).unwrap();
-    let (names, mut notices) = (named.item_names(), Notices::default());
+    let (names, mut notices) = (Triplets::item_names([&named]), Notices::default());
     assert_eq!(names, ["Fig", "fig", "lime", "plum"]);
-    assert_eq!(named.among(&names, &mut notices).unwrap(), [[1, 2, 3], [3, 0, 2]]);
-    assert_eq!(named.among(&names[1..], &mut notices).unwrap(), [[0, 1, 2]]);
+    assert_eq!(
+        named.resolve(Naming::Names(&names), &mut notices).unwrap().triplets,
+        [[1, 2, 3], [3, 0, 2]]
+    );
+    assert_eq!(
+        named.resolve(Naming::Names(&names[1..]), &mut notices).unwrap().triplets,
+        [[0, 1, 2]]
+    );
     assert_mentions(
         &notices.messages().join("\n"),
         &["`Fig` and `fig`", "1 triplet names an item unseen"],

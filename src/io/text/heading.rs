@@ -193,14 +193,27 @@ impl Grid<'_> {
         let (cells, is_wide) = (&self.rows[index].cells, self.used.len() > 4);
         let is_here = |name: &String| cells.iter().any(|cell| fold_name(cell) == fold_name(name));
         let mut counts = HashMap::<&str, usize>::default();
-        let below = self.others(index).flat_map(|row| &row.cells);
-        below.for_each(|cell| *counts.entry(cell).or_default() += 1);
+        // A column of choices may hold nothing but the names of other columns.
+        let names_columns = |&column: &usize| {
+            let is_name = |cell: &str| {
+                cell != self.rows[index].cell(column)
+                    && is_word(cell)
+                    && cells.iter().any(|name| name == cell)
+            };
+            let mut below = self.others(index).map(|row| row.cell(column));
+            self.used.len() > 3 && below.all(|cell| is_missing(cell) || is_name(cell))
+        };
+        for column in (0..self.width).filter(|column| !names_columns(column)) {
+            let below = self.others(index).map(|row| row.cell(column));
+            below.for_each(|cell| *counts.entry(cell).or_default() += 1);
+        }
         let is_item = |cell: &str| is_numeric(cell) || counts.contains_key(cell);
         let customary = cells.iter().filter_map(|cell| place_in_triplet(cell)).count();
         if (!names.is_empty() && names.iter().all(is_here)) || self.is_default_header(index) {
             return true;
         } else if cells.iter().any(|cell| !cell.is_empty() && is_item(cell)) {
-            return is_wide && !self.is_data(index);
+            let recurring = cells.iter().filter(|cell| counts.contains_key(cell.as_str())).count();
+            return is_wide && !self.is_data(index) && 2 * recurring <= cells.len();
         } else if customary >= 2 || self.heads_numbers(index) || cells[0].is_empty() {
             return true;
         }

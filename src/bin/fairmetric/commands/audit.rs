@@ -59,10 +59,12 @@ fn representation(args: &Args, model: &LfrModel, console: &Console) -> Outcome {
 
 fn metric(args: &Args, model: &MetricModel, console: &Console) -> Outcome {
     let AuditFlags { weight, sensitive, fairness, metric, html, .. } = &args.auditing;
-    args.triplet_file.check_used(args.triplets.is_some())?;
-    if weight.is_some() || args.threshold.is_some() || !sensitive.is_empty() || fairness.is_some() {
+    let mut triplet_file = args.triplet_file.clone();
+    triplet_file.answer_weight = weight.clone();
+    triplet_file.check_used(args.triplets.is_some())?;
+    if args.threshold.is_some() || !sensitive.is_empty() || fairness.is_some() {
         return Err(Failure::usage(
-            "--sensitive, --fairness, --weight and --threshold are for a fair representation",
+            "--sensitive, --fairness and --threshold are for a fair representation",
         ));
     }
     if metric.is_some() || (args.triplets.is_none() && html.is_none()) {
@@ -70,7 +72,7 @@ fn metric(args: &Args, model: &MetricModel, console: &Console) -> Outcome {
             "a metric is audited on --triplets or drawn with --html, and takes no --metric",
         ));
     }
-    let triplet_file = args.triplet_file.or_as_in(Some(model));
+    let triplet_file = triplet_file.or_as_in(Some(model));
     let text_columns: Vec<String> =
         model.text_columns().into_iter().chain(triplet_file.id.clone()).collect();
     let table =

@@ -2,37 +2,60 @@
 
 use std::path::{Path, PathBuf};
 
-use fairmetric::{ErrorKind, MetricFit, MetricKind, MetricModel, MetricParams, Model, StopReason};
+use fairmetric::{
+    ErrorKind, MetricFit, MetricKind, MetricLoss, MetricModel, MetricParams, Model, Prior,
+    StopReason,
+};
 use serde_json::{Value, json};
 
 use crate::console::{Console, to_json};
-use crate::failure::Outcome;
-use crate::flags::{EncodingFlags, ReadingFlags, RunFlags, TripletFlags, given, single_stdin};
+use crate::failure::{Failure, Outcome};
+use crate::flags::labels::{UNNAMED, with_labels};
+use crate::flags::{
+    AnswerFiles, EncodingFlags, ReadingFlags, RunFlags, TripletFlags, given, single_stdin,
+};
+use crate::metric_summary::describe;
 use crate::rescue::Rescue;
 use crate::signals::Signals;
-use crate::summary::{self, count, figure, number};
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
+#[command(group = clap::ArgGroup::new("evidence").required(true).multiple(true)
+    .args(["triplets", "pairs", "quadruplets", "labels", "labels_file"]))]
 pub struct Args {
     /// The items' features. Without it, each item named in the triplets is its own category
     data: Option<PathBuf>,
     /// Where to write the model
     #[arg(short, long, value_name = "MODEL")]
     output: PathBuf,
-    /// The answers: lines of i, j, k that say "i is more like j than k"
-    #[arg(long, value_name = "FILE", required_unless_present = "labels")]
-    triplets: Option<PathBuf>,
+    #[command(flatten)]
+    answers: AnswerFiles,
+    /// Each answer counts as many times as this column of its file says
+    #[arg(long, value_name = "COL")]
+    weight: Option<String>,
     /// Learn from this class column instead
-    #[arg(long, value_name = "COL", conflicts_with = "triplets", requires = "data")]
+    #[arg(long, value_name = "COL", conflicts_with = "AnswerFiles", requires = "data")]
     labels: Option<String>,
+    /// A file with a label for each row of DATA; --labels names its column if it has several
+    #[arg(long, value_name = "FILE", conflicts_with = "AnswerFiles", requires = "data")]
+    labels_file: Option<PathBuf>,
+    /// Report how often these labelled rows have the label of their nearest training row
+    #[arg(long, value_name = "FILE", conflicts_with = "holdout")]
+    test: Option<PathBuf>,
+    /// As --labels-file, for --test
+    #[arg(long, value_name = "FILE", requires = "test")]
+    test_labels_file: Option<PathBuf>,
     /// Report the accuracy on these answers too
     #[arg(long, value_name = "FILE", conflicts_with = "holdout")]
     test_triplets: Option<PathBuf>,
     /// Keep this share of the answers, or with --labels of the rows, out of the fit to test on
     #[arg(long, value_name = "FRACTION")]
     holdout: Option<f64>,
-    /// The form of the metric [default: diagonal; low-rank with --rank or without DATA]
+    /// Choose by cross-validation whichever of the kind, rank, cost, loss and prior are not given
+    #[arg(long, help_heading = "Model")]
+    auto: bool,
+    /// The form of the metric [default: diagonal; low-rank with --rank or without DATA; full with
+    /// --prior identity]
     #[arg(long, help_heading = "Model")]
     kind: Option<MetricKind>,
     /// The dimensions of a low-rank metric [default: 16, at most the number of features]
@@ -41,6 +64,12 @@ pub struct Args {
     /// The price of a missed margin; lower is smoother [default: 1, or 0.01 with --labels]
     #[arg(long, value_name = "C", help_heading = "Model")]
     cost: Option<f64>,
+    /// What a comparison costs [default: hinge]
+    #[arg(long, help_heading = "Model")]
+    loss: Option<MetricLoss>,
+    /// What the penalty draws the metric towards [default: none]
+    #[arg(long, help_heading = "Model")]
+    prior: Option<Prior>,
     #[command(flatten)]
     encoding: EncodingFlags,
     /// Add a copy of each numeric column cut into this many quantile bins [default: 0, none]
@@ -55,18 +84,30 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, console: &Console) -> Outcome {
-    let inputs: Vec<&Path> = [&args.data, &args.triplets, &args.test_triplets]
-        .into_iter()
-        .flatten()
-        .map(PathBuf::as_path)
-        .collect();
+    let others =
+        [&args.data, &args.labels_file, &args.test, &args.test_labels_file, &args.test_triplets];
+    let inputs: Vec<&Path> =
+        others.into_iter().filter_map(Option::as_deref).chain(args.answers.paths()).collect();
     single_stdin(&inputs)?;
-    args.triplet_file.check_used(args.triplets.is_some() || args.test_triplets.is_some())?;
+    if args.labels_file.is_some()
+        && args.labels.is_none()
+        && args.test.is_some()
+        && args.test_labels_file.is_none()
+    {
+        return Err(Failure::usage(
+            "--test needs its labels too: give them with --test-labels-file",
+        ));
+    }
+    let mut triplet_file = args.triplet_file.clone();
+    triplet_file.answer_weight = args.weight.clone();
+    triplet_file
+        .check_used(args.answers.paths().next().is_some() || args.test_triplets.is_some())?;
+    triplet_file.check_format(args.answers.triplets.is_some() || args.test_triplets.is_some())?;
     let rescue = Rescue::new(&args.output, &inputs, args.run.init.as_deref())?;
     let signals = Signals::default();
     let (run, bar) = console.with_progress(args.run.options(&signals));
     let init = args.run.init.as_ref().map(|path| Model::load(path)?.into_metric()).transpose()?;
-    let triplet_file = args.triplet_file.or_as_in(init.as_ref());
+    let triplet_file = triplet_file.or_as_in(init.as_ref());
     let mut text_columns: Vec<String> = args
         .encoding
         .categorical
@@ -76,26 +117,34 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
         .cloned()
         .collect();
     text_columns.extend(init.iter().flat_map(MetricModel::text_columns));
-    let read =
-        |path: &PathBuf| triplet_file.read(path, args.data.is_none().then_some(&args.reading));
+    let reading = args.data.is_none().then_some(&args.reading);
+    let [triplets, pairs, quadruplets] = args.answers.read(&triplet_file, reading)?;
+    let test_triplets = args.test_triplets.as_ref().map(|path| triplet_file.read(path, reading));
+    let labelled = |path: &PathBuf, labels: &Option<PathBuf>| {
+        let table = args.reading.table(path, &text_columns)?;
+        let Some(labels) = labels else { return Ok(table) };
+        with_labels(table, labels, args.labels.as_deref(), console)
+    };
+    let table = args.data.as_ref().map(|path| labelled(path, &args.labels_file)).transpose()?;
+    let test = args.test.as_ref().map(|path| labelled(path, &args.test_labels_file)).transpose()?;
+    let labels = args.labels.as_deref().or(args.labels_file.as_ref().map(|_| UNNAMED));
 
     let keeper = rescue.clone();
     let mut params = (MetricParams::new().encoding(args.encoding.encoding(args.bins)).run(run))
         .checkpoint(args.run.checkpoint_every, move |model| keeper.keep(model.clone()));
     params = given(params, init, MetricParams::init);
-    params = given(params, args.labels.clone(), MetricParams::labels);
+    params = given(params.auto(args.auto), labels, MetricParams::labels);
     params = given(params, args.holdout, MetricParams::holdout);
     params = given(params, args.kind, MetricParams::kind);
     params = given(params, args.rank, MetricParams::rank);
     params = given(params, args.cost, MetricParams::cost);
-    params = given(params, args.triplets.as_ref().map(read).transpose()?, MetricParams::triplets);
-    params = given(
-        params,
-        args.test_triplets.as_ref().map(read).transpose()?,
-        MetricParams::test_triplets,
-    );
-    let table =
-        args.data.as_ref().map(|path| args.reading.table(path, &text_columns)).transpose()?;
+    params = given(params, args.loss, MetricParams::loss);
+    params = given(params, args.prior, MetricParams::prior);
+    params = given(params, triplets, MetricParams::triplets);
+    params = given(params, pairs, MetricParams::pairs);
+    params = given(params, quadruplets, MetricParams::quadruplets);
+    params = given(params, test, MetricParams::test);
+    params = given(params, test_triplets.transpose()?, MetricParams::test_triplets);
 
     signals.listen()?;
     let fit = table.as_ref().map_or_else(|| params.fit_items(), |table| params.fit(table));
@@ -129,70 +178,9 @@ pub fn params_json(model: &MetricModel) -> Value {
         "kind": model.kind(),
         "rank": model.rank(),
         "cost": model.cost(),
+        "loss": model.loss(),
+        "prior": model.prior(),
         "id": model.id(),
         "index_base": model.index_base(),
     })
-}
-
-pub fn optimality(gap: Option<f64>) -> String {
-    match gap {
-        Some(gap) => format!(
-            "{gap:.1e}: the objective is proven to be within {:.4}% of the optimum",
-            100.0 * gap
-        ),
-        None => {
-            "none: below full rank the problem is not convex, so no optimum is proven".to_owned()
-        }
-    }
-}
-
-fn describe(fit: &MetricFit) -> String {
-    let model = &fit.model;
-    let inputs = match model.items() {
-        Some(_) => format!("{} named items", count(fit.items)),
-        None => format!("{} features of {} items", count(fit.feature_count), count(fit.items)),
-    };
-    let mut rows =
-        vec![("training", fit.triplets, fit.train_accuracy, fit.train_euclidean_accuracy)];
-    rows.extend(
-        fit.test_accuracy
-            .map(|accuracy| ("test", fit.test_triplets, accuracy, fit.euclidean_accuracy)),
-    );
-    let row = |(name, triplets, learned, plain): (&str, usize, f64, Option<f64>)| {
-        vec![name.to_owned(), count(triplets), figure(learned), figure(plain)]
-    };
-    format!(
-        "Fitted a {} metric in {:.2} s on {}\n{}\n{}",
-        model.kind(),
-        fit.seconds,
-        summary::device(&fit.device),
-        summary::fields(&[
-            ("Model", format!("{} dimensions from {inputs}", model.rank())),
-            (
-                "Objective",
-                format!(
-                    "{} = penalty {} + {} × hinge {}",
-                    number(fit.objective),
-                    number(fit.penalty),
-                    model.cost(),
-                    number(fit.hinge)
-                )
-            ),
-            ("Duality gap", optimality(fit.duality_gap)),
-            (
-                "Stopped",
-                format!(
-                    "{} after {} passes of {}",
-                    summary::stop(fit.stop_reason),
-                    count(fit.passes),
-                    fit.solver
-                )
-            ),
-        ]),
-        summary::table(
-            &["", "triplets", "accuracy", "plain Euclidean"],
-            &rows.into_iter().map(row).collect::<Vec<_>>(),
-            1
-        ),
-    )
 }

@@ -6,9 +6,10 @@ use fairmetric::ndarray::{ArrayView1, ArrayView2, Axis};
 use fairmetric::{Guidance, LfrModel, MetricKind, MetricModel, Model, Term};
 use serde_json::{Value, json};
 
-use super::fit_metric::{optimality, params_json};
+use super::fit_metric::params_json;
 use crate::console::Console;
 use crate::failure::Outcome;
+use crate::metric_summary::optimality;
 use crate::summary::{self, count, fields, figure, number, some_of, table};
 
 /// Rows of a ranking; `--json` has them all.
@@ -190,14 +191,16 @@ fn metric_text(model: &MetricModel, version: u64) -> String {
         (
             "Model",
             format!(
-                "{} dimensions from {} {source}, cost {}",
+                "{} dimensions from {} {source}, cost {}, loss {}, prior {}",
                 model.rank(),
                 count(features.len()),
-                model.cost()
+                model.cost(),
+                model.loss(),
+                model.prior(),
             ),
         ),
         ("Its fit", summary::stop(model.stop_reason())),
-        ("Duality gap", optimality(model.duality_gap())),
+        ("Duality gap", optimality(model)),
     ]);
     if model.kind() != MetricKind::Diagonal {
         text += &ranking(

@@ -7,6 +7,7 @@ pub mod fit_lfr;
 pub mod fit_metric;
 pub mod inspect;
 pub mod measure;
+pub mod neighbours;
 pub mod predict;
 mod stream;
 pub mod transform;

@@ -1,20 +1,23 @@
 //! `fairmetric predict`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::table_writer::OutputColumn;
-use fairmetric::Model;
+use fairmetric::{LfrModel, MetricModel, Model};
 
 use super::stream::{Block, StreamFlags};
 use crate::console::Console;
 use crate::failure::{Failure, Outcome};
+use crate::flags::{AnswerFiles, TripletFlags, single_stdin};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A fair representation that was fitted with a target
+    /// A fair representation that was fitted with a target, or a metric
     model: PathBuf,
-    /// The rows to score; `-` is standard input
-    data: PathBuf,
+    /// The rows to score, or those that a metric's comparisons name; `-` is standard input
+    data: Option<PathBuf>,
+    #[command(flatten)]
+    answers: AnswerFiles,
     /// The score from which a decision is positive [default: the model's]
     #[arg(long, value_name = "T", allow_negative_numbers = true)]
     threshold: Option<f64>,
@@ -23,15 +26,65 @@ pub struct Args {
     reasons: Option<usize>,
     #[command(flatten)]
     stream: StreamFlags,
+    #[command(flatten)]
+    triplet_file: TripletFlags,
 }
 
 pub fn run(args: &Args, console: &Console) -> Outcome {
-    let Model::Lfr(model) = Model::load(&args.model)? else {
-        return Err(Failure::usage("a metric predicts nothing; use transform"));
+    args.triplet_file.check_used(args.answers.paths().next().is_some())?;
+    match Model::load(&args.model)? {
+        Model::Lfr(model) => rows(args, model, console),
+        other => comparisons(args, &other.into_metric()?, console),
+    }
+}
+
+fn comparisons(args: &Args, model: &MetricModel, console: &Console) -> Outcome {
+    if args.answers.paths().count() != 1 {
+        return Err(Failure::usage(
+            "a metric predicts one file of --triplets, --pairs or --quadruplets; for rows, use transform or neighbours",
+        ));
+    } else if args.threshold.is_some() || args.reasons.is_some() || !args.stream.keep.is_empty() {
+        return Err(Failure::usage(
+            "--threshold, --reasons and --keep are for a fair representation",
+        ));
+    }
+    args.triplet_file.check_format(args.answers.triplets.is_some())?;
+    let files = [&args.model].into_iter().chain(&args.data).map(PathBuf::as_path);
+    let inputs: Vec<&Path> = files.chain(args.answers.paths()).collect();
+    single_stdin(&inputs)?;
+    let mut sink = args.stream.output.sink(&inputs, console)?;
+    let (how, reading) = (args.triplet_file.or_as_in(Some(model)), &args.stream.reading);
+    let text_columns = Vec::from_iter(model.text_columns().into_iter().chain(how.id.clone()));
+    let table = args.data.as_ref().map(|path| reading.table(path, &text_columns)).transpose()?;
+    for answers in
+        args.answers.read(&how, table.is_none().then_some(reading))?.into_iter().flatten()
+    {
+        let found = model.predict(table.as_ref(), &answers)?;
+        let names: &[&str] = if found.distances.ncols() == 1 {
+            &["distance"]
+        } else {
+            &["near_distance", "far_distance"]
+        };
+        let (rows, distances) = (found.probabilities.len(), found.distances.columns().into_iter());
+        let numbers = names.iter().copied().zip(distances.map(|column| column.to_vec()));
+        let numbers = numbers.chain([("probability", found.probabilities)]);
+        let items = found.items.into_iter().map(|(name, items)| (name, OutputColumn::Text(items)));
+        let columns = items
+            .chain(numbers.map(|(name, values)| (name.to_owned(), OutputColumn::Numbers(values))));
+        sink.write(Block { columns: columns.collect(), notices: found.notices }, rows)?;
+    }
+    sink.finish(&[])
+}
+
+fn rows(args: &Args, model: LfrModel, console: &Console) -> Outcome {
+    let (Some(data), None) = (&args.data, args.answers.paths().next()) else {
+        return Err(Failure::usage(
+            "a fair representation predicts the rows of DATA, and no comparisons",
+        ));
     };
     let model = crate::flags::at_threshold(model, args.threshold)?;
-    let sink = args.stream.sink(&[&args.model, &args.data], console)?;
-    args.stream.stream(sink, &args.data, crate::flags::code_columns(&model), |table, _| {
+    let sink = args.stream.output.sink(&[&args.model, data], console)?;
+    args.stream.stream(sink, data, crate::flags::code_columns(&model), |table, _| {
         let predictions = model.predict(table)?;
         let (classes, chances) = (model.classes(), &predictions.class_probabilities);
         let decided = predictions.classes.iter().map(|&class| classes[class].clone());

@@ -19,18 +19,24 @@ pub struct Block {
 }
 
 #[derive(clap::Args)]
-pub struct StreamFlags {
-    /// Where to write: CSV, or by its ending .tsv, .csv.gz or .parquet [default: standard output]
+pub struct OutputFlags {
+    /// Where to write: CSV, or by its ending .tsv, .csv.gz, .parquet or .npy [default: standard output]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Copy these columns, such as an id, to the output
-    #[arg(long, value_name = "COLS", value_delimiter = ',')]
-    pub keep: Vec<String>,
     /// Write text exactly, even where a spreadsheet would run it as a formula
     #[arg(long)]
     exact_text: bool,
+}
+
+#[derive(clap::Args)]
+pub struct StreamFlags {
     #[command(flatten)]
-    reading: ReadingFlags,
+    pub output: OutputFlags,
+    /// Copy these columns, such as an id, to the output
+    #[arg(long, value_name = "COLS", value_delimiter = ',')]
+    pub keep: Vec<String>,
+    #[command(flatten)]
+    pub reading: ReadingFlags,
 }
 
 /// Rows on their way out: to a table, or under `--json` without `-o` into the JSON object.
@@ -43,7 +49,7 @@ pub struct Sink<'a> {
     notices: Notices,
 }
 
-impl StreamFlags {
+impl OutputFlags {
     fn file(&self) -> Option<&Path> {
         self.output.as_deref().filter(|&path| path != Path::new("-"))
     }
@@ -63,7 +69,9 @@ impl StreamFlags {
             notices: Notices::default(),
         })
     }
+}
 
+impl StreamFlags {
     /// `apply` gets each block and the number of rows before it.
     pub fn stream(
         &self,
@@ -74,7 +82,7 @@ impl StreamFlags {
     ) -> Outcome {
         let signals = Signals::default();
         // Stopping by ourselves removes the temporary file, but a blocked pipe would never let us.
-        if self.file().is_some() && data.is_file() {
+        if self.output.file().is_some() && data.is_file() {
             signals.listen()?;
         }
         let mut reader =
@@ -106,6 +114,11 @@ impl StreamFlags {
 }
 
 impl Sink<'_> {
+    /// Whether the output is an array, which has no room for text.
+    pub fn is_array(&self) -> bool {
+        self.writer.as_ref().is_some_and(TableWriter::is_array)
+    }
+
     pub fn warn(&mut self, warning: &str) {
         if self.warnings.iter().all(|known| known != warning) {
             self.console.warnings([warning]);

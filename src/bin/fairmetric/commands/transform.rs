@@ -29,10 +29,10 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     let model = Model::load(&args.model)?;
     let inputs: Vec<&Path> =
         std::iter::once(&args.model).chain(&args.data).map(PathBuf::as_path).collect();
-    let sink = args.stream.sink(&inputs, console)?;
+    let sink = args.stream.output.sink(&inputs, console)?;
     match &model {
         Model::Lfr(model) => release(args, model, sink, console),
-        Model::Metric(model) if args.form.is_none() => embed(args, model, sink),
+        Model::Metric(model) if args.form.is_none() => embed(args, model, sink, console),
         _ => Err(Failure::usage("--as is only for fair representations")),
     }
 }
@@ -68,7 +68,7 @@ fn release(args: &Args, model: &LfrModel, mut sink: Sink<'_>, console: &Console)
     })
 }
 
-fn embed(args: &Args, model: &MetricModel, mut sink: Sink<'_>) -> Outcome {
+fn embed(args: &Args, model: &MetricModel, mut sink: Sink<'_>, console: &Console) -> Outcome {
     if let Some(data) = &args.data {
         return args.stream.stream(sink, data, model.text_columns(), |table, _| {
             Ok(block(model.transform(table)?, false))
@@ -79,7 +79,13 @@ fn embed(args: &Args, model: &MetricModel, mut sink: Sink<'_>) -> Outcome {
         return Err(Failure::usage("--keep needs DATA"));
     }
     let items = model.items().unwrap_or_default();
-    points.columns.insert(0, ("item".to_owned(), OutputColumn::Text(items.to_vec())));
+    if sink.is_array() {
+        console.notices([
+            "the array's rows are the items in the order of `features` in inspect --json",
+        ]);
+    } else {
+        points.columns.insert(0, ("item".to_owned(), OutputColumn::Text(items.to_vec())));
+    }
     sink.write(points, items.len())?;
     sink.finish(&[])
 }

@@ -22,7 +22,7 @@ pub struct AuditFlags {
     /// Find the neighbours for consistency under this metric
     #[arg(long, value_name = "MODEL")]
     pub metric: Option<PathBuf>,
-    /// Weight the rows by this column; 0 leaves a row out
+    /// Weight the rows, or a metric's triplets, by this column; 0 leaves one out
     #[arg(long, value_name = "COL")]
     pub weight: Option<String>,
     /// The confidence of the certificate and of the decision gap's interval

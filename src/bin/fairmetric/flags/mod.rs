@@ -1,16 +1,19 @@
 //! Groups of flags that several commands share, and how they resolve into the library's settings.
 
+mod answers;
 mod auditing;
+pub mod labels;
 mod lfr;
 mod reading;
 mod running;
 mod units;
 mod weights;
 
+pub use answers::{AnswerFiles, TripletFlags};
 pub use auditing::{AuditFlags, columns_in};
 use fairmetric::LfrModel;
 pub use lfr::LfrFlags;
-pub use reading::{EncodingFlags, ReadingFlags, TripletFlags, single_stdin};
+pub use reading::{EncodingFlags, ReadingFlags, single_stdin};
 pub use running::{DeviceFlags, RunFlags};
 pub use weights::WeightFlags;
 

@@ -1,11 +1,9 @@
-//! How to read tables and triplet files, and how to encode columns.
+//! How to read tables, and how to encode columns.
 
 use std::path::Path;
 
 use clap::{Args, ValueEnum};
-use fairmetric::{
-    Encoding, MetricModel, ReadOptions, Scale, Table, TripletFormat, TripletOptions, Triplets,
-};
+use fairmetric::{Encoding, ReadOptions, Scale, Table};
 
 use super::{given, units};
 use crate::failure::{Failure, Outcome};
@@ -86,94 +84,22 @@ pub struct EncodingFlags {
     /// cell is always missing, and the model keeps the list
     #[arg(long, value_name = "LIST", value_delimiter = ',', allow_hyphen_values = true)]
     missing: Option<Vec<String>>,
-    /// How numeric columns are scaled
-    #[arg(long, value_name = "HOW", default_value = "standard")]
-    scale: ScaleFlag,
+    /// How numeric columns are scaled [default: standard, or none under a metric's prior]
+    #[arg(long, value_name = "HOW")]
+    scale: Option<ScaleFlag>,
 }
 
 impl EncodingFlags {
     pub fn encoding(&self, bins: Option<usize>) -> Encoding {
-        let scale = match self.scale {
+        let scale = self.scale.map(|scale| match scale {
             ScaleFlag::Standard => Scale::Standard,
             ScaleFlag::None => Scale::None,
             ScaleFlag::Robust => Scale::Robust,
-        };
+        });
         let columns = Encoding::new().features(&self.features).ignore(&self.ignore);
         let columns = given(columns, self.missing.clone(), Encoding::missing);
-        columns.categorical(&self.categorical).scale(scale).bins(bins.unwrap_or(0))
-    }
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum FormatFlag {
-    /// The anchor, the item nearer to it, the item farther from it
-    Ordered,
-    /// Two items that belong together, then the odd one
-    OddOneOut,
-}
-
-#[derive(Args, Clone)]
-#[command(next_help_heading = "Triplet files")]
-pub struct TripletFlags {
-    /// The three columns that matter
-    #[arg(long, value_name = "ANCHOR,NEAR,FAR", value_delimiter = ',')]
-    triplet_columns: Vec<String>,
-    /// What a line's three entries mean
-    #[arg(long, value_name = "FORMAT", default_value = "ordered")]
-    triplet_format: FormatFlag,
-    /// Entries are values of this column of DATA, rather than row numbers
-    #[arg(long, value_name = "COL", conflicts_with = "index_base")]
-    pub id: Option<String>,
-    /// The number of the first row [default: as in a given metric's own triplets, else 0]
-    #[arg(long, value_name = "0|1", value_parser = clap::value_parser!(u8).range(0..=1))]
-    index_base: Option<u8>,
-}
-
-impl TripletFlags {
-    /// These flags, but naming rows as a metric's own triplets did unless they say otherwise.
-    pub fn or_as_in(&self, metric: Option<&MetricModel>) -> Self {
-        let mut flags = self.clone();
-        if let (Some(metric), None, None) = (metric, &self.id, self.index_base) {
-            flags.id = metric.id().map(str::to_owned);
-            flags.index_base = (metric.index_base() == 1).then_some(1);
-        }
-        flags
-    }
-
-    /// Without a triplet file these flags would do nothing, and an id would become a feature.
-    pub fn check_used(&self, has_file: bool) -> Outcome {
-        let flag = match self {
-            _ if has_file => return Ok(()),
-            Self { id: Some(_), .. } => {
-                return Err(Failure::usage(
-                    "--id needs --triplets; to leave a column out, use --ignore",
-                ));
-            }
-            Self { index_base: Some(_), .. } => "--index-base",
-            Self { triplet_format: FormatFlag::OddOneOut, .. } => "--triplet-format",
-            _ if !self.triplet_columns.is_empty() => "--triplet-columns",
-            _ => return Ok(()),
-        };
-        Err(Failure::usage(format!("{flag} needs --triplets")))
-    }
-
-    /// `reading` is for a triplet file that is the only input; beside a table, its form is detected.
-    pub fn read(&self, path: &Path, reading: Option<&ReadingFlags>) -> Outcome<Triplets> {
-        let mut options = TripletOptions::new().format(match self.triplet_format {
-            FormatFlag::Ordered => TripletFormat::Ordered,
-            FormatFlag::OddOneOut => TripletFormat::OddOneOut,
-        });
-        options = match self.triplet_columns.as_slice() {
-            [] => options,
-            [anchor, near, far] => options.columns([anchor, near, far]),
-            _ => {
-                return Err(Failure::usage("--triplet-columns takes three names: ANCHOR,NEAR,FAR"));
-            }
-        };
-        options = given(options, self.id.as_deref(), TripletOptions::id);
-        options = given(options, self.index_base.map(usize::from), TripletOptions::index_base);
-        options =
-            given(options, reading.map(|flags| flags.options([""; 0])), TripletOptions::reading);
-        Ok(Triplets::read(path, &options)?)
+        given(columns, scale, Encoding::scale)
+            .categorical(&self.categorical)
+            .bins(bins.unwrap_or(0))
     }
 }

@@ -1,5 +1,6 @@
 //! A table of results, written block by block.
 
+mod npy;
 #[cfg(test)]
 mod tests;
 
@@ -19,7 +20,7 @@ use self::OutputColumn::{Integers, Numbers, Text};
 use crate::failure::{Failure, Outcome};
 
 /// Formats that are not written. Text under such a name would mislead whatever opens it.
-const OTHER_FORMATS: &str = "arrow bz2 feather json jsonl npy npz ods pkl xls xlsx xz zip zst";
+const OTHER_FORMATS: &str = "arrow bz2 feather json jsonl npz ods pkl xls xlsx xz zip zst";
 
 /// One column of a block of results.
 pub enum OutputColumn {
@@ -32,11 +33,12 @@ pub enum OutputColumn {
 enum Sink {
     Csv(OutputFile),
     Gzip(Box<GzEncoder<OutputFile>>),
+    Npy(Box<npy::Array>),
     /// The first block shows the schema, and the writer then takes the file.
     Parquet(Option<OutputFile>, Option<Box<ArrowWriter<OutputFile>>>),
 }
 
-/// Writes CSV or TSV, gzipped or not, or Parquet. A file appears only when `finish` succeeds.
+/// Writes CSV or TSV, gzipped or not, Parquet or `.npy`. A file appears only when `finish` succeeds.
 pub struct TableWriter {
     name: String,
     sink: Sink,
@@ -54,17 +56,25 @@ impl TableWriter {
         let stem = lowered.strip_suffix(".gz").unwrap_or(&lowered);
         let (ending, is_gzip) = (Path::new(stem).extension().unwrap_or_default(), stem != lowered);
         let is_other = OTHER_FORMATS.split(' ').any(|other| other == ending);
-        if is_other || (is_gzip && ending == "parquet") {
-            let why = "a format that is not written; end it in .csv, .tsv, .csv.gz or .parquet";
+        if is_other || (is_gzip && (ending == "parquet" || ending == "npy")) {
+            let why =
+                "a format that is not written; end it in .csv, .tsv, .csv.gz, .parquet or .npy";
             return Err(Failure::usage(format!("{name} names {why}")));
         }
         let sink = match OutputFile::create(path)? {
             file if ending == "parquet" => Sink::Parquet(Some(file), None),
+            file if ending == "npy" => {
+                Sink::Npy(npy::Array::new(file).map_err(|cause| failure(&name, cause))?.into())
+            }
             file if is_gzip => Sink::Gzip(GzEncoder::new(file, flate2::Compression::new(3)).into()),
             file => Sink::Csv(file),
         };
         let delimiter = if ending == "tsv" { b'\t' } else { b',' };
         Ok(Self { name, sink, delimiter, defused: (!exact).then_some(0), header: None })
+    }
+
+    pub fn is_array(&self) -> bool {
+        matches!(self.sink, Sink::Npy(_))
     }
 
     /// Adds rows. Every block has the same columns.
@@ -79,6 +89,18 @@ impl TableWriter {
         let out: &mut dyn Write = match &mut self.sink {
             Sink::Csv(file) => file,
             Sink::Gzip(encoder) => encoder,
+            Sink::Npy(array) => {
+                let numbers = |(column, name)| match column {
+                    Numbers(values) => Ok(values),
+                    Integers(values) => Ok(values.into_iter().map(f64::from).collect()),
+                    Text(_) => Err(Failure::usage(format!(
+                        "an array holds only numbers, and `{name}` is text; write .csv or .parquet"
+                    ))),
+                };
+                let columns =
+                    columns.into_iter().zip(names).map(numbers).collect::<Outcome<Vec<_>>>()?;
+                return array.write(&columns, rows).map_err(|cause| failure(&self.name, cause));
+            }
             Sink::Parquet(file, writer) => {
                 return write_parquet(file, writer, names, columns)
                     .map_err(|cause| failure(&self.name, cause.into()));
@@ -103,6 +125,7 @@ impl TableWriter {
         let file = match self.sink {
             Sink::Csv(file) | Sink::Parquet(Some(file), _) => Ok(file),
             Sink::Gzip(encoder) => encoder.finish(),
+            Sink::Npy(array) => array.finish(),
             Sink::Parquet(_, to) => to.expect("it has the file").into_inner().map_err(Into::into),
         };
         file.map_err(|cause| failure(&self.name, cause))?.commit()?;

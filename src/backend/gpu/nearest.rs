@@ -1,0 +1,128 @@
+//! The dispatches of a search for neighbours, and the check of their shortlists in f64.
+
+use rayon::prelude::*;
+
+use super::Gpu;
+use super::kernels::{Kernel, LANES, NearestStep};
+use super::memory::Source;
+use super::pass::{Cost, Pass};
+use super::plan::{MOST_TURNS, Room, cut};
+use super::session::Session;
+use crate::Result;
+use crate::backend::strips::{STRIP, Strips};
+use crate::backend::{NeighbourBackend, cpu};
+use crate::problem::neighbours::{Nearest, Shortlist};
+
+/// Rows that a heap keeps beyond those wanted, so that near ties seldom leave a doubt.
+const SPARE: usize = 4;
+
+pub(crate) struct GpuNeighbours<'a> {
+    pieces: Pieces<'a>,
+    room: Room,
+    session: Session,
+    pass: Pass,
+    /// How many queries the CPU had to search again.
+    pub(super) doubted: usize,
+}
+
+struct Pieces<'a> {
+    strips: Strips<'a>,
+    /// The floats of a piece: whole blocks.
+    length: usize,
+}
+
+impl Source for Pieces<'_> {
+    fn piece_count(&self) -> usize {
+        self.strips.blocks.len().div_ceil(self.length)
+    }
+
+    fn piece(&self, index: usize) -> &[u8] {
+        bytemuck::cast_slice(self.strips.blocks.chunks(self.length).nth(index).unwrap_or_default())
+    }
+
+    fn fixed(&self) -> &[u8] {
+        &[]
+    }
+}
+
+impl<'a> GpuNeighbours<'a> {
+    pub fn new(gpu: &Gpu, strips: Strips<'a>) -> Result<Self> {
+        let (room, block) = (gpu.room(), STRIP * strips.height());
+        let pieces = Pieces { strips, length: (room.piece / block).max(1) * block };
+        let session = Session::new(gpu, &pieces)?;
+        Ok(Self { pieces, room, session, pass: Pass::default(), doubted: 0 })
+    }
+
+    fn heaps(&self) -> [usize; 2] {
+        let [same, other] = self.pieces.strips.among.wanted;
+        [same + SPARE, if other == 0 { 0 } else { other + SPARE }]
+    }
+
+    fn shortlist(&mut self, queries: &[u32]) -> Result<()> {
+        let [same, other] = self.heaps();
+        let Self { pieces, pass, room, session, .. } = self;
+        let (strips, height) = (&pieces.strips, pieces.strips.height());
+        pass.begin(&session.context.limits);
+        for rows in queries.chunks(4) {
+            pass.constants.extend(strips.queries::<4>(rows).iter().flatten().map(|x| x.to_bits()));
+        }
+        pass.totals = 2 * queries.len() * (same + other);
+        let tasks = queries.len().div_ceil(4);
+        let cost = Cost::of(tasks, 4 * STRIP * height, 4 * height);
+        // At worst, each of a block's rows sinks to the bottom of each query's heap.
+        let turns = height + 4 * STRIP * (4 + same.max(other).ilog2() as usize);
+        let at_once =
+            (MOST_TURNS / turns).min((room.seconds / cost.slow_seconds()) as usize).max(1);
+        for piece in 0..pieces.piece_count() {
+            pass.piece = piece;
+            for blocks in cut(0..pieces.piece(piece).len() / (4 * STRIP * height), at_once) {
+                let step = NearestStep {
+                    queries: queries.len() as u32,
+                    dense: strips.among.points.shape.dense as u32,
+                    coded: height as u32 - 3,
+                    first_block: blocks.start as u32,
+                    end_block: blocks.end as u32,
+                    same: same as u32,
+                    other: other as u32,
+                };
+                let grid = [tasks.div_ceil(LANES), 1];
+                pass.push(Kernel::Nearest.into(), grid, step, cost * blocks.len() as f64);
+            }
+        }
+        session.run(pass, pieces)
+    }
+
+    /// `None` if a row that the heaps dropped may be as near as one that is wanted.
+    fn check(&self, query: u32, entries: &[[f64; 2]]) -> Option<Nearest> {
+        let among = &self.pieces.strips.among;
+        let mut list = Shortlist::new(among, query);
+        let rows = entries.iter().filter(|entry| entry[1] > 0.0).map(|entry| entry[1] as u32 - 1);
+        rows.for_each(|row| list.offer(among, row));
+        let farthest = [entries.first(), entries.get(self.heaps()[0])];
+        let is_sure = |side: usize| {
+            farthest[side].is_none_or(|&[bound, row]| row == 0.0 || 2.0 * bound > list.limits[side])
+        };
+        (is_sure(0) && is_sure(1)).then_some(list.nearest)
+    }
+}
+
+impl NeighbourBackend for GpuNeighbours<'_> {
+    fn nearest(&mut self, queries: &[u32]) -> Result<Vec<Nearest>> {
+        let entries: usize = self.heaps().iter().sum();
+        let words = (4 * entries).max(self.pieces.strips.height());
+        let mut found = Vec::with_capacity(queries.len());
+        for queries in queries.chunks((self.room.partials / words / 4).saturating_sub(1).max(1) * 4)
+        {
+            self.shortlist(queries)?;
+            let heaps = self.session.totals.as_chunks().0.par_chunks(entries);
+            let checked: Vec<_> =
+                heaps.zip(queries).map(|(heaps, &query)| self.check(query, heaps)).collect();
+            let doubted = queries.iter().zip(&checked).filter(|(_, list)| list.is_none());
+            let doubted: Vec<u32> = doubted.map(|(&query, _)| query).collect();
+            self.doubted += doubted.len();
+            let mut again = cpu::nearest(&self.pieces.strips, &doubted).into_iter();
+            found.extend(checked.into_iter().filter_map(|list| list.or_else(|| again.next())));
+        }
+        Ok(found)
+    }
+}

@@ -1,0 +1,85 @@
+//! Candidates for neighbours in f32, as both fast backends read them.
+//!
+//! Half the squared distance is ½‖x‖² + ½‖y‖² − x·y. Each ½‖·‖² is stored smaller by all that
+//! rounding could add, so that the sum in f32 is a lower bound.
+
+use rayon::prelude::*;
+
+use super::aligned::Aligned;
+use crate::problem::neighbours::Neighbourhood;
+
+/// The candidates of a block.
+pub(crate) const STRIP: usize = 16;
+/// The row number in a block's unused places.
+pub(crate) const NO_ROW: u32 = u32::MAX;
+/// No sum of squares of such values overflows, and clamping moves no two rows apart.
+const LARGEST: f64 = 1e15;
+
+/// A block has a strip for each dense feature and each column's code, and then for the half square,
+/// the class and the bits of the row's number.
+pub(crate) struct Strips<'a> {
+    pub among: Neighbourhood<'a>,
+    pub blocks: Aligned,
+    centre: Vec<f64>,
+}
+
+impl<'a> Strips<'a> {
+    pub fn new(among: Neighbourhood<'a>) -> Self {
+        // In a sorted table, each row would be nearer than the last for half of the search.
+        let mut rows: Vec<u32> = (0..among.candidates as u32).collect();
+        rows.par_sort_unstable_by_key(|row| row.wrapping_mul(0x9e37_79b9));
+        let median = |feature: usize| {
+            let some =
+                rows.iter().take(31).map(|&row| among.points.dense_row(row as usize)[feature]);
+            let mut values: Vec<f64> = some.collect();
+            values.sort_by(f64::total_cmp);
+            values.get(values.len() / 2).copied().unwrap_or(0.0)
+        };
+        let centre = (0..among.points.shape.dense).map(median).collect();
+        let strips = Self { among, blocks: Aligned::default(), centre };
+        let height = strips.height();
+        let mut blocks = Aligned::zeros(rows.len().next_multiple_of(STRIP) * height);
+        blocks.par_chunks_mut(STRIP * height).zip(rows.par_chunks(STRIP)).for_each(
+            |(block, rows)| {
+                block[STRIP * (height - 1)..].fill(f32::from_bits(NO_ROW));
+                for (lane, &row) in rows.iter().enumerate() {
+                    strips.write(row, 1.0, block[lane..].iter_mut().step_by(STRIP));
+                }
+            },
+        );
+        Self { blocks, ..strips }
+    }
+
+    pub fn height(&self) -> usize {
+        self.among.points.shape.dense + self.among.points.shape.levels.len() + 3
+    }
+
+    /// Up to `N` queries side by side, with their dense features negated. The last stands in for any
+    /// after it.
+    pub fn queries<const N: usize>(&self, rows: &[u32]) -> Vec<[f32; N]> {
+        let mut values = vec![[0.0; N]; self.height()];
+        for lane in 0..N {
+            let targets = values.iter_mut().map(|strip| &mut strip[lane]);
+            self.write(rows[lane.min(rows.len() - 1)], -1.0, targets);
+        }
+        values
+    }
+
+    fn write<'b>(&self, row: u32, sign: f32, targets: impl Iterator<Item = &'b mut f32>) {
+        let (points, at) = (self.among.points, row as usize);
+        let dense = (points.dense_row(at).iter().zip(&self.centre))
+            .map(|(x, centre)| (x - centre).clamp(-LARGEST, LARGEST));
+        let square = dense.clone().map(|x| x * x).sum::<f64>() + points.hot(at).count() as f64;
+        let slack = (self.height() + 16) as f64 * f64::from(f32::EPSILON);
+        // An unseen category shares a one with nobody, so a query's and a candidate's differ.
+        let code = |(&code, &levels): (&u32, &usize)| match (code as usize) < levels {
+            true => code as f32,
+            false => sign - 2.0,
+        };
+        let codes = points.code_row(at).iter().zip(&points.shape.levels).map(code);
+        let half_square = (0.5 * square * (1.0 - slack) - 1e-30) as f32;
+        let rest = [half_square, self.among.class(row) as f32, f32::from_bits(row)];
+        let values = dense.map(|x| sign * x as f32).chain(codes).chain(rest);
+        targets.zip(values).for_each(|(target, value)| *target = value);
+    }
+}

@@ -1,0 +1,127 @@
+//! `fairmetric neighbours`
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use fairmetric::{ErrorKind, Model, ReadOptions, Table};
+
+use super::stream::{Block, OutputFlags};
+use crate::console::Console;
+use crate::failure::{Failure, Outcome};
+use crate::flags::{DeviceFlags, ReadingFlags, single_stdin};
+use crate::signals::Signals;
+use crate::table_writer::OutputColumn;
+
+/// Lines that are written at once.
+const BLOCK: usize = 1 << 16;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A metric
+    model: PathBuf,
+    /// The rows to search; leave it out for a metric that was fitted without a table
+    data: Option<PathBuf>,
+    /// The rows to find neighbours for, or without DATA a list of items [default: each of its own]
+    #[arg(long, value_name = "FILE")]
+    queries: Option<PathBuf>,
+    /// How many neighbours to find for each
+    #[arg(short = 'k', long, value_name = "N", default_value_t = 10)]
+    neighbours: usize,
+    /// Name rows by this column [default: as the metric's own triplets did, else by number from 0]
+    #[arg(long, value_name = "COL", requires = "data")]
+    id: Option<String>,
+    #[command(flatten)]
+    output: OutputFlags,
+    #[command(flatten)]
+    device: DeviceFlags,
+    #[command(flatten)]
+    reading: ReadingFlags,
+}
+
+pub fn run(args: &Args, console: &Console) -> Outcome {
+    let inputs: Vec<&Path> = std::iter::once(&args.model)
+        .chain(&args.data)
+        .chain(&args.queries)
+        .map(PathBuf::as_path)
+        .collect();
+    single_stdin(&inputs)?;
+    let model = Model::load(&args.model)?.into_metric()?;
+    let mut sink = args.output.sink(&inputs, console)?;
+    let id = args.id.as_deref().or(model.id());
+    let text_columns =
+        Vec::from_iter(model.text_columns().into_iter().chain(id.map(str::to_owned)));
+    let read = |path: &PathBuf| args.reading.table(path, &text_columns);
+    let table = args.data.as_ref().map(read).transpose()?;
+    let queries = args.queries.as_ref().filter(|_| table.is_some()).map(read).transpose()?;
+    let names = match (&table, id) {
+        (Some(table), Some(id)) if args.id.is_some() => Some(table.text(id)?),
+        (Some(table), _) => id.and_then(|id| table.text(id).ok()),
+        (None, _) => model.items().map(<[String]>::to_vec),
+    };
+    // New rows may have no id yet.
+    let query_names =
+        queries.as_ref().map_or_else(|| names.clone(), |queries| queries.text(id?).ok());
+    let listed =
+        args.queries.as_ref().zip(model.items()).map(|(path, items)| listed_items(path, items));
+    let listed = listed.transpose()?;
+    for (table, names) in [(&table, &names), (&queries, &query_names)] {
+        if names.is_none() && table.as_ref().is_some_and(|table| table.skipped_rows() > 0) {
+            sink.warn(
+                "the row numbers do not count the rows that were skipped; name the rows by --id",
+            );
+        }
+    }
+
+    let signals = Signals::default();
+    signals.listen()?;
+    let run = args.device.options().stop_flag(signals.stop.clone());
+    let found = model.neighbours(table.as_ref(), queries.as_ref(), args.neighbours, &run);
+    let mut found = found.map_err(|error| match error.kind() {
+        ErrorKind::Interrupted => signals.failure(error.to_string()),
+        _ => error.into(),
+    })?;
+    let (count, base) = (found.rows.ncols(), model.index_base());
+    let asked = listed.unwrap_or_else(|| (0..found.rows.nrows()).collect());
+    let named = |names: &Option<Vec<String>>, rows: Vec<usize>| match names {
+        Some(names) => OutputColumn::Text(rows.into_iter().map(|row| names[row].clone()).collect()),
+        None => OutputColumn::Integers(rows.into_iter().map(|row| (row + base) as u32).collect()),
+    };
+    for asked in asked.chunks(BLOCK.div_ceil(count)) {
+        if signals.received() {
+            return Err(signals.failure("the output is not complete"));
+        }
+        let places = || asked.iter().flat_map(|&query| (0..count).map(move |rank| [query, rank]));
+        let columns = [
+            ("query", named(&query_names, places().map(|at| at[0]).collect())),
+            ("rank", OutputColumn::Integers(places().map(|at| at[1] as u32 + 1).collect())),
+            ("neighbour", named(&names, places().map(|at| found.rows[at]).collect())),
+            ("distance", OutputColumn::Numbers(places().map(|at| found.distances[at]).collect())),
+        ];
+        let columns = columns.map(|(name, column)| (name.to_owned(), column)).into();
+        sink.write(
+            Block { columns, notices: std::mem::take(&mut found.notices) },
+            asked.len() * count,
+        )?;
+    }
+    sink.finish(&[])
+}
+
+/// The places among `items` of the names in a file's first column, which may have a header.
+fn listed_items(path: &Path, items: &[String]) -> Outcome<Vec<usize>> {
+    let names =
+        Table::read(path, &ReadOptions::new().no_header(true).text_columns(["c1"]))?.text("c1")?;
+    let places: HashMap<&String, usize> = items.iter().zip(0..).collect();
+    let has_header = names.len() > 1
+        && ["item", "query", "name", "id"].contains(&&*names[0].to_lowercase())
+        && !places.contains_key(&names[0]);
+    let place = |name: &String| {
+        let unknown = || {
+            Failure::failed(format!(
+                "{}: {name:?} is not one of the metric's items",
+                path.display()
+            ))
+        };
+        places.get(name).copied().ok_or_else(unknown)
+    };
+    names[usize::from(has_header)..].iter().map(place).collect()
+}

@@ -1,0 +1,146 @@
+//! Files of answers, and how to read them.
+
+use std::path::{Path, PathBuf};
+
+use clap::{Args, ValueEnum};
+use fairmetric::{MetricModel, TripletFormat, TripletOptions, Triplets};
+
+use super::given;
+use super::reading::ReadingFlags;
+use crate::failure::{Failure, Outcome};
+
+#[derive(Args)]
+pub struct AnswerFiles {
+    /// The answers: lines of i, j, k that say "i is more like j than k"
+    #[arg(long, value_name = "FILE")]
+    pub triplets: Option<PathBuf>,
+    /// Lines of two items, and whether they are similar
+    #[arg(long, value_name = "FILE")]
+    pairs: Option<PathBuf>,
+    /// Lines of a, b, c, d that say "a and b are more alike than c and d"
+    #[arg(long, value_name = "FILE")]
+    quadruplets: Option<PathBuf>,
+}
+
+impl AnswerFiles {
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        [&self.triplets, &self.pairs, &self.quadruplets].into_iter().filter_map(Option::as_deref)
+    }
+
+    /// The triplets, the pairs and the quadruplets. Any named columns are those of the first given.
+    pub fn read(
+        &self,
+        how: &TripletFlags,
+        reading: Option<&ReadingFlags>,
+    ) -> Outcome<[Option<Triplets>; 3]> {
+        let mut how = how.clone();
+        let triplets = self.triplets.as_ref().map(|path| how.read(path, reading)).transpose()?;
+        let mut is_first = triplets.is_none();
+        let mut read = |path: &Option<PathBuf>, format| {
+            let Some(path) = path else { return Ok(None) };
+            how.ranked = None;
+            if !std::mem::take(&mut is_first) {
+                how.triplet_columns.clear();
+            }
+            Triplets::read(path, &how.options(reading).format(format)).map(Some)
+        };
+        Ok([
+            triplets,
+            read(&self.pairs, TripletFormat::Pairs)?,
+            read(&self.quadruplets, TripletFormat::Quadruplets)?,
+        ])
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum FormatFlag {
+    /// The anchor, the item nearer to it, the item farther from it
+    Ordered,
+    /// Two items that belong together, then the odd one
+    OddOneOut,
+    /// The anchor, two items, and which was chosen: its column's name, 0/1, 1/2 or the item
+    Choice,
+    /// The anchor, then items from the nearest to the farthest
+    Ranking,
+}
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Triplet files")]
+pub struct TripletFlags {
+    /// The columns that matter, in the order of the format
+    #[arg(long, value_name = "ANCHOR,NEAR,FAR", value_delimiter = ',')]
+    triplet_columns: Vec<String>,
+    /// What a line's entries mean
+    #[arg(long, value_name = "FORMAT", default_value = "ordered")]
+    triplet_format: FormatFlag,
+    /// How many of a ranking's items are in order; the rest are only farther [default: all]
+    #[arg(long, value_name = "N")]
+    ranked: Option<usize>,
+    #[arg(skip)]
+    pub answer_weight: Option<String>,
+    /// Entries are values of this column of DATA, rather than row numbers
+    #[arg(long, value_name = "COL", conflicts_with = "index_base")]
+    pub id: Option<String>,
+    /// The number of the first row [default: as in a given metric's own triplets, else 0]
+    #[arg(long, value_name = "0|1", value_parser = clap::value_parser!(u8).range(0..=1))]
+    index_base: Option<u8>,
+}
+
+impl TripletFlags {
+    /// These flags, but naming rows as a metric's own triplets did unless they say otherwise.
+    pub fn or_as_in(&self, metric: Option<&MetricModel>) -> Self {
+        let mut flags = self.clone();
+        if let (Some(metric), None, None) = (metric, &self.id, self.index_base) {
+            flags.id = metric.id().map(str::to_owned);
+            flags.index_base = (metric.index_base() == 1).then_some(1);
+        }
+        flags
+    }
+
+    /// Without a triplet file these flags would do nothing, and an id would become a feature.
+    pub fn check_used(&self, has_file: bool) -> Outcome {
+        let flag = match self {
+            _ if has_file => return Ok(()),
+            Self { id: Some(_), .. } => {
+                return Err(Failure::usage(
+                    "--id needs --triplets; to leave a column out, use --ignore",
+                ));
+            }
+            Self { index_base: Some(_), .. } => "--index-base",
+            Self { answer_weight: Some(_), .. } => "--weight",
+            _ if !self.triplet_columns.is_empty() => "--triplet-columns",
+            _ => return self.check_format(false),
+        };
+        Err(Failure::usage(format!("{flag} needs --triplets")))
+    }
+
+    /// A format is of triplets alone: pairs and quadruplets have one form each.
+    pub fn check_format(&self, has_triplets: bool) -> Outcome {
+        match (self.triplet_format, self.ranked) {
+            _ if has_triplets => Ok(()),
+            (FormatFlag::Ordered, None) => Ok(()),
+            (_, Some(_)) => Err(Failure::usage("--ranked needs --triplets")),
+            _ => Err(Failure::usage("--triplet-format needs --triplets")),
+        }
+    }
+
+    /// `reading` is for a triplet file that is the only input; beside a table, its form is detected.
+    pub fn read(&self, path: &Path, reading: Option<&ReadingFlags>) -> Outcome<Triplets> {
+        let format = match self.triplet_format {
+            FormatFlag::Ordered => TripletFormat::Ordered,
+            FormatFlag::OddOneOut => TripletFormat::OddOneOut,
+            FormatFlag::Choice => TripletFormat::Choice,
+            FormatFlag::Ranking => TripletFormat::Ranking,
+        };
+        Ok(Triplets::read(path, &self.options(reading).format(format))?)
+    }
+
+    fn options(&self, reading: Option<&ReadingFlags>) -> TripletOptions {
+        let mut options = TripletOptions::new().answer_columns(&self.triplet_columns);
+        options = given(options, self.ranked, TripletOptions::ranked);
+        options = given(options, self.answer_weight.as_deref(), TripletOptions::weight);
+        options = given(options, self.id.as_deref(), TripletOptions::id);
+        options = given(options, self.index_base.map(usize::from), TripletOptions::index_base);
+        given(options, reading.map(|flags| flags.options([""; 0])), TripletOptions::reading)
+    }
+}

@@ -1,0 +1,148 @@
+//! A metric's fit, laid out for people.
+
+use fairmetric::{MetricFit, MetricKind, MetricLoss, MetricModel, MetricTrial, Prior, Scale};
+
+use crate::summary::{self, count, figure, number};
+
+pub fn optimality(model: &MetricModel) -> String {
+    match (model.duality_gap(), model.loss()) {
+        (Some(gap), _) => format!(
+            "{gap:.1e}: the objective is proven to be within {:.4}% of the optimum",
+            100.0 * gap
+        ),
+        (None, MetricLoss::TSte) => {
+            "none: the t-ste loss is not convex, so no optimum is proven".to_owned()
+        }
+        (None, _) => {
+            "none: below full rank the problem is not convex, so no optimum is proven".to_owned()
+        }
+    }
+}
+
+pub fn describe(fit: &MetricFit) -> String {
+    let model = &fit.model;
+    let inputs = match model.items() {
+        Some(_) => format!("{} named items", count(fit.items)),
+        None => format!("{} features of {} items", count(fit.feature_count), count(fit.items)),
+    };
+    let prior = if model.prior() == Prior::Identity {
+        ", drawn towards the Euclidean distance"
+    } else {
+        ""
+    };
+    let (penalty, loss) = (number(fit.penalty), number(fit.hinge));
+    let objective = format!(
+        "{} = penalty {penalty} + {} × {} {loss}",
+        number(fit.objective),
+        model.cost(),
+        model.loss()
+    );
+    let stop = summary::stop(fit.stop_reason);
+    let mut fields = vec![
+        ("Model", format!("{} dimensions from {inputs}{prior}", model.rank())),
+        ("Objective", objective),
+        ("Duality gap", optimality(model)),
+        ("Stopped", format!("{stop} after {} passes of {}", count(fit.passes), fit.solver)),
+    ];
+    let from_labels = fit.mining_seconds.is_some();
+    if let Some(accuracy) = fit.validation_accuracy {
+        let what = if from_labels {
+            "nearest neighbours have the right label"
+        } else {
+            "answers are predicted"
+        };
+        let flattered = if fit.trials.is_empty() { "" } else { ", which chose the settings" };
+        fields.push((
+            "Validation",
+            format!("{} of {what} in {} of 5 folds{flattered}", figure(accuracy), fit.folds),
+        ));
+    }
+    let mut rows =
+        vec![("training", fit.triplets, fit.train_accuracy, fit.train_euclidean_accuracy)];
+    rows.extend(
+        fit.test_accuracy
+            .map(|accuracy| ("test", fit.test_triplets, accuracy, fit.euclidean_accuracy)),
+    );
+    let row = |(name, triplets, learned, plain): (&str, usize, f64, Option<f64>)| {
+        vec![name.to_owned(), count(triplets), figure(learned), figure(plain)]
+    };
+    let header = [
+        "",
+        if fit.cutoff.is_some() { "comparisons" } else { "triplets" },
+        "accuracy",
+        "plain Euclidean",
+    ];
+    let mined = "  Triplets from labels are chosen to be hard for the Euclidean distance, so a gain on them\n  proves little. --holdout or --test measures nearest neighbours.\n";
+    format!(
+        "Fitted a {} metric in {:.2} s on {}\n{}{}\n{}{}{}",
+        model.kind(),
+        fit.seconds,
+        summary::device(&fit.device),
+        neighbours(fit),
+        summary::fields(&fields),
+        summary::table(&header, &Vec::from_iter(rows.into_iter().map(row)), 1),
+        if from_labels && fit.knn_accuracy.is_none() { mined } else { "" },
+        trials(&fit.trials),
+    )
+}
+
+fn neighbours(fit: &MetricFit) -> String {
+    let rows = [
+        ("This metric", fit.knn_accuracy),
+        ("Euclidean", fit.euclidean_knn_accuracy),
+        ("Euclidean, unscaled", fit.unscaled_knn_accuracy),
+    ];
+    let rows: Vec<_> =
+        rows.iter().filter_map(|&(name, share)| Some((name, figure(share?)))).collect();
+    if rows.is_empty() {
+        return String::new();
+    }
+    let title = format!(
+        "Of {} rows that it never saw, the share whose nearest training row has their label",
+        count(fit.test_rows)
+    );
+    format!("\n{title}\n{}\n", summary::fields(&rows))
+}
+
+/// A line for each form at its best cost, and the flags of the one that won.
+fn trials(trials: &[MetricTrial]) -> String {
+    let Some(chosen) = trials.iter().find(|trial| trial.chosen) else { return String::new() };
+    let form = |trial: &MetricTrial| (trial.kind, trial.rank, trial.loss, trial.prior);
+    let mut paths: Vec<_> = trials
+        .chunk_by(|a, b| form(a) == form(b))
+        .filter_map(|path| {
+            Some((path.iter().min_by(|a, b| a.brier_score.total_cmp(&b.brier_score))?, path))
+        })
+        .collect();
+    paths.sort_by(|a, b| a.0.brier_score.total_cmp(&b.0.brier_score));
+    let row = |(best, path): (&MetricTrial, &[MetricTrial])| {
+        vec![
+            if best.chosen { "*" } else { "" }.to_owned(),
+            best.kind.to_string(),
+            best.loss.to_string(),
+            best.prior.to_string(),
+            best.rank.to_string(),
+            format!("{} to {}", path[0].cost, path[path.len() - 1].cost),
+            best.cost.to_string(),
+            figure(best.accuracy),
+            figure(best.brier_score),
+        ]
+    };
+    let header = ["", "kind", "loss", "prior", "rank", "costs", "best", "accuracy", "Brier score"];
+    let size = match chosen.kind {
+        MetricKind::LowRank => format!("--rank {}", chosen.rank),
+        kind => format!("--kind {kind}"),
+    };
+    let prior = match (chosen.prior, chosen.scale) {
+        (Prior::Identity, Some(Scale::Standard)) => " --prior identity --scale standard",
+        (Prior::Identity, _) => " --prior identity",
+        _ => "",
+    };
+    format!(
+        "\nCross-validated {} settings, and chose {size} --loss {} --cost {}{prior}\n{}",
+        trials.len(),
+        chosen.loss,
+        chosen.cost,
+        summary::table(&header, &Vec::from_iter(paths.into_iter().map(row)), 4),
+    )
+}

@@ -1,0 +1,199 @@
+//! The forms that answers come in, and which of a file's columns play which part.
+
+use super::{Table, fold_name, is_row_labels, listed, place_in_triplet, quoted};
+use crate::diagnostic::{Diagnostic, Error, Notices, Result, bail, error, message};
+
+/// What the entries of an answer mean.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum TripletFormat {
+    /// The anchor, the item nearer to it, and the item farther from it.
+    #[default]
+    Ordered,
+    /// Two items that belong together, then the odd one. `(a, b, odd)` gives the triplets
+    /// `(a, b, odd)` and `(b, a, odd)`.
+    OddOneOut,
+    /// The anchor, the items on offer, and which was chosen as the nearest: by its column's name, by
+    /// its place from 0 or from 1, or by the item itself.
+    Choice,
+    /// The anchor, then items from the nearest to the farthest.
+    Ranking,
+    /// Two items, and whether they are similar.
+    Pairs,
+    /// Two items that are nearer to each other than the next two are.
+    Quadruplets,
+}
+
+/// Each item of a ranking is compared with all that follow it.
+const MAX_RANKED: usize = 1000;
+
+const CHOSEN: [&str; 7] = ["chosen", "choice", "answer", "response", "selected", "pick", "picked"];
+const COUNTS: [&str; 7] = ["count", "counts", "votes", "weight", "n", "freq", "frequency"];
+const ALIKE: [&str; 8] =
+    ["similar", "same", "match", "duplicate", "label", "is similar", "is same", "is duplicate"];
+const UNLIKE: [&str; 2] = ["different", "dissimilar"];
+/// What an experiment records beside its answers.
+const RECORDS: [&str; 12] = [
+    "worker",
+    "participant",
+    "subject",
+    "user",
+    "rater",
+    "session",
+    "trial",
+    "rt",
+    "time",
+    "timestamp",
+    "response time",
+    "id",
+];
+
+fn is_among(name: &str, customary: &[&str]) -> bool {
+    let name = fold_name(name);
+    customary.contains(&name.strip_suffix(" id").unwrap_or(&name))
+}
+
+/// Whether a column of this name says that a pair is similar, or that it is not.
+pub(crate) fn says_similar(name: &str) -> Option<bool> {
+    (is_among(name, &ALIKE) || is_among(name, &UNLIKE)).then(|| is_among(name, &ALIKE))
+}
+
+/// The columns that matter, in the order of the `format`. `named` are those that the user chose.
+pub(super) fn choose(
+    file: &Table,
+    format: TripletFormat,
+    (named, weight): (&[String], Option<usize>),
+    notices: &mut Notices,
+) -> Result<Option<Vec<usize>>> {
+    let names = &file.header.names;
+    let free: Vec<usize> =
+        (0..names.len()).filter(|&at| !is_row_labels(&names[at]) && Some(at) != weight).collect();
+    let chosen = match named {
+        [] => by_custom(names, &free, format).filter(|chosen| fits(format, chosen.len())),
+        _ => Some(by_name(file, format, (named, weight))?),
+    };
+    let Some(chosen) = chosen else { return Ok(None) };
+    if named.is_empty() && chosen != free {
+        notices.push(message!("going by their names, the triplets are the columns "
+            (listed(chosen.iter().map(|&at| &names[at]))) ", in that order"
+            {"; " [triplet_columns] " chooses others"}));
+    }
+    let unused = || free.iter().filter(|at| !chosen.contains(at)).map(|&at| &names[at]);
+    if let Some(name) = unused().find(|name| weight.is_none() && is_among(name, &COUNTS)) {
+        notices.warn(message!("the column " (quoted(name)) " is not used, so each answer counts "
+            "once" {"; to count by it, pass " [answer_weight = name]}));
+    } else if unused().next().is_some() {
+        let is_choice = format == TripletFormat::Ordered && unused().any(|n| is_among(n, &CHOSEN));
+        let advice = if is_choice { as_choice() } else { "".into() };
+        notices.push(message!("these columns are not used: " (listed(unused())) advice));
+    }
+    Ok(Some(chosen))
+}
+
+fn as_choice() -> Diagnostic {
+    message!("; if a column says which item was chosen, pass "[triplet_format = "choice"])
+}
+
+fn fits(format: TripletFormat, columns: usize) -> bool {
+    match format {
+        TripletFormat::Ordered | TripletFormat::OddOneOut => columns == 3,
+        TripletFormat::Choice => (4..=MAX_RANKED).contains(&columns),
+        TripletFormat::Ranking => (3..=MAX_RANKED).contains(&columns),
+        // Pairs to predict have no answer.
+        TripletFormat::Pairs => (2..=3).contains(&columns),
+        TripletFormat::Quadruplets => columns == 4,
+    }
+}
+
+fn needs(format: TripletFormat) -> String {
+    match format {
+        TripletFormat::Ordered | TripletFormat::OddOneOut => "a triplet needs three columns".into(),
+        TripletFormat::Choice => {
+            "a choice needs four columns: the anchor, two items and which was chosen".into()
+        }
+        TripletFormat::Ranking => format!("a ranking needs from 3 to {MAX_RANKED} columns"),
+        TripletFormat::Pairs => {
+            "a pair needs three columns: two items and whether they are similar".into()
+        }
+        TripletFormat::Quadruplets => "a quadruplet needs four columns".into(),
+    }
+}
+
+fn by_name(
+    file: &Table,
+    format: TripletFormat,
+    (named, weight): (&[String], Option<usize>),
+) -> Result<Vec<usize>> {
+    if !fits(format, named.len()) {
+        bail!(Usage, (needs(format)) ", but " [triplet_columns] " names " (named.len()));
+    }
+    let find =
+        |name: &String| file.find(name, named).map_err(|e| e.within(message!([triplet_columns])));
+    let chosen = named.iter().map(find).collect::<Result<Vec<_>>>()?;
+    if (0..chosen.len()).any(|at| chosen[..at].contains(&chosen[at]) || Some(chosen[at]) == weight)
+    {
+        bail!(Usage, [triplet_columns] " must name different columns, and no weights");
+    }
+    Ok(chosen)
+}
+
+fn by_custom(names: &[String], free: &[usize], format: TripletFormat) -> Option<Vec<usize>> {
+    let only = |is_it: &dyn Fn(&str) -> bool| {
+        let mut found = free.iter().copied().filter(|&at| is_it(&names[at]));
+        found.next().filter(|_| found.next().is_none())
+    };
+    let [anchor, near, far] = [0, 1, 2].map(|place| only(&|n| place_in_triplet(n) == Some(place)));
+    let mut columns = free.to_vec();
+    let is_record = |at: usize| is_among(&names[at], &RECORDS) || is_among(&names[at], &COUNTS);
+    let mut arrange = |usual: usize, first: Option<usize>, last: Option<usize>| {
+        if columns.len() != usual {
+            columns.retain(|&at| !is_record(at));
+        }
+        columns.sort_by_key(|&at| (Some(at) != first, Some(at) == last));
+    };
+    match format {
+        TripletFormat::Ordered | TripletFormat::OddOneOut => match [anchor, near, far] {
+            [Some(anchor), Some(near), Some(far)] => columns = vec![anchor, near, far],
+            _ if format == TripletFormat::OddOneOut => columns.sort_by_key(|&at| Some(at) == far),
+            _ => {}
+        },
+        TripletFormat::Choice => {
+            let chosen = only(&|name| is_among(name, &CHOSEN));
+            arrange(4, anchor, chosen);
+            let sides = ["left", "right"].map(|side| only(&|name| is_among(name, &[side])));
+            // Any further column might be another item on offer, or no item at all.
+            if columns.len() != 4 {
+                columns = vec![anchor?, sides[0]?, sides[1]?, chosen?];
+            }
+        }
+        TripletFormat::Ranking => {
+            arrange(0, only(&|n| place_in_triplet(n) == Some(0) && n.len() > 1), None)
+        }
+        TripletFormat::Pairs => arrange(3, None, only(&|name| says_similar(name).is_some())),
+        TripletFormat::Quadruplets => arrange(4, None, None),
+    }
+    Some(columns)
+}
+
+/// Why no columns could be chosen.
+pub(super) fn wrong_width(file: &Table, format: TripletFormat, is_transposed: bool) -> Error {
+    let (width, names) = (file.columns.len(), listed(file.column_names()));
+    match format {
+        _ if width < 3 => {
+            error!(Data, (needs(format)) ", but there are {width}" {"; check " [delimiter]})
+        }
+        TripletFormat::Ordered | TripletFormat::OddOneOut if is_transposed => {
+            error!(Data, "there are three rows of {width} columns; transpose the file, so that "
+                "each triplet is a row")
+        }
+        TripletFormat::Ordered | TripletFormat::OddOneOut => {
+            let choice = as_choice();
+            error!(Data, "there are {width} columns ({names}); name the three that matter with "
+                [triplet_columns = "ANCHOR,NEAR,FAR"] choice ", and for items in order of "
+                "nearness " [triplet_format = "ranking"])
+        }
+        _ => error!(Data, (needs(format)) ", but there are {width} ({names}); name those that "
+            "matter with " [triplet_columns]),
+    }
+}

@@ -1,0 +1,305 @@
+//! Chooses a metric's form and cost by cross-validation.
+//!
+//! Each form is fitted along a path of costs until it stops improving. The search starts from a few
+//! forms and then climbs: it tries the best one under the other losses and at the next ranks.
+
+use std::time::Instant;
+
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::evidence::Evidence;
+use super::folds::{Folds, Validation};
+use super::params::Form;
+use super::program::Program;
+use super::{MetricParams, solve, start};
+use crate::Result;
+use crate::backend::{Backend, Device};
+use crate::data::Scale;
+use crate::diagnostic::{Notices, bail, message};
+use crate::problem::comparisons::Weighting;
+use crate::problem::variant::{MetricKind, MetricLoss, Prior};
+use crate::run::Solver;
+
+const RANKS: [usize; 14] = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128];
+const LOSSES: [MetricLoss; 3] = [MetricLoss::Logistic, MetricLoss::TSte, MetricLoss::Hinge];
+/// The share of the Brier score by which a trial must beat another to be worth following.
+const CLEARLY: f64 = 0.003;
+/// Columns stay as given under the prior unless standardising them gains this share.
+const WORTH_SCALING: f64 = 0.05;
+/// The share of a time limit that the search may take.
+const TIME_SHARE: f64 = 0.7;
+
+/// One setting that [`MetricParams::auto`] tried, and how well it predicted what its fits left out.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct MetricTrial {
+    /// The form of the metric.
+    pub kind: MetricKind,
+    /// Its dimensions.
+    pub rank: usize,
+    /// The loss.
+    pub loss: MetricLoss,
+    /// The prior.
+    pub prior: Prior,
+    /// How numeric columns were scaled; `None` without a table.
+    pub scale: Option<Scale>,
+    /// C.
+    pub cost: f64,
+    /// The share of left-out answers that it predicts, or of labels by the nearest neighbour.
+    pub accuracy: f64,
+    /// The mean squared error of its probabilities for those. The lowest wins.
+    pub brier_score: f64,
+    /// Whether the model has this setting.
+    pub chosen: bool,
+}
+
+/// A form at the best of the costs that were tried.
+pub(super) struct Path {
+    /// The place of its evidence among those searched.
+    pub view: usize,
+    pub program: Program,
+    pub validation: Validation,
+    /// Each fold's parameters.
+    pub fits: Vec<Vec<f64>>,
+    form: Form,
+    tried: Vec<(f64, Validation)>,
+}
+
+pub(super) struct Choice {
+    pub path: Path,
+    pub folds: Folds,
+    pub trials: Vec<MetricTrial>,
+}
+
+struct Climb<'a> {
+    params: &'a MetricParams,
+    views: &'a [Evidence<'a>],
+    folds: &'a [Folds],
+    /// The view for forms with a prior. The others take the first.
+    prior_view: usize,
+    backend: &'a Backend,
+    stopped: &'a (dyn Fn() -> bool + Sync),
+}
+
+/// `views` are the same evidence under the usual scale and, if that is open, as given.
+pub(super) fn choose(
+    params: &MetricParams,
+    views: &[Evidence<'_>],
+    started: Instant,
+    notices: &mut Notices,
+) -> Result<Choice> {
+    let (run, forms) = (&params.run, params.first_forms(&views[0])?);
+    let programs = forms.iter().map(|&form| params.program(form, &views[0]));
+    let largest = programs.max_by_key(|program| program.len()).expect("there is a form");
+    let folds: Option<Vec<Folds>> =
+        views.iter().map(|view| Folds::new(view, largest, run.seed)).collect();
+    let Some(mut folds) = folds else {
+        bail!(Data, "there is too little to cross-validate; leave out "[auto]);
+    };
+    let mut backend = solve::choose_backend(folds[0].first(), (largest, Solver::Lbfgs), run)?;
+    let stopped = || run.interrupted() || run.has_spent(TIME_SHARE, started);
+    let (mut paths, best) = loop {
+        let climb = Climb {
+            params,
+            views,
+            folds: &folds,
+            prior_view: 0,
+            backend: &backend,
+            stopped: &stopped,
+        };
+        match climb.run(forms.clone()) {
+            Ok(found) => break found,
+            Err(error) => backend.recover(error)?,
+        }
+    };
+    notices.merge(backend.notices);
+    if run.interrupted() {
+        bail!(Interrupted, "the search for settings did not finish, so there is no model yet");
+    } else if paths.is_empty() {
+        bail!(Missed, "the time ran out before " [auto] " had tried any setting; raise " [max_time]);
+    } else if stopped() {
+        notices.warn(message!([auto] " ran out of time before it had tried all its settings; raise " [max_time]));
+    }
+    let trials = paths.iter().enumerate().flat_map(|(index, path)| {
+        path.tried.iter().map(move |&(cost, validation)| MetricTrial {
+            kind: path.program.kind,
+            rank: path.program.rank,
+            loss: path.form.loss,
+            prior: path.form.prior,
+            scale: views[path.view].items.encoder().map(|encoder| encoder.scale()),
+            cost,
+            accuracy: validation.accuracy,
+            brier_score: validation.brier,
+            chosen: index == best && cost == path.program.cost,
+        })
+    });
+    let (trials, path) = (trials.collect(), paths.swap_remove(best));
+    Ok(Choice { folds: folds.swap_remove(path.view), path, trials })
+}
+
+impl MetricParams {
+    /// Where the search starts. If no form is allowed, the error says why the first is not.
+    fn first_forms(&self, evidence: &Evidence<'_>) -> Result<Vec<Form>> {
+        let (features, has_table) =
+            (evidence.source.shape().width(), evidence.items.encoder().is_some());
+        let priors = [Prior::Identity, Prior::None].into_iter();
+        let mut forms = Vec::new();
+        for prior in priors.filter(|&prior| {
+            self.prior.map_or(has_table || prior == Prior::None, |own| own == prior)
+        }) {
+            let usual = Form { loss: self.first_loss(), ..self.form(prior, features, has_table) };
+            let of_kind = |kind| Form { kind, rank: features, ..usual };
+            let of_rank =
+                |rank: usize| Form { kind: MetricKind::LowRank, rank: rank.min(features), ..usual };
+            match (self.kind, self.rank, prior) {
+                (_, Some(_), _) | (Some(MetricKind::Diagonal | MetricKind::Full), ..) => {
+                    forms.push(usual)
+                }
+                (None, None, Prior::Identity) => forms.push(usual),
+                (None, None, _) if has_table => {
+                    forms.extend([
+                        of_kind(MetricKind::Diagonal),
+                        of_kind(MetricKind::Full),
+                        of_rank(8),
+                    ]);
+                }
+                _ => forms.extend([2, 8].map(of_rank)),
+            }
+        }
+        forms.dedup();
+        let check = |form: &Form| self.solver(*form, features, evidence.has_pairs);
+        let allowed: Vec<Form> = forms.iter().copied().filter(|form| check(form).is_ok()).collect();
+        if allowed.is_empty() {
+            check(&forms[0])?;
+        }
+        Ok(allowed)
+    }
+
+    fn first_loss(&self) -> MetricLoss {
+        self.loss.unwrap_or(if self.run.solver == Solver::Newton {
+            MetricLoss::Hinge
+        } else {
+            LOSSES[0]
+        })
+    }
+
+    /// The forms next to one.
+    fn next_forms(&self, form: Form, evidence: &Evidence<'_>) -> Vec<Form> {
+        let features = evidence.source.shape().width();
+        let mut forms: Vec<Form> =
+            LOSSES.map(|loss| Form { loss: self.loss.unwrap_or(loss), ..form }).into();
+        if form.kind == MetricKind::LowRank && self.rank.is_none() {
+            let place = RANKS.partition_point(|&rank| rank < form.rank);
+            let near = RANKS.iter().take(place + 2).skip(place.saturating_sub(1));
+            forms.extend(near.map(|&rank| Form { rank: rank.min(features), ..form }));
+        }
+        forms.dedup();
+        forms.retain(|&form| self.solver(form, features, evidence.has_pairs).is_ok());
+        forms
+    }
+}
+
+/// The costs to try are …, 0.1, 0.3, 1, 3, …, and this is the one so many places after 1.
+fn cost_at(step: i32) -> f64 {
+    let (digit, power) = (if step % 2 == 0 { 1.0 } else { 3.0 }, step.div_euclid(2));
+    if power < 0 { digit / 10_f64.powi(-power) } else { digit * 10_f64.powi(power) }
+}
+
+impl Climb<'_> {
+    /// Every path that was tried, and the place of the best.
+    fn run(mut self, mut forms: Vec<Form>) -> Result<(Vec<Path>, usize)> {
+        if let [standard, as_given] = self.folds {
+            let brier = |folds: &Folds| {
+                folds.validate(&vec![None; folds.len()], self.backend).map(|v| v.brier)
+            };
+            self.prior_view =
+                usize::from(brier(standard)? >= (1.0 - WORTH_SCALING) * brier(as_given)?);
+        }
+        let (mut paths, mut best) = (Vec::<Path>::new(), 0);
+        // Large fits keep all threads or a device busy one at a time, and would not all fit in memory.
+        let together = self.folds[0].len() > 1 && self.backend.info().backend != Device::Gpu;
+        while !forms.is_empty() && !(self.stopped)() {
+            let follow = |&form: &Form| self.follow(form);
+            let found: Vec<_> = match together {
+                true => forms.par_iter().map(follow).collect::<Result<_>>()?,
+                false => forms.iter().map(follow).collect::<Result<_>>()?,
+            };
+            paths.extend(found.into_iter().flatten());
+            let brier = |at: &usize| paths[*at].validation.brier;
+            let Some(least) = (0..paths.len()).min_by(|a, b| brier(a).total_cmp(&brier(b))) else {
+                break;
+            };
+            let is_first = paths.len() <= forms.len();
+            best = if is_first || brier(&least) < (1.0 - CLEARLY) * brier(&best) {
+                least
+            } else {
+                best
+            };
+            forms = self.params.next_forms(paths[best].form, &self.views[0]);
+            forms.retain(|form| paths.iter().all(|path| path.form != *form));
+            self.params.run.report(1.0 - 0.9_f64.powi(paths.len() as i32), f64::NAN);
+        }
+        Ok((paths, best))
+    }
+
+    /// Raises the cost for as long as that helps, or lowers it if it never did. `None` if there was
+    /// no time for any.
+    fn follow(&self, form: Form) -> Result<Option<Path>> {
+        let view = if form.prior == Prior::Identity { self.prior_view } else { 0 };
+        let (folds, program) = (&self.folds[view], self.params.program(form, &self.views[view]));
+        let mut fits = folds.fits(program, self.backend)?;
+        let (first, mut tried) = (self.first_step(folds, program), Vec::new());
+        let mut best: Option<(f64, Validation, Vec<Vec<f64>>)> = None;
+        let patience = if folds.len() > 1 { 2 } else { 1 };
+        for (mut step, direction) in [(first, 1), (first - 1, -1)] {
+            let mut misses = 0;
+            while misses < patience && (-24..=24).contains(&step) && tried.len() < 12 {
+                let cost = self.params.cost.unwrap_or(cost_at(step));
+                let validation = fits.fit(Program { cost, ..program }, self.stopped)?;
+                if (self.stopped)() {
+                    break;
+                }
+                tried.push((cost, validation));
+                let before = best.as_ref().map_or(f64::INFINITY, |best| best.1.brier);
+                misses = if validation.brier < (1.0 - CLEARLY) * before { 0 } else { misses + 1 };
+                if validation.brier < before {
+                    best = Some((cost, validation, fits.parameters()));
+                }
+                (step, misses) =
+                    (step + direction, if self.params.cost.is_some() { patience } else { misses });
+            }
+            match &best {
+                Some((cost, _, each)) if self.params.cost.is_none() && *cost == cost_at(first) => {
+                    fits.restart_at(each.clone())
+                }
+                _ => break,
+            }
+        }
+        tried.sort_by(|a, b| a.0.total_cmp(&b.0));
+        Ok(best.map(|(cost, validation, fits)| Path {
+            view,
+            program: Program { cost, ..program },
+            validation,
+            fits,
+            form,
+            tried,
+        }))
+    }
+
+    /// The cost at which the comparisons begin to outweigh the penalty of a typical metric. The
+    /// factors only save steps, since a path goes up or down from here.
+    fn first_step(&self, folds: &Folds, program: Program) -> i32 {
+        let data = folds.first();
+        let outweighed = match program.prior {
+            Some(_) => 0.1 * program.rank as f64,
+            None if program.is_traced() => 1.5 * start::fresh(data, program, 0).pow2().sum(),
+            None => {
+                let plain = vec![1.0; program.features];
+                15.0 * program.features as f64
+                    / start::margin(data, Weighting::Diagonal(&plain)).powi(2)
+            }
+        };
+        ((2.0 * (outweighed / data.total_weight()).log10()).round() as i32).clamp(-23, 23)
+    }
+}

@@ -1,0 +1,110 @@
+//! Reasons not to trust a fitted metric.
+
+use super::MetricFit;
+use super::folds::Validation;
+use super::program::Program;
+use super::search::Solution;
+use crate::diagnostic::{Diagnostic, message};
+use crate::problem::comparisons::Comparisons;
+use crate::run::StopReason;
+
+/// Fewer answers cannot show that they are noise.
+const ENOUGH_ANSWERS: usize = 100;
+/// A fit looks overfitted if it does so much better on its own answers, beyond chance.
+const OVERFITTED: f64 = 0.03;
+
+pub(super) fn stop(solution: &Solution, program: Program) -> Option<Diagnostic> {
+    let (event, advice) = match solution.stop {
+        StopReason::Converged | StopReason::Completed => return None,
+        StopReason::Stalled if !program.is_convex() => return None,
+        StopReason::Stalled => (
+            "stalled",
+            message!("try a lower " [cost] ", " [scale = "standard"] " or "
+                [device = "reference"]),
+        ),
+        StopReason::MaxIter => ("ran out of passes", message!("raise "[max_iter])),
+        StopReason::MaxTime => ("ran out of time", message!("raise "[max_time])),
+        StopReason::Interrupted => ("was interrupted", message!("go on with "[init])),
+    };
+    let state = match solution.gap {
+        Some(gap) => format!("with a duality gap of {gap:.1e}, so the optimum is not proven"),
+        None => "while it was still improving".to_owned(),
+    };
+    Some(message!("the fit {event} {state}; " advice))
+}
+
+/// The zero metric misses every margin by exactly 1, and gives every answer even odds.
+pub(super) fn collapse(
+    solution: &Solution,
+    (data, program): (&Comparisons, Program),
+    from_labels: bool,
+) -> Option<Diagnostic> {
+    let (source, advice) = match from_labels {
+        true => ("labels", "".into()),
+        false => ("triplets", message!({ "; check the order of "[triplet_columns] })),
+    };
+    let at_zero = data.total_weight() * if program.is_smooth() { 2_f64.ln() } else { 1.0 };
+    (program.prior.is_none() && solution.hinge >= at_zero * (1.0 - 1e-6)).then(|| {
+        message!("the metric is no better than one that puts all items in one place: the "
+            "features do not explain the {source}, or " [cost] " is too low" advice)
+    })
+}
+
+fn try_auto(fit: &MetricFit) -> Diagnostic {
+    match fit.trials.is_empty() {
+        true => message!("; " [auto] " chooses the settings by cross-validation"),
+        false => "".into(),
+    }
+}
+
+/// Whether the fit predicts answers that it has not seen. `count` is the number of answers.
+pub(super) fn of_answers(fit: &MetricFit, data: &Comparisons, count: usize) -> Option<Diagnostic> {
+    // Pairs can be guessed by the commoner kind.
+    let weight_of = |kind| {
+        (0..data.len())
+            .filter(|&at| data.similar(at) == kind)
+            .map(|at| data.weight(at))
+            .sum::<f64>()
+    };
+    let guessed = weight_of(None) / 2.0 + weight_of(Some(true)).max(weight_of(Some(false)));
+    let (chance, own) = (guessed / data.total_weight(), fit.train_accuracy);
+    let unseen = fit.validation_accuracy.unwrap_or(own);
+    let tested = count as f64 * if fit.folds == 0 { 1.0 } else { fit.folds as f64 / 5.0 };
+    let error = |share: f64| (share * (1.0 - share) / tested).sqrt();
+    let advice = try_auto(fit);
+    if count >= ENOUGH_ANSWERS && unseen < chance + 2.5 * error(chance) {
+        Some(message!("the metric predicts answers no better than chance ({unseen:.3} against "
+            "{chance:.3}), so they may be noise or misread; check " [triplet_format] " and "
+            [triplet_columns] advice))
+    } else {
+        (fit.trials.is_empty() && count >= ENOUGH_ANSWERS && own - unseen > OVERFITTED + 2.0 * error(unseen)).then(|| {
+            message!("the metric looks overfitted: it agrees with {own:.3} of its training answers, "
+                "but with {unseen:.3} under cross-validation" advice)
+        })
+    }
+}
+
+/// Whether the metric finds better neighbours than the Euclidean distance: on the test rows, or else
+/// by cross-validation.
+pub(super) fn of_labels(fit: &MetricFit, plain: Option<Validation>) -> Option<Diagnostic> {
+    let (learned, plain, how) = match (fit.knn_accuracy, fit.euclidean_knn_accuracy) {
+        (Some(learned), Some(plain)) => {
+            (learned, plain.max(fit.unscaled_knn_accuracy.unwrap_or(0.0)), "of the test rows")
+        }
+        _ => {
+            let (learned, Validation { accuracy, count, .. }) =
+                fit.validation_accuracy.zip(plain)?;
+            let error = (learned * (1.0 - learned) / count as f64).sqrt();
+            (accuracy - learned > 2.0 * error).then_some((
+                learned,
+                accuracy,
+                "of the rows under cross-validation",
+            ))?
+        }
+    };
+    let advice = try_auto(fit);
+    (learned < plain).then(|| {
+        message!("the metric is worse than the Euclidean distance: the nearest neighbour has the "
+            "right label for {learned:.3} {how}, against {plain:.3}" advice)
+    })
+}

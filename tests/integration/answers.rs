@@ -1,0 +1,174 @@
+//! Answers as people collect them: choices, votes, pairs, quadruplets and rankings.
+
+use rand::seq::SliceRandom;
+use serde_json::Value;
+
+use crate::cases::cases;
+use crate::support::{Scratch, assert_has, in_repository, number, numbers, random};
+
+const FIT: &str = "fit metric --rank 2 -o m.json";
+
+fn lines(scratch: &Scratch, name: &str) -> Vec<Vec<String>> {
+    let cells = |line: &str| line.split(',').map(str::to_owned).collect();
+    scratch.read(name).lines().skip(1).map(cells).collect()
+}
+
+fn write(scratch: &Scratch, header: &str, lines: impl Iterator<Item = String>) {
+    scratch.write("own.csv", format!("{header}\n{}\n", Vec::from_iter(lines).join("\n")));
+}
+
+#[test]
+fn a_choice_reads_the_same_however_it_is_written() {
+    let scratch = cases();
+    let choices = lines(&scratch, "choices.csv");
+    let side = |line: &[String]| usize::from(line[3] == "right");
+    let ordered = |c: &Vec<String>| format!("{},{},{}", c[0], c[1 + side(c)], c[2 - side(c)]);
+    write(&scratch, "anchor,near,far", choices.iter().map(ordered));
+    assert!(number(&scratch.json(&format!("{FIT} --triplets own.csv"))["train_accuracy"]) > 0.9);
+    let expected = scratch.read("m.json");
+    for (name, words) in [
+        ("chosen", Some(["left", "right"])),
+        ("response", Some(["L", "R"])),
+        ("chosen", Some(["0", "1"])),
+        ("chosen", Some(["1", "2"])),
+        ("chose_left", Some(["1", "0"])),
+        ("chosen", None),
+    ] {
+        let line = |c: &Vec<String>| {
+            format!("{},{}", c[..3].join(","), words.map_or(&*c[1 + side(c)], |w| w[side(c)]))
+        };
+        write(&scratch, &format!("reference,left,right,{name}"), choices.iter().map(line));
+        scratch.ok(&format!("{FIT} --triplets own.csv --triplet-format choice"));
+        assert!(scratch.read("m.json") == expected, "{name} {words:?}");
+    }
+    scratch.refuses(&format!("{FIT} --triplets choices.csv"), 1, "--triplet-format choice");
+    let misread = format!("{FIT} --triplets choices.csv --triplet-columns reference,left,right");
+    assert_has(scratch.ok(&misread).err, "no better than chance");
+    write(&scratch, "reference,left,right,chosen", choices.iter().map(|c| c[..3].join(",") + ",1"));
+    scratch.refuses(
+        &format!("{FIT} --triplets own.csv --triplet-format choice"),
+        1,
+        "could be read",
+    );
+}
+
+#[test]
+fn votes_give_the_model_of_the_repeated_answers() {
+    let scratch = cases();
+    let votes = lines(&scratch, "votes.csv");
+    let repeated = |v: &Vec<String>| vec![v[..3].join(","); v[3].parse().unwrap()];
+    write(&scratch, "anchor,near,far", votes.iter().flat_map(repeated));
+    let [weighted, expected] = ["votes.csv --weight count", "own.csv"].map(|answers| {
+        let fit = "fit metric --kind full --tol 1e-6 -o m.json --triplets";
+        let report = scratch.json(&format!("{fit} {answers}"));
+        let distances = scratch.json("neighbours m.json -k 3")["data"].clone();
+        let distances = distances.as_array().unwrap().iter().map(|line| number(&line[3]));
+        Vec::from_iter(distances.chain([number(&report["objective"])]))
+    });
+    assert!(weighted.iter().zip(&expected).all(|(a, b)| (a / b - 1.0).abs() < 2e-3));
+    assert_has(scratch.ok(&format!("{FIT} --triplets votes.csv")).err, "pass --weight count");
+    scratch.write("own.csv", "anchor,near,far,count\na,b,c,2\nb,a,c,-1\n");
+    scratch.refuses(&format!("{FIT} --triplets own.csv --weight count"), 1, "is not a weight");
+}
+
+#[test]
+fn pairs_are_refused_as_triplets_and_learned_as_pairs() {
+    let scratch = cases();
+    scratch.refuses(&format!("{FIT} --triplets pairs.csv"), 1, "--pairs");
+    let report = scratch.json(&format!("{FIT} --pairs pairs.csv --holdout 0.25"));
+    assert!(report["items"] == 12 && number(&report["test_accuracy"]) > 0.9, "{report}");
+    let said = scratch.json("predict m.json --pairs pairs.csv")["data"].clone();
+    let pairs = lines(&scratch, "pairs.csv");
+    let is_right = |&at: &usize| {
+        (number(&said[at][3]) > 0.5) == (pairs[at][2] == "1") && said[at][0] == pairs[at][0]
+    };
+    assert!((0..400).filter(is_right).count() > 360);
+}
+
+#[test]
+fn a_ranking_is_the_triplets_that_it_implies() {
+    let scratch = cases();
+    let rankings = lines(&scratch, "rankings.csv");
+    for (flag, ranked) in [("--ranked 2", 2), ("", 8)] {
+        let places = || (1..=ranked).flat_map(|near| (near + 1..9).map(move |far| (near, far)));
+        let implied = |r: &Vec<String>| {
+            Vec::from_iter(places().map(|(near, far)| format!("{},{},{}", r[0], r[near], r[far])))
+        };
+        write(&scratch, "anchor,near,far", rankings.iter().flat_map(implied));
+        let ranking = format!("rankings.csv --triplet-format ranking {flag}");
+        let [found, expected] = [&ranking, "own.csv"].map(|answers| {
+            let report = scratch.json(&format!("{FIT} --max-iter 50 --triplets {answers}"));
+            (report["triplets"].clone(), report["objective"].clone())
+        });
+        assert!(found == expected && found.0 == 120 * places().count());
+    }
+}
+
+#[test]
+fn rankings_of_pure_noise_are_not_predicted() {
+    let (scratch, mut random) = (Scratch::new(), random(0));
+    let mut items = Vec::from_iter((0..100).map(|item| format!("item{item}")));
+    let ranking = |_| items.partial_shuffle(&mut random, 9).0.join(",");
+    write(&scratch, "query,p1,p2,p3,p4,p5,p6,p7,p8", (0..200).map(ranking));
+    let fit = "fit metric --triplets own.csv --triplet-format ranking --max-iter 200 -o m.json";
+    let report = scratch.json(&format!("{fit} --holdout 0.3"));
+    assert!(number(&report["train_accuracy"]) > 0.8);
+    for unseen in ["test_accuracy", "validation_accuracy"] {
+        assert!((number(&report[unseen]) - 0.5).abs() < 0.05, "{report}");
+    }
+    assert_has(&report["warnings"], "no better than chance");
+}
+
+/// Every `step`th of the problems that scripts/make_metric_optima.py solved.
+fn reaches_clarabels_optima(device: &str, step: usize) {
+    let path = in_repository("tests/fixtures/vectors/optima.json");
+    let vectors: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+    let scratch = Scratch::new();
+    for (name, header) in [
+        ("x", "p,q,r,s,t"),
+        ("triplets", "anchor,near,far,w"),
+        ("pairs", "a,b,similar,w"),
+        ("quadruplets", "a,b,c,d,w"),
+    ] {
+        for (suffix, unused) in [("-weighted", 0), ("", usize::from(name != "x"))] {
+            let rows = vectors[name].as_array().unwrap().iter();
+            let rows = rows.map(|row| Vec::from_iter(numbers(row).iter().map(f64::to_string)));
+            let lines = [header.split(',').map(str::to_owned).collect()].into_iter().chain(rows);
+            let text = lines.map(|cells| cells[..cells.len() - unused].join(",") + "\n");
+            scratch.write(&format!("{name}{suffix}.csv"), String::from_iter(text));
+        }
+    }
+    for case in vectors["cases"].as_array().unwrap().iter().step_by(step) {
+        let (suffix, weight) =
+            if case["weighted"] == true { ("-weighted", "--weight w") } else { ("", "") };
+        let files = case["answers"].as_array().unwrap().iter();
+        let flags = (files.map(|name| format!("--{name} {name}{suffix}.csv ")))
+            .chain(["kind", "prior", "loss", "cost"].map(|key| format!("--{key} {} ", case[key])));
+        let flags = String::from_iter(flags).replace('"', "");
+        let fit =
+            format!("fit metric x.csv --scale none --device {device} {flags} {weight} -o m.json");
+        for limit in ["", "--max-iter 6"] {
+            let report = scratch.json(&format!("{fit} {limit}"));
+            let (above, gap) = (
+                1.0 - number(&case["optimum"]) / number(&report["objective"]),
+                number(&report["duality_gap"]),
+            );
+            assert!((-1e-6..=gap + 1e-6).contains(&above), "{case}: {above} with a gap of {gap}");
+            assert_eq!(report["converged"], gap <= 1e-4, "{case}");
+            assert!(gap <= 1e-4 || !limit.is_empty(), "{case}: {gap}");
+        }
+    }
+}
+
+#[test]
+fn every_convex_form_reaches_clarabels_optimum_with_a_true_gap() {
+    reaches_clarabels_optima("cpu", 1);
+    reaches_clarabels_optima("reference", 5);
+}
+
+#[test]
+fn the_gpu_reaches_clarabels_optima_too() {
+    if !crate::support::skips_gpu() {
+        reaches_clarabels_optima("gpu", 7);
+    }
+}
