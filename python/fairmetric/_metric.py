@@ -170,8 +170,8 @@ class TripletMetric(Estimator):
         from_labels = all(answers is None for answers in given.values())
         if from_labels and (y is None or X is None):
             raise ValueError("a metric needs triplets, or X and class labels y")
-        if from_labels and weights is not None:
-            raise ValueError("weights are for answers, not for labelled rows")
+        if from_labels and any(v is not None for v in (weights, self.triplet_format, self.ranked)):
+            raise ValueError("weights, triplet_format and ranked are for answers, not for labels")
         inputs = None if X is None else Inputs(X, min_rows=3)
         roles = []
         if inputs is not None and y is not None:
@@ -193,7 +193,10 @@ class TripletMetric(Estimator):
                 if tested.width != inputs.width:
                     raise ValueError(f"test has {tested.width} columns, but X has {inputs.width}")
                 tested.name_by_position(inputs.given_names)
-            tested.put(roles[0], one_column(test[1]), "the test's y")
+            labels = one_column(test[1])
+            if len(labels) != tested.rows:
+                raise ValueError(f"test has {tested.rows} rows, but {len(labels)} labels")
+            tested.put(roles[0], labels, "the test's y")
             options["test"] = tested.table(threads)
         table = None if inputs is None else inputs.table(threads)
         model, report = _engine.fit_metric(table, options, threads)

@@ -99,8 +99,10 @@ impl Triplets {
             bail!(Data, (self.answers.name()) ": there are no triplets");
         }
         self.refuse_other_forms()?;
-        let has_verdicts = judged || self.options.format != TripletFormat::Pairs;
-        let verdicts = if has_verdicts { self.verdicts(notices)? } else { None };
+        // Verdicts that go unused are still read: a column that holds none shows a misread file.
+        let verdicts =
+            if judged || self.verdict.is_some() { self.verdicts(notices)? } else { None };
+        let verdicts = verdicts.filter(|_| judged || self.options.format != TripletFormat::Pairs);
         let count = if verdicts.is_some() { self.items.max(3) - 1 } else { 1 };
         let by_verdict: Vec<_> = (0..count).map(|verdict| self.comparisons(verdict)).collect();
         let item = match (naming, &self.options.id) {

@@ -27,6 +27,23 @@ fn similarity(text: &str) -> Option<bool> {
     }
 }
 
+/// Whether the name of a column of choices, such as `chose_left`, singles out this one of two items.
+fn points_at(name: &str, items: [&str; 2], item: usize) -> bool {
+    const SIDES: [&str; 2] = ["left", "right"];
+    let (name, items) = (fold_name(name), items.map(fold_name));
+    let has_side = |side: &&str| items.iter().any(|item| item.contains(side));
+    let side = match SIDES.iter().any(has_side) {
+        true => SIDES.into_iter().find(|side| items[item].contains(side)),
+        false => Some(SIDES[item]),
+    };
+    let is_own = |word: &&str| !items[1 - item].split(' ').any(|other| other == *word);
+    let is_said = |word: &str| {
+        name.split(' ').any(|part| part == word || part.strip_prefix("chose") == Some(word))
+    };
+    side.is_some_and(|side| name.contains(side))
+        || items[item].split(' ').filter(is_own).any(is_said)
+}
+
 impl Triplets {
     /// For each answer, the place of the chosen item, or for a pair 0 if it is similar and 1 if not.
     /// An unanswered question has `None`. Other formats have no verdicts.
@@ -49,7 +66,7 @@ impl Triplets {
             Some(is) if is_negated && says_similar(&column.text(row)).is_none() => Ok(Some(is.into())),
             Some(is) => Ok(Some((!is).into())),
             None if is_missing(&column.text(row)) => Ok(None),
-            None => Err(self.answers.cell_error(row, at, "does not say whether the pair is similar; use 1 and 0, yes and no, or same and different".into())),
+            None => Err(self.answers.cell_error(row, at, message!("does not say whether the pair is similar; use 1 and 0, yes and no, or same and different" {", or name the columns with " [triplet_columns]}))),
         }
         };
         if is_negated {
@@ -87,9 +104,7 @@ impl Triplets {
                     .map(|w| w.map(String::from).to_vec()),
             );
             // Under a name like `chose_left`, 1 says that the left was chosen.
-            let is_named = |item: usize| {
-                fold_name(&names[at]).split(' ').any(|word| word == fold_name(&names[item]))
-            };
+            let is_named = |item: usize| points_at(&names[at], [&names[1], &names[2]], item - 1);
             if is_named(1) != is_named(2) {
                 lists[1..3].clone_from_slice(&[numbers(0), vec!["false".into(), "true".into()]]);
                 lists[1..3].iter_mut().filter(|_| is_named(1)).for_each(|list| list.reverse());
@@ -170,7 +185,7 @@ impl Triplets {
                         "name their columns with " [triplet_columns]});
                 }
             }
-            TripletFormat::Ranking if rows >= TELLING => {
+            TripletFormat::Ranking | TripletFormat::Quadruplets if rows >= TELLING => {
                 let values: Vec<_> = (0..self.items).map(distinct).collect();
                 let shares = |at: usize| {
                     let is_elsewhere = |value| {
@@ -187,7 +202,7 @@ impl Triplets {
                 let foreign = lone.iter().find(is_foreign).filter(|&&at| !values[at].contains(""));
                 if let Some(&at) = foreign.filter(|_| 2 * lone.len() < self.items) {
                     bail!(Data, (table.name()) ": " (quoted(&table.header.names[at])) " shares no "
-                        "item with the other columns; name the anchor and the ranked columns with "
+                        "item with the other columns; name the columns of items with "
                         [triplet_columns]);
                 }
             }

@@ -30,8 +30,7 @@ const MAX_RANKED: usize = 1000;
 
 const CHOSEN: [&str; 7] = ["chosen", "choice", "answer", "response", "selected", "pick", "picked"];
 const COUNTS: [&str; 7] = ["count", "counts", "votes", "weight", "n", "freq", "frequency"];
-const ALIKE: [&str; 8] =
-    ["similar", "same", "match", "duplicate", "label", "is similar", "is same", "is duplicate"];
+const ALIKE: [&str; 5] = ["similar", "same", "match", "duplicate", "label"];
 const UNLIKE: [&str; 2] = ["different", "dissimilar"];
 /// What an experiment records beside its answers.
 const RECORDS: [&str; 12] = [
@@ -51,7 +50,7 @@ const RECORDS: [&str; 12] = [
 
 fn is_among(name: &str, customary: &[&str]) -> bool {
     let name = fold_name(name);
-    customary.contains(&name.strip_suffix(" id").unwrap_or(&name))
+    customary.contains(&name.trim_start_matches("is ").trim_end_matches(" id"))
 }
 
 /// Whether a column of this name says that a pair is similar, or that it is not.
@@ -74,7 +73,15 @@ pub(super) fn choose(
         _ => Some(by_name(file, format, (named, weight))?),
     };
     let Some(chosen) = chosen else { return Ok(None) };
-    if named.is_empty() && chosen != free {
+    let has_anchor = place_in_triplet(&names[chosen[0]]) == Some(0);
+    if named.is_empty()
+        && format == TripletFormat::Ranking
+        && !has_anchor
+        && fold_name(&names[free[0]]) == "id"
+    {
+        bail!(Data, (file.name()) ": `id` could be the anchor or number the answers; name the anchor "
+            "and the ranked columns with " [triplet_columns]);
+    } else if named.is_empty() && chosen != free {
         notices.push(message!("going by their names, the triplets are the columns "
             (listed(chosen.iter().map(|&at| &names[at]))) ", in that order"
             {"; " [triplet_columns] " chooses others"}));
@@ -82,7 +89,7 @@ pub(super) fn choose(
     let unused = || free.iter().filter(|at| !chosen.contains(at)).map(|&at| &names[at]);
     if let Some(name) = unused().find(|name| weight.is_none() && is_among(name, &COUNTS)) {
         notices.warn(message!("the column " (quoted(name)) " is not used, so each answer counts "
-            "once" {"; to count by it, pass " [answer_weight = name]}));
+            "once" {"; for a fit to count by it, pass " [answer_weight = name]}));
     } else if unused().next().is_some() {
         let is_choice = format == TripletFormat::Ordered && unused().any(|n| is_among(n, &CHOSEN));
         let advice = if is_choice { as_choice() } else { "".into() };

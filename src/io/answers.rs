@@ -5,7 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::answer_columns::{TripletFormat, choose, wrong_width};
-use super::{Column, Input, Limit, Notation, ReadOptions, Table, TableReader, setters, strings};
+use super::{
+    Column, Input, Limit, Notation, ReadOptions, Table, TableReader, is_missing, setters, strings,
+};
 use crate::diagnostic::{Error, Result, bail, message};
 
 /// How to read a triplet file. By default it has three columns of row numbers counted from 0.
@@ -188,7 +190,30 @@ impl Triplets {
                 .for_each(|(c, &at)| c.append(&block.columns[at]));
             Limit::TRIPLETS.check(triplets.len()).map_err(|error| error.within(file.name()))?;
         }
+        if matches!(format, TripletFormat::Ranking | TripletFormat::Choice) {
+            (2..weight_at).for_each(|at| triplets.mend_gaps(at));
+        }
         Ok(triplets)
+    }
+
+    /// In a column with gaps, R writes `NA` for them, and pandas writes `3.0` for the item `3`.
+    fn mend_gaps(&mut self, at: usize) {
+        let (rows, columns) = (0..self.answers.rows(), &self.answers.columns);
+        // The anchor and the first item have no gaps, so they show how items are spelled.
+        let shows = |is_so: &dyn Fn(&str) -> bool| {
+            columns[..2].iter().any(|column| column.entries().any(is_so))
+        };
+        let has_gaps = rows.clone().any(|row| is_missing(&columns[at].text(row)));
+        if !has_gaps || shows(&|item| !item.is_empty() && is_missing(item) || item.ends_with(".0"))
+        {
+            return;
+        }
+        let mut mended = Column::new(Notation::Point, true);
+        for text in rows.map(|row| columns[at].text(row)) {
+            let whole = text.strip_suffix(".0").filter(|whole| whole.parse::<i64>().is_ok());
+            mended.push_text(if is_missing(&text) { "" } else { whole.unwrap_or(&text) });
+        }
+        self.answers.columns[at] = mended;
     }
 }
 

@@ -48,7 +48,7 @@ pub struct MetricTrial {
     pub cost: f64,
     /// The share of left-out answers that it predicts, or of labels by the nearest neighbour.
     pub accuracy: f64,
-    /// The mean squared error of its probabilities for those. The lowest wins.
+    /// The mean squared error of its probabilities for those. The lowest wins, but not by under 0.3%.
     pub brier_score: f64,
     /// Whether the model has this setting.
     pub chosen: bool,
@@ -116,6 +116,9 @@ pub(super) fn choose(
     notices.merge(backend.notices);
     if run.interrupted() {
         bail!(Interrupted, "the search for settings did not finish, so there is no model yet");
+    } else if paths.is_empty() && !stopped() {
+        bail!(Data, "no setting does better than a metric that puts all items in one place, so "
+            [auto] " has nothing to choose; check the features and the answers");
     } else if paths.is_empty() {
         bail!(Missed, "the time ran out before " [auto] " had tried any setting; raise " [max_time]);
     } else if stopped() {
@@ -164,7 +167,11 @@ impl MetricParams {
                         of_rank(8),
                     ]);
                 }
-                _ => forms.extend([2, 8].map(of_rank)),
+                _ => {
+                    // In few dimensions the logistic loss has poor local minima that t-STE's lacks.
+                    let loss = self.loss.unwrap_or(MetricLoss::TSte);
+                    forms.extend([Form { loss, ..of_rank(2) }, of_rank(2), of_rank(8)]);
+                }
             }
         }
         forms.dedup();
@@ -244,7 +251,7 @@ impl Climb<'_> {
     }
 
     /// Raises the cost for as long as that helps, or lowers it if it never did. `None` if there was
-    /// no time for any.
+    /// no time for any, or none beat the zero metric.
     fn follow(&self, form: Form) -> Result<Option<Path>> {
         let view = if form.prior == Prior::Identity { self.prior_view } else { 0 };
         let (folds, program) = (&self.folds[view], self.params.program(form, &self.views[view]));
@@ -259,6 +266,12 @@ impl Climb<'_> {
                 let validation = fits.fit(Program { cost, ..program }, self.stopped)?;
                 if (self.stopped)() {
                     break;
+                } else if self.params.cost.is_none()
+                    && program.prior.is_none()
+                    && fits.have_collapsed()
+                {
+                    (step, misses) = (step + direction, misses + usize::from(best.is_some()));
+                    continue;
                 }
                 tried.push((cost, validation));
                 let before = best.as_ref().map_or(f64::INFINITY, |best| best.1.brier);

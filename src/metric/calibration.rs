@@ -1,18 +1,23 @@
 //! From distances to probabilities, by logistic curves that are fitted to answers.
 
+use std::convert::Infallible;
+
 use crate::backend::exact::{Measured, mean_distance};
+use crate::optim::{Lbfgs, Optimizer, State, add_scaled, minimise};
 
 /// The offsets to try, in mean distances. The first nearly compares two distances by their ratio,
 /// and the last by their difference.
 const OFFSETS: [f64; 4] = [0.02, 0.2, 1.0, 10.0];
 
-/// A probability of sigmoid(intercept + slope · x). Of two squared distances, x is
+/// A probability of lapse + (1 − 2 · lapse) · sigmoid(intercept + slope · x). Of two squared distances, x is
 /// ln((offset + far) / (offset + near)); of a pair's, it is −ln(1 + distance/offset).
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Curve {
     pub offset: f64,
     pub slope: f64,
     pub intercept: f64,
+    /// The share of answers that go the wrong way however plain the question is.
+    pub lapse: f64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -33,7 +38,8 @@ impl Curve {
     }
 
     fn at(self, near: f64, far: f64) -> f64 {
-        sigmoid(self.intercept + self.slope * Self::lead(self.offset, near, far))
+        let attentive = sigmoid(self.intercept + self.slope * Self::lead(self.offset, near, far));
+        self.lapse + (1.0 - 2.0 * self.lapse) * attentive
     }
 
     /// The likeliest curve for answers that are all pairs, or none of them.
@@ -50,44 +56,37 @@ impl Curve {
                 [Self::lead(offset * unit, near, far), target, weight / total]
             };
             let points: Vec<_> = answers.iter().map(point).collect();
-            let (misfit, [intercept, slope]) = regress(&points, are_pairs);
-            (misfit, Self { offset: offset * unit, slope, intercept })
+            let (misfit, [intercept, slope, lapse]) = regress(&points, are_pairs);
+            (misfit, Self { offset: offset * unit, slope, intercept, lapse })
         };
         OFFSETS.map(with_offset).into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).map(|best| best.1)
     }
 }
 
-/// Newton's method for a logistic regression on [x, target, weight], with a slope of at least 0.
-/// Returns the cross-entropy, the intercept and the slope.
-fn regress(points: &[[f64; 3]], has_intercept: bool) -> (f64, [f64; 2]) {
-    let mut line = [0.0; 2];
-    for _ in 0..30 {
-        let (mut pull, mut bend) = ([0.0; 2], [1e-12, 0.0, 1e-12]);
+/// Fits a curve to [x, target, weight]. Returns the cross-entropy, and the intercept, slope and lapse.
+fn regress(points: &[[f64; 3]], has_intercept: bool) -> (f64, [f64; 3]) {
+    // The optimiser sees x standardised and the root of the lapse, which bend about alike.
+    let mean = |of: &dyn Fn(f64) -> f64| points.iter().map(|p| p[2] * of(p[0])).sum::<f64>();
+    let (centre, most) = if has_intercept { (mean(&|x| x), f64::INFINITY) } else { (0.0, 0.0) };
+    let unit = mean(&|x| (x - centre).powi(2)).sqrt().max(1e-9);
+    let misfit = |at: &[f64]| {
+        let (lapse, mut value, mut gradient) = (at[2] * at[2], 0.0, vec![0.0; 3]);
         for &[x, target, weight] in points {
-            let p = sigmoid(line[0] + line[1] * x);
-            let (miss, spread) = (weight * (target - p), weight * p * (1.0 - p));
-            pull = [pull[0] + miss, pull[1] + miss * x];
-            bend = [bend[0] + spread, bend[1] + spread * x, bend[2] + spread * x * x];
+            let x = (x - centre) / unit;
+            let attentive = sigmoid(at[0] + at[1] * x);
+            let p = lapse + (1.0 - 2.0 * lapse) * attentive;
+            value -= weight * (target * p.ln() + (1.0 - target) * (1.0 - p).ln());
+            let by_logit = (1.0 - 2.0 * lapse) * attentive * (1.0 - attentive);
+            let of_p = [by_logit, by_logit * x, 2.0 * at[2] * (1.0 - 2.0 * attentive)];
+            add_scaled(&mut gradient, weight * (p - target) / (p * (1.0 - p)), &of_p);
         }
-        if !has_intercept {
-            (pull[0], bend[1]) = (0.0, 0.0);
-        }
-        let determinant = bend[0] * bend[2] - bend[1] * bend[1];
-        let by_slope = ((bend[0] * pull[1] - bend[1] * pull[0]) / determinant).max(-line[1]);
-        let by_intercept = (pull[0] - bend[1] * by_slope) / bend[0];
-        let gain = by_intercept * pull[0] + by_slope * pull[1];
-        if !(gain.is_finite() && gain > 1e-9) {
-            break;
-        }
-        // Far from the optimum a whole step can overshoot.
-        let length = 1.0 / (1.0 + gain.sqrt());
-        line = [line[0] + length * by_intercept, line[1] + length * by_slope];
-    }
-    let misfit = |&[x, target, weight]: &[f64; 3]| {
-        let logit = line[0] + line[1] * x;
-        weight * (logit.max(0.0) + (-logit.abs()).exp().ln_1p() - target * logit)
+        (value, gradient)
     };
-    (points.iter().map(misfit).sum(), line)
+    let (lower, upper) = (vec![-most, 0.0, 1e-3], vec![most, f64::INFINITY, 0.5]);
+    let mut optimizer = Lbfgs::new(State::new(vec![0.0, 2.0, 0.1], lower, upper), 5);
+    let Ok(_) = minimise(&mut optimizer, 50, Some(1e-4), |at| Ok::<_, Infallible>(misfit(at)));
+    let at = &optimizer.state().point;
+    (misfit(at).0, [at[0] - at[1] * centre / unit, at[1] / unit, at[2] * at[2]])
 }
 
 impl Calibration {
@@ -135,7 +134,8 @@ mod tests {
     #[test]
     fn curves_recover_the_chances_that_drew_the_answers() {
         let mut random = stream(0, Purpose::Synthetic, 0);
-        let of_order = |near: f64, far: f64| sigmoid(3.0 * ((1.0 + far) / (1.0 + near)).ln());
+        let of_order =
+            |near: f64, far: f64| 0.1 + 0.8 * sigmoid(6.0 * ((1.0 + far) / (1.0 + near)).ln());
         let of_pair = |distance: f64| sigmoid(2.0 - 4.0 * distance.ln_1p());
         let mut answers = Vec::new();
         for _ in 0..20_000 {

@@ -1,5 +1,7 @@
 //! Reasons not to trust a fitted metric.
 
+use foldhash::HashSet;
+
 use super::MetricFit;
 use super::folds::Validation;
 use super::program::Program;
@@ -12,6 +14,8 @@ use crate::run::StopReason;
 const ENOUGH_ANSWERS: usize = 100;
 /// A fit looks overfitted if it does so much better on its own answers, beyond chance.
 const OVERFITTED: f64 = 0.03;
+/// The comparisons among which repeats are looked for.
+const MOST_COMPARED: usize = 1 << 20;
 
 pub(super) fn stop(solution: &Solution, program: Program) -> Option<Diagnostic> {
     let (event, advice) = match solution.stop {
@@ -33,7 +37,6 @@ pub(super) fn stop(solution: &Solution, program: Program) -> Option<Diagnostic> 
     Some(message!("the fit {event} {state}; " advice))
 }
 
-/// The zero metric misses every margin by exactly 1, and gives every answer even odds.
 pub(super) fn collapse(
     solution: &Solution,
     (data, program): (&Comparisons, Program),
@@ -43,7 +46,7 @@ pub(super) fn collapse(
         true => ("labels", "".into()),
         false => ("triplets", message!({ "; check the order of "[triplet_columns] })),
     };
-    let at_zero = data.total_weight() * if program.is_smooth() { 2_f64.ln() } else { 1.0 };
+    let at_zero = data.total_weight() * program.loss_at_zero();
     (program.prior.is_none() && solution.hinge >= at_zero * (1.0 - 1e-6)).then(|| {
         message!("the metric is no better than one that puts all items in one place: the "
             "features do not explain the {source}, or " [cost] " is too low" advice)
@@ -82,6 +85,20 @@ pub(super) fn of_answers(fit: &MetricFit, data: &Comparisons, count: usize) -> O
                 "but with {unseen:.3} under cross-validation" advice)
         })
     }
+}
+
+/// Whether the same comparisons come far more often than random questions would, so that what a
+/// holdout or a fold leaves out is among what it keeps.
+pub(super) fn of_repeats(data: &Comparisons, has_pairs: bool) -> Option<Diagnostic> {
+    let (count, items) = (data.len().min(MOST_COMPARED), data.items.rows as f64);
+    let distinct = HashSet::from_iter((0..count).map(|at| data.pairs(at))).len();
+    let possible = items * (items - 1.0) / 2.0 * if has_pairs { 1.0 } else { items - 2.0 };
+    let expected = -possible * (-(count as f64) / possible).exp_m1();
+    (count >= ENOUGH_ANSWERS && (distinct as f64) < 0.7 * expected).then(|| {
+        message!("only {distinct} of {count} comparisons differ, so the held-out and validation "
+            "figures flatter the metric on new questions; write each answer once, and count it "
+            "with " [answer_weight])
+    })
 }
 
 /// Whether the metric finds better neighbours than the Euclidean distance: on the test rows, or else

@@ -95,7 +95,14 @@ impl MetricParams {
         }
         let (mut fit, plain) = self.solve(evidence, choice, (blank, started), &mut notices)?;
         if let Some((labelled, test)) = labelled.zip(test_rows) {
-            self.test_neighbours(&mut fit, labelled, &test)?;
+            self.test_neighbours(&mut fit, labelled, &test, &mut notices)?;
+        }
+        if self.init.is_some() && self.holdout.is_some() {
+            notices.push(message!("what " [holdout] " sets aside is unseen only if the " [init] " model did not train on it"));
+        }
+        // The calibration or the test may be missing, even if the solver had finished.
+        if self.run.interrupted() {
+            fit.stop_reason = StopReason::Interrupted;
         }
         doubts::of_labels(&fit, plain).into_iter().for_each(|doubt| notices.warn(doubt));
         Ok(MetricFit {
@@ -279,7 +286,18 @@ impl MetricParams {
         // The folds' fits are their own, so they tell even of a fit that was cut short.
         let is_sound = !from_labels && (stop.is_none() || fit.folds > 0) && collapse.is_none();
         let unseen = is_sound.then(|| doubts::of_answers(&fit, &data, answers)).flatten();
-        [stop, collapse, unseen].into_iter().flatten().for_each(|doubt| notices.warn(doubt));
+        let is_split = !from_labels && (self.auto || self.holdout.is_some());
+        let repeats = is_split.then(|| doubts::of_repeats(&data, program.has_pairs)).flatten();
+        let is_cut = matches!(fit.stop_reason, StopReason::MaxTime | StopReason::Interrupted);
+        let is_late = !is_cut && self.run.has_spent(1.0, started);
+        let uncalibrated =
+            (is_late && fit.model.calibration == Calibration::default()).then(|| {
+                message!("the time ran out before the metric had probabilities; raise "[max_time])
+            });
+        [stop, collapse, unseen, repeats, uncalibrated]
+            .into_iter()
+            .flatten()
+            .for_each(|doubt| notices.warn(doubt));
         Ok((fit, plain))
     }
 

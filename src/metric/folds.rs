@@ -65,6 +65,8 @@ struct FoldFit<'a> {
     passes: Box<dyn ComparisonBackend + 'a>,
     fresh: Vec<f64>,
     parameters: Vec<f64>,
+    /// The least objective at the latest cost, over that of the zero metric.
+    left: f64,
 }
 
 impl Folds {
@@ -134,7 +136,7 @@ impl Folds {
                 backend.comparisons(&fold.training, program.workload(Solver::Lbfgs))?;
             passes.reset(0.5)?;
             let fresh = start::first(&fold.training, program, None, self.seed);
-            Ok(FoldFit { passes, parameters: fresh.clone(), fresh })
+            Ok(FoldFit { passes, parameters: fresh.clone(), fresh, left: 0.0 })
         });
         Ok(Fits { folds: self, backend: backend.clone(), each: each.collect::<Result<_>>()? })
     }
@@ -252,7 +254,9 @@ impl Fits<'_> {
         stopped: &(dyn Fn() -> bool + Sync),
     ) -> Result<Validation> {
         let fit = |(own, fold): (&mut FoldFit<'_>, &Fold)| {
-            own.fit(Program { cost: program.cost * fold.dearer, ..program }, stopped)
+            let program = Program { cost: program.cost * fold.dearer, ..program };
+            let at_zero = program.cost * program.loss_at_zero() * fold.training.total_weight();
+            own.fit(program, stopped).map(|objective| own.left = objective / at_zero)
         };
         match self.backend.info().backend {
             Device::Gpu => self.each.iter_mut().zip(&self.folds.folds).try_for_each(fit)?,
@@ -260,6 +264,11 @@ impl Fits<'_> {
         }
         let each = self.each.iter().map(|own| Some(program.weighting(&own.parameters)));
         self.folds.validate(&Vec::from_iter(each), &self.backend)
+    }
+
+    /// Whether a fit may be on its way to the zero metric. Scores ignore scale, and would not tell.
+    pub fn have_collapsed(&self) -> bool {
+        self.each.iter().any(|own| own.left > 1.0 - SETTLED.1)
     }
 
     pub fn parameters(&self) -> Vec<Vec<f64>> {
@@ -272,7 +281,8 @@ impl Fits<'_> {
 }
 
 impl FoldFit<'_> {
-    fn fit(&mut self, program: Program, stopped: &dyn Fn() -> bool) -> Result<()> {
+    /// Returns the least objective that it met.
+    fn fit(&mut self, program: Program, stopped: &dyn Fn() -> bool) -> Result<f64> {
         let mut start = std::mem::take(&mut self.parameters);
         // A dimension that a lower cost closed has no gradient, and could never open again.
         if !program.is_diagonal() && program.prior.is_none() && start != self.fresh {
@@ -280,9 +290,11 @@ impl FoldFit<'_> {
         }
         let mut optimizer = Solver::Lbfgs.optimizer(program.state(start), 10);
         let (mut sums, mut gradient, mut values) = (LossSums::default(), Vec::new(), Vec::new());
+        let mut least = f64::INFINITY;
         for _ in (0..MOST_PASSES).take_while(|_| !stopped()) {
             let at = (&optimizer.state().trial[..], ROUNDING);
             let value = program.evaluate(&mut *self.passes, at, &mut sums, &mut gradient)?;
+            least = least.min(value.1);
             // The rounded hinge has an offset, so progress is set against the objective.
             let is_settled = |then: &f64| then - value.0 < SETTLED.1 * value.1;
             match optimizer.tell(value.0, &gradient) {
@@ -293,6 +305,6 @@ impl FoldFit<'_> {
             }
         }
         self.parameters = optimizer.state().point.clone();
-        Ok(())
+        Ok(least)
     }
 }

@@ -43,6 +43,11 @@ impl Program {
         self.loss != MetricLoss::Hinge
     }
 
+    /// The zero metric misses every margin by exactly 1, and gives every answer even odds.
+    pub fn loss_at_zero(self) -> f64 {
+        if self.is_smooth() { 2_f64.ln() } else { 1.0 }
+    }
+
     /// Whether the penalty is ½ tr A.
     pub fn is_traced(self) -> bool {
         self.kind == MetricKind::LowRank && self.prior.is_none()

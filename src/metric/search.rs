@@ -117,7 +117,9 @@ impl<'a> Search<'a> {
 
     pub fn gap(&self) -> f64 {
         let bound = self.claimed.unwrap_or(0.0).max(self.record.proven);
-        let gap = 1.0 - bound / self.record.objective;
+        // A prior that meets every margin as it stands has an objective of 0, but for rounding.
+        let least = if self.program.prior.is_some() { 1e-12 } else { 0.0 };
+        let gap = (self.record.objective - bound) / self.record.objective.max(least);
         // `max` would turn NaN into a gap of 0.
         if gap.is_nan() { 1.0 } else { gap.max(0.0) }
     }

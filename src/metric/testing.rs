@@ -63,6 +63,7 @@ impl MetricParams {
         fit: &mut MetricFit,
         (table, classes): (&Table, &Classes),
         test: &TestRows<'_>,
+        notices: &mut Notices,
     ) -> Result<()> {
         let quiz = |encoder: &Encoder| -> Result<Quiz> {
             let encode = |table, rows| {
@@ -78,8 +79,12 @@ impl MetricParams {
         let encoded = quiz(encoder)?;
         let among = Neighbourhood::plain(&encoded.features, encoded.training, 1);
         let mut backend = neighbours::choose(&self.run.placement, among, encoded.asked())?;
-        let mut accuracy = |quiz: &Quiz, weighting| -> Result<Option<f64>> {
+        let mut copies = 0;
+        let mut accuracy = |quiz: &Quiz, weighting: Option<_>| -> Result<Option<f64>> {
             let found = quiz.sit(weighting, &mut backend, || self.run.interrupted())?;
+            if weighting.is_none() {
+                copies = found.iter().filter(|(nearest, _)| nearest.near == 0.0).count();
+            }
             let right = found.iter().filter(|(_, is_right)| *is_right).count();
             Ok((found.len() == quiz.asked()).then(|| right as f64 / found.len() as f64))
         };
@@ -89,6 +94,9 @@ impl MetricParams {
         drop(encoded);
         if let Some(unscaled) = encoder.unscaled() {
             fit.unscaled_knn_accuracy = accuracy(&quiz(&unscaled)?, None)?;
+        }
+        if 4 * copies > fit.test_rows {
+            notices.warn(format!("{copies} of the {} test rows have a copy among the training rows, so the accuracies say little about new ones", fit.test_rows));
         }
         Ok(())
     }

@@ -359,9 +359,10 @@ pub(super) fn metric(file: v2::Metric) -> Result<MetricModel> {
             if kind == MetricKind::Full { features } else { components.len().clamp(1, features) };
         matrix("components", components, (rank, features), (-LARGEST, LARGEST))?
     };
-    let curve = |v2::Curve { offset, slope, intercept }| {
-        check(offset > 0.0 && slope >= 0.0, "a curve's `offset` or `slope` is out of range")?;
-        Result::<_>::Ok(Curve { offset, slope, intercept })
+    let curve = |v2::Curve { offset, slope, intercept, lapse }| {
+        let is_sound = offset > 0.0 && slope >= 0.0 && (0.0..=0.5).contains(&lapse);
+        check(is_sound, "a curve's `offset`, `slope` or `lapse` is out of range")?;
+        Result::<_>::Ok(Curve { offset, slope, intercept, lapse })
     };
     Ok(MetricModel {
         kind,

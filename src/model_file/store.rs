@@ -67,7 +67,7 @@ fn guide(live: &Guide, prices: Vec<Vec<f64>>) -> v2::Guide {
 }
 
 pub(super) fn metric(model: &MetricModel) -> v2::Metric {
-    let curve = |live: Curve| moved!(live => v2::Curve { offset, slope, intercept; });
+    let curve = |live: Curve| moved!(live => v2::Curve { offset, slope, intercept, lapse; });
     v2::Metric {
         params: v2::MetricSettings {
             kind: model.kind.to_string(),

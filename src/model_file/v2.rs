@@ -72,13 +72,14 @@ pub(super) struct Metric {
     pub loss_curve: Vec<f64>,
 }
 
-/// sigmoid(intercept + slope · ln((offset + far) / (offset + near))) of two squared distances. A
-/// pair's far one is 0.
+/// sigmoid(intercept + slope · ln((offset + far) / (offset + near))) of two squared distances,
+/// squeezed to between `lapse` and 1 − `lapse`. A pair's far distance is 0.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Curve {
     pub offset: f64,
     pub slope: f64,
     pub intercept: f64,
+    pub lapse: f64,
 }
 
 #[derive(Serialize, Deserialize)]

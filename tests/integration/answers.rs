@@ -32,6 +32,8 @@ fn a_choice_reads_the_same_however_it_is_written() {
         ("chosen", Some(["0", "1"])),
         ("chosen", Some(["1", "2"])),
         ("chose_left", Some(["1", "0"])),
+        ("choseRight", Some(["0", "1"])),
+        ("chosen", Some(["left", "RIGHT"])),
         ("chosen", None),
     ] {
         let line = |c: &Vec<String>| {
@@ -40,6 +42,17 @@ fn a_choice_reads_the_same_however_it_is_written() {
         write(&scratch, &format!("reference,left,right,{name}"), choices.iter().map(line));
         scratch.ok(&format!("{FIT} --triplets own.csv --triplet-format choice"));
         assert!(scratch.read("m.json") == expected, "{name} {words:?}");
+    }
+    for header in
+        ["ref,left_img,right_img,choseLeft", "ref,option_a,option_b,chose_a", "ref,x,y,is_left"]
+    {
+        write(
+            &scratch,
+            header,
+            choices.iter().map(|c| format!("{},{}", c[..3].join(","), 1 - side(c))),
+        );
+        scratch.ok(&format!("{FIT} --triplets own.csv --triplet-format choice"));
+        assert!(scratch.read("m.json") == expected, "{header}");
     }
     scratch.refuses(&format!("{FIT} --triplets choices.csv"), 1, "--triplet-format choice");
     let misread = format!("{FIT} --triplets choices.csv --triplet-columns reference,left,right");
@@ -83,6 +96,17 @@ fn pairs_are_refused_as_triplets_and_learned_as_pairs() {
         (number(&said[at][3]) > 0.5) == (pairs[at][2] == "1") && said[at][0] == pairs[at][0]
     };
     assert!((0..400).filter(is_right).count() > 360);
+    let expected = scratch.read("m.json");
+    for (name, words) in [("same", ["different", "same"]), ("is_different", ["1", "0"])] {
+        let line =
+            |p: &Vec<String>| format!("{},{},{}", p[0], p[1], words[usize::from(p[2] == "1")]);
+        write(&scratch, &format!("one,other,{name}"), pairs.iter().map(line));
+        scratch.ok(&format!("{FIT} --pairs own.csv --holdout 0.25"));
+        assert!(scratch.read("m.json") == expected, "{name}");
+    }
+    scratch.write("own.csv", "anchor,near,far\nshape0,shape1,shape2\n");
+    scratch.refuses("predict m.json --pairs own.csv", 1, "does not say whether");
+    scratch.refuses(&format!("{FIT} --quadruplets votes.csv"), 1, "shares no item");
 }
 
 #[test]
@@ -101,6 +125,38 @@ fn a_ranking_is_the_triplets_that_it_implies() {
             (report["triplets"].clone(), report["objective"].clone())
         });
         assert!(found == expected && found.0 == 120 * places().count());
+    }
+}
+
+#[test]
+fn short_rankings_read_the_same_from_pandas_and_r() {
+    let (scratch, fit) =
+        (Scratch::new(), format!("{FIT} --triplets own.csv --triplet-format ranking"));
+    let models = [("", ""), ("", ".0"), ("NA", "")].map(|(gap, ending)| {
+        let last =
+            |at: usize| if at < 10 { gap.to_owned() } else { format!("{}{ending}", (at + 5) % 9) };
+        let line = |at: usize| format!("{},{},{},{}", at % 9, (at + 1) % 9, (at + 3) % 9, last(at));
+        write(&scratch, "query,p1,p2,p3", (0..30).map(line));
+        assert_eq!(scratch.json(&fit)["items"], 9);
+        scratch.read("m.json")
+    });
+    assert!(models[0] == models[1] && models[0] == models[2]);
+    scratch.write("own.csv", scratch.read("own.csv").replace("query", "id"));
+    scratch.refuses(&fit, 1, "could be the anchor");
+}
+
+#[test]
+fn repeated_answers_are_said_to_flatter_a_holdout() {
+    let scratch = cases();
+    let (votes, fit) =
+        (lines(&scratch, "votes.csv"), format!("{FIT} --triplets own.csv --holdout 0.2"));
+    for times in [1, 4] {
+        write(
+            &scratch,
+            "anchor,near,far",
+            votes.iter().flat_map(|v| vec![v[..3].join(","); times]),
+        );
+        assert_eq!(scratch.ok(&fit).err.contains("flatter"), times > 1);
     }
 }
 

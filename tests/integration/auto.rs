@@ -140,3 +140,26 @@ fn a_time_limit_never_saves_a_metric_of_zeros() {
         assert!(!scratch.path("m.json").exists());
     }
 }
+
+#[test]
+fn auto_never_ends_at_the_zero_metric() {
+    let scratch = Scratch::new();
+    for seed in 0..12 {
+        let fit = "fit metric @wine.csv --labels cultivar --auto --kind low-rank --prior none";
+        let report = scratch.json(&format!("{fit} --holdout 0.5 --seed {seed} -o m.json"));
+        assert!(number(&report["penalty"]) > 1e-4 * number(&report["objective"]), "{report}");
+    }
+}
+
+#[test]
+fn a_prior_that_meets_every_margin_is_optimal_and_copies_are_no_test() {
+    let scratch = Scratch::new();
+    let rows = (0..40).map(|row| format!("{},{},{}\n", 1000 * (row % 2) + row, row % 7, row % 2));
+    scratch.write("x.csv", "a,b,y\n".to_owned() + &String::from_iter(rows));
+    for kind in ["diagonal", "full"] {
+        let fit = "fit metric x.csv --labels y --prior identity --test x.csv -o m.json";
+        let report = scratch.json(&format!("{fit} --kind {kind}"));
+        assert!(report["converged"] == true && number(&report["objective"]) < 1e-12, "{report}");
+        assert_has(&report["warnings"], "40 of the 40 test rows have a copy");
+    }
+}

@@ -22,7 +22,10 @@ fn without_a_driver_auto_is_quiet_and_gpu_gives_advice() {
     let large = "fit lfr @german.csv --sensitive age>25 --prototypes 500 --threads 1 --max-iter 9999 --max-time 0.1s --quiet --json -o m.json";
     let auto = run(large).ends(0);
     assert_eq!(auto.json()["device"]["backend"], "cpu");
-    assert!(auto.err.lines().all(|line| line.contains("ran out of time")), "{}", auto.err);
+    // How far a fit gets in that time varies, and so does what it says of its model.
+    let is_of_the_fit =
+        |line: &str| line.contains("ran out of time") || line.contains("--parity-weight");
+    assert!(auto.err.lines().all(is_of_the_fit), "{}", auto.err);
     assert_has(run(&format!("{large} --device gpu")).ends(1).err, "mesa-vulkan-drivers");
     assert_has(run("devices").ends(0).out, "no hardware GPU");
 }

@@ -7,7 +7,7 @@ use super::records::{Fault, Record, Records};
 use crate::diagnostic::{Notices, Result, bail, error, message};
 use crate::io::{
     Notation, ROW_LABELS, ReadOptions, Value, fold, fold_name, is_missing, is_numeric, listed,
-    numbered, place_in_triplet, quoted,
+    numbered, place_in_triplet, quoted, says_similar,
 };
 
 /// What stands above a file's data.
@@ -193,17 +193,17 @@ impl Grid<'_> {
         let (cells, is_wide) = (&self.rows[index].cells, self.used.len() > 4);
         let is_here = |name: &String| cells.iter().any(|cell| fold_name(cell) == fold_name(name));
         let mut counts = HashMap::<&str, usize>::default();
-        // A column of choices may hold nothing but the names of other columns.
-        let names_columns = |&column: &usize| {
-            let is_name = |cell: &str| {
-                cell != self.rows[index].cell(column)
-                    && is_word(cell)
-                    && cells.iter().any(|name| name == cell)
-            };
-            let mut below = self.others(index).map(|row| row.cell(column));
-            self.used.len() > 3 && below.all(|cell| is_missing(cell) || is_name(cell))
+        // A verdict may repeat a name without being an item: `left` under `chosen`, or `same`.
+        let holds_verdicts = |&column: &usize| {
+            let below = Vec::from_iter(self.others(index).map(|row| row.cell(column)));
+            let is_name = |cell: &&&str| is_word(cell) && cells.iter().any(|name| name == *cell);
+            let names_columns = self.used.len() > 3
+                && !below.contains(&self.rows[index].cell(column))
+                && 4 * below.iter().filter(is_name).count() > below.len();
+            names_columns
+                || below.iter().all(|cell| says_similar(cell).is_some() || is_missing(cell))
         };
-        for column in (0..self.width).filter(|column| !names_columns(column)) {
+        for column in (0..self.width).filter(|column| !holds_verdicts(column)) {
             let below = self.others(index).map(|row| row.cell(column));
             below.for_each(|cell| *counts.entry(cell).or_default() += 1);
         }

@@ -68,7 +68,16 @@ fn comparisons(args: &Args, model: &MetricModel, console: &Console) -> Outcome {
         let (rows, distances) = (found.probabilities.len(), found.distances.columns().into_iter());
         let numbers = names.iter().copied().zip(distances.map(|column| column.to_vec()));
         let numbers = numbers.chain([("probability", found.probabilities)]);
-        let items = found.items.into_iter().map(|(name, items)| (name, OutputColumn::Text(items)));
+        let items = found.items.into_iter().map(|(name, items)| {
+            let rows = items
+                .iter()
+                .map(|item| item.parse().ok().filter(|_| table.is_some() && how.id.is_none()));
+            (
+                name,
+                rows.collect::<Option<_>>()
+                    .map_or(OutputColumn::Text(items), OutputColumn::Integers),
+            )
+        });
         let columns = items
             .chain(numbers.map(|(name, values)| (name.to_owned(), OutputColumn::Numbers(values))));
         sink.write(Block { columns: columns.collect(), notices: found.notices }, rows)?;
