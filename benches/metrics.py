@@ -3,7 +3,7 @@
 Run it from a checkout after `cargo build --release`. It needs pandas, scikit-learn and cblearn, and
 for `banking` onnxruntime, tokenizers and huggingface_hub.
 
-    python benches/metrics.py eggs TRAIN.csv TEST.csv
+    python benches/metrics.py eggs TRAIN.csv TEST.csv [SUBSETS]
     python benches/metrics.py banking TRAIN.csv TEST.csv
     python benches/metrics.py simulated | tables | neighbours | mining
 """
@@ -95,10 +95,10 @@ def answers(name: str, samples: list[tuple[Any, Any]]) -> None:
     print(name, pd.DataFrame(rows).mean().round(4).to_dict(), choices, flush=True)
 
 
-def eggs(train_path: str, test_path: str) -> None:
+def eggs(train_path: str, test_path: str, subsets: str = "3") -> None:
     train, test = (pd.read_csv(path).to_numpy() for path in (train_path, test_path))
-    for count in (300, 1000, len(train)):
-        drawn = (np.random.default_rng(seed).permutation(train)[:count] for seed in range(3))
+    for count, times in ((300, int(subsets)), (1000, int(subsets)), (len(train), 3)):
+        drawn = (np.random.default_rng(seed).permutation(train)[:count] for seed in range(times))
         answers(f"eggs, {count} answers", [(part, test) for part in drawn])
 
 

@@ -95,7 +95,9 @@ impl Triplets {
         };
         let numbers = |from: usize| Vec::from_iter((from..from + offered).map(|n| n.to_string()));
         let itself = move |row: usize, text: &str| {
-            (1..=offered).position(|item| self.answers.columns[item].text(row) == text)
+            let find =
+                |text| (1..=offered).position(|item| self.answers.columns[item].text(row) == text);
+            find(text).or_else(|| find(text.strip_suffix(".0")?))
         };
         let mut lists = vec![names[1..=offered].to_vec(), numbers(0), numbers(1)];
         if offered == 2 {
