@@ -221,10 +221,12 @@ class TripletMetric(Estimator):
         """
         table, threads = self._table(X), count_threads(self.n_jobs)
         asked = self._table(queries) if self.items_ is None else None
-        options = {name: getattr(self, name) for name in ("device", "gpu_memory")}
-        options.update(n_neighbors=n_neighbors, adapter=self.adapter)
-        if self.adapter is not None:
-            options["adapter"] = str(self.adapter)
+        options = {
+            "n_neighbors": n_neighbors,
+            "device": self.device,
+            "adapter": None if self.adapter is None else str(self.adapter),
+            "gpu_memory": self.gpu_memory,
+        }
         distances, rows, messages = self._model.neighbours(table, asked, options, threads)
         warn_of_both(*messages)
         if self.items_ is None or queries is None:

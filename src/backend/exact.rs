@@ -134,6 +134,11 @@ pub(crate) fn mean_distance(measured: &[Measured]) -> f64 {
         / finite().map(sides).sum::<f64>()
 }
 
+/// That mean, or 1 if nothing can be divided by it.
+pub(crate) fn distance_unit(measured: &[Measured]) -> f64 {
+    Some(mean_distance(measured)).filter(|mean| mean.is_normal()).unwrap_or(1.0)
+}
+
 /// The loss that a pass under this rule sums, and how many comparisons are in order.
 pub(crate) fn agreement(data: &Comparisons, weighting: Weighting<'_>, rule: Rule) -> Agreement {
     diagonalised(data, weighting, |items, weights| agreement_of(data, (items, weights), rule))

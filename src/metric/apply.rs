@@ -3,6 +3,7 @@
 use ndarray::{Array2, Axis};
 
 use super::MetricModel;
+use super::model::squared_distance;
 use crate::Result;
 use crate::backend::neighbours;
 use crate::data::Features;
@@ -27,7 +28,7 @@ pub struct Neighbours {
     pub notices: Notices,
 }
 
-/// What a metric makes of some comparisons. One that names an unknown item has NaN throughout.
+/// What a metric makes of some comparisons. A figure that needs an unknown item is NaN.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct MetricPredictions {
@@ -125,8 +126,7 @@ impl MetricModel {
         let (mut distances, mut probabilities, mut unknown) = (Vec::new(), Vec::new(), 0);
         let squared = |a: Option<u32>, b: Option<u32>| {
             let Some((a, b)) = a.zip(b) else { return f64::NAN };
-            let sides = points.row(a as usize).into_iter().zip(points.row(b as usize));
-            sides.map(|(a, b)| (a - b) * (a - b)).sum()
+            squared_distance(points.row(a as usize), points.row(b as usize))
         };
         // A question without an answer keeps its place, with its items as they were offered.
         let (as_offered, sides) = (answers.comparisons(0), if are_pairs { 1 } else { 2 });

@@ -62,7 +62,6 @@ pub(super) struct Path {
     pub validation: Validation,
     /// Each fold's parameters.
     pub fits: Vec<Vec<f64>>,
-    form: Form,
     tried: Vec<(f64, Validation)>,
 }
 
@@ -128,8 +127,8 @@ pub(super) fn choose(
         path.tried.iter().map(move |&(cost, validation)| MetricTrial {
             kind: path.program.kind,
             rank: path.program.rank,
-            loss: path.form.loss,
-            prior: path.form.prior,
+            loss: path.program.loss,
+            prior: Form::from(path.program).prior,
             scale: views[path.view].items.encoder().map(|encoder| encoder.scale()),
             cost,
             accuracy: validation.accuracy,
@@ -243,8 +242,8 @@ impl Climb<'_> {
             } else {
                 best
             };
-            forms = self.params.next_forms(paths[best].form, &self.views[0]);
-            forms.retain(|form| paths.iter().all(|path| path.form != *form));
+            forms = self.params.next_forms(paths[best].program.into(), &self.views[0]);
+            forms.retain(|form| paths.iter().all(|path| Form::from(path.program) != *form));
             self.params.run.report(1.0 - 0.9_f64.powi(paths.len() as i32), f64::NAN);
         }
         Ok((paths, best))
@@ -295,7 +294,6 @@ impl Climb<'_> {
             program: Program { cost, ..program },
             validation,
             fits,
-            form,
             tried,
         }))
     }

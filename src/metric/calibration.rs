@@ -2,8 +2,8 @@
 
 use std::convert::Infallible;
 
-use crate::backend::exact::{Measured, mean_distance};
-use crate::optim::{Lbfgs, Optimizer, State, add_scaled, minimise};
+use crate::backend::exact::{Measured, distance_unit};
+use crate::optim::{Lbfgs, Optimizer, State, add_scaled, minimise, sigmoid};
 
 /// The offsets to try, in mean distances. The first nearly compares two distances by their ratio,
 /// and the last by their difference.
@@ -28,10 +28,6 @@ pub(crate) struct Calibration {
     pub similarity: Option<Curve>,
 }
 
-fn sigmoid(x: f64) -> f64 {
-    1.0 / (1.0 + (-x).exp())
-}
-
 impl Curve {
     fn lead(offset: f64, near: f64, far: f64) -> f64 {
         ((offset + far) / (offset + near)).ln()
@@ -45,7 +41,7 @@ impl Curve {
     /// The likeliest curve for answers that are all pairs, or none of them.
     fn fit(answers: &[Measured]) -> Option<Self> {
         let are_pairs = answers.first()?.similar.is_some();
-        let unit = Some(mean_distance(answers)).filter(|mean| mean.is_normal()).unwrap_or(1.0);
+        let unit = distance_unit(answers);
         let total: f64 = answers.iter().map(|answer| answer.weight).sum();
         // As if one answer had gone each way (Platt 1999), so that no probability is 0 or 1.
         let doubt = 1.0 / (answers.len() as f64 + 2.0);
@@ -98,7 +94,6 @@ impl Calibration {
 
     /// For the same metric with its squared distances multiplied by `factor`.
     pub fn scaled(self, factor: f64) -> Self {
-        let factor = Some(factor).filter(|factor| factor.is_normal()).unwrap_or(1.0);
         let scaled = |curve: Curve| Curve { offset: curve.offset * factor, ..curve };
         Self { order: self.order.map(scaled), similarity: self.similarity.map(scaled) }
     }

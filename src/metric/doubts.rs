@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 
 use super::MetricFit;
-use super::folds::Validation;
+use super::folds::{FOLDS, Validation};
 use super::program::Program;
 use super::search::Solution;
 use crate::diagnostic::{Diagnostic, message};
@@ -72,7 +72,7 @@ pub(super) fn of_answers(fit: &MetricFit, data: &Comparisons, count: usize) -> O
     let guessed = weight_of(None) / 2.0 + weight_of(Some(true)).max(weight_of(Some(false)));
     let (chance, own) = (guessed / data.total_weight(), fit.train_accuracy);
     let unseen = fit.validation_accuracy.unwrap_or(own);
-    let tested = count as f64 * if fit.folds == 0 { 1.0 } else { fit.folds as f64 / 5.0 };
+    let tested = count as f64 * if fit.folds == 0 { 1.0 } else { fit.folds as f64 / FOLDS as f64 };
     let error = |share: f64| (share * (1.0 - share) / tested).sqrt();
     let advice = try_auto(fit);
     if count >= ENOUGH_ANSWERS && unseen < chance + 2.5 * error(chance) {

@@ -14,7 +14,7 @@ use crate::diagnostic::{Notices, bail, error, message};
 use crate::io::{Table, Triplets};
 use crate::problem::comparisons::{Comparisons, Weighting};
 use crate::problem::variant::Prior;
-use crate::run::random::{self, Purpose};
+use crate::run::random;
 
 /// Comparisons that stand for all in a mean or a calibration.
 pub(super) const SAMPLE: usize = 20_000;
@@ -131,12 +131,12 @@ impl MetricParams {
         if let Some(triplets) = &self.test_triplets {
             test = items.resolve(triplets, table, &mut notices)?;
         }
-        let has = |side: usize| {
+        let [has_dissimilar, has_similar] = [0, 1].map(|side| {
             (0..training.len()).map(|index| training.sides(index)[side]).any(|[a, b]| a == b)
-        };
-        let has_pairs = has(0) || has(1);
-        if has_pairs && !(has(0) && has(1)) {
-            let all = if has(0) { "dissimilar" } else { "similar" };
+        });
+        let has_pairs = has_dissimilar || has_similar;
+        if has_dissimilar != has_similar {
+            let all = if has_dissimilar { "dissimilar" } else { "similar" };
             bail!(Data, "all the training " [pairs] " are {all}, and a cut-off needs both kinds");
         }
         Ok(Evidence { items, source, classes, training, test, has_pairs, mining_seconds, notices })
@@ -146,13 +146,7 @@ impl MetricParams {
     fn split(&self, all: Answers) -> Result<(Answers, Answers)> {
         let Some(fraction) = self.holdout else { return Ok((all, Answers::default())) };
         let numbers: Vec<u32> = (0..all.count() as u32).collect();
-        let held_out = random::split(
-            &numbers,
-            fraction,
-            |_| 0,
-            random::stream(self.run.seed, Purpose::Holdout, 0),
-        )
-        .1;
+        let held_out = random::split(&numbers, fraction, |_| 0, self.holdout_stream()).1;
         if held_out.is_empty() {
             bail!(Data, [holdout = fraction] " of " (numbers.len()) " answers is none");
         }

@@ -9,7 +9,7 @@ use super::labels::{Classes, Quiz};
 use super::program::Program;
 use super::{solve, start};
 use crate::Result;
-use crate::backend::exact::{self, Measured, mean_distance};
+use crate::backend::exact::{self, Measured, distance_unit};
 use crate::backend::{Backend, ComparisonBackend, Device};
 use crate::data::Answers;
 use crate::optim::{Outcome, add_scaled};
@@ -17,7 +17,7 @@ use crate::problem::comparisons::{Comparisons, LossSums, Weighting};
 use crate::run::Solver;
 use crate::run::random::{self, Purpose};
 
-const FOLDS: usize = 5;
+pub(super) const FOLDS: usize = 5;
 /// The multiply-adds of one pass over all folds. A larger problem uses fewer folds, and at least one.
 const AFFORDABLE: f64 = 2e9;
 /// Left-out rows whose neighbours are looked for.
@@ -180,7 +180,7 @@ impl Folds {
         let folds = self.folds.iter().zip(each);
         let left_out = folds.flat_map(|(fold, own)| fold.probe(Some(program.weighting(own))));
         let all = |fold: &Fold| exact::distances(&fold.probes, fitted, 0..fold.probes.len());
-        let unit = mean_distance(&Vec::from_iter(self.folds.iter().flat_map(all)));
+        let unit = distance_unit(&Vec::from_iter(self.folds.iter().flat_map(all)));
         Calibration::fit(&Vec::from_iter(left_out)).scaled(unit)
     }
 }
@@ -205,7 +205,7 @@ fn scrambled(unit: u32, seed: u64) -> u64 {
 
 /// Fits differ in their overall scale, which says nothing.
 fn in_mean_distances(mut measured: Vec<Measured>) -> Vec<Measured> {
-    let unit = Some(mean_distance(&measured)).filter(|mean| mean.is_normal()).unwrap_or(1.0);
+    let unit = distance_unit(&measured);
     measured.iter_mut().for_each(|own| (own.near, own.far) = (own.near / unit, own.far / unit));
     measured
 }

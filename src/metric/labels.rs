@@ -10,7 +10,7 @@ use crate::diagnostic::{Notices, bail, error, message};
 use crate::io::{Table, listed};
 use crate::problem::comparisons::Weighting;
 use crate::problem::neighbours::Neighbourhood;
-use crate::run::random::{self, Purpose};
+use crate::run::random;
 
 /// The labelled rows of a table.
 pub(super) struct Classes {
@@ -120,12 +120,7 @@ impl MetricParams {
                 "drawn to them; check their spelling: " (listed(lone))));
         }
         let (training, held_out) = match self.holdout {
-            Some(fraction) => random::split(
-                &labelled,
-                fraction,
-                class,
-                random::stream(self.run.seed, Purpose::Holdout, 0),
-            ),
+            Some(fraction) => random::split(&labelled, fraction, class, self.holdout_stream()),
             None => (labelled, Vec::new()),
         };
         if self.holdout.is_some() && held_out.is_empty() {

@@ -278,7 +278,7 @@ impl MetricModel {
     pub fn squared_distances(&self, from: &Table, to: &Table) -> Result<Array2<f64>> {
         let (from, to) = (self.transform(from)?.values, self.transform(to)?.values);
         Ok(Array2::from_shape_fn((from.nrows(), to.nrows()), |(a, b)| {
-            from.row(a).iter().zip(to.row(b)).map(|(a, b)| (a - b) * (a - b)).sum()
+            squared_distance(from.row(a), to.row(b))
         }))
     }
 
@@ -355,6 +355,10 @@ impl MetricModel {
         };
         (accuracy(self.weighting()), self.encoder().map(|_| accuracy(Weighting::Diagonal(&plain))))
     }
+}
+
+pub(super) fn squared_distance(a: ArrayView1<'_, f64>, b: ArrayView1<'_, f64>) -> f64 {
+    a.iter().zip(b).map(|(a, b)| (a - b) * (a - b)).sum()
 }
 
 pub(super) fn embed(weighting: Weighting<'_>, features: &Features) -> Array2<f64> {

@@ -9,6 +9,7 @@ use crate::data::Encoding;
 use crate::diagnostic::{bail, message};
 use crate::io::{Table, Triplets, setters};
 use crate::problem::variant::{MetricKind, MetricLoss, Prior};
+use crate::run::random::{self, Purpose};
 use crate::run::{Callback, Checkpoint, RunOptions, Solver, require, require_fraction};
 use crate::{Error, Result};
 
@@ -155,6 +156,10 @@ impl MetricParams {
     /// The files of answers to learn from.
     pub(super) fn answers(&self) -> impl Iterator<Item = &Triplets> {
         [&self.triplets, &self.pairs, &self.quadruplets].into_iter().filter_map(Option::as_deref)
+    }
+
+    pub(super) fn holdout_stream(&self) -> rand_chacha::ChaCha8Rng {
+        random::stream(self.run.seed, Purpose::Holdout, 0)
     }
 
     pub(super) fn usual_prior(&self) -> Prior {

@@ -155,3 +155,7 @@ pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
 pub(crate) fn add_scaled(target: &mut [f64], scale: f64, values: &[f64]) {
     target.iter_mut().zip(values).for_each(|(target, value)| *target += scale * value);
 }
+
+pub(crate) fn sigmoid(x: f64) -> f64 {
+    1.0 / (1.0 + (-x).exp())
+}

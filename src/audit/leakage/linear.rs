@@ -4,7 +4,7 @@ use nalgebra::{DMatrix, DVector};
 use ndarray::{Array2, Axis};
 
 use super::folds::Fold;
-use crate::optim::{add_scaled, dot};
+use crate::optim::{add_scaled, dot, sigmoid};
 
 /// The same rows in uncorrelated columns of variance 1, less the directions in which they do not
 /// vary. A faint direction can give a group away as well as a strong one.
@@ -25,10 +25,6 @@ pub(in crate::audit) fn whitened(columns: &Array2<f64>) -> Array2<f64> {
         eigen.eigenvectors[(column, kept[axis])] / eigen.eigenvalues[kept[axis]].sqrt()
     });
     standard.dot(&rotation)
-}
-
-fn sigmoid(margin: f64) -> f64 {
-    1.0 / (1.0 + (-margin).exp())
 }
 
 /// Minimises the summed log loss plus ½‖weights‖², as scikit-learn's `LogisticRegression` does.
