@@ -64,7 +64,7 @@ pub struct Triplets {
 impl Triplets {
     /// Reads text with or without a header, Parquet or `.npy`. `-` is standard input.
     pub fn read(path: impl AsRef<Path>, options: &TripletOptions) -> Result<Self> {
-        Self::from_input(Input::open(path.as_ref())?, options)
+        Self::from_file(|reading| TableReader::open(path, reading), options)
     }
 
     /// As [`Triplets::read`], from a stream. `name` stands for it in messages.
@@ -73,7 +73,7 @@ impl Triplets {
         name: &str,
         options: &TripletOptions,
     ) -> Result<Self> {
-        Self::from_input(Input::new(reader, name), options)
+        Self::from_file(|reading| TableReader::new(Input::new(reader, name), reading), options)
     }
 
     /// As [`Triplets::read`], from a table with a row for each answer.
@@ -131,10 +131,10 @@ impl Triplets {
         }
     }
 
-    fn from_input(input: Input, options: &TripletOptions) -> Result<Self> {
+    fn from_file(open: impl FnOnce(&ReadOptions) -> Result<TableReader>, options: &TripletOptions) -> Result<Self> {
         let mut reading = options.reading.clone();
         reading.answers = Some(options.columns.iter().chain(&options.weight).cloned().collect());
-        let mut reader = TableReader::new(input, &reading)?;
+        let mut reader = open(&reading)?;
         let mut triplets = Self::from_blocks(&reader.template.emptied(), &mut reader, options)?;
         triplets.answers.notices.merge(reader.template.notices);
         Ok(triplets)

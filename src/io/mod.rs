@@ -11,6 +11,7 @@ mod number;
 mod options;
 mod output;
 mod parquet;
+mod parts;
 mod reader;
 mod spelling;
 mod table;

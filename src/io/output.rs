@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf, is_separator};
 use same_file::Handle;
 use tempfile::TempPath;
 
+use super::parts;
 use crate::diagnostic::{Error, Result, bail};
 
 /// A place to write to, which keeps its old content until [`commit`](Self::commit) succeeds,
@@ -36,8 +37,9 @@ impl OutputFile {
             false => path.is_file().then(|| Handle::from_path(path).ok())?,
         };
         let output = handle(path);
-        let is_output = |input: &&&Path| output.is_some() && handle(input) == output;
-        if let Some(input) = inputs.iter().find(is_output) {
+        let files = |&input: &&Path| parts::list(input).ok().flatten().unwrap_or(vec![input.into()]);
+        let is_output = |input: &PathBuf| output.is_some() && handle(input) == output;
+        if let Some(input) = inputs.iter().flat_map(files).find(is_output) {
             bail!(Usage, "the output " (path.display()) " would overwrite the input "
                 (input.display()) "; choose another " [output]);
         }

@@ -5,12 +5,14 @@ use std::io::Read;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
-use super::{Format, Input, Limit, ReadOptions, Source, Table, block_rows, npy, parquet, text};
+use super::{Format, Input, Limit, ReadOptions, Source, Table, block_rows};
+use super::{npy, parquet, parts, text};
 use crate::diagnostic::{Diagnostic, Result, bail};
 
 impl Table {
     /// Reads delimited text, Parquet or `.npy`, any of which may be gzipped. The content decides
-    /// the format, not the name. `-` is standard input.
+    /// the format, not the name. `-` is standard input. A folder of such files, or a pattern like
+    /// `data/*.parquet`, is one table.
     pub fn read(path: impl AsRef<Path>, options: &ReadOptions) -> Result<Self> {
         TableReader::open(path, options)?.read_all()
     }
@@ -39,7 +41,13 @@ pub struct TableReader {
 impl TableReader {
     /// Opens a file, as for [`Table::read`], and reads as far as its column names.
     pub fn open(path: impl AsRef<Path>, options: &ReadOptions) -> Result<Self> {
-        Self::new(Input::open(path.as_ref())?, options)
+        let path = path.as_ref();
+        let Some(parts) = parts::list(path)? else { return Self::new(Input::open(path)?, options) };
+        let mut template = Table { name: Some(path.display().to_string()), ..Table::new() };
+        let options = options.clone();
+        let open_one = move |part: &Path| begin(Input::open(part)?, &options);
+        let source = parts::open(parts, open_one, &mut template)?;
+        Ok(Self { source: Some(source), template, has_rows: false })
     }
 
     /// What was skipped, renamed or guessed in the part of the file that has been read.
@@ -53,12 +61,7 @@ impl TableReader {
     }
 
     pub(super) fn new(input: Input, options: &ReadOptions) -> Result<Self> {
-        let mut template = Table { name: Some(input.name.clone()), ..Table::new() };
-        let source = match input.identify(options)? {
-            Format::Text(input, encoding) => text::open(input, encoding, options, &mut template)?,
-            Format::Parquet(file) => guarded(&mut template, |t| parquet::open(file, options, t))?,
-            Format::Npy(file) => guarded(&mut template, |table| npy::open(file, options, table))?,
-        };
+        let (source, template) = begin(input, options)?;
         Ok(Self { source: Some(source), template, has_rows: false })
     }
 
@@ -80,6 +83,17 @@ impl TableReader {
         self.source = more.then_some(source);
         Ok(more)
     }
+}
+
+/// One file's rows to come, and its columns.
+fn begin(input: Input, options: &ReadOptions) -> Result<(Source, Table)> {
+    let mut template = Table { name: Some(input.name.clone()), ..Table::new() };
+    let source = match input.identify(options)? {
+        Format::Text(input, encoding) => text::open(input, encoding, options, &mut template)?,
+        Format::Parquet(file) => guarded(&mut template, |t| parquet::open(file, options, t))?,
+        Format::Npy(file) => guarded(&mut template, |table| npy::open(file, options, table))?,
+    };
+    Ok((source, template))
 }
 
 /// The decoders of binary formats panic on some damaged files. A source is dropped after any error,

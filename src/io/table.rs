@@ -1,6 +1,7 @@
 //! A table in memory.
 
 use std::fmt;
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use ndarray::{ArrayView2, Axis};
@@ -30,27 +31,41 @@ pub struct Table {
 /// Adds some of a file's next rows to a table. Returns false, having added none, at the end.
 pub(super) type Source = Box<dyn FnMut(&mut Table) -> Result<bool> + Send>;
 
-/// Where each row is in its file. Only the rows that do not follow the one before are stored.
+/// Where each row is in its file.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Places(Vec<(usize, usize)>);
+pub(super) struct Places {
+    /// The rows that do not follow the one before, and their places.
+    jumps: Vec<(usize, usize)>,
+    /// In a table of several files, each one's first row, its name, and whether it has lines.
+    parts: Vec<(usize, String, bool)>,
+}
 
 impl Places {
     fn of(&self, row: usize) -> usize {
-        let after = self.0.partition_point(|&(first, _)| first <= row);
-        let (first, place) = after.checked_sub(1).map_or((0, 1), |jump| self.0[jump]);
+        let after = self.jumps.partition_point(|&(first, _)| first <= row);
+        let (first, place) = after.checked_sub(1).map_or((0, 1), |jump| self.jumps[jump]);
         place + (row - first)
     }
 
     /// Records the place of a row that comes after all those recorded so far.
     #[inline]
     pub fn mark(&mut self, row: usize, place: usize) {
-        if self.0.last().is_none_or(|&(first, start)| start + (row - first) != place) {
-            self.0.push((row, place));
+        if self.jumps.last().is_none_or(|&(first, start)| start + (row - first) != place) {
+            self.jumps.push((row, place));
+        }
+    }
+
+    /// Records that the rows from this one on are of that part.
+    pub fn enter(&mut self, row: usize, part: &Table) {
+        if self.parts.last().is_none_or(|(_, name, _)| name != part.name()) {
+            self.parts.push((row, part.name().to_owned(), part.are_lines));
         }
     }
 
     pub fn append(&mut self, other: &Self, rows_before: usize, before: usize) {
-        other.0.iter().for_each(|(row, place)| self.mark(rows_before + row, before + place));
+        other.jumps.iter().for_each(|(row, place)| self.mark(rows_before + row, before + place));
+        let parts = other.parts.iter().cloned();
+        self.parts.extend(parts.map(|(row, name, are_lines)| (rows_before + row, name, are_lines)));
     }
 }
 
@@ -218,9 +233,15 @@ impl Table {
         message!("{place} seems to be a second header" {"; take it with " [skip_rows = above]})
     }
 
-    /// "line 12" in a text file, "row 11" otherwise.
+    /// "line 12" in a text file, "row 11" otherwise, and then any part's name.
     pub(crate) fn place(&self, row: usize) -> String {
-        format!("{} {}", if self.are_lines { "line" } else { "row" }, self.places.of(row))
+        let part = self.places.parts.iter().rfind(|part| part.0 <= row);
+        let unit = if part.map_or(self.are_lines, |part| part.2) { "line" } else { "row" };
+        let of_part = part.map(|(_, name, _)| {
+            let name = Path::new(name);
+            format!(" of {}", name.strip_prefix(self.name()).unwrap_or(name).display())
+        });
+        format!("{unit} {}{}", self.places.of(row), of_part.unwrap_or_default())
     }
 
     /// An error that names a cell. `problem` follows the cell's value.

@@ -109,13 +109,25 @@ fn run(cli: Cli, console: &Console) -> Outcome {
     }
 }
 
+/// A shell turns a pattern without quotes into one file too many.
+fn with_tip(mut error: clap::Error) -> clap::Error {
+    use clap::error::{ContextKind, ContextValue};
+    if let Some(ContextValue::String(stray)) = error.get(ContextKind::InvalidArg)
+        && std::path::Path::new(stray).is_file()
+    {
+        let tip = "to read several files as one table, name their folder or put the pattern in quotes";
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    }
+    error
+}
+
 fn main() -> ExitCode {
     if cfg!(target_os = "linux") && std::env::var_os("XDG_RUNTIME_DIR").is_none() {
         // Without a desktop session, Mesa's device-selection layer complains on standard error.
         // SAFETY: no other thread exists yet, so none can be reading the environment.
         unsafe { std::env::set_var("NODEVICE_SELECT", "1") };
     }
-    let cli = Cli::parse();
+    let cli = Cli::try_parse().unwrap_or_else(|error| with_tip(error).exit());
     let console = Console { json: cli.json, quiet: cli.quiet };
     match panics::as_failure(|| run(cli, &console)) {
         Ok(()) => ExitCode::SUCCESS,

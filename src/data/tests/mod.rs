@@ -5,6 +5,7 @@ mod dialects;
 mod encoding;
 mod formats;
 mod output;
+mod parts;
 mod properties;
 mod refusals;
 mod roles;

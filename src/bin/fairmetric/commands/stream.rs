@@ -82,7 +82,8 @@ impl StreamFlags {
     ) -> Outcome {
         let signals = Signals::default();
         // Stopping by ourselves removes the temporary file, but a blocked pipe would never let us.
-        if self.output.file().is_some() && data.is_file() {
+        let is_stream = data == Path::new("-") || (data.exists() && !data.is_file() && !data.is_dir());
+        if self.output.file().is_some() && !is_stream {
             signals.listen()?;
         }
         let mut reader =

@@ -1,0 +1,68 @@
+//! A folder or a glob of files is one table.
+
+use super::*;
+use crate::io::OutputFile;
+
+fn folder(files: &[(&str, &[u8])]) -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    files.iter().for_each(|(name, bytes)| std::fs::write(folder.path().join(name), bytes).unwrap());
+    folder
+}
+
+fn refusal(path: impl AsRef<Path>) -> String {
+    Table::read(path, &ReadOptions::new()).unwrap_err().to_string()
+}
+
+#[test]
+fn parts_are_joined_in_the_order_of_their_numbers_whatever_their_dialects() {
+    let folder = folder(&[
+        ("part-10.csv", b"b;a\r\nz;5\r\n"),
+        ("part-2.csv.gz", &gzip("a,b\n3,y\n4.5,x\n")),
+        ("part-1.csv", b"a,b\n1,x\n2,y"),
+        ("part-0.csv", b"a,b\n"),
+        ("part-3.csv", b""),
+        ("_SUCCESS", b"done"),
+        (".part-1.csv.crc", b"\x01\x02"),
+    ]);
+    for path in [folder.path().to_owned(), folder.path().join("part-*")] {
+        let whole = Table::read(&path, &ReadOptions::new()).unwrap();
+        assert_eq!(whole.text("a").unwrap(), ["1", "2", "3", "4.5", "5"]);
+        assert_eq!(whole.text("b").unwrap(), ["x", "y", "y", "x", "z"]);
+        let blocks = TableReader::open(&path, &ReadOptions::new()).unwrap();
+        let streamed: Vec<_> = blocks.flat_map(|block| block.unwrap().text("b").unwrap()).collect();
+        assert_eq!(streamed, whole.text("b").unwrap());
+    }
+}
+
+#[test]
+fn a_fault_names_its_part() {
+    let other = folder(&[("1.csv", b"a,b\n1,2\n"), ("2.csv", b"a,c\n1,2\n")]);
+    let message = refusal(other.path());
+    assert!(message.contains("2.csv has other columns") && message.ends_with("`b`, and it has `c`"));
+    let ragged = folder(&[("1.csv", b"a,b\n1,2\n"), ("2.csv", b"a,b\n1,2\n1,2,3\n")]);
+    assert!(refusal(ragged.path()).contains("2.csv, line 3"));
+
+    let word = folder(&[("1.csv", b"a,b\n1,2\n3,4\n"), ("2.csv", b"b,a\n5,6\n7,oops\n")]);
+    let table = Table::read(word.path(), &ReadOptions::new()).unwrap();
+    let message = Weights::read(&columns(&table), "a").err().unwrap().to_string();
+    assert!(message.contains("line 3 of 2.csv, column `a`: `oops`"), "{message}");
+
+    assert!(refusal(word.path().join("*.parquet")).ends_with("there is no file to read"));
+    std::fs::create_dir(word.path().join("year=2020")).unwrap();
+    assert!(refusal(word.path()).contains("year=2020 is a folder among the parts"));
+}
+
+#[test]
+fn no_output_replaces_a_part() {
+    let folder = folder(&[("1.csv", b"a,b\n1,2\n")]);
+    for input in [folder.path().to_owned(), folder.path().join("*.csv")] {
+        let refused = OutputFile::check(&folder.path().join("1.csv"), &[&input]).unwrap_err();
+        assert!(refused.to_string().contains("would overwrite the input"));
+    }
+}
+
+#[test]
+fn answers_may_come_in_parts_too() {
+    let folder = folder(&[("1.csv", b"0,1,2\n1,2,3\n"), ("2.csv", b"2,3,0\n")]);
+    assert_eq!(Triplets::read(folder.path(), &TripletOptions::new()).unwrap().len(), 3);
+}
