@@ -68,4 +68,4 @@ pub use ndarray;
 pub use problem::variant::{
     Alphas, Distance, Fairness, Form, Guidance, LossScale, MetricKind, MetricLoss, Mode, Prior,
 };
-pub use run::{Progress, RunOptions, Solver, StopReason, Transformed};
+pub use run::{Progress, RunOptions, Sampling, Solver, StopReason, Transformed};

@@ -78,6 +78,7 @@ choice_settings!(
     MetricLoss,
     Mode,
     Prior,
+    Sampling,
     Scale,
     TripletFormat,
     Selection,
@@ -118,5 +119,5 @@ pub fn encoding(options: &Bound<'_, PyDict>) -> PyResult<Encoding> {
 
 pub fn run(options: &Bound<'_, PyDict>) -> PyResult<RunOptions> {
     Ok(configure!(RunOptions::new(), options;
-        device, adapter: String, gpu_memory, seed, solver, max_iter, tol, max_time))
+        device, adapter: String, gpu_memory, seed, solver, sample, max_iter, tol, max_time))
 }

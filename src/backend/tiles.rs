@@ -11,10 +11,12 @@
 
 use std::ops::Range;
 
+use bytemuck::cast_slice_mut;
 use rayon::prelude::*;
 
 use super::aligned::Aligned;
-use crate::data::{FeatureSource, Shape};
+use crate::data::{FeatureSource, Features, Shape};
+use crate::problem::moments::block_rows;
 
 pub(crate) const TILE_ROWS: usize = 64;
 
@@ -93,6 +95,8 @@ pub(crate) struct Tiles {
     pub strata: Vec<Range<usize>>,
     /// The largest magnitude in any plane.
     pub largest: f64,
+    /// Σ weight · ‖x − centre‖², with the one-hot features uncentred.
+    pub norms: f64,
     words: Aligned,
 }
 
@@ -116,16 +120,30 @@ impl Tiles {
             })
             .collect();
         let mut words = Aligned::zeros(tile_count * tile_words);
-        let mut largest = 1.0_f32;
+        let (mut largest, mut norms) = (1.0_f32, 0.0);
+        let batch = block_rows(inputs.dense + inputs.columns.len()).div_ceil(2 * TILE_ROWS);
+        let pack_batch = |(tiles, rows): (&mut [f32], &[u32])| {
+            let (features, mut norms) = (source.encode(rows), 0.0);
+            for (index, tile) in tiles.chunks_exact_mut(tile_words).enumerate() {
+                let part = index * TILE_ROWS..rows.len().min((index + 1) * TILE_ROWS);
+                let weights = rows[part.clone()].iter().map(|&row| weight.map_or(1.0, |w| w(row)));
+                norms += pack(tile, &inputs, (&features, part), centre, weights);
+            }
+            let planes =
+                tiles.chunks_exact(tile_words).map(|tile| &tile[..inputs.planes() * TILE_ROWS]);
+            // Magnitudes are in the order of their bits, which vectorises where `max` does not.
+            let bits = planes.filter_map(|planes| planes.iter().map(|x| x.abs().to_bits()).max());
+            (f32::from_bits(bits.max().unwrap_or(0)), norms)
+        };
         for (stratum, tiles) in strata.iter().zip(&tile_ranges) {
             let target = &mut words[tiles.start * tile_words..tiles.end * tile_words];
-            let in_stratum = (target.par_chunks_mut(tile_words))
-                .zip(rows[stratum.clone()].par_chunks(TILE_ROWS))
-                .map(|(tile, rows)| pack(tile, &inputs, source, rows, centre, weight))
-                .reduce(|| 0.0, f32::max);
-            largest = largest.max(in_stratum);
+            let batches = (target.par_chunks_mut(batch * tile_words))
+                .zip(rows[stratum.clone()].par_chunks(batch * TILE_ROWS));
+            for (magnitude, more) in batches.map(pack_batch).collect::<Vec<_>>() {
+                (largest, norms) = (largest.max(magnitude), norms + more);
+            }
         }
-        Self { inputs, strata: tile_ranges, largest: f64::from(largest), words }
+        Self { inputs, strata: tile_ranges, largest: f64::from(largest), norms, words }
     }
 
     pub fn words(&self) -> &[f32] {
@@ -148,31 +166,40 @@ impl Tiles {
     }
 }
 
-/// Fills one tile and returns its largest magnitude.
+/// Fills one tile with some of the `features`' rows, and returns their weighted norms.
 fn pack(
     tile: &mut [f32],
     inputs: &Inputs,
-    source: &dyn FeatureSource,
-    rows: &[u32],
+    (features, rows): (&Features, Range<usize>),
     centre: &[f64],
-    weight: Option<Weigher<'_>>,
-) -> f32 {
-    let features = source.encode(rows);
+    weights: impl Iterator<Item = f32>,
+) -> f64 {
     let (planes, codes) = tile.split_at_mut((inputs.weight_plane + 1) * TILE_ROWS);
-    for (lane, &row) in rows.iter().enumerate() {
-        for (feature, (x, centre)) in features.dense_row(lane).iter().zip(centre).enumerate() {
-            planes[feature * TILE_ROWS + lane] = (x - centre) as f32;
-        }
-        planes[inputs.dense * TILE_ROWS + lane] = 1.0;
-        planes[inputs.weight_plane * TILE_ROWS + lane] = weight.map_or(1.0, |weight| weight(row));
-        for (column, &code) in features.code_row(lane).iter().enumerate() {
-            let at = column * TILE_ROWS + lane;
-            match inputs.code_bytes {
-                1 => bytemuck::cast_slice_mut::<f32, u8>(codes)[at] = code as u8,
-                2 => bytemuck::cast_slice_mut::<f32, u16>(codes)[at] = code as u16,
-                _ => bytemuck::cast_slice_mut::<f32, u32>(codes)[at] = code,
-            }
+    let (planes, mut norms) = (planes.as_chunks_mut::<TILE_ROWS>().0, [0.0; TILE_ROWS]);
+    let (dense, columns) = (inputs.dense, inputs.columns.len());
+    let values = &features.dense[rows.start * dense..rows.end * dense];
+    for (feature, (plane, centre)) in planes[..dense].iter_mut().zip(centre).enumerate() {
+        for ((cell, norm), row) in plane.iter_mut().zip(&mut norms).zip(values.chunks_exact(dense))
+        {
+            *cell = (row[feature] - centre) as f32;
+            *norm += (row[feature] - centre).powi(2);
         }
     }
-    planes[..inputs.planes() * TILE_ROWS].iter().fold(0.0, |largest, x| largest.max(x.abs()))
+    let values = &features.codes[rows.start * columns..rows.end * columns];
+    for (column, cells) in codes.chunks_exact_mut(inputs.code_bytes * TILE_ROWS / 4).enumerate() {
+        let (levels, own) = (features.shape.levels[column], values.chunks_exact(columns));
+        let own = own.map(|row| row[column]).zip(&mut norms).map(|(code, norm)| {
+            *norm += f64::from((code as usize) < levels);
+            code
+        });
+        match inputs.code_bytes {
+            1 => own.zip(cast_slice_mut::<f32, u8>(cells)).for_each(|(code, at)| *at = code as u8),
+            2 => own.zip(cast_slice_mut::<f32, u16>(cells)).for_each(|(c, at)| *at = c as u16),
+            _ => own.zip(cast_slice_mut::<f32, u32>(cells)).for_each(|(code, at)| *at = code),
+        }
+    }
+    planes[dense][..rows.len()].fill(1.0);
+    let plane = &mut planes[inputs.weight_plane];
+    plane.iter_mut().zip(weights).for_each(|(cell, weight)| *cell = weight);
+    crate::optim::dot(&plane.map(f64::from), &norms)
 }

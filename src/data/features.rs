@@ -1,9 +1,10 @@
 //! Encoded rows: a dense block plus category codes. One-hot columns are implied, not built.
 
 use ndarray::Array2;
+use serde::{Deserialize, Serialize};
 
 /// The layout of an encoded row: the dense features, then each categorical column's levels.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Shape {
     pub dense: usize,
     /// The number of levels of each categorical column.
@@ -23,7 +24,7 @@ impl Shape {
 }
 
 /// A block of encoded rows, row-major.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Features {
     pub shape: Shape,
     pub rows: usize,
@@ -86,8 +87,10 @@ impl FeatureSource for Features {
 
     fn encode(&self, rows: &[u32]) -> Features {
         let indices = || rows.iter().map(|&row| row as usize);
-        let dense = indices().flat_map(|row| self.dense_row(row)).copied().collect();
-        let codes = indices().flat_map(|row| self.code_row(row)).copied().collect();
+        let mut dense = Vec::with_capacity(rows.len() * self.shape.dense);
+        let mut codes = Vec::with_capacity(rows.len() * self.shape.levels.len());
+        indices().for_each(|row| dense.extend_from_slice(self.dense_row(row)));
+        indices().for_each(|row| codes.extend_from_slice(self.code_row(row)));
         Features { shape: self.shape(), rows: rows.len(), dense, codes }
     }
 }

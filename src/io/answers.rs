@@ -131,7 +131,10 @@ impl Triplets {
         }
     }
 
-    fn from_file(open: impl FnOnce(&ReadOptions) -> Result<TableReader>, options: &TripletOptions) -> Result<Self> {
+    fn from_file(
+        open: impl FnOnce(&ReadOptions) -> Result<TableReader>,
+        options: &TripletOptions,
+    ) -> Result<Self> {
         let mut reading = options.reading.clone();
         reading.answers = Some(options.columns.iter().chain(&options.weight).cloned().collect());
         let mut reader = open(&reading)?;

@@ -37,7 +37,8 @@ impl OutputFile {
             false => path.is_file().then(|| Handle::from_path(path).ok())?,
         };
         let output = handle(path);
-        let files = |&input: &&Path| parts::list(input).ok().flatten().unwrap_or(vec![input.into()]);
+        let files =
+            |&input: &&Path| parts::list(input).ok().flatten().unwrap_or(vec![input.into()]);
         let is_output = |input: &PathBuf| output.is_some() && handle(input) == output;
         if let Some(input) = inputs.iter().flat_map(files).find(is_output) {
             bail!(Usage, "the output " (path.display()) " would overwrite the input "

@@ -39,7 +39,8 @@ pub(super) fn list(path: &Path) -> Result<Option<Vec<PathBuf>>> {
 fn in_natural_order(name: &str) -> Vec<u8> {
     let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
     let padding = |run: &[u8]| if run[0].is_ascii_digit() { 40 - run.len().min(40) } else { 0 };
-    runs.flat_map(|run| std::iter::repeat_n(b'0', padding(run)).chain(run.iter().copied())).collect()
+    runs.flat_map(|run| std::iter::repeat_n(b'0', padding(run)).chain(run.iter().copied()))
+        .collect()
 }
 
 /// One open part.

@@ -11,7 +11,8 @@ use crate::data::{FeatureSource, Features, NO_GROUP};
 use crate::diagnostic::{Notices, bail};
 use crate::io::Table;
 use crate::optim::{add_scaled, dot};
-use crate::problem::lfr::{ROOT_EPSILON, block_rows};
+use crate::problem::lfr::ROOT_EPSILON;
+use crate::problem::moments::block_rows;
 use crate::problem::strata::RowRoles;
 use crate::problem::tally::Tally;
 use crate::problem::variant::{Alphas, Distance, Form, Mode};
@@ -79,35 +80,33 @@ impl<'a> Scorer<'a> {
     /// Visits `rows` in order, on this thread.
     pub fn each(&self, rows: &[u32], mut visit: impl FnMut(RowResult<'_>)) {
         let shape = self.source.shape();
+        for rows in rows.chunks(block_rows(shape.dense + shape.levels.len())) {
+            self.each_of(rows, &self.source.encode(rows), &mut visit);
+        }
+    }
+
+    /// The same for a block of rows whose `features` are at hand.
+    pub fn each_of(&self, rows: &[u32], features: &Features, mut visit: impl FnMut(RowResult<'_>)) {
         let scores = self.model.scores.as_slice().expect("scores are contiguous");
         let [mut distances, mut memberships] = [(); 2].map(|()| vec![0.0; scores.len()]);
-        for rows in rows.chunks(block_rows(shape.dense + shape.levels.len())) {
-            let features = self.source.encode(rows);
-            let group = |index: usize| self.groups[rows[index] as usize];
-            let chances = match (&self.model.guide, self.known) {
-                (None, _) => Vec::new(),
-                (Some((guide, _)), None) => guide.chances(&features, group),
-                (_, Some(known)) => rows.iter().flat_map(|&row| known.of(row)).copied().collect(),
+        let group = |index: usize| self.groups[rows[index] as usize];
+        let chances = match (&self.model.guide, self.known) {
+            (None, _) => Vec::new(),
+            (Some((guide, _)), None) => guide.chances(features, group),
+            (_, Some(known)) => rows.iter().flat_map(|&row| known.of(row)).copied().collect(),
+        };
+        let strata = chances.len() / rows.len();
+        for (index, &row) in rows.iter().enumerate() {
+            let is_per_group = self.model.settings.alphas == Alphas::PerGroup;
+            let set = if is_per_group { group(index).into() } else { 0 };
+            let chances = &chances[index * strata..][..strata];
+            self.measure((features, index), set, chances, &mut distances);
+            let code = softmax(&distances, &mut memberships);
+            let score = match self.model.settings.mode {
+                Mode::Soft => dot(&memberships, scores),
+                Mode::Code => scores[code],
             };
-            let strata = chances.len() / rows.len();
-            for (index, &row) in rows.iter().enumerate() {
-                let is_per_group = self.model.settings.alphas == Alphas::PerGroup;
-                let set = if is_per_group { group(index).into() } else { 0 };
-                let chances = &chances[index * strata..][..strata];
-                self.measure((&features, index), set, chances, &mut distances);
-                let code = softmax(&distances, &mut memberships);
-                let score = match self.model.settings.mode {
-                    Mode::Soft => dot(&memberships, scores),
-                    Mode::Code => scores[code],
-                };
-                visit(RowResult {
-                    row,
-                    distances: &distances,
-                    memberships: &memberships,
-                    code,
-                    score,
-                });
-            }
+            visit(RowResult { row, distances: &distances, memberships: &memberships, code, score });
         }
     }
 

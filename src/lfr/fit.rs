@@ -2,14 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
 use super::job::{self, Job, Trained};
+use super::large::Large;
 use super::sample::Sample;
+use super::space::{Located, Space};
 use super::twins::{Kind, Twins};
 use super::upper_limit::Evidence;
+use super::whole::Local;
 use super::{LfrModel, LfrParams, LfrSettings, Terms, constrained, copies, doubts};
 use crate::Result;
 use crate::backend::{Backend, DeviceInfo};
@@ -17,11 +21,12 @@ use crate::data::Dataset;
 use crate::data::{Columns, Encoding, Weights};
 use crate::diagnostic::{Diagnostic, Notices, bail, message};
 use crate::io::Table;
+use crate::problem::strata::Rows;
 use crate::problem::variant::Fairness;
 use crate::run::StopReason;
 use crate::run::fingerprint::Fingerprint;
 use crate::run::random::Purpose;
-use crate::run::sketch::{Rows, Sketch};
+use crate::run::sketch::{self, Hashed, Sketch};
 
 /// A fitted model and what happened on the way. It serialises as the report alone.
 #[derive(Clone, Debug, Serialize)]
@@ -74,6 +79,8 @@ pub struct LfrFit {
     pub iterations: usize,
     /// Its evaluations of the value and the gradient.
     pub evaluations: usize,
+    /// The rows that were evaluated, for all restarts, over the number of training rows.
+    pub row_passes: f64,
     /// Why the fit ended.
     pub stop_reason: StopReason,
     /// The time that the fit took.
@@ -101,9 +108,15 @@ pub(crate) struct Prepared<'a> {
     kept: Option<Vec<u32>>,
     holdout: Vec<u32>,
     pub notices: Notices,
-    /// Whether a search will ask for an upper limit of the gap.
-    pub is_search: bool,
     started: Instant,
+}
+
+/// What a model will remember of its table.
+pub(crate) struct Records {
+    /// The whole table and its usable rows, where they are more than the training rows.
+    pub wider: Vec<Fingerprint>,
+    pub training: Hashed,
+    pub held_out: Option<Fingerprint>,
 }
 
 impl LfrFit {
@@ -128,7 +141,7 @@ impl LfrFit {
     }
 
     /// A fit with a maximum gap, if it has met its limits.
-    fn within_limits(self) -> Result<Self> {
+    pub(crate) fn within_limits(self) -> Result<Self> {
         let LfrSettings { max_gap: max_gap @ Some(_), min_ratio, .. } = self.params else {
             return Ok(self);
         };
@@ -191,7 +204,6 @@ impl<'a> Prepared<'a> {
             kept,
             holdout: holdout.unwrap_or_default(),
             notices,
-            is_search: false,
             started,
         })
     }
@@ -216,41 +228,58 @@ impl<'a> Prepared<'a> {
         let (rows, mut notices) = (self.rows(), self.notices.clone());
         let space = job::choose_space(params, encoding, table, dataset, rows, &mut notices)?;
         let located = space.locate(dataset, &mut notices)?;
-        let sample = match settings.max_gap {
-            Some(_) => Sample::unmerged(dataset, rows),
-            None => Sample::new(&located, dataset, rows),
+        let all = Rows { source: &located, roles: dataset.by_row(), rows };
+        let whole = Local { rows: all, chances: &OnceLock::new() };
+        let large = Large::of(all, &settings, params.run.sample);
+        let sample = Sample::new((all, &whole), large.as_ref(), settings.max_gap.is_none());
+        let source = &located.encoded;
+        let of = |rows: &[u32]| Fingerprint::of(source, rows);
+        let (count, usable) = (table.rows(), &dataset.usable);
+        let everything = (count > usable.len()).then(|| of(&Vec::from_iter(0..count as u32)));
+        let is_split = !self.holdout.is_empty();
+        let records = Records {
+            wider: everything.into_iter().chain(is_split.then(|| of(usable))).collect(),
+            training: sketch::Rows { source, rows, roles: Some(all.roles) }.hashed(rows.len()),
+            held_out: is_split.then(|| of(&self.holdout)),
         };
-        let mut job = Job::new(params, table, dataset, (&space, &located), &sample, &mut notices)?;
-        let everything: Vec<u32> = (0..table.rows() as u32).collect();
-        let table_was_seen = Fingerprint::record(
-            &mut job.seen,
-            &located.encoded,
-            &[&everything, &dataset.usable, rows],
-        );
-        drop(everything);
-        let roles = Some(dataset.by_row());
-        Sketch::record(&mut job.sketches, Rows { source: &located.encoded, rows, roles });
-        if !self.holdout.is_empty() {
-            // An ancestor that was fitted on this table must have set the same rows aside.
-            let inherited = params.init.as_ref().and_then(|init| init.held_out.as_ref());
-            job.held_out = Some(Fingerprint::of(&located.encoded, &self.holdout))
-                .filter(|held_out| !table_was_seen || inherited == Some(held_out));
-        }
+        self.fit_in((&space, &located), (&sample, records), settings, (backend, progress), notices)
+    }
 
-        let wants_limit = self.is_search || settings.max_gap.is_some();
-        let twins = wants_limit.then(|| Twins::find(&located, rows, dataset.by_row()));
+    /// The rest of a fit, once its rows have been looked at.
+    pub fn fit_in(
+        &self,
+        (space, located): (&Space, &Located<'_>),
+        (sample, records): (&Sample<'_>, Records),
+        settings: LfrSettings,
+        (backend, progress): (Option<Backend>, Range<f64>),
+        mut notices: Notices,
+    ) -> Result<LfrFit> {
+        let Self { params, table, dataset, .. } = self;
+        let mut job = Job::new(params, table, dataset, space, sample, &mut notices)?;
+        let Records { wider, training, held_out } = records;
+        let new = [wider, vec![training.fingerprint()]].concat();
+        let table_was_seen = Fingerprint::record(&mut job.seen, &new);
+        Sketch::record(&mut job.sketches, &training);
+        // An ancestor that was fitted on this table must have set the same rows aside.
+        let inherited = params.init.as_ref().and_then(|init| init.held_out.as_ref());
+        job.held_out = held_out.filter(|held_out| !table_was_seen || inherited == Some(held_out));
+
+        let held = sample.held();
+        let twins = settings.has_guide().then(|| Twins::find(held.source, held.rows, held.roles));
+        let kind = Kind::of(&training.cells, dataset.weights.is_some());
+        drop(training);
         let time = self.time_left();
         let Trained { model, mut backend, terms, tally, out_of_fold, iterations, evaluations } =
-            match twins.as_ref().filter(|_| settings.max_gap.is_some()) {
-                Some(twins) => constrained::train(&job, twins, settings, time, progress)?,
+            match settings.max_gap {
+                Some(_) => constrained::train(&job, twins.as_ref(), settings, time, progress)?,
                 None => job.train(settings, backend, time, progress, params.checkpoint.as_ref())?,
             };
         let sizes = tally.groups().map(|(_, group)| group.rows);
         notices.merge(std::mem::take(&mut backend.notices));
-        copies::warn(space.encoder(), &located.encoded, dataset, rows, &mut notices);
+        copies::warn(space.encoder(), &located.encoded, dataset, self.rows(), &mut notices);
         dataset.warn_of_tiny_groups(&tally, settings.fairness, &mut notices);
-        dataset.warn_of_unmeasured(&job.data.unmeasured, &mut notices);
-        let scores = || job.scored(&model, rows, None).map(|(score, ..)| score).collect();
+        dataset.warn_of_unmeasured(&job.data, &mut notices);
+        let scores = || job.scored(&model, held).into_iter().map(|(score, _)| score).collect();
         doubts::warn(&model, &tally, scores, params.run.max_iter, &mut notices);
         model.add_caveats(&mut notices);
         if dataset.sensitive.is_none() {
@@ -281,11 +310,13 @@ impl<'a> Prepared<'a> {
         }
         let gap_mode = if dataset.target.is_some() { settings.mode } else { crate::Mode::Code };
         let if_supervised = |figure: f64| dataset.target.is_some().then_some(figure);
-        let views = || std::iter::once(&tally).chain(&out_of_fold);
+        // Where the trees have seen few of the rows, all of them tell more than a sample out of fold.
+        let has_seen_many = 4 * held.rows.len() > sample.count();
+        let views = || std::iter::once(&tally).chain(out_of_fold.iter().filter(|_| has_seen_many));
         let evidence = Evidence {
             gaps: views().map(|view| view.clone().passing_over(&job.data.unmeasured)).collect(),
             ratios: views().map(|view| job.for_ratio(view)).collect(),
-            kind: twins.map_or(Kind::Sample, |twins| twins.kind),
+            kind,
         };
         let train_gap = evidence.gaps[0].gap(gap_mode, settings.fairness);
         let gap_upper_limit = settings.max_gap.map(|_| {
@@ -297,7 +328,7 @@ impl<'a> Prepared<'a> {
         });
         Ok(LfrFit {
             device: backend.info(),
-            rows: rows.len(),
+            rows: sample.count(),
             feature_count: job.data.shape.width(),
             params: model.settings,
             groups: dataset.groups.names.iter().cloned().zip(sizes).collect(),
@@ -319,6 +350,7 @@ impl<'a> Prepared<'a> {
             train_code_shares: tally.whole().code_shares().collect(),
             iterations,
             evaluations,
+            row_passes: job.meter.rows() as f64 / sample.count() as f64,
             stop_reason: model.stop_reason,
             seconds: self.started.elapsed().as_secs_f64(),
             warnings: notices.warnings(),

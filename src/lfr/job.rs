@@ -1,29 +1,32 @@
 //! Turns a table and params into the problem that the trainer solves, and trainees into models.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use ndarray::{Array1, Array2, Axis, s};
 use rand::RngExt;
 
 use super::apply::Scorer;
-use super::guide::Chances;
+use super::meter::Meter;
 use super::objective::{Evaluation, Objective};
 use super::sample::Sample;
 use super::schedule::{DEFAULT_ITERATIONS, Position, Schedule};
 use super::settings::MAX_LFR_PARAMETERS;
-use super::space::{Located, Space};
+use super::space::Space;
 use super::terms::class_chances;
-use super::train::{Trainee, Trainer};
+use super::train::{Batch, Trainee, Trainer};
+use super::whole::Local;
 use super::{LfrModel, LfrParams, LfrSettings, Terms, rate};
 use crate::backend::{Backend, Effort, time_of};
 use crate::data::Dataset;
 use crate::data::Naming;
-use crate::data::{Encoder, Encoding, FeatureSource};
+use crate::data::{Encoder, Encoding};
 use crate::diagnostic::{Notices, bail, message};
 use crate::io::Table;
 use crate::problem::comparisons::Comparisons;
 use crate::problem::lfr::LfrData;
+use crate::problem::strata::Rows;
 use crate::problem::tally::Tally;
 use crate::problem::variant::{Alphas, Fairness};
 use crate::run::fingerprint::Fingerprint;
@@ -73,10 +76,10 @@ pub(crate) fn choose_space(
 pub(crate) struct Job<'a> {
     pub params: &'a LfrParams,
     pub dataset: &'a Dataset<'a>,
-    /// The training rows, ascending.
-    pub rows: &'a [u32],
+    pub sample: &'a Sample<'a>,
+    pub meter: Meter,
     space: &'a Space,
-    located: &'a Located<'a>,
+    /// The rows that are held. Of a large table they are a sample, with the table's mean and spread.
     pub data: LfrData<'a>,
     pub triplets: Option<Comparisons>,
     pub seen: Vec<Fingerprint>,
@@ -102,12 +105,16 @@ impl<'a> Job<'a> {
         params: &'a LfrParams,
         table: &Table,
         dataset: &'a Dataset<'a>,
-        (space, located): (&'a Space, &'a Located<'a>),
+        space: &'a Space,
         sample: &'a Sample<'a>,
         notices: &mut Notices,
     ) -> Result<Self> {
-        let (groups, rows) = (&dataset.groups, sample.all);
-        let mut data = LfrData::new(located, &sample.rows, sample.roles());
+        let (groups, Rows { source, rows, .. }, held) =
+            (&dataset.groups, sample.all, sample.held());
+        let mut data = match sample.large.map(|large| &large.moments) {
+            Some(all) => LfrData { spread: all.spread, ..LfrData::about(held, &all.mean) },
+            None => LfrData::new(held.source, held.rows, held.roles),
+        };
         data.unmeasured = params.settings()?.fairness.unmeasured(&data.strata, data.roles.classes);
         if data.spread == 0.0 {
             let message = "every row has the same features, so there is nothing to learn";
@@ -143,16 +150,16 @@ impl<'a> Job<'a> {
                     "{dropped} triplets name a row outside the training rows and were left out"
                 ));
             }
-            let items = Comparisons::new(located, resolved.into());
+            let items = Comparisons::new(source, resolved.into());
             items.check_cells(items.features())?;
             triplets = Some(items);
         }
         Ok(Self {
             params,
             dataset,
-            rows,
+            sample,
+            meter: Meter::default(),
             space,
-            located,
             data,
             triplets,
             seen,
@@ -192,6 +199,11 @@ impl<'a> Job<'a> {
         Schedule::new(self.params.run.max_iter, time, self.first_position())
     }
 
+    pub fn trainer(&self) -> Trainer<'_> {
+        let Self { data, sample, meter, .. } = self;
+        Trainer { data, sample, meter, triplets: self.triplets.as_ref(), run: &self.params.run }
+    }
+
     /// Minimises the weighted terms, on `backend` if one has been chosen already.
     pub fn train(
         &self,
@@ -204,17 +216,18 @@ impl<'a> Job<'a> {
         let mut trainees = self.trainees(settings)?;
         let mut backend = backend.map_or_else(|| self.choose_backend(&trainees, 1), Ok)?;
         let mut clock = CheckpointClock::new(checkpoint);
-        Trainer::new(&self.data, self.triplets.as_ref(), &self.params.run).train(
-            &mut backend,
-            &mut trainees,
-            &self.schedule(time),
-            progress,
-            |trainees, urgent| clock.offer(urgent, || self.model(best(trainees))),
-        )?;
+        let watch = &mut |trainees: &[Trainee], urgent| {
+            clock.offer(urgent, || self.model(best(trainees)));
+        };
+        let mut batch = Batch { backend: &mut backend, trainees: &mut trainees, progress, watch };
+        self.trainer().train(&mut batch, &self.schedule(time), &mut None)?;
         let trainee = best(&trainees);
-        let model = self.model(trainee);
+        let mut model = self.model(trainee);
+        if self.sample.large.is_some() {
+            self.set_rate(&mut model)?;
+        }
         Ok(Trained {
-            tally: self.tally(&model, self.rows),
+            tally: self.sample.whole.tally(&model)?,
             model,
             backend,
             terms: trainee.terms.unwrap_or_default(),
@@ -265,7 +278,7 @@ impl<'a> Job<'a> {
         for index in 0..k {
             // Equal prototypes would get equal gradients and never part.
             for _ in 0..20 {
-                let row = self.located.encode(&[pick()]).expanded();
+                let row = data.source.encode(&[pick()]).expanded();
                 for (feature, (x, mean)) in row.iter().zip(&data.mean).enumerate() {
                     prototypes[[index, feature]] = mean + 0.1 * (x - mean).clamp(-2.0, 2.0);
                 }
@@ -328,7 +341,7 @@ impl<'a> Job<'a> {
         model
     }
 
-    /// The model at a trainee's last accepted point.
+    /// The model at a trainee's last accepted point. Any positive rate is that of the held rows.
     pub fn model(&self, trainee: &Trainee) -> LfrModel {
         let (packing, point) = (trainee.packing, trainee.point());
         let (k, features) = (packing.prototypes, packing.features);
@@ -349,34 +362,25 @@ impl<'a> Job<'a> {
         model.stop_reason = trainee.stop.unwrap_or(StopReason::Interrupted);
         model.resume = (model.stop_reason == StopReason::Interrupted).then_some(trainee.position);
         model.loss_curve = crate::run::curve::thinned(&trainee.curve);
-        self.set_rate(&mut model, None);
+        if let Some(rate) = model.settings.positive_rate {
+            let found = rate::threshold_among(self.scored(&model, self.sample.held()), rate);
+            model.settings.threshold = found.unwrap_or(model.settings.threshold);
+        }
         model
     }
 
-    /// Sets the threshold by the positive rate, if there is one. `known` are a guide's chances.
-    pub fn set_rate(&self, model: &mut LfrModel, known: Option<&Chances>) {
+    /// Sets the threshold by the positive rate among all the training rows, if there is such a rate.
+    pub fn set_rate(&self, model: &mut LfrModel) -> Result<()> {
         if let Some(rate) = model.settings.positive_rate {
-            let scored =
-                self.scored(model, self.rows, known).map(|(score, _, weight)| (score, weight));
-            let found = rate::threshold_among(scored.collect(), rate);
+            let found = self.sample.whole.threshold(model, rate)?;
             model.settings.threshold = found.unwrap_or(model.settings.threshold);
         }
+        Ok(())
     }
 
-    /// Each row's score, whether it is positive, and its weight.
-    pub fn scored<'b>(
-        &self,
-        model: &LfrModel,
-        rows: &'b [u32],
-        known: Option<&Chances>,
-    ) -> impl Iterator<Item = (f64, bool, f64)> + use<'a, 'b> {
-        let scores =
-            self.scorer(model).knowing(known).collect(rows, 1, |row, out| out[0] = row.score);
-        let roles = self.dataset.by_row();
-        scores
-            .into_iter()
-            .zip(rows)
-            .map(move |(score, &row)| (score, roles.class(row) == 1, roles.weight(row)))
+    /// Each row's score and weight.
+    pub fn scored(&self, model: &LfrModel, rows: Rows<'_>) -> Vec<(f64, f64)> {
+        Local { rows, chances: &OnceLock::new() }.scored(model)
     }
 
     /// The groups' tally, less those that have too few rows to measure a ratio of positive rates.
@@ -385,12 +389,9 @@ impl<'a> Job<'a> {
         tally.clone().passing_over(&unmeasured)
     }
 
+    /// For the rows that are held.
     pub fn scorer<'b>(&'b self, model: &'b LfrModel) -> Scorer<'b> {
-        Scorer::new(model, self.located, &self.dataset.groups.codes)
-    }
-
-    pub fn tally(&self, model: &LfrModel, rows: &[u32]) -> Tally {
-        self.scorer(model).tally(self.dataset.by_row(), rows)
+        Scorer::new(model, self.data.source, self.data.roles.group_of)
     }
 }
 

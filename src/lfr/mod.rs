@@ -1,20 +1,24 @@
 //! Fair representations: params → fit → model.
 
 pub(crate) mod apply;
+pub(crate) mod blocks;
 mod constrained;
 mod copies;
 mod doubts;
-mod fit;
+pub(crate) mod drawn;
+pub(crate) mod fit;
 pub(crate) mod frontier;
 pub(crate) mod guide;
-mod job;
+pub(crate) mod job;
+pub(crate) mod large;
+mod meter;
 pub(crate) mod model;
 pub(crate) mod objective;
 mod params;
-mod rate;
+pub(crate) mod rate;
 mod reasons;
 pub(crate) mod roles;
-mod sample;
+pub(crate) mod sample;
 pub(crate) mod schedule;
 pub(crate) mod settings;
 pub(crate) mod space;
@@ -23,6 +27,7 @@ mod train;
 pub(crate) mod tune;
 mod twins;
 mod upper_limit;
+pub(crate) mod whole;
 
 pub use apply::Predictions;
 pub use fit::LfrFit;

@@ -53,13 +53,23 @@ impl<'a> Objective<'a> {
         data: &'a LfrData<'a>,
         triplets: Option<&'a Comparisons>,
     ) -> Result<Self> {
+        Self::over(backend.lfr(data)?, backend, data, triplets)
+    }
+
+    /// `rows` are passes over the `data`, or over other rows whose strata weigh as much.
+    pub fn over(
+        rows: Box<dyn LfrBackend + 'a>,
+        backend: &Backend,
+        data: &'a LfrData<'a>,
+        triplets: Option<&'a Comparisons>,
+    ) -> Result<Self> {
         let load = |triplets: &'a Comparisons| -> Result<_> {
             let mut passes = backend.comparisons(triplets, Workload::Diagonal { newton: false })?;
             // The smoothed hinge's slope is clamp(½ + u/2μ, 0, 1): a share that moves from ½.
             passes.reset(0.5)?;
             Ok((passes, triplets.total_weight()))
         };
-        let (rows, triplets) = (backend.lfr(data)?, triplets.map(load).transpose()?);
+        let triplets = triplets.map(load).transpose()?;
         Ok(Self { data, rows, triplets, hinge: LossSums::default() })
     }
 

@@ -8,7 +8,7 @@ use crate::Result;
 use crate::data::{FeatureSource, Features};
 use crate::diagnostic::{Notices, bail};
 use crate::io::Table;
-use crate::problem::lfr::block_rows;
+use crate::problem::moments::block_rows;
 use crate::problem::variant::Mode;
 
 /// A smaller change is rounding.

@@ -6,6 +6,7 @@ use crate::data::{Columns, Dataset, Sensitive, Target, Weights};
 use crate::diagnostic::{Notices, bail, error, message};
 use crate::io::Table;
 use crate::io::listed;
+use crate::problem::lfr::LfrData;
 use crate::problem::strata::TINY_GROUP;
 use crate::problem::tally::{Cell, Tally};
 use crate::problem::variant::Fairness;
@@ -173,12 +174,11 @@ impl<'a> Dataset<'a> {
         }
     }
 
-    /// Names the groups that the fit's comparisons passed over, which are marked by stratum.
-    pub(crate) fn warn_of_unmeasured(&self, unmeasured: &[bool], notices: &mut Notices) {
-        let roles = self.by_row();
-        let mut is_named = vec![false; roles.groups];
-        for &row in self.usable.iter().filter(|&&row| unmeasured[roles.stratum(row)]) {
-            is_named[usize::from(roles.group_of[row as usize])] = true;
+    /// Names the groups that the fit's comparisons passed over.
+    pub(crate) fn warn_of_unmeasured(&self, data: &LfrData<'_>, notices: &mut Notices) {
+        let mut is_named = vec![false; data.roles.groups];
+        for (stratum, &is_unmeasured) in data.strata.iter().zip(&data.unmeasured) {
+            is_named[stratum.group] |= is_unmeasured && stratum.weight > 0.0;
         }
         let names: Vec<_> =
             self.groups.names.iter().zip(is_named).filter_map(|(n, is)| is.then_some(n)).collect();

@@ -1,36 +1,43 @@
-//! The rows that a backend gets, and their weights.
+//! The rows that a fit holds, and their weights.
 
 use std::borrow::Cow;
 
-use crate::data::Dataset;
-use crate::data::FeatureSource;
-use crate::problem::strata::RowRoles;
+use super::drawn::Rung;
+use super::large::Large;
+use super::whole::Whole;
+use crate::problem::strata::{RowRoles, Rows};
 
 /// Sorting more rows by their features would show in the time and memory of a fit.
 const MOST_SORTED_CELLS: usize = 1 << 16;
 
 /// A small table is put in one form: sorted by its features, with equal rows as one that has their
 /// weight. Its model then depends on neither the rows' order nor on whether they are repeated or
-/// counted. In a larger table these change the start and the rounding, as another seed would.
+/// counted. In a larger table these change the start and the rounding, as another seed would. Of a
+/// large one, only a sample is held.
 pub(crate) struct Sample<'a> {
-    /// The training rows, ascending.
-    pub all: &'a [u32],
-    pub rows: Cow<'a, [u32]>,
-    roles: RowRoles<'a>,
-    /// By row of the table, if rows were merged.
-    merged_weights: Option<Vec<f64>>,
+    /// The training rows of the table at hand, ascending.
+    pub all: Rows<'a>,
+    pub whole: &'a dyn Whole,
+    pub large: Option<&'a Large>,
+    rung: Option<Rung<'a>>,
+    rows: Cow<'a, [u32]>,
+    /// By row of the table, if rows were merged; and `None` within if each weighs 1.
+    merged_weights: Option<Option<Vec<f64>>>,
 }
 
 impl<'a> Sample<'a> {
-    /// The rows as they are. A guide's folds need them so.
-    pub fn unmerged(dataset: &'a Dataset<'a>, all: &'a [u32]) -> Self {
-        Self { all, rows: all.into(), roles: dataset.by_row(), merged_weights: None }
-    }
-
-    pub fn new(source: &dyn FeatureSource, dataset: &'a Dataset<'a>, all: &'a [u32]) -> Self {
-        let (shape, roles) = (source.shape(), dataset.by_row());
-        if all.len() * (shape.dense + shape.levels.len()) > MOST_SORTED_CELLS {
-            return Self::unmerged(dataset, all);
+    /// A guide's folds need the rows as they are, so they are merged only if they `may_merge`.
+    pub fn new(
+        (all, whole): (Rows<'a>, &'a dyn Whole),
+        large: Option<&'a Large>,
+        may_merge: bool,
+    ) -> Self {
+        let rung = large.map(Large::largest);
+        let sample = Self { all, whole, large, rung, rows: all.rows.into(), merged_weights: None };
+        let (shape, Rows { source, roles, rows: all }) = (all.source.shape(), all);
+        let is_small = all.len() * (shape.dense + shape.levels.len()) <= MOST_SORTED_CELLS;
+        if !may_merge || !is_small || large.is_some() {
+            return sample;
         }
         let features = source.encode(all);
         let key = |&index: &usize| {
@@ -45,11 +52,18 @@ impl<'a> Sample<'a> {
             rows.push(row);
         }
         let is_weighted = rows.iter().any(|&row| weights[row as usize] != 1.0);
-        let roles = RowRoles { weights: None, ..roles };
-        Self { all, rows: rows.into(), roles, merged_weights: is_weighted.then_some(weights) }
+        Self { rows: rows.into(), merged_weights: Some(is_weighted.then_some(weights)), ..sample }
     }
 
-    pub fn roles(&self) -> RowRoles<'_> {
-        RowRoles { weights: self.merged_weights.as_deref().or(self.roles.weights), ..self.roles }
+    pub fn held(&self) -> Rows<'_> {
+        let weights = self.merged_weights.as_ref().map_or(self.all.roles.weights, Option::as_deref);
+        let own =
+            Rows { rows: &self.rows, roles: RowRoles { weights, ..self.all.roles }, ..self.all };
+        self.rung.as_ref().map_or(own, Rung::view)
+    }
+
+    /// The number of all the training rows.
+    pub fn count(&self) -> usize {
+        self.large.map_or(self.all.rows.len(), Large::rows)
     }
 }

@@ -8,6 +8,9 @@ use std::time::{Duration, Instant};
 const STAGES: [(f64, usize); 4] = [(1.0, 60), (0.1, 140), (0.01, 200), (0.001, 100)];
 pub(crate) const DEFAULT_ITERATIONS: usize = 500;
 
+/// A large fit takes one in so many of the last stage's iterations on all its rows.
+const FINISH: usize = 10;
+
 /// A place in the schedule.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Position {
@@ -22,6 +25,7 @@ impl Position {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Schedule {
     iterations: [usize; STAGES.len()],
     /// The first position, and when it was reached.
@@ -42,6 +46,17 @@ impl Schedule {
         let until = |stage| (total * before(stage) as u128 / DEFAULT_ITERATIONS as u128) as usize;
         let iterations = std::array::from_fn(|stage| until(stage + 1) - until(stage));
         Self { iterations, start: (first, Instant::now()), time }
+    }
+
+    /// The part that a large fit takes on samples. It leaves some of the last stage and of the time.
+    pub fn on_samples(&self) -> Self {
+        let (mut iterations, time) = (self.iterations, self.time.map(|time| time / 2));
+        iterations[Self::STAGES - 1] -= iterations[Self::STAGES - 1].div_ceil(FINISH);
+        Self { iterations, time, start: self.start }
+    }
+
+    pub fn end(&self) -> Position {
+        Position { stage: Self::STAGES - 1, iterations: self.iterations[Self::STAGES - 1] }
     }
 
     pub fn mu(stage: usize) -> f64 {

@@ -4,11 +4,14 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+use super::meter::Meter;
 use super::objective::{Evaluation, Objective};
+use super::sample::Sample;
 use super::schedule::{Position, Schedule};
+use super::whole::Aspect;
 use super::{LfrSettings, Terms, rate};
 use crate::Result;
-use crate::backend::Backend;
+use crate::backend::{Backend, LfrBackend};
 use crate::diagnostic::bail;
 use crate::optim::{Optimizer, Outcome, State};
 use crate::problem::comparisons::Comparisons;
@@ -144,6 +147,16 @@ impl Trainee {
         Ok(())
     }
 
+    /// Goes on from the end of its samples' schedule, unless it was interrupted.
+    fn take_up_all_rows(&mut self, end: Position) {
+        if self.stop.take_if(|stop| *stop != StopReason::Interrupted).is_some() {
+            self.position.iterations = self.position.iterations.max(end.iterations);
+            // Each new threshold would take a dozen passes.
+            self.threshold_due = usize::MAX;
+            self.optimizer.restart();
+        }
+    }
+
     fn limit_reached(&mut self, schedule: &Schedule) -> Option<StopReason> {
         if schedule.is_used_up(self.position) {
             return Some(StopReason::MaxIter);
@@ -154,48 +167,95 @@ impl Trainee {
     }
 }
 
-/// The data of one or more batches, uploaded once.
+/// The data of one or more batches.
 pub(crate) struct Trainer<'a> {
-    data: &'a LfrData<'a>,
-    triplets: Option<&'a Comparisons>,
-    run: &'a RunOptions,
-    objective: Option<Objective<'a>>,
+    pub data: &'a LfrData<'a>,
+    pub sample: &'a Sample<'a>,
+    pub triplets: Option<&'a Comparisons>,
+    pub run: &'a RunOptions,
+    pub meter: &'a Meter,
 }
 
+/// One batch on its way.
+pub(crate) struct Batch<'b> {
+    pub backend: &'b mut Backend,
+    pub trainees: &'b mut [Trainee],
+    /// Its part of the whole job.
+    pub progress: Range<f64>,
+    /// Sees the trainees after each step, and with `true` before an error ends the fit.
+    pub watch: &'b mut dyn FnMut(&[Trainee], bool),
+}
+
+/// Puts some rows on a backend.
+type Load<'l, 'r> = &'l dyn Fn(&Backend) -> Result<Box<dyn LfrBackend + 'r>>;
+
 impl<'a> Trainer<'a> {
-    pub fn new(
-        data: &'a LfrData<'a>,
-        triplets: Option<&'a Comparisons>,
-        run: &'a RunOptions,
-    ) -> Self {
-        Self { data, triplets, run, objective: None }
+    /// Runs until every trainee has stopped. `loaded` keeps a small table on the backend for the next
+    /// batch.
+    pub fn train(
+        &self,
+        batch: &mut Batch<'_>,
+        schedule: &Schedule,
+        loaded: &mut Option<Objective<'a>>,
+    ) -> Result<()> {
+        let (&Self { data, sample, meter, .. }, last) = (self, Schedule::STAGES - 1);
+        let Some(large) = sample.large else {
+            let load = |backend: &Backend| Ok(meter.watch(backend.lfr(data)?, sample.count()));
+            return self.step(batch, (schedule, last), loaded, &load);
+        };
+        if large.plan.climbs {
+            let on_samples = schedule.on_samples();
+            for stage in 0..=last {
+                let rung = large.rung(stage);
+                let rung = &LfrData::about(rung.view(), &data.mean);
+                let load = |backend: &Backend| Ok(meter.watch(backend.lfr(rung)?, rung.rows.len()));
+                self.step(batch, (&on_samples, stage), &mut None, &load)?;
+            }
+            batch
+                .trainees
+                .iter_mut()
+                .for_each(|trainee| trainee.take_up_all_rows(on_samples.end()));
+        }
+        let aspect = Aspect { guided: None, with_table: true, centre: &data.mean };
+        let load = |on: &Backend| Ok(meter.watch(sample.whole.passes(on, aspect), large.rows()));
+        self.step(batch, (schedule, last), &mut None, &load)
     }
 
-    /// Runs until every trainee has stopped. `progress` is this batch's part of the whole job.
-    /// `watch` sees the trainees after each step, and with `true` before an error ends the fit.
-    pub fn train(
-        &mut self,
-        backend: &mut Backend,
-        trainees: &mut [Trainee],
-        schedule: &Schedule,
-        progress: Range<f64>,
-        mut watch: impl FnMut(&[Trainee], bool),
-    ) -> Result<()> {
-        let (mut queries, mut evaluations) = (Vec::new(), Vec::new());
+    /// Runs until every trainee has stopped or is past `stage`.
+    fn step<'r>(
+        &self,
+        Batch { backend, trainees, progress, watch }: &mut Batch<'_>,
+        (schedule, stage): (&Schedule, usize),
+        loaded: &mut Option<Objective<'r>>,
+        load: Load<'_, 'r>,
+    ) -> Result<()>
+    where
+        'a: 'r,
+    {
+        let mut queries = Vec::new();
         loop {
-            let active = || trainees.iter().filter(|trainee| trainee.stop.is_none());
-            if active().count() != queries.len() {
-                queries = active().map(|t| t.settings.query(self.data)).collect();
+            let is_active = |t: &&mut Trainee| t.stop.is_none() && t.position.stage <= stage;
+            let mut active: Vec<_> = trainees.iter_mut().filter(is_active).collect();
+            if active.len() != queries.len() {
+                queries = active.iter().map(|t| t.settings.query(self.data)).collect();
             }
-            if queries.is_empty() {
+            if active.is_empty() {
                 return Ok(());
             }
-            while let Err(error) = self.evaluate(backend, trainees, &mut queries, &mut evaluations)
+            let objective = loaded.take().map_or_else(
+                || Objective::over(load(backend)?, backend, self.data, self.triplets),
+                Ok,
+            );
+            let evaluations = match objective
+                .and_then(|objective| evaluate(loaded.insert(objective), &mut active, &mut queries))
             {
-                self.objective = None;
-                backend.recover(error).inspect_err(|_| watch(trainees, true))?;
-            }
-            let mut active: Vec<_> = trainees.iter_mut().filter(|t| t.stop.is_none()).collect();
+                Ok(evaluations) => evaluations,
+                Err(error) => {
+                    *loaded = None;
+                    backend.recover(error).inspect_err(|_| watch(trainees, true))?;
+                    continue;
+                }
+            };
             (active.par_iter_mut().zip(&queries).zip(&evaluations)).try_for_each(
                 |((trainee, query), evaluation)| {
                     trainee.tell(query, evaluation, schedule, self.run)
@@ -206,34 +266,26 @@ impl<'a> Trainer<'a> {
             let lowest = active.iter().map(|t| t.objective()).fold(f64::INFINITY, f64::min);
             self.run.report(progress.start + done * (progress.end - progress.start), lowest);
             if self.run.interrupted() {
-                for trainee in active {
+                for trainee in trainees.iter_mut() {
                     trainee.stop.get_or_insert(StopReason::Interrupted);
                 }
             }
             watch(trainees, false);
         }
     }
+}
 
-    fn evaluate(
-        &mut self,
-        backend: &Backend,
-        trainees: &mut [Trainee],
-        queries: &mut [Query],
-        evaluations: &mut Vec<Evaluation>,
-    ) -> Result<()> {
-        let objective = match &mut self.objective {
-            Some(objective) => objective,
-            empty => empty.insert(Objective::new(backend, self.data, self.triplets)?),
-        };
-        evaluations.clear();
-        for (trainee, query) in trainees.iter_mut().filter(|t| t.stop.is_none()).zip(&mut *queries)
-        {
-            trainee.follow_rate(objective, query)?;
-            query.threshold = trainee.settings.threshold;
-            query.point.copy_from_slice(&trainee.optimizer.state().trial);
-            evaluations
-                .push(Evaluation::new(trainee.settings, Schedule::mu(trainee.position.stage)));
-        }
-        objective.evaluate(queries, evaluations)
+fn evaluate(
+    objective: &mut Objective<'_>,
+    trainees: &mut [&mut Trainee],
+    queries: &mut [Query],
+) -> Result<Vec<Evaluation>> {
+    let mut evaluations = Vec::new();
+    for (trainee, query) in trainees.iter_mut().zip(&mut *queries) {
+        trainee.follow_rate(objective, query)?;
+        query.threshold = trainee.settings.threshold;
+        query.point.copy_from_slice(&trainee.optimizer.state().trial);
+        evaluations.push(Evaluation::new(trainee.settings, Schedule::mu(trainee.position.stage)));
     }
+    objective.evaluate(queries, &mut evaluations).map(|()| evaluations)
 }

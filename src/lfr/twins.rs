@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use crate::data::FeatureSource;
-use crate::problem::lfr::block_rows;
+use crate::problem::moments::block_rows;
 use crate::problem::strata::RowRoles;
 use crate::run::fingerprint::mix;
 
@@ -42,28 +42,40 @@ impl Twins {
         sorted.par_sort_unstable();
 
         let mut originals = Vec::from_iter(0..rows.len() as u32);
-        let (mut cells, mut copied, mut mixed, mut squares) = (0, 0, 0, 0.0);
         for cell in sorted.chunk_by(|a, b| a.0 == b.0) {
-            cells += 1;
             if cell[0].1 == cell[cell.len() - 1].1 {
                 cell.iter().for_each(|row| originals[row.2 as usize] = cell[0].2);
-                copied += if cell.len() > 1 { cell.len() } else { 0 };
-                squares += (cell.len() as f64).powi(2);
-            } else {
-                mixed += cell.len();
-                squares += cell.len() as f64;
             }
         }
-        let each_once =
-            sorted.windows(2).all(|pair| (pair[0].0, pair[0].1) != (pair[1].0, pair[1].1));
-        let kind = if roles.weights.is_some() && each_once && 4 * cells <= 3 * rows.len() {
-            Kind::Counts
-        } else if 4 * copied > rows.len() && copied > 2 * mixed {
+        let runs = sorted.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1));
+        let cells: Vec<_> = runs.map(|run| (run[0].0, run[0].1, run.len())).collect();
+        Self { originals, kind: Kind::of(&cells, roles.weights.is_some()) }
+    }
+}
+
+impl Kind {
+    /// From the sorted hashes of all rows, or of all that have some of the hashes. Each comes with a
+    /// stratum and its rows there.
+    pub fn of(cells: &[(u64, u32, usize)], is_weighted: bool) -> Self {
+        let (mut rows, mut distinct, mut copied, mut mixed, mut squares) = (0, 0, 0, 0, 0.0);
+        for strata in cells.chunk_by(|a, b| a.0 == b.0) {
+            let count: usize = strata.iter().map(|cell| cell.2).sum();
+            (rows, distinct) = (rows + count, distinct + 1);
+            if strata.len() == 1 {
+                copied += if count > 1 { count } else { 0 };
+                squares += (count as f64).powi(2);
+            } else {
+                mixed += count;
+                squares += count as f64;
+            }
+        }
+        if is_weighted && rows > 0 && rows == cells.len() && 4 * distinct <= 3 * rows {
+            Self::Counts
+        } else if 4 * copied > rows && copied > 2 * mixed {
             // Where people are alike by chance, they often differ in their group or label.
-            Kind::Repeated(rows.len() as f64 / squares)
+            Self::Repeated(rows as f64 / squares)
         } else {
-            Kind::Sample
-        };
-        Self { originals, kind }
+            Self::Sample
+        }
     }
 }

@@ -90,8 +90,9 @@ impl MetricParams {
         let mut blank = self.blank_model(evidence.items);
         if table.is_some() {
             let source = evidence.source.as_ref();
-            Fingerprint::record(&mut blank.seen, source, &[&all_rows]);
-            Sketch::record(&mut blank.sketches, Rows { source, rows: &all_rows, roles: None });
+            let hashed = Rows { source, rows: &all_rows, roles: None }.hashed(all_rows.len());
+            Fingerprint::record(&mut blank.seen, &[hashed.fingerprint()]);
+            Sketch::record(&mut blank.sketches, &hashed);
         }
         let (mut fit, plain) = self.solve(evidence, choice, (blank, started), &mut notices)?;
         if let Some((labelled, test)) = labelled.zip(test_rows) {

@@ -9,7 +9,7 @@ use crate::data::{Answers, Encoder, FeatureSource, Features, Naming, Scale, Shap
 use crate::diagnostic::{Notices, error, message};
 use crate::io::{Table, Triplets};
 use crate::problem::comparisons::{Comparisons, Rule, Weighting};
-use crate::problem::lfr::block_rows;
+use crate::problem::moments::block_rows;
 use crate::problem::variant::{MetricKind, MetricLoss, Prior};
 use crate::run::StopReason;
 use crate::run::fingerprint::Fingerprint;

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
-use super::strata::{RowRoles, Stratum};
+use super::moments::Moments;
+use super::strata::{RowRoles, Rows, Stratum};
 use super::totals::Totals;
 use super::variant::Distance;
 use crate::data::{FeatureSource, Shape};
@@ -15,11 +16,6 @@ pub(crate) const ROOT_EPSILON: f64 = 1e-4;
 pub(crate) const DECISION_WIDTH: f64 = 0.05;
 /// Prototype scores stay this far from 0 and 1.
 pub(crate) const SCORE_MARGIN: f64 = 1e-4;
-
-/// How many rows to encode at a time, so that a block of wide rows stays small.
-pub(crate) fn block_rows(cells_per_row: usize) -> usize {
-    ((1 << 17) / cells_per_row.max(1)).clamp(16, 2048)
-}
 
 /// The training rows, sorted by stratum.
 pub(crate) struct LfrData<'a> {
@@ -41,81 +37,38 @@ pub(crate) struct LfrData<'a> {
 
 impl<'a> LfrData<'a> {
     pub fn new(source: &'a dyn FeatureSource, rows: &[u32], roles: RowRoles<'a>) -> Self {
+        let Moments { mean, spread, .. } = Moments::of(Rows { source, roles, rows });
         let (sorted, strata) = roles.sort(rows);
-        let weight = strata.iter().map(|stratum| stratum.weight).sum();
-        let (mean, spread) = mean_and_spread(source, rows, roles, weight);
-        let unmeasured = vec![false; strata.len()];
-        Self {
-            source,
-            shape: source.shape(),
-            roles,
-            rows: sorted,
-            strata,
-            unmeasured,
-            weight,
-            mean,
-            spread,
-        }
+        Self { spread, ..Self::sorted(source, roles, (sorted, strata), mean) }
+    }
+
+    /// Rows for a backend alone, which needs only some centre near their mean and no spread.
+    pub fn about(Rows { source, roles, rows }: Rows<'a>, centre: &[f64]) -> Self {
+        Self::sorted(source, roles, roles.sort(rows), centre.to_vec())
     }
 
     /// One in so many of the rows, to time an evaluation on. The mean and the spread stay.
     pub fn thinned(&self, thinning: usize) -> Self {
         let rows: Vec<u32> = self.rows.iter().copied().step_by(thinning).collect();
-        let (rows, strata) = self.roles.sort(&rows);
-        let weight = strata.iter().map(|stratum| stratum.weight).sum();
-        Self {
-            rows,
-            strata,
-            unmeasured: self.unmeasured.clone(),
-            weight,
-            shape: self.shape.clone(),
-            mean: self.mean.clone(),
-            ..*self
-        }
+        let thinned =
+            Self::sorted(self.source, self.roles, self.roles.sort(&rows), self.mean.clone());
+        Self { unmeasured: self.unmeasured.clone(), spread: self.spread, ..thinned }
     }
-}
 
-fn mean_and_spread(
-    source: &dyn FeatureSource,
-    rows: &[u32],
-    roles: RowRoles<'_>,
-    total: f64,
-) -> (Vec<f64>, f64) {
-    let shape = source.shape();
-    // Sums are taken about the first row, so a large offset does not cancel the variance.
-    let mut origin = source.encode(&rows[..1]).dense;
-    origin.resize(shape.width(), 0.0);
-    let block = block_rows(shape.dense + shape.levels.len());
-    let part_rows = rows.len().div_ceil(64).next_multiple_of(block);
-    let parts: Vec<(Vec<f64>, f64)> = (rows.par_chunks(part_rows))
-        .map(|part| {
-            let (mut sums, mut squares) = (vec![0.0; origin.len()], 0.0);
-            for rows in part.chunks(block) {
-                let features = source.encode(rows);
-                for (index, &row) in rows.iter().enumerate() {
-                    let weight = roles.weight(row);
-                    features.entries(index).for_each(|(feature, value)| {
-                        let shifted = value - origin[feature];
-                        sums[feature] += weight * shifted;
-                        squares += weight * shifted * shifted;
-                    });
-                }
-            }
-            (sums, squares)
-        })
-        .collect();
-    let mut spread: f64 = parts.iter().map(|part| part.1).sum();
-    let mut mean = origin;
-    for (feature, mean) in mean.iter_mut().enumerate() {
-        let shift = parts.iter().map(|part| part.0[feature]).sum::<f64>() / total;
-        *mean += shift;
-        spread -= total * shift * shift;
+    fn sorted(
+        source: &'a dyn FeatureSource,
+        roles: RowRoles<'a>,
+        (rows, strata): (Vec<u32>, Vec<Stratum>),
+        mean: Vec<f64>,
+    ) -> Self {
+        let (shape, unmeasured) = (source.shape(), vec![false; strata.len()]);
+        let weight = strata.iter().map(|stratum| stratum.weight).sum();
+        Self { source, shape, roles, rows, strata, unmeasured, weight, mean, spread: 0.0 }
     }
-    (mean, spread.max(0.0))
 }
 
 /// Where each parameter sits in a flat vector: prototypes (K×D), scores, alphas (rows×D).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Packing {
     pub prototypes: usize,
     pub features: usize,
@@ -173,7 +126,7 @@ impl Packing {
 }
 
 /// One model's question to a backend, and the answer. It is reused between evaluations.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Query {
     pub packing: Packing,
     pub distance: Distance,
@@ -198,7 +151,7 @@ impl Query {
 }
 
 /// What a backend is asked of the rows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum RowPass {
     /// Fills the totals, except the reconstruction.
     Forward,

@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use super::variant::Fairness;
-use crate::data::Dataset;
+use crate::data::{Dataset, FeatureSource};
 
 /// A group this small has rates that mean little.
 pub(crate) const TINY_GROUP: usize = 30;
@@ -18,6 +20,28 @@ pub(crate) struct RowRoles<'a> {
     pub classes: usize,
     /// Above 0 for every row that is used. Without them, each row counts once.
     pub weights: Option<&'a [f64]>,
+}
+
+/// Some rows, with their features and roles.
+#[derive(Clone, Copy)]
+pub(crate) struct Rows<'a> {
+    pub source: &'a dyn FeatureSource,
+    pub roles: RowRoles<'a>,
+    pub rows: &'a [u32],
+}
+
+/// How much a stratum holds.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Size {
+    pub rows: usize,
+    pub weight: f64,
+}
+
+impl Size {
+    pub fn sum(sizes: &[Self]) -> Self {
+        let plus = |a: Self, b: &Self| Self { rows: a.rows + b.rows, weight: a.weight + b.weight };
+        sizes.iter().fold(Self::default(), plus)
+    }
 }
 
 impl Dataset<'_> {
@@ -47,22 +71,29 @@ impl RowRoles<'_> {
         self.weights.map_or(1.0, |weights| weights[row as usize])
     }
 
+    /// By stratum, empty or not.
+    pub fn sizes(&self, rows: &[u32]) -> Vec<Size> {
+        let mut sizes = vec![Size::default(); self.groups * self.classes];
+        for &row in rows {
+            let size = &mut sizes[self.stratum(row)];
+            (size.rows, size.weight) = (size.rows + 1, size.weight + self.weight(row));
+        }
+        sizes
+    }
+
     /// `rows` sorted by stratum, and every stratum, empty or not.
     pub fn sort(&self, rows: &[u32]) -> (Vec<u32>, Vec<Stratum>) {
-        let mut sizes = vec![0; self.groups * self.classes];
-        rows.iter().for_each(|&row| sizes[self.stratum(row)] += 1);
         let (mut strata, mut start) = (Vec::new(), 0);
-        for (index, size) in sizes.into_iter().enumerate() {
+        for (index, Size { rows, weight }) in self.sizes(rows).into_iter().enumerate() {
             let (group, class) = (index / self.classes, index % self.classes);
-            strata.push(Stratum { group, class, rows: start..start, weight: 0.0 });
-            start += size;
+            strata.push(Stratum { group, class, rows: start..start, weight });
+            start += rows;
         }
         let mut sorted = vec![0; rows.len()];
         for &row in rows {
             let stratum = &mut strata[self.stratum(row)];
             sorted[stratum.rows.end] = row;
             stratum.rows.end += 1;
-            stratum.weight += self.weight(row);
         }
         (sorted, strata)
     }

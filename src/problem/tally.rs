@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use ndarray::ArrayView2;
+use serde::{Deserialize, Serialize};
 
 use super::strata::RowRoles;
 use crate::optim::add_scaled;
@@ -41,7 +42,7 @@ impl Decision<'_> {
 }
 
 /// Weighted sums over some rows: one stratum, or one group's side of a contrast.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Cell {
     pub rows: usize,
     pub weight: f64,
@@ -109,7 +110,7 @@ pub(crate) fn extremes(cells: &[Cell], rate: impl Fn(&Cell) -> f64) -> Option<(f
 }
 
 /// One cell per stratum. Without labels, every row is of the first class.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Tally {
     pub classes: usize,
     /// The predictions whose rates are compared: the positive one, or else all.

@@ -2,16 +2,18 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 /// Weighted sums by stratum. The objective's derivative by each of them, its *pull*, has the same
 /// shape, and so do hard counts.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Totals {
     pub strata: Vec<StratumTotals>,
     /// Σ weight · ‖x − x̂‖².
     pub reconstruction: f64,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct StratumTotals {
     /// Σ weight.
     pub weight: f64,

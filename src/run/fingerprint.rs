@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::data::FeatureSource;
-use crate::problem::lfr::block_rows;
+use crate::problem::moments::block_rows;
 
 /// Model files hold these, so the hash must never change.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,8 +33,7 @@ pub(super) fn row_hashes(
         let features = source.encode(rows);
         let hash_row = |(index, &row): (usize, &u32)| {
             // Steps of 2⁻¹⁶ absorb the last bits that a trip through decimal text can change.
-            let dense =
-                features.dense_row(index).iter().map(|x| (x * 65536.0).round() as i64 as u64);
+            let dense = features.dense_row(index).iter().map(|x| rounded(x * 65536.0) as u64);
             dense
                 .chain(features.code_row(index).iter().map(|&code| code.into()))
                 .fold(extra(row), mix)
@@ -45,6 +44,11 @@ pub(super) fn row_hashes(
 }
 
 impl Fingerprint {
+    /// `sum` is that of the rows' hashes.
+    pub fn new(rows: usize, sum: u64) -> Self {
+        Self { rows, hash: format!("{sum:016x}") }
+    }
+
     pub fn of(source: &dyn FeatureSource, rows: &[u32]) -> Self {
         Self::with(source, rows, |_| 0)
     }
@@ -55,24 +59,32 @@ impl Fingerprint {
         rows: &[u32],
         extra: impl Fn(u32) -> u64 + Send + Sync,
     ) -> Self {
-        let hash = row_hashes(source, rows, extra).reduce(|| 0, u64::wrapping_add);
-        Self { rows: rows.len(), hash: format!("{hash:016x}") }
+        Self::new(rows.len(), row_hashes(source, rows, extra).reduce(|| 0, u64::wrapping_add))
     }
 
-    /// Adds the fingerprints of nested sets of rows to `seen`, each once. Returns whether any was
-    /// there already.
-    pub fn record(seen: &mut Vec<Self>, source: &dyn FeatureSource, nested: &[&[u32]]) -> bool {
-        let mut known = false;
-        for (index, rows) in nested.iter().enumerate() {
-            if nested[..index].iter().all(|earlier| earlier.len() != rows.len()) {
-                let fingerprint = Self::of(source, rows);
-                if seen.contains(&fingerprint) {
-                    known = true;
-                } else {
-                    seen.push(fingerprint);
-                }
-            }
+    /// Adds some fingerprints to `seen`, each once. Returns whether any was there before.
+    pub fn record(seen: &mut Vec<Self>, new: &[Self]) -> bool {
+        let was_known = new.iter().any(|fingerprint| seen.contains(fingerprint));
+        for fingerprint in new {
+            seen.extend((!seen.contains(fingerprint)).then(|| fingerprint.clone()));
         }
-        known
+        was_known
+    }
+}
+
+/// `x.round() as i64`, without the call into libm that baseline x86-64 makes for it.
+#[inline]
+fn rounded(x: f64) -> i64 {
+    (x + 0.5_f64.next_down().copysign(x)) as i64
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn rounding_is_the_standard_librarys() {
+        let halves = (0..70).flat_map(|power| [0.0, 0.5, 1.0, 1.5].map(|x| 2_f64.powi(power) - x));
+        for x in halves.flat_map(|x| [x.next_down(), x, x.next_up()]).flat_map(|x| [x, -x]) {
+            assert_eq!(super::rounded(x), x.round() as i64, "{x}");
+        }
     }
 }

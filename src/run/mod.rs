@@ -10,5 +10,5 @@ mod transformed;
 
 pub(crate) use checkpoint::{Checkpoint, CheckpointClock};
 pub(crate) use options::{Callback, require, require_fraction};
-pub use options::{Progress, RunOptions, Solver, StopReason};
+pub use options::{Progress, RunOptions, Sampling, Solver, StopReason};
 pub use transformed::Transformed;

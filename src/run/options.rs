@@ -38,6 +38,17 @@ impl Solver {
 }
 
 choice! {
+    /// Whether a large fit starts on samples.
+    Sampling {
+        /// Take the early stages of a large fit on growing samples, and finish on everything
+        #[default]
+        Auto = "auto",
+        /// Pass over all rows or comparisons throughout
+        Off = "off",
+    }
+}
+
+choice! {
     /// Why a fit ended.
     StopReason {
         /// A fair representation finished its default schedule
@@ -88,6 +99,7 @@ pub struct RunOptions {
     pub(crate) threads: Option<usize>,
     pub(crate) seed: u64,
     pub(crate) solver: Solver,
+    pub(crate) sample: Sampling,
     pub(crate) max_iter: Option<usize>,
     pub(crate) tol: Option<f64>,
     pub(crate) max_time: Option<Duration>,
@@ -114,6 +126,8 @@ impl RunOptions {
         seed: u64 => seed;
         /// The method that takes the steps.
         solver: Solver => solver;
+        /// Whether a large fit starts on samples. Default: `auto`.
+        sample: Sampling => sample;
         /// For a fair representation, the iterations of all stages together (default 500). For a
         /// metric, the passes over the triplets (default 20,000).
         max_iter: usize => max_iter = Some;

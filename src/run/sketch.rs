@@ -4,9 +4,10 @@
 //! one population would. `docs/certificate.md` has the reasoning, and what each can find.
 
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 use statrs::distribution::{ChiSquared, ContinuousCDF};
 
-use super::fingerprint::{mix, row_hashes};
+use super::fingerprint::{Fingerprint, mix, row_hashes};
 use crate::data::FeatureSource;
 use crate::problem::strata::RowRoles;
 
@@ -45,8 +46,24 @@ pub(crate) struct Rows<'a> {
     pub roles: Option<RowRoles<'a>>,
 }
 
+/// What one pass over some rows' hashes finds. That of other rows merges with it.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Hashed {
+    rows: usize,
+    sum: u64,
+    /// The rows by counter, without and with their strata.
+    counts: [Vec<u64>; 2],
+    /// The hashes that are looked at, each with a stratum and its rows there, sorted.
+    pub cells: Vec<(u64, u32, usize)>,
+    has_strata: bool,
+}
+
 fn counter(hash: u64, salt: u64, counters: usize) -> usize {
-    (mix(hash, salt) % counters as u64) as usize
+    // A division would take most of the time of a large table, whose counters are a power of 2.
+    match (mix(hash, salt), counters as u64) {
+        (mixed, counters) if counters.is_power_of_two() => (mixed & (counters - 1)) as usize,
+        (mixed, counters) => (mixed % counters) as usize,
+    }
 }
 
 fn sign(hash: u64) -> i64 {
@@ -54,29 +71,26 @@ fn sign(hash: u64) -> i64 {
 }
 
 impl Sketch {
-    pub fn of(sample: Rows<'_>) -> Self {
-        let rows = sample.rows.len();
-        let counters = (rows / PER_COUNT.0).clamp(1, PER_COUNT.1);
-        let (counts, sorted) = sample.read(rows, counters);
-        let occurring = |times| sorted.chunk_by(u64::eq).filter(move |run| run.len() == times);
+    pub fn of(hashed: &Hashed) -> Self {
+        let occurring = |times| hashed.distinct().filter(move |run| run.1 == times);
         let singles = occurring(1).count();
         let mut signs =
             vec![0; (singles / PER_SIGN.0).min(PER_SIGN.1).max(singles / MOST_PER_SIGN)];
         if let counters @ 1.. = signs.len() {
-            occurring(1).for_each(|run| signs[counter(run[0], 1, counters)] += sign(run[0]));
+            occurring(1).for_each(|(hash, _)| signs[counter(hash, 1, counters)] += sign(hash));
         }
         let hidden = |count: u64| if count < FEWEST_COUNTED { 0 } else { count };
         let [counts, mut stratum_counts] =
-            counts.map(|all| Vec::from_iter(all.into_iter().map(hidden)));
-        if sample.roles.is_none() || 2 * singles > sorted.len() {
+            hashed.counts.each_ref().map(|all| Vec::from_iter(all.iter().copied().map(hidden)));
+        if !hashed.has_strata || 2 * singles > hashed.distinct().map(|run| run.1).sum() {
             stratum_counts.clear();
         }
-        Self { rows, counts, stratum_counts, doubles: occurring(2).count(), signs }
+        Self { rows: hashed.rows, counts, stratum_counts, doubles: occurring(2).count(), signs }
     }
 
     /// Puts the sketch of these rows last among `sketches`, once.
-    pub fn record(sketches: &mut Vec<Self>, sample: Rows<'_>) {
-        let own = Self::of(sample);
+    pub fn record(sketches: &mut Vec<Self>, hashed: &Hashed) {
+        let own = Self::of(hashed);
         sketches.retain(|earlier| *earlier != own);
         sketches.push(own);
     }
@@ -84,7 +98,7 @@ impl Sketch {
     /// All that the sketch says of one row: its count, and its sum with the row's own sign.
     #[cfg(test)]
     pub fn counters_of(&self, source: &dyn FeatureSource, row: u32) -> (u64, i64) {
-        let hash = Rows { source, rows: &[row], roles: None }.read(1, 1).1[0];
+        let hash = Rows { source, rows: &[row], roles: None }.read(1, 1).cells[0].0;
         let sum = self.signs[counter(hash, 1, self.signs.len())];
         (self.counts[counter(hash, 0, self.counts.len())], sum * sign(hash))
     }
@@ -92,9 +106,9 @@ impl Sketch {
     /// Whether these rows have more in common with the sketched ones than chance explains. Under other
     /// groups or labels than the fit's, the counts by stratum differ and raise no alarm.
     pub fn overlaps(&self, sample: Rows<'_>) -> bool {
-        let ([counts, by_stratum], mut hashes) = sample.read(self.rows, self.counts.len());
-        hashes.dedup();
-        let rows = sample.rows.len();
+        let hashed = sample.read(self.rows, self.counts.len());
+        let hashes: Vec<u64> = hashed.distinct().map(|run| run.0).collect();
+        let Hashed { rows, counts: [counts, by_stratum], .. } = hashed;
         // A stratified split fixes the sizes of the strata, of which there are usually four.
         self.shares_rare_rows(&hashes, rows)
             || are_too_alike((&self.counts, self.rows), (&counts, rows), 1)
@@ -145,21 +159,59 @@ fn are_too_alike(sketched: (&[u64], usize), tested: (&[u64], usize), fixed: usiz
 }
 
 impl Rows<'_> {
-    /// The rows by counter, without and with their strata, and the hashes that a sketch of so many
-    /// rows looks at, sorted.
-    fn read(self, sketched: usize, counters: usize) -> ([Vec<u64>; 2], Vec<u64>) {
+    /// These rows' part of the sketch of so many.
+    pub fn hashed(self, sketched: usize) -> Hashed {
+        self.read(sketched, (sketched / PER_COUNT.0).clamp(1, PER_COUNT.1))
+    }
+
+    fn read(self, sketched: usize, counters: usize) -> Hashed {
         let highest = u64::MAX / sketched.div_ceil(MOST_SORTED).max(1) as u64;
-        let (mut counts, mut kept) = ([(); 2].map(|()| vec![0; counters]), Vec::new());
-        for rows in self.rows.chunks(MOST_SORTED) {
+        let of_part = |rows: &[u32]| {
+            let (mut counts, mut cells) = ([(); 2].map(|()| vec![0; counters]), Vec::new());
             let hashes: Vec<u64> = row_hashes(self.source, rows, |_| 0).collect();
-            for (hash, &row) in hashes.into_iter().zip(rows) {
-                let stratum = self.roles.map_or(0, |roles| roles.stratum(row) as u64);
+            for (&hash, &row) in hashes.iter().zip(rows) {
+                let stratum = self.roles.map_or(0, |roles| roles.stratum(row));
                 counts[0][counter(hash, 0, counters)] += 1;
-                counts[1][counter(hash, 2 + stratum, counters)] += 1;
-                kept.extend((hash <= highest).then_some(hash));
+                counts[1][counter(hash, 2 + stratum as u64, counters)] += 1;
+                cells.extend((hash <= highest).then_some((hash, stratum as u32, 1)));
             }
-        }
-        kept.par_sort_unstable();
-        (counts, kept)
+            let sum = hashes.into_iter().fold(0, u64::wrapping_add);
+            cells.sort_unstable();
+            Hashed { rows: rows.len(), sum, counts, cells, has_strata: self.roles.is_some() }
+                .packed()
+        };
+        let parts = self.rows.par_chunks(1 << 16).map(of_part);
+        parts.reduce_with(Hashed::merged).unwrap_or_else(|| of_part(&[]))
+    }
+}
+
+impl Hashed {
+    pub fn merged(mut self, other: Self) -> Self {
+        (self.rows, self.sum) = (self.rows + other.rows, self.sum.wrapping_add(other.sum));
+        let counts = self.counts.iter_mut().flatten().zip(other.counts.iter().flatten());
+        counts.for_each(|(own, more)| *own += more);
+        self.cells.extend(other.cells);
+        // The stable sort finds the two runs and merges them.
+        self.cells.sort();
+        self.packed()
+    }
+
+    pub fn fingerprint(&self) -> Fingerprint {
+        Fingerprint::new(self.rows, self.sum)
+    }
+
+    fn packed(mut self) -> Self {
+        self.cells.dedup_by(|next, kept| {
+            let is_same = (next.0, next.1) == (kept.0, kept.1);
+            kept.2 += if is_same { next.2 } else { 0 };
+            is_same
+        });
+        self
+    }
+
+    /// Each hash that is looked at, and its rows.
+    fn distinct(&self) -> impl Iterator<Item = (u64, usize)> {
+        let runs = self.cells.chunk_by(|a, b| a.0 == b.0);
+        runs.map(|run| (run[0].0, run.iter().map(|cell| cell.2).sum()))
     }
 }

@@ -25,8 +25,6 @@ pub(crate) struct Expander {
     unit: f64,
     /// What was taken off each feature: its mean if it is dense, else 0.
     centre: Vec<f64>,
-    /// Σ weight · ‖x − centre‖².
-    norms: f64,
 }
 
 /// One model's buffers, reused between evaluations.
@@ -46,15 +44,13 @@ pub(crate) struct Expansion {
 impl Expander {
     pub fn new(data: &LfrData<'_>) -> Self {
         let mut centre = data.mean.clone();
-        let one_hot = &mut centre[data.shape.dense..];
-        let uncentred = data.weight * one_hot.iter().map(|m| m * m).sum::<f64>();
-        one_hot.fill(0.0);
+        centre[data.shape.dense..].fill(0.0);
         let unit = data.weight / data.rows.len() as f64;
         let weigh = |row: u32| (data.roles.weight(row) / unit) as f32;
         let weight = data.roles.weights.map(|_| &weigh as _);
         let ranges: Vec<_> = data.strata.iter().map(|stratum| stratum.rows.clone()).collect();
         let tiles = Tiles::new(data.source, &data.rows, &ranges, &centre, weight);
-        Self { tiles, strata: data.strata.clone(), unit, centre, norms: data.spread + uncentred }
+        Self { tiles, strata: data.strata.clone(), unit, centre }
     }
 
     pub fn offsets(&self, packing: Packing) -> Offsets {
@@ -239,7 +235,7 @@ impl Expander {
         for (j, index) in (0..k).filter_map(|j| Some((j, packing.score_index(j)?))) {
             gradient[index] = products[[0, j]];
         }
-        totals.reconstruction = match self.norms + self.unit * rebuilt {
+        totals.reconstruction = match self.unit * (self.tiles.norms + rebuilt) {
             _ if !model.in_range => f64::NAN,
             ..0.0 => 0.0,
             reconstruction => reconstruction,

@@ -115,7 +115,8 @@ fn with_tip(mut error: clap::Error) -> clap::Error {
     if let Some(ContextValue::String(stray)) = error.get(ContextKind::InvalidArg)
         && std::path::Path::new(stray).is_file()
     {
-        let tip = "to read several files as one table, name their folder or put the pattern in quotes";
+        let tip =
+            "to read several files as one table, name their folder or put the pattern in quotes";
         error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
     }
     error

@@ -151,7 +151,11 @@ pub fn lfr_fit(fit: &LfrFit, test: Option<&Audit>) -> String {
         )
     };
     let is_weighed = settings.max_gap.is_none();
-    let stopped = format!("{} after {} iterations", stop(fit.stop_reason), count(fit.iterations));
+    let (iterations, passes) = (count(fit.iterations), fit.row_passes);
+    let stopped = format!(
+        "{} after {iterations} iterations, or {passes:.0} passes over the rows",
+        stop(fit.stop_reason)
+    );
     let lines = [
         Some(("Model", kind)),
         reads_group(model),

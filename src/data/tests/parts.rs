@@ -38,7 +38,9 @@ fn parts_are_joined_in_the_order_of_their_numbers_whatever_their_dialects() {
 fn a_fault_names_its_part() {
     let other = folder(&[("1.csv", b"a,b\n1,2\n"), ("2.csv", b"a,c\n1,2\n")]);
     let message = refusal(other.path());
-    assert!(message.contains("2.csv has other columns") && message.ends_with("`b`, and it has `c`"));
+    assert!(
+        message.contains("2.csv has other columns") && message.ends_with("`b`, and it has `c`")
+    );
     let ragged = folder(&[("1.csv", b"a,b\n1,2\n"), ("2.csv", b"a,b\n1,2\n1,2,3\n")]);
     assert!(refusal(ragged.path()).contains("2.csv, line 3"));
 

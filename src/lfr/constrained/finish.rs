@@ -1,26 +1,26 @@
 //! Completes a polished code as a model, and measures it in f64.
 
 use ndarray::{Array2, Axis, s};
-use rayon::prelude::*;
 
 use super::goal::Scores;
+use crate::Result;
 use crate::lfr::guide::Chances;
 use crate::lfr::job::{Job, flatten};
 use crate::lfr::terms::{self, Derivatives, Scope, Term, Terms};
 use crate::lfr::{LfrModel, LfrSettings};
-use crate::problem::lfr::{LfrData, block_rows};
+use crate::problem::lfr::LfrData;
 use crate::problem::tally::Tally;
 use crate::problem::totals::{StratumTotals, Totals};
 use crate::problem::variant::Alphas;
 
-/// `views` are a guide's chances for the training rows. Returns the terms, and the rows' tally as the
-/// model sees them and out of fold.
+/// `out_of_fold` are a guide's chances for the rows that are held. Returns the terms, the tally of all
+/// the training rows, and that of the held ones out of fold.
 pub(super) fn finish(
     job: &Job<'_>,
     model: &mut LfrModel,
     scores: &Scores,
-    views: Option<&[Chances; 2]>,
-) -> (Terms, Tally, Option<Tally>) {
+    out_of_fold: Option<&Chances>,
+) -> Result<(Terms, Tally, Option<Tally>)> {
     let data = &job.data;
     match scores.ncols() {
         1 => {}
@@ -32,9 +32,12 @@ pub(super) fn finish(
     if model.settings.alphas == Alphas::Fixed {
         model.alpha.fill(1.0);
     }
-    let own = views.map(|views| &views[0]);
-    job.set_rate(model, own);
-    let (sizes, means) = means(job, model, own);
+    job.set_rate(model)?;
+    let sums = job.sample.whole.sums(model)?;
+    let sizes = sums.column(data.mean.len());
+    let means = Array2::from_shape_fn(model.prototypes.dim(), |(k, d)| {
+        if sizes[k] > 0.0 { sums[[k, d]] / sizes[k] } else { data.mean[d] }
+    });
     if model.alpha.sum() == 0.0 {
         // No distance counts, so the prototypes are free to show what each code stands for.
         model.prototypes.assign(&means);
@@ -42,42 +45,13 @@ pub(super) fn finish(
     let centre = ndarray::aview1(&data.mean);
     let change = (&means - &model.prototypes).pow2() - (&means - &centre).pow2();
     let error = (data.spread + sizes.dot(&change.sum_axis(Axis(1)))).max(0.0);
-    let tally = |chances| job.scorer(model).knowing(chances).tally(job.dataset.by_row(), job.rows);
-    let (tally, out_of_fold) = (tally(own), views.map(|views| tally(Some(&views[1]))));
+    let (tally, held) = (job.sample.whole.tally(model)?, job.sample.held());
+    let out_of_fold = out_of_fold
+        .map(|known| job.scorer(model).knowing(Some(known)).tally(held.roles, held.rows));
     let mut terms = hard_terms(data, model, &tally);
     let scale = terms::reconstruction_scale(data, model.settings.loss_scale);
     terms.set(Term::named("reconstruction"), scale * error);
-    (terms, tally, out_of_fold)
-}
-
-/// Each code's weight, and the mean of its rows.
-fn means(
-    job: &Job<'_>,
-    model: &LfrModel,
-    chances: Option<&Chances>,
-) -> (ndarray::Array1<f64>, Array2<f64>) {
-    let (data, scorer) = (&job.data, job.scorer(model).knowing(chances));
-    let (codes, features) = model.prototypes.dim();
-    let of_part = |rows: &[u32]| {
-        // The last column counts the rows.
-        let mut sums = Array2::<f64>::zeros((codes, features + 1));
-        for rows in rows.chunks(block_rows(data.shape.dense + data.shape.levels.len())) {
-            let (block, mut index) = (data.source.encode(rows), 0);
-            scorer.each(rows, |row| {
-                let entries = block.entries(index).chain([(features, 1.0)]);
-                entries.for_each(|(d, x)| sums[[row.code, d]] += data.roles.weight(row.row) * x);
-                index += 1;
-            });
-        }
-        sums
-    };
-    let parts: Vec<_> = data.rows.par_chunks(data.rows.len().div_ceil(8)).map(of_part).collect();
-    let sums = parts.into_iter().reduce(|a, b| a + b).expect("there are rows");
-    let sizes = sums.column(features).to_owned();
-    let mean = |(k, d): (usize, usize)| {
-        if sizes[k] > 0.0 { sums[[k, d]] / sizes[k] } else { data.mean[d] }
-    };
-    (sizes.clone(), Array2::from_shape_fn((codes, features), mean))
+    Ok((terms, tally, out_of_fold))
 }
 
 /// The usual terms, with hard counts in place of the memberships.

@@ -28,10 +28,11 @@ use crate::run::StopReason;
 /// The guide's part of the time and of the progress.
 const GUIDE_SHARE: f64 = 0.6;
 
-/// The best code that was found, whether or not it is within the limits.
+/// The best code that was found, whether or not it is within the limits. A guide needs the `twins` of
+/// the rows that are held.
 pub(super) fn train(
     job: &Job<'_>,
-    twins: &Twins,
+    twins: Option<&Twins>,
     settings: LfrSettings,
     time: Option<Duration>,
     progress: Range<f64>,
@@ -53,9 +54,10 @@ pub(super) fn train(
         run.report(at(GUIDE_SHARE * done), f64::NAN);
         !run.interrupted() && !is_past(deadline)
     };
-    let guided = settings.has_guide().then(|| {
+    let guided = twins.filter(|_| settings.has_guide()).map(|twins| {
         let how = (settings.use_group, settings.seed);
-        let (guide, chances) = Guide::fit(data.source, (job.rows, twins), data.roles, how, &go_on);
+        let (guide, chances) =
+            Guide::fit(data.source, (job.sample.held().rows, twins), data.roles, how, &go_on);
         (Arc::new(guide), chances)
     });
     let was_hurried = guided.is_some() && is_past(deadline);

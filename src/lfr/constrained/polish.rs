@@ -2,7 +2,8 @@
 //! Lagrangian (Hestenes 1969; Powell 1969) over a backend's passes.
 //!
 //! Hard counts have no gradient, so each round minimises soft ones, corrected by their difference
-//! from the hard ones. Only hard counts move the multipliers and choose the result.
+//! from the hard ones. Only hard counts move the multipliers and choose the result. In a large
+//! fit the soft counts are a sample's, and the same correction carries them over to all the rows.
 
 use ndarray::{Array1, Array2, ArrayView2, s};
 
@@ -12,9 +13,8 @@ use super::goal::{Goal, Scores};
 use super::limits::Rank;
 use super::view::View;
 use crate::Result;
-use crate::backend::Backend;
 use crate::optim::{State, add_scaled, dot, minimise};
-use crate::problem::lfr::{LfrData, RowPass};
+use crate::problem::lfr::RowPass;
 use crate::run::RunOptions;
 
 /// In units of the cost of one code for everyone.
@@ -46,6 +46,8 @@ pub(super) struct Polish<'a> {
     /// The rows as the saved model will see them, and for a guide then out of fold. All must meet
     /// the limits, and the last is the honest one for scores and costs.
     views: Vec<View<'a>>,
+    /// If those are a sample, all the rows, whose hard counts stand for the first view's.
+    whole: Option<View<'a>>,
     /// By view.
     multipliers: Vec<Vec<f64>>,
     /// What makes a step of 1 alike in each free column.
@@ -70,40 +72,38 @@ impl Held {
 }
 
 impl<'a> Polish<'a> {
-    /// `multipliers` are a first guess, and may be empty.
+    /// `mean` is that of the views' features. `multipliers` are a first guess, and may be empty.
     pub fn new(
         goal: &'a Goal<'a>,
-        backend: &Backend,
-        views: &'a [LfrData<'a>],
+        (views, whole): (Vec<View<'a>>, Option<View<'a>>),
+        mean: &[f64],
         (code, multipliers): (&Code, &[f64]),
-    ) -> Result<Self> {
+    ) -> Self {
         let packing = code.packing();
         // A rare stratum's chance is small, so its price must move further.
         let scales = match packing.priced {
             0 => Array1::ones(packing.features),
-            priced => {
-                views[0].mean[..priced].iter().map(|mean| mean.max(1e-6).powf(-0.5)).collect()
-            }
+            priced => mean[..priced].iter().map(|mean| mean.max(1e-6).powf(-0.5)).collect(),
         };
         let shared: Vec<f64> = multipliers.iter().map(|all| all / views.len() as f64).collect();
-        Ok(Self {
+        Self {
             goal,
-            views: views
-                .iter()
-                .map(|data| View::new(backend, data, packing))
-                .collect::<Result<_>>()?,
             multipliers: vec![shared; views.len()],
+            views,
+            whole,
             scales,
             penalty: FIRST_PENALTY,
             best: None,
             iterations: 0,
             evaluations: 0,
-        })
+        }
     }
 
     pub fn count(&mut self, code: Code) -> Result<Counted> {
         let count = |view: &mut View<'_>| view.shares(RowPass::Count, &code);
-        let shares = self.views.iter_mut().map(count).collect::<Result<Vec<_>>>()?;
+        let replaced = usize::from(self.whole.is_some());
+        let views = self.whole.iter_mut().chain(&mut self.views[replaced..]);
+        let shares = views.map(count).collect::<Result<Vec<_>>>()?;
         let last = shares.len() - 1;
         let (scores, by_distance) = (self.goal.scores(&shares[last]), self.goal.distance_cost());
         let mut cost = (self.goal.costs(&scores) * &shares[last]).sum();

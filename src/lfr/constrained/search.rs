@@ -15,6 +15,7 @@ use super::{finish, start};
 use crate::backend::{Backend, Effort, time_of};
 use crate::lfr::guide::{Chances, Guide, Guided};
 use crate::lfr::job::{Job, Trained};
+use crate::lfr::whole::Aspect;
 use crate::lfr::{LfrModel, LfrSettings};
 use crate::problem::lfr::{LfrData, RowPass};
 use crate::problem::variant::Mode;
@@ -32,7 +33,7 @@ const KEPT_GAIN: f64 = 0.75;
 
 pub(super) struct Search<'a> {
     pub job: &'a Job<'a>,
-    /// The guide, and the training rows' chances: as it gives them, and out of fold.
+    /// The guide, and the held rows' chances: as it gives them, and out of fold.
     pub guided: Option<(Arc<Guide>, [Chances; 2])>,
     pub deadline: Option<Instant>,
     pub progress: Range<f64>,
@@ -63,7 +64,7 @@ impl Search<'_> {
     pub fn run(&self, settings: LfrSettings) -> Result<Trained> {
         let (job, data) = (self.job, &self.job.data);
         let is_plain = self.guided.is_none();
-        let table = (is_plain || settings.reconstruction_weight > 0.0).then_some(data.source);
+        let table = self.has_table(settings).then_some(data.source);
         let sources: Vec<Guided<'_>> = match &self.guided {
             Some((_, views)) => {
                 views.iter().map(|view| Guided { chances: Some(view), table }).collect()
@@ -95,11 +96,16 @@ impl Search<'_> {
         let mut model =
             self.model(LfrSettings { seed: settings.seed, ..own }, &best.code.reordered(&order));
         model.loss_curve = curve;
-        let chances = self.guided.as_ref().map(|(_, views)| views);
+        let chances = self.guided.as_ref().map(|(_, views)| &views[1]);
         let (terms, tally, out_of_fold) =
-            finish::finish(job, &mut model, &best.scores.select(Axis(0), &order), chances);
+            finish::finish(job, &mut model, &best.scores.select(Axis(0), &order), chances)?;
         let backend = backend.expect("the first attempt chose it");
         Ok(Trained { model, backend, terms, tally, out_of_fold, iterations, evaluations })
+    }
+
+    /// Whether the table's own features count.
+    fn has_table(&self, settings: LfrSettings) -> bool {
+        self.guided.is_none() || settings.reconstruction_weight > 0.0
     }
 
     fn attempt(
@@ -121,8 +127,17 @@ impl Search<'_> {
             Some(backend) => backend,
             empty => empty.insert(self.choose_backend(views, &code)?),
         };
+        let (Job { sample, meter, .. }, packing) = (self.job, code.packing());
+        let (model, centre) = (self.model(goal.settings, &code), &views[0].mean);
+        let aspect =
+            Aspect { guided: Some(&model), with_table: self.has_table(goal.settings), centre };
         loop {
-            let polish = Polish::new(goal, backend, views, (&code, &multipliers));
+            let view = |passes, rows| View::new(meter.watch(passes, rows), &views[0], packing);
+            let whole =
+                sample.large.map(|all| view(sample.whole.passes(backend, aspect), all.rows()));
+            let held = views.iter().map(|data| Ok(view(backend.lfr(data)?, data.rows.len())));
+            let polish = (held.collect::<Result<_>>())
+                .map(|held| Polish::new(goal, (held, whole), centre, (&code, &multipliers)));
             match polish.and_then(|polish| self.polish(polish, goal.settings, code.clone())) {
                 Ok(attempt) => return Ok(attempt),
                 Err(error) => backend.recover(error)?,
@@ -155,7 +170,7 @@ impl Search<'_> {
         let effort = Effort { work: (data.rows.len() * per_row) as f64, evaluations: 250 };
         Backend::choose(&self.job.params.run.placement, effort, |backend, thinning| {
             let thinned = data.thinned(thinning);
-            let mut view = View::new(backend, &thinned, packing)?;
+            let mut view = View::new(backend.lfr(&thinned)?, data, packing);
             let passes = || {
                 let shares = view.shares(RowPass::Forward, code)?;
                 view.backward(&shares, 0.0).map(drop)

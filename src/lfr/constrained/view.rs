@@ -5,7 +5,7 @@ use ndarray::Array2;
 use super::code::Code;
 use super::constraint::Shares;
 use crate::Result;
-use crate::backend::{Backend, LfrBackend};
+use crate::backend::LfrBackend;
 use crate::problem::lfr::{LfrData, Packing, Query, RowPass};
 use crate::problem::variant::Distance;
 
@@ -16,9 +16,10 @@ pub(super) struct View<'a> {
 }
 
 impl<'a> View<'a> {
-    pub fn new(backend: &Backend, data: &'a LfrData<'a>, packing: Packing) -> Result<Self> {
+    /// `passes` are over the `data`, or over other rows whose strata weigh as much.
+    pub fn new(passes: Box<dyn LfrBackend + 'a>, data: &LfrData<'_>, packing: Packing) -> Self {
         let query = [Query::new(packing, Distance::Squared, 0.5, data.strata.len())];
-        Ok(Self { passes: backend.lfr(data)?, query, weight: data.weight })
+        Self { passes, query, weight: data.weight }
     }
 
     /// The soft shares of a forward pass, or the hard ones of a count.

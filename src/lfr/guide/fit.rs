@@ -6,8 +6,8 @@ use rayon::prelude::*;
 use super::{Chances, Fold, Guide, forests_for, mean};
 use crate::data::FeatureSource;
 use crate::lfr::twins::{Kind, Twins};
-use crate::problem::lfr::block_rows;
-use crate::problem::strata::RowRoles;
+use crate::problem::moments::block_rows;
+use crate::problem::strata::{RowRoles, Rows};
 use crate::run::random::{self, Purpose};
 use crate::trees::{Binned, Binning, Forest, Lesson, Recipe, boost};
 
@@ -72,6 +72,21 @@ impl Guide {
         let guide = Self { binning, groups, classes, reads_group, folds, importances };
         let chances = guide.of_training(source, rows, roles, study.folds.as_deref());
         (guide, chances)
+    }
+
+    /// The chances of some rows, which ascend, as it will always give them.
+    pub fn of_rows(&self, Rows { source, roles, rows }: Rows<'_>) -> Chances {
+        let (strata, size) = (self.strata(), block_rows(self.binning.width()));
+        let mut values = vec![0.0; roles.group_of.len() * strata];
+        values.par_chunks_mut(size * strata).enumerate().for_each(|(block, values)| {
+            let place = |block: usize| rows.partition_point(|&row| (row as usize) < block * size);
+            let rows = &rows[place(block)..place(block + 1)];
+            let found = self.chances(&source.encode(rows), |at| roles.group_of[rows[at] as usize]);
+            for (&row, chances) in rows.iter().zip(found.chunks_exact(strata)) {
+                values[row as usize % size * strata..][..strata].copy_from_slice(chances);
+            }
+        });
+        Chances { strata, values }
     }
 
     fn of_training(

@@ -39,11 +39,12 @@ pub(super) fn key(
     let start = params.init.iter().flat_map(|init| &init.prototypes).map(|value| value.to_bits());
     let run = &params.run;
     let limits = (run.solver, run.max_iter, run.tol, run.max_time, params.restarts);
+    let samples = job.sample.large.map(|large| format!(" {:?}", large.plan)).unwrap_or_default();
     Key {
-        training: Fingerprint::with(located, job.rows, role),
+        training: Fingerprint::with(located, job.sample.all.rows, role),
         validation: Fingerprint::with(located, validation, role),
         run: format!(
-            "{} {limits:?} {:x}",
+            "{} {limits:?}{samples} {:x}",
             env!("CARGO_PKG_VERSION"),
             triplets.chain(start).fold(0, mix)
         ),

@@ -5,6 +5,7 @@ mod journal;
 mod select;
 
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::time::Instant;
 
 use serde::Serialize;
@@ -15,16 +16,19 @@ pub use self::select::Selection;
 use super::fit::Prepared;
 use super::frontier::{Candidate, Frontier};
 use super::job::{self, Job};
+use super::large::Large;
 use super::sample::Sample;
 use super::settings::check_limits;
 use super::terms::{Need, Term, with_terms};
-use super::train::Trainer;
+use super::train::Batch;
+use super::whole::Local;
 use super::{LfrFit, LfrParams, LfrSettings};
 use crate::Result;
 use crate::backend::Backend;
 use crate::diagnostic::{Diagnostic, Notices, bail, message};
 use crate::io::Table;
 use crate::io::setters;
+use crate::problem::strata::Rows;
 use crate::run::random::Purpose;
 use crate::run::{StopReason, require_fraction};
 
@@ -170,8 +174,7 @@ impl TuneParams {
     pub fn fit(&self, table: &Table) -> Result<Tuned> {
         let (grid, started) = (self.candidates()?, Instant::now());
         self.base.run.install(|| {
-            let mut prepared = Prepared::new(&self.base, table)?;
-            prepared.is_search = true;
+            let prepared = Prepared::new(&self.base, table)?;
             let mut search = Search::new(self, &prepared, &grid)?;
             for alike in grid.chunk_by(|a, b| a.bins == b.bins) {
                 search.try_all(alike)?;
@@ -231,8 +234,12 @@ impl<'a> Search<'a> {
         let encoding = params.encoding.clone().bins(grid[0].bins);
         let space = job::choose_space(params, &encoding, table, dataset, &self.training, notices)?;
         let located = space.locate(dataset, notices)?;
-        let sample = Sample::new(&located, dataset, &self.training);
-        let job = Job::new(params, table, dataset, (&space, &located), &sample, notices)?;
+        let rows = Rows { source: &located, roles: dataset.by_row(), rows: &self.training };
+        let whole = Local { rows, chances: &OnceLock::new() };
+        let largest = grid.iter().max_by_key(|settings| settings.prototypes).unwrap_or(&grid[0]);
+        let large = Large::of(rows, largest, params.run.sample);
+        let sample = Sample::new((rows, &whole), large.as_ref(), true);
+        let job = Job::new(params, table, dataset, &space, &sample, notices)?;
         let key = journal::key(self.prepared, &located, &job, &self.validation);
         let is_new = |settings: &&LfrSettings| self.journal.find(&key, settings).is_none();
         let new: Vec<LfrSettings> = grid.iter().filter(is_new).copied().collect();
@@ -240,7 +247,7 @@ impl<'a> Search<'a> {
         self.done += grid.len() - new.len();
 
         let restarts = params.restarts.unwrap_or(1);
-        let mut trainer = Trainer::new(&job.data, job.triplets.as_ref(), &params.run);
+        let (trainer, mut loaded) = (job.trainer(), None);
         for batch in new.chunks((BATCH / restarts).max(1)) {
             let mut trainees = Vec::new();
             for &settings in batch {
@@ -257,7 +264,13 @@ impl<'a> Search<'a> {
             let schedule = job.schedule(self.prepared.time_left().map(|time| time.mul_f64(share)));
             let [from, to] =
                 [0, batch.len()].map(|more| (self.done + more) as f64 / self.total as f64);
-            trainer.train(backend, &mut trainees, &schedule, from..to, |_, _| {})?;
+            let mut on_its_way = Batch {
+                backend,
+                trainees: &mut trainees,
+                progress: from..to,
+                watch: &mut |_, _| {},
+            };
+            trainer.train(&mut on_its_way, &schedule, &mut loaded)?;
             for (restarts, &settings) in trainees.chunks(restarts).zip(batch) {
                 if restarts.iter().all(|trainee| trainee.stop != Some(StopReason::Interrupted)) {
                     let fitted = (&job.model(job::best(restarts)), settings);

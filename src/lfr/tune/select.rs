@@ -2,12 +2,14 @@
 
 use rand::seq::SliceRandom;
 
+use crate::lfr::apply::Scorer;
 use crate::lfr::frontier::Candidate;
 use crate::lfr::job::Job;
 use crate::lfr::twins::Kind;
 use crate::lfr::upper_limit::ratio_error;
 use crate::lfr::{LfrModel, LfrSettings};
 use crate::problem::ranks::weighted_auc;
+use crate::problem::strata::Rows;
 use crate::problem::tally::{Cell, Tally, code_distance, pairs};
 use crate::problem::variant::{Fairness, Mode, choice};
 use crate::run::random::{self, Purpose};
@@ -41,8 +43,15 @@ impl Candidate {
         validation: &[u32],
     ) -> Self {
         let LfrSettings { mode, fairness, seed, .. } = params;
-        let auc = model.labels().and_then(|_| weighted_auc(job.scored(model, validation, None)));
-        let tallies = [job.rows, validation].map(|rows| job.tally(model, rows));
+        let Rows { source, roles, rows } = job.sample.all;
+        let auc = model.labels().and_then(|_| {
+            let scored = job.scored(model, Rows { source, roles, rows: validation }).into_iter();
+            let labelled =
+                scored.zip(validation).map(|((s, w), &row)| (s, roles.class(row) == 1, w));
+            weighted_auc(labelled)
+        });
+        let scorer = Scorer::new(model, source, roles.group_of);
+        let tallies = [rows, validation].map(|rows| scorer.tally(roles, rows));
         let [train_rates, rates] = tallies.each_ref().map(|tally| job.for_ratio(tally));
         let [training, validation] = &tallies.map(|tally| tally.passing_over(&job.data.unmeasured));
         let noise = match mode {

@@ -82,7 +82,8 @@ impl StreamFlags {
     ) -> Outcome {
         let signals = Signals::default();
         // Stopping by ourselves removes the temporary file, but a blocked pipe would never let us.
-        let is_stream = data == Path::new("-") || (data.exists() && !data.is_file() && !data.is_dir());
+        let is_stream =
+            data == Path::new("-") || (data.exists() && !data.is_file() && !data.is_dir());
         if self.output.file().is_some() && !is_stream {
             signals.listen()?;
         }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use fairmetric::{Device, RunOptions, Solver};
+use fairmetric::{Device, RunOptions, Sampling, Solver};
 
 use super::{given, units};
 use crate::signals::Signals;
@@ -41,6 +41,9 @@ pub struct RunFlags {
     /// The method that takes the steps
     #[arg(long, default_value_t)]
     solver: Solver,
+    /// Whether a large fit starts on samples
+    #[arg(long, default_value_t)]
+    sample: Sampling,
     /// Iterations of all stages together [default: 500], or a metric's passes [default: 20000]
     #[arg(long, value_name = "N")]
     max_iter: Option<usize>,
@@ -65,6 +68,7 @@ impl RunFlags {
             .options()
             .seed(self.seed)
             .solver(self.solver)
+            .sample(self.sample)
             .stop_flag(signals.stop.clone());
         let run = given(run, self.max_iter, RunOptions::max_iter);
         given(given(run, self.tol, RunOptions::tol), self.max_time, RunOptions::max_time)

@@ -1,0 +1,120 @@
+//! What a fit asks of all its training rows, wherever they are.
+
+use std::sync::OnceLock;
+
+use ndarray::Array2;
+use rayon::prelude::*;
+
+use super::apply::Scorer;
+use super::blocks::Blocks;
+use super::guide::{Chances, Guided};
+use super::{LfrModel, rate};
+use crate::Result;
+use crate::backend::{Backend, LfrBackend};
+use crate::problem::lfr::{Query, RowPass};
+use crate::problem::moments::block_rows;
+use crate::problem::strata::Rows;
+use crate::problem::tally::Tally;
+
+/// The features that a backend gets.
+#[derive(Clone, Copy)]
+pub(crate) struct Aspect<'a> {
+    /// A model whose guide's chances come first.
+    pub guided: Option<&'a LfrModel>,
+    /// Whether the table's own features follow.
+    pub with_table: bool,
+    /// Near enough to their mean.
+    pub centre: &'a [f64],
+}
+
+/// All the models that one of these is shown have the same guide, if they have any.
+pub(crate) trait Whole: Sync {
+    /// Passes for a few evaluations.
+    fn passes<'a>(&'a self, backend: &Backend, aspect: Aspect<'a>) -> Box<dyn LfrBackend + 'a>;
+
+    fn tally(&self, model: &LfrModel) -> Result<Tally>;
+
+    /// By code: the weighted sum of its rows' features, and then their weight.
+    fn sums(&self, model: &LfrModel) -> Result<Array2<f64>>;
+
+    /// The threshold that accepts this share, unless all scores are equal.
+    fn threshold(&self, model: &LfrModel, rate: f64) -> Result<Option<f64>>;
+}
+
+/// Rows in this process.
+#[derive(Clone, Copy)]
+pub(crate) struct Local<'a> {
+    pub rows: Rows<'a>,
+    /// Kept, so that the trees are walked once.
+    pub chances: &'a OnceLock<Chances>,
+}
+
+impl<'a> Local<'a> {
+    fn chances(&self, model: &LfrModel) -> Option<&'a Chances> {
+        let (guide, _) = model.guide.as_ref()?;
+        Some(self.chances.get_or_init(|| guide.of_rows(self.rows)))
+    }
+
+    fn scorer<'b>(&'b self, model: &'b LfrModel) -> Scorer<'b> {
+        Scorer::new(model, self.rows.source, self.rows.roles.group_of).knowing(self.chances(model))
+    }
+
+    /// Each row's score and weight.
+    pub fn scored(&self, model: &LfrModel) -> Vec<(f64, f64)> {
+        let Rows { roles, rows, .. } = self.rows;
+        let scores = self.scorer(model).collect(rows, 1, |row, out| out[0] = row.score);
+        scores.into_iter().zip(rows.iter().map(|&row| roles.weight(row))).collect()
+    }
+
+    pub fn pass(
+        &self,
+        blocks: &mut Blocks,
+        aspect: Aspect<'_>,
+        pass: RowPass,
+        queries: &mut [Query],
+    ) -> Result<()> {
+        let chances = aspect.guided.and_then(|model| self.chances(model));
+        let source = &Guided { chances, table: aspect.with_table.then_some(self.rows.source) };
+        let source = if chances.is_some() { source } else { self.rows.source };
+        blocks.pass(Rows { source, ..self.rows }, aspect.centre, pass, queries)
+    }
+}
+
+impl LfrBackend for (Local<'_>, Blocks, Aspect<'_>) {
+    fn pass(&mut self, pass: RowPass, queries: &mut [Query]) -> Result<()> {
+        self.0.pass(&mut self.1, self.2, pass, queries)
+    }
+}
+
+impl Whole for Local<'_> {
+    fn passes<'a>(&'a self, backend: &Backend, aspect: Aspect<'a>) -> Box<dyn LfrBackend + 'a> {
+        Box::new((*self, Blocks::new(backend.clone()), aspect))
+    }
+
+    fn tally(&self, model: &LfrModel) -> Result<Tally> {
+        Ok(self.scorer(model).tally(self.rows.roles, self.rows.rows))
+    }
+
+    fn sums(&self, model: &LfrModel) -> Result<Array2<f64>> {
+        let (Rows { source, roles, rows }, scorer) = (self.rows, self.scorer(model));
+        let ((codes, features), shape) = (model.prototypes.dim(), source.shape());
+        let of_part = |rows: &[u32]| {
+            let mut sums = Array2::<f64>::zeros((codes, features + 1));
+            for rows in rows.chunks(block_rows(shape.dense + shape.levels.len())) {
+                let (block, mut index) = (source.encode(rows), 0);
+                scorer.each_of(rows, &block, |row| {
+                    let entries = block.entries(index).chain([(features, 1.0)]);
+                    entries.for_each(|(d, x)| sums[[row.code, d]] += roles.weight(row.row) * x);
+                    index += 1;
+                });
+            }
+            sums
+        };
+        let parts: Vec<_> = rows.par_chunks(rows.len().div_ceil(32)).map(of_part).collect();
+        Ok(parts.into_iter().reduce(|a, b| a + b).expect("there are rows"))
+    }
+
+    fn threshold(&self, model: &LfrModel, rate: f64) -> Result<Option<f64>> {
+        Ok(rate::threshold_among(self.scored(model), rate))
+    }
+}
