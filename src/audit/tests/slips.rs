@@ -234,7 +234,9 @@ fn a_sketch_tells_little_of_any_one_row() {
     let dense = (0..4000).map(f64::from).collect();
     let all =
         Features { shape: Shape { dense: 1, levels: vec![] }, rows: 4000, dense, codes: vec![] };
-    let sketch = Sketch::of(&Rows { source: &all, rows: &Vec::from_iter(0..2000), roles: None }.hashed(2000));
+    let sketch = Sketch::of(
+        &Rows { source: &all, rows: &Vec::from_iter(0..2000), roles: None }.hashed(2000),
+    );
     let evidence = |row: u32| {
         let one = sketch.counters_of(&all, row);
         (one.0 as f64 / 8.0 + one.1 as f64 / 4.0, row < 2000)

@@ -5,7 +5,7 @@ use fearless_simd_macros::simd;
 
 use super::categories::{scatter, subtract_rows};
 use super::lanes::{LANES, load, planes_to_rows, prefetch, splat, store};
-use super::products::{Rows, Sums, add_row_product, add_to_planes};
+use super::products::{Rows, Sums, add_row_product, add_to_planes, is_wide};
 use crate::backend::aligned::Aligned;
 use crate::backend::tiles::{Plane, TILE_ROWS, Tile};
 use crate::problem::lfr::{DECISION_WIDTH, RowPass};
@@ -34,7 +34,13 @@ pub(crate) fn backward<S: Simd>(
         let (by_score, halves) = planes.split_first_mut().expect("the planes were just reset");
         prefetch(simd, kept.unwrap_or_default().as_flattened());
         let wanted = &[0, at.half][usize::from(kept.is_some())..2 - usize::from(at.rebuilds)];
-        project(simd, span, &tile, &mut scratch.by_row, halves, distances, wanted);
+        if !wanted.is_empty() {
+            project(simd, span, &tile, &mut scratch.by_row, halves, distances, wanted);
+        }
+        if wanted.is_empty() || span.codes_to_permute(simd, &tile).is_some() {
+            // The scatter goes row by row even if no gather has.
+            scratch.by_row.lookup.locate(&tile.codes, &span.tiles.inputs, at.stride / 8);
+        }
         let (logits, terms) = halves.split_at_mut(at.half);
         let (logits, terms) = (&mut logits[..k], &mut terms[..k]);
         if let Some(kept) = kept {
@@ -161,8 +167,9 @@ fn moments<S: Simd>(
             scatter(simd, lookup, planes.len() / 8, span.row_stride(), rows, table);
         }
         let stride = at.product_stride;
-        for first in (start..stride.min(start + planes.len())).step_by(16) {
-            let end = stride.min(first + 16);
+        let (last, step) = (stride.min(start + planes.len()), if is_wide::<S>() { 32 } else { 16 });
+        for first in (start..last).step_by(step) {
+            let end = last.min(first + step);
             // MᵀM is symmetric, so each strip of columns stops at the diagonal.
             let left = if at.rebuilds { left } else { &left[..left.len().min(1 + end)] };
             let (out, lanes) = (&mut products[start..], first - start..end - start);

@@ -135,22 +135,15 @@ fn scatter_octets<S: Simd, const OCTETS: usize>(
     rows: &[Octet],
     table: &mut [Octet],
 ) -> usize {
-    for quad in 0..TILE_ROWS / 4 {
-        let mut values = [[f32x8::splat(simd, 0.0); OCTETS]; 4];
-        for (row, values) in values.iter_mut().enumerate() {
-            for (value, source) in
-                values.iter_mut().zip(&rows[(4 * quad + row) * stride..][..OCTETS])
-            {
-                *value = f32x8::load_array_ref(simd, source);
-            }
+    // Neighbouring rows often share a level, and the other columns hide the wait for its sum.
+    for row in 0..TILE_ROWS {
+        let mut values = [f32x8::splat(simd, 0.0); OCTETS];
+        for (value, source) in values.iter_mut().zip(&rows[row * stride..][..OCTETS]) {
+            *value = f32x8::load_array_ref(simd, source);
         }
-        for column in places {
-            for (values, &place) in values.iter().zip(&column.as_chunks::<4>().0[quad]) {
-                for (entry, &value) in
-                    table[place as usize..place as usize + OCTETS].iter_mut().zip(values)
-                {
-                    *entry = (f32x8::load_array_ref(simd, entry) + value).to_array();
-                }
+        for place in places.iter().map(|column| column[row] as usize) {
+            for (entry, &value) in table[place..place + OCTETS].iter_mut().zip(&values) {
+                *entry = (f32x8::load_array_ref(simd, entry) + value).to_array();
             }
         }
     }

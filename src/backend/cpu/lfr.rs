@@ -3,10 +3,12 @@
 use std::ops::Range;
 
 use fearless_simd::{Level, dispatch};
+use rayon::prelude::*;
 
 use super::backward::backward;
 use super::count::count;
 use super::forward::forward;
+use super::permutes;
 use super::reduce::{Workers, reduce};
 use super::stage::{Scratch, Span};
 use crate::Result;
@@ -17,6 +19,8 @@ use crate::backend::tiles::{TILE_ROWS, Tiles};
 use crate::problem::lfr::{LfrData, Query, RowPass};
 use crate::problem::variant::Distance;
 
+const MOST_CACHED: usize = 6 << 20;
+
 pub(crate) struct CpuLfr {
     expander: Expander,
     /// Tiles of one stratum that are summed in f32 before they join the f64 totals.
@@ -26,6 +30,8 @@ pub(crate) struct CpuLfr {
     totals: Vec<Vec<f64>>,
     /// The softmax weights between the passes, if they are worth keeping.
     kept: Aligned,
+    /// Each model's tables, for look-ups by permutes.
+    turned: Vec<Aligned>,
     workers: Workers<Scratch>,
     pub level: Level,
 }
@@ -55,20 +61,32 @@ impl CpuLfr {
             models: Vec::new(),
             totals: Vec::new(),
             kept: Aligned::default(),
+            turned: Vec::new(),
             workers: Workers::default(),
             level: Level::new(),
         }
     }
 
     fn run(&mut self, pass: RowPass, queries: &[Query]) {
-        let Self { expander, spans, models, totals, kept, workers, level } = self;
+        let Self { expander, spans, models, totals, kept, turned, workers, level } = self;
+        let inputs = &expander.tiles.inputs;
+        let segments = permutes::segments(inputs, *level);
+        turned.resize_with(queries.len(), Aligned::default);
+        if pass != RowPass::Backward {
+            (&mut *turned, &*models, queries).into_par_iter().for_each(|(turned, model, query)| {
+                let constants = (&*model.constants, expander.offsets(query.packing));
+                permutes::turn((&segments, inputs), constants, turned);
+            });
+        }
         totals.clear();
         totals.extend(models.iter_mut().map(|model| std::mem::take(&mut model.sums)));
         let offsets = |job: usize| expander.offsets(queries[job / spans.len()].packing);
-        // With many dense features the logits are dear, and take no more room than the data do.
+        // The weights are kept if they fit a cache, or take no more room than the data do.
         let k = queries[0].packing.prototypes;
         let euclidean = |model: usize| queries[model].distance == Distance::Euclidean;
-        let keeps = queries.len() == 1 && !euclidean(0) && k <= expander.tiles.inputs.dense;
+        let rows = TILE_ROWS * spans.last().map_or(0, |span| span.1.end);
+        let has_room = k <= inputs.dense || k * rows <= MOST_CACHED;
+        let keeps = queries.len() == 1 && !euclidean(0) && has_room;
         let kept_planes = |range: &Range<usize>| if keeps { range.len() * k } else { 0 };
         let kept_len = TILE_ROWS * spans.iter().map(|span| kept_planes(&span.1)).sum::<usize>();
         if kept.len() != kept_len {
@@ -91,6 +109,7 @@ impl CpuLfr {
                     (&expander.tiles, range),
                     (stratum, at.set(expander.strata[stratum].group)),
                     (&models[model].constants, at),
+                    (&segments, &turned[model]),
                     euclidean(model),
                 );
                 dispatch!(*level, simd => match pass {

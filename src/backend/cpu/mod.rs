@@ -15,6 +15,7 @@ mod lfr;
 mod nearest;
 mod newton;
 pub(crate) mod peak;
+mod permutes;
 mod products;
 mod project_items;
 mod pull_back;

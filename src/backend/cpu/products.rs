@@ -1,5 +1,5 @@
-//! Register-blocked matrix products: up to 6 rows by 16 lanes of sums stay in registers while
-//! one operand is broadcast and the other is loaded as vectors.
+//! Register-blocked matrix products: up to 6 rows by 16 lanes of sums, or by 64 under AVX-512, stay
+//! in registers while one operand is broadcast and the other is loaded as vectors.
 
 use std::ops::Range;
 
@@ -24,21 +24,21 @@ pub(crate) struct Sums<'a> {
     pub lanes: Range<usize>,
 }
 
-/// Runs `$body` for blocks that cover `$count` rows, with the first in `$row` and their number in
-/// the constant `$height`. The blocks are of nearly equal height, since a short one hides less
-/// latency.
+/// Runs `$body` for blocks that cover `$count` rows, `$most` (up to 6) at a time, with the first in
+/// `$row` and their number in the constant `$height`. The blocks are of nearly equal height, since a
+/// short one hides less latency.
 macro_rules! in_blocks {
-    ($count:expr, |$row:ident, $height:ident| $body:block) => {
+    ($count:expr, $most:literal, |$row:ident, $height:ident| $body:block) => {
         let mut $row = 0;
-        for blocks in (1..=$count.div_ceil(6)).rev() {
+        for blocks in (1..=$count.div_ceil($most)).rev() {
             // A 32-bit division is several times faster.
             $row += match (($count - $row) as u32).div_ceil(blocks as u32) {
                 1 => in_blocks!(@ $height = 1, $body),
                 2 => in_blocks!(@ $height = 2, $body),
                 3 => in_blocks!(@ $height = 3, $body),
                 4 => in_blocks!(@ $height = 4, $body),
-                5 => in_blocks!(@ $height = 5, $body),
-                _ => in_blocks!(@ $height = 6, $body),
+                6.. if $most > 5 => in_blocks!(@ $height = 6, $body),
+                _ => in_blocks!(@ $height = 5, $body),
             };
         }
     };
@@ -47,6 +47,13 @@ macro_rules! in_blocks {
         $body
         $height
     }};
+}
+pub(super) use in_blocks;
+
+/// Whether there are 32 registers of 16 lanes.
+#[inline(always)]
+pub(super) fn is_wide<S: Simd>() -> bool {
+    S::f32s::LEN == LANES
 }
 
 /// `out[i][r] += Σₚ left[p][first_column + i] · right[p][r]`, over a tile's rows r.
@@ -58,13 +65,17 @@ pub(crate) fn add_to_planes<S: Simd>(
     right: &[Plane],
     out: &mut [Plane],
 ) {
-    in_blocks!(out.len(), |row, HEIGHT| {
-        planes_block::<S, HEIGHT>(simd, left, first_column + row, right, &mut out[row..]);
+    in_blocks!(out.len(), 6, |row, HEIGHT| {
+        let (column, out) = (first_column + row, &mut out[row..]);
+        match is_wide::<S>() {
+            true => planes_block::<S, HEIGHT, 4>(simd, left, column, right, out),
+            false => planes_block::<S, HEIGHT, 1>(simd, left, column, right, out),
+        }
     });
 }
 
 #[inline(always)]
-fn planes_block<S: Simd, const HEIGHT: usize>(
+fn planes_block<S: Simd, const HEIGHT: usize, const STRIPS: usize>(
     simd: S,
     left: Rows<'_>,
     column: usize,
@@ -74,35 +85,46 @@ fn planes_block<S: Simd, const HEIGHT: usize>(
     let out = &mut out[..HEIGHT];
     assert!(column < left.stride && left.stride - column >= HEIGHT);
     let lefts = left.values[..right.len() * left.stride].chunks_exact(left.stride).zip(right);
-    for lane in (0..TILE_ROWS / LANES).map(|strip| strip * LANES) {
-        let mut sums = [splat(simd, 0.0); HEIGHT];
-        for (sum, plane) in sums.iter_mut().zip(&*out) {
-            *sum = load(simd, plane, lane);
-        }
-        for (a, plane) in lefts.clone() {
-            let b = load(simd, plane, lane);
-            for (sum, &a) in sums.iter_mut().zip(&a[column..][..HEIGHT]) {
-                *sum = b.mul_add(a, *sum);
+    for first in (0..TILE_ROWS / LANES / STRIPS).map(|turn| turn * STRIPS * LANES) {
+        let mut sums = [[splat(simd, 0.0); STRIPS]; HEIGHT];
+        for (sums, plane) in sums.iter_mut().zip(&*out) {
+            for (strip, sum) in sums.iter_mut().enumerate() {
+                *sum = load(simd, plane, first + strip * LANES);
             }
         }
-        for (sum, plane) in sums.into_iter().zip(&mut *out) {
-            store(sum, plane, lane);
+        for (a, plane) in lefts.clone() {
+            for (sums, &a) in sums.iter_mut().zip(&a[column..][..HEIGHT]) {
+                for (strip, sum) in sums.iter_mut().enumerate() {
+                    *sum = load(simd, plane, first + strip * LANES).mul_add(a, *sum);
+                }
+            }
+        }
+        for (sums, plane) in sums.iter().zip(&mut *out) {
+            for (strip, &sum) in sums.iter().enumerate() {
+                store(sum, plane, first + strip * LANES);
+            }
         }
     }
 }
 
-/// Runs `$block` over the lanes of `$sums`, 16 at a time and then any last 8.
+/// Runs `$block` over the lanes of `$sums`, as many at a time as the registers hold.
 macro_rules! across_lanes {
     ($block:ident, $height:ident, $simd:ident, $left:expr, $right:ident, $sums:ident, $row:ident) => {
         let (out, mut lane) = (&mut $sums.out[$row * $sums.stride..], $sums.lanes.start);
-        while lane + 16 <= $sums.lanes.end {
-            let block = $block::<S, f32x16<S>, $height>($simd, $left, $right, lane);
-            add_block($simd, block, &mut out[lane..], $sums.stride);
-            lane += 16;
+        macro_rules! take {
+            ($vector:ty, $count:literal) => {{
+                let block = $block::<S, $vector, $height, $count>($simd, $left, $right, lane);
+                add_block($simd, block, &mut out[lane..], $sums.stride);
+                $count * <$vector>::LEN
+            }};
         }
-        if lane < $sums.lanes.end {
-            let block = $block::<S, f32x8<S>, $height>($simd, $left, $right, lane);
-            add_block($simd, block, &mut out[lane..], $sums.stride);
+        while lane < $sums.lanes.end {
+            lane += match $sums.lanes.end - lane {
+                64.. if is_wide::<S>() => take!(f32x16<S>, 4),
+                32.. if is_wide::<S>() => take!(f32x16<S>, 2),
+                16.. => take!(f32x16<S>, 1),
+                _ => take!(f32x8<S>, 1),
+            };
         }
     };
 }
@@ -116,7 +138,7 @@ pub(crate) fn add_transposed_product<S: Simd>(
     right: Rows<'_>,
     sums: Sums<'_>,
 ) {
-    in_blocks!(count, |row, HEIGHT| {
+    in_blocks!(count, 6, |row, HEIGHT| {
         across_lanes!(transposed_block, HEIGHT, simd, (left, row), right, sums, row);
     });
 }
@@ -124,27 +146,31 @@ pub(crate) fn add_transposed_product<S: Simd>(
 /// `out[i][lane] += Σᵣ left[i][r] · right[r][lane]`, over a tile's rows r.
 #[simd]
 pub(crate) fn add_row_product<S: Simd>(simd: S, left: &[Plane], right: Rows<'_>, sums: Sums<'_>) {
-    in_blocks!(left.len(), |row, HEIGHT| {
+    in_blocks!(left.len(), 6, |row, HEIGHT| {
         across_lanes!(row_block, HEIGHT, simd, &left[row..], right, sums, row);
     });
 }
 
 #[inline(always)]
-fn transposed_block<S: Simd, V: SimdFloat<S, Element = f32>, const HEIGHT: usize>(
+fn transposed_block<
+    S: Simd,
+    V: SimdFloat<S, Element = f32>,
+    const HEIGHT: usize,
+    const WIDTH: usize,
+>(
     simd: S,
     (left, column): (Rows<'_>, usize),
     right: Rows<'_>,
     lane: usize,
-) -> [V; HEIGHT] {
-    let mut sums = [V::splat(simd, 0.0); HEIGHT];
+) -> [[V; WIDTH]; HEIGHT] {
+    let mut sums = [[V::splat(simd, 0.0); WIDTH]; HEIGHT];
     let (mut lefts, mut rights) = (left.values, right.values);
-    assert!(column + HEIGHT <= left.stride && lane + V::LEN <= right.stride);
+    assert!(column + HEIGHT <= left.stride && lane + WIDTH * V::LEN <= right.stride);
     while let (Some((a, more_lefts)), Some((b, more_rights))) =
         (lefts.split_at_checked(left.stride), rights.split_at_checked(right.stride))
     {
-        let b = V::from_slice(simd, &b[lane..][..V::LEN]);
-        for (sum, &a) in sums.iter_mut().zip(&a[column..][..HEIGHT]) {
-            *sum = b.mul_add(V::splat(simd, a), *sum);
+        for (sums, &a) in sums.iter_mut().zip(&a[column..][..HEIGHT]) {
+            add_multiple(simd, sums, a, &b[lane..]);
         }
         (lefts, rights) = (more_lefts, more_rights);
     }
@@ -152,24 +178,23 @@ fn transposed_block<S: Simd, V: SimdFloat<S, Element = f32>, const HEIGHT: usize
 }
 
 #[inline(always)]
-fn row_block<S: Simd, V: SimdFloat<S, Element = f32>, const HEIGHT: usize>(
+fn row_block<S: Simd, V: SimdFloat<S, Element = f32>, const HEIGHT: usize, const WIDTH: usize>(
     simd: S,
     left: &[Plane],
     right: Rows<'_>,
     lane: usize,
-) -> [V; HEIGHT] {
-    let mut sums = [V::splat(simd, 0.0); HEIGHT];
+) -> [[V; WIDTH]; HEIGHT] {
+    let mut sums = [[V::splat(simd, 0.0); WIDTH]; HEIGHT];
     let planes = &left[..HEIGHT];
-    assert!(lane + V::LEN <= right.stride);
+    assert!(lane + WIDTH * V::LEN <= right.stride);
     // Two rows a turn halve the loop's own instructions.
     let mut rights = right.values;
     for pair in 0..TILE_ROWS / 2 {
         let Some((rows, more_rights)) = rights.split_at_checked(2 * right.stride) else { break };
         let (first, second) = rows.split_at(right.stride);
         for (r, row) in [(2 * pair, first), (2 * pair + 1, second)] {
-            let b = V::from_slice(simd, &row[lane..][..V::LEN]);
-            for (sum, plane) in sums.iter_mut().zip(planes) {
-                *sum = b.mul_add(V::splat(simd, plane[r]), *sum);
+            for (sums, plane) in sums.iter_mut().zip(planes) {
+                add_multiple(simd, sums, plane[r], &row[lane..]);
             }
         }
         rights = more_rights;
@@ -178,14 +203,30 @@ fn row_block<S: Simd, V: SimdFloat<S, Element = f32>, const HEIGHT: usize>(
 }
 
 #[inline(always)]
-fn add_block<S: Simd, V: SimdFloat<S, Element = f32>, const HEIGHT: usize>(
+fn add_block<S: Simd, V: SimdFloat<S, Element = f32>, const HEIGHT: usize, const WIDTH: usize>(
     simd: S,
-    sums: [V; HEIGHT],
+    sums: [[V; WIDTH]; HEIGHT],
     out: &mut [f32],
     stride: usize,
 ) {
-    for (row, sum) in sums.into_iter().enumerate() {
-        let target = &mut out[row * stride..][..V::LEN];
-        (V::from_slice(simd, target) + sum).store_slice(target);
+    for (row, sums) in sums.iter().enumerate() {
+        let targets = out[row * stride..][..WIDTH * V::LEN].chunks_exact_mut(V::LEN);
+        for (target, &sum) in targets.zip(sums) {
+            (V::from_slice(simd, target) + sum).store_slice(target);
+        }
+    }
+}
+
+#[inline(always)]
+fn add_multiple<S: Simd, V: SimdFloat<S, Element = f32>, const WIDTH: usize>(
+    simd: S,
+    sums: &mut [V; WIDTH],
+    factor: f32,
+    values: &[f32],
+) {
+    let values = &values[..WIDTH * V::LEN];
+    for (index, sum) in sums.iter_mut().enumerate() {
+        let b = V::from_slice(simd, &values[index * V::LEN..][..V::LEN]);
+        *sum = b.mul_add(V::splat(simd, factor), *sum);
     }
 }

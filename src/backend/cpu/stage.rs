@@ -10,10 +10,11 @@ use fearless_simd_macros::simd;
 
 use super::categories::{Lookup, gather};
 use super::lanes::{LANES, Lanes, exp, load, prefetch, rows_to_planes, splat, store};
+use super::permutes::{self, Segment};
 use super::products::{Rows, add_to_planes};
 use crate::backend::aligned::Aligned;
 use crate::backend::expansion::{Offsets, Scalars};
-use crate::backend::tiles::{Plane, TILE_ROWS, Tile, Tiles};
+use crate::backend::tiles::{Codes, Plane, TILE_ROWS, Tile, Tiles};
 use crate::problem::lfr::{DECISION_WIDTH, ROOT_EPSILON, RowPass};
 
 /// Planes turn into rows this many octets at a time, so that the rows stay in the cache at any K.
@@ -27,6 +28,8 @@ pub(crate) struct Span<'a> {
     pub euclidean: bool,
     pub constants: &'a [f32],
     pub table: &'a [f32],
+    /// The table's categories for [`permutes::gather`], unless there are no segments.
+    pub(super) turned: (&'a [Segment], &'a [f32]),
     pub outcomes: &'a [f32],
     pub pulls: &'a [f32],
     pub scalars: Scalars,
@@ -50,10 +53,11 @@ pub(crate) struct ByRow {
 }
 
 impl<'a> Span<'a> {
-    pub fn new(
+    pub(super) fn new(
         (tiles, range): (&'a Tiles, Range<usize>),
         (stratum, set): (usize, usize),
         (constants, at): (&'a [f32], Offsets),
+        (segments, turned): (&'a [Segment], &'a [f32]),
         euclidean: bool,
     ) -> Self {
         let own = &constants[at.strata + stratum * at.stratum_len()..][..at.stratum_len()];
@@ -64,6 +68,7 @@ impl<'a> Span<'a> {
             euclidean,
             constants,
             table: &constants[set * at.table_len..][..at.table_len],
+            turned: (segments, &turned[set * segments.len() * at.stride * LANES..]),
             outcomes: &own[..at.prototypes],
             pulls: &own[at.half..][..at.prototypes],
             scalars: *bytemuck::from_bytes(bytemuck::cast_slice(&own[at.stride..])),
@@ -75,6 +80,17 @@ impl<'a> Span<'a> {
     pub fn row_stride(&self) -> usize {
         let octets = (self.at.stride / 8).min(BAND_OCTETS);
         if octets.is_multiple_of(8) { octets + 2 } else { octets }
+    }
+
+    /// A tile's codes, unless they are looked up row by row.
+    #[inline(always)]
+    pub fn codes_to_permute<'t, S: Simd>(
+        &self,
+        simd: S,
+        tile: &Tile<'t>,
+    ) -> Option<&'t [[u8; TILE_ROWS]]> {
+        let Codes::Narrow(codes) = tile.codes else { return None };
+        (permutes::can_permute(simd.level()) && !self.turned.0.is_empty()).then_some(codes)
     }
 
     /// Asks for one strip's share of a tile, so that it arrives while the softmax is computing.
@@ -110,11 +126,19 @@ pub(super) fn project<S: Simd>(
     let octets = if halves.contains(&at.half) { at.stride / 8 } else { k.div_ceil(8) };
     if span.tiles.inputs.columns.is_empty() {
         planes[halves[0]..octets * 8].as_flattened_mut().fill(0.0);
+    } else if let Some(codes) = span.codes_to_permute(simd, tile) {
+        let (segments, turned) = span.turned;
+        for &first in halves {
+            let planes = &mut planes[first..first + k];
+            permutes::gather(simd, (segments, codes), (turned, at.stride, first), planes);
+        }
     } else {
         let (lookup, rows) = (&mut by_row.lookup, by_row.rows.as_chunks_mut().0);
         lookup.locate(&tile.codes, &span.tiles.inputs, at.stride / 8);
-        for (band, planes) in planes[..octets * 8].chunks_mut(BAND_OCTETS * 8).enumerate() {
-            let table = &table.as_chunks().0[band * BAND_OCTETS..];
+        let first = halves[0] / 8;
+        for (band, planes) in planes[first * 8..octets * 8].chunks_mut(BAND_OCTETS * 8).enumerate()
+        {
+            let table = &table.as_chunks().0[first + band * BAND_OCTETS..];
             gather(simd, lookup, planes.len() / 8, span.row_stride(), table, rows);
             rows_to_planes(simd, rows, span.row_stride(), planes);
         }
