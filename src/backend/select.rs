@@ -189,15 +189,18 @@ impl Backend {
     }
 
     pub fn lfr<'a>(&self, data: &'a LfrData<'a>) -> Result<Box<dyn LfrBackend + 'a>> {
-        let detached: Option<Box<dyn LfrBackend + 'a>> = self.detached(data)?;
-        Ok(detached.unwrap_or_else(|| Box::new(ReferenceLfr(data))))
+        Ok(match &self.kind {
+            Kind::Gpu(gpu) => Box::new(GpuLfr::new(gpu, data)?),
+            Kind::Cpu => Box::new(CpuLfr::new(data)),
+            Kind::Reference => Box::new(ReferenceLfr(data)),
+        })
     }
 
-    /// Passes that hold their own copy of the rows, as all but the reference's do.
+    /// Passes that hold a copy of the rows and nothing more. The reference's cannot.
     pub fn detached(&self, data: &LfrData<'_>) -> Result<Option<Box<dyn LfrBackend>>> {
         Ok(match &self.kind {
             Kind::Gpu(gpu) => Some(Box::new(GpuLfr::new(gpu, data)?)),
-            Kind::Cpu => Some(Box::new(CpuLfr::new(data))),
+            Kind::Cpu => Some(Box::new(CpuLfr::new(data).keeping_nothing())),
             Kind::Reference => None,
         })
     }

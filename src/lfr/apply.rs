@@ -1,6 +1,6 @@
 //! Applies a fair representation to rows, in f64.
 
-use ndarray::{Array1, Array2, Axis};
+use ndarray::{Array1, Array2};
 use rand::RngExt;
 use rayon::prelude::*;
 
@@ -55,6 +55,8 @@ pub(crate) struct Scorer<'a> {
     by_feature: Array2<f64>,
     /// Per set of alphas, each prototype's distance from a row with no category.
     bases: Array2<f64>,
+    /// Each categorical column's first feature, and its levels.
+    columns: Vec<(usize, usize)>,
     /// By row of the table, if the model reads them.
     groups: &'a [u16],
     /// What the guide says of the rows, if that is known already.
@@ -70,7 +72,9 @@ impl<'a> Scorer<'a> {
             model.alpha.slice(one_hot).row(set).dot(&squares.row(k))
         });
         let by_feature = model.prototypes.t().as_standard_layout().into_owned();
-        Self { model, source, by_feature, bases, groups, known: None }
+        let shape = source.shape();
+        let columns = shape.offsets().zip(shape.levels.iter().copied()).collect();
+        Self { model, source, by_feature, bases, columns, groups, known: None }
     }
 
     pub fn knowing(self, known: Option<&'a Chances>) -> Self {
@@ -184,15 +188,19 @@ impl<'a> Scorer<'a> {
     ) {
         let k = out.len();
         let by_feature = self.by_feature.as_slice().expect("made contiguous");
-        let alpha = self.model.alpha.index_axis(Axis(0), set);
-        out.iter_mut().zip(self.bases.row(set)).for_each(|(q, &base)| *q = base);
-        for (feature, x) in features.dense_row(row).iter().enumerate() {
-            let (alpha, v) = (alpha[feature], &by_feature[feature * k..][..k]);
+        let [alphas, bases] = [&self.model.alpha, &self.bases]
+            .map(|sets| &sets.as_slice().expect("made contiguous")[set * sets.ncols()..]);
+        out.copy_from_slice(&bases[..k]);
+        let dense = features.dense_row(row).iter().zip(alphas);
+        for ((x, alpha), v) in dense.zip(by_feature.chunks_exact(k)) {
             out.iter_mut().zip(v).for_each(|(q, v)| *q += alpha * (x - v) * (x - v));
         }
-        for feature in features.hot(row) {
-            let (alpha, v) = (alpha[feature], &by_feature[feature * k..][..k]);
-            out.iter_mut().zip(v).for_each(|(q, v)| *q += alpha * (1.0 - 2.0 * v));
+        for (&code, &(first, levels)) in features.code_row(row).iter().zip(&self.columns) {
+            if (code as usize) < levels {
+                let feature = first + code as usize;
+                let (alpha, v) = (alphas[feature], &by_feature[feature * k..][..k]);
+                out.iter_mut().zip(v).for_each(|(q, v)| *q += alpha * (1.0 - 2.0 * v));
+            }
         }
         if let Some((_, prices)) = &self.model.guide {
             let prices = prices.as_slice().expect("prices are contiguous");

@@ -1,6 +1,7 @@
 //! Trees as lists of splits, which a block of rows goes through without a branch.
 
-use fearless_simd::{Level, dispatch};
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, f32x16, u32x16};
 
 use super::Binned;
 
@@ -54,11 +55,11 @@ pub(crate) fn sigmoid(margin: f32) -> f32 {
 
 /// Adds the trees' values to each row's log-odds.
 pub(super) fn add(trees: &[Tree], binned: &Binned, margins: &mut [f32]) {
-    dispatch!(Level::new(), _ => add_in_blocks(trees, binned, margins));
+    dispatch!(Level::new(), simd => add_in_blocks(simd, trees, binned, margins));
 }
 
 #[inline(always)]
-fn add_in_blocks(trees: &[Tree], binned: &Binned, margins: &mut [f32]) {
+fn add_in_blocks<S: Simd>(simd: S, trees: &[Tree], binned: &Binned, margins: &mut [f32]) {
     let mut values = [0.0; MOST_LEAVES];
     for (block, margins) in margins.chunks_mut(BLOCK_ROWS).enumerate() {
         for tree in trees {
@@ -73,7 +74,19 @@ fn add_in_blocks(trees: &[Tree], binned: &Binned, margins: &mut [f32]) {
                 }
             }
             values[..tree.values.len()].copy_from_slice(&tree.values);
-            for (margin, &leaf) in margins.iter_mut().zip(&*leaves) {
+            // Sixteen values are one register, from which a shuffle picks faster than a load could.
+            let shuffled = if tree.values.len() <= 16 { margins.len() / 16 * 16 } else { 0 };
+            let (some, rest) = margins.split_at_mut(shuffled);
+            let first = f32x16::from_slice(simd, &values[..16]);
+            for (margins, leaves) in some.as_chunks_mut().0.iter_mut().zip(leaves.as_chunks().0) {
+                let mut bytes = [0; 16];
+                for (bytes, &leaf) in bytes.iter_mut().zip::<&[u8; 16]>(leaves) {
+                    *bytes = u32::from(leaf) * 0x0404_0404 + u32::from_ne_bytes([0, 1, 2, 3]);
+                }
+                let picked = first.swizzle_dyn(u32x16::load_array(simd, bytes).to_bytes());
+                *margins = (f32x16::load_array_ref(simd, margins) + picked).to_array();
+            }
+            for (margin, &leaf) in rest.iter_mut().zip(&leaves[shuffled..]) {
                 *margin += values[usize::from(leaf)];
             }
         }

@@ -30,6 +30,7 @@ pub(crate) struct CpuLfr {
     totals: Vec<Vec<f64>>,
     /// The softmax weights between the passes, if they are worth keeping.
     kept: Aligned,
+    may_keep: bool,
     /// Each model's tables, for look-ups by permutes.
     turned: Vec<Aligned>,
     workers: Workers<Scratch>,
@@ -61,14 +62,19 @@ impl CpuLfr {
             models: Vec::new(),
             totals: Vec::new(),
             kept: Aligned::default(),
+            may_keep: true,
             turned: Vec::new(),
             workers: Workers::default(),
             level: Level::new(),
         }
     }
 
+    pub fn keeping_nothing(self) -> Self {
+        Self { may_keep: false, ..self }
+    }
+
     fn run(&mut self, pass: RowPass, queries: &[Query]) {
-        let Self { expander, spans, models, totals, kept, turned, workers, level } = self;
+        let Self { expander, spans, models, totals, kept, may_keep, turned, workers, level } = self;
         let inputs = &expander.tiles.inputs;
         let segments = permutes::segments(inputs, *level);
         turned.resize_with(queries.len(), Aligned::default);
@@ -86,7 +92,7 @@ impl CpuLfr {
         let euclidean = |model: usize| queries[model].distance == Distance::Euclidean;
         let rows = TILE_ROWS * spans.last().map_or(0, |span| span.1.end);
         let has_room = k <= inputs.dense || k * rows <= MOST_CACHED;
-        let keeps = queries.len() == 1 && !euclidean(0) && has_room;
+        let keeps = *may_keep && queries.len() == 1 && !euclidean(0) && has_room;
         let kept_planes = |range: &Range<usize>| if keeps { range.len() * k } else { 0 };
         let kept_len = TILE_ROWS * spans.iter().map(|span| kept_planes(&span.1)).sum::<usize>();
         if kept.len() != kept_len {
