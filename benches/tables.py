@@ -44,3 +44,20 @@ def write_parts(folder: Path, rows: int, seed: int, ending: str, drop: str = "mi
             else:
                 pyarrow.csv.write_csv(table, path, pyarrow.csv.WriteOptions(quoting_style="none"))
     return folder
+
+
+def write_triplets(folder: Path, count: int, items: int = 100_000, features: int = 64) -> Path:
+    """Items, and answers under a metric of rank 16 with logistic noise that flips about a tenth."""
+    folder.mkdir(parents=True, exist_ok=True)
+    random = np.random.default_rng(0)
+    x = random.normal(size=(items, features))
+    points = (x @ random.normal(size=(features, 16)) / features**0.5).astype("f4")
+    answers = random.integers(0, items, (count, 3), "i4")
+    for block in np.array_split(answers, max(1, count // 100_000)):
+        anchor, near, far = (points[column] for column in block.T)
+        lead = ((anchor - far) ** 2 - (anchor - near) ** 2).sum(1)
+        is_turned = lead + 2.5 * random.logistic(size=len(block)) < 0
+        block[is_turned] = block[is_turned][:, [0, 2, 1]]
+    np.save(folder / "items.npy", x)
+    np.save(folder / "triplets.npy", answers)
+    return folder

@@ -25,6 +25,7 @@ LAYERS = [
     ["metric"],
     ["lfr"],
     ["audit", "model_file", "synthetic"],
+    ["cluster"],
 ]
 # The audit's figures take columns. Only these of its files may know a model.
 AUDIT_OF_MODELS = re.compile(r"audit/(lfr|metric|options|report)\b")

@@ -269,7 +269,28 @@ struct Entry {
     counted: Option<(usize, Diagnostic)>,
 }
 
+/// A count of something, with the words that follow it if it is 1 and otherwise.
+pub(crate) type Count = (usize, String, String);
+
 impl Notices {
+    /// The notices that count something, as they can go to another process.
+    pub(crate) fn counts(&self) -> Vec<Count> {
+        let count = |Entry { topic, counted, .. }: &Entry| {
+            counted.as_ref().map(|(count, one)| (*count, one.to_string(), topic.clone()))
+        };
+        self.entries.iter().filter_map(count).collect()
+    }
+
+    pub(crate) fn add_counts(&mut self, counts: &[Count]) {
+        for (count, one, many) in counts.iter().filter(|count| count.0 > 0).cloned() {
+            self.add(Entry {
+                topic: many.clone(),
+                message: many.into(),
+                counted: Some((count, one.into())),
+            });
+        }
+    }
+
     /// The notices, oldest first.
     pub fn messages(&self) -> Vec<String> {
         self.texts(Severity::Notice)
@@ -341,13 +362,7 @@ impl Notices {
             });
             pieces.collect::<String>().replace("{}", place)
         });
-        if count > 0 {
-            self.add(Entry {
-                topic: many.clone(),
-                message: many.into(),
-                counted: Some((count, one.into())),
-            });
-        }
+        self.add_counts(&[(count, one, many)]);
     }
 
     fn texts(&self, severity: Severity) -> Vec<String> {

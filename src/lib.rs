@@ -32,6 +32,8 @@
 
 mod audit;
 mod backend;
+#[doc(hidden)]
+pub mod cluster;
 mod data;
 mod diagnostic;
 mod io;

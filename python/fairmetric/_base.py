@@ -69,8 +69,9 @@ class Estimator(TransformerMixin, BaseEstimator):
 
     random_state: RandomState
     n_jobs: int | None
-    # A pickle from a release without this parameter has no such attribute.
+    # A pickle from a release without these parameters has no such attributes.
     missing: Missing = None
+    sample: str | None = None
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")

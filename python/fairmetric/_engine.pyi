@@ -1,5 +1,6 @@
 """The native half. `threads` is 0 for one per core, and reports are JSON."""
 
+from collections.abc import Callable
 from os import PathLike
 from typing import Any, TypeAlias
 
@@ -9,6 +10,9 @@ from numpy.typing import NDArray
 _Floats: TypeAlias = NDArray[np.float64]
 _Cells: TypeAlias = _Floats | tuple[NDArray[np.int64], list[str]]
 _Options: TypeAlias = dict[str, Any]
+# A table, its rows' numbers in a larger one, and which of them were drawn.
+_Pilot: TypeAlias = tuple[Table, list[int], list[bool]]
+_Ask: TypeAlias = Callable[[bytes, bytes], bytes]
 
 VERSION: str
 
@@ -50,6 +54,16 @@ class Model:
         self, table: Table | None, options: _Options, threads: int
     ) -> tuple[_Floats, tuple[list[str], list[str]]]: ...
 
+class Shard:
+    def answer(
+        self, context: bytes, question: bytes, first: int, load: Callable[[], Table]
+    ) -> bytes: ...
+
+def merge_answers(answers: list[bytes]) -> bytes: ...
+def fit_shards(pilot: _Pilot, ask: _Ask, options: _Options, threads: int) -> tuple[Model, str]: ...
+def audit_shards(
+    model: Model, pilot: _Pilot, ask: _Ask, options: _Options, threads: int
+) -> tuple[str, str]: ...
 def weight_names() -> list[str]: ...
 def fit_lfr(table: Table, options: _Options, threads: int) -> tuple[Model, str]: ...
 def fit_metric(table: Table | None, options: _Options, threads: int) -> tuple[Model, str]: ...

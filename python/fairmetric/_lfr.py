@@ -105,6 +105,8 @@ class FairRepresentation(ClassifierMixin, Estimator):
     gpu_memory : int
         The most GPU memory to use, in bytes.
     solver : "auto" (default), "lbfgs" or "projected-gradient"
+    sample : "auto" (default) or "off"
+        Whether a large fit takes its early stages on samples.
     max_iter : int, default 500
         The iterations of all stages together.
     tol : float
@@ -187,6 +189,7 @@ class FairRepresentation(ClassifierMixin, Estimator):
         adapter: int | str | None = None,
         gpu_memory: int | None = None,
         solver: str | None = None,
+        sample: str | None = None,
         max_iter: int | None = None,
         tol: float | None = None,
         max_time: float | None = None,
@@ -228,6 +231,7 @@ class FairRepresentation(ClassifierMixin, Estimator):
         self.adapter = adapter
         self.gpu_memory = gpu_memory
         self.solver = solver
+        self.sample = sample
         self.max_iter = max_iter
         self.tol = tol
         self.max_time = max_time

@@ -60,6 +60,8 @@ class TripletMetric(Estimator):
     features, ignore, categorical, missing, scale, bins, device, adapter, gpu_memory
         As for `FairRepresentation`.
     solver : "auto" (default), "newton", "lbfgs" or "projected-gradient"
+    sample : "auto" (default) or "off"
+        Whether a large fit takes its early stages on samples.
     max_iter : int, default 20000
         The passes over the triplets.
     tol : float, default 1e-4
@@ -110,6 +112,7 @@ class TripletMetric(Estimator):
         adapter: int | str | None = None,
         gpu_memory: int | None = None,
         solver: str | None = None,
+        sample: str | None = None,
         max_iter: int | None = None,
         tol: float | None = None,
         max_time: float | None = None,
@@ -136,6 +139,7 @@ class TripletMetric(Estimator):
         self.adapter = adapter
         self.gpu_memory = gpu_memory
         self.solver = solver
+        self.sample = sample
         self.max_iter = max_iter
         self.tol = tol
         self.max_time = max_time

@@ -12,7 +12,7 @@ use crate::options::{self, configure};
 use crate::spelling::both;
 use crate::work::{exception, interruptibly, json};
 
-fn auditor(options: &Bound<'_, PyDict>) -> PyResult<AuditOptions> {
+pub fn auditor(options: &Bound<'_, PyDict>) -> PyResult<AuditOptions> {
     let specs: Vec<String> = options::get(options, "sensitive")?.unwrap_or_default();
     let auditor = specs.into_iter().fold(AuditOptions::new(), AuditOptions::sensitive);
     Ok(configure!(auditor, options;

@@ -12,7 +12,7 @@ use crate::options::{self, configure};
 use crate::spelling::{both, spelled};
 use crate::work::{interruptibly, json};
 
-fn lfr_params(options: &Bound<'_, PyDict>) -> PyResult<LfrParams> {
+pub fn lfr_params(options: &Bound<'_, PyDict>) -> PyResult<LfrParams> {
     let specs: Vec<String> = options::get(options, "sensitive")?.unwrap_or_default();
     let mut params = specs.into_iter().fold(LfrParams::new(), LfrParams::sensitive);
     for &term in Term::ALL {

@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 mod audit;
+mod cluster;
 mod data;
 mod fit;
 mod model;
@@ -16,6 +17,7 @@ mod _engine {
     #[pymodule_export]
     use crate::{
         audit::{audit, measure, require},
+        cluster::{PyShard, audit_shards, fit_shards, merge_answers},
         data::{PyTable, PyTriplets},
         fit::{fit_lfr, fit_metric, tune},
         model::PyModel,

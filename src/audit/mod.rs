@@ -27,6 +27,7 @@ mod tests;
 pub use certificate::Certificate;
 pub use figures::Audit;
 pub use leakage::Leakage;
+pub(crate) use lfr::counted::Counted;
 pub use measures::GroupAudit;
 pub use metric::MetricAudit;
 pub use options::AuditOptions;

@@ -155,7 +155,7 @@ impl AuditOptions {
         };
         let compares = decides && tally.present().len() > 1;
         Ok(Audit {
-            rows: rows.len(),
+            rows: tally.whole().rows,
             accuracy: has_labels.then(|| tally.accuracy()),
             majority_accuracy: has_labels.then(|| tally.majority_accuracy()),
             auc,

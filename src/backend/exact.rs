@@ -1,11 +1,12 @@
 //! The passes over comparisons in f64, on all threads, with shares that the caller holds. Only these
 //! may prove convergence: f32 sums alone can show a gap of 1e-4 where the true one is 2e-3.
 
-use fearless_simd::{Level, dispatch};
+use fearless_simd::{Level, Simd, dispatch};
 use ndarray::linalg::general_mat_mul;
 use ndarray::{Array2, ArrayView2};
 use rayon::prelude::*;
 
+use super::cpu::prefetch;
 use crate::data::Features;
 use crate::optim::{add_scaled, dot};
 use crate::problem::comparisons::{Comparisons, Loss, NewtonPass, NewtonSums, Rule, Weighting};
@@ -58,6 +59,14 @@ pub(crate) fn project(features: &Features, g: ArrayView2<'_, f64>) -> Array2<f64
         });
     });
     Array2::from_shape_vec((features.rows, rank), points).expect("sized to match")
+}
+
+/// Asks for a later comparison's items, since many items lie outside the caches.
+#[inline(always)]
+fn fetch_ahead<S: Simd>(simd: S, data: &Comparisons, items: &Features, index: usize) {
+    for &item in data.triplets.get(index + 8).into_iter().flatten() {
+        prefetch(simd, bytemuck::cast_slice(items.dense_row(item as usize)));
+    }
 }
 
 /// Sets `z` to (c − d)² − (a − b)² over the dense features.
@@ -159,7 +168,8 @@ fn agreement_of(
     };
     let score_part = |part| {
         let (mut score, mut z) = (Agreement::default(), vec![0.0; items.shape.dense]);
-        dispatch!(Level::new(), _simd => for index in part {
+        dispatch!(Level::new(), simd => for index in part {
+            fetch_ahead(simd, data, items, index);
             let (pairs, weight) = (data.pairs(index), data.weight(index));
             let lead = match rule.needs_both_distances() {
                 true => side(pairs[1], &mut z) - side(pairs[0], &mut z),
@@ -198,7 +208,8 @@ pub(crate) fn diagonal_support(data: &Comparisons, shares: &[f32]) -> Vec<f64> {
     let items = &data.items;
     let support_part = |part: std::ops::Range<usize>| {
         let (mut support, mut z) = (vec![0.0; data.features()], vec![0.0; items.shape.dense]);
-        dispatch!(Level::new(), _simd => for index in part.filter(|&index| shares[index] > 0.0) {
+        dispatch!(Level::new(), simd => for index in part.filter(|&index| shares[index] > 0.0) {
+            fetch_ahead(simd, data, items, index);
             let (pairs, share) = (data.pairs(index), data.weight(index) * f64::from(shares[index]));
             dense_z(items, pairs, &mut z);
             add_scaled(&mut support, share, &z);

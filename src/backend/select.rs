@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::cpu::{self, CpuComparisons, CpuLfr, CpuNeighbours};
 use super::gpu::{Context, Gpu, GpuComparisons, GpuLfr, GpuNeighbours, adapters, choose_adapter};
@@ -32,7 +32,7 @@ choice! {
 }
 
 /// The device that a fit ended on.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct DeviceInfo {
     /// Never [`Device::Auto`].
@@ -43,7 +43,7 @@ pub struct DeviceInfo {
     pub software: bool,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Placement {
     pub device: Device,
     pub adapter: Option<String>,

@@ -18,6 +18,15 @@ pub(crate) struct Weights {
 
 impl Weights {
     pub fn read(columns: &Columns<'_>, column: &str) -> Result<Self> {
+        let weights = Self::read_part(columns, column)?;
+        if !weights.values.is_empty() && weights.values.iter().all(|&weight| weight == 0.0) {
+            bail!(Data, (columns.get(column)?.about("every weight in ")) " is zero, so no row is left");
+        }
+        Ok(weights)
+    }
+
+    /// Of part of a table, where all may be zero.
+    pub fn read_part(columns: &Columns<'_>, column: &str) -> Result<Self> {
         let cells = columns.get(column).map_err(|error| error.within(message!([weight])))?;
         let weight = |row: usize| match cells.number(row) {
             weight @ 0.0..=MAX_WEIGHT => Ok(weight),
@@ -27,9 +36,6 @@ impl Weights {
             _ => Err(cells.error(row, "is a missing weight; give one, or 0 to leave the row out")),
         };
         let values = (0..columns.table.rows()).map(weight).collect::<Result<Vec<f64>>>()?;
-        if !values.is_empty() && values.iter().all(|&weight| weight == 0.0) {
-            bail!(Data, (cells.about("every weight in ")) " is zero, so no row is left");
-        }
         Ok(Self { column: cells.name.to_owned(), values })
     }
 
@@ -56,6 +62,20 @@ impl<'a> Dataset<'a> {
     /// An absent role is no obstacle to any row.
     pub fn read(
         columns: Columns<'a>,
+        roles: (Option<Target>, Option<Sensitive>),
+        weights: Option<Weights>,
+        notices: &mut Notices,
+    ) -> Result<Self> {
+        let dataset = Self::read_part(columns, roles, weights, notices)?;
+        if dataset.usable.is_empty() {
+            bail!(Data, (dataset.columns.table.name()) ": no row has both a target and a sensitive value");
+        }
+        dataset.mention_unusable(notices).map(|()| dataset)
+    }
+
+    /// Of part of a table, where no row need be usable.
+    pub fn read_part(
+        columns: Columns<'a>,
         (target, sensitive): (Option<Target>, Option<Sensitive>),
         weights: Option<Weights>,
         notices: &mut Notices,
@@ -70,13 +90,10 @@ impl<'a> Dataset<'a> {
         let groups = Groups::occurring(names.len(), group_of, |group| names[group].clone())?;
         let usable: Vec<_> = (0..table.rows() as u32).filter(|&r| is_usable(r as usize)).collect();
         let (count, classes) = (groups.names.len(), target.as_ref().map_or(1, |t| t.classes.len()));
-        if usable.is_empty() {
-            bail!(Data, (table.name()) ": no row has both a target and a sensitive value");
-        } else if count * classes > MAX_STRATA {
+        if count * classes > MAX_STRATA {
             bail!(Limit, "{count} groups × {classes} labels is above the limit of {MAX_STRATA}");
         }
-        let dataset = Self { columns, target, sensitive, labels, groups, weights, usable };
-        dataset.mention_unusable(notices).map(|()| dataset)
+        Ok(Self { columns, target, sensitive, labels, groups, weights, usable })
     }
 
     /// The features of the table's rows, of which only the usable ones are checked and counted.

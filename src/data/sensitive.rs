@@ -2,6 +2,8 @@
 
 use foldhash::HashSet;
 
+use serde::{Deserialize, Serialize};
+
 use super::cells::{Cells, Columns};
 use super::key::{finder, is_number};
 use super::split::{NO_GROUP, Split, Test};
@@ -20,7 +22,7 @@ pub(crate) struct Groups {
 }
 
 /// Ways to split the rows, which are crossed. With none, all rows are one group.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Sensitive {
     pub splits: Vec<Split>,
     /// Whether a value with `&` in it is quoted in the groups' names, which would otherwise clash.
@@ -112,6 +114,17 @@ impl Groups {
             names.push(name(group));
         }
         Ok(Self { names, codes: rows.map(|at| at.map_or(NO_GROUP, |at| codes[at])).collect() })
+    }
+
+    /// Numbers the groups by their places among `names`, which has them all.
+    pub fn renumber(&mut self, names: &[String]) {
+        let place = |own: &String| names.iter().position(|name| name == own);
+        let places: Vec<_> =
+            self.names.iter().map(|own| place(own).map_or(NO_GROUP, |at| at as u16)).collect();
+        for code in self.codes.iter_mut().filter(|code| **code != NO_GROUP) {
+            *code = places[usize::from(*code)];
+        }
+        self.names = names.to_vec();
     }
 
     fn clash(&self) -> bool {

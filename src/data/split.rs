@@ -1,5 +1,7 @@
 //! One way to split the rows by a column, as in `sex`, `race=Black` or `age>25`.
 
+use serde::{Deserialize, Serialize};
+
 use super::cells::{Cells, Columns};
 use super::key::{Key, place_of};
 use crate::diagnostic::{Notices, Result, bail, message};
@@ -10,20 +12,28 @@ pub(crate) const NO_GROUP: u16 = u16::MAX;
 /// The values of a column. Their codes, with one for "unseen", fit a `u16`.
 pub(crate) const MAX_LEVELS: usize = 65_000;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Split {
     pub column: String,
     pub test: Test,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Test {
     /// A part for each value. These are the ones seen in training.
     Values(Vec<String>),
     /// One value against the rest, and any codes that are the same number spelled otherwise.
     Equals(String, Vec<String>),
     /// `>`, `>=`, `<` or `<=`, and a number.
-    Compare(&'static str, f64),
+    Compare(#[serde(deserialize_with = "sign")] Sign, f64),
+}
+
+type Sign = &'static str;
+const SIGNS: [Sign; 4] = [">=", "<=", ">", "<"];
+
+fn sign<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Sign, D::Error> {
+    let text = String::deserialize(from)?;
+    SIGNS.into_iter().find(|&sign| sign == text).ok_or_else(|| serde::de::Error::custom("no sign"))
 }
 
 impl Split {
@@ -39,7 +49,7 @@ impl Split {
     /// The split by `=VALUE` or by a comparison. `role` is for messages.
     pub(super) fn by_rule(cells: &Cells<'_>, rule: &str, role: &str) -> Result<Self> {
         let (about, column) = (cells.about(role), cells.name.to_owned());
-        if let Some(sign) = [">=", "<=", ">", "<"].into_iter().find(|sign| rule.starts_with(sign)) {
+        if let Some(sign) = SIGNS.into_iter().find(|sign| rule.starts_with(sign)) {
             let Value::Number(number) = Value::of(trim(&rule[sign.len()..]), Notation::LikelyPoint)
             else {
                 bail!(Usage, "{about} must be compared with a number, as in 'age>25'");

@@ -1,5 +1,7 @@
 //! The column to predict, and class labels.
 
+use serde::{Deserialize, Serialize};
+
 use super::cells::{Cells, Columns, Rows};
 use super::key::{Key, are_flags, flag, place_of};
 use super::split::{MAX_LEVELS, NO_GROUP, Split, Test};
@@ -11,7 +13,7 @@ pub(crate) const NO_LABEL: u8 = u8::MAX;
 const ROLE: &str = "the target ";
 
 /// A column and its classes. Of two, the positive one is the last.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Target {
     pub split: Split,
     pub classes: Vec<String>,

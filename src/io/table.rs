@@ -165,6 +165,12 @@ impl Table {
         self.name.as_deref().unwrap_or("the table")
     }
 
+    /// The same rows, which messages call by these numbers from 0, and any further ones by counting on.
+    pub(crate) fn numbered(mut self, numbers: impl IntoIterator<Item = usize>) -> Self {
+        numbers.into_iter().enumerate().for_each(|(row, number)| self.places.mark(row, number + 1));
+        self
+    }
+
     /// The same columns with no rows and no notices.
     pub(super) fn emptied(&self) -> Self {
         let columns = self.columns.iter().map(Column::emptied).collect();

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use ndarray::{Array1, Array2, Axis, s};
+use ndarray::{Array2, Axis, s};
 use rand::RngExt;
 
 use super::apply::Scorer;
@@ -317,25 +317,17 @@ impl<'a> Job<'a> {
     ) -> LfrModel {
         let mut model = LfrModel {
             settings,
-            space: self.space.clone(),
             target: self.dataset.target.clone(),
             sensitive: self.dataset.sensitive.clone(),
             groups: self.dataset.groups.names.clone(),
             prototypes,
-            scores: Array1::zeros(0),
-            class_scores: None,
             weight: self.dataset.weights.as_ref().map(|weights| weights.column.clone()),
-            fitted_threshold: None,
             alpha,
-            guide: None,
             mean: self.data.mean.clone(),
-            stop_reason: StopReason::Interrupted,
-            resume: None,
-            loss_curve: Vec::new(),
-            frontier: None,
             seen: self.seen.clone(),
             sketches: self.sketches.clone(),
             held_out: self.held_out.clone(),
+            ..LfrModel::blank(self.space.clone())
         };
         model.set_scores(scores);
         model

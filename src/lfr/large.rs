@@ -9,7 +9,7 @@ use crate::run::Sampling;
 /// The first sample has so many rows, or so many for each parameter or each stratum if that is more.
 const FIRST_ROWS: [usize; 3] = [1 << 15, 25, 1000];
 /// Each stage's sample, in first samples.
-const GROWTH: [usize; 4] = [1, 4, 8, 16];
+const GROWTH: [usize; 4] = [1, 2, 4, 16];
 /// The sample of a guide, and the largest table that is not sampled.
 const GUIDED: usize = 8;
 

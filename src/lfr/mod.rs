@@ -25,7 +25,7 @@ pub(crate) mod space;
 pub(crate) mod terms;
 mod train;
 pub(crate) mod tune;
-mod twins;
+pub(crate) mod twins;
 mod upper_limit;
 pub(crate) mod whole;
 

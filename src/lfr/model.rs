@@ -62,6 +62,34 @@ pub struct LfrModel {
 }
 
 impl LfrModel {
+    /// A model that holds nothing but its space.
+    pub(crate) fn blank(space: Space) -> Self {
+        let (settings, features) =
+            (LfrSettings::defaults(Mode::Code, false), space.shape().width());
+        Self {
+            settings,
+            space,
+            target: None,
+            sensitive: None,
+            groups: vec!["all".into()],
+            weight: None,
+            prototypes: Array2::zeros((settings.prototypes, features)),
+            scores: Array1::zeros(settings.prototypes),
+            class_scores: None,
+            alpha: Array2::ones((1, features)),
+            guide: None,
+            mean: vec![0.0; features],
+            fitted_threshold: None,
+            stop_reason: StopReason::Interrupted,
+            resume: None,
+            loss_curve: Vec::new(),
+            frontier: None,
+            seen: Vec::new(),
+            sketches: Vec::new(),
+            held_out: None,
+        }
+    }
+
     /// The settings that it was fitted with.
     pub fn settings(&self) -> &LfrSettings {
         &self.settings

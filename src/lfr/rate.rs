@@ -14,7 +14,7 @@ pub(super) fn miss(share: f64, rate: f64) -> f64 {
 
 /// Halfway between the two scores whose cut accepts most nearly `rate` of the weight. `None` if all
 /// scores are equal.
-pub(super) fn threshold_among(mut scored: Vec<(f64, f64)>, rate: f64) -> Option<f64> {
+pub(crate) fn threshold_among(mut scored: Vec<(f64, f64)>, rate: f64) -> Option<f64> {
     scored.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
     let mut left = rate * scored.iter().map(|row| row.1).sum::<f64>();
     let cuts = scored.windows(2).filter_map(|pair| {

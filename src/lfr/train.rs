@@ -216,7 +216,7 @@ impl<'a> Trainer<'a> {
                 .iter_mut()
                 .for_each(|trainee| trainee.take_up_all_rows(on_samples.end()));
         }
-        let aspect = Aspect { guided: None, with_table: true, centre: &data.mean };
+        let aspect = Aspect { guide: None, with_table: true, centre: &data.mean };
         let load = |on: &Backend| Ok(meter.watch(sample.whole.passes(on, aspect), large.rows()));
         self.step(batch, (schedule, last), &mut None, &load)
     }

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::apply::Scorer;
 use super::blocks::Blocks;
-use super::guide::{Chances, Guided};
+use super::guide::{Chances, Guide, Guided};
 use super::{LfrModel, rate};
 use crate::Result;
 use crate::backend::{Backend, LfrBackend};
@@ -19,8 +19,8 @@ use crate::problem::tally::Tally;
 /// The features that a backend gets.
 #[derive(Clone, Copy)]
 pub(crate) struct Aspect<'a> {
-    /// A model whose guide's chances come first.
-    pub guided: Option<&'a LfrModel>,
+    /// A guide whose chances come first.
+    pub guide: Option<&'a Guide>,
     /// Whether the table's own features follow.
     pub with_table: bool,
     /// Near enough to their mean.
@@ -50,13 +50,13 @@ pub(crate) struct Local<'a> {
 }
 
 impl<'a> Local<'a> {
-    fn chances(&self, model: &LfrModel) -> Option<&'a Chances> {
-        let (guide, _) = model.guide.as_ref()?;
-        Some(self.chances.get_or_init(|| guide.of_rows(self.rows)))
+    fn chances(&self, guide: &Guide) -> &'a Chances {
+        self.chances.get_or_init(|| guide.of_rows(self.rows))
     }
 
     fn scorer<'b>(&'b self, model: &'b LfrModel) -> Scorer<'b> {
-        Scorer::new(model, self.rows.source, self.rows.roles.group_of).knowing(self.chances(model))
+        let known = model.guide.as_ref().map(|(guide, _)| self.chances(guide));
+        Scorer::new(model, self.rows.source, self.rows.roles.group_of).knowing(known)
     }
 
     /// Each row's score and weight.
@@ -73,7 +73,7 @@ impl<'a> Local<'a> {
         pass: RowPass,
         queries: &mut [Query],
     ) -> Result<()> {
-        let chances = aspect.guided.and_then(|model| self.chances(model));
+        let chances = aspect.guide.map(|guide| self.chances(guide));
         let source = &Guided { chances, table: aspect.with_table.then_some(self.rows.source) };
         let source = if chances.is_some() { source } else { self.rows.source };
         blocks.pass(Rows { source, ..self.rows }, aspect.centre, pass, queries)

@@ -260,6 +260,7 @@ impl MetricParams {
             duality_gap: solution.gap,
             converged: solution.stop == StopReason::Converged,
             passes: solution.passes,
+            row_passes: solution.row_passes,
             stop_reason: solution.stop,
             train_accuracy,
             test_accuracy: tested.map(|accuracies| accuracies.0),

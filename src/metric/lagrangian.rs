@@ -37,7 +37,7 @@ pub(super) fn solve(search: &mut Search<'_>, solver: Solver) -> Result<(), Halt>
         let (now, stages, progress) = if program.is_convex() {
             (search.gap(), PATIENCE, 0.01)
         } else {
-            (search.best().1, 3, search.tolerance)
+            (search.best().1, if search.is_rough() { 1 } else { 3 }, search.tolerance)
         };
         if history.iter().nth_back(stages - 1).is_some_and(|&then| now > then * (1.0 - progress)) {
             if !program.is_convex() || program.is_smooth() || mu == CALM_WIDTH {

@@ -47,8 +47,10 @@ pub struct MetricFit {
     pub duality_gap: Option<f64>,
     /// Whether that gap is within the tolerance. Never true without a gap.
     pub converged: bool,
-    /// Passes over the triplets.
+    /// Passes over all the triplets.
     pub passes: usize,
+    /// The triplets that were evaluated, in samples too, over their number.
+    pub row_passes: f64,
     /// Why the fit ended.
     pub stop_reason: StopReason,
     /// The share of training triplets whose near item is strictly nearer, by weight. A pair must be

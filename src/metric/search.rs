@@ -26,7 +26,9 @@ pub(crate) struct Solution {
     pub objective: f64,
     pub gap: Option<f64>,
     pub stop: StopReason,
+    /// Over all the comparisons, and with those over samples as their share of one.
     pub passes: usize,
+    pub row_passes: f64,
     pub curve: Vec<f64>,
 }
 
@@ -49,6 +51,8 @@ pub(crate) type Watcher<'a> = &'a mut dyn FnMut(&[f64], &[f64], bool);
 /// What outlives a backend.
 pub(super) struct Record {
     pub best: Vec<f64>,
+    /// Whether it is of a sample, which only gives the next fit its start.
+    pub is_rough: bool,
     objective: f64,
     /// The best lower bound that f64 has confirmed.
     proven: f64,
@@ -60,7 +64,15 @@ pub(super) struct Record {
 
 impl Record {
     pub fn starting_at(best: Vec<f64>) -> Self {
-        Self { best, objective: f64::INFINITY, proven: 0.0, exact: None, passes: 0, curve: vec![] }
+        Self {
+            best,
+            is_rough: false,
+            objective: f64::INFINITY,
+            proven: 0.0,
+            exact: None,
+            passes: 0,
+            curve: vec![],
+        }
     }
 }
 
@@ -113,6 +125,10 @@ impl<'a> Search<'a> {
 
     pub fn best(&self) -> (&[f64], f64) {
         (&self.record.best, self.record.objective)
+    }
+
+    pub fn is_rough(&self) -> bool {
+        self.record.is_rough
     }
 
     pub fn gap(&self) -> f64 {
@@ -257,6 +273,7 @@ impl<'a> Search<'a> {
                 reason
             },
             passes: self.record.passes,
+            row_passes: self.record.passes as f64,
             curve: std::mem::take(&mut self.record.curve),
         })
     }

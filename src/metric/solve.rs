@@ -6,12 +6,16 @@ use ndarray::ArrayView2;
 
 use super::program::Program;
 use super::search::{Halt, Record, Search, Solution, Watcher};
-use super::{dual, lagrangian, newton, start};
+use super::{dual, lagrangian, newton, samples, start};
 use crate::Result;
 use crate::backend::{Backend, Effort, exact, time_of};
 use crate::data::Shape;
 use crate::problem::comparisons::{Comparisons, LossSums, NewtonPass, Rule};
-use crate::run::{RunOptions, Solver};
+use crate::run::{RunOptions, Sampling, Solver};
+
+/// A sample's optimum is only near the whole's, so it is not worth finding exactly.
+const SAMPLE_TOLERANCE: f64 = 3e-3;
+const SAMPLE_PASSES: usize = 500;
 
 /// The multiply-adds of one pass over so many comparisons between so many items.
 pub(super) fn work(
@@ -73,7 +77,8 @@ pub(super) fn best_of<'a>(
     scored.min_by(|a, b| a.0.total_cmp(&b.0)).map(|best| best.1)
 }
 
-/// Solves from `init` or a fresh start. After a fall back to the CPU it goes on from the best point.
+/// Solves from `init`, or else from a fresh start that growing samples improve if there are many
+/// comparisons.
 pub(crate) fn solve(
     data: &Comparisons,
     (program, solver): (Program, Solver),
@@ -82,7 +87,34 @@ pub(crate) fn solve(
     backend: &mut Backend,
     watcher: Watcher<'_>,
 ) -> Result<Solution> {
-    let mut record = Record::starting_at(start::first(data, program, init, run.seed));
+    let (mut point, mut sampled) = (start::first(data, program, init, run.seed), 0.0);
+    // A given start is likely nearer the optimum than a sample's would be.
+    if run.sample != Sampling::Off && init.is_none() {
+        for (sample, own) in samples::growing(data, program, run.seed) {
+            // A limit on the passes is one on their work.
+            let most = run.max_iter.unwrap_or(usize::MAX).saturating_mul(data.len() / sample.len());
+            let rough = &run.for_sample(SAMPLE_TOLERANCE, most.min(SAMPLE_PASSES));
+            let mut record = Record::starting_at(point);
+            record.is_rough = true;
+            let found =
+                solve_from(record, &sample, (own, solver), (rough, started), backend, watcher)?;
+            (point, sampled) = (found.parameters, sampled + (found.passes * sample.len()) as f64);
+        }
+    }
+    let record = Record::starting_at(point);
+    let found = solve_from(record, data, (program, solver), (run, started), backend, watcher)?;
+    Ok(Solution { row_passes: found.passes as f64 + sampled / data.len() as f64, ..found })
+}
+
+/// After a fall back to the CPU it goes on from the best point.
+fn solve_from(
+    mut record: Record,
+    data: &Comparisons,
+    (program, solver): (Program, Solver),
+    (run, started): (&RunOptions, Instant),
+    backend: &mut Backend,
+    watcher: Watcher<'_>,
+) -> Result<Solution> {
     loop {
         let attempt = backend.comparisons(data, program.workload(solver)).and_then(|backend| {
             let mut search =

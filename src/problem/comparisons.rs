@@ -79,7 +79,8 @@ impl Comparisons {
     }
 
     pub fn total_weight(&self) -> f64 {
-        (0..self.len()).map(|index| self.weight(index)).sum()
+        let sum = |weights: &Vec<f32>| weights.iter().copied().map(f64::from).sum();
+        self.weights.as_ref().map_or(self.len() as f64, sum)
     }
 
     /// The first `count` comparisons, over the same items.
@@ -90,6 +91,17 @@ impl Comparisons {
             far_anchors: self.far_anchors.as_ref().map(|anchors| anchors[..count].to_vec()),
             weights: self.weights.as_ref().map(|weights| weights[..count].to_vec()),
         }
+    }
+
+    /// Some of the comparisons, over the items that they name.
+    pub fn select(&self, drawn: &[usize]) -> Self {
+        fn picked<T: Copy>(values: &[T], drawn: &[usize]) -> Vec<T> {
+            drawn.iter().map(|&at| values[at]).collect()
+        }
+        let mut answers = Answers::from(picked(&self.triplets, drawn));
+        answers.far_anchors = self.far_anchors.as_ref().map(|anchors| picked(anchors, drawn));
+        answers.weights = self.weights.as_ref().map(|weights| picked(weights, drawn));
+        Self::new(&self.items, answers)
     }
 
     pub fn features(&self) -> usize {

@@ -43,6 +43,10 @@ pub(super) fn row_hashes(
     rows.par_chunks(block_rows(shape.dense + shape.levels.len())).flat_map_iter(hash_block)
 }
 
+pub(crate) fn hash_sum(source: &dyn FeatureSource, rows: &[u32]) -> u64 {
+    row_hashes(source, rows, |_| 0).reduce(|| 0, u64::wrapping_add)
+}
+
 impl Fingerprint {
     /// `sum` is that of the rows' hashes.
     pub fn new(rows: usize, sum: u64) -> Self {
@@ -50,7 +54,7 @@ impl Fingerprint {
     }
 
     pub fn of(source: &dyn FeatureSource, rows: &[u32]) -> Self {
-        Self::with(source, rows, |_| 0)
+        Self::new(rows.len(), hash_sum(source, rows))
     }
 
     /// Also covers a number of the caller's for each row.

@@ -149,6 +149,17 @@ impl RunOptions {
         self
     }
 
+    /// For a rough fit to a sample, which has half of any time and reports no progress.
+    pub(crate) fn for_sample(&self, tol: f64, max_iter: usize) -> Self {
+        Self {
+            tol: Some(self.tol.map_or(tol, |own| own.max(tol))),
+            max_iter: Some(max_iter),
+            max_time: self.max_time.map(|time| time / 2),
+            progress: None,
+            ..self.clone()
+        }
+    }
+
     pub(crate) fn interrupted(&self) -> bool {
         self.stop.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed))
     }

@@ -49,13 +49,19 @@ pub(crate) struct Rows<'a> {
 /// What one pass over some rows' hashes finds. That of other rows merges with it.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Hashed {
-    rows: usize,
-    sum: u64,
+    pub rows: usize,
+    pub sum: u64,
+    /// One in so many of all hashes are looked at.
+    thinning: usize,
     /// The rows by counter, without and with their strata.
     counts: [Vec<u64>; 2],
     /// The hashes that are looked at, each with a stratum and its rows there, sorted.
     pub cells: Vec<(u64, u32, usize)>,
     has_strata: bool,
+}
+
+fn thinning_for(rows: usize) -> usize {
+    rows.div_ceil(MOST_SORTED).max(1)
 }
 
 fn counter(hash: u64, salt: u64, counters: usize) -> usize {
@@ -106,18 +112,27 @@ impl Sketch {
     /// Whether these rows have more in common with the sketched ones than chance explains. Under other
     /// groups or labels than the fit's, the counts by stratum differ and raise no alarm.
     pub fn overlaps(&self, sample: Rows<'_>) -> bool {
-        let hashed = sample.read(self.rows, self.counts.len());
+        self.overlaps_hashed(&self.read(sample, 0))
+    }
+
+    /// Some rows as this sketch reads them. If they are part of a table of many more than its own, it
+    /// looks at fewer of their hashes.
+    pub fn read(&self, sample: Rows<'_>, table_rows: usize) -> Hashed {
+        sample.read(self.rows.max(table_rows), self.counts.len())
+    }
+
+    pub fn overlaps_hashed(&self, hashed: &Hashed) -> bool {
         let hashes: Vec<u64> = hashed.distinct().map(|run| run.0).collect();
-        let Hashed { rows, counts: [counts, by_stratum], .. } = hashed;
+        let &Hashed { rows, thinning, counts: [ref counts, ref by_stratum], .. } = hashed;
         // A stratified split fixes the sizes of the strata, of which there are usually four.
-        self.shares_rare_rows(&hashes, rows)
-            || are_too_alike((&self.counts, self.rows), (&counts, rows), 1)
-            || are_too_alike((&self.stratum_counts, self.rows), (&by_stratum, rows), 4)
+        self.shares_rare_rows(&hashes, rows, thinning_for(self.rows) as f64 / thinning as f64)
+            || are_too_alike((&self.counts, self.rows), (counts, rows), 1)
+            || are_too_alike((&self.stratum_counts, self.rows), (by_stratum, rows), 4)
     }
 
     /// Whether so many rows would nearly always be told, if all of them were in the sketch.
     pub fn can_test(&self, rows: usize) -> bool {
-        let looked_at = rows as f64 / self.rows.div_ceil(MOST_SORTED).max(1) as f64;
+        let looked_at = rows as f64 / thinning_for(self.rows) as f64;
         rows >= self.rows / 2 || looked_at > (STANDARD_ERRORS + 2.0).powi(2) * self.sign_variance()
     }
 
@@ -128,13 +143,13 @@ impl Sketch {
 
     /// The signs of rows that are not in the sketch cancel, so the sum counts those that are. By
     /// chance, a new row equals one that occurs once about as often as a sketched row has one twin.
-    fn shares_rare_rows(&self, distinct: &[u64], rows: usize) -> bool {
+    fn shares_rare_rows(&self, distinct: &[u64], rows: usize, looked_at: f64) -> bool {
         let counters @ 1.. = self.signs.len() else { return false };
         let signed =
             |&hash: &u64| self.signs[counter(hash, 1, counters)] as f64 * sign(hash) as f64;
         let shared: f64 = distinct.iter().map(signed).sum();
         let ratio = rows as f64 / self.rows as f64;
-        let by_chance = 2.0 * self.doubles as f64 * ratio;
+        let by_chance = 2.0 * self.doubles as f64 * ratio * looked_at;
         let variance =
             distinct.len() as f64 * self.sign_variance() + by_chance * (1.0 + 3.0 * ratio);
         shared - by_chance > STANDARD_ERRORS * (variance + 1.0).sqrt()
@@ -165,7 +180,8 @@ impl Rows<'_> {
     }
 
     fn read(self, sketched: usize, counters: usize) -> Hashed {
-        let highest = u64::MAX / sketched.div_ceil(MOST_SORTED).max(1) as u64;
+        let thinning = thinning_for(sketched);
+        let highest = u64::MAX / thinning as u64;
         let of_part = |rows: &[u32]| {
             let (mut counts, mut cells) = ([(); 2].map(|()| vec![0; counters]), Vec::new());
             let hashes: Vec<u64> = row_hashes(self.source, rows, |_| 0).collect();
@@ -177,8 +193,15 @@ impl Rows<'_> {
             }
             let sum = hashes.into_iter().fold(0, u64::wrapping_add);
             cells.sort_unstable();
-            Hashed { rows: rows.len(), sum, counts, cells, has_strata: self.roles.is_some() }
-                .packed()
+            Hashed {
+                rows: rows.len(),
+                sum,
+                thinning,
+                counts,
+                cells,
+                has_strata: self.roles.is_some(),
+            }
+            .packed()
         };
         let parts = self.rows.par_chunks(1 << 16).map(of_part);
         parts.reduce_with(Hashed::merged).unwrap_or_else(|| of_part(&[]))

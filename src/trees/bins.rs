@@ -4,6 +4,8 @@ use std::cmp::Reverse;
 
 use rayon::prelude::*;
 
+use serde::{Deserialize, Serialize};
+
 use crate::data::{FeatureSource, Features};
 
 /// Edges, or levels with a bin of their own, in one column.
@@ -14,7 +16,7 @@ const ALL_BINS: usize = 1 << 16;
 const SAMPLED_CELLS: usize = 1 << 21;
 
 /// How rows become bins: the dense columns, then the categorical ones.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Binning {
     /// Ascending. A value's bin is the number of edges below it.
     pub edges: Vec<Vec<f64>>,

@@ -3,6 +3,8 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, f32x16, u32x16};
 
+use serde::{Deserialize, Serialize};
+
 use super::Binned;
 
 /// A leaf's number is one byte.
@@ -10,7 +12,7 @@ pub(crate) const MOST_LEAVES: usize = 256;
 const BLOCK_ROWS: usize = 512;
 
 /// Moves the rows of `leaf` whose bin in `column` is from `low` to `high` to a new leaf.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Split {
     pub leaf: u8,
     pub column: u32,
@@ -26,14 +28,14 @@ impl Split {
 }
 
 /// All rows start in leaf 0, and split i makes leaf i + 1.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Tree {
     pub splits: Vec<Split>,
     /// What each leaf adds to the log-odds.
     pub values: Vec<f32>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Forest {
     /// The log-odds before the first tree.
     pub start: f32,

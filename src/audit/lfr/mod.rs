@@ -1,5 +1,6 @@
 //! The audit of a fair representation.
 
+pub(super) mod counted;
 mod forms;
 pub(super) mod own;
 pub(super) mod portraits;
@@ -121,7 +122,7 @@ impl AuditOptions {
         let rows = self.people(&reading.dataset, usable, &mut reading.notices)?;
         let overlap = (has_seen(model, source, usable, table.rows()).then_some(Obstacle::Seen))
             .or_else(|| partial_overlap(&model.sketches, source, (&reading.dataset, &rows)));
-        self.of_rows(&reading, (&rows, &rows), overlap)
+        self.of_rows(&reading, (&rows, &rows), overlap, None)
     }
 
     /// As [`audit`](Self::audit), with the rows weighted as in the fit if the table has that column.
@@ -168,15 +169,16 @@ impl AuditOptions {
         if rows.is_empty() {
             bail!(Data, (table.name()) ": none of the rows that were held out can be audited");
         }
-        self.of_rows(&reading, (&rows, &everyone), overlap)
+        self.of_rows(&reading, (&rows, &everyone), overlap, None)
     }
 
-    /// Audits `rows`, which are among `everyone`.
+    /// Audits `rows`, which are among `everyone`. If they are a sample, the `whole` tally stands for theirs.
     fn of_rows(
         &self,
         reading: &Reading<'_>,
         (rows, everyone): (&[u32], &[u32]),
         overlap: Option<Obstacle>,
+        whole: Option<Tally>,
     ) -> Result<Audit> {
         let Reading { model, table, dataset, located, .. } = reading;
         let mut notices = reading.notices.clone();
@@ -190,6 +192,7 @@ impl AuditOptions {
             tally.record(decision, roles, row, (code.into(), score));
             decided.push(decision.class(code.into(), score) as u8);
         }
+        let tally = whole.unwrap_or(tally);
         let sample = sample(rows, SAMPLE_ROWS, self.seed);
         let (mut consistency, mut leakage) = (None, BTreeMap::new());
         if self.probes {
@@ -213,12 +216,12 @@ impl AuditOptions {
             decided: &decided,
             scores: model.target.as_ref().map(|_| scores.as_slice()),
             threshold: model.labels().map(|_| model.settings.threshold),
+            memory: memory(model, tally.whole().rows),
             tally,
             code_names: (0..count).map(|code| code.to_string()).collect(),
             release: Release::Code(
                 model.target.as_ref().map(|_| model.settings.mode == Mode::Code),
             ),
-            memory: memory(model, rows.len()),
             overlap,
             repeats: repeats::find(dataset, everyone, &features, &[]),
             own: Some(Own {

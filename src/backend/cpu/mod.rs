@@ -23,6 +23,7 @@ mod reduce;
 mod stage;
 
 pub(crate) use comparisons::CpuComparisons;
+pub(crate) use lanes::prefetch;
 pub(crate) use lfr::CpuLfr;
 pub(crate) use nearest::{CpuNeighbours, nearest};
 

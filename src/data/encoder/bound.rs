@@ -3,7 +3,7 @@
 use ndarray::Array2;
 use rayon::prelude::*;
 
-use super::numeric::{Numeric, Tails};
+use super::numeric::{Numeric, Summary, Tails};
 use super::profile::{Profile, Spread, Usual};
 use super::{Categorical, Encoder};
 use crate::data::cells::{Cells, Columns, Rows};
@@ -93,6 +93,16 @@ impl Bound<'_> {
             Usual { name: (*name).to_owned(), spread, counts }
         };
         Profile { rows: rows.len(), columns: names.par_iter().enumerate().map(of_column).collect() }
+    }
+
+    /// By numeric column. The weights are by row of the table.
+    pub fn summaries(&self, rows: &[u32], weights: Option<&[f64]>) -> Vec<Summary> {
+        let of_column = |(_, cells): &(_, Cells<'_>)| {
+            let cell =
+                |row: usize| (cells.number(row), weights.map_or(1.0, |weights| weights[row]));
+            Summary::of(rows.iter().map(|&row| cell(row as usize)))
+        };
+        self.numeric.iter().map(of_column).collect()
     }
 
     /// The rows before any scaling, if every column is numeric. A missing cell is NaN.

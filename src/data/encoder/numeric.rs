@@ -1,5 +1,7 @@
 //! A column of numbers, and how it is scaled.
 
+use serde::{Deserialize, Serialize};
+
 use super::bins::Bins;
 use super::training::{ROUNDING, Training};
 use super::{Encoding, Scale};
@@ -32,7 +34,53 @@ pub(crate) enum Tails {
     Cut,
 }
 
+/// The numbers that are present in a column of some rows.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Summary {
+    weight: f64,
+    mean: f64,
+    /// Σ weight · (x − mean)².
+    squares: f64,
+}
+
+impl Summary {
+    /// Of cells and their weights. A missing cell is NaN.
+    pub(super) fn of(cells: impl Iterator<Item = (f64, f64)>) -> Self {
+        // Sums are taken about the first number, so a large offset does not cancel the variance.
+        let (mut own, mut origin, mut sum) = (Self::default(), None, 0.0);
+        for (x, weight) in cells {
+            if x.is_finite() {
+                let shifted = x - *origin.get_or_insert(x);
+                (own.weight, sum) = (own.weight + weight, sum + weight * shifted);
+                own.squares += weight * shifted * shifted;
+            }
+        }
+        let Some(origin) = origin else { return own };
+        let shift = sum / own.weight;
+        Self { mean: origin + shift, squares: (own.squares - sum * shift).max(0.0), ..own }
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        let share = other.weight / (self.weight + other.weight).max(f64::MIN_POSITIVE);
+        self.squares += other.squares + self.weight * share * (other.mean - self.mean).powi(2);
+        self.mean += share * (other.mean - self.mean);
+        self.weight += other.weight;
+    }
+}
+
 impl Numeric {
+    /// Takes the whole table's mean and deviation, where it has those of a sample.
+    pub fn restate(&mut self, whole: &Summary) {
+        let Some(mean) = self.mean.as_mut() else { return };
+        if self.tails == Tails::Linear {
+            let deviation = (whole.squares / whole.weight).sqrt();
+            if self.center == *mean && self.scale != 1.0 && deviation.is_normal() {
+                (self.center, self.scale) = (whole.mean, deviation);
+            }
+            *mean = whole.mean;
+        }
+    }
+
     #[inline(always)]
     pub(super) fn feature(&self, value: f64) -> f64 {
         let Some(mean) = self.mean else { return 0.0 };

@@ -128,9 +128,8 @@ impl Search<'_> {
             empty => empty.insert(self.choose_backend(views, &code)?),
         };
         let (Job { sample, meter, .. }, packing) = (self.job, code.packing());
-        let (model, centre) = (self.model(goal.settings, &code), &views[0].mean);
-        let aspect =
-            Aspect { guided: Some(&model), with_table: self.has_table(goal.settings), centre };
+        let (guide, centre) = (self.guided.as_ref().map(|(guide, _)| &**guide), &views[0].mean);
+        let aspect = Aspect { guide, with_table: self.has_table(goal.settings), centre };
         loop {
             let view = |passes, rows| View::new(meter.watch(passes, rows), &views[0], packing);
             let whole =

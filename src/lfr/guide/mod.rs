@@ -5,6 +5,8 @@ mod chances;
 mod fit;
 
 pub(crate) use self::chances::{Chances, Guided};
+use serde::{Deserialize, Serialize};
+
 use crate::data::Features;
 use crate::trees::{Binned, Binning, Forest, sigmoid};
 
@@ -13,7 +15,7 @@ pub(crate) const MAX_STRATA: usize = 128;
 
 /// P(class | x) · P(group | x, class), or for a guide that reads the group, P(class | x, group) in
 /// the row's own group and 0 in the others. What is given is one more column, after the table's.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Guide {
     pub binning: Binning,
     pub groups: usize,
@@ -25,7 +27,7 @@ pub(crate) struct Guide {
 }
 
 /// The forests that learned from all rows but one fold's. See [`forests_for`] for their number.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Fold {
     pub of_class: Vec<Forest>,
     pub of_group: Vec<Forest>,

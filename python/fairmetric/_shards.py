@@ -1,0 +1,108 @@
+"""A Dask DataFrame's partitions as the engine's shards, which stay on their workers."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from dask.delayed import delayed
+from distributed import Client
+
+from fairmetric import _engine, _pilot
+from fairmetric._column import Column, read_column
+
+# The results that one task merges.
+_FAN_IN = 16
+
+
+class Part:
+    """One partition. If Dask moves it or spills it, its encoded rows are made again."""
+
+    def __init__(self, frame: Any) -> None:
+        self.rows = len(frame)
+        self._columns = {name: _compact(read_column(column)) for name, column in frame.items()}
+        self._shard = _engine.Shard()
+
+    def __getstate__(self) -> Any:
+        return self.rows, self._columns
+
+    def __setstate__(self, state: Any) -> None:
+        self.rows, self._columns = state
+        self._shard = _engine.Shard()
+
+    def __sizeof__(self) -> int:
+        # The engine's encoded rows and tiles take about twice as much again.
+        return 3 * sum(column.cells.nbytes for column in self._columns.values())
+
+    def answer(self, first: int, context: bytes, question: bytes) -> bytes:
+        return self._shard.answer(context, question, first, self._table)
+
+    def _table(self) -> _engine.Table:
+        columns = [(name, column.for_engine()) for name, column in self._columns.items()]
+        return _engine.Table(None, columns, 1)
+
+
+def _compact(column: Column) -> Column:
+    if column.values is None:
+        return column
+    return Column(column.cells.astype(np.min_scalar_type(-len(column.values) - 1)), column.values)
+
+
+def _count(part: Part) -> int:
+    return part.rows
+
+
+def _same(message: bytes) -> bytes:
+    return message
+
+
+def _merged(items: list[Any], merge: Callable[[list[Any]], Any]) -> Any:
+    """Merges in an order that depends on nothing but the number of items."""
+    while True:
+        items = [merge(items[at : at + _FAN_IN]) for at in range(0, len(items), _FAN_IN)]
+        if len(items) == 1:
+            return items[0]
+
+
+class Shards:
+    """Puts the engine's questions to all partitions. Dask makes again whatever a worker loses."""
+
+    def __init__(
+        self,
+        client: Client,
+        frame: Any,
+        seed: int,
+        needed: Sequence[str] = (),
+        categorical: Sequence[str] = (),
+    ) -> None:
+        partitions = frame.to_delayed()
+        parts = [delayed(Part)(partition) for partition in partitions]
+        draw = partial(_pilot.of_partition, seed=seed, needed=needed, categorical=categorical)
+        pilots = [delayed(draw)(partition, at) for at, partition in enumerate(partitions)]
+        pilot = _merged(pilots, delayed(partial(_pilot.merged, categorical=categorical)))
+        counts = delayed(list)([delayed(_count)(part) for part in parts])
+        # In one graph, each partition is read once.
+        *parts, counts, pilot = client.compute([*parts, counts, pilot])
+        counts, self.pilot = client.gather([counts, pilot])
+        if not len(self.pilot.frame):
+            raise ValueError("the frame has no rows" + " with a target" * any(counts))
+        firsts = np.cumsum([0, *counts[:-1]])
+        self._parts = [part for part, rows in zip(parts, counts, strict=True) if rows]
+        self._firsts = [int(first) for first, rows in zip(firsts, counts, strict=True) if rows]
+        self._numbers = firsts[self.pilot.places[:, 0]] + self.pilot.places[:, 1]
+        self._client = client
+        self._contexts: dict[bytes, Any] = {}
+
+    def rows_for(self, table: _engine.Table) -> tuple[_engine.Table, list[int], list[bool]]:
+        """The pilot as the engine takes it, given the table of its rows."""
+        return table, self._numbers.tolist(), self.pilot.is_drawn.tolist()
+
+    def ask(self, context: bytes, question: bytes) -> bytes:
+        # Unlike scattered data, a task's result outlives the loss of its worker.
+        submit = partial(self._client.submit, pure=False)
+        if context not in self._contexts:
+            self._contexts[context] = submit(_same, context)
+        asked = {"context": self._contexts[context], "question": submit(_same, question)}
+        answers = self._client.map(Part.answer, self._parts, self._firsts, pure=False, **asked)
+        answer: bytes = _merged(answers, partial(submit, _engine.merge_answers)).result()
+        return answer

@@ -1,0 +1,169 @@
+"""Fair representations of a Dask DataFrame. It needs the extra `fairmetric[dask]`.
+
+`fit` and `audit` run on a `distributed.Client`. The others are lazy, and run on any scheduler.
+"""
+
+import copy
+import json
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+try:
+    import dask.dataframe as dd
+    import pandas as pd
+    from dask.delayed import delayed
+    from distributed import Client, get_client
+except ImportError as error:
+    raise ImportError(f"{error}; install the extra with pip install 'fairmetric[dask]'") from error
+
+from fairmetric import _engine
+from fairmetric._base import Names, RandomState, count_threads, draw_seed
+from fairmetric._inputs import as_list
+from fairmetric._lfr import FairRepresentation
+from fairmetric._messages import announce
+from fairmetric._report import Audit, announced
+from fairmetric._shards import Shards
+
+__all__ = ["audit", "fit", "predict", "predict_proba", "transform"]
+
+
+def fit(
+    estimator: FairRepresentation,
+    frame: Any,
+    target: str | None = None,
+    *,
+    sample_weight: str | None = None,
+    client: Client | None = None,
+) -> FairRepresentation:
+    """Fits the estimator to a Dask DataFrame, and returns it.
+
+    `target`, `sample_weight` and the estimator's `sensitive` name columns of the frame. The early
+    stages run here, on a sample and on `n_jobs` threads. The last steps and all the figures are of
+    all the rows, which stay on the workers. `device` says where those compute.
+    """
+    _check(estimator, frame, target=target, sample_weight=sample_weight)
+    frame, roles = _with_weights(frame, sample_weight), as_list(target) + as_list(sample_weight)
+    seed, categorical = draw_seed(estimator.random_state), as_list(estimator.categorical)
+    shards = Shards(_client(client), frame, seed, as_list(target), categorical)
+    rows = shards.pilot.frame
+    y, weights = (None if name is None else rows[name] for name in (target, sample_weight))
+    inputs, options, labels = estimator._prepare(rows.drop(columns=roles), y, None, None, weights)
+    threads = count_threads(estimator.n_jobs)
+    pilot = shards.rows_for(inputs.table(threads))
+    model, report = _engine.fit_shards(pilot, shards.ask, options, threads)
+    estimator._adopt_lfr(model, inputs, json.loads(report), labels)
+    announce(estimator.report_)
+    return estimator
+
+
+def transform(estimator: FairRepresentation, frame: Any) -> Any:
+    """A Dask DataFrame of the rows in the estimator's `form`, with the frame's index."""
+    _check(estimator, frame)
+    names = estimator.get_feature_names_out()
+    is_whole = (estimator.form or estimator.params_["mode"]) in ("code", "one-hot", "drawn")
+    meta = pd.DataFrame(columns=names, dtype=np.int64 if is_whole else np.float64)
+    return _apply(estimator, "transform", frame, meta)
+
+
+def predict(estimator: FairRepresentation, frame: Any) -> Any:
+    """A Dask Series of each row's label, with the frame's index."""
+    _check(estimator, frame)
+    meta = pd.Series(_classes(estimator), name=estimator._target).iloc[:0]
+    return _apply(estimator, "predict", frame, meta)
+
+
+def predict_proba(estimator: FairRepresentation, frame: Any) -> Any:
+    """A Dask DataFrame of each row's probabilities, with a column for each of `classes_`."""
+    _check(estimator, frame)
+    meta = pd.DataFrame(columns=[str(label) for label in _classes(estimator)], dtype=np.float64)
+    return _apply(estimator, "predict_proba", frame, meta)
+
+
+def audit(
+    estimator: FairRepresentation,
+    frame: Any,
+    *,
+    sensitive: Names = None,
+    sample_weight: str | None = None,
+    fairness: str | None = None,
+    confidence: float = 0.95,
+    probes: bool = True,
+    random_state: RandomState = 0,
+    client: Client | None = None,
+) -> Audit:
+    """As `fairmetric.audit`, with the labels, groups and weights among the frame's columns.
+
+    Accuracies, rates, gaps and the certificate are of all the rows. The AUC, the curves, leakage
+    and consistency are of a sample, as a notice says.
+    """
+    _check(estimator, frame, sample_weight=sample_weight)
+    check_is_fitted(estimator)
+    seed = draw_seed(random_state)
+    shards = Shards(_client(client), _with_weights(frame, sample_weight), seed)
+    threads = count_threads(estimator.n_jobs)
+    pilot = shards.rows_for(estimator._inputs(shards.pilot.frame).table(threads))
+    options = {"sensitive": as_list(sensitive), "weight": sample_weight, "fairness": fairness}
+    options.update(confidence=confidence, probes=probes, seed=seed)
+    model = estimator._model_in_use()
+    return announced(*_engine.audit_shards(model, pilot, shards.ask, options, threads))
+
+
+def _check(estimator: Any, frame: Any, **columns: Any) -> None:
+    if not isinstance(estimator, FairRepresentation):
+        raise TypeError(f"this takes a FairRepresentation, not {type(estimator).__name__}")
+    if not isinstance(frame, dd.DataFrame):
+        raise TypeError(
+            f"this takes a Dask DataFrame, not {type(frame).__module__.partition('.')[0]}'s "
+            f"{type(frame).__name__}; the estimator's own methods take rows in memory"
+        )
+    if not all(isinstance(name, str) for name in frame.columns) or not frame.columns.is_unique:
+        raise ValueError("the frame's columns need names that are strings, and all different")
+    for role, name in columns.items():
+        if not isinstance(name, str | None):
+            raise TypeError(f"{role} takes the name of a column, not {type(name).__name__}")
+        if name is not None and name not in frame.columns:
+            raise ValueError(f"{role}: no column is named `{name}`; there are {list(frame.columns)}")
+
+
+def _client(client: Client | None) -> Client:
+    try:
+        return client or get_client()
+    except ValueError:
+        raise ValueError("this needs a cluster; start one with distributed.Client()") from None
+
+
+def _with_weights(frame: Any, name: str | None) -> Any:
+    return frame if name is None or frame[name].dtype != bool else frame.astype({name: float})
+
+
+def _classes(estimator: FairRepresentation) -> Any:
+    check_is_fitted(estimator)
+    if estimator._target is None:
+        raise ValueError("this model was fitted without a target, so it cannot predict")
+    return estimator.classes_
+
+
+def _apply(estimator: FairRepresentation, method: str, frame: Any, meta: Any) -> Any:
+    estimator = copy.copy(estimator).set_params(n_jobs=1)
+    estimator.random_state = draw_seed(estimator.random_state)
+    meta.index = frame._meta.index
+    shared = delayed(estimator, traverse=False)
+    return frame.map_partitions(_on_partition, shared, method, [meta], meta=meta)
+
+
+def _on_partition(
+    frame: Any, estimator: Any, method: str, metas: list[Any], partition_info: Any = None
+) -> Any:
+    (meta,) = metas
+    if not len(frame):
+        return meta
+    if partition_info is not None:
+        # With one seed, every partition would make the same draws.
+        seeds = np.random.SeedSequence([estimator.random_state, partition_info["number"]])
+        estimator = copy.copy(estimator).set_params(random_state=int(seeds.generate_state(1)[0]))
+    values = getattr(estimator, method)(frame)
+    if isinstance(meta, pd.Series):
+        return pd.Series(values, frame.index, meta.dtype, meta.name)
+    return pd.DataFrame(values, frame.index, meta.columns)

@@ -1,0 +1,116 @@
+//! The engine's two halves of a fit or an audit on a cluster. Python carries the bytes between them.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use fairmetric::cluster::{self, Pilot, Shard};
+use fairmetric::{Model, Table};
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+use pyo3::types::PyDict;
+
+use crate::audit::auditor;
+use crate::data::PyTable;
+use crate::fit::lfr_params;
+use crate::model::PyModel;
+use crate::options;
+use crate::spelling::both;
+use crate::work::{exception, interruptibly, json, pool};
+
+/// A pilot's table, its rows' numbers, and which were drawn.
+type Rows<'py> = (PyRef<'py, PyTable>, Vec<usize>, Vec<bool>);
+
+#[pyclass(frozen, name = "Shard", module = "fairmetric._engine")]
+#[derive(Default)]
+pub struct PyShard(Mutex<Shard>);
+
+#[pymethods]
+impl PyShard {
+    #[new]
+    fn new() -> Self {
+        Self::default()
+    }
+
+    /// Works on one thread, since Dask runs a task on each of a worker's.
+    fn answer(
+        &self,
+        py: Python<'_>,
+        context: PyBackedBytes,
+        question: PyBackedBytes,
+        first: u64,
+        load: Py<PyAny>,
+    ) -> PyResult<Vec<u8>> {
+        let load = || {
+            let table = Python::attach(|py| {
+                Ok::<_, PyErr>(Arc::clone(&load.bind(py).call0()?.cast::<PyTable>()?.get().0))
+            });
+            table.map(Arc::unwrap_or_clone)
+        };
+        let answer = || {
+            let mut shard = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut raised = None;
+            // An empty table has none of the columns, and so ends the work with an error.
+            let load = || Ok(load().map_err(|error| raised = Some(error)).unwrap_or_default());
+            let answer = shard.answer((&context, &question), first, load);
+            raised.map_or_else(|| answer.map_err(exception), Err)
+        };
+        py.detach(|| pool(1)?.install(answer))
+    }
+}
+
+#[pyfunction]
+pub fn merge_answers(py: Python<'_>, answers: Vec<PyBackedBytes>) -> PyResult<Vec<u8>> {
+    let answers: Vec<&[u8]> = answers.iter().map(|answer| &**answer).collect();
+    py.detach(|| cluster::merge(&answers)).map_err(exception)
+}
+
+/// Runs `work` with a pilot and a way to ask. What `ask` raises takes the place of the engine's error.
+fn with_shards<T: Send + 'static>(
+    ((table, numbers, is_drawn), ask): (Rows<'_>, Py<PyAny>),
+    (threads, stop): (usize, Arc<std::sync::atomic::AtomicBool>),
+    work: impl FnOnce(&Pilot, cluster::Ask<'_>) -> fairmetric::Result<T> + Send + 'static,
+) -> PyResult<T> {
+    let pilot = Pilot::new(Table::clone(&table.0), numbers, is_drawn);
+    let raised = Arc::new(Mutex::new(None));
+    let kept = Arc::clone(&raised);
+    let ask = move |context: &[u8], question: &[u8]| {
+        let answer = Python::try_attach(|py| {
+            Ok(ask.call1(py, (context, question))?.extract::<PyBackedBytes>(py)?.to_vec())
+        });
+        answer?.map_err(|error: PyErr| kept.lock().map(|mut kept| *kept = Some(error))).ok()
+    };
+    let outcome = interruptibly(table.py(), threads, stop, move || work(&pilot, &ask));
+    outcome.map_err(|own| raised.lock().ok().and_then(|mut raised| raised.take()).unwrap_or(own))
+}
+
+#[pyfunction]
+pub fn fit_shards(
+    pilot: Rows<'_>,
+    ask: Py<PyAny>,
+    options: &Bound<'_, PyDict>,
+    threads: usize,
+) -> PyResult<(PyModel, String)> {
+    let stop = Arc::default();
+    let params = lfr_params(options)?.run(options::run(options)?.stop_flag(Arc::clone(&stop)));
+    with_shards((pilot, ask), (threads, stop), move |pilot, ask| {
+        let mut fit = cluster::fit(&params, pilot, ask)?;
+        (fit.notices, fit.warnings) = both(&fit.diagnostics);
+        let report = json(&fit);
+        Ok((PyModel::of(fit.model), report))
+    })
+}
+
+#[pyfunction]
+pub fn audit_shards(
+    model: &PyModel,
+    pilot: Rows<'_>,
+    ask: Py<PyAny>,
+    options: &Bound<'_, PyDict>,
+    threads: usize,
+) -> PyResult<(String, String)> {
+    let (auditor, model) = (auditor(options)?, Model::clone(&model.0));
+    with_shards((pilot, ask), (threads, Arc::default()), move |pilot, ask| {
+        let mut audit = cluster::audit(&auditor, &model.into_lfr()?, pilot, ask)?;
+        (audit.notices, audit.warnings) = both(&audit.diagnostics);
+        Ok((json(&audit), audit.html()))
+    })
+}

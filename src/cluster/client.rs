@@ -1,0 +1,178 @@
+//! The fit and the audit, in the process that holds only samples.
+
+use super::messages::{Answer, Census, Context, Marks, Question, out_of_step};
+use super::remote::{Ask, Remote, file_of};
+use crate::Result;
+use crate::audit::{Audit, AuditOptions, Counted};
+use crate::backend::{Device, Placement};
+use crate::data::sensitive::MAX_GROUPS;
+use crate::data::{Dataset, Encoder};
+use crate::diagnostic::{Notices, bail, message};
+use crate::io::Table;
+use crate::lfr::fit::{Prepared, Records};
+use crate::lfr::large::{Large, Plan};
+use crate::lfr::sample::Sample;
+use crate::lfr::space::Space;
+use crate::lfr::{LfrFit, LfrModel, LfrParams, job};
+use crate::problem::strata::{Rows, Size};
+use crate::run::Sampling;
+use crate::run::fingerprint::Fingerprint;
+
+/// What a row that was not drawn weighs beside one that was.
+const TRACE: f64 = 1e-9;
+
+/// Rows drawn evenly from the whole table, and others that show each value of each column that has few,
+/// and the extremes of the rest. The columns' types, their levels and the roles come from these.
+pub struct Pilot {
+    table: Table,
+    is_drawn: Vec<bool>,
+}
+
+impl Pilot {
+    /// `numbers` are the rows' places in the whole table, from 0.
+    pub fn new(table: Table, numbers: Vec<usize>, is_drawn: Vec<bool>) -> Self {
+        Self { table: table.numbered(numbers), is_drawn }
+    }
+}
+
+/// What the census has found.
+struct Found {
+    /// By stratum.
+    sizes: Vec<Size>,
+    census: Census,
+    notices: Notices,
+}
+
+/// Counts the whole table. Any groups that the pilot lacks join those of its `dataset`.
+fn take_census<'a>(
+    ask: Ask<'a>,
+    (dataset, model): (&mut Dataset<'_>, &LfrModel),
+    placement: Placement,
+) -> Result<(Remote<'a>, Found)> {
+    let context = Context {
+        model: file_of(model),
+        target: dataset.target.clone(),
+        sensitive: dataset.sensitive.clone(),
+        weight: dataset.weights.as_ref().map(|weights| weights.column.clone()),
+        unit: 1.0,
+        groups: Vec::new(),
+        placement,
+        guide: None,
+    };
+    let mut remote = Remote { ask, context };
+    let Answer::Census(census) = remote.put(&Question::Census)? else { return Err(out_of_step()) };
+    let names = &mut dataset.groups.names;
+    for (name, _) in &census.groups {
+        names.extend((!names.contains(name)).then(|| name.clone()));
+    }
+    if names.len() > MAX_GROUPS {
+        bail!(Limit, [sensitive] " gives more groups than the limit of {MAX_GROUPS}");
+    }
+    remote.context.groups.clone_from(names);
+    let sizes_of = |name: &String| census.groups.iter().find(|group| group.0 == *name);
+    let sizes = names.iter().map(|name| sizes_of(name).map(|group| group.1.clone()));
+    let sizes = sizes.collect::<Option<Vec<_>>>().ok_or_else(out_of_step)?.concat();
+
+    let mut notices = Notices::default();
+    notices.add_counts(&census.notices);
+    let (rows, unusable) = (census.rows, census.rows - Size::sum(&sizes).rows);
+    let left_out = message!("rows that lack a target, a sensitive value or any weight were left "
+        "out: {unusable} of {rows}");
+    match unusable {
+        0 => {}
+        _ if unusable > rows / 5 => notices.warn(left_out),
+        _ => notices.push(left_out),
+    }
+    Ok((remote, Found { sizes, census, notices }))
+}
+
+impl Marks {
+    /// Of the whole table, if that is more than its usable rows.
+    fn wider(&self) -> Option<Fingerprint> {
+        let (own, (rows, sum)) = (&self.hashed[0], self.unusable);
+        (rows > 0).then(|| Fingerprint::new(own.rows + rows, own.sum.wrapping_add(sum)))
+    }
+}
+
+/// As [`LfrParams::fit`] on the table that the shards hold.
+pub fn fit(params: &LfrParams, pilot: &Pilot, ask: Ask<'_>) -> Result<LfrFit> {
+    let (settings, table) = (params.settings()?, &pilot.table);
+    if settings.max_gap.is_some() && params.run.sample == Sampling::Off {
+        bail!(Usage, "on a cluster, " [max_gap] " needs samples; leave out " [sample = "off"]);
+    }
+    // The device that was named is the workers'. The client may have none like it.
+    let (mut params, placement) = (params.clone(), params.run.placement.clone());
+    if placement.device == Device::Gpu || placement.adapter.is_some() {
+        params.run.placement = Placement::default();
+    }
+    params.run.install(|| {
+        let (mut prepared, mut notices) = (Prepared::new(&params, table)?, Notices::default());
+        let dataset = &mut prepared.dataset;
+        let is_inherited = params.init.is_some() || params.metric.is_some();
+        let mut space = if is_inherited {
+            job::choose_space(
+                &params,
+                &params.encoding,
+                table,
+                dataset,
+                &dataset.usable,
+                &mut notices,
+            )?
+        } else {
+            let share = |is_drawn: bool| if is_drawn { 1.0 } else { TRACE };
+            let weigh = |(row, &is_drawn)| share(is_drawn) * dataset.by_row().weight(row);
+            let weights: Vec<f64> = (0..).zip(&pilot.is_drawn).map(weigh).collect();
+            let (rows, reserved) =
+                ((&dataset.usable[..], Some(&weights[..])), dataset.role_columns());
+            Space::Encoded(Encoder::fit(table, rows, &params.encoding, &reserved, &mut notices)?)
+        };
+        let (mut remote, Found { mut sizes, census, notices: counted }) =
+            take_census(ask, (dataset, &LfrModel::blank(space.clone())), placement)?;
+        notices.merge(counted);
+        if let (false, Space::Encoded(encoder)) = (is_inherited, &mut space) {
+            encoder.numeric.iter_mut().zip(&census.numbers).for_each(|(own, all)| own.restate(all));
+            remote.context.model = file_of(&LfrModel::blank(space.clone()));
+        }
+        // Weights that sum to 1 would pass for a table of one row.
+        let Size { rows: usable, weight } = Size::sum(&sizes);
+        remote.context.unit = (weight / usable as f64).clamp(f64::MIN_POSITIVE, 1.0);
+        sizes.iter_mut().for_each(|size| size.weight /= remote.context.unit);
+
+        let plan = Plan::new(&settings, space.shape().width(), sizes.len(), params.run.sample);
+        let survey = Question::Survey { bars: plan.bars(&sizes), seed: settings.seed, usable };
+        let Answer::Survey(mut marks, moments, drawn, device) = remote.put(&survey)? else {
+            return Err(out_of_step());
+        };
+        let (wider, large) = (marks.wider(), Large { plan, sizes, moments, drawn: *drawn });
+        let training = marks.hashed.remove(0);
+        let records = Records { wider: Vec::from_iter(wider), training, held_out: None };
+        let dataset = &prepared.dataset;
+        let located = space.locate(dataset, &mut Notices::default())?;
+        let own = Rows { source: &located, roles: dataset.by_row(), rows: &dataset.usable };
+        let sample = Sample::new((own, &remote), Some(&large), false);
+        let fit = prepared.fit_in(
+            (&space, &located),
+            (&sample, records),
+            settings,
+            (None, 0.0..1.0),
+            notices,
+        )?;
+        LfrFit { device, ..fit }.within_limits()
+    })
+}
+
+/// As [`AuditOptions::audit`] on the table that the shards hold.
+pub fn audit(
+    options: &AuditOptions,
+    model: &LfrModel,
+    pilot: &Pilot,
+    ask: Ask<'_>,
+) -> Result<Audit> {
+    options.audit_counted(model, (&pilot.table, &pilot.is_drawn), |dataset| {
+        let (remote, Found { sizes, notices, .. }) =
+            take_census(ask, (dataset, model), Placement::default())?;
+        let question = Question::Audit { usable: Size::sum(&sizes).rows };
+        let Answer::Audit(marks, tally) = remote.put(&question)? else { return Err(out_of_step()) };
+        Ok(Counted { tally, wider: marks.wider(), hashed: marks.hashed, notices })
+    })
+}

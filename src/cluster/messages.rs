@@ -1,0 +1,174 @@
+//! What travels between the client and the shards.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::backend::{DeviceInfo, Placement};
+use crate::data::encoder::numeric::Summary;
+use crate::data::{Sensitive, Target};
+use crate::diagnostic::{Count, error};
+use crate::lfr::blocks;
+use crate::lfr::drawn::Drawn;
+use crate::lfr::guide::Guide;
+use crate::problem::lfr::{Query, RowPass};
+use crate::problem::moments::Moments;
+use crate::problem::strata::Size;
+use crate::problem::tally::Tally;
+use crate::run::sketch::Hashed;
+use crate::{Error, Result};
+
+/// How a shard reads its rows. It changes at most twice in a fit, so it is sent apart.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Context {
+    /// The file of a model with the right encoding.
+    pub model: String,
+    pub target: Option<Target>,
+    pub sensitive: Option<Sensitive>,
+    pub weight: Option<String>,
+    /// What the weights are divided by.
+    pub unit: f64,
+    /// The whole table's groups, once the census has found them.
+    pub groups: Vec<String>,
+    pub placement: Placement,
+    pub guide: Option<Guide>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Question {
+    Census,
+    /// Draws by these bars and this seed, from a table of so many usable rows.
+    Survey {
+        bars: Vec<f64>,
+        seed: u64,
+        usable: usize,
+    },
+    Pass {
+        pass: RowPass,
+        with_table: bool,
+        centre: Vec<f64>,
+        queries: Vec<Query>,
+    },
+    /// These three hold a model's file.
+    Tally(String),
+    Sums(String),
+    Scores(String),
+    /// Of the context's model, on a table of so many usable rows.
+    Audit {
+        usable: usize,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Answer {
+    /// From a shard that has no usable row.
+    Nothing,
+    Census(Census),
+    Survey(Marks, Moments, Box<Drawn>, DeviceInfo),
+    Pass(RowPass, Vec<Query>),
+    Tally(Tally),
+    /// Row by row.
+    Sums(Vec<f64>),
+    /// Rounded scores and their weights, ascending.
+    Scores(Vec<(f64, f64)>),
+    Audit(Marks, Tally),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Census {
+    pub rows: usize,
+    /// Each group that has usable rows, and its size by class.
+    pub groups: Vec<(String, Vec<Size>)>,
+    /// By numeric column.
+    pub numbers: Vec<Summary>,
+    pub notices: Vec<Count>,
+}
+
+/// What tells the rows from those of another table.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Marks {
+    /// Of the usable rows: for a sketch of their own, and then as each of an audited model's has them.
+    pub hashed: Vec<Hashed>,
+    /// The number of the other rows, and the sum of their hashes.
+    pub unusable: (usize, u64),
+}
+
+pub(super) fn pack(message: &impl Serialize) -> Vec<u8> {
+    postcard::to_stdvec(message).expect("a message is plain data")
+}
+
+pub(super) fn unpack<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    postcard::from_bytes(bytes).map_err(|_| out_of_step())
+}
+
+pub(super) fn out_of_step() -> Error {
+    error!(Usage, "the client and a worker do not understand each other; install the same version "
+        "of fairmetric on all of them")
+}
+
+/// One answer from those of several shards, which come in the order of their rows.
+pub fn merge(answers: &[&[u8]]) -> Result<Vec<u8>> {
+    let merged = answers.iter().try_fold(Answer::Nothing, |sum, bytes| sum.merged(unpack(bytes)?));
+    Ok(pack(&merged?))
+}
+
+impl Answer {
+    fn merged(mut self, other: Self) -> Result<Self> {
+        match (&mut self, other) {
+            (_, Self::Nothing) => {}
+            (Self::Nothing, other) => return Ok(other),
+            (Self::Census(own), Self::Census(more)) => own.merge(more),
+            (Self::Survey(marks, moments, drawn, _), Self::Survey(more, others, rows, _)) => {
+                marks.merge(more);
+                *moments = moments.clone().merged(others);
+                drawn.append(*rows);
+            }
+            (Self::Pass(pass, own), Self::Pass(_, more)) => {
+                own.iter_mut().zip(&more).for_each(|(own, more)| blocks::add(*pass, own, more));
+            }
+            (Self::Tally(own), Self::Tally(more)) => own.merge(&more),
+            (Self::Sums(own), Self::Sums(more)) => crate::optim::add_scaled(own, 1.0, &more),
+            (Self::Scores(own), Self::Scores(more)) => {
+                own.extend(more);
+                join_equal(own);
+            }
+            (Self::Audit(marks, tally), Self::Audit(more, other)) => {
+                marks.merge(more);
+                tally.merge(&other);
+            }
+            _ => return Err(out_of_step()),
+        }
+        Ok(self)
+    }
+}
+
+/// Sorts scores, and adds up the weights of equal ones.
+pub(super) fn join_equal(scored: &mut Vec<(f64, f64)>) {
+    scored.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let runs = scored.chunk_by(|a, b| a.0 == b.0);
+    *scored = runs.map(|run| (run[0].0, run.iter().map(|row| row.1).sum())).collect();
+}
+
+impl Census {
+    fn merge(&mut self, other: Self) {
+        self.rows += other.rows;
+        for (name, sizes) in other.groups {
+            match self.groups.iter_mut().find(|group| group.0 == name) {
+                Some((_, own)) => {
+                    own.iter_mut().zip(sizes).for_each(|(a, b)| *a = Size::sum(&[*a, b]))
+                }
+                None => self.groups.push((name, sizes)),
+            }
+        }
+        self.numbers.iter_mut().zip(other.numbers).for_each(|(own, more)| own.merge(more));
+        self.notices.extend(other.notices);
+    }
+}
+
+impl Marks {
+    fn merge(&mut self, other: Self) {
+        let pairs = std::mem::take(&mut self.hashed).into_iter().zip(other.hashed);
+        self.hashed = pairs.map(|(own, more)| own.merged(more)).collect();
+        self.unusable.0 += other.unusable.0;
+        self.unusable.1 = self.unusable.1.wrapping_add(other.unusable.1);
+    }
+}

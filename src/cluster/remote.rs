@@ -1,0 +1,85 @@
+//! All the training rows, as the shards answer for them.
+
+use ndarray::Array2;
+
+use super::messages::{Answer, Context, Question, out_of_step, pack, unpack};
+use crate::backend::{Backend, LfrBackend};
+use crate::lfr::whole::{Aspect, Whole};
+use crate::lfr::{LfrModel, rate};
+use crate::model_file::Model;
+use crate::problem::lfr::{Query, RowPass};
+use crate::problem::tally::Tally;
+use crate::{Error, ErrorKind, Result};
+
+/// Puts a context and a question to every shard, and returns their merged answers. `None` if it has
+/// failed, for a reason that the caller keeps.
+pub type Ask<'a> = &'a (dyn Fn(&[u8], &[u8]) -> Option<Vec<u8>> + Sync);
+
+pub(super) struct Remote<'a> {
+    pub ask: Ask<'a>,
+    pub context: Context,
+}
+
+fn put(ask: Ask<'_>, context: &[u8], question: &Question) -> Result<Answer> {
+    let failed = || Error::new(ErrorKind::Interrupted, "the workers did not answer");
+    unpack(&ask(context, &pack(question)).ok_or_else(failed)?)
+}
+
+pub(super) fn file_of(model: &LfrModel) -> String {
+    Model::from(model.clone()).to_json()
+}
+
+impl Remote<'_> {
+    pub fn put(&self, question: &Question) -> Result<Answer> {
+        put(self.ask, &pack(&self.context), question)
+    }
+}
+
+struct Passes<'a> {
+    ask: Ask<'a>,
+    context: Vec<u8>,
+    aspect: Aspect<'a>,
+}
+
+impl LfrBackend for Passes<'_> {
+    fn pass(&mut self, pass: RowPass, queries: &mut [Query]) -> Result<()> {
+        let (with_table, centre) = (self.aspect.with_table, self.aspect.centre.to_vec());
+        let question = Question::Pass { pass, with_table, centre, queries: queries.to_vec() };
+        let Answer::Pass(_, answered) = put(self.ask, &self.context, &question)? else {
+            return Err(out_of_step());
+        };
+        queries.iter_mut().zip(answered).for_each(|(query, answered)| *query = answered);
+        Ok(())
+    }
+}
+
+impl Whole for Remote<'_> {
+    fn passes<'a>(&'a self, _: &Backend, aspect: Aspect<'a>) -> Box<dyn LfrBackend + 'a> {
+        let context = pack(&Context { guide: aspect.guide.cloned(), ..self.context.clone() });
+        Box::new(Passes { ask: self.ask, context, aspect })
+    }
+
+    fn tally(&self, model: &LfrModel) -> Result<Tally> {
+        match self.put(&Question::Tally(file_of(model)))? {
+            Answer::Tally(tally) => Ok(tally),
+            _ => Err(out_of_step()),
+        }
+    }
+
+    fn sums(&self, model: &LfrModel) -> Result<Array2<f64>> {
+        match self.put(&Question::Sums(file_of(model)))? {
+            Answer::Sums(sums) => {
+                let (codes, features) = model.prototypes.dim();
+                Array2::from_shape_vec((codes, features + 1), sums).map_err(|_| out_of_step())
+            }
+            _ => Err(out_of_step()),
+        }
+    }
+
+    fn threshold(&self, model: &LfrModel, rate: f64) -> Result<Option<f64>> {
+        match self.put(&Question::Scores(file_of(model)))? {
+            Answer::Scores(scored) => Ok(rate::threshold_among(scored, rate)),
+            _ => Err(out_of_step()),
+        }
+    }
+}

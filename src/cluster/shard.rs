@@ -1,0 +1,177 @@
+//! One part of a table, in the process that holds it.
+
+use std::sync::OnceLock;
+
+use super::messages::{Answer, Census, Context, Marks, Question, join_equal, pack, unpack};
+use crate::Result;
+use crate::backend::Backend;
+use crate::data::{Dataset, NO_GROUP, Weights};
+use crate::diagnostic::Notices;
+use crate::io::Table;
+use crate::lfr::LfrModel;
+use crate::lfr::apply::{Scorer, require_groups};
+use crate::lfr::blocks::Blocks;
+use crate::lfr::drawn::{Drawn, Held};
+use crate::lfr::guide::Chances;
+use crate::lfr::space::Located;
+use crate::lfr::whole::{Aspect, Local, Whole};
+use crate::model_file::Model;
+use crate::problem::moments::Moments;
+use crate::problem::strata::Rows;
+use crate::run::fingerprint::hash_sum;
+use crate::run::sketch;
+
+/// Answers the questions of one fit or audit about some rows. It encodes them once.
+#[derive(Default)]
+pub struct Shard {
+    /// Until it is encoded.
+    table: Option<Table>,
+    /// The last one, as it came and unpacked.
+    context: Option<(Vec<u8>, Context, LfrModel)>,
+    /// The usable rows and their places.
+    encoded: Option<(Held, Vec<u32>)>,
+    chances: OnceLock<Chances>,
+    blocks: Option<Blocks>,
+}
+
+/// A table as a context has it read.
+struct Reading<'a> {
+    dataset: Dataset<'a>,
+    located: Located<'a>,
+    notices: Notices,
+}
+
+impl Shard {
+    /// `first` counts the rows of all earlier shards. `load` gives this one's, whenever they are needed.
+    pub fn answer(
+        &mut self,
+        (context, question): (&[u8], &[u8]),
+        first: u64,
+        load: impl FnOnce() -> Result<Table>,
+    ) -> Result<Vec<u8>> {
+        if self.context.as_ref().is_none_or(|known| known.0 != context) {
+            let unpacked: Context = unpack(context)?;
+            let model = Model::from_json(&unpacked.model)?.into_lfr()?;
+            (self.context, self.blocks) = (Some((context.to_vec(), unpacked, model)), None);
+        }
+        let (_, context, model) = self.context.as_ref().expect("it was just set");
+        let question: Question = unpack(question)?;
+        let is_of_table =
+            matches!(question, Question::Census | Question::Survey { .. } | Question::Audit { .. });
+        if is_of_table || self.encoded.is_none() {
+            let numbered = |table: Table| table.numbered([first as usize]);
+            let table = self.table.take().map_or_else(|| load().map(numbered), Ok)?;
+            let reading = Reading::new(context, model, &table)?;
+            let answer = reading.answer(&question, (context, model), first)?;
+            if let Question::Census | Question::Audit { .. } = question {
+                drop(reading);
+                self.table = Some(table);
+            } else {
+                let held = Held::new(reading.rows());
+                self.encoded = Some((held, (0..reading.rows().rows.len() as u32).collect()));
+            }
+            if let Some(answer) = answer {
+                return Ok(pack(&answer));
+            }
+        }
+        let (held, rows) = self.encoded.as_ref().expect("they were just encoded");
+        let local = Local { rows: held.view(rows), chances: &self.chances };
+        let open = |file: String| Model::from_json(file)?.into_lfr();
+        Ok(pack(&match question {
+            _ if rows.is_empty() => Answer::Nothing,
+            Question::Pass { pass, with_table, centre, mut queries } => {
+                let blocks = match &mut self.blocks {
+                    Some(blocks) => blocks,
+                    empty => empty.insert(Blocks::new(Backend::named(&context.placement)?)),
+                };
+                let aspect = Aspect { guide: context.guide.as_ref(), with_table, centre: &centre };
+                local.pass(blocks, aspect, pass, &mut queries)?;
+                Answer::Pass(pass, queries)
+            }
+            Question::Tally(file) => Answer::Tally(local.tally(&open(file)?)?),
+            Question::Sums(file) => Answer::Sums(local.sums(&open(file)?)?.into_iter().collect()),
+            Question::Scores(file) => {
+                // Thirteen bits of each bound the answer's size, and still tell rare scores apart.
+                let rounded = |(score, weight): (f64, f64)| {
+                    (f64::from_bits(score.to_bits() >> 39 << 39), weight)
+                };
+                let mut scored = local.scored(&open(file)?).into_iter().map(rounded).collect();
+                join_equal(&mut scored);
+                Answer::Scores(scored)
+            }
+            Question::Census | Question::Survey { .. } | Question::Audit { .. } => Answer::Nothing,
+        }))
+    }
+}
+
+impl<'a> Reading<'a> {
+    fn new(context: &Context, model: &'a LfrModel, table: &'a Table) -> Result<Self> {
+        let (columns, mut notices) = (model.view(table), Notices::default());
+        let read_weights = |column: &String| Weights::read_part(&columns, column);
+        let mut weights = context.weight.as_ref().map(read_weights).transpose()?;
+        weights
+            .iter_mut()
+            .flat_map(|own| &mut own.values)
+            .for_each(|weight| *weight /= context.unit);
+        let roles = (context.target.clone(), context.sensitive.clone());
+        let mut dataset = Dataset::read_part(columns, roles, weights, &mut notices)?;
+        if !context.groups.is_empty() {
+            dataset.groups.renumber(&context.groups);
+        }
+        let located = model.space.locate(&dataset, &mut notices)?;
+        Ok(Self { dataset, located, notices })
+    }
+
+    fn rows(&self) -> Rows<'_> {
+        Rows { source: &self.located, roles: self.dataset.by_row(), rows: &self.dataset.usable }
+    }
+
+    /// `None` if the question is not about the table as it was given.
+    fn answer(
+        &self,
+        question: &Question,
+        (context, model): (&Context, &LfrModel),
+        first: u64,
+    ) -> Result<Option<Answer>> {
+        let (all, table) = (self.rows(), self.dataset.columns.table);
+        Ok(Some(match *question {
+            Question::Census => {
+                let sizes = all.roles.sizes(all.rows);
+                let by_group = sizes.chunks(all.roles.classes).map(<[_]>::to_vec);
+                Answer::Census(Census {
+                    rows: table.rows(),
+                    groups: self.dataset.groups.names.iter().cloned().zip(by_group).collect(),
+                    numbers: self.located.encoded.summaries(all.rows, all.roles.weights),
+                    notices: self.notices.counts(),
+                })
+            }
+            Question::Survey { .. } | Question::Audit { .. } if all.rows.is_empty() => {
+                Answer::Nothing
+            }
+            Question::Survey { ref bars, seed, usable } => {
+                let drawn = Drawn::new(all, bars, seed, first).into();
+                let device = Backend::named(&context.placement)?.info();
+                Answer::Survey(self.marks(usable, &[]), Moments::of(all), drawn, device)
+            }
+            Question::Audit { usable } => {
+                let groups = model.read_groups(table, &mut Notices::default())?;
+                require_groups(all.rows.iter().filter_map(|&row| groups.get(row as usize)), table)?;
+                let tally = Scorer::new(model, all.source, &groups).tally(all.roles, all.rows);
+                Answer::Audit(self.marks(usable, &model.sketches), tally)
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    fn marks(&self, usable: usize, sketches: &[sketch::Sketch]) -> Marks {
+        let (source, Rows { roles, rows, .. }) = (&self.located.encoded, self.rows());
+        let own = sketch::Rows { source, rows, roles: Some(roles) };
+        let tested = sketches.iter().map(|sketch| sketch.read(own, usable));
+        let others = (0..).zip(roles.group_of).filter(|row| *row.1 == NO_GROUP).map(|row| row.0);
+        let others: Vec<u32> = others.collect();
+        Marks {
+            hashed: [own.hashed(usable)].into_iter().chain(tested).collect(),
+            unusable: (others.len(), hash_sum(source, &others)),
+        }
+    }
+}
