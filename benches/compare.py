@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 import population
 from peers import fits
+from printing import header, row
 from sklearn import datasets
 from sklearn.model_selection import train_test_split
 from sklearn.neighbors import KNeighborsClassifier
@@ -44,17 +45,6 @@ ADULT_ROLES = ["--sensitive", "sex", "--target", "income", "--ignore", "fnlwgt"]
 def output(*command: Any) -> Any:
     words = [str(word) for word in command]
     return json.loads(subprocess.run(words, check=True, stdout=subprocess.PIPE).stdout)
-
-
-def row(*cells: Any) -> None:
-    print("| " + " | ".join(f"{c:.4g}" if isinstance(c, float) else str(c) for c in cells) + " |")
-    sys.stdout.flush()
-
-
-def header(title: str, *names: str) -> None:
-    print(f"\n## {title}\n")
-    row(*names)
-    row(*["---"] * len(names))
 
 
 def span(values: Any) -> str:

@@ -104,8 +104,8 @@ def audit(
     shards = Shards(_client(client), _with_weights(frame, sample_weight), seed)
     threads = count_threads(estimator.n_jobs)
     pilot = shards.rows_for(estimator._inputs(shards.pilot.frame).table(threads))
-    options = {"sensitive": as_list(sensitive), "weight": sample_weight, "fairness": fairness}
-    options.update(confidence=confidence, probes=probes, seed=seed)
+    options: dict[str, Any] = {"sensitive": as_list(sensitive), "weight": sample_weight}
+    options.update(fairness=fairness, confidence=confidence, probes=probes, seed=seed)
     model = estimator._model_in_use()
     return announced(*_engine.audit_shards(model, pilot, shards.ask, options, threads))
 
@@ -124,7 +124,9 @@ def _check(estimator: Any, frame: Any, **columns: Any) -> None:
         if not isinstance(name, str | None):
             raise TypeError(f"{role} takes the name of a column, not {type(name).__name__}")
         if name is not None and name not in frame.columns:
-            raise ValueError(f"{role}: no column is named `{name}`; there are {list(frame.columns)}")
+            raise ValueError(
+                f"{role}: no column is named `{name}`; there are {list(frame.columns)}"
+            )
 
 
 def _client(client: Client | None) -> Client:

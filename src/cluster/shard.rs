@@ -145,9 +145,6 @@ impl<'a> Reading<'a> {
                     notices: self.notices.counts(),
                 })
             }
-            Question::Survey { .. } | Question::Audit { .. } if all.rows.is_empty() => {
-                Answer::Nothing
-            }
             Question::Survey { ref bars, seed, usable } => {
                 let drawn = Drawn::new(all, bars, seed, first).into();
                 let device = Backend::named(&context.placement)?.info();

@@ -21,11 +21,10 @@ pub(crate) struct Moments {
 }
 
 impl Moments {
-    /// There must be rows.
     pub fn of(Rows { source, roles, rows }: Rows<'_>) -> Self {
         let shape = source.shape();
         // Sums are taken about the first row, so a large offset does not cancel the variance.
-        let origin = source.encode(&rows[..1]).dense;
+        let origin = source.encode(&rows[..rows.len().min(1)]).dense;
         let columns: Vec<_> = shape.offsets().zip(shape.levels.iter().copied()).collect();
         let block = block_rows(shape.dense + shape.levels.len());
         let of_part = |part: &[u32]| {
@@ -55,16 +54,17 @@ impl Moments {
             crate::optim::add_scaled(&mut mean, 1.0, &origin);
             Self { weight: total, mean, spread }
         };
-        let part_rows = rows.len().div_ceil(64).next_multiple_of(block);
+        let part_rows = rows.len().div_ceil(64).max(1).next_multiple_of(block);
         let parts: Vec<Self> = rows.par_chunks(part_rows).map(of_part).collect();
-        parts.into_iter().reduce(Self::merged).expect("there are rows")
+        let none = Self { weight: 0.0, mean: vec![0.0; shape.width()], spread: 0.0 };
+        parts.into_iter().fold(none, Self::merged)
     }
 
     /// Those of both sets of rows (Chan, Golub and LeVeque 1979).
     pub fn merged(mut self, other: Self) -> Self {
-        let share = other.weight / (self.weight + other.weight);
+        let share = other.weight / (self.weight + other.weight).max(f64::MIN_POSITIVE);
         for (mean, other) in self.mean.iter_mut().zip(other.mean) {
-            self.spread += self.weight * share * (other - *mean).powi(2);
+            self.spread += self.weight * share * (other - *mean) * (other - *mean);
             *mean += share * (other - *mean);
         }
         Self { weight: self.weight + other.weight, spread: self.spread + other.spread, ..self }

@@ -11,6 +11,7 @@ mod devices;
 mod evidence;
 mod frozen;
 mod joined;
+mod large;
 mod lfr;
 mod metric;
 mod model_files;

@@ -96,7 +96,10 @@ fn nothing_to_read() {
     assert_fails(read_with("a,b\n1,2", &ReadOptions::new().skip_rows(usize::MAX)), &["`skip_rows"]);
     let missing = Table::read("no-such-file.csv", &ReadOptions::new()).unwrap_err();
     assert_eq!(missing.kind(), ErrorKind::Io(std::io::ErrorKind::NotFound));
-    assert_fails(Table::read(in_repository("src"), &ReadOptions::new()), &["cannot read", "src"]);
+    assert_fails(
+        Table::read(in_repository("src"), &ReadOptions::new()),
+        &["is a folder among the parts", "src"],
+    );
 }
 
 #[test]

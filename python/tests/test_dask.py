@@ -1,0 +1,243 @@
+"""Fits and audits on a cluster of processes, against the same in memory."""
+
+import json
+import os
+import signal
+import warnings
+from contextlib import contextmanager
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from sklearn.base import clone
+
+import fairmetric
+from fairmetric import FairRepresentation, InputNotice, _pilot, _shards
+from fairmetric import dask as on_dask
+
+pytestmark = pytest.mark.filterwarnings("ignore::fairmetric.InputNotice")
+
+
+@pytest.fixture(scope="module")
+def client():
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **loopback) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+def applicants(seed, rows=20_000):
+    random = np.random.default_rng(seed)
+    group = random.choice(["a", "b"], rows)
+    skill = random.normal(size=rows) + (group == "a")
+    years = random.integers(0, 40, rows)
+    margin = 2 * skill + years / 10 - 3
+    return pd.DataFrame(
+        {
+            "skill": skill,
+            "years": years,
+            "team": random.choice(["red", "green", "blue"], rows),
+            "group": group,
+            "hired": np.where(random.logistic(size=rows) < margin, "yes", "no"),
+        }
+    )
+
+
+def both(seeds, rows):
+    """A frame that the workers make, and the same in memory."""
+    whole = pd.concat([applicants(seed, rows) for seed in seeds], ignore_index=True)
+    return dd.from_map(applicants, seeds, rows=rows), whole
+
+
+def awkward(number):
+    """Partitions that are empty, unlabelled or weightless, or that lack a group or a team."""
+    rows = applicants(number, 30_000)
+    rows = rows.assign(weight=0.1 * (1 + rows.years % 3), skill=rows.skill + 100)
+    rows.loc[:0, ["team", "years"]] = ["gold", np.nan] if number == 5 else ["red", 1]
+    return [
+        rows.iloc[:0],
+        rows[rows.group == "b"],
+        rows[(rows.group == "a") & (rows.team != "blue")],
+        rows.iloc[:500].assign(hired=None),
+        rows.iloc[:500].assign(weight=0.0),
+        rows,
+        rows,
+    ][number]
+
+
+@contextmanager
+def without_doubts():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", fairmetric.ModelWarning)
+        yield
+
+
+def model_file(estimator):
+    return json.loads(estimator._model.to_json())
+
+
+def assert_same(own, other, tolerance, path=""):
+    if isinstance(own, dict):
+        assert own.keys() == other.keys(), path
+        for key in own:
+            assert_same(own[key], other[key], tolerance, f"{path}.{key}")
+    elif isinstance(own, float):
+        assert own == pytest.approx(other, rel=tolerance, abs=tolerance), path
+    else:
+        assert own == other, path
+
+
+@pytest.fixture
+def traffic(monkeypatch):
+    """Each question's and answer's bytes."""
+    ask, sizes = _shards.Shards.ask, []
+
+    def watched(self, context, question):
+        answer = ask(self, context, question)
+        sizes.append((len(question), len(answer)))
+        return answer
+
+    monkeypatch.setattr(_shards.Shards, "ask", watched)
+    return sizes
+
+
+@pytest.mark.filterwarnings("ignore:the fit ran out of iterations")
+def test_a_large_fit_is_the_local_one_and_only_samples_and_totals_travel(client, traffic):
+    estimator = FairRepresentation(sensitive="group", prototypes=4, max_iter=100, positive_rate=0.3)
+    frame, whole = both(range(4), 150_000)
+    remote = on_dask.fit(clone(estimator), frame, "hired")
+    local = clone(estimator).fit(whole.drop(columns="hired"), whole.hired)
+    fresh = applicants(99, 50_000)
+    assert remote.score(fresh, fresh.hired) == pytest.approx(
+        local.score(fresh, fresh.hired), abs=0.003
+    )
+    assert remote.report_["train_accuracy"] == pytest.approx(remote.score(whole, whole.hired))
+    assert remote.report_["train_positive_rate"] == pytest.approx(0.3, abs=1e-3)
+    assert remote.report_["groups"] == local.report_["groups"]
+    assert remote.report_["row_passes"] == pytest.approx(local.report_["row_passes"], rel=0.2)
+    with pytest.warns(fairmetric.ModelWarning, match="these rows took part"):
+        fairmetric.audit(remote, whole, probes=False)
+
+    (_, (_, sample), *passes, _, _), traffic[:] = traffic, []
+    on_dask.fit(clone(estimator), dd.from_map(applicants, range(4), rows=600_000), "hired")
+    _, (_, larger_sample), *later, _, _ = traffic
+    assert larger_sample < 1.2 * sample
+    assert max(map(sum, later)) == max(map(sum, passes)) < 4000
+
+
+def test_awkward_partitions_give_the_encoder_and_the_evaluation_of_the_whole_table(client):
+    frame = dd.from_map(awkward, range(7), meta=awkward(5).iloc[:0])
+    whole = pd.concat(map(awkward, range(7)), ignore_index=True)
+    X, y, weights = whole.drop(columns=["hired", "weight"]), whole.hired, whole.weight
+    assert len(whole) > _pilot.DRAWN_ROWS
+    estimator = FairRepresentation(sensitive="group", prototypes=3)
+    with pytest.warns(InputNotice) as notices:
+        remote = on_dask.fit(clone(estimator), frame, "hired", sample_weight="weight")
+    assert "left out: 1000 of" in " ".join(str(notice.message) for notice in notices)
+    local = clone(estimator).fit(X, y, sample_weight=weights)
+    assert remote.features_ == local.features_ and "team=gold" in remote.features_
+    own, other = (model_file(model) for model in (remote, local))
+    for columns in zip(own["encoder"]["numeric"], other["encoder"]["numeric"], strict=True):
+        assert_same(*columns, 1e-12)
+    assert own["fingerprints"] == other["fingerprints"] and own["sketches"] == other["sketches"]
+
+    # Without a step, the report has one evaluation. One step shows the gradient too.
+    for steps in (0, 1):
+        again = FairRepresentation(sensitive="group", init=local, max_iter=steps, sample="off")
+        with without_doubts():
+            there = on_dask.fit(clone(again), frame, "hired", sample_weight="weight")
+            here = again.fit(X, y, sample_weight=weights)
+        assert_same(there.report_["terms"], here.report_["terms"], 1e-6)
+        np.testing.assert_allclose(there.prototypes_, here.prototypes_, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"mode": "code"},
+        {"max_gap": 0.02, "use_group": True, "sensitive": ["group", "years>19"]},
+        {"max_gap": 0.02, "guide": "none", "fairness": "opportunity", "max_iter": 100},
+    ],
+)
+def test_codes_meet_their_limits_on_all_rows_and_apply_as_in_memory(client, settings):
+    frame, whole = both(range(3), 10_000)
+    with without_doubts():
+        estimator = FairRepresentation(**{"sensitive": "group", **settings})
+        on_dask.fit(estimator, frame, "hired")
+        figures = fairmetric.audit(estimator, whole, probes=False)
+    assert (
+        estimator.report_["train_gap"] <= settings.get("max_gap", 0.1)
+        and figures["accuracy"] > 0.65
+    )
+    assert estimator.report_["train_code_distance"] == pytest.approx(figures["code_distance"])
+    some, rows = frame[frame.years < 0], dd.concat([frame, frame[frame.years < 0]])
+    assert on_dask.predict(estimator, some).compute().empty
+    for method in (on_dask.predict, on_dask.predict_proba, on_dask.transform):
+        expected = getattr(estimator, method.__name__)(whole)
+        np.testing.assert_array_equal(method(estimator, rows).compute(), expected)
+
+
+def test_partitions_draw_their_codes_apart(people):
+    estimator = FairRepresentation(sensitive="group", form="drawn").fit(people, people.hired)
+    twice = dd.from_map(lambda _: people, range(2))
+    codes = on_dask.transform(estimator, twice).compute(scheduler="sync").code.to_numpy()
+    assert (codes[: len(people)] != codes[len(people) :]).any()
+
+
+def test_an_audit_counts_all_rows_and_knows_seen_and_repeated_ones(client):
+    seen = applicants(0, 30_000)
+    estimator = FairRepresentation(sensitive="group", mode="code").fit(seen, seen.hired)
+    frame, whole = both(range(1, 4), 30_000)
+    for groups in ({}, {"sensitive": ["team=red", "years>=38"]}):
+        remote = on_dask.audit(estimator, frame, probes=False, **groups)
+        local = fairmetric.audit(estimator, whole, probes=False, **groups)
+        assert remote["auc"] == pytest.approx(local["auc"], abs=0.01) and remote["certificate"]
+        for key in local.keys() - {"auc", "notices"}:
+            assert_same(remote[key], local[key], 1e-9, key)
+    for seeds, cause in [([0], "these rows took"), ([1, 0, 2], "more of"), ([1] * 9, "repeated")]:
+        with pytest.warns(fairmetric.ModelWarning, match=f"no certificate: .*{cause}"):
+            on_dask.audit(estimator, dd.from_map(applicants, seeds, rows=30_000), probes=False)
+
+
+def test_a_fault_on_a_worker_names_its_row_and_other_mistakes_their_cause(client, people):
+    def with_a_slip(seed):
+        rows = applicants(seed, 50_000).assign(weight=1.0)
+        rows.loc[4, "weight"] = -1.0 if seed else 1.0
+        return rows
+
+    estimator, frame = FairRepresentation(sensitive="group"), dd.from_pandas(people, npartitions=2)
+    with pytest.raises(ValueError, match="row 50005, column `weight`: `-1` is a negative"):
+        on_dask.fit(estimator, dd.from_map(with_a_slip, range(2)), "hired", sample_weight="weight")
+    with pytest.raises(ValueError, match="target: no column is named `hird`"):
+        on_dask.fit(estimator, frame, "hird")
+    with pytest.raises(ValueError, match="no rows"):
+        on_dask.fit(estimator, frame[frame.years < 0], "hired")
+    with pytest.raises(TypeError, match="Dask DataFrame, not pandas"):
+        on_dask.fit(estimator, people, "hired")
+
+
+@pytest.mark.parametrize("settings", [{"max_iter": 100}, {"max_gap": 0.03}])
+def test_killing_a_worker_in_the_middle_changes_nothing(client, monkeypatch, settings):
+    frame = dd.from_map(applicants, range(4), rows=10_000)
+    estimator = FairRepresentation(sensitive="group", **settings)
+    ask, asked, killed = _shards.Shards.ask, [], []
+
+    def with_a_death(self, context, question):
+        asked.append(question)
+        # For a soft model, this falls between a forward pass and its backward one.
+        if len(asked) == 6:
+            holder = client.who_has(self._parts[:1])[self._parts[0].key][0]
+            killed.append(client.run(os.getpid, workers=[holder])[holder])
+            os.kill(killed[0], signal.SIGKILL)
+        return ask(self, context, question)
+
+    with without_doubts():
+        expected = model_file(on_dask.fit(clone(estimator), frame, "hired"))
+        monkeypatch.setattr(_shards.Shards, "ask", with_a_death)
+        assert model_file(on_dask.fit(estimator, frame, "hired")) == expected
+    client.wait_for_workers(2)
+    assert killed and killed[0] not in client.run(os.getpid).values()
