@@ -12,6 +12,7 @@ import os
 import subprocess
 import tempfile
 import time
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -99,9 +100,10 @@ class Scale:
         import pandas as pd
         from distributed import Client, LocalCluster
 
-        from fairmetric import FairRepresentation
+        from fairmetric import FairRepresentation, InputNotice
         from fairmetric import dask as on_dask
 
+        warnings.simplefilter("ignore", InputNotice)
         table = self.table("parquet", ROWS, 1)
         fresh = pd.read_parquet(self.table("fresh", 2 * 10**6, 2))
 
