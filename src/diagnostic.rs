@@ -269,26 +269,26 @@ struct Entry {
     counted: Option<(usize, Diagnostic)>,
 }
 
-/// A count of something, with the words that follow it if it is 1 and otherwise.
-pub(crate) type Count = (usize, String, String);
+/// A notice as it goes to another process: its topic, its words, and any count with the words for 1.
+pub(crate) type Note = (String, String, Option<(usize, String)>);
 
 impl Notices {
-    /// The notices that count something, as they can go to another process.
-    pub(crate) fn counts(&self) -> Vec<Count> {
-        let count = |Entry { topic, counted, .. }: &Entry| {
-            counted.as_ref().map(|(count, one)| (*count, one.to_string(), topic.clone()))
+    /// The notices, without the warnings. None may name a setting.
+    pub(crate) fn notes(&self) -> Vec<Note> {
+        let note = |Entry { topic, message, counted }: &Entry| {
+            let counted = counted.as_ref().map(|(count, one)| (*count, one.to_string()));
+            (topic.clone(), message.to_string(), counted)
         };
-        self.entries.iter().filter_map(count).collect()
+        self.entries
+            .iter()
+            .filter(|own| own.message.severity == Severity::Notice)
+            .map(note)
+            .collect()
     }
 
-    pub(crate) fn add_counts(&mut self, counts: &[Count]) {
-        for (count, one, many) in counts.iter().filter(|count| count.0 > 0).cloned() {
-            self.add(Entry {
-                topic: many.clone(),
-                message: many.into(),
-                counted: Some((count, one.into())),
-            });
-        }
+    pub(crate) fn add_note(&mut self, (topic, message, counted): Note) {
+        let counted = counted.map(|(count, one)| (count, one.into()));
+        self.add(Entry { topic, message: message.into(), counted });
     }
 
     /// The notices, oldest first.
@@ -362,7 +362,9 @@ impl Notices {
             });
             pieces.collect::<String>().replace("{}", place)
         });
-        self.add_counts(&[(count, one, many)]);
+        if count > 0 {
+            self.add_note((many.clone(), many, Some((count, one))));
+        }
     }
 
     fn texts(&self, severity: Severity) -> Vec<String> {

@@ -12,7 +12,7 @@ from sklearn.utils import check_array, column_or_1d
 
 from fairmetric import _engine
 from fairmetric._column import Column, read_column, spell
-from fairmetric._messages import ModelWarning, warn
+from fairmetric._messages import InputNotice, ModelWarning, warn
 
 # Below this many cells, starting more threads costs more than it saves.
 _CELLS_WORTH_THREADS = 1 << 16
@@ -23,6 +23,9 @@ def _series_of(frame: Any) -> list[Any] | None:
     if kinds.is_pandas_dataframe(frame):
         # Its names may repeat, which narwhals refuses.
         return [series for _, series in frame.items()]
+    if kinds.is_dask_dataframe(frame):
+        notice = "a Dask DataFrame is read into memory as an array, without its columns' names"
+        warn([f"{notice}; fairmetric.dask leaves it on its workers"], InputNotice)
     if kinds.is_polars_lazyframe(frame):
         raise TypeError("a LazyFrame has no rows yet; call its collect() first")
     frame = nw.from_native(frame, eager_only=True, pass_through=True)

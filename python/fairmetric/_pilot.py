@@ -8,9 +8,22 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fairmetric import _engine
+from fairmetric._column import read_column
+
 DRAWN_ROWS = 1 << 16
 # One more than the engine takes as groups or undeclared categories, and as declared ones.
 _MOST_VALUES, _MOST_LEVELS = 1025, 65_001
+
+
+@dataclass(frozen=True)
+class Recipe:
+    seed: int
+    # A row takes part only if it has a value in each of these columns, and some weight.
+    roles: Sequence[str] = ()
+    weight: str | None = None
+    missing: list[str] | None = None
+    categorical: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -20,7 +33,7 @@ class Pilot:
     frame: Any
     # Each row's partition and its place there.
     places: NDArray[np.int64]
-    # The rows with the lowest lots are the ones that were drawn.
+    # The rows with the lowest lots are drawn. One that takes no part has a lot of 1 or more.
     lots: NDArray[np.float64]
 
     @property
@@ -29,35 +42,37 @@ class Pilot:
             return np.ones(len(self.lots), bool)
         return np.asarray(self.lots < np.partition(self.lots, DRAWN_ROWS)[DRAWN_ROWS])
 
-    def where(self, kept: NDArray[np.bool_]) -> "Pilot":
-        return self if kept.all() else Pilot(self.frame[kept], self.places[kept], self.lots[kept])
-
-    def thinned(self, categorical: Sequence[str]) -> "Pilot":
+    def thinned(self, recipe: Recipe) -> "Pilot":
         kept = self.is_drawn
-        if not kept.all():
-            for name, column in self.frame.items():
-                kept[_witnesses(column, name in categorical)] = True
-        return self.where(kept)
+        if kept.all():
+            return self
+        # The rows that take no part must not stand in for others, and only show why they do not.
+        for rows, names in [(self.lots < 1, self.frame.columns), (self.lots >= 1, recipe.roles)]:
+            places, frame = np.flatnonzero(rows), self.frame if rows.all() else self.frame[rows]
+            for name in names if len(places) else []:
+                kept[places[_witnesses(frame[name], name in recipe.categorical)]] = True
+        return Pilot(self.frame[kept], self.places[kept], self.lots[kept])
 
 
-def of_partition(
-    frame: Any, number: int, seed: int, needed: Sequence[str], categorical: Sequence[str]
-) -> Pilot:
-    """Rows that lack a value in a `needed` column take no part in a fit, and so show nothing."""
+def of_partition(frame: Any, number: int, recipe: Recipe) -> Pilot:
     rows = np.arange(len(frame))
-    places = np.column_stack([np.full_like(rows, number), rows])
-    pilot = Pilot(frame, places, np.random.default_rng([seed, number]).random(len(frame)))
-    return pilot.where(frame[list(needed)].notna().all(axis=1).to_numpy()).thinned(categorical)
+    lots = np.random.default_rng([recipe.seed, number]).random(len(frame))
+    if recipe.roles:
+        roles = [(name, read_column(frame[name]).for_engine()) for name in recipe.roles]
+        lots += ~_engine.complete_rows(_engine.Table(None, roles, 1), recipe.missing)
+    if recipe.weight is not None:
+        lots += frame[recipe.weight].eq(0).to_numpy(bool, na_value=False)
+    return Pilot(frame, np.column_stack([np.full_like(rows, number), rows]), lots).thinned(recipe)
 
 
-def merged(pilots: Sequence[Pilot], categorical: Sequence[str]) -> Pilot:
+def merged(pilots: Sequence[Pilot], recipe: Recipe) -> Pilot:
     # An empty partition may have other types.
     pilots = [pilot for pilot in pilots if len(pilot.lots)] or pilots[:1]
     frame = pd.concat([pilot.frame for pilot in pilots], ignore_index=True)
     types = pilots[0].frame.dtypes.items()
     frame = frame.astype({name: "category" for name, kind in types if kind == "category"})
     places = np.concatenate([pilot.places for pilot in pilots])
-    return Pilot(frame, places, np.concatenate([p.lots for p in pilots])).thinned(categorical)
+    return Pilot(frame, places, np.concatenate([p.lots for p in pilots])).thinned(recipe)
 
 
 def _witnesses(column: Any, is_declared: bool) -> NDArray[np.intp]:

@@ -1,6 +1,6 @@
 """A Dask DataFrame's partitions as the engine's shards, which stay on their workers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -67,25 +67,18 @@ def _merged(items: list[Any], merge: Callable[[list[Any]], Any]) -> Any:
 class Shards:
     """Puts the engine's questions to all partitions. Dask makes again whatever a worker loses."""
 
-    def __init__(
-        self,
-        client: Client,
-        frame: Any,
-        seed: int,
-        needed: Sequence[str] = (),
-        categorical: Sequence[str] = (),
-    ) -> None:
+    def __init__(self, client: Client, frame: Any, recipe: _pilot.Recipe) -> None:
         partitions = frame.to_delayed()
         parts = [delayed(Part)(partition) for partition in partitions]
-        draw = partial(_pilot.of_partition, seed=seed, needed=needed, categorical=categorical)
-        pilots = [delayed(draw)(partition, at) for at, partition in enumerate(partitions)]
-        pilot = _merged(pilots, delayed(partial(_pilot.merged, categorical=categorical)))
+        draw = delayed(partial(_pilot.of_partition, recipe=recipe))
+        pilots = [draw(partition, number) for number, partition in enumerate(partitions)]
+        pilot = _merged(pilots, delayed(partial(_pilot.merged, recipe=recipe)))
         counts = delayed(list)([delayed(_count)(part) for part in parts])
         # In one graph, each partition is read once.
         *parts, counts, pilot = client.compute([*parts, counts, pilot])
         counts, self.pilot = client.gather([counts, pilot])
         if not len(self.pilot.frame):
-            raise ValueError("the frame has no rows" + " with a target" * any(counts))
+            raise ValueError("the frame has no rows")
         firsts = np.cumsum([0, *counts[:-1]])
         self._parts = [part for part, rows in zip(parts, counts, strict=True) if rows]
         self._firsts = [int(first) for first, rows in zip(firsts, counts, strict=True) if rows]

@@ -5,6 +5,7 @@
 
 import copy
 import json
+import re
 from typing import Any
 
 import numpy as np
@@ -20,9 +21,11 @@ except ImportError as error:
 
 from fairmetric import _engine
 from fairmetric._base import Names, RandomState, count_threads, draw_seed
+from fairmetric._column import spell
 from fairmetric._inputs import as_list
 from fairmetric._lfr import FairRepresentation
 from fairmetric._messages import announce
+from fairmetric._pilot import Recipe
 from fairmetric._report import Audit, announced
 from fairmetric._shards import Shards
 
@@ -45,8 +48,7 @@ def fit(
     """
     _check(estimator, frame, target=target, sample_weight=sample_weight)
     frame, roles = _with_weights(frame, sample_weight), as_list(target) + as_list(sample_weight)
-    seed, categorical = draw_seed(estimator.random_state), as_list(estimator.categorical)
-    shards = Shards(_client(client), frame, seed, as_list(target), categorical)
+    shards = Shards(_client(client), frame, _recipe(estimator, frame, target, sample_weight))
     rows = shards.pilot.frame
     y, weights = (None if name is None else rows[name] for name in (target, sample_weight))
     inputs, options, labels = estimator._prepare(rows.drop(columns=roles), y, None, None, weights)
@@ -101,7 +103,7 @@ def audit(
     _check(estimator, frame, sample_weight=sample_weight)
     check_is_fitted(estimator)
     seed = draw_seed(random_state)
-    shards = Shards(_client(client), _with_weights(frame, sample_weight), seed)
+    shards = Shards(_client(client), _with_weights(frame, sample_weight), Recipe(seed))
     threads = count_threads(estimator.n_jobs)
     pilot = shards.rows_for(estimator._inputs(shards.pilot.frame).table(threads))
     options: dict[str, Any] = {"sensitive": as_list(sensitive), "weight": sample_weight}
@@ -127,6 +129,18 @@ def _check(estimator: Any, frame: Any, **columns: Any) -> None:
             raise ValueError(
                 f"{role}: no column is named `{name}`; there are {list(frame.columns)}"
             )
+
+
+def _recipe(estimator: Any, frame: Any, target: str | None, weight: str | None) -> Recipe:
+    def plain(name: str) -> str:
+        return re.sub(r"[\W_]", "", name).lower()
+
+    specs = [str(spec) for spec in as_list(estimator.sensitive)]
+    named = {plain(name) for spec in specs for name in (spec, re.split("[=<>]", spec)[0])}
+    roles = [name for name in frame.columns if name == target or plain(name) in named]
+    missing = None if estimator.missing is None else list(map(spell, as_list(estimator.missing)))
+    seed, categorical = draw_seed(estimator.random_state), as_list(estimator.categorical)
+    return Recipe(seed, roles, weight, missing, categorical)
 
 
 def _client(client: Client | None) -> Client:

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use fairmetric::cluster::{self, Pilot, Shard};
 use fairmetric::{Model, Table};
+use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyDict;
@@ -61,6 +62,15 @@ impl PyShard {
 pub fn merge_answers(py: Python<'_>, answers: Vec<PyBackedBytes>) -> PyResult<Vec<u8>> {
     let answers: Vec<&[u8]> = answers.iter().map(|answer| &**answer).collect();
     py.detach(|| cluster::merge(&answers)).map_err(exception)
+}
+
+#[pyfunction]
+pub fn complete_rows<'py>(
+    py: Python<'py>,
+    table: &PyTable,
+    missing: Option<Vec<String>>,
+) -> Bound<'py, PyArray1<bool>> {
+    py.detach(|| cluster::complete_rows(&table.0, missing)).into_pyarray(py)
 }
 
 /// Runs `work` with a pilot and a way to ask. What `ask` raises takes the place of the engine's error.

@@ -17,7 +17,7 @@ mod _engine {
     #[pymodule_export]
     use crate::{
         audit::{audit, measure, require},
-        cluster::{PyShard, audit_shards, fit_shards, merge_answers},
+        cluster::{PyShard, audit_shards, complete_rows, fit_shards, merge_answers},
         data::{PyTable, PyTriplets},
         fit::{fit_lfr, fit_metric, tune},
         model::PyModel,

@@ -55,9 +55,12 @@ def both(seeds, rows):
 
 def awkward(number):
     """Partitions that are empty, unlabelled or weightless, or that lack a group or a team."""
-    rows = applicants(number, 30_000)
+    rows = applicants(number, 60_000)
     rows = rows.assign(weight=0.1 * (1 + rows.years % 3), skill=rows.skill + 100)
-    rows.loc[:0, ["team", "years"]] = ["gold", np.nan] if number == 5 else ["red", 1]
+    if number == 5:
+        # The first rows of a rare team take no part, and two spellings of a group are one.
+        rows.loc[:2, "team"], rows.loc[0, "weight"], rows.loc[1, "group"] = "gold", 0.0, "?"
+        rows.loc[3, "group"], rows["years"] = "A", rows.years.mask(rows.index == 4)
     return [
         rows.iloc[:0],
         rows[rows.group == "b"],
@@ -135,11 +138,10 @@ def test_awkward_partitions_give_the_encoder_and_the_evaluation_of_the_whole_tab
     X, y, weights = whole.drop(columns=["hired", "weight"]), whole.hired, whole.weight
     assert len(whole) > _pilot.DRAWN_ROWS
     estimator = FairRepresentation(sensitive="group", prototypes=3)
-    with pytest.warns(InputNotice) as notices:
-        remote = on_dask.fit(clone(estimator), frame, "hired", sample_weight="weight")
-    assert "left out: 1000 of" in " ".join(str(notice.message) for notice in notices)
+    remote = on_dask.fit(clone(estimator), frame, "hired", sample_weight="weight")
     local = clone(estimator).fit(X, y, sample_weight=weights)
     assert remote.features_ == local.features_ and "team=gold" in remote.features_
+    assert sorted(remote.report_["notices"]) == sorted(local.report_["notices"])
     own, other = (model_file(model) for model in (remote, local))
     for columns in zip(own["encoder"]["numeric"], other["encoder"]["numeric"], strict=True):
         assert_same(*columns, 1e-12)
@@ -218,6 +220,8 @@ def test_a_fault_on_a_worker_names_its_row_and_other_mistakes_their_cause(client
         on_dask.fit(estimator, frame[frame.years < 0], "hired")
     with pytest.raises(TypeError, match="Dask DataFrame, not pandas"):
         on_dask.fit(estimator, people, "hired")
+    with pytest.warns(InputNotice, match="fairmetric.dask leaves"), without_doubts():
+        FairRepresentation(max_iter=1).fit(frame[["skill", "years"]])
 
 
 @pytest.mark.parametrize("settings", [{"max_iter": 100}, {"max_gap": 0.03}])

@@ -6,8 +6,8 @@ use crate::Result;
 use crate::audit::{Audit, AuditOptions, Counted};
 use crate::backend::{Device, Placement};
 use crate::data::sensitive::MAX_GROUPS;
-use crate::data::{Dataset, Encoder};
-use crate::diagnostic::{Notices, bail, message};
+use crate::data::{Columns, Dataset, Encoder};
+use crate::diagnostic::{Notices, bail};
 use crate::io::Table;
 use crate::lfr::fit::{Prepared, Records};
 use crate::lfr::large::{Large, Plan};
@@ -31,8 +31,18 @@ pub struct Pilot {
 impl Pilot {
     /// `numbers` are the rows' places in the whole table, from 0.
     pub fn new(table: Table, numbers: Vec<usize>, is_drawn: Vec<bool>) -> Self {
-        Self { table: table.numbered(numbers), is_drawn }
+        Self { table: table.numbered("a sample of the frame", numbers), is_drawn }
     }
+}
+
+/// Whether each row has a value in every column, where these spellings stand for none.
+pub fn complete_rows(table: &Table, missing: Option<Vec<String>>) -> Vec<bool> {
+    let (columns, mut are_complete) =
+        (Columns::new(table, &missing.map(Into::into), &[""; 0]), vec![true; table.rows()]);
+    for cells in table.column_names().into_iter().filter_map(|name| columns.get(name).ok()) {
+        (0..).zip(&mut are_complete).for_each(|(row, is)| *is &= !cells.number(row).is_nan());
+    }
+    are_complete
 }
 
 /// What the census has found.
@@ -74,15 +84,8 @@ fn take_census<'a>(
     let sizes = sizes.collect::<Option<Vec<_>>>().ok_or_else(out_of_step)?.concat();
 
     let mut notices = Notices::default();
-    notices.add_counts(&census.notices);
-    let (rows, unusable) = (census.rows, census.rows - Size::sum(&sizes).rows);
-    let left_out = message!("rows that lack a target, a sensitive value or any weight were left "
-        "out: {unusable} of {rows}");
-    match unusable {
-        0 => {}
-        _ if unusable > rows / 5 => notices.warn(left_out),
-        _ => notices.push(left_out),
-    }
+    dataset.mention_unusable(census.presence, &mut notices)?;
+    census.notices.iter().for_each(|note| notices.add_note(note.clone()));
     Ok((remote, Found { sizes, census, notices }))
 }
 
@@ -137,6 +140,8 @@ pub fn fit(params: &LfrParams, pilot: &Pilot, ask: Ask<'_>) -> Result<LfrFit> {
         let Size { rows: usable, weight } = Size::sum(&sizes);
         remote.context.unit = (weight / usable as f64).clamp(f64::MIN_POSITIVE, 1.0);
         sizes.iter_mut().for_each(|size| size.weight /= remote.context.unit);
+
+        dataset.check_labels(&sizes, &mut notices)?;
 
         let plan = Plan::new(&settings, space.shape().width(), sizes.len(), params.run.sample);
         let survey = Question::Survey { bars: plan.bars(&sizes), seed: settings.seed, usable };

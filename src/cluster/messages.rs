@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::backend::{DeviceInfo, Placement};
 use crate::data::encoder::numeric::Summary;
-use crate::data::{Sensitive, Target};
-use crate::diagnostic::{Count, error};
+use crate::data::{Presence, Sensitive, Target};
+use crate::diagnostic::{Note, error};
 use crate::lfr::blocks;
 use crate::lfr::drawn::Drawn;
 use crate::lfr::guide::Guide;
@@ -75,12 +75,12 @@ pub(super) enum Answer {
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Census {
-    pub rows: usize,
+    pub presence: Presence,
     /// Each group that has usable rows, and its size by class.
     pub groups: Vec<(String, Vec<Size>)>,
     /// By numeric column.
     pub numbers: Vec<Summary>,
-    pub notices: Vec<Count>,
+    pub notices: Vec<Note>,
 }
 
 /// What tells the rows from those of another table.
@@ -150,7 +150,7 @@ pub(super) fn join_equal(scored: &mut Vec<(f64, f64)>) {
 
 impl Census {
     fn merge(&mut self, other: Self) {
-        self.rows += other.rows;
+        self.presence.merge(other.presence);
         for (name, sizes) in other.groups {
             match self.groups.iter_mut().find(|group| group.0 == name) {
                 Some((_, own)) => {

@@ -59,7 +59,7 @@ impl Shard {
         let is_of_table =
             matches!(question, Question::Census | Question::Survey { .. } | Question::Audit { .. });
         if is_of_table || self.encoded.is_none() {
-            let numbered = |table: Table| table.numbered([first as usize]);
+            let numbered = |table: Table| table.numbered("the frame", [first as usize]);
             let table = self.table.take().map_or_else(|| load().map(numbered), Ok)?;
             let reading = Reading::new(context, model, &table)?;
             let answer = reading.answer(&question, (context, model), first)?;
@@ -139,10 +139,10 @@ impl<'a> Reading<'a> {
                 let sizes = all.roles.sizes(all.rows);
                 let by_group = sizes.chunks(all.roles.classes).map(<[_]>::to_vec);
                 Answer::Census(Census {
-                    rows: table.rows(),
+                    presence: self.dataset.presence(),
                     groups: self.dataset.groups.names.iter().cloned().zip(by_group).collect(),
                     numbers: self.located.encoded.summaries(all.rows, all.roles.weights),
-                    notices: self.notices.counts(),
+                    notices: self.notices.notes(),
                 })
             }
             Question::Survey { ref bars, seed, usable } => {

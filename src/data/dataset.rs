@@ -1,5 +1,7 @@
 //! Each row's group, label and weight, and which rows take part. It is built once for a table.
 
+use serde::{Deserialize, Serialize};
+
 use super::cells::Columns;
 use super::sensitive::{Groups, Sensitive};
 use super::{Bound, Encoder, NO_GROUP, NO_LABEL, Target};
@@ -45,6 +47,22 @@ impl Weights {
     }
 }
 
+/// A table's rows, and those that take no part.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Presence {
+    rows: usize,
+    lacking: usize,
+    weightless: usize,
+}
+
+impl Presence {
+    pub fn merge(&mut self, other: Self) {
+        self.rows += other.rows;
+        self.lacking += other.lacking;
+        self.weightless += other.weightless;
+    }
+}
+
 pub(crate) struct Dataset<'a> {
     pub columns: Columns<'a>,
     pub target: Option<Target>,
@@ -70,7 +88,7 @@ impl<'a> Dataset<'a> {
         if dataset.usable.is_empty() {
             bail!(Data, (dataset.columns.table.name()) ": no row has both a target and a sensitive value");
         }
-        dataset.mention_unusable(notices).map(|()| dataset)
+        dataset.mention_unusable(dataset.presence(), notices).map(|()| dataset)
     }
 
     /// Of part of a table, where no row need be usable.
@@ -108,11 +126,20 @@ impl<'a> Dataset<'a> {
         sensitive.chain(self.target.iter().map(Target::column)).chain(weights).collect()
     }
 
-    fn mention_unusable(&self, notices: &mut Notices) -> Result<()> {
+    /// The rows that have some weight, and lack a group or a label.
+    fn lacking(&self) -> impl Iterator<Item = usize> + Clone {
         let (rows, counts) = (self.columns.table.rows(), Weights::counts(&self.weights));
-        let lacking = (0..rows).filter(|&row| self.groups.codes[row] == NO_GROUP && counts(row));
-        let count = lacking.clone().count();
-        let weightless = rows - self.usable.len() - count;
+        (0..rows).filter(move |&row| self.groups.codes[row] == NO_GROUP && counts(row))
+    }
+
+    pub fn presence(&self) -> Presence {
+        let (rows, lacking) = (self.columns.table.rows(), self.lacking().count());
+        Presence { rows, lacking, weightless: rows - self.usable.len() - lacking }
+    }
+
+    /// The `presence` is of this table, or of one that it is a sample of.
+    pub fn mention_unusable(&self, presence: Presence, notices: &mut Notices) -> Result<()> {
+        let Presence { rows, lacking: count, weightless } = presence;
         notices.count(weightless, "row[s] [has|have] weight 0 and take[s|] no part");
         let mut is_grave = count > rows / 5;
         let mut text = match count {
@@ -122,7 +149,7 @@ impl<'a> Dataset<'a> {
         };
         for name in self.role_columns().into_iter().filter(|_| self.columns.missing.is_none()) {
             let cells = self.columns.get(name)?;
-            let mut gaps = lacking.clone().filter(|&row| cells.number(row).is_nan());
+            let mut gaps = self.lacking().filter(|&row| cells.number(row).is_nan());
             let Some(row) = gaps.find(|&r| !cells.column.text(r).is_empty()) else { continue };
             // `NA` beside `EU` is North America or Namibia.
             let [mark, other] = [row, self.usable[0] as usize].map(|row| cells.column.text(row));

@@ -17,7 +17,7 @@ mod verdicts;
 
 pub(crate) use answers::{Answers, Sides, Triplet};
 pub(crate) use cells::{Columns, Marks};
-pub(crate) use dataset::{Dataset, Weights};
+pub(crate) use dataset::{Dataset, Presence, Weights};
 pub(crate) use encoder::{Bound, Encoder};
 pub use encoder::{Encoding, Scale};
 pub(crate) use features::{FeatureSource, Features, Shape};

@@ -250,6 +250,35 @@ impl Column {
         (self.bytes, self.cell_bytes) = (wide.bytes, wide.cell_bytes);
     }
 
+    /// Adds cells that may be in another notation. It fails with the row of one that is no number
+    /// there, and would become one here.
+    pub fn append_translated(&mut self, other: &Self) -> Result<(), usize> {
+        let own_notation = self.notation;
+        let differs = |text| {
+            let there = Value::of(text, other.notation);
+            (there != Value::of(text, own_notation)).then_some(there)
+        };
+        let changed: Vec<Option<Value>> = other.entries().map(differs).collect();
+        if changed.iter().all(Option::is_none) {
+            self.append(other);
+            return Ok(());
+        }
+        let mut translated = other.clone();
+        translated.bytes.clear();
+        for (row, cell) in (0..other.len()).map(|row| (row, other.cell(row))) {
+            translated.push(match cell {
+                Cell::Entry(entry) => match changed[entry as usize] {
+                    Some(Value::Number(number)) => Cell::Number(number),
+                    Some(_) => return Err(row),
+                    None => cell,
+                },
+                number => number,
+            });
+        }
+        self.append(&translated);
+        Ok(())
+    }
+
     pub fn append(&mut self, other: &Self) {
         let intern = |spelling| self.entries.get_or_intern(spelling).to_usize() as u32;
         let entries: Vec<u32> = other.entries().map(intern).collect();

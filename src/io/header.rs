@@ -9,7 +9,8 @@ pub(crate) const ROW_LABELS: &str = "row-label";
 
 /// Whether a column holds the row labels that a data frame was saved with.
 pub(crate) fn is_row_labels(name: &str) -> bool {
-    matches!(name, ROW_LABELS | "Unnamed: 0") || name.starts_with("__index_level_")
+    matches!(name, ROW_LABELS | "Unnamed: 0" | "__null_dask_index__")
+        || name.starts_with("__index_level_")
 }
 
 /// The name of a column in a table that has no header.

@@ -44,6 +44,13 @@ impl OutputFile {
             bail!(Usage, "the output " (path.display()) " would overwrite the input "
                 (input.display()) "; choose another " [output]);
         }
+        let holds_it = |input: &&&Path| {
+            input.is_dir() && same_file::is_same_file(input, folder_of(path)).unwrap_or(false)
+        };
+        if let Some(folder) = inputs.iter().find(holds_it) {
+            bail!(Usage, "the output " (path.display()) " would become a part of the input "
+                (folder.display()) "; choose another " [output]);
+        }
         Self::create(path).map(drop)
     }
 

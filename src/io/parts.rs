@@ -2,8 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Source, Table, listed};
-use crate::diagnostic::{Error, Result, bail};
+use rayon::prelude::*;
+
+use super::{Column, Notation, Source, Table, is_row_labels, listed};
+use crate::diagnostic::{Error, Result, bail, message};
 
 /// The files that a folder holds or a pattern matches, in the order of their names, with `part-2`
 /// before `part-10`. `None` if the path is neither.
@@ -48,12 +50,11 @@ struct Part {
     source: Source,
     /// Its own columns, without rows.
     own: Table,
-    /// The place of each of those in the whole table.
-    order: Vec<usize>,
+    /// For each of the whole table's columns, its place among those.
+    places: Vec<Option<usize>>,
 }
 
-/// Adds the first part's columns to `table`. Every part's cells are then read as that part's are, so
-/// that a number means the same in all of them.
+/// Adds the first part's columns to `table`. Every part is read as it would be alone.
 pub(super) fn open(
     parts: Vec<PathBuf>,
     open_one: impl Fn(&Path) -> Result<(Source, Table)> + Send + 'static,
@@ -62,56 +63,73 @@ pub(super) fn open(
     let mut parts = parts.into_iter();
     let (source, first) = open_one(&parts.next().expect("there are parts"))?;
     *table = Table { name: table.name.take(), ..first.clone() };
-    let order = (0..first.columns.len()).collect();
-    let mut current = Some(Part { source, own: first.emptied(), order });
+    let mut current = Some(Part::new(source, &first, &first)?);
     Ok(Box::new(move |table| {
         while let Some(part) = &mut current {
             if part.read_into(table)? {
                 return Ok(true);
             }
             current = None;
-            if let Some((source, mut own)) = parts.next().map(|path| open_one(&path)).transpose()? {
-                table.notices.merge(std::mem::take(&mut own.notices));
-                current = Some(Part { source, order: matched(&own, &first)?, own });
+            if let Some((source, own)) = parts.next().map(|path| open_one(&path)).transpose()? {
+                current = Some(Part::new(source, &own, &first)?);
+                table.notices.merge(own.notices);
             }
         }
         Ok(false)
     }))
 }
 
-/// Where each of a part's columns is in the first part.
-fn matched(part: &Table, first: &Table) -> Result<Vec<usize>> {
-    let place = |name: &String, table: &Table| table.header.names.iter().position(|n| n == name);
-    let only_in = |a: &Table, b: &Table, verb: &str| {
-        let names = Vec::from_iter(a.header.names.iter().filter(|name| place(name, b).is_none()));
-        (!names.is_empty()).then(|| format!("{verb} {}", listed(names)))
-    };
-    let differences = [only_in(first, part, "lacks"), only_in(part, first, "has")];
-    if differences.iter().any(Option::is_some) {
-        bail!(Data, "the part " (part.name()) " has other columns than " (first.name()) ": it "
-            (Vec::from_iter(differences.into_iter().flatten()).join(", and it ")));
-    }
-    Ok(part.header.names.iter().filter_map(|name| place(name, first)).collect())
-}
-
 impl Part {
-    /// For the while, the table has this part's name and order of columns.
-    fn read_into(&mut self, table: &mut Table) -> Result<bool> {
-        table.places.enter(table.rows(), &self.own);
-        for (own, &at) in self.own.columns.iter_mut().zip(&self.order) {
-            std::mem::swap(own, &mut table.columns[at]);
-        }
-        let mut exchange = |table: &mut Table| {
-            std::mem::swap(&mut self.own.columns, &mut table.columns);
-            std::mem::swap(&mut self.own.header, &mut table.header);
-            std::mem::swap(&mut self.own.name, &mut table.name);
+    fn new(source: Source, own: &Table, first: &Table) -> Result<Self> {
+        let place = |name: &String, table: &Table| {
+            table.header.matches(name).iter().copied().find(|&at| table.header.names[at] == *name)
         };
-        exchange(table);
-        let more = (self.source)(table);
-        exchange(table);
-        for (own, &at) in self.own.columns.iter_mut().zip(&self.order) {
-            std::mem::swap(own, &mut table.columns[at]);
+        // pandas saves an index only if it does more than count the rows.
+        let only_in = |a: &Table, b: &Table, verb: &str| {
+            let is_odd = |name: &&String| place(name, b).is_none() && !is_row_labels(name);
+            let names = Vec::from_iter(a.header.names.iter().filter(is_odd));
+            (!names.is_empty()).then(|| format!("{verb} {}", listed(names)))
+        };
+        let differences = [only_in(first, own, "lacks"), only_in(own, first, "has")];
+        if differences.iter().any(Option::is_some) {
+            bail!(Data, "the part " (own.name()) " has other columns than " (first.name()) ": it "
+                (Vec::from_iter(differences.into_iter().flatten()).join(", and it "))
+                "; if either is no part of the table, match the others with a pattern");
         }
-        more
+        let places: Vec<_> = first.header.names.iter().map(|name| place(name, own)).collect();
+        let mut own = own.emptied();
+        for (at, shown) in places.iter().zip(&first.columns).filter_map(|(at, c)| Some(((*at)?, c)))
+        {
+            // What the first part has shown is better than a guess.
+            if (own.columns[at].notation, shown.notation)
+                == (Notation::LikelyPoint, Notation::Comma)
+            {
+                own.columns[at].notation = Notation::Comma;
+            }
+        }
+        Ok(Self { source, own, places })
+    }
+
+    fn read_into(&mut self, table: &mut Table) -> Result<bool> {
+        let mut block = self.own.emptied();
+        let more = (self.source)(&mut block)?;
+        table.places.enter(table.rows(), &block);
+        table.places.append(&block.places, table.rows(), 0);
+        let append = |(column, place): (&mut Column, &Option<usize>)| {
+            let Some(at) = *place else {
+                (0..block.rows()).for_each(|_| column.push_text(""));
+                return Ok(());
+            };
+            column.append_translated(&block.columns[at]).map_err(|row| {
+                let problem = message!("is not clear, since nothing in this part shows its decimal "
+                    "mark; save the parts alike" {", or say which with " [decimal]});
+                block.cell_error(row, at, problem)
+            })
+        };
+        let appended: Vec<_> = table.columns.par_iter_mut().zip(&self.places).map(append).collect();
+        appended.into_iter().collect::<Result<()>>()?;
+        table.skipped_rows += block.skipped_rows;
+        table.notices.merge(block.notices);
+        Ok(more)
     }
 }

@@ -165,10 +165,10 @@ impl Table {
         self.name.as_deref().unwrap_or("the table")
     }
 
-    /// The same rows, which messages call by these numbers from 0, and any further ones by counting on.
-    pub(crate) fn numbered(mut self, numbers: impl IntoIterator<Item = usize>) -> Self {
+    /// The same rows, which messages call by this name and these numbers from 0, and any further ones by counting on.
+    pub(crate) fn numbered(mut self, name: &str, numbers: impl IntoIterator<Item = usize>) -> Self {
         numbers.into_iter().enumerate().for_each(|(row, number)| self.places.mark(row, number + 1));
-        self
+        Self { name: Some(name.into()), ..self }
     }
 
     /// The same columns with no rows and no notices.

@@ -7,7 +7,7 @@ use crate::diagnostic::{Notices, bail, error, message};
 use crate::io::Table;
 use crate::io::listed;
 use crate::problem::lfr::LfrData;
-use crate::problem::strata::TINY_GROUP;
+use crate::problem::strata::{Size, TINY_GROUP};
 use crate::problem::tally::{Cell, Tally};
 use crate::problem::variant::Fairness;
 use crate::run::random::{self, Purpose};
@@ -69,25 +69,28 @@ impl<'a> Dataset<'a> {
                 "fairness needs two; check " [sensitive])
             .within(table.name()));
         }
-        if let (Some(target), Some(labels)) = (&dataset.target, &dataset.labels) {
-            let mut sizes = vec![0.0; target.classes.len()];
-            for &row in &dataset.usable {
-                sizes[usize::from(labels[row as usize])] += dataset.by_row().weight(row);
-            }
-            let (file, column, sized) =
-                (table.name(), target.column(), || target.classes.iter().zip(&sizes));
-            if let [(label, _)] = sized().filter(|class| *class.1 > 0.0).collect::<Vec<_>>()[..] {
-                bail!(Data, "{file}: every usable row has the one label `{label}` in `{column}`");
-            }
-            let lone: Vec<_> =
-                sized().filter(|class| *class.1 <= 1.0).map(|class| class.0).collect();
-            if !lone.is_empty() {
-                notices.warn(message!("these labels of `{column}` have at most one row each, too "
-                    "few to learn from; check their spelling: " (listed(lone))));
-            }
-        }
+        dataset.check_labels(&dataset.by_row().sizes(&dataset.usable), notices)?;
         dataset.check_contrasts(&settings).map_err(|error| error.within(table.name()))?;
         Ok(dataset)
+    }
+
+    /// Refuses one label for everyone, and warns of lone ones. The `sizes` are by stratum.
+    pub(crate) fn check_labels(&self, sizes: &[Size], notices: &mut Notices) -> Result<()> {
+        let Some(target) = &self.target else { return Ok(()) };
+        let weight = |class: usize| -> f64 {
+            sizes[class..].iter().step_by(target.classes.len()).map(|size| size.weight).sum()
+        };
+        let (file, column) = (self.columns.table.name(), target.column());
+        let sized = || target.classes.iter().zip((0..).map(weight));
+        if let [(label, _)] = sized().filter(|class| class.1 > 0.0).collect::<Vec<_>>()[..] {
+            bail!(Data, "{file}: every usable row has the one label `{label}` in `{column}`");
+        }
+        let lone: Vec<_> = sized().filter(|class| class.1 <= 1.0).map(|class| class.0).collect();
+        if !lone.is_empty() {
+            notices.warn(message!("these labels of `{column}` have at most one row each, too few "
+                "to learn from; check their spelling: " (listed(lone))));
+        }
+        Ok(())
     }
 
     /// Weights that sum to 1 would pass for a table of one row, which the ridge flattens.

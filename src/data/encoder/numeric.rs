@@ -74,6 +74,7 @@ impl Numeric {
         let Some(mean) = self.mean.as_mut() else { return };
         if self.tails == Tails::Linear {
             let deviation = (whole.squares / whole.weight).sqrt();
+            // A column of two values, a constant one and an unscaled one have no deviation to take.
             if self.center == *mean && self.scale != 1.0 && deviation.is_normal() {
                 (self.center, self.scale) = (whole.mean, deviation);
             }

@@ -38,9 +38,7 @@ fn parts_are_joined_in_the_order_of_their_numbers_whatever_their_dialects() {
 fn a_fault_names_its_part() {
     let other = folder(&[("1.csv", b"a,b\n1,2\n"), ("2.csv", b"a,c\n1,2\n")]);
     let message = refusal(other.path());
-    assert!(
-        message.contains("2.csv has other columns") && message.ends_with("`b`, and it has `c`")
-    );
+    assert!(message.contains("2.csv has other columns") && message.contains("`b`, and it has `c`"));
     let ragged = folder(&[("1.csv", b"a,b\n1,2\n"), ("2.csv", b"a,b\n1,2\n1,2,3\n")]);
     assert!(refusal(ragged.path()).contains("2.csv, line 3"));
 
@@ -61,10 +59,43 @@ fn no_output_replaces_a_part() {
         let refused = OutputFile::check(&folder.path().join("1.csv"), &[&input]).unwrap_err();
         assert!(refused.to_string().contains("would overwrite the input"));
     }
+    let refused = OutputFile::check(&folder.path().join("2.csv"), &[folder.path()]).unwrap_err();
+    assert!(refused.to_string().contains("would become a part"));
 }
 
 #[test]
 fn answers_may_come_in_parts_too() {
     let folder = folder(&[("1.csv", b"0,1,2\n1,2,3\n"), ("2.csv", b"2,3,0\n")]);
     assert_eq!(Triplets::read(folder.path(), &TripletOptions::new()).unwrap().len(), 3);
+}
+
+#[test]
+fn each_part_keeps_its_decimal_mark_and_an_unclear_one_is_refused() {
+    let numbers = |parts: [&[u8]; 2]| {
+        let folder = folder(&[("1.csv", parts[0]), ("2.csv", parts[1])]);
+        let table = Table::read(folder.path(), &ReadOptions::new())?;
+        Weights::read(&columns(&table), "a").map(|weights| weights.values)
+    };
+    let (point, comma): (&[u8], &[u8]) = (b"a,b\n6.10,x\n1.384,y\n", b"a;b\n2,50;x\n1,384;y\n");
+    assert_eq!(numbers([point, comma]).unwrap(), [6.1, 1.384, 2.5, 1.384]);
+    assert_eq!(numbers([comma, point]).unwrap(), [2.5, 1.384, 6.1, 1.384]);
+    assert_eq!(numbers([comma, b"a\tb\n1.384\tx\n"]).unwrap()[2], 1384.0);
+    let message = numbers([point, b"a;b\n7;x\n1,384;y\n"]).unwrap_err().to_string();
+    assert!(message.contains("2.csv, line 3, column `a`: `1,384` is not clear"), "{message}");
+}
+
+#[test]
+fn a_saved_index_is_no_feature_and_only_some_parts_need_have_one() {
+    let folder = folder(&[
+        ("1.csv", b"a,__null_dask_index__\n1,0\n5,1\n"),
+        ("2.csv", b"a\n2\n"),
+        ("3.csv", b"__index_level_0__,a\n7,3\n"),
+    ]);
+    let table = Table::read(folder.path(), &ReadOptions::new()).unwrap();
+    let (rows, notices) = ((&[0, 1, 2, 3][..], None), &mut Notices::default());
+    assert_eq!(
+        Encoder::fit(&table, rows, &Encoding::new(), &[], notices).unwrap().columns(),
+        ["a"]
+    );
+    assert_eq!(table.text("a").unwrap(), ["1", "5", "2", "3"]);
 }

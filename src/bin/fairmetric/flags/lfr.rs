@@ -18,7 +18,8 @@ use crate::signals::Signals;
 #[derive(Args)]
 #[command(next_help_heading = None)]
 pub struct LfrFlags {
-    /// The table: delimited text (gzipped or not), Parquet or .npy; `-` is standard input
+    /// The table: delimited text (gzipped or not), Parquet or .npy, or a folder or quoted pattern of such
+    /// parts; `-` is standard input
     data: PathBuf,
     /// Where to write the model
     #[arg(short, long, value_name = "MODEL")]
