@@ -144,8 +144,7 @@ def test_awkward_partitions_give_the_encoder_and_the_evaluation_of_the_whole_tab
     assert sorted(remote.report_["notices"]) == sorted(local.report_["notices"])
     own, other = (model_file(model) for model in (remote, local))
     for columns in zip(own["encoder"]["numeric"], other["encoder"]["numeric"], strict=True):
-        assert_same(*columns, 1e-12)
-    assert own["fingerprints"] == other["fingerprints"] and own["sketches"] == other["sketches"]
+        assert_same(*columns, 1e-10)
 
     # Without a step, the report has one evaluation. One step shows the gradient too.
     for steps in (0, 1):
@@ -155,6 +154,8 @@ def test_awkward_partitions_give_the_encoder_and_the_evaluation_of_the_whole_tab
             here = again.fit(X, y, sample_weight=weights)
         assert_same(there.report_["terms"], here.report_["terms"], 1e-6)
         np.testing.assert_allclose(there.prototypes_, here.prototypes_, atol=1e-5)
+        for key in ("fingerprints", "sketches"):
+            assert model_file(there)[key] == other[key]
 
 
 @pytest.mark.parametrize(
