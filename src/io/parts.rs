@@ -81,12 +81,16 @@ pub(super) fn open(
 
 impl Part {
     fn new(source: Source, own: &Table, first: &Table) -> Result<Self> {
-        let place = |name: &String, table: &Table| {
-            table.header.matches(name).iter().copied().find(|&at| table.header.names[at] == *name)
+        // Names may differ in case and punctuation, as long as each means only the other.
+        let place = |name: &String, (from, to): (&Table, &Table)| match *to.header.matches(name) {
+            [at] if from.header.matches(&to.header.names[at]) == from.header.matches(name) => {
+                Some(at)
+            }
+            _ => None,
         };
         // pandas saves an index only if it does more than count the rows.
         let only_in = |a: &Table, b: &Table, verb: &str| {
-            let is_odd = |name: &&String| place(name, b).is_none() && !is_row_labels(name);
+            let is_odd = |name: &&String| place(name, (a, b)).is_none() && !is_row_labels(name);
             let names = Vec::from_iter(a.header.names.iter().filter(is_odd));
             (!names.is_empty()).then(|| format!("{verb} {}", listed(names)))
         };
@@ -96,7 +100,8 @@ impl Part {
                 (Vec::from_iter(differences.into_iter().flatten()).join(", and it "))
                 "; if either is no part of the table, match the others with a pattern");
         }
-        let places: Vec<_> = first.header.names.iter().map(|name| place(name, own)).collect();
+        let places: Vec<_> =
+            first.header.names.iter().map(|name| place(name, (first, own))).collect();
         let mut own = own.emptied();
         for (at, shown) in places.iter().zip(&first.columns).filter_map(|(at, c)| Some(((*at)?, c)))
         {

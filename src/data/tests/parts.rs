@@ -16,7 +16,7 @@ fn refusal(path: impl AsRef<Path>) -> String {
 #[test]
 fn parts_are_joined_in_the_order_of_their_numbers_whatever_their_dialects() {
     let folder = folder(&[
-        ("part-10.csv", b"b;a\r\nz;5\r\n"),
+        ("part-10.csv", b"B;a\r\nz;5\r\n"),
         ("part-2.csv.gz", &gzip("a,b\n3,y\n4.5,x\n")),
         ("part-1.csv", b"a,b\n1,x\n2,y"),
         ("part-0.csv", b"a,b\n"),
