@@ -72,7 +72,23 @@ impl<'a> Cells<'a> {
     /// A missing cell is NaN, and one that is no usable number is infinite.
     #[inline(always)]
     pub fn number(&self, row: usize) -> f64 {
-        match self.column.cell(row) {
+        self.number_of(self.column.cell(row))
+    }
+
+    /// Sets each of `out` from its row's [`number`](Self::number).
+    #[inline(always)]
+    pub fn map_into<'o, T: 'o>(
+        &self,
+        rows: &[u32],
+        out: impl Iterator<Item = &'o mut T>,
+        of: impl Fn(f64) -> T,
+    ) {
+        self.column.map_into(rows, out, |cell| of(self.number_of(cell)));
+    }
+
+    #[inline(always)]
+    fn number_of(&self, cell: Cell) -> f64 {
+        match cell {
             Cell::Number(number) => self.unless_sentinel(number),
             Cell::Entry(entry) => self.entries[entry as usize],
         }
@@ -80,7 +96,8 @@ impl<'a> Cells<'a> {
 
     #[inline(always)]
     fn unless_sentinel(&self, number: f64) -> f64 {
-        if self.sentinels.contains(&number) { f64::NAN } else { number }
+        let is_sentinel = !self.sentinels.is_empty() && self.sentinels.contains(&number);
+        if is_sentinel { f64::NAN } else { number }
     }
 
     /// The file and the column, to begin a message.

@@ -19,6 +19,10 @@ impl Lookup<'_> {
     pub fn code(&self, row: usize) -> u32 {
         self.1[self.0.place(row)]
     }
+
+    pub fn codes_into<'o>(&self, rows: &[u32], out: impl Iterator<Item = &'o mut u32>) {
+        self.0.column.map_into(rows, out, |cell| self.1[self.0.place_of(cell)]);
+    }
 }
 
 impl<'a> Cells<'a> {

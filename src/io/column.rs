@@ -61,7 +61,7 @@ pub(crate) struct Column {
 
 /// A column's entries, and then the distinct numbers in some of its rows.
 pub(crate) struct Spellings<'a> {
-    column: &'a Column,
+    pub column: &'a Column,
     pub texts: Vec<Cow<'a, str>>,
     /// How many of those rows have each.
     pub rows: Vec<usize>,
@@ -72,7 +72,12 @@ impl Spellings<'_> {
     /// The place of the spelling of one of those rows.
     #[inline(always)]
     pub fn place(&self, row: usize) -> usize {
-        match self.column.cell(row) {
+        self.place_of(self.column.cell(row))
+    }
+
+    #[inline(always)]
+    pub fn place_of(&self, cell: Cell) -> usize {
+        match cell {
             Cell::Entry(entry) => entry as usize,
             Cell::Number(number) => self.numbers[&number.to_bits()],
         }
@@ -100,7 +105,28 @@ impl Column {
 
     #[inline(always)]
     pub fn cell(&self, row: usize) -> Cell {
+        self.cell_of_width(self.cell_bytes, row)
+    }
+
+    /// Sets each of `out` from its row's cell. Each width has its own loop, which is faster.
+    #[inline(always)]
+    pub fn map_into<'o, T: 'o>(
+        &self,
+        rows: &[u32],
+        out: impl Iterator<Item = &'o mut T>,
+        of: impl Fn(Cell) -> T,
+    ) {
+        let pairs = out.zip(rows);
         match self.cell_bytes {
+            1 => pairs.for_each(|(out, &row)| *out = of(self.cell_of_width(1, row as usize))),
+            8 => pairs.for_each(|(out, &row)| *out = of(self.cell_of_width(8, row as usize))),
+            _ => pairs.for_each(|(out, &row)| *out = of(self.cell(row as usize))),
+        }
+    }
+
+    #[inline(always)]
+    fn cell_of_width(&self, cell_bytes: usize, row: usize) -> Cell {
+        match cell_bytes {
             1 => Cell::from_code(self.bytes[row].into()),
             2 => Cell::from_code(u16::from_le_bytes(self.bytes.as_chunks().0[row]).into()),
             4 => Cell::from_code(u32::from_le_bytes(self.bytes.as_chunks().0[row])),

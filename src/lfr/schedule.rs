@@ -9,7 +9,7 @@ const STAGES: [(f64, usize); 4] = [(1.0, 60), (0.1, 140), (0.01, 200), (0.001, 1
 pub(crate) const DEFAULT_ITERATIONS: usize = 500;
 
 /// A large fit takes one in so many of the last stage's iterations on all its rows.
-const FINISH: usize = 10;
+const FINISH: usize = 20;
 
 /// A place in the schedule.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -201,11 +201,14 @@ where
     matrix
 }
 
-/// Sets one column of a tile.
+/// One column of a tile that has these rows.
 #[inline(always)]
-fn set<T>(tile: &mut [T], rows: &[u32], column: usize, cell: impl Fn(usize) -> T) {
-    let lines = tile.chunks_exact_mut(tile.len() / rows.len());
-    lines.zip(rows).for_each(|(line, &row)| line[column] = cell(row as usize));
+fn down<'t, T>(
+    tile: &'t mut [T],
+    rows: &[u32],
+    column: usize,
+) -> impl Iterator<Item = &'t mut T> + use<'t, T> {
+    tile.chunks_exact_mut(tile.len() / rows.len()).map(move |line| &mut line[column])
 }
 
 impl FeatureSource for Bound<'_> {
@@ -216,21 +219,21 @@ impl FeatureSource for Bound<'_> {
     fn encode(&self, rows: &[u32]) -> Features {
         let dense = tiled(rows, self.shape.dense, |rows, tile| {
             for (at, (column, cells)) in self.numeric.iter().enumerate() {
-                set(tile, rows, at, |row| column.feature(cells.number(row)));
+                cells.map_into(rows, down(tile, rows, at), |x| column.feature(x));
             }
             let indicated = self.numeric.iter().filter(|(column, _)| column.missing_indicator);
             for (at, (_, cells)) in (self.numeric.len()..).zip(indicated) {
-                set(tile, rows, at, |row| cells.number(row).is_nan().into());
+                cells.map_into(rows, down(tile, rows, at), |x| x.is_nan().into());
             }
         });
         let codes = tiled(rows, self.shape.levels.len(), |rows, tile| {
             for (at, lookup) in self.categorical.iter().enumerate() {
-                set(tile, rows, at, |row| lookup.code(row));
+                lookup.codes_into(rows, down(tile, rows, at));
             }
             let binned =
                 self.numeric.iter().filter_map(|(c, cells)| Some((c.bins.as_ref()?, cells)));
             for (at, (bins, cells)) in (self.categorical.len()..).zip(binned) {
-                set(tile, rows, at, |row| bins.code(cells.number(row)));
+                cells.map_into(rows, down(tile, rows, at), |x| bins.code(x));
             }
         });
         Features { shape: self.shape(), rows: rows.len(), dense, codes }
