@@ -134,5 +134,6 @@ if __name__ == "__main__":
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         scale = Scale(options.binary, options.folder or Path(scratch))
-        for part in options.parts or PARTS:
+        # A child's peak memory starts at its parent's, so `cluster` stays last.
+        for part in sorted(options.parts or PARTS, key=PARTS.index):
             getattr(scale, part)()
