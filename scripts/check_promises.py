@@ -45,8 +45,11 @@ def rust(pages: Path) -> Iterator[str]:
                 yield f"rust {name}: {line}"
 
 
-def python(package: Path) -> Iterator[str]:
-    items = [item for file in package.glob("*.py") for item in ast.parse(file.read_text()).body]
+def python(module: Path, prefix: str = "") -> Iterator[str]:
+    """What a public module exports, from its own text or a private module's."""
+    own = ast.parse(module.read_text()).body
+    private = [ast.parse(file.read_text()) for file in sorted(module.parent.glob("_[a-z]*.py"))]
+    items = [item for tree in private for item in tree.body] + own
     defined = {item.name: item for item in items if hasattr(item, "name")}
 
     def describe(item: ast.stmt, path: str) -> Iterator[str]:
@@ -73,9 +76,9 @@ def python(package: Path) -> Iterator[str]:
                 if name == "__init__" or name[:1].isalpha():
                     yield from describe(part, f"{path}.{name}")
 
-    exports = next(item for item in items if ast.unparse(item).startswith("__all__"))
+    exports = next(item for item in own if ast.unparse(item).startswith("__all__"))
     for name in ast.literal_eval(exports.value):
-        yield from (f"python {line}" for line in describe(defined[name], name))
+        yield from (f"python {line}" for line in describe(defined[name], prefix + name))
 
 
 def program(snapshots: Path) -> Iterator[str]:
@@ -102,10 +105,12 @@ def model_files(fixtures: Path) -> Iterator[str]:
 
 
 def surface(root: Path, pages: Path) -> set[str]:
-    fixtures = root / "tests/fixtures"
+    fixtures, package = root / "tests/fixtures", root / "python/fairmetric"
+    public = package.glob("[a-z]*.py")
     return {
         *rust(pages),
-        *python(root / "python/fairmetric"),
+        *python(package / "__init__.py"),
+        *(line for module in public for line in python(module, f"{module.stem}.")),
         *program(fixtures / "snapshots"),
         *model_files(fixtures / "models"),
     }
