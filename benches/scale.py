@@ -3,7 +3,7 @@
     scale.py [--folder DIR] [rows] [few] [hundred] [triplets] [cluster]
 
 It needs a release build of the program and, for `cluster`, of the Python package with its `dask`
-extra. The tables take 2.5 GB, and are kept if a folder is named.
+extra. The tables take 2.7 GB, and are kept if a folder is named.
 """
 
 import argparse
