@@ -1,7 +1,7 @@
 """How good the metrics of `fit metric --auto` are, and how fast neighbours are found.
 
 Run it from a checkout after `cargo build --release`. It needs pandas, scikit-learn and cblearn, and
-for `banking` onnxruntime, tokenizers and huggingface_hub.
+for `banking` onnxruntime, tokenizers 1.x and huggingface_hub.
 
     python benches/metrics.py eggs TRAIN.csv TEST.csv [SUBSETS]
     python benches/metrics.py banking TRAIN.csv TEST.csv
@@ -150,10 +150,11 @@ def embedded(texts: Any) -> Any:
     from tokenizers import Tokenizer
 
     tokenizer = Tokenizer.from_file(hf_hub_download("Xenova/all-MiniLM-L6-v2", "tokenizer.json"))
+    compiled = tokenizer.compile()
     model = InferenceSession(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
 
     def embed(text: str) -> Any:
-        tokens = tokenizer.encode(text)
+        tokens = compiled.encode(text)
         ids = np.array([tokens.ids[: sum(tokens.attention_mask)]])
         given = {"input_ids": ids, "attention_mask": 0 * ids + 1, "token_type_ids": 0 * ids}
         return model.run(None, given)[0][0].mean(0)
