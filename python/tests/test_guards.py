@@ -40,6 +40,8 @@ def test_a_fault_in_the_layers_is_found(copy, file, line, fault):
     [
         ("python/fairmetric/_files.py", "def load(path:", "def load(file:"),
         ("python/fairmetric/_files.py", "def load(path: Path", "def load(path: Path, more: int"),
+        ("python/fairmetric/dask.py", "confidence: float", "level: float"),
+        ("python/fairmetric/_audit.py", "confidence: float", "level: float"),
         ("python/fairmetric/_metric.py", "RandomState = 0", "RandomState = None"),
         ("tests/fixtures/snapshots/help.txt", "--prototypes", "--codes"),
         ("tests/fixtures/snapshots/help.txt", "odd-one-out", "odd"),
