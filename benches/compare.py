@@ -98,11 +98,11 @@ class Comparison:
 
     def adult(self) -> None:
         names = ["seconds", "test accuracy", "decision gap", "positive share", "ratio"]
-        header("A whole fit on Adult, each at its defaults", "tool", *names)
+        header("A weighted model's whole fit on Adult, each at its defaults", "tool", *names)
         times = []
         for _ in range(5):
             start = time.perf_counter()
-            self.ours("fit", "lfr", ADULT, *ADULT_ROLES, "-o", self.model)
+            self.ours("fit", "lfr", ADULT, *ADULT_ROLES, "--mode", "soft", "-o", self.model)
             times.append(time.perf_counter() - start)
         splits = fits.adult(ROOT / "datasets")
         predicted = self.ours("predict", self.model, ADULT_TEST)["data"]
@@ -151,18 +151,26 @@ class Comparison:
             own, peer = [], []
             for _ in range(ROUNDS):
                 start = time.perf_counter()
-                self.ours("fit", "lfr", table, *ADULT_ROLES, "--max-gap", 0.01, "-o", self.model)
+                flags = ["--max-gap", 0.01, "--prototypes", 4]
+                self.ours("fit", "lfr", table, *ADULT_ROLES, *flags, "-o", self.model)
                 own.append(time.perf_counter() - start)
                 peer.append(fits.lightgbm_guide(rows))
             row(len(rows), min(own), min(peer), min(own) / min(peer))
 
     def coverage(self) -> None:
-        title = f"{self.options.tables} simulated tables at --max-gap 0.02"
-        names = ["models", "limit exceeded", "warned", "mean true gap", "mean limit"]
+        title = f"{self.options.tables} simulated tables"
+        names = ["models", "limit exceeded", "mean true gap", "mean limit"]
         header(title, "command", "rows", *names)
         simulation = limits.Simulation(self.options.binary, self.scratch, noise=self.options.noise)
         for rows, command in product(self.options.rows, limits.COMMANDS):
             row(command, rows, *simulation.coverage(command, rows, self.options.tables))
+
+    def heavy(self) -> None:
+        title = "10 simulated tables of 1.5 million rows, with 0.05% of them at weight 3,000"
+        header(title, "command", "models", "limit exceeded", "mean true gap", "mean limit")
+        simulation = limits.Simulation(self.options.binary, self.scratch)
+        for command in ("fit lfr --weight w", "fit lfr --weight w --max-gap 0.02 --prototypes 4"):
+            row(command, *simulation.coverage(command, 1_500_000, 10))
 
     def rare(self) -> None:
         title = "20,000 rows, 3% positive, at --max-gap 0.02: the population's ratio, 20 tables"
@@ -185,7 +193,17 @@ class Comparison:
             swap = (near > far) ^ (random.random(count) < flipped)
             triplets[swap] = triplets[swap][:, [0, 2, 1]]
             np.save(answers, triplets)
-            command = ["fit", "metric", table, "--triplets", answers, "--scale", "none"]
+            command = [
+                "fit",
+                "metric",
+                table,
+                "--triplets",
+                answers,
+                "--scale",
+                "none",
+                "--cost",
+                1,
+            ]
             runs = [self.ours(*command, "-o", self.model) for _ in range(7)]
             peer = fits.clarabel(x, triplets, cost=1, gap=1e-4)
             if not runs[0]["converged"] or abs(runs[0]["objective"] / peer["objective"] - 1) > 1e-3:
@@ -210,6 +228,7 @@ class Comparison:
         table = self.scratch / "labelled.npy"
         np.save(table, np.column_stack([train, y_train]))
         flags = ["--labels", f"c{x.shape[1] + 1}", "--kind", "full", "--scale", "none"]
+        flags += ["--cost", 0.01]
         seconds = self.ours("fit", "metric", table, *flags, "-o", self.model)["seconds"]
         own = np.array(self.ours("inspect", self.model)["components"])
         peer_seconds, peer = fits.lmnn(train, y_train)
@@ -228,6 +247,7 @@ def main() -> None:
         "guided",
         "guide_time",
         "coverage",
+        "heavy",
         "rare",
         "diagonal",
         "labels",
@@ -238,7 +258,7 @@ def main() -> None:
     parser.add_argument("--torch", default=sys.executable, help="a Python that has PyTorch")
     parser.add_argument("--limit", type=float, default=600, help="seconds for a peer's Adult fit")
     parser.add_argument("--tables", type=int, default=100, help="for each line of coverage")
-    parser.add_argument("--rows", type=int, nargs="+", default=[1000, 10_000], help="of each")
+    parser.add_argument("--rows", type=int, nargs="+", default=[300, 1000, 10_000])
     parser.add_argument("--noise", type=int, default=0, help="further columns in each")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(parts):

@@ -13,16 +13,20 @@ import population
 POPULATION_ROWS = 200_000
 COMMANDS = [
     "fit lfr",
-    "fit lfr --prototypes 2",
-    "fit lfr --guide none",
-    "tune",
-    "tune --mode code",
+    "fit lfr --max-gap 0.02",
+    "fit lfr --max-gap 0.02 --confidence 0.95",
+    "fit lfr --max-gap 0.04 --confidence 0.95",
+    "fit lfr --max-gap 0.08 --confidence 0.95",
+    "fit lfr --max-gap 0.02 --prototypes 4",
+    "fit lfr --max-gap 0.02 --guide none",
+    "tune --max-gap 0.02",
+    "tune --max-gap 0.02 --mode code",
 ]
 RARE_COMMANDS = [
     "fit lfr --prototypes 2 --positive-rate 0.03",
-    "fit lfr --min-ratio 0.8 --positive-rate 0.03",
-    "fit lfr --min-ratio 0.8 --threshold 0.2",
-    "fit lfr --min-ratio 0.8",
+    "fit lfr --prototypes 4 --min-ratio 0.8 --positive-rate 0.03",
+    "fit lfr --prototypes 4 --min-ratio 0.8 --threshold 0.2",
+    "fit lfr --prototypes 4 --min-ratio 0.8",
     "tune --min-ratio 0.8 --positive-rate 0.03 --select auc",
 ]
 
@@ -36,9 +40,11 @@ class Simulation:
         self.groups = table.group
 
     def fit(self, command: str, rows: int, seed: int) -> Any:
-        """The report, or None if the limits were missed."""
-        table = self.scratch / "sample.csv"
-        population.draw(rows, seed, **self.kind).to_csv(table, index=False)
+        """The report, or None if the limits were missed. Weights go to a few rows."""
+        table, sample = self.scratch / "sample.csv", population.draw(rows, seed, **self.kind)
+        if "--weight w" in command:
+            sample["w"] = np.where(sample.index % 2000 == 0, 3000, 1)
+        sample.to_csv(table, index=False)
         roles = ["--sensitive", "group", "--target", "y", "--seed", str(seed), "-o", self.model]
         words = [self.binary, "--json", *command.split(), table, *roles]
         done = subprocess.run(words, capture_output=True, check=False)
@@ -56,16 +62,16 @@ class Simulation:
         return pd.crosstab(self.groups, values.iloc[:, 0], normalize="index").to_numpy()
 
     def coverage(self, command: str, rows: int, tables: int) -> list[Any]:
-        """The models, the limits exceeded, the warnings, and the mean gap and limit."""
-        gaps, limits, warned = [], [], 0
+        """The models, the limits exceeded, and the mean gap and limit."""
+        gaps, limits = [], []
         for seed in range(tables):
-            if report := self.fit(f"{command} --max-gap 0.02", rows, seed):
-                a, b = self.shares("predict" if command == "tune" else "transform")
+            if report := self.fit(command, rows, seed):
+                is_soft = command.startswith("tune") and "--mode code" not in command
+                a, b = self.shares("predict" if is_soft else "transform")
                 gaps.append(np.abs(a - b).sum() / 2)
                 limits.append(report["gap_upper_limit"])
-                warned += any("vouch" in warning for warning in report["warnings"])
         exceeded = int(np.greater(gaps, limits).sum())
-        return [len(gaps), exceeded, warned, np.mean(gaps), np.mean(limits)]
+        return [len(gaps), exceeded, *(np.mean(own) if own else "" for own in (gaps, limits))]
 
     def ratios(self, command: str, rows: int, tables: int) -> list[float]:
         """The ratio of the groups' positive rates, for each model that accepts anyone."""

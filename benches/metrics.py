@@ -1,11 +1,11 @@
-"""How good the metrics of `fit metric --auto` are, and how fast neighbours are found.
+"""How good the metrics of `fit metric` are, and how fast neighbours are found.
 
 Run it from a checkout after `cargo build --release`. It needs pandas, scikit-learn and cblearn, and
 for `banking` onnxruntime, tokenizers 1.x and huggingface_hub.
 
     python benches/metrics.py eggs TRAIN.csv TEST.csv [SUBSETS]
     python benches/metrics.py banking TRAIN.csv TEST.csv
-    python benches/metrics.py simulated | tables | neighbours | mining
+    python benches/metrics.py simulated | tables | neighbours | clumps | mining
 """
 
 import json
@@ -83,12 +83,12 @@ def answers(name: str, samples: list[tuple[Any, Any]]) -> None:
     rows, choices = [], []
     for train, test in samples:
         row, fit = {}, "fit metric --triplets train.npy --test-triplets test.npy -o m.json"
-        for how, flag in (("default", ""), ("auto", "--auto")):
+        for how, flag in (("fixed", "--cost 1"), ("chosen", "")):
             report, seconds = run(f"{fit} {flag}", train=train, test=test)
             said = run("predict m.json --triplets test.npy")[0]["data"]
             error = calibration_error(np.array([line[-1] for line in said], dtype=float))
             row.update({how: report["test_accuracy"], f"{how} calibration": error})
-        row["auto s"] = seconds
+        row["chosen s"] = seconds
         row["t-STE"], row["t-STE s"] = peer(train, test)
         rows.append(row)
         choices.append(chosen(report))
@@ -124,7 +124,7 @@ def labelled(name: str, splits: list[list[Any]], others: dict[str, str]) -> None
     fit = "fit metric x.npy --labels-file y.npy --test tx.npy --test-labels-file ty.npy -o m.json"
     for x, tx, y, ty in splits:
         row = {"as given": KNeighborsClassifier(1).fit(x, y).score(tx, ty)}
-        for how, flags in {**others, "auto": "--auto"}.items():
+        for how, flags in {**others, "chosen": ""}.items():
             report, seconds = run(f"{fit} {flags}", x=x, tx=tx, y=y, ty=ty)
             row.setdefault("standardised", report["euclidean_knn_accuracy"])
             row.update({how: report["knn_accuracy"], f"{how} s": seconds})
@@ -140,7 +140,7 @@ def tables() -> None:
             train_test_split(x, y, test_size=0.3, stratify=y, random_state=seed)
             for seed in range(count)
         ]
-        labelled(name, splits, {"full": "--kind full"})
+        labelled(name, splits, {"full": "--kind full --cost 0.01"})
 
 
 def embedded(texts: Any) -> Any:
@@ -168,7 +168,7 @@ def banking(train_path: str, test_path: str) -> None:
     x, tx = embedded(train.text), embedded(test.text)
     y, ty = (frame.category.to_numpy(str) for frame in (train, test))
     drawn = [train.groupby("category").sample(10, random_state=seed).index for seed in range(5)]
-    others = {"low-rank": "--kind low-rank", "prior": "--prior identity"}
+    others = {"low-rank": "--kind low-rank --cost 0.01", "prior": "--prior identity --cost 0.01"}
     labelled("Banking77, 10 a class", [[x[rows], tx, y[rows], ty] for rows in drawn], others)
     labelled("Banking77, all", [[x, tx, y, ty]], others)
 
@@ -184,7 +184,7 @@ def clusters(rows: int, columns: int, seed: int) -> tuple[Any, Any]:
 def neighbours() -> None:
     for rows, columns in ((10_000, 384), (50_000, 64), (100_000, 16)):
         x, y = clusters(rows, columns, 1)
-        fit = "fit metric s.npy --labels-file y.npy --prior identity -o m.json"
+        fit = "fit metric s.npy --labels-file y.npy --prior identity --cost 0.01 -o m.json"
         run(fit, s=x[:1000], y=y[:1000])
         run("transform m.json x.npy -o z.npy", x=x)
         seconds = run("neighbours m.json x.npy -k 10 -o found.npy")[1]
@@ -199,10 +199,26 @@ def neighbours() -> None:
         )
 
 
+def clumps() -> None:
+    x, y = clusters(100_000, 16, 1)
+    run(
+        "fit metric s.npy --labels-file y.npy --prior identity --cost 0.01 -o m.json",
+        s=x[:1000],
+        y=y[:1000],
+    )
+    for name, rows in (
+        ("ordinary", x),
+        ("all but equal", x[0] + 1e-7 * x.astype(float)),
+        ("two clumps", x[y % 2] + 1e-7 * x.astype(float)),
+    ):
+        print(f"{name}: {run('neighbours m.json x.npy -k 10 -o found.npy', x=rows)[1]:.2f} s")
+
+
 def mining() -> None:
     for rows in (500_000, 50_000):
         x, y = clusters(rows, 64, 1)
-        report = run("fit metric x.npy --labels-file y.npy -o sampled.json", x=x, y=y)[0]
+        fit = "fit metric x.npy --labels-file y.npy --cost 0.01 -o sampled.json"
+        report = run(fit, x=x, y=y)[0]
         print(f"{rows} rows: mining {report['mining_seconds']:.1f} s of {report['seconds']:.1f} s")
     z, exact = (x - x.mean(0)) / x.std(0), []
     for label in np.unique(y):
@@ -220,5 +236,7 @@ def mining() -> None:
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (eggs, simulated, tables, banking, neighbours, mining)}
+    jobs = {
+        job.__name__: job for job in (eggs, simulated, tables, banking, neighbours, clumps, mining)
+    }
     jobs[sys.argv[1]](*sys.argv[2:])

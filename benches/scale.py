@@ -1,6 +1,6 @@
 """Prints the time to a model on large tables, all measured in one run.
 
-    scale.py [--folder DIR] [rows] [few] [hundred] [triplets] [cluster]
+    scale.py [--folder DIR] [rows] [few] [hundred] [triplets] [search] [cluster]
 
 It needs a release build of the program and, for `cluster`, of the Python package with its `dask`
 extra. The tables take 2.7 GB, and are kept if a folder is named.
@@ -21,7 +21,8 @@ from printing import header, row
 
 ROOT = Path(__file__).resolve().parent.parent
 ROWS = 10**7
-PARTS = ["rows", "few", "hundred", "triplets", "cluster"]
+PARTS = ["rows", "few", "hundred", "triplets", "search", "cluster"]
+SOFT, WITHIN = ["--mode", "soft"], ["--max-gap", 0.01, "--prototypes", 4]
 
 
 class Scale:
@@ -56,28 +57,42 @@ class Scale:
     def rows(self) -> None:
         self.fits("Ten million rows of Adult's shape")
         table, fresh = self.table("parquet", ROWS, 1), self.table("fresh", 2 * 10**6, 2)
-        for flags in [[], ["--sample", "off"], [], ["--max-gap", 0.01], ["--seed", 1]]:
+        for flags in [[], SOFT, [*SOFT, "--sample", "off"], SOFT, WITHIN]:
             self.fit(table, fresh, *flags)
-        self.fit(self.table("csv", ROWS, 1, "csv"), fresh)
+        self.fit(self.table("csv", ROWS, 1, "csv"), fresh, *SOFT)
 
     def few(self) -> None:
         self.fits("The same with a third group of 0.1% of the rows")
         table, fresh = self.table("few", ROWS, 1), self.table("few-fresh", ROWS, 2)
         for seed in range(2):
             for sample in ("auto", "off"):
-                self.fit(table, fresh, "--seed", seed, "--sample", sample, groups="minority")
-        self.fit(table, fresh, "--max-gap", 0.01, groups="minority")
+                self.fit(table, fresh, *SOFT, "--seed", seed, "--sample", sample, groups="minority")
+        self.fit(table, fresh, *WITHIN, groups="minority")
 
     def hundred(self) -> None:
         self.fits("Ten times the rows")
         fresh, ten = self.table("fresh", 2 * 10**6, 2), self.table("parquet", ROWS, 1)
         for table in (ten, self.table("hundred", 10 * ROWS, 1), ten):
-            self.fit(table, fresh)
+            self.fit(table, fresh, *SOFT)
 
-    def triplets(self) -> None:
+    def answers(self) -> list[Any]:
         folder = self.folder / "triplets"
         folder.exists() or tables.write_triplets(folder, ROWS)
-        given = [folder / "items.npy", "--triplets", folder / "triplets.npy", "-o", self.model]
+        return [folder / "items.npy", "--triplets", folder / "triplets.npy", "-o", self.model]
+
+    def search(self) -> None:
+        header("Ten million triplets, with and without a search", "flags", "seconds", "accuracy")
+        chosen = self.run("fit", "metric", *self.answers())
+        row("", chosen["wall"], chosen["train_accuracy"])
+        names = ["kind", "loss", "prior", "cost"] + ["rank"] * (
+            chosen["params"]["kind"] == "low-rank"
+        )
+        flags = [f"--{name}={chosen['params'][name]}" for name in names]
+        fixed = self.run("fit", "metric", *self.answers(), *flags)
+        row(" ".join(flags), fixed["wall"], fixed["train_accuracy"])
+
+    def triplets(self) -> None:
+        given = [*self.answers(), "--cost", 1]
 
         def fit(*flags: Any, rounds: int = 3) -> Any:
             runs = [self.run("fit", "metric", *given, "--rank", 16, *flags) for _ in range(rounds)]
@@ -118,7 +133,7 @@ class Scale:
         header("Two threads against two workers of one, reading included", "where", *names)
         loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
         with LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as local, Client(local):
-            for settings in [{}, {}, {"max_gap": 0.01}]:
+            for settings in [{"mode": "soft"}] * 2 + [{"max_gap": 0.01, "prototypes": 4}]:
                 for fit in (in_memory, on_workers):
                     start = time.perf_counter()
                     model = fit(FairRepresentation(sensitive="sex", n_jobs=2, **settings))

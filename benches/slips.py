@@ -38,7 +38,8 @@ def simulated(columns: int, levels: int | None) -> Maker:
 def withheld(make: Maker, rows: int, seed: int) -> list[str]:
     table = make(2 * rows, np.random.default_rng(seed))
     train, fresh = table[:rows], table[rows:]
-    model = fairmetric.FairRepresentation(sensitive="group", max_iter=0).fit(train, train.label)
+    hasty = fairmetric.FairRepresentation(sensitive="group", mode="soft", max_iter=0)
+    model = hasty.fit(train, train.label)
     cases = {
         "honest": fresh,
         "twice": pd.concat([fresh] * 2),
@@ -46,6 +47,7 @@ def withheld(make: Maker, rows: int, seed: int) -> list[str]:
         "redrawn": fresh.sample(rows, replace=True, random_state=seed),
         "fit less one": train[1:],
         "fit twice": pd.concat([train] * 2),
+        "before a split": pd.concat([train, fresh[: rows // 4]]),
         "half seen": pd.concat([train[: rows // 2], fresh[: rows // 2]]),
         "tenth seen": pd.concat([train[: rows // 10], fresh[rows // 10 :]]),
     }

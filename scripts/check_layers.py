@@ -127,6 +127,10 @@ def circles(graph: Graph, root: Path) -> Iterator[str]:
         graph[circle[0]].remove(circle[1])
 
 
+# Settings that the program spells otherwise, or leaves out of its messages.
+NOT_FLAGS = ("table", "person-id", "answer-weight", "without-groups")
+
+
 def flags_in(library: Graph, root: Path) -> Iterator[str]:
     """The library spells no flag, and the program has one for each setting that a message names."""
     known = re.findall(r"--([\w-]+)", (root / "tests/fixtures/snapshots/help.txt").read_text())
@@ -136,7 +140,7 @@ def flags_in(library: Graph, root: Path) -> Iterator[str]:
             if flag in known:
                 yield f"{name} spells the flag --{flag}"
         for setting in re.findall(r'(?:"\s*\[|message!\(\[|Usage,\s+\[)([a-z_]+)(?:\]| =)', code):
-            if setting.replace("_", "-") not in (*known, "table", "person-id", "answer-weight"):
+            if setting.replace("_", "-") not in (*known, *NOT_FLAGS):
                 yield f"{name} names the setting {setting}, which has no flag"
 
 

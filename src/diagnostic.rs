@@ -59,7 +59,7 @@ pub struct Setting {
 /// A message whose settings can be spelled for any interface. `Display` spells them for Rust.
 ///
 /// ```
-/// let error = fairmetric::LfrParams::new().restarts(0).settings().unwrap_err();
+/// let error = fairmetric::LfrParams::new().sensitive("sex").restarts(0).settings().unwrap_err();
 /// assert!(error.to_string().starts_with("`restarts` must be from 1"));
 /// let shouted = error.diagnostic().spelled(|setting| Some(setting.name.to_uppercase()));
 /// assert!(shouted.starts_with("RESTARTS must be from 1"));
@@ -195,6 +195,7 @@ impl Display for Diagnostic {
 pub struct Error {
     kind: ErrorKind,
     diagnostic: Diagnostic,
+    earlier: Vec<Diagnostic>,
 }
 
 impl Error {
@@ -209,7 +210,17 @@ impl Error {
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Into<Diagnostic>) -> Self {
-        Self { kind, diagnostic: Diagnostic { severity: Severity::Error, ..message.into() } }
+        let diagnostic = Diagnostic { severity: Severity::Error, ..message.into() };
+        Self { kind, diagnostic, earlier: Vec::new() }
+    }
+
+    /// The notices and warnings of a fit that missed its limits, which often say why it did.
+    pub fn earlier(&self) -> &[Diagnostic] {
+        &self.earlier
+    }
+
+    pub(crate) fn after(self, earlier: Vec<Diagnostic>) -> Self {
+        Self { earlier, ..self }
     }
 
     pub(crate) fn usage(message: impl Into<Diagnostic>) -> Self {
@@ -240,6 +251,7 @@ impl Error {
     /// Puts the place of the error, such as a file's name or a setting, before its message.
     pub(crate) fn within(self, place: impl Into<Diagnostic>) -> Self {
         Self::new(self.kind, place.into().then(": ".into()).then(self.diagnostic))
+            .after(self.earlier)
     }
 }
 
@@ -258,7 +270,8 @@ type Counts = Vec<Vec<f64>>;
 
 /// Makes warnings of counts that add up over a file's blocks, since no one block need be typical.
 pub(crate) trait Judge: fmt::Debug + Send + Sync + RefUnwindSafe {
-    fn warnings(&self, counts: &[Vec<f64>]) -> Vec<Diagnostic>;
+    /// `is_whole` says that the counts are of all the rows, and not of a part that may be sorted.
+    fn warnings(&self, counts: &[Vec<f64>], is_whole: bool) -> Vec<Diagnostic>;
 }
 
 #[derive(Clone, Debug)]
@@ -298,7 +311,18 @@ impl Notices {
 
     /// The notices and any warnings, oldest first.
     pub fn diagnostics(&self) -> Vec<Diagnostic> {
-        let judged = self.pending.iter().flat_map(|(judge, counts)| judge.warnings(counts));
+        self.judged(true)
+    }
+
+    /// The same for one part of a table whose other parts will never be merged. It may be a part of a
+    /// sorted table, so only values that no training row came near count as drift.
+    pub fn of_part(&self) -> Vec<Diagnostic> {
+        self.judged(false)
+    }
+
+    fn judged(&self, is_whole: bool) -> Vec<Diagnostic> {
+        let judged =
+            self.pending.iter().flat_map(|(judge, counts)| judge.warnings(counts, is_whole));
         let judged = judged.map(|message| Diagnostic { severity: Severity::Warning, ..message });
         self.settled().into_iter().chain(judged).collect()
     }

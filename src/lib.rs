@@ -4,7 +4,7 @@
 //! |---|---|
 //! | read a table or triplets | [`Table`], [`TableReader`], [`Triplets`] |
 //! | fit a fair representation | [`LfrParams`], then [`LfrModel`] |
-//! | get the most accurate code within a gap | [`LfrParams::max_gap`] |
+//! | set its gap, or promise one | [`LfrParams::max_gap`], [`LfrParams::confidence`] |
 //! | search a grid of weights | [`TuneParams`] |
 //! | measure and certify one | [`AuditOptions`] |
 //! | do the same for any model's outputs | [`Outputs`] |
@@ -14,10 +14,10 @@
 //! | pick a device, a solver or limits | [`RunOptions`] |
 //!
 //! ```
-//! use fairmetric::{Form, LfrParams, Mode, ReadOptions, Table};
+//! use fairmetric::{Form, LfrParams, ReadOptions, Table};
 //!
 //! let table = Table::read("datasets/german.csv", &ReadOptions::new())?;
-//! let fit = LfrParams::new().sensitive("age>25").target("credit").mode(Mode::Code).fit(&table)?;
+//! let fit = LfrParams::new().sensitive("age>25").target("credit").fit(&table)?;
 //! assert!(fit.train_code_distance < 0.05);
 //! let codes = fit.model.transform(&table, Form::Code)?;
 //! assert_eq!(codes.values.dim(), (1000, 1));
@@ -56,7 +56,7 @@ pub use backend::{Device, DeviceInfo};
 pub use data::{Encoding, Scale};
 pub use diagnostic::{Diagnostic, Error, ErrorKind, Notices, Result, Setting, Severity};
 pub use io::{
-    OutputFile, ReadOptions, Table, TableReader, TripletFormat, TripletOptions, Triplets,
+    OneMeans, OutputFile, ReadOptions, Table, TableReader, TripletFormat, TripletOptions, Triplets,
 };
 pub use lfr::tune::{Selection, TuneParams, Tuned};
 pub use lfr::{Candidate, LfrFit, LfrModel, LfrParams, LfrSettings, Predictions, Term, Terms};

@@ -19,7 +19,7 @@ def read_answers(
 def _read(
     kind: str, answers: Any, inputs: Inputs | None, options: dict[str, Any], weights: Any
 ) -> _engine.Triplets | None:
-    reading = {"format": kind, "ranked": None}
+    reading: dict[str, Any] = {"format": kind, "ranked": None}
     if kind == "triplets":
         reading = {"format": options["triplet_format"] or "ordered", "ranked": options["ranked"]}
     if reading == {"format": "ordered", "ranked": None} and weights is None:
@@ -31,4 +31,5 @@ def _read(
     columns.retitle(kind)
     if not (weights is None or isinstance(weights, str)):
         weights = columns.put_weights(weights, "weights")
-    return _engine.Triplets(columns.table(1), {**reading, "weight": weights, "index_base": 0})
+    reading.update(weight=weights, index_base=0, one_means=options["one_means"])
+    return _engine.Triplets(columns.table(1), reading)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from sklearn.base import is_regressor
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
@@ -39,7 +40,7 @@ def audit(
     ----------
     model : fitted FairRepresentation, TripletMetric, Pipeline, search or other classifier
         Of another classifier, the decisions are certified. Whether it has seen the rows can be told
-        only if it is a pipeline with a FairRepresentation in it.
+        only if there is a FairRepresentation in it.
     X, y, sensitive_features
         The rows. A FairRepresentation looks for labels and groups that are left out among the
         columns of X, and takes `sensitive_features` for the groups of its fit.
@@ -61,7 +62,7 @@ def audit(
     confidence : float
         Of the certificate, and of the decision gap's interval.
     probes : bool
-        Whether to measure leakage and consistency, which take most of the time.
+        Whether to measure leakage, consistency and importances, which take most of the time.
     """
     model, X, given = _innermost(model, X)
     is_ours = isinstance(model, FairRepresentation | TripletMetric)
@@ -119,10 +120,18 @@ def audit(
 
 def _innermost(model: Any, X: Any) -> tuple[Any, Any, Any]:
     """Our own model if a search or a pipeline ends in one, its rows, and any earlier rows."""
-    model = getattr(model, "best_estimator_", model)
-    if isinstance(model, Pipeline) and isinstance(model[-1], FairRepresentation | TripletMetric):
-        return model[-1], (model[:-1].transform(X) if len(model) > 1 else X), X
+    model = _unwrapped(model)
+    last = _unwrapped(model[-1]) if isinstance(model, Pipeline) else None
+    if isinstance(last, FairRepresentation | TripletMetric):
+        return last, (model[:-1].transform(X) if len(model) > 1 else X), X
     return model, X, None
+
+
+def _unwrapped(model: Any) -> Any:
+    """Without the wrappers that change none of its outputs."""
+    if isinstance(model, FrozenEstimator):
+        return _unwrapped(model.estimator)
+    return _unwrapped(model.best_estimator_) if hasattr(model, "best_estimator_") else model
 
 
 def _put_roles(

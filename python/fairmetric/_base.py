@@ -1,5 +1,6 @@
 """What the two estimators have in common."""
 
+import inspect
 import json
 import os
 from collections.abc import Sequence
@@ -69,9 +70,12 @@ class Estimator(TransformerMixin, BaseEstimator):
 
     random_state: RandomState
     n_jobs: int | None
-    # A pickle from a release without these parameters has no such attributes.
-    missing: Missing = None
-    sample: str | None = None
+    missing: Missing
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle from a release without some parameter gets its default."""
+        parameters = inspect.signature(type(self)).parameters
+        super().__setstate__({name: own.default for name, own in parameters.items()} | state)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
@@ -98,6 +102,10 @@ class Estimator(TransformerMixin, BaseEstimator):
         """The model under the parameters that may change after a fit."""
         return self._model
 
+    def _form(self) -> str | None:
+        """What `transform` gives, where there is a choice."""
+        return None
+
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
         """The names of the columns that `transform` gives."""
         check_is_fitted(self)
@@ -111,7 +119,7 @@ class Estimator(TransformerMixin, BaseEstimator):
                     f"input_features should have length equal to number of features ({width}), "
                     f"got {len(input_features)}"
                 )
-        columns = self._model.output_columns({"form": getattr(self, "form", None)})
+        columns = self._model.output_columns({"form": self._form()})
         return np.array(columns, dtype=object)
 
     def _options(self, inputs: Inputs | None, roles: Sequence[str]) -> dict[str, Any]:
@@ -144,7 +152,9 @@ class Estimator(TransformerMixin, BaseEstimator):
         self.loss_curve_: NDArray[np.float64] = parts["loss_curve"]
         if report is not None:
             self.report_ = report
-            self.n_iter_: int = report["iterations" if parts["kind"] == "lfr" else "passes"]
+            # The untouched distance takes no step, but is measured in one pass.
+            steps = report["iterations"] if parts["kind"] == "lfr" else max(report["passes"], 1)
+            self.n_iter_: int = steps
         if inputs is not None:
             self.n_features_in_ = inputs.width
             if inputs.given_names is not None:

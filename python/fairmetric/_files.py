@@ -52,10 +52,12 @@ def _as_lfr(model: _engine.Model) -> FairRepresentation:
     lacked = set(parts["idle_weights"])
     if parts["target"] is None or settings["multiclass"] or settings["positive_rate"]:
         lacked.add("threshold")
+    if settings.pop("auto_prototypes"):
+        lacked.add("prototypes")
     if parts["metric"] is None:
         settings.update(_encoding(parts))
     estimator = FairRepresentation(
-        sensitive=parts["sensitive"] or None,
+        sensitive=parts["sensitive"] or (),
         metric=parts["metric"] and _as_metric(parts["metric"]),
         **{name: value for name, value in settings.items() if name not in lacked},
     )

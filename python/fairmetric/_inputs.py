@@ -170,12 +170,11 @@ class Inputs:
         if len(source) != self.rows:
             raise ValueError(f"{role} has {len(source)} rows, but {self._title} has {self.rows}")
         if _is_reordered(source, self._index):
-            doubt = (
+            raise ValueError(
                 f"{role} has the index of X in another order, but rows are matched by position; "
                 "align it with .loc[X.index], or drop its index if the positions are right"
             )
-            warn([doubt], ModelWarning)
-        elif _is_foreign(source, self._index):
+        if _is_foreign(source, self._index):
             doubt = (
                 f"{role} has another index than the other rows, so it may be of other people; "
                 "drop its index if the positions are right"

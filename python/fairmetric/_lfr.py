@@ -23,19 +23,23 @@ from fairmetric._base import (
 from fairmetric._column import Column, spell
 from fairmetric._inputs import Inputs, one_column, read_triplets, some_columns
 from fairmetric._labels import distinct_labels, require_classes, typed_labels
-from fairmetric._messages import ModelWarning, announce, warn, warn_of_both
+from fairmetric._messages import ModelWarning, announce, announcing_a_miss, warn, warn_of_both
 from fairmetric._metric import TripletMetric
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
 _FORMS = ("code", "one-hot", "drawn", "memberships", "reconstruction", None)
-_WHOLE_FORMS = ("code", "one-hot", "drawn")
+WHOLE_FORMS = ("code", "one-hot", "drawn")
 _ROUTED = {"sensitive_features": True}
 
 
 class FairRepresentation(ClassifierMixin, Estimator):
     """Prototypes that predict a label and treat groups alike (Zemel et al. 2013).
+
+    By default this is the most accurate code within a gap, guided by trees. A parameter that only
+    the paper's weighted model has selects that model instead: `mode`, a weight, `ridge`, `alphas`,
+    `distance`, `loss_scale` or `restarts`, or `triplets` in `fit`.
 
     A parameter left at `None` takes its value from `init` if there is one, and otherwise the
     default given here. The names are those of `fairmetric fit lfr`.
@@ -44,36 +48,41 @@ class FairRepresentation(ClassifierMixin, Estimator):
     ----------
     sensitive : str or list of str
         Groups from columns of X, as "sex", "race=Black" or "age>25"; several are crossed.
-        `fit(..., sensitive_features=...)` gives them as data instead.
+        `fit(..., sensitive_features=...)` gives them as data instead. One of the two is needed;
+        `sensitive=()` says that there are no groups, and fits the weighted model without them.
     positive : label
         The positive label: by default 1, true or yes, else the later of two.
     multiclass : bool, default False
-        Keeps every label as a class of its own. It needs `max_gap` or mode="code".
+        Keeps every label as a class of its own.
     fairness : "parity" (default), "opportunity" or "odds"
         Whether groups are compared among everyone, among positives, or within each label.
     threshold : float, default 0.5
         The probability from which `predict` gives `positive_`. It can change after a fit.
     positive_rate : float
-        Sets the threshold so that this share of the training rows is accepted, or the nearest
-        share that the scores allow. `params_["threshold"]` has the result.
+        Sets the threshold so that this share of the training rows gets `positive_`, or the
+        nearest share that the scores allow. `params_["threshold"]` has the result.
     max_gap : float
-        Fits the most accurate code whose code distance, among those whom `fairness` compares, is
-        at most this. It implies mode="code" and takes no parity, decision or ridge weight; the
-        reconstruction counts only if it is given one. `fit` raises `MissedLimitError` if it finds
-        no such code, and `report_["gap_upper_limit"]` says where the population's gap may be.
+        The most that the code distance may be, among those whom `fairness` compares. `fit` raises
+        `MissedLimitError` if it finds no such code. Without it, the fit aims for an upper limit of
+        0.02, or as near as the rows allow. `report_["gap_upper_limit"]` has the limit reached.
+    confidence : float
+        Makes `max_gap` a promise about the population, at this confidence. If the rows cannot
+        vouch for it, `MissedLimitError` names the least gap that they support.
     min_ratio : float
-        With `max_gap`, keeps the lowest group's positive rate above this share of the highest's.
+        Keeps the lowest group's positive rate above this share of the highest's.
     guide : "trees" (default) or "none"
-        With `max_gap`, whether the codes are placed among boosted trees' probabilities.
+        Whether the codes are placed among boosted trees' probabilities.
     use_group : bool, default False
         Lets the model read the groups, which some laws forbid. It then needs them whenever it is
         applied.
-    prototypes : int, default 10, or 4 with `max_gap` or mode="code"
+    prototypes : int
+        By default as many codes, up to 4, as the rows can keep even. The weighted model has 10,
+        or 4 with mode="code".
+    form : "code" (default), "one-hot", "drawn", "memberships" or "reconstruction"
+        What `transform` gives. It can change after a fit. A linear step in a pipeline needs
+        "one-hot". The last three forms can give the groups away.
     mode : "soft" (default) or "code"
-        Whether to train for releasing the memberships or only the nearest prototype's number.
-    form : "memberships", "code", "one-hot", "drawn" or "reconstruction"
-        What `transform` gives; by default what `mode` trains for. It can change after a fit. A
-        code's number has no order, so a later step of a pipeline needs "one-hot".
+        Whether the weighted model is trained for its memberships or for its code.
     distance : "squared" (default) or "euclidean"
     alphas : "shared" (default), "per-group" or "fixed"
         The feature weights. A per-group model needs the groups whenever it is applied.
@@ -91,7 +100,10 @@ class FairRepresentation(ClassifierMixin, Estimator):
         Starts from this model and keeps its encoding.
     features, ignore, categorical : str or list of str
         The only columns to use, columns to leave out, and columns to take as categories. The
-        columns of an array are named "c1", "c2", ….
+        columns of an array are named "c1", "c2", …. A column of ids is left out unless `features`
+        names it.
+    min_category_rows : int, default 5
+        Categories with fewer rows are pooled, and their names are kept out of the model.
     missing : value or list of values
         What a missing cell holds, such as -999, in place of "NA", "?" and the like. NaN, None and
         "" are always missing.
@@ -133,23 +145,16 @@ class FairRepresentation(ClassifierMixin, Estimator):
 
     _MODEL_PARAMETERS = ("init", "metric")
 
-    # A model that silently lost its groups would not be fair, so they are requested by default.
+    # A model that silently lost its groups or people would mislead, so those are requested.
     # Weights that a pipeline passes may be meant for another step, so they must be asked for.
-    __metadata_request__fit: ClassVar = _ROUTED | {"sample_weight": False}
+    __metadata_request__fit: ClassVar = _ROUTED | {"ids": True, "sample_weight": False}
     __metadata_request__transform: ClassVar = _ROUTED
     __metadata_request__predict: ClassVar = _ROUTED
     __metadata_request__predict_proba: ClassVar = _ROUTED
     __metadata_request__score: ClassVar = _ROUTED
 
-    # A pickle from a release without these parameters has no such attributes.
-    multiclass: bool | None = None
-    fairness: str | None = None
-    threshold: float | None = None
-    positive_rate: float | None = None
-    max_gap: float | None = None
-    min_ratio: float | None = None
-    guide: str | None = None
-    use_group: bool | None = None
+    # Set on a view of the estimator that is applied to one partition of a frame.
+    _is_on_part = False
 
     def __init__(
         self,
@@ -161,6 +166,7 @@ class FairRepresentation(ClassifierMixin, Estimator):
         threshold: float | None = None,
         positive_rate: float | None = None,
         max_gap: float | None = None,
+        confidence: float | None = None,
         min_ratio: float | None = None,
         guide: str | None = None,
         use_group: bool | None = None,
@@ -182,6 +188,7 @@ class FairRepresentation(ClassifierMixin, Estimator):
         features: Names = None,
         ignore: Names = None,
         categorical: Names = None,
+        min_category_rows: int | None = None,
         missing: Missing = None,
         scale: str | None = None,
         bins: int | None = None,
@@ -203,6 +210,7 @@ class FairRepresentation(ClassifierMixin, Estimator):
         self.threshold = threshold
         self.positive_rate = positive_rate
         self.max_gap = max_gap
+        self.confidence = confidence
         self.min_ratio = min_ratio
         self.guide = guide
         self.use_group = use_group
@@ -224,6 +232,7 @@ class FairRepresentation(ClassifierMixin, Estimator):
         self.features = features
         self.ignore = ignore
         self.categorical = categorical
+        self.min_category_rows = min_category_rows
         self.missing = missing
         self.scale = scale
         self.bins = bins
@@ -238,12 +247,21 @@ class FairRepresentation(ClassifierMixin, Estimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_model" in state and "_default_form" not in state:
+            # The steps after it in a pickled pipeline were fitted to what it gave then.
+            is_soft = self.params_["mode"] == "soft"
+            self._default_form = "memberships" if is_soft else "code"
+
+    def _form(self) -> str:
+        return self.form or getattr(self, "_default_form", "code")
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = bool(self.multiclass)
         tags.target_tags.required = False
-        mode = self.mode if self.max_gap is None else "code"
-        if (self.form or mode) in _WHOLE_FORMS:
+        if self._form() in WHOLE_FORMS:
             tags.transformer_tags.preserves_dtype = []
         return tags
 
@@ -255,17 +273,22 @@ class FairRepresentation(ClassifierMixin, Estimator):
         sensitive_features: Any = None,
         triplets: Any = None,
         sample_weight: Any = None,
+        ids: Any = None,
     ) -> "Self":
-        """Fits the model. Without `y` it only represents; without groups it warns.
+        """Fits the model. Without `y` it only represents.
 
         `sensitive_features` has a group for each row, or several columns that are crossed. A
         column of X that has the name of one of them, or of `y`, is not a feature. `triplets` are
         rows of (anchor, near, far) positions in X, which shape the feature weights.
         `sample_weight` says how many rows each row stands for; rows of weight 0 take no part.
+        `ids` has each row's person, so that each counts once and stays within one fold.
         """
-        inputs, options, labels = self._prepare(X, y, sensitive_features, triplets, sample_weight)
+        inputs, options, labels = self._prepare(
+            X, y, sensitive_features, triplets, sample_weight, ids
+        )
         threads = count_threads(self.n_jobs)
-        model, report = _engine.fit_lfr(inputs.table(threads), options, threads)
+        with announcing_a_miss():
+            model, report = _engine.fit_lfr(inputs.table(threads), options, threads)
         self._adopt_lfr(model, inputs, json.loads(report), labels)
         announce(self.report_)
         return self
@@ -278,6 +301,7 @@ class FairRepresentation(ClassifierMixin, Estimator):
         sensitive_features: Any = None,
         triplets: Any = None,
         sample_weight: Any = None,
+        ids: Any = None,
     ) -> NDArray[Any]:
         """`fit`, then `transform` of the same rows."""
         self.fit(
@@ -286,16 +310,26 @@ class FairRepresentation(ClassifierMixin, Estimator):
             sensitive_features=sensitive_features,
             triplets=triplets,
             sample_weight=sample_weight,
+            ids=ids,
         )
         return self.transform(X, sensitive_features=sensitive_features)
 
     def transform(self, X: Any, *, sensitive_features: Any = None) -> NDArray[Any]:
         """Each row in the chosen `form`. Few models read `sensitive_features`: see `use_group`."""
         inputs, needed = self._rows_to_score(X, sensitive_features)
-        seed = draw_seed(self.random_state) if self.form == "drawn" else None
-        values = self._transform(inputs, needed, {"form": self.form, "seed": seed})
-        is_code = (self.form or self.params_["mode"]) in _WHOLE_FORMS
-        return values.astype(np.int64) if is_code else values
+        form = self._form()
+        if self.form is None and form != "code":
+            doubt = (
+                "this estimator was pickled when transform gave memberships, which can give the "
+                'groups away; fit it again for the code, or set form="memberships" to keep them'
+            )
+            warn([doubt], ModelWarning)
+        # A seed that was drawn for the fit stays, so that a row's draw never changes.
+        is_fixed = isinstance(self.random_state, Integral)
+        seed = draw_seed(self.random_state) if is_fixed else self.params_["seed"]
+        options = {"form": form, "seed": seed, "is_part": self._is_on_part}
+        values = self._transform(inputs, needed, options)
+        return values.astype(np.int64) if form in WHOLE_FORMS else values
 
     def predict_proba(self, X: Any, *, sensitive_features: Any = None) -> NDArray[np.float64]:
         """Each row's probabilities, in the order of `classes_`."""
@@ -308,7 +342,7 @@ class FairRepresentation(ClassifierMixin, Estimator):
         return self._labels[classes]
 
     def reasons(self, X: Any, n: int = 3, *, sensitive_features: Any = None) -> NDArray[np.object_]:
-        """For each row, the `n` columns that most lowered its score, or None where fewer did."""
+        """For each row, the `n` columns that did most for its decision, or None if fewer did."""
         inputs, needed = self._rows_to_score(X, sensitive_features)
         if not isinstance(n, Integral) or n < 1:
             raise ValueError(f"n must be a whole number from 1, not {n!r}")
@@ -329,7 +363,7 @@ class FairRepresentation(ClassifierMixin, Estimator):
         return float(accuracy_score(labels[known], classes[known], sample_weight=weights))
 
     def _prepare(
-        self, X: Any, y: Any, sensitive_features: Any, triplets: Any, sample_weight: Any
+        self, X: Any, y: Any, sensitive_features: Any, triplets: Any, sample_weight: Any, ids: Any
     ) -> tuple[Inputs, dict[str, Any], NDArray[Any] | None]:
         """The table and options of a fit, and the labels that occur in `y`."""
         if self.form not in _FORMS:
@@ -345,6 +379,12 @@ class FairRepresentation(ClassifierMixin, Estimator):
         if sample_weight is not None:
             weight = inputs.put_weights(sample_weight)
             roles.append(weight)
+        person = None
+        if ids is not None:
+            ids = one_column(ids, "ids", "an id")
+            person = inputs.name_for(ids, "ids")
+            inputs.put(person, ids, "ids")
+            roles.append(person)
         if target is not None:
             column = inputs.column_named(target)
             if weight is not None and (weights := inputs.column_named(weight)).values is None:
@@ -356,6 +396,8 @@ class FairRepresentation(ClassifierMixin, Estimator):
         options = self._options(inputs, [*roles, *map(str, specs)])
         options.update(
             sensitive=specs,
+            without_groups=self.sensitive is not None and not specs,
+            id=person,
             target=target,
             weight=weight,
             positive=None if self.positive is None else spell(self.positive),
@@ -371,6 +413,7 @@ class FairRepresentation(ClassifierMixin, Estimator):
         labels: NDArray[Any] | None = None,
     ) -> None:
         parts = self._adopt(model, inputs, report)
+        self._default_form = "code"
         self.prototypes_: NDArray[np.float64] = parts["prototypes"]
         self.prototype_scores_: NDArray[np.float64] = parts["prototype_scores"]
         self.alpha_: NDArray[np.float64] = parts["alpha"]
@@ -434,6 +477,7 @@ class FairRepresentation(ClassifierMixin, Estimator):
     ) -> tuple[NDArray[np.int8], NDArray[np.float64]]:
         """Each row's class and probabilities, in the engine's order."""
         model, threads = self._model_in_use(), inputs.threads(count_threads(self.n_jobs))
-        classes, probabilities, messages = model.predict(inputs.table(threads, needed), threads)
+        table = inputs.table(threads, needed)
+        classes, probabilities, messages = model.predict(table, self._is_on_part, threads)
         warn_of_both(*messages)
         return classes, probabilities

@@ -19,6 +19,8 @@ from fairmetric._report import Audit, announced
 
 # Wider rows are not searched for copies, which the scores then have to show.
 _MOST_COLUMNS = 1000
+# Where scikit-learn's wrappers keep their estimators. The last is a template unless it is alone.
+_WRAPPED = ("best_estimator_", "calibrated_classifiers_", "estimators_", "estimator_", "estimator")
 
 
 def measure(
@@ -146,19 +148,29 @@ def _scores(model: Any, call: Callable[[str], Any]) -> Any:
 def _inner_representation(model: Any, X: Any) -> tuple[FairRepresentation, Any] | None:
     """The first fair representation within a model, and the rows that reach it."""
     if isinstance(model, FairRepresentation):
-        return model, X
+        return (model, X) if model.__sklearn_is_fitted__() else None
     if isinstance(model, Pipeline):
         for _, step in model.steps[:-1]:
             if found := _inner_representation(step, X):
                 return found
             X = step.transform(X) if hasattr(step, "transform") else X
         return _inner_representation(model[-1], X)
-    parts = []
     if isinstance(model, ColumnTransformer):
         parts = [(part, _safe_indexing(X, used, axis=1)) for _, part, used in model.transformers_]
     elif isinstance(model, FeatureUnion):
         parts = [(part, X) for _, part in model.transformer_list]
+    else:
+        parts = [(part, X) for part in _wrapped(model)]
     return next(filter(None, (_inner_representation(*part) for part in parts)), None)
+
+
+def _wrapped(model: Any) -> list[Any]:
+    """The fitted estimators to which a wrapper or an ensemble hands its rows."""
+    held = getattr(model, "__dict__", {})
+    for name in _WRAPPED:
+        if name in held:
+            return list(held[name]) if isinstance(held[name], list) else [held[name]]
+    return []
 
 
 def _readable(X: Any, decision: Any) -> Inputs:

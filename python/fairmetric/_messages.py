@@ -2,7 +2,8 @@
 
 import inspect
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 
@@ -15,10 +16,19 @@ class InputNotice(UserWarning):
 
 
 class MissedLimitError(RuntimeError):
-    """No model was found within `max_gap` and `min_ratio`, or an audit misses a requirement."""
+    """No model was found within the limits of its fit, or an audit misses a requirement.
+
+    `notices` and `warnings` are those of the fit, which often say why.
+    """
+
+    def __init__(
+        self, message: str = "", notices: Iterable[str] = (), warnings: Iterable[str] = ()
+    ) -> None:
+        super().__init__(message)
+        self.notices, self.warnings = list(notices), list(warnings)
 
 
-_LIBRARIES = ("fairmetric.", "sklearn.", "joblib.")
+_LIBRARIES = ("fairmetric.", "sklearn.", "joblib.", "contextlib")
 
 
 def warn(messages: Iterable[str], category: type[Warning]) -> None:
@@ -37,3 +47,13 @@ def warn_of_both(notices: Iterable[str], model_warnings: Iterable[str]) -> None:
 
 def announce(report: dict[str, Any]) -> None:
     warn_of_both(report["notices"], report["warnings"])
+
+
+@contextmanager
+def announcing_a_miss() -> Iterator[None]:
+    """A fit that misses its limits still says what it has found."""
+    try:
+        yield
+    except MissedLimitError as error:
+        warn_of_both(error.notices, error.warnings)
+        raise

@@ -31,33 +31,40 @@ _CELLS_PER_BLOCK = 1 << 20
 class TripletMetric(Estimator):
     """A Mahalanobis distance learned from comparisons or class labels (Schultz and Joachims 2003).
 
+    Without `cost`, the fit chooses by cross-validation whichever of `kind`, `rank`, `cost`, `loss`
+    and `prior` are `None`, and the untouched distance if nothing beats that. `params_` has the
+    choice, and `report_["trials"]` all that was tried. With `cost` it solves the stated problem.
+
     A parameter left at `None` takes its value from `init` if there is one, and otherwise the
     default given here. The names are those of `fairmetric fit metric`.
 
     Parameters
     ----------
-    auto : bool, default False
-        Chooses by cross-validation whichever of `kind`, `rank`, `cost`, `loss` and `prior` are
-        `None`. `params_` has the choice, and `report_["trials"]` all that was tried.
-    kind : "diagonal", "low-rank" or "full"
-        By default "diagonal", or "low-rank" with a `rank` or without X, or "full" with a prior.
-    rank : int, default 16
-        The dimensions of a low-rank metric; at most the number of features.
-    cost : float, default 1, or 0.01 with class labels
+    cost : float
         The price of each unit by which a triplet misses its margin.
-    loss : "hinge" (default), "logistic" or "t-ste"
-    prior : "none" (default) or "identity"
+    auto : bool, default False
+        Chooses the other settings even though `cost` is given.
+    kind : "diagonal", "low-rank" or "full"
+        With `cost`, by default "diagonal", or "low-rank" with a `rank` or without X, or "full"
+        with a prior.
+    rank : int
+        The dimensions of a low-rank metric, at most the number of features; with `cost`, 16.
+    loss : "hinge" (the default with `cost`), "logistic" or "t-ste"
+    prior : "none" (the default with `cost`) or "identity"
         "identity" draws the metric towards the Euclidean distance of the columns as given.
     triplet_format : "ordered" (default), "odd-one-out", "choice" or "ranking"
         What a row of `triplets` holds. A choice is (anchor, left, right, chosen), and a ranking the
         anchor and then items from the nearest to the farthest.
     ranked : int, default all
         How many of a ranking's items are in order.
+    one_means : "similar", "dissimilar", "first" or "second"
+        What a 1 says in the last column of pairs or of a choice, where its name does not tell.
     holdout : float
         Keeps this share of the answers, or of the labelled rows, out of the fit for `report_`.
     init : fitted TripletMetric or path
         Starts from this model, and keeps its encoding, kind and rank.
-    features, ignore, categorical, missing, scale, bins, device, adapter, gpu_memory
+    features, ignore, categorical, min_category_rows, missing, scale, bins, device, adapter,
+    gpu_memory
         As for `FairRepresentation`.
     solver : "auto" (default), "newton", "lbfgs" or "projected-gradient"
     sample : "auto" (default) or "off"
@@ -81,14 +88,6 @@ class TripletMetric(Estimator):
     report_ : dict, as from `fairmetric fit metric --json`; a loaded model has none
     """
 
-    # A pickle from a release without these parameters has no such attributes.
-    auto: bool = False
-    loss: str | None = None
-    prior: str | None = None
-    triplet_format: str | None = None
-    ranked: int | None = None
-    holdout: float | None = None
-
     def __init__(
         self,
         *,
@@ -100,11 +99,13 @@ class TripletMetric(Estimator):
         prior: str | None = None,
         triplet_format: str | None = None,
         ranked: int | None = None,
+        one_means: str | None = None,
         holdout: float | None = None,
         init: "TripletMetric | Path | None" = None,
         features: Names = None,
         ignore: Names = None,
         categorical: Names = None,
+        min_category_rows: int | None = None,
         missing: Missing = None,
         scale: str | None = None,
         bins: int | None = None,
@@ -127,11 +128,13 @@ class TripletMetric(Estimator):
         self.prior = prior
         self.triplet_format = triplet_format
         self.ranked = ranked
+        self.one_means = one_means
         self.holdout = holdout
         self.init = init
         self.features = features
         self.ignore = ignore
         self.categorical = categorical
+        self.min_category_rows = min_category_rows
         self.missing = missing
         self.scale = scale
         self.bins = bins

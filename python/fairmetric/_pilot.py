@@ -24,6 +24,8 @@ class Recipe:
     weight: str | None = None
     missing: list[str] | None = None
     categorical: Sequence[str] = ()
+    # A category is only kept if so many rows show it.
+    witnesses: int = 1
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,9 @@ class Pilot:
         for rows, names in [(self.lots < 1, self.frame.columns), (self.lots >= 1, recipe.roles)]:
             places, frame = np.flatnonzero(rows), self.frame if rows.all() else self.frame[rows]
             for name in names if len(places) else []:
-                kept[places[_witnesses(frame[name], name in recipe.categorical)]] = True
+                kept[
+                    places[_witnesses(frame[name], name in recipe.categorical, recipe.witnesses)]
+                ] = True
         return Pilot(self.frame[kept], self.places[kept], self.lots[kept])
 
 
@@ -75,17 +79,29 @@ def merged(pilots: Sequence[Pilot], recipe: Recipe) -> Pilot:
     return Pilot(frame, places, np.concatenate([p.lots for p in pilots])).thinned(recipe)
 
 
-def _witnesses(column: Any, is_declared: bool) -> NDArray[np.intp]:
-    """The first row with each value, as far as they could be categories, and any extremes."""
+def _witnesses(column: Any, is_declared: bool, each: int) -> NDArray[np.intp]:
+    """The first rows with each value, as far as they could be categories, and any extremes."""
     is_number = pd.api.types.is_numeric_dtype(column) and not is_declared
     most = _MOST_LEVELS if is_declared or column.dtype == "category" else _MOST_VALUES
     # A measurement shows itself early, which saves hashing the rest.
-    firsts = np.flatnonzero(~column.iloc[: 4 * most].duplicated())
-    if len(firsts) < most:
-        firsts = np.flatnonzero(~column.duplicated())
+    if (~column.iloc[: 4 * most].duplicated()).sum() >= most:
+        firsts = _first_rows(column.iloc[: 4 * most], most, 1)
+    else:
+        firsts = _first_rows(column, most, 1 if is_number else each)
     if not is_number:
-        return firsts[:most]
+        return firsts
     numbers = column.to_numpy(np.float64, na_value=np.nan)
     gaps = np.isnan(numbers)
     ends = [] if gaps.all() else [np.nanargmin(numbers), np.nanargmax(numbers)]
-    return np.array([*firsts[:most], gaps.argmax(), *ends], np.intp)
+    return np.array([*firsts, gaps.argmax(), *ends], np.intp)
+
+
+def _first_rows(column: Any, values: int, each: int) -> NDArray[np.intp]:
+    """Up to `each` rows with every one of the first so many values."""
+    codes = pd.factorize(column, use_na_sentinel=False)[0]
+    # Most values have their rows near the top, so that few of the others need ranking.
+    top = np.arange(len(codes)) < 4096
+    is_settled = np.bincount(codes[top], minlength=codes.max() + 1) >= each
+    rows = np.flatnonzero((codes < values) & (top | ~is_settled[codes]))
+    ranks = pd.Series(codes[rows]).groupby(codes[rows]).cumcount().to_numpy()
+    return np.asarray(rows[ranks < each])

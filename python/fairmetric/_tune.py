@@ -48,17 +48,18 @@ def tune(
     sensitive_features: Any = None,
     triplets: Any = None,
     sample_weight: Any = None,
+    ids: Any = None,
     max_gap: float | None = None,
     min_ratio: float | None = None,
     select: str | None = None,
     validation: float | None = None,
     **params: Any,
 ) -> Tuned:
-    """Fits a grid of fair representations in one batch, picks one on a validation split, refits it.
+    """Fits a grid of weighted models in one batch, picks one on a validation split, refits it.
 
     Parameters
     ----------
-    X, y, sensitive_features, triplets, sample_weight
+    X, y, sensitive_features, triplets, sample_weight, ids
         As for `FairRepresentation.fit`.
     max_gap : float
         Picks the most accurate candidate whose decision gap, or with mode="code" whose code
@@ -85,13 +86,15 @@ def tune(
     search: dict[str, Any] = {name: as_list(params.pop(name, None)) for name in _SEARCHABLE}
     search.update(max_gap=max_gap, min_ratio=min_ratio, select=select, validation=validation)
     estimator = FairRepresentation(**params)
-    inputs, options, labels = estimator._prepare(X, y, sensitive_features, triplets, sample_weight)
+    inputs, options, labels = estimator._prepare(
+        X, y, sensitive_features, triplets, sample_weight, ids
+    )
     threads = count_threads(estimator.n_jobs)
     model, text, miss = _engine.tune(inputs.table(threads), options, search, threads)
     report = json.loads(text)
     announce(report)
     if model is None:
-        error = NoCandidateError(miss)
+        error = NoCandidateError(miss or "", report["notices"], report["warnings"])
         error.candidates, error.closest = report["candidates"], report["closest"]
         raise error
     fit = report["fit"] | {key: report[key] for key in ("notices", "warnings")}

@@ -23,8 +23,8 @@ from fairmetric import _engine
 from fairmetric._base import Names, RandomState, count_threads, draw_seed
 from fairmetric._column import spell
 from fairmetric._inputs import as_list
-from fairmetric._lfr import FairRepresentation
-from fairmetric._messages import announce
+from fairmetric._lfr import WHOLE_FORMS, FairRepresentation
+from fairmetric._messages import announce, announcing_a_miss
 from fairmetric._pilot import Recipe
 from fairmetric._report import Audit, announced
 from fairmetric._shards import Shards
@@ -48,13 +48,16 @@ def fit(
     """
     _check(estimator, frame, target=target, sample_weight=sample_weight)
     frame, roles = _with_weights(frame, sample_weight), as_list(target) + as_list(sample_weight)
-    shards = Shards(_client(client), frame, _recipe(estimator, frame, target, sample_weight))
+    shards = Shards(_client(client), frame, _recipe(estimator, frame, sample_weight))
     rows = shards.pilot.frame
     y, weights = (None if name is None else rows[name] for name in (target, sample_weight))
-    inputs, options, labels = estimator._prepare(rows.drop(columns=roles), y, None, None, weights)
+    inputs, options, labels = estimator._prepare(
+        rows.drop(columns=roles), y, None, None, weights, None
+    )
     threads = count_threads(estimator.n_jobs)
     pilot = shards.rows_for(inputs.table(threads))
-    model, report = _engine.fit_shards(pilot, shards.ask, options, threads)
+    with announcing_a_miss():
+        model, report = _engine.fit_shards(pilot, shards.ask, options, threads)
     estimator._adopt_lfr(model, inputs, json.loads(report), labels)
     announce(estimator.report_)
     return estimator
@@ -64,7 +67,7 @@ def transform(estimator: FairRepresentation, frame: Any) -> Any:
     """A Dask DataFrame of the rows in the estimator's `form`, with the frame's index."""
     _check(estimator, frame)
     names = estimator.get_feature_names_out()
-    is_whole = (estimator.form or estimator.params_["mode"]) in ("code", "one-hot", "drawn")
+    is_whole = estimator._form() in WHOLE_FORMS
     meta = pd.DataFrame(columns=names, dtype=np.int64 if is_whole else np.float64)
     return _apply(estimator, "transform", frame, meta)
 
@@ -131,16 +134,16 @@ def _check(estimator: Any, frame: Any, **columns: Any) -> None:
             )
 
 
-def _recipe(estimator: Any, frame: Any, target: str | None, weight: str | None) -> Recipe:
+def _recipe(estimator: Any, frame: Any, weight: str | None) -> Recipe:
     def plain(name: str) -> str:
         return re.sub(r"[\W_]", "", name).lower()
 
     specs = [str(spec) for spec in as_list(estimator.sensitive)]
     named = {plain(name) for spec in specs for name in (spec, re.split("[=<>]", spec)[0])}
-    roles = [name for name in frame.columns if name == target or plain(name) in named]
+    roles = [name for name in frame.columns if plain(name) in named]
     missing = None if estimator.missing is None else list(map(spell, as_list(estimator.missing)))
     seed, categorical = draw_seed(estimator.random_state), as_list(estimator.categorical)
-    return Recipe(seed, roles, weight, missing, categorical)
+    return Recipe(seed, roles, weight, missing, categorical, estimator.min_category_rows or 5)
 
 
 def _client(client: Client | None) -> Client:
@@ -163,22 +166,16 @@ def _classes(estimator: FairRepresentation) -> Any:
 
 def _apply(estimator: FairRepresentation, method: str, frame: Any, meta: Any) -> Any:
     estimator = copy.copy(estimator).set_params(n_jobs=1)
-    estimator.random_state = draw_seed(estimator.random_state)
+    estimator._is_on_part = True
     meta.index = frame._meta.index
     shared = delayed(estimator, traverse=False)
     return frame.map_partitions(_on_partition, shared, method, [meta], meta=meta)
 
 
-def _on_partition(
-    frame: Any, estimator: Any, method: str, metas: list[Any], partition_info: Any = None
-) -> Any:
+def _on_partition(frame: Any, estimator: Any, method: str, metas: list[Any]) -> Any:
     (meta,) = metas
     if not len(frame):
         return meta
-    if partition_info is not None:
-        # With one seed, every partition would make the same draws.
-        seeds = np.random.SeedSequence([estimator.random_state, partition_info["number"]])
-        estimator = copy.copy(estimator).set_params(random_state=int(seeds.generate_state(1)[0]))
     values = getattr(estimator, method)(frame)
     if isinstance(meta, pd.Series):
         return pd.Series(values, frame.index, meta.dtype, meta.name)

@@ -77,8 +77,7 @@ impl PyTriplets {
     /// Answers of any format, from a table with a row for each.
     #[new]
     fn new(answers: &PyTable, options: &Bound<'_, PyDict>) -> PyResult<Self> {
-        let how =
-            configure!(TripletOptions::new(), options; format, ranked, weight: String, index_base);
+        let how = configure!(TripletOptions::new(), options; format, ranked, one_means, weight: String, index_base);
         let triplets = options.py().detach(|| Triplets::from_table(Table::clone(&answers.0), &how));
         Ok(Self(Arc::new(triplets.map_err(exception)?)))
     }

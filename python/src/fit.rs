@@ -15,6 +15,9 @@ use crate::work::{interruptibly, json};
 pub fn lfr_params(options: &Bound<'_, PyDict>) -> PyResult<LfrParams> {
     let specs: Vec<String> = options::get(options, "sensitive")?.unwrap_or_default();
     let mut params = specs.into_iter().fold(LfrParams::new(), LfrParams::sensitive);
+    if options::get(options, "without_groups")? == Some(true) {
+        params = params.without_groups();
+    }
     for &term in Term::ALL {
         if let Some(weight) = options::get(options, term.setting)? {
             params = params.term_weight(term, weight);
@@ -23,7 +26,7 @@ pub fn lfr_params(options: &Bound<'_, PyDict>) -> PyResult<LfrParams> {
     Ok(configure!(params.encoding(options::encoding(options)?), options;
         target: String, positive: String, prototypes, mode, distance, alphas, loss_scale,
         restarts, triplets, metric, init, weight: String, fairness, threshold, multiclass,
-        max_gap, min_ratio, guide, use_group, positive_rate))
+        max_gap, confidence, min_ratio, guide, use_group, positive_rate, id: String))
 }
 
 #[pyfunction]

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use fairmetric::{Form, LfrModel, MetricModel, Model, Table, Term};
+use fairmetric::{Form, LfrModel, MetricModel, Model, Notices, RunOptions, Table, Term};
 use numpy::{IntoPyArray, PyArray1, PyArray2, ToPyArray};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -18,6 +18,11 @@ use crate::work::{exception, interruptibly, json};
 type Classes<'py> = Bound<'py, PyArray1<i8>>;
 
 type Matrix<'py, T> = Bound<'py, PyArray2<T>>;
+
+/// `is_part` says that the rows are one partition of a frame.
+fn messages(notices: &Notices, is_part: bool) -> Messages {
+    both(&if is_part { notices.of_part() } else { notices.diagnostics() })
+}
 
 /// The fair representation, or the engine's own error for another kind of model.
 fn lfr(model: &Model) -> fairmetric::Result<Cow<'_, LfrModel>> {
@@ -94,6 +99,7 @@ impl PyModel {
                 sensitive_columns = model.sensitive_columns(),
                 target = model.target(),
                 weight = model.weight(),
+                id = model.id(),
                 labels = model.classes(),
                 class_scores = model.class_scores().map(|scores| scores.to_pyarray(py)),
                 prototypes = model.prototypes().to_pyarray(py),
@@ -124,9 +130,9 @@ impl PyModel {
     }
 
     fn output_columns(&self, options: &Bound<'_, PyDict>) -> PyResult<Vec<String>> {
-        let form = options::get(options, "form")?;
+        let form: Option<Form> = options::get(options, "form")?;
         Ok(match &*self.0 {
-            Model::Lfr(model) => model.output_columns(form.unwrap_or(model.default_form())),
+            Model::Lfr(model) => model.output_columns(form.unwrap_or_default()),
             other => metric(other).map_err(exception)?.output_columns(),
         })
     }
@@ -141,13 +147,14 @@ impl PyModel {
         &self,
         py: Python<'py>,
         table: &PyTable,
+        is_part: bool,
         threads: usize,
     ) -> PyResult<(Classes<'py>, Bound<'py, PyArray2<f64>>, Messages)> {
         let (model, table) = (Arc::clone(&self.0), Arc::clone(&table.0));
         let found =
             interruptibly(py, threads, Arc::default(), move || lfr(&model)?.predict(&table))?;
         let classes = PyArray1::from_iter(py, found.classes.into_iter().map(|class| class as i8));
-        let messages = both(&found.notices.diagnostics());
+        let messages = messages(&found.notices, is_part);
         Ok((classes, found.class_probabilities.into_pyarray(py), messages))
     }
 
@@ -159,7 +166,9 @@ impl PyModel {
         threads: usize,
     ) -> PyResult<Vec<Vec<String>>> {
         let (model, table) = (Arc::clone(&self.0), Arc::clone(&table.0));
-        interruptibly(py, threads, Arc::default(), move || lfr(&model)?.reasons(&table, most))
+        let stop = Arc::default();
+        let run = RunOptions::new().stop_flag(Arc::clone(&stop));
+        interruptibly(py, threads, stop, move || lfr(&model)?.reasons(&table, most, &run))
     }
 
     /// A metric's nearest rows to each query: their distances and positions, and the messages.
@@ -220,8 +229,8 @@ impl PyModel {
         let transform = move || {
             let table: Option<&Table> = table.as_deref();
             match (&*model, table) {
-                (Model::Lfr(model), Some(table)) => match form.unwrap_or(model.default_form()) {
-                    Form::Drawn => model.draw(table, seed, 0),
+                (Model::Lfr(model), Some(table)) => match form.unwrap_or_default() {
+                    Form::Drawn => model.draw(table, seed),
                     form => model.transform(table, form),
                 },
                 (other, Some(table)) => metric(other)?.transform(table),
@@ -229,7 +238,8 @@ impl PyModel {
             }
         };
         let found = interruptibly(options.py(), threads, Arc::default(), transform)?;
-        Ok((found.values.into_pyarray(options.py()), both(&found.notices.diagnostics())))
+        let is_part = options::get(options, "is_part")? == Some(true);
+        Ok((found.values.into_pyarray(options.py()), messages(&found.notices, is_part)))
     }
 }
 

@@ -77,6 +77,7 @@ choice_settings!(
     MetricKind,
     MetricLoss,
     Mode,
+    OneMeans,
     Prior,
     Sampling,
     Scale,
@@ -114,7 +115,7 @@ pub(crate) use configure;
 pub fn encoding(options: &Bound<'_, PyDict>) -> PyResult<Encoding> {
     Ok(configure!(Encoding::new(), options;
         features: Vec<String>, ignore: Vec<String>, categorical: Vec<String>, missing: Vec<String>,
-        scale, bins))
+        scale, bins, min_category_rows))
 }
 
 pub fn run(options: &Bound<'_, PyDict>) -> PyResult<RunOptions> {

@@ -12,10 +12,12 @@ fn parameter(Setting { name, value, .. }: &Setting) -> Option<String> {
         | "no_header" | "skip_rows" => {
             return None;
         }
+        "without_groups" => "sensitive=()",
+        // It takes the ids themselves, not a column's name.
+        "person_id" => return Some("ids".to_owned()),
         "answer_weight" => "weights",
         "neighbours" => "n_neighbors",
         "labels" | "target" => "y",
-        "person_id" => "ids",
         "seed" => "random_state",
         "table" => "X",
         "threads" => "n_jobs",

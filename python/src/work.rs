@@ -21,7 +21,10 @@ pub fn exception(error: Error) -> PyErr {
     match error.kind() {
         ErrorKind::Io(kind) => std::io::Error::new(kind, message).into(),
         ErrorKind::Device => PyRuntimeError::new_err(message),
-        ErrorKind::Missed => MissedLimitError::new_err(message),
+        ErrorKind::Missed => {
+            let (notices, warnings) = crate::spelling::both(error.earlier());
+            MissedLimitError::new_err((message, notices, warnings))
+        }
         _ => PyValueError::new_err(message),
     }
 }

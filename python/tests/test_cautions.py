@@ -15,12 +15,12 @@ def fitted(people, **params):
     return model.fit(people.drop(columns="hired"), people["hired"])
 
 
-def test_a_series_in_another_order_than_the_rows_earns_a_warning(people):
+def test_a_series_in_another_order_than_the_rows_is_refused(people):
     model, people = fitted(people[:300]), people[300:]
     shuffled = people.sort_values("skill")
-    with pytest.warns(ModelWarning, match="y has the index of X in another order"):
+    with pytest.raises(ValueError, match="y has the index of X in another order"):
         model.score(shuffled, people["hired"])
-    with pytest.warns(ModelWarning, match="sensitive_features has the index of X in another"):
+    with pytest.raises(ValueError, match="sensitive_features has the index of X in another"):
         fairmetric.audit(model, shuffled, sensitive_features=people["group"], probes=False)
 
 
@@ -45,21 +45,22 @@ def test_a_frame_of_triplets_gives_roles_by_name(wine, frame):
     ordered = np.column_stack([rows, rows + 1, rows + 135])
     named = frame({"anchor": rows, "far": rows + 135, "near": rows + 1})
     for table in (X, None):
-        expected = TripletMetric().fit(table, triplets=ordered)
-        got = TripletMetric().fit(table, triplets=named)
+        expected = TripletMetric(cost=1).fit(table, triplets=ordered)
+        got = TripletMetric(cost=1).fit(table, triplets=named)
         np.testing.assert_array_equal(got.components_, expected.components_)
         assert expected.score(table, triplets=named) == expected.score(table, triplets=ordered)
-    assert TripletMetric().fit(X, triplets=pd.DataFrame(ordered)).score(X, triplets=ordered) > 0.9
+    numbered = TripletMetric(cost=1).fit(X, triplets=pd.DataFrame(ordered))
+    assert numbered.score(X, triplets=ordered) > 0.9
 
 
 def test_a_loaded_model_refits_with_its_encoding(people, wine, tmp_path):
     path, encoding = tmp_path / "model.json", {"scale": "none", "bins": 3}
-    model = fitted(people, ignore="team", categorical="years", **encoding)
+    model = fitted(people, mode="soft", ignore="team", categorical="years", **encoding)
     model.save(path)
     again = clone(fairmetric.load(path)).fit(people.drop(columns="hired"), people["hired"])
     np.testing.assert_array_equal(again.prototypes_, model.prototypes_)
 
-    metric = TripletMetric(ignore="proline", **encoding).fit(*wine)
+    metric = TripletMetric(ignore="proline", cost=0.01, **encoding).fit(*wine)
     metric.save(path)
     np.testing.assert_array_equal(
         clone(fairmetric.load(path)).fit(*wine).components_, metric.components_

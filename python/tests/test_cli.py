@@ -22,7 +22,7 @@ def test_adult_is_accurate_and_fair_and_the_programs_model(cli, root, tmp_path):
     model = FairRepresentation().fit(train, train.income, sensitive_features=train.sex)
     predicted = pd.Series(model.predict(test))
     rates = (predicted == ">50K").groupby(test.sex).mean()
-    assert (predicted == test.income).mean() >= 0.83
+    assert (predicted == test.income).mean() >= 0.846
     assert rates.max() - rates.min() <= 0.02
 
     ours, theirs = tmp_path / "python.json", tmp_path / "cli.json"
@@ -80,7 +80,7 @@ def test_metrics_move_both_ways(cli, root, wine, tmp_path, kind):
     cli("fit", "metric", path, "--labels", "cultivar", "--kind", kind, "-o", theirs)
     assert ours.read_bytes() == theirs.read_bytes()
     loaded = fairmetric.load(theirs)
-    assert (loaded.kind, loaded.cost) == (kind, 0.01)
+    assert (loaded.kind, loaded.cost) == (kind, TripletMetric(kind=kind).fit(X, y).params_["cost"])
     assert (loaded.transform(X) == table(cli("transform", ours, path)).to_numpy()).all()
 
 

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*to vouch for", "ignore::fairme
 def test_the_codes_are_within_the_gap_and_are_those_of_the_program(people, cli, tmp_path):
     X, y = people.drop(columns="hired"), people.hired
     model = FairRepresentation(sensitive="group", max_gap=0.05, positive_rate=0.3, prototypes=2)
-    with pytest.warns(fairmetric.ModelWarning, match="too few to vouch for max_gap=0.05"):
+    with pytest.warns(fairmetric.ModelWarning, match="too few to vouch for a gap of 0.05"):
         codes = model.fit_transform(X, y)[:, 0]
     a, b = (np.bincount(codes[X.group == g], minlength=2) / (X.group == g).sum() for g in "ab")
     assert abs(a - b).sum() / 2 == pytest.approx(model.report_["train_gap"])
@@ -42,7 +42,10 @@ def test_use_group_needs_the_groups_to_predict(people):
 def test_a_miss_raises():
     x = np.arange(400) % 2
     groups = np.where(np.arange(400) < 20, 1 - x, x)
-    with pytest.raises(fairmetric.MissedLimitError, match="max_gap"):
+    with (
+        pytest.warns(fairmetric.ModelWarning, match="only repeats the target"),
+        pytest.raises(fairmetric.MissedLimitError, match="max_gap"),
+    ):
         FairRepresentation(max_gap=0.05).fit(x[:, None], x, sensitive_features=groups)
 
 

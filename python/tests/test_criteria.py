@@ -82,7 +82,7 @@ def test_a_weighted_audit_agrees_with_scikit_learn(people):
 
 
 def test_the_threshold_can_change_after_a_fit(people, tmp_path):
-    model = FairRepresentation(sensitive="group").fit(people, people.hired)
+    model = FairRepresentation(sensitive="group", mode="soft").fit(people, people.hired)
     model.set_params(threshold=0.8).save(tmp_path / "m.json")
     for moved in (model, fairmetric.load(tmp_path / "m.json")):
         with pytest.warns(ModelWarning, match="evened out at a threshold of 0.5"):

@@ -59,7 +59,8 @@ def awkward(number):
     rows = rows.assign(weight=0.1 * (1 + rows.years % 3), skill=rows.skill + 100)
     if number == 5:
         # The first rows of a rare team take no part, and two spellings of a group are one.
-        rows.loc[:2, "team"], rows.loc[0, "weight"], rows.loc[1, "group"] = "gold", 0.0, "?"
+        rows.loc[:6, "team"], rows.loc[0, "weight"], rows.loc[1, "group"] = "gold", 0.0, "?"
+        rows.loc[9:12, "team"] = "tin"
         rows.loc[3, "group"], rows["years"] = "A", rows.years.mask(rows.index == 4)
     return [
         rows.iloc[:0],
@@ -110,7 +111,9 @@ def traffic(monkeypatch):
 
 @pytest.mark.filterwarnings("ignore:the fit ran out of iterations")
 def test_a_large_fit_is_the_local_one_and_only_samples_and_totals_travel(client, traffic):
-    estimator = FairRepresentation(sensitive="group", prototypes=4, max_iter=100, positive_rate=0.3)
+    estimator = FairRepresentation(
+        sensitive="group", mode="soft", prototypes=4, max_iter=100, positive_rate=0.3
+    )
     frame, whole = both(range(4), 150_000)
     remote = on_dask.fit(clone(estimator), frame, "hired")
     local = clone(estimator).fit(whole.drop(columns="hired"), whole.hired)
@@ -137,10 +140,11 @@ def test_awkward_partitions_give_the_encoder_and_the_evaluation_of_the_whole_tab
     whole = pd.concat(map(awkward, range(7)), ignore_index=True)
     X, y, weights = whole.drop(columns=["hired", "weight"]), whole.hired, whole.weight
     assert len(whole) > _pilot.DRAWN_ROWS
-    estimator = FairRepresentation(sensitive="group", prototypes=3)
+    estimator = FairRepresentation(sensitive="group", mode="soft", prototypes=3)
     remote = on_dask.fit(clone(estimator), frame, "hired", sample_weight="weight")
     local = clone(estimator).fit(X, y, sample_weight=weights)
     assert remote.features_ == local.features_ and "team=gold" in remote.features_
+    assert "tin" not in remote._model.to_json().split('"')
     assert sorted(remote.report_["notices"]) == sorted(local.report_["notices"])
     own, other = (model_file(model) for model in (remote, local))
     for columns in zip(own["encoder"]["numeric"], other["encoder"]["numeric"], strict=True):
@@ -161,6 +165,7 @@ def test_awkward_partitions_give_the_encoder_and_the_evaluation_of_the_whole_tab
 @pytest.mark.parametrize(
     "settings",
     [
+        {"use_group": True},
         {"mode": "code"},
         {"max_gap": 0.02, "use_group": True, "sensitive": ["group", "years>19"]},
         {"max_gap": 0.02, "guide": "none", "fairness": "opportunity", "max_iter": 100},
@@ -184,11 +189,29 @@ def test_codes_meet_their_limits_on_all_rows_and_apply_as_in_memory(client, sett
         np.testing.assert_array_equal(method(estimator, rows).compute(), expected)
 
 
-def test_partitions_draw_their_codes_apart(people):
-    estimator = FairRepresentation(sensitive="group", form="drawn").fit(people, people.hired)
-    twice = dd.from_map(lambda _: people, range(2))
-    codes = on_dask.transform(estimator, twice).compute(scheduler="sync").code.to_numpy()
-    assert (codes[: len(people)] != codes[len(people) :]).any()
+def test_sorted_partitions_draw_as_one_batch_and_raise_no_alarm():
+    rows = applicants(0, 6000).sort_values("skill", ignore_index=True)
+    estimator = FairRepresentation(sensitive="group", mode="soft", form="drawn")
+    expected = estimator.fit(rows, rows.hired).transform(rows)
+    frame = dd.from_pandas(rows, npartitions=10)
+    assert (on_dask.transform(estimator, frame).compute(scheduler="sync") == expected).all().all()
+    with pytest.warns(fairmetric.ModelWarning, match="`skill` is far"):
+        on_dask.predict(estimator, frame.assign(skill=frame.skill * 1000)).compute(scheduler="sync")
+
+
+def test_rows_without_a_label_count_as_they_do_in_memory(client):
+    def of_a_lender(seed):
+        rows = applicants(seed, 5000)
+        return rows.assign(hired=rows.hired.where(rows.skill > 0))
+
+    frame, fresh = (dd.from_map(of_a_lender, seeds) for seeds in ([0, 1], [2, 3]))
+    with without_doubts():
+        model = on_dask.fit(FairRepresentation(sensitive="group"), frame, "hired")
+        remote = on_dask.audit(model, fresh, probes=False)
+        local = fairmetric.audit(model, pd.concat(map(of_a_lender, [2, 3])), probes=False)
+    assert model.report_["rows"] == remote["rows"] == 10_000 and remote["code_distance"] < 0.06
+    for key in ("decision_gap", "accuracy", "certificate"):
+        assert_same(remote[key], local[key], 1e-9, key)
 
 
 def test_an_audit_counts_all_rows_and_knows_seen_and_repeated_ones(client):
@@ -222,10 +245,10 @@ def test_a_fault_on_a_worker_names_its_row_and_other_mistakes_their_cause(client
     with pytest.raises(TypeError, match="Dask DataFrame, not pandas"):
         on_dask.fit(estimator, people, "hired")
     with pytest.warns(InputNotice, match="fairmetric.dask leaves"), without_doubts():
-        FairRepresentation(max_iter=1).fit(frame[["skill", "years"]])
+        FairRepresentation(sensitive=(), max_iter=20).fit(frame[["skill", "years"]])
 
 
-@pytest.mark.parametrize("settings", [{"max_iter": 100}, {"max_gap": 0.03}])
+@pytest.mark.parametrize("settings", [{"mode": "soft", "max_iter": 100}, {"max_gap": 0.03}])
 def test_killing_a_worker_in_the_middle_changes_nothing(client, monkeypatch, settings):
     frame = dd.from_map(applicants, range(4), rows=10_000)
     estimator = FairRepresentation(sensitive="group", **settings)

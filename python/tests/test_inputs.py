@@ -17,7 +17,8 @@ gaps_expected = pytest.mark.filterwarnings("ignore:.*missing:fairmetric.InputNot
 
 
 def fit(X, y=None, **params):
-    return FairRepresentation(sensitive="group", **params).fit(X, X["hired"] if y is None else y)
+    model = FairRepresentation(sensitive="group", **{"mode": "soft", **params})
+    return model.fit(X, X["hired"] if y is None else y)
 
 
 def as_polars(frame):
@@ -47,7 +48,7 @@ def test_every_column_type_gives_the_model_of_its_csv(cli, people, tmp_path, see
         frames[1] = frames[1].with_columns(series)
     path, saved = tmp_path / "people.csv", tmp_path / "model.json"
     people.to_csv(path, index=False)
-    cli("fit", "lfr", path, "--sensitive=group", "--target=hired", "-o", saved)
+    cli("fit", "lfr", path, "--sensitive=group", "--target=hired", "--mode=soft", "-o", saved)
     for frame in frames:
         fit(frame).save(tmp_path / "ours.json")
         assert (tmp_path / "ours.json").read_text() == saved.read_text()
@@ -117,7 +118,9 @@ def test_columns_are_found_by_name_and_arrays_by_position(people):
     with pytest.raises(ValueError, match="no column is named `skill`"):
         model.predict(people.drop(columns="skill"))
     with (
-        pytest.warns(InputNotice, match="600 cells of `team` are of a category unseen"),
+        pytest.warns(
+            InputNotice, match="600 cells of `team` are of a category that was rare or unseen"
+        ),
         pytest.warns(ModelWarning, match="nearly all values of `team`"),
     ):
         model.predict(people.assign(team="pink"))
@@ -156,10 +159,13 @@ def test_one_label_against_the_rest(people):
     assert model.score(people, y) == ((model.predict(people) == "yes") == (y == "yes")).mean()
 
 
-def test_rows_without_a_label_or_a_group_are_left_out(people):
+def test_only_rows_without_a_group_are_left_out(people):
     people.loc[:4, "hired"], people.loc[10:11, "group"] = None, None
-    with pytest.warns(InputNotice, match="7 rows lack"):
-        assert fit(people).report_["rows"] == 593
+    with (
+        pytest.warns(InputNotice, match="2 rows lack a sensitive value"),
+        pytest.warns(InputNotice, match="5 rows of 600 lack a label"),
+    ):
+        assert fit(people).report_["rows"] == 598
 
 
 def test_a_per_group_model_needs_groups(people):

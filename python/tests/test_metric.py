@@ -61,7 +61,7 @@ def test_named_items_are_embedded_without_a_table(tmp_path):
         for i, j, k in itertools.permutations(range(5), 3)
         if abs(i - j) < abs(i - k)
     ]
-    TripletMetric(rank=2).fit(None, triplets=triplets).save(tmp_path / "items.json")
+    TripletMetric(rank=2, cost=1).fit(None, triplets=triplets).save(tmp_path / "items.json")
     model = fairmetric.load(tmp_path / "items.json")
     assert model.items_ == sorted(names)
     assert model.score(None, triplets=triplets) == 1

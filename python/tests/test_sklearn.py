@@ -26,10 +26,10 @@ quietly = pytest.mark.filterwarnings(
 @quietly
 @estimator_checks.parametrize_with_checks(
     [
-        FairRepresentation(),
-        FairRepresentation(mode="code", multiclass=True),
+        FairRepresentation(sensitive=()),
+        FairRepresentation(sensitive=(), mode="code", multiclass=True),
         TripletMetric(),
-        TripletMetric(kind="low-rank"),
+        TripletMetric(kind="low-rank", cost=0.01),
     ]
 )
 def test_estimator_checks(estimator, check):
@@ -38,7 +38,7 @@ def test_estimator_checks(estimator, check):
 
 @quietly
 @pytest.mark.filterwarnings("ignore:X (does not have valid|has) feature names")
-@pytest.mark.parametrize("estimator", [FairRepresentation(), TripletMetric()], ids=repr)
+@pytest.mark.parametrize("estimator", [FairRepresentation(sensitive=()), TripletMetric()], ids=repr)
 @pytest.mark.parametrize(
     "check",
     [
@@ -62,7 +62,7 @@ def encoded(*steps):
 
 def test_a_pipeline_passes_groups_by_step_name(people):
     X = people[["skill", "years", "team"]]
-    pipeline = encoded(("fair", FairRepresentation()), ("last", LogisticRegression()))
+    pipeline = encoded(("fair", FairRepresentation(max_gap=0.2)), ("last", LogisticRegression()))
     pipeline.fit(X, people.hired, fair__sensitive_features=people.group)
     assert pipeline["fair"].report_["groups"] == people.group.value_counts().to_dict()
     assert pipeline.score(X, people.hired) > 0.7
@@ -72,7 +72,7 @@ def test_a_pipeline_passes_groups_by_step_name(people):
 @pytest.mark.parametrize("last", [[], [("last", LogisticRegression())]])
 def test_a_search_routes_each_folds_groups(people, alphas, last):
     X, y, groups = people[["skill", "years", "team"]], people.hired, people.group
-    pipeline = encoded(("fair", FairRepresentation(alphas=alphas)), *last)
+    pipeline = encoded(("fair", FairRepresentation(alphas=alphas, form="memberships")), *last)
     with sklearn.config_context(enable_metadata_routing=True):
         grid = {"fair__prototypes": [3, 5]}
         search = GridSearchCV(pipeline, grid, cv=2, error_score="raise")
@@ -93,8 +93,8 @@ def test_a_search_routes_each_folds_groups(people, alphas, last):
 
 def test_a_search_works_without_routing(people):
     X, y, grid = people.drop(columns="hired"), people.hired, {"prototypes": [3, 5]}
-    by_data = GridSearchCV(FairRepresentation(), grid, cv=2, error_score="raise")
-    by_name = GridSearchCV(FairRepresentation(sensitive="group"), grid, cv=2, error_score="raise")
+    by_data = GridSearchCV(FairRepresentation(mode="soft"), grid, cv=2, error_score="raise")
+    by_name = clone(by_data).set_params(estimator__sensitive="group")
     by_data.fit(X, y, sensitive_features=X.group)
     assert by_data.best_score_ == by_name.fit(X, y).best_score_ > 0.7
 
@@ -107,16 +107,24 @@ def test_a_metric_helps_nearest_neighbours(wine):
     assert cross_val_score(learned, noisy, y).mean() > cross_val_score(plain, noisy, y).mean()
 
 
-def test_without_groups_it_warns_at_the_callers_line(people):
-    with pytest.warns(ModelWarning, match="fairness terms were left out") as caught:
-        model = FairRepresentation().fit(people[["skill"]], people.hired)
-    assert caught[0].filename == __file__
+def test_a_fit_without_groups_must_say_that_it_has_none(people):
+    with pytest.raises(ValueError, match=r"sensitive=\(\)"):
+        FairRepresentation().fit(people[["skill"]], people.hired)
+    model = FairRepresentation(sensitive=()).fit(people[["skill"]], people.hired)
     assert model.params_["parity_weight"] == model.params_["decision_weight"] == 0
+
+
+def test_a_warning_points_to_the_callers_line(people):
+    with pytest.warns(ModelWarning, match="too few to vouch") as caught:
+        FairRepresentation(sensitive="group").fit(people, people.hired)
+    assert caught[0].filename == __file__
 
 
 @pytest.mark.parametrize(("library", "frame"), [("pandas", pd.DataFrame), ("polars", pl.DataFrame)])
 def test_set_output_names_each_form(people, library, frame):
-    model = FairRepresentation(prototypes=3).set_output(transform=library)
+    model = FairRepresentation(mode="soft", prototypes=3, form="memberships").set_output(
+        transform=library
+    )
     memberships = model.fit_transform(people, people.hired, sensitive_features=people.group)
     assert isinstance(memberships, frame)
     assert list(memberships.columns) == ["m0", "m1", "m2"]
@@ -128,8 +136,10 @@ def test_set_output_names_each_form(people, library, frame):
 
 
 def test_a_clone_and_a_pickle_keep_the_metric_that_a_model_builds_on(people):
-    metric = TripletMetric(ignore="group").fit(people, people.hired)
-    model = FairRepresentation(sensitive="group", metric=metric).fit(people, people.hired)
+    metric = TripletMetric(ignore="group", cost=0.01).fit(people, people.hired)
+    model = FairRepresentation(sensitive="group", mode="soft", metric=metric).fit(
+        people, people.hired
+    )
     expected = model.predict_proba(people)
     assert (clone(model).fit(people, people.hired).predict_proba(people) == expected).all()
     assert (pickle.loads(pickle.dumps(model)).predict_proba(people) == expected).all()

@@ -44,7 +44,7 @@ def test_a_notebook_shows_the_page_in_a_frame(people):
 
 
 def test_the_default_grid_meets_a_target_with_a_model_that_refits_to_itself(people):
-    with pytest.warns(fairmetric.ModelWarning, match="too few to vouch for max_gap"):
+    with pytest.warns(fairmetric.ModelWarning, match="too few to vouch for a gap"):
         tuned = fairmetric.tune(people, people.hired, sensitive="group", max_gap=0.05)
     rates = pd.Series(tuned.model.predict(people) == "yes").groupby(people.group).mean()
     assert rates.max() - rates.min() <= 0.05

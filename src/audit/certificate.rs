@@ -55,7 +55,9 @@ pub(super) enum Obstacle {
     PartlySeen,
     Repeated,
     Weighted,
+    NoIds,
     NoLabels,
+    UnevenLabels,
     NoCode,
 }
 
@@ -75,6 +77,13 @@ impl Obstacle {
                 "unweighted sample of the population"),
             Self::NoLabels => message!("this " [fairness] " compares people with the same label, "
                 "and these rows have no labels"),
+            Self::NoIds => {
+                message!("some people had several rows in the fit, and nothing here says "
+                "whose rows these are; name the people with " [person_id])
+            }
+            Self::UnevenLabels => message!("this " [fairness] " compares people with the same "
+                "label, and those who have one cannot stand for the rest; "
+                [fairness = Fairness::Parity] " needs no labels"),
             Self::NoCode => message!("it needs " [code] ", " [decision] " or " [score]),
         };
         message!("no certificate: " reason)
@@ -137,6 +146,11 @@ impl Certificate {
             }
             Memory::None => "An overlap with the fit cannot be seen from the outputs.",
         };
+        let lacks_labels = tally.by_group().any(|cells| cells[tally.classes].rows > 0);
+        let labels = match criterion != Fairness::Parity && lacks_labels {
+            true => " Whether a row has a label is taken to have nothing to do with its outcome.",
+            false => "",
+        };
         Self {
             form: Form::Code,
             criterion,
@@ -148,7 +162,7 @@ impl Certificate {
                 "The audited rows are different people, drawn independently from the population \
                  that the release will serve, and none took part in fitting or choosing the model \
                  or its threshold. The rows were tested for copies, which can pass if they are few or \
-                 the columns coarse. {overlap}"
+                 the columns coarse. {overlap}{labels}"
             ),
         }
     }

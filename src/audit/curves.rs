@@ -30,8 +30,8 @@ pub(super) struct Band {
     pub outcome: f64,
 }
 
-/// A row's number and score, and whether what the score is the chance of came true.
-pub(super) type Scored = (u32, f64, bool);
+/// A row's number and score, and whether what the score is the chance of came true, if that is known.
+pub(super) type Scored = (u32, f64, Option<bool>);
 
 /// `sorted` has the highest score first. Rows with equal scores are accepted by lot.
 pub(super) fn cuts(sorted: &[Scored], roles: RowRoles<'_>) -> Vec<Cut> {
@@ -70,6 +70,7 @@ pub(super) fn calibration(
 ) -> Vec<(String, Vec<Band>)> {
     let mut groups = vec![[Band::default(); BANDS as usize]; roles.groups];
     for &(row, score, came_true) in scored {
+        let Some(came_true) = came_true else { continue };
         let (group, weight) = (usize::from(roles.group_of[row as usize]), roles.weight(row));
         let band = &mut groups[group][(score * BANDS).min(BANDS - 1.0) as usize];
         band.rows += 1;

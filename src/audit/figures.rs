@@ -3,16 +3,18 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::subject::Subject;
 use super::{Certificate, GroupAudit, Leakage};
 use crate::diagnostic::Diagnostic;
+use crate::problem::variant::Fairness;
 
 /// What a fair representation, or any model whose outputs were measured, does to the rows of a table.
 ///
 /// A figure is `None` when it is undefined: accuracy needs labels, a gap needs two groups, and a
-/// model without a target makes no decisions. For a `multiclass` model, a gap or ratio is the worst
+/// model without a target makes no decisions. Rows that lack a label count in every figure that needs
+/// none. For a `multiclass` model, a gap or ratio is the worst
 /// class's.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -33,6 +35,9 @@ pub struct Audit {
     pub confidence: f64,
     /// The lowest group's positive-decision rate over the highest's.
     pub disparate_impact: Option<f64>,
+    /// The same ratio for each label that anyone is predicted to have. Where the positive label is the
+    /// one that people would rather not get, such as a default, the other's matters as much.
+    pub ratios: BTreeMap<String, f64>,
     /// The largest difference in true positive rate between two groups.
     pub equal_opportunity_gap: Option<f64>,
     /// The larger of the gaps in true positive rate and in false positive rate.
@@ -60,6 +65,13 @@ pub struct Audit {
     /// from the measured `score`, `decision`, `code` and `released` columns. Empty if the probes were
     /// turned off or there are too few rows in the groups.
     pub leakage: BTreeMap<String, Leakage>,
+    /// For each column that the model reads, the share of its decisions that change when that column
+    /// is shuffled among the rows, the largest first. Without a target it is the share of the codes.
+    /// Empty for measured outputs, and if the probes were turned off.
+    #[serde(serialize_with = "as_map")]
+    pub decision_importances: Vec<(String, f64)>,
+    /// Those of the columns that serve mainly to infer the group.
+    pub group_proxies: Vec<String>,
     /// The guarantee for the code. `None`, with a warning, on rows that the model has seen or that
     /// are repeated, with unequal weights and with fewer than two groups.
     pub certificate: Option<Certificate>,
@@ -72,4 +84,31 @@ pub struct Audit {
     pub diagnostics: Vec<Diagnostic>,
     #[serde(skip)]
     pub(super) subject: Arc<Subject>,
+}
+
+fn as_map<S: Serializer>(entries: &[(String, f64)], out: S) -> Result<S::Ok, S::Error> {
+    out.collect_map(entries.iter().map(|(key, value)| (key, value)))
+}
+
+impl Audit {
+    /// This audit with the gaps and ratios that compare only the other groups, as a fit's leave out its
+    /// [`unmeasured_groups`](crate::LfrFit::unmeasured_groups). It has no interval or certificate.
+    pub fn leaving_out(&self, groups: &[String]) -> Self {
+        let Subject { tally, groups: all, labels, .. } = &*self.subject;
+        let tally =
+            tally.clone().passing_over(&Vec::from_iter(all.iter().map(|own| groups.contains(own))));
+        Self {
+            decision_gap: self.decision_gap.and(tally.decision_gap(Fairness::Parity)),
+            decision_gap_interval: None,
+            disparate_impact: self.disparate_impact.and(tally.disparate_impact()),
+            ratios: tally.ratios(labels),
+            equal_opportunity_gap: self
+                .equal_opportunity_gap
+                .and(tally.decision_gap(Fairness::Opportunity)),
+            equalized_odds_gap: self.equalized_odds_gap.and(tally.equalized_odds_gap()),
+            code_distance: tally.code_distance(Fairness::Parity),
+            certificate: None,
+            ..self.clone()
+        }
+    }
 }

@@ -25,7 +25,7 @@ pub(super) fn decision_gap_interval(tally: &Tally, confidence: f64) -> [f64; 2] 
 
 /// How far Wilson's interval reaches below and above a group's rate of a prediction.
 fn wilson_reach(group: &Cell, class: usize, z: f64) -> [f64; 2] {
-    let (rate, rows) = (group.rate(class), group.effective_rows());
+    let (rate, rows) = (group.rate(class), group.worth(group.predicting(class)));
     let shift = z * z * (0.5 - rate) / (rows + z * z);
     let half = z * (rows * rate * (1.0 - rate) + z * z / 4.0).sqrt() / (rows + z * z);
     [half - shift, half + shift]

@@ -20,9 +20,9 @@ pub struct GroupAudit {
     pub true_positive_rate: Option<f64>,
     /// The same among those whose label is negative.
     pub false_positive_rate: Option<f64>,
-    /// The share whose label is positive.
+    /// The share whose label is positive, of those that have one.
     pub base_rate: Option<f64>,
-    /// The share decided correctly.
+    /// The share of those that is decided correctly.
     pub accuracy: Option<f64>,
     /// The share that has each code.
     pub code_shares: Vec<f64>,
@@ -43,6 +43,7 @@ impl GroupAudit {
         let accepted =
             |class| of_class(class).filter(|cell| cell.rows > 0).map(|cell| cell.rate(1));
         let correct = by_class.iter().enumerate().map(|(class, cell)| cell.predicted[class]);
+        let labelled = by_class.iter().map(|cell| cell.weight).sum::<f64>();
         let rates = (0..).map(|class| whole.rate(class));
         Self {
             rows: whole.rows,
@@ -50,8 +51,8 @@ impl GroupAudit {
             positive_rate: is_binary.then(|| whole.rate(1)),
             true_positive_rate: accepted(1),
             false_positive_rate: accepted(0),
-            base_rate: of_class(1).map(|positives| positives.weight / whole.weight),
-            accuracy: has_labels.then(|| correct.sum::<f64>() / whole.weight),
+            base_rate: of_class(1).filter(|_| labelled > 0.0).map(|cell| cell.weight / labelled),
+            accuracy: (has_labels && labelled > 0.0).then(|| correct.sum::<f64>() / labelled),
             code_shares: whole.code_shares().collect(),
             class_rates: classes.map(|labels| labels.iter().cloned().zip(rates).collect()),
         }

@@ -68,13 +68,14 @@ impl AuditOptions {
         metric: MetricModel => metric = Some;
         /// Seeds the samples of rows, the probes' folds and the drawn codes.
         seed: u64 => seed;
-        /// Whether to measure leakage and consistency, which take most of the time. Default: true.
+        /// Whether to measure leakage, consistency and importances, which take most of the time. Default: true.
         probes: bool => probes;
         /// Weights the rows by this column. Unless the weights are equal, there is no certificate.
         weight: impl Into<String> => weight = Some;
         /// Among whom the certificate compares the groups. Default: the model's own criterion.
         fairness: Fairness => fairness = Some;
         /// A column that names the people. Each counts once, by one of their rows drawn at random.
+        /// Default: the model's own, if the table has it.
         id: impl Into<String> => id = Some;
         /// For [`measure`](Self::measure): a fair representation that the outputs were made from, whose
         /// features the table has. Rows that it has seen earn no certificate.

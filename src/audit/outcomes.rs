@@ -46,6 +46,8 @@ pub(super) struct Outcomes<'a> {
     pub target: Option<&'a str>,
     pub consistency: Option<f64>,
     pub leakage: BTreeMap<String, Leakage>,
+    pub importances: Vec<(String, f64)>,
+    pub proxies: Vec<String>,
 }
 
 impl AuditOptions {
@@ -114,6 +116,8 @@ impl AuditOptions {
             (!is_even(dataset, rows)).then_some(Obstacle::Weighted),
             (criterion != Fairness::Parity && dataset.labels.is_none())
                 .then_some(Obstacle::NoLabels),
+            (criterion != Fairness::Parity && outcomes.tally.lacks_labels_unevenly())
+                .then_some(Obstacle::UnevenLabels),
             (outcomes.release == Release::Nothing).then_some(Obstacle::NoCode),
         ];
         obstacles.into_iter().flatten().next()
@@ -134,14 +138,16 @@ impl AuditOptions {
             outcomes;
         let roles = dataset.by_row();
         let (decides, has_code) = (!labels.is_empty(), matches!(release, Release::Code(_)));
-        let (is_binary, has_labels) = (decides && !multiclass, decides && roles.class_of.is_some());
+        let is_binary = decides && !multiclass;
+        let has_labels = decides && roles.class_of.is_some() && tally.has_labelled_rows();
+        let has_error_rates = has_labels && !tally.has_a_decision_without_labels();
         let score_accuracy = (has_labels && outcomes.has_chances()).then(|| tally.score_accuracy());
         let discrimination = scores.and(tally.discrimination(Fairness::Parity));
         let auc = scores.filter(|_| has_labels && is_binary).and_then(|scores| {
             let scored = scores.iter().zip(rows);
-            weighted_auc(
-                scored.map(|(&score, &row)| (score, roles.class(row) == 1, roles.weight(row))),
-            )
+            weighted_auc(scored.filter_map(|(&score, &row)| {
+                Some((score, roles.class(row)? == 1, roles.weight(row)))
+            }))
         });
         if outcomes.own.is_none() && is_binary && has_labels {
             warn_if_reversed(tally, auc, &labels[1], &mut notices);
@@ -163,9 +169,10 @@ impl AuditOptions {
             decision_gap_interval: compares.then(|| decision_gap_interval(tally, confidence)),
             confidence,
             disparate_impact: tally.disparate_impact().filter(|_| decides),
+            ratios: tally.ratios(labels),
             equal_opportunity_gap: (tally.decision_gap(Fairness::Opportunity))
-                .filter(|_| has_labels && is_binary),
-            equalized_odds_gap: tally.equalized_odds_gap().filter(|_| has_labels),
+                .filter(|_| has_error_rates && is_binary),
+            equalized_odds_gap: tally.equalized_odds_gap().filter(|_| has_error_rates),
             score_accuracy,
             discrimination,
             delta: score_accuracy.zip(discrimination).map(|(accuracy, gap)| accuracy - gap),
@@ -179,6 +186,8 @@ impl AuditOptions {
                 .map(|(name, group)| (name.clone(), of_group(group)))
                 .collect(),
             leakage: outcomes.leakage,
+            group_proxies: outcomes.proxies,
+            decision_importances: outcomes.importances,
             certificate: obstacle.is_none().then(|| {
                 Certificate::new(
                     tally,
@@ -199,6 +208,8 @@ impl AuditOptions {
                     .flat_map(|s| &s.splits)
                     .map(Split::spec)
                     .collect(),
+                groups: dataset.groups.names.clone(),
+                tally: tally.clone(),
                 labels: labels.to_vec(),
                 multiclass,
                 criterion,
@@ -250,7 +261,8 @@ impl Outcomes<'_> {
         let (roles, mut curves) = (self.dataset.by_row(), Curves::default());
         let Some(scores) = self.scores else { return curves };
         let scored = |((&row, &score), &decided): ((&u32, &f64), &u8)| {
-            (row, score, roles.class(row) == if self.multiclass { decided.into() } else { 1 })
+            let scored = if self.multiclass { decided.into() } else { 1 };
+            (row, score, roles.class(row).map(|class| class == scored))
         };
         let mut scored: Vec<Scored> =
             self.rows.iter().zip(scores).zip(self.decided).map(scored).collect();
@@ -296,6 +308,13 @@ impl Outcomes<'_> {
                  check the spellings in `{}`",
                 target.column()
             ));
+        }
+        if tally.lacks_labels_unevenly() {
+            notices.warn(
+                "labels are missing more often for some groups or decisions than for others, so the \
+                 accuracy and the error rates are those of the labelled rows alone, and may be far \
+                 from everyone's",
+            );
         }
         dataset.warn_of_tiny_groups(tally, criterion, notices);
     }

@@ -6,7 +6,7 @@ use rand::RngExt;
 use super::sampling::Draw;
 use crate::Result;
 use crate::data::Dataset;
-use crate::diagnostic::{Notices, message};
+use crate::diagnostic::Notices;
 use crate::io::quoted;
 
 /// One of each person's `rows`, drawn at random, since the first or the last may not be typical.
@@ -16,12 +16,11 @@ pub(super) fn one_row_each(
     (id, seed): (&str, u64),
     notices: &mut Notices,
 ) -> Result<Vec<u32>> {
-    let cells = dataset.columns.get(id).map_err(|error| error.within(message!([person_id])))?;
-    let (people, mut random) = (cells.classes(notices).1, Draw::People.stream(seed));
+    let cells = dataset.columns.ids(id)?;
+    let (people, mut random) = (cells.people(rows)?, Draw::People.stream(seed));
     let mut chosen = HashMap::<u32, (u32, u32)>::default();
     for &row in rows {
-        let lacking = || cells.error(row as usize, "is a missing id; every row needs one");
-        let (seen, kept) = chosen.entry(people[row as usize].ok_or_else(lacking)?).or_default();
+        let (seen, kept) = chosen.entry(people[row as usize].first).or_default();
         *seen += 1;
         *kept = if random.random_range(0..*seen) == 0 { row } else { *kept };
     }
@@ -36,14 +35,9 @@ pub(super) fn one_row_each(
     Ok(kept)
 }
 
-/// Whether anyone has a row among each of two sets.
-pub(super) fn any_in_both(
-    dataset: &Dataset<'_>,
-    id: &str,
-    one: &[u32],
-    other: &[u32],
-) -> Result<bool> {
-    let people = dataset.columns.get(id)?.classes(&mut Notices::default()).1;
-    let known: HashSet<u32> = one.iter().filter_map(|&row| people[row as usize]).collect();
-    Ok(other.iter().filter_map(|&row| people[row as usize]).any(|person| known.contains(&person)))
+/// Whether anyone has a row in each of two sets, which are some rows of a table.
+pub(super) fn any_in_both(id: &str, sets: [(&Dataset<'_>, &[u32]); 2]) -> Result<bool> {
+    let [one, other] = sets.map(|(dataset, rows)| Ok(dataset.columns.ids(id)?.exactly(rows).0));
+    let known: HashSet<String> = HashSet::from_iter(one?);
+    other.map(|ids: Vec<String>| ids.iter().any(|id| known.contains(id)))
 }

@@ -60,7 +60,7 @@ pub(super) fn find(
     let if_all = if rows.has_quotas() { 1e-4 } else { 5e-3 };
     // With one kind to a stratum, the counts are the strata's sizes, which may have been chosen. So may
     // those of a column of folds.
-    let strata = rows.roles.groups * rows.roles.classes;
+    let strata = rows.roles.strata();
     let in_part = |part: &[usize], fewest| are_multiples(&rows.sorted(part), fewest, [1e-5; 2]);
     let in_column = |column| in_part(column, FEWEST_KINDS.max(10 * strata));
     let in_parts =
@@ -97,9 +97,10 @@ impl Rows<'_> {
 
     /// Whether two groups, or two strata, are of the very same size.
     fn has_quotas(&self) -> bool {
-        let mut strata = vec![0; self.roles.groups * self.roles.classes];
+        let mut strata = vec![0; self.roles.strata()];
         self.rows.iter().for_each(|&row| strata[self.roles.stratum(row)] += 1);
-        let groups = strata.chunks(self.roles.classes).map(|sizes| sizes.iter().sum()).collect();
+        let groups =
+            strata.chunks(self.roles.per_group()).map(|sizes| sizes.iter().sum()).collect();
         [groups, strata].into_iter().any(|mut sizes: Vec<usize>| {
             sizes.sort_unstable();
             sizes.windows(2).any(|pair| pair[0] == pair[1] && pair[0] > 0)
@@ -149,9 +150,14 @@ impl Rows<'_> {
     /// are alike by chance may share a common label, but seldom a rare one.
     fn are_too_alike(&self, kinds: &[Kind]) -> bool {
         let mut surplus = vec![0_i64; self.roles.classes];
-        self.rows.iter().for_each(|&row| surplus[self.roles.class(row)] -= 1);
+        self.rows
+            .iter()
+            .filter_map(|&row| self.roles.class(row))
+            .for_each(|class| surplus[class] -= 1);
         for kind in kinds.iter().filter(|kind| !kind.is_mixed) {
-            surplus[self.roles.class(kind.row)] += 2 * (kind.rows as i64 - 1);
+            if let Some(class) = self.roles.class(kind.row) {
+                surplus[class] += 2 * (kind.rows as i64 - 1);
+            }
         }
         self.roles.class_of.is_some()
             && kinds.len() >= FEWEST_KINDS

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::diagnostic::bail;
 use crate::io::{listed, quoted};
+use crate::problem::ranks::is_above;
 use crate::{Error, Result};
 
 /// A limit on one figure, written as `KEY>=V` or `KEY<=V`. The key is that of the audit's JSON, with
@@ -65,7 +66,8 @@ impl Requirement {
             let figure = find(&figures, key).map_err(|known| Error::usage(unknown(known)))?;
             let sign = if *is_least { "at least" } else { "at most" };
             match figure {
-                Some(figure) if (figure >= *limit) == *is_least || figure == *limit => {}
+                Some(figure) if *is_least && !is_above(*limit, figure) => {}
+                Some(figure) if !is_least && !is_above(figure, *limit) => {}
                 Some(figure) => {
                     misses.push(format!("{key} is {figure}, and must be {sign} {limit}"))
                 }

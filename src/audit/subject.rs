@@ -3,6 +3,7 @@
 use super::certificate::{Obstacle, Release};
 use super::curves::Curves;
 use super::lfr::own::Own;
+use crate::problem::tally::Tally;
 use crate::problem::variant::Fairness;
 
 /// What the report shows besides the figures.
@@ -12,6 +13,9 @@ pub(super) struct Subject {
     pub own: Option<Own>,
     /// The specs of the groups.
     pub sensitive: Vec<String>,
+    /// The groups' names, in the order of the tally.
+    pub groups: Vec<String>,
+    pub tally: Tally,
     pub target: Option<String>,
     /// The labels that can be predicted; none if nothing is decided.
     pub labels: Vec<String>,

@@ -2,6 +2,7 @@
 //! contract: it runs on the CPU whatever the device.
 
 mod aligned;
+mod clumps;
 pub(crate) mod cpu;
 pub(crate) mod exact;
 mod expansion;

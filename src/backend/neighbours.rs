@@ -1,12 +1,14 @@
 //! Chooses a backend for a search for neighbours, and runs it in rounds, so that it can be stopped.
 
 use super::strips::Strips;
-use super::{Backend, Device, Effort, Placement, cpu, time_of};
+use super::{Backend, Device, Effort, Placement, clumps, cpu, time_of};
 use crate::Result;
 use crate::problem::neighbours::{Nearest, Neighbourhood};
 
 /// The multiply-adds of a round: about a fifth of a second for a thread.
 const ROUND: usize = 1 << 33;
+/// Clumps within clumps, and copies within those.
+const CLUMP_DEPTH: usize = 3;
 /// An invocation takes four queries, and a card needs thousands of invocations.
 const GPU_QUERIES: usize = 1 << 16;
 
@@ -36,6 +38,41 @@ pub(crate) fn nearest(
     queries: &[u32],
     stopped: impl Fn() -> bool,
 ) -> Result<Vec<Nearest>> {
+    by_clump(backend, among, queries, (&stopped, CLUMP_DEPTH))
+}
+
+/// Searches each clump of rows by itself, and then for the other queries all the rows.
+fn by_clump(
+    backend: &mut Backend,
+    among: Neighbourhood<'_>,
+    queries: &[u32],
+    (stopped, depth): (&dyn Fn() -> bool, usize),
+) -> Result<Vec<Nearest>> {
+    let mut settled = vec![None; queries.len()];
+    for clump in if depth > 0 { clumps::find(among, queries) } else { Vec::new() } {
+        let found =
+            by_clump(backend, clump.among(among.wanted), &clump.queries, (stopped, depth - 1))?;
+        clump
+            .places
+            .iter()
+            .zip(found)
+            .for_each(|(&at, own)| settled[at] = clump.settle(own, among.wanted));
+    }
+    let open = queries.iter().zip(&settled).filter(|(_, found)| found.is_none());
+    let mut others =
+        in_rounds(backend, among, &Vec::from_iter(open.map(|own| *own.0)), stopped)?.into_iter();
+    Ok(settled.into_iter().map_while(|found| found.or_else(|| others.next())).collect())
+}
+
+fn in_rounds(
+    backend: &mut Backend,
+    among: Neighbourhood<'_>,
+    queries: &[u32],
+    stopped: &dyn Fn() -> bool,
+) -> Result<Vec<Nearest>> {
+    if queries.is_empty() {
+        return Ok(Vec::new());
+    }
     let mut found = Vec::with_capacity(queries.len());
     loop {
         let device = backend.info();

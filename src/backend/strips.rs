@@ -6,6 +6,7 @@
 use rayon::prelude::*;
 
 use super::aligned::Aligned;
+use crate::data::Shape;
 use crate::problem::neighbours::Neighbourhood;
 
 /// The candidates of a block.
@@ -14,6 +15,11 @@ pub(crate) const STRIP: usize = 16;
 pub(crate) const NO_ROW: u32 = u32::MAX;
 /// No sum of squares of such values overflows, and clamping moves no two rows apart.
 const LARGEST: f64 = 1e15;
+
+/// The share of a squared length that rounding could add to a bound.
+pub(super) fn slack(shape: &Shape) -> f64 {
+    (shape.dense + shape.levels.len() + 19) as f64 * f64::from(f32::EPSILON)
+}
 
 /// A block has a strip for each dense feature and each column's code, and then for the half square,
 /// the class and the bits of the row's number.
@@ -70,14 +76,13 @@ impl<'a> Strips<'a> {
         let dense = (points.dense_row(at).iter().zip(&self.centre))
             .map(|(x, centre)| (x - centre).clamp(-LARGEST, LARGEST));
         let square = dense.clone().map(|x| x * x).sum::<f64>() + points.hot(at).count() as f64;
-        let slack = (self.height() + 16) as f64 * f64::from(f32::EPSILON);
         // An unseen category shares a one with nobody, so a query's and a candidate's differ.
         let code = |(&code, &levels): (&u32, &usize)| match (code as usize) < levels {
             true => code as f32,
             false => sign - 2.0,
         };
         let codes = points.code_row(at).iter().zip(&points.shape.levels).map(code);
-        let half_square = (0.5 * square * (1.0 - slack) - 1e-30) as f32;
+        let half_square = (0.5 * square * (1.0 - slack(&points.shape)) - 1e-30) as f32;
         let rest = [half_square, self.among.class(row) as f32, f32::from_bits(row)];
         let values = dense.map(|x| sign * x as f32).chain(codes).chain(rest);
         targets.zip(values).for_each(|(target, value)| *target = value);

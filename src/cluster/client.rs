@@ -6,7 +6,7 @@ use crate::Result;
 use crate::audit::{Audit, AuditOptions, Counted};
 use crate::backend::{Device, Placement};
 use crate::data::sensitive::MAX_GROUPS;
-use crate::data::{Columns, Dataset, Encoder};
+use crate::data::{Columns, Dataset, Encoder, TrainingRows};
 use crate::diagnostic::{Notices, bail};
 use crate::io::Table;
 use crate::lfr::fit::{Prepared, Records};
@@ -66,6 +66,8 @@ fn take_census<'a>(
         weight: dataset.weights.as_ref().map(|weights| weights.column.clone()),
         unit: 1.0,
         groups: Vec::new(),
+        // The census counts that stratum in any case.
+        has_unlabelled: true,
         placement,
         guide: None,
     };
@@ -79,8 +81,11 @@ fn take_census<'a>(
         bail!(Limit, [sensitive] " gives more groups than the limit of {MAX_GROUPS}");
     }
     remote.context.groups.clone_from(names);
+    dataset.has_unlabelled = census.presence.unlabelled > 0;
+    remote.context.has_unlabelled = dataset.has_unlabelled;
+    let (names, per_group) = (&dataset.groups.names, dataset.by_row().per_group());
     let sizes_of = |name: &String| census.groups.iter().find(|group| group.0 == *name);
-    let sizes = names.iter().map(|name| sizes_of(name).map(|group| group.1.clone()));
+    let sizes = names.iter().map(|name| sizes_of(name).map(|group| group.1[..per_group].to_vec()));
     let sizes = sizes.collect::<Option<Vec<_>>>().ok_or_else(out_of_step)?.concat();
 
     let mut notices = Notices::default();
@@ -100,8 +105,8 @@ impl Marks {
 /// As [`LfrParams::fit`] on the table that the shards hold.
 pub fn fit(params: &LfrParams, pilot: &Pilot, ask: Ask<'_>) -> Result<LfrFit> {
     let (settings, table) = (params.settings()?, &pilot.table);
-    if settings.max_gap.is_some() && params.run.sample == Sampling::Off {
-        bail!(Usage, "on a cluster, " [max_gap] " needs samples; leave out " [sample = "off"]);
+    if settings.is_constrained() && params.run.sample == Sampling::Off {
+        bail!(Usage, "on a cluster, a code within a gap needs samples; leave out "[sample = "off"]);
     }
     // The device that was named is the workers'. The client may have none like it.
     let (mut params, placement) = (params.clone(), params.run.placement.clone());
@@ -125,8 +130,11 @@ pub fn fit(params: &LfrParams, pilot: &Pilot, ask: Ask<'_>) -> Result<LfrFit> {
             let share = |is_drawn: bool| if is_drawn { 1.0 } else { TRACE };
             let weigh = |(row, &is_drawn)| share(is_drawn) * dataset.by_row().weight(row);
             let weights: Vec<f64> = (0..).zip(&pilot.is_drawn).map(weigh).collect();
-            let (rows, reserved) =
-                ((&dataset.usable[..], Some(&weights[..])), dataset.role_columns());
+            let rows = TrainingRows {
+                weights: Some(&weights),
+                ..TrainingRows::of(dataset, &dataset.usable)
+            };
+            let reserved = dataset.role_columns();
             Space::Encoded(Encoder::fit(table, rows, &params.encoding, &reserved, &mut notices)?)
         };
         let (mut remote, Found { mut sizes, census, notices: counted }) =
@@ -137,9 +145,12 @@ pub fn fit(params: &LfrParams, pilot: &Pilot, ask: Ask<'_>) -> Result<LfrFit> {
             remote.context.model = file_of(&LfrModel::blank(space.clone()));
         }
         // Weights that sum to 1 would pass for a table of one row.
-        let Size { rows: usable, weight } = Size::sum(&sizes);
+        let Size { rows: usable, weight, .. } = Size::sum(&sizes);
         remote.context.unit = (weight / usable as f64).clamp(f64::MIN_POSITIVE, 1.0);
-        sizes.iter_mut().for_each(|size| size.weight /= remote.context.unit);
+        for size in &mut sizes {
+            size.weight /= remote.context.unit;
+            size.squares /= remote.context.unit.powi(2);
+        }
 
         dataset.check_labels(&sizes, &mut notices)?;
 

@@ -29,6 +29,8 @@ pub(super) struct Context {
     pub unit: f64,
     /// The whole table's groups, once the census has found them.
     pub groups: Vec<String>,
+    /// Whether any of its rows lacks a label.
+    pub has_unlabelled: bool,
     pub placement: Placement,
     pub guide: Option<Guide>,
 }
@@ -76,7 +78,7 @@ pub(super) enum Answer {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Census {
     pub presence: Presence,
-    /// Each group that has usable rows, and its size by class.
+    /// Each group that has usable rows, and its size by class and then without a label.
     pub groups: Vec<(String, Vec<Size>)>,
     /// By numeric column.
     pub numbers: Vec<Summary>,

@@ -115,6 +115,7 @@ impl<'a> Reading<'a> {
             .for_each(|weight| *weight /= context.unit);
         let roles = (context.target.clone(), context.sensitive.clone());
         let mut dataset = Dataset::read_part(columns, roles, weights, &mut notices)?;
+        dataset.has_unlabelled = context.has_unlabelled;
         if !context.groups.is_empty() {
             dataset.groups.renumber(&context.groups);
         }
@@ -137,7 +138,7 @@ impl<'a> Reading<'a> {
         Ok(Some(match *question {
             Question::Census => {
                 let sizes = all.roles.sizes(all.rows);
-                let by_group = sizes.chunks(all.roles.classes).map(<[_]>::to_vec);
+                let by_group = sizes.chunks(all.roles.per_group()).map(<[_]>::to_vec);
                 Answer::Census(Census {
                     presence: self.dataset.presence(),
                     groups: self.dataset.groups.names.iter().cloned().zip(by_group).collect(),

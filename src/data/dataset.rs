@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::cells::Columns;
 use super::sensitive::{Groups, Sensitive};
-use super::{Bound, Encoder, NO_GROUP, NO_LABEL, Target};
-use crate::diagnostic::{Notices, Result, bail, message};
+use super::{NO_GROUP, NO_LABEL, People, Target};
+use crate::diagnostic::{Diagnostic, Notices, Result, bail, message};
 use crate::io::quoted;
 
 const MAX_WEIGHT: f64 = 1e15;
@@ -47,12 +47,13 @@ impl Weights {
     }
 }
 
-/// A table's rows, and those that take no part.
+/// A table's rows, those that take no part, and those that take part without a label.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Presence {
     rows: usize,
     lacking: usize,
     weightless: usize,
+    pub unlabelled: usize,
 }
 
 impl Presence {
@@ -60,6 +61,7 @@ impl Presence {
         self.rows += other.rows;
         self.lacking += other.lacking;
         self.weightless += other.weightless;
+        self.unlabelled += other.unlabelled;
     }
 }
 
@@ -72,8 +74,14 @@ pub(crate) struct Dataset<'a> {
     /// By row of the table. Only usable rows have a group.
     pub groups: Groups,
     pub weights: Option<Weights>,
-    /// The rows that have a group, a label and some weight, ascending.
+    /// The rows that have a group and some weight, ascending.
     pub usable: Vec<u32>,
+    /// Whether some of those lack a label. They still count wherever no label is needed, since who
+    /// has an outcome often depends on a past decision.
+    pub has_unlabelled: bool,
+    /// The column that names the people, and those people if any has several rows.
+    pub id: Option<String>,
+    pub people: Option<People>,
 }
 
 impl<'a> Dataset<'a> {
@@ -85,7 +93,7 @@ impl<'a> Dataset<'a> {
         notices: &mut Notices,
     ) -> Result<Self> {
         let dataset = Self::read_part(columns, roles, weights, notices)?;
-        if dataset.usable.is_empty() {
+        if !dataset.usable.iter().any(|&row| dataset.is_labelled(row)) {
             bail!(Data, (dataset.columns.table.name()) ": no row has both a target and a sensitive value");
         }
         dataset.mention_unusable(dataset.presence(), notices).map(|()| dataset)
@@ -102,8 +110,7 @@ impl<'a> Dataset<'a> {
         let labels = target.as_ref().map(|t| t.read(&columns, counts, notices)).transpose()?;
         let Groups { names, codes } =
             sensitive.clone().unwrap_or_default().read(&columns, notices)?;
-        let is_labelled = |row: usize| labels.as_ref().is_none_or(|labels| labels[row] != NO_LABEL);
-        let is_usable = |row: usize| counts(row) && is_labelled(row) && codes[row] != NO_GROUP;
+        let is_usable = |row: usize| counts(row) && codes[row] != NO_GROUP;
         let group_of = (0..table.rows()).map(|row| is_usable(row).then(|| codes[row].into()));
         let groups = Groups::occurring(names.len(), group_of, |group| names[group].clone())?;
         let usable: Vec<_> = (0..table.rows() as u32).filter(|&r| is_usable(r as usize)).collect();
@@ -111,48 +118,114 @@ impl<'a> Dataset<'a> {
         if count * classes > MAX_STRATA {
             bail!(Limit, "{count} groups × {classes} labels is above the limit of {MAX_STRATA}");
         }
-        Ok(Self { columns, target, sensitive, labels, groups, weights, usable })
+        let has_unlabelled = (labels.as_ref())
+            .is_some_and(|labels| usable.iter().any(|&row| labels[row as usize] == NO_LABEL));
+        let (id, people) = (None, None);
+        Ok(Self {
+            columns,
+            target,
+            sensitive,
+            labels,
+            groups,
+            weights,
+            usable,
+            has_unlabelled,
+            id,
+            people,
+        })
     }
 
-    /// The features of the table's rows, of which only the usable ones are checked and counted.
-    pub fn features(&self, encoder: &'a Encoder, notices: &mut Notices) -> Result<Bound<'a>> {
-        encoder.bind_rows(&self.columns, Some(&self.usable), notices)
+    /// Makes each person count once, by the ids in this column.
+    pub fn count_by(&mut self, id: &str, notices: &mut Notices) -> Result<()> {
+        let cells = self.columns.ids(id)?;
+        let weights = self.weights.as_ref().map(|weights| weights.values.as_slice());
+        self.people = People::new(cells.people(&self.usable)?, weights);
+        if let Some(People { of_row, .. }) = &self.people {
+            let people = self.usable.iter().filter(|&&row| of_row[row as usize].first == row);
+            notices.push(message!("the " (self.usable.len()) " rows are " (people.count())
+                " people by " (quoted(cells.name)) ", and each person counts once"));
+        }
+        self.id = Some(cells.name.to_owned());
+        Ok(())
+    }
+
+    /// Without a target, no row lacks a label.
+    pub fn is_labelled(&self, row: u32) -> bool {
+        self.labels.as_ref().is_none_or(|labels| labels[row as usize] != NO_LABEL)
+    }
+
+    /// What each row of the table weighs, unless all weigh 1.
+    pub fn row_weights(&self) -> Option<&[f64]> {
+        let given = self.weights.as_ref().map(|weights| weights.values.as_slice());
+        self.people.as_ref().map(|people| people.weights.as_slice()).or(given)
     }
 
     /// The columns that are never features.
     pub fn role_columns(&self) -> Vec<&str> {
         let sensitive = self.sensitive.iter().flat_map(Sensitive::columns);
         let weights = self.weights.iter().map(|weights| weights.column.as_str());
-        sensitive.chain(self.target.iter().map(Target::column)).chain(weights).collect()
+        let target = self.target.iter().map(Target::column);
+        sensitive.chain(target).chain(weights).chain(self.id.as_deref()).collect()
     }
 
-    /// The rows that have some weight, and lack a group or a label.
+    /// The rows that have some weight, and lack a group.
     fn lacking(&self) -> impl Iterator<Item = usize> + Clone {
         let (rows, counts) = (self.columns.table.rows(), Weights::counts(&self.weights));
         (0..rows).filter(move |&row| self.groups.codes[row] == NO_GROUP && counts(row))
     }
 
+    fn unlabelled(&self) -> impl Iterator<Item = usize> + Clone {
+        self.usable.iter().filter(|&&row| !self.is_labelled(row)).map(|&row| row as usize)
+    }
+
     pub fn presence(&self) -> Presence {
         let (rows, lacking) = (self.columns.table.rows(), self.lacking().count());
-        Presence { rows, lacking, weightless: rows - self.usable.len() - lacking }
+        let (weightless, unlabelled) =
+            (rows - self.usable.len() - lacking, self.unlabelled().count());
+        Presence { rows, lacking, weightless, unlabelled }
     }
 
     /// The `presence` is of this table, or of one that it is a sample of.
     pub fn mention_unusable(&self, presence: Presence, notices: &mut Notices) -> Result<()> {
-        let Presence { rows, lacking: count, weightless } = presence;
+        let Presence { rows, lacking, weightless, unlabelled } = presence;
         notices.count(weightless, "row[s] [has|have] weight 0 and take[s|] no part");
-        let mut is_grave = count > rows / 5;
-        let mut text = match count {
-            0 => return Ok(()),
-            1 => message!("1 row lacks a target or sensitive value and was left out"),
-            n => message!("{n} rows lack a target or sensitive value and were left out, of {rows}"),
-        };
-        for name in self.role_columns().into_iter().filter(|_| self.columns.missing.is_none()) {
+        if lacking > 0 {
+            let text = match lacking {
+                1 => message!("1 row lacks a sensitive value and was left out"),
+                n => message!("{n} rows lack a sensitive value and were left out, of {rows}"),
+            };
+            let columns = self.sensitive.as_ref().map(Sensitive::columns).unwrap_or_default();
+            self.mention_gaps(text, lacking > rows / 5, &columns, self.lacking(), notices)?;
+        }
+        if let Some(target) = self.target.as_ref().filter(|_| unlabelled > 0) {
+            let text = match unlabelled {
+                1 => message!("1 row lacks a label, and counts only where none is needed"),
+                n => {
+                    message!("{n} rows of {rows} lack a label, and count only where none is needed")
+                }
+            };
+            let is_grave = unlabelled > rows / 5;
+            self.mention_gaps(text, is_grave, &[target.column()], self.unlabelled(), notices)?;
+        }
+        Ok(())
+    }
+
+    /// Adds any spelling that made a cell of these columns and rows count as missing.
+    fn mention_gaps(
+        &self,
+        mut text: Diagnostic,
+        mut is_grave: bool,
+        columns: &[&str],
+        rows: impl Iterator<Item = usize> + Clone,
+        notices: &mut Notices,
+    ) -> Result<()> {
+        let whole = self.usable.iter().find(|&&row| self.is_labelled(row)).map_or(0, |&row| row);
+        for name in columns.iter().filter(|_| self.columns.missing.is_none()) {
             let cells = self.columns.get(name)?;
-            let mut gaps = self.lacking().filter(|&row| cells.number(row).is_nan());
+            let mut gaps = rows.clone().filter(|&row| cells.number(row).is_nan());
             let Some(row) = gaps.find(|&r| !cells.column.text(r).is_empty()) else { continue };
             // `NA` beside `EU` is North America or Namibia.
-            let [mark, other] = [row, self.usable[0] as usize].map(|row| cells.column.text(row));
+            let [mark, other] = [row, whole as usize].map(|row| cells.column.text(row));
             let is_code = |text: &str| text.bytes().all(|byte| byte.is_ascii_uppercase());
             is_grave |= mark.len() == other.len() && is_code(&mark) && is_code(&other);
             let (name, setting) = (quoted(name), cells.with_mark_toggled(row));

@@ -72,6 +72,28 @@ impl Features {
     }
 }
 
+/// Other values for a few features of a block of rows: each one's place, and a value for each row.
+#[derive(Clone, Default)]
+pub(crate) struct Patch {
+    pub dense: Vec<(usize, Vec<f64>)>,
+    pub codes: Vec<(usize, Vec<u32>)>,
+}
+
+impl Patch {
+    /// The same features, with the values that these `rows` of another block have.
+    pub fn taken_from(&self, other: &Features, rows: &[u32]) -> Self {
+        let rows = || rows.iter().map(|&row| row as usize);
+        let dense =
+            |&(at, _): &(usize, _)| (at, rows().map(|row| other.dense_row(row)[at]).collect());
+        let codes =
+            |&(at, _): &(usize, _)| (at, rows().map(|row| other.code_row(row)[at]).collect());
+        Self {
+            dense: self.dense.iter().map(dense).collect(),
+            codes: self.codes.iter().map(codes).collect(),
+        }
+    }
+}
+
 /// Anything that can encode chosen rows on demand, so that no one holds a whole table in f64.
 pub(crate) trait FeatureSource: Sync {
     fn shape(&self) -> Shape;

@@ -38,41 +38,61 @@ impl<'a> Cells<'a> {
         Some(found)
     }
 
-    /// The levels that occur in the given rows, in the order of their keys. `None` if there are more
-    /// than `limit`. In a column of codes, spellings of one number that are side by side stay apart.
-    pub(super) fn levels(&self, rows: impl Rows, limit: usize) -> Option<Vec<Level>> {
+    /// The levels that occur in the given rows, in the order of their keys, each with its rows. `None` if
+    /// there are more than `limit`. In a column of codes, spellings of one number that are side by side
+    /// stay apart.
+    pub(super) fn levels(&self, rows: impl Rows, limit: usize) -> Option<Vec<(Level, usize)>> {
         let found = self.spellings(rows, limit.saturating_add(1))?;
         let used = || found.texts.iter().zip(&found.rows).filter(|(_, rows)| **rows > 0);
         (used().count() <= limit.saturating_mul(100)).then_some(())?;
         let is_flag = are_flags(used().map(|used| &**used.0).filter(|text| !self.is_missing(text)));
         // The commonest spelling comes first. Ties go by sort order, not by the order of the rows.
-        let sortable = |(text, &rows): (_, &usize)| match (Key::of(text), flag(text)) {
-            _ if self.is_missing(text) => (Key::Missing, Reverse(0), text),
-            (_, Some((_, truth))) if is_flag => (Key::Text(truth.to_string()), Reverse(rows), text),
-            (key @ Key::Number(..), _) => (key, Reverse(0), text),
-            (key, _) => (key, Reverse(rows), text),
+        let sortable = |(text, &rows): (_, &usize)| {
+            let (key, rank) = match (Key::of(text), flag(text)) {
+                _ if self.is_missing(text) => (Key::Missing, 0),
+                (_, Some((_, truth))) if is_flag => (Key::Text(truth.to_string()), rows),
+                (key @ Key::Number(..), _) => (key, 0),
+                (key, _) => (key, rows),
+            };
+            (key, Reverse(rank), text, rows)
         };
         let mut sorted: Vec<_> = used().map(|(text, rows)| sortable((&**text, rows))).collect();
         sorted.sort_unstable();
-        let shows_codes = |(key, _, text): &(Key, _, &str)| match key {
+        let shows_codes = |(key, _, text, _): &(Key, _, &str, _)| match key {
             Key::Number(..) => is_code(text),
             key => *key != Key::Missing,
         };
         let are_codes = sorted.iter().any(shows_codes);
-        let levels = sorted.chunk_by(|a, b| a.0 == b.0).flat_map(|same| match same {
-            [(Key::Missing, ..), ..] => vec![None],
-            [(Key::Number(..), ..), _, ..] if are_codes => {
-                same.iter().map(|code| Some(code.2.into())).collect()
+        let levels = sorted.chunk_by(|a, b| a.0 == b.0).flat_map(|same| {
+            let rows = same.iter().map(|spelling| spelling.3).sum();
+            match same {
+                [(Key::Missing, ..), ..] => vec![(None, rows)],
+                [(Key::Number(..), ..), _, ..] if are_codes => {
+                    same.iter().map(|code| (Some(code.2.into()), code.3)).collect()
+                }
+                _ => vec![(Some(shortest(same[0].2)), rows)],
             }
-            _ => vec![Some(shortest(same[0].2))],
         });
         Some(levels.collect::<Vec<_>>()).filter(|levels| levels.len() <= limit)
     }
 
     /// The names of those levels, without the missing one.
     pub(super) fn values(&self, rows: impl Rows, limit: usize) -> Option<Vec<String>> {
-        let values = self.levels(rows, limit.saturating_add(1))?.into_iter().flatten();
+        let values = self.levels(rows, limit.saturating_add(1))?.into_iter().filter_map(|l| l.0);
         Some(values.collect::<Vec<_>>()).filter(|values| values.len() <= limit)
+    }
+
+    /// The different cells of some rows, in sort order, and each row's place among them. Nothing is
+    /// merged, since whoever is handed the column can tell `a` from `A`, and `1` from `1.0`.
+    pub fn exactly(&self, rows: &[u32]) -> (Vec<String>, Vec<u32>) {
+        let rows = || rows.iter().map(|&row| row as usize);
+        let found = self.column.spellings(rows(), usize::MAX).expect("it has no limit");
+        let mut used: Vec<usize> = (0..found.rows.len()).filter(|&at| found.rows[at] > 0).collect();
+        used.sort_by_cached_key(|&at| (Key::of(&found.texts[at]), &found.texts[at]));
+        let mut places = vec![0; found.rows.len()];
+        used.iter().zip(0..).for_each(|(&at, place)| places[at] = place);
+        let names = used.iter().map(|&at| found.texts[at].to_string()).collect();
+        (names, rows().map(|row| places[found.place(row)]).collect())
     }
 
     /// One notice tells of spellings that are merged or kept apart.

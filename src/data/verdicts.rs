@@ -7,8 +7,8 @@ use super::cells::Cells;
 use super::key::{Key, flag};
 use crate::diagnostic::{Notices, Result, bail, message};
 use crate::io::{
-    TripletFormat, Triplets, fold, fold_name, is_missing, listed, place_in_triplet, quoted,
-    says_similar,
+    OneMeans, TripletFormat, Triplets, chosen_by_one, fold, fold_name, is_missing, listed,
+    place_in_triplet, quoted, says_chosen, says_similar,
 };
 
 /// More would leave f32 sums no room.
@@ -27,21 +27,9 @@ fn similarity(text: &str) -> Option<bool> {
     }
 }
 
-/// Whether the name of a column of choices, such as `chose_left`, singles out this one of two items.
-fn points_at(name: &str, items: [&str; 2], item: usize) -> bool {
-    const SIDES: [&str; 2] = ["left", "right"];
-    let (name, items) = (fold_name(name), items.map(fold_name));
-    let has_side = |side: &&str| items.iter().any(|item| item.contains(side));
-    let side = match SIDES.iter().any(has_side) {
-        true => SIDES.into_iter().find(|side| items[item].contains(side)),
-        false => Some(SIDES[item]),
-    };
-    let is_own = |word: &&str| !items[1 - item].split(' ').any(|other| other == *word);
-    let is_said = |word: &str| {
-        name.split(' ').any(|part| part == word || part.strip_prefix("chose") == Some(word))
-    };
-    side.is_some_and(|side| name.contains(side))
-        || items[item].split(' ').filter(is_own).any(is_said)
+/// A file without a header has the documented order and meaning.
+fn is_unnamed(name: &str) -> bool {
+    name.strip_prefix('c').unwrap_or(name).parse::<usize>().is_ok()
 }
 
 impl Triplets {
@@ -59,21 +47,46 @@ impl Triplets {
 
     fn similarities(&self, at: usize, notices: &mut Notices) -> Result<Vec<Option<usize>>> {
         let (name, column) = (&self.answers.header.names[at], &self.answers.columns[at]);
-        let is_negated = says_similar(name) == Some(false);
-        let read = |row: usize| {
-            match similarity(&column.text(row)) {
-            // The words mean what they say under any name.
-            Some(is) if is_negated && says_similar(&column.text(row)).is_none() => Ok(Some(is.into())),
-            Some(is) => Ok(Some((!is).into())),
-            None if is_missing(&column.text(row)) => Ok(None),
-            None => Err(self.answers.cell_error(row, at, message!("does not say whether the pair is similar; use 1 and 0, yes and no, or same and different" {", or name the columns with " [triplet_columns]}))),
-        }
+        let is_word = |row: usize| says_similar(&column.text(row)).is_some();
+        let is_flag = |&row: &usize| similarity(&column.text(row)).is_some() && !is_word(row);
+        let is_negated = match (self.options.one_means, says_similar(name)) {
+            (Some(OneMeans::Similar), _) => false,
+            (Some(OneMeans::Dissimilar), _) => true,
+            (_, Some(is_similar)) => {
+                let kind = if is_similar { "similar" } else { "dissimilar" };
+                if !is_similar || fold_name(name) == "label" {
+                    notices.push(format!(
+                        "going by its name, {} is true of {kind} pairs",
+                        quoted(name)
+                    ));
+                }
+                !is_similar
+            }
+            _ if is_unnamed(name) || (0..column.len()).find(is_flag).is_none() => false,
+            _ => bail!(Data, (self.answers.name()) ": the name " (quoted(name)) " does not say "
+                "which pairs are similar; give " [one_means = "similar"] " or " [one_means = "dissimilar"]),
         };
-        if is_negated {
-            notices
-                .push(format!("going by its name, {} is true of dissimilar pairs", quoted(name)));
-        }
+        let problem = || {
+            message!("does not say whether the pair is similar; use 1 and 0, yes and "
+            "no, or same and different" {", or name the columns with " [triplet_columns]})
+        };
+        let read = |row: usize| match similarity(&column.text(row)) {
+            // The words mean what they say under any name.
+            Some(is) => Ok(Some((is == (is_negated && !is_word(row))).into())),
+            None if is_missing(&column.text(row)) => Ok(None),
+            None => Err(self.answers.cell_error(row, at, problem())),
+        };
         (0..self.answers.rows()).map(read).collect()
+    }
+
+    /// Which of two items on offer a 1 chooses, where that is said.
+    fn chosen_by_one(&self, at: usize) -> Option<usize> {
+        let names = &self.answers.header.names;
+        match self.options.one_means {
+            Some(OneMeans::First) => Some(0),
+            Some(OneMeans::Second) => Some(1),
+            _ => chosen_by_one(&names[at], [&names[1], &names[2]]),
+        }
     }
 
     fn readings(&self, at: usize) -> Vec<Reading<'_>> {
@@ -106,10 +119,9 @@ impl Triplets {
                     .map(|w| w.map(String::from).to_vec()),
             );
             // Under a name like `chose_left`, 1 says that the left was chosen.
-            let is_named = |item: usize| points_at(&names[at], [&names[1], &names[2]], item - 1);
-            if is_named(1) != is_named(2) {
+            if let Some(chosen) = self.chosen_by_one(at) {
                 lists[1..3].clone_from_slice(&[numbers(0), vec!["false".into(), "true".into()]]);
-                lists[1..3].iter_mut().filter(|_| is_named(1)).for_each(|list| list.reverse());
+                lists[1..3].iter_mut().filter(|_| chosen == 0).for_each(|list| list.reverse());
             }
             // Columns that are named `right` and `left`, in that order, mean what they say.
             let own = |word: &String| {
@@ -133,6 +145,17 @@ impl Triplets {
             };
             (0..column.len()).map(of_row).collect()
         };
+        let (heading, texts) =
+            (&self.answers.header.names[at], || (0..column.len()).map(|row| column.text(row)));
+        let is_said =
+            self.chosen_by_one(at).is_some() || says_chosen(heading) || is_unnamed(heading);
+        if self.items == 3
+            && !is_said
+            && texts().all(|text| flag(&text).is_some() || is_missing(&text))
+        {
+            bail!(Data, (self.answers.name()) ": the name {name} does not say which item a 1 chooses; "
+                "give " [one_means = "first"] " or " [one_means = "second"]);
+        }
         let readings = self.readings(at);
         let results: Vec<_> = readings.iter().map(read).collect();
         let mut fitting = readings

@@ -1,6 +1,6 @@
 //! The forms that answers come in, and which of a file's columns play which part.
 
-use super::{Table, fold_name, is_row_labels, listed, place_in_triplet, quoted};
+use super::{Table, fold_name, is_row_labels, listed, place_in_triplet, quoted, says_similar};
 use crate::diagnostic::{Diagnostic, Error, Notices, Result, bail, error, message};
 
 /// What the entries of an answer mean.
@@ -30,8 +30,6 @@ const MAX_RANKED: usize = 1000;
 
 const CHOSEN: [&str; 7] = ["chosen", "choice", "answer", "response", "selected", "pick", "picked"];
 const COUNTS: [&str; 7] = ["count", "counts", "votes", "weight", "n", "freq", "frequency"];
-const ALIKE: [&str; 5] = ["similar", "same", "match", "duplicate", "label"];
-const UNLIKE: [&str; 2] = ["different", "dissimilar"];
 /// What an experiment records beside its answers.
 const RECORDS: [&str; 12] = [
     "worker",
@@ -51,11 +49,6 @@ const RECORDS: [&str; 12] = [
 fn is_among(name: &str, customary: &[&str]) -> bool {
     let name = fold_name(name);
     customary.contains(&name.trim_start_matches("is ").trim_end_matches(" id"))
-}
-
-/// Whether a column of this name says that a pair is similar, or that it is not.
-pub(crate) fn says_similar(name: &str) -> Option<bool> {
-    (is_among(name, &ALIKE) || is_among(name, &UNLIKE)).then(|| is_among(name, &ALIKE))
 }
 
 /// The columns that matter, in the order of the `format`. `named` are those that the user chose.

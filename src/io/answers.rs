@@ -17,6 +17,7 @@ pub struct TripletOptions {
     pub(crate) columns: Vec<String>,
     pub(crate) format: TripletFormat,
     ranked: Option<usize>,
+    pub(crate) one_means: Option<super::OneMeans>,
     weight: Option<String>,
     pub(crate) id: Option<String>,
     pub(crate) index_base: Option<usize>,
@@ -39,6 +40,8 @@ impl TripletOptions {
         format: TripletFormat => format;
         /// How many of a ranking's items are in order. The rest are only farther. Default: all.
         ranked: usize => ranked = Some;
+        /// What a 1 says in the last column of pairs or of a choice. Default: what its name says.
+        one_means: super::OneMeans => one_means = Some;
         /// Each answer counts as many times as this column says.
         weight: impl Into<String> => weight = Some;
         /// The entries are values of this column of the table, not row numbers.

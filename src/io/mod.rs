@@ -16,9 +16,9 @@ mod reader;
 mod spelling;
 mod table;
 mod text;
+mod verdict_names;
 
 pub use answer_columns::TripletFormat;
-pub(crate) use answer_columns::says_similar;
 pub use answers::{TripletOptions, Triplets};
 pub(crate) use column::{Cell, Column, EXACT_DIGITS, Spellings};
 pub(crate) use header::{Header, ROW_LABELS, is_row_labels, numbered, place_in_triplet};
@@ -29,6 +29,10 @@ pub use options::ReadOptions;
 pub(crate) use options::setters;
 pub use output::OutputFile;
 pub use reader::TableReader;
-pub(crate) use spelling::{fold, fold_name, is_missing, listed, nearest, quoted, strings, trim};
+pub(crate) use spelling::{
+    fold, fold_name, is_missing, listed, nearest, quoted, strings, trim, words_of,
+};
 use table::Source;
 pub use table::Table;
+pub use verdict_names::OneMeans;
+pub(crate) use verdict_names::{chosen_by_one, says_chosen, says_similar};

@@ -1,7 +1,7 @@
 //! Writing results without ever losing a file.
 
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::path::{Path, PathBuf, is_separator};
 
 use same_file::Handle;
@@ -64,6 +64,11 @@ impl OutputFile {
         let mut output = Self::create(path)?;
         output.write_all(bytes).map_err(|cause| write_error(path, &cause))?;
         output.commit()
+    }
+
+    /// Whether what is written goes to a terminal.
+    pub fn is_terminal(&self) -> bool {
+        self.file.as_ref().map_or_else(|| io::stdout().is_terminal(), File::is_terminal)
     }
 
     /// Puts what was written in place.

@@ -49,6 +49,16 @@ pub(crate) fn fold_name(name: &str) -> String {
     fold(&fold(trim(name)).replace(['_', '-', '.'], " "))
 }
 
+/// As [`fold_name`], with the words of `CamelCase` apart too.
+pub(crate) fn words_of(name: &str) -> String {
+    let mut spaced = String::new();
+    for (before, letter) in std::iter::once(' ').chain(name.chars()).zip(name.chars()) {
+        spaced.extend((before.is_lowercase() && letter.is_uppercase()).then_some(' '));
+        spaced.push(letter);
+    }
+    fold_name(&spaced)
+}
+
 /// A value in backticks, cut short and without control characters, so that it is safe to print.
 pub(crate) fn quoted(value: &str) -> String {
     let escaped = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };

@@ -1,13 +1,12 @@
 //! Applies a fair representation to rows, in f64.
 
 use ndarray::{Array1, Array2};
-use rand::RngExt;
 use rayon::prelude::*;
 
 use super::LfrModel;
 use super::guide::Chances;
 use super::space::Located;
-use crate::data::{FeatureSource, Features, NO_GROUP};
+use crate::data::{FeatureSource, Features, NO_GROUP, Patch};
 use crate::diagnostic::{Notices, bail};
 use crate::io::Table;
 use crate::optim::{add_scaled, dot};
@@ -16,7 +15,7 @@ use crate::problem::moments::block_rows;
 use crate::problem::strata::RowRoles;
 use crate::problem::tally::Tally;
 use crate::problem::variant::{Alphas, Distance, Form, Mode};
-use crate::run::random::{self, Purpose};
+use crate::run::fingerprint::{mix, row_hashes};
 use crate::{Error, Result, Transformed};
 
 /// A model's verdict on each row of a table.
@@ -91,20 +90,44 @@ impl<'a> Scorer<'a> {
 
     /// The same for a block of rows whose `features` are at hand.
     pub fn each_of(&self, rows: &[u32], features: &Features, mut visit: impl FnMut(RowResult<'_>)) {
-        let scores = self.model.scores.as_slice().expect("scores are contiguous");
-        let [mut distances, mut memberships] = [(); 2].map(|()| vec![0.0; scores.len()]);
         let group = |index: usize| self.groups[rows[index] as usize];
         let chances = match (&self.model.guide, self.known) {
             (None, _) => Vec::new(),
             (Some((guide, _)), None) => guide.chances(features, group),
             (_, Some(known)) => rows.iter().flat_map(|&row| known.of(row)).copied().collect(),
         };
+        let measure = |index, out: &mut [f64]| self.measure((features, index), rows[index], out);
+        self.decide(rows, measure, &chances, &mut visit);
+    }
+
+    /// Visits `rows`, given what fills in each one's squared distances, by its place, and any
+    /// guide's chances for them.
+    pub(super) fn decide(
+        &self,
+        rows: &[u32],
+        measure: impl Fn(usize, &mut [f64]),
+        chances: &[f32],
+        mut visit: impl FnMut(RowResult<'_>),
+    ) {
+        let scores = self.model.scores.as_slice().expect("scores are contiguous");
+        let [mut distances, mut memberships] = [(); 2].map(|()| vec![0.0; scores.len()]);
         let strata = chances.len() / rows.len();
         for (index, &row) in rows.iter().enumerate() {
-            let is_per_group = self.model.settings.alphas == Alphas::PerGroup;
-            let set = if is_per_group { group(index).into() } else { 0 };
-            let chances = &chances[index * strata..][..strata];
-            self.measure((features, index), set, chances, &mut distances);
+            measure(index, &mut distances);
+            if let Some((_, prices)) = &self.model.guide {
+                let chances = &chances[index * strata..][..strata];
+                let prices = prices.as_slice().expect("prices are contiguous");
+                for (q, prices) in distances.iter_mut().zip(prices.chunks_exact(strata)) {
+                    *q += prices
+                        .iter()
+                        .zip(chances)
+                        .map(|(price, &p)| price * f64::from(p))
+                        .sum::<f64>();
+                }
+            }
+            if self.model.settings.distance == Distance::Euclidean {
+                distances.iter_mut().for_each(|q| *q = (q.max(0.0) + ROOT_EPSILON).sqrt());
+            }
             let code = softmax(&distances, &mut memberships);
             let score = match self.model.settings.mode {
                 Mode::Soft => dot(&memberships, scores),
@@ -149,24 +172,25 @@ impl<'a> Scorer<'a> {
     }
 
     /// The given rows in one form, with a reconstruction in encoded units. A drawn code depends on
-    /// `seed` and on `first_row` plus the row's number alone.
-    pub fn release(&self, rows: &[u32], form: Form, seed: u64, first_row: u64) -> Array2<f64> {
+    /// `seed` and on the row's features alone. The rows ascend.
+    pub fn release(&self, rows: &[u32], form: Form, seed: u64) -> Array2<f64> {
         let (k, features) = self.model.prototypes.dim();
         let prototypes = self.model.prototypes.as_slice().expect("prototypes are contiguous");
-        let draws = random::stream(seed, Purpose::Draw, 0);
         match form {
             Form::Code => self.collect(rows, 1, |row, out| out[0] = row.code as f64),
             Form::OneHot => self.collect(rows, k, |row, out| out[row.code] = 1.0),
-            Form::Drawn => self.collect(rows, 1, |row, out| {
-                let mut draws = draws.clone();
-                draws.set_word_pos(2 * (u128::from(first_row) + u128::from(row.row)));
-                let mut left: f64 = draws.random();
-                let is_reached = |membership: &f64| {
-                    left -= membership;
-                    left < 0.0
-                };
-                out[0] = row.memberships.iter().position(is_reached).unwrap_or(row.code) as f64;
-            }),
+            Form::Drawn => {
+                let lots: Vec<u64> = row_hashes(self.source, rows, |_| mix(seed, 0)).collect();
+                self.collect(rows, 1, |row, out| {
+                    let lot = lots[rows.partition_point(|&other| other < row.row)];
+                    let mut left = (lot >> 11) as f64 / 2_f64.powi(53);
+                    let is_reached = |membership: &f64| {
+                        left -= membership;
+                        left < 0.0
+                    };
+                    out[0] = row.memberships.iter().position(is_reached).unwrap_or(row.code) as f64;
+                })
+            }
             Form::Memberships => {
                 self.collect(rows, k, |row, out| out.copy_from_slice(row.memberships))
             }
@@ -178,39 +202,66 @@ impl<'a> Scorer<'a> {
         }
     }
 
-    /// Fills `out` with the row's distance from each prototype.
-    fn measure(
-        &self,
-        (features, row): (&Features, usize),
-        set: usize,
-        chances: &[f32],
-        out: &mut [f64],
-    ) {
-        let k = out.len();
+    /// The row's set of feature weights, and the distances under it of a row with no category.
+    fn alphas(&self, row: u32) -> [&[f64]; 2] {
+        let is_per_group = self.model.settings.alphas == Alphas::PerGroup;
+        let set = if is_per_group { self.groups[row as usize].into() } else { 0 };
+        [&self.model.alpha, &self.bases]
+            .map(|sets| &sets.as_slice().expect("made contiguous")[set * sets.ncols()..])
+    }
+
+    /// Fills `out` with the squared distance from each prototype of a `row`, which is at some place in
+    /// a block.
+    pub(super) fn measure(&self, (features, place): (&Features, usize), row: u32, out: &mut [f64]) {
+        let (k, [alphas, bases]) = (out.len(), self.alphas(row));
         let by_feature = self.by_feature.as_slice().expect("made contiguous");
-        let [alphas, bases] = [&self.model.alpha, &self.bases]
-            .map(|sets| &sets.as_slice().expect("made contiguous")[set * sets.ncols()..]);
         out.copy_from_slice(&bases[..k]);
-        let dense = features.dense_row(row).iter().zip(alphas);
+        let dense = features.dense_row(place).iter().zip(alphas);
         for ((x, alpha), v) in dense.zip(by_feature.chunks_exact(k)) {
             out.iter_mut().zip(v).for_each(|(q, v)| *q += alpha * (x - v) * (x - v));
         }
-        for (&code, &(first, levels)) in features.code_row(row).iter().zip(&self.columns) {
-            if (code as usize) < levels {
-                let feature = first + code as usize;
-                let (alpha, v) = (alphas[feature], &by_feature[feature * k..][..k]);
-                out.iter_mut().zip(v).for_each(|(q, v)| *q += alpha * (1.0 - 2.0 * v));
+        for (column, &code) in features.code_row(place).iter().enumerate() {
+            self.add_category((column, code), 1.0, alphas, out);
+        }
+    }
+
+    /// Moves those distances to where a patch of the block puts the row.
+    pub(super) fn remeasure(
+        &self,
+        (features, place): (&Features, usize),
+        row: u32,
+        patch: &Patch,
+        out: &mut [f64],
+    ) {
+        let [alphas, _] = self.alphas(row);
+        for (feature, values) in &patch.dense {
+            let (old, new) = (features.dense_row(place)[*feature], values[place]);
+            let change = |v: &f64| alphas[*feature] * (new - old) * (new + old - 2.0 * v);
+            out.iter_mut().zip(self.by_feature.row(*feature)).for_each(|(q, v)| *q += change(v));
+        }
+        for (column, codes) in &patch.codes {
+            let (old, new) = (features.code_row(place)[*column], codes[place]);
+            if old != new {
+                self.add_category((*column, old), -1.0, alphas, out);
+                self.add_category((*column, new), 1.0, alphas, out);
             }
         }
-        if let Some((_, prices)) = &self.model.guide {
-            let prices = prices.as_slice().expect("prices are contiguous");
-            for (q, prices) in out.iter_mut().zip(prices.chunks_exact(chances.len())) {
-                *q +=
-                    prices.iter().zip(chances).map(|(price, &p)| price * f64::from(p)).sum::<f64>();
-            }
-        }
-        if self.model.settings.distance == Distance::Euclidean {
-            out.iter_mut().for_each(|q| *q = (q.max(0.0) + ROOT_EPSILON).sqrt());
+    }
+
+    #[inline]
+    fn add_category(
+        &self,
+        (column, code): (usize, u32),
+        sign: f64,
+        alphas: &[f64],
+        out: &mut [f64],
+    ) {
+        let ((first, levels), k) = (self.columns[column], out.len());
+        if (code as usize) < levels {
+            let feature = first + code as usize;
+            let by_feature = self.by_feature.as_slice().expect("made contiguous");
+            let (alpha, v) = (sign * alphas[feature], &by_feature[feature * k..][..k]);
+            out.iter_mut().zip(v).for_each(|(q, v)| *q += alpha * (1.0 - 2.0 * v));
         }
     }
 }
@@ -272,11 +323,6 @@ impl LfrModel {
         })
     }
 
-    /// The form that this model was trained to release.
-    pub fn default_form(&self) -> Form {
-        if self.settings.mode == Mode::Code { Form::Code } else { Form::Memberships }
-    }
-
     /// The names of the columns that [`transform`](Self::transform) gives in this form.
     pub fn output_columns(&self, form: Form) -> Vec<String> {
         match form {
@@ -289,21 +335,21 @@ impl LfrModel {
 
     /// Each row in the given form. [`Form::Drawn`] uses seed 0; see [`draw`](Self::draw).
     pub fn transform(&self, table: &Table, form: Form) -> Result<Transformed> {
-        self.release(table, form, 0, 0)
+        self.release(table, form, 0)
     }
 
-    /// [`Form::Drawn`] with a seed. When a file comes in blocks, `first_row` is the number of rows
-    /// before this block, and the draws are those of the whole file.
-    pub fn draw(&self, table: &Table, seed: u64, first_row: u64) -> Result<Transformed> {
-        self.release(table, Form::Drawn, seed, first_row)
+    /// [`Form::Drawn`] with a seed. A row's draw depends on that and on its own features, whatever
+    /// other rows the table has.
+    pub fn draw(&self, table: &Table, seed: u64) -> Result<Transformed> {
+        self.release(table, Form::Drawn, seed)
     }
 
-    fn release(&self, table: &Table, form: Form, seed: u64, first_row: u64) -> Result<Transformed> {
+    fn release(&self, table: &Table, form: Form, seed: u64) -> Result<Transformed> {
         let mut notices = Notices::default();
         let (located, groups) = self.ready(table, &mut notices)?;
         let rows: Vec<u32> = (0..table.rows() as u32).collect();
         located.encoded.watch_drift(&rows, &mut notices);
-        let mut values = Scorer::new(self, &located, &groups).release(&rows, form, seed, first_row);
+        let mut values = Scorer::new(self, &located, &groups).release(&rows, form, seed);
         if form == Form::Reconstruction {
             for (feature, mut column) in values.columns_mut().into_iter().enumerate() {
                 column.mapv_inplace(|value| self.space.original_units(feature, value));

@@ -108,8 +108,7 @@ mod tests {
         let group_of: Vec<u16> = rows.iter().map(|&row| u16::from(row > 9000)).collect();
         let weights: Vec<f64> = rows.iter().map(|&row| f64::from(1 + row / 3000)).collect();
         let weights = Some(&weights[..]);
-        let roles =
-            RowRoles { group_of: &group_of, groups: 2, class_of: None, classes: 1, weights };
+        let roles = RowRoles { weights, ..RowRoles::of_groups(&group_of, 2) };
         let packing =
             Packing { prototypes: 3, features: 5, priced: 0, classes: None, alpha_rows: 1 };
         let query_at = |turn: f64| {

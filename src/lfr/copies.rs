@@ -1,13 +1,15 @@
-//! Finds features that only repeat the groups or the labels under another name.
+//! Finds features that repeat the groups or the labels under another name.
 
 use crate::data::Dataset;
-use crate::data::{Encoder, FeatureSource, Features};
+use crate::data::{Encoder, FeatureSource};
 use crate::diagnostic::{Notices, message};
 
 /// With fewer rows for each value of a role, a column could follow it by chance.
 const ROWS_PER_VALUE: usize = 10;
-/// Most columns are cleared within the first block.
-const BLOCK_ROWS: usize = 64;
+/// The cells that are looked at, over all values of a role.
+const MOST_CELLS: usize = 1 << 21;
+/// A copy may be wrong in one row for so many that it tells from the commonest kind.
+const TOLD_PER_SLIP: f64 = 20.0;
 
 /// Warns of each role that some of the encoder's columns repeat.
 pub(super) fn warn(
@@ -17,59 +19,74 @@ pub(super) fn warn(
     rows: &[u32],
     notices: &mut Notices,
 ) {
-    let warning = |columns: Vec<usize>, consequence: &str| {
-        let name = encoder.column_of(*columns.first()?);
+    let warning = |columns: Vec<(usize, bool)>, consequence: &str| {
+        let &(column, is_exact) = columns.first()?;
+        let (name, how) = (encoder.column_of(column), if is_exact { "only" } else { "all but" });
         let others = if columns.len() > 1 { ", among others," } else { "" };
-        Some(message!("the feature `{name}`{others} only repeats {consequence}; leave it out "
+        Some(message!("the feature `{name}`{others} {how} repeats {consequence}; leave it out "
             "with " [ignore]))
     };
-    let group = |row: u32| usize::from(dataset.groups.codes[row as usize]);
-    let of_groups = copies(encoded, rows, dataset.groups.names.len(), group);
-    let of_labels = (dataset.labels.as_ref()).map(|labels| {
-        copies(encoded, rows, dataset.by_row().classes, |row| labels[row as usize].into())
-    });
+    let roles = dataset.by_row();
+    let group = |row: u32| Some(usize::from(roles.group_of[row as usize]));
+    let of_groups = copies(encoded, rows, roles.groups, group);
+    let of_labels = copies(encoded, rows, roles.classes, |row| roles.class(row));
     let found = [
         warning(of_groups, "the groups, so the model can treat people by their group"),
-        warning(of_labels.unwrap_or_default(), "the target, so the accuracy means nothing"),
+        warning(of_labels, "the target, so the accuracy means nothing"),
     ];
     found.into_iter().flatten().for_each(|warning| notices.warn(warning));
 }
 
-/// The columns, dense and then categorical, that vary with a role's value and with nothing else.
+/// The columns, dense and then categorical, that vary with a role's value and with next to nothing
+/// else, and whether with nothing at all.
 fn copies(
     encoded: &dyn FeatureSource,
     rows: &[u32],
     values: usize,
-    value_of: impl Fn(u32) -> usize,
-) -> Vec<usize> {
+    value_of: impl Fn(u32) -> Option<usize>,
+) -> Vec<(usize, bool)> {
     if values < 2 || rows.len() < ROWS_PER_VALUE * values {
         return Vec::new();
     }
-    let shape = encoded.shape();
-    let cell = |block: &Features, row: usize, column: usize| match column.checked_sub(shape.dense) {
-        None => block.dense_row(row)[column],
-        Some(column) => block.code_row(row)[column].into(),
-    };
-    let mut columns: Vec<usize> = (0..shape.dense + shape.levels.len()).collect();
-    let mut examples: Vec<Option<Features>> = vec![None; values];
-    let varies = |examples: &[Option<Features>], column: usize| {
-        let mut cells = examples.iter().flatten().map(|example| cell(example, 0, column));
-        cells.next().is_some_and(|first| cells.any(|other| other != first))
-    };
-    for rows in rows.chunks(BLOCK_ROWS) {
-        let block = encoded.encode(rows);
-        for (index, &row) in rows.iter().enumerate() {
-            let example = examples[value_of(row)].get_or_insert_with(|| encoded.encode(&[row]));
-            columns.retain(|&column| cell(&block, index, column) == cell(example, 0, column));
+    let (shape, mut sizes) = (encoded.shape(), vec![0_usize; values]);
+    let width = shape.dense + shape.levels.len();
+    let most = (MOST_CELLS / width / values).clamp(32, 2048);
+    let placed = || rows.iter().filter_map(|&row| Some((row, value_of(row)?)));
+    placed().for_each(|(_, value)| sizes[value] += 1);
+    let mut samples = vec![(Vec::new(), 0); values];
+    for (row, value) in placed() {
+        let (sample, wait) = &mut samples[value];
+        if *wait == 0 {
+            sample.push(row);
+            *wait = sizes[value].div_ceil(most);
         }
-        // A constant column would otherwise keep the search going to the last row.
-        if examples.iter().all(Option::is_some) {
-            columns.retain(|&column| varies(&examples, column));
-        }
-        if columns.is_empty() {
-            break;
-        }
+        *wait -= 1;
     }
-    columns.retain(|&column| varies(&examples, column));
-    columns
+    let mut kinds: Vec<_> = (samples.iter().zip(sizes).filter(|kind| kind.1 > 0))
+        .map(|((sample, _), size)| (encoded.encode(sample), size as f64))
+        .collect();
+    kinds.sort_by(|a, b| b.1.total_cmp(&a.1));
+    let as_copy = |column: usize| {
+        let (mut commonest, mut told, mut slips) = (None, 0.0, 0.0);
+        for (block, size) in &kinds {
+            let cells = (0..block.rows).map(|row| match column.checked_sub(shape.dense) {
+                None => block.dense_row(row)[column],
+                Some(column) => block.code_row(row)[column].into(),
+            });
+            let usual = majority(cells.clone());
+            slips += size * cells.filter(|&cell| cell != usual).count() as f64 / block.rows as f64;
+            told += if *commonest.get_or_insert(usual) == usual { 0.0 } else { *size };
+        }
+        (told > 0.0 && slips * TOLD_PER_SLIP <= told).then_some((column, slips == 0.0))
+    };
+    (0..width).filter_map(as_copy).collect()
+}
+
+/// The value that over half of them have, if any does (Boyer and Moore's vote).
+fn majority(values: impl Iterator<Item = f64>) -> f64 {
+    let vote = |(leader, lead): (f64, usize), value: f64| match lead {
+        0 => (value, 1),
+        _ => (leader, if value == leader { lead + 1 } else { lead - 1 }),
+    };
+    values.fold((0.0, 0), vote).0
 }

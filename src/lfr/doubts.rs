@@ -34,7 +34,7 @@ pub(super) fn warn(
 }
 
 fn stop_warning(model: &LfrModel, max_iter: Option<usize>) -> Option<Diagnostic> {
-    let warning = match (model.stop_reason, max_iter, model.settings.max_gap) {
+    let warning = match (model.stop_reason, max_iter, model.settings.guide) {
         (StopReason::MaxTime, ..) => {
             message!("the fit ran out of time, so its stages were shortened and it may be "
                 "less fair and less accurate than it could be; raise " [max_time])
@@ -56,10 +56,9 @@ fn collapse_warning(
 ) -> Option<Diagnostic> {
     let settings = &model.settings;
     let Some(target) = &model.target else {
-        return tally.has_one_code().then(|| {
-            message!("every row has the same code, so the perfect parity is empty; lower "
-                [parity_weight] " or raise " [reconstruction_weight])
-        });
+        return tally
+            .has_one_code()
+            .then(|| "every row has the same code, so the perfect parity is empty".into());
     };
     let label = &target.classes[tally.constant_decision()?];
     let empty =
@@ -74,7 +73,7 @@ fn collapse_warning(
             message!(empty "; " range ", so set " [positive_rate] " or another " [threshold]),
         );
     }
-    if settings.max_gap.is_some() {
+    if settings.is_constrained() {
         return Some(message!(empty "; raise " [max_gap] ", or merge small groups"));
     }
     // The ridge term is divided by the number of rows.

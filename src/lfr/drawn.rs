@@ -1,12 +1,12 @@
 //! A stratified sample of a large table, with smaller ones nested in it.
 //!
-//! Whether a row is drawn depends on the seed, its number, its weight and its stratum's size. So the
+//! Whether a row is drawn depends on the seed, its person's number, its weight and its stratum's size. So the
 //! parts of a table can draw apart, and get the sample that the whole would.
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::data::Features;
+use crate::data::{Features, Person};
 use crate::problem::strata::{RowRoles, Rows, Size};
 use crate::run::fingerprint::mix;
 
@@ -16,9 +16,11 @@ pub(crate) struct Held {
     features: Features,
     group_of: Vec<u16>,
     class_of: Option<Vec<u8>>,
+    people: Option<Vec<Person>>,
     weights: Option<Vec<f64>>,
     groups: usize,
     classes: usize,
+    has_unlabelled: bool,
 }
 
 impl Held {
@@ -31,6 +33,8 @@ impl Held {
             group_of: picked(roles.group_of, rows),
             class_of: roles.class_of.map(|classes| picked(classes, rows)),
             weights: roles.weights.map(|weights| picked(weights, rows)),
+            people: roles.people.map(|people| picked(people, rows)),
+            has_unlabelled: roles.has_unlabelled,
             groups: roles.groups,
             classes: roles.classes,
         }
@@ -41,9 +45,11 @@ impl Held {
     }
 
     pub fn view<'a>(&'a self, rows: &'a [u32]) -> Rows<'a> {
-        let Self { groups, classes, .. } = *self;
+        let Self { groups, classes, has_unlabelled, .. } = *self;
+        let (group_of, people) = (&self.group_of, self.people.as_deref());
         let (class_of, weights) = (self.class_of.as_deref(), self.weights.as_deref());
-        let roles = RowRoles { group_of: &self.group_of, groups, class_of, classes, weights };
+        let roles =
+            RowRoles { group_of, groups, class_of, classes, has_unlabelled, people, weights };
         Rows { source: &self.features, roles, rows }
     }
 }
@@ -80,7 +86,9 @@ impl Drawn {
     pub fn new(from: Rows<'_>, bars: &[f64], seed: u64, first: u64) -> Self {
         let (roles, salt) = (from.roles, mix(seed, 0));
         let lot = |row: u32| {
-            (mix(salt, first + u64::from(row)) >> 11) as f64 / 2_f64.powi(53) / roles.weight(row)
+            (mix(salt, first + u64::from(roles.person(row))) >> 11) as f64
+                / 2_f64.powi(53)
+                / roles.weight(row)
         };
         let is_drawn = |&row: &u32| lot(row) < bars[roles.stratum(row)];
         let rows: Vec<u32> = from.rows.par_iter().copied().filter(is_drawn).collect();
@@ -118,6 +126,11 @@ impl Drawn {
 }
 
 impl Rung<'_> {
+    /// With the weights that its rows have in the table.
+    pub fn as_given(&self) -> Rows<'_> {
+        self.held.view(&self.rows)
+    }
+
     pub fn view(&self) -> Rows<'_> {
         let view = self.held.view(&self.rows);
         Rows { roles: RowRoles { weights: Some(&self.weights), ..view.roles }, ..view }
@@ -140,8 +153,7 @@ mod tests {
         let shape = Shape { dense: 1, levels: Vec::new() };
         let source = &Features { shape, rows: rows.len(), dense, codes: Vec::new() };
         let weights = Some(&weights[..]);
-        let roles =
-            RowRoles { group_of: &group_of, groups: 2, class_of: None, classes: 1, weights };
+        let roles = RowRoles { weights, ..RowRoles::of_groups(&group_of, 2) };
         let (sizes, all) = (roles.sizes(&rows), Rows { source, roles, rows: &rows });
         let drawn = Drawn::new(all, &bars(&sizes, 8000), 1, 0);
 

@@ -21,7 +21,7 @@ use super::{LfrModel, LfrParams, LfrSettings, Terms, rate};
 use crate::backend::{Backend, Effort, time_of};
 use crate::data::Dataset;
 use crate::data::Naming;
-use crate::data::{Encoder, Encoding};
+use crate::data::{Encoder, Encoding, TrainingRows};
 use crate::diagnostic::{Notices, bail, message};
 use crate::io::Table;
 use crate::problem::comparisons::Comparisons;
@@ -51,7 +51,7 @@ pub(crate) fn choose_space(
             bail!(Usage, "the " [init] " model was not fitted with this " [metric]);
         }
         (Some(init), _) => {
-            reserved.extend(init.weight());
+            reserved.extend(init.weight().into_iter().chain(init.id()));
             init.space.encoder().check_same(encoding, table, rows, &reserved)?;
             (init.space.clone(), message!([init]))
         }
@@ -60,13 +60,13 @@ pub(crate) fn choose_space(
             (Space::Metric(Box::new((**metric).clone())), message!([metric]))
         }
         (None, None) => {
-            let rows = (rows, dataset.by_row().weights);
+            let rows = TrainingRows::of(dataset, rows);
             return Encoder::fit(table, rows, encoding, &reserved, notices).map(Space::Encoded);
         }
     };
     match dataset.role_columns().into_iter().find(|column| space.encoder().uses(column)) {
         Some(column) => bail!(Usage, "the " setting " model has `{column}` among its features, "
-            "so that column cannot be the target, sensitive or the weight; fit that model again "
+            "so that column cannot be the target, sensitive, the id or the weight; fit that model again "
             "with " [ignore = column]),
         None => Ok(space),
     }
@@ -94,7 +94,8 @@ pub(crate) struct Trained {
     pub terms: Terms,
     /// Of the training rows.
     pub tally: Tally,
-    /// The same with a guide's chances from trees that never saw the row.
+    /// The same with a guide's chances from trees that never saw the row. Rows outside a large table's
+    /// sample are such already.
     pub out_of_fold: Option<Tally>,
     pub iterations: usize,
     pub evaluations: usize,
@@ -115,7 +116,7 @@ impl<'a> Job<'a> {
             Some(all) => LfrData { spread: all.spread, ..LfrData::about(held, &all.mean) },
             None => LfrData::new(held.source, held.rows, held.roles),
         };
-        data.unmeasured = params.settings()?.fairness.unmeasured(&data.strata, data.roles.classes);
+        data.unmeasured = data.roles.unmeasured(params.settings()?.fairness, &data.strata);
         if data.spread == 0.0 {
             let message = "every row has the same features, so there is nothing to learn";
             return Err(Error::data(message).within(table.name()));
@@ -239,7 +240,7 @@ impl<'a> Job<'a> {
 
     pub fn check_size(&self, settings: LfrSettings) -> Result<()> {
         let (k, rows) = (settings.prototypes, self.data.weight.round());
-        if k as f64 > rows {
+        if k as f64 > rows && !settings.auto_prototypes {
             bail!(Data, [prototypes = k] " is more than the {rows} training rows");
         }
         let packing = settings.packing(&self.data);
@@ -296,7 +297,8 @@ impl<'a> Job<'a> {
                 data.rows.iter().copied().step_by(data.rows.len().div_ceil(4096)).collect();
             let mut shares = Array2::from_elem((k, data.roles.classes), 1e-12);
             self.scorer(&model).each(&sample, |row| {
-                let mut of_class = shares.column_mut(data.roles.class(row.row));
+                let Some(class) = data.roles.class(row.row) else { return };
+                let mut of_class = shares.column_mut(class);
                 of_class.scaled_add(data.roles.weight(row.row), &ndarray::aview1(row.memberships));
             });
             shares /= &shares.sum_axis(Axis(1)).insert_axis(Axis(1));
@@ -322,6 +324,7 @@ impl<'a> Job<'a> {
             groups: self.dataset.groups.names.clone(),
             prototypes,
             weight: self.dataset.weights.as_ref().map(|weights| weights.column.clone()),
+            id: self.dataset.people.as_ref().and(self.dataset.id.clone()),
             alpha,
             mean: self.data.mean.clone(),
             seen: self.seen.clone(),
@@ -377,7 +380,7 @@ impl<'a> Job<'a> {
 
     /// The groups' tally, less those that have too few rows to measure a ratio of positive rates.
     pub fn for_ratio(&self, tally: &Tally) -> Tally {
-        let unmeasured = Fairness::Parity.unmeasured(&self.data.strata, self.data.roles.classes);
+        let unmeasured = self.data.roles.unmeasured(Fairness::Parity, &self.data.strata);
         tally.clone().passing_over(&unmeasured)
     }
 

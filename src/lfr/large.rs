@@ -49,7 +49,7 @@ pub(crate) struct Large {
 impl Large {
     /// `None` if the rows are too few for samples to save much.
     pub fn of(all: Rows<'_>, settings: &LfrSettings, sampling: Sampling) -> Option<Self> {
-        let strata = all.roles.groups * all.roles.classes;
+        let strata = all.roles.strata();
         let plan = Plan::new(settings, all.source.shape().width(), strata, sampling);
         (plan.climbs && all.rows.len() > GUIDED * plan.first).then(|| {
             let sizes = all.roles.sizes(all.rows);

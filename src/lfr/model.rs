@@ -35,6 +35,8 @@ pub struct LfrModel {
     pub(crate) groups: Vec<String>,
     /// The column that weighted the training rows.
     pub(crate) weight: Option<String>,
+    /// The column that named their people, if some had several rows.
+    pub(crate) id: Option<String>,
     /// K × D.
     pub(crate) prototypes: Array2<f64>,
     pub(crate) scores: Array1<f64>,
@@ -73,6 +75,7 @@ impl LfrModel {
             sensitive: None,
             groups: vec!["all".into()],
             weight: None,
+            id: None,
             prototypes: Array2::zeros((settings.prototypes, features)),
             scores: Array1::zeros(settings.prototypes),
             class_scores: None,
@@ -97,7 +100,7 @@ impl LfrModel {
 
     /// Whether its fit had what this term needs, such as labels or triplets.
     pub fn has_term(&self, term: Term) -> bool {
-        let counts = self.settings.max_gap.is_none() || term.serves_a_constraint();
+        let counts = !self.settings.is_constrained() || term.serves_a_constraint();
         counts
             && term.needs.iter().all(|need| match need {
                 Need::Groups => self.sensitive.is_some(),
@@ -153,7 +156,8 @@ impl LfrModel {
     }
 
     /// If it has a guide, each column's share of what the trees gain in predicting the label, the
-    /// largest first.
+    /// largest first. The decisions also rest on the trees for the group, so for those see
+    /// [`Audit::decision_importances`](crate::Audit::decision_importances).
     pub fn guide_importances(&self) -> Option<Vec<(String, f64)>> {
         let (guide, _) = self.guide.as_ref()?;
         let axes = self.metric().map(MetricModel::output_columns);
@@ -179,6 +183,12 @@ impl LfrModel {
     /// The column that weighted its training rows.
     pub fn weight(&self) -> Option<&str> {
         self.weight.as_deref()
+    }
+
+    /// The column that named the people of its training rows, if some had several. An audit then goes
+    /// by that column too.
+    pub fn id(&self) -> Option<&str> {
+        self.id.as_deref()
     }
 
     /// The target's negative and positive label. A `multiclass` model has neither.

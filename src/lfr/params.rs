@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::settings::DEFAULT_GAP;
 use super::terms::{Need, Term, with_terms};
 use super::{LfrModel, LfrSettings};
 use crate::data::Encoding;
@@ -18,6 +19,11 @@ use crate::{Error, Result};
 pub(crate) const MAX_RESTARTS: usize = 1000;
 
 /// Builds and fits a fair representation (Zemel et al. 2013).
+///
+/// By default that is the most accurate code within a gap, guided by trees. A setting that only the
+/// paper's weighted model has selects that model instead: [`mode`](Self::mode), a term's weight,
+/// [`alphas`](Self::alphas), [`distance`](Self::distance), [`loss_scale`](Self::loss_scale),
+/// [`restarts`](Self::restarts) or [`triplets`](Self::triplets).
 ///
 /// A setting that is left alone takes its value from the [`init`](Self::init) model if there is
 /// one, and otherwise the default given here.
@@ -35,6 +41,8 @@ pub(crate) const MAX_RESTARTS: usize = 1000;
 #[derive(Clone, Debug, Default)]
 pub struct LfrParams {
     pub(crate) sensitive: Vec<String>,
+    has_no_groups: bool,
+    pub(crate) id: Option<String>,
     pub(crate) target: Option<String>,
     pub(crate) positive: Option<String>,
     pub(crate) weight: Option<String>,
@@ -42,6 +50,7 @@ pub struct LfrParams {
     threshold: Option<f64>,
     multiclass: Option<bool>,
     max_gap: Option<f64>,
+    confidence: Option<f64>,
     min_ratio: Option<f64>,
     guide: Option<Guidance>,
     use_group: Option<bool>,
@@ -84,14 +93,23 @@ impl LfrParams {
     }
 
     /// Names the groups, as `sex`, `race=Black` or `age>25`. A second call crosses the groups.
-    /// Without one, the fit leaves out the fairness terms and warns.
     #[must_use]
     pub fn sensitive(mut self, spec: impl Into<String>) -> Self {
         self.sensitive.push(spec.into());
         self
     }
 
+    /// Says that there are no groups, in place of [`sensitive`](Self::sensitive). The fit is then
+    /// the weighted model without its fairness terms.
+    #[must_use]
+    pub fn without_groups(self) -> Self {
+        Self { has_no_groups: true, ..self }
+    }
+
     setters! {
+        /// The column that names the people. Each counts once, however many rows they have, and is
+        /// held out whole.
+        id: impl Into<String> => id = Some;
         /// The column to predict, or a rule for the positive rows such as `grade>=10`. Without one,
         /// the model only represents.
         target: impl Into<String> => target = Some;
@@ -108,23 +126,27 @@ impl LfrParams {
         /// Sets the threshold so that this share of the training rows is accepted, or the nearest share
         /// that the scores allow.
         positive_rate: f64 => positive_rate = Some;
-        /// Fits the most accurate code whose code distance, among those whom
-        /// [`fairness`](Self::fairness) compares, is at most this. There are no weights to tune, and the
-        /// reconstruction counts only if it is given one. A fit that misses the gap on its own rows
-        /// fails with [`ErrorKind::Missed`](crate::ErrorKind::Missed).
+        /// The most that the code distance may be, among those whom [`fairness`](Self::fairness)
+        /// compares. A fit that misses it on its own rows fails with
+        /// [`ErrorKind::Missed`](crate::ErrorKind::Missed). Without it, the fit aims for an upper limit
+        /// of 0.02 in the population, or as near as the rows allow.
         max_gap: f64 => max_gap = Some;
-        /// With a maximum gap, also keeps the lowest group's positive rate above this share of the highest's.
+        /// Makes the maximum gap, 0.02 unless given, a promise about the population: the fit fails
+        /// unless its upper limit at this confidence is within the gap.
+        confidence: f64 => confidence = Some;
+        /// Also keeps the lowest group's positive rate above this share of the highest's.
         min_ratio: f64 => min_ratio = Some;
-        /// With a maximum gap, what the codes are placed among. Default: `trees`.
+        /// What the codes are placed among. Default: `trees`.
         guide: Guidance => guide = Some;
         /// Lets the model read the sensitive columns, which some laws forbid. Without a guide, this is
         /// `per-group` alphas. Default: false.
         use_group: bool => use_group = Some;
         /// Which columns are features, and how they are encoded.
         encoding: Encoding => encoding;
-        /// K. Default: 10 in `soft` mode and 4 in `code` mode.
+        /// K. Default: as many codes, up to 4, as the rows can keep even. The weighted model has 10 in
+        /// `soft` mode and 4 in `code` mode.
         prototypes: usize => prototypes = Some;
-        /// What the model is trained to release. Default: `soft`.
+        /// What the weighted model is trained to release. Default: `soft`.
         mode: Mode => mode = Some;
         /// Default: `squared`.
         distance: Distance => distance = Some;
@@ -166,25 +188,56 @@ impl LfrParams {
         self
     }
 
+    /// Whether a setting was given that only the weighted model has.
+    fn names_the_weighted_model(&self) -> bool {
+        let forms = [self.mode.is_some(), self.alphas.is_some(), self.distance.is_some()];
+        let others = [self.loss_scale.is_some(), self.restarts.is_some(), self.triplets.is_some()];
+        forms.contains(&true) || others.contains(&true) || self.weights.iter().any(Option::is_some)
+    }
+
+    /// These params, with the weighted model as their default.
+    pub(super) fn weighted(self) -> Self {
+        let mode = self.mode.or(self.init.is_none().then_some(Mode::Soft));
+        Self { mode, ..self }
+    }
+
+    fn is_constrained(&self) -> bool {
+        let has_limit = self.max_gap.or(self.confidence).or(self.min_ratio).is_some();
+        match &self.init {
+            _ if has_limit || self.guide.is_some() => true,
+            Some(init) => init.settings.is_constrained(),
+            None => !self.has_no_groups && !self.names_the_weighted_model(),
+        }
+    }
+
     /// Fills in the defaults and checks all that needs no table, so that a caller can fail before
     /// it reads one.
     pub fn settings(&self) -> Result<LfrSettings> {
         let inherited = self.init.as_ref().map(|init| init.settings);
+        let (is_constrained, multiclass) = (self.is_constrained(), self.multiclass == Some(true));
         let max_gap = self.max_gap.or(inherited.and_then(|settings| settings.max_gap));
-        let mode = self.mode.or(max_gap.map(|_| Mode::Code));
+        let is_left_to_us = inherited.is_none() && !self.names_the_weighted_model();
+        let needs_code = is_constrained || (multiclass && is_left_to_us);
+        let mode = self.mode.or(needs_code.then_some(Mode::Code));
         let mode = mode.or(inherited.map(|settings| settings.mode)).unwrap_or_default();
-        let mut defaults = LfrSettings::defaults(mode, self.multiclass == Some(true));
+        let mut defaults = LfrSettings::defaults(mode, multiclass);
         defaults.bins = self.encoding.bins;
         if self.metric.is_some() {
             defaults.alphas = Alphas::Fixed;
         }
-        if max_gap.is_some() {
+        if is_constrained {
             Term::ALL.iter().for_each(|&term| defaults.set_weight(term, 0.0));
             defaults.prediction_weight = 1.0;
-            defaults.reconstruction_weight = f64::from(self.target.is_none());
+        }
+        if self.target.is_none() && (is_constrained || is_left_to_us) {
+            defaults.reconstruction_weight = 1.0;
         }
         let base = inherited.unwrap_or(defaults);
-        let guide = self.guide.or(base.guide).or(max_gap.map(|_| Guidance::Trees));
+        let guide = self.guide.or(base.guide).or(is_constrained.then_some(Guidance::Trees));
+        // Plain prototypes start from those of the init model, so their number is settled.
+        let inherits_auto = |init: LfrSettings| init.auto_prototypes && init.has_guide();
+        let auto_prototypes =
+            is_constrained && self.prototypes.is_none() && inherited.is_none_or(inherits_auto);
         let use_group = self.use_group.unwrap_or(base.use_group);
         let alphas = match (guide, use_group) {
             (Some(Guidance::Trees), _) => Alphas::Shared,
@@ -192,7 +245,10 @@ impl LfrParams {
             (_, false) => base.alphas,
         };
         let mut settings = LfrSettings {
-            prototypes: self.prototypes.unwrap_or(base.prototypes),
+            prototypes: self
+                .prototypes
+                .unwrap_or(if auto_prototypes { defaults } else { base }.prototypes),
+            auto_prototypes,
             mode,
             distance: self.distance.unwrap_or(base.distance),
             alphas: self.alphas.unwrap_or(alphas),
@@ -201,7 +257,8 @@ impl LfrParams {
             fairness: self.fairness.unwrap_or(base.fairness),
             threshold: self.threshold.unwrap_or(base.threshold),
             multiclass: self.multiclass.unwrap_or(base.multiclass),
-            max_gap,
+            max_gap: max_gap.or(self.confidence.map(|_| DEFAULT_GAP)),
+            confidence: self.confidence.or(base.confidence),
             min_ratio: self.min_ratio.or(base.min_ratio),
             guide,
             use_group,
@@ -213,7 +270,7 @@ impl LfrParams {
         for &term in Term::ALL {
             // A term that the first fit lacked has weight 0 there, which is not a choice to inherit.
             let had_it = self.init.as_ref().is_some_and(|init| init.has_term(term));
-            let is_alike = base.max_gap.is_some() == max_gap.is_some();
+            let is_alike = base.is_constrained() == is_constrained;
             let fallback = if had_it && is_alike { base } else { defaults }.weight_of(term);
             settings.set_weight(term, self.weights[term.index()].unwrap_or(fallback));
         }
@@ -224,12 +281,12 @@ impl LfrParams {
             Need::Labels | Need::PositiveLabel => self.target.is_some(),
             Need::Triplets => self.triplets.is_some(),
         };
-        let has_no_use = |term: &&Term| max_gap.is_some() && !term.serves_a_constraint();
+        let has_no_use = |term: &&Term| is_constrained && !term.serves_a_constraint();
         if let Some(term) =
             Term::ALL.iter().filter(has_no_use).find(|t| settings.weight_of(**t) > 0.0)
         {
             let setting = term.as_setting();
-            bail!(Usage, [max_gap] " makes the gap a constraint, so it takes no " setting);
+            bail!(Usage, "a code within a gap has the gap as a constraint, so it takes no " setting);
         }
         for &term in Term::ALL.iter().filter(|term| !term.needs.iter().all(is_met)) {
             if term.needs.contains(&Need::Triplets) && self.weights[term.index()].is_some() {
@@ -246,12 +303,17 @@ impl LfrParams {
         require((1..=MAX_RESTARTS).contains(&restarts), message!([restarts]), &range, restarts)?;
         self.holdout.map_or(Ok(()), |fraction| require_fraction(message!([holdout]), fraction))?;
         let (has_metric, has_init) = (self.metric.is_some(), self.init.is_some());
-        let (has_guide, is_constrained) = (settings.has_guide(), settings.max_gap.is_some());
+        let (has_guide, is_constrained) = (settings.has_guide(), settings.is_constrained());
         let has_positives = self.target.is_some() && !settings.multiclass;
         let conflicts = [
             (
+                self.sensitive.is_empty() && !self.has_no_groups,
+                message!("a fair model needs the groups to treat alike: name them with " [sensitive]
+                    {", or say that there are none with " [without_groups]}),
+            ),
+            (
                 is_constrained && self.sensitive.is_empty(),
-                message!([max_gap] " needs " [sensitive]),
+                message!("a code within a gap needs "[sensitive]),
             ),
             (
                 settings.use_group && self.sensitive.is_empty(),
@@ -271,7 +333,7 @@ impl LfrParams {
             ),
             (
                 is_constrained && self.triplets.is_some(),
-                message!([max_gap] " takes no " [triplets]),
+                message!("a code within a gap takes no "[triplets]),
             ),
             (
                 has_guide && restarts > 1,

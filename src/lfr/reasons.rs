@@ -1,106 +1,123 @@
-//! The columns that most lowered each row's score. `docs/lfr.md` has the method and its limits.
+//! The columns that did most for the decision that each row got. `docs/lfr.md` has the method and its
+//! limits.
 
 use rayon::prelude::*;
 
 use super::LfrModel;
-use super::apply::{RowResult, Scorer};
+use super::apply::RowResult;
+use super::what_if::{Reach, WhatIf};
 use crate::Result;
-use crate::data::{FeatureSource, Features};
+use crate::data::FeatureSource;
 use crate::diagnostic::{Notices, bail};
 use crate::io::Table;
-use crate::problem::moments::block_rows;
 use crate::problem::variant::Mode;
+use crate::run::RunOptions;
 
 /// A smaller change is rounding.
 const NO_CHANGE: f64 = 1e-12;
 
-/// How much higher a row would stand: in its score, and in its nearness to a better code.
-type Rise = [f64; 2];
+/// How far a row would move towards the other decision: in its score, and in its nearness to a code on
+/// that side.
+type Shift = [f64; 2];
 
 impl LfrModel {
-    /// For each row, up to `most` columns that lowered its score, the one that did so most first.
+    /// For each row, up to `most` columns that moved its score towards the decision that it got, the
+    /// one that did so most first. Of `run`, only the stop flag counts.
     ///
-    /// A column lowered a score by how much higher that would be, on average, if the row had another
-    /// training row's value there and were otherwise the same. A model that reads the group can
-    /// name it too.
-    pub fn reasons(&self, table: &Table, most: usize) -> Result<Vec<Vec<String>>> {
-        let encoder = self.space.encoder();
-        let mut names: Vec<String> = encoder.columns().into_iter().map(String::from).collect();
-        names.extend(self.reads_group().then(|| self.sensitive_columns().join(" & ")));
+    /// A column did so by how much nearer the score would be to the other decision, on average, if the
+    /// row had another training row's value there and were otherwise the same. A model that reads the
+    /// group can name it too.
+    pub fn reasons(
+        &self,
+        table: &Table,
+        most: usize,
+        run: &RunOptions,
+    ) -> Result<Vec<Vec<String>>> {
+        let names = self.inputs();
         if self.labels().is_none() {
             bail!(Usage, [reasons] " needs a model that scores one positive label");
         } else if !(1..=names.len()).contains(&most) {
             bail!(Usage, [reasons] " must be from 1 to the model's " (names.len()) " columns");
         }
         let (located, groups) = self.ready(table, &mut Notices::default())?;
-        let typical = encoder.typical_values();
-        let of_block = |rows: &[u32]| {
-            let groups = rows.iter().filter_map(|&row| groups.get(row as usize).copied());
-            let rises =
-                self.rises(&located.encoded.encode(rows), &Vec::from_iter(groups), &typical);
-            let names = &names;
-            (0..rows.len()).map(move |row| {
-                let mut lowered: Vec<_> = rises.iter().map(|rises| rises[row]).zip(names).collect();
-                lowered.retain(|(rise, _)| *rise > [0.0; 2]);
-                lowered.sort_by(|(a, _), (b, _)| b[0].total_cmp(&a[0]).then(b[1].total_cmp(&a[1])));
-                lowered.into_iter().take(most).map(|(_, name)| name.clone()).collect()
-            })
+        let typical = self.space.encoder().typical_values();
+        let of_block = |rows: &[u32]| -> Vec<Vec<String>> {
+            let groups =
+                Vec::from_iter(rows.iter().filter_map(|&row| groups.get(row as usize).copied()));
+            let shifts = self.what_if(&located.encoded.encode(rows), &groups, |block| {
+                self.shifts(block, &typical, run)
+            });
+            let of_row = |row: usize| {
+                let mut moved: Vec<_> =
+                    shifts.iter().map(|shifts| shifts[row]).zip(&names).collect();
+                moved.retain(|(shift, _)| *shift > [0.0; 2]);
+                moved.sort_by(|(a, _), (b, _)| b[0].total_cmp(&a[0]).then(b[1].total_cmp(&a[1])));
+                moved.into_iter().take(most).map(|(_, name)| name.clone()).collect()
+            };
+            (0..rows.len()).map(of_row).collect()
         };
         let rows = Vec::from_iter(0..table.rows() as u32);
-        Ok(rows.par_chunks(block_rows(names.len()).min(512)).flat_map_iter(of_block).collect())
+        let blocks =
+            rows.par_chunks(rows.len().div_ceil(rayon::current_num_threads()).clamp(1, 512));
+        let reasons = blocks.filter(|_| !run.interrupted()).flat_map_iter(of_block).collect();
+        if run.interrupted() {
+            bail!(Interrupted, "the search for reasons was stopped");
+        }
+        Ok(reasons)
     }
 
-    /// By column and then by row, the mean rise over that column's `typical` values.
-    fn rises(
+    /// By column and then by row, the mean shift over that column's `typical` values.
+    fn shifts(
         &self,
-        rows: &Features,
-        groups: &[u16],
+        block: &mut WhatIf<'_>,
         typical: &[Vec<(f64, f64)>],
-    ) -> Vec<Vec<Rise>> {
+        run: &RunOptions,
+    ) -> Vec<Vec<Shift>> {
         let mut own = Vec::new();
-        self.visit(rows, groups, |row| own.push((row.score, self.lead(&row, row.score))));
-        let add = |rises: &mut [Rise], rows: &Features, groups: &[u16], share: f64| {
-            self.visit(rows, groups, |row| {
-                let ((score, lead), rise) = (own[row.row as usize], &mut rises[row.row as usize]);
-                rise[0] += share * (row.score - score);
-                rise[1] += share * (self.lead(&row, score) - lead);
-            });
+        block.unchanged(|row| own.push((row.score, self.lead(&row, row.score))));
+        let add = |shifts: &mut [Shift], share: f64, row: RowResult<'_>| {
+            let ((score, lead), shift) = (own[row.row as usize], &mut shifts[row.row as usize]);
+            shift[0] += share * self.away_from(score) * (row.score - score);
+            shift[1] += share * (self.lead(&row, score) - lead);
         };
-        let mut all = vec![vec![[0.0; 2]; rows.rows]; typical.len()];
-        for (column, (rises, values)) in all.iter_mut().zip(typical).enumerate() {
-            let mut changed = rows.clone();
-            for &(value, share) in values {
-                self.space.encoder().overwrite(&mut changed, column, value);
-                add(rises, &changed, groups, share);
-            }
+        let mut all = Vec::new();
+        let columns = self.space.encoder().patchers().zip(typical);
+        for (patcher, values) in columns.take_while(|_| !run.interrupted()) {
+            let patches: Vec<_> =
+                values.iter().map(|&(value, _)| patcher(value, own.len())).collect();
+            let mut shifts = vec![[0.0; 2]; own.len()];
+            block.patched(&patches, Reach::All, |at, row| add(&mut shifts, values[at].1, row));
+            all.push(shifts);
         }
         if self.reads_group() {
-            let (mut rises, count) = (vec![[0.0; 2]; rows.rows], self.groups.len());
+            let (mut shifts, count) = (vec![[0.0; 2]; own.len()], self.groups.len());
             for group in 0..count as u16 {
-                add(&mut rises, rows, &vec![group; rows.rows], 1.0 / count as f64);
+                block.in_groups(&vec![group; own.len()], |row| {
+                    add(&mut shifts, 1.0 / count as f64, row)
+                });
             }
-            all.push(rises);
+            all.push(shifts);
         }
         let sums = all.iter_mut().flatten().flatten();
         sums.filter(|sum| sum.abs() < NO_CHANGE).for_each(|sum| *sum = 0.0);
         all
     }
 
-    fn visit(&self, encoded: &Features, groups: &[u16], visit: impl FnMut(RowResult<'_>)) {
-        let embedded = self.metric().map(|metric| Features::from_dense(&metric.embed(encoded)));
-        let rows = Vec::from_iter(0..encoded.rows as u32);
-        Scorer::new(self, embedded.as_ref().unwrap_or(encoded), groups).each(&rows, visit);
+    /// 1 if the other decision lies above this score, and −1 if below.
+    fn away_from(&self, score: f64) -> f64 {
+        if score >= self.settings.threshold { -1.0 } else { 1.0 }
     }
 
     /// A code's score moves in steps, so between them this tells how near the next one is: the lead
-    /// of the nearest code that scores above `score` over the nearest that does not.
+    /// of the nearest code beyond `score`, towards the other decision, over the nearest that is not.
     fn lead(&self, row: &RowResult<'_>, score: f64) -> f64 {
-        let nearest = |is_better: bool| {
+        let nearest = |is_beyond: bool| {
+            let is_kind = |own: f64| (self.away_from(score) * (own - score) > 0.0) == is_beyond;
             let codes = row.distances.iter().zip(&self.scores);
-            codes.filter(|code| (*code.1 > score) == is_better).map(|code| *code.0).reduce(f64::min)
+            codes.filter(|code| is_kind(*code.1)).map(|code| *code.0).reduce(f64::min)
         };
         match (self.settings.mode, nearest(false), nearest(true)) {
-            (Mode::Code, Some(other), Some(better)) => other - better,
+            (Mode::Code, Some(other), Some(beyond)) => other - beyond,
             _ => 0.0,
         }
     }

@@ -6,8 +6,7 @@ use crate::data::{Columns, Dataset, Sensitive, Target, Weights};
 use crate::diagnostic::{Notices, bail, error, message};
 use crate::io::Table;
 use crate::io::listed;
-use crate::problem::lfr::LfrData;
-use crate::problem::strata::{Size, TINY_GROUP};
+use crate::problem::strata::{Size, Stratum, TINY_GROUP};
 use crate::problem::tally::{Cell, Tally};
 use crate::problem::variant::Fairness;
 use crate::run::random::{self, Purpose};
@@ -22,7 +21,8 @@ impl<'a> Dataset<'a> {
         let from_metric = params.metric.as_ref().and_then(|metric| metric.encoder());
         let inherited = params.init.as_ref().map(|init| init.space.encoder()).or(from_metric);
         let missing = inherited.map_or(&params.encoding.missing, |encoder| &encoder.missing);
-        let specs = params.sensitive.iter().chain(&params.target).chain(&params.weight);
+        let specs =
+            params.sensitive.iter().chain(&params.target).chain(&params.weight).chain(&params.id);
         let named = specs.flat_map(|spec| spec.split(['=', '<', '>']).take(1).chain([&**spec]));
         let columns = Columns::new(table, missing, &Vec::from_iter(named));
         let weights =
@@ -53,9 +53,14 @@ impl<'a> Dataset<'a> {
         };
         let mut dataset = Self::read(columns, (target, sensitive), weights, notices)?;
         dataset.lift_weights();
+        params.id.iter().try_for_each(|id| dataset.count_by(id, notices))?;
         let has_two = |column: &str| {
             dataset.role_columns().iter().filter(|&&role| role == column).count() > 1
         };
+        if let Some(column) = dataset.id.as_deref().filter(|id| has_two(id)) {
+            bail!(Usage, "`{column}` cannot be both " [person_id] " and " [target] ", " [sensitive]
+                " or " [weight]);
+        }
         if let Some(Weights { column, .. }) =
             dataset.weights.as_ref().filter(|w| has_two(&w.column))
         {
@@ -78,7 +83,8 @@ impl<'a> Dataset<'a> {
     pub(crate) fn check_labels(&self, sizes: &[Size], notices: &mut Notices) -> Result<()> {
         let Some(target) = &self.target else { return Ok(()) };
         let weight = |class: usize| -> f64 {
-            sizes[class..].iter().step_by(target.classes.len()).map(|size| size.weight).sum()
+            let sizes = sizes[class..].iter().step_by(self.by_row().per_group());
+            sizes.map(|size| size.weight.max(size.rows as f64)).sum()
         };
         let (file, column) = (self.columns.table.name(), target.column());
         let sized = || target.classes.iter().zip((0..).map(weight));
@@ -109,9 +115,9 @@ impl<'a> Dataset<'a> {
         if settings.fairness == Fairness::Parity || self.sensitive.is_none() {
             return Ok(());
         }
-        let mut occurs = vec![false; roles.groups * roles.classes];
+        let mut occurs = vec![false; roles.strata()];
         self.usable.iter().for_each(|&row| occurs[roles.stratum(row)] = true);
-        let has_pair = settings.fairness.contrasts(roles.classes).iter().any(|contrast| {
+        let has_pair = roles.contrasts(settings.fairness).iter().any(|contrast| {
             (0..roles.groups).filter(|&group| occurs[contrast.side(group).start]).count() > 1
         });
         has_pair.then_some(()).ok_or_else(|| {
@@ -120,7 +126,7 @@ impl<'a> Dataset<'a> {
         })
     }
 
-    /// Splits `rows` so that both parts have the same mix of groups and labels.
+    /// Splits the people of `rows` so that both parts have the same mix of groups and labels.
     pub(crate) fn split(
         &self,
         rows: &[u32],
@@ -128,8 +134,17 @@ impl<'a> Dataset<'a> {
         seed: u64,
         purpose: Purpose,
     ) -> Result<(Vec<u32>, Vec<u32>)> {
-        let stratum = |row: u32| self.by_row().stratum(row);
-        let parts = random::split(rows, fraction, stratum, random::stream(seed, purpose, 0));
+        let (roles, random) = (self.by_row(), random::stream(seed, purpose, 0));
+        let stratum = |row: u32| roles.stratum(row);
+        let parts = match roles.people {
+            None => random::split(rows, fraction, stratum, random),
+            Some(_) => {
+                let people: Vec<u32> =
+                    rows.iter().copied().filter(|&row| roles.person(row) == row).collect();
+                let aside = random::split(&people, fraction, stratum, random).1;
+                rows.iter().partition(|&&row| aside.binary_search(&roles.person(row)).is_err())
+            }
+        };
         if parts.1.is_empty() {
             let setting = match purpose {
                 Purpose::Holdout => message!([holdout = fraction]),
@@ -150,9 +165,7 @@ impl<'a> Dataset<'a> {
         let (mut tiny, mut thin) = (Vec::new(), Vec::new());
         let size_if_tiny = |cell: &Cell| match cell.effective_rows().round() as usize {
             TINY_GROUP.. => None,
-            worth if worth < cell.rows => {
-                Some(format!("{}, with weights worth {worth}", cell.rows))
-            }
+            worth if worth < cell.rows => Some(format!("{}, which are worth {worth}", cell.rows)),
             _ => Some(cell.rows.to_string()),
         };
         let target = self.target.as_ref().filter(|_| fairness != Fairness::Parity);
@@ -160,7 +173,7 @@ impl<'a> Dataset<'a> {
             if let Some(size) = size_if_tiny(&whole) {
                 tiny.push(format!("{name} ({size})"));
             } else if let Some(target) = target {
-                for class in fairness.contrasts(tally.classes).iter().map(|c| c.within.start) {
+                for class in self.by_row().contrasts(fairness).iter().map(|c| c.within.start) {
                     let (label, size) = (&target.classes[class], size_if_tiny(&by_class[class]));
                     thin.extend(size.map(|size| format!("{name} with `{label}` ({size})")));
                 }
@@ -177,16 +190,24 @@ impl<'a> Dataset<'a> {
         }
     }
 
-    /// Names the groups that the fit's comparisons passed over.
-    pub(crate) fn warn_of_unmeasured(&self, data: &LfrData<'_>, notices: &mut Notices) {
-        let mut is_named = vec![false; data.roles.groups];
-        for (stratum, &is_unmeasured) in data.strata.iter().zip(&data.unmeasured) {
-            is_named[stratum.group] |= is_unmeasured && stratum.weight > 0.0;
-        }
-        let names: Vec<_> =
-            self.groups.names.iter().zip(is_named).filter_map(|(n, is)| is.then_some(n)).collect();
+    /// The groups that have rows in the `unmeasured` strata, with a warning of them.
+    pub(crate) fn name_unmeasured(
+        &self,
+        strata: &[Stratum],
+        unmeasured: &[bool],
+        notices: &mut Notices,
+    ) -> Vec<String> {
+        let left_out = strata.iter().zip(unmeasured).filter(|(own, is)| **is && own.weight > 0.0);
+        let mut names: Vec<_> =
+            left_out.map(|(own, _)| self.groups.names[own.group].clone()).collect();
+        names.dedup();
         if !names.is_empty() {
-            notices.warn(format!("where these groups have too few rows to measure, they did not steer the fit, so the model may be unfair to them: {}", listed(names)));
+            notices.warn(format!(
+                "where these groups have too few rows to measure, they did not steer the fit and are \
+                 left out of its gaps and ratios, so the model may be unfair to them: {}",
+                listed(&names)
+            ));
         }
+        names
     }
 }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::drawn::Rung;
 use super::large::Large;
 use super::whole::Whole;
-use crate::problem::strata::{RowRoles, Rows};
+use crate::problem::strata::{RowRoles, Rows, Size};
 
 /// Sorting more rows by their features would show in the time and memory of a fit.
 const MOST_SORTED_CELLS: usize = 1 << 16;
@@ -60,6 +60,16 @@ impl<'a> Sample<'a> {
         let own =
             Rows { rows: &self.rows, roles: RowRoles { weights, ..self.all.roles }, ..self.all };
         self.rung.as_ref().map_or(own, Rung::view)
+    }
+
+    /// Of a large table, the rows that are held, each standing for itself alone.
+    pub fn drawn(&self) -> Option<Rows<'_>> {
+        self.rung.as_ref().map(Rung::as_given)
+    }
+
+    /// Of all the training rows, by stratum.
+    pub fn sizes(&self) -> Vec<Size> {
+        self.large.map_or_else(|| self.all.roles.sizes(self.all.rows), |large| large.sizes.clone())
     }
 
     /// The number of all the training rows.

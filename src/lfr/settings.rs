@@ -12,8 +12,11 @@ use crate::{Error, Result};
 /// Prototypes of a fair representation.
 pub(crate) const MAX_PROTOTYPES: usize = 1024;
 
-/// Those of a code with a maximum gap. More would only add sampling noise to its distance.
-const MAX_CONSTRAINED_PROTOTYPES: usize = 64;
+/// Those of a code within a gap. More would only add sampling noise to its distance.
+pub(super) const MAX_CONSTRAINED_PROTOTYPES: usize = 64;
+
+/// The gap that a fit aims for, unless it is given one.
+pub(super) const DEFAULT_GAP: f64 = 0.02;
 
 /// Prototypes × features.
 pub(crate) const MAX_LFR_PARAMETERS: usize = 1 << 24;
@@ -56,13 +59,19 @@ macro_rules! declare {
             /// Whether every label of the target is a class of its own.
             #[serde(default)]
             pub multiclass: bool,
-            /// The code distance that the fit had to stay within, if that was a constraint.
+            /// The code distance that the fit had to stay within, if it was given one.
             #[serde(default)]
             pub max_gap: Option<f64>,
-            /// The least ratio of the groups' positive rates, if that was one too.
+            /// The confidence with which the population's had to be within it too, if any.
+            #[serde(default)]
+            pub confidence: Option<f64>,
+            /// Whether the fit chose the number of codes, and how far below the gap to aim.
+            #[serde(default)]
+            pub auto_prototypes: bool,
+            /// The least ratio of the groups' positive rates, if it was given one.
             #[serde(default)]
             pub min_ratio: Option<f64>,
-            /// What the codes are placed among, if there is a maximum gap.
+            /// What the codes of a code within a gap are placed among; `None` for the weighted model.
             #[serde(default)]
             pub guide: Option<Guidance>,
             /// Whether the code was allowed to read the sensitive columns.
@@ -98,6 +107,8 @@ macro_rules! declare {
                     threshold: default_threshold(),
                     multiclass,
                     max_gap: None,
+                    confidence: None,
+                    auto_prototypes: false,
                     min_ratio: None,
                     guide: None,
                     use_group: false,
@@ -118,6 +129,21 @@ pub(super) fn check_limits(max_gap: Option<f64>, min_ratio: Option<f64>) -> Resu
 }
 
 impl LfrSettings {
+    /// Whether this is a code within a gap, and not the weighted model.
+    pub fn is_constrained(&self) -> bool {
+        self.guide.is_some()
+    }
+
+    /// The confidence of the fit's upper limit on the gap.
+    pub fn level(&self) -> f64 {
+        self.confidence.unwrap_or(0.95)
+    }
+
+    /// Whoever names both a gap and the number of codes asks about the training rows alone.
+    pub(crate) fn aims_at_new_rows(&self) -> bool {
+        self.auto_prototypes || self.max_gap.is_none() || self.confidence.is_some()
+    }
+
     pub(crate) fn has_guide(&self) -> bool {
         self.guide == Some(Guidance::Trees)
     }
@@ -175,30 +201,41 @@ impl LfrSettings {
         self.positive_rate
             .map_or(Ok(()), |rate| require_fraction(message!([positive_rate]), rate))?;
         check_limits(self.max_gap, self.min_ratio)?;
-        if self.max_gap.is_some() && self.prototypes > MAX_CONSTRAINED_PROTOTYPES {
+        if let Some(level) = self.confidence {
+            require(
+                (0.5..1.0).contains(&level),
+                message!([confidence]),
+                "from 0.5 to below 1",
+                level,
+            )?;
+        }
+        if self.is_constrained() && self.prototypes > MAX_CONSTRAINED_PROTOTYPES {
             bail!(Limit, [prototypes = self.prototypes] " is above the limit of "
-                "{MAX_CONSTRAINED_PROTOTYPES} for " [max_gap]);
+                "{MAX_CONSTRAINED_PROTOTYPES} for a code within a gap; the weighted model, which "
+                [mode = "soft"] " selects, takes more");
         }
         let conflict = match self {
-            Self { max_gap: None, min_ratio: Some(_), .. } => {
-                message!([min_ratio] " needs " [max_gap])
+            Self { guide: None, max_gap: Some(_), .. }
+            | Self { guide: None, min_ratio: Some(_), .. }
+            | Self { max_gap: None, confidence: Some(_), .. } => {
+                message!([confidence] " needs " [max_gap] ", and a limit needs " [guide])
             }
-            Self { max_gap: None, guide: Some(_), .. } => message!([guide] " needs " [max_gap]),
-            Self { max_gap: Some(_), mode: Mode::Soft, .. } => {
-                message!([max_gap] " fits a code, so leave out " [mode] "; tune finds a soft "
-                    "model within a gap")
+            Self { guide: Some(_), mode: Mode::Soft, .. } => {
+                message!("a fit with " [max_gap] ", " [confidence] ", " [min_ratio] " or " [guide]
+                    " gives a code, and so does one with such a model as " [init] "; leave out "
+                    [mode] ", or use tune to find a soft model within a gap")
             }
-            Self { max_gap: Some(_), distance: Distance::Euclidean, .. } => {
-                message!([max_gap] " takes no " [distance = self.distance])
+            Self { guide: Some(_), distance: Distance::Euclidean, .. } => {
+                message!("a code within a gap takes no "[distance = self.distance])
             }
-            Self { max_gap: Some(_), loss_scale: LossScale::Sum, .. } => {
-                message!([max_gap] " takes no " [loss_scale = self.loss_scale])
+            Self { guide: Some(_), loss_scale: LossScale::Sum, .. } => {
+                message!("a code within a gap takes no "[loss_scale = self.loss_scale])
             }
             Self {
                 guide: Some(Guidance::Trees), alphas: Alphas::PerGroup | Alphas::Fixed, ..
             } => {
-                message!([alphas] " weights the features of plain prototypes, so with " [max_gap]
-                    " it needs " [guide = "none"] "; " [use_group] " lets a guide read the group")
+                message!([alphas] " weights the features of plain prototypes, so within a gap it "
+                    "needs " [guide = "none"] "; " [use_group] " lets a guide read the group")
             }
             Self { multiclass: false, .. } => return Ok(()),
             Self { mode: Mode::Soft, .. } => message!([multiclass] " needs " [mode = "code"]),

@@ -184,10 +184,14 @@ fn decision(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Option
 fn prediction(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Option<Value> {
     let Scope { data, packing, totals, .. } = *scope;
     data.roles.class_of?;
-    let scale = if scope.loss_scale == LossScale::Mean { 1.0 / data.weight } else { 1.0 };
+    let labelled = || data.labelled();
+    let scale =
+        if scope.loss_scale == LossScale::Mean { 1.0 / data.labelled_weight() } else { 1.0 };
     if scope.mode == Mode::Soft {
-        out.by_totals.strata.iter_mut().for_each(|pulls| pulls.loss += weight * scale);
-        return Some((scale * totals.sum(0..data.strata.len(), |totals| totals.loss)).into());
+        labelled().for_each(|(at, _)| out.by_totals.strata[at].loss += weight * scale);
+        return Some(
+            (scale * labelled().map(|(at, _)| totals.strata[at].loss).sum::<f64>()).into(),
+        );
     }
     let width = packing.classes.unwrap_or(1);
     let by_scores = out.by_point[packing.scores()].chunks_exact_mut(width);
@@ -199,9 +203,9 @@ fn prediction(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Opti
         let costs: Vec<f64> = chances.iter().map(|chance| -scale * chance.ln()).collect();
         // The weight of each class among the rows with this code.
         let mut shares = vec![0.0; chances.len()];
-        for (index, stratum) in data.strata.iter().enumerate() {
-            shares[stratum.class] += totals.strata[index].memberships[k];
-            out.by_totals.strata[index].memberships[k] += weight * costs[stratum.class];
+        for (index, class) in labelled() {
+            shares[class] += totals.strata[index].memberships[k];
+            out.by_totals.strata[index].memberships[k] += weight * costs[class];
         }
         loss += crate::optim::dot(&shares, &costs);
         let all: f64 = shares.iter().sum();
@@ -263,7 +267,7 @@ fn gap(
     mut add: impl FnMut(usize, f64),
 ) -> Value {
     let (roles, totals) = (scope.data.roles, scope.totals);
-    let contrasts = scope.fairness.contrasts(roles.classes);
+    let contrasts = roles.contrasts(scope.fairness);
     let mut value = Value::default();
     for contrast in &contrasts {
         let weight = |group: usize| totals.sum(contrast.side(group), |totals| totals.weight);

@@ -1,5 +1,6 @@
 //! Rows with equal features, and what they say of how many people a table holds.
 
+use foldhash::HashMap;
 use rayon::prelude::*;
 
 use crate::data::FeatureSource;
@@ -9,7 +10,8 @@ use crate::run::fingerprint::mix;
 
 pub(crate) struct Twins {
     /// By place among the rows: the place of the first row that it may be a copy of, or its own. Rows
-    /// with equal features are taken for different people if they are not all of one stratum.
+    /// with equal features are taken for different people if they are not all of one stratum. Where
+    /// ids name the people, it is their first row.
     pub originals: Vec<u32>,
     pub kind: Kind,
 }
@@ -26,6 +28,14 @@ pub(crate) enum Kind {
 
 impl Twins {
     pub fn find(source: &dyn FeatureSource, rows: &[u32], roles: RowRoles<'_>) -> Self {
+        if roles.people.is_some() {
+            let mut firsts = HashMap::default();
+            let first = |(&row, at): (&u32, u32)| *firsts.entry(roles.person(row)).or_insert(at);
+            return Self {
+                originals: rows.iter().zip(0..).map(first).collect(),
+                kind: Kind::Sample,
+            };
+        }
         let shape = source.shape();
         let hash_block = |rows: &[u32]| {
             let features = source.encode(rows);

@@ -1,14 +1,14 @@
-//! Where the population's gap and ratio may be at 95%. `docs/lfr.md` has the reasoning.
+//! Where the population's gap and ratio may be. `docs/lfr.md` has the reasoning.
 
 use std::f64::consts::FRAC_2_PI;
 
+use super::LfrSettings;
+use super::job::{Job, Trained};
 use super::twins::Kind;
 use crate::diagnostic::{Notices, message};
 use crate::problem::ranks::normal_quantile;
-use crate::problem::tally::{Cell, Tally, pairs};
+use crate::problem::tally::{Cell, Part, Tally, pairs};
 use crate::problem::variant::{Fairness, Mode};
-
-const RISK: f64 = 0.05;
 
 /// What the training rows say of the population. Groups too small to measure are left out.
 #[derive(Clone, Debug)]
@@ -18,65 +18,113 @@ pub(crate) struct Evidence {
     /// The same for the ratio of positive rates.
     pub ratios: Vec<Tally>,
     pub kind: Kind,
+    /// Whether the criterion needs labels, and the rows that have them cannot stand for the rest.
+    is_biased: bool,
 }
 
 impl Kind {
-    /// The independent rows that would measure a side as well.
-    fn worth(self, side: &Cell) -> f64 {
+    /// The independent rows that would measure a part of a side as well.
+    fn worth(self, side: &Cell, part: Part) -> f64 {
         match self {
-            Self::Sample => side.effective_rows(),
-            Self::Repeated(share) => share * side.effective_rows(),
+            Self::Sample => side.worth(part),
+            Self::Repeated(share) => share * side.worth(part),
             Self::Counts => side.weight,
         }
     }
 }
 
+/// Two sides' gap, and how sampling blurs it.
+#[derive(Clone, Copy)]
+pub(super) struct Noise {
+    gap: f64,
+    /// What sampling alone would make the gap on average.
+    pub mean: f64,
+    /// The standard error of the set of codes that varies most.
+    pub error: f64,
+}
+
+impl Noise {
+    pub fn between(sides: [&Cell; 2], mode: Mode, kind: Kind) -> Self {
+        let error = |shares: [f64; 2], parts: [Part; 2]| {
+            // Two imagined rows on each side keep a share of 0 from looking exact (Agresti and Coull).
+            let variance = |side: usize| {
+                let rows = kind.worth(sides[side], parts[side]);
+                let share = (shares[side] * rows + 2.0) / (rows + 4.0);
+                share * (1.0 - share) / rows
+            };
+            (variance(0) + variance(1)).sqrt()
+        };
+        let shares = |parts: [Part; 2]| [0, 1].map(|side| sides[side].share(parts[side]));
+        let codes = || sides[0].parts(mode).zip(sides[1].parts(mode)).map(<[Part; 2]>::from);
+        // A set of codes varies most if it holds half the rows. Where one code holds more than
+        // that, no set comes nearer to half than it does.
+        let (mut gap, mut mean, mut nearest_half) = (0.0, 0.0, [0.5_f64; 2]);
+        for (code, [p, q]) in codes().map(|code| (code, shares(code))) {
+            if p + q > 1e-12 {
+                gap += (p - q).abs() / 2.0;
+                mean += FRAC_2_PI.sqrt() * error([p, q], code) / 2.0;
+                nearest_half = [nearest_half[0].max(p), nearest_half[1].max(q)];
+            }
+        }
+        // Weights count as they do in the code, or the cut between codes, that varies most.
+        let cuts = codes().scan([Part::default(); 2], |below, code| {
+            *below = [0, 1].map(|side| below[side].and(code[side]));
+            Some(*below)
+        });
+        let variance = |set: &[Part; 2]| sides[0].variance(set[0]) + sides[1].variance(set[1]);
+        let widest = codes().chain(cuts).max_by(|a, b| variance(a).total_cmp(&variance(b)));
+        Self { gap, mean, error: error(nearest_half, widest.unwrap_or_default()) }
+    }
+
+    /// How far above the gap the population's may be, if it is one of so many `pairs`. `freedom`
+    /// counts the directions in which the fit could follow the noise.
+    pub fn allowance(self, level: f64, pairs: usize, freedom: usize) -> f64 {
+        let z = normal_quantile((1.0 - level) / pairs.max(1) as f64);
+        (freedom as f64).sqrt() * self.mean + z * self.error
+    }
+}
+
+impl LfrSettings {
+    /// A guide's prices have next to no room to follow noise. Plain prototypes have some in each
+    /// feature.
+    pub(super) fn freedom(&self, features: usize) -> usize {
+        if self.is_constrained() && !self.has_guide() { features } else { 1 }
+    }
+}
+
 impl Evidence {
-    /// The gap of [`Tally::gap`], plus the noise that steering it has hidden. `freedom` counts the
-    /// directions in which the fit could follow that noise. Without a pair of groups it is 1.
-    pub(super) fn upper_limit(&self, mode: Mode, fairness: Fairness, freedom: usize) -> f64 {
+    pub(super) fn new(job: &Job<'_>, trained: &Trained, kind: Kind) -> Self {
+        let views = || std::iter::once(&trained.tally).chain(&trained.out_of_fold);
+        let needs_labels = trained.model.settings.fairness != Fairness::Parity;
+        Self {
+            gaps: views().map(|view| view.clone().passing_over(&job.data.unmeasured)).collect(),
+            ratios: views().map(|view| job.for_ratio(view)).collect(),
+            kind,
+            is_biased: needs_labels && trained.tally.lacks_labels_unevenly(),
+        }
+    }
+
+    /// The gap of [`Tally::gap`], plus the noise that steering it has hidden. Where the rows say nothing
+    /// of it, as without a pair of groups, it is 1.
+    pub(super) fn upper_limit(&self, settings: &LfrSettings, features: usize) -> f64 {
         let of_view = |tally: &Tally| {
-            let contrasts = tally.contrasts(fairness);
+            let contrasts = tally.contrasts(settings.fairness);
             let all = || contrasts.iter().flat_map(|sides| pairs(sides));
-            let z = normal_quantile(RISK / all().count().max(1) as f64);
+            let count = all().count();
             let of_pair = |(a, b): (&Cell, &Cell)| {
-                let [gap, mean_noise, error] = self.compare(a, b, mode);
-                gap + (freedom as f64).sqrt() * mean_noise + z * error
+                let noise = Noise::between([a, b], settings.mode, self.kind);
+                noise.gap + noise.allowance(settings.level(), count, settings.freedom(features))
             };
             all().map(of_pair).reduce(f64::max).map_or(1.0, |limit| limit.min(1.0))
         };
-        self.gaps.iter().map(of_view).fold(0.0, f64::max)
+        self.gaps.iter().map(of_view).fold(f64::from(self.is_biased), f64::max)
     }
 
-    /// Two sides' gap, what sampling alone would make it on average, and its standard error.
-    fn compare(&self, a: &Cell, b: &Cell, mode: Mode) -> [f64; 3] {
-        let shares = |side: &Cell| -> Vec<f64> {
-            let counts = if mode == Mode::Code { &side.codes } else { &side.predicted };
-            counts.iter().map(|count| count / side.weight).collect()
-        };
-        // Two imagined rows on each side keep a share of 0 from looking exact (Agresti and Coull).
-        let variance = |share: f64, side: &Cell| {
-            let rows = self.kind.worth(side);
-            let share = (share.min(1.0) * rows + 2.0) / (rows + 4.0);
-            share * (1.0 - share) / rows
-        };
-        let error = |p: f64, q: f64| (variance(p, a) + variance(q, b)).sqrt();
-        // A set of codes varies most if it holds half the rows. Where one code holds more than
-        // that, no set comes nearer to half than it does.
-        let (mut gap, mut mean_noise, mut nearest_half) = (0.0, 0.0, [0.5_f64; 2]);
-        for (p, q) in shares(a).into_iter().zip(shares(b)).filter(|(p, q)| p + q > 0.0) {
-            gap += (p - q).abs() / 2.0;
-            mean_noise += FRAC_2_PI.sqrt() * error(p, q) / 2.0;
-            nearest_half = [nearest_half[0].max(p), nearest_half[1].max(q)];
-        }
-        [gap, mean_noise, error(nearest_half[0], nearest_half[1])]
-    }
-
-    /// Warns if the population may be well beyond what was asked for. `gap` is the rows' own.
+    /// Warns if the population may be well beyond what was aimed for. `gap` is the rows' own.
     pub(super) fn warn(
         &self,
         (gap, limit): (f64, f64),
-        max_gap: Option<f64>,
+        aim: Option<f64>,
         min_ratio: Option<f64>,
         notices: &mut Notices,
     ) {
@@ -87,34 +135,38 @@ impl Evidence {
             Kind::Counts => (all.weight, "people"),
         };
         if let Kind::Repeated(_) = self.kind {
-            notices.warn(format!(
-                "many rows are copies of others, so the {} count as {rows:.0} for the limit on the \
-                 gap; if a person has several rows that differ, that limit is too low",
-                all.rows
-            ));
+            notices.warn(message!("many rows are copies of others, so the " (all.rows) " count as "
+                "{rows:.0} for the limit on the gap; if a person has several rows that differ, name "
+                "the people with " [person_id]));
         }
-        if let Some((max_gap, near)) = max_gap.map(|most| (most, 1.5 * most + 0.01))
+        if self.is_biased {
+            notices.warn(message!("labels are missing more often in some groups or codes than in "
+                "others, so the gap among the labelled rows says nothing of the population's; "
+                [fairness = Fairness::Parity] " needs no labels"));
+        } else if let Some((max_gap, near)) = aim.map(|most| (most, 1.5 * most + 0.01))
             && limit > near
         {
             // The allowance falls as the root of the rows.
             let needed = rows * ((limit - gap.min(max_gap)) / (near - gap.min(max_gap))).powi(2);
             let unit = 10_f64.powf((needed.log10().floor() - 1.0).max(0.0));
             let needed = (needed / unit).ceil() * unit;
-            notices.warn(message!("{rows:.0} {noun} are too few to vouch for " [max_gap = max_gap]
+            notices.warn(message!("{rows:.0} {noun} are too few to vouch for a gap of {max_gap}"
                 ": in the population the gap may be up to {limit:.3}. About {needed:.0} {noun} "
                 "like these would bring that limit down to {near:.3}"));
         }
         let lowest = |tally: &Tally| {
-            let allowance = FRAC_2_PI.sqrt() + normal_quantile(RISK);
+            let allowance = FRAC_2_PI.sqrt() + normal_quantile(0.05);
             Some((tally.disparate_impact()? - allowance * ratio_error(tally, self.kind)?).max(0.0))
         };
         if let Some((least, lowest)) =
             min_ratio.zip(self.ratios.iter().filter_map(lowest).reduce(f64::min))
             && lowest < least - 0.1
         {
-            notices.warn(message!("too few rows are accepted to vouch for " [min_ratio = least]
+            notices.warn(
+                message!("too few rows get the positive decision to vouch for " [min_ratio = least]
                 ": in the population the ratio may be as low as {lowest:.2}; give more rows, or "
-                "accept more with " [positive_rate]));
+                "raise " [positive_rate]),
+            );
         }
     }
 }
@@ -123,7 +175,9 @@ impl Evidence {
 pub(super) fn ratio_error(tally: &Tally, kind: Kind) -> Option<f64> {
     let of_pair = |a: &Cell, b: &Cell, class: usize| {
         let [low, high] = if a.rate(class) < b.rate(class) { [a, b] } else { [b, a] };
-        let variance = |side: &Cell| side.rate(class) * (1.0 - side.rate(class)) / kind.worth(side);
+        let variance = |side: &Cell| {
+            side.rate(class) * (1.0 - side.rate(class)) / kind.worth(side, side.predicting(class))
+        };
         let ratio = low.rate(class) / high.rate(class);
         let error =
             (variance(low) + ratio * ratio * variance(high)).max(0.0).sqrt() / high.rate(class);

@@ -1,17 +1,19 @@
 //! Chooses a metric's form and cost by cross-validation.
 //!
 //! Each form is fitted along a path of costs until it stops improving. The search starts from a few
-//! forms and then climbs: it tries the best one under the other losses and at the next ranks.
+//! forms and then climbs: it tries the best one under the other losses and at the next ranks. What
+//! it finds must beat the untouched distance.
 
 use std::time::Instant;
 
+use ndarray::Array1;
 use rayon::prelude::*;
 use serde::Serialize;
 
 use super::evidence::Evidence;
 use super::folds::{Folds, Validation};
 use super::params::Form;
-use super::program::Program;
+use super::program::{Program, UNTOUCHED_COST};
 use super::{MetricParams, solve, start};
 use crate::Result;
 use crate::backend::{Backend, Device};
@@ -27,10 +29,15 @@ const LOSSES: [MetricLoss; 3] = [MetricLoss::Logistic, MetricLoss::TSte, MetricL
 const CLEARLY: f64 = 0.003;
 /// Columns stay as given under the prior unless standardising them gains this share.
 const WORTH_SCALING: f64 = 0.05;
+/// By how many a setting must beat the untouched distance.
+const STANDARD_ERRORS: f64 = 2.0;
+/// The multiply-adds after which a search tries no further form, or if that is more, so many passes
+/// over all the comparisons.
+const MOST_WORK: (f64, f64) = (2e12, 20.0);
 /// The share of a time limit that the search may take.
 const TIME_SHARE: f64 = 0.7;
 
-/// One setting that [`MetricParams::auto`] tried, and how well it predicted what its fits left out.
+/// One setting that a fit tried, and how well it predicted what its fits left out.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct MetricTrial {
@@ -50,25 +57,21 @@ pub struct MetricTrial {
     pub accuracy: f64,
     /// The mean squared error of its probabilities for those. The lowest wins, but not by under 0.3%.
     pub brier_score: f64,
+    /// Whether this is the untouched distance, which is the prior at a cost of next to nothing.
+    pub untouched: bool,
     /// Whether the model has this setting.
     pub chosen: bool,
 }
 
 /// A form at the best of the costs that were tried.
-pub(super) struct Path {
+struct Path {
     /// The place of its evidence among those searched.
-    pub view: usize,
-    pub program: Program,
-    pub validation: Validation,
+    view: usize,
+    program: Program,
+    validation: Validation,
     /// Each fold's parameters.
-    pub fits: Vec<Vec<f64>>,
+    fits: Vec<Vec<f64>>,
     tried: Vec<(f64, Validation)>,
-}
-
-pub(super) struct Choice {
-    pub path: Path,
-    pub folds: Folds,
-    pub trials: Vec<MetricTrial>,
 }
 
 struct Climb<'a> {
@@ -78,24 +81,33 @@ struct Climb<'a> {
     /// The view for forms with a prior. The others take the first.
     prior_view: usize,
     backend: &'a Backend,
+    most_work: f64,
     stopped: &'a (dyn Fn() -> bool + Sync),
 }
 
-/// `views` are the same evidence under the usual scale and, if that is open, as given.
+pub(super) struct Choice {
+    pub program: Program,
+    /// The folds that chose it, how their fits did, and their parameters.
+    pub folds: Option<(Folds, Validation, Vec<Vec<f64>>)>,
+    pub trials: Vec<MetricTrial>,
+}
+
+/// The choice and the place of its view, unless there are no folds or no setting gives a metric. `views`
+/// are the same evidence under the usual scale and, if that is open, as given. They may be a sample of
+/// a `whole` of so many comparisons.
 pub(super) fn choose(
     params: &MetricParams,
     views: &[Evidence<'_>],
-    started: Instant,
+    (whole, started): (usize, Instant),
     notices: &mut Notices,
-) -> Result<Choice> {
+) -> Result<Option<(usize, Choice)>> {
     let (run, forms) = (&params.run, params.first_forms(&views[0])?);
     let programs = forms.iter().map(|&form| params.program(form, &views[0]));
     let largest = programs.max_by_key(|program| program.len()).expect("there is a form");
     let folds: Option<Vec<Folds>> =
         views.iter().map(|view| Folds::new(view, largest, run.seed)).collect();
-    let Some(mut folds) = folds else {
-        bail!(Data, "there is too little to cross-validate; leave out "[auto]);
-    };
+    let Some(mut folds) = folds else { return Ok(None) };
+    let most_work = MOST_WORK.0.max(MOST_WORK.1 * (12 * whole * largest.features) as f64);
     let mut backend = solve::choose_backend(folds[0].first(), (largest, Solver::Lbfgs), run)?;
     let stopped = || run.interrupted() || run.has_spent(TIME_SHARE, started);
     let (mut paths, best) = loop {
@@ -105,6 +117,7 @@ pub(super) fn choose(
             folds: &folds,
             prior_view: 0,
             backend: &backend,
+            most_work,
             stopped: &stopped,
         };
         match climb.run(forms.clone()) {
@@ -115,13 +128,15 @@ pub(super) fn choose(
     notices.merge(backend.notices);
     if run.interrupted() {
         bail!(Interrupted, "the search for settings did not finish, so there is no model yet");
-    } else if paths.is_empty() && !stopped() {
-        bail!(Data, "no setting does better than a metric that puts all items in one place, so "
-            [auto] " has nothing to choose; check the features and the answers");
+    } else if stopped() && paths.iter().all(|path| path.program.is_untouched()) {
+        bail!(Missed, "the time ran out before any setting had been tried; raise "[max_time]);
     } else if paths.is_empty() {
-        bail!(Missed, "the time ran out before " [auto] " had tried any setting; raise " [max_time]);
+        return Ok(None);
     } else if stopped() {
-        notices.warn(message!([auto] " ran out of time before it had tried all its settings; raise " [max_time]));
+        notices.warn(message!(
+            "the search for settings ran out of time before it had tried all of them; raise "
+                [max_time]
+        ));
     }
     let trials = paths.iter().enumerate().flat_map(|(index, path)| {
         path.tried.iter().map(move |&(cost, validation)| MetricTrial {
@@ -133,16 +148,18 @@ pub(super) fn choose(
             cost,
             accuracy: validation.accuracy,
             brier_score: validation.brier,
+            untouched: path.program.is_untouched(),
             chosen: index == best && cost == path.program.cost,
         })
     });
     let (trials, path) = (trials.collect(), paths.swap_remove(best));
-    Ok(Choice { folds: folds.swap_remove(path.view), path, trials })
+    let folds = Some((folds.swap_remove(path.view), path.validation, path.fits));
+    Ok(Some((path.view, Choice { program: path.program, folds, trials })))
 }
 
 impl MetricParams {
     /// Where the search starts. If no form is allowed, the error says why the first is not.
-    fn first_forms(&self, evidence: &Evidence<'_>) -> Result<Vec<Form>> {
+    pub(super) fn first_forms(&self, evidence: &Evidence<'_>) -> Result<Vec<Form>> {
         let (features, has_table) =
             (evidence.source.shape().width(), evidence.items.encoder().is_some());
         let priors = [Prior::Identity, Prior::None].into_iter();
@@ -222,36 +239,91 @@ impl Climb<'_> {
             self.prior_view =
                 usize::from(brier(standard)? >= (1.0 - WORTH_SCALING) * brier(as_given)?);
         }
-        let (mut paths, mut best) = (Vec::<Path>::new(), 0);
+        let (mut paths, mut best, mut work) = (Vec::<Path>::new(), 0, 0.0);
+        let mut tried = Vec::new();
         // Large fits keep all threads or a device busy one at a time, and would not all fit in memory.
         let together = self.folds[0].len() > 1 && self.backend.info().backend != Device::Gpu;
-        while !forms.is_empty() && !(self.stopped)() {
-            let follow = |&form: &Form| self.follow(form);
-            let found: Vec<_> = match together {
-                true => forms.par_iter().map(follow).collect::<Result<_>>()?,
-                false => forms.iter().map(follow).collect::<Result<_>>()?,
-            };
-            paths.extend(found.into_iter().flatten());
+        while !forms.is_empty() && !(self.stopped)() && work < self.most_work {
+            let is_first = paths.is_empty();
+            for forms in forms.chunks(if together { forms.len() } else { 1 }) {
+                if work < self.most_work {
+                    let found = forms.par_iter().map(|&form| self.follow(form));
+                    for (path, more) in found.collect::<Result<Vec<_>>>()? {
+                        paths.extend(path);
+                        work += more;
+                    }
+                }
+            }
             let brier = |at: &usize| paths[*at].validation.brier;
             let Some(least) = (0..paths.len()).min_by(|a, b| brier(a).total_cmp(&brier(b))) else {
                 break;
             };
-            let is_first = paths.len() <= forms.len();
             best = if is_first || brier(&least) < (1.0 - CLEARLY) * brier(&best) {
                 least
             } else {
                 best
             };
+            tried.append(&mut forms);
             forms = self.params.next_forms(paths[best].program.into(), &self.views[0]);
-            forms.retain(|form| paths.iter().all(|path| Form::from(path.program) != *form));
+            forms.retain(|form| !tried.contains(form));
             self.params.run.report(1.0 - 0.9_f64.powi(paths.len() as i32), f64::NAN);
+        }
+        // The columns as given come last. The best of many settings is flattered, so it must beat those
+        // by more than chance.
+        for view in 0..self.views.len() {
+            let Some(untouched) = self.untouched(view)? else { break };
+            let errors = if view + 1 == self.views.len() { STANDARD_ERRORS } else { 0.0 };
+            if paths.is_empty() || !self.beats(&paths[best], &untouched, errors)? {
+                best = paths.len();
+            }
+            paths.push(untouched);
         }
         Ok((paths, best))
     }
 
+    /// Whether a path is as accurate as another, and better in that or in its Brier score by so many
+    /// standard errors of their difference. Where most answers are missed, the Brier score is blind.
+    fn beats(&self, path: &Path, other: &Path, standard_errors: f64) -> Result<bool> {
+        let errors = |Path { view, program, fits, .. }: &Path| {
+            let each =
+                fits.iter().map(|fit| (!program.is_untouched()).then(|| program.weighting(fit)));
+            self.folds[*view].errors(&Vec::from_iter(each), self.backend).map(|found| found.1)
+        };
+        let (own, others) = (errors(path)?, errors(other)?);
+        let is_clear = |figure: usize| {
+            let gains =
+                Array1::from_iter(others.iter().zip(&own).map(|(a, b)| a[figure] - b[figure]));
+            gains.sum() > standard_errors * gains.std(0.0) * (gains.len() as f64).sqrt()
+        };
+        Ok(path.validation.accuracy >= other.validation.accuracy && (is_clear(0) || is_clear(1)))
+    }
+
+    /// The Euclidean distance, in the kind that was asked for, unless a lower rank was.
+    fn untouched(&self, view: usize) -> Result<Option<Path>> {
+        let params = self.params;
+        let (evidence, folds) = (&self.views[view], &self.folds[view]);
+        let features = evidence.source.shape().width();
+        let kind = params
+            .kind
+            .or(params.rank.map(|_| MetricKind::LowRank))
+            .unwrap_or(MetricKind::Diagonal);
+        let form = Form { kind, rank: features, loss: params.first_loss(), prior: Prior::Identity };
+        let is_allowed = params.solver(form, features, evidence.has_pairs).is_ok();
+        if !evidence.has_features()
+            || !is_allowed
+            || params.rank.is_some_and(|rank| rank < features)
+        {
+            return Ok(None);
+        }
+        let program = Program { cost: UNTOUCHED_COST, ..params.program(form, evidence) };
+        let validation = folds.validate(&vec![None; folds.len()], self.backend)?;
+        let fits = vec![start::first(folds.first(), program, None, 0); folds.len()];
+        Ok(Some(Path { view, program, validation, fits, tried: vec![(program.cost, validation)] }))
+    }
+
     /// Raises the cost for as long as that helps, or lowers it if it never did. `None` if there was
-    /// no time for any, or none beat the zero metric.
-    fn follow(&self, form: Form) -> Result<Option<Path>> {
+    /// no time for any, or none beat the zero metric. It comes with the work that it took.
+    fn follow(&self, form: Form) -> Result<(Option<Path>, f64)> {
         let view = if form.prior == Prior::Identity { self.prior_view } else { 0 };
         let (folds, program) = (&self.folds[view], self.params.program(form, &self.views[view]));
         let mut fits = folds.fits(program, self.backend)?;
@@ -260,7 +332,7 @@ impl Climb<'_> {
         let patience = if folds.len() > 1 { 2 } else { 1 };
         for (mut step, direction) in [(first, 1), (first - 1, -1)] {
             let mut misses = 0;
-            while misses < patience && (-24..=24).contains(&step) && tried.len() < 12 {
+            while misses < patience && (-23..=24).contains(&step) && tried.len() < 12 {
                 let cost = self.params.cost.unwrap_or(cost_at(step));
                 let validation = fits.fit(Program { cost, ..program }, self.stopped)?;
                 if (self.stopped)() {
@@ -289,13 +361,14 @@ impl Climb<'_> {
             }
         }
         tried.sort_by(|a, b| a.0.total_cmp(&b.0));
-        Ok(best.map(|(cost, validation, fits)| Path {
+        let path = best.map(|(cost, validation, fits)| Path {
             view,
             program: Program { cost, ..program },
             validation,
             fits,
             tried,
-        }))
+        });
+        Ok((path, fits.work(program)))
     }
 
     /// The cost at which the comparisons begin to outweigh the penalty of a typical metric. The

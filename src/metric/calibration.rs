@@ -39,7 +39,7 @@ impl Curve {
     }
 
     /// The likeliest curve for answers that are all pairs, or none of them.
-    fn fit(answers: &[Measured]) -> Option<Self> {
+    fn fit(answers: &[Measured], is_rough: bool) -> Option<Self> {
         let are_pairs = answers.first()?.similar.is_some();
         let unit = distance_unit(answers);
         let total: f64 = answers.iter().map(|answer| answer.weight).sum();
@@ -52,11 +52,27 @@ impl Curve {
                 [Self::lead(offset * unit, near, far), target, weight / total]
             };
             let points: Vec<_> = answers.iter().map(point).collect();
+            let points = if is_rough { pooled(&points) } else { points };
             let (misfit, [intercept, slope, lapse]) = regress(&points, are_pairs);
             (misfit, Self { offset: offset * unit, slope, intercept, lapse })
         };
         OFFSETS.map(with_offset).into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).map(|best| best.1)
     }
+}
+
+/// Points of [x, target, weight], with those whose x agrees in its first four bits taken as one.
+fn pooled(points: &[[f64; 3]]) -> Vec<[f64; 3]> {
+    const BINS: usize = 16 * 16;
+    let size = points.iter().map(|[x, _, weight]| weight * x.abs()).sum::<f64>().max(1e-300);
+    let mut sums = vec![[0.0; 3]; 2 * BINS];
+    for &[x, target, weight] in points {
+        // From 2⁻¹⁰ to 2⁶ times the mean size, a float's first bits count the bins.
+        let bin = ((x.abs() / size * 1024.0).to_bits() >> 48).saturating_sub(1_f64.to_bits() >> 48);
+        let sum = &mut sums[(bin as usize).min(BINS - 1) + BINS * usize::from(x < 0.0)];
+        add_scaled(sum, weight, &[x, target, 1.0]);
+    }
+    sums.retain(|sum| sum[2] > 0.0);
+    sums.into_iter().map(|[x, target, weight]| [x / weight, target / weight, weight]).collect()
 }
 
 /// Fits a curve to [x, target, weight]. Returns the cross-entropy, and the intercept, slope and lapse.
@@ -87,9 +103,18 @@ fn regress(points: &[[f64; 3]], has_intercept: bool) -> (f64, [f64; 3]) {
 
 impl Calibration {
     pub fn fit(answers: &[Measured]) -> Self {
+        Self::of_answers(answers, false)
+    }
+
+    /// Near enough to compare settings by, in a time that hardly grows with the answers.
+    pub fn rough(answers: &[Measured]) -> Self {
+        Self::of_answers(answers, true)
+    }
+
+    fn of_answers(answers: &[Measured], is_rough: bool) -> Self {
         let usable = answers.iter().filter(|answer| (answer.near + answer.far).is_finite());
         let (pairs, others): (Vec<_>, Vec<_>) = usable.partition(|answer| answer.similar.is_some());
-        Self { order: Curve::fit(&others), similarity: Curve::fit(&pairs) }
+        Self { order: Curve::fit(&others, is_rough), similarity: Curve::fit(&pairs, is_rough) }
     }
 
     /// For the same metric with its squared distances multiplied by `factor`.

@@ -53,10 +53,10 @@ pub(super) fn collapse(
     })
 }
 
-fn try_auto(fit: &MetricFit) -> Diagnostic {
-    match fit.trials.is_empty() {
-        true => message!("; " [auto] " chooses the settings by cross-validation"),
-        false => "".into(),
+fn try_a_search(has_searched: bool) -> Diagnostic {
+    match has_searched {
+        true => "".into(),
+        false => message!("; without " [cost] " the fit chooses its settings by cross-validation"),
     }
 }
 
@@ -74,7 +74,7 @@ pub(super) fn of_answers(fit: &MetricFit, data: &Comparisons, count: usize) -> O
     let unseen = fit.validation_accuracy.unwrap_or(own);
     let tested = count as f64 * if fit.folds == 0 { 1.0 } else { fit.folds as f64 / FOLDS as f64 };
     let error = |share: f64| (share * (1.0 - share) / tested).sqrt();
-    let advice = try_auto(fit);
+    let advice = try_a_search(!fit.trials.is_empty());
     if count >= ENOUGH_ANSWERS && unseen < chance + 2.5 * error(chance) {
         Some(message!("the metric predicts answers no better than chance ({unseen:.3} against "
             "{chance:.3}), so they may be noise or misread; check " [triplet_format] " and "
@@ -103,7 +103,11 @@ pub(super) fn of_repeats(data: &Comparisons, has_pairs: bool) -> Option<Diagnost
 
 /// Whether the metric finds better neighbours than the Euclidean distance: on the test rows, or else
 /// by cross-validation.
-pub(super) fn of_labels(fit: &MetricFit, plain: Option<Validation>) -> Option<Diagnostic> {
+pub(super) fn of_labels(
+    fit: &MetricFit,
+    plain: Option<Validation>,
+    has_searched: bool,
+) -> Option<Diagnostic> {
     let (learned, plain, how) = match (fit.knn_accuracy, fit.euclidean_knn_accuracy) {
         (Some(learned), Some(plain)) => {
             (learned, plain.max(fit.unscaled_knn_accuracy.unwrap_or(0.0)), "of the test rows")
@@ -119,8 +123,8 @@ pub(super) fn of_labels(fit: &MetricFit, plain: Option<Validation>) -> Option<Di
             ))?
         }
     };
-    let advice = try_auto(fit);
-    (learned < plain).then(|| {
+    let advice = try_a_search(has_searched);
+    (learned < plain && !fit.untouched).then(|| {
         message!("the metric is worse than the Euclidean distance: the nearest neighbour has the "
             "right label for {learned:.3} {how}, against {plain:.3}" advice)
     })

@@ -6,10 +6,11 @@ use super::labels::{Classes, Quiz};
 use super::model::Items;
 use super::params::Form;
 use super::program::{PRIOR_DISTANCE, Program};
+use super::units::Units;
 use super::{MetricParams, mining};
 use crate::Result;
 use crate::backend::exact;
-use crate::data::{Answers, Encoder, Encoding, FeatureSource, Scale};
+use crate::data::{Answers, Encoder, Encoding, FeatureSource, Scale, TrainingRows};
 use crate::diagnostic::{Notices, bail, error, message};
 use crate::io::{Table, Triplets};
 use crate::problem::comparisons::{Comparisons, Weighting};
@@ -41,7 +42,32 @@ impl Evidence<'_> {
             .unwrap_or(1.0)
     }
 
-    /// The independent observations: answers, or labelled rows.
+    /// The same items under another encoding, with some of the answers.
+    pub fn reencoded<'a>(
+        &self,
+        items: &'a Items,
+        table: Option<&'a Table>,
+        training: Answers,
+    ) -> Result<Evidence<'a>> {
+        let (source, notices) = (items.bind(table, &mut Notices::default())?, Notices::default());
+        let (classes, test, mining_seconds) = (None, Answers::default(), None);
+        Ok(Evidence {
+            items,
+            source,
+            classes,
+            training,
+            test,
+            has_pairs: self.has_pairs,
+            mining_seconds,
+            notices,
+        })
+    }
+
+    pub fn has_features(&self) -> bool {
+        self.items.encoder().is_some()
+    }
+
+    /// The answers, or the labelled rows.
     pub fn observations(&self) -> usize {
         self.classes.map_or(self.training.count(), |classes| classes.training.len())
     }
@@ -89,7 +115,8 @@ impl MetricParams {
             (Some(init), None) => Ok(init.items.clone()),
             (None, Some(table)) => {
                 let encoding = Encoding::clone(&self.encoding).scale(scale);
-                Encoder::fit(table, (rows, None), &encoding, &reserved, notices).map(Items::Rows)
+                Encoder::fit(table, TrainingRows::plain(rows), &encoding, &reserved, notices)
+                    .map(Items::Rows)
             }
             (None, None) if !reserved.is_empty() => {
                 Err(error!(Usage, [id] " names a column of " [table] ", and there is none"))
@@ -124,7 +151,7 @@ impl MetricParams {
                 let mut files = self.answers().map(|file| items.resolve(file, table, &mut notices));
                 let mut all = files.next().expect("checked: answers or labels")?;
                 files.try_for_each(|more| more.map(|more| all.extend(&more, |_| true)))?;
-                self.split(all)?
+                self.split(all, table.is_some())?
             }
         };
         let mining_seconds = classes.map(|_| before.elapsed().as_secs_f64());
@@ -142,17 +169,20 @@ impl MetricParams {
         Ok(Evidence { items, source, classes, training, test, has_pairs, mining_seconds, notices })
     }
 
-    /// Holds out whole answers: the comparisons of one would give each other away.
-    fn split(&self, all: Answers) -> Result<(Answers, Answers)> {
+    fn split(&self, all: Answers, has_features: bool) -> Result<(Answers, Answers)> {
         let Some(fraction) = self.holdout else { return Ok((all, Answers::default())) };
-        let numbers: Vec<u32> = (0..all.count() as u32).collect();
+        let units = Units::of(&all, has_features);
+        let numbers: Vec<u32> = (0..units.count as u32).collect();
         let held_out = random::split(&numbers, fraction, |_| 0, self.holdout_stream()).1;
         if held_out.is_empty() {
-            bail!(Data, [holdout = fraction] " of " (numbers.len()) " answers is none");
+            let what = if units.count < all.count() { "anchors" } else { "answers" };
+            bail!(Data, [holdout = fraction] " of " (numbers.len()) " {what} is none");
         }
         let mut is_held = vec![false; numbers.len()];
         held_out.iter().for_each(|&number| is_held[number as usize] = true);
-        Ok([false, true].map(|held| all.filter(|at| is_held[all.number(at)] == held)).into())
+        Ok([false, true]
+            .map(|held| all.filter(|at| is_held[units.of_answer(all.number(at))] == held))
+            .into())
     }
 
     /// Held-out rows form triplets only among themselves.

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::auto::{self, Choice};
+use super::auto::Choice;
 use super::calibration::Calibration;
 use super::evidence::{Evidence, SAMPLE};
 use super::folds::{Folds, Validation, random_answers};
@@ -71,20 +71,19 @@ impl MetricParams {
             }
             None => None,
         };
-        let mut views = Vec::new();
-        for (items, own) in &encodings {
-            views.push(self.evidence((items, own.clone()), table, classes.as_ref(), started)?);
-        }
-        let mining_seconds = views.iter().map(|view| view.mining_seconds).sum();
         if self.auto && self.init.is_some() {
             notices.push(message!("the " [init] " model keeps its settings, so " [auto] " has nothing to choose"));
         }
-        let choice = self
-            .searches()
-            .then(|| auto::choose(self, &views, started, &mut notices))
-            .transpose()?;
-        let mut evidence = views.swap_remove(choice.as_ref().map_or(0, |choice| choice.path.view));
-        drop(views);
+        let (mut evidence, choice) = if self.searches() {
+            self.choose(&encodings, (table, classes.as_ref()), started, &mut notices)?
+        } else {
+            let (items, own) = &encodings[0];
+            let evidence = self.evidence((items, own.clone()), table, classes.as_ref(), started)?;
+            let form = self.form(self.usual_prior(), items.shape().width(), table.is_some());
+            let program = self.program(form, &evidence);
+            (evidence, Choice { program, folds: None, trials: Vec::new() })
+        };
+        let mining_seconds = evidence.mining_seconds;
         notices.merge(std::mem::take(&mut evidence.notices));
 
         let mut blank = self.blank_model(evidence.items);
@@ -105,7 +104,9 @@ impl MetricParams {
         if self.run.interrupted() {
             fit.stop_reason = StopReason::Interrupted;
         }
-        doubts::of_labels(&fit, plain).into_iter().for_each(|doubt| notices.warn(doubt));
+        doubts::of_labels(&fit, plain, self.searches())
+            .into_iter()
+            .for_each(|doubt| notices.warn(doubt));
         Ok(MetricFit {
             seconds: started.elapsed().as_secs_f64(),
             mining_seconds,
@@ -116,11 +117,7 @@ impl MetricParams {
         })
     }
 
-    fn searches(&self) -> bool {
-        self.auto && self.init.is_none()
-    }
-
-    /// The items under the scale that applies, and as given too if `auto` may choose a prior.
+    /// The items under the scale that applies, and as given too if a search may choose a prior.
     fn encodings(&self, table: Option<&Table>, rows: &[u32]) -> Result<Vec<(Items, Notices)>> {
         let under = |scale: Scale| {
             let mut notices = Notices::default();
@@ -182,21 +179,13 @@ impl MetricParams {
     fn solve(
         &self,
         evidence: Evidence<'_>,
-        choice: Option<Choice>,
+        Choice { program, folds, trials }: Choice,
         (blank, started): (MetricModel, Instant),
         notices: &mut Notices,
     ) -> Result<(MetricFit, Option<Validation>)> {
-        let (program, check, trials) = match choice {
-            Some(Choice { path, folds, trials }) => {
-                (path.program, Check::Folds(folds, Some((path.validation, path.fits))), trials)
-            }
-            None => {
-                let features = evidence.source.shape().width();
-                let form =
-                    self.form(self.usual_prior(), features, evidence.items.encoder().is_some());
-                let program = self.program(form, &evidence);
-                (program, self.check_for(&evidence, program), Vec::new())
-            }
+        let check = match folds {
+            Some((folds, validation, fits)) => Check::Folds(folds, Some((validation, fits))),
+            None => self.check_for(&evidence, program),
         };
         let solver = self.solver(program.into(), program.features, program.has_pairs)?;
         let (answers, from_labels) = (evidence.training.count(), evidence.classes.is_some());
@@ -242,6 +231,7 @@ impl MetricParams {
         let test = test.map(|test| Comparisons::new(&*evidence.source, test));
         let tested = test.as_ref().map(|test| model.accuracies(test, &data));
         let fit = MetricFit {
+            untouched: model.is_untouched(),
             model,
             knn_accuracy: None,
             euclidean_knn_accuracy: None,
@@ -288,7 +278,7 @@ impl MetricParams {
         // The folds' fits are their own, so they tell even of a fit that was cut short.
         let is_sound = !from_labels && (stop.is_none() || fit.folds > 0) && collapse.is_none();
         let unseen = is_sound.then(|| doubts::of_answers(&fit, &data, answers)).flatten();
-        let is_split = !from_labels && (self.auto || self.holdout.is_some());
+        let is_split = !from_labels && (!fit.trials.is_empty() || self.holdout.is_some());
         let repeats = is_split.then(|| doubts::of_repeats(&data, program.has_pairs)).flatten();
         let is_cut = matches!(fit.stop_reason, StopReason::MaxTime | StopReason::Interrupted);
         let is_late = !is_cut && self.run.has_spent(1.0, started);

@@ -1,4 +1,5 @@
-//! Cross-validation: rough fits that each leave out a fifth of the answers or of the labelled rows.
+//! Cross-validation: rough fits that each leave out a fifth of the answers, their anchors or the
+//! labelled rows.
 
 use rand::RngExt;
 use rayon::prelude::*;
@@ -7,6 +8,7 @@ use super::calibration::Calibration;
 use super::evidence::{Evidence, SAMPLE};
 use super::labels::{Classes, Quiz};
 use super::program::Program;
+use super::units::Units;
 use super::{solve, start};
 use crate::Result;
 use crate::backend::exact::{self, Measured, distance_unit};
@@ -67,14 +69,18 @@ struct FoldFit<'a> {
     parameters: Vec<f64>,
     /// The least objective at the latest cost, over that of the zero metric.
     left: f64,
+    /// The passes of all its fits.
+    evaluations: usize,
 }
 
 impl Folds {
     /// As many folds as suit a problem like this one, or `None` if there is too little to split.
     pub fn new(evidence: &Evidence<'_>, program: Program, seed: u64) -> Option<Self> {
         let all = &evidence.training;
-        let mut units =
-            evidence.classes.map_or(Vec::from_iter(0..all.count() as u32), |c| c.training.clone());
+        let of_answers = Units::of(all, evidence.has_features() && evidence.classes.is_none());
+        let mut units = evidence
+            .classes
+            .map_or(Vec::from_iter(0..of_answers.count as u32), |c| c.training.clone());
         let class = |unit: u32| evidence.classes.map(|classes| classes.of_row[unit as usize]);
         units.sort_by_cached_key(|&unit| (class(unit), scrambled(unit, seed)));
         let mut fold_of = vec![0; units.iter().max().map_or(0, |&last| last as usize + 1)];
@@ -86,11 +92,13 @@ impl Folds {
             all.triplets.iter().flatten().max().map_or(0, |&last| last as usize).min(3 * all.len());
         let work =
             solve::work(all.len(), (items, &evidence.source.shape()), program, Solver::Lbfgs);
-        let used = ((AFFORDABLE / work) as usize).clamp(1, FOLDS);
+        // Folds beyond those that leave out a whole sample would tell nothing more.
+        let enough = (FOLDS * SAMPLE).div_ceil(evidence.observations());
+        let used = ((AFFORDABLE / work) as usize).min(enough).clamp(1, FOLDS);
         let fold = |fold: usize| {
             let is_out = |index: usize| match evidence.classes {
                 Some(_) => all.triplets[index].iter().any(|&row| fold_of[row as usize] == fold),
-                None => fold_of[all.number(index)] == fold,
+                None => fold_of[of_answers.of_answer(all.number(index))] == fold,
             };
             let training = all.filter(|index| !is_out(index));
             let (probes, quiz, dearer) = match evidence.classes {
@@ -136,7 +144,7 @@ impl Folds {
                 backend.comparisons(&fold.training, program.workload(Solver::Lbfgs))?;
             passes.reset(0.5)?;
             let fresh = start::first(&fold.training, program, None, self.seed);
-            Ok(FoldFit { passes, parameters: fresh.clone(), fresh, left: 0.0 })
+            Ok(FoldFit { passes, parameters: fresh.clone(), fresh, left: 0.0, evaluations: 0 })
         });
         Ok(Fits { folds: self, backend: backend.clone(), each: each.collect::<Result<_>>()? })
     }
@@ -147,6 +155,15 @@ impl Folds {
         each: &[Option<Weighting<'_>>],
         backend: &Backend,
     ) -> Result<Validation> {
+        self.errors(each, backend).map(|(validation, _)| validation)
+    }
+
+    /// The same, with each left-out answer's part of the Brier score, and of the share that is wrong.
+    pub fn errors(
+        &self,
+        each: &[Option<Weighting<'_>>],
+        backend: &Backend,
+    ) -> Result<(Validation, Vec<[f64; 2]>)> {
         let of_fold = |(fold, &weighting): (&Fold, &Option<Weighting<'_>>)| {
             let Some(quiz) = &fold.quiz else { return Ok((fold.probe(weighting), None)) };
             let (measured, right): (Vec<_>, Vec<_>) =
@@ -157,17 +174,20 @@ impl Folds {
         let measured: Vec<Measured> =
             found.iter().flat_map(|(measured, _)| measured).copied().collect();
         let mut right = found.iter().flat_map(|(_, right)| right).flatten();
-        let calibration = Calibration::fit(&measured);
-        let (mut total, mut correct, mut squares) = (0.0, 0.0, 0.0);
+        let calibration = Calibration::rough(&measured);
+        let (mut total, mut correct, mut errors) = (0.0, 0.0, Vec::new());
         for answer in &measured {
             let chance = calibration.of(answer);
             let by_distance =
                 if answer.similar.is_some() { chance > 0.5 } else { answer.near < answer.far };
             total += answer.weight;
-            correct += answer.weight * f64::from(right.next().copied().unwrap_or(by_distance));
-            squares += answer.weight * (1.0 - chance).powi(2);
+            let is_right = right.next().copied().unwrap_or(by_distance);
+            correct += answer.weight * f64::from(is_right);
+            errors.push([(1.0 - chance).powi(2), f64::from(!is_right)].map(|x| answer.weight * x));
         }
-        Ok(Validation { accuracy: correct / total, brier: squares / total, count: measured.len() })
+        let brier = errors.iter().map(|error| error[0]).sum::<f64>() / total;
+        errors.iter_mut().flatten().for_each(|error| *error /= total);
+        Ok((Validation { accuracy: correct / total, brier, count: measured.len() }, errors))
     }
 
     /// Calibrates the `fitted` metric by how those of the folds did on what they left out.
@@ -271,6 +291,15 @@ impl Fits<'_> {
         self.each.iter().any(|own| own.left > 1.0 - SETTLED.1)
     }
 
+    /// The multiply-adds of all its fits so far.
+    pub fn work(&self, program: Program) -> f64 {
+        let of_fold = |(own, Fold { training, .. }): (&FoldFit<'_>, &Fold)| {
+            let items = (training.items.rows, &training.items.shape);
+            own.evaluations as f64 * solve::work(training.len(), items, program, Solver::Lbfgs)
+        };
+        self.each.iter().zip(&self.folds.folds).map(of_fold).sum()
+    }
+
     pub fn parameters(&self) -> Vec<Vec<f64>> {
         self.each.iter().map(|own| own.parameters.clone()).collect()
     }
@@ -294,7 +323,7 @@ impl FoldFit<'_> {
         for _ in (0..MOST_PASSES).take_while(|_| !stopped()) {
             let at = (&optimizer.state().trial[..], ROUNDING);
             let value = program.evaluate(&mut *self.passes, at, &mut sums, &mut gradient)?;
-            least = least.min(value.1);
+            (least, self.evaluations) = (least.min(value.1), self.evaluations + 1);
             // The rounded hinge has an offset, so progress is set against the objective.
             let is_settled = |then: &f64| then - value.0 < SETTLED.1 * value.1;
             match optimizer.tell(value.0, &gradient) {

@@ -3,6 +3,7 @@
 mod apply;
 mod auto;
 pub(crate) mod calibration;
+mod choice;
 mod doubts;
 mod dual;
 mod evidence;
@@ -23,6 +24,7 @@ pub(crate) mod solve;
 mod spectrum;
 mod start;
 mod testing;
+mod units;
 
 pub use apply::{MetricPredictions, Neighbours};
 pub use auto::MetricTrial;

@@ -160,6 +160,13 @@ impl MetricModel {
         self.weights().map_or(self.parameters.nrows(), |weights| weights.len())
     }
 
+    /// Whether it is a multiple of the Euclidean distance, because nothing that its fit tried did better.
+    pub fn is_untouched(&self) -> bool {
+        self.cost == super::program::UNTOUCHED_COST
+            && self.prior == Prior::Identity
+            && self.rank() == self.items.shape().width()
+    }
+
     /// The table columns that its features come from.
     pub fn columns(&self) -> Vec<&str> {
         self.encoder().map(Encoder::columns).unwrap_or_default()
@@ -337,6 +344,16 @@ impl MetricModel {
 
     pub(crate) fn embed(&self, features: &Features) -> Array2<f64> {
         embed(self.weighting(), features)
+    }
+
+    /// The axes that a feature moves, and how far for each unit of it.
+    pub(crate) fn loadings(&self, feature: usize) -> Vec<(usize, f64)> {
+        match self.weighting() {
+            Weighting::Diagonal(weights) => vec![(feature, weights[feature].sqrt())],
+            Weighting::Projection(_) => {
+                self.parameters.column(feature).iter().copied().enumerate().collect()
+            }
+        }
     }
 
     /// The shares of the comparisons that this metric and the plain Euclidean distance get right,

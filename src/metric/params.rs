@@ -26,11 +26,15 @@ const AUTO_NEWTON_FEATURES: usize = 256;
 
 /// Builds and fits a distance metric (Schultz and Joachims 2003) from triplets or class labels.
 ///
+/// Without a [`cost`](Self::cost), the fit chooses by cross-validation whichever settings are not
+/// given, and keeps the untouched distance if nothing beats that. With one it solves the stated
+/// problem, and the defaults below apply.
+///
 /// ```
 /// use fairmetric::{MetricKind, MetricParams, ReadOptions, Table};
 ///
 /// let wine = Table::read("datasets/wine.csv", &ReadOptions::new())?;
-/// let fit = MetricParams::new().labels("cultivar").kind(MetricKind::Full).fit(&wine)?;
+/// let fit = MetricParams::new().labels("cultivar").kind(MetricKind::Full).cost(0.01).fit(&wine)?;
 /// assert!(fit.converged && fit.train_accuracy > fit.euclidean_accuracy.unwrap());
 /// let embedding = fit.model.transform(&wine)?;
 /// assert_eq!(embedding.values.dim(), (178, 13));
@@ -96,21 +100,21 @@ impl MetricParams {
         kind: MetricKind => kind = Some;
         /// The dimensions of a `low-rank` metric. Default: 16, and at most the number of features.
         rank: usize => rank = Some;
-        /// C, the price of each unit by which a triplet misses its margin. Default: 1, or 0.01
-        /// with [`labels`](Self::labels).
+        /// C, the price of each unit by which a triplet misses its margin.
         cost: f64 => cost = Some;
         /// What a comparison costs. Default: `hinge`.
         loss: MetricLoss => loss = Some;
         /// What the penalty draws the metric towards. Default: `none`.
         prior: Prior => prior = Some;
-        /// Chooses by cross-validation whichever of the kind, rank, cost, loss and prior are not set.
+        /// Chooses whichever of the kind, rank, loss and prior are not set, even with a cost.
         /// With [`init`](Self::init) they are that model's, and nothing is searched.
         auto: bool => auto;
         /// Labelled rows to test on, by the label of each one's nearest training row.
         test: Table => test = Some;
         /// Answers to test on.
         test_triplets: Triplets => test_triplets = Some;
-        /// Tests on this share of the answers, or with labels of the rows, and fits on the rest.
+        /// Tests on this share of the answers, of their anchors where those recur over a table, or with
+        /// labels of the rows, and fits on the rest.
         holdout: f64 => holdout = Some;
         /// Starts from this model, and keeps its encoding, kind and rank, and by default its cost,
         /// loss and prior.
@@ -187,9 +191,14 @@ impl MetricParams {
         Form { kind, rank: rank.min(features), loss, prior }
     }
 
+    /// Whether any setting is left to the fit.
+    pub(super) fn searches(&self) -> bool {
+        (self.auto || self.cost.is_none()) && self.init.is_none()
+    }
+
+    /// A search sets its own.
     pub(super) fn usual_cost(&self) -> f64 {
-        let default = if self.labels.is_some() { 0.01 } else { 1.0 };
-        self.cost.or(self.init.as_ref().map(|init| init.cost)).unwrap_or(default)
+        self.cost.or(self.init.as_ref().map(|init| init.cost)).unwrap_or(1.0)
     }
 
     /// Refuses settings that no answers could mend.

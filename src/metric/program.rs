@@ -15,6 +15,9 @@ pub(super) const PRIOR_DISTANCE: f64 = 10.0;
 /// to the dual that no rounded shares meet.
 const CUTOFF_UNIT: f64 = 10.0;
 
+/// Under the prior, a cost at which nothing moves. It stands for the untouched distance.
+pub(super) const UNTOUCHED_COST: f64 = 1e-12;
+
 /// A metric's form, sizes and cost. Its parameters are the weights, or G row by row, and then for
 /// pairs the cut-off.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -37,6 +40,10 @@ impl Program {
     /// Below full rank, or with heavy tails, the problem has no useful lower bound.
     pub fn is_convex(self) -> bool {
         self.rank == self.features && self.loss != MetricLoss::TSte
+    }
+
+    pub fn is_untouched(self) -> bool {
+        self.cost == UNTOUCHED_COST && self.prior.is_some() && self.rank == self.features
     }
 
     pub fn is_smooth(self) -> bool {

@@ -14,6 +14,8 @@ pub struct MetricFit {
     /// The model.
     #[serde(skip)]
     pub model: MetricModel,
+    /// Whether nothing that was tried beat the untouched distance, so that the model is that.
+    pub untouched: bool,
     /// With labels and rows to test on: the share of those rows that have the label of their
     /// nearest training row.
     pub knn_accuracy: Option<f64>,
@@ -70,7 +72,7 @@ pub struct MetricFit {
     pub validation_accuracy: Option<f64>,
     /// How many of five folds that figure is from.
     pub folds: usize,
-    /// What [`MetricParams::auto`](crate::MetricParams::auto) tried.
+    /// The settings that were tried, if any were left to the fit.
     pub trials: Vec<MetricTrial>,
     /// The time that the fit took.
     pub seconds: f64,

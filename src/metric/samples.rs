@@ -1,8 +1,11 @@
-//! Growing samples of many comparisons, whose fits give the whole fit its start.
+//! Samples of many comparisons: growing ones, whose fits give the whole fit its start, and the one on
+//! which its settings are chosen.
 
 use rayon::prelude::*;
 
+use super::labels::Classes;
 use super::program::Program;
+use crate::data::Answers;
 use crate::problem::comparisons::Comparisons;
 use crate::run::fingerprint::mix;
 
@@ -14,6 +17,72 @@ const GROWTH: usize = 4;
 const SPARED: usize = 16;
 /// A sample leaves items out only as far as so many stay for each parameter.
 const ITEMS_PER_PARAMETER: usize = 16;
+
+/// A search takes so many comparisons, or so many for each parameter of its largest form if that is more.
+const SEARCHED: (usize, usize) = (1 << 17, 25);
+const TRIPLETS_PER_ROW: usize = 30;
+/// A sample of labelled rows leaves out whole classes rather than leave them with fewer.
+const ROWS_PER_CLASS: f64 = 20.0;
+
+/// The share of so many comparisons that a search takes, if that saves much.
+fn searched_share(comparisons: usize, parameters: usize) -> Option<f64> {
+    Some(SEARCHED.0.max(SEARCHED.1 * parameters) as f64 / comparisons as f64)
+        .filter(|&share| share < 0.5)
+}
+
+fn passes(seed: u64, stream: u64, at: usize, chance: f64) -> bool {
+    mix(mix(seed, stream), at as u64) <= (chance * u64::MAX as f64) as u64
+}
+
+/// The answers to search on, unless that is all of them. Of many items with features, only some are
+/// kept, as in [`draw`].
+pub(super) fn of_answers(
+    all: &Answers,
+    items: Option<usize>,
+    parameters: usize,
+    seed: u64,
+) -> Option<Answers> {
+    let share = searched_share(all.len(), parameters)?;
+    let are_triplets =
+        all.far_anchors.is_none() && all.triplets.iter().all(|&[a, b, d]| a != b && a != d);
+    let of_item = match items.filter(|_| are_triplets && all.count() == all.len()) {
+        Some(items) => {
+            share.cbrt().max((4 * parameters).max(10_000) as f64 / items as f64).min(1.0)
+        }
+        None => 1.0,
+    };
+    let is_kept =
+        Vec::from_iter((0..items.unwrap_or(0)).map(|item| passes(seed, 2, item, of_item)));
+    let has_items =
+        |at: usize| all.triplets[at].iter().fold(true, |all, &item| all & is_kept[item as usize]);
+    let sample = all.filter(|at| {
+        (of_item == 1.0 || has_items(at))
+            && passes(seed, 3, all.number(at), share / of_item.powi(3))
+    });
+    // A few items may be in most of the triplets, and those may have been left out.
+    let is_typical = 4.0 * sample.len() as f64 > share * all.len() as f64;
+    Some(if is_typical { sample } else { all.filter(|at| passes(seed, 3, all.number(at), share)) })
+}
+
+/// The labelled rows to search on, unless that is all of them.
+pub(super) fn of_rows(all: &Classes, parameters: usize, seed: u64) -> Option<Classes> {
+    let share = searched_share(TRIPLETS_PER_ROW * all.training.len(), parameters)?;
+    let per_class = all.training.len() as f64 / all.names.len() as f64;
+    let of_class = (share * per_class / ROWS_PER_CLASS).clamp(share, 1.0);
+    let is_drawn = |&row: &u32| {
+        let class = all.of_row[row as usize].unwrap_or(0) as usize;
+        passes(seed, 2, class, of_class) && passes(seed, 3, row as usize, share / of_class)
+    };
+    let training: Vec<u32> = all.training.iter().copied().filter(is_drawn).collect();
+    let classes = all.of(&training);
+    let (names, of_row) = (all.names.clone(), all.of_row.clone());
+    classes.iter().any(|&class| class != classes[0]).then(|| Classes {
+        names,
+        of_row,
+        training,
+        held_out: Vec::new(),
+    })
+}
 
 /// Each sample, and the program in which its loss stands for that of all the comparisons.
 pub(super) fn growing(
@@ -37,13 +106,11 @@ fn draw(data: &Comparisons, program: Program, chance: f64, seed: u64) -> Vec<usi
     let are_triplets = !program.has_pairs && data.far_anchors.is_none();
     let needed = (ITEMS_PER_PARAMETER * program.len()) as f64 / data.items.rows as f64;
     let of_item = if are_triplets { chance.cbrt().max(needed).min(1.0) } else { 1.0 };
-    let passes = |stream: u64, at: usize, chance: f64| {
-        mix(mix(seed, stream), at as u64) <= (chance * u64::MAX as f64) as u64
-    };
-    let is_kept: Vec<bool> = (0..data.items.rows).map(|item| passes(0, item, of_item)).collect();
+    let is_kept: Vec<bool> =
+        (0..data.items.rows).map(|item| passes(seed, 0, item, of_item)).collect();
     let is_drawn = |&at: &usize| {
         data.triplets[at].iter().fold(true, |all, &item| all & is_kept[item as usize])
-            && passes(1, at, chance / of_item.powi(3))
+            && passes(seed, 1, at, chance / of_item.powi(3))
             && data.weight(at) > 0.0
     };
     (0..data.len()).into_par_iter().filter(is_drawn).collect()

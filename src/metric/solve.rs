@@ -11,7 +11,7 @@ use crate::Result;
 use crate::backend::{Backend, Effort, exact, time_of};
 use crate::data::Shape;
 use crate::problem::comparisons::{Comparisons, LossSums, NewtonPass, Rule};
-use crate::run::{RunOptions, Sampling, Solver};
+use crate::run::{RunOptions, Sampling, Solver, StopReason};
 
 /// A sample's optimum is only near the whole's, so it is not worth finding exactly.
 const SAMPLE_TOLERANCE: f64 = 3e-3;
@@ -73,6 +73,9 @@ pub(super) fn best_of<'a>(
         let loss = exact::agreement(data, program.weighting(point), program.rule(point, 0.0)).loss;
         program.penalty(point, &mut Vec::new()) + program.cost * loss
     };
+    if let [only] = points {
+        return Some(program.matrix(only));
+    }
     let scored = points.iter().map(|point| (objective(point), program.matrix(point)));
     scored.min_by(|a, b| a.0.total_cmp(&b.0)).map(|best| best.1)
 }
@@ -87,6 +90,9 @@ pub(crate) fn solve(
     backend: &mut Backend,
     watcher: Watcher<'_>,
 ) -> Result<Solution> {
+    if program.is_untouched() {
+        return Ok(untouched(data, program));
+    }
     let (mut point, mut sampled) = (start::first(data, program, init, run.seed), 0.0);
     // A given start is likely nearer the optimum than a sample's would be.
     if run.sample != Sampling::Off && init.is_none() {
@@ -104,6 +110,17 @@ pub(crate) fn solve(
     let record = Record::starting_at(point);
     let found = solve_from(record, data, (program, solver), (run, started), backend, watcher)?;
     Ok(Solution { row_passes: found.passes as f64 + sampled / data.len() as f64, ..found })
+}
+
+/// The prior itself.
+fn untouched(data: &Comparisons, program: Program) -> Solution {
+    let parameters = start::first(data, program, None, 0);
+    let hinge =
+        exact::agreement(data, program.weighting(&parameters), program.rule(&parameters, 0.0)).loss;
+    let penalty = program.penalty(&parameters, &mut Vec::new());
+    let objective = penalty + program.cost * hinge;
+    let (gap, stop, curve) = (None, StopReason::Completed, vec![objective]);
+    Solution { parameters, penalty, hinge, objective, gap, stop, passes: 0, row_passes: 0.0, curve }
 }
 
 /// After a fall back to the CPU it goes on from the best point.

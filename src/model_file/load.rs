@@ -87,7 +87,7 @@ macro_rules! declare {
         fn settings(file: &v2::Settings) -> Result<LfrSettings> {
             Ok(moved!(file => LfrSettings {
                 prototypes, bins, seed, threshold, multiclass, max_gap, min_ratio, use_group,
-                positive_rate, $($setting),+;
+                positive_rate, confidence, auto_prototypes, $($setting),+;
                 mode: choice(&file.mode)?,
                 distance: choice(&file.distance)?,
                 alphas: choice(&file.alphas)?,
@@ -317,6 +317,7 @@ pub(super) fn lfr(file: v2::Lfr) -> Result<LfrModel> {
         space,
         target,
         weight: file.weight,
+        id: file.id,
         fitted_threshold: file.fitted_threshold,
         sensitive,
         groups: file.groups,

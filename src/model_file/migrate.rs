@@ -49,6 +49,7 @@ pub(super) fn lfr(old: v1::Lfr) -> v2::Lfr {
         sensitive: old.sensitive.map(splits),
         quoted_groups: false,
         weight: None,
+        id: None,
         encoder: old.encoder.map(encoder),
         metric: old.metric.map(metric),
         prototype_scores: old.prototype_scores.into_iter().map(|score| vec![score]).collect(),

@@ -21,8 +21,8 @@ use crate::{Error, Result};
 /// The version of the model files that this release writes. It opens all earlier ones too.
 pub const FORMAT_VERSION: u64 = 2;
 const FORMAT_NAME: &str = "fairmetric-model";
-/// The one part that a file may require so far.
-const GUIDE: &str = "guide";
+/// The parts that a file may require: a guide's trees, and a code within a gap that has no `max_gap`.
+const PARTS: [&str; 2] = ["guide", "default-gap"];
 
 /// A model of either kind, as a model file holds it.
 ///
@@ -100,7 +100,16 @@ impl Model {
     pub fn to_json(&self) -> String {
         let text = match self {
             Self::Lfr(model) => {
-                let requires: &[&str] = if model.guide.is_some() { &[GUIDE] } else { &[] };
+                let settings = &model.settings;
+                let has = [
+                    model.guide.is_some(),
+                    settings.is_constrained() && settings.max_gap.is_none(),
+                ];
+                let requires = PARTS
+                    .into_iter()
+                    .zip(has)
+                    .filter_map(|(part, has)| has.then_some(part))
+                    .collect();
                 serde_json::to_string_pretty(&File {
                     requires,
                     ..File::new("lfr", store::lfr(model))
@@ -138,7 +147,7 @@ impl Model {
                  {FORMAT_VERSION}; upgrade fairmetric"
             )));
         }
-        if let Some(part) = header.requires.iter().find(|part| *part != GUIDE) {
+        if let Some(part) = header.requires.iter().find(|part| !PARTS.contains(&part.as_str())) {
             return Err(Error::model_file(format!(
                 "the model requires `{part}`, which this fairmetric lacks; upgrade fairmetric"
             )));
@@ -183,14 +192,20 @@ struct File<Body> {
     format: &'static str,
     format_version: u64,
     kind: &'static str,
-    requires: &'static [&'static str],
+    requires: Vec<&'static str>,
     #[serde(flatten)]
     body: Body,
 }
 
 impl<Body> File<Body> {
     fn new(kind: &'static str, body: Body) -> Self {
-        Self { format: FORMAT_NAME, format_version: FORMAT_VERSION, kind, requires: &[], body }
+        Self {
+            format: FORMAT_NAME,
+            format_version: FORMAT_VERSION,
+            kind,
+            requires: Vec::new(),
+            body,
+        }
     }
 }
 

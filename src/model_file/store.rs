@@ -27,6 +27,7 @@ pub(super) fn lfr(model: &LfrModel) -> v2::Lfr {
         groups: model.groups.clone(),
         quoted_groups: model.sensitive.as_ref().is_some_and(|s| s.quotes_values),
         weight: model.weight.clone(),
+        id: model.id.clone(),
         encoder: model.metric().is_none().then(|| encoder(model.space.encoder())),
         metric: model.metric().map(metric),
         prototypes: rows(model.prototypes.view()),
@@ -98,7 +99,7 @@ macro_rules! declare {
         fn settings(live: &LfrSettings) -> v2::Settings {
             moved!(live => v2::Settings {
                 prototypes, bins, seed, threshold, multiclass, max_gap, min_ratio, use_group,
-                positive_rate, $($setting),+;
+                positive_rate, confidence, auto_prototypes, $($setting),+;
                 mode: live.mode.to_string(),
                 distance: live.distance.to_string(),
                 alphas: live.alphas.to_string(),

@@ -22,6 +22,8 @@ pub(super) struct Lfr {
     /// Whether the groups' names quote the values that hold `&`.
     pub quoted_groups: bool,
     pub weight: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
     /// Exactly one of these two is present.
     pub encoder: Option<Encoder>,
     pub metric: Option<Metric>,
@@ -164,6 +166,10 @@ pub(super) struct Settings {
     pub multiclass: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_gap: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub confidence: Option<f64>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub auto_prototypes: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub min_ratio: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -55,6 +55,15 @@ impl<'a> LfrData<'a> {
         Self { unmeasured: self.unmeasured.clone(), spread: self.spread, ..thinned }
     }
 
+    /// The strata that have a label: each one's place and class.
+    pub fn labelled(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.strata.iter().enumerate().filter_map(|(at, stratum)| Some((at, stratum.class?)))
+    }
+
+    pub fn labelled_weight(&self) -> f64 {
+        self.labelled().map(|(at, _)| self.strata[at].weight).sum()
+    }
+
     fn sorted(
         source: &'a dyn FeatureSource,
         roles: RowRoles<'a>,

@@ -2,6 +2,7 @@
 
 pub(crate) mod comparisons;
 pub(crate) mod lfr;
+mod missing_labels;
 pub(crate) mod moments;
 pub(crate) mod neighbours;
 pub(crate) mod ranks;

@@ -35,7 +35,7 @@ impl<'a> Neighbourhood<'a> {
     }
 
     #[inline(always)]
-    fn distance(&self, a: usize, b: usize) -> f64 {
+    pub fn distance(&self, a: usize, b: usize) -> f64 {
         let points = self.points;
         let ((a_chunks, a_rest), (b_chunks, b_rest)) =
             (points.dense_row(a).as_chunks::<8>(), points.dense_row(b).as_chunks::<8>());

@@ -34,3 +34,8 @@ pub(crate) fn score_range(scores: impl Iterator<Item = f64>) -> Option<String> {
         scores.map(|score| (score, score)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))?;
     (high - low > 1e-3 * high.abs()).then(|| format!("its scores run from {low:.3} to {high:.3}"))
 }
+
+/// Whether a figure is above another by more than rounding. 0.6 / 0.75 is not below 0.8.
+pub(crate) fn is_above(figure: f64, other: f64) -> bool {
+    figure - other > 1e-12 * figure.abs().max(other.abs())
+}

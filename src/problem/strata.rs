@@ -1,11 +1,12 @@
-//! Rows by *stratum*: one group and one class. A backend knows no labels, only strata.
+//! Rows by *stratum*: one group and one class, or a group's rows that lack a label. A backend knows
+//! no labels, only strata.
 
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
 use super::variant::Fairness;
-use crate::data::{Dataset, FeatureSource};
+use crate::data::{Dataset, FeatureSource, NO_LABEL, Person};
 
 /// A group this small has rates that mean little.
 pub(crate) const TINY_GROUP: usize = 30;
@@ -18,6 +19,10 @@ pub(crate) struct RowRoles<'a> {
     /// Without a target, every row is of the one class.
     pub class_of: Option<&'a [u8]>,
     pub classes: usize,
+    /// Whether each group has one more stratum, after its classes, for rows that lack a label.
+    pub has_unlabelled: bool,
+    /// Where some people have several rows.
+    pub people: Option<&'a [Person]>,
     /// Above 0 for every row that is used. Without them, each row counts once.
     pub weights: Option<&'a [f64]>,
 }
@@ -35,11 +40,17 @@ pub(crate) struct Rows<'a> {
 pub(crate) struct Size {
     pub rows: usize,
     pub weight: f64,
+    /// The sum of each row's [`square`](RowRoles::square).
+    pub squares: f64,
 }
 
 impl Size {
     pub fn sum(sizes: &[Self]) -> Self {
-        let plus = |a: Self, b: &Self| Self { rows: a.rows + b.rows, weight: a.weight + b.weight };
+        let plus = |a: Self, b: &Self| Self {
+            rows: a.rows + b.rows,
+            weight: a.weight + b.weight,
+            squares: a.squares + b.squares,
+        };
         sizes.iter().fold(Self::default(), plus)
     }
 }
@@ -52,31 +63,69 @@ impl Dataset<'_> {
             groups: self.groups.names.len(),
             class_of: self.labels.as_deref(),
             classes: self.target.as_ref().map_or(1, |target| target.classes.len()),
-            weights: self.weights.as_ref().map(|weights| weights.values.as_slice()),
+            has_unlabelled: self.has_unlabelled,
+            people: self.people.as_ref().map(|people| people.of_row.as_slice()),
+            weights: self.row_weights(),
         }
     }
 }
 
-impl RowRoles<'_> {
-    pub fn class(&self, row: u32) -> usize {
-        self.class_of.map_or(0, |classes| classes[row as usize].into())
+impl<'a> RowRoles<'a> {
+    /// Rows that each count once, and have no labels yet.
+    pub fn of_groups(group_of: &'a [u16], groups: usize) -> Self {
+        let (class_of, people, weights) = (None, None, None);
+        Self { group_of, groups, class_of, classes: 1, has_unlabelled: false, people, weights }
+    }
+
+    /// `None` if the row lacks a label that others have.
+    pub fn class(&self, row: u32) -> Option<usize> {
+        let class = self.class_of.map_or(0, |classes| classes[row as usize]);
+        (class != NO_LABEL).then_some(class.into())
+    }
+
+    /// The strata in each group.
+    pub fn per_group(&self) -> usize {
+        self.classes + usize::from(self.has_unlabelled)
+    }
+
+    pub fn strata(&self) -> usize {
+        self.groups * self.per_group()
     }
 
     /// Strata are numbered group by group, and within a group by class.
     pub fn stratum(&self, row: u32) -> usize {
-        usize::from(self.group_of[row as usize]) * self.classes + self.class(row)
+        let class = self.class(row).unwrap_or(self.classes);
+        usize::from(self.group_of[row as usize]) * self.per_group() + class
+    }
+
+    pub fn contrasts(&self, fairness: Fairness) -> Vec<Contrast> {
+        fairness.contrasts(self.classes, self.per_group())
     }
 
     pub fn weight(&self, row: u32) -> f64 {
         self.weights.map_or(1.0, |weights| weights[row as usize])
     }
 
+    /// What a row adds to the variance of a weighted sum. A person's rows are taken to vary as one,
+    /// which is the most that they can.
+    pub fn square(&self, row: u32) -> f64 {
+        let rows = self.people.map_or(1, |people| people[row as usize].rows);
+        self.weight(row) * self.weight(row) * f64::from(rows)
+    }
+
+    /// The first row of this row's person.
+    pub fn person(&self, row: u32) -> u32 {
+        self.people.map_or(row, |people| people[row as usize].first)
+    }
+
     /// By stratum, empty or not.
     pub fn sizes(&self, rows: &[u32]) -> Vec<Size> {
-        let mut sizes = vec![Size::default(); self.groups * self.classes];
+        let mut sizes = vec![Size::default(); self.strata()];
         for &row in rows {
             let size = &mut sizes[self.stratum(row)];
-            (size.rows, size.weight) = (size.rows + 1, size.weight + self.weight(row));
+            size.rows += 1;
+            size.weight += self.weight(row);
+            size.squares += self.square(row);
         }
         sizes
     }
@@ -84,8 +133,9 @@ impl RowRoles<'_> {
     /// `rows` sorted by stratum, and every stratum, empty or not.
     pub fn sort(&self, rows: &[u32]) -> (Vec<u32>, Vec<Stratum>) {
         let (mut strata, mut start) = (Vec::new(), 0);
-        for (index, Size { rows, weight }) in self.sizes(rows).into_iter().enumerate() {
-            let (group, class) = (index / self.classes, index % self.classes);
+        for (index, Size { rows, weight, .. }) in self.sizes(rows).into_iter().enumerate() {
+            let (group, class) = (index / self.per_group(), index % self.per_group());
+            let class = (class < self.classes).then_some(class);
             strata.push(Stratum { group, class, rows: start..start, weight });
             start += rows;
         }
@@ -97,12 +147,28 @@ impl RowRoles<'_> {
         }
         (sorted, strata)
     }
+
+    /// By stratum, whether its side of a contrast is too small to measure, and would steer a fit by
+    /// its noise: under [`TINY_GROUP`], and under a third of the second largest side.
+    pub fn unmeasured(&self, fairness: Fairness, strata: &[Stratum]) -> Vec<bool> {
+        let mut unmeasured = vec![false; strata.len()];
+        for contrast in self.contrasts(fairness) {
+            let sides = (0..self.groups).map(|group| contrast.side(group));
+            let size = |side: Range<usize>| strata[side].iter().map(|s| s.weight).sum::<f64>();
+            let mut sizes: Vec<f64> = sides.clone().map(size).collect();
+            sizes.sort_by(|a, b| b.total_cmp(a));
+            let least = sizes.get(1).map_or(0.0, |second| (second / 3.0).min(TINY_GROUP as f64));
+            sides.filter(|side| size(side.clone()) < least).for_each(|s| unmeasured[s].fill(true));
+        }
+        unmeasured
+    }
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Stratum {
     pub group: usize,
-    pub class: usize,
+    /// `None` for the rows that lack a label.
+    pub class: Option<usize>,
     /// Its part of the sorted rows.
     pub rows: Range<usize>,
     pub weight: f64,
@@ -112,37 +178,23 @@ pub(crate) struct Stratum {
 #[derive(Clone, Debug)]
 pub(crate) struct Contrast {
     pub within: Range<usize>,
-    classes: usize,
+    per_group: usize,
 }
 
 impl Contrast {
     /// The strata that make up one group's side.
     pub fn side(&self, group: usize) -> Range<usize> {
-        group * self.classes + self.within.start..group * self.classes + self.within.end
+        group * self.per_group + self.within.start..group * self.per_group + self.within.end
     }
 }
 
 impl Fairness {
-    /// By stratum, whether its side of a contrast is too small to measure, and would steer a fit by
-    /// its noise: under [`TINY_GROUP`], and under a third of the second largest side.
-    pub(crate) fn unmeasured(self, strata: &[Stratum], classes: usize) -> Vec<bool> {
-        let mut unmeasured = vec![false; strata.len()];
-        for contrast in self.contrasts(classes) {
-            let sides = (0..strata.len() / classes).map(|group| contrast.side(group));
-            let size = |side: Range<usize>| strata[side].iter().map(|s| s.weight).sum::<f64>();
-            let mut sizes: Vec<f64> = sides.clone().map(size).collect();
-            sizes.sort_by(|a, b| b.total_cmp(a));
-            let least = sizes.get(1).map_or(0.0, |second| (second / 3.0).min(TINY_GROUP as f64));
-            sides.filter(|side| size(side.clone()) < least).for_each(|s| unmeasured[s].fill(true));
-        }
-        unmeasured
-    }
-
-    /// What this criterion compares. The positive class is the last.
-    pub(crate) fn contrasts(self, classes: usize) -> Vec<Contrast> {
-        let within = |within| Contrast { within, classes };
+    /// What this criterion compares, where each group has so many strata. The positive class is the
+    /// last of the classes.
+    pub(crate) fn contrasts(self, classes: usize, per_group: usize) -> Vec<Contrast> {
+        let within = |within| Contrast { within, per_group };
         match self {
-            Self::Parity => vec![within(0..classes)],
+            Self::Parity => vec![within(0..per_group)],
             Self::Opportunity => vec![within(classes - 1..classes)],
             Self::Odds => (0..classes).map(|class| within(class..class + 1)).collect(),
         }

@@ -1,6 +1,7 @@
 //! Counts what the codes and scores of some rows do to each group.
 //! Fits, tuning and audits all take their figures from here.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use ndarray::ArrayView2;
@@ -41,13 +42,28 @@ impl Decision<'_> {
     }
 }
 
+/// Some of a cell's rows: their Σ weight and Σ weight².
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Part {
+    weight: f64,
+    squares: f64,
+}
+
+impl Part {
+    pub fn and(self, other: Self) -> Self {
+        Self { weight: self.weight + other.weight, squares: self.squares + other.squares }
+    }
+}
+
 /// Weighted sums over some rows: one stratum, or one group's side of a contrast.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Cell {
     pub rows: usize,
     pub weight: f64,
-    /// Σ weight².
+    /// Σ weight², in all, by the class that was predicted, and by code.
     squares: f64,
+    predicted_squares: Vec<f64>,
+    code_squares: Vec<f64>,
     /// By the class that was predicted.
     pub predicted: Vec<f64>,
     /// Σ weight · probability, by class.
@@ -56,27 +72,64 @@ pub(crate) struct Cell {
 }
 
 impl Cell {
-    /// Unweighted rows of which only the codes are known.
-    pub fn of_codes(prototypes: usize, codes: &[u16]) -> Self {
-        let (rows, weight) = (codes.len(), codes.len() as f64);
-        let mut cell =
-            Self { rows, weight, squares: weight, codes: vec![0.0; prototypes], ..Self::default() };
-        codes.iter().for_each(|&code| cell.codes[usize::from(code)] += 1.0);
-        cell
+    /// Rows of which only the codes are known: each one's Σ weight and Σ weight².
+    pub fn of_codes(rows: usize, codes: Vec<f64>, code_squares: Vec<f64>) -> Self {
+        let (weight, squares) = (codes.iter().sum(), code_squares.iter().sum());
+        Self { rows, weight, squares, codes, code_squares, ..Self::default() }
     }
 
     fn merge(&mut self, other: &Self) {
         self.rows += other.rows;
-        self.weight += other.weight;
-        self.squares += other.squares;
-        add_scaled(&mut self.predicted, 1.0, &other.predicted);
-        add_scaled(&mut self.chances, 1.0, &other.chances);
-        add_scaled(&mut self.codes, 1.0, &other.codes);
+        self.add_sums(1.0, other);
     }
 
-    /// The unweighted rows that would give a rate the same variance (Kish's effective size).
+    fn add_sums(&mut self, sign: f64, other: &Self) {
+        self.weight += sign * other.weight;
+        self.squares += sign * other.squares;
+        add_scaled(&mut self.predicted, sign, &other.predicted);
+        add_scaled(&mut self.predicted_squares, sign, &other.predicted_squares);
+        add_scaled(&mut self.chances, sign, &other.chances);
+        add_scaled(&mut self.codes, sign, &other.codes);
+        add_scaled(&mut self.code_squares, sign, &other.code_squares);
+    }
+
+    /// Kish's effective size: what the rows are worth for a rate that has nothing to do with their
+    /// weights.
     pub fn effective_rows(&self) -> f64 {
         (self.weight / self.squares * self.weight).min(self.rows as f64)
+    }
+
+    /// By code, or in `soft` mode by predicted class, the part of the rows that has it.
+    pub fn parts(&self, mode: Mode) -> impl Iterator<Item = Part> + '_ {
+        let (weights, squares) = match mode {
+            Mode::Code => (&self.codes, &self.code_squares),
+            Mode::Soft => (&self.predicted, &self.predicted_squares),
+        };
+        weights.iter().zip(squares).map(|(&weight, &squares)| Part { weight, squares })
+    }
+
+    pub fn share(&self, part: Part) -> f64 {
+        (part.weight / self.weight).clamp(0.0, 1.0)
+    }
+
+    /// The variance of a part's share p: Σ w² (d − p)² / (Σ w)², where d is 1 for the rows within it.
+    pub fn variance(&self, part: Part) -> f64 {
+        let p = self.share(part);
+        let sum = part.squares * (1.0 - p).powi(2) + (self.squares - part.squares) * p * p;
+        sum.max(0.0) / self.weight / self.weight
+    }
+
+    /// The unweighted rows that would give a part's share the same variance.
+    pub fn worth(&self, part: Part) -> f64 {
+        match self.share(part) * (1.0 - self.share(part)) {
+            spread @ 1e-12.. if self.variance(part) > 0.0 => spread / self.variance(part),
+            _ => self.effective_rows(),
+        }
+    }
+
+    /// The part for which this class is predicted.
+    pub fn predicting(&self, class: usize) -> Part {
+        Part { weight: self.predicted[class], squares: self.predicted_squares[class] }
     }
 
     /// The share for which this class is predicted.
@@ -109,7 +162,8 @@ pub(crate) fn extremes(cells: &[Cell], rate: impl Fn(&Cell) -> f64) -> Option<(f
     (cells.len() > 1).then_some((rates().reduce(f64::min)?, rates().reduce(f64::max)?))
 }
 
-/// One cell per stratum. Without labels, every row is of the first class.
+/// For each group, a cell for each class and then one for the rows that lack a label. Without any
+/// labels, every row is of the first class.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Tally {
     pub classes: usize,
@@ -125,8 +179,10 @@ impl Tally {
     pub fn empty(groups: usize, classes: Option<usize>, prototypes: usize) -> Self {
         let (judged, classes) = classes.map_or((1..2, 2), |classes| (0..classes, classes));
         let [predicted, chances, codes] = [classes, classes, prototypes].map(|len| vec![0.0; len]);
-        let cell = Cell { predicted, chances, codes, ..Cell::default() };
-        Self { classes, judged, cells: vec![cell; groups * classes], passed_over: Vec::new() }
+        let (predicted_squares, code_squares) = (predicted.clone(), codes.clone());
+        let cell =
+            Cell { predicted, predicted_squares, chances, codes, code_squares, ..Cell::default() };
+        Self { classes, judged, cells: vec![cell; groups * (classes + 1)], passed_over: Vec::new() }
     }
 
     pub fn for_decision(decision: Decision<'_>, groups: usize, codes: usize) -> Self {
@@ -139,11 +195,20 @@ impl Tally {
 
     /// The numbers that it holds.
     pub fn size(&self) -> usize {
-        self.cells.len() * (2 * self.classes + self.cells[0].codes.len())
+        self.cells.len() * (3 * self.classes + 2 * self.cells[0].codes.len())
     }
 
     pub fn merge(&mut self, other: &Self) {
         self.cells.iter_mut().zip(&other.cells).for_each(|(own, other)| own.merge(other));
+    }
+
+    /// This tally, with some of its rows counted as in `new` and no longer as in `old`.
+    pub fn recounted(mut self, old: &Self, new: &Self) -> Self {
+        for (own, (old, new)) in self.cells.iter_mut().zip(old.cells.iter().zip(&new.cells)) {
+            own.add_sums(-1.0, old);
+            own.add_sums(1.0, new);
+        }
+        self
     }
 
     /// Adds a row that has this code and score.
@@ -154,25 +219,28 @@ impl Tally {
         row: u32,
         (code, score): (usize, f64),
     ) {
-        let stratum = (roles.group_of[row as usize].into(), roles.class(row));
         decision.with_chances(code, score, |chances| {
-            self.add(stratum, roles.weight(row), (code, decision.class(code, score)), chances);
+            self.add(roles, row, (code, decision.class(code, score)), chances);
         });
     }
 
     pub fn add(
         &mut self,
-        (group, class): (usize, usize),
-        weight: f64,
+        roles: RowRoles<'_>,
+        row: u32,
         (code, predicted): (usize, usize),
         chances: &[f64],
     ) {
-        let cell = &mut self.cells[group * self.classes + class];
+        let (group, class) = (usize::from(roles.group_of[row as usize]), roles.class(row));
+        let cell = &mut self.cells[group * (self.classes + 1) + class.unwrap_or(self.classes)];
+        let (weight, square) = (roles.weight(row), roles.square(row));
         cell.rows += 1;
         cell.weight += weight;
-        cell.squares += weight * weight;
+        cell.squares += square;
         cell.predicted[predicted] += weight;
+        cell.predicted_squares[predicted] += square;
         cell.codes[code] += weight;
+        cell.code_squares[code] += square;
         cell.chances.iter_mut().zip(chances).for_each(|(sum, chance)| *sum += weight * chance);
     }
 
@@ -182,28 +250,39 @@ impl Tally {
         sum
     }
 
-    /// Each group's cells by class, and all of them as one. A group may have no rows.
+    /// Each group's cells: one for each class, and last that of the rows without a label.
+    pub fn by_group(&self) -> impl Iterator<Item = &[Cell]> {
+        self.cells.chunks(self.classes + 1)
+    }
+
+    /// Each group's cells by class, and all its rows as one. A group may have no rows.
     pub fn groups(&self) -> impl Iterator<Item = (&[Cell], Cell)> {
-        let whole = |group: usize| self.merged(group * self.classes..(group + 1) * self.classes);
-        self.cells.chunks(self.classes).enumerate().map(move |(group, cells)| (cells, whole(group)))
+        let each = self.classes + 1;
+        let whole = move |group: usize| self.merged(group * each..(group + 1) * each);
+        self.by_group()
+            .enumerate()
+            .map(move |(group, cells)| (&cells[..self.classes], whole(group)))
     }
 
     /// For each of the criterion's contrasts, the sides that have rows.
     pub fn contrasts(&self, fairness: Fairness) -> Vec<Vec<Cell>> {
-        let groups = 0..self.cells.len() / self.classes;
+        let groups = 0..self.by_group().count();
         let counts =
             |side: &Range<usize>| side.clone().any(|at| self.passed_over.get(at) != Some(&true));
-        (fairness.contrasts(self.classes).iter())
+        (fairness.contrasts(self.classes, self.classes + 1).iter())
             .map(|contrast| groups.clone().map(|group| contrast.side(group)).filter(counts))
             .map(|sides| sides.map(|side| self.merged(side)).filter(|side| side.rows > 0).collect())
             .collect()
     }
 
-    /// This tally, with gaps that pass over the strata that are marked. An unlabelled group is one
-    /// stratum.
+    /// This tally, with gaps that also pass over the strata that are marked. Where a group has fewer
+    /// strata than cells, the other cells are empty and follow its last.
     pub fn passing_over(mut self, strata: &[bool]) -> Self {
-        let each = self.cells.len() / strata.len();
-        self.passed_over = (0..self.cells.len()).map(|cell| strata[cell / each]).collect();
+        let (cells, each) = (self.classes + 1, strata.len() / self.by_group().count());
+        self.passed_over.resize(self.cells.len(), false);
+        for (at, is_passed_over) in self.passed_over.iter_mut().enumerate() {
+            *is_passed_over |= strata[at / cells * each + (at % cells).min(each - 1)];
+        }
         self
     }
 
@@ -216,10 +295,15 @@ impl Tally {
         self.merged(0..self.cells.len())
     }
 
-    /// The mean over all rows of a cell's sum, which is given the cell's class.
+    /// The mean over the labelled rows of a cell's sum, which is given the cell's class.
     fn mean(&self, sum: impl Fn(&Cell, usize) -> f64) -> f64 {
-        let sums = self.cells.iter().enumerate().map(|(at, cell)| sum(cell, at % self.classes));
-        sums.sum::<f64>() / self.cells.iter().map(|cell| cell.weight).sum::<f64>()
+        let cells = || self.by_group().flat_map(|cells| cells.iter().zip(0..self.classes));
+        let total = cells().map(|(cell, class)| sum(cell, class)).sum::<f64>();
+        total / cells().map(|(cell, _)| cell.weight).sum::<f64>()
+    }
+
+    pub fn has_labelled_rows(&self) -> bool {
+        self.by_group().flat_map(|cells| &cells[..self.classes]).any(|cell| cell.rows > 0)
     }
 
     pub fn accuracy(&self) -> f64 {
@@ -259,11 +343,24 @@ impl Tally {
         self.decision_gap(Fairness::Odds).filter(|_| is_whole || self.classes > 2)
     }
 
-    /// The lowest rate of a prediction over the highest, for the worst of the judged classes.
+    /// The lowest group's rate of this prediction over the highest's, if anyone gets it.
+    pub fn ratio(&self, class: usize) -> Option<f64> {
+        let (low, high) = extremes(&self.present(), |group| group.rate(class))?;
+        (high > 0.0).then(|| low / high)
+    }
+
+    /// That ratio by the name of each class that has one.
+    pub fn ratios(&self, labels: &[String]) -> BTreeMap<String, f64> {
+        labels
+            .iter()
+            .zip(0..)
+            .filter_map(|(label, class)| Some((label.clone(), self.ratio(class)?)))
+            .collect()
+    }
+
+    /// That ratio for the worst of the judged classes.
     pub fn disparate_impact(&self) -> Option<f64> {
-        let groups = self.present();
-        let ranges = self.judged.clone().filter_map(|class| extremes(&groups, |g| g.rate(class)));
-        ranges.filter(|range| range.1 > 0.0).map(|(low, high)| low / high).reduce(f64::min)
+        self.judged.clone().filter_map(|class| self.ratio(class)).reduce(f64::min)
     }
 
     /// The paper's discrimination: the largest difference in mean score.

@@ -58,7 +58,7 @@ choice! {
 }
 
 choice! {
-    /// What a code with a maximum gap is placed among.
+    /// What a code within a gap is placed among.
     Guidance {
         /// The probabilities of each group and label, from cross-fitted boosted trees
         #[default]
@@ -144,11 +144,11 @@ choice! {
     /// A way to release rows. An audit's certificate covers only [`Form::Code`] and [`Form::OneHot`].
     Form {
         /// The nearest prototype's number
+        #[default]
         Code = "code",
         /// A prototype's number, drawn at random from the memberships
         Drawn = "drawn",
         /// The membership in each prototype
-        #[default]
         Memberships = "memberships",
         /// The features as the prototypes rebuild them, in original units
         Reconstruction = "reconstruction",

@@ -23,7 +23,7 @@ pub(crate) fn mix(state: u64, value: u64) -> u64 {
 }
 
 /// Each row's hash, which also covers a number of the caller's.
-pub(super) fn row_hashes(
+pub(crate) fn row_hashes(
     source: &dyn FeatureSource,
     rows: &[u32],
     extra: impl Fn(u32) -> u64 + Send + Sync,

@@ -1,21 +1,22 @@
-//! Tells whether many rows of a table took part in a fit, and next to nothing about any one row.
+//! Tells whether many rows of a table took part in a fit, and little about any one row.
 //!
 //! Honest tables share rows by chance, so both tests ask whether more are shared than two samples of
 //! one population would. `docs/certificate.md` has the reasoning, and what each can find.
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
-use statrs::distribution::{ChiSquared, ContinuousCDF};
+use statrs::distribution::{ChiSquared, ContinuousCDF, StudentsT};
 
 use super::fingerprint::{Fingerprint, mix, row_hashes};
 use crate::data::FeatureSource;
+use crate::optim::dot;
 use crate::problem::strata::RowRoles;
 
-/// The rows that share a counter, on average, and the most counters.
-const PER_COUNT: (usize, usize) = (8, 512);
-const PER_SIGN: (usize, usize) = (4, 2048);
-/// A large table has more sums, so that a few thousand of its rows can still be told.
-const MOST_PER_SIGN: usize = 64;
+/// The sums of a small table. With more, its sketch would tell more of a row than a guide's trees do.
+const FEWEST_SUMS: usize = 28;
+/// The least and the most rows to a sum, on average.
+const PER_SUM: (usize, usize) = (16, 128);
+const MOST_COUNTERS: usize = 512;
 /// A smaller count would give away that a rare row was there.
 const FEWEST_COUNTED: u64 = 5;
 /// A larger table has only some of its hashes looked at, and so has every table that is tested.
@@ -64,6 +65,10 @@ fn thinning_for(rows: usize) -> usize {
     rows.div_ceil(MOST_SORTED).max(1)
 }
 
+fn per_sum(rows: usize) -> usize {
+    rows.div_ceil(FEWEST_SUMS).clamp(PER_SUM.0, PER_SUM.1)
+}
+
 fn counter(hash: u64, salt: u64, counters: usize) -> usize {
     // A division would take most of the time of a large table, whose counters are a power of 2.
     match (mix(hash, salt), counters as u64) {
@@ -72,26 +77,51 @@ fn counter(hash: u64, salt: u64, counters: usize) -> usize {
     }
 }
 
+/// A stratum's number, which does not depend on whether other rows lack a label.
+fn stored_stratum(roles: RowRoles<'_>, row: u32) -> usize {
+    let group = usize::from(roles.group_of[row as usize]);
+    roles
+        .class(row)
+        .map_or(roles.groups * roles.classes + group, |class| group * roles.classes + class)
+}
+
 fn sign(hash: u64) -> i64 {
     (hash & 2) as i64 - 1
 }
 
 impl Sketch {
+    /// For a model file.
     pub fn of(hashed: &Hashed) -> Self {
+        Self::with_signs(hashed, |singles| singles.div_ceil(per_sum(hashed.rows)))
+    }
+
+    /// One that tells single rows, and so must never be stored.
+    pub fn sharp(rows: Rows<'_>) -> Self {
+        let count = rows.rows.len();
+        Self::with_signs(&rows.read(count, [(count / 8).clamp(1, MOST_COUNTERS); 2]), |singles| {
+            4 * singles
+        })
+    }
+
+    /// `sums` gives their number from that of the rows that occur once.
+    fn with_signs(hashed: &Hashed, sums: impl Fn(usize) -> usize) -> Self {
         let occurring = |times| hashed.distinct().filter(move |run| run.1 == times);
         let singles = occurring(1).count();
-        let mut signs =
-            vec![0; (singles / PER_SIGN.0).min(PER_SIGN.1).max(singles / MOST_PER_SIGN)];
+        let mut signs = vec![0; sums(singles)];
         if let counters @ 1.. = signs.len() {
             occurring(1).for_each(|(hash, _)| signs[counter(hash, 1, counters)] += sign(hash));
         }
         let hidden = |count: u64| if count < FEWEST_COUNTED { 0 } else { count };
         let [counts, mut stratum_counts] =
             hashed.counts.each_ref().map(|all| Vec::from_iter(all.iter().copied().map(hidden)));
-        if !hashed.has_strata || 2 * singles > hashed.distinct().map(|run| run.1).sum() {
+        // Where rows are often equal by chance, the signs tell little, and the counts must.
+        let doubles = occurring(2).count();
+        let is_fine =
+            10 * doubles < singles && 2 * singles > hashed.distinct().map(|run| run.1).sum();
+        if !hashed.has_strata || is_fine {
             stratum_counts.clear();
         }
-        Self { rows: hashed.rows, counts, stratum_counts, doubles: occurring(2).count(), signs }
+        Self { rows: hashed.rows, counts, stratum_counts, doubles, signs }
     }
 
     /// Puts the sketch of these rows last among `sketches`, once.
@@ -101,12 +131,14 @@ impl Sketch {
         sketches.push(own);
     }
 
-    /// All that the sketch says of one row: its count, and its sum with the row's own sign.
+    /// All that the sketch says of one row, as log-odds: its count, and its sum with the row's own sign.
     #[cfg(test)]
-    pub fn counters_of(&self, source: &dyn FeatureSource, row: u32) -> (u64, i64) {
-        let hash = Rows { source, rows: &[row], roles: None }.read(1, 1).cells[0].0;
-        let sum = self.signs[counter(hash, 1, self.signs.len())];
-        (self.counts[counter(hash, 0, self.counts.len())], sum * sign(hash))
+    pub fn evidence_of(&self, source: &dyn FeatureSource, row: u32) -> f64 {
+        let hash = Rows { source, rows: &[row], roles: None }.read(1, [1; 2]).cells[0].0;
+        let sum = self.signs[counter(hash, 1, self.signs.len())] * sign(hash);
+        let count = self.counts[counter(hash, 0, self.counts.len())];
+        (sum as f64 * self.signs.len() as f64 + count as f64 * self.counts.len() as f64)
+            / self.rows as f64
     }
 
     /// Whether these rows have more in common with the sketched ones than chance explains. Under other
@@ -118,7 +150,8 @@ impl Sketch {
     /// Some rows as this sketch reads them. If they are part of a table of many more than its own, it
     /// looks at fewer of their hashes.
     pub fn read(&self, sample: Rows<'_>, table_rows: usize) -> Hashed {
-        sample.read(self.rows.max(table_rows), self.counts.len())
+        sample
+            .read(self.rows.max(table_rows), [self.counts.len(), self.stratum_counts.len().max(1)])
     }
 
     pub fn overlaps_hashed(&self, hashed: &Hashed) -> bool {
@@ -133,7 +166,8 @@ impl Sketch {
     /// Whether so many rows would nearly always be told, if all of them were in the sketch.
     pub fn can_test(&self, rows: usize) -> bool {
         let looked_at = rows as f64 / thinning_for(self.rows) as f64;
-        rows >= self.rows / 2 || looked_at > (STANDARD_ERRORS + 2.0).powi(2) * self.sign_variance()
+        rows >= self.rows * 2 / 3
+            || looked_at > (STANDARD_ERRORS + 2.0).powi(2) * self.sign_variance()
     }
 
     /// NaN if there are no signs.
@@ -141,18 +175,21 @@ impl Sketch {
         self.signs.iter().map(|&sum| (sum as f64).powi(2)).sum::<f64>() / self.signs.len() as f64
     }
 
-    /// The signs of rows that are not in the sketch cancel, so the sum counts those that are. By
-    /// chance, a new row equals one that occurs once about as often as a sketched row has one twin.
+    /// The signs of rows that are not in the sketch cancel, so the product of the two tables' sums
+    /// counts those that are. By chance, a new row equals one that occurs once about as often as a
+    /// sketched row has one twin. Student's test on the rest makes the most of a few sums.
     fn shares_rare_rows(&self, distinct: &[u64], rows: usize, looked_at: f64) -> bool {
-        let counters @ 1.. = self.signs.len() else { return false };
-        let signed =
-            |&hash: &u64| self.signs[counter(hash, 1, counters)] as f64 * sign(hash) as f64;
-        let shared: f64 = distinct.iter().map(signed).sum();
+        let counters @ 8.. = self.signs.len() else { return false };
+        let (own, mut other) =
+            (Vec::from_iter(self.signs.iter().map(|&x| x as f64)), vec![0.0; counters]);
+        distinct.iter().for_each(|&hash| other[counter(hash, 1, counters)] += sign(hash) as f64);
+        let (shared, size) = (dot(&own, &other), dot(&own, &own));
         let ratio = rows as f64 / self.rows as f64;
         let by_chance = 2.0 * self.doubles as f64 * ratio * looked_at;
-        let variance =
-            distinct.len() as f64 * self.sign_variance() + by_chance * (1.0 + 3.0 * ratio);
-        shared - by_chance > STANDARD_ERRORS * (variance + 1.0).sqrt()
+        let freedom = counters as f64 - 1.0;
+        let unexplained = (size * dot(&other, &other) - shared * shared).max(0.0) / freedom;
+        let t = (shared - by_chance) / (unexplained + by_chance * (1.0 + 3.0 * ratio) + 1.0).sqrt();
+        StudentsT::new(0.0, 1.0, freedom).is_ok_and(|chance| t > 0.0 && chance.sf(t) < FALSE_ALARM)
     }
 }
 
@@ -176,19 +213,21 @@ fn are_too_alike(sketched: (&[u64], usize), tested: (&[u64], usize), fixed: usiz
 impl Rows<'_> {
     /// These rows' part of the sketch of so many.
     pub fn hashed(self, sketched: usize) -> Hashed {
-        self.read(sketched, (sketched / PER_COUNT.0).clamp(1, PER_COUNT.1))
+        // The plain counts only back up the signs, or for a coarse table those by stratum.
+        let sums = sketched.div_ceil(per_sum(sketched));
+        self.read(sketched, [sums / 4, sums].map(|count| count.clamp(1, MOST_COUNTERS)))
     }
 
-    fn read(self, sketched: usize, counters: usize) -> Hashed {
+    fn read(self, sketched: usize, counters: [usize; 2]) -> Hashed {
         let thinning = thinning_for(sketched);
         let highest = u64::MAX / thinning as u64;
         let of_part = |rows: &[u32]| {
-            let (mut counts, mut cells) = ([(); 2].map(|()| vec![0; counters]), Vec::new());
+            let (mut counts, mut cells) = (counters.map(|count| vec![0; count]), Vec::new());
             let hashes: Vec<u64> = row_hashes(self.source, rows, |_| 0).collect();
             for (&hash, &row) in hashes.iter().zip(rows) {
-                let stratum = self.roles.map_or(0, |roles| roles.stratum(row));
-                counts[0][counter(hash, 0, counters)] += 1;
-                counts[1][counter(hash, 2 + stratum as u64, counters)] += 1;
+                let stratum = self.roles.map_or(0, |roles| stored_stratum(roles, row));
+                counts[0][counter(hash, 0, counters[0])] += 1;
+                counts[1][counter(hash, 2 + stratum as u64, counters[1])] += 1;
                 cells.extend((hash <= highest).then_some((hash, stratum as u32, 1)));
             }
             let sum = hashes.into_iter().fold(0, u64::wrapping_add);

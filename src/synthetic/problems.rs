@@ -75,7 +75,7 @@ impl SyntheticTable {
 
     pub fn roles(&self) -> RowRoles<'_> {
         let (group_of, class_of) = (self.group_of.as_slice(), Some(self.labels.as_slice()));
-        RowRoles { group_of, groups: self.groups, class_of, classes: 2, weights: None }
+        RowRoles { class_of, classes: 2, ..RowRoles::of_groups(group_of, self.groups) }
     }
 
     pub fn data(&self) -> LfrData<'_> {

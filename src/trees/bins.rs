@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use serde::{Deserialize, Serialize};
 
-use crate::data::{FeatureSource, Features};
+use crate::data::{FeatureSource, Features, Patch};
 
 /// Edges, or levels with a bin of their own, in one column.
 pub(crate) const MOST_CUTS: usize = u8::MAX as usize;
@@ -34,6 +34,12 @@ pub(crate) struct Binned {
 }
 
 impl Binned {
+    /// Some of the ordered columns.
+    pub fn with_columns(&self, chosen: impl Iterator<Item = usize>) -> Self {
+        let columns: Vec<_> = chosen.map(|column| self.columns[column].clone()).collect();
+        Self { rows: self.rows, ordered: columns.len(), columns }
+    }
+
     pub fn select(&self, rows: &[usize]) -> Self {
         let of_column = |bins: &Vec<u8>| rows.iter().map(|&row| bins[row]).collect();
         Self { rows: rows.len(), columns: self.columns.iter().map(of_column).collect(), ..*self }
@@ -69,16 +75,29 @@ impl Binning {
         self.edges.len() + self.levels.len()
     }
 
+    fn of_number(&self, column: usize, x: f64) -> u8 {
+        self.edges[column].partition_point(|&edge| edge < x) as u8
+    }
+
+    fn of_code(&self, column: usize, code: u32) -> u8 {
+        self.levels[column].binary_search(&code).unwrap_or(self.levels[column].len()) as u8
+    }
+
+    /// The columns that a patch changes, and their new bins.
+    pub fn apply_patch(&self, patch: &Patch) -> impl Iterator<Item = (usize, Vec<u8>)> {
+        let dense = (patch.dense.iter())
+            .map(|(at, values)| (*at, values.iter().map(|&x| self.of_number(*at, x)).collect()));
+        dense.chain(patch.codes.iter().map(|(at, codes)| {
+            (self.edges.len() + at, codes.iter().map(|&code| self.of_code(*at, code)).collect())
+        }))
+    }
+
     pub fn apply(&self, features: &Features) -> Binned {
         let rows = || 0..features.rows;
-        let dense = self.edges.iter().enumerate().map(|(column, edges)| {
-            let bin = |x: f64| edges.partition_point(|&edge| edge < x) as u8;
-            rows().map(|row| bin(features.dense_row(row)[column])).collect()
-        });
-        let coded = self.levels.iter().enumerate().map(|(column, levels)| {
-            let bin = |code: u32| levels.binary_search(&code).unwrap_or(levels.len()) as u8;
-            rows().map(|row| bin(features.code_row(row)[column])).collect()
-        });
+        let dense = (0..self.edges.len())
+            .map(|at| rows().map(|row| self.of_number(at, features.dense_row(row)[at])).collect());
+        let coded = (0..self.levels.len())
+            .map(|at| rows().map(|row| self.of_code(at, features.code_row(row)[at])).collect());
         Binned {
             rows: features.rows,
             ordered: self.edges.len(),

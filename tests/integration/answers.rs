@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::cases::cases;
 use crate::support::{Scratch, assert_has, in_repository, number, numbers, random};
 
-const FIT: &str = "fit metric --rank 2 -o m.json";
+const FIT: &str = "fit metric --rank 2 --cost 1 -o m.json";
 
 fn lines(scratch: &Scratch, name: &str) -> Vec<Vec<String>> {
     let cells = |line: &str| line.split(',').map(str::to_owned).collect();
@@ -43,9 +43,12 @@ fn a_choice_reads_the_same_however_it_is_written() {
         scratch.ok(&format!("{FIT} --triplets own.csv --triplet-format choice"));
         assert!(scratch.read("m.json") == expected, "{name} {words:?}");
     }
-    for header in
-        ["ref,left_img,right_img,choseLeft", "ref,option_a,option_b,chose_a", "ref,x,y,is_left"]
-    {
+    for header in [
+        "ref,left_img,right_img,choseLeft",
+        "ref,option_a,option_b,chose_a",
+        "ref,x,y,is_left",
+        "ref,x,y,first_is_closer",
+    ] {
         write(
             &scratch,
             header,
@@ -72,7 +75,7 @@ fn votes_give_the_model_of_the_repeated_answers() {
     let repeated = |v: &Vec<String>| vec![v[..3].join(","); v[3].parse().unwrap()];
     write(&scratch, "anchor,near,far", votes.iter().flat_map(repeated));
     let [weighted, expected] = ["votes.csv --weight count", "own.csv"].map(|answers| {
-        let fit = "fit metric --kind full --tol 1e-6 -o m.json --triplets";
+        let fit = "fit metric --kind full --cost 1 --tol 1e-6 -o m.json --triplets";
         let report = scratch.json(&format!("{fit} {answers}"));
         let distances = scratch.json("neighbours m.json -k 3")["data"].clone();
         let distances = distances.as_array().unwrap().iter().map(|line| number(&line[3]));
@@ -167,7 +170,7 @@ fn rankings_of_pure_noise_are_not_predicted() {
     let ranking = |_| items.partial_shuffle(&mut random, 9).0.join(",");
     write(&scratch, "query,p1,p2,p3,p4,p5,p6,p7,p8", (0..200).map(ranking));
     let fit = "fit metric --triplets own.csv --triplet-format ranking --max-iter 200 -o m.json";
-    let report = scratch.json(&format!("{fit} --holdout 0.3"));
+    let report = scratch.json(&format!("{fit} --cost 1 --holdout 0.3"));
     assert!(number(&report["train_accuracy"]) > 0.8);
     for unseen in ["test_accuracy", "validation_accuracy"] {
         assert!((number(&report[unseen]) - 0.5).abs() < 0.05, "{report}");
@@ -227,4 +230,25 @@ fn the_gpu_reaches_clarabels_optima_too() {
     if !crate::support::skips_gpu() {
         reaches_clarabels_optima("gpu", 7);
     }
+}
+
+#[test]
+fn a_column_of_zeros_and_ones_is_read_by_its_name_or_refused() {
+    let scratch = cases();
+    let pairs = lines(&scratch, "not-similar.csv");
+    let fit = |name: &str, is_flipped: bool, flag: &str| {
+        let line = |p: &Vec<String>| {
+            format!("{},{},{}", p[0], p[1], u8::from((p[2] == "1") != is_flipped))
+        };
+        write(&scratch, &format!("a,b,{name}"), pairs.iter().map(line));
+        let ran = scratch.run(&format!("{FIT} --pairs own.csv --max-iter 30 {flag}"));
+        if ran.code == Some(0) { scratch.read("m.json") } else { ran.err }
+    };
+    let expected = fit("similar", true, "");
+    assert_has(&expected, "format_version");
+    for name in ["not_similar", "isDifferent", "diff", "mismatch"] {
+        assert!(fit(name, false, "") == expected, "{name}");
+    }
+    assert_has(fit("flagged", false, ""), "--one-means");
+    assert!(fit("flagged", false, "--one-means dissimilar") == expected);
 }

@@ -31,13 +31,13 @@ fn fit(dimensions: usize, count: usize, params: MetricParams) -> MetricFit {
 }
 
 #[test]
-fn auto_finds_a_hidden_rank_where_the_defaults_overfit() {
+fn the_default_finds_a_hidden_rank_where_a_fixed_cost_overfits() {
     let (usual, auto) =
-        (fit(2, 300, MetricParams::new()), fit(2, 300, MetricParams::new().auto(true)));
+        (fit(2, 300, MetricParams::new().cost(1.0)), fit(2, 300, MetricParams::new()));
     assert_has(usual.warnings.concat(), "looks overfitted");
     assert!(auto.test_accuracy.unwrap() > usual.test_accuracy.unwrap() + 0.04);
     assert!(auto.model.rank() <= 3 && auto.warnings.is_empty());
-    assert!((4..=8).contains(&fit(5, 3000, MetricParams::new().auto(true)).model.rank()));
+    assert!((4..=8).contains(&fit(5, 3000, MetricParams::new()).model.rank()));
 }
 
 #[test]
@@ -68,7 +68,8 @@ fn auto_on_the_gpu_does_as_well_as_on_the_cpu() {
 #[test]
 fn probabilities_come_true_even_from_an_overfitted_metric() {
     for (count, auto) in [(300, false), (300, true), (4000, true)] {
-        let model = fit(2, count, MetricParams::new().auto(auto)).model;
+        let params = if auto { MetricParams::new() } else { MetricParams::new().cost(1.0) };
+        let model = fit(2, count, params).model;
         let said = model.predict(None, &judged(2, 5000, 3)).unwrap().probabilities;
         // Each answer is asked both ways round, since `near` is always what happened.
         let mut excess = [0.0; 10];
@@ -101,7 +102,7 @@ fn the_summary_counts_right_neighbours_and_warns_of_a_worse_metric() {
         Some((0..400).filter(is_right).count() as f64 / 400.0)
     };
     let params = MetricParams::new().labels("y").test(new.clone());
-    let narrow = params.clone().rank(3).fit(&table).unwrap();
+    let narrow = params.clone().rank(3).cost(0.01).fit(&table).unwrap();
     let [known, asked] = [&table, &new].map(|rows| narrow.model.transform(rows).unwrap().values);
     assert_eq!(narrow.knn_accuracy, accuracy(&known, &asked));
     assert_eq!(narrow.unscaled_knn_accuracy, accuracy(&x, &new_x));
@@ -131,7 +132,7 @@ fn held_out_rows_lead_the_summary() {
 #[test]
 fn a_time_limit_never_saves_a_metric_of_zeros() {
     let scratch = Scratch::new();
-    for flags in ["@wine.csv --labels cultivar", "@wine.csv --labels cultivar --auto"] {
+    for flags in ["@wine.csv --labels cultivar", "@wine.csv --labels cultivar --cost 1"] {
         scratch.refuses(
             &format!("fit metric {flags} --max-time 0.001ms -o m.json"),
             3,
@@ -147,7 +148,8 @@ fn auto_never_ends_at_the_zero_metric() {
     for seed in 0..12 {
         let fit = "fit metric @wine.csv --labels cultivar --auto --kind low-rank --prior none";
         let report = scratch.json(&format!("{fit} --holdout 0.5 --seed {seed} -o m.json"));
-        assert!(number(&report["penalty"]) > 1e-4 * number(&report["objective"]), "{report}");
+        let is_learned = number(&report["penalty"]) > 1e-4 * number(&report["objective"]);
+        assert!(is_learned || report["untouched"] == true, "{report}");
     }
 }
 
@@ -157,9 +159,49 @@ fn a_prior_that_meets_every_margin_is_optimal_and_copies_are_no_test() {
     let rows = (0..40).map(|row| format!("{},{},{}\n", 1000 * (row % 2) + row, row % 7, row % 2));
     scratch.write("x.csv", "a,b,y\n".to_owned() + &String::from_iter(rows));
     for kind in ["diagonal", "full"] {
-        let fit = "fit metric x.csv --labels y --prior identity --test x.csv -o m.json";
+        let fit = "fit metric x.csv --labels y --prior identity --cost 0.01 --test x.csv -o m.json";
         let report = scratch.json(&format!("{fit} --kind {kind}"));
         assert!(report["converged"] == true && number(&report["objective"]) < 1e-12, "{report}");
         assert_has(&report["warnings"], "40 of the 40 test rows have a copy");
     }
+}
+
+#[test]
+fn one_answer_or_thirty_give_a_mild_metric_and_the_same_file_twice() {
+    let scratch = Scratch::new();
+    let answers = scratch.read("triplets.csv");
+    for count in [1, 30, 60] {
+        scratch.write("t.csv", Vec::from_iter(answers.lines().take(1 + count)).join("\n"));
+        for table in ["", "rows.csv --id id --ignore hired"] {
+            let [one, other] = ["", "--threads 1"].map(|flag| {
+                scratch.ok(&format!("fit metric {table} --triplets t.csv {flag} -o m.json"));
+                scratch.read("m.json")
+            });
+            assert!(one == other, "{count} {table}");
+            assert!(
+                count == 60 || number(&scratch.json("inspect m.json")["params"]["cost"]) <= 1.0
+            );
+        }
+    }
+}
+
+/// Each anchor leans towards its match in a way of its own, which no metric can carry to new anchors.
+#[test]
+fn answers_that_share_anchors_are_held_out_together_and_the_untouched_distance_can_win() {
+    let (anchors, mut random) = (points(60, 40, 0), random(0));
+    let matches = &anchors + &(2.2 * points(60, 40, 1));
+    let x = fairmetric::ndarray::concatenate![Axis(0), anchors, matches];
+    let answer = |at: usize| [at % 60, 60 + at % 60, 60 + (at + random.random_range(1..60)) % 60];
+    let params = MetricParams::new().triplets(Triplets::from_rows((0..1800).map(answer)).unwrap());
+    let table = Table::from_array(x.view()).unwrap();
+    let fixed = params.clone().rank(40).cost(1.0).holdout(0.3).fit(&table).unwrap();
+    assert!(fixed.train_accuracy > 0.99 && fixed.test_accuracy < fixed.euclidean_accuracy);
+    assert_eq!(fixed.triplets, 42 * 30);
+
+    let chosen = params.holdout(0.3).fit(&table).unwrap();
+    assert!(chosen.test_accuracy.unwrap() >= chosen.euclidean_accuracy.unwrap() - 0.005);
+    let scratch = Scratch::new();
+    let rows = (0..40).map(|row| format!("{},{},{}\n", 1000 * (row % 2) + row, row % 7, row % 2));
+    scratch.write("x.csv", "a,b,y\n".to_owned() + &String::from_iter(rows));
+    assert_has(scratch.ok("fit metric x.csv --labels y -o m.json").out, "untouched");
 }

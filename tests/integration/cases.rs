@@ -36,10 +36,10 @@ fn assert_close(found: &str, expected: &str) {
 fn a_stray_group_does_not_steer_the_fit() {
     let scratch = cases();
     for more in ["", "--seed 1", "--seed 2"] {
-        let fit = scratch.json(&format!("fit lfr stray-group.csv {ROLES} {more}"));
+        let fit = scratch.json(&format!("fit lfr stray-group.csv {ROLES} --mode soft {more}"));
         assert_has(
             &fit["warnings"],
-            "did not steer the fit, so the model may be unfair to them: `X`",
+            "left out of its gaps and ratios, so the model may be unfair to them: `X`",
         );
         let gap = number(&scratch.json("audit m.json two-groups.csv")["decision_gap"]);
         assert!(gap <= 0.02, "{more}: {gap}");
@@ -200,7 +200,7 @@ fn rounding_noise_is_no_scale() {
 fn an_outlier_is_named_and_a_robust_scale_withstands_it() {
     let scratch = cases();
     scratch.write("clean.csv", scratch.read("outlier.csv").replace("9999999.0", "50"));
-    for job in ["lfr --target hired --sensitive sex", "metric --labels hired"] {
+    for job in ["lfr --target hired --sensitive sex", "metric --labels hired --cost 0.01"] {
         let warned = scratch.ok(&format!("fit {job} outlier.csv -o m.json")).err;
         assert_has(&warned, "warning: far values such as `9999999` in line 9");
         assert_has(&warned, "`pay`; correct them, use --scale robust");
@@ -237,7 +237,7 @@ fn leakage_is_probed_from_thirty_rows() {
 
 #[test]
 fn a_row_that_is_left_out_has_no_unseen_category() {
-    let scratch = changed(|at, line| if at == 5 { "50,9,Q,".into() } else { line.into() });
+    let scratch = changed(|at, line| if at == 5 { "50,,Q,1".into() } else { line.into() });
     let fit = scratch.json("fit lfr t.csv --target hired --sensitive years>15 -o m.json");
     assert!(fit["rows"] == 599 && !fit.to_string().contains("unseen"), "{fit}");
 }

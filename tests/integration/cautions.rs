@@ -66,7 +66,8 @@ fn a_metric_remembers_how_its_triplets_counted_rows() {
 fn a_continued_fit_is_certified_only_on_the_same_holdout() {
     let scratch = Scratch::new();
     let is_certified = |flags: &str| {
-        let fit = scratch.json(&format!("fit lfr {GERMAN} --max-iter 20 --holdout 0.3 {flags}"));
+        let fit = scratch
+            .json(&format!("fit lfr {GERMAN} --mode soft --max-iter 20 --holdout 0.3 {flags}"));
         fit["test"]["certificate"].is_object()
     };
     assert!(is_certified("-o a.json"));
@@ -79,7 +80,7 @@ fn a_continued_fit_is_certified_only_on_the_same_holdout() {
 #[test]
 fn doubtful_results_say_why_even_when_quiet() {
     let scratch = Scratch::new();
-    scratch.ok(&format!("fit lfr {ROWS} -o m.json"));
+    scratch.ok(&format!("fit lfr {ROWS} --reconstruction-weight 1 --ridge 0.1 -o m.json"));
     let mut interrupted: serde_json::Value = serde_json::from_str(&scratch.read("m.json")).unwrap();
     interrupted["resume"] = serde_json::json!({ "stage": 0, "iterations": 1 });
     scratch.write("cut.json", interrupted.to_string());
@@ -108,7 +109,6 @@ fn flags_that_would_not_do_what_they_seem_to_are_refused() {
     let scratch = Scratch::new();
     scratch.ok(&format!("fit lfr {ROWS} -o m.json"));
     for (command, cause) in [
-        ("fit lfr rows.csv --sensitive team --id id -o n.json", "use --ignore"),
         ("fit metric rows.csv --labels hired --id id -o n.json", "use --ignore"),
         ("audit m.json rows.csv --index-base 1", "--index-base needs --triplets"),
         ("fit lfr rows.csv --sensitive team,region -o n.json", "--sensitive for each column"),
@@ -148,7 +148,8 @@ fn copies_of_a_role_and_a_group_read_as_missing_are_named() {
     };
     let copies = warnings("--sensitive group --ignore region");
     assert_has(&copies, "`is_g1` only repeats the groups");
-    assert_has(&copies, "`paid` only repeats the target");
-    assert_eq!(warnings("--sensitive group --features x,close"), "[]");
+    assert_has(&copies, "`paid`, among others, only repeats the target");
+    assert_has(warnings("--sensitive group --features x,close"), "`close` all but repeats the");
+    assert!(!warnings("--sensitive group --features x").contains("repeats"));
     assert_has(warnings("--sensitive region --features x,close"), "100 rows lack");
 }

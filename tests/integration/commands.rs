@@ -15,9 +15,8 @@ fn fitted(flags: &str) -> Scratch {
 fn outputs_follow_from_the_inspected_parameters() {
     let scratch = Scratch::new();
     scratch.write("t.csv", "x,c,g,y\n1,u,a,0\n2,v,b,0\n4,u,b,1\n7,v,a,1\n3,w,a,0\n6,w,b,1\n");
-    scratch.ok(
-        "fit lfr t.csv --sensitive g --target y --prototypes 2 --scale none --ridge 0.3 -o m.json",
-    );
+    scratch.ok("fit lfr t.csv --sensitive g --target y --prototypes 2 --scale none --ridge 0.3 \
+         --min-category-rows 1 -o m.json");
     let model = scratch.json("inspect m.json");
     assert_eq!(model["features"], json!(["x", "c=u", "c=v", "c=w"]));
     let [v, w, alpha] = ["prototypes", "prototype_scores", "alpha"].map(|key| numbers(&model[key]));
@@ -34,9 +33,9 @@ fn outputs_follow_from_the_inspected_parameters() {
                 "{command}"
             );
         };
-        close("transform m.json new.csv", &m);
+        close("transform m.json new.csv --as memberships", &m);
         close("predict m.json new.csv", &[m[0] * w[0] + m[1] * w[1]]);
-        close("transform m.json new.csv --as code", &[f64::from(m[1] > m[0])]);
+        close("transform m.json new.csv", &[f64::from(m[1] > m[0])]);
         close(
             "transform m.json new.csv --as reconstruction",
             &[0, 1, 2, 3].map(|d| m[0] * v[d] + m[1] * v[4 + d]),
@@ -70,12 +69,14 @@ fn a_code_model_predicts_its_nearest_prototypes_score() {
 }
 
 #[test]
-fn draws_follow_the_memberships_and_not_the_blocks() {
+fn draws_follow_the_memberships_and_not_the_batch() {
     let scratch = fitted("");
-    scratch.write(
-        "many.csv",
-        "age,hours,sector,region\n".to_owned() + &"41,39,shop,north\n".repeat(150_000),
-    );
+    let row = |row: usize| format!("41.{:03},39.{:03},shop,north\n", row % 400, row / 400);
+    let write = |name: &str, rows: std::ops::Range<usize>| {
+        scratch
+            .write(name, format!("age,hours,sector,region\n{}", String::from_iter(rows.map(row))));
+    };
+    write("many.csv", 0..150_000);
     let drawn = |seed: u64| {
         numbers(
             &scratch.json(&format!("transform m.json many.csv --as drawn --seed {seed}"))["data"],
@@ -84,12 +85,19 @@ fn draws_follow_the_memberships_and_not_the_blocks() {
     let (codes, model) =
         (drawn(3), Model::load(scratch.path("m.json")).unwrap().into_lfr().unwrap());
     let table = Table::read(scratch.path("many.csv"), &ReadOptions::new()).unwrap();
-    assert!(model.draw(&table, 3, 0).unwrap().values.iter().eq(&codes) && codes != drawn(4));
+    assert!(model.draw(&table, 3).unwrap().values.iter().eq(&codes) && codes != drawn(4));
     let memberships = model.transform(&table, fairmetric::Form::Memberships).unwrap().values;
-    for (k, membership) in memberships.row(0).iter().enumerate() {
+    for (k, membership) in
+        memberships.mean_axis(fairmetric::ndarray::Axis(0)).unwrap().iter().enumerate()
+    {
         let share =
             codes.iter().filter(|&&code| code == k as f64).count() as f64 / codes.len() as f64;
         assert!((share - membership).abs() < 0.01);
+    }
+    for (row, &code) in codes.iter().enumerate().skip(70_000).take(20) {
+        write("one.csv", row..row + 1);
+        let alone = scratch.json("transform m.json one.csv --as drawn --seed 3");
+        assert_eq!(number(&alone["data"]), code);
     }
 }
 

@@ -250,7 +250,7 @@ fn a_miss_exits_3_and_leaves_the_output_alone() {
     scratch.refuses(&hurried, 3, "raise --max-iter");
     let no_one =
         format!("fit lfr {GERMAN} --max-gap 0.1 --min-ratio 0.8 --threshold 0.99 -o m.json");
-    scratch.refuses(&no_one, 3, "accepts no one");
+    scratch.refuses(&no_one, 3, "gives no one the positive decision");
     assert_eq!(scratch.read("m.json"), "the old model");
 }
 
@@ -275,7 +275,7 @@ fn settings_that_do_not_go_with_a_constraint_are_refused() {
     let scratch = Scratch::new();
     for (flags, code, cause) in [
         ("--max-gap 2", 2, "from 0 to 1"),
-        ("--max-gap 0.1 --mode soft", 2, "fits a code"),
+        ("--max-gap 0.1 --mode soft", 2, "gives a code"),
         ("--max-gap 0.1 --parity-weight 1", 2, "takes no --parity-weight"),
         ("--max-gap 0.1 --alphas per-group", 2, "--use-group"),
         ("--max-gap 0.1 --restarts 3", 2, "--guide none"),
@@ -287,8 +287,10 @@ fn settings_that_do_not_go_with_a_constraint_are_refused() {
             "limit of 128",
         ),
         ("--max-gap 0.1 --min-ratio 80", 2, "between 0 and 1"),
-        ("--min-ratio 0.8", 2, "needs --max-gap"),
-        ("--guide none", 2, "needs --max-gap"),
+        ("--min-ratio 0.8 --mode soft", 2, "--min-ratio"),
+        ("--guide none --mode soft", 2, "--guide"),
+        ("--confidence 0.95 --mode soft", 2, "--confidence"),
+        ("--confidence 95", 2, "from 0.5 to below 1"),
     ] {
         scratch.refuses(&format!("fit lfr {GERMAN} {flags} -o m.json"), code, cause);
     }

@@ -53,8 +53,9 @@ fn tune_limits_the_gap_of_the_criterion() {
 #[test]
 fn a_threshold_is_fitted_at_saved_and_can_be_overridden() {
     let scratch = scratch();
-    let fit =
-        scratch.json(&format!("fit lfr {PEOPLE} --positive top --threshold 0.25 --max-iter 150"));
+    let fit = scratch.json(&format!(
+        "fit lfr {PEOPLE} --positive top --threshold 0.25 --mode soft --max-iter 150"
+    ));
     assert!(fit["test"]["threshold"] == 0.25 && number(&fit["train_decision_gap"]) <= 0.02);
     for (flag, threshold) in [("", 0.25), ("--threshold 0.6", 0.6)] {
         let predicted = scratch.json(&format!("predict m.json test.csv {flag}"));
@@ -118,7 +119,7 @@ fn multiclass_predicts_every_label_and_reports_the_worst_class() {
 fn settings_that_do_not_go_together_are_refused() {
     let scratch = Scratch::new();
     for (flags, cause) in [
-        ("--multiclass", "needs --mode code"),
+        ("--multiclass --mode soft", "needs --mode code"),
         ("--mode code --multiclass --fairness opportunity", "use --fairness odds or parity"),
         ("--mode code --multiclass --threshold 0.3", "no --positive or --threshold"),
         ("--mode code --multiclass --decision-weight 1", "--decision-weight must be 0"),

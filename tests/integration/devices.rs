@@ -19,7 +19,7 @@ fn without_a_driver_auto_is_quiet_and_gpu_gives_advice() {
         )
     };
     // Large enough that `auto` looks for a card.
-    let large = "fit lfr @german.csv --sensitive age>25 --prototypes 500 --threads 1 --max-iter 9999 --max-time 0.1s --quiet --json -o m.json";
+    let large = "fit lfr @german.csv --sensitive age>25 --target credit --mode soft --prototypes 500 --threads 1 --max-iter 9999 --max-time 0.1s --quiet --json -o m.json";
     let auto = run(large).ends(0);
     assert_eq!(auto.json()["device"]["backend"], "cpu");
     // How far a fit gets in that time varies, and so does what it says of its model.
@@ -61,7 +61,7 @@ fn auto_never_takes_a_software_adapter() {
     assert!(skips_gpu() || !adapters.is_empty());
     for adapter in adapters {
         let report = scratch.json(&format!(
-            "fit lfr {GERMAN} --max-iter 2 --adapter {} -o m.json",
+            "fit lfr {GERMAN} --mode soft --max-iter 2 --adapter {} -o m.json",
             adapter["index"]
         ));
         assert_eq!(report["device"]["backend"] == "cpu", adapter["software"] == true);
@@ -79,7 +79,7 @@ fn auto_tries_a_card_for_a_long_job_and_says_what_it_chose() {
         let command = scratch.command(&format!("{job} --threads 1 --json -o m.json"));
         with(command, &[("FAIRMETRIC_TEST_FAULTS", faults)]).ends(0).json()
     };
-    let short = format!("fit lfr {GERMAN}");
+    let short = format!("fit lfr {GERMAN} --mode soft");
     let long = format!("{short} --max-iter 1000000 --max-time 0.1s");
     assert!(!run(&short, "pose-as-hardware")["notices"].to_string().contains("--device"));
     let tried = run(&long, "pose-as-hardware");
@@ -96,8 +96,8 @@ fn a_gpu_fault_saves_the_model_or_under_auto_moves_to_the_cpu() {
     if skips_gpu() {
         return;
     }
-    let lfr = format!("fit lfr {GERMAN} --max-iter 60");
-    for job in [lfr.as_str(), "fit metric @wine.csv --labels cultivar --kind full"] {
+    let lfr = format!("fit lfr {GERMAN} --mode soft --max-iter 60");
+    for job in [lfr.as_str(), "fit metric @wine.csv --labels cultivar --kind full --cost 0.01"] {
         for (fault, cause) in [
             ("lose-device=20", "was lost"),
             ("drop-dispatch=20", "incomplete"),

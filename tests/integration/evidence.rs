@@ -1,6 +1,8 @@
 //! `measure`, `--require`, other groups and criteria, drift and reasons.
 
-use fairmetric::{AuditOptions, Encoding, Form, LfrParams, Mode, RunOptions, Table};
+use fairmetric::{
+    AuditOptions, Distance, Encoding, Form, LfrParams, MetricParams, Mode, RunOptions, Table,
+};
 use rand::RngExt;
 use serde_json::Value;
 
@@ -65,7 +67,7 @@ fn measure_agrees_with_audit_on_our_own_outputs() {
     let scratch = with_loans();
     for (fit, outputs) in [
         (
-            "--prototypes 3",
+            "--mode soft --prototypes 3",
             "--score probability --released m0,m1,m2 --features age,hours,debt,town,region",
         ),
         (
@@ -107,6 +109,10 @@ fn measure_agrees_with_audit_on_our_own_outputs() {
         }
         for key in ["notices", "warnings"] {
             assert_eq!(audit[key].take(), measured[key].take());
+        }
+        // Outputs do not say which columns they rest on.
+        for key in ["decision_importances", "group_proxies"] {
+            audit[key] = measured[key].clone();
         }
         assert!(audit["certificate"].is_object());
         assert_agree(&audit, &measured, "");
@@ -238,7 +244,8 @@ fn other_units_and_swapped_columns_of_adult_are_named() {
         .sensitive("sex")
         .target("income")
         .encoding(Encoding::new().ignore(["fnlwgt"]));
-    let model = params.run(RunOptions::new().max_iter(2)).fit(&train).unwrap().model;
+    let model =
+        params.mode(Mode::Soft).run(RunOptions::new().max_iter(2)).fit(&train).unwrap().model;
     let changed = |change: &dyn Fn(&str) -> Vec<String>| {
         let add = |table: Table, name: &str| table.with_text(name, change(name)).unwrap();
         test.column_names().into_iter().fold(Table::new(), add)
@@ -272,7 +279,7 @@ fn other_units_and_swapped_columns_of_adult_are_named() {
 fn drift_is_judged_on_the_whole_file_and_on_a_single_row() {
     let scratch = with_loans();
     scratch.ok(FIT);
-    scratch.ok("fit metric train.csv --labels paid --max-iter 2 -o metric.json");
+    scratch.ok("fit metric train.csv --labels paid --cost 0.01 --max-iter 2 -o metric.json");
     // No block of a sorted file is typical.
     let big = loans(150_000, 2);
     let mut lines: Vec<&str> = big.lines().collect();
@@ -309,26 +316,27 @@ fn drift_is_judged_on_the_whole_file_and_on_a_single_row() {
 }
 
 #[test]
-fn a_planted_column_is_the_first_reason_for_a_refusal() {
+fn a_planted_column_is_the_first_reason_for_either_decision() {
     let scratch = with_loans();
     let fit = FIT.replace("--max-iter 40", "");
-    for flags in ["", "--mode code --bins 4", "--max-gap 0.05", "--max-gap 0.05 --use-group"] {
+    for flags in ["", "--mode soft", "--mode code --bins 4", "--max-gap 0.05 --use-group"] {
         scratch.ok(&format!("{fit} {flags}"));
         let predicted = scratch.json("predict m.json test.csv --reasons 3");
         assert_eq!(predicted["columns"][4], "reason3");
-        let refused: Vec<_> =
-            predicted["data"].as_array().unwrap().iter().filter(|row| row[1] == "no").collect();
-        let share =
-            refused.iter().filter(|row| row[2] == "debt").count() as f64 / refused.len() as f64;
-        println!("{flags}: {share} of {}", refused.len());
-        assert!(share >= 0.9 && refused.len() > 400, "{flags}: {share}");
+        for decision in ["no", "yes"] {
+            let rows = predicted["data"].as_array().unwrap().iter();
+            let rows: Vec<_> = rows.filter(|row| row[1] == decision).collect();
+            let share =
+                rows.iter().filter(|row| row[2] == "debt").count() as f64 / rows.len() as f64;
+            assert!(share >= 0.9 && rows.len() > 400, "{flags}, {decision}: {share}");
+        }
     }
     scratch.refuses("predict m.json test.csv --reasons 7", 2, "from 1 to the model's 6 columns");
 }
 
 /// Against the definition, with every training row's value in turn.
 #[test]
-fn reasons_follow_the_mean_rise_over_the_training_values() {
+fn reasons_follow_the_mean_shift_over_the_training_values() {
     let column =
         |table: Table, (name, cells): (&str, Vec<&str>)| table.with_text(name, cells).unwrap();
     let mut random = random(0);
@@ -342,20 +350,97 @@ fn reasons_follow_the_mean_rise_over_the_training_values() {
     let features =
         |cells: &[Vec<&str>; 3]| names.into_iter().zip(cells.clone()).fold(Table::new(), column);
     let table = column(features(&cells), ("t", (0..200).map(label).collect()));
-    let model = LfrParams::new().target("t").mode(Mode::Soft).fit(&table).unwrap().model;
-    let own = model.predict(&table).unwrap().probabilities;
-    let rise = |at: usize| {
-        let with = |value: &&str| {
-            let mut cells = cells.clone();
-            cells[at].fill(value);
-            model.predict(&features(&cells)).unwrap().probabilities / 200.0
+    let table = column(table, ("g", (0..200).map(|row| ["a", "b"][row % 2]).collect()));
+    let params = LfrParams::new().sensitive("g").target("t");
+    let metric = MetricParams::new().labels("t").encoding(Encoding::new().features(names));
+    let metric = metric.rank(3).cost(0.01).fit(&table).unwrap().model;
+    let soft = params.mode(Mode::Soft);
+    for params in [soft.clone(), soft.clone().distance(Distance::Euclidean), soft.metric(metric)] {
+        let model = params.fit(&table).unwrap().model;
+        let own = model.predict(&table).unwrap().probabilities;
+        let rise = |at: usize| {
+            let with = |value: &&str| {
+                let mut cells = cells.clone();
+                cells[at].fill(value);
+                model.predict(&features(&cells)).unwrap().probabilities / 200.0
+            };
+            let rise = cells[at].iter().map(with).fold(-&own, |sum, part| sum + part);
+            rise * own.mapv(|score| if score >= 0.5 { -1.0 } else { 1.0 })
         };
-        cells[at].iter().map(with).fold(-&own, |sum, part| sum + part)
-    };
-    let rises = [0, 1, 2].map(rise);
-    for (row, reasons) in model.reasons(&table, 3).unwrap().into_iter().enumerate() {
-        let mut expected: Vec<usize> = (0..3).filter(|&at| rises[at][row] > 1e-12).collect();
-        expected.sort_by(|&a, &b| rises[b][row].total_cmp(&rises[a][row]));
-        assert_eq!(reasons, expected.into_iter().map(|at| names[at]).collect::<Vec<_>>());
+        let rises = [0, 1, 2].map(rise);
+        for (row, reasons) in model
+            .reasons(&table, 3, &fairmetric::RunOptions::new())
+            .unwrap()
+            .into_iter()
+            .enumerate()
+        {
+            let mut expected: Vec<usize> = (0..3).filter(|&at| rises[at][row] > 1e-12).collect();
+            expected.sort_by(|&a, &b| rises[b][row].total_cmp(&rises[a][row]));
+            assert_eq!(reasons, expected.into_iter().map(|at| names[at]).collect::<Vec<_>>());
+        }
     }
+}
+
+#[test]
+fn codes_and_released_columns_are_compared_as_a_recipient_sees_them() {
+    let scratch = crate::cases::cases();
+    let digits = [(",a\n", ",1\n"), (",A\n", ",1.0\n"), (",b\n", ",2\n"), (",B\n", ",2.0\n")];
+    let letters = scratch.read("code-case.csv");
+    scratch.write("digits.csv", digits.iter().fold(letters, |text, (a, b)| text.replace(a, b)));
+    for file in ["code-case.csv", "digits.csv"] {
+        let report =
+            scratch.json(&format!("measure {file} --sensitive sex --code band --released band"));
+        assert!(
+            number(&report["code_distance"]) > 0.999 && report["certificate"]["bound"] == 1.0,
+            "{file}"
+        );
+        assert!(number(&report["leakage"]["released"]["nonlinear"]) > 0.99, "{file}");
+    }
+}
+
+#[test]
+fn one_column_among_hundreds_is_found_and_noise_is_not() {
+    let mut values = points(2000, 400, 0);
+    let groups = Vec::from_iter((0..2000).map(|row| f64::from(row % 2)));
+    let leakage = |values: &fairmetric::ndarray::Array2<f64>| {
+        let table = Table::from_array(values.view()).unwrap();
+        let outputs = fairmetric::Outputs::new().released(table.column_names());
+        let table = table.with_numbers("g", groups.clone()).unwrap();
+        AuditOptions::new().sensitive("g").measure(&table, &outputs).unwrap().leakage["released"]
+    };
+    let noise = leakage(&values);
+    assert!(noise.linear.max(noise.nonlinear) < 0.55, "{noise:?}");
+    values.column_mut(237).iter_mut().zip(&groups).for_each(|(x, group)| *x = *group);
+    assert!(leakage(&values).linear > 0.99);
+    // Only the spread tells.
+    values = points(2000, 400, 0);
+    values.column_mut(11).iter_mut().zip(&groups).for_each(|(x, group)| *x *= 0.1 + group);
+    assert!(leakage(&values).nonlinear > 0.85);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_gate_is_decided_without_rounding_and_whoever_reads_the_output() {
+    let scratch = crate::cases::cases();
+    let measure = "measure four-fifths.csv --sensitive sex --decision call";
+    scratch.ok(&format!("{measure} --require disparate_impact>=0.8 --require decision_gap<=0.15"));
+    scratch.run(&format!("{measure} --require disparate_impact>=0.800001")).ends(3);
+    for output in ["--html -", "--json", ""] {
+        let gate = format!("$F {measure} --require 'disparate_impact>=0.9' {output}");
+        let ran = scratch.shell(&format!("(sleep 0.2; {gate}; echo exit $? >&2) | true"));
+        assert_has(ran.err, "exit 3");
+    }
+}
+
+#[test]
+fn dead_dimensions_of_an_embedding_raise_no_alarm() {
+    let table = |seed: u64, dead: f64| {
+        let mut values = points(400, 16, seed);
+        values.column_mut(5).mapv_inplace(|x| (x + 3.0) * dead);
+        let labels = values.column(0).mapv(|x| f64::from(x > 0.0));
+        Table::from_array(values.view()).unwrap().with_numbers("y", labels).unwrap()
+    };
+    let model = MetricParams::new().labels("y").cost(0.01).fit(&table(0, 1e-33)).unwrap().model;
+    let drift = |dead: f64| model.transform(&table(1, dead)).unwrap().warnings;
+    assert_eq!(drift(1e-31), [""; 0]);
 }

@@ -30,43 +30,53 @@ pub const MODELS: [(&str, &str, &str); 8] = [
     ),
     (
         "metric-diagonal",
-        "fit metric rows.csv --triplets triplets.csv --id id --ignore hired",
+        "fit metric rows.csv --triplets triplets.csv --id id --ignore hired --cost 1",
         "transform M rows.csv",
     ),
     (
         "metric-full",
-        "fit metric rows.csv --labels hired --features age,hours,region --kind full --max-iter 30",
+        "fit metric rows.csv --labels hired --features age,hours,region --kind full --cost 0.01 --max-iter 30",
         "transform M rows.csv",
     ),
     (
         "metric-low-rank",
-        "fit metric rows.csv --labels hired --ignore id,team --rank 2 --max-iter 30",
+        "fit metric rows.csv --labels hired --ignore id,team --rank 2 --cost 0.01 --max-iter 30",
         "transform M rows.csv",
     ),
-    ("metric-items", "fit metric --triplets triplets.csv --rank 2 --max-iter 30", "transform M"),
+    (
+        "metric-items",
+        "fit metric --triplets triplets.csv --rank 2 --cost 1 --max-iter 30",
+        "transform M",
+    ),
     (
         "lfr-in-metric",
         "fit lfr rows.csv --sensitive team --target hired --metric metric-low-rank.json --prototypes 3 --ridge 0.1 --max-iter 20",
-        "transform M rows.csv --as drawn --seed 5",
+        "transform M rows.csv --as memberships",
     ),
 ];
 
 /// The kinds that version 2 added.
-pub const NEWER_MODELS: [(&str, &str, &str); 8] = [
+pub const NEWER_MODELS: [(&str, &str, &str); 10] = [
+    ("lfr-default", "fit lfr rows.csv --sensitive team --target hired", "predict M rows.csv"),
+    (
+        "lfr-by-person",
+        "fit lfr rows.csv --sensitive team --target hired --id age --max-gap 0.9 --confidence 0.9",
+        "transform M rows.csv --as drawn --seed 5",
+    ),
     (
         "metric-prior",
-        "fit metric rows.csv --labels hired --features age,hours --prior identity --loss logistic",
+        "fit metric rows.csv --labels hired --features age,hours --prior identity --loss logistic --cost 0.01",
         "neighbours M rows.csv -k 1",
     ),
     (
         "metric-calibrated",
-        "fit metric --triplets triplets.csv --rank 2 --loss t-ste",
+        "fit metric --triplets triplets.csv --rank 2 --loss t-ste --cost 1",
         "predict M --triplets triplets.csv",
     ),
     (
         "lfr-sketched",
-        "fit lfr rows.csv --sensitive team --target hired --ignore id --weight age --prototypes 3 --max-iter 20",
-        "predict M rows.csv --reasons 2",
+        "fit lfr rows.csv --sensitive team --target hired --ignore id --weight age --mode soft --prototypes 3 --max-iter 20",
+        "predict M rows.csv",
     ),
     (
         "lfr-guided",
@@ -80,12 +90,12 @@ pub const NEWER_MODELS: [(&str, &str, &str); 8] = [
     ),
     (
         "lfr-rule",
-        "fit lfr rows.csv --sensitive team --target hours>=40 --ignore id --scale robust --missing NA,?,farm --prototypes 3 --max-iter 20",
+        "fit lfr rows.csv --sensitive team --target hours>=40 --ignore id --scale robust --missing NA,?,farm --mode soft --prototypes 3 --max-iter 20",
         "predict M rows.csv",
     ),
     (
         "lfr-odds",
-        "fit lfr ROWS --fairness odds --threshold 0.4 --weight age --prototypes 3 --max-iter 20",
+        "fit lfr ROWS --fairness odds --threshold 0.4 --weight age --mode soft --prototypes 3 --max-iter 20",
         "predict M rows.csv",
     ),
     (
@@ -210,7 +220,8 @@ fn help_lists_the_flags_that_it_listed() {
 fn keys(value: &Value, path: &str, all: &mut BTreeSet<String>) {
     match value {
         Value::Object(map) => map.iter().for_each(|(key, value)| {
-            let key = if path.ends_with(".groups") { "NAME" } else { key };
+            let by_name = [".groups", "ratios", "decision_importances"];
+            let key = if by_name.iter().any(|map| path.ends_with(map)) { "NAME" } else { key };
             keys(value, &format!("{path}.{key}"), all);
         }),
         Value::Array(items) if items.first().is_some_and(Value::is_object) => {
@@ -226,9 +237,10 @@ fn reports_have_the_keys_that_they_had() {
     let mut all = BTreeSet::new();
     let german = crate::support::GERMAN;
     for (name, command) in [
-        ("fit lfr", format!("fit lfr {german} --holdout 0.5 -o m.json")),
+        ("fit lfr", format!("fit lfr {german} --holdout 0.5 -o d.json")),
+        ("fit lfr", format!("fit lfr {german} --mode soft --holdout 0.5 -o m.json")),
         ("tune", format!("tune {german} --parity-weight 0.1 -o t.json")),
-        ("fit metric", "fit metric @wine.csv --labels cultivar -o w.json".to_owned()),
+        ("fit metric", "fit metric @wine.csv --labels cultivar --cost 0.01 -o w.json".to_owned()),
         ("fit metric", "fit metric --triplets triplets.csv --auto -o a.json".to_owned()),
         ("neighbours", "neighbours a.json".to_owned()),
         ("inspect lfr", "inspect m.json".to_owned()),

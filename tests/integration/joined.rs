@@ -1,7 +1,7 @@
 //! The two models together.
 
 use fairmetric::ndarray::{Array2, Axis};
-use fairmetric::{LfrParams, Table, Triplets, implied_triplets};
+use fairmetric::{LfrParams, Mode, Table, Triplets, implied_triplets};
 
 use crate::quality::adult;
 use crate::support::{ROWS, Scratch, assert_has, dataset, number, numbers};
@@ -27,7 +27,7 @@ fn encoded(table: &Table, features: &[String]) -> Array2<f64> {
 #[test]
 fn triplets_teach_the_alphas_a_hidden_metric() {
     let table = dataset("adult-train.csv.gz");
-    let plain = adult("sex").fit(&table).unwrap().model;
+    let plain = adult("sex").mode(Mode::Soft).fit(&table).unwrap().model;
     let features = plain.features();
     let x = encoded(&table, &features);
     let judged_by: Vec<usize> = (0..features.len())
@@ -78,7 +78,7 @@ fn a_fit_in_a_metrics_space_carries_the_metric() {
         .chunks(2)
         .map(|v| (-(v[0] - z[0]).powi(2) - (v[1] - z[1]).powi(2)).exp())
         .collect();
-    let first = number(&scratch.json("transform m.json rows.csv")["data"][0]);
+    let first = number(&scratch.json("transform m.json rows.csv --as memberships")["data"][0]);
     assert!((first - weights[0] / weights.iter().sum::<f64>()).abs() < 1e-12);
 }
 

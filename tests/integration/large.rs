@@ -27,6 +27,10 @@ static PEOPLE: LazyLock<(People, Vec<usize>)> = LazyLock::new(|| {
     (people, teams)
 });
 
+fn weighted() -> fairmetric::LfrParams {
+    params().mode(fairmetric::Mode::Soft)
+}
+
 fn off() -> RunOptions {
     RunOptions::new().sample(Sampling::Off)
 }
@@ -41,7 +45,7 @@ fn rates(groups: &[usize], has: impl Fn(usize) -> bool) -> Vec<f64> {
 #[test]
 fn a_sampled_fit_is_as_good_as_a_full_one_and_reports_on_all_rows() {
     let (people, _) = &*PEOPLE;
-    let fit = |run: RunOptions| params().prototypes(6).run(run.max_iter(200)).fit(&people.table);
+    let fit = |run: RunOptions| weighted().prototypes(6).run(run.max_iter(200)).fit(&people.table);
     let [sampled, full] = [RunOptions::new(), off()].map(|run| fit(run).unwrap());
     assert_eq!(full.row_passes, full.evaluations as f64);
     assert!(sampled.row_passes < 0.4 * full.row_passes, "{}", sampled.row_passes);
@@ -53,7 +57,7 @@ fn a_sampled_fit_is_as_good_as_a_full_one_and_reports_on_all_rows() {
     assert!((sampled.train_decision_gap.unwrap() - (rates[0] - rates[1]).abs()).abs() < 1e-12);
     assert_eq!((sampled.rows, &sampled.groups), (ROWS, &full.groups));
     // A fit that takes no step gives the terms of all the rows at that model.
-    let again = params().init(sampled.model.clone()).run(off().max_iter(0));
+    let again = weighted().init(sampled.model.clone()).run(off().max_iter(0));
     assert!((again.fit(&people.table).unwrap().objective / sampled.objective - 1.0).abs() < 1e-5);
     assert!(audit(&sampled.model, &people.table).certificate.is_none());
     assert_eq!(fit(RunOptions::new().threads(1)).unwrap().model, sampled.model);
@@ -62,7 +66,7 @@ fn a_sampled_fit_is_as_good_as_a_full_one_and_reports_on_all_rows() {
 #[test]
 fn a_table_of_adults_size_is_not_sampled() {
     let table = draw(50_000, 1, COMMON).table;
-    let fit = |run: RunOptions| params().run(run.max_iter(20)).fit(&table).unwrap().model;
+    let fit = |run: RunOptions| weighted().run(run.max_iter(20)).fit(&table).unwrap().model;
     assert_eq!(fit(RunOptions::new()), fit(off()));
 }
 
@@ -71,7 +75,7 @@ fn a_maximum_gap_and_a_rate_hold_on_all_rows_and_for_a_small_group() {
     let (people, teams) = &*PEOPLE;
     let encoding = fairmetric::Encoding::new().features(["c1", "c2", "c3", "c4"]);
     let params = fairmetric::LfrParams::new().sensitive("team").target("y").encoding(encoding);
-    let fit = params.max_gap(0.02).positive_rate(0.3).fit(&people.table).unwrap();
+    let fit = params.max_gap(0.02).prototypes(4).positive_rate(0.3).fit(&people.table).unwrap();
     let codes = fit.model.transform(&people.table, Form::Code).unwrap().values;
     let shares: Vec<_> =
         (0..4).map(|code| rates(teams, |row| codes[[row, 0]] == code as f64)).collect();
@@ -102,9 +106,9 @@ fn a_fit_that_is_stopped_on_a_sample_resumes_and_a_search_samples_too() {
     let run = || RunOptions::new().max_iter(60);
     let stopping = run().stop_flag(stop.clone());
     let stopping = stopping.on_progress(move |at| stop.store(at.fraction > 0.3, Ordering::Relaxed));
-    let stopped = params().run(stopping).fit(table).unwrap();
+    let stopped = weighted().run(stopping).fit(table).unwrap();
     assert!(stopped.stop_reason == StopReason::Interrupted && stopped.row_passes < 4.0);
-    let resumed = params().init(stopped.model).run(run()).fit(table).unwrap();
+    let resumed = weighted().init(stopped.model).run(run()).fit(table).unwrap();
     assert_eq!(stopped.iterations + resumed.iterations, 60);
 
     let tuned = TuneParams::new(params().run(run())).prototypes([3, 4]).max_gap(0.1).fit(table);
@@ -125,7 +129,7 @@ fn samples_start_a_metric_near_an_optimum_that_is_proved_on_all_triplets() {
     };
     let triplets = Triplets::from_rows((0..1_100_000).map(answer)).unwrap();
     let (table, params) =
-        (Table::from_array(x.view()).unwrap(), MetricParams::new().triplets(triplets));
+        (Table::from_array(x.view()).unwrap(), MetricParams::new().triplets(triplets).cost(1.0));
     for kind in [MetricKind::Diagonal, MetricKind::Full] {
         let fit = |run: RunOptions| params.clone().kind(kind).run(run).fit(&table).unwrap();
         let (sampled, full) = (fit(RunOptions::new().tol(1e-3)), fit(off().tol(1e-3)));

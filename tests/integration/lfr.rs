@@ -7,7 +7,7 @@ use crate::support::{GERMAN, ROWS, Scratch, assert_has, number, numbers};
 #[test]
 fn the_report_has_its_keys_and_the_summary_reads_well() {
     let scratch = Scratch::new();
-    let report = scratch.json(&format!("fit lfr {GERMAN} --holdout 0.3 -o m.json"));
+    let report = scratch.json(&format!("fit lfr {GERMAN} --mode soft --holdout 0.3 -o m.json"));
     assert_eq!(report["groups"], json!({ "age<=25": 133, "age>25": 567 }));
     assert_eq!(
         (&report["device"]["backend"], &report["stop_reason"]),
@@ -27,7 +27,7 @@ fn the_report_has_its_keys_and_the_summary_reads_well() {
         number(&report["test"]["certificate"]["bound"]) > 0.0
             && number(&report["test"]["consistency"]) > 0.5
     );
-    let summary = scratch.ok(&format!("fit lfr {GERMAN} --holdout 0.3 -o m.json")).out;
+    let summary = scratch.ok(&format!("fit lfr {GERMAN} --mode soft --holdout 0.3 -o m.json")).out;
     for part in [
         "age<=25 (133)",
         "`good` as the positive label",
@@ -44,7 +44,8 @@ fn the_model_file_is_the_same_at_any_thread_count() {
     let scratch = Scratch::new();
     for job in [
         "fit lfr @adult-test.csv.gz --sensitive race --target income --max-iter 40 --restarts 2",
-        "fit metric @adult-test.csv.gz --labels income --features age,education --rank 3 --max-iter 20",
+        "fit lfr @german.csv --sensitive age>25 --target credit",
+        "fit metric @adult-test.csv.gz --labels income --features age,education --rank 3 --cost 0.01 --max-iter 20",
         "fit metric @german.csv --labels credit",
     ] {
         let [one, two, five] = [1, 2, 5].map(|threads| {
@@ -62,7 +63,7 @@ fn every_form_of_the_model_lowers_its_objective_with_both_solvers() {
         "--alphas per-group --loss-scale sum --decision-weight 0 --ridge 0",
         "--distance euclidean --alphas fixed --bins 4",
         "--mode code --sensitive region --ridge 0.1 --parity-weight 0.1",
-        "--prototypes 20 --scale none",
+        "--mode soft --prototypes 20 --scale none",
     ] {
         let objective = |flags: &str| {
             number(&scratch.json(&format!("fit lfr {ROWS} {form} {flags} -o m.json"))["objective"])
@@ -117,12 +118,13 @@ fn a_constant_model_and_a_hurried_one_are_called_out() {
         ("--max-iter 7", "max-iter", "ran out of iterations"),
         ("--max-iter 99999999 --max-time 0.001ms", "max-time", "ran out of time"),
     ] {
-        let command = format!("fit lfr {GERMAN} {flags} -o m.json");
+        let command = format!("fit lfr {GERMAN} --mode soft {flags} -o m.json");
         assert_eq!(scratch.json(&command)["stop_reason"], reason);
         let ran = scratch.ok(&command);
         assert!(ran.out.contains(said) && ran.err.contains(said));
     }
-    assert_eq!(scratch.json(&format!("fit lfr {GERMAN} --max-iter 7 -o m.json"))["iterations"], 7);
+    let hurried = format!("fit lfr {GERMAN} --mode soft --max-iter 7 -o m.json");
+    assert_eq!(scratch.json(&hurried)["iterations"], 7);
 }
 
 #[test]
@@ -132,9 +134,10 @@ fn rows_without_a_role_are_counted_and_small_groups_are_named() {
         + "x1,30,40,mill,north,a,\nx2,30,40,mill,north,?,yes\nx3,30,40,mill,east,c,NA\nx4,31,40,mill,east,a,no\n";
     scratch.write("rows.csv", rows);
     let report = scratch.json(&format!("fit lfr {ROWS} --sensitive region -o m.json"));
-    assert_has(&report["notices"], "3 rows lack a target or sensitive value");
+    assert_has(&report["notices"], "1 row lacks a sensitive value");
+    assert_has(&report["notices"], "2 rows of 52 lack a label");
     assert_has(&report["warnings"], "a & east (1)");
-    assert_eq!((&report["rows"], report["groups"].as_object().unwrap().len()), (&json!(49), 5));
+    assert_eq!((&report["rows"], report["groups"].as_object().unwrap().len()), (&json!(51), 6));
 }
 
 #[test]
@@ -170,7 +173,7 @@ fn extreme_and_dead_columns_give_finite_models() {
 fn bad_requests_name_their_cause_and_leave_the_old_model_alone() {
     let scratch = Scratch::new();
     scratch.write("m.json", "the old model");
-    scratch.write("same.csv", "x,g,y\n1,a,0\n2,a,1\n3,a,1\n4,b,\n");
+    scratch.write("same.csv", "x,g,y\n1,a,0\n2,a,1\n3,a,1\n4,,0\n");
     for (arguments, code, cause) in [
         (format!("{ROWS} --prototypes 1"), 2, "at least 2"),
         (format!("{ROWS} --prototypes 49"), 1, "more than the 48 training rows"),

@@ -22,11 +22,11 @@ fn on_test(fit: &LfrFit) -> Audit {
 fn adult_is_predicted_accurately_and_evenly_for_five_seeds() {
     let train = dataset("adult-train.csv.gz");
     for seed in 0..5 {
-        let params = adult("sex").run(RunOptions::new().seed(seed));
+        let params = adult("sex").mode(Mode::Soft).run(RunOptions::new().seed(seed));
         let fit = params.fit(&train).unwrap();
         assert_eq!(
             (fit.stop_reason, fit.warnings.len(), fit.feature_count),
-            (StopReason::Completed, 0, 105)
+            (StopReason::Completed, 0, 104)
         );
         let soft = on_test(&fit);
         assert!(
@@ -41,7 +41,8 @@ fn adult_is_predicted_accurately_and_evenly_for_five_seeds() {
 #[test]
 fn adult_has_even_error_rates_under_the_other_criteria() {
     let train = dataset("adult-train.csv.gz");
-    let test = |fairness| on_test(&adult("sex").fairness(fairness).fit(&train).unwrap());
+    let test =
+        |fairness| on_test(&adult("sex").mode(Mode::Soft).fairness(fairness).fit(&train).unwrap());
     let opportunity = test(Fairness::Opportunity);
     assert!(
         opportunity.accuracy >= Some(0.84) && opportunity.equal_opportunity_gap.unwrap() <= 0.05
@@ -53,7 +54,7 @@ fn adult_has_even_error_rates_under_the_other_criteria() {
 
 #[test]
 fn five_groups_are_evened_out() {
-    let fit = adult("race").fit(&dataset("adult-train.csv.gz")).unwrap();
+    let fit = adult("race").mode(Mode::Soft).fit(&dataset("adult-train.csv.gz")).unwrap();
     assert!(fit.groups.len() == 5 && fit.train_decision_gap.unwrap() <= 0.04);
 }
 

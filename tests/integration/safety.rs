@@ -29,10 +29,10 @@ fn interrupt(scratch: &Scratch, arguments: &str, file: &str, signals: &str) -> R
 
 #[test]
 fn a_signal_saves_the_model_beside_the_output_and_init_goes_on() {
-    let endless_lfr = format!("fit lfr {ADULT} --prototypes 40");
+    let endless_lfr = format!("fit lfr {ADULT} --mode soft --prototypes 40");
     for (job, signal, code) in [
         (endless_lfr.as_str(), "INT", 130),
-        ("fit metric @german.csv --labels credit --kind full --tol 1e-12", "TERM", 143),
+        ("fit metric @german.csv --labels credit --kind full --cost 0.01 --tol 1e-12", "TERM", 143),
     ] {
         let scratch = Scratch::new();
         scratch.write("m.json", "the old model");
@@ -57,7 +57,7 @@ fn a_signal_saves_the_model_beside_the_output_and_init_goes_on() {
 fn a_signal_that_comes_twice_at_once_still_saves_the_model() {
     for signals in ["TERM TERM", "INT TERM"].repeat(5) {
         let scratch = Scratch::new();
-        let job = "fit metric @german.csv --labels credit --kind full --tol 1e-12 --json -o m.json";
+        let job = "fit metric @german.csv --labels credit --kind full --cost 0.01 --tol 1e-12 --json -o m.json";
         let job = format!("{job} --max-iter 1000000 --checkpoint-every 1ms");
         let ran = interrupt(&scratch, &job, "m.interrupted.json", signals);
         assert_eq!(ran.json()["stop_reason"], "interrupted");
@@ -72,7 +72,10 @@ fn an_interrupted_fit_says_it_is_not_fair_and_resumes_in_its_stage() {
 
     let table = crate::support::dataset("german.csv");
     let (params, stop) = (
-        fairmetric::LfrParams::new().sensitive("age>25").target("credit"),
+        fairmetric::LfrParams::new()
+            .sensitive("age>25")
+            .target("credit")
+            .mode(fairmetric::Mode::Soft),
         Arc::new(AtomicBool::new(false)),
     );
     let run = fairmetric::RunOptions::new().stop_flag(stop.clone());
@@ -105,7 +108,8 @@ fn an_interrupted_tune_resumes_from_its_progress_file() {
 fn a_hundred_kills_never_leave_a_broken_model() {
     let (scratch, mut random) = (Scratch::new(), random(0));
     // Writing a checkpoint at every step makes most kills land in a write.
-    let job = format!("fit lfr {ROWS} --max-iter 10 --checkpoint-every 0.001ms -o m.json");
+    let job =
+        format!("fit lfr {ROWS} --mode soft --max-iter 10 --checkpoint-every 0.001ms -o m.json");
     let started = std::time::Instant::now();
     scratch.ok(&job);
     let (whole_run, good) = (started.elapsed(), scratch.read("m.json"));
@@ -126,7 +130,7 @@ fn a_write_that_runs_out_of_room_leaves_the_old_file_and_no_other() {
     scratch.ok(&format!("fit lfr {ROWS} -o m.json"));
     for (job, name) in [
         (format!("fit lfr {ROWS}"), "out.json"),
-        ("transform m.json rows.csv".to_owned(), "out.csv"),
+        ("transform m.json rows.csv --as memberships".to_owned(), "out.csv"),
     ] {
         scratch.write(name, "the old file");
         let ran = scratch.shell(&format!("trap '' XFSZ; ulimit -f 1; $F {job} -o {name}")).ends(1);
@@ -187,4 +191,19 @@ fn huge_requests_are_refused_within_a_gigabyte() {
             "limit",
         );
     }
+}
+
+#[test]
+fn a_signal_ends_the_search_for_reasons_and_leaves_no_file() {
+    let scratch = Scratch::new();
+    scratch.ok(&format!("fit lfr {ADULT} --mode soft --prototypes 200 --max-iter 0 -o m.json"));
+    let mut child = start(&scratch, "predict m.json @adult-train.csv.gz --reasons 3 -o out.csv");
+    let files = || std::fs::read_dir(scratch.path("")).unwrap().count();
+    while files() == 3 {
+        assert!(child.try_wait().unwrap().is_none(), "the job ended first");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+    scratch.shell(&format!("kill -INT {}", child.id())).ends(0);
+    Ran::from(child.wait_with_output().unwrap()).ends(130);
+    assert_eq!(files(), 3);
 }

@@ -1,11 +1,15 @@
 //! `--weight`, against the same rows written out.
 
+use fairmetric::ndarray::Array2;
+use fairmetric::{AuditOptions, Outputs, Table};
+use rand::RngExt;
 use serde_json::Value;
 
 use crate::criteria::people;
-use crate::support::{Scratch, assert_has, number, numbers};
+use crate::population::{COMMON, audit, draw, params};
+use crate::support::{Scratch, assert_has, number, numbers, random};
 
-const ROLES: &str = "--sensitive team --target grade --positive top --bins 4";
+const ROLES: &str = "--sensitive team --target grade --positive top --mode soft --bins 4";
 
 /// `counted.csv` has a count for each row, and `repeated.csv` has each row that often, in reverse.
 fn tables(rows: usize) -> Scratch {
@@ -121,13 +125,49 @@ fn a_bad_weight_is_an_error_with_its_line() {
 fn a_cross_table_has_as_many_rows_as_it_counts() {
     let scratch = Scratch::new();
     scratch.write("t.csv", "x,g,y,n\n0,a,0,90\n1,a,1,70\n0,b,0,50\n1,b,1,40\n");
-    let fit = "fit lfr t.csv --sensitive g --target y --max-iter 9";
+    let fit = "fit lfr t.csv --sensitive g --target y --mode soft --max-iter 9";
     assert_eq!(scratch.json(&format!("{fit} --weight n -o m.json"))["params"]["prototypes"], 10);
-    let small =
-        scratch.json("fit lfr t.csv --sensitive g --target y --weight n --prototypes 2 -o m.json");
+    let small = scratch.json(
+        "fit lfr t.csv --sensitive g --target y --weight n --mode soft --prototypes 2 -o m.json",
+    );
     assert_eq!(small["rows"], 4);
     assert_has(
         scratch.ok(&format!("{fit} --init m.json --categorical g -o n.json")).err,
         "for lack of --weight",
     );
+}
+
+/// The accepted are sampled at a tenth, and weighted to make up for it.
+#[test]
+fn the_interval_covers_the_gap_of_a_case_control_sample() {
+    let (mut random, rates) = (random(0), [0.9, 0.8]);
+    let is_covered = |_: &u32| {
+        let mut rows = Vec::new();
+        for group in (0..10_000).map(|row| row % 2) {
+            let is_accepted = random.random_bool(rates[group]);
+            if !is_accepted || random.random_bool(0.1) {
+                rows.push([group as f64, is_accepted.into(), if is_accepted { 10.0 } else { 1.0 }]);
+            }
+        }
+        let table = Table::from_array(Array2::from(rows).view()).unwrap();
+        let options = AuditOptions::new().sensitive("c1").weight("c3").probes(false);
+        let audit = options.measure(&table, &Outputs::new().decision("c2")).unwrap();
+        let [low, high] = audit.decision_gap_interval.unwrap();
+        assert!(high - low < 0.08, "[{low}, {high}] says nothing");
+        (low..=high).contains(&0.1)
+    };
+    let covered = (0..500).filter(is_covered).count();
+    assert!(covered >= 465, "{covered} of 500");
+}
+
+#[test]
+fn the_upper_limit_holds_where_a_few_rows_of_a_large_table_have_most_of_the_weight() {
+    let (rows, everyone) = (300_000, draw(50_000, 99, COMMON).table);
+    for seed in 0..3 {
+        let weights = (0..rows).map(|row| if row % 500 == 0 { 3000.0 } else { 1.0 });
+        let table = draw(rows, seed, COMMON).table.with_numbers("w", weights).unwrap();
+        let fit = params().weight("w").max_gap(0.02).prototypes(4).fit(&table).unwrap();
+        let (truth, limit) = (audit(&fit.model, &everyone).code_distance, fit.gap_upper_limit);
+        assert!((truth..0.25).contains(&limit.unwrap()), "{truth} under {limit:?}");
+    }
 }

@@ -3,6 +3,7 @@
 pub(super) mod columns;
 pub(super) mod folds;
 pub(super) mod linear;
+mod screen;
 
 use std::cmp::Reverse;
 
@@ -23,7 +24,7 @@ use linear::Logistic;
 /// A smaller group's AUC is mostly noise, and the worst of the groups would report that noise.
 const FEWEST_ROWS: usize = 30;
 const MOST_GROUPS: usize = 32;
-/// A wider release is probed through this many random directions.
+/// A wider release is probed through this many random directions, and through its strongest columns.
 pub(super) const MOST_COLUMNS: usize = 64;
 /// Rows × columns over all groups' probes, which bounds their time.
 const MOST_CELLS: usize = 2_500_000;
@@ -41,6 +42,15 @@ pub struct Leakage {
     pub linear: f64,
     /// Boosted trees. For a code, both probes are the group's rate within each code.
     pub nonlinear: f64,
+}
+
+impl Leakage {
+    pub(super) fn max(self, other: Self) -> Self {
+        Self {
+            linear: self.linear.max(other.linear),
+            nonlinear: self.nonlinear.max(other.nonlinear),
+        }
+    }
 }
 
 /// The groups of some sampled rows, ready to be guessed from columns about those rows.
@@ -71,7 +81,7 @@ impl Probes {
 
     /// `codes` is one column of whole numbers below `count`.
     pub fn of_code(&self, codes: &Array2<f64>, count: usize) -> Leakage {
-        let auc = worst(&self.full, |fold| rates_by_code(codes, count, fold));
+        let [auc] = worst(&self.full, |fold| [rates_by_code(codes, count, fold)]);
         Leakage { linear: auc, nonlinear: auc }
     }
 
@@ -85,15 +95,12 @@ impl Probes {
         let columns = Features::from_dense(&concatenate![Axis(1), *plain, *derived]);
         let rows = Vec::from_iter(0..columns.rows as u32);
         let binned = Binning::fit(&columns, &rows).apply_to(&columns, &rows);
-        Leakage {
-            linear: worst(&self.bounded, |fold| {
-                Logistic::fit(white, fold).margins(white, &fold.test)
-            }),
-            nonlinear: worst(&self.bounded, |fold| {
-                let start = Logistic::fit(derived, fold);
-                boosted(&binned, fold, |rows| start.margins(derived, rows))
-            }),
-        }
+        let [linear, nonlinear] = worst(&self.bounded, |fold| {
+            let start = Logistic::fit(derived, fold);
+            let trees = boosted(&binned, fold, |rows| start.margins(derived, rows));
+            [Logistic::fit(white, fold).margins(white, &fold.test), trees]
+        });
+        Leakage { linear, nonlinear }
     }
 }
 
@@ -123,14 +130,24 @@ fn probed_groups(groups: &[u16], names: &[String], notices: &mut Notices) -> Vec
     order.into_iter().map(|group| group as u16).collect()
 }
 
-/// The highest over the contests of the mean AUC over the folds. `probe` scores a fold's test rows.
-fn worst(contests: &[Contest], probe: impl Fn(&Fold) -> Vec<f64> + Sync) -> f64 {
+/// For each of some probes, the highest over the contests of the mean AUC over the folds. `probe` scores
+/// a fold's test rows by each.
+fn worst<const N: usize>(
+    contests: &[Contest],
+    probe: impl Fn(&Fold) -> [Vec<f64>; N] + Sync,
+) -> [f64; N] {
     let of_fold = |index: usize| {
         let fold = contests[index / FOLDS].fold(index % FOLDS);
-        auc(probe(&fold).into_iter().zip(fold.test_labels)).expect("each fold has both sides")
+        let of_scores =
+            |scores: Vec<f64>| auc(scores.into_iter().zip(fold.test_labels.iter().copied()));
+        probe(&fold).map(|scores| of_scores(scores).expect("each fold has both sides"))
     };
-    let aucs: Vec<f64> = (0..contests.len() * FOLDS).into_par_iter().map(of_fold).collect();
-    aucs.chunks(FOLDS).map(|aucs| aucs.iter().sum::<f64>() / FOLDS as f64).fold(0.0, f64::max)
+    let aucs: Vec<[f64; N]> = (0..contests.len() * FOLDS).into_par_iter().map(of_fold).collect();
+    std::array::from_fn(|probe| {
+        let mean =
+            |folds: &[[f64; N]]| folds.iter().map(|aucs| aucs[probe]).sum::<f64>() / FOLDS as f64;
+        aucs.chunks(FOLDS).map(mean).fold(0.0, f64::max)
+    })
 }
 
 /// The log-odds of the fold's test rows. `start` gives any rows' log-odds before the first tree.

@@ -7,6 +7,7 @@ use ndarray::Array2;
 use crate::audit::leakage::columns::{centre_logarithms, narrowed};
 use crate::audit::leakage::linear::whitened;
 use crate::audit::leakage::{Leakage, MOST_COLUMNS, Probes};
+use crate::data::{FeatureSource, Features, Shape};
 use crate::lfr::LfrModel;
 use crate::lfr::apply::Scorer;
 use crate::optim::add_scaled;
@@ -21,14 +22,19 @@ pub(super) fn leakage(
     seed: u64,
 ) -> BTreeMap<String, Leakage> {
     let k = model.scores.len();
-    let of_code = |form| probes.of_code(&scorer.release(rows, form, seed, 0), k);
+    let of_code = |form| probes.of_code(&scorer.release(rows, form, seed), k);
     let mixing = narrowed(Array2::eye(k), seed);
     let memberships = mixed(scorer, rows, &mixing, false);
     let white = whitened(&memberships);
     // Log-ratios of memberships are differences of distances, which for squared distances are
     // linear in the features. Trees alone find such slanted boundaries poorly.
+    let screened = |found: Leakage, form, width| {
+        let strongest = || probes.of_strongest(&Released { scorer, form, width }, rows);
+        (width > MOST_COLUMNS).then(strongest).flatten().map_or(found, |more| found.max(more))
+    };
+    let log_ratios = whitened(&mixed(scorer, rows, &mixing, true));
     let of_memberships =
-        probes.of_numbers(&memberships, &white, &whitened(&mixed(scorer, rows, &mixing, true)));
+        screened(probes.of_numbers(&memberships, &white, &log_ratios), Form::Memberships, k);
 
     let reconstruction = mixed(scorer, rows, &narrowed(model.prototypes.clone(), seed), false);
     let rebuilt_white = whitened(&reconstruction);
@@ -38,7 +44,8 @@ pub(super) fn leakage(
         if white.ncols() < MOST_COLUMNS && rebuilt_white.ncols() >= white.ncols() {
             of_memberships
         } else {
-            probes.of_numbers(&reconstruction, &rebuilt_white, &rebuilt_white)
+            let found = probes.of_numbers(&reconstruction, &rebuilt_white, &rebuilt_white);
+            screened(found, Form::Reconstruction, model.prototypes.ncols())
         };
     let forms = [
         (Form::Code, of_code(Form::Code)),
@@ -47,6 +54,23 @@ pub(super) fn leakage(
         (Form::Reconstruction, of_reconstruction),
     ];
     forms.into_iter().map(|(form, leakage)| (form.to_string(), leakage)).collect()
+}
+
+/// A form of so many columns, made a block at a time.
+struct Released<'a> {
+    scorer: &'a Scorer<'a>,
+    form: Form,
+    width: usize,
+}
+
+impl FeatureSource for Released<'_> {
+    fn shape(&self) -> Shape {
+        Shape { dense: self.width, levels: Vec::new() }
+    }
+
+    fn encode(&self, rows: &[u32]) -> Features {
+        Features::from_dense(&self.scorer.release(rows, self.form, 0))
+    }
 }
 
 /// Each row's memberships, or their centred logarithms, times `mixing`.

@@ -11,7 +11,7 @@ use self::own::Own;
 use self::portraits::Portraits;
 use super::certificate::{Memory, Obstacle, Release};
 use super::outcomes::Outcomes;
-use super::sampling::{SAMPLE_ROWS, sample};
+use super::sampling::{self, SAMPLE_ROWS};
 use super::{Audit, AuditOptions, consistency, people, repeats, some_of};
 use crate::data::{Columns, Dataset, FeatureSource, Sensitive, Weights};
 use crate::diagnostic::{Notices, bail, message};
@@ -19,12 +19,16 @@ use crate::io::Table;
 use crate::lfr::apply::{Scorer, require_groups};
 use crate::lfr::space::Located;
 use crate::lfr::{LfrFit, LfrModel};
+use crate::problem::strata;
 use crate::problem::tally::Tally;
 use crate::problem::variant::Mode;
 use crate::run::fingerprint::Fingerprint;
 use crate::run::require_fraction;
 use crate::run::sketch::{Rows, Sketch};
 use crate::{Error, Result};
+
+/// Rows × columns, which bounds the time of the importances.
+const SHUFFLED_CELLS: usize = 1 << 19;
 
 /// A table as a model reads it.
 struct Reading<'a> {
@@ -116,28 +120,71 @@ impl AuditOptions {
     /// Audits a fair representation on a table. The table needs the model's feature and sensitive
     /// columns; without the target column, the figures that need labels are `None`.
     pub fn audit(&self, model: &LfrModel, table: &Table) -> Result<Audit> {
+        self.by_people_of(model, table).audit_apart(model, table, |_, _| Ok(false))
+    }
+
+    /// As [`audit`](Self::audit), with the rows weighted as in the fit if the table has that column.
+    pub fn audit_test(&self, model: &LfrModel, table: &Table) -> Result<Audit> {
+        self.weighted_as_in(model, table).audit(model, table)
+    }
+
+    /// As [`audit_test`](Self::audit_test), where the `fitted` table is at hand. That shows any person
+    /// who is in both, and a far smaller overlap of rows than a model file can.
+    pub fn audit_beside(&self, fit: &LfrFit, fitted: &Table, test: &Table) -> Result<Audit> {
+        let model = &fit.model;
+        let id = self.id.clone().or(fit.id.clone().filter(|id| test.has(id)));
+        let own = Reading::new(model, fitted, model.weight(), &[])?;
+        let is_training = |row: &u32| fit.holdout.binary_search(row).is_err();
+        let training: Vec<u32> = own.dataset.usable.iter().copied().filter(is_training).collect();
+        let options = Self { id: id.clone(), ..self.weighted_as_in(model, test) };
+        options.audit_apart(model, test, |reading, rows| {
+            let sets = [(&own.dataset, &training[..]), (&reading.dataset, rows)];
+            let shared =
+                id.as_ref().filter(|id| fitted.has(id)).map(|id| people::any_in_both(id, sets));
+            let roles = Some(own.dataset.by_row());
+            let sketch =
+                Sketch::sharp(Rows { source: &own.located.encoded, rows: &training, roles });
+            let overlap = partial_overlap(&[sketch], &reading.located.encoded, sets[1]);
+            Ok(shared.transpose()? == Some(true) || overlap.is_some())
+        })
+    }
+
+    fn weighted_as_in(&self, model: &LfrModel, table: &Table) -> Self {
+        let weight = self.weight.clone().or(model.weight.clone().filter(|name| table.has(name)));
+        Self { weight, ..self.clone() }
+    }
+
+    fn by_people_of(&self, model: &LfrModel, table: &Table) -> Self {
+        Self { id: self.id.clone().or(model.id.clone().filter(|id| table.has(id))), ..self.clone() }
+    }
+
+    /// `overlaps` tells whether some rows are partly the fit's, by more than the model knows.
+    fn audit_apart(
+        &self,
+        model: &LfrModel,
+        table: &Table,
+        overlaps: impl FnOnce(&Reading<'_>, &[u32]) -> Result<bool>,
+    ) -> Result<Audit> {
         require_fraction(message!([confidence]), self.confidence)?;
         let mut reading = Reading::new(model, table, self.weight.as_deref(), &self.sensitive)?;
         let (usable, source) = (&reading.dataset.usable, &reading.located.encoded);
         let rows = self.people(&reading.dataset, usable, &mut reading.notices)?;
         let overlap = (has_seen(model, source, usable, table.rows()).then_some(Obstacle::Seen))
+            .or(overlaps(&reading, &rows)?.then_some(Obstacle::PartlySeen))
             .or_else(|| partial_overlap(&model.sketches, source, (&reading.dataset, &rows)));
         self.of_rows(&reading, (&rows, &rows), overlap, None)
     }
 
-    /// As [`audit`](Self::audit), with the rows weighted as in the fit if the table has that column.
-    pub fn audit_test(&self, model: &LfrModel, table: &Table) -> Result<Audit> {
-        let weight = self.weight.clone().or(model.weight.clone().filter(|name| table.has(name)));
-        Self { weight, ..self.clone() }.audit(model, table)
-    }
-
     /// Audits the rows that [`LfrParams::holdout`](crate::LfrParams::holdout) kept out of a fit.
     /// `table` must be the table that was fitted, in the same order. The rows have the weights that
-    /// the fit gave them.
+    /// the fit gave them, and go by its people.
     pub fn audit_holdout(&self, fit: &LfrFit, table: &Table) -> Result<Audit> {
         require_fraction(message!([confidence]), self.confidence)?;
         if fit.holdout.is_empty() {
             bail!(Usage, "this fit kept no rows out; fit with "[holdout]);
+        }
+        if self.id.is_none() && fit.id.is_some() {
+            return Self { id: fit.id.clone(), ..self.clone() }.audit_holdout(fit, table);
         }
         let model = &fit.model;
         let own = Reading::new(model, table, model.weight(), &[])?;
@@ -158,8 +205,10 @@ impl AuditOptions {
         let (dataset, source) = (&reading.dataset, &reading.located.encoded);
         let everyone = self.people(dataset, &dataset.usable, &mut reading.notices)?;
         let rows: Vec<u32> = everyone.iter().copied().filter(is_held_out).collect();
-        let is_split =
-            self.id.as_ref().map(|id| people::any_in_both(dataset, id, &held_out, &training));
+        let is_split = self
+            .id
+            .as_ref()
+            .map(|id| people::any_in_both(id, [(dataset, &held_out), (dataset, &training)]));
         let ancestors = &model.sketches[..model.sketches.len().saturating_sub(1)];
         let overlap = match model.held_out.is_none() || has_seen(model, source, &held_out, 0) {
             true => Some(Obstacle::Seen),
@@ -193,14 +242,18 @@ impl AuditOptions {
             decided.push(decision.class(code.into(), score) as u8);
         }
         let tally = whole.unwrap_or(tally);
-        let sample = sample(rows, SAMPLE_ROWS, self.seed);
-        let (mut consistency, mut leakage) = (None, BTreeMap::new());
+        let sample = sampling::sample(rows, SAMPLE_ROWS, self.seed);
+        let (mut consistency, mut leakage, mut importances) = (None, BTreeMap::new(), Vec::new());
         if self.probes {
             let probes = self.probes_for(dataset, (rows, &sample), count, &mut notices);
             leakage.extend(
                 probes.iter().flat_map(|p| forms::leakage(p, model, &scorer, &sample, self.seed)),
             );
             consistency = self.consistency(reading, &scorer, &sample, &mut notices)?;
+            let most = (SHUFFLED_CELLS / model.columns().len()).clamp(1000, SAMPLE_ROWS);
+            let rows = &sampling::sample(&sample, most, self.seed);
+            let rows = strata::Rows { source: &located.encoded, roles, rows };
+            importances = model.importances(rows, &reading.own_groups, self.seed);
         }
         model.add_caveats(&mut notices);
         if dataset.sensitive == model.sensitive {
@@ -222,7 +275,8 @@ impl AuditOptions {
             release: Release::Code(
                 model.target.as_ref().map(|_| model.settings.mode == Mode::Code),
             ),
-            overlap,
+            overlap: overlap
+                .or((model.id.is_some() && self.id.is_none()).then_some(Obstacle::NoIds)),
             repeats: repeats::find(dataset, everyone, &features, &[]),
             own: Some(Own {
                 model: (*model).clone(),
@@ -232,6 +286,12 @@ impl AuditOptions {
             target: model.target(),
             consistency,
             leakage,
+            proxies: importances
+                .iter()
+                .filter(|own| own.is_proxy)
+                .map(|own| own.column.clone())
+                .collect(),
+            importances: importances.into_iter().map(|own| (own.column, own.share)).collect(),
         };
         self.conclude(outcomes, notices)
     }

@@ -2,6 +2,7 @@
 
 mod names;
 mod read;
+mod released;
 
 pub use self::names::Outputs;
 
@@ -16,7 +17,7 @@ use super::outcomes::Outcomes;
 use super::sampling::{SAMPLE_ROWS, sample};
 use super::{Audit, AuditOptions, consistency, lfr, repeats};
 use crate::Result;
-use crate::data::{Dataset, Encoder, Encoding, Target};
+use crate::data::{Dataset, Encoder, Encoding, Target, TrainingRows};
 use crate::diagnostic::{Notices, bail, message};
 use crate::io::Table;
 use crate::problem::tally::Tally;
@@ -42,15 +43,13 @@ impl AuditOptions {
         if self.probes {
             let places = sample(&Vec::from_iter(0..rows.len() as u32), SAMPLE_ROWS, self.seed);
             let sampled: Vec<u32> = places.iter().map(|&at| rows[at as usize]).collect();
-            let released = encoder(&dataset, &sampled, &outputs.released, &mut notices)?;
-            let width = released.as_ref().map_or(1, |encoder| encoder.shape().width());
+            let released = released::read(&dataset.columns, &outputs.released, &sampled)?;
+            let width = released.shape.width().max(1);
             if let Some(probes) = self.probes_for(&dataset, (&rows, &sampled), width, &mut notices)
             {
                 leakage = given.leakage(&probes, &places);
-                if let Some(encoder) = &released {
-                    let source = dataset.features(encoder, &mut notices)?;
-                    let found = probes.of_columns(&source, &sampled, self.seed);
-                    leakage.insert("released".to_owned(), found);
+                if !outputs.released.is_empty() {
+                    leakage.insert("released".to_owned(), probes.of_columns(&released, self.seed));
                 }
             }
             if let Some(scores) = &given.scores {
@@ -103,6 +102,8 @@ impl AuditOptions {
             target: dataset.target.as_ref().map(Target::column),
             consistency,
             leakage,
+            importances: Vec::new(),
+            proxies: Vec::new(),
         };
         self.conclude(outcomes, notices)
     }
@@ -116,9 +117,10 @@ fn encoder(
     notices: &mut Notices,
 ) -> Result<Option<Encoder>> {
     let missing = dataset.columns.missing.clone();
-    let encoding = Encoding { missing, ..Encoding::new().features(names) };
+    let encoding = Encoding { missing, ..Encoding::new().features(names).min_category_rows(1) };
     names.iter().try_for_each(|name| dataset.columns.get(name).map(drop))?;
-    let fit = || Encoder::fit(dataset.columns.table, (rows, None), &encoding, &[], notices);
+    let fit =
+        || Encoder::fit(dataset.columns.table, TrainingRows::plain(rows), &encoding, &[], notices);
     (!names.is_empty()).then(fit).transpose()
 }
 
@@ -129,11 +131,10 @@ impl Given {
         let codes = if self.codes.is_some() { self.code_names.len() } else { classes };
         let mut tally = Tally::empty(roles.groups, multiclass.then_some(classes), codes);
         for (at, &row) in rows.iter().enumerate() {
-            let stratum = (roles.group_of[row as usize].into(), roles.class(row));
             let decided = usize::from(self.decided[at]);
             let code = self.codes.as_ref().map_or(decided, |codes| codes[at].into());
             let score = self.scores.as_ref().map_or(0.0, |scores| scores[at]);
-            tally.add(stratum, roles.weight(row), (code, decided), &[1.0 - score, score]);
+            tally.add(roles, row, (code, decided), &[1.0 - score, score]);
         }
         tally
     }

@@ -13,7 +13,7 @@ use crate::io::{Table, quoted, spell};
 
 const MAX_CODES: usize = 4096;
 /// Leaving such rows out would let a model choose whom it is measured on.
-const LACKING: &str = "is a missing output; every row that has a group and a label needs one";
+const LACKING: &str = "is a missing output; every row that has a group needs one";
 
 /// The outputs, by place among the audited rows.
 #[derive(Default)]
@@ -119,7 +119,7 @@ impl Outputs {
             given.labels = truth.map_or(vec!["no".into(), "yes".into()], |t| t.classes.clone());
         }
         if let Some(name) = &self.code {
-            let (names, codes) = codes(columns, name, rows, notices)?;
+            let (names, codes) = codes(columns, name, rows)?;
             (given.code_names, given.codes) = (names, Some(codes));
         }
         Ok(Given { scores, ..given })
@@ -161,14 +161,12 @@ fn scores(columns: &Columns<'_>, name: &str, rows: &[u32]) -> Result<Vec<f64>> {
 }
 
 /// The codes' names, and each row's code. Small whole numbers stand for themselves, as ours do.
-fn codes(
-    columns: &Columns<'_>,
-    name: &str,
-    rows: &[u32],
-    notices: &mut Notices,
-) -> Result<(Vec<String>, Vec<u16>)> {
+fn codes(columns: &Columns<'_>, name: &str, rows: &[u32]) -> Result<(Vec<String>, Vec<u16>)> {
     let cells = columns.get(name).map_err(|error| error.within(message!([code])))?;
-    let (mut names, of_row) = cells.classes(notices);
+    if let Some(&row) = rows.iter().find(|&&row| cells.number(row as usize).is_nan()) {
+        return Err(cells.error(row as usize, LACKING));
+    }
+    let (mut names, places) = cells.exactly(rows);
     if names.len() > MAX_CODES {
         bail!(Limit, (cells.about("the code ")) " has more values than the limit of {MAX_CODES}; "
             "numbers go to " [score] " or " [released]);
@@ -179,9 +177,7 @@ fn codes(
     if let Some(&highest) = numbers.iter().flatten().max() {
         names = (0..=highest).map(|code| code.to_string()).collect();
     }
-    let code = |&row: &u32| {
-        let place = of_row[row as usize].ok_or_else(|| cells.error(row as usize, LACKING))?;
-        Ok(numbers.as_ref().map_or(place as u16, |numbers| numbers[place as usize]))
-    };
-    Ok((names, rows.iter().map(code).collect::<Result<_>>()?))
+    let code =
+        |place: u32| numbers.as_ref().map_or(place as u16, |numbers| numbers[place as usize]);
+    Ok((names, places.into_iter().map(code).collect()))
 }

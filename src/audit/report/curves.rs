@@ -1,4 +1,4 @@
-//! The sections on the scores: every acceptance rate, and the calibration.
+//! The sections on the scores: every threshold, and the calibration.
 
 use std::cmp::Reverse;
 
@@ -14,17 +14,16 @@ pub(super) fn acceptance(audit: &Audit) -> Option<Section> {
     let cuts = &audit.subject.curves.cuts;
     let widest = cuts.iter().max_by(|a, b| a.gap.total_cmp(&b.gap))?;
     let lowest = cuts.iter().min_by(|a, b| a.ratio.total_cmp(&b.ratio))?;
-    let groups = || audit.groups.values();
-    let accepted =
-        groups().map(|group| group.weight * group.positive_rate.unwrap_or(0.0)).sum::<f64>()
-            / groups().map(|group| group.weight).sum::<f64>();
+    let ([_, positive], groups) = (audit.subject.two_labels()?, || audit.groups.values());
+    let now = groups().map(|group| group.weight * group.positive_rate.unwrap_or(0.0)).sum::<f64>()
+        / groups().map(|group| group.weight).sum::<f64>();
     let plot = |description, y_title, unit, y: Scale, figure: fn(&Cut) -> f64| Plot {
         description,
-        x_title: "Share of all people who are accepted",
+        x_title: "Share of all people who get that prediction",
         y_title,
         x_ticks: Scale::around([0.0, 100.0]).ticks("%"),
         y_ticks: y.ticks(unit),
-        limit: Some(Tick { at: Place::new(accepted), text: format!("now: {}", percent(accepted)) }),
+        limit: Some(Tick { at: Place::new(now), text: format!("now: {}", percent(now)) }),
         lines: vec![(
             0,
             cuts.iter().map(|c| [c.rate, y.share(100.0 * figure(c))].map(Place::new)).collect(),
@@ -33,23 +32,24 @@ pub(super) fn acceptance(audit: &Audit) -> Option<Section> {
     };
     let (y, title) =
         (Scale::around([0.0, 5.0, 100.0 * widest.gap]), "Gap between the groups (points)");
-    let gap = plot("The gap at each acceptance rate", title, "", y, |cut| cut.gap);
+    let gap = plot("The gap at each threshold", title, "", y, |cut| cut.gap);
     let (y, title) = (Scale::around([0.0, 100.0]), "Lowest group’s rate over the highest’s");
-    let mut ratio = plot("The ratio at each acceptance rate", title, "%", y, |cut| cut.ratio);
+    let mut ratio = plot("The ratio at each threshold", title, "%", y, |cut| cut.ratio);
     ratio.lines.insert(0, (GREY, [0.0, 1.0].map(|x| [x, FOUR_FIFTHS].map(Place::new)).into()));
     ratio.legend = vec![Key::new(GREY, "four fifths")];
     let text = format!(
-        "Whoever uses the scores may accept more people or fewer, the highest scores first. The gap \
-         is widest, at {} points, when {:.0}% are accepted. The ratio is lowest, at {}, when {:.0}% are.",
+        "Whoever uses the scores may predict “{positive}” for more people or fewer, the highest scores \
+         first. The gap is widest, at {} points, when {:.0}% get that prediction. The ratio is lowest, \
+         at {}, when {:.0}% do.",
         points(widest.gap),
         100.0 * widest.rate,
         percent(lowest.ratio),
         100.0 * lowest.rate
     );
-    let note = "People with equal scores are taken to be accepted by lot. Where few are accepted, the \
-        ratio rests on few rows.";
+    let note = "Among people with equal scores, the prediction is taken to go by lot. Where few get it, \
+        the ratio rests on few rows.";
     let blocks = vec![Block::Text(text), Block::Plot(gap), Block::Plot(ratio), Block::note(note)];
-    Some(Section { title: "At every acceptance rate", blocks })
+    Some(Section { title: "At every threshold", blocks })
 }
 
 pub(super) fn calibration(audit: &Audit) -> Option<Section> {

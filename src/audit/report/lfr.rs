@@ -44,7 +44,7 @@ impl Audit {
         }
         let codes = (!self.code_names.is_empty()).then(|| Codes::new(self));
         // The cost of a code rises as it is brought within its gap.
-        let weighted = model.filter(|model| model.settings.max_gap.is_none());
+        let weighted = model.filter(|model| !model.settings.is_constrained());
         let sections = [
             model.and_then(|model| model.frontier.as_ref()).map(model::frontier),
             rates(self).or_else(|| class_rates(self)),
@@ -53,7 +53,8 @@ impl Audit {
             codes.as_ref().map(|codes| codes.by_group(self)),
             leakage(self),
             codes.and_then(|codes| codes.portraits(self)),
-            model.map(model::weights),
+            importances(self),
+            model.filter(|model| model.guide.is_none()).map(model::weights),
             weighted.and_then(|model| model::loss_curve(&model.loss_curve)),
             certificate(self),
             Some(figures(self)),
@@ -258,6 +259,33 @@ fn leakage(audit: &Audit) -> Option<Section> {
     (!audit.leakage.is_empty()).then_some(Section { title: "Can the group be guessed?", blocks })
 }
 
+fn importances(audit: &Audit) -> Option<Section> {
+    let (all, largest) = (&audit.decision_importances, audit.decision_importances.first()?.1);
+    let is_proxy = |column: &String| audit.group_proxies.contains(column);
+    let shown =
+        all.iter().enumerate().filter(|(at, own)| *at < model::MOST_BARS || is_proxy(&own.0));
+    let row = |(_, (column, share)): (usize, &(String, f64))| BarRow {
+        label: column.clone(),
+        note: if is_proxy(column) { "mainly infers the group" } else { "" }.to_owned(),
+        bars: vec![Bar::plain(
+            usize::from(is_proxy(column)),
+            share / largest.max(1e-9),
+            percent(*share),
+        )],
+    };
+    let chart = Bars { rows: shown.map(row).collect(), ..Bars::default() };
+    let what = if audit.subject.labels.is_empty() { "code" } else { "decision" };
+    let text = format!(
+        "Each bar is the share of people whose {what} changes when they are given someone else’s \
+         value in that one column."
+    );
+    let note = (chart.rows.len() < all.len()).then(|| {
+        Block::note(format!("The {} largest of {} columns.", chart.rows.len(), count(all.len())))
+    });
+    let blocks = [Block::Text(text), Block::Bars(chart)].into_iter().chain(note).collect();
+    Some(Section { title: "What the decisions rest on", blocks })
+}
+
 fn certificate(audit: &Audit) -> Option<Section> {
     let certificate = audit.certificate.as_ref()?;
     let blocks = vec![
@@ -310,6 +338,10 @@ fn figures(audit: &Audit) -> Section {
     let measures = measures.into_iter().filter_map(|(name, figure, meaning)| {
         Some(vec![name.to_owned(), format!("{:.4}", figure?), meaning.to_owned()])
     });
+    let ratios = audit.ratios.iter().map(|(label, ratio)| {
+        let meaning = "The lowest group’s rate of that prediction over the highest’s.";
+        vec![format!("Ratio for “{label}”"), format!("{ratio:.4}"), meaning.to_owned()]
+    });
     // Without a positive label, only the last of the five rates is there to show.
     let skipped = if audit.subject.multiclass { 4 } else { 0 };
     let of_group = |(name, group): (&String, &GroupAudit)| {
@@ -336,7 +368,7 @@ fn figures(audit: &Audit) -> Section {
     let blocks = vec![
         Block::Table {
             head: vec!["Measure", "Value", "Meaning"],
-            rows: measures.collect(),
+            rows: measures.chain(ratios).collect(),
             is_prose: true,
         },
         Block::Table {

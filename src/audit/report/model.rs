@@ -75,13 +75,6 @@ pub(super) fn frontier(frontier: &Frontier) -> Section {
 }
 
 pub(super) fn weights(model: &LfrModel) -> Section {
-    if let Some(importances) = model.guide_importances().filter(|_| model.target.is_some()) {
-        let text = "Decision trees estimate each person’s chance of each outcome and group, and the \
-            code follows from those chances. These are the columns’ shares in predicting the outcome.";
-        let (names, shares): (Vec<_>, Vec<_>) = importances.into_iter().unzip();
-        let blocks = heaviest(text.to_owned(), names, &shares.into());
-        return Section { title: "What the code is based on", blocks };
-    }
     let title = "What makes people alike";
     let (text, names, weights) = match (model.metric(), model.settings.alphas) {
         (Some(metric), _) => (

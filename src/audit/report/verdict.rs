@@ -5,6 +5,7 @@ use super::{Tile, Verdict};
 use crate::audit::certificate::{Obstacle, Release, among};
 use crate::audit::{Audit, Certificate, GroupAudit};
 use crate::lfr::LfrModel;
+use crate::problem::ranks::is_above;
 use crate::problem::variant::Fairness;
 
 /// The report sounds a caution above this gap, or below this ratio of rates. They are prompts to
@@ -30,11 +31,11 @@ pub(super) fn verdict(audit: &Audit) -> Verdict {
         ("released", "the columns that were probed"),
         ("score", "the scores"),
     ];
-    let low_ratio = audit.disparate_impact.filter(|&ratio| ratio < FOUR_FIFTHS);
+    let low_ratio = lowest_ratio(audit).filter(|&(_, ratio)| is_above(FOUR_FIFTHS, ratio));
     let mut paragraphs = Vec::from_iter(decisions(audit));
-    paragraphs.extend(low_ratio.map(|ratio| {
+    paragraphs.extend(low_ratio.map(|(label, ratio)| {
         format!(
-            "The lowest group’s rate is {} of the highest’s, which is under the four fifths that is \
+            "The lowest group’s rate of “{label}” is {} of the highest’s, which is under the four fifths that is \
              often taken as a sign of disparate impact. Where a decision is rare, even a small gap \
              can be a large ratio.",
             share_at_least(ratio)
@@ -48,6 +49,7 @@ pub(super) fn verdict(audit: &Audit) -> Verdict {
             .into_iter()
             .flat_map(|model| about_the_fit(model, audit)),
     );
+    paragraphs.extend(proxies(audit));
     match (&audit.certificate, subject.obstacle) {
         (Some(certificate), _) => paragraphs.extend(guarantee(certificate, audit)),
         (_, Some(obstacle)) if obstacle.is_overlap() => paragraphs.push(
@@ -70,8 +72,11 @@ pub(super) fn verdict(audit: &Audit) -> Verdict {
         && low_ratio.is_none()
         && leak("released").is_none();
     let tail = match (low_ratio, leak("memberships"), leak("released")) {
-        (Some(ratio), ..) => {
-            format!(", and one group’s rate is only {} of another’s", share_at_least(ratio))
+        (Some((label, ratio)), ..) => {
+            format!(
+                ", and one group’s rate of “{label}” is only {} of another’s",
+                share_at_least(ratio)
+            )
         }
         (.., Some(_)) => ", and the released columns give the group away".to_owned(),
         (_, Some(_), _) if subject.release == Release::Code(Some(false)) => {
@@ -82,9 +87,26 @@ pub(super) fn verdict(audit: &Audit) -> Verdict {
     Verdict { is_clear, headline: headline(audit, &tail), paragraphs }
 }
 
+/// Whichever label it is of, since nothing says which of them people would rather get.
+fn lowest_ratio(audit: &Audit) -> Option<(&String, f64)> {
+    audit.ratios.iter().map(|(label, &ratio)| (label, ratio)).min_by(|a, b| a.1.total_cmp(&b.1))
+}
+
+fn proxies(audit: &Audit) -> Option<String> {
+    (!audit.group_proxies.is_empty()).then(|| {
+        format!(
+            "The model does not read the group, but it infers it, and that is the main use that it \
+             makes of “{}”. Two people who differ only there can be treated differently. Any model \
+             that evens out the groups without reading them does this, and some laws treat it as \
+             using the group.",
+            audit.group_proxies.join("”, “")
+        )
+    })
+}
+
 /// Rounded down, so that a ratio under a limit does not read as that limit.
 fn share_at_least(ratio: f64) -> String {
-    format!("{}%", (100.0 * ratio).floor())
+    format!("{}%", (100.0 * ratio + 1e-9).floor())
 }
 
 /// `tail` follows a gap or a bound.
@@ -113,6 +135,10 @@ fn headline(audit: &Audit, tail: &str) -> String {
             lacking("the rows have unequal weights, which the proof does not cover")
         }
         (Some(Obstacle::NoLabels), ..) => lacking("the rows lack the true outcomes"),
+        (Some(Obstacle::NoIds), ..) => lacking("nothing says which rows are of one person"),
+        (Some(Obstacle::UnevenLabels), ..) => {
+            lacking("the rows with a known outcome are not like the others")
+        }
         (Some(Obstacle::NoCode), ..) => lacking(&format!("there is no code or decision{tail}")),
         (None, _, Some(gap)) if subject.release != Release::Code(Some(true)) => format!(
             "The model’s decisions differ between the groups by {} points{among}{tail}.",
@@ -223,8 +249,8 @@ fn guarantee(certificate: &Certificate, audit: &Audit) -> Vec<String> {
         ),
         _ => format!(
             "The code is one value per person that can be released in place of their data. With \
-             {level} confidence, whatever rule someone builds on it alone, the groups’ rates of a \
-             “yes”{among} will differ by at most {bound} percentage points."
+             {level} confidence, whatever rule someone builds on it alone, the groups’ rates of \
+             any decision{among} will differ by at most {bound} percentage points."
         ),
     };
     if certificate.bound > SMALL_GAP {
@@ -270,10 +296,15 @@ pub(super) fn tiles(audit: &Audit) -> Vec<Tile> {
     };
     let is_code = matches!(audit.subject.release, Release::Code(_));
     let label = if is_code { "Certified for the code" } else { "Certified gap" };
-    let ratio = audit.disparate_impact.map(|ratio| Tile {
-        label: "Ratio of rates",
-        value: share_at_least(ratio),
-        note: "the lowest group’s over the highest’s".to_owned(),
+    let ratio = lowest_ratio(audit).map(|(label, ratio)| {
+        let others = audit.ratios.iter().filter(|own| own.0 != label && !audit.subject.multiclass);
+        let others =
+            others.map(|(label, &ratio)| format!("; {} for “{label}”", share_at_least(ratio)));
+        let note = format!(
+            "the lowest group’s over the highest’s, for “{label}”{}",
+            String::from_iter(others)
+        );
+        Tile { label: "Ratio of rates", value: share_at_least(ratio), note }
     });
     accuracy.into_iter().chain(gap).chain(ratio).chain([Tile { label, value, note }]).collect()
 }

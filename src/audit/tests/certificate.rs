@@ -3,6 +3,7 @@ use rand::seq::SliceRandom;
 use super::*;
 use crate::audit::certificate::bound;
 use crate::audit::interval::decision_gap_interval;
+use crate::problem::strata::RowRoles;
 use crate::problem::tally::Tally;
 use crate::{Encoding, ErrorKind, Fairness, MetricParams, Mode, Model, TuneParams};
 
@@ -15,7 +16,7 @@ fn samples(rates: &[f64]) -> Vec<Tally> {
         for (group, &rate) in rates.iter().enumerate() {
             for _ in 0..200 + 100 * group {
                 let code = usize::from(random.random_bool(rate));
-                tally.add((group, 0), 1.0, (code, code), &[]);
+                add(&mut tally, (group, 0), code);
             }
         }
         tally
@@ -70,7 +71,7 @@ fn each_criterions_bound_holds_in_950_of_1000_samples() {
                 let group = random.random_range(0..groups);
                 let class = usize::from(random.random_bool(base_rate(group)));
                 let code = usize::from(random.random_bool(chances[group][class]));
-                tally.add((group, class), 1.0, (code, code), &[]);
+                add(&mut tally, (group, class), code);
             }
             tally
         };
@@ -98,7 +99,7 @@ fn each_criterions_bound_holds_in_950_of_1000_samples() {
 fn a_group_without_rows_of_a_label_cannot_be_bounded_there() {
     let mut tally = Tally::empty(3, None, 2);
     for stratum in [(0, 0), (0, 1), (1, 0), (1, 1), (2, 0)] {
-        (0..1000).for_each(|_| tally.add(stratum, 1.0, (0, 0), &[]));
+        (0..1000).for_each(|_| add(&mut tally, stratum, 0));
     }
     let bounds =
         [Fairness::Parity, Fairness::Opportunity, Fairness::Odds].map(|c| bound(&tally, c, 0.95));
@@ -110,7 +111,7 @@ fn the_allowance_follows_the_smallest_pair() {
     let allowance = |sizes: &[usize], confidence| {
         let mut tally = Tally::empty(sizes.len(), None, 2);
         for (group, &size) in sizes.iter().enumerate() {
-            (0..size).for_each(|_| tally.add((group, 0), 1.0, (0, 0), &[]));
+            (0..size).for_each(|_| add(&mut tally, (group, 0), 0));
         }
         bound(&tally, Fairness::Parity, confidence)
     };
@@ -194,4 +195,12 @@ fn the_certificate_says_whether_it_covers_the_predictions() {
         assert_eq!(uncovered.contains("predictions"), mode == Mode::Soft);
         assert!(certificate.assumes.contains("partial overlap"));
     }
+}
+
+/// A row of a group and a class, whose decision is its code.
+fn add(tally: &mut Tally, (group, class): (usize, usize), code: usize) {
+    let (group_of, class_of) = ([group as u16], [class as u8]);
+    let roles =
+        RowRoles { class_of: Some(&class_of), classes: 2, ..RowRoles::of_groups(&group_of, 0) };
+    tally.add(roles, 0, (code, code), &[]);
 }

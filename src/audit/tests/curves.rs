@@ -51,7 +51,7 @@ fn equal_scores_are_accepted_by_lot_and_calibration_is_by_group() {
         [vec![(200, 0.75, 0.75)], vec![(100, 0.25, 1.0), (100, 0.75, 1.0)]]
     );
     assert!(
-        audit.html().contains("At every acceptance rate")
+        audit.html().contains("At every threshold")
             && audit.html().contains("b: 100 rows score 25.0%")
     );
 }

@@ -41,8 +41,10 @@ fn what_cannot_be_measured_is_null_and_the_rest_is_measured() {
     assert_eq!(nulls(&unsupervised).split(' ').count(), 13);
     assert!(unsupervised.certificate.is_some() && unsupervised.leakage.len() == 4);
 
-    let ungrouped =
-        audit(&fitted(LfrParams::new().target("hired").run(quick()), 2), &table(&people));
+    let ungrouped = audit(
+        &fitted(LfrParams::new().without_groups().target("hired").run(quick()), 2),
+        &table(&people),
+    );
     assert!(ungrouped.accuracy.is_some() && nulls(&ungrouped).ends_with("delta certificate"));
     assert_mentions(&ungrouped.warnings, "without `sensitive`");
 

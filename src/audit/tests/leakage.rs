@@ -1,7 +1,7 @@
 use ndarray::Array2;
 
 use super::*;
-use crate::{Encoding, Mode, Scale};
+use crate::{Encoding, Scale};
 
 /// The audit of a model whose prototypes are set by hand, on rows of two numbers and a group.
 fn probe(prototypes: &[[f64; 2]], mut row: impl FnMut(&mut ChaCha8Rng) -> ([f64; 2], u8)) -> Audit {
@@ -9,7 +9,9 @@ fn probe(prototypes: &[[f64; 2]], mut row: impl FnMut(&mut ChaCha8Rng) -> ([f64;
     let (x, groups): (Vec<_>, Vec<_>) = (0..3000).map(|_| row(&mut random)).unzip();
     let table = Table::from_array(Array2::from(x).view()).unwrap();
     let table = table.with_numbers("group", groups.into_iter().map(f64::from)).unwrap();
+    let table = table.with_numbers("y", (0..3000).map(|row| f64::from(row % 2))).unwrap();
     let params = LfrParams::new().sensitive("group").prototypes(prototypes.len());
+    let params = params.target("y").mode(Mode::Soft);
     let params = params.encoding(Encoding::new().scale(Scale::None)).run(quick().max_iter(4));
     let mut model = params.fit(&table).unwrap().model;
     model.prototypes = prototypes.to_vec().into();
@@ -91,7 +93,7 @@ fn on_adult_the_memberships_leak_and_the_code_does_not() {
     let params = LfrParams::new().sensitive("sex").target("income");
     let params = params.encoding(Encoding::new().ignore(["fnlwgt"]));
     let params = params.run(RunOptions::new().device(Device::Cpu));
-    let soft = audit(&params.fit(&train).unwrap().model, &test);
+    let soft = audit(&params.clone().mode(Mode::Soft).fit(&train).unwrap().model, &test);
     let leakage = soft.leakage["memberships"];
     assert!(leakage.nonlinear >= 0.85 && leakage.linear < 0.6, "{leakage:?}");
     let code = audit(&params.mode(Mode::Code).fit(&train).unwrap().model, &test);

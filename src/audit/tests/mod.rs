@@ -15,7 +15,9 @@ use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 
 use crate::run::random::{self, Purpose};
-use crate::{Audit, AuditOptions, Device, LfrModel, LfrParams, ReadOptions, RunOptions, Table};
+use crate::{
+    Audit, AuditOptions, Device, LfrModel, LfrParams, Mode, ReadOptions, RunOptions, Table,
+};
 
 fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
@@ -67,7 +69,7 @@ fn quick() -> RunOptions {
 }
 
 fn params() -> LfrParams {
-    LfrParams::new().sensitive("group").target("hired").prototypes(4).run(quick())
+    LfrParams::new().sensitive("group").target("hired").mode(Mode::Soft).prototypes(4).run(quick())
 }
 
 #[track_caller]

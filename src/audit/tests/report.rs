@@ -43,7 +43,8 @@ fn names_that_look_like_markup_stay_text() {
         assert!(escaped_copies(&html, prefix) > 0, "{prefix}");
     }
 
-    let metric = MetricParams::new().labels("hired").run(quick()).fit(&table).unwrap().model;
+    let metric =
+        MetricParams::new().labels("hired").cost(0.01).run(quick()).fit(&table).unwrap().model;
     let html = AuditOptions::new().audit_metric(&metric, Some(&table), None).unwrap().html();
     assert_inert(&html);
     assert!(escaped_copies(&html, "yes") > 100 && html.contains("was not tested"));
@@ -86,10 +87,10 @@ fn the_verdict_comes_first_and_claims_only_what_is_certified() {
     assert!(titles[0].ends_with(&format!("by more than {bound} points.")), "{titles:?}");
     assert_eq!(
         titles[1..].join("|"),
-        "How this model was chosen|Decisions by group|At every acceptance rate|\
+        "How this model was chosen|Decisions by group|At every threshold|\
          Does a score mean the same in each group?|Codes by group|Can the group be guessed?|\
-         Who the prototypes stand for|What makes people alike|How training went|The certificate|\
-         All figures"
+         Who the prototypes stand for|What the decisions rest on|What makes people alike|\
+         How training went|The certificate|All figures"
     );
     assert!(html.contains("verdict caution"), "600 rows cannot certify a small gap");
 

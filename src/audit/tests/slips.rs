@@ -4,9 +4,9 @@ use rand::seq::SliceRandom;
 
 use super::*;
 use crate::audit::certificate::Obstacle;
-use crate::data::{Features, Shape};
+use crate::data::{FeatureSource, Features, Shape};
 use crate::run::sketch::{Rows, Sketch};
-use crate::{Encoding, MetricParams, Mode, Model, Outputs};
+use crate::{Encoding, MetricParams, Model, Outputs};
 
 fn obstacle(audit: Audit) -> Option<Obstacle> {
     let is_told = audit.warnings.iter().any(|warning| warning.starts_with("no certificate"));
@@ -41,6 +41,12 @@ fn of_lines(header: &str, lines: &[String]) -> Table {
     read(&format!("{header}\n{}\n", lines.join("\n")))
 }
 
+fn dataset_lines(name: &str) -> Vec<String> {
+    let file = std::fs::File::open(in_repository(&format!("datasets/{name}.csv.gz"))).unwrap();
+    let text = std::io::read_to_string(flate2::read::GzDecoder::new(file)).unwrap();
+    text.lines().map(String::from).collect()
+}
+
 fn coarse_header(columns: usize) -> String {
     (0..columns).map(|column| format!("c{column},")).collect::<String>() + "group,hired"
 }
@@ -63,9 +69,18 @@ fn assert_slips_are_seen(params: &LfrParams, header: &str, train: &[String], fre
         let fit = params.clone().holdout(0.3).fit(&table).unwrap();
         assert!(obstacle(counts_only().audit_holdout(&fit, &table).unwrap()).is_some());
     }
-    let halves = [&train[..500], &fresh[..500]].concat();
-    for lines in [&train[1..], &times(train, 2), &halves, &[train, fresh].concat()] {
+    for lines in [&train[1..], &times(train, 2), &[train, &fresh[..200]].concat()] {
         assert_eq!(of(lines), Some(Obstacle::PartlySeen), "{} rows", lines.len());
+    }
+    // A sketch that saw less would tell of single rows. Beside the training table, less is seen.
+    let table = of_lines(header, train);
+    let fit = params.fit(&table).unwrap();
+    let beside = |lines: &[String]| {
+        obstacle(counts_only().audit_beside(&fit, &table, &of_lines(header, lines)).unwrap())
+    };
+    assert_eq!(beside(fresh), None);
+    for lines in [[&train[..500], &fresh[..500]].concat(), [train, fresh].concat()] {
+        assert_eq!(beside(&lines), Some(Obstacle::PartlySeen));
     }
 }
 
@@ -88,7 +103,7 @@ fn a_table_of_few_kinds_of_row_is_recognised_by_its_counts() {
     };
     assert_eq!(of(&lines[2000..]), None);
     assert_eq!(of(&lines[1..2000]), Some(Obstacle::PartlySeen));
-    assert_eq!(of(&lines[500..2500]), Some(Obstacle::PartlySeen));
+    assert_eq!(of(&lines[100..2100]), Some(Obstacle::PartlySeen));
     assert_eq!(of(&times(&lines[2000..], 2)), Some(Obstacle::Repeated));
 }
 
@@ -163,7 +178,7 @@ fn an_id_counts_each_person_once() {
 fn part_of_an_ancestors_table_is_seen() {
     let (first, second) = (people(600, 2, 0), table(&people(300, 2, 1)));
     let metric = MetricParams::new().labels("hired").encoding(Encoding::new().ignore(["group"]));
-    let metric = metric.run(quick().max_iter(2)).fit(&table(&first)).unwrap().model;
+    let metric = metric.cost(0.01).run(quick().max_iter(2)).fit(&table(&first)).unwrap().model;
     let metric = Model::from_json(Model::from(metric).to_json()).unwrap().into_metric().unwrap();
     for params in [hasty().init(hasty().fit(&table(&first)).unwrap().model), hasty().metric(metric)]
     {
@@ -178,14 +193,9 @@ fn part_of_an_ancestors_table_is_seen() {
 
 #[test]
 fn adults_test_split_and_germans_holdout_are_honest() {
-    let text = |name: &str| {
-        let file = std::fs::File::open(in_repository(&format!("datasets/{name}.csv.gz"))).unwrap();
-        let text = std::io::read_to_string(flate2::read::GzDecoder::new(file)).unwrap();
-        text.lines().map(String::from).collect::<Vec<_>>()
-    };
-    let (train, test) = (text("adult-train"), text("adult-test"));
+    let (train, test) = (dataset_lines("adult-train"), dataset_lines("adult-test"));
     let params = LfrParams::new().sensitive("sex").target("income").run(quick().max_iter(2));
-    let params = params.encoding(Encoding::new().ignore(["fnlwgt"]));
+    let params = params.mode(Mode::Soft).encoding(Encoding::new().ignore(["fnlwgt"]));
     let model = params.fit(&of_lines(&train[0], &train[1..])).unwrap().model;
     let of = |lines: &[String]| counts_only().audit(&model, &of_lines(&test[0], lines)).unwrap();
     for rows in [100, 1000, 5000, test.len() - 1] {
@@ -194,7 +204,7 @@ fn adults_test_split_and_germans_holdout_are_honest() {
         assert_eq!(obstacle(audit), None, "{rows}");
     }
     assert_eq!(
-        obstacle(of(&[&train[1..3000], &test[1..3000]].concat())),
+        obstacle(of(&[&train[1..10_000], &test[1..10_000]].concat())),
         Some(Obstacle::PartlySeen)
     );
     // Twins have the same score, and without labels they seldom differ in anything.
@@ -220,7 +230,8 @@ fn adults_test_split_and_germans_holdout_are_honest() {
 
     let german = Table::read(in_repository("datasets/german.csv"), &ReadOptions::new()).unwrap();
     for seed in 0..10 {
-        let params = LfrParams::new().sensitive("age>25").target("credit").holdout(0.3);
+        let params =
+            LfrParams::new().sensitive("age>25").target("credit").mode(Mode::Soft).holdout(0.3);
         let fit = params.run(quick().max_iter(2).seed(seed)).fit(&german).unwrap();
         let audit = counts_only().audit_holdout(&fit, &german).unwrap();
         assert!(!audit.warnings.concat().contains("far from"), "{:?}", audit.warnings);
@@ -228,27 +239,42 @@ fn adults_test_split_and_germans_holdout_are_honest() {
     }
 }
 
-/// The best that can be done with one row is to read its two counters.
+/// The best that can be done with one row is to read its two counters. Of the trees, one reads the
+/// chance that they give its group and label, alone or over that from trees that are known to lack it.
 #[test]
-fn a_sketch_tells_little_of_any_one_row() {
-    let dense = (0..4000).map(f64::from).collect();
-    let all =
-        Features { shape: Shape { dense: 1, levels: vec![] }, rows: 4000, dense, codes: vec![] };
-    let sketch = Sketch::of(
-        &Rows { source: &all, rows: &Vec::from_iter(0..2000), roles: None }.hashed(2000),
-    );
-    let evidence = |row: u32| {
-        let one = sketch.counters_of(&all, row);
-        (one.0 as f64 / 8.0 + one.1 as f64 / 4.0, row < 2000)
+fn a_sketch_tells_no_more_of_a_row_than_the_trees_beside_it_do() {
+    let lines = dataset_lines("adult-train");
+    let params = LfrParams::new().sensitive("sex").target("income");
+    let params = params.encoding(Encoding::new().ignore(["fnlwgt"]));
+    let fit = |people: &[String]| params.fit(&of_lines(&lines[0], people)).unwrap().model;
+    let read = |model: &LfrModel, people: &[String]| {
+        let table = of_lines(&lines[0], people);
+        let bound = model.space.encoder().bind(&table, &mut Default::default()).unwrap();
+        let encoded = bound.encode(&Vec::from_iter(0..table.rows() as u32));
+        let chances = model.guide.as_ref().unwrap().0.chances(&encoded, |_| 0);
+        let of_row = |row: usize| {
+            let has = |word| usize::from(people[row].contains(word));
+            let chance = f64::from(chances[4 * row + 2 * has(",Male") + has(">50K")]);
+            [model.sketches[0].evidence_of(&encoded, row as u32), chance]
+        };
+        Vec::from_iter((0..people.len()).map(of_row))
     };
-    let auc = crate::problem::ranks::auc((0..4000).map(evidence)).unwrap();
-    println!("membership AUC {auc}");
-    assert!((0.55..0.7).contains(&auc), "{auc}");
-    let mut outsiders: Vec<f64> = (2000..4000).map(|row| evidence(row).0).collect();
-    outsiders.sort_by(f64::total_cmp);
-    let found = (0..2000).filter(|&row| evidence(row).0 > outsiders[1980]).count();
-    println!("found {found} of 2,000");
-    assert!(found < 140, "{found} of 2,000 members are found, with 20 others accused");
+    for rows in [300, 1000, 2000, 5000] {
+        let (other, mut aucs) = (fit(&lines[lines.len() - rows..]), [0.0; 3]);
+        let tables = Vec::from_iter(lines[1..lines.len() - rows].chunks_exact(2 * rows).take(6));
+        for people in &tables {
+            let (own, known) = (read(&fit(&people[..rows]), people), read(&other, people));
+            for (attack, auc) in aucs.iter_mut().enumerate() {
+                let of_row = |row: usize| {
+                    ([own[row][0], own[row][1], own[row][1] / known[row][1]][attack], row < rows)
+                };
+                *auc += crate::problem::ranks::auc((0..2 * rows).map(of_row)).unwrap();
+            }
+        }
+        let [sketch, alone, compared] = aucs.map(|sum| sum / tables.len() as f64);
+        println!("{rows} rows: sketch {sketch:.3}, trees {alone:.3}, compared {compared:.3}");
+        assert!(0.51 < sketch && sketch <= compared && sketch < alone + 0.02, "{rows}");
+    }
 }
 
 fn measured(header: &str, lines: &[String], outputs: &Outputs) -> Option<Obstacle> {
@@ -314,8 +340,8 @@ fn a_few_rows_of_a_large_fit_are_seen_or_said_to_be_too_few() {
         Features { shape: Shape { dense: 1, levels: vec![] }, rows: 200_000, dense, codes: vec![] };
     let rows = Vec::from_iter(0..200_000);
     let sketch = Sketch::of(&Rows { source: &all, rows: &rows, roles: None }.hashed(rows.len()));
-    assert!(sketch.can_test(2500) && !sketch.can_test(1000));
-    assert!(rows.chunks(2500).take(20).all(|rows| sketch.overlaps(Rows {
+    assert!(sketch.can_test(5000) && !sketch.can_test(2500));
+    assert!(rows.chunks(5000).take(20).all(|rows| sketch.overlaps(Rows {
         source: &all,
         rows,
         roles: None

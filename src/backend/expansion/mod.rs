@@ -145,7 +145,7 @@ impl Expander {
 
         let targets = constants[at.strata..].chunks_exact_mut(at.stratum_len());
         for (stratum, target) in self.strata.iter().zip(targets) {
-            let outcome = |p: f64| if stratum.class == 1 { p } else { 1.0 - p } as f32;
+            let outcome = |p: f64| if stratum.class == Some(1) { p } else { 1.0 - p } as f32;
             (0..k).for_each(|j| target[j] = outcome(packing.score(point, j)));
             let scalars = scalars(&mut target[at.stride..]);
             (scalars.sign, scalars.level) = (outcome(1.0) - outcome(0.0), outcome(query.threshold));

@@ -77,7 +77,7 @@ impl ReferenceLfr<'_> {
                         stratum: index,
                         weight: data.roles.weight(row),
                         x,
-                        y: f64::from(stratum.class == 1),
+                        y: f64::from(stratum.class == Some(1)),
                         distances,
                         memberships,
                         score,

@@ -42,6 +42,8 @@ fn criteria_weights_classes_and_thresholds(backend: &Backend) {
         };
         let (labels, weights): (Vec<u8>, _) = (get(&case["y"]), numbers(&case["weights"]));
         let roles = RowRoles {
+            has_unlabelled: false,
+            people: None,
             group_of: &groups,
             groups: 3,
             class_of: Some(&labels),

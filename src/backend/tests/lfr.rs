@@ -186,8 +186,7 @@ fn offsets_and_unseen_categories_cost_no_accuracy(backend: &Backend) {
     // With more prototypes than features, the kernels take another route.
     for (labels, prototypes) in [(Some(labels.as_slice()), 4), (Some(&labels), 9), (None, 4)] {
         let classes = 1 + usize::from(labels.is_some());
-        let roles =
-            RowRoles { group_of: &groups, groups: 2, class_of: labels, classes, weights: None };
+        let roles = RowRoles { class_of: labels, classes, ..RowRoles::of_groups(&groups, 2) };
         let data = LfrData::new(&features, &rows, roles);
         let mut settings = settings(prototypes);
         if labels.is_none() {

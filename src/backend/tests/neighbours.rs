@@ -57,3 +57,35 @@ fn neighbours_match_a_full_sort(backend: &Backend) {
         }
     }
 }
+
+#[test]
+fn rows_that_are_all_but_equal_have_the_neighbours_of_a_full_sort() {
+    let (rows, mut random) = (4200, stream(0, Purpose::Synthetic, 0));
+    // Two clumps, one with a tighter one and with copies inside it, among ordinary rows.
+    let spread = |row: usize| [1e-7, 1e-7, 1e-12, 0.0, 1.0, 1e-7][row % 6];
+    let value =
+        |at: usize| 5.0 * f64::from(at / 3 % 6 == 5) + spread(at / 3) * random.random::<f64>();
+    let (shape, dense) = (Shape { dense: 3, levels: vec![] }, (0..3 * rows).map(value).collect());
+    let points = Features { shape, rows, dense, codes: vec![] };
+    let classes = Vec::from_iter((0..rows as u32).map(|row| row % 5));
+    let queries = Vec::from_iter(0..rows as u32);
+    for (classes, wanted) in [(Some(&classes[..]), [3, 10]), (None, [7, 0])] {
+        let among = Neighbourhood { points: &points, candidates: rows - 100, classes, wanted };
+        assert!(crate::backend::clumps::find(among, &queries).len() >= 2);
+        let found =
+            neighbours::nearest(&mut super::on(crate::Device::Cpu), among, &queries, || false)
+                .unwrap();
+        for (query, found) in found.into_iter().enumerate().step_by(7) {
+            let others = (0..rows as u32 - 100).filter(|&row| row as usize != query);
+            let mut sorted =
+                Vec::from_iter(others.map(|row| (among.distance(query, row as usize), row)));
+            sorted.sort_by(|a, b| a.0.total_cmp(&b.0));
+            let expected = [0, 1].map(|side| {
+                let is_other = |row| among.class(row) != among.class(query as u32);
+                let of_side = sorted.iter().filter(|entry| is_other(entry.1) == (side == 1));
+                Vec::from_iter(of_side.copied().take(wanted[side]))
+            });
+            assert_eq!(found, expected, "query {query}");
+        }
+    }
+}

@@ -78,6 +78,8 @@ fn lfr_values_and_gradients(backend: &Backend) {
         let groups: Vec<u16> = get(&case["group"]);
         let group_count = usize::from(*groups.iter().max().unwrap()) + 1;
         let roles = RowRoles {
+            has_unlabelled: false,
+            people: None,
             group_of: &groups,
             groups: group_count,
             class_of: Some(&labels),

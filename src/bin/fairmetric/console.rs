@@ -1,6 +1,6 @@
 //! Results go to standard output; progress, notices and warnings go to standard error.
 
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 
 use fairmetric::{Diagnostic, RunOptions};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -15,10 +15,10 @@ pub struct Console {
 }
 
 /// Text from a table must not be able to steer the terminal.
-fn printable(text: &str) -> String {
+pub fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for character in text.chars() {
-        if character.is_control() && character != '\n' {
+        if character.is_control() && !matches!(character, '\n' | '\t') {
             safe.extend(character.escape_default());
         } else {
             safe.push(character);
@@ -34,7 +34,15 @@ pub fn to_json(report: impl Serialize) -> Value {
 impl Console {
     pub fn write(&self, bytes: &[u8]) -> Outcome {
         let mut out = std::io::stdout().lock();
-        out.write_all(bytes)?;
+        // JSON escapes only some control characters, and a terminal obeys the others too.
+        let escape = |character: char| match character {
+            '\x7f'..='\u{9f}' => format!("\\u{:04x}", u32::from(character)),
+            _ => character.to_string(),
+        };
+        let escaped = out
+            .is_terminal()
+            .then(|| String::from_iter(String::from_utf8_lossy(bytes).chars().map(escape)));
+        out.write_all(escaped.as_ref().map_or(bytes, String::as_bytes))?;
         Ok(out.flush()?)
     }
 

@@ -10,6 +10,7 @@ pub fn optimality(model: &MetricModel) -> String {
             "{gap:.1e}: the objective is proven to be within {:.4}% of the optimum",
             100.0 * gap
         ),
+        _ if model.is_untouched() => "none: this is the untouched distance".to_owned(),
         (None, MetricLoss::TSte) => {
             "none: the t-ste loss is not convex, so no optimum is proven".to_owned()
         }
@@ -44,6 +45,13 @@ pub fn describe(fit: &MetricFit) -> String {
         ("Duality gap", optimality(model)),
         ("Stopped", format!("{stop} after {} passes of {}", count(fit.passes), fit.solver)),
     ];
+    let mut lead = format!("Fitted a {} metric", model.kind());
+    if fit.untouched {
+        let columns =
+            if model.scale() == Scale::None { "as given" } else { "with the numbers scaled" };
+        fields = vec![("Model", format!("the Euclidean distance of {inputs}, {columns}"))];
+        lead = "Nothing beat the untouched distance, so the model is that. Searched".to_owned();
+    }
     let from_labels = fit.mining_seconds.is_some();
     if let Some(accuracy) = fit.validation_accuracy {
         let what = if from_labels {
@@ -74,8 +82,7 @@ pub fn describe(fit: &MetricFit) -> String {
     ];
     let mined = "  Triplets from labels are chosen to be hard for the Euclidean distance, so a gain on them\n  proves little. --holdout or --test measures nearest neighbours.\n";
     format!(
-        "Fitted a {} metric in {:.2} s on {}\n{}{}\n{}{}{}",
-        model.kind(),
+        "{lead} in {:.2} s on {}\n{}{}\n{}{}{}",
         fit.seconds,
         summary::device(&fit.device),
         neighbours(fit),
@@ -107,7 +114,9 @@ fn neighbours(fit: &MetricFit) -> String {
 /// A line for each form at its best cost, and the flags of the one that won.
 fn trials(trials: &[MetricTrial]) -> String {
     let Some(chosen) = trials.iter().find(|trial| trial.chosen) else { return String::new() };
-    let form = |trial: &MetricTrial| (trial.kind, trial.rank, trial.loss, trial.prior);
+    let form = |trial: &MetricTrial| {
+        (trial.kind, trial.rank, trial.loss, trial.prior, trial.untouched, trial.scale)
+    };
     let mut paths: Vec<_> = trials
         .chunk_by(|a, b| form(a) == form(b))
         .filter_map(|path| {
@@ -116,17 +125,31 @@ fn trials(trials: &[MetricTrial]) -> String {
         .collect();
     paths.sort_by(|a, b| a.0.brier_score.total_cmp(&b.0.brier_score));
     let row = |(best, path): (&MetricTrial, &[MetricTrial])| {
-        vec![
-            if best.chosen { "*" } else { "" }.to_owned(),
-            best.kind.to_string(),
-            best.loss.to_string(),
-            best.prior.to_string(),
-            best.rank.to_string(),
-            format!("{} to {}", path[0].cost, path[path.len() - 1].cost),
-            best.cost.to_string(),
-            figure(best.accuracy),
-            figure(best.brier_score),
-        ]
+        let settings = match best.untouched {
+            true => [
+                if best.scale == Some(Scale::None) { "untouched" } else { "only scaled" },
+                "-",
+                "-",
+                &best.rank.to_string(),
+                "-",
+                "-",
+            ]
+            .map(String::from),
+            false => [
+                best.kind.to_string(),
+                best.loss.to_string(),
+                best.prior.to_string(),
+                best.rank.to_string(),
+                format!("{} to {}", path[0].cost, path[path.len() - 1].cost),
+                best.cost.to_string(),
+            ],
+        };
+        let mark = if best.chosen { "*" } else { "" }.to_owned();
+        [mark]
+            .into_iter()
+            .chain(settings)
+            .chain([best.accuracy, best.brier_score].map(figure))
+            .collect()
     };
     let header = ["", "kind", "loss", "prior", "rank", "costs", "best", "accuracy", "Brier score"];
     let size = match chosen.kind {
@@ -138,11 +161,13 @@ fn trials(trials: &[MetricTrial]) -> String {
         (Prior::Identity, _) => " --prior identity",
         _ => "",
     };
+    let choice = match chosen.untouched {
+        true => "the untouched distance".to_owned(),
+        false => format!("{size} --loss {} --cost {}{prior}", chosen.loss, chosen.cost),
+    };
     format!(
-        "\nCross-validated {} settings, and chose {size} --loss {} --cost {}{prior}\n{}",
+        "\nCross-validated {} settings, and chose {choice}\n{}",
         trials.len(),
-        chosen.loss,
-        chosen.cost,
         summary::table(&header, &Vec::from_iter(paths.into_iter().map(row)), 4),
     )
 }

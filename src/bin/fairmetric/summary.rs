@@ -16,6 +16,16 @@ pub fn figure(value: impl Into<Option<f64>>) -> String {
     value.into().map_or_else(|| "-".to_owned(), |value| format!("{value:.4}"))
 }
 
+/// A confidence, as "95%".
+pub fn percent(level: f64) -> String {
+    format!("{}%", (level * 1e6).round() / 1e4)
+}
+
+/// Rounding a bound down would claim more than was shown.
+pub fn at_most(bound: f64) -> String {
+    figure((bound * 1e4).ceil() / 1e4)
+}
+
 /// A figure of any size, to about five digits.
 pub fn number(value: f64) -> String {
     match value.abs() {
@@ -101,8 +111,10 @@ pub fn fairness(model: &LfrModel) -> String {
     let weighted = model.weight().map(|column| format!(", with rows weighted by {column}"));
     let settings = model.settings();
     let gap = settings.max_gap.map(|gap| format!(", within a {} of {gap}", settings.gap_name()));
-    let ratio = settings.min_ratio.map(|ratio| format!(" and a ratio of {ratio}"));
-    let parts = [Some(settings.fairness.to_string()), gap, ratio, weighted];
+    let level = settings.confidence.map(|level| format!(" with {} confidence", percent(level)));
+    let ratio = settings.min_ratio.map(|ratio| format!(", with a ratio of at least {ratio}"));
+    let people = model.id().map(|column| format!(", with each {column} counted once"));
+    let parts = [Some(settings.fairness.to_string()), gap, level, ratio, weighted, people];
     parts.into_iter().flatten().collect()
 }
 
@@ -120,11 +132,19 @@ pub fn lfr_fit(fit: &LfrFit, test: Option<&Audit>) -> String {
         .iter()
         .filter_map(|&term| Some(format!("{} {}", term.name, figure(terms.get(term)?))));
     let groups = fit.groups.iter().map(|(name, &rows)| format!("{name} ({})", count(rows)));
-    let mut text = format!(
-        "Fitted a fair representation in {:.2} s on {}\n",
-        fit.seconds,
-        device(&fit.device)
-    );
+    let limit = fit.gap_upper_limit.map(|limit| {
+        let (name, level) = (settings.gap_name(), percent(settings.level()));
+        format!(
+            "The {name} is at most {} in the population, with {level} confidence\n",
+            at_most(limit)
+        )
+    });
+    let mut text = limit.unwrap_or_default()
+        + &format!(
+            "Fitted a fair representation in {:.2} s on {}\n",
+            fit.seconds,
+            device(&fit.device)
+        );
     let (k, features) = (settings.prototypes, count(fit.feature_count));
     let in_use = fit.train_code_shares.iter().filter(|&&share| share > 0.0).count();
     let kind = match settings.guide {
@@ -133,24 +153,11 @@ pub fn lfr_fit(fit: &LfrFit, test: Option<&Audit>) -> String {
         }
         _ => format!("{k} prototypes over {features} features, {} mode", settings.mode),
     };
-    let accepted = settings.positive_rate.and(fit.train_positive_rate);
-    let limit = |limit: f64| {
-        let (name, own) = (settings.gap_name(), figure(fit.train_gap));
-        let of_all = match settings.mode {
-            Mode::Code => Some(fit.train_code_distance),
-            _ => fit.train_decision_gap,
-        };
-        let is_partial = settings.fairness == Fairness::Parity && Some(fit.train_gap) < of_all;
-        let among = if is_partial { "without the smallest groups, " } else { "" };
-        (
-            "Gap",
-            format!(
-                "{among}the {name} is {own} here, and at most {} in the population, at 95%",
-                figure(limit)
-            ),
-        )
-    };
-    let is_weighed = settings.max_gap.is_none();
+    let share = settings.positive_rate.and(fit.train_positive_rate).zip(model.labels());
+    let share = share.map(|(share, [_, label])| {
+        format!("`{label}` for {:.2}% of the training rows", 100.0 * share)
+    });
+    let is_weighed = !settings.is_constrained();
     let (iterations, passes) = (count(fit.iterations), fit.row_passes);
     let stopped = format!(
         "{} after {iterations} iterations, or {passes:.0} passes over the rows",
@@ -160,9 +167,18 @@ pub fn lfr_fit(fit: &LfrFit, test: Option<&Audit>) -> String {
         Some(("Model", kind)),
         reads_group(model),
         Some(("Target", target(model))),
-        accepted.map(|share| ("Accepts", format!("{:.2}% of the training rows", 100.0 * share))),
+        share.map(|share| ("Predicts", share)),
         Some(("Fairness", fairness(model))),
-        fit.gap_upper_limit.map(limit),
+        (fit.gap_upper_limit.is_some() && settings.fairness != Fairness::Parity).then(|| {
+            (
+                "Gap",
+                format!(
+                    "the {} is {} on the training rows",
+                    settings.gap_name(),
+                    figure(fit.train_gap)
+                ),
+            )
+        }),
         fit.out_of_fold_accuracy.map(|own| {
             ("Accuracy", format!("{} on rows that the trees had not seen", figure(own)))
         }),
@@ -174,7 +190,8 @@ pub fn lfr_fit(fit: &LfrFit, test: Option<&Audit>) -> String {
     text += &fields(&Vec::from_iter(lines.into_iter().flatten()));
 
     let (decides, criterion) = (model.target().is_some(), settings.fairness);
-    let of_test = |figure: fn(&Audit) -> Option<f64>| test.and_then(figure);
+    let test = test.map(|test| test.leaving_out(&fit.unmeasured_groups));
+    let of_test = |figure: fn(&Audit) -> Option<f64>| test.as_ref().and_then(figure);
     // Whether a column is shown, its name, and its figures for the training and the test rows.
     let mut columns = vec![
         (decides, "accuracy", [fit.train_accuracy, of_test(|t| t.accuracy)]),
@@ -191,24 +208,43 @@ pub fn lfr_fit(fit: &LfrFit, test: Option<&Audit>) -> String {
         ),
         (decides, "decision gap", [fit.train_decision_gap, of_test(|t| t.decision_gap)]),
         (
-            decides && fit.gap_upper_limit.or(settings.positive_rate).is_some(),
-            "ratio",
-            [fit.train_disparate_impact, of_test(|t| t.disparate_impact)],
-        ),
-        (
             settings.mode == Mode::Code || !decides,
             "code distance",
             [Some(fit.train_code_distance), of_test(|t| Some(t.code_distance))],
         ),
     ];
     columns.retain(|column| column.0);
-    let parts = [("training", fit.rows)].into_iter().chain(test.map(|test| ("test", test.rows)));
+    let mut columns: Vec<_> =
+        columns.into_iter().map(|(_, name, figures)| (name.to_owned(), figures)).collect();
+    if let Some(labels) = model.labels() {
+        let ratio = |label: &str| {
+            [Some(&fit.train_ratios), test.as_ref().map(|test| &test.ratios)]
+                .map(|ratios| ratios?.get(label).copied())
+        };
+        columns.extend(
+            labels.into_iter().rev().map(|label| (format!("ratio of `{label}`"), ratio(label))),
+        );
+    } else if decides {
+        columns.push((
+            "least ratio".into(),
+            [fit.train_disparate_impact, of_test(|t| t.disparate_impact)],
+        ));
+    }
+    let parts =
+        [("training", fit.rows)].into_iter().chain(test.as_ref().map(|test| ("test", test.rows)));
     let row = |(part, (name, rows)): (usize, (&str, usize))| {
-        let figures = columns.iter().map(|column| figure(column.2[part]));
+        let figures = columns.iter().map(|column| figure(column.1[part]));
         [name.to_owned(), count(rows)].into_iter().chain(figures).collect()
     };
-    let header: Vec<&str> = ["", "rows"].into_iter().chain(columns.iter().map(|c| c.1)).collect();
-    text + "\n" + &table(&header, &parts.enumerate().map(row).collect::<Vec<_>>(), 1)
+    let header: Vec<&str> = ["", "rows"].into_iter().chain(columns.iter().map(|c| &*c.0)).collect();
+    text = text + "\n" + &table(&header, &parts.enumerate().map(row).collect::<Vec<_>>(), 1);
+    if !fit.unmeasured_groups.is_empty() {
+        let groups = some_of(fit.unmeasured_groups.iter().cloned(), 12);
+        text += &format!(
+            "  Left out of every gap and ratio above, with too few rows to measure: {groups}\n"
+        );
+    }
+    text
 }
 
 #[cfg(test)]

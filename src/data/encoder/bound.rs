@@ -1,11 +1,11 @@
 //! An encoder joined to a table whose cells have been checked.
 
-use ndarray::Array2;
 use rayon::prelude::*;
 
 use super::numeric::{Numeric, Summary, Tails};
 use super::profile::{Profile, Spread, Usual};
 use super::{Categorical, Encoder};
+use crate::data::Dataset;
 use crate::data::cells::{Cells, Columns, Rows};
 use crate::data::features::{FeatureSource, Features, Shape};
 use crate::data::key::flag;
@@ -18,6 +18,13 @@ pub(crate) struct Bound<'a> {
     shape: Shape,
     numeric: Vec<(&'a Numeric, Cells<'a>)>,
     categorical: Vec<Lookup<'a>>,
+}
+
+impl<'a> Dataset<'a> {
+    /// The features of the table's rows, of which only the usable ones are checked and counted.
+    pub fn features(&self, encoder: &'a Encoder, notices: &mut Notices) -> Result<Bound<'a>> {
+        encoder.bind_rows(&self.columns, Some(&self.usable), notices)
+    }
 }
 
 impl Encoder {
@@ -105,14 +112,6 @@ impl Bound<'_> {
         self.numeric.iter().map(of_column).collect()
     }
 
-    /// The rows before any scaling, if every column is numeric. A missing cell is NaN.
-    pub fn as_given(&self, rows: &[u32]) -> Option<Array2<f64>> {
-        let cell = |(at, column): (usize, usize)| self.numeric[column].1.number(rows[at] as usize);
-        self.categorical
-            .is_empty()
-            .then(|| Array2::from_shape_fn((rows.len(), self.numeric.len()), cell))
-    }
-
     /// The numbers that are present in one of the encoder's columns, if it is numeric.
     fn numbers(&self, column: usize, rows: &[u32]) -> Option<Vec<f64>> {
         let (_, cells) = self.numeric.get(column)?;
@@ -178,12 +177,13 @@ impl Categorical {
         let missing = self.levels.iter().position(Option::is_none).map_or(0, |code| counts[code]);
         let (unseen, all) = (counts[self.levels.len()], counts.iter().sum::<usize>());
         notices.count_in(missing, "cell[s] of `{}` [is|are] missing, a category of its own", name);
-        let what =
-            "cell[s] of `{}` [is|are] of a category unseen in training, encoded as all zeros";
+        let what = "cell[s] of `{}` [is|are] of a category that was rare or unseen in training, encoded as all zeros";
         notices.count_in(unseen, what, name);
         if unseen >= 5 && unseen * 10 >= all * 9 {
-            notices.warn(message!("nearly all values of `{name}` were unseen in training, so the "
-                "model cannot use that column; it knows " (listed(self.levels.iter().flatten()))));
+            notices.warn(
+                message!("nearly all values of `{name}` were rare or unseen in training, so the "
+                "model cannot use that column; it knows " (listed(self.levels.iter().flatten()))),
+            );
         }
         lookup
     }

@@ -1,26 +1,33 @@
 //! Choosing the feature columns, and learning each one's type.
 
+use std::sync::OnceLock;
+
 use rayon::prelude::*;
 
 use super::bins::MAX_BINS;
-use super::numeric::Numeric;
+use super::ids::Ids;
+use super::numeric::{Numeric, are_dead};
 use super::profile::Profile;
-use super::training::{Training, refuse_totals_row};
+use super::rare;
+use super::training::{Training, TrainingRows, refuse_totals_row};
 use super::{Categorical, Encoder, Encoding, MAX_DENSE_FEATURES, Scale};
 use crate::data::cells::{Cells, Columns};
 use crate::diagnostic::{Diagnostic, Notices, Result, bail, message};
 use crate::io::{Table, fold_name, is_row_labels, quoted};
 
+/// A category of fewer rows could be one household's address, or one person's name.
+const MIN_CATEGORY_ROWS: usize = 5;
+
 impl Encoder {
-    /// Learns from the given rows, each as if repeated by any weight. The `reserved` columns have other
-    /// roles and are never features.
+    /// The `reserved` columns have other roles and are never features.
     pub fn fit(
         table: &Table,
-        (rows, weights): (&[u32], Option<&[f64]>),
+        training: TrainingRows<'_>,
         encoding: &Encoding,
         reserved: &[&str],
         notices: &mut Notices,
     ) -> Result<Self> {
+        let TrainingRows { rows, weights, dataset } = training;
         let Encoding { bins, ref missing, .. } = *encoding;
         match bins {
             1 => bail!(Usage, [bins] " must be at least 2, or 0 for none"),
@@ -29,18 +36,31 @@ impl Encoder {
             _ => {}
         }
         let columns = Columns::new(table, missing, reserved);
-        let features = choose_features(&columns, encoding, notices)?;
+        let features = choose_features(&columns, training, encoding, notices)?;
         let declared = named(&columns, &encoding.categorical, message!([categorical]))?;
         refuse_totals_row(table, rows)?;
-        let fit_column = |at: usize| {
-            let on = Training { cells: Cells::new(table, at, missing), rows, weights };
+        let (fewest, counts) =
+            (encoding.min_category_rows.unwrap_or(MIN_CATEGORY_ROWS), OnceLock::new());
+        let fit_column = |&at: &usize| {
+            let on = Training { cells: Cells::new(table, at, missing), of: training };
             let mut own = Notices::default();
             if !declared[at] && on.are_numbers()? {
                 let numeric = Numeric::fit(&on, encoding, &mut own)?;
                 on.mention_numeric_id(&mut own);
                 return Ok((Some(numeric), None, own));
             }
-            let mut levels = on.levels(declared[at], &mut own)?;
+            let levels = on.levels(declared[at], &mut own)?;
+            let has_rare = levels.iter().any(|(level, rows)| level.is_some() && *rows < fewest);
+            let find_counts = || rare::counts(dataset?, rows, &features);
+            let counts = has_rare.then(|| *counts.get_or_init(find_counts)).flatten();
+            let mut levels = on.common_levels(levels, fewest, counts);
+            if levels.is_empty() {
+                let left_out = message!((quoted(on.cells.name)) " is left out, since none of its "
+                    "values has {fewest} rows; " [min_category_rows = 1] " keeps it");
+                own = Notices::default();
+                own.push(left_out);
+                return Ok((None, None, own));
+            }
             // Each tool has its own case for these, and Parquet has none.
             let is_boolean =
                 |name: &&mut String| ["true", "false"].contains(&&*name.to_lowercase());
@@ -48,11 +68,21 @@ impl Encoder {
             Ok((None, Some(Categorical { name: on.cells.name.into(), levels }), own))
         };
         let mut encoder = Self { bins, missing: missing.clone(), ..Self::default() };
-        for fitted in features.into_par_iter().map(fit_column).collect::<Vec<Result<_>>>() {
+        for fitted in features.par_iter().map(fit_column).collect::<Vec<Result<_>>>() {
             let (numeric, categorical, more) = fitted?;
             encoder.numeric.extend(numeric);
             encoder.categorical.extend(categorical);
             notices.merge(more);
+        }
+        let sizes = Vec::from_iter(encoder.numeric.iter().map(|own| own.center.abs() + own.scale));
+        for (column, _) in encoder.numeric.iter_mut().zip(are_dead(&sizes)).filter(|own| own.1) {
+            // Standardised, its noise would weigh as much as any other column.
+            column.scale = 1.0;
+            notices.push(format!("{} is all but 0, so it is not scaled", quoted(&column.name)));
+        }
+        if encoder.columns().is_empty() {
+            bail!(Data, (table.name()) ": no column is left to be a feature, since no category has "
+                "{fewest} rows; lower " [min_category_rows]);
         }
         let dense = encoder.shape().dense;
         if dense > MAX_DENSE_FEATURES {
@@ -77,11 +107,23 @@ impl Encoder {
         reserved: &[&str],
     ) -> Result<()> {
         let has_other_columns = || -> Result<bool> {
-            let asked = Encoding { bins: 0, missing: self.missing.clone(), ..asked.clone() };
-            let fresh = Self::fit(table, (rows, None), &asked, reserved, &mut Notices::default())?;
-            let counts = |encoder: &Self| (encoder.numeric.len(), encoder.categorical.len());
-            Ok(counts(&fresh) != counts(self)
-                || !fresh.columns().iter().all(|name| self.uses(name)))
+            let mut asked = Encoding { bins: 0, missing: self.missing.clone(), ..asked.clone() };
+            let fit = |asked: &Encoding| {
+                let rows = TrainingRows::plain(rows);
+                Self::fit(table, rows, asked, reserved, &mut Notices::default())
+            };
+            let adds_some = !fit(&asked)?.columns().iter().all(|name| self.uses(name));
+            // The model may have a column that a new fit would take for ids, or find too sparse.
+            if asked.features.is_empty() {
+                asked = asked.features(self.columns());
+            }
+            let fresh = fit(&asked.min_category_rows(1))?;
+            let has = |of: &Self, name: &str, is_numeric: bool| {
+                let place = of.columns().iter().position(|own| fold_name(own) == fold_name(name));
+                place.is_some_and(|place| (place < of.numeric.len()) == is_numeric)
+            };
+            let mut own = self.columns().into_iter().enumerate();
+            Ok(adds_some || !own.all(|(at, name)| has(&fresh, name, at < self.numeric.len())))
         };
         let has_other_scale = ![Scale::Standard, self.scale()].contains(&asked.scale.or_default());
         let names_columns = asked.features.len() + asked.ignore.len() + asked.categorical.len() > 0;
@@ -107,7 +149,12 @@ fn named(columns: &Columns<'_>, names: &[String], setting: Diagnostic) -> Result
     Ok(is_named)
 }
 
-fn choose_features(of: &Columns<'_>, how: &Encoding, notices: &mut Notices) -> Result<Vec<usize>> {
+fn choose_features(
+    of: &Columns<'_>,
+    rows: TrainingRows<'_>,
+    how: &Encoding,
+    notices: &mut Notices,
+) -> Result<Vec<usize>> {
     let wanted = named(of, &how.features, message!([features]))?;
     let (ignored, header) = (named(of, &how.ignore, message!([ignore]))?, &of.table.header);
     let with_role: Vec<_> = of.taken.iter().flat_map(|name| header.matches(name)).collect();
@@ -119,6 +166,16 @@ fn choose_features(of: &Columns<'_>, how: &Encoding, notices: &mut Notices) -> R
             (false, true) => {}
             (false, _) if is_row_labels(name) => notices.push(message!("{shown} holds row labels "
                 "and is left out; " [features] " can bring it in")),
+            (false, _)
+                if holds_ids(Training {
+                    cells: Cells::new(of.table, at, &of.missing),
+                    of: rows,
+                })? =>
+            {
+                notices.push(
+                    message!("{shown} holds ids and is left out; " [features] " can bring it in"),
+                );
+            }
             _ => {
                 if let Some(twin) = of.taken.iter().find(|n| fold_name(n) == fold_name(name)) {
                     notices.push(message!("{shown} is a feature although it is named like "
@@ -133,4 +190,18 @@ fn choose_features(of: &Columns<'_>, how: &Encoding, notices: &mut Notices) -> R
             " and " [ignore] {", or " [delimiter]});
     }
     Ok(features)
+}
+
+/// Ids that repeat are an error: only the user knows whether their rows are of one person.
+fn holds_ids(column: Training<'_>) -> Result<bool> {
+    let ids = Ids::among(&column.cells, column.of.rows);
+    if ids == Some(Ids::Repeated) {
+        let name = column.cells.name;
+        let by_person = (column.of.dataset.filter(|dataset| dataset.id.is_none()))
+            .map(|_| message!("if it names the people, give " [person_id = name] "; otherwise "));
+        let by_person = by_person.unwrap_or_default();
+        bail!(Data, (column.cells.about("")) " holds ids, and some of them repeat; " by_person
+            "leave it out with " [ignore = name] ", or make it a feature with " [features]);
+    }
+    Ok(ids.is_some())
 }

@@ -3,13 +3,16 @@
 pub(crate) mod bins;
 mod bound;
 mod fit;
+mod ids;
 pub(crate) mod numeric;
 mod options;
 pub(crate) mod profile;
+mod rare;
 pub(crate) mod training;
 
 pub(crate) use bound::Bound;
 pub use options::{Encoding, Scale};
+pub(crate) use training::TrainingRows;
 
 use std::sync::Arc;
 
@@ -17,7 +20,7 @@ use self::bins::Bins;
 use self::numeric::{Numeric, Tails};
 use self::profile::{Profile, Spread, Usual};
 use super::levels::Level;
-use super::{Features, Marks, Shape};
+use super::{Marks, Patch, Shape};
 use crate::io::fold_name;
 
 /// Numeric features, missing indicators included.
@@ -135,25 +138,24 @@ impl Encoder {
         self.profile.columns.iter().zip(levels).map(|(usual, n)| usual.typical(n)).collect()
     }
 
-    /// Gives every row one of those values in one of the columns.
-    pub fn overwrite(&self, features: &mut Features, column: usize, value: f64) {
-        fn fill<T: Copy>(matrix: &mut [T], width: usize, at: usize, value: T) {
-            matrix.chunks_exact_mut(width).for_each(|row| row[at] = value);
-        }
-        let (dense, coded) = (features.shape.dense, features.shape.levels.len());
-        let Some(numeric) = self.numeric.get(column) else {
-            return fill(&mut features.codes, coded, column - self.numeric.len(), value as u32);
-        };
-        let before = |has: fn(&&Numeric) -> bool| self.numeric[..column].iter().filter(has).count();
-        fill(&mut features.dense, dense, column, numeric.feature(value));
-        if numeric.missing_indicator {
-            let at = self.numeric.len() + before(|other| other.missing_indicator);
-            fill(&mut features.dense, dense, at, 0.0);
-        }
-        if let Some(bins) = &numeric.bins {
-            let at = self.categorical.len() + before(|other| other.bins.is_some());
-            fill(&mut features.codes, coded, at, bins.code(value));
-        }
+    /// For each of the columns, what gives so many rows one of those values there.
+    pub fn patchers(&self) -> impl Iterator<Item = impl Fn(f64, usize) -> Patch> {
+        let mut next = (self.numeric.len(), self.categorical.len());
+        (0..self.columns().len()).map(move |column| {
+            let (numeric, (indicator, binned)) = (self.numeric.get(column), next);
+            next.0 += usize::from(numeric.is_some_and(|own| own.missing_indicator));
+            next.1 += usize::from(numeric.is_some_and(|own| own.bins.is_some()));
+            move |value: f64, rows: usize| {
+                let Some(numeric) = numeric else {
+                    let codes = vec![(column - self.numeric.len(), vec![value as u32; rows])];
+                    return Patch { dense: Vec::new(), codes };
+                };
+                let mut dense = vec![(column, vec![numeric.feature(value); rows])];
+                dense.extend(numeric.missing_indicator.then(|| (indicator, vec![0.0; rows])));
+                let codes = numeric.bins.iter().map(|bins| (binned, vec![bins.code(value); rows]));
+                Patch { dense, codes: codes.collect() }
+            }
+        })
     }
 
     fn indicated(&self) -> impl Iterator<Item = &Numeric> {

@@ -126,7 +126,7 @@ impl Numeric {
         let is_noise =
             range <= ROUNDING * max.abs() || is_widened(min, max) || is_widened(max, min);
         let (is_constant, mean) = (range < 1.0 && is_noise, mean.clamp(min, max));
-        let missing_indicator = count < on.rows.len();
+        let missing_indicator = count < on.of.rows.len();
         if is_constant && !missing_indicator {
             notices.push(format!("{name} is constant, so it tells nothing"));
         }
@@ -147,12 +147,21 @@ impl Numeric {
             }
         };
         let cells = on.numbers(1).map(|(x, weight)| (if is_constant { min } else { x }, weight));
-        let bins = (how.bins > 0).then(|| match on.weights {
+        let bins = (how.bins > 0).then(|| match on.of.weights {
             Some(_) => Bins::fit(cells.collect(), |&cell| cell, how.bins),
             None => Bins::fit(cells.map(|cell| cell.0).collect(), |&x| (x, 1.0), how.bins),
         });
         Ok(Self { center, scale, mean: Some(fill), missing_indicator, bins, ..empty })
     }
+}
+
+/// Whether each column is so small beside the median one that it is only noise, as the dead dimensions of
+/// an embedding are. Among a few columns, a small one is more likely in other units.
+pub(super) fn are_dead(sizes: &[f64]) -> Vec<bool> {
+    let mut sorted = sizes.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    let least = if sizes.len() < 8 { 0.0 } else { 1e-20 * sorted[sizes.len() / 2] };
+    sizes.iter().map(|&size| size < least).collect()
 }
 
 /// Adds a product to a sum and its rounding error (Knuth's two-sum), so that a mean hardly ever depends

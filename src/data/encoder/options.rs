@@ -38,8 +38,8 @@ impl PartialEq for Asked {
 
 /// Which columns become features, and how.
 ///
-/// By default every column without another role is a feature: numbers are standardised, and text
-/// is one-hot.
+/// By default every column without another role is a feature, unless it holds ids: numbers are
+/// standardised, and text is one-hot.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Encoding {
     pub(crate) features: Vec<String>,
@@ -48,6 +48,7 @@ pub struct Encoding {
     pub(crate) scale: Asked,
     pub(crate) bins: usize,
     pub(crate) missing: Marks,
+    pub(crate) min_category_rows: Option<usize>,
 }
 
 impl Encoding {
@@ -57,7 +58,7 @@ impl Encoding {
     }
 
     setters! {
-        /// Uses only these columns.
+        /// Uses only these columns, even if they hold ids.
         features: impl IntoIterator<Item = impl Into<String>> => features, strings;
         /// Leaves these columns out.
         ignore: impl IntoIterator<Item = impl Into<String>> => ignore, strings;
@@ -72,5 +73,8 @@ impl Encoding {
         /// The spellings of a missing value in any column, in place of `NA`, `?` and the other usual
         /// ones. An empty cell is always missing.
         missing: impl IntoIterator<Item = impl Into<String>> => missing, strings = Some;
+        /// Categories with fewer rows are pooled with the unseen ones, and their names are not
+        /// stored in the model. Default: 5.
+        min_category_rows: usize => min_category_rows = Some;
     }
 }

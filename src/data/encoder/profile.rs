@@ -1,5 +1,6 @@
 //! How each column's training values were spread, and warnings about rows that lie far from that.
 
+use super::numeric::are_dead;
 use crate::diagnostic::{Diagnostic, Judge};
 use crate::io::quoted;
 
@@ -131,7 +132,7 @@ impl Usual {
     }
 
     /// How rows with these counts differ from the `trained` training rows, if they are far.
-    fn drift(&self, now: &[f64], trained: usize) -> Option<String> {
+    fn drift(&self, now: &[f64], trained: usize, is_whole: bool) -> Option<String> {
         let (rows, percent) =
             (now.iter().sum::<f64>(), |share: f64| format!("{:.0}%", 100.0 * share));
         if let Some(Spread { fences: Some([low, high]), .. }) = self.spread {
@@ -159,7 +160,13 @@ impl Usual {
                 .or_else(|| moved(&now[RANGES..], &then[RANGES..], true))?;
             Some(format!("{} of its values have moved", percent(moved)))
         };
-        self.counts.iter().map(against).collect::<Option<Vec<_>>>()?.into_iter().next()
+        self.counts
+            .iter()
+            .filter(|_| is_whole)
+            .map(against)
+            .collect::<Option<Vec<_>>>()?
+            .into_iter()
+            .next()
     }
 }
 
@@ -184,9 +191,19 @@ fn moved(now: &[f64], then: &[f64], are_ordered: bool) -> Option<f64> {
 }
 
 impl Judge for Profile {
-    fn warnings(&self, counts: &[Vec<f64>]) -> Vec<Diagnostic> {
-        let mut drifted = (self.columns.iter().zip(counts))
-            .filter_map(|(usual, now)| Some((quoted(&usual.name), usual.drift(now, self.rows)?)));
+    fn warnings(&self, counts: &[Vec<f64>], is_whole: bool) -> Vec<Diagnostic> {
+        // The numeric columns come first.
+        let size = |Spread { common, edges, .. }: &Spread| {
+            edges.iter().chain(common).fold(0.0, |most, x| x.abs().max(most))
+        };
+        let sizes =
+            Vec::from_iter(self.columns.iter().filter_map(|usual| usual.spread.as_ref()).map(size));
+        let are_dead = are_dead(&sizes);
+        let is_noise = |at: usize| at < sizes.len() && are_dead[at] && sizes[at] > 0.0;
+        let judged = self.columns.iter().zip(counts).enumerate().filter(|(at, _)| !is_noise(*at));
+        let mut drifted = judged.filter_map(|(_, (usual, now))| {
+            Some((quoted(&usual.name), usual.drift(now, self.rows, is_whole)?))
+        });
         let warning = |(name, how)| {
             format!(
                 "{name} is far from the training table: {how}; check its units, and that it is \

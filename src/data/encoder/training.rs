@@ -2,23 +2,43 @@
 
 use std::mem::replace;
 
+use super::ids::is_named_as_id;
+use crate::data::Dataset;
 use crate::data::cells::{Cells, Rows};
 use crate::data::key::are_flags;
 use crate::data::levels::Level;
 use crate::data::split::MAX_LEVELS;
 use crate::diagnostic::{Diagnostic, Error, Notices, Result, bail, message};
-use crate::io::{Table, fold, fold_name, is_numeric, quoted};
+use crate::io::{Table, fold, is_numeric, quoted};
 
 /// Numbers that differ by this share of their size differ by rounding.
 pub(crate) const ROUNDING: f64 = 1e-14;
 /// Levels of a text column that is not named as categorical.
 const MAX_UNDECLARED_LEVELS: usize = 1000;
 
+/// The rows that an encoder learns from.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct TrainingRows<'a> {
+    pub rows: &'a [u32],
+    /// By row of the table. Each row counts as if repeated so many times.
+    pub weights: Option<&'a [f64]>,
+    /// For rows that are people, with groups and perhaps ids.
+    pub dataset: Option<&'a Dataset<'a>>,
+}
+
+impl<'a> TrainingRows<'a> {
+    pub fn plain(rows: &'a [u32]) -> Self {
+        Self { rows, ..Self::default() }
+    }
+
+    pub fn of(dataset: &'a Dataset<'a>, rows: &'a [u32]) -> Self {
+        Self { rows, weights: dataset.row_weights(), dataset: Some(dataset) }
+    }
+}
+
 pub(super) struct Training<'a> {
     pub cells: Cells<'a>,
-    pub rows: &'a [u32],
-    /// By row of the table.
-    pub weights: Option<&'a [f64]>,
+    pub of: TrainingRows<'a>,
 }
 
 fn with_advice(problem: String) -> Diagnostic {
@@ -27,12 +47,12 @@ fn with_advice(problem: String) -> Diagnostic {
 
 impl Training<'_> {
     pub fn rows(&self) -> impl Rows {
-        self.rows.iter().map(|&row| row as usize)
+        self.of.rows.iter().map(|&row| row as usize)
     }
 
     /// One in so many of the numbers that are present, each with its weight.
     pub fn numbers(&self, step: usize) -> impl Iterator<Item = (f64, f64)> {
-        let cell = |row: usize| (self.cells.number(row), self.weights.map_or(1.0, |w| w[row]));
+        let cell = |row: usize| (self.cells.number(row), self.of.weights.map_or(1.0, |w| w[row]));
         self.rows().step_by(step).map(cell).filter(|cell| !cell.0.is_nan())
     }
 
@@ -58,7 +78,7 @@ impl Training<'_> {
 
     pub fn warn_if_flattened(&self, deviation: f64, notices: &mut Notices) {
         let (cells, typical) =
-            (&self.cells, self.median_and_spread(self.rows.len().div_ceil(1024)));
+            (&self.cells, self.median_and_spread(self.of.rows.len().div_ceil(1024)));
         if let Some((median, _)) = typical.filter(|(_, spread)| deviation > 8.0 * spread) {
             let row = self.farthest_from(median);
             let (value, mark) = (quoted(&cells.column.text(row)), cells.with_mark_toggled(row));
@@ -91,17 +111,17 @@ impl Training<'_> {
     }
 
     pub fn mention_numeric_id(&self, notices: &mut Notices) {
-        let (name, offset) =
-            (fold_name(self.cells.name), |row| self.cells.number(row) - row as f64);
-        let counts_rows = self.rows().all(|row| offset(row) == offset(self.rows[0] as usize));
-        if (counts_rows && self.rows.len() >= 20) || name == "id" || name.ends_with(" id") {
+        let offset = |row| self.cells.number(row) - row as f64;
+        let counts_rows = self.rows().all(|row| offset(row) == offset(self.of.rows[0] as usize));
+        if (counts_rows && self.of.rows.len() >= 20) || is_named_as_id(self.cells.name) {
             let problem = " seems to be an id but is used as a quantity";
             notices.push(with_advice(quoted(self.cells.name) + problem));
         }
     }
 
-    /// The column's categories. Unless it was declared to have them, they must look like categories.
-    pub fn levels(&self, is_declared: bool, notices: &mut Notices) -> Result<Vec<Level>> {
+    /// The column's categories, each with its rows. Unless it was declared to have them, they must look
+    /// like categories.
+    pub fn levels(&self, is_declared: bool, notices: &mut Notices) -> Result<Vec<(Level, usize)>> {
         let (cells, about, name) = (&self.cells, self.cells.about(""), quoted(self.cells.name));
         let refuse = |problem: String| Err(Error::data(with_advice(format!("{about} {problem}"))));
         let rows = self.rows().filter(|&row| !cells.number(row).is_nan()).count();
@@ -117,7 +137,8 @@ impl Training<'_> {
         if levels.len() == 1 {
             notices.push(format!("{name} is constant, so it tells nothing"));
         }
-        let (names, first) = (levels.iter().flatten(), levels[0].as_deref().unwrap_or_default());
+        let names = levels.iter().filter_map(|(level, _)| level.as_ref());
+        let first = levels[0].0.as_deref().unwrap_or_default();
         let has_unit = unit(first).is_some() && names.clone().all(|name| unit(name) == unit(first));
         let (count, example) = (names.clone().count(), quoted(first));
         let suspicion = match count {
@@ -133,8 +154,8 @@ impl Training<'_> {
             }
             _ => return Ok(levels),
         };
-        let problem = format!("{name} seems to hold {suspicion}, such as {example}, and becomes");
-        notices.push(with_advice(format!("{problem} {count} one-hot features")));
+        let problem = format!("{name} seems to hold {suspicion}, such as {example}, and is read");
+        notices.push(with_advice(format!("{problem} as {count} categories")));
         Ok(levels)
     }
 }

@@ -34,13 +34,14 @@ fn adult_matches_pandas() {
     let mut notices = Notices::default();
     let encoder = Encoder::fit(
         &adult,
-        (&all_rows(&adult), None),
+        TrainingRows::plain(&all_rows(&adult)),
         &encoding,
         &["sex", "income"],
         &mut notices,
     )
     .unwrap();
-    assert_eq!(encoder.shape(), Shape { dense: 5, levels: vec![9, 16, 7, 15, 6, 5, 42] });
+    // Of the 42 countries, one has a single row.
+    assert_eq!(encoder.shape(), Shape { dense: 5, levels: vec![9, 16, 7, 15, 6, 5, 41] });
     let (mean, deviation) = (encoder.original_units(0, 0.0), encoder.original_units(0, 1.0));
     assert!(
         (mean - 38.581_646_755).abs() < 1e-8 && (deviation - mean - 13.640_223_092).abs() < 1e-8
@@ -52,9 +53,14 @@ fn adult_matches_pandas() {
 #[test]
 fn only_the_training_rows_are_learned_from() {
     let table = table("x,kind\n1,a\n100,b\n3,a\n2,a\n");
-    let encoder =
-        Encoder::fit(&table, (&[0, 2, 3], None), &Encoding::new(), &[], &mut Notices::default())
-            .unwrap();
+    let encoder = Encoder::fit(
+        &table,
+        TrainingRows::plain(&[0, 2, 3]),
+        &Encoding::new().min_category_rows(1),
+        &[],
+        &mut Notices::default(),
+    )
+    .unwrap();
     assert_eq!(encoder.feature_names(), ["x", "kind=a"]);
     assert_eq!(encoder.original_units(0, 0.0), 2.0);
 }
@@ -63,8 +69,14 @@ fn only_the_training_rows_are_learned_from() {
 fn columns_are_chosen_by_name() {
     let table = table("age,zip,Hours per week,y\n1,10,4,0\n2,20,5,1\n3,10,7,0\n");
     let names = |encoding: Encoding| {
-        Encoder::fit(&table, (&[0, 1, 2], None), &encoding, &["Y"], &mut Notices::default())
-            .map(|e| e.feature_names())
+        Encoder::fit(
+            &table,
+            TrainingRows::plain(&[0, 1, 2]),
+            &encoding.min_category_rows(1),
+            &["Y"],
+            &mut Notices::default(),
+        )
+        .map(|e| e.feature_names())
     };
     assert_eq!(names(Encoding::new().ignore(["hours_per_week"])).unwrap(), ["age", "zip"]);
     let chosen = Encoding::new().features(["y", "ZIP", "age"]).categorical(["zip"]);
@@ -177,7 +189,6 @@ fn ids_dates_and_units_are_never_one_hot_in_silence() {
         ids(500, 10_000),
         column("day", (0..99).map(|row| format!("2024-01-0{}", 1 + row % 3))),
         column("line", 1..30),
-        column("user_id", [7, 3, 5]),
     ] {
         assert_mentions(&encode(&suspect).unwrap().notices, &flags);
     }

@@ -75,7 +75,13 @@ fn all_rows(table: &Table) -> Vec<u32> {
 
 fn encode_with(table: &Table, encoding: &Encoding) -> Result<Encoded> {
     let mut notices = Notices::default();
-    let encoder = Encoder::fit(table, (&all_rows(table), None), encoding, &[], &mut notices)?;
+    let encoder = Encoder::fit(
+        table,
+        TrainingRows::plain(&all_rows(table)),
+        &encoding.clone().min_category_rows(1),
+        &[],
+        &mut notices,
+    )?;
     let features = encoder.bind(table, &mut notices)?.encode(&all_rows(table));
     Ok(Encoded { encoder, features, notices: notices.messages().join("\n") })
 }

@@ -92,7 +92,7 @@ fn a_saved_index_is_no_feature_and_only_some_parts_need_have_one() {
         ("3.csv", b"__index_level_0__,a\n7,3\n"),
     ]);
     let table = Table::read(folder.path(), &ReadOptions::new()).unwrap();
-    let (rows, notices) = ((&[0, 1, 2, 3][..], None), &mut Notices::default());
+    let (rows, notices) = (TrainingRows::plain(&[0, 1, 2, 3]), &mut Notices::default());
     assert_eq!(
         Encoder::fit(&table, rows, &Encoding::new(), &[], notices).unwrap().columns(),
         ["a"]

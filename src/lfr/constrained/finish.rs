@@ -9,17 +9,18 @@ use crate::lfr::job::{Job, flatten};
 use crate::lfr::terms::{self, Derivatives, Scope, Term, Terms};
 use crate::lfr::{LfrModel, LfrSettings};
 use crate::problem::lfr::LfrData;
+use crate::problem::strata::Rows;
 use crate::problem::tally::Tally;
 use crate::problem::totals::{StratumTotals, Totals};
 use crate::problem::variant::Alphas;
 
-/// `out_of_fold` are a guide's chances for the rows that are held. Returns the terms, the tally of all
-/// the training rows, and that of the held ones out of fold.
+/// `chances` are a guide's for the rows that are held, as it gives them and out of fold. Returns the
+/// terms, and the tally of all the training rows in each of those views.
 pub(super) fn finish(
     job: &Job<'_>,
     model: &mut LfrModel,
     scores: &Scores,
-    out_of_fold: Option<&Chances>,
+    chances: Option<&[Chances; 2]>,
 ) -> Result<(Terms, Tally, Option<Tally>)> {
     let data = &job.data;
     match scores.ncols() {
@@ -45,9 +46,13 @@ pub(super) fn finish(
     let centre = ndarray::aview1(&data.mean);
     let change = (&means - &model.prototypes).pow2() - (&means - &centre).pow2();
     let error = (data.spread + sizes.dot(&change.sum_axis(Axis(1)))).max(0.0);
-    let (tally, held) = (job.sample.whole.tally(model)?, job.sample.held());
-    let out_of_fold = out_of_fold
-        .map(|known| job.scorer(model).knowing(Some(known)).tally(held.roles, held.rows));
+    let tally = job.sample.whole.tally(model)?;
+    let of =
+        |rows: Rows<'_>, known| job.scorer(model).knowing(Some(known)).tally(rows.roles, rows.rows);
+    let out_of_fold = chances.map(|[saved, out_of_fold]| match job.sample.drawn() {
+        Some(drawn) => tally.clone().recounted(&of(drawn, saved), &of(drawn, out_of_fold)),
+        None => of(job.sample.held(), out_of_fold),
+    });
     let mut terms = hard_terms(data, model, &tally);
     let scale = terms::reconstruction_scale(data, model.settings.loss_scale);
     terms.set(Term::named("reconstruction"), scale * error);
@@ -56,7 +61,7 @@ pub(super) fn finish(
 
 /// The usual terms, with hard counts in place of the memberships.
 fn hard_terms(data: &LfrData<'_>, model: &LfrModel, tally: &Tally) -> Terms {
-    let cells = tally.groups().flat_map(|(cells, _)| &cells[..data.roles.classes]);
+    let cells = tally.by_group().flat_map(|cells| &cells[..data.roles.per_group()]);
     let strata = cells.map(|cell| StratumTotals {
         weight: cell.weight,
         memberships: cell.codes.clone(),

@@ -3,8 +3,10 @@
 
 use ndarray::{Array1, Array2, ArrayView1};
 
+use super::aim::Aim;
 use super::constraint::Shares;
 use crate::lfr::LfrSettings;
+use crate::lfr::twins::Kind;
 use crate::problem::lfr::{LfrData, SCORE_MARGIN};
 
 /// The weight of a wrong decision, with one code for each class.
@@ -13,21 +15,36 @@ const ERROR_WEIGHT: f64 = 8.0;
 /// Codes × classes: each code's probability of each class.
 pub(super) type Scores = Array2<f64>;
 
+/// The rows that a code is fitted to.
+#[derive(Clone, Copy)]
+pub(super) struct Observed<'a> {
+    /// Those that are held, with any labels that the guide has filled in.
+    pub data: &'a LfrData<'a>,
+    /// By stratum of all the training rows, Σ weight² / Σ weight, which sets the noise of its shares.
+    pub mean_weights: &'a [f64],
+    pub kind: Kind,
+    /// Whether those that are held are a sample.
+    pub is_sampled: bool,
+}
+
 pub(super) struct Goal<'a> {
     pub settings: LfrSettings,
+    pub aim: Aim,
+    pub observed: Observed<'a>,
     pub data: &'a LfrData<'a>,
     /// With a positive rate, how many of the highest codes are accepted.
     pub accepted: Option<usize>,
-    /// Each class's share of the rows.
+    /// Each class's share of the labelled rows.
     pub base: Array1<f64>,
 }
 
 impl<'a> Goal<'a> {
-    pub fn new(settings: LfrSettings, data: &'a LfrData<'a>) -> Self {
-        let mut base = Array1::zeros(data.roles.classes);
-        data.strata.iter().for_each(|stratum| base[stratum.class] += stratum.weight / data.weight);
+    pub fn new(settings: LfrSettings, aim: Aim, observed: Observed<'a>) -> Self {
+        let (data, mut base) = (observed.data, Array1::zeros(observed.data.roles.classes));
+        let (labelled, weight) = (data.labelled(), data.labelled_weight());
+        labelled.for_each(|(at, class)| base[class] += data.strata[at].weight / weight);
         let accepted = settings.positive_rate.map(|rate| codes_for(rate, settings.prototypes));
-        Self { settings, data, accepted, base }
+        Self { settings, aim, observed, data, accepted, base }
     }
 
     pub fn is_binary(&self) -> bool {
@@ -38,8 +55,8 @@ impl<'a> Goal<'a> {
     pub fn scores(&self, shares: &Shares) -> Scores {
         let imagined = &self.base / self.data.rows.len() as f64;
         let mut scores = Scores::zeros((shares.ncols(), imagined.len())) + imagined;
-        for (stratum, shares) in self.data.strata.iter().zip(shares.rows()) {
-            scores.column_mut(stratum.class).scaled_add(1.0, &shares);
+        for (stratum, class) in self.data.labelled() {
+            scores.column_mut(class).scaled_add(1.0, &shares.row(stratum));
         }
         for mut row in scores.rows_mut() {
             let least = SCORE_MARGIN * row.sum();
@@ -77,9 +94,10 @@ impl<'a> Goal<'a> {
     /// the error of the decision, which puts a boundary at the threshold. Finer grades come near the
     /// threshold anyway, and their losses differ by 1/K², so the error's weight falls alike.
     pub fn costs(&self, scores: &Scores) -> Shares {
-        let (decisions, unit) = (self.decisions(scores), self.unit());
+        let labelled = self.data.labelled_weight() / self.data.weight;
+        let (decisions, unit) = (self.decisions(scores), self.unit() * labelled);
         Shares::from_shape_fn((self.data.strata.len(), scores.nrows()), |(stratum, code)| {
-            let class = self.data.strata[stratum].class;
+            let Some(class) = self.data.strata[stratum].class else { return 0.0 };
             let error = if decisions[code] == class { 0.0 } else { self.error(class) };
             self.settings.prediction_weight * (error + loss(scores.row(code), class)) / unit
         })

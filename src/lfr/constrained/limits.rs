@@ -4,16 +4,19 @@
 
 use std::ops::Range;
 
-use ndarray::{Array1, Axis, s};
+use ndarray::{Array1, Axis, aview1, s};
 
+use super::aim::{Aim, Room};
 use super::constraint::{Constraint, Constraints, Region, Shares};
 use super::goal::{Goal, Scores};
+use crate::lfr::upper_limit::Noise;
 use crate::lfr::{LfrSettings, rate};
 use crate::problem::lfr::LfrData;
-use crate::problem::variant::Fairness;
+use crate::problem::tally::Cell;
+use crate::problem::variant::{Fairness, Mode};
 
-/// The share of the maximum gap that the fit steers for.
-const AIM: f64 = 0.8;
+/// The share of the allowed gap that the fit steers for.
+const STEERED: f64 = 0.8;
 /// A cut that accepts a smaller share than this is steered to a gap that is smaller in proportion.
 const FULL_GAP_RATE: f64 = 0.2;
 
@@ -23,8 +26,19 @@ pub(super) struct Faults {
     /// The gap and the ratio of the saved model.
     saved: f64,
     rate: f64,
+    /// The gap that the aim allows.
     any_view: f64,
 }
+
+impl Faults {
+    /// Whether it is within all that the user asked for.
+    pub fn is_acceptable(self) -> bool {
+        self.saved == 0.0 && self.rate == 0.0
+    }
+}
+
+/// Two sides that are compared: their strata, and their shares of the rows.
+type Pair = [(Range<usize>, f64); 2];
 
 /// Lower is better.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -36,11 +50,11 @@ pub(super) struct Rank {
 
 impl Goal<'_> {
     /// Each pair of sides that a criterion compares, with the share of the rows in each.
-    fn pairs(&self, fairness: Fairness, shares: &Shares) -> Vec<[(Range<usize>, f64); 2]> {
+    fn pairs(&self, fairness: Fairness, shares: &Shares) -> Vec<Pair> {
         let LfrData { roles, strata, .. } = self.data;
-        let unmeasured = fairness.unmeasured(strata, roles.classes);
+        let unmeasured = roles.unmeasured(fairness, strata);
         let (sizes, mut pairs) = (shares.sum_axis(Axis(1)).to_vec(), Vec::new());
-        for contrast in fairness.contrasts(roles.classes) {
+        for contrast in roles.contrasts(fairness) {
             let counts = |side: &Range<usize>| {
                 !unmeasured[side.start] && strata[side.clone()].iter().any(|s| s.weight > 0.0)
             };
@@ -65,34 +79,75 @@ impl Goal<'_> {
         }
     }
 
-    /// The code distance allowed between sides with these shares of the rows. To hold the out-of-fold
-    /// view to less than its sampling error would only fit more noise.
-    fn allowed(&self, a: f64, b: f64, is_saved: bool) -> f64 {
-        let error = (0.25 * (1.0 / a + 1.0 / b) / self.data.rows.len() as f64).sqrt();
-        self.settings.max_gap.unwrap_or(1.0).max(if is_saved { 0.0 } else { error })
+    /// Each pair that the criterion compares, and the room that the aim leaves it.
+    fn rooms(&self, shares: &Shares) -> Vec<(Pair, Room)> {
+        let (pairs, observed) = (self.pairs(self.settings.fairness, shares), self.observed);
+        let cell = |(strata, _): &(Range<usize>, f64)| {
+            let weights =
+                &shares.slice(s![strata.clone(), ..]).mapv(|x| x.max(1e-15)) * self.data.weight;
+            let squares = aview1(&observed.mean_weights[strata.clone()]).dot(&weights);
+            Cell::of_codes(usize::MAX, weights.sum_axis(Axis(0)).to_vec(), squares.to_vec())
+        };
+        let (count, features) = (pairs.len(), self.data.mean.len());
+        let with_room = |pair: Pair| {
+            let noise =
+                Noise::between(pair.each_ref().map(cell).each_ref(), Mode::Code, observed.kind);
+            (pair, Room::new(self.aim, noise, &self.settings, count, features))
+        };
+        pairs.into_iter().map(with_room).collect()
     }
 
-    /// How far hard counts are beyond the user's limits: 0 if they are within them. One code for
-    /// everyone is within any limits, and is no answer.
-    fn excess(&self, shares: &Shares, scores: &Scores, is_saved: bool) -> f64 {
-        let LfrSettings { fairness, min_ratio, .. } = self.settings;
+    /// Whether the rows can keep this many codes even, were they all as common.
+    pub fn has_room(&self) -> bool {
+        let LfrData { strata, weight, .. } = self.data;
+        let codes = self.settings.prototypes;
+        let even = |(stratum, _): (usize, usize)| strata[stratum].weight / weight / codes as f64;
+        let rooms = self.rooms(&Shares::from_shape_fn((strata.len(), codes), even));
+        rooms.into_iter().all(|(_, room)| room.is_enough())
+    }
+
+    /// Each pair that the criterion compares, and the code distance that it is allowed. Where the
+    /// out-of-fold view counts in no limit, or is only a sample, to hold it to less than its sampling
+    /// error would only fit more noise.
+    fn allowed(&self, shares: &Shares, is_saved: bool) -> impl Iterator<Item = (Pair, f64)> {
+        self.rooms(shares).into_iter().map(move |(pair, room)| {
+            let spread = 1.0 / pair[0].1 + 1.0 / pair[1].1;
+            let error = (0.25 * spread / self.data.rows.len() as f64).sqrt();
+            let is_loose = self.observed.is_sampled || matches!(self.aim, Aim::Training(_));
+            let allowed = match self.aim {
+                _ if !is_saved && is_loose => room.gap().max(error),
+                Aim::Mean(most) if is_saved => room.gap().min(most),
+                _ => room.gap(),
+            };
+            (pair, allowed)
+        })
+    }
+
+    /// How far hard counts are beyond the user's limits, and beyond what the aim allows: 0 if they
+    /// are within them. One code for everyone is within any limits, and is no answer.
+    fn excess(&self, shares: &Shares, scores: &Scores, is_saved: bool) -> [f64; 2] {
+        let LfrSettings { max_gap, min_ratio, confidence, .. } = self.settings;
         if shares.sum_axis(Axis(0)).iter().filter(|&&share| share > 0.0).count() < 2 {
-            return 1.0;
+            return [1.0; 2];
         }
         let within = |(strata, size): &(Range<usize>, f64)| {
             shares.slice(s![strata.clone(), ..]).sum_axis(Axis(0)) / *size
         };
-        let mut excess = 0.0_f64;
-        for [a, b] in self.pairs(fairness, shares) {
+        // With a confidence, it is the upper limit that must be within the maximum gap.
+        let most = max_gap.filter(|_| is_saved && confidence.is_none()).unwrap_or(1.0);
+        let (mut excess, mut beyond_aim) = (0.0_f64, 0.0_f64);
+        for ([a, b], allowed) in self.allowed(shares, is_saved) {
             let distance = (within(&a) - within(&b)).abs().sum() / 2.0;
-            excess = excess.max(distance - self.allowed(a.1, b.1, is_saved));
+            (excess, beyond_aim) =
+                (excess.max(distance - most), beyond_aim.max(distance - allowed));
         }
-        let Some(least) = min_ratio.filter(|_| is_saved) else { return excess };
+        let both = |excess: f64| [excess, excess.max(beyond_aim)];
+        let Some(least) = min_ratio.filter(|_| is_saved) else { return both(excess) };
         let decisions = Array1::from(self.decisions(scores));
         let mut codes = shares.sum_axis(Axis(0)).into_iter().zip(&decisions);
         if self.is_binary() && !codes.any(|(share, &decision)| share > 0.0 && decision == 1) {
             // To accept no one has no ratio.
-            return excess.max(least);
+            return both(excess.max(least));
         }
         for sides in self.pairs(Fairness::Parity, shares) {
             for class in usize::from(self.is_binary())..scores.ncols() {
@@ -101,7 +156,7 @@ impl Goal<'_> {
                 excess = excess.max(least * a.max(b) - a.min(b));
             }
         }
-        excess
+        both(excess)
     }
 
     pub fn rank(&self, views: &[Shares], scores: &Scores, cost: f64) -> Rank {
@@ -111,9 +166,9 @@ impl Goal<'_> {
             rate::miss(codes.map(|(share, decision)| share * decision as f64).sum(), rate)
         });
         let faults = Faults {
-            saved: excess(0),
+            saved: excess(0)[0],
             rate: (rate_miss - rate::FAR).max(0.0),
-            any_view: (0..views.len()).map(excess).fold(0.0, f64::max),
+            any_view: (0..views.len()).map(|view| excess(view)[1]).fold(0.0, f64::max),
         };
         Rank { faults, cost: cost + rate_miss }
     }
@@ -122,15 +177,17 @@ impl Goal<'_> {
     /// are inside the user's limits, since hard codes and new rows both stray from them.
     pub fn constraints(&self, shares: &Shares, scores: &Scores, is_saved: bool) -> Constraints {
         let LfrSettings { prototypes: codes, fairness, max_gap, min_ratio, .. } = self.settings;
-        let (gap, everyone) = (max_gap.unwrap_or(1.0), 0..shares.nrows());
-        let difference = |[(a, of_a), (b, of_b)]: [(Range<usize>, f64); 2]| Constraint {
+        let (gap, everyone) = (self.aim.gap(), 0..shares.nrows());
+        let difference = |([(a, of_a), (b, of_b)], allowed): (Pair, f64)| Constraint {
             sides: vec![(a, 1.0 / of_a), (b, -1.0 / of_b)],
-            region: Region::Ball(2.0 * AIM * self.allowed(of_a, of_b, is_saved)),
+            region: Region::Ball(2.0 * STEERED * allowed),
         };
-        let mut all: Vec<_> = self.pairs(fairness, shares).into_iter().map(difference).collect();
+        let mut all: Vec<_> = self.allowed(shares, is_saved).map(difference).collect();
 
-        // A gap that is small at an even cut is a wide ratio where few are accepted.
-        let is_graded = self.is_binary() && fairness == Fairness::Parity && codes > 2;
+        // A gap that is small at an even cut is a wide ratio where few are accepted. Whoever names a
+        // gap for one decision knows its rate.
+        let is_open = (codes > 2 || max_gap.is_none()) && self.aim != Aim::TIGHTEST;
+        let is_graded = self.is_binary() && fairness == Fairness::Parity && is_open;
         let steered = is_graded.then(|| 1.0 - gap / FULL_GAP_RATE).filter(|&ratio| ratio > 0.0);
         let (rows, by_code) = (self.data.rows.len() as f64, shares.sum_axis(Axis(0)));
         let pairs = min_ratio.or(steered).map(|_| self.pairs(Fairness::Parity, shares));

@@ -1,5 +1,6 @@
 //! Fits a code whose gap is a constraint: the guide, a convex start, and a polish on the true strata.
 
+mod aim;
 mod code;
 mod constraint;
 mod finish;
@@ -15,33 +16,37 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
+use self::aim::Aim;
+use self::goal::Observed;
 use self::search::{Search, is_past};
 use super::LfrSettings;
-use super::guide::{Guide, MAX_STRATA};
+use super::guide::{Fitted, Guide, MAX_STRATA};
 use super::job::{Job, Trained};
-use super::twins::Twins;
+use super::twins::{Kind, Twins};
+use super::upper_limit::Evidence;
 use crate::Result;
 use crate::backend::Backend;
 use crate::diagnostic::bail;
+use crate::problem::lfr::LfrData;
+use crate::problem::strata::{RowRoles, Rows, Size};
 use crate::run::StopReason;
 
 /// The guide's part of the time and of the progress.
 const GUIDE_SHARE: f64 = 0.6;
 
-/// The best code that was found, whether or not it is within the limits. A guide needs the `twins` of
-/// the rows that are held.
+/// The best code that was found, whether or not it is within the limits.
 pub(super) fn train(
     job: &Job<'_>,
-    twins: Option<&Twins>,
+    kind: Kind,
     settings: LfrSettings,
     time: Option<Duration>,
     progress: Range<f64>,
 ) -> Result<Trained> {
     let (data, run, started) = (&job.data, &job.params.run, Instant::now());
-    if data.strata.len() > MAX_STRATA {
+    if data.roles.groups * data.roles.classes > MAX_STRATA {
         bail!(Limit, (data.roles.groups) " groups × " (data.roles.classes) " labels is above the "
-            "limit of {MAX_STRATA} for " [max_gap] "; merge some, or fit with " [mode = "code"]
-            " alone");
+            "limit of {MAX_STRATA} for a code within a gap; merge some, or fit the weighted model "
+            "with " [mode = "code"] " and no " [max_gap]);
     }
     job.check_size(settings)?;
     // A device that cannot be had must not wait for the guide to say so.
@@ -54,19 +59,63 @@ pub(super) fn train(
         run.report(at(GUIDE_SHARE * done), f64::NAN);
         !run.interrupted() && !is_past(deadline)
     };
-    let guided = twins.filter(|_| settings.has_guide()).map(|twins| {
-        let how = (settings.use_group, settings.seed);
-        let (guide, chances) =
-            Guide::fit(data.source, (job.sample.held().rows, twins), data.roles, how, &go_on);
+    let (held, mut filled) = (job.sample.held(), None);
+    let guided = settings.has_guide().then(|| {
+        let twins = Twins::find(held.source, held.rows, held.roles);
+        let Fitted { guide, chances, classes } = Guide::fit(held, &twins, &settings, &go_on);
+        filled = classes;
         (Arc::new(guide), chances)
     });
+    let filled = filled.as_deref().map(|classes| {
+        let roles = RowRoles { class_of: Some(classes), ..held.roles };
+        LfrData { spread: data.spread, ..LfrData::about(Rows { roles, ..held }, &data.mean) }
+    });
+    let sizes = job.sample.sizes();
+    let mean_weight = |size: &Size| {
+        let size = if size.rows > 0 { *size } else { Size::sum(&sizes) };
+        size.squares / size.weight
+    };
+    let observed = Observed {
+        data: filled.as_ref().unwrap_or(data),
+        mean_weights: &Vec::from_iter(sizes.iter().map(mean_weight)),
+        kind,
+        is_sampled: job.sample.large.is_some(),
+    };
     let was_hurried = guided.is_some() && is_past(deadline);
-    let search = Search { job, guided, deadline: after(1.0), progress: at(GUIDE_SHARE)..at(1.0) };
-    let mut trained = search.run(settings)?;
+    let progress = at(GUIDE_SHARE)..at(1.0);
+    let search = Search { job, observed, guided, deadline: after(1.0), progress };
+    let mut trained = best_code(&search, settings)?;
     trained.model.stop_reason = match run.max_iter {
         _ if was_hurried || is_past(search.deadline) => StopReason::MaxTime,
         Some(most) if trained.iterations >= most => StopReason::MaxIter,
         _ => StopReason::Completed,
     };
     Ok(trained)
+}
+
+/// Takes as many codes as the rows can keep even, unless their number was given. If an upper limit is
+/// then still above its aim, the most even code may be nearer.
+fn best_code(search: &Search<'_>, settings: LfrSettings) -> Result<Trained> {
+    let (aim, fewest) = (Aim::of(&settings), search.fewest_codes(settings));
+    let has_room = |&codes: &usize| search.has_room(settings, aim, codes);
+    let prototypes = match settings.auto_prototypes {
+        true => (fewest..=settings.prototypes).rev().find(has_room).unwrap_or(fewest),
+        false => settings.prototypes,
+    };
+    let first = search.run(LfrSettings { prototypes, ..settings }, aim)?;
+    let limit = |trained: &Trained| {
+        let evidence = Evidence::new(search.job, trained, search.observed.kind);
+        evidence.upper_limit(&settings, search.job.data.mean.len())
+    };
+    let is_promised = settings.confidence.is_some();
+    let may_gain = is_promised || (settings.auto_prototypes && has_room(&fewest));
+    if !matches!(aim, Aim::UpperLimit(gap) if limit(&first) > gap)
+        || !may_gain
+        || is_past(search.deadline)
+    {
+        return Ok(first);
+    }
+    // This one does not depend on the gap, so a promise of its own limit is sure to be kept.
+    let tightest = search.run(LfrSettings { prototypes: fewest, ..settings }, Aim::TIGHTEST)?;
+    Ok(if is_promised || limit(&tightest) < limit(&first) { tightest } else { first })
 }

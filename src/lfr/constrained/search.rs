@@ -6,8 +6,9 @@ use std::time::Instant;
 
 use ndarray::{Array1, Array2, Axis};
 
+use super::aim::Aim;
 use super::code::{Code, width_at};
-use super::goal::Goal;
+use super::goal::{Goal, Observed};
 use super::limits::Faults;
 use super::polish::{Counted, Polish};
 use super::view::View;
@@ -15,6 +16,7 @@ use super::{finish, start};
 use crate::backend::{Backend, Effort, time_of};
 use crate::lfr::guide::{Chances, Guide, Guided};
 use crate::lfr::job::{Job, Trained};
+use crate::lfr::settings::MAX_CONSTRAINED_PROTOTYPES;
 use crate::lfr::whole::Aspect;
 use crate::lfr::{LfrModel, LfrSettings};
 use crate::problem::lfr::{LfrData, RowPass};
@@ -33,6 +35,7 @@ const KEPT_GAIN: f64 = 0.75;
 
 pub(super) struct Search<'a> {
     pub job: &'a Job<'a>,
+    pub observed: Observed<'a>,
     /// The guide, and the held rows' chances: as it gives them, and out of fold.
     pub guided: Option<(Arc<Guide>, [Chances; 2])>,
     pub deadline: Option<Instant>,
@@ -61,9 +64,25 @@ pub(super) fn is_past(deadline: Option<Instant>) -> bool {
 }
 
 impl Search<'_> {
-    pub fn run(&self, settings: LfrSettings) -> Result<Trained> {
-        let (job, data) = (self.job, &self.job.data);
-        let is_plain = self.guided.is_none();
+    /// Plain prototypes that start from another model's keep their number.
+    fn has_one_try(&self) -> bool {
+        self.guided.is_none() && self.job.params.init.is_some()
+    }
+
+    /// The codes that it takes to predict every label, as far as the settings allow.
+    pub fn fewest_codes(&self, settings: LfrSettings) -> usize {
+        let most =
+            if settings.auto_prototypes { MAX_CONSTRAINED_PROTOTYPES } else { settings.prototypes };
+        if self.has_one_try() { most } else { self.observed.data.roles.classes.clamp(2, most) }
+    }
+
+    pub fn has_room(&self, settings: LfrSettings, aim: Aim, prototypes: usize) -> bool {
+        Goal::new(LfrSettings { prototypes, ..settings }, aim, self.observed).has_room()
+    }
+
+    /// The best code for an aim. It starts with the settings' number of codes.
+    pub fn run(&self, settings: LfrSettings, aim: Aim) -> Result<Trained> {
+        let (job, data) = (self.job, self.observed.data);
         let table = self.has_table(settings).then_some(data.source);
         let sources: Vec<Guided<'_>> = match &self.guided {
             Some((_, views)) => {
@@ -76,11 +95,19 @@ impl Search<'_> {
         // Each boundary must be even by itself, so fewer are easier. Two codes get further tries.
         let fewer = |&codes: &usize| (codes > 2).then_some((3 * codes / 4).max(2));
         let sizes = std::iter::successors(Some(settings.prototypes), fewer).chain([2, 2]);
-        let tries = if is_plain && job.params.init.is_some() { 1 } else { usize::MAX };
+        let tries = if self.has_one_try() { 1 } else { usize::MAX };
         let (mut backend, mut kept) = (None, None::<Attempt>);
         for (index, prototypes) in sizes.take(tries).enumerate() {
+            // An aim alone is not worth a label that can no longer be predicted.
+            let will_do = kept.as_ref().is_some_and(|kept| kept.best.rank.faults.is_acceptable());
+            if will_do
+                && prototypes < self.fewest_codes(settings)
+                && !matches!(aim, Aim::Training(_))
+            {
+                break;
+            }
             let seed = settings.seed.wrapping_add(index as u64);
-            let goal = Goal::new(LfrSettings { prototypes, seed, ..settings }, data);
+            let goal = Goal::new(LfrSettings { prototypes, seed, ..settings }, aim, self.observed);
             let attempt = self.attempt(&goal, &views, &mut backend)?;
             let is_over = attempt.faults() == Default::default() || is_past(self.deadline);
             if kept.as_ref().is_none_or(|kept| attempt.faults() < kept.faults()) {
@@ -92,11 +119,11 @@ impl Search<'_> {
         }
         let Attempt { settings: own, best, curve, iterations, evaluations } =
             kept.expect("one is made");
-        let order = Goal::new(own, data).order(&best.scores);
+        let order = Goal::new(own, aim, self.observed).order(&best.scores);
         let mut model =
             self.model(LfrSettings { seed: settings.seed, ..own }, &best.code.reordered(&order));
         model.loss_curve = curve;
-        let chances = self.guided.as_ref().map(|(_, views)| &views[1]);
+        let chances = self.guided.as_ref().map(|(_, views)| views);
         let (terms, tally, out_of_fold) =
             finish::finish(job, &mut model, &best.scores.select(Axis(0), &order), chances)?;
         let backend = backend.expect("the first attempt chose it");

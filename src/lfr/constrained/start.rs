@@ -14,6 +14,7 @@ use super::goal::{Goal, Scores, codes_for};
 use crate::data::Features;
 use crate::lfr::guide::Chances;
 use crate::optim::{Lbfgs, Optimizer, State, add_scaled, dot, minimise};
+use crate::problem::strata::Stratum;
 use crate::run::random::{self, Purpose};
 
 const SAMPLE_ROWS: usize = 8192;
@@ -44,7 +45,7 @@ pub(super) fn start(
     let mut sample = Sample::draw(goal, chances);
     let mut memberships = sample.first_memberships(goal);
     let mut prototypes = Array2::from_shape_fn((codes, data.mean.len()), |(_, d)| data.mean[d]);
-    let (mut prices, mut multipliers) = (Shares::zeros((chances.strata, codes)), Vec::new());
+    let (mut prices, mut multipliers) = (Shares::zeros((data.strata.len(), codes)), Vec::new());
     // Prototypes have further to go than scores.
     let rounds = if sample.features.is_some() { 16 } else { 6 };
     let mut temperature = 1.0;
@@ -94,6 +95,7 @@ pub(super) fn start(
             break;
         }
     }
+    let mut prices = prices.select(Axis(0), &Vec::from_iter(data.labelled().map(|(at, _)| at)));
     // What all codes share makes no difference.
     prices -= &prices.mean_axis(Axis(1)).expect("there are codes").insert_axis(Axis(1));
     let alpha = Array2::from_elem((1, data.mean.len()), goal.distance_cost() / temperature);
@@ -127,23 +129,28 @@ fn soften(costs: &mut [f64], temperature: f64) -> f64 {
 }
 
 impl Sample {
-    /// Each stratum gives the same number of rows, or all that it has, so that rare ones are seen.
+    /// Each labelled stratum gives the same number of rows, or all that it has, so that rare ones are seen.
     fn draw(goal: &Goal<'_>, chances: &Chances) -> Self {
         let (data, codes) = (goal.data, goal.settings.prototypes);
         let mut random = random::stream(goal.settings.seed, Purpose::Start, 0);
         let (mut rows, mut weights) = (Vec::new(), Vec::new());
-        for stratum in &data.strata {
+        for stratum in data.labelled().map(|(at, _)| &data.strata[at]) {
             let all = &data.rows[stratum.rows.clone()];
             let most = SAMPLE_ROWS / data.strata.len();
             let drawn: Vec<u32> = all.sample(&mut random, most).copied().collect();
             let drawn_weight: f64 = drawn.iter().map(|&row| data.roles.weight(row)).sum();
-            let scale = stratum.weight / data.weight / drawn_weight;
+            let scale = stratum.weight / data.labelled_weight() / drawn_weight;
             weights.extend(drawn.iter().map(|&row| scale * data.roles.weight(row)));
             rows.extend(drawn);
         }
-        let chance = |(row, stratum): (usize, usize)| chances.of(rows[row])[stratum].into();
+        let chance = |(row, stratum): (usize, usize)| {
+            let Stratum { group, class, .. } = data.strata[stratum];
+            let of_class =
+                |class: usize| f64::from(chances.of(rows[row])[group * data.roles.classes + class]);
+            class.map_or(0.0, of_class)
+        };
         Self {
-            chances: Array2::from_shape_fn((rows.len(), chances.strata), chance),
+            chances: Array2::from_shape_fn((rows.len(), data.strata.len()), chance),
             weights,
             features: (goal.distance_cost() > 0.0).then(|| data.source.encode(&rows)),
             distances: Array2::zeros((rows.len(), codes)),
@@ -155,7 +162,8 @@ impl Sample {
     fn first_memberships(&self, goal: &Goal<'_>) -> Array2<f64> {
         let (codes, classes) = (goal.settings.prototypes, goal.data.roles.classes);
         let (rows, threshold) = (0..self.weights.len(), goal.settings.threshold);
-        let chance = |row: usize, class: usize| self.chances.slice(s![row, class..; classes]).sum();
+        let step = goal.data.roles.per_group();
+        let chance = |row: usize, class: usize| self.chances.slice(s![row, class..; step]).sum();
         let mut memberships = Array2::zeros(self.distances.dim());
         let mut grade = |mut rows: Vec<(f64, usize)>, grades: &[usize]| {
             rows.sort_by(|a, b| a.0.total_cmp(&b.0));

@@ -1,18 +1,25 @@
 //! Cross-fits a guide, so that each training row also has chances from trees that never saw it.
 
+use rand::RngExt;
 use rand::seq::SliceRandom;
 use rayon::prelude::*;
 
-use super::{Chances, Fold, Guide, forests_for, mean};
-use crate::data::FeatureSource;
+use super::{Chances, Fold, Guide, forests_for, mean, outcomes};
+use crate::data::{FeatureSource, NO_LABEL};
+use crate::lfr::LfrSettings;
 use crate::lfr::twins::{Kind, Twins};
 use crate::problem::moments::block_rows;
 use crate::problem::strata::{RowRoles, Rows};
+use crate::problem::variant::Fairness;
 use crate::run::random::{self, Purpose};
 use crate::trees::{Binned, Binning, Forest, Lesson, Recipe, boost};
 
 const FOLDS: u8 = 4;
 const RECIPE: Recipe = Recipe { trees: 180, leaves: 12, rate: 0.12 };
+/// Large trees learn the groups of a few rows by heart. The code is then even on those rows by what the
+/// trees remember, and less so on new ones. So a tree for the group has a leaf for so many rows.
+const ROWS_TO_A_LEAF: usize = 300;
+const FEWEST_LEAVES: usize = 3;
 
 /// What one forest tells from the rest.
 #[derive(Clone, Copy)]
@@ -25,6 +32,7 @@ enum Question {
 struct Study {
     /// The columns from which to learn the class, and the group.
     binned: [Binned; 2],
+    /// [`NO_LABEL`] for a row that takes no part.
     classes: Vec<u8>,
     groups: Vec<u8>,
     weights: Option<Vec<f32>>,
@@ -32,46 +40,80 @@ struct Study {
     folds: Option<Vec<u8>>,
 }
 
+pub(crate) struct Fitted {
+    pub guide: Guide,
+    /// Of the training rows: as it will always give them, and out of fold.
+    pub chances: [Chances; 2],
+    /// By row of the table, if some labels were missing and have been filled in.
+    pub classes: Option<Vec<u8>>,
+}
+
 impl Guide {
-    /// The guide, and the chances of `rows`: as it will always give them, and out of fold.
     /// `go_on` is asked before each tree, and is told how many there may be.
+    ///
+    /// Parity is about everyone, so there a row that lacks its label is given one, drawn by its
+    /// out-of-fold chances. Otherwise the trees for the group would know only those with an outcome,
+    /// and a code could even out the groups at no cost by accepting the others at random.
     pub fn fit(
-        source: &dyn FeatureSource,
-        (rows, twins): (&[u32], &Twins),
-        roles: RowRoles<'_>,
-        (reads_group, seed): (bool, u64),
+        Rows { source, roles, rows }: Rows<'_>,
+        twins: &Twins,
+        settings: &LfrSettings,
         go_on: &(dyn Fn(usize) -> bool + Sync),
-    ) -> (Self, [Chances; 2]) {
+    ) -> Fitted {
+        let (reads_group, seed) = (settings.use_group, settings.seed);
         let binning = Binning::fit(source, rows);
-        let study =
+        let mut study =
             Study::new(binning.apply_to(source, rows), (rows, twins), roles, reads_group, seed);
         let last = |outcomes: usize| outcomes - forests_for(outcomes)..outcomes;
-        let of_groups = last(if reads_group { 1 } else { roles.groups }).map(Question::Group);
-        let questions: Vec<_> = last(roles.classes).map(Question::Class).chain(of_groups).collect();
+        let on_classes = Vec::from_iter(last(roles.classes).map(Question::Class));
+        let on_groups =
+            Vec::from_iter(last(if reads_group { 1 } else { roles.groups }).map(Question::Group));
         let folds = if study.folds.is_some() { FOLDS.into() } else { 1 };
-        let jobs = folds * questions.len();
-        let grow = |job: usize| {
-            study.learn(questions[job % questions.len()], job / questions.len(), || {
-                !go_on(jobs * RECIPE.trees)
-            })
-        };
-        let mut forests = (0..jobs).into_par_iter().with_max_len(1).map(grow).collect::<Vec<_>>();
-        let mut importances = vec![0.0; binning.width() + usize::from(reads_group)];
-        let mut fold = || {
-            let (mut of_class, gains): (Vec<_>, Vec<_>) = forests.drain(..questions.len()).unzip();
-            let of_group = of_class.split_off(forests_for(roles.classes));
-            for gains in &gains[..of_class.len()] {
-                crate::optim::add_scaled(&mut importances, 1.0, gains);
+        let trees = folds * (on_classes.len() + on_groups.len()) * RECIPE.trees;
+        let recipe = |question: Question| match question {
+            Question::Group(_) if folds > 1 && settings.aims_at_new_rows() => {
+                let leaves = (rows.len() / ROWS_TO_A_LEAF).clamp(FEWEST_LEAVES, RECIPE.leaves);
+                Recipe { leaves, ..RECIPE }
             }
-            Fold { of_class, of_group }
+            _ => RECIPE,
         };
-        let folds = (0..folds).map(|_| fold()).collect();
+        // By fold, the forests and their gains.
+        let grow = |study: &Study, questions: &[Question]| -> Vec<(Vec<Forest>, Vec<Vec<f64>>)> {
+            let of_fold = |fold: usize| {
+                let learn = |&question: &Question| {
+                    study.learn(question, (fold, recipe(question)), || !go_on(trees))
+                };
+                questions.par_iter().with_max_len(1).map(learn).unzip()
+            };
+            (0..folds).into_par_iter().with_max_len(1).map(of_fold).collect()
+        };
+        let fills_labels = roles.has_unlabelled && settings.fairness == Fairness::Parity;
+        let (of_class, of_group) = if fills_labels {
+            let of_class = grow(&study, &on_classes);
+            study.fill_labels(of_class.iter().map(|(forests, _)| &forests[..]), seed);
+            (of_class, grow(&study, &on_groups))
+        } else {
+            rayon::join(|| grow(&study, &on_classes), || grow(&study, &on_groups))
+        };
+        let mut importances = vec![0.0; binning.width() + usize::from(reads_group)];
+        for gains in of_class.iter().flat_map(|(_, gains)| gains) {
+            crate::optim::add_scaled(&mut importances, 1.0, gains);
+        }
         let total = importances.iter().sum::<f64>().max(f64::MIN_POSITIVE);
         importances.iter_mut().for_each(|gain| *gain /= total);
+        let fold = |((of_class, _), (of_group, _))| Fold { of_class, of_group };
+        let folds = of_class.into_iter().zip(of_group).map(fold).collect();
         let (groups, classes) = (roles.groups, roles.classes);
         let guide = Self { binning, groups, classes, reads_group, folds, importances };
+        let classes = fills_labels.then(|| {
+            let mut classes = vec![NO_LABEL; roles.group_of.len()];
+            rows.iter()
+                .zip(&study.classes)
+                .for_each(|(&row, &class)| classes[row as usize] = class);
+            classes
+        });
         let chances = guide.of_training(source, rows, roles, study.folds.as_deref());
-        (guide, chances)
+        Fitted { guide, chances, classes }
     }
 
     /// The chances of some rows, which ascend, as it will always give them.
@@ -123,7 +165,10 @@ impl Study {
         reads_group: bool,
         seed: u64,
     ) -> Self {
-        let classes: Vec<u8> = rows.iter().map(|&row| roles.class(row) as u8).collect();
+        let classes: Vec<u8> = rows
+            .iter()
+            .map(|&row| roles.class(row).map_or(NO_LABEL, |class| class as u8))
+            .collect();
         let groups: Vec<u8> = rows.iter().map(|&row| roles.group_of[row as usize] as u8).collect();
         let stratum = |at: usize| roles.stratum(rows[at]);
         let is_counts = twins.kind == Kind::Counts;
@@ -148,14 +193,40 @@ impl Study {
         });
         let mut binned = [binned.clone(), binned];
         binned[0].columns.extend(reads_group.then(|| groups.clone()));
-        binned[1].columns.push(classes.clone());
+        binned[1]
+            .columns
+            .push(classes.iter().map(|&class| if class == NO_LABEL { 0 } else { class }).collect());
         Self { binned, classes, groups, weights, folds }
+    }
+
+    /// Draws each missing class by the forests of the fold that holds its row out.
+    fn fill_labels<'a>(&mut self, by_fold: impl Iterator<Item = &'a [Forest]>, seed: u64) {
+        let mut random = random::stream(seed, Purpose::Draw, 1);
+        for (forests, fold) in by_fold.zip(0..) {
+            let is_own = |at: usize| self.folds.as_ref().is_none_or(|folds| folds[at] == fold);
+            let lacking =
+                (0..self.classes.len()).filter(|&at| self.classes[at] == NO_LABEL && is_own(at));
+            let lacking: Vec<usize> = lacking.collect();
+            let binned = self.binned[0].select(&lacking);
+            let margins: Vec<_> = forests.iter().map(|forest| forest.margins(&binned)).collect();
+            let chances = outcomes(&margins, binned.rows);
+            for (place, at) in lacking.into_iter().enumerate() {
+                let mut left: f32 = random.random();
+                let is_reached = |of_class: &Vec<f32>| {
+                    left -= of_class[place];
+                    left < 0.0
+                };
+                self.classes[at] = chances.iter().position(is_reached).unwrap_or(0) as u8;
+            }
+        }
+        self.binned[1].columns.pop();
+        self.binned[1].columns.push(self.classes.clone());
     }
 
     fn learn(
         &self,
         question: Question,
-        fold: usize,
+        (fold, recipe): (usize, Recipe),
         should_stop: impl Fn() -> bool,
     ) -> (Forest, Vec<f64>) {
         let (binned, outcomes, wanted) = match question {
@@ -166,7 +237,8 @@ impl Study {
         let is_held_out = |at: &u32| {
             self.folds.as_ref().is_some_and(|all| usize::from(all[*at as usize]) == fold)
         };
-        let (check, train): (Vec<u32>, Vec<u32>) = (0..binned.rows as u32).partition(is_held_out);
+        let labelled = (0..binned.rows as u32).filter(|&at| self.classes[at as usize] != NO_LABEL);
+        let (check, train): (Vec<u32>, Vec<u32>) = labelled.partition(is_held_out);
         let weights = self.weights.as_deref();
         // Half an imagined row on each side keeps the log-odds finite.
         let mut sides = [0.5; 2];
@@ -175,7 +247,7 @@ impl Study {
         }
         let start = (sides[1] / sides[0]).ln() as f32;
         let lesson = Lesson { binned, labels: &labels, weights, train: &train, check: &check };
-        let (trees, gains) = boost(&lesson, RECIPE, vec![start; binned.rows], should_stop);
+        let (trees, gains) = boost(&lesson, recipe, vec![start; binned.rows], should_stop);
         (Forest { start, trees }, gains)
     }
 }

@@ -3,14 +3,17 @@
 
 mod chances;
 mod fit;
+mod revision;
 
 pub(crate) use self::chances::{Chances, Guided};
+pub(crate) use self::fit::Fitted;
+pub(crate) use self::revision::Revision;
 use serde::{Deserialize, Serialize};
 
 use crate::data::Features;
 use crate::trees::{Binned, Binning, Forest, sigmoid};
 
-/// Groups × classes of a code with a maximum gap.
+/// Groups × classes of a code within a gap.
 pub(crate) const MAX_STRATA: usize = 128;
 
 /// P(class | x) · P(group | x, class), or for a guide that reads the group, P(class | x, group) in
@@ -50,42 +53,68 @@ impl Guide {
 
     /// Rows × strata, for each fold.
     fn by_fold(&self, features: &Features, group_of: impl Fn(usize) -> u16) -> Vec<Vec<f32>> {
+        let (mut binned, groups) = self.bin(features, group_of);
+        let of_fold = |fold| self.chances_from(&self.margins(fold, &mut binned, &groups), &groups);
+        self.folds.iter().map(of_fold).collect()
+    }
+
+    /// The rows with a last column for what is given, and each one's group if the guide reads it.
+    fn bin(&self, features: &Features, group_of: impl Fn(usize) -> u16) -> (Binned, Vec<u8>) {
         let mut binned = self.binning.apply(features);
-        let (rows, given) = (binned.rows, binned.columns.len());
-        binned.columns.push(vec![0; rows]);
-        let mut of_fold = |fold: &Fold| {
-            if self.reads_group {
-                binned.columns[given] = (0..rows).map(|row| group_of(row) as u8).collect();
-            }
-            let mut chances = vec![0.0; rows * self.strata()];
-            for (class, of_class) in outcomes(&fold.of_class, &binned).iter().enumerate() {
-                binned.columns[given].fill(class as u8);
-                let of_groups = outcomes(&fold.of_group, &binned);
-                for (row, chances) in chances.chunks_exact_mut(self.strata()).enumerate() {
-                    let first = if self.reads_group { group_of(row).into() } else { 0 };
-                    for (group, of_group) in (first..).zip(&of_groups) {
-                        chances[group * self.classes + class] = of_class[row] * of_group[row];
-                    }
+        binned.columns.push(vec![0; binned.rows]);
+        let group = |row| if self.reads_group { group_of(row) as u8 } else { 0 };
+        (binned, (0..features.rows).map(group).collect())
+    }
+
+    fn margins(&self, fold: &Fold, binned: &mut Binned, groups: &[u8]) -> Margins {
+        let of = |forests: &[Forest], binned: &Binned| -> Vec<Vec<f32>> {
+            forests.iter().map(|forest| forest.margins(binned)).collect()
+        };
+        let given = binned.columns.len() - 1;
+        binned.columns[given].copy_from_slice(groups);
+        let of_class = of(&fold.of_class, binned);
+        let within = |class: usize| {
+            binned.columns[given].fill(class as u8);
+            of(&fold.of_group, binned)
+        };
+        Margins { of_class, of_group: (0..self.classes).map(within).collect() }
+    }
+
+    /// Rows × strata.
+    fn chances_from(&self, margins: &Margins, groups: &[u8]) -> Vec<f32> {
+        let (rows, mut chances) = (groups.len(), vec![0.0; groups.len() * self.strata()]);
+        for (class, of_class) in outcomes(&margins.of_class, rows).iter().enumerate() {
+            let of_groups = outcomes(&margins.of_group[class], rows);
+            for (row, chances) in chances.chunks_exact_mut(self.strata()).enumerate() {
+                for (group, of_group) in (usize::from(groups[row])..).zip(&of_groups) {
+                    chances[group * self.classes + class] = of_class[row] * of_group[row];
                 }
             }
-            chances
-        };
-        self.folds.iter().map(&mut of_fold).collect()
+        }
+        chances
     }
 }
 
+/// One fold's log-odds for some rows, by forest.
+#[derive(Clone)]
+struct Margins {
+    of_class: Vec<Vec<f32>>,
+    /// For each class that may be given.
+    of_group: Vec<Vec<Vec<f32>>>,
+}
+
 /// Outcomes × rows. Without a forest there is one outcome, which is certain.
-fn outcomes(forests: &[Forest], binned: &Binned) -> Vec<Vec<f32>> {
+fn outcomes(margins: &[Vec<f32>], rows: usize) -> Vec<Vec<f32>> {
     // The floor keeps a row's sum above 0.
-    let chances = |forest: &Forest| -> Vec<f32> {
-        forest.margins(binned).into_iter().map(|margin| sigmoid(margin).max(1e-30)).collect()
+    let chances = |margins: &Vec<f32>| -> Vec<f32> {
+        margins.iter().map(|&margin| sigmoid(margin).max(1e-30)).collect()
     };
-    let mut all: Vec<Vec<f32>> = forests.iter().map(chances).collect();
+    let mut all: Vec<Vec<f32>> = margins.iter().map(chances).collect();
     match all.as_slice() {
-        [] => all.push(vec![1.0; binned.rows]),
+        [] => all.push(vec![1.0; rows]),
         [last] => all.insert(0, last.iter().map(|chance| 1.0 - chance).collect()),
         _ => {
-            for row in 0..binned.rows {
+            for row in 0..rows {
                 let total: f32 = all.iter().map(|outcome| outcome[row]).sum();
                 all.iter_mut().for_each(|outcome| outcome[row] /= total);
             }

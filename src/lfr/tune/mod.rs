@@ -22,7 +22,7 @@ use super::settings::check_limits;
 use super::terms::{Need, Term, with_terms};
 use super::train::Batch;
 use super::whole::Local;
-use super::{LfrFit, LfrParams, LfrSettings};
+use super::{LfrFit, LfrParams, LfrSettings, copies};
 use crate::Result;
 use crate::backend::Backend;
 use crate::diagnostic::{Diagnostic, Notices, bail, message};
@@ -113,7 +113,12 @@ impl TuneParams {
     /// A search around `base`, which gives the columns and all that is not listed.
     pub fn new(base: LfrParams) -> Self {
         let (grid, select, limits) = Default::default();
-        Self { base, grid, validation: 0.2, select, limits, progress_file: None }
+        Self { base: base.weighted(), grid, validation: 0.2, select, limits, progress_file: None }
+    }
+
+    /// What the candidates have in common.
+    pub fn base(&self) -> &LfrParams {
+        &self.base
     }
 
     /// The numbers of prototypes to try.
@@ -161,7 +166,7 @@ impl TuneParams {
         require_fraction(message!([validation]), self.validation)?;
         check_limits(self.limits.max_gap, self.limits.min_ratio)?;
         let base = self.base.settings()?;
-        if base.max_gap.is_some() {
+        if base.is_constrained() {
             bail!(Usage, "a fit whose own gap is a constraint has no weights to search, so it "
                 "cannot be the base or the " [init] " model of a search");
         } else if base.multiclass && self.select == Selection::Auc {
@@ -195,6 +200,8 @@ struct Search<'a> {
     backend: Option<Backend>,
     candidates: Vec<Candidate>,
     resumed: usize,
+    /// What to say of the table if there is no refit to say it.
+    notices: Notices,
     /// Fits to do in all, the refit included, and fits done.
     total: usize,
     done: usize,
@@ -218,6 +225,7 @@ impl<'a> Search<'a> {
             backend: None,
             candidates: Vec::new(),
             resumed: 0,
+            notices: prepared.notices.clone(),
             total: grid.len() + 1,
             done: 0,
         })
@@ -229,7 +237,6 @@ impl<'a> Search<'a> {
         if params.run.interrupted() {
             return Ok(());
         }
-        // The refit meets the same oddities in the table, and reports them.
         let notices = &mut Notices::default();
         let encoding = params.encoding.clone().bins(grid[0].bins);
         let space = job::choose_space(params, &encoding, table, dataset, &self.training, notices)?;
@@ -240,6 +247,11 @@ impl<'a> Search<'a> {
         let large = Large::of(rows, largest, params.run.sample);
         let sample = Sample::new((rows, &whole), large.as_ref(), true);
         let job = Job::new(params, table, dataset, &space, &sample, notices)?;
+        if self.done == 0 {
+            copies::warn(space.encoder(), &located.encoded, dataset, &self.training, notices);
+            dataset.name_unmeasured(&job.data.strata, &job.data.unmeasured, notices);
+            self.notices.merge(std::mem::take(notices));
+        }
         let key = journal::key(self.prepared, &located, &job, &self.validation);
         let is_new = |settings: &&LfrSettings| self.journal.find(&key, settings).is_none();
         let new: Vec<LfrSettings> = grid.iter().filter(is_new).copied().collect();
@@ -321,7 +333,7 @@ impl<'a> Search<'a> {
             tuned.miss.get_or_insert(message!("refitted on all rows, the best candidate " miss
                 ", and no runner-up did better; loosen that limit, or try another " [seed]));
         }
-        let mut notices = self.prepared.notices.clone();
+        let mut notices = self.notices;
         notices.merge(self.backend.map(|backend| backend.notices).unwrap_or_default());
         (tuned.warnings, tuned.notices) = (notices.warnings(), notices.messages());
         (tuned.closest, tuned.diagnostics) = (order.first().copied(), notices.diagnostics());
@@ -346,7 +358,7 @@ impl Tuned {
     ) -> Self {
         fit.model.frontier =
             Some(Frontier { candidates: self.candidates.clone(), selected, max_gap });
-        let own = fit.evidence.upper_limit(fit.params.mode, fit.params.fairness, 1);
+        let own = fit.evidence.upper_limit(&fit.params, fit.feature_count);
         let optimism = select::optimism(&self.candidates, &self.candidates[selected], max_gap);
         let limit = (own + optimism).min(1.0);
         let mut notices = Notices::default();

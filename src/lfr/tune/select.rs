@@ -10,7 +10,7 @@ use crate::lfr::upper_limit::ratio_error;
 use crate::lfr::{LfrModel, LfrSettings};
 use crate::problem::ranks::weighted_auc;
 use crate::problem::strata::Rows;
-use crate::problem::tally::{Cell, Tally, code_distance, pairs};
+use crate::problem::tally::{Cell, Part, Tally, code_distance, pairs};
 use crate::problem::variant::{Fairness, Mode, choice};
 use crate::run::random::{self, Purpose};
 
@@ -46,8 +46,9 @@ impl Candidate {
         let Rows { source, roles, rows } = job.sample.all;
         let auc = model.labels().and_then(|_| {
             let scored = job.scored(model, Rows { source, roles, rows: validation }).into_iter();
-            let labelled =
-                scored.zip(validation).map(|((s, w), &row)| (s, roles.class(row) == 1, w));
+            let labelled = scored
+                .zip(validation)
+                .filter_map(|((s, w), &row)| Some((s, roles.class(row)? == 1, w)));
             weighted_auc(labelled)
         });
         let scorer = Scorer::new(model, source, roles.group_of);
@@ -102,14 +103,19 @@ impl Candidate {
 /// set of codes which separates the pair best. Without a pair nothing is known, and it is 1.
 fn standard_error(tally: &Tally, mode: Mode, fairness: Fairness) -> f64 {
     let of_pair = |(a, b): (&Cell, &Cell)| {
-        let rates = tally.judged.clone().map(|class| (a.rate(class), b.rate(class)));
+        let width = |&(p, q): &(Part, Part)| (a.share(p) - b.share(q)).abs();
         let (p, q) = match mode {
-            Mode::Soft => rates.max_by(|x, y| (x.0 - x.1).abs().total_cmp(&(y.0 - y.1).abs()))?,
-            Mode::Code => (a.code_shares().zip(b.code_shares()).filter(|(p, q)| p > q))
-                .fold((0.0, 0.0), |sums, (p, q)| (sums.0 + p, sums.1 + q)),
+            Mode::Soft => {
+                (tally.judged.clone().map(|class| (a.predicting(class), b.predicting(class))))
+                    .max_by(|x, y| width(x).total_cmp(&width(y)))?
+            }
+            Mode::Code => (a
+                .parts(mode)
+                .zip(b.parts(mode))
+                .filter(|&(p, q)| a.share(p) > b.share(q)))
+            .fold(Default::default(), |sums: (Part, Part), (p, q)| (sums.0.and(p), sums.1.and(q))),
         };
-        let variance = p * (1.0 - p) / a.effective_rows() + q * (1.0 - q) / b.effective_rows();
-        Some(((p - q).abs(), variance.max(0.0).sqrt()))
+        Some((width(&(p, q)), (a.variance(p) + b.variance(q)).sqrt()))
     };
     let contrasts = tally.contrasts(fairness);
     let all = contrasts.iter().flat_map(|sides| pairs(sides)).filter_map(of_pair);
@@ -136,8 +142,11 @@ fn shuffled_distance(contrasts: &[Vec<Cell>], seed: u64) -> f64 {
         }
         for distance in &mut distances {
             codes.shuffle(&mut random);
-            let side =
-                |ends: &[usize]| Cell::of_codes(sides[0].codes.len(), &codes[ends[0]..ends[1]]);
+            let side = |ends: &[usize]| {
+                let mut counts = vec![0.0; sides[0].codes.len()];
+                codes[ends[0]..ends[1]].iter().for_each(|&code| counts[usize::from(code)] += 1.0);
+                Cell::of_codes(ends[1] - ends[0], counts.clone(), counts)
+            };
             *distance = distance.max(code_distance(&ends.windows(2).map(side).collect::<Vec<_>>()));
         }
     }
@@ -263,7 +272,7 @@ mod tests {
 
     #[test]
     fn shuffling_finds_the_bias_of_the_code_distance() {
-        let side = Cell::of_codes(2, &[0, 1].repeat(500));
+        let side = Cell::of_codes(1000, vec![500.0; 2], vec![500.0; 2]);
         // The mean of |N(0, σ²)| with σ² = ¼(1/1000 + 1/1000).
         let expected = (0.0005_f64 * 2.0 / std::f64::consts::PI).sqrt();
         assert!((shuffled_distance(&[vec![side; 2]], 0) / expected - 1.0).abs() < 0.25);

@@ -48,10 +48,8 @@ fn representation(args: &Args, model: &LfrModel, console: &Console) -> Outcome {
             "a fair representation is audited on DATA, and without --triplets",
         ));
     };
-    let mut triplet_file = args.triplet_file.clone();
-    let id = triplet_file.id.take();
-    triplet_file.check_used(false)?;
-    let (options, mut text_columns) = args.auditing.options(id.as_ref())?;
+    args.triplet_file.without_id().check_used(false)?;
+    let (options, mut text_columns) = args.auditing.options(args.triplet_file.id.as_ref())?;
     text_columns.extend(code_columns(model));
     let audit = options.audit(model, &args.reading.table(data, &text_columns)?)?;
     args.auditing.deliver_audit(audit, console)

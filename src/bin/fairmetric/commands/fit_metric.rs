@@ -48,26 +48,29 @@ pub struct Args {
     /// Report the accuracy on these answers too
     #[arg(long, value_name = "FILE", conflicts_with = "holdout")]
     test_triplets: Option<PathBuf>,
-    /// Keep this share of the answers, or with --labels of the rows, out of the fit to test on
+    /// Keep this share of the answers, of their anchors where those recur in DATA, or with --labels
+    /// of the rows, out of the fit to test on
     #[arg(long, value_name = "FRACTION")]
     holdout: Option<f64>,
-    /// Choose by cross-validation whichever of the kind, rank, cost, loss and prior are not given
-    #[arg(long, help_heading = "Model")]
-    auto: bool,
-    /// The form of the metric [default: diagonal; low-rank with --rank or without DATA; full with
-    /// --prior identity]
-    #[arg(long, help_heading = "Model")]
-    kind: Option<MetricKind>,
-    /// The dimensions of a low-rank metric [default: 16, at most the number of features]
-    #[arg(long, value_name = "R", help_heading = "Model")]
-    rank: Option<usize>,
-    /// The price of a missed margin; lower is smoother [default: 1, or 0.01 with --labels]
+    /// The price of a missed margin; lower is smoother. With it the fit solves the stated problem.
+    /// Without it, the fit chooses by cross-validation whatever is not given
     #[arg(long, value_name = "C", help_heading = "Model")]
     cost: Option<f64>,
-    /// What a comparison costs [default: hinge]
+    /// Choose the other settings even though --cost is given
+    #[arg(long, help_heading = "Model")]
+    auto: bool,
+    /// The form of the metric [default: chosen; with --cost diagonal, or low-rank with --rank or
+    /// without DATA, or full with --prior identity]
+    #[arg(long, help_heading = "Model")]
+    kind: Option<MetricKind>,
+    /// The dimensions of a low-rank metric, at most the number of features [default: chosen; with
+    /// --cost 16]
+    #[arg(long, value_name = "R", help_heading = "Model")]
+    rank: Option<usize>,
+    /// What a comparison costs [default: chosen; with --cost hinge]
     #[arg(long, help_heading = "Model")]
     loss: Option<MetricLoss>,
-    /// What the penalty draws the metric towards [default: none]
+    /// What the penalty draws the metric towards [default: chosen; with --cost none]
     #[arg(long, help_heading = "Model")]
     prior: Option<Prior>,
     #[command(flatten)]

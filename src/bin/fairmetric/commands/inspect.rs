@@ -136,7 +136,7 @@ fn lfr_text(model: &LfrModel, version: u64) -> String {
         ("Its fit", summary::stop(model.stop_reason())),
     ];
     // A guided code uses no distance or alphas, and no constrained one has weights to tell of.
-    lines.retain(|line| s.max_gap.is_none() || !["Form", "Weights"].contains(&line.0));
+    lines.retain(|line| !s.is_constrained() || !["Form", "Weights"].contains(&line.0));
     lines.extend(summary::reads_group(model));
     text += &fields(&lines);
     let importances = model.guide_importances();
@@ -177,6 +177,8 @@ fn lfr_text(model: &LfrModel, version: u64) -> String {
             &columns,
             (&shares).into(),
         );
+        text += "\nThe codes also rest on what evens out the groups. `audit` ranks the columns by what\n\
+            they do to the decisions.\n";
     } else if s.guide != Some(Guidance::Trees) && s.alphas != fairmetric::Alphas::Fixed {
         text += &ranking("Feature weights", ["feature", "alpha"], &features, alpha.view());
     }

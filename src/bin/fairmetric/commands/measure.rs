@@ -64,6 +64,7 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     text_columns.extend(
         [&args.target, &args.decision, &args.code].into_iter().flatten().flat_map(columns_in),
     );
+    text_columns.extend(args.released.iter().cloned());
     let mut outputs = Outputs::new().multiclass(args.multiclass);
     outputs = outputs.released(&args.released).features(&args.features);
     outputs = given(outputs, args.target.as_ref(), Outputs::target);

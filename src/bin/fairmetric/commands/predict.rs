@@ -21,7 +21,7 @@ pub struct Args {
     /// The score from which a decision is positive [default: the model's]
     #[arg(long, value_name = "T", allow_negative_numbers = true)]
     threshold: Option<f64>,
-    /// Add the N columns that most lowered each row's score, as reason1, reason2, …
+    /// Add the N columns that did most for each row's decision, as reason1, reason2, …
     #[arg(long, value_name = "N")]
     reasons: Option<usize>,
     #[command(flatten)]
@@ -93,7 +93,7 @@ fn rows(args: &Args, model: LfrModel, console: &Console) -> Outcome {
     };
     let model = crate::flags::at_threshold(model, args.threshold)?;
     let sink = args.stream.output.sink(&[&args.model, data], console)?;
-    args.stream.stream(sink, data, crate::flags::code_columns(&model), |table, _| {
+    args.stream.stream(sink, data, crate::flags::code_columns(&model), |table, run| {
         let predictions = model.predict(table)?;
         let (classes, chances) = (model.classes(), &predictions.class_probabilities);
         let decided = predictions.classes.iter().map(|&class| classes[class].clone());
@@ -108,7 +108,7 @@ fn rows(args: &Args, model: LfrModel, console: &Console) -> Outcome {
             vec![chance("probability".to_owned(), 1), decided]
         };
         if let Some(most) = args.reasons {
-            let reasons = model.reasons(table, most)?;
+            let reasons = model.reasons(table, most, run)?;
             columns.extend((0..most).map(|rank| {
                 let names = reasons.iter().map(|row| row.get(rank).cloned().unwrap_or_default());
                 (format!("reason{}", rank + 1), OutputColumn::Text(names.collect()))

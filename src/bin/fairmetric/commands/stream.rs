@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use fairmetric::{Notices, OutputFile, Table, TableReader};
+use fairmetric::{Notices, OutputFile, RunOptions, Table, TableReader};
 use serde_json::{Value, json};
 
 use crate::console::Console;
@@ -72,13 +72,13 @@ impl OutputFlags {
 }
 
 impl StreamFlags {
-    /// `apply` gets each block and the number of rows before it.
+    /// `apply` gets each block, and what tells it to stop.
     pub fn stream(
         &self,
         mut sink: Sink<'_>,
         data: &Path,
         text_columns: Vec<String>,
-        apply: impl Fn(&Table, usize) -> Outcome<Block>,
+        apply: impl Fn(&Table, &RunOptions) -> Outcome<Block>,
     ) -> Outcome {
         let signals = Signals::default();
         // Stopping by ourselves removes the temporary file, but a blocked pipe would never let us.
@@ -90,11 +90,12 @@ impl StreamFlags {
         let mut reader =
             TableReader::open(data, &self.reading.options(text_columns.iter().chain(&self.keep)))?;
         for table in reader.by_ref() {
+            let table = table?;
+            let block = apply(&table, &RunOptions::new().stop_flag(signals.stop.clone()));
             if signals.received() {
                 return Err(signals.failure("the output was left as it was"));
             }
-            let table = table?;
-            let mut block = apply(&table, sink.rows)?;
+            let mut block = block?;
             for (place, name) in self.keep.iter().enumerate() {
                 if block.columns.iter().any(|(taken, _)| taken == name) {
                     return Err(Failure::usage(format!(

@@ -15,7 +15,7 @@ pub struct Args {
     model: PathBuf,
     /// The rows; leave it out for a metric that was fitted without a table
     data: Option<PathBuf>,
-    /// What a fair representation releases [default: code for a code model, else memberships]
+    /// What a fair representation releases [default: code]
     #[arg(long = "as", value_name = "FORM")]
     form: Option<Form>,
     /// Seeds --as drawn
@@ -49,7 +49,7 @@ fn block(result: Transformed, are_codes: bool) -> Block {
 fn release(args: &Args, model: &LfrModel, mut sink: Sink<'_>, console: &Console) -> Outcome {
     let data =
         args.data.as_ref().ok_or_else(|| Failure::usage("a fair representation needs DATA"))?;
-    let form = args.form.unwrap_or(model.default_form());
+    let form = args.form.unwrap_or_default();
     if !matches!(form, Form::Code | Form::OneHot) {
         sink.warn(&format!(
             "--as {form} is outside the certificate, which covers only --as code and one-hot; \
@@ -59,9 +59,9 @@ fn release(args: &Args, model: &LfrModel, mut sink: Sink<'_>, console: &Console)
         console
             .notices(["the certificate covers the code alone, not together with --keep columns"]);
     }
-    args.stream.stream(sink, data, crate::flags::code_columns(model), |table, first_row| {
+    args.stream.stream(sink, data, crate::flags::code_columns(model), |table, _| {
         let result = match form {
-            Form::Drawn => model.draw(table, args.seed, first_row as u64)?,
+            Form::Drawn => model.draw(table, args.seed)?,
             _ => model.transform(table, form)?,
         };
         Ok(block(result, matches!(form, Form::Code | Form::Drawn | Form::OneHot)))

@@ -47,7 +47,7 @@ pub struct Args {
 
 const DEFAULT_GRID: &str = "Unless parity or decision weights are listed, the grid climbs a ladder \
     of both from 0, with and without 16 bins. Otherwise it is exactly the product of the lists, \
-    and all else takes the defaults of `fit lfr`.";
+    and all else takes the defaults of `fit lfr --mode soft`.";
 
 pub fn run(args: &Args, console: &Console) -> Outcome {
     let has_limits = args.max_gap.or(args.min_ratio).is_some();
@@ -79,7 +79,7 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     params = given(params, progress_file.clone(), TuneParams::progress_file);
     let planned = params.candidates()?.len();
 
-    let tables = job.read_tables()?;
+    let tables = job.read_tables(params.base())?;
     let tuned = params.fit(&tables.0);
     job.bar.finish_and_clear();
     let mut tuned = tuned?;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
-use fairmetric::{MetricModel, TripletFormat, TripletOptions, Triplets};
+use fairmetric::{MetricModel, OneMeans, TripletFormat, TripletOptions, Triplets};
 
 use super::given;
 use super::reading::ReadingFlags;
@@ -76,6 +76,9 @@ pub struct TripletFlags {
     /// How many of a ranking's items are in order; the rest are only farther [default: all]
     #[arg(long, value_name = "N")]
     ranked: Option<usize>,
+    /// What a 1 says in the last column of pairs or of a choice [default: what its name says]
+    #[arg(long, value_name = "WHAT")]
+    one_means: Option<OneMeans>,
     #[arg(skip)]
     pub answer_weight: Option<String>,
     /// Entries are values of this column of DATA, rather than row numbers
@@ -97,6 +100,11 @@ impl TripletFlags {
         flags
     }
 
+    /// For a command in which `--id` also names people, and so needs no triplets.
+    pub fn without_id(&self) -> Self {
+        Self { id: None, ..self.clone() }
+    }
+
     /// Without a triplet file these flags would do nothing, and an id would become a feature.
     pub fn check_used(&self, has_file: bool) -> Outcome {
         let flag = match self {
@@ -107,6 +115,7 @@ impl TripletFlags {
                 ));
             }
             Self { index_base: Some(_), .. } => "--index-base",
+            Self { one_means: Some(_), .. } => "--one-means",
             Self { answer_weight: Some(_), .. } => "--weight",
             _ if !self.triplet_columns.is_empty() => "--triplet-columns",
             _ => return self.check_format(false),
@@ -137,6 +146,7 @@ impl TripletFlags {
 
     fn options(&self, reading: Option<&ReadingFlags>) -> TripletOptions {
         let mut options = TripletOptions::new().answer_columns(&self.triplet_columns);
+        options = given(options, self.one_means, TripletOptions::one_means);
         options = given(options, self.ranked, TripletOptions::ranked);
         options = given(options, self.answer_weight.as_deref(), TripletOptions::weight);
         options = given(options, self.id.as_deref(), TripletOptions::id);

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::given;
 use crate::console::{Console, to_json};
-use crate::failure::Outcome;
+use crate::failure::{Failure, Outcome};
 
 #[derive(Args)]
 pub struct AuditFlags {
@@ -83,13 +83,14 @@ impl AuditFlags {
             Err(error) if error.kind() != ErrorKind::Missed => return Err(error.into()),
             met => met,
         };
-        if let Some(html) = &self.html {
-            OutputFile::save(html, page(audit).as_bytes())?;
-        }
-        let printed = console.result(|| to_json(audit), || text(audit));
+        let saved = self.html.as_ref().map(|html| OutputFile::save(html, page(audit).as_bytes()));
+        let written = saved.transpose().map_err(Failure::from);
+        let written = written.and_then(|_| console.result(|| to_json(audit), || text(audit)));
         // A reader that closes the pipe early must not open the gate.
-        met?;
-        printed
+        match written {
+            Err(failure) if failure.code != 0 => Err(failure),
+            written => met.map_err(Failure::from).and(written),
+        }
     }
 }
 

@@ -15,8 +15,11 @@ use crate::failure::Outcome;
 use crate::rescue::Rescue;
 use crate::signals::Signals;
 
+pub const WEIGHTED: &str = "The weighted model (any of these selects it)";
+
 #[derive(Args)]
 #[command(next_help_heading = None)]
+#[command(mut_arg("id", |flag| flag.help(ID).help_heading(None)))]
 pub struct LfrFlags {
     /// The table: delimited text (gzipped or not), Parquet or .npy, or a folder or quoted pattern of such
     /// parts; `-` is standard input
@@ -34,7 +37,7 @@ pub struct LfrFlags {
     /// The target's positive label [default: 1, true or yes, else the later of two]
     #[arg(long, value_name = "VALUE", requires = "target", allow_hyphen_values = true)]
     positive: Option<String>,
-    /// Keep every label of the target as a class of its own; needs a code model
+    /// Keep every label of the target as a class of its own
     #[arg(long, requires = "target")]
     multiclass: bool,
     /// The column that says how many rows each row stands for; 0 leaves a row out
@@ -46,7 +49,7 @@ pub struct LfrFlags {
     /// The score from which a decision is positive; the model keeps it [default: 0.5]
     #[arg(long, value_name = "T")]
     threshold: Option<f64>,
-    /// Set the threshold so that this share of the rows is accepted, or the nearest that the
+    /// Set the threshold so that this share of the rows gets the positive label, or the nearest that the
     /// scores allow
     #[arg(long, value_name = "R", conflicts_with = "threshold")]
     positive_rate: Option<f64>,
@@ -59,23 +62,23 @@ pub struct LfrFlags {
     /// Keep this share of the rows out of the fit, and report figures on them
     #[arg(long, value_name = "FRACTION")]
     holdout: Option<f64>,
-    /// What the model is trained to release [default: soft]
-    #[arg(long, help_heading = "Model")]
+    /// What the weighted model is trained to release [default: soft]
+    #[arg(long, help_heading = WEIGHTED)]
     mode: Option<Mode>,
     /// The distance from a row to a prototype [default: squared]
-    #[arg(long, help_heading = "Model")]
+    #[arg(long, help_heading = WEIGHTED)]
     distance: Option<Distance>,
     /// The feature weights inside the distance [default: shared]
-    #[arg(long, help_heading = "Model")]
+    #[arg(long, help_heading = WEIGHTED)]
     alphas: Option<Alphas>,
     /// Whether the losses are normalised [default: mean]
-    #[arg(long, value_name = "SCALE", help_heading = "Model")]
+    #[arg(long, value_name = "SCALE", help_heading = WEIGHTED)]
     loss_scale: Option<LossScale>,
     /// Fit from this many starting points and keep the lowest objective [default: 1]
-    #[arg(long, value_name = "N", help_heading = "Model")]
+    #[arg(long, value_name = "N", help_heading = WEIGHTED)]
     restarts: Option<usize>,
     /// Judgements of which rows are alike, to shape the feature weights
-    #[arg(long, value_name = "FILE", help_heading = "Model")]
+    #[arg(long, value_name = "FILE", help_heading = WEIGHTED)]
     triplets: Option<PathBuf>,
     /// Fit in this metric's space, with fixed alphas
     #[arg(long, value_name = "MODEL", help_heading = "Model")]
@@ -89,6 +92,9 @@ pub struct LfrFlags {
     #[command(flatten)]
     triplet_file: TripletFlags,
 }
+
+const ID: &str = "A column that names the people, so that each counts once and is held out whole; \
+    any --triplets then hold its values, rather than row numbers";
 
 /// A fit that is ready to run, but for its tables.
 pub struct LfrJob<'a> {
@@ -113,7 +119,7 @@ impl LfrFlags {
 
     pub fn job(&self, bins: Option<usize>, console: &Console) -> Outcome<LfrJob<'_>> {
         single_stdin(&self.inputs())?;
-        self.triplet_file.check_used(self.triplets.is_some())?;
+        self.triplet_file.without_id().check_used(self.triplets.is_some())?;
         let rescue = Rescue::new(&self.output, &self.inputs(), self.init())?;
         let signals = Signals::default();
         let (run, bar) = console.with_progress(self.run.options(&signals));
@@ -126,6 +132,7 @@ impl LfrFlags {
         params = given(params, self.positive.clone(), LfrParams::positive);
         params = given(params, self.multiclass.then_some(true), LfrParams::multiclass);
         params = given(params, self.weight.clone(), LfrParams::weight);
+        params = given(params, self.triplet_file.id.clone(), LfrParams::id);
         params = given(params, self.fairness, LfrParams::fairness);
         params = given(params, self.threshold, LfrParams::threshold);
         params = given(params, self.positive_rate, LfrParams::positive_rate);
@@ -159,12 +166,12 @@ impl LfrFlags {
 }
 
 impl LfrJob<'_> {
-    /// Reads the training table and any test table. From here on, a signal saves the model.
-    pub fn read_tables(&self) -> Outcome<(Table, Option<Table>)> {
+    /// Reads the training table and any test table, for these params. From here on, a signal saves the model.
+    pub fn read_tables(&self, params: &LfrParams) -> Outcome<(Table, Option<Table>)> {
         let read = |path: &PathBuf| self.flags.reading.table(path, &self.text_columns);
         let tables = (read(&self.flags.data)?, self.flags.test.as_ref().map(read).transpose()?);
         if let (table, Some(test)) = &tables {
-            self.params.check_test_table(table, test)?;
+            params.check_test_table(table, test)?;
         }
         self.signals.listen()?;
         Ok(tables)
@@ -187,9 +194,9 @@ impl LfrJob<'_> {
             self.rescue.keep(fit.model.clone());
             return Ok(None);
         }
-        let options = self.audit_options().probes(probes);
+        let options = self.audit_options().probes(probes).confidence(fit.params.level());
         let audit = match test {
-            Some(test) => Some(options.audit_test(&fit.model, test)),
+            Some(test) => Some(options.audit_beside(fit, table, test)),
             None => self.flags.holdout.map(|_| options.audit_holdout(fit, table)),
         };
         let mut audit = audit.transpose().map_err(|error| {

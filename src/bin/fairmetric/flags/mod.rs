@@ -12,7 +12,7 @@ mod weights;
 pub use answers::{AnswerFiles, TripletFlags};
 pub use auditing::{AuditFlags, columns_in};
 use fairmetric::LfrModel;
-pub use lfr::LfrFlags;
+pub use lfr::{LfrFlags, WEIGHTED};
 pub use reading::{EncodingFlags, ReadingFlags, single_stdin};
 pub use running::{DeviceFlags, RunFlags};
 pub use weights::WeightFlags;
@@ -39,6 +39,11 @@ pub fn at_threshold(model: LfrModel, threshold: Option<f64>) -> fairmetric::Resu
 
 /// The columns that a model may read as codes, whose spelling matters.
 pub fn code_columns(model: &LfrModel) -> Vec<String> {
-    let roles = model.sensitive_columns().into_iter().chain(model.target()).map(str::to_owned);
+    let roles = model
+        .sensitive_columns()
+        .into_iter()
+        .chain(model.target())
+        .chain(model.id())
+        .map(str::to_owned);
     roles.chain(model.text_columns()).collect()
 }

@@ -71,7 +71,7 @@ enum ScaleFlag {
 #[derive(Args)]
 #[command(next_help_heading = "Encoding")]
 pub struct EncodingFlags {
-    /// Use only these columns as features
+    /// Use only these columns as features, even if they hold ids
     #[arg(long, value_name = "COLS", value_delimiter = ',')]
     features: Vec<String>,
     /// Leave these columns out
@@ -87,6 +87,9 @@ pub struct EncodingFlags {
     /// How numeric columns are scaled [default: standard, or none under a metric's prior]
     #[arg(long, value_name = "HOW")]
     scale: Option<ScaleFlag>,
+    /// Pool the categories that have fewer rows, and keep their names out of the model [default: 5]
+    #[arg(long, value_name = "N")]
+    min_category_rows: Option<usize>,
 }
 
 impl EncodingFlags {
@@ -98,6 +101,7 @@ impl EncodingFlags {
         });
         let columns = Encoding::new().features(&self.features).ignore(&self.ignore);
         let columns = given(columns, self.missing.clone(), Encoding::missing);
+        let columns = given(columns, self.min_category_rows, Encoding::min_category_rows);
         given(columns, scale, Encoding::scale)
             .categorical(&self.categorical)
             .bins(bins.unwrap_or(0))

@@ -17,6 +17,7 @@ use parquet::file::properties::WriterProperties;
 use rayon::prelude::*;
 
 use self::OutputColumn::{Integers, Numbers, Text};
+use crate::console::printable;
 use crate::failure::{Failure, Outcome};
 
 /// Formats that are not written. Text under such a name would mislead whatever opens it.
@@ -86,6 +87,7 @@ impl TableWriter {
                 Some(names.iter().try_fold(Table::new(), |t, name| t.with_numbers(name, []))?);
         }
         let names = self.header.iter().flat_map(Table::column_names);
+        let is_terminal = matches!(&self.sink, Sink::Csv(file) if file.is_terminal());
         let out: &mut dyn Write = match &mut self.sink {
             Sink::Csv(file) => file,
             Sink::Gzip(encoder) => encoder,
@@ -114,6 +116,11 @@ impl TableWriter {
         let pieces: Vec<_> =
             starts.map(|start| format(&columns, start..rows.min(start + step))).collect();
         for (text, defused) in is_first.then(|| format(&header, 0..1)).into_iter().chain(pieces) {
+            let text = if is_terminal {
+                printable(&String::from_utf8_lossy(&text)).into_bytes()
+            } else {
+                text
+            };
             out.write_all(&text).map_err(|cause| failure(&self.name, cause))?;
             self.defused = self.defused.map(|count| count + defused);
         }

@@ -1,0 +1,135 @@
+//! Rows that are all but equal. Bounds in f32 cannot tell them apart, so a search would measure each
+//! against all the others. Searched by themselves, about their own centre, they are ordinary rows.
+
+use foldhash::HashMap;
+use rayon::prelude::*;
+
+use super::strips::slack;
+use crate::data::{FeatureSource, Features};
+use crate::problem::neighbours::{Nearest, Neighbourhood};
+
+/// The rows among which clumps are looked for. One that holds fewer than `TELLING` of them is cheap.
+const SAMPLE: usize = 256;
+const TELLING: usize = 4;
+/// A smaller search is quick in any case.
+const FEWEST_PAIRS: usize = 1 << 24;
+/// A clump's squared radius, over what rounding blurs.
+const WIDTH: f64 = 100.0;
+
+pub(super) struct Clump {
+    /// The places among the queries of those that are in it.
+    pub places: Vec<usize>,
+    /// The candidates near it, and then any of those queries that are none.
+    rows: Vec<u32>,
+    candidates: usize,
+    pub queries: Vec<u32>,
+    points: Features,
+    classes: Option<Vec<u32>>,
+    /// A power of 2 by which the points were multiplied.
+    scale: f64,
+    /// Within this squared distance of a query, there is no other candidate.
+    reach: f64,
+}
+
+/// No query is in two of them.
+pub(super) fn find(among: Neighbourhood<'_>, queries: &[u32]) -> Vec<Clump> {
+    if among.candidates * queries.len() < FEWEST_PAIRS {
+        return Vec::new();
+    }
+    let scattered = |at: usize| {
+        ((at as f64 * 0.618_033_988_749_895).fract() * among.candidates as f64) as usize
+    };
+    let (sample, mut is_taken) =
+        (Vec::from_iter((0..SAMPLE).map(scattered)), vec![false; queries.len()]);
+    let (mut clumps, mut is_covered) = (Vec::new(), [false; SAMPLE]);
+    for (at, &centre) in sample.iter().enumerate() {
+        let distances: Vec<f64> = sample.iter().map(|&row| among.distance(centre, row)).collect();
+        let mut sorted = distances.clone();
+        sorted.sort_unstable_by(f64::total_cmp);
+        // The bounds are taken about the medians, and so about a row of any clump that has most rows.
+        let far = sorted[SAMPLE * 3 / 4] + among.points.hot(centre).count() as f64;
+        let radius = WIDTH * slack(&among.points.shape) * far + 1e-26;
+        let is_new = |other: &usize| distances[*other] <= radius && !is_covered[*other];
+        let members: Vec<usize> = (0..SAMPLE).filter(is_new).collect();
+        if members.len() >= TELLING && !is_covered[at] && radius.is_finite() {
+            members.into_iter().for_each(|other| is_covered[other] = true);
+            let is_in = |place: &usize| {
+                !is_taken[*place] && among.distance(centre, queries[*place] as usize) <= radius
+            };
+            let places: Vec<usize> = (0..queries.len()).into_par_iter().filter(is_in).collect();
+            places.iter().for_each(|&place| is_taken[place] = true);
+            clumps.extend(
+                (!places.is_empty()).then(|| Clump::new(among, (centre, radius), places, queries)),
+            );
+        }
+    }
+    clumps
+}
+
+impl Clump {
+    /// `radius` is squared. A row within twice that of a query is within three times it of the centre.
+    fn new(
+        among: Neighbourhood<'_>,
+        (centre, radius): (usize, f64),
+        places: Vec<usize>,
+        queries: &[u32],
+    ) -> Self {
+        let offset = |row: u32| among.distance(centre, row as usize);
+        let near: Vec<u32> = (0..among.candidates as u32)
+            .into_par_iter()
+            .filter(|&row| offset(row) <= 9.1 * radius)
+            .collect();
+        // Ties go to the earlier row, so the later of many copies are no one's neighbours.
+        let (mut copies, most) =
+            (HashMap::<_, usize>::default(), among.wanted[0].max(among.wanted[1]) + 1);
+        let is_early = |&row: &u32| {
+            let dense =
+                Vec::from_iter(among.points.dense_row(row as usize).iter().map(|x| x.to_bits()));
+            let count = copies
+                .entry((dense, among.points.code_row(row as usize), among.class(row)))
+                .or_default();
+            *count += 1;
+            *count <= most
+        };
+        let mut rows: Vec<u32> = near.into_iter().filter(is_early).collect();
+        let candidates = rows.len();
+        let mut own_row = |query: u32| {
+            rows[..candidates].binary_search(&query).unwrap_or_else(|_| {
+                rows.push(query);
+                rows.len() - 1
+            }) as u32
+        };
+        let queries = places.iter().map(|&place| own_row(queries[place])).collect();
+        let (mut points, mut scale) = (among.points.encode(&rows), 1.0);
+        // Any other category would be further than this.
+        if 9.1 * radius < 1.0 {
+            (points.codes, points.shape.levels) = (Vec::new(), Vec::new());
+            let widest = rows.iter().map(|&row| offset(row)).fold(0.0, f64::max);
+            scale = 2_f64
+                .powi((-widest.log2() / 2.0).clamp(0.0, 400.0) as i32 * i32::from(widest > 0.0));
+            points.dense.iter_mut().for_each(|x| *x *= scale);
+        }
+        let classes = among.classes.map(|_| rows.iter().map(|&row| among.class(row)).collect());
+        Self { places, rows, candidates, queries, points, classes, scale, reach: 4.0 * radius }
+    }
+
+    pub fn among(&self, wanted: [usize; 2]) -> Neighbourhood<'_> {
+        Neighbourhood {
+            points: &self.points,
+            candidates: self.candidates,
+            classes: self.classes.as_deref(),
+            wanted,
+        }
+    }
+
+    /// A query's neighbours among all the rows, if those that were found in the clump are sure to be.
+    pub fn settle(&self, mut found: Nearest, wanted: [usize; 2]) -> Option<Nearest> {
+        for (distance, row) in found.iter_mut().flatten() {
+            (*distance, *row) = (*distance / self.scale / self.scale, self.rows[*row as usize]);
+        }
+        let is_sure = |(list, wanted): (&Vec<(f64, u32)>, usize)| {
+            list.len() == wanted && list.iter().all(|own| own.0 <= self.reach)
+        };
+        found.iter().zip(wanted).all(is_sure).then_some(found)
+    }
+}

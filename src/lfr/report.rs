@@ -1,0 +1,170 @@
+//! What a fit reports, and whether that is within what was asked of it.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::upper_limit::Evidence;
+use super::{LfrModel, LfrSettings, Terms};
+use crate::Result;
+use crate::backend::DeviceInfo;
+use crate::diagnostic::{Diagnostic, error, message};
+use crate::problem::ranks::is_above;
+use crate::run::StopReason;
+
+/// In features' worth of variance. Two prototypes that part the rows along one feature keep about 0.6.
+const LEAST_EXPLAINED: f64 = 0.05;
+
+/// A fitted model and what happened on the way. It serialises as the report alone.
+///
+/// Its gaps and ratios all leave out the [`unmeasured_groups`](Self::unmeasured_groups).
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct LfrFit {
+    /// The model.
+    #[serde(skip)]
+    pub model: LfrModel,
+    /// Where the fit ran.
+    pub device: DeviceInfo,
+    /// The number of training rows.
+    pub rows: usize,
+    /// The number of encoded features.
+    pub feature_count: usize,
+    /// The settings, with the defaults filled in.
+    pub params: LfrSettings,
+    /// The training rows in each group.
+    pub groups: BTreeMap<String, usize>,
+    /// The groups that have too few rows to measure, among everyone or among those whom the criterion
+    /// compares. There they neither steer the fit nor count in its figures.
+    pub unmeasured_groups: Vec<String>,
+    /// The weighted sum of the terms, without smoothing.
+    pub objective: f64,
+    /// The parts of the objective, before their weights.
+    pub terms: Terms,
+    /// The share of training rows decided correctly, if there is a target.
+    pub train_accuracy: Option<f64>,
+    /// With a guide, the same by trees that never saw the row, which is nearer to that on new rows.
+    pub out_of_fold_accuracy: Option<f64>,
+    /// The accuracy of always giving the commoner label, if there is a target.
+    pub train_majority_accuracy: Option<f64>,
+    /// The largest difference in positive-decision rate between two groups, if there is a target.
+    pub train_decision_gap: Option<f64>,
+    /// The largest distance between two groups' shares of the codes.
+    pub train_code_distance: f64,
+    /// The largest difference in true positive rate between two groups, if there is a positive label.
+    pub train_equal_opportunity_gap: Option<f64>,
+    /// The larger of the gaps in true and in false positive rate, if there is a target.
+    pub train_equalized_odds_gap: Option<f64>,
+    /// What a maximum gap would limit: the decision gap, or in `code` mode or without a target the
+    /// code distance, among those whom the criterion compares.
+    pub train_gap: f64,
+    /// Where that gap may be in the population, allowing for sampling and selection, at the fit's
+    /// confidence or else at 95%. Only a code within a gap and the refit of a search have one.
+    pub gap_upper_limit: Option<f64>,
+    /// The share of training rows that get the positive decision, if there is a positive label.
+    pub train_positive_rate: Option<f64>,
+    /// The lowest group's positive rate over the highest's, if anyone gets that decision.
+    pub train_disparate_impact: Option<f64>,
+    /// The same ratio for each label that anyone is predicted to have.
+    pub train_ratios: BTreeMap<String, f64>,
+    /// The share of training rows that has each code.
+    pub train_code_shares: Vec<f64>,
+    /// The accepted steps of the restart that was kept.
+    pub iterations: usize,
+    /// Its evaluations of the value and the gradient.
+    pub evaluations: usize,
+    /// The rows that were evaluated, for all restarts, over the number of training rows.
+    pub row_passes: f64,
+    /// Why the fit ended.
+    pub stop_reason: StopReason,
+    /// The time that the fit took.
+    pub seconds: f64,
+    /// Reasons not to trust the model.
+    pub warnings: Vec<String>,
+    /// What was unusual about the input, and how it was read.
+    pub notices: Vec<String>,
+    /// The warnings and the notices, for an interface that has other names for the settings.
+    #[serde(skip)]
+    pub diagnostics: Vec<Diagnostic>,
+    /// The rows that were kept out of the fit.
+    #[serde(skip)]
+    pub(crate) holdout: Vec<u32>,
+    /// The share of the features' variance that the reconstruction keeps.
+    #[serde(skip)]
+    pub(crate) explained: f64,
+    /// The column that named the people.
+    #[serde(skip)]
+    pub(crate) id: Option<String>,
+    #[serde(skip)]
+    pub(crate) evidence: Evidence,
+}
+
+impl LfrFit {
+    /// How it misses these limits on its training rows, if it does.
+    pub(super) fn miss(&self, max_gap: Option<f64>, min_ratio: Option<f64>) -> Option<Diagnostic> {
+        let (name, gap) = (self.params.gap_name(), self.train_gap);
+        if let Some(most) = max_gap.filter(|&most| is_above(gap, most)) {
+            return Some(message!(
+                "has a {name} of {gap:.4} on its own rows, above "[max_gap = most]
+            ));
+        }
+        match (min_ratio?, self.train_disparate_impact) {
+            (least, Some(ratio)) => is_above(least, ratio).then(|| {
+                message!(
+                    "has a ratio of positive rates of {ratio:.4} on its own rows, below "
+                        [min_ratio = least]
+                )
+            }),
+            (least, None) => {
+                Some(message!("gives no one the positive decision, so it has no ratio "
+                "for " [min_ratio = least] "; for a rare outcome set " [positive_rate]))
+            }
+        }
+    }
+
+    /// This fit, unless it has missed its limits or learned nothing. The error keeps its warnings.
+    pub(crate) fn within_limits(self) -> Result<Self> {
+        let fault = match self.params.is_constrained() {
+            true => self.broken_promise().or_else(|| self.missed_limit()),
+            false => self.collapse(),
+        };
+        let Some(fault) = fault else { return Ok(self) };
+        let hurry = match self.stop_reason {
+            StopReason::MaxTime => message!(". The fit ran out of time, so raise "[max_time]),
+            StopReason::MaxIter => message!(". The fit ran out of iterations, so raise "[max_iter]),
+            _ => Diagnostic::default(),
+        };
+        Err(error!(Missed, fault hurry).after(self.diagnostics))
+    }
+
+    fn broken_promise(&self) -> Option<Diagnostic> {
+        let (gap, level) = self.params.max_gap.zip(self.params.confidence)?;
+        // Rounded up, so that the gap that is named can be had.
+        let least = (self.gap_upper_limit.filter(|&limit| limit > gap)? * 1e4).ceil() / 1e4;
+        Some(message!("these rows cannot vouch for " [max_gap = gap] " at " [confidence = level]
+            ". The least that they support is " [max_gap = least]))
+    }
+
+    fn missed_limit(&self) -> Option<Diagnostic> {
+        let LfrSettings { max_gap, min_ratio, .. } = self.params;
+        let fault = match max_gap.filter(|_| self.evidence.gaps[0].has_one_code()) {
+            Some(gap) => message!("is the same for everyone, at "[max_gap = gap]),
+            None => self.miss(max_gap, min_ratio)?,
+        };
+        Some(
+            message!("the best code that was found " fault ". It may take looser limits, more rows "
+            "in each group, or features that say more"),
+        )
+    }
+
+    /// Without a target, prototypes that all sit at the mean are perfectly fair, and keep nothing.
+    fn collapse(&self) -> Option<Diagnostic> {
+        let is_over = self.stop_reason != StopReason::Interrupted;
+        let is_empty = self.evidence.gaps[0].has_one_code()
+            || self.explained * (self.feature_count as f64) < LEAST_EXPLAINED;
+        (is_over && is_empty && self.model.target.is_none()).then(|| {
+            message!("the prototypes have collapsed, and keep nothing of the rows; raise "
+                [reconstruction_weight] " from " (self.params.reconstruction_weight) ", or give " [target])
+        })
+    }
+}

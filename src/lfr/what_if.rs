@@ -1,0 +1,134 @@
+//! What a model would make of some rows if one column were otherwise. A change costs what that column
+//! takes part in, so trying every column costs about as much as a few predictions.
+
+use std::collections::BTreeMap;
+
+use ndarray::Array2;
+
+use super::LfrModel;
+use super::apply::{RowResult, Scorer};
+use super::guide::Revision;
+use crate::data::{Features, Patch};
+
+/// The parts of a model that a change reaches.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reach {
+    All,
+    /// Only a guide's trees for the group.
+    Group,
+    AllButGroup,
+}
+
+/// A block of rows, which are numbered from 0.
+pub(super) struct WhatIf<'a> {
+    model: &'a LfrModel,
+    encoded: &'a Features,
+    /// The same in the model's space.
+    located: &'a Features,
+    scorer: Scorer<'a>,
+    rows: Vec<u32>,
+    /// Rows × prototypes, squared and before any prices.
+    distances: Array2<f64>,
+    guide: Option<Revision<'a>>,
+    /// Any guide's, for the rows as they are.
+    chances: Vec<f32>,
+}
+
+impl LfrModel {
+    /// `groups` are by row of the block, if the model reads them.
+    pub(super) fn what_if<T>(
+        &self,
+        encoded: &Features,
+        groups: &[u16],
+        ask: impl FnOnce(&mut WhatIf<'_>) -> T,
+    ) -> T {
+        let embedded = self.metric().map(|metric| Features::from_dense(&metric.embed(encoded)));
+        let located = embedded.as_ref().unwrap_or(encoded);
+        let (scorer, rows) =
+            (Scorer::new(self, located, groups), Vec::from_iter(0..encoded.rows as u32));
+        let mut distances = Array2::zeros((rows.len(), self.scores.len()));
+        for (&row, mut out) in rows.iter().zip(distances.rows_mut()) {
+            scorer.measure((located, row as usize), row, out.as_slice_mut().expect("a row"));
+        }
+        let guide =
+            self.guide.as_ref().map(|(guide, _)| Revision::new(guide, located, |row| groups[row]));
+        let chances = guide.as_ref().map(Revision::unchanged).unwrap_or_default();
+        ask(&mut WhatIf { model: self, encoded, located, scorer, rows, distances, guide, chances })
+    }
+
+    /// What may be changed: its columns, and last the group if it reads that.
+    pub(super) fn inputs(&self) -> Vec<String> {
+        let group = self.reads_group().then(|| self.sensitive_columns().join(" & "));
+        self.columns().into_iter().map(String::from).chain(group).collect()
+    }
+}
+
+impl WhatIf<'_> {
+    pub fn unchanged(&self, visit: impl FnMut(RowResult<'_>)) {
+        self.decide(&Patch::default(), &self.chances, visit);
+    }
+
+    /// Visits the rows under each of some patches of the same features, with the patch's place. It may
+    /// visit none if the model does not read them.
+    pub fn patched(
+        &mut self,
+        patches: &[Patch],
+        reach: Reach,
+        mut visit: impl FnMut(usize, RowResult<'_>),
+    ) {
+        let patches: Vec<Patch> = patches.iter().map(|patch| self.locate(patch)).collect();
+        let Some(first) = patches.first() else { return };
+        let seen_by = [reach != Reach::Group, reach != Reach::AllButGroup];
+        let moves_chances = self.guide.as_mut().is_some_and(|guide| guide.focus_on(first, seen_by));
+        let has_distances = self.guide.is_none() || self.model.settings.reconstruction_weight > 0.0;
+        let moves_distances = has_distances && reach != Reach::Group;
+        for (index, patch) in
+            patches.iter().enumerate().filter(|_| moves_chances || moves_distances)
+        {
+            let revised =
+                self.guide.as_mut().filter(|_| moves_chances).map(|guide| guide.patched(patch));
+            let moved = if moves_distances { patch } else { &Patch::default() };
+            self.decide(moved, revised.as_ref().unwrap_or(&self.chances), |row| visit(index, row));
+        }
+    }
+
+    /// Visits the rows as if they were of these groups.
+    pub fn in_groups(&self, groups: &[u16], visit: impl FnMut(RowResult<'_>)) {
+        Scorer::new(self.model, self.located, groups).each_of(&self.rows, self.located, visit);
+    }
+
+    fn decide(&self, patch: &Patch, chances: &[f32], visit: impl FnMut(RowResult<'_>)) {
+        let measure = |row: usize, out: &mut [f64]| {
+            out.copy_from_slice(self.distances.row(row).as_slice().expect("a row"));
+            self.scorer.remeasure((self.located, row), row as u32, patch, out);
+        };
+        self.scorer.decide(&self.rows, measure, chances, visit);
+    }
+
+    /// A patch of the encoded features as one of the model's space.
+    fn locate(&self, patch: &Patch) -> Patch {
+        let Some(metric) = self.model.metric() else { return patch.clone() };
+        let (Features { shape, rows, .. }, mut axes) = (self.encoded, BTreeMap::new());
+        let mut add = |feature: usize, change: &dyn Fn(usize) -> f64| {
+            for (axis, loading) in metric.loadings(feature) {
+                let own =
+                    || Vec::from_iter((0..*rows).map(|row| self.located.dense_row(row)[axis]));
+                let values = axes.entry(axis).or_insert_with(own);
+                values.iter_mut().enumerate().for_each(|(row, x)| *x += loading * change(row));
+            }
+        };
+        for (feature, values) in &patch.dense {
+            add(*feature, &|row| values[row] - self.encoded.dense_row(row)[*feature]);
+        }
+        for (column, codes) in &patch.codes {
+            let first = shape.offsets().nth(*column).expect("it is a column of these rows");
+            for level in 0..shape.levels[*column] as u32 {
+                let was = |row: usize| self.encoded.code_row(row)[*column] == level;
+                add(first + level as usize, &|row| {
+                    f64::from(codes[row] == level) - f64::from(was(row))
+                });
+            }
+        }
+        Patch { dense: axes.into_iter().collect(), codes: Vec::new() }
+    }
+}
