@@ -71,6 +71,12 @@ impl OutputFile {
         self.file.as_ref().map_or_else(|| io::stdout().is_terminal(), File::is_terminal)
     }
 
+    /// The file that holds what was written until the commit. A drop removes it, so this is for a
+    /// program that ends without one.
+    pub fn temporary_path(&self) -> Option<&Path> {
+        self.replacement.as_ref().map(|(temporary, _)| &**temporary)
+    }
+
     /// Puts what was written in place.
     pub fn commit(mut self) -> Result<()> {
         let mut commit = || {

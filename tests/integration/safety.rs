@@ -193,17 +193,36 @@ fn huge_requests_are_refused_within_a_gigabyte() {
     }
 }
 
+/// The input is a pipe that stays open, so no job can end before its signal.
 #[test]
-fn a_signal_ends_the_search_for_reasons_and_leaves_no_file() {
+fn a_signal_ends_a_job_that_writes_a_table_and_leaves_no_file() {
     let scratch = Scratch::new();
-    scratch.ok(&format!("fit lfr {ADULT} --mode soft --prototypes 200 --max-iter 0 -o m.json"));
-    let mut child = start(&scratch, "predict m.json @adult-train.csv.gz --reasons 3 -o out.csv");
+    scratch.ok(&format!("fit lfr {ROWS} -o m.json"));
+    scratch.ok("fit metric @wine.csv --labels cultivar --cost 0.01 -o wine.json");
+    scratch.write("out.csv", "the old file");
     let files = || std::fs::read_dir(scratch.path("")).unwrap().count();
-    while files() == 3 {
-        assert!(child.try_wait().unwrap().is_none(), "the job ended first");
-        std::thread::sleep(Duration::from_millis(2));
+    let before = files();
+    let (rows, wine) = (scratch.read("rows.csv"), include_str!("../../datasets/wine.csv"));
+    for (job, table) in [
+        ("predict m.json - --reasons 3", rows.as_str()),
+        ("transform m.json -", &rows),
+        ("neighbours wine.json -", wine),
+    ] {
+        // In a shell's pipeline, Ctrl-C ends the program that feeds us too.
+        for closes_the_pipe in [false, true] {
+            let mut command = scratch.command(&format!("{job} -o out.csv"));
+            let mut child = command.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+            let mut pipe = child.stdin.take().unwrap();
+            while files() == before {
+                assert!(child.try_wait().unwrap().is_none(), "{job} ended first");
+                std::thread::yield_now();
+            }
+            pipe.write_all(table.as_bytes()).unwrap();
+            scratch.shell(&format!("kill -INT {}", child.id())).ends(0);
+            let _open_pipe = (!closes_the_pipe).then_some(pipe);
+            let ran = Ran::from(child.wait_with_output().unwrap()).ends(130);
+            assert_has(ran.err, "left as it was");
+            assert!(files() == before && scratch.read("out.csv") == "the old file", "{job}");
+        }
     }
-    scratch.shell(&format!("kill -INT {}", child.id())).ends(0);
-    Ran::from(child.wait_with_output().unwrap()).ends(130);
-    assert_eq!(files(), 3);
 }

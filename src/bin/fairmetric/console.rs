@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use crate::failure::Outcome;
 
+#[derive(Clone, Copy)]
 pub struct Console {
     pub json: bool,
     pub quiet: bool,

@@ -3,13 +3,12 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use fairmetric::{ErrorKind, Model, ReadOptions, Table};
+use fairmetric::{Model, ReadOptions, Table};
 
 use super::stream::{Block, OutputFlags};
 use crate::console::Console;
 use crate::failure::{Failure, Outcome};
 use crate::flags::{DeviceFlags, ReadingFlags, single_stdin};
-use crate::signals::Signals;
 use crate::table_writer::OutputColumn;
 
 /// Lines that are written at once.
@@ -72,14 +71,8 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
         }
     }
 
-    let signals = Signals::default();
-    signals.listen()?;
-    let run = args.device.options().stop_flag(signals.stop.clone());
-    let found = model.neighbours(table.as_ref(), queries.as_ref(), args.neighbours, &run);
-    let mut found = found.map_err(|error| match error.kind() {
-        ErrorKind::Interrupted => signals.failure(error.to_string()),
-        _ => error.into(),
-    })?;
+    let run = args.device.options();
+    let mut found = model.neighbours(table.as_ref(), queries.as_ref(), args.neighbours, &run)?;
     let (count, base) = (found.rows.ncols(), model.index_base());
     let asked = listed.unwrap_or_else(|| (0..found.rows.nrows()).collect());
     let named = |names: &Option<Vec<String>>, rows: Vec<usize>| match names {
@@ -87,9 +80,6 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
         None => OutputColumn::Integers(rows.into_iter().map(|row| (row + base) as u32).collect()),
     };
     for asked in asked.chunks(BLOCK.div_ceil(count)) {
-        if signals.received() {
-            return Err(signals.failure("the output is not complete"));
-        }
         let places = || asked.iter().flat_map(|&query| (0..count).map(move |rank| [query, rank]));
         let columns = [
             ("query", named(&query_names, places().map(|at| at[0]).collect())),

@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::table_writer::OutputColumn;
-use fairmetric::{LfrModel, MetricModel, Model};
+use fairmetric::{LfrModel, MetricModel, Model, RunOptions};
 
 use super::stream::{Block, StreamFlags};
 use crate::console::Console;
 use crate::failure::{Failure, Outcome};
 use crate::flags::{AnswerFiles, TripletFlags, single_stdin};
+use crate::table_writer::OutputColumn;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -93,7 +93,7 @@ fn rows(args: &Args, model: LfrModel, console: &Console) -> Outcome {
     };
     let model = crate::flags::at_threshold(model, args.threshold)?;
     let sink = args.stream.output.sink(&[&args.model, data], console)?;
-    args.stream.stream(sink, data, crate::flags::code_columns(&model), |table, run| {
+    args.stream.stream(sink, data, crate::flags::code_columns(&model), |table| {
         let predictions = model.predict(table)?;
         let (classes, chances) = (model.classes(), &predictions.class_probabilities);
         let decided = predictions.classes.iter().map(|&class| classes[class].clone());
@@ -108,7 +108,7 @@ fn rows(args: &Args, model: LfrModel, console: &Console) -> Outcome {
             vec![chance("probability".to_owned(), 1), decided]
         };
         if let Some(most) = args.reasons {
-            let reasons = model.reasons(table, most, run)?;
+            let reasons = model.reasons(table, most, &RunOptions::new())?;
             columns.extend((0..most).map(|rank| {
                 let names = reasons.iter().map(|row| row.get(rank).cloned().unwrap_or_default());
                 (format!("reason{}", rank + 1), OutputColumn::Text(names.collect()))

@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use fairmetric::{Notices, OutputFile, RunOptions, Table, TableReader};
+use fairmetric::{Notices, OutputFile, Table, TableReader};
 use serde_json::{Value, json};
 
 use crate::console::Console;
 use crate::failure::{Failure, Outcome};
 use crate::flags::ReadingFlags;
-use crate::signals::Signals;
+use crate::signals::{OUTPUT_KEPT, Signals};
 use crate::spelling;
 use crate::table_writer::{OutputColumn, TableWriter};
 
@@ -42,6 +42,7 @@ pub struct StreamFlags {
 /// Rows on their way out: to a table, or under `--json` without `-o` into the JSON object.
 pub struct Sink<'a> {
     console: &'a Console,
+    signals: Signals,
     writer: Option<TableWriter>,
     columns: Vec<String>,
     rows: usize,
@@ -55,13 +56,23 @@ impl OutputFlags {
     }
 
     pub fn sink<'a>(&self, inputs: &[&Path], console: &'a Console) -> Outcome<Sink<'a>> {
+        // A file is written through a temporary one, which a signal must not leave behind.
+        let signals = Signals::default();
+        let is_file = self.file().is_some_and(|path| path.is_file() || !path.exists());
+        if is_file {
+            signals.listen()?;
+        }
         self.file().map_or(Ok(()), |path| OutputFile::check(path, inputs))?;
         let is_table = self.file().is_some() || !console.json;
         let writer = is_table
             .then(|| TableWriter::create(self.file().unwrap_or(Path::new("-")), self.exact_text))
             .transpose()?;
+        if let Some(writer) = writer.as_ref().filter(|_| is_file) {
+            signals.abandon_on_signal(writer.temporary.clone(), *console);
+        }
         Ok(Sink {
             console,
+            signals,
             writer,
             columns: Vec::new(),
             rows: 0,
@@ -72,30 +83,18 @@ impl OutputFlags {
 }
 
 impl StreamFlags {
-    /// `apply` gets each block, and what tells it to stop.
     pub fn stream(
         &self,
         mut sink: Sink<'_>,
         data: &Path,
         text_columns: Vec<String>,
-        apply: impl Fn(&Table, &RunOptions) -> Outcome<Block>,
+        apply: impl Fn(&Table) -> Outcome<Block>,
     ) -> Outcome {
-        let signals = Signals::default();
-        // Stopping by ourselves removes the temporary file, but a blocked pipe would never let us.
-        let is_stream =
-            data == Path::new("-") || (data.exists() && !data.is_file() && !data.is_dir());
-        if self.output.file().is_some() && !is_stream {
-            signals.listen()?;
-        }
         let mut reader =
             TableReader::open(data, &self.reading.options(text_columns.iter().chain(&self.keep)))?;
         for table in reader.by_ref() {
             let table = table?;
-            let block = apply(&table, &RunOptions::new().stop_flag(signals.stop.clone()));
-            if signals.received() {
-                return Err(signals.failure("the output was left as it was"));
-            }
-            let mut block = block?;
+            let mut block = apply(&table)?;
             for (place, name) in self.keep.iter().enumerate() {
                 if block.columns.iter().any(|(taken, _)| taken == name) {
                     return Err(Failure::usage(format!(
@@ -151,6 +150,10 @@ impl Sink<'_> {
     }
 
     pub fn finish(mut self, read_notices: &[String]) -> Outcome {
+        // Ctrl-C also ends whatever pipes rows to us, and that looks like the table's end.
+        if self.signals.received() {
+            return Err(self.signals.failure(OUTPUT_KEPT));
+        }
         spelling::both(&self.notices.diagnostics()).1.iter().for_each(|warning| self.warn(warning));
         let opening = match self.writer {
             Some(_) => "{",

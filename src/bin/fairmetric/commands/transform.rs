@@ -59,7 +59,7 @@ fn release(args: &Args, model: &LfrModel, mut sink: Sink<'_>, console: &Console)
         console
             .notices(["the certificate covers the code alone, not together with --keep columns"]);
     }
-    args.stream.stream(sink, data, crate::flags::code_columns(model), |table, _| {
+    args.stream.stream(sink, data, crate::flags::code_columns(model), |table| {
         let result = match form {
             Form::Drawn => model.draw(table, args.seed)?,
             _ => model.transform(table, form)?,
@@ -70,7 +70,7 @@ fn release(args: &Args, model: &LfrModel, mut sink: Sink<'_>, console: &Console)
 
 fn embed(args: &Args, model: &MetricModel, mut sink: Sink<'_>, console: &Console) -> Outcome {
     if let Some(data) = &args.data {
-        return args.stream.stream(sink, data, model.text_columns(), |table, _| {
+        return args.stream.stream(sink, data, model.text_columns(), |table| {
             Ok(block(model.transform(table)?, false))
         });
     }

@@ -5,7 +5,7 @@ mod npy;
 mod tests;
 
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray};
@@ -41,6 +41,7 @@ enum Sink {
 
 /// Writes CSV or TSV, gzipped or not, Parquet or `.npy`. A file appears only when `finish` succeeds.
 pub struct TableWriter {
+    pub temporary: Option<PathBuf>,
     name: String,
     sink: Sink,
     delimiter: u8,
@@ -62,7 +63,9 @@ impl TableWriter {
                 "a format that is not written; end it in .csv, .tsv, .csv.gz, .parquet or .npy";
             return Err(Failure::usage(format!("{name} names {why}")));
         }
-        let sink = match OutputFile::create(path)? {
+        let file = OutputFile::create(path)?;
+        let temporary = file.temporary_path().map(Path::to_owned);
+        let sink = match file {
             file if ending == "parquet" => Sink::Parquet(Some(file), None),
             file if ending == "npy" => {
                 Sink::Npy(npy::Array::new(file).map_err(|cause| failure(&name, cause))?.into())
@@ -71,7 +74,7 @@ impl TableWriter {
             file => Sink::Csv(file),
         };
         let delimiter = if ending == "tsv" { b'\t' } else { b',' };
-        Ok(Self { name, sink, delimiter, defused: (!exact).then_some(0), header: None })
+        Ok(Self { temporary, name, sink, delimiter, defused: (!exact).then_some(0), header: None })
     }
 
     pub fn is_array(&self) -> bool {
