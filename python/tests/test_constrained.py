@@ -43,6 +43,7 @@ def test_a_miss_raises():
     x = np.arange(400) % 2
     groups = np.where(np.arange(400) < 20, 1 - x, x)
     with (
+        pytest.warns(fairmetric.ModelWarning, match="0.900 on the training rows themselves"),
         pytest.warns(fairmetric.ModelWarning, match="only repeats the target"),
         pytest.raises(fairmetric.MissedLimitError, match="max_gap"),
     ):

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use crate::diagnostic::{Diagnostic, message};
+use crate::io::{Table, quoted};
 use crate::problem::tally::{Cell, Tally, pairs};
 use crate::problem::variant::{Fairness, Form};
 
@@ -56,13 +57,15 @@ pub(super) enum Obstacle {
     Repeated,
     Weighted,
     NoIds,
+    /// In the column with this number.
+    RepeatedIds(usize),
     NoLabels,
     UnevenLabels,
     NoCode,
 }
 
 impl Obstacle {
-    pub fn warning(self) -> Diagnostic {
+    pub fn warning(self, table: &Table) -> Diagnostic {
         let unseen = "this model, or one that it was built on; audit rows that it has never seen";
         let reason = match self {
             Self::NoGroups => message!("the model was fitted without "[sensitive]),
@@ -80,6 +83,11 @@ impl Obstacle {
             Self::NoIds => {
                 message!("some people had several rows in the fit, and nothing here says "
                 "whose rows these are; name the people with " [person_id])
+            }
+            Self::RepeatedIds(column) => {
+                let name = &table.header.names[column];
+                message!("ids repeat in " (quoted(name)) ", so the rows may be fewer people than they "
+                "seem; give " [person_id = name] ", or the column that does name the people")
             }
             Self::UnevenLabels => message!("this " [fairness] " compares people with the same "
                 "label, and those who have one cannot stand for the rest; "
@@ -134,7 +142,8 @@ impl Certificate {
         };
         let overlap = match memory {
             Memory::Sketch => {
-                "They were also tested for a partial overlap with the fit, and a small one can pass."
+                "They were also tested for a partial overlap with the fit, which can pass if it takes \
+                in half of them or fewer."
             }
             Memory::TooFewRows => {
                 "They are too few, beside those of the fit, for a partial overlap \

@@ -108,10 +108,13 @@ impl AuditOptions {
         // Ids can vouch for rows that only look alike, but not for a whole table's multiples.
         let is_repeated =
             repeats == Repeats::Multiplied || (repeats == Repeats::Likely && self.id.is_none());
+        let repeated_ids =
+            self.id.is_none().then(|| dataset.columns.repeated_people(&dataset.usable));
         let obstacles = [
             dataset.sensitive.is_none().then_some(Obstacle::NoGroups),
             (outcomes.tally.present().len() < 2).then_some(Obstacle::OneGroup),
             outcomes.overlap,
+            repeated_ids.flatten().map(Obstacle::RepeatedIds),
             is_repeated.then_some(Obstacle::Repeated),
             (!is_even(dataset, rows)).then_some(Obstacle::Weighted),
             (criterion != Fairness::Parity && dataset.labels.is_none())
@@ -125,8 +128,9 @@ impl AuditOptions {
 
     pub(super) fn conclude(&self, outcomes: Outcomes<'_>, mut notices: Notices) -> Result<Audit> {
         let criterion = self.criterion(&outcomes, &mut notices)?;
-        let obstacle = self.obstacle(&outcomes, criterion);
-        obstacle.into_iter().for_each(|obstacle| notices.warn(obstacle.warning()));
+        let (obstacle, table) =
+            (self.obstacle(&outcomes, criterion), outcomes.dataset.columns.table);
+        obstacle.into_iter().for_each(|obstacle| notices.warn(obstacle.warning(table)));
         if obstacle.is_none() && outcomes.repeats == Repeats::Likely {
             notices
                 .warn(message!("rows are repeated more than chance explains, and the certificate "

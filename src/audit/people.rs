@@ -37,7 +37,9 @@ pub(super) fn one_row_each(
 
 /// Whether anyone has a row in each of two sets, which are some rows of a table.
 pub(super) fn any_in_both(id: &str, sets: [(&Dataset<'_>, &[u32]); 2]) -> Result<bool> {
-    let [one, other] = sets.map(|(dataset, rows)| Ok(dataset.columns.ids(id)?.exactly(rows).0));
-    let known: HashSet<String> = HashSet::from_iter(one?);
-    other.map(|ids: Vec<String>| ids.iter().any(|id| known.contains(id)))
+    let [one, other] = sets.map(|(dataset, rows)| -> Result<HashSet<_>> {
+        let column = dataset.columns.ids(id)?.column;
+        Ok(rows.iter().map(|&row| column.text(row as usize)).collect())
+    });
+    Ok(!one?.is_disjoint(&other?))
 }

@@ -83,16 +83,20 @@ impl<'a> Cells<'a> {
     }
 
     /// The different cells of some rows, in sort order, and each row's place among them. Nothing is
-    /// merged, since whoever is handed the column can tell `a` from `A`, and `1` from `1.0`.
+    /// merged, since whoever is handed the column can tell `a` from `A` or `a `, and `1` from `1.0`.
     pub fn exactly(&self, rows: &[u32]) -> (Vec<String>, Vec<u32>) {
-        let rows = || rows.iter().map(|&row| row as usize);
-        let found = self.column.spellings(rows(), usize::MAX).expect("it has no limit");
-        let mut used: Vec<usize> = (0..found.rows.len()).filter(|&at| found.rows[at] > 0).collect();
-        used.sort_by_cached_key(|&at| (Key::of(&found.texts[at]), &found.texts[at]));
-        let mut places = vec![0; found.rows.len()];
-        used.iter().zip(0..).for_each(|(&at, place)| places[at] = place);
-        let names = used.iter().map(|&at| found.texts[at].to_string()).collect();
-        (names, rows().map(|row| places[found.place(row)]).collect())
+        let mut found = foldhash::HashMap::default();
+        let mut number = |&row: &u32| {
+            let next = found.len();
+            *found.entry(self.column.verbatim(row as usize)).or_insert(next)
+        };
+        let numbers: Vec<usize> = rows.iter().map(&mut number).collect();
+        let mut found = Vec::from_iter(found);
+        found.sort_by_cached_key(|(text, _)| (Key::of(text), text.clone()));
+        let mut places = vec![0; found.len()];
+        found.iter().zip(0..).for_each(|((_, number), place)| places[*number] = place);
+        let names = found.into_iter().map(|(text, _)| text.into_owned()).collect();
+        (names, numbers.into_iter().map(|number| places[number]).collect())
     }
 
     /// One notice tells of spellings that are merged or kept apart.

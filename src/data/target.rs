@@ -60,7 +60,7 @@ impl Target {
             (None, count) if count == 2 || multiclass => {}
             (None, count) => bail!(Data, "{about} has {count} labels (" (listed(&labels))
                 "); pick one with " [positive] ", give a rule such as 'grade>=10', or keep all "
-                "with " [mode = "code"] " and " [multiclass]),
+                "with " [multiclass]),
         }
         Ok(Self::new(Split { column, test: Test::Values(labels) }))
     }

@@ -57,6 +57,9 @@ pub(crate) struct Column {
     pub notation: Notation,
     /// Whether every number's spelling matters, as in an id.
     keeps_spelling: bool,
+    /// If it does, the cells that had spaces around them, as they were. Its others are empty, and it
+    /// ends with the last such cell.
+    padded: Option<Box<Column>>,
 }
 
 /// A column's entries, and then the distinct numbers in some of its rows.
@@ -86,7 +89,8 @@ impl Spellings<'_> {
 
 impl Column {
     pub fn new(notation: Notation, keeps_spelling: bool) -> Self {
-        Self { bytes: vec![], cell_bytes: 1, entries: Default::default(), notation, keeps_spelling }
+        let entries = Default::default();
+        Self { bytes: vec![], cell_bytes: 1, entries, notation, keeps_spelling, padded: None }
     }
 
     /// An empty column that reads cells as this one does.
@@ -205,7 +209,34 @@ impl Column {
 
     /// Adds any text, within the limit.
     pub fn push_checked(&mut self, cell: &str) -> Result<()> {
-        Limit::CELL.check(cell.len()).map(|()| self.push_text(trim(cell)))
+        Limit::CELL.check(cell.len())?;
+        self.push_text(trim(cell));
+        self.keep_padding([(self.len() - 1, cell)]);
+        Ok(())
+    }
+
+    /// Remembers any spaces around some rows' cells, if the spelling matters. The rows must rise.
+    #[inline]
+    pub fn keep_padding<'t>(&mut self, cells: impl IntoIterator<Item = (usize, &'t str)>) {
+        if !self.keeps_spelling {
+            return;
+        }
+        for (row, cell) in cells.into_iter().filter(|(_, cell)| trim(cell).len() < cell.len()) {
+            self.padded_up_to(row).push_text(cell);
+        }
+    }
+
+    fn padded_up_to(&mut self, row: usize) -> &mut Self {
+        let padded = self.padded.get_or_insert_with(|| Self::new(self.notation, true).into());
+        (padded.len()..row).for_each(|_| padded.push_text(""));
+        padded
+    }
+
+    /// As [`text`](Self::text), with any spaces that were around the cell.
+    pub fn verbatim(&self, row: usize) -> Cow<'_, str> {
+        let padded = self.padded.as_ref().filter(|padded| row < padded.len());
+        let padded = padded.map(|padded| padded.text(row)).filter(|cell| !cell.is_empty());
+        padded.unwrap_or_else(|| self.text(row))
     }
 
     /// Adds a number. NaN is a missing cell.
@@ -227,7 +258,7 @@ impl Column {
         }
     }
 
-    /// Adds cells that are indices into `count` values, each of which `text` gives at most once.
+    /// Adds cells that are indices into `count` values, which `text` gives.
     pub fn push_categories<'t>(
         &mut self,
         codes: impl Iterator<Item = Option<u32>>,
@@ -240,7 +271,8 @@ impl Column {
                 Some((_, Some(Some(cell)))) => self.push(*cell),
                 Some((code, Some(new))) => {
                     self.push_checked(&text(code as usize))?;
-                    *new = Some(self.cell(row));
+                    let is_padded = self.padded.as_ref().is_some_and(|padded| row < padded.len());
+                    *new = (!is_padded).then(|| self.cell(row));
                 }
                 Some((code, None)) => bail!(Data, "row " (row + 1) " has the code {code}, but "
                     "there are {count} categories"),
@@ -306,6 +338,9 @@ impl Column {
     }
 
     pub fn append(&mut self, other: &Self) {
+        if let Some(padded) = &other.padded {
+            self.padded_up_to(self.len()).append(padded);
+        }
         let intern = |spelling| self.entries.get_or_intern(spelling).to_usize() as u32;
         let entries: Vec<u32> = other.entries().map(intern).collect();
         let is_as_wide = self.cell_bytes == other.cell_bytes;

@@ -28,6 +28,9 @@ const NEUTRAL: &str = "are author class cluster entity flag group id identity is
 /// What may stand beside the item that a 1 chooses, as in `first_is_closer`.
 const NEARER: &str = "answer best better choice chose chosen closer closest is item more most \
     nearer nearest option pick picked preferred response selected similar the was winner wins won";
+/// Words for which of the items was chosen.
+const PLACES: &str = "answer choice chosen idx index item option pick picked position preferred \
+    response selected side winner";
 
 fn is_in(list: &str, word: &str) -> bool {
     list.split(' ').any(|own| own == word)
@@ -52,10 +55,14 @@ pub(crate) fn says_similar(name: &str) -> Option<bool> {
     }
 }
 
-/// Whether a column of choices with this name has the place of the chosen item.
+/// Whether a column of choices with this name has the place of the chosen item. One such as `closer` or
+/// `is_chosen` may as well answer yes or no for the first.
 pub(crate) fn says_chosen(name: &str) -> bool {
-    let is_place = |word: &str| is_in(NEARER, word) || is_in("index idx position side", word);
-    words_of(name).split(' ').all(is_place)
+    let name = words_of(name);
+    let words = || name.split(' ');
+    words().any(|word| is_in(PLACES, word))
+        && words().all(|word| is_in(PLACES, word) || is_in(NEARER, word))
+        && !words().any(|word| is_in("is was wins won", word))
 }
 
 /// The one of two items that a 1 chooses, going by a name such as `chose_left`.
@@ -102,6 +109,12 @@ mod tests {
             for name in names.split(' ') {
                 assert_eq!(chosen_by_one(name, ["option_a", "option_b"]), expected, "{name}");
             }
+        }
+        for (names, expected) in [
+            ("choice chosen winner Response closer_index", true),
+            ("is_closer closer similar won is_best is_chosen was_selected is_more_similar", false),
+        ] {
+            names.split(' ').for_each(|name| assert_eq!(says_chosen(name), expected, "{name}"));
         }
     }
 }

@@ -65,7 +65,7 @@ fn collapse_warning(
         message!("the model predicts `{label}` for everyone, so its perfect parity is empty");
     // Scores that still tell people apart only lack a cut between them.
     let is_lopsided = tally.majority_accuracy() > LOPSIDED || settings.threshold != 0.5;
-    if is_lopsided
+    if (is_lopsided || settings.is_constrained())
         && !settings.multiclass
         && let Some(range) = score_range(scores().into_iter())
     {
@@ -74,7 +74,7 @@ fn collapse_warning(
         );
     }
     if settings.is_constrained() {
-        return Some(message!(empty "; raise " [max_gap] ", or merge small groups"));
+        return Some(message!(empty "; allow a larger " [max_gap] ", or merge any small groups"));
     }
     // The ridge term is divided by the number of rows.
     let weight = |term: &Term| {

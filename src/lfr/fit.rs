@@ -198,6 +198,9 @@ impl<'a> Prepared<'a> {
                 "the limits, so the model has {codes}"),
             );
         }
+        if settings.has_guide() && !model.settings.has_guide() {
+            notices.push("no guided code evened out these rows, so the model has plain prototypes");
+        }
         if codes < classes {
             notices.warn(message!("each code predicts one label, so {codes} codes cannot "
                 "predict all {classes} labels; raise " [prototypes]));
@@ -206,7 +209,7 @@ impl<'a> Prepared<'a> {
         let if_supervised = |figure: f64| dataset.target.is_some().then_some(figure);
         let train_gap = evidence.gaps[0].gap(gap_mode, settings.fairness);
         let gap_upper_limit = settings.is_constrained().then(|| {
-            let limit = evidence.upper_limit(&settings, job.data.shape.width());
+            let limit = evidence.upper_limit(&model.settings, job.data.shape.width());
             let aim = Some(settings.max_gap.unwrap_or(DEFAULT_GAP));
             evidence.warn((train_gap, limit), aim, settings.min_ratio, &mut notices);
             limit

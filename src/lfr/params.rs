@@ -52,7 +52,7 @@ pub struct LfrParams {
     max_gap: Option<f64>,
     confidence: Option<f64>,
     min_ratio: Option<f64>,
-    guide: Option<Guidance>,
+    pub(super) guide: Option<Guidance>,
     use_group: Option<bool>,
     positive_rate: Option<f64>,
     pub(crate) encoding: Encoding,

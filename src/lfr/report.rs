@@ -9,6 +9,7 @@ use super::{LfrModel, LfrSettings, Terms};
 use crate::Result;
 use crate::backend::DeviceInfo;
 use crate::diagnostic::{Diagnostic, error, message};
+use crate::io::listed;
 use crate::problem::ranks::is_above;
 use crate::run::StopReason;
 
@@ -139,10 +140,18 @@ impl LfrFit {
 
     fn broken_promise(&self) -> Option<Diagnostic> {
         let (gap, level) = self.params.max_gap.zip(self.params.confidence)?;
+        let refusal =
+            message!("these rows cannot vouch for " [max_gap = gap] " at " [confidence = level]);
+        if !self.unmeasured_groups.is_empty() {
+            return Some(message!(refusal " for groups that are too small to measure: "
+                (listed(&self.unmeasured_groups)) ". Merge them with others, or leave their rows out"));
+        }
         // Rounded up, so that the gap that is named can be had.
         let least = (self.gap_upper_limit.filter(|&limit| limit > gap)? * 1e4).ceil() / 1e4;
-        Some(message!("these rows cannot vouch for " [max_gap = gap] " at " [confidence = level]
-            ". The least that they support is " [max_gap = least]))
+        Some(match least < 1.0 {
+            true => message!(refusal ". The least that they support is " [max_gap = least]),
+            false => message!(refusal ", nor for any other gap"),
+        })
     }
 
     fn missed_limit(&self) -> Option<Diagnostic> {

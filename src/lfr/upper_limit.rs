@@ -22,6 +22,11 @@ pub(crate) struct Evidence {
     is_biased: bool,
 }
 
+/// An upper limit above this is well beyond what was aimed for.
+pub(super) fn far_above(aim: f64) -> f64 {
+    1.5 * aim + 0.01
+}
+
 impl Kind {
     /// The independent rows that would measure a part of a side as well.
     fn worth(self, side: &Cell, part: Part) -> f64 {
@@ -139,13 +144,21 @@ impl Evidence {
                 "{rows:.0} for the limit on the gap; if a person has several rows that differ, name "
                 "the people with " [person_id]));
         }
+        // What would print alike is no miss.
+        let missed = aim.map(|aim| (aim, far_above(aim))).filter(|aim| limit > aim.1 + 1e-3);
         if self.is_biased {
             notices.warn(message!("labels are missing more often in some groups or codes than in "
                 "others, so the gap among the labelled rows says nothing of the population's; "
                 [fairness = Fairness::Parity] " needs no labels"));
-        } else if let Some((max_gap, near)) = aim.map(|most| (most, 1.5 * most + 0.01))
-            && limit > near
+        } else if let Some((max_gap, near)) = missed.filter(|_| 2.0 * gap > limit)
+            && gap > near
         {
+            notices.warn(
+                message!("no code was found within a gap of {max_gap}: it is {gap:.3} on "
+                "the training rows themselves, and may be up to {limit:.3} in the population. The "
+                "features may be too coarse, or say little but the group"),
+            );
+        } else if let Some((max_gap, near)) = missed {
             // The allowance falls as the root of the rows.
             let needed = rows * ((limit - gap.min(max_gap)) / (near - gap.min(max_gap))).powi(2);
             let unit = 10_f64.powf((needed.log10().floor() - 1.0).max(0.0));

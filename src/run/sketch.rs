@@ -12,10 +12,12 @@ use crate::data::FeatureSource;
 use crate::optim::dot;
 use crate::problem::strata::RowRoles;
 
-/// The sums of a small table. With more, its sketch would tell more of a row than a guide's trees do.
+/// The sums of a small table. With more, its sketch would tell clearly more of a row than a guide's trees do.
 const FEWEST_SUMS: usize = 28;
-/// The least and the most rows to a sum, on average.
+/// The least and the most rows to a sum, on average. A tiny table may have half the least.
 const PER_SUM: (usize, usize) = (16, 128);
+/// Fewer sums could not tell an overlap from chance.
+const TESTABLE_SUMS: usize = 8;
 const MOST_COUNTERS: usize = 512;
 /// A smaller count would give away that a rare row was there.
 const FEWEST_COUNTED: u64 = 5;
@@ -23,7 +25,6 @@ const FEWEST_COUNTED: u64 = 5;
 const MOST_SORTED: usize = 1 << 20;
 /// Each test raises about one false alarm in 3,000.
 const FALSE_ALARM: f64 = 3e-4;
-const STANDARD_ERRORS: f64 = 3.4;
 
 /// Model files hold these, so the hashes must never change.
 #[derive(Clone, Debug, PartialEq)]
@@ -66,7 +67,8 @@ fn thinning_for(rows: usize) -> usize {
 }
 
 fn per_sum(rows: usize) -> usize {
-    rows.div_ceil(FEWEST_SUMS).clamp(PER_SUM.0, PER_SUM.1)
+    let least = (rows / (TESTABLE_SUMS + 1)).clamp(PER_SUM.0 / 2, PER_SUM.0);
+    rows.div_ceil(FEWEST_SUMS).clamp(least, PER_SUM.1)
 }
 
 fn counter(hash: u64, salt: u64, counters: usize) -> usize {
@@ -165,21 +167,25 @@ impl Sketch {
 
     /// Whether so many rows would nearly always be told, if all of them were in the sketch.
     pub fn can_test(&self, rows: usize) -> bool {
-        let looked_at = rows as f64 / thinning_for(self.rows) as f64;
-        rows >= self.rows * 2 / 3
-            || looked_at > (STANDARD_ERRORS + 2.0).powi(2) * self.sign_variance()
+        let share = (rows as f64 / self.rows as f64).min(0.99);
+        // That share is the square of the correlation that the two tables' sums would have.
+        let (freedom, odds) = (self.signs.len() as f64 - 1.0, share / (1.0 - share));
+        let (t, error) = ((freedom * odds).sqrt(), (1.0 + odds / 2.0).sqrt());
+        self.is_beyond_chance(t - 2.0 * error)
+            || (self.stratum_counts.len() >= TESTABLE_SUMS && share >= 2.0 / 3.0)
     }
 
-    /// NaN if there are no signs.
-    fn sign_variance(&self) -> f64 {
-        self.signs.iter().map(|&sum| (sum as f64).powi(2)).sum::<f64>() / self.signs.len() as f64
+    fn is_beyond_chance(&self, t: f64) -> bool {
+        let chance = StudentsT::new(0.0, 1.0, self.signs.len() as f64 - 1.0);
+        self.signs.len() >= TESTABLE_SUMS
+            && chance.is_ok_and(|chance| t > 0.0 && chance.sf(t) < FALSE_ALARM)
     }
 
     /// The signs of rows that are not in the sketch cancel, so the product of the two tables' sums
     /// counts those that are. By chance, a new row equals one that occurs once about as often as a
     /// sketched row has one twin. Student's test on the rest makes the most of a few sums.
     fn shares_rare_rows(&self, distinct: &[u64], rows: usize, looked_at: f64) -> bool {
-        let counters @ 8.. = self.signs.len() else { return false };
+        let counters @ 1.. = self.signs.len() else { return false };
         let (own, mut other) =
             (Vec::from_iter(self.signs.iter().map(|&x| x as f64)), vec![0.0; counters]);
         distinct.iter().for_each(|&hash| other[counter(hash, 1, counters)] += sign(hash) as f64);
@@ -189,7 +195,7 @@ impl Sketch {
         let freedom = counters as f64 - 1.0;
         let unexplained = (size * dot(&other, &other) - shared * shared).max(0.0) / freedom;
         let t = (shared - by_chance) / (unexplained + by_chance * (1.0 + 3.0 * ratio) + 1.0).sqrt();
-        StudentsT::new(0.0, 1.0, freedom).is_ok_and(|chance| t > 0.0 && chance.sf(t) < FALSE_ALARM)
+        self.is_beyond_chance(t)
     }
 }
 

@@ -1,10 +1,11 @@
 //! `fit lfr` with no flag but the columns' roles, and what it promises of new rows.
 
-use fairmetric::{ErrorKind, Form, Guidance, LfrParams, Mode};
+use fairmetric::{ErrorKind, Form, Guidance, LfrParams, Mode, Table};
+use rand::RngExt;
 
 use crate::cases::cases;
 use crate::population::{COMMON, audit, draw, params};
-use crate::support::{GERMAN, ROWS, Scratch, assert_has, number};
+use crate::support::{GERMAN, ROWS, Scratch, assert_has, number, random};
 
 #[test]
 fn on_adult_the_default_is_accurate_hides_sex_and_names_the_column_that_infers_it() {
@@ -21,6 +22,7 @@ fn on_adult_the_default_is_accurate_hides_sex_and_names_the_column_that_infers_i
     assert!(!audit["group_proxies"].to_string().contains("education"));
     assert!(number(&audit["decision_importances"]["relationship"]) > 0.05);
     assert_has(scratch.read("r.html"), "mainly infers the group");
+    assert!(!scratch.read("r.html").contains("verdict clear"));
 }
 
 #[test]
@@ -59,6 +61,38 @@ fn the_default_always_gives_a_model_and_its_limit_holds() {
         audit(&fit.model, &everyone).code_distance > limit
     };
     assert!((0..30).filter(is_exceeded).count() <= 3);
+}
+
+/// Ten kinds of row, of which four are of one sex.
+fn coarse(rows: usize, seed: u64) -> Table {
+    let mut random = random(seed);
+    let mut row = |_| {
+        let is_man = random.random_bool(0.5);
+        let job =
+            if random.random_bool(0.5) { is_man.into() } else { random.random_range(2..5_u8) };
+        let is_high = random.random_bool(if is_man { 0.6 } else { 0.5 });
+        let fails =
+            random.random_bool(if is_high { 0.15 } else { 0.45 } - 0.06 * f64::from(is_man));
+        [is_man.into(), job, is_high.into(), fails.into()].map(|cell: u8| format!("v{cell}"))
+    };
+    let rows = Vec::from_iter((0..rows).map(&mut row));
+    let add = |table: Table, (name, at): (&str, usize)| {
+        table.with_text(name, rows.iter().map(|row| &row[at])).unwrap()
+    };
+    ["sex", "job", "band", "y"].into_iter().zip(0..).fold(Table::new(), add)
+}
+
+#[test]
+fn a_table_of_few_kinds_of_row_is_evened_out_without_the_guide_if_need_be() {
+    let (everyone, params) = (coarse(40_000, 99), LfrParams::new().sensitive("sex").target("y"));
+    let mut plain = 0;
+    for seed in 0..8 {
+        let fit = params.fit(&coarse(5000, seed)).unwrap();
+        let gap = audit(&fit.model, &everyone).code_distance;
+        assert!(gap < 0.05 && gap <= fit.gap_upper_limit.unwrap(), "{seed}: {gap}");
+        plain += usize::from(fit.params.guide == Some(Guidance::None));
+    }
+    assert!(plain > 0, "no table needed it");
 }
 
 #[test]
@@ -149,6 +183,11 @@ fn a_fit_has_one_set_of_figures_and_names_the_groups_that_they_leave_out() {
         assert_has(figures, &format!("{:.4}", number(&report[key])));
     }
     assert_has(&summary, "with too few rows to measure: X");
+    assert_has(summary.lines().next().unwrap(), "leaving out X");
+    // No promise can be made for such a group.
+    let promise = "fit lfr stray-group.csv --sensitive sex --target hired --max-gap 0.5 \
+                   --confidence 0.9 -o p.json";
+    scratch.refuses(promise, 3, "too small to measure: `X`");
 }
 
 #[test]

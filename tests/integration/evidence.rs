@@ -386,8 +386,12 @@ fn codes_and_released_columns_are_compared_as_a_recipient_sees_them() {
     let scratch = crate::cases::cases();
     let digits = [(",a\n", ",1\n"), (",A\n", ",1.0\n"), (",b\n", ",2\n"), (",B\n", ",2.0\n")];
     let letters = scratch.read("code-case.csv");
-    scratch.write("digits.csv", digits.iter().fold(letters, |text, (a, b)| text.replace(a, b)));
-    for file in ["code-case.csv", "digits.csv"] {
+    let spaces = [(",A\n", ",\"a \"\n"), (",B\n", ", b\n")];
+    for (file, changes) in [("digits.csv", &digits[..]), ("spaces.csv", &spaces)] {
+        scratch
+            .write(file, changes.iter().fold(letters.clone(), |text, (a, b)| text.replace(a, b)));
+    }
+    for file in ["code-case.csv", "digits.csv", "spaces.csv"] {
         let report =
             scratch.json(&format!("measure {file} --sensitive sex --code band --released band"));
         assert!(
@@ -395,6 +399,21 @@ fn codes_and_released_columns_are_compared_as_a_recipient_sees_them() {
             "{file}"
         );
         assert!(number(&report["leakage"]["released"]["nonlinear"]) > 0.99, "{file}");
+    }
+}
+
+#[test]
+fn spaces_around_a_code_count_in_a_table_in_memory_too() {
+    let groups = || (0..200).map(|row| row % 2);
+    let table = || Table::new().with_numbers("group", groups().map(f64::from)).unwrap();
+    let spellings = ["a", "a "];
+    for table in [
+        table().with_text("code", groups().map(|group| spellings[group as usize])),
+        table().with_categories("code", &spellings, groups().map(Some)),
+    ] {
+        let outputs = fairmetric::Outputs::new().code("code");
+        let audit = AuditOptions::new().sensitive("group").measure(&table.unwrap(), &outputs);
+        assert_eq!(audit.unwrap().code_distance, 1.0);
     }
 }
 

@@ -78,6 +78,24 @@ fn the_upper_limit_and_the_folds_go_by_person() {
 }
 
 #[test]
+fn ids_of_people_that_repeat_withhold_the_certificate_until_they_are_named() {
+    let scratch = Scratch::new();
+    let shifted = |table: String| table.replace(",0.", ",1.");
+    scratch.write("t.csv", shifted(visits("applicant_id", 300, 1)));
+    scratch.ok(&format!("fit lfr {ROLES}"));
+    for job in ["audit m.json new.csv", "measure new.csv --sensitive group --decision y"] {
+        scratch.write("new.csv", visits("applicant_id", 200, 4));
+        let report = scratch.json(job);
+        assert!(report["certificate"].is_null(), "{job}");
+        assert_has(&report["warnings"], "ids repeat in `applicant_id`");
+        let named = scratch.json(&format!("{job} --id applicant_id"));
+        assert!(named["certificate"].is_object() && named["rows"] == 200, "{job}");
+        scratch.write("new.csv", visits("branch_id", 200, 4));
+        assert!(!scratch.json(job)["warnings"].to_string().contains("ids repeat"), "{job}");
+    }
+}
+
+#[test]
 fn ids_that_differ_in_case_are_different_people() {
     let measured = cases().json("measure id-case.csv --sensitive sex --decision call --id key");
     assert_eq!(measured["rows"], 400);

@@ -70,6 +70,7 @@ pub(super) fn verdict(audit: &Audit) -> Verdict {
         && audit.certificate.as_ref().is_some_and(|certificate| certificate.bound <= SMALL_GAP)
         && subject.release != Release::Code(Some(false))
         && low_ratio.is_none()
+        && audit.group_proxies.is_empty()
         && leak("released").is_none();
     let tail = match (low_ratio, leak("memberships"), leak("released")) {
         (Some((label, ratio)), ..) => {
@@ -136,6 +137,7 @@ fn headline(audit: &Audit, tail: &str) -> String {
         }
         (Some(Obstacle::NoLabels), ..) => lacking("the rows lack the true outcomes"),
         (Some(Obstacle::NoIds), ..) => lacking("nothing says which rows are of one person"),
+        (Some(Obstacle::RepeatedIds(_)), ..) => lacking("some people seem to have several rows"),
         (Some(Obstacle::UnevenLabels), ..) => {
             lacking("the rows with a known outcome are not like the others")
         }

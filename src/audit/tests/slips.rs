@@ -347,3 +347,24 @@ fn a_few_rows_of_a_large_fit_are_seen_or_said_to_be_too_few() {
         roles: None
     })));
 }
+
+#[test]
+fn a_small_fit_claims_a_test_only_for_rows_that_it_would_tell() {
+    let dense = (0..50_000).map(f64::from).collect();
+    let all =
+        Features { shape: Shape { dense: 1, levels: vec![] }, rows: 50_000, dense, codes: vec![] };
+    let (numbers, of) =
+        (Vec::from_iter(0..50_000), |rows| Rows { source: &all, rows, roles: None });
+    for size in [30, 60, 100, 150, 300, 1000] {
+        let (mut claimed, mut told) = (0, 0);
+        for rows in numbers.chunks_exact(size).take(50) {
+            let sketch = Sketch::of(&of(rows).hashed(size));
+            assert_eq!(sketch.can_test(size - 1), size >= 60, "{size}");
+            if let Some(fewest) = (1..size).find(|&part| sketch.can_test(part)) {
+                claimed += 1;
+                told += usize::from(sketch.overlaps(of(&rows[..fewest])));
+            }
+        }
+        assert!(told * 100 >= claimed * 90, "{size}: {told} of {claimed}");
+    }
+}

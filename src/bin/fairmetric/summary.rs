@@ -134,8 +134,12 @@ pub fn lfr_fit(fit: &LfrFit, test: Option<&Audit>) -> String {
     let groups = fit.groups.iter().map(|(name, &rows)| format!("{name} ({})", count(rows)));
     let limit = fit.gap_upper_limit.map(|limit| {
         let (name, level) = (settings.gap_name(), percent(settings.level()));
+        let but = match &fit.unmeasured_groups[..] {
+            [] => String::new(),
+            small => format!(", leaving out {}", some_of(small.iter().cloned(), 4)),
+        };
         format!(
-            "The {name} is at most {} in the population, with {level} confidence\n",
+            "The {name} is at most {} in the population, with {level} confidence{but}\n",
             at_most(limit)
         )
     });

@@ -20,7 +20,9 @@ pub(super) fn store(records: &Records, rows: &[usize], places: &[usize], columns
         for (column, &at) in columns.iter_mut().zip(places) {
             // A column of wide cells seldom repeats itself.
             let longest = if column.cell_bytes > 2 { 0 } else { LONGEST };
-            for cell in rows.iter().map(|first| bounds[first + at]..bounds[first + at + 1]) {
+            let cells = rows.iter().map(|first| bounds[first + at]..bounds[first + at + 1]);
+            column.keep_padding((column.len()..).zip(cells.clone().map(|cell| &text[cell])));
+            for cell in cells {
                 let length = cell.end - cell.start;
                 if length > longest {
                     column.push_text(trim(&text[cell]));

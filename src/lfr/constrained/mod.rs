@@ -23,13 +23,13 @@ use super::LfrSettings;
 use super::guide::{Fitted, Guide, MAX_STRATA};
 use super::job::{Job, Trained};
 use super::twins::{Kind, Twins};
-use super::upper_limit::Evidence;
-use crate::Result;
+use super::upper_limit::{Evidence, far_above};
 use crate::backend::Backend;
 use crate::diagnostic::bail;
 use crate::problem::lfr::LfrData;
 use crate::problem::strata::{RowRoles, Rows, Size};
 use crate::run::StopReason;
+use crate::{Guidance, Result};
 
 /// The guide's part of the time and of the progress.
 const GUIDE_SHARE: f64 = 0.6;
@@ -85,6 +85,9 @@ pub(super) fn train(
     let progress = at(GUIDE_SHARE)..at(1.0);
     let search = Search { job, observed, guided, deadline: after(1.0), progress };
     let mut trained = best_code(&search, settings)?;
+    if let Some(plain) = without_guide(&search, &trained)? {
+        trained = plain;
+    }
     trained.model.stop_reason = match run.max_iter {
         _ if was_hurried || is_past(search.deadline) => StopReason::MaxTime,
         Some(most) if trained.iterations >= most => StopReason::MaxIter,
@@ -103,10 +106,7 @@ fn best_code(search: &Search<'_>, settings: LfrSettings) -> Result<Trained> {
         false => settings.prototypes,
     };
     let first = search.run(LfrSettings { prototypes, ..settings }, aim)?;
-    let limit = |trained: &Trained| {
-        let evidence = Evidence::new(search.job, trained, search.observed.kind);
-        evidence.upper_limit(&settings, search.job.data.mean.len())
-    };
+    let limit = |trained: &Trained| gap_and_limit(search, trained).1;
     let is_promised = settings.confidence.is_some();
     let may_gain = is_promised || (settings.auto_prototypes && has_room(&fewest));
     if !matches!(aim, Aim::UpperLimit(gap) if limit(&first) > gap)
@@ -118,4 +118,35 @@ fn best_code(search: &Search<'_>, settings: LfrSettings) -> Result<Trained> {
     // This one does not depend on the gap, so a promise of its own limit is sure to be kept.
     let tightest = search.run(LfrSettings { prototypes: fewest, ..settings }, Aim::TIGHTEST)?;
     Ok(if is_promised || limit(&tightest) < limit(&first) { tightest } else { first })
+}
+
+/// Plain prototypes, if the `guided` code stayed uneven on its own rows and they do better. Coarse
+/// columns put the rows in a few lumps, and often no prices on a guide's chances part those evenly.
+fn without_guide(search: &Search<'_>, guided: &Trained) -> Result<Option<Trained>> {
+    let (job, settings) = (search.job, guided.model.settings);
+    let (gap, limit) = gap_and_limit(search, guided);
+    let is_missed = match Aim::of(&settings) {
+        Aim::UpperLimit(aim) if settings.confidence.is_some() => limit > aim,
+        Aim::UpperLimit(aim) => limit > far_above(aim),
+        aim => gap > aim.gap(),
+    };
+    // Where most of the limit is noise, another search would only fit more of that.
+    let is_uneven = is_missed && 2.0 * gap > limit;
+    let is_ours_to_choose = job.params.guide.is_none() && job.params.init.is_none();
+    if !is_uneven || !is_ours_to_choose || is_past(search.deadline) {
+        return Ok(None);
+    }
+    let plain = job.params.clone().guide(Guidance::None).settings().ok();
+    let Some(plain) = plain.filter(|&plain| job.check_size(plain).is_ok()) else { return Ok(None) };
+    let Search { observed, deadline, progress: Range { end, .. }, .. } = *search;
+    let search = Search { job, observed, guided: None, deadline, progress: end..end };
+    Ok(Some(best_code(&search, plain)?).filter(|plain| gap_and_limit(&search, plain).1 < limit))
+}
+
+/// On the training rows, and in the population.
+fn gap_and_limit(search: &Search<'_>, trained: &Trained) -> (f64, f64) {
+    let settings = &trained.model.settings;
+    let evidence = Evidence::new(search.job, trained, search.observed.kind);
+    let limit = evidence.upper_limit(settings, search.job.data.mean.len());
+    (evidence.gaps[0].gap(settings.mode, settings.fairness), limit)
 }
