@@ -18,7 +18,8 @@ COMMANDS = [
     "fit lfr --max-gap 0.04 --confidence 0.95",
     "fit lfr --max-gap 0.08 --confidence 0.95",
     "fit lfr --max-gap 0.02 --prototypes 4",
-    "fit lfr --max-gap 0.02 --guide none",
+    "fit lfr --max-gap 0.02 --prototypes 2",
+    "fit lfr --max-gap 0.02 --prototypes 4 --guide none",
     "tune --max-gap 0.02",
     "tune --max-gap 0.02 --mode code",
 ]
