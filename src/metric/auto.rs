@@ -6,12 +6,12 @@
 
 use std::time::Instant;
 
-use ndarray::Array1;
 use rayon::prelude::*;
 use serde::Serialize;
 
 use super::evidence::Evidence;
 use super::folds::{Folds, Validation};
+use super::margin::Margin;
 use super::params::Form;
 use super::program::{Program, UNTOUCHED_COST};
 use super::{MetricParams, solve, start};
@@ -29,8 +29,6 @@ const LOSSES: [MetricLoss; 3] = [MetricLoss::Logistic, MetricLoss::TSte, MetricL
 const CLEARLY: f64 = 0.003;
 /// Columns stay as given under the prior unless standardising them gains this share.
 const WORTH_SCALING: f64 = 0.05;
-/// By how many a setting must beat the untouched distance.
-const STANDARD_ERRORS: f64 = 2.0;
 /// The multiply-adds after which a search tries no further form, or if that is more, so many passes
 /// over all the comparisons.
 const MOST_WORK: (f64, f64) = (2e12, 20.0);
@@ -268,12 +266,12 @@ impl Climb<'_> {
             forms.retain(|form| !tried.contains(form));
             self.params.run.report(1.0 - 0.9_f64.powi(paths.len() as i32), f64::NAN);
         }
-        // The columns as given come last. The best of many settings is flattered, so it must beat those
-        // by more than chance.
+        // The columns as given come last.
         for view in 0..self.views.len() {
             let Some(untouched) = self.untouched(view)? else { break };
-            let errors = if view + 1 == self.views.len() { STANDARD_ERRORS } else { 0.0 };
-            if paths.is_empty() || !self.beats(&paths[best], &untouched, errors)? {
+            let is_last = view + 1 == self.views.len();
+            let margin = if is_last { Margin::OVER_AS_GIVEN } else { Margin::OVER_STANDARDISED };
+            if paths.is_empty() || !self.beats(&paths[best], &untouched, margin)? {
                 best = paths.len();
             }
             paths.push(untouched);
@@ -281,21 +279,14 @@ impl Climb<'_> {
         Ok((paths, best))
     }
 
-    /// Whether a path is as accurate as another, and better in that or in its Brier score by so many
-    /// standard errors of their difference. Where most answers are missed, the Brier score is blind.
-    fn beats(&self, path: &Path, other: &Path, standard_errors: f64) -> Result<bool> {
+    /// Whether a path beats another on what the folds left out.
+    fn beats(&self, path: &Path, other: &Path, margin: Margin) -> Result<bool> {
         let errors = |Path { view, program, fits, .. }: &Path| {
             let each =
                 fits.iter().map(|fit| (!program.is_untouched()).then(|| program.weighting(fit)));
             self.folds[*view].errors(&Vec::from_iter(each), self.backend).map(|found| found.1)
         };
-        let (own, others) = (errors(path)?, errors(other)?);
-        let is_clear = |figure: usize| {
-            let gains =
-                Array1::from_iter(others.iter().zip(&own).map(|(a, b)| a[figure] - b[figure]));
-            gains.sum() > standard_errors * gains.std(0.0) * (gains.len() as f64).sqrt()
-        };
-        Ok(path.validation.accuracy >= other.validation.accuracy && (is_clear(0) || is_clear(1)))
+        Ok(margin.is_met(&errors(path)?, &errors(other)?))
     }
 
     /// The Euclidean distance, in the kind that was asked for, unless a lower rank was.

@@ -12,6 +12,7 @@ mod folds;
 mod implied;
 mod labels;
 mod lagrangian;
+mod margin;
 mod mining;
 pub(crate) mod model;
 mod newton;
