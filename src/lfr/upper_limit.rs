@@ -27,6 +27,11 @@ pub(super) fn far_above(aim: f64) -> f64 {
     1.5 * aim + 0.01
 }
 
+/// Whether most of an upper limit is the training rows' own gap, and not noise.
+pub(super) fn is_mostly_gap(gap: f64, limit: f64) -> bool {
+    2.0 * gap > limit
+}
+
 impl Kind {
     /// The independent rows that would measure a part of a side as well.
     fn worth(self, side: &Cell, part: Part) -> f64 {
@@ -150,7 +155,8 @@ impl Evidence {
             notices.warn(message!("labels are missing more often in some groups or codes than in "
                 "others, so the gap among the labelled rows says nothing of the population's; "
                 [fairness = Fairness::Parity] " needs no labels"));
-        } else if let Some((max_gap, near)) = missed.filter(|_| 2.0 * gap > limit)
+        } else if let Some((max_gap, near)) = missed
+            && is_mostly_gap(gap, limit)
             && gap > near
         {
             notices.warn(

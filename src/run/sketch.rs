@@ -185,7 +185,7 @@ impl Sketch {
     /// counts those that are. By chance, a new row equals one that occurs once about as often as a
     /// sketched row has one twin. Student's test on the rest makes the most of a few sums.
     fn shares_rare_rows(&self, distinct: &[u64], rows: usize, looked_at: f64) -> bool {
-        let counters @ 1.. = self.signs.len() else { return false };
+        let counters @ TESTABLE_SUMS.. = self.signs.len() else { return false };
         let (own, mut other) =
             (Vec::from_iter(self.signs.iter().map(|&x| x as f64)), vec![0.0; counters]);
         distinct.iter().for_each(|&hash| other[counter(hash, 1, counters)] += sign(hash) as f64);

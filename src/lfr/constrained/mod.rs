@@ -23,7 +23,7 @@ use super::LfrSettings;
 use super::guide::{Fitted, Guide, MAX_STRATA};
 use super::job::{Job, Trained};
 use super::twins::{Kind, Twins};
-use super::upper_limit::{Evidence, far_above};
+use super::upper_limit::{Evidence, far_above, is_mostly_gap};
 use crate::backend::Backend;
 use crate::diagnostic::bail;
 use crate::problem::lfr::LfrData;
@@ -124,6 +124,10 @@ fn best_code(search: &Search<'_>, settings: LfrSettings) -> Result<Trained> {
 /// columns put the rows in a few lumps, and often no prices on a guide's chances part those evenly.
 fn without_guide(search: &Search<'_>, guided: &Trained) -> Result<Option<Trained>> {
     let (job, settings) = (search.job, guided.model.settings);
+    let is_ours_to_choose = job.params.guide.is_none() && job.params.init.is_none();
+    if !is_ours_to_choose || is_past(search.deadline) {
+        return Ok(None);
+    }
     let (gap, limit) = gap_and_limit(search, guided);
     let is_missed = match Aim::of(&settings) {
         Aim::UpperLimit(aim) if settings.confidence.is_some() => limit > aim,
@@ -131,9 +135,7 @@ fn without_guide(search: &Search<'_>, guided: &Trained) -> Result<Option<Trained
         aim => gap > aim.gap(),
     };
     // Where most of the limit is noise, another search would only fit more of that.
-    let is_uneven = is_missed && 2.0 * gap > limit;
-    let is_ours_to_choose = job.params.guide.is_none() && job.params.init.is_none();
-    if !is_uneven || !is_ours_to_choose || is_past(search.deadline) {
+    if !is_missed || !is_mostly_gap(gap, limit) {
         return Ok(None);
     }
     let plain = job.params.clone().guide(Guidance::None).settings().ok();
