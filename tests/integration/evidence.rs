@@ -1,41 +1,10 @@
-//! `measure`, `--require`, other groups and criteria, drift and reasons.
+//! The figures of `measure` and `audit`, and the gates that `--require` sets on them.
 
-use fairmetric::{
-    AuditOptions, Distance, Encoding, Form, LfrParams, MetricParams, Mode, RunOptions, Table,
-};
-use rand::RngExt;
+use fairmetric::{AuditOptions, Table};
 use serde_json::Value;
 
-use crate::support::{
-    Scratch, assert_has, dataset, in_repository, number, numbers, points, random,
-};
-
-const FIT: &str = "fit lfr train.csv --sensitive team --target paid --max-iter 40 -o m.json";
-
-/// `debt` decides the outcome, and `hours` follows the team.
-fn loans(rows: usize, seed: u64) -> String {
-    let (values, mut random) = (points(rows, 4, seed), random(seed));
-    let line = |x: fairmetric::ndarray::ArrayView1<'_, f64>| {
-        let team = random.random_range(0..2_u8);
-        let (town, region) = (random.random_range(0..4_u8), random.random_range(0..3_u8));
-        let (age, hours, debt) =
-            (45.0 + 9.0 * x[0], 30.0 + 4.0 * (x[1] + f64::from(team)), 900.0 + 200.0 * x[2]);
-        let paid = if x[2] + 0.1 * x[3] < 0.0 { "yes" } else { "no" };
-        format!(
-            "{age:.0},{hours:.1},{debt:.2},t{town},r{region},{},{paid}\n",
-            ["a", "b"][usize::from(team)]
-        )
-    };
-    "age,hours,debt,town,region,team,paid\n".to_owned()
-        + &values.rows().into_iter().map(line).collect::<String>()
-}
-
-fn with_loans() -> Scratch {
-    let scratch = Scratch::new();
-    scratch.write("train.csv", loans(2000, 0));
-    scratch.write("test.csv", loans(1000, 1));
-    scratch
-}
+use crate::loans::{FIT, with_loans};
+use crate::support::{Scratch, assert_has, number, numbers, points};
 
 /// Files side by side, as `paste` would put them.
 fn pasted(files: &[String]) -> String {
@@ -229,158 +198,6 @@ fn an_audit_takes_other_groups_and_another_criterion() {
     assert!(audit("--fairness odds")["certificate"].is_null());
 }
 
-/// The columns that some warnings call far.
-fn drifted(warnings: &[String]) -> Vec<&str> {
-    warnings
-        .iter()
-        .filter_map(|warning| warning.split_once("` is far from")?.0.strip_prefix('`'))
-        .collect()
-}
-
-#[test]
-fn other_units_and_swapped_columns_of_adult_are_named() {
-    let (train, test) = (dataset("adult-train.csv.gz"), dataset("adult-test.csv.gz"));
-    let params = LfrParams::new()
-        .sensitive("sex")
-        .target("income")
-        .encoding(Encoding::new().ignore(["fnlwgt"]));
-    let model =
-        params.mode(Mode::Soft).run(RunOptions::new().max_iter(2)).fit(&train).unwrap().model;
-    let changed = |change: &dyn Fn(&str) -> Vec<String>| {
-        let add = |table: Table, name: &str| table.with_text(name, change(name)).unwrap();
-        test.column_names().into_iter().fold(Table::new(), add)
-    };
-    assert!(drifted(&model.predict(&test).unwrap().warnings).is_empty());
-    let numeric = &model.columns()[..5];
-    for (at, &column) in numeric.iter().enumerate() {
-        for factor in [100.0, 0.01] {
-            let table = changed(&|name| {
-                let scaled = |cell: String| (factor * cell.parse::<f64>().unwrap()).to_string();
-                test.text(name)
-                    .unwrap()
-                    .into_iter()
-                    .map(|cell| if name == column { scaled(cell) } else { cell })
-                    .collect()
-            });
-            assert_eq!(drifted(&model.transform(&table, Form::Code).unwrap().warnings), [column]);
-        }
-        for &other in &numeric[..at] {
-            let swap = |name: &str| {
-                [(column, other), (other, column)].into_iter().find(|pair| pair.0 == name)
-            };
-            let table = changed(&|name| test.text(swap(name).map_or(name, |pair| pair.1)).unwrap());
-            let audit = AuditOptions::new().probes(false).audit(&model, &table).unwrap();
-            assert_eq!(drifted(&audit.warnings), [other, column]);
-        }
-    }
-}
-
-#[test]
-fn drift_is_judged_on_the_whole_file_and_on_a_single_row() {
-    let scratch = with_loans();
-    scratch.ok(FIT);
-    scratch.ok("fit metric train.csv --labels paid --cost 0.01 --max-iter 2 -o metric.json");
-    // No block of a sorted file is typical.
-    let big = loans(150_000, 2);
-    let mut lines: Vec<&str> = big.lines().collect();
-    lines[1..].sort_by_key(|line| line.split(',').nth(3));
-    scratch.write("sorted.csv", lines.join("\n"));
-    assert_eq!(scratch.ok("predict m.json sorted.csv -o out.csv").err, "");
-    scratch.write("part.csv", lines[..1000].join("\n"));
-    assert_has(scratch.ok("predict m.json part.csv").err, "warning: `town` is far");
-
-    scratch.write("cents.csv", format!("{}\n40,30,91000,t1,r1,a,no\n", lines[0]));
-    for command in ["predict m.json", "transform m.json", "transform metric.json"] {
-        assert_has(&scratch.json(&format!("{command} cents.csv"))["warnings"], "`debt` is far");
-    }
-    // A file of version 1 knows only each column's scale.
-    std::fs::copy(
-        in_repository("tests/fixtures/models/v1/lfr-soft.json"),
-        scratch.path("old.json"),
-    )
-    .unwrap();
-    assert!(!scratch.ok("predict old.json rows.csv").err.contains("far from"));
-    let old = scratch.read("rows.csv");
-    scratch.write(
-        "old.csv",
-        old.replacen("age", "years", 1)
-            .lines()
-            .zip(0..)
-            .map(|(line, at)| match at {
-                0 => format!("{line},age\n"),
-                _ => format!("{line},4000\n"),
-            })
-            .collect::<String>(),
-    );
-    assert_has(scratch.ok("predict old.json old.csv --reasons 2").err, "`age` is far");
-}
-
-#[test]
-fn a_planted_column_is_the_first_reason_for_either_decision() {
-    let scratch = with_loans();
-    let fit = FIT.replace("--max-iter 40", "");
-    for flags in ["", "--mode soft", "--mode code --bins 4", "--max-gap 0.05 --use-group"] {
-        scratch.ok(&format!("{fit} {flags}"));
-        let predicted = scratch.json("predict m.json test.csv --reasons 3");
-        assert_eq!(predicted["columns"][4], "reason3");
-        for decision in ["no", "yes"] {
-            let rows = predicted["data"].as_array().unwrap().iter();
-            let rows: Vec<_> = rows.filter(|row| row[1] == decision).collect();
-            let share =
-                rows.iter().filter(|row| row[2] == "debt").count() as f64 / rows.len() as f64;
-            assert!(share >= 0.9 && rows.len() > 400, "{flags}, {decision}: {share}");
-        }
-    }
-    scratch.refuses("predict m.json test.csv --reasons 7", 2, "from 1 to the model's 6 columns");
-}
-
-/// Against the definition, with every training row's value in turn.
-#[test]
-fn reasons_follow_the_mean_shift_over_the_training_values() {
-    let column =
-        |table: Table, (name, cells): (&str, Vec<&str>)| table.with_text(name, cells).unwrap();
-    let mut random = random(0);
-    let cells = [(); 3].map(|()| {
-        Vec::from_iter((0..200).map(|_| ["p", "q", "r"][random.random_range(0..3_usize)]))
-    });
-    let label = |row: usize| {
-        if cells.iter().filter(|cells| cells[row] == "p").count() > 0 { "1" } else { "0" }
-    };
-    let names = ["x", "y", "z"];
-    let features =
-        |cells: &[Vec<&str>; 3]| names.into_iter().zip(cells.clone()).fold(Table::new(), column);
-    let table = column(features(&cells), ("t", (0..200).map(label).collect()));
-    let table = column(table, ("g", (0..200).map(|row| ["a", "b"][row % 2]).collect()));
-    let params = LfrParams::new().sensitive("g").target("t");
-    let metric = MetricParams::new().labels("t").encoding(Encoding::new().features(names));
-    let metric = metric.rank(3).cost(0.01).fit(&table).unwrap().model;
-    let soft = params.mode(Mode::Soft);
-    for params in [soft.clone(), soft.clone().distance(Distance::Euclidean), soft.metric(metric)] {
-        let model = params.fit(&table).unwrap().model;
-        let own = model.predict(&table).unwrap().probabilities;
-        let rise = |at: usize| {
-            let with = |value: &&str| {
-                let mut cells = cells.clone();
-                cells[at].fill(value);
-                model.predict(&features(&cells)).unwrap().probabilities / 200.0
-            };
-            let rise = cells[at].iter().map(with).fold(-&own, |sum, part| sum + part);
-            rise * own.mapv(|score| if score >= 0.5 { -1.0 } else { 1.0 })
-        };
-        let rises = [0, 1, 2].map(rise);
-        for (row, reasons) in model
-            .reasons(&table, 3, &fairmetric::RunOptions::new())
-            .unwrap()
-            .into_iter()
-            .enumerate()
-        {
-            let mut expected: Vec<usize> = (0..3).filter(|&at| rises[at][row] > 1e-12).collect();
-            expected.sort_by(|&a, &b| rises[b][row].total_cmp(&rises[a][row]));
-            assert_eq!(reasons, expected.into_iter().map(|at| names[at]).collect::<Vec<_>>());
-        }
-    }
-}
-
 #[test]
 fn codes_and_released_columns_are_compared_as_a_recipient_sees_them() {
     let scratch = crate::cases::cases();
@@ -449,17 +266,4 @@ fn a_gate_is_decided_without_rounding_and_whoever_reads_the_output() {
         let ran = scratch.shell(&format!("(sleep 0.2; {gate}; echo exit $? >&2) | true"));
         assert_has(ran.err, "exit 3");
     }
-}
-
-#[test]
-fn dead_dimensions_of_an_embedding_raise_no_alarm() {
-    let table = |seed: u64, dead: f64| {
-        let mut values = points(400, 16, seed);
-        values.column_mut(5).mapv_inplace(|x| (x + 3.0) * dead);
-        let labels = values.column(0).mapv(|x| f64::from(x > 0.0));
-        Table::from_array(values.view()).unwrap().with_numbers("y", labels).unwrap()
-    };
-    let model = MetricParams::new().labels("y").cost(0.01).fit(&table(0, 1e-33)).unwrap().model;
-    let drift = |dead: f64| model.transform(&table(1, dead)).unwrap().warnings;
-    assert_eq!(drift(1e-31), [""; 0]);
 }
