@@ -9,6 +9,10 @@ fixtures=tests/fixtures
 
 mkdir -p fuzz/corpus/{table,triplets,model}
 cp $fixtures/tables/* $fixtures/cases/*.{csv,arff} $fixtures/models/v1/rows.csv fuzz/corpus/table/
+cp $fixtures/exports/*.{parquet,npy,gz} fuzz/corpus/table/
+for file in $fixtures/exports/*.{csv,tsv,vec}; do
+  for target in table triplets; do { head -n 40 "$file" && tail -n 5 "$file"; } >"fuzz/corpus/$target/${file##*/}"; done
+done
 gzip -c $fixtures/models/v1/rows.csv >fuzz/corpus/table/rows.csv.gz
 cp $fixtures/tables/triplets.* $fixtures/models/v1/triplets.csv fuzz/corpus/triplets/
 printf 'head;winner;loser\n0;1;2\n3;2;1\n' >fuzz/corpus/triplets/numbers.csv

@@ -56,7 +56,8 @@ pub use backend::{Device, DeviceInfo};
 pub use data::{Encoding, Scale};
 pub use diagnostic::{Diagnostic, Error, ErrorKind, Notices, Result, Setting, Severity};
 pub use io::{
-    OneMeans, OutputFile, ReadOptions, Table, TableReader, TripletFormat, TripletOptions, Triplets,
+    Float, OneMeans, OutputFile, ReadOptions, Table, TableReader, TripletFormat, TripletOptions,
+    Triplets,
 };
 pub use lfr::tune::{Selection, TuneParams, Tuned};
 pub use lfr::{Candidate, LfrFit, LfrModel, LfrParams, LfrSettings, Predictions, Term, Terms};

@@ -8,6 +8,12 @@ libfuzzer_sys::fuzz_target!(
     init: std::panic::set_hook(Box::new(|panic| eprintln!("{panic}"))),
     |bytes: &[u8]| {
         let options = ReadOptions::new().no_header(bytes.len().is_multiple_of(5));
+        let options = match bytes.len() % 7 {
+            0 => options.quote(None),
+            1 => options.escape('\\'),
+            2 => options.skip_after_header(1),
+            _ => options,
+        };
         let Ok(table) = Table::from_reader(std::io::Cursor::new(bytes.to_vec()), "fuzz", &options)
         else {
             return;

@@ -7,8 +7,9 @@ libfuzzer_sys::fuzz_target!(
     // The reader turns the parquet crate's panics into errors, so only escaping ones count.
     init: std::panic::set_hook(Box::new(|panic| eprintln!("{panic}"))),
     |bytes: &[u8]| {
-        let options = match bytes.len() % 4 {
+        let options = match bytes.len() % 5 {
             0 => TripletOptions::new(),
+            4 => TripletOptions::new().format(TripletFormat::Ranking),
             1 => TripletOptions::new().id("id"),
             2 => TripletOptions::new().index_base(1).format(TripletFormat::OddOneOut),
             _ => TripletOptions::new().columns(["head", "winner", "loser"]),

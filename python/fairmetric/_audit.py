@@ -8,8 +8,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from fairmetric import _engine
+from fairmetric._answers import read_triplets
 from fairmetric._base import Names, Path, RandomState, count_threads, draw_seed, engine_model
-from fairmetric._inputs import Inputs, as_list, one_column, read_triplets
+from fairmetric._inputs import Inputs, as_list, one_column
 from fairmetric._lfr import FairRepresentation
 from fairmetric._measure import classifier_outputs
 from fairmetric._metric import TripletMetric
@@ -25,6 +26,7 @@ def audit(
     sensitive: Names = None,
     sample_weight: Any = None,
     ids: Any = None,
+    literal: Names = None,
     fairness: str | None = None,
     threshold: float | None = None,
     triplets: Any = None,
@@ -51,6 +53,8 @@ def audit(
         How much each row counts. Unless the weights are equal, there is no certificate.
     ids
         Each row's person. Each counts once, by one of their rows drawn at random.
+    literal
+        As for `FairRepresentation`.
     fairness : "parity", "opportunity" or "odds"
         Among whom the certificate compares the groups; by default as in the model's fit.
     threshold : float
@@ -108,6 +112,9 @@ def audit(
         probes=probes,
         seed=draw_seed(random_state),
     )
+    if inputs is not None:
+        compared = options["metric"].parts()["columns"] if options["metric"] else []
+        inputs.reading = inputs.reading.also(compared).with_literal(as_list(literal))
     threads = count_threads(model.n_jobs if n_jobs is None and is_ours else n_jobs)
     if inputs is not None and not is_ours:
         return announced(*_engine.measure(inputs.table(threads), options, threads))

@@ -18,6 +18,7 @@ from fairmetric import _engine
 from fairmetric._column import spell
 from fairmetric._inputs import Inputs, as_list
 from fairmetric._messages import InputNotice, warn, warn_of_both
+from fairmetric._reading import Reading
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -71,6 +72,10 @@ class Estimator(TransformerMixin, BaseEstimator):
     random_state: RandomState
     n_jobs: int | None
     missing: Missing
+    literal: Names
+    features: Names
+    ignore: Names
+    categorical: Names
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickle from a release without some parameter gets its default."""
@@ -122,6 +127,20 @@ class Estimator(TransformerMixin, BaseEstimator):
         columns = self._model.output_columns({"form": self._form()})
         return np.array(columns, dtype=object)
 
+    def _reading(self, model: _engine.Model | None) -> Reading:
+        """How to read the rows for a model that has its encoding already, or for a new one."""
+        literal = tuple(map(str, as_list(self.literal) + as_list(self.categorical)))
+        if model is not None:
+            return Reading(is_raw=model.reads_raw_values(), literal=literal)
+        reading = Reading(literal=literal).without(as_list(self.ignore))
+        return reading.only(features) if (features := as_list(self.features)) else reading
+
+    def _reading_for_fit(self) -> Reading:
+        models = (engine_model(getattr(self, name), name) for name in self._MODEL_PARAMETERS)
+        if (model := next(filter(None, models), None)) is None:
+            return self._reading(None)
+        return self._reading(model).only([*model.parts()["columns"], *as_list(self.features)])
+
     def _options(self, inputs: Inputs | None, roles: Sequence[str]) -> dict[str, Any]:
         """The parameters as the engine takes them. `roles` are columns that are not features."""
         options: dict[str, Any] = self.get_params(deep=False)
@@ -135,6 +154,11 @@ class Estimator(TransformerMixin, BaseEstimator):
         options.update(models)
         inherits_encoding = models.get("metric") or (models["init"] and not any(encoding.values()))
         if inputs is not None and not inherits_encoding:
+            for name in [] if encoding["features"] else inputs.saved_index:
+                if name not in (*roles, *encoding["ignore"]):
+                    notice = f"`{name}` holds row labels and is left out; features can bring it in"
+                    warn([notice], InputNotice)
+                    options["ignore"].append(name)
             options["categorical"] += _typed_as_categories(inputs, encoding, roles)
         return options
 
@@ -164,7 +188,7 @@ class Estimator(TransformerMixin, BaseEstimator):
     def _inputs(self, X: Any) -> Inputs:
         """New rows: found by name if they and the model both have names, else by position."""
         check_is_fitted(self)
-        inputs = Inputs(X)
+        inputs = Inputs(X, self._reading(self._model).only(self.columns_))
         names = getattr(self, "feature_names_in_", None)
         is_loaded = not hasattr(self, "n_features_in_")
         if not is_loaded and (names is None or inputs.given_names is None):

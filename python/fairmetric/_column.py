@@ -3,12 +3,15 @@
 import re
 import sys
 from dataclasses import dataclass
+from datetime import timedelta
 from numbers import Integral, Real
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
+
+from fairmetric._lists import is_nested, read_lists
 
 # Longer whole numbers are ids, which a float would round.
 _LONGEST_EXACT = 10**15
@@ -17,18 +20,29 @@ _WHOLE = re.compile(r"\s*[+-]?\d+\s*")
 
 @dataclass(frozen=True)
 class Column:
-    """Floats with NaN for missing cells, or indices into `values` with -1 for missing cells."""
+    """Floats with NaN for missing cells, or indices into `values` with -1 for missing cells.
+
+    A column of lists has a row of floats for each.
+    """
 
     cells: NDArray[Any]
     values: list[Any] | None = None
     has_category_type: bool = False
     # Whether a frame holds these whole numbers as text or objects, as it would postal codes.
     holds_codes: bool = False
+    # Why the column has no cells here. It completes "the column …".
+    unread: str | None = None
 
-    def for_engine(self) -> NDArray[np.float64] | tuple[NDArray[np.int64], list[str]]:
+    def for_engine(self) -> NDArray[Any] | tuple[NDArray[np.int64], list[str]] | str:
         if self.values is None:
-            return np.require(self.cells, np.float64, "A")
+            return self.unread or floats(self.cells)
         return self.cells.astype(np.int64, copy=False), [spell(value) for value in self.values]
+
+
+def floats(numbers: NDArray[Any], is_raw: bool = False) -> NDArray[np.floating[Any]]:
+    """Narrow floats stay narrow. The engine reads them as their shortest decimals, as in a file."""
+    is_narrow = numbers.dtype.kind == "f" and numbers.itemsize <= 4 and not is_raw
+    return np.require(numbers, np.float32 if is_narrow else np.float64, "A")
 
 
 def spell(value: object) -> str:
@@ -41,11 +55,35 @@ def _spell_time(time: object) -> str:
     return str(time).removesuffix(" 00:00:00")
 
 
-def read_column(source: Any) -> Column:
-    """Reads a Series or a one-dimensional array. Text is factorised, never read cell by cell."""
-    if isinstance(source, np.ndarray):
-        return _from_numpy(source)
-    return _from_series(nw.from_native(source, series_only=True))
+def read_column(source: Any, is_raw: bool = False) -> Column:
+    """Reads a Series or a one-dimensional array. Text is factorised, never read cell by cell.
+
+    `is_raw` is for a stored model that was fitted on durations as text, and on the exact values of
+    narrow floats.
+    """
+    if is_nested(source):
+        column = Column(read_lists(source))
+    elif isinstance(source, np.ndarray):
+        column = _from_numpy(source, is_raw)
+    else:
+        column = _from_series(nw.from_native(source, series_only=True), is_raw)
+    if is_raw:
+        return Column(floats(column.cells, is_raw)) if column.values is None else column
+    if column.values and all(isinstance(value, timedelta) for value in column.values):
+        seconds = [value.total_seconds() for value in column.values]
+        return (
+            column
+            if column.has_category_type
+            else Column(np.array([*seconds, np.nan])[column.cells])
+        )
+    return column
+
+
+def _seconds(durations: NDArray[np.timedelta64]) -> Column:
+    """Whole seconds are taken apart first, as the engine does, so that every unit rounds alike."""
+    second, size = np.timedelta64(1, "s"), np.abs(durations)
+    whole = size.astype("m8[s]")
+    return Column(np.copysign(whole / second + (size - whole) / second, durations / second))
 
 
 def _is_number(value: object) -> bool:
@@ -66,10 +104,12 @@ def _is_exact(numbers: NDArray[np.float64]) -> bool:
     return not (np.abs(numbers) >= _LONGEST_EXACT).any()
 
 
-def _from_series(series: nw.Series[Any]) -> Column:
+def _from_series(series: nw.Series[Any], is_raw: bool) -> Column:
     dtype = series.dtype
-    if dtype.is_nested():
-        raise TypeError(f"the cells are of type {dtype}, not strings or numbers")
+    if dtype == nw.Duration and not is_raw:
+        return _seconds(series.to_numpy())
+    if dtype.is_float() and dtype != nw.Float64:
+        return Column(series.cast(nw.Float32).to_numpy())
     if dtype.is_numeric():
         numbers = series.cast(nw.Float64).to_numpy()
         is_exact = not dtype.is_integer() or _is_exact(numbers)
@@ -91,6 +131,11 @@ def _distinct(series: nw.Series[Any]) -> tuple[NDArray[np.int64], list[Any]]:
     # narwhals cannot factorise. Its nearest, a replacement, needs values of one type.
     if series.implementation.is_pandas():
         return _factorise(series.to_native())
+    if series.implementation.is_pyarrow() and series.dtype == nw.String:
+        # Arrow has few kernels for string_view.
+        series = nw.from_native(series.to_native().cast("large_string"), series_only=True)
+    if series.null_count() == len(series):
+        return np.full(len(series), -1), []
     if series.dtype not in (nw.String, nw.Categorical, nw.Enum, nw.Boolean, nw.Date):
         return _factorise(np.fromiter(series.to_list(), object, len(series)))
     if series.dtype in (nw.Categorical, nw.Enum):
@@ -102,7 +147,9 @@ def _distinct(series: nw.Series[Any]) -> tuple[NDArray[np.int64], list[Any]]:
     ).to_numpy(), values
 
 
-def _from_numpy(array: NDArray[Any]) -> Column:
+def _from_numpy(array: NDArray[Any], is_raw: bool) -> Column:
+    if array.dtype.kind == "m" and not is_raw:
+        return _seconds(array)
     if array.dtype.kind == "c":
         raise ValueError("Complex data not supported")
     if array.dtype.kind in "iuf":

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 _Floats: TypeAlias = NDArray[np.float64]
-_Cells: TypeAlias = _Floats | tuple[NDArray[np.int64], list[str]]
+# Numbers or rows of lists, codes with their values, or why a column was not read.
+_Cells: TypeAlias = NDArray[np.floating[Any]] | tuple[NDArray[np.int64], list[str]] | str
 _Options: TypeAlias = dict[str, Any]
 # A table, its rows' numbers in a larger one, and which of them were drawn.
 _Pilot: TypeAlias = tuple[Table, list[int], list[bool]]
@@ -18,7 +19,11 @@ VERSION: str
 
 class Table:
     def __new__(
-        cls, matrix: _Floats | None, columns: list[tuple[str, _Cells]], threads: int
+        cls,
+        matrix: NDArray[np.floating[Any]] | None,
+        columns: list[tuple[str, _Cells]],
+        threads: int,
+        literal: list[str] = ...,
     ) -> Table: ...
 
 class Triplets:
@@ -32,6 +37,7 @@ class Triplets:
 
 class Model:
     def __new__(cls, text: str) -> Model: ...
+    def reads_raw_values(self) -> bool: ...
     def to_json(self) -> str: ...
     @staticmethod
     def load(path: str | PathLike[str]) -> Model: ...

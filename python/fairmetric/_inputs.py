@@ -1,4 +1,4 @@
-"""Gathers `X`, `y`, `sensitive_features` and `triplets` into the engine's table and triplets."""
+"""Gathers `X`, `y` and `sensitive_features` into the engine's table."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -11,14 +11,15 @@ from numpy.typing import NDArray
 from sklearn.utils import check_array, column_or_1d
 
 from fairmetric import _engine
-from fairmetric._column import Column, read_column, spell
+from fairmetric._column import Column, floats, read_column
 from fairmetric._messages import InputNotice, ModelWarning, warn
+from fairmetric._reading import Reading, list_of
 
 # Below this many cells, starting more threads costs more than it saves.
 _CELLS_WORTH_THREADS = 1 << 16
 
 
-def _series_of(frame: Any) -> list[Any] | None:
+def series_of(frame: Any) -> list[Any] | None:
     """The columns of a data frame; `None` for anything else."""
     if kinds.is_pandas_dataframe(frame):
         # Its names may repeat, which narwhals refuses.
@@ -32,7 +33,7 @@ def _series_of(frame: Any) -> list[Any] | None:
     return list(frame.iter_columns()) if isinstance(frame, nw.DataFrame) else None
 
 
-def _as_array(values: Any) -> NDArray[Any]:
+def as_array(values: Any) -> NDArray[Any]:
     """Unlike `np.asarray`, it does not turn the numbers and NaNs in a list of text into text."""
     array = np.asarray(values)
     is_mixed = isinstance(values, list | tuple) and array.dtype.kind == "U"
@@ -47,12 +48,12 @@ def as_list(names: Any) -> list[Any]:
 
 def one_column(y: Any, role: str = "y", each: str = "a label") -> Any:
     """`y` as a Series or a one-dimensional array."""
-    series = [y] if kinds.is_into_series(y) else _series_of(y)
+    series = [y] if kinds.is_into_series(y) else series_of(y)
     if series is not None and len(series) == 1:
         return series[0]
     if isinstance(y, str):
         raise TypeError(f"{role} takes {each} for each row, such as X[{y!r}], not a column's name")
-    array = _as_array(y)
+    array = as_array(y)
     if role != "y" and array.ndim != 1:
         raise ValueError(f"{role} takes {each} for each row, but its shape is {array.shape}")
     return array if array.ndim == 1 else column_or_1d(array, warn=True)
@@ -67,9 +68,9 @@ def some_columns(sensitive_features: Any, role: str = "sensitive_features") -> l
             "sensitive_features takes a group for each row; to name a column of X, "
             f"use FairRepresentation(sensitive={sensitive_features!r}), or sensitive in an audit"
         )
-    if (series := _series_of(sensitive_features)) is not None:
+    if (series := series_of(sensitive_features)) is not None:
         return series
-    array = _as_array(sensitive_features)
+    array = as_array(sensitive_features)
     if array.ndim not in (1, 2):
         raise ValueError(f"{role} needs one or two dimensions, not {array.ndim}")
     return [array] if array.ndim == 1 else list(array.T)
@@ -90,22 +91,30 @@ def _is_foreign(source: Any, index: Any) -> bool:
     return not any(np.array_equal(own, np.arange(len(own))) for own in (source.index, index))
 
 
+def _saved_index(frame: Any) -> list[str]:
+    """The columns of an Arrow table that were a pandas frame's index."""
+    about = frame.schema.pandas_metadata if kinds.is_pyarrow_table(frame) else None
+    levels = (about or {}).get("index_columns", [])
+    return [level for level in levels if isinstance(level, str) and level in frame.column_names]
+
+
 class Inputs:
     """The columns of `X` by name, and those added to it. Each is converted when first needed."""
 
-    def __init__(self, X: Any, *, min_rows: int = 1) -> None:
-        self._matrix: NDArray[np.float64] | None = None
-        sources = _series_of(X)
+    def __init__(self, X: Any, reading: Reading | None = None, *, min_rows: int = 1) -> None:
+        self.reading, self.saved_index = reading or Reading(), _saved_index(X)
+        self._matrix: NDArray[np.floating[Any]] | None = None
+        sources = series_of(X)
         if sources is None or not sources or len(sources[0]) < min_rows:
             X = check_array(
-                _as_array(X) if isinstance(X, list | tuple) else X,
+                as_array(X) if isinstance(X, list | tuple) else X,
                 dtype=None,
                 ensure_all_finite=False,
                 ensure_min_samples=min_rows,
                 input_name="X",
             )
             if X.dtype.kind in "biuf":
-                self._matrix = X = np.require(X, np.float64, "A")
+                self._matrix = X = floats(X, self.reading.is_raw)
             sources = list(X.T)
         self._sources, self._title = sources, "X"
         self._index = X.index if kinds.is_pandas_dataframe(X) else None
@@ -132,9 +141,11 @@ class Inputs:
 
     def borrow(self, X: Any) -> None:
         """Adds the named columns of a frame that a pipeline's earlier steps have dropped."""
-        for source in (X is not None and _series_of(X)) or []:
+        for source in (X is not None and series_of(X)) or []:
             if isinstance(source.name, str) and source.name not in self.names:
+                reading = self.reading
                 self.put(source.name, source, "X")
+                self.reading = reading
 
     def _numbered(self) -> list[str]:
         return [f"c{index + 1}" for index in range(self.width)]
@@ -187,6 +198,7 @@ class Inputs:
             self._matrix, self._converted = None, {}
         self.names.append(name)
         self._sources.append(source)
+        self.reading = self.reading.also([name])
 
     def add(self, source: Any, role: str) -> str:
         """Adds a column beside all others, and returns its name."""
@@ -267,6 +279,7 @@ class Inputs:
             name
             for name, column in columns
             if column.values is None
+            and column.cells.shape == weights.shape
             and follows(column.cells, slice(64))
             and follows(column.cells, slice(None))
         ]
@@ -276,11 +289,7 @@ class Inputs:
 
     def column(self, index: int) -> Column:
         if index not in self._converted:
-            try:
-                self._converted[index] = read_column(self._sources[index])
-            except (TypeError, ValueError) as error:
-                error.args = (f"{error}, in the column `{self.names[index]}`",)
-                raise
+            self._converted[index] = self.reading.read(self.names[index], self._sources[index])
         return self._converted[index]
 
     def threads(self, most: int) -> int:
@@ -295,71 +304,11 @@ class Inputs:
     def table(self, threads: int, needed: Sequence[str] = ()) -> _engine.Table:
         """If all `needed` columns are here under their exact names, the others are skipped."""
         indices: Sequence[int] = range(0 if self._matrix is None else self.width, len(self.names))
-        wanted = set(needed)
-        if wanted and wanted.issubset(self.names):
+        known = set(self.names)
+        wanted = {name if name in known else list_of(name) for name in needed}
+        if wanted and wanted <= known:
             indices = [index for index in indices if self.names[index] in wanted]
         columns = [(self.names[index], self.column(index).for_engine()) for index in indices]
-        return _engine.Table(self._matrix, columns, self.threads(threads))
-
-
-def three_columns(triplets: Any) -> NDArray[Any]:
-    """The anchor, near and far items. A frame's column names give the roles as a file's do."""
-    array = _as_array(triplets)
-    if array.ndim != 2 or array.shape[1] != 3 or not len(array):
-        raise ValueError(
-            "triplets needs a row of (anchor, near, far) for each comparison, "
-            f"but its shape is {array.shape}"
+        return _engine.Table(
+            self._matrix, columns, self.threads(threads), list(self.reading.literal)
         )
-    if (columns := _series_of(triplets)) is None:
-        return array
-    return array[:, _engine.Triplets.column_order([str(column.name) for column in columns])]
-
-
-def triplet_rows(triplets: Any, rows: int) -> NDArray[np.uintp]:
-    """Checks triplets of row positions."""
-    array = three_columns(triplets)
-    advice = f"triplets must be positions of rows of X, from 0 to {rows - 1}"
-    if array.dtype.kind not in "iuf":
-        try:
-            array = array.astype(np.float64)
-        except (TypeError, ValueError):
-            raise ValueError(f"{advice}, not names or other values") from None
-    is_row = (array >= 0) & (array < rows)
-    if array.dtype.kind == "f":
-        is_row &= array == np.floor(array)
-    if not is_row.all():
-        row, column = np.argwhere(~is_row)[0]
-        raise ValueError(f"{advice}, but triplets[{row}, {column}] is {array[row, column]}")
-    return np.require(array, np.uintp, "A")
-
-
-def read_triplets(triplets: Any, inputs: Inputs | None) -> _engine.Triplets | None:
-    """Triplets of the rows of a table or, without one, of named items."""
-    if triplets is None:
-        return None
-    if inputs is not None:
-        return _engine.Triplets.of_rows(triplet_rows(triplets, inputs.rows))
-    names = _items(three_columns(triplets).ravel())
-    codes, values = names.cells.astype(np.int64).reshape(-1, 3), names.values or []
-    roles = enumerate(("anchor", "near", "far"))
-    return _engine.Triplets.of_names(
-        _engine.Table(None, [(role, (codes[:, at], values)) for at, role in roles], 1)
-    )
-
-
-def item_names(items: Any) -> NDArray[Any]:
-    """Each item's name as the engine spells it."""
-    names = _items(items)
-    return np.array(names.values, dtype=object).take(names.cells)
-
-
-def _items(items: Any) -> Column:
-    column = read_column(items)
-    values, codes = column.values, column.cells
-    if values is None:
-        numbers, codes = np.unique(column.cells, return_inverse=True)
-        codes[np.isnan(column.cells)] = -1
-        values = [int(number) if number % 1 == 0 else number for number in numbers.tolist()]
-    if (codes < 0).any():
-        raise ValueError("an item's name is missing")
-    return Column(codes, [spell(value).strip() for value in values])

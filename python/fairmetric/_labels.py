@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils.multiclass import check_classification_targets
 
 from fairmetric._column import Column, spell
+
+# As in the engine.
+_MOST_CLASSES = 100
 
 
 def distinct_labels(y: Any, column: Column) -> NDArray[Any]:
@@ -15,9 +17,10 @@ def distinct_labels(y: Any, column: Column) -> NDArray[Any]:
         used = [column.values[code] for code in np.unique(column.cells) if code >= 0]
         return np.array(used, dtype=object if any(isinstance(v, str) for v in used) else None)
     numbers: NDArray[Any] = np.unique(column.cells[~np.isnan(column.cells)])
-    # NumPy, pandas and polars all name their whole-number types this way.
-    if str(y.dtype).lower().startswith(("int", "uint")):
-        return numbers.astype(y.dtype if isinstance(y.dtype, np.dtype) else np.int64)
+    # NumPy, pandas, polars and Arrow all name their whole-number types this way.
+    kind = y.dtype if hasattr(y, "dtype") else y.type
+    if str(kind).lower().startswith(("int", "uint")):
+        return numbers.astype(kind if isinstance(kind, np.dtype) else np.int64)
     return numbers
 
 
@@ -26,11 +29,17 @@ def require_classes(labels: NDArray[Any], multiclass: bool) -> None:
     if len(labels) == 1:
         raise ValueError(f"y has only one class, `{labels[0]}`; it needs two")
     if labels.dtype.kind in "iuf" and len(labels) > 2:
-        check_classification_targets(labels)
+        if len(labels) > _MOST_CLASSES or (labels % 1 != 0).any():
+            # scikit-learn's checks look for the first words.
+            raise ValueError(
+                f"Unknown label type: y seems to be a continuous measurement, from {labels[0]} to "
+                f"{labels[-1]}, and only labels are predicted; make two of it with a rule, such as "
+                f"y >= {labels[len(labels) // 2]}"
+            )
         if not multiclass:
             raise ValueError(
                 f"Only binary classification is supported. y has {len(labels)} labels; set one "
-                "against the rest with positive, or keep all with mode='code' and multiclass=True"
+                "against the rest with positive, or keep all with multiclass=True"
             )
 
 

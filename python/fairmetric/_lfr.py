@@ -11,6 +11,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 
 from fairmetric import _engine
+from fairmetric._answers import read_triplets
 from fairmetric._base import (
     Estimator,
     Missing,
@@ -21,7 +22,7 @@ from fairmetric._base import (
     draw_seed,
 )
 from fairmetric._column import Column, spell
-from fairmetric._inputs import Inputs, one_column, read_triplets, some_columns
+from fairmetric._inputs import Inputs, one_column, some_columns
 from fairmetric._labels import distinct_labels, require_classes, typed_labels
 from fairmetric._messages import ModelWarning, announce, announcing_a_miss, warn, warn_of_both
 from fairmetric._metric import TripletMetric
@@ -107,6 +108,9 @@ class FairRepresentation(ClassifierMixin, Estimator):
     missing : value or list of values
         What a missing cell holds, such as -999, in place of "NA", "?" and the like. NaN, None and
         "" are always missing.
+    literal : str or list of str
+        Columns of groups or labels in which every value is meant, even a word among numbers or a
+        number far from the rest.
     scale : "standard" (default), "robust" or "none"
         "robust" scales by the median and the typical distance from it, and draws in far values.
     bins : int, default 0
@@ -190,6 +194,7 @@ class FairRepresentation(ClassifierMixin, Estimator):
         categorical: Names = None,
         min_category_rows: int | None = None,
         missing: Missing = None,
+        literal: Names = None,
         scale: str | None = None,
         bins: int | None = None,
         device: str | None = None,
@@ -234,6 +239,7 @@ class FairRepresentation(ClassifierMixin, Estimator):
         self.categorical = categorical
         self.min_category_rows = min_category_rows
         self.missing = missing
+        self.literal = literal
         self.scale = scale
         self.bins = bins
         self.device = device
@@ -368,7 +374,7 @@ class FairRepresentation(ClassifierMixin, Estimator):
         """The table and options of a fit, and the labels that occur in `y`."""
         if self.form not in _FORMS:
             raise ValueError(f"form must be one of {_FORMS}, not {self.form!r}")
-        inputs = Inputs(X, min_rows=2)
+        inputs = Inputs(X, self._reading_for_fit(), min_rows=2)
         roles, specs = inputs.put_groups(sensitive_features, self.sensitive)
         target, labels, weight = None, None, None
         if y is not None:
@@ -387,6 +393,8 @@ class FairRepresentation(ClassifierMixin, Estimator):
             roles.append(person)
         if target is not None:
             column = inputs.column_named(target)
+            if column.cells.ndim > 1:
+                raise ValueError("y takes a label for each row, not a list")
             if weight is not None and (weights := inputs.column_named(weight)).values is None:
                 column = Column(column.cells[weights.cells != 0], column.values)
             labels = distinct_labels(y, column)

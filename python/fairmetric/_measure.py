@@ -11,7 +11,7 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import _safe_indexing
 
 from fairmetric import _engine
-from fairmetric._base import Names, RandomState, count_threads, draw_seed
+from fairmetric._base import Missing, Names, RandomState, count_threads, draw_seed
 from fairmetric._column import spell
 from fairmetric._inputs import Inputs, as_list, one_column, some_columns
 from fairmetric._lfr import FairRepresentation
@@ -38,6 +38,8 @@ def measure(
     threshold: float | None = None,
     sample_weight: Any = None,
     ids: Any = None,
+    missing: Missing = None,
+    literal: Names = None,
     fairness: str | None = None,
     confidence: float = 0.95,
     probes: bool = True,
@@ -63,7 +65,8 @@ def measure(
         Keeps every label as a class of its own.
     threshold : float
         Without `decision`, the score from which one is positive; 0.5 for probabilities.
-    sample_weight, ids, fairness, confidence, probes : as in `audit`
+    missing : as for `FairRepresentation`
+    sample_weight, ids, literal, fairness, confidence, probes : as in `audit`
     """
     inputs = Inputs.like(some_columns(sensitive_features)[0], "sensitive_features")
     outputs = {"score": score, "decision": decision, "code": code}
@@ -73,6 +76,7 @@ def measure(
         options[role] = [inputs.add(source, role) for source in sources]
     options.update(
         positive=None if positive is None else spell(positive),
+        missing=None if missing is None else [spell(value) for value in as_list(missing)],
         multiclass=multiclass,
         threshold=threshold,
         weight=None if sample_weight is None else inputs.put_weights(sample_weight),
@@ -82,6 +86,7 @@ def measure(
         probes=probes,
         seed=draw_seed(random_state),
     )
+    inputs.reading = inputs.reading.with_literal(as_list(literal))
     threads = count_threads(n_jobs)
     return announced(*_engine.measure(inputs.table(threads), options, threads))
 

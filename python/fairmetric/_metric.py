@@ -9,16 +9,10 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.validation import check_is_fitted
 
 from fairmetric import _engine
-from fairmetric._answers import read_answers
+from fairmetric._answers import item_names, read_answers, three_columns, triplet_rows
 from fairmetric._base import Estimator, Missing, Names, Path, RandomState, count_threads
 from fairmetric._column import read_column
-from fairmetric._inputs import (
-    Inputs,
-    item_names,
-    one_column,
-    three_columns,
-    triplet_rows,
-)
+from fairmetric._inputs import Inputs, one_column, series_of
 from fairmetric._messages import InputNotice, announce, warn, warn_of_both
 
 if TYPE_CHECKING:
@@ -54,7 +48,8 @@ class TripletMetric(Estimator):
         "identity" draws the metric towards the Euclidean distance of the columns as given.
     triplet_format : "ordered" (default), "odd-one-out", "choice" or "ranking"
         What a row of `triplets` holds. A choice is (anchor, left, right, chosen), and a ranking the
-        anchor and then items from the nearest to the farthest.
+        anchor and then items from the nearest to the farthest. Odd-one-out has the odd one last,
+        or a fourth column that says which it is.
     ranked : int, default all
         How many of a ranking's items are in order.
     one_means : "similar", "dissimilar", "first" or "second"
@@ -63,8 +58,8 @@ class TripletMetric(Estimator):
         Keeps this share of the answers, or of the labelled rows, out of the fit for `report_`.
     init : fitted TripletMetric or path
         Starts from this model, and keeps its encoding, kind and rank.
-    features, ignore, categorical, min_category_rows, missing, scale, bins, device, adapter,
-    gpu_memory
+    features, ignore, categorical, min_category_rows, missing, literal, scale, bins, device,
+    adapter, gpu_memory
         As for `FairRepresentation`.
     solver : "auto" (default), "newton", "lbfgs" or "projected-gradient"
     sample : "auto" (default) or "off"
@@ -107,6 +102,7 @@ class TripletMetric(Estimator):
         categorical: Names = None,
         min_category_rows: int | None = None,
         missing: Missing = None,
+        literal: Names = None,
         scale: str | None = None,
         bins: int | None = None,
         device: str | None = None,
@@ -136,6 +132,7 @@ class TripletMetric(Estimator):
         self.categorical = categorical
         self.min_category_rows = min_category_rows
         self.missing = missing
+        self.literal = literal
         self.scale = scale
         self.bins = bins
         self.device = device
@@ -179,7 +176,7 @@ class TripletMetric(Estimator):
             raise ValueError("a metric needs triplets, or X and class labels y")
         if from_labels and any(v is not None for v in (weights, self.triplet_format, self.ranked)):
             raise ValueError("weights, triplet_format and ranked are for answers, not for labels")
-        inputs = None if X is None else Inputs(X, min_rows=3)
+        inputs = None if X is None else Inputs(X, self._reading_for_fit(), min_rows=3)
         roles = []
         if inputs is not None and y is not None:
             y = one_column(y)
@@ -195,7 +192,7 @@ class TripletMetric(Estimator):
         if test is not None:
             if inputs is None or not from_labels or not isinstance(test, tuple) or len(test) != 2:
                 raise ValueError("test must be (X, y), for a fit from class labels")
-            tested = Inputs(test[0])
+            tested = Inputs(test[0], inputs.reading)
             if tested.given_names is None or inputs.given_names is None:
                 if tested.width != inputs.width:
                     raise ValueError(f"test has {tested.width} columns, but X has {inputs.width}")
@@ -268,7 +265,8 @@ class TripletMetric(Estimator):
         """
         if triplets is None and y is None:
             raise ValueError("a score needs triplets or class labels y")
-        if triplets is not None and self.triplet_format not in (None, "ordered"):
+        is_wide = series_of(triplets) is not None and triplets.shape[1] > 3
+        if triplets is not None and (is_wide or self.triplet_format not in (None, "ordered")):
             found = self.compare(X if self.items_ is None else None, triplets=triplets)
             lead = found["far_distance"] - found["near_distance"]
             return float(np.mean(lead[~np.isnan(lead)] > 0))

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from fairmetric import _engine
 from fairmetric._column import read_column
+from fairmetric._lists import is_nested
 
 DRAWN_ROWS = 1 << 16
 # One more than the engine takes as groups or undeclared categories, and as declared ones.
@@ -81,6 +82,11 @@ def merged(pilots: Sequence[Pilot], recipe: Recipe) -> Pilot:
 
 def _witnesses(column: Any, is_declared: bool, each: int) -> NDArray[np.intp]:
     """The first rows with each value, as far as they could be categories, and any extremes."""
+    if is_nested(column):
+        gaps = column.isna().to_numpy()
+        return np.array([gaps.argmax(), gaps.argmin()], np.intp)
+    if pd.api.types.is_timedelta64_dtype(column):
+        column = column.dt.total_seconds()
     is_number = pd.api.types.is_numeric_dtype(column) and not is_declared
     most = _MOST_LEVELS if is_declared or column.dtype == "category" else _MOST_VALUES
     # A measurement shows itself early, which saves hashing the rest.

@@ -9,7 +9,8 @@ from dask.delayed import delayed
 from distributed import Client
 
 from fairmetric import _engine, _pilot
-from fairmetric._column import Column, read_column
+from fairmetric._column import Column
+from fairmetric._reading import Reading
 
 # The results that one task merges.
 _FAN_IN = 16
@@ -18,9 +19,11 @@ _FAN_IN = 16
 class Part:
     """One partition. If Dask moves it or spills it, its encoded rows are made again."""
 
-    def __init__(self, frame: Any) -> None:
+    def __init__(self, frame: Any, reading: Reading) -> None:
         self.rows = len(frame)
-        self._columns = {name: _compact(read_column(column)) for name, column in frame.items()}
+        self._columns = {
+            name: _compact(reading.read(name, column)) for name, column in frame.items()
+        }
         self._shard = _engine.Shard()
 
     def __getstate__(self) -> Any:
@@ -67,9 +70,9 @@ def _merged(items: list[Any], merge: Callable[[list[Any]], Any]) -> Any:
 class Shards:
     """Puts the engine's questions to all partitions. Dask makes again whatever a worker loses."""
 
-    def __init__(self, client: Client, frame: Any, recipe: _pilot.Recipe) -> None:
+    def __init__(self, client: Client, frame: Any, recipe: _pilot.Recipe, reading: Reading) -> None:
         partitions = frame.to_delayed()
-        parts = [delayed(Part)(partition) for partition in partitions]
+        parts = [delayed(partial(Part, reading=reading))(partition) for partition in partitions]
         draw = delayed(partial(_pilot.of_partition, recipe=recipe))
         pilots = [draw(partition, number) for number, partition in enumerate(partitions)]
         pilot = _merged(pilots, delayed(partial(_pilot.merged, recipe=recipe)))

@@ -26,6 +26,7 @@ from fairmetric._inputs import as_list
 from fairmetric._lfr import WHOLE_FORMS, FairRepresentation
 from fairmetric._messages import announce, announcing_a_miss
 from fairmetric._pilot import Recipe
+from fairmetric._reading import plain
 from fairmetric._report import Audit, announced
 from fairmetric._shards import Shards
 
@@ -48,7 +49,12 @@ def fit(
     """
     _check(estimator, frame, target=target, sample_weight=sample_weight)
     frame, roles = _with_weights(frame, sample_weight), as_list(target) + as_list(sample_weight)
-    shards = Shards(_client(client), frame, _recipe(estimator, frame, sample_weight))
+    shards = Shards(
+        _client(client),
+        frame,
+        _recipe(estimator, frame, sample_weight),
+        estimator._reading_for_fit(),
+    )
     rows = shards.pilot.frame
     y, weights = (None if name is None else rows[name] for name in (target, sample_weight))
     inputs, options, labels = estimator._prepare(
@@ -106,7 +112,8 @@ def audit(
     _check(estimator, frame, sample_weight=sample_weight)
     check_is_fitted(estimator)
     seed = draw_seed(random_state)
-    shards = Shards(_client(client), _with_weights(frame, sample_weight), Recipe(seed))
+    reading = estimator._reading(estimator._model).only(estimator.columns_)
+    shards = Shards(_client(client), _with_weights(frame, sample_weight), Recipe(seed), reading)
     threads = count_threads(estimator.n_jobs)
     pilot = shards.rows_for(estimator._inputs(shards.pilot.frame).table(threads))
     options: dict[str, Any] = {"sensitive": as_list(sensitive), "weight": sample_weight}
@@ -135,9 +142,6 @@ def _check(estimator: Any, frame: Any, **columns: Any) -> None:
 
 
 def _recipe(estimator: Any, frame: Any, weight: str | None) -> Recipe:
-    def plain(name: str) -> str:
-        return re.sub(r"[\W_]", "", name).lower()
-
     specs = [str(spec) for spec in as_list(estimator.sensitive)]
     named = {plain(name) for spec in specs for name in (spec, re.split("[=<>]", spec)[0])}
     roles = [name for name in frame.columns if plain(name) in named]

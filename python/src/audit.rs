@@ -29,7 +29,7 @@ pub fn measure(
     let (auditor, table) = (auditor(options)?, Arc::clone(&table.0));
     let outputs = configure!(Outputs::new(), options;
         target: String, positive: String, multiclass, score: String, threshold, decision: String,
-        code: String, released: Vec<String>, features: Vec<String>);
+        code: String, released: Vec<String>, features: Vec<String>, missing: Vec<String>);
     interruptibly(options.py(), threads, Arc::default(), move || {
         let mut audit = auditor.measure(&table, &outputs)?;
         (audit.notices, audit.warnings) = both(&audit.diagnostics);

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use fairmetric::ndarray::ArrayView1;
 use fairmetric::{Table, TripletOptions, Triplets};
 use numpy::{PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyValueError;
@@ -13,32 +12,48 @@ use crate::options::{Setting, configure};
 use crate::work::{exception, pool};
 
 #[derive(FromPyObject)]
-enum Column<'py> {
-    Numbers(PyReadonlyArray1<'py, f64>),
-    /// Indices into the values; a negative one is a missing cell.
-    Categories(PyReadonlyArray1<'py, i64>, Vec<String>),
+enum Matrix<'py> {
+    F64(PyReadonlyArray2<'py, f64>),
+    F32(PyReadonlyArray2<'py, f32>),
 }
 
-/// A [`Column`] that can be read without the GIL.
-enum View<'a> {
-    Numbers(ArrayView1<'a, f64>),
-    Categories(ArrayView1<'a, i64>, &'a [String]),
+#[derive(FromPyObject)]
+enum Column<'py> {
+    F64(PyReadonlyArray1<'py, f64>),
+    F32(PyReadonlyArray1<'py, f32>),
+    Lists(Matrix<'py>),
+    /// Indices into the values; a negative one is a missing cell.
+    Categories(PyReadonlyArray1<'py, i64>, Vec<String>),
+    /// Why it was not read.
+    Unread(String),
+}
+
+/// Adds a column to a table, without the GIL.
+type Step<'a> = Box<dyn FnOnce(Table) -> fairmetric::Result<Table> + Send + 'a>;
+
+/// Makes a [`Step`] of a call on a view of an array.
+macro_rules! step {
+    ($array:expr, |$table:pat_param, $view:ident| $call:expr) => {{
+        let $view = $array.as_array();
+        Box::new(move |$table: Table| $call) as Step<'_>
+    }};
 }
 
 impl Column<'_> {
-    fn view(&self) -> View<'_> {
+    fn step<'a>(&'a self, name: &'a str) -> Step<'a> {
         match self {
-            Self::Numbers(numbers) => View::Numbers(numbers.as_array()),
-            Self::Categories(codes, values) => View::Categories(codes.as_array(), values),
-        }
-    }
-}
-
-fn append(table: Table, (name, column): (&String, View<'_>)) -> fairmetric::Result<Table> {
-    match column {
-        View::Numbers(numbers) => table.with_numbers(name, numbers.iter().copied()),
-        View::Categories(codes, values) => {
-            table.with_categories(name, values, codes.iter().map(|&code| code.try_into().ok()))
+            Self::F64(array) => step!(array, |table, view| table.with_floats(name, view)),
+            Self::F32(array) => step!(array, |table, view| table.with_floats(name, view)),
+            Self::Lists(Matrix::F64(array)) => {
+                step!(array, |table, view| table.with_list(name, view))
+            }
+            Self::Lists(Matrix::F32(array)) => {
+                step!(array, |table, view| table.with_list(name, view))
+            }
+            Self::Categories(codes, values) => step!(codes, |table, view| {
+                table.with_categories(name, values, view.iter().map(|&code| code.try_into().ok()))
+            }),
+            Self::Unread(reason) => Box::new(move |table| Ok(table.without_column(name, reason))),
         }
     }
 }
@@ -50,21 +65,25 @@ pub struct PyTable(pub Arc<Table>);
 impl PyTable {
     /// The columns of `matrix` as `c1`, `c2`, …, and then the named columns.
     #[new]
+    #[pyo3(signature = (matrix, columns, threads, literal = Vec::new()))]
     fn new(
         py: Python<'_>,
-        matrix: Option<PyReadonlyArray2<'_, f64>>,
+        matrix: Option<Matrix<'_>>,
         columns: Vec<(String, Column<'_>)>,
         threads: usize,
+        literal: Vec<String>,
     ) -> PyResult<Self> {
-        let matrix = matrix.as_ref().map(|matrix| matrix.as_array());
-        let views: Vec<_> = columns.iter().map(|(name, column)| (name, column.view())).collect();
+        let start = matrix.as_ref().map(|matrix| match matrix {
+            Matrix::F64(array) => step!(array, |_, view| Table::from_floats(view)),
+            Matrix::F32(array) => step!(array, |_, view| Table::from_floats(view)),
+        });
+        let steps = Vec::from_iter(
+            start.into_iter().chain(columns.iter().map(|(name, own)| own.step(name))),
+        );
         py.detach(|| {
-            let start = match matrix {
-                Some(matrix) => pool(threads)?.install(|| Table::from_array(matrix)),
-                None => Ok(Table::new()),
-            };
-            let table = start.and_then(|table| views.into_iter().try_fold(table, append));
-            Ok(Self(Arc::new(table.map_err(exception)?)))
+            let build = || steps.into_iter().try_fold(Table::new(), |table, step| step(table));
+            let table = pool(threads)?.install(build);
+            Ok(Self(Arc::new(table.map_err(exception)?.literal(literal))))
         })
     }
 }

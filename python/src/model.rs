@@ -61,6 +61,10 @@ impl PyModel {
         (self.to_json(),)
     }
 
+    fn reads_raw_values(&self) -> bool {
+        self.0.reads_raw_values()
+    }
+
     fn to_json(&self) -> String {
         self.0.to_json()
     }

@@ -26,6 +26,12 @@ fn parameter(Setting { name, value, .. }: &Setting) -> Option<String> {
         name => name,
     };
     Some(match value {
+        // A rule such as `pay>50` is for y to follow.
+        Some(rule) if name == "y" && rule.contains('>') => {
+            let (sign, number) =
+                rule[rule.rfind('>').unwrap_or(0)..].split_at(1 + usize::from(rule.contains(">=")));
+            format!("y {sign} {number}")
+        }
         None => name.to_owned(),
         Some(list) if name == "missing" && list.contains(',') => {
             format!("{name}=[{}]", list.split(',').map(literal).collect::<Vec<_>>().join(", "))

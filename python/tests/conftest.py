@@ -20,8 +20,10 @@ def cli():
     """Runs the `fairmetric` program, and returns its output, parsed if it is JSON."""
     program = os.environ.get("FAIRMETRIC_BIN", ROOT / "target/debug/fairmetric")
 
-    def run(*arguments):
-        done = subprocess.run([program, *map(str, arguments)], capture_output=True, text=True)
+    def run(*arguments, memory=None):
+        cap = ["prlimit", f"--data={memory}"] if memory else []
+        words = [*cap, program, *map(str, arguments)]
+        done = subprocess.run(words, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout) if "--json" in arguments else done.stdout
 

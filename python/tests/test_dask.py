@@ -269,3 +269,22 @@ def test_killing_a_worker_in_the_middle_changes_nothing(client, monkeypatch, set
         assert model_file(on_dask.fit(estimator, frame, "hired")) == expected
     client.wait_for_workers(2)
     assert killed and killed[0] not in client.run(os.getpid).values()
+
+
+def test_lists_durations_and_partitions_are_read_as_in_memory(client, tmp_path):
+    rows = applicants(7, 70_000)
+    points = np.column_stack([rows.pop("skill"), np.arange(len(rows)) % 7]).astype("f4")
+    rows["point"], rows["tags"] = list(points), [["a"], ["b", "c"]] * 35_000
+    rows["wait"] = pd.to_timedelta(rows.pop("years"), unit="D")
+    rows.to_parquet(tmp_path / "table", partition_cols=["team"])
+    frame = dd.read_parquet(tmp_path / "table", dtype_backend="pyarrow")
+    model = on_dask.fit(FairRepresentation(sensitive="group", ignore="tags"), frame, "hired")
+    assert model.columns_ == ["point[0]", "point[1]", "wait", "team"]
+    rows = frame.compute()
+    local = clone(model).fit(rows, rows.hired)
+    assert model.score(rows, rows.hired) == pytest.approx(local.score(rows, rows.hired), abs=0.005)
+    np.testing.assert_array_equal(on_dask.predict(model, frame).compute(), model.predict(rows))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", fairmetric.ModelWarning)
+        found = on_dask.audit(model, frame, probes=False)["accuracy"]
+    assert found == pytest.approx(model.score(rows, rows.hired))

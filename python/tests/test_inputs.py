@@ -110,7 +110,7 @@ def test_several_sensitive_columns_are_crossed(people):
 def test_columns_are_found_by_name_and_arrays_by_position(people):
     model = fit(people)
     expected = model.predict_proba(people)
-    shuffled = people[["team", "years", "skill"]].assign(notes=[[1]] * len(people))
+    shuffled = people[["team", "years", "skill"]].assign(notes=[["a"]] * len(people))
     assert (model.predict_proba(shuffled) == expected).all()
     assert (model.predict_proba(as_polars(people)) == expected).all()
     with pytest.warns(UserWarning, match="does not have valid feature names"):
@@ -208,7 +208,7 @@ def test_bad_data_is_named(people):
     with pytest.raises(ValueError, match="sensitive='years>"):
         model.fit(people, people.hired, sensitive_features=people.years)
     with pytest.raises(TypeError, match="in the column `notes`"):
-        fit(people.assign(notes=[[1]] * len(people)))
+        fit(people.assign(notes=[["a"]] * len(people)))
     with pytest.raises(ValueError, match="column `skill`: `inf` is not a finite number"):
         fit(people.assign(skill=people.skill.where(people.index != 3, np.inf)))
 

@@ -12,6 +12,16 @@ use crate::io::{
 /// The spellings of a missing cell besides an empty one, unless they are the usual ones.
 pub(crate) type Marks = Option<Arc<[String]>>;
 
+/// How typed values become numbers. A model keeps the rules that it was fitted under.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum ReadingRules {
+    /// A duration is the whole number that its file holds, in whatever unit.
+    Raw,
+    /// A duration is in seconds.
+    #[default]
+    Typed,
+}
+
 /// Some of a table's rows.
 pub(crate) trait Rows: Iterator<Item = usize> + Clone {}
 impl<T: Iterator<Item = usize> + Clone> Rows for T {}
@@ -22,16 +32,31 @@ pub(crate) struct Columns<'a> {
     pub missing: Marks,
     /// Columns that have a role, and so are never suggested for another.
     pub taken: Vec<String>,
+    /// Whether a model brings the rules, so that only another fit could change them.
+    pub is_stored: bool,
+    pub rules: ReadingRules,
 }
 
 impl<'a> Columns<'a> {
     pub fn new(table: &'a Table, missing: &Marks, taken: &[impl ToString]) -> Self {
         let taken = taken.iter().map(ToString::to_string).collect();
-        Self { table, missing: missing.clone(), taken }
+        Self {
+            table,
+            missing: missing.clone(),
+            taken,
+            is_stored: false,
+            rules: ReadingRules::Typed,
+        }
     }
 
     pub fn get(&self, name: &str) -> Result<Cells<'a>> {
-        Ok(Cells::new(self.table, self.table.find(name, &self.taken)?, &self.missing))
+        Ok(Cells::under(self.rules, self.table, self.table.find(name, &self.taken)?, &self.missing))
+    }
+
+    /// The column of that name, or a list's elements.
+    pub fn get_all(&self, name: &str) -> Result<Vec<Cells<'a>>> {
+        let cells = |index| Cells::under(self.rules, self.table, index, &self.missing);
+        Ok(self.table.find_all(name, &self.taken)?.map(cells).collect())
     }
 }
 
@@ -49,7 +74,13 @@ pub(crate) struct Cells<'a> {
 
 impl<'a> Cells<'a> {
     pub fn new(table: &'a Table, index: usize, marks: &Marks) -> Self {
+        Self::under(ReadingRules::Typed, table, index, marks)
+    }
+
+    pub fn under(rules: ReadingRules, table: &'a Table, index: usize, marks: &Marks) -> Self {
         let (name, column) = (&table.header.names[index], &table.columns[index]);
+        let column =
+            column.ticks.as_deref().filter(|_| rules == ReadingRules::Raw).unwrap_or(column);
         let given = || marks.iter().flat_map(|marks| marks.iter());
         let missing =
             marks.clone().map(|marks| (marks, given().map(|mark| Key::of(mark)).collect()));
@@ -112,23 +143,33 @@ impl<'a> Cells<'a> {
     /// The setting under which this cell is missing if it was not, or the reverse, and the rest of
     /// the table reads as it did.
     pub fn with_mark_toggled(&self, row: usize) -> Diagnostic {
+        let (cell, mut marks) = (self.column.text(row), self.marks());
+        marks.retain(|mark| fold(mark) != fold(&cell));
+        marks.extend((!self.number(row).is_nan()).then_some(&*cell));
+        message!([missing = Vec::from_iter(marks).join(",")])
+    }
+
+    /// The setting under which these values are missing too.
+    pub fn with_marks(&self, more: &[String]) -> Diagnostic {
+        let mut marks = self.marks();
+        marks.extend(more.iter().map(String::as_str));
+        message!([missing = Vec::from_iter(marks).join(",")])
+    }
+
+    /// The spellings of a missing value that were given, or else the usual ones that the table has.
+    fn marks(&self) -> BTreeSet<&str> {
         let usual = self.table.columns.iter().flat_map(Column::entries).filter(|t| is_missing(t));
         let given = self.missing.as_ref().map(|marks| marks.0.iter().map(String::as_str).collect());
         let mut marks: BTreeSet<&str> = given.unwrap_or_else(|| usual.collect());
-        let cell = self.column.text(row);
-        marks.retain(|mark| !mark.is_empty() && fold(mark) != fold(&cell));
-        marks.extend((!self.number(row).is_nan()).then_some(&*cell));
-        message!([missing = Vec::from_iter(marks).join(",")])
+        marks.remove("");
+        marks
     }
 
     /// The error for a cell that should be a number. `advice` is for one that is plain text.
     pub fn number_error(&self, row: usize, advice: Diagnostic) -> Error {
         let (cell, notation) = (self.column.text(row), self.column.notation);
         let mark = if notation == Notation::Comma { "comma" } else { "point" };
-        let is_word = |column: &Column| column.text(0).contains(char::is_alphabetic);
-        let is_header = row == 0 && self.table.are_lines && self.table.columns.iter().all(is_word);
         let problem = match (parse(&cell, '.'), parse(&cell, ',')) {
-            (None, None) if is_header => message!("a number; ").then(self.table.second_header(row)),
             (None, None) => message!("a number; " advice),
             (Some(a), Some(b)) if a != b => message!("clear: it is " (spell(a)) " with a decimal "
                 "point and " (spell(b)) " with a decimal comma" {"; say which with " [decimal]}),

@@ -92,6 +92,14 @@ impl<'a> Dataset<'a> {
         weights: Option<Weights>,
         notices: &mut Notices,
     ) -> Result<Self> {
+        let counts = Weights::counts(&weights);
+        let splits = roles.1.iter().flat_map(|sensitive| &sensitive.splits);
+        for split in splits.chain(roles.0.as_ref().map(|target| &target.split)) {
+            split.refuse_codes(
+                &columns,
+                (0..columns.table.rows()).filter(move |&row| counts(row)),
+            )?;
+        }
         let dataset = Self::read_part(columns, roles, weights, notices)?;
         if !dataset.usable.iter().any(|&row| dataset.is_labelled(row)) {
             bail!(Data, (dataset.columns.table.name()) ": no row has both a target and a sensitive value");

@@ -2,11 +2,14 @@
 
 mod answers;
 mod cells;
+mod codes;
 mod dataset;
 pub(crate) mod encoder;
 mod features;
 pub(crate) mod key;
 mod levels;
+mod measurement;
+mod other_forms;
 mod people;
 pub(crate) mod sensitive;
 pub(crate) mod split;
@@ -17,7 +20,7 @@ mod triplets;
 mod verdicts;
 
 pub(crate) use answers::{Answers, Sides, Triplet};
-pub(crate) use cells::{Columns, Marks};
+pub(crate) use cells::{Columns, Marks, ReadingRules};
 pub(crate) use dataset::{Dataset, Presence, Weights};
 pub(crate) use encoder::{Bound, Encoder, TrainingRows};
 pub use encoder::{Encoding, Scale};

@@ -6,9 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::cells::{Cells, Columns};
 use super::key::{finder, is_number};
+use super::measurement::Measurement;
 use super::split::{NO_GROUP, Split, Test};
 use crate::diagnostic::{Notices, Result, bail};
-use crate::io::{quoted, spell};
+use crate::io::quoted;
 
 /// After crossing.
 pub(crate) const MAX_GROUPS: usize = 1024;
@@ -39,7 +40,10 @@ impl Sensitive {
             let (cells, rule) = Split::parse(columns, spec)?;
             let column = cells.name.to_owned();
             let split = match rule {
-                "" => Split { column, test: Test::Values(values(&cells, true)?) },
+                "" => {
+                    cells.refuse_words(0..cells.table.rows(), columns.is_stored)?;
+                    Split { column, test: Test::Values(values(&cells, true)?) }
+                }
                 rule => Split::by_rule(&cells, rule, ROLE)?,
             };
             sensitive.splits.extend((!sensitive.splits.contains(&split)).then_some(split));
@@ -142,13 +146,8 @@ fn values(cells: &Cells<'_>, is_fit: bool) -> Result<Vec<String>> {
             return Ok(values);
         }
     }
-    let sample = (0..rows.min(10_000)).map(|row| cells.number(row));
-    let mut sample: Vec<f64> = sample.filter(|value| value.is_finite()).collect();
-    sample.sort_by(f64::total_cmp);
-    match sample.get(sample.len() / 2).copied().map(spell) {
-        Some(median) => bail!(Data, "{about} has too many different numbers to make each a group; "
-            "split it at a threshold in the form 'age>25', such as its median: "
-            [sensitive = format!("{name}>{median}")]),
+    match Measurement::of(cells).map(|measurement| measurement.as_groups()) {
+        Some(problem) => bail!(Data, "{about} " problem),
         None => bail!(Limit, "{about} has more values than the limit of {MAX_GROUPS} groups; set "
             "one against the rest with " [sensitive = format!("{name}=VALUE")]),
     }

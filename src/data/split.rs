@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::cells::{Cells, Columns};
-use super::key::{Key, place_of};
+use super::cells::{Cells, Columns, Rows};
+use super::key::{Key, flag, is_number, place_of};
 use crate::diagnostic::{Notices, Result, bail, message};
 use crate::io::{Notation, Value, listed, quoted, spell, trim};
 
@@ -69,6 +69,23 @@ impl Split {
         let value = values.remove(place);
         values.retain(|other| Key::of(other) == Key::of(&value));
         Ok(Self { column, test: Test::Equals(value, values) })
+    }
+
+    /// Refuses codes for a missing value that would count as values. A word that the split names shows
+    /// that its column holds words.
+    pub(super) fn refuse_codes(&self, columns: &Columns<'_>, rows: impl Rows) -> Result<()> {
+        let cells = columns.get(&self.column)?;
+        let is_plain = |value: &String| is_number(value) || flag(value).is_some();
+        match &self.test {
+            Test::Compare(_, limit) => cells.refuse_far_codes(rows, *limit, columns.is_stored),
+            Test::Equals(value, _) if is_number(value) => {
+                cells.refuse_words(rows, columns.is_stored)
+            }
+            Test::Values(values) if values.iter().all(is_plain) => {
+                cells.refuse_words(rows, columns.is_stored)
+            }
+            _ => Ok(()),
+        }
     }
 
     pub fn spec(&self) -> String {

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::cells::{Cells, Columns, Rows};
-use super::key::{Key, are_flags, flag, place_of};
+use super::key::{Key, are_flags, flag, is_number, place_of};
+use super::measurement::Measurement;
 use super::split::{MAX_LEVELS, NO_GROUP, Split, Test};
 use crate::diagnostic::{Notices, Result, bail, message};
 use crate::io::{listed, quoted};
@@ -11,6 +12,8 @@ use crate::io::{listed, quoted};
 /// The label of a row whose target is missing.
 pub(crate) const NO_LABEL: u8 = u8::MAX;
 const ROLE: &str = "the target ";
+/// So few numbers are grades, even if they have fractions.
+const FEW_LABELS: usize = 11;
 
 /// A column and its classes. Of two, the positive one is the last.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,11 +48,23 @@ impl Target {
         } else if rule.starts_with(['<', '>']) {
             return Split::by_rule(&cells, rule, ROLE).map(Self::new);
         }
+        let rule = positive.map_or(rule.to_owned(), |label| format!("={label}"));
+        if rule.get(1..).is_none_or(is_number) {
+            cells.refuse_words(rows.clone(), columns.is_stored)?;
+        }
         let limit = if multiclass { Self::MAX_CLASSES } else { MAX_LEVELS };
-        let Some(mut labels) = cells.values(rows, limit) else {
+        let labels = cells.values(rows, limit);
+        let count = labels.as_ref().map_or(usize::MAX, Vec::len);
+        if (labels.is_none() || (rule.is_empty() && !multiclass && count > FEW_LABELS))
+            && let Some(measurement) = Measurement::of(&cells)
+            && (count > Self::MAX_CLASSES || measurement.has_fractions())
+        {
+            let problem = measurement.as_target();
+            bail!(Data, "{about} " problem);
+        }
+        let Some(mut labels) = labels else {
             bail!(Limit, "{about} has more labels than the limit of {limit}");
         };
-        let rule = positive.map_or(rule.to_owned(), |label| format!("={label}"));
         match (rule.get(1..).map(|label| place_of(label, &labels)), labels.len()) {
             (_, 0) => bail!(Data, "{about} has no values"),
             (None | Some(Some(_)), 1) => bail!(Data, "{about} has only one label, "
@@ -58,6 +73,10 @@ impl Target {
             (Some(_), _) => return Split::by_rule(&cells, &rule, ROLE).map(Self::new),
             // The later of the two is also the obvious one of 0/1, false/true and no/yes.
             (None, count) if count == 2 || multiclass => {}
+            (None, count) if count > Self::MAX_CLASSES => {
+                bail!(Data, "{about} has {count} different "
+                "values (" (listed(&labels)) "), as names and ids do; pick one with " [positive])
+            }
             (None, count) => bail!(Data, "{about} has {count} labels (" (listed(&labels))
                 "); pick one with " [positive] ", give a rule such as 'grade>=10', or keep all "
                 "with " [multiclass]),
@@ -81,7 +100,12 @@ impl Target {
         if !rule.is_empty() && multiclass {
             bail!(Usage, "{about} has a rule, which takes no "[multiclass]);
         } else if !rule.is_empty() {
-            return Split::by_rule(&cells, rule, ROLE).map(Self::new);
+            let split = Split::by_rule(&cells, rule, ROLE)?;
+            return split.refuse_codes(columns, rows).map(|()| Self::new(split));
+        } else if positive.is_none_or(is_number)
+            && truth.is_none_or(|truth| truth.classes.iter().all(|own| is_number(own)))
+        {
+            cells.refuse_words(rows.clone(), columns.is_stored)?;
         }
         let Some(values) = cells.values(rows, Self::MAX_CLASSES) else {
             bail!(Limit, "{about} has more values than the limit of " (Self::MAX_CLASSES)

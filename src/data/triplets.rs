@@ -38,14 +38,19 @@ impl Triplets {
         let (mut answers, mut items) = (Answers::default(), Vec::<u32>::new());
         answers.triplets.reserve(self.len());
         let (mut unknown, mut twice, mut unanswered, file) = (0, 0, 0, self.answers.name());
-        let weigh = self.weigher();
+        let (weigh, ordered) =
+            (self.weigher(), self.options.ranked.map_or(self.items, |ranked| ranked + 1));
         self.walk(naming, true, notices, |row, entries, comparisons| {
             let Some(comparisons) = comparisons else {
                 unanswered += 1;
                 return Ok(());
             };
+            // A ranking's unordered items each stand alone, so one that is a repeat spoils no other.
+            let is_repeat = |at: usize| {
+                at >= ordered && entries[at].is_some() && entries[..at].contains(&entries[at])
+            };
             items.clear();
-            items.extend(entries.iter().flatten());
+            items.extend(entries[..ordered].iter().flatten());
             let is_twice = match (self.options.format, &items[..]) {
                 (TripletFormat::Quadruplets, &[a, b, c, d]) => {
                     a == b || c == d || [a, b] == [c, d] || [a, b] == [d, c]
@@ -55,7 +60,9 @@ impl Triplets {
             let (weight, mut is_new) = (weigh(row)?, true);
             for columns in comparisons {
                 match columns.map(|at| entries[at]) {
-                    [Some(_), Some(_), Some(_), Some(_)] if is_twice => twice += 1,
+                    [Some(_), Some(_), Some(_), Some(_)] if is_twice || is_repeat(columns[3]) => {
+                        twice += 1
+                    }
                     [Some(a), Some(b), Some(c), Some(d)] if weight > 0.0 => {
                         answers.push([[a, b], [c, d]], weight, std::mem::take(&mut is_new));
                     }
@@ -103,7 +110,7 @@ impl Triplets {
         let verdicts =
             if judged || self.verdict.is_some() { self.verdicts(notices)? } else { None };
         let verdicts = verdicts.filter(|_| judged || self.options.format != TripletFormat::Pairs);
-        let count = if verdicts.is_some() { self.items.max(3) - 1 } else { 1 };
+        let count = if verdicts.is_some() { self.on_offer().len().max(2) } else { 1 };
         let by_verdict: Vec<_> = (0..count).map(|verdict| self.comparisons(verdict)).collect();
         let item = match (naming, &self.options.id) {
             (Naming::Names(names), _) => self.by_name(names, notices),

@@ -1,25 +1,21 @@
 //! The columns of an answer that name no item: what was chosen, whether a pair is similar, and the
 //! answer's weight.
 
-use foldhash::HashSet;
-
 use super::cells::Cells;
 use super::key::{Key, flag};
 use crate::diagnostic::{Notices, Result, bail, message};
 use crate::io::{
-    OneMeans, TripletFormat, Triplets, chosen_by_one, fold, fold_name, is_missing, listed,
-    place_in_triplet, quoted, says_chosen, says_similar,
+    OneMeans, TripletFormat, Triplets, chosen_by_one, fold, fold_name, is_missing, listed, quoted,
+    says_chosen, says_similar,
 };
 
 /// More would leave f32 sums no room.
 const MAX_WEIGHT: f64 = 1e12;
-/// So many answers show a pattern that is no accident.
-const TELLING: usize = 20;
 
 /// A way to read a choice: from a row and its cell to the place among the items on offer.
 type Reading<'a> = (String, Box<dyn Fn(usize, &str) -> Option<usize> + 'a>);
 
-fn similarity(text: &str) -> Option<bool> {
+pub(super) fn similarity(text: &str) -> Option<bool> {
     match (Key::of(text) == Key::of("-1"), &*fold(text)) {
         (true, _) => Some(false),
         (_, word @ ("similar" | "same" | "dissimilar" | "different")) => says_similar(word),
@@ -37,7 +33,9 @@ impl Triplets {
     /// An unanswered question has `None`. Other formats have no verdicts.
     pub(super) fn verdicts(&self, notices: &mut Notices) -> Result<Option<Vec<Option<usize>>>> {
         match (self.options.format, self.verdict) {
-            (TripletFormat::Choice, Some(at)) => self.choices(at, notices).map(Some),
+            (TripletFormat::Choice | TripletFormat::OddOneOut, Some(at)) => {
+                self.choices(at, notices).map(Some)
+            }
             (TripletFormat::Pairs, Some(at)) => self.similarities(at, notices).map(Some),
             (TripletFormat::Pairs, None) => bail!(Data, (self.answers.name()) ": to learn from "
                 "pairs, a third column must say whether each is similar"),
@@ -90,9 +88,11 @@ impl Triplets {
     }
 
     fn readings(&self, at: usize) -> Vec<Reading<'_>> {
-        let (names, offered) = (&self.answers.header.names, self.items - 1);
+        let (names, offered) = (&self.answers.header.names, self.on_offer().len());
+        let first = self.on_offer().start;
         let by_words = move |words: Vec<String>| -> Reading<'_> {
-            let each = words.iter().zip(&names[1..]).map(|(w, n)| format!("{w} for {}", quoted(n)));
+            let each =
+                words.iter().zip(&names[first..]).map(|(w, n)| format!("{w} for {}", quoted(n)));
             let keys: Vec<Key> = words.iter().map(|word| Key::of(&fold_name(word))).collect();
             let about = Vec::from_iter(each.take(3)).join(", ");
             (
@@ -108,12 +108,22 @@ impl Triplets {
         };
         let numbers = |from: usize| Vec::from_iter((from..from + offered).map(|n| n.to_string()));
         let itself = move |row: usize, text: &str| {
-            let find =
-                |text| (1..=offered).position(|item| self.answers.columns[item].text(row) == text);
+            let find = |text| {
+                self.on_offer().position(|item| self.answers.columns[item].text(row) == text)
+            };
             find(text).or_else(|| find(text.strip_suffix(".0")?))
         };
-        let mut lists = vec![names[1..=offered].to_vec(), numbers(0), numbers(1)];
-        if offered == 2 {
+        let mut lists = vec![names[self.on_offer()].to_vec(), numbers(0), numbers(1)];
+        if offered == 3 {
+            let words = [
+                ["left", "middle", "right"],
+                ["left", "center", "right"],
+                ["left", "centre", "right"],
+                ["first", "second", "third"],
+                ["a", "b", "c"],
+            ];
+            lists.extend(words.map(|list| list.map(String::from).to_vec()));
+        } else if offered == 2 {
             lists.extend(
                 [["left", "right"], ["l", "r"], ["first", "second"], ["a", "b"]]
                     .map(|w| w.map(String::from).to_vec()),
@@ -123,13 +133,16 @@ impl Triplets {
                 lists[1..3].clone_from_slice(&[numbers(0), vec!["false".into(), "true".into()]]);
                 lists[1..3].iter_mut().filter(|_| chosen == 0).for_each(|list| list.reverse());
             }
-            // Columns that are named `right` and `left`, in that order, mean what they say.
-            let own = |word: &String| {
-                names[1..=2].iter().any(|name| fold_name(name).split(' ').any(|part| part == word))
-            };
-            for list in lists[3..].iter_mut().filter(|list| list.iter().all(own)) {
-                list.sort_by_key(|word| !fold_name(&names[1]).split(' ').any(|part| part == word));
-            }
+        }
+        // Columns that are named `right` and `left`, in that order, mean what they say.
+        let place = |word: &String| {
+            let has_it = |name: &String| fold_name(name).split(' ').any(|part| part == word);
+            names[self.on_offer()].iter().position(has_it)
+        };
+        for list in
+            lists[3..].iter_mut().filter(|list| list.iter().all(|word| place(word).is_some()))
+        {
+            list.sort_by_key(place);
         }
         let by_item: Reading<'_> = ("the chosen item itself".into(), Box::new(itself));
         lists.into_iter().map(by_words).chain([by_item]).collect()
@@ -149,7 +162,7 @@ impl Triplets {
             (&self.answers.header.names[at], || (0..column.len()).map(|row| column.text(row)));
         let is_said =
             self.chosen_by_one(at).is_some() || says_chosen(heading) || is_unnamed(heading);
-        if self.items == 3
+        if self.on_offer().len() == 2
             && !is_said
             && texts().all(|text| flag(&text).is_some() || is_missing(&text))
         {
@@ -164,7 +177,7 @@ impl Triplets {
             .filter_map(|(way, places)| Some((&way.0, places.as_ref().ok()?)));
         let Some((way, places)) = fitting.next() else {
             let row = results.iter().filter_map(|result| result.as_ref().err()).max();
-            let offered = listed(&self.answers.header.names[1..self.items]);
+            let offered = listed(&self.answers.header.names[self.on_offer()]);
             let problem = message!("does not say which of {offered} was chosen; throughout, use the "
                 "column's name, its place from 0 or from 1, or the item itself");
             return Err(self.answers.cell_error(row.copied().unwrap_or(0), at, problem));
@@ -187,52 +200,5 @@ impl Triplets {
             Some((_, weight @ 0.0..=MAX_WEIGHT)) => Ok(weight as f32),
             Some((cells, _)) => Err(cells.error(row, "is not a weight: a number from 0 to 1e12")),
         }
-    }
-
-    /// Refuses a file whose columns were taken by their order, and plainly hold something else.
-    pub(super) fn refuse_other_forms(&self) -> Result<()> {
-        let (table, rows) = (&self.answers, self.answers.rows());
-        let distinct = |at: usize| {
-            HashSet::from_iter((0..rows.min(10_000)).map(|row| table.columns[at].text(row)))
-        };
-        match self.options.format {
-            _ if !self.options.columns.is_empty() => {}
-            TripletFormat::Ordered | TripletFormat::OddOneOut => {
-                let name = &table.header.names[2];
-                let are_flags = place_in_triplet(name) != Some(2) || says_similar(name).is_some();
-                let are_flags = are_flags
-                    && (0..rows).all(|row| similarity(&table.columns[2].text(row)).is_some());
-                let is_telling =
-                    || rows >= TELLING && distinct(2).len() == 2 && distinct(0).len() > 4;
-                if are_flags && (says_similar(name) == Some(true) || is_telling()) {
-                    bail!(Data, (table.name()) ": " (quoted(name)) " only says yes or no, so these "
-                        "are pairs; give them as " [pairs] {", or if they are triplets after all, "
-                        "name their columns with " [triplet_columns]});
-                }
-            }
-            TripletFormat::Ranking | TripletFormat::Quadruplets if rows >= TELLING => {
-                let values: Vec<_> = (0..self.items).map(distinct).collect();
-                let shares = |at: usize| {
-                    let is_elsewhere = |value| {
-                        (0..self.items).any(|other| other != at && values[other].contains(value))
-                    };
-                    2 * values[at].iter().filter(|&value| is_elsewhere(value)).count()
-                        / values[at].len()
-                };
-                let lone: Vec<usize> = (1..self.items).filter(|&at| shares(at) == 0).collect();
-                let is_foreign = |&&at: &&usize| {
-                    (0..self.items)
-                        .all(|other| other == at || values[other].is_disjoint(&values[at]))
-                };
-                let foreign = lone.iter().find(is_foreign).filter(|&&at| !values[at].contains(""));
-                if let Some(&at) = foreign.filter(|_| 2 * lone.len() < self.items) {
-                    bail!(Data, (table.name()) ": " (quoted(&table.header.names[at])) " shares no "
-                        "item with the other columns; name the columns of items with "
-                        [triplet_columns]);
-                }
-            }
-            _ => {}
-        }
-        Ok(())
     }
 }

@@ -1,6 +1,8 @@
 //! The forms that answers come in, and which of a file's columns play which part.
 
-use super::{Table, fold_name, is_row_labels, listed, place_in_triplet, quoted, says_similar};
+use super::{
+    Table, fold_name, listed, place_in_triplet, quoted, says_chosen, says_similar, words_of,
+};
 use crate::diagnostic::{Diagnostic, Error, Notices, Result, bail, error, message};
 
 /// What the entries of an answer mean.
@@ -12,12 +14,13 @@ pub enum TripletFormat {
     #[default]
     Ordered,
     /// Two items that belong together, then the odd one. `(a, b, odd)` gives the triplets
-    /// `(a, b, odd)` and `(b, a, odd)`.
+    /// `(a, b, odd)` and `(b, a, odd)`. Or three items in any order, and then which is the odd one.
     OddOneOut,
     /// The anchor, the items on offer, and which was chosen as the nearest: by its column's name, by
     /// its place from 0 or from 1, or by the item itself.
     Choice,
-    /// The anchor, then items from the nearest to the farthest.
+    /// The anchor, then items from the nearest to the farthest. Columns named `positive`, `negative_1`,
+    /// `negative_2`, … are one nearer item and several in no order.
     Ranking,
     /// Two items, and whether they are similar.
     Pairs,
@@ -51,6 +54,49 @@ fn is_among(name: &str, customary: &[&str]) -> bool {
     customary.contains(&name.trim_start_matches("is ").trim_end_matches(" id"))
 }
 
+/// The columns that could hold answers. An index does only if it has the name of a part of one.
+fn free_columns(file: &Table, weight: Option<usize>) -> Vec<usize> {
+    let header = &file.header;
+    let is_part =
+        |at: usize| !header.is_row_labels(at) || place_in_triplet(&header.names[at]).is_some();
+    (0..header.names.len()).filter(|&at| is_part(at) && Some(at) != weight).collect()
+}
+
+/// Whether a name is one such as `negative_2`, `neg1`, `hard_negative` or `negatives[0]`.
+fn is_negative(name: &str) -> bool {
+    let name = words_of(name.trim_end_matches(|c: char| !c.is_alphabetic()));
+    let name = name.trim_start_matches("hard ").trim_end_matches(" ids").trim_end_matches(" id");
+    ["negative", "negatives", "neg", "negs"].contains(&name)
+}
+
+/// The anchor, the positive and the negatives, if the columns' names say that there are several.
+pub(super) fn with_negatives(
+    file: &Table,
+    named: &[String],
+    weight: Option<usize>,
+) -> Option<Vec<usize>> {
+    let names = &file.header.names;
+    let mut offered = free_columns(file, weight);
+    if !named.is_empty() {
+        let found: Result<Vec<_>> = named.iter().map(|name| file.find_all(name, &[])).collect();
+        offered = found.ok()?.into_iter().flatten().collect();
+    }
+    let (negatives, rest): (Vec<usize>, Vec<usize>) =
+        offered.iter().partition(|&&at| is_negative(&names[at]));
+    let is_positive =
+        |at: &usize| is_among(&names[*at], &["pos"]) || place_in_triplet(&names[*at]) == Some(1);
+    let (positives, mut anchors): (Vec<usize>, Vec<usize>) =
+        rest.into_iter().partition(is_positive);
+    if anchors.len() > 1 {
+        anchors.retain(|&at| place_in_triplet(&names[at]) == Some(0));
+    }
+    let fits = anchors.len() == 1
+        && positives.len() == 1
+        && (2..MAX_RANKED - 1).contains(&negatives.len());
+    let columns = [anchors, positives, negatives].concat();
+    (fits && (named.is_empty() || columns == offered)).then_some(columns)
+}
+
 /// The columns that matter, in the order of the `format`. `named` are those that the user chose.
 pub(super) fn choose(
     file: &Table,
@@ -59,9 +105,11 @@ pub(super) fn choose(
     notices: &mut Notices,
 ) -> Result<Option<Vec<usize>>> {
     let names = &file.header.names;
-    let free: Vec<usize> =
-        (0..names.len()).filter(|&at| !is_row_labels(&names[at]) && Some(at) != weight).collect();
+    let free = free_columns(file, weight);
+    let negatives =
+        with_negatives(file, named, weight).filter(|_| format == TripletFormat::Ranking);
     let chosen = match named {
+        _ if negatives.is_some() => negatives,
         [] => by_custom(names, &free, format).filter(|chosen| fits(format, chosen.len())),
         _ => Some(by_name(file, format, (named, weight))?),
     };
@@ -92,12 +140,13 @@ pub(super) fn choose(
 }
 
 fn as_choice() -> Diagnostic {
-    message!("; if a column says which item was chosen, pass "[triplet_format = "choice"])
+    message!("; if a column says which item was chosen, pass " [triplet_format = "choice"] ", or which is odd, " [triplet_format = "odd-one-out"])
 }
 
 fn fits(format: TripletFormat, columns: usize) -> bool {
     match format {
-        TripletFormat::Ordered | TripletFormat::OddOneOut => columns == 3,
+        TripletFormat::Ordered => columns == 3,
+        TripletFormat::OddOneOut => (3..=4).contains(&columns),
         TripletFormat::Choice => (4..=MAX_RANKED).contains(&columns),
         TripletFormat::Ranking => (3..=MAX_RANKED).contains(&columns),
         // Pairs to predict have no answer.
@@ -108,7 +157,10 @@ fn fits(format: TripletFormat, columns: usize) -> bool {
 
 fn needs(format: TripletFormat) -> String {
     match format {
-        TripletFormat::Ordered | TripletFormat::OddOneOut => "a triplet needs three columns".into(),
+        TripletFormat::Ordered => "a triplet needs three columns".into(),
+        TripletFormat::OddOneOut => {
+            "odd-one-out needs three items with the odd one last, or a fourth column that says which it is".into()
+        }
         TripletFormat::Choice => {
             "a choice needs four columns: the anchor, two items and which was chosen".into()
         }
@@ -155,6 +207,17 @@ fn by_custom(names: &[String], free: &[usize], format: TripletFormat) -> Option<
     match format {
         TripletFormat::Ordered | TripletFormat::OddOneOut => match [anchor, near, far] {
             [Some(anchor), Some(near), Some(far)] => columns = vec![anchor, near, far],
+            _ if format == TripletFormat::OddOneOut && free.len() > 3 => {
+                let says_odd = |name: &str| {
+                    words_of(name)
+                        .split(' ')
+                        .any(|word| word.starts_with("odd") || word == "outlier")
+                };
+                let odd = only(&says_odd)
+                    .or_else(|| only(&|name| says_chosen(name) || ["c4", "3"].contains(&name)));
+                // Any other column could be a rater's confidence, which may also run from 1 to 3.
+                arrange(0, None, Some(odd?));
+            }
             _ if format == TripletFormat::OddOneOut => columns.sort_by_key(|&at| Some(at) == far),
             _ => {}
         },
@@ -177,23 +240,35 @@ fn by_custom(names: &[String], free: &[usize], format: TripletFormat) -> Option<
 }
 
 /// Why no columns could be chosen.
-pub(super) fn wrong_width(file: &Table, format: TripletFormat, is_transposed: bool) -> Error {
-    let (width, names) = (file.columns.len(), listed(file.column_names()));
+pub(super) fn wrong_width(
+    file: &Table,
+    format: TripletFormat,
+    weight: Option<usize>,
+    is_transposed: bool,
+) -> Error {
+    let free = free_columns(file, weight);
+    let (width, names) = (free.len(), listed(free.iter().map(|&at| &file.header.names[at])));
+    let besides = if weight.is_some() { " besides the weights" } else { "" };
     match format {
-        _ if width < 3 => {
+        _ if width < 3 && weight.is_none() => {
             error!(Data, (needs(format)) ", but there are {width}" {"; check " [delimiter]})
+        }
+        _ if (width..=4).any(|more| fits(format, more)) && !fits(format, width) => {
+            error!(Data, (needs(format)) ", but there are {width}{besides} ({names})")
         }
         TripletFormat::Ordered | TripletFormat::OddOneOut if is_transposed => {
             error!(Data, "there are three rows of {width} columns; transpose the file, so that "
                 "each triplet is a row")
         }
-        TripletFormat::Ordered | TripletFormat::OddOneOut => {
+        TripletFormat::Ordered => {
             let choice = as_choice();
-            error!(Data, "there are {width} columns ({names}); name the three that matter with "
+            error!(Data, "there are {width} columns{besides} ({names}); name the three that matter with "
                 [triplet_columns = "ANCHOR,NEAR,FAR"] choice ", and for items in order of "
                 "nearness " [triplet_format = "ranking"])
         }
-        _ => error!(Data, (needs(format)) ", but there are {width} ({names}); name those that "
-            "matter with " [triplet_columns]),
+        _ => {
+            error!(Data, (needs(format)) ", but there are {width}{besides} ({names}); name those that "
+            "matter with " [triplet_columns])
+        }
     }
 }

@@ -1,10 +1,11 @@
 //! Files of answers, such as "i is more like j than k".
 
 use std::io::Read;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::answer_columns::{TripletFormat, choose, wrong_width};
+use super::answer_columns::{TripletFormat, choose, with_negatives, wrong_width};
 use super::{
     Column, Input, Limit, Notation, ReadOptions, Table, TableReader, is_missing, setters, strings,
 };
@@ -16,7 +17,7 @@ pub struct TripletOptions {
     reading: ReadOptions,
     pub(crate) columns: Vec<String>,
     pub(crate) format: TripletFormat,
-    ranked: Option<usize>,
+    pub(crate) ranked: Option<usize>,
     pub(crate) one_means: Option<super::OneMeans>,
     weight: Option<String>,
     pub(crate) id: Option<String>,
@@ -58,7 +59,7 @@ pub struct Triplets {
     pub(crate) answers: Table,
     /// How many of its columns hold items. They come first.
     pub(crate) items: usize,
-    /// The column that says which was chosen, or whether a pair is similar.
+    /// The column that says which was chosen or is odd, or whether a pair is similar.
     pub(crate) verdict: Option<usize>,
     pub(crate) weight: Option<usize>,
     pub(crate) options: TripletOptions,
@@ -114,12 +115,21 @@ impl Triplets {
         self.comparisons(0).len()
     }
 
+    /// The columns of the items that a verdict can name. Verdict 0 means the first of them.
+    pub(crate) fn on_offer(&self) -> Range<usize> {
+        usize::from(self.options.format != TripletFormat::OddOneOut)..self.items
+    }
+
     /// An answer's comparisons under a verdict, each as the columns of its a, b, c and d.
     pub(crate) fn comparisons(&self, verdict: usize) -> Vec<[usize; 4]> {
         let nearer = |near: usize, far: usize| [0, near, 0, far];
         match self.options.format {
             TripletFormat::Ordered => vec![nearer(1, 2)],
-            TripletFormat::OddOneOut => vec![nearer(1, 2), [1, 0, 1, 2]],
+            TripletFormat::OddOneOut => {
+                let [a, b, odd] =
+                    [[1, 2, 0], [0, 2, 1], [0, 1, 2]][self.verdict.map_or(2, |_| verdict)];
+                vec![[a, b, a, odd], [b, a, b, odd]]
+            }
             TripletFormat::Choice => {
                 let others = (1..self.items).filter(|&far| far != 1 + verdict);
                 others.map(|far| nearer(1 + verdict, far)).collect()
@@ -151,21 +161,26 @@ impl Triplets {
         if let Some(base @ 2..) = options.index_base {
             bail!(Usage, [index_base] " must be 0 or 1, not {base}");
         }
-        let (format, placed) =
-            (options.format, |error: Error| error.within(message!([answer_weight])));
+        let placed = |error: Error| error.within(message!([answer_weight]));
         let weight = options.weight.as_ref().map(|name| file.find(name, &[]).map_err(placed));
-        let weight = weight.transpose()?;
+        let (weight, mut options) = (weight.transpose()?, options.clone());
+        if matches!(options.format, TripletFormat::Ordered | TripletFormat::Ranking)
+            && with_negatives(file, &options.columns, weight).is_some()
+        {
+            (options.format, options.ranked) = (TripletFormat::Ranking, options.ranked.or(Some(1)));
+        }
+        let format = options.format;
         let mut answers = Table { columns: Vec::new(), header: Arc::default(), ..file.emptied() };
         let Some(mut chosen) =
             choose(file, format, (&options.columns, weight), &mut answers.notices)?
         else {
             let is_transposed = blocks.next().is_some_and(|b| b.is_ok_and(|b| b.rows() == 3));
-            return Err(
-                wrong_width(file, format, is_transposed && file.has("c1")).within(file.name())
-            );
+            return Err(wrong_width(file, format, weight, is_transposed && file.has("c1"))
+                .within(file.name()));
         };
         let items = match format {
             TripletFormat::Choice => chosen.len() - 1,
+            TripletFormat::OddOneOut => 3,
             TripletFormat::Pairs => 2,
             _ => chosen.len(),
         };
@@ -184,7 +199,7 @@ impl Triplets {
         for &at in &chosen {
             answers.add(&file.header.names[at], file.columns[at].emptied())?;
         }
-        let (weight, options) = (weight.map(|_| weight_at), options.clone());
+        let weight = weight.map(|_| weight_at);
         let mut triplets = Self { answers, items, verdict, weight, options };
         for block in blocks {
             let (block, answers) = (block?, &mut triplets.answers);

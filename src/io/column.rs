@@ -1,4 +1,4 @@
-//! One column's cells in as few bytes as they allow.
+//! One column's cells, and the dictionary of its texts.
 //!
 //! A cell is a number or an entry of the column's dictionary. Which of the two depends on the
 //! cell alone, never on its neighbours, so a row reads the same in any block of any size.
@@ -10,49 +10,15 @@ use foldhash::HashMap;
 use string_interner::symbol::SymbolU32;
 use string_interner::{StringInterner, Symbol, backend::StringBackend};
 
-use super::{Limit, Notation, Value, spell, trim};
+use super::{Cell, Limit, Notation, Packed, Value, spell, trim, widen};
 use crate::diagnostic::{Result, bail};
 
 /// An `f64` holds every whole number of this many digits.
 pub(crate) const EXACT_DIGITS: usize = 15;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Cell {
-    /// Always finite.
-    Number(f64),
-    Entry(u32),
-}
-
-impl Cell {
-    #[inline]
-    fn from_code(code: u32) -> Self {
-        if code & 1 == 0 { Self::Number((code >> 1).into()) } else { Self::Entry(code >> 1) }
-    }
-
-    #[inline]
-    pub fn code(self) -> Option<u32> {
-        match self {
-            Self::Entry(entry) => Some(entry << 1 | 1),
-            Self::Number(n) => (f64::from(n as u32) == n && n < 1e9).then(|| 2 * n as u32),
-        }
-    }
-
-    /// Among `f64` cells, an entry is a quiet NaN with its number in the low bits.
-    #[inline]
-    fn boxed(self) -> f64 {
-        match self {
-            Self::Number(number) => number,
-            Self::Entry(entry) => f64::from_bits(0x7ff8 << 48 | u64::from(entry)),
-        }
-    }
-}
-
 #[derive(Clone, Debug)]
 pub(crate) struct Column {
-    /// Cells of 8 bytes are `f64`. In narrower ones, an even code 2n is the whole number n, and an
-    /// odd code 2k + 1 is entry k. All widen when one does not fit.
-    bytes: Vec<u8>,
-    pub cell_bytes: usize,
+    cells: Packed,
     entries: StringInterner<StringBackend>,
     pub notation: Notation,
     /// Whether every number's spelling matters, as in an id.
@@ -60,6 +26,10 @@ pub(crate) struct Column {
     /// If it does, the cells that had spaces around them, as they were. Its others are empty, and it
     /// ends with the last such cell.
     padded: Option<Box<Column>>,
+    /// Whether the user has said that every value is meant: a word among numbers, or a far number.
+    pub is_literal: bool,
+    /// In a column of durations, which are in seconds, the whole numbers that the file holds.
+    pub ticks: Option<Box<Column>>,
 }
 
 /// A column's entries, and then the distinct numbers in some of its rows.
@@ -89,17 +59,22 @@ impl Spellings<'_> {
 
 impl Column {
     pub fn new(notation: Notation, keeps_spelling: bool) -> Self {
-        let entries = Default::default();
-        Self { bytes: vec![], cell_bytes: 1, entries, notation, keeps_spelling, padded: None }
+        let (cells, entries, padded, is_literal, ticks) = Default::default();
+        Self { cells, entries, notation, keeps_spelling, padded, is_literal, ticks }
     }
 
     /// An empty column that reads cells as this one does.
     pub fn emptied(&self) -> Self {
-        Self::new(self.notation, self.keeps_spelling)
+        let ticks = self.ticks.as_ref().map(|ticks| ticks.emptied().into());
+        Self { is_literal: self.is_literal, ticks, ..Self::new(self.notation, self.keeps_spelling) }
     }
 
     pub fn len(&self) -> usize {
-        self.bytes.len() >> self.cell_bytes.trailing_zeros()
+        self.cells.len()
+    }
+
+    pub fn cell_bytes(&self) -> usize {
+        self.cells.cell_bytes()
     }
 
     /// The spellings, in the order of their numbers.
@@ -109,10 +84,10 @@ impl Column {
 
     #[inline(always)]
     pub fn cell(&self, row: usize) -> Cell {
-        self.cell_of_width(self.cell_bytes, row)
+        self.cells.get(row)
     }
 
-    /// Sets each of `out` from its row's cell. Each width has its own loop, which is faster.
+    /// Sets each of `out` from its row's cell.
     #[inline(always)]
     pub fn map_into<'o, T: 'o>(
         &self,
@@ -120,25 +95,7 @@ impl Column {
         out: impl Iterator<Item = &'o mut T>,
         of: impl Fn(Cell) -> T,
     ) {
-        let pairs = out.zip(rows);
-        match self.cell_bytes {
-            1 => pairs.for_each(|(out, &row)| *out = of(self.cell_of_width(1, row as usize))),
-            8 => pairs.for_each(|(out, &row)| *out = of(self.cell_of_width(8, row as usize))),
-            _ => pairs.for_each(|(out, &row)| *out = of(self.cell(row as usize))),
-        }
-    }
-
-    #[inline(always)]
-    fn cell_of_width(&self, cell_bytes: usize, row: usize) -> Cell {
-        match cell_bytes {
-            1 => Cell::from_code(self.bytes[row].into()),
-            2 => Cell::from_code(u16::from_le_bytes(self.bytes.as_chunks().0[row]).into()),
-            4 => Cell::from_code(u32::from_le_bytes(self.bytes.as_chunks().0[row])),
-            _ => match f64::from_le_bytes(self.bytes.as_chunks().0[row]) {
-                boxed if boxed.is_nan() => Cell::Entry(boxed.to_bits() as u32),
-                number => Cell::Number(number),
-            },
-        }
+        self.cells.map_into(rows, out, of);
     }
 
     /// A number that two rows share just if their cells are equal.
@@ -249,6 +206,20 @@ impl Column {
         }
     }
 
+    /// As [`push_number`](Self::push_number), in four bytes each unless the column has other numbers.
+    #[inline]
+    pub fn push_f32(&mut self, numbers: &[f32]) {
+        // Without an early exit, the check is vectorised.
+        if numbers.iter().fold(true, |all, number| all & number.is_finite()) {
+            return self.cells.push_f32(numbers);
+        }
+        for run in numbers.split_inclusive(|number| !number.is_finite()) {
+            let gap = run.last().filter(|number| !number.is_finite());
+            self.cells.push_f32(&run[..run.len() - gap.iter().len()]);
+            gap.into_iter().for_each(|&gap| self.push_number(widen(gap)));
+        }
+    }
+
     /// Adds a whole number without rounding it, since a long one is often an id.
     #[inline]
     pub fn push_integer(&mut self, integer: i128) {
@@ -283,29 +254,12 @@ impl Column {
 
     #[inline]
     fn push(&mut self, cell: Cell) {
-        match cell.code() {
-            _ if self.cell_bytes == 8 => self.bytes.extend(cell.boxed().to_le_bytes()),
-            Some(code) => self.push_code(code),
-            None => self.widen_and_push(8, cell),
-        }
+        self.cells.push(cell);
     }
 
     #[inline(always)]
     pub(super) fn push_code(&mut self, code: u32) {
-        match self.cell_bytes {
-            1 if code < 1 << 8 => self.bytes.push(code as u8),
-            2 if code < 1 << 16 => self.bytes.extend((code as u16).to_le_bytes()),
-            4 => self.bytes.extend(code.to_le_bytes()),
-            8 => self.bytes.extend(Cell::from_code(code).boxed().to_le_bytes()),
-            narrow => self.widen_and_push(2 * narrow, Cell::from_code(code)),
-        }
-    }
-
-    #[cold]
-    fn widen_and_push(&mut self, cell_bytes: usize, cell: Cell) {
-        let mut wide = Self { cell_bytes, ..self.emptied() };
-        (0..self.len()).map(|row| self.cell(row)).chain([cell]).for_each(|cell| wide.push(cell));
-        (self.bytes, self.cell_bytes) = (wide.bytes, wide.cell_bytes);
+        self.cells.push_code(code);
     }
 
     /// Adds cells that may be in another notation. It fails with the row of one that is no number
@@ -322,7 +276,7 @@ impl Column {
             return Ok(());
         }
         let mut translated = other.clone();
-        translated.bytes.clear();
+        translated.cells = Packed::default();
         for (row, cell) in (0..other.len()).map(|row| (row, other.cell(row))) {
             translated.push(match cell {
                 Cell::Entry(entry) => match changed[entry as usize] {
@@ -343,18 +297,10 @@ impl Column {
         }
         let intern = |spelling| self.entries.get_or_intern(spelling).to_usize() as u32;
         let entries: Vec<u32> = other.entries().map(intern).collect();
-        let is_as_wide = self.cell_bytes == other.cell_bytes;
-        if is_as_wide && entries.iter().copied().eq(0..entries.len() as u32) {
-            self.bytes.extend(&other.bytes);
-        } else if is_as_wide && self.cell_bytes == 1 && self.entries.len() <= 128 {
-            let mut codes: [u8; 256] = std::array::from_fn(|code| code as u8);
-            (codes[1..].iter_mut().step_by(2).zip(entries)).for_each(|(c, e)| *c = 2 * e as u8 + 1);
-            self.bytes.extend(other.bytes.iter().map(|&code| codes[usize::from(code)]));
-        } else {
-            (0..other.len()).for_each(|row| match other.cell(row) {
-                Cell::Entry(entry) => self.push(Cell::Entry(entries[entry as usize])),
-                number => self.push(number),
-            });
+        self.cells.append(&other.cells, &entries);
+        match (&mut self.ticks, &other.ticks) {
+            (Some(own), Some(more)) => own.append(more),
+            (own, _) => *own = None,
         }
     }
 }

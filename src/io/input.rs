@@ -4,15 +4,14 @@ use std::fs::File;
 use std::io::{self, Cursor, ErrorKind, Read, Seek};
 use std::path::Path;
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::read::MultiGzDecoder;
 
-use super::ReadOptions;
+use super::{Gunzip, ReadOptions};
 use crate::diagnostic::{Error, Result, bail, error};
 
 /// Files that people mistake for tables, by their first bytes.
-const FOREIGN: [(&[&[u8]], &str); 13] = [
+const FOREIGN: [(&[&[u8]], &str); 18] = [
     (&[b"PK\x03\x04"], "a zip archive, such as an Excel workbook (xlsx) or an npz file"),
     (&[b"\xd0\xcf\x11\xe0"], "an Excel workbook (xls)"),
     (&[b"%PDF-"], "a PDF document"),
@@ -23,6 +22,11 @@ const FOREIGN: [(&[&[u8]], &str); 13] = [
     (&[b"SQLite format 3"], "an SQLite database"),
     (&[b"ARROW1\0"], "an Arrow or Feather file"),
     (&[b"\x89HDF"], "an HDF5 file"),
+    (&[b"7z\xbc\xaf", b"Rar!\x1a"], "a 7z or rar archive"),
+    (&[b"Obj\x01"], "an Avro file"),
+    (&[b"<stata_dta>"], "a Stata file"),
+    (&[b"$FL2", b"$FL3"], "an SPSS file"),
+    (&[b"HEADER RECORD*******"], "a SAS transport file"),
     (&[b"\xff\xfe\0\0", b"\0\0\xfe\xff"], "UTF-32 text"),
     (&[b"<?xml"], "XML"),
     (&[b"<!DOCTYPE", b"<html"], "a web page"),
@@ -35,12 +39,9 @@ pub(super) struct Input {
     file: Option<File>,
 }
 
-/// A text's encoding, if anything has shown it.
-pub(super) type Known = Option<&'static Encoding>;
-
 pub(super) enum Format {
-    /// Without its byte-order mark, and turned into UTF-8 if its encoding is known.
-    Text(Input, Known),
+    /// Without a byte-order mark, and turned into UTF-8 from this encoding. UTF-8 is not yet checked.
+    Text(Input, &'static Encoding),
     Parquet(File),
     Npy(File),
 }
@@ -63,7 +64,7 @@ impl Input {
     pub fn identify(mut self, options: &ReadOptions) -> Result<Format> {
         let (given, mut start) = (options.checked_encoding()?, self.peek()?);
         if start.starts_with(b"\x1f\x8b") {
-            self = Self::new(MultiGzDecoder::new(self.stream), &self.name);
+            self = Self::new(Gunzip::new(self.stream), &self.name);
             start = self.peek()?;
         }
         // A header may well begin `PAR1,PAR2` or `PARENT`.
@@ -75,16 +76,30 @@ impl Input {
         } else if start.starts_with(b"PARE") && !start.is_ascii() && start.contains(&0) {
             return Err(encrypted().within(self.name));
         }
-        let marked = Encoding::for_bom(&start).map(|(encoding, _)| encoding);
-        let encoding = marked.or(given).or_else(|| unmarked_utf16(&start));
-        let is_wide = encoding == Some(UTF_16LE) || encoding == Some(UTF_16BE);
-        if let Some(kind) = foreign_kind(&start, is_wide, options.delimiter) {
-            bail!(Data, (self.name) " is {kind}; save the table as CSV (UTF-8, plain or "
-                "gzipped), Parquet or .npy");
+        let refuse = |name: &str, kind: &str| {
+            error!(Data, "{name} is {kind}; save the table as CSV (UTF-8, plain or gzipped), "
+                "Parquet or .npy")
+        };
+        if let Some(kind) = foreign_kind(&start) {
+            return Err(refuse(&self.name, kind));
         }
+        let encoding = Encoding::for_bom(&start).map(|marked| marked.0).or(given).unwrap_or(UTF_8);
         let mut decoder = DecodeReaderBytesBuilder::new();
-        decoder.encoding(encoding.filter(|&e| e != UTF_8)).utf8_passthru(true).strip_bom(true);
-        Ok(Format::Text(Self::new(decoder.build(self.stream), &self.name), encoding))
+        decoder
+            .encoding(Some(encoding).filter(|&e| e != UTF_8))
+            .utf8_passthru(true)
+            .strip_bom(true);
+        self = Self::new(decoder.build(self.stream), &self.name);
+        let start = self.peek()?;
+        let visible: Vec<u8> = start.iter().copied().filter(u8::is_ascii_graphic).take(2).collect();
+        if matches!(&visible[..], b"{\"" | b"[{" | b"[[") {
+            return Err(refuse(&self.name, "JSON"));
+        } else if is_binary(&start, options.delimiter) {
+            bail!(Data, (self.name) " is a binary file, or text in another encoding than "
+                (encoding.name()) "; if it is text, name its encoding, as in "
+                [encoding = "utf-16le"]);
+        }
+        Ok(Format::Text(self, encoding))
     }
 
     /// The first bytes, which stay in the stream.
@@ -113,6 +128,9 @@ pub(super) fn encrypted() -> Error {
 
 /// Damaged content is the data's fault, and anything else the operating system's.
 pub(super) fn read_error(name: &str, cause: &io::Error) -> Error {
+    if let Some(own) = cause.get_ref().and_then(|inner| inner.downcast_ref::<Error>()) {
+        return own.clone().within(name);
+    }
     match (cause.raw_os_error(), cause.kind()) {
         (None, ErrorKind::UnexpectedEof) => error!(Data, "{name}: the gzip data is cut off"),
         (None, ErrorKind::InvalidInput) => error!(Data, "{name}: the gzip data is damaged"),
@@ -121,22 +139,17 @@ pub(super) fn read_error(name: &str, cause: &io::Error) -> Error {
     }
 }
 
-/// ASCII characters in UTF-16 have a zero in every other byte. The decoders look only for a
-/// byte-order mark, and files without one have always opened.
-fn unmarked_utf16(start: &[u8]) -> Known {
-    let zeros = |parity| start.iter().skip(parity).step_by(2).filter(|&&byte| byte == 0).count();
-    let (even, odd, pairs) = (zeros(0), zeros(1), start.len() / 2);
-    let lopsided = |many: usize, few: usize| many * 2 > pairs.max(2) && few * 20 <= many;
-    lopsided(odd, even).then_some(UTF_16LE).or(lopsided(even, odd).then_some(UTF_16BE))
+fn foreign_kind(start: &[u8]) -> Option<&'static str> {
+    let known = FOREIGN.iter().find(|(marks, _)| marks.iter().any(|mark| start.starts_with(mark)));
+    // A tar header begins with a name that is padded with zeros. The oldest kind has no magic word.
+    let is_tar = start.len() >= 512
+        && (start[257..].starts_with(b"ustar") && start[..257].contains(&0)
+            || (start[0] != 0 && start[99] == 0 && start[100..106].iter().all(u8::is_ascii_digit)));
+    known.map(|(_, kind)| *kind).or(is_tar.then_some("a tar archive, which must be unpacked"))
 }
 
-fn foreign_kind(start: &[u8], is_wide: bool, delimiter: Option<char>) -> Option<&'static str> {
-    let known = FOREIGN.iter().find(|(marks, _)| marks.iter().any(|mark| start.starts_with(mark)));
-    let visible: Vec<u8> = start.iter().copied().filter(u8::is_ascii_graphic).take(2).collect();
+fn is_binary(start: &[u8], delimiter: Option<char>) -> bool {
     let count = |is: &dyn Fn(u8) -> bool| start.iter().filter(|&&byte| is(byte)).count();
     let is_control = |b| matches!(b, 1..=8 | 14..=25 | 28..=31) && delimiter != Some(char::from(b));
-    let is_binary = (40 * count(&is_control)).max(3 * count(&|byte| byte == 0)) > start.len();
-    (known.map(|(_, kind)| *kind))
-        .or(matches!(&visible[..], b"{\"" | b"[{" | b"[[").then_some("JSON"))
-        .or((is_binary && !is_wide).then_some("a binary file, not text"))
+    (40 * count(&is_control)).max(10 * count(&|byte| byte == 0)) > start.len()
 }

@@ -2,14 +2,20 @@
 
 mod answer_columns;
 mod answers;
+mod building;
 mod column;
+mod float32;
+mod gzip;
 mod header;
 mod input;
 mod limits;
+mod listing;
+mod matrix;
 mod npy;
 mod number;
 mod options;
 mod output;
+mod packed;
 mod parquet;
 mod parts;
 mod reader;
@@ -20,14 +26,22 @@ mod verdict_names;
 
 pub use answer_columns::TripletFormat;
 pub use answers::{TripletOptions, Triplets};
-pub(crate) use column::{Cell, Column, EXACT_DIGITS, Spellings};
-pub(crate) use header::{Header, ROW_LABELS, is_row_labels, numbered, place_in_triplet};
-use input::{Format, Input, Known};
+pub(crate) use column::{Column, EXACT_DIGITS, Spellings};
+use float32::widen;
+use gzip::Gunzip;
+pub(crate) use header::{Header, ROW_LABELS, Unread, element_name, numbered, place_in_triplet};
+use input::{Format, Input};
+use limits::Expansion;
 pub(crate) use limits::{Limit, block_rows};
-pub(crate) use number::{Notation, Value, is_numeric, parse, spell, widen};
+use listing::Listing;
+pub use matrix::Float;
+use matrix::append_rows;
+pub(crate) use number::{Notation, Value, is_numeric, is_word, parse, spell};
 pub use options::ReadOptions;
 pub(crate) use options::setters;
 pub use output::OutputFile;
+pub(crate) use packed::Cell;
+use packed::Packed;
 pub use reader::TableReader;
 pub(crate) use spelling::{
     fold, fold_name, is_missing, listed, nearest, quoted, strings, trim, words_of,

@@ -3,17 +3,27 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 
+use ndarray::{ArrayView2, ShapeBuilder};
 use npyz::TypeChar::{Bool, ByteStr, Float, Int, Uint, UnicodeStr};
+use npyz::half::f16;
 use npyz::{DType, Deserialize, NpyHeader, Order, TypeRead};
 use rayon::prelude::*;
 
 use super::{
-    Column, Limit, Notation, ReadOptions, Source, Table, block_rows, numbered, trim, widen,
+    Column, Limit, Notation, ReadOptions, Source, Table, append_rows, block_rows, numbered, trim,
 };
 use crate::diagnostic::{Result, bail, error};
 
-/// Adds the items that start at every so many bytes to a column.
-type Decoder = fn(&DType, &[u8], usize, &mut Column) -> io::Result<()>;
+/// Some whole rows of the array, as the file orders them.
+struct Block<'a> {
+    dtype: &'a DType,
+    bytes: &'a [u8],
+    /// The bytes of one item.
+    item: usize,
+    order: Order,
+}
+
+type Decoder = fn(&Block<'_>, &mut [Column]) -> io::Result<()>;
 
 pub(super) fn open(mut file: File, options: &ReadOptions, table: &mut Table) -> Result<Source> {
     let damaged = |cause: io::Error| error!(Data, "the .npy file is damaged or cut off ({cause})");
@@ -53,9 +63,9 @@ pub(super) fn open(mut file: File, options: &ReadOptions, table: &mut Table) -> 
     Ok(Box::new(move |table| {
         let count @ 1.. = (rows - done).min(most as u64) as usize else { return Ok(false) };
         // In C order the block is one run of the file, and otherwise each column is one.
-        let (run, first, column_step, row_step) = match header.order() {
-            Order::C => (count * width, done * width as u64, item, width * item),
-            Order::Fortran => (count, done, count * item, item),
+        let (run, first) = match header.order() {
+            Order::C => (count * width, done * width as u64),
+            Order::Fortran => (count, done),
         };
         let mut bytes = vec![0; count * width * item];
         for (column, buffer) in (0..).zip(bytes.chunks_mut(run * item)) {
@@ -64,39 +74,69 @@ pub(super) fn open(mut file: File, options: &ReadOptions, table: &mut Table) -> 
         }
         table.places.mark(table.rows(), done as usize + 1);
         done += count as u64;
-        let items = |index: usize| &bytes[index * column_step..][..(count - 1) * row_step + item];
-        let decode = |(index, column)| decoder(&dtype, items(index), row_step, column);
-        let decoded = table.columns.par_iter_mut().enumerate().try_for_each(decode);
-        decoded.map(|()| true).map_err(damaged)
+        let block = Block { dtype: &dtype, bytes: &bytes, item, order: header.order() };
+        decoder(&block, &mut table.columns).map(|()| true).map_err(damaged)
     }))
 }
 
+impl Block<'_> {
+    fn floats<T: Deserialize, F: super::Float>(
+        &self,
+        columns: &mut [Column],
+        convert: impl Fn(T) -> F,
+    ) -> io::Result<()> {
+        let reader = T::reader(self.dtype).map_err(io::Error::other)?;
+        let mut numbers = Vec::with_capacity(self.bytes.len() / self.item);
+        for item in self.bytes.chunks_exact(self.item) {
+            numbers.push(convert(reader.read_one(item)?));
+        }
+        let shape =
+            (numbers.len() / columns.len(), columns.len()).set_f(self.order == Order::Fortran);
+        append_rows(columns, ArrayView2::from_shape(shape, &numbers).map_err(io::Error::other)?);
+        Ok(())
+    }
+
+    fn cells<T: Deserialize>(
+        &self,
+        columns: &mut [Column],
+        push: fn(&mut Column, T),
+    ) -> io::Result<()> {
+        let (width, rows) = (columns.len(), self.bytes.len() / self.item / columns.len());
+        let (column_step, row_step) = if self.order == Order::C { (1, width) } else { (rows, 1) };
+        columns.par_iter_mut().enumerate().try_for_each(|(index, column)| {
+            let reader = T::reader(self.dtype).map_err(io::Error::other)?;
+            let items = self.bytes[index * column_step * self.item..].chunks(row_step * self.item);
+            items
+                .take(rows)
+                .try_for_each(|item| reader.read_one(item).map(|cell| push(column, cell)))
+        })
+    }
+}
+
 fn decoder(dtype: &DType) -> Option<Decoder> {
-    macro_rules! each {
-        ($integer:ty) => {
-            each!($integer, |column, value| column.push_integer(value.into()))
-        };
-        ($type:ty, |$column:ident, $value:ident| $push:expr) => {
-            |dtype, bytes, step, $column| {
-                let reader = <$type>::reader(dtype).map_err(io::Error::other)?;
-                bytes.chunks(step).try_for_each(|item| reader.read_one(item).map(|$value| $push))
-            }
-        };
+    fn integers<T: Deserialize + Into<i128>>(
+        block: &Block<'_>,
+        to: &mut [Column],
+    ) -> io::Result<()> {
+        block.cells(to, |column, integer: T| column.push_integer(integer.into()))
     }
     let DType::Plain(plain) = dtype else { return None };
     Some(match (plain.type_char(), plain.size_field()) {
-        (Float, 8) => each!(f64, |column, value| column.push_number(value)),
-        (Float, 4) => each!(f32, |column, value| column.push_number(widen(value))),
-        (Int, 8) => each!(i64),
-        (Int, 4) => each!(i32),
-        (Int, 2) => each!(i16),
-        (Int, 1) => each!(i8),
-        (Uint, 8) => each!(u64),
-        (Uint, 4) => each!(u32),
-        (Uint, 2) => each!(u16),
-        (Uint, 1) => each!(u8),
-        (Bool, 1) => each!(bool),
-        (UnicodeStr | ByteStr, 1..) => each!(String, |column, text| column.push_text(trim(&text))),
+        (Float, 8) => |block, to| block.floats(to, |number: f64| number),
+        (Float, 4) => |block, to| block.floats(to, |number: f32| number),
+        (Float, 2) => |block, to| block.floats(to, f16::to_f32),
+        (Int, 8) => integers::<i64>,
+        (Int, 4) => integers::<i32>,
+        (Int, 2) => integers::<i16>,
+        (Int, 1) => integers::<i8>,
+        (Uint, 8) => integers::<u64>,
+        (Uint, 4) => integers::<u32>,
+        (Uint, 2) => integers::<u16>,
+        (Uint, 1) => integers::<u8>,
+        (Bool, 1) => integers::<bool>,
+        (UnicodeStr | ByteStr, 1..) => {
+            |block, to| block.cells(to, |column, text: String| column.push_text(trim(&text)))
+        }
         _ => return None,
     })
 }

@@ -54,6 +54,11 @@ pub(crate) fn is_numeric(cell: &str) -> bool {
     !matches!(Value::of(cell, Notation::LikelyPoint), Value::Missing | Value::Text)
 }
 
+/// Whether a cell is neither a number in any notation nor missing.
+pub(crate) fn is_word(cell: &str) -> bool {
+    Value::of(cell, Notation::LikelyPoint) == Value::Text
+}
+
 /// Reads a number with the given decimal mark and optional groups of thousands.
 pub(crate) fn parse(cell: &str, decimal: char) -> Option<f64> {
     if cell.starts_with(|c: char| c.is_ascii_alphabetic() && !matches!(c, 'i' | 'I')) {
@@ -95,13 +100,4 @@ fn ascii_twin(c: char) -> char {
 pub(crate) fn spell(number: f64) -> String {
     let is_moderate = number == 0.0 || (1e-5..1e16).contains(&number.abs());
     if is_moderate { number.to_string() } else { format!("{number:e}") }
-}
-
-/// The `f64` with the same shortest decimal spelling, which is what a CSV of the same table holds:
-/// 0.1 rather than 0.10000000149.
-pub(crate) fn widen(number: f32) -> f64 {
-    if !number.is_finite() || (number.abs() < 1e7 && number == (number as i32) as f32) {
-        return number.into();
-    }
-    fast_float2::parse(zmij::Buffer::new().format_finite(number)).unwrap_or(number.into())
 }

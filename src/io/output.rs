@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf, is_separator};
 use same_file::Handle;
 use tempfile::TempPath;
 
-use super::parts;
+use super::listing::{Listing, is_partition};
 use crate::diagnostic::{Error, Result, bail};
 
 /// A place to write to, which keeps its old content until [`commit`](Self::commit) succeeds,
@@ -37,15 +37,19 @@ impl OutputFile {
             false => path.is_file().then(|| Handle::from_path(path).ok())?,
         };
         let output = handle(path);
-        let files =
-            |&input: &&Path| parts::list(input).ok().flatten().unwrap_or(vec![input.into()]);
+        let files = |&input: &&Path| {
+            Listing::of(input).ok().flatten().map_or(vec![input.into()], |listing| listing.files)
+        };
         let is_output = |input: &PathBuf| output.is_some() && handle(input) == output;
         if let Some(input) = inputs.iter().flat_map(files).find(is_output) {
             bail!(Usage, "the output " (path.display()) " would overwrite the input "
                 (input.display()) "; choose another " [output]);
         }
         let holds_it = |input: &&&Path| {
-            input.is_dir() && same_file::is_same_file(input, folder_of(path)).unwrap_or(false)
+            let folder = folder_of(path).canonicalize().unwrap_or_default();
+            let partitions = folder.ancestors().take_while(|folder| is_partition(folder)).count();
+            let is_input = |folder| same_file::is_same_file(input, folder).unwrap_or(false);
+            input.is_dir() && folder.ancestors().take(partitions + 1).any(is_input)
         };
         if let Some(folder) = inputs.iter().find(holds_it) {
             bail!(Usage, "the output " (path.display()) " would become a part of the input "

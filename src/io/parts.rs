@@ -1,49 +1,11 @@
 //! A folder or a glob of files as one table.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rayon::prelude::*;
 
-use super::{Column, Notation, Source, Table, is_row_labels, listed};
-use crate::diagnostic::{Error, Result, bail, message};
-
-/// The files that a folder holds or a pattern matches, in the order of their names, with `part-2`
-/// before `part-10`. `None` if the path is neither.
-pub(super) fn list(path: &Path) -> Result<Option<Vec<PathBuf>>> {
-    let name = path.display().to_string();
-    let failed = |cause: &std::io::Error| Error::io(format_args!("read {name}"), cause);
-    let mut parts: Vec<PathBuf> = if path.is_dir() {
-        let entries = path.read_dir().and_then(|all| all.map(|entry| Ok(entry?.path())).collect());
-        entries.map_err(|cause| failed(&cause))?
-    } else if let (false, true, Ok(found)) =
-        (path.exists(), name.contains(['*', '?', '[']), glob::glob(&name))
-    {
-        found.collect::<Result<_, _>>().map_err(|cause| failed(cause.error()))?
-    } else {
-        return Ok(None);
-    };
-    // Spark and Dask leave markers and checksums beside the parts, and some parts empty.
-    let is_marker = |name: &std::ffi::OsStr| name.to_string_lossy().starts_with(['.', '_']);
-    let is_empty = |part: &Path| part.metadata().is_ok_and(|m| m.is_file() && m.len() == 0);
-    parts.retain(|part| !part.file_name().is_some_and(is_marker) && !is_empty(part));
-    parts.sort_by_cached_key(|part| (in_natural_order(&part.to_string_lossy()), part.clone()));
-    if let Some(folder) = parts.iter().find(|part| part.is_dir()) {
-        bail!(Data, (folder.display()) " is a folder among the parts of {name}; match the files "
-            "with a pattern such as 'data/*/*.parquet', and mind that a folder's name does not "
-            "become a column");
-    } else if parts.is_empty() {
-        bail!(Data, "{name}: there is no file to read");
-    }
-    Ok(Some(parts))
-}
-
-/// A key in which each run of digits is as long as any other.
-fn in_natural_order(name: &str) -> Vec<u8> {
-    let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
-    let padding = |run: &[u8]| if run[0].is_ascii_digit() { 40 - run.len().min(40) } else { 0 };
-    runs.flat_map(|run| std::iter::repeat_n(b'0', padding(run)).chain(run.iter().copied()))
-        .collect()
-}
+use super::{Column, Listing, Notation, ReadOptions, Source, Table, fold_name, listed, quoted};
+use crate::diagnostic::{Result, bail, message};
 
 /// One open part.
 struct Part {
@@ -56,12 +18,37 @@ struct Part {
 
 /// Adds the first part's columns to `table`. Every part is read as it would be alone.
 pub(super) fn open(
-    parts: Vec<PathBuf>,
-    open_one: impl Fn(&Path) -> Result<(Source, Table)> + Send + 'static,
+    mut listing: Listing,
+    options: ReadOptions,
+    open_file: fn(&Path, &ReadOptions) -> Result<(Source, Table)>,
     table: &mut Table,
 ) -> Result<Source> {
-    let mut parts = parts.into_iter();
-    let (source, first) = open_one(&parts.next().expect("there are parts"))?;
+    let mut parts = std::mem::take(&mut listing.files).into_iter();
+    let open_one = move |path: &Path| -> Result<(Source, Table)> {
+        let (mut source, mut own) = open_file(path, &options)?;
+        for (name, value) in listing.partitions(path) {
+            // Among answers, one column more would change which are the items.
+            let is_named =
+                |names: &Vec<String>| names.iter().any(|n| fold_name(n) == fold_name(&name));
+            // Some writers keep the column in the files too.
+            if !own.has(&name) && options.answers.as_ref().is_none_or(is_named) {
+                let column = options.column(&name, Notation::Point);
+                source = own.add_computed(source, &name, column, move |column, _| {
+                    column.push_text(super::trim(&value))
+                })?;
+            }
+        }
+        Ok((source, own))
+    };
+    let mut next_part = move || loop {
+        match parts.next().map(|path| open_one(&path)).transpose() {
+            Ok(Some((_, own))) if own.is_void => {}
+            opened => return opened,
+        }
+    };
+    let Some((source, first)) = next_part()? else {
+        bail!(Data, (table.name()) ": there are column names but no rows");
+    };
     *table = Table { name: table.name.take(), ..first.clone() };
     let mut current = Some(Part::new(source, &first, &first)?);
     Ok(Box::new(move |table| {
@@ -70,7 +57,7 @@ pub(super) fn open(
                 return Ok(true);
             }
             current = None;
-            if let Some((source, own)) = parts.next().map(|path| open_one(&path)).transpose()? {
+            if let Some((source, own)) = next_part()? {
                 current = Some(Part::new(source, &own, &first)?);
                 table.notices.merge(own.notices);
             }
@@ -88,10 +75,20 @@ impl Part {
             }
             _ => None,
         };
+        let length =
+            |table: &Table, name: &str| table.header.list(name).map(|columns| columns.len());
+        let mut lists = first.header.lists.iter().chain(&own.header.lists).map(|list| &list.0);
+        if let Some(name) = lists.find(|name| length(first, name) != length(own, name)) {
+            bail!(Data, (first.name()) " and " (own.name()) " do not both have lists of one length in "
+                (quoted(name)) "; mend that, or leave it out with " [unused_columns = name]);
+        }
         // pandas saves an index only if it does more than count the rows.
         let only_in = |a: &Table, b: &Table, verb: &str| {
-            let is_odd = |name: &&String| place(name, (a, b)).is_none() && !is_row_labels(name);
-            let names = Vec::from_iter(a.header.names.iter().filter(is_odd));
+            let is_odd = |&at: &usize| {
+                place(&a.header.names[at], (a, b)).is_none() && !a.header.is_row_labels(at)
+            };
+            let names =
+                Vec::from_iter((0..a.columns.len()).filter(is_odd).map(|at| &a.header.names[at]));
             (!names.is_empty()).then(|| format!("{verb} {}", listed(names)))
         };
         let differences = [only_in(first, own, "lacks"), only_in(own, first, "has")];

@@ -5,14 +5,14 @@ use std::io::Read;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
-use super::{Format, Input, Limit, ReadOptions, Source, Table, block_rows};
+use super::{Format, Input, Limit, Listing, ReadOptions, Source, Table, block_rows};
 use super::{npy, parquet, parts, text};
 use crate::diagnostic::{Diagnostic, Result, bail};
 
 impl Table {
     /// Reads delimited text, Parquet or `.npy`, any of which may be gzipped. The content decides
     /// the format, not the name. `-` is standard input. A folder of such files, or a pattern like
-    /// `data/*.parquet`, is one table.
+    /// `data/*.parquet`, is one table, and its folders such as `year=2020` become columns.
     pub fn read(path: impl AsRef<Path>, options: &ReadOptions) -> Result<Self> {
         TableReader::open(path, options)?.read_all()
     }
@@ -42,11 +42,12 @@ impl TableReader {
     /// Opens a file, as for [`Table::read`], and reads as far as its column names.
     pub fn open(path: impl AsRef<Path>, options: &ReadOptions) -> Result<Self> {
         let path = path.as_ref();
-        let Some(parts) = parts::list(path)? else { return Self::new(Input::open(path)?, options) };
+        let Some(listing) = Listing::of(path)? else {
+            return Self::new(Input::open(path)?, options);
+        };
         let mut template = Table { name: Some(path.display().to_string()), ..Table::new() };
-        let options = options.clone();
-        let open_one = move |part: &Path| begin(Input::open(part)?, &options);
-        let source = parts::open(parts, open_one, &mut template)?;
+        let open_file = |part: &Path, options: &ReadOptions| begin(Input::open(part)?, options);
+        let source = parts::open(listing, options.clone(), open_file, &mut template)?;
         Ok(Self { source: Some(source), template, has_rows: false })
     }
 

@@ -1,13 +1,13 @@
 //! A table in memory.
 
 use std::fmt;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use ndarray::{ArrayView2, Axis};
-use rayon::prelude::*;
+use ndarray::Array2;
 
-use super::{Column, Header, Limit, Notation, fold_name, listed, nearest, numbered, quoted};
+use super::{Cell, Column, Header, Unread, element_name, fold_name, listed, nearest, quoted};
 use crate::diagnostic::{Diagnostic, Error, Notices, Result, bail, error, message};
 
 /// Named columns of numbers and text, stored compactly.
@@ -24,6 +24,8 @@ pub struct Table {
     /// Whether the places are lines of text rather than row numbers.
     pub(crate) are_lines: bool,
     pub(super) skipped_rows: usize,
+    /// Whether the file is known to have no rows, and so cannot show how long its lists are.
+    pub(super) is_void: bool,
     pub(crate) notices: Notices,
     pub(super) messages: OnceLock<Vec<String>>,
 }
@@ -75,68 +77,12 @@ impl Table {
         Self::default()
     }
 
-    /// A table of numbers whose columns are named `c1`, `c2`, …. NaN is a missing value.
-    pub fn from_array(array: ArrayView2<'_, f64>) -> Result<Self> {
-        Limit::ROWS.check(array.nrows())?;
-        let (mut table, empty) = (Self::new(), Column::new(Notation::Point, false));
-        (0..array.ncols()).try_for_each(|index| table.add(&numbered(index), empty.clone()))?;
-        // Neighbouring columns share cache lines in a row-major array.
-        let strips: Vec<_> = array.axis_chunks_iter(Axis(1), 8).collect();
-        table.columns.par_chunks_mut(8).zip(strips).for_each(|(columns, strip)| {
-            for row in strip.rows() {
-                columns.iter_mut().zip(row).for_each(|(column, &x)| column.push_number(x));
-            }
-        });
-        Ok(table)
-    }
-
-    /// Adds a column of numbers. NaN is a missing value.
-    pub fn with_numbers(
-        mut self,
-        name: impl Into<String>,
-        values: impl IntoIterator<Item = f64>,
-    ) -> Result<Self> {
-        let mut column = Column::new(Notation::Point, false);
-        values.into_iter().take(Limit::ROWS.0 + 1).for_each(|value| column.push_number(value));
-        self.add(&name.into(), column).map(|()| self)
-    }
-
-    /// Adds a column of text. As in a file, cells are trimmed, and `""`, `"NA"` and the like are
-    /// missing values.
-    pub fn with_text(
-        mut self,
-        name: impl Into<String>,
-        values: impl IntoIterator<Item = impl AsRef<str>>,
-    ) -> Result<Self> {
-        let (name, mut column) = (name.into(), Column::new(Notation::Point, true));
-        for value in values.into_iter().take(Limit::ROWS.0 + 1) {
-            column.push_checked(value.as_ref()).map_err(|error| error.within(quoted(&name)))?;
-        }
-        self.add(&name, column).map(|()| self)
-    }
-
-    /// Adds a column whose cells are indices into `values`, as a data frame stores categories.
-    /// `None` is a missing value.
-    pub fn with_categories(
-        mut self,
-        name: impl Into<String>,
-        values: &[impl AsRef<str>],
-        codes: impl IntoIterator<Item = Option<u32>>,
-    ) -> Result<Self> {
-        let (name, mut column) = (name.into(), Column::new(Notation::Point, true));
-        let text = |code: usize| values[code].as_ref().into();
-        let codes = codes.into_iter().take(Limit::ROWS.0 + 1);
-        let pushed = column.push_categories(codes, (values.len(), text));
-        pushed.map_err(|error| error.within(quoted(&name)))?;
-        self.add(&name, column).map(|()| self)
-    }
-
     /// The number of rows.
     pub fn rows(&self) -> usize {
         self.columns.first().map_or(0, Column::len)
     }
 
-    /// The names of the columns, in order.
+    /// The names of the columns, in order. A list has one for each element.
     pub fn column_names(&self) -> Vec<&str> {
         self.header.names.iter().map(String::as_str).collect()
     }
@@ -160,6 +106,17 @@ impl Table {
         Ok((0..self.rows()).map(|row| column.text(row).into_owned()).collect())
     }
 
+    /// The rows of a list column, with NaN for a missing number. `None` if no list has this name.
+    pub fn list(&self, name: &str) -> Option<Array2<f64>> {
+        let elements = &self.columns[self.header.list(name)?];
+        Some(Array2::from_shape_fn((self.rows(), elements.len()), |(row, at)| {
+            match elements[at].cell(row) {
+                Cell::Number(number) => number,
+                Cell::Entry(_) => elements[at].text(row).parse().unwrap_or(f64::NAN),
+            }
+        }))
+    }
+
     /// The file's name, for messages.
     pub(crate) fn name(&self) -> &str {
         self.name.as_deref().unwrap_or("the table")
@@ -178,21 +135,6 @@ impl Table {
         Self { name, header, columns, are_lines, ..Self::new() }
     }
 
-    pub(super) fn add(&mut self, name: &str, column: Column) -> Result<()> {
-        let (found, rows) = (column.len(), self.rows());
-        Limit::COLUMNS.check(self.columns.len() + 1)?;
-        Limit::ROWS.check(found)?;
-        if !self.columns.is_empty() && found != rows {
-            bail!(Data, (quoted(name)) " has {found} rows, but the table has {rows}");
-        }
-        if let Some(notice) = Arc::make_mut(&mut self.header).push(name) {
-            self.notices.push(notice);
-            self.messages.take();
-        }
-        self.columns.push(column);
-        Ok(())
-    }
-
     pub(crate) fn has(&self, name: &str) -> bool {
         !self.header.matches(name).is_empty()
     }
@@ -209,6 +151,11 @@ impl Table {
         Ok(index)
     }
 
+    /// As [`Self::find`], where the name may be that of a list.
+    pub(crate) fn find_all(&self, name: &str, taken: &[String]) -> Result<Range<usize>> {
+        self.header.list(name).map_or_else(|| self.find(name, taken).map(|at| at..at + 1), Ok)
+    }
+
     /// As [`Self::find`], but of repeated names the first, which is the one that a model stored.
     pub(crate) fn find_first(&self, name: &str, taken: &[String]) -> Result<usize> {
         let (file, wanted, names) = (self.name(), quoted(name), &self.header.names);
@@ -218,25 +165,34 @@ impl Table {
             ref several => bail!(Data, "{file}: {wanted} could mean any of the columns "
                 (listed(several.iter().map(|&at| &*names[at]))) "; spell it exactly"),
         }
+        let list =
+            name.rsplit_once('[').filter(|_| name.ends_with(']')).map_or(name, |split| split.0);
+        let unread =
+            [name, list].into_iter().find_map(|name| Some((name, self.header.why_unread(name)?)));
+        if let Some((name, Unread::Skipped(reason) | Unread::Faulty(reason))) = unread {
+            bail!(Data, "{file}: the column " (quoted(name)) " {reason}");
+        } else if let Some(elements) = self.header.list(name) {
+            bail!(Data, "{file}: {wanted} is a list of " (elements.len()) " numbers, where one value "
+                "is needed, such as " (quoted(&element_name(name, 0))));
+        }
         let is_wanted = |cell: &str| fold_name(&cell.replace('"', "")) == fold_name(name);
         let holds_it = |&row: &usize| self.columns.iter().any(|c| is_wanted(&c.text(row)));
         let joins_it = |&mark: &char| names.len() == 1 && names[0].split(mark).any(is_wanted);
         let taken: Vec<_> = taken.iter().flat_map(|name| self.header.matches(name)).collect();
-        let free = (0..names.len()).filter(|at| !taken.contains(&at)).map(|at| &*names[at]);
+        let whole = |at: usize| self.header.whole_name(at);
+        let free = (0..names.len()).filter(|at| !taken.contains(&at)).map(whole);
+        let mut all = Vec::from_iter((0..names.len()).map(whole));
+        all.dedup();
         let below = (0..self.rows().min(3)).find(holds_it).filter(|_| self.are_lines);
         let cause = match (below, ",;|".chars().find(joins_it), nearest(name, free).map(quoted)) {
-            (Some(row), ..) => self.second_header(row),
+            (Some(row), ..) => message!((self.place(row)) " seems to be a second header"
+                {"; take it with " [skip_rows = self.places.of(row) - 1]}),
             (_, Some(mark), _) => message!("each line is one cell, as when it is wrapped in quotes"
                 {"; split it with " [delimiter = mark]}),
             (.., Some(near)) => message!("did you mean {near}?"),
-            _ => message!("the columns are "(listed(self.column_names()))),
+            _ => message!("the columns are "(listed(all))),
         };
         bail!(Data, "{file}: no column is named {wanted}; " cause)
-    }
-
-    pub(crate) fn second_header(&self, row: usize) -> Diagnostic {
-        let (place, above) = (self.place(row), self.places.of(row) - 1);
-        message!("{place} seems to be a second header" {"; take it with " [skip_rows = above]})
     }
 
     /// "line 12" in a text file, "row 11" otherwise, and then any part's name.

@@ -236,11 +236,7 @@ impl LfrModel {
     /// A table's columns as this model understands them.
     pub(crate) fn view<'a>(&self, table: &'a Table) -> Columns<'a> {
         let roles = self.target().into_iter().chain(self.weight()).chain(self.sensitive_columns());
-        Columns::new(
-            table,
-            &self.space.encoder().missing,
-            &Vec::from_iter(roles.chain(self.columns())),
-        )
+        self.space.encoder().columns_of(table, &Vec::from_iter(roles.chain(self.columns())))
     }
 
     pub(crate) fn decision(&self) -> Decision<'_> {

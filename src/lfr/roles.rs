@@ -20,11 +20,12 @@ impl<'a> Dataset<'a> {
         let settings = params.settings()?;
         let from_metric = params.metric.as_ref().and_then(|metric| metric.encoder());
         let inherited = params.init.as_ref().map(|init| init.space.encoder()).or(from_metric);
-        let missing = inherited.map_or(&params.encoding.missing, |encoder| &encoder.missing);
         let specs =
             params.sensitive.iter().chain(&params.target).chain(&params.weight).chain(&params.id);
         let named = specs.flat_map(|spec| spec.split(['=', '<', '>']).take(1).chain([&**spec]));
-        let columns = Columns::new(table, missing, &Vec::from_iter(named));
+        let named = Vec::from_iter(named);
+        let own = || Columns::new(table, &params.encoding.missing, &named);
+        let columns = inherited.map_or_else(own, |encoder| encoder.columns_of(table, &named));
         let weights =
             params.weight.as_ref().map(|name| Weights::read(&columns, name)).transpose()?;
         let fit_target = |spec: &String| {

@@ -77,8 +77,8 @@ impl Quiz {
 impl MetricParams {
     pub(super) fn label_columns<'a>(&self, table: &'a Table) -> Columns<'a> {
         let inherited = self.init.as_ref().and_then(|init| init.encoder());
-        let missing = inherited.map_or(&self.encoding.missing, |encoder| &encoder.missing);
-        Columns::new(table, missing, self.labels.as_slice())
+        let own = || Columns::new(table, &self.encoding.missing, self.labels.as_slice());
+        inherited.map_or_else(own, |encoder| encoder.columns_of(table, self.labels.as_slice()))
     }
 
     pub(super) fn classes(
@@ -87,7 +87,10 @@ impl MetricParams {
         column: &str,
         notices: &mut Notices,
     ) -> Result<Classes> {
-        let (names, of_row) = self.label_columns(table).get(column)?.classes(notices);
+        let columns = self.label_columns(table);
+        let cells = columns.get(column)?;
+        cells.refuse_words(0..table.rows(), columns.is_stored)?;
+        let (names, of_row) = cells.classes(notices);
         let labelled: Vec<u32> =
             (0..table.rows() as u32).filter(|&row| of_row[row as usize].is_some()).collect();
         let problem = match names.len() {

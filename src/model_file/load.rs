@@ -15,7 +15,7 @@ use crate::data::encoder::{Categorical, MAX_DENSE_FEATURES};
 use crate::data::key::{Key, is_number};
 use crate::data::sensitive::MAX_GROUPS;
 use crate::data::split::{MAX_LEVELS, Split, Test};
-use crate::data::{Encoder, Sensitive, Target};
+use crate::data::{Encoder, ReadingRules, Sensitive, Target};
 use crate::io::{Limit, quoted};
 use crate::lfr::frontier::{Candidate, Frontier};
 use crate::lfr::guide::{Fold, Guide, MAX_STRATA, forests_for};
@@ -207,6 +207,9 @@ fn encoder(file: v2::Encoder) -> Result<Encoder> {
         categorical: file.categorical.into_iter().map(categorical).collect::<Result<_>>()?,
         bins: file.bins,
         missing: file.missing.map(Into::into),
+        rules: file.reading.map_or(ReadingRules::Raw, |v2::Reading::Typed| ReadingRules::Typed),
+        lists: file.lists,
+        durations: file.durations,
         profile: Arc::default(),
     };
     let columns = encoder.columns();

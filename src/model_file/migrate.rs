@@ -96,6 +96,9 @@ fn encoder(old: v1::Encoder) -> v2::Encoder {
         categorical: old.categorical,
         bins: old.bins,
         missing: None,
+        reading: None,
+        lists: Vec::new(),
+        durations: Vec::new(),
         profile: None,
     }
 }

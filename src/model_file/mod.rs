@@ -13,7 +13,8 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::error::Category;
 
-use crate::io::OutputFile;
+use crate::data::{Encoder, ReadingRules};
+use crate::io::{Limit, OutputFile};
 use crate::lfr::LfrModel;
 use crate::metric::MetricModel;
 use crate::{Error, Result};
@@ -21,8 +22,9 @@ use crate::{Error, Result};
 /// The version of the model files that this release writes. It opens all earlier ones too.
 pub const FORMAT_VERSION: u64 = 2;
 const FORMAT_NAME: &str = "fairmetric-model";
-/// The parts that a file may require: a guide's trees, and a code within a gap that has no `max_gap`.
-const PARTS: [&str; 2] = ["guide", "default-gap"];
+/// The parts that a file may require: a guide's trees, a code within a gap that has no `max_gap`, and
+/// durations in seconds.
+const PARTS: [&str; 3] = ["guide", "default-gap", "durations"];
 
 /// A model of either kind, as a model file holds it.
 ///
@@ -85,38 +87,42 @@ impl Model {
         // A table given by mistake may be huge, so look at its start before reading it all.
         let mut bytes = Vec::new();
         file.by_ref().take(4096).read_to_end(&mut bytes).map_err(unreadable)?;
+        let placed = |error: Error| error.within(path.display().to_string());
         if json_body(&bytes).starts_with(b"{") {
-            file.read_to_end(&mut bytes).map_err(unreadable)?;
+            let about = file.metadata().map_err(unreadable)?;
+            let limit = if about.is_file() { Limit::MODEL } else { Limit::PIPED_MODEL };
+            Limit::MODEL.check(about.len() as usize).map_err(placed)?;
+            file.take(limit.0 as u64).read_to_end(&mut bytes).map_err(unreadable)?;
+            limit.check(bytes.len()).map_err(placed)?;
         }
-        Model::parse(&bytes).map_err(|error| error.within(path.display().to_string()))
+        Model::parse(&bytes).map_err(placed)
     }
 
     /// Writes the model file atomically: whatever happens, `path` holds the old file or the new.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        OutputFile::save(path.as_ref(), self.to_json().as_bytes())
+        let (path, text) = (path.as_ref(), self.to_json());
+        Limit::MODEL.check(text.len()).map_err(|error| error.within(path.display().to_string()))?;
+        OutputFile::save(path, text.as_bytes())
     }
 
     /// The text of the model file.
     pub fn to_json(&self) -> String {
+        let lfr = if let Self::Lfr(model) = self { Some(model) } else { None };
+        let has = [
+            lfr.is_some_and(|model| model.guide.is_some()),
+            lfr.is_some_and(|model| {
+                model.settings.is_constrained() && model.settings.max_gap.is_none()
+            }),
+            self.encoder().is_some_and(|encoder| !encoder.durations.is_empty()),
+        ];
+        let requires =
+            PARTS.into_iter().zip(has).filter_map(|(part, has)| has.then_some(part)).collect();
         let text = match self {
             Self::Lfr(model) => {
-                let settings = &model.settings;
-                let has = [
-                    model.guide.is_some(),
-                    settings.is_constrained() && settings.max_gap.is_none(),
-                ];
-                let requires = PARTS
-                    .into_iter()
-                    .zip(has)
-                    .filter_map(|(part, has)| has.then_some(part))
-                    .collect();
-                serde_json::to_string_pretty(&File {
-                    requires,
-                    ..File::new("lfr", store::lfr(model))
-                })
+                serde_json::to_string_pretty(&File::new("lfr", requires, store::lfr(model)))
             }
             Self::Metric(model) => {
-                serde_json::to_string_pretty(&File::new("metric", store::metric(model)))
+                serde_json::to_string_pretty(&File::new("metric", requires, store::metric(model)))
             }
         };
         text.expect("a model is plain data") + "\n"
@@ -166,6 +172,20 @@ impl Model {
         Ok((model?, version))
     }
 
+    fn encoder(&self) -> Option<&Encoder> {
+        match self {
+            Self::Lfr(model) => Some(model.space.encoder()),
+            Self::Metric(model) => model.encoder(),
+        }
+    }
+
+    /// Whether the model was fitted on durations and 32-bit floats as they are stored. A data frame's
+    /// must then reach it in the same way.
+    #[doc(hidden)]
+    pub fn reads_raw_values(&self) -> bool {
+        self.encoder().is_some_and(|encoder| encoder.rules == ReadingRules::Raw)
+    }
+
     /// The fair representation, or an error if this is another kind of model.
     pub fn into_lfr(self) -> Result<LfrModel> {
         match self {
@@ -198,14 +218,8 @@ struct File<Body> {
 }
 
 impl<Body> File<Body> {
-    fn new(kind: &'static str, body: Body) -> Self {
-        Self {
-            format: FORMAT_NAME,
-            format_version: FORMAT_VERSION,
-            kind,
-            requires: Vec::new(),
-            body,
-        }
+    fn new(kind: &'static str, requires: Vec<&'static str>, body: Body) -> Self {
+        Self { format: FORMAT_NAME, format_version: FORMAT_VERSION, kind, requires, body }
     }
 }
 

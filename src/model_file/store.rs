@@ -5,6 +5,7 @@ use ndarray::{ArrayView2, Axis};
 use super::migrate::{candidate, moved};
 use super::v2;
 use crate::data::Encoder;
+use crate::data::ReadingRules;
 use crate::data::encoder::numeric::{Numeric, Tails};
 use crate::data::encoder::profile::{Profile, Usual};
 use crate::data::split::{Split, Test};
@@ -152,6 +153,9 @@ fn encoder(live: &Encoder) -> v2::Encoder {
         categorical: categorical.map(|c| moved!(c => v2::Categorical { name, levels; })).collect(),
         bins: live.bins,
         missing: live.missing.as_deref().map(<[String]>::to_vec),
+        reading: (live.rules == ReadingRules::Typed).then_some(v2::Reading::Typed),
+        lists: live.lists.clone(),
+        durations: live.durations.clone(),
         profile: (live.profile.rows > 0).then(|| profile(&live.profile)),
     }
 }

@@ -171,7 +171,7 @@ fn a_rule_gives_the_labels_that_a_column_of_its_outcomes_would() {
 fn an_odd_layout_is_refused_with_the_flag_that_mends_it() {
     let scratch = cases();
     for (file, cause, mend) in [
-        ("two-headers.csv", "a second header; take it with --skip-rows 1", "--skip-rows 1"),
+        ("two-headers.csv", "the true header, take it with --skip-rows 1", "--skip-rows 1"),
         ("wrapped-lines.csv", "wrapped in quotes; split it with --delimiter ';'", "--delimiter ;"),
         ("table.arff", "is an ARFF file", "--skip-rows 9 --columns pay,years,sex,hired"),
     ] {

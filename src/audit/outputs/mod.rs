@@ -118,7 +118,7 @@ fn encoder(
 ) -> Result<Option<Encoder>> {
     let missing = dataset.columns.missing.clone();
     let encoding = Encoding { missing, ..Encoding::new().features(names).min_category_rows(1) };
-    names.iter().try_for_each(|name| dataset.columns.get(name).map(drop))?;
+    names.iter().try_for_each(|name| dataset.columns.get_all(name).map(drop))?;
     let fit =
         || Encoder::fit(dataset.columns.table, TrainingRows::plain(rows), &encoding, &[], notices);
     (!names.is_empty()).then(fit).transpose()

@@ -133,9 +133,12 @@ impl Outputs {
         rows: &[u32],
     ) -> Result<(Vec<usize>, Vec<usize>)> {
         let (columns, table) = (&dataset.columns, dataset.columns.table);
-        let specs = self.score.iter().chain(&self.decision).chain(&self.code).chain(&self.released);
-        let made: Vec<usize> =
+        let specs = self.score.iter().chain(&self.decision).chain(&self.code);
+        let mut made: Vec<usize> =
             specs.map(|spec| Ok(Split::parse(columns, spec)?.0.index)).collect::<Result<_>>()?;
+        for name in &self.released {
+            made.extend(table.find_all(name, &[])?);
+        }
         let roles = dataset.role_columns();
         let is_input = |at: &usize| {
             let mut seen = HashSet::default();

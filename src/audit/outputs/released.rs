@@ -11,8 +11,8 @@ use crate::io::spell;
 /// apart: words, gaps, and spellings of one number.
 pub(super) fn read(columns: &Columns<'_>, names: &[String], rows: &[u32]) -> Result<Features> {
     let (mut dense, mut coded, mut levels) = (Vec::new(), Vec::new(), Vec::new());
-    for name in names {
-        let cells = columns.get(name).map_err(|error| error.within(message!([released])))?;
+    let named: Result<Vec<_>> = names.iter().map(|name| columns.get_all(name)).collect();
+    for cells in named.map_err(|error| error.within(message!([released])))?.into_iter().flatten() {
         let numbers: Vec<f64> = rows.iter().map(|&row| cells.number(row as usize)).collect();
         let present = || numbers.iter().copied().filter(|x| x.is_finite());
         if let Some(at) = numbers.iter().position(|x| x.is_finite() && x.abs() > 1e100) {

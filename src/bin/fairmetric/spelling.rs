@@ -8,6 +8,7 @@ fn flag(Setting { name, value, .. }: &Setting) -> String {
         "answer_weight" => "--weight".to_owned(),
         "neighbours" => "-k".to_owned(),
         "table" => "DATA".to_owned(),
+        "unused_columns" => "--ignore".to_owned(),
         name => format!("--{}", name.replace('_', "-")),
     };
     let is_plain = |c: char| c.is_alphanumeric() || "+,-./:=_".contains(c);
@@ -16,12 +17,18 @@ fn flag(Setting { name, value, .. }: &Setting) -> String {
         Some(value) if !value.is_empty() && value.chars().all(is_plain) => {
             format!("{flag} {value}")
         }
+        Some(value) if value == "'" => format!("{flag} \"'\""),
         Some(value) => format!("{flag} '{}'", value.replace('\'', r"'\''")),
     }
 }
 
 pub fn spelled(diagnostic: &Diagnostic) -> String {
-    diagnostic.spelled(|setting| Some(flag(setting)))
+    spelled_without(diagnostic, &[])
+}
+
+/// Leaves out any advice that needs one of these settings.
+pub fn spelled_without(diagnostic: &Diagnostic, settings: &[&str]) -> String {
+    diagnostic.spelled(|setting| (!settings.contains(&setting.name)).then(|| flag(setting)))
 }
 
 /// The notices, and the warnings.

@@ -11,7 +11,7 @@ use crate::data::features::{FeatureSource, Features, Shape};
 use crate::data::key::flag;
 use crate::data::levels::Lookup;
 use crate::diagnostic::{Notices, Result, bail, message};
-use crate::io::{Table, listed, quoted, strings};
+use crate::io::{Table, element_name, listed, quoted, strings};
 
 pub(crate) struct Bound<'a> {
     encoder: &'a Encoder,
@@ -42,6 +42,14 @@ impl Encoder {
     ) -> Result<Bound<'a>> {
         let (table, names) = (columns.table, self.columns());
         let taken = [strings(names.iter().copied()), columns.taken.clone()].concat();
+        for (name, length) in &self.lists {
+            if let Some(found) = table.header.list(name).filter(|found| found.len() != *length) {
+                bail!(Data, (table.name()) ": " (quoted(name)) " has lists of " (found.len())
+                    " values, and the model was fitted on lists of {length}");
+            } else if !table.has(&element_name(name, 0)) {
+                table.find_all(name, &taken)?;
+            }
+        }
         let (mut indices, mut user) = (Vec::new(), vec![None; table.columns.len()]);
         for name in names {
             indices.push(table.find_first(name, &taken)?);
@@ -53,7 +61,7 @@ impl Encoder {
         let count = rows.map_or(table.rows(), <[u32]>::len);
         let rows = (0..count).map(|at| rows.map_or(at, |rows| rows[at] as usize));
         let bind = |(at, index): (usize, usize)| {
-            let mut cells = Cells::new(table, index, &self.missing);
+            let mut cells = Cells::under(self.rules, table, index, &self.missing);
             let (rows, mut own) = (rows.clone(), Notices::default());
             let Some(column) = self.numeric.get(at) else {
                 let column = &self.categorical[at - self.numeric.len()];
@@ -164,7 +172,9 @@ impl Numeric {
             Tails::Compressed => "cell[s] of `{}` [is|are] missing and filled with a typical value",
             _ => "cell[s] of `{}` [is|are] missing and filled with the training mean",
         };
-        notices.count_in(missing, what, &self.name);
+        let header = &cells.table.header;
+        let name = Some(header.whole_name(cells.index)).filter(|&whole| whole != cells.name);
+        notices.count_in(missing, what, name.unwrap_or(&self.name));
         Ok(())
     }
 }

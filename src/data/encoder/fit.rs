@@ -13,7 +13,7 @@ use super::training::{Training, TrainingRows, refuse_totals_row};
 use super::{Categorical, Encoder, Encoding, MAX_DENSE_FEATURES, Scale};
 use crate::data::cells::{Cells, Columns};
 use crate::diagnostic::{Diagnostic, Notices, Result, bail, message};
-use crate::io::{Table, fold_name, is_row_labels, quoted};
+use crate::io::{Table, Unread, fold_name, quoted};
 
 /// A category of fewer rows could be one household's address, or one person's name.
 const MIN_CATEGORY_ROWS: usize = 5;
@@ -46,7 +46,9 @@ impl Encoder {
             let mut own = Notices::default();
             if !declared[at] && on.are_numbers()? {
                 let numeric = Numeric::fit(&on, encoding, &mut own)?;
-                on.mention_numeric_id(&mut own);
+                if table.header.whole_name(at) == on.cells.name {
+                    on.mention_numeric_id(&mut own);
+                }
                 return Ok((Some(numeric), None, own));
             }
             let levels = on.levels(declared[at], &mut own)?;
@@ -74,6 +76,12 @@ impl Encoder {
             encoder.categorical.extend(categorical);
             notices.merge(more);
         }
+        for (name, elements) in &table.header.lists {
+            let is_used = features.iter().any(|at| elements.contains(at));
+            encoder.lists.extend(is_used.then(|| (name.clone(), elements.len())));
+        }
+        let durations = features.iter().filter(|&&at| table.columns[at].ticks.is_some());
+        encoder.durations = durations.map(|&at| table.header.names[at].clone()).collect();
         let sizes = Vec::from_iter(encoder.numeric.iter().map(|own| own.center.abs() + own.scale));
         for (column, _) in encoder.numeric.iter_mut().zip(are_dead(&sizes)).filter(|own| own.1) {
             // Standardised, its noise would weigh as much as any other column.
@@ -144,7 +152,8 @@ fn named(columns: &Columns<'_>, names: &[String], setting: Diagnostic) -> Result
     let (table, taken) = (columns.table, [&columns.taken, names].concat());
     let mut is_named = vec![false; table.columns.len()];
     for name in names {
-        is_named[table.find(name, &taken).map_err(|error| error.within(setting.clone()))?] = true;
+        is_named[table.find_all(name, &taken).map_err(|error| error.within(setting.clone()))?]
+            .fill(true);
     }
     Ok(is_named)
 }
@@ -156,7 +165,17 @@ fn choose_features(
     notices: &mut Notices,
 ) -> Result<Vec<usize>> {
     let wanted = named(of, &how.features, message!([features]))?;
-    let (ignored, header) = (named(of, &how.ignore, message!([ignore]))?, &of.table.header);
+    let header = &of.table.header;
+    let (unread, ignored): (Vec<_>, Vec<_>) =
+        how.ignore.iter().cloned().partition(|name| header.why_unread(name).is_some());
+    let ignored = named(of, &ignored, message!([ignore]))?;
+    for (name, why) in header.unread.iter().filter(|_| how.features.is_empty()) {
+        if let Unread::Faulty(reason) = why
+            && !unread.iter().any(|own| fold_name(own) == fold_name(name))
+        {
+            bail!(Data, (of.table.name()) ": the column " (quoted(name)) " {reason}, or leave it out with " [ignore = name]);
+        }
+    }
     let with_role: Vec<_> = of.taken.iter().flat_map(|name| header.matches(name)).collect();
     let mut features = Vec::new();
     for (at, name, shown) in header.names.iter().enumerate().map(|(at, n)| (at, n, quoted(n))) {
@@ -164,8 +183,10 @@ fn choose_features(
             _ if ignored[at] || !(wanted[at] || how.features.is_empty()) => {}
             (true, true) => notices.push(shown + " has another role, so it is not a feature"),
             (false, true) => {}
-            (false, _) if is_row_labels(name) => notices.push(message!("{shown} holds row labels "
+            (false, _) if header.is_row_labels(at) => notices
+                .push(message!("{shown} holds row labels "
                 "and is left out; " [features] " can bring it in")),
+            (false, _) if header.whole_name(at) != name => features.push(at),
             (false, _)
                 if holds_ids(Training {
                     cells: Cells::new(of.table, at, &of.missing),

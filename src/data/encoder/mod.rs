@@ -20,8 +20,8 @@ use self::bins::Bins;
 use self::numeric::{Numeric, Tails};
 use self::profile::{Profile, Spread, Usual};
 use super::levels::Level;
-use super::{Marks, Patch, Shape};
-use crate::io::fold_name;
+use super::{Columns, Marks, Patch, ReadingRules, Shape};
+use crate::io::{Table, fold_name};
 
 /// Numeric features, missing indicators included.
 pub(crate) const MAX_DENSE_FEATURES: usize = 16_384;
@@ -36,6 +36,11 @@ pub(crate) struct Encoder {
     pub categorical: Vec<Categorical>,
     pub bins: usize,
     pub missing: Marks,
+    pub rules: ReadingRules,
+    /// The list columns that have an element among the features, and their lengths.
+    pub lists: Vec<(String, usize)>,
+    /// The features' columns that were durations in their file.
+    pub durations: Vec<String>,
     pub profile: Arc<Profile>,
 }
 
@@ -50,6 +55,11 @@ impl Encoder {
         let levels = self.categorical.iter().map(|column| column.levels.len());
         let levels = levels.chain(self.binned().map(|(_, bins)| bins.len())).collect();
         Shape { dense: self.numeric.len() + self.indicated().count(), levels }
+    }
+
+    /// A table's columns under the rules that this encoder was fitted with.
+    pub fn columns_of<'a>(&self, table: &'a Table, taken: &[impl ToString]) -> Columns<'a> {
+        Columns { is_stored: true, rules: self.rules, ..Columns::new(table, &self.missing, taken) }
     }
 
     pub fn feature_names(&self) -> Vec<String> {

@@ -134,9 +134,7 @@ impl Numeric {
             Scale::None => (0.0, 1.0, mean),
             _ if is_constant => (min, 1.0, mean),
             _ if on.numbers(1).all(|(x, _)| x == min || x == max) => (min, range, mean),
-            Scale::Robust => {
-                on.median_and_spread(1).map_or((mean, range, mean), |(m, s)| (m, s, m))
-            }
+            Scale::Robust => on.median_and_spread().map_or((mean, range, mean), |(m, s)| (m, s, m)),
             Scale::Standard => {
                 // In units of the range, the squares neither overflow nor vanish.
                 let squares = on.numbers(1).map(|(x, w)| (((x - mean) / range).powi(2), w));

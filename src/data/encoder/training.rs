@@ -61,25 +61,21 @@ impl Training<'_> {
         self.rows().min_by_key(|row| std::cmp::Reverse(distance(row))).unwrap_or(0)
     }
 
-    /// The median, and the median distance from it of the numbers that differ, scaled to be a normal
-    /// sample's standard deviation. Leaving out ties gives a sparse column a spread too.
-    pub fn median_and_spread(&self, step: usize) -> Option<(f64, f64)> {
-        let median = |mut cells: Vec<(f64, f64)>| {
-            cells.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-            let half = cells.iter().map(|cell| cell.1).sum::<f64>() / 2.0;
-            let mut below = cells.iter().scan(0.0, |sum, c| Some(replace(sum, *sum + c.1) + c.1));
-            Some(cells[below.position(|weight| weight >= half)?].0)
-        };
-        let middle = median(self.numbers(step).collect())?;
-        let distances = self.numbers(step).map(|(x, weight)| ((x - middle).abs(), weight));
-        let spread = median(distances.filter(|cell| cell.0 > ROUNDING * middle.abs()).collect())?;
-        Some((middle, 1.4826 * spread))
+    pub fn median_and_spread(&self) -> Option<(f64, f64)> {
+        median_and_spread(self.numbers(1).collect())
     }
 
     pub fn warn_if_flattened(&self, deviation: f64, notices: &mut Notices) {
-        let (cells, typical) =
-            (&self.cells, self.median_and_spread(self.of.rows.len().div_ceil(1024)));
-        if let Some((median, _)) = typical.filter(|(_, spread)| deviation > 8.0 * spread) {
+        let mut sample = Vec::from_iter(self.numbers(self.of.rows.len().div_ceil(1024)));
+        sample.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+        // A far value that half the rows have is itself the median, so the rest are also judged alone.
+        let commonest = sample.chunk_by(|a, b| a.0 == b.0).max_by_key(|run| run.len());
+        let commonest = commonest.filter(|run| 4 * run.len() >= sample.len()).map(|run| run[0].0);
+        let rest =
+            commonest.map(|value| sample.iter().copied().filter(|cell| cell.0 != value).collect());
+        let mut typical = [sample].into_iter().chain(rest).filter_map(median_and_spread);
+        let cells = &self.cells;
+        if let Some((median, _)) = typical.find(|(_, spread)| deviation > 8.0 * spread) {
             let row = self.farthest_from(median);
             let (value, mark) = (quoted(&cells.column.text(row)), cells.with_mark_toggled(row));
             notices.warn(message!("far values such as {value} in " (cells.table.place(row))
@@ -127,6 +123,21 @@ impl Training<'_> {
         let rows = self.rows().filter(|&row| !cells.number(row).is_nan()).count();
         let varied =
             |n| format!("has {n} different values in {rows} rows, as ids, dates and free text do");
+        let is_list = |row: usize| {
+            let text = cells.column.text(row);
+            let inside = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
+            inside.is_some_and(|inside| {
+                inside.split([',', ' ']).filter(|own| is_numeric(own.trim())).count() > 1
+            })
+        };
+        let refuse = |problem: String| match self.rows().take(20).any(is_list) {
+            true => refuse(
+                "holds lists of numbers as text, as a CSV file or Dask's convert-string makes \
+                them, and only a list column is read as numbers"
+                    .into(),
+            ),
+            false => refuse(problem),
+        };
         let limit = if is_declared { MAX_LEVELS } else { MAX_UNDECLARED_LEVELS };
         let levels = match cells.levels(self.rows(), limit) {
             Some(levels) => levels,
@@ -158,6 +169,21 @@ impl Training<'_> {
         notices.push(with_advice(format!("{problem} as {count} categories")));
         Ok(levels)
     }
+}
+
+/// The median of some weighted numbers, and the median distance from it of those that differ, scaled to
+/// be a normal sample's standard deviation. Leaving out ties gives a sparse column a spread too.
+fn median_and_spread(mut cells: Vec<(f64, f64)>) -> Option<(f64, f64)> {
+    let median = |cells: &mut [(f64, f64)]| {
+        cells.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+        let half = cells.iter().map(|cell| cell.1).sum::<f64>() / 2.0;
+        let mut below = cells.iter().scan(0.0, |sum, c| Some(replace(sum, *sum + c.1) + c.1));
+        Some(cells[below.position(|weight| weight >= half)?].0)
+    };
+    let middle = median(&mut cells)?;
+    cells.iter_mut().for_each(|cell| cell.0 = (cell.0 - middle).abs());
+    cells.retain(|cell| cell.0 > ROUNDING * middle.abs());
+    Some((middle, 1.4826 * median(&mut cells)?))
 }
 
 /// What stands before and after the number in `$12`, `12%` or `12 kg`.

@@ -67,12 +67,8 @@ fn line_ends_and_blank_rows() {
 fn encodings_and_gzip() {
     let marked = format!("\u{feff}{CLEAN}");
     assert_clean(&marked);
-    for text in [CLEAN, &marked] {
-        assert_clean(utf16(text, u16::to_le_bytes));
-        assert_clean(utf16(text, u16::to_be_bytes));
-    }
-    let legacy = assert_clean(encoding_rs::WINDOWS_1252.encode(CLEAN).0);
-    assert_mentions(&legacy.notices()[0], &["Windows-1252", "`encoding"]);
+    assert_clean(utf16(&marked, u16::to_le_bytes));
+    assert_clean(utf16(&marked, u16::to_be_bytes));
     assert_clean(gzip(utf16(&marked, u16::to_le_bytes)));
     assert_clean([gzip(&CLEAN[..20]), gzip(&CLEAN[20..])].concat());
 
@@ -83,20 +79,24 @@ fn encodings_and_gzip() {
     assert_eq!(latin.unwrap().text("city").unwrap(), ["Zürich"]);
 }
 
-/// The two things that no decoder does for us.
 #[test]
-fn unmarked_utf16_and_mixed_lines_need_more_than_a_decoder() {
-    use std::io::Read;
-    let decoded = |bytes: &[u8]| {
-        let (mut decoder, mut text) = (encoding_rs_io::DecodeReaderBytes::new(bytes), Vec::new());
-        decoder.read_to_end(&mut text).map(|_| text).unwrap()
-    };
-    let legacy_row = encoding_rs::WINDOWS_1252.encode("28,72000,Zürich\n").0;
-    let mixed = [&CLEAN.as_bytes()[..CLEAN.find("28,").unwrap()], &legacy_row].concat();
-    for bytes in [utf16(CLEAN, u16::to_le_bytes), mixed] {
-        assert_ne!(decoded(&bytes), CLEAN.as_bytes());
-        assert_clean(bytes);
+fn no_encoding_is_guessed() {
+    let legacy = encoding_rs::WINDOWS_1252.encode(CLEAN).0.into_owned();
+    let marked = format!("\u{feff}{CLEAN}").into_bytes();
+    for (bytes, label, cause) in [
+        (legacy.clone(), "windows-1252", "line 2: the text is not UTF-8"),
+        (utf16(CLEAN, u16::to_le_bytes), "utf-16le", "text in another encoding"),
+        (utf16(CLEAN, u16::to_be_bytes), "utf-16be", "text in another encoding"),
+    ] {
+        assert_fails(read(&bytes), &[cause, "`encoding"]);
+        // A byte-order mark overrules the option.
+        for bytes in [&bytes, &marked] {
+            let table = read_with(bytes, &ReadOptions::new().encoding(label)).unwrap();
+            assert_eq!(table.text("city").unwrap(), ["Zürich", "Lyon", "Zürich"]);
+        }
     }
+    let late = ["age,pay,city\n", &"1,2,Genève\n".repeat(50_000)].concat().into_bytes();
+    assert_fails(read([late, b"3,4,Z\xfcrich\n".to_vec()].concat()), &["line 50002", "not UTF-8"]);
 }
 
 #[test]
@@ -199,7 +199,7 @@ fn a_guessed_decimal_mark_is_announced() {
 fn adult_is_stored_in_under_24_bytes_a_row() {
     let adult = dataset("adult-train.csv.gz");
     assert_eq!((adult.rows(), adult.columns.len()), (32_561, 15));
-    assert_eq!(adult.columns.iter().map(|column| column.cell_bytes).sum::<usize>(), 22);
+    assert_eq!(adult.columns.iter().map(|column| column.cell_bytes()).sum::<usize>(), 22);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Parquet and `.npy`, as `scripts/make_table_fixtures.py` had other tools write them.
+//! Parquet and `.npy`, as other tools write them.
 
 use super::*;
 

@@ -48,8 +48,8 @@ fn a_fault_names_its_part() {
     assert!(message.contains("line 3 of 2.csv, column `a`: `oops`"), "{message}");
 
     assert!(refusal(word.path().join("*.parquet")).ends_with("there is no file to read"));
-    std::fs::create_dir(word.path().join("year=2020")).unwrap();
-    assert!(refusal(word.path()).contains("year=2020 is a folder among the parts"));
+    std::fs::create_dir(word.path().join("2020")).unwrap();
+    assert!(refusal(word.path()).contains("2020 is a folder among the parts"));
 }
 
 #[test]

@@ -91,14 +91,20 @@ fn tricky_bytes() -> impl Strategy<Value = Vec<u8>> {
         b"sep=",
         b"\xef\xbb\xbf",
         b"#",
+        b"\\",
+        b"a: b",
     ];
     vec(select(pieces), 0..40).prop_map(|pieces| pieces.concat())
 }
 
 fn any_options() -> impl Strategy<Value = ReadOptions> {
-    (prop::option::of(select(&[',', ' ', '\t'][..])), any::<bool>()).prop_map(
-        |(delimiter, no_header)| {
-            let options = ReadOptions::new().no_header(no_header);
+    (prop::option::of(select(&[',', ' ', '\t'][..])), any::<bool>(), 0..4).prop_map(
+        |(delimiter, no_header, quoting)| {
+            let options = match ReadOptions::new().no_header(no_header) {
+                options if quoting == 0 => options.quote(None),
+                options if quoting == 1 => options.escape('\\'),
+                options => options,
+            };
             delimiter.into_iter().fold(options, ReadOptions::delimiter)
         },
     )
@@ -145,12 +151,14 @@ proptest! {
 
     #[test]
     fn cells_read_as_the_csv_crate_wrote_them(
-        rows in vec(vec("[a-c1é]([a-c,;|\t\n\" é]{0,12}[b\",])?", 3), 1..20),
+        rows in vec(vec("[a-c1é]([a-c,;|\t\n\"' é]{0,12}[b\",])?", 3), 1..20),
         delimiter in select(&b",;\t|"[..]),
+        (quote, is_escaped) in (select(&b"\"'"[..]), any::<bool>()),
         chunk_bytes in 1..200_usize,
     ) {
-        let bytes = to_csv(&rows, csv::WriterBuilder::new().delimiter(delimiter));
-        let mut options = ReadOptions::new().delimiter(delimiter.into()).no_header(true);
+        let bytes = to_csv(&rows, csv::WriterBuilder::new().delimiter(delimiter).quote(quote).double_quote(!is_escaped));
+        let options = ReadOptions::new().delimiter(delimiter.into()).quote(Some(quote.into())).no_header(true);
+        let mut options = if is_escaped { options.escape('\\') } else { options };
         (options.chunk_bytes, options.answers) = (Some(chunk_bytes), Some(Vec::new()));
         let mut found = outcome(&bytes, &options).unwrap().0;
         found.iter_mut().for_each(|row| drop(row.pop()));
@@ -177,6 +185,22 @@ proptest! {
         let saved = (title.to_owned() + &String::from_utf8(saved).unwrap()).replace('\n', line_end);
         let saved = if packed { gzip(saved) } else { saved.into_bytes() };
         prop_assert_eq!(encode(&table(saved)).unwrap(), encode(&table(clean)).unwrap());
+    }
+
+    #[test]
+    fn narrow_floats_stay_narrow_and_read_as_their_csv_does(
+        blocks in vec(vec(prop_oneof![any::<f32>(), -9.0..9.0_f32, select(&[f32::NAN, f32::INFINITY, -0.0, 2.0][..])], 0..300), 1..4),
+    ) {
+        let mut column = crate::io::Column::new(crate::io::Notation::Point, false);
+        for block in &blocks {
+            column.append(&Table::new().with_floats("x", ndarray::aview1(block)).unwrap().columns[0]);
+        }
+        prop_assert!(column.len() == 0 || column.cell_bytes() == 4);
+        for (row, number) in blocks.concat().into_iter().enumerate() {
+            let found = column.text(row).parse().unwrap_or(f64::NAN);
+            let spelled: f64 = zmij::Buffer::new().format(number).parse().unwrap();
+            prop_assert!(found == spelled || (found.is_nan() && spelled.is_nan()), "{found} for {number}");
+        }
     }
 
     #[test]

@@ -1,15 +1,16 @@
 //! Cutting a stream of text into pieces that can be parsed apart. Every line end becomes LF.
 
-use std::borrow::Cow;
 use std::io::Read;
 
-use encoding_rs::{UTF_8, WINDOWS_1252};
+use encoding_rs::{Encoding, UTF_8};
 use memchr::{memchr_iter, memrchr};
 
-use super::records::{Fault, count_lines, quoted_cells};
-use crate::diagnostic::{Notices, Result, error, message};
+use super::footer::{FOOTER_BYTES, Footer};
+use super::quoting::Syntax;
+use super::records::{Fault, count_lines};
+use crate::diagnostic::{Result, error};
 use crate::io::input::read_error;
-use crate::io::{Input, Known, Limit};
+use crate::io::{Input, Limit};
 
 pub(super) struct Chunks {
     input: Input,
@@ -18,18 +19,26 @@ pub(super) struct Chunks {
     after_cr: bool,
     /// The lines that [`Self::skip_lines`] has dropped.
     pub skipped: usize,
+    /// What takes notes off the end, until it has been used, and then its notice.
+    pub footer: Option<Footer>,
+    pub notice: Option<String>,
 }
 
 impl Chunks {
     pub fn new(input: Input) -> Self {
-        Self { input, buffer: Vec::new(), ended: false, after_cr: false, skipped: 0 }
+        let (buffer, footer, notice) = Default::default();
+        Self { input, buffer, ended: false, after_cr: false, skipped: 0, footer, notice }
     }
 
     /// Where a piece of about `length` bytes ends: at the `cut` of the shortest start that has one.
     fn end(&mut self, mut length: usize, cut: impl Fn(&[u8]) -> Option<usize>) -> Result<usize> {
         loop {
-            while !self.ended && self.buffer.len() < length {
-                self.fill(length - self.buffer.len())?;
+            // Reading ahead keeps any notes out of the pieces until the end is in sight.
+            while !self.ended && self.buffer.len() < length + FOOTER_BYTES {
+                self.fill(length + FOOTER_BYTES - self.buffer.len())?;
+            }
+            if let Some(footer) = self.footer.take_if(|_| self.ended) {
+                self.notice = footer.cut(&mut self.buffer);
             }
             let start = self.buffer.get(..length);
             match start.map_or(Some(self.buffer.len()), &cut) {
@@ -77,10 +86,10 @@ impl Chunks {
 
     /// About `length` bytes of whole records; none at the end. It looks only at quotes, so that one
     /// thread can feed many.
-    pub fn next(&mut self, length: usize, delimiter: u8) -> Result<Vec<u8>> {
+    pub fn next(&mut self, length: usize, syntax: Syntax) -> Result<Vec<u8>> {
         let end = self.end(length, |bytes| {
             let (mut end, mut from) = (None, 0);
-            for (_, open, close) in quoted_cells(bytes, delimiter).chain([(0, bytes.len(), None)]) {
+            for (_, open, close) in syntax.quoted_cells(bytes).chain([(0, bytes.len(), None)]) {
                 end = memrchr(b'\n', &bytes[from..open]).map(|at| from + at + 1).or(end);
                 from = close.unwrap_or(bytes.len());
             }
@@ -91,25 +100,24 @@ impl Chunks {
     }
 }
 
-/// The text of some lines, which are UTF-8 by now if their `encoding` is known. Otherwise a line that
-/// is not UTF-8 is Windows-1252: files of mixed lines have always opened, and no decoder reads those.
-pub(super) fn decode<'a>(
-    bytes: &'a [u8],
-    encoding: Known,
-    notices: &mut Notices,
-) -> Result<Cow<'a, str>, Fault> {
-    let (text, is_mended) = UTF_8.decode_without_bom_handling(bytes);
-    let Some(encoding) = encoding.or((!is_mended).then_some(UTF_8)) else {
-        notices.push(message!("the text is not UTF-8 and is read as Windows-1252; if that is "
-            "wrong, set " [encoding]));
-        let legacy = |line| WINDOWS_1252.decode_without_bom_handling(line).0;
-        let line = |line| str::from_utf8(line).map_or_else(|_| legacy(line), Cow::from);
-        return Ok(String::from_iter(bytes.split_inclusive(|&byte| byte == b'\n').map(line)).into());
-    };
+/// Checks some lines, which a decoder has turned from this `encoding` into UTF-8 or has passed through.
+pub(super) fn checked<'a>(bytes: &'a [u8], encoding: &'static Encoding) -> Result<&'a str, Fault> {
+    let start = |_| bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+    let text = str::from_utf8(bytes).unwrap_or_else(start);
     // Only an overlong record is cut within a character, and it is refused for its length.
-    let may_be_invalid = (encoding != UTF_8 || is_mended) && bytes.ends_with(b"\n");
-    let Some(Some(at)) = may_be_invalid.then(|| text.find('\u{fffd}')) else { return Ok(text) };
-    let error = error!(Data, "the text is not valid " (encoding.name()) "; set the right "
-        [encoding]);
-    Err(Fault(1 + count_lines(&text.as_bytes()[..at]), error))
+    let is_invalid =
+        text.len() < bytes.len() && (bytes.ends_with(b"\n") || text.len() + 4 < bytes.len());
+    let error = |at: usize, error| Err(Fault(1 + count_lines(&bytes[..at]), error));
+    match (encoding != UTF_8).then(|| text.find(char::REPLACEMENT_CHARACTER)).flatten() {
+        Some(at) => error(
+            at,
+            error!(Data, "the text is not valid " (encoding.name()) "; set the right " [encoding]),
+        ),
+        None if is_invalid => error(
+            text.len(),
+            error!(Data, "the text is not UTF-8; name its encoding with "
+            [encoding] ". Excel's plain CSV is often " [encoding = "windows-1252"]),
+        ),
+        None => Ok(text),
+    }
 }

@@ -2,9 +2,10 @@
 
 use std::cmp::{Ordering, Reverse};
 
-use super::records::{Fault, Record, Records, SPACES};
+use super::quoting::{SPACES, Syntax};
+use super::records::{Fault, Record, Records};
 use crate::diagnostic::{ErrorKind, Notices, Result, error, message};
-use crate::io::{Notation, is_numeric, parse, quoted, strings, trim};
+use crate::io::{Notation, ReadOptions, is_numeric, parse, quoted, strings, trim};
 
 /// Rows that decide the delimiter and the header.
 pub(super) const HEADING_ROWS: usize = 200;
@@ -38,8 +39,8 @@ pub(super) struct Sample {
 }
 
 impl Sample {
-    pub fn new(head: &str, delimiter: u8, most_rows: usize) -> Self {
-        let (records, mut rows, mut cells) = (Records::parse(head, delimiter), Vec::new(), 0);
+    pub fn new(head: &str, syntax: Syntax, most_rows: usize) -> Self {
+        let (records, mut rows, mut cells) = (Records::parse(head, syntax), Vec::new(), 0);
         let row = |&at: &Record| Row { cells: strings(records.cells(at)), at };
         // A sample of a wide file stops early.
         let is_whole = records.list.iter().map(row).filter(|row| row.reach() > 0).all(|row| {
@@ -47,7 +48,7 @@ impl Sample {
             rows.push(row);
             rows.len() < most_rows && (cells < 1 << 17 || rows.len() < 8)
         });
-        Self { delimiter, rows, fault: records.fault.filter(|_| is_whole) }
+        Self { delimiter: syntax.delimiter, rows, fault: records.fault.filter(|_| is_whole) }
     }
 
     /// The commonest number of cells in the rows that the delimiter splits, and how many have it.
@@ -83,9 +84,10 @@ pub(super) fn declared_delimiter(head: &str) -> Option<u8> {
 }
 
 /// The delimiter that splits the most rows into the same number of cells.
-pub(super) fn guess_delimiter(head: &str) -> Result<u8, Fault> {
+pub(super) fn guess_delimiter(head: &str, options: &ReadOptions) -> Result<u8, Fault> {
     let present = b",;\t| ".iter().filter(|&&delimiter| head.contains(char::from(delimiter)));
-    let samples: Vec<_> = present.map(|&d| Sample::new(head, d, HEADING_ROWS)).collect();
+    let samples: Vec<_> =
+        present.map(|&d| Sample::new(head, Syntax::new(d, options), HEADING_ROWS)).collect();
     let fitting = samples.iter().filter_map(|sample| Some((sample.usual_width()?.1, sample)));
     let mut fitting: Vec<_> = fitting.collect();
     let spaces = fitting.pop_if(|(_, sample)| sample.delimiter == SPACES);

@@ -2,12 +2,13 @@
 
 use foldhash::{HashMap, HashSet};
 
+use super::descriptions;
 use super::dialect::{HEADING_ROWS, Row, Sample};
 use super::records::{Fault, Record, Records};
-use crate::diagnostic::{Notices, Result, bail, error, message};
+use crate::diagnostic::{Diagnostic, Notices, Result, bail, error, message};
 use crate::io::{
-    Notation, ROW_LABELS, ReadOptions, Value, fold, fold_name, is_missing, is_numeric, listed,
-    numbered, place_in_triplet, quoted, says_similar,
+    ROW_LABELS, ReadOptions, fold, fold_name, is_missing, is_numeric, is_word, listed, numbered,
+    place_in_triplet, quoted, says_similar,
 };
 
 /// What stands above a file's data.
@@ -65,7 +66,10 @@ impl Heading {
             notices.push(format!("skipped line{lines} above the table ({})", quoted(title)));
         }
 
-        let (row, above) = (&rows[first], first + usize::from(has_header));
+        let (row, mut above) = (&rows[first], first + usize::from(has_header));
+        if has_header {
+            above += rows_below_header(row, &sample.rows[above..], options, skipped)?;
+        }
         let body = &sample.rows[above..];
         let names: Vec<_> = if is_headless || !has_header {
             let fits = (grid.reach()..=width).contains(&given.len());
@@ -79,12 +83,19 @@ impl Heading {
         let padded = body.iter().filter(|row| is_long(row) && row.reach() <= names.len());
         let is_padded = padded.count() * 2 > body.len() || is_long(row);
         let header = if has_header { row.cells.clone() } else { Vec::new() };
-        let lines = if has_header { row.at.last_line } else { row.at.first_line - 1 };
+        let lines =
+            if has_header { sample.rows[above - 1].at.last_line } else { row.at.first_line - 1 };
         Ok(Self { names, header, is_padded, rows: above, lines })
     }
 
-    /// Refuses a row of another length than the table, or with a value where no column is.
-    pub fn check(&self, records: &Records, record: Record) -> Result<()> {
+    /// Refuses a row of another length than the table, or with a value where no column is. `remedy` gives
+    /// any advice that is known to mend the length.
+    pub fn check(
+        &self,
+        records: &Records,
+        record: Record,
+        remedy: impl Fn() -> Option<Diagnostic>,
+    ) -> Result<()> {
         let (found, width, cells) = (record.width, self.names.len(), || records.cells(record));
         let is_padding = self.is_padded && cells().skip(width).all(str::is_empty);
         let is_stray = |(name, cell): (&Option<_>, &str)| name.is_none() && !cell.is_empty();
@@ -95,13 +106,42 @@ impl Heading {
             Some(((_, v), at)) => bail!(Data, (quoted(v)) " is in column {at}, which has no name"),
             None => return Ok(()),
         };
+        let remedy =
+            remedy().unwrap_or_else(|| message!({", or check " [delimiter] " and " [skip_rows]}));
         bail!(Data, "the row has {found} cell" (if found == 1 { "" } else { "s" }) ", but the "
-            "table has {width} columns; {advice}, or check " [delimiter] " and " [skip_rows])
+            "table has {width} columns; {advice}" remedy)
     }
 }
 
-fn is_word(cell: &str) -> bool {
-    Value::of(cell, Notation::LikelyPoint) == Value::Text
+/// How many rows to pass over below the `header`. Rows that cannot be data must be asked for, since one of
+/// them may be the header that was meant.
+fn rows_below_header(
+    header: &Row,
+    body: &[Row],
+    options: &ReadOptions,
+    skipped: usize,
+) -> Result<usize, Fault> {
+    match (options.skip_after_header, descriptions::count(header, body)) {
+        (Some(count), _) if count > body.len() => {
+            let error = error!(Data, [skip_after_header] " can pass over at most " (body.len()) " rows here");
+            Err(Fault(header.at.first_line, error))
+        }
+        (Some(count), _) | (None, count @ 0) => Ok(count),
+        (None, count) => {
+            let (line, cells) =
+                (body[0].at.first_line, body[0].cells.iter().filter(|cell| !cell.is_empty()));
+            let rows = if count == 1 { "it".into() } else { format!("these {count} rows") };
+            let as_header = match count {
+                1 => message!({
+                    "; if it is the true header, take it with "[skip_rows = skipped + line - 1]
+                }),
+                _ => "".into(),
+            };
+            let error = error!(Data, "this row seems to describe the columns (" (listed(cells)) "); remove {rows}"
+                {", or pass over {rows} with " [skip_after_header = count] ", which is 0 if all are data"} as_header);
+            Err(Fault(line, error))
+        }
+    }
 }
 
 impl Grid<'_> {

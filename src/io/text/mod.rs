@@ -1,26 +1,36 @@
 //! Delimited text, parsed in parallel straight into compact columns.
 
 mod chunks;
+mod descriptions;
 mod dialect;
+mod footer;
 mod heading;
+mod quoting;
 mod recent;
 mod records;
 
+use std::cell::LazyCell;
+
+use encoding_rs::Encoding;
 use rayon::prelude::*;
 
-use self::chunks::{Chunks, decode};
+use self::chunks::{Chunks, checked};
 use self::dialect::{NOTATION_ROWS, Row, Sample};
+use self::footer::Footer;
 use self::heading::Heading;
+use self::quoting::Syntax;
 use self::records::{Fault, Records};
-use super::{Input, Known, ReadOptions, Source, Table, trim};
-use crate::diagnostic::{Result, bail};
+use super::{Input, ReadOptions, Source, Table, trim};
+use crate::diagnostic::{Diagnostic, Error, Result, bail, error};
 
 /// The text in flight is at most twice this, plus a chunk or two.
 const BATCH_BYTES: usize = 16 << 20;
 
 struct Parser {
-    encoding: Known,
-    delimiter: u8,
+    encoding: &'static Encoding,
+    syntax: Syntax,
+    /// Whether the user has said that quotes are quotes, whatever lies between them.
+    trusts_quotes: bool,
     /// Whether each whole line is in quotes, as a spreadsheet saves a file that it did not split.
     is_wrapped: bool,
     heading: Heading,
@@ -39,7 +49,7 @@ struct Piece(Table, usize, Progress);
 /// Reads up to the first data row, and adds the columns to `table`.
 pub(super) fn open(
     input: Input,
-    encoding: Known,
+    encoding: &'static Encoding,
     how: &ReadOptions,
     table: &mut Table,
 ) -> Result<Source> {
@@ -49,19 +59,21 @@ pub(super) fn open(
     chunks.skip_lines(declared.iter().len())?;
     let (skipped, notices) = (chunks.skipped, &mut table.notices);
     let placed = |fault: Fault| fault.placed(&name, skipped);
-    let head = decode(chunks.head()?, encoding, notices).map_err(placed)?;
+    let head = checked(chunks.head()?, encoding).map_err(placed)?;
     let line_of = |word| head.lines().position(|line| line.to_lowercase().starts_with(word));
     if let Some(data) = line_of("@attribute").and_then(|_| line_of("@data")) {
         bail!(Data, "{name} is an ARFF file; save the table as CSV, or read its rows with "
             [skip_rows = skipped + data + 1] " and " [columns]);
     }
     let given = how.delimiter.map(|delimiter| delimiter as u8).or(declared);
-    let delimiter = given.map_or_else(|| dialect::guess_delimiter(&head), Ok).map_err(placed)?;
-    let mut sample = Sample::new(&head, delimiter, NOTATION_ROWS);
+    let delimiter =
+        given.map_or_else(|| dialect::guess_delimiter(head, how), Ok).map_err(placed)?;
+    let syntax = Syntax::new(delimiter, how);
+    let mut sample = Sample::new(head, syntax, NOTATION_ROWS);
     let is_whole = |row: &Row| row.cells.len() == 1 && row.cell(0).contains(delimiter as char);
     let is_wrapped = how.delimiter.is_some() && sample.rows.iter().all(is_whole);
     if is_wrapped {
-        sample = Sample::new(&unwrapped(&head), delimiter, NOTATION_ROWS);
+        sample = Sample::new(&unwrapped(head), syntax, NOTATION_ROWS);
     }
     match (sample.rows.len(), sample.fault.take(), how.skip_rows) {
         (0, Some(fault), _) => return Err(placed(fault)),
@@ -77,21 +89,25 @@ pub(super) fn open(
     }
     table.are_lines = true;
     chunks.skip_lines(heading.lines)?;
+    chunks.footer = Footer::new(&sample.rows[heading.rows..], heading.names.len(), syntax)
+        .filter(|_| !is_wrapped);
 
     // A chunk fits the second-level cache, but grows with the columns to repay setting each one up.
     let bytes = how.chunk_bytes.unwrap_or((heading.names.len() << 10).clamp(256 << 10, 8 << 20));
-    let parser = Parser { encoding, delimiter, is_wrapped, heading };
+    let parser =
+        Parser { encoding, syntax, trusts_quotes: how.quote.is_some(), is_wrapped, heading };
     let (mut progress, mut ahead) = (Progress { lines: chunks.skipped, empty_rows: 0 }, None);
     Ok(Box::new(move |table| {
         let count = (8 * rayon::current_num_threads()).min(BATCH_BYTES / bytes).max(1);
         let mut read =
-            || (0..count).map(|_| chunks.next(bytes, delimiter)).collect::<Result<Vec<_>>>();
+            || (0..count).map(|_| chunks.next(bytes, syntax)).collect::<Result<Vec<_>>>();
         let batch = ahead.take().unwrap_or_else(&mut read)?;
         let (next, appended) = rayon::join(read, || {
             let pieces = batch.par_iter().map(|chunk| parser.parse(chunk, table)).collect();
             append(table, pieces, &mut progress)
         });
         ahead = Some(next);
+        chunks.notice.take().into_iter().for_each(|notice| table.notices.push(notice));
         appended.map(|()| !batch[0].is_empty())
     }))
 }
@@ -124,15 +140,38 @@ fn append(table: &mut Table, pieces: Vec<Result<Piece, Fault>>, at: &mut Progres
 }
 
 impl Parser {
+    /// `lines` are those of one record.
+    fn refuse_swallowed(&self, lines: &[&str]) -> Result<()> {
+        if self.trusts_quotes || !self.syntax.are_rows(lines, self.heading.names.len()) {
+            return Ok(());
+        }
+        Err(
+            error!(Data, "a quoted cell runs from here over " (lines.len()) " lines that look like whole "
+            "rows; remove the stray quotes" {", or if quotes are ordinary text in this file, pass "
+            [quote = "none"] "; if it is truly one cell, pass " [quote = '"']}),
+        )
+    }
+
+    /// The advice under which a ragged line would have the table's width.
+    fn remedy(&self, line: &str) -> Option<Diagnostic> {
+        let fits = |(syntax, _): &(Syntax, _)| {
+            let records = Records::parse(&format!("{line}\n"), *syntax);
+            records.list.first().is_some_and(|record| record.width == self.heading.names.len())
+        };
+        self.syntax.alternatives().into_iter().find(fits).map(|(_, advice)| advice)
+    }
+
     fn parse(&self, chunk: &[u8], template: &Table) -> Result<Piece, Fault> {
         let (mut piece, Heading { names, header, .. }) = (template.emptied(), &self.heading);
-        let text = decode(chunk, self.encoding, &mut piece.notices)?;
-        let text = if self.is_wrapped { unwrapped(&text).into() } else { text };
+        let text = checked(chunk, self.encoding)?;
+        let inside = self.is_wrapped.then(|| unwrapped(text));
+        let text = inside.as_deref().unwrap_or(text);
+        let raw_lines = LazyCell::new(|| Vec::from_iter(text.split_terminator('\n')));
         let named: Vec<usize> = (0..names.len()).filter(|&at| names[at].is_some()).collect();
         // A row of numbers may equal numbered names by chance.
         let may_repeat = header.len() > 1 && header.concat().contains(char::is_alphabetic);
         let (mut rows, mut inner, mut end) = (Vec::new(), 0, Progress::default());
-        let records = Records::parse(&text, self.delimiter);
+        let records = Records::parse(text, self.syntax);
         for &at in &records.list {
             end.empty_rows += at.first_line - std::mem::replace(&mut end.lines, at.last_line) - 1;
             // In a single column, `""` is how a missing value differs from a blank line.
@@ -142,8 +181,15 @@ impl Parser {
             } else if may_repeat && records.cells(at).eq(header) {
                 piece.skipped_rows += 1;
             } else {
+                let own_lines = || &raw_lines[at.first_line - 1..at.last_line];
+                let placed = |error: Error| Fault(at.first_line, error);
+                if at.last_line > at.first_line {
+                    self.refuse_swallowed(own_lines()).map_err(placed)?;
+                }
                 if at.width != names.len() || named.len() != names.len() {
-                    self.heading.check(&records, at).map_err(|e| Fault(at.first_line, e))?;
+                    self.heading
+                        .check(&records, at, || self.remedy(own_lines()[0]))
+                        .map_err(placed)?;
                 }
                 piece.places.mark(rows.len(), at.first_line);
                 rows.push(at.first_cell);

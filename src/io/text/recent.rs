@@ -19,7 +19,7 @@ pub(super) fn store(records: &Records, rows: &[usize], places: &[usize], columns
     for rows in rows.chunks(64) {
         for (column, &at) in columns.iter_mut().zip(places) {
             // A column of wide cells seldom repeats itself.
-            let longest = if column.cell_bytes > 2 { 0 } else { LONGEST };
+            let longest = if column.cell_bytes() > 2 { 0 } else { LONGEST };
             let cells = rows.iter().map(|first| bounds[first + at]..bounds[first + at + 1]);
             column.keep_padding((column.len()..).zip(cells.clone().map(|cell| &text[cell])));
             for cell in cells {

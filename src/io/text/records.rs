@@ -1,16 +1,11 @@
-//! Records, as the `csv` crate's core parses them, and the thin layer for what it lacks: noticing an
-//! open quote, runs of spaces, a space before a quote, and text after one.
-
-use std::borrow::Cow;
+//! Records, as the `csv` crate's core parses them.
 
 use csv_core::{ReadRecordResult, ReaderBuilder, Terminator};
-use memchr::{memchr, memchr_iter};
+use memchr::memchr_iter;
 
-use crate::diagnostic::{Error, error};
+use super::quoting::Syntax;
+use crate::diagnostic::Error;
 use crate::io::{Limit, trim};
-
-/// As a delimiter, a space stands for any run of spaces and tabs.
-pub(super) const SPACES: u8 = b' ';
 
 /// An error at a line that is counted from 1 within some piece of a file.
 #[derive(Clone, Debug)]
@@ -50,13 +45,16 @@ pub(super) fn count_lines(bytes: &[u8]) -> usize {
 }
 
 impl Records {
-    pub fn parse(text: &str, delimiter: u8) -> Self {
-        let (strict, is_unclosed) = strict(text, delimiter);
+    pub fn parse(text: &str, syntax: Syntax) -> Self {
+        let ((strict, early_end), Syntax { delimiter, quote, escape }) =
+            (syntax.strict(text), syntax);
         let (mut rest, end) = (strict.as_bytes(), Terminator::Any(b'\n'));
         let (delimiters, lines) = (memchr_iter(delimiter, rest).count(), count_lines(rest));
         let (mut out, mut bounds) = (vec![0; rest.len() + 32], vec![0; delimiters + lines + 2]);
         let (mut list, mut first_cell, mut fault) = (Vec::with_capacity(lines), 0, None);
-        let mut csv = ReaderBuilder::new().delimiter(delimiter).terminator(end).build();
+        let mut csv = ReaderBuilder::new();
+        csv.delimiter(delimiter).terminator(end).escape(escape);
+        let mut csv = csv.quoting(quote.is_some()).quote(quote.unwrap_or(b'"')).build();
         // After a line end it takes no byte-order mark away, so a cut between chunks cannot show.
         csv.read_record(b"\n", &mut [0], &mut [0]);
         while let Some(blank) = rest.iter().position(|&byte| byte != b'\n') {
@@ -71,14 +69,14 @@ impl Records {
                 fault = Some(Fault(first_line, error));
                 break;
             } else if outcome == ReadRecordResult::Record {
-                let (last_line, starts_quoted) = (csv.line() as usize - 2, rest[blank] == b'"');
+                let (last_line, starts_quoted) =
+                    (csv.line() as usize - 2, Some(rest[blank]) == quote);
                 list.push(Record { first_cell, width, first_line, last_line, starts_quoted });
             }
             (rest, first_cell) = (&rest[read..], first_cell + width);
         }
-        let open = error!(Data, "a quote opens here and is not closed; close it, or double it");
         let text = String::from_utf8(out).expect("only quotes and delimiters were taken out");
-        let fault = fault.or(is_unclosed.then_some(Fault(lines + 1, open)));
+        let fault = fault.or(early_end.map(|error| Fault(lines + 1, error)));
         Self { text, bounds, list, lines, fault }
     }
 
@@ -87,60 +85,4 @@ impl Records {
         let bounds = self.bounds[record.first_cell..][..=record.width].windows(2);
         bounds.map(|bounds| trim(&self.text[bounds[0]..bounds[1]]))
     }
-}
-
-/// Where a cell starts, the quote that opens it, and any that closes it.
-type Quoted = (usize, usize, Option<usize>);
-
-pub(super) fn quoted_cells(bytes: &[u8], delimiter: u8) -> impl Iterator<Item = Quoted> {
-    let is_stop = move |&b: &u8| b == delimiter || b == b'\n' || (b, delimiter) == (b'\t', SPACES);
-    let next_quote = |from: usize| Some(from + memchr(b'"', bytes.get(from..)?)?);
-    let mut from = 0;
-    std::iter::from_fn(move || {
-        loop {
-            let open = next_quote(from)?;
-            let is_padding = |byte: &&u8| b" \t".contains(byte) && !is_stop(byte);
-            let start = open - bytes[..open].iter().rev().take_while(is_padding).count();
-            from = open + 1;
-            if bytes[..start].last().is_none_or(is_stop) {
-                let mut close = next_quote(from);
-                while let Some(doubled) = close.filter(|&at| bytes.get(at + 1) == Some(&b'"')) {
-                    close = next_quote(doubled + 2);
-                }
-                from = close.map_or(bytes.len(), |close| close + 1);
-                return Some((start, open, close));
-            }
-        }
-    })
-}
-
-/// The text as strict CSV, and whether it ends early at a quote that is not closed.
-fn strict(text: &str, delimiter: u8) -> (Cow<'_, str>, bool) {
-    if delimiter != SPACES && memchr(b'"', text.as_bytes()).is_none() {
-        return (text.into(), false);
-    }
-    let push_unquoted = |strict: &mut String, text: &str| match delimiter {
-        SPACES => text.chars().for_each(|c| match c {
-            ' ' | '\t' if matches!(strict.as_bytes(), [] | [.., b' ' | b'\n']) => {}
-            '\n' if strict.ends_with(' ') => strict.replace_range(strict.len() - 1.., "\n"),
-            c => strict.push(if c == '\t' { ' ' } else { c }),
-        }),
-        _ => strict.push_str(text),
-    };
-    let (mut strict, mut copied) = (String::with_capacity(text.len()), 0);
-    let stops = ['\n', delimiter.into(), if delimiter == SPACES { '\t' } else { '\n' }];
-    for (start, open, close) in quoted_cells(text.as_bytes(), delimiter) {
-        push_unquoted(&mut strict, &text[copied..start]);
-        let Some(close) = close else { return (strict.into(), true) };
-        copied = text[close..].find(stops).map_or(text.len(), |length| close + length);
-        match &text[open..copied] {
-            cell if trim(&text[close + 1..copied]).is_empty() => strict += cell,
-            // What closed it was the opening quote of some later row.
-            cell if cell.contains('\n') => return (strict.into(), true),
-            // The quotes are part of the text, as in `"Big" Apple`.
-            cell => strict += &format!("\"{}\"", cell.replace('"', "\"\"")),
-        }
-    }
-    push_unquoted(&mut strict, &text[copied..]);
-    (strict.into(), false)
 }

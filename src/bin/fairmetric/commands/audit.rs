@@ -6,7 +6,7 @@ use fairmetric::{LfrModel, MetricAudit, MetricModel, Model};
 
 use crate::console::Console;
 use crate::failure::{Failure, Outcome};
-use crate::flags::{AuditFlags, ReadingFlags, TripletFlags, at_threshold, code_columns};
+use crate::flags::{AuditFlags, Needs, ReadingFlags, TripletFlags, at_threshold};
 use crate::summary::{count, fields, figure};
 
 #[derive(clap::Args)]
@@ -49,9 +49,8 @@ fn representation(args: &Args, model: &LfrModel, console: &Console) -> Outcome {
         ));
     };
     args.triplet_file.without_id().check_used(false)?;
-    let (options, mut text_columns) = args.auditing.options(args.triplet_file.id.as_ref())?;
-    text_columns.extend(code_columns(model));
-    let audit = options.audit(model, &args.reading.table(data, &text_columns)?)?;
+    let (options, needs) = args.auditing.options(args.triplet_file.id.as_ref())?;
+    let audit = options.audit(model, &args.reading.table(data, &needs.with_lfr(model))?)?;
     args.auditing.deliver_audit(audit, console)
 }
 
@@ -71,13 +70,13 @@ fn metric(args: &Args, model: &MetricModel, console: &Console) -> Outcome {
         ));
     }
     let triplet_file = triplet_file.or_as_in(Some(model));
-    let text_columns: Vec<String> =
-        model.text_columns().into_iter().chain(triplet_file.id.clone()).collect();
-    let table =
-        args.data.as_ref().map(|path| args.reading.table(path, &text_columns)).transpose()?;
-    let reading = table.is_none().then_some(&args.reading);
-    let triplets =
-        args.triplets.as_ref().map(|path| triplet_file.read(path, reading)).transpose()?;
+    let needs = Needs::default().with_metric(model).text(&triplet_file.id);
+    let table = args.data.as_ref().map(|path| args.reading.table(path, &needs)).transpose()?;
+    let triplets = args
+        .triplets
+        .as_ref()
+        .map(|path| triplet_file.read(path, &args.reading, table.is_some()))
+        .transpose()?;
     let options = args.auditing.options(None)?.0;
     let mut audit = options.audit_metric(model, table.as_ref(), triplets.as_ref())?;
     (audit.notices, audit.warnings) = console.announce(&audit.diagnostics);

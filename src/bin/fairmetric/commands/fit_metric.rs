@@ -12,7 +12,7 @@ use crate::console::{Console, to_json};
 use crate::failure::{Failure, Outcome};
 use crate::flags::labels::{UNNAMED, with_labels};
 use crate::flags::{
-    AnswerFiles, EncodingFlags, ReadingFlags, RunFlags, TripletFlags, given, single_stdin,
+    AnswerFiles, EncodingFlags, Needs, ReadingFlags, RunFlags, TripletFlags, given, single_stdin,
 };
 use crate::metric_summary::describe;
 use crate::rescue::Rescue;
@@ -111,22 +111,16 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     let (run, bar) = console.with_progress(args.run.options(&signals));
     let init = args.run.init.as_ref().map(|path| Model::load(path)?.into_metric()).transpose()?;
     let triplet_file = triplet_file.or_as_in(init.as_ref());
-    let mut text_columns: Vec<String> = args
-        .encoding
-        .categorical
-        .iter()
-        .chain(&triplet_file.id)
-        .chain(&args.labels)
-        .cloned()
-        .collect();
-    text_columns.extend(init.iter().flat_map(MetricModel::text_columns));
-    let reading = args.data.is_none().then_some(&args.reading);
-    let [triplets, pairs, quadruplets] = args.answers.read(&triplet_file, reading)?;
-    let test_triplets = args.test_triplets.as_ref().map(|path| triplet_file.read(path, reading));
+    let needs = args.encoding.needs().text(&triplet_file.id).text(&args.labels);
+    let needs = init.iter().fold(needs, Needs::with_metric);
+    let (reading, has_table) = (&args.reading, args.data.is_some());
+    let [triplets, pairs, quadruplets] = args.answers.read(&triplet_file, reading, has_table)?;
+    let test_triplets =
+        args.test_triplets.as_ref().map(|path| triplet_file.read(path, reading, has_table));
     let labelled = |path: &PathBuf, labels: &Option<PathBuf>| {
-        let table = args.reading.table(path, &text_columns)?;
+        let table = reading.table(path, &needs)?;
         let Some(labels) = labels else { return Ok(table) };
-        with_labels(table, labels, args.labels.as_deref(), console)
+        with_labels(table, labels, args.labels.as_deref(), reading, console)
     };
     let table = args.data.as_ref().map(|path| labelled(path, &args.labels_file)).transpose()?;
     let test = args.test.as_ref().map(|path| labelled(path, &args.test_labels_file)).transpose()?;

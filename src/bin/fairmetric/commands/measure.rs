@@ -60,11 +60,10 @@ const FAIRNESS: &str = "Among whom the certificate compares the groups [default:
 
 pub fn run(args: &Args, console: &Console) -> Outcome {
     args.auditing.check_files([&args.data])?;
-    let (options, mut text_columns) = args.auditing.options(args.id.as_ref())?;
-    text_columns.extend(
-        [&args.target, &args.decision, &args.code].into_iter().flatten().flat_map(columns_in),
-    );
-    text_columns.extend(args.released.iter().cloned());
+    let (options, needs) = args.auditing.options(args.id.as_ref())?;
+    let specs = [&args.target, &args.decision, &args.code].into_iter().flatten();
+    let needs = needs.text(specs.flat_map(columns_in)).text(&args.released);
+    let needs = needs.numbers(&args.features).numbers(&args.score);
     let mut outputs = Outputs::new().multiclass(args.multiclass);
     outputs = outputs.released(&args.released).features(&args.features);
     outputs = given(outputs, args.target.as_ref(), Outputs::target);
@@ -74,6 +73,6 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     outputs = given(outputs, args.decision.as_ref(), Outputs::decision);
     outputs = given(outputs, args.code.as_ref(), Outputs::code);
     outputs = given(outputs, args.missing.as_ref(), Outputs::missing);
-    let table = args.reading.table(&args.data, &text_columns)?;
+    let table = args.reading.table(&args.data, &needs)?;
     args.auditing.deliver_audit(options.measure(&table, &outputs)?, console)
 }

@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use fairmetric::{Model, ReadOptions, Table};
+use fairmetric::{Model, Table};
 
 use super::stream::{Block, OutputFlags};
 use crate::console::Console;
 use crate::failure::{Failure, Outcome};
-use crate::flags::{DeviceFlags, ReadingFlags, single_stdin};
+use crate::flags::{DeviceFlags, Needs, ReadingFlags, failure_beside, single_stdin};
 use crate::table_writer::OutputColumn;
 
 /// Lines that are written at once.
@@ -47,9 +47,8 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     let model = Model::load(&args.model)?.into_metric()?;
     let mut sink = args.output.sink(&inputs, console)?;
     let id = args.id.as_deref().or(model.id());
-    let text_columns =
-        Vec::from_iter(model.text_columns().into_iter().chain(id.map(str::to_owned)));
-    let read = |path: &PathBuf| args.reading.table(path, &text_columns);
+    let needs = Needs::default().with_metric(&model).text(id);
+    let read = |path: &PathBuf| args.reading.table(path, &needs);
     let table = args.data.as_ref().map(read).transpose()?;
     let queries = args.queries.as_ref().filter(|_| table.is_some()).map(read).transpose()?;
     let names = match (&table, id) {
@@ -60,8 +59,11 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     // New rows may have no id yet.
     let query_names =
         queries.as_ref().map_or_else(|| names.clone(), |queries| queries.text(id?).ok());
-    let listed =
-        args.queries.as_ref().zip(model.items()).map(|(path, items)| listed_items(path, items));
+    let listed = args
+        .queries
+        .as_ref()
+        .zip(model.items())
+        .map(|(path, items)| listed_items(path, items, &args.reading));
     let listed = listed.transpose()?;
     for (table, names) in [(&table, &names), (&queries, &query_names)] {
         if names.is_none() && table.as_ref().is_some_and(|table| table.skipped_rows() > 0) {
@@ -97,9 +99,9 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
 }
 
 /// The places among `items` of the names in a file's first column, which may have a header.
-fn listed_items(path: &Path, items: &[String]) -> Outcome<Vec<usize>> {
-    let names =
-        Table::read(path, &ReadOptions::new().no_header(true).text_columns(["c1"]))?.text("c1")?;
+fn listed_items(path: &Path, items: &[String], reading: &ReadingFlags) -> Outcome<Vec<usize>> {
+    let options = reading.beside().no_header(true).text_columns(["c1"]);
+    let names = Table::read(path, &options).map_err(failure_beside)?.text("c1")?;
     let places: HashMap<&String, usize> = items.iter().zip(0..).collect();
     let has_header = names.len() > 1
         && ["item", "query", "name", "id"].contains(&&*names[0].to_lowercase())

@@ -7,7 +7,7 @@ use fairmetric::{LfrModel, MetricModel, Model, RunOptions};
 use super::stream::{Block, StreamFlags};
 use crate::console::Console;
 use crate::failure::{Failure, Outcome};
-use crate::flags::{AnswerFiles, TripletFlags, single_stdin};
+use crate::flags::{AnswerFiles, Needs, TripletFlags, single_stdin};
 use crate::table_writer::OutputColumn;
 
 #[derive(clap::Args)]
@@ -54,11 +54,9 @@ fn comparisons(args: &Args, model: &MetricModel, console: &Console) -> Outcome {
     single_stdin(&inputs)?;
     let mut sink = args.stream.output.sink(&inputs, console)?;
     let (how, reading) = (args.triplet_file.or_as_in(Some(model)), &args.stream.reading);
-    let text_columns = Vec::from_iter(model.text_columns().into_iter().chain(how.id.clone()));
-    let table = args.data.as_ref().map(|path| reading.table(path, &text_columns)).transpose()?;
-    for answers in
-        args.answers.read(&how, table.is_none().then_some(reading))?.into_iter().flatten()
-    {
+    let needs = Needs::default().with_metric(model).text(&how.id);
+    let table = args.data.as_ref().map(|path| reading.table(path, &needs)).transpose()?;
+    for answers in args.answers.read(&how, reading, table.is_some())?.into_iter().flatten() {
         let found = model.predict(table.as_ref(), &answers)?;
         let names: &[&str] = if found.distances.ncols() == 1 {
             &["distance"]
@@ -93,7 +91,7 @@ fn rows(args: &Args, model: LfrModel, console: &Console) -> Outcome {
     };
     let model = crate::flags::at_threshold(model, args.threshold)?;
     let sink = args.stream.output.sink(&[&args.model, data], console)?;
-    args.stream.stream(sink, data, crate::flags::code_columns(&model), |table| {
+    args.stream.stream(sink, data, Needs::default().with_lfr(&model), |table| {
         let predictions = model.predict(table)?;
         let (classes, chances) = (model.classes(), &predictions.class_probabilities);
         let decided = predictions.classes.iter().map(|&class| classes[class].clone());

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::console::Console;
 use crate::failure::{Failure, Outcome};
-use crate::flags::ReadingFlags;
+use crate::flags::{Needs, ReadingFlags};
 use crate::signals::{OUTPUT_KEPT, Signals};
 use crate::spelling;
 use crate::table_writer::{OutputColumn, TableWriter};
@@ -87,11 +87,10 @@ impl StreamFlags {
         &self,
         mut sink: Sink<'_>,
         data: &Path,
-        text_columns: Vec<String>,
+        needs: Needs,
         apply: impl Fn(&Table) -> Outcome<Block>,
     ) -> Outcome {
-        let mut reader =
-            TableReader::open(data, &self.reading.options(text_columns.iter().chain(&self.keep)))?;
+        let mut reader = TableReader::open(data, &self.reading.options(&needs.text(&self.keep)))?;
         for table in reader.by_ref() {
             let table = table?;
             let mut block = apply(&table)?;
@@ -101,7 +100,11 @@ impl StreamFlags {
                         "--keep {name} would repeat a column of the output"
                     )));
                 }
-                block.columns.insert(place, (name.clone(), OutputColumn::Text(table.text(name)?)));
+                let kept = match table.list(name) {
+                    Some(lists) => OutputColumn::Lists(lists),
+                    None => OutputColumn::Text(table.text(name)?),
+                };
+                block.columns.insert(place, (name.clone(), kept));
             }
             if table.skipped_rows() > 0 && self.keep.is_empty() {
                 sink.warn(
@@ -119,6 +122,13 @@ impl Sink<'_> {
     /// Whether the output is an array, which has no room for text.
     pub fn is_array(&self) -> bool {
         self.writer.as_ref().is_some_and(TableWriter::is_array)
+    }
+
+    /// Numbers are then written as `f32`. It fails if the output is not a table.
+    pub fn narrow(&mut self) -> Outcome {
+        let refusal = || Failure::usage("--float32 with --json needs -o");
+        self.writer.as_mut().ok_or_else(refusal)?.is_f32 = true;
+        Ok(())
     }
 
     pub fn warn(&mut self, warning: &str) {
@@ -141,6 +151,7 @@ impl Sink<'_> {
             OutputColumn::Numbers(values) => json!(values[row]),
             OutputColumn::Integers(values) => json!(values[row]),
             OutputColumn::Text(values) => json!(values[row]),
+            OutputColumn::Lists(values) => json!(values.row(row).to_vec()),
         };
         let line = |row: usize| {
             let cells: Value = block.iter().map(|(_, column)| cell(column, row)).collect();

@@ -8,6 +8,7 @@ use fairmetric::{Form, LfrModel, MetricModel, Model, Transformed};
 use super::stream::{Block, Sink, StreamFlags};
 use crate::console::Console;
 use crate::failure::{Failure, Outcome};
+use crate::flags::Needs;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,6 +22,13 @@ pub struct Args {
     /// Seeds --as drawn
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
+    /// Write each row's numbers as one list column of this name, as vector stores take it. Outside
+    /// Parquet and --json its elements are columns
+    #[arg(long, value_name = "NAME")]
+    list_column: Option<String>,
+    /// Write 32-bit floats, which take half the room
+    #[arg(long)]
+    float32: bool,
     #[command(flatten)]
     stream: StreamFlags,
 }
@@ -29,7 +37,10 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     let model = Model::load(&args.model)?;
     let inputs: Vec<&Path> =
         std::iter::once(&args.model).chain(&args.data).map(PathBuf::as_path).collect();
-    let sink = args.stream.output.sink(&inputs, console)?;
+    let mut sink = args.stream.output.sink(&inputs, console)?;
+    if args.float32 {
+        sink.narrow()?;
+    }
     match &model {
         Model::Lfr(model) => release(args, model, sink, console),
         Model::Metric(model) if args.form.is_none() => embed(args, model, sink, console),
@@ -37,7 +48,11 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     }
 }
 
-fn block(result: Transformed, are_codes: bool) -> Block {
+fn block(args: &Args, result: Transformed, are_codes: bool) -> Block {
+    if let Some(name) = &args.list_column {
+        let columns = vec![(name.clone(), OutputColumn::Lists(result.values))];
+        return Block { columns, notices: result.notices };
+    }
     let columns = result.values.columns().into_iter().map(|values| match are_codes {
         true => OutputColumn::Integers(values.iter().map(|&code| code as u32).collect()),
         false => OutputColumn::Numbers(values.to_vec()),
@@ -59,22 +74,22 @@ fn release(args: &Args, model: &LfrModel, mut sink: Sink<'_>, console: &Console)
         console
             .notices(["the certificate covers the code alone, not together with --keep columns"]);
     }
-    args.stream.stream(sink, data, crate::flags::code_columns(model), |table| {
+    args.stream.stream(sink, data, Needs::default().with_lfr(model), |table| {
         let result = match form {
             Form::Drawn => model.draw(table, args.seed)?,
             _ => model.transform(table, form)?,
         };
-        Ok(block(result, matches!(form, Form::Code | Form::Drawn | Form::OneHot)))
+        Ok(block(args, result, matches!(form, Form::Code | Form::Drawn | Form::OneHot)))
     })
 }
 
 fn embed(args: &Args, model: &MetricModel, mut sink: Sink<'_>, console: &Console) -> Outcome {
     if let Some(data) = &args.data {
-        return args.stream.stream(sink, data, model.text_columns(), |table| {
-            Ok(block(model.transform(table)?, false))
+        return args.stream.stream(sink, data, Needs::default().with_metric(model), |table| {
+            Ok(block(args, model.transform(table)?, false))
         });
     }
-    let mut points = block(model.transform_items()?, false);
+    let mut points = block(args, model.transform_items()?, false);
     if !args.stream.keep.is_empty() {
         return Err(Failure::usage("--keep needs DATA"));
     }

@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::{Args, ValueEnum};
 use fairmetric::{MetricModel, OneMeans, TripletFormat, TripletOptions, Triplets};
 
-use super::given;
-use super::reading::ReadingFlags;
+use super::{Needs, ReadingFlags, failure_beside, given};
 use crate::failure::{Failure, Outcome};
 
 #[derive(Args)]
@@ -31,10 +30,12 @@ impl AnswerFiles {
     pub fn read(
         &self,
         how: &TripletFlags,
-        reading: Option<&ReadingFlags>,
+        reading: &ReadingFlags,
+        has_table: bool,
     ) -> Outcome<[Option<Triplets>; 3]> {
         let mut how = how.clone();
-        let triplets = self.triplets.as_ref().map(|path| how.read(path, reading)).transpose()?;
+        let triplets =
+            self.triplets.as_ref().map(|path| how.read(path, reading, has_table)).transpose()?;
         let mut is_first = triplets.is_none();
         let mut read = |path: &Option<PathBuf>, format| {
             let Some(path) = path else { return Ok(None) };
@@ -42,7 +43,7 @@ impl AnswerFiles {
             if !std::mem::take(&mut is_first) {
                 how.triplet_columns.clear();
             }
-            Triplets::read(path, &how.options(reading).format(format)).map(Some)
+            how.read_as(format, path, reading, has_table).map(Some)
         };
         Ok([
             triplets,
@@ -56,7 +57,7 @@ impl AnswerFiles {
 enum FormatFlag {
     /// The anchor, the item nearer to it, the item farther from it
     Ordered,
-    /// Two items that belong together, then the odd one
+    /// Two items that belong together, then the odd one; or three items, and which is odd
     OddOneOut,
     /// The anchor, two items, and which was chosen: its column's name, 0/1, 1/2 or the item
     Choice,
@@ -133,24 +134,36 @@ impl TripletFlags {
         }
     }
 
-    /// `reading` is for a triplet file that is the only input; beside a table, its form is detected.
-    pub fn read(&self, path: &Path, reading: Option<&ReadingFlags>) -> Outcome<Triplets> {
+    /// Beside a table, a file's form is detected.
+    pub fn read(&self, path: &Path, reading: &ReadingFlags, has_table: bool) -> Outcome<Triplets> {
         let format = match self.triplet_format {
             FormatFlag::Ordered => TripletFormat::Ordered,
             FormatFlag::OddOneOut => TripletFormat::OddOneOut,
             FormatFlag::Choice => TripletFormat::Choice,
             FormatFlag::Ranking => TripletFormat::Ranking,
         };
-        Ok(Triplets::read(path, &self.options(reading).format(format))?)
+        self.read_as(format, path, reading, has_table)
     }
 
-    fn options(&self, reading: Option<&ReadingFlags>) -> TripletOptions {
-        let mut options = TripletOptions::new().answer_columns(&self.triplet_columns);
+    fn read_as(
+        &self,
+        format: TripletFormat,
+        path: &Path,
+        reading: &ReadingFlags,
+        has_table: bool,
+    ) -> Outcome<Triplets> {
+        let mut options =
+            TripletOptions::new().format(format).answer_columns(&self.triplet_columns);
         options = given(options, self.one_means, TripletOptions::one_means);
         options = given(options, self.ranked, TripletOptions::ranked);
         options = given(options, self.answer_weight.as_deref(), TripletOptions::weight);
         options = given(options, self.id.as_deref(), TripletOptions::id);
         options = given(options, self.index_base.map(usize::from), TripletOptions::index_base);
-        given(options, reading.map(|flags| flags.options([""; 0])), TripletOptions::reading)
+        match has_table {
+            true => {
+                Triplets::read(path, &options.reading(reading.beside())).map_err(failure_beside)
+            }
+            false => Ok(Triplets::read(path, &options.reading(reading.options(&Needs::all())))?),
+        }
     }
 }

@@ -6,7 +6,7 @@ use clap::Args;
 use fairmetric::{Audit, AuditOptions, ErrorKind, Fairness, Model, OutputFile, Requirement};
 use serde::Serialize;
 
-use super::given;
+use super::{Needs, given};
 use crate::console::{Console, to_json};
 use crate::failure::{Failure, Outcome};
 
@@ -49,21 +49,20 @@ impl AuditFlags {
         Ok(self.html.as_ref().map_or(Ok(()), |html| OutputFile::check(html, &inputs))?)
     }
 
-    /// The options, and the columns whose spelling matters to them.
-    pub fn options(&self, id: Option<&String>) -> Outcome<(AuditOptions, Vec<String>)> {
+    /// The options, and what they need of the table.
+    pub fn options(&self, id: Option<&String>) -> Outcome<(AuditOptions, Needs)> {
         let mut options = AuditOptions::new().confidence(self.confidence).seed(self.seed);
         options = self.sensitive.iter().fold(options, AuditOptions::sensitive);
         options = given(options, self.fairness, AuditOptions::fairness);
         options = given(options, self.weight.as_ref(), AuditOptions::weight);
         options = given(options, id, AuditOptions::id);
-        let mut text_columns: Vec<String> = self.sensitive.iter().flat_map(columns_in).collect();
-        text_columns.extend(id.cloned());
+        let mut needs = Needs::default().text(self.sensitive.iter().flat_map(columns_in)).text(id);
         if let Some(path) = &self.metric {
             let metric = Model::load(path)?.into_metric()?;
-            text_columns.extend(metric.text_columns());
+            needs = needs.with_metric(&metric);
             options = options.metric(metric);
         }
-        Ok((options, text_columns))
+        Ok((options, needs))
     }
 
     pub fn deliver_audit(&self, mut audit: Audit, console: &Console) -> Outcome {

@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use fairmetric::{ReadOptions, Table};
+use fairmetric::Table;
 
+use super::{ReadingFlags, failure_beside};
 use crate::console::Console;
 use crate::failure::{Failure, Outcome};
 
@@ -15,6 +16,7 @@ pub fn with_labels(
     table: Table,
     path: &Path,
     name: Option<&str>,
+    reading: &ReadingFlags,
     console: &Console,
 ) -> Outcome<Table> {
     let (shown, rows, column) = (path.display(), table.rows(), name.unwrap_or(UNNAMED));
@@ -25,8 +27,9 @@ pub fn with_labels(
     }
     let file = Table::read(
         path,
-        &ReadOptions::new().no_header(name.is_none()).text_columns([name.unwrap_or("c1")]),
-    )?;
+        &reading.beside().no_header(name.is_none()).text_columns([name.unwrap_or("c1")]),
+    )
+    .map_err(failure_beside)?;
     let mut labels = match (name, &file.column_names()[..]) {
         (Some(name), _) | (None, &[name]) => file.text(name)?,
         (None, names) => {
@@ -57,5 +60,5 @@ pub fn with_labels(
     {
         console.warnings([format!("no other row has the first label in {shown}; if that line is a header, a label is missing and the rest are out of line")]);
     }
-    Ok(table.with_text(column, labels)?)
+    Ok(table.with_text(column, labels)?.literal(&reading.literal))
 }

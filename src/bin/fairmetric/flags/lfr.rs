@@ -9,7 +9,7 @@ use fairmetric::{
 };
 use indicatif::ProgressBar;
 
-use super::{EncodingFlags, ReadingFlags, RunFlags, TripletFlags, given, single_stdin};
+use super::{EncodingFlags, Needs, ReadingFlags, RunFlags, TripletFlags, given, single_stdin};
 use crate::console::Console;
 use crate::failure::Outcome;
 use crate::rescue::Rescue;
@@ -103,7 +103,7 @@ pub struct LfrJob<'a> {
     pub rescue: Rescue,
     pub signals: Signals,
     pub bar: ProgressBar,
-    text_columns: Vec<String>,
+    needs: Needs,
 }
 
 impl LfrFlags {
@@ -143,32 +143,31 @@ impl LfrFlags {
         params = given(params, self.alphas, LfrParams::alphas);
         params = given(params, self.loss_scale, LfrParams::loss_scale);
         params = given(params, self.restarts, LfrParams::restarts);
-        let mut text_columns: Vec<String> =
-            self.encoding.categorical.iter().chain(&self.triplet_file.id).cloned().collect();
         // Groups and labels may be codes, whose spelling matters.
-        let roles = self.sensitive.iter().chain(&self.target);
-        text_columns.extend(roles.flat_map(|spec| spec.split('=').next()).map(str::to_owned));
+        let roles =
+            self.sensitive.iter().chain(&self.target).flat_map(|spec| spec.split('=').next());
+        let mut needs = self.encoding.needs().text(&self.triplet_file.id).text(roles);
         if let Some(path) = &self.metric {
             let metric = Model::load(path)?.into_metric()?;
-            text_columns.extend(metric.text_columns());
+            needs = needs.with_metric(&metric);
             params = params.metric(metric);
         }
         if let Some(path) = self.init() {
             let init = Model::load(path)?.into_lfr()?;
-            text_columns.extend(init.text_columns());
+            needs = needs.with_lfr(&init);
             params = params.init(init);
         }
         if let Some(path) = &self.triplets {
-            params = params.triplets(self.triplet_file.read(path, None)?);
+            params = params.triplets(self.triplet_file.read(path, &self.reading, true)?);
         }
-        Ok(LfrJob { flags: self, params, rescue, signals, bar, text_columns })
+        Ok(LfrJob { flags: self, params, rescue, signals, bar, needs })
     }
 }
 
 impl LfrJob<'_> {
     /// Reads the training table and any test table, for these params. From here on, a signal saves the model.
     pub fn read_tables(&self, params: &LfrParams) -> Outcome<(Table, Option<Table>)> {
-        let read = |path: &PathBuf| self.flags.reading.table(path, &self.text_columns);
+        let read = |path: &PathBuf| self.flags.reading.table(path, &self.needs);
         let tables = (read(&self.flags.data)?, self.flags.test.as_ref().map(read).transpose()?);
         if let (table, Some(test)) = &tables {
             params.check_test_table(table, test)?;

@@ -2,8 +2,10 @@
 
 mod answers;
 mod auditing;
+mod encoding;
 pub mod labels;
 mod lfr;
+mod needs;
 mod reading;
 mod running;
 mod units;
@@ -11,9 +13,11 @@ mod weights;
 
 pub use answers::{AnswerFiles, TripletFlags};
 pub use auditing::{AuditFlags, columns_in};
+pub use encoding::EncodingFlags;
 use fairmetric::LfrModel;
 pub use lfr::{LfrFlags, WEIGHTED};
-pub use reading::{EncodingFlags, ReadingFlags, single_stdin};
+pub use needs::Needs;
+pub use reading::{ReadingFlags, failure_beside, single_stdin};
 pub use running::{DeviceFlags, RunFlags};
 pub use weights::WeightFlags;
 
@@ -35,15 +39,4 @@ pub fn at_threshold(model: LfrModel, threshold: Option<f64>) -> fairmetric::Resu
         Some(threshold) => model.with_threshold(threshold),
         None => Ok(model),
     }
-}
-
-/// The columns that a model may read as codes, whose spelling matters.
-pub fn code_columns(model: &LfrModel) -> Vec<String> {
-    let roles = model
-        .sensitive_columns()
-        .into_iter()
-        .chain(model.target())
-        .chain(model.id())
-        .map(str::to_owned);
-    roles.chain(model.text_columns()).collect()
 }

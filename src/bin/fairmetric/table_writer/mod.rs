@@ -1,22 +1,19 @@
 //! A table of results, written block by block.
 
 mod npy;
+mod parquet;
 #[cfg(test)]
 mod tests;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use arrow_array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray};
+use fairmetric::ndarray::Array2;
 use fairmetric::{OutputFile, Table};
 use flate2::write::GzEncoder;
-use parquet::arrow::ArrowWriter;
-use parquet::basic::Compression;
-use parquet::file::properties::WriterProperties;
 use rayon::prelude::*;
 
-use self::OutputColumn::{Integers, Numbers, Text};
+use self::OutputColumn::{Integers, Lists, Numbers, Text};
 use crate::console::printable;
 use crate::failure::{Failure, Outcome};
 
@@ -29,19 +26,22 @@ pub enum OutputColumn {
     Numbers(Vec<f64>),
     Integers(Vec<u32>),
     Text(Vec<String>),
+    /// A list for each row. Only Parquet has a type for it, so elsewhere each element is a column.
+    Lists(Array2<f64>),
 }
 
 enum Sink {
     Csv(OutputFile),
     Gzip(Box<GzEncoder<OutputFile>>),
     Npy(Box<npy::Array>),
-    /// The first block shows the schema, and the writer then takes the file.
-    Parquet(Option<OutputFile>, Option<Box<ArrowWriter<OutputFile>>>),
+    Parquet(Box<parquet::Writer>),
 }
 
 /// Writes CSV or TSV, gzipped or not, Parquet or `.npy`. A file appears only when `finish` succeeds.
 pub struct TableWriter {
     pub temporary: Option<PathBuf>,
+    /// Whether numbers are rounded to `f32`.
+    pub is_f32: bool,
     name: String,
     sink: Sink,
     delimiter: u8,
@@ -66,7 +66,7 @@ impl TableWriter {
         let file = OutputFile::create(path)?;
         let temporary = file.temporary_path().map(Path::to_owned);
         let sink = match file {
-            file if ending == "parquet" => Sink::Parquet(Some(file), None),
+            file if ending == "parquet" => Sink::Parquet(parquet::Writer::new(file).into()),
             file if ending == "npy" => {
                 Sink::Npy(npy::Array::new(file).map_err(|cause| failure(&name, cause))?.into())
             }
@@ -74,7 +74,15 @@ impl TableWriter {
             file => Sink::Csv(file),
         };
         let delimiter = if ending == "tsv" { b'\t' } else { b',' };
-        Ok(Self { temporary, name, sink, delimiter, defused: (!exact).then_some(0), header: None })
+        Ok(Self {
+            temporary,
+            is_f32: false,
+            name,
+            sink,
+            delimiter,
+            defused: (!exact).then_some(0),
+            header: None,
+        })
     }
 
     pub fn is_array(&self) -> bool {
@@ -83,7 +91,24 @@ impl TableWriter {
 
     /// Adds rows. Every block has the same columns.
     pub fn write(&mut self, block: Vec<(String, OutputColumn)>, rows: usize) -> Outcome {
-        let (names, columns): (Vec<_>, Vec<_>) = block.into_iter().unzip();
+        let has_lists = matches!(self.sink, Sink::Parquet(_));
+        let spread = |(name, column): (String, OutputColumn)| match column {
+            Lists(lists) if !has_lists => {
+                let elements = lists.columns().into_iter().enumerate();
+                elements.map(|(at, own)| (format!("{name}[{at}]"), Numbers(own.to_vec()))).collect()
+            }
+            column => vec![(name, column)],
+        };
+        let (names, columns): (Vec<_>, Vec<_>) = block.into_iter().flat_map(spread).unzip();
+        let is_too_large = |number: &f64| number.is_finite() && (*number as f32).is_infinite();
+        let overflows = |column: &OutputColumn| match column {
+            Numbers(values) => values.iter().any(is_too_large),
+            Lists(values) => values.iter().any(is_too_large),
+            _ => false,
+        };
+        if self.is_f32 && columns.iter().any(overflows) {
+            return Err(Failure::failed("a number is too large for --float32"));
+        }
         let is_first = self.header.is_none();
         if is_first {
             self.header =
@@ -98,22 +123,25 @@ impl TableWriter {
                 let numbers = |(column, name)| match column {
                     Numbers(values) => Ok(values),
                     Integers(values) => Ok(values.into_iter().map(f64::from).collect()),
-                    Text(_) => Err(Failure::usage(format!(
+                    Text(_) | Lists(_) => Err(Failure::usage(format!(
                         "an array holds only numbers, and `{name}` is text; write .csv or .parquet"
                     ))),
                 };
                 let columns =
                     columns.into_iter().zip(names).map(numbers).collect::<Outcome<Vec<_>>>()?;
-                return array.write(&columns, rows).map_err(|cause| failure(&self.name, cause));
+                return array
+                    .write(&columns, rows, self.is_f32)
+                    .map_err(|cause| failure(&self.name, cause));
             }
-            Sink::Parquet(file, writer) => {
-                return write_parquet(file, writer, names, columns)
-                    .map_err(|cause| failure(&self.name, cause.into()));
+            Sink::Parquet(writer) => {
+                let written = writer.write(names.zip(columns), self.is_f32);
+                return written.map_err(|cause| failure(&self.name, cause.into()));
             }
         };
         let header: Vec<_> = names.map(|name| Text(vec![name.to_owned()])).collect();
-        let format =
-            |columns, rows| format_rows(columns, rows, self.delimiter, self.defused.is_some());
+        let format = |columns, rows| {
+            format_rows(columns, rows, self.delimiter, self.defused.is_some(), self.is_f32)
+        };
         let step = 8192_usize.div_ceil(columns.len());
         let starts = (0..rows).into_par_iter().step_by(step);
         let pieces: Vec<_> =
@@ -133,10 +161,10 @@ impl TableWriter {
     /// Completes the output, and returns notices about it.
     pub fn finish(self) -> Outcome<Vec<String>> {
         let file = match self.sink {
-            Sink::Csv(file) | Sink::Parquet(Some(file), _) => Ok(file),
+            Sink::Csv(file) => Ok(file),
             Sink::Gzip(encoder) => encoder.finish(),
             Sink::Npy(array) => array.finish(),
-            Sink::Parquet(_, to) => to.expect("it has the file").into_inner().map_err(Into::into),
+            Sink::Parquet(writer) => writer.finish().map_err(Into::into),
         };
         file.map_err(|cause| failure(&self.name, cause))?.commit()?;
         let what =
@@ -159,35 +187,13 @@ fn failure(name: &str, cause: io::Error) -> Failure {
     }
 }
 
-fn write_parquet<'a>(
-    file: &mut Option<OutputFile>,
-    writer: &mut Option<Box<ArrowWriter<OutputFile>>>,
-    names: impl Iterator<Item = &'a str>,
-    columns: Vec<OutputColumn>,
-) -> parquet::errors::Result<()> {
-    let array = |column| match column {
-        Numbers(values) => Arc::new(Float64Array::from(values)) as ArrayRef,
-        Integers(codes) => Arc::new(Int64Array::from_iter_values(codes.into_iter().map(i64::from))),
-        Text(values) => Arc::new(StringArray::from(values)),
-    };
-    let batch = RecordBatch::try_from_iter(names.zip(columns.into_iter().map(array)))?;
-    if let Some(file) = file.take() {
-        // A row group is held in memory until it is whole.
-        let properties = WriterProperties::builder()
-            .set_compression(Compression::SNAPPY)
-            .set_max_row_group_row_count(Some((1 << 19) / batch.num_columns()));
-        *writer =
-            Some(ArrowWriter::try_new(file, batch.schema(), Some(properties.build()))?.into());
-    }
-    writer.iter_mut().try_for_each(|writer| writer.write(&batch))
-}
-
 /// The rows as CSV, and the number of cells that were defused.
 fn format_rows(
     columns: &[OutputColumn],
     rows: std::ops::Range<usize>,
     delimiter: u8,
     defuses: bool,
+    is_f32: bool,
 ) -> (Vec<u8>, usize) {
     let mut csv = csv::WriterBuilder::new().delimiter(delimiter).from_writer(Vec::new());
     let (mut record, mut number, mut defused) = (csv::StringRecord::new(), zmij::Buffer::new(), 0);
@@ -195,6 +201,8 @@ fn format_rows(
         record.clear();
         columns.iter().for_each(|column| match column {
             Numbers(values) if values[row].is_nan() => record.push_field(""),
+            Numbers(values) if is_f32 => record.push_field(number.format(values[row] as f32)),
+            Lists(_) => unreachable!("its elements are columns by now"),
             Numbers(values) => record.push_field(number.format(values[row])),
             Integers(values) => record.push_field(itoa::Buffer::new().format(values[row])),
             Text(values) if defuses && is_formula(values[row].trim_start()) => {

@@ -1,0 +1,63 @@
+"""Which of a frame's columns are looked at, and under which rules."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fairmetric._column import Column, read_column
+from fairmetric._lists import is_nested
+
+
+def plain(name: str) -> str:
+    """A name without the case and punctuation that the engine overlooks."""
+    return re.sub(r"[\W_]", "", name).lower()
+
+
+def list_of(name: str) -> str:
+    """The list column that a name such as `embedding[3]` is an element of, or else the name."""
+    return re.sub(r"\[\d+\]$", "", name)
+
+
+def _keys(names: Iterable[Any]) -> frozenset[str]:
+    return frozenset(plain(own) for name in map(str, names) for own in (name, list_of(name)))
+
+
+@dataclass(frozen=True)
+class Reading:
+    # Without `used`, every column is in use but the `unused`.
+    used: frozenset[str] | None = None
+    unused: frozenset[str] = frozenset()
+    is_raw: bool = False
+    literal: tuple[str, ...] = ()
+
+    def only(self, names: Iterable[Any]) -> "Reading":
+        return replace(self, used=_keys(names))
+
+    def without(self, names: Iterable[Any]) -> "Reading":
+        return replace(self, unused=frozenset(plain(str(name)) for name in names))
+
+    def also(self, names: Iterable[Any]) -> "Reading":
+        keys = _keys(names)
+        used = None if self.used is None else self.used | keys
+        return replace(self, used=used, unused=self.unused - keys)
+
+    def with_literal(self, names: Iterable[Any]) -> "Reading":
+        return replace(self, literal=(*self.literal, *map(str, names)))
+
+    def uses(self, name: str) -> bool:
+        return plain(name) not in self.unused and (self.used is None or plain(name) in self.used)
+
+    def read(self, name: str, source: Any) -> Column:
+        """A column that is not in use is no reason to fail. It may still be named as the groups."""
+        if not self.uses(name) and is_nested(source):
+            return Column(np.empty(0), unread="is a list or is nested, where one value is needed")
+        try:
+            return read_column(source, self.is_raw)
+        except (TypeError, ValueError) as error:
+            if not self.uses(name):
+                return Column(np.empty(0), unread=f"cannot be read: {error}")
+            error.args = (f"in the column `{name}`, {error}",)
+            raise

@@ -1,0 +1,42 @@
+//! What a command needs of a table's columns, which decides how they are read.
+
+use fairmetric::{LfrModel, MetricModel};
+
+#[derive(Default)]
+pub struct Needs {
+    /// These keep their exact spelling even if they look like numbers.
+    pub(super) text: Vec<String>,
+    pub(super) used: Vec<String>,
+    /// Unless this is `None`, all the other columns are used too, but for these.
+    pub(super) all_but: Option<Vec<String>>,
+    pub(super) categorical: Vec<String>,
+}
+
+impl Needs {
+    pub fn all() -> Self {
+        Self { all_but: Some(Vec::new()), ..Self::default() }
+    }
+
+    pub fn text(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.text.extend(names.into_iter().map(Into::into));
+        self
+    }
+
+    pub fn numbers(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.used.extend(names.into_iter().map(Into::into));
+        self
+    }
+
+    pub fn with_metric(self, model: &MetricModel) -> Self {
+        Self { all_but: None, ..self }.text(model.text_columns()).numbers(model.columns())
+    }
+
+    /// Groups, labels and ids may be codes, whose spelling matters.
+    pub fn with_lfr(self, model: &LfrModel) -> Self {
+        let roles = model.sensitive_columns().into_iter().chain(model.target()).chain(model.id());
+        Self { all_but: None, ..self }
+            .text(roles)
+            .text(model.text_columns())
+            .numbers(model.columns())
+    }
+}

@@ -1,0 +1,141 @@
+//! Values that look like data and stand for none, such as Stata's `.` or an age of 8888. Among groups,
+//! labels or decisions they would change every figure without a sign.
+
+use super::cells::{Cells, Rows};
+use super::key::are_flags;
+use crate::diagnostic::{Diagnostic, Error, Result, message};
+use crate::io::{is_numeric, spell};
+
+/// A survey has a few codes, such as 997, 998 and 999, at either end of a scale.
+const MOST_CODES: usize = 4;
+/// More values than this are no column of groups or labels, which other checks say.
+const MOST_VALUES: usize = 65_536;
+
+/// A number, how many rows have it, and the first of them.
+#[derive(Clone, Copy)]
+struct Shared {
+    value: f64,
+    rows: usize,
+    first: usize,
+}
+
+/// The highest few of some numbers, from the highest down.
+#[derive(Default)]
+struct Highest(Vec<Shared>);
+
+impl Highest {
+    const KEPT: usize = 2 * MOST_CODES + 1;
+
+    #[inline]
+    fn add(&mut self, value: f64, row: usize) {
+        if self.0.get(Self::KEPT - 1).is_some_and(|lowest| value < lowest.value) {
+            return;
+        }
+        let at = self.0.partition_point(|own| own.value > value);
+        match self.0.get_mut(at) {
+            Some(own) if own.value == value => own.rows += 1,
+            _ => self.0.insert(at, Shared { value, rows: 1, first: row }),
+        }
+        self.0.truncate(Self::KEPT);
+    }
+}
+
+impl Cells<'_> {
+    /// Refuses words in a column that is otherwise numbers. `is_stored` says that a model has fixed the
+    /// spellings of a missing value.
+    pub(crate) fn refuse_words(&self, rows: impl Rows, is_stored: bool) -> Result<()> {
+        if self.column.is_literal || !self.entries.contains(&f64::INFINITY) {
+            return Ok(());
+        }
+        let Some(found) = self.spellings(rows.clone(), MOST_VALUES) else { return Ok(()) };
+        let used = found.texts.iter().map(|text| &**text).zip(found.rows.iter().copied());
+        let used = used.filter(|&(text, rows)| rows > 0 && !self.is_missing(text));
+        let (numbers, words): (Vec<_>, Vec<_>) = used.clone().partition(|own| is_numeric(own.0));
+        let total = |part: &[(&str, usize)]| part.iter().map(|own| own.1).sum::<usize>();
+        // Stata and SAS also have `.a` to `.z`.
+        let is_mark = |text: &str| {
+            !text.contains(char::is_alphanumeric) || (text.len() == 2 && text.starts_with('.'))
+        };
+        // Beside one number, a word must be the other value.
+        let are_numbers = match numbers.len() {
+            0 => false,
+            count => {
+                words.iter().all(|own| is_mark(own.0))
+                    || (count > 1 && total(&numbers) >= total(&words))
+            }
+        };
+        if words.is_empty() || !are_numbers || are_flags(used.map(|own| own.0)) {
+            return Ok(());
+        }
+        let words = Vec::from_iter(words.iter().take(2 * MOST_CODES).map(|own| own.0.to_owned()));
+        let first =
+            rows.clone().find(|&row| words.iter().any(|word| *word == self.column.text(row)));
+        let problem = "is a word in a column that is otherwise numbers";
+        Err(self.code_error(first.unwrap_or(0), problem.into(), &words, is_stored))
+    }
+
+    /// Refuses values that many rows share and that lie far outside the rest, since a comparison with
+    /// `limit` would count them all on one side.
+    pub(super) fn refuse_far_codes(
+        &self,
+        rows: impl Rows,
+        limit: f64,
+        is_stored: bool,
+    ) -> Result<()> {
+        let (mut high, mut low, mut count) = (Highest::default(), Highest::default(), 0);
+        for (row, value) in
+            rows.map(|row| (row, self.number(row))).filter(|cell| cell.1.is_finite())
+        {
+            high.add(value, row);
+            low.add(-value, row);
+            count += 1;
+        }
+        low.0.iter_mut().for_each(|own| own.value = -own.value);
+        let (high, low, many) = (high.0, low.0, (count / 50).clamp(2, 5));
+        // Whether the first few at one end are codes, if the rest run from the next one to `other`.
+        let are_codes = |end: &[Shared], few: usize, other: f64| {
+            let Some(nearest) = end[..few].last().map(|own| own.value) else { return true };
+            let (edge, gap) = (end[few].value, (nearest - end[few].value).abs());
+            let span = (edge - other).abs();
+            let is_odd_sign = nearest < 0.0 && edge >= 0.0 && gap > (span / 4.0).max(1.0);
+            // A rule such as `income>0` is about the far value itself.
+            let is_meant = (limit - nearest).abs() < (limit - edge).abs();
+            (gap > 2.0 * span || is_odd_sign)
+                && !is_meant
+                && end[..few].iter().any(|own| own.rows >= many)
+        };
+        let choices =
+            (0..=MOST_CODES).flat_map(|above| (0..=MOST_CODES).map(move |below| (above, below)));
+        let fitting = choices.filter(|&(above, below)| {
+            // The rest must have more values than there are codes.
+            high.len() > 2 * (above + below)
+                && are_codes(&high, above, low[below].value)
+                && are_codes(&low, below, high[above].value)
+        });
+        let most =
+            fitting.max_by_key(|(above, below)| above + below).filter(|_| !self.column.is_literal);
+        let Some((above, below)) = most else { return Ok(()) };
+        let codes = || high[..above].iter().chain(&low[..below]);
+        let Some(commonest) = codes().max_by_key(|own| own.rows) else { return Ok(()) };
+        let problem = message!("is in " (commonest.rows) " rows, far outside the rest, which run from "
+            (spell(low[below].value)) " to " (spell(high[above].value)));
+        let codes = Vec::from_iter(codes().map(|own| spell(own.value)));
+        Err(self.code_error(commonest.first, problem, &codes, is_stored))
+    }
+
+    fn code_error(
+        &self,
+        row: usize,
+        problem: Diagnostic,
+        codes: &[String],
+        is_stored: bool,
+    ) -> Error {
+        let (setting, how) =
+            (self.with_marks(codes), if is_stored { "fit again with" } else { "set" });
+        self.error(
+            row,
+            message!(problem "; if it means no value, empty those cells or {how} " setting
+            "; if it is a true value, say so with " [literal = self.name]),
+        )
+    }
+}

@@ -1,0 +1,218 @@
+//! Parquet files, through Arrow's arrays.
+
+mod flat;
+mod lists;
+mod metadata;
+
+use std::fs::File;
+use std::sync::Arc;
+
+use arrow_array::Array;
+use arrow_array::cast::AsArray;
+use arrow_schema::{DataType, Field, Schema, TimeUnit};
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
+    ParquetRecordBatchReaderBuilder,
+};
+use parquet::arrow::{ProjectionMask, parquet_to_arrow_schema};
+use parquet::file::metadata::ParquetMetaData;
+use rayon::prelude::*;
+
+use self::metadata::{IndexLevel, pandas_index, sound_metadata};
+use super::{Column, Limit, Notation, ReadOptions, Source, Table, Unread, block_rows, quoted};
+use crate::diagnostic::{Error, Result, bail, error};
+
+/// How one of the file's columns is read.
+enum Reading {
+    Flat(DataType),
+    Durations(TimeUnit),
+    /// Lists of this length.
+    Lists(usize),
+}
+
+struct Parquet {
+    file: File,
+    metadata: Arc<ParquetMetaData>,
+    /// The file's columns with the types to read them as, which Arrow's own metadata has no say in.
+    fields: Vec<Arc<Field>>,
+    rows: usize,
+}
+
+pub(super) fn open(file: File, options: &ReadOptions, table: &mut Table) -> Result<Source> {
+    let mut parquet = Parquet::new(file)?;
+    let (metadata, index) = (parquet.metadata.clone(), pandas_index(&parquet.metadata));
+    let (about, schema) = (metadata.file_metadata(), metadata.file_metadata().schema_descr());
+    // Parquet has no type for durations. Only the schema that Arrow leaves in the file tells of them.
+    let declared = parquet_to_arrow_schema(schema, about.key_value_metadata()).ok();
+    let mut leaves = vec![0; parquet.fields.len()];
+    (0..schema.num_columns()).for_each(|leaf| leaves[schema.get_column_root_idx(leaf)] = leaf);
+    let names = options.names(parquet.fields.iter().map(|field| field.name().clone()))?;
+    let (mut kept, mut readings) = (Vec::new(), Vec::new());
+    for (root, (name, leaf)) in names.into_iter().zip(leaves).enumerate() {
+        let field = parquet.fields[root].clone();
+        let declared = declared.as_ref().map_or(&field, |all| &all.fields[root]).data_type();
+        let reading = match (flat::type_to_read(&schema.column(leaf), field.data_type()), declared) {
+            (Some(DataType::Int64), DataType::Duration(unit)) => Ok(Reading::Durations(*unit)),
+            (Some(wanted), _) => Ok(Reading::Flat(wanted)),
+            _ if !options.uses(&name) => Err(Unread::Skipped("is a list or is nested, where one value is needed".into())),
+            _ if lists::is_list_of_numbers(declared) => parquet.length(leaf)?.map(Reading::Lists).map_err(Unread::Faulty),
+            _ if lists::hides_floats(declared) => Err(Unread::Faulty("has its numbers nested too deeply; save them as one list, as Spark's vector_to_array does".into())),
+            _ => {
+                table.notices.push(quoted(&name) + " is left out: its type is nested or unsupported");
+                Err(Unread::Skipped("has a type that is nested or unsupported".into()))
+            }
+        };
+        let mut column = options.column(&name, Notation::Point);
+        let is_index =
+            |level: &IndexLevel| matches!(level, IndexLevel::Column(own) if own == field.name());
+        match &reading {
+            Err(why) => table.add_unread(&name, why.clone()),
+            Ok(Reading::Lists(length)) => table.add_list(&name, vec![column; *length])?,
+            Ok(single) => {
+                match single {
+                    Reading::Flat(wanted) => {
+                        Arc::make_mut(&mut parquet.fields[root]).set_data_type(wanted.clone())
+                    }
+                    _ => column.ticks = Some(column.clone().into()),
+                }
+                let at = table.columns.len();
+                Arc::make_mut(&mut table.header)
+                    .index
+                    .extend(index.iter().any(is_index).then_some(at));
+                table.add(&name, column)?;
+            }
+        }
+        if let Ok(reading) = reading {
+            kept.push(leaf);
+            readings.push((name, reading));
+        }
+    }
+    if parquet.rows == 0 {
+        table.is_void = true;
+        return Ok(Box::new(|_| Ok(false)));
+    } else if let ([], Some((name, Unread::Faulty(reason)))) =
+        (&kept[..], table.header.unread.first())
+    {
+        bail!(Data, "the column " (quoted(name)) " {reason}");
+    } else if kept.is_empty() {
+        bail!(Data, "there is no column of plain numbers or text");
+    }
+    let batches = parquet.batches(kept, block_rows(table.columns.len()))?;
+    with_range_index(source(batches, readings, parquet.rows), &index, parquet.rows, table)
+}
+
+impl Parquet {
+    fn new(file: File) -> Result<Self> {
+        let metadata = Arc::new(sound_metadata(&file)?);
+        let plain = parquet_to_arrow_schema(metadata.file_metadata().schema_descr(), None);
+        let fields = plain.map_err(damaged)?.fields.to_vec();
+        // Every row has a value or a gap in each column, and the limit on expansion has counted those.
+        let rows = metadata.row_groups().iter().map(|row_group| {
+            let values = row_group.columns().iter().map(|chunk| chunk.num_values());
+            values.fold(row_group.num_rows(), i64::min).max(0) as usize
+        });
+        Ok(Self { rows: rows.sum(), file, metadata, fields })
+    }
+
+    fn batches(&self, leaves: Vec<usize>, rows: usize) -> Result<ParquetRecordBatchReader> {
+        let typed = ArrowReaderOptions::new().with_schema(Schema::new(self.fields.clone()).into());
+        let metadata =
+            ArrowReaderMetadata::try_new(self.metadata.clone(), typed).map_err(damaged)?;
+        let mask = ProjectionMask::leaves(metadata.parquet_schema(), leaves);
+        let file = self.file.try_clone().map_err(damaged)?;
+        let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata);
+        reader.with_batch_size(rows).with_projection(mask).build().map_err(damaged)
+    }
+
+    /// The length of a column's first lists, or why they have none.
+    fn length(&self, leaf: usize) -> Result<Result<usize, String>> {
+        let chunks = self.metadata.row_groups().iter().map(|row_group| row_group.column(leaf));
+        let values: usize = chunks.map(|chunk| chunk.num_values().max(0) as usize).sum();
+        let (usual, mut before) = (values / self.rows.max(1), 0);
+        let too_long =
+            || Ok(Err(format!("has lists of more than {} values; shorten them", Limit::COLUMNS.0)));
+        if usual > Limit::COLUMNS.0 {
+            return too_long();
+        }
+        for batch in self.batches(vec![leaf], block_rows(usual).min(1024))? {
+            let batch = batch.map_err(damaged)?;
+            let lists = batch.column(0).as_list();
+            match lists::lengths(lists).flatten().find(|&length| length > 0) {
+                Some(length) if length > Limit::COLUMNS.0 => return too_long(),
+                Some(length) => {
+                    return Ok(lists::uneven(lists, length, before).map_or(Ok(length), Err));
+                }
+                None => before += lists.len(),
+            }
+        }
+        Ok(Err("has only lists that are empty or missing; fill them in".into()))
+    }
+}
+
+/// One batch is decoded while the one before it is stored.
+fn source(
+    mut batches: ParquetRecordBatchReader,
+    readings: Vec<(String, Reading)>,
+    rows: usize,
+) -> Source {
+    let (mut ahead, mut done) = (batches.next(), 0);
+    Box::new(move |table| {
+        let Some(batch) = ahead.take().transpose().map_err(damaged)? else { return Ok(false) };
+        let before = done;
+        done += batch.num_rows();
+        if done > rows {
+            return Err(damaged("there are more rows than it claims"));
+        }
+        table.places.mark(table.rows(), before + 1);
+        let mut rest = &mut table.columns[..];
+        let columns = Vec::from_iter(readings.iter().map(|(_, reading)| {
+            let count = if let Reading::Lists(length) = reading { *length } else { 1 };
+            rest.split_off_mut(..count).expect("they were added")
+        }));
+        let fill = (batch.columns(), columns, &readings).into_par_iter().map(|(array, to, (name, reading))| {
+            match reading {
+                Reading::Flat(_) => flat::push(array, &mut to[0]).map_err(|error| error.within(quoted(name))),
+                Reading::Durations(unit) => flat::push_durations(array, *unit, &mut to[0]),
+                Reading::Lists(length) => match lists::uneven(array.as_list(), *length, before) {
+                    Some(reason) => bail!(Data, "the column " (quoted(name)) " {reason}, or leave it out with " [unused_columns = name]),
+                    None => lists::push(array.as_list(), to),
+                },
+            }
+        });
+        let filled: Vec<Result<()>>;
+        (ahead, filled) = rayon::join(|| batches.next(), || fill.collect());
+        filled.into_iter().collect::<Result<()>>().map(|()| true)
+    })
+}
+
+/// Adds a named index that pandas has left out of the columns, so that a flag can name it.
+fn with_range_index(
+    source: Source,
+    index: &[IndexLevel],
+    rows: usize,
+    table: &mut Table,
+) -> Result<Source> {
+    let [IndexLevel::Range { name: Some(name), start, stop, step }] = index else {
+        return Ok(source);
+    };
+    let [start, stop, step] = [start, stop, step].map(|&number| i128::from(number));
+    // Another tool may have dropped rows and kept the metadata.
+    if table.has(name) || step == 0 || (stop - start + step - step.signum()) / step != rows as i128
+    {
+        return Ok(source);
+    }
+    let at = table.columns.len();
+    Arc::make_mut(&mut table.header).index.push(at);
+    let push =
+        move |column: &mut Column, row: usize| column.push_integer(start + step * row as i128);
+    table.add_computed(source, name, Column::new(Notation::Point, false), push)
+}
+
+fn damaged(cause: impl ToString) -> Error {
+    let cause = cause.to_string().escape_debug().to_string();
+    match cause.contains("Disabled feature") || cause.contains("codec") {
+        true => error!(Data, "this Parquet compression is not supported ({cause}); use snappy, "
+            "zstd, gzip, brotli or lz4"),
+        false => error!(Data, "the Parquet data is damaged or cut off ({cause})"),
+    }
+}

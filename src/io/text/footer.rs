@@ -1,0 +1,92 @@
+//! Notes below a table. Anything that may be a damaged data row is left for the parser to refuse.
+
+use foldhash::HashSet;
+use memchr::memchr_iter;
+
+use super::dialect::Row;
+use super::quoting::Syntax;
+use super::records::{Record, Records};
+use crate::io::{is_numeric, is_word, quoted, trim};
+
+/// Notes are looked for within so many bytes and rows of the end.
+pub(super) const FOOTER_BYTES: usize = 32 << 10;
+const FOOTER_ROWS: usize = 50;
+/// What a note has, as in `Source: HR` or `(400 rows)`, and a code or a number has not.
+const PROSE: &str = " :#*(©";
+
+/// What a file's first rows tell of how a data row begins.
+pub(super) struct Footer {
+    syntax: Syntax,
+    width: usize,
+    first_cells: HashSet<String>,
+    /// Those of [`PROSE`] that none of them has.
+    prose: Vec<char>,
+    /// Whether blank lines stand among the data, so that one sets nothing apart.
+    has_gaps: bool,
+}
+
+impl Footer {
+    /// `None` if a note could not be told from a row.
+    pub fn new(body: &[Row], width: usize, syntax: Syntax) -> Option<Self> {
+        let filled = |row: &Row| row.cells.iter().filter(|cell| !cell.is_empty()).count();
+        let is_full = |row: &&Row| {
+            row.cells.len() >= width && row.reach() <= width && 2 * filled(row) > width
+        };
+        let rows = Vec::from_iter(body.iter().filter(is_full));
+        let first_cells: HashSet<_> = rows.iter().map(|row| row.cell(0).to_owned()).collect();
+        let is_telling = |&mark: &char| !first_cells.iter().any(|cell| cell.contains(mark));
+        let prose = PROSE.chars().filter(is_telling).collect();
+        let gaps = rows.windows(2).filter(|pair| pair[1].at.first_line > pair[0].at.last_line + 1);
+        let has_gaps = gaps.count() > 1;
+        (width > 1 && !rows.is_empty()).then_some(Self {
+            syntax,
+            width,
+            first_cells,
+            prose,
+            has_gaps,
+        })
+    }
+
+    /// Takes any notes off a file's last `lines`, which begin with a record, and returns the notice.
+    pub fn cut(&self, lines: &mut Vec<u8>) -> Option<String> {
+        // Most files end in a data row, which spares parsing all this twice.
+        let last = lines.trim_ascii_end().rsplit(|&byte| byte == b'\n').next()?;
+        let last = Records::parse(&(String::from_utf8_lossy(last) + "\n"), self.syntax);
+        if last.list.first().is_some_and(|&at| !self.may_be_note(&last, at)) {
+            return None;
+        }
+        let records = Records::parse(&String::from_utf8_lossy(lines), self.syntax);
+        let is_filled = |at: &Record| records.cells(*at).any(|cell| !cell.is_empty());
+        let rows = Vec::from_iter(records.list.iter().copied().filter(is_filled));
+        let tail = rows.iter().rev().take_while(|&&at| self.may_be_note(&records, at)).count();
+        let first_cell = |row: usize| records.cells(rows[row]).next().unwrap_or_default();
+        let opens = |&row: &usize| {
+            let above = row.checked_sub(1).map_or(0, |above| rows[above].last_line);
+            let is_apart = !self.has_gaps && rows[row].first_line > above + 1;
+            is_word(first_cell(row)) && (is_apart || first_cell(row).contains(&self.prose[..]))
+        };
+        let is_sound = records.fault.is_none() && tail <= FOOTER_ROWS;
+        let first = (rows.len() - tail..rows.len()).find(opens).filter(|_| is_sound)?;
+        let ends = memchr_iter(b'\n', lines).take(rows[first].first_line - 1);
+        lines.truncate(ends.last().map_or(0, |end| end + 1));
+        let count = rows.len() - first;
+        let unit = if count == 1 { "line" } else { "lines" };
+        Some(format!("skipped {count} {unit} below the table ({})", quoted(first_cell(first))))
+    }
+
+    fn may_be_note(&self, records: &Records, record: Record) -> bool {
+        let cells = Vec::from_iter(records.cells(record));
+        let count = |is: fn(&str) -> bool| cells.iter().filter(|cell| is(cell)).count();
+        let (first, filled) = (cells[0], count(|cell| !cell.is_empty()));
+        let fits =
+            cells.len() >= self.width && cells[self.width..].iter().all(|cell| cell.is_empty());
+        let is_in_other_dialect = [',', ';', '\t', '|', ' '].into_iter().any(|mark| {
+            let parts = || first.split(mark).map(trim);
+            parts().count() == self.width
+                && (mark != ' ' || parts().filter(|part| is_numeric(part)).count() > 1)
+        });
+        let is_data =
+            (fits && 2 * filled > self.width) || count(is_numeric) > 1 || is_in_other_dialect;
+        filled == 0 || (is_word(first) && !self.first_cells.contains(first) && !is_data)
+    }
+}
