@@ -1,6 +1,6 @@
 """A column with a list of numbers in each cell, such as an embedding, as a matrix."""
 
-from typing import Any, cast
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -43,7 +43,7 @@ def read_lists(source: Any) -> NDArray[np.floating[Any]]:
         return present
     rows = np.full((len(lengths), length), np.nan, present.dtype)
     rows[is_present] = present
-    return cast(NDArray[np.floating[Any]], rows)
+    return rows
 
 
 def _as_floats(values: Any, length: int) -> NDArray[np.floating[Any]]:
@@ -53,7 +53,7 @@ def _as_floats(values: Any, length: int) -> NDArray[np.floating[Any]]:
         is_text = array.dtype.kind == "O" and any(isinstance(x, str) for x in array.flat)
         if array.ndim > 2 or array.dtype.kind not in "biufO" or is_text:
             raise not_numbers
-        kind = np.float32 if np.can_cast(array.dtype, np.float32) else np.float64
+        kind: Any = np.float32 if np.can_cast(array.dtype, np.float32) else np.float64
         return array.astype(kind, copy=False).reshape(-1, length)
     except (TypeError, ValueError):
         raise not_numbers from None
