@@ -128,7 +128,14 @@ def circles(graph: Graph, root: Path) -> Iterator[str]:
 
 
 # Settings that the program spells otherwise, or leaves out of its messages.
-NOT_FLAGS = ("table", "person-id", "answer-weight", "without-groups")
+NOT_FLAGS = (
+    "table",
+    "person-id",
+    "answer-weight",
+    "answer-columns",
+    "unused-columns",
+    "without-groups",
+)
 
 
 def flags_in(library: Graph, root: Path) -> Iterator[str]:

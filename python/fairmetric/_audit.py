@@ -9,7 +9,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from fairmetric import _engine
 from fairmetric._answers import read_triplets
-from fairmetric._base import Names, Path, RandomState, count_threads, draw_seed, engine_model
+from fairmetric._base import (
+    Missing,
+    Names,
+    Path,
+    RandomState,
+    count_threads,
+    draw_seed,
+    engine_model,
+)
+from fairmetric._column import spell
 from fairmetric._inputs import Inputs, as_list, one_column
 from fairmetric._lfr import FairRepresentation
 from fairmetric._measure import classifier_outputs
@@ -26,6 +35,7 @@ def audit(
     sensitive: Names = None,
     sample_weight: Any = None,
     ids: Any = None,
+    missing: Missing = None,
     literal: Names = None,
     fairness: str | None = None,
     threshold: float | None = None,
@@ -53,8 +63,8 @@ def audit(
         How much each row counts. Unless the weights are equal, there is no certificate.
     ids
         Each row's person. Each counts once, by one of their rows drawn at random.
-    literal
-        As for `FairRepresentation`.
+    missing, literal
+        As for `FairRepresentation`. One of our own models brings its `missing` with it.
     fairness : "parity", "opportunity" or "odds"
         Among whom the certificate compares the groups; by default as in the model's fit.
     threshold : float
@@ -79,6 +89,8 @@ def audit(
             "audit takes a FairRepresentation or a TripletMetric, or a fitted classifier, not "
             f"{type(model).__name__}; measure takes any model's outputs"
         )
+    if is_ours and missing is not None:
+        raise ValueError("missing is for other classifiers; this model keeps that of its fit")
     inputs: Inputs | None = None
     options: dict[str, Any] = {}
     if isinstance(model, TripletMetric):
@@ -117,6 +129,7 @@ def audit(
         inputs.reading = inputs.reading.also(compared).with_literal(as_list(literal))
     threads = count_threads(model.n_jobs if n_jobs is None and is_ours else n_jobs)
     if inputs is not None and not is_ours:
+        options["missing"] = None if missing is None else list(map(spell, as_list(missing)))
         return announced(*_engine.measure(inputs.table(threads), options, threads))
     audited = model._model_in_use()
     if threshold is not None:

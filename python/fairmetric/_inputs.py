@@ -130,6 +130,7 @@ class Inputs:
                 "only some column names of X are strings; use X.columns = X.columns.astype(str)"
             )
         self.names = list(self.given_names or self._numbered())
+        self.reading = self.reading.among(self.names)
 
     @classmethod
     def like(cls, column: Any, title: str) -> "Inputs":

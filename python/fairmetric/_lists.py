@@ -6,7 +6,8 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
-_SEQUENCES = (list, tuple, np.ndarray)
+# A tuple is a category, such as a pair of groups.
+_SEQUENCES = (list, np.ndarray)
 _ADVICE = "leave it out with ignore"
 
 
@@ -31,8 +32,10 @@ def read_lists(source: Any) -> NDArray[np.floating[Any]]:
     lengths, values = _flattened(source)
     is_present = lengths >= 0
     length = next(iter(lengths[lengths > 0]), 0)
+    if not is_present.any():
+        return np.full(len(lengths), np.nan)
     if not length:
-        raise ValueError(f"every list is empty or missing; {_ADVICE}")
+        raise ValueError(f"every list is empty; {_ADVICE}")
     if len(odd := np.flatnonzero(is_present & (lengths != length))):
         raise ValueError(
             f"the lists have uneven lengths: {lengths[odd[0]]} in row {odd[0] + 1}, and {length} "

@@ -37,18 +37,24 @@ class Reading:
         return replace(self, used=_keys(names))
 
     def without(self, names: Iterable[Any]) -> "Reading":
-        return replace(self, unused=frozenset(plain(str(name)) for name in names))
+        return replace(self, unused=frozenset(map(str, names)))
+
+    def among(self, columns: Iterable[str]) -> "Reading":
+        """With `unused` spelled as in these columns. An exact name means no other column."""
+        known = set(columns)
+        inexact = {plain(name) for name in self.unused - known}
+        return self.without(name for name in known if name in self.unused or plain(name) in inexact)
 
     def also(self, names: Iterable[Any]) -> "Reading":
-        keys = _keys(names)
-        used = None if self.used is None else self.used | keys
-        return replace(self, used=used, unused=self.unused - keys)
+        names = set(map(str, names))
+        used = None if self.used is None else self.used | _keys(names)
+        return replace(self, used=used, unused=self.unused - names)
 
     def with_literal(self, names: Iterable[Any]) -> "Reading":
         return replace(self, literal=(*self.literal, *map(str, names)))
 
     def uses(self, name: str) -> bool:
-        return plain(name) not in self.unused and (self.used is None or plain(name) in self.used)
+        return name not in self.unused and (self.used is None or plain(name) in self.used)
 
     def read(self, name: str, source: Any) -> Column:
         """A column that is not in use is no reason to fail. It may still be named as the groups."""

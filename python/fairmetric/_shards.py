@@ -71,7 +71,7 @@ class Shards:
     """Puts the engine's questions to all partitions. Dask makes again whatever a worker loses."""
 
     def __init__(self, client: Client, frame: Any, recipe: _pilot.Recipe, reading: Reading) -> None:
-        partitions = frame.to_delayed()
+        partitions, reading = frame.to_delayed(), reading.among(frame.columns)
         parts = [delayed(partial(Part, reading=reading))(partition) for partition in partitions]
         draw = delayed(partial(_pilot.of_partition, recipe=recipe))
         pilots = [draw(partition, number) for number, partition in enumerate(partitions)]

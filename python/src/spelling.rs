@@ -8,8 +8,8 @@ pub type Messages = (Vec<String>, Vec<String>);
 fn parameter(Setting { name, value, .. }: &Setting) -> Option<String> {
     let name = match *name {
         // Arrays and frames have been read already.
-        "columns" | "decimal" | "delimiter" | "id" | "index_base" | "test_triplets"
-        | "no_header" | "skip_rows" => {
+        "answer_columns" | "columns" | "decimal" | "delimiter" | "id" | "index_base"
+        | "test_triplets" | "no_header" | "skip_rows" => {
             return None;
         }
         "without_groups" => "sensitive=()",

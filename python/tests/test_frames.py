@@ -187,3 +187,16 @@ print((peak() - before) / X.size)
 def test_lists_that_became_text_are_named(people):
     with pytest.raises(ValueError, match="`point` holds lists of numbers as text"):
         fitted(people.assign(point=list(map(str, POINTS))), people.hired)
+
+
+def test_a_list_that_every_row_lacks_is_missing(people):
+    frame = people.assign(point=[None] * 50 + list(POINTS[50:]), Point=list(POINTS))
+    model = fitted(frame, people.hired, ignore="Point")
+    assert "point[4]" in model.columns_
+    with pytest.warns(fairmetric.ModelWarning, match="far from the training table"):
+        np.testing.assert_array_equal(model.predict(frame[:50]), model.predict(frame)[:50])
+
+
+def test_a_tuple_is_a_category(people):
+    pairs = pd.Series(list(zip(people.years % 2, people.years % 3, strict=True)))
+    assert "pair=(0, 1)" in fitted(people.assign(pair=pairs), people.hired).features_

@@ -58,6 +58,7 @@ def test_a_list_column_is_its_elements(fit, people, tmp_path, numbers):
     wide = pd.DataFrame(points.astype("f4") if numbers == "f2" else points, columns=ELEMENTS)
     pd.concat([people, wide], axis=1).to_csv(tmp_path / "t.csv", index=False)
     expected = json.loads(fit(tmp_path / "t.csv"))
+    assert features(fit(tmp_path / "t.csv", "--features=point")) == ELEMENTS
     element = pa.from_numpy_dtype(points.dtype)
     for kind in [pa.list_(element), pa.large_list(element), pa.list_(element, 5)]:
         table = beside(people, point=pa.array(list(points), kind))
@@ -192,3 +193,22 @@ def test_parquet_may_not_expand_without_end(cli, tmp_path):
                 writer.write_table(table, row_group_size=1 << 23)
         with pytest.raises(AssertionError, match="beyond the limit of 10000 times its size"):
             cli("measure", tmp_path / "t.parquet", "--sensitive=a", "--decision=b", memory=1 << 28)
+
+
+def test_lists_may_be_missing_in_a_whole_part_or_batch(cli, fit, people, tmp_path):
+    table = beside(people, point=pa.array([None] * 100 + list(POINTS[100:])))
+    (tmp_path / "parts").mkdir()
+    for number, part in enumerate([table[:50], table[100:], table[50:100]]):
+        pq.write_table(part, tmp_path / f"parts/{number}.parquet")
+    joined = pa.concat_tables([table[:50], table[100:], table[50:100]])
+    assert fit(tmp_path / "parts") == fit(joined)
+    whole, alone = (
+        cli("predict", tmp_path / "m.json", tmp_path / name).splitlines()
+        for name in ["t.parquet", "parts/0.parquet"]
+    )
+    assert alone == whole[:51]
+
+
+def test_a_name_that_is_exact_leaves_out_no_other_list(fit, people):
+    table = beside(people, point=pa.array(list(POINTS)), Point=pa.array(list(POINTS)))
+    assert features(fit(table, "--ignore=Point")) == ["skill", "years", *ELEMENTS]

@@ -22,6 +22,16 @@ pub(crate) enum ReadingRules {
     Typed,
 }
 
+/// What a user can do about a code that means no value.
+#[derive(Clone, Copy)]
+pub(crate) enum Remedy {
+    SetMissing,
+    /// A model has fixed the spellings of a missing value.
+    FitAgain,
+    /// Every row needs a value here.
+    RemoveRows,
+}
+
 /// Some of a table's rows.
 pub(crate) trait Rows: Iterator<Item = usize> + Clone {}
 impl<T: Iterator<Item = usize> + Clone> Rows for T {}
@@ -32,8 +42,7 @@ pub(crate) struct Columns<'a> {
     pub missing: Marks,
     /// Columns that have a role, and so are never suggested for another.
     pub taken: Vec<String>,
-    /// Whether a model brings the rules, so that only another fit could change them.
-    pub is_stored: bool,
+    pub remedy: Remedy,
     pub rules: ReadingRules,
 }
 
@@ -44,7 +53,7 @@ impl<'a> Columns<'a> {
             table,
             missing: missing.clone(),
             taken,
-            is_stored: false,
+            remedy: Remedy::SetMissing,
             rules: ReadingRules::Typed,
         }
     }

@@ -1,10 +1,10 @@
 //! Values that look like data and stand for none, such as Stata's `.` or an age of 8888. Among groups,
 //! labels or decisions they would change every figure without a sign.
 
-use super::cells::{Cells, Rows};
+use super::cells::{Cells, Remedy, Rows};
 use super::key::are_flags;
 use crate::diagnostic::{Diagnostic, Error, Result, message};
-use crate::io::{is_numeric, spell};
+use crate::io::{Column, is_numeric, spell};
 
 /// A survey has a few codes, such as 997, 998 and 999, at either end of a scale.
 const MOST_CODES: usize = 4;
@@ -41,9 +41,8 @@ impl Highest {
 }
 
 impl Cells<'_> {
-    /// Refuses words in a column that is otherwise numbers. `is_stored` says that a model has fixed the
-    /// spellings of a missing value.
-    pub(crate) fn refuse_words(&self, rows: impl Rows, is_stored: bool) -> Result<()> {
+    /// Refuses words in a column that is otherwise numbers.
+    pub(crate) fn refuse_words(&self, rows: impl Rows, remedy: Remedy) -> Result<()> {
         if self.column.is_literal || !self.entries.contains(&f64::INFINITY) {
             return Ok(());
         }
@@ -71,7 +70,7 @@ impl Cells<'_> {
         let first =
             rows.clone().find(|&row| words.iter().any(|word| *word == self.column.text(row)));
         let problem = "is a word in a column that is otherwise numbers";
-        Err(self.code_error(first.unwrap_or(0), problem.into(), &words, is_stored))
+        Err(self.code_error(first.unwrap_or(0), problem.into(), &words, remedy))
     }
 
     /// Refuses values that many rows share and that lie far outside the rest, since a comparison with
@@ -80,7 +79,7 @@ impl Cells<'_> {
         &self,
         rows: impl Rows,
         limit: f64,
-        is_stored: bool,
+        remedy: Remedy,
     ) -> Result<()> {
         let (mut high, mut low, mut count) = (Highest::default(), Highest::default(), 0);
         for (row, value) in
@@ -107,8 +106,11 @@ impl Cells<'_> {
         let choices =
             (0..=MOST_CODES).flat_map(|above| (0..=MOST_CODES).map(move |below| (above, below)));
         let fitting = choices.filter(|&(above, below)| {
-            // The rest must have more values than there are codes.
-            high.len() > 2 * (above + below)
+            let codes = || high.iter().take(above).chain(low.iter().take(below));
+            // Among a few values, any two clusters would pass for a scale and its codes.
+            let fewest =
+                if codes().all(|own| looks_like_code(own.value)) { 2 } else { above + below + 1 };
+            high.len() >= above + below + fewest
                 && are_codes(&high, above, low[below].value)
                 && are_codes(&low, below, high[above].value)
         });
@@ -120,7 +122,7 @@ impl Cells<'_> {
         let problem = message!("is in " (commonest.rows) " rows, far outside the rest, which run from "
             (spell(low[below].value)) " to " (spell(high[above].value)));
         let codes = Vec::from_iter(codes().map(|own| spell(own.value)));
-        Err(self.code_error(commonest.first, problem, &codes, is_stored))
+        Err(self.code_error(commonest.first, problem, &codes, remedy))
     }
 
     fn code_error(
@@ -128,14 +130,32 @@ impl Cells<'_> {
         row: usize,
         problem: Diagnostic,
         codes: &[String],
-        is_stored: bool,
+        remedy: Remedy,
     ) -> Error {
-        let (setting, how) =
-            (self.with_marks(codes), if is_stored { "fit again with" } else { "set" });
+        // `missing` holds in every column, and 0 is a true value in many.
+        let has_it =
+            |other: &Column| (0..other.len()).any(|own| other.cell(own) == self.column.cell(row));
+        let is_shared = matches!(codes, [code] if code.len() == 1 && is_numeric(code))
+            && self.table.columns.iter().filter(|&column| has_it(column)).count() > 1;
+        let advice = match remedy {
+            Remedy::RemoveRows => message!("remove those rows"),
+            _ if is_shared => message!("empty those cells"),
+            Remedy::SetMissing => {
+                message!("empty those cells or set ").then(self.with_marks(codes))
+            }
+            Remedy::FitAgain => {
+                message!("empty those cells or fit again with ").then(self.with_marks(codes))
+            }
+        };
         self.error(
             row,
-            message!(problem "; if it means no value, empty those cells or {how} " setting
+            message!(problem "; if it means no value, " advice
             "; if it is a true value, say so with " [literal = self.name]),
         )
     }
+}
+
+/// Whether a number is written as surveys write their codes: negative, or as 9, 97 and 8888 are.
+fn looks_like_code(number: f64) -> bool {
+    number < 0.0 || spell(number).bytes().all(|digit| matches!(digit, b'7'..=b'9'))
 }

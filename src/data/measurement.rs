@@ -53,7 +53,8 @@ impl<'a> Measurement<'a> {
         if self.are_probabilities() {
             return message!("seems to hold each row's probability of being in a group, and a cut "
                 "would put many in the wrong one; give the groups themselves, or repeat each row once "
-                "for each group, with that group's probability as its " [weight]);
+                "for each group, with that group's probability as its " [weight]
+                "; only a measurement should be cut, with a rule in the form 'age>25'");
         }
         message!("has too many different numbers to make each a group; split it at a threshold in the "
             "form 'age>25', such as its median: " [sensitive = self.rule()])

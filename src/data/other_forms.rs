@@ -14,7 +14,7 @@ const TELLING: usize = 20;
 /// A scale from 0 to 10 has so many grades.
 const MOST_GRADES: usize = 11;
 const GRADES: &str =
-    "distance dissimilarity grade mean rating relatedness relevance score sim similarity stars";
+    "distance dissimilarity grade rating relatedness relevance score similarity stars";
 
 impl Triplets {
     /// The column that grades a pair of items, if one of the three does.
@@ -81,8 +81,9 @@ impl Triplets {
                 } else if let Some(at) = self.column_of_grades() {
                     bail!(Data, (table.name()) ": the " (["first", "second", "third"][at]) " column, "
                         (quoted(&table.header.names[at])) ", holds grades, not items; turn them into 1 "
-                        "for similar and 0 for not, and give the file as " [pairs] {", or if these are "
-                        "triplets after all, name their columns with " [triplet_columns]});
+                        "for similar and 0 for not, and give the file as " [pairs] "; if these are triplets "
+                        "after all, call the columns anchor, near and far"
+                        {", or list them in " [answer_columns]});
                 }
             }
             TripletFormat::Ranking | TripletFormat::Quadruplets if rows >= TELLING => {

@@ -41,7 +41,7 @@ impl Sensitive {
             let column = cells.name.to_owned();
             let split = match rule {
                 "" => {
-                    cells.refuse_words(0..cells.table.rows(), columns.is_stored)?;
+                    cells.refuse_words(0..cells.table.rows(), columns.remedy)?;
                     Split { column, test: Test::Values(values(&cells, true)?) }
                 }
                 rule => Split::by_rule(&cells, rule, ROLE)?,

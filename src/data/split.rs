@@ -77,12 +77,10 @@ impl Split {
         let cells = columns.get(&self.column)?;
         let is_plain = |value: &String| is_number(value) || flag(value).is_some();
         match &self.test {
-            Test::Compare(_, limit) => cells.refuse_far_codes(rows, *limit, columns.is_stored),
-            Test::Equals(value, _) if is_number(value) => {
-                cells.refuse_words(rows, columns.is_stored)
-            }
+            Test::Compare(_, limit) => cells.refuse_far_codes(rows, *limit, columns.remedy),
+            Test::Equals(value, _) if is_number(value) => cells.refuse_words(rows, columns.remedy),
             Test::Values(values) if values.iter().all(is_plain) => {
-                cells.refuse_words(rows, columns.is_stored)
+                cells.refuse_words(rows, columns.remedy)
             }
             _ => Ok(()),
         }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::cells::{Cells, Columns, Rows};
+use super::cells::{Cells, Columns, Remedy, Rows};
 use super::key::{Key, are_flags, flag, is_number, place_of};
 use super::measurement::Measurement;
 use super::split::{MAX_LEVELS, NO_GROUP, Split, Test};
@@ -50,7 +50,7 @@ impl Target {
         }
         let rule = positive.map_or(rule.to_owned(), |label| format!("={label}"));
         if rule.get(1..).is_none_or(is_number) {
-            cells.refuse_words(rows.clone(), columns.is_stored)?;
+            cells.refuse_words(rows.clone(), columns.remedy)?;
         }
         let limit = if multiclass { Self::MAX_CLASSES } else { MAX_LEVELS };
         let labels = cells.values(rows, limit);
@@ -60,7 +60,12 @@ impl Target {
             && (count > Self::MAX_CLASSES || measurement.has_fractions())
         {
             let problem = measurement.as_target();
-            bail!(Data, "{about} " problem);
+            match labels {
+                None => {
+                    bail!(Limit, "{about} has more labels than the limit of {limit}; it " problem)
+                }
+                Some(_) => bail!(Data, "{about} " problem),
+            }
         }
         let Some(mut labels) = labels else {
             bail!(Limit, "{about} has more labels than the limit of {limit}");
@@ -93,6 +98,7 @@ impl Target {
         (positive, multiclass): (Option<&str>, bool),
     ) -> Result<Self> {
         const ROLE: &str = "the decision ";
+        let columns = &Columns { remedy: Remedy::RemoveRows, ..columns.clone() };
         let (cells, rule) = Split::parse(columns, spec)?;
         let (about, rows) = (cells.about(ROLE), 0..columns.table.rows());
         let of =
@@ -105,7 +111,7 @@ impl Target {
         } else if positive.is_none_or(is_number)
             && truth.is_none_or(|truth| truth.classes.iter().all(|own| is_number(own)))
         {
-            cells.refuse_words(rows.clone(), columns.is_stored)?;
+            cells.refuse_words(rows.clone(), columns.remedy)?;
         }
         let Some(values) = cells.values(rows, Self::MAX_CLASSES) else {
             bail!(Limit, "{about} has more values than the limit of " (Self::MAX_CLASSES)

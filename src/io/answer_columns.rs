@@ -64,9 +64,12 @@ fn free_columns(file: &Table, weight: Option<usize>) -> Vec<usize> {
 
 /// Whether a name is one such as `negative_2`, `neg1`, `hard_negative` or `negatives[0]`.
 fn is_negative(name: &str) -> bool {
-    let name = words_of(name.trim_end_matches(|c: char| !c.is_alphabetic()));
-    let name = name.trim_start_matches("hard ").trim_end_matches(" ids").trim_end_matches(" id");
-    ["negative", "negatives", "neg", "negs"].contains(&name)
+    let name = words_of(&name.replace(|c: char| c.is_numeric() || "[]".contains(c), " "));
+    let is_filler = |word: &&str| {
+        "hard id ids pid pids idx doc document passage text".split(' ').any(|own| own == *word)
+    };
+    let words = Vec::from_iter(name.split(' ').filter(|word| !is_filler(word)));
+    matches!(words[..], ["negative" | "negatives" | "neg" | "negs"])
 }
 
 /// The anchor, the positive and the negatives, if the columns' names say that there are several.
@@ -85,15 +88,16 @@ pub(super) fn with_negatives(
         offered.iter().partition(|&&at| is_negative(&names[at]));
     let is_positive =
         |at: &usize| is_among(&names[*at], &["pos"]) || place_in_triplet(&names[*at]) == Some(1);
-    let (positives, mut anchors): (Vec<usize>, Vec<usize>) =
-        rest.into_iter().partition(is_positive);
-    if anchors.len() > 1 {
-        anchors.retain(|&at| place_in_triplet(&names[at]) == Some(0));
+    let is_anchor = |at: &usize| place_in_triplet(&names[*at]) == Some(0);
+    // Mined negatives follow a data set's own two columns, whatever those are called.
+    let mut pair = rest;
+    if pair.len() > 2 {
+        pair.retain(|at| is_anchor(at) || is_positive(at));
     }
-    let fits = anchors.len() == 1
-        && positives.len() == 1
+    pair.sort_by_key(|at| (!is_anchor(at), is_positive(at)));
+    let fits = matches!(pair[..], [anchor, positive] if !is_positive(&anchor) && !is_anchor(&positive))
         && (2..MAX_RANKED - 1).contains(&negatives.len());
-    let columns = [anchors, positives, negatives].concat();
+    let columns = [pair, negatives].concat();
     (fits && (named.is_empty() || columns == offered)).then_some(columns)
 }
 
@@ -140,7 +144,8 @@ pub(super) fn choose(
 }
 
 fn as_choice() -> Diagnostic {
-    message!("; if a column says which item was chosen, pass " [triplet_format = "choice"] ", or which is odd, " [triplet_format = "odd-one-out"])
+    message!("; if a column says which item was chosen, pass " [triplet_format = "choice"]
+        ", or which is odd, " [triplet_format = "odd-one-out"])
 }
 
 fn fits(format: TripletFormat, columns: usize) -> bool {
@@ -159,7 +164,9 @@ fn needs(format: TripletFormat) -> String {
     match format {
         TripletFormat::Ordered => "a triplet needs three columns".into(),
         TripletFormat::OddOneOut => {
-            "odd-one-out needs three items with the odd one last, or a fourth column that says which it is".into()
+            "odd-one-out needs three items with the odd one last, or a fourth column that says \
+             which it is"
+                .into()
         }
         TripletFormat::Choice => {
             "a choice needs four columns: the anchor, two items and which was chosen".into()
@@ -250,6 +257,14 @@ pub(super) fn wrong_width(
     let (width, names) = (free.len(), listed(free.iter().map(|&at| &file.header.names[at])));
     let besides = if weight.is_some() { " besides the weights" } else { "" };
     match format {
+        _ if width < 3 && !file.header.unread.is_empty() => {
+            error!(Data, (needs(format)) ", and " (quoted(&file.header.unread[0].0)) " is a list "
+                "or is nested; give each item a column, such as negative_1 and negative_2")
+        }
+        TripletFormat::OddOneOut if width == 4 && !is_transposed => {
+            error!(Data, "no name among {names} says which item is the odd one; list three items with the odd "
+                "one last, or three and then the column that gives it, in " [triplet_columns])
+        }
         _ if width < 3 && weight.is_none() => {
             error!(Data, (needs(format)) ", but there are {width}" {"; check " [delimiter]})
         }

@@ -38,7 +38,7 @@ pub(super) struct Expansion {
 impl Expansion {
     /// Tables shrink 3 to 30 times, and gzip can do no better than 1,032.
     pub const GZIP: Self =
-        Self { bytes: 16 << 20, times: 500, advice: "unpack it first, or pipe it through gunzip" };
+        Self { bytes: 32 << 20, times: 500, advice: "unpack it first, or pipe it through gunzip" };
     pub const PARQUET: Self = Self {
         bytes: 1 << 30,
         times: 10_000,

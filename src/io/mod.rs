@@ -22,6 +22,7 @@ mod reader;
 mod spelling;
 mod table;
 mod text;
+mod totals;
 mod verdict_names;
 
 pub use answer_columns::TripletFormat;
@@ -48,5 +49,6 @@ pub(crate) use spelling::{
 };
 use table::Source;
 pub use table::Table;
+pub(crate) use totals::Totals;
 pub use verdict_names::OneMeans;
 pub(crate) use verdict_names::{chosen_by_one, says_chosen, says_similar};

@@ -1,7 +1,7 @@
 //! What a user can say about a file when guessing is not enough.
 
 use encoding_rs::Encoding;
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::{Column, Notation, fold_name, strings};
 use crate::diagnostic::{Result, bail, message};
@@ -35,7 +35,9 @@ pub struct ReadOptions {
     text_columns: HashSet<String>,
     literal: HashSet<String>,
     used_columns: Option<HashSet<String>>,
-    unused_columns: HashSet<String>,
+    unused_columns: Vec<String>,
+    /// The lengths of lists in a table's other parts, for a part in which every list is missing.
+    pub(super) list_lengths: HashMap<String, usize>,
     /// If the file holds answers, the columns that were named for them. It may then have no
     /// header, and all its columns are text columns.
     pub(crate) answers: Option<Vec<String>>,
@@ -78,7 +80,7 @@ impl ReadOptions {
         /// The only columns that will be used. Other list columns are not read, which saves memory.
         used_columns: impl IntoIterator<Item = impl Into<String>> => used_columns, with_lists = Some;
         /// Columns that will not be used. List columns among them are not read.
-        unused_columns: impl IntoIterator<Item = impl Into<String>> => unused_columns, folded;
+        unused_columns: impl IntoIterator<Item = impl Into<String>> => unused_columns, strings;
     }
 
     /// Checks the options, and returns the encoding that they name.
@@ -123,10 +125,12 @@ impl ReadOptions {
         column
     }
 
-    pub(super) fn uses(&self, name: &str) -> bool {
-        let name = fold_name(name);
-        !self.unused_columns.contains(&name)
-            && self.used_columns.as_ref().is_none_or(|used| used.contains(&name))
+    /// `all` are the file's columns. A name that is exactly one's means no other.
+    pub(super) fn uses(&self, name: &str, all: &[String]) -> bool {
+        let means_it =
+            |own: &String| own == name || (fold_name(own) == fold_name(name) && !all.contains(own));
+        !self.unused_columns.iter().any(means_it)
+            && self.used_columns.as_ref().is_none_or(|used| used.contains(&fold_name(name)))
     }
 
     /// The names that were given for a file's columns, or else its `own`.

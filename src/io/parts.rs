@@ -19,13 +19,13 @@ struct Part {
 /// Adds the first part's columns to `table`. Every part is read as it would be alone.
 pub(super) fn open(
     mut listing: Listing,
-    options: ReadOptions,
+    mut options: ReadOptions,
     open_file: fn(&Path, &ReadOptions) -> Result<(Source, Table)>,
     table: &mut Table,
 ) -> Result<Source> {
     let mut parts = std::mem::take(&mut listing.files).into_iter();
-    let open_one = move |path: &Path| -> Result<(Source, Table)> {
-        let (mut source, mut own) = open_file(path, &options)?;
+    let open_one = move |path: &Path, options: &ReadOptions| -> Result<(Source, Table)> {
+        let (mut source, mut own) = open_file(path, options)?;
         for (name, value) in listing.partitions(path) {
             // Among answers, one column more would change which are the items.
             let is_named =
@@ -40,8 +40,18 @@ pub(super) fn open(
         }
         Ok((source, own))
     };
+    // A part in which every list is missing takes their length from the first that shows it. A pipe can be
+    // opened only once.
+    for path in parts.as_slice().iter().take_while(|path| path.is_file()) {
+        let (_, own) = open_one(path, &options)?;
+        let lengths = own.header.lists.iter().map(|(name, columns)| (name.clone(), columns.len()));
+        options.list_lengths.extend(lengths);
+        if !own.is_void && own.missing_lists.is_empty() {
+            break;
+        }
+    }
     let mut next_part = move || loop {
-        match parts.next().map(|path| open_one(&path)).transpose() {
+        match parts.next().map(|path| open_one(&path, &options)).transpose() {
             Ok(Some((_, own))) if own.is_void => {}
             opened => return opened,
         }

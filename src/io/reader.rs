@@ -5,7 +5,7 @@ use std::io::Read;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
-use super::{Format, Input, Limit, Listing, ReadOptions, Source, Table, block_rows};
+use super::{Format, Input, Limit, Listing, ReadOptions, Source, Table, Totals, block_rows};
 use super::{npy, parquet, parts, text};
 use crate::diagnostic::{Diagnostic, Result, bail};
 
@@ -36,6 +36,7 @@ pub struct TableReader {
     /// The file's columns and its notices so far, without rows.
     pub(super) template: Table,
     has_rows: bool,
+    totals: Totals,
 }
 
 impl TableReader {
@@ -48,7 +49,7 @@ impl TableReader {
         let mut template = Table { name: Some(path.display().to_string()), ..Table::new() };
         let open_file = |part: &Path, options: &ReadOptions| begin(Input::open(part)?, options);
         let source = parts::open(listing, options.clone(), open_file, &mut template)?;
-        Ok(Self { source: Some(source), template, has_rows: false })
+        Ok(Self { source: Some(source), template, has_rows: false, totals: Totals::default() })
     }
 
     /// What was skipped, renamed or guessed in the part of the file that has been read.
@@ -63,14 +64,14 @@ impl TableReader {
 
     pub(super) fn new(input: Input, options: &ReadOptions) -> Result<Self> {
         let (source, template) = begin(input, options)?;
-        Ok(Self { source: Some(source), template, has_rows: false })
+        Ok(Self { source: Some(source), template, has_rows: false, totals: Totals::default() })
     }
 
     fn read_all(mut self) -> Result<Table> {
         let mut table = self.template.clone();
         while self.read_more(&mut table)? {}
         table.messages.take();
-        Ok(table)
+        self.totals.refuse(&table).map(|()| table)
     }
 
     fn read_more(&mut self, table: &mut Table) -> Result<bool> {
@@ -118,6 +119,11 @@ impl Iterator for TableReader {
         }
         self.template.notices.merge(std::mem::take(&mut block.notices));
         self.template.messages.take();
+        if let Err(error) = self.totals.refuse(&block) {
+            (outcome, self.source) = (outcome.and(Err(error)), None);
+        } else if block.are_lines {
+            self.totals.add(&block);
+        }
         outcome.map(|_| (block.rows() > 0).then_some(block)).transpose()
     }
 }

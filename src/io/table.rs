@@ -26,6 +26,8 @@ pub struct Table {
     pub(super) skipped_rows: usize,
     /// Whether the file is known to have no rows, and so cannot show how long its lists are.
     pub(super) is_void: bool,
+    /// The list columns that are missing in every row, which leaves their length unknown too.
+    pub(super) missing_lists: Vec<String>,
     pub(crate) notices: Notices,
     pub(super) messages: OnceLock<Vec<String>>,
 }
@@ -153,7 +155,17 @@ impl Table {
 
     /// As [`Self::find`], where the name may be that of a list.
     pub(crate) fn find_all(&self, name: &str, taken: &[String]) -> Result<Range<usize>> {
-        self.header.list(name).map_or_else(|| self.find(name, taken).map(|at| at..at + 1), Ok)
+        // A CSV file has a list as the columns of its elements.
+        let spread_out = || {
+            let &[first] = self.header.matches(&element_name(name, 0)) else { return None };
+            let is_next =
+                |&index: &usize| self.header.matches(&element_name(name, index)) == [first + index];
+            (!self.has(name)).then(|| first..first + (0..).take_while(is_next).count())
+        };
+        self.header
+            .list(name)
+            .or_else(spread_out)
+            .map_or_else(|| self.find(name, taken).map(|at| at..at + 1), Ok)
     }
 
     /// As [`Self::find`], but of repeated names the first, which is the one that a model stored.

@@ -89,7 +89,7 @@ impl MetricParams {
     ) -> Result<Classes> {
         let columns = self.label_columns(table);
         let cells = columns.get(column)?;
-        cells.refuse_words(0..table.rows(), columns.is_stored)?;
+        cells.refuse_words(0..table.rows(), columns.remedy)?;
         let (names, of_row) = cells.classes(notices);
         let labelled: Vec<u32> =
             (0..table.rows() as u32).filter(|&row| of_row[row as usize].is_some()).collect();

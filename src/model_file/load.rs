@@ -216,6 +216,8 @@ fn encoder(file: v2::Encoder) -> Result<Encoder> {
     let is_sound = HashSet::from_iter(&columns).len() == columns.len()
         && (1..=Limit::COLUMNS.0).contains(&columns.len())
         && encoder.shape().dense <= MAX_DENSE_FEATURES
+        && encoder.lists.iter().map(|list| list.1).fold(0, usize::saturating_add)
+            <= Limit::COLUMNS.0
         && encoder.bins <= MAX_BINS;
     check(is_sound, "the encoder's columns are missing, repeated or too many")?;
     let profile = file.profile.map(|file| profile(file, &encoder)).transpose()?;

@@ -6,6 +6,7 @@ fn flag(Setting { name, value, .. }: &Setting) -> String {
     let flag = match *name {
         "person_id" => "--id".to_owned(),
         "answer_weight" => "--weight".to_owned(),
+        "answer_columns" => "--triplet-columns".to_owned(),
         "neighbours" => "-k".to_owned(),
         "table" => "DATA".to_owned(),
         "unused_columns" => "--ignore".to_owned(),

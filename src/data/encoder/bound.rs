@@ -1,5 +1,6 @@
 //! An encoder joined to a table whose cells have been checked.
 
+use foldhash::HashMap;
 use rayon::prelude::*;
 
 use super::numeric::{Numeric, Summary, Tails};
@@ -33,6 +34,28 @@ impl Encoder {
         self.bind_rows(&Columns::new(table, &None, &[""; 0]), None, notices)
     }
 
+    /// Refuses lists of another length. A list that is missing in every row is one empty column, and
+    /// the result gives that column for each of its elements' names.
+    fn check_lists(&self, columns: &Columns<'_>) -> Result<HashMap<String, usize>> {
+        let (table, mut missing) = (columns.table, HashMap::default());
+        for (name, length) in &self.lists {
+            let is_blank =
+                |cells: &Cells<'_>| (0..table.rows()).all(|row| cells.number(row).is_nan());
+            if let Some(found) = table.header.list(name).filter(|found| found.len() != *length) {
+                bail!(Data, (table.name()) ": " (quoted(name)) " has lists of " (found.len())
+                    " values, and the model was fitted on lists of {length}");
+            } else if !table.has(&element_name(name, 0)) {
+                let cells = columns.get(name)?;
+                if !is_blank(&cells) {
+                    bail!(Data, (cells.about("")) " holds single values, and the model was "
+                        "fitted on lists of {length}");
+                }
+                missing.extend((0..*length).map(|at| (element_name(name, at), cells.index)));
+            }
+        }
+        Ok(missing)
+    }
+
     /// As [`Self::bind`], but looks only at any given `rows`. The others' features may be infinite.
     pub fn bind_rows<'a>(
         &'a self,
@@ -42,16 +65,13 @@ impl Encoder {
     ) -> Result<Bound<'a>> {
         let (table, names) = (columns.table, self.columns());
         let taken = [strings(names.iter().copied()), columns.taken.clone()].concat();
-        for (name, length) in &self.lists {
-            if let Some(found) = table.header.list(name).filter(|found| found.len() != *length) {
-                bail!(Data, (table.name()) ": " (quoted(name)) " has lists of " (found.len())
-                    " values, and the model was fitted on lists of {length}");
-            } else if !table.has(&element_name(name, 0)) {
-                table.find_all(name, &taken)?;
-            }
-        }
+        let missing_lists = self.check_lists(columns)?;
         let (mut indices, mut user) = (Vec::new(), vec![None; table.columns.len()]);
         for name in names {
+            if let Some(&index) = missing_lists.get(name) {
+                indices.push(index);
+                continue;
+            }
             indices.push(table.find_first(name, &taken)?);
             if let Some(other) = user[indices[indices.len() - 1]].replace(name) {
                 bail!(Data, (table.name()) ": the model needs both " (quoted(other)) " and "
@@ -172,9 +192,9 @@ impl Numeric {
             Tails::Compressed => "cell[s] of `{}` [is|are] missing and filled with a typical value",
             _ => "cell[s] of `{}` [is|are] missing and filled with the training mean",
         };
-        let header = &cells.table.header;
-        let name = Some(header.whole_name(cells.index)).filter(|&whole| whole != cells.name);
-        notices.count_in(missing, what, name.unwrap_or(&self.name));
+        let is_element = self.name.ends_with(']');
+        let name = if is_element { cells.table.header.whole_name(cells.index) } else { &self.name };
+        notices.count_in(missing, what, name);
         Ok(())
     }
 }

@@ -9,11 +9,11 @@ use super::ids::Ids;
 use super::numeric::{Numeric, are_dead};
 use super::profile::Profile;
 use super::rare;
-use super::training::{Training, TrainingRows, refuse_totals_row};
+use super::training::{Training, TrainingRows};
 use super::{Categorical, Encoder, Encoding, MAX_DENSE_FEATURES, Scale};
 use crate::data::cells::{Cells, Columns};
 use crate::diagnostic::{Diagnostic, Notices, Result, bail, message};
-use crate::io::{Table, Unread, fold_name, quoted};
+use crate::io::{Table, Totals, Unread, fold_name, quoted};
 
 /// A category of fewer rows could be one household's address, or one person's name.
 const MIN_CATEGORY_ROWS: usize = 5;
@@ -38,7 +38,7 @@ impl Encoder {
         let columns = Columns::new(table, missing, reserved);
         let features = choose_features(&columns, training, encoding, notices)?;
         let declared = named(&columns, &encoding.categorical, message!([categorical]))?;
-        refuse_totals_row(table, rows)?;
+        Totals::default().refuse(table)?;
         let (fewest, counts) =
             (encoding.min_category_rows.unwrap_or(MIN_CATEGORY_ROWS), OnceLock::new());
         let fit_column = |&at: &usize| {
@@ -173,7 +173,8 @@ fn choose_features(
         if let Unread::Faulty(reason) = why
             && !unread.iter().any(|own| fold_name(own) == fold_name(name))
         {
-            bail!(Data, (of.table.name()) ": the column " (quoted(name)) " {reason}, or leave it out with " [ignore = name]);
+            bail!(Data, (of.table.name()) ": the column " (quoted(name)) " {reason}, or leave it "
+                "out with " [ignore = name]);
         }
     }
     let with_role: Vec<_> = of.taken.iter().flat_map(|name| header.matches(name)).collect();

@@ -19,6 +19,7 @@ use std::sync::Arc;
 use self::bins::Bins;
 use self::numeric::{Numeric, Tails};
 use self::profile::{Profile, Spread, Usual};
+use super::cells::Remedy;
 use super::levels::Level;
 use super::{Columns, Marks, Patch, ReadingRules, Shape};
 use crate::io::{Table, fold_name};
@@ -59,7 +60,11 @@ impl Encoder {
 
     /// A table's columns under the rules that this encoder was fitted with.
     pub fn columns_of<'a>(&self, table: &'a Table, taken: &[impl ToString]) -> Columns<'a> {
-        Columns { is_stored: true, rules: self.rules, ..Columns::new(table, &self.missing, taken) }
+        Columns {
+            remedy: Remedy::FitAgain,
+            rules: self.rules,
+            ..Columns::new(table, &self.missing, taken)
+        }
     }
 
     pub fn feature_names(&self) -> Vec<String> {

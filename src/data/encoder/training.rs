@@ -9,7 +9,7 @@ use crate::data::key::are_flags;
 use crate::data::levels::Level;
 use crate::data::split::MAX_LEVELS;
 use crate::diagnostic::{Diagnostic, Error, Notices, Result, bail, message};
-use crate::io::{Table, fold, is_numeric, quoted};
+use crate::io::{is_numeric, quoted};
 
 /// Numbers that differ by this share of their size differ by rounding.
 pub(crate) const ROUNDING: f64 = 1e-14;
@@ -202,21 +202,4 @@ fn is_date(text: &str) -> bool {
     let is_number = |part: &&str| part.len() <= 4 && part.bytes().all(|byte| byte.is_ascii_digit());
     let numbers: Vec<_> = parts.clone().filter(is_number).map(str::len).collect();
     numbers.len() == 3 || (numbers.len() == 2 && numbers.contains(&4) && parts.count() == 3)
-}
-
-/// Refuses a last row that is labelled as a total and is the sum of a column above it.
-pub(super) fn refuse_totals_row(table: &Table, rows: &[u32]) -> Result<()> {
-    let (last, mut columns) = (rows.last().map_or(0, |&row| row as usize), 0..table.columns.len());
-    let labels = ["total", "totals", "sum", "grand total"];
-    let is_label = |text: &str| labels.contains(&text.trim_end_matches(':'));
-    let is_sum = |cells: Cells<'_>| {
-        let sum: f64 = (0..last).map(|row| cells.number(row)).filter(|value| !value.is_nan()).sum();
-        sum.is_finite() && sum != 0.0 && (sum - cells.number(last)).abs() <= 1e-6 * sum.abs()
-    };
-    match table.columns.iter().position(|column| last > 1 && is_label(&fold(&column.text(last)))) {
-        Some(at) if columns.any(|at| is_sum(Cells::new(table, at, &None))) => {
-            Err(table.cell_error(last, at, "labels a row of totals; remove that row".into()))
-        }
-        _ => Ok(()),
-    }
 }

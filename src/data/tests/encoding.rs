@@ -200,7 +200,12 @@ fn ids_dates_and_units_are_never_one_hot_in_silence() {
 
 #[test]
 fn a_row_of_totals_is_refused() {
-    assert_fails(encode(&table("firm,x\na,1\nb,2\na,4\nTotal,7\n")), &["line 5", "totals"]);
+    assert_fails(read("firm,x\na,1\nb,2\na,4\nTotal,7\n"), &["line 5", "totals"]);
+    let built = Table::new().with_text("firm", ["a", "b", "a", "Total"]).unwrap();
+    assert_fails(
+        encode(&built.with_numbers("x", [1.0, 2.0, 4.0, 7.0]).unwrap()),
+        &["row 4", "totals"],
+    );
     assert_eq!(encode(&table("firm,x\na,1\nb,2\na,4\nTotal,3\n")).unwrap().features.rows, 4);
 }
 

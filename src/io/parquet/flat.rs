@@ -9,7 +9,7 @@ use parquet::basic::{LogicalType, Type as Physical};
 use parquet::schema::types::ColumnDescriptor;
 use uuid::Uuid;
 
-use super::damaged;
+use super::damage::damaged;
 use crate::diagnostic::Result;
 use crate::io::Column;
 

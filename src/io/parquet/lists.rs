@@ -6,7 +6,7 @@ use arrow_array::{Array, ArrowPrimitiveType, ListArray};
 use arrow_schema::DataType;
 use ndarray::ArrayView2;
 
-use super::damaged;
+use super::damage::damaged;
 use crate::diagnostic::Result;
 use crate::io::{Column, Float, append_rows};
 
@@ -45,7 +45,8 @@ pub(super) fn uneven(lists: &ListArray, length: usize, before: usize) -> Option<
         |(row, own): (usize, Option<usize>)| Some((row, own.filter(|&own| own != length)?));
     let (row, own) = (before + 1..).zip(lengths(lists)).find_map(is_odd)?;
     Some(format!(
-        "has lists of uneven lengths: {own} in row {row}, and {length} in another; give each row the same length"
+        "has lists of uneven lengths: {own} in row {row}, and {length} in another; give \
+         each row the same length"
     ))
 }
 

@@ -8,7 +8,7 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaD
 use parquet::file::serialized_reader::SerializedPageReader;
 use serde::Deserialize;
 
-use super::damaged;
+use super::damage::damaged;
 use crate::diagnostic::Result;
 use crate::io::Expansion;
 use crate::io::input::encrypted;

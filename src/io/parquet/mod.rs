@@ -1,5 +1,6 @@
 //! Parquet files, through Arrow's arrays.
 
+mod damage;
 mod flat;
 mod lists;
 mod metadata;
@@ -18,9 +19,16 @@ use parquet::arrow::{ProjectionMask, parquet_to_arrow_schema};
 use parquet::file::metadata::ParquetMetaData;
 use rayon::prelude::*;
 
+use self::damage::damaged;
 use self::metadata::{IndexLevel, pandas_index, sound_metadata};
 use super::{Column, Limit, Notation, ReadOptions, Source, Table, Unread, block_rows, quoted};
-use crate::diagnostic::{Error, Result, bail, error};
+use crate::diagnostic::{Result, bail};
+
+/// Each of these completes "the column …".
+const UNUSED: &str = "is a list or is nested, where one value is needed";
+const UNSUPPORTED: &str = "has a type that is nested or unsupported";
+const TOO_DEEP: &str =
+    "has its numbers nested too deeply; save them as one list, as Spark's vector_to_array does";
 
 /// How one of the file's columns is read.
 enum Reading {
@@ -28,6 +36,8 @@ enum Reading {
     Durations(TimeUnit),
     /// Lists of this length.
     Lists(usize),
+    /// No row has a list to show its length, so this is one column of missing cells.
+    MissingLists,
 }
 
 struct Parquet {
@@ -48,18 +58,23 @@ pub(super) fn open(file: File, options: &ReadOptions, table: &mut Table) -> Resu
     (0..schema.num_columns()).for_each(|leaf| leaves[schema.get_column_root_idx(leaf)] = leaf);
     let names = options.names(parquet.fields.iter().map(|field| field.name().clone()))?;
     let (mut kept, mut readings) = (Vec::new(), Vec::new());
-    for (root, (name, leaf)) in names.into_iter().zip(leaves).enumerate() {
+    for (root, (name, leaf)) in names.iter().cloned().zip(leaves).enumerate() {
         let field = parquet.fields[root].clone();
         let declared = declared.as_ref().map_or(&field, |all| &all.fields[root]).data_type();
-        let reading = match (flat::type_to_read(&schema.column(leaf), field.data_type()), declared) {
+        let flat = flat::type_to_read(&schema.column(leaf), field.data_type());
+        let reading = match (flat, declared) {
             (Some(DataType::Int64), DataType::Duration(unit)) => Ok(Reading::Durations(*unit)),
             (Some(wanted), _) => Ok(Reading::Flat(wanted)),
-            _ if !options.uses(&name) => Err(Unread::Skipped("is a list or is nested, where one value is needed".into())),
-            _ if lists::is_list_of_numbers(declared) => parquet.length(leaf)?.map(Reading::Lists).map_err(Unread::Faulty),
-            _ if lists::hides_floats(declared) => Err(Unread::Faulty("has its numbers nested too deeply; save them as one list, as Spark's vector_to_array does".into())),
+            _ if !options.uses(&name, &names) => Err(Unread::Skipped(UNUSED.into())),
+            _ if lists::is_list_of_numbers(declared) => {
+                let length = parquet.length(leaf)?.map_err(Unread::Faulty);
+                let elsewhere = options.list_lengths.get(&name).copied();
+                length.map(|own| own.or(elsewhere).map_or(Reading::MissingLists, Reading::Lists))
+            }
+            _ if lists::hides_floats(declared) => Err(Unread::Faulty(TOO_DEEP.into())),
             _ => {
-                table.notices.push(quoted(&name) + " is left out: its type is nested or unsupported");
-                Err(Unread::Skipped("has a type that is nested or unsupported".into()))
+                table.notices.push(format!("{} is left out: it {UNSUPPORTED}", quoted(&name)));
+                Err(Unread::Skipped(UNSUPPORTED.into()))
             }
         };
         let mut column = options.column(&name, Notation::Point);
@@ -73,7 +88,8 @@ pub(super) fn open(file: File, options: &ReadOptions, table: &mut Table) -> Resu
                     Reading::Flat(wanted) => {
                         Arc::make_mut(&mut parquet.fields[root]).set_data_type(wanted.clone())
                     }
-                    _ => column.ticks = Some(column.clone().into()),
+                    Reading::Durations(_) => column.ticks = Some(column.clone().into()),
+                    _ => table.missing_lists.push(name.clone()),
                 }
                 let at = table.columns.len();
                 Arc::make_mut(&mut table.header)
@@ -124,8 +140,8 @@ impl Parquet {
         reader.with_batch_size(rows).with_projection(mask).build().map_err(damaged)
     }
 
-    /// The length of a column's first lists, or why they have none.
-    fn length(&self, leaf: usize) -> Result<Result<usize, String>> {
+    /// The length of a column's first lists unless all are missing, or why they cannot be read.
+    fn length(&self, leaf: usize) -> Result<Result<Option<usize>, String>> {
         let chunks = self.metadata.row_groups().iter().map(|row_group| row_group.column(leaf));
         let values: usize = chunks.map(|chunk| chunk.num_values().max(0) as usize).sum();
         let (usual, mut before) = (values / self.rows.max(1), 0);
@@ -140,12 +156,34 @@ impl Parquet {
             match lists::lengths(lists).flatten().find(|&length| length > 0) {
                 Some(length) if length > Limit::COLUMNS.0 => return too_long(),
                 Some(length) => {
-                    return Ok(lists::uneven(lists, length, before).map_or(Ok(length), Err));
+                    return Ok(lists::uneven(lists, length, before).map_or(Ok(Some(length)), Err));
+                }
+                None if lists.null_count() < lists.len() => {
+                    return Ok(Err("has lists that are empty; make those missing".into()));
                 }
                 None => before += lists.len(),
             }
         }
-        Ok(Err("has only lists that are empty or missing; fill them in".into()))
+        Ok(Ok(None))
+    }
+}
+
+impl Reading {
+    /// So many rows of the file came `before` the array's.
+    fn push(&self, array: &dyn Array, to: &mut [Column], name: &str, before: usize) -> Result<()> {
+        match self {
+            Self::Flat(_) => flat::push(array, &mut to[0]).map_err(|e| e.within(quoted(name))),
+            Self::Durations(unit) => flat::push_durations(array, *unit, &mut to[0]),
+            Self::Lists(length) => match lists::uneven(array.as_list(), *length, before) {
+                Some(reason) => bail!(Data, "the column " (quoted(name)) " {reason}, or leave it "
+                    "out with " [unused_columns = name]),
+                None => lists::push(array.as_list(), to),
+            },
+            Self::MissingLists => {
+                (0..array.len()).for_each(|_| to[0].push_text(""));
+                Ok(())
+            }
+        }
     }
 }
 
@@ -169,16 +207,8 @@ fn source(
             let count = if let Reading::Lists(length) = reading { *length } else { 1 };
             rest.split_off_mut(..count).expect("they were added")
         }));
-        let fill = (batch.columns(), columns, &readings).into_par_iter().map(|(array, to, (name, reading))| {
-            match reading {
-                Reading::Flat(_) => flat::push(array, &mut to[0]).map_err(|error| error.within(quoted(name))),
-                Reading::Durations(unit) => flat::push_durations(array, *unit, &mut to[0]),
-                Reading::Lists(length) => match lists::uneven(array.as_list(), *length, before) {
-                    Some(reason) => bail!(Data, "the column " (quoted(name)) " {reason}, or leave it out with " [unused_columns = name]),
-                    None => lists::push(array.as_list(), to),
-                },
-            }
-        });
+        let arrays = (batch.columns(), columns, &readings).into_par_iter();
+        let fill = arrays.map(|(array, to, (name, reading))| reading.push(array, to, name, before));
         let filled: Vec<Result<()>>;
         (ahead, filled) = rayon::join(|| batches.next(), || fill.collect());
         filled.into_iter().collect::<Result<()>>().map(|()| true)
@@ -206,13 +236,4 @@ fn with_range_index(
     let push =
         move |column: &mut Column, row: usize| column.push_integer(start + step * row as i128);
     table.add_computed(source, name, Column::new(Notation::Point, false), push)
-}
-
-fn damaged(cause: impl ToString) -> Error {
-    let cause = cause.to_string().escape_debug().to_string();
-    match cause.contains("Disabled feature") || cause.contains("codec") {
-        true => error!(Data, "this Parquet compression is not supported ({cause}); use snappy, "
-            "zstd, gzip, brotli or lz4"),
-        false => error!(Data, "the Parquet data is damaged or cut off ({cause})"),
-    }
 }

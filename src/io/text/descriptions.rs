@@ -7,8 +7,8 @@ use crate::io::{is_numeric, is_word};
 
 const MOST_ROWS: usize = 5;
 
-/// How many of the first rows cannot be data: each has only words that its columns never have again,
-/// above a column of numbers or two of a few categories.
+/// How many of the first rows cannot be data: each has words that its columns never have again, above
+/// columns of numbers or of a few categories.
 pub(super) fn count(header: &Row, body: &[Row]) -> usize {
     let top = MOST_ROWS.min(body.len().div_ceil(2));
     let rest = &body[top..body.len().min(HEADING_ROWS)];
@@ -21,16 +21,25 @@ pub(super) fn count(header: &Row, body: &[Row]) -> usize {
     };
     let describes = |row: &&Row| {
         let filled = || (0..row.cells.len()).filter(|&column| !row.cell(column).is_empty());
-        let is_new_word = |column: usize| {
-            let cell = row.cell(column);
-            is_word(cell)
-                && cell.contains(char::is_alphabetic)
-                && below(column).all(|own| own != cell)
+        let is_new = |column: usize| below(column).all(|own| own != row.cell(column));
+        let has_letters = |column: &usize| {
+            is_word(row.cell(*column)) && row.cell(*column).contains(char::is_alphabetic)
         };
-        row.cells != header.cells
-            && row.cells.len() == header.cells.len()
-            && filled().all(is_new_word)
-            && filled().map(weight).sum::<usize>() >= 2
+        let words = || filled().filter(has_letters);
+        // A question may be called `2020`.
+        if row.cells == header.cells
+            || row.cells.len() != header.cells.len()
+            || 3 * words().count() < 2 * filled().count()
+            || !filled().all(is_new)
+        {
+            return false;
+        }
+        // One word, such as `Withheld`, is more likely a code for a missing value.
+        let telling = HashSet::from_iter(
+            words().filter(|&column| weight(column) > 0).map(|column| row.cell(column)),
+        );
+        let is_whole = words().count() == row.cells.len();
+        telling.len() > 1 || (is_whole && words().map(weight).sum::<usize>() > 1)
     };
     body[..top].iter().take_while(describes).count()
 }

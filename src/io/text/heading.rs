@@ -68,7 +68,7 @@ impl Heading {
 
         let (row, mut above) = (&rows[first], first + usize::from(has_header));
         if has_header {
-            above += rows_below_header(row, &sample.rows[above..], options, skipped)?;
+            above += rows_below_header(row, &sample.rows[above..], options, skipped, notices)?;
         }
         let body = &sample.rows[above..];
         let names: Vec<_> = if is_headless || !has_header {
@@ -120,25 +120,35 @@ fn rows_below_header(
     body: &[Row],
     options: &ReadOptions,
     skipped: usize,
+    notices: &mut Notices,
 ) -> Result<usize, Fault> {
     match (options.skip_after_header, descriptions::count(header, body)) {
         (Some(count), _) if count > body.len() => {
             let error = error!(Data, [skip_after_header] " can pass over at most " (body.len()) " rows here");
             Err(Fault(header.at.first_line, error))
         }
-        (Some(count), _) | (None, count @ 0) => Ok(count),
+        (Some(0), _) | (None, 0) => Ok(0),
+        (Some(count), described) => {
+            let last = &body[count - 1].cells;
+            if described < count && last.iter().any(|cell| is_numeric(cell)) {
+                notices.push(message!([skip_after_header] " passed over a row that looks like "
+                    "data: " (listed(last))));
+            }
+            Ok(count)
+        }
         (None, count) => {
             let (line, cells) =
                 (body[0].at.first_line, body[0].cells.iter().filter(|cell| !cell.is_empty()));
-            let rows = if count == 1 { "it".into() } else { format!("these {count} rows") };
+            let rows = if count == 1 { "it".into() } else { format!("the first {count} rows") };
             let as_header = match count {
                 1 => message!({
                     "; if it is the true header, take it with "[skip_rows = skipped + line - 1]
                 }),
                 _ => "".into(),
             };
-            let error = error!(Data, "this row seems to describe the columns (" (listed(cells)) "); remove {rows}"
-                {", or pass over {rows} with " [skip_after_header = count] ", which is 0 if all are data"} as_header);
+            let error = error!(Data, "this row seems to describe the columns (" (listed(cells))
+                "); remove {rows}" {", or pass " [skip_after_header = count]
+                "; if it is data, pass " [skip_after_header = 0]} as_header);
             Err(Fault(line, error))
         }
     }

@@ -90,16 +90,14 @@ impl Syntax {
                 }
                 // The quotes are part of the text, as in `"Big" Apple`.
                 cell => {
-                    let quote = &cell[..1];
-                    let is_special = |c: char| {
-                        [self.quote, self.escape].contains(&c.try_into().ok().or(Some(0)))
+                    let doubled = |text: String, mark: u8| {
+                        text.replace(char::from(mark), &char::from(mark).to_string().repeat(2))
                     };
-                    strict += quote;
-                    strict.extend(
-                        cell.chars()
-                            .flat_map(|c| [c; 2].into_iter().take(1 + usize::from(is_special(c)))),
-                    );
-                    strict += quote;
+                    let inside = [self.quote, self.escape]
+                        .into_iter()
+                        .flatten()
+                        .fold(cell.to_owned(), doubled);
+                    strict += &[&cell[..1], &inside, &cell[..1]].concat();
                 }
             }
         }
@@ -142,11 +140,12 @@ impl Syntax {
                 delimiter => str::split(line, char::from(delimiter)).collect(),
             }
         };
-        let first = split(lines[0]);
+        let (first, quote) = (split(lines[0]), self.quote.map_or('"', char::from));
         // Numbers in the same place speak for rows, and a number above a word speaks against them.
         let vote = |(a, b): (&&str, &str)| {
             let kinds = [*a, b].map(|cell| {
-                let inside = trim(cell).strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+                let inside =
+                    trim(cell).strip_prefix(quote).and_then(|rest| rest.strip_suffix(quote));
                 let cell = inside.unwrap_or(trim(cell));
                 (is_numeric(cell), is_word(cell))
             });

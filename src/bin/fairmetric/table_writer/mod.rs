@@ -1,5 +1,6 @@
 //! A table of results, written block by block.
 
+mod column;
 mod npy;
 mod parquet;
 #[cfg(test)]
@@ -8,27 +9,17 @@ mod tests;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use fairmetric::ndarray::Array2;
 use fairmetric::{OutputFile, Table};
 use flate2::write::GzEncoder;
 use rayon::prelude::*;
 
-use self::OutputColumn::{Integers, Lists, Numbers, Text};
+pub use self::column::OutputColumn;
+use self::column::OutputColumn::{Integers, Lists, Numbers, Text};
 use crate::console::printable;
 use crate::failure::{Failure, Outcome};
 
 /// Formats that are not written. Text under such a name would mislead whatever opens it.
 const OTHER_FORMATS: &str = "arrow bz2 feather json jsonl npz ods pkl xls xlsx xz zip zst";
-
-/// One column of a block of results.
-pub enum OutputColumn {
-    /// In CSV, the shortest spelling that reads back exactly. NaN is an empty cell.
-    Numbers(Vec<f64>),
-    Integers(Vec<u32>),
-    Text(Vec<String>),
-    /// A list for each row. Only Parquet has a type for it, so elsewhere each element is a column.
-    Lists(Array2<f64>),
-}
 
 enum Sink {
     Csv(OutputFile),

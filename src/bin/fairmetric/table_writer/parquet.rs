@@ -12,7 +12,7 @@ use parquet::basic::Compression;
 use parquet::errors::Result;
 use parquet::file::properties::WriterProperties;
 
-use super::OutputColumn::{self, Integers, Lists, Numbers, Text};
+use super::column::OutputColumn::{self, Integers, Lists, Numbers, Text};
 
 /// A row group is held in memory until it is whole.
 const GROUP_VALUES: usize = 1 << 19;
