@@ -78,7 +78,9 @@ def read_triplets(triplets: Any, inputs: Inputs | None) -> _engine.Triplets | No
     """Triplets of the rows of a table or, without one, of named items."""
     if triplets is None:
         return None
-    if series_of(triplets) is not None:
+    # Unless a frame's names reorder three items, they may say more, as `rating` and `negative_2` do.
+    names = [str(column.name) for column in series_of(triplets) or []]
+    if names and (len(names) != 3 or _engine.Triplets.column_order(names) == [0, 1, 2]):
         return _as_table("triplets", triplets, {}, None)
     if inputs is not None:
         return _engine.Triplets.of_rows(triplet_rows(triplets, inputs.rows))

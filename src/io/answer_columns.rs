@@ -129,7 +129,7 @@ pub(super) fn choose(
     } else if named.is_empty() && chosen != free {
         notices.push(message!("going by their names, the triplets are the columns "
             (listed(chosen.iter().map(|&at| &names[at]))) ", in that order"
-            {"; " [triplet_columns] " chooses others"}));
+            {"; " [answer_columns] " chooses others"}));
     }
     let unused = || free.iter().filter(|at| !chosen.contains(at)).map(|&at| &names[at]);
     if let Some(name) = unused().find(|name| weight.is_none() && is_among(name, &COUNTS)) {
