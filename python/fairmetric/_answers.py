@@ -78,7 +78,7 @@ def read_triplets(triplets: Any, inputs: Inputs | None) -> _engine.Triplets | No
     """Triplets of the rows of a table or, without one, of named items."""
     if triplets is None:
         return None
-    # Unless a frame's names reorder three items, they may say more, as `rating` and `negative_2` do.
+    # Names that do not reorder three items may say more, as `rating` and `negative_2` do.
     names = [str(column.name) for column in series_of(triplets) or []]
     if names and (len(names) != 3 or _engine.Triplets.column_order(names) == [0, 1, 2]):
         return _as_table("triplets", triplets, {}, None)
