@@ -114,6 +114,16 @@ impl Triplets {
             find(text).or_else(|| find(text.strip_suffix(".0")?))
         };
         let mut lists = vec![names[self.on_offer()].to_vec(), numbers(0), numbers(1)];
+        // Under `stim2` and `stim1`, in that order, a 1 means the second.
+        let numbered = |number: &String| {
+            let ends_so =
+                |name: &String| name.trim_start_matches(|c: char| !c.is_ascii_digit()) == number;
+            names[self.on_offer()].iter().position(ends_so)
+        };
+        for list in lists[1..].iter_mut().filter(|list| list.iter().all(|n| numbered(n).is_some()))
+        {
+            list.sort_by_key(numbered);
+        }
         if offered == 3 {
             let words = [
                 ["left", "middle", "right"],

@@ -17,7 +17,7 @@ impl Limit {
     pub const PARTS: Self = Self(250_000, "parts");
     pub const MODEL: Self = Self(4 << 30, "bytes (4 GiB) in a model file");
     /// A stream shows its size only once it is in memory.
-    pub const PIPED_MODEL: Self = Self(256 << 20, "bytes (256 MiB) in a model that is piped");
+    pub const PIPED_MODEL: Self = Self(64 << 20, "bytes (64 MiB) in a model that is piped");
 
     pub fn check(self, count: usize) -> Result<()> {
         let Self(most, what) = self;

@@ -37,11 +37,12 @@ impl OutputFile {
             false => path.is_file().then(|| Handle::from_path(path).ok())?,
         };
         let output = handle(path);
-        let files = |&input: &&Path| {
-            Listing::of(input).ok().flatten().map_or(vec![input.into()], |listing| listing.files)
-        };
+        let mut files = Vec::new();
+        for &input in inputs {
+            files.extend(Listing::of(input)?.map_or(vec![input.into()], |listing| listing.files));
+        }
         let is_output = |input: &PathBuf| output.is_some() && handle(input) == output;
-        if let Some(input) = inputs.iter().flat_map(files).find(is_output) {
+        if let Some(input) = files.into_iter().find(is_output) {
             bail!(Usage, "the output " (path.display()) " would overwrite the input "
                 (input.display()) "; choose another " [output]);
         }
