@@ -79,8 +79,8 @@ def read_triplets(triplets: Any, inputs: Inputs | None) -> _engine.Triplets | No
     if triplets is None:
         return None
     # Names that do not reorder three items may say more, as `rating` and `negative_2` do.
-    names = [str(column.name) for column in series_of(triplets) or []]
-    if names and (len(names) != 3 or _engine.Triplets.column_order(names) == [0, 1, 2]):
+    header = [str(column.name) for column in series_of(triplets) or []]
+    if header and (len(header) != 3 or _engine.Triplets.column_order(header) == [0, 1, 2]):
         return _as_table("triplets", triplets, {}, None)
     if inputs is not None:
         return _engine.Triplets.of_rows(triplet_rows(triplets, inputs.rows))
