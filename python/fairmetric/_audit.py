@@ -17,8 +17,8 @@ from fairmetric._base import (
     count_threads,
     draw_seed,
     engine_model,
+    missing_marks,
 )
-from fairmetric._column import spell
 from fairmetric._inputs import Inputs, as_list, one_column
 from fairmetric._lfr import FairRepresentation
 from fairmetric._measure import classifier_outputs
@@ -129,7 +129,7 @@ def audit(
         inputs.reading = inputs.reading.also(compared).with_literal(as_list(literal))
     threads = count_threads(model.n_jobs if n_jobs is None and is_ours else n_jobs)
     if inputs is not None and not is_ours:
-        options["missing"] = None if missing is None else list(map(spell, as_list(missing)))
+        options["missing"] = missing_marks(missing)
         return announced(*_engine.measure(inputs.table(threads), options, threads))
     audited = model._model_in_use()
     if threshold is not None:

@@ -48,6 +48,11 @@ def draw_seed(random_state: RandomState) -> int:
     return int(check_random_state(random_state).randint(2**31 - 1))
 
 
+def missing_marks(missing: Missing) -> list[str] | None:
+    """The spellings of a missing value as the engine takes them; `None` is the usual ones."""
+    return None if missing is None else [spell(value) for value in as_list(missing)]
+
+
 def engine_model(model: "Estimator | Path | None", name: str) -> _engine.Model | None:
     """The model of a fitted estimator or of a model file."""
     if model is None:
@@ -146,8 +151,7 @@ class Estimator(TransformerMixin, BaseEstimator):
         options: dict[str, Any] = self.get_params(deep=False)
         encoding = {name: as_list(options[name]) for name in ("features", "ignore", "categorical")}
         options.update(encoding, seed=draw_seed(self.random_state))
-        if self.missing is not None:
-            options["missing"] = [spell(value) for value in as_list(self.missing)]
+        options["missing"] = missing_marks(self.missing)
         if options["adapter"] is not None:
             options["adapter"] = str(options["adapter"])
         models = {name: engine_model(options[name], name) for name in self._MODEL_PARAMETERS}

@@ -69,13 +69,10 @@ def read_column(source: Any, is_raw: bool = False) -> Column:
         column = _from_series(nw.from_native(source, series_only=True), is_raw)
     if is_raw:
         return Column(floats(column.cells, is_raw)) if column.values is None else column
-    if column.values and all(isinstance(value, timedelta) for value in column.values):
-        seconds = [value.total_seconds() for value in column.values]
-        return (
-            column
-            if column.has_category_type
-            else Column(np.array([*seconds, np.nan])[column.cells])
-        )
+    values = [] if column.has_category_type else column.values
+    if values and all(isinstance(value, timedelta) for value in values):
+        seconds = [value.total_seconds() for value in values]
+        return Column(np.array([*seconds, np.nan])[column.cells])
     return column
 
 

@@ -11,7 +11,7 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import _safe_indexing
 
 from fairmetric import _engine
-from fairmetric._base import Missing, Names, RandomState, count_threads, draw_seed
+from fairmetric._base import Missing, Names, RandomState, count_threads, draw_seed, missing_marks
 from fairmetric._column import spell
 from fairmetric._inputs import Inputs, as_list, one_column, some_columns
 from fairmetric._lfr import FairRepresentation
@@ -76,7 +76,7 @@ def measure(
         options[role] = [inputs.add(source, role) for source in sources]
     options.update(
         positive=None if positive is None else spell(positive),
-        missing=None if missing is None else [spell(value) for value in as_list(missing)],
+        missing=missing_marks(missing),
         multiclass=multiclass,
         threshold=threshold,
         weight=None if sample_weight is None else inputs.put_weights(sample_weight),

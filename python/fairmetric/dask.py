@@ -20,8 +20,7 @@ except ImportError as error:
     raise ImportError(f"{error}; install the extra with pip install 'fairmetric[dask]'") from error
 
 from fairmetric import _engine
-from fairmetric._base import Names, RandomState, count_threads, draw_seed
-from fairmetric._column import spell
+from fairmetric._base import Names, RandomState, count_threads, draw_seed, missing_marks
 from fairmetric._inputs import as_list
 from fairmetric._lfr import WHOLE_FORMS, FairRepresentation
 from fairmetric._messages import announce, announcing_a_miss
@@ -145,7 +144,7 @@ def _recipe(estimator: Any, frame: Any, weight: str | None) -> Recipe:
     specs = [str(spec) for spec in as_list(estimator.sensitive)]
     named = {plain(name) for spec in specs for name in (spec, re.split("[=<>]", spec)[0])}
     roles = [name for name in frame.columns if plain(name) in named]
-    missing = None if estimator.missing is None else list(map(spell, as_list(estimator.missing)))
+    missing = missing_marks(estimator.missing)
     seed, categorical = draw_seed(estimator.random_state), as_list(estimator.categorical)
     return Recipe(seed, roles, weight, missing, categorical, estimator.min_category_rows or 5)
 
