@@ -1,11 +1,12 @@
-//! Errors, warnings and notices as data. They name settings and never spell them: the program, Python
-//! and `Display` each do that in their own way.
+//! Errors, warnings and notices as data. They name settings, which are spelled only when a message
+//! becomes text: as a flag in the program, a parameter in Python, and a method in Rust.
 
 use std::fmt::{self, Display};
 use std::panic::RefUnwindSafe;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
+use serde::{Serialize, Serializer};
 
 /// The result of every fallible call in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -33,22 +34,9 @@ pub enum ErrorKind {
     Missed,
 }
 
-/// How much a [`Diagnostic`] matters.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Severity {
-    /// Something unusual about the input, and how it was read.
-    #[default]
-    Notice,
-    /// A reason not to trust a result.
-    Warning,
-    /// The reason that there is no result.
-    Error,
-}
-
 /// A setting that a message names, usually as the way to mend its fault.
+#[doc(hidden)]
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Setting {
     /// The builder method or the argument, such as `max_iter`.
     pub name: &'static str,
@@ -56,22 +44,46 @@ pub struct Setting {
     pub value: Option<String>,
 }
 
-/// A message whose settings can be spelled for any interface. `Display` spells them for Rust.
-///
-/// ```
-/// let error = fairmetric::LfrParams::new().sensitive("sex").restarts(0).settings().unwrap_err();
-/// assert!(error.to_string().starts_with("`restarts` must be from 1"));
-/// let shouted = error.diagnostic().spelled(|setting| Some(setting.name.to_uppercase()));
-/// assert!(shouted.starts_with("RESTARTS must be from 1"));
-/// ```
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Diagnostic {
-    severity: Severity,
-    parts: Vec<Part>,
+/// `None` says that the interface lacks the setting, and advice that needs it is then left out.
+type Spelling = fn(&Setting) -> Option<String>;
+
+static SPELLING: OnceLock<Spelling> = OnceLock::new();
+
+impl Setting {
+    /// Has every message of this process name its settings as the program or Python does.
+    pub fn spell_with(spelling: Spelling) {
+        SPELLING.get_or_init(|| spelling);
+    }
+
+    fn spelled(&self) -> Option<String> {
+        SPELLING.get().map_or_else(|| Some(self.as_method()), |spell| spell(self))
+    }
+
+    fn as_method(&self) -> String {
+        // These belong to another builder than the one whose call fails.
+        let name = match self.name {
+            "triplet_columns" => "TripletOptions::columns",
+            "id" => "TripletOptions::id",
+            "triplet_format" => "TripletOptions::format",
+            "answer_weight" => "TripletOptions::weight",
+            "neighbours" => "count",
+            // An audit's `id`, which is not the triplets'.
+            "person_id" => "id",
+            name => name,
+        };
+        match &self.value {
+            Some(value) => format!("`{name}({value})`"),
+            None => format!("`{name}`"),
+        }
+    }
 }
 
+/// A message of facts and settings.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Diagnostic(Vec<Phrase>);
+
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Part {
+enum Phrase {
     Fact(String),
     Setting(Setting),
     /// Left out by an interface that lacks one of its settings.
@@ -115,45 +127,35 @@ macro_rules! bail {
 pub(crate) use {bail, error, message};
 
 impl Diagnostic {
-    /// Whether it is a notice, a warning or an error.
-    pub fn severity(&self) -> Severity {
-        self.severity
+    pub fn setting(name: &'static str, value: Option<String>) -> Self {
+        Self(vec![Phrase::Setting(Setting { name, value })])
     }
 
-    /// The message, with each setting as `spell` gives it. Where that is `None`, the interface lacks
-    /// the setting, and advice that needs it is left out.
-    pub fn spelled(&self, spell: impl Fn(&Setting) -> Option<String>) -> String {
-        self.text(&spell)
+    pub fn optional(self) -> Self {
+        Self(vec![Phrase::Optional(self)])
     }
 
-    fn text(&self, spell: &dyn Fn(&Setting) -> Option<String>) -> String {
-        let is_lacking = |part: &Part| matches!(part, Part::Setting(s) if spell(s).is_none());
-        let text = |part: &Part| match part {
-            Part::Fact(text) => text.clone(),
-            Part::Setting(setting) => spell(setting).unwrap_or_else(|| setting.to_string()),
-            Part::Optional(clause) if clause.parts.iter().any(is_lacking) => String::new(),
-            Part::Optional(clause) => clause.text(spell),
-        };
-        self.parts.iter().map(text).collect()
-    }
-
-    pub(crate) fn setting(name: &'static str, value: Option<String>) -> Self {
-        Self { parts: vec![Part::Setting(Setting { name, value })], ..Self::default() }
-    }
-
-    pub(crate) fn optional(self) -> Self {
-        Self { parts: vec![Part::Optional(self)], ..Self::default() }
-    }
-
-    pub(crate) fn then(mut self, more: Self) -> Self {
-        self.parts.extend(more.parts);
+    pub fn then(mut self, more: Self) -> Self {
+        self.0.extend(more.0);
         self
+    }
+
+    /// The text, less any advice that needs one of the `lacking` settings.
+    fn text(&self, lacking: &[&str]) -> String {
+        let is_lacking = |phrase: &Phrase| matches!(phrase, Phrase::Setting(s) if lacking.contains(&s.name) || s.spelled().is_none());
+        let text = |phrase: &Phrase| match phrase {
+            Phrase::Fact(text) => text.clone(),
+            Phrase::Setting(setting) => setting.spelled().unwrap_or_else(|| setting.as_method()),
+            Phrase::Optional(clause) if clause.0.iter().any(is_lacking) => String::new(),
+            Phrase::Optional(clause) => clause.text(lacking),
+        };
+        self.0.iter().map(text).collect()
     }
 }
 
 impl From<String> for Diagnostic {
     fn from(text: String) -> Self {
-        Self { parts: vec![Part::Fact(text)], ..Self::default() }
+        Self(vec![Phrase::Fact(text)])
     }
 }
 
@@ -163,29 +165,9 @@ impl From<&str> for Diagnostic {
     }
 }
 
-impl Display for Setting {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // These belong to another builder than the one whose call fails.
-        let name = match self.name {
-            "triplet_columns" => "TripletOptions::columns",
-            "id" => "TripletOptions::id",
-            "triplet_format" => "TripletOptions::format",
-            "answer_weight" => "TripletOptions::weight",
-            "neighbours" => "count",
-            // An audit's `id`, which is not the triplets'.
-            "person_id" => "id",
-            name => name,
-        };
-        match &self.value {
-            Some(value) => write!(f, "`{name}({value})`"),
-            None => write!(f, "`{name}`"),
-        }
-    }
-}
-
 impl Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.spelled(|setting| Some(setting.to_string())))
+        f.write_str(&self.text(&[]))
     }
 }
 
@@ -195,7 +177,7 @@ impl Display for Diagnostic {
 pub struct Error {
     kind: ErrorKind,
     diagnostic: Diagnostic,
-    earlier: Vec<Diagnostic>,
+    earlier: Box<Notices>,
 }
 
 impl Error {
@@ -204,23 +186,27 @@ impl Error {
         self.kind
     }
 
-    /// Its message, for an interface that has other names for the settings.
-    pub fn diagnostic(&self) -> &Diagnostic {
+    /// The notices and warnings of a fit that missed its limits, which often say why it did.
+    pub fn earlier(&self) -> &Notices {
+        &self.earlier
+    }
+
+    /// Its message, less any advice that needs one of these settings.
+    #[doc(hidden)]
+    pub fn without_advice_on(&self, settings: &[&str]) -> String {
+        self.diagnostic.text(settings)
+    }
+
+    pub(crate) fn diagnostic(&self) -> &Diagnostic {
         &self.diagnostic
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Into<Diagnostic>) -> Self {
-        let diagnostic = Diagnostic { severity: Severity::Error, ..message.into() };
-        Self { kind, diagnostic, earlier: Vec::new() }
+        Self { kind, diagnostic: message.into(), earlier: Box::default() }
     }
 
-    /// The notices and warnings of a fit that missed its limits, which often say why it did.
-    pub fn earlier(&self) -> &[Diagnostic] {
-        &self.earlier
-    }
-
-    pub(crate) fn after(self, earlier: Vec<Diagnostic>) -> Self {
-        Self { earlier, ..self }
+    pub(crate) fn after(self, earlier: Notices) -> Self {
+        Self { earlier: earlier.into(), ..self }
     }
 
     pub(crate) fn usage(message: impl Into<Diagnostic>) -> Self {
@@ -250,12 +236,12 @@ impl Error {
 
     /// Puts the place of the error, such as a file's name or a setting, before its message.
     pub(crate) fn within(self, place: impl Into<Diagnostic>) -> Self {
-        Self::new(self.kind, place.into().then(": ".into()).then(self.diagnostic))
-            .after(self.earlier)
+        Self { diagnostic: place.into().then(": ".into()).then(self.diagnostic), ..self }
     }
 }
 
-/// Messages in the order they first arose, without duplicates.
+/// The notices and warnings of a result, in the order they first arose, without duplicates. It
+/// serialises as the two lists `warnings` and `notices`.
 ///
 /// Counts of the same thing add up, so a file that is read in blocks gives one message with the
 /// total, in constant memory.
@@ -270,72 +256,69 @@ type Counts = Vec<Vec<f64>>;
 
 /// Makes warnings of counts that add up over a file's blocks, since no one block need be typical.
 pub(crate) trait Judge: fmt::Debug + Send + Sync + RefUnwindSafe {
-    /// `is_whole` says that the counts are of all the rows, and not of a part that may be sorted.
-    fn warnings(&self, counts: &[Vec<f64>], is_whole: bool) -> Vec<Diagnostic>;
+    /// `is_complete` says that the counts are of all the rows, and not of a part that may be sorted.
+    fn warnings(&self, counts: &[Vec<f64>], is_complete: bool) -> Vec<Diagnostic>;
 }
 
 #[derive(Clone, Debug)]
 struct Entry {
     topic: String,
     message: Diagnostic,
+    is_warning: bool,
     /// The count that goes before the message, and the message for a count of 1.
-    counted: Option<(usize, Diagnostic)>,
+    counted: Option<(usize, String)>,
 }
 
 /// A notice as it goes to another process: its topic, its words, and any count with the words for 1.
 pub(crate) type Note = (String, String, Option<(usize, String)>);
 
+impl Serialize for Notices {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_map([("warnings", self.warnings()), ("notices", self.messages())])
+    }
+}
+
 impl Notices {
-    /// The notices, without the warnings. None may name a setting.
-    pub(crate) fn notes(&self) -> Vec<Note> {
-        let note = |Entry { topic, message, counted }: &Entry| {
-            let counted = counted.as_ref().map(|(count, one)| (*count, one.to_string()));
-            (topic.clone(), message.to_string(), counted)
-        };
-        self.entries
-            .iter()
-            .filter(|own| own.message.severity == Severity::Notice)
-            .map(note)
-            .collect()
-    }
-
-    pub(crate) fn add_note(&mut self, (topic, message, counted): Note) {
-        let counted = counted.map(|(count, one)| (count, one.into()));
-        self.add(Entry { topic, message: message.into(), counted });
-    }
-
-    /// The notices, oldest first.
+    /// What was unusual about the input, and how it was read.
     pub fn messages(&self) -> Vec<String> {
-        self.texts(Severity::Notice)
-    }
-
-    /// The notices and any warnings, oldest first.
-    pub fn diagnostics(&self) -> Vec<Diagnostic> {
-        self.judged(true)
-    }
-
-    /// The same for one part of a table whose other parts will never be merged. It may be a part of a
-    /// sorted table, so only values that no training row came near count as drift.
-    pub fn of_part(&self) -> Vec<Diagnostic> {
-        self.judged(false)
-    }
-
-    fn judged(&self, is_whole: bool) -> Vec<Diagnostic> {
-        let judged =
-            self.pending.iter().flat_map(|(judge, counts)| judge.warnings(counts, is_whole));
-        let judged = judged.map(|message| Diagnostic { severity: Severity::Warning, ..message });
-        self.settled().into_iter().chain(judged).collect()
-    }
-
-    /// As [`diagnostics`](Self::diagnostics), without the warnings of drift, which more blocks of the
-    /// same file may withdraw.
-    pub fn settled(&self) -> Vec<Diagnostic> {
-        let diagnostic = |Entry { message, counted, .. }: &Entry| match counted {
-            None => message.clone(),
-            Some((1, one)) => message!("1 ").then(one.clone()),
-            Some((count, _)) => message!("{count} ").then(message.clone()),
+        let text = |Entry { message, counted, .. }: &Entry| match counted {
+            None => message.to_string(),
+            Some((1, one)) => format!("1 {one}"),
+            Some((count, _)) => format!("{count} {message}"),
         };
-        self.entries.iter().map(diagnostic).collect()
+        self.entries.iter().filter(|entry| !entry.is_warning).map(text).collect()
+    }
+
+    /// Reasons not to trust the result.
+    pub fn warnings(&self) -> Vec<String> {
+        self.warnings_of(true)
+    }
+
+    /// The same, if the rows need not be a complete table. A part may be one of a sorted table, so
+    /// only values that no training row came near count as drift there.
+    #[doc(hidden)]
+    pub fn warnings_of(&self, is_complete: bool) -> Vec<String> {
+        let drift =
+            self.pending.iter().flat_map(|(judge, counts)| judge.warnings(counts, is_complete));
+        self.settled_warnings().into_iter().chain(drift.map(|own| own.to_string())).collect()
+    }
+
+    /// The warnings but for those of drift, which more blocks of the same file may withdraw.
+    #[doc(hidden)]
+    pub fn settled_warnings(&self) -> Vec<String> {
+        let warnings = self.entries.iter().filter(|entry| entry.is_warning);
+        warnings.map(|entry| entry.message.to_string()).collect()
+    }
+
+    /// The notices, without the warnings.
+    pub(crate) fn notes(&self) -> Vec<Note> {
+        let note = |own: &Entry| (own.topic.clone(), own.message.to_string(), own.counted.clone());
+        self.entries.iter().filter(|entry| !entry.is_warning).map(note).collect()
+    }
+
+    pub(crate) fn add_note(&mut self, note: Note) {
+        let (topic, message, counted) = note;
+        self.add(Entry { topic, message: message.into(), is_warning: false, counted });
     }
 
     /// Adds the messages of `other`, summing the counts that both hold.
@@ -353,10 +336,6 @@ impl Notices {
         sums.iter_mut().flatten().zip(counts.iter().flatten()).for_each(|(sum, more)| *sum += more);
     }
 
-    pub(crate) fn warnings(&self) -> Vec<String> {
-        self.texts(Severity::Warning)
-    }
-
     /// Adds a notice.
     pub(crate) fn push(&mut self, message: impl Into<Diagnostic>) {
         let message = message.into();
@@ -364,12 +343,13 @@ impl Notices {
     }
 
     pub(crate) fn warn(&mut self, message: impl Into<Diagnostic>) {
-        self.push(Diagnostic { severity: Severity::Warning, ..message.into() });
+        let message = message.into();
+        self.add(Entry { topic: message.to_string(), message, is_warning: true, counted: None });
     }
 
     /// Keeps only the first message on a topic, for messages that quote an example.
     pub(crate) fn push_once(&mut self, topic: String, message: Diagnostic) {
-        self.add(Entry { topic, message, counted: None });
+        self.add(Entry { topic, message, is_warning: false, counted: None });
     }
 
     /// Counts something. `what` completes "12 …", with `[s]` or `[is|are]` where the number matters.
@@ -389,11 +369,6 @@ impl Notices {
         if count > 0 {
             self.add_note((many.clone(), many, Some((count, one))));
         }
-    }
-
-    fn texts(&self, severity: Severity) -> Vec<String> {
-        let chosen = self.diagnostics().into_iter().filter(|message| message.severity == severity);
-        chosen.map(|message| message.to_string()).collect()
     }
 
     fn add(&mut self, entry: Entry) {

@@ -24,8 +24,8 @@
 //! # Ok::<(), fairmetric::Error>(())
 //! ```
 //!
-//! Nothing here prints. Errors and reports name the setting that mends a fault, such as
-//! [`RunOptions::max_iter`], and a [`Diagnostic`] lets another interface spell it in its own way.
+//! Nothing here prints. A result has its warnings in its [`Notices`], and an [`Error`] names the
+//! setting that mends it, such as [`RunOptions::max_iter`].
 
 #![warn(missing_docs)]
 #![deny(unsafe_code)]
@@ -54,7 +54,7 @@ pub use backend::cpu::cpu_description;
 pub use backend::gpu::{Adapter, adapters};
 pub use backend::{Device, DeviceInfo};
 pub use data::{Encoding, Scale};
-pub use diagnostic::{Diagnostic, Error, ErrorKind, Notices, Result, Setting, Severity};
+pub use diagnostic::{Error, ErrorKind, Notices, Result, Setting};
 pub use io::{
     Float, OneMeans, OutputFile, ReadOptions, Table, TableReader, TripletFormat, TripletOptions,
     Triplets,

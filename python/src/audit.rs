@@ -9,7 +9,6 @@ use pyo3::types::PyDict;
 use crate::data::PyTable;
 use crate::model::{PyModel, metric};
 use crate::options::{self, configure};
-use crate::spelling::both;
 use crate::work::{exception, interruptibly, json};
 
 pub fn auditor(options: &Bound<'_, PyDict>) -> PyResult<AuditOptions> {
@@ -31,8 +30,7 @@ pub fn measure(
         target: String, positive: String, multiclass, score: String, threshold, decision: String,
         code: String, released: Vec<String>, features: Vec<String>, missing: Vec<String>);
     interruptibly(options.py(), threads, Arc::default(), move || {
-        let mut audit = auditor.measure(&table, &outputs)?;
-        (audit.notices, audit.warnings) = both(&audit.diagnostics);
+        let audit = auditor.measure(&table, &outputs)?;
         Ok((json(&audit), audit.html()))
     })
 }
@@ -59,14 +57,12 @@ pub fn audit(
     let (model, table) = (Arc::clone(&model.0), table.map(|table| Arc::clone(&table.0)));
     interruptibly(options.py(), threads, Arc::default(), move || match &*model {
         Model::Lfr(model) => {
-            let mut audit = auditor.audit(model, table.as_deref().unwrap_or(&Table::new()))?;
-            (audit.notices, audit.warnings) = both(&audit.diagnostics);
+            let audit = auditor.audit(model, table.as_deref().unwrap_or(&Table::new()))?;
             Ok((json(&audit), audit.html()))
         }
         other => {
             let model = metric(other)?;
-            let mut audit = auditor.audit_metric(&model, table.as_deref(), triplets.as_ref())?;
-            (audit.notices, audit.warnings) = both(&audit.diagnostics);
+            let audit = auditor.audit_metric(&model, table.as_deref(), triplets.as_ref())?;
             Ok((json(&audit), audit.html()))
         }
     })

@@ -14,7 +14,6 @@ use crate::data::PyTable;
 use crate::fit::lfr_params;
 use crate::model::PyModel;
 use crate::options;
-use crate::spelling::both;
 use crate::work::{exception, interruptibly, json, pool};
 
 /// A pilot's table, its rows' numbers, and which were drawn.
@@ -102,8 +101,7 @@ pub fn fit_shards(
     let stop = Arc::default();
     let params = lfr_params(options)?.run(options::run(options)?.stop_flag(Arc::clone(&stop)));
     with_shards((pilot, ask), (threads, stop), move |pilot, ask| {
-        let mut fit = cluster::fit(&params, pilot, ask)?;
-        (fit.notices, fit.warnings) = both(&fit.diagnostics);
+        let fit = cluster::fit(&params, pilot, ask)?;
         let report = json(&fit);
         Ok((PyModel::of(fit.model), report))
     })
@@ -119,8 +117,7 @@ pub fn audit_shards(
 ) -> PyResult<(String, String)> {
     let (auditor, model) = (auditor(options)?, Model::clone(&model.0));
     with_shards((pilot, ask), (threads, Arc::default()), move |pilot, ask| {
-        let mut audit = cluster::audit(&auditor, &model.into_lfr()?, pilot, ask)?;
-        (audit.notices, audit.warnings) = both(&audit.diagnostics);
+        let audit = cluster::audit(&auditor, &model.into_lfr()?, pilot, ask)?;
         Ok((json(&audit), audit.html()))
     })
 }

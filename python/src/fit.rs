@@ -9,7 +9,6 @@ use pyo3::types::PyDict;
 use crate::data::PyTable;
 use crate::model::PyModel;
 use crate::options::{self, configure};
-use crate::spelling::{both, spelled};
 use crate::work::{interruptibly, json};
 
 pub fn lfr_params(options: &Bound<'_, PyDict>) -> PyResult<LfrParams> {
@@ -38,8 +37,7 @@ pub fn fit_lfr(
     let (stop, table) = (Arc::default(), Arc::clone(&table.0));
     let params = lfr_params(options)?.run(options::run(options)?.stop_flag(Arc::clone(&stop)));
     interruptibly(options.py(), threads, stop, move || {
-        let mut fit = params.fit(&table)?;
-        (fit.notices, fit.warnings) = both(&fit.diagnostics);
+        let fit = params.fit(&table)?;
         let report = json(&fit);
         Ok((PyModel::of(fit.model), report))
     })
@@ -62,10 +60,9 @@ pub fn tune(
         params = params.term_weights(term, weights.unwrap_or_default());
     }
     interruptibly(options.py(), threads, stop, move || {
-        let mut tuned = params.fit(&table)?;
-        (tuned.notices, tuned.warnings) = both(&tuned.diagnostics);
+        let tuned = params.fit(&table)?;
         let report = json(&tuned);
-        Ok((tuned.fit.map(|fit| PyModel::of(fit.model)), report, tuned.miss.as_ref().map(spelled)))
+        Ok((tuned.fit.map(|fit| PyModel::of(fit.model)), report, tuned.miss))
     })
 }
 
@@ -82,8 +79,7 @@ pub fn fit_metric(
         prior, init)
     .run(options::run(options)?.stop_flag(Arc::clone(&stop)));
     interruptibly(options.py(), threads, stop, move || {
-        let mut fit = table.map_or_else(|| params.fit_items(), |table| params.fit(&table))?;
-        (fit.notices, fit.warnings) = both(&fit.diagnostics);
+        let fit = table.map_or_else(|| params.fit_items(), |table| params.fit(&table))?;
         let report = json(&fit);
         Ok((PyModel::of(fit.model), report))
     })

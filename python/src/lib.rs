@@ -23,6 +23,12 @@ mod _engine {
         model::PyModel,
     };
 
+    #[pymodule_init]
+    fn init(_module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+        fairmetric::Setting::spell_with(crate::spelling::parameter);
+        Ok(())
+    }
+
     /// The settings that weight the objective's terms.
     #[pyo3::pyfunction]
     fn weight_names() -> Vec<&'static str> {

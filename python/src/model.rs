@@ -11,7 +11,6 @@ use pyo3::types::PyDict;
 
 use crate::data::{PyTable, PyTriplets};
 use crate::options::{self, Setting};
-use crate::spelling::{Messages, both};
 use crate::work::{exception, interruptibly, json};
 
 /// Places among a model's labels, of which there are at most 100.
@@ -19,9 +18,12 @@ type Classes<'py> = Bound<'py, PyArray1<i8>>;
 
 type Matrix<'py, T> = Bound<'py, PyArray2<T>>;
 
+/// The notices, and the warnings.
+type Messages = (Vec<String>, Vec<String>);
+
 /// `is_part` says that the rows are one partition of a frame.
 fn messages(notices: &Notices, is_part: bool) -> Messages {
-    both(&if is_part { notices.of_part() } else { notices.diagnostics() })
+    (notices.messages(), notices.warnings_of(!is_part))
 }
 
 /// The fair representation, or the engine's own error for another kind of model.
@@ -192,7 +194,7 @@ impl PyModel {
             move || metric(&model)?.neighbours(table.as_deref(), queries.as_deref(), count, &run);
         let found = interruptibly(py, threads, stop, search)?;
         let rows = found.rows.mapv(|row| row as isize).into_pyarray(py);
-        Ok((found.distances.into_pyarray(py), rows, both(&found.notices.diagnostics())))
+        Ok((found.distances.into_pyarray(py), rows, messages(&found.notices, false)))
     }
 
     /// Each comparison's distances and probability under a metric, and the messages.
@@ -207,7 +209,7 @@ impl PyModel {
         let table = table.map(|table| Arc::clone(&table.0));
         let predict = move || metric(&model)?.predict(table.as_deref(), &answers);
         let found = interruptibly(py, threads, Arc::default(), predict)?;
-        let messages = both(&found.notices.diagnostics());
+        let messages = messages(&found.notices, false);
         Ok((found.distances.into_pyarray(py), found.probabilities.into_pyarray(py), messages))
     }
 

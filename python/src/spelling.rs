@@ -1,11 +1,8 @@
-//! The library's messages, with Python's parameters for their settings.
+//! Spells the settings in the library's messages as Python's parameters.
 
-use fairmetric::{Diagnostic, Setting, Severity};
+use fairmetric::Setting;
 
-/// The notices, and the warnings.
-pub type Messages = (Vec<String>, Vec<String>);
-
-fn parameter(Setting { name, value, .. }: &Setting) -> Option<String> {
+pub fn parameter(Setting { name, value }: &Setting) -> Option<String> {
     let name = match *name {
         // Arrays and frames have been read already.
         "answer_columns" | "columns" | "decimal" | "delimiter" | "id" | "index_base"
@@ -45,14 +42,4 @@ fn literal(value: &str) -> String {
         Ok(number) if number.to_string() == value => value.to_owned(),
         _ => format!("'{}'", value.replace('\\', r"\\").replace('\'', r"\'")),
     }
-}
-
-pub fn spelled(diagnostic: &Diagnostic) -> String {
-    diagnostic.spelled(parameter)
-}
-
-pub fn both(diagnostics: &[Diagnostic]) -> Messages {
-    let of =
-        |severity| diagnostics.iter().filter(|d| d.severity() == severity).map(spelled).collect();
-    (of(Severity::Notice), of(Severity::Warning))
 }

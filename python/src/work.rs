@@ -17,14 +17,15 @@ const GRACE: Duration = Duration::from_secs(1);
 pyo3::import_exception!(fairmetric._messages, MissedLimitError);
 
 pub fn exception(error: Error) -> PyErr {
-    let message = crate::spelling::spelled(error.diagnostic());
+    let message = error.to_string();
     match error.kind() {
         ErrorKind::Io(kind) => std::io::Error::new(kind, message).into(),
         ErrorKind::Device => PyRuntimeError::new_err(message),
-        ErrorKind::Missed => {
-            let (notices, warnings) = crate::spelling::both(error.earlier());
-            MissedLimitError::new_err((message, notices, warnings))
-        }
+        ErrorKind::Missed => MissedLimitError::new_err((
+            message,
+            error.earlier().messages(),
+            error.earlier().warnings(),
+        )),
         _ => PyValueError::new_err(message),
     }
 }

@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 
 use super::subject::Subject;
 use super::{Certificate, GroupAudit, Leakage};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::Notices;
 use crate::problem::variant::Fairness;
 
 /// What a fair representation, or any model whose outputs were measured, does to the rows of a table.
@@ -75,13 +75,9 @@ pub struct Audit {
     /// The guarantee for the code. `None`, with a warning, on rows that the model has seen or that
     /// are repeated, with unequal weights and with fewer than two groups.
     pub certificate: Option<Certificate>,
-    /// Reasons not to trust the model or the figures.
-    pub warnings: Vec<String>,
-    /// What was unusual about the input, and how it was read.
-    pub notices: Vec<String>,
-    /// The warnings and the notices, for an interface that has other names for the settings.
-    #[serde(skip)]
-    pub diagnostics: Vec<Diagnostic>,
+    /// Reasons not to trust the result, and what was unusual about the input.
+    #[serde(flatten)]
+    pub notices: Notices,
     #[serde(skip)]
     pub(super) subject: Arc<Subject>,
 }

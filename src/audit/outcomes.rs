@@ -200,9 +200,7 @@ impl AuditOptions {
                     outcomes.memory,
                 )
             }),
-            warnings: notices.warnings(),
-            notices: notices.messages(),
-            diagnostics: notices.diagnostics(),
+            notices,
             subject: Arc::new(Subject {
                 target: outcomes.target.map(String::from),
                 own: outcomes.own,

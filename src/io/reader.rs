@@ -7,7 +7,7 @@ use std::path::Path;
 
 use super::{Format, Input, Limit, Listing, ReadOptions, Source, Table, Totals, block_rows};
 use super::{npy, parquet, parts, text};
-use crate::diagnostic::{Diagnostic, Result, bail};
+use crate::diagnostic::{Result, bail};
 
 impl Table {
     /// Reads delimited text, Parquet or `.npy`, any of which may be gzipped. The content decides
@@ -55,11 +55,6 @@ impl TableReader {
     /// What was skipped, renamed or guessed in the part of the file that has been read.
     pub fn notices(&self) -> &[String] {
         self.template.notices()
-    }
-
-    /// The notices, for an interface that has other names for the settings.
-    pub fn diagnostics(&self) -> Vec<Diagnostic> {
-        self.template.notices.diagnostics()
     }
 
     pub(super) fn new(input: Input, options: &ReadOptions) -> Result<Self> {

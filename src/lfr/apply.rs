@@ -30,9 +30,7 @@ pub struct Predictions {
     pub classes: Vec<usize>,
     /// Each row's probability of each of those labels.
     pub class_probabilities: Array2<f64>,
-    /// Reasons not to trust the model.
-    pub warnings: Vec<String>,
-    /// What was unusual about the rows, such as missing values and unseen categories.
+    /// Reasons not to trust the model, and what was unusual about the rows.
     pub notices: Notices,
 }
 
@@ -318,7 +316,6 @@ impl LfrModel {
                 chances,
             )
             .expect("sized to match"),
-            warnings: notices.warnings(),
             notices,
         })
     }
@@ -355,12 +352,7 @@ impl LfrModel {
                 column.mapv_inplace(|value| self.space.original_units(feature, value));
             }
         }
-        Ok(Transformed {
-            columns: self.output_columns(form),
-            values,
-            warnings: notices.warnings(),
-            notices,
-        })
+        Ok(Transformed { columns: self.output_columns(form), values, notices })
     }
 
     pub(super) fn ready<'a>(

@@ -8,7 +8,7 @@ use super::upper_limit::Evidence;
 use super::{LfrModel, LfrSettings, Terms};
 use crate::Result;
 use crate::backend::DeviceInfo;
-use crate::diagnostic::{Diagnostic, error, message};
+use crate::diagnostic::{Diagnostic, Notices, error, message};
 use crate::io::listed;
 use crate::problem::ranks::is_above;
 use crate::run::StopReason;
@@ -80,13 +80,9 @@ pub struct LfrFit {
     pub stop_reason: StopReason,
     /// The time that the fit took.
     pub seconds: f64,
-    /// Reasons not to trust the model.
-    pub warnings: Vec<String>,
-    /// What was unusual about the input, and how it was read.
-    pub notices: Vec<String>,
-    /// The warnings and the notices, for an interface that has other names for the settings.
-    #[serde(skip)]
-    pub diagnostics: Vec<Diagnostic>,
+    /// Reasons not to trust the result, and what was unusual about the input.
+    #[serde(flatten)]
+    pub notices: Notices,
     /// The rows that were kept out of the fit.
     #[serde(skip)]
     pub(crate) holdout: Vec<u32>,
@@ -135,7 +131,7 @@ impl LfrFit {
             StopReason::MaxIter => message!(". The fit ran out of iterations, so raise "[max_iter]),
             _ => Diagnostic::default(),
         };
-        Err(error!(Missed, fault hurry).after(self.diagnostics))
+        Err(error!(Missed, fault hurry).after(self.notices))
     }
 
     fn broken_promise(&self) -> Option<Diagnostic> {

@@ -107,14 +107,7 @@ impl MetricParams {
         doubts::of_labels(&fit, plain, self.searches())
             .into_iter()
             .for_each(|doubt| notices.warn(doubt));
-        Ok(MetricFit {
-            seconds: started.elapsed().as_secs_f64(),
-            mining_seconds,
-            warnings: notices.warnings(),
-            notices: notices.messages(),
-            diagnostics: notices.diagnostics(),
-            ..fit
-        })
+        Ok(MetricFit { seconds: started.elapsed().as_secs_f64(), mining_seconds, notices, ..fit })
     }
 
     /// The items under the scale that applies, and as given too if a search may choose a prior.
@@ -262,9 +255,7 @@ impl MetricParams {
             trials,
             seconds: 0.0,
             mining_seconds: None,
-            warnings: Vec::new(),
-            notices: Vec::new(),
-            diagnostics: Vec::new(),
+            notices: Notices::default(),
         };
         let plain = validated.filter(|_| from_labels);
         let plain = plain

@@ -306,12 +306,7 @@ impl MetricModel {
         );
         self.add_caveats(&mut notices);
         let values = Array2::from_shape_vec((rows.len(), rank), values).expect("sized to match");
-        Ok(Transformed {
-            columns: self.output_columns(),
-            values,
-            warnings: notices.warnings(),
-            notices,
-        })
+        Ok(Transformed { columns: self.output_columns(), values, notices })
     }
 
     /// What to tell anyone who uses a metric whose fit did not finish.

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::{MetricModel, MetricTrial};
 use crate::backend::DeviceInfo;
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::Notices;
 use crate::run::{Solver, StopReason};
 
 /// A fitted metric and how close to optimal it is. It serialises as the report alone.
@@ -78,11 +78,7 @@ pub struct MetricFit {
     pub seconds: f64,
     /// The part of it that turned labels into triplets.
     pub mining_seconds: Option<f64>,
-    /// Reasons not to trust the model.
-    pub warnings: Vec<String>,
-    /// What was unusual about the input, and how it was read.
-    pub notices: Vec<String>,
-    /// The warnings and the notices, for an interface that has other names for the settings.
-    #[serde(skip)]
-    pub diagnostics: Vec<Diagnostic>,
+    /// Reasons not to trust the result, and what was unusual about the input.
+    #[serde(flatten)]
+    pub notices: Notices,
 }

@@ -12,8 +12,6 @@ pub struct Transformed {
     pub columns: Vec<String>,
     /// Rows × columns.
     pub values: Array2<f64>,
-    /// Reasons not to trust the model.
-    pub warnings: Vec<String>,
-    /// What was unusual about the rows, such as missing values and unseen categories.
+    /// Reasons not to trust the model, and what was unusual about the rows.
     pub notices: Notices,
 }

@@ -34,9 +34,9 @@ fn fit(dimensions: usize, count: usize, params: MetricParams) -> MetricFit {
 fn the_default_finds_a_hidden_rank_where_a_fixed_cost_overfits() {
     let (usual, auto) =
         (fit(2, 300, MetricParams::new().cost(1.0)), fit(2, 300, MetricParams::new()));
-    assert_has(usual.warnings.concat(), "looks overfitted");
+    assert_has(usual.notices.warnings().concat(), "looks overfitted");
     assert!(auto.test_accuracy.unwrap() > usual.test_accuracy.unwrap() + 0.04);
-    assert!(auto.model.rank() <= 3 && auto.warnings.is_empty());
+    assert!(auto.model.rank() <= 3 && auto.notices.warnings().is_empty());
     assert!((4..=8).contains(&fit(5, 3000, MetricParams::new()).model.rank()));
 }
 
@@ -108,7 +108,7 @@ fn the_summary_counts_right_neighbours_and_warns_of_a_worse_metric() {
     assert_eq!(narrow.unscaled_knn_accuracy, accuracy(&x, &new_x));
     let spread = x.std_axis(Axis(0), 0.0);
     assert_eq!(narrow.euclidean_knn_accuracy, accuracy(&(&x / &spread), &(&new_x / &spread)));
-    assert_has(narrow.warnings.concat(), "worse than the Euclidean distance");
+    assert_has(narrow.notices.warnings().concat(), "worse than the Euclidean distance");
 
     let drawn = params.clone().prior(Prior::Identity).cost(1e-9).fit(&table).unwrap();
     assert_eq!((drawn.knn_accuracy, drawn.converged), (accuracy(&x, &new_x), true));

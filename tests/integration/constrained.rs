@@ -160,7 +160,7 @@ fn the_true_gap_is_rarely_above_the_upper_limit_and_small_tables_are_warned() {
                 ([truth.code_distance, truth.decision_gap.unwrap()], fit.gap_upper_limit.unwrap());
             exceeded[index] += usize::from(gap[index] > limit);
             assert!(limit < 0.3, "{limit} says nothing");
-            assert_has(fit.warnings.concat(), "rows like these would");
+            assert_has(fit.notices.warnings().concat(), "rows like these would");
         }
         assert!(fits[0].is_some(), "seed {seed}");
     }
@@ -183,8 +183,8 @@ fn copies_of_rows_neither_leak_across_folds_nor_narrow_the_limit() {
     let tripled = Table::read(scratch.path("t.csv"), &fairmetric::ReadOptions::new()).unwrap();
     let [once, thrice] =
         [people, tripled].map(|t| params().max_gap(0.02).prototypes(2).fit(&t).unwrap());
-    assert_has(thrice.warnings.concat(), "the 3000 count as 1000");
-    assert!(!once.warnings.concat().contains("copies"));
+    assert_has(thrice.notices.warnings().concat(), "the 3000 count as 1000");
+    assert!(!once.notices.warnings().concat().contains("copies"));
     let new = audit(&thrice.model, &everyone);
     let [single, limit] = [&once, &thrice].map(|fit| fit.gap_upper_limit.unwrap());
     // Counted as 3,000 rows, the allowance would be √3 times as small.

@@ -26,7 +26,7 @@ fn other_units_and_swapped_columns_of_adult_are_named() {
         let add = |table: Table, name: &str| table.with_text(name, change(name)).unwrap();
         test.column_names().into_iter().fold(Table::new(), add)
     };
-    assert!(drifted(&model.predict(&test).unwrap().warnings).is_empty());
+    assert!(drifted(&model.predict(&test).unwrap().notices.warnings()).is_empty());
     let numeric = &model.columns()[..5];
     for (at, &column) in numeric.iter().enumerate() {
         for factor in [100.0, 0.01] {
@@ -38,7 +38,10 @@ fn other_units_and_swapped_columns_of_adult_are_named() {
                     .map(|cell| if name == column { scaled(cell) } else { cell })
                     .collect()
             });
-            assert_eq!(drifted(&model.transform(&table, Form::Code).unwrap().warnings), [column]);
+            assert_eq!(
+                drifted(&model.transform(&table, Form::Code).unwrap().notices.warnings()),
+                [column]
+            );
         }
         for &other in &numeric[..at] {
             let swap = |name: &str| {
@@ -46,7 +49,7 @@ fn other_units_and_swapped_columns_of_adult_are_named() {
             };
             let table = changed(&|name| test.text(swap(name).map_or(name, |pair| pair.1)).unwrap());
             let audit = AuditOptions::new().probes(false).audit(&model, &table).unwrap();
-            assert_eq!(drifted(&audit.warnings), [other, column]);
+            assert_eq!(drifted(&audit.notices.warnings()), [other, column]);
         }
     }
 }
@@ -100,6 +103,6 @@ fn dead_dimensions_of_an_embedding_raise_no_alarm() {
         Table::from_array(values.view()).unwrap().with_numbers("y", labels).unwrap()
     };
     let model = MetricParams::new().labels("y").cost(0.01).fit(&table(0, 1e-33)).unwrap().model;
-    let drift = |dead: f64| model.transform(&table(1, dead)).unwrap().warnings;
+    let drift = |dead: f64| model.transform(&table(1, dead)).unwrap().notices.warnings();
     assert_eq!(drift(1e-31), [""; 0]);
 }

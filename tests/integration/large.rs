@@ -97,7 +97,11 @@ fn copies_in_a_large_table_are_seen_although_its_sample_parts_them() {
     let table = few.column_names().into_iter().fold(Table::new(), repeat);
     let plain = params().max_gap(0.05).guide(fairmetric::Guidance::None).prototypes(2);
     let fit = plain.run(RunOptions::new().max_iter(60)).fit(&table).unwrap();
-    assert!(fit.warnings.concat().contains("300000 count as 20000"), "{:?}", fit.warnings);
+    assert!(
+        fit.notices.warnings().concat().contains("300000 count as 20000"),
+        "{:?}",
+        fit.notices.warnings()
+    );
 }
 
 #[test]

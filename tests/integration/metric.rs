@@ -129,12 +129,12 @@ fn awkward_problems_give_finite_truthful_metrics() {
             assert!((objective(&fit, &x, &triplets) / fit.objective - 1.0).abs() < 1e-6, "{name}");
             assert_eq!(fit.converged, fit.duality_gap.is_some_and(|gap| gap <= 1e-4), "{name}");
             assert!(
-                fit.converged || fit.duality_gap.is_none() || !fit.warnings.is_empty(),
+                fit.converged || fit.duality_gap.is_none() || !fit.notices.warnings().is_empty(),
                 "{name}"
             );
             assert_eq!(
                 name == "contradictory",
-                fit.warnings.concat().contains("one place"),
+                fit.notices.warnings().concat().contains("one place"),
                 "{name}"
             );
             let points = fit.model.transform(&Table::from_array(x.view()).unwrap()).unwrap().values;
@@ -191,7 +191,7 @@ fn labels_become_triplets_without_unlabelled_rows_or_self_pairs() {
     let fit = params.fit(&table(["a", "a", "a", "b", "b", "b", "b", "alone", ""])).unwrap();
     // Three rows with 2 near and 5 far ones, and four with 3 and 4.
     assert_eq!((fit.triplets, fit.items), (3 * 2 * 5 + 4 * 3 * 4, 8));
-    assert_has(fit.notices.concat(), "lack of a label in `y`: 1");
+    assert_has(fit.notices.messages().concat(), "lack of a label in `y`: 1");
     assert_has(
         params.fit(&table(["a", "b", "c", "d", "e", "f", "g", "h", "i"])).unwrap_err(),
         "different label in every row",

@@ -25,7 +25,7 @@ fn adult_is_predicted_accurately_and_evenly_for_five_seeds() {
         let params = adult("sex").mode(Mode::Soft).run(RunOptions::new().seed(seed));
         let fit = params.fit(&train).unwrap();
         assert_eq!(
-            (fit.stop_reason, fit.warnings.len(), fit.feature_count),
+            (fit.stop_reason, fit.notices.warnings().len(), fit.feature_count),
             (StopReason::Completed, 0, 104)
         );
         let soft = on_test(&fit);

@@ -24,7 +24,7 @@ fn codes_that_cannot_give_the_rate_give_the_nearest_and_say_which() {
     let fit = params().mode(Mode::Code).prototypes(2).positive_rate(0.01).fit(&table).unwrap();
     let share = fit.train_positive_rate.unwrap();
     assert!(fit.train_code_shares.contains(&share));
-    assert_has(fit.warnings.concat(), &format!("that the scores allow is {share:.4}"));
+    assert_has(fit.notices.warnings().concat(), &format!("that the scores allow is {share:.4}"));
 }
 
 #[test]

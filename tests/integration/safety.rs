@@ -82,14 +82,14 @@ fn an_interrupted_fit_says_it_is_not_fair_and_resumes_in_its_stage() {
     let run =
         run.on_progress(move |progress| stop.store(progress.fraction >= 0.5, Ordering::SeqCst));
     let first = params.clone().run(run).fit(&table).unwrap();
-    assert_has(first.warnings.concat(), "fairness was not reached");
+    assert_has(first.notices.warnings().concat(), "fairness was not reached");
     let saved = Model::from_json(Model::from(first.model).to_json()).unwrap().into_lfr().unwrap();
-    assert_has(saved.predict(&table).unwrap().warnings.concat(), "interrupted");
+    assert_has(saved.predict(&table).unwrap().notices.warnings().concat(), "interrupted");
     let second = params.init(saved).fit(&table).unwrap();
     assert!(
         second.iterations <= 250
             && second.objective <= first.objective
-            && second.warnings.is_empty()
+            && second.notices.warnings().is_empty()
     );
 }
 

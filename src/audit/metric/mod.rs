@@ -9,7 +9,7 @@ use serde::Serialize;
 use self::map::Map;
 use super::AuditOptions;
 use crate::Result;
-use crate::diagnostic::{Diagnostic, Notices, message};
+use crate::diagnostic::{Notices, message};
 use crate::io::{Table, Triplets};
 use crate::metric::MetricModel;
 use crate::problem::comparisons::Comparisons;
@@ -25,13 +25,9 @@ pub struct MetricAudit {
     /// The same under the plain Euclidean distance between the encoded rows; `None` also for a
     /// metric without features.
     pub euclidean_accuracy: Option<f64>,
-    /// Reasons not to trust the metric.
-    pub warnings: Vec<String>,
-    /// What was unusual about the input, and how it was read.
-    pub notices: Vec<String>,
-    /// The warnings and the notices, for an interface that has other names for the settings.
-    #[serde(skip)]
-    pub diagnostics: Vec<Diagnostic>,
+    /// Reasons not to trust the result, and what was unusual about the input.
+    #[serde(flatten)]
+    pub notices: Notices,
     #[serde(skip)]
     pub(in crate::audit) model: Arc<MetricModel>,
     #[serde(skip)]
@@ -78,9 +74,7 @@ impl AuditOptions {
             triplets: count,
             accuracy: accuracies.map(|(learned, _)| learned),
             euclidean_accuracy: accuracies.and_then(|(_, plain)| plain),
-            warnings: notices.warnings(),
-            notices: notices.messages(),
-            diagnostics: notices.diagnostics(),
+            notices,
             model: Arc::new(model.clone()),
             map,
         })

@@ -64,9 +64,9 @@ impl Audit {
             subtitle,
             verdict: verdict::verdict(self),
             tiles: verdict::tiles(self),
-            warnings: &self.warnings,
+            warnings: &self.notices.warnings(),
             sections: sections.into_iter().flatten().collect(),
-            notices: &self.notices,
+            notices: &self.notices.messages(),
         };
         page.html()
     }

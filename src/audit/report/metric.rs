@@ -35,9 +35,9 @@ impl MetricAudit {
             ),
             verdict: self.verdict(),
             tiles: self.tiles(),
-            warnings: &self.warnings,
+            warnings: &self.notices.warnings(),
             sections: sections.into_iter().flatten().collect(),
-            notices: &self.notices,
+            notices: &self.notices.messages(),
         };
         page.html()
     }
@@ -63,7 +63,7 @@ impl MetricAudit {
             ),
         };
         Verdict {
-            is_clear: self.accuracy.is_some() && self.warnings.is_empty(),
+            is_clear: self.accuracy.is_some() && self.notices.warnings().is_empty(),
             headline,
             paragraphs: vec![meaning.to_owned(), advice.to_owned()],
         }

@@ -66,7 +66,7 @@ pub(super) fn verdict(audit: &Audit) -> Verdict {
             100.0 * leak(form)?
         ))
     }));
-    let is_clear = audit.warnings.is_empty()
+    let is_clear = audit.notices.warnings().is_empty()
         && audit.certificate.as_ref().is_some_and(|certificate| certificate.bound <= SMALL_GAP)
         && subject.release != Release::Code(Some(false))
         && low_ratio.is_none()

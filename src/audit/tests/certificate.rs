@@ -123,7 +123,7 @@ fn the_allowance_follows_the_smallest_pair() {
 #[track_caller]
 fn assert_withheld(audit: &Audit) {
     assert!(audit.certificate.is_none());
-    assert_mentions(&audit.warnings, "took part in fitting");
+    assert_mentions(&audit.notices.warnings(), "took part in fitting");
 }
 
 #[test]

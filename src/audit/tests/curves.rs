@@ -65,7 +65,9 @@ fn a_small_gap_at_a_low_ratio_is_no_clear_verdict() {
             .sensitive("g")
             .measure(&table, &Outputs::new().decision("d"))
             .unwrap();
-        assert!(audit.certificate.as_ref().unwrap().bound < 0.05 && audit.warnings.is_empty());
+        assert!(
+            audit.certificate.as_ref().unwrap().bound < 0.05 && audit.notices.warnings().is_empty()
+        );
         audit.html()
     };
     assert!(page([290, 300]).contains("verdict clear"));
@@ -82,8 +84,15 @@ fn one_class_for_everyone_on_a_rare_outcome_calls_for_a_threshold() {
         .for_each(|person| person[4] = "no".into());
     for mode in [Mode::Soft, Mode::Code] {
         let fit = params().mode(mode).fit(&table(&people)).unwrap();
-        assert_mentions(&fit.warnings, "so set `positive_rate` or another `threshold`");
-        assert!(!fit.warnings.concat().contains("weight"), "{:?}", fit.warnings);
-        assert_mentions(&audit(&fit.model, &table(&people)).warnings, "set another `threshold`");
+        assert_mentions(&fit.notices.warnings(), "so set `positive_rate` or another `threshold`");
+        assert!(
+            !fit.notices.warnings().concat().contains("weight"),
+            "{:?}",
+            fit.notices.warnings()
+        );
+        assert_mentions(
+            &audit(&fit.model, &table(&people)).notices.warnings(),
+            "set another `threshold`",
+        );
     }
 }

@@ -23,7 +23,7 @@ fn nulls(audit: &Audit) -> String {
 fn what_cannot_be_measured_is_null_and_the_rest_is_measured() {
     let (model, mut people) = (fitted(params(), 2), people(300, 2, 1));
     let full = audit(&model, &table(&people));
-    assert_eq!((nulls(&full).as_str(), full.warnings.len()), ("", 0));
+    assert_eq!((nulls(&full).as_str(), full.notices.warnings().len()), ("", 0));
 
     let needs_labels = "accuracy majority_accuracy auc equal_opportunity_gap equalized_odds_gap \
                         score_accuracy delta";
@@ -33,7 +33,7 @@ fn what_cannot_be_measured_is_null_and_the_rest_is_measured() {
         (unlabelled.decision_gap, &unlabelled.certificate),
         (full.decision_gap, &full.certificate)
     );
-    assert_mentions(&unlabelled.notices, "no `hired` labels");
+    assert_mentions(&unlabelled.notices.messages(), "no `hired` labels");
 
     let unsupervised =
         LfrParams::new().sensitive("group").encoding(Encoding::new().ignore(["hired"]));
@@ -46,7 +46,7 @@ fn what_cannot_be_measured_is_null_and_the_rest_is_measured() {
         &table(&people),
     );
     assert!(ungrouped.accuracy.is_some() && nulls(&ungrouped).ends_with("delta certificate"));
-    assert_mentions(&ungrouped.warnings, "without `sensitive`");
+    assert_mentions(&ungrouped.notices.warnings(), "without `sensitive`");
 
     let brief = AuditOptions::new().probes(false).audit(&model, &table(&people)).unwrap();
     assert_eq!((nulls(&brief).as_str(), brief.leakage.len()), ("consistency", 0));
@@ -64,7 +64,7 @@ fn tables_of_a_few_rows_are_audited_with_warnings() {
         let audit = audit(&model, &table(&people[..rows]));
         assert_eq!(nulls(&audit).contains("consistency"), rows <= 5);
         assert!(audit.leakage.is_empty());
-        assert_mentions(&audit.warnings, "fewer than 30 rows");
+        assert_mentions(&audit.notices.warnings(), "fewer than 30 rows");
     }
 }
 
@@ -73,12 +73,12 @@ fn new_and_absent_groups_are_named() {
     let (two, three) = (table(&people(300, 2, 1)), table(&people(300, 3, 1)));
     let wider = audit(&fitted(params(), 2), &three);
     assert_eq!(Vec::from_iter(wider.groups.keys()), ["g0", "g1", "g2"]);
-    assert_mentions(&wider.warnings, "fair to them: `g2`");
-    assert_mentions(&audit(&fitted(params(), 3), &two).warnings, "covers them: `g2`");
+    assert_mentions(&wider.notices.warnings(), "fair to them: `g2`");
+    assert_mentions(&audit(&fitted(params(), 3), &two).notices.warnings(), "covers them: `g2`");
 
     let lone = audit(&fitted(params(), 2), &table(&people(100, 1, 1)));
     assert_eq!((lone.decision_gap, lone.certificate), (None, None));
-    assert_mentions(&lone.warnings, "one group");
+    assert_mentions(&lone.notices.warnings(), "one group");
 
     let per_group = fitted(params().alphas(Alphas::PerGroup), 2);
     let error = AuditOptions::new().audit(&per_group, &three).unwrap_err();
@@ -104,12 +104,12 @@ fn constant_and_interrupted_models_earn_warnings() {
     let mut constant = fitted(params(), 2);
     constant.scores.fill(0.2);
     let constant = audit(&constant, &test);
-    assert_mentions(&constant.warnings, "predicts `no` for every one");
+    assert_mentions(&constant.notices.warnings(), "predicts `no` for every one");
     assert_eq!(nulls(&constant), "disparate_impact");
     assert!(constant.html().contains("evenness means nothing"));
 
     let stopped = params().run(quick().stop_flag(Arc::new(AtomicBool::new(true))));
-    assert_mentions(&audit(&fitted(stopped, 2), &test).warnings, "interrupted");
+    assert_mentions(&audit(&fitted(stopped, 2), &test).notices.warnings(), "interrupted");
 }
 
 #[test]
@@ -139,7 +139,7 @@ fn a_large_table_is_sampled_and_gives_one_result_at_any_thread_count() {
     });
     assert_eq!(serde_json::to_string(&one).unwrap(), serde_json::to_string(&three).unwrap());
     assert!(one.rows == 21_000 && one.html() == three.html());
-    assert_mentions(&one.notices, "use 20000 of the 21000 rows");
+    assert_mentions(&one.notices.messages(), "use 20000 of the 21000 rows");
     assert_eq!(affordable_rows(&Shape { dense: 12_800, levels: Vec::new() }), 2000);
 }
 

@@ -9,7 +9,8 @@ use crate::run::sketch::{Rows, Sketch};
 use crate::{Encoding, MetricParams, Model, Outputs};
 
 fn obstacle(audit: Audit) -> Option<Obstacle> {
-    let is_told = audit.warnings.iter().any(|warning| warning.starts_with("no certificate"));
+    let is_told =
+        audit.notices.warnings().iter().any(|warning| warning.starts_with("no certificate"));
     assert_eq!([audit.certificate.is_none(), is_told], [audit.subject.obstacle.is_some(); 2]);
     audit.subject.obstacle
 }
@@ -119,7 +120,11 @@ fn honest_tables_of_few_coarse_columns_are_certified() {
             counts_only().audit(&fit.model, &of_lines(&header, &lines[rows..])),
         ];
         audits.into_iter().map(Result::unwrap).any(|audit| {
-            assert!(!audit.warnings.concat().contains("far from"), "{:?}", audit.warnings);
+            assert!(
+                !audit.notices.warnings().concat().contains("far from"),
+                "{:?}",
+                audit.notices.warnings()
+            );
             obstacle(audit).is_some()
         })
     };
@@ -155,7 +160,7 @@ fn an_id_counts_each_person_once() {
     copies.shuffle(&mut stream(0));
     let by_id = counts_only().id("who");
     let counted = by_id.audit(&model, &of_lines(&header, &copies)).unwrap();
-    assert_mentions(&counted.notices, "are 400 people");
+    assert_mentions(&counted.notices.messages(), "are 400 people");
     assert_eq!(
         counted.certificate.unwrap(),
         counts_only().audit(&model, &table(&fresh)).unwrap().certificate.unwrap()
@@ -200,7 +205,11 @@ fn adults_test_split_and_germans_holdout_are_honest() {
     let of = |lines: &[String]| counts_only().audit(&model, &of_lines(&test[0], lines)).unwrap();
     for rows in [100, 1000, 5000, test.len() - 1] {
         let audit = of(&test[1..=rows]);
-        assert!(!audit.warnings.concat().contains("far from"), "{:?}", audit.warnings);
+        assert!(
+            !audit.notices.warnings().concat().contains("far from"),
+            "{:?}",
+            audit.notices.warnings()
+        );
         assert_eq!(obstacle(audit), None, "{rows}");
     }
     assert_eq!(
@@ -234,7 +243,11 @@ fn adults_test_split_and_germans_holdout_are_honest() {
             LfrParams::new().sensitive("age>25").target("credit").mode(Mode::Soft).holdout(0.3);
         let fit = params.run(quick().max_iter(2).seed(seed)).fit(&german).unwrap();
         let audit = counts_only().audit_holdout(&fit, &german).unwrap();
-        assert!(!audit.warnings.concat().contains("far from"), "{:?}", audit.warnings);
+        assert!(
+            !audit.notices.warnings().concat().contains("far from"),
+            "{:?}",
+            audit.notices.warnings()
+        );
         assert_eq!(obstacle(audit), None);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io::{IsTerminal, Write};
 
-use fairmetric::{Diagnostic, RunOptions};
+use fairmetric::{Notices, RunOptions};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 use serde_json::Value;
@@ -69,12 +69,9 @@ impl Console {
         warnings.into_iter().for_each(|warning| self.say("warning", warning.as_ref()));
     }
 
-    /// Prints a report's notices and warnings, and returns them as they were printed.
-    pub fn announce(&self, diagnostics: &[Diagnostic]) -> (Vec<String>, Vec<String>) {
-        let (notices, warnings) = crate::spelling::both(diagnostics);
-        self.notices(&notices);
-        self.warnings(&warnings);
-        (notices, warnings)
+    pub fn announce(&self, notices: &Notices) {
+        self.notices(notices.messages());
+        self.warnings(notices.warnings());
     }
 
     /// Adds a progress bar to `run`. It is drawn only on a terminal.

@@ -2,8 +2,6 @@
 
 use fairmetric::ErrorKind;
 
-use crate::spelling::spelled;
-
 pub type Outcome<T = ()> = Result<T, Failure>;
 
 #[derive(Debug)]
@@ -45,9 +43,9 @@ impl From<fairmetric::Error> for Failure {
     fn from(error: fairmetric::Error) -> Self {
         match error.kind() {
             ErrorKind::Io(std::io::ErrorKind::BrokenPipe) => Self::closed_pipe(),
-            ErrorKind::Usage => Self::usage(spelled(error.diagnostic())),
-            ErrorKind::Missed => Self::target_missed(spelled(error.diagnostic())),
-            _ => Self::failed(spelled(error.diagnostic())),
+            ErrorKind::Usage => Self::usage(error.to_string()),
+            ErrorKind::Missed => Self::target_missed(error.to_string()),
+            _ => Self::failed(error.to_string()),
         }
     }
 }

@@ -128,6 +128,7 @@ fn main() -> ExitCode {
         // SAFETY: no other thread exists yet, so none can be reading the environment.
         unsafe { std::env::set_var("NODEVICE_SELECT", "1") };
     }
+    fairmetric::Setting::spell_with(|setting| Some(spelling::flag(setting)));
     let cli = Cli::try_parse().unwrap_or_else(|error| with_tip(error).exit());
     let console = Console { json: cli.json, quiet: cli.quiet };
     match panics::as_failure(|| run(cli, &console)) {

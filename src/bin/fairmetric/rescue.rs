@@ -56,8 +56,7 @@ impl Rescue {
     pub fn keep(&self, model: impl Into<Model>) {
         match self.path.as_ref().map(|path| model.into().save(path)) {
             Some(Ok(())) => self.written.store(true, Ordering::SeqCst),
-            Some(Err(error)) => Console { json: false, quiet: false }
-                .warnings([crate::spelling::spelled(error.diagnostic())]),
+            Some(Err(error)) => Console { json: false, quiet: false }.warnings([error.to_string()]),
             None => {}
         }
     }

@@ -1,8 +1,8 @@
-//! The library's messages, with flags for their settings.
+//! Spells the settings in the library's messages as flags.
 
-use fairmetric::{Diagnostic, Setting, Severity};
+use fairmetric::Setting;
 
-fn flag(Setting { name, value, .. }: &Setting) -> String {
+pub fn flag(Setting { name, value }: &Setting) -> String {
     let flag = match *name {
         "person_id" => "--id".to_owned(),
         "answer_weight" => "--weight".to_owned(),
@@ -21,20 +21,4 @@ fn flag(Setting { name, value, .. }: &Setting) -> String {
         Some(value) if value == "'" => format!("{flag} \"'\""),
         Some(value) => format!("{flag} '{}'", value.replace('\'', r"'\''")),
     }
-}
-
-pub fn spelled(diagnostic: &Diagnostic) -> String {
-    spelled_without(diagnostic, &[])
-}
-
-/// Leaves out any advice that needs one of these settings.
-pub fn spelled_without(diagnostic: &Diagnostic, settings: &[&str]) -> String {
-    diagnostic.spelled(|setting| (!settings.contains(&setting.name)).then(|| flag(setting)))
-}
-
-/// The notices, and the warnings.
-pub fn both(diagnostics: &[Diagnostic]) -> (Vec<String>, Vec<String>) {
-    let of =
-        |severity| diagnostics.iter().filter(|d| d.severity() == severity).map(spelled).collect();
-    (of(Severity::Notice), of(Severity::Warning))
 }

@@ -83,16 +83,12 @@ pub struct Tuned {
     pub interrupted: bool,
     /// The time that it all took.
     pub seconds: f64,
-    /// Reasons not to trust the result, the refit's included.
-    pub warnings: Vec<String>,
-    /// What was unusual about the input, and how it was read.
-    pub notices: Vec<String>,
-    /// The warnings and the notices, for an interface that has other names for the settings.
-    #[serde(skip)]
-    pub diagnostics: Vec<Diagnostic>,
+    /// Reasons not to trust the result, and what was unusual about the input.
+    #[serde(flatten)]
+    pub notices: Notices,
     /// When none meets the target, how close the closest came and what to try.
     #[serde(skip)]
-    pub miss: Option<Diagnostic>,
+    pub miss: Option<String>,
 }
 
 macro_rules! declare {
@@ -313,16 +309,14 @@ impl<'a> Search<'a> {
             resumed: self.resumed,
             interrupted: params.base.run.interrupted(),
             seconds: 0.0,
-            warnings: Vec::new(),
-            notices: Vec::new(),
-            diagnostics: Vec::new(),
+            notices: Notices::default(),
             miss: None,
         };
         let order = if tuned.interrupted { &[] } else { order.as_slice() };
         for &index in order.iter().take(REFITS) {
             let candidate = &tuned.candidates[index];
             if !candidate.qualifies {
-                tuned.miss.get_or_insert_with(|| miss(candidate, limits));
+                tuned.miss.get_or_insert_with(|| miss(candidate, limits).to_string());
                 break;
             }
             let fit = self.refit(candidate.params)?;
@@ -330,13 +324,15 @@ impl<'a> Search<'a> {
             let Some(miss) = fit.miss(limits.max_gap, limits.min_ratio).filter(|_| is_whole) else {
                 return Ok(tuned.with_fit(fit, index, limits));
             };
-            tuned.miss.get_or_insert(message!("refitted on all rows, the best candidate " miss
-                ", and no runner-up did better; loosen that limit, or try another " [seed]));
+            tuned.miss.get_or_insert(
+                message!("refitted on all rows, the best candidate " miss
+                ", and no runner-up did better; loosen that limit, or try another " [seed])
+                .to_string(),
+            );
         }
         let mut notices = self.notices;
         notices.merge(self.backend.map(|backend| backend.notices).unwrap_or_default());
-        (tuned.warnings, tuned.notices) = (notices.warnings(), notices.messages());
-        (tuned.closest, tuned.diagnostics) = (order.first().copied(), notices.diagnostics());
+        (tuned.closest, tuned.notices) = (order.first().copied(), notices);
         Ok(tuned)
     }
 
@@ -367,15 +363,12 @@ impl Tuned {
             notices.warn(message!("some candidates ran out of time; raise "[max_time]));
         }
         fit.gap_upper_limit = Some(limit);
-        fit.warnings.extend(notices.warnings());
-        fit.diagnostics.extend(notices.diagnostics());
+        fit.notices.merge(notices);
         Self {
             selected: Some(selected),
             gap_upper_limit: Some(limit),
             interrupted: fit.stop_reason == StopReason::Interrupted,
-            warnings: fit.warnings.clone(),
             notices: fit.notices.clone(),
-            diagnostics: fit.diagnostics.clone(),
             miss: None,
             fit: Some(fit),
             ..self

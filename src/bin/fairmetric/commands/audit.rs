@@ -78,8 +78,8 @@ fn metric(args: &Args, model: &MetricModel, console: &Console) -> Outcome {
         .map(|path| triplet_file.read(path, &args.reading, table.is_some()))
         .transpose()?;
     let options = args.auditing.options(None)?.0;
-    let mut audit = options.audit_metric(model, table.as_ref(), triplets.as_ref())?;
-    (audit.notices, audit.warnings) = console.announce(&audit.diagnostics);
+    let audit = options.audit_metric(model, table.as_ref(), triplets.as_ref())?;
+    console.announce(&audit.notices);
     args.auditing.deliver(&audit, MetricAudit::html, |audit| describe(audit, model), console)
 }
 

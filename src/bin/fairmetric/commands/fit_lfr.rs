@@ -52,7 +52,7 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     let tables = job.read_tables(&params)?;
     let fit = params.fit(&tables.0);
     job.bar.finish_and_clear();
-    let mut fit = fit.map_err(|error| match error.kind() {
+    let fit = fit.map_err(|error| match error.kind() {
         ErrorKind::Interrupted => job.signals.failure(error.to_string()),
         ErrorKind::Missed => {
             console.announce(error.earlier());
@@ -60,7 +60,7 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
         }
         _ => job.rescue.explain(error),
     })?;
-    (fit.notices, fit.warnings) = console.announce(&fit.diagnostics);
+    console.announce(&fit.notices);
     let test = job.conclude(&fit, &tables, console.json, console)?;
 
     let interrupted = fit.stop_reason == StopReason::Interrupted;

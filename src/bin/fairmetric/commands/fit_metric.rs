@@ -146,11 +146,11 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     signals.listen()?;
     let fit = table.as_ref().map_or_else(|| params.fit_items(), |table| params.fit(table));
     bar.finish_and_clear();
-    let mut fit = fit.map_err(|error| match error.kind() {
+    let fit = fit.map_err(|error| match error.kind() {
         ErrorKind::Interrupted => signals.failure(error.to_string()),
         _ => rescue.explain(error),
     })?;
-    (fit.notices, fit.warnings) = console.announce(&fit.diagnostics);
+    console.announce(&fit.notices);
     if fit.stop_reason == StopReason::Interrupted {
         rescue.keep(fit.model.clone());
         // The interruption matters more than a failure to print.

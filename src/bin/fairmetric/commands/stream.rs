@@ -9,7 +9,6 @@ use crate::console::Console;
 use crate::failure::{Failure, Outcome};
 use crate::flags::{Needs, ReadingFlags};
 use crate::signals::{OUTPUT_KEPT, Signals};
-use crate::spelling;
 use crate::table_writer::{OutputColumn, TableWriter};
 
 /// What a model made of some rows.
@@ -114,7 +113,7 @@ impl StreamFlags {
             }
             sink.write(block, table.rows())?;
         }
-        sink.finish(&spelling::both(&reader.diagnostics()).0)
+        sink.finish(reader.notices())
     }
 }
 
@@ -139,7 +138,7 @@ impl Sink<'_> {
     }
 
     pub fn write(&mut self, Block { columns: block, notices }: Block, rows: usize) -> Outcome {
-        spelling::both(&notices.settled()).1.iter().for_each(|warning| self.warn(warning));
+        notices.settled_warnings().iter().for_each(|warning| self.warn(warning));
         self.notices.merge(notices);
         self.columns = block.iter().map(|(name, _)| name.clone()).collect();
         let before = self.rows;
@@ -165,15 +164,14 @@ impl Sink<'_> {
         if self.signals.received() {
             return Err(self.signals.failure(OUTPUT_KEPT));
         }
-        spelling::both(&self.notices.diagnostics()).1.iter().for_each(|warning| self.warn(warning));
+        self.notices.warnings().iter().for_each(|warning| self.warn(warning));
         let opening = match self.writer {
             Some(_) => "{",
             None if self.rows == 0 => "{\"data\": [], ",
             None => "\n], ",
         };
         let written = self.writer.map(TableWriter::finish).transpose()?.unwrap_or_default();
-        let notices =
-            [read_notices, &spelling::both(&self.notices.diagnostics()).0, &written].concat();
+        let notices = [read_notices, &self.notices.messages(), &written].concat();
         self.console.notices(&notices);
         if !self.console.json {
             return Ok(());

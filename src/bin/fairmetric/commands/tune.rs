@@ -9,7 +9,6 @@ use crate::console::{Console, to_json};
 use crate::failure::{Failure, Outcome};
 use crate::flags::{LfrFlags, WeightFlags, given};
 use crate::rescue::is_same_file;
-use crate::spelling;
 use crate::summary::{self, figure};
 
 #[derive(clap::Args)]
@@ -82,11 +81,8 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     let tables = job.read_tables(params.base())?;
     let tuned = params.fit(&tables.0);
     job.bar.finish_and_clear();
-    let mut tuned = tuned?;
-    (tuned.notices, tuned.warnings) = console.announce(&tuned.diagnostics);
-    if let Some(fit) = &mut tuned.fit {
-        (fit.notices, fit.warnings) = spelling::both(&fit.diagnostics);
-    }
+    let tuned = tuned?;
+    console.announce(&tuned.notices);
     if tuned.resumed > 0 {
         console.notices([format!(
             "{} candidates were taken from an earlier, unfinished run",
@@ -104,11 +100,7 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     if let (Some(fit), Some(html)) = (finished, &args.html) {
         let page = match &test {
             Some(audit) => audit.html(),
-            None => {
-                let mut audit = job.audit_options().audit_test(&fit.model, &tables.0)?;
-                (audit.notices, audit.warnings) = spelling::both(&audit.diagnostics);
-                audit.html()
-            }
+            None => job.audit_options().audit_test(&fit.model, &tables.0)?.html(),
         };
         OutputFile::save(html, page.as_bytes())?;
     }
@@ -141,9 +133,7 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
         )));
     }
     match &tuned.miss {
-        Some(miss) => {
-            Err(Failure::target_missed(spelling::spelled(miss)).and("So no model was saved."))
-        }
+        Some(miss) => Err(Failure::target_missed(miss).and("So no model was saved.")),
         None => printed,
     }
 }

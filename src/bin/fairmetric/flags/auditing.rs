@@ -65,8 +65,8 @@ impl AuditFlags {
         Ok((options, needs))
     }
 
-    pub fn deliver_audit(&self, mut audit: Audit, console: &Console) -> Outcome {
-        (audit.notices, audit.warnings) = console.announce(&audit.diagnostics);
+    pub fn deliver_audit(&self, audit: Audit, console: &Console) -> Outcome {
+        console.announce(&audit.notices);
         self.deliver(&audit, Audit::html, crate::audit_summary::describe, console)
     }
 

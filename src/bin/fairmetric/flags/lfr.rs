@@ -198,20 +198,19 @@ impl LfrJob<'_> {
             Some(test) => Some(options.audit_beside(fit, table, test)),
             None => self.flags.holdout.map(|_| options.audit_holdout(fit, table)),
         };
-        let mut audit = audit.transpose().map_err(|error| {
+        let audit = audit.transpose().map_err(|error| {
             self.rescue.keep(fit.model.clone());
             self.rescue.explain(error)
         })?;
         self.rescue.finish(fit.model.clone())?;
-        if let Some(audit) = &mut audit {
-            (audit.notices, audit.warnings) = crate::spelling::both(&audit.diagnostics);
+        if let Some(audit) = &audit {
             let about_test = |messages: &[String], known: &[String]| -> Vec<String> {
                 let new =
                     messages.iter().filter(|message| test.is_some() || !known.contains(message));
                 new.map(|message| format!("test rows: {message}")).collect()
             };
-            console.notices(about_test(&audit.notices, &fit.notices));
-            console.warnings(about_test(&audit.warnings, &fit.warnings));
+            console.notices(about_test(&audit.notices.messages(), &fit.notices.messages()));
+            console.warnings(about_test(&audit.notices.warnings(), &fit.notices.warnings()));
         }
         Ok(audit)
     }

@@ -7,7 +7,6 @@ use fairmetric::{Error, ReadOptions, Table};
 
 use super::{Needs, given, units};
 use crate::failure::{Failure, Outcome};
-use crate::spelling::spelled_without;
 
 #[derive(Args)]
 #[command(next_help_heading = "Reading")]
@@ -90,7 +89,7 @@ impl ReadingFlags {
 /// would change how the table is read.
 pub fn failure_beside(error: Error) -> Failure {
     let others = ["delimiter", "escape", "quote", "skip_after_header", "skip_rows"];
-    Failure { message: spelled_without(error.diagnostic(), &others), ..error.into() }
+    Failure { message: error.without_advice_on(&others), ..error.into() }
 }
 
 /// Standard input can be read only once.
