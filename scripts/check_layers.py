@@ -21,7 +21,7 @@ LAYERS = [
     ["data"],
     ["problem", "trees"],
     ["backend"],
-    ["run"],
+    ["provenance", "run"],
     ["metric"],
     ["lfr"],
     ["audit", "model_file", "synthetic"],

@@ -197,10 +197,6 @@ impl Error {
         self.diagnostic.text(settings)
     }
 
-    pub(crate) fn diagnostic(&self) -> &Diagnostic {
-        &self.diagnostic
-    }
-
     pub(crate) fn new(kind: ErrorKind, message: impl Into<Diagnostic>) -> Self {
         Self { kind, diagnostic: message.into(), earlier: Box::default() }
     }

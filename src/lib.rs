@@ -42,6 +42,7 @@ mod metric;
 mod model_file;
 mod optim;
 mod problem;
+mod provenance;
 mod run;
 #[doc(hidden)]
 pub mod synthetic;

@@ -6,6 +6,7 @@ use crate::diagnostic::{Diagnostic, message};
 use crate::io::{Table, quoted};
 use crate::problem::tally::{Cell, Tally, pairs};
 use crate::problem::variant::{Fairness, Form};
+use crate::provenance::Overlap;
 
 /// With this `confidence`, no classifier that sees only the code has a gap above `bound`, among those
 /// whom the `criterion` compares.
@@ -52,8 +53,7 @@ pub(super) enum Memory {
 pub(super) enum Obstacle {
     NoGroups,
     OneGroup,
-    Seen,
-    PartlySeen,
+    Seen(Overlap),
     Repeated,
     Weighted,
     NoIds,
@@ -70,9 +70,13 @@ impl Obstacle {
         let reason = match self {
             Self::NoGroups => message!("the model was fitted without "[sensitive]),
             Self::OneGroup => "every row is in one group, and a gap needs two".into(),
-            Self::Seen => message!("these rows took part in fitting or selecting {unseen}"),
-            Self::PartlySeen => message!("more of these rows than chance explains took part in "
-                "fitting or selecting {unseen}"),
+            Self::Seen(Overlap::All) => {
+                message!("these rows took part in fitting or selecting {unseen}")
+            }
+            Self::Seen(Overlap::Part) => {
+                message!("more of these rows than chance explains took part in "
+                "fitting or selecting {unseen}")
+            }
             Self::Repeated => message!("rows are repeated more than chance explains, so they are "
                 "fewer people than they seem; remove the copies, or audit a separate table and name "
                 "its people with " [person_id]),
@@ -98,7 +102,7 @@ impl Obstacle {
     }
 
     pub fn is_overlap(self) -> bool {
-        matches!(self, Self::Seen | Self::PartlySeen)
+        matches!(self, Self::Seen(Overlap::All) | Self::Seen(Overlap::Part))
     }
 }
 

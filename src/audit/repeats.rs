@@ -7,7 +7,7 @@ use statrs::distribution::{Binomial, DiscreteCDF};
 use crate::data::Dataset;
 use crate::io::Table;
 use crate::problem::strata::RowRoles;
-use crate::run::fingerprint::mix;
+use crate::provenance::fingerprint::mix;
 
 /// Rows are *near* if they differ only within one of so many runs of columns.
 const MOST_BLOCKS: usize = 8;

@@ -1,6 +1,6 @@
 //! The fit and the audit, in the process that holds only samples.
 
-use super::messages::{Answer, Census, Context, Marks, Question, out_of_step};
+use super::messages::{Answer, Census, Context, Question, out_of_step};
 use super::remote::{Ask, Remote, file_of};
 use crate::Result;
 use crate::audit::{Audit, AuditOptions, Counted};
@@ -9,14 +9,14 @@ use crate::data::sensitive::MAX_GROUPS;
 use crate::data::{Columns, Dataset, Encoder, TrainingRows};
 use crate::diagnostic::{Notices, bail};
 use crate::io::Table;
-use crate::lfr::fit::{Prepared, Records};
+use crate::lfr::fit::Prepared;
 use crate::lfr::large::{Large, Plan};
 use crate::lfr::sample::Sample;
 use crate::lfr::space::Space;
 use crate::lfr::{LfrFit, LfrModel, LfrParams, job};
+use crate::model_file::space_to_json;
 use crate::problem::strata::{Rows, Size};
 use crate::run::Sampling;
-use crate::run::fingerprint::Fingerprint;
 
 /// What a row that was not drawn weighs beside one that was.
 const TRACE: f64 = 1e-9;
@@ -56,11 +56,12 @@ struct Found {
 /// Counts the whole table. Any groups that the pilot lacks join those of its `dataset`.
 fn take_census<'a>(
     ask: Ask<'a>,
-    (dataset, model): (&mut Dataset<'_>, &LfrModel),
+    dataset: &mut Dataset<'_>,
+    space: &Space,
     placement: Placement,
 ) -> Result<(Remote<'a>, Found)> {
     let context = Context {
-        model: file_of(model),
+        space: space_to_json(space),
         target: dataset.target.clone(),
         sensitive: dataset.sensitive.clone(),
         weight: dataset.weights.as_ref().map(|weights| weights.column.clone()),
@@ -92,14 +93,6 @@ fn take_census<'a>(
     dataset.mention_unusable(census.presence, &mut notices)?;
     census.notices.iter().for_each(|note| notices.add_note(note.clone()));
     Ok((remote, Found { sizes, census, notices }))
-}
-
-impl Marks {
-    /// Of the whole table, if that is more than its usable rows.
-    fn wider(&self) -> Option<Fingerprint> {
-        let (own, (rows, sum)) = (&self.hashed[0], self.unusable);
-        (rows > 0).then(|| Fingerprint::new(own.rows + rows, own.sum.wrapping_add(sum)))
-    }
 }
 
 /// As [`LfrParams::fit`] on the table that the shards hold.
@@ -138,11 +131,11 @@ pub fn fit(params: &LfrParams, pilot: &Pilot, ask: Ask<'_>) -> Result<LfrFit> {
             Space::Encoded(Encoder::fit(table, rows, &params.encoding, &reserved, &mut notices)?)
         };
         let (mut remote, Found { mut sizes, census, notices: counted }) =
-            take_census(ask, (dataset, &LfrModel::blank(space.clone())), placement)?;
+            take_census(ask, dataset, &space, placement)?;
         notices.merge(counted);
         if let (false, Space::Encoded(encoder)) = (is_inherited, &mut space) {
             encoder.numeric.iter_mut().zip(&census.numbers).for_each(|(own, all)| own.restate(all));
-            remote.context.model = file_of(&LfrModel::blank(space.clone()));
+            remote.context.space = space_to_json(&space);
         }
         // Weights that sum to 1 would pass for a table of one row.
         let Size { rows: usable, weight, .. } = Size::sum(&sizes);
@@ -156,12 +149,10 @@ pub fn fit(params: &LfrParams, pilot: &Pilot, ask: Ask<'_>) -> Result<LfrFit> {
 
         let plan = Plan::new(&settings, space.shape().width(), sizes.len(), params.run.sample);
         let survey = Question::Survey { bars: plan.bars(&sizes), seed: settings.seed, usable };
-        let Answer::Survey(mut marks, moments, drawn, device) = remote.put(&survey)? else {
+        let Answer::Survey(records, moments, drawn, device) = remote.put(&survey)? else {
             return Err(out_of_step());
         };
-        let (wider, large) = (marks.wider(), Large { plan, sizes, moments, drawn: *drawn });
-        let training = marks.hashed.remove(0);
-        let records = Records { wider: Vec::from_iter(wider), training, held_out: None };
+        let large = Large { plan, sizes, moments, drawn: *drawn };
         let dataset = &prepared.dataset;
         let located = space.locate(dataset, &mut Notices::default())?;
         let own = Rows { source: &located, roles: dataset.by_row(), rows: &dataset.usable };
@@ -186,9 +177,11 @@ pub fn audit(
 ) -> Result<Audit> {
     options.audit_counted(model, (&pilot.table, &pilot.is_drawn), |dataset| {
         let (remote, Found { sizes, notices, .. }) =
-            take_census(ask, (dataset, model), Placement::default())?;
-        let question = Question::Audit { usable: Size::sum(&sizes).rows };
-        let Answer::Audit(marks, tally) = remote.put(&question)? else { return Err(out_of_step()) };
-        Ok(Counted { tally, wider: marks.wider(), hashed: marks.hashed, notices })
+            take_census(ask, dataset, &model.schema.space, Placement::default())?;
+        let question = Question::Audit { model: file_of(model), usable: Size::sum(&sizes).rows };
+        let Answer::Audit(digest, tally) = remote.put(&question)? else {
+            return Err(out_of_step());
+        };
+        Ok(Counted { tally, digest, notices })
     })
 }

@@ -14,14 +14,14 @@ use crate::problem::lfr::{Query, RowPass};
 use crate::problem::moments::Moments;
 use crate::problem::strata::Size;
 use crate::problem::tally::Tally;
-use crate::run::sketch::Hashed;
+use crate::provenance::Digest;
 use crate::{Error, Result};
 
 /// How a shard reads its rows. It changes at most twice in a fit, so it is sent apart.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Context {
-    /// The file of a model with the right encoding.
-    pub model: String,
+    /// As a model file holds it.
+    pub space: String,
     pub target: Option<Target>,
     pub sensitive: Option<Sensitive>,
     pub weight: Option<String>,
@@ -54,8 +54,9 @@ pub(super) enum Question {
     Tally(String),
     Sums(String),
     Scores(String),
-    /// Of the context's model, on a table of so many usable rows.
+    /// Of the model in this file, on a table of so many usable rows.
     Audit {
+        model: String,
         usable: usize,
     },
 }
@@ -65,14 +66,14 @@ pub(super) enum Answer {
     /// From a shard that has no usable row.
     Nothing,
     Census(Census),
-    Survey(Marks, Moments, Box<Drawn>, DeviceInfo),
+    Survey(Digest, Moments, Box<Drawn>, DeviceInfo),
     Pass(RowPass, Vec<Query>),
     Tally(Tally),
     /// Row by row.
     Sums(Vec<f64>),
     /// Rounded scores and their weights, ascending.
     Scores(Vec<(f64, f64)>),
-    Audit(Marks, Tally),
+    Audit(Digest, Tally),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -83,15 +84,6 @@ pub(super) struct Census {
     /// By numeric column.
     pub numbers: Vec<Summary>,
     pub notices: Vec<Note>,
-}
-
-/// What tells the rows from those of another table.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Marks {
-    /// Of the usable rows: for a sketch of their own, and then as each of an audited model's has them.
-    pub hashed: Vec<Hashed>,
-    /// The number of the other rows, and the sum of their hashes.
-    pub unusable: (usize, u64),
 }
 
 pub(super) fn pack(message: &impl Serialize) -> Vec<u8> {
@@ -119,8 +111,8 @@ impl Answer {
             (_, Self::Nothing) => {}
             (Self::Nothing, other) => return Ok(other),
             (Self::Census(own), Self::Census(more)) => own.merge(more),
-            (Self::Survey(marks, moments, drawn, _), Self::Survey(more, others, rows, _)) => {
-                marks.merge(more);
+            (Self::Survey(digest, moments, drawn, _), Self::Survey(more, others, rows, _)) => {
+                digest.merge(more);
                 *moments = moments.clone().merged(others);
                 drawn.append(*rows);
             }
@@ -133,8 +125,8 @@ impl Answer {
                 own.extend(more);
                 join_equal(own);
             }
-            (Self::Audit(marks, tally), Self::Audit(more, other)) => {
-                marks.merge(more);
+            (Self::Audit(digest, tally), Self::Audit(more, other)) => {
+                digest.merge(more);
                 tally.merge(&other);
             }
             _ => return Err(out_of_step()),
@@ -163,14 +155,5 @@ impl Census {
         }
         self.numbers.iter_mut().zip(other.numbers).for_each(|(own, more)| own.merge(more));
         self.notices.extend(other.notices);
-    }
-}
-
-impl Marks {
-    fn merge(&mut self, other: Self) {
-        let pairs = std::mem::take(&mut self.hashed).into_iter().zip(other.hashed);
-        self.hashed = pairs.map(|(own, more)| own.merged(more)).collect();
-        self.unusable.0 += other.unusable.0;
-        self.unusable.1 = self.unusable.1.wrapping_add(other.unusable.1);
     }
 }

@@ -69,7 +69,7 @@ impl Whole for Remote<'_> {
     fn sums(&self, model: &LfrModel) -> Result<Array2<f64>> {
         match self.put(&Question::Sums(file_of(model)))? {
             Answer::Sums(sums) => {
-                let (codes, features) = model.prototypes.dim();
+                let (codes, features) = model.parameters.prototypes.dim();
                 Array2::from_shape_vec((codes, features + 1), sums).map_err(|_| out_of_step())
             }
             _ => Err(out_of_step()),

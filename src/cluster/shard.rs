@@ -2,24 +2,24 @@
 
 use std::sync::OnceLock;
 
-use super::messages::{Answer, Census, Context, Marks, Question, join_equal, pack, unpack};
+use super::messages::{Answer, Census, Context, Question, join_equal, pack, unpack};
 use crate::Result;
 use crate::backend::Backend;
-use crate::data::{Dataset, NO_GROUP, Weights};
+use crate::data::{Dataset, Weights};
 use crate::diagnostic::Notices;
 use crate::io::Table;
-use crate::lfr::LfrModel;
 use crate::lfr::apply::{Scorer, require_groups};
 use crate::lfr::blocks::Blocks;
 use crate::lfr::drawn::{Drawn, Held};
 use crate::lfr::guide::Chances;
+use crate::lfr::schema::Schema;
 use crate::lfr::space::Located;
 use crate::lfr::whole::{Aspect, Local, Whole};
-use crate::model_file::Model;
+use crate::model_file::{Model, space_from_json};
 use crate::problem::moments::Moments;
 use crate::problem::strata::Rows;
-use crate::run::fingerprint::hash_sum;
-use crate::run::sketch;
+use crate::provenance::Digest;
+use crate::provenance::sketch::{EncodedRows, Sketch};
 
 /// Answers the questions of one fit or audit about some rows. It encodes them once.
 #[derive(Default)]
@@ -27,7 +27,7 @@ pub struct Shard {
     /// Until it is encoded.
     table: Option<Table>,
     /// The last one, as it came and unpacked.
-    context: Option<(Vec<u8>, Context, LfrModel)>,
+    context: Option<(Vec<u8>, Context, Schema)>,
     /// The usable rows and their places.
     encoded: Option<(Held, Vec<u32>)>,
     chances: OnceLock<Chances>,
@@ -45,24 +45,33 @@ impl Shard {
     /// `first` counts the rows of all earlier shards. `load` gives this one's, whenever they are needed.
     pub fn answer(
         &mut self,
-        (context, question): (&[u8], &[u8]),
+        context: &[u8],
+        question: &[u8],
         first: u64,
         load: impl FnOnce() -> Result<Table>,
     ) -> Result<Vec<u8>> {
         if self.context.as_ref().is_none_or(|known| known.0 != context) {
             let unpacked: Context = unpack(context)?;
-            let model = Model::from_json(&unpacked.model)?.into_lfr()?;
-            (self.context, self.blocks) = (Some((context.to_vec(), unpacked, model)), None);
+            let Context { target, sensitive, weight, groups, space, .. } = unpacked.clone();
+            let schema = Schema {
+                space: space_from_json(&space)?,
+                target,
+                sensitive,
+                groups,
+                weight,
+                id: None,
+            };
+            (self.context, self.blocks) = (Some((context.to_vec(), unpacked, schema)), None);
         }
-        let (_, context, model) = self.context.as_ref().expect("it was just set");
+        let (_, context, schema) = self.context.as_ref().expect("it was just set");
         let question: Question = unpack(question)?;
         let is_of_table =
             matches!(question, Question::Census | Question::Survey { .. } | Question::Audit { .. });
         if is_of_table || self.encoded.is_none() {
             let numbered = |table: Table| table.numbered("the frame", [first as usize]);
             let table = self.table.take().map_or_else(|| load().map(numbered), Ok)?;
-            let reading = Reading::new(context, model, &table)?;
-            let answer = reading.answer(&question, (context, model), first)?;
+            let reading = Reading::new(context, schema, &table)?;
+            let answer = reading.answer(&question, context, first)?;
             if let Question::Census | Question::Audit { .. } = question {
                 drop(reading);
                 self.table = Some(table);
@@ -105,8 +114,8 @@ impl Shard {
 }
 
 impl<'a> Reading<'a> {
-    fn new(context: &Context, model: &'a LfrModel, table: &'a Table) -> Result<Self> {
-        let (columns, mut notices) = (model.view(table), Notices::default());
+    fn new(context: &Context, schema: &'a Schema, table: &'a Table) -> Result<Self> {
+        let (columns, mut notices) = (schema.columns_of(table), Notices::default());
         let read_weights = |column: &String| Weights::read_part(&columns, column);
         let mut weights = context.weight.as_ref().map(read_weights).transpose()?;
         weights
@@ -119,7 +128,7 @@ impl<'a> Reading<'a> {
         if !context.groups.is_empty() {
             dataset.groups.renumber(&context.groups);
         }
-        let located = model.space.locate(&dataset, &mut notices)?;
+        let located = schema.space.locate(&dataset, &mut notices)?;
         Ok(Self { dataset, located, notices })
     }
 
@@ -128,12 +137,7 @@ impl<'a> Reading<'a> {
     }
 
     /// `None` if the question is not about the table as it was given.
-    fn answer(
-        &self,
-        question: &Question,
-        (context, model): (&Context, &LfrModel),
-        first: u64,
-    ) -> Result<Option<Answer>> {
+    fn answer(&self, question: &Question, context: &Context, first: u64) -> Result<Option<Answer>> {
         let (all, table) = (self.rows(), self.dataset.columns.table);
         Ok(Some(match *question {
             Question::Census => {
@@ -149,27 +153,25 @@ impl<'a> Reading<'a> {
             Question::Survey { ref bars, seed, usable } => {
                 let drawn = Drawn::new(all, bars, seed, first).into();
                 let device = Backend::named(&context.placement)?.info();
-                Answer::Survey(self.marks(usable, &[]), Moments::of(all), drawn, device)
+                Answer::Survey(self.digest(usable, &[]), Moments::of(all), drawn, device)
             }
-            Question::Audit { usable } => {
+            Question::Audit { ref model, usable } => {
+                let model = &Model::from_json(model)?.into_lfr()?;
                 let groups = model.read_groups(table, &mut Notices::default())?;
                 require_groups(all.rows.iter().filter_map(|&row| groups.get(row as usize)), table)?;
                 let tally = Scorer::new(model, all.source, &groups).tally(all.roles, all.rows);
-                Answer::Audit(self.marks(usable, &model.sketches), tally)
+                Answer::Audit(self.digest(usable, &model.provenance.sketches), tally)
             }
             _ => return Ok(None),
         }))
     }
 
-    fn marks(&self, usable: usize, sketches: &[sketch::Sketch]) -> Marks {
+    fn digest(&self, usable: usize, sketches: &[Sketch]) -> Digest {
         let (source, Rows { roles, rows, .. }) = (&self.located.encoded, self.rows());
-        let own = sketch::Rows { source, rows, roles: Some(roles) };
-        let tested = sketches.iter().map(|sketch| sketch.read(own, usable));
-        let others = (0..).zip(roles.group_of).filter(|row| *row.1 == NO_GROUP).map(|row| row.0);
-        let others: Vec<u32> = others.collect();
-        Marks {
-            hashed: [own.hashed(usable)].into_iter().chain(tested).collect(),
-            unusable: (others.len(), hash_sum(source, &others)),
-        }
+        Digest::new(EncodedRows { source, rows, roles: Some(roles) }, usable, sketches).leaving_out(
+            source,
+            &[],
+            &self.dataset.unusable(),
+        )
     }
 }

@@ -15,7 +15,7 @@ use crate::problem::moments::block_rows;
 use crate::problem::strata::RowRoles;
 use crate::problem::tally::Tally;
 use crate::problem::variant::{Alphas, Distance, Form, Mode};
-use crate::run::fingerprint::{mix, row_hashes};
+use crate::provenance::fingerprint::{mix, row_hashes};
 use crate::{Error, Result, Transformed};
 
 /// A model's verdict on each row of a table.
@@ -64,11 +64,12 @@ impl<'a> Scorer<'a> {
     /// `groups` holds each row's index among the model's groups. Not every model reads it.
     pub fn new(model: &'a LfrModel, source: &'a dyn FeatureSource, groups: &'a [u16]) -> Self {
         let one_hot = ndarray::s![.., source.shape().dense..];
-        let squares = model.prototypes.slice(one_hot).pow2();
-        let bases = Array2::from_shape_fn((model.alpha.nrows(), squares.nrows()), |(set, k)| {
-            model.alpha.slice(one_hot).row(set).dot(&squares.row(k))
-        });
-        let by_feature = model.prototypes.t().as_standard_layout().into_owned();
+        let squares = model.parameters.prototypes.slice(one_hot).pow2();
+        let bases =
+            Array2::from_shape_fn((model.parameters.alpha.nrows(), squares.nrows()), |(set, k)| {
+                model.parameters.alpha.slice(one_hot).row(set).dot(&squares.row(k))
+            });
+        let by_feature = model.parameters.prototypes.t().as_standard_layout().into_owned();
         let shape = source.shape();
         let columns = shape.offsets().zip(shape.levels.iter().copied()).collect();
         Self { model, source, by_feature, bases, columns, groups, known: None }
@@ -89,7 +90,7 @@ impl<'a> Scorer<'a> {
     /// The same for a block of rows whose `features` are at hand.
     pub fn each_of(&self, rows: &[u32], features: &Features, mut visit: impl FnMut(RowResult<'_>)) {
         let group = |index: usize| self.groups[rows[index] as usize];
-        let chances = match (&self.model.guide, self.known) {
+        let chances = match (&self.model.parameters.guide, self.known) {
             (None, _) => Vec::new(),
             (Some((guide, _)), None) => guide.chances(features, group),
             (_, Some(known)) => rows.iter().flat_map(|&row| known.of(row)).copied().collect(),
@@ -107,12 +108,12 @@ impl<'a> Scorer<'a> {
         chances: &[f32],
         mut visit: impl FnMut(RowResult<'_>),
     ) {
-        let scores = self.model.scores.as_slice().expect("scores are contiguous");
+        let scores = self.model.parameters.scores.as_slice().expect("scores are contiguous");
         let [mut distances, mut memberships] = [(); 2].map(|()| vec![0.0; scores.len()]);
         let strata = chances.len() / rows.len();
         for (index, &row) in rows.iter().enumerate() {
             measure(index, &mut distances);
-            if let Some((_, prices)) = &self.model.guide {
+            if let Some((_, prices)) = &self.model.parameters.guide {
                 let chances = &chances[index * strata..][..strata];
                 let prices = prices.as_slice().expect("prices are contiguous");
                 for (q, prices) in distances.iter_mut().zip(prices.chunks_exact(strata)) {
@@ -138,7 +139,8 @@ impl<'a> Scorer<'a> {
     /// Tallies usable `rows`, in parts that do not depend on the thread count.
     pub fn tally(&self, roles: RowRoles<'_>, rows: &[u32]) -> Tally {
         let decision = self.model.decision();
-        let mut total = Tally::for_decision(decision, roles.groups, self.model.scores.len());
+        let mut total =
+            Tally::for_decision(decision, roles.groups, self.model.parameters.scores.len());
         let tally_part = |rows: &[u32]| {
             let mut tally = total.clone();
             self.each(rows, |row| tally.record(decision, roles, row.row, (row.code, row.score)));
@@ -172,8 +174,9 @@ impl<'a> Scorer<'a> {
     /// The given rows in one form, with a reconstruction in encoded units. A drawn code depends on
     /// `seed` and on the row's features alone. The rows ascend.
     pub fn release(&self, rows: &[u32], form: Form, seed: u64) -> Array2<f64> {
-        let (k, features) = self.model.prototypes.dim();
-        let prototypes = self.model.prototypes.as_slice().expect("prototypes are contiguous");
+        let (k, features) = self.model.parameters.prototypes.dim();
+        let prototypes =
+            self.model.parameters.prototypes.as_slice().expect("prototypes are contiguous");
         match form {
             Form::Code => self.collect(rows, 1, |row, out| out[0] = row.code as f64),
             Form::OneHot => self.collect(rows, k, |row, out| out[row.code] = 1.0),
@@ -204,7 +207,7 @@ impl<'a> Scorer<'a> {
     fn alphas(&self, row: u32) -> [&[f64]; 2] {
         let is_per_group = self.model.settings.alphas == Alphas::PerGroup;
         let set = if is_per_group { self.groups[row as usize].into() } else { 0 };
-        [&self.model.alpha, &self.bases]
+        [&self.model.parameters.alpha, &self.bases]
             .map(|sets| &sets.as_slice().expect("made contiguous")[set * sets.ncols()..])
     }
 
@@ -289,7 +292,7 @@ pub(crate) fn require_groups<'a>(
 impl LfrModel {
     /// Scores each row. A `code` model gives the score of the row's nearest prototype.
     pub fn predict(&self, table: &Table) -> Result<Predictions> {
-        if self.target.is_none() {
+        if self.schema.target.is_none() {
             bail!(Usage, "this model was fitted without " [target] ", so it cannot predict; use "
                 "transform");
         }
@@ -324,8 +327,10 @@ impl LfrModel {
     pub fn output_columns(&self, form: Form) -> Vec<String> {
         match form {
             Form::Code | Form::Drawn => vec!["code".to_owned()],
-            Form::OneHot => (0..self.scores.len()).map(|k| format!("code{k}")).collect(),
-            Form::Memberships => (0..self.scores.len()).map(|k| format!("m{k}")).collect(),
+            Form::OneHot => (0..self.parameters.scores.len()).map(|k| format!("code{k}")).collect(),
+            Form::Memberships => {
+                (0..self.parameters.scores.len()).map(|k| format!("m{k}")).collect()
+            }
             Form::Reconstruction => self.features(),
         }
     }
@@ -349,7 +354,7 @@ impl LfrModel {
         let mut values = Scorer::new(self, &located, &groups).release(&rows, form, seed);
         if form == Form::Reconstruction {
             for (feature, mut column) in values.columns_mut().into_iter().enumerate() {
-                column.mapv_inplace(|value| self.space.original_units(feature, value));
+                column.mapv_inplace(|value| self.schema.space.original_units(feature, value));
             }
         }
         Ok(Transformed { columns: self.output_columns(form), values, notices })
@@ -363,22 +368,23 @@ impl LfrModel {
         self.add_caveats(notices);
         let groups = self.read_groups(table, notices)?;
         require_groups(groups.iter(), table)?;
-        Ok((self.space.locate_all(&self.view(table), notices)?, groups))
+        Ok((self.schema.space.locate_all(&self.schema.columns_of(table), notices)?, groups))
     }
 
     /// Each row's index among this model's groups, or `NO_GROUP`; empty unless it reads them.
     pub(crate) fn read_groups(&self, table: &Table, notices: &mut Notices) -> Result<Vec<u16>> {
-        let Some(sensitive) = self.sensitive.as_ref().filter(|_| self.reads_group()) else {
+        let Some(sensitive) = self.schema.sensitive.as_ref().filter(|_| self.reads_group()) else {
             return Ok(Vec::new());
         };
         let reason = match self.settings.use_group {
             true => "this model was fitted to read the group, so it needs each row's",
             false => "this model has per-group alphas, so it needs each row's group",
         };
-        let mut groups =
-            sensitive.read(&self.view(table), notices).map_err(|error| error.within(reason))?;
+        let mut groups = sensitive
+            .read(&self.schema.columns_of(table), notices)
+            .map_err(|error| error.within(reason))?;
         let index_of = |name: &String| {
-            let index = self.groups.iter().position(|known| known == name);
+            let index = self.schema.groups.iter().position(|known| known == name);
             let unseen = || Error::data(format!("{reason}, and `{name}` was not in training"));
             index.map(|index| index as u16).ok_or_else(unseen)
         };

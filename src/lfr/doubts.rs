@@ -34,7 +34,7 @@ pub(super) fn warn(
 }
 
 fn stop_warning(model: &LfrModel, max_iter: Option<usize>) -> Option<Diagnostic> {
-    let warning = match (model.stop_reason, max_iter, model.settings.guide) {
+    let warning = match (model.history.stop_reason, max_iter, model.settings.guide) {
         (StopReason::MaxTime, ..) => {
             message!("the fit ran out of time, so its stages were shortened and it may be "
                 "less fair and less accurate than it could be; raise " [max_time])
@@ -55,7 +55,7 @@ fn collapse_warning(
     scores: impl FnOnce() -> Vec<f64>,
 ) -> Option<Diagnostic> {
     let settings = &model.settings;
-    let Some(target) = &model.target else {
+    let Some(target) = &model.schema.target else {
         return tally
             .has_one_code()
             .then(|| "every row has the same code, so the perfect parity is empty".into());

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::data::{Features, Person};
 use crate::problem::strata::{RowRoles, Rows, Size};
-use crate::run::fingerprint::mix;
+use crate::provenance::fingerprint::mix;
 
 /// Encoded rows that own their roles.
 #[derive(Clone, Serialize, Deserialize)]

@@ -22,9 +22,9 @@ use crate::diagnostic::{Notices, message};
 use crate::io::Table;
 use crate::problem::strata::Rows;
 use crate::problem::variant::Fairness;
-use crate::run::fingerprint::Fingerprint;
+use crate::provenance::Digest;
+use crate::provenance::sketch::EncodedRows;
 use crate::run::random::Purpose;
-use crate::run::sketch::{self, Hashed, Sketch};
 
 /// A table with its roles read and its holdout set aside.
 pub(crate) struct Prepared<'a> {
@@ -36,14 +36,6 @@ pub(crate) struct Prepared<'a> {
     holdout: Vec<u32>,
     pub notices: Notices,
     started: Instant,
-}
-
-/// What a model will remember of its table.
-pub(crate) struct Records {
-    /// The whole table and its usable rows, where they are more than the training rows.
-    pub wider: Vec<Fingerprint>,
-    pub training: Hashed,
-    pub held_out: Option<Fingerprint>,
 }
 
 impl LfrParams {
@@ -117,15 +109,9 @@ impl<'a> Prepared<'a> {
         let large = Large::of(all, &settings, params.run.sample);
         let sample = Sample::new((all, &whole), large.as_ref(), !settings.is_constrained());
         let source = &located.encoded;
-        let of = |rows: &[u32]| Fingerprint::of(source, rows);
-        let (count, usable) = (table.rows(), &dataset.usable);
-        let everything = (count > usable.len()).then(|| of(&Vec::from_iter(0..count as u32)));
-        let is_split = !self.holdout.is_empty();
-        let records = Records {
-            wider: everything.into_iter().chain(is_split.then(|| of(usable))).collect(),
-            training: sketch::Rows { source, rows, roles: Some(all.roles) }.hashed(rows.len()),
-            held_out: is_split.then(|| of(&self.holdout)),
-        };
+        let records =
+            Digest::new(EncodedRows { source, rows, roles: Some(all.roles) }, rows.len(), &[])
+                .leaving_out(source, &self.holdout, &dataset.unusable());
         self.fit_in((&space, &located), (&sample, records), settings, (backend, progress), notices)
     }
 
@@ -133,27 +119,21 @@ impl<'a> Prepared<'a> {
     pub fn fit_in(
         &self,
         (space, located): (&Space, &Located<'_>),
-        (sample, records): (&Sample<'_>, Records),
+        (sample, records): (&Sample<'_>, Digest),
         settings: LfrSettings,
         (backend, progress): (Option<Backend>, Range<f64>),
         mut notices: Notices,
     ) -> Result<LfrFit> {
         let Self { params, table, dataset, .. } = self;
         let mut job = Job::new(params, table, dataset, space, sample, &mut notices)?;
-        let Records { wider, training, held_out } = records;
-        let new = [wider, vec![training.fingerprint()]].concat();
-        let table_was_seen = Fingerprint::record(&mut job.seen, &new);
-        Sketch::record(&mut job.sketches, &training);
-        // An ancestor that was fitted on this table must have set the same rows aside.
-        let inherited = params.init.as_ref().and_then(|init| init.held_out.as_ref());
-        job.held_out = held_out.filter(|held_out| !table_was_seen || inherited == Some(held_out));
+        job.provenance = std::mem::take(&mut job.provenance).after_fit(&records);
 
         let held = sample.held();
         let kind = match dataset.people {
             Some(_) => Kind::Sample,
-            None => Kind::of(&training.cells, dataset.weights.is_some()),
+            None => Kind::of(&records.hashed.cells, dataset.weights.is_some()),
         };
-        drop(training);
+        drop(records);
         let time = self.time_left();
         let trained = match settings.is_constrained() {
             true => constrained::train(&job, kind, settings, time, progress)?,
@@ -252,7 +232,7 @@ impl<'a> Prepared<'a> {
             iterations,
             evaluations,
             row_passes: job.meter.rows() as f64 / sample.count() as f64,
-            stop_reason: model.stop_reason,
+            stop_reason: model.history.stop_reason,
             seconds: self.started.elapsed().as_secs_f64(),
             notices,
             holdout: self.holdout.clone(),

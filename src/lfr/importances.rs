@@ -40,7 +40,7 @@ impl LfrModel {
                 .filter_map(|&at| groups.get(rows[at as usize] as usize).copied())
                 .collect()
         };
-        let infers_group = self.guide.is_some() && !self.reads_group();
+        let infers_group = self.parameters.guide.is_some() && !self.reads_group();
         let reaches =
             &[Reach::All, Reach::Group, Reach::AllButGroup][..if infers_group { 3 } else { 1 }];
         // By input and then by reach.
@@ -55,7 +55,7 @@ impl LfrModel {
                             .then_some((rows[own[at] as usize], [before[at], after])),
                     );
                 };
-                for patcher in self.space.encoder().patchers() {
+                for patcher in self.schema.space.encoder().patchers() {
                     let (patch, mut changes) =
                         ([patcher(0.0, 0).taken_from(&all, others)], <[Changes; 3]>::default());
                     for (&reach, changes) in reaches.iter().zip(&mut changes) {
@@ -74,9 +74,10 @@ impl LfrModel {
         let blocks = places.par_chunks(BLOCK_ROWS).zip(others.par_chunks(BLOCK_ROWS));
         let blocks: Vec<_> = blocks.map(of_block).collect();
         let total: f64 = rows.iter().map(|&row| roles.weight(row)).sum();
-        let outcomes = (self.guide.is_none() && !self.reads_group() && self.labels().is_some())
-            .then(|| Outcomes::new(roles, rows))
-            .flatten();
+        let outcomes =
+            (self.parameters.guide.is_none() && !self.reads_group() && self.labels().is_some())
+                .then(|| Outcomes::new(roles, rows))
+                .flatten();
         let of_input = |(input, column): (usize, String)| {
             let changes = |reach: usize| blocks.iter().flat_map(move |block| &block[input][reach]);
             let [share, by_group, by_rest] = [0, 1, 2].map(|reach| {
@@ -94,7 +95,11 @@ impl LfrModel {
     }
 
     fn outcome(&self, row: &RowResult<'_>) -> usize {
-        if self.target.is_some() { self.decision().class(row.code, row.score) } else { row.code }
+        if self.schema.target.is_some() {
+            self.decision().class(row.code, row.score)
+        } else {
+            row.code
+        }
     }
 }
 

@@ -9,9 +9,11 @@ use rand::RngExt;
 
 use super::apply::Scorer;
 use super::meter::Meter;
+use super::model::Parameters;
 use super::objective::{Evaluation, Objective};
 use super::sample::Sample;
 use super::schedule::{DEFAULT_ITERATIONS, Position, Schedule};
+use super::schema::Schema;
 use super::settings::MAX_LFR_PARAMETERS;
 use super::space::Space;
 use super::terms::class_chances;
@@ -29,9 +31,8 @@ use crate::problem::lfr::LfrData;
 use crate::problem::strata::Rows;
 use crate::problem::tally::Tally;
 use crate::problem::variant::{Alphas, Fairness};
-use crate::run::fingerprint::Fingerprint;
+use crate::provenance::Provenance;
 use crate::run::random::{self, Purpose};
-use crate::run::sketch::Sketch;
 use crate::run::{Checkpoint, CheckpointClock, StopReason};
 use crate::{Error, Result};
 
@@ -52,8 +53,8 @@ pub(crate) fn choose_space(
         }
         (Some(init), _) => {
             reserved.extend(init.weight().into_iter().chain(init.id()));
-            init.space.encoder().check_same(encoding, table, rows, &reserved)?;
-            (init.space.clone(), message!([init]))
+            init.schema.space.encoder().check_same(encoding, table, rows, &reserved)?;
+            (init.schema.space.clone(), message!([init]))
         }
         (None, Some(metric)) => {
             metric.require_encoder()?;
@@ -82,9 +83,7 @@ pub(crate) struct Job<'a> {
     /// The rows that are held. Of a large table they are a sample, with the table's mean and spread.
     pub data: LfrData<'a>,
     pub triplets: Option<Comparisons>,
-    pub seen: Vec<Fingerprint>,
-    pub sketches: Vec<Sketch>,
-    pub held_out: Option<Fingerprint>,
+    pub provenance: Provenance,
 }
 
 /// A model, and how its fit went.
@@ -121,21 +120,24 @@ impl<'a> Job<'a> {
             let message = "every row has the same features, so there is nothing to learn";
             return Err(Error::data(message).within(table.name()));
         }
-        let (mut seen, mut sketches) = (Vec::new(), Vec::new());
+        let mut provenance = Provenance::default();
         if let Some(init) = &params.init {
             let is_start = !params.settings()?.has_guide();
-            if is_start && init.settings.alphas == Alphas::PerGroup && init.groups != groups.names {
+            if is_start
+                && init.settings.alphas == Alphas::PerGroup
+                && init.schema.groups != groups.names
+            {
                 bail!(Usage, "the " [init] " model has alphas for the groups "
-                    (init.groups.join(", ")) ", and this table has " (groups.names.join(", ")));
+                    (init.schema.groups.join(", ")) ", and this table has " (groups.names.join(", ")));
             }
             let classes = dataset.target.as_ref().map(|target| &target.classes[..]);
             if init.settings.multiclass && classes != Some(init.classes()) {
                 let labels = init.classes().join(", ");
                 bail!(Usage, "the " [init] " model has other labels: {labels}");
             }
-            (seen, sketches) = (init.seen.clone(), init.sketches.clone());
+            provenance = init.provenance.clone();
         } else if let Some(metric) = space.metric() {
-            (seen, sketches) = (metric.seen.clone(), metric.sketches.clone());
+            provenance = metric.provenance.clone();
         }
         let mut triplets = None;
         if let Some(given) = &params.triplets {
@@ -163,9 +165,7 @@ impl<'a> Job<'a> {
             space,
             data,
             triplets,
-            seen,
-            sketches,
-            held_out: None,
+            provenance,
         })
     }
 
@@ -193,7 +193,7 @@ impl<'a> Job<'a> {
     }
 
     fn first_position(&self) -> Position {
-        self.params.init.as_ref().and_then(|init| init.resume).unwrap_or_default()
+        self.params.init.as_ref().and_then(|init| init.history.resume).unwrap_or_default()
     }
 
     pub fn schedule(&self, time: Option<Duration>) -> Schedule {
@@ -302,7 +302,7 @@ impl<'a> Job<'a> {
                 of_class.scaled_add(data.roles.weight(row.row), &ndarray::aview1(row.memberships));
             });
             shares /= &shares.sum_axis(Axis(1)).insert_axis(Axis(1));
-            model.set_scores(match packing.classes {
+            model.parameters.set_scores(match packing.classes {
                 None => shares.slice(s![.., 1..]).clamp(0.05, 0.95),
                 Some(_) => shares.clamp(1e-3, 1.0),
             });
@@ -317,23 +317,13 @@ impl<'a> Job<'a> {
         scores: Array2<f64>,
         alpha: Array2<f64>,
     ) -> LfrModel {
-        let mut model = LfrModel {
+        LfrModel {
             settings,
-            target: self.dataset.target.clone(),
-            sensitive: self.dataset.sensitive.clone(),
-            groups: self.dataset.groups.names.clone(),
-            prototypes,
-            weight: self.dataset.weights.as_ref().map(|weights| weights.column.clone()),
-            id: self.dataset.people.as_ref().and(self.dataset.id.clone()),
-            alpha,
-            mean: self.data.mean.clone(),
-            seen: self.seen.clone(),
-            sketches: self.sketches.clone(),
-            held_out: self.held_out.clone(),
-            ..LfrModel::blank(self.space.clone())
-        };
-        model.set_scores(scores);
-        model
+            schema: Schema::new(self.space.clone(), self.dataset),
+            parameters: Parameters::new(prototypes, scores, alpha, self.data.mean.clone()),
+            provenance: self.provenance.clone(),
+            history: Default::default(),
+        }
     }
 
     /// The model at a trainee's last accepted point. Any positive rate is that of the held rows.
@@ -354,9 +344,10 @@ impl<'a> Job<'a> {
                 packing.alpha(point, set, d)
             }),
         );
-        model.stop_reason = trainee.stop.unwrap_or(StopReason::Interrupted);
-        model.resume = (model.stop_reason == StopReason::Interrupted).then_some(trainee.position);
-        model.loss_curve = crate::run::curve::thinned(&trainee.curve);
+        model.history.stop_reason = trainee.stop.unwrap_or(StopReason::Interrupted);
+        model.history.resume =
+            (model.history.stop_reason == StopReason::Interrupted).then_some(trainee.position);
+        model.history.loss_curve = crate::run::curve::thinned(&trainee.curve);
         if let Some(rate) = model.settings.positive_rate {
             let found = rate::threshold_among(self.scored(&model, self.sample.held()), rate);
             model.settings.threshold = found.unwrap_or(model.settings.threshold);
@@ -397,7 +388,7 @@ pub(crate) fn best(restarts: &[Trainee]) -> &Trainee {
 }
 
 pub(super) fn flatten(model: &LfrModel) -> Vec<f64> {
-    let learned = model.alpha.iter().filter(|_| model.settings.alphas != Alphas::Fixed);
+    let learned = model.parameters.alpha.iter().filter(|_| model.settings.alphas != Alphas::Fixed);
     // Logits are centred, which keeps them within their bounds.
     let logits = |chances: ndarray::ArrayView1<'_, f64>| {
         let logits = chances.mapv(|chance| chance.max(f64::MIN_POSITIVE).ln());
@@ -405,9 +396,9 @@ pub(super) fn flatten(model: &LfrModel) -> Vec<f64> {
             (logits.fold(0.0, |a, &b| b.min(a)) + logits.fold(f64::MIN, |a, &b| b.max(a))) / 2.0;
         logits - middle
     };
-    let scores: Vec<f64> = match &model.class_scores {
+    let scores: Vec<f64> = match &model.parameters.class_scores {
         Some(scores) => scores.rows().into_iter().flat_map(logits).collect(),
-        None => model.scores.to_vec(),
+        None => model.parameters.scores.to_vec(),
     };
-    model.prototypes.iter().chain(&scores).chain(learned).copied().collect()
+    model.parameters.prototypes.iter().chain(&scores).chain(learned).copied().collect()
 }

@@ -22,6 +22,7 @@ mod report;
 pub(crate) mod roles;
 pub(crate) mod sample;
 pub(crate) mod schedule;
+pub(crate) mod schema;
 pub(crate) mod settings;
 pub(crate) mod space;
 pub(crate) mod terms;

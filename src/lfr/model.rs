@@ -9,18 +9,17 @@ use super::LfrSettings;
 use super::frontier::Frontier;
 use super::guide::Guide;
 use super::schedule::Position;
-use super::space::Space;
+use super::schema::Schema;
 use super::terms::{Need, Term};
 use crate::Result;
 use crate::data::split::Split;
-use crate::data::{Columns, NO_LABEL, Scale, Sensitive, Target};
+use crate::data::{NO_LABEL, Scale, Sensitive, Target};
 use crate::diagnostic::{Notices, bail, error, message};
 use crate::io::Table;
 use crate::metric::MetricModel;
 use crate::problem::tally::Decision;
 use crate::problem::variant::{Alphas, Mode};
-use crate::run::fingerprint::Fingerprint;
-use crate::run::sketch::Sketch;
+use crate::provenance::Provenance;
 use crate::run::{StopReason, require_fraction};
 
 /// Prototypes, their scores and feature weights, with the encoding that leads to them.
@@ -29,70 +28,68 @@ use crate::run::{StopReason, require_fraction};
 #[derive(Clone, Debug, PartialEq)]
 pub struct LfrModel {
     pub(crate) settings: LfrSettings,
-    pub(crate) space: Space,
-    pub(crate) target: Option<Target>,
-    pub(crate) sensitive: Option<Sensitive>,
-    pub(crate) groups: Vec<String>,
-    /// The column that weighted the training rows.
-    pub(crate) weight: Option<String>,
-    /// The column that named their people, if some had several rows.
-    pub(crate) id: Option<String>,
+    pub(crate) schema: Schema,
+    pub(crate) parameters: Parameters,
+    pub(crate) provenance: Provenance,
+    pub(crate) history: History,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Parameters {
     /// K × D.
-    pub(crate) prototypes: Array2<f64>,
-    pub(crate) scores: Array1<f64>,
+    pub prototypes: Array2<f64>,
+    pub scores: Array1<f64>,
     /// K × classes, if it is `multiclass`. Each of `scores` is then its row's largest.
-    pub(crate) class_scores: Option<Array2<f64>>,
+    pub class_scores: Option<Array2<f64>>,
     /// 1 × D, or a row per group.
-    pub(crate) alpha: Array2<f64>,
+    pub alpha: Array2<f64>,
     /// The guide, and each prototype's price for each stratum's chance, which add to its distance.
-    pub(crate) guide: Option<(Arc<Guide>, Array2<f64>)>,
+    pub guide: Option<(Arc<Guide>, Array2<f64>)>,
     /// The training rows' mean.
-    pub(crate) mean: Vec<f64>,
-    /// The threshold of its fit, if that is no longer the one in its settings.
-    pub(crate) fitted_threshold: Option<f64>,
-    pub(crate) stop_reason: StopReason,
+    pub mean: Vec<f64>,
+}
+
+/// How the fit went.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct History {
+    pub stop_reason: StopReason,
     /// Where an interrupted fit goes on.
-    pub(crate) resume: Option<Position>,
-    pub(crate) loss_curve: Vec<f64>,
-    pub(crate) frontier: Option<Frontier>,
-    /// The tables that took part in fitting or selecting this model or its ancestors.
-    pub(crate) seen: Vec<Fingerprint>,
-    /// Of its ancestors' training rows, and last of its own. A version 1 file has none.
-    pub(crate) sketches: Vec<Sketch>,
-    /// The rows of its table that neither this model nor an ancestor was fitted on.
-    pub(crate) held_out: Option<Fingerprint>,
+    pub resume: Option<Position>,
+    pub loss_curve: Vec<f64>,
+    pub frontier: Option<Frontier>,
+    /// The threshold of the fit, if that is no longer the one in the settings.
+    pub fitted_threshold: Option<f64>,
+}
+
+impl Parameters {
+    /// Without a guide. See [`set_scores`](Self::set_scores) for the `scores`.
+    pub fn new(
+        prototypes: Array2<f64>,
+        scores: Array2<f64>,
+        alpha: Array2<f64>,
+        mean: Vec<f64>,
+    ) -> Self {
+        let mut parameters = Self {
+            prototypes,
+            scores: Array1::zeros(0),
+            class_scores: None,
+            alpha,
+            guide: None,
+            mean,
+        };
+        parameters.set_scores(scores);
+        parameters
+    }
+
+    /// Takes a row of scores for each prototype: one, or a probability for each class.
+    pub fn set_scores(&mut self, scores: Array2<f64>) {
+        self.scores =
+            scores.rows().into_iter().map(|row| row.fold(0.0, |a, &b| b.max(a))).collect();
+        self.class_scores = (scores.ncols() > 1).then_some(scores);
+    }
 }
 
 impl LfrModel {
-    /// A model that holds nothing but its space.
-    pub(crate) fn blank(space: Space) -> Self {
-        let (settings, features) =
-            (LfrSettings::defaults(Mode::Code, false), space.shape().width());
-        Self {
-            settings,
-            space,
-            target: None,
-            sensitive: None,
-            groups: vec!["all".into()],
-            weight: None,
-            id: None,
-            prototypes: Array2::zeros((settings.prototypes, features)),
-            scores: Array1::zeros(settings.prototypes),
-            class_scores: None,
-            alpha: Array2::ones((1, features)),
-            guide: None,
-            mean: vec![0.0; features],
-            fitted_threshold: None,
-            stop_reason: StopReason::Interrupted,
-            resume: None,
-            loss_curve: Vec::new(),
-            frontier: None,
-            seen: Vec::new(),
-            sketches: Vec::new(),
-            held_out: None,
-        }
-    }
-
     /// The settings that it was fitted with.
     pub fn settings(&self) -> &LfrSettings {
         &self.settings
@@ -103,51 +100,56 @@ impl LfrModel {
         let counts = !self.settings.is_constrained() || term.serves_a_constraint();
         counts
             && term.needs.iter().all(|need| match need {
-                Need::Groups => self.sensitive.is_some(),
-                Need::Labels | Need::PositiveLabel => self.target.is_some(),
+                Need::Groups => self.schema.sensitive.is_some(),
+                Need::Labels | Need::PositiveLabel => self.schema.target.is_some(),
                 Need::Triplets => self.settings.weight_of(term) > 0.0,
             })
     }
 
     /// The table columns that its features come from.
     pub fn columns(&self) -> Vec<&str> {
-        self.space.encoder().columns()
+        self.schema.space.encoder().columns()
     }
 
     /// The columns to read with [`ReadOptions::text_columns`](crate::ReadOptions::text_columns),
     /// because the model takes them as categories.
     pub fn text_columns(&self) -> Vec<String> {
-        self.space.encoder().text_columns()
+        self.schema.space.encoder().text_columns()
     }
 
     /// The spellings of a missing value, if its fit replaced the usual ones.
     pub fn missing(&self) -> Option<&[String]> {
-        self.space.encoder().missing.as_deref()
+        self.schema.space.encoder().missing.as_deref()
     }
 
     /// How it scales numeric columns.
     pub fn scale(&self) -> Scale {
-        self.space.encoder().scale()
+        self.schema.space.encoder().scale()
     }
 
     /// The names of the D encoded features.
     pub fn features(&self) -> Vec<String> {
-        self.space.feature_names()
+        self.schema.space.feature_names()
     }
 
     /// The names of the training groups.
     pub fn groups(&self) -> &[String] {
-        &self.groups
+        &self.schema.groups
     }
 
     /// The specs that define the groups, such as `age>25`.
     pub fn sensitive(&self) -> Vec<String> {
-        self.sensitive.iter().flat_map(|sensitive| &sensitive.splits).map(Split::spec).collect()
+        self.schema
+            .sensitive
+            .iter()
+            .flat_map(|sensitive| &sensitive.splits)
+            .map(Split::spec)
+            .collect()
     }
 
     /// The columns that those specs read, each once.
     pub fn sensitive_columns(&self) -> Vec<&str> {
-        self.sensitive.as_ref().map(Sensitive::columns).unwrap_or_default()
+        self.schema.sensitive.as_ref().map(Sensitive::columns).unwrap_or_default()
     }
 
     /// Whether it needs those columns whenever it is applied, and so treats people by their group.
@@ -159,12 +161,12 @@ impl LfrModel {
     /// largest first. The decisions also rest on the trees for the group, so for those see
     /// [`Audit::decision_importances`](crate::Audit::decision_importances).
     pub fn guide_importances(&self) -> Option<Vec<(String, f64)>> {
-        let (guide, _) = self.guide.as_ref()?;
+        let (guide, _) = self.parameters.guide.as_ref()?;
         let axes = self.metric().map(MetricModel::output_columns);
         let mut shares = BTreeMap::<String, f64>::new();
         for (index, share) in guide.importances.iter().enumerate() {
             let axis = axes.as_ref().and_then(|axes| axes.get(index)).map(String::as_str);
-            let column = axis.unwrap_or_else(|| self.space.encoder().column_of(index));
+            let column = axis.unwrap_or_else(|| self.schema.space.encoder().column_of(index));
             let is_group = index == guide.binning.width();
             let column =
                 if is_group { self.sensitive_columns().join(" & ") } else { column.into() };
@@ -177,18 +179,18 @@ impl LfrModel {
 
     /// The column that it predicts.
     pub fn target(&self) -> Option<&str> {
-        self.target.as_ref().map(Target::column)
+        self.schema.target.as_ref().map(Target::column)
     }
 
     /// The column that weighted its training rows.
     pub fn weight(&self) -> Option<&str> {
-        self.weight.as_deref()
+        self.schema.weight.as_deref()
     }
 
     /// The column that named the people of its training rows, if some had several. An audit then goes
     /// by that column too.
     pub fn id(&self) -> Option<&str> {
-        self.id.as_deref()
+        self.schema.id.as_deref()
     }
 
     /// The target's negative and positive label. A `multiclass` model has neither.
@@ -201,23 +203,16 @@ impl LfrModel {
 
     /// The labels that it can predict: its [`labels`](Self::labels), or all of a `multiclass` target.
     pub fn classes(&self) -> &[String] {
-        self.target.as_ref().map_or(&[], |target| &target.classes)
-    }
-
-    /// Whether each row's target is the positive label, however it is spelled; `None` if missing.
-    pub fn read_labels(&self, table: &Table) -> Result<Vec<Option<bool>>> {
-        if self.settings.multiclass {
-            bail!(Usage, "a " [multiclass] " model has no positive label");
-        }
-        Ok(self.read_classes(table)?.into_iter().map(|class| Some(class? == 1)).collect())
+        self.schema.target.as_ref().map_or(&[], |target| &target.classes)
     }
 
     /// The place of each row's target among the [`classes`](Self::classes); `None` if missing.
     pub fn read_classes(&self, table: &Table) -> Result<Vec<Option<usize>>> {
         let lacking =
             || error!(Usage, "this model was fitted without " [target] ", so it has no labels");
-        let target = self.target.as_ref().ok_or_else(lacking)?;
-        let labels = target.read(&self.view(table), |_| true, &mut Notices::default())?;
+        let target = self.schema.target.as_ref().ok_or_else(lacking)?;
+        let labels =
+            target.read(&self.schema.columns_of(table), |_| true, &mut Notices::default())?;
         Ok(labels.into_iter().map(|label| (label != NO_LABEL).then_some(label.into())).collect())
     }
 
@@ -227,73 +222,62 @@ impl LfrModel {
         if self.labels().is_none() {
             bail!(Usage, [threshold] " needs a model that has a positive label");
         }
-        self.fitted_threshold.get_or_insert(self.settings.threshold);
-        self.fitted_threshold.take_if(|fitted| *fitted == threshold);
+        self.history.fitted_threshold.get_or_insert(self.settings.threshold);
+        self.history.fitted_threshold.take_if(|fitted| *fitted == threshold);
         self.settings.threshold = threshold;
         Ok(self)
-    }
-
-    /// A table's columns as this model understands them.
-    pub(crate) fn view<'a>(&self, table: &'a Table) -> Columns<'a> {
-        let roles = self.target().into_iter().chain(self.weight()).chain(self.sensitive_columns());
-        self.space.encoder().columns_of(table, &Vec::from_iter(roles.chain(self.columns())))
     }
 
     pub(crate) fn decision(&self) -> Decision<'_> {
         self.class_scores().map_or(Decision::Threshold(self.settings.threshold), Decision::ByCode)
     }
 
-    /// Takes a row of scores for each prototype: one, or a probability for each class.
-    pub(crate) fn set_scores(&mut self, scores: Array2<f64>) {
-        self.scores =
-            scores.rows().into_iter().map(|row| row.fold(0.0, |a, &b| b.max(a))).collect();
-        self.class_scores = (scores.ncols() > 1).then_some(scores);
-    }
-
     /// K × D, in encoded units. With a guide, each is the mean of its code's training rows.
     pub fn prototypes(&self) -> ArrayView2<'_, f64> {
-        self.prototypes.view()
+        self.parameters.prototypes.view()
     }
 
     /// Each prototype's probability of the positive label; 0.5 without a target. In a `multiclass`
     /// model, that of its likeliest class.
     pub fn prototype_scores(&self) -> ArrayView1<'_, f64> {
-        self.scores.view()
+        self.parameters.scores.view()
     }
 
     /// Each prototype's probability of each of the [`classes`](Self::classes), if it is `multiclass`.
     pub fn class_scores(&self) -> Option<ArrayView2<'_, f64>> {
-        self.class_scores.as_ref().map(|scores| scores.view())
+        self.parameters.class_scores.as_ref().map(|scores| scores.view())
     }
 
     /// The feature weights: 1 × D, or a row per group. They are 0 where a guide alone decides the code.
     pub fn alpha(&self) -> ArrayView2<'_, f64> {
-        self.alpha.view()
+        self.parameters.alpha.view()
     }
 
     /// The metric in whose space it was fitted, if any.
     pub fn metric(&self) -> Option<&MetricModel> {
-        self.space.metric()
+        self.schema.space.metric()
     }
 
     /// The objective at the start and after each iteration, thinned to at most 1,000 values.
     pub fn loss_curve(&self) -> &[f64] {
-        &self.loss_curve
+        &self.history.loss_curve
     }
 
     /// Why its fit ended.
     pub fn stop_reason(&self) -> StopReason {
-        self.stop_reason
+        self.history.stop_reason
     }
 
     /// What to tell anyone who uses a model whose fit did not finish, or was for another threshold.
     pub(crate) fn add_caveats(&self, notices: &mut Notices) {
-        if let Some(fitted) = self.fitted_threshold.filter(|_| self.settings.mode == Mode::Soft) {
+        if let Some(fitted) =
+            self.history.fitted_threshold.filter(|_| self.settings.mode == Mode::Soft)
+        {
             notices.warn(message!("this model's decisions were evened out at a threshold of "
                 "{fitted}, and may be uneven at " (self.settings.threshold) "; a fit with that "
                 [threshold] " evens them out there"));
         }
-        if self.resume.is_some() {
+        if self.history.resume.is_some() {
             notices.warn(message!("this model's fit was interrupted, so fairness was not "
                 "reached; go on with " [init]));
         }

@@ -40,7 +40,7 @@ impl LfrModel {
             bail!(Usage, [reasons] " must be from 1 to the model's " (names.len()) " columns");
         }
         let (located, groups) = self.ready(table, &mut Notices::default())?;
-        let typical = self.space.encoder().typical_values();
+        let typical = self.schema.space.encoder().typical_values();
         let of_block = |rows: &[u32]| -> Vec<Vec<String>> {
             let groups =
                 Vec::from_iter(rows.iter().filter_map(|&row| groups.get(row as usize).copied()));
@@ -81,7 +81,7 @@ impl LfrModel {
             shift[1] += share * (self.lead(&row, score) - lead);
         };
         let mut all = Vec::new();
-        let columns = self.space.encoder().patchers().zip(typical);
+        let columns = self.schema.space.encoder().patchers().zip(typical);
         for (patcher, values) in columns.take_while(|_| !run.interrupted()) {
             let patches: Vec<_> =
                 values.iter().map(|&(value, _)| patcher(value, own.len())).collect();
@@ -90,7 +90,7 @@ impl LfrModel {
             all.push(shifts);
         }
         if self.reads_group() {
-            let (mut shifts, count) = (vec![[0.0; 2]; own.len()], self.groups.len());
+            let (mut shifts, count) = (vec![[0.0; 2]; own.len()], self.schema.groups.len());
             for group in 0..count as u16 {
                 block.in_groups(&vec![group; own.len()], |row| {
                     add(&mut shifts, 1.0 / count as f64, row)
@@ -113,7 +113,7 @@ impl LfrModel {
     fn lead(&self, row: &RowResult<'_>, score: f64) -> f64 {
         let nearest = |is_beyond: bool| {
             let is_kind = |own: f64| (self.away_from(score) * (own - score) > 0.0) == is_beyond;
-            let codes = row.distances.iter().zip(&self.scores);
+            let codes = row.distances.iter().zip(&self.parameters.scores);
             codes.filter(|code| is_kind(*code.1)).map(|code| *code.0).reduce(f64::min)
         };
         match (self.settings.mode, nearest(false), nearest(true)) {

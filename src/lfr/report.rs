@@ -167,7 +167,7 @@ impl LfrFit {
         let is_over = self.stop_reason != StopReason::Interrupted;
         let is_empty = self.evidence.gaps[0].has_one_code()
             || self.explained * (self.feature_count as f64) < LEAST_EXPLAINED;
-        (is_over && is_empty && self.model.target.is_none()).then(|| {
+        (is_over && is_empty && self.model.schema.target.is_none()).then(|| {
             message!("the prototypes have collapsed, and keep nothing of the rows; raise "
                 [reconstruction_weight] " from " (self.params.reconstruction_weight) ", or give " [target])
         })

@@ -19,7 +19,8 @@ impl<'a> Dataset<'a> {
     ) -> Result<Self> {
         let settings = params.settings()?;
         let from_metric = params.metric.as_ref().and_then(|metric| metric.encoder());
-        let inherited = params.init.as_ref().map(|init| init.space.encoder()).or(from_metric);
+        let inherited =
+            params.init.as_ref().map(|init| init.schema.space.encoder()).or(from_metric);
         let specs =
             params.sensitive.iter().chain(&params.target).chain(&params.weight).chain(&params.id);
         let named = specs.flat_map(|spec| spec.split(['=', '<', '>']).take(1).chain([&**spec]));
@@ -30,7 +31,7 @@ impl<'a> Dataset<'a> {
             params.weight.as_ref().map(|name| Weights::read(&columns, name)).transpose()?;
         let fit_target = |spec: &String| {
             // A resumed fit must not swap the labels under its scores.
-            let inherited = params.init.as_ref().and_then(|init| init.target.as_ref());
+            let inherited = params.init.as_ref().and_then(|init| init.schema.target.as_ref());
             match (inherited, &params.positive) {
                 (Some(target), None) if target.column().eq_ignore_ascii_case(spec) => {
                     Ok(target.clone())
@@ -78,6 +79,14 @@ impl<'a> Dataset<'a> {
         dataset.check_labels(&dataset.by_row().sizes(&dataset.usable), notices)?;
         dataset.check_contrasts(&settings).map_err(|error| error.within(table.name()))?;
         Ok(dataset)
+    }
+
+    /// The rows that lack a group or a weight.
+    pub(crate) fn unusable(&self) -> Vec<u32> {
+        let mut usable = self.usable.iter().peekable();
+        (0..self.columns.table.rows() as u32)
+            .filter(|row| usable.next_if_eq(&row).is_none())
+            .collect()
     }
 
     /// Refuses one label for everyone, and warns of lone ones. The `sizes` are by stratum.

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use crate::data::FeatureSource;
 use crate::problem::moments::block_rows;
 use crate::problem::strata::RowRoles;
-use crate::run::fingerprint::mix;
+use crate::provenance::fingerprint::mix;
 
 pub(crate) struct Twins {
     /// By place among the rows: the place of the first row that it may be a copy of, or its own. Rows

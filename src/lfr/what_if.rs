@@ -46,12 +46,15 @@ impl LfrModel {
         let located = embedded.as_ref().unwrap_or(encoded);
         let (scorer, rows) =
             (Scorer::new(self, located, groups), Vec::from_iter(0..encoded.rows as u32));
-        let mut distances = Array2::zeros((rows.len(), self.scores.len()));
+        let mut distances = Array2::zeros((rows.len(), self.parameters.scores.len()));
         for (&row, mut out) in rows.iter().zip(distances.rows_mut()) {
             scorer.measure((located, row as usize), row, out.as_slice_mut().expect("a row"));
         }
-        let guide =
-            self.guide.as_ref().map(|(guide, _)| Revision::new(guide, located, |row| groups[row]));
+        let guide = self
+            .parameters
+            .guide
+            .as_ref()
+            .map(|(guide, _)| Revision::new(guide, located, |row| groups[row]));
         let chances = guide.as_ref().map(Revision::unchanged).unwrap_or_default();
         ask(&mut WhatIf { model: self, encoded, located, scorer, rows, distances, guide, chances })
     }

@@ -55,7 +55,7 @@ impl<'a> Local<'a> {
     }
 
     fn scorer<'b>(&'b self, model: &'b LfrModel) -> Scorer<'b> {
-        let known = model.guide.as_ref().map(|(guide, _)| self.chances(guide));
+        let known = model.parameters.guide.as_ref().map(|(guide, _)| self.chances(guide));
         Scorer::new(model, self.rows.source, self.rows.roles.group_of).knowing(known)
     }
 
@@ -97,7 +97,7 @@ impl Whole for Local<'_> {
 
     fn sums(&self, model: &LfrModel) -> Result<Array2<f64>> {
         let (Rows { source, roles, rows }, scorer) = (self.rows, self.scorer(model));
-        let ((codes, features), shape) = (model.prototypes.dim(), source.shape());
+        let ((codes, features), shape) = (model.parameters.prototypes.dim(), source.shape());
         let of_part = |rows: &[u32]| {
             let mut sums = Array2::<f64>::zeros((codes, features + 1));
             for rows in rows.chunks(block_rows(shape.dense + shape.levels.len())) {

@@ -16,9 +16,9 @@ use crate::diagnostic::{Notices, bail, message};
 use crate::io::Table;
 use crate::problem::comparisons::Comparisons;
 use crate::problem::variant::Prior;
+use crate::provenance::Digest;
+use crate::provenance::sketch::EncodedRows;
 use crate::run::curve::thinned;
-use crate::run::fingerprint::Fingerprint;
-use crate::run::sketch::{Rows, Sketch};
 use crate::run::{CheckpointClock, StopReason};
 
 /// With so many answers or rows for each parameter, a fit does hardly better on its own than on new
@@ -88,10 +88,9 @@ impl MetricParams {
 
         let mut blank = self.blank_model(evidence.items);
         if table.is_some() {
-            let source = evidence.source.as_ref();
-            let hashed = Rows { source, rows: &all_rows, roles: None }.hashed(all_rows.len());
-            Fingerprint::record(&mut blank.seen, &[hashed.fingerprint()]);
-            Sketch::record(&mut blank.sketches, &hashed);
+            let rows =
+                EncodedRows { source: evidence.source.as_ref(), rows: &all_rows, roles: None };
+            blank.provenance = blank.provenance.after_fit(&Digest::new(rows, all_rows.len(), &[]));
         }
         let (mut fit, plain) = self.solve(evidence, choice, (blank, started), &mut notices)?;
         if let Some((labelled, test)) = labelled.zip(test_rows) {
@@ -148,8 +147,7 @@ impl MetricParams {
             duality_gap: None,
             stop_reason: StopReason::Interrupted,
             loss_curve: Vec::new(),
-            seen: init.map(|init| init.seen.clone()).unwrap_or_default(),
-            sketches: init.map(|init| init.sketches.clone()).unwrap_or_default(),
+            provenance: init.map(|init| init.provenance.clone()).unwrap_or_default(),
         }
     }
 

@@ -11,9 +11,8 @@ use crate::io::{Table, Triplets};
 use crate::problem::comparisons::{Comparisons, Rule, Weighting};
 use crate::problem::moments::block_rows;
 use crate::problem::variant::{MetricKind, MetricLoss, Prior};
+use crate::provenance::Provenance;
 use crate::run::StopReason;
-use crate::run::fingerprint::Fingerprint;
-use crate::run::sketch::Sketch;
 use crate::{Error, Result, Transformed};
 
 /// What a metric measures between.
@@ -129,9 +128,7 @@ pub struct MetricModel {
     pub(crate) duality_gap: Option<f64>,
     pub(crate) stop_reason: StopReason,
     pub(crate) loss_curve: Vec<f64>,
-    /// The tables that took part in fitting this model or its ancestors.
-    pub(crate) seen: Vec<Fingerprint>,
-    pub(crate) sketches: Vec<Sketch>,
+    pub(crate) provenance: Provenance,
 }
 
 impl MetricModel {

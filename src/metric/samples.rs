@@ -7,7 +7,7 @@ use super::labels::Classes;
 use super::program::Program;
 use crate::data::Answers;
 use crate::problem::comparisons::Comparisons;
-use crate::run::fingerprint::mix;
+use crate::provenance::fingerprint::mix;
 
 /// The first sample has so many comparisons, or so many for each parameter if that is more.
 const FIRST: usize = 1 << 16;

@@ -1,10 +1,11 @@
 //! From the newest format to live models, with the checks after which no use of one can panic.
 
+use std::fmt::Display;
 use std::str::FromStr;
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use ndarray::{Array1, Array2, Axis};
+use ndarray::{Array2, Axis};
 
 use super::migrate::{candidate, moved};
 use super::v2;
@@ -19,7 +20,9 @@ use crate::data::{Encoder, ReadingRules, Sensitive, Target};
 use crate::io::{Limit, quoted};
 use crate::lfr::frontier::{Candidate, Frontier};
 use crate::lfr::guide::{Fold, Guide, MAX_STRATA, forests_for};
+use crate::lfr::model::{History, Parameters};
 use crate::lfr::schedule::Position;
+use crate::lfr::schema::Schema;
 use crate::lfr::space::Space;
 use crate::lfr::terms::with_terms;
 use crate::lfr::{LfrModel, LfrSettings};
@@ -27,20 +30,21 @@ use crate::metric::MetricModel;
 use crate::metric::calibration::{Calibration, Curve};
 use crate::metric::model::Items;
 use crate::problem::variant::{Alphas, MetricKind};
-use crate::run::fingerprint::Fingerprint;
-use crate::run::sketch::Sketch;
+use crate::provenance::Provenance;
+use crate::provenance::fingerprint::Fingerprint;
+use crate::provenance::sketch::Sketch;
 use crate::trees::{self, Binning, Forest, MOST_CUTS, MOST_LEAVES, Tree};
 use crate::{Error, Result};
 
 /// Beyond this, products of a model's numbers could overflow.
 const LARGEST: f64 = 1e40;
 
+fn damaged(problem: impl Display) -> Error {
+    Error::model_file(format!("the model file is damaged: {problem}"))
+}
+
 fn check(holds: bool, problem: &str) -> Result<()> {
-    if holds {
-        Ok(())
-    } else {
-        Err(Error::model_file(format!("the model file is damaged: {problem}")))
-    }
+    if holds { Ok(()) } else { Err(damaged(problem)) }
 }
 
 fn matrix(
@@ -71,10 +75,6 @@ fn matrix(
 
 fn vector(name: &str, values: Vec<f64>, len: usize, range: (f64, f64)) -> Result<Vec<f64>> {
     Ok(matrix(name, vec![values], (1, len), range)?.into_iter().collect())
-}
-
-fn damaged(error: Error) -> Error {
-    Error::model_file(error.within("the model file is damaged").diagnostic().clone())
 }
 
 fn choice<T: FromStr<Err = Error>>(text: &str) -> Result<T> {
@@ -121,8 +121,17 @@ fn frontier(file: v2::Frontier) -> Result<Frontier> {
     Ok(Frontier { candidates, selected: file.selected, max_gap: file.max_gap })
 }
 
-fn fingerprint(v2::Fingerprint { rows, hash }: v2::Fingerprint) -> Fingerprint {
-    Fingerprint { rows, hash }
+fn provenance(
+    fingerprints: Vec<v2::Fingerprint>,
+    sketches: Vec<v2::Sketch>,
+    held_out: Option<v2::Fingerprint>,
+) -> Result<Provenance> {
+    let fingerprint = |v2::Fingerprint { rows, hash }| Fingerprint { rows, hash };
+    Ok(Provenance {
+        fingerprints: fingerprints.into_iter().map(fingerprint).collect(),
+        sketches: sketches.into_iter().map(sketch).collect::<Result<_>>()?,
+        held_out: held_out.map(fingerprint),
+    })
 }
 
 fn sketch(file: v2::Sketch) -> Result<Sketch> {
@@ -250,8 +259,8 @@ fn forests(file: Vec<v2::Forest>, outcomes: usize, columns: usize) -> Result<Vec
 }
 
 fn guide(file: v2::Guide, model: &LfrModel) -> Result<(Arc<Guide>, Array2<f64>)> {
-    let (shape, reads_group) = (model.space.shape(), model.settings.use_group);
-    let (groups, classes) = (model.groups.len(), model.classes().len().max(1));
+    let (shape, reads_group) = (model.schema.space.shape(), model.settings.use_group);
+    let (groups, classes) = (model.schema.groups.len(), model.classes().len().max(1));
     let binning = Binning { edges: file.edges, levels: file.levels };
     let is_sound = (binning.edges.len(), binning.levels.len()) == (shape.dense, shape.levels.len())
         && binning.edges.iter().all(|edges| edges.len() <= MOST_CUTS && edges.is_sorted())
@@ -276,6 +285,21 @@ fn guide(file: v2::Guide, model: &LfrModel) -> Result<(Arc<Guide>, Array2<f64>)>
     Ok((Guide { binning, groups, classes, reads_group, folds, importances }.into(), prices))
 }
 
+pub(super) fn space(
+    of_encoder: Option<v2::Encoder>,
+    of_metric: Option<v2::Metric>,
+) -> Result<Space> {
+    match (of_encoder, of_metric) {
+        (Some(file), None) => encoder(file).map(Space::Encoded),
+        (None, Some(file)) => {
+            let metric = metric(file)?;
+            check(metric.encoder().is_some(), "its `metric` has no `encoder`")?;
+            Ok(Space::Metric(Box::new(metric)))
+        }
+        _ => Err(damaged("it needs either `encoder` or `metric`")),
+    }
+}
+
 pub(super) fn lfr(file: v2::Lfr) -> Result<LfrModel> {
     let settings = settings(&file.params)?;
     settings.validate().map_err(damaged)?;
@@ -291,18 +315,7 @@ pub(super) fn lfr(file: v2::Lfr) -> Result<LfrModel> {
         file.sensitive.map(|splits| splits.into_iter().map(split).collect()).transpose()?;
     let sensitive = splits.map(|splits| Sensitive { splits, quotes_values: file.quoted_groups });
     let resume = file.resume.map(|at| Position { stage: at.stage, iterations: at.iterations });
-    check(
-        file.encoder.is_some() != file.metric.is_some(),
-        "it needs either `encoder` or `metric`",
-    )?;
-    let space = match (file.encoder, file.metric) {
-        (Some(file), _) => Space::Encoded(encoder(file)?),
-        (None, file) => {
-            let metric = metric(file.expect("one of the two is present"))?;
-            check(metric.encoder().is_some(), "its `metric` has no `encoder`")?;
-            Space::Metric(Box::new(metric))
-        }
-    };
+    let space = space(file.encoder, file.metric)?;
     let per_group = settings.alphas == Alphas::PerGroup;
     check((1..=MAX_GROUPS).contains(&file.groups.len()), "`groups` is empty or too long")?;
     check(!per_group || sensitive.is_some(), "per-group alphas need `sensitive`")?;
@@ -317,31 +330,22 @@ pub(super) fn lfr(file: v2::Lfr) -> Result<LfrModel> {
     let scores = matrix("prototype_scores", file.prototype_scores, (k, width), (0.0, 1.0))?;
     let are_chances = scores.sum_axis(Axis(1)).iter().all(|sum| (sum - 1.0).abs() < 1e-6);
     check(are_chances || !settings.multiclass, "a row of `prototype_scores` does not sum to 1")?;
+    let prototypes = matrix("prototypes", file.prototypes, (k, features), (-LARGEST, LARGEST))?;
+    let alpha = matrix("alpha", file.alpha, (alpha_rows, features), alpha_range)?;
+    let mean = vector("mean", file.mean, features, (-LARGEST, LARGEST))?;
     let mut model = LfrModel {
         settings,
-        space,
-        target,
-        weight: file.weight,
-        id: file.id,
-        fitted_threshold: file.fitted_threshold,
-        sensitive,
-        groups: file.groups,
-        prototypes: matrix("prototypes", file.prototypes, (k, features), (-LARGEST, LARGEST))?,
-        scores: Array1::zeros(0),
-        class_scores: None,
-        alpha: matrix("alpha", file.alpha, (alpha_rows, features), alpha_range)?,
-        guide: None,
-        mean: vector("mean", file.mean, features, (-LARGEST, LARGEST))?,
-        stop_reason: choice(&file.stop_reason)?,
-        resume,
-        loss_curve: file.loss_curve,
-        frontier: file.frontier.map(frontier).transpose()?,
-        held_out: file.held_out.map(fingerprint),
-        seen: file.fingerprints.into_iter().map(fingerprint).collect(),
-        sketches: file.sketches.into_iter().map(sketch).collect::<Result<_>>()?,
+        schema: moved!(file => Schema { groups, weight, id; space, target, sensitive }),
+        parameters: Parameters::new(prototypes, scores, alpha, mean),
+        history: moved!(file => History {
+            loss_curve, fitted_threshold;
+            resume,
+            stop_reason: choice(&file.stop_reason)?,
+            frontier: file.frontier.map(frontier).transpose()?,
+        }),
+        provenance: provenance(file.fingerprints, file.sketches, file.held_out)?,
     };
-    model.set_scores(scores);
-    model.guide = file.guide.map(|file| guide(file, &model)).transpose()?;
+    model.parameters.guide = file.guide.map(|file| guide(file, &model)).transpose()?;
     Ok(model)
 }
 
@@ -387,7 +391,6 @@ pub(super) fn metric(file: v2::Metric) -> Result<MetricModel> {
         duality_gap: file.duality_gap,
         stop_reason: choice(&file.stop_reason)?,
         loss_curve: file.loss_curve,
-        seen: file.fingerprints.into_iter().map(fingerprint).collect(),
-        sketches: file.sketches.into_iter().map(sketch).collect::<Result<_>>()?,
+        provenance: provenance(file.fingerprints, file.sketches, None)?,
     })
 }

@@ -1,7 +1,9 @@
 //! From version 1 to version 2.
 
 use super::{v1, v2};
-use crate::data::encoder::training::ROUNDING;
+
+/// Relative to a column's centre, a scale this small is rounding noise. Frozen with the migration.
+const ROUNDING: f64 = 1e-14;
 
 /// A struct from the named fields of another, and from further fields.
 macro_rules! moved {

@@ -16,6 +16,7 @@ use serde_json::error::Category;
 use crate::data::{Encoder, ReadingRules};
 use crate::io::{Limit, OutputFile};
 use crate::lfr::LfrModel;
+use crate::lfr::space::Space;
 use crate::metric::MetricModel;
 use crate::{Error, Result};
 
@@ -59,6 +60,16 @@ impl From<MetricModel> for Model {
     fn from(model: MetricModel) -> Self {
         Self::Metric(model)
     }
+}
+
+/// A space alone, as a model file holds it, for the shards of a fit that has no model yet.
+pub(crate) fn space_to_json(space: &Space) -> String {
+    serde_json::to_string(&store::space(space)).expect("a space is plain data")
+}
+
+pub(crate) fn space_from_json(text: &str) -> Result<Space> {
+    let (encoder, metric) = parse(text.as_bytes())?;
+    load::space(encoder, metric)
 }
 
 /// What every version of the format starts with.
@@ -109,7 +120,7 @@ impl Model {
     pub fn to_json(&self) -> String {
         let lfr = if let Self::Lfr(model) = self { Some(model) } else { None };
         let has = [
-            lfr.is_some_and(|model| model.guide.is_some()),
+            lfr.is_some_and(|model| model.parameters.guide.is_some()),
             lfr.is_some_and(|model| {
                 model.settings.is_constrained() && model.settings.max_gap.is_none()
             }),
@@ -174,7 +185,7 @@ impl Model {
 
     fn encoder(&self) -> Option<&Encoder> {
         match self {
-            Self::Lfr(model) => Some(model.space.encoder()),
+            Self::Lfr(model) => Some(model.schema.space.encoder()),
             Self::Metric(model) => model.encoder(),
         }
     }

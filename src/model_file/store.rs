@@ -11,39 +11,56 @@ use crate::data::encoder::profile::{Profile, Usual};
 use crate::data::split::{Split, Test};
 use crate::lfr::frontier::{Candidate, Frontier};
 use crate::lfr::guide::{Fold, Guide};
+use crate::lfr::space::Space;
 use crate::lfr::terms::with_terms;
 use crate::lfr::{LfrModel, LfrSettings};
 use crate::metric::MetricModel;
 use crate::metric::calibration::Curve;
-use crate::run::fingerprint::Fingerprint;
-use crate::run::sketch::Sketch;
+use crate::provenance::fingerprint::Fingerprint;
+use crate::provenance::sketch::Sketch;
 use crate::trees::{Forest, Tree};
 
 pub(super) fn lfr(model: &LfrModel) -> v2::Lfr {
-    let scores = model.class_scores().unwrap_or(model.scores.view().insert_axis(Axis(1)));
+    let scores =
+        model.class_scores().unwrap_or(model.parameters.scores.view().insert_axis(Axis(1)));
+    let (encoder, metric) = space(&model.schema.space);
     v2::Lfr {
         params: settings(&model.settings),
-        target: model.target.as_ref().map(|target| split(&target.split)),
-        sensitive: model.sensitive.as_ref().map(|s| s.splits.iter().map(split).collect()),
-        groups: model.groups.clone(),
-        quoted_groups: model.sensitive.as_ref().is_some_and(|s| s.quotes_values),
-        weight: model.weight.clone(),
-        id: model.id.clone(),
-        encoder: model.metric().is_none().then(|| encoder(model.space.encoder())),
-        metric: model.metric().map(metric),
-        prototypes: rows(model.prototypes.view()),
+        target: model.schema.target.as_ref().map(|target| split(&target.split)),
+        sensitive: model.schema.sensitive.as_ref().map(|s| s.splits.iter().map(split).collect()),
+        groups: model.schema.groups.clone(),
+        quoted_groups: model.schema.sensitive.as_ref().is_some_and(|s| s.quotes_values),
+        weight: model.schema.weight.clone(),
+        id: model.schema.id.clone(),
+        encoder,
+        metric,
+        prototypes: rows(model.parameters.prototypes.view()),
         prototype_scores: rows(scores),
-        fitted_threshold: model.fitted_threshold,
-        alpha: rows(model.alpha.view()),
-        mean: model.mean.clone(),
-        stop_reason: model.stop_reason.to_string(),
-        resume: model.resume.map(|at| v2::Position { stage: at.stage, iterations: at.iterations }),
-        fingerprints: model.seen.iter().map(fingerprint).collect(),
-        sketches: model.sketches.iter().map(sketch).collect(),
-        held_out: model.held_out.as_ref().map(fingerprint),
-        frontier: model.frontier.as_ref().map(frontier),
-        loss_curve: model.loss_curve.clone(),
-        guide: model.guide.as_ref().map(|(live, prices)| guide(live, rows(prices.view()))),
+        fitted_threshold: model.history.fitted_threshold,
+        alpha: rows(model.parameters.alpha.view()),
+        mean: model.parameters.mean.clone(),
+        stop_reason: model.history.stop_reason.to_string(),
+        resume: model
+            .history
+            .resume
+            .map(|at| v2::Position { stage: at.stage, iterations: at.iterations }),
+        fingerprints: model.provenance.fingerprints.iter().map(fingerprint).collect(),
+        sketches: model.provenance.sketches.iter().map(sketch).collect(),
+        held_out: model.provenance.held_out.as_ref().map(fingerprint),
+        frontier: model.history.frontier.as_ref().map(frontier),
+        loss_curve: model.history.loss_curve.clone(),
+        guide: model
+            .parameters
+            .guide
+            .as_ref()
+            .map(|(live, prices)| guide(live, rows(prices.view()))),
+    }
+}
+
+pub(super) fn space(live: &Space) -> (Option<v2::Encoder>, Option<v2::Metric>) {
+    match live {
+        Space::Encoded(live) => (Some(encoder(live)), None),
+        Space::Metric(live) => (None, Some(metric(live))),
     }
 }
 
@@ -88,8 +105,8 @@ pub(super) fn metric(model: &MetricModel) -> v2::Metric {
         similarity_curve: model.calibration.similarity.map(curve),
         duality_gap: model.duality_gap,
         stop_reason: model.stop_reason.to_string(),
-        fingerprints: model.seen.iter().map(fingerprint).collect(),
-        sketches: model.sketches.iter().map(sketch).collect(),
+        fingerprints: model.provenance.fingerprints.iter().map(fingerprint).collect(),
+        sketches: model.provenance.sketches.iter().map(sketch).collect(),
         loss_curve: model.loss_curve.clone(),
     }
 }

@@ -1,11 +1,9 @@
-//! What fits of both kinds share: their options, checkpoints, seeds, and the records that a model keeps.
+//! What fits of both kinds share: their options, checkpoints and seeds.
 
 mod checkpoint;
 pub(crate) mod curve;
-pub(crate) mod fingerprint;
 mod options;
 pub(crate) mod random;
-pub(crate) mod sketch;
 mod transformed;
 
 pub(crate) use checkpoint::{Checkpoint, CheckpointClock};

@@ -8,7 +8,7 @@ use crate::lfr::LfrSettings;
 use crate::problem::comparisons::Comparisons;
 use crate::problem::lfr::{LfrData, Query};
 use crate::problem::strata::RowRoles;
-use crate::run::fingerprint::mix;
+use crate::provenance::fingerprint::mix;
 use crate::run::random::{self, Purpose};
 
 /// Rows that are made when they are asked for, so that a large table costs no memory. Dense

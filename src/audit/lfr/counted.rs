@@ -10,17 +10,13 @@ use crate::io::Table;
 use crate::lfr::LfrModel;
 use crate::lfr::twins::Kind;
 use crate::problem::tally::Tally;
-use crate::run::fingerprint::Fingerprint;
+use crate::provenance::Digest;
 use crate::run::require_fraction;
-use crate::run::sketch::Hashed;
 
 /// What all the usable rows come to.
 pub(crate) struct Counted {
     pub tally: Tally,
-    /// For a sketch of their own, and then as each of the model's sketches reads them.
-    pub hashed: Vec<Hashed>,
-    /// Of the whole table, if that is more.
-    pub wider: Option<Fingerprint>,
+    pub digest: Digest,
     pub notices: Notices,
 }
 
@@ -35,7 +31,7 @@ impl AuditOptions {
     ) -> Result<Audit> {
         require_fraction(message!([confidence]), self.confidence)?;
         let mut reading = Reading::new(model, table, self.weight.as_deref(), &self.sensitive)?;
-        let Counted { tally, hashed, wider, notices } = count(&mut reading.dataset)?;
+        let Counted { tally, digest, notices } = count(&mut reading.dataset)?;
         reading.notices = notices;
         let (usable, roles) = (&reading.dataset.usable, reading.dataset.by_row());
         let rows: Vec<u32> = usable.iter().copied().filter(|&row| is_drawn[row as usize]).collect();
@@ -45,17 +41,12 @@ impl AuditOptions {
             reading.notices.push(format!("the AUC and the curves use {drawn} of the {all} rows"));
         }
 
-        let mut own = [hashed[0].fingerprint()].into_iter().chain(wider);
-        let mut tested = model.sketches.iter().zip(&hashed[1..]);
         // A sample parts most copies, which the hashes that are looked at keep together.
         let are_copies =
-            drawn < all && matches!(Kind::of(&hashed[0].cells, false), Kind::Repeated(_));
+            drawn < all && matches!(Kind::of(&digest.hashed.cells, false), Kind::Repeated(_));
         let is_even = usable.iter().all(|&row| roles.weight(row) == roles.weight(usable[0]));
         let obstacles = [
-            own.any(|own| model.seen.contains(&own)).then_some(Obstacle::Seen),
-            tested
-                .any(|(sketch, rows)| sketch.overlaps_hashed(rows))
-                .then_some(Obstacle::PartlySeen),
+            model.provenance.overlap_with(digest).map(Obstacle::Seen),
             are_copies.then_some(Obstacle::Repeated),
             (!is_even).then_some(Obstacle::Weighted),
         ];

@@ -21,7 +21,7 @@ pub(super) fn leakage(
     rows: &[u32],
     seed: u64,
 ) -> BTreeMap<String, Leakage> {
-    let k = model.scores.len();
+    let k = model.parameters.scores.len();
     let of_code = |form| probes.of_code(&scorer.release(rows, form, seed), k);
     let mixing = narrowed(Array2::eye(k), seed);
     let memberships = mixed(scorer, rows, &mixing, false);
@@ -36,7 +36,8 @@ pub(super) fn leakage(
     let of_memberships =
         screened(probes.of_numbers(&memberships, &white, &log_ratios), Form::Memberships, k);
 
-    let reconstruction = mixed(scorer, rows, &narrowed(model.prototypes.clone(), seed), false);
+    let reconstruction =
+        mixed(scorer, rows, &narrowed(model.parameters.prototypes.clone(), seed), false);
     let rebuilt_white = whitened(&reconstruction);
     // The reconstruction is linear in the memberships. If that loses no dimension it can be undone,
     // and whatever the memberships give away, it gives away too.
@@ -45,7 +46,7 @@ pub(super) fn leakage(
             of_memberships
         } else {
             let found = probes.of_numbers(&reconstruction, &rebuilt_white, &rebuilt_white);
-            screened(found, Form::Reconstruction, model.prototypes.ncols())
+            screened(found, Form::Reconstruction, model.parameters.prototypes.ncols())
         };
     let forms = [
         (Form::Code, of_code(Form::Code)),

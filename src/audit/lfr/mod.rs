@@ -22,9 +22,9 @@ use crate::lfr::{LfrFit, LfrModel};
 use crate::problem::strata;
 use crate::problem::tally::Tally;
 use crate::problem::variant::Mode;
-use crate::run::fingerprint::Fingerprint;
+use crate::provenance::sketch::EncodedRows;
+use crate::provenance::{Overlap, Provenance};
 use crate::run::require_fraction;
-use crate::run::sketch::{Rows, Sketch};
 use crate::{Error, Result};
 
 /// Rows × columns, which bounds the time of the importances.
@@ -50,7 +50,7 @@ impl<'a> Reading<'a> {
     ) -> Result<Self> {
         let mut notices = Notices::default();
         notices.merge(table.notices.clone());
-        let (mut target, columns) = (model.target.clone(), model.view(table));
+        let (mut target, columns) = (model.schema.target.clone(), model.schema.columns_of(table));
         if let Some(absent) = target.take_if(|target| !target.has_labels(&columns)) {
             let column = absent.column();
             notices
@@ -62,7 +62,7 @@ impl<'a> Reading<'a> {
                 .push(format!("the fit weighted its rows by `{column}`, and these are unweighted"));
         }
         let sensitive = match specs {
-            [] => model.sensitive.clone(),
+            [] => model.schema.sensitive.clone(),
             specs => {
                 Some(Sensitive::fit(&Columns { taken: Vec::new(), ..columns.clone() }, specs)?)
             }
@@ -74,29 +74,32 @@ impl<'a> Reading<'a> {
             dataset.usable.iter().filter_map(|&row| own_groups.get(row as usize)),
             table,
         )?;
-        let located = model.space.locate(&dataset, &mut notices)?;
+        let located = model.schema.space.locate(&dataset, &mut notices)?;
         Ok(Self { model, table, dataset, located, own_groups, notices })
+    }
+
+    fn encoded<'r>(&'r self, rows: &'r [u32]) -> EncodedRows<'r> {
+        EncodedRows { source: &self.located.encoded, rows, roles: Some(self.dataset.by_row()) }
     }
 }
 
-/// Whether these very rows, or the whole table of `all` rows, took part in the fit.
-fn has_seen(model: &LfrModel, source: &dyn FeatureSource, rows: &[u32], all: usize) -> bool {
-    let is_known = |rows: &[u32]| model.seen.contains(&Fingerprint::of(source, rows));
-    is_known(rows) || (rows.len() < all && is_known(&Vec::from_iter(0..all as u32)))
-}
-
-fn partial_overlap(
-    sketches: &[Sketch],
+/// How many of `rows` a model has seen. They were taken from the `usable` rows of the `dataset`.
+fn overlap_in(
+    provenance: &Provenance,
     source: &dyn FeatureSource,
-    (dataset, rows): (&Dataset<'_>, &[u32]),
-) -> Option<Obstacle> {
-    let rows = Rows { source, rows, roles: Some(dataset.by_row()) };
-    sketches.iter().any(|sketch| sketch.overlaps(rows)).then_some(Obstacle::PartlySeen)
+    dataset: &Dataset<'_>,
+    rows: &[u32],
+    usable: &[u32],
+) -> Option<Overlap> {
+    let count = dataset.columns.table.rows();
+    let table = (usable.len() < count).then(|| Vec::from_iter(0..count as u32));
+    let sets = Vec::from_iter([usable].into_iter().chain(table.as_deref()));
+    provenance.overlap(EncodedRows { source, rows, roles: Some(dataset.by_row()) }, &sets)
 }
 
 /// How well the model can tell whether it has seen so many rows.
 pub(super) fn memory(model: &LfrModel, rows: usize) -> Memory {
-    match model.sketches.last() {
+    match model.provenance.sketches.last() {
         Some(sketch) if sketch.can_test(rows) => Memory::Sketch,
         Some(_) => Memory::TooFewRows,
         None => Memory::Fingerprint,
@@ -110,10 +113,9 @@ pub(super) fn overlap(
     rows: &[u32],
 ) -> Result<Option<Obstacle>> {
     let table = dataset.columns.table;
-    let (encoder, notices) = (model.space.encoder(), &mut Notices::default());
-    let source = encoder.bind_rows(&model.view(table), Some(rows), notices)?;
-    let seen = has_seen(model, &source, rows, table.rows()).then_some(Obstacle::Seen);
-    Ok(seen.or_else(|| partial_overlap(&model.sketches, &source, (dataset, rows))))
+    let (encoder, notices) = (model.schema.space.encoder(), &mut Notices::default());
+    let source = encoder.bind_rows(&model.schema.columns_of(table), Some(rows), notices)?;
+    Ok(overlap_in(&model.provenance, &source, dataset, rows, rows).map(Obstacle::Seen))
 }
 
 impl AuditOptions {
@@ -141,21 +143,23 @@ impl AuditOptions {
             let sets = [(&own.dataset, &training[..]), (&reading.dataset, rows)];
             let shared =
                 id.as_ref().filter(|id| fitted.has(id)).map(|id| people::any_in_both(id, sets));
-            let roles = Some(own.dataset.by_row());
-            let sketch =
-                Sketch::sharp(Rows { source: &own.located.encoded, rows: &training, roles });
-            let overlap = partial_overlap(&[sketch], &reading.located.encoded, sets[1]);
+            let overlap =
+                Provenance::sharp(own.encoded(&training)).overlap(reading.encoded(rows), &[]);
             Ok(shared.transpose()? == Some(true) || overlap.is_some())
         })
     }
 
     fn weighted_as_in(&self, model: &LfrModel, table: &Table) -> Self {
-        let weight = self.weight.clone().or(model.weight.clone().filter(|name| table.has(name)));
+        let weight =
+            self.weight.clone().or(model.schema.weight.clone().filter(|name| table.has(name)));
         Self { weight, ..self.clone() }
     }
 
     fn by_people_of(&self, model: &LfrModel, table: &Table) -> Self {
-        Self { id: self.id.clone().or(model.id.clone().filter(|id| table.has(id))), ..self.clone() }
+        Self {
+            id: self.id.clone().or(model.schema.id.clone().filter(|id| table.has(id))),
+            ..self.clone()
+        }
     }
 
     /// `overlaps` tells whether some rows are partly the fit's, by more than the model knows.
@@ -169,9 +173,9 @@ impl AuditOptions {
         let mut reading = Reading::new(model, table, self.weight.as_deref(), &self.sensitive)?;
         let (usable, source) = (&reading.dataset.usable, &reading.located.encoded);
         let rows = self.people(&reading.dataset, usable, &mut reading.notices)?;
-        let overlap = (has_seen(model, source, usable, table.rows()).then_some(Obstacle::Seen))
-            .or(overlaps(&reading, &rows)?.then_some(Obstacle::PartlySeen))
-            .or_else(|| partial_overlap(&model.sketches, source, (&reading.dataset, &rows)));
+        let overlap = overlap_in(&model.provenance, source, &reading.dataset, &rows, usable);
+        let overlap =
+            overlap.or(overlaps(&reading, &rows)?.then_some(Overlap::Part)).map(Obstacle::Seen);
         self.of_rows(&reading, (&rows, &rows), overlap, None)
     }
 
@@ -192,7 +196,7 @@ impl AuditOptions {
         let (held_out, training): (Vec<u32>, Vec<u32>) =
             own.dataset.usable.iter().copied().partition(is_held_out);
         // In another order, the same row numbers would be training rows.
-        if held_out != fit.holdout || !has_seen(model, &own.located.encoded, &training, 0) {
+        if held_out != fit.holdout || !model.provenance.has_seen(&own.located.encoded, &training) {
             let message = "the holdout can only be found in the fitted table, in the same order";
             return Err(Error::usage(message).within(table.name()));
         }
@@ -202,23 +206,24 @@ impl AuditOptions {
         };
         // People are drawn from the whole table, and copies are looked for there, since a row's copy
         // may be a training row.
-        let (dataset, source) = (&reading.dataset, &reading.located.encoded);
+        let dataset = &reading.dataset;
         let everyone = self.people(dataset, &dataset.usable, &mut reading.notices)?;
         let rows: Vec<u32> = everyone.iter().copied().filter(is_held_out).collect();
         let is_split = self
             .id
             .as_ref()
             .map(|id| people::any_in_both(id, [(dataset, &held_out), (dataset, &training)]));
-        let ancestors = &model.sketches[..model.sketches.len().saturating_sub(1)];
-        let overlap = match model.held_out.is_none() || has_seen(model, source, &held_out, 0) {
-            true => Some(Obstacle::Seen),
-            false if is_split.transpose()? == Some(true) => Some(Obstacle::PartlySeen),
-            false => partial_overlap(ancestors, source, (dataset, &rows)),
+        let overlap = match model.provenance.held_out {
+            None => Some(Overlap::All),
+            Some(_) => {
+                model.provenance.of_ancestors().overlap(reading.encoded(&rows), &[&held_out])
+            }
         };
+        let overlap = overlap.or(is_split.transpose()?.filter(|&is| is).map(|_| Overlap::Part));
         if rows.is_empty() {
             bail!(Data, (table.name()) ": none of the rows that were held out can be audited");
         }
-        self.of_rows(&reading, (&rows, &everyone), overlap, None)
+        self.of_rows(&reading, (&rows, &everyone), overlap.map(Obstacle::Seen), None)
     }
 
     /// Audits `rows`, which are among `everyone`. If they are a sample, the `whole` tally stands for theirs.
@@ -234,7 +239,8 @@ impl AuditOptions {
         located.encoded.watch_drift(rows, &mut notices);
         let scorer = Scorer::new(model, located, &reading.own_groups);
         let (codes, scores) = score(&scorer, rows).map_err(|error| error.within(table.name()))?;
-        let (decision, roles, count) = (model.decision(), dataset.by_row(), model.scores.len());
+        let (decision, roles, count) =
+            (model.decision(), dataset.by_row(), model.parameters.scores.len());
         let mut tally = Tally::for_decision(decision, roles.groups, count);
         let mut decided = Vec::with_capacity(rows.len());
         for ((&row, &code), &score) in rows.iter().zip(&codes).zip(&scores) {
@@ -256,7 +262,7 @@ impl AuditOptions {
             importances = model.importances(rows, &reading.own_groups, self.seed);
         }
         model.add_caveats(&mut notices);
-        if dataset.sensitive == model.sensitive {
+        if dataset.sensitive == model.schema.sensitive {
             warn_of_other_groups(model, dataset, &tally, &mut notices);
         }
         let features = model.columns().into_iter().map(|name| table.find_first(name, &[]));
@@ -267,16 +273,16 @@ impl AuditOptions {
             labels: model.classes(),
             multiclass: model.settings.multiclass,
             decided: &decided,
-            scores: model.target.as_ref().map(|_| scores.as_slice()),
+            scores: model.schema.target.as_ref().map(|_| scores.as_slice()),
             threshold: model.labels().map(|_| model.settings.threshold),
             memory: memory(model, tally.whole().rows),
             tally,
             code_names: (0..count).map(|code| code.to_string()).collect(),
             release: Release::Code(
-                model.target.as_ref().map(|_| model.settings.mode == Mode::Code),
+                model.schema.target.as_ref().map(|_| model.settings.mode == Mode::Code),
             ),
             overlap: overlap
-                .or((model.id.is_some() && self.id.is_none()).then_some(Obstacle::NoIds)),
+                .or((model.schema.id.is_some() && self.id.is_none()).then_some(Obstacle::NoIds)),
             repeats: repeats::find(dataset, everyone, &features, &[]),
             own: Some(Own {
                 model: (*model).clone(),
@@ -356,12 +362,12 @@ fn warn_of_other_groups(
             notices.warn(format!("{what}: {}", some_of(&names)));
         }
     };
-    let absent = model.groups.iter().filter(|name| !groups.contains(name));
+    let absent = model.schema.groups.iter().filter(|name| !groups.contains(name));
     list(
         "these groups of the model have no rows here, so no figure or certificate covers them",
         absent.map(String::as_str).collect(),
     );
-    let new = groups.iter().copied().filter(|name| !model.groups.contains(name));
+    let new = groups.iter().copied().filter(|name| !model.schema.groups.contains(name));
     list(
         "these groups were not in training, so the model was not fitted to be fair to them",
         new.map(String::as_str).collect(),

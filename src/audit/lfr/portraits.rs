@@ -50,7 +50,7 @@ impl Portraits {
         encoded: &dyn FeatureSource,
         rows: &[u32],
     ) -> Self {
-        let mut members = vec![Vec::new(); model.scores.len()];
+        let mut members = vec![Vec::new(); model.parameters.scores.len()];
         let codes = scorer.collect(rows, 1, |row, out| out[0] = row.code as f64);
         codes.iter().zip(rows).for_each(|(&code, &row)| members[code as usize].push(row));
         let mut shown: Vec<usize> =
@@ -81,7 +81,7 @@ impl Portraits {
             let part = s![column.features.clone()];
             between.slice(part).sum() / spread.slice(part).sum().max(1e-9)
         };
-        let encoder = model.space.encoder();
+        let encoder = model.schema.space.encoder();
         let mut columns = columns(encoder);
         columns.sort_by(|a, b| explained(b).total_cmp(&explained(a)));
         columns.truncate(MOST_COLUMNS);

@@ -46,7 +46,7 @@ impl Audit {
         // The cost of a code rises as it is brought within its gap.
         let weighted = model.filter(|model| !model.settings.is_constrained());
         let sections = [
-            model.and_then(|model| model.frontier.as_ref()).map(model::frontier),
+            model.and_then(|model| model.history.frontier.as_ref()).map(model::frontier),
             rates(self).or_else(|| class_rates(self)),
             curves::acceptance(self),
             curves::calibration(self),
@@ -54,8 +54,8 @@ impl Audit {
             leakage(self),
             codes.and_then(|codes| codes.portraits(self)),
             importances(self),
-            model.filter(|model| model.guide.is_none()).map(model::weights),
-            weighted.and_then(|model| model::loss_curve(&model.loss_curve)),
+            model.filter(|model| model.parameters.guide.is_none()).map(model::weights),
+            weighted.and_then(|model| model::loss_curve(&model.history.loss_curve)),
             certificate(self),
             Some(figures(self)),
         ];
@@ -195,7 +195,7 @@ impl Codes {
         };
         let card = |(code, values): &(usize, Vec<Typical>)| {
             let mut subtitle = format!("{} of people", percent(self.shares[*code]));
-            let score = model.scores[*code];
+            let score = model.parameters.scores[*code];
             let class =
                 if model.settings.multiclass { model.decision().class(*code, score) } else { 1 };
             if let Some(label) = model.classes().get(class) {
@@ -213,7 +213,7 @@ impl Codes {
         let mut text = "The typical person with each code, in the columns where the codes differ \
             most. A number is an average. A category is the commonest one, with its share."
             .to_owned();
-        if model.settings.mode == Mode::Soft && model.target.is_some() {
+        if model.settings.mode == Mode::Soft && model.schema.target.is_some() {
             text += " This model scores a person by blending the scores of all prototypes.";
         }
         let mut blocks = vec![Block::Text(text), Block::Cards(cards)];

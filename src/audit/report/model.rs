@@ -92,7 +92,7 @@ pub(super) fn weights(model: &LfrModel) -> Section {
                 _ => "Every feature starts with a weight of 1, and training moves it.",
             },
             model.features(),
-            model.alpha.sum_axis(Axis(0)) / model.alpha.nrows() as f64,
+            model.parameters.alpha.sum_axis(Axis(0)) / model.parameters.alpha.nrows() as f64,
         ),
     };
     let text = format!(

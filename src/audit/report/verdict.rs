@@ -7,6 +7,7 @@ use crate::audit::{Audit, Certificate, GroupAudit};
 use crate::lfr::LfrModel;
 use crate::problem::ranks::is_above;
 use crate::problem::variant::Fairness;
+use crate::provenance::Overlap;
 
 /// The report sounds a caution above this gap, or below this ratio of rates. They are prompts to
 /// look, and no legal test.
@@ -127,8 +128,10 @@ fn headline(audit: &Audit, tail: &str) -> String {
         _ if subject.is_constant => {
             "The model gives everyone the same decision, so its evenness means nothing.".to_owned()
         }
-        (Some(Obstacle::Seen), ..) => lacking("these rows were used to build the model"),
-        (Some(Obstacle::PartlySeen), ..) => {
+        (Some(Obstacle::Seen(Overlap::All)), ..) => {
+            lacking("these rows were used to build the model")
+        }
+        (Some(Obstacle::Seen(Overlap::Part)), ..) => {
             lacking("many of these rows were used to build the model")
         }
         (Some(Obstacle::Repeated), ..) => lacking("many of these rows are copies of one another"),

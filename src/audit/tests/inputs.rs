@@ -88,7 +88,7 @@ fn new_and_absent_groups_are_named() {
 #[test]
 fn per_group_alphas_follow_the_name_of_the_group() {
     let mut model = fitted(params().alphas(Alphas::PerGroup), 3);
-    model.alpha.row_mut(2).fill(0.0);
+    model.parameters.alpha.row_mut(2).fill(0.0);
     let mut people = people(300, 3, 1);
     people.retain(|person| person[3] != "g0");
     people[0][3] = "NA".to_owned();
@@ -102,7 +102,7 @@ fn per_group_alphas_follow_the_name_of_the_group() {
 fn constant_and_interrupted_models_earn_warnings() {
     let test = table(&people(300, 2, 1));
     let mut constant = fitted(params(), 2);
-    constant.scores.fill(0.2);
+    constant.parameters.scores.fill(0.2);
     let constant = audit(&constant, &test);
     assert_mentions(&constant.notices.warnings(), "predicts `no` for every one");
     assert_eq!(nulls(&constant), "disparate_impact");

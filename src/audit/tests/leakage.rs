@@ -14,8 +14,8 @@ fn probe(prototypes: &[[f64; 2]], mut row: impl FnMut(&mut ChaCha8Rng) -> ([f64;
     let params = params.target("y").mode(Mode::Soft);
     let params = params.encoding(Encoding::new().scale(Scale::None)).run(quick().max_iter(4));
     let mut model = params.fit(&table).unwrap().model;
-    model.prototypes = prototypes.to_vec().into();
-    model.alpha.fill(1.0);
+    model.parameters.prototypes = prototypes.to_vec().into();
+    model.parameters.alpha.fill(1.0);
     audit(&model, &table)
 }
 

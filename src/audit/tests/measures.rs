@@ -54,9 +54,9 @@ fn figures_match_fairlearn_and_scikit_learn() {
         let table = table.with_numbers("hired", case.labels.into_iter().map(f64::from)).unwrap();
         let params = params().mode(case.mode).encoding(Encoding::new().scale(Scale::None));
         let mut model = params.fit(&table).unwrap().model;
-        model.prototypes = case.prototypes.into();
-        model.scores = case.prototype_scores.into();
-        model.alpha.fill(1.0);
+        model.parameters.prototypes = case.prototypes.into();
+        model.parameters.scores = case.prototype_scores.into();
+        model.parameters.alpha.fill(1.0);
         let audit = AuditOptions::new().confidence(case.confidence).audit(&model, &table).unwrap();
         compared += assert_matches(&serde_json::to_value(audit).unwrap(), &case.expected, "audit");
     }

@@ -5,7 +5,8 @@ use rand::seq::SliceRandom;
 use super::*;
 use crate::audit::certificate::Obstacle;
 use crate::data::{FeatureSource, Features, Shape};
-use crate::run::sketch::{Rows, Sketch};
+use crate::provenance::Overlap;
+use crate::provenance::sketch::{EncodedRows, Sketch};
 use crate::{Encoding, MetricParams, Model, Outputs};
 
 fn obstacle(audit: Audit) -> Option<Obstacle> {
@@ -71,7 +72,7 @@ fn assert_slips_are_seen(params: &LfrParams, header: &str, train: &[String], fre
         assert!(obstacle(counts_only().audit_holdout(&fit, &table).unwrap()).is_some());
     }
     for lines in [&train[1..], &times(train, 2), &[train, &fresh[..200]].concat()] {
-        assert_eq!(of(lines), Some(Obstacle::PartlySeen), "{} rows", lines.len());
+        assert_eq!(of(lines), Some(Obstacle::Seen(Overlap::Part)), "{} rows", lines.len());
     }
     // A sketch that saw less would tell of single rows. Beside the training table, less is seen.
     let table = of_lines(header, train);
@@ -81,7 +82,7 @@ fn assert_slips_are_seen(params: &LfrParams, header: &str, train: &[String], fre
     };
     assert_eq!(beside(fresh), None);
     for lines in [[&train[..500], &fresh[..500]].concat(), [train, fresh].concat()] {
-        assert_eq!(beside(&lines), Some(Obstacle::PartlySeen));
+        assert_eq!(beside(&lines), Some(Obstacle::Seen(Overlap::Part)));
     }
 }
 
@@ -103,8 +104,8 @@ fn a_table_of_few_kinds_of_row_is_recognised_by_its_counts() {
         obstacle(counts_only().audit(&model, &of_lines(&header, lines)).unwrap())
     };
     assert_eq!(of(&lines[2000..]), None);
-    assert_eq!(of(&lines[1..2000]), Some(Obstacle::PartlySeen));
-    assert_eq!(of(&lines[100..2100]), Some(Obstacle::PartlySeen));
+    assert_eq!(of(&lines[1..2000]), Some(Obstacle::Seen(Overlap::Part)));
+    assert_eq!(of(&lines[100..2100]), Some(Obstacle::Seen(Overlap::Part)));
     assert_eq!(of(&times(&lines[2000..], 2)), Some(Obstacle::Repeated));
 }
 
@@ -173,7 +174,10 @@ fn an_id_counts_each_person_once() {
     // A holdout by row leaves one person on both sides.
     let table = of_lines(&header, &copies);
     let fit = hasty().encoding(Encoding::new().ignore(["who"])).holdout(0.3).fit(&table).unwrap();
-    assert_eq!(obstacle(by_id.audit_holdout(&fit, &table).unwrap()), Some(Obstacle::PartlySeen));
+    assert_eq!(
+        obstacle(by_id.audit_holdout(&fit, &table).unwrap()),
+        Some(Obstacle::Seen(Overlap::Part))
+    );
     copies[7] = format!(",{}", fresh[0].join(","));
     let error = by_id.audit(&model, &of_lines(&header, &copies)).unwrap_err();
     assert!(error.to_string().contains("missing id"), "{error}");
@@ -189,10 +193,10 @@ fn part_of_an_ancestors_table_is_seen() {
     {
         let part = table(&first[..500]);
         let audit = counts_only().audit(&params.fit(&second).unwrap().model, &part).unwrap();
-        assert_eq!(obstacle(audit), Some(Obstacle::PartlySeen));
+        assert_eq!(obstacle(audit), Some(Obstacle::Seen(Overlap::Part)));
         let audit =
             counts_only().audit_holdout(&params.holdout(0.6).fit(&part).unwrap(), &part).unwrap();
-        assert_eq!(obstacle(audit), Some(Obstacle::PartlySeen));
+        assert_eq!(obstacle(audit), Some(Obstacle::Seen(Overlap::Part)));
     }
 }
 
@@ -214,7 +218,7 @@ fn adults_test_split_and_germans_holdout_are_honest() {
     }
     assert_eq!(
         obstacle(of(&[&train[1..10_000], &test[1..10_000]].concat())),
-        Some(Obstacle::PartlySeen)
+        Some(Obstacle::Seen(Overlap::Part))
     );
     // Twins have the same score, and without labels they seldom differ in anything.
     let scores = model.predict(&of_lines(&test[0], &test[1..])).unwrap().probabilities;
@@ -262,13 +266,13 @@ fn a_sketch_tells_no_more_of_a_row_than_the_trees_beside_it_do() {
     let fit = |people: &[String]| params.fit(&of_lines(&lines[0], people)).unwrap().model;
     let read = |model: &LfrModel, people: &[String]| {
         let table = of_lines(&lines[0], people);
-        let bound = model.space.encoder().bind(&table, &mut Default::default()).unwrap();
+        let bound = model.schema.space.encoder().bind(&table, &mut Default::default()).unwrap();
         let encoded = bound.encode(&Vec::from_iter(0..table.rows() as u32));
-        let chances = model.guide.as_ref().unwrap().0.chances(&encoded, |_| 0);
+        let chances = model.parameters.guide.as_ref().unwrap().0.chances(&encoded, |_| 0);
         let of_row = |row: usize| {
             let has = |word| usize::from(people[row].contains(word));
             let chance = f64::from(chances[4 * row + 2 * has(",Male") + has(">50K")]);
-            [model.sketches[0].evidence_of(&encoded, row as u32), chance]
+            [model.provenance.sketches[0].evidence_of(&encoded, row as u32), chance]
         };
         Vec::from_iter((0..people.len()).map(of_row))
     };
@@ -352,13 +356,12 @@ fn a_few_rows_of_a_large_fit_are_seen_or_said_to_be_too_few() {
     let all =
         Features { shape: Shape { dense: 1, levels: vec![] }, rows: 200_000, dense, codes: vec![] };
     let rows = Vec::from_iter(0..200_000);
-    let sketch = Sketch::of(&Rows { source: &all, rows: &rows, roles: None }.hashed(rows.len()));
+    let sketch =
+        Sketch::of(&EncodedRows { source: &all, rows: &rows, roles: None }.hashed(rows.len()));
     assert!(sketch.can_test(5000) && !sketch.can_test(2500));
-    assert!(rows.chunks(5000).take(20).all(|rows| sketch.overlaps(Rows {
-        source: &all,
-        rows,
-        roles: None
-    })));
+    assert!(rows.chunks(5000).take(20).all(|rows| {
+        sketch.overlaps(&sketch.read(EncodedRows { source: &all, rows, roles: None }, 0))
+    }));
 }
 
 #[test]
@@ -367,7 +370,7 @@ fn a_small_fit_claims_a_test_only_for_rows_that_it_would_tell() {
     let all =
         Features { shape: Shape { dense: 1, levels: vec![] }, rows: 50_000, dense, codes: vec![] };
     let (numbers, of) =
-        (Vec::from_iter(0..50_000), |rows| Rows { source: &all, rows, roles: None });
+        (Vec::from_iter(0..50_000), |rows| EncodedRows { source: &all, rows, roles: None });
     for size in [30, 60, 100, 150, 300, 1000] {
         let (mut claimed, mut told) = (0, 0);
         for rows in numbers.chunks_exact(size).take(50) {
@@ -375,7 +378,7 @@ fn a_small_fit_claims_a_test_only_for_rows_that_it_would_tell() {
             assert_eq!(sketch.can_test(size - 1), size >= 60, "{size}");
             if let Some(fewest) = (1..size).find(|&part| sketch.can_test(part)) {
                 claimed += 1;
-                told += usize::from(sketch.overlaps(of(&rows[..fewest])));
+                told += usize::from(sketch.overlaps(&sketch.read(of(&rows[..fewest]), 0)));
             }
         }
         assert!(told * 100 >= claimed * 90, "{size}: {told} of {claimed}");

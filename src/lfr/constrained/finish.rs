@@ -26,25 +26,25 @@ pub(super) fn finish(
     match scores.ncols() {
         1 => {}
         _ if model.settings.multiclass => {
-            model.set_scores(scores.as_standard_layout().into_owned())
+            model.parameters.set_scores(scores.as_standard_layout().into_owned())
         }
-        _ => model.set_scores(scores.slice(s![.., 1..]).to_owned()),
+        _ => model.parameters.set_scores(scores.slice(s![.., 1..]).to_owned()),
     }
     if model.settings.alphas == Alphas::Fixed {
-        model.alpha.fill(1.0);
+        model.parameters.alpha.fill(1.0);
     }
     job.set_rate(model)?;
     let sums = job.sample.whole.sums(model)?;
     let sizes = sums.column(data.mean.len());
-    let means = Array2::from_shape_fn(model.prototypes.dim(), |(k, d)| {
+    let means = Array2::from_shape_fn(model.parameters.prototypes.dim(), |(k, d)| {
         if sizes[k] > 0.0 { sums[[k, d]] / sizes[k] } else { data.mean[d] }
     });
-    if model.alpha.sum() == 0.0 {
+    if model.parameters.alpha.sum() == 0.0 {
         // No distance counts, so the prototypes are free to show what each code stands for.
-        model.prototypes.assign(&means);
+        model.parameters.prototypes.assign(&means);
     }
     let centre = ndarray::aview1(&data.mean);
-    let change = (&means - &model.prototypes).pow2() - (&means - &centre).pow2();
+    let change = (&means - &model.parameters.prototypes).pow2() - (&means - &centre).pow2();
     let error = (data.spread + sizes.dot(&change.sum_axis(Axis(1)))).max(0.0);
     let tally = job.sample.whole.tally(model)?;
     let of =

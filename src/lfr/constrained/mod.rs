@@ -88,7 +88,7 @@ pub(super) fn train(
     if let Some(plain) = without_guide(&search, &trained)? {
         trained = plain;
     }
-    trained.model.stop_reason = match run.max_iter {
+    trained.model.history.stop_reason = match run.max_iter {
         _ if was_hurried || is_past(search.deadline) => StopReason::MaxTime,
         Some(most) if trained.iterations >= most => StopReason::MaxIter,
         _ => StopReason::Completed,

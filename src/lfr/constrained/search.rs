@@ -16,6 +16,7 @@ use super::{finish, start};
 use crate::backend::{Backend, Effort, time_of};
 use crate::lfr::guide::{Chances, Guide, Guided};
 use crate::lfr::job::{Job, Trained};
+use crate::lfr::model::Parameters;
 use crate::lfr::settings::MAX_CONSTRAINED_PROTOTYPES;
 use crate::lfr::whole::Aspect;
 use crate::lfr::{LfrModel, LfrSettings};
@@ -122,7 +123,7 @@ impl Search<'_> {
         let order = Goal::new(own, aim, self.observed).order(&best.scores);
         let mut model =
             self.model(LfrSettings { seed: settings.seed, ..own }, &best.code.reordered(&order));
-        model.loss_curve = curve;
+        model.history.loss_curve = curve;
         let chances = self.guided.as_ref().map(|(_, views)| views);
         let (terms, tally, out_of_fold) =
             finish::finish(job, &mut model, &best.scores.select(Axis(0), &order), chances)?;
@@ -185,7 +186,7 @@ impl Search<'_> {
         let trained =
             self.job.train(settings, backend.take(), time, 0.0..self.progress.start, None)?;
         *backend = Some(trained.backend);
-        let LfrModel { prototypes, alpha, .. } = trained.model;
+        let Parameters { prototypes, alpha, .. } = trained.model.parameters;
         Ok(Code { prototypes, alpha, prices: Array2::zeros((settings.prototypes, 0)) })
     }
 
@@ -271,7 +272,7 @@ impl Search<'_> {
         let Code { prototypes, alpha, prices } = code.clone();
         let scores = Array2::from_elem((settings.prototypes, 1), 0.5);
         let mut model = self.job.model_with(settings, prototypes, scores, alpha);
-        model.guide = self.guided.as_ref().map(|(guide, _)| (guide.clone(), prices));
+        model.parameters.guide = self.guided.as_ref().map(|(guide, _)| (guide.clone(), prices));
         model
     }
 }

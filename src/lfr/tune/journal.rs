@@ -11,7 +11,7 @@ use crate::lfr::fit::Prepared;
 use crate::lfr::frontier::Candidate;
 use crate::lfr::job::Job;
 use crate::lfr::space::Located;
-use crate::run::fingerprint::{Fingerprint, mix};
+use crate::provenance::fingerprint::{Fingerprint, HashSum, mix};
 
 /// All that a candidate's figures depend on besides its own settings.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -36,13 +36,17 @@ pub(super) fn key(
     };
     let triplets =
         job.triplets.iter().flat_map(|data| data.triplets.as_flattened()).map(|&item| item.into());
-    let start = params.init.iter().flat_map(|init| &init.prototypes).map(|value| value.to_bits());
+    let start = params
+        .init
+        .iter()
+        .flat_map(|init| &init.parameters.prototypes)
+        .map(|value| value.to_bits());
     let run = &params.run;
     let limits = (run.solver, run.max_iter, run.tol, run.max_time, params.restarts);
     let samples = job.sample.large.map(|large| format!(" {:?}", large.plan)).unwrap_or_default();
     Key {
-        training: Fingerprint::with(located, job.sample.all.rows, role),
-        validation: Fingerprint::with(located, validation, role),
+        training: HashSum::with(located, job.sample.all.rows, role).into(),
+        validation: HashSum::with(located, validation, role).into(),
         run: format!(
             "{} {limits:?}{samples} {:x}",
             env!("CARGO_PKG_VERSION"),

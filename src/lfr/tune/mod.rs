@@ -352,7 +352,7 @@ impl Tuned {
         selected: usize,
         Limits { max_gap, min_ratio }: Limits,
     ) -> Self {
-        fit.model.frontier =
+        fit.model.history.frontier =
             Some(Frontier { candidates: self.candidates.clone(), selected, max_gap });
         let own = fit.evidence.upper_limit(&fit.params, fit.feature_count);
         let optimism = select::optimism(&self.candidates, &self.candidates[selected], max_gap);

@@ -78,7 +78,7 @@ impl Candidate {
             constant: training.constant_decision().or(validation.constant_decision()).is_some(),
             qualifies: false,
             on_frontier: false,
-            stop_reason: model.stop_reason,
+            stop_reason: model.history.stop_reason,
         }
     }
 

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use statrs::distribution::{ChiSquared, ContinuousCDF, StudentsT};
 
-use super::fingerprint::{Fingerprint, mix, row_hashes};
+use super::fingerprint::{HashSum, mix, row_hashes};
 use crate::data::FeatureSource;
 use crate::optim::dot;
 use crate::problem::strata::RowRoles;
@@ -42,7 +42,7 @@ pub(crate) struct Sketch {
 
 /// Some rows of a table, and their groups and labels if there are such.
 #[derive(Clone, Copy)]
-pub(crate) struct Rows<'a> {
+pub(crate) struct EncodedRows<'a> {
     pub source: &'a dyn FeatureSource,
     pub rows: &'a [u32],
     pub roles: Option<RowRoles<'a>>,
@@ -51,8 +51,7 @@ pub(crate) struct Rows<'a> {
 /// What one pass over some rows' hashes finds. That of other rows merges with it.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Hashed {
-    pub rows: usize,
-    pub sum: u64,
+    pub total: HashSum,
     /// One in so many of all hashes are looked at.
     thinning: usize,
     /// The rows by counter, without and with their strata.
@@ -94,11 +93,11 @@ fn sign(hash: u64) -> i64 {
 impl Sketch {
     /// For a model file.
     pub fn of(hashed: &Hashed) -> Self {
-        Self::with_signs(hashed, |singles| singles.div_ceil(per_sum(hashed.rows)))
+        Self::with_signs(hashed, |singles| singles.div_ceil(per_sum(hashed.total.rows)))
     }
 
     /// One that tells single rows, and so must never be stored.
-    pub fn sharp(rows: Rows<'_>) -> Self {
+    pub fn sharp(rows: EncodedRows<'_>) -> Self {
         let count = rows.rows.len();
         Self::with_signs(&rows.read(count, [(count / 8).clamp(1, MOST_COUNTERS); 2]), |singles| {
             4 * singles
@@ -123,46 +122,40 @@ impl Sketch {
         if !hashed.has_strata || is_fine {
             stratum_counts.clear();
         }
-        Self { rows: hashed.rows, counts, stratum_counts, doubles, signs }
-    }
-
-    /// Puts the sketch of these rows last among `sketches`, once.
-    pub fn record(sketches: &mut Vec<Self>, hashed: &Hashed) {
-        let own = Self::of(hashed);
-        sketches.retain(|earlier| *earlier != own);
-        sketches.push(own);
+        Self { rows: hashed.total.rows, counts, stratum_counts, doubles, signs }
     }
 
     /// All that the sketch says of one row, as log-odds: its count, and its sum with the row's own sign.
     #[cfg(test)]
     pub fn evidence_of(&self, source: &dyn FeatureSource, row: u32) -> f64 {
-        let hash = Rows { source, rows: &[row], roles: None }.read(1, [1; 2]).cells[0].0;
+        let hash = EncodedRows { source, rows: &[row], roles: None }.read(1, [1; 2]).cells[0].0;
         let sum = self.signs[counter(hash, 1, self.signs.len())] * sign(hash);
         let count = self.counts[counter(hash, 0, self.counts.len())];
         (sum as f64 * self.signs.len() as f64 + count as f64 * self.counts.len() as f64)
             / self.rows as f64
     }
 
-    /// Whether these rows have more in common with the sketched ones than chance explains. Under other
-    /// groups or labels than the fit's, the counts by stratum differ and raise no alarm.
-    pub fn overlaps(&self, sample: Rows<'_>) -> bool {
-        self.overlaps_hashed(&self.read(sample, 0))
-    }
-
     /// Some rows as this sketch reads them. If they are part of a table of many more than its own, it
     /// looks at fewer of their hashes.
-    pub fn read(&self, sample: Rows<'_>, table_rows: usize) -> Hashed {
+    pub fn read(&self, sample: EncodedRows<'_>, table_rows: usize) -> Hashed {
         sample
             .read(self.rows.max(table_rows), [self.counts.len(), self.stratum_counts.len().max(1)])
     }
 
-    pub fn overlaps_hashed(&self, hashed: &Hashed) -> bool {
+    /// Whether rows that it has read have more in common with the sketched ones than chance explains.
+    /// Under other groups or labels than the fit's, the counts by stratum differ and raise no alarm.
+    pub fn overlaps(&self, hashed: &Hashed) -> bool {
         let hashes: Vec<u64> = hashed.distinct().map(|run| run.0).collect();
-        let &Hashed { rows, thinning, counts: [ref counts, ref by_stratum], .. } = hashed;
+        let &Hashed {
+            total: HashSum { rows, .. },
+            thinning,
+            counts: [ref counts, ref by_stratum],
+            ..
+        } = hashed;
         // A stratified split fixes the sizes of the strata, of which there are usually four.
         self.shares_rare_rows(&hashes, rows, thinning_for(self.rows) as f64 / thinning as f64)
-            || are_too_alike((&self.counts, self.rows), (counts, rows), 1)
-            || are_too_alike((&self.stratum_counts, self.rows), (by_stratum, rows), 4)
+            || are_too_alike([&self.counts, counts], [self.rows, rows], 1)
+            || are_too_alike([&self.stratum_counts, by_stratum], [self.rows, rows], 4)
     }
 
     /// Whether so many rows would nearly always be told, if all of them were in the sketch.
@@ -183,7 +176,7 @@ impl Sketch {
 
     /// The signs of rows that are not in the sketch cancel, so the product of the two tables' sums
     /// counts those that are. By chance, a new row equals one that occurs once about as often as a
-    /// sketched row has one twin. Student's test on the rest makes the most of a few sums.
+    /// sketched row has one duplicate. Student's test on the rest makes the most of a few sums.
     fn shares_rare_rows(&self, distinct: &[u64], rows: usize, looked_at: f64) -> bool {
         let counters @ TESTABLE_SUMS.. = self.signs.len() else { return false };
         let (own, mut other) =
@@ -201,9 +194,9 @@ impl Sketch {
 
 /// Pearson's test that two samples, as counts and their total, are of one population, in its lower
 /// tail: shared rows make the counts agree too well. So many sums of the counts are `fixed`.
-fn are_too_alike(sketched: (&[u64], usize), tested: (&[u64], usize), fixed: usize) -> bool {
-    let (own, other) = (sketched.1 as f64, tested.1 as f64);
-    let mut cells: Vec<(f64, f64)> = (sketched.0.iter().zip(tested.0))
+fn are_too_alike(counts: [&[u64]; 2], totals: [usize; 2], fixed: usize) -> bool {
+    let [own, other] = totals.map(|total| total as f64);
+    let mut cells: Vec<(f64, f64)> = (counts[0].iter().zip(counts[1]))
         .map(|(&a, &b)| (a as f64, b as f64))
         .filter(|&(a, _)| a * other / own >= 2.0)
         .collect();
@@ -216,7 +209,7 @@ fn are_too_alike(sketched: (&[u64], usize), tested: (&[u64], usize), fixed: usiz
             .is_ok_and(|chance| chance.cdf(cells.iter().map(term).sum()) < FALSE_ALARM)
 }
 
-impl Rows<'_> {
+impl EncodedRows<'_> {
     /// These rows' part of the sketch of so many.
     pub fn hashed(self, sketched: usize) -> Hashed {
         // The plain counts only back up the signs, or for a coarse table those by stratum.
@@ -238,43 +231,38 @@ impl Rows<'_> {
             }
             let sum = hashes.into_iter().fold(0, u64::wrapping_add);
             cells.sort_unstable();
-            Hashed {
-                rows: rows.len(),
-                sum,
-                thinning,
-                counts,
-                cells,
-                has_strata: self.roles.is_some(),
-            }
-            .packed()
+            let total = HashSum { rows: rows.len(), sum };
+            let mut hashed =
+                Hashed { total, thinning, counts, cells, has_strata: self.roles.is_some() };
+            hashed.pack();
+            hashed
         };
         let parts = self.rows.par_chunks(1 << 16).map(of_part);
-        parts.reduce_with(Hashed::merged).unwrap_or_else(|| of_part(&[]))
+        let merged = |mut own: Hashed, more| {
+            own.merge(more);
+            own
+        };
+        parts.reduce_with(merged).unwrap_or_else(|| of_part(&[]))
     }
 }
 
 impl Hashed {
-    pub fn merged(mut self, other: Self) -> Self {
-        (self.rows, self.sum) = (self.rows + other.rows, self.sum.wrapping_add(other.sum));
+    pub fn merge(&mut self, other: Self) {
+        self.total = self.total + other.total;
         let counts = self.counts.iter_mut().flatten().zip(other.counts.iter().flatten());
         counts.for_each(|(own, more)| *own += more);
         self.cells.extend(other.cells);
         // The stable sort finds the two runs and merges them.
         self.cells.sort();
-        self.packed()
+        self.pack();
     }
 
-    pub fn fingerprint(&self) -> Fingerprint {
-        Fingerprint::new(self.rows, self.sum)
-    }
-
-    fn packed(mut self) -> Self {
+    fn pack(&mut self) {
         self.cells.dedup_by(|next, kept| {
             let is_same = (next.0, next.1) == (kept.0, kept.1);
             kept.2 += if is_same { next.2 } else { 0 };
             is_same
         });
-        self
     }
 
     /// Each hash that is looked at, and its rows.

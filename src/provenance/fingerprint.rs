@@ -43,18 +43,16 @@ pub(crate) fn row_hashes(
     rows.par_chunks(block_rows(shape.dense + shape.levels.len())).flat_map_iter(hash_block)
 }
 
-pub(crate) fn hash_sum(source: &dyn FeatureSource, rows: &[u32]) -> u64 {
-    row_hashes(source, rows, |_| 0).reduce(|| 0, u64::wrapping_add)
+/// A number of rows and the sum of their hashes, which no order of the rows changes.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct HashSum {
+    pub rows: usize,
+    pub sum: u64,
 }
 
-impl Fingerprint {
-    /// `sum` is that of the rows' hashes.
-    pub fn new(rows: usize, sum: u64) -> Self {
-        Self { rows, hash: format!("{sum:016x}") }
-    }
-
+impl HashSum {
     pub fn of(source: &dyn FeatureSource, rows: &[u32]) -> Self {
-        Self::new(rows.len(), hash_sum(source, rows))
+        Self::with(source, rows, |_| 0)
     }
 
     /// Also covers a number of the caller's for each row.
@@ -63,16 +61,24 @@ impl Fingerprint {
         rows: &[u32],
         extra: impl Fn(u32) -> u64 + Send + Sync,
     ) -> Self {
-        Self::new(rows.len(), row_hashes(source, rows, extra).reduce(|| 0, u64::wrapping_add))
-    }
-
-    /// Adds some fingerprints to `seen`, each once. Returns whether any was there before.
-    pub fn record(seen: &mut Vec<Self>, new: &[Self]) -> bool {
-        let was_known = new.iter().any(|fingerprint| seen.contains(fingerprint));
-        for fingerprint in new {
-            seen.extend((!seen.contains(fingerprint)).then(|| fingerprint.clone()));
+        Self {
+            rows: rows.len(),
+            sum: row_hashes(source, rows, extra).reduce(|| 0, u64::wrapping_add),
         }
-        was_known
+    }
+}
+
+impl std::ops::Add for HashSum {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { rows: self.rows + other.rows, sum: self.sum.wrapping_add(other.sum) }
+    }
+}
+
+impl From<HashSum> for Fingerprint {
+    fn from(HashSum { rows, sum }: HashSum) -> Self {
+        Self { rows, hash: format!("{sum:016x}") }
     }
 }
 
