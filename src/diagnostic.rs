@@ -62,7 +62,7 @@ impl Setting {
     fn as_method(&self) -> String {
         // These belong to another builder than the one whose call fails.
         let name = match self.name {
-            "triplet_columns" => "TripletOptions::columns",
+            "triplet_columns" | "answer_columns" => "TripletOptions::columns",
             "id" => "TripletOptions::id",
             "triplet_format" => "TripletOptions::format",
             "answer_weight" => "TripletOptions::weight",

@@ -41,6 +41,7 @@ mod lfr;
 mod metric;
 mod model_file;
 mod optim;
+mod options;
 mod problem;
 mod provenance;
 mod run;
@@ -62,6 +63,7 @@ pub use io::{
 };
 pub use lfr::tune::{Selection, TuneParams, Tuned};
 pub use lfr::{Candidate, LfrFit, LfrModel, LfrParams, LfrSettings, Predictions, Term, Terms};
+pub use lfr::{Constrained, Method, Weighted};
 pub use metric::{
     MetricFit, MetricModel, MetricParams, MetricPredictions, MetricTrial, Neighbours,
     implied_triplets,
@@ -69,7 +71,12 @@ pub use metric::{
 pub use model_file::{FORMAT_VERSION, Model};
 /// The version of `ndarray` that this crate's arrays come from.
 pub use ndarray;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub use options::units::duration;
 pub use problem::variant::{
     Alphas, Distance, Fairness, Form, Guidance, LossScale, MetricKind, MetricLoss, Mode, Prior,
 };
 pub use run::{Progress, RunOptions, Sampling, Solver, StopReason, Transformed};
+#[doc(hidden)]
+pub use {backend::Placement, lfr::LfrConfig};

@@ -8,14 +8,13 @@ use pyo3::types::PyDict;
 
 use crate::data::PyTable;
 use crate::model::{PyModel, metric};
-use crate::options::{self, configure};
+use crate::options::{self, input};
 use crate::work::{exception, interruptibly, json};
 
 pub fn auditor(options: &Bound<'_, PyDict>) -> PyResult<AuditOptions> {
-    let specs: Vec<String> = options::get(options, "sensitive")?.unwrap_or_default();
-    let auditor = specs.into_iter().fold(AuditOptions::new(), AuditOptions::sensitive);
-    Ok(configure!(auditor, options;
-        confidence, metric, seed, probes, weight: String, fairness, id: String, built_on))
+    let mut auditor: AuditOptions = options::read(options)?;
+    (auditor.metric, auditor.built_on) = (input(options, "metric")?, input(options, "built_on")?);
+    Ok(auditor)
 }
 
 /// As [`audit`], for the outputs that a table holds.
@@ -26,9 +25,7 @@ pub fn measure(
     threads: usize,
 ) -> PyResult<(String, String)> {
     let (auditor, table) = (auditor(options)?, Arc::clone(&table.0));
-    let outputs = configure!(Outputs::new(), options;
-        target: String, positive: String, multiclass, score: String, threshold, decision: String,
-        code: String, released: Vec<String>, features: Vec<String>, missing: Vec<String>);
+    let outputs: Outputs = options::read(options)?;
     interruptibly(options.py(), threads, Arc::default(), move || {
         let audit = auditor.measure(&table, &outputs)?;
         Ok((json(&audit), audit.html()))
@@ -53,7 +50,7 @@ pub fn audit(
     threads: usize,
 ) -> PyResult<(String, String)> {
     let auditor = auditor(options)?;
-    let triplets: Option<Triplets> = options::get(options, "triplets")?;
+    let triplets = input::<Triplets>(options, "triplets")?;
     let (model, table) = (Arc::clone(&model.0), table.map(|table| Arc::clone(&table.0)));
     interruptibly(options.py(), threads, Arc::default(), move || match &*model {
         Model::Lfr(model) => {
@@ -62,7 +59,7 @@ pub fn audit(
         }
         other => {
             let model = metric(other)?;
-            let audit = auditor.audit_metric(&model, table.as_deref(), triplets.as_ref())?;
+            let audit = auditor.audit_metric(&model, table.as_deref(), triplets.as_deref())?;
             Ok((json(&audit), audit.html()))
         }
     })

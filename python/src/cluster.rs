@@ -13,7 +13,6 @@ use crate::audit::auditor;
 use crate::data::PyTable;
 use crate::fit::lfr_params;
 use crate::model::PyModel;
-use crate::options;
 use crate::work::{exception, interruptibly, json, pool};
 
 /// A pilot's table, its rows' numbers, and which were drawn.
@@ -99,7 +98,7 @@ pub fn fit_shards(
     threads: usize,
 ) -> PyResult<(PyModel, String)> {
     let stop = Arc::default();
-    let params = lfr_params(options)?.run(options::run(options)?.stop_flag(Arc::clone(&stop)));
+    let params = lfr_params(options, &stop)?;
     with_shards((pilot, ask), (threads, stop), move |pilot, ask| {
         let fit = cluster::fit(&params, pilot, ask)?;
         let report = json(&fit);

@@ -8,7 +8,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::options::{Setting, configure};
+use crate::options::{self, Input};
 use crate::work::{exception, pool};
 
 #[derive(FromPyObject)]
@@ -96,7 +96,7 @@ impl PyTriplets {
     /// Answers of any format, from a table with a row for each.
     #[new]
     fn new(answers: &PyTable, options: &Bound<'_, PyDict>) -> PyResult<Self> {
-        let how = configure!(TripletOptions::new(), options; format, ranked, one_means, weight: String, index_base);
+        let how: TripletOptions = options::read(options)?;
         let triplets = options.py().detach(|| Triplets::from_table(Table::clone(&answers.0), &how));
         Ok(Self(Arc::new(triplets.map_err(exception)?)))
     }
@@ -135,14 +135,14 @@ impl PyTriplets {
     }
 }
 
-impl Setting for Triplets {
-    fn read(_: &str, value: &Bound<'_, PyAny>) -> PyResult<Self> {
-        Ok(Self::clone(&value.cast::<PyTriplets>()?.get().0))
+impl Input for Triplets {
+    fn read(value: &Bound<'_, PyAny>) -> PyResult<Arc<Self>> {
+        Ok(Arc::clone(&value.cast::<PyTriplets>()?.get().0))
     }
 }
 
-impl Setting for Table {
-    fn read(_: &str, value: &Bound<'_, PyAny>) -> PyResult<Self> {
-        Ok(Self::clone(&value.cast::<PyTable>()?.get().0))
+impl Input for Table {
+    fn read(value: &Bound<'_, PyAny>) -> PyResult<Arc<Self>> {
+        Ok(Arc::clone(&value.cast::<PyTable>()?.get().0))
     }
 }

@@ -1,31 +1,24 @@
 //! The three ways to a model. Each returns it with its report as JSON.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
-use fairmetric::{LfrParams, MetricParams, Term, TuneParams};
+use fairmetric::{LfrParams, MetricParams, TuneParams};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::data::PyTable;
 use crate::model::PyModel;
-use crate::options::{self, configure};
+use crate::options::{self, input};
 use crate::work::{interruptibly, json};
 
-pub fn lfr_params(options: &Bound<'_, PyDict>) -> PyResult<LfrParams> {
-    let specs: Vec<String> = options::get(options, "sensitive")?.unwrap_or_default();
-    let mut params = specs.into_iter().fold(LfrParams::new(), LfrParams::sensitive);
-    if options::get(options, "without_groups")? == Some(true) {
-        params = params.without_groups();
-    }
-    for &term in Term::ALL {
-        if let Some(weight) = options::get(options, term.setting)? {
-            params = params.term_weight(term, weight);
-        }
-    }
-    Ok(configure!(params.encoding(options::encoding(options)?), options;
-        target: String, positive: String, prototypes, mode, distance, alphas, loss_scale,
-        restarts, triplets, metric, init, weight: String, fairness, threshold, multiclass,
-        max_gap, confidence, min_ratio, guide, use_group, positive_rate, id: String))
+pub fn lfr_params(options: &Bound<'_, PyDict>, stop: &Arc<AtomicBool>) -> PyResult<LfrParams> {
+    let mut params: LfrParams = options::read(options)?;
+    params.triplets = input(options, "triplets")?;
+    (params.metric, params.init) = (input(options, "metric")?, input(options, "init")?);
+    params.run = params.run.stop_flag(Arc::clone(stop));
+    let has_no_groups = options.as_any().get_item("without_groups")?.is_truthy()?;
+    Ok(if has_no_groups { params.without_groups() } else { params })
 }
 
 #[pyfunction]
@@ -35,7 +28,7 @@ pub fn fit_lfr(
     threads: usize,
 ) -> PyResult<(PyModel, String)> {
     let (stop, table) = (Arc::default(), Arc::clone(&table.0));
-    let params = lfr_params(options)?.run(options::run(options)?.stop_flag(Arc::clone(&stop)));
+    let params = lfr_params(options, &stop)?;
     interruptibly(options.py(), threads, stop, move || {
         let fit = params.fit(&table)?;
         let report = json(&fit);
@@ -52,13 +45,7 @@ pub fn tune(
     threads: usize,
 ) -> PyResult<(Option<PyModel>, String, Option<String>)> {
     let (stop, table) = (Arc::default(), Arc::clone(&table.0));
-    let base = lfr_params(options)?.run(options::run(options)?.stop_flag(Arc::clone(&stop)));
-    let mut params = configure!(TuneParams::new(base), search;
-        prototypes: Vec<usize>, bins: Vec<usize>, validation, select, max_gap, min_ratio);
-    for &term in Term::ALL {
-        let weights: Option<Vec<f64>> = options::get(search, term.setting)?;
-        params = params.term_weights(term, weights.unwrap_or_default());
-    }
+    let params = options::read::<TuneParams>(search)?.around(lfr_params(options, &stop)?);
     interruptibly(options.py(), threads, stop, move || {
         let tuned = params.fit(&table)?;
         let report = json(&tuned);
@@ -73,11 +60,11 @@ pub fn fit_metric(
     threads: usize,
 ) -> PyResult<(PyModel, String)> {
     let (stop, table) = (Arc::default(), table.map(|table| Arc::clone(&table.0)));
-    let params = MetricParams::new().encoding(options::encoding(options)?);
-    let params = configure!(params, options; 
-        triplets, pairs, quadruplets, labels: String, test, holdout, auto, kind, rank, cost, loss,
-        prior, init)
-    .run(options::run(options)?.stop_flag(Arc::clone(&stop)));
+    let mut params: MetricParams = options::read(options)?;
+    (params.triplets, params.pairs) = (input(options, "triplets")?, input(options, "pairs")?);
+    (params.quadruplets, params.test) = (input(options, "quadruplets")?, input(options, "test")?);
+    params.init = input(options, "init")?;
+    params.run = params.run.stop_flag(Arc::clone(&stop));
     interruptibly(options.py(), threads, stop, move || {
         let fit = table.map_or_else(|| params.fit_items(), |table| params.fit(&table))?;
         let report = json(&fit);

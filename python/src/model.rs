@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::data::{PyTable, PyTriplets};
-use crate::options::{self, Setting};
+use crate::options::{self, Input};
 use crate::work::{exception, interruptibly, json};
 
 /// Places among a model's labels, of which there are at most 100.
@@ -20,6 +20,16 @@ type Matrix<'py, T> = Bound<'py, PyArray2<T>>;
 
 /// The notices, and the warnings.
 type Messages = (Vec<String>, Vec<String>);
+
+/// What the methods that apply a model take.
+#[derive(Default, serde::Deserialize)]
+#[serde(default)]
+struct Applying {
+    form: Form,
+    seed: u64,
+    is_part: bool,
+    n_neighbors: usize,
+}
 
 /// `is_part` says that the rows are one partition of a frame.
 fn messages(notices: &Notices, is_part: bool) -> Messages {
@@ -136,9 +146,9 @@ impl PyModel {
     }
 
     fn output_columns(&self, options: &Bound<'_, PyDict>) -> PyResult<Vec<String>> {
-        let form: Option<Form> = options::get(options, "form")?;
+        let Applying { form, .. } = options::read(options)?;
         Ok(match &*self.0 {
-            Model::Lfr(model) => model.output_columns(form.unwrap_or_default()),
+            Model::Lfr(model) => model.output_columns(form),
             other => metric(other).map_err(exception)?.output_columns(),
         })
     }
@@ -188,8 +198,8 @@ impl PyModel {
         let [table, queries] =
             [table, queries].map(|table| table.map(|table| Arc::clone(&table.0)));
         let (py, model, stop) = (options.py(), Arc::clone(&self.0), Arc::default());
-        let count = options::get(options, "n_neighbors")?.unwrap_or(0);
-        let run = options::run(options)?.stop_flag(Arc::clone(&stop));
+        let count = options::read::<Applying>(options)?.n_neighbors;
+        let run = options::read::<RunOptions>(options)?.stop_flag(Arc::clone(&stop));
         let search =
             move || metric(&model)?.neighbours(table.as_deref(), queries.as_deref(), count, &run);
         let found = interruptibly(py, threads, stop, search)?;
@@ -230,12 +240,11 @@ impl PyModel {
         threads: usize,
     ) -> PyResult<(Bound<'py, PyArray2<f64>>, Messages)> {
         let (model, table) = (Arc::clone(&self.0), table.map(|table| Arc::clone(&table.0)));
-        let form: Option<Form> = options::get(options, "form")?;
-        let seed = options::get(options, "seed")?.unwrap_or(0);
+        let Applying { form, seed, is_part, .. } = options::read(options)?;
         let transform = move || {
             let table: Option<&Table> = table.as_deref();
             match (&*model, table) {
-                (Model::Lfr(model), Some(table)) => match form.unwrap_or_default() {
+                (Model::Lfr(model), Some(table)) => match form {
                     Form::Drawn => model.draw(table, seed),
                     form => model.transform(table, form),
                 },
@@ -244,7 +253,6 @@ impl PyModel {
             }
         };
         let found = interruptibly(options.py(), threads, Arc::default(), transform)?;
-        let is_part = options::get(options, "is_part")? == Some(true);
         Ok((found.values.into_pyarray(options.py()), messages(&found.notices, is_part)))
     }
 }
@@ -253,14 +261,14 @@ fn model(value: &Bound<'_, PyAny>) -> PyResult<Model> {
     Ok(Model::clone(&value.cast::<PyModel>()?.get().0))
 }
 
-impl Setting for LfrModel {
-    fn read(_: &str, value: &Bound<'_, PyAny>) -> PyResult<Self> {
-        model(value)?.into_lfr().map_err(exception)
+impl Input for LfrModel {
+    fn read(value: &Bound<'_, PyAny>) -> PyResult<Arc<Self>> {
+        model(value)?.into_lfr().map(Arc::new).map_err(exception)
     }
 }
 
-impl Setting for MetricModel {
-    fn read(_: &str, value: &Bound<'_, PyAny>) -> PyResult<Self> {
-        model(value)?.into_metric().map_err(exception)
+impl Input for MetricModel {
+    fn read(value: &Bound<'_, PyAny>) -> PyResult<Arc<Self>> {
+        model(value)?.into_metric().map(Arc::new).map_err(exception)
     }
 }

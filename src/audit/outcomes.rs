@@ -137,7 +137,7 @@ impl AuditOptions {
                 "holds only if " [person_id] " is right that they are different people"));
         }
         outcomes.warn(criterion, &mut notices);
-        let (curves, confidence) = (outcomes.curves(), self.confidence);
+        let (curves, confidence) = (outcomes.curves(), self.level());
         let Outcomes { dataset, rows, labels, multiclass, scores, release, ref tally, .. } =
             outcomes;
         let roles = dataset.by_row();

@@ -15,7 +15,8 @@ mod strips;
 pub(crate) mod tests;
 mod tiles;
 
-pub(crate) use select::{Backend, Effort, Placement, time_of};
+pub use select::Placement;
+pub(crate) use select::{Backend, Effort, time_of};
 pub use select::{Device, DeviceInfo};
 
 use crate::Result;

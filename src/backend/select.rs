@@ -10,10 +10,10 @@ use super::reference::{ReferenceComparisons, ReferenceLfr, ReferenceNeighbours};
 use super::strips::Strips;
 use super::{ComparisonBackend, LfrBackend, NeighbourBackend};
 use crate::diagnostic::{Notices, message};
+use crate::options::{choice, options};
 use crate::problem::comparisons::{Comparisons, Workload};
 use crate::problem::lfr::LfrData;
 use crate::problem::neighbours::Neighbourhood;
-use crate::problem::variant::choice;
 use crate::{Error, ErrorKind, Result};
 
 choice! {
@@ -43,11 +43,21 @@ pub struct DeviceInfo {
     pub software: bool,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Placement {
-    pub device: Device,
-    pub adapter: Option<String>,
-    pub gpu_memory: Option<u64>,
+options! {
+    /// Where a job's sums are computed.
+    #[derive(Serialize)]
+    #[command(next_help_heading = "Running")]
+    pub struct Placement {
+        /// Where the sums are computed.
+        #[arg(long, global = true, default_value_t)]
+        device: Device,
+        /// A GPU's index or part of its name, as `fairmetric devices` lists them.
+        #[arg(long, global = true, value_name = "NAME_OR_INDEX")]
+        adapter: Option<String>,
+        /// The most GPU memory to use, such as 2G. Rows that do not fit stream through.
+        #[arg(long, global = true, value_name = "SIZE", value_parser = crate::options::units::bytes)]
+        gpu_memory: Option<u64>,
+    }
 }
 
 /// Multiply-adds that a CPU thread does in a second, softmax and look-ups included.

@@ -38,7 +38,7 @@ impl Pilot {
 /// Whether each row has a value in every column, where these spellings stand for none.
 pub fn complete_rows(table: &Table, missing: Option<Vec<String>>) -> Vec<bool> {
     let (columns, mut are_complete) =
-        (Columns::new(table, &missing.map(Into::into), &[""; 0]), vec![true; table.rows()]);
+        (Columns::new(table, &missing, &[""; 0]), vec![true; table.rows()]);
     for cells in table.column_names().into_iter().filter_map(|name| columns.get(name).ok()) {
         (0..).zip(&mut are_complete).for_each(|(row, is)| *is &= !cells.number(row).is_nan());
     }
@@ -97,12 +97,13 @@ fn take_census<'a>(
 
 /// As [`LfrParams::fit`] on the table that the shards hold.
 pub fn fit(params: &LfrParams, pilot: &Pilot, ask: Ask<'_>) -> Result<LfrFit> {
-    let (settings, table) = (params.settings()?, &pilot.table);
+    let (mut params, table) = (params.resolve()?, &pilot.table);
+    let settings = params.settings;
     if settings.is_constrained() && params.run.sample == Sampling::Off {
         bail!(Usage, "on a cluster, a code within a gap needs samples; leave out "[sample = "off"]);
     }
     // The device that was named is the workers'. The client may have none like it.
-    let (mut params, placement) = (params.clone(), params.run.placement.clone());
+    let placement = params.run.placement.clone();
     if placement.device == Device::Gpu || placement.adapter.is_some() {
         params.run.placement = Placement::default();
     }

@@ -1,7 +1,6 @@
 //! A table's columns as a fit or a model understands them: which cells are missing, and which numbers.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use super::key::Key;
 use crate::diagnostic::{Diagnostic, Error, Result, message};
@@ -10,7 +9,7 @@ use crate::io::{
 };
 
 /// The spellings of a missing cell besides an empty one, unless they are the usual ones.
-pub(crate) type Marks = Option<Arc<[String]>>;
+pub(crate) type Marks = Option<Vec<String>>;
 
 /// How typed values become numbers. A model keeps the rules that it was fitted under.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -77,7 +76,7 @@ pub(crate) struct Cells<'a> {
     /// Each entry's [`number`](Self::number).
     pub entries: Vec<f64>,
     /// Any given marks with their keys, and the numbers among them.
-    missing: Option<(Arc<[String]>, Vec<Key>)>,
+    missing: Option<(Vec<String>, Vec<Key>)>,
     sentinels: Vec<f64>,
 }
 

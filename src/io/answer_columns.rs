@@ -7,6 +7,7 @@ use crate::diagnostic::{Diagnostic, Error, Notices, Result, bail, error, message
 
 /// What the entries of an answer mean.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum TripletFormat {
@@ -23,8 +24,10 @@ pub enum TripletFormat {
     /// `negative_2`, … are one nearer item and several in no order.
     Ranking,
     /// Two items, and whether they are similar.
+    #[cfg_attr(feature = "cli", value(skip))]
     Pairs,
     /// Two items that are nearer to each other than the next two are.
+    #[cfg_attr(feature = "cli", value(skip))]
     Quadruplets,
 }
 

@@ -7,21 +7,40 @@ use std::sync::Arc;
 
 use super::answer_columns::{TripletFormat, choose, with_negatives, wrong_width};
 use super::{
-    Column, Input, Limit, Notation, ReadOptions, Table, TableReader, is_missing, setters, strings,
+    Column, Input, Limit, Notation, OneMeans, ReadOptions, Table, TableReader, is_missing,
 };
 use crate::diagnostic::{Error, Result, bail, message};
+use crate::options::{options, setter};
 
-/// How to read a triplet file. By default it has three columns of row numbers counted from 0.
-#[derive(Clone, Debug, Default)]
-pub struct TripletOptions {
-    reading: ReadOptions,
-    pub(crate) columns: Vec<String>,
-    pub(crate) format: TripletFormat,
-    pub(crate) ranked: Option<usize>,
-    pub(crate) one_means: Option<super::OneMeans>,
-    weight: Option<String>,
-    pub(crate) id: Option<String>,
-    pub(crate) index_base: Option<usize>,
+options! {
+    /// How to read a triplet file. By default it has three columns of row numbers counted from 0.
+    #[command(next_help_heading = "Triplet files")]
+    pub struct TripletOptions {
+        /// What a line's entries mean.
+        #[arg(long = "triplet-format", value_name = "FORMAT", default_value = "ordered")]
+        format: TripletFormat,
+        /// The columns that matter, in the order of the format.
+        #[arg(id = "triplet_columns", long = "triplet-columns", value_name = "ANCHOR,NEAR,FAR", value_delimiter = ',')]
+        columns: Vec<String>,
+        /// How many of a ranking's items are in order. The rest are only farther. Default: all.
+        #[arg(long, value_name = "N")]
+        ranked: Option<usize>,
+        /// What a 1 says in the last column of pairs or of a choice. Default: what its name says.
+        #[arg(long, value_name = "WHAT")]
+        one_means: Option<OneMeans>,
+        /// The number of the table's first row. Default: 0, or as in a given metric's own triplets.
+        #[arg(long, value_name = "0|1", conflicts_with = "id")]
+        index_base: Option<usize>,
+        /// The entries are values of this column of the table, not row numbers.
+        #[arg(skip)]
+        id: Option<String>,
+        /// Each answer counts as many times as this column says.
+        #[arg(skip)]
+        weight: Option<String>,
+    }
+    internal {
+        reading: ReadOptions,
+    }
 }
 
 impl TripletOptions {
@@ -30,25 +49,9 @@ impl TripletOptions {
         Self::default()
     }
 
-    setters! {
+    setter! {
         /// How to read the file as a table. Whether it has a header is worked out unless this says.
-        reading: ReadOptions => reading;
-        /// The three columns that matter, in the order of the [`TripletFormat`].
-        columns: [impl Into<String>; 3] => columns, strings;
-        /// As [`columns`](Self::columns), for a format of any number of them.
-        answer_columns: impl IntoIterator<Item = impl Into<String>> => columns, strings;
-        /// What the entries mean.
-        format: TripletFormat => format;
-        /// How many of a ranking's items are in order. The rest are only farther. Default: all.
-        ranked: usize => ranked = Some;
-        /// What a 1 says in the last column of pairs or of a choice. Default: what its name says.
-        one_means: super::OneMeans => one_means = Some;
-        /// Each answer counts as many times as this column says.
-        weight: impl Into<String> => weight = Some;
-        /// The entries are values of this column of the table, not row numbers.
-        id: impl Into<String> => id = Some;
-        /// The number of the table's first row: 0 or 1.
-        index_base: usize => index_base = Some;
+        reading: ReadOptions => reading
     }
 }
 

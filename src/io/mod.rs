@@ -39,7 +39,6 @@ pub use matrix::Float;
 use matrix::append_rows;
 pub(crate) use number::{Notation, Value, is_numeric, is_word, parse, spell};
 pub use options::ReadOptions;
-pub(crate) use options::setters;
 pub use output::OutputFile;
 pub(crate) use packed::Cell;
 use packed::Packed;

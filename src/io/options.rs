@@ -5,44 +5,55 @@ use foldhash::{HashMap, HashSet};
 
 use super::{Column, Notation, fold_name, strings};
 use crate::diagnostic::{Result, bail, message};
+use crate::options::options;
 
-/// Declares builder methods that each set one field. The value may go through a function first, and
-/// be wrapped, as in `Some`.
-macro_rules! setters {
-    ($($(#[$doc:meta])* $name:ident: $type:ty => $($field:ident).+ $(, $via:ident)? $(= $wrap:path)?;)+) => {
-        $($(#[$doc])* #[must_use]
-        pub fn $name(mut self, $name: $type) -> Self {
-            self.$($field).+ = $($wrap)?($($via)?($name).into());
-            self
-        })+
-    };
-}
-pub(crate) use setters;
-
-/// How to read a table. By default everything is worked out from the file.
-#[derive(Clone, Debug, Default)]
-pub struct ReadOptions {
-    pub(super) delimiter: Option<char>,
-    encoding: Option<String>,
-    pub(super) decimal: Option<char>,
-    /// Once it is set, no quote is taken for a stray one.
-    pub(super) quote: Option<Option<char>>,
-    pub(super) escape: Option<char>,
-    pub(super) skip_rows: usize,
-    pub(super) skip_after_header: Option<usize>,
-    pub(super) no_header: bool,
-    pub(super) columns: Vec<String>,
-    text_columns: HashSet<String>,
-    literal: HashSet<String>,
-    used_columns: Option<HashSet<String>>,
-    unused_columns: Vec<String>,
-    /// The lengths of lists in a table's other parts, for a part in which every list is missing.
-    pub(super) list_lengths: HashMap<String, usize>,
-    /// If the file holds answers, the columns that were named for them. It may then have no
-    /// header, and all its columns are text columns.
-    pub(crate) answers: Option<Vec<String>>,
-    /// Tests shrink the pieces that are parsed in parallel, so that small files have several.
-    pub(crate) chunk_bytes: Option<usize>,
+options! {
+    /// How to read a table. By default everything is worked out from the file.
+    #[command(next_help_heading = "Reading")]
+    pub struct ReadOptions {
+        /// The ASCII character between cells, or `tab`. `space` means any run of spaces and tabs.
+        /// Default: detected.
+        #[arg(long, value_name = "CHAR", value_parser = crate::options::units::delimiter)]
+        delimiter: Option<char>,
+        /// The encoding of text that has no byte-order mark, such as windows-1252. Default: utf-8.
+        #[arg(long, value_name = "NAME")]
+        encoding: Option<String>,
+        /// The decimal mark, `.` or `,`. The other one may group thousands. Default: detected.
+        #[arg(long, value_name = "CHAR")]
+        decimal: Option<char>,
+        /// The ASCII character, such as `\`, that makes the next one ordinary within a quoted cell.
+        #[arg(long, value_name = "CHAR")]
+        escape: Option<char>,
+        /// Lines to skip before the header.
+        #[arg(long, value_name = "N", default_value_t = 0)]
+        skip_rows: usize,
+        /// Rows to skip between the header and the data, such as a survey's questions.
+        #[arg(long, value_name = "N")]
+        skip_after_header: Option<usize>,
+        /// The file has no header, and its columns are c1, c2, ….
+        #[arg(long)]
+        no_header: bool,
+        /// Names for the columns of a file without a header, or new names for a Parquet file's.
+        #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+        columns: Vec<String>,
+        /// Columns that will not be used. List columns among them are not read.
+        #[arg(skip)]
+        unused_columns: Vec<String>,
+    }
+    internal {
+        /// Once it is set, no quote is taken for a stray one.
+        quote: Option<Option<char>>,
+        text_columns: HashSet<String>,
+        literal: HashSet<String>,
+        used_columns: Option<HashSet<String>>,
+        /// The lengths of lists in a table's other parts, for a part in which every list is missing.
+        list_lengths: HashMap<String, usize>,
+        /// If the file holds answers, the columns that were named for them. It may then have no
+        /// header, and all its columns are text columns.
+        answers: Option<Vec<String>>,
+        /// Tests shrink the pieces that are parsed in parallel, so that small files have several.
+        chunk_bytes: Option<usize>,
+    }
 }
 
 impl ReadOptions {
@@ -51,36 +62,33 @@ impl ReadOptions {
         Self::default()
     }
 
-    setters! {
-        /// The ASCII character between cells. A space means any run of spaces and tabs.
-        delimiter: char => delimiter = Some;
-        /// The text encoding, by a label such as `windows-1252` or `shift_jis`. A byte-order mark
-        /// overrules it. Default: UTF-8.
-        encoding: impl Into<String> => encoding = Some;
-        /// The decimal mark, `.` or `,`. The other one may group thousands.
-        decimal: char => decimal = Some;
-        /// The ASCII character around a cell that holds the delimiter, or `None` if quotes are
-        /// ordinary text. Default: `"`.
-        quote: Option<char> => quote = Some;
-        /// The ASCII character, such as `\`, that makes the next one ordinary within a quoted cell.
-        escape: char => escape = Some;
-        /// Lines to skip at the top of a text file.
-        skip_rows: usize => skip_rows;
-        /// Rows to skip between a text file's header and its data, such as a survey's questions.
-        skip_after_header: usize => skip_after_header = Some;
-        /// Whether the first row is data. The columns are then named `c1`, `c2`, ….
-        no_header: bool => no_header;
-        /// Names for the columns of a file without a header, or new names for a Parquet file's.
-        columns: impl IntoIterator<Item = impl Into<String>> => columns, strings;
-        /// Columns whose exact spelling is kept, such as ids. Names that the file lacks are ignored.
-        text_columns: impl IntoIterator<Item = impl Into<String>> => text_columns, folded;
-        /// Columns of groups, labels or decisions in which every value is meant: a word among numbers
-        /// is a value of its own, and a number far from the rest is no code for a missing one.
-        literal: impl IntoIterator<Item = impl Into<String>> => literal, folded;
-        /// The only columns that will be used. Other list columns are not read, which saves memory.
-        used_columns: impl IntoIterator<Item = impl Into<String>> => used_columns, with_lists = Some;
-        /// Columns that will not be used. List columns among them are not read.
-        unused_columns: impl IntoIterator<Item = impl Into<String>> => unused_columns, strings;
+    /// The ASCII character around a cell that holds the delimiter, or `None` if quotes are ordinary
+    /// text. Default: `"`.
+    #[must_use]
+    pub fn quote(self, quote: Option<char>) -> Self {
+        Self { quote: Some(quote), ..self }
+    }
+
+    /// Columns whose exact spelling is kept, such as ids. Names that the file lacks are ignored.
+    #[must_use]
+    pub fn text_columns(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { text_columns: folded(names), ..self }
+    }
+
+    /// Columns of groups, labels or decisions in which every value is meant: a word among numbers is a
+    /// value of its own, and a number far from the rest is no code for a missing one.
+    #[must_use]
+    pub fn literal(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { literal: folded(names), ..self }
+    }
+
+    /// The only columns that will be used. Other list columns are not read, which saves memory.
+    #[must_use]
+    pub fn used_columns(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        // A list is in use if one of its elements is.
+        let names = strings(names);
+        let lists = names.iter().filter_map(|name| Some(name.rsplit_once('[')?.0));
+        Self { used_columns: Some(folded(names.iter().map(String::as_str).chain(lists))), ..self }
     }
 
     /// Checks the options, and returns the encoding that they name.
@@ -146,11 +154,4 @@ impl ReadOptions {
 
 fn folded(names: impl IntoIterator<Item = impl Into<String>>) -> HashSet<String> {
     names.into_iter().map(|name| fold_name(&name.into())).collect()
-}
-
-/// A list is in use if one of its elements is.
-fn with_lists(names: impl IntoIterator<Item = impl Into<String>>) -> HashSet<String> {
-    let names = strings(names);
-    let lists = names.iter().filter_map(|name| Some(name.rsplit_once('[')?.0));
-    folded(names.iter().map(String::as_str).chain(lists))
 }

@@ -5,6 +5,7 @@ use rayon::prelude::*;
 
 use super::LfrModel;
 use super::guide::Chances;
+use super::settings::Weighted;
 use super::space::Located;
 use crate::data::{FeatureSource, Features, NO_GROUP, Patch};
 use crate::diagnostic::{Notices, bail};
@@ -111,6 +112,7 @@ impl<'a> Scorer<'a> {
         let scores = self.model.parameters.scores.as_slice().expect("scores are contiguous");
         let [mut distances, mut memberships] = [(); 2].map(|()| vec![0.0; scores.len()]);
         let strata = chances.len() / rows.len();
+        let Weighted { mode, distance, .. } = self.model.settings.weighted();
         for (index, &row) in rows.iter().enumerate() {
             measure(index, &mut distances);
             if let Some((_, prices)) = &self.model.parameters.guide {
@@ -124,11 +126,11 @@ impl<'a> Scorer<'a> {
                         .sum::<f64>();
                 }
             }
-            if self.model.settings.distance == Distance::Euclidean {
+            if distance == Distance::Euclidean {
                 distances.iter_mut().for_each(|q| *q = (q.max(0.0) + ROOT_EPSILON).sqrt());
             }
             let code = softmax(&distances, &mut memberships);
-            let score = match self.model.settings.mode {
+            let score = match mode {
                 Mode::Soft => dot(&memberships, scores),
                 Mode::Code => scores[code],
             };

@@ -34,7 +34,7 @@ pub(super) fn warn(
 }
 
 fn stop_warning(model: &LfrModel, max_iter: Option<usize>) -> Option<Diagnostic> {
-    let warning = match (model.history.stop_reason, max_iter, model.settings.guide) {
+    let warning = match (model.history.stop_reason, max_iter, model.settings.constrained()) {
         (StopReason::MaxTime, ..) => {
             message!("the fit ran out of time, so its stages were shortened and it may be "
                 "less fair and less accurate than it could be; raise " [max_time])
@@ -78,7 +78,8 @@ fn collapse_warning(
     }
     // The ridge term is divided by the number of rows.
     let weight = |term: &Term| {
-        settings.weight_of(*term) / if term.name == "ridge" { tally.whole().weight } else { 1.0 }
+        term.weight(settings.weighted())
+            / if term.name == "ridge" { tally.whole().weight } else { 1.0 }
     };
     let rivals = Term::ALL.iter().filter(|term| !["prediction", "triplet"].contains(&term.name));
     let heaviest = rivals.rev().max_by(|a, b| weight(a).total_cmp(&weight(b)))?.as_setting();

@@ -13,7 +13,7 @@ use super::terms::reconstruction_scale;
 use super::twins::Kind;
 use super::upper_limit::Evidence;
 use super::whole::Local;
-use super::{LfrFit, LfrModel, LfrParams, LfrSettings, constrained, copies, doubts};
+use super::{LfrConfig, LfrFit, LfrModel, LfrParams, LfrSettings, constrained, copies, doubts};
 use crate::Result;
 use crate::backend::Backend;
 use crate::data::Dataset;
@@ -28,7 +28,7 @@ use crate::run::random::Purpose;
 
 /// A table with its roles read and its holdout set aside.
 pub(crate) struct Prepared<'a> {
-    pub params: &'a LfrParams,
+    pub config: &'a LfrConfig,
     pub table: &'a Table,
     pub dataset: Dataset<'a>,
     /// The training rows, if some usable rows are held out.
@@ -41,7 +41,14 @@ pub(crate) struct Prepared<'a> {
 impl LfrParams {
     /// Fits a model to the table.
     pub fn fit(&self, table: &Table) -> Result<LfrFit> {
-        let settings = self.settings()?;
+        self.resolve()?.fit(table)
+    }
+}
+
+impl LfrConfig {
+    /// Fits a model to the table.
+    pub fn fit(&self, table: &Table) -> Result<LfrFit> {
+        let settings = self.settings;
         self.run.install(|| {
             let prepared = Prepared::new(self, table)?;
             prepared.fit(settings, &self.encoding, None, 0.0..1.0)?.within_limits()
@@ -64,17 +71,17 @@ impl LfrParams {
 }
 
 impl<'a> Prepared<'a> {
-    pub fn new(params: &'a LfrParams, table: &'a Table) -> Result<Self> {
+    pub fn new(config: &'a LfrConfig, table: &'a Table) -> Result<Self> {
         let started = Instant::now();
         let mut notices = Notices::default();
         notices.merge(table.notices.clone());
-        params.triplets.iter().for_each(|triplets| notices.merge(triplets.answers.notices.clone()));
-        let dataset = Dataset::for_fit(params, table, &mut notices)?;
+        config.triplets.iter().for_each(|triplets| notices.merge(triplets.answers.notices.clone()));
+        let dataset = Dataset::for_fit(config, table, &mut notices)?;
         let split =
-            |fraction| dataset.split(&dataset.usable, fraction, params.run.seed, Purpose::Holdout);
-        let (kept, holdout) = params.holdout.map(split).transpose()?.unzip();
+            |fraction| dataset.split(&dataset.usable, fraction, config.run.seed, Purpose::Holdout);
+        let (kept, holdout) = config.roles.holdout.map(split).transpose()?.unzip();
         Ok(Self {
-            params,
+            config,
             table,
             dataset,
             kept,
@@ -89,7 +96,7 @@ impl<'a> Prepared<'a> {
     }
 
     pub fn time_left(&self) -> Option<Duration> {
-        self.params.run.max_time.map(|time| time.saturating_sub(self.started.elapsed()))
+        self.config.run.max_time.map(|time| time.saturating_sub(self.started.elapsed()))
     }
 
     /// Fits on all training rows, on `backend` if one has been chosen already.
@@ -100,13 +107,13 @@ impl<'a> Prepared<'a> {
         backend: Option<Backend>,
         progress: Range<f64>,
     ) -> Result<LfrFit> {
-        let Self { params, table, dataset, .. } = self;
+        let Self { config, table, dataset, .. } = self;
         let (rows, mut notices) = (self.rows(), self.notices.clone());
-        let space = job::choose_space(params, encoding, table, dataset, rows, &mut notices)?;
+        let space = job::choose_space(config, encoding, table, dataset, rows, &mut notices)?;
         let located = space.locate(dataset, &mut notices)?;
         let all = Rows { source: &located, roles: dataset.by_row(), rows };
         let whole = Local { rows: all, chances: &OnceLock::new() };
-        let large = Large::of(all, &settings, params.run.sample);
+        let large = Large::of(all, &settings, config.run.sample);
         let sample = Sample::new((all, &whole), large.as_ref(), !settings.is_constrained());
         let source = &located.encoded;
         let records =
@@ -124,8 +131,8 @@ impl<'a> Prepared<'a> {
         (backend, progress): (Option<Backend>, Range<f64>),
         mut notices: Notices,
     ) -> Result<LfrFit> {
-        let Self { params, table, dataset, .. } = self;
-        let mut job = Job::new(params, table, dataset, space, sample, &mut notices)?;
+        let Self { config, table, dataset, .. } = self;
+        let mut job = Job::new(config, table, dataset, space, sample, &mut notices)?;
         job.provenance = std::mem::take(&mut job.provenance).after_fit(&records);
 
         let held = sample.held();
@@ -135,9 +142,10 @@ impl<'a> Prepared<'a> {
         };
         drop(records);
         let time = self.time_left();
+        job.check_size(settings)?;
         let trained = match settings.is_constrained() {
             true => constrained::train(&job, kind, settings, time, progress)?,
-            false => job.train(settings, backend, time, progress, params.checkpoint.as_ref())?,
+            false => job.train(settings, backend, time, progress, config.checkpoint.as_ref())?,
         };
         let evidence = Evidence::new(&job, &trained, kind);
         let Trained { model, mut backend, terms, tally, out_of_fold, iterations, evaluations } =
@@ -152,27 +160,27 @@ impl<'a> Prepared<'a> {
         let unmeasured_groups =
             dataset.name_unmeasured(&job.data.strata, &unmeasured, &mut notices);
         let scores = || job.scored(&model, held).into_iter().map(|(score, _)| score).collect();
-        doubts::warn(&model, &tally, scores, params.run.max_iter, &mut notices);
+        doubts::warn(&model, &tally, scores, config.run.max_iter, &mut notices);
         model.add_caveats(&mut notices);
         if let (None, Some(column)) =
-            (&dataset.target, params.init.as_deref().and_then(LfrModel::target))
+            (&dataset.target, config.init.as_deref().and_then(LfrModel::target))
         {
             notices.warn(message!("the " [init] " model predicts `{column}`, but this one does "
                 "not, for lack of " [target]));
         }
         if let (None, Some(column)) =
-            (&dataset.weights, params.init.as_deref().and_then(LfrModel::weight))
+            (&dataset.weights, config.init.as_deref().and_then(LfrModel::weight))
         {
             notices.warn(message!("the " [init] " model's rows were weighted by `{column}`, but "
                 "these are not, for lack of " [weight]));
         }
-        if let (None, Some(column)) = (&dataset.id, params.init.as_deref().and_then(LfrModel::id)) {
+        if let (None, Some(column)) = (&dataset.id, config.init.as_deref().and_then(LfrModel::id)) {
             notices
                 .warn(message!("the " [init] " model counted people by `{column}`, but this one "
                 "counts rows, for lack of " [person_id]));
         }
         let (codes, classes) = (model.settings.prototypes, model.classes().len());
-        if codes < settings.prototypes && !settings.auto_prototypes {
+        if codes < settings.prototypes && !settings.method.chooses_prototypes() {
             notices.push(
                 message!("no good way was found to keep " (settings.prototypes) " codes within "
                 "the limits, so the model has {codes}"),
@@ -185,18 +193,18 @@ impl<'a> Prepared<'a> {
             notices.warn(message!("each code predicts one label, so {codes} codes cannot "
                 "predict all {classes} labels; raise " [prototypes]));
         }
-        let gap_mode = if dataset.target.is_some() { settings.mode } else { crate::Mode::Code };
+        let gap_mode = if dataset.target.is_some() { settings.mode() } else { crate::Mode::Code };
         let if_supervised = |figure: f64| dataset.target.is_some().then_some(figure);
         let train_gap = evidence.gaps[0].gap(gap_mode, settings.fairness);
-        let gap_upper_limit = settings.is_constrained().then(|| {
+        let gap_upper_limit = settings.constrained().map(|limits| {
             let limit = evidence.upper_limit(&model.settings, job.data.shape.width());
-            let aim = Some(settings.max_gap.unwrap_or(DEFAULT_GAP));
-            evidence.warn((train_gap, limit), aim, settings.min_ratio, &mut notices);
+            let aim = Some(limits.max_gap.unwrap_or(DEFAULT_GAP));
+            evidence.warn((train_gap, limit), aim, limits.min_ratio, &mut notices);
             limit
         });
         let (overall, by_label) = (&evidence.ratios[0], tally.clone().passing_over(&unmeasured));
         let rates_say_something = !tally.has_a_decision_without_labels();
-        let scale = reconstruction_scale(&job.data, settings.loss_scale);
+        let scale = reconstruction_scale(&job.data, settings.weighted().loss_scale);
         Ok(LfrFit {
             device: backend.info(),
             rows: sample.count(),
@@ -204,9 +212,9 @@ impl<'a> Prepared<'a> {
             params: model.settings,
             groups: dataset.groups.names.iter().cloned().zip(sizes).collect(),
             unmeasured_groups,
-            explained: 1.0 - terms.reconstruction / scale / job.data.spread,
+            explained: 1.0 - terms.reconstruction.unwrap_or(0.0) / scale / job.data.spread,
             id: dataset.id.clone(),
-            objective: terms.weighted(&settings),
+            objective: settings.weighted().objective(terms),
             terms,
             train_accuracy: if_supervised(tally.accuracy()),
             out_of_fold_accuracy: out_of_fold.and_then(|tally| if_supervised(tally.accuracy())),

@@ -31,16 +31,12 @@ pub struct Candidate {
     /// That decision gap or code distance on the training rows.
     pub train_gap: f64,
     /// The chance that a positive row outscores a negative one, if there is a positive label.
-    #[serde(default)]
     pub auc: Option<f64>,
     /// The lowest group's positive rate over the highest's, if anyone is accepted.
-    #[serde(default)]
     pub disparate_impact: Option<f64>,
     /// The standard error of that ratio.
-    #[serde(default)]
     pub disparate_impact_error: Option<f64>,
     /// That ratio on the training rows.
-    #[serde(default)]
     pub train_disparate_impact: Option<f64>,
     /// Whether it gives every row the same decision.
     pub constant: bool,

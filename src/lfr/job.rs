@@ -1,4 +1,4 @@
-//! Turns a table and params into the problem that the trainer solves, and trainees into models.
+//! Turns a table and config into the problem that the trainer solves, and trainees into models.
 
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -19,7 +19,7 @@ use super::space::Space;
 use super::terms::class_chances;
 use super::train::{Batch, Trainee, Trainer};
 use super::whole::Local;
-use super::{LfrModel, LfrParams, LfrSettings, Terms, rate};
+use super::{LfrConfig, LfrModel, LfrSettings, Terms, rate};
 use crate::backend::{Backend, Effort, time_of};
 use crate::data::Dataset;
 use crate::data::Naming;
@@ -38,7 +38,7 @@ use crate::{Error, Result};
 
 /// The space for a fit on `rows`: the init model's, the metric's, or a new encoding.
 pub(crate) fn choose_space(
-    params: &LfrParams,
+    config: &LfrConfig,
     encoding: &Encoding,
     table: &Table,
     dataset: &Dataset<'_>,
@@ -46,8 +46,8 @@ pub(crate) fn choose_space(
     notices: &mut Notices,
 ) -> Result<Space> {
     let mut reserved = dataset.role_columns();
-    reserved.extend(params.triplets.as_ref().and_then(|triplets| triplets.options.id.as_deref()));
-    let (space, setting) = match (&params.init, &params.metric) {
+    reserved.extend(config.triplets.as_ref().and_then(|triplets| triplets.options.id.as_deref()));
+    let (space, setting) = match (&config.init, &config.metric) {
         (Some(init), Some(metric)) if init.metric() != Some(metric) => {
             bail!(Usage, "the " [init] " model was not fitted with this " [metric]);
         }
@@ -75,7 +75,7 @@ pub(crate) fn choose_space(
 
 /// A fit's rows in one space.
 pub(crate) struct Job<'a> {
-    pub params: &'a LfrParams,
+    pub config: &'a LfrConfig,
     pub dataset: &'a Dataset<'a>,
     pub sample: &'a Sample<'a>,
     pub meter: Meter,
@@ -102,7 +102,7 @@ pub(crate) struct Trained {
 
 impl<'a> Job<'a> {
     pub fn new(
-        params: &'a LfrParams,
+        config: &'a LfrConfig,
         table: &Table,
         dataset: &'a Dataset<'a>,
         space: &'a Space,
@@ -115,14 +115,14 @@ impl<'a> Job<'a> {
             Some(all) => LfrData { spread: all.spread, ..LfrData::about(held, &all.mean) },
             None => LfrData::new(held.source, held.rows, held.roles),
         };
-        data.unmeasured = data.roles.unmeasured(params.settings()?.fairness, &data.strata);
+        data.unmeasured = data.roles.unmeasured(config.settings.fairness, &data.strata);
         if data.spread == 0.0 {
             let message = "every row has the same features, so there is nothing to learn";
             return Err(Error::data(message).within(table.name()));
         }
         let mut provenance = Provenance::default();
-        if let Some(init) = &params.init {
-            let is_start = !params.settings()?.has_guide();
+        if let Some(init) = &config.init {
+            let is_start = !config.settings.has_guide();
             if is_start
                 && init.settings.alphas == Alphas::PerGroup
                 && init.schema.groups != groups.names
@@ -140,7 +140,7 @@ impl<'a> Job<'a> {
             provenance = metric.provenance.clone();
         }
         let mut triplets = None;
-        if let Some(given) = &params.triplets {
+        if let Some(given) = &config.triplets {
             let mut resolved = given.resolve(Naming::Rows(table), notices)?.into_triplets()?;
             let count = resolved.len();
             resolved.retain(|triplet| triplet.iter().all(|row| rows.binary_search(row).is_ok()));
@@ -158,7 +158,7 @@ impl<'a> Job<'a> {
             triplets = Some(items);
         }
         Ok(Self {
-            params,
+            config,
             dataset,
             sample,
             meter: Meter::default(),
@@ -171,7 +171,7 @@ impl<'a> Job<'a> {
 
     /// The backend for so many batches like this one.
     pub fn choose_backend(&self, batch: &[Trainee], batches: usize) -> Result<Backend> {
-        let (data, run) = (&self.data, &self.params.run);
+        let (data, run) = (&self.data, &self.config.run);
         let per_row = |&Trainee { packing, .. }: &Trainee| {
             let (k, columns) = (packing.prototypes, data.shape.dense + data.shape.levels.len());
             k * (5 * columns + 2 * k.min(packing.features) + 40)
@@ -193,16 +193,16 @@ impl<'a> Job<'a> {
     }
 
     fn first_position(&self) -> Position {
-        self.params.init.as_ref().and_then(|init| init.history.resume).unwrap_or_default()
+        self.config.init.as_ref().and_then(|init| init.history.resume).unwrap_or_default()
     }
 
     pub fn schedule(&self, time: Option<Duration>) -> Schedule {
-        Schedule::new(self.params.run.max_iter, time, self.first_position())
+        Schedule::new(self.config.run.max_iter, time, self.first_position())
     }
 
     pub fn trainer(&self) -> Trainer<'_> {
         let Self { data, sample, meter, .. } = self;
-        Trainer { data, sample, meter, triplets: self.triplets.as_ref(), run: &self.params.run }
+        Trainer { data, sample, meter, triplets: self.triplets.as_ref(), run: &self.config.run }
     }
 
     /// Minimises the weighted terms, on `backend` if one has been chosen already.
@@ -214,7 +214,7 @@ impl<'a> Job<'a> {
         progress: Range<f64>,
         checkpoint: Option<&Checkpoint<LfrModel>>,
     ) -> Result<Trained> {
-        let mut trainees = self.trainees(settings)?;
+        let mut trainees = self.trainees(settings);
         let mut backend = backend.map_or_else(|| self.choose_backend(&trainees, 1), Ok)?;
         let mut clock = CheckpointClock::new(checkpoint);
         let watch = &mut |trainees: &[Trainee], urgent| {
@@ -240,11 +240,11 @@ impl<'a> Job<'a> {
 
     pub fn check_size(&self, settings: LfrSettings) -> Result<()> {
         let (k, rows) = (settings.prototypes, self.data.weight.round());
-        if k as f64 > rows && !settings.auto_prototypes {
+        if k as f64 > rows && !settings.method.chooses_prototypes() {
             bail!(Data, [prototypes = k] " is more than the {rows} training rows");
         }
         let packing = settings.packing(&self.data);
-        let restarts = self.params.restarts.unwrap_or(1);
+        let restarts = self.config.restarts;
         // Each set of alphas has its own table of logits.
         let size = k * packing.features * packing.alpha_rows.max(1) * restarts;
         if size > MAX_LFR_PARAMETERS {
@@ -256,17 +256,16 @@ impl<'a> Job<'a> {
     }
 
     /// One trainee per restart.
-    pub fn trainees(&self, settings: LfrSettings) -> Result<Vec<Trainee>> {
-        self.check_size(settings)?;
+    pub fn trainees(&self, settings: LfrSettings) -> Vec<Trainee> {
         let packing = settings.packing(&self.data);
         let trainee = |restart: usize| {
-            let (start, position) = match &self.params.init {
+            let (start, position) = match &self.config.init {
                 Some(init) if restart == 0 => (flatten(init), self.first_position()),
                 _ => (flatten(&self.random_start(settings, restart)), Position::default()),
             };
-            Trainee::new(settings, packing, start, position, self.params.run.solver)
+            Trainee::new(settings, packing, start, position, self.config.run.solver)
         };
-        Ok((0..self.params.restarts.unwrap_or(1)).map(trainee).collect())
+        (0..self.config.restarts).map(trainee).collect()
     }
 
     /// Prototypes a short way from the mean towards random rows; k-means would spend some on

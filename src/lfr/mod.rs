@@ -2,6 +2,7 @@
 
 pub(crate) mod apply;
 pub(crate) mod blocks;
+mod config;
 mod constrained;
 mod copies;
 mod doubts;
@@ -34,9 +35,10 @@ mod what_if;
 pub(crate) mod whole;
 
 pub use apply::Predictions;
+pub use config::LfrConfig;
 pub use frontier::Candidate;
 pub use model::LfrModel;
 pub use params::LfrParams;
 pub use report::LfrFit;
-pub use settings::LfrSettings;
+pub use settings::{Constrained, LfrSettings, Method, Weighted};
 pub use terms::{Term, Terms};

@@ -17,10 +17,11 @@ use crate::data::{NO_LABEL, Scale, Sensitive, Target};
 use crate::diagnostic::{Notices, bail, error, message};
 use crate::io::Table;
 use crate::metric::MetricModel;
+use crate::options::require_fraction;
 use crate::problem::tally::Decision;
 use crate::problem::variant::{Alphas, Mode};
 use crate::provenance::Provenance;
-use crate::run::{StopReason, require_fraction};
+use crate::run::StopReason;
 
 /// Prototypes, their scores and feature weights, with the encoding that leads to them.
 ///
@@ -101,8 +102,8 @@ impl LfrModel {
         counts
             && term.needs.iter().all(|need| match need {
                 Need::Groups => self.schema.sensitive.is_some(),
-                Need::Labels | Need::PositiveLabel => self.schema.target.is_some(),
-                Need::Triplets => self.settings.weight_of(term) > 0.0,
+                Need::Labels => self.schema.target.is_some(),
+                Need::Triplets => term.weight(self.settings.weighted()) > 0.0,
             })
     }
 
@@ -271,7 +272,7 @@ impl LfrModel {
     /// What to tell anyone who uses a model whose fit did not finish, or was for another threshold.
     pub(crate) fn add_caveats(&self, notices: &mut Notices) {
         if let Some(fitted) =
-            self.history.fitted_threshold.filter(|_| self.settings.mode == Mode::Soft)
+            self.history.fitted_threshold.filter(|_| self.settings.mode() == Mode::Soft)
         {
             notices.warn(message!("this model's decisions were evened out at a threshold of "
                 "{fitted}, and may be uneven at " (self.settings.threshold) "; a fit with that "

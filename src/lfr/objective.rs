@@ -1,18 +1,12 @@
 //! The objective as a function of a backend's sums. It is written once, for all backends.
 
-use super::LfrSettings;
-use super::terms::{self, Derivatives, Scope, Term, Terms, Value};
+use super::settings::{LfrSettings, Weighted};
+use super::terms::{self, Derivatives, Scope, Term, Terms};
 use crate::Result;
 use crate::backend::{Backend, ComparisonBackend, LfrBackend};
 use crate::optim::add_scaled;
 use crate::problem::comparisons::{Comparisons, LossSums, Rule, Weighting, Workload};
 use crate::problem::lfr::{LfrData, Query, RowPass};
-
-impl Terms {
-    pub(crate) fn weighted(&self, settings: &LfrSettings) -> f64 {
-        Term::ALL.iter().map(|&term| settings.weight_of(term) * self.get(term).unwrap_or(0.0)).sum()
-    }
-}
 
 /// One model's weights and smoothing, and the terms at its query's point.
 #[derive(Clone, Copy, Debug)]
@@ -31,12 +25,7 @@ impl Evaluation {
     }
 
     pub fn value(&self) -> f64 {
-        self.smoothed.weighted(&self.settings)
-    }
-
-    fn set(&mut self, term: Term, value: Value) {
-        self.smoothed.set(term, value.smoothed);
-        self.exact.set(term, value.exact);
+        self.settings.weighted().objective(self.smoothed)
     }
 }
 
@@ -88,9 +77,10 @@ impl<'a> Objective<'a> {
         self.rows.pass(RowPass::Backward, queries)?;
         for ((query, evaluation), by_point) in queries.iter_mut().zip(evaluations).zip(by_points) {
             add_scaled(&mut query.gradient, 1.0, &by_point);
-            let scale = terms::reconstruction_scale(self.data, evaluation.settings.loss_scale);
-            evaluation
-                .set(Term::named("reconstruction"), (scale * query.totals.reconstruction).into());
+            let scale =
+                terms::reconstruction_scale(self.data, evaluation.settings.weighted().loss_scale);
+            evaluation.exact.reconstruction = Some(scale * query.totals.reconstruction);
+            evaluation.smoothed.reconstruction = evaluation.exact.reconstruction;
             self.triplet(query, evaluation)?;
         }
         Ok(())
@@ -101,15 +91,17 @@ impl<'a> Objective<'a> {
     fn pull(&self, query: &mut Query, evaluation: &mut Evaluation) -> Vec<f64> {
         let (data, settings, Query { packing, point, totals, pulls, .. }) =
             (self.data, evaluation.settings, query);
-        let LfrSettings { mode, fairness, loss_scale, .. } = settings;
+        let (weighted, fairness) = (settings.weighted(), settings.fairness);
+        let Weighted { mode, loss_scale, .. } = weighted;
         let (mu, packing) = (evaluation.mu, *packing);
         let scope = &Scope { data, mode, fairness, loss_scale, mu, packing, point, totals };
         let mut by_point = vec![0.0; point.len()];
         pulls.clear();
         let out = &mut Derivatives { by_totals: pulls, by_point: &mut by_point };
         for &term in Term::ALL {
-            if let Some(value) = (term.evaluate)(scope, settings.weight_of(term), out) {
-                evaluation.set(term, value);
+            if let Some(value) = (term.evaluate)(scope, term.weight(weighted), out) {
+                *term.value_mut(&mut evaluation.smoothed) = Some(value.smoothed);
+                *term.value_mut(&mut evaluation.exact) = Some(value.exact);
             }
         }
         by_point
@@ -121,10 +113,11 @@ impl<'a> Objective<'a> {
         let (alphas, sums) = (query.packing.alphas(), &mut self.hinge);
         let rule = Rule::hinge((0.5 / evaluation.mu).min(1e30));
         passes.compare(Weighting::Diagonal(&query.point[alphas.clone()]), rule, sums)?;
-        let weight = evaluation.settings.triplet_weight / *count;
+        let weight = evaluation.settings.weighted().triplet_weight / *count;
         add_scaled(&mut query.gradient[alphas], weight, &sums.gradient);
         let smoothed = (sums.weighted - evaluation.mu * sums.moved) / *count;
-        evaluation.set(Term::named("triplet"), Value { smoothed, exact: sums.loss / *count });
+        evaluation.smoothed.triplet = Some(smoothed);
+        evaluation.exact.triplet = Some(sums.loss / *count);
         Ok(())
     }
 }

@@ -116,7 +116,7 @@ impl LfrModel {
             let codes = row.distances.iter().zip(&self.parameters.scores);
             codes.filter(|code| is_kind(*code.1)).map(|code| *code.0).reduce(f64::min)
         };
-        match (self.settings.mode, nearest(false), nearest(true)) {
+        match (self.settings.mode(), nearest(false), nearest(true)) {
             (Mode::Code, Some(other), Some(beyond)) => other - beyond,
             _ => 0.0,
         }

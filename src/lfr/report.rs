@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::settings::Constrained;
 use super::upper_limit::Evidence;
 use super::{LfrModel, LfrSettings, Terms};
 use crate::Result;
@@ -135,7 +136,8 @@ impl LfrFit {
     }
 
     fn broken_promise(&self) -> Option<Diagnostic> {
-        let (gap, level) = self.params.max_gap.zip(self.params.confidence)?;
+        let (gap, level) =
+            self.params.constrained().and_then(|own| own.max_gap.zip(own.confidence))?;
         let refusal =
             message!("these rows cannot vouch for " [max_gap = gap] " at " [confidence = level]);
         if !self.unmeasured_groups.is_empty() {
@@ -151,7 +153,7 @@ impl LfrFit {
     }
 
     fn missed_limit(&self) -> Option<Diagnostic> {
-        let LfrSettings { max_gap, min_ratio, .. } = self.params;
+        let Constrained { max_gap, min_ratio, .. } = self.params.constrained()?;
         let fault = match max_gap.filter(|_| self.evidence.gaps[0].has_one_code()) {
             Some(gap) => message!("is the same for everyone, at "[max_gap = gap]),
             None => self.miss(max_gap, min_ratio)?,
@@ -169,7 +171,7 @@ impl LfrFit {
             || self.explained * (self.feature_count as f64) < LEAST_EXPLAINED;
         (is_over && is_empty && self.model.schema.target.is_none()).then(|| {
             message!("the prototypes have collapsed, and keep nothing of the rows; raise "
-                [reconstruction_weight] " from " (self.params.reconstruction_weight) ", or give " [target])
+                [reconstruction_weight] " from " (self.params.weighted().reconstruction_weight) ", or give " [target])
         })
     }
 }

@@ -1,6 +1,6 @@
 //! Gives a table's columns the roles that a fit asks for, and checks that there is something to learn.
 
-use super::{LfrParams, LfrSettings};
+use super::{LfrConfig, LfrSettings};
 use crate::Result;
 use crate::data::{Columns, Dataset, Sensitive, Target, Weights};
 use crate::diagnostic::{Notices, bail, error, message};
@@ -13,26 +13,26 @@ use crate::run::random::{self, Purpose};
 
 impl<'a> Dataset<'a> {
     pub(crate) fn for_fit(
-        params: &LfrParams,
+        config: &LfrConfig,
         table: &'a Table,
         notices: &mut Notices,
     ) -> Result<Self> {
-        let settings = params.settings()?;
-        let from_metric = params.metric.as_ref().and_then(|metric| metric.encoder());
+        let (settings, roles) = (config.settings, &config.roles);
+        let from_metric = config.metric.as_ref().and_then(|metric| metric.encoder());
         let inherited =
-            params.init.as_ref().map(|init| init.schema.space.encoder()).or(from_metric);
+            config.init.as_ref().map(|init| init.schema.space.encoder()).or(from_metric);
         let specs =
-            params.sensitive.iter().chain(&params.target).chain(&params.weight).chain(&params.id);
+            roles.sensitive.iter().chain(&roles.target).chain(&roles.weight).chain(&roles.id);
         let named = specs.flat_map(|spec| spec.split(['=', '<', '>']).take(1).chain([&**spec]));
         let named = Vec::from_iter(named);
-        let own = || Columns::new(table, &params.encoding.missing, &named);
+        let own = || Columns::new(table, &config.encoding.missing, &named);
         let columns = inherited.map_or_else(own, |encoder| encoder.columns_of(table, &named));
         let weights =
-            params.weight.as_ref().map(|name| Weights::read(&columns, name)).transpose()?;
+            roles.weight.as_ref().map(|name| Weights::read(&columns, name)).transpose()?;
         let fit_target = |spec: &String| {
             // A resumed fit must not swap the labels under its scores.
-            let inherited = params.init.as_ref().and_then(|init| init.schema.target.as_ref());
-            match (inherited, &params.positive) {
+            let inherited = config.init.as_ref().and_then(|init| init.schema.target.as_ref());
+            match (inherited, &roles.positive) {
                 (Some(target), None) if target.column().eq_ignore_ascii_case(spec) => {
                     Ok(target.clone())
                 }
@@ -48,14 +48,14 @@ impl<'a> Dataset<'a> {
                 }
             }
         };
-        let target = params.target.as_ref().map(fit_target).transpose()?;
-        let sensitive = match params.sensitive.as_slice() {
+        let target = roles.target.as_ref().map(fit_target).transpose()?;
+        let sensitive = match roles.sensitive.as_slice() {
             [] => None,
             specs => Some(Sensitive::fit(&columns, specs)?),
         };
         let mut dataset = Self::read(columns, (target, sensitive), weights, notices)?;
         dataset.lift_weights();
-        params.id.iter().try_for_each(|id| dataset.count_by(id, notices))?;
+        roles.id.iter().try_for_each(|id| dataset.count_by(id, notices))?;
         let has_two = |column: &str| {
             dataset.role_columns().iter().filter(|&&role| role == column).count() > 1
         };

@@ -1,92 +1,45 @@
 //! The terms of the objective: their one list, and each as a function of a backend's totals and of the
 //! point, which adds `weight` times its derivatives by both.
-//!
-//! Settings, builder methods, reports, flags and grids all come from the list.
 
 use serde::Serialize;
 
-use crate::diagnostic::Diagnostic;
+use super::settings::Weighted;
+use crate::diagnostic::{Diagnostic, Result};
+use crate::options::require;
 use crate::problem::lfr::{LfrData, Packing};
 use crate::problem::totals::{StratumTotals, Totals};
 use crate::problem::variant::{Fairness, LossScale, Mode};
-
-/// Hands a macro each term: its field of [`Terms`], the setting that weights it, what it is, its
-/// default weight in words and as a function of the mode and of `multiclass`, what a fit must have
-/// for it to count, and its function.
-macro_rules! with_terms {
-    ($declare:ident) => {
-        $declare! {
-            parity: f64, parity_weight, "the gap between the groups' mean memberships",
-                // The loss of several classes is larger, and at 0.5 often outweighs this term.
-                "0.5, or 1 if multiclass" = |_, multiclass| if multiclass { 1.0 } else { 0.5 },
-                [Groups], parity;
-            reconstruction: f64, reconstruction_weight, "the reconstruction error",
-                "0.01" = |_, _| 0.01, [], reconstruction;
-            prediction: Option<f64>, prediction_weight, "the prediction loss",
-                "1" = |_, _| 1.0, [Labels], prediction;
-            decision: Option<f64>, decision_weight, "the smoothed decision gap",
-                "0.5, or 0 in code mode" = |mode, _| if mode == Mode::Soft { 0.5 } else { 0.0 },
-                [Groups, Labels, PositiveLabel], decision;
-            ridge: f64, ridge, "how far the prototypes are from the mean, and the alphas from 1",
-                "5" = |_, _| 5.0, [], ridge;
-            // It is a sum over comparisons, not rows, so the objective takes it in a pass of its own.
-            triplet: Option<f64>, triplet_weight, "the mean hinge on the triplets",
-                "0.1" = |_, _| 0.1, [Triplets], |_, _, _| None;
-        }
-    };
-}
-pub(crate) use with_terms;
 
 /// What a term needs. Without it, the term's weight is 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Need {
     Groups,
     Labels,
-    PositiveLabel,
     Triplets,
 }
 
 /// A term of a fair representation's objective, for code that treats all of them alike.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub struct Term {
     /// Its field of [`Terms`], such as `parity`.
     pub name: &'static str,
     /// The setting that weights it, such as `parity_weight`.
     pub setting: &'static str,
-    /// What it is, in words.
-    pub about: &'static str,
-    /// Its default weight, in words.
-    pub default: &'static str,
-    pub(super) default_weight: fn(Mode, bool) -> f64,
     pub(super) needs: &'static [Need],
+    weight: fn(&mut Weighted) -> &mut f64,
+    value: fn(&mut Terms) -> &mut Option<f64>,
     /// `None` if the term has no value in this fit, or none yet.
-    pub(super) evaluate: fn(&Scope<'_>, f64, &mut Derivatives<'_>) -> Option<Value>,
+    pub(super) evaluate: fn(&Scope<'_>, f64, &mut Derivatives<'_>) -> Option<TermValue>,
 }
 
-macro_rules! declare {
-    ($($name:ident: $type:ty, $setting:ident, $about:literal, $default:literal = $weight:expr,
-        [$($need:ident),*], $evaluate:expr;)+) => {
+/// Takes each term's name, the setting that weights it, what it needs, and its function.
+macro_rules! terms {
+    ($($(#[$doc:meta])* $name:ident: $setting:ident, [$($need:ident),*], $evaluate:expr;)+) => {
         /// The parts of the objective, before their weights. One that a fit has no use for is `None`.
         #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
         #[non_exhaustive]
         pub struct Terms {
-            $(#[doc = concat!("The value of ", $about, ".")]
-            #[serde(skip_serializing_if = "is_absent")]
-            pub $name: $type,)+
-        }
-
-        impl Terms {
-            /// One term's value.
-            pub fn get(&self, term: Term) -> Option<f64> {
-                [$(self.$name.into()),+][term.index()]
-            }
-
-            pub(super) fn set(&mut self, term: Term, value: f64) {
-                $(if term.name == stringify!($name) {
-                    self.$name = value.into();
-                })+
-            }
+            $($(#[$doc])* #[serde(skip_serializing_if = "Option::is_none")] pub $name: Option<f64>,)+
         }
 
         impl Term {
@@ -94,28 +47,47 @@ macro_rules! declare {
             pub const ALL: &[Self] = &[$(Self {
                 name: stringify!($name),
                 setting: stringify!($setting),
-                about: $about,
-                default: $default,
-                default_weight: $weight,
                 needs: &[$(Need::$need),*],
+                weight: |weighted| &mut weighted.$setting,
+                value: |terms| &mut terms.$name,
                 evaluate: $evaluate,
             }),+];
         }
     };
 }
-with_terms!(declare);
 
-fn is_absent(value: &(impl Copy + Into<Option<f64>>)) -> bool {
-    (*value).into().is_none()
+terms! {
+    /// The gap between the groups' mean memberships.
+    parity: parity_weight, [Groups], parity;
+    /// The reconstruction error.
+    reconstruction: reconstruction_weight, [], reconstruction;
+    /// The prediction loss.
+    prediction: prediction_weight, [Labels], prediction;
+    /// The smoothed decision gap.
+    decision: decision_weight, [Groups, Labels], decision;
+    /// How far the prototypes are from the mean, and the alphas from 1.
+    ridge: ridge, [], ridge;
+    /// The mean hinge on the triplets, which takes a pass of its own.
+    triplet: triplet_weight, [Triplets], |_, _, _| None;
 }
 
 impl Term {
-    pub(super) fn named(name: &str) -> Self {
-        *Self::ALL.iter().find(|term| term.name == name).expect("the name is in the list")
+    /// Its weight in these settings.
+    pub fn weight(self, mut weighted: Weighted) -> f64 {
+        *self.weight_mut(&mut weighted)
     }
 
-    pub(super) fn index(self) -> usize {
-        Self::ALL.iter().take_while(|term| term.name != self.name).count()
+    /// Its value, if it has one.
+    pub fn value(self, mut terms: Terms) -> Option<f64> {
+        *self.value_mut(&mut terms)
+    }
+
+    pub(super) fn weight_mut(self, weighted: &mut Weighted) -> &mut f64 {
+        (self.weight)(weighted)
+    }
+
+    pub(super) fn value_mut(self, terms: &mut Terms) -> &mut Option<f64> {
+        (self.value)(terms)
     }
 
     /// Whether it stays in the objective when the gap is a constraint.
@@ -126,6 +98,20 @@ impl Term {
     /// Its setting, for a message.
     pub(super) fn as_setting(self) -> Diagnostic {
         Diagnostic::setting(self.setting, None)
+    }
+}
+
+impl Weighted {
+    pub(crate) fn check_weights(self) -> Result<()> {
+        Term::ALL.iter().try_for_each(|term| {
+            let weight = term.weight(self);
+            require((0.0..=1e12).contains(&weight), term.as_setting(), "from 0 to 1e12", weight)
+        })
+    }
+
+    /// The weighted sum of the terms.
+    pub(crate) fn objective(self, terms: Terms) -> f64 {
+        Term::ALL.iter().map(|term| term.weight(self) * term.value(terms).unwrap_or(0.0)).sum()
     }
 }
 
@@ -149,39 +135,39 @@ pub(super) struct Derivatives<'a> {
 
 /// A term at μ, and at 0.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Value {
+pub(super) struct TermValue {
     pub smoothed: f64,
     pub exact: f64,
 }
 
-impl From<f64> for Value {
+impl From<f64> for TermValue {
     fn from(value: f64) -> Self {
         Self { smoothed: value, exact: value }
     }
 }
 
 /// The gap between the groups' mean memberships.
-fn parity(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Option<Value> {
-    let mut sum = Value::default();
+fn parity(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Option<TermValue> {
+    let mut sum = TermValue::default();
     for k in 0..scope.packing.prototypes {
         let add = |stratum: usize, pull: f64| {
             out.by_totals.strata[stratum].memberships[k] += weight * pull
         };
         let value = gap(scope, |totals| totals.memberships[k], add);
-        sum = Value { smoothed: sum.smoothed + value.smoothed, exact: sum.exact + value.exact };
+        sum = TermValue { smoothed: sum.smoothed + value.smoothed, exact: sum.exact + value.exact };
     }
     Some(sum)
 }
 
 /// The gap between the groups' smooth rates of positive decisions.
-fn decision(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Option<Value> {
+fn decision(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Option<TermValue> {
     let add = |stratum: usize, pull: f64| out.by_totals.strata[stratum].decision += weight * pull;
     let has_positives = scope.data.roles.class_of.is_some() && scope.packing.classes.is_none();
     has_positives.then(|| gap(scope, |totals| totals.decision, add))
 }
 
 /// The cross-entropy of each row's score, or in `code` mode of each code's.
-fn prediction(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Option<Value> {
+fn prediction(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Option<TermValue> {
     let Scope { data, packing, totals, .. } = *scope;
     data.roles.class_of?;
     let labelled = || data.labelled();
@@ -231,7 +217,7 @@ pub(super) fn class_chances(scores: &[f64]) -> Vec<f64> {
 }
 
 /// Only sets the pull, since the error itself comes from the backward pass.
-fn reconstruction(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Option<Value> {
+fn reconstruction(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Option<TermValue> {
     out.by_totals.reconstruction = weight * reconstruction_scale(scope.data, scope.loss_scale);
     None
 }
@@ -246,7 +232,7 @@ pub(super) fn reconstruction_scale(data: &LfrData<'_>, loss_scale: LossScale) ->
 }
 
 /// (Σ‖v − x̄‖² + ‖α − 1‖²) / N.
-fn ridge(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Option<Value> {
+fn ridge(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Option<TermValue> {
     let Scope { data, packing, point, .. } = *scope;
     let prototypes = (0..packing.scores().start).zip(data.mean.iter().copied().cycle());
     let (mut total, slope) = (0.0, 2.0 * weight / data.weight);
@@ -265,10 +251,10 @@ fn gap(
     scope: &Scope<'_>,
     total: impl Fn(&StratumTotals) -> f64,
     mut add: impl FnMut(usize, f64),
-) -> Value {
+) -> TermValue {
     let (roles, totals) = (scope.data.roles, scope.totals);
     let contrasts = roles.contrasts(scope.fairness);
-    let mut value = Value::default();
+    let mut value = TermValue::default();
     for contrast in &contrasts {
         let weight = |group: usize| totals.sum(contrast.side(group), |totals| totals.weight);
         let counts = |&group: &usize| {
@@ -294,13 +280,13 @@ fn gap(
 
 /// Σ |a − b| over all pairs of ascending values, with each corner rounded over [−μ, μ], in linear
 /// time. `slope` gets the derivative by each value.
-fn pairwise_huber(sorted: &[f64], mu: f64, mut slope: impl FnMut(usize, f64)) -> Value {
+fn pairwise_huber(sorted: &[f64], mu: f64, mut slope: impl FnMut(usize, f64)) -> TermValue {
     // The sums of the first so many values, and of their squares.
     let mut sums = vec![(0.0, 0.0); sorted.len() + 1];
     for (index, a) in sorted.iter().enumerate() {
         sums[index + 1] = (sums[index].0 + a, sums[index].1 + a * a);
     }
-    let (mut value, mut low, mut high) = (Value::default(), 0, 0);
+    let (mut value, mut low, mut high) = (TermValue::default(), 0, 0);
     let per_mu = if mu > 0.0 { 1.0 / mu } else { 0.0 };
     for (index, &a) in sorted.iter().enumerate() {
         // The values from `low` up to `high` are within the rounded part.

@@ -80,12 +80,13 @@ impl Trainee {
 
     /// The exact objective at the last accepted point.
     pub fn objective(&self) -> f64 {
-        self.terms.map_or(f64::INFINITY, |terms| terms.weighted(&self.settings))
+        self.terms.map_or(f64::INFINITY, |terms| self.settings.weighted().objective(terms))
     }
 
     /// Keeps the threshold at which decisions are evened out where the positive rate puts it.
     fn follow_rate(&mut self, objective: &mut Objective<'_>, query: &mut Query) -> Result<()> {
-        let is_due = self.settings.decision_weight > 0.0 && self.iterations >= self.threshold_due;
+        let is_due =
+            self.settings.weighted().decision_weight > 0.0 && self.iterations >= self.threshold_due;
         if let Some(rate) = self.settings.positive_rate.filter(|_| is_due) {
             query.point.copy_from_slice(self.point());
             self.settings.threshold = rate::threshold_on(objective.rows.as_mut(), query, rate)?;

@@ -122,7 +122,7 @@ impl Evidence {
             let all = || contrasts.iter().flat_map(|sides| pairs(sides));
             let count = all().count();
             let of_pair = |(a, b): (&Cell, &Cell)| {
-                let noise = Noise::between([a, b], settings.mode, self.kind);
+                let noise = Noise::between([a, b], settings.mode(), self.kind);
                 noise.gap + noise.allowance(settings.level(), count, settings.freedom(features))
             };
             all().map(of_pair).reduce(f64::max).map_or(1.0, |limit| limit.min(1.0))

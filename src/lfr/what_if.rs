@@ -83,7 +83,8 @@ impl WhatIf<'_> {
         let Some(first) = patches.first() else { return };
         let seen_by = [reach != Reach::Group, reach != Reach::AllButGroup];
         let moves_chances = self.guide.as_mut().is_some_and(|guide| guide.focus_on(first, seen_by));
-        let has_distances = self.guide.is_none() || self.model.settings.reconstruction_weight > 0.0;
+        let has_distances =
+            self.guide.is_none() || self.model.settings.weighted().reconstruction_weight > 0.0;
         let moves_distances = has_distances && reach != Reach::Group;
         for (index, patch) in
             patches.iter().enumerate().filter(|_| moves_chances || moves_distances)

@@ -9,8 +9,9 @@ use crate::backend::neighbours;
 use crate::data::Features;
 use crate::diagnostic::{Notices, bail, message};
 use crate::io::{Table, TripletFormat, Triplets};
+use crate::options::require;
 use crate::problem::neighbours::Neighbourhood;
-use crate::run::{RunOptions, require};
+use crate::run::RunOptions;
 
 const MAX_NEIGHBOURS: usize = 10_000;
 /// Queries × neighbours.

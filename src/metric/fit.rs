@@ -116,8 +116,8 @@ impl MetricParams {
             self.items(table, (rows, scale), &mut notices).map(|items| (items, notices))
         };
         let usual = if self.prior == Some(Prior::Identity) { Scale::None } else { Scale::Standard };
-        let mut encodings = vec![under(self.encoding.scale.0.unwrap_or(usual))?];
-        let is_open = self.searches() && self.prior.is_none() && self.encoding.scale.0.is_none();
+        let mut encodings = vec![under(self.encoding.scale.unwrap_or(usual))?];
+        let is_open = self.searches() && self.prior.is_none() && self.encoding.scale.is_none();
         if is_open
             && encodings[0]
                 .0

@@ -7,10 +7,11 @@ use super::MetricModel;
 use super::program::Program;
 use crate::data::Encoding;
 use crate::diagnostic::{bail, message};
-use crate::io::{Table, Triplets, setters};
+use crate::io::{Table, Triplets};
+use crate::options::{options, require, require_fraction, setter};
 use crate::problem::variant::{MetricKind, MetricLoss, Prior};
 use crate::run::random::{self, Purpose};
-use crate::run::{Callback, Checkpoint, RunOptions, Solver, require, require_fraction};
+use crate::run::{Callback, Checkpoint, RunOptions, Solver};
 use crate::{Error, Result};
 
 /// Features of a `full` metric.
@@ -24,41 +25,78 @@ const DEFAULT_RANK: usize = 16;
 /// A Newton pass costs D times an ordinary one and saves about seven in eight of them.
 const AUTO_NEWTON_FEATURES: usize = 256;
 
-/// Builds and fits a distance metric (Schultz and Joachims 2003) from triplets or class labels.
-///
-/// Without a [`cost`](Self::cost), the fit chooses by cross-validation whichever settings are not
-/// given, and keeps the untouched distance if nothing beats that. With one it solves the stated
-/// problem, and the defaults below apply.
-///
-/// ```
-/// use fairmetric::{MetricKind, MetricParams, ReadOptions, Table};
-///
-/// let wine = Table::read("datasets/wine.csv", &ReadOptions::new())?;
-/// let fit = MetricParams::new().labels("cultivar").kind(MetricKind::Full).cost(0.01).fit(&wine)?;
-/// assert!(fit.converged && fit.train_accuracy > fit.euclidean_accuracy.unwrap());
-/// let embedding = fit.model.transform(&wine)?;
-/// assert_eq!(embedding.values.dim(), (178, 13));
-/// # Ok::<(), fairmetric::Error>(())
-/// ```
-#[derive(Clone, Debug, Default)]
-pub struct MetricParams {
-    pub(super) triplets: Option<Arc<Triplets>>,
-    pub(super) pairs: Option<Arc<Triplets>>,
-    pub(super) quadruplets: Option<Arc<Triplets>>,
-    pub(super) test: Option<Arc<Table>>,
-    pub(super) test_triplets: Option<Arc<Triplets>>,
-    pub(super) labels: Option<String>,
-    pub(super) encoding: Encoding,
-    pub(super) kind: Option<MetricKind>,
-    pub(super) rank: Option<usize>,
-    pub(super) cost: Option<f64>,
-    pub(super) loss: Option<MetricLoss>,
-    pub(super) prior: Option<Prior>,
-    pub(super) auto: bool,
-    pub(super) holdout: Option<f64>,
-    pub(super) init: Option<Arc<MetricModel>>,
-    pub(super) run: RunOptions,
-    pub(super) checkpoint: Option<Checkpoint<MetricModel>>,
+options! {
+    /// Builds and fits a distance metric (Schultz and Joachims 2003) from triplets or class labels.
+    ///
+    /// Without a [`cost`](Self::cost), the fit chooses by cross-validation whichever settings are not
+    /// given, and keeps the untouched distance if nothing beats that. With one it solves the stated
+    /// problem, and the defaults below apply.
+    ///
+    /// ```
+    /// use fairmetric::{MetricKind, MetricParams, ReadOptions, Table};
+    ///
+    /// let wine = Table::read("datasets/wine.csv", &ReadOptions::new())?;
+    /// let fit = MetricParams::new().labels("cultivar").kind(MetricKind::Full).cost(0.01).fit(&wine)?;
+    /// assert!(fit.converged && fit.train_accuracy > fit.euclidean_accuracy.unwrap());
+    /// let embedding = fit.model.transform(&wine)?;
+    /// assert_eq!(embedding.values.dim(), (178, 13));
+    /// # Ok::<(), fairmetric::Error>(())
+    /// ```
+    #[command(next_help_heading = None)]
+    pub struct MetricParams {
+        /// Learns from this class column: each row is more like its 3 nearest rows of the same class
+        /// than like its 10 nearest of other classes.
+        #[arg(long, value_name = "COL")]
+        labels: Option<String>,
+        /// Tests on this share of the answers, of their anchors where those recur over a table, or with
+        /// labels of the rows, and fits on the rest.
+        #[arg(long, value_name = "FRACTION")]
+        holdout: Option<f64>,
+        /// C, the cost of each unit by which a comparison misses its margin. Lower is smoother.
+        /// Without it, the fit chooses by cross-validation whatever is not given.
+        #[arg(long, value_name = "C", help_heading = "Model")]
+        cost: Option<f64>,
+        /// Chooses whichever of the kind, rank, loss and prior are not given, even with a cost.
+        #[arg(long, help_heading = "Model")]
+        auto: bool,
+        /// The form of the metric. Default: chosen. With a cost it is diagonal, or low-rank with a rank
+        /// or without a table, or full under the identity prior for up to 1,024 features.
+        #[arg(long, help_heading = "Model")]
+        kind: Option<MetricKind>,
+        /// The dimensions of a low-rank metric, at most the number of features. Default: chosen, or
+        /// with a cost 16.
+        #[arg(long, value_name = "R", help_heading = "Model")]
+        rank: Option<usize>,
+        /// What a comparison costs. Default: chosen, or with a cost hinge.
+        #[arg(long, help_heading = "Model")]
+        loss: Option<MetricLoss>,
+        /// What the penalty draws the metric towards. Default: chosen, or with a cost none.
+        #[arg(long, help_heading = "Model")]
+        prior: Option<Prior>,
+    }
+    groups {
+        encoding: Encoding,
+        run: RunOptions,
+    }
+    inputs {
+        /// The answers to learn from.
+        triplets: Triplets,
+        /// More answers, as read with [`TripletFormat::Pairs`](crate::TripletFormat::Pairs).
+        pairs: Triplets,
+        /// More answers, as read with
+        /// [`TripletFormat::Quadruplets`](crate::TripletFormat::Quadruplets).
+        quadruplets: Triplets,
+        /// Labelled rows to test on, by the label of each one's nearest training row.
+        test: Table,
+        /// Answers to test on.
+        test_triplets: Triplets,
+        /// Starts from this model, and keeps its encoding, kind and rank, and by default its cost,
+        /// loss and prior. Nothing is searched.
+        init: MetricModel,
+    }
+    internal {
+        checkpoint: Option<Checkpoint<MetricModel>>,
+    }
 }
 
 /// A metric's settings but for its cost, with the defaults filled in.
@@ -82,45 +120,13 @@ impl MetricParams {
         Self::default()
     }
 
-    setters! {
-        /// The answers to learn from.
-        triplets: Triplets => triplets = Some;
-        /// More answers, as read with [`TripletFormat::Pairs`](crate::TripletFormat::Pairs).
-        pairs: Triplets => pairs = Some;
-        /// More answers, as read with
-        /// [`TripletFormat::Quadruplets`](crate::TripletFormat::Quadruplets).
-        quadruplets: Triplets => quadruplets = Some;
-        /// Learns from this class column instead: each row is more like its 3 nearest rows of the
-        /// same class than like its 10 nearest of other classes.
-        labels: impl Into<String> => labels = Some;
+    setter! {
         /// Which columns are features, and how they are encoded.
-        encoding: Encoding => encoding;
-        /// Default: `diagonal`, or `low-rank` with a [`rank`](Self::rank) or without a table,
-        /// or `full` under [`Prior::Identity`] if there are at most 1,024 features.
-        kind: MetricKind => kind = Some;
-        /// The dimensions of a `low-rank` metric. Default: 16, and at most the number of features.
-        rank: usize => rank = Some;
-        /// C, the price of each unit by which a triplet misses its margin.
-        cost: f64 => cost = Some;
-        /// What a comparison costs. Default: `hinge`.
-        loss: MetricLoss => loss = Some;
-        /// What the penalty draws the metric towards. Default: `none`.
-        prior: Prior => prior = Some;
-        /// Chooses whichever of the kind, rank, loss and prior are not set, even with a cost.
-        /// With [`init`](Self::init) they are that model's, and nothing is searched.
-        auto: bool => auto;
-        /// Labelled rows to test on, by the label of each one's nearest training row.
-        test: Table => test = Some;
-        /// Answers to test on.
-        test_triplets: Triplets => test_triplets = Some;
-        /// Tests on this share of the answers, of their anchors where those recur over a table, or with
-        /// labels of the rows, and fits on the rest.
-        holdout: f64 => holdout = Some;
-        /// Starts from this model, and keeps its encoding, kind and rank, and by default its cost,
-        /// loss and prior.
-        init: MetricModel => init = Some;
+        encoding: Encoding => encoding
+    }
+    setter! {
         /// The device, the solver and the limits.
-        run: RunOptions => run;
+        run: RunOptions => run
     }
 
     /// Calls `save` with the best model so far at this interval, and before a GPU fault ends the
@@ -139,7 +145,7 @@ impl MetricParams {
         if let Some(cost) = self.cost {
             require((1e-12..=1e12).contains(&cost), message!([cost]), "from 1e-12 to 1e12", cost)?;
         }
-        self.holdout.map_or(Ok(()), |fraction| require_fraction(message!([holdout]), fraction))?;
+        require_fraction(message!([holdout]), self.holdout)?;
         if let Some(rank) = self.rank {
             require(rank > 0, message!([rank]), "at least 1", rank)?;
         }

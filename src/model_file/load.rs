@@ -1,11 +1,11 @@
 //! From the newest format to live models, with the checks after which no use of one can panic.
 
 use std::fmt::Display;
-use std::str::FromStr;
 use std::sync::Arc;
 
 use foldhash::HashSet;
 use ndarray::{Array2, Axis};
+use serde::de::DeserializeOwned;
 
 use super::migrate::{candidate, moved};
 use super::v2;
@@ -24,7 +24,6 @@ use crate::lfr::model::{History, Parameters};
 use crate::lfr::schedule::Position;
 use crate::lfr::schema::Schema;
 use crate::lfr::space::Space;
-use crate::lfr::terms::with_terms;
 use crate::lfr::{LfrModel, LfrSettings};
 use crate::metric::MetricModel;
 use crate::metric::calibration::{Calibration, Curve};
@@ -77,28 +76,18 @@ fn vector(name: &str, values: Vec<f64>, len: usize, range: (f64, f64)) -> Result
     Ok(matrix(name, vec![values], (1, len), range)?.into_iter().collect())
 }
 
-fn choice<T: FromStr<Err = Error>>(text: &str) -> Result<T> {
-    text.parse().map_err(damaged)
+fn choice<T: DeserializeOwned>(text: &str) -> Result<T> {
+    serde_json::from_value(text.into()).map_err(damaged)
 }
 
-macro_rules! declare {
-    ($($name:ident: $type:ty, $setting:ident, $about:literal, $default:literal = $weight:expr,
-        $needs:tt, $evaluate:expr;)+) => {
-        fn settings(file: &v2::Settings) -> Result<LfrSettings> {
-            Ok(moved!(file => LfrSettings {
-                prototypes, bins, seed, threshold, multiclass, max_gap, min_ratio, use_group,
-                positive_rate, confidence, auto_prototypes, $($setting),+;
-                mode: choice(&file.mode)?,
-                distance: choice(&file.distance)?,
-                alphas: choice(&file.alphas)?,
-                loss_scale: choice(&file.loss_scale)?,
-                fairness: choice(&file.fairness)?,
-                guide: file.guide.as_deref().map(choice).transpose()?,
-            }))
-        }
-    };
+/// The settings go by their keys, so a new one needs only its field in the format.
+fn settings(file: &v2::Settings) -> Result<LfrSettings> {
+    let mut keys = serde_json::to_value(file).map_err(damaged)?;
+    // A file leaves these out when they are false.
+    (keys["use_group"], keys["auto_prototypes"]) =
+        (file.use_group.into(), file.auto_prototypes.into());
+    serde_json::from_value(keys).map_err(damaged)
 }
-with_terms!(declare);
 
 fn frontier(file: v2::Frontier) -> Result<Frontier> {
     check(file.selected < file.candidates.len(), "`frontier` selects no candidate")?;
@@ -215,7 +204,7 @@ fn encoder(file: v2::Encoder) -> Result<Encoder> {
         numeric: file.numeric.into_iter().map(numeric).collect::<Result<_>>()?,
         categorical: file.categorical.into_iter().map(categorical).collect::<Result<_>>()?,
         bins: file.bins,
-        missing: file.missing.map(Into::into),
+        missing: file.missing,
         rules: file.reading.map_or(ReadingRules::Raw, |v2::Reading::Typed| ReadingRules::Typed),
         lists: file.lists,
         durations: file.durations,
@@ -302,7 +291,7 @@ pub(super) fn space(
 
 pub(super) fn lfr(file: v2::Lfr) -> Result<LfrModel> {
     let settings = settings(&file.params)?;
-    settings.validate().map_err(damaged)?;
+    settings.validate().and(settings.weighted().check_weights()).map_err(damaged)?;
     let target = file.target.map(split).transpose()?.map(Target::new);
     let most = if settings.multiclass { Target::MAX_CLASSES } else { 2 };
     let classes = target.as_ref().map(|target| target.classes.len());

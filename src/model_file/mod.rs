@@ -121,9 +121,8 @@ impl Model {
         let lfr = if let Self::Lfr(model) = self { Some(model) } else { None };
         let has = [
             lfr.is_some_and(|model| model.parameters.guide.is_some()),
-            lfr.is_some_and(|model| {
-                model.settings.is_constrained() && model.settings.max_gap.is_none()
-            }),
+            lfr.and_then(|model| model.settings.constrained())
+                .is_some_and(|own| own.max_gap.is_none()),
             self.encoder().is_some_and(|encoder| !encoder.durations.is_empty()),
         ];
         let requires =

@@ -12,7 +12,6 @@ use crate::data::split::{Split, Test};
 use crate::lfr::frontier::{Candidate, Frontier};
 use crate::lfr::guide::{Fold, Guide};
 use crate::lfr::space::Space;
-use crate::lfr::terms::with_terms;
 use crate::lfr::{LfrModel, LfrSettings};
 use crate::metric::MetricModel;
 use crate::metric::calibration::Curve;
@@ -111,24 +110,12 @@ pub(super) fn metric(model: &MetricModel) -> v2::Metric {
     }
 }
 
-macro_rules! declare {
-    ($($name:ident: $type:ty, $setting:ident, $about:literal, $default:literal = $weight:expr,
-        $needs:tt, $evaluate:expr;)+) => {
-        fn settings(live: &LfrSettings) -> v2::Settings {
-            moved!(live => v2::Settings {
-                prototypes, bins, seed, threshold, multiclass, max_gap, min_ratio, use_group,
-                positive_rate, confidence, auto_prototypes, $($setting),+;
-                mode: live.mode.to_string(),
-                distance: live.distance.to_string(),
-                alphas: live.alphas.to_string(),
-                loss_scale: live.loss_scale.to_string(),
-                fairness: live.fairness.to_string(),
-                guide: live.guide.map(|guide| guide.to_string()),
-            })
-        }
-    };
+/// The settings go by their keys, so a new one needs only its field in the format.
+fn settings(live: &LfrSettings) -> v2::Settings {
+    serde_json::to_value(live)
+        .and_then(serde_json::from_value)
+        .expect("the format has each setting")
 }
-with_terms!(declare);
 
 fn frontier(live: &Frontier) -> v2::Frontier {
     let candidate = |live: &Candidate| {
@@ -169,7 +156,7 @@ fn encoder(live: &Encoder) -> v2::Encoder {
         numeric: live.numeric.iter().cloned().map(numeric).collect(),
         categorical: categorical.map(|c| moved!(c => v2::Categorical { name, levels; })).collect(),
         bins: live.bins,
-        missing: live.missing.as_deref().map(<[String]>::to_vec),
+        missing: live.missing.clone(),
         reading: (live.rules == ReadingRules::Typed).then_some(v2::Reading::Typed),
         lists: live.lists.clone(),
         durations: live.durations.clone(),

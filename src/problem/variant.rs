@@ -1,37 +1,6 @@
 //! The choices that select one form of each model.
 
-/// Declares a public choice with the same spelling in flags, JSON and Python.
-macro_rules! choice {
-    ($(#[$doc:meta])* $name:ident { $($(#[$about:meta])* $variant:ident = $text:literal,)+ }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-        #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
-        #[non_exhaustive]
-        pub enum $name {
-            $($(#[$about])* #[serde(rename = $text)] $variant,)+
-        }
-
-        impl std::fmt::Display for $name {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.pad(match self { $(Self::$variant => $text,)+ })
-            }
-        }
-
-        impl std::str::FromStr for $name {
-            type Err = $crate::Error;
-
-            fn from_str(text: &str) -> $crate::Result<Self> {
-                match text {
-                    $($text => Ok(Self::$variant),)+
-                    _ => Err($crate::Error::usage(format!(
-                        "`{text}` is not one of: {}", [$($text),+].join(", ")
-                    ))),
-                }
-            }
-        }
-    };
-}
-pub(crate) use choice;
+use crate::options::choice;
 
 choice! {
     /// What a fair representation is trained to release.

@@ -6,10 +6,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use crate::backend::{Device, Placement};
-use crate::diagnostic::{Diagnostic, error, message};
-use crate::io::setters;
+use crate::diagnostic::message;
 use crate::optim::{Lbfgs, Optimizer, Spectral, State};
-use crate::problem::variant::choice;
+#[cfg(feature = "cli")]
+use crate::options::units;
+use crate::options::{choice, options, require, seconds, setter};
 use crate::{Error, Result};
 
 choice! {
@@ -92,19 +93,49 @@ impl<T: ?Sized> fmt::Debug for Callback<T> {
     }
 }
 
-/// The settings that every kind of fit has: its device, its solver and its limits.
-#[derive(Clone, Debug, Default)]
-pub struct RunOptions {
-    pub(crate) placement: Placement,
-    pub(crate) threads: Option<usize>,
-    pub(crate) seed: u64,
-    pub(crate) solver: Solver,
-    pub(crate) sample: Sampling,
-    pub(crate) max_iter: Option<usize>,
-    pub(crate) tol: Option<f64>,
-    pub(crate) max_time: Option<Duration>,
-    stop: Option<Arc<AtomicBool>>,
-    progress: Option<Callback<Progress>>,
+options! {
+    /// The settings that every kind of fit has: its device, its solver and its limits.
+    #[command(next_help_heading = "Running")]
+    pub struct RunOptions {
+        /// Seeds the starting point and any split of the rows.
+        #[arg(long, value_name = "N", default_value_t = 0)]
+        seed: u64,
+        /// The method that takes the steps.
+        #[arg(long, default_value_t)]
+        solver: Solver,
+        /// Whether a large fit starts on samples.
+        #[arg(long, default_value_t)]
+        sample: Sampling,
+        /// The iterations of all stages together, or a metric's passes over its comparisons. Default:
+        /// 500, or 20,000 for a metric.
+        #[arg(long, value_name = "N")]
+        max_iter: Option<usize>,
+        /// A metric's relative duality gap, by default 1e-4. For a fair representation, the largest
+        /// projected gradient that ends a stage early.
+        #[arg(long, value_name = "X", allow_negative_numbers = true)]
+        tol: Option<f64>,
+        /// Ends the fit normally after this long, such as 90s, 15m or 2h. Stages are shortened, not
+        /// dropped.
+        #[arg(long, value_name = "TIME", value_parser = units::duration)]
+        #[serde(deserialize_with = "seconds")]
+        max_time: Option<Duration>,
+        /// How many CPU threads to use. The result does not depend on it.
+        #[arg(skip)]
+        threads: Option<usize>,
+    }
+    groups {
+        placement: Placement,
+    }
+    internal {
+        stop: Option<Arc<AtomicBool>>,
+        progress: Option<Callback<Progress>>,
+    }
+}
+
+impl From<Placement> for RunOptions {
+    fn from(placement: Placement) -> Self {
+        Self { placement, ..Self::default() }
+    }
 }
 
 impl RunOptions {
@@ -113,33 +144,24 @@ impl RunOptions {
         Self::default()
     }
 
-    setters! {
+    setter! {
         /// Where the sums are computed.
-        device: Device => placement.device;
+        device: Device => placement.device
+    }
+    setter! {
         /// Picks a GPU by its index in [`adapters`](crate::adapters) or by part of its name.
-        adapter: impl Into<String> => placement.adapter = Some;
+        adapter: Option<String> => placement.adapter
+    }
+    setter! {
         /// The most GPU memory to use, in bytes. Rows that do not fit stream through.
-        gpu_memory: u64 => placement.gpu_memory = Some;
-        /// How many CPU threads to use. The result does not depend on it.
-        threads: usize => threads = Some;
-        /// Seeds the starting point and any split of the rows.
-        seed: u64 => seed;
-        /// The method that takes the steps.
-        solver: Solver => solver;
-        /// Whether a large fit starts on samples. Default: `auto`.
-        sample: Sampling => sample;
-        /// For a fair representation, the iterations of all stages together (default 500). For a
-        /// metric, the passes over the triplets (default 20,000).
-        max_iter: usize => max_iter = Some;
-        /// For a metric, the relative duality gap to reach (default 1e-4). For a fair
-        /// representation, the largest projected gradient that ends a stage early (default none).
-        tol: f64 => tol = Some;
-        /// Ends the fit normally after this long. Stages are shortened, not dropped.
-        max_time: Duration => max_time = Some;
-        /// Once this flag is set, the fit returns its last accepted point as
-        /// [`StopReason::Interrupted`], or an error if it has a maximum gap or is
-        /// still turning labels into triplets or choosing a metric's settings.
-        stop_flag: Arc<AtomicBool> => stop = Some;
+        gpu_memory: Option<u64> => placement.gpu_memory
+    }
+
+    /// Once this flag is set, the fit returns its last accepted point as [`StopReason::Interrupted`],
+    /// or an error if it has no model yet.
+    #[must_use]
+    pub fn stop_flag(self, flag: Arc<AtomicBool>) -> Self {
+        Self { stop: Some(flag), ..self }
     }
 
     /// Calls `report` after each evaluation, from a worker thread.
@@ -194,17 +216,4 @@ impl RunOptions {
         pool.map_err(|error| Error::usage(format!("cannot start {threads} threads: {error}")))?
             .install(work)
     }
-}
-
-pub(crate) fn require(
-    holds: bool,
-    setting: Diagnostic,
-    what: &str,
-    got: impl fmt::Display,
-) -> Result<()> {
-    if holds { Ok(()) } else { Err(error!(Usage, setting " must be {what}, not {got}")) }
-}
-
-pub(crate) fn require_fraction(setting: Diagnostic, value: f64) -> Result<()> {
-    require(value > 0.0 && value < 1.0, setting, "between 0 and 1", value)
 }

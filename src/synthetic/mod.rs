@@ -21,11 +21,13 @@ use crate::lfr::objective::{Evaluation, Objective};
 use crate::lfr::settings::MAX_LFR_PARAMETERS;
 use crate::metric::params::MAX_RANK;
 use crate::metric::program::Program;
+use crate::options::choice;
+use crate::options::require;
 use crate::problem::comparisons::MAX_ITEM_CELLS;
 use crate::problem::comparisons::{Loss, LossSums, Rule};
 use crate::problem::lfr::{Query, RowPass};
-use crate::problem::variant::{MetricKind, Mode, choice};
-use crate::run::{RunOptions, Solver, require};
+use crate::problem::variant::MetricKind;
+use crate::run::{RunOptions, Solver};
 use crate::{Error, Result};
 
 /// A result further than this from the reference is not worth timing.
@@ -173,8 +175,7 @@ impl Case {
         match *self {
             Self::Lfr { rows, numeric, ref levels, prototypes, groups } => {
                 within(message!([groups]), groups, 2, MAX_GROUPS)?;
-                LfrSettings { prototypes, ..LfrSettings::defaults(Mode::Soft, false) }
-                    .validate()?;
+                LfrSettings { prototypes, ..LfrSettings::default() }.validate()?;
                 within(
                     message!([numeric]),
                     numeric,
@@ -229,10 +230,8 @@ impl Case {
                     groups,
                     0,
                 );
-                let (data, settings) = (
-                    table.data(),
-                    LfrSettings { prototypes, ..LfrSettings::defaults(Mode::Soft, false) },
-                );
+                let (data, settings) =
+                    (table.data(), LfrSettings { prototypes, ..LfrSettings::default() });
                 let query = problems::query(&data, settings, 0);
                 let objective = Objective::new(backend, &data, None)?;
                 work(&mut LfrEvaluator(objective, [query], [Evaluation::new(settings, 0.1)]))

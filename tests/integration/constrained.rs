@@ -108,7 +108,7 @@ fn several_classes_crossed_groups_and_no_target_all_meet_the_gap() {
     for params in [classes, crossed] {
         let fit = params.fit(&train.table).unwrap();
         let new = audit(&fit.model, &fresh.table);
-        assert!(fit.train_gap <= fit.params.max_gap.unwrap());
+        assert!(fit.train_gap <= fit.params.constrained().unwrap().max_gap.unwrap());
         assert!(new.accuracy.unwrap() > new.majority_accuracy.unwrap() + 0.1, "{:?}", new.accuracy);
     }
     let encoding = fairmetric::Encoding::new().features(["c1", "c2", "c3", "c4"]);

@@ -90,7 +90,7 @@ fn a_table_of_few_kinds_of_row_is_evened_out_without_the_guide_if_need_be() {
         let fit = params.fit(&coarse(5000, seed)).unwrap();
         let gap = audit(&fit.model, &everyone).code_distance;
         assert!(gap < 0.05 && gap <= fit.gap_upper_limit.unwrap(), "{seed}: {gap}");
-        plain += usize::from(fit.params.guide == Some(Guidance::None));
+        plain += usize::from(fit.params.constrained().unwrap().guide == Guidance::None);
     }
     assert!(plain > 0, "no table needed it");
 }

@@ -76,7 +76,11 @@ fn tuning_adult_to_a_gap_gains_accuracy_and_a_code_earns_a_certificate() {
     let train = dataset("adult-train.csv.gz");
     let tuned = |mode| TuneParams::new(adult("sex").mode(mode)).max_gap(0.02).fit(&train).unwrap();
     let soft = tuned(Mode::Soft);
-    assert!(soft.candidates.iter().any(|c| c.params.parity_weight == 0.0 && c.decision_gap > 0.1));
+    assert!(
+        soft.candidates
+            .iter()
+            .any(|c| c.params.weighted().parity_weight == 0.0 && c.decision_gap > 0.1)
+    );
     let soft = on_test(&soft.fit.unwrap());
     assert!(soft.accuracy.unwrap() >= 0.837 && soft.decision_gap.unwrap() <= 0.03);
     let code = on_test(&tuned(Mode::Code).fit.unwrap());

@@ -9,9 +9,9 @@ use crate::diagnostic::{Notices, message};
 use crate::io::Table;
 use crate::lfr::LfrModel;
 use crate::lfr::twins::Kind;
+use crate::options::require_fraction;
 use crate::problem::tally::Tally;
 use crate::provenance::Digest;
-use crate::run::require_fraction;
 
 /// What all the usable rows come to.
 pub(crate) struct Counted {

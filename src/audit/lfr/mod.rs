@@ -19,12 +19,12 @@ use crate::io::Table;
 use crate::lfr::apply::{Scorer, require_groups};
 use crate::lfr::space::Located;
 use crate::lfr::{LfrFit, LfrModel};
+use crate::options::require_fraction;
 use crate::problem::strata;
 use crate::problem::tally::Tally;
 use crate::problem::variant::Mode;
 use crate::provenance::sketch::EncodedRows;
 use crate::provenance::{Overlap, Provenance};
-use crate::run::require_fraction;
 use crate::{Error, Result};
 
 /// Rows × columns, which bounds the time of the importances.
@@ -250,7 +250,7 @@ impl AuditOptions {
         let tally = whole.unwrap_or(tally);
         let sample = sampling::sample(rows, SAMPLE_ROWS, self.seed);
         let (mut consistency, mut leakage, mut importances) = (None, BTreeMap::new(), Vec::new());
-        if self.probes {
+        if self.has_probes() {
             let probes = self.probes_for(dataset, (rows, &sample), count, &mut notices);
             leakage.extend(
                 probes.iter().flat_map(|p| forms::leakage(p, model, &scorer, &sample, self.seed)),
@@ -279,7 +279,7 @@ impl AuditOptions {
             tally,
             code_names: (0..count).map(|code| code.to_string()).collect(),
             release: Release::Code(
-                model.schema.target.as_ref().map(|_| model.settings.mode == Mode::Code),
+                model.schema.target.as_ref().map(|_| model.settings.mode() == Mode::Code),
             ),
             overlap: overlap
                 .or((model.schema.id.is_some() && self.id.is_none()).then_some(Obstacle::NoIds)),

@@ -20,9 +20,9 @@ use crate::Result;
 use crate::data::{Dataset, Encoder, Encoding, Target, TrainingRows};
 use crate::diagnostic::{Notices, bail, message};
 use crate::io::Table;
+use crate::options::require_fraction;
 use crate::problem::tally::Tally;
 use crate::problem::variant::Fairness;
-use crate::run::require_fraction;
 
 impl AuditOptions {
     /// Audits any model by its outputs. It needs [`sensitive`](Self::sensitive).
@@ -40,7 +40,7 @@ impl AuditOptions {
         let rows = self.people(&dataset, &dataset.usable, &mut notices)?;
         let given = outputs.read(&dataset, &rows, &mut notices)?;
         let (mut consistency, mut leakage) = (None, BTreeMap::new());
-        if self.probes {
+        if self.has_probes() {
             let places = sample(&Vec::from_iter(0..rows.len() as u32), SAMPLE_ROWS, self.seed);
             let sampled: Vec<u32> = places.iter().map(|&at| rows[at as usize]).collect();
             let released = released::read(&dataset.columns, &outputs.released, &sampled)?;

@@ -39,7 +39,7 @@ impl Audit {
                     subtitle += &format!(" · fitted for equal {}", settings.fairness);
                 }
                 subtitle +=
-                    &format!(" · {} model, {} prototypes", settings.mode, settings.prototypes);
+                    &format!(" · {} model, {} prototypes", settings.mode(), settings.prototypes);
             }
         }
         let codes = (!self.code_names.is_empty()).then(|| Codes::new(self));
@@ -213,7 +213,7 @@ impl Codes {
         let mut text = "The typical person with each code, in the columns where the codes differ \
             most. A number is an average. A category is the commonest one, with its share."
             .to_owned();
-        if model.settings.mode == Mode::Soft && model.schema.target.is_some() {
+        if model.settings.mode() == Mode::Soft && model.schema.target.is_some() {
             text += " This model scores a person by blending the scores of all prototypes.";
         }
         let mut blocks = vec![Block::Text(text), Block::Cards(cards)];

@@ -28,7 +28,7 @@ pub(super) fn frontier(frontier: &Frontier) -> Section {
             points(c.gap),
             c.params.prototypes,
             c.params.bins,
-            c.params.parity_weight
+            c.params.weighted().parity_weight
         ),
     };
     let (mut best, rest): (Vec<_>, Vec<_>) = candidates.iter().partition(|c| c.on_frontier);
@@ -36,7 +36,7 @@ pub(super) fn frontier(frontier: &Frontier) -> Section {
     let dots = (rest.iter().map(|c| dot(c, GREY, 4.0)))
         .chain(best.iter().map(|c| dot(c, 0, 5.0)))
         .chain(candidates.get(*selected).map(|c| dot(c, 1, 7.5)));
-    let is_code = candidates.iter().any(|c| c.params.mode == Mode::Code);
+    let is_code = candidates.iter().any(|c| c.params.mode() == Mode::Code);
     let plot = Plot {
         description: "Accuracy against gap for each model that was tried",
         legend: vec![

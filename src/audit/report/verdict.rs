@@ -164,14 +164,16 @@ fn headline(audit: &Audit, tail: &str) -> String {
 
 fn about_the_fit(model: &LfrModel, audit: &Audit) -> Vec<String> {
     let settings = &model.settings;
-    let limits = settings.max_gap.map(|gap| {
-        let ratio = settings.min_ratio.map(|least| format!(", and a ratio of at least {least}"));
-        format!(
-            "The model was fitted to a gap of at most {} points{} on its training rows.",
-            points(gap),
-            ratio.unwrap_or_default()
-        )
-    });
+    let limits = settings.constrained().and_then(|own| Some((own.max_gap?, own.min_ratio))).map(
+        |(gap, min_ratio)| {
+            let ratio = min_ratio.map(|least| format!(", and a ratio of at least {least}"));
+            format!(
+                "The model was fitted to a gap of at most {} points{} on its training rows.",
+                points(gap),
+                ratio.unwrap_or_default()
+            )
+        },
+    );
     let reads_group = model.reads_group().then(|| {
         format!(
             "This model reads each person’s group (“{}”), so two people who differ in nothing else \

@@ -7,7 +7,7 @@ use super::lfr::evaluate_at;
 use super::vectors::{coded, get, numbers};
 use super::{assert_close, on_backends};
 use crate::backend::{Backend, Device};
-use crate::lfr::LfrSettings;
+use crate::lfr::{LfrSettings, Method, Weighted};
 use crate::problem::comparisons::{Comparisons, Loss, LossSums, Rule};
 use crate::problem::lfr::LfrData;
 use crate::problem::strata::RowRoles;
@@ -26,19 +26,23 @@ fn criteria_weights_classes_and_thresholds(backend: &Backend) {
     assert_eq!(cases.len(), 16);
     for case in cases {
         let term = |name: &str| get(&file["term_weights"][name]);
-        let settings = LfrSettings {
-            prototypes: get(&case["prototypes"]),
+        let weighted = Weighted {
             distance: get(&case["distance"]),
-            alphas: get(&case["alphas"]),
-            fairness: get(&case["fairness"]),
-            threshold: get(&case["threshold"]),
-            multiclass: get(&case["multiclass"]),
             decision_weight: get(&case["decision_weight"]),
             parity_weight: term("parity"),
             reconstruction_weight: term("reconstruction"),
             prediction_weight: term("prediction"),
             ridge: term("ridge"),
-            ..LfrSettings::defaults(get(&case["mode"]), false)
+            ..Weighted::defaults(get(&case["mode"]), false)
+        };
+        let settings = LfrSettings {
+            prototypes: get(&case["prototypes"]),
+            alphas: get(&case["alphas"]),
+            fairness: get(&case["fairness"]),
+            threshold: get(&case["threshold"]),
+            multiclass: get(&case["multiclass"]),
+            method: Method::Weighted(weighted),
+            ..LfrSettings::default()
         };
         let (labels, weights): (Vec<u8>, _) = (get(&case["y"]), numbers(&case["weights"]));
         let roles = RowRoles {

@@ -6,8 +6,8 @@ use super::{assert_close, on, on_backends};
 use crate::backend::cpu::CpuLfr;
 use crate::backend::{Backend, Device, LfrBackend};
 use crate::data::{FeatureSource, Shape};
-use crate::lfr::LfrSettings;
 use crate::lfr::objective::{Evaluation, Objective};
+use crate::lfr::{LfrSettings, Method, Weighted};
 use crate::problem::lfr::{LfrData, Query, RowPass};
 use crate::problem::strata::RowRoles;
 use crate::problem::totals::Totals;
@@ -20,12 +20,18 @@ pub(crate) fn shape(dense: usize, levels: &[usize]) -> Shape {
 
 /// Weights under which every term shows in the gradient.
 pub(crate) fn settings(prototypes: usize) -> LfrSettings {
-    LfrSettings {
-        prototypes,
-        reconstruction_weight: 0.3,
-        ridge: 0.01,
-        ..LfrSettings::defaults(Mode::Soft, false)
-    }
+    let weighted = Weighted { reconstruction_weight: 0.3, ridge: 0.01, ..Weighted::default() };
+    LfrSettings { prototypes, method: Method::Weighted(weighted), ..LfrSettings::default() }
+}
+
+fn in_form(
+    settings: LfrSettings,
+    mode: Mode,
+    distance: Distance,
+    loss_scale: LossScale,
+) -> LfrSettings {
+    let method = Method::Weighted(Weighted { mode, distance, loss_scale, ..settings.weighted() });
+    LfrSettings { method, ..settings }
 }
 
 fn variants(prototypes: usize) -> Vec<LfrSettings> {
@@ -35,11 +41,8 @@ fn variants(prototypes: usize) -> Vec<LfrSettings> {
             for alphas in [Alphas::Shared, Alphas::PerGroup, Alphas::Fixed] {
                 for loss_scale in [LossScale::Mean, LossScale::Sum] {
                     all.push(LfrSettings {
-                        mode,
-                        distance,
                         alphas,
-                        loss_scale,
-                        ..settings(prototypes)
+                        ..in_form(settings(prototypes), mode, distance, loss_scale)
                     });
                 }
             }
@@ -116,12 +119,10 @@ fn compare(backend: &Backend, rows: usize, shape: Shape, groups: usize, prototyp
     let table = SyntheticTable::new(rows, shape, groups, 1);
     let (data, plain) = (table.data(), settings(prototypes));
     let other = LfrSettings {
-        mode: Mode::Code,
-        distance: Distance::Euclidean,
         alphas: Alphas::PerGroup,
         fairness: Fairness::Odds,
         threshold: 0.45,
-        ..plain
+        ..in_form(plain, Mode::Code, Distance::Euclidean, LossScale::Mean)
     };
     let (weights, all) = (weights(rows), Vec::from_iter(0..rows as u32));
     let weighted =
@@ -168,7 +169,7 @@ fn a_prototype_on_a_row_matches_the_reference(backend: &Backend) {
     let table = SyntheticTable::new(300, shape(4, &[3, 5]), 2, 3);
     let data = table.data();
     for distance in [Distance::Squared, Distance::Euclidean] {
-        let settings = LfrSettings { distance, ..settings(3) };
+        let settings = in_form(settings(3), Mode::Soft, distance, LossScale::Mean);
         let mut query = point(&data, settings, 0);
         let row = data.source.encode(&[7]).expanded();
         query.point[..row.len()].copy_from_slice(row.as_slice().unwrap());
@@ -190,7 +191,9 @@ fn offsets_and_unseen_categories_cost_no_accuracy(backend: &Backend) {
         let data = LfrData::new(&features, &rows, roles);
         let mut settings = settings(prototypes);
         if labels.is_none() {
-            (settings.prediction_weight, settings.decision_weight) = (0.0, 0.0);
+            let unlabelled =
+                Weighted { prediction_weight: 0.0, decision_weight: 0.0, ..settings.weighted() };
+            settings.method = Method::Weighted(unlabelled);
         }
         compare_at(backend, &data, settings, &point(&data, settings, 0));
     }
@@ -268,7 +271,8 @@ fn hard_counts_match_the_reference(backend: &Backend) {
         [(None, Distance::Squared, 5), (Some(weights.as_slice()), Distance::Euclidean, 18)]
     {
         let data = LfrData::new(&table.source, &rows, RowRoles { weights, ..table.roles() });
-        let mut query = point(&data, LfrSettings { distance, ..settings(prototypes) }, 1);
+        let mut query =
+            point(&data, in_form(settings(prototypes), Mode::Soft, distance, LossScale::Mean), 1);
         // Of two equal prototypes, the first takes every row.
         query.point.copy_within(query.packing.prototype(1), query.packing.prototype(4).start);
         query.threshold =

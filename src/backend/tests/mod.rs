@@ -80,6 +80,6 @@ pub(crate) fn backend_named(name: &str) -> Option<Backend> {
         "gpu" => default_gpu().map(|gpu| Backend::on(gpu, false)),
         "gpu_own_limits" => own_gpu().map(|gpu| Backend::on(gpu, false)),
         "gpu_tiny_limits" => tiny_gpu().map(|gpu| Backend::on(gpu, false)),
-        _ => Some(on(name.parse().unwrap())),
+        _ => Some(on(serde_json::from_value(name.into()).unwrap())),
     }
 }

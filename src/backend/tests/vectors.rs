@@ -10,8 +10,8 @@ use super::lfr::shape;
 use super::{assert_close, on_backends};
 use crate::backend::{Backend, Device};
 use crate::data::Features;
-use crate::lfr::LfrSettings;
 use crate::lfr::objective::{Evaluation, Objective};
+use crate::lfr::{LfrSettings, Method, Weighted};
 use crate::metric::program::Program;
 use crate::metric::search::Solution;
 use crate::metric::solve::solve;
@@ -62,10 +62,8 @@ fn lfr_values_and_gradients(backend: &Backend) {
         cases.iter().flat_map(|case| [(case, coded(&file["x"])), (case, dense(&file["x"]))])
     {
         let weight = |name: &str| case["weights"][name].as_f64().unwrap_or(0.0);
-        let settings = LfrSettings {
-            prototypes: 3,
+        let weighted = Weighted {
             distance: get(&case["distance"]),
-            alphas: get(&case["alphas"]),
             loss_scale: get(&case["loss_scale"]),
             parity_weight: weight("parity"),
             reconstruction_weight: weight("reconstruction"),
@@ -73,7 +71,13 @@ fn lfr_values_and_gradients(backend: &Backend) {
             decision_weight: weight("decision"),
             ridge: weight("ridge"),
             triplet_weight: weight("triplet"),
-            ..LfrSettings::defaults(get(&case["mode"]), false)
+            ..Weighted::defaults(get(&case["mode"]), false)
+        };
+        let settings = LfrSettings {
+            prototypes: 3,
+            alphas: get(&case["alphas"]),
+            method: Method::Weighted(weighted),
+            ..LfrSettings::default()
         };
         let groups: Vec<u16> = get(&case["group"]);
         let group_count = usize::from(*groups.iter().max().unwrap()) + 1;

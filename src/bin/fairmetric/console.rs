@@ -32,6 +32,13 @@ pub fn to_json(report: impl Serialize) -> Value {
     serde_json::to_value(report).expect("reports are plain data")
 }
 
+/// A fit's report, with the audit of any test rows.
+pub fn with_test(report: impl Serialize, test: impl Serialize) -> Value {
+    let mut report = to_json(report);
+    report["test"] = to_json(test);
+    report
+}
+
 impl Console {
     pub fn write(&self, bytes: &[u8]) -> Outcome {
         let mut out = std::io::stdout().lock();

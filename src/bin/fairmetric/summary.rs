@@ -1,8 +1,6 @@
 //! Lays results out for people.
 
-use fairmetric::{
-    Audit, Device, DeviceInfo, Fairness, Guidance, LfrFit, LfrModel, Mode, StopReason, Term,
-};
+use fairmetric::{Audit, Device, DeviceInfo, Fairness, LfrFit, LfrModel, Mode, StopReason, Term};
 
 /// 32561 as "32,561".
 pub fn count(value: usize) -> String {
@@ -110,9 +108,10 @@ pub fn target(model: &LfrModel) -> String {
 pub fn fairness(model: &LfrModel) -> String {
     let weighted = model.weight().map(|column| format!(", with rows weighted by {column}"));
     let settings = model.settings();
-    let gap = settings.max_gap.map(|gap| format!(", within a {} of {gap}", settings.gap_name()));
-    let level = settings.confidence.map(|level| format!(" with {} confidence", percent(level)));
-    let ratio = settings.min_ratio.map(|ratio| format!(", with a ratio of at least {ratio}"));
+    let limits = settings.constrained().unwrap_or_default();
+    let gap = limits.max_gap.map(|gap| format!(", within a {} of {gap}", settings.gap_name()));
+    let level = limits.confidence.map(|level| format!(" with {} confidence", percent(level)));
+    let ratio = limits.min_ratio.map(|ratio| format!(", with a ratio of at least {ratio}"));
     let people = model.id().map(|column| format!(", with each {column} counted once"));
     let parts = [Some(settings.fairness.to_string()), gap, level, ratio, weighted, people];
     parts.into_iter().flatten().collect()
@@ -130,7 +129,7 @@ pub fn lfr_fit(fit: &LfrFit, test: Option<&Audit>) -> String {
     let settings = model.settings();
     let terms = Term::ALL
         .iter()
-        .filter_map(|&term| Some(format!("{} {}", term.name, figure(terms.get(term)?))));
+        .filter_map(|&term| Some(format!("{} {}", term.name, figure(term.value(*terms)?))));
     let groups = fit.groups.iter().map(|(name, &rows)| format!("{name} ({})", count(rows)));
     let limit = fit.gap_upper_limit.map(|limit| {
         let (name, level) = (settings.gap_name(), percent(settings.level()));
@@ -151,17 +150,17 @@ pub fn lfr_fit(fit: &LfrFit, test: Option<&Audit>) -> String {
         );
     let (k, features) = (settings.prototypes, count(fit.feature_count));
     let in_use = fit.train_code_shares.iter().filter(|&&share| share > 0.0).count();
-    let kind = match settings.guide {
-        Some(Guidance::Trees) => {
+    let kind = match settings.has_guide() {
+        true => {
             format!("{k} codes, {in_use} in use, guided by trees over {features} features")
         }
-        _ => format!("{k} prototypes over {features} features, {} mode", settings.mode),
+        false => format!("{k} prototypes over {features} features, {} mode", settings.mode()),
     };
     let share = settings.positive_rate.and(fit.train_positive_rate).zip(model.labels());
     let share = share.map(|(share, [_, label])| {
         format!("`{label}` for {:.2}% of the training rows", 100.0 * share)
     });
-    let is_weighed = !settings.is_constrained();
+    let is_weighed = settings.constrained().is_none();
     let (iterations, passes) = (count(fit.iterations), fit.row_passes);
     let stopped = format!(
         "{} after {iterations} iterations, or {passes:.0} passes over the rows",
@@ -212,7 +211,7 @@ pub fn lfr_fit(fit: &LfrFit, test: Option<&Audit>) -> String {
         ),
         (decides, "decision gap", [fit.train_decision_gap, of_test(|t| t.decision_gap)]),
         (
-            settings.mode == Mode::Code || !decides,
+            settings.mode() == Mode::Code || !decides,
             "code distance",
             [Some(fit.train_code_distance), of_test(|t| Some(t.code_distance))],
         ),

@@ -133,7 +133,8 @@ impl Encoder {
             let mut own = self.columns().into_iter().enumerate();
             Ok(adds_some || !own.all(|(at, name)| has(&fresh, name, at < self.numeric.len())))
         };
-        let has_other_scale = ![Scale::Standard, self.scale()].contains(&asked.scale.or_default());
+        let has_other_scale =
+            ![Scale::Standard, self.scale()].contains(&asked.scale.unwrap_or_default());
         let names_columns = asked.features.len() + asked.ignore.len() + asked.categorical.len() > 0;
         let other = match asked.bins {
             bins if bins != 0 && bins != self.bins => message!([bins]),

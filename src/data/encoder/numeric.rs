@@ -111,8 +111,11 @@ impl Numeric {
             (count, weight, sum) = (count + 1, weight + w, add_weighted(sum, cell));
             (min, max) = (if x < min { x } else { min }, if x > max { x } else { max });
         }
-        let tails =
-            if how.scale.or_default() == Scale::Robust { Tails::Compressed } else { Tails::Linear };
+        let tails = if how.scale.unwrap_or_default() == Scale::Robust {
+            Tails::Compressed
+        } else {
+            Tails::Linear
+        };
         let (name, mean, range) = (quoted(on.cells.name), (sum.0 + sum.1) / weight, max - min);
         let empty = Self { name: on.cells.name.into(), scale: 1.0, tails, ..Self::default() };
         if count == 0 {
@@ -130,7 +133,7 @@ impl Numeric {
         if is_constant && !missing_indicator {
             notices.push(format!("{name} is constant, so it tells nothing"));
         }
-        let (center, scale, fill) = match how.scale.or_default() {
+        let (center, scale, fill) = match how.scale.unwrap_or_default() {
             Scale::None => (0.0, 1.0, mean),
             _ if is_constant => (min, 1.0, mean),
             _ if on.numbers(1).all(|(x, _)| x == min || x == max) => (min, range, mean),

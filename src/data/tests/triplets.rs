@@ -50,7 +50,10 @@ fn customary_names_give_the_roles() {
     let reordered =
         triplets("winner,loser,head,seconds\n1,2,0,9\n2,0,3,9\n", &TripletOptions::new()).unwrap();
     assert_eq!(reordered.to_rows(&items()).unwrap(), EXPECTED);
-    assert_mentions(&reordered.notices()[0], &["`head`, `winner`, `loser`", "`answer_columns"]);
+    assert_mentions(
+        &reordered.notices()[0],
+        &["`head`, `winner`, `loser`", "`TripletOptions::columns"],
+    );
 }
 
 #[test]

@@ -2,7 +2,7 @@
 //! within it.
 
 use crate::lfr::LfrSettings;
-use crate::lfr::settings::DEFAULT_GAP;
+use crate::lfr::settings::{Constrained, DEFAULT_GAP};
 use crate::lfr::upper_limit::Noise;
 
 /// In standard errors. To steer a gap below this would only fit more noise.
@@ -23,7 +23,7 @@ impl Aim {
     /// As even as the rows allow.
     pub const TIGHTEST: Self = Self::UpperLimit(0.0);
 
-    pub fn of(settings: &LfrSettings) -> Self {
+    pub fn of(settings: &Constrained) -> Self {
         match (settings.max_gap, settings.confidence) {
             (Some(gap), _) if !settings.aims_at_new_rows() => Self::Training(gap),
             (Some(gap), None) => Self::Mean(gap),

@@ -4,10 +4,11 @@ use ndarray::{Array2, Axis, s};
 
 use super::goal::Scores;
 use crate::Result;
+use crate::lfr::LfrModel;
 use crate::lfr::guide::Chances;
 use crate::lfr::job::{Job, flatten};
+use crate::lfr::settings::Weighted;
 use crate::lfr::terms::{self, Derivatives, Scope, Term, Terms};
-use crate::lfr::{LfrModel, LfrSettings};
 use crate::problem::lfr::LfrData;
 use crate::problem::strata::Rows;
 use crate::problem::tally::Tally;
@@ -54,8 +55,8 @@ pub(super) fn finish(
         None => of(job.sample.held(), out_of_fold),
     });
     let mut terms = hard_terms(data, model, &tally);
-    let scale = terms::reconstruction_scale(data, model.settings.loss_scale);
-    terms.set(Term::named("reconstruction"), scale * error);
+    let scale = terms::reconstruction_scale(data, model.settings.weighted().loss_scale);
+    terms.reconstruction = Some(scale * error);
     Ok((terms, tally, out_of_fold))
 }
 
@@ -70,12 +71,13 @@ fn hard_terms(data: &LfrData<'_>, model: &LfrModel, tally: &Tally) -> Terms {
     });
     let totals = &Totals { strata: strata.collect(), reconstruction: 0.0 };
     let (packing, point) = (model.settings.packing(data), &flatten(model));
-    let LfrSettings { mode, fairness, loss_scale, .. } = model.settings;
+    let (Weighted { mode, loss_scale, .. }, fairness) =
+        (model.settings.weighted(), model.settings.fairness);
     let scope = Scope { data, mode, fairness, loss_scale, mu: 0.0, packing, point, totals };
     let unused = &mut Derivatives { by_totals: &mut totals.clone(), by_point: &mut point.clone() };
     let mut terms = Terms::default();
     for &term in Term::ALL {
-        (term.evaluate)(&scope, 0.0, unused).inspect(|value| terms.set(term, value.exact));
+        *term.value_mut(&mut terms) = (term.evaluate)(&scope, 0.0, unused).map(|value| value.exact);
     }
     terms
 }

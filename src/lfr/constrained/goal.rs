@@ -6,6 +6,7 @@ use ndarray::{Array1, Array2, ArrayView1};
 use super::aim::Aim;
 use super::constraint::Shares;
 use crate::lfr::LfrSettings;
+use crate::lfr::settings::Constrained;
 use crate::lfr::twins::Kind;
 use crate::problem::lfr::{LfrData, SCORE_MARGIN};
 
@@ -29,6 +30,7 @@ pub(super) struct Observed<'a> {
 
 pub(super) struct Goal<'a> {
     pub settings: LfrSettings,
+    pub limits: Constrained,
     pub aim: Aim,
     pub observed: Observed<'a>,
     pub data: &'a LfrData<'a>,
@@ -44,7 +46,8 @@ impl<'a> Goal<'a> {
         let (labelled, weight) = (data.labelled(), data.labelled_weight());
         labelled.for_each(|(at, class)| base[class] += data.strata[at].weight / weight);
         let accepted = settings.positive_rate.map(|rate| codes_for(rate, settings.prototypes));
-        Self { settings, aim, observed, data, accepted, base }
+        let limits = settings.constrained().expect("only a code within a gap has a goal");
+        Self { settings, limits, aim, observed, data, accepted, base }
     }
 
     pub fn is_binary(&self) -> bool {
@@ -99,7 +102,7 @@ impl<'a> Goal<'a> {
         Shares::from_shape_fn((self.data.strata.len(), scores.nrows()), |(stratum, code)| {
             let Some(class) = self.data.strata[stratum].class else { return 0.0 };
             let error = if decisions[code] == class { 0.0 } else { self.error(class) };
-            self.settings.prediction_weight * (error + loss(scores.row(code), class)) / unit
+            self.limits.prediction_weight * (error + loss(scores.row(code), class)) / unit
         })
     }
 
@@ -126,12 +129,12 @@ impl<'a> Goal<'a> {
             .enumerate()
             .map(|(class, share)| share * loss(self.base.view(), class));
         let least = losses.sum::<f64>() + errors().sum::<f64>() - errors().fold(0.0, f64::max);
-        (self.settings.prediction_weight * least + self.settings.reconstruction_weight).max(1e-12)
+        (self.limits.prediction_weight * least + self.limits.reconstruction_weight).max(1e-12)
     }
 
     /// The cost of a unit of squared distance between a row and its prototype.
     pub fn distance_cost(&self) -> f64 {
-        self.settings.reconstruction_weight * self.data.weight / self.data.spread / self.unit()
+        self.limits.reconstruction_weight * self.data.weight / self.data.spread / self.unit()
     }
 }
 

@@ -9,6 +9,7 @@ use ndarray::{Array1, Axis, aview1, s};
 use super::aim::{Aim, Room};
 use super::constraint::{Constraint, Constraints, Region, Shares};
 use super::goal::{Goal, Scores};
+use crate::lfr::settings::Constrained;
 use crate::lfr::upper_limit::Noise;
 use crate::lfr::{LfrSettings, rate};
 use crate::problem::lfr::LfrData;
@@ -126,7 +127,7 @@ impl Goal<'_> {
     /// How far hard counts are beyond the user's limits, and beyond what the aim allows: 0 if they
     /// are within them. One code for everyone is within any limits, and is no answer.
     fn excess(&self, shares: &Shares, scores: &Scores, is_saved: bool) -> [f64; 2] {
-        let LfrSettings { max_gap, min_ratio, confidence, .. } = self.settings;
+        let Constrained { max_gap, min_ratio, confidence, .. } = self.limits;
         if shares.sum_axis(Axis(0)).iter().filter(|&&share| share > 0.0).count() < 2 {
             return [1.0; 2];
         }
@@ -176,7 +177,8 @@ impl Goal<'_> {
     /// The constraints around these shares. Their number and order never change within a fit. They
     /// are inside the user's limits, since hard codes and new rows both stray from them.
     pub fn constraints(&self, shares: &Shares, scores: &Scores, is_saved: bool) -> Constraints {
-        let LfrSettings { prototypes: codes, fairness, max_gap, min_ratio, .. } = self.settings;
+        let LfrSettings { prototypes: codes, fairness, .. } = self.settings;
+        let Constrained { max_gap, min_ratio, .. } = self.limits;
         let (gap, everyone) = (self.aim.gap(), 0..shares.nrows());
         let difference = |([(a, of_a), (b, of_b)], allowed): (Pair, f64)| Constraint {
             sides: vec![(a, 1.0 / of_a), (b, -1.0 / of_b)],

@@ -24,12 +24,12 @@ use super::guide::{Fitted, Guide, MAX_STRATA};
 use super::job::{Job, Trained};
 use super::twins::{Kind, Twins};
 use super::upper_limit::{Evidence, far_above, is_mostly_gap};
+use crate::Result;
 use crate::backend::Backend;
 use crate::diagnostic::bail;
 use crate::problem::lfr::LfrData;
 use crate::problem::strata::{RowRoles, Rows, Size};
 use crate::run::StopReason;
-use crate::{Guidance, Result};
 
 /// The guide's part of the time and of the progress.
 const GUIDE_SHARE: f64 = 0.6;
@@ -42,13 +42,12 @@ pub(super) fn train(
     time: Option<Duration>,
     progress: Range<f64>,
 ) -> Result<Trained> {
-    let (data, run, started) = (&job.data, &job.params.run, Instant::now());
+    let (data, run, started) = (&job.data, &job.config.run, Instant::now());
     if data.roles.groups * data.roles.classes > MAX_STRATA {
         bail!(Limit, (data.roles.groups) " groups × " (data.roles.classes) " labels is above the "
             "limit of {MAX_STRATA} for a code within a gap; merge some, or fit the weighted model "
             "with " [mode = "code"] " and no " [max_gap]);
     }
-    job.check_size(settings)?;
     // A device that cannot be had must not wait for the guide to say so.
     Backend::named(&run.placement)?;
     let after = |share: f64| time.and_then(|time| started.checked_add(time.mul_f64(share)));
@@ -99,16 +98,17 @@ pub(super) fn train(
 /// Takes as many codes as the rows can keep even, unless their number was given. If an upper limit is
 /// then still above its aim, the most even code may be nearer.
 fn best_code(search: &Search<'_>, settings: LfrSettings) -> Result<Trained> {
-    let (aim, fewest) = (Aim::of(&settings), search.fewest_codes(settings));
+    let limits = settings.constrained().expect("it is a code within a gap");
+    let (aim, fewest) = (Aim::of(&limits), search.fewest_codes(settings));
     let has_room = |&codes: &usize| search.has_room(settings, aim, codes);
-    let prototypes = match settings.auto_prototypes {
+    let prototypes = match limits.auto_prototypes {
         true => (fewest..=settings.prototypes).rev().find(has_room).unwrap_or(fewest),
         false => settings.prototypes,
     };
     let first = search.run(LfrSettings { prototypes, ..settings }, aim)?;
     let limit = |trained: &Trained| gap_and_limit(search, trained).1;
-    let is_promised = settings.confidence.is_some();
-    let may_gain = is_promised || (settings.auto_prototypes && has_room(&fewest));
+    let is_promised = limits.confidence.is_some();
+    let may_gain = is_promised || (limits.auto_prototypes && has_room(&fewest));
     if !matches!(aim, Aim::UpperLimit(gap) if limit(&first) > gap)
         || !may_gain
         || is_past(search.deadline)
@@ -123,14 +123,16 @@ fn best_code(search: &Search<'_>, settings: LfrSettings) -> Result<Trained> {
 /// Plain prototypes, if the `guided` code stayed uneven on its own rows and they do better. Coarse
 /// columns put the rows in a few lumps, and often no prices on a guide's chances part those evenly.
 fn without_guide(search: &Search<'_>, guided: &Trained) -> Result<Option<Trained>> {
-    let (job, settings) = (search.job, guided.model.settings);
-    let is_ours_to_choose = job.params.guide.is_none() && job.params.init.is_none();
-    if !is_ours_to_choose || is_past(search.deadline) {
+    let job = search.job;
+    let Some((plain, limits)) = job.config.fallback.zip(guided.model.settings.constrained()) else {
+        return Ok(None);
+    };
+    if is_past(search.deadline) || job.check_size(plain).is_err() {
         return Ok(None);
     }
     let (gap, limit) = gap_and_limit(search, guided);
-    let is_missed = match Aim::of(&settings) {
-        Aim::UpperLimit(aim) if settings.confidence.is_some() => limit > aim,
+    let is_missed = match Aim::of(&limits) {
+        Aim::UpperLimit(aim) if limits.confidence.is_some() => limit > aim,
         Aim::UpperLimit(aim) => limit > far_above(aim),
         aim => gap > aim.gap(),
     };
@@ -138,8 +140,6 @@ fn without_guide(search: &Search<'_>, guided: &Trained) -> Result<Option<Trained
     if !is_missed || !is_mostly_gap(gap, limit) {
         return Ok(None);
     }
-    let plain = job.params.clone().guide(Guidance::None).settings().ok();
-    let Some(plain) = plain.filter(|&plain| job.check_size(plain).is_ok()) else { return Ok(None) };
     let Search { observed, deadline, progress: Range { end, .. }, .. } = *search;
     let search = Search { job, observed, guided: None, deadline, progress: end..end };
     Ok(Some(best_code(&search, plain)?).filter(|plain| gap_and_limit(&search, plain).1 < limit))
@@ -150,5 +150,5 @@ fn gap_and_limit(search: &Search<'_>, trained: &Trained) -> (f64, f64) {
     let settings = &trained.model.settings;
     let evidence = Evidence::new(search.job, trained, search.observed.kind);
     let limit = evidence.upper_limit(settings, search.job.data.mean.len());
-    (evidence.gaps[0].gap(settings.mode, settings.fairness), limit)
+    (evidence.gaps[0].gap(settings.mode(), settings.fairness), limit)
 }

@@ -17,7 +17,7 @@ use crate::backend::{Backend, Effort, time_of};
 use crate::lfr::guide::{Chances, Guide, Guided};
 use crate::lfr::job::{Job, Trained};
 use crate::lfr::model::Parameters;
-use crate::lfr::settings::MAX_CONSTRAINED_PROTOTYPES;
+use crate::lfr::settings::{MAX_CONSTRAINED_PROTOTYPES, Method, Weighted};
 use crate::lfr::whole::Aspect;
 use crate::lfr::{LfrModel, LfrSettings};
 use crate::problem::lfr::{LfrData, RowPass};
@@ -67,13 +67,16 @@ pub(super) fn is_past(deadline: Option<Instant>) -> bool {
 impl Search<'_> {
     /// Plain prototypes that start from another model's keep their number.
     fn has_one_try(&self) -> bool {
-        self.guided.is_none() && self.job.params.init.is_some()
+        self.guided.is_none() && self.job.config.init.is_some()
     }
 
     /// The codes that it takes to predict every label, as far as the settings allow.
     pub fn fewest_codes(&self, settings: LfrSettings) -> usize {
-        let most =
-            if settings.auto_prototypes { MAX_CONSTRAINED_PROTOTYPES } else { settings.prototypes };
+        let most = if settings.method.chooses_prototypes() {
+            MAX_CONSTRAINED_PROTOTYPES
+        } else {
+            settings.prototypes
+        };
         if self.has_one_try() { most } else { self.observed.data.roles.classes.clamp(2, most) }
     }
 
@@ -133,7 +136,7 @@ impl Search<'_> {
 
     /// Whether the table's own features count.
     fn has_table(&self, settings: LfrSettings) -> bool {
-        self.guided.is_none() || settings.reconstruction_weight > 0.0
+        self.guided.is_none() || settings.weighted().reconstruction_weight > 0.0
     }
 
     fn attempt(
@@ -145,7 +148,7 @@ impl Search<'_> {
         self.check_interrupted()?;
         let (mut code, multipliers) = match &self.guided {
             Some((_, [_, out_of_fold])) => {
-                let should_stop = || self.job.params.run.interrupted() || is_past(self.deadline);
+                let should_stop = || self.job.config.run.interrupted() || is_past(self.deadline);
                 start::start(goal, out_of_fold, should_stop)
             }
             None => (self.penalised_start(goal.settings, backend)?, Vec::new()),
@@ -178,10 +181,15 @@ impl Search<'_> {
         settings: LfrSettings,
         backend: &mut Option<Backend>,
     ) -> Result<Code> {
-        let usual = LfrSettings::defaults(Mode::Code, settings.multiclass);
-        let reconstruction_weight = settings.reconstruction_weight.max(usual.reconstruction_weight);
-        let (parity_weight, ridge) = (usual.parity_weight, usual.ridge);
-        let settings = LfrSettings { parity_weight, ridge, reconstruction_weight, ..settings };
+        let (own, usual) =
+            (settings.weighted(), Weighted::defaults(Mode::Code, settings.multiclass));
+        let method = Method::Weighted(Weighted {
+            parity_weight: usual.parity_weight,
+            ridge: usual.ridge,
+            reconstruction_weight: own.reconstruction_weight.max(usual.reconstruction_weight),
+            ..own
+        });
+        let settings = LfrSettings { method, ..settings };
         let time = self.deadline.map(|end| end.saturating_duration_since(Instant::now()) / 2);
         let trained =
             self.job.train(settings, backend.take(), time, 0.0..self.progress.start, None)?;
@@ -195,7 +203,7 @@ impl Search<'_> {
         let columns = data.shape.dense + data.shape.levels.len();
         let per_row = views.len() * packing.prototypes * (5 * columns + 48);
         let effort = Effort { work: (data.rows.len() * per_row) as f64, evaluations: 250 };
-        Backend::choose(&self.job.params.run.placement, effort, |backend, thinning| {
+        Backend::choose(&self.job.config.run.placement, effort, |backend, thinning| {
             let thinned = data.thinned(thinning);
             let mut view = View::new(backend.lfr(&thinned)?, data, packing);
             let passes = || {
@@ -208,7 +216,7 @@ impl Search<'_> {
 
     /// Takes the usual rounds, and up to twice as many more while no code has met the limits.
     fn polish(&self, mut polish: Polish<'_>, settings: LfrSettings, code: Code) -> Result<Attempt> {
-        let run = &self.job.params.run;
+        let run = &self.job.config.run;
         let steps = run.max_iter.map_or(STEPS, |total| total.div_ceil(ROUNDS).min(STEPS));
         let mut current = polish.count(code)?;
         let mut curve = vec![current.cost];
@@ -239,7 +247,7 @@ impl Search<'_> {
 
     fn check_interrupted(&self) -> Result<()> {
         let message = "the fit was stopped before it had a model";
-        match self.job.params.run.interrupted() {
+        match self.job.config.run.interrupted() {
             true => Err(Error::new(ErrorKind::Interrupted, message)),
             false => Ok(()),
         }

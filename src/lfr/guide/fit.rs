@@ -71,7 +71,10 @@ impl Guide {
         let folds = if study.folds.is_some() { FOLDS.into() } else { 1 };
         let trees = folds * (on_classes.len() + on_groups.len()) * RECIPE.trees;
         let recipe = |question: Question| match question {
-            Question::Group(_) if folds > 1 && settings.aims_at_new_rows() => {
+            Question::Group(_)
+                if folds > 1
+                    && settings.constrained().is_some_and(|own| own.aims_at_new_rows()) =>
+            {
                 let leaves = (rows.len() / ROWS_TO_A_LEAF).clamp(FEWEST_LEAVES, RECIPE.leaves);
                 Recipe { leaves, ..RECIPE }
             }

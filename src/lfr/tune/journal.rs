@@ -27,7 +27,7 @@ pub(super) fn key(
     job: &Job<'_>,
     validation: &[u32],
 ) -> Key {
-    let Prepared { params, dataset, .. } = prepared;
+    let Prepared { config, dataset, .. } = prepared;
     let role = |row: u32| {
         mix(
             mix(dataset.by_row().stratum(row) as u64, dataset.by_row().weight(row).to_bits()),
@@ -36,13 +36,13 @@ pub(super) fn key(
     };
     let triplets =
         job.triplets.iter().flat_map(|data| data.triplets.as_flattened()).map(|&item| item.into());
-    let start = params
+    let start = config
         .init
         .iter()
         .flat_map(|init| &init.parameters.prototypes)
         .map(|value| value.to_bits());
-    let run = &params.run;
-    let limits = (run.solver, run.max_iter, run.tol, run.max_time, params.restarts);
+    let run = &config.run;
+    let limits = (run.solver, run.max_iter, run.tol, run.max_time, config.restarts);
     let samples = job.sample.large.map(|large| format!(" {:?}", large.plan)).unwrap_or_default();
     Key {
         training: HashSum::with(located, job.sample.all.rows, role).into(),

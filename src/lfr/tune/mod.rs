@@ -1,16 +1,16 @@
 //! Fits a grid of models and picks one on a validation split.
 
-mod grid;
 mod journal;
+mod params;
 mod select;
 
-use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::Instant;
 
 use serde::Serialize;
 
 use self::journal::Journal;
+pub use self::params::{TuneConfig, TuneParams};
 use self::select::Limits;
 pub use self::select::Selection;
 use super::fit::Prepared;
@@ -18,49 +18,22 @@ use super::frontier::{Candidate, Frontier};
 use super::job::{self, Job};
 use super::large::Large;
 use super::sample::Sample;
-use super::settings::check_limits;
-use super::terms::{Need, Term, with_terms};
+use super::terms::{Need, Term};
 use super::train::Batch;
 use super::whole::Local;
-use super::{LfrFit, LfrParams, LfrSettings, copies};
+use super::{LfrFit, LfrSettings, copies};
 use crate::Result;
 use crate::backend::Backend;
-use crate::diagnostic::{Diagnostic, Notices, bail, message};
+use crate::diagnostic::{Diagnostic, Notices, message};
 use crate::io::Table;
-use crate::io::setters;
 use crate::problem::strata::Rows;
+use crate::run::StopReason;
 use crate::run::random::Purpose;
-use crate::run::{StopReason, require_fraction};
 
 /// Models that step together. An interruption loses no more than one such batch.
 const BATCH: usize = 16;
 /// Candidates that are refitted, in their order of merit, until one meets the limits on all rows.
 const REFITS: usize = 3;
-
-/// Fits a grid of fair representations, picks one on a validation split, and refits it.
-///
-/// Unless parity or decision weights are listed, the grid climbs a ladder of both from 0, with and
-/// without 16 bins. Otherwise it is exactly the product of the lists.
-///
-/// ```
-/// use fairmetric::{LfrParams, ReadOptions, Table, TuneParams};
-///
-/// let table = Table::read("datasets/german.csv", &ReadOptions::new())?;
-/// let base = LfrParams::new().sensitive("age>25").target("credit");
-/// let tuned = TuneParams::new(base).parity_weight([0.1, 0.5]).max_gap(0.05).fit(&table)?;
-/// let fit = tuned.fit.expect("a candidate met the target");
-/// assert!(fit.train_decision_gap.unwrap() <= 0.05);
-/// # Ok::<(), fairmetric::Error>(())
-/// ```
-#[derive(Clone, Debug)]
-pub struct TuneParams {
-    base: LfrParams,
-    grid: grid::Grid,
-    validation: f64,
-    select: Selection,
-    limits: Limits,
-    progress_file: Option<PathBuf>,
-}
 
 /// Every candidate's figures, and the chosen one refitted. It serialises without the model.
 #[derive(Clone, Debug, Serialize)]
@@ -91,92 +64,20 @@ pub struct Tuned {
     pub miss: Option<String>,
 }
 
-macro_rules! declare {
-    ($($name:ident: $type:ty, $setting:ident, $about:literal, $default:literal = $weight:expr,
-        $needs:tt, $evaluate:expr;)+) => {
-        impl TuneParams {
-            $(#[doc = concat!("The weights of ", $about, " to try.")]
-            #[must_use]
-            pub fn $setting(self, values: impl IntoIterator<Item = f64>) -> Self {
-                self.term_weights(Term::named(stringify!($name)), values)
-            })+
-        }
-    };
-}
-with_terms!(declare);
-
 impl TuneParams {
-    /// A search around `base`, which gives the columns and all that is not listed.
-    pub fn new(base: LfrParams) -> Self {
-        let (grid, select, limits) = Default::default();
-        Self { base: base.weighted(), grid, validation: 0.2, select, limits, progress_file: None }
-    }
-
-    /// What the candidates have in common.
-    pub fn base(&self) -> &LfrParams {
-        &self.base
-    }
-
-    /// The numbers of prototypes to try.
-    #[must_use]
-    pub fn prototypes(mut self, values: impl IntoIterator<Item = usize>) -> Self {
-        self.grid.prototypes = values.into_iter().collect();
-        self
-    }
-
-    /// The numbers of quantile bins to try.
-    #[must_use]
-    pub fn bins(mut self, values: impl IntoIterator<Item = usize>) -> Self {
-        self.grid.bins = values.into_iter().collect();
-        self
-    }
-
-    /// The weights to try for any term.
-    #[must_use]
-    pub fn term_weights(mut self, term: Term, values: impl IntoIterator<Item = f64>) -> Self {
-        self.grid.weights[term.index()] = values.into_iter().collect();
-        self
-    }
-
-    setters! {
-        /// The share of the rows that candidates are judged on. Default: 0.2.
-        validation: f64 => validation;
-        /// How to choose. Default: `max-delta`.
-        select: Selection => select;
-        /// Chooses the most accurate candidate whose decision gap, or in `code` mode whose code
-        /// distance, is within this among those whom [`LfrParams::fairness`] compares.
-        max_gap: f64 => limits.max_gap = Some;
-        /// Chooses among the candidates whose lowest group's positive rate is at least this share of
-        /// the highest's.
-        min_ratio: f64 => limits.min_ratio = Some;
-        /// Records finished candidates in this file, and skips those that the same search on the
-        /// same rows has recorded there. The caller removes it.
-        progress_file: impl Into<PathBuf> => progress_file = Some;
-    }
-
-    /// The settings of every candidate. It checks all that needs no table.
-    pub fn candidates(&self) -> Result<Vec<LfrSettings>> {
-        if self.base.target.is_none() || self.base.sensitive.is_empty() {
-            bail!(Usage, "tuning needs " [target] " and " [sensitive]);
-        }
-        require_fraction(message!([validation]), self.validation)?;
-        check_limits(self.limits.max_gap, self.limits.min_ratio)?;
-        let base = self.base.settings()?;
-        if base.is_constrained() {
-            bail!(Usage, "a fit whose own gap is a constraint has no weights to search, so it "
-                "cannot be the base or the " [init] " model of a search");
-        } else if base.multiclass && self.select == Selection::Auc {
-            bail!(Usage, [select = "auc"] " needs a positive label, and so no " [multiclass]);
-        }
-        self.grid.expand(&self.base)
-    }
-
-    /// Runs the search. Rows held out by [`LfrParams::holdout`] take no part in it.
+    /// Runs the search. Rows held out by [`LfrParams::holdout`](crate::LfrParams::holdout) take no part in it.
     pub fn fit(&self, table: &Table) -> Result<Tuned> {
-        let (grid, started) = (self.candidates()?, Instant::now());
+        self.resolve()?.fit(table)
+    }
+}
+
+impl TuneConfig {
+    /// Runs the search.
+    pub fn fit(&self, table: &Table) -> Result<Tuned> {
+        let (grid, started) = (&self.candidates, Instant::now());
         self.base.run.install(|| {
             let prepared = Prepared::new(&self.base, table)?;
-            let mut search = Search::new(self, &prepared, &grid)?;
+            let mut search = Search::new(self, &prepared, grid)?;
             for alike in grid.chunk_by(|a, b| a.bins == b.bins) {
                 search.try_all(alike)?;
             }
@@ -188,7 +89,7 @@ impl TuneParams {
 }
 
 struct Search<'a> {
-    params: &'a TuneParams,
+    params: &'a TuneConfig,
     prepared: &'a Prepared<'a>,
     training: Vec<u32>,
     validation: Vec<u32>,
@@ -205,7 +106,7 @@ struct Search<'a> {
 
 impl<'a> Search<'a> {
     fn new(
-        params: &'a TuneParams,
+        params: &'a TuneConfig,
         prepared: &'a Prepared<'a>,
         grid: &[LfrSettings],
     ) -> Result<Self> {
@@ -229,7 +130,7 @@ impl<'a> Search<'a> {
 
     /// Fits and measures candidates that share an encoding, over one upload.
     fn try_all(&mut self, grid: &[LfrSettings]) -> Result<()> {
-        let Prepared { params, table, dataset, .. } = self.prepared;
+        let Prepared { config: params, table, dataset, .. } = self.prepared;
         if params.run.interrupted() {
             return Ok(());
         }
@@ -254,12 +155,13 @@ impl<'a> Search<'a> {
         self.resumed += grid.len() - new.len();
         self.done += grid.len() - new.len();
 
-        let restarts = params.restarts.unwrap_or(1);
+        let restarts = params.restarts;
         let (trainer, mut loaded) = (job.trainer(), None);
         for batch in new.chunks((BATCH / restarts).max(1)) {
             let mut trainees = Vec::new();
             for &settings in batch {
-                trainees.extend(job.trainees(settings)?);
+                job.check_size(settings)?;
+                trainees.extend(job.trainees(settings));
             }
             let backend = match &mut self.backend {
                 Some(backend) => backend,

@@ -8,10 +8,11 @@ use crate::lfr::job::Job;
 use crate::lfr::twins::Kind;
 use crate::lfr::upper_limit::ratio_error;
 use crate::lfr::{LfrModel, LfrSettings};
+use crate::options::choice;
 use crate::problem::ranks::weighted_auc;
 use crate::problem::strata::Rows;
 use crate::problem::tally::{Cell, Part, Tally, code_distance, pairs};
-use crate::problem::variant::{Fairness, Mode, choice};
+use crate::problem::variant::{Fairness, Mode};
 use crate::run::random::{self, Purpose};
 
 choice! {
@@ -42,7 +43,7 @@ impl Candidate {
         (model, params): (&LfrModel, LfrSettings),
         validation: &[u32],
     ) -> Self {
-        let LfrSettings { mode, fairness, seed, .. } = params;
+        let (LfrSettings { fairness, seed, .. }, mode) = (params, params.mode());
         let Rows { source, roles, rows } = job.sample.all;
         let auc = model.labels().and_then(|_| {
             let scored = job.scored(model, Rows { source, roles, rows: validation }).into_iter();
@@ -223,7 +224,7 @@ mod tests {
 
     fn candidate(accuracy: f64, train_gap: f64, gap: f64) -> Candidate {
         Candidate {
-            params: LfrSettings::defaults(Mode::Soft, false),
+            params: LfrSettings::default(),
             accuracy,
             majority_accuracy: 0.75,
             decision_gap: gap,

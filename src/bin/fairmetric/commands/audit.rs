@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use fairmetric::{LfrModel, MetricAudit, MetricModel, Model};
+use fairmetric::{AuditOptions, LfrModel, MetricAudit, MetricModel, Model};
 
 use crate::console::Console;
 use crate::failure::{Failure, Outcome};
@@ -11,7 +11,6 @@ use crate::summary::{count, fields, figure};
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
-#[command(mut_arg("id", |flag| flag.help(ID).help_heading(None)))]
 pub struct Args {
     /// A fair representation or a metric
     model: PathBuf,
@@ -31,9 +30,6 @@ pub struct Args {
     reading: ReadingFlags,
 }
 
-const ID: &str = "A column that names the people, so that each counts once; for a metric, the \
-    column whose values the triplets hold, rather than row numbers";
-
 pub fn run(args: &Args, console: &Console) -> Outcome {
     args.auditing.check_files([&args.model].into_iter().chain(&args.data).chain(&args.triplets))?;
     match Model::load(&args.model)? {
@@ -48,16 +44,20 @@ fn representation(args: &Args, model: &LfrModel, console: &Console) -> Outcome {
             "a fair representation is audited on DATA, and without --triplets",
         ));
     };
-    args.triplet_file.without_id().check_used(false)?;
-    let (options, needs) = args.auditing.options(args.triplet_file.id.as_ref())?;
+    args.triplet_file.check_used(false)?;
+    let (options, needs) = args.auditing.options()?;
     let audit = options.audit(model, &args.reading.table(data, &needs.with_lfr(model))?)?;
     args.auditing.deliver_audit(audit, console)
 }
 
 fn metric(args: &Args, model: &MetricModel, console: &Console) -> Outcome {
-    let AuditFlags { weight, sensitive, fairness, metric, html, .. } = &args.auditing;
-    let mut triplet_file = args.triplet_file.clone();
-    triplet_file.answer_weight = weight.clone();
+    let AuditFlags {
+        options: AuditOptions { weight, sensitive, fairness, id, .. },
+        metric,
+        html,
+        ..
+    } = &args.auditing;
+    let triplet_file = args.triplet_file.with(id, weight);
     triplet_file.check_used(args.triplets.is_some())?;
     if args.threshold.is_some() || !sensitive.is_empty() || fairness.is_some() {
         return Err(Failure::usage(
@@ -70,14 +70,14 @@ fn metric(args: &Args, model: &MetricModel, console: &Console) -> Outcome {
         ));
     }
     let triplet_file = triplet_file.or_as_in(Some(model));
-    let needs = Needs::default().with_metric(model).text(&triplet_file.id);
+    let needs = Needs::default().with_metric(model).text(&triplet_file.options.id);
     let table = args.data.as_ref().map(|path| args.reading.table(path, &needs)).transpose()?;
     let triplets = args
         .triplets
         .as_ref()
         .map(|path| triplet_file.read(path, &args.reading, table.is_some()))
         .transpose()?;
-    let options = args.auditing.options(None)?.0;
+    let options = args.auditing.options()?.0;
     let audit = options.audit_metric(model, table.as_ref(), triplets.as_ref())?;
     console.announce(&audit.notices);
     args.auditing.deliver(&audit, MetricAudit::html, |audit| describe(audit, model), console)

@@ -3,13 +3,12 @@
 use std::time::Duration;
 
 use fairmetric::synthetic::{Case, CaseLoss, peak_gflops};
-use fairmetric::{Device, RunOptions};
+use fairmetric::{Device, Placement, RunOptions};
 use serde_json::json;
 
 use crate::benchmark::{Timing, measure};
 use crate::console::Console;
 use crate::failure::Outcome;
-use crate::flags::DeviceFlags;
 use crate::summary::{count, number, table};
 
 const ADULT_LEVELS: [usize; 7] = [9, 16, 7, 15, 6, 5, 42];
@@ -25,7 +24,7 @@ pub struct Args {
     #[command(subcommand)]
     case: Option<CaseFlags>,
     #[command(flatten)]
-    device: DeviceFlags,
+    device: Placement,
 }
 
 #[derive(clap::Subcommand)]
@@ -104,10 +103,10 @@ fn cases(flags: Option<&CaseFlags>) -> Vec<Case> {
     }
 }
 
-fn devices(flags: &DeviceFlags, case: &Case) -> Vec<RunOptions> {
-    let on = |device| flags.options().device(device);
-    if let Some(device) = flags.device.filter(|&device| device != Device::Auto) {
-        return vec![on(device)];
+fn devices(flags: &Placement, case: &Case) -> Vec<RunOptions> {
+    let on = |device| RunOptions::from(flags.clone()).device(device);
+    if flags.device != Device::Auto {
+        return vec![on(flags.device)];
     }
     let mut devices = vec![on(Device::Cpu)];
     if flags.adapter.is_some() {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use fairmetric::ndarray::{ArrayView1, ArrayView2, Axis};
-use fairmetric::{Guidance, LfrModel, MetricKind, MetricModel, Model, Term};
+use fairmetric::{LfrModel, MetricKind, MetricModel, Model, Term};
 use serde_json::{Value, json};
 
 use super::fit_metric::params_json;
@@ -108,9 +108,10 @@ fn lfr_text(model: &LfrModel, version: u64) -> String {
     let (s, features, prototypes) = (model.settings(), model.features(), model.prototypes());
     let space =
         model.metric().map(|metric| format!(", in the space of a {} metric", metric.kind()));
-    let weights = Term::ALL.iter().map(|&term| format!("{} {}", term.name, s.weight_of(term)));
+    let weights =
+        Term::ALL.iter().map(|&term| format!("{} {}", term.name, term.weight(s.weighted())));
     let mut text = format!("A fair representation, format version {version}\n");
-    let guided = if s.guide == Some(Guidance::Trees) { ", guided by trees" } else { "" };
+    let guided = if s.has_guide() { ", guided by trees" } else { "" };
     let mut lines = vec![
         (
             "Model",
@@ -125,7 +126,11 @@ fn lfr_text(model: &LfrModel, version: u64) -> String {
             "Form",
             format!(
                 "{} mode, {} distance, {} alphas, {} losses, {} bins",
-                s.mode, s.distance, s.alphas, s.loss_scale, s.bins
+                s.mode(),
+                s.weighted().distance,
+                s.alphas,
+                s.weighted().loss_scale,
+                s.bins
             ),
         ),
         ("Weights", weights.collect::<Vec<_>>().join(", ")),
@@ -136,7 +141,7 @@ fn lfr_text(model: &LfrModel, version: u64) -> String {
         ("Its fit", summary::stop(model.stop_reason())),
     ];
     // A guided code uses no distance or alphas, and no constrained one has weights to tell of.
-    lines.retain(|line| !s.is_constrained() || !["Form", "Weights"].contains(&line.0));
+    lines.retain(|line| s.constrained().is_none() || !["Form", "Weights"].contains(&line.0));
     lines.extend(summary::reads_group(model));
     text += &fields(&lines);
     let importances = model.guide_importances();
@@ -179,7 +184,7 @@ fn lfr_text(model: &LfrModel, version: u64) -> String {
         );
         text += "\nThe codes also rest on what evens out the groups. `audit` ranks the columns by what\n\
             they do to the decisions.\n";
-    } else if s.guide != Some(Guidance::Trees) && s.alphas != fairmetric::Alphas::Fixed {
+    } else if !s.has_guide() && s.alphas != fairmetric::Alphas::Fixed {
         text += &ranking("Feature weights", ["feature", "alpha"], &features, alpha.view());
     }
     text

@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use fairmetric::{Model, Table};
+use fairmetric::{Model, Placement, RunOptions, Table};
 
 use super::stream::{Block, OutputFlags};
 use crate::console::Console;
 use crate::failure::{Failure, Outcome};
-use crate::flags::{DeviceFlags, Needs, ReadingFlags, failure_beside, single_stdin};
+use crate::flags::{Needs, ReadingFlags, failure_beside, single_stdin};
 use crate::table_writer::OutputColumn;
 
 /// Lines that are written at once.
@@ -32,7 +32,7 @@ pub struct Args {
     #[command(flatten)]
     output: OutputFlags,
     #[command(flatten)]
-    device: DeviceFlags,
+    placement: Placement,
     #[command(flatten)]
     reading: ReadingFlags,
 }
@@ -73,7 +73,7 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
         }
     }
 
-    let run = args.device.options();
+    let run = RunOptions::from(args.placement.clone());
     let mut found = model.neighbours(table.as_ref(), queries.as_ref(), args.neighbours, &run)?;
     let (count, base) = (found.rows.ncols(), model.index_base());
     let asked = listed.unwrap_or_else(|| (0..found.rows.nrows()).collect());

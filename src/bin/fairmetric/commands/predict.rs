@@ -31,7 +31,9 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, console: &Console) -> Outcome {
-    args.triplet_file.check_used(args.answers.paths().next().is_some())?;
+    args.triplet_file
+        .with(&args.answers.id, &None)
+        .check_used(args.answers.paths().next().is_some())?;
     match Model::load(&args.model)? {
         Model::Lfr(model) => rows(args, model, console),
         other => comparisons(args, &other.into_metric()?, console),
@@ -53,8 +55,11 @@ fn comparisons(args: &Args, model: &MetricModel, console: &Console) -> Outcome {
     let inputs: Vec<&Path> = files.chain(args.answers.paths()).collect();
     single_stdin(&inputs)?;
     let mut sink = args.stream.output.sink(&inputs, console)?;
-    let (how, reading) = (args.triplet_file.or_as_in(Some(model)), &args.stream.reading);
-    let needs = Needs::default().with_metric(model).text(&how.id);
+    let (how, reading) = (
+        args.triplet_file.with(&args.answers.id, &None).or_as_in(Some(model)),
+        &args.stream.reading,
+    );
+    let needs = Needs::default().with_metric(model).text(&how.options.id);
     let table = args.data.as_ref().map(|path| reading.table(path, &needs)).transpose()?;
     for answers in args.answers.read(&how, reading, table.is_some())?.into_iter().flatten() {
         let found = model.predict(table.as_ref(), &answers)?;
@@ -67,9 +72,9 @@ fn comparisons(args: &Args, model: &MetricModel, console: &Console) -> Outcome {
         let numbers = names.iter().copied().zip(distances.map(|column| column.to_vec()));
         let numbers = numbers.chain([("probability", found.probabilities)]);
         let items = found.items.into_iter().map(|(name, items)| {
-            let rows = items
-                .iter()
-                .map(|item| item.parse().ok().filter(|_| table.is_some() && how.id.is_none()));
+            let rows = items.iter().map(|item| {
+                item.parse().ok().filter(|_| table.is_some() && how.options.id.is_none())
+            });
             (
                 name,
                 rows.collect::<Option<_>>()

@@ -2,46 +2,60 @@
 
 use std::path::PathBuf;
 
-use fairmetric::OutputFile;
-use fairmetric::{Candidate, LfrSettings, Mode, Selection, Term, TuneParams, Tuned};
+use clap::{ArgMatches, Command, FromArgMatches};
+use fairmetric::{
+    Candidate, LfrParams, LfrSettings, Mode, OutputFile, Selection, Term, TuneParams, Tuned,
+};
 
-use crate::console::{Console, to_json};
+use crate::console::{Console, with_test};
 use crate::failure::{Failure, Outcome};
-use crate::flags::{LfrFlags, WeightFlags, given};
+use crate::flags::LfrFlags;
 use crate::rescue::is_same_file;
 use crate::summary::{self, figure};
 
 #[derive(clap::Args)]
-#[command(allow_negative_numbers = true, after_help = DEFAULT_GRID)]
-#[command(mut_arg("target", |target| target.required(true)), next_help_heading = "Search")]
+#[command(allow_negative_numbers = true, after_long_help = DEFAULT_GRID)]
+#[command(mut_arg("target", |flag| flag.required(true)))]
+#[command(mut_arg("confidence", |flag| flag.hide(true)), mut_arg("guide", |flag| flag.hide(true)))]
 pub struct Args {
-    /// Keep the most accurate model whose decision gap, or with --mode code whose code distance,
-    /// is at most this among those whom --fairness compares
-    #[arg(long, value_name = "G")]
-    max_gap: Option<f64>,
-    /// Keep the most accurate model whose lowest group's positive rate is at least this share of the
-    /// highest's
-    #[arg(long, value_name = "R")]
-    min_ratio: Option<f64>,
-    /// How to choose; with --max-gap or --min-ratio, only auc [default: max-delta]
-    #[arg(long, value_name = "RULE")]
-    select: Option<Selection>,
-    /// The share of the rows that candidates are judged on
-    #[arg(long, value_name = "FRACTION", default_value_t = 0.2)]
-    validation: f64,
     /// Write a report on the chosen model, as one self-contained page
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
-    /// Numbers of prototypes to try
-    #[arg(long, value_name = "K,…", value_delimiter = ',')]
-    prototypes: Vec<usize>,
-    /// Numbers of quantile bins to try
-    #[arg(long, value_name = "B,…", value_delimiter = ',')]
-    bins: Vec<usize>,
     #[command(flatten)]
-    weights: WeightFlags<true>,
+    search: TuneParams,
     #[command(flatten)]
-    common: LfrFlags,
+    base: Base,
+    #[command(flatten)]
+    files: LfrFlags,
+}
+
+/// The flags of `fit lfr`, but for those that the search has taken for its lists and limits.
+struct Base(LfrParams);
+
+impl clap::Args for Base {
+    fn augment_args(command: Command) -> Command {
+        let is_free =
+            |flag: &&clap::Arg| command.get_arguments().all(|own| own.get_id() != flag.get_id());
+        let all = LfrParams::augment_args(Command::new("fit"));
+        let free: Vec<_> = all.get_arguments().filter(is_free).cloned().collect();
+        command.next_help_heading(None).args(free)
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl FromArgMatches for Base {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        // The search has removed its own values, so these are left at their defaults.
+        let mut params = LfrParams::default();
+        params.update_from_arg_matches(matches).map(|()| Self(params))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        self.0.update_from_arg_matches(matches)
+    }
 }
 
 const DEFAULT_GRID: &str = "Unless parity or decision weights are listed, the grid climbs a ladder \
@@ -49,39 +63,28 @@ const DEFAULT_GRID: &str = "Unless parity or decision weights are listed, the gr
     and all else takes the defaults of `fit lfr --mode soft`.";
 
 pub fn run(args: &Args, console: &Console) -> Outcome {
-    let has_limits = args.max_gap.or(args.min_ratio).is_some();
-    if let Some(rule) = args.select.filter(|&rule| has_limits && rule != Selection::Auc) {
+    let has_limits = args.search.max_gap.or(args.search.min_ratio).is_some();
+    if let Some(rule) = args.search.select.filter(|&rule| has_limits && rule != Selection::Auc) {
         return Err(Failure::usage(format!(
             "--select {rule} cannot be used with --max-gap or --min-ratio"
         )));
     }
-    let job = args.common.job(None, console)?;
-    let mut inputs = args.common.inputs();
-    inputs.extend(args.common.init());
+    let job = args.files.job(args.base.0.clone(), console)?;
+    let mut inputs = args.files.inputs();
+    inputs.extend(args.files.fit.init.as_deref());
     if let Some(html) = &args.html {
         OutputFile::check(html, &inputs)?;
-        if is_same_file(html, &args.common.output) {
+        if is_same_file(html, &args.files.fit.output) {
             return Err(Failure::usage("--html and -o name the same file"));
         }
     }
-    let progress_file = job.rescue.beside("tune-progress.json", &inputs)?;
-    let mut params = TuneParams::new(job.params.clone())
-        .validation(args.validation)
-        .select(args.select.unwrap_or_default())
-        .prototypes(args.prototypes.clone())
-        .bins(args.bins.clone());
-    for (term, weights) in &args.weights.0 {
-        params = params.term_weights(*term, weights.clone());
-    }
-    params = given(params, args.max_gap, TuneParams::max_gap);
-    params = given(params, args.min_ratio, TuneParams::min_ratio);
-    params = given(params, progress_file.clone(), TuneParams::progress_file);
-    let planned = params.candidates()?.len();
+    let progress_file = job.fitting.rescue.beside("tune-progress.json", &inputs)?;
+    let search = args.search.clone().around(job.params.clone());
+    let config = progress_file.iter().fold(search, TuneParams::progress_file).resolve()?;
 
-    let tables = job.read_tables(params.base())?;
-    let tuned = params.fit(&tables.0);
-    job.bar.finish_and_clear();
-    let tuned = tuned?;
+    let tables = job.read_tables()?;
+    tables.test.iter().try_for_each(|test| config.base.check_test_table(&tables.training, test))?;
+    let tuned = job.fitting.run(|| config.fit(&tables.training))?;
     console.announce(&tuned.notices);
     if tuned.resumed > 0 {
         console.notices([format!(
@@ -100,7 +103,7 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     if let (Some(fit), Some(html)) = (finished, &args.html) {
         let page = match &test {
             Some(audit) => audit.html(),
-            None => job.audit_options().audit_test(&fit.model, &tables.0)?.html(),
+            None => job.audit_options().audit_test(&fit.model, &tables.training)?.html(),
         };
         OutputFile::save(html, page.as_bytes())?;
     }
@@ -109,26 +112,15 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
         let _ = std::fs::remove_file(path);
     }
 
+    let refit =
+        |fit| format!("\n{}{}", summary::lfr_fit(fit, test.as_ref()), args.files.fit.saved());
     let printed = console.result(
-        || {
-            let mut report = to_json(&tuned);
-            report["test"] = to_json(&test);
-            report
-        },
-        || {
-            let refit = finished.map(|fit| {
-                format!(
-                    "\n{}\nSaved {}\n",
-                    summary::lfr_fit(fit, test.as_ref()),
-                    args.common.output.display()
-                )
-            });
-            frontier(&tuned) + &refit.unwrap_or_default()
-        },
+        || with_test(&tuned, &test),
+        || frontier(&tuned) + &finished.map(refit).unwrap_or_default(),
     );
     if tuned.interrupted {
-        let done = tuned.candidates.len();
-        return Err(job.signals.failure(format!(
+        let (done, planned) = (tuned.candidates.len(), config.candidates.len());
+        return Err(job.fitting.signals.failure(format!(
             "{done} of {planned} candidates are finished. Repeat the same command to go on from there"
         )));
     }
@@ -142,7 +134,7 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
 fn frontier(tuned: &Tuned) -> String {
     let Some(first) = tuned.candidates.first() else { return String::new() };
     let settings = |s: &LfrSettings| -> Vec<(&str, f64)> {
-        let weights = Term::ALL.iter().map(|&term| (term.name, s.weight_of(term)));
+        let weights = Term::ALL.iter().map(|&term| (term.name, term.weight(s.weighted())));
         [("K", s.prototypes as f64), ("bins", s.bins as f64)].into_iter().chain(weights).collect()
     };
     let firsts = settings(&first.params);
@@ -172,7 +164,7 @@ fn frontier(tuned: &Tuned) -> String {
         let settings = varied.iter().map(|&at| settings(&c.params)[at].1.to_string());
         std::iter::once((*mark).to_owned()).chain(figures).chain(settings).collect()
     };
-    let less_noise = if first.params.mode == Mode::Code { " less noise" } else { "" };
+    let less_noise = if first.params.mode() == Mode::Code { " less noise" } else { "" };
     let gap = format!("{}{less_noise}", first.gap_name());
     let mut header = vec!["", "accuracy", &gap, "in training", "delta", "AUC", "ratio"];
     header.extend(varied.iter().map(|&at| firsts[at].0));

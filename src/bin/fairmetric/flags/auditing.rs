@@ -3,31 +3,20 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use fairmetric::{Audit, AuditOptions, ErrorKind, Fairness, Model, OutputFile, Requirement};
+use fairmetric::{Audit, AuditOptions, ErrorKind, Model, OutputFile, Requirement};
 use serde::Serialize;
 
-use super::{Needs, given};
+use super::Needs;
 use crate::console::{Console, to_json};
 use crate::failure::{Failure, Outcome};
 
 #[derive(Args)]
 pub struct AuditFlags {
-    /// The groups: a column (sex), one value against the rest (race=Black) or a threshold
-    /// ('age>25'); given twice, the groups are crossed [default: the model's]
-    #[arg(long, value_name = "SPEC")]
-    pub sensitive: Vec<String>,
-    /// Among whom the certificate compares the groups [default: the model's, else parity]
-    #[arg(long, value_name = "CRITERION")]
-    pub fairness: Option<Fairness>,
+    #[command(flatten)]
+    pub options: AuditOptions,
     /// Find the neighbours for consistency under this metric
     #[arg(long, value_name = "MODEL")]
     pub metric: Option<PathBuf>,
-    /// Weight the rows, or a metric's triplets, by this column; 0 leaves one out
-    #[arg(long, value_name = "COL")]
-    pub weight: Option<String>,
-    /// The confidence of the certificate and of the decision gap's interval
-    #[arg(long, value_name = "P", default_value_t = 0.95)]
-    confidence: f64,
     /// Exit with 3, after all output, unless KEY>=V or KEY<=V holds of a --json figure, as in
     /// 'certificate.bound<=0.05' or 'disparate_impact>=0.8'; a null figure misses; repeatable
     #[arg(long, value_name = "LIMIT")]
@@ -35,9 +24,6 @@ pub struct AuditFlags {
     /// Write a report, as one self-contained page
     #[arg(long, value_name = "FILE")]
     pub html: Option<PathBuf>,
-    /// Seeds the probes, their sample of rows, and the row that stands for each --id
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    seed: u64,
 }
 
 impl AuditFlags {
@@ -50,13 +36,10 @@ impl AuditFlags {
     }
 
     /// The options, and what they need of the table.
-    pub fn options(&self, id: Option<&String>) -> Outcome<(AuditOptions, Needs)> {
-        let mut options = AuditOptions::new().confidence(self.confidence).seed(self.seed);
-        options = self.sensitive.iter().fold(options, AuditOptions::sensitive);
-        options = given(options, self.fairness, AuditOptions::fairness);
-        options = given(options, self.weight.as_ref(), AuditOptions::weight);
-        options = given(options, id, AuditOptions::id);
-        let mut needs = Needs::default().text(self.sensitive.iter().flat_map(columns_in)).text(id);
+    pub fn options(&self) -> Outcome<(AuditOptions, Needs)> {
+        let mut options = self.options.clone();
+        let mut needs =
+            Needs::default().text(options.sensitive.iter().flat_map(columns_in)).text(&options.id);
         if let Some(path) = &self.metric {
             let metric = Model::load(path)?.into_metric()?;
             needs = needs.with_metric(&metric);

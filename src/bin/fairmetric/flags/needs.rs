@@ -1,6 +1,6 @@
 //! What a command needs of a table's columns, which decides how they are read.
 
-use fairmetric::{LfrModel, MetricModel};
+use fairmetric::{Encoding, LfrModel, MetricModel};
 
 #[derive(Default)]
 pub struct Needs {
@@ -15,6 +15,16 @@ pub struct Needs {
 impl Needs {
     pub fn all() -> Self {
         Self { all_but: Some(Vec::new()), ..Self::default() }
+    }
+
+    pub fn of(Encoding { features, ignore, categorical, .. }: &Encoding) -> Self {
+        let all_but = features.is_empty().then(|| ignore.clone());
+        Self {
+            text: categorical.clone(),
+            used: features.clone(),
+            all_but,
+            categorical: categorical.clone(),
+        }
     }
 
     pub fn text(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {

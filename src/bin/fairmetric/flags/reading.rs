@@ -5,39 +5,16 @@ use std::path::Path;
 use clap::Args;
 use fairmetric::{Error, ReadOptions, Table};
 
-use super::{Needs, given, units};
+use super::Needs;
 use crate::failure::{Failure, Outcome};
 
 #[derive(Args)]
-#[command(next_help_heading = "Reading")]
 pub struct ReadingFlags {
-    /// The separator: one character, `tab` or `space` [default: detected]
-    #[arg(long, value_name = "CHAR", value_parser = units::delimiter)]
-    delimiter: Option<char>,
-    /// The encoding of every text file that has no byte-order mark, such as windows-1252 [default: utf-8]
-    #[arg(long, value_name = "NAME")]
-    encoding: Option<String>,
-    /// The decimal mark: `.` or `,` [default: detected]
-    #[arg(long, value_name = "CHAR")]
-    decimal: Option<char>,
+    #[command(flatten)]
+    options: ReadOptions,
     /// The character around a cell that holds the separator, or `none` [default: "]
     #[arg(long, value_name = "CHAR", value_parser = quote)]
     quote: Option<Quote>,
-    /// The character, such as \, that makes the next one ordinary within a quoted cell
-    #[arg(long, value_name = "CHAR")]
-    escape: Option<char>,
-    /// Lines to skip before the header
-    #[arg(long, value_name = "N")]
-    skip_rows: Option<usize>,
-    /// Rows to skip between the header and the data, such as a survey's questions
-    #[arg(long, value_name = "N")]
-    skip_after_header: Option<usize>,
-    /// The file has no header; its columns are c1, c2, …
-    #[arg(long)]
-    no_header: bool,
-    /// Names for the columns of a file without a header
-    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
-    columns: Vec<String>,
     /// Columns of groups, labels or decisions in which every value is meant, even a word among numbers
     /// or a number far from the rest
     #[arg(long, value_name = "COLS", value_delimiter = ',')]
@@ -60,24 +37,20 @@ fn quote(text: &str) -> Result<Quote, &'static str> {
 impl ReadingFlags {
     /// For the command's main table, or for its answers if it has no table.
     pub fn options(&self, needs: &Needs) -> ReadOptions {
-        let mut options = self.beside().no_header(self.no_header).text_columns(&needs.text);
+        let mut options = self.options.clone().text_columns(&needs.text);
         options = options.literal(self.literal.iter().chain(&needs.categorical));
-        options = match &needs.all_but {
+        if let Some(Quote(quote)) = self.quote {
+            options = options.quote(quote);
+        }
+        match &needs.all_but {
             Some(unused) => options.unused_columns(unused),
             None => options.used_columns(needs.used.iter().chain(&needs.text)),
-        };
-        options = given(options, self.delimiter, ReadOptions::delimiter);
-        options = given(options, self.decimal, ReadOptions::decimal);
-        options = given(options, self.quote.map(|quote| quote.0), ReadOptions::quote);
-        options = given(options, self.escape, ReadOptions::escape);
-        options = given(options, self.skip_rows, ReadOptions::skip_rows);
-        options = given(options, self.skip_after_header, ReadOptions::skip_after_header);
-        given(options, Some(&self.columns).filter(|names| !names.is_empty()), ReadOptions::columns)
+        }
     }
 
     /// For a file of answers or labels beside that table. All but its encoding is detected.
     pub fn beside(&self) -> ReadOptions {
-        given(ReadOptions::new(), self.encoding.clone(), ReadOptions::encoding)
+        self.options.encoding.iter().fold(ReadOptions::new(), ReadOptions::encoding)
     }
 
     pub fn table(&self, path: &Path, needs: &Needs) -> Outcome<Table> {

@@ -10,6 +10,7 @@ fn scaled(text: &str, units: &[(&str, f64)]) -> Option<f64> {
     (value.is_finite() && value > 0.0).then_some(value)
 }
 
+/// A time such as `90s`, `15m` or `2h`.
 pub fn duration(text: &str) -> Result<Duration, &'static str> {
     let units = [("", 1.0), ("ms", 1e-3), ("s", 1.0), ("m", 60.0), ("min", 60.0), ("h", 3600.0)];
     let duration =
