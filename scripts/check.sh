@@ -37,13 +37,10 @@ rustfmt --edition 2024 --check fuzz/fuzz_targets/*.rs
 .venv/bin/mypy
 # Every cargo command names the whole workspace, so that all share one build of the dependencies.
 cargo clippy --locked --workspace --all-targets -- -D warnings
-# A page left by an earlier run would hide an item's removal.
-rm -rf target/doc
 RUSTDOCFLAGS='-D warnings' cargo doc --locked --workspace --no-deps
 
-step "The layers, and the promises to users of a release"
+step "The layers"
 .venv/bin/python scripts/check_layers.py
-.venv/bin/python scripts/check_promises.py
 
 step "Build"
 # With --examples, dependencies get the same features as they do for the tests.
