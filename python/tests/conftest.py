@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
+PROGRAM = Path(os.environ.get("FAIRMETRIC_BIN", ROOT / "target/debug/fairmetric")).resolve()
 
 
 @pytest.fixture(scope="session")
@@ -18,11 +19,10 @@ def root():
 @pytest.fixture(scope="session")
 def cli():
     """Runs the `fairmetric` program, and returns its output, parsed if it is JSON."""
-    program = os.environ.get("FAIRMETRIC_BIN", ROOT / "target/debug/fairmetric")
 
     def run(*arguments, memory=None):
         cap = ["prlimit", f"--data={memory}"] if memory else []
-        words = [*cap, program, *map(str, arguments)]
+        words = [*cap, PROGRAM, *map(str, arguments)]
         done = subprocess.run(words, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout) if "--json" in arguments else done.stdout

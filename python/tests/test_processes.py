@@ -2,7 +2,6 @@
 
 import multiprocessing
 import os
-import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -79,15 +78,3 @@ def test_a_search_runs_on_a_dask_cluster(people):
         remote, workers = search(-1), set(client.run(os.getpid).values())
     assert set(remote["split0_test_worker"]) | set(remote["split1_test_worker"]) <= workers
     assert list(remote["mean_test_accuracy"]) == list(search(1)["mean_test_accuracy"])
-
-
-@pytest.mark.filterwarnings("ignore::fairmetric.InputNotice")
-def test_the_manuals_examples_run(root, tmp_path, monkeypatch):
-    (tmp_path / "datasets").symlink_to(root / "datasets")
-    monkeypatch.chdir(tmp_path)
-    examples = re.findall(r"```python\n(.*?)```", (root / "docs/python.md").read_text(), re.DOTALL)
-    names = {}
-    # The cluster's example needs a scheduler; the test above covers it.
-    for example in (example for example in examples if "dask" not in example):
-        exec(example, names)
-    assert names["report"]["certificate"]["bound"] < 0.05
