@@ -3,7 +3,6 @@
 use std::cmp::Reverse;
 
 use rayon::prelude::*;
-
 use serde::{Deserialize, Serialize};
 
 use crate::data::{FeatureSource, Features, Patch};

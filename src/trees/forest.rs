@@ -2,7 +2,6 @@
 
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, f32x16, u32x16};
-
 use serde::{Deserialize, Serialize};
 
 use super::Binned;

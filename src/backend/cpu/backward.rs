@@ -6,11 +6,10 @@ use fearless_simd_macros::simd;
 use super::categories::{scatter, subtract_rows};
 use super::lanes::{LANES, load, planes_to_rows, prefetch, splat, store};
 use super::products::{Rows, Sums, add_row_product, add_to_planes, is_wide};
+use super::stage::{BAND_OCTETS, ByRow, Scratch, Span, exponentiate, project, softmax};
 use crate::backend::aligned::Aligned;
 use crate::backend::tiles::{Plane, TILE_ROWS, Tile};
 use crate::problem::lfr::{DECISION_WIDTH, RowPass};
-
-use super::stage::{BAND_OCTETS, ByRow, Scratch, Span, exponentiate, project, softmax};
 
 /// Sets `sums` to the span's moments: one table, then the products with the memberships. If `kept`
 /// is empty, the softmax weights are computed again.

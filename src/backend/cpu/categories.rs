@@ -4,9 +4,8 @@ use fearless_simd::f32x8;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
+use super::lanes::Octet;
 use crate::backend::tiles::{Codes, Inputs, Plane, TILE_ROWS, Tile};
-
-type Octet = [f32; 8];
 
 /// Where each of a tile's categories is in a table with a row per input.
 #[derive(Default)]

@@ -4,15 +4,14 @@ use fearless_simd::f32x8;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::judge::{BLOCK, Block, Octet, Span, judge};
-use super::lanes::splat;
-use crate::backend::aligned::Aligned;
-use crate::problem::comparisons::Rule;
-
 use super::differences::{
     SCALARS, Scratch, add_support, diagonal_margins, differences, item_rows, sum_octets, vector,
     write_scalars,
 };
+use super::judge::{BLOCK, Span, judge};
+use super::lanes::{Octet, splat};
+use crate::backend::aligned::Aligned;
+use crate::problem::comparisons::Rule;
 
 /// A pass under feature weights. The vector is the gradient, negated.
 #[simd]
@@ -29,14 +28,14 @@ pub(crate) fn compare_diagonal<S: Simd>(
     scratch.z.reset(if is_plain { 1 } else { 2 } * BLOCK * span.octets * 8);
     let (z, near_z) = scratch.z.as_chunks_mut().0.split_at_mut(BLOCK * span.octets);
     let (mut totals, mut values) = ([splat(simd, 0.0); 5], [[0.0; BLOCK]; 2]);
-    for (block, shares) in span.blocks() {
+    for mut block in span.chunks(BLOCK) {
         let support = sums[SCALARS..].as_chunks_mut().0;
         if is_plain {
             [values[1]] = diagonal_margins::<S, true, 1>(simd, &block, [weights], z);
-            judge::<S, true>(simd, &block, &mut values, rule, shares, &mut totals);
+            judge::<S, true>(simd, &mut block, &mut values, rule, &mut totals);
         } else {
-            values = diagonal_distances(simd, &block, weights, [near_z, z]);
-            judge::<S, false>(simd, &block, &mut values, rule, shares, &mut totals);
+            values = diagonal_distances(simd, &block, weights, near_z, z);
+            judge::<S, false>(simd, &mut block, &mut values, rule, &mut totals);
             add_support(simd, near_z, &values[0], block.len(), support);
         }
         add_support(simd, z, &values[1], block.len(), support);
@@ -48,9 +47,10 @@ pub(crate) fn compare_diagonal<S: Simd>(
 #[inline(always)]
 fn diagonal_distances<S: Simd>(
     simd: S,
-    block: &Block<'_>,
+    block: &Span<'_>,
     weights: &[Octet],
-    [near_z, far_z]: [&mut [Octet]; 2],
+    near_z: &mut [Octet],
+    far_z: &mut [Octet],
 ) -> [[f32; BLOCK]; 2] {
     let octets = weights.len();
     let mut partial = [[[0.0; 8]; BLOCK]; 2];

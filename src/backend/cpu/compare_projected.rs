@@ -4,14 +4,13 @@ use fearless_simd::f32x8;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::judge::{BLOCK, Octet, Span, judge};
-use super::lanes::splat;
-use crate::backend::aligned::Aligned;
-use crate::problem::comparisons::Rule;
-
 use super::differences::{
     SCALARS, differences, item_rows, positive, sum_octets, vector, write_scalars,
 };
+use super::judge::{BLOCK, Span, judge};
+use super::lanes::{Octet, splat};
+use crate::backend::aligned::Aligned;
+use crate::problem::comparisons::Rule;
 
 /// A pass over projected items. The vectors are the gradient by each projected item.
 #[simd]
@@ -37,7 +36,7 @@ fn projected_octets<S: Simd, const PLAIN: bool>(
     let by_point: &mut [Octet] = sums[SCALARS..].as_chunks_mut().0;
     let (mut totals, mut values) = ([splat(simd, 0.0); 5], [[0.0; BLOCK]; 2]);
     let mut partial = [[[0.0; 8]; BLOCK]; 2];
-    for (block, shares) in span.blocks() {
+    for mut block in span.chunks(BLOCK) {
         #[expect(clippy::needless_range_loop, reason = "the index names the comparison too")]
         for index in 0..block.len() {
             let rows = item_rows(&block, octets, block.items::<PLAIN>(index));
@@ -58,7 +57,7 @@ fn projected_octets<S: Simd, const PLAIN: bool>(
         for side in usize::from(PLAIN)..2 {
             values[side] = sum_octets(simd, &partial[side]);
         }
-        judge::<S, PLAIN>(simd, &block, &mut values, rule, shares, &mut totals);
+        judge::<S, PLAIN>(simd, &mut block, &mut values, rule, &mut totals);
         for index in positive(simd, &values[1], block.len()) {
             let items @ [a, b, c, d] = block.items::<PLAIN>(index);
             let rows = item_rows(&block, octets, items);

@@ -47,23 +47,18 @@ impl Spans<'_> {
         let (base, latest) = self.roles.begin_pass();
         let [base, latest] =
             self.shares.get_disjoint_mut([base, latest]).expect("a pass never writes its base");
-        let (points, octets) = (points.as_chunks().0, stride / 8);
-        let (data, base) = (self.data, &*base);
-        let spans = latest.chunks_mut(length).enumerate().map(|(index, shares)| {
-            let range = index * length..index * length + shares.len();
-            Span {
-                points,
-                octets,
-                triplets: &data.triplets[range.clone()],
-                far_anchors: data.far_anchors.as_ref().map(|anchors| &anchors[range.clone()]),
-                weights: data.weights.as_ref().map(|weights| &weights[range.clone()]),
-                base: &base[range],
-                shares,
-            }
-        });
+        let all = Span {
+            points: points.as_chunks().0,
+            octets: stride / 8,
+            triplets: &self.data.triplets,
+            far_anchors: self.data.far_anchors.as_deref(),
+            weights: self.data.weights.as_deref(),
+            base,
+            shares: latest,
+        };
         let totals = &mut self.totals;
         totals.clear();
-        self.workers.run(spans, kernel, |_, sums| {
+        self.workers.run(all.chunks(length), kernel, |_, sums| {
             totals.resize(sums.len(), 0.0);
             reduce(totals, sums);
         });

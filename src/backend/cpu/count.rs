@@ -4,11 +4,10 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::lanes::{LANES, load, splat};
+use super::stage::{Scratch, Span, exponentiate, project, softmax};
 use crate::backend::aligned::Aligned;
 use crate::backend::tiles::TILE_ROWS;
 use crate::problem::lfr::RowPass;
-
-use super::stage::{Scratch, Span, exponentiate, project, softmax};
 
 /// Sets `sums` to the weight of each hard code, then that of the positive decisions.
 #[simd]

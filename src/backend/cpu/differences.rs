@@ -6,8 +6,8 @@
 use fearless_simd::f32x8;
 use fearless_simd::prelude::*;
 
-use super::judge::{BLOCK, Block, Octet};
-use super::lanes::{LANES, Lanes, load, transpose};
+use super::judge::{BLOCK, Span};
+use super::lanes::{LANES, Lanes, Octet, load, transpose};
 use crate::backend::aligned::Aligned;
 
 /// A whole cache line, so that the vectors after it stay aligned.
@@ -29,7 +29,7 @@ pub(super) fn vector<S: Simd>(simd: S, octet: &Octet) -> f32x8<S> {
 /// The rows of a comparison's a, b, c and d.
 #[inline(always)]
 pub(super) fn item_rows<'a>(
-    block: &Block<'a>,
+    block: &Span<'a>,
     octets: usize,
     [a, b, c, d]: [u32; 4],
 ) -> [&'a [Octet]; 4] {
@@ -69,7 +69,7 @@ pub(super) fn sum_octets<S: Simd>(simd: S, octets: &[Octet; BLOCK]) -> [f32; BLO
 #[inline(always)]
 pub(super) fn diagonal_margins<S: Simd, const PLAIN: bool, const COUNT: usize>(
     simd: S,
-    block: &Block<'_>,
+    block: &Span<'_>,
     weights: [&[Octet]; COUNT],
     z: &mut [Octet],
 ) -> [[f32; BLOCK]; COUNT] {

@@ -4,11 +4,10 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::lanes::{LANES, ln, load, splat, store};
+use super::stage::{Scratch, Span, exponentiate, project, softmax};
 use crate::backend::aligned::Aligned;
 use crate::backend::tiles::{Plane, TILE_ROWS};
 use crate::problem::lfr::RowPass;
-
-use super::stage::{Scratch, Span, exponentiate, project, softmax};
 
 /// Sets `sums` to the span's membership sums, then its decision and loss sums. Unless `kept` is
 /// empty, it gets each tile's softmax weights.

@@ -2,16 +2,16 @@
 
 use fearless_simd::prelude::*;
 
-use super::lanes::{LANES, Lanes, exp, ln, load, splat, store};
+use super::lanes::{LANES, Lanes, Octet, exp, ln, load, splat, store};
 use crate::data::Triplet;
 use crate::problem::comparisons::{Loss, Rule};
 
 pub(crate) const BLOCK: usize = 64;
 
-pub(crate) type Octet = [f32; 8];
 /// One value for each comparison of a block.
 type Values = [f32; BLOCK];
 
+/// Consecutive comparisons: one job of a thread, or a *block* of up to [`BLOCK`] within it.
 pub(crate) struct Span<'a> {
     /// The items' features or projections, `octets` to a row.
     pub points: &'a [Octet],
@@ -23,40 +23,30 @@ pub(crate) struct Span<'a> {
     pub shares: &'a mut [f32],
 }
 
-/// Up to [`BLOCK`] comparisons of a span.
-pub(crate) struct Block<'a> {
-    pub points: &'a [Octet],
-    triplets: &'a [Triplet],
-    pub far_anchors: Option<&'a [u32]>,
-    weights: Option<&'a [f32]>,
-    base: &'a [f32],
-}
-
-impl<'a> Span<'a> {
+impl Span<'_> {
     #[inline(always)]
     pub fn is_plain(&self, rule: Rule) -> bool {
         self.far_anchors.is_none() && !rule.needs_both_distances()
     }
 
-    /// Each block, and the shares that it writes.
     #[inline(always)]
-    pub fn blocks(self) -> impl Iterator<Item = (Block<'a>, &'a mut [f32])> {
-        let Self { points, triplets, far_anchors, weights, base, shares, .. } = self;
-        shares.chunks_mut(BLOCK).enumerate().map(move |(index, shares)| {
-            let range = index * BLOCK..index * BLOCK + shares.len();
-            let block = Block {
+    pub fn chunks(self, length: usize) -> impl Iterator<Item = Self> {
+        let Self { points, octets, triplets, far_anchors, weights, base, shares } = self;
+        shares.chunks_mut(length).enumerate().map(move |(index, shares)| {
+            let range = index * length..index * length + shares.len();
+            Self {
                 points,
+                octets,
                 triplets: &triplets[range.clone()],
                 far_anchors: far_anchors.map(|anchors| &anchors[range.clone()]),
                 weights: weights.map(|weights| &weights[range.clone()]),
                 base: &base[range],
-            };
-            (block, shares)
+                shares,
+            }
         })
     }
-}
 
-impl Block<'_> {
+    /// A block's length. The bound lets the compiler drop the checks of indices.
     #[inline(always)]
     pub fn len(&self) -> usize {
         self.triplets.len().min(BLOCK)
@@ -97,10 +87,9 @@ fn ln_1p<S: Simd>(x: Lanes<S>) -> Lanes<S> {
 #[inline(always)]
 pub(crate) fn judge<S: Simd, const PLAIN: bool>(
     simd: S,
-    block: &Block<'_>,
+    block: &mut Span<'_>,
     distances: &mut [Values; 2],
     rule: Rule,
-    shares: &mut [f32],
     totals: &mut [Lanes<S>; 5],
 ) {
     let (mut spare, mut moved) = (None, [0.0; BLOCK]);
@@ -153,7 +142,7 @@ pub(crate) fn judge<S: Simd, const PLAIN: bool>(
             }
         }
     }
-    shares.copy_from_slice(&moved[..shares.len()]);
+    block.shares.copy_from_slice(&moved[..block.shares.len()]);
 }
 
 /// The smoothed sign p of a violation, the curvature h, and 1 − |p|. Taken as u / root, p would miss
@@ -171,10 +160,10 @@ fn smoothed<S: Simd>(simd: S, u: Lanes<S>, mu: f32, y: Lanes<S>) -> [Lanes<S>; 3
 #[inline(always)]
 pub(crate) fn judge_newton<S: Simd>(
     simd: S,
-    block: &Block<'_>,
+    block: &mut Span<'_>,
     [margins, changes]: [Values; 2],
-    (mu, last_mu): (f32, Option<f32>),
-    shares: &mut [f32],
+    mu: f32,
+    last_mu: Option<f32>,
     totals: &mut [Lanes<S>; 3],
 ) -> [Values; 3] {
     let (mut spare, mut moved) = (None, [0.0; BLOCK]);
@@ -199,6 +188,6 @@ pub(crate) fn judge_newton<S: Simd>(
         totals[1] = share.mul_add(weight, totals[1]);
         totals[2] += u.abs() * doubt * weight * 0.5;
     }
-    shares.copy_from_slice(&moved[..shares.len()]);
+    block.shares.copy_from_slice(&moved[..block.shares.len()]);
     factors
 }

@@ -8,6 +8,7 @@ use crate::backend::tiles::{Plane, TILE_ROWS};
 /// One AVX-512 register, two of AVX2 or four of NEON.
 pub(crate) type Lanes<S> = f32x16<S>;
 pub(crate) const LANES: usize = 16;
+pub(crate) type Octet = [f32; 8];
 
 #[inline(always)]
 pub(crate) fn splat<S: Simd>(simd: S, value: f32) -> Lanes<S> {

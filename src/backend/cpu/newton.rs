@@ -3,14 +3,13 @@
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::judge::{BLOCK, Octet, Span, judge_newton};
-use super::lanes::splat;
-use super::products::{Rows, Sums, add_transposed_product};
-use crate::backend::aligned::Aligned;
-
 use super::differences::{
     SCALARS, Scratch, add_support, diagonal_margins, positive, vector, write_scalars,
 };
+use super::judge::{BLOCK, Span, judge_newton};
+use super::lanes::{Octet, splat};
+use super::products::{Rows, Sums, add_transposed_product};
+use crate::backend::aligned::Aligned;
 
 /// The Newton pass's parameters in f32.
 pub(crate) struct Parameters<'a> {
@@ -36,14 +35,14 @@ pub(crate) fn newton<S: Simd>(
     let (supports, curvature) = sums[SCALARS..].split_at_mut(2 * stride);
     let (dual_support, smooth_support) = supports.as_chunks_mut().0.split_at_mut(octets);
     let mut totals = [splat(simd, 0.0); 3];
-    for (block, shares) in span.blocks() {
+    for mut block in span.chunks(BLOCK) {
         let (z, vectors) = (scratch.z.as_chunks_mut().0, [pass.weights, pass.step]);
         let dots = match block.far_anchors {
             None => diagonal_margins::<S, true, 2>(simd, &block, vectors, z),
             Some(_) => diagonal_margins::<S, false, 2>(simd, &block, vectors, z),
         };
         let [dual, smooth, bends] =
-            judge_newton(simd, &block, dots, (pass.mu, pass.last_mu), shares, &mut totals);
+            judge_newton(simd, &mut block, dots, pass.mu, pass.last_mu, &mut totals);
         add_support(simd, z, &dual, block.len(), dual_support);
         add_support(simd, z, &smooth, block.len(), smooth_support);
         add_curvature(simd, &bends, block.len(), stride, scratch, curvature);

@@ -1,10 +1,10 @@
 //! Carries the projected items' pulls back to G.
 
-use super::project_items::Projector;
 use fearless_simd::{Level, dispatch};
 
 use super::categories::scatter;
 use super::products::{Rows, Sums, add_row_product};
+use super::project_items::Projector;
 use super::reduce::reduce;
 use crate::backend::tiles::TILE_ROWS;
 
