@@ -22,6 +22,7 @@ pub(super) struct Clump {
     /// The candidates near it, and then any of those queries that are none.
     rows: Vec<u32>,
     candidates: usize,
+    wanted: [usize; 2],
     pub queries: Vec<u32>,
     points: Features,
     classes: Option<Vec<u32>>,
@@ -58,9 +59,9 @@ pub(super) fn find(among: Neighbourhood<'_>, queries: &[u32]) -> Vec<Clump> {
             };
             let places: Vec<usize> = (0..queries.len()).into_par_iter().filter(is_in).collect();
             places.iter().for_each(|&place| is_taken[place] = true);
-            clumps.extend(
-                (!places.is_empty()).then(|| Clump::new(among, (centre, radius), places, queries)),
-            );
+            if !places.is_empty() {
+                clumps.push(Clump::new(among, centre, radius, places, queries));
+            }
         }
     }
     clumps
@@ -70,7 +71,8 @@ impl Clump {
     /// `radius` is squared. A row within twice that of a query is within three times it of the centre.
     fn new(
         among: Neighbourhood<'_>,
-        (centre, radius): (usize, f64),
+        centre: usize,
+        radius: f64,
         places: Vec<usize>,
         queries: &[u32],
     ) -> Self {
@@ -110,26 +112,23 @@ impl Clump {
             points.dense.iter_mut().for_each(|x| *x *= scale);
         }
         let classes = among.classes.map(|_| rows.iter().map(|&row| among.class(row)).collect());
-        Self { places, rows, candidates, queries, points, classes, scale, reach: 4.0 * radius }
+        let (wanted, reach) = (among.wanted, 4.0 * radius);
+        Self { places, rows, candidates, wanted, queries, points, classes, scale, reach }
     }
 
-    pub fn among(&self, wanted: [usize; 2]) -> Neighbourhood<'_> {
-        Neighbourhood {
-            points: &self.points,
-            candidates: self.candidates,
-            classes: self.classes.as_deref(),
-            wanted,
-        }
+    pub fn among(&self) -> Neighbourhood<'_> {
+        let Self { ref points, candidates, wanted, .. } = *self;
+        Neighbourhood { points, candidates, classes: self.classes.as_deref(), wanted }
     }
 
     /// A query's neighbours among all the rows, if those that were found in the clump are sure to be.
-    pub fn settle(&self, mut found: Nearest, wanted: [usize; 2]) -> Option<Nearest> {
+    pub fn settle(&self, mut found: Nearest) -> Option<Nearest> {
         for (distance, row) in found.iter_mut().flatten() {
             (*distance, *row) = (*distance / self.scale / self.scale, self.rows[*row as usize]);
         }
         let is_sure = |(list, wanted): (&Vec<(f64, u32)>, usize)| {
             list.len() == wanted && list.iter().all(|own| own.0 <= self.reach)
         };
-        found.iter().zip(wanted).all(is_sure).then_some(found)
+        found.iter().zip(self.wanted).all(is_sure).then_some(found)
     }
 }

@@ -150,14 +150,10 @@ pub(crate) fn distance_unit(measured: &[Measured]) -> f64 {
 
 /// The loss that a pass under this rule sums, and how many comparisons are in order.
 pub(crate) fn agreement(data: &Comparisons, weighting: Weighting<'_>, rule: Rule) -> Agreement {
-    diagonalised(data, weighting, |items, weights| agreement_of(data, (items, weights), rule))
+    diagonalised(data, weighting, |items, weights| agreement_of(data, items, weights, rule))
 }
 
-fn agreement_of(
-    data: &Comparisons,
-    (items, weights): (&Features, &[f64]),
-    rule: Rule,
-) -> Agreement {
+fn agreement_of(data: &Comparisons, items: &Features, weights: &[f64], rule: Rule) -> Agreement {
     let side = |pair @ [first, second]: [u32; 2], z: &mut [f64]| {
         let cutoff = rule.cutoff.filter(|_| first == second);
         let distance = cutoff.unwrap_or_else(|| lead(items, [[first; 2], pair], weights, z));

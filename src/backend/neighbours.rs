@@ -38,7 +38,7 @@ pub(crate) fn nearest(
     queries: &[u32],
     stopped: impl Fn() -> bool,
 ) -> Result<Vec<Nearest>> {
-    by_clump(backend, among, queries, (&stopped, CLUMP_DEPTH))
+    by_clump(backend, among, queries, &stopped, CLUMP_DEPTH)
 }
 
 /// Searches each clump of rows by itself, and then for the other queries all the rows.
@@ -46,17 +46,15 @@ fn by_clump(
     backend: &mut Backend,
     among: Neighbourhood<'_>,
     queries: &[u32],
-    (stopped, depth): (&dyn Fn() -> bool, usize),
+    stopped: &dyn Fn() -> bool,
+    depth: usize,
 ) -> Result<Vec<Nearest>> {
     let mut settled = vec![None; queries.len()];
     for clump in if depth > 0 { clumps::find(among, queries) } else { Vec::new() } {
-        let found =
-            by_clump(backend, clump.among(among.wanted), &clump.queries, (stopped, depth - 1))?;
-        clump
-            .places
-            .iter()
-            .zip(found)
-            .for_each(|(&at, own)| settled[at] = clump.settle(own, among.wanted));
+        let found = by_clump(backend, clump.among(), &clump.queries, stopped, depth - 1)?;
+        for (&at, found) in clump.places.iter().zip(found) {
+            settled[at] = clump.settle(found);
+        }
     }
     let open = queries.iter().zip(&settled).filter(|(_, found)| found.is_none());
     let mut others =

@@ -97,7 +97,7 @@ pub(crate) struct Tiles {
     pub largest: f64,
     /// Σ weight · ‖x − centre‖², with the one-hot features uncentred.
     pub norms: f64,
-    words: Aligned,
+    pub words: Aligned,
 }
 
 impl Tiles {
@@ -127,7 +127,7 @@ impl Tiles {
             for (index, tile) in tiles.chunks_exact_mut(tile_words).enumerate() {
                 let part = index * TILE_ROWS..rows.len().min((index + 1) * TILE_ROWS);
                 let weights = rows[part.clone()].iter().map(|&row| weight.map_or(1.0, |w| w(row)));
-                norms += pack(tile, &inputs, (&features, part), centre, weights);
+                norms += pack(tile, &inputs, &features, part, centre, weights);
             }
             let planes =
                 tiles.chunks_exact(tile_words).map(|tile| &tile[..inputs.planes() * TILE_ROWS]);
@@ -144,10 +144,6 @@ impl Tiles {
             }
         }
         Self { inputs, strata: tile_ranges, largest: f64::from(largest), norms, words }
-    }
-
-    pub fn words(&self) -> &[f32] {
-        &self.words
     }
 
     #[inline]
@@ -170,7 +166,8 @@ impl Tiles {
 fn pack(
     tile: &mut [f32],
     inputs: &Inputs,
-    (features, rows): (&Features, Range<usize>),
+    features: &Features,
+    rows: Range<usize>,
     centre: &[f64],
     weights: impl Iterator<Item = f32>,
 ) -> f64 {

@@ -106,7 +106,7 @@ impl Optimizer for Lbfgs {
         }
         let promised = self.state.slope_to_trial(&self.state.gradient);
         let slope = self.state.slope_to_trial(gradient);
-        match self.search.judge((self.state.value, value), promised, slope) {
+        match self.search.judge(self.state.value, value, promised, slope) {
             Verdict::Accept => {
                 self.remember(gradient);
                 self.state.accept(value, gradient);

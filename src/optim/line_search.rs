@@ -37,7 +37,7 @@ impl LineSearch {
     }
 
     /// `promised` and `slope` are the old and the new gradient times the step taken.
-    pub fn judge(&mut self, (old, new): (f64, f64), promised: f64, slope: f64) -> Verdict {
+    pub fn judge(&mut self, old: f64, new: f64, promised: f64, slope: f64) -> Verdict {
         // Near an optimum the slopes still tell what the values no longer can (Hager and Zhang 2005).
         let is_noise = (new - old).abs() <= NOISE * old.abs();
         let change = if is_noise { 0.5 * (promised + slope) } else { new - old };

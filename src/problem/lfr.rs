@@ -38,20 +38,18 @@ pub(crate) struct LfrData<'a> {
 impl<'a> LfrData<'a> {
     pub fn new(source: &'a dyn FeatureSource, rows: &[u32], roles: RowRoles<'a>) -> Self {
         let Moments { mean, spread, .. } = Moments::of(Rows { source, roles, rows });
-        let (sorted, strata) = roles.sort(rows);
-        Self { spread, ..Self::sorted(source, roles, (sorted, strata), mean) }
+        Self { spread, ..Self::sorted(source, rows, roles, mean) }
     }
 
     /// Rows for a backend alone, which needs only some centre near their mean and no spread.
     pub fn about(Rows { source, roles, rows }: Rows<'a>, centre: &[f64]) -> Self {
-        Self::sorted(source, roles, roles.sort(rows), centre.to_vec())
+        Self::sorted(source, rows, roles, centre.to_vec())
     }
 
     /// One in so many of the rows, to time an evaluation on. The mean and the spread stay.
     pub fn thinned(&self, thinning: usize) -> Self {
         let rows: Vec<u32> = self.rows.iter().copied().step_by(thinning).collect();
-        let thinned =
-            Self::sorted(self.source, self.roles, self.roles.sort(&rows), self.mean.clone());
+        let thinned = Self::sorted(self.source, &rows, self.roles, self.mean.clone());
         Self { unmeasured: self.unmeasured.clone(), spread: self.spread, ..thinned }
     }
 
@@ -66,10 +64,11 @@ impl<'a> LfrData<'a> {
 
     fn sorted(
         source: &'a dyn FeatureSource,
+        rows: &[u32],
         roles: RowRoles<'a>,
-        (rows, strata): (Vec<u32>, Vec<Stratum>),
         mean: Vec<f64>,
     ) -> Self {
+        let (rows, strata) = roles.sort(rows);
         let (shape, unmeasured) = (source.shape(), vec![false; strata.len()]);
         let weight = strata.iter().map(|stratum| stratum.weight).sum();
         Self { source, shape, roles, rows, strata, unmeasured, weight, mean, spread: 0.0 }

@@ -25,8 +25,14 @@ fn all(rows: usize) -> Vec<u32> {
     (0..rows as u32).collect()
 }
 
-fn fitted(binned: &Binned, labels: &[bool], weights: Option<&[f32]>, rows: [&[u32]; 2]) -> Forest {
-    let lesson = Lesson { binned, labels, weights, train: rows[0], check: rows[1] };
+fn fitted(
+    binned: &Binned,
+    labels: &[bool],
+    weights: Option<&[f32]>,
+    train: &[u32],
+    check: &[u32],
+) -> Forest {
+    let lesson = Lesson { binned, labels, weights, train, check };
     Forest { start: 0.0, trees: boost(&lesson, RECIPE, vec![0.0; binned.rows], || false).0 }
 }
 
@@ -35,7 +41,7 @@ fn a_forest_finds_the_true_chances_of_new_rows() {
     let ((features, _, labels), (fresh, chances, _)) = (draw(20_000, 0), draw(3000, 1));
     let (rows, binning) = (all(20_000), Binning::fit(&features, &all(20_000)));
     let binned = binning.apply_to(&features, &rows);
-    let forest = fitted(&binned, &labels, None, [&rows[5000..], &rows[..5000]]);
+    let forest = fitted(&binned, &labels, None, &rows[5000..], &rows[..5000]);
     let margins = forest.margins(&binning.apply(&fresh));
     let error: f32 = margins.iter().zip(&chances).map(|(&m, p)| (sigmoid(m) - p).abs()).sum();
     assert!(error / 3000.0 < 0.035, "{}", error / 3000.0);
@@ -45,7 +51,7 @@ fn a_forest_finds_the_true_chances_of_new_rows() {
 fn blocks_of_rows_reach_the_leaves_that_a_walk_reaches() {
     let (features, _, labels) = draw(1100, 2);
     let binned = Binning::fit(&features, &all(1100)).apply(&features);
-    let forest = fitted(&binned, &labels, None, [&all(1100), &[]]);
+    let forest = fitted(&binned, &labels, None, &all(1100), &[]);
     let walk = |row: usize, tree: &Tree| {
         let mut leaf = 0;
         for (index, split) in tree.splits.iter().enumerate() {
@@ -65,7 +71,7 @@ fn blocks_of_rows_reach_the_leaves_that_a_walk_reaches() {
 fn noise_ends_the_boosting_early() {
     let ((features, ..), (.., labels)) = (draw(2000, 3), draw(2000, 4));
     let (rows, binned) = (all(2000), Binning::fit(&features, &all(2000)).apply(&features));
-    assert!(fitted(&binned, &labels, None, [&rows[500..], &rows[..500]]).trees.len() < 10);
+    assert!(fitted(&binned, &labels, None, &rows[500..], &rows[..500]).trees.len() < 10);
 }
 
 #[test]
@@ -75,7 +81,7 @@ fn a_weight_counts_as_repeated_rows() {
     let weights: Vec<f32> = (0..600).map(|row| (1 + row % 2) as f32).collect();
     let repeated: Vec<u32> = (0..600).chain((1..600).step_by(2)).collect();
     let [weighted, repeated] = [(Some(&weights[..]), all(600)), (None, repeated)]
-        .map(|(weights, rows)| fitted(&binned, &labels, weights, [&rows, &[]]).trees.remove(0));
+        .map(|(weights, rows)| fitted(&binned, &labels, weights, &rows, &[]).trees.remove(0));
     assert_eq!(weighted, repeated);
 }
 

@@ -61,10 +61,13 @@ pub(crate) fn backward<S: Simd>(
             store(pull, by_score, lane);
         }
         rebuilt[0] = *by_score;
-        mix_terms(simd, span, &tile, logits, [&mut rebuilt[1..], residuals], terms);
+        mix_terms(simd, span, &tile, logits, &mut rebuilt[1..], residuals, terms);
         slopes(simd, span, by_score, logits, terms, distances, &mut slope_sums);
         let left = if at.rebuilds { &*rebuilt } else { &planes[..1 + k] };
-        moments(simd, span, &tile, [left, &planes[1..]], &slope_sums, &mut scratch.by_row, sums);
+        moments(simd, span, &tile, left, &planes[1..], &mut scratch.by_row, sums);
+        if span.euclidean {
+            square_moments(simd, &tile, &slope_sums, &mut sums[at.per_feature..]);
+        }
     }
 }
 
@@ -76,7 +79,8 @@ fn mix_terms<S: Simd>(
     span: &Span<'_>,
     tile: &Tile<'_>,
     memberships: &[Plane],
-    [rebuilt, residuals]: [&mut [Plane]; 2],
+    rebuilt: &mut [Plane],
+    residuals: &mut [Plane],
     terms: &mut [Plane],
 ) {
     let at = span.at;
@@ -143,8 +147,8 @@ fn moments<S: Simd>(
     simd: S,
     span: &Span<'_>,
     tile: &Tile<'_>,
-    [left, halves]: [&[Plane]; 2],
-    slope_sums: &Plane,
+    left: &[Plane],
+    halves: &[Plane],
     by_row: &mut ByRow,
     sums: &mut [f32],
 ) {
@@ -175,15 +179,19 @@ fn moments<S: Simd>(
             add_row_product(simd, left, right, Sums { out, stride, lanes });
         }
     }
-    if span.euclidean {
-        for (sum, plane) in table[at.per_feature..].iter_mut().zip(&tile.planes[..inputs.dense]) {
-            let mut total = splat(simd, 0.0);
-            for lane in (0..TILE_ROWS).step_by(LANES) {
-                let x = load(simd, plane, lane);
-                let pull = load(simd, slope_sums, lane) * load(simd, tile.weights, lane);
-                total = (x * x).mul_add(pull, total);
-            }
-            *sum += total.reduce_sum();
+}
+
+/// Adds Σ weight · x² · (sum of slopes) for each dense feature.
+#[inline(always)]
+fn square_moments<S: Simd>(simd: S, tile: &Tile<'_>, slope_sums: &Plane, sums: &mut [f32]) {
+    // The last plane is the bias's.
+    for (sum, plane) in sums.iter_mut().zip(&tile.planes[..tile.planes.len() - 1]) {
+        let mut total = splat(simd, 0.0);
+        for lane in (0..TILE_ROWS).step_by(LANES) {
+            let x = load(simd, plane, lane);
+            let slope = load(simd, slope_sums, lane) * load(simd, tile.weights, lane);
+            total = (x * x).mul_add(slope, total);
         }
+        *sum += total.reduce_sum();
     }
 }

@@ -26,8 +26,6 @@ pub(crate) struct CpuLfr {
     /// Tiles of one stratum that are summed in f32 before they join the f64 totals.
     spans: Vec<(usize, Range<usize>)>,
     models: Vec<Expansion>,
-    /// The models' sums during a pass, while the workers read their constants.
-    totals: Vec<Vec<f64>>,
     /// The softmax weights between the passes, if they are worth keeping.
     kept: Aligned,
     may_keep: bool,
@@ -60,7 +58,6 @@ impl CpuLfr {
             spans: spans(&expander.tiles),
             expander,
             models: Vec::new(),
-            totals: Vec::new(),
             kept: Aligned::default(),
             may_keep: true,
             turned: Vec::new(),
@@ -74,50 +71,42 @@ impl CpuLfr {
     }
 
     fn run(&mut self, pass: RowPass, queries: &[Query]) {
-        let Self { expander, spans, models, totals, kept, may_keep, turned, workers, level } = self;
+        let Self { expander, spans, models, kept, may_keep, turned, workers, level } = self;
         let inputs = &expander.tiles.inputs;
         let segments = permutes::segments(inputs, *level);
         turned.resize_with(queries.len(), Aligned::default);
         if pass != RowPass::Backward {
             (&mut *turned, &*models, queries).into_par_iter().for_each(|(turned, model, query)| {
-                let constants = (&*model.constants, expander.offsets(query.packing));
-                permutes::turn((&segments, inputs), constants, turned);
+                let at = expander.offsets(query.packing);
+                permutes::turn(&segments, inputs, &model.constants, at, turned);
             });
         }
-        totals.clear();
-        totals.extend(models.iter_mut().map(|model| std::mem::take(&mut model.sums)));
-        let offsets = |job: usize| expander.offsets(queries[job / spans.len()].packing);
+        let (constants, mut totals): (Vec<_>, Vec<_>) =
+            models.iter_mut().map(|model| (&*model.constants, &mut model.sums)).unzip();
         // The weights are kept if they fit a cache, or take no more room than the data do.
         let k = queries[0].packing.prototypes;
-        let euclidean = |model: usize| queries[model].distance == Distance::Euclidean;
+        let is_squared = queries[0].distance == Distance::Squared;
         let rows = TILE_ROWS * spans.last().map_or(0, |span| span.1.end);
         let has_room = k <= inputs.dense || k * rows <= MOST_CACHED;
-        let keeps = *may_keep && queries.len() == 1 && !euclidean(0) && has_room;
+        let keeps = *may_keep && queries.len() == 1 && is_squared && has_room;
         let kept_planes = |range: &Range<usize>| if keeps { range.len() * k } else { 0 };
         let kept_len = TILE_ROWS * spans.iter().map(|span| kept_planes(&span.1)).sum::<usize>();
         if kept.len() != kept_len {
             kept.reset(kept_len);
         }
         let mut kept = kept.as_chunks_mut().0;
+        let model_and_span = |job: usize| (job / spans.len(), &spans[job % spans.len()]);
         let jobs = (0..queries.len() * spans.len()).map(|job| {
-            (
-                job,
-                kept.split_off_mut(..kept_planes(&spans[job % spans.len()].1)).unwrap_or_default(),
-            )
+            let (model, (stratum, range)) = model_and_span(job);
+            let kept = kept.split_off_mut(..kept_planes(range)).unwrap_or_default();
+            (model, *stratum, range.clone(), kept)
         });
         workers.run(
             jobs,
-            |(job, kept), scratch, sums| {
-                let (model, (stratum, range)) =
-                    (job / spans.len(), spans[job % spans.len()].clone());
-                let at = offsets(job);
-                let span = Span::new(
-                    (&expander.tiles, range),
-                    (stratum, at.set(expander.strata[stratum].group)),
-                    (&models[model].constants, at),
-                    (&segments, &turned[model]),
-                    euclidean(model),
-                );
+            |(model, stratum, range, kept), scratch, sums| {
+                let (query, constants, turned) =
+                    (&queries[model], constants[model], &turned[model]);
+                let span = Span::new(expander, stratum, range, query, constants, &segments, turned);
                 dispatch!(*level, simd => match pass {
                     RowPass::Forward => forward(simd, &span, kept, scratch, sums),
                     RowPass::Backward => backward(simd, &span, kept, scratch, sums),
@@ -125,13 +114,11 @@ impl CpuLfr {
                 });
             },
             |job, sums| {
-                let target = expander.target(pass, offsets(job), spans[job % spans.len()].0);
-                reduce(&mut totals[job / spans.len()][target * sums.len()..], sums);
+                let (model, &(stratum, _)) = model_and_span(job);
+                let at = expander.offsets(queries[model].packing);
+                reduce(&mut totals[model][expander.target(pass, at, stratum) * sums.len()..], sums);
             },
         );
-        for (model, totals) in models.iter_mut().zip(totals.drain(..)) {
-            model.sums = totals;
-        }
     }
 }
 

@@ -36,8 +36,10 @@ pub(super) fn segments(inputs: &Inputs, level: Level) -> Vec<Segment> {
 
 /// Turns a model's tables: for each set of alphas, each segment and each of a row's places, 16 levels.
 pub(super) fn turn(
-    (segments, inputs): (&[Segment], &Inputs),
-    (constants, at): (&[f32], Offsets),
+    segments: &[Segment],
+    inputs: &Inputs,
+    constants: &[f32],
+    at: Offsets,
     turned: &mut Aligned,
 ) {
     turned.reset(at.tables * segments.len() * at.stride * LANES);
@@ -55,8 +57,11 @@ pub(super) fn turn(
 #[inline(always)]
 pub(super) fn gather<S: Simd>(
     simd: S,
-    (segments, codes): (&[Segment], &[[u8; TILE_ROWS]]),
-    (turned, stride, first): (&[f32], usize, usize),
+    segments: &[Segment],
+    codes: &[[u8; TILE_ROWS]],
+    turned: &[f32],
+    stride: usize,
+    first: usize,
     planes: &mut [Plane],
 ) {
     let turned = turned.as_chunks::<LANES>().0;

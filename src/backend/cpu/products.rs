@@ -109,11 +109,11 @@ fn planes_block<S: Simd, const HEIGHT: usize, const STRIPS: usize>(
 
 /// Runs `$block` over the lanes of `$sums`, as many at a time as the registers hold.
 macro_rules! across_lanes {
-    ($block:ident, $height:ident, $simd:ident, $left:expr, $right:ident, $sums:ident, $row:ident) => {
+    ($block:ident, $height:ident, $simd:ident, [$($left:expr),+], $right:ident, $sums:ident, $row:ident) => {
         let (out, mut lane) = (&mut $sums.out[$row * $sums.stride..], $sums.lanes.start);
         macro_rules! take {
             ($vector:ty, $count:literal) => {{
-                let block = $block::<S, $vector, $height, $count>($simd, $left, $right, lane);
+                let block = $block::<S, $vector, $height, $count>($simd, $($left,)+ $right, lane);
                 add_block($simd, block, &mut out[lane..], $sums.stride);
                 $count * <$vector>::LEN
             }};
@@ -139,7 +139,7 @@ pub(crate) fn add_transposed_product<S: Simd>(
     sums: Sums<'_>,
 ) {
     in_blocks!(count, 6, |row, HEIGHT| {
-        across_lanes!(transposed_block, HEIGHT, simd, (left, row), right, sums, row);
+        across_lanes!(transposed_block, HEIGHT, simd, [left, row], right, sums, row);
     });
 }
 
@@ -147,7 +147,7 @@ pub(crate) fn add_transposed_product<S: Simd>(
 #[simd]
 pub(crate) fn add_row_product<S: Simd>(simd: S, left: &[Plane], right: Rows<'_>, sums: Sums<'_>) {
     in_blocks!(left.len(), 6, |row, HEIGHT| {
-        across_lanes!(row_block, HEIGHT, simd, &left[row..], right, sums, row);
+        across_lanes!(row_block, HEIGHT, simd, [&left[row..]], right, sums, row);
     });
 }
 
@@ -159,7 +159,8 @@ fn transposed_block<
     const WIDTH: usize,
 >(
     simd: S,
-    (left, column): (Rows<'_>, usize),
+    left: Rows<'_>,
+    column: usize,
     right: Rows<'_>,
     lane: usize,
 ) -> [[V; WIDTH]; HEIGHT] {

@@ -13,9 +13,10 @@ use super::lanes::{LANES, Lanes, exp, load, prefetch, rows_to_planes, splat, sto
 use super::permutes::{self, Segment};
 use super::products::{Rows, add_to_planes};
 use crate::backend::aligned::Aligned;
-use crate::backend::expansion::{Offsets, Scalars};
+use crate::backend::expansion::{Expander, Offsets, Scalars};
 use crate::backend::tiles::{Codes, Plane, TILE_ROWS, Tile, Tiles};
-use crate::problem::lfr::{DECISION_WIDTH, ROOT_EPSILON, RowPass};
+use crate::problem::lfr::{DECISION_WIDTH, Query, ROOT_EPSILON, RowPass};
+use crate::problem::variant::Distance;
 
 /// Planes turn into rows this many octets at a time, so that the rows stay in the cache at any K.
 pub(super) const BAND_OCTETS: usize = 18;
@@ -54,18 +55,22 @@ pub(crate) struct ByRow {
 
 impl<'a> Span<'a> {
     pub(super) fn new(
-        (tiles, range): (&'a Tiles, Range<usize>),
-        (stratum, set): (usize, usize),
-        (constants, at): (&'a [f32], Offsets),
-        (segments, turned): (&'a [Segment], &'a [f32]),
-        euclidean: bool,
+        expander: &'a Expander,
+        stratum: usize,
+        range: Range<usize>,
+        query: &Query,
+        constants: &'a [f32],
+        segments: &'a [Segment],
+        turned: &'a [f32],
     ) -> Self {
+        let at = expander.offsets(query.packing);
+        let set = at.set(expander.strata[stratum].group);
         let own = &constants[at.strata + stratum * at.stratum_len()..][..at.stratum_len()];
         Self {
-            tiles,
+            tiles: &expander.tiles,
             range,
             at,
-            euclidean,
+            euclidean: query.distance == Distance::Euclidean,
             constants,
             table: &constants[set * at.table_len..][..at.table_len],
             turned: (segments, &turned[set * segments.len() * at.stride * LANES..]),
@@ -98,7 +103,7 @@ impl<'a> Span<'a> {
     pub fn prefetch<S: Simd>(&self, simd: S, tile: usize, lane: usize) {
         let share = self.tiles.inputs.tile_words() / (TILE_ROWS / LANES);
         let first = (tile * TILE_ROWS + lane) / LANES * share;
-        prefetch(simd, self.tiles.words().get(first..first + share).unwrap_or_default());
+        prefetch(simd, self.tiles.words.get(first..first + share).unwrap_or_default());
     }
 
     pub fn reset(&self, pass: RowPass, scratch: &mut Scratch, sums: &mut Aligned) {
@@ -130,7 +135,7 @@ pub(super) fn project<S: Simd>(
         let (segments, turned) = span.turned;
         for &first in halves {
             let planes = &mut planes[first..first + k];
-            permutes::gather(simd, (segments, codes), (turned, at.stride, first), planes);
+            permutes::gather(simd, segments, codes, turned, at.stride, first, planes);
         }
     } else {
         let (lookup, rows) = (&mut by_row.lookup, by_row.rows.as_chunks_mut().0);

@@ -84,7 +84,7 @@ impl Pieces {
         };
         let stride = stride.next_multiple_of(4);
         let length = largest(data.len().min(room.piece / words_per_comparison(data)), |count| {
-            let plan = plan(data, kernel, (stride / 4, true), count, room);
+            let plan = plan(data, kernel, stride / 4, true, count, room);
             count.div_ceil(plan.span) <= plan.most_spans && count <= plan.most_rows
         });
         let comparisons = cut(0..data.len(), length).map(|range| {
@@ -129,7 +129,8 @@ impl Pieces {
 fn plan(
     data: &Comparisons,
     kernel: Kernel,
-    (quads, apart): (usize, bool),
+    quads: usize,
+    apart: bool,
     count: usize,
     room: Room,
 ) -> Plan {
@@ -203,7 +204,7 @@ impl<'a> GpuComparisons<'a> {
                     pass.push(Kernel::ProjectItems.into(), grid, step, cost);
                 }
                 Holds::Comparisons(count) => {
-                    let plan = plan(data, kernel, (quads, step.apart == 1), count, *room);
+                    let plan = plan(data, kernel, quads, step.apart == 1, count, *room);
                     let spans = count.div_ceil(plan.span);
                     let step = ComparisonStep {
                         stage_first: (points / 4) as u32,
@@ -222,7 +223,7 @@ impl<'a> GpuComparisons<'a> {
                     pass.scratch = pass.scratch.max(points + plan.scratch(spans));
                     pass.totals = 4 * plan.partial;
                     pass.push(plan.shader, [spans, 1], step, plan.cost(count, spans));
-                    pass.reduce(&[Run { rows: 0..spans, target: 0 }], plan.partial, 1, (0, 0));
+                    pass.reduce(&[Run { rows: 0..spans, target: 0 }], plan.partial, 1, 0, 0);
                 }
                 Holds::ItemsByFeature(Segments { count, bounds, ref runs }) => {
                     let step =
@@ -233,7 +234,7 @@ impl<'a> GpuComparisons<'a> {
                     let grid = [(count * quads).div_ceil(LANES), 1];
                     pass.totals = SCALARS + data.features() * stride;
                     pass.push(Kernel::PullBack.into(), grid, step, cost);
-                    pass.reduce(runs, quads, 1, (SCALARS, 0));
+                    pass.reduce(runs, quads, 1, SCALARS, 0);
                 }
             }
         }

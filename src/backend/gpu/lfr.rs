@@ -38,7 +38,7 @@ impl Source for Rows {
     }
 
     fn piece(&self, index: usize) -> &[u8] {
-        let rest = &self.expander.tiles.words()[index * self.piece_words..];
+        let rest = &self.expander.tiles.words[index * self.piece_words..];
         bytemuck::cast_slice(&rest[..rest.len().min(self.piece_words)])
     }
 
@@ -53,7 +53,7 @@ impl Rows {
         let (tiles, tile_words) = (&expander.tiles, expander.tiles.inputs.tile_words());
         let piece_tiles = (room.piece / tile_words).max(1);
         let (piece_words, piece_rows) = (piece_tiles * tile_words, piece_tiles * TILE_ROWS);
-        let mut pieces = vec![Vec::new(); tiles.words().len().div_ceil(piece_words)];
+        let mut pieces = vec![Vec::new(); tiles.words.len().div_ceil(piece_words)];
         for (index, (stratum, tiles)) in data.strata.iter().zip(&tiles.strata).enumerate() {
             let mut start = tiles.start * TILE_ROWS;
             let end = start + stratum.rows.len();
@@ -170,7 +170,7 @@ impl Alike {
             pass.scratch = pass.scratch.max(plan.scratch(spans.len() * wave.len()));
             pass.push(plan.shader, [spans.len(), wave.len()], step, cost * wave.len() as f64);
             let first_total = self.first_total + wave.start * totals_len;
-            pass.reduce(&runs, plan.partial, wave.len(), (first_total, totals_len));
+            pass.reduce(&runs, plan.partial, wave.len(), first_total, totals_len);
         }
     }
 }

@@ -118,7 +118,7 @@ fn each_optimum(
     backend: &Backend,
     wanted: impl Fn(Program) -> Option<Solver>,
     max_passes: usize,
-    check: impl Fn(&Solution, f64, (&Value, Program)),
+    check: impl Fn(&Solution, f64, &Value, Program),
 ) -> usize {
     let file: Value =
         serde_json::from_str(include_str!("../../../tests/fixtures/vectors/metric.json")).unwrap();
@@ -150,7 +150,7 @@ fn each_optimum(
                 solution.objective * (1.0 - solution.gap.unwrap()) <= best * (1.0 + 1e-7),
                 "{program:?}"
             );
-            check(&solution, best, (&problem["name"], program));
+            check(&solution, best, &problem["name"], program);
             solved += 1;
         }
     }
@@ -158,7 +158,8 @@ fn each_optimum(
 }
 
 fn metric_optima_are_reached_and_proven(backend: &Backend) {
-    let check = |solution: &Solution, best: f64, what: (&Value, Program)| {
+    let check = |solution: &Solution, best: f64, name: &Value, program: Program| {
+        let what = (name, program);
         assert_close(&[solution.objective], &[best], 1e-4, what);
         assert_eq!(
             solution.stop,
@@ -179,9 +180,10 @@ fn projected_gradient_comes_close(backend: &Backend) {
     let wanted = |program: Program| {
         (program.features == 1 || program.cost == 0.01).then_some(Solver::ProjectedGradient)
     };
-    let solved = each_optimum(backend, wanted, 1000, |solution, best, what| {
+    let solved = each_optimum(backend, wanted, 1000, |solution, best, name, program| {
+        let what = (name, program);
         assert_close(&[solution.objective], &[best], 1e-2, what);
-        if (what.1.kind, what.1.features) == (MetricKind::Diagonal, 1) {
+        if (program.kind, program.features) == (MetricKind::Diagonal, 1) {
             assert_close(&solution.parameters, &[1.0], 1e-3, what);
         }
     });
