@@ -106,8 +106,8 @@ fn traffic(profile: Option<Profile>) -> Traffic {
     let rate = |time: KernelTime| KernelRate {
         name: time.name,
         ms: 1e3 * time.seconds,
-        gflops: time.flops / time.seconds / 1e9,
-        gigabytes_per_second: time.bytes / time.seconds / 1e9,
+        gflops: time.cost.flops / time.seconds / 1e9,
+        gigabytes_per_second: time.cost.bytes / time.seconds / 1e9,
     };
     profile.map_or_else(Traffic::default, |profile| Traffic {
         dispatches: Some(profile.dispatches),

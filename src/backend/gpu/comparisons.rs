@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::items::{self, Reach, SEGMENT, Segments};
 use super::kernels::{ComparisonStep, Kernel, LANES};
 use super::memory::Source;
-use super::pass::{Cost, Pass, Run};
+use super::pass::{Cost, Run};
 use super::plan::{Needs, Plan, Room, cut};
 use super::session::Session;
 use super::{Gpu, Profile};
@@ -21,11 +21,9 @@ const SCALARS: usize = 8;
 pub(crate) struct GpuComparisons<'a> {
     data: &'a Comparisons,
     pieces: Pieces,
-    room: Room,
     reach: Reach,
     total_weight: f64,
     pub(super) session: Session,
-    pass: Pass,
     roles: ShareRoles,
 }
 
@@ -43,12 +41,8 @@ enum Holds {
 }
 
 impl Source for Pieces {
-    fn piece_count(&self) -> usize {
-        self.pieces.len()
-    }
-
-    fn piece(&self, index: usize) -> &[u8] {
-        bytemuck::cast_slice(&self.pieces[index].0)
+    fn pieces(&self) -> Vec<&[u8]> {
+        self.pieces.iter().map(|(words, _)| bytemuck::cast_slice(words)).collect()
     }
 
     fn fixed(&self) -> &[u8] {
@@ -159,16 +153,13 @@ fn plan(
 
 impl<'a> GpuComparisons<'a> {
     pub fn new(gpu: &Gpu, data: &'a Comparisons, workload: Workload) -> Result<Self> {
-        let room = gpu.room();
-        let pieces = Pieces::new(data, workload, room);
+        let pieces = Pieces::new(data, workload, gpu.room());
         Ok(Self {
             data,
             session: Session::new(gpu, &pieces)?,
             pieces,
-            room,
             reach: Reach::new(&data.items),
             total_weight: data.total_weight(),
-            pass: Pass::default(),
             roles: ShareRoles::default(),
         })
     }
@@ -180,9 +171,9 @@ impl<'a> GpuComparisons<'a> {
         rows: impl IntoIterator<Item = Row>,
         step: ComparisonStep,
     ) -> Result<&[f64]> {
-        let Self { data, pass, room, .. } = self;
+        let (data, Session { pass, room, .. }) = (self.data, &mut self.session);
         let (quads, stride) = (step.quads as usize, 4 * step.quads as usize);
-        pass.begin(&self.session.context.limits);
+        pass.begin();
         for (index, row) in rows.into_iter().enumerate() {
             pass.constants.extend(row.into_iter().map(|&value| (value as f32).to_bits()));
             pass.constants.resize((index + 1) * stride, 0);
@@ -238,7 +229,7 @@ impl<'a> GpuComparisons<'a> {
                 }
             }
         }
-        self.session.run(pass, &self.pieces)?;
+        self.session.run(&self.pieces)?;
         Ok(&self.session.totals)
     }
 }
@@ -309,7 +300,8 @@ impl ComparisonBackend for GpuComparisons<'_> {
     fn kept(&mut self) -> Result<Vec<f32>> {
         let mut shares = Vec::new();
         for (piece, count) in self.pieces.of_comparisons() {
-            self.session.read_shares(piece, self.roles.kept * count, count, &mut shares)?;
+            let first = self.roles.kept * count;
+            self.session.read_shares(piece, first..first + count, &mut shares)?;
         }
         Ok(shares)
     }

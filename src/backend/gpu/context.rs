@@ -4,6 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
+use foldhash::HashMap;
 use pollster::block_on;
 use serde::Serialize;
 
@@ -97,7 +98,7 @@ pub(crate) struct Context {
     pub is_discrete: bool,
     pub bindings: wgpu::BindGroupLayout,
     pub faults: Faults,
-    pipelines: Mutex<Vec<(Shader, wgpu::ComputePipeline)>>,
+    pipelines: Mutex<HashMap<Shader, wgpu::ComputePipeline>>,
     /// Why the device can no longer be used.
     lost: Arc<OnceLock<String>>,
 }
@@ -159,12 +160,8 @@ impl Context {
     /// Compiles a kernel on first use. Call it inside [`Self::guarded`].
     pub fn pipeline(&self, shader: Shader) -> wgpu::ComputePipeline {
         let mut pipelines = self.pipelines.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, pipeline)) = pipelines.iter().find(|(known, _)| *known == shader) {
-            return pipeline.clone();
-        }
-        let pipeline = kernels::compile(&self.device, &self.bindings, shader);
-        pipelines.push((shader, pipeline.clone()));
-        pipeline
+        let compile = || kernels::compile(&self.device, &self.bindings, shader);
+        pipelines.entry(shader).or_insert_with(compile).clone()
     }
 
     pub fn fault(&self, what: impl Into<Diagnostic>) -> Error {

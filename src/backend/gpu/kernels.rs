@@ -12,7 +12,7 @@ pub(crate) const MOST_OWNED: usize = 6;
 
 macro_rules! kernels {
     ($($variant:ident = $name:literal $(+ $part:literal)*,)+) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub(crate) enum Kernel { $($variant,)+ }
 
         impl Kernel {
@@ -50,7 +50,7 @@ kernels! {
 }
 
 /// A kernel with the constants of stage.wgsl. Shapes come in uniforms, so a fit compiles few.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Shader {
     pub kernel: Kernel,
     pub workspace: usize,

@@ -17,9 +17,7 @@ use crate::problem::variant::Distance;
 
 pub(crate) struct GpuLfr {
     rows: Rows,
-    room: Room,
     pub(super) session: Session,
-    pass: Pass,
     models: Vec<Expansion>,
 }
 
@@ -33,13 +31,8 @@ struct Rows {
 }
 
 impl Source for Rows {
-    fn piece_count(&self) -> usize {
-        self.pieces.len()
-    }
-
-    fn piece(&self, index: usize) -> &[u8] {
-        let rest = &self.expander.tiles.words[index * self.piece_words..];
-        bytemuck::cast_slice(&rest[..rest.len().min(self.piece_words)])
+    fn pieces(&self) -> Vec<&[u8]> {
+        self.expander.tiles.words.chunks(self.piece_words).map(bytemuck::cast_slice).collect()
     }
 
     fn fixed(&self) -> &[u8] {
@@ -106,7 +99,8 @@ impl Rows {
                 ..needs
             };
         }
-        let rows = self.piece(0).len() / 4 / inputs.tile_words() * TILE_ROWS;
+        let words = self.piece_words.min(self.expander.tiles.words.len());
+        let rows = words / inputs.tile_words() * TILE_ROWS;
         let cuts = self.pieces.iter().map(Vec::len).max().unwrap_or_default();
         Plan::new(needs, rows, cuts, room)
     }
@@ -177,10 +171,8 @@ impl Alike {
 
 impl GpuLfr {
     pub fn new(gpu: &Gpu, data: &LfrData<'_>) -> Result<Self> {
-        let room = gpu.room();
-        let rows = Rows::new(data, room);
-        let session = Session::new(gpu, &rows)?;
-        Ok(Self { rows, room, session, pass: Pass::default(), models: Vec::new() })
+        let rows = Rows::new(data, gpu.room());
+        Ok(Self { session: Session::new(gpu, &rows)?, rows, models: Vec::new() })
     }
 
     /// The dispatches of an evaluation, which are not run.
@@ -190,15 +182,15 @@ impl GpuLfr {
         for pass in [RowPass::Forward, RowPass::Backward] {
             self.rows.expander.begin(pass, &mut self.models, queries);
             self.record(pass, queries, 0);
-            dispatches.append(&mut self.pass.dispatches);
+            dispatches.append(&mut self.session.pass.dispatches);
         }
         dispatches
     }
 
     fn record(&mut self, kind: RowPass, queries: &[Query], first_model: usize) {
-        let Self { rows, room, pass, .. } = self;
+        let (rows, Session { pass, room, .. }) = (&self.rows, &mut self.session);
         let mut models = self.models[first_model..].iter();
-        pass.begin(&self.session.context.limits);
+        pass.begin();
         let mut shapes = Vec::new();
         for alike in queries.chunk_by(|a, b| (a.packing, a.distance) == (b.packing, b.distance)) {
             let at = rows.expander.offsets(alike[0].packing);
@@ -248,11 +240,11 @@ impl LfrBackend for GpuLfr {
             let fits = |model: &&Expansion| {
                 words += model.constants.len().max(model.sums.len());
                 // A sum takes two words, and the tables of spans follow the constants.
-                2 * words + 4 <= self.room.partials
+                2 * words + 4 <= self.session.room.partials
             };
             let round = done..done + self.models[done..].iter().take_while(fits).count().max(1);
             self.record(pass, &queries[round.clone()], done);
-            self.session.run(&self.pass, &self.rows)?;
+            self.session.run(&self.rows)?;
             let mut totals = self.session.totals.iter();
             for model in &mut self.models[round.clone()] {
                 model.sums.iter_mut().zip(&mut totals).for_each(|(own, &total)| *own = total);

@@ -19,9 +19,12 @@ const MOST_SPARE: u64 = 512 << 20;
 
 /// The host's copy of the data set.
 pub(crate) trait Source {
-    fn piece_count(&self) -> usize;
-    fn piece(&self, index: usize) -> &[u8];
-    fn fixed(&self) -> &[u8];
+    fn pieces(&self) -> Vec<&[u8]>;
+
+    /// Tables that last for the whole fit.
+    fn fixed(&self) -> &[u8] {
+        &[]
+    }
 
     /// How many floats of this piece's own must stay on the device.
     fn shares(&self, _index: usize) -> usize {
@@ -85,11 +88,12 @@ impl Memory {
             memory.shared.push(buffer);
         }
         memory.uploader.upload(context, &memory.shared[Shared::Fixed as usize], source.fixed())?;
-        for piece in 0..source.piece_count() {
+        let pieces = source.pieces();
+        for piece in 0..pieces.len() {
             let buffer = memory.make_room(4 * source.shares(piece) as u64)?;
             memory.shares.push(buffer);
         }
-        for piece in (0..source.piece_count()).map(|index| source.piece(index)) {
+        for piece in pieces {
             let Some(buffer) = memory.allocate(piece.len() as u64)? else { break };
             memory.uploader.upload(context, &buffer, piece)?;
             memory.resident.push(buffer);
@@ -164,7 +168,7 @@ impl Memory {
     }
 
     /// Grows the buffers to what `pass` needs. A pass like the last one allocates nothing.
-    pub fn prepare(&mut self, pass: &Pass, source: &dyn Source) -> Result<()> {
+    pub fn prepare(&mut self, pass: &Pass, pieces: &[&[u8]]) -> Result<()> {
         for (which, bytes) in [
             (Shared::Constants, 4 * pass.constants.len() as u64),
             (Shared::Scratch, 4 * pass.scratch as u64),
@@ -177,9 +181,8 @@ impl Memory {
                 self.shared[which as usize] = self.make_room(bytes)?;
             }
         }
-        let pieces = 0..source.piece_count();
         if self.resident.len() < pieces.len() && self.slot.is_none() {
-            let largest = pieces.clone().map(|piece| source.piece(piece).len() as u64).max();
+            let largest = pieces.iter().map(|piece| piece.len() as u64).max();
             self.slot = Some(self.make_room(largest.unwrap_or_default())?);
         }
         if self.steps.size() < pass.steps.len() as u64 {

@@ -5,8 +5,8 @@ use rayon::prelude::*;
 use super::Gpu;
 use super::kernels::{Kernel, LANES, NearestStep};
 use super::memory::Source;
-use super::pass::{Cost, Pass};
-use super::plan::{MOST_TURNS, Room, cut};
+use super::pass::Cost;
+use super::plan::{MOST_TURNS, cut};
 use super::session::Session;
 use crate::Result;
 use crate::backend::strips::{STRIP, Strips};
@@ -18,9 +18,7 @@ const SPARE: usize = 4;
 
 pub(crate) struct GpuNeighbours<'a> {
     pieces: Pieces<'a>,
-    room: Room,
     session: Session,
-    pass: Pass,
     /// How many queries the CPU had to search again.
     pub(super) doubted: usize,
 }
@@ -32,25 +30,16 @@ struct Pieces<'a> {
 }
 
 impl Source for Pieces<'_> {
-    fn piece_count(&self) -> usize {
-        self.strips.blocks.len().div_ceil(self.length)
-    }
-
-    fn piece(&self, index: usize) -> &[u8] {
-        bytemuck::cast_slice(self.strips.blocks.chunks(self.length).nth(index).unwrap_or_default())
-    }
-
-    fn fixed(&self) -> &[u8] {
-        &[]
+    fn pieces(&self) -> Vec<&[u8]> {
+        self.strips.blocks.chunks(self.length).map(bytemuck::cast_slice).collect()
     }
 }
 
 impl<'a> GpuNeighbours<'a> {
     pub fn new(gpu: &Gpu, strips: Strips<'a>) -> Result<Self> {
-        let (room, block) = (gpu.room(), STRIP * strips.height());
-        let pieces = Pieces { strips, length: (room.piece / block).max(1) * block };
-        let session = Session::new(gpu, &pieces)?;
-        Ok(Self { pieces, room, session, pass: Pass::default(), doubted: 0 })
+        let block = STRIP * strips.height();
+        let pieces = Pieces { strips, length: (gpu.room().piece / block).max(1) * block };
+        Ok(Self { session: Session::new(gpu, &pieces)?, pieces, doubted: 0 })
     }
 
     fn heaps(&self) -> [usize; 2] {
@@ -60,9 +49,9 @@ impl<'a> GpuNeighbours<'a> {
 
     fn shortlist(&mut self, queries: &[u32]) -> Result<()> {
         let [same, other] = self.heaps();
-        let Self { pieces, pass, room, session, .. } = self;
+        let (pieces, Session { pass, room, .. }) = (&self.pieces, &mut self.session);
         let (strips, height) = (&pieces.strips, pieces.strips.height());
-        pass.begin(&session.context.limits);
+        pass.begin();
         for rows in queries.chunks(4) {
             pass.constants.extend(strips.queries::<4>(rows).iter().flatten().map(|x| x.to_bits()));
         }
@@ -73,9 +62,9 @@ impl<'a> GpuNeighbours<'a> {
         let turns = height + 4 * STRIP * (4 + same.max(other).ilog2() as usize);
         let at_once =
             (MOST_TURNS / turns).min((room.seconds / cost.slow_seconds()) as usize).max(1);
-        for piece in 0..pieces.piece_count() {
+        for (piece, bytes) in pieces.pieces().iter().enumerate() {
             pass.piece = piece;
-            for blocks in cut(0..pieces.piece(piece).len() / (4 * STRIP * height), at_once) {
+            for blocks in cut(0..bytes.len() / (4 * STRIP * height), at_once) {
                 let step = NearestStep {
                     queries: queries.len() as u32,
                     dense: strips.among.points.shape.dense as u32,
@@ -89,7 +78,7 @@ impl<'a> GpuNeighbours<'a> {
                 pass.push(Kernel::Nearest.into(), grid, step, cost * blocks.len() as f64);
             }
         }
-        session.run(pass, pieces)
+        self.session.run(pieces)
     }
 
     /// `None` if a row that the heaps dropped may be as near as one that is wanted.
@@ -111,8 +100,8 @@ impl NeighbourBackend for GpuNeighbours<'_> {
         let entries: usize = self.heaps().iter().sum();
         let words = (4 * entries).max(self.pieces.strips.height());
         let mut found = Vec::with_capacity(queries.len());
-        for queries in queries.chunks((self.room.partials / words / 4).saturating_sub(1).max(1) * 4)
-        {
+        let at_once = (self.session.room.partials / words / 4).saturating_sub(1).max(1) * 4;
+        for queries in queries.chunks(at_once) {
             self.shortlist(queries)?;
             let heaps = self.session.totals.as_chunks().0.par_chunks(entries);
             let checked: Vec<_> =

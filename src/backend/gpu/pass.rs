@@ -86,16 +86,15 @@ pub(crate) struct Pass {
     pub pulls: usize,
     /// The piece that the next dispatches read.
     pub piece: usize,
-    max_workgroups: usize,
+    pub max_workgroups: usize,
 }
 
 impl Pass {
-    pub fn begin(&mut self, limits: &wgpu::Limits) {
+    pub fn begin(&mut self) {
         self.constants.clear();
         self.dispatches.clear();
         self.steps.clear();
         (self.scratch, self.partials, self.totals, self.pulls) = (0, 0, 0, 0);
-        self.max_workgroups = limits.max_compute_workgroups_per_dimension as usize;
     }
 
     /// Appends quads of integers to the constants, and returns where they start.

@@ -1,5 +1,6 @@
 //! Submits a pass, checks that all of it ran, and reads its totals back.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -8,6 +9,7 @@ use super::context::Context;
 use super::kernels::STEP_BYTES;
 use super::memory::{COUNTERS, Memory, Shared, Source, totals_bytes};
 use super::pass::Pass;
+use super::plan::Room;
 use super::timing::{Profile, Stopwatch};
 use crate::Result;
 use crate::diagnostic::message;
@@ -22,9 +24,11 @@ pub(crate) struct Traffic {
 }
 
 pub(crate) struct Session {
-    pub context: Arc<Context>,
+    context: Arc<Context>,
     memory: Memory,
-    submission_seconds: f64,
+    pub room: Room,
+    /// The pass that is being recorded, and that [`Self::run`] submits.
+    pub pass: Pass,
     pub traffic: Traffic,
     /// The latest pass's totals.
     pub totals: Vec<f64>,
@@ -34,10 +38,12 @@ pub(crate) struct Session {
 
 impl Session {
     pub fn new(gpu: &Gpu, source: &dyn Source) -> Result<Self> {
+        let max_workgroups = gpu.context.limits.max_compute_workgroups_per_dimension as usize;
         Ok(Self {
             context: gpu.context.clone(),
             memory: gpu.context.guarded(|| Memory::new(gpu, source))?,
-            submission_seconds: gpu.room().seconds,
+            room: gpu.room(),
+            pass: Pass { max_workgroups, ..Pass::default() },
             traffic: Traffic::default(),
             totals: Vec::new(),
             profile: None,
@@ -46,26 +52,27 @@ impl Session {
 
     /// Returns the profile since the last call, and starts profiling if it is the first.
     pub fn profile(&mut self, source: &dyn Source) -> Profile {
-        let pieces = (0..source.piece_count()).map(|index| source.piece(index).len());
+        let pieces = source.pieces().into_iter().map(<[u8]>::len);
         let data_bytes = pieces.sum::<usize>() + source.fixed().len();
         Profile { data_bytes, ..self.profile.replace(Profile::default()).unwrap_or_default() }
     }
 
-    pub fn run(&mut self, pass: &Pass, source: &dyn Source) -> Result<()> {
-        let context = self.context.clone();
+    pub fn run(&mut self, source: &dyn Source) -> Result<()> {
+        let (context, pieces) = (self.context.clone(), source.pieces());
         context.guarded(|| {
             if context.faults.lose_device == Some(self.traffic.passes) {
                 context.device.destroy();
             }
-            self.memory.prepare(pass, source)?;
+            self.memory.prepare(&self.pass, &pieces)?;
             // A fresh token tells this pass's count from a stale one.
             static TOKENS: AtomicU32 = AtomicU32::new(1);
             let token = TOKENS.fetch_add(0x9e37_79b9, Ordering::Relaxed);
             let can_time = context.device.features().contains(wgpu::Features::TIMESTAMP_QUERY);
             let stopwatch =
-                (can_time && self.profile.is_some()).then(|| Stopwatch::new(&context, pass));
-            self.submit(pass, source, token, stopwatch.as_ref())?;
-            self.collect(pass, token)?;
+                (can_time && self.profile.is_some()).then(|| Stopwatch::new(&context, &self.pass));
+            self.submit(&pieces, token, stopwatch.as_ref())?;
+            self.collect(token)?;
+            let pass = &self.pass;
             let Some(profile) = &mut self.profile else { return Ok(()) };
             profile.dispatches += pass.dispatches.len();
             profile.global_bytes += pass.dispatches.iter().map(|d| d.cost.bytes).sum::<f64>();
@@ -75,18 +82,14 @@ impl Session {
 
     fn submit(
         &mut self,
-        pass: &Pass,
-        source: &dyn Source,
+        pieces: &[&[u8]],
         token: u32,
         stopwatch: Option<&Stopwatch>,
     ) -> Result<()> {
-        let Self { context, memory, traffic, submission_seconds, .. } = self;
+        let Self { context, memory, traffic, room, pass, .. } = self;
         let (queue, totals) = (&context.queue, memory.shared(Shared::Totals).clone());
-        queue.write_buffer(
-            memory.shared(Shared::Constants),
-            0,
-            bytemuck::cast_slice(&pass.constants),
-        );
+        let constants = bytemuck::cast_slice(&pass.constants);
+        queue.write_buffer(memory.shared(Shared::Constants), 0, constants);
         queue.write_buffer(&memory.steps, 0, &pass.steps);
         queue.write_buffer(&totals, 0, bytemuck::bytes_of(&[token, 0]));
         let new_encoder = || context.device.create_command_encoder(&Default::default());
@@ -110,13 +113,13 @@ impl Session {
             let is_new = piece.replace(dispatch.piece) != Some(dispatch.piece);
             let slot = memory.slot(dispatch.piece).filter(|_| is_new).cloned();
             let own_seconds = dispatch.cost.slow_seconds();
-            if index > 0 && (slot.is_some() || seconds + own_seconds > *submission_seconds) {
+            if index > 0 && (slot.is_some() || seconds + own_seconds > room.seconds) {
                 computing = None;
                 submit(std::mem::replace(&mut encoder, new_encoder()))?;
                 seconds = 0.0;
             }
             if let Some(slot) = slot {
-                let data = source.piece(dispatch.piece);
+                let data = pieces[dispatch.piece];
                 memory.uploader.upload(context, &slot, data)?;
                 traffic.bytes_streamed += data.len() as u64;
             }
@@ -142,7 +145,8 @@ impl Session {
         Ok(())
     }
 
-    fn collect(&mut self, pass: &Pass, token: u32) -> Result<()> {
+    fn collect(&mut self, token: u32) -> Result<()> {
+        let pass = &self.pass;
         self.traffic.bytes_read += totals_bytes(pass);
         let counters = self.context.read(&self.memory.readback, totals_bytes(pass), |bytes| {
             let (counters, sums) = bytes.split_at(COUNTERS as usize);
@@ -167,20 +171,19 @@ impl Session {
         context.guarded(|| memory.uploader.upload(context, &memory.shares[piece], bytes))
     }
 
-    /// Appends `count` of a piece's shares, from `first` on, to `out`.
+    /// Appends the piece's shares at `places` to `out`.
     pub fn read_shares(
         &self,
         piece: usize,
-        first: usize,
-        count: usize,
+        places: Range<usize>,
         out: &mut Vec<f32>,
     ) -> Result<()> {
-        let (context, bytes) = (&self.context, 4 * count as u64);
+        let (context, bytes) = (&self.context, 4 * places.len() as u64);
         context.guarded(|| {
             let readback = context.readback(bytes);
             let mut encoder = context.device.create_command_encoder(&Default::default());
             let shares = &self.memory.shares[piece];
-            encoder.copy_buffer_to_buffer(shares, 4 * first as u64, &readback, 0, bytes);
+            encoder.copy_buffer_to_buffer(shares, 4 * places.start as u64, &readback, 0, bytes);
             context.queue.submit([encoder.finish()]);
             context.read(&readback, bytes, |read| out.extend_from_slice(bytemuck::cast_slice(read)))
         })

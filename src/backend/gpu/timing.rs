@@ -1,7 +1,7 @@
 //! Times each kernel with the device's own timestamps.
 
 use super::context::Context;
-use super::pass::Pass;
+use super::pass::{Cost, Pass};
 use crate::Result;
 
 /// One kernel's time and work, summed over its dispatches.
@@ -9,15 +9,14 @@ use crate::Result;
 pub(crate) struct KernelTime {
     pub name: &'static str,
     pub seconds: f64,
-    pub flops: f64,
-    pub bytes: f64,
+    pub cost: Cost,
 }
 
 /// What some passes asked of the device, by their recorded dispatches.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Profile {
     pub dispatches: usize,
-    /// See [`Cost::bytes`](super::pass::Cost::bytes).
+    /// See [`Cost::bytes`].
     pub global_bytes: f64,
     /// The size of the rows or comparisons, as the device holds them.
     pub data_bytes: usize,
@@ -68,14 +67,14 @@ impl Stopwatch {
             let stamps: Vec<[u64; 2]> =
                 context.read(&readback, bytes, |read| bytemuck::cast_slice(read).to_vec())?;
             for (dispatch, [start, end]) in dispatches.iter().zip(stamps) {
-                let name = dispatch.shader.kernel.name();
-                let place = times.iter().position(|time| time.name == name).unwrap_or_else(|| {
-                    times.push(KernelTime { name, seconds: 0.0, flops: 0.0, bytes: 0.0 });
-                    times.len() - 1
-                });
-                times[place].seconds += end.saturating_sub(start) as f64 * tick;
-                times[place].flops += dispatch.cost.flops;
-                times[place].bytes += dispatch.cost.bytes;
+                let (name, cost) = (dispatch.shader.kernel.name(), dispatch.cost);
+                let seconds = end.saturating_sub(start) as f64 * tick;
+                match times.iter_mut().find(|time| time.name == name) {
+                    Some(time) => {
+                        (time.seconds, time.cost) = (time.seconds + seconds, time.cost + cost)
+                    }
+                    None => times.push(KernelTime { name, seconds, cost }),
+                }
             }
         }
         Ok(())
