@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use self::problems::{SyntheticTable, relative_error};
 use crate::backend::gpu::{KernelTime, Profile};
-use crate::backend::{Backend, Device, DeviceInfo, Placement};
+use crate::backend::{Backend, ComparisonBackend, Device, DeviceInfo, Placement};
 use crate::data::Shape;
 use crate::data::encoder::MAX_DENSE_FEATURES;
 use crate::data::sensitive::MAX_GROUPS;
@@ -20,12 +20,10 @@ use crate::lfr::LfrSettings;
 use crate::lfr::objective::{Evaluation, Objective};
 use crate::lfr::settings::MAX_LFR_PARAMETERS;
 use crate::metric::params::MAX_RANK;
-use crate::metric::program::Program;
-use crate::problem::comparisons::MAX_ITEM_CELLS;
-use crate::problem::comparisons::{Loss, LossSums, Rule};
+use crate::problem::comparisons::{Loss, LossSums, MAX_ITEM_CELLS, Rule, Weighting, Workload};
 use crate::problem::lfr::{Query, RowPass};
-use crate::problem::variant::{MetricKind, Mode, choice};
-use crate::run::{RunOptions, Solver, require};
+use crate::problem::variant::{Mode, choice};
+use crate::run::{RunOptions, require};
 use crate::{Error, Result};
 
 /// A result further than this from the reference is not worth timing.
@@ -117,79 +115,71 @@ fn traffic(profile: Option<Profile>) -> Traffic {
     })
 }
 
-struct LfrEvaluator<'a>(Objective<'a>, [Query; 1], [Evaluation; 1]);
+struct LfrEvaluator<'a> {
+    objective: Objective<'a>,
+    queries: [Query; 1],
+    evaluations: [Evaluation; 1],
+}
 
 impl Evaluator for LfrEvaluator<'_> {
     fn evaluate(&mut self) -> Result<(f64, &[f64])> {
-        let Self(objective, query, score) = self;
-        objective.evaluate(query, score)?;
-        Ok((score[0].value(), &query[0].gradient))
+        self.objective.evaluate(&mut self.queries, &mut self.evaluations)?;
+        Ok((self.evaluations[0].value(), &self.queries[0].gradient))
     }
 
     fn count(&mut self) -> Result<Vec<f64>> {
-        self.0.rows.pass(RowPass::Count, &mut self.1)?;
-        let strata = self.1[0].totals.strata.iter();
-        Ok(strata
-            .flat_map(|counts| counts.memberships.iter().chain([&counts.decision]))
-            .copied()
-            .collect())
+        self.objective.rows.pass(RowPass::Count, &mut self.queries)?;
+        let strata = self.queries[0].totals.strata.iter();
+        let counts = strata.flat_map(|counts| counts.memberships.iter().chain([&counts.decision]));
+        Ok(counts.copied().collect())
     }
 
     fn traffic(&mut self) -> Traffic {
-        traffic(self.0.rows.profile())
+        traffic(self.objective.rows.profile())
     }
 }
 
-struct MetricEvaluator<'a>(
-    Box<dyn crate::backend::ComparisonBackend + 'a>,
-    (Program, Rule),
-    Vec<f64>,
-    LossSums,
-);
+struct MetricEvaluator<'a> {
+    passes: Box<dyn ComparisonBackend + 'a>,
+    weighting: Weighting<'a>,
+    rule: Rule,
+    sums: LossSums,
+}
 
 impl Evaluator for MetricEvaluator<'_> {
     fn evaluate(&mut self) -> Result<(f64, &[f64])> {
-        let Self(backend, (program, rule), parameters, sums) = self;
-        backend.compare(program.weighting(parameters), *rule, sums)?;
+        let Self { passes, weighting, rule, sums } = self;
+        passes.compare(*weighting, *rule, sums)?;
         let is_hinge = matches!(rule.loss, Loss::Hinge { .. });
         Ok((if is_hinge { sums.weighted - 0.5 * sums.moved } else { sums.loss }, &sums.gradient))
     }
 
     fn traffic(&mut self) -> Traffic {
-        traffic(self.0.profile())
+        traffic(self.passes.profile())
     }
+}
+
+fn lfr_settings(prototypes: usize) -> LfrSettings {
+    LfrSettings { prototypes, ..LfrSettings::defaults(Mode::Soft, false) }
 }
 
 impl Case {
     fn check(&self) -> Result<()> {
         let within = |setting: Diagnostic, value: usize, low: usize, high: usize| {
-            require(
-                (low..=high).contains(&value),
-                setting,
-                &format!("from {low} to the limit of {high}"),
-                value,
-            )
+            let range = format!("from {low} to the limit of {high}");
+            require((low..=high).contains(&value), setting, &range, value)
         };
         match *self {
             Self::Lfr { rows, numeric, ref levels, prototypes, groups } => {
                 within(message!([groups]), groups, 2, MAX_GROUPS)?;
-                LfrSettings { prototypes, ..LfrSettings::defaults(Mode::Soft, false) }
-                    .validate()?;
-                within(
-                    message!([numeric]),
-                    numeric,
-                    usize::from(levels.is_empty()),
-                    MAX_DENSE_FEATURES,
-                )?;
-                levels
-                    .iter()
-                    .try_for_each(|&levels| within(message!([levels]), levels, 1, MAX_LEVELS))?;
-                within(
-                    message!([rows]),
-                    rows,
-                    groups,
-                    MAX_COUNT.min(4 * MAX_COUNT / (numeric + levels.len() / 2 + 1)),
-                )?;
+                lfr_settings(prototypes).validate()?;
+                let fewest_numeric = usize::from(levels.is_empty());
+                within(message!([numeric]), numeric, fewest_numeric, MAX_DENSE_FEATURES)?;
+                for &levels in levels {
+                    within(message!([levels]), levels, 1, MAX_LEVELS)?;
+                }
+                let most_rows = MAX_COUNT.min(4 * MAX_COUNT / (numeric + levels.len() / 2 + 1));
+                within(message!([rows]), rows, groups, most_rows)?;
                 let parameters = prototypes * (numeric + levels.iter().sum::<usize>());
                 within("prototypes × features".into(), parameters, 1, MAX_LFR_PARAMETERS)
             }
@@ -223,49 +213,34 @@ impl Case {
     ) -> Result<T> {
         match *self {
             Self::Lfr { numeric, ref levels, prototypes, groups, .. } => {
-                let table = SyntheticTable::new(
-                    count,
-                    Shape { dense: numeric, levels: levels.clone() },
-                    groups,
-                    0,
-                );
-                let (data, settings) = (
-                    table.data(),
-                    LfrSettings { prototypes, ..LfrSettings::defaults(Mode::Soft, false) },
-                );
-                let query = problems::query(&data, settings, 0);
-                let objective = Objective::new(backend, &data, None)?;
-                work(&mut LfrEvaluator(objective, [query], [Evaluation::new(settings, 0.1)]))
+                let shape = Shape { dense: numeric, levels: levels.clone() };
+                let table = SyntheticTable::new(count, shape, groups, 0);
+                let (data, settings) = (table.data(), lfr_settings(prototypes));
+                work(&mut LfrEvaluator {
+                    queries: [problems::query(&data, settings, 0)],
+                    objective: Objective::new(backend, &data, None)?,
+                    evaluations: [Evaluation::new(settings, 0.1)],
+                })
             }
             Self::Metric { items, features, rank, loss, .. } => {
-                let data = problems::triplets(
-                    items,
-                    Shape { dense: features, levels: Vec::new() },
-                    count,
-                    0,
-                );
-                let kind = if rank.is_some() { MetricKind::LowRank } else { MetricKind::Diagonal };
+                let shape = Shape { dense: features, levels: Vec::new() };
+                let data = problems::triplets(items, shape, count, 0);
+                let smooth = |loss| Rule { loss, margin: 0.0, cutoff: None };
                 let rule = match loss {
                     CaseLoss::Hinge => Rule::hinge(1.0),
-                    CaseLoss::Logistic => Rule { loss: Loss::Logistic, margin: 0.0, cutoff: None },
-                    CaseLoss::TSte => {
-                        Rule { loss: Loss::Student { freedom: 1.0 }, margin: 0.0, cutoff: None }
-                    }
+                    CaseLoss::Logistic => smooth(Loss::Logistic),
+                    CaseLoss::TSte => smooth(Loss::Student { freedom: 1.0 }),
                 };
-                let program = Program {
-                    kind,
-                    features,
-                    rank: rank.unwrap_or(features),
-                    cost: 1.0,
-                    ..Program::default()
+                let workload = match rank {
+                    Some(rank) => Workload::Projection { rank },
+                    None => Workload::Diagonal { newton: false },
                 };
-                let passes = backend.comparisons(&data, program.workload(Solver::Lbfgs))?;
-                work(&mut MetricEvaluator(
-                    passes,
-                    (program, rule),
-                    problems::metric(&data, rank, 0),
-                    LossSums::default(),
-                ))
+                work(&mut MetricEvaluator {
+                    passes: backend.comparisons(&data, workload)?,
+                    weighting: problems::weighting(&problems::metric(&data, rank, 0), rank),
+                    rule,
+                    sums: LossSums::default(),
+                })
             }
         }
     }
@@ -302,15 +277,15 @@ impl Case {
                 })
             };
             let backend = Backend::named(&run.placement)?;
-            let got = once(&backend)?;
-            let expected = once(&Backend::named(&Placement {
-                device: Device::Reference,
-                ..Default::default()
-            })?)?;
-            let errors =
-                [relative_error(&[got.0], &[expected.0]), relative_error(&got.1, &expected.1)];
+            let (value, gradient, counts) = once(&backend)?;
+            let reference = Placement { device: Device::Reference, ..Default::default() };
+            let (true_value, true_gradient, true_counts) = once(&Backend::named(&reference)?)?;
+            let errors = [
+                relative_error(&[value], &[true_value]),
+                relative_error(&gradient, &true_gradient),
+            ];
             // A row that is as near to two prototypes as f32 can tell may go to either.
-            let moved: f64 = got.2.iter().zip(&expected.2).map(|(a, b)| (a - b).abs()).sum();
+            let moved: f64 = counts.iter().zip(&true_counts).map(|(a, b)| (a - b).abs()).sum();
             let counts_agree = moved <= 4.0 + TOLERANCE * verified_on as f64;
             if !(counts_agree && errors.iter().all(|&error| error <= TOLERANCE)) {
                 let name = backend.info().name;

@@ -1,11 +1,12 @@
 //! Seeded problems of any shape, for benchmarks and for checking one backend against another.
 
+use ndarray::ArrayView2;
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 
 use crate::data::{FeatureSource, Features, Shape};
 use crate::lfr::LfrSettings;
-use crate::problem::comparisons::Comparisons;
+use crate::problem::comparisons::{Comparisons, Weighting};
 use crate::problem::lfr::{LfrData, Query};
 use crate::problem::strata::RowRoles;
 use crate::run::fingerprint::mix;
@@ -124,6 +125,13 @@ pub(crate) fn metric(data: &Comparisons, rank: Option<usize>, seed: u64) -> Vec<
             (0..rank * shape.width()).map(|_| scale * random::normal(&mut random)).collect()
         }
     }
+}
+
+/// Reads what [`metric`] returned.
+pub(crate) fn weighting(parameters: &[f64], rank: Option<usize>) -> Weighting<'_> {
+    let Some(rank) = rank else { return Weighting::Diagonal(parameters) };
+    let g = ArrayView2::from_shape((rank, parameters.len() / rank), parameters);
+    Weighting::Projection(g.expect("sized to match"))
 }
 
 /// ‖got − expected‖ / ‖expected‖; NaN if either holds one.

@@ -1,7 +1,5 @@
 //! The fast passes over comparisons against the reference, and the reference against finite differences.
 
-use ndarray::ArrayView2;
-
 use super::lfr::shape;
 use super::{assert_close, on, on_backends};
 use crate::backend::{Backend, ComparisonBackend, Device, exact};
@@ -9,15 +7,7 @@ use crate::data::Shape;
 use crate::problem::comparisons::{
     Comparisons, Loss, LossSums, NewtonPass, Rule, Weighting, Workload,
 };
-use crate::synthetic::problems;
-
-pub(super) fn weighting(parameters: &[f64], rank: Option<usize>) -> Weighting<'_> {
-    rank.map_or(Weighting::Diagonal(parameters), |rank| {
-        Weighting::Projection(
-            ArrayView2::from_shape((rank, parameters.len() / rank), parameters).unwrap(),
-        )
-    })
-}
+use crate::synthetic::problems::{self, weighting};
 
 pub(crate) fn open<'a>(
     backend: &Backend,

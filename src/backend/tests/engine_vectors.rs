@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::comparisons::{open, weighting};
+use super::comparisons::open;
 use super::lfr::evaluate_at;
 use super::vectors::{coded, get, numbers};
 use super::{assert_close, on_backends};
@@ -11,6 +11,7 @@ use crate::lfr::LfrSettings;
 use crate::problem::comparisons::{Comparisons, Loss, LossSums, Rule};
 use crate::problem::lfr::LfrData;
 use crate::problem::strata::RowRoles;
+use crate::synthetic::problems::weighting;
 
 /// The file, and the tolerances for a value and a gradient.
 fn vectors(backend: &Backend) -> (Value, (f64, f64)) {
