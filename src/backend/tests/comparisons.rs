@@ -1,7 +1,7 @@
 //! The fast passes over comparisons against the reference, and the reference against finite differences.
 
 use super::lfr::shape;
-use super::{assert_close, on, on_backends};
+use super::{assert_close, finite_differences, on, on_backends};
 use crate::backend::{Backend, ComparisonBackend, Device, exact};
 use crate::data::Shape;
 use crate::problem::comparisons::{
@@ -166,15 +166,7 @@ fn the_reference_gradient_matches_finite_differences() {
         };
         let parameters = problems::metric(&data, rank, 0);
         let gradient = evaluate(&parameters).1;
-        let difference = |index: usize| {
-            let [ahead, behind] = [1e-6, -1e-6].map(|step| {
-                let mut moved = parameters.clone();
-                moved[index] += step;
-                evaluate(&moved).0
-            });
-            (ahead - behind) / 2e-6
-        };
-        let differences: Vec<f64> = (0..parameters.len()).map(difference).collect();
+        let differences = finite_differences(&parameters, |moved| evaluate(&moved).0);
         assert_close(&gradient, &differences, 1e-6, rank);
     }
 }

@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 
-use super::{assert_close, on, on_backends};
+use super::{assert_close, finite_differences, on, on_backends};
 use crate::backend::cpu::CpuLfr;
 use crate::backend::{Backend, Device, LfrBackend};
 use crate::data::{FeatureSource, Shape};
@@ -246,10 +246,7 @@ fn shards_merge_to_the_whole(backend: &Backend) {
     let query = point(&table.data(), settings(5), 0);
     let answer = |rows: std::ops::Range<u32>| {
         let roles = RowRoles { weights: Some(&weights), ..table.roles() };
-        let (data, mut queries) =
-            (LfrData::new(&table.source, &Vec::from_iter(rows), roles), [query.clone()]);
-        both_passes(backend.lfr(&data).unwrap().as_mut(), &mut queries).unwrap();
-        queries[0].clone()
+        passed(backend, &LfrData::new(&table.source, &Vec::from_iter(rows), roles), &query)
     };
     // The first shard lacks most strata.
     let [whole, mut merged, rest @ ..] = [0..900, 0..2, 2..333, 333..900].map(answer);
@@ -318,16 +315,10 @@ fn the_reference_gradient_by_prices_matches_finite_differences() {
     let table = SyntheticTable::new(40, shape(3, &[3]), 2, 12);
     let (data, reference) = (table.data(), on(Device::Reference));
     let query = priced(&data, 3);
-    let difference = |index: usize| {
-        let [ahead, behind] = [1e-6, -1e-6].map(|step| {
-            let mut moved = query.clone();
-            moved.point[index] += step;
-            let Query { totals, pulls, .. } = passed(&reference, &data, &moved);
-            crate::optim::dot(&flat(&totals), &flat(&pulls))
-        });
-        (ahead - behind) / 2e-6
-    };
-    let differences: Vec<f64> = (0..query.point.len()).map(difference).collect();
+    let differences = finite_differences(&query.point, |point| {
+        let answer = passed(&reference, &data, &Query { point, ..query.clone() });
+        crate::optim::dot(&flat(&answer.totals), &flat(&answer.pulls))
+    });
     assert_close(&passed(&reference, &data, &query).gradient, &differences, 1e-6, "the gradient");
 }
 
@@ -351,21 +342,11 @@ fn the_reference_gradient_matches_finite_differences() {
     let (data, reference) = (table.data(), on(Device::Reference));
     for settings in variants(3) {
         let query = point(&data, settings, 1);
-        let difference = |index: usize| {
-            let [ahead, behind] = [1e-6, -1e-6].map(|step| {
-                let mut moved = query.clone();
-                moved.point[index] += step;
-                evaluate(&reference, &data, settings, &moved).0
-            });
-            (ahead - behind) / 2e-6
-        };
-        let differences: Vec<f64> = (0..query.point.len()).map(difference).collect();
-        assert_close(
-            &evaluate(&reference, &data, settings, &query).1,
-            &differences,
-            1e-6,
-            settings,
-        );
+        let differences = finite_differences(&query.point, |point| {
+            evaluate(&reference, &data, settings, &Query { point, ..query.clone() }).0
+        });
+        let (_, gradient) = evaluate(&reference, &data, settings, &query);
+        assert_close(&gradient, &differences, 1e-6, settings);
     }
 }
 

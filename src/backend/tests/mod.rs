@@ -60,6 +60,19 @@ pub(crate) fn assert_close(
     assert!(error <= tolerance, "{what:?} is off by {error:e}");
 }
 
+/// The gradient of `value` at `point`, by central differences.
+fn finite_differences(point: &[f64], mut value: impl FnMut(Vec<f64>) -> f64) -> Vec<f64> {
+    let difference = |index: usize| {
+        let [ahead, behind] = [1e-6, -1e-6].map(|step| {
+            let mut moved = point.to_vec();
+            moved[index] += step;
+            value(moved)
+        });
+        (ahead - behind) / 2e-6
+    };
+    (0..point.len()).map(difference).collect()
+}
+
 /// Declares a module with a test per backend for a function of one.
 macro_rules! on_backends {
     ($($check:ident: $($backend:ident),+;)+) => {

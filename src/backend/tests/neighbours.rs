@@ -5,7 +5,7 @@ use rand::RngExt;
 use super::on_backends;
 use crate::backend::{Backend, neighbours};
 use crate::data::{Features, Shape};
-use crate::problem::neighbours::Neighbourhood;
+use crate::problem::neighbours::{Nearest, Neighbourhood};
 use crate::run::random::{Purpose, stream};
 
 on_backends! {
@@ -25,6 +25,17 @@ pub(crate) fn points(rows: usize, dense: usize, below: u32, apart: f64) -> (Feat
     (Features { shape, rows, dense: values.collect(), codes: draw(2 * rows, 3) }, draw(rows, 3))
 }
 
+fn by_full_sort(among: Neighbourhood<'_>, query: u32, distance: impl Fn(usize) -> f64) -> Nearest {
+    let others = (0..among.candidates as u32).filter(|&row| row != query);
+    let mut sorted = Vec::from_iter(others.map(|row| (distance(row as usize), row)));
+    sorted.sort_by(|a, b| a.0.total_cmp(&b.0));
+    [0, 1].map(|side| {
+        let is_other = |row| among.class(row) != among.class(query);
+        let of_side = sorted.iter().filter(|entry| is_other(entry.1) == (side == 1));
+        Vec::from_iter(of_side.copied().take(among.wanted[side]))
+    })
+}
+
 fn neighbours_match_a_full_sort(backend: &Backend) {
     for (rows, candidates, dense, below, apart) in [
         (1, 1, 2, 4, 0.0),
@@ -42,16 +53,8 @@ fn neighbours_match_a_full_sort(backend: &Backend) {
                 neighbours::nearest(&mut backend.clone(), among, &queries, || false).unwrap();
             assert_eq!(found.len(), rows);
             for (&query, found) in queries.iter().zip(found) {
-                let measured =
-                    |row: u32| ((&x.row(query as usize) - &x.row(row as usize)).pow2().sum(), row);
-                let others = (0..candidates as u32).filter(|&row| row != query);
-                let mut sorted: Vec<_> = others.map(measured).collect();
-                sorted.sort_by(|a, b| a.0.total_cmp(&b.0));
-                let expected = [0, 1].map(|side| {
-                    let is_other = |row| among.class(row) != among.class(query);
-                    let of_side = sorted.iter().filter(|entry| is_other(entry.1) == (side == 1));
-                    Vec::from_iter(of_side.copied().take(wanted[side]))
-                });
+                let distance = |row| (&x.row(query as usize) - &x.row(row)).pow2().sum();
+                let expected = by_full_sort(among, query, distance);
                 assert_eq!(found, expected, "query {query} of {rows}");
             }
         }
@@ -76,15 +79,7 @@ fn rows_that_are_all_but_equal_have_the_neighbours_of_a_full_sort() {
             neighbours::nearest(&mut super::on(crate::Device::Cpu), among, &queries, || false)
                 .unwrap();
         for (query, found) in found.into_iter().enumerate().step_by(7) {
-            let others = (0..rows as u32 - 100).filter(|&row| row as usize != query);
-            let mut sorted =
-                Vec::from_iter(others.map(|row| (among.distance(query, row as usize), row)));
-            sorted.sort_by(|a, b| a.0.total_cmp(&b.0));
-            let expected = [0, 1].map(|side| {
-                let is_other = |row| among.class(row) != among.class(query as u32);
-                let of_side = sorted.iter().filter(|entry| is_other(entry.1) == (side == 1));
-                Vec::from_iter(of_side.copied().take(wanted[side]))
-            });
+            let expected = by_full_sort(among, query as u32, |row| among.distance(query, row));
             assert_eq!(found, expected, "query {query}");
         }
     }

@@ -77,15 +77,8 @@ fn lfr_values_and_gradients(backend: &Backend) {
         };
         let groups: Vec<u16> = get(&case["group"]);
         let group_count = usize::from(*groups.iter().max().unwrap()) + 1;
-        let roles = RowRoles {
-            has_unlabelled: false,
-            people: None,
-            group_of: &groups,
-            groups: group_count,
-            class_of: Some(&labels),
-            classes: 2,
-            weights: None,
-        };
+        let unlabelled = RowRoles::of_groups(&groups, group_count);
+        let roles = RowRoles { class_of: Some(&labels), classes: 2, ..unlabelled };
         let data = LfrData::new(&features, &rows, roles);
         let triplets = (weight("triplet") > 0.0)
             .then(|| Comparisons::new(&features, get::<Vec<_>>(&file["triplets"]).into()));
