@@ -29,7 +29,7 @@ pub(crate) trait LfrBackend: Send {
     fn pass(&mut self, pass: RowPass, queries: &mut [Query]) -> Result<()>;
 
     /// What the passes since the last call asked of the device. Only a GPU can tell.
-    fn profile(&mut self) -> Option<gpu::Profile> {
+    fn profile(&mut self) -> Option<gpu::GpuProfile> {
         None
     }
 }
@@ -50,7 +50,7 @@ pub(crate) trait ComparisonBackend: Send {
     fn kept(&mut self) -> Result<Vec<f32>>;
 
     /// As [`LfrBackend::profile`].
-    fn profile(&mut self) -> Option<gpu::Profile> {
+    fn profile(&mut self) -> Option<gpu::GpuProfile> {
         None
     }
 }

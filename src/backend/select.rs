@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use super::cpu::{self, CpuComparisons, CpuLfr, CpuNeighbours};
-use super::gpu::{Context, Gpu, GpuComparisons, GpuLfr, GpuNeighbours, adapters, choose_adapter};
+use super::gpu::{
+    Gpu, GpuComparisons, GpuContext, GpuLfr, GpuNeighbours, adapters, choose_adapter,
+};
 use super::reference::{ReferenceComparisons, ReferenceLfr, ReferenceNeighbours};
 use super::strips::Strips;
 use super::{ComparisonBackend, LfrBackend, NeighbourBackend};
@@ -79,21 +81,21 @@ pub(crate) fn time_of(mut evaluate: impl FnMut() -> Result<()>) -> Result<Durati
 
 #[derive(Clone)]
 pub(crate) struct Backend {
-    kind: Kind,
+    kind: BackendKind,
     may_fall_back: bool,
     /// What a trial found, and why a device was not used.
     pub notices: Notices,
 }
 
 #[derive(Clone)]
-enum Kind {
+enum BackendKind {
     Gpu(Gpu),
     Cpu,
     Reference,
 }
 
 impl Backend {
-    fn new(kind: Kind, may_fall_back: bool) -> Self {
+    fn new(kind: BackendKind, may_fall_back: bool) -> Self {
         Self { kind, may_fall_back, notices: Notices::default() }
     }
 
@@ -110,8 +112,9 @@ impl Backend {
         let is_long = seconds * effort.evaluations as f64 >= WORTH_A_TRIAL;
         let card = || adapters().into_iter().find(|adapter| !adapter.software);
         let Some(card) = (is_open && is_long).then(card).flatten() else { return Ok(cpu) };
-        let tried = Context::shared(&card).and_then(|context| {
-            let gpu = Self::new(Kind::Gpu(Gpu { context, memory: placement.gpu_memory }), true);
+        let tried = GpuContext::shared(&card).and_then(|context| {
+            let gpu =
+                Self::new(BackendKind::Gpu(Gpu { context, memory: placement.gpu_memory }), true);
             Ok((trial(&gpu, 1)?.as_secs_f64(), gpu))
         });
         let (on_gpu, gpu) = match tried {
@@ -131,14 +134,14 @@ impl Backend {
 
     /// The device that the user named. `auto` is the CPU, unless an adapter is named too.
     pub fn named(placement: &Placement) -> Result<Self> {
-        let mut backend = Self::new(Kind::Cpu, placement.device == Device::Auto);
+        let mut backend = Self::new(BackendKind::Cpu, placement.device == Device::Auto);
         let wanted = placement.adapter.as_deref();
         if wanted.is_some() && matches!(placement.device, Device::Cpu | Device::Reference) {
             backend.notices.warn(message!([device = placement.device] " uses no " [adapter]));
         }
         let adapter = match placement.device {
             Device::Cpu => None,
-            Device::Reference => return Ok(Self { kind: Kind::Reference, ..backend }),
+            Device::Reference => return Ok(Self { kind: BackendKind::Reference, ..backend }),
             Device::Gpu => Some(choose_adapter(wanted)?),
             Device::Auto if wanted.is_some() => {
                 let adapter = choose_adapter(wanted)?;
@@ -150,9 +153,9 @@ impl Backend {
             }
             Device::Auto => None,
         };
-        match adapter.as_ref().map(Context::shared) {
+        match adapter.as_ref().map(GpuContext::shared) {
             Some(Ok(context)) => {
-                backend.kind = Kind::Gpu(Gpu { context, memory: placement.gpu_memory })
+                backend.kind = BackendKind::Gpu(Gpu { context, memory: placement.gpu_memory })
             }
             Some(Err(error)) => backend.recover(error)?,
             None => {}
@@ -162,7 +165,7 @@ impl Backend {
 
     #[cfg(test)]
     pub fn on(gpu: Gpu, may_fall_back: bool) -> Self {
-        Self::new(Kind::Gpu(gpu), may_fall_back)
+        Self::new(BackendKind::Gpu(gpu), may_fall_back)
     }
 
     /// Runs `work`. If a GPU that the user did not ask for fails, runs it again on the CPU.
@@ -183,35 +186,35 @@ impl Backend {
         let message = error.to_string();
         let cause = message.split("; ").next().unwrap_or_default();
         self.notices.warn(format!("{cause}; the fit went on on the CPU"));
-        (self.kind, self.may_fall_back) = (Kind::Cpu, false);
+        (self.kind, self.may_fall_back) = (BackendKind::Cpu, false);
         Ok(())
     }
 
     pub fn info(&self) -> DeviceInfo {
         let (backend, name, software) = match &self.kind {
-            Kind::Gpu(Gpu { context, .. }) => {
+            BackendKind::Gpu(Gpu { context, .. }) => {
                 (Device::Gpu, context.adapter.name.clone(), context.adapter.software)
             }
-            Kind::Cpu => (Device::Cpu, cpu::cpu_description(), false),
-            Kind::Reference => (Device::Reference, "plain f64".to_owned(), false),
+            BackendKind::Cpu => (Device::Cpu, cpu::cpu_description(), false),
+            BackendKind::Reference => (Device::Reference, "plain f64".to_owned(), false),
         };
         DeviceInfo { backend, name, software }
     }
 
     pub fn lfr<'a>(&self, data: &'a LfrData<'a>) -> Result<Box<dyn LfrBackend + 'a>> {
         Ok(match &self.kind {
-            Kind::Gpu(gpu) => Box::new(GpuLfr::new(gpu, data)?),
-            Kind::Cpu => Box::new(CpuLfr::new(data)),
-            Kind::Reference => Box::new(ReferenceLfr(data)),
+            BackendKind::Gpu(gpu) => Box::new(GpuLfr::new(gpu, data)?),
+            BackendKind::Cpu => Box::new(CpuLfr::new(data)),
+            BackendKind::Reference => Box::new(ReferenceLfr(data)),
         })
     }
 
     /// Passes that hold a copy of the rows and nothing more. The reference's cannot.
     pub fn detached(&self, data: &LfrData<'_>) -> Result<Option<Box<dyn LfrBackend>>> {
         Ok(match &self.kind {
-            Kind::Gpu(gpu) => Some(Box::new(GpuLfr::new(gpu, data)?)),
-            Kind::Cpu => Some(Box::new(CpuLfr::new(data).keeping_nothing())),
-            Kind::Reference => None,
+            BackendKind::Gpu(gpu) => Some(Box::new(GpuLfr::new(gpu, data)?)),
+            BackendKind::Cpu => Some(Box::new(CpuLfr::new(data).keeping_nothing())),
+            BackendKind::Reference => None,
         })
     }
 
@@ -220,9 +223,9 @@ impl Backend {
         among: Neighbourhood<'a>,
     ) -> Result<Box<dyn NeighbourBackend + 'a>> {
         Ok(match &self.kind {
-            Kind::Gpu(gpu) => Box::new(GpuNeighbours::new(gpu, Strips::new(among))?),
-            Kind::Cpu => Box::new(CpuNeighbours(Strips::new(among))),
-            Kind::Reference => Box::new(ReferenceNeighbours(among)),
+            BackendKind::Gpu(gpu) => Box::new(GpuNeighbours::new(gpu, Strips::new(among))?),
+            BackendKind::Cpu => Box::new(CpuNeighbours(Strips::new(among))),
+            BackendKind::Reference => Box::new(ReferenceNeighbours(among)),
         })
     }
 
@@ -232,9 +235,9 @@ impl Backend {
         workload: Workload,
     ) -> Result<Box<dyn ComparisonBackend + 'a>> {
         Ok(match &self.kind {
-            Kind::Gpu(gpu) => Box::new(GpuComparisons::new(gpu, data, workload)?),
-            Kind::Cpu => Box::new(CpuComparisons::new(data)),
-            Kind::Reference => Box::new(ReferenceComparisons::new(data)),
+            BackendKind::Gpu(gpu) => Box::new(GpuComparisons::new(gpu, data, workload)?),
+            BackendKind::Cpu => Box::new(CpuComparisons::new(data)),
+            BackendKind::Reference => Box::new(ReferenceComparisons::new(data)),
         })
     }
 }

@@ -75,7 +75,7 @@ impl Inputs {
     }
 }
 
-pub(crate) enum Codes<'a> {
+pub(crate) enum TileCodes<'a> {
     Narrow(&'a [[u8; TILE_ROWS]]),
     Wide(&'a [[u16; TILE_ROWS]]),
     Full(&'a [[u32; TILE_ROWS]]),
@@ -86,7 +86,7 @@ pub(crate) struct Tile<'a> {
     pub planes: &'a [Plane],
     /// 0 for padding.
     pub weights: &'a Plane,
-    pub codes: Codes<'a>,
+    pub codes: TileCodes<'a>,
 }
 
 pub(crate) struct Tiles {
@@ -153,9 +153,9 @@ impl Tiles {
         let (planes, codes) = words.split_at((self.inputs.weight_plane + 1) * TILE_ROWS);
         let planes = planes.as_chunks().0;
         let codes = match self.inputs.code_bytes {
-            1 => Codes::Narrow(bytemuck::cast_slice(codes).as_chunks().0),
-            2 => Codes::Wide(bytemuck::cast_slice(codes).as_chunks().0),
-            _ => Codes::Full(bytemuck::cast_slice(codes).as_chunks().0),
+            1 => TileCodes::Narrow(bytemuck::cast_slice(codes).as_chunks().0),
+            2 => TileCodes::Wide(bytemuck::cast_slice(codes).as_chunks().0),
+            _ => TileCodes::Full(bytemuck::cast_slice(codes).as_chunks().0),
         };
         let weights = &planes[self.inputs.weight_plane];
         Tile { planes: &planes[..self.inputs.planes()], weights, codes }

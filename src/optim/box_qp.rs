@@ -7,7 +7,7 @@ use ndarray::{Array1, Array2};
 /// The d ≥ `lower` that minimises g·d + ½dᵀHd, for a positive definite H. `None` if H is too far
 /// from that for a Cholesky factor.
 pub(crate) fn solve_box_qp(hessian: &Array2<f64>, g: &[f64], lower: &[f64]) -> Option<Vec<f64>> {
-    let (problem, n) = (Problem { hessian, g, lower }, g.len());
+    let (problem, n) = (BoxQp { hessian, g, lower }, g.len());
     let mut held: Vec<bool> = (0..n).map(|i| lower[i] >= 0.0 && g[i] > 0.0).collect();
     let (mut fewest, mut patience) = (usize::MAX, 0);
     loop {
@@ -28,13 +28,13 @@ pub(crate) fn solve_box_qp(hessian: &Array2<f64>, g: &[f64], lower: &[f64]) -> O
     }
 }
 
-struct Problem<'a> {
+struct BoxQp<'a> {
     hessian: &'a Array2<f64>,
     g: &'a [f64],
     lower: &'a [f64],
 }
 
-impl Problem<'_> {
+impl BoxQp<'_> {
     /// The minimum with the `held` variables at their bounds and the others unbounded.
     fn minimum_with(&self, held: &[bool]) -> Option<Array1<f64>> {
         let mut d =

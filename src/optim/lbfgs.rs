@@ -3,12 +3,12 @@
 
 use std::collections::VecDeque;
 
-use super::line_search::{LineSearch, Verdict};
+use super::line_search::{LineSearch, StepVerdict};
 use super::{Optimizer, Outcome, State, add_scaled, dot};
 
 /// A step s, the change y in the gradient over it, and their products.
 #[derive(Default)]
-struct Pair {
+struct CurvaturePair {
     s: Vec<f64>,
     y: Vec<f64>,
     sy: f64,
@@ -21,8 +21,8 @@ struct Pair {
 pub(crate) struct Lbfgs {
     state: State,
     memory: usize,
-    pairs: VecDeque<Pair>,
-    spare: Pair,
+    pairs: VecDeque<CurvaturePair>,
+    spare: CurvaturePair,
     held: Vec<usize>,
     search: LineSearch,
 }
@@ -107,13 +107,13 @@ impl Optimizer for Lbfgs {
         let promised = self.state.slope_to_trial(&self.state.gradient);
         let slope = self.state.slope_to_trial(gradient);
         match self.search.judge(self.state.value, value, promised, slope) {
-            Verdict::Accept => {
+            StepVerdict::Accept => {
                 self.remember(gradient);
                 self.state.accept(value, gradient);
                 self.aim();
                 return Outcome::Accepted;
             }
-            Verdict::Retry if self.state.decrement > 0.0 => self.state.step(self.search.length),
+            StepVerdict::Retry if self.state.decrement > 0.0 => self.state.step(self.search.length),
             _ if self.pairs.is_empty() => return Outcome::Stalled,
             _ => {
                 // The curvature may have misled: try once more along the plain gradient.

@@ -10,7 +10,7 @@ const MAX_TRIALS: usize = 14;
 /// A change in value below this share of the value may be rounding in f32 sums.
 const NOISE: f64 = 1e-5;
 
-pub(super) enum Verdict {
+pub(super) enum StepVerdict {
     Accept,
     /// Evaluate at the new `length`.
     Retry,
@@ -37,26 +37,26 @@ impl LineSearch {
     }
 
     /// `promised` and `slope` are the old and the new gradient times the step taken.
-    pub fn judge(&mut self, old: f64, new: f64, promised: f64, slope: f64) -> Verdict {
+    pub fn judge(&mut self, old: f64, new: f64, promised: f64, slope: f64) -> StepVerdict {
         // Near an optimum the slopes still tell what the values no longer can (Hager and Zhang 2005).
         let is_noise = (new - old).abs() <= NOISE * old.abs();
         let change = if is_noise { 0.5 * (promised + slope) } else { new - old };
         self.trials += 1;
         if promised < 0.0 && change <= SUFFICIENT * promised && slope.is_finite() {
             if slope >= STEEP * promised || self.trials >= MAX_TRIALS / 2 {
-                return Verdict::Accept;
+                return StepVerdict::Accept;
             }
             self.low = self.length;
             self.length = (3.0 * self.length).min(0.5 * (self.low + self.high));
-            return Verdict::Retry;
+            return StepVerdict::Retry;
         }
         self.high = self.length;
         self.length = match (self.low > 0.0, self.trials) {
-            (_, MAX_TRIALS..) => return Verdict::Fail,
+            (_, MAX_TRIALS..) => return StepVerdict::Fail,
             (true, trials) if trials >= MAX_TRIALS / 2 => self.low,
             (true, _) => 0.5 * (self.low + self.high),
             (false, _) => self.length * shrink(promised, change),
         };
-        Verdict::Retry
+        StepVerdict::Retry
     }
 }

@@ -9,7 +9,7 @@ pub(crate) mod problems;
 use serde::Serialize;
 
 use self::problems::{SyntheticTable, relative_error};
-use crate::backend::gpu::{KernelTime, Profile};
+use crate::backend::gpu::{GpuProfile, KernelTime};
 use crate::backend::{Backend, ComparisonBackend, Device, DeviceInfo, Placement};
 use crate::data::Shape;
 use crate::data::encoder::MAX_DENSE_FEATURES;
@@ -100,7 +100,7 @@ pub trait Evaluator {
     fn traffic(&mut self) -> Traffic;
 }
 
-fn traffic(profile: Option<Profile>) -> Traffic {
+fn traffic(profile: Option<GpuProfile>) -> Traffic {
     let rate = |time: KernelTime| KernelRate {
         name: time.name,
         ms: 1e3 * time.seconds,

@@ -12,7 +12,7 @@ const LIGHTEST_LEAF: f64 = 1.0;
 const LEAST_GAIN: f64 = 1.0;
 
 /// The loss's slope and curvature, summed over some rows.
-type Sums = [f64; 2];
+type GradientSums = [f64; 2];
 
 pub(super) struct Grower<'a> {
     binned: &'a Binned,
@@ -24,22 +24,22 @@ pub(super) struct Grower<'a> {
     order: Vec<u32>,
     spare: Vec<u32>,
     /// The last tree's histograms. Freed, they would go back to the system and fault in again.
-    unused: Vec<Vec<Sums>>,
+    unused: Vec<Vec<GradientSums>>,
 }
 
 struct Leaf {
     rows: Range<usize>,
-    total: Sums,
-    histogram: Vec<Sums>,
-    best: Option<Choice>,
+    total: GradientSums,
+    histogram: Vec<GradientSums>,
+    best: Option<BestSplit>,
 }
 
 #[derive(Clone, Copy)]
-struct Choice {
+struct BestSplit {
     split: Split,
     gain: f64,
     /// Of the rows that move.
-    moved: Sums,
+    moved: GradientSums,
 }
 
 impl<'a> Grower<'a> {
@@ -98,7 +98,7 @@ impl<'a> Grower<'a> {
         (Tree { splits, values }, gains)
     }
 
-    fn histogram(&mut self, rows: Range<usize>, slopes: &[[f32; 2]]) -> Vec<Sums> {
+    fn histogram(&mut self, rows: Range<usize>, slopes: &[[f32; 2]]) -> Vec<GradientSums> {
         let width = self.parts.len();
         let mut histogram = self.unused.pop().unwrap_or_default();
         histogram.clear();
@@ -129,8 +129,8 @@ impl<'a> Grower<'a> {
 
     /// An ordered column is cut at a bin, and a category is set against the rest. A leaf without
     /// a histogram is never split.
-    fn leaf(&self, rows: Range<usize>, total: Sums, histogram: Vec<Sums>) -> Leaf {
-        let merit = |[slope, curvature]: Sums| slope * slope / (curvature + RIDGE);
+    fn leaf(&self, rows: Range<usize>, total: GradientSums, histogram: Vec<GradientSums>) -> Leaf {
+        let merit = |[slope, curvature]: GradientSums| slope * slope / (curvature + RIDGE);
         let (mut best, whole) = (None, merit(total));
         let mut needed = whole + LEAST_GAIN;
         for (column, part) in self.parts.iter().enumerate() {
@@ -143,7 +143,7 @@ impl<'a> Grower<'a> {
                 if both > needed && moved[1].min(rest[1]) >= LIGHTEST_LEAF {
                     let low = if is_ordered { 0 } else { high };
                     let split = Split { leaf: 0, column: column as u32, low, high };
-                    (best, needed) = (Some(Choice { split, gain: both - whole, moved }), both);
+                    (best, needed) = (Some(BestSplit { split, gain: both - whole, moved }), both);
                 }
             }
         }
@@ -151,10 +151,10 @@ impl<'a> Grower<'a> {
     }
 }
 
-fn plus(a: Sums, b: Sums) -> Sums {
+fn plus(a: GradientSums, b: GradientSums) -> GradientSums {
     [a[0] + b[0], a[1] + b[1]]
 }
 
-fn minus(a: Sums, b: Sums) -> Sums {
+fn minus(a: GradientSums, b: GradientSums) -> GradientSums {
     [a[0] - b[0], a[1] - b[1]]
 }

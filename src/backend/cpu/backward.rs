@@ -5,8 +5,8 @@ use fearless_simd_macros::simd;
 
 use super::categories::{scatter, subtract_rows};
 use super::lanes::{LANES, load, planes_to_rows, prefetch, splat, store};
-use super::products::{Rows, Sums, add_row_product, add_to_planes, is_wide};
-use super::stage::{BAND_OCTETS, ByRow, Scratch, Span, exponentiate, project, softmax};
+use super::products::{Matrix, MatrixSums, add_row_product, add_to_planes, is_wide};
+use super::stage::{BAND_OCTETS, ByRow, TileScratch, TileSpan, exponentiate, project, softmax};
 use crate::backend::aligned::Aligned;
 use crate::backend::tiles::{Plane, TILE_ROWS, Tile};
 use crate::problem::lfr::{DECISION_WIDTH, RowPass};
@@ -16,9 +16,9 @@ use crate::problem::lfr::{DECISION_WIDTH, RowPass};
 #[simd]
 pub(crate) fn backward<S: Simd>(
     simd: S,
-    span: &Span<'_>,
+    span: &TileSpan<'_>,
     kept: &[Plane],
-    scratch: &mut Scratch,
+    scratch: &mut TileScratch,
     sums: &mut Aligned,
 ) {
     let (at, k, scalars) = (span.at, span.at.prototypes, span.scalars);
@@ -76,7 +76,7 @@ pub(crate) fn backward<S: Simd>(
 #[inline(always)]
 fn mix_terms<S: Simd>(
     simd: S,
-    span: &Span<'_>,
+    span: &TileSpan<'_>,
     tile: &Tile<'_>,
     memberships: &[Plane],
     rebuilt: &mut [Plane],
@@ -84,7 +84,7 @@ fn mix_terms<S: Simd>(
     terms: &mut [Plane],
 ) {
     let at = span.at;
-    let mixing = Rows { values: &span.constants[at.mixing..], stride: at.half };
+    let mixing = Matrix { values: &span.constants[at.mixing..], stride: at.half };
     if !at.rebuilds {
         return add_to_planes(simd, mixing, 0, memberships, terms);
     }
@@ -93,7 +93,7 @@ fn mix_terms<S: Simd>(
     let (values, stride) = (&span.constants[at.rebuilding..], at.mixed.next_multiple_of(4));
     rebuilt.as_flattened_mut().fill(0.0);
     for (values, memberships) in values.chunks(PLANES * stride).zip(memberships.chunks(PLANES)) {
-        add_to_planes(simd, Rows { values, stride }, 0, memberships, rebuilt);
+        add_to_planes(simd, Matrix { values, stride }, 0, memberships, rebuilt);
     }
     let residuals = &mut residuals[..at.mixed];
     residuals.copy_from_slice(rebuilt);
@@ -106,7 +106,7 @@ fn mix_terms<S: Simd>(
 #[inline(always)]
 fn slopes<S: Simd>(
     simd: S,
-    span: &Span<'_>,
+    span: &TileSpan<'_>,
     by_score: &Plane,
     memberships: &[Plane],
     terms: &mut [Plane],
@@ -145,7 +145,7 @@ fn slopes<S: Simd>(
 #[inline(always)]
 fn moments<S: Simd>(
     simd: S,
-    span: &Span<'_>,
+    span: &TileSpan<'_>,
     tile: &Tile<'_>,
     left: &[Plane],
     halves: &[Plane],
@@ -162,8 +162,9 @@ fn moments<S: Simd>(
                 row.iter_mut().for_each(|value| *value *= weight);
             }
         }
-        let right = Rows { values: rows, stride: span.row_stride() * 8 };
-        let out = Sums { out: &mut table[start..], stride: at.stride, lanes: 0..planes.len() };
+        let right = Matrix { values: rows, stride: span.row_stride() * 8 };
+        let out =
+            MatrixSums { out: &mut table[start..], stride: at.stride, lanes: 0..planes.len() };
         add_row_product(simd, tile.planes, right, out);
         if !inputs.columns.is_empty() {
             let (rows, table) = (rows.as_chunks().0, table[start..].as_chunks_mut().0);
@@ -176,7 +177,7 @@ fn moments<S: Simd>(
             // MᵀM is symmetric, so each strip of columns stops at the diagonal.
             let left = if at.rebuilds { left } else { &left[..left.len().min(1 + end)] };
             let (out, lanes) = (&mut products[start..], first - start..end - start);
-            add_row_product(simd, left, right, Sums { out, stride, lanes });
+            add_row_product(simd, left, right, MatrixSums { out, stride, lanes });
         }
     }
 }

@@ -5,24 +5,24 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::lanes::Octet;
-use crate::backend::tiles::{Codes, Inputs, Plane, TILE_ROWS, Tile};
+use crate::backend::tiles::{Inputs, Plane, TILE_ROWS, Tile, TileCodes};
 
 /// Where each of a tile's categories is in a table with a row per input.
 #[derive(Default)]
-pub(crate) struct Lookup {
+pub(crate) struct CodeLookup {
     /// Per column and row, in octets.
     places: Vec<[u32; TILE_ROWS]>,
 }
 
-impl Lookup {
+impl CodeLookup {
     /// `stride` is the table's octets per row.
     #[inline(always)]
-    pub fn locate(&mut self, codes: &Codes<'_>, inputs: &Inputs, stride: usize) {
+    pub fn locate(&mut self, codes: &TileCodes<'_>, inputs: &Inputs, stride: usize) {
         self.places.resize(inputs.columns.len(), [0; TILE_ROWS]);
         match codes {
-            Codes::Narrow(codes) => self.fill(codes, inputs, stride as u32),
-            Codes::Wide(codes) => self.fill(codes, inputs, stride as u32),
-            Codes::Full(codes) => self.fill(codes, inputs, stride as u32),
+            TileCodes::Narrow(codes) => self.fill(codes, inputs, stride as u32),
+            TileCodes::Wide(codes) => self.fill(codes, inputs, stride as u32),
+            TileCodes::Full(codes) => self.fill(codes, inputs, stride as u32),
         }
     }
 
@@ -45,9 +45,9 @@ pub(crate) fn subtract_rows(tile: &Tile<'_>, inputs: &Inputs, features: &mut [Pl
         let levels = rest.split_off_mut(..column.len() - 1).unwrap_or_default();
         for row in 0..TILE_ROWS {
             let code = match tile.codes {
-                Codes::Narrow(codes) => codes[index][row].into(),
-                Codes::Wide(codes) => codes[index][row].into(),
-                Codes::Full(codes) => codes[index][row] as usize,
+                TileCodes::Narrow(codes) => codes[index][row].into(),
+                TileCodes::Wide(codes) => codes[index][row].into(),
+                TileCodes::Full(codes) => codes[index][row] as usize,
             };
             // An unseen category has no feature.
             if let Some(plane) = levels.get_mut(code) {
@@ -76,7 +76,7 @@ macro_rules! by_octets {
 #[simd]
 pub(crate) fn gather<S: Simd>(
     simd: S,
-    lookup: &Lookup,
+    lookup: &CodeLookup,
     octets: usize,
     stride: usize,
     table: &[Octet],
@@ -89,7 +89,7 @@ pub(crate) fn gather<S: Simd>(
 #[simd]
 pub(crate) fn scatter<S: Simd>(
     simd: S,
-    lookup: &Lookup,
+    lookup: &CodeLookup,
     octets: usize,
     stride: usize,
     rows: &[Octet],

@@ -5,10 +5,10 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::differences::{
-    SCALARS, Scratch, add_support, diagonal_margins, differences, item_rows, sum_octets, vector,
-    write_scalars,
+    BlockScratch, SCALARS, add_support, diagonal_margins, differences, item_rows, sum_octets,
+    vector, write_scalars,
 };
-use super::judge::{BLOCK, Span, judge};
+use super::judge::{BLOCK, ComparisonSpan, judge};
 use super::lanes::{Octet, splat};
 use crate::backend::aligned::Aligned;
 use crate::problem::comparisons::Rule;
@@ -17,10 +17,10 @@ use crate::problem::comparisons::Rule;
 #[simd]
 pub(crate) fn compare_diagonal<S: Simd>(
     simd: S,
-    span: Span<'_>,
+    span: ComparisonSpan<'_>,
     weights: &[Octet],
     rule: Rule,
-    scratch: &mut Scratch,
+    scratch: &mut BlockScratch,
     sums: &mut Aligned,
 ) {
     let is_plain = span.is_plain(rule);
@@ -47,7 +47,7 @@ pub(crate) fn compare_diagonal<S: Simd>(
 #[inline(always)]
 fn diagonal_distances<S: Simd>(
     simd: S,
-    block: &Span<'_>,
+    block: &ComparisonSpan<'_>,
     weights: &[Octet],
     near_z: &mut [Octet],
     far_z: &mut [Octet],

@@ -7,14 +7,19 @@ use fearless_simd_macros::simd;
 use super::differences::{
     SCALARS, differences, item_rows, positive, sum_octets, vector, write_scalars,
 };
-use super::judge::{BLOCK, Span, judge};
+use super::judge::{BLOCK, ComparisonSpan, judge};
 use super::lanes::{Octet, splat};
 use crate::backend::aligned::Aligned;
 use crate::problem::comparisons::Rule;
 
 /// A pass over projected items. The vectors are the gradient by each projected item.
 #[simd]
-pub(crate) fn compare_projected<S: Simd>(simd: S, span: Span<'_>, rule: Rule, sums: &mut Aligned) {
+pub(crate) fn compare_projected<S: Simd>(
+    simd: S,
+    span: ComparisonSpan<'_>,
+    rule: Rule,
+    sums: &mut Aligned,
+) {
     // With a constant length, the short loops of common ranks unroll.
     match (span.is_plain(rule), span.octets) {
         (true, 1) => projected_octets::<S, true>(simd, span, 1, rule, sums),
@@ -27,7 +32,7 @@ pub(crate) fn compare_projected<S: Simd>(simd: S, span: Span<'_>, rule: Rule, su
 #[inline(always)]
 fn projected_octets<S: Simd, const PLAIN: bool>(
     simd: S,
-    span: Span<'_>,
+    span: ComparisonSpan<'_>,
     octets: usize,
     rule: Rule,
     sums: &mut Aligned,

@@ -4,9 +4,9 @@ use fearless_simd::{Level, dispatch};
 
 use super::compare_diagonal::compare_diagonal;
 use super::compare_projected::compare_projected;
-use super::differences::{SCALARS, Scratch};
-use super::judge::Span;
-use super::newton::{Parameters, newton};
+use super::differences::{BlockScratch, SCALARS};
+use super::judge::ComparisonSpan;
+use super::newton::{NewtonInputs, newton};
 use super::project_items::Projector;
 use super::reduce::{Workers, reduce};
 use crate::Result;
@@ -32,7 +32,7 @@ struct Spans<'a> {
     shares: [Vec<f32>; 3],
     roles: ShareRoles,
     totals: Vec<f64>,
-    workers: Workers<Scratch>,
+    workers: Workers<BlockScratch>,
 }
 
 impl Spans<'_> {
@@ -42,12 +42,12 @@ impl Spans<'_> {
         points: &[f32],
         stride: usize,
         length: usize,
-        kernel: impl Fn(Span<'_>, &mut Scratch, &mut Aligned) + Sync,
+        kernel: impl Fn(ComparisonSpan<'_>, &mut BlockScratch, &mut Aligned) + Sync,
     ) -> &[f64] {
         let (base, latest) = self.roles.begin_pass();
         let [base, latest] =
             self.shares.get_disjoint_mut([base, latest]).expect("a pass never writes its base");
-        let all = Span {
+        let all = ComparisonSpan {
             points: points.as_chunks().0,
             octets: stride / 8,
             triplets: &self.data.triplets,
@@ -141,7 +141,7 @@ impl ComparisonBackend for CpuComparisons<'_> {
         let (weights, step) = self.vectors.as_chunks().0.split_at(stride / 8);
         let last_mu = pass.last.map(|(_, mu)| mu as f32);
         let (parameters, level) =
-            (Parameters { weights, step, mu: pass.mu as f32, last_mu }, self.level);
+            (NewtonInputs { weights, step, mu: pass.mu as f32, last_mu }, self.level);
         let totals = self.spans.run(&self.expanded, stride, length, |span, scratch, out| {
             dispatch!(level, simd => newton(simd, span, &parameters, scratch, out));
         });

@@ -4,14 +4,19 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::lanes::{LANES, load, splat};
-use super::stage::{Scratch, Span, exponentiate, project, softmax};
+use super::stage::{TileScratch, TileSpan, exponentiate, project, softmax};
 use crate::backend::aligned::Aligned;
 use crate::backend::tiles::TILE_ROWS;
 use crate::problem::lfr::RowPass;
 
 /// Sets `sums` to the weight of each hard code, then that of the positive decisions.
 #[simd]
-pub(crate) fn count<S: Simd>(simd: S, span: &Span<'_>, scratch: &mut Scratch, sums: &mut Aligned) {
+pub(crate) fn count<S: Simd>(
+    simd: S,
+    span: &TileSpan<'_>,
+    scratch: &mut TileScratch,
+    sums: &mut Aligned,
+) {
     let at = span.at;
     span.reset(RowPass::Count, scratch, sums);
     let planes = &mut scratch.planes.as_chunks_mut().0[1..];

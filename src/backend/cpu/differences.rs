@@ -6,7 +6,7 @@
 use fearless_simd::f32x8;
 use fearless_simd::prelude::*;
 
-use super::judge::{BLOCK, Span};
+use super::judge::{BLOCK, ComparisonSpan};
 use super::lanes::{LANES, Lanes, Octet, load, transpose};
 use crate::backend::aligned::Aligned;
 
@@ -14,7 +14,7 @@ use crate::backend::aligned::Aligned;
 pub(crate) const SCALARS: usize = 16;
 
 #[derive(Default)]
-pub(crate) struct Scratch {
+pub(crate) struct BlockScratch {
     /// A block's z, a row per comparison. Off the plain path: (c − d)², then a block of −(a − b)².
     pub z: Aligned,
     /// The rows of z scaled by their curvature.
@@ -29,7 +29,7 @@ pub(super) fn vector<S: Simd>(simd: S, octet: &Octet) -> f32x8<S> {
 /// The rows of a comparison's a, b, c and d.
 #[inline(always)]
 pub(super) fn item_rows<'a>(
-    block: &Span<'a>,
+    block: &ComparisonSpan<'a>,
     octets: usize,
     [a, b, c, d]: [u32; 4],
 ) -> [&'a [Octet]; 4] {
@@ -69,7 +69,7 @@ pub(super) fn sum_octets<S: Simd>(simd: S, octets: &[Octet; BLOCK]) -> [f32; BLO
 #[inline(always)]
 pub(super) fn diagonal_margins<S: Simd, const PLAIN: bool, const COUNT: usize>(
     simd: S,
-    block: &Span<'_>,
+    block: &ComparisonSpan<'_>,
     weights: [&[Octet]; COUNT],
     z: &mut [Octet],
 ) -> [[f32; BLOCK]; COUNT] {

@@ -4,7 +4,7 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::lanes::{LANES, ln, load, splat, store};
-use super::stage::{Scratch, Span, exponentiate, project, softmax};
+use super::stage::{TileScratch, TileSpan, exponentiate, project, softmax};
 use crate::backend::aligned::Aligned;
 use crate::backend::tiles::{Plane, TILE_ROWS};
 use crate::problem::lfr::RowPass;
@@ -14,9 +14,9 @@ use crate::problem::lfr::RowPass;
 #[simd]
 pub(crate) fn forward<S: Simd>(
     simd: S,
-    span: &Span<'_>,
+    span: &TileSpan<'_>,
     kept: &mut [Plane],
-    scratch: &mut Scratch,
+    scratch: &mut TileScratch,
     sums: &mut Aligned,
 ) {
     let at = span.at;

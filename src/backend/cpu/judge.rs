@@ -12,7 +12,7 @@ pub(crate) const BLOCK: usize = 64;
 type Values = [f32; BLOCK];
 
 /// Consecutive comparisons: one job of a thread, or a *block* of up to [`BLOCK`] within it.
-pub(crate) struct Span<'a> {
+pub(crate) struct ComparisonSpan<'a> {
     /// The items' features or projections, `octets` to a row.
     pub points: &'a [Octet],
     pub octets: usize,
@@ -23,7 +23,7 @@ pub(crate) struct Span<'a> {
     pub shares: &'a mut [f32],
 }
 
-impl Span<'_> {
+impl ComparisonSpan<'_> {
     #[inline(always)]
     pub fn is_plain(&self, rule: Rule) -> bool {
         self.far_anchors.is_none() && !rule.needs_both_distances()
@@ -87,7 +87,7 @@ fn ln_1p<S: Simd>(x: Lanes<S>) -> Lanes<S> {
 #[inline(always)]
 pub(crate) fn judge<S: Simd, const PLAIN: bool>(
     simd: S,
-    block: &mut Span<'_>,
+    block: &mut ComparisonSpan<'_>,
     distances: &mut [Values; 2],
     rule: Rule,
     totals: &mut [Lanes<S>; 5],
@@ -160,7 +160,7 @@ fn smoothed<S: Simd>(simd: S, u: Lanes<S>, mu: f32, y: Lanes<S>) -> [Lanes<S>; 3
 #[inline(always)]
 pub(crate) fn judge_newton<S: Simd>(
     simd: S,
-    block: &mut Span<'_>,
+    block: &mut ComparisonSpan<'_>,
     [margins, changes]: [Values; 2],
     mu: f32,
     last_mu: Option<f32>,

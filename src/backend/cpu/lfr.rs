@@ -10,11 +10,11 @@ use super::count::count;
 use super::forward::forward;
 use super::permutes;
 use super::reduce::{Workers, reduce};
-use super::stage::{Scratch, Span};
+use super::stage::{TileScratch, TileSpan};
 use crate::Result;
 use crate::backend::LfrBackend;
 use crate::backend::aligned::Aligned;
-use crate::backend::expansion::{Expander, Expansion};
+use crate::backend::expansion::{Expander, ModelBuffers};
 use crate::backend::tiles::{TILE_ROWS, Tiles};
 use crate::problem::lfr::{LfrData, Query, RowPass};
 use crate::problem::variant::Distance;
@@ -25,13 +25,13 @@ pub(crate) struct CpuLfr {
     expander: Expander,
     /// Tiles of one stratum that are summed in f32 before they join the f64 totals.
     spans: Vec<(usize, Range<usize>)>,
-    models: Vec<Expansion>,
+    models: Vec<ModelBuffers>,
     /// The softmax weights between the passes, if they are worth keeping.
     kept: Aligned,
     may_keep: bool,
     /// Each model's tables, for look-ups by permutes.
     turned: Vec<Aligned>,
-    workers: Workers<Scratch>,
+    workers: Workers<TileScratch>,
     pub level: Level,
 }
 
@@ -106,7 +106,8 @@ impl CpuLfr {
             |(model, stratum, range, kept), scratch, sums| {
                 let (query, constants, turned) =
                     (&queries[model], constants[model], &turned[model]);
-                let span = Span::new(expander, stratum, range, query, constants, &segments, turned);
+                let span =
+                    TileSpan::new(expander, stratum, range, query, constants, &segments, turned);
                 dispatch!(*level, simd => match pass {
                     RowPass::Forward => forward(simd, &span, kept, scratch, sums),
                     RowPass::Backward => backward(simd, &span, kept, scratch, sums),

@@ -4,15 +4,15 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::differences::{
-    SCALARS, Scratch, add_support, diagonal_margins, positive, vector, write_scalars,
+    BlockScratch, SCALARS, add_support, diagonal_margins, positive, vector, write_scalars,
 };
-use super::judge::{BLOCK, Span, judge_newton};
+use super::judge::{BLOCK, ComparisonSpan, judge_newton};
 use super::lanes::{Octet, splat};
-use super::products::{Rows, Sums, add_transposed_product};
+use super::products::{Matrix, MatrixSums, add_transposed_product};
 use crate::backend::aligned::Aligned;
 
 /// The Newton pass's parameters in f32.
-pub(crate) struct Parameters<'a> {
+pub(crate) struct NewtonInputs<'a> {
     pub weights: &'a [Octet],
     pub step: &'a [Octet],
     pub mu: f32,
@@ -23,9 +23,9 @@ pub(crate) struct Parameters<'a> {
 #[simd]
 pub(crate) fn newton<S: Simd>(
     simd: S,
-    span: Span<'_>,
-    pass: &Parameters<'_>,
-    scratch: &mut Scratch,
+    span: ComparisonSpan<'_>,
+    pass: &NewtonInputs<'_>,
+    scratch: &mut BlockScratch,
     sums: &mut Aligned,
 ) {
     let (octets, stride) = (span.octets, span.octets * 8);
@@ -57,7 +57,7 @@ fn add_curvature<S: Simd>(
     bends: &[f32; BLOCK],
     len: usize,
     stride: usize,
-    scratch: &mut Scratch,
+    scratch: &mut BlockScratch,
     curvature: &mut [f32],
 ) {
     let octets = stride / 8;
@@ -70,12 +70,12 @@ fn add_curvature<S: Simd>(
             *target = (vector(simd, z) * root).to_array();
         }
     }
-    let rows = Rows { values: &scratch.scaled[..bent.len() * stride], stride };
+    let rows = Matrix { values: &scratch.scaled[..bent.len() * stride], stride };
     let mut end = stride;
     while end > 0 {
         let lanes = end.saturating_sub(16)..end;
         let next = lanes.start;
-        add_transposed_product(simd, rows, end, rows, Sums { out: curvature, stride, lanes });
+        add_transposed_product(simd, rows, end, rows, MatrixSums { out: curvature, stride, lanes });
         end = next;
     }
 }

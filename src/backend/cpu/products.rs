@@ -12,13 +12,13 @@ use crate::backend::tiles::{Plane, TILE_ROWS};
 
 /// A row-major matrix.
 #[derive(Clone, Copy)]
-pub(crate) struct Rows<'a> {
+pub(crate) struct Matrix<'a> {
     pub values: &'a [f32],
     pub stride: usize,
 }
 
 /// Where sums go: `out[i * stride + lane]` for the given lanes, which come in multiples of 8.
-pub(crate) struct Sums<'a> {
+pub(crate) struct MatrixSums<'a> {
     pub out: &'a mut [f32],
     pub stride: usize,
     pub lanes: Range<usize>,
@@ -60,7 +60,7 @@ pub(super) fn is_wide<S: Simd>() -> bool {
 #[simd]
 pub(crate) fn add_to_planes<S: Simd>(
     simd: S,
-    left: Rows<'_>,
+    left: Matrix<'_>,
     first_column: usize,
     right: &[Plane],
     out: &mut [Plane],
@@ -77,7 +77,7 @@ pub(crate) fn add_to_planes<S: Simd>(
 #[inline(always)]
 fn planes_block<S: Simd, const HEIGHT: usize, const STRIPS: usize>(
     simd: S,
-    left: Rows<'_>,
+    left: Matrix<'_>,
     column: usize,
     right: &[Plane],
     out: &mut [Plane],
@@ -133,10 +133,10 @@ macro_rules! across_lanes {
 #[simd]
 pub(crate) fn add_transposed_product<S: Simd>(
     simd: S,
-    left: Rows<'_>,
+    left: Matrix<'_>,
     count: usize,
-    right: Rows<'_>,
-    sums: Sums<'_>,
+    right: Matrix<'_>,
+    sums: MatrixSums<'_>,
 ) {
     in_blocks!(count, 6, |row, HEIGHT| {
         across_lanes!(transposed_block, HEIGHT, simd, [left, row], right, sums, row);
@@ -145,7 +145,12 @@ pub(crate) fn add_transposed_product<S: Simd>(
 
 /// `out[i][lane] += Σᵣ left[i][r] · right[r][lane]`, over a tile's rows r.
 #[simd]
-pub(crate) fn add_row_product<S: Simd>(simd: S, left: &[Plane], right: Rows<'_>, sums: Sums<'_>) {
+pub(crate) fn add_row_product<S: Simd>(
+    simd: S,
+    left: &[Plane],
+    right: Matrix<'_>,
+    sums: MatrixSums<'_>,
+) {
     in_blocks!(left.len(), 6, |row, HEIGHT| {
         across_lanes!(row_block, HEIGHT, simd, [&left[row..]], right, sums, row);
     });
@@ -159,9 +164,9 @@ fn transposed_block<
     const WIDTH: usize,
 >(
     simd: S,
-    left: Rows<'_>,
+    left: Matrix<'_>,
     column: usize,
-    right: Rows<'_>,
+    right: Matrix<'_>,
     lane: usize,
 ) -> [[V; WIDTH]; HEIGHT] {
     let mut sums = [[V::splat(simd, 0.0); WIDTH]; HEIGHT];
@@ -182,7 +187,7 @@ fn transposed_block<
 fn row_block<S: Simd, V: SimdFloat<S, Element = f32>, const HEIGHT: usize, const WIDTH: usize>(
     simd: S,
     left: &[Plane],
-    right: Rows<'_>,
+    right: Matrix<'_>,
     lane: usize,
 ) -> [[V; WIDTH]; HEIGHT] {
     let mut sums = [[V::splat(simd, 0.0); WIDTH]; HEIGHT];

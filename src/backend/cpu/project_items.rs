@@ -4,8 +4,8 @@ use fearless_simd::{Level, dispatch};
 use ndarray::ArrayView2;
 use rayon::prelude::*;
 
-use super::categories::{Lookup, gather};
-use super::products::{Rows, Sums, add_transposed_product};
+use super::categories::{CodeLookup, gather};
+use super::products::{Matrix, MatrixSums, add_transposed_product};
 use super::reduce::Workers;
 use crate::backend::aligned::Aligned;
 use crate::backend::tiles::{TILE_ROWS, Tiles};
@@ -19,7 +19,7 @@ pub(crate) struct Projector {
     pub points: Aligned,
     pub stride: usize,
     pub totals: Vec<f64>,
-    pub workers: Workers<(Aligned, Lookup)>,
+    pub workers: Workers<(Aligned, CodeLookup)>,
 }
 
 impl Projector {
@@ -49,14 +49,14 @@ impl Projector {
         self.points.reset(tiles.strata[0].len() * TILE_ROWS * stride);
         let table = &*self.table;
         let blocks = self.points.par_chunks_mut(TILE_ROWS * stride).with_min_len(4).enumerate();
-        blocks.for_each_init(Lookup::default, |lookup, (index, points)| {
+        blocks.for_each_init(CodeLookup::default, |lookup, (index, points)| {
             let (tile, octets) = (tiles.tile(index), stride / 8);
             let values = tile.planes[..tiles.inputs.dense].as_flattened();
             dispatch!(level, simd => {
                 lookup.locate(&tile.codes, &tiles.inputs, octets);
                 gather(simd, lookup, octets, octets, table.as_chunks().0, points.as_chunks_mut().0);
-                let (left, right) = (Rows { values, stride: TILE_ROWS }, Rows { values: table, stride });
-                let sums = Sums { out: points, stride, lanes: 0..stride };
+                let (left, right) = (Matrix { values, stride: TILE_ROWS }, Matrix { values: table, stride });
+                let sums = MatrixSums { out: points, stride, lanes: 0..stride };
                 add_transposed_product(simd, left, TILE_ROWS, right, sums);
             });
         });

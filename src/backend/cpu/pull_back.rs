@@ -3,7 +3,7 @@
 use fearless_simd::{Level, dispatch};
 
 use super::categories::scatter;
-use super::products::{Rows, Sums, add_row_product};
+use super::products::{Matrix, MatrixSums, add_row_product};
 use super::project_items::Projector;
 use super::reduce::reduce;
 use crate::backend::tiles::TILE_ROWS;
@@ -28,9 +28,9 @@ impl Projector {
                         let (octets, table) = (stride / 8, sums.as_chunks_mut().0);
                         lookup.locate(&tile.codes, inputs, octets);
                         scatter(simd, lookup, octets, octets, rows.as_chunks().0, table);
-                        let out = Sums { out: sums, stride, lanes: 0..stride };
+                        let out = MatrixSums { out: sums, stride, lanes: 0..stride };
                         let left = &tile.planes[..inputs.dense];
-                        add_row_product(simd, left, Rows { values: rows, stride }, out);
+                        add_row_product(simd, left, Matrix { values: rows, stride }, out);
                     });
                 }
             },

@@ -8,13 +8,13 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::categories::{Lookup, gather};
+use super::categories::{CodeLookup, gather};
 use super::lanes::{LANES, Lanes, exp, load, prefetch, rows_to_planes, splat, store};
 use super::permutes::{self, Segment};
-use super::products::{Rows, add_to_planes};
+use super::products::{Matrix, add_to_planes};
 use crate::backend::aligned::Aligned;
 use crate::backend::expansion::{Expander, Offsets, Scalars};
-use crate::backend::tiles::{Codes, Plane, TILE_ROWS, Tile, Tiles};
+use crate::backend::tiles::{Plane, TILE_ROWS, Tile, TileCodes, Tiles};
 use crate::problem::lfr::{DECISION_WIDTH, Query, ROOT_EPSILON, RowPass};
 use crate::problem::variant::Distance;
 
@@ -22,7 +22,7 @@ use crate::problem::variant::Distance;
 pub(super) const BAND_OCTETS: usize = 18;
 
 /// One model and some tiles of one stratum.
-pub(crate) struct Span<'a> {
+pub(crate) struct TileSpan<'a> {
     pub tiles: &'a Tiles,
     pub range: Range<usize>,
     pub at: Offsets,
@@ -37,7 +37,7 @@ pub(crate) struct Span<'a> {
 }
 
 #[derive(Default)]
-pub(crate) struct Scratch {
+pub(crate) struct TileScratch {
     pub planes: Aligned,
     pub by_row: ByRow,
     pub distances: Aligned,
@@ -48,12 +48,12 @@ pub(crate) struct Scratch {
 /// What the stages that work row by row need.
 #[derive(Default)]
 pub(crate) struct ByRow {
-    pub lookup: Lookup,
+    pub lookup: CodeLookup,
     /// A band of planes, turned into one row per data row.
     pub rows: Aligned,
 }
 
-impl<'a> Span<'a> {
+impl<'a> TileSpan<'a> {
     pub(super) fn new(
         expander: &'a Expander,
         stratum: usize,
@@ -94,7 +94,7 @@ impl<'a> Span<'a> {
         simd: S,
         tile: &Tile<'t>,
     ) -> Option<&'t [[u8; TILE_ROWS]]> {
-        let Codes::Narrow(codes) = tile.codes else { return None };
+        let TileCodes::Narrow(codes) = tile.codes else { return None };
         (permutes::can_permute(simd.level()) && !self.turned.0.is_empty()).then_some(codes)
     }
 
@@ -106,7 +106,7 @@ impl<'a> Span<'a> {
         prefetch(simd, self.tiles.words.get(first..first + share).unwrap_or_default());
     }
 
-    pub fn reset(&self, pass: RowPass, scratch: &mut Scratch, sums: &mut Aligned) {
+    pub fn reset(&self, pass: RowPass, scratch: &mut TileScratch, sums: &mut Aligned) {
         let k = self.at.prototypes;
         scratch.planes.reset((1 + self.at.stride) * TILE_ROWS);
         scratch.by_row.rows.reset(self.row_stride() * 8 * TILE_ROWS);
@@ -120,7 +120,7 @@ impl<'a> Span<'a> {
 #[simd]
 pub(super) fn project<S: Simd>(
     simd: S,
-    span: &Span<'_>,
+    span: &TileSpan<'_>,
     tile: &Tile<'_>,
     by_row: &mut ByRow,
     planes: &mut [Plane],
@@ -148,7 +148,7 @@ pub(super) fn project<S: Simd>(
             rows_to_planes(simd, rows, span.row_stride(), planes);
         }
     }
-    let left = Rows { values: table, stride: at.stride };
+    let left = Matrix { values: table, stride: at.stride };
     for &first in halves {
         add_to_planes(simd, left, first, tile.planes, &mut planes[first..first + k]);
     }
@@ -196,7 +196,7 @@ pub(super) fn exponentiate<S: Simd>(simd: S, logits: &mut [Plane], lane: usize) 
 #[inline(always)]
 pub(super) fn softmax<S: Simd>(
     simd: S,
-    span: &Span<'_>,
+    span: &TileSpan<'_>,
     shares: &[Plane],
     lane: usize,
 ) -> RowValues<S> {

@@ -29,7 +29,7 @@ pub(crate) struct Expander {
 
 /// One model's buffers, reused between evaluations.
 #[derive(Default)]
-pub(crate) struct Expansion {
+pub(crate) struct ModelBuffers {
     pub constants: Aligned,
     /// What the running pass adds its sums to.
     pub sums: Vec<f64>,
@@ -63,8 +63,8 @@ impl Expander {
     }
 
     /// Turns each query into constants, and clears its sums.
-    pub fn begin(&self, pass: RowPass, models: &mut Vec<Expansion>, queries: &[Query]) {
-        models.resize_with(queries.len(), Expansion::default);
+    pub fn begin(&self, pass: RowPass, models: &mut Vec<ModelBuffers>, queries: &[Query]) {
+        models.resize_with(queries.len(), ModelBuffers::default);
         models.par_iter_mut().zip(queries).for_each(|(model, query)| {
             let at = self.offsets(query.packing);
             let rows = self.target(pass, at, self.strata.len() - 1) + 1;
@@ -77,14 +77,14 @@ impl Expander {
     }
 
     /// Turns each model's sums into its query's answer.
-    pub fn end(&self, pass: RowPass, models: &[Expansion], queries: &mut [Query]) {
+    pub fn end(&self, pass: RowPass, models: &[ModelBuffers], queries: &mut [Query]) {
         models.par_iter().zip(queries).for_each(|(model, query)| match pass {
             RowPass::Backward => self.read_gradient(model, query),
             RowPass::Forward | RowPass::Count => self.read_totals(model, query),
         });
     }
 
-    fn store_point(&self, query: &Query, out: &mut Expansion) {
+    fn store_point(&self, query: &Query, out: &mut ModelBuffers) {
         let (packing, point) = (query.packing, query.point.as_slice());
         let (at, k, inputs) = (self.offsets(packing), packing.prototypes, &self.tiles.inputs);
         out.constants.reset(at.constants_len);
@@ -152,7 +152,7 @@ impl Expander {
         }
     }
 
-    fn read_totals(&self, model: &Expansion, query: &mut Query) {
+    fn read_totals(&self, model: &ModelBuffers, query: &mut Query) {
         let at = self.offsets(query.packing);
         let unit = if model.in_range { self.unit } else { f64::NAN };
         let sums = model.sums.chunks_exact(at.sums_len(RowPass::Forward));
@@ -165,7 +165,7 @@ impl Expander {
         query.totals.reconstruction = 0.0;
     }
 
-    fn store_pulls(&self, query: &Query, out: &mut Expansion) {
+    fn store_pulls(&self, query: &Query, out: &mut ModelBuffers) {
         let at = self.offsets(query.packing);
         let targets = out.constants[at.strata..].chunks_exact_mut(at.stratum_len());
         for (pulls, target) in query.pulls.strata.iter().zip(targets) {
@@ -177,7 +177,7 @@ impl Expander {
         }
     }
 
-    fn read_gradient(&self, model: &Expansion, query: &mut Query) {
+    fn read_gradient(&self, model: &ModelBuffers, query: &mut Query) {
         let Query { packing, distance, point, totals, pulls, gradient, .. } = query;
         let (at, k, inputs) = (self.offsets(*packing), packing.prototypes, &self.tiles.inputs);
         let pull = 2.0 * pulls.reconstruction * self.unit;

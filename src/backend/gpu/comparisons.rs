@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use super::items::{self, Reach, SEGMENT, Segments};
+use super::items::{self, ItemBounds, SEGMENT, Segments};
 use super::kernels::{ComparisonStep, Kernel, LANES};
-use super::memory::Source;
+use super::memory::HostData;
 use super::pass::{Cost, Run};
-use super::plan::{Needs, Plan, Room, cut};
+use super::plan::{Capacity, KernelPlan, Needs, cut};
 use super::session::Session;
-use super::{Gpu, Profile};
+use super::{Gpu, GpuProfile};
 use crate::Result;
 use crate::backend::ComparisonBackend;
 use crate::problem::comparisons::{
@@ -20,27 +20,27 @@ const SCALARS: usize = 8;
 
 pub(crate) struct GpuComparisons<'a> {
     data: &'a Comparisons,
-    pieces: Pieces,
-    reach: Reach,
+    pieces: ComparisonPieces,
+    item_bounds: ItemBounds,
     total_weight: f64,
     pub(super) session: Session,
     roles: ShareRoles,
 }
 
-struct Pieces {
+struct ComparisonPieces {
     /// In the order that a pass visits them.
-    pieces: Vec<(Vec<u32>, Holds)>,
+    pieces: Vec<(Vec<u32>, PieceKind)>,
     /// The items written out, for a diagonal metric.
     expanded: Vec<f32>,
 }
 
-enum Holds {
+enum PieceKind {
     ItemsToProject(Range<usize>),
     Comparisons(usize),
     ItemsByFeature(Segments),
 }
 
-impl Source for Pieces {
+impl HostData for ComparisonPieces {
     fn pieces(&self) -> Vec<&[u8]> {
         self.pieces.iter().map(|(words, _)| bytemuck::cast_slice(words)).collect()
     }
@@ -50,7 +50,7 @@ impl Source for Pieces {
     }
 
     fn shares(&self, index: usize) -> usize {
-        if let Holds::Comparisons(count) = self.pieces[index].1 { 3 * count } else { 0 }
+        if let PieceKind::Comparisons(count) = self.pieces[index].1 { 3 * count } else { 0 }
     }
 }
 
@@ -67,8 +67,8 @@ fn largest(most: usize, fits: impl Fn(usize) -> bool) -> usize {
     count
 }
 
-impl Pieces {
-    fn new(data: &Comparisons, workload: Workload, room: Room) -> Self {
+impl ComparisonPieces {
+    fn new(data: &Comparisons, workload: Workload, capacity: Capacity) -> Self {
         let (items, features) = (&data.items, data.features());
         // The widest pass of the workload decides how many comparisons one dispatch can take.
         let (kernel, stride) = match workload {
@@ -77,10 +77,11 @@ impl Pieces {
             Workload::Projection { rank } => (Kernel::CompareProjected, rank),
         };
         let stride = stride.next_multiple_of(4);
-        let length = largest(data.len().min(room.piece / words_per_comparison(data)), |count| {
-            let plan = plan(data, kernel, stride / 4, true, count, room);
-            count.div_ceil(plan.span) <= plan.most_spans && count <= plan.most_rows
-        });
+        let length =
+            largest(data.len().min(capacity.piece / words_per_comparison(data)), |count| {
+                let plan = plan(data, kernel, stride / 4, true, count, capacity);
+                count.div_ceil(plan.span) <= plan.most_spans && count <= plan.most_rows
+            });
         let comparisons = cut(0..data.len(), length).map(|range| {
             let mut words = Vec::with_capacity(range.len() * words_per_comparison(data));
             for index in range.clone() {
@@ -88,7 +89,7 @@ impl Pieces {
                 words.extend(data.far_anchors.as_ref().map(|anchors| anchors[index]));
                 words.extend(data.weights.as_ref().map(|weights| weights[index].to_bits()));
             }
-            (words, Holds::Comparisons(range.len()))
+            (words, PieceKind::Comparisons(range.len()))
         });
         if kernel != Kernel::CompareProjected {
             let mut expanded = vec![0.0; items.rows * stride];
@@ -99,15 +100,15 @@ impl Pieces {
         let length = largest(items.rows, |count| {
             let entries = count * per_item;
             let segments = entries.min(features) + entries / SEGMENT;
-            2 * entries + segments < room.piece
-                && segments * stride <= room.partials
-                && Cost::of(entries, stride, 2 * stride).slow_seconds() <= room.seconds
+            2 * entries + segments < capacity.piece
+                && segments * stride <= capacity.partials
+                && Cost::of(entries, stride, 2 * stride).slow_seconds() <= capacity.seconds
         });
         let before = cut(0..items.rows, length)
-            .map(|range| (items::by_item(items, range.clone()), Holds::ItemsToProject(range)));
+            .map(|range| (items::by_item(items, range.clone()), PieceKind::ItemsToProject(range)));
         let after = cut(0..items.rows, length).map(|range| {
             let (words, segments) = items::by_feature(items, range);
-            (words, Holds::ItemsByFeature(segments))
+            (words, PieceKind::ItemsByFeature(segments))
         });
         Self { pieces: before.chain(comparisons).chain(after).collect(), expanded: Vec::new() }
     }
@@ -126,8 +127,8 @@ fn plan(
     quads: usize,
     apart: bool,
     count: usize,
-    room: Room,
-) -> Plan {
+    capacity: Capacity,
+) -> KernelPlan {
     let gathers = 3 + usize::from(data.far_anchors.is_some());
     // Vectors in the stage, blocks, quads of sums, and per float multiply-adds and words of pulls.
     let (vectors, blocks, sums, work, pulled) = match kernel {
@@ -148,17 +149,17 @@ fn plan(
         binned: 0,
         turns: |rows: usize| (5 * rows * quads).div_ceil(LANES) + quads,
     };
-    Plan::new(needs, count, 0, room)
+    KernelPlan::new(needs, count, 0, capacity)
 }
 
 impl<'a> GpuComparisons<'a> {
     pub fn new(gpu: &Gpu, data: &'a Comparisons, workload: Workload) -> Result<Self> {
-        let pieces = Pieces::new(data, workload, gpu.room());
+        let pieces = ComparisonPieces::new(data, workload, gpu.capacity());
         Ok(Self {
             data,
             session: Session::new(gpu, &pieces)?,
             pieces,
-            reach: Reach::new(&data.items),
+            item_bounds: ItemBounds::new(&data.items),
             total_weight: data.total_weight(),
             roles: ShareRoles::default(),
         })
@@ -171,7 +172,7 @@ impl<'a> GpuComparisons<'a> {
         rows: impl IntoIterator<Item = Row>,
         step: ComparisonStep,
     ) -> Result<&[f64]> {
-        let (data, Session { pass, room, .. }) = (self.data, &mut self.session);
+        let (data, Session { pass, capacity, .. }) = (self.data, &mut self.session);
         let (quads, stride) = (step.quads as usize, 4 * step.quads as usize);
         pass.begin();
         for (index, row) in rows.into_iter().enumerate() {
@@ -183,10 +184,10 @@ impl<'a> GpuComparisons<'a> {
         pass.pulls = 2 * points;
         let (base, latest) = self.roles.begin_pass();
         let per_item = items::entries_per_item(&data.items);
-        for (index, (words, holds)) in self.pieces.pieces.iter().enumerate() {
+        for (index, (words, kind)) in self.pieces.pieces.iter().enumerate() {
             pass.piece = index;
-            match *holds {
-                Holds::ItemsToProject(ref range) => {
+            match *kind {
+                PieceKind::ItemsToProject(ref range) => {
                     let [count, first_item, entries] =
                         [range.len(), range.start, per_item].map(|value| value as u32);
                     let step = ComparisonStep { count, first_item, entries, ..step };
@@ -194,8 +195,8 @@ impl<'a> GpuComparisons<'a> {
                     let grid = [(range.len() * quads).div_ceil(LANES), 1];
                     pass.push(Kernel::ProjectItems.into(), grid, step, cost);
                 }
-                Holds::Comparisons(count) => {
-                    let plan = plan(data, kernel, quads, step.apart == 1, count, *room);
+                PieceKind::Comparisons(count) => {
+                    let plan = plan(data, kernel, quads, step.apart == 1, count, *capacity);
                     let spans = count.div_ceil(plan.span);
                     let step = ComparisonStep {
                         stage_first: (points / 4) as u32,
@@ -216,7 +217,7 @@ impl<'a> GpuComparisons<'a> {
                     pass.push(plan.shader, [spans, 1], step, plan.cost(count, spans));
                     pass.reduce(&[Run { rows: 0..spans, target: 0 }], plan.partial, 1, 0, 0);
                 }
-                Holds::ItemsByFeature(Segments { count, bounds, ref runs }) => {
+                PieceKind::ItemsByFeature(Segments { count, bounds, ref runs }) => {
                     let step =
                         ComparisonStep { count: count as u32, bounds: bounds as u32, ..step };
                     let entries = bounds / 2;
@@ -261,7 +262,7 @@ impl ComparisonBackend for GpuComparisons<'_> {
             }
             Weighting::Projection(g) => {
                 // No item's pull can pass this, even if every comparison names it on both sides.
-                let most = 8.0 * steepest * self.total_weight * self.reach.under(g);
+                let most = 8.0 * steepest * self.total_weight * self.item_bounds.under(g);
                 step.scale = (2_f64.powi(62) / most).clamp(1e-30, 1e30) as f32;
                 step.quads = g.nrows().div_ceil(4) as u32;
                 let totals = self.run(Kernel::CompareProjected, g.columns(), step)?;
@@ -306,7 +307,7 @@ impl ComparisonBackend for GpuComparisons<'_> {
         Ok(shares)
     }
 
-    fn profile(&mut self) -> Option<Profile> {
+    fn profile(&mut self) -> Option<GpuProfile> {
         Some(self.session.profile(&self.pieces))
     }
 }

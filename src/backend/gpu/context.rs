@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use pollster::block_on;
 use serde::Serialize;
 
-use super::faults::Faults;
+use super::faults::TestFaults;
 use super::kernels::{self, Shader};
 use crate::diagnostic::{Diagnostic, bail, error, message};
 use crate::{Error, Result};
@@ -36,7 +36,7 @@ pub fn adapters() -> Vec<Adapter> {
         Adapter {
             index,
             software: info.device_type == wgpu::DeviceType::Cpu
-                && !Faults::from_environment().pose_as_hardware,
+                && !TestFaults::from_environment().pose_as_hardware,
             api: info.backend.to_string(),
             driver: format!("{} {}", info.driver, info.driver_info).trim().to_owned(),
             name: info.name,
@@ -90,14 +90,14 @@ pub(crate) fn choose_adapter(wanted: Option<&str>) -> Result<Adapter> {
     })
 }
 
-pub(crate) struct Context {
+pub(crate) struct GpuContext {
     pub adapter: Adapter,
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,
     pub limits: wgpu::Limits,
     pub is_discrete: bool,
     pub bindings: wgpu::BindGroupLayout,
-    pub faults: Faults,
+    pub faults: TestFaults,
     pipelines: Mutex<HashMap<Shader, wgpu::ComputePipeline>>,
     /// Why the device can no longer be used.
     lost: Arc<OnceLock<String>>,
@@ -110,22 +110,22 @@ const PATIENCE: Duration = Duration::from_secs(300);
 /// Creating devices from several threads at once crashes some drivers.
 static OPENING: Mutex<()> = Mutex::new(());
 
-impl Context {
+impl GpuContext {
     /// The process's one device on this adapter; a lost one is replaced.
     pub fn shared(adapter: &Adapter) -> Result<Arc<Self>> {
-        static OPEN: Mutex<Vec<Arc<Context>>> = Mutex::new(Vec::new());
+        static OPEN: Mutex<Vec<Arc<GpuContext>>> = Mutex::new(Vec::new());
         let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
         open.retain(|context| context.lost.get().is_none());
         if let Some(context) = open.iter().find(|context| context.adapter.index == adapter.index) {
             return Ok(context.clone());
         }
         let limits = all_adapters()[adapter.index].limits();
-        let context = Self::open(adapter, limits, Faults::from_environment())?;
+        let context = Self::open(adapter, limits, TestFaults::from_environment())?;
         open.push(context.clone());
         Ok(context)
     }
 
-    pub fn open(adapter: &Adapter, limits: wgpu::Limits, faults: Faults) -> Result<Arc<Self>> {
+    pub fn open(adapter: &Adapter, limits: wgpu::Limits, faults: TestFaults) -> Result<Arc<Self>> {
         let _alone = OPENING.lock().unwrap_or_else(PoisonError::into_inner);
         let handle = &all_adapters()[adapter.index];
         let descriptor = wgpu::DeviceDescriptor {

@@ -1,7 +1,7 @@
 //! Faults that tests inject. A release build has no way to switch them on.
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Faults {
+pub(crate) struct TestFaults {
     /// The device is destroyed before this pass, counted from 0.
     pub lose_device: Option<u64>,
     /// This pass's last dispatch is left out.
@@ -12,7 +12,7 @@ pub(crate) struct Faults {
     pub pose_as_hardware: bool,
 }
 
-impl Faults {
+impl TestFaults {
     /// In debug builds, reads a list such as `lose-device=40,pose-as-hardware` from
     /// `FAIRMETRIC_TEST_FAULTS`, so that tests can follow a fault through the whole program.
     pub fn from_environment() -> Self {

@@ -59,12 +59,12 @@ pub(crate) fn by_feature(items: &Features, range: Range<usize>) -> (Vec<u32>, Se
 }
 
 /// Bounds the coordinates of projected items without projecting them.
-pub(crate) struct Reach {
+pub(crate) struct ItemBounds {
     /// Each column's features, and its largest magnitude.
     columns: Vec<(Range<usize>, f64)>,
 }
 
-impl Reach {
+impl ItemBounds {
     pub fn new(items: &Features) -> Self {
         let shape = &items.shape;
         let mut columns: Vec<_> = (0..shape.dense).map(|d| (d..d + 1, 0.0_f64)).collect();

@@ -3,26 +3,26 @@
 use std::ops::Range;
 
 use super::kernels::{Kernel, LANES, LfrStep};
-use super::memory::Source;
+use super::memory::HostData;
 use super::pass::{Cost, Pass, Run};
-use super::plan::{Needs, Plan, Room, cut};
+use super::plan::{Capacity, KernelPlan, Needs, cut};
 use super::session::Session;
-use super::{Gpu, Profile};
+use super::{Gpu, GpuProfile};
 use crate::Result;
 use crate::backend::LfrBackend;
-use crate::backend::expansion::{Expander, Expansion, Offsets};
+use crate::backend::expansion::{Expander, ModelBuffers, Offsets};
 use crate::backend::tiles::TILE_ROWS;
 use crate::problem::lfr::{LfrData, Query, RowPass};
 use crate::problem::variant::Distance;
 
 pub(crate) struct GpuLfr {
-    rows: Rows,
+    rows: TilePieces,
     pub(super) session: Session,
-    models: Vec<Expansion>,
+    models: Vec<ModelBuffers>,
 }
 
 /// The tiles, cut into pieces.
-struct Rows {
+struct TilePieces {
     expander: Expander,
     piece_words: usize,
     /// For each piece, its strata and their rows within it.
@@ -30,7 +30,7 @@ struct Rows {
     first_inputs: Vec<u32>,
 }
 
-impl Source for Rows {
+impl HostData for TilePieces {
     fn pieces(&self) -> Vec<&[u8]> {
         self.expander.tiles.words.chunks(self.piece_words).map(bytemuck::cast_slice).collect()
     }
@@ -40,11 +40,11 @@ impl Source for Rows {
     }
 }
 
-impl Rows {
-    fn new(data: &LfrData<'_>, room: Room) -> Self {
+impl TilePieces {
+    fn new(data: &LfrData<'_>, capacity: Capacity) -> Self {
         let expander = Expander::new(data);
         let (tiles, tile_words) = (&expander.tiles, expander.tiles.inputs.tile_words());
-        let piece_tiles = (room.piece / tile_words).max(1);
+        let piece_tiles = (capacity.piece / tile_words).max(1);
         let (piece_words, piece_rows) = (piece_tiles * tile_words, piece_tiles * TILE_ROWS);
         let mut pieces = vec![Vec::new(); tiles.words.len().div_ceil(piece_words)];
         for (index, (stratum, tiles)) in data.strata.iter().zip(&tiles.strata).enumerate() {
@@ -61,7 +61,7 @@ impl Rows {
         Self { expander, piece_words, pieces, first_inputs }
     }
 
-    fn plan(&self, pass: RowPass, at: Offsets, euclidean: bool, room: Room) -> Plan {
+    fn plan(&self, pass: RowPass, at: Offsets, euclidean: bool, capacity: Capacity) -> KernelPlan {
         let inputs = &self.expander.tiles.inputs;
         let (planes, columns, half) = (inputs.planes(), inputs.columns.len(), at.half / 4);
         let (mixed, backward) = (at.mixed.div_ceil(4), pass == RowPass::Backward);
@@ -102,10 +102,10 @@ impl Rows {
         let words = self.piece_words.min(self.expander.tiles.words.len());
         let rows = words / inputs.tile_words() * TILE_ROWS;
         let cuts = self.pieces.iter().map(Vec::len).max().unwrap_or_default();
-        Plan::new(needs, rows, cuts, room)
+        KernelPlan::new(needs, rows, cuts, capacity)
     }
 
-    fn step(&self, at: Offsets, euclidean: bool, plan: &Plan) -> LfrStep {
+    fn step(&self, at: Offsets, euclidean: bool, plan: &KernelPlan) -> LfrStep {
         let (inputs, quads) = (&self.expander.tiles.inputs, |floats: usize| (floats / 4) as u32);
         LfrStep {
             stage_rows: plan.stage_rows as u32,
@@ -136,19 +136,25 @@ impl Rows {
 }
 
 /// Neighbouring models of the same shape, which share their dispatches.
-struct Alike {
+struct ModelBatch {
     models: usize,
     at: Offsets,
-    plan: Plan,
+    plan: KernelPlan,
     step: LfrStep,
     first_constant: usize,
     first_total: usize,
     totals_len: usize,
 }
 
-impl Alike {
+impl ModelBatch {
     /// Records the pass over some spans of the current piece, given as strata and their rows.
-    fn record(&self, pass: &mut Pass, spans: &[(usize, Range<usize>)], rows: &Rows, kind: RowPass) {
+    fn record(
+        &self,
+        pass: &mut Pass,
+        spans: &[(usize, Range<usize>)],
+        rows: &TilePieces,
+        kind: RowPass,
+    ) {
         let Self { at, plan, totals_len, .. } = *self;
         let table = pass.add_table(spans.iter().map(|(stratum, range)| {
             let set = at.set(rows.expander.strata[*stratum].group);
@@ -171,7 +177,7 @@ impl Alike {
 
 impl GpuLfr {
     pub fn new(gpu: &Gpu, data: &LfrData<'_>) -> Result<Self> {
-        let rows = Rows::new(data, gpu.room());
+        let rows = TilePieces::new(data, gpu.capacity());
         Ok(Self { session: Session::new(gpu, &rows)?, rows, models: Vec::new() })
     }
 
@@ -188,14 +194,14 @@ impl GpuLfr {
     }
 
     fn record(&mut self, kind: RowPass, queries: &[Query], first_model: usize) {
-        let (rows, Session { pass, room, .. }) = (&self.rows, &mut self.session);
+        let (rows, Session { pass, capacity, .. }) = (&self.rows, &mut self.session);
         let mut models = self.models[first_model..].iter();
         pass.begin();
         let mut shapes = Vec::new();
         for alike in queries.chunk_by(|a, b| (a.packing, a.distance) == (b.packing, b.distance)) {
             let at = rows.expander.offsets(alike[0].packing);
             let euclidean = alike[0].distance == Distance::Euclidean;
-            let plan = rows.plan(kind, at, euclidean, *room);
+            let plan = rows.plan(kind, at, euclidean, *capacity);
             let (first_constant, first_total) = (pass.constants.len(), pass.totals);
             for model in models.by_ref().take(alike.len()) {
                 pass.constants.extend_from_slice(bytemuck::cast_slice(&model.constants));
@@ -203,7 +209,15 @@ impl GpuLfr {
             }
             let (models, step) = (alike.len(), rows.step(at, euclidean, &plan));
             let totals_len = (pass.totals - first_total) / models;
-            shapes.push(Alike { models, at, plan, step, first_constant, first_total, totals_len });
+            shapes.push(ModelBatch {
+                models,
+                at,
+                plan,
+                step,
+                first_constant,
+                first_total,
+                totals_len,
+            });
         }
         // Pieces are the outer loop, so that a streamed one is uploaded once for the whole batch.
         for (piece, strata) in rows.pieces.iter().enumerate() {
@@ -237,10 +251,10 @@ impl LfrBackend for GpuLfr {
         let mut done = 0;
         while done < queries.len() {
             let mut words = 0;
-            let fits = |model: &&Expansion| {
+            let fits = |model: &&ModelBuffers| {
                 words += model.constants.len().max(model.sums.len());
                 // A sum takes two words, and the tables of spans follow the constants.
-                2 * words + 4 <= self.session.room.partials
+                2 * words + 4 <= self.session.capacity.partials
             };
             let round = done..done + self.models[done..].iter().take_while(fits).count().max(1);
             self.record(pass, &queries[round.clone()], done);
@@ -255,7 +269,7 @@ impl LfrBackend for GpuLfr {
         Ok(())
     }
 
-    fn profile(&mut self) -> Option<Profile> {
+    fn profile(&mut self) -> Option<GpuProfile> {
         Some(self.session.profile(&self.rows))
     }
 }

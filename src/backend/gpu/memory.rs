@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use super::Gpu;
-use super::context::Context;
+use super::context::GpuContext;
 use super::kernels::STEP_BYTES;
 use super::pass::Pass;
 use super::upload::Uploader;
@@ -18,7 +18,7 @@ pub(crate) const COUNTERS: u64 = 8;
 const MOST_SPARE: u64 = 512 << 20;
 
 /// The host's copy of the data set.
-pub(crate) trait Source {
+pub(crate) trait HostData {
     fn pieces(&self) -> Vec<&[u8]>;
 
     /// Tables that last for the whole fit.
@@ -34,7 +34,7 @@ pub(crate) trait Source {
 
 /// The buffers that all pieces share, in the order of their bindings from 2 on.
 #[derive(Clone, Copy)]
-pub(crate) enum Shared {
+pub(crate) enum SharedBuffer {
     Constants,
     Fixed,
     Scratch,
@@ -43,8 +43,8 @@ pub(crate) enum Shared {
     Pulls,
 }
 
-pub(crate) struct Memory {
-    context: Arc<Context>,
+pub(crate) struct GpuMemory {
+    context: Arc<GpuContext>,
     budget: Option<u64>,
     used: u64,
     shared: Vec<wgpu::Buffer>,
@@ -66,9 +66,9 @@ pub(crate) fn totals_bytes(pass: &Pass) -> u64 {
 const STEP_USAGE: wgpu::BufferUsages =
     wgpu::BufferUsages::UNIFORM.union(wgpu::BufferUsages::COPY_DST);
 
-impl Memory {
+impl GpuMemory {
     /// Uploads the data set, as far as it fits.
-    pub fn new(gpu: &Gpu, source: &dyn Source) -> Result<Self> {
+    pub fn new(gpu: &Gpu, source: &dyn HostData) -> Result<Self> {
         let context = &gpu.context;
         let mut memory = Self {
             context: context.clone(),
@@ -87,7 +87,11 @@ impl Memory {
             let buffer = memory.make_room(bytes as u64)?;
             memory.shared.push(buffer);
         }
-        memory.uploader.upload(context, &memory.shared[Shared::Fixed as usize], source.fixed())?;
+        memory.uploader.upload(
+            context,
+            &memory.shared[SharedBuffer::Fixed as usize],
+            source.fixed(),
+        )?;
         let pieces = source.pieces();
         for piece in 0..pieces.len() {
             let buffer = memory.make_room(4 * source.shares(piece) as u64)?;
@@ -101,7 +105,7 @@ impl Memory {
         Ok(memory)
     }
 
-    pub fn shared(&self, which: Shared) -> &wgpu::Buffer {
+    pub fn shared(&self, which: SharedBuffer) -> &wgpu::Buffer {
         &self.shared[which as usize]
     }
 
@@ -170,11 +174,11 @@ impl Memory {
     /// Grows the buffers to what `pass` needs. A pass like the last one allocates nothing.
     pub fn prepare(&mut self, pass: &Pass, pieces: &[&[u8]]) -> Result<()> {
         for (which, bytes) in [
-            (Shared::Constants, 4 * pass.constants.len() as u64),
-            (Shared::Scratch, 4 * pass.scratch as u64),
-            (Shared::Partials, 4 * pass.partials as u64),
-            (Shared::Totals, totals_bytes(pass)),
-            (Shared::Pulls, 4 * pass.pulls as u64),
+            (SharedBuffer::Constants, 4 * pass.constants.len() as u64),
+            (SharedBuffer::Scratch, 4 * pass.scratch as u64),
+            (SharedBuffer::Partials, 4 * pass.partials as u64),
+            (SharedBuffer::Totals, totals_bytes(pass)),
+            (SharedBuffer::Pulls, 4 * pass.pulls as u64),
         ] {
             if self.shared(which).size() < bytes {
                 self.free(&self.shared(which).clone())?;

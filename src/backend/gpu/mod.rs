@@ -19,24 +19,24 @@ mod upload;
 
 pub(crate) use comparisons::GpuComparisons;
 pub use context::{Adapter, adapters};
-pub(crate) use context::{Context, choose_adapter};
+pub(crate) use context::{GpuContext, choose_adapter};
 #[cfg(test)]
-pub(crate) use faults::Faults;
+pub(crate) use faults::TestFaults;
 pub(crate) use lfr::GpuLfr;
 pub(crate) use nearest::GpuNeighbours;
-pub(crate) use timing::{KernelTime, Profile};
+pub(crate) use timing::{GpuProfile, KernelTime};
 
 use std::sync::Arc;
 
 /// A device, and how much of its memory a fit may use.
 #[derive(Clone)]
 pub(crate) struct Gpu {
-    pub context: Arc<Context>,
+    pub context: Arc<GpuContext>,
     pub memory: Option<u64>,
 }
 
 impl Gpu {
-    fn room(&self) -> plan::Room {
-        plan::Room::new(&self.context.limits, self.context.is_discrete, self.memory)
+    fn capacity(&self) -> plan::Capacity {
+        plan::Capacity::new(&self.context.limits, self.context.is_discrete, self.memory)
     }
 }

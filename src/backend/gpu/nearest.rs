@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::Gpu;
 use super::kernels::{Kernel, LANES, NearestStep};
-use super::memory::Source;
+use super::memory::HostData;
 use super::pass::Cost;
 use super::plan::{MOST_TURNS, cut};
 use super::session::Session;
@@ -17,19 +17,19 @@ use crate::problem::neighbours::{Nearest, Shortlist};
 const SPARE: usize = 4;
 
 pub(crate) struct GpuNeighbours<'a> {
-    pieces: Pieces<'a>,
+    pieces: StripPieces<'a>,
     session: Session,
     /// How many queries the CPU had to search again.
     pub(super) doubted: usize,
 }
 
-struct Pieces<'a> {
+struct StripPieces<'a> {
     strips: Strips<'a>,
     /// The floats of a piece: whole blocks.
     length: usize,
 }
 
-impl Source for Pieces<'_> {
+impl HostData for StripPieces<'_> {
     fn pieces(&self) -> Vec<&[u8]> {
         self.strips.blocks.chunks(self.length).map(bytemuck::cast_slice).collect()
     }
@@ -38,7 +38,7 @@ impl Source for Pieces<'_> {
 impl<'a> GpuNeighbours<'a> {
     pub fn new(gpu: &Gpu, strips: Strips<'a>) -> Result<Self> {
         let block = STRIP * strips.height();
-        let pieces = Pieces { strips, length: (gpu.room().piece / block).max(1) * block };
+        let pieces = StripPieces { strips, length: (gpu.capacity().piece / block).max(1) * block };
         Ok(Self { session: Session::new(gpu, &pieces)?, pieces, doubted: 0 })
     }
 
@@ -49,7 +49,7 @@ impl<'a> GpuNeighbours<'a> {
 
     fn shortlist(&mut self, queries: &[u32]) -> Result<()> {
         let [same, other] = self.heaps();
-        let (pieces, Session { pass, room, .. }) = (&self.pieces, &mut self.session);
+        let (pieces, Session { pass, capacity, .. }) = (&self.pieces, &mut self.session);
         let (strips, height) = (&pieces.strips, pieces.strips.height());
         pass.begin();
         for rows in queries.chunks(4) {
@@ -61,7 +61,7 @@ impl<'a> GpuNeighbours<'a> {
         // At worst, each of a block's rows sinks to the bottom of each query's heap.
         let turns = height + 4 * STRIP * (4 + same.max(other).ilog2() as usize);
         let at_once =
-            (MOST_TURNS / turns).min((room.seconds / cost.slow_seconds()) as usize).max(1);
+            (MOST_TURNS / turns).min((capacity.seconds / cost.slow_seconds()) as usize).max(1);
         for (piece, bytes) in pieces.pieces().iter().enumerate() {
             pass.piece = piece;
             for blocks in cut(0..bytes.len() / (4 * STRIP * height), at_once) {
@@ -100,7 +100,7 @@ impl NeighbourBackend for GpuNeighbours<'_> {
         let entries: usize = self.heaps().iter().sum();
         let words = (4 * entries).max(self.pieces.strips.height());
         let mut found = Vec::with_capacity(queries.len());
-        let at_once = (self.session.room.partials / words / 4).saturating_sub(1).max(1) * 4;
+        let at_once = (self.session.capacity.partials / words / 4).saturating_sub(1).max(1) * 4;
         for queries in queries.chunks(at_once) {
             self.shortlist(queries)?;
             let heaps = self.session.totals.as_chunks().0.par_chunks(entries);

@@ -15,7 +15,7 @@ const SPANS: Range<usize> = 256..1024;
 /// The largest buffers to use, in 4-byte words. A single unit of work may exceed them, up to
 /// the device's own limit.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Room {
+pub(crate) struct Capacity {
     pub piece: usize,
     pub scratch: usize,
     pub partials: usize,
@@ -26,7 +26,7 @@ pub(crate) struct Room {
     pub seconds: f64,
 }
 
-impl Room {
+impl Capacity {
     pub fn new(limits: &wgpu::Limits, is_discrete: bool, memory: Option<u64>) -> Self {
         let binding =
             limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(1 << 31);
@@ -63,7 +63,7 @@ pub(crate) struct Needs<Turns> {
 
 /// How one model's pass is cut. It does not depend on the batch, so neither do the sums.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Plan {
+pub(crate) struct KernelPlan {
     pub shader: Shader,
     /// A multiple of 4.
     pub stage_rows: usize,
@@ -82,26 +82,26 @@ pub(crate) struct Plan {
     row_cost: Cost,
 }
 
-impl Plan {
+impl KernelPlan {
     /// `rows` are those of the largest piece, which strata cut in `cuts` places.
     pub fn new(
         needs: Needs<impl Fn(usize) -> usize>,
         rows: usize,
         cuts: usize,
-        room: Room,
+        capacity: Capacity,
     ) -> Self {
         let Needs { kernel, blocks, partial, .. } = needs;
         let stage_stride = needs.stage_row | 1;
         // The other kernels' stages are half as wide, and leave room for twice the workgroups.
         let is_lean = matches!(kernel, Kernel::Forward | Kernel::Count);
-        let workspace = if is_lean { room.workspace * 5 / 8 } else { room.workspace };
+        let workspace = if is_lean { capacity.workspace * 5 / 8 } else { capacity.workspace };
         let workspace = workspace.max(4 * LANES);
         let fitting = |quads: usize| (quads / stage_stride).min(LANES) / 4 * 4;
         let beside_bins = fitting(workspace.saturating_sub(needs.bins));
         let stage_is_global = fitting(workspace) < 8;
         let (mut stage_rows, bins) = match stage_is_global {
             true => (
-                fitting(room.scratch / 4 / SPANS.start).max(4),
+                fitting(capacity.scratch / 4 / SPANS.start).max(4),
                 (needs.bins <= workspace).then_some(0),
             ),
             false if beside_bins >= 32 || needs.bins == 0 => {
@@ -122,8 +122,9 @@ impl Plan {
             + usize::from(bins.is_none()) * 2 * needs.binned
             + usize::from(owned == 0) * (8 * blocks).min(2 * partial).div_ceil(stage_rows);
         let row_cost = needs.cost + Cost::of(1, 0, 4 * off_chip);
-        let stages = room.scratch / (4 * stage_rows * stage_stride);
-        let roomy = (room.partials / (4 * partial)).min(if stage_is_global { stages } else { !0 });
+        let stages = capacity.scratch / (4 * stage_rows * stage_stride);
+        let roomy =
+            (capacity.partials / (4 * partial)).min(if stage_is_global { stages } else { !0 });
         // Writing and reading the partials should move less than reading the rows once.
         let frugal = (0.4 * needs.cost.bytes * rows as f64 / (16 * partial) as f64) as usize;
         let wanted = frugal.saturating_sub(cuts).clamp(SPANS.start, SPANS.end);
@@ -139,7 +140,7 @@ impl Plan {
             partial,
             span,
             most_spans: roomy.max(1),
-            most_rows: ((room.seconds / row_cost.slow_seconds()) as usize).max(span),
+            most_rows: ((capacity.seconds / row_cost.slow_seconds()) as usize).max(span),
             row_cost,
         }
     }

@@ -5,18 +5,18 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::Gpu;
-use super::context::Context;
+use super::context::GpuContext;
 use super::kernels::STEP_BYTES;
-use super::memory::{COUNTERS, Memory, Shared, Source, totals_bytes};
+use super::memory::{COUNTERS, GpuMemory, HostData, SharedBuffer, totals_bytes};
 use super::pass::Pass;
-use super::plan::Room;
-use super::timing::{Profile, Stopwatch};
+use super::plan::Capacity;
+use super::timing::{GpuProfile, Stopwatch};
 use crate::Result;
 use crate::diagnostic::message;
 
 /// What the passes so far have asked of the device.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Traffic {
+pub(crate) struct Transfers {
     pub passes: u64,
     pub submissions: u64,
     pub bytes_read: u64,
@@ -24,40 +24,40 @@ pub(crate) struct Traffic {
 }
 
 pub(crate) struct Session {
-    context: Arc<Context>,
-    memory: Memory,
-    pub room: Room,
+    context: Arc<GpuContext>,
+    memory: GpuMemory,
+    pub capacity: Capacity,
     /// The pass that is being recorded, and that [`Self::run`] submits.
     pub pass: Pass,
-    pub traffic: Traffic,
+    pub traffic: Transfers,
     /// The latest pass's totals.
     pub totals: Vec<f64>,
     /// `Some` while passes are being profiled.
-    profile: Option<Profile>,
+    profile: Option<GpuProfile>,
 }
 
 impl Session {
-    pub fn new(gpu: &Gpu, source: &dyn Source) -> Result<Self> {
+    pub fn new(gpu: &Gpu, source: &dyn HostData) -> Result<Self> {
         let max_workgroups = gpu.context.limits.max_compute_workgroups_per_dimension as usize;
         Ok(Self {
             context: gpu.context.clone(),
-            memory: gpu.context.guarded(|| Memory::new(gpu, source))?,
-            room: gpu.room(),
+            memory: gpu.context.guarded(|| GpuMemory::new(gpu, source))?,
+            capacity: gpu.capacity(),
             pass: Pass { max_workgroups, ..Pass::default() },
-            traffic: Traffic::default(),
+            traffic: Transfers::default(),
             totals: Vec::new(),
             profile: None,
         })
     }
 
     /// Returns the profile since the last call, and starts profiling if it is the first.
-    pub fn profile(&mut self, source: &dyn Source) -> Profile {
+    pub fn profile(&mut self, source: &dyn HostData) -> GpuProfile {
         let pieces = source.pieces().into_iter().map(<[u8]>::len);
         let data_bytes = pieces.sum::<usize>() + source.fixed().len();
-        Profile { data_bytes, ..self.profile.replace(Profile::default()).unwrap_or_default() }
+        GpuProfile { data_bytes, ..self.profile.replace(GpuProfile::default()).unwrap_or_default() }
     }
 
-    pub fn run(&mut self, source: &dyn Source) -> Result<()> {
+    pub fn run(&mut self, source: &dyn HostData) -> Result<()> {
         let (context, pieces) = (self.context.clone(), source.pieces());
         context.guarded(|| {
             if context.faults.lose_device == Some(self.traffic.passes) {
@@ -86,17 +86,21 @@ impl Session {
         token: u32,
         stopwatch: Option<&Stopwatch>,
     ) -> Result<()> {
-        let Self { context, memory, traffic, room, pass, .. } = self;
-        let (queue, totals) = (&context.queue, memory.shared(Shared::Totals).clone());
+        let Self { context, memory, traffic, capacity, pass, .. } = self;
+        let (queue, totals) = (&context.queue, memory.shared(SharedBuffer::Totals).clone());
         let constants = bytemuck::cast_slice(&pass.constants);
-        queue.write_buffer(memory.shared(Shared::Constants), 0, constants);
+        queue.write_buffer(memory.shared(SharedBuffer::Constants), 0, constants);
         queue.write_buffer(&memory.steps, 0, &pass.steps);
         queue.write_buffer(&totals, 0, bytemuck::bytes_of(&[token, 0]));
         let new_encoder = || context.device.create_command_encoder(&Default::default());
         let mut encoder = new_encoder();
         encoder.clear_buffer(&totals, COUNTERS, Some(totals_bytes(pass) - COUNTERS));
         if pass.pulls > 0 {
-            encoder.clear_buffer(memory.shared(Shared::Pulls), 0, Some(4 * pass.pulls as u64));
+            encoder.clear_buffer(
+                memory.shared(SharedBuffer::Pulls),
+                0,
+                Some(4 * pass.pulls as u64),
+            );
         }
 
         let dropped = usize::from(context.faults.drop_dispatch == Some(traffic.passes));
@@ -113,7 +117,7 @@ impl Session {
             let is_new = piece.replace(dispatch.piece) != Some(dispatch.piece);
             let slot = memory.slot(dispatch.piece).filter(|_| is_new).cloned();
             let own_seconds = dispatch.cost.slow_seconds();
-            if index > 0 && (slot.is_some() || seconds + own_seconds > room.seconds) {
+            if index > 0 && (slot.is_some() || seconds + own_seconds > capacity.seconds) {
                 computing = None;
                 submit(std::mem::replace(&mut encoder, new_encoder()))?;
                 seconds = 0.0;

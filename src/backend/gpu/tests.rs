@@ -5,8 +5,8 @@ use naga::valid::{Capabilities, ValidationFlags, Validator};
 use super::kernels::{
     ComparisonStep, Kernel, LfrStep, MOST_OWNED, NearestStep, ReduceStep, STEP_BYTES, Shader,
 };
-use super::session::Traffic;
-use super::{Faults, Gpu, GpuComparisons, GpuLfr, GpuNeighbours};
+use super::session::Transfers;
+use super::{Gpu, GpuComparisons, GpuLfr, GpuNeighbours, TestFaults};
 use crate::backend::strips::Strips;
 use crate::backend::tests::comparisons::{open, three_passes};
 use crate::backend::tests::lfr::{both_passes, evaluate, point, settings, shape};
@@ -117,7 +117,7 @@ fn step_structs_have_the_offsets_that_naga_gives_them() {
 }
 
 /// One evaluation of a batch: the first gradient, and what it asked of the device.
-fn run(gpu: &Gpu, rows: usize, models: usize) -> Result<(Vec<f64>, Traffic)> {
+fn run(gpu: &Gpu, rows: usize, models: usize) -> Result<(Vec<f64>, Transfers)> {
     let table = SyntheticTable::new(rows, shape(5, &[9, 16, 7]), 2, 0);
     let (data, settings) = (table.data(), settings(4));
     let mut backend = GpuLfr::new(gpu, &data)?;
@@ -167,7 +167,7 @@ fn an_evaluation_takes_four_dispatches_and_moves_at_most_three_times_the_rows() 
 fn many_groups_do_not_make_a_dispatch_outlast_its_time() {
     let Some(gpu) = own_gpu() else { return };
     let table = SyntheticTable::new(600_000, shape(20, &[]), 1000, 0);
-    let (data, allowed) = (table.data(), gpu.room().seconds);
+    let (data, allowed) = (table.data(), gpu.capacity().seconds);
     let batch = vec![point(&data, settings(512), 0); 2];
     for dispatch in GpuLfr::new(&gpu, &data).unwrap().record_only(&batch) {
         // Writing the partial sums comes on top of the rows' own time.
@@ -249,16 +249,18 @@ fn triplets_stream_while_their_shares_stay() {
     }
 }
 
-fn with_faults(faults: Faults) -> Option<Result<(Vec<f64>, Traffic)>> {
+fn with_faults(faults: TestFaults) -> Option<Result<(Vec<f64>, Transfers)>> {
     let limits = wgpu::Limits { max_storage_buffer_binding_size: 128 << 10, ..Default::default() };
     open_gpu(limits, faults).map(|gpu| run(&gpu, 50_000, 1))
 }
 
 #[test]
 fn a_card_that_runs_out_of_memory_streams_to_the_same_sums() {
-    let Some(whole) = with_faults(Faults::default()) else { return };
+    let Some(whole) = with_faults(TestFaults::default()) else { return };
     let (gradient, traffic) =
-        with_faults(Faults { memory: Some(700_000), ..Faults::default() }).unwrap().unwrap();
+        with_faults(TestFaults { memory: Some(700_000), ..TestFaults::default() })
+            .unwrap()
+            .unwrap();
     assert!(traffic.bytes_streamed > 0);
     assert_eq!(gradient, whole.unwrap().0);
 }
@@ -266,9 +268,9 @@ fn a_card_that_runs_out_of_memory_streams_to_the_same_sums() {
 #[test]
 fn each_fault_is_an_error_that_names_it() {
     for (faults, cause) in [
-        (Faults { lose_device: Some(1), ..Faults::default() }, "was lost"),
-        (Faults { drop_dispatch: Some(1), ..Faults::default() }, "incomplete"),
-        (Faults { memory: Some(1000), ..Faults::default() }, "could not allocate"),
+        (TestFaults { lose_device: Some(1), ..TestFaults::default() }, "was lost"),
+        (TestFaults { drop_dispatch: Some(1), ..TestFaults::default() }, "incomplete"),
+        (TestFaults { memory: Some(1000), ..TestFaults::default() }, "could not allocate"),
     ] {
         let Some(outcome) = with_faults(faults) else { return };
         let error = outcome.unwrap_err();

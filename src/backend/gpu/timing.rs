@@ -1,6 +1,6 @@
 //! Times each kernel with the device's own timestamps.
 
-use super::context::Context;
+use super::context::GpuContext;
 use super::pass::{Cost, Pass};
 use crate::Result;
 
@@ -14,7 +14,7 @@ pub(crate) struct KernelTime {
 
 /// What some passes asked of the device, by their recorded dispatches.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Profile {
+pub(crate) struct GpuProfile {
     pub dispatches: usize,
     /// See [`Cost::bytes`].
     pub global_bytes: f64,
@@ -32,7 +32,7 @@ pub(crate) struct Stopwatch {
 }
 
 impl Stopwatch {
-    pub fn new(context: &Context, pass: &Pass) -> Self {
+    pub fn new(context: &GpuContext, pass: &Pass) -> Self {
         let sets = pass.dispatches.chunks(PER_SET).map(|dispatches| {
             let (ty, count) = (wgpu::QueryType::Timestamp, 2 * dispatches.len() as u32);
             context.device.create_query_set(&wgpu::QuerySetDescriptor { label: None, ty, count })
@@ -52,7 +52,7 @@ impl Stopwatch {
     pub fn add_to(
         &self,
         times: &mut Vec<KernelTime>,
-        context: &Context,
+        context: &GpuContext,
         pass: &Pass,
     ) -> Result<()> {
         let tick = f64::from(context.queue.get_timestamp_period()) * 1e-9;

@@ -1,7 +1,7 @@
 //! Copies data to the device through two small staging buffers: the host fills one while the device
 //! reads the other.
 
-use super::context::Context;
+use super::context::GpuContext;
 use crate::Result;
 
 /// wgpu prefers to put a buffer that the host writes in the card's own memory, where there may be
@@ -16,7 +16,12 @@ pub(crate) struct Uploader {
 
 impl Uploader {
     /// Overwrites the start of `target`, after all that has been submitted.
-    pub fn upload(&mut self, context: &Context, target: &wgpu::Buffer, data: &[u8]) -> Result<()> {
+    pub fn upload(
+        &mut self,
+        context: &GpuContext,
+        target: &wgpu::Buffer,
+        data: &[u8],
+    ) -> Result<()> {
         for (index, part) in data.chunks(MOST_STAGED).enumerate() {
             self.staging.swap(0, 1);
             let (bytes, slot) = (part.len() as u64, &mut self.staging[0]);

@@ -11,7 +11,7 @@ use crate::problem::variant::Distance;
 pub(crate) struct ReferenceLfr<'a>(pub &'a LfrData<'a>);
 
 /// The parameters as one group sees them.
-struct Parameters<'a> {
+struct GroupParameters<'a> {
     /// K × D.
     v: ArrayView2<'a, f64>,
     /// K.
@@ -22,7 +22,7 @@ struct Parameters<'a> {
 }
 
 /// What the model makes of one row.
-struct Row<'a> {
+struct RowState<'a> {
     stratum: usize,
     weight: f64,
     /// D.
@@ -50,13 +50,13 @@ impl ReferenceLfr<'_> {
     fn each_row(
         &self,
         query: &Query,
-        mut visit: impl FnMut(&Parameters<'_>, Row<'_>, &mut Totals),
+        mut visit: impl FnMut(&GroupParameters<'_>, RowState<'_>, &mut Totals),
     ) -> Totals {
         let (data, packing, point) = (self.0, query.packing, query.point.as_slice());
         let zeros = Totals::zeros(data.strata.len(), packing.prototypes);
         let mut totals = zeros.clone();
         for (index, stratum) in data.strata.iter().enumerate() {
-            let model = Parameters {
+            let model = GroupParameters {
                 v: ArrayView2::from_shape((packing.prototypes, packing.features), point)
                     .expect("a point starts with its prototypes"),
                 w: Array1::from_shape_fn(packing.prototypes, |k| packing.score(point, k)),
@@ -73,7 +73,7 @@ impl ReferenceLfr<'_> {
                     let unscaled = distances.mapv(|d| (nearest - d).exp());
                     let memberships = &unscaled / unscaled.sum();
                     let score = memberships.dot(&model.w);
-                    let row = Row {
+                    let row = RowState {
                         stratum: index,
                         weight: data.roles.weight(row),
                         x,
@@ -160,7 +160,11 @@ impl ReferenceLfr<'_> {
     }
 }
 
-fn distances(model: &Parameters<'_>, x: ArrayView1<'_, f64>, distance: Distance) -> Array1<f64> {
+fn distances(
+    model: &GroupParameters<'_>,
+    x: ArrayView1<'_, f64>,
+    distance: Distance,
+) -> Array1<f64> {
     Array1::from_iter(model.v.rows().into_iter().map(|v| {
         let q = (0..model.priced).map(|d| v[d] * x[d]).sum::<f64>()
             + (model.priced..x.len()).map(|d| model.alpha[d] * (x[d] - v[d]).powi(2)).sum::<f64>();

@@ -7,7 +7,7 @@ pub(crate) mod lfr;
 pub(crate) mod neighbours;
 mod vectors;
 
-use super::gpu::{Context, Faults, Gpu, choose_adapter};
+use super::gpu::{Gpu, GpuContext, TestFaults, choose_adapter};
 use super::{Backend, Device, Placement};
 
 pub(crate) fn on(device: Device) -> Backend {
@@ -15,24 +15,24 @@ pub(crate) fn on(device: Device) -> Backend {
 }
 
 /// A device of its own with these limits, or `None` if GPU tests are switched off.
-pub(crate) fn open_gpu(limits: wgpu::Limits, faults: Faults) -> Option<Gpu> {
+pub(crate) fn open_gpu(limits: wgpu::Limits, faults: TestFaults) -> Option<Gpu> {
     if std::env::var("FAIRMETRIC_SKIP_GPU_TESTS").is_ok_and(|value| value == "1") {
         return None;
     }
     let adapter =
         choose_adapter(None).expect("set FAIRMETRIC_SKIP_GPU_TESTS=1 to test without a GPU");
-    Some(Gpu { context: Context::open(&adapter, limits, faults).unwrap(), memory: None })
+    Some(Gpu { context: GpuContext::open(&adapter, limits, faults).unwrap(), memory: None })
 }
 
 /// Under `Limits::default()`.
 pub(crate) fn default_gpu() -> Option<Gpu> {
     static SHARED: std::sync::OnceLock<Option<Gpu>> = std::sync::OnceLock::new();
-    SHARED.get_or_init(|| open_gpu(wgpu::Limits::default(), Faults::default())).clone()
+    SHARED.get_or_init(|| open_gpu(wgpu::Limits::default(), TestFaults::default())).clone()
 }
 
 /// Under the adapter's own limits, as in a real fit.
 pub(crate) fn own_gpu() -> Option<Gpu> {
-    let context = Context::shared(&default_gpu()?.context.adapter).unwrap();
+    let context = GpuContext::shared(&default_gpu()?.context.adapter).unwrap();
     Some(Gpu { context, memory: None })
 }
 
@@ -45,7 +45,7 @@ pub(crate) fn tiny_gpu() -> Option<Gpu> {
         max_compute_workgroup_storage_size: 9216,
         ..wgpu::Limits::default()
     };
-    SHARED.get_or_init(|| open_gpu(limits, Faults::default())).clone()
+    SHARED.get_or_init(|| open_gpu(limits, TestFaults::default())).clone()
 }
 
 /// Written so that NaN fails.
