@@ -4,7 +4,7 @@
 const IN_PARTIAL = 0xffffffffu;
 
 fn slopes_at() -> u32 {
-    return SHARES + step.half;
+    return MEMBERSHIPS + step.half;
 }
 
 fn mixed_quads() -> u32 {
@@ -12,7 +12,7 @@ fn mixed_quads() -> u32 {
 }
 
 fn mixed_at() -> u32 {
-    return SHARES + step.rebuilds * (2u + step.euclidean) * step.half;
+    return MEMBERSHIPS + step.rebuilds * (2u + step.euclidean) * step.half;
 }
 
 // The stratum's pulls on its decision, its loss and the reconstruction.
@@ -24,7 +24,7 @@ fn scalar_pulls() -> vec3<f32> {
 fn memberships(row: u32) {
     let values = softmax(row, finish_logits(row, true));
     for (var quad = 0u; quad < step.half; quad++) {
-        stage(row, SHARES + quad, staged(row, SHARES + quad) * values.scale);
+        stage(row, MEMBERSHIPS + quad, staged(row, MEMBERSHIPS + quad) * values.scale);
     }
     let by_decision = scalar_pulls().x * values.decision * (1.0 - values.decision) / DECISION_WIDTH;
     let by_loss = -scalar_pulls().y * sign_and_level().x / values.outcome;
@@ -52,7 +52,7 @@ fn multiply(lane: u32, quartets: u32, source: vec2<u32>, matrix: u32, out: vec2<
 fn mix_terms(lane: u32, quartets: u32) {
     let mixed = vec2(mixed_at(), mixed_quads());
     if step.rebuilds == 1u {
-        multiply(lane, quartets, vec2(SHARES, step.half), step.rebuilding, mixed, false);
+        multiply(lane, quartets, vec2(MEMBERSHIPS, step.half), step.rebuilding, mixed, false);
         end_phase();
     }
     multiply(lane, quartets, mixed, step.mixing, vec2(slopes_at(), step.half), true);
@@ -71,11 +71,11 @@ fn slopes(row: u32) {
     let by_outcome = by_score * sign_and_level().x;
     var mean = 0.0;
     for (var quad = 0u; quad < step.half; quad++) {
-        mean += dot(staged(row, SHARES + quad), pulls_on(row, quad, by_outcome));
+        mean += dot(staged(row, MEMBERSHIPS + quad), pulls_on(row, quad, by_outcome));
     }
     var total = 0.0;
     for (var quad = 0u; quad < step.half; quad++) {
-        var slope = staged(row, SHARES + quad) * (pulls_on(row, quad, by_outcome) - mean);
+        var slope = staged(row, MEMBERSHIPS + quad) * (pulls_on(row, quad, by_outcome) - mean);
         if step.euclidean == 1u {
             slope *= 0.5 / staged(row, slopes_at() + step.half + quad);
         }
@@ -135,7 +135,7 @@ fn block_sum(block: u32, first: u32, stride: u32, quartets: u32) -> mat4x4<f32> 
     for (var quartet = first; quartet < quartets; quartet += stride) {
         // A column per output, and a column per row.
         var left: mat4x4<f32>;
-        var right = staged_quartet(quartet, SHARES + it.z);
+        var right = staged_quartet(quartet, MEMBERSHIPS + it.z);
         if it.x == INPUTS {
             left = input_columns(it.y, quartet);
         } else {
@@ -171,7 +171,7 @@ fn scatter(lane: u32, quartets: u32) {
     for (var task = lane; task < step.columns * width; task += LANES) {
         for (var quartet = 0u; quartet < quartets; quartet++) {
             let at = category_quad(task / width, quartet) * width + task % width;
-            let values = staged_quartet(quartet, SHARES + task % width);
+            let values = staged_quartet(quartet, MEMBERSHIPS + task % width);
             let weights = plane_quad(step.weight_plane, quartet);
             add_to_bin(at.x, values[0] * weights.x);
             add_to_bin(at.y, values[1] * weights.y);

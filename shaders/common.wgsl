@@ -1,6 +1,6 @@
 // In every kernel: where a workgroup is, and how it proves that it finished.
 //
-// All kernels share one bind group. Each family of kernels declares its own view of the rest of it:
+// All kernels share one bind group. Each family of kernels declares its own types for the rest of it:
 //   0 step       this dispatch's sizes and offsets
 //   1 piece      the part of the data set that this dispatch reads
 //   2 constants  the parameters and the tables of spans, uploaded for each pass
@@ -8,8 +8,8 @@
 //   4 scratch    projected items, and stages too large for workgroup memory
 //   5 partials   one row of sums per span, which `reduce` adds up
 //   6 totals     the one buffer that is read back
-//   7 pulls      the gradient by each projected item
-//   8 shares     the piece's comparisons' shares
+//   7 gradients  the gradient by each projected item
+//   8 duals      the piece's comparisons' duals
 //
 // A *quad* is a vec4. Offsets count quads unless they say otherwise.
 

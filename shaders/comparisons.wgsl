@@ -16,7 +16,7 @@ struct Step {
     // Whether a comparison's words (a, b, d) are followed by c, and then by a weight.
     quadruplets: u32,
     weighted: u32,
-    // Offsets into `shares`, in floats.
+    // Offsets into `duals`, in floats.
     base: u32,
     latest: u32,
     // The rule. `parameter` is the hinge's slope or t-STE's ν, and a negative cut-off is none.
@@ -44,6 +44,6 @@ struct Step {
 // 64-bit integers, low word first: there are no portable float atomics, and integers add up to the
 // same bits in any order.
 @group(0) @binding(7) var<storage, read_write> pulls: array<atomic<u32>>;
-@group(0) @binding(8) var<storage, read_write> shares: array<f32>;
+@group(0) @binding(8) var<storage, read_write> duals: array<f32>;
 
 const WORD = 4294967296.0;

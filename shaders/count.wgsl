@@ -5,12 +5,12 @@ fn tally(row: u32) {
     var code = step.prototypes;
     for (var quad = 0u; quad < step.half; quad++) {
         let numbers = 4u * quad + vec4(0u, 1u, 2u, 3u);
-        let nearest = select(vec4(code), numbers, staged(row, SHARES + quad) == vec4(largest));
+        let nearest = select(vec4(code), numbers, staged(row, MEMBERSHIPS + quad) == vec4(largest));
         code = min(code, min(min(nearest.x, nearest.y), min(nearest.z, nearest.w)));
     }
     let is_positive = softmax(row, largest).excess >= 0.0;
     for (var quad = 0u; quad < step.half; quad++) {
-        stage(row, SHARES + quad, vec4<f32>(4u * quad + vec4(0u, 1u, 2u, 3u) == vec4(code)));
+        stage(row, MEMBERSHIPS + quad, vec4<f32>(4u * quad + vec4(0u, 1u, 2u, 3u) == vec4(code)));
     }
     stage(row, VALUES, weight_of(row) * vec4(f32(is_positive), 0.0, 0.0, 1.0));
 }

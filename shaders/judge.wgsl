@@ -51,7 +51,7 @@ fn ln_1p(x: f32) -> f32 {
     return select(log(1.0 + x), series, x < 0.4);
 }
 
-// From the near and the far distance to the comparison's share, its scalars, and as its factors the
+// From the near and the far distance to the comparison's dual, its scalars, and as its factors the
 // weighted pulls on the near and, negated, on the far distance.
 fn judge(row: u32, comparison: u32, distances: vec2<f32>) {
     let items = items_of(comparison);
@@ -64,20 +64,20 @@ fn judge(row: u32, comparison: u32, distances: vec2<f32>) {
         sides = power * vec2(ln_1p(sides.x / step.parameter), ln_1p(sides.y / step.parameter));
     }
     let u = sides.x - sides.y + step.margin;
-    let before = shares[step.base + comparison];
+    let before = duals[step.base + comparison];
     var loss = max(u, 0.0);
-    var share = clamp(before + step.parameter * u, 0.0, 1.0);
+    var dual = clamp(before + step.parameter * u, 0.0, 1.0);
     if step.loss != HINGE {
         let tail = exp(-abs(u));
         loss += ln_1p(tail);
-        share = select(tail, 1.0, u > 0.0) / (1.0 + tail);
+        dual = select(tail, 1.0, u > 0.0) / (1.0 + tail);
     }
-    shares[step.latest + comparison] = share;
+    duals[step.latest + comparison] = dual;
     let weight = weight_of(comparison);
-    let factors = weight * share * slopes;
+    let factors = weight * dual * slopes;
     stage(row, FACTORS, vec4(factors, 0.0, 0.0));
-    // `max` hides a NaN in u, but the product with the share does not.
-    stage(row, SCALARS, weight * vec4(loss, share, share * u, (share - before) * (share - before)));
+    // `max` hides a NaN in u, but the product with the dual does not.
+    stage(row, SCALARS, weight * vec4(loss, dual, dual * u, (dual - before) * (dual - before)));
     stage(row, SCALARS + 1u, vec4(dot(factors * vec2<f32>(is_cut), vec2(1.0, -1.0)), 0.0, 0.0, 0.0));
 }
 

@@ -1,7 +1,7 @@
 // The phases that all passes over rows share. A workgroup takes one span of one stratum, for one of
 // a run of models with the same shape. Rows go in fours, as *quartets*. A row's stage is:
-//   VALUES   one quad of the row's own values
-//   SHARES   `half` quads of logits, which become memberships
+//   VALUES       one quad of the row's own values
+//   MEMBERSHIPS  `half` quads of logits, which become memberships
 //   and backward, `half` of slopes, `half` of distances if Euclidean, and x̂ if it rebuilds
 
 struct Step {
@@ -43,7 +43,7 @@ struct Step {
 @group(0) @binding(3) var<storage, read> fixed: array<u32>;
 
 const VALUES = 0u;
-const SHARES = 1u;
+const MEMBERSHIPS = 1u;
 
 // Where this workgroup's constants start: its model's, its table, and its stratum's.
 var<private> model: u32;
@@ -119,7 +119,7 @@ fn project(lane: u32, quartets: u32, width: u32) {
         for (var column = 0u; column < step.columns; column++) {
             sums += constant_columns(first + category_quad(column, quartet) * stride);
         }
-        stage_quartet(quartet, SHARES + task % width, sums);
+        stage_quartet(quartet, MEMBERSHIPS + task % width, sums);
     }
 }
 
@@ -137,12 +137,12 @@ fn finish_logits(row: u32, keep_distances: bool) -> f32 {
     }
     var largest = vec4(-3e38);
     for (var quad = 0u; quad < step.half; quad++) {
-        var logits = staged(row, SHARES + quad);
+        var logits = staged(row, MEMBERSHIPS + quad);
         if step.euclidean == 1u {
             logits = -sqrt(max(norm - logits, vec4(0.0)) + ROOT_EPSILON);
-            stage(row, SHARES + quad, logits);
+            stage(row, MEMBERSHIPS + quad, logits);
             if keep_distances {
-                stage(row, SHARES + 2u * step.half + quad, -logits);
+                stage(row, MEMBERSHIPS + 2u * step.half + quad, -logits);
             }
         }
         largest = select(largest, max(largest, logits), are_real(quad));
@@ -170,11 +170,11 @@ fn softmax(row: u32, largest: f32) -> RowValues {
     var total = vec4(0.0);
     var outcomes = vec4(0.0);
     for (var quad = 0u; quad < step.half; quad++) {
-        let exponents = min(staged(row, SHARES + quad) - largest, vec4(0.0));
-        let shares = select(vec4(0.0), exp(exponents), are_real(quad));
-        stage(row, SHARES + quad, shares);
-        total += shares;
-        outcomes += shares * constant(stratum + quad);
+        let exponents = min(staged(row, MEMBERSHIPS + quad) - largest, vec4(0.0));
+        let unscaled = select(vec4(0.0), exp(exponents), are_real(quad));
+        stage(row, MEMBERSHIPS + quad, unscaled);
+        total += unscaled;
+        outcomes += unscaled * constant(stratum + quad);
     }
     let scale = 1.0 / dot(total, vec4(1.0));
     let outcome = dot(outcomes, vec4(scale));

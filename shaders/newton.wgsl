@@ -1,6 +1,6 @@
 // A Newton pass; the constants are the weights and then the last step. After the scalars come the
-// two supports and the curvature's upper triangle. The stage holds z, and as factors the weighted share,
-// smoothed share and curvature.
+// two supports and the curvature's upper triangle. The stage holds z, and as factors the weighted dual,
+// smoothed dual and curvature.
 
 fn point(at: u32) -> vec4<f32> {
     return fixed[at];
@@ -28,18 +28,18 @@ fn settle(row: u32, comparison: u32) {
         changes += z * constant(step.quads + quad);
     }
     let u = 1.0 - dot(leads, vec4(1.0));
-    var y = 2.0 * shares[step.base + comparison] - 1.0;
+    var y = 2.0 * duals[step.base + comparison] - 1.0;
     if step.last_mu > 0.0 {
         let change = dot(changes, vec4(1.0));
         let last = smoothed(u + change, step.last_mu, y);
         y = clamp(last.x - last.y * change, -1.0, 1.0);
     }
     let now = smoothed(u, step.mu, y);
-    let share = 0.5 + 0.5 * y;
+    let dual = 0.5 + 0.5 * y;
     let weight = weight_of(comparison);
-    shares[step.latest + comparison] = share;
-    stage(row, FACTORS, weight * vec4(share, 0.5 + 0.5 * now.x, now.y, 0.0));
-    stage(row, SCALARS, weight * vec4(max(u, 0.0), share, 0.5 * abs(u) * now.z, 0.0));
+    duals[step.latest + comparison] = dual;
+    stage(row, FACTORS, weight * vec4(dual, 0.5 + 0.5 * now.x, now.y, 0.0));
+    stage(row, SCALARS, weight * vec4(max(u, 0.0), dual, 0.5 * abs(u) * now.z, 0.0));
     stage(row, SCALARS + 1u, vec4(0.0));
 }
 

@@ -53,7 +53,7 @@ fn begin_span(number: u32, lane: u32, clear: bool) {
 }
 
 // With fewer blocks than invocations, so many share each block, and take the units in turn.
-fn sharers() -> u32 {
+fn lanes_per_block() -> u32 {
     return max(LANES / step.blocks, 1u);
 }
 
@@ -80,8 +80,8 @@ fn add_to_blocks(lane: u32, count: u32) {
             write_block(block, block_sum(block, 0u, 1u, count));
         }
     } else if OWNED == 1u {
-        if lane < step.blocks * sharers() {
-            owned[0] += block_sum(lane % step.blocks, lane / step.blocks, sharers(), count);
+        if lane < step.blocks * lanes_per_block() {
+            owned[0] += block_sum(lane % step.blocks, lane / step.blocks, lanes_per_block(), count);
         }
     } else {
         for (var slot = 0u; slot < OWNED; slot++) {
@@ -101,8 +101,8 @@ fn end_span(lane: u32) {
         }
         workgroupBarrier();
         if lane < step.blocks {
-            for (var sharer = 1u; sharer < sharers(); sharer++) {
-                let at = sharer * step.blocks + lane;
+            for (var other = 1u; other < lanes_per_block(); other++) {
+                let at = other * step.blocks + lane;
                 owned[0] += mat4x4(
                     workspace[at],
                     workspace[LANES + at],

@@ -1,12 +1,12 @@
-// Sums by stratum, for a kernel that gives `tally(row)`. That leaves the row's shares in the stage,
-// and as its values the two scalars to sum, 0, and the factor that the shares count with.
+// Sums by stratum, for a kernel that gives `tally(row)`. That leaves the row's unscaled memberships
+// in the stage, and as its values the two scalars to sum, 0, and the memberships' scale.
 
 fn block_sum(block: u32, first: u32, stride: u32, rows: u32) -> mat4x4<f32> {
     var sum = vec4(0.0);
     for (var row = first; row < rows; row += stride) {
         let values = staged(row, VALUES);
         if block < step.half {
-            sum += staged(row, SHARES + block) * values.w;
+            sum += staged(row, MEMBERSHIPS + block) * values.w;
         } else {
             sum += values;
         }

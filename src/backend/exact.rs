@@ -1,4 +1,4 @@
-//! The passes over comparisons in f64, on all threads, with shares that the caller holds. Only these
+//! The passes over comparisons in f64, on all threads, with duals that the caller holds. Only these
 //! may prove convergence: f32 sums alone can show a gap of 1e-4 where the true one is 2e-3.
 
 use fearless_simd::{Level, Simd, dispatch};
@@ -187,29 +187,29 @@ fn agreement_of(data: &Comparisons, items: &Features, weights: &[f64], rule: Rul
     }
 }
 
-/// Σ weight · s, or if `of_entropy` that of each share's entropy, and the shares' pull on the cut-off.
-pub(crate) fn share_sums(data: &Comparisons, shares: &[f32], of_entropy: bool) -> (f64, f64) {
+/// Σ weight · s, or if `of_entropy` that of each dual's entropy, and the duals' pull on the cut-off.
+pub(crate) fn share_sums(data: &Comparisons, duals: &[f32], of_entropy: bool) -> (f64, f64) {
     let surprise = |p: f64| if p > 0.0 { -p * p.ln() } else { 0.0 };
     let (mut gain, mut by_cutoff) = (0.0, 0.0);
-    for (index, share) in shares.iter().map(|&share| f64::from(share)).enumerate() {
+    for (index, dual) in duals.iter().map(|&dual| f64::from(dual)).enumerate() {
         let weight = data.weight(index);
-        gain += weight * if of_entropy { surprise(share) + surprise(1.0 - share) } else { share };
-        by_cutoff += weight * data.similar(index).map_or(0.0, |is| if is { -share } else { share });
+        gain += weight * if of_entropy { surprise(dual) + surprise(1.0 - dual) } else { dual };
+        by_cutoff += weight * data.similar(index).map_or(0.0, |is| if is { -dual } else { dual });
     }
     (gain, by_cutoff)
 }
 
 /// Σ weight · s·z.
-pub(crate) fn diagonal_support(data: &Comparisons, shares: &[f32]) -> Vec<f64> {
+pub(crate) fn diagonal_support(data: &Comparisons, duals: &[f32]) -> Vec<f64> {
     let items = &data.items;
     let support_part = |part: std::ops::Range<usize>| {
         let (mut support, mut z) = (vec![0.0; data.features()], vec![0.0; items.shape.dense]);
-        dispatch!(Level::new(), simd => for index in part.filter(|&index| shares[index] > 0.0) {
+        dispatch!(Level::new(), simd => for index in part.filter(|&index| duals[index] > 0.0) {
             fetch_ahead(simd, data, items, index);
-            let (pairs, share) = (data.pairs(index), data.weight(index) * f64::from(shares[index]));
+            let (pairs, dual) = (data.pairs(index), data.weight(index) * f64::from(duals[index]));
             dense_z(items, pairs, &mut z);
-            add_scaled(&mut support, share, &z);
-            categorical_z(items, pairs, |feature, sign| support[feature] += sign * share);
+            add_scaled(&mut support, dual, &z);
+            categorical_z(items, pairs, |feature, sign| support[feature] += sign * dual);
         });
         support
     };
@@ -220,38 +220,38 @@ pub(crate) fn diagonal_support(data: &Comparisons, shares: &[f32]) -> Vec<f64> {
 }
 
 /// Σ weight · s·((c − d)(c − d)ᵀ − (a − b)(a − b)ᵀ), gathered per item so that no comparison costs D².
-pub(crate) fn matrix_support(data: &Comparisons, shares: &[f32]) -> Array2<f64> {
+pub(crate) fn matrix_support(data: &Comparisons, duals: &[f32]) -> Array2<f64> {
     let (x, width) = (data.items.expanded(), data.features());
     let row = |item: u32| &x.as_slice().expect("just made")[item as usize * width..][..width];
     let mut by_item = vec![0.0; x.len()];
-    for index in (0..data.len()).filter(|&index| shares[index] > 0.0) {
-        let ([[a, b], [c, d]], share) =
-            (data.pairs(index), data.weight(index) * f64::from(shares[index]));
+    for index in (0..data.len()).filter(|&index| duals[index] > 0.0) {
+        let ([[a, b], [c, d]], dual) =
+            (data.pairs(index), data.weight(index) * f64::from(duals[index]));
         for (item, from, to) in [(a, b, a), (b, a, b), (c, c, d), (d, d, c)] {
             let target = &mut by_item[item as usize * width..][..width];
             for ((target, from), to) in target.iter_mut().zip(row(from)).zip(row(to)) {
-                *target += share * (from - to);
+                *target += dual * (from - to);
             }
         }
     }
     x.t().dot(&Array2::from_shape_vec(x.dim(), by_item).expect("sized to match"))
 }
 
-/// A Newton pass that moves `shares` in place. A comparison that would add less than `floor` to the
+/// A Newton pass that moves `duals` in place. A comparison that would add less than `floor` to the
 /// curvature's trace is left out of it, which keeps the pass cheap when few lie near their margin.
 pub(crate) fn newton(
     data: &Comparisons,
     pass: NewtonPass<'_>,
-    shares: &mut [f64],
+    duals: &mut [f64],
     floor: f64,
 ) -> NewtonSums {
     // Parts are few, because each has its own matrix.
-    let length = shares.len().div_ceil(32).max(2048);
-    let sum_part = |(part, shares): (usize, &mut [f64])| {
+    let length = duals.len().div_ceil(32).max(2048);
+    let sum_part = |(part, duals): (usize, &mut [f64])| {
         let first = part * length;
-        dispatch!(Level::new(), _simd => newton_part(data, first, shares, pass, floor))
+        dispatch!(Level::new(), _simd => newton_part(data, first, duals, pass, floor))
     };
-    let parts: Vec<NewtonSums> = shares.par_chunks_mut(length).enumerate().map(sum_part).collect();
+    let parts: Vec<NewtonSums> = duals.par_chunks_mut(length).enumerate().map(sum_part).collect();
     let mut total = NewtonSums::zeros(data.features());
     for part in parts {
         total.hinge += part.hinge;
@@ -268,41 +268,41 @@ pub(crate) fn newton(
 fn newton_part(
     data: &Comparisons,
     first: usize,
-    shares: &mut [f64],
+    duals: &mut [f64],
     pass: NewtonPass<'_>,
     floor: f64,
 ) -> NewtonSums {
     let (items, features) = (&data.items, data.features());
     let mut sums = NewtonSums::zeros(features);
-    let (mut z, mut bent) = (vec![0.0; features], Vec::with_capacity(BATCH * features));
-    for (index, share) in (first..).zip(shares) {
+    let (mut z, mut scaled_rows) = (vec![0.0; features], Vec::with_capacity(BATCH * features));
+    for (index, dual) in (first..).zip(duals) {
         let (pairs, weight) = (data.pairs(index), data.weight(index));
         dense_z(items, pairs, &mut z);
         z[items.shape.dense..].fill(0.0);
         categorical_z(items, pairs, |feature, sign| z[feature] += sign);
         let u = 1.0 - dot(&z, pass.weights);
-        let mut y = 2.0 * *share - 1.0;
+        let mut y = 2.0 * *dual - 1.0;
         if let Some((step, last_mu)) = pass.last {
             let change = dot(&z, step);
             let (p, h) = smoothed(u + change, last_mu, y);
             y = (p - h * change).clamp(-1.0, 1.0);
         }
         let (p, h) = smoothed(u, pass.mu, y);
-        *share = (1.0 + y) / 2.0;
+        *dual = (1.0 + y) / 2.0;
         sums.hinge += weight * u.max(0.0);
-        sums.shares += weight * *share;
+        sums.shares += weight * *dual;
         sums.smoothing += weight * (u.abs() - p * u) / 2.0;
-        add_scaled(&mut sums.dual_support, weight * *share, &z);
+        add_scaled(&mut sums.dual_support, weight * *dual, &z);
         add_scaled(&mut sums.smooth_support, weight * (1.0 + p) / 2.0, &z);
         if weight * h * dot(&z, &z) > floor {
             let root = (weight * h).sqrt();
-            bent.extend(z.iter().map(|z| root * z));
-            if bent.len() == BATCH * features {
-                add_squares(&mut sums.curvature, &mut bent);
+            scaled_rows.extend(z.iter().map(|z| root * z));
+            if scaled_rows.len() == BATCH * features {
+                add_squares(&mut sums.curvature, &mut scaled_rows);
             }
         }
     }
-    add_squares(&mut sums.curvature, &mut bent);
+    add_squares(&mut sums.curvature, &mut scaled_rows);
     sums
 }
 

@@ -19,7 +19,7 @@ pub(crate) use select::{Backend, Effort, Placement, time_of};
 pub use select::{Device, DeviceInfo};
 
 use crate::Result;
-use crate::problem::comparisons::{LossSums, NewtonPass, NewtonSums, Rule, ShareRoles, Weighting};
+use crate::problem::comparisons::{DualRoles, LossSums, NewtonPass, NewtonSums, Rule, Weighting};
 use crate::problem::lfr::{Query, RowPass};
 use crate::problem::neighbours::Nearest;
 
@@ -34,19 +34,19 @@ pub(crate) trait LfrBackend: Send {
     }
 }
 
-/// Passes over comparisons. The backend keeps each one's share between passes.
+/// Passes over comparisons. The backend keeps each one's dual between passes.
 pub(crate) trait ComparisonBackend: Send {
-    /// Sets each share as the rule says, and sums.
+    /// Sets each dual as the rule says, and sums.
     fn compare(&mut self, weighting: Weighting<'_>, rule: Rule, sums: &mut LossSums) -> Result<()>;
 
     fn newton(&mut self, pass: NewtonPass<'_>) -> Result<NewtonSums>;
 
-    fn roles(&mut self) -> &mut ShareRoles;
+    fn roles(&mut self) -> &mut DualRoles;
 
-    /// Sets every base share, and forgets the kept ones.
-    fn reset(&mut self, share: f32) -> Result<()>;
+    /// Sets every base dual, and forgets the kept ones.
+    fn reset(&mut self, dual: f32) -> Result<()>;
 
-    /// The kept shares, one per comparison.
+    /// The kept duals, one per comparison.
     fn kept(&mut self) -> Result<Vec<f32>>;
 
     /// As [`LfrBackend::profile`].

@@ -1,7 +1,7 @@
 //! The comparisons of a metric fit, and what a backend computes from them.
 //!
 //! A comparison has the violation u = margin + d(a,b) − d(c,d), a weight and a [`Loss`]. The
-//! loss's slope by u is its *share* s in [0, 1]: for the hinge, the multiplier over the cost. So
+//! loss's slope by u is its *dual* s in [0, 1]: for the hinge, the multiplier over the cost. So
 //! backends never see the cost.
 //!
 //! | Kind | Items | Violation |
@@ -153,9 +153,9 @@ pub(crate) enum Weighting<'a> {
 /// What a violation costs.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Loss {
-    /// max(u, 0). Each share moves to clamp(base + slope·u, 0, 1).
+    /// max(u, 0). Each dual moves to clamp(base + slope·u, 0, 1).
     Hinge { slope: f64 },
-    /// ln(1 + eᵘ), whose share is sigmoid(u).
+    /// ln(1 + eᵘ), whose dual is sigmoid(u).
     Logistic,
     /// t-STE's: the logistic, with each distance d taken as (ν + 1)/2 · ln(1 + d/ν).
     Student { freedom: f64 },
@@ -193,7 +193,7 @@ pub(crate) struct LossSums {
     pub weighted: f64,
     /// Σ (s − base)².
     pub moved: f64,
-    /// The slope of Σ s·u by the cut-off, with the shares held.
+    /// The slope of Σ s·u by the cut-off, with the duals fixed.
     pub by_cutoff: f64,
     /// Its gradient, in the layout of the weighting. For a smooth loss that is the loss's own.
     pub gradient: Vec<f64>,
@@ -215,7 +215,7 @@ impl LossSums {
 pub(crate) struct NewtonPass<'a> {
     pub weights: &'a [f64],
     pub mu: f64,
-    /// The step that led to `weights` and the μ it was taken under. `None` leaves the shares.
+    /// The step that led to `weights` and the μ it was taken under. `None` leaves the duals.
     pub last: Option<(&'a [f64], f64)>,
 }
 
@@ -262,9 +262,9 @@ impl NewtonSums {
     }
 }
 
-/// Which of a backend's three share arrays plays which part. Changing parts copies nothing.
+/// Which of a backend's three dual arrays has which role. Changing roles copies nothing.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct ShareRoles {
+pub(crate) struct DualRoles {
     /// What a pass starts from.
     pub base: usize,
     /// What the latest pass wrote.
@@ -273,19 +273,19 @@ pub(crate) struct ShareRoles {
     pub kept: usize,
 }
 
-impl ShareRoles {
+impl DualRoles {
     /// Picks the array for a pass to write, and returns it after the base.
     pub fn begin_pass(&mut self) -> (usize, usize) {
         self.latest = (0..2).find(|&free| free != self.base && free != self.kept).unwrap_or(2);
         (self.base, self.latest)
     }
 
-    /// Makes later passes start from the latest shares.
+    /// Makes later passes start from the latest duals.
     pub fn commit(&mut self) {
         self.base = self.latest;
     }
 
-    /// Protects the latest shares from later passes.
+    /// Protects the latest duals from later passes.
     pub fn keep(&mut self) {
         self.kept = self.latest;
     }

@@ -77,7 +77,7 @@ pub struct Traffic {
     pub kernels: Vec<KernelRate>,
 }
 
-/// One GPU kernel's share of an evaluation, by the device's timestamps.
+/// One GPU kernel's part of an evaluation, by the device's timestamps.
 #[derive(Clone, Debug, Serialize)]
 pub struct KernelRate {
     pub name: &'static str,

@@ -52,8 +52,8 @@ pub(crate) fn backward<S: Simd>(
             }
             let row = softmax(simd, span, logits, lane);
             let scale = row.scale * load(simd, &tile.planes[span.tiles.inputs.dense], lane);
-            for shares in logits.iter_mut() {
-                store(load(simd, shares, lane) * scale, shares, lane);
+            for unscaled in logits.iter_mut() {
+                store(load(simd, unscaled, lane) * scale, unscaled, lane);
             }
             let steepness = row.decision * (splat(simd, 1.0) - row.decision);
             let by_loss = splat(simd, -scalars.sign * scalars.by_loss) / row.outcome;

@@ -1,4 +1,4 @@
-//! Shares the comparisons, span by span, among the threads.
+//! Divides the comparisons, span by span, among the threads.
 
 use fearless_simd::{Level, dispatch};
 
@@ -13,7 +13,7 @@ use crate::Result;
 use crate::backend::ComparisonBackend;
 use crate::backend::aligned::Aligned;
 use crate::problem::comparisons::{
-    Comparisons, LossSums, NewtonPass, NewtonSums, Rule, ShareRoles, Weighting,
+    Comparisons, DualRoles, LossSums, NewtonPass, NewtonSums, Rule, Weighting,
 };
 
 pub(crate) struct CpuComparisons<'a> {
@@ -29,8 +29,8 @@ pub(crate) struct CpuComparisons<'a> {
 
 struct Spans<'a> {
     data: &'a Comparisons,
-    shares: [Vec<f32>; 3],
-    roles: ShareRoles,
+    duals: [Vec<f32>; 3],
+    roles: DualRoles,
     totals: Vec<f64>,
     workers: Workers<BlockScratch>,
 }
@@ -46,7 +46,7 @@ impl Spans<'_> {
     ) -> &[f64] {
         let (base, latest) = self.roles.begin_pass();
         let [base, latest] =
-            self.shares.get_disjoint_mut([base, latest]).expect("a pass never writes its base");
+            self.duals.get_disjoint_mut([base, latest]).expect("a pass never writes its base");
         let all = ComparisonSpan {
             points: points.as_chunks().0,
             octets: stride / 8,
@@ -54,7 +54,7 @@ impl Spans<'_> {
             far_anchors: self.data.far_anchors.as_deref(),
             weights: self.data.weights.as_deref(),
             base,
-            shares: latest,
+            duals: latest,
         };
         let totals = &mut self.totals;
         totals.clear();
@@ -71,8 +71,8 @@ impl<'a> CpuComparisons<'a> {
         Self {
             spans: Spans {
                 data,
-                shares: std::array::from_fn(|_| vec![0.0; data.triplets.len()]),
-                roles: ShareRoles::default(),
+                duals: std::array::from_fn(|_| vec![0.0; data.triplets.len()]),
+                roles: DualRoles::default(),
                 totals: Vec::new(),
                 workers: Workers::default(),
             },
@@ -148,17 +148,17 @@ impl ComparisonBackend for CpuComparisons<'_> {
         Ok(NewtonSums::from_totals(totals, &totals[SCALARS..], pass.weights.len(), stride))
     }
 
-    fn roles(&mut self) -> &mut ShareRoles {
+    fn roles(&mut self) -> &mut DualRoles {
         &mut self.spans.roles
     }
 
-    fn reset(&mut self, share: f32) -> Result<()> {
-        self.spans.roles = ShareRoles::default();
-        self.spans.shares[self.spans.roles.base].fill(share);
+    fn reset(&mut self, dual: f32) -> Result<()> {
+        self.spans.roles = DualRoles::default();
+        self.spans.duals[self.spans.roles.base].fill(dual);
         Ok(())
     }
 
     fn kept(&mut self) -> Result<Vec<f32>> {
-        Ok(self.spans.shares[self.spans.roles.kept].clone())
+        Ok(self.spans.duals[self.spans.roles.kept].clone())
     }
 }

@@ -34,13 +34,13 @@ pub(crate) fn forward<S: Simd>(
         for lane in (0..TILE_ROWS).step_by(LANES) {
             span.prefetch(simd, index + 1, lane);
             exponentiate(simd, logits, lane);
-            for (kept, shares) in kept.iter_mut().flat_map(|kept| kept.iter_mut()).zip(&*logits) {
-                store(load(simd, shares, lane), kept, lane);
+            for (kept, unscaled) in kept.iter_mut().flat_map(|kept| kept.iter_mut()).zip(&*logits) {
+                store(load(simd, unscaled, lane), kept, lane);
             }
             let (row, weight) = (softmax(simd, span, logits, lane), load(simd, tile.weights, lane));
             let scale = row.scale * weight;
-            for (shares, total) in logits.iter().zip(totals.iter_mut()) {
-                store(load(simd, shares, lane).mul_add(scale, load(simd, total, 0)), total, 0);
+            for (unscaled, total) in logits.iter().zip(totals.iter_mut()) {
+                store(load(simd, unscaled, lane).mul_add(scale, load(simd, total, 0)), total, 0);
             }
             decisions = row.decision.mul_add(weight, decisions);
             losses = ln(row.outcome).mul_add(-weight, losses);

@@ -1,4 +1,4 @@
-//! From a block of comparisons' distances to their losses, shares and pulls.
+//! From a block of comparisons' distances to their losses, duals and pulls.
 
 use fearless_simd::prelude::*;
 
@@ -20,7 +20,7 @@ pub(crate) struct ComparisonSpan<'a> {
     pub far_anchors: Option<&'a [u32]>,
     pub weights: Option<&'a [f32]>,
     pub base: &'a [f32],
-    pub shares: &'a mut [f32],
+    pub duals: &'a mut [f32],
 }
 
 impl ComparisonSpan<'_> {
@@ -31,9 +31,9 @@ impl ComparisonSpan<'_> {
 
     #[inline(always)]
     pub fn chunks(self, length: usize) -> impl Iterator<Item = Self> {
-        let Self { points, octets, triplets, far_anchors, weights, base, shares } = self;
-        shares.chunks_mut(length).enumerate().map(move |(index, shares)| {
-            let range = index * length..index * length + shares.len();
+        let Self { points, octets, triplets, far_anchors, weights, base, duals } = self;
+        duals.chunks_mut(length).enumerate().map(move |(index, duals)| {
+            let range = index * length..index * length + duals.len();
             Self {
                 points,
                 octets,
@@ -41,7 +41,7 @@ impl ComparisonSpan<'_> {
                 far_anchors: far_anchors.map(|anchors| &anchors[range.clone()]),
                 weights: weights.map(|weights| &weights[range.clone()]),
                 base: &base[range],
-                shares,
+                duals,
             }
         })
     }
@@ -59,7 +59,7 @@ impl ComparisonSpan<'_> {
         [a, b, self.far_anchors.filter(|_| !PLAIN).map_or(a, |anchors| anchors[index]), d]
     }
 
-    /// The base shares and the weights, with zeros past the last comparison.
+    /// The base duals and the weights, with zeros past the last comparison.
     #[inline(always)]
     fn padded<'b>(&'b self, spare: &'b mut Option<[Values; 2]>) -> [&'b Values; 2] {
         let parts = [self.base, self.weights.unwrap_or(&[1.0; BLOCK][..self.len()])];
@@ -81,7 +81,7 @@ fn ln_1p<S: Simd>(x: Lanes<S>) -> Lanes<S> {
     ln(sum) + (x - (sum - 1.0)) / sum
 }
 
-/// Sets a block's shares from its near and far `distances`, and adds to the five scalars of a pass.
+/// Sets a block's duals from its near and far `distances`, and adds to the five scalars of a pass.
 /// Replaces the distances by their weighted pulls, the far one's negated. If `PLAIN`, the first is
 /// not used, and the second holds the far distance less the near one.
 #[inline(always)]
@@ -117,7 +117,7 @@ pub(crate) fn judge<S: Simd, const PLAIN: bool>(
         }
         let u = if PLAIN { -sides[1] } else { sides[0] - sides[1] } + rule.margin as f32;
         let (before, weight) = (load(simd, base, lane), load(simd, weights, lane));
-        let (loss, share) = match rule.loss {
+        let (loss, dual) = match rule.loss {
             Loss::Hinge { slope } => {
                 (u.max(0.0), u.mul_add(slope as f32, before).max(0.0).min(1.0))
             }
@@ -126,13 +126,13 @@ pub(crate) fn judge<S: Simd, const PLAIN: bool>(
                 (u.max(0.0) + ln_1p(tail), u.simd_gt(0.0).select(one, tail) / (tail + 1.0))
             }
         };
-        let pull = share * weight;
-        store(share, &mut moved, lane);
+        let pull = dual * weight;
+        store(dual, &mut moved, lane);
         totals[0] = loss.mul_add(weight, totals[0]);
         totals[1] += pull;
         // `max` hides a NaN in u, but this product does not.
         totals[2] = pull.mul_add(u, totals[2]);
-        totals[3] = ((share - before) * weight).mul_add(share - before, totals[3]);
+        totals[3] = ((dual - before) * weight).mul_add(dual - before, totals[3]);
         if PLAIN {
             store(pull, &mut distances[1], lane);
         } else {
@@ -142,7 +142,7 @@ pub(crate) fn judge<S: Simd, const PLAIN: bool>(
             }
         }
     }
-    block.shares.copy_from_slice(&moved[..block.shares.len()]);
+    block.duals.copy_from_slice(&moved[..block.duals.len()]);
 }
 
 /// The smoothed sign p of a violation, the curvature h, and 1 − |p|. Taken as u / root, p would miss
@@ -155,8 +155,8 @@ fn smoothed<S: Simd>(simd: S, u: Lanes<S>, mu: f32, y: Lanes<S>) -> [Lanes<S>; 3
     [p, (-y).mul_add(p, 1.0) / root, doubt]
 }
 
-/// Moves a block's shares by z·w and z·step, and adds to the three scalars of a Newton pass. Returns
-/// each comparison's weighted share, smoothed share and curvature.
+/// Moves a block's duals by z·w and z·step, and adds to the three scalars of a Newton pass. Returns
+/// each comparison's weighted dual, smoothed dual and curvature.
 #[inline(always)]
 pub(crate) fn judge_newton<S: Simd>(
     simd: S,
@@ -179,15 +179,15 @@ pub(crate) fn judge_newton<S: Simd>(
             y = (-h).mul_add(change, p).max(-1.0).min(1.0);
         }
         let [p, h, doubt] = smoothed(simd, u, mu, y);
-        let share = y.mul_add(0.5, 0.5);
-        store(share, &mut moved, lane);
-        for (factors, factor) in factors.iter_mut().zip([share, p.mul_add(0.5, 0.5), h]) {
+        let dual = y.mul_add(0.5, 0.5);
+        store(dual, &mut moved, lane);
+        for (factors, factor) in factors.iter_mut().zip([dual, p.mul_add(0.5, 0.5), h]) {
             store(factor * weight, factors, lane);
         }
         totals[0] = u.max(0.0).mul_add(weight, totals[0]);
-        totals[1] = share.mul_add(weight, totals[1]);
+        totals[1] = dual.mul_add(weight, totals[1]);
         totals[2] += u.abs() * doubt * weight * 0.5;
     }
-    block.shares.copy_from_slice(&moved[..block.shares.len()]);
+    block.duals.copy_from_slice(&moved[..block.duals.len()]);
     factors
 }

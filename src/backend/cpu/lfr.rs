@@ -1,4 +1,4 @@
-//! Shares a batch of LFR models, span by span, among the threads.
+//! Divides a batch of LFR models, span by span, among the threads.
 
 use std::ops::Range;
 

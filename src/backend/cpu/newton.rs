@@ -41,11 +41,11 @@ pub(crate) fn newton<S: Simd>(
             None => diagonal_margins::<S, true, 2>(simd, &block, vectors, z),
             Some(_) => diagonal_margins::<S, false, 2>(simd, &block, vectors, z),
         };
-        let [dual, smooth, bends] =
+        let [dual, smooth, curvatures] =
             judge_newton(simd, &mut block, dots, pass.mu, pass.last_mu, &mut totals);
         add_support(simd, z, &dual, block.len(), dual_support);
         add_support(simd, z, &smooth, block.len(), smooth_support);
-        add_curvature(simd, &bends, block.len(), stride, scratch, curvature);
+        add_curvature(simd, &curvatures, block.len(), stride, scratch, curvature);
     }
     write_scalars(&totals, sums);
 }
@@ -54,7 +54,7 @@ pub(crate) fn newton<S: Simd>(
 #[inline(always)]
 fn add_curvature<S: Simd>(
     simd: S,
-    bends: &[f32; BLOCK],
+    curvatures: &[f32; BLOCK],
     len: usize,
     stride: usize,
     scratch: &mut BlockScratch,
@@ -62,15 +62,15 @@ fn add_curvature<S: Simd>(
 ) {
     let octets = stride / 8;
     let (z, scaled) = (scratch.z.as_chunks::<8>().0, scratch.scaled.as_chunks_mut::<8>().0);
-    let bent = positive(simd, bends, len);
-    for (row, index) in bent.clone().enumerate() {
-        let root = bends[index].sqrt();
+    let curved = positive(simd, curvatures, len);
+    for (row, index) in curved.clone().enumerate() {
+        let root = curvatures[index].sqrt();
         let source = &z[index * octets..][..octets];
         for (target, z) in scaled[row * octets..][..octets].iter_mut().zip(source) {
             *target = (vector(simd, z) * root).to_array();
         }
     }
-    let rows = Matrix { values: &scratch.scaled[..bent.len() * stride], stride };
+    let rows = Matrix { values: &scratch.scaled[..curved.len() * stride], stride };
     let mut end = stride;
     while end > 0 {
         let lanes = end.saturating_sub(16)..end;

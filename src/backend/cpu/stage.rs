@@ -98,12 +98,12 @@ impl<'a> TileSpan<'a> {
         (permutes::can_permute(simd.level()) && !self.turned.0.is_empty()).then_some(codes)
     }
 
-    /// Asks for one strip's share of a tile, so that it arrives while the softmax is computing.
+    /// Asks for one strip's part of a tile, so that it arrives while the softmax is computing.
     #[inline(always)]
     pub fn prefetch<S: Simd>(&self, simd: S, tile: usize, lane: usize) {
-        let share = self.tiles.inputs.tile_words() / (TILE_ROWS / LANES);
-        let first = (tile * TILE_ROWS + lane) / LANES * share;
-        prefetch(simd, self.tiles.words.get(first..first + share).unwrap_or_default());
+        let words = self.tiles.inputs.tile_words() / (TILE_ROWS / LANES);
+        let first = (tile * TILE_ROWS + lane) / LANES * words;
+        prefetch(simd, self.tiles.words.get(first..first + words).unwrap_or_default());
     }
 
     pub fn reset(&self, pass: RowPass, scratch: &mut TileScratch, sums: &mut Aligned) {
@@ -197,14 +197,14 @@ pub(super) fn exponentiate<S: Simd>(simd: S, logits: &mut [Plane], lane: usize) 
 pub(super) fn softmax<S: Simd>(
     simd: S,
     span: &TileSpan<'_>,
-    shares: &[Plane],
+    unscaled: &[Plane],
     lane: usize,
 ) -> RowValues<S> {
     let [mut total, mut outcome] = [splat(simd, 0.0); 2];
-    for (plane, &of_prototype) in shares.iter().zip(span.outcomes) {
-        let share = load(simd, plane, lane);
-        total += share;
-        outcome = share.mul_add(of_prototype, outcome);
+    for (plane, &of_prototype) in unscaled.iter().zip(span.outcomes) {
+        let weight = load(simd, plane, lane);
+        total += weight;
+        outcome = weight.mul_add(of_prototype, outcome);
     }
     let one = splat(simd, 1.0);
     let scale = one / total;

@@ -1,4 +1,4 @@
-//! The dispatches of the passes over comparisons. The shares never leave the device between passes.
+//! The dispatches of the passes over comparisons. The duals never leave the device between passes.
 
 use std::ops::Range;
 
@@ -12,7 +12,7 @@ use super::{Gpu, GpuProfile};
 use crate::Result;
 use crate::backend::ComparisonBackend;
 use crate::problem::comparisons::{
-    Comparisons, Loss, LossSums, NewtonPass, NewtonSums, Rule, ShareRoles, Weighting, Workload,
+    Comparisons, DualRoles, Loss, LossSums, NewtonPass, NewtonSums, Rule, Weighting, Workload,
 };
 
 /// The scalars that come first among the totals.
@@ -24,7 +24,7 @@ pub(crate) struct GpuComparisons<'a> {
     item_bounds: ItemBounds,
     total_weight: f64,
     pub(super) session: Session,
-    roles: ShareRoles,
+    roles: DualRoles,
 }
 
 struct ComparisonPieces {
@@ -49,7 +49,7 @@ impl HostData for ComparisonPieces {
         bytemuck::cast_slice(&self.expanded)
     }
 
-    fn shares(&self, index: usize) -> usize {
+    fn duals(&self, index: usize) -> usize {
         if let PieceKind::Comparisons(count) = self.pieces[index].1 { 3 * count } else { 0 }
     }
 }
@@ -115,7 +115,7 @@ impl ComparisonPieces {
 
     /// The pieces that hold comparisons, and how many.
     fn of_comparisons(&self) -> impl Iterator<Item = (usize, usize)> {
-        let count = |index: usize| (index, self.shares(index) / 3);
+        let count = |index: usize| (index, self.duals(index) / 3);
         (0..self.pieces.len()).map(count).filter(|piece| piece.1 > 0)
     }
 }
@@ -161,7 +161,7 @@ impl<'a> GpuComparisons<'a> {
             pieces,
             item_bounds: ItemBounds::new(&data.items),
             total_weight: data.total_weight(),
-            roles: ShareRoles::default(),
+            roles: DualRoles::default(),
         })
     }
 
@@ -288,23 +288,23 @@ impl ComparisonBackend for GpuComparisons<'_> {
         Ok(NewtonSums::from_totals(totals, &totals[SCALARS..], features, 4 * step.quads as usize))
     }
 
-    fn roles(&mut self) -> &mut ShareRoles {
+    fn roles(&mut self) -> &mut DualRoles {
         &mut self.roles
     }
 
-    fn reset(&mut self, share: f32) -> Result<()> {
-        self.roles = ShareRoles::default();
+    fn reset(&mut self, dual: f32) -> Result<()> {
+        self.roles = DualRoles::default();
         let mut pieces = self.pieces.of_comparisons();
-        pieces.try_for_each(|(piece, count)| self.session.write_shares(piece, &vec![share; count]))
+        pieces.try_for_each(|(piece, count)| self.session.write_duals(piece, &vec![dual; count]))
     }
 
     fn kept(&mut self) -> Result<Vec<f32>> {
-        let mut shares = Vec::new();
+        let mut duals = Vec::new();
         for (piece, count) in self.pieces.of_comparisons() {
             let first = self.roles.kept * count;
-            self.session.read_shares(piece, first..first + count, &mut shares)?;
+            self.session.read_duals(piece, first..first + count, &mut duals)?;
         }
-        Ok(shares)
+        Ok(duals)
     }
 
     fn profile(&mut self) -> Option<GpuProfile> {

@@ -27,7 +27,7 @@ pub(crate) trait HostData {
     }
 
     /// How many floats of this piece's own must stay on the device.
-    fn shares(&self, _index: usize) -> usize {
+    fn duals(&self, _index: usize) -> usize {
         0
     }
 }
@@ -51,7 +51,7 @@ pub(crate) struct GpuMemory {
     pub steps: wgpu::Buffer,
     pub readback: wgpu::Buffer,
     /// One per piece.
-    pub shares: Vec<wgpu::Buffer>,
+    pub duals: Vec<wgpu::Buffer>,
     /// The first pieces.
     resident: Vec<wgpu::Buffer>,
     slot: Option<wgpu::Buffer>,
@@ -77,7 +77,7 @@ impl GpuMemory {
             shared: Vec::new(),
             steps: context.buffer(STEP_BYTES as u64, STEP_USAGE),
             readback: context.readback(0),
-            shares: Vec::new(),
+            duals: Vec::new(),
             resident: Vec::new(),
             slot: None,
             uploader: Uploader::default(),
@@ -94,8 +94,8 @@ impl GpuMemory {
         )?;
         let pieces = source.pieces();
         for piece in 0..pieces.len() {
-            let buffer = memory.make_room(4 * source.shares(piece) as u64)?;
-            memory.shares.push(buffer);
+            let buffer = memory.make_room(4 * source.duals(piece) as u64)?;
+            memory.duals.push(buffer);
         }
         for piece in pieces {
             let Some(buffer) = memory.allocate(piece.len() as u64)? else { break };
@@ -207,7 +207,7 @@ impl GpuMemory {
         let size = wgpu::BufferSize::new(STEP_BYTES as u64);
         let step = wgpu::BufferBinding { buffer: &self.steps, offset: 0, size };
         let data = self.slot(piece).unwrap_or_else(|| &self.resident[piece]);
-        let storage = [data].into_iter().chain(&self.shared).chain([&self.shares[piece]]);
+        let storage = [data].into_iter().chain(&self.shared).chain([&self.duals[piece]]);
         let entries: Vec<_> = [wgpu::BindingResource::Buffer(step)]
             .into_iter()
             .chain(storage.map(wgpu::Buffer::as_entire_binding))

@@ -30,8 +30,9 @@ impl Capacity {
     pub fn new(limits: &wgpu::Limits, is_discrete: bool, memory: Option<u64>) -> Self {
         let binding =
             limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(1 << 31);
-        let words = |megabytes: u64, share: u64| {
-            (binding.min(megabytes << 20).min(memory.unwrap_or(u64::MAX) / share) / 16 * 4) as usize
+        let words = |megabytes: u64, divisor: u64| {
+            (binding.min(megabytes << 20).min(memory.unwrap_or(u64::MAX) / divisor) / 16 * 4)
+                as usize
         };
         Self {
             piece: words(512, 8),

@@ -168,26 +168,21 @@ impl Session {
         Ok(())
     }
 
-    /// Overwrites the start of a piece's shares.
-    pub fn write_shares(&mut self, piece: usize, shares: &[f32]) -> Result<()> {
+    /// Overwrites the start of a piece's duals.
+    pub fn write_duals(&mut self, piece: usize, duals: &[f32]) -> Result<()> {
         let Self { context, memory, .. } = self;
-        let bytes = bytemuck::cast_slice(shares);
-        context.guarded(|| memory.uploader.upload(context, &memory.shares[piece], bytes))
+        let bytes = bytemuck::cast_slice(duals);
+        context.guarded(|| memory.uploader.upload(context, &memory.duals[piece], bytes))
     }
 
-    /// Appends the piece's shares at `places` to `out`.
-    pub fn read_shares(
-        &self,
-        piece: usize,
-        places: Range<usize>,
-        out: &mut Vec<f32>,
-    ) -> Result<()> {
+    /// Appends the piece's duals at `places` to `out`.
+    pub fn read_duals(&self, piece: usize, places: Range<usize>, out: &mut Vec<f32>) -> Result<()> {
         let (context, bytes) = (&self.context, 4 * places.len() as u64);
         context.guarded(|| {
             let readback = context.readback(bytes);
             let mut encoder = context.device.create_command_encoder(&Default::default());
-            let shares = &self.memory.shares[piece];
-            encoder.copy_buffer_to_buffer(shares, 4 * places.start as u64, &readback, 0, bytes);
+            let duals = &self.memory.duals[piece];
+            encoder.copy_buffer_to_buffer(duals, 4 * places.start as u64, &readback, 0, bytes);
             context.queue.submit([encoder.finish()]);
             context.read(&readback, bytes, |read| out.extend_from_slice(bytemuck::cast_slice(read)))
         })

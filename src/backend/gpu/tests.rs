@@ -225,7 +225,7 @@ fn rows_stream_through_a_quarter_of_their_size() {
 }
 
 #[test]
-fn triplets_stream_while_their_shares_stay() {
+fn triplets_stream_while_their_duals_stay() {
     let Some(gpu) = default_gpu() else { return };
     let data = problems::triplets(100, shape(6, &[]), 40_000, 0);
     for (rank, workload) in

@@ -5,19 +5,19 @@ use ndarray::{Array1, ArrayView1};
 use crate::Result;
 use crate::backend::ComparisonBackend;
 use crate::problem::comparisons::{
-    Comparisons, Loss, LossSums, NewtonPass, NewtonSums, Rule, ShareRoles, Weighting,
+    Comparisons, DualRoles, Loss, LossSums, NewtonPass, NewtonSums, Rule, Weighting,
 };
 
 pub(crate) struct ReferenceComparisons<'a> {
     data: &'a Comparisons,
-    shares: [Vec<f64>; 3],
-    roles: ShareRoles,
+    duals: [Vec<f64>; 3],
+    roles: DualRoles,
 }
 
 impl<'a> ReferenceComparisons<'a> {
     pub fn new(data: &'a Comparisons) -> Self {
-        let shares = std::array::from_fn(|_| vec![0.0; data.triplets.len()]);
-        Self { data, shares, roles: ShareRoles::default() }
+        let duals = std::array::from_fn(|_| vec![0.0; data.triplets.len()]);
+        Self { data, duals, roles: DualRoles::default() }
     }
 
     /// a − b and c − d.
@@ -72,21 +72,21 @@ impl ComparisonBackend for ReferenceComparisons<'_> {
                 (value, cutoff.map_or(0.0, |_| slope), by_weighting * slope)
             });
             let u = rule.margin + near.0 - far.0;
-            let before = self.shares[base][index];
-            let (loss, share) = match rule.loss {
+            let before = self.duals[base][index];
+            let (loss, dual) = match rule.loss {
                 Loss::Hinge { slope } => (u.max(0.0), (before + slope * u).clamp(0.0, 1.0)),
                 Loss::Logistic | Loss::Student { .. } => {
                     (u.max(0.0) + (-u.abs()).exp().ln_1p(), 1.0 / (1.0 + (-u).exp()))
                 }
             };
-            self.shares[latest][index] = share;
+            self.duals[latest][index] = dual;
             sums.loss += weight * loss;
-            sums.shares += weight * share;
-            sums.weighted += weight * share * u;
-            sums.moved += weight * (share - before).powi(2);
-            sums.by_cutoff += weight * share * (near.1 - far.1);
+            sums.shares += weight * dual;
+            sums.weighted += weight * dual * u;
+            sums.moved += weight * (dual - before).powi(2);
+            sums.by_cutoff += weight * dual * (near.1 - far.1);
             for (sum, by_weighting) in sums.gradient.iter_mut().zip(near.2 - far.2) {
-                *sum += weight * share * by_weighting;
+                *sum += weight * dual * by_weighting;
             }
         }
         Ok(())
@@ -104,20 +104,20 @@ impl ComparisonBackend for ReferenceComparisons<'_> {
             let (weight, [near, far]) = (self.data.weight(index), self.differences(index));
             let z = &far * &far - &near * &near;
             let u = 1.0 - z.dot(&ArrayView1::from(pass.weights));
-            let mut y = 2.0 * self.shares[base][index] - 1.0;
+            let mut y = 2.0 * self.duals[base][index] - 1.0;
             if let Some((step, last_mu)) = pass.last {
                 let change = z.dot(&ArrayView1::from(step));
                 let (p, h) = terms(u + change, last_mu, y);
                 y = (p - h * change).clamp(-1.0, 1.0);
             }
             let (p, h) = terms(u, pass.mu, y);
-            let share = (1.0 + y) / 2.0;
-            self.shares[latest][index] = share;
+            let dual = (1.0 + y) / 2.0;
+            self.duals[latest][index] = dual;
             sums.hinge += weight * u.max(0.0);
-            sums.shares += weight * share;
+            sums.shares += weight * dual;
             sums.smoothing += weight * (u.abs() - p * u) / 2.0;
             for d in 0..features {
-                sums.dual_support[d] += weight * share * z[d];
+                sums.dual_support[d] += weight * dual * z[d];
                 sums.smooth_support[d] += weight * (1.0 + p) / 2.0 * z[d];
                 sums.curvature.row_mut(d).scaled_add(weight * h * z[d], &z);
             }
@@ -125,17 +125,17 @@ impl ComparisonBackend for ReferenceComparisons<'_> {
         Ok(sums)
     }
 
-    fn roles(&mut self) -> &mut ShareRoles {
+    fn roles(&mut self) -> &mut DualRoles {
         &mut self.roles
     }
 
-    fn reset(&mut self, share: f32) -> Result<()> {
-        self.roles = ShareRoles::default();
-        self.shares[self.roles.base].fill(f64::from(share));
+    fn reset(&mut self, dual: f32) -> Result<()> {
+        self.roles = DualRoles::default();
+        self.duals[self.roles.base].fill(f64::from(dual));
         Ok(())
     }
 
     fn kept(&mut self) -> Result<Vec<f32>> {
-        Ok(self.shares[self.roles.kept].iter().map(|&share| share as f32).collect())
+        Ok(self.duals[self.roles.kept].iter().map(|&dual| dual as f32).collect())
     }
 }

@@ -19,7 +19,7 @@ pub(crate) fn open<'a>(
     backend.comparisons(data, workload).unwrap()
 }
 
-/// Three passes that commit and keep shares, and all that they return.
+/// Three passes that commit and keep duals, and all that they return.
 pub(crate) fn three_passes(
     passes: &mut dyn ComparisonBackend,
     data: &Comparisons,
@@ -111,8 +111,8 @@ fn every_kind_and_loss_matches_the_reference(backend: &Backend) {
     other_kinds().iter().for_each(|(data, rule)| compare_on(backend, data, 5, *rule));
 }
 
-/// A fixed-point sum must keep its digits when the shares or the projections are tiny or huge.
-fn pulls_of_any_size_keep_their_digits(backend: &Backend) {
+/// A fixed-point sum must keep its digits when the duals or the projections are tiny or huge.
+fn gradients_of_any_size_keep_their_digits(backend: &Backend) {
     let data = problems::triplets(60, shape(6, &[4]), 3000, 2);
     for (size, slope) in [(1e-6, 1.0), (1.0, 1e-7), (1e6, 1.0)] {
         let g: Vec<f64> = problems::metric(&data, Some(3), 0).iter().map(|x| size * x).collect();
@@ -148,7 +148,7 @@ fn more_items_than_two_bytes_can_number(backend: &Backend) {
 
 on_backends! {
     every_kind_and_loss_matches_the_reference: cpu, gpu, gpu_tiny_limits;
-    pulls_of_any_size_keep_their_digits: cpu, gpu;
+    gradients_of_any_size_keep_their_digits: cpu, gpu;
     passes_match_the_reference: cpu, gpu, gpu_tiny_limits;
     large_passes_match_the_reference: cpu, gpu;
     more_items_than_two_bytes_can_number: cpu, gpu;
@@ -184,23 +184,28 @@ fn the_f64_checks_answer_as_the_reference_does() {
         }
         reference.roles().keep();
         reference.roles().commit();
-        let (shares, features) = (reference.kept().unwrap(), data.features());
-        assert_close(&[exact::share_sums(&data, &shares, false).0], &[sums.shares], 1e-6, rule);
-        // Under the identity and with the shares held, the gradient is −2 times their pull.
+        let (duals, features) = (reference.kept().unwrap(), data.features());
+        assert_close(&[exact::share_sums(&data, &duals, false).0], &[sums.shares], 1e-6, rule);
+        // Under the identity and with the duals fixed, the gradient is −2 times their support.
         let identity = ndarray::Array2::eye(features);
         reference
             .compare(Weighting::Projection(identity.view()), Rule::hinge(0.0), &mut sums)
             .unwrap();
-        let pull: Vec<f64> = sums.gradient.iter().map(|x| -0.5 * x).collect();
-        assert_close(exact::matrix_support(&data, &shares).as_slice().unwrap(), &pull, 1e-6, rule);
-        let diagonal: Vec<f64> = pull.into_iter().step_by(features + 1).collect();
-        assert_close(&exact::diagonal_support(&data, &shares), &diagonal, 1e-6, rule);
+        let support: Vec<f64> = sums.gradient.iter().map(|x| -0.5 * x).collect();
+        assert_close(
+            exact::matrix_support(&data, &duals).as_slice().unwrap(),
+            &support,
+            1e-6,
+            rule,
+        );
+        let diagonal: Vec<f64> = support.into_iter().step_by(features + 1).collect();
+        assert_close(&exact::diagonal_support(&data, &duals), &diagonal, 1e-6, rule);
 
         let [weights, step] = [0, 1].map(|seed| problems::metric(&data, None, seed));
         let pass = NewtonPass { weights: &weights, mu: 0.3, last: Some((&step, 1.0)) };
-        let mut shares: Vec<f64> = shares.into_iter().map(f64::from).collect();
+        let mut duals: Vec<f64> = duals.into_iter().map(f64::from).collect();
         let [got, expected] =
-            [exact::newton(&data, pass, &mut shares, 0.0), reference.newton(pass).unwrap()].map(
+            [exact::newton(&data, pass, &mut duals, 0.0), reference.newton(pass).unwrap()].map(
                 |sums| {
                     let scalars = vec![sums.hinge, sums.shares, sums.smoothing];
                     [

@@ -76,7 +76,7 @@ fn every_loss_and_kind_of_comparison(backend: &Backend) {
         };
         let rule = Rule {
             loss: match case["loss"].as_str().unwrap() {
-                // So steep that every share is 0 or 1.
+                // So steep that every dual is 0 or 1.
                 "hinge" => Loss::Hinge { slope: 1e12 },
                 "logistic" => Loss::Logistic,
                 _ => Loss::Student { freedom: get(&case["freedom"]) },

@@ -1,4 +1,4 @@
-//! One suite, run on every backend. The GPU's share needs an adapter, and fails without one unless
+//! One suite, run on every backend. The GPU's tests need an adapter, and fail without one unless
 //! `FAIRMETRIC_SKIP_GPU_TESTS=1`.
 
 pub(crate) mod comparisons;
