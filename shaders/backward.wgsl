@@ -1,5 +1,5 @@
-// Sums a span's moments: inputs × (memberships, slopes), then (pull on the score, mixed) × memberships.
-// A row's values are the pull on its score and the sum of its slopes.
+// Sums a span's moments: inputs × (memberships, slopes), then (gradient by the score, mixed) × memberships.
+// A row's values are the gradient by its score and the sum of its slopes.
 
 const IN_PARTIAL = 0xffffffffu;
 
@@ -15,19 +15,19 @@ fn mixed_at() -> u32 {
     return MEMBERSHIPS + step.rebuilds * (2u + step.euclidean) * step.half;
 }
 
-// The stratum's pulls on its decision, its loss and the reconstruction.
-fn scalar_pulls() -> vec3<f32> {
+// The stratum's gradients by its decision, its loss and the reconstruction.
+fn scalar_gradients() -> vec3<f32> {
     return constant(stratum + 2u * step.half + 1u).yzw;
 }
 
-// Leaves the row's memberships, and the pull on its score.
+// Leaves the row's memberships, and the gradient by its score.
 fn memberships(row: u32) {
     let values = softmax(row, finish_logits(row, true));
     for (var quad = 0u; quad < step.half; quad++) {
         stage(row, MEMBERSHIPS + quad, staged(row, MEMBERSHIPS + quad) * values.scale);
     }
-    let by_decision = scalar_pulls().x * values.decision * (1.0 - values.decision) / DECISION_WIDTH;
-    let by_loss = -scalar_pulls().y * sign_and_level().x / values.outcome;
+    let by_decision = scalar_gradients().x * values.decision * (1.0 - values.decision) / DECISION_WIDTH;
+    let by_loss = -scalar_gradients().y * sign_and_level().x / values.outcome;
     stage(row, VALUES, vec4(by_decision + by_loss, 0.0, 0.0, 0.0));
 }
 
@@ -59,8 +59,8 @@ fn mix_terms(lane: u32, quartets: u32) {
 }
 
 // The objective's derivative by four memberships. It is cheaper to form twice than to store.
-fn pulls_on(row: u32, quad: u32, by_outcome: f32) -> vec4<f32> {
-    return staged(row, slopes_at() + quad) * scalar_pulls().z
+fn membership_gradients(row: u32, quad: u32, by_outcome: f32) -> vec4<f32> {
+    return staged(row, slopes_at() + quad) * scalar_gradients().z
         + constant(stratum + step.half + quad)
         + constant(stratum + quad) * by_outcome;
 }
@@ -71,11 +71,11 @@ fn slopes(row: u32) {
     let by_outcome = by_score * sign_and_level().x;
     var mean = 0.0;
     for (var quad = 0u; quad < step.half; quad++) {
-        mean += dot(staged(row, MEMBERSHIPS + quad), pulls_on(row, quad, by_outcome));
+        mean += dot(staged(row, MEMBERSHIPS + quad), membership_gradients(row, quad, by_outcome));
     }
     var total = 0.0;
     for (var quad = 0u; quad < step.half; quad++) {
-        var slope = staged(row, MEMBERSHIPS + quad) * (pulls_on(row, quad, by_outcome) - mean);
+        var slope = staged(row, MEMBERSHIPS + quad) * (membership_gradients(row, quad, by_outcome) - mean);
         if step.euclidean == 1u {
             slope *= 0.5 / staged(row, slopes_at() + step.half + quad);
         }

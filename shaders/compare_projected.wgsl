@@ -1,4 +1,4 @@
-// A pass over projected items. It sums the scalars, and adds each comparison's pulls to its items.
+// A pass over projected items. It sums the scalars, and adds each comparison's gradients to its items.
 // The stage holds c − d and a − b.
 
 fn point(at: u32) -> vec4<f32> {
@@ -32,13 +32,13 @@ fn block_place(block: u32) -> vec3<u32> {
     return vec3(block, 0u, 1u);
 }
 
-fn add_pull(at: u32, value: f32) {
+fn add_gradient(at: u32, value: f32) {
     let high = round(value / WORD);
     let low = i32(value - high * WORD);
-    let before = atomicAdd(&pulls[2u * at], bitcast<u32>(low));
+    let before = atomicAdd(&gradients[2u * at], bitcast<u32>(low));
     let carried = i32(high) - i32(low < 0) + i32(before + bitcast<u32>(low) < before);
     if carried != 0 {
-        atomicAdd(&pulls[2u * at + 1u], bitcast<u32>(carried));
+        atomicAdd(&gradients[2u * at + 1u], bitcast<u32>(carried));
     }
 }
 
@@ -53,13 +53,13 @@ fn spread(lane: u32, first: u32, count: u32) {
             let at = items_of(first + row) * width + column;
             let near = 2.0 * factors.x * staged(row, FIRST + step.quads + column / 4u)[column % 4u] * step.scale;
             let far = 2.0 * factors.y * staged(row, FIRST + column / 4u)[column % 4u] * step.scale;
-            add_pull(at.y, -near);
-            add_pull(at.w, far);
+            add_gradient(at.y, -near);
+            add_gradient(at.w, far);
             if step.quadruplets == 1u {
-                add_pull(at.x, near);
-                add_pull(at.z, -far);
+                add_gradient(at.x, near);
+                add_gradient(at.z, -far);
             } else {
-                add_pull(at.x, near - far);
+                add_gradient(at.x, near - far);
             }
         }
     }

@@ -29,7 +29,7 @@ struct Step {
     // Newton's smoothing, and that of the last step, or 0 before the first.
     mu: f32,
     last_mu: f32,
-    // The units of `pulls` that make 1.
+    // The units of `gradients` that make 1.
     scale: f32,
     // For `project_items`: the piece's first item, and each item's entries.
     first_item: u32,
@@ -43,7 +43,7 @@ struct Step {
 @group(0) @binding(3) var<storage, read> fixed: array<vec4<f32>>;
 // 64-bit integers, low word first: there are no portable float atomics, and integers add up to the
 // same bits in any order.
-@group(0) @binding(7) var<storage, read_write> pulls: array<atomic<u32>>;
+@group(0) @binding(7) var<storage, read_write> gradients: array<atomic<u32>>;
 @group(0) @binding(8) var<storage, read_write> duals: array<f32>;
 
 const WORD = 4294967296.0;

@@ -52,7 +52,7 @@ fn ln_1p(x: f32) -> f32 {
 }
 
 // From the near and the far distance to the comparison's dual, its scalars, and as its factors the
-// weighted pulls on the near and, negated, on the far distance.
+// weighted gradients by the near and, negated, by the far distance.
 fn judge(row: u32, comparison: u32, distances: vec2<f32>) {
     let items = items_of(comparison);
     let is_cut = (items.xz == items.yw) & vec2(step.cutoff >= 0.0);

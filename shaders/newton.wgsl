@@ -14,9 +14,9 @@ fn keep(row: u32, quad: u32, near: vec4<f32>, far: vec4<f32>) {
 // ±1 by a rounding error for every clear-cut comparison, and millions of those hold the gap open.
 fn smoothed(u: f32, mu: f32, y: f32) -> vec3<f32> {
     let root = sqrt(u * u + mu * mu);
-    let doubt = min(mu * mu / (root * (root + abs(u))), 1.0);
-    let p = sign(u) * (1.0 - doubt);
-    return vec3(p, (1.0 - y * p) / root, doubt);
+    let slack = min(mu * mu / (root * (root + abs(u))), 1.0);
+    let p = sign(u) * (1.0 - slack);
+    return vec3(p, (1.0 - y * p) / root, slack);
 }
 
 fn settle(row: u32, comparison: u32) {

@@ -80,8 +80,8 @@ impl<'a> LfrData<'a> {
 pub(crate) struct Packing {
     pub prototypes: usize,
     pub features: usize,
-    /// The first so many features, which are dense, are not in the squared distance. A prototype holds
-    /// a price for each, and its distance grows by price × feature. They are rebuilt as their mean.
+    /// The first so many features, which are dense, enter a distance linearly: a prototype has a
+    /// coefficient for each, and adds coefficient × feature. They are rebuilt as their mean.
     pub priced: usize,
     /// `None` for one score a prototype. With a logit for each of so many classes, the scores are
     /// the host's business alone, and a backend takes every one as ½.
@@ -142,7 +142,7 @@ pub(crate) struct Query {
     pub threshold: f64,
     pub point: Vec<f64>,
     /// From the forward pass or a count. The reconstruction comes from the backward pass, which
-    /// has its sums anyway; it is linear in the objective, so no pull waits for it.
+    /// has its sums anyway; it is linear in the objective, so no derivative depends on it.
     pub totals: Totals,
     /// The objective's derivative by each of `totals`; set between the passes.
     pub pulls: Totals,

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-/// Weighted sums by stratum. The objective's derivative by each of them, its *pull*, has the same
-/// shape, and so do hard counts.
+/// Weighted sums by stratum. The objective's gradient by them has the same shape, and so do hard
+/// counts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Totals {
     pub strata: Vec<StratumTotals>,

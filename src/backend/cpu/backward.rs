@@ -57,8 +57,8 @@ pub(crate) fn backward<S: Simd>(
             }
             let steepness = row.decision * (splat(simd, 1.0) - row.decision);
             let by_loss = splat(simd, -scalars.sign * scalars.by_loss) / row.outcome;
-            let pull = steepness.mul_add(scalars.by_decision / DECISION_WIDTH as f32, by_loss);
-            store(pull, by_score, lane);
+            let gradient = steepness.mul_add(scalars.by_decision / DECISION_WIDTH as f32, by_loss);
+            store(gradient, by_score, lane);
         }
         rebuilt[0] = *by_score;
         mix_terms(simd, span, &tile, logits, &mut rebuilt[1..], residuals, terms);
@@ -115,15 +115,17 @@ fn slopes<S: Simd>(
 ) {
     let (outcomes, by_reconstruction) = (span.outcomes, span.scalars.by_reconstruction);
     let k = outcomes.len();
-    let (pulls, memberships, terms) = (&span.pulls[..k], &memberships[..k], &mut terms[..k]);
+    let (by_memberships, memberships, terms) =
+        (&span.by_memberships[..k], &memberships[..k], &mut terms[..k]);
     for lane in (0..TILE_ROWS).step_by(LANES) {
         let by_outcome = load(simd, by_score, lane) * span.scalars.sign;
         let mut mean = splat(simd, 0.0);
         for j in 0..k {
-            let pull = load(simd, &terms[j], lane).mul_add(by_reconstruction, pulls[j]);
-            let pull = by_outcome.mul_add(outcomes[j], pull);
-            store(pull, &mut terms[j], lane);
-            mean = load(simd, &memberships[j], lane).mul_add(pull, mean);
+            let gradient =
+                load(simd, &terms[j], lane).mul_add(by_reconstruction, by_memberships[j]);
+            let gradient = by_outcome.mul_add(outcomes[j], gradient);
+            store(gradient, &mut terms[j], lane);
+            mean = load(simd, &memberships[j], lane).mul_add(gradient, mean);
         }
         for (term, membership) in terms.iter_mut().zip(memberships) {
             store((load(simd, term, lane) - mean) * load(simd, membership, lane), term, lane);

@@ -1,4 +1,4 @@
-//! From a block of comparisons' distances to their losses, duals and pulls.
+//! From a block of comparisons' distances to their losses, duals and gradients.
 
 use fearless_simd::prelude::*;
 
@@ -82,7 +82,7 @@ fn ln_1p<S: Simd>(x: Lanes<S>) -> Lanes<S> {
 }
 
 /// Sets a block's duals from its near and far `distances`, and adds to the five scalars of a pass.
-/// Replaces the distances by their weighted pulls, the far one's negated. If `PLAIN`, the first is
+/// Replaces the distances by their weighted gradients, the far one's negated. If `PLAIN`, the first is
 /// not used, and the second holds the far distance less the near one.
 #[inline(always)]
 pub(crate) fn judge<S: Simd, const PLAIN: bool>(
@@ -126,19 +126,19 @@ pub(crate) fn judge<S: Simd, const PLAIN: bool>(
                 (u.max(0.0) + ln_1p(tail), u.simd_gt(0.0).select(one, tail) / (tail + 1.0))
             }
         };
-        let pull = dual * weight;
+        let weighted = dual * weight;
         store(dual, &mut moved, lane);
         totals[0] = loss.mul_add(weight, totals[0]);
-        totals[1] += pull;
+        totals[1] += weighted;
         // `max` hides a NaN in u, but this product does not.
-        totals[2] = pull.mul_add(u, totals[2]);
+        totals[2] = weighted.mul_add(u, totals[2]);
         totals[3] = ((dual - before) * weight).mul_add(dual - before, totals[3]);
         if PLAIN {
-            store(pull, &mut distances[1], lane);
+            store(weighted, &mut distances[1], lane);
         } else {
             for (side, sign) in [(0, 1.0), (1, -1.0)] {
-                store(pull * slopes[side], &mut distances[side], lane);
-                totals[4] += pull * slopes[side] * load(simd, &is_cut[side], lane) * sign;
+                store(weighted * slopes[side], &mut distances[side], lane);
+                totals[4] += weighted * slopes[side] * load(simd, &is_cut[side], lane) * sign;
             }
         }
     }
@@ -150,9 +150,9 @@ pub(crate) fn judge<S: Simd, const PLAIN: bool>(
 #[inline(always)]
 fn smoothed<S: Simd>(simd: S, u: Lanes<S>, mu: f32, y: Lanes<S>) -> [Lanes<S>; 3] {
     let root = u.mul_add(u, mu * mu).sqrt();
-    let doubt = (splat(simd, mu * mu) / (root * (root + u.abs()))).min(1.0);
-    let p = (splat(simd, 1.0) - doubt).copysign(u);
-    [p, (-y).mul_add(p, 1.0) / root, doubt]
+    let slack = (splat(simd, mu * mu) / (root * (root + u.abs()))).min(1.0);
+    let p = (splat(simd, 1.0) - slack).copysign(u);
+    [p, (-y).mul_add(p, 1.0) / root, slack]
 }
 
 /// Moves a block's duals by z·w and z·step, and adds to the three scalars of a Newton pass. Returns
@@ -178,7 +178,7 @@ pub(crate) fn judge_newton<S: Simd>(
             let [p, h, _] = smoothed(simd, u + change, last_mu, y);
             y = (-h).mul_add(change, p).max(-1.0).min(1.0);
         }
-        let [p, h, doubt] = smoothed(simd, u, mu, y);
+        let [p, h, slack] = smoothed(simd, u, mu, y);
         let dual = y.mul_add(0.5, 0.5);
         store(dual, &mut moved, lane);
         for (factors, factor) in factors.iter_mut().zip([dual, p.mul_add(0.5, 0.5), h]) {
@@ -186,7 +186,7 @@ pub(crate) fn judge_newton<S: Simd>(
         }
         totals[0] = u.max(0.0).mul_add(weight, totals[0]);
         totals[1] = dual.mul_add(weight, totals[1]);
-        totals[2] += u.abs() * doubt * weight * 0.5;
+        totals[2] += u.abs() * slack * weight * 0.5;
     }
     block.duals.copy_from_slice(&moved[..block.duals.len()]);
     factors

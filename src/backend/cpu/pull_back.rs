@@ -1,4 +1,4 @@
-//! Carries the projected items' pulls back to G.
+//! Carries the projected items' gradients back to G.
 
 use fearless_simd::{Level, dispatch};
 

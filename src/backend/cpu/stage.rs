@@ -1,7 +1,7 @@
 //! What the passes over rows share: a span of tiles, its scratch, the logits and the softmax.
 //!
 //! Lanes run across rows, so no K wastes any in the softmax. A tile's scratch planes are
-//! `[pull on the score | logits, then memberships | reconstruction terms, then slopes]`.
+//! `[gradient by the score | logits, then memberships | reconstruction terms, then slopes]`.
 
 use std::ops::Range;
 
@@ -32,7 +32,7 @@ pub(crate) struct TileSpan<'a> {
     /// The table's categories for [`permutes::gather`], unless there are no segments.
     pub(super) turned: (&'a [Segment], &'a [f32]),
     pub outcomes: &'a [f32],
-    pub pulls: &'a [f32],
+    pub by_memberships: &'a [f32],
     pub scalars: Scalars,
 }
 
@@ -41,7 +41,7 @@ pub(crate) struct TileScratch {
     pub planes: Aligned,
     pub by_row: ByRow,
     pub distances: Aligned,
-    /// Lane-wise membership sums; backward, the pull on the score, x̂ and x̂ − x.
+    /// Lane-wise membership sums; backward, the gradient by the score, x̂ and x̂ − x.
     pub spare: Aligned,
 }
 
@@ -75,7 +75,7 @@ impl<'a> TileSpan<'a> {
             table: &constants[set * at.table_len..][..at.table_len],
             turned: (segments, &turned[set * segments.len() * at.stride * LANES..]),
             outcomes: &own[..at.prototypes],
-            pulls: &own[at.half..][..at.prototypes],
+            by_memberships: &own[at.half..][..at.prototypes],
             scalars: *bytemuck::from_bytes(bytemuck::cast_slice(&own[at.stride..])),
         }
     }

@@ -70,7 +70,7 @@ impl Expander {
             let rows = self.target(pass, at, self.strata.len() - 1) + 1;
             refill(&mut model.sums, rows * at.sums_len(pass));
             match pass {
-                RowPass::Backward => self.store_pulls(query, model),
+                RowPass::Backward => self.store_totals_gradient(query, model),
                 RowPass::Forward | RowPass::Count => self.store_point(query, model),
             }
         });
@@ -101,8 +101,8 @@ impl Expander {
         for (set, table) in constants[..at.mixing].chunks_exact_mut(at.table_len).enumerate() {
             refill(&mut out.bias, k);
             for feature in 0..packing.priced {
-                let prices = point[feature..].iter().step_by(packing.features);
-                out.row.iter_mut().zip(prices).for_each(|(logit, price)| *logit = -price);
+                let coefficients = point[feature..].iter().step_by(packing.features);
+                out.row.iter_mut().zip(coefficients).for_each(|(logit, value)| *logit = -value);
                 add_scaled(&mut out.bias, self.centre[feature], &out.row);
                 store(&mut table[feature * at.stride..], &out.row, 1.0, shift_logits);
             }
@@ -165,22 +165,22 @@ impl Expander {
         query.totals.reconstruction = 0.0;
     }
 
-    fn store_pulls(&self, query: &Query, out: &mut ModelBuffers) {
+    fn store_totals_gradient(&self, query: &Query, out: &mut ModelBuffers) {
         let at = self.offsets(query.packing);
         let targets = out.constants[at.strata..].chunks_exact_mut(at.stratum_len());
-        for (pulls, target) in query.pulls.strata.iter().zip(targets) {
-            store(&mut target[at.half..], &pulls.memberships, self.unit, true);
+        for (stratum, target) in query.pulls.strata.iter().zip(targets) {
+            store(&mut target[at.half..], &stratum.memberships, self.unit, true);
             let scalars = scalars(&mut target[at.stride..]);
             [scalars.by_decision, scalars.by_loss, scalars.by_reconstruction] =
-                [pulls.decision, pulls.loss, query.pulls.reconstruction]
-                    .map(|pull| (self.unit * pull) as f32);
+                [stratum.decision, stratum.loss, query.pulls.reconstruction]
+                    .map(|gradient| (self.unit * gradient) as f32);
         }
     }
 
     fn read_gradient(&self, model: &ModelBuffers, query: &mut Query) {
         let Query { packing, distance, point, totals, pulls, gradient, .. } = query;
         let (at, k, inputs) = (self.offsets(*packing), packing.prototypes, &self.tiles.inputs);
-        let pull = 2.0 * pulls.reconstruction * self.unit;
+        let by_residual = 2.0 * pulls.reconstruction * self.unit;
         gradient.fill(0.0);
         // Σ weight · (‖x̂‖² − 2x·x̂), in the tiles' unit.
         let mut rebuilt = 0.0;
@@ -209,7 +209,7 @@ impl Expander {
                 for j in 0..k {
                     let towards_rows = by_slope[j] - v[j] * slope_sums[j];
                     gradient[j * packing.features + feature] +=
-                        2.0 * alpha * towards_rows - pull * by_membership[j];
+                        2.0 * alpha * towards_rows - by_residual * by_membership[j];
                     alpha_gradient += v[j] * (by_slope[j] + towards_rows);
                     rebuilt -= 2.0 * v[j] * by_membership[j];
                 }
@@ -228,7 +228,7 @@ impl Expander {
         };
         for (feature, (images, v)) in rows(&images).zip(rows(&model.centred)).enumerate() {
             for j in 0..k {
-                gradient[j * packing.features + feature] += pull * images[j];
+                gradient[j * packing.features + feature] += by_residual * images[j];
                 rebuilt += images[j] * v[j];
             }
         }

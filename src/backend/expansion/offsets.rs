@@ -34,7 +34,7 @@ pub(crate) struct Offsets {
     /// Constants: [`Self::stratum_len`] for each stratum.
     pub strata: usize,
     pub constants_len: usize,
-    /// Moments: after the table come Σ (pull on the score)·M and then Σ *mixed*·M, in rows this far
+    /// Moments: after the table come Σ (gradient by the score)·M and then Σ *mixed*·M, in rows this far
     /// apart. Of MᵀM, only the upper triangle is summed.
     pub product_stride: usize,
 }
@@ -71,7 +71,7 @@ impl Offsets {
     }
 
     /// A stratum's constants: `half` *outcomes*, which are the prototypes' probabilities of its
-    /// class; `half` pulls on its memberships; and its [`Scalars`].
+    /// class; `half` gradients by its memberships; and its [`Scalars`].
     pub fn stratum_len(&self) -> usize {
         self.stride + size_of::<Scalars>() / 4
     }
@@ -100,7 +100,7 @@ pub(crate) struct Scalars {
     /// The outcome at which p is the threshold.
     pub level: f32,
     pub padding: [f32; 3],
-    /// The pulls on the decision, the loss and the reconstruction.
+    /// The gradients by the decision, the loss and the reconstruction.
     pub by_decision: f32,
     pub by_loss: f32,
     pub by_reconstruction: f32,

@@ -130,15 +130,15 @@ fn plan(
     capacity: Capacity,
 ) -> KernelPlan {
     let gathers = 3 + usize::from(data.far_anchors.is_some());
-    // Vectors in the stage, blocks, quads of sums, and per float multiply-adds and words of pulls.
-    let (vectors, blocks, sums, work, pulled) = match kernel {
+    // Vectors in the stage, blocks, quads of sums, and per float multiply-adds and words of gradients.
+    let (vectors, blocks, sums, work, scattered) = match kernel {
         Kernel::Newton => {
             (1, quads + quads * (quads + 1) / 2, (2 + 4 * quads) * quads, 6 + 2 * quads, 0)
         }
         Kernel::CompareDiagonal => (1 + usize::from(apart), quads, quads, 4, 0),
         _ => (2, 0, 0, 6, 2 * gathers),
     };
-    let words = 4 * quads * (gathers + pulled) + words_per_comparison(data) + 2;
+    let words = 4 * quads * (gathers + scattered) + words_per_comparison(data) + 2;
     let needs = Needs {
         kernel,
         stage_row: 3 + vectors * quads,
@@ -181,7 +181,7 @@ impl<'a> GpuComparisons<'a> {
         }
         let is_projected = kernel == Kernel::CompareProjected;
         let points = if is_projected { data.items.rows * stride } else { 0 };
-        pass.pulls = 2 * points;
+        pass.gradients = 2 * points;
         let (base, latest) = self.roles.begin_pass();
         let per_item = items::entries_per_item(&data.items);
         for (index, (words, kind)) in self.pieces.pieces.iter().enumerate() {
@@ -261,7 +261,7 @@ impl ComparisonBackend for GpuComparisons<'_> {
                     .extend(totals[SCALARS..][..weights.len()].iter().map(|support| -support));
             }
             Weighting::Projection(g) => {
-                // No item's pull can pass this, even if every comparison names it on both sides.
+                // No item's gradient can pass this, even if every comparison names it on both sides.
                 let most = 8.0 * steepest * self.total_weight * self.item_bounds.under(g);
                 step.scale = (2_f64.powi(62) / most).clamp(1e-30, 1e30) as f32;
                 step.quads = g.nrows().div_ceil(4) as u32;

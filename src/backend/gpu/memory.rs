@@ -40,7 +40,7 @@ pub(crate) enum SharedBuffer {
     Scratch,
     Partials,
     Totals,
-    Pulls,
+    Gradients,
 }
 
 pub(crate) struct GpuMemory {
@@ -178,7 +178,7 @@ impl GpuMemory {
             (SharedBuffer::Scratch, 4 * pass.scratch as u64),
             (SharedBuffer::Partials, 4 * pass.partials as u64),
             (SharedBuffer::Totals, totals_bytes(pass)),
-            (SharedBuffer::Pulls, 4 * pass.pulls as u64),
+            (SharedBuffer::Gradients, 4 * pass.gradients as u64),
         ] {
             if self.shared(which).size() < bytes {
                 self.free(&self.shared(which).clone())?;

@@ -82,8 +82,8 @@ pub(crate) struct Pass {
     pub scratch: usize,
     pub partials: usize,
     pub totals: usize,
-    /// These start at zero.
-    pub pulls: usize,
+    /// The words of the gradient by the projected items, which start at zero.
+    pub gradients: usize,
     /// The piece that the next dispatches read.
     pub piece: usize,
     pub max_workgroups: usize,
@@ -94,7 +94,7 @@ impl Pass {
         self.constants.clear();
         self.dispatches.clear();
         self.steps.clear();
-        (self.scratch, self.partials, self.totals, self.pulls) = (0, 0, 0, 0);
+        (self.scratch, self.partials, self.totals, self.gradients) = (0, 0, 0, 0);
     }
 
     /// Appends quads of integers to the constants, and returns where they start.

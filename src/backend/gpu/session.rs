@@ -95,11 +95,11 @@ impl Session {
         let new_encoder = || context.device.create_command_encoder(&Default::default());
         let mut encoder = new_encoder();
         encoder.clear_buffer(&totals, COUNTERS, Some(totals_bytes(pass) - COUNTERS));
-        if pass.pulls > 0 {
+        if pass.gradients > 0 {
             encoder.clear_buffer(
-                memory.shared(SharedBuffer::Pulls),
+                memory.shared(SharedBuffer::Gradients),
                 0,
-                Some(4 * pass.pulls as u64),
+                Some(4 * pass.gradients as u64),
             );
         }
 

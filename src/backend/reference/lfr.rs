@@ -18,7 +18,7 @@ struct GroupParameters<'a> {
     w: Array1<f64>,
     /// D.
     alpha: Array1<f64>,
-    priced: usize,
+    linear: usize,
 }
 
 /// What the model makes of one row.
@@ -63,7 +63,7 @@ impl ReferenceLfr<'_> {
                 alpha: Array1::from_shape_fn(packing.features, |d| {
                     packing.alpha(point, packing.alpha_row(stratum.group), d)
                 }),
-                priced: packing.priced,
+                linear: packing.priced,
             };
             for rows in data.rows[stratum.rows.clone()].chunks(256) {
                 let (features, mut chunk) = (data.source.encode(rows).expanded(), zeros.clone());
@@ -118,17 +118,18 @@ impl ReferenceLfr<'_> {
         let mut gradient = vec![0.0; packing.len()];
         // `by_a` is the derivative of the objective with respect to a.
         let totals = self.each_row(query, |model, row, totals| {
-            let (m, pulls) = (&row.memberships, &query.pulls.strata[row.stratum]);
+            let (m, by_totals) = (&row.memberships, &query.pulls.strata[row.stratum]);
             let mut residual = m.dot(&model.v) - row.x;
-            (0..model.priced).for_each(|d| residual[d] = self.0.mean[d] - row.x[d]);
+            (0..model.linear).for_each(|d| residual[d] = self.0.mean[d] - row.x[d]);
             totals.reconstruction += row.weight * residual.dot(&residual);
-            (0..model.priced).for_each(|d| residual[d] = 0.0);
+            (0..model.linear).for_each(|d| residual[d] = 0.0);
             let by_reconstruction = 2.0 * query.pulls.reconstruction * &residual;
 
             let decision_slope = row.decision * (1.0 - row.decision) / DECISION_WIDTH;
-            let by_score = pulls.decision * decision_slope
-                + pulls.loss * cross_entropy_slope(row.score, row.y);
-            let mut by_m = model.v.dot(&by_reconstruction) + ArrayView1::from(&pulls.memberships);
+            let by_score = by_totals.decision * decision_slope
+                + by_totals.loss * cross_entropy_slope(row.score, row.y);
+            let mut by_m =
+                model.v.dot(&by_reconstruction) + ArrayView1::from(&by_totals.memberships);
             by_m.scaled_add(by_score, &model.w);
 
             let mean_by_m = m.dot(&by_m);
@@ -143,7 +144,7 @@ impl ReferenceLfr<'_> {
                     gradient[index] += row.weight * by_score * m[k];
                 }
                 for (d, index) in packing.prototype(k).enumerate() {
-                    if d < model.priced {
+                    if d < model.linear {
                         gradient[index] += row.weight * by_q * row.x[d];
                         continue;
                     }
@@ -166,8 +167,8 @@ fn distances(
     distance: Distance,
 ) -> Array1<f64> {
     Array1::from_iter(model.v.rows().into_iter().map(|v| {
-        let q = (0..model.priced).map(|d| v[d] * x[d]).sum::<f64>()
-            + (model.priced..x.len()).map(|d| model.alpha[d] * (x[d] - v[d]).powi(2)).sum::<f64>();
+        let q = (0..model.linear).map(|d| v[d] * x[d]).sum::<f64>()
+            + (model.linear..x.len()).map(|d| model.alpha[d] * (x[d] - v[d]).powi(2)).sum::<f64>();
         match distance {
             Distance::Squared => q,
             Distance::Euclidean => (q + ROOT_EPSILON).sqrt(),

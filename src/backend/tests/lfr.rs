@@ -75,7 +75,7 @@ pub(crate) fn evaluate_at(
     (scores[0].value(), queries[0].gradient.clone())
 }
 
-/// Forward and backward, under pulls that do not depend on the totals.
+/// Forward and backward, under a gradient by the totals that does not depend on them.
 pub(crate) fn both_passes(
     backend: &mut dyn LfrBackend,
     queries: &mut [Query],
@@ -83,8 +83,8 @@ pub(crate) fn both_passes(
     backend.pass(RowPass::Forward, queries)?;
     for Query { pulls, .. } in &mut *queries {
         pulls.reconstruction = 0.1;
-        for (index, pulls) in pulls.strata.iter_mut().enumerate() {
-            (pulls.loss, pulls.decision, pulls.memberships[0]) = (1.0, 0.3, index as f64);
+        for (index, stratum) in pulls.strata.iter_mut().enumerate() {
+            (stratum.loss, stratum.decision, stratum.memberships[0]) = (1.0, 0.3, index as f64);
         }
     }
     backend.pass(RowPass::Backward, queries)
@@ -221,7 +221,7 @@ fn a_batch_gives_each_model_its_own_result(backend: &Backend) {
     }
 }
 
-fn whole_weights_give_the_objective_of_repeated_rows(backend: &Backend) {
+fn integer_weights_give_the_objective_of_duplicate_rows(backend: &Backend) {
     let (table, weights) = (SyntheticTable::new(700, shape(3, &[4, 9]), 3, 7), weights(700));
     let rows = Vec::from_iter(0..700);
     let repeat = |&row: &u32| std::iter::repeat_n(row, weights[row as usize] as usize);
@@ -241,7 +241,7 @@ fn whole_weights_give_the_objective_of_repeated_rows(backend: &Backend) {
     }
 }
 
-fn shards_merge_to_the_whole(backend: &Backend) {
+fn shards_merge_to_the_totals_of_all_rows(backend: &Backend) {
     let (table, weights) = (SyntheticTable::new(900, shape(3, &[4, 9]), 3, 8), weights(900));
     let query = point(&table.data(), settings(5), 0);
     let answer = |rows: std::ops::Range<u32>| {
@@ -249,13 +249,13 @@ fn shards_merge_to_the_whole(backend: &Backend) {
         passed(backend, &LfrData::new(&table.source, &Vec::from_iter(rows), roles), &query)
     };
     // The first shard lacks most strata.
-    let [whole, mut merged, rest @ ..] = [0..900, 0..2, 2..333, 333..900].map(answer);
+    let [all, mut merged, rest @ ..] = [0..900, 0..2, 2..333, 333..900].map(answer);
     for shard in rest {
         merged.totals.merge(&shard.totals);
         crate::optim::add_scaled(&mut merged.gradient, 1.0, &shard.gradient);
     }
-    assert_close(&flat(&merged.totals), &flat(&whole.totals), 1e-6, "the totals");
-    assert_close(&merged.gradient, &whole.gradient, 1e-5, "the gradient");
+    assert_close(&flat(&merged.totals), &flat(&all.totals), 1e-6, "the totals");
+    assert_close(&merged.gradient, &all.gradient, 1e-5, "the gradient");
 }
 
 fn hard_counts_match_the_reference(backend: &Backend) {
@@ -283,8 +283,8 @@ fn hard_counts_match_the_reference(backend: &Backend) {
     }
 }
 
-/// A point whose first two features are priced.
-fn priced(data: &LfrData<'_>, prototypes: usize) -> Query {
+/// A point whose first two features enter the distance linearly.
+fn linear_point(data: &LfrData<'_>, prototypes: usize) -> Query {
     let mut query = point(data, settings(prototypes), 3);
     query.packing.priced = 2;
     query
@@ -296,14 +296,14 @@ fn passed(backend: &Backend, data: &LfrData<'_>, query: &Query) -> Query {
     queries[0].clone()
 }
 
-fn priced_features_match_the_reference(backend: &Backend) {
+fn linear_features_match_the_reference(backend: &Backend) {
     for (shape, prototypes) in [(shape(2, &[]), 5), (shape(5, &[4, 9]), 3)] {
         let rows = Vec::from_iter(0..900);
         let table = SyntheticTable::new(900, shape, 2, 11);
         let mut features = table.source.encode(&rows);
         features.dense.iter_mut().for_each(|x| *x += 0.7);
         let data = LfrData::new(&features, &rows, table.roles());
-        let query = priced(&data, prototypes);
+        let query = linear_point(&data, prototypes);
         let [got, expected] = [backend, &on(Device::Reference)].map(|b| passed(b, &data, &query));
         assert_close(&flat(&got.totals), &flat(&expected.totals), 1e-5, "the totals");
         assert_close(&got.gradient, &expected.gradient, 1e-4, "the gradient");
@@ -311,10 +311,10 @@ fn priced_features_match_the_reference(backend: &Backend) {
 }
 
 #[test]
-fn the_reference_gradient_by_prices_matches_finite_differences() {
+fn the_reference_gradient_by_coefficients_matches_finite_differences() {
     let table = SyntheticTable::new(40, shape(3, &[3]), 2, 12);
     let (data, reference) = (table.data(), on(Device::Reference));
-    let query = priced(&data, 3);
+    let query = linear_point(&data, 3);
     let differences = finite_differences(&query.point, |point| {
         let answer = passed(&reference, &data, &Query { point, ..query.clone() });
         crate::optim::dot(&flat(&answer.totals), &flat(&answer.pulls))
@@ -323,9 +323,9 @@ fn the_reference_gradient_by_prices_matches_finite_differences() {
 }
 
 on_backends! {
-    priced_features_match_the_reference: cpu, gpu, gpu_tiny_limits;
-    whole_weights_give_the_objective_of_repeated_rows: reference, cpu, gpu, gpu_tiny_limits;
-    shards_merge_to_the_whole: reference, cpu, gpu;
+    linear_features_match_the_reference: cpu, gpu, gpu_tiny_limits;
+    integer_weights_give_the_objective_of_duplicate_rows: reference, cpu, gpu, gpu_tiny_limits;
+    shards_merge_to_the_totals_of_all_rows: reference, cpu, gpu;
     hard_counts_match_the_reference: cpu, gpu, gpu_tiny_limits;
     every_variant_matches_the_reference: cpu, gpu, gpu_tiny_limits;
     awkward_shapes_match_the_reference: cpu, gpu, gpu_own_limits, gpu_tiny_limits;
