@@ -8,18 +8,19 @@ use super::strips::slack;
 use crate::data::{FeatureSource, Features};
 use crate::problem::neighbours::{Nearest, Neighbourhood};
 
-/// The rows among which clumps are looked for. One that holds fewer than `TELLING` of them is cheap.
+/// The rows among which clumps are looked for.
 const SAMPLE: usize = 256;
-const TELLING: usize = 4;
+/// A clump with fewer of the sampled rows is too small to slow the search.
+const FEWEST_SAMPLED: usize = 4;
 /// A smaller search is quick in any case.
 const FEWEST_PAIRS: usize = 1 << 24;
-/// A clump's squared radius, over what rounding blurs.
+/// A clump's squared radius, as a multiple of the rounding error of a bound.
 const WIDTH: f64 = 100.0;
 
 pub(super) struct Clump {
     /// The places among the queries of those that are in it.
     pub places: Vec<usize>,
-    /// The candidates near it, and then any of those queries that are none.
+    /// The candidates near it, and then any of its queries that are not candidates.
     rows: Vec<u32>,
     candidates: usize,
     wanted: [usize; 2],
@@ -52,7 +53,7 @@ pub(super) fn find(among: Neighbourhood<'_>, queries: &[u32]) -> Vec<Clump> {
         let radius = WIDTH * slack(&among.points.shape) * far + 1e-26;
         let is_new = |other: &usize| distances[*other] <= radius && !is_covered[*other];
         let members: Vec<usize> = (0..SAMPLE).filter(is_new).collect();
-        if members.len() >= TELLING && !is_covered[at] && radius.is_finite() {
+        if members.len() >= FEWEST_SAMPLED && !is_covered[at] && radius.is_finite() {
             members.into_iter().for_each(|other| is_covered[other] = true);
             let is_in = |place: &usize| {
                 !is_taken[*place] && among.distance(centre, queries[*place] as usize) <= radius
@@ -81,13 +82,13 @@ impl Clump {
             .into_par_iter()
             .filter(|&row| offset(row) <= 9.1 * radius)
             .collect();
-        // Ties go to the earlier row, so the later of many copies are no one's neighbours.
-        let (mut copies, most) =
+        // Ties go to the earlier row, so the later of many duplicates are no one's neighbours.
+        let (mut duplicates, most) =
             (HashMap::<_, usize>::default(), among.wanted[0].max(among.wanted[1]) + 1);
         let is_early = |&row: &u32| {
             let dense =
                 Vec::from_iter(among.points.dense_row(row as usize).iter().map(|x| x.to_bits()));
-            let count = copies
+            let count = duplicates
                 .entry((dense, among.points.code_row(row as usize), among.class(row)))
                 .or_default();
             *count += 1;

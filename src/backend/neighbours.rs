@@ -7,7 +7,7 @@ use crate::problem::neighbours::{Nearest, Neighbourhood};
 
 /// The multiply-adds of a round: about a fifth of a second for a thread.
 const ROUND: usize = 1 << 33;
-/// Clumps within clumps, and copies within those.
+/// Clumps within clumps, and duplicates within those.
 const CLUMP_DEPTH: usize = 3;
 /// An invocation takes four queries, and a card needs thousands of invocations.
 const GPU_QUERIES: usize = 1 << 16;

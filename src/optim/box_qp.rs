@@ -8,12 +8,12 @@ use ndarray::{Array1, Array2};
 /// from that for a Cholesky factor.
 pub(crate) fn solve_box_qp(hessian: &Array2<f64>, g: &[f64], lower: &[f64]) -> Option<Vec<f64>> {
     let (problem, n) = (BoxQp { hessian, g, lower }, g.len());
-    let mut held: Vec<bool> = (0..n).map(|i| lower[i] >= 0.0 && g[i] > 0.0).collect();
+    let mut active: Vec<bool> = (0..n).map(|i| lower[i] >= 0.0 && g[i] > 0.0).collect();
     let (mut fewest, mut patience) = (usize::MAX, 0);
     loop {
-        let d = problem.minimum_with(&held)?;
+        let d = problem.minimum_with(&active)?;
         let descents = problem.descents(&d);
-        let is_wrong = |&i: &usize| if held[i] { descents[i] > 0.0 } else { d[i] < lower[i] };
+        let is_wrong = |&i: &usize| if active[i] { descents[i] > 0.0 } else { d[i] < lower[i] };
         let wrong: Vec<usize> = (0..n).filter(is_wrong).collect();
         if wrong.is_empty() {
             return Some(d.to_vec());
@@ -24,7 +24,7 @@ pub(crate) fn solve_box_qp(hessian: &Array2<f64>, g: &[f64], lower: &[f64]) -> O
         } else {
             return problem.descend();
         }
-        wrong.iter().for_each(|&i| held[i] = !held[i]);
+        wrong.iter().for_each(|&i| active[i] = !active[i]);
     }
 }
 
@@ -35,11 +35,11 @@ struct BoxQp<'a> {
 }
 
 impl BoxQp<'_> {
-    /// The minimum with the `held` variables at their bounds and the others unbounded.
-    fn minimum_with(&self, held: &[bool]) -> Option<Array1<f64>> {
+    /// The minimum with the `active` set at its bounds and the other variables unbounded.
+    fn minimum_with(&self, active: &[bool]) -> Option<Array1<f64>> {
         let mut d =
-            Array1::from_shape_fn(held.len(), |i| if held[i] { self.lower[i] } else { 0.0 });
-        let free: Vec<usize> = (0..held.len()).filter(|&i| !held[i]).collect();
+            Array1::from_shape_fn(active.len(), |i| if active[i] { self.lower[i] } else { 0.0 });
+        let free: Vec<usize> = (0..active.len()).filter(|&i| !active[i]).collect();
         let pushed = self.hessian.dot(&d);
         let rhs: Vec<f64> = free.iter().map(|&i| -self.g[i] - pushed[i]).collect();
         for (&i, value) in free.iter().zip(solve_free(self.hessian, &free, &rhs)?) {
@@ -59,24 +59,24 @@ impl BoxQp<'_> {
     fn descend(&self) -> Option<Vec<f64>> {
         let (lower, n) = (self.lower, self.lower.len());
         let mut d: Array1<f64> = lower.iter().map(|lower| lower.max(0.0)).collect();
-        let mut held: Vec<bool> = lower.iter().map(|&lower| lower >= 0.0).collect();
+        let mut active: Vec<bool> = lower.iter().map(|&lower| lower >= 0.0).collect();
         for _ in 0..10 * n + 10 {
-            let target = self.minimum_with(&held)?;
+            let target = self.minimum_with(&active)?;
             let reach = |i: usize| (i, (d[i] - lower[i]) / (d[i] - target[i]));
             let blocked = (0..n).filter(|&i| target[i] < lower[i]).map(reach);
             if let Some((first, share)) = blocked.min_by(|a, b| a.1.total_cmp(&b.1)) {
                 d = (0..n).map(|i| (d[i] + share * (target[i] - d[i])).max(lower[i])).collect();
-                held[first] = true;
+                active[first] = true;
                 continue;
             }
             d = target;
             let descents = self.descents(&d);
-            let descending = (0..n).filter(|&i| held[i] && descents[i] > 0.0);
+            let descending = (0..n).filter(|&i| active[i] && descents[i] > 0.0);
             let Some(freed) = descending.max_by(|&a, &b| descents[a].total_cmp(&descents[b]))
             else {
                 break;
             };
-            held[freed] = false;
+            active[freed] = false;
         }
         Some(d.to_vec())
     }

@@ -23,14 +23,15 @@ pub(crate) struct Lbfgs {
     memory: usize,
     pairs: VecDeque<CurvaturePair>,
     spare: CurvaturePair,
-    held: Vec<usize>,
+    /// The variables that a bound holds.
+    active: Vec<usize>,
     search: LineSearch,
 }
 
 impl Lbfgs {
     pub fn new(state: State, memory: usize) -> Self {
-        let (pairs, spare, held) = Default::default();
-        Self { state, memory, pairs, spare, held, search: LineSearch::new(1.0) }
+        let (pairs, spare, active) = Default::default();
+        Self { state, memory, pairs, spare, active, search: LineSearch::new(1.0) }
     }
 
     fn remember(&mut self, gradient: &[f64]) {
@@ -49,23 +50,23 @@ impl Lbfgs {
     }
 
     /// Starts a line search from the current point.
-    fn aim(&mut self) {
-        let Self { state, pairs, held, .. } = self;
-        held.clear();
+    fn start_search(&mut self) {
+        let Self { state, pairs, active, .. } = self;
+        active.clear();
         for (i, (&x, &g)) in state.point.iter().zip(&state.gradient).enumerate() {
             state.direction[i] = -g;
             if (x <= state.lower[i] && g > 0.0) || (x >= state.upper[i] && g < 0.0) {
-                held.push(i);
+                active.push(i);
             }
         }
         let direction = state.direction.as_mut_slice();
-        let release = |direction: &mut [f64]| held.iter().for_each(|&i| direction[i] = 0.0);
-        let over_held = |a: &[f64], b: &[f64]| held.iter().map(|&i| a[i] * b[i]).sum::<f64>();
-        release(direction);
+        let zero_active = |direction: &mut [f64]| active.iter().for_each(|&i| direction[i] = 0.0);
+        let over_active = |a: &[f64], b: &[f64]| active.iter().map(|&i| a[i] * b[i]).sum::<f64>();
+        zero_active(direction);
         let mut scale = None;
         for pair in pairs.iter_mut().rev() {
-            pair.free_sy = pair.sy - over_held(&pair.s, &pair.y);
-            let free_yy = pair.yy - over_held(&pair.y, &pair.y);
+            pair.free_sy = pair.sy - over_active(&pair.s, &pair.y);
+            let free_yy = pair.yy - over_active(&pair.y, &pair.y);
             if pair.free_sy <= 1e-8 * pair.sy || free_yy <= 1e-12 * pair.yy {
                 pair.free_sy = 0.0;
                 continue;
@@ -73,7 +74,7 @@ impl Lbfgs {
             scale.get_or_insert(pair.free_sy / free_yy);
             pair.coefficient = dot(&pair.s, direction) / pair.free_sy;
             add_scaled(direction, -pair.coefficient, &pair.y);
-            release(direction);
+            zero_active(direction);
         }
         // Without curvature, the first trial moves the point by a tenth of its own size.
         let scale = scale.unwrap_or_else(|| {
@@ -85,7 +86,7 @@ impl Lbfgs {
         for pair in pairs.iter().filter(|pair| pair.free_sy > 0.0) {
             let correction = pair.coefficient - dot(&pair.y, direction) / pair.free_sy;
             add_scaled(direction, correction, &pair.s);
-            release(direction);
+            zero_active(direction);
         }
         state.decrement = -dot(&state.gradient, &state.direction);
         self.search = LineSearch::new(1.0);
@@ -101,7 +102,7 @@ impl Optimizer for Lbfgs {
     fn tell(&mut self, value: f64, gradient: &[f64]) -> Outcome {
         if !self.state.started {
             self.state.accept(value, gradient);
-            self.aim();
+            self.start_search();
             return Outcome::Started;
         }
         let promised = self.state.slope_to_trial(&self.state.gradient);
@@ -110,7 +111,7 @@ impl Optimizer for Lbfgs {
             StepVerdict::Accept => {
                 self.remember(gradient);
                 self.state.accept(value, gradient);
-                self.aim();
+                self.start_search();
                 return Outcome::Accepted;
             }
             StepVerdict::Retry if self.state.decrement > 0.0 => self.state.step(self.search.length),
@@ -118,7 +119,7 @@ impl Optimizer for Lbfgs {
             _ => {
                 // The curvature may have misled: try once more along the plain gradient.
                 self.pairs.clear();
-                self.aim();
+                self.start_search();
             }
         }
         Outcome::Searching

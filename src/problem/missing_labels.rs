@@ -11,8 +11,8 @@ impl Tally {
     /// Whether the share of rows without a label differs, by more than chance, between the groups or
     /// between their decisions or codes. It does where only those who were accepted have an outcome.
     pub fn lacks_labels_unevenly(&self) -> bool {
-        let whole = self.whole();
-        let rows_per_weight = whole.effective_rows() / whole.weight;
+        let overall = self.whole();
+        let rows_per_weight = overall.effective_rows() / overall.weight;
         let is_uneven_by = |sums: fn(&Cell) -> &[f64]| {
             let of_group = |(cells, (_, all)): (&[Cell], (_, Cell))| -> Vec<[f64; 2]> {
                 let counts = sums(&cells[self.classes]).iter().zip(sums(&all));
@@ -29,12 +29,13 @@ impl Tally {
     /// labelled ones says anything of it.
     pub fn has_a_decision_without_labels(&self) -> bool {
         let labelled = |class| self.groups().flat_map(|g| g.0).any(|c| c.predicted[class] > 0.0);
-        let whole = self.whole();
-        (0..self.classes).any(|class| whole.predicted[class] > 0.0 && !labelled(class))
+        let overall = self.whole();
+        (0..self.classes).any(|class| overall.predicted[class] > 0.0 && !labelled(class))
     }
 }
 
-/// Pearson's test that sets of rows, each as those that lack a label and all of them, lack alike.
+/// Whether Pearson's χ² test finds that the share of unlabelled rows differs between the sets. Each
+/// set is given as [unlabelled rows, all rows].
 fn differ(sets: &[[f64; 2]]) -> bool {
     let sets = || sets.iter().filter(|[_, all]| *all > 0.0);
     let [lacking, all] = [0, 1].map(|at| sets().map(|set| set[at]).sum::<f64>());
@@ -46,5 +47,5 @@ fn differ(sets: &[[f64; 2]]) -> bool {
     lacking > 1.0
         && share < 1.0
         && ChiSquared::new(sets().count() as f64 - 1.0)
-            .is_ok_and(|chance| chance.sf(sets().map(term).sum()) < FALSE_ALARM)
+            .is_ok_and(|distribution| distribution.sf(sets().map(term).sum()) < FALSE_ALARM)
 }

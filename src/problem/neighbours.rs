@@ -75,7 +75,7 @@ impl Shortlist {
     pub fn offer(&mut self, among: &Neighbourhood<'_>, row: u32) {
         let side = usize::from(among.class(row) != among.class(self.query));
         let (list, limit) = (&mut self.nearest[side], &mut self.limits[side]);
-        // Tables with many copies of a row would otherwise measure each against all the others.
+        // Tables with many duplicates of a row would otherwise measure each against all the others.
         if row == self.query || (*limit == 0.0 && list.last().is_some_and(|last| last.1 < row)) {
             return;
         }

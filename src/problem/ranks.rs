@@ -2,7 +2,7 @@
 
 use statrs::distribution::{ContinuousCDF, Normal};
 
-/// The chance that a positive row outscores a negative one, with ties counting half.
+/// The probability that a positive row outscores a negative one, with ties counting half.
 pub(crate) fn auc(scored: impl Iterator<Item = (f64, bool)>) -> Option<f64> {
     weighted_auc(scored.map(|(score, is_positive)| (score, is_positive, 1.0)))
 }

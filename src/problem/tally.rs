@@ -25,8 +25,8 @@ impl Decision<'_> {
     pub fn class(self, code: usize, score: f64) -> usize {
         match self {
             Self::Threshold(threshold) => usize::from(score >= threshold),
-            Self::ByCode(chances) => {
-                chances.row(code).iter().position(|&p| p == score).unwrap_or(0)
+            Self::ByCode(probabilities) => {
+                probabilities.row(code).iter().position(|&p| p == score).unwrap_or(0)
             }
         }
     }
@@ -35,8 +35,8 @@ impl Decision<'_> {
     pub fn with_chances(self, code: usize, score: f64, visit: impl FnOnce(&[f64])) {
         match self {
             Self::Threshold(_) => visit(&[1.0 - score, score]),
-            Self::ByCode(chances) => {
-                visit(chances.row(code).as_slice().expect("rows are contiguous"))
+            Self::ByCode(probabilities) => {
+                visit(probabilities.row(code).as_slice().expect("rows are contiguous"))
             }
         }
     }
@@ -67,7 +67,7 @@ pub(crate) struct Cell {
     /// By the class that was predicted.
     pub predicted: Vec<f64>,
     /// Σ weight · probability, by class.
-    chances: Vec<f64>,
+    probabilities: Vec<f64>,
     pub codes: Vec<f64>,
 }
 
@@ -88,7 +88,7 @@ impl Cell {
         self.squares += sign * other.squares;
         add_scaled(&mut self.predicted, sign, &other.predicted);
         add_scaled(&mut self.predicted_squares, sign, &other.predicted_squares);
-        add_scaled(&mut self.chances, sign, &other.chances);
+        add_scaled(&mut self.probabilities, sign, &other.probabilities);
         add_scaled(&mut self.codes, sign, &other.codes);
         add_scaled(&mut self.code_squares, sign, &other.code_squares);
     }
@@ -178,17 +178,24 @@ impl Tally {
     /// `classes` is `None` for a positive and a negative one.
     pub fn empty(groups: usize, classes: Option<usize>, prototypes: usize) -> Self {
         let (judged, classes) = classes.map_or((1..2, 2), |classes| (0..classes, classes));
-        let [predicted, chances, codes] = [classes, classes, prototypes].map(|len| vec![0.0; len]);
+        let [predicted, probabilities, codes] =
+            [classes, classes, prototypes].map(|len| vec![0.0; len]);
         let (predicted_squares, code_squares) = (predicted.clone(), codes.clone());
-        let cell =
-            Cell { predicted, predicted_squares, chances, codes, code_squares, ..Cell::default() };
+        let cell = Cell {
+            predicted,
+            predicted_squares,
+            probabilities,
+            codes,
+            code_squares,
+            ..Cell::default()
+        };
         Self { classes, judged, cells: vec![cell; groups * (classes + 1)], passed_over: Vec::new() }
     }
 
     pub fn for_decision(decision: Decision<'_>, groups: usize, codes: usize) -> Self {
         let classes = match decision {
             Decision::Threshold(_) => None,
-            Decision::ByCode(chances) => Some(chances.ncols()),
+            Decision::ByCode(probabilities) => Some(probabilities.ncols()),
         };
         Self::empty(groups, classes, codes)
     }
@@ -219,8 +226,8 @@ impl Tally {
         row: u32,
         (code, score): (usize, f64),
     ) {
-        decision.with_chances(code, score, |chances| {
-            self.add(roles, row, (code, decision.class(code, score)), chances);
+        decision.with_chances(code, score, |probabilities| {
+            self.add(roles, row, (code, decision.class(code, score)), probabilities);
         });
     }
 
@@ -229,7 +236,7 @@ impl Tally {
         roles: RowRoles<'_>,
         row: u32,
         (code, predicted): (usize, usize),
-        chances: &[f64],
+        probabilities: &[f64],
     ) {
         let (group, class) = (usize::from(roles.group_of[row as usize]), roles.class(row));
         let cell = &mut self.cells[group * (self.classes + 1) + class.unwrap_or(self.classes)];
@@ -241,7 +248,10 @@ impl Tally {
         cell.predicted_squares[predicted] += square;
         cell.codes[code] += weight;
         cell.code_squares[code] += square;
-        cell.chances.iter_mut().zip(chances).for_each(|(sum, chance)| *sum += weight * chance);
+        cell.probabilities
+            .iter_mut()
+            .zip(probabilities)
+            .for_each(|(sum, probability)| *sum += weight * probability);
     }
 
     fn merged(&self, strata: Range<usize>) -> Cell {
@@ -258,10 +268,10 @@ impl Tally {
     /// Each group's cells by class, and all its rows as one. A group may have no rows.
     pub fn groups(&self) -> impl Iterator<Item = (&[Cell], Cell)> {
         let each = self.classes + 1;
-        let whole = move |group: usize| self.merged(group * each..(group + 1) * each);
+        let of_group = move |group: usize| self.merged(group * each..(group + 1) * each);
         self.by_group()
             .enumerate()
-            .map(move |(group, cells)| (&cells[..self.classes], whole(group)))
+            .map(move |(group, cells)| (&cells[..self.classes], of_group(group)))
     }
 
     /// For each of the criterion's contrasts, the sides that have rows.
@@ -319,7 +329,7 @@ impl Tally {
 
     /// The paper's accuracy, 1 − mean |y − p|: the mean probability of the true class.
     pub fn score_accuracy(&self) -> f64 {
-        self.mean(|cell, class| cell.chances[class])
+        self.mean(|cell, class| cell.probabilities[class])
     }
 
     /// The largest difference between two sides in a judged class's mean, if any contrast has two.
@@ -339,8 +349,8 @@ impl Tally {
 
     /// The gap under `odds`. With two classes, it needs both the true and the false positive rates.
     pub fn equalized_odds_gap(&self) -> Option<f64> {
-        let is_whole = self.contrasts(Fairness::Odds).iter().all(|sides| sides.len() > 1);
-        self.decision_gap(Fairness::Odds).filter(|_| is_whole || self.classes > 2)
+        let has_both_rates = self.contrasts(Fairness::Odds).iter().all(|sides| sides.len() > 1);
+        self.decision_gap(Fairness::Odds).filter(|_| has_both_rates || self.classes > 2)
     }
 
     /// The lowest group's rate of this prediction over the highest's, if anyone gets it.
@@ -365,7 +375,7 @@ impl Tally {
 
     /// The paper's discrimination: the largest difference in mean score.
     pub fn discrimination(&self, fairness: Fairness) -> Option<f64> {
-        self.widest(fairness, |cell| &cell.chances)
+        self.widest(fairness, |cell| &cell.probabilities)
     }
 
     pub fn code_distance(&self, fairness: Fairness) -> f64 {

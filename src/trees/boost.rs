@@ -5,7 +5,7 @@ use super::{Binned, Tree, forest, sigmoid};
 
 /// Trees in a row that may fail to improve on the best.
 const PATIENCE: usize = 20;
-/// More rows would tell no better when to stop.
+/// Early stopping is no more reliable with more validation rows than this.
 const MOST_CHECKED: usize = 1 << 14;
 
 #[derive(Clone, Copy)]

@@ -131,8 +131,8 @@ impl<'a> Grower<'a> {
     /// a histogram is never split.
     fn leaf(&self, rows: Range<usize>, total: GradientSums, histogram: Vec<GradientSums>) -> Leaf {
         let merit = |[slope, curvature]: GradientSums| slope * slope / (curvature + RIDGE);
-        let (mut best, whole) = (None, merit(total));
-        let mut needed = whole + LEAST_GAIN;
+        let (mut best, unsplit) = (None, merit(total));
+        let mut needed = unsplit + LEAST_GAIN;
         for (column, part) in self.parts.iter().enumerate() {
             let (is_ordered, mut moved) = (column < self.binned.ordered, [0.0; 2]);
             for (&sums, high) in histogram.get(part.clone()).unwrap_or(&[]).iter().zip(0..=u8::MAX)
@@ -143,7 +143,7 @@ impl<'a> Grower<'a> {
                 if both > needed && moved[1].min(rest[1]) >= LIGHTEST_LEAF {
                     let low = if is_ordered { 0 } else { high };
                     let split = Split { leaf: 0, column: column as u32, low, high };
-                    (best, needed) = (Some(BestSplit { split, gain: both - whole, moved }), both);
+                    (best, needed) = (Some(BestSplit { split, gain: both - unsplit, moved }), both);
                 }
             }
         }

@@ -6,19 +6,20 @@ use crate::data::{Features, Shape};
 
 const RECIPE: Recipe = Recipe { trees: 200, leaves: 12, rate: 0.12 };
 
-/// Two numbers and a category, with each row's true chance and a label drawn from it.
+/// Two numbers and a category, with each row's true probability and a label drawn from it.
 fn draw(rows: usize, seed: u64) -> (Features, Vec<f32>, Vec<bool>) {
     let mut random = ChaCha8Rng::seed_from_u64(seed);
     let dense: Vec<f64> = (0..2 * rows).map(|_| random.random_range(-1.0..1.0)).collect();
     let codes: Vec<u32> = (0..rows).map(|_| random.random_range(0..6)).collect();
     let features = Features { shape: Shape { dense: 2, levels: vec![6] }, rows, dense, codes };
-    let chance = |row: usize| {
+    let probability = |row: usize| {
         let (x, level) = (features.dense_row(row), features.code_row(row)[0]);
         sigmoid((4.0 * x[0] * x[1].signum() + x[1] + f64::from(level % 2) - 0.5) as f32)
     };
-    let chances: Vec<f32> = (0..rows).map(chance).collect();
-    let labels = chances.iter().map(|&chance| random.random::<f32>() < chance).collect();
-    (features, chances, labels)
+    let probabilities: Vec<f32> = (0..rows).map(probability).collect();
+    let labels =
+        probabilities.iter().map(|&probability| random.random::<f32>() < probability).collect();
+    (features, probabilities, labels)
 }
 
 fn all(rows: usize) -> Vec<u32> {
@@ -37,13 +38,13 @@ fn fitted(
 }
 
 #[test]
-fn a_forest_finds_the_true_chances_of_new_rows() {
-    let ((features, _, labels), (fresh, chances, _)) = (draw(20_000, 0), draw(3000, 1));
+fn a_forest_finds_the_true_probabilities_of_new_rows() {
+    let ((features, _, labels), (fresh, probabilities, _)) = (draw(20_000, 0), draw(3000, 1));
     let (rows, binning) = (all(20_000), Binning::fit(&features, &all(20_000)));
     let binned = binning.apply_to(&features, &rows);
     let forest = fitted(&binned, &labels, None, &rows[5000..], &rows[..5000]);
     let margins = forest.margins(&binning.apply(&fresh));
-    let error: f32 = margins.iter().zip(&chances).map(|(&m, p)| (sigmoid(m) - p).abs()).sum();
+    let error: f32 = margins.iter().zip(&probabilities).map(|(&m, p)| (sigmoid(m) - p).abs()).sum();
     assert!(error / 3000.0 < 0.035, "{}", error / 3000.0);
 }
 
@@ -75,7 +76,7 @@ fn noise_ends_the_boosting_early() {
 }
 
 #[test]
-fn a_weight_counts_as_repeated_rows() {
+fn a_weight_counts_as_duplicate_rows() {
     let (features, _, labels) = draw(600, 5);
     let binned = Binning::fit(&features, &all(600)).apply(&features);
     let weights: Vec<f32> = (0..600).map(|row| (1 + row % 2) as f32).collect();

@@ -30,7 +30,7 @@ pub(crate) struct CpuLfr {
     kept: Aligned,
     may_keep: bool,
     /// Each model's tables, for look-ups by permutes.
-    turned: Vec<Aligned>,
+    transposed: Vec<Aligned>,
     workers: Workers<TileScratch>,
     pub level: Level,
 }
@@ -60,7 +60,7 @@ impl CpuLfr {
             models: Vec::new(),
             kept: Aligned::default(),
             may_keep: true,
-            turned: Vec::new(),
+            transposed: Vec::new(),
             workers: Workers::default(),
             level: Level::new(),
         }
@@ -71,15 +71,17 @@ impl CpuLfr {
     }
 
     fn run(&mut self, pass: RowPass, queries: &[Query]) {
-        let Self { expander, spans, models, kept, may_keep, turned, workers, level } = self;
+        let Self { expander, spans, models, kept, may_keep, transposed, workers, level } = self;
         let inputs = &expander.tiles.inputs;
         let segments = permutes::segments(inputs, *level);
-        turned.resize_with(queries.len(), Aligned::default);
+        transposed.resize_with(queries.len(), Aligned::default);
         if pass != RowPass::Backward {
-            (&mut *turned, &*models, queries).into_par_iter().for_each(|(turned, model, query)| {
-                let at = expander.offsets(query.packing);
-                permutes::turn(&segments, inputs, &model.constants, at, turned);
-            });
+            (&mut *transposed, &*models, queries).into_par_iter().for_each(
+                |(transposed, model, query)| {
+                    let at = expander.offsets(query.packing);
+                    permutes::transpose_tables(&segments, inputs, &model.constants, at, transposed);
+                },
+            );
         }
         let (constants, mut totals): (Vec<_>, Vec<_>) =
             models.iter_mut().map(|model| (&*model.constants, &mut model.sums)).unzip();
@@ -104,10 +106,11 @@ impl CpuLfr {
         workers.run(
             jobs,
             |(model, stratum, range, kept), scratch, sums| {
-                let (query, constants, turned) =
-                    (&queries[model], constants[model], &turned[model]);
-                let span =
-                    TileSpan::new(expander, stratum, range, query, constants, &segments, turned);
+                let (query, constants, transposed) =
+                    (&queries[model], constants[model], &transposed[model]);
+                let span = TileSpan::new(
+                    expander, stratum, range, query, constants, &segments, transposed,
+                );
                 dispatch!(*level, simd => match pass {
                     RowPass::Forward => forward(simd, &span, kept, scratch, sums),
                     RowPass::Backward => backward(simd, &span, kept, scratch, sums),

@@ -34,17 +34,17 @@ pub(super) fn segments(inputs: &Inputs, level: Level) -> Vec<Segment> {
     if pays && can_permute(level) { all } else { Vec::new() }
 }
 
-/// Turns a model's tables: for each set of alphas, each segment and each of a row's places, 16 levels.
-pub(super) fn turn(
+/// Lays a model's tables out as sets of alphas × segments × a table row's places × 16 levels.
+pub(super) fn transpose_tables(
     segments: &[Segment],
     inputs: &Inputs,
     constants: &[f32],
     at: Offsets,
-    turned: &mut Aligned,
+    transposed: &mut Aligned,
 ) {
-    turned.reset(at.tables * segments.len() * at.stride * LANES);
+    transposed.reset(at.tables * segments.len() * at.stride * LANES);
     let sources = constants.chunks(at.table_len).flat_map(|t| segments.iter().map(move |s| (t, s)));
-    for (target, (table, segment)) in turned.chunks_exact_mut(at.stride * LANES).zip(sources) {
+    for (target, (table, segment)) in transposed.chunks_exact_mut(at.stride * LANES).zip(sources) {
         let own = inputs.columns[segment.column].clone().skip(segment.first).take(LANES);
         for (lane, input) in own.enumerate() {
             let places = target.as_chunks_mut::<LANES>().0.iter_mut();
@@ -59,16 +59,16 @@ pub(super) fn gather<S: Simd>(
     simd: S,
     segments: &[Segment],
     codes: &[[u8; TILE_ROWS]],
-    turned: &[f32],
+    transposed: &[f32],
     stride: usize,
     first: usize,
     planes: &mut [Plane],
 ) {
-    let turned = turned.as_chunks::<LANES>().0;
+    let transposed = transposed.as_chunks::<LANES>().0;
     in_blocks!(planes.len(), 5, |place, HEIGHT| {
         let mut sums = [[splat(simd, 0.0); STRIPS]; HEIGHT];
         for (index, segment) in segments.iter().enumerate() {
-            let entries = &turned[index * stride + first + place..][..HEIGHT];
+            let entries = &transposed[index * stride + first + place..][..HEIGHT];
             for (strip, &codes) in codes[segment.column].as_chunks().0.iter().enumerate() {
                 for (sums, levels) in sums.iter_mut().zip(entries) {
                     sums[strip] += permute(simd, load(simd, levels, 0), codes, segment.first);

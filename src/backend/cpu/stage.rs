@@ -30,7 +30,7 @@ pub(crate) struct TileSpan<'a> {
     pub constants: &'a [f32],
     pub table: &'a [f32],
     /// The table's categories for [`permutes::gather`], unless there are no segments.
-    pub(super) turned: (&'a [Segment], &'a [f32]),
+    pub(super) transposed: (&'a [Segment], &'a [f32]),
     pub outcomes: &'a [f32],
     pub by_memberships: &'a [f32],
     pub scalars: Scalars,
@@ -49,7 +49,7 @@ pub(crate) struct TileScratch {
 #[derive(Default)]
 pub(crate) struct ByRow {
     pub lookup: CodeLookup,
-    /// A band of planes, turned into one row per data row.
+    /// A band of planes, transposed into one row per data row.
     pub rows: Aligned,
 }
 
@@ -61,7 +61,7 @@ impl<'a> TileSpan<'a> {
         query: &Query,
         constants: &'a [f32],
         segments: &'a [Segment],
-        turned: &'a [f32],
+        transposed: &'a [f32],
     ) -> Self {
         let at = expander.offsets(query.packing);
         let set = at.set(expander.strata[stratum].group);
@@ -73,7 +73,7 @@ impl<'a> TileSpan<'a> {
             euclidean: query.distance == Distance::Euclidean,
             constants,
             table: &constants[set * at.table_len..][..at.table_len],
-            turned: (segments, &turned[set * segments.len() * at.stride * LANES..]),
+            transposed: (segments, &transposed[set * segments.len() * at.stride * LANES..]),
             outcomes: &own[..at.prototypes],
             by_memberships: &own[at.half..][..at.prototypes],
             scalars: *bytemuck::from_bytes(bytemuck::cast_slice(&own[at.stride..])),
@@ -95,7 +95,7 @@ impl<'a> TileSpan<'a> {
         tile: &Tile<'t>,
     ) -> Option<&'t [[u8; TILE_ROWS]]> {
         let TileCodes::Narrow(codes) = tile.codes else { return None };
-        (permutes::can_permute(simd.level()) && !self.turned.0.is_empty()).then_some(codes)
+        (permutes::can_permute(simd.level()) && !self.transposed.0.is_empty()).then_some(codes)
     }
 
     /// Asks for one strip's part of a tile, so that it arrives while the softmax is computing.
@@ -132,10 +132,10 @@ pub(super) fn project<S: Simd>(
     if span.tiles.inputs.columns.is_empty() {
         planes[halves[0]..octets * 8].as_flattened_mut().fill(0.0);
     } else if let Some(codes) = span.codes_to_permute(simd, tile) {
-        let (segments, turned) = span.turned;
+        let (segments, transposed) = span.transposed;
         for &first in halves {
             let planes = &mut planes[first..first + k];
-            permutes::gather(simd, segments, codes, turned, at.stride, first, planes);
+            permutes::gather(simd, segments, codes, transposed, at.stride, first, planes);
         }
     } else {
         let (lookup, rows) = (&mut by_row.lookup, by_row.rows.as_chunks_mut().0);

@@ -258,8 +258,8 @@ impl GpuContext {
         }
         let bytes = data.len() as u64;
         self.map(buffer, wgpu::MapMode::Write, bytes, last_use)?;
-        let view = buffer.get_mapped_range_mut(..bytes);
-        copy(view.map_err(|_| self.unmappable())?.slice(..), data);
+        let mapped = buffer.get_mapped_range_mut(..bytes);
+        copy(mapped.map_err(|_| self.unmappable())?.slice(..), data);
         buffer.unmap();
         Ok(())
     }

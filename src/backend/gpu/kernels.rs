@@ -1,4 +1,4 @@
-//! The shaders' sources, their one bind group, and the Rust twins of their `Step` structs.
+//! The shaders' sources, their one bind group, and the Rust forms of their `Step` structs.
 
 use crate::problem::lfr::{DECISION_WIDTH, ROOT_EPSILON};
 

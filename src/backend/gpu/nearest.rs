@@ -13,14 +13,14 @@ use crate::backend::strips::{STRIP, Strips};
 use crate::backend::{NeighbourBackend, cpu};
 use crate::problem::neighbours::{Nearest, Shortlist};
 
-/// Rows that a heap keeps beyond those wanted, so that near ties seldom leave a doubt.
+/// Rows that a heap keeps beyond those wanted, so that near ties seldom need a second search.
 const SPARE: usize = 4;
 
 pub(crate) struct GpuNeighbours<'a> {
     pieces: StripPieces<'a>,
     session: Session,
     /// How many queries the CPU had to search again.
-    pub(super) doubted: usize,
+    pub(super) retried: usize,
 }
 
 struct StripPieces<'a> {
@@ -39,7 +39,7 @@ impl<'a> GpuNeighbours<'a> {
     pub fn new(gpu: &Gpu, strips: Strips<'a>) -> Result<Self> {
         let block = STRIP * strips.height();
         let pieces = StripPieces { strips, length: (gpu.capacity().piece / block).max(1) * block };
-        Ok(Self { session: Session::new(gpu, &pieces)?, pieces, doubted: 0 })
+        Ok(Self { session: Session::new(gpu, &pieces)?, pieces, retried: 0 })
     }
 
     fn heaps(&self) -> [usize; 2] {
@@ -106,10 +106,10 @@ impl NeighbourBackend for GpuNeighbours<'_> {
             let heaps = self.session.totals.as_chunks().0.par_chunks(entries);
             let checked: Vec<_> =
                 heaps.zip(queries).map(|(heaps, &query)| self.check(query, heaps)).collect();
-            let doubted = queries.iter().zip(&checked).filter(|(_, list)| list.is_none());
-            let doubted: Vec<u32> = doubted.map(|(&query, _)| query).collect();
-            self.doubted += doubted.len();
-            let mut again = cpu::nearest(&self.pieces.strips, &doubted).into_iter();
+            let retried = queries.iter().zip(&checked).filter(|(_, list)| list.is_none());
+            let retried: Vec<u32> = retried.map(|(&query, _)| query).collect();
+            self.retried += retried.len();
+            let mut again = cpu::nearest(&self.pieces.strips, &retried).into_iter();
             found.extend(checked.into_iter().filter_map(|list| list.or_else(|| again.next())));
         }
         Ok(found)

@@ -256,13 +256,13 @@ fn with_faults(faults: TestFaults) -> Option<Result<(Vec<f64>, Transfers)>> {
 
 #[test]
 fn a_card_that_runs_out_of_memory_streams_to_the_same_sums() {
-    let Some(whole) = with_faults(TestFaults::default()) else { return };
+    let Some(resident) = with_faults(TestFaults::default()) else { return };
     let (gradient, traffic) =
         with_faults(TestFaults { memory: Some(700_000), ..TestFaults::default() })
             .unwrap()
             .unwrap();
     assert!(traffic.bytes_streamed > 0);
-    assert_eq!(gradient, whole.unwrap().0);
+    assert_eq!(gradient, resident.unwrap().0);
 }
 
 #[test]
@@ -285,7 +285,7 @@ fn a_budget_too_small_for_one_block_names_the_flag() {
     assert!(error.to_string().contains("`gpu_memory` allows 2000 bytes"), "{error}");
 }
 
-/// The host mends a doubtful shortlist, which could hide a shader that finds nothing.
+/// The host redoes an inconclusive search, which could hide a shader that finds nothing.
 #[test]
 fn the_shader_settles_neighbours_without_ties_by_itself() {
     let (points, classes) = crate::backend::tests::neighbours::points(1500, 12, 1000, 0.0);
@@ -295,6 +295,6 @@ fn the_shader_settles_neighbours_without_ties_by_itself() {
     for gpu in [default_gpu(), tiny_gpu()].into_iter().flatten() {
         let mut search = GpuNeighbours::new(&gpu, Strips::new(among)).unwrap();
         assert_eq!(search.nearest(&queries).unwrap(), neighbours::on_host(among, &queries));
-        assert_eq!(search.doubted, 0);
+        assert_eq!(search.retried, 0);
     }
 }

@@ -64,7 +64,7 @@ fn neighbours_match_a_full_sort(backend: &Backend) {
 #[test]
 fn rows_that_are_all_but_equal_have_the_neighbours_of_a_full_sort() {
     let (rows, mut random) = (4200, stream(0, Purpose::Synthetic, 0));
-    // Two clumps, one with a tighter one and with copies inside it, among ordinary rows.
+    // Two clumps, one with a tighter one and with duplicates inside it, among ordinary rows.
     let spread = |row: usize| [1e-7, 1e-7, 1e-12, 0.0, 1.0, 1e-7][row % 6];
     let value =
         |at: usize| 5.0 * f64::from(at / 3 % 6 == 5) + spread(at / 3) * random.random::<f64>();
