@@ -187,7 +187,7 @@ fn agreement_of(data: &Comparisons, items: &Features, weights: &[f64], rule: Rul
     }
 }
 
-/// Σ weight · s, or if `of_entropy` that of each dual's entropy; and the gradient of
+/// Returns Σ weight · s, or if `of_entropy` Σ weight · entropy(s), and then the derivative of
 /// Σ weight · s·u by the cut-off.
 pub(crate) fn share_sums(data: &Comparisons, duals: &[f32], of_entropy: bool) -> (f64, f64) {
     let surprise = |p: f64| if p > 0.0 { -p * p.ln() } else { 0.0 };

@@ -82,8 +82,8 @@ fn ln_1p<S: Simd>(x: Lanes<S>) -> Lanes<S> {
 }
 
 /// Sets a block's duals from its near and far `distances`, and adds to the five scalars of a pass.
-/// Replaces the distances by their weighted gradients, the far one's negated. If `PLAIN`, the first is
-/// not used, and the second holds the far distance less the near one.
+/// Replaces the distances by their weighted gradients, the far one's negated. If `PLAIN`, the
+/// first is not used, and the second holds the far distance less the near one.
 #[inline(always)]
 pub(crate) fn judge<S: Simd, const PLAIN: bool>(
     simd: S,

@@ -76,12 +76,11 @@ impl CpuLfr {
         let segments = permutes::segments(inputs, *level);
         transposed.resize_with(queries.len(), Aligned::default);
         if pass != RowPass::Backward {
-            (&mut *transposed, &*models, queries).into_par_iter().for_each(
-                |(transposed, model, query)| {
-                    let at = expander.offsets(query.packing);
-                    permutes::transpose_tables(&segments, inputs, &model.constants, at, transposed);
-                },
-            );
+            let batch = (&mut *transposed, &*models, queries).into_par_iter();
+            batch.for_each(|(transposed, model, query)| {
+                let at = expander.offsets(query.packing);
+                permutes::transpose_tables(&segments, inputs, &model.constants, at, transposed);
+            });
         }
         let (constants, mut totals): (Vec<_>, Vec<_>) =
             models.iter_mut().map(|model| (&*model.constants, &mut model.sums)).unzip();

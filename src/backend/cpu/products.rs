@@ -109,7 +109,8 @@ fn planes_block<S: Simd, const HEIGHT: usize, const STRIPS: usize>(
 
 /// Runs `$block` over the lanes of `$sums`, as many at a time as the registers hold.
 macro_rules! across_lanes {
-    ($block:ident, $height:ident, $simd:ident, [$($left:expr),+], $right:ident, $sums:ident, $row:ident) => {
+    ($block:ident, $height:ident, $simd:ident, [$($left:expr),+], $right:ident, $sums:ident,
+     $row:ident) => {
         let (out, mut lane) = (&mut $sums.out[$row * $sums.stride..], $sums.lanes.start);
         macro_rules! take {
             ($vector:ty, $count:literal) => {{

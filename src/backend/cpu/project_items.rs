@@ -55,7 +55,8 @@ impl Projector {
             dispatch!(level, simd => {
                 lookup.locate(&tile.codes, &tiles.inputs, octets);
                 gather(simd, lookup, octets, octets, table.as_chunks().0, points.as_chunks_mut().0);
-                let (left, right) = (Matrix { values, stride: TILE_ROWS }, Matrix { values: table, stride });
+                let left = Matrix { values, stride: TILE_ROWS };
+                let right = Matrix { values: table, stride };
                 let sums = MatrixSums { out: points, stride, lanes: 0..stride };
                 add_transposed_product(simd, left, TILE_ROWS, right, sums);
             });

@@ -49,7 +49,7 @@ pub(crate) struct TileScratch {
 #[derive(Default)]
 pub(crate) struct ByRow {
     pub lookup: CodeLookup,
-    /// A band of planes, transposed into one row per data row.
+    /// A band of planes, turned into one row per data row.
     pub rows: Aligned,
 }
 

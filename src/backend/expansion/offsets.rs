@@ -34,8 +34,8 @@ pub(crate) struct Offsets {
     /// Constants: [`Self::stratum_len`] for each stratum.
     pub strata: usize,
     pub constants_len: usize,
-    /// Moments: after the table come Σ (gradient by the score)·M and then Σ *mixed*·M, in rows this far
-    /// apart. Of MᵀM, only the upper triangle is summed.
+    /// Moments: after the table come Σ (gradient by the score)·M and then Σ *mixed*·M, in rows
+    /// this far apart. Of MᵀM, only the upper triangle is summed.
     pub product_stride: usize,
 }
 

@@ -77,11 +77,11 @@ impl ComparisonPieces {
             Workload::Projection { rank } => (Kernel::CompareProjected, rank),
         };
         let stride = stride.next_multiple_of(4);
-        let length =
-            largest(data.len().min(capacity.piece / words_per_comparison(data)), |count| {
-                let plan = plan(data, kernel, stride / 4, true, count, capacity);
-                count.div_ceil(plan.span) <= plan.most_spans && count <= plan.most_rows
-            });
+        let most = data.len().min(capacity.piece / words_per_comparison(data));
+        let length = largest(most, |count| {
+            let plan = plan(data, kernel, stride / 4, true, count, capacity);
+            count.div_ceil(plan.span) <= plan.most_spans && count <= plan.most_rows
+        });
         let comparisons = cut(0..data.len(), length).map(|range| {
             let mut words = Vec::with_capacity(range.len() * words_per_comparison(data));
             for index in range.clone() {
@@ -130,7 +130,7 @@ fn plan(
     capacity: Capacity,
 ) -> KernelPlan {
     let gathers = 3 + usize::from(data.far_anchors.is_some());
-    // Vectors in the stage, blocks, quads of sums, and per float multiply-adds and words of gradients.
+    // The stage's vectors, blocks, quads of sums, and per float multiply-adds and words scattered.
     let (vectors, blocks, sums, work, scattered) = match kernel {
         Kernel::Newton => {
             (1, quads + quads * (quads + 1) / 2, (2 + 4 * quads) * quads, 6 + 2 * quads, 0)
@@ -261,7 +261,7 @@ impl ComparisonBackend for GpuComparisons<'_> {
                     .extend(totals[SCALARS..][..weights.len()].iter().map(|support| -support));
             }
             Weighting::Projection(g) => {
-                // No item's gradient can pass this, even if every comparison names it on both sides.
+                // No item's gradient exceeds this, even if all comparisons name it on both sides.
                 let most = 8.0 * steepest * self.total_weight * self.item_bounds.under(g);
                 step.scale = (2_f64.powi(62) / most).clamp(1e-30, 1e30) as f32;
                 step.quads = g.nrows().div_ceil(4) as u32;

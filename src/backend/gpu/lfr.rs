@@ -207,16 +207,14 @@ impl GpuLfr {
                 pass.constants.extend_from_slice(bytemuck::cast_slice(&model.constants));
                 pass.totals += model.sums.len();
             }
-            let (models, step) = (alike.len(), rows.step(at, euclidean, &plan));
-            let totals_len = (pass.totals - first_total) / models;
             shapes.push(ModelBatch {
-                models,
+                models: alike.len(),
                 at,
                 plan,
-                step,
+                step: rows.step(at, euclidean, &plan),
                 first_constant,
                 first_total,
-                totals_len,
+                totals_len: (pass.totals - first_total) / alike.len(),
             });
         }
         // Pieces are the outer loop, so that a streamed one is uploaded once for the whole batch.

@@ -87,11 +87,8 @@ impl GpuMemory {
             let buffer = memory.make_room(bytes as u64)?;
             memory.shared.push(buffer);
         }
-        memory.uploader.upload(
-            context,
-            &memory.shared[SharedBuffer::Fixed as usize],
-            source.fixed(),
-        )?;
+        let fixed = &memory.shared[SharedBuffer::Fixed as usize];
+        memory.uploader.upload(context, fixed, source.fixed())?;
         let pieces = source.pieces();
         for piece in 0..pieces.len() {
             let buffer = memory.make_room(4 * source.duals(piece) as u64)?;

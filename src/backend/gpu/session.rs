@@ -96,11 +96,8 @@ impl Session {
         let mut encoder = new_encoder();
         encoder.clear_buffer(&totals, COUNTERS, Some(totals_bytes(pass) - COUNTERS));
         if pass.gradients > 0 {
-            encoder.clear_buffer(
-                memory.shared(SharedBuffer::Gradients),
-                0,
-                Some(4 * pass.gradients as u64),
-            );
+            let gradients = memory.shared(SharedBuffer::Gradients);
+            encoder.clear_buffer(gradients, 0, Some(4 * pass.gradients as u64));
         }
 
         let dropped = usize::from(context.faults.drop_dispatch == Some(traffic.passes));
