@@ -5,21 +5,20 @@ use fearless_simd_macros::simd;
 
 use super::categories::{scatter, subtract_rows};
 use super::lanes::{LANES, load, planes_to_rows, prefetch, splat, store};
-use super::products::{Rows, Sums, add_row_product, add_to_planes, is_wide};
+use super::products::{Matrix, MatrixSums, add_row_product, add_to_planes, is_wide};
+use super::stage::{BAND_OCTETS, ByRow, TileScratch, TileSpan, exponentiate, project, softmax};
 use crate::backend::aligned::Aligned;
 use crate::backend::tiles::{Plane, TILE_ROWS, Tile};
 use crate::problem::lfr::{DECISION_WIDTH, RowPass};
-
-use super::stage::{BAND_OCTETS, ByRow, Scratch, Span, exponentiate, project, softmax};
 
 /// Sets `sums` to the span's moments: one table, then the products with the memberships. If `kept`
 /// is empty, the softmax weights are computed again.
 #[simd]
 pub(crate) fn backward<S: Simd>(
     simd: S,
-    span: &Span<'_>,
+    span: &TileSpan<'_>,
     kept: &[Plane],
-    scratch: &mut Scratch,
+    scratch: &mut TileScratch,
     sums: &mut Aligned,
 ) {
     let (at, k, scalars) = (span.at, span.at.prototypes, span.scalars);
@@ -53,19 +52,22 @@ pub(crate) fn backward<S: Simd>(
             }
             let row = softmax(simd, span, logits, lane);
             let scale = row.scale * load(simd, &tile.planes[span.tiles.inputs.dense], lane);
-            for shares in logits.iter_mut() {
-                store(load(simd, shares, lane) * scale, shares, lane);
+            for unscaled in logits.iter_mut() {
+                store(load(simd, unscaled, lane) * scale, unscaled, lane);
             }
             let steepness = row.decision * (splat(simd, 1.0) - row.decision);
             let by_loss = splat(simd, -scalars.sign * scalars.by_loss) / row.outcome;
-            let pull = steepness.mul_add(scalars.by_decision / DECISION_WIDTH as f32, by_loss);
-            store(pull, by_score, lane);
+            let gradient = steepness.mul_add(scalars.by_decision / DECISION_WIDTH as f32, by_loss);
+            store(gradient, by_score, lane);
         }
         rebuilt[0] = *by_score;
-        mix_terms(simd, span, &tile, logits, [&mut rebuilt[1..], residuals], terms);
+        mix_terms(simd, span, &tile, logits, &mut rebuilt[1..], residuals, terms);
         slopes(simd, span, by_score, logits, terms, distances, &mut slope_sums);
         let left = if at.rebuilds { &*rebuilt } else { &planes[..1 + k] };
-        moments(simd, span, &tile, [left, &planes[1..]], &slope_sums, &mut scratch.by_row, sums);
+        moments(simd, span, &tile, left, &planes[1..], &mut scratch.by_row, sums);
+        if span.euclidean {
+            square_moments(simd, &tile, &slope_sums, &mut sums[at.per_feature..]);
+        }
     }
 }
 
@@ -74,14 +76,15 @@ pub(crate) fn backward<S: Simd>(
 #[inline(always)]
 fn mix_terms<S: Simd>(
     simd: S,
-    span: &Span<'_>,
+    span: &TileSpan<'_>,
     tile: &Tile<'_>,
     memberships: &[Plane],
-    [rebuilt, residuals]: [&mut [Plane]; 2],
+    rebuilt: &mut [Plane],
+    residuals: &mut [Plane],
     terms: &mut [Plane],
 ) {
     let at = span.at;
-    let mixing = Rows { values: &span.constants[at.mixing..], stride: at.half };
+    let mixing = Matrix { values: &span.constants[at.mixing..], stride: at.half };
     if !at.rebuilds {
         return add_to_planes(simd, mixing, 0, memberships, terms);
     }
@@ -90,7 +93,7 @@ fn mix_terms<S: Simd>(
     let (values, stride) = (&span.constants[at.rebuilding..], at.mixed.next_multiple_of(4));
     rebuilt.as_flattened_mut().fill(0.0);
     for (values, memberships) in values.chunks(PLANES * stride).zip(memberships.chunks(PLANES)) {
-        add_to_planes(simd, Rows { values, stride }, 0, memberships, rebuilt);
+        add_to_planes(simd, Matrix { values, stride }, 0, memberships, rebuilt);
     }
     let residuals = &mut residuals[..at.mixed];
     residuals.copy_from_slice(rebuilt);
@@ -103,7 +106,7 @@ fn mix_terms<S: Simd>(
 #[inline(always)]
 fn slopes<S: Simd>(
     simd: S,
-    span: &Span<'_>,
+    span: &TileSpan<'_>,
     by_score: &Plane,
     memberships: &[Plane],
     terms: &mut [Plane],
@@ -112,15 +115,17 @@ fn slopes<S: Simd>(
 ) {
     let (outcomes, by_reconstruction) = (span.outcomes, span.scalars.by_reconstruction);
     let k = outcomes.len();
-    let (pulls, memberships, terms) = (&span.pulls[..k], &memberships[..k], &mut terms[..k]);
+    let (by_memberships, memberships, terms) =
+        (&span.by_memberships[..k], &memberships[..k], &mut terms[..k]);
     for lane in (0..TILE_ROWS).step_by(LANES) {
         let by_outcome = load(simd, by_score, lane) * span.scalars.sign;
         let mut mean = splat(simd, 0.0);
         for j in 0..k {
-            let pull = load(simd, &terms[j], lane).mul_add(by_reconstruction, pulls[j]);
-            let pull = by_outcome.mul_add(outcomes[j], pull);
-            store(pull, &mut terms[j], lane);
-            mean = load(simd, &memberships[j], lane).mul_add(pull, mean);
+            let gradient =
+                load(simd, &terms[j], lane).mul_add(by_reconstruction, by_memberships[j]);
+            let gradient = by_outcome.mul_add(outcomes[j], gradient);
+            store(gradient, &mut terms[j], lane);
+            mean = load(simd, &memberships[j], lane).mul_add(gradient, mean);
         }
         for (term, membership) in terms.iter_mut().zip(memberships) {
             store((load(simd, term, lane) - mean) * load(simd, membership, lane), term, lane);
@@ -142,10 +147,10 @@ fn slopes<S: Simd>(
 #[inline(always)]
 fn moments<S: Simd>(
     simd: S,
-    span: &Span<'_>,
+    span: &TileSpan<'_>,
     tile: &Tile<'_>,
-    [left, halves]: [&[Plane]; 2],
-    slope_sums: &Plane,
+    left: &[Plane],
+    halves: &[Plane],
     by_row: &mut ByRow,
     sums: &mut [f32],
 ) {
@@ -159,8 +164,9 @@ fn moments<S: Simd>(
                 row.iter_mut().for_each(|value| *value *= weight);
             }
         }
-        let right = Rows { values: rows, stride: span.row_stride() * 8 };
-        let out = Sums { out: &mut table[start..], stride: at.stride, lanes: 0..planes.len() };
+        let right = Matrix { values: rows, stride: span.row_stride() * 8 };
+        let out =
+            MatrixSums { out: &mut table[start..], stride: at.stride, lanes: 0..planes.len() };
         add_row_product(simd, tile.planes, right, out);
         if !inputs.columns.is_empty() {
             let (rows, table) = (rows.as_chunks().0, table[start..].as_chunks_mut().0);
@@ -173,18 +179,22 @@ fn moments<S: Simd>(
             // MᵀM is symmetric, so each strip of columns stops at the diagonal.
             let left = if at.rebuilds { left } else { &left[..left.len().min(1 + end)] };
             let (out, lanes) = (&mut products[start..], first - start..end - start);
-            add_row_product(simd, left, right, Sums { out, stride, lanes });
+            add_row_product(simd, left, right, MatrixSums { out, stride, lanes });
         }
     }
-    if span.euclidean {
-        for (sum, plane) in table[at.per_feature..].iter_mut().zip(&tile.planes[..inputs.dense]) {
-            let mut total = splat(simd, 0.0);
-            for lane in (0..TILE_ROWS).step_by(LANES) {
-                let x = load(simd, plane, lane);
-                let pull = load(simd, slope_sums, lane) * load(simd, tile.weights, lane);
-                total = (x * x).mul_add(pull, total);
-            }
-            *sum += total.reduce_sum();
+}
+
+/// Adds Σ weight · x² · (sum of slopes) for each dense feature.
+#[inline(always)]
+fn square_moments<S: Simd>(simd: S, tile: &Tile<'_>, slope_sums: &Plane, sums: &mut [f32]) {
+    // The last plane is the bias's.
+    for (sum, plane) in sums.iter_mut().zip(&tile.planes[..tile.planes.len() - 1]) {
+        let mut total = splat(simd, 0.0);
+        for lane in (0..TILE_ROWS).step_by(LANES) {
+            let x = load(simd, plane, lane);
+            let slope = load(simd, slope_sums, lane) * load(simd, tile.weights, lane);
+            total = (x * x).mul_add(slope, total);
         }
+        *sum += total.reduce_sum();
     }
 }

@@ -4,20 +4,19 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::lanes::{LANES, ln, load, splat, store};
+use super::stage::{TileScratch, TileSpan, exponentiate, project, softmax};
 use crate::backend::aligned::Aligned;
 use crate::backend::tiles::{Plane, TILE_ROWS};
 use crate::problem::lfr::RowPass;
-
-use super::stage::{Scratch, Span, exponentiate, project, softmax};
 
 /// Sets `sums` to the span's membership sums, then its decision and loss sums. Unless `kept` is
 /// empty, it gets each tile's softmax weights.
 #[simd]
 pub(crate) fn forward<S: Simd>(
     simd: S,
-    span: &Span<'_>,
+    span: &TileSpan<'_>,
     kept: &mut [Plane],
-    scratch: &mut Scratch,
+    scratch: &mut TileScratch,
     sums: &mut Aligned,
 ) {
     let at = span.at;
@@ -35,13 +34,13 @@ pub(crate) fn forward<S: Simd>(
         for lane in (0..TILE_ROWS).step_by(LANES) {
             span.prefetch(simd, index + 1, lane);
             exponentiate(simd, logits, lane);
-            for (kept, shares) in kept.iter_mut().flat_map(|kept| kept.iter_mut()).zip(&*logits) {
-                store(load(simd, shares, lane), kept, lane);
+            for (kept, unscaled) in kept.iter_mut().flat_map(|kept| kept.iter_mut()).zip(&*logits) {
+                store(load(simd, unscaled, lane), kept, lane);
             }
             let (row, weight) = (softmax(simd, span, logits, lane), load(simd, tile.weights, lane));
             let scale = row.scale * weight;
-            for (shares, total) in logits.iter().zip(totals.iter_mut()) {
-                store(load(simd, shares, lane).mul_add(scale, load(simd, total, 0)), total, 0);
+            for (unscaled, total) in logits.iter().zip(totals.iter_mut()) {
+                store(load(simd, unscaled, lane).mul_add(scale, load(simd, total, 0)), total, 0);
             }
             decisions = row.decision.mul_add(weight, decisions);
             losses = ln(row.outcome).mul_add(-weight, losses);

@@ -29,7 +29,7 @@ pub(crate) struct Expander {
 
 /// One model's buffers, reused between evaluations.
 #[derive(Default)]
-pub(crate) struct Expansion {
+pub(crate) struct ModelBuffers {
     pub constants: Aligned,
     /// What the running pass adds its sums to.
     pub sums: Vec<f64>,
@@ -63,28 +63,28 @@ impl Expander {
     }
 
     /// Turns each query into constants, and clears its sums.
-    pub fn begin(&self, pass: RowPass, models: &mut Vec<Expansion>, queries: &[Query]) {
-        models.resize_with(queries.len(), Expansion::default);
+    pub fn begin(&self, pass: RowPass, models: &mut Vec<ModelBuffers>, queries: &[Query]) {
+        models.resize_with(queries.len(), ModelBuffers::default);
         models.par_iter_mut().zip(queries).for_each(|(model, query)| {
             let at = self.offsets(query.packing);
             let rows = self.target(pass, at, self.strata.len() - 1) + 1;
             refill(&mut model.sums, rows * at.sums_len(pass));
             match pass {
-                RowPass::Backward => self.store_pulls(query, model),
+                RowPass::Backward => self.store_totals_gradient(query, model),
                 RowPass::Forward | RowPass::Count => self.store_point(query, model),
             }
         });
     }
 
     /// Turns each model's sums into its query's answer.
-    pub fn end(&self, pass: RowPass, models: &[Expansion], queries: &mut [Query]) {
+    pub fn end(&self, pass: RowPass, models: &[ModelBuffers], queries: &mut [Query]) {
         models.par_iter().zip(queries).for_each(|(model, query)| match pass {
             RowPass::Backward => self.read_gradient(model, query),
             RowPass::Forward | RowPass::Count => self.read_totals(model, query),
         });
     }
 
-    fn store_point(&self, query: &Query, out: &mut Expansion) {
+    fn store_point(&self, query: &Query, out: &mut ModelBuffers) {
         let (packing, point) = (query.packing, query.point.as_slice());
         let (at, k, inputs) = (self.offsets(packing), packing.prototypes, &self.tiles.inputs);
         out.constants.reset(at.constants_len);
@@ -101,8 +101,8 @@ impl Expander {
         for (set, table) in constants[..at.mixing].chunks_exact_mut(at.table_len).enumerate() {
             refill(&mut out.bias, k);
             for feature in 0..packing.priced {
-                let prices = point[feature..].iter().step_by(packing.features);
-                out.row.iter_mut().zip(prices).for_each(|(logit, price)| *logit = -price);
+                let coefficients = point[feature..].iter().step_by(packing.features);
+                out.row.iter_mut().zip(coefficients).for_each(|(logit, value)| *logit = -value);
                 add_scaled(&mut out.bias, self.centre[feature], &out.row);
                 store(&mut table[feature * at.stride..], &out.row, 1.0, shift_logits);
             }
@@ -152,7 +152,7 @@ impl Expander {
         }
     }
 
-    fn read_totals(&self, model: &Expansion, query: &mut Query) {
+    fn read_totals(&self, model: &ModelBuffers, query: &mut Query) {
         let at = self.offsets(query.packing);
         let unit = if model.in_range { self.unit } else { f64::NAN };
         let sums = model.sums.chunks_exact(at.sums_len(RowPass::Forward));
@@ -165,22 +165,22 @@ impl Expander {
         query.totals.reconstruction = 0.0;
     }
 
-    fn store_pulls(&self, query: &Query, out: &mut Expansion) {
+    fn store_totals_gradient(&self, query: &Query, out: &mut ModelBuffers) {
         let at = self.offsets(query.packing);
         let targets = out.constants[at.strata..].chunks_exact_mut(at.stratum_len());
-        for (pulls, target) in query.pulls.strata.iter().zip(targets) {
-            store(&mut target[at.half..], &pulls.memberships, self.unit, true);
+        for (stratum, target) in query.pulls.strata.iter().zip(targets) {
+            store(&mut target[at.half..], &stratum.memberships, self.unit, true);
             let scalars = scalars(&mut target[at.stride..]);
             [scalars.by_decision, scalars.by_loss, scalars.by_reconstruction] =
-                [pulls.decision, pulls.loss, query.pulls.reconstruction]
-                    .map(|pull| (self.unit * pull) as f32);
+                [stratum.decision, stratum.loss, query.pulls.reconstruction]
+                    .map(|gradient| (self.unit * gradient) as f32);
         }
     }
 
-    fn read_gradient(&self, model: &Expansion, query: &mut Query) {
+    fn read_gradient(&self, model: &ModelBuffers, query: &mut Query) {
         let Query { packing, distance, point, totals, pulls, gradient, .. } = query;
         let (at, k, inputs) = (self.offsets(*packing), packing.prototypes, &self.tiles.inputs);
-        let pull = 2.0 * pulls.reconstruction * self.unit;
+        let by_residual = 2.0 * pulls.reconstruction * self.unit;
         gradient.fill(0.0);
         // Σ weight · (‖x̂‖² − 2x·x̂), in the tiles' unit.
         let mut rebuilt = 0.0;
@@ -209,7 +209,7 @@ impl Expander {
                 for j in 0..k {
                     let towards_rows = by_slope[j] - v[j] * slope_sums[j];
                     gradient[j * packing.features + feature] +=
-                        2.0 * alpha * towards_rows - pull * by_membership[j];
+                        2.0 * alpha * towards_rows - by_residual * by_membership[j];
                     alpha_gradient += v[j] * (by_slope[j] + towards_rows);
                     rebuilt -= 2.0 * v[j] * by_membership[j];
                 }
@@ -228,7 +228,7 @@ impl Expander {
         };
         for (feature, (images, v)) in rows(&images).zip(rows(&model.centred)).enumerate() {
             for j in 0..k {
-                gradient[j * packing.features + feature] += pull * images[j];
+                gradient[j * packing.features + feature] += by_residual * images[j];
                 rebuilt += images[j] * v[j];
             }
         }

@@ -1,18 +1,18 @@
-//! The dispatches of the passes over comparisons. The shares never leave the device between passes.
+//! The dispatches of the passes over comparisons. The duals never leave the device between passes.
 
 use std::ops::Range;
 
-use super::items::{self, Reach, SEGMENT, Segments};
+use super::items::{self, ItemBounds, SEGMENT, Segments};
 use super::kernels::{ComparisonStep, Kernel, LANES};
-use super::memory::Source;
-use super::pass::{Cost, Pass, Run};
-use super::plan::{Needs, Plan, Room, cut};
+use super::memory::HostData;
+use super::pass::{Cost, Run};
+use super::plan::{Capacity, KernelPlan, Needs, cut};
 use super::session::Session;
-use super::{Gpu, Profile};
+use super::{Gpu, GpuProfile};
 use crate::Result;
 use crate::backend::ComparisonBackend;
 use crate::problem::comparisons::{
-    Comparisons, Loss, LossSums, NewtonPass, NewtonSums, Rule, ShareRoles, Weighting, Workload,
+    Comparisons, DualRoles, Loss, LossSums, NewtonPass, NewtonSums, Rule, Weighting, Workload,
 };
 
 /// The scalars that come first among the totals.
@@ -20,43 +20,37 @@ const SCALARS: usize = 8;
 
 pub(crate) struct GpuComparisons<'a> {
     data: &'a Comparisons,
-    pieces: Pieces,
-    room: Room,
-    reach: Reach,
+    pieces: ComparisonPieces,
+    item_bounds: ItemBounds,
     total_weight: f64,
     pub(super) session: Session,
-    pass: Pass,
-    roles: ShareRoles,
+    roles: DualRoles,
 }
 
-struct Pieces {
+struct ComparisonPieces {
     /// In the order that a pass visits them.
-    pieces: Vec<(Vec<u32>, Holds)>,
+    pieces: Vec<(Vec<u32>, PieceKind)>,
     /// The items written out, for a diagonal metric.
     expanded: Vec<f32>,
 }
 
-enum Holds {
+enum PieceKind {
     ItemsToProject(Range<usize>),
     Comparisons(usize),
     ItemsByFeature(Segments),
 }
 
-impl Source for Pieces {
-    fn piece_count(&self) -> usize {
-        self.pieces.len()
-    }
-
-    fn piece(&self, index: usize) -> &[u8] {
-        bytemuck::cast_slice(&self.pieces[index].0)
+impl HostData for ComparisonPieces {
+    fn pieces(&self) -> Vec<&[u8]> {
+        self.pieces.iter().map(|(words, _)| bytemuck::cast_slice(words)).collect()
     }
 
     fn fixed(&self) -> &[u8] {
         bytemuck::cast_slice(&self.expanded)
     }
 
-    fn shares(&self, index: usize) -> usize {
-        if let Holds::Comparisons(count) = self.pieces[index].1 { 3 * count } else { 0 }
+    fn duals(&self, index: usize) -> usize {
+        if let PieceKind::Comparisons(count) = self.pieces[index].1 { 3 * count } else { 0 }
     }
 }
 
@@ -73,8 +67,8 @@ fn largest(most: usize, fits: impl Fn(usize) -> bool) -> usize {
     count
 }
 
-impl Pieces {
-    fn new(data: &Comparisons, workload: Workload, room: Room) -> Self {
+impl ComparisonPieces {
+    fn new(data: &Comparisons, workload: Workload, capacity: Capacity) -> Self {
         let (items, features) = (&data.items, data.features());
         // The widest pass of the workload decides how many comparisons one dispatch can take.
         let (kernel, stride) = match workload {
@@ -83,8 +77,9 @@ impl Pieces {
             Workload::Projection { rank } => (Kernel::CompareProjected, rank),
         };
         let stride = stride.next_multiple_of(4);
-        let length = largest(data.len().min(room.piece / words_per_comparison(data)), |count| {
-            let plan = plan(data, kernel, (stride / 4, true), count, room);
+        let most = data.len().min(capacity.piece / words_per_comparison(data));
+        let length = largest(most, |count| {
+            let plan = plan(data, kernel, stride / 4, true, count, capacity);
             count.div_ceil(plan.span) <= plan.most_spans && count <= plan.most_rows
         });
         let comparisons = cut(0..data.len(), length).map(|range| {
@@ -94,7 +89,7 @@ impl Pieces {
                 words.extend(data.far_anchors.as_ref().map(|anchors| anchors[index]));
                 words.extend(data.weights.as_ref().map(|weights| weights[index].to_bits()));
             }
-            (words, Holds::Comparisons(range.len()))
+            (words, PieceKind::Comparisons(range.len()))
         });
         if kernel != Kernel::CompareProjected {
             let mut expanded = vec![0.0; items.rows * stride];
@@ -105,22 +100,22 @@ impl Pieces {
         let length = largest(items.rows, |count| {
             let entries = count * per_item;
             let segments = entries.min(features) + entries / SEGMENT;
-            2 * entries + segments < room.piece
-                && segments * stride <= room.partials
-                && Cost::of(entries, stride, 2 * stride).slow_seconds() <= room.seconds
+            2 * entries + segments < capacity.piece
+                && segments * stride <= capacity.partials
+                && Cost::of(entries, stride, 2 * stride).slow_seconds() <= capacity.seconds
         });
         let before = cut(0..items.rows, length)
-            .map(|range| (items::by_item(items, range.clone()), Holds::ItemsToProject(range)));
+            .map(|range| (items::by_item(items, range.clone()), PieceKind::ItemsToProject(range)));
         let after = cut(0..items.rows, length).map(|range| {
             let (words, segments) = items::by_feature(items, range);
-            (words, Holds::ItemsByFeature(segments))
+            (words, PieceKind::ItemsByFeature(segments))
         });
         Self { pieces: before.chain(comparisons).chain(after).collect(), expanded: Vec::new() }
     }
 
     /// The pieces that hold comparisons, and how many.
     fn of_comparisons(&self) -> impl Iterator<Item = (usize, usize)> {
-        let count = |index: usize| (index, self.shares(index) / 3);
+        let count = |index: usize| (index, self.duals(index) / 3);
         (0..self.pieces.len()).map(count).filter(|piece| piece.1 > 0)
     }
 }
@@ -129,20 +124,21 @@ impl Pieces {
 fn plan(
     data: &Comparisons,
     kernel: Kernel,
-    (quads, apart): (usize, bool),
+    quads: usize,
+    apart: bool,
     count: usize,
-    room: Room,
-) -> Plan {
+    capacity: Capacity,
+) -> KernelPlan {
     let gathers = 3 + usize::from(data.far_anchors.is_some());
-    // Vectors in the stage, blocks, quads of sums, and per float multiply-adds and words of pulls.
-    let (vectors, blocks, sums, work, pulled) = match kernel {
+    // The stage's vectors, blocks, quads of sums, and per float multiply-adds and words scattered.
+    let (vectors, blocks, sums, work, scattered) = match kernel {
         Kernel::Newton => {
             (1, quads + quads * (quads + 1) / 2, (2 + 4 * quads) * quads, 6 + 2 * quads, 0)
         }
         Kernel::CompareDiagonal => (1 + usize::from(apart), quads, quads, 4, 0),
         _ => (2, 0, 0, 6, 2 * gathers),
     };
-    let words = 4 * quads * (gathers + pulled) + words_per_comparison(data) + 2;
+    let words = 4 * quads * (gathers + scattered) + words_per_comparison(data) + 2;
     let needs = Needs {
         kernel,
         stage_row: 3 + vectors * quads,
@@ -153,22 +149,19 @@ fn plan(
         binned: 0,
         turns: |rows: usize| (5 * rows * quads).div_ceil(LANES) + quads,
     };
-    Plan::new(needs, count, 0, room)
+    KernelPlan::new(needs, count, 0, capacity)
 }
 
 impl<'a> GpuComparisons<'a> {
     pub fn new(gpu: &Gpu, data: &'a Comparisons, workload: Workload) -> Result<Self> {
-        let room = gpu.room();
-        let pieces = Pieces::new(data, workload, room);
+        let pieces = ComparisonPieces::new(data, workload, gpu.capacity());
         Ok(Self {
             data,
             session: Session::new(gpu, &pieces)?,
             pieces,
-            room,
-            reach: Reach::new(&data.items),
+            item_bounds: ItemBounds::new(&data.items),
             total_weight: data.total_weight(),
-            pass: Pass::default(),
-            roles: ShareRoles::default(),
+            roles: DualRoles::default(),
         })
     }
 
@@ -179,22 +172,22 @@ impl<'a> GpuComparisons<'a> {
         rows: impl IntoIterator<Item = Row>,
         step: ComparisonStep,
     ) -> Result<&[f64]> {
-        let Self { data, pass, room, .. } = self;
+        let (data, Session { pass, capacity, .. }) = (self.data, &mut self.session);
         let (quads, stride) = (step.quads as usize, 4 * step.quads as usize);
-        pass.begin(&self.session.context.limits);
+        pass.begin();
         for (index, row) in rows.into_iter().enumerate() {
             pass.constants.extend(row.into_iter().map(|&value| (value as f32).to_bits()));
             pass.constants.resize((index + 1) * stride, 0);
         }
         let is_projected = kernel == Kernel::CompareProjected;
         let points = if is_projected { data.items.rows * stride } else { 0 };
-        pass.pulls = 2 * points;
+        pass.gradients = 2 * points;
         let (base, latest) = self.roles.begin_pass();
         let per_item = items::entries_per_item(&data.items);
-        for (index, (words, holds)) in self.pieces.pieces.iter().enumerate() {
+        for (index, (words, kind)) in self.pieces.pieces.iter().enumerate() {
             pass.piece = index;
-            match *holds {
-                Holds::ItemsToProject(ref range) => {
+            match *kind {
+                PieceKind::ItemsToProject(ref range) => {
                     let [count, first_item, entries] =
                         [range.len(), range.start, per_item].map(|value| value as u32);
                     let step = ComparisonStep { count, first_item, entries, ..step };
@@ -202,8 +195,8 @@ impl<'a> GpuComparisons<'a> {
                     let grid = [(range.len() * quads).div_ceil(LANES), 1];
                     pass.push(Kernel::ProjectItems.into(), grid, step, cost);
                 }
-                Holds::Comparisons(count) => {
-                    let plan = plan(data, kernel, (quads, step.apart == 1), count, *room);
+                PieceKind::Comparisons(count) => {
+                    let plan = plan(data, kernel, quads, step.apart == 1, count, *capacity);
                     let spans = count.div_ceil(plan.span);
                     let step = ComparisonStep {
                         stage_first: (points / 4) as u32,
@@ -222,9 +215,9 @@ impl<'a> GpuComparisons<'a> {
                     pass.scratch = pass.scratch.max(points + plan.scratch(spans));
                     pass.totals = 4 * plan.partial;
                     pass.push(plan.shader, [spans, 1], step, plan.cost(count, spans));
-                    pass.reduce(&[Run { rows: 0..spans, target: 0 }], plan.partial, 1, (0, 0));
+                    pass.reduce(&[Run { rows: 0..spans, target: 0 }], plan.partial, 1, 0, 0);
                 }
-                Holds::ItemsByFeature(Segments { count, bounds, ref runs }) => {
+                PieceKind::ItemsByFeature(Segments { count, bounds, ref runs }) => {
                     let step =
                         ComparisonStep { count: count as u32, bounds: bounds as u32, ..step };
                     let entries = bounds / 2;
@@ -233,11 +226,11 @@ impl<'a> GpuComparisons<'a> {
                     let grid = [(count * quads).div_ceil(LANES), 1];
                     pass.totals = SCALARS + data.features() * stride;
                     pass.push(Kernel::PullBack.into(), grid, step, cost);
-                    pass.reduce(runs, quads, 1, (SCALARS, 0));
+                    pass.reduce(runs, quads, 1, SCALARS, 0);
                 }
             }
         }
-        self.session.run(pass, &self.pieces)?;
+        self.session.run(&self.pieces)?;
         Ok(&self.session.totals)
     }
 }
@@ -268,8 +261,8 @@ impl ComparisonBackend for GpuComparisons<'_> {
                     .extend(totals[SCALARS..][..weights.len()].iter().map(|support| -support));
             }
             Weighting::Projection(g) => {
-                // No item's pull can pass this, even if every comparison names it on both sides.
-                let most = 8.0 * steepest * self.total_weight * self.reach.under(g);
+                // No item's gradient exceeds this, even if all comparisons name it on both sides.
+                let most = 8.0 * steepest * self.total_weight * self.item_bounds.under(g);
                 step.scale = (2_f64.powi(62) / most).clamp(1e-30, 1e30) as f32;
                 step.quads = g.nrows().div_ceil(4) as u32;
                 let totals = self.run(Kernel::CompareProjected, g.columns(), step)?;
@@ -295,25 +288,26 @@ impl ComparisonBackend for GpuComparisons<'_> {
         Ok(NewtonSums::from_totals(totals, &totals[SCALARS..], features, 4 * step.quads as usize))
     }
 
-    fn roles(&mut self) -> &mut ShareRoles {
+    fn roles(&mut self) -> &mut DualRoles {
         &mut self.roles
     }
 
-    fn reset(&mut self, share: f32) -> Result<()> {
-        self.roles = ShareRoles::default();
+    fn reset(&mut self, dual: f32) -> Result<()> {
+        self.roles = DualRoles::default();
         let mut pieces = self.pieces.of_comparisons();
-        pieces.try_for_each(|(piece, count)| self.session.write_shares(piece, &vec![share; count]))
+        pieces.try_for_each(|(piece, count)| self.session.write_duals(piece, &vec![dual; count]))
     }
 
     fn kept(&mut self) -> Result<Vec<f32>> {
-        let mut shares = Vec::new();
+        let mut duals = Vec::new();
         for (piece, count) in self.pieces.of_comparisons() {
-            self.session.read_shares(piece, self.roles.kept * count, count, &mut shares)?;
+            let first = self.roles.kept * count;
+            self.session.read_duals(piece, first..first + count, &mut duals)?;
         }
-        Ok(shares)
+        Ok(duals)
     }
 
-    fn profile(&mut self) -> Option<Profile> {
+    fn profile(&mut self) -> Option<GpuProfile> {
         Some(self.session.profile(&self.pieces))
     }
 }

@@ -4,10 +4,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
+use foldhash::HashMap;
 use pollster::block_on;
 use serde::Serialize;
 
-use super::faults::Faults;
+use super::faults::TestFaults;
 use super::kernels::{self, Shader};
 use crate::diagnostic::{Diagnostic, bail, error, message};
 use crate::{Error, Result};
@@ -35,7 +36,7 @@ pub fn adapters() -> Vec<Adapter> {
         Adapter {
             index,
             software: info.device_type == wgpu::DeviceType::Cpu
-                && !Faults::from_environment().pose_as_hardware,
+                && !TestFaults::from_environment().pose_as_hardware,
             api: info.backend.to_string(),
             driver: format!("{} {}", info.driver, info.driver_info).trim().to_owned(),
             name: info.name,
@@ -89,15 +90,15 @@ pub(crate) fn choose_adapter(wanted: Option<&str>) -> Result<Adapter> {
     })
 }
 
-pub(crate) struct Context {
+pub(crate) struct GpuContext {
     pub adapter: Adapter,
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,
     pub limits: wgpu::Limits,
     pub is_discrete: bool,
     pub bindings: wgpu::BindGroupLayout,
-    pub faults: Faults,
-    pipelines: Mutex<Vec<(Shader, wgpu::ComputePipeline)>>,
+    pub faults: TestFaults,
+    pipelines: Mutex<HashMap<Shader, wgpu::ComputePipeline>>,
     /// Why the device can no longer be used.
     lost: Arc<OnceLock<String>>,
 }
@@ -109,22 +110,22 @@ const PATIENCE: Duration = Duration::from_secs(300);
 /// Creating devices from several threads at once crashes some drivers.
 static OPENING: Mutex<()> = Mutex::new(());
 
-impl Context {
+impl GpuContext {
     /// The process's one device on this adapter; a lost one is replaced.
     pub fn shared(adapter: &Adapter) -> Result<Arc<Self>> {
-        static OPEN: Mutex<Vec<Arc<Context>>> = Mutex::new(Vec::new());
+        static OPEN: Mutex<Vec<Arc<GpuContext>>> = Mutex::new(Vec::new());
         let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
         open.retain(|context| context.lost.get().is_none());
         if let Some(context) = open.iter().find(|context| context.adapter.index == adapter.index) {
             return Ok(context.clone());
         }
         let limits = all_adapters()[adapter.index].limits();
-        let context = Self::open(adapter, limits, Faults::from_environment())?;
+        let context = Self::open(adapter, limits, TestFaults::from_environment())?;
         open.push(context.clone());
         Ok(context)
     }
 
-    pub fn open(adapter: &Adapter, limits: wgpu::Limits, faults: Faults) -> Result<Arc<Self>> {
+    pub fn open(adapter: &Adapter, limits: wgpu::Limits, faults: TestFaults) -> Result<Arc<Self>> {
         let _alone = OPENING.lock().unwrap_or_else(PoisonError::into_inner);
         let handle = &all_adapters()[adapter.index];
         let descriptor = wgpu::DeviceDescriptor {
@@ -159,12 +160,8 @@ impl Context {
     /// Compiles a kernel on first use. Call it inside [`Self::guarded`].
     pub fn pipeline(&self, shader: Shader) -> wgpu::ComputePipeline {
         let mut pipelines = self.pipelines.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, pipeline)) = pipelines.iter().find(|(known, _)| *known == shader) {
-            return pipeline.clone();
-        }
-        let pipeline = kernels::compile(&self.device, &self.bindings, shader);
-        pipelines.push((shader, pipeline.clone()));
-        pipeline
+        let compile = || kernels::compile(&self.device, &self.bindings, shader);
+        pipelines.entry(shader).or_insert_with(compile).clone()
     }
 
     pub fn fault(&self, what: impl Into<Diagnostic>) -> Error {
@@ -261,8 +258,8 @@ impl Context {
         }
         let bytes = data.len() as u64;
         self.map(buffer, wgpu::MapMode::Write, bytes, last_use)?;
-        let view = buffer.get_mapped_range_mut(..bytes);
-        copy(view.map_err(|_| self.unmappable())?.slice(..), data);
+        let mapped = buffer.get_mapped_range_mut(..bytes);
+        copy(mapped.map_err(|_| self.unmappable())?.slice(..), data);
         buffer.unmap();
         Ok(())
     }

@@ -3,28 +3,26 @@
 use std::ops::Range;
 
 use super::kernels::{Kernel, LANES, LfrStep};
-use super::memory::Source;
+use super::memory::HostData;
 use super::pass::{Cost, Pass, Run};
-use super::plan::{Needs, Plan, Room, cut};
+use super::plan::{Capacity, KernelPlan, Needs, cut};
 use super::session::Session;
-use super::{Gpu, Profile};
+use super::{Gpu, GpuProfile};
 use crate::Result;
 use crate::backend::LfrBackend;
-use crate::backend::expansion::{Expander, Expansion, Offsets};
+use crate::backend::expansion::{Expander, ModelBuffers, Offsets};
 use crate::backend::tiles::TILE_ROWS;
 use crate::problem::lfr::{LfrData, Query, RowPass};
 use crate::problem::variant::Distance;
 
 pub(crate) struct GpuLfr {
-    rows: Rows,
-    room: Room,
+    rows: TilePieces,
     pub(super) session: Session,
-    pass: Pass,
-    models: Vec<Expansion>,
+    models: Vec<ModelBuffers>,
 }
 
 /// The tiles, cut into pieces.
-struct Rows {
+struct TilePieces {
     expander: Expander,
     piece_words: usize,
     /// For each piece, its strata and their rows within it.
@@ -32,14 +30,9 @@ struct Rows {
     first_inputs: Vec<u32>,
 }
 
-impl Source for Rows {
-    fn piece_count(&self) -> usize {
-        self.pieces.len()
-    }
-
-    fn piece(&self, index: usize) -> &[u8] {
-        let rest = &self.expander.tiles.words()[index * self.piece_words..];
-        bytemuck::cast_slice(&rest[..rest.len().min(self.piece_words)])
+impl HostData for TilePieces {
+    fn pieces(&self) -> Vec<&[u8]> {
+        self.expander.tiles.words.chunks(self.piece_words).map(bytemuck::cast_slice).collect()
     }
 
     fn fixed(&self) -> &[u8] {
@@ -47,13 +40,13 @@ impl Source for Rows {
     }
 }
 
-impl Rows {
-    fn new(data: &LfrData<'_>, room: Room) -> Self {
+impl TilePieces {
+    fn new(data: &LfrData<'_>, capacity: Capacity) -> Self {
         let expander = Expander::new(data);
         let (tiles, tile_words) = (&expander.tiles, expander.tiles.inputs.tile_words());
-        let piece_tiles = (room.piece / tile_words).max(1);
+        let piece_tiles = (capacity.piece / tile_words).max(1);
         let (piece_words, piece_rows) = (piece_tiles * tile_words, piece_tiles * TILE_ROWS);
-        let mut pieces = vec![Vec::new(); tiles.words().len().div_ceil(piece_words)];
+        let mut pieces = vec![Vec::new(); tiles.words.len().div_ceil(piece_words)];
         for (index, (stratum, tiles)) in data.strata.iter().zip(&tiles.strata).enumerate() {
             let mut start = tiles.start * TILE_ROWS;
             let end = start + stratum.rows.len();
@@ -68,7 +61,7 @@ impl Rows {
         Self { expander, piece_words, pieces, first_inputs }
     }
 
-    fn plan(&self, pass: RowPass, at: Offsets, euclidean: bool, room: Room) -> Plan {
+    fn plan(&self, pass: RowPass, at: Offsets, euclidean: bool, capacity: Capacity) -> KernelPlan {
         let inputs = &self.expander.tiles.inputs;
         let (planes, columns, half) = (inputs.planes(), inputs.columns.len(), at.half / 4);
         let (mixed, backward) = (at.mixed.div_ceil(4), pass == RowPass::Backward);
@@ -106,12 +99,13 @@ impl Rows {
                 ..needs
             };
         }
-        let rows = self.piece(0).len() / 4 / inputs.tile_words() * TILE_ROWS;
+        let words = self.piece_words.min(self.expander.tiles.words.len());
+        let rows = words / inputs.tile_words() * TILE_ROWS;
         let cuts = self.pieces.iter().map(Vec::len).max().unwrap_or_default();
-        Plan::new(needs, rows, cuts, room)
+        KernelPlan::new(needs, rows, cuts, capacity)
     }
 
-    fn step(&self, at: Offsets, euclidean: bool, plan: &Plan) -> LfrStep {
+    fn step(&self, at: Offsets, euclidean: bool, plan: &KernelPlan) -> LfrStep {
         let (inputs, quads) = (&self.expander.tiles.inputs, |floats: usize| (floats / 4) as u32);
         LfrStep {
             stage_rows: plan.stage_rows as u32,
@@ -142,19 +136,25 @@ impl Rows {
 }
 
 /// Neighbouring models of the same shape, which share their dispatches.
-struct Alike {
+struct ModelBatch {
     models: usize,
     at: Offsets,
-    plan: Plan,
+    plan: KernelPlan,
     step: LfrStep,
     first_constant: usize,
     first_total: usize,
     totals_len: usize,
 }
 
-impl Alike {
+impl ModelBatch {
     /// Records the pass over some spans of the current piece, given as strata and their rows.
-    fn record(&self, pass: &mut Pass, spans: &[(usize, Range<usize>)], rows: &Rows, kind: RowPass) {
+    fn record(
+        &self,
+        pass: &mut Pass,
+        spans: &[(usize, Range<usize>)],
+        rows: &TilePieces,
+        kind: RowPass,
+    ) {
         let Self { at, plan, totals_len, .. } = *self;
         let table = pass.add_table(spans.iter().map(|(stratum, range)| {
             let set = at.set(rows.expander.strata[*stratum].group);
@@ -170,17 +170,15 @@ impl Alike {
             pass.scratch = pass.scratch.max(plan.scratch(spans.len() * wave.len()));
             pass.push(plan.shader, [spans.len(), wave.len()], step, cost * wave.len() as f64);
             let first_total = self.first_total + wave.start * totals_len;
-            pass.reduce(&runs, plan.partial, wave.len(), (first_total, totals_len));
+            pass.reduce(&runs, plan.partial, wave.len(), first_total, totals_len);
         }
     }
 }
 
 impl GpuLfr {
     pub fn new(gpu: &Gpu, data: &LfrData<'_>) -> Result<Self> {
-        let room = gpu.room();
-        let rows = Rows::new(data, room);
-        let session = Session::new(gpu, &rows)?;
-        Ok(Self { rows, room, session, pass: Pass::default(), models: Vec::new() })
+        let rows = TilePieces::new(data, gpu.capacity());
+        Ok(Self { session: Session::new(gpu, &rows)?, rows, models: Vec::new() })
     }
 
     /// The dispatches of an evaluation, which are not run.
@@ -190,28 +188,34 @@ impl GpuLfr {
         for pass in [RowPass::Forward, RowPass::Backward] {
             self.rows.expander.begin(pass, &mut self.models, queries);
             self.record(pass, queries, 0);
-            dispatches.append(&mut self.pass.dispatches);
+            dispatches.append(&mut self.session.pass.dispatches);
         }
         dispatches
     }
 
     fn record(&mut self, kind: RowPass, queries: &[Query], first_model: usize) {
-        let Self { rows, room, pass, .. } = self;
+        let (rows, Session { pass, capacity, .. }) = (&self.rows, &mut self.session);
         let mut models = self.models[first_model..].iter();
-        pass.begin(&self.session.context.limits);
+        pass.begin();
         let mut shapes = Vec::new();
         for alike in queries.chunk_by(|a, b| (a.packing, a.distance) == (b.packing, b.distance)) {
             let at = rows.expander.offsets(alike[0].packing);
             let euclidean = alike[0].distance == Distance::Euclidean;
-            let plan = rows.plan(kind, at, euclidean, *room);
+            let plan = rows.plan(kind, at, euclidean, *capacity);
             let (first_constant, first_total) = (pass.constants.len(), pass.totals);
             for model in models.by_ref().take(alike.len()) {
                 pass.constants.extend_from_slice(bytemuck::cast_slice(&model.constants));
                 pass.totals += model.sums.len();
             }
-            let (models, step) = (alike.len(), rows.step(at, euclidean, &plan));
-            let totals_len = (pass.totals - first_total) / models;
-            shapes.push(Alike { models, at, plan, step, first_constant, first_total, totals_len });
+            shapes.push(ModelBatch {
+                models: alike.len(),
+                at,
+                plan,
+                step: rows.step(at, euclidean, &plan),
+                first_constant,
+                first_total,
+                totals_len: (pass.totals - first_total) / alike.len(),
+            });
         }
         // Pieces are the outer loop, so that a streamed one is uploaded once for the whole batch.
         for (piece, strata) in rows.pieces.iter().enumerate() {
@@ -245,14 +249,14 @@ impl LfrBackend for GpuLfr {
         let mut done = 0;
         while done < queries.len() {
             let mut words = 0;
-            let fits = |model: &&Expansion| {
+            let fits = |model: &&ModelBuffers| {
                 words += model.constants.len().max(model.sums.len());
                 // A sum takes two words, and the tables of spans follow the constants.
-                2 * words + 4 <= self.room.partials
+                2 * words + 4 <= self.session.capacity.partials
             };
             let round = done..done + self.models[done..].iter().take_while(fits).count().max(1);
             self.record(pass, &queries[round.clone()], done);
-            self.session.run(&self.pass, &self.rows)?;
+            self.session.run(&self.rows)?;
             let mut totals = self.session.totals.iter();
             for model in &mut self.models[round.clone()] {
                 model.sums.iter_mut().zip(&mut totals).for_each(|(own, &total)| *own = total);
@@ -263,7 +267,7 @@ impl LfrBackend for GpuLfr {
         Ok(())
     }
 
-    fn profile(&mut self) -> Option<Profile> {
+    fn profile(&mut self) -> Option<GpuProfile> {
         Some(self.session.profile(&self.rows))
     }
 }

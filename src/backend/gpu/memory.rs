@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use super::Gpu;
-use super::context::Context;
+use super::context::GpuContext;
 use super::kernels::STEP_BYTES;
 use super::pass::Pass;
 use super::upload::Uploader;
@@ -18,37 +18,40 @@ pub(crate) const COUNTERS: u64 = 8;
 const MOST_SPARE: u64 = 512 << 20;
 
 /// The host's copy of the data set.
-pub(crate) trait Source {
-    fn piece_count(&self) -> usize;
-    fn piece(&self, index: usize) -> &[u8];
-    fn fixed(&self) -> &[u8];
+pub(crate) trait HostData {
+    fn pieces(&self) -> Vec<&[u8]>;
+
+    /// Tables that last for the whole fit.
+    fn fixed(&self) -> &[u8] {
+        &[]
+    }
 
     /// How many floats of this piece's own must stay on the device.
-    fn shares(&self, _index: usize) -> usize {
+    fn duals(&self, _index: usize) -> usize {
         0
     }
 }
 
 /// The buffers that all pieces share, in the order of their bindings from 2 on.
 #[derive(Clone, Copy)]
-pub(crate) enum Shared {
+pub(crate) enum SharedBuffer {
     Constants,
     Fixed,
     Scratch,
     Partials,
     Totals,
-    Pulls,
+    Gradients,
 }
 
-pub(crate) struct Memory {
-    context: Arc<Context>,
+pub(crate) struct GpuMemory {
+    context: Arc<GpuContext>,
     budget: Option<u64>,
     used: u64,
     shared: Vec<wgpu::Buffer>,
     pub steps: wgpu::Buffer,
     pub readback: wgpu::Buffer,
     /// One per piece.
-    pub shares: Vec<wgpu::Buffer>,
+    pub duals: Vec<wgpu::Buffer>,
     /// The first pieces.
     resident: Vec<wgpu::Buffer>,
     slot: Option<wgpu::Buffer>,
@@ -63,9 +66,9 @@ pub(crate) fn totals_bytes(pass: &Pass) -> u64 {
 const STEP_USAGE: wgpu::BufferUsages =
     wgpu::BufferUsages::UNIFORM.union(wgpu::BufferUsages::COPY_DST);
 
-impl Memory {
+impl GpuMemory {
     /// Uploads the data set, as far as it fits.
-    pub fn new(gpu: &Gpu, source: &dyn Source) -> Result<Self> {
+    pub fn new(gpu: &Gpu, source: &dyn HostData) -> Result<Self> {
         let context = &gpu.context;
         let mut memory = Self {
             context: context.clone(),
@@ -74,7 +77,7 @@ impl Memory {
             shared: Vec::new(),
             steps: context.buffer(STEP_BYTES as u64, STEP_USAGE),
             readback: context.readback(0),
-            shares: Vec::new(),
+            duals: Vec::new(),
             resident: Vec::new(),
             slot: None,
             uploader: Uploader::default(),
@@ -84,12 +87,14 @@ impl Memory {
             let buffer = memory.make_room(bytes as u64)?;
             memory.shared.push(buffer);
         }
-        memory.uploader.upload(context, &memory.shared[Shared::Fixed as usize], source.fixed())?;
-        for piece in 0..source.piece_count() {
-            let buffer = memory.make_room(4 * source.shares(piece) as u64)?;
-            memory.shares.push(buffer);
+        let fixed = &memory.shared[SharedBuffer::Fixed as usize];
+        memory.uploader.upload(context, fixed, source.fixed())?;
+        let pieces = source.pieces();
+        for piece in 0..pieces.len() {
+            let buffer = memory.make_room(4 * source.duals(piece) as u64)?;
+            memory.duals.push(buffer);
         }
-        for piece in (0..source.piece_count()).map(|index| source.piece(index)) {
+        for piece in pieces {
             let Some(buffer) = memory.allocate(piece.len() as u64)? else { break };
             memory.uploader.upload(context, &buffer, piece)?;
             memory.resident.push(buffer);
@@ -97,7 +102,7 @@ impl Memory {
         Ok(memory)
     }
 
-    pub fn shared(&self, which: Shared) -> &wgpu::Buffer {
+    pub fn shared(&self, which: SharedBuffer) -> &wgpu::Buffer {
         &self.shared[which as usize]
     }
 
@@ -164,22 +169,21 @@ impl Memory {
     }
 
     /// Grows the buffers to what `pass` needs. A pass like the last one allocates nothing.
-    pub fn prepare(&mut self, pass: &Pass, source: &dyn Source) -> Result<()> {
+    pub fn prepare(&mut self, pass: &Pass, pieces: &[&[u8]]) -> Result<()> {
         for (which, bytes) in [
-            (Shared::Constants, 4 * pass.constants.len() as u64),
-            (Shared::Scratch, 4 * pass.scratch as u64),
-            (Shared::Partials, 4 * pass.partials as u64),
-            (Shared::Totals, totals_bytes(pass)),
-            (Shared::Pulls, 4 * pass.pulls as u64),
+            (SharedBuffer::Constants, 4 * pass.constants.len() as u64),
+            (SharedBuffer::Scratch, 4 * pass.scratch as u64),
+            (SharedBuffer::Partials, 4 * pass.partials as u64),
+            (SharedBuffer::Totals, totals_bytes(pass)),
+            (SharedBuffer::Gradients, 4 * pass.gradients as u64),
         ] {
             if self.shared(which).size() < bytes {
                 self.free(&self.shared(which).clone())?;
                 self.shared[which as usize] = self.make_room(bytes)?;
             }
         }
-        let pieces = 0..source.piece_count();
         if self.resident.len() < pieces.len() && self.slot.is_none() {
-            let largest = pieces.clone().map(|piece| source.piece(piece).len() as u64).max();
+            let largest = pieces.iter().map(|piece| piece.len() as u64).max();
             self.slot = Some(self.make_room(largest.unwrap_or_default())?);
         }
         if self.steps.size() < pass.steps.len() as u64 {
@@ -200,7 +204,7 @@ impl Memory {
         let size = wgpu::BufferSize::new(STEP_BYTES as u64);
         let step = wgpu::BufferBinding { buffer: &self.steps, offset: 0, size };
         let data = self.slot(piece).unwrap_or_else(|| &self.resident[piece]);
-        let storage = [data].into_iter().chain(&self.shared).chain([&self.shares[piece]]);
+        let storage = [data].into_iter().chain(&self.shared).chain([&self.duals[piece]]);
         let entries: Vec<_> = [wgpu::BindingResource::Buffer(step)]
             .into_iter()
             .chain(storage.map(wgpu::Buffer::as_entire_binding))

@@ -4,53 +4,42 @@ use rayon::prelude::*;
 
 use super::Gpu;
 use super::kernels::{Kernel, LANES, NearestStep};
-use super::memory::Source;
-use super::pass::{Cost, Pass};
-use super::plan::{MOST_TURNS, Room, cut};
+use super::memory::HostData;
+use super::pass::Cost;
+use super::plan::{MOST_TURNS, cut};
 use super::session::Session;
 use crate::Result;
 use crate::backend::strips::{STRIP, Strips};
 use crate::backend::{NeighbourBackend, cpu};
 use crate::problem::neighbours::{Nearest, Shortlist};
 
-/// Rows that a heap keeps beyond those wanted, so that near ties seldom leave a doubt.
+/// Rows that a heap keeps beyond those wanted, so that near ties seldom need a second search.
 const SPARE: usize = 4;
 
 pub(crate) struct GpuNeighbours<'a> {
-    pieces: Pieces<'a>,
-    room: Room,
+    pieces: StripPieces<'a>,
     session: Session,
-    pass: Pass,
     /// How many queries the CPU had to search again.
-    pub(super) doubted: usize,
+    pub(super) retried: usize,
 }
 
-struct Pieces<'a> {
+struct StripPieces<'a> {
     strips: Strips<'a>,
     /// The floats of a piece: whole blocks.
     length: usize,
 }
 
-impl Source for Pieces<'_> {
-    fn piece_count(&self) -> usize {
-        self.strips.blocks.len().div_ceil(self.length)
-    }
-
-    fn piece(&self, index: usize) -> &[u8] {
-        bytemuck::cast_slice(self.strips.blocks.chunks(self.length).nth(index).unwrap_or_default())
-    }
-
-    fn fixed(&self) -> &[u8] {
-        &[]
+impl HostData for StripPieces<'_> {
+    fn pieces(&self) -> Vec<&[u8]> {
+        self.strips.blocks.chunks(self.length).map(bytemuck::cast_slice).collect()
     }
 }
 
 impl<'a> GpuNeighbours<'a> {
     pub fn new(gpu: &Gpu, strips: Strips<'a>) -> Result<Self> {
-        let (room, block) = (gpu.room(), STRIP * strips.height());
-        let pieces = Pieces { strips, length: (room.piece / block).max(1) * block };
-        let session = Session::new(gpu, &pieces)?;
-        Ok(Self { pieces, room, session, pass: Pass::default(), doubted: 0 })
+        let block = STRIP * strips.height();
+        let pieces = StripPieces { strips, length: (gpu.capacity().piece / block).max(1) * block };
+        Ok(Self { session: Session::new(gpu, &pieces)?, pieces, retried: 0 })
     }
 
     fn heaps(&self) -> [usize; 2] {
@@ -60,9 +49,9 @@ impl<'a> GpuNeighbours<'a> {
 
     fn shortlist(&mut self, queries: &[u32]) -> Result<()> {
         let [same, other] = self.heaps();
-        let Self { pieces, pass, room, session, .. } = self;
+        let (pieces, Session { pass, capacity, .. }) = (&self.pieces, &mut self.session);
         let (strips, height) = (&pieces.strips, pieces.strips.height());
-        pass.begin(&session.context.limits);
+        pass.begin();
         for rows in queries.chunks(4) {
             pass.constants.extend(strips.queries::<4>(rows).iter().flatten().map(|x| x.to_bits()));
         }
@@ -72,10 +61,10 @@ impl<'a> GpuNeighbours<'a> {
         // At worst, each of a block's rows sinks to the bottom of each query's heap.
         let turns = height + 4 * STRIP * (4 + same.max(other).ilog2() as usize);
         let at_once =
-            (MOST_TURNS / turns).min((room.seconds / cost.slow_seconds()) as usize).max(1);
-        for piece in 0..pieces.piece_count() {
+            (MOST_TURNS / turns).min((capacity.seconds / cost.slow_seconds()) as usize).max(1);
+        for (piece, bytes) in pieces.pieces().iter().enumerate() {
             pass.piece = piece;
-            for blocks in cut(0..pieces.piece(piece).len() / (4 * STRIP * height), at_once) {
+            for blocks in cut(0..bytes.len() / (4 * STRIP * height), at_once) {
                 let step = NearestStep {
                     queries: queries.len() as u32,
                     dense: strips.among.points.shape.dense as u32,
@@ -89,7 +78,7 @@ impl<'a> GpuNeighbours<'a> {
                 pass.push(Kernel::Nearest.into(), grid, step, cost * blocks.len() as f64);
             }
         }
-        session.run(pass, pieces)
+        self.session.run(pieces)
     }
 
     /// `None` if a row that the heaps dropped may be as near as one that is wanted.
@@ -111,16 +100,16 @@ impl NeighbourBackend for GpuNeighbours<'_> {
         let entries: usize = self.heaps().iter().sum();
         let words = (4 * entries).max(self.pieces.strips.height());
         let mut found = Vec::with_capacity(queries.len());
-        for queries in queries.chunks((self.room.partials / words / 4).saturating_sub(1).max(1) * 4)
-        {
+        let at_once = (self.session.capacity.partials / words / 4).saturating_sub(1).max(1) * 4;
+        for queries in queries.chunks(at_once) {
             self.shortlist(queries)?;
             let heaps = self.session.totals.as_chunks().0.par_chunks(entries);
             let checked: Vec<_> =
                 heaps.zip(queries).map(|(heaps, &query)| self.check(query, heaps)).collect();
-            let doubted = queries.iter().zip(&checked).filter(|(_, list)| list.is_none());
-            let doubted: Vec<u32> = doubted.map(|(&query, _)| query).collect();
-            self.doubted += doubted.len();
-            let mut again = cpu::nearest(&self.pieces.strips, &doubted).into_iter();
+            let retried = queries.iter().zip(&checked).filter(|(_, list)| list.is_none());
+            let retried: Vec<u32> = retried.map(|(&query, _)| query).collect();
+            self.retried += retried.len();
+            let mut again = cpu::nearest(&self.pieces.strips, &retried).into_iter();
             found.extend(checked.into_iter().filter_map(|list| list.or_else(|| again.next())));
         }
         Ok(found)

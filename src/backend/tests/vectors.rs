@@ -81,15 +81,8 @@ fn lfr_values_and_gradients(backend: &Backend) {
         };
         let groups: Vec<u16> = get(&case["group"]);
         let group_count = usize::from(*groups.iter().max().unwrap()) + 1;
-        let roles = RowRoles {
-            has_unlabelled: false,
-            people: None,
-            group_of: &groups,
-            groups: group_count,
-            class_of: Some(&labels),
-            classes: 2,
-            weights: None,
-        };
+        let unlabelled = RowRoles::of_groups(&groups, group_count);
+        let roles = RowRoles { class_of: Some(&labels), classes: 2, ..unlabelled };
         let data = LfrData::new(&features, &rows, roles);
         let triplets = (weight("triplet") > 0.0)
             .then(|| Comparisons::new(&features, get::<Vec<_>>(&file["triplets"]).into()));
@@ -122,7 +115,7 @@ fn each_optimum(
     backend: &Backend,
     wanted: impl Fn(Program) -> Option<Solver>,
     max_passes: usize,
-    check: impl Fn(&Solution, f64, (&Value, Program)),
+    check: impl Fn(&Solution, f64, &Value, Program),
 ) -> usize {
     let file: Value =
         serde_json::from_str(include_str!("../../../tests/fixtures/vectors/metric.json")).unwrap();
@@ -154,7 +147,7 @@ fn each_optimum(
                 solution.objective * (1.0 - solution.gap.unwrap()) <= best * (1.0 + 1e-7),
                 "{program:?}"
             );
-            check(&solution, best, (&problem["name"], program));
+            check(&solution, best, &problem["name"], program);
             solved += 1;
         }
     }
@@ -162,7 +155,8 @@ fn each_optimum(
 }
 
 fn metric_optima_are_reached_and_proven(backend: &Backend) {
-    let check = |solution: &Solution, best: f64, what: (&Value, Program)| {
+    let check = |solution: &Solution, best: f64, name: &Value, program: Program| {
+        let what = (name, program);
         assert_close(&[solution.objective], &[best], 1e-4, what);
         assert_eq!(
             solution.stop,
@@ -183,9 +177,10 @@ fn projected_gradient_comes_close(backend: &Backend) {
     let wanted = |program: Program| {
         (program.features == 1 || program.cost == 0.01).then_some(Solver::ProjectedGradient)
     };
-    let solved = each_optimum(backend, wanted, 1000, |solution, best, what| {
+    let solved = each_optimum(backend, wanted, 1000, |solution, best, name, program| {
+        let what = (name, program);
         assert_close(&[solution.objective], &[best], 1e-2, what);
-        if (what.1.kind, what.1.features) == (MetricKind::Diagonal, 1) {
+        if (program.kind, program.features) == (MetricKind::Diagonal, 1) {
             assert_close(&solution.parameters, &[1.0], 1e-3, what);
         }
     });
