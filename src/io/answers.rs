@@ -97,22 +97,8 @@ impl Triplets {
     }
 
     /// The number of comparisons, counting all that an answer gives, before any are left out.
-    pub fn len(&self) -> usize {
-        self.answers.rows() * self.per_answer()
-    }
-
-    /// Whether there are no triplets.
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-
-    /// What was skipped or guessed while the file was read.
-    pub fn notices(&self) -> &[String] {
-        self.answers.notices()
-    }
-
-    fn per_answer(&self) -> usize {
-        self.comparisons(0).len()
+    pub(crate) fn len(&self) -> usize {
+        self.answers.rows() * self.comparisons(0).len()
     }
 
     /// The columns of the items that a verdict can name. Verdict 0 means the first of them.

@@ -53,11 +53,6 @@ impl TableReader {
     }
 
     /// What was skipped, renamed or guessed in the part of the file that has been read.
-    pub fn notices(&self) -> &[String] {
-        self.template.notices()
-    }
-
-    /// The notices, for an interface that has other names for the settings.
     pub fn diagnostics(&self) -> Vec<Diagnostic> {
         self.template.notices.diagnostics()
     }
@@ -70,7 +65,6 @@ impl TableReader {
     fn read_all(mut self) -> Result<Table> {
         let mut table = self.template.clone();
         while self.read_more(&mut table)? {}
-        table.messages.take();
         self.totals.refuse(&table).map(|()| table)
     }
 
@@ -118,7 +112,6 @@ impl Iterator for TableReader {
             outcome = self.read_more(&mut block);
         }
         self.template.notices.merge(std::mem::take(&mut block.notices));
-        self.template.messages.take();
         if let Err(error) = self.totals.refuse(&block) {
             (outcome, self.source) = (outcome.and(Err(error)), None);
         } else if block.are_lines {

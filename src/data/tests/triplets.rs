@@ -50,7 +50,10 @@ fn customary_names_give_the_roles() {
     let reordered =
         triplets("winner,loser,head,seconds\n1,2,0,9\n2,0,3,9\n", &TripletOptions::new()).unwrap();
     assert_eq!(reordered.to_rows(&items()).unwrap(), EXPECTED);
-    assert_mentions(&reordered.notices()[0], &["`head`, `winner`, `loser`", "`answer_columns"]);
+    assert_mentions(
+        &reordered.answers.notices.messages()[0],
+        &["`head`, `winner`, `loser`", "`answer_columns"],
+    );
 }
 
 #[test]
@@ -179,8 +182,11 @@ fn a_doubtful_first_row_is_announced() {
     let recurring = format!("x,y,z\n{}", "fig,lime,plum\nplum,fig,lime\n".repeat(3));
     let with_header = triplets(recurring, &TripletOptions::new()).unwrap();
     assert_eq!(with_header.len(), 6);
-    assert_mentions(&with_header.notices()[0], &["read as names", "`no_header"]);
+    assert_mentions(&with_header.answers.notices.messages()[0], &["read as names", "`no_header"]);
     let without = triplets("ant,bee,cow\nfig,lime,plum\n", &TripletOptions::new()).unwrap();
     assert_eq!(without.len(), 2);
-    assert_mentions(&without.notices()[0], &["read as a triplet", "`skip_rows(1)`"]);
+    assert_mentions(
+        &without.answers.notices.messages()[0],
+        &["read as a triplet", "`skip_rows(1)`"],
+    );
 }
