@@ -123,7 +123,7 @@ impl<'a> Cells<'a> {
         out: impl Iterator<Item = &'o mut T>,
         of: impl Fn(f64) -> T,
     ) {
-        self.column.map_into(rows, out, |cell| of(self.number_of(cell)));
+        self.column.cells.map_into(rows, out, |cell| of(self.number_of(cell)));
     }
 
     #[inline(always)]

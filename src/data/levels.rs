@@ -21,7 +21,7 @@ impl Lookup<'_> {
     }
 
     pub fn codes_into<'o>(&self, rows: &[u32], out: impl Iterator<Item = &'o mut u32>) {
-        self.0.column.map_into(rows, out, |cell| self.1[self.0.place_of(cell)]);
+        self.0.column.cells.map_into(rows, out, |cell| self.1[self.0.place_of(cell)]);
     }
 }
 

@@ -81,8 +81,7 @@ impl Table {
         let (name, mut column) = (name.into(), Column::new(Notation::Point, true));
         let text = |code: usize| values[code].as_ref().into();
         let codes = codes.into_iter().take(Limit::ROWS.0 + 1);
-        let pushed = column.push_categories(codes, (values.len(), text));
-        pushed.map_err(|error| error.within(quoted(&name)))?;
+        column.push_categories(codes, values.len(), text).map_err(|e| e.within(quoted(&name)))?;
         self.add(&name, column).map(|()| self)
     }
 
@@ -90,10 +89,9 @@ impl Table {
     #[must_use]
     pub fn literal(mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         for name in names {
-            self.header
-                .matches(name.as_ref())
-                .iter()
-                .for_each(|&at| self.columns[at].is_literal = true);
+            for &at in self.header.matches(name.as_ref()) {
+                self.columns[at].is_literal = true;
+            }
         }
         self
     }

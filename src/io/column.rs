@@ -18,7 +18,7 @@ pub(crate) const EXACT_DIGITS: usize = 15;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Column {
-    cells: Packed,
+    pub cells: Packed,
     entries: StringInterner<StringBackend>,
     pub notation: Notation,
     /// Whether every number's spelling matters, as in an id.
@@ -73,10 +73,6 @@ impl Column {
         self.cells.len()
     }
 
-    pub fn cell_bytes(&self) -> usize {
-        self.cells.cell_bytes()
-    }
-
     /// The spellings, in the order of their numbers.
     pub fn entries(&self) -> impl Iterator<Item = &str> {
         self.entries.iter().map(|(_, spelling)| spelling)
@@ -87,18 +83,7 @@ impl Column {
         self.cells.get(row)
     }
 
-    /// Sets each of `out` from its row's cell.
-    #[inline(always)]
-    pub fn map_into<'o, T: 'o>(
-        &self,
-        rows: &[u32],
-        out: impl Iterator<Item = &'o mut T>,
-        of: impl Fn(Cell) -> T,
-    ) {
-        self.cells.map_into(rows, out, of);
-    }
-
-    /// A number that two rows share just if their cells are equal.
+    /// A number that is the same for two rows just if their cells are equal.
     #[inline]
     pub fn identity(&self, row: usize) -> u64 {
         self.cell(row).boxed().to_bits()
@@ -152,16 +137,16 @@ impl Column {
         if let [first @ (b'0'..=b'9' | b'-' | b'+' | b'.' | b','), rest @ ..] = cell.as_bytes() {
             let is_short = rest.is_empty() || (rest.len() < 9 && *first > b'0');
             if is_short && let Ok(whole) = cell.parse::<u32>() {
-                return self.push_code(whole << 1);
+                return self.cells.push_code(whole << 1);
             }
             // `2.10` may be a code beside `2.1`. Such short spellings are few, so they are kept.
             let may_be_code = rest.len() < 5 && (*first == b'0' || cell.ends_with('0'));
             if !may_be_code && let Some(number) = self.plain_number(cell) {
-                return self.push(Cell::Number(number));
+                return self.cells.push(Cell::Number(number));
             }
         }
         let entry = self.entries.get_or_intern(cell).to_usize() as u32;
-        self.push_code(entry << 1 | 1);
+        self.cells.push_code(entry << 1 | 1);
     }
 
     /// Adds any text, within the limit.
@@ -200,7 +185,7 @@ impl Column {
     #[inline]
     pub fn push_number(&mut self, number: f64) {
         match number {
-            _ if number.is_finite() => self.push(Cell::Number(number + 0.0)),
+            _ if number.is_finite() => self.cells.push(Cell::Number(number + 0.0)),
             _ if number.is_nan() => self.push_text(""),
             _ => self.push_text(&number.to_string()),
         }
@@ -224,7 +209,7 @@ impl Column {
     #[inline]
     pub fn push_integer(&mut self, integer: i128) {
         match integer.unsigned_abs() < 10_u128.pow(EXACT_DIGITS as u32) {
-            true => self.push(Cell::Number(integer as i64 as f64)),
+            true => self.cells.push(Cell::Number(integer as i64 as f64)),
             false => self.push_text(&integer.to_string()),
         }
     }
@@ -233,13 +218,14 @@ impl Column {
     pub fn push_categories<'t>(
         &mut self,
         codes: impl Iterator<Item = Option<u32>>,
-        (count, text): (usize, impl Fn(usize) -> Cow<'t, str>),
+        count: usize,
+        text: impl Fn(usize) -> Cow<'t, str>,
     ) -> Result<()> {
         let mut known = vec![None; count];
         for (row, code) in (self.len()..).zip(codes) {
             match code.map(|code| (code, known.get_mut(code as usize))) {
                 None => self.push_text(""),
-                Some((_, Some(Some(cell)))) => self.push(*cell),
+                Some((_, Some(Some(cell)))) => self.cells.push(*cell),
                 Some((code, Some(new))) => {
                     self.push_checked(&text(code as usize))?;
                     let is_padded = self.padded.as_ref().is_some_and(|padded| row < padded.len());
@@ -250,16 +236,6 @@ impl Column {
             }
         }
         Ok(())
-    }
-
-    #[inline]
-    fn push(&mut self, cell: Cell) {
-        self.cells.push(cell);
-    }
-
-    #[inline(always)]
-    pub(super) fn push_code(&mut self, code: u32) {
-        self.cells.push_code(code);
     }
 
     /// Adds cells that may be in another notation. It fails with the row of one that is no number
@@ -278,7 +254,7 @@ impl Column {
         let mut translated = other.clone();
         translated.cells = Packed::default();
         for (row, cell) in (0..other.len()).map(|row| (row, other.cell(row))) {
-            translated.push(match cell {
+            translated.cells.push(match cell {
                 Cell::Entry(entry) => match changed[entry as usize] {
                     Some(Value::Number(number)) => Cell::Number(number),
                     Some(_) => return Err(row),

@@ -52,7 +52,7 @@ enum Layout {
 
 /// All the cells move to a wider layout when one does not fit.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Packed {
+pub(crate) struct Packed {
     bytes: Vec<u8>,
     layout: Layout,
 }

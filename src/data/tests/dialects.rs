@@ -199,7 +199,7 @@ fn a_guessed_decimal_mark_is_announced() {
 fn adult_is_stored_in_under_24_bytes_a_row() {
     let adult = dataset("adult-train.csv.gz");
     assert_eq!((adult.rows(), adult.columns.len()), (32_561, 15));
-    assert_eq!(adult.columns.iter().map(|column| column.cell_bytes()).sum::<usize>(), 22);
+    assert_eq!(adult.columns.iter().map(|column| column.cells.cell_bytes()).sum::<usize>(), 22);
 }
 
 #[test]

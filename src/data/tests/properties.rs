@@ -195,7 +195,7 @@ proptest! {
         for block in &blocks {
             column.append(&Table::new().with_floats("x", ndarray::aview1(block)).unwrap().columns[0]);
         }
-        prop_assert!(column.len() == 0 || column.cell_bytes() == 4);
+        prop_assert!(column.len() == 0 || column.cells.cell_bytes() == 4);
         for (row, number) in blocks.concat().into_iter().enumerate() {
             let found = column.text(row).parse().unwrap_or(f64::NAN);
             let spelled: f64 = zmij::Buffer::new().format(number).parse().unwrap();

@@ -53,7 +53,7 @@ pub(super) fn push(array: &dyn Array, column: &mut Column) -> Result<()> {
         let in_hex = |code| format!("0x{}", hex(bytes(code))).into();
         let text = |code| str::from_utf8(bytes(code)).map_or_else(|_| in_hex(code), Into::into);
         let codes = dictionary.keys().iter().map(|key| Some(key? as u32));
-        return column.push_categories(codes, (values.len(), text));
+        return column.push_categories(codes, values.len(), text);
     }
     let number = |number: Option<f64>| column.push_number(number.unwrap_or(f64::NAN));
     downcast_integer_array!(

@@ -19,7 +19,7 @@ pub(super) fn store(records: &Records, rows: &[usize], places: &[usize], columns
     for rows in rows.chunks(64) {
         for (column, &at) in columns.iter_mut().zip(places) {
             // A column of wide cells seldom repeats itself.
-            let longest = if column.cell_bytes() > 2 { 0 } else { LONGEST };
+            let longest = if column.cells.cell_bytes() > 2 { 0 } else { LONGEST };
             let cells = rows.iter().map(|first| bounds[first + at]..bounds[first + at + 1]);
             column.keep_padding((column.len()..).zip(cells.clone().map(|cell| &text[cell])));
             for cell in cells {
@@ -36,7 +36,7 @@ pub(super) fn store(records: &Records, rows: &[usize], places: &[usize], columns
                 if (0..3).fold(u64::from(slot.1 ^ tag as u32), |or, i| or | (slot.0[i] ^ key[i]))
                     == 0
                 {
-                    column.push_code(slot.2);
+                    column.cells.push_code(slot.2);
                 } else {
                     column.push_text(trim(&text[cell]));
                     let code = column.cell(column.len() - 1).code();
