@@ -1,5 +1,6 @@
 //! The files that a folder holds or a pattern matches, and what their folders' names say.
 
+use std::collections::VecDeque;
 use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
 
@@ -13,7 +14,7 @@ const WILDCARDS: [char; 3] = ['*', '?', '['];
 
 pub(super) struct Listing {
     /// In the order of their names, with `part-2` before `part-10`.
-    pub files: Vec<PathBuf>,
+    pub files: VecDeque<PathBuf>,
     /// The names in the folder's path, or in the pattern before its first wildcard.
     depth: usize,
 }
@@ -101,7 +102,7 @@ impl Listing {
         if files.is_empty() {
             bail!(Data, "{name}: there is no file to read");
         }
-        Ok(Some(Self { files, depth }))
+        Ok(Some(Self { files: files.into(), depth }))
     }
 
     /// The columns and values that one of the files has from its folders, as Hive writes them.
@@ -131,10 +132,9 @@ struct Lakes(HashSet<PathBuf>);
 impl Lakes {
     /// A lake table keeps the files of its old versions, and only its log says which rows are current.
     fn refuse(&mut self, folder: &Path) -> Result<()> {
-        if self.0.contains(folder) {
+        if !self.0.insert(folder.to_owned()) {
             return Ok(());
         }
-        self.0.insert(folder.to_owned());
         let folder = Path::new(".").join(folder).canonicalize().unwrap_or_default();
         for root in folder.ancestors() {
             let is_iceberg = || {

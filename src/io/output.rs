@@ -39,7 +39,7 @@ impl OutputFile {
         let output = handle(path);
         let mut files = Vec::new();
         for &input in inputs {
-            files.extend(Listing::of(input)?.map_or(vec![input.into()], |listing| listing.files));
+            files.extend(Listing::of(input)?.map_or([input.into()].into(), |found| found.files));
         }
         let is_output = |input: &PathBuf| output.is_some() && handle(input) == output;
         if let Some(input) = files.into_iter().find(is_output) {

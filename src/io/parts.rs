@@ -4,7 +4,8 @@ use std::path::Path;
 
 use rayon::prelude::*;
 
-use super::{Column, Listing, Notation, ReadOptions, Source, Table, fold_name, listed, quoted};
+use super::{Column, Input, Listing, Notation, ReadOptions, Source, Table};
+use super::{fold_name, listed, quoted, trim};
 use crate::diagnostic::{Result, bail, message};
 
 /// One open part.
@@ -12,51 +13,29 @@ struct Part {
     source: Source,
     /// Its own columns, without rows.
     own: Table,
-    /// For each of the whole table's columns, its place among those.
+    /// For each column of the joined table, its place among those.
     places: Vec<Option<usize>>,
+}
+
+/// Opens a file, and gives its rows to come and its columns.
+type Opener = fn(Input, &ReadOptions) -> Result<(Source, Table)>;
+
+/// The parts that are still to be read.
+struct Unopened {
+    listing: Listing,
+    options: ReadOptions,
+    opener: Opener,
 }
 
 /// Adds the first part's columns to `table`. Every part is read as it would be alone.
 pub(super) fn open(
-    mut listing: Listing,
-    mut options: ReadOptions,
-    open_file: fn(&Path, &ReadOptions) -> Result<(Source, Table)>,
+    listing: Listing,
+    options: ReadOptions,
+    opener: Opener,
     table: &mut Table,
 ) -> Result<Source> {
-    let mut parts = std::mem::take(&mut listing.files).into_iter();
-    let open_one = move |path: &Path, options: &ReadOptions| -> Result<(Source, Table)> {
-        let (mut source, mut own) = open_file(path, options)?;
-        for (name, value) in listing.partitions(path) {
-            // Among answers, one column more would change which are the items.
-            let is_named =
-                |names: &Vec<String>| names.iter().any(|n| fold_name(n) == fold_name(&name));
-            // Some writers keep the column in the files too.
-            if !own.has(&name) && options.answers.as_ref().is_none_or(is_named) {
-                let column = options.column(&name, Notation::Point);
-                source = own.add_computed(source, &name, column, move |column, _| {
-                    column.push_text(super::trim(&value))
-                })?;
-            }
-        }
-        Ok((source, own))
-    };
-    // A part in which every list is missing takes their length from the first that shows it. A pipe can be
-    // opened only once.
-    for path in parts.as_slice().iter().take_while(|path| path.is_file()) {
-        let (_, own) = open_one(path, &options)?;
-        let lengths = own.header.lists.iter().map(|(name, columns)| (name.clone(), columns.len()));
-        options.list_lengths.extend(lengths);
-        if !own.is_void && own.missing_lists.is_empty() {
-            break;
-        }
-    }
-    let mut next_part = move || loop {
-        match parts.next().map(|path| open_one(&path, &options)).transpose() {
-            Ok(Some((_, own))) if own.is_void => {}
-            opened => return opened,
-        }
-    };
-    let Some((source, first)) = next_part()? else {
+    let mut parts = Unopened { listing, options, opener };
+    let Some((source, first)) = parts.open_first()? else {
         bail!(Data, (table.name()) ": there are column names but no rows");
     };
     *table = Table { name: table.name.take(), ..first.clone() };
@@ -67,7 +46,7 @@ pub(super) fn open(
                 return Ok(true);
             }
             current = None;
-            if let Some((source, own)) = next_part()? {
+            if let Some((source, own)) = parts.open_next()? {
                 current = Some(Part::new(source, &own, &first)?);
                 table.notices.merge(own.notices);
             }
@@ -76,15 +55,57 @@ pub(super) fn open(
     }))
 }
 
+impl Unopened {
+    /// Also learns the lengths of the lists, which a part needs if a list is missing in all its rows.
+    /// Parts are opened twice only if the first does not show them all.
+    fn open_first(&mut self) -> Result<Option<(Source, Table)>> {
+        // A pipe can be opened only once.
+        for (at, path) in self.listing.files.iter().take_while(|path| path.is_file()).enumerate() {
+            let (source, own) = self.open(path)?;
+            let lengths = own.header.lists.iter().map(|(name, list)| (name.clone(), list.len()));
+            self.options.list_lengths.extend(lengths);
+            if own.is_void || own.has_missing_list {
+                continue;
+            } else if at > 0 {
+                break;
+            }
+            self.listing.files.pop_front();
+            return Ok(Some((source, own)));
+        }
+        self.open_next()
+    }
+
+    /// Passes over parts that are known to have no rows.
+    fn open_next(&mut self) -> Result<Option<(Source, Table)>> {
+        while let Some(path) = self.listing.files.pop_front() {
+            let (source, own) = self.open(&path)?;
+            if !own.is_void {
+                return Ok(Some((source, own)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// A part, with a column for each partition folder that it is in.
+    fn open(&self, path: &Path) -> Result<(Source, Table)> {
+        let (mut source, mut own) = (self.opener)(Input::open(path)?, &self.options)?;
+        for (name, value) in self.listing.partitions(path) {
+            // Among answers, one column more would change which are the items.
+            let is_named =
+                |names: &Vec<String>| names.iter().any(|n| fold_name(n) == fold_name(&name));
+            // Some writers keep the column in the files too.
+            if !own.has(&name) && self.options.answers.as_ref().is_none_or(is_named) {
+                let column = self.options.column(&name, Notation::Point);
+                let push = move |column: &mut Column, _| column.push_text(trim(&value));
+                source = own.add_computed(source, &name, column, push)?;
+            }
+        }
+        Ok((source, own))
+    }
+}
+
 impl Part {
     fn new(source: Source, own: &Table, first: &Table) -> Result<Self> {
-        // Names may differ in case and punctuation, as long as each means only the other.
-        let place = |name: &String, (from, to): (&Table, &Table)| match *to.header.matches(name) {
-            [at] if from.header.matches(&to.header.names[at]) == from.header.matches(name) => {
-                Some(at)
-            }
-            _ => None,
-        };
         let length =
             |table: &Table, name: &str| table.header.list(name).map(|columns| columns.len());
         let mut lists = first.header.lists.iter().chain(&own.header.lists).map(|list| &list.0);
@@ -95,28 +116,28 @@ impl Part {
         // pandas saves an index only if it does more than count the rows.
         let only_in = |a: &Table, b: &Table, verb: &str| {
             let is_odd = |&at: &usize| {
-                place(&a.header.names[at], (a, b)).is_none() && !a.header.is_row_labels(at)
+                counterpart(&a.header.names[at], a, b).is_none() && !a.header.is_row_labels(at)
             };
             let names =
                 Vec::from_iter((0..a.columns.len()).filter(is_odd).map(|at| &a.header.names[at]));
             (!names.is_empty()).then(|| format!("{verb} {}", listed(names)))
         };
         let differences = [only_in(first, own, "lacks"), only_in(own, first, "has")];
-        if differences.iter().any(Option::is_some) {
+        let differences = Vec::from_iter(differences.into_iter().flatten());
+        if !differences.is_empty() {
             bail!(Data, "the part " (own.name()) " has other columns than " (first.name()) ": it "
-                (Vec::from_iter(differences.into_iter().flatten()).join(", and it "))
+                (differences.join(", and it "))
                 "; if either is no part of the table, match the others with a pattern");
         }
         let places: Vec<_> =
-            first.header.names.iter().map(|name| place(name, (first, own))).collect();
+            first.header.names.iter().map(|name| counterpart(name, first, own)).collect();
         let mut own = own.emptied();
-        for (at, shown) in places.iter().zip(&first.columns).filter_map(|(at, c)| Some(((*at)?, c)))
-        {
+        for (place, shown) in places.iter().zip(&first.columns) {
             // What the first part has shown is better than a guess.
-            if (own.columns[at].notation, shown.notation)
-                == (Notation::LikelyPoint, Notation::Comma)
+            if let Some(column) = place.map(|at| &mut own.columns[at])
+                && (column.notation, shown.notation) == (Notation::LikelyPoint, Notation::Comma)
             {
-                own.columns[at].notation = Notation::Comma;
+                column.notation = Notation::Comma;
             }
         }
         Ok(Self { source, own, places })
@@ -144,4 +165,11 @@ impl Part {
         table.notices.merge(block.notices);
         Ok(more)
     }
+}
+
+/// A column's place in another part. Names may differ in case and punctuation, as long as each
+/// means only the other.
+fn counterpart(name: &str, from: &Table, to: &Table) -> Option<usize> {
+    let &[at] = to.header.matches(name) else { return None };
+    (from.header.matches(&to.header.names[at]) == from.header.matches(name)).then_some(at)
 }

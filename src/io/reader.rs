@@ -47,8 +47,7 @@ impl TableReader {
             return Self::new(Input::open(path)?, options);
         };
         let mut template = Table { name: Some(path.display().to_string()), ..Table::new() };
-        let open_file = |part: &Path, options: &ReadOptions| begin(Input::open(part)?, options);
-        let source = parts::open(listing, options.clone(), open_file, &mut template)?;
+        let source = parts::open(listing, options.clone(), begin, &mut template)?;
         Ok(Self { source: Some(source), template, has_rows: false, totals: Totals::default() })
     }
 

@@ -26,8 +26,8 @@ pub struct Table {
     pub(super) skipped_rows: usize,
     /// Whether the file is known to have no rows, and so cannot show how long its lists are.
     pub(super) is_void: bool,
-    /// The list columns that are missing in every row, which leaves their length unknown too.
-    pub(super) missing_lists: Vec<String>,
+    /// Whether a list column is missing in every row, which leaves its length unknown too.
+    pub(super) has_missing_list: bool,
     pub(crate) notices: Notices,
     pub(super) messages: OnceLock<Vec<String>>,
 }

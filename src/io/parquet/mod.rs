@@ -89,7 +89,7 @@ pub(super) fn open(file: File, options: &ReadOptions, table: &mut Table) -> Resu
                         Arc::make_mut(&mut parquet.fields[root]).set_data_type(wanted.clone())
                     }
                     Reading::Durations(_) => column.ticks = Some(column.clone().into()),
-                    _ => table.missing_lists.push(name.clone()),
+                    _ => table.has_missing_list = true,
                 }
                 let at = table.columns.len();
                 Arc::make_mut(&mut table.header)
