@@ -1,7 +1,7 @@
 //! The forms that answers come in, and which of a file's columns play which part.
 
 use super::{
-    Table, fold_name, listed, place_in_triplet, quoted, says_chosen, says_similar, words_of,
+    Table, fold_name, is_in, listed, place_in_triplet, quoted, says_chosen, says_similar, words_of,
 };
 use crate::diagnostic::{Diagnostic, Error, Notices, Result, bail, error, message};
 
@@ -31,27 +31,16 @@ pub enum TripletFormat {
 /// Each item of a ranking is compared with all that follow it.
 const MAX_RANKED: usize = 1000;
 
-const CHOSEN: [&str; 7] = ["chosen", "choice", "answer", "response", "selected", "pick", "picked"];
-const COUNTS: [&str; 7] = ["count", "counts", "votes", "weight", "n", "freq", "frequency"];
+const CHOSEN: &str = "chosen choice answer response selected pick picked";
+const COUNTS: &str = "count counts votes weight n freq frequency";
 /// What an experiment records beside its answers.
-const RECORDS: [&str; 12] = [
-    "worker",
-    "participant",
-    "subject",
-    "user",
-    "rater",
-    "session",
-    "trial",
-    "rt",
-    "time",
-    "timestamp",
-    "response time",
-    "id",
-];
+const RECORDS: &str = "worker participant subject user rater session trial rt time timestamp \
+    response_time id";
 
-fn is_among(name: &str, customary: &[&str]) -> bool {
+/// Whether a name is one of the `customary` ones, but for an `is` before it or an `id` after it.
+fn is_among(name: &str, customary: &str) -> bool {
     let name = fold_name(name);
-    customary.contains(&name.trim_start_matches("is ").trim_end_matches(" id"))
+    is_in(customary, &name.trim_start_matches("is ").trim_end_matches(" id").replace(' ', "_"))
 }
 
 /// The columns that could hold answers. An index does only if it has the name of a part of one.
@@ -65,10 +54,8 @@ fn free_columns(file: &Table, weight: Option<usize>) -> Vec<usize> {
 /// Whether a name is one such as `negative_2`, `neg1`, `hard_negative` or `negatives[0]`.
 fn is_negative(name: &str) -> bool {
     let name = words_of(&name.replace(|c: char| c.is_numeric() || "[]".contains(c), " "));
-    let is_filler = |word: &&str| {
-        "hard id ids pid pids idx doc document passage text".split(' ').any(|own| own == *word)
-    };
-    let words = Vec::from_iter(name.split(' ').filter(|word| !is_filler(word)));
+    let fillers = "hard id ids pid pids idx doc document passage text";
+    let words = Vec::from_iter(name.split(' ').filter(|word| !is_in(fillers, word)));
     matches!(words[..], ["negative" | "negatives" | "neg" | "negs"])
 }
 
@@ -87,7 +74,7 @@ pub(super) fn with_negatives(
     let (negatives, rest): (Vec<usize>, Vec<usize>) =
         offered.iter().partition(|&&at| is_negative(&names[at]));
     let is_positive =
-        |at: &usize| is_among(&names[*at], &["pos"]) || place_in_triplet(&names[*at]) == Some(1);
+        |at: &usize| is_among(&names[*at], "pos") || place_in_triplet(&names[*at]) == Some(1);
     let is_anchor = |at: &usize| place_in_triplet(&names[*at]) == Some(0);
     // Mined negatives follow a data set's own two columns, whatever those are called.
     let mut pair = rest;
@@ -105,7 +92,8 @@ pub(super) fn with_negatives(
 pub(super) fn choose(
     file: &Table,
     format: TripletFormat,
-    (named, weight): (&[String], Option<usize>),
+    named: &[String],
+    weight: Option<usize>,
     notices: &mut Notices,
 ) -> Result<Option<Vec<usize>>> {
     let names = &file.header.names;
@@ -115,7 +103,7 @@ pub(super) fn choose(
     let chosen = match named {
         _ if negatives.is_some() => negatives,
         [] => by_custom(names, &free, format).filter(|chosen| fits(format, chosen.len())),
-        _ => Some(by_name(file, format, (named, weight))?),
+        _ => Some(by_name(file, format, named, weight)?),
     };
     let Some(chosen) = chosen else { return Ok(None) };
     let has_anchor = place_in_triplet(&names[chosen[0]]) == Some(0);
@@ -132,11 +120,11 @@ pub(super) fn choose(
             {"; " [answer_columns] " chooses others"}));
     }
     let unused = || free.iter().filter(|at| !chosen.contains(at)).map(|&at| &names[at]);
-    if let Some(name) = unused().find(|name| weight.is_none() && is_among(name, &COUNTS)) {
+    if let Some(name) = unused().find(|name| weight.is_none() && is_among(name, COUNTS)) {
         notices.warn(message!("the column " (quoted(name)) " is not used, so each answer counts "
             "once" {"; for a fit to count by it, pass " [answer_weight = name]}));
     } else if unused().next().is_some() {
-        let is_choice = format == TripletFormat::Ordered && unused().any(|n| is_among(n, &CHOSEN));
+        let is_choice = format == TripletFormat::Ordered && unused().any(|n| is_among(n, CHOSEN));
         let advice = if is_choice { as_choice() } else { "".into() };
         notices.push(message!("these columns are not used: " (listed(unused())) advice));
     }
@@ -161,28 +149,28 @@ fn fits(format: TripletFormat, columns: usize) -> bool {
 }
 
 fn needs(format: TripletFormat) -> String {
-    match format {
-        TripletFormat::Ordered => "a triplet needs three columns".into(),
+    String::from(match format {
+        TripletFormat::Ordered => "a triplet needs three columns",
         TripletFormat::OddOneOut => {
             "odd-one-out needs three items with the odd one last, or a fourth column that says \
              which it is"
-                .into()
         }
         TripletFormat::Choice => {
-            "a choice needs four columns: the anchor, two items and which was chosen".into()
+            "a choice needs four columns: the anchor, two items and which was chosen"
         }
-        TripletFormat::Ranking => format!("a ranking needs from 3 to {MAX_RANKED} columns"),
+        TripletFormat::Ranking => return format!("a ranking needs from 3 to {MAX_RANKED} columns"),
         TripletFormat::Pairs => {
-            "a pair needs three columns: two items and whether they are similar".into()
+            "a pair needs three columns: two items and whether they are similar"
         }
-        TripletFormat::Quadruplets => "a quadruplet needs four columns".into(),
-    }
+        TripletFormat::Quadruplets => "a quadruplet needs four columns",
+    })
 }
 
 fn by_name(
     file: &Table,
     format: TripletFormat,
-    (named, weight): (&[String], Option<usize>),
+    named: &[String],
+    weight: Option<usize>,
 ) -> Result<Vec<usize>> {
     if !fits(format, named.len()) {
         bail!(Usage, (needs(format)) ", but " [triplet_columns] " names " (named.len()));
@@ -197,6 +185,7 @@ fn by_name(
     Ok(chosen)
 }
 
+/// Chooses the columns by their customary names, or else by their order.
 fn by_custom(names: &[String], free: &[usize], format: TripletFormat) -> Option<Vec<usize>> {
     let only = |is_it: &dyn Fn(&str) -> bool| {
         let mut found = free.iter().copied().filter(|&at| is_it(&names[at]));
@@ -204,7 +193,9 @@ fn by_custom(names: &[String], free: &[usize], format: TripletFormat) -> Option<
     };
     let [anchor, near, far] = [0, 1, 2].map(|place| only(&|n| place_in_triplet(n) == Some(place)));
     let mut columns = free.to_vec();
-    let is_record = |at: usize| is_among(&names[at], &RECORDS) || is_among(&names[at], &COUNTS);
+    let is_record = |at: usize| is_among(&names[at], RECORDS) || is_among(&names[at], COUNTS);
+    // Drops what an experiment records unless there are the `usual` number of columns, and moves
+    // one column to the front and one to the end.
     let mut arrange = |usual: usize, first: Option<usize>, last: Option<usize>| {
         if columns.len() != usual {
             columns.retain(|&at| !is_record(at));
@@ -215,12 +206,8 @@ fn by_custom(names: &[String], free: &[usize], format: TripletFormat) -> Option<
         TripletFormat::Ordered | TripletFormat::OddOneOut => match [anchor, near, far] {
             [Some(anchor), Some(near), Some(far)] => columns = vec![anchor, near, far],
             _ if format == TripletFormat::OddOneOut && free.len() > 3 => {
-                let says_odd = |name: &str| {
-                    words_of(name)
-                        .split(' ')
-                        .any(|word| word.starts_with("odd") || word == "outlier")
-                };
-                let odd = only(&says_odd)
+                let means_odd = |word: &str| word.starts_with("odd") || word == "outlier";
+                let odd = only(&|name| words_of(name).split(' ').any(means_odd))
                     .or_else(|| only(&|name| says_chosen(name) || ["c4", "3"].contains(&name)));
                 // Any other column could be a rater's confidence, which may also run from 1 to 3.
                 arrange(0, None, Some(odd?));
@@ -229,9 +216,9 @@ fn by_custom(names: &[String], free: &[usize], format: TripletFormat) -> Option<
             _ => {}
         },
         TripletFormat::Choice => {
-            let chosen = only(&|name| is_among(name, &CHOSEN));
+            let chosen = only(&|name| is_among(name, CHOSEN));
             arrange(4, anchor, chosen);
-            let sides = ["left", "right"].map(|side| only(&|name| is_among(name, &[side])));
+            let sides = ["left", "right"].map(|side| only(&|name| is_among(name, side)));
             // Any further column might be another item on offer, or no item at all.
             if columns.len() != 4 {
                 columns = vec![anchor?, sides[0]?, sides[1]?, chosen?];

@@ -83,7 +83,7 @@ impl Triplets {
     /// As [`Triplets::read`], from a table with a row for each answer.
     pub fn from_table(table: Table, options: &TripletOptions) -> Result<Self> {
         let file = Table { name: Some("the triplets".into()), ..table.emptied() };
-        Self::from_blocks(&file, &mut [Ok(table)].into_iter(), options)
+        Self::from_blocks(&file, std::iter::once(Ok(table)), options)
     }
 
     /// Triplets of row numbers from 0: the anchor, the nearer row and the farther row.
@@ -142,8 +142,12 @@ impl Triplets {
         Ok(triplets)
     }
 
-    /// Block by block, so that the other columns of a wide file are never held.
-    fn from_blocks(file: &Table, blocks: Blocks<'_>, options: &TripletOptions) -> Result<Self> {
+    /// Block by block, so that the other columns of a wide file are never all in memory.
+    fn from_blocks(
+        file: &Table,
+        mut blocks: impl Iterator<Item = Result<Table>>,
+        options: &TripletOptions,
+    ) -> Result<Self> {
         if let Some(base @ 2..) = options.index_base {
             bail!(Usage, [index_base] " must be 0 or 1, not {base}");
         }
@@ -158,7 +162,7 @@ impl Triplets {
         let format = options.format;
         let mut answers = Table { columns: Vec::new(), header: Arc::default(), ..file.emptied() };
         let Some(mut chosen) =
-            choose(file, format, (&options.columns, weight), &mut answers.notices)?
+            choose(file, format, &options.columns, weight, &mut answers.notices)?
         else {
             let is_transposed = blocks.next().is_some_and(|b| b.is_ok_and(|b| b.rows() == 3));
             return Err(wrong_width(file, format, weight, is_transposed && file.has("c1"))
@@ -170,15 +174,11 @@ impl Triplets {
             TripletFormat::Pairs => 2,
             _ => chosen.len(),
         };
-        match options.ranked {
-            Some(_) if format != TripletFormat::Ranking => {
-                bail!(Usage, [ranked] " is only for " [triplet_format = "ranking"]);
-            }
-            Some(ranked) if !(1..items).contains(&ranked) => {
-                bail!(Usage, [ranked] " must be from 1 "
-                "to " (items - 1) ", the items after the anchor, not {ranked}")
-            }
-            _ => {}
+        if options.ranked.is_some() && format != TripletFormat::Ranking {
+            bail!(Usage, [ranked] " is only for " [triplet_format = "ranking"]);
+        } else if let Some(ranked) = options.ranked.filter(|ranked| !(1..items).contains(ranked)) {
+            bail!(Usage, [ranked] " must be from 1 to " (items - 1) ", the items after the anchor, "
+                "not {ranked}");
         }
         let (verdict, weight_at) = ((items < chosen.len()).then_some(items), chosen.len());
         chosen.extend(weight);
@@ -190,11 +190,9 @@ impl Triplets {
         for block in blocks {
             let (block, answers) = (block?, &mut triplets.answers);
             answers.places.append(&block.places, answers.rows(), 0);
-            answers
-                .columns
-                .iter_mut()
-                .zip(&chosen)
-                .for_each(|(c, &at)| c.append(&block.columns[at]));
+            for (column, &at) in answers.columns.iter_mut().zip(&chosen) {
+                column.append(&block.columns[at]);
+            }
             Limit::TRIPLETS.check(triplets.len()).map_err(|error| error.within(file.name()))?;
         }
         if matches!(format, TripletFormat::Ranking | TripletFormat::Choice) {
@@ -223,5 +221,3 @@ impl Triplets {
         self.answers.columns[at] = mended;
     }
 }
-
-type Blocks<'a> = &'a mut dyn Iterator<Item = Result<Table>>;

@@ -45,7 +45,7 @@ pub(crate) use packed::Cell;
 use packed::Packed;
 pub use reader::TableReader;
 pub(crate) use spelling::{
-    fold, fold_name, is_missing, listed, nearest, quoted, strings, trim, words_of,
+    fold, fold_name, is_in, is_missing, listed, nearest, quoted, strings, trim, words_of,
 };
 use table::Source;
 pub use table::Table;

@@ -59,6 +59,11 @@ pub(crate) fn words_of(name: &str) -> String {
     fold_name(&spaced)
 }
 
+/// Whether a word is one of those in a `list` that has spaces between them.
+pub(crate) fn is_in(list: &str, word: &str) -> bool {
+    list.split(' ').any(|own| own == word)
+}
+
 /// A value in backticks, cut short and without control characters, so that it is safe to print.
 pub(crate) fn quoted(value: &str) -> String {
     let escaped = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };

@@ -1,6 +1,6 @@
 //! What the name of a column of 0 and 1 says that a 1 means.
 
-use super::words_of;
+use super::{is_in, words_of};
 
 /// What a 1 says in the last column of pairs or of a choice, where its name does not tell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
@@ -31,10 +31,6 @@ const NEARER: &str = "answer best better choice chose chosen closer closest is i
 /// Words for which of the items was chosen.
 const PLACES: &str = "answer choice chosen idx index item option pick picked position preferred \
     response selected side winner";
-
-fn is_in(list: &str, word: &str) -> bool {
-    list.split(' ').any(|own| own == word)
-}
 
 /// Whether a column of this name, or a cell with this word, says that a pair is similar, or that it is not.
 pub(crate) fn says_similar(name: &str) -> Option<bool> {

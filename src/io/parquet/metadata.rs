@@ -27,7 +27,9 @@ pub(super) fn sound_metadata(file: &File) -> Result<ParquetMetaData> {
     let mut metadata = metadata.into_builder();
     let mut row_groups = metadata.take_row_groups();
     for chunk in row_groups.iter_mut().flat_map(|row_group| row_group.columns_mut()) {
-        chunk.crypto_metadata().map_or(Ok(()), |_| Err(encrypted()))?;
+        if chunk.crypto_metadata().is_some() {
+            return Err(encrypted());
+        }
         // Some Java writers give 0 for "none".
         let offset = chunk.dictionary_page_offset().filter(|&offset| offset > 0);
         let mended = chunk.clone().into_builder().set_dictionary_page_offset(offset);
@@ -57,7 +59,7 @@ pub(super) fn sound_metadata(file: &File) -> Result<ParquetMetaData> {
 }
 
 /// A level of the index that pandas saved a frame with.
-#[derive(Deserialize)]
+#[derive(Deserialize, PartialEq)]
 #[serde(untagged)]
 pub(super) enum IndexLevel {
     Column(String),

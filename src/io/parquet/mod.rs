@@ -77,31 +77,32 @@ pub(super) fn open(file: File, options: &ReadOptions, table: &mut Table) -> Resu
                 Err(Unread::Skipped(UNSUPPORTED.into()))
             }
         };
-        let mut column = options.column(&name, Notation::Point);
-        let is_index =
-            |level: &IndexLevel| matches!(level, IndexLevel::Column(own) if own == field.name());
-        match &reading {
-            Err(why) => table.add_unread(&name, why.clone()),
-            Ok(Reading::Lists(length)) => table.add_list(&name, vec![column; *length])?,
-            Ok(single) => {
-                match single {
-                    Reading::Flat(wanted) => {
-                        Arc::make_mut(&mut parquet.fields[root]).set_data_type(wanted.clone())
-                    }
-                    Reading::Durations(_) => column.ticks = Some(column.clone().into()),
-                    _ => table.has_missing_list = true,
-                }
-                let at = table.columns.len();
-                Arc::make_mut(&mut table.header)
-                    .index
-                    .extend(index.iter().any(is_index).then_some(at));
-                table.add(&name, column)?;
+        let reading = match reading {
+            Ok(reading) => reading,
+            Err(why) => {
+                table.add_unread(&name, why);
+                continue;
             }
+        };
+        let mut column = options.column(&name, Notation::Point);
+        match &reading {
+            Reading::Flat(wanted) => {
+                Arc::make_mut(&mut parquet.fields[root]).set_data_type(wanted.clone())
+            }
+            Reading::Durations(_) => column.ticks = Some(column.clone().into()),
+            Reading::MissingLists => table.has_missing_list = true,
+            Reading::Lists(_) => {}
         }
-        if let Ok(reading) = reading {
-            kept.push(leaf);
-            readings.push((name, reading));
+        if let Reading::Lists(length) = reading {
+            table.add_list(&name, vec![column; length])?;
+        } else {
+            if index.contains(&IndexLevel::Column(field.name().clone())) {
+                Arc::make_mut(&mut table.header).index.push(table.columns.len());
+            }
+            table.add(&name, column)?;
         }
+        kept.push(leaf);
+        readings.push((name, reading));
     }
     if parquet.rows == 0 {
         table.is_void = true;
@@ -231,8 +232,7 @@ fn with_range_index(
     {
         return Ok(source);
     }
-    let at = table.columns.len();
-    Arc::make_mut(&mut table.header).index.push(at);
+    Arc::make_mut(&mut table.header).index.push(table.columns.len());
     let push =
         move |column: &mut Column, row: usize| column.push_integer(start + step * row as i128);
     table.add_computed(source, name, Column::new(Notation::Point, false), push)

@@ -107,17 +107,17 @@ pub(super) fn checked<'a>(bytes: &'a [u8], encoding: &'static Encoding) -> Resul
     // Only an overlong record is cut within a character, and it is refused for its length.
     let is_invalid =
         text.len() < bytes.len() && (bytes.ends_with(b"\n") || text.len() + 4 < bytes.len());
-    let error = |at: usize, error| Err(Fault(1 + count_lines(&bytes[..at]), error));
-    match (encoding != UTF_8).then(|| text.find(char::REPLACEMENT_CHARACTER)).flatten() {
-        Some(at) => error(
-            at,
-            error!(Data, "the text is not valid " (encoding.name()) "; set the right " [encoding]),
-        ),
-        None if is_invalid => error(
-            text.len(),
-            error!(Data, "the text is not UTF-8; name its encoding with "
-            [encoding] ". Excel's plain CSV is often " [encoding = "windows-1252"]),
-        ),
-        None => Ok(text),
+    let line_of = |at: usize| 1 + count_lines(&bytes[..at]);
+    if encoding != UTF_8
+        && let Some(at) = text.find(char::REPLACEMENT_CHARACTER)
+    {
+        let error = error!(Data, "the text is not valid " (encoding.name()) "; set the right "
+            [encoding]);
+        return Err(Fault(line_of(at), error));
+    } else if is_invalid {
+        let error = error!(Data, "the text is not UTF-8; name its encoding with " [encoding]
+            ". Excel's plain CSV is often " [encoding = "windows-1252"]);
+        return Err(Fault(line_of(text.len()), error));
     }
+    Ok(text)
 }

@@ -24,6 +24,11 @@ impl Row {
         self.cells.get(column).map_or("", |cell| cell)
     }
 
+    /// The number of cells that are not empty.
+    pub fn filled(&self) -> usize {
+        self.cells.iter().filter(|cell| !cell.is_empty()).count()
+    }
+
     /// The number of cells, not counting empty ones at the end.
     pub fn reach(&self) -> usize {
         self.cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)

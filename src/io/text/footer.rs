@@ -32,23 +32,20 @@ pub(super) struct Footer {
 impl Footer {
     /// `None` if a note could not be told from a row.
     pub fn new(body: &[Row], width: usize, syntax: Syntax) -> Option<Self> {
-        let filled = |row: &Row| row.cells.iter().filter(|cell| !cell.is_empty()).count();
         let is_full = |row: &&Row| {
-            row.cells.len() >= width && row.reach() <= width && 2 * filled(row) > width
+            row.cells.len() >= width && row.reach() <= width && 2 * row.filled() > width
         };
         let rows = Vec::from_iter(body.iter().filter(is_full));
         let first_cells = || rows.iter().map(|row| row.cell(0));
         let gaps = rows.windows(2).filter(|pair| pair[1].at.first_line > pair[0].at.last_line + 1);
         let of_column =
             |column| rows.iter().take(HEADING_ROWS).map(|row| row.cell(column).into()).collect();
+        let is_unused = |&mark: &char| !first_cells().any(|cell| cell.contains(mark));
         (width > 1 && !rows.is_empty()).then(|| Self {
             syntax,
             width,
             values: (0..width).map(of_column).collect(),
-            marks: MARKS
-                .chars()
-                .filter(|&mark| !first_cells().any(|cell| cell.contains(mark)))
-                .collect(),
+            marks: MARKS.chars().filter(is_unused).collect(),
             has_spaces: first_cells().any(|cell| cell.contains(' ')),
             has_words: first_cells().any(|cell| cell.starts_with(char::is_alphabetic)),
             has_gaps: gaps.count() > 1,

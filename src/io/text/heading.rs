@@ -137,8 +137,8 @@ fn rows_below_header(
             Ok(count)
         }
         (None, count) => {
-            let (line, cells) =
-                (body[0].at.first_line, body[0].cells.iter().filter(|cell| !cell.is_empty()));
+            let line = body[0].at.first_line;
+            let cells = body[0].cells.iter().filter(|cell| !cell.is_empty());
             let rows = if count == 1 { "it".into() } else { format!("the first {count} rows") };
             let as_header = match count {
                 1 => message!({
@@ -198,8 +198,7 @@ impl Grid<'_> {
         let is_filled = |row: &Row| self.used.iter().all(|&c| c == 0 || !row.cell(c).is_empty());
         let complete = self.rows.iter().position(|row| row.reach() <= self.width && is_filled(row));
         let clear = complete.filter(|&row| self.heads_numbers(row) && !self.is_data(row));
-        let filled = |row: &Row| row.cells.iter().filter(|cell| !cell.is_empty()).count();
-        let half_filled = self.rows.iter().position(|row| filled(row) * 2 > self.used.len());
+        let half_filled = self.rows.iter().position(|row| row.filled() * 2 > self.used.len());
         clear.or(half_filled.into_iter().chain(complete).min()).unwrap_or(0)
     }
 

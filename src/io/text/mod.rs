@@ -21,7 +21,7 @@ use self::heading::Heading;
 use self::quoting::Syntax;
 use self::records::{Fault, Records};
 use super::{Input, ReadOptions, Source, Table, trim};
-use crate::diagnostic::{Diagnostic, Error, Result, bail, error};
+use crate::diagnostic::{Diagnostic, Error, Result, bail};
 
 /// The text in flight is at most twice this, plus a chunk or two.
 const BATCH_BYTES: usize = 16 << 20;
@@ -85,7 +85,8 @@ pub(super) fn open(
     let body = if how.decimal.is_some() { &[] } else { &sample.rows[heading.rows..] };
     let notations = dialect::guess_notations(body, heading.names.len(), delimiter, notices);
     for (name, notation) in heading.names.iter().zip(notations) {
-        name.as_ref().map_or(Ok(()), |name| table.add(name, how.column(name, notation)))?;
+        let Some(name) = name else { continue };
+        table.add(name, how.column(name, notation))?;
     }
     table.are_lines = true;
     chunks.skip_lines(heading.lines)?;
@@ -140,16 +141,14 @@ fn append(table: &mut Table, pieces: Vec<Result<Piece, Fault>>, at: &mut Progres
 }
 
 impl Parser {
-    /// `lines` are those of one record.
+    /// Refuses a record whose `lines` are rows that two stray quotes have joined.
     fn refuse_swallowed(&self, lines: &[&str]) -> Result<()> {
-        if self.trusts_quotes || !self.syntax.are_rows(lines, self.heading.names.len()) {
-            return Ok(());
+        if !self.trusts_quotes && self.syntax.are_rows(lines, self.heading.names.len()) {
+            bail!(Data, "a quoted cell runs from here over " (lines.len()) " lines that look like "
+                "whole rows; remove the stray quotes" {", or if quotes are ordinary text in this "
+                "file, pass " [quote = "none"] "; if it is truly one cell, pass " [quote = '"']});
         }
-        Err(
-            error!(Data, "a quoted cell runs from here over " (lines.len()) " lines that look like whole "
-            "rows; remove the stray quotes" {", or if quotes are ordinary text in this file, pass "
-            [quote = "none"] "; if it is truly one cell, pass " [quote = '"']}),
-        )
+        Ok(())
     }
 
     /// The advice under which a ragged line would have the table's width.

@@ -90,13 +90,10 @@ impl Syntax {
                 }
                 // The quotes are part of the text, as in `"Big" Apple`.
                 cell => {
-                    let doubled = |text: String, mark: u8| {
-                        text.replace(char::from(mark), &char::from(mark).to_string().repeat(2))
-                    };
-                    let inside = [self.quote, self.escape]
-                        .into_iter()
-                        .flatten()
-                        .fold(cell.to_owned(), doubled);
+                    let mut inside = cell.to_owned();
+                    for mark in [self.quote, self.escape].into_iter().flatten().map(char::from) {
+                        inside = inside.replace(mark, &format!("{mark}{mark}"));
+                    }
                     strict += &[&cell[..1], &inside, &cell[..1]].concat();
                 }
             }
@@ -112,14 +109,12 @@ impl Syntax {
 
     /// `cell` starts with a quote that nothing closes properly.
     fn fault(self, cell: &str) -> Error {
-        match self.seems_escaped(cell.lines().next().unwrap_or(cell)) {
-            true => {
-                error!(Data, "a quote within a cell has a backslash before it; double such quotes"
-                {", or read them with " [escape = '\\']})
-            }
-            false => error!(Data, "a quote opens here and is not closed; close it"
-                {", or if quotes are ordinary text in this file, pass " [quote = "none"]}),
+        if self.seems_escaped(cell.lines().next().unwrap_or(cell)) {
+            return error!(Data, "a quote within a cell has a backslash before it; double such quotes"
+                {", or read them with " [escape = '\\']});
         }
+        error!(Data, "a quote opens here and is not closed; close it"
+            {", or if quotes are ordinary text in this file, pass " [quote = "none"]})
     }
 
     /// Other syntaxes that a ragged line may be in, each with the advice that gives it.

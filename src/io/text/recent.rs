@@ -1,5 +1,5 @@
-//! Most cells repeat one that their column had a moment ago. Finding those without a branch on their
-//! length spares trimming, parsing and hashing them, which pays for the `csv` crate's time.
+//! A cache of recent cells. Most cells equal one that their column had a few rows before, and a
+//! look-up that does not branch on their length spares trimming, parsing and interning them.
 
 use super::records::Records;
 use crate::io::{Column, trim};
@@ -7,7 +7,7 @@ use crate::io::{Column, trim};
 const LONGEST: usize = 24;
 const SLOTS: usize = 1 << 10;
 const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
-/// A window into this keeps the first so many bytes of another.
+/// Flattened and read from `LONGEST - n`, this is the mask that keeps a cell's first n bytes.
 const MASKS: [[u8; LONGEST]; 2] = [[u8::MAX; LONGEST], [0; LONGEST]];
 
 /// Adds rows, each given by its first cell, to the columns that are at these `places` in them.
