@@ -2,9 +2,8 @@
 //! labels or decisions they would change every figure without a sign.
 
 use super::cells::{Cells, Remedy, Rows};
-use super::key::are_flags;
 use crate::diagnostic::{Diagnostic, Error, Result, message};
-use crate::io::{Column, is_numeric, spell};
+use crate::io::{Column, is_numeric, spell, strings};
 
 /// A survey has a few codes, such as 997, 998 and 999, at either end of a scale.
 const MOST_CODES: usize = 4;
@@ -46,34 +45,25 @@ impl Cells<'_> {
         if self.column.is_literal || !self.entries.contains(&f64::INFINITY) {
             return Ok(());
         }
-        let Some(found) = self.spellings(rows.clone(), MOST_VALUES) else { return Ok(()) };
-        let used = found.texts.iter().map(|text| &**text).zip(found.rows.iter().copied());
-        let used = used.filter(|&(text, rows)| rows > 0 && !self.is_missing(text));
-        let (numbers, words): (Vec<_>, Vec<_>) = used.clone().partition(|own| is_numeric(own.0));
-        let total = |part: &[(&str, usize)]| part.iter().map(|own| own.1).sum::<usize>();
+        let Some(found) = self.mixture(rows.clone(), MOST_VALUES) else { return Ok(()) };
         // Stata and SAS also have `.a` to `.z`.
         let is_mark = |text: &str| {
             !text.contains(char::is_alphanumeric) || (text.len() == 2 && text.starts_with('.'))
         };
         // Beside one number, a word must be the other value.
-        let are_numbers = match numbers.len() {
-            0 => false,
-            count => {
-                words.iter().all(|own| is_mark(own.0))
-                    || (count > 1 && total(&numbers) >= total(&words))
-            }
-        };
-        if words.is_empty() || !are_numbers || are_flags(used.map(|own| own.0)) {
+        let are_numbers = (found.numbers > 0 && found.words.iter().all(|word| is_mark(word)))
+            || (found.numbers > 1 && found.is_mostly_numbers);
+        if found.words.is_empty() || !are_numbers || found.are_flags {
             return Ok(());
         }
-        let words = Vec::from_iter(words.iter().take(2 * MOST_CODES).map(|own| own.0.to_owned()));
+        let words = strings(found.words.into_iter().take(2 * MOST_CODES));
         let first =
             rows.clone().find(|&row| words.iter().any(|word| *word == self.column.text(row)));
         let problem = "is a word in a column that is otherwise numbers";
         Err(self.code_error(first.unwrap_or(0), problem.into(), &words, remedy))
     }
 
-    /// Refuses values that many rows share and that lie far outside the rest, since a comparison with
+    /// Refuses values that many rows have and that lie far outside the rest, since a comparison with
     /// `limit` would count them all on one side.
     pub(super) fn refuse_far_codes(
         &self,
@@ -82,9 +72,8 @@ impl Cells<'_> {
         remedy: Remedy,
     ) -> Result<()> {
         let (mut high, mut low, mut count) = (Highest::default(), Highest::default(), 0);
-        for (row, value) in
-            rows.map(|row| (row, self.number(row))).filter(|cell| cell.1.is_finite())
-        {
+        let numbers = rows.map(|row| (row, self.number(row)));
+        for (row, value) in numbers.filter(|(_, value)| value.is_finite()) {
             high.add(value, row);
             low.add(-value, row);
             count += 1;
@@ -135,23 +124,18 @@ impl Cells<'_> {
         // `missing` holds in every column, and 0 is a true value in many.
         let has_it =
             |other: &Column| (0..other.len()).any(|own| other.cell(own) == self.column.cell(row));
-        let is_shared = matches!(codes, [code] if code.len() == 1 && is_numeric(code))
+        let is_elsewhere = matches!(codes, [code] if code.len() == 1 && is_numeric(code))
             && self.table.columns.iter().filter(|&column| has_it(column)).count() > 1;
+        let marks = self.with_marks(codes);
         let advice = match remedy {
             Remedy::RemoveRows => message!("remove those rows"),
-            _ if is_shared => message!("empty those cells"),
-            Remedy::SetMissing => {
-                message!("empty those cells or set ").then(self.with_marks(codes))
-            }
-            Remedy::FitAgain => {
-                message!("empty those cells or fit again with ").then(self.with_marks(codes))
-            }
+            _ if is_elsewhere => message!("empty those cells"),
+            Remedy::SetMissing => message!("empty those cells or set " marks),
+            Remedy::FitAgain => message!("empty those cells or fit again with " marks),
         };
-        self.error(
-            row,
-            message!(problem "; if it means no value, " advice
-            "; if it is a true value, say so with " [literal = self.name]),
-        )
+        let problem = message!(problem "; if it means no value, " advice "; if it is a true value, "
+            "say so with " [literal = self.name]);
+        self.error(row, problem)
     }
 }
 

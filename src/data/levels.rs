@@ -1,11 +1,12 @@
 //! A column's distinct values as categories, whichever way each is spelled.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use super::cells::{Cells, Rows};
 use super::key::{Key, are_flags, finder, flag, is_code, is_number, shortest};
 use crate::diagnostic::Notices;
-use crate::io::{Notation, Spellings, Value, quoted};
+use crate::io::{Notation, Spellings, Value, is_numeric, quoted};
 
 /// A category's name: a number's shortest form, or the commonest spelling of a text. `None` is the
 /// category of missing cells.
@@ -25,9 +26,20 @@ impl Lookup<'_> {
     }
 }
 
+/// The different spellings in some rows, apart from those of a missing cell.
+pub(super) struct Mixture<'a> {
+    /// How many of them are numbers.
+    pub numbers: usize,
+    pub words: Vec<Cow<'a, str>>,
+    /// Whether at least as many rows have a number as have a word.
+    pub is_mostly_numbers: bool,
+    /// Whether they only say true or false.
+    pub are_flags: bool,
+}
+
 impl<'a> Cells<'a> {
     /// As [`Column::spellings`](crate::io::Column::spellings), with a point for any decimal comma.
-    pub(super) fn spellings(&self, rows: impl Rows, most: usize) -> Option<Spellings<'a>> {
+    fn spellings(&self, rows: impl Rows, most: usize) -> Option<Spellings<'a>> {
         let mut found = self.column.spellings(rows, most)?;
         for text in &mut found.texts[..self.entries.len()] {
             let own = Value::of(text, self.column.notation);
@@ -38,16 +50,33 @@ impl<'a> Cells<'a> {
         Some(found)
     }
 
+    /// Those spellings that the rows have, each with its number of rows.
+    fn used_spellings(&self, rows: impl Rows, most: usize) -> Option<Vec<(Cow<'a, str>, usize)>> {
+        let found = self.spellings(rows, most)?;
+        Some(found.texts.into_iter().zip(found.rows).filter(|&(_, rows)| rows > 0).collect())
+    }
+
+    /// `None` if the rows hold more than so many distinct numbers.
+    pub(super) fn mixture(&self, rows: impl Rows, most: usize) -> Option<Mixture<'a>> {
+        let mut used = self.used_spellings(rows, most)?;
+        used.retain(|(text, _)| !self.is_missing(text));
+        let are_flags = are_flags(used.iter().map(|(text, _)| &**text));
+        let (numbers, words): (Vec<_>, Vec<_>) = used.into_iter().partition(|u| is_numeric(&u.0));
+        let rows = |part: &[(_, usize)]| part.iter().map(|(_, rows)| rows).sum::<usize>();
+        let is_mostly_numbers = rows(&numbers) >= rows(&words);
+        let words = words.into_iter().map(|(text, _)| text).collect();
+        Some(Mixture { numbers: numbers.len(), words, is_mostly_numbers, are_flags })
+    }
+
     /// The levels that occur in the given rows, in the order of their keys, each with its rows. `None` if
     /// there are more than `limit`. In a column of codes, spellings of one number that are side by side
     /// stay apart.
     pub(super) fn levels(&self, rows: impl Rows, limit: usize) -> Option<Vec<(Level, usize)>> {
-        let found = self.spellings(rows, limit.saturating_add(1))?;
-        let used = || found.texts.iter().zip(&found.rows).filter(|(_, rows)| **rows > 0);
-        (used().count() <= limit.saturating_mul(100)).then_some(())?;
-        let is_flag = are_flags(used().map(|used| &**used.0).filter(|text| !self.is_missing(text)));
+        let used = self.used_spellings(rows, limit.saturating_add(1))?;
+        (used.len() <= limit.saturating_mul(100)).then_some(())?;
+        let is_flag = are_flags(used.iter().map(|u| &*u.0).filter(|text| !self.is_missing(text)));
         // The commonest spelling comes first. Ties go by sort order, not by the order of the rows.
-        let sortable = |(text, &rows): (_, &usize)| {
+        let sortable = |text, rows: usize| {
             let (key, rank) = match (Key::of(text), flag(text)) {
                 _ if self.is_missing(text) => (Key::Missing, 0),
                 (_, Some((_, truth))) if is_flag => (Key::Text(truth.to_string()), rows),
@@ -56,7 +85,7 @@ impl<'a> Cells<'a> {
             };
             (key, Reverse(rank), text, rows)
         };
-        let mut sorted: Vec<_> = used().map(|(text, rows)| sortable((&**text, rows))).collect();
+        let mut sorted: Vec<_> = used.iter().map(|(text, rows)| sortable(&**text, *rows)).collect();
         sorted.sort_unstable();
         let shows_codes = |(key, _, text, _): &(Key, _, &str, _)| match key {
             Key::Number(..) => is_code(text),

@@ -5,14 +5,28 @@ use super::cells::Cells;
 use super::key::{Key, flag};
 use crate::diagnostic::{Notices, Result, bail, message};
 use crate::io::{
-    OneMeans, TripletFormat, Triplets, chosen_by_one, fold, fold_name, is_missing, listed, quoted,
-    says_chosen, says_similar,
+    OneMeans, TripletFormat, Triplets, chosen_by_one, fold, fold_name, is_in, is_missing, listed,
+    quoted, says_chosen, says_similar, strings,
 };
 
 /// More would leave f32 sums no room.
 const MAX_WEIGHT: f64 = 1e12;
 
-/// A way to read a choice: from a row and its cell to the place among the items on offer.
+/// Words for the places of two or three items on offer.
+const PLACES: [&str; 9] = [
+    "left middle right",
+    "left center right",
+    "left centre right",
+    "first second third",
+    "a b c",
+    "left right",
+    "l r",
+    "first second",
+    "a b",
+];
+
+/// A way to read a choice: its description, and the function from a row and its cell to the place
+/// among the items on offer.
 type Reading<'a> = (String, Box<dyn Fn(usize, &str) -> Option<usize> + 'a>);
 
 pub(super) fn similarity(text: &str) -> Option<bool> {
@@ -26,6 +40,23 @@ pub(super) fn similarity(text: &str) -> Option<bool> {
 /// A file without a header has the documented order and meaning.
 fn is_unnamed(name: &str) -> bool {
     name.strip_prefix('c').unwrap_or(name).parse::<usize>().is_ok()
+}
+
+fn ends_in_number(name: &str, number: &str) -> bool {
+    name.trim_start_matches(|c: char| !c.is_ascii_digit()) == number
+}
+
+/// The `words` in the order of the column `names` that have them, if each is in some name.
+fn in_column_order(
+    mut words: Vec<String>,
+    names: &[String],
+    has: fn(&str, &str) -> bool,
+) -> Vec<String> {
+    let place = |word: &String| names.iter().position(|name| has(name, word));
+    if words.iter().all(|word| place(word).is_some()) {
+        words.sort_by_key(place);
+    }
+    words
 }
 
 impl Triplets {
@@ -45,6 +76,7 @@ impl Triplets {
 
     fn similarities(&self, at: usize, notices: &mut Notices) -> Result<Vec<Option<usize>>> {
         let (name, column) = (&self.answers.header.names[at], &self.answers.columns[at]);
+        let shown = quoted(name);
         let is_word = |row: usize| says_similar(&column.text(row)).is_some();
         let is_flag = |&row: &usize| similarity(&column.text(row)).is_some() && !is_word(row);
         let is_negated = match (self.options.one_means, says_similar(name)) {
@@ -53,16 +85,15 @@ impl Triplets {
             (_, Some(is_similar)) => {
                 let kind = if is_similar { "similar" } else { "dissimilar" };
                 if !is_similar || fold_name(name) == "label" {
-                    notices.push(format!(
-                        "going by its name, {} is true of {kind} pairs",
-                        quoted(name)
-                    ));
+                    notices.push(format!("going by its name, {shown} is true of {kind} pairs"));
                 }
                 !is_similar
             }
             _ if is_unnamed(name) || (0..column.len()).find(is_flag).is_none() => false,
-            _ => bail!(Data, (self.answers.name()) ": the name " (quoted(name)) " does not say "
-                "which pairs are similar; give " [one_means = "similar"] " or " [one_means = "dissimilar"]),
+            _ => {
+                bail!(Data, (self.answers.name()) ": the name {shown} does not say which pairs are "
+                "similar; give " [one_means = "similar"] " or " [one_means = "dissimilar"])
+            }
         };
         let problem = || {
             message!("does not say whether the pair is similar; use 1 and 0, yes and "
@@ -87,80 +118,53 @@ impl Triplets {
         }
     }
 
-    fn readings(&self, at: usize) -> Vec<Reading<'_>> {
-        let (names, offered) = (&self.answers.header.names, self.on_offer().len());
-        let first = self.on_offer().start;
-        let by_words = move |words: Vec<String>| -> Reading<'_> {
-            let each =
-                words.iter().zip(&names[first..]).map(|(w, n)| format!("{w} for {}", quoted(n)));
-            let keys: Vec<Key> = words.iter().map(|word| Key::of(&fold_name(word))).collect();
-            let about = Vec::from_iter(each.take(3)).join(", ");
-            (
-                about,
-                Box::new(move |_, text| {
-                    let key = match Key::of(text) {
-                        number @ Key::Number(..) => number,
-                        _ => Key::of(&fold_name(text)),
-                    };
-                    keys.iter().position(|known| *known == key)
-                }),
-            )
+    /// Each way to name the items on offer, as a word or number for each.
+    fn names_of_choices(&self, at: usize) -> Vec<Vec<String>> {
+        let names = &self.answers.header.names[self.on_offer()];
+        let numbers =
+            |from: usize| Vec::from_iter((from..from + names.len()).map(|n| n.to_string()));
+        let by_number = match self.chosen_by_one(at).filter(|_| names.len() == 2) {
+            // Under a name like `chose_left`, 1 says that the left was chosen.
+            Some(0) => [["1", "0"], ["true", "false"]].map(strings),
+            Some(_) => [["0", "1"], ["false", "true"]].map(strings),
+            // Under `stim2` and `stim1`, in that order, a 1 means the second.
+            None => [0, 1].map(|from| in_column_order(numbers(from), names, ends_in_number)),
         };
-        let numbers = |from: usize| Vec::from_iter((from..from + offered).map(|n| n.to_string()));
-        let itself = move |row: usize, text: &str| {
-            let find = |text| {
-                self.on_offer().position(|item| self.answers.columns[item].text(row) == text)
+        // Columns that are named `right` and `left`, in that order, mean what they say.
+        let has_word = |name: &str, word: &str| is_in(&fold_name(name), word);
+        let by_word = (PLACES.iter().map(|words| strings(words.split(' '))))
+            .filter(|words| words.len() == names.len())
+            .map(|words| in_column_order(words, names, has_word));
+        [names.to_vec()].into_iter().chain(by_number).chain(by_word).collect()
+    }
+
+    fn readings(&self, at: usize) -> Vec<Reading<'_>> {
+        let names = &self.answers.header.names[self.on_offer()];
+        let by_words = |words: Vec<String>| -> Reading<'_> {
+            let each = words.iter().zip(names).map(|(w, n)| format!("{w} for {}", quoted(n)));
+            let keys: Vec<Key> = words.iter().map(|word| Key::of(&fold_name(word))).collect();
+            let read = move |_, text: &str| {
+                let key = match Key::of(text) {
+                    number @ Key::Number(..) => number,
+                    _ => Key::of(&fold_name(text)),
+                };
+                keys.iter().position(|known| *known == key)
             };
+            (Vec::from_iter(each.take(3)).join(", "), Box::new(read))
+        };
+        let itself = move |row: usize, text: &str| {
+            let items = &self.answers.columns[self.on_offer()];
+            let find = |text| items.iter().position(|item| item.text(row) == text);
             find(text).or_else(|| find(text.strip_suffix(".0")?))
         };
-        let mut lists = vec![names[self.on_offer()].to_vec(), numbers(0), numbers(1)];
-        // Under `stim2` and `stim1`, in that order, a 1 means the second.
-        let numbered = |number: &String| {
-            let ends_so =
-                |name: &String| name.trim_start_matches(|c: char| !c.is_ascii_digit()) == number;
-            names[self.on_offer()].iter().position(ends_so)
-        };
-        for list in lists[1..].iter_mut().filter(|list| list.iter().all(|n| numbered(n).is_some()))
-        {
-            list.sort_by_key(numbered);
-        }
-        if offered == 3 {
-            let words = [
-                ["left", "middle", "right"],
-                ["left", "center", "right"],
-                ["left", "centre", "right"],
-                ["first", "second", "third"],
-                ["a", "b", "c"],
-            ];
-            lists.extend(words.map(|list| list.map(String::from).to_vec()));
-        } else if offered == 2 {
-            lists.extend(
-                [["left", "right"], ["l", "r"], ["first", "second"], ["a", "b"]]
-                    .map(|w| w.map(String::from).to_vec()),
-            );
-            // Under a name like `chose_left`, 1 says that the left was chosen.
-            if let Some(chosen) = self.chosen_by_one(at) {
-                lists[1..3].clone_from_slice(&[numbers(0), vec!["false".into(), "true".into()]]);
-                lists[1..3].iter_mut().filter(|_| chosen == 0).for_each(|list| list.reverse());
-            }
-        }
-        // Columns that are named `right` and `left`, in that order, mean what they say.
-        let place = |word: &String| {
-            let has_it = |name: &String| fold_name(name).split(' ').any(|part| part == word);
-            names[self.on_offer()].iter().position(has_it)
-        };
-        for list in
-            lists[3..].iter_mut().filter(|list| list.iter().all(|word| place(word).is_some()))
-        {
-            list.sort_by_key(place);
-        }
         let by_item: Reading<'_> = ("the chosen item itself".into(), Box::new(itself));
-        lists.into_iter().map(by_words).chain([by_item]).collect()
+        self.names_of_choices(at).into_iter().map(by_words).chain([by_item]).collect()
     }
 
     /// The whole column must read one way: in one row, `1` could be any of three things.
     fn choices(&self, at: usize, notices: &mut Notices) -> Result<Vec<Option<usize>>> {
-        let (column, name) = (&self.answers.columns[at], quoted(&self.answers.header.names[at]));
+        let (column, heading) = (&self.answers.columns[at], &self.answers.header.names[at]);
+        let name = quoted(heading);
         let read = |(_, reading): &Reading<'_>| -> Result<Vec<Option<usize>>, usize> {
             let of_row = |row: usize| match reading(row, &column.text(row)) {
                 None if !is_missing(&column.text(row)) => Err(row),
@@ -168,23 +172,17 @@ impl Triplets {
             };
             (0..column.len()).map(of_row).collect()
         };
-        let (heading, texts) =
-            (&self.answers.header.names[at], || (0..column.len()).map(|row| column.text(row)));
         let is_said =
             self.chosen_by_one(at).is_some() || says_chosen(heading) || is_unnamed(heading);
-        if self.on_offer().len() == 2
-            && !is_said
-            && texts().all(|text| flag(&text).is_some() || is_missing(&text))
-        {
+        let is_flag = |row| flag(&column.text(row)).is_some() || is_missing(&column.text(row));
+        if self.on_offer().len() == 2 && !is_said && (0..column.len()).all(is_flag) {
             bail!(Data, (self.answers.name()) ": the name {name} does not say which item a 1 chooses; "
                 "give " [one_means = "first"] " or " [one_means = "second"]);
         }
         let readings = self.readings(at);
         let results: Vec<_> = readings.iter().map(read).collect();
-        let mut fitting = readings
-            .iter()
-            .zip(&results)
-            .filter_map(|(way, places)| Some((&way.0, places.as_ref().ok()?)));
+        let mut fitting = (readings.iter().zip(&results))
+            .filter_map(|((way, _), places)| Some((way, places.as_ref().ok()?)));
         let Some((way, places)) = fitting.next() else {
             let row = results.iter().filter_map(|result| result.as_ref().err()).max();
             let offered = listed(&self.answers.header.names[self.on_offer()]);

@@ -5,7 +5,6 @@ use std::mem::replace;
 use super::ids::is_named_as_id;
 use crate::data::Dataset;
 use crate::data::cells::{Cells, Rows};
-use crate::data::key::are_flags;
 use crate::data::levels::Level;
 use crate::data::split::MAX_LEVELS;
 use crate::diagnostic::{Diagnostic, Error, Notices, Result, bail, message};
@@ -15,6 +14,8 @@ use crate::io::{is_numeric, quoted};
 pub(crate) const ROUNDING: f64 = 1e-14;
 /// Levels of a text column that is not named as categorical.
 const MAX_UNDECLARED_LEVELS: usize = 1000;
+const LISTS_AS_TEXT: &str = "holds lists of numbers as text, as a CSV file or Dask's \
+    convert-string makes them, and only a list column is read as numbers";
 
 /// The rows that an encoder learns from.
 #[derive(Clone, Copy, Default)]
@@ -90,13 +91,9 @@ impl Training<'_> {
         let cells = &self.cells;
         let is_text = |&row: &usize| cells.number(row).is_infinite();
         let Some(first) = self.rows().find(is_text) else { return Ok(true) };
-        if let Some(found) = cells.spellings(self.rows(), MAX_UNDECLARED_LEVELS) {
-            let used = found.texts.iter().map(|text| &**text).zip(found.rows.iter().copied());
-            let used = used.filter(|&(text, rows)| rows > 0 && !cells.is_missing(text));
-            let (numbers, words): (Vec<_>, Vec<_>) = used.clone().partition(|u| is_numeric(u.0));
-            let rows = |part: &[(&str, usize)]| part.iter().map(|used| used.1).sum::<usize>();
-            let are_many = numbers.len() >= 10 && numbers.len() > 3 * words.len();
-            if (rows(&numbers) < rows(&words) && !are_many) || are_flags(used.map(|used| used.0)) {
+        if let Some(found) = cells.mixture(self.rows(), MAX_UNDECLARED_LEVELS) {
+            let are_many = found.numbers >= 10 && found.numbers > 3 * found.words.len();
+            if found.are_flags || !(found.is_mostly_numbers || are_many) {
                 return Ok(false);
             }
         }
@@ -119,24 +116,13 @@ impl Training<'_> {
     /// like categories.
     pub fn levels(&self, is_declared: bool, notices: &mut Notices) -> Result<Vec<(Level, usize)>> {
         let (cells, about, name) = (&self.cells, self.cells.about(""), quoted(self.cells.name));
-        let refuse = |problem: String| Err(Error::data(with_advice(format!("{about} {problem}"))));
         let rows = self.rows().filter(|&row| !cells.number(row).is_nan()).count();
         let varied =
             |n| format!("has {n} different values in {rows} rows, as ids, dates and free text do");
-        let is_list = |row: usize| {
-            let text = cells.column.text(row);
-            let inside = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
-            inside.is_some_and(|inside| {
-                inside.split([',', ' ']).filter(|own| is_numeric(own.trim())).count() > 1
-            })
-        };
-        let refuse = |problem: String| match self.rows().take(20).any(is_list) {
-            true => refuse(
-                "holds lists of numbers as text, as a CSV file or Dask's convert-string makes \
-                them, and only a list column is read as numbers"
-                    .into(),
-            ),
-            false => refuse(problem),
+        let refuse = |problem: String| {
+            let has_lists = self.rows().take(20).any(|row| is_list(&cells.column.text(row)));
+            let problem = if has_lists { LISTS_AS_TEXT } else { &problem };
+            Err(Error::data(with_advice(format!("{about} {problem}"))))
         };
         let limit = if is_declared { MAX_LEVELS } else { MAX_UNDECLARED_LEVELS };
         let levels = match cells.levels(self.rows(), limit) {
@@ -194,6 +180,12 @@ fn unit(text: &str) -> Option<(&str, &str)> {
     // Letters before digits are codes, as in `A11`.
     let is_unit = !before.contains(char::is_alphabetic) && before.len() + after.len() > 0;
     (is_unit && is_numeric(&text[start..end])).then_some((before, after))
+}
+
+/// Whether a text is like `[0.5, 2]`.
+fn is_list(text: &str) -> bool {
+    let inside = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or_default();
+    inside.split([',', ' ']).filter(|own| is_numeric(own.trim())).count() > 1
 }
 
 /// Whether a text starts like `2024-01-31`, `31.01.24` or `31 Jan 2024`.
