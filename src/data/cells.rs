@@ -36,6 +36,7 @@ pub(crate) enum Remedy {
 pub(crate) trait Rows: Iterator<Item = usize> + Clone {}
 impl<T: Iterator<Item = usize> + Clone> Rows for T {}
 
+/// A table, and the settings under which its columns are found and read.
 #[derive(Clone)]
 pub(crate) struct Columns<'a> {
     pub table: &'a Table,
@@ -48,14 +49,8 @@ pub(crate) struct Columns<'a> {
 
 impl<'a> Columns<'a> {
     pub fn new(table: &'a Table, missing: &Marks, taken: &[impl ToString]) -> Self {
-        let taken = taken.iter().map(ToString::to_string).collect();
-        Self {
-            table,
-            missing: missing.clone(),
-            taken,
-            remedy: Remedy::SetMissing,
-            rules: ReadingRules::Typed,
-        }
+        let (missing, taken) = (missing.clone(), taken.iter().map(ToString::to_string).collect());
+        Self { table, missing, taken, remedy: Remedy::SetMissing, rules: ReadingRules::Typed }
     }
 
     pub fn get(&self, name: &str) -> Result<Cells<'a>> {
@@ -69,6 +64,7 @@ impl<'a> Columns<'a> {
     }
 }
 
+/// One column, read under those settings.
 pub(crate) struct Cells<'a> {
     pub table: &'a Table,
     pub index: usize,
@@ -107,6 +103,11 @@ impl<'a> Cells<'a> {
     pub fn is_missing(&self, text: &str) -> bool {
         let is_given = |(_, keys): &(_, Vec<Key>)| text.is_empty() || keys.contains(&Key::of(text));
         self.missing.as_ref().map_or_else(|| is_missing(text), is_given)
+    }
+
+    /// Whether every cell is missing.
+    pub fn is_blank(&self) -> bool {
+        (0..self.table.rows()).all(|row| self.number(row).is_nan())
     }
 
     /// A missing cell is NaN, and one that is no usable number is infinite.

@@ -95,10 +95,8 @@ impl<'a> Dataset<'a> {
         let counts = Weights::counts(&weights);
         let splits = roles.1.iter().flat_map(|sensitive| &sensitive.splits);
         for split in splits.chain(roles.0.as_ref().map(|target| &target.split)) {
-            split.refuse_codes(
-                &columns,
-                (0..columns.table.rows()).filter(move |&row| counts(row)),
-            )?;
+            let rows = (0..columns.table.rows()).filter(move |&row| counts(row));
+            split.refuse_codes(&columns, rows)?;
         }
         let dataset = Self::read_part(columns, roles, weights, notices)?;
         if !dataset.usable.iter().any(|&row| dataset.is_labelled(row)) {
@@ -239,7 +237,10 @@ impl<'a> Dataset<'a> {
             let (name, setting) = (quoted(name), cells.with_mark_toggled(row));
             text = message!(text "; `{mark}` in {name} is missing, but a value with " setting);
         }
-        (if is_grave { Notices::warn } else { Notices::push })(notices, text);
+        match is_grave {
+            true => notices.warn(text),
+            false => notices.push(text),
+        }
         Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::cells::{Cells, Columns, Remedy, Rows};
-use super::key::{Key, are_flags, flag, is_number, place_of};
+use super::key::{Key, are_flags, finder, flag, is_number, place_of};
 use super::measurement::Measurement;
 use super::split::{MAX_LEVELS, NO_GROUP, Split, Test};
 use crate::diagnostic::{Notices, Result, bail, message};
@@ -60,12 +60,10 @@ impl Target {
             && (count > Self::MAX_CLASSES || measurement.has_fractions())
         {
             let problem = measurement.as_target();
-            match labels {
-                None => {
-                    bail!(Limit, "{about} has more labels than the limit of {limit}; it " problem)
-                }
-                Some(_) => bail!(Data, "{about} " problem),
+            if labels.is_none() {
+                bail!(Limit, "{about} has more labels than the limit of {limit}; it " problem);
             }
+            bail!(Data, "{about} " problem);
         }
         let Some(mut labels) = labels else {
             bail!(Limit, "{about} has more labels than the limit of {limit}");
@@ -119,32 +117,26 @@ impl Target {
         };
         let are_among =
             |truth: &&Self| values.iter().all(|v| place_of(v, &truth.classes).is_some());
-        let named = positive.filter(|label| place_of(label, &values).is_some());
         let rule_for = message!([decision = format!("{}=VALUE", cells.name)]);
-        let stray = positive.filter(|_| named.is_none() && truth.is_none());
-        match (truth.filter(are_among), named, stray) {
+        if let Some(Self { classes, .. }) = truth.filter(are_among) {
             // `yes` would stand for the negative label, as "approved" never does.
-            (Some(truth), ..)
-                if flag(&truth.classes[truth.classes.len() - 1]).is_some_and(|flag| !flag.1)
-                    && !multiclass
-                    && values.iter().any(|value| {
-                        truth.classes.iter().all(|own| Key::of(own) != Key::of(value))
-                    }) =>
-            {
-                bail!(Usage, "{about} has the values " (listed(&values)) ", and the positive label is "
-                    (listed(&truth.classes[1..])) "; say which decision stands for that with a rule such as " rule_for)
+            let is_positive_false = flag(&classes[classes.len() - 1]).is_some_and(|(_, is)| !is);
+            let is_respelled = |v: &String| classes.iter().all(|own| Key::of(own) != Key::of(v));
+            if is_positive_false && !multiclass && values.iter().any(is_respelled) {
+                bail!(Usage, "{about} has the values " (listed(&values)) ", and the positive label "
+                    "is " (listed(&classes[1..])) "; say which decision stands for that with a rule "
+                    "such as " rule_for);
             }
-            (Some(truth), ..) => of(truth.classes.clone()),
+            return of(classes.clone());
+        }
+        match (positive, &values[..]) {
             _ if multiclass => of(values),
-            (_, Some(label), _) => {
+            (Some(label), _) if place_of(label, &values).is_some() => {
                 Split::by_rule(&cells, &format!("={label}"), ROLE).map(Self::new)
             }
-            (.., Some(label)) => match values.as_slice() {
-                [only] => of(vec![only.clone(), label.to_owned()]),
-                _ => {
-                    bail!(Usage, "{about} has no value " (quoted(label)) " for " [positive] "; it has " (listed(&values)))
-                }
-            },
+            (Some(label), [only]) if truth.is_none() => of(vec![only.clone(), label.to_owned()]),
+            (Some(label), _) if truth.is_none() => bail!(Usage, "{about} has no value "
+                (quoted(label)) " for " [positive] "; it has " (listed(&values))),
             _ if are_flags(values.iter().map(String::as_str)) => {
                 of(vec!["no".into(), "yes".into()])
             }
@@ -179,8 +171,7 @@ impl Target {
 
     /// Labels that cannot be read count as present, so that reading them reports the error.
     pub fn has_labels(&self, columns: &Columns<'_>) -> bool {
-        let is_blank = |c: Cells<'_>| (0..c.table.rows()).all(|row| c.number(row).is_nan());
-        columns.table.has(self.column()) && !columns.get(self.column()).is_ok_and(is_blank)
+        columns.table.has(self.column()) && !columns.get(self.column()).is_ok_and(|c| c.is_blank())
     }
 
     /// Each row's class, or [`NO_LABEL`] if it has none or does not `count`.
@@ -214,10 +205,9 @@ impl Cells<'_> {
     /// Each row's place among another table's classes, or their number if it has none of them.
     pub fn classes_among(&self, known: &[String]) -> Vec<Option<u32>> {
         let (own, of_row) = self.classes(&mut Notices::default());
-        let names = known.iter().map(String::as_str).enumerate();
-        let find = super::key::finder(names, own.iter().map(String::as_str));
-        let places: Vec<_> =
-            own.iter().map(|name| find(name).unwrap_or(known.len()) as u32).collect();
+        let find = finder(known.iter().map(|k| &**k).enumerate(), own.iter().map(|o| &**o));
+        let places =
+            Vec::from_iter(own.iter().map(|name| find(name).unwrap_or(known.len()) as u32));
         of_row.into_iter().map(|class| class.map(|class| places[class as usize])).collect()
     }
 }

@@ -39,14 +39,12 @@ impl Encoder {
     fn check_lists(&self, columns: &Columns<'_>) -> Result<HashMap<String, usize>> {
         let (table, mut missing) = (columns.table, HashMap::default());
         for (name, length) in &self.lists {
-            let is_blank =
-                |cells: &Cells<'_>| (0..table.rows()).all(|row| cells.number(row).is_nan());
             if let Some(found) = table.header.list(name).filter(|found| found.len() != *length) {
                 bail!(Data, (table.name()) ": " (quoted(name)) " has lists of " (found.len())
                     " values, and the model was fitted on lists of {length}");
             } else if !table.has(&element_name(name, 0)) {
                 let cells = columns.get(name)?;
-                if !is_blank(&cells) {
+                if !cells.is_blank() {
                     bail!(Data, (cells.about("")) " holds single values, and the model was "
                         "fitted on lists of {length}");
                 }
@@ -210,10 +208,10 @@ impl Categorical {
         let what = "cell[s] of `{}` [is|are] of a category that was rare or unseen in training, encoded as all zeros";
         notices.count_in(unseen, what, name);
         if unseen >= 5 && unseen * 10 >= all * 9 {
-            notices.warn(
-                message!("nearly all values of `{name}` were rare or unseen in training, so the "
-                "model cannot use that column; it knows " (listed(self.levels.iter().flatten()))),
-            );
+            let known = listed(self.levels.iter().flatten());
+            notices
+                .warn(message!("nearly all values of `{name}` were rare or unseen in training, "
+                "so the model cannot use that column; it knows {known}"));
         }
         lookup
     }

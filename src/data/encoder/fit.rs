@@ -152,8 +152,8 @@ fn named(columns: &Columns<'_>, names: &[String], setting: Diagnostic) -> Result
     let (table, taken) = (columns.table, [&columns.taken, names].concat());
     let mut is_named = vec![false; table.columns.len()];
     for name in names {
-        is_named[table.find_all(name, &taken).map_err(|error| error.within(setting.clone()))?]
-            .fill(true);
+        let found = table.find_all(name, &taken).map_err(|error| error.within(setting.clone()))?;
+        is_named[found].fill(true);
     }
     Ok(is_named)
 }
@@ -179,29 +179,23 @@ fn choose_features(
     }
     let with_role: Vec<_> = of.taken.iter().flat_map(|name| header.matches(name)).collect();
     let mut features = Vec::new();
-    for (at, name, shown) in header.names.iter().enumerate().map(|(at, n)| (at, n, quoted(n))) {
+    for (at, name) in header.names.iter().enumerate() {
+        let (shown, is_element) = (quoted(name), header.whole_name(at) != name);
+        let left_out = |what| {
+            message!("{shown} holds {what} and is left out; " [features]
+            " can bring it in")
+        };
         match (wanted[at], with_role.contains(&&at)) {
             _ if ignored[at] || !(wanted[at] || how.features.is_empty()) => {}
             (true, true) => notices.push(shown + " has another role, so it is not a feature"),
             (false, true) => {}
-            (false, _) if header.is_row_labels(at) => notices
-                .push(message!("{shown} holds row labels "
-                "and is left out; " [features] " can bring it in")),
-            (false, _) if header.whole_name(at) != name => features.push(at),
-            (false, _)
-                if holds_ids(Training {
-                    cells: Cells::new(of.table, at, &of.missing),
-                    of: rows,
-                })? =>
-            {
-                notices.push(
-                    message!("{shown} holds ids and is left out; " [features] " can bring it in"),
-                );
-            }
+            (false, _) if header.is_row_labels(at) => notices.push(left_out("row labels")),
+            (false, _) if is_element => features.push(at),
+            (false, _) if holds_ids(of, at, rows)? => notices.push(left_out("ids")),
             _ => {
-                if let Some(twin) = of.taken.iter().find(|n| fold_name(n) == fold_name(name)) {
+                if let Some(role) = of.taken.iter().find(|n| fold_name(n) == fold_name(name)) {
                     notices.push(message!("{shown} is a feature although it is named like "
-                        (quoted(twin)) "; " [ignore] " leaves it out"));
+                        (quoted(role)) "; " [ignore] " leaves it out"));
                 }
                 features.push(at);
             }
@@ -215,14 +209,14 @@ fn choose_features(
 }
 
 /// Ids that repeat are an error: only the user knows whether their rows are of one person.
-fn holds_ids(column: Training<'_>) -> Result<bool> {
-    let ids = Ids::among(&column.cells, column.of.rows);
+fn holds_ids(columns: &Columns<'_>, at: usize, training: TrainingRows<'_>) -> Result<bool> {
+    let cells = Cells::new(columns.table, at, &columns.missing);
+    let (ids, name) = (Ids::among(&cells, training.rows), cells.name);
     if ids == Some(Ids::Repeated) {
-        let name = column.cells.name;
-        let by_person = (column.of.dataset.filter(|dataset| dataset.id.is_none()))
+        let by_person = (training.dataset.filter(|dataset| dataset.id.is_none()))
             .map(|_| message!("if it names the people, give " [person_id = name] "; otherwise "));
         let by_person = by_person.unwrap_or_default();
-        bail!(Data, (column.cells.about("")) " holds ids, and some of them repeat; " by_person
+        bail!(Data, (cells.about("")) " holds ids, and some of them repeat; " by_person
             "leave it out with " [ignore = name] ", or make it a feature with " [features]);
     }
     Ok(ids.is_some())

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use crate::data::cells::{Cells, Columns};
-use crate::io::words_of;
+use crate::io::{is_in, words_of};
 
 const ID_WORDS: [&str; 8] = ["id", "ids", "uid", "pid", "uuid", "guid", "identifier", "ssn"];
 /// These may as well name a quantity, so they hold ids only if no value repeats.
@@ -24,9 +24,11 @@ pub(super) enum Ids {
 pub(super) fn is_named_as_id(name: &str) -> bool {
     let folded = words_of(name);
     let (mut words, joined) = (folded.split(' '), folded.replace(' ', ""));
-    let is_bearer = |start: &str| BEARERS.split(' ').any(|bearer| bearer == start);
     [words.next(), words.next_back()].iter().flatten().any(|word| ID_WORDS.contains(word))
-        || ENDINGS.iter().filter_map(|ending| joined.strip_suffix(ending)).any(is_bearer)
+        || ENDINGS
+            .iter()
+            .filter_map(|ending| joined.strip_suffix(ending))
+            .any(|s| is_in(BEARERS, s))
 }
 
 /// Whether ids with this name would be those of people or of their records, and not of branches, say.
@@ -38,12 +40,10 @@ fn names_people(name: &str) -> bool {
 impl Columns<'_> {
     /// The first column with people's ids that repeat among these rows.
     pub fn repeated_people(&self, rows: &[u32]) -> Option<usize> {
-        let names = &self.table.header.names;
-        (0..names.len()).filter(|&at| is_named_as_id(&names[at]) && names_people(&names[at])).find(
-            |&at| {
-                Ids::among(&Cells::new(self.table, at, &self.missing), rows) == Some(Ids::Repeated)
-            },
-        )
+        self.table.header.names.iter().enumerate().position(|(at, name)| {
+            let ids = || Ids::among(&Cells::new(self.table, at, &self.missing), rows);
+            is_named_as_id(name) && names_people(name) && ids() == Some(Ids::Repeated)
+        })
     }
 }
 

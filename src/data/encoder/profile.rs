@@ -10,7 +10,7 @@ const FEWEST_ROWS: usize = 30;
 const QUANTILES: [f64; 11] = [0.01, 0.05, 0.15, 0.25, 0.37, 0.5, 0.63, 0.75, 0.85, 0.95, 0.99];
 /// A column has drifted if this share of its rows has moved, and half as many beyond chance.
 const MOVED: f64 = 0.2;
-/// ln(1/δ) for the chance of one column's allowance being exceeded.
+/// ln(1/δ), where δ is the probability that noise alone exceeds one column's allowance.
 const SURPRISE: f64 = 9.0;
 const MOST_WARNINGS: usize = 8;
 
@@ -64,11 +64,8 @@ impl Spread {
         let at = |share: &f64| values.get((share * values.len() as f64) as usize).copied();
         let mut edges: Vec<f64> = QUANTILES.iter().filter_map(at).collect();
         edges.dedup();
-        Self {
-            common,
-            edges,
-            fences: Some(fences).filter(|ends| ends.iter().all(|x| x.is_finite())),
-        }
+        let fences = Some(fences).filter(|ends| ends.iter().all(|x| x.is_finite()));
+        Self { common, edges, fences }
     }
 
     pub fn cells(&self) -> usize {
@@ -133,61 +130,57 @@ impl Usual {
 
     /// How rows with these counts differ from the `trained` training rows, if they are far.
     fn drift(&self, now: &[f64], trained: usize, is_whole: bool) -> Option<String> {
-        let (rows, percent) =
-            (now.iter().sum::<f64>(), |share: f64| format!("{:.0}%", 100.0 * share));
+        let rows: f64 = now.iter().sum();
         if let Some(Spread { fences: Some([low, high]), .. }) = self.spread {
             let far = now[FAR] / (rows - now[FAR]);
-            // A new row passes the extremes of n others with a chance of 2 / (n + 1).
+            // A new row passes the extremes of n others with probability 2 / (n + 1).
             if far > 0.01 + if trained > 0 { 3.0 / trained as f64 } else { 0.01 } {
                 let [low, high] = [low, high].map(|fence| fence as f32);
                 return Some(format!("{} of its values lie outside {low} to {high}", percent(far)));
             }
         }
-        let against = |then: &Vec<u32>| {
-            let then: Vec<f64> = then.iter().map(|&count| count.into()).collect();
-            if self.spread.is_none() {
-                // The encoder itself warns of a column that is nearly all unseen.
-                let is_told = now[now.len() - 1] >= 0.9 * rows;
-                let moved = moved(now, &then, false).filter(|_| !is_told)?;
-                return Some(format!(
-                    "{} of the rows have moved to other categories",
-                    percent(moved)
-                ));
-            }
-            let kinds =
-                |counts: &[f64]| [counts[MISSING], counts[COMMON], counts[RANGES..].iter().sum()];
-            let moved = moved(&kinds(now), &kinds(&then), false)
-                .or_else(|| moved(&now[RANGES..], &then[RANGES..], true))?;
-            Some(format!("{} of its values have moved", percent(moved)))
-        };
-        self.counts
-            .iter()
-            .filter(|_| is_whole)
-            .map(against)
-            .collect::<Option<Vec<_>>>()?
-            .into_iter()
-            .next()
+        // The rows have drifted only if they are far from both the plain and the weighted counts.
+        let counts = self.counts.iter().filter(|_| is_whole);
+        let movements: Option<Vec<_>> = counts.map(|then| self.movement(now, then)).collect();
+        movements?.into_iter().next()
     }
+
+    /// What proportion of the rows has moved between two counts of the cells, if it is large.
+    fn movement(&self, now: &[f64], then: &[u32]) -> Option<String> {
+        let then: Vec<f64> = then.iter().map(|&count| count.into()).collect();
+        if self.spread.is_none() {
+            // The encoder itself warns of a column that is nearly all unseen.
+            let is_told = now[now.len() - 1] >= 0.9 * now.iter().sum::<f64>();
+            let moved = moved(now, &then, false).filter(|_| !is_told)?;
+            return Some(format!("{} of the rows have moved to other categories", percent(moved)));
+        }
+        let kinds =
+            |counts: &[f64]| [counts[MISSING], counts[COMMON], counts[RANGES..].iter().sum()];
+        let moved = moved(&kinds(now), &kinds(&then), false)
+            .or_else(|| moved(&now[RANGES..], &then[RANGES..], true))?;
+        Some(format!("{} of its values have moved", percent(moved)))
+    }
+}
+
+fn percent(share: f64) -> String {
+    format!("{:.0}%", 100.0 * share)
 }
 
 /// The distance between two samples, if it is large and clear: Kolmogorov's for cells that have an
 /// order, and otherwise the total variation.
 fn moved(now: &[f64], then: &[f64], are_ordered: bool) -> Option<f64> {
     let [rows, trained] = [now, then].map(|counts| counts.iter().sum::<f64>());
-    let (spread, gaps) =
-        (1.0 / rows + 1.0 / trained, now.iter().zip(then).map(|(a, b)| a / rows - b / trained));
+    let spread = 1.0 / rows + 1.0 / trained;
+    let gaps = now.iter().zip(then).map(|(a, b)| a / rows - b / trained);
     let (distance, noise) = if are_ordered {
-        (
-            gaps.fold((0.0, 0.0), |(sum, most): (f64, f64), gap| (sum + gap, most.max(sum.abs())))
-                .1,
-            0.0,
-        )
+        let add = |(sum, most): (f64, f64), gap| (sum + gap, most.max(sum.abs()));
+        (gaps.fold((0.0, 0.0), add).1, 0.0)
     } else {
         let noise = then.iter().map(|count| (count / trained * spread).sqrt()).sum::<f64>();
         (gaps.map(f64::abs).sum::<f64>() / 2.0, 0.6 * noise)
     };
-    let chance = noise + (0.5 * SURPRISE * spread).sqrt();
-    (distance > MOVED && distance - chance > MOVED / 2.0).then_some(distance)
+    let allowance = noise + (0.5 * SURPRISE * spread).sqrt();
+    (distance > MOVED && distance - allowance > MOVED / 2.0).then_some(distance)
 }
 
 impl Judge for Profile {
@@ -204,12 +197,9 @@ impl Judge for Profile {
         let mut drifted = judged.filter_map(|(_, (usual, now))| {
             Some((quoted(&usual.name), usual.drift(now, self.rows, is_whole)?))
         });
-        let warning = |(name, how)| {
-            format!(
-                "{name} is far from the training table: {how}; check its units, and that it is \
-                 the same column"
-            )
-        };
+        let advice = "check its units, and that it is the same column";
+        let warning =
+            |(name, how)| format!("{name} is far from the training table: {how}; {advice}");
         let mut warnings: Vec<String> = drifted.by_ref().take(MOST_WARNINGS).map(warning).collect();
         if let more @ 1.. = drifted.count() {
             warnings.push(format!("more columns are far from the training table: {more}"));
