@@ -64,14 +64,15 @@ impl Encoder {
         let (table, names) = (columns.table, self.columns());
         let taken = [strings(names.iter().copied()), columns.taken.clone()].concat();
         let missing_lists = self.check_lists(columns)?;
-        let (mut indices, mut user) = (Vec::new(), vec![None; table.columns.len()]);
+        let (mut indices, mut used_as) = (Vec::new(), vec![None; table.columns.len()]);
         for name in names {
             if let Some(&index) = missing_lists.get(name) {
                 indices.push(index);
                 continue;
             }
-            indices.push(table.find_first(name, &taken)?);
-            if let Some(other) = user[indices[indices.len() - 1]].replace(name) {
+            let index = table.find_first(name, &taken)?;
+            indices.push(index);
+            if let Some(other) = used_as[index].replace(name) {
                 bail!(Data, (table.name()) ": the model needs both " (quoted(other)) " and "
                     (quoted(name)) ", and only one is here");
             }
@@ -114,7 +115,10 @@ impl Bound<'_> {
     pub(super) fn profile(&self, rows: &[u32], by: Option<&[f64]>) -> Profile {
         let names = self.encoder.columns();
         let of_column = |(column, name): (usize, &&str)| {
-            let spread = self.numbers(column, rows).map(Spread::fit);
+            let spread = self.numeric.get(column).map(|(_, cells)| {
+                let numbers = rows.iter().map(|&row| cells.number(row as usize));
+                Spread::fit(numbers.filter(|x| x.is_finite()).collect())
+            });
             let counted = |weights: Option<&[f64]>| {
                 let weight = |row: u32| weights.map_or(1.0, |weights| weights[row as usize]);
                 let scale = rows.len() as f64 / rows.iter().map(|&row| weight(row)).sum::<f64>();
@@ -136,12 +140,6 @@ impl Bound<'_> {
             Summary::of(rows.iter().map(|&row| cell(row as usize)))
         };
         self.numeric.iter().map(of_column).collect()
-    }
-
-    /// The numbers that are present in one of the encoder's columns, if it is numeric.
-    fn numbers(&self, column: usize, rows: &[u32]) -> Option<Vec<f64>> {
-        let (_, cells) = self.numeric.get(column)?;
-        Some(rows.iter().map(|&row| cells.number(row as usize)).filter(|x| x.is_finite()).collect())
     }
 
     /// The rows' weight in each of a column's cells. A numeric column has a `spread`.
