@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::key::Key;
 use crate::diagnostic::{Diagnostic, Error, Result, message};
 use crate::io::{
-    Cell, Column, Notation, Table, Value, fold, is_missing, parse, quoted, spell, trim,
+    CellValue, Column, Notation, RawCell, Table, fold, is_missing, parse, quoted, spell, trim,
 };
 
 /// The spellings of a missing cell besides an empty one, unless they are the usual ones.
@@ -33,8 +33,8 @@ pub(crate) enum Remedy {
 }
 
 /// Some of a table's rows.
-pub(crate) trait Rows: Iterator<Item = usize> + Clone {}
-impl<T: Iterator<Item = usize> + Clone> Rows for T {}
+pub(crate) trait RowIter: Iterator<Item = usize> + Clone {}
+impl<T: Iterator<Item = usize> + Clone> RowIter for T {}
 
 /// A table, and the settings under which its columns are found and read.
 #[derive(Clone)]
@@ -91,8 +91,8 @@ impl<'a> Cells<'a> {
             marks.clone().map(|marks| (marks, given().map(|mark| Key::of(mark)).collect()));
         let sentinels = given().filter_map(|mark| trim(mark).parse().ok()).collect();
         let mut cells = Self { table, index, name, column, entries: vec![], missing, sentinels };
-        let entry = |text: &str| match Value::of(text, column.notation) {
-            Value::Number(number) => cells.unless_sentinel(number),
+        let entry = |text: &str| match CellValue::of(text, column.notation) {
+            CellValue::Number(number) => cells.unless_sentinel(number),
             _ if cells.is_missing(text) => f64::NAN,
             _ => f64::INFINITY,
         };
@@ -128,10 +128,10 @@ impl<'a> Cells<'a> {
     }
 
     #[inline(always)]
-    fn number_of(&self, cell: Cell) -> f64 {
+    fn number_of(&self, cell: RawCell) -> f64 {
         match cell {
-            Cell::Number(number) => self.unless_sentinel(number),
-            Cell::Entry(entry) => self.entries[entry as usize],
+            RawCell::Number(number) => self.unless_sentinel(number),
+            RawCell::Entry(entry) => self.entries[entry as usize],
         }
     }
 

@@ -1,7 +1,7 @@
 //! Values that look like data and stand for none, such as Stata's `.` or an age of 8888. Among groups,
 //! labels or decisions they would change every figure without a sign.
 
-use super::cells::{Cells, Remedy, Rows};
+use super::cells::{Cells, Remedy, RowIter};
 use crate::diagnostic::{Diagnostic, Error, Result, message};
 use crate::io::{Column, is_numeric, spell, strings};
 
@@ -12,7 +12,7 @@ const MOST_VALUES: usize = 65_536;
 
 /// A number, how many rows have it, and the first of them.
 #[derive(Clone, Copy)]
-struct Shared {
+struct Frequency {
     value: f64,
     rows: usize,
     first: usize,
@@ -20,7 +20,7 @@ struct Shared {
 
 /// The highest few of some numbers, from the highest down.
 #[derive(Default)]
-struct Highest(Vec<Shared>);
+struct Highest(Vec<Frequency>);
 
 impl Highest {
     const KEPT: usize = 2 * MOST_CODES + 1;
@@ -33,7 +33,7 @@ impl Highest {
         let at = self.0.partition_point(|own| own.value > value);
         match self.0.get_mut(at) {
             Some(own) if own.value == value => own.rows += 1,
-            _ => self.0.insert(at, Shared { value, rows: 1, first: row }),
+            _ => self.0.insert(at, Frequency { value, rows: 1, first: row }),
         }
         self.0.truncate(Self::KEPT);
     }
@@ -41,7 +41,7 @@ impl Highest {
 
 impl Cells<'_> {
     /// Refuses words in a column that is otherwise numbers.
-    pub(crate) fn refuse_words(&self, rows: impl Rows, remedy: Remedy) -> Result<()> {
+    pub(crate) fn refuse_words(&self, rows: impl RowIter, remedy: Remedy) -> Result<()> {
         if self.column.is_literal || !self.entries.contains(&f64::INFINITY) {
             return Ok(());
         }
@@ -67,7 +67,7 @@ impl Cells<'_> {
     /// `limit` would count them all on one side.
     pub(super) fn refuse_far_codes(
         &self,
-        rows: impl Rows,
+        rows: impl RowIter,
         limit: f64,
         remedy: Remedy,
     ) -> Result<()> {
@@ -81,7 +81,7 @@ impl Cells<'_> {
         low.0.iter_mut().for_each(|own| own.value = -own.value);
         let (high, low, many) = (high.0, low.0, (count / 50).clamp(2, 5));
         // Whether the first few at one end are codes, if the rest run from the next one to `other`.
-        let are_codes = |end: &[Shared], few: usize, other: f64| {
+        let are_codes = |end: &[Frequency], few: usize, other: f64| {
             let Some(nearest) = end[..few].last().map(|own| own.value) else { return true };
             let (edge, gap) = (end[few].value, (nearest - end[few].value).abs());
             let span = (edge - other).abs();

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use crate::io::{EXACT_DIGITS, Notation, Value, fold, spell, trim};
+use crate::io::{CellValue, EXACT_DIGITS, Notation, fold, spell, trim};
 
 /// Ways to say false and true.
 const FLAGS: [[&str; 2]; 5] =
@@ -21,8 +21,8 @@ impl Key {
     /// The key of a spelling that has a point for any decimal mark.
     pub fn of(text: &str) -> Self {
         let is_long_id = text.len() > EXACT_DIGITS && text.bytes().all(|b| b.is_ascii_digit());
-        match Value::of(trim(text), Notation::Point) {
-            Value::Number(number) if !is_long_id => {
+        match CellValue::of(trim(text), Notation::Point) {
+            CellValue::Number(number) if !is_long_id => {
                 let bits = number.to_bits() as i64;
                 Self::Number(bits ^ ((bits >> 63) & i64::MAX), spell(number))
             }

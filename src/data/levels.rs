@@ -3,19 +3,19 @@
 use std::borrow::Cow;
 use std::cmp::Reverse;
 
-use super::cells::{Cells, Rows};
+use super::cells::{Cells, RowIter};
 use super::key::{Key, are_flags, finder, flag, is_code, is_number, shortest};
 use crate::diagnostic::Notices;
-use crate::io::{Notation, Spellings, Value, is_numeric, quoted};
+use crate::io::{CellValue, Notation, Spellings, is_numeric, quoted};
 
 /// A category's name: a number's shortest form, or the commonest spelling of a text. `None` is the
 /// category of missing cells.
 pub(crate) type Level = Option<String>;
 
 /// Each row's place among some levels, or their count if it is none of them.
-pub(super) struct Lookup<'a>(Spellings<'a>, Vec<u32>);
+pub(super) struct LevelCodes<'a>(Spellings<'a>, Vec<u32>);
 
-impl Lookup<'_> {
+impl LevelCodes<'_> {
     #[inline(always)]
     pub fn code(&self, row: usize) -> u32 {
         self.1[self.0.place(row)]
@@ -39,11 +39,11 @@ pub(super) struct Mixture<'a> {
 
 impl<'a> Cells<'a> {
     /// As [`Column::spellings`](crate::io::Column::spellings), with a point for any decimal comma.
-    fn spellings(&self, rows: impl Rows, most: usize) -> Option<Spellings<'a>> {
+    fn spellings(&self, rows: impl RowIter, most: usize) -> Option<Spellings<'a>> {
         let mut found = self.column.spellings(rows, most)?;
         for text in &mut found.texts[..self.entries.len()] {
-            let own = Value::of(text, self.column.notation);
-            if matches!(own, Value::Number(_)) && own != Value::of(text, Notation::Point) {
+            let own = CellValue::of(text, self.column.notation);
+            if matches!(own, CellValue::Number(_)) && own != CellValue::of(text, Notation::Point) {
                 *text = text.replace('.', "").replace(',', ".").into();
             }
         }
@@ -51,13 +51,17 @@ impl<'a> Cells<'a> {
     }
 
     /// Those spellings that the rows have, each with its number of rows.
-    fn used_spellings(&self, rows: impl Rows, most: usize) -> Option<Vec<(Cow<'a, str>, usize)>> {
+    fn used_spellings(
+        &self,
+        rows: impl RowIter,
+        most: usize,
+    ) -> Option<Vec<(Cow<'a, str>, usize)>> {
         let found = self.spellings(rows, most)?;
         Some(found.texts.into_iter().zip(found.rows).filter(|&(_, rows)| rows > 0).collect())
     }
 
     /// `None` if the rows hold more than so many distinct numbers.
-    pub(super) fn mixture(&self, rows: impl Rows, most: usize) -> Option<Mixture<'a>> {
+    pub(super) fn mixture(&self, rows: impl RowIter, most: usize) -> Option<Mixture<'a>> {
         let mut used = self.used_spellings(rows, most)?;
         used.retain(|(text, _)| !self.is_missing(text));
         let are_flags = are_flags(used.iter().map(|(text, _)| &**text));
@@ -71,7 +75,7 @@ impl<'a> Cells<'a> {
     /// The levels that occur in the given rows, in the order of their keys, each with its rows. `None` if
     /// there are more than `limit`. In a column of codes, spellings of one number that are side by side
     /// stay apart.
-    pub(super) fn levels(&self, rows: impl Rows, limit: usize) -> Option<Vec<(Level, usize)>> {
+    pub(super) fn levels(&self, rows: impl RowIter, limit: usize) -> Option<Vec<(Level, usize)>> {
         let used = self.used_spellings(rows, limit.saturating_add(1))?;
         (used.len() <= limit.saturating_mul(100)).then_some(())?;
         let is_flag = are_flags(used.iter().map(|u| &*u.0).filter(|text| !self.is_missing(text)));
@@ -106,7 +110,7 @@ impl<'a> Cells<'a> {
     }
 
     /// The names of those levels, without the missing one.
-    pub(super) fn values(&self, rows: impl Rows, limit: usize) -> Option<Vec<String>> {
+    pub(super) fn values(&self, rows: impl RowIter, limit: usize) -> Option<Vec<String>> {
         let values = self.levels(rows, limit.saturating_add(1))?.into_iter().filter_map(|l| l.0);
         Some(values.collect::<Vec<_>>()).filter(|values| values.len() <= limit)
     }
@@ -129,7 +133,7 @@ impl<'a> Cells<'a> {
     }
 
     /// One notice tells of spellings that are merged or kept apart.
-    pub(super) fn lookup(&self, levels: &[Level], notices: &mut Notices) -> Lookup<'a> {
+    pub(super) fn lookup(&self, levels: &[Level], notices: &mut Notices) -> LevelCodes<'a> {
         let found = self.spellings(0..self.table.rows(), usize::MAX).expect("it has no limit");
         let names = || (0..levels.len()).filter_map(|at| Some((at, levels[at].as_deref()?)));
         let texts = || found.texts.iter().map(|text| &**text);
@@ -156,6 +160,6 @@ impl<'a> Cells<'a> {
             notices.push_once(topic.clone(), format!("{topic} {what}").into());
         }
         drop(find);
-        Lookup(found, codes)
+        LevelCodes(found, codes)
     }
 }

@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::cells::{Cells, Columns, Rows};
+use super::cells::{Cells, Columns, RowIter};
 use super::key::{Key, flag, is_number, place_of};
 use crate::diagnostic::{Notices, Result, bail, message};
-use crate::io::{Notation, Value, listed, quoted, spell, trim};
+use crate::io::{CellValue, Notation, listed, quoted, spell, trim};
 
 /// The part of a row whose value is missing.
 pub(crate) const NO_GROUP: u16 = u16::MAX;
@@ -50,7 +50,8 @@ impl Split {
     pub(super) fn by_rule(cells: &Cells<'_>, rule: &str, role: &str) -> Result<Self> {
         let (about, column) = (cells.about(role), cells.name.to_owned());
         if let Some(sign) = SIGNS.into_iter().find(|sign| rule.starts_with(sign)) {
-            let Value::Number(number) = Value::of(trim(&rule[sign.len()..]), Notation::LikelyPoint)
+            let CellValue::Number(number) =
+                CellValue::of(trim(&rule[sign.len()..]), Notation::LikelyPoint)
             else {
                 bail!(Usage, "{about} must be compared with a number, as in 'age>25'");
             };
@@ -73,7 +74,7 @@ impl Split {
 
     /// Refuses codes for a missing value that would count as values. A word that the split names shows
     /// that its column holds words.
-    pub(super) fn refuse_codes(&self, columns: &Columns<'_>, rows: impl Rows) -> Result<()> {
+    pub(super) fn refuse_codes(&self, columns: &Columns<'_>, rows: impl RowIter) -> Result<()> {
         let cells = columns.get(&self.column)?;
         let is_plain = |value: &String| is_number(value) || flag(value).is_some();
         match &self.test {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::cells::{Cells, Columns, Remedy, Rows};
+use super::cells::{Cells, Columns, Remedy, RowIter};
 use super::key::{Key, are_flags, finder, flag, is_number, place_of};
 use super::measurement::Measurement;
 use super::split::{MAX_LEVELS, NO_GROUP, Split, Test};
@@ -39,7 +39,7 @@ impl Target {
         columns: &Columns<'_>,
         spec: &str,
         (positive, multiclass): (Option<&str>, bool),
-        rows: impl Rows,
+        rows: impl RowIter,
     ) -> Result<Self> {
         let (cells, rule) = Split::parse(columns, spec)?;
         let (about, column) = (cells.about(ROLE), cells.name.to_owned());

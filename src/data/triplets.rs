@@ -21,7 +21,7 @@ pub(crate) enum Naming<'a> {
 }
 
 /// The item that has each name.
-type Items<'a> = HashMap<Cow<'a, str>, u32>;
+type ItemsByName<'a> = HashMap<Cow<'a, str>, u32>;
 
 /// Gives the item in a row and column of the answers, or `None` if it is unknown.
 type Entries<'a> = Box<dyn Fn(usize, usize) -> Result<Option<u32>> + 'a>;
@@ -141,7 +141,7 @@ impl Triplets {
 
     fn by_id<'a>(&'a self, table: &'a Table, id: &str) -> Result<Entries<'a>> {
         let id = table.find(id, &[]).map_err(|error| error.within(message!([id])))?;
-        let mut rows = Items::default();
+        let mut rows = ItemsByName::default();
         for (row, name) in (0..table.rows()).map(|row| (row, table.columns[id].text(row))) {
             if let Some(Some(earlier)) = (!name.is_empty()).then(|| rows.insert(name, row as u32)) {
                 let earlier = table.place(earlier as usize);
@@ -194,7 +194,10 @@ impl Triplets {
     }
 
     /// Finds the item in a row and column, having compared each distinct spelling once.
-    fn finder<'a>(&'a self, items: &Items<'_>) -> impl Fn(usize, usize) -> Option<u32> + use<'a> {
+    fn finder<'a>(
+        &'a self,
+        items: &ItemsByName<'_>,
+    ) -> impl Fn(usize, usize) -> Option<u32> + use<'a> {
         let find =
             |s: &Spellings<'_>| s.texts.iter().map(|name| items.get(&**name).copied()).collect();
         let spellings = self.spellings();

@@ -27,7 +27,7 @@ const PLACES: [&str; 9] = [
 
 /// A way to read a choice: its description, and the function from a row and its cell to the place
 /// among the items on offer.
-type Reading<'a> = (String, Box<dyn Fn(usize, &str) -> Option<usize> + 'a>);
+type ChoiceReading<'a> = (String, Box<dyn Fn(usize, &str) -> Option<usize> + 'a>);
 
 pub(super) fn similarity(text: &str) -> Option<bool> {
     match (Key::of(text) == Key::of("-1"), &*fold(text)) {
@@ -138,9 +138,9 @@ impl Triplets {
         [names.to_vec()].into_iter().chain(by_number).chain(by_word).collect()
     }
 
-    fn readings(&self, at: usize) -> Vec<Reading<'_>> {
+    fn readings(&self, at: usize) -> Vec<ChoiceReading<'_>> {
         let names = &self.answers.header.names[self.on_offer()];
-        let by_words = |words: Vec<String>| -> Reading<'_> {
+        let by_words = |words: Vec<String>| -> ChoiceReading<'_> {
             let each = words.iter().zip(names).map(|(w, n)| format!("{w} for {}", quoted(n)));
             let keys: Vec<Key> = words.iter().map(|word| Key::of(&fold_name(word))).collect();
             let read = move |_, text: &str| {
@@ -157,7 +157,7 @@ impl Triplets {
             let find = |text| items.iter().position(|item| item.text(row) == text);
             find(text).or_else(|| find(text.strip_suffix(".0")?))
         };
-        let by_item: Reading<'_> = ("the chosen item itself".into(), Box::new(itself));
+        let by_item: ChoiceReading<'_> = ("the chosen item itself".into(), Box::new(itself));
         self.names_of_choices(at).into_iter().map(by_words).chain([by_item]).collect()
     }
 
@@ -165,7 +165,7 @@ impl Triplets {
     fn choices(&self, at: usize, notices: &mut Notices) -> Result<Vec<Option<usize>>> {
         let (column, heading) = (&self.answers.columns[at], &self.answers.header.names[at]);
         let name = quoted(heading);
-        let read = |(_, reading): &Reading<'_>| -> Result<Vec<Option<usize>>, usize> {
+        let read = |(_, reading): &ChoiceReading<'_>| -> Result<Vec<Option<usize>>, usize> {
             let of_row = |row: usize| match reading(row, &column.text(row)) {
                 None if !is_missing(&column.text(row)) => Err(row),
                 place => Ok(place),

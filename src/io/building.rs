@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ndarray::{ArrayView1, ArrayView2, Axis};
 
 use super::{
-    Column, Float, Limit, Notation, Source, Table, Unread, append_rows, element_name, numbered,
+    Column, Float, Limit, Notation, RowSource, Table, Unread, append_rows, element_name, numbered,
     quoted, trim,
 };
 use crate::diagnostic::{Result, bail};
@@ -136,11 +136,11 @@ impl Table {
     /// Adds a column that the file implies but does not hold. `push` gets it, and a row's number.
     pub(super) fn add_computed(
         &mut self,
-        mut source: Source,
+        mut source: RowSource,
         name: &str,
         column: Column,
         push: impl Fn(&mut Column, usize) + Send + 'static,
-    ) -> Result<Source> {
+    ) -> Result<RowSource> {
         self.add(name, column)?;
         let mut done = 0;
         Ok(Box::new(move |table| {

@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use string_interner::symbol::SymbolU32;
 use string_interner::{StringInterner, Symbol, backend::StringBackend};
 
-use super::{Cell, Limit, Notation, Packed, Value, spell, trim, widen};
+use super::{CellValue, Limit, Notation, Packed, RawCell, spell, trim, widen};
 use crate::diagnostic::{Result, bail};
 
 /// An `f64` holds every whole number of this many digits.
@@ -49,10 +49,10 @@ impl Spellings<'_> {
     }
 
     #[inline(always)]
-    pub fn place_of(&self, cell: Cell) -> usize {
+    pub fn place_of(&self, cell: RawCell) -> usize {
         match cell {
-            Cell::Entry(entry) => entry as usize,
-            Cell::Number(number) => self.numbers[&number.to_bits()],
+            RawCell::Entry(entry) => entry as usize,
+            RawCell::Number(number) => self.numbers[&number.to_bits()],
         }
     }
 }
@@ -79,7 +79,7 @@ impl Column {
     }
 
     #[inline(always)]
-    pub fn cell(&self, row: usize) -> Cell {
+    pub fn cell(&self, row: usize) -> RawCell {
         self.cells.get(row)
     }
 
@@ -95,9 +95,9 @@ impl Column {
         let (mut rows, mut numbers) = (vec![0; texts.len()], HashMap::default());
         for row in of {
             let place = match self.cell(row) {
-                Cell::Entry(entry) => entry as usize,
-                Cell::Number(_) if numbers.len() > most => return None,
-                Cell::Number(number) => *numbers.entry(number.to_bits()).or_insert_with(|| {
+                RawCell::Entry(entry) => entry as usize,
+                RawCell::Number(_) if numbers.len() > most => return None,
+                RawCell::Number(number) => *numbers.entry(number.to_bits()).or_insert_with(|| {
                     texts.push(spell(number).into());
                     rows.push(0);
                     rows.len() - 1
@@ -111,8 +111,8 @@ impl Column {
     /// A cell as it was read, or a number in its shortest form if the spelling hardly matters.
     pub fn text(&self, row: usize) -> Cow<'_, str> {
         let text = match self.cell(row) {
-            Cell::Number(number) => return spell(number).into(),
-            Cell::Entry(entry) => SymbolU32::try_from_usize(entry as usize),
+            RawCell::Number(number) => return spell(number).into(),
+            RawCell::Entry(entry) => SymbolU32::try_from_usize(entry as usize),
         };
         let text = text.and_then(|symbol| self.entries.resolve(symbol)).unwrap_or_default();
         self.plain_number(text).map_or(text.into(), |number| spell(number).into())
@@ -124,7 +124,7 @@ impl Column {
         if self.keeps_spelling || cell.ends_with(|c: char| c.is_ascii_alphabetic()) {
             return None;
         }
-        let Value::Number(number) = Value::of(cell, self.notation) else { return None };
+        let CellValue::Number(number) = CellValue::of(cell, self.notation) else { return None };
         let digits = cell.strip_prefix('-').unwrap_or(cell);
         let is_id = (digits.starts_with('0') || digits.len() > EXACT_DIGITS)
             && digits.bytes().all(|byte| byte.is_ascii_digit());
@@ -142,7 +142,7 @@ impl Column {
             // `2.10` may be a code beside `2.1`. Such short spellings are few, so they are kept.
             let may_be_code = rest.len() < 5 && (*first == b'0' || cell.ends_with('0'));
             if !may_be_code && let Some(number) = self.plain_number(cell) {
-                return self.cells.push(Cell::Number(number));
+                return self.cells.push(RawCell::Number(number));
             }
         }
         let entry = self.entries.get_or_intern(cell).to_usize() as u32;
@@ -185,7 +185,7 @@ impl Column {
     #[inline]
     pub fn push_number(&mut self, number: f64) {
         match number {
-            _ if number.is_finite() => self.cells.push(Cell::Number(number + 0.0)),
+            _ if number.is_finite() => self.cells.push(RawCell::Number(number + 0.0)),
             _ if number.is_nan() => self.push_text(""),
             _ => self.push_text(&number.to_string()),
         }
@@ -209,7 +209,7 @@ impl Column {
     #[inline]
     pub fn push_integer(&mut self, integer: i128) {
         match integer.unsigned_abs() < 10_u128.pow(EXACT_DIGITS as u32) {
-            true => self.cells.push(Cell::Number(integer as i64 as f64)),
+            true => self.cells.push(RawCell::Number(integer as i64 as f64)),
             false => self.push_text(&integer.to_string()),
         }
     }
@@ -243,10 +243,10 @@ impl Column {
     pub fn append_translated(&mut self, other: &Self) -> Result<(), usize> {
         let own_notation = self.notation;
         let differs = |text| {
-            let there = Value::of(text, other.notation);
-            (there != Value::of(text, own_notation)).then_some(there)
+            let there = CellValue::of(text, other.notation);
+            (there != CellValue::of(text, own_notation)).then_some(there)
         };
-        let changed: Vec<Option<Value>> = other.entries().map(differs).collect();
+        let changed: Vec<Option<CellValue>> = other.entries().map(differs).collect();
         if changed.iter().all(Option::is_none) {
             self.append(other);
             return Ok(());
@@ -255,8 +255,8 @@ impl Column {
         translated.cells = Packed::default();
         for (row, cell) in (0..other.len()).map(|row| (row, other.cell(row))) {
             translated.cells.push(match cell {
-                Cell::Entry(entry) => match changed[entry as usize] {
-                    Some(Value::Number(number)) => Cell::Number(number),
+                RawCell::Entry(entry) => match changed[entry as usize] {
+                    Some(CellValue::Number(number)) => RawCell::Number(number),
                     Some(_) => return Err(row),
                     None => cell,
                 },

@@ -4,7 +4,7 @@ use std::io::{self, Read, Take};
 
 use flate2::read::MultiGzDecoder;
 
-use super::Expansion;
+use super::ExpansionLimit;
 
 pub(super) struct Gunzip<R> {
     /// `Take` counts the packed bytes, downwards.
@@ -23,6 +23,6 @@ impl<R: Read> Read for Gunzip<R> {
         let count = self.decoder.read(buffer)?;
         self.unpacked += count as u64;
         let packed = u64::MAX - self.decoder.get_ref().limit();
-        Expansion::GZIP.check(packed, self.unpacked).map(|()| count).map_err(io::Error::other)
+        ExpansionLimit::GZIP.check(packed, self.unpacked).map(|()| count).map_err(io::Error::other)
     }
 }

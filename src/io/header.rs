@@ -40,7 +40,7 @@ pub(crate) enum Unread {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Header {
+pub(crate) struct TableHeader {
     pub names: Vec<String>,
     exact: HashMap<String, usize>,
     folded: HashMap<String, Vec<usize>>,
@@ -53,7 +53,7 @@ pub(crate) struct Header {
     pub index: Vec<usize>,
 }
 
-impl Header {
+impl TableHeader {
     /// Adds a name. A repeated one is made unique, and the notice about it is returned.
     pub fn push(&mut self, name: &str) -> Option<String> {
         // Names are printed in summaries, where control characters would act on the terminal.

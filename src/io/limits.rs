@@ -29,13 +29,13 @@ impl Limit {
 }
 
 /// What compressed data may expand to: so many bytes, or so many times its size if that is more.
-pub(super) struct Expansion {
+pub(super) struct ExpansionLimit {
     bytes: u64,
     times: u64,
     advice: &'static str,
 }
 
-impl Expansion {
+impl ExpansionLimit {
     /// Tables shrink 3 to 30 times, and gzip can do no better than 1,032.
     pub const GZIP: Self =
         Self { bytes: 32 << 20, times: 500, advice: "unpack it first, or pipe it through gunzip" };

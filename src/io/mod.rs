@@ -30,25 +30,27 @@ pub use answers::{TripletOptions, Triplets};
 pub(crate) use column::{Column, EXACT_DIGITS, Spellings};
 use float32::widen;
 use gzip::Gunzip;
-pub(crate) use header::{Header, ROW_LABELS, Unread, element_name, numbered, place_in_triplet};
+pub(crate) use header::{
+    ROW_LABELS, TableHeader, Unread, element_name, numbered, place_in_triplet,
+};
 use input::{Format, Input};
-use limits::Expansion;
+use limits::ExpansionLimit;
 pub(crate) use limits::{Limit, block_rows};
 use listing::Listing;
 pub use matrix::Float;
 use matrix::append_rows;
-pub(crate) use number::{Notation, Value, is_numeric, is_word, parse, spell};
+pub(crate) use number::{CellValue, Notation, is_numeric, is_word, parse, spell};
 pub use options::ReadOptions;
 pub(crate) use options::setters;
 pub use output::OutputFile;
-pub(crate) use packed::Cell;
 use packed::Packed;
+pub(crate) use packed::RawCell;
 pub use reader::TableReader;
 pub(crate) use spelling::{
     fold, fold_name, is_in, is_missing, listed, nearest, quoted, strings, trim, words_of,
 };
-use table::Source;
+use table::RowSource;
 pub use table::Table;
-pub(crate) use totals::Totals;
+pub(crate) use totals::ColumnSums;
 pub use verdict_names::OneMeans;
 pub(crate) use verdict_names::{chosen_by_one, says_chosen, says_similar};

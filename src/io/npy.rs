@@ -10,12 +10,12 @@ use npyz::{DType, Deserialize, NpyHeader, Order, TypeRead};
 use rayon::prelude::*;
 
 use super::{
-    Column, Limit, Notation, ReadOptions, Source, Table, append_rows, block_rows, numbered, trim,
+    Column, Limit, Notation, ReadOptions, RowSource, Table, append_rows, block_rows, numbered, trim,
 };
 use crate::diagnostic::{Result, bail, error};
 
 /// Some whole rows of the array, as the file orders them.
-struct Block<'a> {
+struct ArrayRows<'a> {
     dtype: &'a DType,
     bytes: &'a [u8],
     /// The bytes of one item.
@@ -23,9 +23,9 @@ struct Block<'a> {
     order: Order,
 }
 
-type Decoder = fn(&Block<'_>, &mut [Column]) -> io::Result<()>;
+type Decoder = fn(&ArrayRows<'_>, &mut [Column]) -> io::Result<()>;
 
-pub(super) fn open(mut file: File, options: &ReadOptions, table: &mut Table) -> Result<Source> {
+pub(super) fn open(mut file: File, options: &ReadOptions, table: &mut Table) -> Result<RowSource> {
     let damaged = |cause: io::Error| error!(Data, "the .npy file is damaged or cut off ({cause})");
     let mut start = Vec::new();
     (&file).take(4096).read_to_end(&mut start).map_err(damaged)?;
@@ -74,12 +74,12 @@ pub(super) fn open(mut file: File, options: &ReadOptions, table: &mut Table) -> 
         }
         table.places.mark(table.rows(), done as usize + 1);
         done += count as u64;
-        let block = Block { dtype: &dtype, bytes: &bytes, item, order: header.order() };
+        let block = ArrayRows { dtype: &dtype, bytes: &bytes, item, order: header.order() };
         decoder(&block, &mut table.columns).map(|()| true).map_err(damaged)
     }))
 }
 
-impl Block<'_> {
+impl ArrayRows<'_> {
     fn floats<T: Deserialize, F: super::Float>(
         &self,
         columns: &mut [Column],
@@ -115,7 +115,7 @@ impl Block<'_> {
 
 fn decoder(dtype: &DType) -> Option<Decoder> {
     fn integers<T: Deserialize + Into<i128>>(
-        block: &Block<'_>,
+        block: &ArrayRows<'_>,
         to: &mut [Column],
     ) -> io::Result<()> {
         block.cells(to, |column, integer: T| column.push_integer(integer.into()))

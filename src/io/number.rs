@@ -15,7 +15,7 @@ pub(crate) enum Notation {
 
 /// What a trimmed cell means.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Value {
+pub(crate) enum CellValue {
     Missing,
     /// Always finite.
     Number(f64),
@@ -24,7 +24,7 @@ pub(crate) enum Value {
     Text,
 }
 
-impl Value {
+impl CellValue {
     #[inline]
     pub fn of(cell: &str, notation: Notation) -> Self {
         if matches!(notation, Notation::Point | Notation::LikelyPoint)
@@ -51,12 +51,12 @@ impl Value {
 
 /// Whether a cell is written as a number in any notation.
 pub(crate) fn is_numeric(cell: &str) -> bool {
-    !matches!(Value::of(cell, Notation::LikelyPoint), Value::Missing | Value::Text)
+    !matches!(CellValue::of(cell, Notation::LikelyPoint), CellValue::Missing | CellValue::Text)
 }
 
 /// Whether a cell is neither a number in any notation nor missing.
 pub(crate) fn is_word(cell: &str) -> bool {
-    Value::of(cell, Notation::LikelyPoint) == Value::Text
+    CellValue::of(cell, Notation::LikelyPoint) == CellValue::Text
 }
 
 /// Reads a number with the given decimal mark and optional groups of thousands.

@@ -3,14 +3,14 @@
 use super::widen;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Cell {
+pub(crate) enum RawCell {
     /// Always finite.
     Number(f64),
     /// A place in the column's dictionary.
     Entry(u32),
 }
 
-impl Cell {
+impl RawCell {
     #[inline]
     fn from_code(code: u32) -> Self {
         if code & 1 == 0 { Self::Number((code >> 1).into()) } else { Self::Entry(code >> 1) }
@@ -74,7 +74,7 @@ impl Packed {
     }
 
     #[inline(always)]
-    pub fn get(&self, row: usize) -> Cell {
+    pub fn get(&self, row: usize) -> RawCell {
         self.get_as(self.layout, row)
     }
 
@@ -84,7 +84,7 @@ impl Packed {
         &self,
         rows: &[u32],
         out: impl Iterator<Item = &'o mut T>,
-        of: impl Fn(Cell) -> T,
+        of: impl Fn(RawCell) -> T,
     ) {
         let pairs = out.zip(rows.iter().map(|&row| row as usize));
         match self.layout {
@@ -98,25 +98,27 @@ impl Packed {
     }
 
     #[inline(always)]
-    fn get_as(&self, layout: Layout, row: usize) -> Cell {
+    fn get_as(&self, layout: Layout, row: usize) -> RawCell {
         let bytes = &self.bytes;
         match layout {
-            Layout::Code8 => Cell::from_code(bytes[row].into()),
-            Layout::Code16 => Cell::from_code(u16::from_ne_bytes(bytes.as_chunks().0[row]).into()),
-            Layout::Code32 => Cell::from_code(u32::from_ne_bytes(bytes.as_chunks().0[row])),
+            Layout::Code8 => RawCell::from_code(bytes[row].into()),
+            Layout::Code16 => {
+                RawCell::from_code(u16::from_ne_bytes(bytes.as_chunks().0[row]).into())
+            }
+            Layout::Code32 => RawCell::from_code(u32::from_ne_bytes(bytes.as_chunks().0[row])),
             Layout::F32 => match f32::from_ne_bytes(bytes.as_chunks().0[row]) {
-                boxed if boxed.is_nan() => Cell::Entry(boxed.to_bits() % F32_ENTRIES),
-                number => Cell::Number(widen(number) + 0.0),
+                boxed if boxed.is_nan() => RawCell::Entry(boxed.to_bits() % F32_ENTRIES),
+                number => RawCell::Number(widen(number) + 0.0),
             },
             Layout::F64 => match f64::from_ne_bytes(bytes.as_chunks().0[row]) {
-                boxed if boxed.is_nan() => Cell::Entry(boxed.to_bits() as u32),
-                number => Cell::Number(number),
+                boxed if boxed.is_nan() => RawCell::Entry(boxed.to_bits() as u32),
+                number => RawCell::Number(number),
             },
         }
     }
 
     #[inline]
-    pub fn push(&mut self, cell: Cell) {
+    pub fn push(&mut self, cell: RawCell) {
         match cell.code() {
             _ if self.layout == Layout::F64 => self.bytes.extend(cell.boxed().to_ne_bytes()),
             Some(code) => self.push_code(code),
@@ -126,7 +128,7 @@ impl Packed {
 
     #[inline(always)]
     pub fn push_code(&mut self, code: u32) {
-        let cell = || Cell::from_code(code);
+        let cell = || RawCell::from_code(code);
         match self.layout {
             Layout::Code8 if code < 1 << 8 => self.bytes.push(code as u8),
             Layout::Code16 if code < 1 << 16 => self.bytes.extend((code as u16).to_ne_bytes()),
@@ -149,12 +151,12 @@ impl Packed {
         }
         match self.layout {
             Layout::F32 => self.bytes.extend_from_slice(bytemuck::cast_slice(numbers)),
-            _ => numbers.iter().for_each(|&number| self.push(Cell::Number(widen(number) + 0.0))),
+            _ => numbers.iter().for_each(|&number| self.push(RawCell::Number(widen(number) + 0.0))),
         }
     }
 
     #[cold]
-    fn widen_and_push(&mut self, layout: Layout, cell: Cell) {
+    fn widen_and_push(&mut self, layout: Layout, cell: RawCell) {
         let mut wide = Self { bytes: Vec::new(), layout };
         (0..self.len()).map(|row| self.get(row)).chain([cell]).for_each(|cell| wide.push(cell));
         *self = wide;
@@ -175,7 +177,7 @@ impl Packed {
             self.bytes.extend(other.bytes.iter().map(|&code| codes[usize::from(code)]));
         } else {
             (0..other.len()).for_each(|row| match other.get(row) {
-                Cell::Entry(entry) => self.push(Cell::Entry(entries[entry as usize])),
+                RawCell::Entry(entry) => self.push(RawCell::Entry(entries[entry as usize])),
                 _ if other.layout == Layout::F32 => {
                     self.push_f32(&[f32::from_ne_bytes(other.bytes.as_chunks().0[row])]);
                 }

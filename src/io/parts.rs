@@ -4,13 +4,13 @@ use std::path::Path;
 
 use rayon::prelude::*;
 
-use super::{Column, Input, Listing, Notation, ReadOptions, Source, Table};
+use super::{Column, Input, Listing, Notation, ReadOptions, RowSource, Table};
 use super::{fold_name, listed, quoted, trim};
 use crate::diagnostic::{Result, bail, message};
 
 /// One open part.
-struct Part {
-    source: Source,
+struct OpenPart {
+    source: RowSource,
     /// Its own columns, without rows.
     own: Table,
     /// For each column of the joined table, its place among those.
@@ -18,7 +18,7 @@ struct Part {
 }
 
 /// Opens a file, and gives its rows to come and its columns.
-type Opener = fn(Input, &ReadOptions) -> Result<(Source, Table)>;
+type Opener = fn(Input, &ReadOptions) -> Result<(RowSource, Table)>;
 
 /// The parts that are still to be read.
 struct Unopened {
@@ -33,13 +33,13 @@ pub(super) fn open(
     options: ReadOptions,
     opener: Opener,
     table: &mut Table,
-) -> Result<Source> {
+) -> Result<RowSource> {
     let mut parts = Unopened { listing, options, opener };
     let Some((source, first)) = parts.open_first()? else {
         bail!(Data, (table.name()) ": there are column names but no rows");
     };
     *table = Table { name: table.name.take(), ..first.clone() };
-    let mut current = Some(Part::new(source, &first, &first)?);
+    let mut current = Some(OpenPart::new(source, &first, &first)?);
     Ok(Box::new(move |table| {
         while let Some(part) = &mut current {
             if part.read_into(table)? {
@@ -47,7 +47,7 @@ pub(super) fn open(
             }
             current = None;
             if let Some((source, own)) = parts.open_next()? {
-                current = Some(Part::new(source, &own, &first)?);
+                current = Some(OpenPart::new(source, &own, &first)?);
                 table.notices.merge(own.notices);
             }
         }
@@ -58,7 +58,7 @@ pub(super) fn open(
 impl Unopened {
     /// Also learns the lengths of the lists, which a part needs if a list is missing in all its rows.
     /// Parts are opened twice only if the first does not show them all.
-    fn open_first(&mut self) -> Result<Option<(Source, Table)>> {
+    fn open_first(&mut self) -> Result<Option<(RowSource, Table)>> {
         // A pipe can be opened only once.
         for (at, path) in self.listing.files.iter().take_while(|path| path.is_file()).enumerate() {
             let (source, own) = self.open(path)?;
@@ -76,7 +76,7 @@ impl Unopened {
     }
 
     /// Passes over parts that are known to have no rows.
-    fn open_next(&mut self) -> Result<Option<(Source, Table)>> {
+    fn open_next(&mut self) -> Result<Option<(RowSource, Table)>> {
         while let Some(path) = self.listing.files.pop_front() {
             let (source, own) = self.open(&path)?;
             if !own.is_void {
@@ -87,7 +87,7 @@ impl Unopened {
     }
 
     /// A part, with a column for each partition folder that it is in.
-    fn open(&self, path: &Path) -> Result<(Source, Table)> {
+    fn open(&self, path: &Path) -> Result<(RowSource, Table)> {
         let (mut source, mut own) = (self.opener)(Input::open(path)?, &self.options)?;
         for (name, value) in self.listing.partitions(path) {
             // Among answers, one column more would change which are the items.
@@ -104,8 +104,8 @@ impl Unopened {
     }
 }
 
-impl Part {
-    fn new(source: Source, own: &Table, first: &Table) -> Result<Self> {
+impl OpenPart {
+    fn new(source: RowSource, own: &Table, first: &Table) -> Result<Self> {
         let length =
             |table: &Table, name: &str| table.header.list(name).map(|columns| columns.len());
         let mut lists = first.header.lists.iter().chain(&own.header.lists).map(|list| &list.0);

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
-use super::{Format, Input, Limit, Listing, ReadOptions, Source, Table, Totals, block_rows};
+use super::{ColumnSums, Format, Input, Limit, Listing, ReadOptions, RowSource, Table, block_rows};
 use super::{npy, parquet, parts, text};
 use crate::diagnostic::{Diagnostic, Result, bail};
 
@@ -32,11 +32,11 @@ impl Table {
 /// A row reads the same as with [`Table::read`], and errors give its place in the whole file. The
 /// series ends after an error.
 pub struct TableReader {
-    source: Option<Source>,
+    source: Option<RowSource>,
     /// The file's columns and its notices so far, without rows.
     pub(super) template: Table,
     has_rows: bool,
-    totals: Totals,
+    totals: ColumnSums,
 }
 
 impl TableReader {
@@ -48,7 +48,7 @@ impl TableReader {
         };
         let mut template = Table { name: Some(path.display().to_string()), ..Table::new() };
         let source = parts::open(listing, options.clone(), begin, &mut template)?;
-        Ok(Self { source: Some(source), template, has_rows: false, totals: Totals::default() })
+        Ok(Self { source: Some(source), template, has_rows: false, totals: ColumnSums::default() })
     }
 
     /// What was skipped, renamed or guessed in the part of the file that has been read.
@@ -58,7 +58,7 @@ impl TableReader {
 
     pub(super) fn new(input: Input, options: &ReadOptions) -> Result<Self> {
         let (source, template) = begin(input, options)?;
-        Ok(Self { source: Some(source), template, has_rows: false, totals: Totals::default() })
+        Ok(Self { source: Some(source), template, has_rows: false, totals: ColumnSums::default() })
     }
 
     fn read_all(mut self) -> Result<Table> {
@@ -81,7 +81,7 @@ impl TableReader {
 }
 
 /// One file's rows to come, and its columns.
-fn begin(input: Input, options: &ReadOptions) -> Result<(Source, Table)> {
+fn begin(input: Input, options: &ReadOptions) -> Result<(RowSource, Table)> {
     let mut template = Table { name: Some(input.name.clone()), ..Table::new() };
     let source = match input.identify(options)? {
         Format::Text(input, encoding) => text::open(input, encoding, options, &mut template)?,
@@ -93,7 +93,10 @@ fn begin(input: Input, options: &ReadOptions) -> Result<(Source, Table)> {
 
 /// The decoders of binary formats panic on some damaged files. A source is dropped after any error,
 /// so nothing sees the state that a panic leaves.
-fn guarded(table: &mut Table, open: impl FnOnce(&mut Table) -> Result<Source>) -> Result<Source> {
+fn guarded(
+    table: &mut Table,
+    open: impl FnOnce(&mut Table) -> Result<RowSource>,
+) -> Result<RowSource> {
     fn caught<T>(table: &mut Table, read: impl FnOnce(&mut Table) -> Result<T>) -> Result<T> {
         let outcome = catch_unwind(AssertUnwindSafe(|| read(table)));
         outcome.unwrap_or_else(|_| bail!(Data, "it is damaged")).map_err(|e| e.within(table.name()))

@@ -7,7 +7,9 @@ use std::sync::{Arc, OnceLock};
 
 use ndarray::Array2;
 
-use super::{Cell, Column, Header, Unread, element_name, fold_name, listed, nearest, quoted};
+use super::{
+    Column, RawCell, TableHeader, Unread, element_name, fold_name, listed, nearest, quoted,
+};
 use crate::diagnostic::{Diagnostic, Error, Notices, Result, bail, error, message};
 
 /// Named columns of numbers and text, stored compactly.
@@ -18,7 +20,7 @@ use crate::diagnostic::{Diagnostic, Error, Notices, Result, bail, error, message
 pub struct Table {
     /// The file's name.
     pub(super) name: Option<String>,
-    pub(crate) header: Arc<Header>,
+    pub(crate) header: Arc<TableHeader>,
     pub(crate) columns: Vec<Column>,
     pub(super) places: Places,
     /// Whether the places are lines of text rather than row numbers.
@@ -33,7 +35,7 @@ pub struct Table {
 }
 
 /// Adds some of a file's next rows to a table. Returns false, having added none, at the end.
-pub(super) type Source = Box<dyn FnMut(&mut Table) -> Result<bool> + Send>;
+pub(super) type RowSource = Box<dyn FnMut(&mut Table) -> Result<bool> + Send>;
 
 /// Where each row is in its file.
 #[derive(Clone, Debug, Default)]
@@ -113,8 +115,8 @@ impl Table {
         let elements = &self.columns[self.header.list(name)?];
         Some(Array2::from_shape_fn((self.rows(), elements.len()), |(row, at)| {
             match elements[at].cell(row) {
-                Cell::Number(number) => number,
-                Cell::Entry(_) => elements[at].text(row).parse().unwrap_or(f64::NAN),
+                RawCell::Number(number) => number,
+                RawCell::Entry(_) => elements[at].text(row).parse().unwrap_or(f64::NAN),
             }
         }))
     }

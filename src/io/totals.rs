@@ -1,6 +1,6 @@
 //! A spreadsheet's last row of totals, which is no row of data.
 
-use super::{Cell, Column, Table, Value, fold};
+use super::{CellValue, Column, RawCell, Table, fold};
 use crate::diagnostic::Result;
 
 const LABELS: [&str; 4] = ["total", "totals", "sum", "grand total"];
@@ -9,21 +9,25 @@ const CARRIED: usize = 64;
 
 /// The sums of the columns in a file's earlier blocks.
 #[derive(Default)]
-pub(crate) struct Totals(Vec<f64>);
+pub(crate) struct ColumnSums(Vec<f64>);
 
 fn sum(column: &Column, rows: std::ops::Range<usize>) -> f64 {
     let value = |text| {
-        if let Value::Number(number) = Value::of(text, column.notation) { number } else { 0.0 }
+        if let CellValue::Number(number) = CellValue::of(text, column.notation) {
+            number
+        } else {
+            0.0
+        }
     };
     let entries = Vec::from_iter(column.entries().map(value));
     let number = |row| match column.cell(row) {
-        Cell::Number(number) => number,
-        Cell::Entry(entry) => entries[entry as usize],
+        RawCell::Number(number) => number,
+        RawCell::Entry(entry) => entries[entry as usize],
     };
     rows.map(number).sum()
 }
 
-impl Totals {
+impl ColumnSums {
     pub(super) fn add(&mut self, block: &Table) {
         self.0.resize(block.columns.len().min(CARRIED), 0.0);
         self.0

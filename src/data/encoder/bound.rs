@@ -7,10 +7,10 @@ use super::numeric::{Numeric, Summary, Tails};
 use super::profile::{Profile, Spread, Usual};
 use super::{Categorical, Encoder};
 use crate::data::Dataset;
-use crate::data::cells::{Cells, Columns, Rows};
+use crate::data::cells::{Cells, Columns, RowIter};
 use crate::data::features::{FeatureSource, Features, Shape};
 use crate::data::key::flag;
-use crate::data::levels::Lookup;
+use crate::data::levels::LevelCodes;
 use crate::diagnostic::{Notices, Result, bail, message};
 use crate::io::{Table, element_name, listed, quoted, strings};
 
@@ -18,7 +18,7 @@ pub(crate) struct Bound<'a> {
     encoder: &'a Encoder,
     shape: Shape,
     numeric: Vec<(&'a Numeric, Cells<'a>)>,
-    categorical: Vec<Lookup<'a>>,
+    categorical: Vec<LevelCodes<'a>>,
 }
 
 impl<'a> Dataset<'a> {
@@ -162,7 +162,7 @@ impl Bound<'_> {
 }
 
 impl Numeric {
-    fn bind(&self, cells: &mut Cells<'_>, rows: impl Rows, notices: &mut Notices) -> Result<()> {
+    fn bind(&self, cells: &mut Cells<'_>, rows: impl RowIter, notices: &mut Notices) -> Result<()> {
         let Some(mean) = self.mean else { return Ok(()) };
         // A column that was 0 and 1 may now be in words.
         if self.is_unscaled() && (0.0..=1.0).contains(&mean) {
@@ -196,7 +196,12 @@ impl Numeric {
 }
 
 impl Categorical {
-    fn bind<'a>(&self, cells: &Cells<'a>, rows: impl Rows, notices: &mut Notices) -> Lookup<'a> {
+    fn bind<'a>(
+        &self,
+        cells: &Cells<'a>,
+        rows: impl RowIter,
+        notices: &mut Notices,
+    ) -> LevelCodes<'a> {
         let (lookup, name) = (cells.lookup(&self.levels, notices), &self.name);
         let mut counts = vec![0; self.levels.len() + 1];
         rows.for_each(|row| counts[lookup.code(row) as usize] += 1);

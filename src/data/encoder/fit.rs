@@ -9,11 +9,11 @@ use super::ids::Ids;
 use super::numeric::{Numeric, are_dead};
 use super::profile::Profile;
 use super::rare;
-use super::training::{Training, TrainingRows};
+use super::training::{TrainingColumn, TrainingRows};
 use super::{Categorical, Encoder, Encoding, MAX_DENSE_FEATURES, Scale};
 use crate::data::cells::{Cells, Columns};
 use crate::diagnostic::{Diagnostic, Notices, Result, bail, message};
-use crate::io::{Table, Totals, Unread, fold_name, quoted};
+use crate::io::{ColumnSums, Table, Unread, fold_name, quoted};
 
 /// A category of fewer rows could be one household's address, or one person's name.
 const MIN_CATEGORY_ROWS: usize = 5;
@@ -38,11 +38,11 @@ impl Encoder {
         let columns = Columns::new(table, missing, reserved);
         let features = choose_features(&columns, training, encoding, notices)?;
         let declared = named(&columns, &encoding.categorical, message!([categorical]))?;
-        Totals::default().refuse(table)?;
+        ColumnSums::default().refuse(table)?;
         let (fewest, counts) =
             (encoding.min_category_rows.unwrap_or(MIN_CATEGORY_ROWS), OnceLock::new());
         let fit_column = |&at: &usize| {
-            let on = Training { cells: Cells::new(table, at, missing), of: training };
+            let on = TrainingColumn { cells: Cells::new(table, at, missing), of: training };
             let mut own = Notices::default();
             if !declared[at] && on.are_numbers()? {
                 let numeric = Numeric::fit(&on, encoding, &mut own)?;

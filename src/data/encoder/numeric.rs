@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::bins::Bins;
-use super::training::{ROUNDING, Training};
+use super::training::{ROUNDING, TrainingColumn};
 use super::{Encoding, Scale};
 use crate::diagnostic::{Notices, Result};
 use crate::io::quoted;
@@ -104,7 +104,11 @@ impl Numeric {
     }
 
     /// Every cell of the training rows is a number or missing.
-    pub(super) fn fit(on: &Training<'_>, how: &Encoding, notices: &mut Notices) -> Result<Self> {
+    pub(super) fn fit(
+        on: &TrainingColumn<'_>,
+        how: &Encoding,
+        notices: &mut Notices,
+    ) -> Result<Self> {
         let (mut count, mut weight, mut sum) = (0, 0.0, (0.0, 0.0));
         let (mut min, mut max) = (f64::MAX, f64::MIN);
         for cell @ (x, w) in on.numbers(1) {

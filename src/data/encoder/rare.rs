@@ -2,12 +2,12 @@
 
 use foldhash::HashSet;
 
-use super::training::Training;
+use super::training::TrainingColumn;
 use crate::data::levels::Level;
 use crate::data::{Dataset, People};
 use crate::diagnostic::Notices;
 
-impl Training<'_> {
+impl TrainingColumn<'_> {
     /// The levels that the `fewest` people have, from all of them with their rows. The others are
     /// pooled with those that training never saw. Any `counts` are the people in each row.
     pub fn common_levels(

@@ -4,7 +4,7 @@ use std::mem::replace;
 
 use super::ids::is_named_as_id;
 use crate::data::Dataset;
-use crate::data::cells::{Cells, Rows};
+use crate::data::cells::{Cells, RowIter};
 use crate::data::levels::Level;
 use crate::data::split::MAX_LEVELS;
 use crate::diagnostic::{Diagnostic, Error, Notices, Result, bail, message};
@@ -37,7 +37,7 @@ impl<'a> TrainingRows<'a> {
     }
 }
 
-pub(super) struct Training<'a> {
+pub(super) struct TrainingColumn<'a> {
     pub cells: Cells<'a>,
     pub of: TrainingRows<'a>,
 }
@@ -46,8 +46,8 @@ fn with_advice(problem: String) -> Diagnostic {
     message!("{problem}; leave it out with " [ignore] ", or keep it with " [categorical])
 }
 
-impl Training<'_> {
-    pub fn rows(&self) -> impl Rows {
+impl TrainingColumn<'_> {
+    pub fn rows(&self) -> impl RowIter {
         self.of.rows.iter().map(|&row| row as usize)
     }
 

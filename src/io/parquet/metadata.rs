@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::damage::damaged;
 use crate::diagnostic::Result;
-use crate::io::Expansion;
+use crate::io::ExpansionLimit;
 use crate::io::input::encrypted;
 
 /// The file's metadata, mended where a writer is known to err and checked where the reader trusts it.
@@ -23,7 +23,7 @@ pub(super) fn sound_metadata(file: &File) -> Result<ParquetMetaData> {
     };
     let chunks = metadata.row_groups().iter().flat_map(|row_group| row_group.columns());
     let packed = file.metadata().map_err(damaged)?.len();
-    Expansion::PARQUET.check(packed, chunks.map(unpacked).fold(0, u64::saturating_add))?;
+    ExpansionLimit::PARQUET.check(packed, chunks.map(unpacked).fold(0, u64::saturating_add))?;
     let mut metadata = metadata.into_builder();
     let mut row_groups = metadata.take_row_groups();
     for chunk in row_groups.iter_mut().flat_map(|row_group| row_group.columns_mut()) {

@@ -21,7 +21,7 @@ use rayon::prelude::*;
 
 use self::damage::damaged;
 use self::metadata::{IndexLevel, pandas_index, sound_metadata};
-use super::{Column, Limit, Notation, ReadOptions, Source, Table, Unread, block_rows, quoted};
+use super::{Column, Limit, Notation, ReadOptions, RowSource, Table, Unread, block_rows, quoted};
 use crate::diagnostic::{Result, bail};
 
 /// Each of these completes "the column …".
@@ -31,7 +31,7 @@ const TOO_DEEP: &str =
     "has its numbers nested too deeply; save them as one list, as Spark's vector_to_array does";
 
 /// How one of the file's columns is read.
-enum Reading {
+enum ReadAs {
     Flat(DataType),
     Durations(TimeUnit),
     /// Lists of this length.
@@ -48,7 +48,7 @@ struct Parquet {
     rows: usize,
 }
 
-pub(super) fn open(file: File, options: &ReadOptions, table: &mut Table) -> Result<Source> {
+pub(super) fn open(file: File, options: &ReadOptions, table: &mut Table) -> Result<RowSource> {
     let mut parquet = Parquet::new(file)?;
     let (metadata, index) = (parquet.metadata.clone(), pandas_index(&parquet.metadata));
     let (about, schema) = (metadata.file_metadata(), metadata.file_metadata().schema_descr());
@@ -63,13 +63,13 @@ pub(super) fn open(file: File, options: &ReadOptions, table: &mut Table) -> Resu
         let declared = declared.as_ref().map_or(&field, |all| &all.fields[root]).data_type();
         let flat = flat::type_to_read(&schema.column(leaf), field.data_type());
         let reading = match (flat, declared) {
-            (Some(DataType::Int64), DataType::Duration(unit)) => Ok(Reading::Durations(*unit)),
-            (Some(wanted), _) => Ok(Reading::Flat(wanted)),
+            (Some(DataType::Int64), DataType::Duration(unit)) => Ok(ReadAs::Durations(*unit)),
+            (Some(wanted), _) => Ok(ReadAs::Flat(wanted)),
             _ if !options.uses(&name, &names) => Err(Unread::Skipped(UNUSED.into())),
             _ if lists::is_list_of_numbers(declared) => {
                 let length = parquet.length(leaf)?.map_err(Unread::Faulty);
                 let elsewhere = options.list_lengths.get(&name).copied();
-                length.map(|own| own.or(elsewhere).map_or(Reading::MissingLists, Reading::Lists))
+                length.map(|own| own.or(elsewhere).map_or(ReadAs::MissingLists, ReadAs::Lists))
             }
             _ if lists::hides_floats(declared) => Err(Unread::Faulty(TOO_DEEP.into())),
             _ => {
@@ -86,14 +86,14 @@ pub(super) fn open(file: File, options: &ReadOptions, table: &mut Table) -> Resu
         };
         let mut column = options.column(&name, Notation::Point);
         match &reading {
-            Reading::Flat(wanted) => {
+            ReadAs::Flat(wanted) => {
                 Arc::make_mut(&mut parquet.fields[root]).set_data_type(wanted.clone())
             }
-            Reading::Durations(_) => column.ticks = Some(column.clone().into()),
-            Reading::MissingLists => table.has_missing_list = true,
-            Reading::Lists(_) => {}
+            ReadAs::Durations(_) => column.ticks = Some(column.clone().into()),
+            ReadAs::MissingLists => table.has_missing_list = true,
+            ReadAs::Lists(_) => {}
         }
-        if let Reading::Lists(length) = reading {
+        if let ReadAs::Lists(length) = reading {
             table.add_list(&name, vec![column; length])?;
         } else {
             if index.contains(&IndexLevel::Column(field.name().clone())) {
@@ -169,7 +169,7 @@ impl Parquet {
     }
 }
 
-impl Reading {
+impl ReadAs {
     /// So many rows of the file came `before` the array's.
     fn push(&self, array: &dyn Array, to: &mut [Column], name: &str, before: usize) -> Result<()> {
         match self {
@@ -191,9 +191,9 @@ impl Reading {
 /// One batch is decoded while the one before it is stored.
 fn source(
     mut batches: ParquetRecordBatchReader,
-    readings: Vec<(String, Reading)>,
+    readings: Vec<(String, ReadAs)>,
     rows: usize,
-) -> Source {
+) -> RowSource {
     let (mut ahead, mut done) = (batches.next(), 0);
     Box::new(move |table| {
         let Some(batch) = ahead.take().transpose().map_err(damaged)? else { return Ok(false) };
@@ -205,7 +205,7 @@ fn source(
         table.places.mark(table.rows(), before + 1);
         let mut rest = &mut table.columns[..];
         let columns = Vec::from_iter(readings.iter().map(|(_, reading)| {
-            let count = if let Reading::Lists(length) = reading { *length } else { 1 };
+            let count = if let ReadAs::Lists(length) = reading { *length } else { 1 };
             rest.split_off_mut(..count).expect("they were added")
         }));
         let arrays = (batch.columns(), columns, &readings).into_par_iter();
@@ -218,11 +218,11 @@ fn source(
 
 /// Adds a named index that pandas has left out of the columns, so that a flag can name it.
 fn with_range_index(
-    source: Source,
+    source: RowSource,
     index: &[IndexLevel],
     rows: usize,
     table: &mut Table,
-) -> Result<Source> {
+) -> Result<RowSource> {
     let [IndexLevel::Range { name: Some(name), start, stop, step }] = index else {
         return Ok(source);
     };

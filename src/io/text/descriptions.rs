@@ -2,14 +2,14 @@
 
 use foldhash::HashSet;
 
-use super::dialect::{HEADING_ROWS, Row};
+use super::dialect::{HEADING_ROWS, TextRow};
 use crate::io::{is_numeric, is_word};
 
 const MOST_ROWS: usize = 5;
 
 /// How many of the first rows cannot be data: each has words that its columns never have again, above
 /// columns of numbers or of a few categories.
-pub(super) fn count(header: &Row, body: &[Row]) -> usize {
+pub(super) fn count(header: &TextRow, body: &[TextRow]) -> usize {
     let top = MOST_ROWS.min(body.len().div_ceil(2));
     let rest = &body[top..body.len().min(HEADING_ROWS)];
     let below = |column: usize| rest.iter().map(move |row| row.cell(column));
@@ -19,7 +19,7 @@ pub(super) fn count(header: &Row, body: &[Row]) -> usize {
         let are_few = words >= 30 && 5 * HashSet::from_iter(below(column)).len() <= words;
         if count(is_numeric) > 10 * words { 2 } else { usize::from(are_few) }
     };
-    let describes = |row: &&Row| {
+    let describes = |row: &&TextRow| {
         let filled = || (0..row.cells.len()).filter(|&column| !row.cell(column).is_empty());
         let is_new = |column: usize| below(column).all(|own| own != row.cell(column));
         let has_letters = |column: &usize| {

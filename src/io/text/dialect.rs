@@ -3,7 +3,7 @@
 use std::cmp::{Ordering, Reverse};
 
 use super::quoting::{SPACES, Syntax};
-use super::records::{Fault, Record, Records};
+use super::records::{CsvRecord, CsvRecords, Fault};
 use crate::diagnostic::{ErrorKind, Notices, Result, error, message};
 use crate::io::{Notation, ReadOptions, is_numeric, parse, quoted, strings, trim};
 
@@ -13,12 +13,12 @@ pub(super) const HEADING_ROWS: usize = 200;
 pub(super) const NOTATION_ROWS: usize = 2000;
 
 /// A record that is not blank.
-pub(super) struct Row {
+pub(super) struct TextRow {
     pub cells: Vec<String>,
-    pub at: Record,
+    pub at: CsvRecord,
 }
 
-impl Row {
+impl TextRow {
     /// A cell, or nothing beyond the row's end.
     pub fn cell(&self, column: usize) -> &str {
         self.cells.get(column).map_or("", |cell| cell)
@@ -36,17 +36,17 @@ impl Row {
 }
 
 /// The first rows of a file as one delimiter splits them.
-pub(super) struct Sample {
+pub(super) struct FirstRows {
     pub delimiter: u8,
-    pub rows: Vec<Row>,
+    pub rows: Vec<TextRow>,
     /// What ended the sample early.
     pub fault: Option<Fault>,
 }
 
-impl Sample {
+impl FirstRows {
     pub fn new(head: &str, syntax: Syntax, most_rows: usize) -> Self {
-        let (records, mut rows, mut cells) = (Records::parse(head, syntax), Vec::new(), 0);
-        let row = |&at: &Record| Row { cells: strings(records.cells(at)), at };
+        let (records, mut rows, mut cells) = (CsvRecords::parse(head, syntax), Vec::new(), 0);
+        let row = |&at: &CsvRecord| TextRow { cells: strings(records.cells(at)), at };
         // A sample of a wide file stops early.
         let is_whole = records.list.iter().map(row).filter(|row| row.reach() > 0).all(|row| {
             cells += row.cells.len();
@@ -92,7 +92,7 @@ pub(super) fn declared_delimiter(head: &str) -> Option<u8> {
 pub(super) fn guess_delimiter(head: &str, options: &ReadOptions) -> Result<u8, Fault> {
     let present = b",;\t| ".iter().filter(|&&delimiter| head.contains(char::from(delimiter)));
     let samples: Vec<_> =
-        present.map(|&d| Sample::new(head, Syntax::new(d, options), HEADING_ROWS)).collect();
+        present.map(|&d| FirstRows::new(head, Syntax::new(d, options), HEADING_ROWS)).collect();
     let fitting = samples.iter().filter_map(|sample| Some((sample.usual_width()?.1, sample)));
     let mut fitting: Vec<_> = fitting.collect();
     let spaces = fitting.pop_if(|(_, sample)| sample.delimiter == SPACES);
@@ -112,21 +112,21 @@ pub(super) fn guess_delimiter(head: &str, options: &ReadOptions) -> Result<u8, F
 }
 
 /// Without a header, `1,5;2,5` splits evenly either way, but only one way into numbers.
-fn break_tie<'a>(a: &'a Sample, b: &'a Sample) -> Result<&'a Sample, Fault> {
+fn break_tie<'a>(a: &'a FirstRows, b: &'a FirstRows) -> Result<&'a FirstRows, Fault> {
     let (share_a, share_b) = (a.numeric_share(), b.numeric_share());
     let (better, width) = if share_a > share_b { (a, a.width()) } else { (b, b.width()) };
     let first = better.rows.iter().find(|row| row.cells.len() == width);
     if share_a != share_b && first.is_some_and(|row| row.cells.iter().any(|c| is_numeric(c))) {
         return Ok(better);
     }
-    let mark = |sample: &Sample| quoted(&char::from(sample.delimiter).to_string());
+    let mark = |sample: &FirstRows| quoted(&char::from(sample.delimiter).to_string());
     let [a, b] = [a, b].map(|sample| format!("{} ({} columns)", mark(sample), sample.width()));
     let error = error!(Data, "the delimiter could be {a} or {b}; say which with "[delimiter]);
     Err(Fault(first.map_or(1, |row| row.at.first_line), error))
 }
 
 /// Whether more of a column's cells need a decimal point than a comma, and a cell that takes either.
-fn evidence(rows: &[Row], column: usize) -> (Ordering, Option<&str>) {
+fn evidence(rows: &[TextRow], column: usize) -> (Ordering, Option<&str>) {
     let (mut points, mut commas, mut words, mut undecided) = (0, 0, 0, None);
     for cell in rows.iter().map(|row| row.cell(column)) {
         match cell.contains(['.', ',']).then(|| (parse(cell, '.'), parse(cell, ','))) {
@@ -144,7 +144,7 @@ fn evidence(rows: &[Row], column: usize) -> (Ordering, Option<&str>) {
 /// Each column's notation: what its own cells show, else what the other columns agree on, else
 /// what the delimiter suggests.
 pub(super) fn guess_notations(
-    rows: &[Row],
+    rows: &[TextRow],
     width: usize,
     delimiter: u8,
     notices: &mut Notices,

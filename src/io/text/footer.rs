@@ -3,9 +3,9 @@
 use foldhash::HashSet;
 use memchr::memchr_iter;
 
-use super::dialect::{HEADING_ROWS, Row};
+use super::dialect::{HEADING_ROWS, TextRow};
 use super::quoting::Syntax;
-use super::records::{Record, Records};
+use super::records::{CsvRecord, CsvRecords};
 use crate::io::{is_numeric, is_word, quoted, trim};
 
 /// Notes are looked for within so many bytes and rows of the end.
@@ -31,8 +31,8 @@ pub(super) struct Footer {
 
 impl Footer {
     /// `None` if a note could not be told from a row.
-    pub fn new(body: &[Row], width: usize, syntax: Syntax) -> Option<Self> {
-        let is_full = |row: &&Row| {
+    pub fn new(body: &[TextRow], width: usize, syntax: Syntax) -> Option<Self> {
+        let is_full = |row: &&TextRow| {
             row.cells.len() >= width && row.reach() <= width && 2 * row.filled() > width
         };
         let rows = Vec::from_iter(body.iter().filter(is_full));
@@ -56,12 +56,12 @@ impl Footer {
     pub fn cut(&self, lines: &mut Vec<u8>) -> Option<String> {
         // Most files end in a data row, which spares parsing all this twice.
         let last = lines.trim_ascii_end().rsplit(|&byte| byte == b'\n').next()?;
-        let last = Records::parse(&(String::from_utf8_lossy(last) + "\n"), self.syntax);
+        let last = CsvRecords::parse(&(String::from_utf8_lossy(last) + "\n"), self.syntax);
         if last.list.first().is_some_and(|&at| !self.may_be_note(&last, at)) {
             return None;
         }
-        let records = Records::parse(&String::from_utf8_lossy(lines), self.syntax);
-        let is_filled = |at: &Record| records.cells(*at).any(|cell| !cell.is_empty());
+        let records = CsvRecords::parse(&String::from_utf8_lossy(lines), self.syntax);
+        let is_filled = |at: &CsvRecord| records.cells(*at).any(|cell| !cell.is_empty());
         let rows = Vec::from_iter(records.list.iter().copied().filter(is_filled));
         let tail = rows.iter().rev().take_while(|&&at| self.may_be_note(&records, at)).count();
         let first_cell = |row: usize| records.cells(rows[row]).next().unwrap_or_default();
@@ -91,7 +91,7 @@ impl Footer {
             || (!self.has_words && first.starts_with(char::is_alphabetic) && first.contains(' '))
     }
 
-    fn may_be_note(&self, records: &Records, record: Record) -> bool {
+    fn may_be_note(&self, records: &CsvRecords, record: CsvRecord) -> bool {
         let cells = Vec::from_iter(records.cells(record));
         let (first, filled) = (cells[0], cells.iter().filter(|cell| !cell.is_empty()).count());
         let is_known =

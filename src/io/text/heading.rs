@@ -3,8 +3,8 @@
 use foldhash::{HashMap, HashSet};
 
 use super::descriptions;
-use super::dialect::{HEADING_ROWS, Row, Sample};
-use super::records::{Fault, Record, Records};
+use super::dialect::{FirstRows, HEADING_ROWS, TextRow};
+use super::records::{CsvRecord, CsvRecords, Fault};
 use crate::diagnostic::{Diagnostic, Notices, Result, bail, error, message};
 use crate::io::{
     ROW_LABELS, ReadOptions, fold, fold_name, is_missing, is_numeric, is_word, listed, numbered,
@@ -25,8 +25,8 @@ pub(super) struct Heading {
 }
 
 /// The rows of a sample and the columns that they fill.
-struct Grid<'a> {
-    rows: &'a [Row],
+struct TopOfFile<'a> {
+    rows: &'a [TextRow],
     width: usize,
     used: Vec<usize>,
 }
@@ -34,7 +34,7 @@ struct Grid<'a> {
 impl Heading {
     /// `sample` has at least one row. `skipped` lines of the file came before it.
     pub fn find(
-        sample: &Sample,
+        sample: &FirstRows,
         options: &ReadOptions,
         skipped: usize,
         notices: &mut Notices,
@@ -42,7 +42,7 @@ impl Heading {
         let (rows, width) = (&sample.rows[..sample.rows.len().min(HEADING_ROWS)], sample.width());
         let usual = || sample.rows.iter().filter(|row| row.cells.len() == width);
         let used = (0..width).filter(|&c| usual().any(|row| !row.cell(c).is_empty())).collect();
-        let (grid, given) = (Grid { rows, width, used }, &options.columns);
+        let (grid, given) = (TopOfFile { rows, width, used }, &options.columns);
         let is_headless = options.no_header || !given.is_empty();
         let first = if is_headless { grid.first_data_row() } else { grid.header_row() };
         let top = rows[first].cells[..rows[first].reach()].iter().map(|cell| fold_name(cell));
@@ -79,7 +79,7 @@ impl Heading {
         } else {
             grid.names(row, body)
         };
-        let is_long = |row: &Row| row.cells.len() > names.len();
+        let is_long = |row: &TextRow| row.cells.len() > names.len();
         let padded = body.iter().filter(|row| is_long(row) && row.reach() <= names.len());
         let is_padded = padded.count() * 2 > body.len() || is_long(row);
         let header = if has_header { row.cells.clone() } else { Vec::new() };
@@ -92,8 +92,8 @@ impl Heading {
     /// any advice that is known to mend the length.
     pub fn check(
         &self,
-        records: &Records,
-        record: Record,
+        records: &CsvRecords,
+        record: CsvRecord,
         remedy: impl Fn() -> Option<Diagnostic>,
     ) -> Result<()> {
         let (found, width, cells) = (record.width, self.names.len(), || records.cells(record));
@@ -116,8 +116,8 @@ impl Heading {
 /// How many rows to pass over below the `header`. Rows that cannot be data must be asked for, since one of
 /// them may be the header that was meant.
 fn rows_below_header(
-    header: &Row,
-    body: &[Row],
+    header: &TextRow,
+    body: &[TextRow],
     options: &ReadOptions,
     skipped: usize,
     notices: &mut Notices,
@@ -154,17 +154,17 @@ fn rows_below_header(
     }
 }
 
-impl Grid<'_> {
+impl TopOfFile<'_> {
     fn reach(&self) -> usize {
         self.used.last().map_or(1, |last| last + 1)
     }
 
-    fn below(&self, row: usize) -> impl Iterator<Item = &Row> {
+    fn below(&self, row: usize) -> impl Iterator<Item = &TextRow> {
         self.rows[row + 1..].iter().filter(|row| row.cells.len() == self.width)
     }
 
     /// The cells below a row, except in repeats of it.
-    fn others(&self, row: usize) -> impl Iterator<Item = &Row> {
+    fn others(&self, row: usize) -> impl Iterator<Item = &TextRow> {
         self.below(row).filter(move |other| other.cells != self.rows[row].cells)
     }
 
@@ -182,7 +182,7 @@ impl Grid<'_> {
     /// The first row that is not a title. Anything that may be a damaged data row is left for the
     /// parser to refuse.
     fn first_data_row(&self) -> usize {
-        let is_title = |(index, row): (usize, &Row)| {
+        let is_title = |(index, row): (usize, &TextRow)| {
             let is_comment = row.cell(0).starts_with('#') && row.cells.len() != self.width;
             let is_lone_word = is_word(row.cell(0)) && row.reach() == 1 && self.reach() > 1;
             let is_short = row.cells.len() < self.width;
@@ -195,7 +195,8 @@ impl Grid<'_> {
     /// the first that is more than half filled.
     fn header_row(&self) -> usize {
         // The first cell is empty above row labels.
-        let is_filled = |row: &Row| self.used.iter().all(|&c| c == 0 || !row.cell(c).is_empty());
+        let is_filled =
+            |row: &TextRow| self.used.iter().all(|&c| c == 0 || !row.cell(c).is_empty());
         let complete = self.rows.iter().position(|row| row.reach() <= self.width && is_filled(row));
         let clear = complete.filter(|&row| self.heads_numbers(row) && !self.is_data(row));
         let half_filled = self.rows.iter().position(|row| row.filled() * 2 > self.used.len());
@@ -277,10 +278,11 @@ impl Grid<'_> {
         is_header
     }
 
-    fn names(&self, header: &Row, body: &[Row]) -> Vec<Option<String>> {
+    fn names(&self, header: &TextRow, body: &[TextRow]) -> Vec<Option<String>> {
         // R's write.table quotes its row labels and gives them no cell in the header.
         let labels: HashSet<&str> = body.iter().map(|row| row.cell(0)).collect();
-        let is_labelled = |row: &Row| row.at.starts_quoted && row.cell(0).parse::<u64>().is_ok();
+        let is_labelled =
+            |row: &TextRow| row.at.starts_quoted && row.cell(0).parse::<u64>().is_ok();
         let is_short = header.cells.len() + 1 == self.reach();
         let shift =
             usize::from(is_short && labels.len() == body.len() && body.iter().all(is_labelled));

@@ -15,12 +15,12 @@ use encoding_rs::Encoding;
 use rayon::prelude::*;
 
 use self::chunks::{Chunks, checked};
-use self::dialect::{NOTATION_ROWS, Row, Sample};
+use self::dialect::{FirstRows, NOTATION_ROWS, TextRow};
 use self::footer::Footer;
 use self::heading::Heading;
 use self::quoting::Syntax;
-use self::records::{Fault, Records};
-use super::{Input, ReadOptions, Source, Table, trim};
+use self::records::{CsvRecords, Fault};
+use super::{Input, ReadOptions, RowSource, Table, trim};
 use crate::diagnostic::{Diagnostic, Error, Result, bail};
 
 /// The text in flight is at most twice this, plus a chunk or two.
@@ -38,13 +38,13 @@ struct Parser {
 
 /// Where the reading stands: after so many lines, the last so many of them empty.
 #[derive(Default)]
-struct Progress {
+struct Position {
     lines: usize,
     empty_rows: usize,
 }
 
 /// A parsed chunk, its empty rows before its last data row, and where it ends.
-struct Piece(Table, usize, Progress);
+struct Piece(Table, usize, Position);
 
 /// Reads up to the first data row, and adds the columns to `table`.
 pub(super) fn open(
@@ -52,7 +52,7 @@ pub(super) fn open(
     encoding: &'static Encoding,
     how: &ReadOptions,
     table: &mut Table,
-) -> Result<Source> {
+) -> Result<RowSource> {
     let (name, mut chunks) = (input.name.clone(), Chunks::new(input));
     chunks.skip_lines(how.skip_rows)?;
     let declared = dialect::declared_delimiter(&String::from_utf8_lossy(chunks.head()?));
@@ -69,11 +69,11 @@ pub(super) fn open(
     let delimiter =
         given.map_or_else(|| dialect::guess_delimiter(head, how), Ok).map_err(placed)?;
     let syntax = Syntax::new(delimiter, how);
-    let mut sample = Sample::new(head, syntax, NOTATION_ROWS);
-    let is_whole = |row: &Row| row.cells.len() == 1 && row.cell(0).contains(delimiter as char);
+    let mut sample = FirstRows::new(head, syntax, NOTATION_ROWS);
+    let is_whole = |row: &TextRow| row.cells.len() == 1 && row.cell(0).contains(delimiter as char);
     let is_wrapped = how.delimiter.is_some() && sample.rows.iter().all(is_whole);
     if is_wrapped {
-        sample = Sample::new(&unwrapped(head), syntax, NOTATION_ROWS);
+        sample = FirstRows::new(&unwrapped(head), syntax, NOTATION_ROWS);
     }
     match (sample.rows.len(), sample.fault.take(), how.skip_rows) {
         (0, Some(fault), _) => return Err(placed(fault)),
@@ -97,7 +97,7 @@ pub(super) fn open(
     let bytes = how.chunk_bytes.unwrap_or((heading.names.len() << 10).clamp(256 << 10, 8 << 20));
     let parser =
         Parser { encoding, syntax, trusts_quotes: how.quote.is_some(), is_wrapped, heading };
-    let (mut progress, mut ahead) = (Progress { lines: chunks.skipped, empty_rows: 0 }, None);
+    let (mut progress, mut ahead) = (Position { lines: chunks.skipped, empty_rows: 0 }, None);
     Ok(Box::new(move |table| {
         let count = (8 * rayon::current_num_threads()).min(BATCH_BYTES / bytes).max(1);
         let mut read =
@@ -119,7 +119,7 @@ fn unwrapped(text: &str) -> String {
 }
 
 /// Adds pieces in file order, so that the first fault is the one reported.
-fn append(table: &mut Table, pieces: Vec<Result<Piece, Fault>>, at: &mut Progress) -> Result<()> {
+fn append(table: &mut Table, pieces: Vec<Result<Piece, Fault>>, at: &mut Position) -> Result<()> {
     let mut rows = table.rows();
     for piece in &pieces {
         let placed = |fault: &Fault| fault.clone().placed(table.name(), at.lines);
@@ -154,7 +154,7 @@ impl Parser {
     /// The advice under which a ragged line would have the table's width.
     fn remedy(&self, line: &str) -> Option<Diagnostic> {
         let fits = |(syntax, _): &(Syntax, _)| {
-            let records = Records::parse(&format!("{line}\n"), *syntax);
+            let records = CsvRecords::parse(&format!("{line}\n"), *syntax);
             records.list.first().is_some_and(|record| record.width == self.heading.names.len())
         };
         self.syntax.alternatives().into_iter().find(fits).map(|(_, advice)| advice)
@@ -169,8 +169,8 @@ impl Parser {
         let named: Vec<usize> = (0..names.len()).filter(|&at| names[at].is_some()).collect();
         // A row of numbers may equal numbered names by chance.
         let may_repeat = header.len() > 1 && header.concat().contains(char::is_alphabetic);
-        let (mut rows, mut inner, mut end) = (Vec::new(), 0, Progress::default());
-        let records = Records::parse(text, self.syntax);
+        let (mut rows, mut inner, mut end) = (Vec::new(), 0, Position::default());
+        let records = CsvRecords::parse(text, self.syntax);
         for &at in &records.list {
             end.empty_rows += at.first_line - std::mem::replace(&mut end.lines, at.last_line) - 1;
             // In a single column, `""` is how a missing value differs from a blank line.
@@ -198,6 +198,6 @@ impl Parser {
         recent::store(&records, &rows, &named, &mut piece.columns);
         records.fault.map_or(Ok(()), Err)?;
         let lines = records.lines;
-        Ok(Piece(piece, inner, Progress { lines, empty_rows: end.empty_rows + lines - end.lines }))
+        Ok(Piece(piece, inner, Position { lines, empty_rows: end.empty_rows + lines - end.lines }))
     }
 }

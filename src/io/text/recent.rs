@@ -1,7 +1,7 @@
 //! A cache of recent cells. Most cells equal one that their column had a few rows before, and a
 //! look-up that does not branch on their length spares trimming, parsing and interning them.
 
-use super::records::Records;
+use super::records::CsvRecords;
 use crate::io::{Column, trim};
 
 const LONGEST: usize = 24;
@@ -11,7 +11,12 @@ const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
 const MASKS: [[u8; LONGEST]; 2] = [[u8::MAX; LONGEST], [0; LONGEST]];
 
 /// Adds rows, each given by its first cell, to the columns that are at these `places` in them.
-pub(super) fn store(records: &Records, rows: &[usize], places: &[usize], columns: &mut [Column]) {
+pub(super) fn store(
+    records: &CsvRecords,
+    rows: &[usize],
+    places: &[usize],
+    columns: &mut [Column],
+) {
     // In each slot a cell's bytes, its column and length, and its code in that column.
     let mut recent = [([0; 3], u32::MAX, 0); SLOTS];
     let words = |bytes: &[u8]| bytemuck::pod_read_unaligned::<[u64; 3]>(&bytes[..LONGEST]);

@@ -19,7 +19,7 @@ impl Fault {
 
 /// Which cells a record has, and where it is.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Record {
+pub(super) struct CsvRecord {
     pub first_cell: usize,
     pub width: usize,
     pub first_line: usize,
@@ -29,12 +29,12 @@ pub(super) struct Record {
 
 /// Some whole lines, parsed into one buffer. `csv::Reader` would fill a buffer for each record, which
 /// costs a copy and a check of the text, and keeps the cells from being stored column by column.
-pub(super) struct Records {
+pub(super) struct CsvRecords {
     /// The cells, not yet trimmed, one after another, and then some padding.
     pub text: String,
     /// Where each cell starts, and where the last one ends.
     pub bounds: Vec<usize>,
-    pub list: Vec<Record>,
+    pub list: Vec<CsvRecord>,
     pub lines: usize,
     /// What ended the list early.
     pub fault: Option<Fault>,
@@ -44,7 +44,7 @@ pub(super) fn count_lines(bytes: &[u8]) -> usize {
     memchr_iter(b'\n', bytes).count()
 }
 
-impl Records {
+impl CsvRecords {
     pub fn parse(text: &str, syntax: Syntax) -> Self {
         let ((strict, early_end), Syntax { delimiter, quote, escape }) =
             (syntax.strict(text), syntax);
@@ -71,7 +71,7 @@ impl Records {
             } else if outcome == ReadRecordResult::Record {
                 let (last_line, starts_quoted) =
                     (csv.line() as usize - 2, Some(rest[blank]) == quote);
-                list.push(Record { first_cell, width, first_line, last_line, starts_quoted });
+                list.push(CsvRecord { first_cell, width, first_line, last_line, starts_quoted });
             }
             (rest, first_cell) = (&rest[read..], first_cell + width);
         }
@@ -81,7 +81,7 @@ impl Records {
     }
 
     /// A record's cells, trimmed.
-    pub fn cells(&self, record: Record) -> impl Iterator<Item = &str> {
+    pub fn cells(&self, record: CsvRecord) -> impl Iterator<Item = &str> {
         let bounds = self.bounds[record.first_cell..][..=record.width].windows(2);
         bounds.map(|bounds| trim(&self.text[bounds[0]..bounds[1]]))
     }
