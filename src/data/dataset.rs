@@ -225,13 +225,13 @@ impl<'a> Dataset<'a> {
         rows: impl Iterator<Item = usize> + Clone,
         notices: &mut Notices,
     ) -> Result<()> {
-        let whole = self.usable.iter().find(|&&row| self.is_labelled(row)).map_or(0, |&row| row);
+        let complete = self.usable.iter().find(|&&row| self.is_labelled(row)).map_or(0, |&row| row);
         for name in columns.iter().filter(|_| self.columns.missing.is_none()) {
             let cells = self.columns.get(name)?;
             let mut gaps = rows.clone().filter(|&row| cells.number(row).is_nan());
             let Some(row) = gaps.find(|&r| !cells.column.text(r).is_empty()) else { continue };
             // `NA` beside `EU` is North America or Namibia.
-            let [mark, other] = [row, whole as usize].map(|row| cells.column.text(row));
+            let [mark, other] = [row, complete as usize].map(|row| cells.column.text(row));
             let is_code = |text: &str| text.bytes().all(|byte| byte.is_ascii_uppercase());
             is_grave |= mark.len() == other.len() && is_code(&mark) && is_code(&other);
             let (name, setting) = (quoted(name), cells.with_mark_toggled(row));

@@ -37,8 +37,8 @@ impl<'a> Measurement<'a> {
     fn are_probabilities(&self) -> bool {
         let says_so =
             |word: &str| word.starts_with("prob") || ["p", "pr", "bisg", "bifsg"].contains(&word);
-        let whole = if words_of(self.name).split(' ').any(says_so) { 100.0 } else { 1.0 };
-        self.sorted[0] >= 0.0 && self.most() <= whole
+        let certainty = if words_of(self.name).split(' ').any(says_so) { 100.0 } else { 1.0 };
+        self.sorted[0] >= 0.0 && self.most() <= certainty
     }
 
     /// Completes "the target …".

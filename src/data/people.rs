@@ -48,9 +48,9 @@ impl People {
     /// `None` if everyone has one row. Any `weights` are by row of the table.
     pub fn new(of_row: Vec<Person>, weights: Option<&[f64]>) -> Option<Self> {
         of_row.iter().find(|person| person.rows > 1)?;
-        let share = |(row, person): (usize, &Person)| {
+        let weight = |(row, person): (usize, &Person)| {
             weights.map_or(1.0, |weights| weights[row]) / f64::from(person.rows.max(1))
         };
-        Some(Self { weights: of_row.iter().enumerate().map(share).collect(), of_row })
+        Some(Self { weights: of_row.iter().enumerate().map(weight).collect(), of_row })
     }
 }

@@ -113,7 +113,9 @@ impl Split {
         let rows = 0..cells.table.rows();
         let (names, last) = match &self.test {
             Test::Values(values) => (values.clone(), values.len()),
-            Test::Equals(value, twins) => ([value].into_iter().chain(twins).cloned().collect(), 1),
+            Test::Equals(value, spellings) => {
+                ([value].into_iter().chain(spellings).cloned().collect(), 1)
+            }
             &Test::Compare(sign, limit) => {
                 let advice = message!((quoted(&self.spec())) " needs numbers");
                 let part = |row| match cells.number(row) {

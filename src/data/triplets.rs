@@ -175,8 +175,8 @@ impl Triplets {
 
     fn by_name(&self, names: &[String], notices: &mut Notices) -> Entries<'_> {
         let mut folded = HashMap::default();
-        let twins = names.iter().find_map(|name| Some([folded.insert(Key::of(name), name)?, name]));
-        if let Some([a, b]) = twins.map(|names| names.map(|name| quoted(name))) {
+        let alike = names.iter().find_map(|name| Some([folded.insert(Key::of(name), name)?, name]));
+        if let Some([a, b]) = alike.map(|names| names.map(|name| quoted(name))) {
             notices.push(format!("{a} and {b} are different items: names are only trimmed"));
         }
         let find = self.finder(&names.iter().map(|name| Cow::from(&**name)).zip(0..).collect());

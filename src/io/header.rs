@@ -45,7 +45,7 @@ pub(crate) struct TableHeader {
     exact: HashMap<String, usize>,
     folded: HashMap<String, Vec<usize>>,
     /// The last suffix given to each name that is repeated.
-    pub repeats: HashMap<String, usize>,
+    pub last_suffixes: HashMap<String, usize>,
     /// Each list's name, and the columns of its elements.
     pub lists: Vec<(String, Range<usize>)>,
     pub unread: Vec<(String, Unread)>,
@@ -61,7 +61,8 @@ impl TableHeader {
         let name = if name.is_empty() { numbered(index) } else { name };
         let mut unique = name.clone();
         while self.exact.contains_key(&unique) {
-            let suffix = self.repeats.entry(name.clone()).and_modify(|n| *n += 1).or_insert(2);
+            let suffix =
+                self.last_suffixes.entry(name.clone()).and_modify(|n| *n += 1).or_insert(2);
             unique = format!("{name}.{suffix}");
         }
         self.exact.insert(unique.clone(), index);
@@ -93,7 +94,7 @@ impl TableHeader {
     }
 
     /// The name that users know a column by: its list's, or else its own.
-    pub fn whole_name(&self, column: usize) -> &str {
+    pub fn shown_name(&self, column: usize) -> &str {
         let list = self.lists.iter().find(|(_, columns)| columns.contains(&column));
         list.map_or(&self.names[column], |(name, _)| name)
     }

@@ -64,7 +64,7 @@ pub(crate) fn parse(cell: &str, decimal: char) -> Option<f64> {
     if cell.starts_with(|c: char| c.is_ascii_alphabetic() && !matches!(c, 'i' | 'I')) {
         return None;
     }
-    let plain: String = cell.chars().map(ascii_twin).collect();
+    let plain: String = cell.chars().map(to_ascii).collect();
     let (sign, unsigned) = plain.split_at(plain.starts_with(['-', '+']).into());
     let end = unsigned.find([decimal, 'e', 'E']).unwrap_or(unsigned.len());
     let (whole, rest) = unsigned.split_at(end);
@@ -86,7 +86,7 @@ fn is_grouped(whole: &str, separator: char) -> bool {
 }
 
 /// Unicode normalisation would go too far here: it turns `10²` into `102`.
-fn ascii_twin(c: char) -> char {
+fn to_ascii(c: char) -> char {
     match c {
         '\u{ff01}'..='\u{ff5e}' => char::from((u32::from(c) - 0xfee0) as u8),
         '\u{2212}' | '\u{2013}' => '-',

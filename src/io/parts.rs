@@ -64,7 +64,7 @@ impl Unopened {
             let (source, own) = self.open(path)?;
             let lengths = own.header.lists.iter().map(|(name, list)| (name.clone(), list.len()));
             self.options.list_lengths.extend(lengths);
-            if own.is_void || own.has_missing_list {
+            if own.is_rowless || own.has_missing_list {
                 continue;
             } else if at > 0 {
                 break;
@@ -79,7 +79,7 @@ impl Unopened {
     fn open_next(&mut self) -> Result<Option<(RowSource, Table)>> {
         while let Some(path) = self.listing.files.pop_front() {
             let (source, own) = self.open(&path)?;
-            if !own.is_void {
+            if !own.is_rowless {
                 return Ok(Some((source, own)));
             }
         }

@@ -27,7 +27,7 @@ pub struct Table {
     pub(crate) are_lines: bool,
     pub(super) skipped_rows: usize,
     /// Whether the file is known to have no rows, and so cannot show how long its lists are.
-    pub(super) is_void: bool,
+    pub(super) is_rowless: bool,
     /// Whether a list column is missing in every row, which leaves its length unknown too.
     pub(super) has_missing_list: bool,
     pub(crate) notices: Notices,
@@ -147,7 +147,7 @@ impl Table {
     pub(crate) fn find(&self, name: &str, taken: &[String]) -> Result<usize> {
         let index = self.find_first(name, taken)?;
         let (file, name) = (self.name(), &self.header.names[index]);
-        if self.header.repeats.contains_key(name) {
+        if self.header.last_suffixes.contains_key(name) {
             bail!(Data, "{file}: the column name " (quoted(name)) " is repeated, so it does not "
                 "say which is meant; rename one"
                 {", or name all columns with " [skip_rows = 1] " " [columns]});
@@ -193,9 +193,9 @@ impl Table {
         let holds_it = |&row: &usize| self.columns.iter().any(|c| is_wanted(&c.text(row)));
         let joins_it = |&mark: &char| names.len() == 1 && names[0].split(mark).any(is_wanted);
         let taken: Vec<_> = taken.iter().flat_map(|name| self.header.matches(name)).collect();
-        let whole = |at: usize| self.header.whole_name(at);
-        let free = (0..names.len()).filter(|at| !taken.contains(&at)).map(whole);
-        let mut all = Vec::from_iter((0..names.len()).map(whole));
+        let shown = |at: usize| self.header.shown_name(at);
+        let free = (0..names.len()).filter(|at| !taken.contains(&at)).map(shown);
+        let mut all = Vec::from_iter((0..names.len()).map(shown));
         all.dedup();
         let below = (0..self.rows().min(3)).find(holds_it).filter(|_| self.are_lines);
         let cause = match (below, ",;|".chars().find(joins_it), nearest(name, free).map(quoted)) {

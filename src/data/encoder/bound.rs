@@ -189,7 +189,7 @@ impl Numeric {
             _ => "cell[s] of `{}` [is|are] missing and filled with the training mean",
         };
         let is_element = self.name.ends_with(']');
-        let name = if is_element { cells.table.header.whole_name(cells.index) } else { &self.name };
+        let name = if is_element { cells.table.header.shown_name(cells.index) } else { &self.name };
         notices.count_in(missing, what, name);
         Ok(())
     }

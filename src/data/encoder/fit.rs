@@ -42,22 +42,22 @@ impl Encoder {
         let (fewest, counts) =
             (encoding.min_category_rows.unwrap_or(MIN_CATEGORY_ROWS), OnceLock::new());
         let fit_column = |&at: &usize| {
-            let on = TrainingColumn { cells: Cells::new(table, at, missing), of: training };
+            let column = TrainingColumn { cells: Cells::new(table, at, missing), training };
             let mut own = Notices::default();
-            if !declared[at] && on.are_numbers()? {
-                let numeric = Numeric::fit(&on, encoding, &mut own)?;
-                if table.header.whole_name(at) == on.cells.name {
-                    on.mention_numeric_id(&mut own);
+            if !declared[at] && column.are_numbers()? {
+                let numeric = Numeric::fit(&column, encoding, &mut own)?;
+                if table.header.shown_name(at) == column.cells.name {
+                    column.mention_numeric_id(&mut own);
                 }
                 return Ok((Some(numeric), None, own));
             }
-            let levels = on.levels(declared[at], &mut own)?;
+            let levels = column.levels(declared[at], &mut own)?;
             let has_rare = levels.iter().any(|(level, rows)| level.is_some() && *rows < fewest);
             let find_counts = || rare::counts(dataset?, rows, &features);
             let counts = has_rare.then(|| *counts.get_or_init(find_counts)).flatten();
-            let mut levels = on.common_levels(levels, fewest, counts);
+            let mut levels = column.common_levels(levels, fewest, counts);
             if levels.is_empty() {
-                let left_out = message!((quoted(on.cells.name)) " is left out, since none of its "
+                let left_out = message!((quoted(column.cells.name)) " is left out, since none of its "
                     "values has {fewest} rows; " [min_category_rows = 1] " keeps it");
                 own = Notices::default();
                 own.push(left_out);
@@ -67,7 +67,7 @@ impl Encoder {
             let is_boolean =
                 |name: &&mut String| ["true", "false"].contains(&&*name.to_lowercase());
             levels.iter_mut().flatten().filter(is_boolean).for_each(|n| n.make_ascii_lowercase());
-            Ok((None, Some(Categorical { name: on.cells.name.into(), levels }), own))
+            Ok((None, Some(Categorical { name: column.cells.name.into(), levels }), own))
         };
         let mut encoder = Self { bins, missing: missing.clone(), ..Self::default() };
         for fitted in features.par_iter().map(fit_column).collect::<Vec<Result<_>>>() {
@@ -159,41 +159,41 @@ fn named(columns: &Columns<'_>, names: &[String], setting: Diagnostic) -> Result
 }
 
 fn choose_features(
-    of: &Columns<'_>,
+    columns: &Columns<'_>,
     rows: TrainingRows<'_>,
-    how: &Encoding,
+    encoding: &Encoding,
     notices: &mut Notices,
 ) -> Result<Vec<usize>> {
-    let wanted = named(of, &how.features, message!([features]))?;
-    let header = &of.table.header;
+    let wanted = named(columns, &encoding.features, message!([features]))?;
+    let header = &columns.table.header;
     let (unread, ignored): (Vec<_>, Vec<_>) =
-        how.ignore.iter().cloned().partition(|name| header.why_unread(name).is_some());
-    let ignored = named(of, &ignored, message!([ignore]))?;
-    for (name, why) in header.unread.iter().filter(|_| how.features.is_empty()) {
+        encoding.ignore.iter().cloned().partition(|name| header.why_unread(name).is_some());
+    let ignored = named(columns, &ignored, message!([ignore]))?;
+    for (name, why) in header.unread.iter().filter(|_| encoding.features.is_empty()) {
         if let Unread::Faulty(reason) = why
             && !unread.iter().any(|own| fold_name(own) == fold_name(name))
         {
-            bail!(Data, (of.table.name()) ": the column " (quoted(name)) " {reason}, or leave it "
+            bail!(Data, (columns.table.name()) ": the column " (quoted(name)) " {reason}, or leave it "
                 "out with " [ignore = name]);
         }
     }
-    let with_role: Vec<_> = of.taken.iter().flat_map(|name| header.matches(name)).collect();
+    let with_role: Vec<_> = columns.taken.iter().flat_map(|name| header.matches(name)).collect();
     let mut features = Vec::new();
     for (at, name) in header.names.iter().enumerate() {
-        let (shown, is_element) = (quoted(name), header.whole_name(at) != name);
+        let (shown, is_element) = (quoted(name), header.shown_name(at) != name);
         let left_out = |what| {
             message!("{shown} holds {what} and is left out; " [features]
             " can bring it in")
         };
         match (wanted[at], with_role.contains(&&at)) {
-            _ if ignored[at] || !(wanted[at] || how.features.is_empty()) => {}
+            _ if ignored[at] || !(wanted[at] || encoding.features.is_empty()) => {}
             (true, true) => notices.push(shown + " has another role, so it is not a feature"),
             (false, true) => {}
             (false, _) if header.is_row_labels(at) => notices.push(left_out("row labels")),
             (false, _) if is_element => features.push(at),
-            (false, _) if holds_ids(of, at, rows)? => notices.push(left_out("ids")),
+            (false, _) if holds_ids(columns, at, rows)? => notices.push(left_out("ids")),
             _ => {
-                if let Some(role) = of.taken.iter().find(|n| fold_name(n) == fold_name(name)) {
+                if let Some(role) = columns.taken.iter().find(|n| fold_name(n) == fold_name(name)) {
                     notices.push(message!("{shown} is a feature although it is named like "
                         (quoted(role)) "; " [ignore] " leaves it out"));
                 }
@@ -202,7 +202,7 @@ fn choose_features(
         }
     }
     if features.is_empty() {
-        bail!(Data, (of.table.name()) ": no column is left to be a feature; check " [features]
+        bail!(Data, (columns.table.name()) ": no column is left to be a feature; check " [features]
             " and " [ignore] {", or " [delimiter]});
     }
     Ok(features)

@@ -69,16 +69,16 @@ impl Summary {
 }
 
 impl Numeric {
-    /// Takes the whole table's mean and deviation, where it has those of a sample.
-    pub fn restate(&mut self, whole: &Summary) {
+    /// Takes the mean and deviation of all the rows, in place of those of a sample.
+    pub fn restate(&mut self, all: &Summary) {
         let Some(mean) = self.mean.as_mut() else { return };
         if self.tails == Tails::Linear {
-            let deviation = (whole.squares / whole.weight).sqrt();
+            let deviation = (all.squares / all.weight).sqrt();
             // A column of two values, a constant one and an unscaled one have no deviation to take.
             if self.center == *mean && self.scale != 1.0 && deviation.is_normal() {
-                (self.center, self.scale) = (whole.mean, deviation);
+                (self.center, self.scale) = (all.mean, deviation);
             }
-            *mean = whole.mean;
+            *mean = all.mean;
         }
     }
 
@@ -105,53 +105,61 @@ impl Numeric {
 
     /// Every cell of the training rows is a number or missing.
     pub(super) fn fit(
-        on: &TrainingColumn<'_>,
-        how: &Encoding,
+        column: &TrainingColumn<'_>,
+        encoding: &Encoding,
         notices: &mut Notices,
     ) -> Result<Self> {
         let (mut count, mut weight, mut sum) = (0, 0.0, (0.0, 0.0));
         let (mut min, mut max) = (f64::MAX, f64::MIN);
-        for cell @ (x, w) in on.numbers(1) {
+        for cell @ (x, w) in column.numbers(1) {
             (count, weight, sum) = (count + 1, weight + w, add_weighted(sum, cell));
             (min, max) = (if x < min { x } else { min }, if x > max { x } else { max });
         }
-        let tails =
-            if how.scale.or_default() == Scale::Robust { Tails::Compressed } else { Tails::Linear };
-        let (name, mean, range) = (quoted(on.cells.name), (sum.0 + sum.1) / weight, max - min);
-        let empty = Self { name: on.cells.name.into(), scale: 1.0, tails, ..Self::default() };
+        let tails = if encoding.scale.or_default() == Scale::Robust {
+            Tails::Compressed
+        } else {
+            Tails::Linear
+        };
+        let (name, mean, range) = (quoted(column.cells.name), (sum.0 + sum.1) / weight, max - min);
+        let empty = Self { name: column.cells.name.into(), scale: 1.0, tails, ..Self::default() };
         if count == 0 {
             notices.push(format!("{name} has no values, so it tells nothing"));
             return Ok(empty);
         } else if !(mean.is_finite() && range.is_finite()) {
-            return Err(on.cells.error(on.farthest_from(0.0), "is too large to compute with"));
+            return Err(column
+                .cells
+                .error(column.farthest_from(0.0), "is too large to compute with"));
         }
         // A fraction may also have passed through a 32-bit float.
         let is_widened = |a: f64, b: f64| f64::from(a as f32) == b && a.fract() != 0.0;
         let is_noise =
             range <= ROUNDING * max.abs() || is_widened(min, max) || is_widened(max, min);
         let (is_constant, mean) = (range < 1.0 && is_noise, mean.clamp(min, max));
-        let missing_indicator = count < on.of.rows.len();
+        let missing_indicator = count < column.training.rows.len();
         if is_constant && !missing_indicator {
             notices.push(format!("{name} is constant, so it tells nothing"));
         }
-        let (center, scale, fill) = match how.scale.or_default() {
+        let (center, scale, fill) = match encoding.scale.or_default() {
             Scale::None => (0.0, 1.0, mean),
             _ if is_constant => (min, 1.0, mean),
-            _ if on.numbers(1).all(|(x, _)| x == min || x == max) => (min, range, mean),
-            Scale::Robust => on.median_and_spread().map_or((mean, range, mean), |(m, s)| (m, s, m)),
+            _ if column.numbers(1).all(|(x, _)| x == min || x == max) => (min, range, mean),
+            Scale::Robust => {
+                column.median_and_spread().map_or((mean, range, mean), |(m, s)| (m, s, m))
+            }
             Scale::Standard => {
                 // In units of the range, the squares neither overflow nor vanish.
-                let squares = on.numbers(1).map(|(x, w)| (((x - mean) / range).powi(2), w));
+                let squares = column.numbers(1).map(|(x, w)| (((x - mean) / range).powi(2), w));
                 let (sum, error) = squares.fold((0.0, 0.0), add_weighted);
                 let deviation = (((sum + error) / weight).sqrt() * range).max(f64::MIN_POSITIVE);
-                on.warn_if_flattened(deviation, notices);
+                column.warn_if_flattened(deviation, notices);
                 (mean, deviation, mean)
             }
         };
-        let cells = on.numbers(1).map(|(x, weight)| (if is_constant { min } else { x }, weight));
-        let bins = (how.bins > 0).then(|| match on.of.weights {
-            Some(_) => Bins::fit(cells.collect(), |&cell| cell, how.bins),
-            None => Bins::fit(cells.map(|cell| cell.0).collect(), |&x| (x, 1.0), how.bins),
+        let cells =
+            column.numbers(1).map(|(x, weight)| (if is_constant { min } else { x }, weight));
+        let bins = (encoding.bins > 0).then(|| match column.training.weights {
+            Some(_) => Bins::fit(cells.collect(), |&cell| cell, encoding.bins),
+            None => Bins::fit(cells.map(|cell| cell.0).collect(), |&x| (x, 1.0), encoding.bins),
         });
         Ok(Self { center, scale, mean: Some(fill), missing_indicator, bins, ..empty })
     }

@@ -11,10 +11,10 @@ const QUANTILES: [f64; 11] = [0.01, 0.05, 0.15, 0.25, 0.37, 0.5, 0.63, 0.75, 0.8
 /// A column has drifted if this share of its rows has moved, and half as many beyond chance.
 const MOVED: f64 = 0.2;
 /// ln(1/δ), where δ is the probability that noise alone exceeds one column's allowance.
-const SURPRISE: f64 = 9.0;
+const LOG_INVERSE_DELTA: f64 = 9.0;
 const MOST_WARNINGS: usize = 8;
 
-/// A number's cells. The ranges are below the first edge, at it, between it and the next, and so
+/// The cells of a numeric column's histogram. The ranges are below the first edge, at it, between it and the next, and so
 /// on. A number beyond the fences counts there and as `FAR`.
 const MISSING: usize = 0;
 const COMMON: usize = 1;
@@ -129,7 +129,7 @@ impl Usual {
     }
 
     /// How rows with these counts differ from the `trained` training rows, if they are far.
-    fn drift(&self, now: &[f64], trained: usize, is_whole: bool) -> Option<String> {
+    fn drift(&self, now: &[f64], trained: usize, has_all_rows: bool) -> Option<String> {
         let rows: f64 = now.iter().sum();
         if let Some(Spread { fences: Some([low, high]), .. }) = self.spread {
             let far = now[FAR] / (rows - now[FAR]);
@@ -140,7 +140,7 @@ impl Usual {
             }
         }
         // The rows have drifted only if they are far from both the plain and the weighted counts.
-        let counts = self.counts.iter().filter(|_| is_whole);
+        let counts = self.counts.iter().filter(|_| has_all_rows);
         let movements: Option<Vec<_>> = counts.map(|then| self.movement(now, then)).collect();
         movements?.into_iter().next()
     }
@@ -179,12 +179,12 @@ fn moved(now: &[f64], then: &[f64], are_ordered: bool) -> Option<f64> {
         let noise = then.iter().map(|count| (count / trained * spread).sqrt()).sum::<f64>();
         (gaps.map(f64::abs).sum::<f64>() / 2.0, 0.6 * noise)
     };
-    let allowance = noise + (0.5 * SURPRISE * spread).sqrt();
+    let allowance = noise + (0.5 * LOG_INVERSE_DELTA * spread).sqrt();
     (distance > MOVED && distance - allowance > MOVED / 2.0).then_some(distance)
 }
 
 impl Judge for Profile {
-    fn warnings(&self, counts: &[Vec<f64>], is_whole: bool) -> Vec<Diagnostic> {
+    fn warnings(&self, counts: &[Vec<f64>], has_all_rows: bool) -> Vec<Diagnostic> {
         // The numeric columns come first.
         let size = |Spread { common, edges, .. }: &Spread| {
             edges.iter().chain(common).fold(0.0, |most, x| x.abs().max(most))
@@ -195,7 +195,7 @@ impl Judge for Profile {
         let is_noise = |at: usize| at < sizes.len() && are_dead[at] && sizes[at] > 0.0;
         let judged = self.columns.iter().zip(counts).enumerate().filter(|(at, _)| !is_noise(*at));
         let mut drifted = judged.filter_map(|(_, (usual, now))| {
-            Some((quoted(&usual.name), usual.drift(now, self.rows, is_whole)?))
+            Some((quoted(&usual.name), usual.drift(now, self.rows, has_all_rows)?))
         });
         let advice = "check its units, and that it is the same column";
         let warning =

@@ -18,7 +18,7 @@ impl TrainingColumn<'_> {
     ) -> Vec<Level> {
         let (levels, rows): (Vec<Level>, Vec<usize>) = levels.into_iter().unzip();
         let mut sizes: Vec<f64> = rows.into_iter().map(|rows| rows as f64).collect();
-        let people = self.of.dataset.and_then(|dataset| dataset.people.as_ref());
+        let people = self.training.dataset.and_then(|dataset| dataset.people.as_ref());
         if people.is_some() || counts.is_some() {
             let (lookup, mut seen) =
                 (self.cells.lookup(&levels, &mut Notices::default()), HashSet::default());

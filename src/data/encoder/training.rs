@@ -37,9 +37,10 @@ impl<'a> TrainingRows<'a> {
     }
 }
 
+/// One column of those rows.
 pub(super) struct TrainingColumn<'a> {
     pub cells: Cells<'a>,
-    pub of: TrainingRows<'a>,
+    pub training: TrainingRows<'a>,
 }
 
 fn with_advice(problem: String) -> Diagnostic {
@@ -48,12 +49,13 @@ fn with_advice(problem: String) -> Diagnostic {
 
 impl TrainingColumn<'_> {
     pub fn rows(&self) -> impl RowIter {
-        self.of.rows.iter().map(|&row| row as usize)
+        self.training.rows.iter().map(|&row| row as usize)
     }
 
     /// One in so many of the numbers that are present, each with its weight.
     pub fn numbers(&self, step: usize) -> impl Iterator<Item = (f64, f64)> {
-        let cell = |row: usize| (self.cells.number(row), self.of.weights.map_or(1.0, |w| w[row]));
+        let cell =
+            |row: usize| (self.cells.number(row), self.training.weights.map_or(1.0, |w| w[row]));
         self.rows().step_by(step).map(cell).filter(|cell| !cell.0.is_nan())
     }
 
@@ -67,7 +69,7 @@ impl TrainingColumn<'_> {
     }
 
     pub fn warn_if_flattened(&self, deviation: f64, notices: &mut Notices) {
-        let mut sample = Vec::from_iter(self.numbers(self.of.rows.len().div_ceil(1024)));
+        let mut sample = Vec::from_iter(self.numbers(self.training.rows.len().div_ceil(1024)));
         sample.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
         // A far value that half the rows have is itself the median, so the rest are also judged alone.
         let commonest = sample.chunk_by(|a, b| a.0 == b.0).max_by_key(|run| run.len());
@@ -105,8 +107,9 @@ impl TrainingColumn<'_> {
 
     pub fn mention_numeric_id(&self, notices: &mut Notices) {
         let offset = |row| self.cells.number(row) - row as f64;
-        let counts_rows = self.rows().all(|row| offset(row) == offset(self.of.rows[0] as usize));
-        if (counts_rows && self.of.rows.len() >= 20) || is_named_as_id(self.cells.name) {
+        let counts_rows =
+            self.rows().all(|row| offset(row) == offset(self.training.rows[0] as usize));
+        if (counts_rows && self.training.rows.len() >= 20) || is_named_as_id(self.cells.name) {
             let problem = " seems to be an id but is used as a quantity";
             notices.push(with_advice(quoted(self.cells.name) + problem));
         }

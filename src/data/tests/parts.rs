@@ -25,12 +25,12 @@ fn parts_are_joined_in_the_order_of_their_numbers_whatever_their_dialects() {
         (".part-1.csv.crc", b"\x01\x02"),
     ]);
     for path in [folder.path().to_owned(), folder.path().join("part-*")] {
-        let whole = Table::read(&path, &ReadOptions::new()).unwrap();
-        assert_eq!(whole.text("a").unwrap(), ["1", "2", "3", "4.5", "5"]);
-        assert_eq!(whole.text("b").unwrap(), ["x", "y", "y", "x", "z"]);
+        let joined = Table::read(&path, &ReadOptions::new()).unwrap();
+        assert_eq!(joined.text("a").unwrap(), ["1", "2", "3", "4.5", "5"]);
+        assert_eq!(joined.text("b").unwrap(), ["x", "y", "y", "x", "z"]);
         let blocks = TableReader::open(&path, &ReadOptions::new()).unwrap();
         let streamed: Vec<_> = blocks.flat_map(|block| block.unwrap().text("b").unwrap()).collect();
-        assert_eq!(streamed, whole.text("b").unwrap());
+        assert_eq!(streamed, joined.text("b").unwrap());
     }
 }
 

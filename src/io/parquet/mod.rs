@@ -105,7 +105,7 @@ pub(super) fn open(file: File, options: &ReadOptions, table: &mut Table) -> Resu
         readings.push((name, reading));
     }
     if parquet.rows == 0 {
-        table.is_void = true;
+        table.is_rowless = true;
         return Ok(Box::new(|_| Ok(false)));
     } else if let ([], Some((name, Unread::Faulty(reason)))) =
         (&kept[..], table.header.unread.first())

@@ -38,8 +38,8 @@ pub(super) fn count(header: &TextRow, body: &[TextRow]) -> usize {
         let telling = HashSet::from_iter(
             words().filter(|&column| weight(column) > 0).map(|column| row.cell(column)),
         );
-        let is_whole = words().count() == row.cells.len();
-        telling.len() > 1 || (is_whole && words().map(weight).sum::<usize>() > 1)
+        let is_all_words = words().count() == row.cells.len();
+        telling.len() > 1 || (is_all_words && words().map(weight).sum::<usize>() > 1)
     };
     body[..top].iter().take_while(describes).count()
 }

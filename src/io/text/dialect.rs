@@ -48,12 +48,13 @@ impl FirstRows {
         let (records, mut rows, mut cells) = (CsvRecords::parse(head, syntax), Vec::new(), 0);
         let row = |&at: &CsvRecord| TextRow { cells: strings(records.cells(at)), at };
         // A sample of a wide file stops early.
-        let is_whole = records.list.iter().map(row).filter(|row| row.reach() > 0).all(|row| {
-            cells += row.cells.len();
-            rows.push(row);
-            rows.len() < most_rows && (cells < 1 << 17 || rows.len() < 8)
-        });
-        Self { delimiter: syntax.delimiter, rows, fault: records.fault.filter(|_| is_whole) }
+        let is_read_to_end =
+            records.list.iter().map(row).filter(|row| row.reach() > 0).all(|row| {
+                cells += row.cells.len();
+                rows.push(row);
+                rows.len() < most_rows && (cells < 1 << 17 || rows.len() < 8)
+            });
+        Self { delimiter: syntax.delimiter, rows, fault: records.fault.filter(|_| is_read_to_end) }
     }
 
     /// The commonest number of cells in the rows that the delimiter splits, and how many have it.
@@ -151,7 +152,7 @@ pub(super) fn guess_notations(
 ) -> Vec<Notation> {
     let columns: Vec<_> = (0..width).map(|column| evidence(rows, column)).collect();
     let has = |lean| columns.iter().any(|column| column.0 == lean);
-    let mut doubting = |notation, mark: char, reading: &str| {
+    let mut with_notice = |notation, mark: char, reading: &str| {
         if let Some(cell) = columns.iter().filter_map(|c| c.1).find(|cell| cell.contains(mark)) {
             notices.push(message!("the `{mark}` in numbers such as " (quoted(cell)) " is read as "
                 "{reading}, pass " [decimal = ',']));
@@ -162,8 +163,8 @@ pub(super) fn guess_notations(
         (true, false, _) => Notation::Point,
         (false, true, _) => Notation::Comma,
         (true, true, _) | (_, _, b';') => Notation::Unknown,
-        (.., b',') => doubting(Notation::Point, ',', "grouping thousands; if it marks decimals"),
-        _ => doubting(Notation::LikelyPoint, '.', "marking decimals; if it groups thousands"),
+        (.., b',') => with_notice(Notation::Point, ',', "grouping thousands; if it marks decimals"),
+        _ => with_notice(Notation::LikelyPoint, '.', "marking decimals; if it groups thousands"),
     };
     let notation = |(lean, _): &(Ordering, _)| match lean {
         Ordering::Greater => Notation::Point,

@@ -43,18 +43,23 @@ struct Position {
     empty_rows: usize,
 }
 
-/// A parsed chunk, its empty rows before its last data row, and where it ends.
-struct Piece(Table, usize, Position);
+/// A parsed chunk.
+struct Piece {
+    table: Table,
+    /// The empty rows before its last data row.
+    empty_rows: usize,
+    end: Position,
+}
 
 /// Reads up to the first data row, and adds the columns to `table`.
 pub(super) fn open(
     input: Input,
     encoding: &'static Encoding,
-    how: &ReadOptions,
+    options: &ReadOptions,
     table: &mut Table,
 ) -> Result<RowSource> {
     let (name, mut chunks) = (input.name.clone(), Chunks::new(input));
-    chunks.skip_lines(how.skip_rows)?;
+    chunks.skip_lines(options.skip_rows)?;
     let declared = dialect::declared_delimiter(&String::from_utf8_lossy(chunks.head()?));
     chunks.skip_lines(declared.iter().len())?;
     let (skipped, notices) = (chunks.skipped, &mut table.notices);
@@ -65,28 +70,29 @@ pub(super) fn open(
         bail!(Data, "{name} is an ARFF file; save the table as CSV, or read its rows with "
             [skip_rows = skipped + data + 1] " and " [columns]);
     }
-    let given = how.delimiter.map(|delimiter| delimiter as u8).or(declared);
+    let given = options.delimiter.map(|delimiter| delimiter as u8).or(declared);
     let delimiter =
-        given.map_or_else(|| dialect::guess_delimiter(head, how), Ok).map_err(placed)?;
-    let syntax = Syntax::new(delimiter, how);
+        given.map_or_else(|| dialect::guess_delimiter(head, options), Ok).map_err(placed)?;
+    let syntax = Syntax::new(delimiter, options);
     let mut sample = FirstRows::new(head, syntax, NOTATION_ROWS);
-    let is_whole = |row: &TextRow| row.cells.len() == 1 && row.cell(0).contains(delimiter as char);
-    let is_wrapped = how.delimiter.is_some() && sample.rows.iter().all(is_whole);
+    let is_one_cell =
+        |row: &TextRow| row.cells.len() == 1 && row.cell(0).contains(delimiter as char);
+    let is_wrapped = options.delimiter.is_some() && sample.rows.iter().all(is_one_cell);
     if is_wrapped {
         sample = FirstRows::new(&unwrapped(head), syntax, NOTATION_ROWS);
     }
-    match (sample.rows.len(), sample.fault.take(), how.skip_rows) {
+    match (sample.rows.len(), sample.fault.take(), options.skip_rows) {
         (0, Some(fault), _) => return Err(placed(fault)),
         (0, _, 0) => bail!(Data, "{name} is empty"),
         (0, ..) => bail!(Data, "{name} is empty after the lines of "[skip_rows]),
         _ => {}
     }
-    let heading = Heading::find(&sample, how, skipped, notices).map_err(placed)?;
-    let body = if how.decimal.is_some() { &[] } else { &sample.rows[heading.rows..] };
+    let heading = Heading::find(&sample, options, skipped, notices).map_err(placed)?;
+    let body = if options.decimal.is_some() { &[] } else { &sample.rows[heading.rows..] };
     let notations = dialect::guess_notations(body, heading.names.len(), delimiter, notices);
     for (name, notation) in heading.names.iter().zip(notations) {
         let Some(name) = name else { continue };
-        table.add(name, how.column(name, notation))?;
+        table.add(name, options.column(name, notation))?;
     }
     table.are_lines = true;
     chunks.skip_lines(heading.lines)?;
@@ -94,9 +100,10 @@ pub(super) fn open(
         .filter(|_| !is_wrapped);
 
     // A chunk fits the second-level cache, but grows with the columns to repay setting each one up.
-    let bytes = how.chunk_bytes.unwrap_or((heading.names.len() << 10).clamp(256 << 10, 8 << 20));
+    let bytes =
+        options.chunk_bytes.unwrap_or((heading.names.len() << 10).clamp(256 << 10, 8 << 20));
     let parser =
-        Parser { encoding, syntax, trusts_quotes: how.quote.is_some(), is_wrapped, heading };
+        Parser { encoding, syntax, trusts_quotes: options.quote.is_some(), is_wrapped, heading };
     let (mut progress, mut ahead) = (Position { lines: chunks.skipped, empty_rows: 0 }, None);
     Ok(Box::new(move |table| {
         let count = (8 * rayon::current_num_threads()).min(BATCH_BYTES / bytes).max(1);
@@ -123,7 +130,7 @@ fn append(table: &mut Table, pieces: Vec<Result<Piece, Fault>>, at: &mut Positio
     let mut rows = table.rows();
     for piece in &pieces {
         let placed = |fault: &Fault| fault.clone().placed(table.name(), at.lines);
-        let Piece(piece, inner, end) = piece.as_ref().map_err(placed)?;
+        let Piece { table: piece, empty_rows: inner, end } = piece.as_ref().map_err(placed)?;
         table.places.append(&piece.places, rows, at.lines);
         // Empty rows count only once a data row follows them.
         let empty = inner + if piece.rows() > 0 { std::mem::take(&mut at.empty_rows) } else { 0 };
@@ -135,7 +142,7 @@ fn append(table: &mut Table, pieces: Vec<Result<Piece, Fault>>, at: &mut Positio
         table.notices.count(empty, "empty row[s] among the data [was|were] skipped");
     }
     table.columns.par_iter_mut().enumerate().for_each(|(index, column)| {
-        pieces.iter().flatten().for_each(|piece| column.append(&piece.0.columns[index]));
+        pieces.iter().flatten().for_each(|piece| column.append(&piece.table.columns[index]));
     });
     Ok(())
 }
@@ -197,7 +204,8 @@ impl Parser {
         }
         recent::store(&records, &rows, &named, &mut piece.columns);
         records.fault.map_or(Ok(()), Err)?;
-        let lines = records.lines;
-        Ok(Piece(piece, inner, Position { lines, empty_rows: end.empty_rows + lines - end.lines }))
+        end.empty_rows += records.lines - end.lines;
+        end.lines = records.lines;
+        Ok(Piece { table: piece, empty_rows: inner, end })
     }
 }
