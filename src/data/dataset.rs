@@ -92,6 +92,7 @@ impl<'a> Dataset<'a> {
         weights: Option<Weights>,
         notices: &mut Notices,
     ) -> Result<Self> {
+        columns.table.refuse_totals()?;
         let counts = Weights::counts(&weights);
         let splits = roles.1.iter().flat_map(|sensitive| &sensitive.splits);
         for split in splits.chain(roles.0.as_ref().map(|target| &target.split)) {

@@ -209,6 +209,13 @@ impl Table {
         bail!(Data, "{file}: no column is named {wanted}; " cause)
     }
 
+    /// The rows from each file, if this is a table of several.
+    pub(super) fn rows_of_parts(&self) -> Vec<Range<usize>> {
+        let starts = self.places.parts.iter().map(|part| part.0);
+        let ends = starts.clone().skip(1).chain([self.rows()]);
+        starts.zip(ends).map(|(start, end)| start..end).collect()
+    }
+
     /// "line 12" in a text file, "row 11" otherwise, and then any part's name.
     pub(crate) fn place(&self, row: usize) -> String {
         let part = self.places.parts.iter().rfind(|part| part.0 <= row);

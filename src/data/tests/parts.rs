@@ -99,3 +99,31 @@ fn a_saved_index_is_no_feature_and_only_some_parts_need_have_one() {
     );
     assert_eq!(table.text("a").unwrap(), ["1", "5", "2", "3"]);
 }
+
+#[test]
+fn a_row_of_totals_is_refused_at_the_end_of_any_part() {
+    let ones = |rows: usize| format!("firm,x\n{}", "a,1\n".repeat(rows));
+    // The longer parts are streamed in several blocks.
+    for rows in [3, 40_000, 100_000] {
+        for (total, is_refused) in [(rows, true), (rows + 1, false)] {
+            let (plain, summed) = (ones(rows), format!("{}Total,{total}\n", ones(rows)));
+            let [plain, summed] = [plain.as_bytes(), summed.as_bytes()];
+            for (at, parts) in [(1, [summed, plain, plain]), (2, [plain, summed, plain])] {
+                let folder =
+                    folder(&[("1.csv", parts[0]), ("2.csv", parts[1]), ("3.csv", parts[2])]);
+                let mut options = ReadOptions::new();
+                options.chunk_bytes = Some(1000);
+                let mut blocks = TableReader::open(folder.path(), &options).unwrap();
+                let streamed = blocks.try_for_each(|block| block.map(drop));
+                for outcome in [Table::read(folder.path(), &options).map(drop), streamed] {
+                    match is_refused {
+                        true => assert_fails(outcome, &[&format!("of {at}.csv"), "row of totals"]),
+                        false => outcome.unwrap(),
+                    }
+                }
+            }
+        }
+    }
+    let grand = folder(&[("1.csv", b"firm,x\na,1\nb,2\n"), ("2.csv", b"firm,x\na,4\nTotal,7\n")]);
+    assert_mentions(&refusal(grand.path()), &["line 3 of 2.csv", "row of totals"]);
+}

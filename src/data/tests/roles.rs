@@ -160,3 +160,15 @@ fn classes_may_be_many_or_missing() {
     assert_eq!(classes, ["2", "2.0", "10", "x"]);
     assert_eq!(codes, [Some(2), Some(0), None, Some(1), Some(3)]);
 }
+
+#[test]
+fn a_row_of_totals_is_refused_in_memory_unless_the_table_is_a_shard() {
+    let read = |table: &Table| {
+        Dataset::read(columns(table), (None, None), None, &mut Notices::default()).map(drop)
+    };
+    let ending_in =
+        |last| labels(&["a", "b", "a", "Total"]).with_numbers("x", [1.0, 2.0, 4.0, last]).unwrap();
+    assert_fails(read(&ending_in(7.0)), &["row 4", "row of totals"]);
+    read(&ending_in(3.0)).unwrap();
+    read(&ending_in(7.0).numbered("the frame", [100])).unwrap();
+}
