@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::cells::{Cells, Columns, RowIter};
 use super::key::{Key, flag, is_number, place_of};
 use crate::diagnostic::{Notices, Result, bail, message};
-use crate::io::{CellValue, Notation, listed, quoted, spell, trim};
+use crate::io::{CellValue, Notation, listed, quoted, spell, strings, trim};
 
 /// The part of a row whose value is missing.
 pub(crate) const NO_GROUP: u16 = u16::MAX;
@@ -50,9 +50,8 @@ impl Split {
     pub(super) fn by_rule(cells: &Cells<'_>, rule: &str, role: &str) -> Result<Self> {
         let (about, column) = (cells.about(role), cells.name.to_owned());
         if let Some(sign) = SIGNS.into_iter().find(|sign| rule.starts_with(sign)) {
-            let CellValue::Number(number) =
-                CellValue::of(trim(&rule[sign.len()..]), Notation::LikelyPoint)
-            else {
+            let limit = CellValue::of(trim(&rule[sign.len()..]), Notation::LikelyPoint);
+            let CellValue::Number(number) = limit else {
                 bail!(Usage, "{about} must be compared with a number, as in 'age>25'");
             };
             return Ok(Self { column, test: Test::Compare(sign, number) });
@@ -113,9 +112,7 @@ impl Split {
         let rows = 0..cells.table.rows();
         let (names, last) = match &self.test {
             Test::Values(values) => (values.clone(), values.len()),
-            Test::Equals(value, spellings) => {
-                ([value].into_iter().chain(spellings).cloned().collect(), 1)
-            }
+            Test::Equals(value, others) => (strings([value].into_iter().chain(others)), 1),
             &Test::Compare(sign, limit) => {
                 let advice = message!((quoted(&self.spec())) " needs numbers");
                 let part = |row| match cells.number(row) {

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::bins::MAX_BINS;
 use super::ids::Ids;
-use super::numeric::{Numeric, are_dead};
+use super::numeric::are_dead;
 use super::profile::Profile;
 use super::rare;
 use super::training::{TrainingColumn, TrainingRows};
@@ -45,7 +45,7 @@ impl Encoder {
             let column = TrainingColumn { cells: Cells::new(table, at, missing), training };
             let mut own = Notices::default();
             if !declared[at] && column.are_numbers()? {
-                let numeric = Numeric::fit(&column, encoding, &mut own)?;
+                let numeric = column.numeric(encoding.scale.or_default(), bins, &mut own)?;
                 if table.header.shown_name(at) == column.cells.name {
                     column.mention_numeric_id(&mut own);
                 }

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Scale;
 use super::bins::Bins;
 use super::training::{ROUNDING, TrainingColumn};
-use super::{Encoding, Scale};
 use crate::diagnostic::{Notices, Result};
 use crate::io::quoted;
 
@@ -102,66 +102,58 @@ impl Numeric {
     pub(super) fn is_unscaled(&self) -> bool {
         (self.center, self.scale) == (0.0, 1.0)
     }
+}
 
-    /// Every cell of the training rows is a number or missing.
-    pub(super) fn fit(
-        column: &TrainingColumn<'_>,
-        encoding: &Encoding,
-        notices: &mut Notices,
-    ) -> Result<Self> {
+impl TrainingColumn<'_> {
+    /// The column's scaling and bins. Every cell of the training rows is a number or missing.
+    pub fn numeric(&self, scaling: Scale, bins: usize, notices: &mut Notices) -> Result<Numeric> {
         let (mut count, mut weight, mut sum) = (0, 0.0, (0.0, 0.0));
         let (mut min, mut max) = (f64::MAX, f64::MIN);
-        for cell @ (x, w) in column.numbers(1) {
+        for cell @ (x, w) in self.numbers(1) {
             (count, weight, sum) = (count + 1, weight + w, add_weighted(sum, cell));
             (min, max) = (if x < min { x } else { min }, if x > max { x } else { max });
         }
-        let tails = if encoding.scale.or_default() == Scale::Robust {
-            Tails::Compressed
-        } else {
-            Tails::Linear
-        };
-        let (name, mean, range) = (quoted(column.cells.name), (sum.0 + sum.1) / weight, max - min);
-        let empty = Self { name: column.cells.name.into(), scale: 1.0, tails, ..Self::default() };
+        let tails = if scaling == Scale::Robust { Tails::Compressed } else { Tails::Linear };
+        let (name, mean, range) = (quoted(self.cells.name), (sum.0 + sum.1) / weight, max - min);
+        let empty =
+            Numeric { name: self.cells.name.into(), scale: 1.0, tails, ..Numeric::default() };
         if count == 0 {
             notices.push(format!("{name} has no values, so it tells nothing"));
             return Ok(empty);
         } else if !(mean.is_finite() && range.is_finite()) {
-            return Err(column
-                .cells
-                .error(column.farthest_from(0.0), "is too large to compute with"));
+            return Err(self.cells.error(self.farthest_from(0.0), "is too large to compute with"));
         }
         // A fraction may also have passed through a 32-bit float.
         let is_widened = |a: f64, b: f64| f64::from(a as f32) == b && a.fract() != 0.0;
         let is_noise =
             range <= ROUNDING * max.abs() || is_widened(min, max) || is_widened(max, min);
         let (is_constant, mean) = (range < 1.0 && is_noise, mean.clamp(min, max));
-        let missing_indicator = count < column.training.rows.len();
+        let missing_indicator = count < self.training.rows.len();
         if is_constant && !missing_indicator {
             notices.push(format!("{name} is constant, so it tells nothing"));
         }
-        let (center, scale, fill) = match encoding.scale.or_default() {
+        let (center, scale, fill) = match scaling {
             Scale::None => (0.0, 1.0, mean),
             _ if is_constant => (min, 1.0, mean),
-            _ if column.numbers(1).all(|(x, _)| x == min || x == max) => (min, range, mean),
+            _ if self.numbers(1).all(|(x, _)| x == min || x == max) => (min, range, mean),
             Scale::Robust => {
-                column.median_and_spread().map_or((mean, range, mean), |(m, s)| (m, s, m))
+                self.median_and_spread().map_or((mean, range, mean), |(m, s)| (m, s, m))
             }
             Scale::Standard => {
                 // In units of the range, the squares neither overflow nor vanish.
-                let squares = column.numbers(1).map(|(x, w)| (((x - mean) / range).powi(2), w));
+                let squares = self.numbers(1).map(|(x, w)| (((x - mean) / range).powi(2), w));
                 let (sum, error) = squares.fold((0.0, 0.0), add_weighted);
                 let deviation = (((sum + error) / weight).sqrt() * range).max(f64::MIN_POSITIVE);
-                column.warn_if_flattened(deviation, notices);
+                self.warn_if_flattened(deviation, notices);
                 (mean, deviation, mean)
             }
         };
-        let cells =
-            column.numbers(1).map(|(x, weight)| (if is_constant { min } else { x }, weight));
-        let bins = (encoding.bins > 0).then(|| match column.training.weights {
-            Some(_) => Bins::fit(cells.collect(), |&cell| cell, encoding.bins),
-            None => Bins::fit(cells.map(|cell| cell.0).collect(), |&x| (x, 1.0), encoding.bins),
+        let cells = self.numbers(1).map(|(x, weight)| (if is_constant { min } else { x }, weight));
+        let bins = (bins > 0).then(|| match self.training.weights {
+            Some(_) => Bins::fit(cells.collect(), |&cell| cell, bins),
+            None => Bins::fit(cells.map(|cell| cell.0).collect(), |&x| (x, 1.0), bins),
         });
-        Ok(Self { center, scale, mean: Some(fill), missing_indicator, bins, ..empty })
+        Ok(Numeric { center, scale, mean: Some(fill), missing_indicator, bins, ..empty })
     }
 }
 

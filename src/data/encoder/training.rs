@@ -54,9 +54,9 @@ impl TrainingColumn<'_> {
 
     /// One in so many of the numbers that are present, each with its weight.
     pub fn numbers(&self, step: usize) -> impl Iterator<Item = (f64, f64)> {
-        let cell =
-            |row: usize| (self.cells.number(row), self.training.weights.map_or(1.0, |w| w[row]));
-        self.rows().step_by(step).map(cell).filter(|cell| !cell.0.is_nan())
+        let weight = |row: usize| self.training.weights.map_or(1.0, |weights| weights[row]);
+        let cells = self.rows().step_by(step).map(move |row| (self.cells.number(row), weight(row)));
+        cells.filter(|cell| !cell.0.is_nan())
     }
 
     pub fn farthest_from(&self, center: f64) -> usize {
@@ -107,9 +107,9 @@ impl TrainingColumn<'_> {
 
     pub fn mention_numeric_id(&self, notices: &mut Notices) {
         let offset = |row| self.cells.number(row) - row as f64;
-        let counts_rows =
-            self.rows().all(|row| offset(row) == offset(self.training.rows[0] as usize));
-        if (counts_rows && self.training.rows.len() >= 20) || is_named_as_id(self.cells.name) {
+        let rows = self.training.rows;
+        let counts_rows = self.rows().all(|row| offset(row) == offset(rows[0] as usize));
+        if (counts_rows && rows.len() >= 20) || is_named_as_id(self.cells.name) {
             let problem = " seems to be an id but is used as a quantity";
             notices.push(with_advice(quoted(self.cells.name) + problem));
         }

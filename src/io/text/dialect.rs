@@ -45,16 +45,18 @@ pub(super) struct FirstRows {
 
 impl FirstRows {
     pub fn new(head: &str, syntax: Syntax, most_rows: usize) -> Self {
-        let (records, mut rows, mut cells) = (CsvRecords::parse(head, syntax), Vec::new(), 0);
+        let records = CsvRecords::parse(head, syntax);
+        let (delimiter, mut rows, mut cells) = (syntax.delimiter, Vec::new(), 0);
         let row = |&at: &CsvRecord| TextRow { cells: strings(records.cells(at)), at };
-        // A sample of a wide file stops early.
-        let is_read_to_end =
-            records.list.iter().map(row).filter(|row| row.reach() > 0).all(|row| {
-                cells += row.cells.len();
-                rows.push(row);
-                rows.len() < most_rows && (cells < 1 << 17 || rows.len() < 8)
-            });
-        Self { delimiter: syntax.delimiter, rows, fault: records.fault.filter(|_| is_read_to_end) }
+        for row in records.list.iter().map(row).filter(|row| row.reach() > 0) {
+            cells += row.cells.len();
+            rows.push(row);
+            // A sample of a wide file stops early.
+            if rows.len() >= most_rows || (cells >= 1 << 17 && rows.len() >= 8) {
+                return Self { delimiter, rows, fault: None };
+            }
+        }
+        Self { delimiter, rows, fault: records.fault }
     }
 
     /// The commonest number of cells in the rows that the delimiter splits, and how many have it.
