@@ -38,7 +38,7 @@ struct Parser {
 
 /// Where the reading stands: after so many lines, the last so many of them empty.
 #[derive(Default)]
-struct Position {
+struct Reached {
     lines: usize,
     empty_rows: usize,
 }
@@ -48,7 +48,7 @@ struct Piece {
     table: Table,
     /// The empty rows before its last data row.
     empty_rows: usize,
-    end: Position,
+    end: Reached,
 }
 
 /// Reads up to the first data row, and adds the columns to `table`.
@@ -104,7 +104,7 @@ pub(super) fn open(
         options.chunk_bytes.unwrap_or((heading.names.len() << 10).clamp(256 << 10, 8 << 20));
     let parser =
         Parser { encoding, syntax, trusts_quotes: options.quote.is_some(), is_wrapped, heading };
-    let (mut progress, mut ahead) = (Position { lines: chunks.skipped, empty_rows: 0 }, None);
+    let (mut progress, mut ahead) = (Reached { lines: chunks.skipped, empty_rows: 0 }, None);
     Ok(Box::new(move |table| {
         let count = (8 * rayon::current_num_threads()).min(BATCH_BYTES / bytes).max(1);
         let mut read =
@@ -126,7 +126,7 @@ fn unwrapped(text: &str) -> String {
 }
 
 /// Adds pieces in file order, so that the first fault is the one reported.
-fn append(table: &mut Table, pieces: Vec<Result<Piece, Fault>>, at: &mut Position) -> Result<()> {
+fn append(table: &mut Table, pieces: Vec<Result<Piece, Fault>>, at: &mut Reached) -> Result<()> {
     let mut rows = table.rows();
     for piece in &pieces {
         let placed = |fault: &Fault| fault.clone().placed(table.name(), at.lines);
@@ -176,7 +176,7 @@ impl Parser {
         let named: Vec<usize> = (0..names.len()).filter(|&at| names[at].is_some()).collect();
         // A row of numbers may equal numbered names by chance.
         let may_repeat = header.len() > 1 && header.concat().contains(char::is_alphabetic);
-        let (mut rows, mut inner, mut end) = (Vec::new(), 0, Position::default());
+        let (mut rows, mut inner, mut end) = (Vec::new(), 0, Reached::default());
         let records = CsvRecords::parse(text, self.syntax);
         for &at in &records.list {
             end.empty_rows += at.first_line - std::mem::replace(&mut end.lines, at.last_line) - 1;
