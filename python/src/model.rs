@@ -36,6 +36,11 @@ fn messages(notices: &Notices, is_part: bool) -> Messages {
     (notices.messages(), notices.warnings_of(!is_part))
 }
 
+/// Only a whole frame has a last row that can be its total.
+fn refuse_totals(table: Option<&Table>, is_part: bool) -> PyResult<()> {
+    table.filter(|_| !is_part).map_or(Ok(()), Table::refuse_totals).map_err(exception)
+}
+
 /// The fair representation, or the engine's own error for another kind of model.
 fn lfr(model: &Model) -> fairmetric::Result<Cow<'_, LfrModel>> {
     match model {
@@ -167,6 +172,7 @@ impl PyModel {
         threads: usize,
     ) -> PyResult<(Classes<'py>, Bound<'py, PyArray2<f64>>, Messages)> {
         let (model, table) = (Arc::clone(&self.0), Arc::clone(&table.0));
+        refuse_totals(Some(&table), is_part)?;
         let found =
             interruptibly(py, threads, Arc::default(), move || lfr(&model)?.predict(&table))?;
         let classes = PyArray1::from_iter(py, found.classes.into_iter().map(|class| class as i8));
@@ -241,6 +247,7 @@ impl PyModel {
     ) -> PyResult<(Bound<'py, PyArray2<f64>>, Messages)> {
         let (model, table) = (Arc::clone(&self.0), table.map(|table| Arc::clone(&table.0)));
         let Applying { form, seed, is_part, .. } = options::read(options)?;
+        refuse_totals(table.as_deref(), is_part)?;
         let transform = move || {
             let table: Option<&Table> = table.as_deref();
             match (&*model, table) {

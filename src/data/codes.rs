@@ -1,10 +1,9 @@
 //! Values that look like data and stand for none, such as Stata's `.` or an age of 8888. Among groups,
 //! labels or decisions they would change every figure without a sign.
 
-use super::cells::{Cells, Remedy, Rows};
-use super::key::are_flags;
+use super::cells::{Cells, Remedy, RowIter};
 use crate::diagnostic::{Diagnostic, Error, Result, message};
-use crate::io::{Column, is_numeric, spell};
+use crate::io::{Column, is_numeric, spell, strings};
 
 /// A survey has a few codes, such as 997, 998 and 999, at either end of a scale.
 const MOST_CODES: usize = 4;
@@ -13,7 +12,7 @@ const MOST_VALUES: usize = 65_536;
 
 /// A number, how many rows have it, and the first of them.
 #[derive(Clone, Copy)]
-struct Shared {
+struct Frequency {
     value: f64,
     rows: usize,
     first: usize,
@@ -21,7 +20,7 @@ struct Shared {
 
 /// The highest few of some numbers, from the highest down.
 #[derive(Default)]
-struct Highest(Vec<Shared>);
+struct Highest(Vec<Frequency>);
 
 impl Highest {
     const KEPT: usize = 2 * MOST_CODES + 1;
@@ -34,7 +33,7 @@ impl Highest {
         let at = self.0.partition_point(|own| own.value > value);
         match self.0.get_mut(at) {
             Some(own) if own.value == value => own.rows += 1,
-            _ => self.0.insert(at, Shared { value, rows: 1, first: row }),
+            _ => self.0.insert(at, Frequency { value, rows: 1, first: row }),
         }
         self.0.truncate(Self::KEPT);
     }
@@ -42,49 +41,39 @@ impl Highest {
 
 impl Cells<'_> {
     /// Refuses words in a column that is otherwise numbers.
-    pub(crate) fn refuse_words(&self, rows: impl Rows, remedy: Remedy) -> Result<()> {
+    pub(crate) fn refuse_words(&self, rows: impl RowIter, remedy: Remedy) -> Result<()> {
         if self.column.is_literal || !self.entries.contains(&f64::INFINITY) {
             return Ok(());
         }
-        let Some(found) = self.spellings(rows.clone(), MOST_VALUES) else { return Ok(()) };
-        let used = found.texts.iter().map(|text| &**text).zip(found.rows.iter().copied());
-        let used = used.filter(|&(text, rows)| rows > 0 && !self.is_missing(text));
-        let (numbers, words): (Vec<_>, Vec<_>) = used.clone().partition(|own| is_numeric(own.0));
-        let total = |part: &[(&str, usize)]| part.iter().map(|own| own.1).sum::<usize>();
+        let Some(found) = self.mixture(rows.clone(), MOST_VALUES) else { return Ok(()) };
         // Stata and SAS also have `.a` to `.z`.
         let is_mark = |text: &str| {
             !text.contains(char::is_alphanumeric) || (text.len() == 2 && text.starts_with('.'))
         };
         // Beside one number, a word must be the other value.
-        let are_numbers = match numbers.len() {
-            0 => false,
-            count => {
-                words.iter().all(|own| is_mark(own.0))
-                    || (count > 1 && total(&numbers) >= total(&words))
-            }
-        };
-        if words.is_empty() || !are_numbers || are_flags(used.map(|own| own.0)) {
+        let are_numbers = (found.numbers > 0 && found.words.iter().all(|word| is_mark(word)))
+            || (found.numbers > 1 && found.is_mostly_numbers);
+        if found.words.is_empty() || !are_numbers || found.are_flags {
             return Ok(());
         }
-        let words = Vec::from_iter(words.iter().take(2 * MOST_CODES).map(|own| own.0.to_owned()));
+        let words = strings(found.words.into_iter().take(2 * MOST_CODES));
         let first =
             rows.clone().find(|&row| words.iter().any(|word| *word == self.column.text(row)));
         let problem = "is a word in a column that is otherwise numbers";
         Err(self.code_error(first.unwrap_or(0), problem.into(), &words, remedy))
     }
 
-    /// Refuses values that many rows share and that lie far outside the rest, since a comparison with
+    /// Refuses values that many rows have and that lie far outside the rest, since a comparison with
     /// `limit` would count them all on one side.
     pub(super) fn refuse_far_codes(
         &self,
-        rows: impl Rows,
+        rows: impl RowIter,
         limit: f64,
         remedy: Remedy,
     ) -> Result<()> {
         let (mut high, mut low, mut count) = (Highest::default(), Highest::default(), 0);
-        for (row, value) in
-            rows.map(|row| (row, self.number(row))).filter(|cell| cell.1.is_finite())
-        {
+        let numbers = rows.map(|row| (row, self.number(row)));
+        for (row, value) in numbers.filter(|(_, value)| value.is_finite()) {
             high.add(value, row);
             low.add(-value, row);
             count += 1;
@@ -92,7 +81,7 @@ impl Cells<'_> {
         low.0.iter_mut().for_each(|own| own.value = -own.value);
         let (high, low, many) = (high.0, low.0, (count / 50).clamp(2, 5));
         // Whether the first few at one end are codes, if the rest run from the next one to `other`.
-        let are_codes = |end: &[Shared], few: usize, other: f64| {
+        let are_codes = |end: &[Frequency], few: usize, other: f64| {
             let Some(nearest) = end[..few].last().map(|own| own.value) else { return true };
             let (edge, gap) = (end[few].value, (nearest - end[few].value).abs());
             let span = (edge - other).abs();
@@ -135,23 +124,18 @@ impl Cells<'_> {
         // `missing` holds in every column, and 0 is a true value in many.
         let has_it =
             |other: &Column| (0..other.len()).any(|own| other.cell(own) == self.column.cell(row));
-        let is_shared = matches!(codes, [code] if code.len() == 1 && is_numeric(code))
+        let is_elsewhere = matches!(codes, [code] if code.len() == 1 && is_numeric(code))
             && self.table.columns.iter().filter(|&column| has_it(column)).count() > 1;
+        let marks = self.with_marks(codes);
         let advice = match remedy {
             Remedy::RemoveRows => message!("remove those rows"),
-            _ if is_shared => message!("empty those cells"),
-            Remedy::SetMissing => {
-                message!("empty those cells or set ").then(self.with_marks(codes))
-            }
-            Remedy::FitAgain => {
-                message!("empty those cells or fit again with ").then(self.with_marks(codes))
-            }
+            _ if is_elsewhere => message!("empty those cells"),
+            Remedy::SetMissing => message!("empty those cells or set " marks),
+            Remedy::FitAgain => message!("empty those cells or fit again with " marks),
         };
-        self.error(
-            row,
-            message!(problem "; if it means no value, " advice
-            "; if it is a true value, say so with " [literal = self.name]),
-        )
+        let problem = message!(problem "; if it means no value, " advice "; if it is a true value, "
+            "say so with " [literal = self.name]);
+        self.error(row, problem)
     }
 }
 

@@ -40,12 +40,12 @@ pub(crate) enum Unread {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Header {
+pub(crate) struct TableHeader {
     pub names: Vec<String>,
     exact: HashMap<String, usize>,
     folded: HashMap<String, Vec<usize>>,
     /// The last suffix given to each name that is repeated.
-    pub repeats: HashMap<String, usize>,
+    pub last_suffixes: HashMap<String, usize>,
     /// Each list's name, and the columns of its elements.
     pub lists: Vec<(String, Range<usize>)>,
     pub unread: Vec<(String, Unread)>,
@@ -53,7 +53,7 @@ pub(crate) struct Header {
     pub index: Vec<usize>,
 }
 
-impl Header {
+impl TableHeader {
     /// Adds a name. A repeated one is made unique, and the notice about it is returned.
     pub fn push(&mut self, name: &str) -> Option<String> {
         // Names are printed in summaries, where control characters would act on the terminal.
@@ -61,7 +61,8 @@ impl Header {
         let name = if name.is_empty() { numbered(index) } else { name };
         let mut unique = name.clone();
         while self.exact.contains_key(&unique) {
-            let suffix = self.repeats.entry(name.clone()).and_modify(|n| *n += 1).or_insert(2);
+            let suffix =
+                self.last_suffixes.entry(name.clone()).and_modify(|n| *n += 1).or_insert(2);
             unique = format!("{name}.{suffix}");
         }
         self.exact.insert(unique.clone(), index);
@@ -93,7 +94,7 @@ impl Header {
     }
 
     /// The name that users know a column by: its list's, or else its own.
-    pub fn whole_name(&self, column: usize) -> &str {
+    pub fn shown_name(&self, column: usize) -> &str {
         let list = self.lists.iter().find(|(_, columns)| columns.contains(&column));
         list.map_or(&self.names[column], |(name, _)| name)
     }

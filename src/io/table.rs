@@ -3,11 +3,13 @@
 use std::fmt;
 use std::ops::Range;
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use ndarray::Array2;
 
-use super::{Cell, Column, Header, Unread, element_name, fold_name, listed, nearest, quoted};
+use super::{
+    Column, RawCell, TableHeader, Unread, element_name, fold_name, listed, nearest, quoted,
+};
 use crate::diagnostic::{Diagnostic, Error, Notices, Result, bail, error, message};
 
 /// Named columns of numbers and text, stored compactly.
@@ -18,22 +20,21 @@ use crate::diagnostic::{Diagnostic, Error, Notices, Result, bail, error, message
 pub struct Table {
     /// The file's name.
     pub(super) name: Option<String>,
-    pub(crate) header: Arc<Header>,
+    pub(crate) header: Arc<TableHeader>,
     pub(crate) columns: Vec<Column>,
     pub(super) places: Places,
     /// Whether the places are lines of text rather than row numbers.
     pub(crate) are_lines: bool,
     pub(super) skipped_rows: usize,
     /// Whether the file is known to have no rows, and so cannot show how long its lists are.
-    pub(super) is_void: bool,
-    /// The list columns that are missing in every row, which leaves their length unknown too.
-    pub(super) missing_lists: Vec<String>,
+    pub(super) is_rowless: bool,
+    /// Whether a list column is missing in every row, which leaves its length unknown too.
+    pub(super) has_missing_list: bool,
     pub(crate) notices: Notices,
-    pub(super) messages: OnceLock<Vec<String>>,
 }
 
 /// Adds some of a file's next rows to a table. Returns false, having added none, at the end.
-pub(super) type Source = Box<dyn FnMut(&mut Table) -> Result<bool> + Send>;
+pub(super) type RowSource = Box<dyn FnMut(&mut Table) -> Result<bool> + Send>;
 
 /// Where each row is in its file.
 #[derive(Clone, Debug, Default)]
@@ -90,8 +91,8 @@ impl Table {
     }
 
     /// What was skipped, renamed or guessed while the table was read.
-    pub fn notices(&self) -> &[String] {
-        self.messages.get_or_init(|| self.notices.messages())
+    pub fn notices(&self) -> Vec<String> {
+        self.notices.messages()
     }
 
     /// How many empty rows and repeats of the header were skipped among the data. Unless it is 0,
@@ -113,8 +114,8 @@ impl Table {
         let elements = &self.columns[self.header.list(name)?];
         Some(Array2::from_shape_fn((self.rows(), elements.len()), |(row, at)| {
             match elements[at].cell(row) {
-                Cell::Number(number) => number,
-                Cell::Entry(_) => elements[at].text(row).parse().unwrap_or(f64::NAN),
+                RawCell::Number(number) => number,
+                RawCell::Entry(_) => elements[at].text(row).parse().unwrap_or(f64::NAN),
             }
         }))
     }
@@ -145,7 +146,7 @@ impl Table {
     pub(crate) fn find(&self, name: &str, taken: &[String]) -> Result<usize> {
         let index = self.find_first(name, taken)?;
         let (file, name) = (self.name(), &self.header.names[index]);
-        if self.header.repeats.contains_key(name) {
+        if self.header.last_suffixes.contains_key(name) {
             bail!(Data, "{file}: the column name " (quoted(name)) " is repeated, so it does not "
                 "say which is meant; rename one"
                 {", or name all columns with " [skip_rows = 1] " " [columns]});
@@ -191,9 +192,9 @@ impl Table {
         let holds_it = |&row: &usize| self.columns.iter().any(|c| is_wanted(&c.text(row)));
         let joins_it = |&mark: &char| names.len() == 1 && names[0].split(mark).any(is_wanted);
         let taken: Vec<_> = taken.iter().flat_map(|name| self.header.matches(name)).collect();
-        let whole = |at: usize| self.header.whole_name(at);
-        let free = (0..names.len()).filter(|at| !taken.contains(&at)).map(whole);
-        let mut all = Vec::from_iter((0..names.len()).map(whole));
+        let shown = |at: usize| self.header.shown_name(at);
+        let free = (0..names.len()).filter(|at| !taken.contains(&at)).map(shown);
+        let mut all = Vec::from_iter((0..names.len()).map(shown));
         all.dedup();
         let below = (0..self.rows().min(3)).find(holds_it).filter(|_| self.are_lines);
         let cause = match (below, ",;|".chars().find(joins_it), nearest(name, free).map(quoted)) {
@@ -205,6 +206,13 @@ impl Table {
             _ => message!("the columns are "(listed(all))),
         };
         bail!(Data, "{file}: no column is named {wanted}; " cause)
+    }
+
+    /// The rows from each file, if this is a table of several.
+    pub(super) fn rows_of_parts(&self) -> Vec<Range<usize>> {
+        let starts = self.places.parts.iter().map(|part| part.0);
+        let ends = starts.clone().skip(1).chain([self.rows()]);
+        starts.zip(ends).map(|(start, end)| start..end).collect()
     }
 
     /// "line 12" in a text file, "row 11" otherwise, and then any part's name.

@@ -15,13 +15,13 @@ use encoding_rs::Encoding;
 use rayon::prelude::*;
 
 use self::chunks::{Chunks, checked};
-use self::dialect::{NOTATION_ROWS, Row, Sample};
+use self::dialect::{FirstRows, NOTATION_ROWS, TextRow};
 use self::footer::Footer;
 use self::heading::Heading;
 use self::quoting::Syntax;
-use self::records::{Fault, Records};
-use super::{Input, ReadOptions, Source, Table, trim};
-use crate::diagnostic::{Diagnostic, Error, Result, bail, error};
+use self::records::{CsvRecords, Fault};
+use super::{Input, ReadOptions, RowSource, Table, trim};
+use crate::diagnostic::{Diagnostic, Error, Result, bail};
 
 /// The text in flight is at most twice this, plus a chunk or two.
 const BATCH_BYTES: usize = 16 << 20;
@@ -38,23 +38,28 @@ struct Parser {
 
 /// Where the reading stands: after so many lines, the last so many of them empty.
 #[derive(Default)]
-struct Progress {
+struct Reached {
     lines: usize,
     empty_rows: usize,
 }
 
-/// A parsed chunk, its empty rows before its last data row, and where it ends.
-struct Piece(Table, usize, Progress);
+/// A parsed chunk.
+struct Piece {
+    table: Table,
+    /// The empty rows before its last data row.
+    empty_rows: usize,
+    end: Reached,
+}
 
 /// Reads up to the first data row, and adds the columns to `table`.
 pub(super) fn open(
     input: Input,
     encoding: &'static Encoding,
-    how: &ReadOptions,
+    options: &ReadOptions,
     table: &mut Table,
-) -> Result<Source> {
+) -> Result<RowSource> {
     let (name, mut chunks) = (input.name.clone(), Chunks::new(input));
-    chunks.skip_lines(how.skip_rows)?;
+    chunks.skip_lines(options.skip_rows)?;
     let declared = dialect::declared_delimiter(&String::from_utf8_lossy(chunks.head()?));
     chunks.skip_lines(declared.iter().len())?;
     let (skipped, notices) = (chunks.skipped, &mut table.notices);
@@ -65,27 +70,29 @@ pub(super) fn open(
         bail!(Data, "{name} is an ARFF file; save the table as CSV, or read its rows with "
             [skip_rows = skipped + data + 1] " and " [columns]);
     }
-    let given = how.delimiter.map(|delimiter| delimiter as u8).or(declared);
+    let given = options.delimiter.map(|delimiter| delimiter as u8).or(declared);
     let delimiter =
-        given.map_or_else(|| dialect::guess_delimiter(head, how), Ok).map_err(placed)?;
-    let syntax = Syntax::new(delimiter, how);
-    let mut sample = Sample::new(head, syntax, NOTATION_ROWS);
-    let is_whole = |row: &Row| row.cells.len() == 1 && row.cell(0).contains(delimiter as char);
-    let is_wrapped = how.delimiter.is_some() && sample.rows.iter().all(is_whole);
+        given.map_or_else(|| dialect::guess_delimiter(head, options), Ok).map_err(placed)?;
+    let syntax = Syntax::new(delimiter, options);
+    let mut sample = FirstRows::new(head, syntax, NOTATION_ROWS);
+    let is_one_cell =
+        |row: &TextRow| row.cells.len() == 1 && row.cell(0).contains(delimiter as char);
+    let is_wrapped = options.delimiter.is_some() && sample.rows.iter().all(is_one_cell);
     if is_wrapped {
-        sample = Sample::new(&unwrapped(head), syntax, NOTATION_ROWS);
+        sample = FirstRows::new(&unwrapped(head), syntax, NOTATION_ROWS);
     }
-    match (sample.rows.len(), sample.fault.take(), how.skip_rows) {
+    match (sample.rows.len(), sample.fault.take(), options.skip_rows) {
         (0, Some(fault), _) => return Err(placed(fault)),
         (0, _, 0) => bail!(Data, "{name} is empty"),
         (0, ..) => bail!(Data, "{name} is empty after the lines of "[skip_rows]),
         _ => {}
     }
-    let heading = Heading::find(&sample, how, skipped, notices).map_err(placed)?;
-    let body = if how.decimal.is_some() { &[] } else { &sample.rows[heading.rows..] };
+    let heading = Heading::find(&sample, options, skipped, notices).map_err(placed)?;
+    let body = if options.decimal.is_some() { &[] } else { &sample.rows[heading.rows..] };
     let notations = dialect::guess_notations(body, heading.names.len(), delimiter, notices);
     for (name, notation) in heading.names.iter().zip(notations) {
-        name.as_ref().map_or(Ok(()), |name| table.add(name, how.column(name, notation)))?;
+        let Some(name) = name else { continue };
+        table.add(name, options.column(name, notation))?;
     }
     table.are_lines = true;
     chunks.skip_lines(heading.lines)?;
@@ -93,10 +100,11 @@ pub(super) fn open(
         .filter(|_| !is_wrapped);
 
     // A chunk fits the second-level cache, but grows with the columns to repay setting each one up.
-    let bytes = how.chunk_bytes.unwrap_or((heading.names.len() << 10).clamp(256 << 10, 8 << 20));
+    let bytes =
+        options.chunk_bytes.unwrap_or((heading.names.len() << 10).clamp(256 << 10, 8 << 20));
     let parser =
-        Parser { encoding, syntax, trusts_quotes: how.quote.is_some(), is_wrapped, heading };
-    let (mut progress, mut ahead) = (Progress { lines: chunks.skipped, empty_rows: 0 }, None);
+        Parser { encoding, syntax, trusts_quotes: options.quote.is_some(), is_wrapped, heading };
+    let (mut progress, mut ahead) = (Reached { lines: chunks.skipped, empty_rows: 0 }, None);
     Ok(Box::new(move |table| {
         let count = (8 * rayon::current_num_threads()).min(BATCH_BYTES / bytes).max(1);
         let mut read =
@@ -118,11 +126,11 @@ fn unwrapped(text: &str) -> String {
 }
 
 /// Adds pieces in file order, so that the first fault is the one reported.
-fn append(table: &mut Table, pieces: Vec<Result<Piece, Fault>>, at: &mut Progress) -> Result<()> {
+fn append(table: &mut Table, pieces: Vec<Result<Piece, Fault>>, at: &mut Reached) -> Result<()> {
     let mut rows = table.rows();
     for piece in &pieces {
         let placed = |fault: &Fault| fault.clone().placed(table.name(), at.lines);
-        let Piece(piece, inner, end) = piece.as_ref().map_err(placed)?;
+        let Piece { table: piece, empty_rows: inner, end } = piece.as_ref().map_err(placed)?;
         table.places.append(&piece.places, rows, at.lines);
         // Empty rows count only once a data row follows them.
         let empty = inner + if piece.rows() > 0 { std::mem::take(&mut at.empty_rows) } else { 0 };
@@ -134,28 +142,26 @@ fn append(table: &mut Table, pieces: Vec<Result<Piece, Fault>>, at: &mut Progres
         table.notices.count(empty, "empty row[s] among the data [was|were] skipped");
     }
     table.columns.par_iter_mut().enumerate().for_each(|(index, column)| {
-        pieces.iter().flatten().for_each(|piece| column.append(&piece.0.columns[index]));
+        pieces.iter().flatten().for_each(|piece| column.append(&piece.table.columns[index]));
     });
     Ok(())
 }
 
 impl Parser {
-    /// `lines` are those of one record.
+    /// Refuses a record whose `lines` are rows that two stray quotes have joined.
     fn refuse_swallowed(&self, lines: &[&str]) -> Result<()> {
-        if self.trusts_quotes || !self.syntax.are_rows(lines, self.heading.names.len()) {
-            return Ok(());
+        if !self.trusts_quotes && self.syntax.are_rows(lines, self.heading.names.len()) {
+            bail!(Data, "a quoted cell runs from here over " (lines.len()) " lines that look like "
+                "whole rows; remove the stray quotes" {", or if quotes are ordinary text in this "
+                "file, pass " [quote = "none"] "; if it is truly one cell, pass " [quote = '"']});
         }
-        Err(
-            error!(Data, "a quoted cell runs from here over " (lines.len()) " lines that look like whole "
-            "rows; remove the stray quotes" {", or if quotes are ordinary text in this file, pass "
-            [quote = "none"] "; if it is truly one cell, pass " [quote = '"']}),
-        )
+        Ok(())
     }
 
     /// The advice under which a ragged line would have the table's width.
     fn remedy(&self, line: &str) -> Option<Diagnostic> {
         let fits = |(syntax, _): &(Syntax, _)| {
-            let records = Records::parse(&format!("{line}\n"), *syntax);
+            let records = CsvRecords::parse(&format!("{line}\n"), *syntax);
             records.list.first().is_some_and(|record| record.width == self.heading.names.len())
         };
         self.syntax.alternatives().into_iter().find(fits).map(|(_, advice)| advice)
@@ -170,8 +176,8 @@ impl Parser {
         let named: Vec<usize> = (0..names.len()).filter(|&at| names[at].is_some()).collect();
         // A row of numbers may equal numbered names by chance.
         let may_repeat = header.len() > 1 && header.concat().contains(char::is_alphabetic);
-        let (mut rows, mut inner, mut end) = (Vec::new(), 0, Progress::default());
-        let records = Records::parse(text, self.syntax);
+        let (mut rows, mut inner, mut end) = (Vec::new(), 0, Reached::default());
+        let records = CsvRecords::parse(text, self.syntax);
         for &at in &records.list {
             end.empty_rows += at.first_line - std::mem::replace(&mut end.lines, at.last_line) - 1;
             // In a single column, `""` is how a missing value differs from a blank line.
@@ -198,7 +204,8 @@ impl Parser {
         }
         recent::store(&records, &rows, &named, &mut piece.columns);
         records.fault.map_or(Ok(()), Err)?;
-        let lines = records.lines;
-        Ok(Piece(piece, inner, Progress { lines, empty_rows: end.empty_rows + lines - end.lines }))
+        end.empty_rows += records.lines - end.lines;
+        end.lines = records.lines;
+        Ok(Piece { table: piece, empty_rows: inner, end })
     }
 }

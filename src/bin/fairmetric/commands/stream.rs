@@ -113,7 +113,7 @@ impl StreamFlags {
             }
             sink.write(block, table.rows())?;
         }
-        sink.finish(reader.notices())
+        sink.finish(&reader.notices())
     }
 }
 

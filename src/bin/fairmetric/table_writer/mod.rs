@@ -163,7 +163,7 @@ impl TableWriter {
         let defused = self.defused.filter(|&count| count > 0).map(|count| {
             format!("{count} {} {what}", if count == 1 { "cell was" } else { "cells were" })
         });
-        Ok(self.header.iter().flat_map(Table::notices).cloned().chain(defused).collect())
+        Ok(self.header.iter().flat_map(Table::notices).chain(defused).collect())
     }
 }
 
