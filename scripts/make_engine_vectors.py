@@ -1,6 +1,6 @@
 """Writes tests/fixtures/vectors/engine.json: values and gradients by JAX's differentiation, in f64.
 
-It follows the definitions in docs/lfr.md and docs/design.md, and shares no code with the engine.
+It follows the definitions in docs/weighted-model.md and docs/design.md, and shares no code with the engine.
 Run it in an environment that has jax.
 """
 

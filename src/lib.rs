@@ -61,9 +61,9 @@ pub use io::{
     Float, OneMeans, OutputFile, ReadOptions, Table, TableReader, TripletFormat, TripletOptions,
     Triplets,
 };
-pub use lfr::tune::{Selection, TuneParams, Tuned};
 pub use lfr::{Candidate, LfrFit, LfrModel, LfrParams, LfrSettings, Predictions, Term, Terms};
 pub use lfr::{Constrained, Method, Weighted};
+pub use lfr::{Selection, TuneParams, Tuned};
 pub use metric::{
     MetricFit, MetricModel, MetricParams, MetricPredictions, MetricTrial, Neighbours,
     implied_triplets,

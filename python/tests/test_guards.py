@@ -20,7 +20,7 @@ def copy(tmp_path):
 @pytest.mark.parametrize(
     ("file", "line", "fault"),
     [
-        ("src/io/table.rs", "use crate::LfrModel;", "io/table imports lfr/model"),
+        ("src/io/table.rs", "use crate::LfrModel;", "io/table imports lfr/model/mod"),
         ("src/optim/mod.rs", "fn f(_: crate::io::Table) {}", "optim/mod imports io/table"),
         ("src/audit/figures.rs", "use crate::lfr::LfrModel;", "columns and not a model"),
         ("src/io/column.rs", "use super::{Table, Limit};", "a circle"),

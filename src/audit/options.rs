@@ -1,8 +1,8 @@
 //! What the user asks of an audit.
 
-use crate::Result;
+use crate::diagnostic::Result;
 use crate::lfr::LfrModel;
-use crate::lfr::space::Space;
+use crate::lfr::model::space::Space;
 use crate::metric::MetricModel;
 use crate::options::{Spec, options};
 use crate::problem::variant::Fairness;

@@ -4,9 +4,8 @@ use foldhash::{HashMap, HashSet};
 use rand::RngExt;
 
 use super::sampling::Draw;
-use crate::Result;
 use crate::data::Dataset;
-use crate::diagnostic::Notices;
+use crate::diagnostic::{Notices, Result};
 use crate::io::quoted;
 
 /// One of each person's `rows`, drawn at random, since the first or the last may not be typical.

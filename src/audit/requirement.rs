@@ -5,10 +5,9 @@ use std::str::FromStr;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::diagnostic::bail;
+use crate::diagnostic::{Error, Result, bail};
 use crate::io::{listed, quoted};
 use crate::problem::ranks::is_above;
-use crate::{Error, Result};
 
 /// A limit on one figure, written as `KEY>=V` or `KEY<=V`. The key is that of the audit's JSON, with
 /// dots between its parts: `certificate.bound`, `groups.Female.positive_rate`, `decision_gap_interval.1`.

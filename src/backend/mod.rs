@@ -19,7 +19,7 @@ pub use select::Placement;
 pub(crate) use select::{Backend, Effort, time_of};
 pub use select::{Device, DeviceInfo};
 
-use crate::Result;
+use crate::diagnostic::Result;
 use crate::problem::comparisons::{DualRoles, LossSums, NewtonPass, NewtonSums, Rule, Weighting};
 use crate::problem::lfr::{Query, RowPass};
 use crate::problem::neighbours::Nearest;

@@ -2,7 +2,7 @@
 
 use super::strips::Strips;
 use super::{Backend, Device, Effort, Placement, clumps, cpu, time_of};
-use crate::Result;
+use crate::diagnostic::Result;
 use crate::problem::neighbours::{Nearest, Neighbourhood};
 
 /// The multiply-adds of a round: about a fifth of a second for a thread.

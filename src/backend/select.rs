@@ -11,12 +11,11 @@ use super::gpu::{
 use super::reference::{ReferenceComparisons, ReferenceLfr, ReferenceNeighbours};
 use super::strips::Strips;
 use super::{ComparisonBackend, LfrBackend, NeighbourBackend};
-use crate::diagnostic::{Notices, message};
+use crate::diagnostic::{Error, ErrorKind, Notices, Result, message};
 use crate::options::{choice, options};
 use crate::problem::comparisons::{Comparisons, Workload};
 use crate::problem::lfr::LfrData;
 use crate::problem::neighbours::Neighbourhood;
-use crate::{Error, ErrorKind, Result};
 
 choice! {
     /// Where the sums over rows and comparisons are computed.

@@ -1,21 +1,21 @@
 //! The fit and the audit, in the process that holds only samples.
 
+use std::time::Instant;
+
 use super::messages::{Answer, Census, Context, Question, out_of_step};
 use super::remote::{Ask, Remote, file_of};
-use crate::Result;
 use crate::audit::{Audit, AuditOptions, Counted};
 use crate::backend::{Device, Placement};
 use crate::data::sensitive::MAX_GROUPS;
-use crate::data::{Columns, Dataset, Encoder, TrainingRows};
-use crate::diagnostic::{Notices, bail};
+use crate::data::{Columns, Dataset, TrainingRows};
+use crate::diagnostic::{Notices, Result, bail};
 use crate::io::Table;
-use crate::lfr::fit::Prepared;
-use crate::lfr::large::{Large, Plan};
-use crate::lfr::sample::Sample;
-use crate::lfr::space::Space;
-use crate::lfr::{LfrFit, LfrModel, LfrParams, job};
+use crate::lfr::model::space::Space;
+use crate::lfr::training_set::nested::{Large, Plan};
+use crate::lfr::training_set::{Summary, TrainingSet, choose_space};
+use crate::lfr::{LfrFit, LfrModel, LfrParams, fit};
 use crate::model_file::space_to_json;
-use crate::problem::strata::{Rows, Size};
+use crate::problem::strata::Size;
 use crate::run::Sampling;
 
 /// What a row that was not drawn weighs beside one that was.
@@ -97,44 +97,29 @@ fn take_census<'a>(
 
 /// As [`LfrParams::fit`] on the table that the shards hold.
 pub fn fit(params: &LfrParams, pilot: &Pilot, ask: Ask<'_>) -> Result<LfrFit> {
-    let (mut params, table) = (params.resolve()?, &pilot.table);
-    let settings = params.settings;
-    if settings.is_constrained() && params.run.sample == Sampling::Off {
+    let (mut config, started) = (params.resolve()?, Instant::now());
+    let (settings, placement) = (config.settings, config.run.placement.clone());
+    if settings.is_constrained() && config.run.sample == Sampling::Off {
         bail!(Usage, "on a cluster, a code within a gap needs samples; leave out "[sample = "off"]);
     }
     // The device that was named is the workers'. The client may have none like it.
-    let placement = params.run.placement.clone();
     if placement.device == Device::Gpu || placement.adapter.is_some() {
-        params.run.placement = Placement::default();
+        config.run.placement = Placement::default();
     }
-    params.run.install(|| {
-        let (mut prepared, mut notices) = (Prepared::new(&params, table)?, Notices::default());
-        let dataset = &mut prepared.dataset;
-        let is_inherited = params.init.is_some() || params.metric.is_some();
-        let mut space = if is_inherited {
-            job::choose_space(
-                &params,
-                &params.encoding,
-                table,
-                dataset,
-                &dataset.usable,
-                &mut notices,
-            )?
-        } else {
-            let share = |is_drawn: bool| if is_drawn { 1.0 } else { TRACE };
-            let weigh = |(row, &is_drawn)| share(is_drawn) * dataset.by_row().weight(row);
-            let weights: Vec<f64> = (0..).zip(&pilot.is_drawn).map(weigh).collect();
-            let rows = TrainingRows {
-                weights: Some(&weights),
-                ..TrainingRows::of(dataset, &dataset.usable)
-            };
-            let reserved = dataset.role_columns();
-            Space::Encoded(Encoder::fit(table, rows, &params.encoding, &reserved, &mut notices)?)
-        };
+    config.run.install(|| {
+        // The notices about the roles must come from all the rows.
+        let (mut dataset, mut notices) =
+            (Dataset::for_fit(&config, &pilot.table)?.0, Notices::default());
+        let share = |is_drawn: bool| if is_drawn { 1.0 } else { TRACE };
+        let weigh = |(row, &is_drawn)| share(is_drawn) * dataset.by_row().weight(row);
+        let weights: Vec<f64> = (0..).zip(&pilot.is_drawn).map(weigh).collect();
+        let rows =
+            TrainingRows { weights: Some(&weights), ..TrainingRows::of(&dataset, &dataset.usable) };
+        let mut space = choose_space(&config, &dataset, rows, &mut notices)?;
         let (mut remote, Found { mut sizes, census, notices: counted }) =
-            take_census(ask, dataset, &space, placement)?;
+            take_census(ask, &mut dataset, &space, placement)?;
         notices.merge(counted);
-        if let (false, Space::Encoded(encoder)) = (is_inherited, &mut space) {
+        if let (None, Space::Encoded(encoder)) = (&config.init, &mut space) {
             encoder.numeric.iter_mut().zip(&census.numbers).for_each(|(own, all)| own.restate(all));
             remote.context.space = space_to_json(&space);
         }
@@ -148,24 +133,23 @@ pub fn fit(params: &LfrParams, pilot: &Pilot, ask: Ask<'_>) -> Result<LfrFit> {
 
         dataset.check_labels(&sizes, &mut notices)?;
 
-        let plan = Plan::new(&settings, space.shape().width(), sizes.len(), params.run.sample);
+        let plan = Plan::new(&settings, space.shape().width(), sizes.len(), config.run.sample);
         let survey = Question::Survey { bars: plan.bars(&sizes), seed: settings.seed, usable };
-        let Answer::Survey(records, moments, drawn, device) = remote.put(&survey)? else {
+        let Answer::Survey(digest, moments, drawn, device) = remote.put(&survey)? else {
             return Err(out_of_step());
         };
-        let large = Large { plan, sizes, moments, drawn: *drawn };
-        let dataset = &prepared.dataset;
-        let located = space.locate(dataset, &mut Notices::default())?;
-        let own = Rows { source: &located, roles: dataset.by_row(), rows: &dataset.usable };
-        let sample = Sample::new((own, &remote), Some(&large), false);
-        let fit = prepared.fit_in(
-            (&space, &located),
-            (&sample, records),
-            settings,
-            (None, 0.0..1.0),
-            notices,
-        )?;
-        LfrFit { device, ..fit }.within_limits()
+        let nested = Some(Large { plan, sizes, moments, drawn: *drawn });
+        let summary = Summary { all_rows: &remote, nested, digest, notices };
+        let located = space.locate(&dataset, &mut Notices::default())?;
+        TrainingSet::with(
+            &config,
+            &dataset,
+            &dataset.hold_out(&config)?,
+            &space,
+            &located,
+            summary,
+            |set| Ok(LfrFit { device, ..fit::fit(set, &config, started)? }),
+        )
     })
 }
 

@@ -6,16 +6,15 @@ use serde::{Deserialize, Serialize};
 use crate::backend::{DeviceInfo, Placement};
 use crate::data::encoder::numeric::Summary;
 use crate::data::{Presence, Sensitive, Target};
-use crate::diagnostic::{Note, error};
-use crate::lfr::blocks;
-use crate::lfr::drawn::Drawn;
+use crate::diagnostic::{Error, Note, Result, error};
 use crate::lfr::guide::Guide;
+use crate::lfr::training_set::blocks;
+use crate::lfr::training_set::draw::Drawn;
 use crate::problem::lfr::{Query, RowPass};
 use crate::problem::moments::Moments;
 use crate::problem::strata::Size;
 use crate::problem::tally::Tally;
 use crate::provenance::Digest;
-use crate::{Error, Result};
 
 /// How a shard reads its rows. It changes at most twice in a fit, so it is sent apart.
 #[derive(Clone, Serialize, Deserialize)]

@@ -4,12 +4,13 @@ use ndarray::Array2;
 
 use super::messages::{Answer, Context, Question, out_of_step, pack, unpack};
 use crate::backend::{Backend, LfrBackend};
-use crate::lfr::whole::{Aspect, Whole};
-use crate::lfr::{LfrModel, rate};
+use crate::diagnostic::{Error, ErrorKind, Result};
+use crate::lfr::LfrModel;
+use crate::lfr::model::rate;
+use crate::lfr::training_set::all_rows::{Aspect, Whole};
 use crate::model_file::Model;
 use crate::problem::lfr::{Query, RowPass};
 use crate::problem::tally::Tally;
-use crate::{Error, ErrorKind, Result};
 
 /// Puts a context and a question to every shard, and returns their merged answers. `None` if it has
 /// failed, for a reason that the caller keeps.

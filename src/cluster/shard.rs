@@ -3,18 +3,17 @@
 use std::sync::OnceLock;
 
 use super::messages::{Answer, Census, Context, Question, join_equal, pack, unpack};
-use crate::Result;
 use crate::backend::Backend;
 use crate::data::{Dataset, Weights};
-use crate::diagnostic::Notices;
+use crate::diagnostic::{Notices, Result};
 use crate::io::Table;
-use crate::lfr::apply::{Scorer, require_groups};
-use crate::lfr::blocks::Blocks;
-use crate::lfr::drawn::{Drawn, Held};
 use crate::lfr::guide::Chances;
-use crate::lfr::schema::Schema;
-use crate::lfr::space::Located;
-use crate::lfr::whole::{Aspect, Local, Whole};
+use crate::lfr::model::apply::{Scorer, require_groups};
+use crate::lfr::model::schema::Schema;
+use crate::lfr::model::space::Located;
+use crate::lfr::training_set::all_rows::{Aspect, Local, Whole};
+use crate::lfr::training_set::blocks::Blocks;
+use crate::lfr::training_set::draw::{Drawn, Held};
 use crate::model_file::{Model, space_from_json};
 use crate::problem::moments::Moments;
 use crate::problem::strata::Rows;
@@ -104,7 +103,12 @@ impl Shard {
                 let rounded = |(score, weight): (f64, f64)| {
                     (f64::from_bits(score.to_bits() >> 39 << 39), weight)
                 };
-                let mut scored = local.scored(&open(file)?).into_iter().map(rounded).collect();
+                let mut scored = local
+                    .scorer(&open(file)?)
+                    .scored(local.rows)
+                    .into_iter()
+                    .map(rounded)
+                    .collect();
                 join_equal(&mut scored);
                 Answer::Scores(scored)
             }

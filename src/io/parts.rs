@@ -4,8 +4,10 @@ use std::path::Path;
 
 use rayon::prelude::*;
 
-use super::{Column, Input, Listing, Notation, ReadOptions, RowSource, Table};
-use super::{fold_name, listed, quoted, trim};
+use super::{
+    Column, Input, Listing, Notation, ReadOptions, RowSource, Table, fold_name, listed, quoted,
+    trim,
+};
 use crate::diagnostic::{Result, bail, message};
 
 /// One open part.

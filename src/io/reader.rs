@@ -5,8 +5,10 @@ use std::io::Read;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
-use super::{ColumnSums, Format, Input, Limit, Listing, ReadOptions, RowSource, Table, block_rows};
-use super::{npy, parquet, parts, text};
+use super::{
+    ColumnSums, Format, Input, Limit, Listing, ReadOptions, RowSource, Table, block_rows, npy,
+    parquet, parts, text,
+};
 use crate::diagnostic::{Result, bail};
 
 impl Table {

@@ -1,44 +1,25 @@
-//! Fair representations: params → fit → model.
+//! Fair representations. The folders follow a fit:
+//!
+//! `config` + `training_set` → `constrained` | `weighted` | `tune` → `model` → `report`
 
-pub(crate) mod apply;
-pub(crate) mod blocks;
-mod config;
+pub(crate) mod config;
 mod constrained;
-mod copies;
-mod doubts;
-pub(crate) mod drawn;
 pub(crate) mod fit;
-pub(crate) mod frontier;
 pub(crate) mod guide;
-mod importances;
-pub(crate) mod job;
-pub(crate) mod large;
-mod meter;
 pub(crate) mod model;
 pub(crate) mod objective;
-mod params;
-pub(crate) mod rate;
-mod reasons;
 mod report;
-pub(crate) mod roles;
-pub(crate) mod sample;
-pub(crate) mod schedule;
-pub(crate) mod schema;
-pub(crate) mod settings;
-pub(crate) mod space;
-pub(crate) mod terms;
-mod train;
-pub(crate) mod tune;
-pub(crate) mod twins;
-mod upper_limit;
-mod what_if;
-pub(crate) mod whole;
+mod trained;
+pub(crate) mod training_set;
+mod tune;
+pub(crate) mod weighted;
 
-pub use apply::Predictions;
 pub use config::LfrConfig;
-pub use frontier::Candidate;
+pub use config::params::LfrParams;
+pub use config::settings::{Constrained, LfrSettings, Method, Weighted};
 pub use model::LfrModel;
-pub use params::LfrParams;
+pub use model::apply::Predictions;
+pub use model::frontier::Candidate;
+pub use objective::terms::{Term, Terms};
 pub use report::LfrFit;
-pub use settings::{Constrained, LfrSettings, Method, Weighted};
-pub use terms::{Term, Terms};
+pub use tune::{Selection, TuneParams, Tuned};

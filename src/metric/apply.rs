@@ -4,10 +4,9 @@ use ndarray::{Array2, Axis};
 
 use super::MetricModel;
 use super::model::squared_distance;
-use crate::Result;
 use crate::backend::neighbours;
 use crate::data::Features;
-use crate::diagnostic::{Notices, bail, message};
+use crate::diagnostic::{Notices, Result, bail, message};
 use crate::io::{Table, TripletFormat, Triplets};
 use crate::options::require;
 use crate::problem::neighbours::Neighbourhood;

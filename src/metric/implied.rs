@@ -6,9 +6,9 @@ use ndarray::ArrayView2;
 use rand::RngExt;
 use rand::seq::SliceRandom;
 
+use crate::diagnostic::{Error, Result};
 use crate::io::Triplets;
 use crate::run::random::{self, Purpose};
-use crate::{Error, Result};
 
 const MAX_IMPLIED: usize = 100_000_000;
 

@@ -2,11 +2,10 @@
 
 use super::MetricParams;
 use super::model::embed;
-use crate::Result;
 use crate::backend::exact::Measured;
 use crate::backend::{Backend, neighbours};
 use crate::data::{Columns, Features};
-use crate::diagnostic::{Notices, bail, error, message};
+use crate::diagnostic::{Notices, Result, bail, error, message};
 use crate::io::{Table, listed};
 use crate::problem::comparisons::Weighting;
 use crate::problem::neighbours::Neighbourhood;

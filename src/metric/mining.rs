@@ -3,10 +3,9 @@
 use rand::seq::SliceRandom;
 
 use super::labels::Classes;
-use crate::Result;
 use crate::backend::neighbours;
 use crate::data::{FeatureSource, Triplet};
-use crate::diagnostic::Notices;
+use crate::diagnostic::{Notices, Result};
 use crate::problem::neighbours::Neighbourhood;
 use crate::run::RunOptions;
 use crate::run::random::{self, Purpose};

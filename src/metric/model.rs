@@ -6,14 +6,13 @@ use rayon::prelude::*;
 use super::calibration::Calibration;
 use crate::backend::exact;
 use crate::data::{Answers, Encoder, FeatureSource, Features, Naming, Scale, Shape};
-use crate::diagnostic::{Notices, error, message};
+use crate::diagnostic::{Error, Notices, Result, error, message};
 use crate::io::{Table, Triplets};
 use crate::problem::comparisons::{Comparisons, Rule, Weighting};
 use crate::problem::moments::block_rows;
 use crate::problem::variant::{MetricKind, MetricLoss, Prior};
 use crate::provenance::Provenance;
-use crate::run::StopReason;
-use crate::{Error, Result, Transformed};
+use crate::run::{StopReason, Transformed};
 
 /// What a metric measures between.
 #[derive(Clone, Debug, PartialEq)]

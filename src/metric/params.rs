@@ -6,13 +6,12 @@ use std::time::Duration;
 use super::MetricModel;
 use super::program::Program;
 use crate::data::Encoding;
-use crate::diagnostic::{bail, message};
+use crate::diagnostic::{Error, Result, bail, message};
 use crate::io::{Table, Triplets};
 use crate::options::{options, require, require_fraction, setter};
 use crate::problem::variant::{MetricKind, MetricLoss, Prior};
 use crate::run::random::{self, Purpose};
 use crate::run::{Callback, Checkpoint, RunOptions, Solver};
-use crate::{Error, Result};
 
 /// Features of a `full` metric.
 pub(crate) const MAX_FULL_FEATURES: usize = 1024;

@@ -2,8 +2,8 @@
 
 use ndarray::ArrayView2;
 
-use crate::Result;
 use crate::backend::ComparisonBackend;
+use crate::diagnostic::Result;
 use crate::optim::{State, add_scaled, dot};
 use crate::problem::comparisons::{Loss, LossSums, Rule, Weighting, Workload};
 use crate::problem::variant::{MetricKind, MetricLoss};

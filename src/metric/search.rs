@@ -2,16 +2,14 @@
 
 use super::program::Program;
 use super::spectrum;
-use std::time::Instant;
-
-use ndarray::Array2;
-
 use crate::backend::{ComparisonBackend, exact};
-use crate::diagnostic::message;
+use crate::diagnostic::{Error, Result, message};
 use crate::problem::comparisons::{Comparisons, LossSums, Rule, Weighting};
 use crate::problem::variant::MetricKind;
 use crate::run::{RunOptions, StopReason};
-use crate::{Error, Result};
+use std::time::Instant;
+
+use ndarray::Array2;
 
 const DEFAULT_TOLERANCE: f64 = 1e-4;
 

@@ -7,9 +7,9 @@ use ndarray::ArrayView2;
 use super::program::Program;
 use super::search::{Halt, Record, Search, Solution, Watcher};
 use super::{dual, lagrangian, newton, samples, start};
-use crate::Result;
 use crate::backend::{Backend, Effort, exact, time_of};
 use crate::data::Shape;
+use crate::diagnostic::Result;
 use crate::problem::comparisons::{Comparisons, LossSums, NewtonPass, Rule};
 use crate::run::{RunOptions, Sampling, Solver, StopReason};
 

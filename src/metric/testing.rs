@@ -2,10 +2,9 @@
 
 use super::labels::{Classes, Quiz};
 use super::{MetricFit, MetricParams};
-use crate::Result;
 use crate::backend::neighbours;
 use crate::data::{Encoder, FeatureSource};
-use crate::diagnostic::{Notices, bail};
+use crate::diagnostic::{Notices, Result, bail};
 use crate::io::Table;
 use crate::problem::neighbours::Neighbourhood;
 

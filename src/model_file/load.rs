@@ -17,13 +17,14 @@ use crate::data::key::{Key, is_number};
 use crate::data::sensitive::MAX_GROUPS;
 use crate::data::split::{MAX_LEVELS, Split, Test};
 use crate::data::{Encoder, ReadingRules, Sensitive, Target};
+use crate::diagnostic::{Error, Result};
 use crate::io::{Limit, quoted};
-use crate::lfr::frontier::{Candidate, Frontier};
 use crate::lfr::guide::{Fold, Guide, MAX_STRATA, forests_for};
+use crate::lfr::model::frontier::{Candidate, Frontier};
+use crate::lfr::model::schema::Schema;
+use crate::lfr::model::space::Space;
 use crate::lfr::model::{History, Parameters};
-use crate::lfr::schedule::Position;
-use crate::lfr::schema::Schema;
-use crate::lfr::space::Space;
+use crate::lfr::weighted::schedule::Position;
 use crate::lfr::{LfrModel, LfrSettings};
 use crate::metric::MetricModel;
 use crate::metric::calibration::{Calibration, Curve};
@@ -33,7 +34,6 @@ use crate::provenance::Provenance;
 use crate::provenance::fingerprint::Fingerprint;
 use crate::provenance::sketch::Sketch;
 use crate::trees::{self, Binning, Forest, MOST_CUTS, MOST_LEAVES, Tree};
-use crate::{Error, Result};
 
 /// Beyond this, products of a model's numbers could overflow.
 const LARGEST: f64 = 1e40;

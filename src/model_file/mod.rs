@@ -14,11 +14,11 @@ use serde::Deserialize;
 use serde_json::error::Category;
 
 use crate::data::{Encoder, ReadingRules};
+use crate::diagnostic::{Error, Result};
 use crate::io::{Limit, OutputFile};
 use crate::lfr::LfrModel;
-use crate::lfr::space::Space;
+use crate::lfr::model::space::Space;
 use crate::metric::MetricModel;
-use crate::{Error, Result};
 
 /// The version of the model files that this release writes. It opens all earlier ones too.
 pub const FORMAT_VERSION: u64 = 2;

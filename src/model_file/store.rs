@@ -4,14 +4,13 @@ use ndarray::{ArrayView2, Axis};
 
 use super::migrate::{candidate, moved};
 use super::v2;
-use crate::data::Encoder;
-use crate::data::ReadingRules;
 use crate::data::encoder::numeric::{Numeric, Tails};
 use crate::data::encoder::profile::{Profile, Usual};
 use crate::data::split::{Split, Test};
-use crate::lfr::frontier::{Candidate, Frontier};
+use crate::data::{Encoder, ReadingRules};
 use crate::lfr::guide::{Fold, Guide};
-use crate::lfr::space::Space;
+use crate::lfr::model::frontier::{Candidate, Frontier};
+use crate::lfr::model::space::Space;
 use crate::lfr::{LfrModel, LfrSettings};
 use crate::metric::MetricModel;
 use crate::metric::calibration::Curve;

@@ -13,9 +13,8 @@
 
 use ndarray::{Array2, ArrayView2};
 
-use crate::Result;
 use crate::data::{Answers, FeatureSource, Features, Sides, Triplet};
-use crate::diagnostic::error;
+use crate::diagnostic::{Result, error};
 
 /// Items × features for a diagonal metric, items × rank otherwise.
 pub(crate) const MAX_ITEM_CELLS: usize = 1 << 30;

@@ -8,5 +8,6 @@ pub(crate) mod neighbours;
 pub(crate) mod ranks;
 pub(crate) mod strata;
 pub(crate) mod tally;
+mod tiny_groups;
 pub(crate) mod totals;
 pub(crate) mod variant;

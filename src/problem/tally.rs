@@ -8,8 +8,8 @@ use ndarray::ArrayView2;
 use serde::{Deserialize, Serialize};
 
 use super::strata::RowRoles;
+use super::variant::{Fairness, Mode};
 use crate::optim::add_scaled;
-use crate::problem::variant::{Fairness, Mode};
 
 /// How a row's code and score become a class.
 #[derive(Clone, Copy)]

@@ -7,6 +7,6 @@ pub(crate) mod random;
 mod transformed;
 
 pub(crate) use checkpoint::{Checkpoint, CheckpointClock};
-pub(crate) use options::Callback;
+pub(crate) use options::{Budget, Callback};
 pub use options::{Progress, RunOptions, Sampling, Solver, StopReason};
 pub use transformed::Transformed;

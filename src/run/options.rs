@@ -1,17 +1,17 @@
 //! Where a fit runs, when it stops, and who watches it.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use crate::backend::{Device, Placement};
-use crate::diagnostic::message;
+use crate::diagnostic::{Error, Result, message};
 use crate::optim::{Lbfgs, Optimizer, Spectral, State};
 #[cfg(feature = "cli")]
 use crate::options::units;
 use crate::options::{choice, options, require, seconds, setter};
-use crate::{Error, Result};
 
 choice! {
     /// The method that takes the steps.
@@ -76,6 +76,20 @@ pub struct Progress {
     pub fraction: f64,
     /// The objective at the current point; NaN while there is none yet.
     pub objective: f64,
+}
+
+/// What one stage of a job may spend.
+pub(crate) struct Budget {
+    pub time: Option<Duration>,
+    /// Its part of the job's progress, from 0 to 1.
+    pub progress: Range<f64>,
+}
+
+impl Budget {
+    /// The job's progress when this much of the stage is done.
+    pub fn progress_at(&self, done: f64) -> f64 {
+        self.progress.start + done * (self.progress.end - self.progress.start)
+    }
 }
 
 /// A callback that settings can hold, clone and print.
@@ -184,6 +198,10 @@ impl RunOptions {
 
     pub(crate) fn interrupted(&self) -> bool {
         self.stop.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed))
+    }
+
+    pub(crate) fn time_left(&self, started: Instant) -> Option<Duration> {
+        self.max_time.map(|time| time.saturating_sub(started.elapsed()))
     }
 
     /// Whether a fit that `started` then has used this share of its time limit.

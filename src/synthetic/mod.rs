@@ -15,16 +15,15 @@ use crate::data::Shape;
 use crate::data::encoder::MAX_DENSE_FEATURES;
 use crate::data::sensitive::MAX_GROUPS;
 use crate::data::split::MAX_LEVELS;
-use crate::diagnostic::{Diagnostic, message};
+use crate::diagnostic::{Diagnostic, Error, Result, message};
 use crate::lfr::LfrSettings;
+use crate::lfr::config::settings::MAX_LFR_PARAMETERS;
 use crate::lfr::objective::{Evaluation, Objective};
-use crate::lfr::settings::MAX_LFR_PARAMETERS;
 use crate::metric::params::MAX_RANK;
+use crate::options::{choice, require};
 use crate::problem::comparisons::{Loss, LossSums, MAX_ITEM_CELLS, Rule, Weighting, Workload};
 use crate::problem::lfr::{Query, RowPass};
-use crate::options::{choice, require};
 use crate::run::RunOptions;
-use crate::{Error, Result};
 
 /// A result further than this from the reference is not worth timing.
 const TOLERANCE: f64 = 1e-3;

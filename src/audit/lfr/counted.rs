@@ -1,14 +1,13 @@
 //! The audit of a table that was counted elsewhere, of which only some rows are at hand.
 
 use super::Reading;
-use crate::Result;
 use crate::audit::certificate::Obstacle;
 use crate::audit::{Audit, AuditOptions};
 use crate::data::Dataset;
-use crate::diagnostic::{Notices, message};
+use crate::diagnostic::{Notices, Result, message};
 use crate::io::Table;
 use crate::lfr::LfrModel;
-use crate::lfr::twins::Kind;
+use crate::lfr::training_set::duplicates::Kind;
 use crate::options::require_fraction;
 use crate::problem::tally::Tally;
 use crate::provenance::Digest;

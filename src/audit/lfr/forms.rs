@@ -9,7 +9,7 @@ use crate::audit::leakage::linear::whitened;
 use crate::audit::leakage::{Leakage, MOST_COLUMNS, Probes};
 use crate::data::{FeatureSource, Features, Shape};
 use crate::lfr::LfrModel;
-use crate::lfr::apply::Scorer;
+use crate::lfr::model::apply::Scorer;
 use crate::optim::add_scaled;
 use crate::problem::variant::Form;
 

@@ -14,10 +14,10 @@ use super::outcomes::Outcomes;
 use super::sampling::{self, SAMPLE_ROWS};
 use super::{Audit, AuditOptions, consistency, people, repeats, some_of};
 use crate::data::{Columns, Dataset, FeatureSource, Sensitive, Weights};
-use crate::diagnostic::{Notices, bail, message};
+use crate::diagnostic::{Error, Notices, Result, bail, message};
 use crate::io::Table;
-use crate::lfr::apply::{Scorer, require_groups};
-use crate::lfr::space::Located;
+use crate::lfr::model::apply::{Scorer, require_groups};
+use crate::lfr::model::space::Located;
 use crate::lfr::{LfrFit, LfrModel};
 use crate::options::require_fraction;
 use crate::problem::strata;
@@ -25,7 +25,6 @@ use crate::problem::tally::Tally;
 use crate::problem::variant::Mode;
 use crate::provenance::sketch::EncodedRows;
 use crate::provenance::{Overlap, Provenance};
-use crate::{Error, Result};
 
 /// Rows × columns, which bounds the time of the importances.
 const SHUFFLED_CELLS: usize = 1 << 19;

@@ -10,7 +10,7 @@ use ndarray::{Array1, Array2, ArrayView1, Axis, s};
 
 use crate::data::{Encoder, FeatureSource};
 use crate::lfr::LfrModel;
-use crate::lfr::apply::Scorer;
+use crate::lfr::model::apply::Scorer;
 use crate::problem::moments::block_rows;
 
 const MOST_CODES: usize = 12;

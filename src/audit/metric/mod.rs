@@ -8,8 +8,7 @@ use serde::Serialize;
 
 use self::map::Map;
 use super::AuditOptions;
-use crate::Result;
-use crate::diagnostic::{Notices, message};
+use crate::diagnostic::{Notices, Result, message};
 use crate::io::{Table, Triplets};
 use crate::metric::MetricModel;
 use crate::problem::comparisons::Comparisons;

@@ -3,12 +3,11 @@
 use foldhash::HashSet;
 
 use super::Outputs;
-use crate::Result;
 use crate::audit::AuditOptions;
 use crate::audit::outcomes::are_chances;
 use crate::data::split::Split;
 use crate::data::{Columns, Dataset, NO_LABEL, Sensitive, Target, Weights};
-use crate::diagnostic::{Notices, bail, message};
+use crate::diagnostic::{Notices, Result, bail, message};
 use crate::io::{Table, quoted, spell};
 
 const MAX_CODES: usize = 4096;

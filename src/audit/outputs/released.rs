@@ -2,9 +2,8 @@
 
 use foldhash::{HashMap, HashSet};
 
-use crate::Result;
 use crate::data::{Columns, Features, Shape};
-use crate::diagnostic::message;
+use crate::diagnostic::{Result, message};
 use crate::io::spell;
 
 /// A column gives a dense feature if it has numbers, and a category for whatever else tells its cells

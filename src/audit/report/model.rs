@@ -6,7 +6,7 @@ use super::charts::{Bars, Dot, GREY, Key, Place, Plot, Scale, Tick};
 use super::numbers::{count, percent, points};
 use super::{Block, Section};
 use crate::lfr::LfrModel;
-use crate::lfr::frontier::{Candidate, Frontier};
+use crate::lfr::model::frontier::{Candidate, Frontier};
 use crate::problem::variant::{Alphas, Fairness, Mode};
 
 pub(super) const MOST_BARS: usize = 12;

@@ -3,9 +3,14 @@ use rand::seq::SliceRandom;
 use super::*;
 use crate::audit::certificate::bound;
 use crate::audit::interval::decision_gap_interval;
+use crate::data::Encoding;
+use crate::diagnostic::ErrorKind;
+use crate::lfr::TuneParams;
+use crate::metric::MetricParams;
+use crate::model_file::Model;
 use crate::problem::strata::RowRoles;
 use crate::problem::tally::Tally;
-use crate::{Encoding, ErrorKind, Fairness, MetricParams, Mode, Model, TuneParams};
+use crate::problem::variant::{Fairness, Mode};
 
 /// 1,000 samples of a population with two codes, of which the second is accepted. With two codes
 /// and rates near ½, Hoeffding's inequality is at its tightest.

@@ -1,5 +1,6 @@
 use super::*;
-use crate::{Mode, Outputs};
+use crate::audit::Outputs;
+use crate::problem::variant::Mode;
 
 #[test]
 fn each_cut_is_the_audit_at_the_threshold_that_accepts_so_many() {

@@ -3,8 +3,9 @@ use std::sync::atomic::AtomicBool;
 
 use super::*;
 use crate::audit::consistency::affordable_rows;
-use crate::data::Shape;
-use crate::{Alphas, Encoding, ErrorKind};
+use crate::data::{Encoding, Shape};
+use crate::diagnostic::ErrorKind;
+use crate::problem::variant::Alphas;
 
 fn fitted(params: LfrParams, groups: usize) -> LfrModel {
     params.fit(&table(&people(300, groups, 0))).unwrap().model

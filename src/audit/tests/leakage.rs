@@ -1,7 +1,7 @@
 use ndarray::Array2;
 
 use super::*;
-use crate::{Encoding, Scale};
+use crate::data::{Encoding, Scale};
 
 /// The audit of a model whose prototypes are set by hand, on rows of two numbers and a group.
 fn probe(prototypes: &[[f64; 2]], mut row: impl FnMut(&mut ChaCha8Rng) -> ([f64; 2], u8)) -> Audit {

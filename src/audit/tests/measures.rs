@@ -6,8 +6,11 @@ use super::*;
 use crate::audit::leakage::folds::Fold;
 use crate::audit::leakage::linear::Logistic;
 use crate::audit::lfr::portraits::Typical;
+use crate::data::{Encoding, Scale};
+use crate::io::Triplets;
+use crate::metric::MetricParams;
 use crate::problem::ranks::{auc, normal_quantile};
-use crate::{Encoding, Form, MetricKind, MetricParams, Mode, Scale, Triplets};
+use crate::problem::variant::{Form, MetricKind, Mode};
 
 /// From `scripts/make_audit_fixtures.py`.
 #[derive(Deserialize)]

@@ -14,10 +14,13 @@ use std::path::{Path, PathBuf};
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 
+use super::{Audit, AuditOptions};
+use crate::backend::Device;
+use crate::io::{ReadOptions, Table};
+use crate::lfr::{LfrModel, LfrParams};
+use crate::problem::variant::Mode;
+use crate::run::RunOptions;
 use crate::run::random::{self, Purpose};
-use crate::{
-    Audit, AuditOptions, Device, LfrModel, LfrParams, Mode, ReadOptions, RunOptions, Table,
-};
 
 fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)

@@ -2,8 +2,11 @@ use std::collections::BTreeSet;
 
 use super::*;
 use crate::audit::report::numbers;
+use crate::io::{TripletOptions, Triplets};
+use crate::lfr::TuneParams;
+use crate::metric::MetricParams;
 use crate::metric::model::Items;
-use crate::{MetricParams, Mode, TripletOptions, Triplets, TuneParams};
+use crate::problem::variant::Mode;
 
 const MARKUP: &str = "<script>x</script><img src=a onerror='x'>";
 

@@ -3,11 +3,13 @@
 use rand::seq::SliceRandom;
 
 use super::*;
+use crate::audit::Outputs;
 use crate::audit::certificate::Obstacle;
-use crate::data::{FeatureSource, Features, Shape};
+use crate::data::{Encoding, FeatureSource, Features, Shape};
+use crate::metric::MetricParams;
+use crate::model_file::Model;
 use crate::provenance::Overlap;
 use crate::provenance::sketch::{EncodedRows, Sketch};
-use crate::{Encoding, MetricParams, Model, Outputs};
 
 fn obstacle(audit: Audit) -> Option<Obstacle> {
     let is_told =

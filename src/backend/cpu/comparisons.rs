@@ -9,9 +9,9 @@ use super::judge::ComparisonSpan;
 use super::newton::{NewtonInputs, newton};
 use super::project_items::Projector;
 use super::reduce::{Workers, reduce};
-use crate::Result;
 use crate::backend::ComparisonBackend;
 use crate::backend::aligned::Aligned;
+use crate::diagnostic::Result;
 use crate::problem::comparisons::{
     Comparisons, DualRoles, LossSums, NewtonPass, NewtonSums, Rule, Weighting,
 };

@@ -11,11 +11,11 @@ use super::forward::forward;
 use super::permutes;
 use super::reduce::{Workers, reduce};
 use super::stage::{TileScratch, TileSpan};
-use crate::Result;
 use crate::backend::LfrBackend;
 use crate::backend::aligned::Aligned;
 use crate::backend::expansion::{Expander, ModelBuffers};
 use crate::backend::tiles::{TILE_ROWS, Tiles};
+use crate::diagnostic::Result;
 use crate::problem::lfr::{LfrData, Query, RowPass};
 use crate::problem::variant::Distance;
 

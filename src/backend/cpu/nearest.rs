@@ -6,9 +6,9 @@ use fearless_simd::{Level, dispatch, f32x16};
 use fearless_simd_macros::simd;
 use rayon::prelude::*;
 
-use crate::Result;
 use crate::backend::NeighbourBackend;
 use crate::backend::strips::{NO_ROW, STRIP, Strips};
+use crate::diagnostic::Result;
 use crate::problem::neighbours::{Nearest, Shortlist};
 
 /// Rows that look for neighbours together, sharing each load of the candidates.

@@ -9,8 +9,8 @@ use super::pass::{Cost, Run};
 use super::plan::{Capacity, KernelPlan, Needs, cut};
 use super::session::Session;
 use super::{Gpu, GpuProfile};
-use crate::Result;
 use crate::backend::ComparisonBackend;
+use crate::diagnostic::Result;
 use crate::problem::comparisons::{
     Comparisons, DualRoles, Loss, LossSums, NewtonPass, NewtonSums, Rule, Weighting, Workload,
 };

@@ -10,8 +10,7 @@ use serde::Serialize;
 
 use super::faults::TestFaults;
 use super::kernels::{self, Shader};
-use crate::diagnostic::{Diagnostic, bail, error, message};
-use crate::{Error, Result};
+use crate::diagnostic::{Diagnostic, Error, Result, bail, error, message};
 
 /// A graphics adapter that can run the shaders.
 #[derive(Clone, Debug, Serialize)]

@@ -8,10 +8,10 @@ use super::pass::{Cost, Pass, Run};
 use super::plan::{Capacity, KernelPlan, Needs, cut};
 use super::session::Session;
 use super::{Gpu, GpuProfile};
-use crate::Result;
 use crate::backend::LfrBackend;
 use crate::backend::expansion::{Expander, ModelBuffers, Offsets};
 use crate::backend::tiles::TILE_ROWS;
+use crate::diagnostic::Result;
 use crate::problem::lfr::{LfrData, Query, RowPass};
 use crate::problem::variant::Distance;
 

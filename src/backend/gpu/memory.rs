@@ -8,8 +8,7 @@ use super::context::GpuContext;
 use super::kernels::STEP_BYTES;
 use super::pass::Pass;
 use super::upload::Uploader;
-use crate::diagnostic::{error, message};
-use crate::{Error, Result};
+use crate::diagnostic::{Error, Result, error, message};
 
 /// The counters before the sums in the totals buffer, in bytes.
 pub(crate) const COUNTERS: u64 = 8;

@@ -8,9 +8,9 @@ use super::memory::HostData;
 use super::pass::Cost;
 use super::plan::{MOST_TURNS, cut};
 use super::session::Session;
-use crate::Result;
 use crate::backend::strips::{STRIP, Strips};
 use crate::backend::{NeighbourBackend, cpu};
+use crate::diagnostic::Result;
 use crate::problem::neighbours::{Nearest, Shortlist};
 
 /// Rows that a heap keeps beyond those wanted, so that near ties seldom need a second search.

@@ -11,8 +11,7 @@ use super::memory::{COUNTERS, GpuMemory, HostData, SharedBuffer, totals_bytes};
 use super::pass::Pass;
 use super::plan::Capacity;
 use super::timing::{GpuProfile, Stopwatch};
-use crate::Result;
-use crate::diagnostic::message;
+use crate::diagnostic::{Result, message};
 
 /// What the passes so far have asked of the device.
 #[derive(Clone, Copy, Debug, Default)]

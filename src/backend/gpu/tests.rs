@@ -14,10 +14,10 @@ use crate::backend::tests::{assert_close, default_gpu, on, open_gpu, own_gpu, ti
 use crate::backend::{
     Backend, ComparisonBackend, Device, LfrBackend, NeighbourBackend, neighbours,
 };
+use crate::diagnostic::{ErrorKind, Result};
 use crate::problem::comparisons::{LossSums, NewtonPass, Rule, Weighting, Workload};
 use crate::problem::neighbours::Neighbourhood;
 use crate::synthetic::problems::{self, SyntheticTable};
-use crate::{ErrorKind, Result};
 
 /// Every shader that a plan can ask for. The workspace's size changes only an array's length.
 fn shaders() -> Vec<Shader> {

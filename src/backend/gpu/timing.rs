@@ -2,7 +2,7 @@
 
 use super::context::GpuContext;
 use super::pass::{Cost, Pass};
-use crate::Result;
+use crate::diagnostic::Result;
 
 /// One kernel's time and work, summed over its dispatches.
 #[derive(Clone, Debug)]

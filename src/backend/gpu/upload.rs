@@ -2,7 +2,7 @@
 //! reads the other.
 
 use super::context::GpuContext;
-use crate::Result;
+use crate::diagnostic::Result;
 
 /// wgpu prefers to put a buffer that the host writes in the card's own memory, where there may be
 /// only 256 MiB that the host can reach. So no upload is staged whole.

@@ -2,8 +2,8 @@
 
 use ndarray::{Array1, ArrayView1};
 
-use crate::Result;
 use crate::backend::ComparisonBackend;
+use crate::diagnostic::Result;
 use crate::problem::comparisons::{
     Comparisons, DualRoles, Loss, LossSums, NewtonPass, NewtonSums, Rule, Weighting,
 };

@@ -2,8 +2,8 @@
 
 use ndarray::{Array1, ArrayView1, ArrayView2};
 
-use crate::Result;
 use crate::backend::LfrBackend;
+use crate::diagnostic::Result;
 use crate::problem::lfr::{DECISION_WIDTH, LfrData, Query, ROOT_EPSILON, RowPass};
 use crate::problem::totals::Totals;
 use crate::problem::variant::Distance;

@@ -1,7 +1,7 @@
 //! Nearest neighbours by measuring every row.
 
-use crate::Result;
 use crate::backend::NeighbourBackend;
+use crate::diagnostic::Result;
 use crate::problem::neighbours::{Nearest, Neighbourhood, Shortlist};
 
 pub(crate) struct ReferenceNeighbours<'a>(pub Neighbourhood<'a>);

@@ -11,8 +11,8 @@ use crate::lfr::{LfrSettings, Method, Weighted};
 use crate::problem::lfr::{LfrData, Query, RowPass};
 use crate::problem::strata::RowRoles;
 use crate::problem::totals::Totals;
+use crate::problem::variant::{Alphas, Distance, Fairness, LossScale, Mode};
 use crate::synthetic::problems::{self, SyntheticTable};
-use crate::{Alphas, Distance, Fairness, LossScale, Mode};
 
 pub(crate) fn shape(dense: usize, levels: &[usize]) -> Shape {
     Shape { dense, levels: levels.to_vec() }

@@ -18,7 +18,8 @@ use crate::metric::solve::solve;
 use crate::problem::comparisons::Comparisons;
 use crate::problem::lfr::LfrData;
 use crate::problem::strata::RowRoles;
-use crate::{MetricKind, RunOptions, Solver, StopReason};
+use crate::problem::variant::MetricKind;
+use crate::run::{RunOptions, Solver, StopReason};
 
 pub(super) fn get<T: DeserializeOwned>(value: &Value) -> T {
     serde_json::from_value(value.clone()).unwrap()

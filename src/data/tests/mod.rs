@@ -17,8 +17,9 @@ use std::path::{Path, PathBuf};
 use super::sensitive::Groups;
 use super::*;
 use crate::diagnostic::{Notices, Result};
-use crate::io::strings;
-use crate::io::{ReadOptions, Table, TableReader, TripletFormat, TripletOptions, Triplets};
+use crate::io::{
+    ReadOptions, Table, TableReader, TripletFormat, TripletOptions, Triplets, strings,
+};
 
 fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)

@@ -2,8 +2,8 @@
 //! within it.
 
 use crate::lfr::LfrSettings;
-use crate::lfr::settings::{Constrained, DEFAULT_GAP};
-use crate::lfr::upper_limit::Noise;
+use crate::lfr::config::settings::{Constrained, DEFAULT_GAP};
+use crate::lfr::report::upper_limit::Noise;
 
 /// In standard errors. To steer a gap below this would only fit more noise.
 const LEAST_ROOM: f64 = 0.5;

@@ -3,12 +3,12 @@
 use ndarray::{Array2, Axis, s};
 
 use super::goal::Scores;
-use crate::Result;
+use crate::diagnostic::Result;
 use crate::lfr::LfrModel;
+use crate::lfr::config::settings::Weighted;
 use crate::lfr::guide::Chances;
-use crate::lfr::job::{Job, flatten};
-use crate::lfr::settings::Weighted;
-use crate::lfr::terms::{self, Derivatives, Scope, Term, Terms};
+use crate::lfr::objective::terms::{self, Derivatives, Scope, Term, Terms};
+use crate::lfr::training_set::TrainingSet;
 use crate::problem::lfr::LfrData;
 use crate::problem::strata::Rows;
 use crate::problem::tally::Tally;
@@ -18,12 +18,12 @@ use crate::problem::variant::Alphas;
 /// `chances` are a guide's for the rows that are held, as it gives them and out of fold. Returns the
 /// terms, and the tally of all the training rows in each of those views.
 pub(super) fn finish(
-    job: &Job<'_>,
+    set: &TrainingSet<'_>,
     model: &mut LfrModel,
     scores: &Scores,
     chances: Option<&[Chances; 2]>,
 ) -> Result<(Terms, Tally, Option<Tally>)> {
-    let data = &job.data;
+    let data = &set.data;
     match scores.ncols() {
         1 => {}
         _ if model.settings.multiclass => {
@@ -34,8 +34,8 @@ pub(super) fn finish(
     if model.settings.alphas == Alphas::Fixed {
         model.parameters.alpha.fill(1.0);
     }
-    job.set_rate(model)?;
-    let sums = job.sample.whole.sums(model)?;
+    set.set_rate(model)?;
+    let sums = set.all_rows.sums(model)?;
     let sizes = sums.column(data.mean.len());
     let means = Array2::from_shape_fn(model.parameters.prototypes.dim(), |(k, d)| {
         if sizes[k] > 0.0 { sums[[k, d]] / sizes[k] } else { data.mean[d] }
@@ -47,13 +47,16 @@ pub(super) fn finish(
     let centre = ndarray::aview1(&data.mean);
     let change = (&means - &model.parameters.prototypes).pow2() - (&means - &centre).pow2();
     let error = (data.spread + sizes.dot(&change.sum_axis(Axis(1)))).max(0.0);
-    let tally = job.sample.whole.tally(model)?;
+    let tally = set.all_rows.tally(model)?;
     let of =
-        |rows: Rows<'_>, known| job.scorer(model).knowing(Some(known)).tally(rows.roles, rows.rows);
-    let out_of_fold = chances.map(|[saved, out_of_fold]| match job.sample.drawn() {
-        Some(drawn) => tally.clone().recounted(&of(drawn, saved), &of(drawn, out_of_fold)),
-        None => of(job.sample.held(), out_of_fold),
-    });
+        |rows: Rows<'_>, known| set.scorer(model).knowing(Some(known)).tally(rows.roles, rows.rows);
+    let out_of_fold =
+        chances.map(|[saved, out_of_fold]| match set.nested.map(|nested| nested.largest()) {
+            Some(drawn) => tally
+                .clone()
+                .recounted(&of(drawn.as_given(), saved), &of(drawn.as_given(), out_of_fold)),
+            None => of(set.sample, out_of_fold),
+        });
     let mut terms = hard_terms(data, model, &tally);
     let scale = terms::reconstruction_scale(data, model.settings.weighted().loss_scale);
     terms.reconstruction = Some(scale * error);
@@ -70,7 +73,7 @@ fn hard_terms(data: &LfrData<'_>, model: &LfrModel, tally: &Tally) -> Terms {
         loss: 0.0,
     });
     let totals = &Totals { strata: strata.collect(), reconstruction: 0.0 };
-    let (packing, point) = (model.settings.packing(data), &flatten(model));
+    let (packing, point) = (model.settings.packing(data), &model.point());
     let (Weighted { mode, loss_scale, .. }, fairness) =
         (model.settings.weighted(), model.settings.fairness);
     let scope = Scope { data, mode, fairness, loss_scale, mu: 0.0, packing, point, totals };

@@ -6,8 +6,8 @@ use ndarray::{Array1, Array2, ArrayView1};
 use super::aim::Aim;
 use super::constraint::Shares;
 use crate::lfr::LfrSettings;
-use crate::lfr::settings::Constrained;
-use crate::lfr::twins::Kind;
+use crate::lfr::config::settings::Constrained;
+use crate::lfr::training_set::duplicates::Kind;
 use crate::problem::lfr::{LfrData, SCORE_MARGIN};
 
 /// The weight of a wrong decision, with one code for each class.

@@ -14,35 +14,35 @@ mod view;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use self::aim::Aim;
 use self::goal::Observed;
 use self::search::{Search, is_past};
-use super::LfrSettings;
+use super::config::LfrConfig;
+use super::config::settings::{Constrained, DEFAULT_GAP, LfrSettings};
 use super::guide::{Fitted, Guide, MAX_STRATA};
-use super::job::{Job, Trained};
-use super::twins::{Kind, Twins};
-use super::upper_limit::{Evidence, far_above, is_mostly_gap};
-use crate::Result;
+use super::report::upper_limit::{Evidence, far_above, is_mostly_gap};
+use super::trained::{Limits, Trained};
+use super::training_set::TrainingSet;
+use super::training_set::duplicates::Twins;
 use crate::backend::Backend;
-use crate::diagnostic::bail;
+use crate::diagnostic::{Result, bail};
 use crate::problem::lfr::LfrData;
 use crate::problem::strata::{RowRoles, Rows, Size};
-use crate::run::StopReason;
+use crate::run::{Budget, StopReason};
 
 /// The guide's part of the time and of the progress.
 const GUIDE_SHARE: f64 = 0.6;
 
 /// The best code that was found, whether or not it is within the limits.
-pub(super) fn train(
-    job: &Job<'_>,
-    kind: Kind,
-    settings: LfrSettings,
-    time: Option<Duration>,
-    progress: Range<f64>,
+pub(super) fn fit(
+    set: &TrainingSet<'_>,
+    config: &LfrConfig,
+    limits: Constrained,
+    budget: Budget,
 ) -> Result<Trained> {
-    let (data, run, started) = (&job.data, &job.config.run, Instant::now());
+    let (data, LfrConfig { settings, run, .. }, started) = (&set.data, config, Instant::now());
     if data.roles.groups * data.roles.classes > MAX_STRATA {
         bail!(Limit, (data.roles.groups) " groups × " (data.roles.classes) " labels is above the "
             "limit of {MAX_STRATA} for a code within a gap; merge some, or fit the weighted model "
@@ -50,18 +50,17 @@ pub(super) fn train(
     }
     // A device that cannot be had must not wait for the guide to say so.
     Backend::named(&run.placement)?;
-    let after = |share: f64| time.and_then(|time| started.checked_add(time.mul_f64(share)));
-    let at = |share: f64| progress.start + share * (progress.end - progress.start);
+    let after = |share: f64| budget.time.and_then(|time| started.checked_add(time.mul_f64(share)));
     let (deadline, trees) = (after(GUIDE_SHARE), AtomicUsize::new(0));
     let go_on = |most: usize| {
         let done = trees.fetch_add(1, Ordering::Relaxed) as f64 / most as f64;
-        run.report(at(GUIDE_SHARE * done), f64::NAN);
+        run.report(budget.progress_at(GUIDE_SHARE * done), f64::NAN);
         !run.interrupted() && !is_past(deadline)
     };
-    let (held, mut filled) = (job.sample.held(), None);
+    let (held, mut filled) = (set.sample, None);
     let guided = settings.has_guide().then(|| {
         let twins = Twins::find(held.source, held.rows, held.roles);
-        let Fitted { guide, chances, classes } = Guide::fit(held, &twins, &settings, &go_on);
+        let Fitted { guide, chances, classes } = Guide::fit(held, &twins, settings, &go_on);
         filled = classes;
         (Arc::new(guide), chances)
     });
@@ -69,7 +68,7 @@ pub(super) fn train(
         let roles = RowRoles { class_of: Some(classes), ..held.roles };
         LfrData { spread: data.spread, ..LfrData::about(Rows { roles, ..held }, &data.mean) }
     });
-    let sizes = job.sample.sizes();
+    let sizes = set.sizes();
     let mean_weight = |size: &Size| {
         let size = if size.rows > 0 { *size } else { Size::sum(&sizes) };
         size.squares / size.weight
@@ -77,13 +76,13 @@ pub(super) fn train(
     let observed = Observed {
         data: filled.as_ref().unwrap_or(data),
         mean_weights: &Vec::from_iter(sizes.iter().map(mean_weight)),
-        kind,
-        is_sampled: job.sample.large.is_some(),
+        kind: set.duplication,
+        is_sampled: set.nested.is_some(),
     };
     let was_hurried = guided.is_some() && is_past(deadline);
-    let progress = at(GUIDE_SHARE)..at(1.0);
-    let search = Search { job, observed, guided, deadline: after(1.0), progress };
-    let mut trained = best_code(&search, settings)?;
+    let progress = budget.progress_at(GUIDE_SHARE)..budget.progress_at(1.0);
+    let search = Search { set, config, observed, guided, deadline: after(1.0), progress };
+    let mut trained = best_code(&search, *settings)?;
     if let Some(plain) = without_guide(&search, &trained)? {
         trained = plain;
     }
@@ -92,7 +91,8 @@ pub(super) fn train(
         Some(most) if trained.iterations >= most => StopReason::MaxIter,
         _ => StopReason::Completed,
     };
-    Ok(trained)
+    let max_gap = limits.max_gap.or(Some(DEFAULT_GAP));
+    Ok(Trained { limits: Some(Limits { max_gap, min_ratio: limits.min_ratio }), ..trained })
 }
 
 /// Takes as many codes as the rows can keep even, unless their number was given. If an upper limit is
@@ -123,11 +123,11 @@ fn best_code(search: &Search<'_>, settings: LfrSettings) -> Result<Trained> {
 /// Plain prototypes, if the `guided` code stayed uneven on its own rows and they do better. Coarse
 /// columns put the rows in a few lumps, and often no prices on a guide's chances part those evenly.
 fn without_guide(search: &Search<'_>, guided: &Trained) -> Result<Option<Trained>> {
-    let job = search.job;
-    let Some((plain, limits)) = job.config.fallback.zip(guided.model.settings.constrained()) else {
+    let Search { set, config, observed, deadline, progress: Range { end, .. }, .. } = *search;
+    let Some((plain, limits)) = config.fallback.zip(guided.model.settings.constrained()) else {
         return Ok(None);
     };
-    if is_past(search.deadline) || job.check_size(plain).is_err() {
+    if is_past(deadline) || set.check_size(plain, config.restarts).is_err() {
         return Ok(None);
     }
     let (gap, limit) = gap_and_limit(search, guided);
@@ -140,15 +140,14 @@ fn without_guide(search: &Search<'_>, guided: &Trained) -> Result<Option<Trained
     if !is_missed || !is_mostly_gap(gap, limit) {
         return Ok(None);
     }
-    let Search { observed, deadline, progress: Range { end, .. }, .. } = *search;
-    let search = Search { job, observed, guided: None, deadline, progress: end..end };
+    let search = Search { set, config, observed, guided: None, deadline, progress: end..end };
     Ok(Some(best_code(&search, plain)?).filter(|plain| gap_and_limit(&search, plain).1 < limit))
 }
 
 /// On the training rows, and in the population.
 fn gap_and_limit(search: &Search<'_>, trained: &Trained) -> (f64, f64) {
     let settings = &trained.model.settings;
-    let evidence = Evidence::new(search.job, trained, search.observed.kind);
-    let limit = evidence.upper_limit(settings, search.job.data.mean.len());
+    let evidence = Evidence::new(search.set, trained);
+    let limit = evidence.upper_limit(settings, search.set.data.mean.len());
     (evidence.gaps[0].gap(settings.mode(), settings.fairness), limit)
 }

@@ -12,7 +12,7 @@ use super::constraint::{Constraints, Shares};
 use super::goal::{Goal, Scores};
 use super::limits::Rank;
 use super::view::View;
-use crate::Result;
+use crate::diagnostic::Result;
 use crate::optim::{State, add_scaled, dot, minimise};
 use crate::problem::lfr::RowPass;
 use crate::run::RunOptions;
@@ -75,9 +75,11 @@ impl<'a> Polish<'a> {
     /// `mean` is that of the views' features. `multipliers` are a first guess, and may be empty.
     pub fn new(
         goal: &'a Goal<'a>,
-        (views, whole): (Vec<View<'a>>, Option<View<'a>>),
+        views: Vec<View<'a>>,
+        whole: Option<View<'a>>,
         mean: &[f64],
-        (code, multipliers): (&Code, &[f64]),
+        code: &Code,
+        multipliers: &[f64],
     ) -> Self {
         let packing = code.packing();
         // A rare stratum's chance is small, so its price must move further.

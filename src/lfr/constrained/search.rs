@@ -14,15 +14,19 @@ use super::polish::{Counted, Polish};
 use super::view::View;
 use super::{finish, start};
 use crate::backend::{Backend, Effort, time_of};
+use crate::diagnostic::{Error, ErrorKind, Result};
+use crate::lfr::config::LfrConfig;
+use crate::lfr::config::settings::{MAX_CONSTRAINED_PROTOTYPES, Method, Weighted};
 use crate::lfr::guide::{Chances, Guide, Guided};
-use crate::lfr::job::{Job, Trained};
 use crate::lfr::model::Parameters;
-use crate::lfr::settings::{MAX_CONSTRAINED_PROTOTYPES, Method, Weighted};
-use crate::lfr::whole::Aspect;
+use crate::lfr::trained::Trained;
+use crate::lfr::training_set::TrainingSet;
+use crate::lfr::training_set::all_rows::Aspect;
+use crate::lfr::weighted;
 use crate::lfr::{LfrModel, LfrSettings};
 use crate::problem::lfr::{LfrData, RowPass};
 use crate::problem::variant::Mode;
-use crate::{Error, ErrorKind, Result};
+use crate::run::Budget;
 
 const ROUNDS: usize = 12;
 const STEPS: usize = 15;
@@ -35,7 +39,8 @@ const FEWEST_BLURRED: f64 = 20.0;
 const KEPT_GAIN: f64 = 0.75;
 
 pub(super) struct Search<'a> {
-    pub job: &'a Job<'a>,
+    pub set: &'a TrainingSet<'a>,
+    pub config: &'a LfrConfig,
     pub observed: Observed<'a>,
     /// The guide, and the held rows' chances: as it gives them, and out of fold.
     pub guided: Option<(Arc<Guide>, [Chances; 2])>,
@@ -67,7 +72,7 @@ pub(super) fn is_past(deadline: Option<Instant>) -> bool {
 impl Search<'_> {
     /// Plain prototypes that start from another model's keep their number.
     fn has_one_try(&self) -> bool {
-        self.guided.is_none() && self.job.config.init.is_some()
+        self.guided.is_none() && self.config.init.is_some()
     }
 
     /// The codes that it takes to predict every label, as far as the settings allow.
@@ -86,7 +91,7 @@ impl Search<'_> {
 
     /// The best code for an aim. It starts with the settings' number of codes.
     pub fn run(&self, settings: LfrSettings, aim: Aim) -> Result<Trained> {
-        let (job, data) = (self.job, self.observed.data);
+        let (set, data) = (self.set, self.observed.data);
         let table = self.has_table(settings).then_some(data.source);
         let sources: Vec<Guided<'_>> = match &self.guided {
             Some((_, views)) => {
@@ -129,9 +134,19 @@ impl Search<'_> {
         model.history.loss_curve = curve;
         let chances = self.guided.as_ref().map(|(_, views)| views);
         let (terms, tally, out_of_fold) =
-            finish::finish(job, &mut model, &best.scores.select(Axis(0), &order), chances)?;
+            finish::finish(set, &mut model, &best.scores.select(Axis(0), &order), chances)?;
         let backend = backend.expect("the first attempt chose it");
-        Ok(Trained { model, backend, terms, tally, out_of_fold, iterations, evaluations })
+        Ok(Trained {
+            model,
+            backend,
+            terms,
+            tally,
+            out_of_fold,
+            iterations,
+            evaluations,
+            limits: None,
+            optimism: 0.0,
+        })
     }
 
     /// Whether the table's own features count.
@@ -148,7 +163,7 @@ impl Search<'_> {
         self.check_interrupted()?;
         let (mut code, multipliers) = match &self.guided {
             Some((_, [_, out_of_fold])) => {
-                let should_stop = || self.job.config.run.interrupted() || is_past(self.deadline);
+                let should_stop = || self.config.run.interrupted() || is_past(self.deadline);
                 start::start(goal, out_of_fold, should_stop)
             }
             None => (self.penalised_start(goal.settings, backend)?, Vec::new()),
@@ -158,21 +173,17 @@ impl Search<'_> {
             Some(backend) => backend,
             empty => empty.insert(self.choose_backend(views, &code)?),
         };
-        let (Job { sample, meter, .. }, packing) = (self.job, code.packing());
+        let (set @ TrainingSet { meter, .. }, packing) = (self.set, code.packing());
         let (guide, centre) = (self.guided.as_ref().map(|(guide, _)| &**guide), &views[0].mean);
         let aspect = Aspect { guide, with_table: self.has_table(goal.settings), centre };
-        loop {
+        backend.retrying(|backend| {
             let view = |passes, rows| View::new(meter.watch(passes, rows), &views[0], packing);
-            let whole =
-                sample.large.map(|all| view(sample.whole.passes(backend, aspect), all.rows()));
+            let whole = set.nested.map(|_| view(set.all_rows.passes(backend, aspect), set.count()));
             let held = views.iter().map(|data| Ok(view(backend.lfr(data)?, data.rows.len())));
-            let polish = (held.collect::<Result<_>>())
-                .map(|held| Polish::new(goal, (held, whole), centre, (&code, &multipliers)));
-            match polish.and_then(|polish| self.polish(polish, goal.settings, code.clone())) {
-                Ok(attempt) => return Ok(attempt),
-                Err(error) => backend.recover(error)?,
-            }
-        }
+            let polish =
+                Polish::new(goal, held.collect::<Result<_>>()?, whole, centre, &code, &multipliers);
+            self.polish(polish, goal.settings, code.clone())
+        })
     }
 
     /// Plain prototypes start where the usual penalty takes them.
@@ -189,10 +200,13 @@ impl Search<'_> {
             reconstruction_weight: own.reconstruction_weight.max(usual.reconstruction_weight),
             ..own
         });
-        let settings = LfrSettings { method, ..settings };
+        let config = LfrConfig {
+            checkpoint: None,
+            ..self.config.with_settings(LfrSettings { method, ..settings })
+        };
         let time = self.deadline.map(|end| end.saturating_duration_since(Instant::now()) / 2);
-        let trained =
-            self.job.train(settings, backend.take(), time, 0.0..self.progress.start, None)?;
+        let budget = Budget { time, progress: 0.0..self.progress.start };
+        let trained = weighted::fit(self.set, &config, backend.take(), budget)?;
         *backend = Some(trained.backend);
         let Parameters { prototypes, alpha, .. } = trained.model.parameters;
         Ok(Code { prototypes, alpha, prices: Array2::zeros((settings.prototypes, 0)) })
@@ -203,7 +217,7 @@ impl Search<'_> {
         let columns = data.shape.dense + data.shape.levels.len();
         let per_row = views.len() * packing.prototypes * (5 * columns + 48);
         let effort = Effort { work: (data.rows.len() * per_row) as f64, evaluations: 250 };
-        Backend::choose(&self.job.config.run.placement, effort, |backend, thinning| {
+        Backend::choose(&self.config.run.placement, effort, |backend, thinning| {
             let thinned = data.thinned(thinning);
             let mut view = View::new(backend.lfr(&thinned)?, data, packing);
             let passes = || {
@@ -216,7 +230,7 @@ impl Search<'_> {
 
     /// Takes the usual rounds, and up to twice as many more while no code has met the limits.
     fn polish(&self, mut polish: Polish<'_>, settings: LfrSettings, code: Code) -> Result<Attempt> {
-        let run = &self.job.config.run;
+        let run = &self.config.run;
         let steps = run.max_iter.map_or(STEPS, |total| total.div_ceil(ROUNDS).min(STEPS));
         let mut current = polish.count(code)?;
         let mut curve = vec![current.cost];
@@ -247,7 +261,7 @@ impl Search<'_> {
 
     fn check_interrupted(&self) -> Result<()> {
         let message = "the fit was stopped before it had a model";
-        match self.job.config.run.interrupted() {
+        match self.config.run.interrupted() {
             true => Err(Error::new(ErrorKind::Interrupted, message)),
             false => Ok(()),
         }
@@ -256,10 +270,10 @@ impl Search<'_> {
     /// Sets the temperature by how many rows are near a boundary, which needs no scale: enough for a
     /// gradient to see, and fewer as the polish goes on.
     fn sharpen(&self, settings: LfrSettings, code: &mut Code, done: f64) {
-        let (model, rows) = (self.model(settings, code), &self.job.data.rows);
+        let (model, rows) = (self.model(settings, code), &self.set.data.rows);
         let sample: Vec<u32> = rows.iter().copied().step_by(rows.len().div_ceil(4096)).collect();
         let chances = self.guided.as_ref().map(|(_, views)| &views[1]);
-        let leads = self.job.scorer(&model).knowing(chances).collect(&sample, 2, |row, out| {
+        let leads = self.set.scorer(&model).knowing(chances).collect(&sample, 2, |row, out| {
             out[1] = row.code as f64;
             let others = row.memberships.iter().enumerate().filter(|(k, _)| *k != row.code);
             out[0] = (row.memberships[row.code] / others.map(|(_, m)| *m).fold(0.0, f64::max)).ln();
@@ -279,8 +293,8 @@ impl Search<'_> {
     fn model(&self, settings: LfrSettings, code: &Code) -> LfrModel {
         let Code { prototypes, alpha, prices } = code.clone();
         let scores = Array2::from_elem((settings.prototypes, 1), 0.5);
-        let mut model = self.job.model_with(settings, prototypes, scores, alpha);
-        model.parameters.guide = self.guided.as_ref().map(|(guide, _)| (guide.clone(), prices));
-        model
+        let guide = self.guided.as_ref().map(|(guide, _)| (guide.clone(), prices));
+        let plain = Parameters::new(prototypes, scores, alpha, self.set.data.mean.clone());
+        self.set.model(settings, Parameters { guide, ..plain })
     }
 }

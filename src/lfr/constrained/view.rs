@@ -4,8 +4,8 @@ use ndarray::Array2;
 
 use super::code::Code;
 use super::constraint::Shares;
-use crate::Result;
 use crate::backend::LfrBackend;
+use crate::diagnostic::Result;
 use crate::problem::lfr::{LfrData, Packing, Query, RowPass};
 use crate::problem::variant::Distance;
 

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::{Chances, Fold, Guide, forests_for, mean, outcomes};
 use crate::data::{FeatureSource, NO_LABEL};
 use crate::lfr::LfrSettings;
-use crate::lfr::twins::{Kind, Twins};
+use crate::lfr::training_set::duplicates::{Kind, Twins};
 use crate::problem::moments::block_rows;
 use crate::problem::strata::{RowRoles, Rows};
 use crate::problem::variant::Fairness;

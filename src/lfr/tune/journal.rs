@@ -4,38 +4,27 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
+use crate::diagnostic::Result;
 use crate::io::OutputFile;
-use crate::lfr::LfrSettings;
-use crate::lfr::fit::Prepared;
-use crate::lfr::frontier::Candidate;
-use crate::lfr::job::Job;
-use crate::lfr::space::Located;
+use crate::lfr::config::LfrConfig;
+use crate::lfr::config::settings::LfrSettings;
+use crate::lfr::model::frontier::Candidate;
+use crate::lfr::training_set::TrainingSet;
 use crate::provenance::fingerprint::{Fingerprint, HashSum, mix};
 
 /// All that a candidate's figures depend on besides its own settings.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Key {
+pub(super) struct TrialKey {
     training: Fingerprint,
     validation: Fingerprint,
     run: String,
 }
 
-pub(super) fn key(
-    prepared: &Prepared<'_>,
-    located: &Located<'_>,
-    job: &Job<'_>,
-    validation: &[u32],
-) -> Key {
-    let Prepared { config, dataset, .. } = prepared;
-    let role = |row: u32| {
-        mix(
-            mix(dataset.by_row().stratum(row) as u64, dataset.by_row().weight(row).to_bits()),
-            row.into(),
-        )
-    };
+pub(super) fn key(set: &TrainingSet<'_>, config: &LfrConfig) -> TrialKey {
+    let roles = set.dataset.by_row();
+    let role = |row| mix(mix(roles.stratum(row) as u64, roles.weight(row).to_bits()), row.into());
     let triplets =
-        job.triplets.iter().flat_map(|data| data.triplets.as_flattened()).map(|&item| item.into());
+        set.triplets.iter().flat_map(|data| data.triplets.as_flattened()).map(|&item| item.into());
     let start = config
         .init
         .iter()
@@ -43,10 +32,10 @@ pub(super) fn key(
         .map(|value| value.to_bits());
     let run = &config.run;
     let limits = (run.solver, run.max_iter, run.tol, run.max_time, config.restarts);
-    let samples = job.sample.large.map(|large| format!(" {:?}", large.plan)).unwrap_or_default();
-    Key {
-        training: HashSum::with(located, job.sample.all.rows, role).into(),
-        validation: HashSum::with(located, validation, role).into(),
+    let samples = set.nested.map(|large| format!(" {:?}", large.plan)).unwrap_or_default();
+    TrialKey {
+        training: HashSum::with(set.located, &set.partition.training, role).into(),
+        validation: HashSum::with(set.located, &set.partition.held_out, role).into(),
         run: format!(
             "{} {limits:?}{samples} {:x}",
             env!("CARGO_PKG_VERSION"),
@@ -57,7 +46,7 @@ pub(super) fn key(
 
 pub(super) struct Journal<'a> {
     path: Option<&'a Path>,
-    entries: Vec<(Key, Candidate)>,
+    entries: Vec<(TrialKey, Candidate)>,
 }
 
 impl<'a> Journal<'a> {
@@ -68,12 +57,13 @@ impl<'a> Journal<'a> {
         Self { path, entries: entries.unwrap_or_default() }
     }
 
-    pub fn find(&self, key: &Key, settings: &LfrSettings) -> Option<Candidate> {
-        let is_match = |entry: &&(Key, Candidate)| entry.1.params == *settings && entry.0 == *key;
+    pub fn find(&self, key: &TrialKey, settings: &LfrSettings) -> Option<Candidate> {
+        let is_match =
+            |entry: &&(TrialKey, Candidate)| entry.1.params == *settings && entry.0 == *key;
         self.entries.iter().find(is_match).map(|entry| entry.1.clone())
     }
 
-    pub fn add(&mut self, key: &Key, candidate: Candidate) {
+    pub fn add(&mut self, key: &TrialKey, candidate: Candidate) {
         self.entries.push((key.clone(), candidate));
     }
 

@@ -4,31 +4,30 @@ mod journal;
 mod params;
 mod select;
 
-use std::sync::OnceLock;
 use std::time::Instant;
 
 use serde::Serialize;
 
 use self::journal::Journal;
 pub use self::params::{TuneConfig, TuneParams};
-use self::select::Limits;
 pub use self::select::Selection;
-use super::fit::Prepared;
-use super::frontier::{Candidate, Frontier};
-use super::job::{self, Job};
-use super::large::Large;
-use super::sample::Sample;
-use super::terms::{Need, Term};
-use super::train::Batch;
-use super::whole::Local;
-use super::{LfrFit, LfrSettings, copies};
-use crate::Result;
+use super::config::settings::LfrSettings;
+use super::model::frontier::{Candidate, Frontier};
+use super::objective::terms::{Need, Term};
+use super::report::{LfrFit, warnings};
+use super::trained::{Limits, Trained};
+use super::training_set::TrainingSet;
+use super::training_set::roles::Partition;
+use super::weighted::{
+    self,
+    train::{Batch, Trainee},
+};
 use crate::backend::Backend;
-use crate::diagnostic::{Diagnostic, Notices, message};
+use crate::data::Dataset;
+use crate::diagnostic::{Diagnostic, Notices, Result, message};
 use crate::io::Table;
-use crate::problem::strata::Rows;
-use crate::run::StopReason;
 use crate::run::random::Purpose;
+use crate::run::{Budget, StopReason};
 
 /// Models that step together. An interruption loses no more than one such batch.
 const BATCH: usize = 16;
@@ -36,7 +35,7 @@ const BATCH: usize = 16;
 const REFITS: usize = 3;
 
 /// Every candidate's figures, and the chosen one refitted. It serialises without the model.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Tuned {
     /// The candidates that finished, in the grid's order.
@@ -67,214 +66,185 @@ pub struct Tuned {
 impl TuneParams {
     /// Runs the search. Rows held out by [`LfrParams::holdout`](crate::LfrParams::holdout) take no part in it.
     pub fn fit(&self, table: &Table) -> Result<Tuned> {
-        self.resolve()?.fit(table)
+        self.resolve()?.fit(table, None)
     }
 }
 
 impl TuneConfig {
-    /// Runs the search.
-    pub fn fit(&self, table: &Table) -> Result<Tuned> {
-        let (grid, started) = (&self.candidates, Instant::now());
-        self.base.run.install(|| {
-            let prepared = Prepared::new(&self.base, table)?;
-            let mut search = Search::new(self, &prepared, grid)?;
-            for alike in grid.chunk_by(|a, b| a.bins == b.bins) {
-                search.try_all(alike)?;
+    /// Runs the search. It first checks that its models will be able to read any `test` table.
+    pub fn fit(&self, table: &Table, test: Option<&Table>) -> Result<Tuned> {
+        let (base, started) = (&self.base, Instant::now());
+        base.run.install(|| {
+            let (dataset, notices) = Dataset::for_fit(base, table)?;
+            let partition = dataset.hold_out(base)?;
+            let validated = dataset.split(
+                &partition.training,
+                self.validation,
+                base.run.seed,
+                Purpose::Validation,
+            )?;
+            let journal = Journal::open(self.progress_file.as_deref());
+            let mut search = GridSearch {
+                config: self,
+                started,
+                journal,
+                backend: None,
+                tuned: Tuned::default(),
+            };
+            for alike in self
+                .candidates
+                .chunk_by(|a, b| a.bins == b.bins)
+                .take_while(|_| !base.run.interrupted())
+            {
+                // The samples of a large table must be enough for the largest of them.
+                let largest = alike.iter().max_by_key(|own| own.prototypes).unwrap_or(&alike[0]);
+                TrainingSet::in_memory(
+                    &base.with_settings(*largest),
+                    &dataset,
+                    &validated,
+                    notices.clone(),
+                    |set| {
+                        test.map_or(Ok(()), |test| set.check_readable(test))?;
+                        search.try_all(set, alike)
+                    },
+                )?;
             }
-            let mut tuned = search.conclude()?;
-            tuned.seconds = started.elapsed().as_secs_f64();
-            Ok(tuned)
+            let tuned = search.conclude(&dataset, &partition, notices)?;
+            Ok(Tuned { seconds: started.elapsed().as_secs_f64(), ..tuned })
         })
     }
 }
 
-struct Search<'a> {
-    params: &'a TuneConfig,
-    prepared: &'a Prepared<'a>,
-    training: Vec<u32>,
-    validation: Vec<u32>,
+struct GridSearch<'a> {
+    config: &'a TuneConfig,
+    started: Instant,
     journal: Journal<'a>,
     backend: Option<Backend>,
-    candidates: Vec<Candidate>,
-    resumed: usize,
-    /// What to say of the table if there is no refit to say it.
-    notices: Notices,
-    /// Fits to do in all, the refit included, and fits done.
-    total: usize,
-    done: usize,
+    /// The candidates so far, and what to say of the table if there is no refit to say it.
+    tuned: Tuned,
 }
 
-impl<'a> Search<'a> {
-    fn new(
-        params: &'a TuneConfig,
-        prepared: &'a Prepared<'a>,
-        grid: &[LfrSettings],
-    ) -> Result<Self> {
-        let (rows, seed) = (prepared.rows(), params.base.run.seed);
-        let (training, validation) =
-            prepared.dataset.split(rows, params.validation, seed, Purpose::Validation)?;
-        Ok(Self {
-            params,
-            prepared,
-            training,
-            validation,
-            journal: Journal::open(params.progress_file.as_deref()),
-            backend: None,
-            candidates: Vec::new(),
-            resumed: 0,
-            notices: prepared.notices.clone(),
-            total: grid.len() + 1,
-            done: 0,
-        })
-    }
-
+impl GridSearch<'_> {
     /// Fits and measures candidates that share an encoding, over one upload.
-    fn try_all(&mut self, grid: &[LfrSettings]) -> Result<()> {
-        let Prepared { config: params, table, dataset, .. } = self.prepared;
-        if params.run.interrupted() {
-            return Ok(());
+    fn try_all(&mut self, set: &TrainingSet<'_>, grid: &[LfrSettings]) -> Result<()> {
+        let (config, tuned) = (&self.config.base, &mut self.tuned);
+        if tuned.candidates.is_empty() {
+            tuned.notices = set.notices.clone();
+            warnings::of_features(set, &mut tuned.notices);
+            warnings::of_unmeasured(set, &set.data.unmeasured, &mut tuned.notices);
         }
-        let notices = &mut Notices::default();
-        let encoding = params.encoding.clone().bins(grid[0].bins);
-        let space = job::choose_space(params, &encoding, table, dataset, &self.training, notices)?;
-        let located = space.locate(dataset, notices)?;
-        let rows = Rows { source: &located, roles: dataset.by_row(), rows: &self.training };
-        let whole = Local { rows, chances: &OnceLock::new() };
-        let largest = grid.iter().max_by_key(|settings| settings.prototypes).unwrap_or(&grid[0]);
-        let large = Large::of(rows, largest, params.run.sample);
-        let sample = Sample::new((rows, &whole), large.as_ref(), true);
-        let job = Job::new(params, table, dataset, &space, &sample, notices)?;
-        if self.done == 0 {
-            copies::warn(space.encoder(), &located.encoded, dataset, &self.training, notices);
-            dataset.name_unmeasured(&job.data.strata, &job.data.unmeasured, notices);
-            self.notices.merge(std::mem::take(notices));
-        }
-        let key = journal::key(self.prepared, &located, &job, &self.validation);
+        let key = journal::key(set, config);
         let is_new = |settings: &&LfrSettings| self.journal.find(&key, settings).is_none();
         let new: Vec<LfrSettings> = grid.iter().filter(is_new).copied().collect();
-        self.resumed += grid.len() - new.len();
-        self.done += grid.len() - new.len();
-
-        let restarts = params.restarts;
-        let (trainer, mut loaded) = (job.trainer(), None);
-        for batch in new.chunks((BATCH / restarts).max(1)) {
-            let mut trainees = Vec::new();
-            for &settings in batch {
-                job.check_size(settings)?;
-                trainees.extend(job.trainees(settings));
-            }
+        tuned.resumed += grid.len() - new.len();
+        // The refit counts as one more fit.
+        let (mut done, total) =
+            (tuned.candidates.len() + grid.len() - new.len(), self.config.candidates.len() + 1);
+        let mut loaded = None;
+        for batch in
+            new.chunks((BATCH / config.restarts).max(1)).take_while(|_| !config.run.interrupted())
+        {
+            batch.iter().try_for_each(|&settings| set.check_size(settings, config.restarts))?;
+            let trainees = &mut Vec::from_iter(
+                batch.iter().flat_map(|&own| Trainee::restarts(set, config, own)),
+            );
             let backend = match &mut self.backend {
                 Some(backend) => backend,
                 empty => {
-                    let batches = (self.total - self.done).div_ceil(batch.len());
-                    empty.insert(job.choose_backend(&trainees, batches)?)
+                    let batches = (total - done).div_ceil(batch.len());
+                    empty.insert(weighted::choose_backend(set, &config.run, trainees, batches)?)
                 }
             };
-            let share = batch.len() as f64 / (self.total - self.done) as f64;
-            let schedule = job.schedule(self.prepared.time_left().map(|time| time.mul_f64(share)));
-            let [from, to] =
-                [0, batch.len()].map(|more| (self.done + more) as f64 / self.total as f64);
-            let mut on_its_way = Batch {
-                backend,
-                trainees: &mut trainees,
-                progress: from..to,
-                watch: &mut |_, _| {},
+            let share = batch.len() as f64 / (total - done) as f64;
+            let budget = Budget {
+                time: config.run.time_left(self.started).map(|time| time.mul_f64(share)),
+                progress: done as f64 / total as f64..(done + batch.len()) as f64 / total as f64,
             };
-            trainer.train(&mut on_its_way, &schedule, &mut loaded)?;
-            for (restarts, &settings) in trainees.chunks(restarts).zip(batch) {
+            Batch { set, config, backend, trainees, budget, watch: &mut |_, _| {} }
+                .train(&mut loaded)?;
+            for (restarts, &settings) in trainees.chunks(config.restarts).zip(batch) {
                 if restarts.iter().all(|trainee| trainee.stop != Some(StopReason::Interrupted)) {
-                    let fitted = (&job.model(job::best(restarts)), settings);
-                    let measured = Candidate::measure(&job, fitted, &self.validation);
-                    self.journal.add(&key, measured);
+                    let model = weighted::best(restarts).model(set);
+                    self.journal.add(&key, Candidate::measure(set, &model, settings));
                 }
             }
             self.journal.save()?;
-            self.done += batch.len();
-            if params.run.interrupted() {
-                break;
-            }
+            done += batch.len();
         }
-        self.candidates
+        tuned
+            .candidates
             .extend(grid.iter().filter_map(|settings| self.journal.find(&key, settings)));
         Ok(())
     }
 
-    fn conclude(mut self) -> Result<Tuned> {
-        let (params, limits) = (self.params, self.params.limits);
-        let order = select::rank(&mut self.candidates, params.select, limits);
-        let mut tuned = Tuned {
-            candidates: std::mem::take(&mut self.candidates),
-            selected: None,
-            closest: None,
-            fit: None,
-            gap_upper_limit: None,
-            resumed: self.resumed,
-            interrupted: params.base.run.interrupted(),
-            seconds: 0.0,
-            notices: Notices::default(),
-            miss: None,
-        };
-        let order = if tuned.interrupted { &[] } else { order.as_slice() };
-        for &index in order.iter().take(REFITS) {
-            let candidate = &tuned.candidates[index];
+    /// Refits the best candidates on the whole `partition`, until one meets the limits there.
+    fn conclude(
+        mut self,
+        dataset: &Dataset<'_>,
+        partition: &Partition<'_>,
+        notices: Notices,
+    ) -> Result<Tuned> {
+        let TuneConfig { base, select, limits, .. } = self.config;
+        let mut order = select::rank(&mut self.tuned.candidates, *select, *limits);
+        self.tuned.interrupted = base.run.interrupted();
+        order.truncate(if self.tuned.interrupted { 0 } else { REFITS });
+        for &index in &order {
+            let candidate = &self.tuned.candidates[index];
             if !candidate.qualifies {
-                tuned.miss.get_or_insert_with(|| miss(candidate, limits).to_string());
+                self.tuned.miss.get_or_insert(miss(candidate, *limits).to_string());
                 break;
             }
-            let fit = self.refit(candidate.params)?;
-            let is_whole = fit.stop_reason != StopReason::Interrupted;
-            let Some(miss) = fit.miss(limits.max_gap, limits.min_ratio).filter(|_| is_whole) else {
-                return Ok(tuned.with_fit(fit, index, limits));
+            let fit = self.refit(index, dataset, partition, notices.clone())?;
+            let interrupted = fit.stop_reason == StopReason::Interrupted;
+            let Some(miss) = fit.miss(*limits).filter(|_| !interrupted) else {
+                return Ok(Tuned {
+                    selected: Some(index),
+                    gap_upper_limit: fit.gap_upper_limit,
+                    interrupted,
+                    notices: fit.notices.clone(),
+                    miss: None,
+                    fit: Some(fit),
+                    ..self.tuned
+                });
             };
-            tuned.miss.get_or_insert(
-                message!("refitted on all rows, the best candidate " miss
-                ", and no runner-up did better; loosen that limit, or try another " [seed])
-                .to_string(),
-            );
+            let miss = message!("refitted on all rows, the best candidate " miss ", and no runner-up did "
+                "better; loosen that limit, or try another " [seed]);
+            self.tuned.miss.get_or_insert(miss.to_string());
         }
-        let mut notices = self.notices;
-        notices.merge(self.backend.map(|backend| backend.notices).unwrap_or_default());
-        (tuned.closest, tuned.notices) = (order.first().copied(), notices);
-        Ok(tuned)
+        self.tuned.notices.merge(self.backend.map(|backend| backend.notices).unwrap_or_default());
+        Ok(Tuned { closest: order.first().copied(), ..self.tuned })
     }
 
-    fn refit(&self, settings: LfrSettings) -> Result<LfrFit> {
-        let encoding = self.params.base.encoding.clone().bins(settings.bins);
-        let (started, progress) =
-            (Instant::now(), (self.total - 1) as f64 / self.total as f64..1.0);
-        let fit = self.prepared.fit(settings, &encoding, self.backend.clone(), progress)?;
-        Ok(LfrFit { seconds: started.elapsed().as_secs_f64(), ..fit })
-    }
-}
-
-impl Tuned {
-    fn with_fit(
-        self,
-        mut fit: LfrFit,
+    fn refit(
+        &self,
         selected: usize,
-        Limits { max_gap, min_ratio }: Limits,
-    ) -> Self {
-        fit.model.history.frontier =
-            Some(Frontier { candidates: self.candidates.clone(), selected, max_gap });
-        let own = fit.evidence.upper_limit(&fit.params, fit.feature_count);
-        let optimism = select::optimism(&self.candidates, &self.candidates[selected], max_gap);
-        let limit = (own + optimism).min(1.0);
-        let mut notices = Notices::default();
-        fit.evidence.warn((fit.train_gap, limit), max_gap, min_ratio, &mut notices);
-        if self.candidates.iter().any(|candidate| candidate.stop_reason == StopReason::MaxTime) {
+        dataset: &Dataset<'_>,
+        partition: &Partition<'_>,
+        mut notices: Notices,
+    ) -> Result<LfrFit> {
+        let (candidates, limits, started) =
+            (&self.tuned.candidates, self.config.limits, Instant::now());
+        let config = &self.config.base.with_settings(candidates[selected].params);
+        if candidates.iter().any(|candidate| candidate.stop_reason == StopReason::MaxTime) {
             notices.warn(message!("some candidates ran out of time; raise "[max_time]));
         }
-        fit.gap_upper_limit = Some(limit);
-        fit.notices.merge(notices);
-        Self {
-            selected: Some(selected),
-            gap_upper_limit: Some(limit),
-            interrupted: fit.stop_reason == StopReason::Interrupted,
-            notices: fit.notices.clone(),
-            miss: None,
-            fit: Some(fit),
-            ..self
-        }
+        TrainingSet::in_memory(config, dataset, partition, notices, |set| {
+            let done = candidates.len() as f64 / (candidates.len() + 1) as f64;
+            let budget = Budget { time: config.run.time_left(self.started), progress: done..1.0 };
+            let mut trained = weighted::fit(set, config, self.backend.clone(), budget)?;
+            trained.model.history.frontier = Some(Frontier {
+                candidates: candidates.clone(),
+                selected,
+                max_gap: limits.max_gap,
+            });
+            let optimism = select::optimism(candidates, &candidates[selected], limits.max_gap);
+            Ok(LfrFit::new(
+                set,
+                config,
+                Trained { limits: Some(limits), optimism, ..trained },
+                started,
+            ))
+        })
     }
 }
 

@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
-use super::select::{Limits, Selection};
+use super::select::Selection;
 use crate::diagnostic::{Result, bail, message};
 use crate::lfr::config::LfrConfig;
-use crate::lfr::params::LfrParams;
-use crate::lfr::settings::{LfrSettings, check_limits};
+use crate::lfr::config::params::LfrParams;
+use crate::lfr::config::settings::{LfrSettings, check_limits};
+use crate::lfr::trained::Limits;
 use crate::options::{options, require_fraction};
 use crate::problem::variant::Mode;
 
@@ -83,7 +84,7 @@ options! {
 /// All that a search needs besides its table.
 #[derive(Debug)]
 pub struct TuneConfig {
-    pub base: LfrConfig,
+    pub(super) base: LfrConfig,
     /// Those with the same bins, and within those the same K, are neighbours.
     pub candidates: Vec<LfrSettings>,
     pub(super) validation: f64,

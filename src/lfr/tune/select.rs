@@ -2,15 +2,15 @@
 
 use rand::seq::SliceRandom;
 
-use crate::lfr::apply::Scorer;
-use crate::lfr::frontier::Candidate;
-use crate::lfr::job::Job;
-use crate::lfr::twins::Kind;
-use crate::lfr::upper_limit::ratio_error;
+use crate::lfr::model::apply::Scorer;
+use crate::lfr::model::frontier::Candidate;
+use crate::lfr::report::upper_limit::ratio_error;
+use crate::lfr::trained::Limits;
+use crate::lfr::training_set::TrainingSet;
+use crate::lfr::training_set::duplicates::Kind;
 use crate::lfr::{LfrModel, LfrSettings};
 use crate::options::choice;
 use crate::problem::ranks::weighted_auc;
-use crate::problem::strata::Rows;
 use crate::problem::tally::{Cell, Part, Tally, code_distance, pairs};
 use crate::problem::variant::{Fairness, Mode};
 use crate::run::random::{self, Purpose};
@@ -29,33 +29,23 @@ choice! {
     }
 }
 
-/// What a candidate must meet.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Limits {
-    pub max_gap: Option<f64>,
-    pub min_ratio: Option<f64>,
-}
-
 impl Candidate {
     /// `params` are the grid's, whose threshold a positive rate has not yet set.
-    pub(super) fn measure(
-        job: &Job<'_>,
-        (model, params): (&LfrModel, LfrSettings),
-        validation: &[u32],
-    ) -> Self {
+    pub(super) fn measure(set: &TrainingSet<'_>, model: &LfrModel, params: LfrSettings) -> Self {
         let (LfrSettings { fairness, seed, .. }, mode) = (params, params.mode());
-        let Rows { source, roles, rows } = job.sample.all;
+        let (rows, validation) = (&set.partition.training[..], &set.partition.held_out[..]);
+        let roles = set.dataset.by_row();
+        let scorer = Scorer::new(model, set.located, roles.group_of);
         let auc = model.labels().and_then(|_| {
-            let scored = job.scored(model, Rows { source, roles, rows: validation }).into_iter();
+            let scored = scorer.scored(set.rows(validation)).into_iter();
             let labelled = scored
                 .zip(validation)
                 .filter_map(|((s, w), &row)| Some((s, roles.class(row)? == 1, w)));
             weighted_auc(labelled)
         });
-        let scorer = Scorer::new(model, source, roles.group_of);
         let tallies = [rows, validation].map(|rows| scorer.tally(roles, rows));
-        let [train_rates, rates] = tallies.each_ref().map(|tally| job.for_ratio(tally));
-        let [training, validation] = &tallies.map(|tally| tally.passing_over(&job.data.unmeasured));
+        let [train_rates, rates] = tallies.each_ref().map(|tally| set.for_ratio(tally));
+        let [training, validation] = &tallies.map(|tally| tally.passing_over(&set.data.unmeasured));
         let noise = match mode {
             Mode::Soft => 0.0,
             Mode::Code => shuffled_distance(&validation.contrasts(fairness), seed),
@@ -214,7 +204,7 @@ pub(super) fn rank(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::StopReason;
+    use crate::run::StopReason;
 
     /// The chosen candidate, or as an error the closest.
     fn choose(grid: &mut [Candidate], by: Selection, max_gap: Option<f64>) -> Result<usize, usize> {

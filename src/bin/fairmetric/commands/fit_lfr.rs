@@ -20,8 +20,7 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     let job = args.files.job(args.params.clone(), console)?;
     let config = job.params.resolve()?;
     let tables = job.read_tables()?;
-    tables.test.iter().try_for_each(|test| config.check_test_table(&tables.training, test))?;
-    let fit = job.fitting.run(|| config.fit(&tables.training))?;
+    let fit = job.fitting.run(|| config.fit(&tables.training, tables.test.as_ref()))?;
     console.announce(&fit.notices);
     let test = job.conclude(&fit, &tables, console.json, console)?;
 

@@ -83,8 +83,7 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     let config = progress_file.iter().fold(search, TuneParams::progress_file).resolve()?;
 
     let tables = job.read_tables()?;
-    tables.test.iter().try_for_each(|test| config.base.check_test_table(&tables.training, test))?;
-    let tuned = job.fitting.run(|| config.fit(&tables.training))?;
+    let tuned = job.fitting.run(|| config.fit(&tables.training, tables.test.as_ref()))?;
     console.announce(&tuned.notices);
     if tuned.resumed > 0 {
         console.notices([format!(

@@ -1,22 +1,21 @@
 //! Steps a batch of models through the schedule in lock-step, over one copy of the data.
 
-use std::ops::Range;
-
+use ndarray::Array2;
 use rayon::prelude::*;
 
-use super::meter::Meter;
-use super::objective::{Evaluation, Objective};
-use super::sample::Sample;
 use super::schedule::{Position, Schedule};
-use super::whole::Aspect;
-use super::{LfrSettings, Terms, rate};
-use crate::Result;
 use crate::backend::{Backend, LfrBackend};
-use crate::diagnostic::bail;
+use crate::diagnostic::{Result, bail};
+use crate::lfr::config::LfrConfig;
+use crate::lfr::config::settings::LfrSettings;
+use crate::lfr::model::{LfrModel, Parameters, rate};
+use crate::lfr::objective::terms::{Terms, class_chances};
+use crate::lfr::objective::{Evaluation, Objective};
+use crate::lfr::training_set::TrainingSet;
+use crate::lfr::training_set::all_rows::Aspect;
 use crate::optim::{Optimizer, Outcome, State};
-use crate::problem::comparisons::Comparisons;
 use crate::problem::lfr::{LfrData, Packing, Query, SCORE_MARGIN};
-use crate::run::{RunOptions, Solver, StopReason};
+use crate::run::{Budget, RunOptions, Solver, StopReason, curve};
 
 const LBFGS_MEMORY: usize = 10;
 /// Iterations after which a threshold that follows a positive rate is set anew.
@@ -81,6 +80,36 @@ impl Trainee {
     /// The exact objective at the last accepted point.
     pub fn objective(&self) -> f64 {
         self.terms.map_or(f64::INFINITY, |terms| self.settings.weighted().objective(terms))
+    }
+
+    /// The model at the last accepted point. Any positive rate is that of the sample.
+    pub fn model(&self, set: &TrainingSet<'_>) -> LfrModel {
+        let (packing, point) = (self.packing, self.point());
+        let (k, features) = (packing.prototypes, packing.features);
+        let scores = match packing.classes {
+            None => point[packing.scores()].to_vec(),
+            Some(classes) => {
+                point[packing.scores()].chunks(classes).flat_map(class_chances).collect()
+            }
+        };
+        let parameters = Parameters::new(
+            Array2::from_shape_fn((k, features), |(k, d)| point[k * features + d]),
+            Array2::from_shape_vec((k, scores.len() / k), scores).expect("a row per prototype"),
+            Array2::from_shape_fn((packing.alpha_rows.max(1), features), |(set, d)| {
+                packing.alpha(point, set, d)
+            }),
+            set.data.mean.clone(),
+        );
+        let mut model = set.model(self.settings, parameters);
+        let history = &mut model.history;
+        history.stop_reason = self.stop.unwrap_or(StopReason::Interrupted);
+        history.resume = (history.stop_reason == StopReason::Interrupted).then_some(self.position);
+        history.loss_curve = curve::thinned(&self.curve);
+        if let Some(rate) = model.settings.positive_rate {
+            let found = rate::threshold_among(set.scorer(&model).scored(set.sample), rate);
+            model.settings.threshold = found.unwrap_or(model.settings.threshold);
+        }
+        model
     }
 
     /// Keeps the threshold at which decisions are evened out where the positive rate puts it.
@@ -168,110 +197,89 @@ impl Trainee {
     }
 }
 
-/// The data of one or more batches.
-pub(crate) struct Trainer<'a> {
-    pub data: &'a LfrData<'a>,
-    pub sample: &'a Sample<'a>,
-    pub triplets: Option<&'a Comparisons>,
-    pub run: &'a RunOptions,
-    pub meter: &'a Meter,
-}
-
-/// One batch on its way.
-pub(crate) struct Batch<'b> {
+/// Trainees that step together.
+pub(crate) struct Batch<'a, 'b> {
+    pub set: &'a TrainingSet<'a>,
+    pub config: &'b LfrConfig,
     pub backend: &'b mut Backend,
     pub trainees: &'b mut [Trainee],
-    /// Its part of the whole job.
-    pub progress: Range<f64>,
+    pub budget: Budget,
     /// Sees the trainees after each step, and with `true` before an error ends the fit.
     pub watch: &'b mut dyn FnMut(&[Trainee], bool),
 }
 
-/// Puts some rows on a backend.
-type Load<'l, 'r> = &'l dyn Fn(&Backend) -> Result<Box<dyn LfrBackend + 'r>>;
-
-impl<'a> Trainer<'a> {
+impl<'a> Batch<'a, '_> {
     /// Runs until every trainee has stopped. `loaded` keeps a small table on the backend for the next
     /// batch.
-    pub fn train(
-        &self,
-        batch: &mut Batch<'_>,
-        schedule: &Schedule,
-        loaded: &mut Option<Objective<'a>>,
-    ) -> Result<()> {
-        let (&Self { data, sample, meter, .. }, last) = (self, Schedule::STAGES - 1);
-        let Some(large) = sample.large else {
-            let load = |backend: &Backend| Ok(meter.watch(backend.lfr(data)?, sample.count()));
-            return self.step(batch, (schedule, last), loaded, &load);
+    pub fn train(mut self, loaded: &mut Option<Objective<'a>>) -> Result<()> {
+        let (set @ TrainingSet { data, meter, .. }, last) = (self.set, Schedule::STAGES - 1);
+        let first =
+            self.config.init.as_ref().and_then(|init| init.history.resume).unwrap_or_default();
+        let schedule = &Schedule::new(self.config.run.max_iter, self.budget.time, first);
+        let Some(nested) = set.nested else {
+            let load = |on: &Backend| Ok(meter.watch(on.lfr(data)?, set.count()));
+            return self.step(schedule, last, loaded, load);
         };
-        if large.plan.climbs {
-            let on_samples = schedule.on_samples();
+        if nested.plan.climbs {
+            let on_samples = &schedule.on_samples();
             for stage in 0..=last {
-                let rung = large.rung(stage);
-                let rung = &LfrData::about(rung.view(), &data.mean);
-                let load = |backend: &Backend| Ok(meter.watch(backend.lfr(rung)?, rung.rows.len()));
-                self.step(batch, (&on_samples, stage), &mut None, &load)?;
+                let level = nested.rung(stage);
+                let level = &LfrData::about(level.view(), &data.mean);
+                let load = |on: &Backend| Ok(meter.watch(on.lfr(level)?, level.rows.len()));
+                self.step(on_samples, stage, &mut None, load)?;
             }
-            batch
-                .trainees
-                .iter_mut()
-                .for_each(|trainee| trainee.take_up_all_rows(on_samples.end()));
+            self.trainees.iter_mut().for_each(|trainee| trainee.take_up_all_rows(on_samples.end()));
         }
         let aspect = Aspect { guide: None, with_table: true, centre: &data.mean };
-        let load = |on: &Backend| Ok(meter.watch(sample.whole.passes(on, aspect), large.rows()));
-        self.step(batch, (schedule, last), &mut None, &load)
+        let load = |on: &Backend| Ok(meter.watch(set.all_rows.passes(on, aspect), set.count()));
+        self.step(schedule, last, &mut None, load)
     }
 
-    /// Runs until every trainee has stopped or is past `stage`.
+    /// Runs until every trainee has stopped or is past `stage`. `load` puts the rows on a backend.
     fn step<'r>(
-        &self,
-        Batch { backend, trainees, progress, watch }: &mut Batch<'_>,
-        (schedule, stage): (&Schedule, usize),
+        &mut self,
+        schedule: &Schedule,
+        stage: usize,
         loaded: &mut Option<Objective<'r>>,
-        load: Load<'_, 'r>,
+        load: impl Fn(&Backend) -> Result<Box<dyn LfrBackend + 'r>>,
     ) -> Result<()>
     where
         'a: 'r,
     {
-        let mut queries = Vec::new();
+        let (TrainingSet { data, triplets, .. }, run, mut queries) =
+            (self.set, &self.config.run, Vec::new());
         loop {
             let is_active = |t: &&mut Trainee| t.stop.is_none() && t.position.stage <= stage;
-            let mut active: Vec<_> = trainees.iter_mut().filter(is_active).collect();
-            if active.len() != queries.len() {
-                queries = active.iter().map(|t| t.settings.query(self.data)).collect();
-            }
+            let mut active: Vec<_> = self.trainees.iter_mut().filter(is_active).collect();
             if active.is_empty() {
                 return Ok(());
+            } else if active.len() != queries.len() {
+                queries = active.iter().map(|t| t.settings.query(data)).collect();
             }
-            let objective = loaded.take().map_or_else(
-                || Objective::over(load(backend)?, backend, self.data, self.triplets),
-                Ok,
-            );
-            let evaluations = match objective
-                .and_then(|objective| evaluate(loaded.insert(objective), &mut active, &mut queries))
-            {
-                Ok(evaluations) => evaluations,
-                Err(error) => {
-                    *loaded = None;
-                    backend.recover(error).inspect_err(|_| watch(trainees, true))?;
-                    continue;
-                }
+            let evaluations = self.backend.retrying(|backend| {
+                // It stays loaded only if the backend did not fail.
+                let fresh = || Objective::over(load(backend)?, backend, data, triplets.as_ref());
+                let mut objective = loaded.take().map_or_else(fresh, Ok)?;
+                evaluate(&mut objective, &mut active, &mut queries)
+                    .inspect(|_| *loaded = Some(objective))
+            });
+            let Ok(evaluations) = evaluations else {
+                (self.watch)(self.trainees, true);
+                return evaluations.map(drop);
             };
             (active.par_iter_mut().zip(&queries).zip(&evaluations)).try_for_each(
-                |((trainee, query), evaluation)| {
-                    trainee.tell(query, evaluation, schedule, self.run)
-                },
+                |((trainee, query), evaluation)| trainee.tell(query, evaluation, schedule, run),
             )?;
 
             let done = active.iter().map(|t| schedule.fraction(t.position)).fold(1.0, f64::min);
             let lowest = active.iter().map(|t| t.objective()).fold(f64::INFINITY, f64::min);
-            self.run.report(progress.start + done * (progress.end - progress.start), lowest);
-            if self.run.interrupted() {
-                for trainee in trainees.iter_mut() {
+            run.report(self.budget.progress_at(done), lowest);
+            if run.interrupted() {
+                for trainee in self.trainees.iter_mut() {
                     trainee.stop.get_or_insert(StopReason::Interrupted);
                 }
             }
-            watch(trainees, false);
+            (self.watch)(self.trainees, false);
         }
     }
 }

@@ -1,45 +1,17 @@
 //! Finds features that repeat the groups or the labels under another name.
 
-use crate::data::Dataset;
-use crate::data::{Encoder, FeatureSource};
-use crate::diagnostic::{Notices, message};
+use crate::data::FeatureSource;
 
 /// With fewer rows for each value of a role, a column could follow it by chance.
 const ROWS_PER_VALUE: usize = 10;
 /// The cells that are looked at, over all values of a role.
 const MOST_CELLS: usize = 1 << 21;
-/// A copy may be wrong in one row for so many that it tells from the commonest kind.
-const TOLD_PER_SLIP: f64 = 20.0;
-
-/// Warns of each role that some of the encoder's columns repeat.
-pub(super) fn warn(
-    encoder: &Encoder,
-    encoded: &dyn FeatureSource,
-    dataset: &Dataset<'_>,
-    rows: &[u32],
-    notices: &mut Notices,
-) {
-    let warning = |columns: Vec<(usize, bool)>, consequence: &str| {
-        let &(column, is_exact) = columns.first()?;
-        let (name, how) = (encoder.column_of(column), if is_exact { "only" } else { "all but" });
-        let others = if columns.len() > 1 { ", among others," } else { "" };
-        Some(message!("the feature `{name}`{others} {how} repeats {consequence}; leave it out "
-            "with " [ignore]))
-    };
-    let roles = dataset.by_row();
-    let group = |row: u32| Some(usize::from(roles.group_of[row as usize]));
-    let of_groups = copies(encoded, rows, roles.groups, group);
-    let of_labels = copies(encoded, rows, roles.classes, |row| roles.class(row));
-    let found = [
-        warning(of_groups, "the groups, so the model can treat people by their group"),
-        warning(of_labels, "the target, so the accuracy means nothing"),
-    ];
-    found.into_iter().flatten().for_each(|warning| notices.warn(warning));
-}
+/// A leaking feature may be wrong in one row for so many that it tells from the commonest kind.
+const TOLD_PER_ERROR: f64 = 20.0;
 
 /// The columns, dense and then categorical, that vary with a role's value and with next to nothing
 /// else, and whether with nothing at all.
-fn copies(
+pub(super) fn leaking_columns(
     encoded: &dyn FeatureSource,
     rows: &[u32],
     values: usize,
@@ -66,20 +38,20 @@ fn copies(
         .map(|((sample, _), size)| (encoded.encode(sample), size as f64))
         .collect();
     kinds.sort_by(|a, b| b.1.total_cmp(&a.1));
-    let as_copy = |column: usize| {
-        let (mut commonest, mut told, mut slips) = (None, 0.0, 0.0);
+    let as_leak = |column: usize| {
+        let (mut commonest, mut told, mut errors) = (None, 0.0, 0.0);
         for (block, size) in &kinds {
             let cells = (0..block.rows).map(|row| match column.checked_sub(shape.dense) {
                 None => block.dense_row(row)[column],
                 Some(column) => block.code_row(row)[column].into(),
             });
             let usual = majority(cells.clone());
-            slips += size * cells.filter(|&cell| cell != usual).count() as f64 / block.rows as f64;
+            errors += size * cells.filter(|&cell| cell != usual).count() as f64 / block.rows as f64;
             told += if *commonest.get_or_insert(usual) == usual { 0.0 } else { *size };
         }
-        (told > 0.0 && slips * TOLD_PER_SLIP <= told).then_some((column, slips == 0.0))
+        (told > 0.0 && errors * TOLD_PER_ERROR <= told).then_some((column, errors == 0.0))
     };
-    (0..width).filter_map(as_copy).collect()
+    (0..width).filter_map(as_leak).collect()
 }
 
 /// The value that over half of them have, if any does (Boyer and Moore's vote).

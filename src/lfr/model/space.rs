@@ -1,8 +1,7 @@
 //! The space that prototypes live in: a table's encoded features, or a metric's image of them.
 
-use crate::Result;
 use crate::data::{Bound, Columns, Dataset, Encoder, FeatureSource, Features, Shape};
-use crate::diagnostic::Notices;
+use crate::diagnostic::{Notices, Result};
 use crate::metric::MetricModel;
 
 #[derive(Clone, Debug, PartialEq)]

@@ -3,10 +3,10 @@
 use rand::seq::SliceRandom;
 use rayon::prelude::*;
 
-use super::LfrModel;
 use super::apply::RowResult;
 use super::what_if::Reach;
 use crate::data::FeatureSource;
+use crate::lfr::LfrModel;
 use crate::problem::strata::{RowRoles, Rows};
 use crate::run::random::{self, Purpose};
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::LfrSettings;
+use crate::lfr::LfrSettings;
 use crate::run::StopReason;
 
 /// One model of a grid. Figures are on the validation rows unless they say `train`.

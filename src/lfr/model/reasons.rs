@@ -3,13 +3,12 @@
 
 use rayon::prelude::*;
 
-use super::LfrModel;
 use super::apply::RowResult;
 use super::what_if::{Reach, WhatIf};
-use crate::Result;
 use crate::data::FeatureSource;
-use crate::diagnostic::{Notices, bail};
+use crate::diagnostic::{Notices, Result, bail};
 use crate::io::Table;
+use crate::lfr::LfrModel;
 use crate::problem::variant::Mode;
 use crate::run::RunOptions;
 

@@ -1,14 +1,17 @@
 //! Resolves what the user asked for, once: chooses the method, fills in the defaults, and refuses what
 //! does not go together.
 
+pub(crate) mod params;
+pub(crate) mod settings;
+
 use std::sync::Arc;
 
-use super::model::LfrModel;
-use super::params::LfrParams;
-use super::settings::{
+use self::params::LfrParams;
+use self::settings::{
     Constrained, ConstrainedOptions, DEFAULT_GAP, LfrSettings, Method, Weighted, WeightedOptions,
 };
-use super::terms::{Need, Term};
+use super::model::LfrModel;
+use super::objective::terms::{Need, Term};
 use crate::data::Encoding;
 use crate::diagnostic::{Result, bail, message};
 use crate::io::Triplets;
@@ -45,6 +48,13 @@ pub(crate) struct RoleSpecs {
     pub weight: Option<String>,
     pub id: Option<String>,
     pub holdout: Option<f64>,
+}
+
+impl LfrConfig {
+    /// For a fit that serves this one, such as that of a search's candidate.
+    pub(crate) fn with_settings(&self, settings: LfrSettings) -> Self {
+        Self { settings, encoding: self.encoding.clone().bins(settings.bins), ..self.clone() }
+    }
 }
 
 impl LfrParams {

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::model::LfrModel;
 #[cfg(feature = "cli")]
 use super::settings::WEIGHTED;
 use super::settings::{
@@ -12,6 +11,7 @@ use super::settings::{
 };
 use crate::data::Encoding;
 use crate::io::Triplets;
+use crate::lfr::model::LfrModel;
 use crate::metric::MetricModel;
 use crate::options::{Spec, options, setter};
 use crate::problem::variant::{Alphas, Distance, Fairness, Guidance, LossScale, Mode};

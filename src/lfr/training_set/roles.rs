@@ -1,22 +1,28 @@
 //! Gives a table's columns the roles that a fit asks for, and checks that there is something to learn.
 
-use super::{LfrConfig, LfrSettings};
-use crate::Result;
+use std::borrow::Cow;
+
 use crate::data::{Columns, Dataset, Sensitive, Target, Weights};
-use crate::diagnostic::{Notices, bail, error, message};
-use crate::io::Table;
-use crate::io::listed;
-use crate::problem::strata::{Size, Stratum, TINY_GROUP};
-use crate::problem::tally::{Cell, Tally};
+use crate::diagnostic::{Notices, Result, bail, error, message};
+use crate::io::{Table, listed};
+use crate::lfr::config::LfrConfig;
+use crate::lfr::config::settings::LfrSettings;
+use crate::problem::strata::Size;
 use crate::problem::variant::Fairness;
 use crate::run::random::{self, Purpose};
 
+/// Usable rows in two parts, each ascending.
+pub(crate) struct Partition<'a> {
+    pub training: Cow<'a, [u32]>,
+    pub held_out: Vec<u32>,
+}
+
 impl<'a> Dataset<'a> {
-    pub(crate) fn for_fit(
-        config: &LfrConfig,
-        table: &'a Table,
-        notices: &mut Notices,
-    ) -> Result<Self> {
+    /// With the notices of the table, of any triplets and of the roles.
+    pub(crate) fn for_fit(config: &LfrConfig, table: &'a Table) -> Result<(Self, Notices)> {
+        let mut all = table.notices.clone();
+        let notices = &mut all;
+        config.triplets.iter().for_each(|triplets| notices.merge(triplets.answers.notices.clone()));
         let (settings, roles) = (config.settings, &config.roles);
         let from_metric = config.metric.as_ref().and_then(|metric| metric.encoder());
         let inherited =
@@ -78,7 +84,7 @@ impl<'a> Dataset<'a> {
         }
         dataset.check_labels(&dataset.by_row().sizes(&dataset.usable), notices)?;
         dataset.check_contrasts(&settings).map_err(|error| error.within(table.name()))?;
-        Ok(dataset)
+        Ok((dataset, all))
     }
 
     /// The rows that lack a group or a weight.
@@ -136,6 +142,13 @@ impl<'a> Dataset<'a> {
         })
     }
 
+    pub(crate) fn hold_out(&self, config: &LfrConfig) -> Result<Partition<'_>> {
+        match config.roles.holdout {
+            Some(fraction) => self.split(&self.usable, fraction, config.run.seed, Purpose::Holdout),
+            None => Ok(Partition { training: (&self.usable).into(), held_out: Vec::new() }),
+        }
+    }
+
     /// Splits the people of `rows` so that both parts have the same mix of groups and labels.
     pub(crate) fn split(
         &self,
@@ -143,10 +156,10 @@ impl<'a> Dataset<'a> {
         fraction: f64,
         seed: u64,
         purpose: Purpose,
-    ) -> Result<(Vec<u32>, Vec<u32>)> {
+    ) -> Result<Partition<'_>> {
         let (roles, random) = (self.by_row(), random::stream(seed, purpose, 0));
         let stratum = |row: u32| roles.stratum(row);
-        let parts = match roles.people {
+        let (training, held_out) = match roles.people {
             None => random::split(rows, fraction, stratum, random),
             Some(_) => {
                 let people: Vec<u32> =
@@ -155,69 +168,13 @@ impl<'a> Dataset<'a> {
                 rows.iter().partition(|&&row| aside.binary_search(&roles.person(row)).is_err())
             }
         };
-        if parts.1.is_empty() {
+        if held_out.is_empty() {
             let setting = match purpose {
                 Purpose::Holdout => message!([holdout = fraction]),
                 _ => message!([validation = fraction]),
             };
             bail!(Data, setting " of " (rows.len()) " rows is no row");
         }
-        Ok(parts)
-    }
-
-    /// Names the groups that have few rows, or few among those whom the criterion compares.
-    pub(crate) fn warn_of_tiny_groups(
-        &self,
-        tally: &Tally,
-        fairness: Fairness,
-        notices: &mut Notices,
-    ) {
-        let (mut tiny, mut thin) = (Vec::new(), Vec::new());
-        let size_if_tiny = |cell: &Cell| match cell.effective_rows().round() as usize {
-            TINY_GROUP.. => None,
-            worth if worth < cell.rows => Some(format!("{}, which are worth {worth}", cell.rows)),
-            _ => Some(cell.rows.to_string()),
-        };
-        let target = self.target.as_ref().filter(|_| fairness != Fairness::Parity);
-        for (name, (by_class, whole)) in self.groups.names.iter().zip(tally.groups()) {
-            if let Some(size) = size_if_tiny(&whole) {
-                tiny.push(format!("{name} ({size})"));
-            } else if let Some(target) = target {
-                for class in self.by_row().contrasts(fairness).iter().map(|c| c.within.start) {
-                    let (label, size) = (&target.classes[class], size_if_tiny(&by_class[class]));
-                    thin.extend(size.map(|size| format!("{name} with `{label}` ({size})")));
-                }
-            }
-        }
-        let compared = message!("rows of a label that " [fairness = fairness] " compares them in");
-        for (names, what) in [(tiny, "rows".into()), (thin, compared)] {
-            if !names.is_empty() && self.sensitive.is_some() {
-                let more = if names.len() > 8 { ", …" } else { "" };
-                notices.warn(message!("these groups have fewer than {TINY_GROUP} " what
-                    ", so their rates are mostly noise: "
-                    (names[..names.len().min(8)].join(", ")) "{more}"));
-            }
-        }
-    }
-
-    /// The groups that have rows in the `unmeasured` strata, with a warning of them.
-    pub(crate) fn name_unmeasured(
-        &self,
-        strata: &[Stratum],
-        unmeasured: &[bool],
-        notices: &mut Notices,
-    ) -> Vec<String> {
-        let left_out = strata.iter().zip(unmeasured).filter(|(own, is)| **is && own.weight > 0.0);
-        let mut names: Vec<_> =
-            left_out.map(|(own, _)| self.groups.names[own.group].clone()).collect();
-        names.dedup();
-        if !names.is_empty() {
-            notices.warn(format!(
-                "where these groups have too few rows to measure, they did not steer the fit and are \
-                 left out of its gaps and ratios, so the model may be unfair to them: {}",
-                listed(&names)
-            ));
-        }
-        names
+        Ok(Partition { training: training.into(), held_out })
     }
 }

@@ -5,12 +5,13 @@ use std::sync::OnceLock;
 use ndarray::Array2;
 use rayon::prelude::*;
 
-use super::apply::Scorer;
 use super::blocks::Blocks;
-use super::guide::{Chances, Guide, Guided};
-use super::{LfrModel, rate};
-use crate::Result;
 use crate::backend::{Backend, LfrBackend};
+use crate::diagnostic::Result;
+use crate::lfr::LfrModel;
+use crate::lfr::guide::{Chances, Guide, Guided};
+use crate::lfr::model::apply::Scorer;
+use crate::lfr::model::rate;
 use crate::problem::lfr::{Query, RowPass};
 use crate::problem::moments::block_rows;
 use crate::problem::strata::Rows;
@@ -54,16 +55,9 @@ impl<'a> Local<'a> {
         self.chances.get_or_init(|| guide.of_rows(self.rows))
     }
 
-    fn scorer<'b>(&'b self, model: &'b LfrModel) -> Scorer<'b> {
+    pub fn scorer<'b>(&'b self, model: &'b LfrModel) -> Scorer<'b> {
         let known = model.parameters.guide.as_ref().map(|(guide, _)| self.chances(guide));
         Scorer::new(model, self.rows.source, self.rows.roles.group_of).knowing(known)
-    }
-
-    /// Each row's score and weight.
-    pub fn scored(&self, model: &LfrModel) -> Vec<(f64, f64)> {
-        let Rows { roles, rows, .. } = self.rows;
-        let scores = self.scorer(model).collect(rows, 1, |row, out| out[0] = row.score);
-        scores.into_iter().zip(rows.iter().map(|&row| roles.weight(row))).collect()
     }
 
     pub fn pass(
@@ -115,6 +109,6 @@ impl Whole for Local<'_> {
     }
 
     fn threshold(&self, model: &LfrModel, rate: f64) -> Result<Option<f64>> {
-        Ok(rate::threshold_among(self.scored(model), rate))
+        Ok(rate::threshold_among(self.scorer(model).scored(self.rows), rate))
     }
 }

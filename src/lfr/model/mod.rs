@@ -1,20 +1,28 @@
 //! A fitted fair representation.
 
+pub(crate) mod apply;
+pub(crate) mod frontier;
+mod importances;
+pub(crate) mod rate;
+mod reasons;
+pub(crate) mod schema;
+pub(crate) mod space;
+mod what_if;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2};
 
+use self::frontier::Frontier;
+use self::schema::Schema;
 use super::LfrSettings;
-use super::frontier::Frontier;
 use super::guide::Guide;
-use super::schedule::Position;
-use super::schema::Schema;
-use super::terms::{Need, Term};
-use crate::Result;
+use super::objective::terms::{Need, Term};
+use super::weighted::schedule::Position;
 use crate::data::split::Split;
 use crate::data::{NO_LABEL, Scale, Sensitive, Target};
-use crate::diagnostic::{Notices, bail, error, message};
+use crate::diagnostic::{Notices, Result, bail, error, message};
 use crate::io::Table;
 use crate::metric::MetricModel;
 use crate::options::require_fraction;
@@ -227,6 +235,25 @@ impl LfrModel {
         self.history.fitted_threshold.take_if(|fitted| *fitted == threshold);
         self.settings.threshold = threshold;
         Ok(self)
+    }
+
+    /// Its parameters as the weighted model's optimiser has them.
+    pub(crate) fn point(&self) -> Vec<f64> {
+        let Parameters { prototypes, scores, class_scores, alpha, .. } = &self.parameters;
+        let learned = alpha.iter().filter(|_| self.settings.alphas != Alphas::Fixed);
+        // Logits are centred, which keeps them within their bounds.
+        let logits = |chances: ArrayView1<'_, f64>| {
+            let logits = chances.mapv(|chance| chance.max(f64::MIN_POSITIVE).ln());
+            let middle = (logits.fold(0.0, |a, &b| b.min(a))
+                + logits.fold(f64::MIN, |a, &b| b.max(a)))
+                / 2.0;
+            logits - middle
+        };
+        let scores: Vec<f64> = match class_scores {
+            Some(scores) => scores.rows().into_iter().flat_map(logits).collect(),
+            None => scores.to_vec(),
+        };
+        prototypes.iter().chain(&scores).chain(learned).copied().collect()
     }
 
     pub(crate) fn decision(&self) -> Decision<'_> {

@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 
 use ndarray::Array2;
 
-use super::LfrModel;
 use super::apply::{RowResult, Scorer};
-use super::guide::Revision;
 use crate::data::{Features, Patch};
+use crate::lfr::LfrModel;
+use crate::lfr::guide::Revision;
 
 /// The parts of a model that a change reaches.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Reach {
+pub(crate) enum Reach {
     All,
     /// Only a guide's trees for the group.
     Group,
@@ -20,7 +20,7 @@ pub(super) enum Reach {
 }
 
 /// A block of rows, which are numbered from 0.
-pub(super) struct WhatIf<'a> {
+pub(crate) struct WhatIf<'a> {
     model: &'a LfrModel,
     encoded: &'a Features,
     /// The same in the model's space.
@@ -36,7 +36,7 @@ pub(super) struct WhatIf<'a> {
 
 impl LfrModel {
     /// `groups` are by row of the block, if the model reads them.
-    pub(super) fn what_if<T>(
+    pub(crate) fn what_if<T>(
         &self,
         encoded: &Features,
         groups: &[u16],
@@ -60,7 +60,7 @@ impl LfrModel {
     }
 
     /// What may be changed: its columns, and last the group if it reads that.
-    pub(super) fn inputs(&self) -> Vec<String> {
+    pub(crate) fn inputs(&self) -> Vec<String> {
         let group = self.reads_group().then(|| self.sensitive_columns().join(" & "));
         self.columns().into_iter().map(String::from).chain(group).collect()
     }

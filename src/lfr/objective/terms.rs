@@ -3,8 +3,8 @@
 
 use serde::Serialize;
 
-use super::settings::Weighted;
 use crate::diagnostic::{Diagnostic, Result};
+use crate::lfr::config::settings::Weighted;
 use crate::options::require;
 use crate::problem::lfr::{LfrData, Packing};
 use crate::problem::totals::{StratumTotals, Totals};
@@ -12,7 +12,7 @@ use crate::problem::variant::{Fairness, LossScale, Mode};
 
 /// What a term needs. Without it, the term's weight is 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Need {
+pub(crate) enum Need {
     Groups,
     Labels,
     Triplets,
@@ -25,11 +25,11 @@ pub struct Term {
     pub name: &'static str,
     /// The setting that weights it, such as `parity_weight`.
     pub setting: &'static str,
-    pub(super) needs: &'static [Need],
+    pub(crate) needs: &'static [Need],
     weight: fn(&mut Weighted) -> &mut f64,
     value: fn(&mut Terms) -> &mut Option<f64>,
     /// `None` if the term has no value in this fit, or none yet.
-    pub(super) evaluate: fn(&Scope<'_>, f64, &mut Derivatives<'_>) -> Option<TermValue>,
+    pub(crate) evaluate: fn(&Scope<'_>, f64, &mut Derivatives<'_>) -> Option<TermValue>,
 }
 
 /// Takes each term's name, the setting that weights it, what it needs, and its function.
@@ -82,21 +82,21 @@ impl Term {
         *self.value_mut(&mut terms)
     }
 
-    pub(super) fn weight_mut(self, weighted: &mut Weighted) -> &mut f64 {
+    pub(crate) fn weight_mut(self, weighted: &mut Weighted) -> &mut f64 {
         (self.weight)(weighted)
     }
 
-    pub(super) fn value_mut(self, terms: &mut Terms) -> &mut Option<f64> {
+    pub(crate) fn value_mut(self, terms: &mut Terms) -> &mut Option<f64> {
         (self.value)(terms)
     }
 
     /// Whether it stays in the objective when the gap is a constraint.
-    pub(super) fn serves_a_constraint(self) -> bool {
+    pub(crate) fn serves_a_constraint(self) -> bool {
         ["prediction", "reconstruction"].contains(&self.name)
     }
 
     /// Its setting, for a message.
-    pub(super) fn as_setting(self) -> Diagnostic {
+    pub(crate) fn as_setting(self) -> Diagnostic {
         Diagnostic::setting(self.setting, None)
     }
 }
@@ -116,7 +116,7 @@ impl Weighted {
 }
 
 /// What a term may read.
-pub(super) struct Scope<'a> {
+pub(crate) struct Scope<'a> {
     pub data: &'a LfrData<'a>,
     pub mode: Mode,
     pub fairness: Fairness,
@@ -128,14 +128,14 @@ pub(super) struct Scope<'a> {
     pub totals: &'a Totals,
 }
 
-pub(super) struct Derivatives<'a> {
+pub(crate) struct Derivatives<'a> {
     pub by_totals: &'a mut Totals,
     pub by_point: &'a mut [f64],
 }
 
 /// A term at μ, and at 0.
 #[derive(Clone, Copy, Default)]
-pub(super) struct TermValue {
+pub(crate) struct TermValue {
     pub smoothed: f64,
     pub exact: f64,
 }
@@ -208,7 +208,7 @@ fn prediction(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Opti
 }
 
 /// A prototype's probability of each class, from its one score or from its logits.
-pub(super) fn class_chances(scores: &[f64]) -> Vec<f64> {
+pub(crate) fn class_chances(scores: &[f64]) -> Vec<f64> {
     if let [score] = *scores {
         return vec![1.0 - score, score];
     }
@@ -223,7 +223,7 @@ fn reconstruction(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> 
 }
 
 /// What the reconstruction error is multiplied by.
-pub(super) fn reconstruction_scale(data: &LfrData<'_>, loss_scale: LossScale) -> f64 {
+pub(crate) fn reconstruction_scale(data: &LfrData<'_>, loss_scale: LossScale) -> f64 {
     match loss_scale {
         LossScale::Mean if data.spread > 0.0 => 1.0 / data.spread,
         LossScale::Mean => 1.0 / data.weight,

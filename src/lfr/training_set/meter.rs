@@ -2,8 +2,8 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::Result;
 use crate::backend::LfrBackend;
+use crate::diagnostic::Result;
 use crate::problem::lfr::{Query, RowPass};
 
 /// A row counts once for each model in a forward pass or a count. A backward pass is part of the same

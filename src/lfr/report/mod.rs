@@ -1,17 +1,26 @@
 //! What a fit reports, and whether that is within what was asked of it.
 
+mod leaks;
+pub(crate) mod upper_limit;
+pub(crate) mod warnings;
+
 use std::collections::BTreeMap;
+use std::time::Instant;
 
 use serde::Serialize;
 
-use super::settings::Constrained;
-use super::upper_limit::Evidence;
-use super::{LfrModel, LfrSettings, Terms};
-use crate::Result;
+use self::upper_limit::Evidence;
+use super::config::LfrConfig;
+use super::config::settings::{Constrained, LfrSettings};
+use super::model::LfrModel;
+use super::objective::terms::{Terms, reconstruction_scale};
+use super::trained::{Limits, Trained};
+use super::training_set::TrainingSet;
 use crate::backend::DeviceInfo;
-use crate::diagnostic::{Diagnostic, Notices, error, message};
+use crate::diagnostic::{Diagnostic, Notices, Result, error, message};
 use crate::io::listed;
 use crate::problem::ranks::is_above;
+use crate::problem::variant::{Fairness, Mode};
 use crate::run::StopReason;
 
 /// In features' worth of variance. Two prototypes that part the rows along one feature keep about 0.6.
@@ -93,13 +102,86 @@ pub struct LfrFit {
     /// The column that named the people.
     #[serde(skip)]
     pub(crate) id: Option<String>,
+    /// Among the groups that can be measured.
     #[serde(skip)]
-    pub(crate) evidence: Evidence,
+    pub(crate) has_one_code: bool,
 }
 
 impl LfrFit {
+    pub(crate) fn new(
+        set: &TrainingSet<'_>,
+        config: &LfrConfig,
+        trained: Trained,
+        started: Instant,
+    ) -> Self {
+        let (TrainingSet { dataset, data, .. }, mut notices) = (set, set.notices.clone());
+        notices.merge(trained.backend.notices.clone());
+        let (evidence, settings) = (Evidence::new(set, &trained), trained.model.settings);
+        let unmeasured = set.unmeasured_overall().into_iter().zip(&data.unmeasured);
+        let unmeasured = Vec::from_iter(unmeasured.map(|(overall, compared)| overall | compared));
+        warnings::of_features(set, &mut notices);
+        dataset.warn_of_tiny_groups(&trained.tally, settings.fairness, &mut notices);
+        let unmeasured_groups = warnings::of_unmeasured(set, &unmeasured, &mut notices);
+        warnings::of_model(set, config, &trained, &mut notices);
+
+        let Trained { model, tally, terms, out_of_fold, .. } = trained;
+        let gap_mode = if dataset.target.is_some() { settings.mode() } else { Mode::Code };
+        let train_gap = evidence.gaps[0].gap(gap_mode, settings.fairness);
+        let gap_upper_limit = trained.limits.map(|limits| {
+            let limit =
+                (evidence.upper_limit(&settings, data.shape.width()) + trained.optimism).min(1.0);
+            evidence.warn(train_gap, limit, limits, &mut notices);
+            limit
+        });
+        let if_supervised = |figure: f64| dataset.target.is_some().then_some(figure);
+        let (overall, by_label) = (&evidence.ratios[0], tally.clone().passing_over(&unmeasured));
+        let by_label = Some(by_label).filter(|_| !tally.has_a_decision_without_labels());
+        let error = terms.reconstruction.unwrap_or(0.0)
+            / reconstruction_scale(data, settings.weighted().loss_scale);
+        let sizes = tally.groups().map(|(_, group)| group.rows);
+        Self {
+            device: trained.backend.info(),
+            rows: set.count(),
+            feature_count: data.shape.width(),
+            params: settings,
+            groups: dataset.groups.names.iter().cloned().zip(sizes).collect(),
+            unmeasured_groups,
+            objective: settings.weighted().objective(terms),
+            terms,
+            train_accuracy: if_supervised(tally.accuracy()),
+            out_of_fold_accuracy: out_of_fold.and_then(|tally| if_supervised(tally.accuracy())),
+            train_majority_accuracy: if_supervised(tally.majority_accuracy()),
+            train_decision_gap: if_supervised(
+                overall.decision_gap(Fairness::Parity).unwrap_or(0.0),
+            ),
+            train_code_distance: overall.code_distance(Fairness::Parity),
+            train_equal_opportunity_gap: model
+                .labels()
+                .and_then(|_| by_label.as_ref()?.decision_gap(Fairness::Opportunity)),
+            train_equalized_odds_gap: by_label
+                .and_then(|own| if_supervised(own.equalized_odds_gap()?)),
+            train_gap,
+            gap_upper_limit,
+            train_positive_rate: model.labels().map(|_| tally.whole().rate(1)),
+            train_disparate_impact: overall.disparate_impact().and_then(if_supervised),
+            train_ratios: overall.ratios(model.classes()),
+            train_code_shares: tally.whole().code_shares().collect(),
+            iterations: trained.iterations,
+            evaluations: trained.evaluations,
+            row_passes: set.meter.rows() as f64 / set.count() as f64,
+            stop_reason: model.history.stop_reason,
+            seconds: started.elapsed().as_secs_f64(),
+            notices,
+            holdout: set.partition.held_out.clone(),
+            explained: 1.0 - error / data.spread,
+            id: dataset.id.clone(),
+            has_one_code: evidence.gaps[0].has_one_code(),
+            model,
+        }
+    }
+
     /// How it misses these limits on its training rows, if it does.
-    pub(super) fn miss(&self, max_gap: Option<f64>, min_ratio: Option<f64>) -> Option<Diagnostic> {
+    pub(crate) fn miss(&self, Limits { max_gap, min_ratio }: Limits) -> Option<Diagnostic> {
         let (name, gap) = (self.params.gap_name(), self.train_gap);
         if let Some(most) = max_gap.filter(|&most| is_above(gap, most)) {
             return Some(message!(
@@ -154,9 +236,9 @@ impl LfrFit {
 
     fn missed_limit(&self) -> Option<Diagnostic> {
         let Constrained { max_gap, min_ratio, .. } = self.params.constrained()?;
-        let fault = match max_gap.filter(|_| self.evidence.gaps[0].has_one_code()) {
+        let fault = match max_gap.filter(|_| self.has_one_code) {
             Some(gap) => message!("is the same for everyone, at "[max_gap = gap]),
-            None => self.miss(max_gap, min_ratio)?,
+            None => self.miss(Limits { max_gap, min_ratio })?,
         };
         Some(
             message!("the best code that was found " fault ". It may take looser limits, more rows "
@@ -167,8 +249,8 @@ impl LfrFit {
     /// Without a target, prototypes that all sit at the mean are perfectly fair, and keep nothing.
     fn collapse(&self) -> Option<Diagnostic> {
         let is_over = self.stop_reason != StopReason::Interrupted;
-        let is_empty = self.evidence.gaps[0].has_one_code()
-            || self.explained * (self.feature_count as f64) < LEAST_EXPLAINED;
+        let is_empty =
+            self.has_one_code || self.explained * (self.feature_count as f64) < LEAST_EXPLAINED;
         (is_over && is_empty && self.model.schema.target.is_none()).then(|| {
             message!("the prototypes have collapsed, and keep nothing of the rows; raise "
                 [reconstruction_weight] " from " (self.params.weighted().reconstruction_weight) ", or give " [target])

@@ -12,16 +12,16 @@ use crate::problem::variant::{Alphas, Distance, Fairness, Guidance, LossScale, M
 const MAX_PROTOTYPES: usize = 1024;
 
 /// Those of a code within a gap. More would only add sampling noise to its distance.
-pub(super) const MAX_CONSTRAINED_PROTOTYPES: usize = 64;
+pub(crate) const MAX_CONSTRAINED_PROTOTYPES: usize = 64;
 
 /// The gap that a fit aims for, unless it is given one.
-pub(super) const DEFAULT_GAP: f64 = 0.02;
+pub(crate) const DEFAULT_GAP: f64 = 0.02;
 
 /// Prototypes × features.
 pub(crate) const MAX_LFR_PARAMETERS: usize = 1 << 24;
 
 #[cfg(feature = "cli")]
-pub(super) const WEIGHTED: &str = "The weighted model (any of these selects it)";
+pub(crate) const WEIGHTED: &str = "The weighted model (any of these selects it)";
 
 settings! {
     /// The settings that a model was fitted with, every default filled in.
@@ -179,7 +179,7 @@ impl TryFrom<FlatMethod> for Method {
 
 impl Method {
     /// Takes the two weights that serve a constraint from `weighted`, and refuses its other forms.
-    pub(super) fn constrained(own: Constrained, weighted: Weighted) -> Result<Self> {
+    pub(crate) fn constrained(own: Constrained, weighted: Weighted) -> Result<Self> {
         let Weighted {
             mode, distance, loss_scale, prediction_weight, reconstruction_weight, ..
         } = weighted;
@@ -202,7 +202,7 @@ impl Method {
         Ok(Self::Constrained(Constrained { prediction_weight, reconstruction_weight, ..own }))
     }
 
-    pub(super) fn chooses_prototypes(self) -> bool {
+    pub(crate) fn chooses_prototypes(self) -> bool {
         matches!(self, Self::Constrained(Constrained { auto_prototypes: true, .. }))
     }
 
@@ -246,7 +246,7 @@ impl Constrained {
 }
 
 /// Checks a maximum gap and a minimum ratio, of a fit or of a search.
-pub(super) fn check_limits(max_gap: Option<f64>, min_ratio: Option<f64>) -> Result<()> {
+pub(crate) fn check_limits(max_gap: Option<f64>, min_ratio: Option<f64>) -> Result<()> {
     if let Some(gap) = max_gap {
         require((0.0..=1.0).contains(&gap), message!([max_gap]), "from 0 to 1, as in 0.02", gap)?;
     }

@@ -1,11 +1,12 @@
-//! Where the population's gap and ratio may be. `docs/lfr.md` has the reasoning.
+//! Where the population's gap and ratio may be. `docs/guided-code.md` has the reasoning.
 
 use std::f64::consts::FRAC_2_PI;
 
-use super::LfrSettings;
-use super::job::{Job, Trained};
-use super::twins::Kind;
 use crate::diagnostic::{Notices, message};
+use crate::lfr::LfrSettings;
+use crate::lfr::trained::{Limits, Trained};
+use crate::lfr::training_set::TrainingSet;
+use crate::lfr::training_set::duplicates::Kind;
 use crate::problem::ranks::normal_quantile;
 use crate::problem::tally::{Cell, Part, Tally, pairs};
 use crate::problem::variant::{Fairness, Mode};
@@ -23,12 +24,12 @@ pub(crate) struct Evidence {
 }
 
 /// An upper limit above this is well beyond what was aimed for.
-pub(super) fn far_above(aim: f64) -> f64 {
+pub(crate) fn far_above(aim: f64) -> f64 {
     1.5 * aim + 0.01
 }
 
 /// Whether most of an upper limit is the training rows' own gap, and not noise.
-pub(super) fn is_mostly_gap(gap: f64, limit: f64) -> bool {
+pub(crate) fn is_mostly_gap(gap: f64, limit: f64) -> bool {
     2.0 * gap > limit
 }
 
@@ -45,7 +46,7 @@ impl Kind {
 
 /// Two sides' gap, and how sampling blurs it.
 #[derive(Clone, Copy)]
-pub(super) struct Noise {
+pub(crate) struct Noise {
     gap: f64,
     /// What sampling alone would make the gap on average.
     pub mean: f64,
@@ -97,26 +98,26 @@ impl Noise {
 impl LfrSettings {
     /// A guide's prices have next to no room to follow noise. Plain prototypes have some in each
     /// feature.
-    pub(super) fn freedom(&self, features: usize) -> usize {
+    pub(crate) fn freedom(&self, features: usize) -> usize {
         if self.is_constrained() && !self.has_guide() { features } else { 1 }
     }
 }
 
 impl Evidence {
-    pub(super) fn new(job: &Job<'_>, trained: &Trained, kind: Kind) -> Self {
+    pub(crate) fn new(set: &TrainingSet<'_>, trained: &Trained) -> Self {
         let views = || std::iter::once(&trained.tally).chain(&trained.out_of_fold);
         let needs_labels = trained.model.settings.fairness != Fairness::Parity;
         Self {
-            gaps: views().map(|view| view.clone().passing_over(&job.data.unmeasured)).collect(),
-            ratios: views().map(|view| job.for_ratio(view)).collect(),
-            kind,
+            gaps: views().map(|view| view.clone().passing_over(&set.data.unmeasured)).collect(),
+            ratios: views().map(|view| set.for_ratio(view)).collect(),
+            kind: set.duplication,
             is_biased: needs_labels && trained.tally.lacks_labels_unevenly(),
         }
     }
 
     /// The gap of [`Tally::gap`], plus the noise that steering it has hidden. Where the rows say nothing
     /// of it, as without a pair of groups, it is 1.
-    pub(super) fn upper_limit(&self, settings: &LfrSettings, features: usize) -> f64 {
+    pub(crate) fn upper_limit(&self, settings: &LfrSettings, features: usize) -> f64 {
         let of_view = |tally: &Tally| {
             let contrasts = tally.contrasts(settings.fairness);
             let all = || contrasts.iter().flat_map(|sides| pairs(sides));
@@ -131,13 +132,7 @@ impl Evidence {
     }
 
     /// Warns if the population may be well beyond what was aimed for. `gap` is the rows' own.
-    pub(super) fn warn(
-        &self,
-        (gap, limit): (f64, f64),
-        aim: Option<f64>,
-        min_ratio: Option<f64>,
-        notices: &mut Notices,
-    ) {
+    pub(crate) fn warn(&self, gap: f64, limit: f64, limits: Limits, notices: &mut Notices) {
         let all = self.gaps[0].whole();
         let (rows, noun) = match self.kind {
             Kind::Sample => (all.rows as f64, "rows"),
@@ -150,7 +145,8 @@ impl Evidence {
                 "the people with " [person_id]));
         }
         // What would print alike is no miss.
-        let missed = aim.map(|aim| (aim, far_above(aim))).filter(|aim| limit > aim.1 + 1e-3);
+        let missed =
+            limits.max_gap.map(|aim| (aim, far_above(aim))).filter(|aim| limit > aim.1 + 1e-3);
         if self.is_biased {
             notices.warn(message!("labels are missing more often in some groups or codes than in "
                 "others, so the gap among the labelled rows says nothing of the population's; "
@@ -178,7 +174,7 @@ impl Evidence {
             Some((tally.disparate_impact()? - allowance * ratio_error(tally, self.kind)?).max(0.0))
         };
         if let Some((least, lowest)) =
-            min_ratio.zip(self.ratios.iter().filter_map(lowest).reduce(f64::min))
+            limits.min_ratio.zip(self.ratios.iter().filter_map(lowest).reduce(f64::min))
             && lowest < least - 0.1
         {
             notices.warn(
@@ -191,7 +187,7 @@ impl Evidence {
 }
 
 /// The standard error of the lowest ratio of two groups' rates, by the delta method.
-pub(super) fn ratio_error(tally: &Tally, kind: Kind) -> Option<f64> {
+pub(crate) fn ratio_error(tally: &Tally, kind: Kind) -> Option<f64> {
     let of_pair = |a: &Cell, b: &Cell, class: usize| {
         let [low, high] = if a.rate(class) < b.rate(class) { [a, b] } else { [b, a] };
         let variance = |side: &Cell| {

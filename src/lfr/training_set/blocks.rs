@@ -1,7 +1,7 @@
 //! Passes over a large table, block by block and in bounded memory.
 
-use crate::Result;
 use crate::backend::{Backend, Device, LfrBackend};
+use crate::diagnostic::Result;
 use crate::optim::add_scaled;
 use crate::problem::lfr::{LfrData, Query, RowPass};
 use crate::problem::strata::Rows;

@@ -1,14 +1,14 @@
 //! Finds the threshold that accepts a given share of the rows.
 
-use crate::Result;
 use crate::backend::LfrBackend;
+use crate::diagnostic::Result;
 use crate::problem::lfr::{Query, RowPass};
 
 /// A [`miss`] from which the rate is not the one that was asked for.
-pub(super) const FAR: f64 = 0.25;
+pub(crate) const FAR: f64 = 0.25;
 
 /// How far a share is from the rate, relative to the smaller of those accepted and refused.
-pub(super) fn miss(share: f64, rate: f64) -> f64 {
+pub(crate) fn miss(share: f64, rate: f64) -> f64 {
     (share - rate).abs() / rate.min(1.0 - rate)
 }
 
@@ -26,7 +26,7 @@ pub(crate) fn threshold_among(mut scored: Vec<(f64, f64)>, rate: f64) -> Option<
 }
 
 /// About the same in the middle of a fit, by bisection over a backend's counts.
-pub(super) fn threshold_on(rows: &mut dyn LfrBackend, query: &Query, rate: f64) -> Result<f64> {
+pub(crate) fn threshold_on(rows: &mut dyn LfrBackend, query: &Query, rate: f64) -> Result<f64> {
     let (mut query, mut low, mut high) = ([query.clone()], 0.0_f64, 1.0);
     for _ in 0..12 {
         query[0].threshold = low.midpoint(high);

@@ -1,9 +1,11 @@
 //! The objective as a function of a backend's sums. It is written once, for all backends.
 
-use super::settings::{LfrSettings, Weighted};
-use super::terms::{self, Derivatives, Scope, Term, Terms};
-use crate::Result;
+pub(crate) mod terms;
+
+use self::terms::{Derivatives, Scope, Term, Terms};
+use super::config::settings::{LfrSettings, Weighted};
 use crate::backend::{Backend, ComparisonBackend, LfrBackend};
+use crate::diagnostic::Result;
 use crate::optim::add_scaled;
 use crate::problem::comparisons::{Comparisons, LossSums, Rule, Weighting, Workload};
 use crate::problem::lfr::{LfrData, Query, RowPass};

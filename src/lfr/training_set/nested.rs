@@ -1,7 +1,7 @@
 //! Which tables are fitted on samples first, and on how many rows.
 
-use super::LfrSettings;
-use super::drawn::{self, Drawn, Rung};
+use super::draw::{self, Drawn, Rung};
+use crate::lfr::LfrSettings;
 use crate::problem::moments::Moments;
 use crate::problem::strata::{Rows, Size};
 use crate::run::Sampling;
@@ -33,7 +33,7 @@ impl Plan {
     }
 
     pub fn bars(self, sizes: &[Size]) -> Vec<f64> {
-        drawn::bars(sizes, self.largest)
+        draw::bars(sizes, self.largest)
     }
 }
 

@@ -3,21 +3,21 @@
 use ndarray::{Array1, Array2};
 use rayon::prelude::*;
 
-use super::LfrModel;
-use super::guide::Chances;
-use super::settings::Weighted;
 use super::space::Located;
 use crate::data::{FeatureSource, Features, NO_GROUP, Patch};
-use crate::diagnostic::{Notices, bail};
+use crate::diagnostic::{Error, Notices, Result, bail};
 use crate::io::Table;
+use crate::lfr::LfrModel;
+use crate::lfr::config::settings::Weighted;
+use crate::lfr::guide::Chances;
 use crate::optim::{add_scaled, dot};
 use crate::problem::lfr::ROOT_EPSILON;
 use crate::problem::moments::block_rows;
-use crate::problem::strata::RowRoles;
+use crate::problem::strata::{RowRoles, Rows};
 use crate::problem::tally::Tally;
 use crate::problem::variant::{Alphas, Distance, Form, Mode};
 use crate::provenance::fingerprint::{mix, row_hashes};
-use crate::{Error, Result, Transformed};
+use crate::run::Transformed;
 
 /// A model's verdict on each row of a table.
 #[derive(Clone, Debug)]
@@ -102,7 +102,7 @@ impl<'a> Scorer<'a> {
 
     /// Visits `rows`, given what fills in each one's squared distances, by its place, and any
     /// guide's chances for them.
-    pub(super) fn decide(
+    pub(crate) fn decide(
         &self,
         rows: &[u32],
         measure: impl Fn(usize, &mut [f64]),
@@ -136,6 +136,12 @@ impl<'a> Scorer<'a> {
             };
             visit(RowResult { row, distances: &distances, memberships: &memberships, code, score });
         }
+    }
+
+    /// Each row's score and weight.
+    pub fn scored(&self, Rows { roles, rows, .. }: Rows<'_>) -> Vec<(f64, f64)> {
+        let scores = self.collect(rows, 1, |row, out| out[0] = row.score);
+        scores.into_iter().zip(rows.iter().map(|&row| roles.weight(row))).collect()
     }
 
     /// Tallies usable `rows`, in parts that do not depend on the thread count.
@@ -215,7 +221,7 @@ impl<'a> Scorer<'a> {
 
     /// Fills `out` with the squared distance from each prototype of a `row`, which is at some place in
     /// a block.
-    pub(super) fn measure(&self, (features, place): (&Features, usize), row: u32, out: &mut [f64]) {
+    pub(crate) fn measure(&self, (features, place): (&Features, usize), row: u32, out: &mut [f64]) {
         let (k, [alphas, bases]) = (out.len(), self.alphas(row));
         let by_feature = self.by_feature.as_slice().expect("made contiguous");
         out.copy_from_slice(&bases[..k]);
@@ -229,7 +235,7 @@ impl<'a> Scorer<'a> {
     }
 
     /// Moves those distances to where a patch of the block puts the row.
-    pub(super) fn remeasure(
+    pub(crate) fn remeasure(
         &self,
         (features, place): (&Features, usize),
         row: u32,
@@ -362,7 +368,7 @@ impl LfrModel {
         Ok(Transformed { columns: self.output_columns(form), values, notices })
     }
 
-    pub(super) fn ready<'a>(
+    pub(crate) fn ready<'a>(
         &'a self,
         table: &'a Table,
         notices: &mut Notices,
