@@ -1,5 +1,6 @@
 //! The engine's two halves of a fit or an audit on a cluster. Python carries the bytes between them.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use fairmetric::cluster::{self, Pilot, Shard};
@@ -16,7 +17,8 @@ use crate::model::PyModel;
 use crate::work::{exception, interruptibly, json, pool};
 
 /// A pilot's table, its rows' numbers, and which were drawn.
-type Rows<'py> = (PyRef<'py, PyTable>, Vec<usize>, Vec<bool>);
+#[derive(FromPyObject)]
+pub struct Rows<'py>(PyRef<'py, PyTable>, Vec<usize>, Vec<bool>);
 
 #[pyclass(frozen, name = "Shard", module = "fairmetric._engine")]
 #[derive(Default)]
@@ -73,10 +75,13 @@ pub fn complete_rows<'py>(
 
 /// Runs `work` with a pilot and a way to ask. What `ask` raises takes the place of the engine's error.
 fn with_shards<T: Send + 'static>(
-    ((table, numbers, is_drawn), ask): (Rows<'_>, Py<PyAny>),
-    (threads, stop): (usize, Arc<std::sync::atomic::AtomicBool>),
+    rows: Rows<'_>,
+    ask: Py<PyAny>,
+    threads: usize,
+    stop: Arc<AtomicBool>,
     work: impl FnOnce(&Pilot, cluster::Ask<'_>) -> fairmetric::Result<T> + Send + 'static,
 ) -> PyResult<T> {
+    let Rows(table, numbers, is_drawn) = rows;
     let pilot = Pilot::new(Table::clone(&table.0), numbers, is_drawn);
     let raised = Arc::new(Mutex::new(None));
     let kept = Arc::clone(&raised);
@@ -99,7 +104,7 @@ pub fn fit_shards(
 ) -> PyResult<(PyModel, String)> {
     let stop = Arc::default();
     let params = lfr_params(options, &stop)?;
-    with_shards((pilot, ask), (threads, stop), move |pilot, ask| {
+    with_shards(pilot, ask, threads, stop, move |pilot, ask| {
         let fit = cluster::fit(&params, pilot, ask)?;
         let report = json(&fit);
         Ok((PyModel::of(fit.model), report))
@@ -115,7 +120,7 @@ pub fn audit_shards(
     threads: usize,
 ) -> PyResult<(String, String)> {
     let (auditor, model) = (auditor(options)?, Model::clone(&model.0));
-    with_shards((pilot, ask), (threads, Arc::default()), move |pilot, ask| {
+    with_shards(pilot, ask, threads, Arc::default(), move |pilot, ask| {
         let audit = cluster::audit(&auditor, &model.into_lfr()?, pilot, ask)?;
         Ok((json(&audit), audit.html()))
     })

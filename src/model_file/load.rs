@@ -1,6 +1,7 @@
 //! From the newest format to live models, with the checks after which no use of one can panic.
 
 use std::fmt::Display;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use foldhash::HashSet;
@@ -37,6 +38,7 @@ use crate::trees::{self, Binning, Forest, MOST_CUTS, MOST_LEAVES, Tree};
 
 /// Beyond this, products of a model's numbers could overflow.
 const LARGEST: f64 = 1e40;
+const ANY: RangeInclusive<f64> = -LARGEST..=LARGEST;
 
 fn damaged(problem: impl Display) -> Error {
     Error::model_file(format!("the model file is damaged: {problem}"))
@@ -50,7 +52,7 @@ fn matrix(
     name: &str,
     rows: Vec<Vec<f64>>,
     shape: (usize, usize),
-    range: (f64, f64),
+    range: RangeInclusive<f64>,
 ) -> Result<Array2<f64>> {
     let odd_row = rows.iter().map(Vec::len).find(|&len| len != shape.1);
     if rows.len() != shape.0 || odd_row.is_some() {
@@ -63,8 +65,8 @@ fn matrix(
         )));
     }
     let values = rows.concat();
-    if let Some(value) = values.iter().find(|value| !(range.0..=range.1).contains(value)) {
-        let (low, high) = range;
+    if let Some(value) = values.iter().find(|value| !range.contains(*value)) {
+        let (low, high) = range.into_inner();
         return Err(Error::model_file(format!(
             "`{name}` holds {value:e}, outside {low:e} to {high:e}"
         )));
@@ -72,7 +74,12 @@ fn matrix(
     Ok(Array2::from_shape_vec(shape, values).expect("the shape was just checked"))
 }
 
-fn vector(name: &str, values: Vec<f64>, len: usize, range: (f64, f64)) -> Result<Vec<f64>> {
+fn vector(
+    name: &str,
+    values: Vec<f64>,
+    len: usize,
+    range: RangeInclusive<f64>,
+) -> Result<Vec<f64>> {
     Ok(matrix(name, vec![values], (1, len), range)?.into_iter().collect())
 }
 
@@ -268,9 +275,9 @@ fn guide(file: v2::Guide, model: &LfrModel) -> Result<(Arc<Guide>, Array2<f64>)>
     };
     let folds = file.folds.into_iter().map(fold).collect::<Result<_>>()?;
     let importances =
-        vector("importances", file.importances, width + usize::from(reads_group), (0.0, 1.0))?;
+        vector("importances", file.importances, width + usize::from(reads_group), 0.0..=1.0)?;
     let size = (model.settings.prototypes, groups * classes);
-    let prices = matrix("prices", file.prices, size, (-LARGEST, LARGEST))?;
+    let prices = matrix("prices", file.prices, size, ANY)?;
     Ok((Guide { binning, groups, classes, reads_group, folds, importances }.into(), prices))
 }
 
@@ -314,14 +321,14 @@ pub(super) fn lfr(file: v2::Lfr) -> Result<LfrModel> {
     let (k, features) = (settings.prototypes, space.shape().width());
     check(features > 0, "it has no features")?;
     let alpha_rows = if per_group { file.groups.len() } else { 1 };
-    let alpha_range = if settings.alphas == Alphas::Fixed { (1.0, 1.0) } else { (0.0, LARGEST) };
+    let alpha_range = if settings.alphas == Alphas::Fixed { 1.0..=1.0 } else { 0.0..=LARGEST };
     let width = classes.filter(|_| settings.multiclass).unwrap_or(1);
-    let scores = matrix("prototype_scores", file.prototype_scores, (k, width), (0.0, 1.0))?;
+    let scores = matrix("prototype_scores", file.prototype_scores, (k, width), 0.0..=1.0)?;
     let are_chances = scores.sum_axis(Axis(1)).iter().all(|sum| (sum - 1.0).abs() < 1e-6);
     check(are_chances || !settings.multiclass, "a row of `prototype_scores` does not sum to 1")?;
-    let prototypes = matrix("prototypes", file.prototypes, (k, features), (-LARGEST, LARGEST))?;
+    let prototypes = matrix("prototypes", file.prototypes, (k, features), ANY)?;
     let alpha = matrix("alpha", file.alpha, (alpha_rows, features), alpha_range)?;
-    let mean = vector("mean", file.mean, features, (-LARGEST, LARGEST))?;
+    let mean = vector("mean", file.mean, features, ANY)?;
     let mut model = LfrModel {
         settings,
         schema: moved!(file => Schema { groups, weight, id; space, target, sensitive }),
@@ -351,12 +358,12 @@ pub(super) fn metric(file: v2::Metric) -> Result<MetricModel> {
     let features = items.shape().width();
     check(features > 0, "it has no features")?;
     let parameters = if kind == MetricKind::Diagonal {
-        matrix("weights", file.weights.into_iter().collect(), (1, features), (0.0, LARGEST))?
+        matrix("weights", file.weights.into_iter().collect(), (1, features), 0.0..=LARGEST)?
     } else {
         let components = file.components.unwrap_or_default();
         let rank =
             if kind == MetricKind::Full { features } else { components.len().clamp(1, features) };
-        matrix("components", components, (rank, features), (-LARGEST, LARGEST))?
+        matrix("components", components, (rank, features), ANY)?
     };
     let curve = |v2::Curve { offset, slope, intercept, lapse }| {
         let is_sound = offset > 0.0 && slope >= 0.0 && (0.0..=0.5).contains(&lapse);

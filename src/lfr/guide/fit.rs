@@ -63,7 +63,7 @@ impl Guide {
         let (reads_group, seed) = (settings.use_group, settings.seed);
         let binning = Binning::fit(source, rows);
         let mut study =
-            Study::new(binning.apply_to(source, rows), (rows, twins), roles, reads_group, seed);
+            Study::new(binning.apply_to(source, rows), rows, twins, roles, reads_group, seed);
         let last = |outcomes: usize| outcomes - forests_for(outcomes)..outcomes;
         let on_classes = Vec::from_iter(last(roles.classes).map(Question::Class));
         let on_groups =
@@ -84,7 +84,7 @@ impl Guide {
         let grow = |study: &Study, questions: &[Question]| -> Vec<(Vec<Forest>, Vec<Vec<f64>>)> {
             let of_fold = |fold: usize| {
                 let learn = |&question: &Question| {
-                    study.learn(question, (fold, recipe(question)), || !go_on(trees))
+                    study.learn(question, fold, recipe(question), || !go_on(trees))
                 };
                 questions.par_iter().with_max_len(1).map(learn).unzip()
             };
@@ -163,7 +163,8 @@ impl Guide {
 impl Study {
     fn new(
         binned: Binned,
-        (rows, twins): (&[u32], &Twins),
+        rows: &[u32],
+        twins: &Twins,
         roles: RowRoles<'_>,
         reads_group: bool,
         seed: u64,
@@ -229,7 +230,8 @@ impl Study {
     fn learn(
         &self,
         question: Question,
-        (fold, recipe): (usize, Recipe),
+        fold: usize,
+        recipe: Recipe,
         should_stop: impl Fn() -> bool,
     ) -> (Forest, Vec<f64>) {
         let (binned, outcomes, wanted) = match question {

@@ -96,7 +96,7 @@ impl<'a> Scorer<'a> {
             (Some((guide, _)), None) => guide.chances(features, group),
             (_, Some(known)) => rows.iter().flat_map(|&row| known.of(row)).copied().collect(),
         };
-        let measure = |index, out: &mut [f64]| self.measure((features, index), rows[index], out);
+        let measure = |index, out: &mut [f64]| self.measure(features, index, rows[index], out);
         self.decide(rows, measure, &chances, &mut visit);
     }
 
@@ -151,7 +151,7 @@ impl<'a> Scorer<'a> {
             Tally::for_decision(decision, roles.groups, self.model.parameters.scores.len());
         let tally_part = |rows: &[u32]| {
             let mut tally = total.clone();
-            self.each(rows, |row| tally.record(decision, roles, row.row, (row.code, row.score)));
+            self.each(rows, |row| tally.record(decision, roles, row.row, row.code, row.score));
             tally
         };
         let parts = ((1 << 24) / total.size()).clamp(1, 32);
@@ -221,7 +221,7 @@ impl<'a> Scorer<'a> {
 
     /// Fills `out` with the squared distance from each prototype of a `row`, which is at some place in
     /// a block.
-    pub(crate) fn measure(&self, (features, place): (&Features, usize), row: u32, out: &mut [f64]) {
+    pub(crate) fn measure(&self, features: &Features, place: usize, row: u32, out: &mut [f64]) {
         let (k, [alphas, bases]) = (out.len(), self.alphas(row));
         let by_feature = self.by_feature.as_slice().expect("made contiguous");
         out.copy_from_slice(&bases[..k]);
@@ -230,14 +230,15 @@ impl<'a> Scorer<'a> {
             out.iter_mut().zip(v).for_each(|(q, v)| *q += alpha * (x - v) * (x - v));
         }
         for (column, &code) in features.code_row(place).iter().enumerate() {
-            self.add_category((column, code), 1.0, alphas, out);
+            self.add_category(column, code, 1.0, alphas, out);
         }
     }
 
     /// Moves those distances to where a patch of the block puts the row.
     pub(crate) fn remeasure(
         &self,
-        (features, place): (&Features, usize),
+        features: &Features,
+        place: usize,
         row: u32,
         patch: &Patch,
         out: &mut [f64],
@@ -251,20 +252,14 @@ impl<'a> Scorer<'a> {
         for (column, codes) in &patch.codes {
             let (old, new) = (features.code_row(place)[*column], codes[place]);
             if old != new {
-                self.add_category((*column, old), -1.0, alphas, out);
-                self.add_category((*column, new), 1.0, alphas, out);
+                self.add_category(*column, old, -1.0, alphas, out);
+                self.add_category(*column, new, 1.0, alphas, out);
             }
         }
     }
 
     #[inline]
-    fn add_category(
-        &self,
-        (column, code): (usize, u32),
-        sign: f64,
-        alphas: &[f64],
-        out: &mut [f64],
-    ) {
+    fn add_category(&self, column: usize, code: u32, sign: f64, alphas: &[f64], out: &mut [f64]) {
         let ((first, levels), k) = (self.columns[column], out.len());
         if (code as usize) < levels {
             let feature = first + code as usize;

@@ -48,7 +48,7 @@ impl LfrModel {
             (Scorer::new(self, located, groups), Vec::from_iter(0..encoded.rows as u32));
         let mut distances = Array2::zeros((rows.len(), self.parameters.scores.len()));
         for (&row, mut out) in rows.iter().zip(distances.rows_mut()) {
-            scorer.measure((located, row as usize), row, out.as_slice_mut().expect("a row"));
+            scorer.measure(located, row as usize, row, out.as_slice_mut().expect("a row"));
         }
         let guide = self
             .parameters
@@ -104,7 +104,7 @@ impl WhatIf<'_> {
     fn decide(&self, patch: &Patch, chances: &[f32], visit: impl FnMut(RowResult<'_>)) {
         let measure = |row: usize, out: &mut [f64]| {
             out.copy_from_slice(self.distances.row(row).as_slice().expect("a row"));
-            self.scorer.remeasure((self.located, row), row as u32, patch, out);
+            self.scorer.remeasure(self.located, row, row as u32, patch, out);
         };
         self.scorer.decide(&self.rows, measure, chances, visit);
     }
