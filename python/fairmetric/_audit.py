@@ -160,7 +160,7 @@ def _put_roles(
     """Adds the labels and the groups, and returns the specs of any that are not the model's own."""
     specs: list[str] = []
     if as_list(sensitive):
-        inputs.doubt_named(None, sensitive_features)
+        inputs.warn_if_named_differ(None, sensitive_features)
         specs = inputs.put_groups(sensitive_features, sensitive, model.columns_)[1]
     else:
         model._put_groups(inputs, sensitive_features)

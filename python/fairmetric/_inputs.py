@@ -187,11 +187,11 @@ class Inputs:
                 "align it with .loc[X.index], or drop its index if the positions are right"
             )
         if _is_foreign(source, self._index):
-            doubt = (
+            warning = (
                 f"{role} has another index than the other rows, so it may be of other people; "
                 "drop its index if the positions are right"
             )
-            warn([doubt], ModelWarning)
+            warn([warning], ModelWarning)
         if name in self.names:
             kept = [index for index, other in enumerate(self.names) if other != name]
             self._sources = [self._sources[index] for index in kept]
@@ -208,7 +208,7 @@ class Inputs:
         self.put(name, source, role)
         return name
 
-    def doubt(self, name: str, source: Any, role: str) -> None:
+    def warn_if_differs(self, name: str, source: Any, role: str) -> None:
         """Warns if `source` cannot have been made from the column of that name."""
         if name not in self.names or len(source) != self.rows or _is_reordered(source, self._index):
             return
@@ -217,14 +217,14 @@ class Inputs:
             for column in (self.column_named(name), read_column(source))
         )
         if len(np.unique(own * (other.max() + 1) + other)) > own.max() + 1:
-            doubt = f"{role} stands for the column `{name}` of X, but differs from it"
-            warn([doubt], ModelWarning)
+            warning = f"{role} stands for the column `{name}` of X, but differs from it"
+            warn([warning], ModelWarning)
 
-    def doubt_named(self, y: Any, sensitive_features: Any) -> None:
-        """As `doubt`, for the labels and groups that are Series with the name of a column."""
+    def warn_if_named_differ(self, y: Any, sensitive_features: Any) -> None:
+        """As `warn_if_differs`, for the labels and groups that are Series with the name of a column."""
         groups = [] if sensitive_features is None else some_columns(sensitive_features)
         for source, role in [(y, "y"), *((source, "sensitive_features") for source in groups)]:
-            self.doubt(getattr(source, "name", ""), source, role)
+            self.warn_if_differs(getattr(source, "name", ""), source, role)
 
     def put_groups(
         self, sensitive_features: Any, sensitive: Any, features: Sequence[str] = ()

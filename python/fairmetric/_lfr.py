@@ -157,7 +157,7 @@ class FairRepresentation(ClassifierMixin, Estimator):
     __metadata_request__predict_proba: ClassVar = _ROUTED
     __metadata_request__score: ClassVar = _ROUTED
 
-    # Set on a view of the estimator that is applied to one partition of a frame.
+    # Set on a copy of the estimator that is applied to one partition of a frame.
     _is_on_part = False
 
     def __init__(
@@ -325,11 +325,11 @@ class FairRepresentation(ClassifierMixin, Estimator):
         inputs, needed = self._rows_to_score(X, sensitive_features)
         form = self._form()
         if self.form is None and form != "code":
-            doubt = (
+            warning = (
                 "this estimator was pickled when transform gave memberships, which can give the "
                 'groups away; fit it again for the code, or set form="memberships" to keep them'
             )
-            warn([doubt], ModelWarning)
+            warn([warning], ModelWarning)
         # A seed that was drawn for the fit stays, so that a row's draw never changes.
         is_fixed = isinstance(self.random_state, Integral)
         seed = draw_seed(self.random_state) if is_fixed else self.params_["seed"]
@@ -428,8 +428,8 @@ class FairRepresentation(ClassifierMixin, Estimator):
         self.groups_: list[str] = parts["groups"]
         if inputs is not None and parts["weight"] is not None:
             for name in inputs.multiples_of(parts["weight"], self.columns_):
-                doubt = f"the feature `{name}` only repeats sample_weight; ignore leaves it out"
-                warn([doubt], ModelWarning)
+                warning = f"the feature `{name}` only repeats sample_weight; ignore leaves it out"
+                warn([warning], ModelWarning)
         self._target: str | None = parts["target"]
         self._sensitive_columns: list[str] = parts["sensitive_columns"]
         if self._target is not None:
@@ -467,10 +467,10 @@ class FairRepresentation(ClassifierMixin, Estimator):
         is_known = label in [*self.columns_, *self._sensitive_columns, self._target]
         advice = "" if role == "y" else "; to audit other groups, name them with sensitive"
         if isinstance(label, str) and label != name and (was_named or is_known):
-            doubt = f"{role} is the Series `{label}`, but is taken for `{name}` of the fit{advice}"
-            warn([doubt], ModelWarning)
+            warning = f"{role} is the Series `{label}`, but is taken for `{name}` of the fit{advice}"
+            warn([warning], ModelWarning)
         else:
-            inputs.doubt(name, source, role)
+            inputs.warn_if_differs(name, source, role)
         inputs.put(name, source, role)
 
     def _rows_to_score(self, X: Any, sensitive_features: Any) -> tuple[Inputs, list[str]]:

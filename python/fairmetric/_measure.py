@@ -17,7 +17,7 @@ from fairmetric._inputs import Inputs, as_list, one_column, some_columns
 from fairmetric._lfr import FairRepresentation
 from fairmetric._report import Audit, announced
 
-# Wider rows are not searched for copies, which the scores then have to show.
+# Wider rows are not searched for duplicates, which the scores then have to show.
 _MOST_COLUMNS = 1000
 # Where scikit-learn's wrappers keep their estimators. The last is a template unless it is alone.
 _WRAPPED = ("best_estimator_", "calibrated_classifiers_", "estimators_", "estimator_", "estimator")
@@ -130,7 +130,7 @@ def classifier_outputs(
         if not as_list(sensitive) and names in (set(), set(inner._sensitive_columns)):
             sensitive = inner._model.parts()["sensitive"]
         inputs.borrow(X)
-    inputs.doubt_named(y, sensitive_features)
+    inputs.warn_if_named_differ(y, sensitive_features)
     outputs = {"score": score, "decision": decision if threshold is None else None}
     specs = inputs.put_groups(sensitive_features, sensitive, getattr(inner, "columns_", ()))[1]
     options = _put_outputs(inputs, y, outputs, specs)
@@ -171,10 +171,10 @@ def _inner_representation(model: Any, X: Any) -> tuple[FairRepresentation, Any] 
 
 def _wrapped(model: Any) -> list[Any]:
     """The fitted estimators to which a wrapper or an ensemble hands its rows."""
-    held = getattr(model, "__dict__", {})
+    own = getattr(model, "__dict__", {})
     for name in _WRAPPED:
-        if name in held:
-            return list(held[name]) if isinstance(held[name], list) else [held[name]]
+        if name in own:
+            return list(own[name]) if isinstance(own[name], list) else [own[name]]
     return []
 
 

@@ -35,7 +35,7 @@ class TripletMetric(Estimator):
     Parameters
     ----------
     cost : float
-        The price of each unit by which a triplet misses its margin.
+        The cost of each unit by which a triplet misses its margin.
     auto : bool, default False
         Chooses the other settings even though `cost` is given.
     kind : "diagonal", "low-rank" or "full"
@@ -251,12 +251,12 @@ class TripletMetric(Estimator):
             raise ValueError("give one of triplets, pairs and quadruplets")
         table, inputs = self._table(X), None if X is None else Inputs(X)
         (answers,) = read_answers(given, inputs, self.get_params(deep=False)).values()
-        distances, chances, messages = self._model.compare(
+        distances, probabilities, messages = self._model.compare(
             table, answers, count_threads(self.n_jobs)
         )
         warn_of_both(*messages)
         names = ["distance"] if pairs is not None else ["near_distance", "far_distance"]
-        return {**dict(zip(names, distances.T, strict=True)), "probability": chances}
+        return {**dict(zip(names, distances.T, strict=True)), "probability": probabilities}
 
     def score(self, X: Any, y: Any = None, *, triplets: Any = None) -> float:
         """The share of `triplets` whose near item is strictly nearer than the far one.

@@ -8,7 +8,7 @@ import numpy as np
 from dask.delayed import delayed
 from distributed import Client
 
-from fairmetric import _engine, _pilot
+from fairmetric import _engine, _schema_sample
 from fairmetric._column import Column
 from fairmetric._reading import Reading
 
@@ -70,28 +70,28 @@ def _merged(items: list[Any], merge: Callable[[list[Any]], Any]) -> Any:
 class Shards:
     """Puts the engine's questions to all partitions. Dask makes again whatever a worker loses."""
 
-    def __init__(self, client: Client, frame: Any, recipe: _pilot.Recipe, reading: Reading) -> None:
+    def __init__(self, client: Client, frame: Any, recipe: _schema_sample.Recipe, reading: Reading) -> None:
         partitions, reading = frame.to_delayed(), reading.among(frame.columns)
         parts = [delayed(partial(Part, reading=reading))(partition) for partition in partitions]
-        draw = delayed(partial(_pilot.of_partition, recipe=recipe))
-        pilots = [draw(partition, number) for number, partition in enumerate(partitions)]
-        pilot = _merged(pilots, delayed(partial(_pilot.merged, recipe=recipe)))
+        draw = delayed(partial(_schema_sample.of_partition, recipe=recipe))
+        samples = [draw(partition, number) for number, partition in enumerate(partitions)]
+        sample = _merged(samples, delayed(partial(_schema_sample.merged, recipe=recipe)))
         counts = delayed(list)([delayed(_count)(part) for part in parts])
         # In one graph, each partition is read once.
-        *parts, counts, pilot = client.compute([*parts, counts, pilot])
-        counts, self.pilot = client.gather([counts, pilot])
-        if not len(self.pilot.frame):
+        *parts, counts, sample = client.compute([*parts, counts, sample])
+        counts, self.sample = client.gather([counts, sample])
+        if not len(self.sample.frame):
             raise ValueError("the frame has no rows")
         firsts = np.cumsum([0, *counts[:-1]])
         self._parts = [part for part, rows in zip(parts, counts, strict=True) if rows]
         self._firsts = [int(first) for first, rows in zip(firsts, counts, strict=True) if rows]
-        self._numbers = firsts[self.pilot.places[:, 0]] + self.pilot.places[:, 1]
+        self._numbers = firsts[self.sample.places[:, 0]] + self.sample.places[:, 1]
         self._client = client
         self._contexts: dict[bytes, Any] = {}
 
     def rows_for(self, table: _engine.Table) -> tuple[_engine.Table, list[int], list[bool]]:
-        """The pilot as the engine takes it, given the table of its rows."""
-        return table, self._numbers.tolist(), self.pilot.is_drawn.tolist()
+        """The sample as the engine takes it, given the table of its rows."""
+        return table, self._numbers.tolist(), self.sample.is_drawn.tolist()
 
     def ask(self, context: bytes, question: bytes) -> bytes:
         # Unlike scattered data, a task's result outlives the loss of its worker.

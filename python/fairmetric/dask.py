@@ -24,7 +24,7 @@ from fairmetric._base import Names, RandomState, count_threads, draw_seed, missi
 from fairmetric._inputs import as_list
 from fairmetric._lfr import WHOLE_FORMS, FairRepresentation
 from fairmetric._messages import announce, announcing_a_miss
-from fairmetric._pilot import Recipe
+from fairmetric._schema_sample import Recipe
 from fairmetric._reading import plain
 from fairmetric._report import Audit, announced
 from fairmetric._shards import Shards
@@ -54,15 +54,15 @@ def fit(
         _recipe(estimator, frame, sample_weight),
         estimator._reading_for_fit(),
     )
-    rows = shards.pilot.frame
+    rows = shards.sample.frame
     y, weights = (None if name is None else rows[name] for name in (target, sample_weight))
     inputs, options, labels = estimator._prepare(
         rows.drop(columns=roles), y, None, None, weights, None
     )
     threads = count_threads(estimator.n_jobs)
-    pilot = shards.rows_for(inputs.table(threads))
+    sample = shards.rows_for(inputs.table(threads))
     with announcing_a_miss():
-        model, report = _engine.fit_shards(pilot, shards.ask, options, threads)
+        model, report = _engine.fit_shards(sample, shards.ask, options, threads)
     estimator._adopt_lfr(model, inputs, json.loads(report), labels)
     announce(estimator.report_)
     return estimator
@@ -114,11 +114,11 @@ def audit(
     reading = estimator._reading(estimator._model).only(estimator.columns_)
     shards = Shards(_client(client), _with_weights(frame, sample_weight), Recipe(seed), reading)
     threads = count_threads(estimator.n_jobs)
-    pilot = shards.rows_for(estimator._inputs(shards.pilot.frame).table(threads))
+    sample = shards.rows_for(estimator._inputs(shards.sample.frame).table(threads))
     options: dict[str, Any] = {"sensitive": as_list(sensitive), "weight": sample_weight}
     options.update(fairness=fairness, confidence=confidence, probes=probes, seed=seed)
     model = estimator._model_in_use()
-    return announced(*_engine.audit_shards(model, pilot, shards.ask, options, threads))
+    return announced(*_engine.audit_shards(model, sample, shards.ask, options, threads))
 
 
 def _check(estimator: Any, frame: Any, **columns: Any) -> None:

@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use fairmetric::cluster::{self, Pilot, Shard};
+use fairmetric::cluster::{self, SchemaSample, Shard};
 use fairmetric::{Model, Table};
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
@@ -16,7 +16,7 @@ use crate::fit::lfr_params;
 use crate::model::PyModel;
 use crate::work::{exception, interruptibly, json, pool};
 
-/// A pilot's table, its rows' numbers, and which were drawn.
+/// A schema sample's table, its rows' numbers, and which were drawn.
 #[derive(FromPyObject)]
 pub struct Rows<'py>(PyRef<'py, PyTable>, Vec<usize>, Vec<bool>);
 
@@ -73,16 +73,16 @@ pub fn complete_rows<'py>(
     py.detach(|| cluster::complete_rows(&table.0, missing)).into_pyarray(py)
 }
 
-/// Runs `work` with a pilot and a way to ask. What `ask` raises takes the place of the engine's error.
+/// Runs `work` with a schema sample and a way to ask. What `ask` raises takes the place of the engine's error.
 fn with_shards<T: Send + 'static>(
     rows: Rows<'_>,
     ask: Py<PyAny>,
     threads: usize,
     stop: Arc<AtomicBool>,
-    work: impl FnOnce(&Pilot, cluster::Ask<'_>) -> fairmetric::Result<T> + Send + 'static,
+    work: impl FnOnce(&SchemaSample, cluster::Ask<'_>) -> fairmetric::Result<T> + Send + 'static,
 ) -> PyResult<T> {
     let Rows(table, numbers, is_drawn) = rows;
-    let pilot = Pilot::new(Table::clone(&table.0), numbers, is_drawn);
+    let sample = SchemaSample::new(Table::clone(&table.0), numbers, is_drawn);
     let raised = Arc::new(Mutex::new(None));
     let kept = Arc::clone(&raised);
     let ask = move |context: &[u8], question: &[u8]| {
@@ -91,21 +91,21 @@ fn with_shards<T: Send + 'static>(
         });
         answer?.map_err(|error: PyErr| kept.lock().map(|mut kept| *kept = Some(error))).ok()
     };
-    let outcome = interruptibly(table.py(), threads, stop, move || work(&pilot, &ask));
+    let outcome = interruptibly(table.py(), threads, stop, move || work(&sample, &ask));
     outcome.map_err(|own| raised.lock().ok().and_then(|mut raised| raised.take()).unwrap_or(own))
 }
 
 #[pyfunction]
 pub fn fit_shards(
-    pilot: Rows<'_>,
+    sample: Rows<'_>,
     ask: Py<PyAny>,
     options: &Bound<'_, PyDict>,
     threads: usize,
 ) -> PyResult<(PyModel, String)> {
     let stop = Arc::default();
     let params = lfr_params(options, &stop)?;
-    with_shards(pilot, ask, threads, stop, move |pilot, ask| {
-        let fit = cluster::fit(&params, pilot, ask)?;
+    with_shards(sample, ask, threads, stop, move |sample, ask| {
+        let fit = cluster::fit(&params, sample, ask)?;
         let report = json(&fit);
         Ok((PyModel::of(fit.model), report))
     })
@@ -114,14 +114,14 @@ pub fn fit_shards(
 #[pyfunction]
 pub fn audit_shards(
     model: &PyModel,
-    pilot: Rows<'_>,
+    sample: Rows<'_>,
     ask: Py<PyAny>,
     options: &Bound<'_, PyDict>,
     threads: usize,
 ) -> PyResult<(String, String)> {
     let (auditor, model) = (auditor(options)?, Model::clone(&model.0));
-    with_shards(pilot, ask, threads, Arc::default(), move |pilot, ask| {
-        let audit = cluster::audit(&auditor, &model.into_lfr()?, pilot, ask)?;
+    with_shards(sample, ask, threads, Arc::default(), move |sample, ask| {
+        let audit = cluster::audit(&auditor, &model.into_lfr()?, sample, ask)?;
         Ok((json(&audit), audit.html()))
     })
 }

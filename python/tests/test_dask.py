@@ -14,7 +14,7 @@ from distributed import Client, LocalCluster
 from sklearn.base import clone
 
 import fairmetric
-from fairmetric import FairRepresentation, InputNotice, _pilot, _shards
+from fairmetric import FairRepresentation, InputNotice, _schema_sample, _shards
 from fairmetric import dask as on_dask
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairmetric.InputNotice")
@@ -139,7 +139,7 @@ def test_awkward_partitions_give_the_encoder_and_the_evaluation_of_the_whole_tab
     frame = dd.from_map(awkward, range(7), meta=awkward(5).iloc[:0])
     whole = pd.concat(map(awkward, range(7)), ignore_index=True)
     X, y, weights = whole.drop(columns=["hired", "weight"]), whole.hired, whole.weight
-    assert len(whole) > _pilot.DRAWN_ROWS
+    assert len(whole) > _schema_sample.DRAWN_ROWS
     estimator = FairRepresentation(sensitive="group", mode="soft", prototypes=3)
     remote = on_dask.fit(clone(estimator), frame, "hired", sample_weight="weight")
     local = clone(estimator).fit(X, y, sample_weight=weights)

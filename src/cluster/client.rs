@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::messages::{Answer, Census, Context, Question, out_of_step};
+use super::messages::{Answer, Question, ShardContext, Statistics, out_of_step};
 use super::remote::{Ask, Remote, file_of};
 use crate::audit::{Audit, AuditOptions, Counted};
 use crate::backend::{Device, Placement};
@@ -11,7 +11,7 @@ use crate::data::{Columns, Dataset, TrainingRows};
 use crate::diagnostic::{Notices, Result, bail};
 use crate::io::Table;
 use crate::lfr::model::space::Space;
-use crate::lfr::training_set::nested::{Large, Plan};
+use crate::lfr::training_set::nested::{NestedSamples, SamplePlan};
 use crate::lfr::training_set::{Summary, TrainingSet, choose_space};
 use crate::lfr::{LfrFit, LfrModel, LfrParams, fit};
 use crate::model_file::space_to_json;
@@ -23,12 +23,12 @@ const TRACE: f64 = 1e-9;
 
 /// Rows drawn evenly from the whole table, and others that show each value of each column that has few,
 /// and the extremes of the rest. The columns' types, their levels and the roles come from these.
-pub struct Pilot {
+pub struct SchemaSample {
     table: Table,
     is_drawn: Vec<bool>,
 }
 
-impl Pilot {
+impl SchemaSample {
     /// `numbers` are the rows' places in the whole table, from 0.
     pub fn new(table: Table, numbers: Vec<usize>, is_drawn: Vec<bool>) -> Self {
         Self { table: table.numbered("a sample of the frame", numbers), is_drawn }
@@ -45,58 +45,60 @@ pub fn complete_rows(table: &Table, missing: Option<Vec<String>>) -> Vec<bool> {
     are_complete
 }
 
-/// What the census has found.
+/// What the statistics pass has found.
 struct Found {
     /// By stratum.
     sizes: Vec<Size>,
-    census: Census,
+    statistics: Statistics,
     notices: Notices,
 }
 
-/// Counts the whole table. Any groups that the pilot lacks join those of its `dataset`.
-fn take_census<'a>(
+/// Counts the whole table. Any groups that the schema sample lacks join those of its `dataset`.
+fn gather_statistics<'a>(
     ask: Ask<'a>,
     dataset: &mut Dataset<'_>,
     space: &Space,
     placement: Placement,
 ) -> Result<(Remote<'a>, Found)> {
-    let context = Context {
+    let context = ShardContext {
         space: space_to_json(space),
         target: dataset.target.clone(),
         sensitive: dataset.sensitive.clone(),
         weight: dataset.weights.as_ref().map(|weights| weights.column.clone()),
         unit: 1.0,
         groups: Vec::new(),
-        // The census counts that stratum in any case.
+        // The statistics pass counts that stratum in any case.
         has_unlabelled: true,
         placement,
         guide: None,
     };
     let mut remote = Remote { ask, context };
-    let Answer::Census(census) = remote.put(&Question::Census)? else { return Err(out_of_step()) };
+    let Answer::Statistics(statistics) = remote.put(&Question::Statistics)? else {
+        return Err(out_of_step());
+    };
     let names = &mut dataset.groups.names;
-    for (name, _) in &census.groups {
+    for (name, _) in &statistics.groups {
         names.extend((!names.contains(name)).then(|| name.clone()));
     }
     if names.len() > MAX_GROUPS {
         bail!(Limit, [sensitive] " gives more groups than the limit of {MAX_GROUPS}");
     }
     remote.context.groups.clone_from(names);
-    dataset.has_unlabelled = census.presence.unlabelled > 0;
+    dataset.has_unlabelled = statistics.presence.unlabelled > 0;
     remote.context.has_unlabelled = dataset.has_unlabelled;
     let (names, per_group) = (&dataset.groups.names, dataset.by_row().per_group());
-    let sizes_of = |name: &String| census.groups.iter().find(|group| group.0 == *name);
+    let sizes_of = |name: &String| statistics.groups.iter().find(|group| group.0 == *name);
     let sizes = names.iter().map(|name| sizes_of(name).map(|group| group.1[..per_group].to_vec()));
     let sizes = sizes.collect::<Option<Vec<_>>>().ok_or_else(out_of_step)?.concat();
 
     let mut notices = Notices::default();
-    dataset.mention_unusable(census.presence, &mut notices)?;
-    census.notices.iter().for_each(|note| notices.add_note(note.clone()));
-    Ok((remote, Found { sizes, census, notices }))
+    dataset.mention_unusable(statistics.presence, &mut notices)?;
+    statistics.notices.iter().for_each(|note| notices.add_note(note.clone()));
+    Ok((remote, Found { sizes, statistics, notices }))
 }
 
 /// As [`LfrParams::fit`] on the table that the shards hold.
-pub fn fit(params: &LfrParams, pilot: &Pilot, ask: Ask<'_>) -> Result<LfrFit> {
+pub fn fit(params: &LfrParams, sample: &SchemaSample, ask: Ask<'_>) -> Result<LfrFit> {
     let (mut config, started) = (params.resolve()?, Instant::now());
     let (settings, placement) = (config.settings, config.run.placement.clone());
     if settings.is_constrained() && config.run.sample == Sampling::Off {
@@ -109,18 +111,22 @@ pub fn fit(params: &LfrParams, pilot: &Pilot, ask: Ask<'_>) -> Result<LfrFit> {
     config.run.install(|| {
         // The notices about the roles must come from all the rows.
         let (mut dataset, mut notices) =
-            (Dataset::for_fit(&config, &pilot.table)?.0, Notices::default());
+            (Dataset::for_fit(&config, &sample.table)?.0, Notices::default());
         let share = |is_drawn: bool| if is_drawn { 1.0 } else { TRACE };
         let weigh = |(row, &is_drawn)| share(is_drawn) * dataset.by_row().weight(row);
-        let weights: Vec<f64> = (0..).zip(&pilot.is_drawn).map(weigh).collect();
+        let weights: Vec<f64> = (0..).zip(&sample.is_drawn).map(weigh).collect();
         let rows =
             TrainingRows { weights: Some(&weights), ..TrainingRows::of(&dataset, &dataset.usable) };
         let mut space = choose_space(&config, &dataset, rows, &mut notices)?;
-        let (mut remote, Found { mut sizes, census, notices: counted }) =
-            take_census(ask, &mut dataset, &space, placement)?;
+        let (mut remote, Found { mut sizes, statistics, notices: counted }) =
+            gather_statistics(ask, &mut dataset, &space, placement)?;
         notices.merge(counted);
         if let (None, Space::Encoded(encoder)) = (&config.init, &mut space) {
-            encoder.numeric.iter_mut().zip(&census.numbers).for_each(|(own, all)| own.restate(all));
+            encoder
+                .numeric
+                .iter_mut()
+                .zip(&statistics.numbers)
+                .for_each(|(own, all)| own.restate(all));
             remote.context.space = space_to_json(&space);
         }
         // Weights that sum to 1 would pass for a table of one row.
@@ -133,12 +139,14 @@ pub fn fit(params: &LfrParams, pilot: &Pilot, ask: Ask<'_>) -> Result<LfrFit> {
 
         dataset.check_labels(&sizes, &mut notices)?;
 
-        let plan = Plan::new(&settings, space.shape().width(), sizes.len(), config.run.sample);
-        let survey = Question::Survey { bars: plan.bars(&sizes), seed: settings.seed, usable };
-        let Answer::Survey(digest, moments, drawn, device) = remote.put(&survey)? else {
+        let plan =
+            SamplePlan::new(&settings, space.shape().width(), sizes.len(), config.run.sample);
+        let sampling =
+            Question::Sampling { thresholds: plan.thresholds(&sizes), seed: settings.seed, usable };
+        let Answer::Sampling(digest, moments, drawn, device) = remote.put(&sampling)? else {
             return Err(out_of_step());
         };
-        let nested = Some(Large { plan, sizes, moments, drawn: *drawn });
+        let nested = Some(NestedSamples { plan, sizes, moments, drawn: *drawn });
         let summary = Summary { all_rows: &remote, nested, digest, notices };
         let located = space.locate(&dataset, &mut Notices::default())?;
         TrainingSet::with(
@@ -157,12 +165,12 @@ pub fn fit(params: &LfrParams, pilot: &Pilot, ask: Ask<'_>) -> Result<LfrFit> {
 pub fn audit(
     options: &AuditOptions,
     model: &LfrModel,
-    pilot: &Pilot,
+    sample: &SchemaSample,
     ask: Ask<'_>,
 ) -> Result<Audit> {
-    options.audit_counted(model, (&pilot.table, &pilot.is_drawn), |dataset| {
+    options.audit_counted(model, (&sample.table, &sample.is_drawn), |dataset| {
         let (remote, Found { sizes, notices, .. }) =
-            take_census(ask, dataset, &model.schema.space, Placement::default())?;
+            gather_statistics(ask, dataset, &model.schema.space, Placement::default())?;
         let question = Question::Audit { model: file_of(model), usable: Size::sum(&sizes).rows };
         let Answer::Audit(digest, tally) = remote.put(&question)? else {
             return Err(out_of_step());

@@ -9,7 +9,7 @@ use crate::data::{Presence, Sensitive, Target};
 use crate::diagnostic::{Error, Note, Result, error};
 use crate::lfr::guide::Guide;
 use crate::lfr::training_set::blocks;
-use crate::lfr::training_set::draw::Drawn;
+use crate::lfr::training_set::draw::Draw;
 use crate::problem::lfr::{Query, RowPass};
 use crate::problem::moments::Moments;
 use crate::problem::strata::Size;
@@ -18,7 +18,7 @@ use crate::provenance::Digest;
 
 /// How a shard reads its rows. It changes at most twice in a fit, so it is sent apart.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Context {
+pub(super) struct ShardContext {
     /// As a model file holds it.
     pub space: String,
     pub target: Option<Target>,
@@ -26,7 +26,7 @@ pub(super) struct Context {
     pub weight: Option<String>,
     /// What the weights are divided by.
     pub unit: f64,
-    /// The whole table's groups, once the census has found them.
+    /// The whole table's groups, once the statistics pass has found them.
     pub groups: Vec<String>,
     /// Whether any of its rows lacks a label.
     pub has_unlabelled: bool,
@@ -36,10 +36,10 @@ pub(super) struct Context {
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Question {
-    Census,
-    /// Draws by these bars and this seed, from a table of so many usable rows.
-    Survey {
-        bars: Vec<f64>,
+    Statistics,
+    /// Draws by these thresholds and this seed, from a table of so many usable rows.
+    Sampling {
+        thresholds: Vec<f64>,
         seed: u64,
         usable: usize,
     },
@@ -64,8 +64,8 @@ pub(super) enum Question {
 pub(super) enum Answer {
     /// From a shard that has no usable row.
     Nothing,
-    Census(Census),
-    Survey(Digest, Moments, Box<Drawn>, DeviceInfo),
+    Statistics(Statistics),
+    Sampling(Digest, Moments, Box<Draw>, DeviceInfo),
     Pass(RowPass, Vec<Query>),
     Tally(Tally),
     /// Row by row.
@@ -76,7 +76,7 @@ pub(super) enum Answer {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Census {
+pub(super) struct Statistics {
     pub presence: Presence,
     /// Each group that has usable rows, and its size by class and then without a label.
     pub groups: Vec<(String, Vec<Size>)>,
@@ -109,8 +109,8 @@ impl Answer {
         match (&mut self, other) {
             (_, Self::Nothing) => {}
             (Self::Nothing, other) => return Ok(other),
-            (Self::Census(own), Self::Census(more)) => own.merge(more),
-            (Self::Survey(digest, moments, drawn, _), Self::Survey(more, others, rows, _)) => {
+            (Self::Statistics(own), Self::Statistics(more)) => own.merge(more),
+            (Self::Sampling(digest, moments, drawn, _), Self::Sampling(more, others, rows, _)) => {
                 digest.merge(more);
                 *moments = moments.clone().merged(others);
                 drawn.append(*rows);
@@ -141,7 +141,7 @@ pub(super) fn join_equal(scored: &mut Vec<(f64, f64)>) {
     *scored = runs.map(|run| (run[0].0, run.iter().map(|row| row.1).sum())).collect();
 }
 
-impl Census {
+impl Statistics {
     fn merge(&mut self, other: Self) {
         self.presence.merge(other.presence);
         for (name, sizes) in other.groups {

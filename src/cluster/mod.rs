@@ -9,7 +9,7 @@ mod messages;
 mod remote;
 mod shard;
 
-pub use client::{Pilot, audit, complete_rows, fit};
+pub use client::{SchemaSample, audit, complete_rows, fit};
 pub use messages::merge;
 pub use remote::Ask;
 pub use shard::Shard;

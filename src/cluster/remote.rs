@@ -2,12 +2,12 @@
 
 use ndarray::Array2;
 
-use super::messages::{Answer, Context, Question, out_of_step, pack, unpack};
+use super::messages::{Answer, Question, ShardContext, out_of_step, pack, unpack};
 use crate::backend::{Backend, LfrBackend};
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::lfr::LfrModel;
 use crate::lfr::model::rate;
-use crate::lfr::training_set::all_rows::{Aspect, Whole};
+use crate::lfr::training_set::all_rows::{AllRows, FeatureSet};
 use crate::model_file::Model;
 use crate::problem::lfr::{Query, RowPass};
 use crate::problem::tally::Tally;
@@ -18,7 +18,7 @@ pub type Ask<'a> = &'a (dyn Fn(&[u8], &[u8]) -> Option<Vec<u8>> + Sync);
 
 pub(super) struct Remote<'a> {
     pub ask: Ask<'a>,
-    pub context: Context,
+    pub context: ShardContext,
 }
 
 fn put(ask: Ask<'_>, context: &[u8], question: &Question) -> Result<Answer> {
@@ -39,12 +39,12 @@ impl Remote<'_> {
 struct Passes<'a> {
     ask: Ask<'a>,
     context: Vec<u8>,
-    aspect: Aspect<'a>,
+    features: FeatureSet<'a>,
 }
 
 impl LfrBackend for Passes<'_> {
     fn pass(&mut self, pass: RowPass, queries: &mut [Query]) -> Result<()> {
-        let (with_table, centre) = (self.aspect.with_table, self.aspect.centre.to_vec());
+        let (with_table, centre) = (self.features.with_table, self.features.centre.to_vec());
         let question = Question::Pass { pass, with_table, centre, queries: queries.to_vec() };
         let Answer::Pass(_, answered) = put(self.ask, &self.context, &question)? else {
             return Err(out_of_step());
@@ -54,10 +54,11 @@ impl LfrBackend for Passes<'_> {
     }
 }
 
-impl Whole for Remote<'_> {
-    fn passes<'a>(&'a self, _: &Backend, aspect: Aspect<'a>) -> Box<dyn LfrBackend + 'a> {
-        let context = pack(&Context { guide: aspect.guide.cloned(), ..self.context.clone() });
-        Box::new(Passes { ask: self.ask, context, aspect })
+impl AllRows for Remote<'_> {
+    fn passes<'a>(&'a self, _: &Backend, features: FeatureSet<'a>) -> Box<dyn LfrBackend + 'a> {
+        let context =
+            pack(&ShardContext { guide: features.guide.cloned(), ..self.context.clone() });
+        Box::new(Passes { ask: self.ask, context, features })
     }
 
     fn tally(&self, model: &LfrModel) -> Result<Tally> {

@@ -2,18 +2,18 @@
 
 use std::sync::OnceLock;
 
-use super::messages::{Answer, Census, Context, Question, join_equal, pack, unpack};
+use super::messages::{Answer, Question, ShardContext, Statistics, join_equal, pack, unpack};
 use crate::backend::Backend;
 use crate::data::{Dataset, Weights};
 use crate::diagnostic::{Notices, Result};
 use crate::io::Table;
-use crate::lfr::guide::Chances;
+use crate::lfr::guide::Probabilities;
 use crate::lfr::model::apply::{Scorer, require_groups};
 use crate::lfr::model::schema::Schema;
 use crate::lfr::model::space::Located;
-use crate::lfr::training_set::all_rows::{Aspect, Local, Whole};
+use crate::lfr::training_set::all_rows::{AllRows, FeatureSet, LocalRows};
 use crate::lfr::training_set::blocks::Blocks;
-use crate::lfr::training_set::draw::{Drawn, Held};
+use crate::lfr::training_set::draw::{Draw, OwnedRows};
 use crate::model_file::{Model, space_from_json};
 use crate::problem::moments::Moments;
 use crate::problem::strata::Rows;
@@ -26,15 +26,15 @@ pub struct Shard {
     /// Until it is encoded.
     table: Option<Table>,
     /// The last one, as it came and unpacked.
-    context: Option<(Vec<u8>, Context, Schema)>,
+    context: Option<(Vec<u8>, ShardContext, Schema)>,
     /// The usable rows and their places.
-    encoded: Option<(Held, Vec<u32>)>,
-    chances: OnceLock<Chances>,
+    encoded: Option<(OwnedRows, Vec<u32>)>,
+    probabilities: OnceLock<Probabilities>,
     blocks: Option<Blocks>,
 }
 
 /// A table as a context has it read.
-struct Reading<'a> {
+struct ShardRows<'a> {
     dataset: Dataset<'a>,
     located: Located<'a>,
     notices: Notices,
@@ -50,8 +50,8 @@ impl Shard {
         load: impl FnOnce() -> Result<Table>,
     ) -> Result<Vec<u8>> {
         if self.context.as_ref().is_none_or(|known| known.0 != context) {
-            let unpacked: Context = unpack(context)?;
-            let Context { target, sensitive, weight, groups, space, .. } = unpacked.clone();
+            let unpacked: ShardContext = unpack(context)?;
+            let ShardContext { target, sensitive, weight, groups, space, .. } = unpacked.clone();
             let schema = Schema {
                 space: space_from_json(&space)?,
                 target,
@@ -64,26 +64,28 @@ impl Shard {
         }
         let (_, context, schema) = self.context.as_ref().expect("it was just set");
         let question: Question = unpack(question)?;
-        let is_of_table =
-            matches!(question, Question::Census | Question::Survey { .. } | Question::Audit { .. });
+        let is_of_table = matches!(
+            question,
+            Question::Statistics | Question::Sampling { .. } | Question::Audit { .. }
+        );
         if is_of_table || self.encoded.is_none() {
             let numbered = |table: Table| table.numbered("the frame", [first as usize]);
             let table = self.table.take().map_or_else(|| load().map(numbered), Ok)?;
-            let reading = Reading::new(context, schema, &table)?;
+            let reading = ShardRows::new(context, schema, &table)?;
             let answer = reading.answer(&question, context, first)?;
-            if let Question::Census | Question::Audit { .. } = question {
+            if let Question::Statistics | Question::Audit { .. } = question {
                 drop(reading);
                 self.table = Some(table);
             } else {
-                let held = Held::new(reading.rows());
-                self.encoded = Some((held, (0..reading.rows().rows.len() as u32).collect()));
+                let owned = OwnedRows::new(reading.rows());
+                self.encoded = Some((owned, (0..reading.rows().rows.len() as u32).collect()));
             }
             if let Some(answer) = answer {
                 return Ok(pack(&answer));
             }
         }
-        let (held, rows) = self.encoded.as_ref().expect("they were just encoded");
-        let local = Local { rows: held.view(rows), chances: &self.chances };
+        let (owned, rows) = self.encoded.as_ref().expect("they were just encoded");
+        let local = LocalRows { rows: owned.weighted(rows), probabilities: &self.probabilities };
         let open = |file: String| Model::from_json(file)?.into_lfr();
         Ok(pack(&match question {
             _ if rows.is_empty() => Answer::Nothing,
@@ -92,8 +94,9 @@ impl Shard {
                     Some(blocks) => blocks,
                     empty => empty.insert(Blocks::new(Backend::named(&context.placement)?)),
                 };
-                let aspect = Aspect { guide: context.guide.as_ref(), with_table, centre: &centre };
-                local.pass(blocks, aspect, pass, &mut queries)?;
+                let features =
+                    FeatureSet { guide: context.guide.as_ref(), with_table, centre: &centre };
+                local.pass(blocks, features, pass, &mut queries)?;
                 Answer::Pass(pass, queries)
             }
             Question::Tally(file) => Answer::Tally(local.tally(&open(file)?)?),
@@ -112,13 +115,15 @@ impl Shard {
                 join_equal(&mut scored);
                 Answer::Scores(scored)
             }
-            Question::Census | Question::Survey { .. } | Question::Audit { .. } => Answer::Nothing,
+            Question::Statistics | Question::Sampling { .. } | Question::Audit { .. } => {
+                Answer::Nothing
+            }
         }))
     }
 }
 
-impl<'a> Reading<'a> {
-    fn new(context: &Context, schema: &'a Schema, table: &'a Table) -> Result<Self> {
+impl<'a> ShardRows<'a> {
+    fn new(context: &ShardContext, schema: &'a Schema, table: &'a Table) -> Result<Self> {
         let (columns, mut notices) = (schema.columns_of(table), Notices::default());
         let read_weights = |column: &String| Weights::read_part(&columns, column);
         let mut weights = context.weight.as_ref().map(read_weights).transpose()?;
@@ -141,23 +146,28 @@ impl<'a> Reading<'a> {
     }
 
     /// `None` if the question is not about the table as it was given.
-    fn answer(&self, question: &Question, context: &Context, first: u64) -> Result<Option<Answer>> {
+    fn answer(
+        &self,
+        question: &Question,
+        context: &ShardContext,
+        first: u64,
+    ) -> Result<Option<Answer>> {
         let (all, table) = (self.rows(), self.dataset.columns.table);
         Ok(Some(match *question {
-            Question::Census => {
+            Question::Statistics => {
                 let sizes = all.roles.sizes(all.rows);
                 let by_group = sizes.chunks(all.roles.per_group()).map(<[_]>::to_vec);
-                Answer::Census(Census {
+                Answer::Statistics(Statistics {
                     presence: self.dataset.presence(),
                     groups: self.dataset.groups.names.iter().cloned().zip(by_group).collect(),
                     numbers: self.located.encoded.summaries(all.rows, all.roles.weights),
                     notices: self.notices.notes(),
                 })
             }
-            Question::Survey { ref bars, seed, usable } => {
-                let drawn = Drawn::new(all, bars, seed, first).into();
+            Question::Sampling { ref thresholds, seed, usable } => {
+                let drawn = Draw::new(all, thresholds, seed, first).into();
                 let device = Backend::named(&context.placement)?.info();
-                Answer::Survey(self.digest(usable, &[]), Moments::of(all), drawn, device)
+                Answer::Sampling(self.digest(usable, &[]), Moments::of(all), drawn, device)
             }
             Question::Audit { ref model, usable } => {
                 let model = &Model::from_json(model)?.into_lfr()?;

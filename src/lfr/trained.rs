@@ -12,7 +12,7 @@ pub(crate) struct Trained {
     pub terms: Terms,
     /// Of the training rows.
     pub tally: Tally,
-    /// The same with a guide's chances from trees that never saw the row. Rows outside a large table's
+    /// The same with a guide's probabilities from trees that never saw the row. Rows outside a large table's
     /// sample are such already.
     pub out_of_fold: Option<Tally>,
     pub iterations: usize,

@@ -24,7 +24,7 @@ use crate::lfr::guide::{Fold, Guide, MAX_STRATA, forests_for};
 use crate::lfr::model::frontier::{Candidate, Frontier};
 use crate::lfr::model::schema::Schema;
 use crate::lfr::model::space::Space;
-use crate::lfr::model::{History, Parameters};
+use crate::lfr::model::{History, LfrParameters};
 use crate::lfr::weighted::schedule::Position;
 use crate::lfr::{LfrModel, LfrSettings};
 use crate::metric::MetricModel;
@@ -174,7 +174,7 @@ fn split(v2::Split { column, test, except }: v2::Split) -> Result<Split> {
     };
     let values: Vec<&String> = match &test {
         Test::Values(values) => values.iter().collect(),
-        Test::Equals(value, twins) => twins.iter().chain([value]).collect(),
+        Test::Equals(value, except) => except.iter().chain([value]).collect(),
         Test::Compare(..) => Vec::new(),
     };
     let is_sound =
@@ -277,8 +277,8 @@ fn guide(file: v2::Guide, model: &LfrModel) -> Result<(Arc<Guide>, Array2<f64>)>
     let importances =
         vector("importances", file.importances, width + usize::from(reads_group), 0.0..=1.0)?;
     let size = (model.settings.prototypes, groups * classes);
-    let prices = matrix("prices", file.prices, size, ANY)?;
-    Ok((Guide { binning, groups, classes, reads_group, folds, importances }.into(), prices))
+    let coefficients = matrix("prices", file.prices, size, ANY)?;
+    Ok((Guide { binning, groups, classes, reads_group, folds, importances }.into(), coefficients))
 }
 
 pub(super) fn space(
@@ -324,15 +324,18 @@ pub(super) fn lfr(file: v2::Lfr) -> Result<LfrModel> {
     let alpha_range = if settings.alphas == Alphas::Fixed { 1.0..=1.0 } else { 0.0..=LARGEST };
     let width = classes.filter(|_| settings.multiclass).unwrap_or(1);
     let scores = matrix("prototype_scores", file.prototype_scores, (k, width), 0.0..=1.0)?;
-    let are_chances = scores.sum_axis(Axis(1)).iter().all(|sum| (sum - 1.0).abs() < 1e-6);
-    check(are_chances || !settings.multiclass, "a row of `prototype_scores` does not sum to 1")?;
+    let are_probabilities = scores.sum_axis(Axis(1)).iter().all(|sum| (sum - 1.0).abs() < 1e-6);
+    check(
+        are_probabilities || !settings.multiclass,
+        "a row of `prototype_scores` does not sum to 1",
+    )?;
     let prototypes = matrix("prototypes", file.prototypes, (k, features), ANY)?;
     let alpha = matrix("alpha", file.alpha, (alpha_rows, features), alpha_range)?;
     let mean = vector("mean", file.mean, features, ANY)?;
     let mut model = LfrModel {
         settings,
         schema: moved!(file => Schema { groups, weight, id; space, target, sensitive }),
-        parameters: Parameters::new(prototypes, scores, alpha, mean),
+        parameters: LfrParameters::new(prototypes, scores, alpha, mean),
         history: moved!(file => History {
             loss_curve, fitted_threshold;
             resume,

@@ -51,7 +51,7 @@ pub(super) fn lfr(model: &LfrModel) -> v2::Lfr {
             .parameters
             .guide
             .as_ref()
-            .map(|(live, prices)| guide(live, rows(prices.view()))),
+            .map(|(live, coefficients)| guide(live, rows(coefficients.view()))),
     }
 }
 
@@ -62,7 +62,7 @@ pub(super) fn space(live: &Space) -> (Option<v2::Encoder>, Option<v2::Metric>) {
     }
 }
 
-fn guide(live: &Guide, prices: Vec<Vec<f64>>) -> v2::Guide {
+fn guide(live: &Guide, coefficients: Vec<Vec<f64>>) -> v2::Guide {
     let tree = |live: &Tree| v2::Tree {
         splits: live.splits.iter().map(|s| (s.leaf, s.column, s.low, s.high)).collect(),
         values: live.values.clone(),
@@ -75,7 +75,7 @@ fn guide(live: &Guide, prices: Vec<Vec<f64>>) -> v2::Guide {
     let fold =
         |f: &Fold| v2::Fold { of_class: forests(&f.of_class), of_group: forests(&f.of_group) };
     v2::Guide {
-        prices,
+        prices: coefficients,
         importances: live.importances.clone(),
         edges: live.binning.edges.clone(),
         levels: live.binning.levels.clone(),
@@ -131,7 +131,7 @@ fn frontier(live: &Frontier) -> v2::Frontier {
 fn split(live: &Split) -> v2::Split {
     let (test, except) = match live.test.clone() {
         Test::Values(values) => (v2::Test::Values(values), Vec::new()),
-        Test::Equals(value, twins) => (v2::Test::Equals(value), twins),
+        Test::Equals(value, except) => (v2::Test::Equals(value), except),
         Test::Compare(">", number) => (v2::Test::Above(number), Vec::new()),
         Test::Compare(">=", number) => (v2::Test::AtLeast(number), Vec::new()),
         Test::Compare("<", number) => (v2::Test::Below(number), Vec::new()),

@@ -169,9 +169,9 @@ impl Sketch {
     }
 
     fn is_beyond_chance(&self, t: f64) -> bool {
-        let chance = StudentsT::new(0.0, 1.0, self.signs.len() as f64 - 1.0);
+        let probability = StudentsT::new(0.0, 1.0, self.signs.len() as f64 - 1.0);
         self.signs.len() >= TESTABLE_SUMS
-            && chance.is_ok_and(|chance| t > 0.0 && chance.sf(t) < FALSE_ALARM)
+            && probability.is_ok_and(|probability| t > 0.0 && probability.sf(t) < FALSE_ALARM)
     }
 
     /// The signs of rows that are not in the sketch cancel, so the product of the two tables' sums
@@ -206,7 +206,7 @@ fn are_too_alike(counts: [&[u64]; 2], totals: [usize; 2], fixed: usize) -> bool 
     // A handful of counts agree exactly too often.
     cells.len() > fixed + 3
         && ChiSquared::new((cells.len() - fixed) as f64)
-            .is_ok_and(|chance| chance.cdf(cells.iter().map(term).sum()) < FALSE_ALARM)
+            .is_ok_and(|probability| probability.cdf(cells.iter().map(term).sum()) < FALSE_ALARM)
 }
 
 impl EncodedRows<'_> {

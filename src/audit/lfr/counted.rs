@@ -7,7 +7,7 @@ use crate::data::Dataset;
 use crate::diagnostic::{Notices, Result, message};
 use crate::io::Table;
 use crate::lfr::LfrModel;
-use crate::lfr::training_set::duplicates::Kind;
+use crate::lfr::training_set::duplicates::Duplication;
 use crate::options::require_fraction;
 use crate::problem::tally::Tally;
 use crate::provenance::Digest;
@@ -41,8 +41,8 @@ impl AuditOptions {
         }
 
         // A sample parts most copies, which the hashes that are looked at keep together.
-        let are_copies =
-            drawn < all && matches!(Kind::of(&digest.hashed.cells, false), Kind::Repeated(_));
+        let are_copies = drawn < all
+            && matches!(Duplication::of(&digest.hashed.cells, false), Duplication::Repeated(_));
         let is_even = usable.iter().all(|&row| roles.weight(row) == roles.weight(usable[0]));
         let obstacles = [
             model.provenance.overlap_with(digest).map(Obstacle::Seen),

@@ -270,7 +270,7 @@ fn a_sketch_tells_no_more_of_a_row_than_the_trees_beside_it_do() {
         let table = of_lines(&lines[0], people);
         let bound = model.schema.space.encoder().bind(&table, &mut Default::default()).unwrap();
         let encoded = bound.encode(&Vec::from_iter(0..table.rows() as u32));
-        let chances = model.parameters.guide.as_ref().unwrap().0.chances(&encoded, |_| 0);
+        let chances = model.parameters.guide.as_ref().unwrap().0.probabilities(&encoded, |_| 0);
         let of_row = |row: usize| {
             let has = |word| usize::from(people[row].contains(word));
             let chance = f64::from(chances[4 * row + 2 * has(",Male") + has(">50K")]);

@@ -11,13 +11,13 @@ pub(super) struct Code {
     /// α, 1 × D or a row per group.
     pub alpha: Array2<f64>,
     /// θ, K × strata. Without a guide it has no columns.
-    pub prices: Array2<f64>,
+    pub coefficients: Array2<f64>,
 }
 
 impl Code {
     /// The table's features are left out if no distance counts.
     pub fn packing(&self) -> Packing {
-        let ((prototypes, priced), counts) = (self.prices.dim(), self.alpha.sum() > 0.0);
+        let ((prototypes, priced), counts) = (self.coefficients.dim(), self.alpha.sum() > 0.0);
         let features = priced + if counts { self.alpha.ncols() } else { 0 };
         Packing { prototypes, features, priced, classes: None, alpha_rows: self.alpha.nrows() }
     }
@@ -25,7 +25,7 @@ impl Code {
     pub fn pack(&self, packing: Packing, point: &mut [f64]) {
         let used = s![.., ..packing.features - packing.priced];
         let (prototypes, alpha) = (self.prototypes.slice(used), self.alpha.slice(used));
-        let rows = self.prices.rows().into_iter().zip(prototypes.rows());
+        let rows = self.coefficients.rows().into_iter().zip(prototypes.rows());
         let mut values: Vec<f64> =
             rows.flat_map(|(a, b)| a.into_iter().chain(b)).copied().collect();
         values.resize(packing.scores().end, 0.5);
@@ -35,24 +35,25 @@ impl Code {
         point.copy_from_slice(&values);
     }
 
-    /// What the polish moves: the prices if there are any, and otherwise the prototypes. They are
+    /// What the polish moves: the coefficients if there are any, and otherwise the prototypes. They are
     /// the first columns of a packed point's prototypes.
     pub fn free(&mut self) -> &mut Array2<f64> {
-        if self.prices.is_empty() { &mut self.prototypes } else { &mut self.prices }
+        if self.coefficients.is_empty() { &mut self.prototypes } else { &mut self.coefficients }
     }
 
     /// The same hard code, with memberships that are so many times as sharp.
     pub fn sharpen(&mut self, factor: f64) {
         self.alpha *= factor;
-        self.prices *= factor;
+        self.coefficients *= factor;
     }
 
     pub fn reordered(&self, order: &[usize]) -> Self {
         let select = |matrix: ArrayView2<'_, f64>| {
             matrix.select(Axis(0), order).as_standard_layout().into_owned()
         };
-        let (prototypes, prices) = (select(self.prototypes.view()), select(self.prices.view()));
-        Self { prototypes, prices, alpha: self.alpha.clone() }
+        let (prototypes, coefficients) =
+            (select(self.prototypes.view()), select(self.coefficients.view()));
+        Self { prototypes, coefficients, alpha: self.alpha.clone() }
     }
 }
 

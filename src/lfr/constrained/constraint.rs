@@ -58,7 +58,7 @@ impl Constraints {
         self.parts().last().map_or(0, |(_, part)| part.end)
     }
 
-    /// The multiplier of a sum that has no ceiling can only pull it up.
+    /// The multiplier of a sum that has no ceiling can only push it up.
     pub fn largest_multipliers(&self) -> impl Iterator<Item = f64> {
         self.parts().flat_map(|(constraint, part)| {
             let is_open = matches!(constraint.region, Region::Band { high: f64::INFINITY, .. });
@@ -76,7 +76,7 @@ impl Constraints {
     }
 
     /// Adds the derivative of `multipliers · sums` by the shares.
-    pub fn pull(&self, multipliers: &[f64], pulls: &mut Shares) {
+    pub fn gradient(&self, multipliers: &[f64], pulls: &mut Shares) {
         for (constraint, part) in self.parts() {
             let own = &multipliers[part];
             if own.iter().any(|&multiplier| multiplier != 0.0) {

@@ -6,7 +6,7 @@ use super::goal::Scores;
 use crate::diagnostic::Result;
 use crate::lfr::LfrModel;
 use crate::lfr::config::settings::Weighted;
-use crate::lfr::guide::Chances;
+use crate::lfr::guide::Probabilities;
 use crate::lfr::objective::terms::{self, Derivatives, Scope, Term, Terms};
 use crate::lfr::training_set::TrainingSet;
 use crate::problem::lfr::LfrData;
@@ -15,13 +15,13 @@ use crate::problem::tally::Tally;
 use crate::problem::totals::{StratumTotals, Totals};
 use crate::problem::variant::Alphas;
 
-/// `chances` are a guide's for the rows that are held, as it gives them and out of fold. Returns the
-/// terms, and the tally of all the training rows in each of those views.
+/// `probabilities` are a guide's for the sample, as it gives them and out of fold. Returns the
+/// terms, and the tally of all the training rows in each of those estimates.
 pub(super) fn finish(
     set: &TrainingSet<'_>,
     model: &mut LfrModel,
     scores: &Scores,
-    chances: Option<&[Chances; 2]>,
+    probabilities: Option<&[Probabilities; 2]>,
 ) -> Result<(Terms, Tally, Option<Tally>)> {
     let data = &set.data;
     match scores.ncols() {
@@ -51,7 +51,7 @@ pub(super) fn finish(
     let of =
         |rows: Rows<'_>, known| set.scorer(model).knowing(Some(known)).tally(rows.roles, rows.rows);
     let out_of_fold =
-        chances.map(|[saved, out_of_fold]| match set.nested.map(|nested| nested.largest()) {
+        probabilities.map(|[saved, out_of_fold]| match set.nested.map(|nested| nested.largest()) {
             Some(drawn) => tally
                 .clone()
                 .recounted(&of(drawn.as_given(), saved), &of(drawn.as_given(), out_of_fold)),

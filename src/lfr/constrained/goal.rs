@@ -3,11 +3,11 @@
 
 use ndarray::{Array1, Array2, ArrayView1};
 
-use super::aim::Aim;
 use super::constraint::Shares;
+use super::slack::GapTarget;
 use crate::lfr::LfrSettings;
 use crate::lfr::config::settings::Constrained;
-use crate::lfr::training_set::duplicates::Kind;
+use crate::lfr::training_set::duplicates::Duplication;
 use crate::problem::lfr::{LfrData, SCORE_MARGIN};
 
 /// The weight of a wrong decision, with one code for each class.
@@ -19,19 +19,19 @@ pub(super) type Scores = Array2<f64>;
 /// The rows that a code is fitted to.
 #[derive(Clone, Copy)]
 pub(super) struct Observed<'a> {
-    /// Those that are held, with any labels that the guide has filled in.
+    /// The sample, with any labels that the guide has filled in.
     pub data: &'a LfrData<'a>,
     /// By stratum of all the training rows, Σ weight² / Σ weight, which sets the noise of its shares.
     pub mean_weights: &'a [f64],
-    pub kind: Kind,
-    /// Whether those that are held are a sample.
+    pub kind: Duplication,
+    /// Whether the sample is less than all the rows.
     pub is_sampled: bool,
 }
 
 pub(super) struct Goal<'a> {
     pub settings: LfrSettings,
     pub limits: Constrained,
-    pub aim: Aim,
+    pub target: GapTarget,
     pub observed: Observed<'a>,
     pub data: &'a LfrData<'a>,
     /// With a positive rate, how many of the highest codes are accepted.
@@ -41,13 +41,13 @@ pub(super) struct Goal<'a> {
 }
 
 impl<'a> Goal<'a> {
-    pub fn new(settings: LfrSettings, aim: Aim, observed: Observed<'a>) -> Self {
+    pub fn new(settings: LfrSettings, target: GapTarget, observed: Observed<'a>) -> Self {
         let (data, mut base) = (observed.data, Array1::zeros(observed.data.roles.classes));
         let (labelled, weight) = (data.labelled(), data.labelled_weight());
         labelled.for_each(|(at, class)| base[class] += data.strata[at].weight / weight);
         let accepted = settings.positive_rate.map(|rate| codes_for(rate, settings.prototypes));
         let limits = settings.constrained().expect("only a code within a gap has a goal");
-        Self { settings, limits, aim, observed, data, accepted, base }
+        Self { settings, limits, target, observed, data, accepted, base }
     }
 
     pub fn is_binary(&self) -> bool {
@@ -146,6 +146,7 @@ pub(super) fn codes_for(share: f64, codes: usize) -> usize {
 
 /// A proper loss halfway between the cross-entropy, which spends codes on telling 0.1% from 1%, and
 /// Brier's, which has none left for a rare outcome (Tsallis's, of order 3/2).
-fn loss(chances: ArrayView1<'_, f64>, class: usize) -> f64 {
-    2.0 * (1.0 - chances[class].sqrt()) - (1.0 - chances.dot(&chances.sqrt())) / 1.5
+fn loss(probabilities: ArrayView1<'_, f64>, class: usize) -> f64 {
+    2.0 * (1.0 - probabilities[class].sqrt())
+        - (1.0 - probabilities.dot(&probabilities.sqrt())) / 1.5
 }

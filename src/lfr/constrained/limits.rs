@@ -6,9 +6,9 @@ use std::ops::Range;
 
 use ndarray::{Array1, Axis, aview1, s};
 
-use super::aim::{Aim, Room};
 use super::constraint::{Constraint, Constraints, Region, Shares};
 use super::goal::{Goal, Scores};
+use super::slack::{GapTarget, Slack};
 use crate::lfr::LfrSettings;
 use crate::lfr::config::settings::Constrained;
 use crate::lfr::model::rate;
@@ -24,15 +24,15 @@ const FULL_GAP_RATE: f64 = 0.2;
 
 /// How far a code is beyond each limit, the gravest first. All are 0 if it will do.
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
-pub(super) struct Faults {
+pub(super) struct Excesses {
     /// The gap and the ratio of the saved model.
     saved: f64,
     rate: f64,
-    /// The gap that the aim allows.
-    any_view: f64,
+    /// The gap that the target allows.
+    any_estimate: f64,
 }
 
-impl Faults {
+impl Excesses {
     /// Whether it is within all that the user asked for.
     pub fn is_acceptable(self) -> bool {
         self.saved == 0.0 && self.rate == 0.0
@@ -40,19 +40,19 @@ impl Faults {
 }
 
 /// Two sides that are compared: their strata, and their shares of the rows.
-type Pair = [(Range<usize>, f64); 2];
+type SidePair = [(Range<usize>, f64); 2];
 
 /// Lower is better.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub(super) struct Rank {
-    pub faults: Faults,
+pub(super) struct Merit {
+    pub faults: Excesses,
     /// With a charge for straying from a positive rate.
     cost: f64,
 }
 
 impl Goal<'_> {
     /// Each pair of sides that a criterion compares, with the share of the rows in each.
-    fn pairs(&self, fairness: Fairness, shares: &Shares) -> Vec<Pair> {
+    fn pairs(&self, fairness: Fairness, shares: &Shares) -> Vec<SidePair> {
         let LfrData { roles, strata, .. } = self.data;
         let unmeasured = roles.unmeasured(fairness, strata);
         let (sizes, mut pairs) = (shares.sum_axis(Axis(1)).to_vec(), Vec::new());
@@ -81,8 +81,8 @@ impl Goal<'_> {
         }
     }
 
-    /// Each pair that the criterion compares, and the room that the aim leaves it.
-    fn rooms(&self, shares: &Shares) -> Vec<(Pair, Room)> {
+    /// Each pair that the criterion compares, and the slack that the target leaves it.
+    fn slacks(&self, shares: &Shares) -> Vec<(SidePair, Slack)> {
         let (pairs, observed) = (self.pairs(self.settings.fairness, shares), self.observed);
         let cell = |(strata, _): &(Range<usize>, f64)| {
             let weights =
@@ -91,41 +91,42 @@ impl Goal<'_> {
             Cell::of_codes(usize::MAX, weights.sum_axis(Axis(0)).to_vec(), squares.to_vec())
         };
         let (count, features) = (pairs.len(), self.data.mean.len());
-        let with_room = |pair: Pair| {
+        let with_slack = |pair: SidePair| {
             let noise =
                 Noise::between(pair.each_ref().map(cell).each_ref(), Mode::Code, observed.kind);
-            (pair, Room::new(self.aim, noise, &self.settings, count, features))
+            (pair, Slack::new(self.target, noise, &self.settings, count, features))
         };
-        pairs.into_iter().map(with_room).collect()
+        pairs.into_iter().map(with_slack).collect()
     }
 
     /// Whether the rows can keep this many codes even, were they all as common.
-    pub fn has_room(&self) -> bool {
+    pub fn has_slack(&self) -> bool {
         let LfrData { strata, weight, .. } = self.data;
         let codes = self.settings.prototypes;
         let even = |(stratum, _): (usize, usize)| strata[stratum].weight / weight / codes as f64;
-        let rooms = self.rooms(&Shares::from_shape_fn((strata.len(), codes), even));
-        rooms.into_iter().all(|(_, room)| room.is_enough())
+        let slacks = self.slacks(&Shares::from_shape_fn((strata.len(), codes), even));
+        slacks.into_iter().all(|(_, slack)| slack.is_enough())
     }
 
     /// Each pair that the criterion compares, and the code distance that it is allowed. Where the
-    /// out-of-fold view counts in no limit, or is only a sample, to hold it to less than its sampling
+    /// out-of-fold estimate counts in no limit, or is only a sample, to hold it to less than its sampling
     /// error would only fit more noise.
-    fn allowed(&self, shares: &Shares, is_saved: bool) -> impl Iterator<Item = (Pair, f64)> {
-        self.rooms(shares).into_iter().map(move |(pair, room)| {
+    fn allowed(&self, shares: &Shares, is_saved: bool) -> impl Iterator<Item = (SidePair, f64)> {
+        self.slacks(shares).into_iter().map(move |(pair, slack)| {
             let spread = 1.0 / pair[0].1 + 1.0 / pair[1].1;
             let error = (0.25 * spread / self.data.rows.len() as f64).sqrt();
-            let is_loose = self.observed.is_sampled || matches!(self.aim, Aim::Training(_));
-            let allowed = match self.aim {
-                _ if !is_saved && is_loose => room.gap().max(error),
-                Aim::Mean(most) if is_saved => room.gap().min(most),
-                _ => room.gap(),
+            let is_loose =
+                self.observed.is_sampled || matches!(self.target, GapTarget::Training(_));
+            let allowed = match self.target {
+                _ if !is_saved && is_loose => slack.gap().max(error),
+                GapTarget::Mean(most) if is_saved => slack.gap().min(most),
+                _ => slack.gap(),
             };
             (pair, allowed)
         })
     }
 
-    /// How far hard counts are beyond the user's limits, and beyond what the aim allows: 0 if they
+    /// How far hard counts are beyond the user's limits, and beyond what the target allows: 0 if they
     /// are within them. One code for everyone is within any limits, and is no answer.
     fn excess(&self, shares: &Shares, scores: &Scores, is_saved: bool) -> [f64; 2] {
         let Constrained { max_gap, min_ratio, confidence, .. } = self.limits;
@@ -137,13 +138,13 @@ impl Goal<'_> {
         };
         // With a confidence, it is the upper limit that must be within the maximum gap.
         let most = max_gap.filter(|_| is_saved && confidence.is_none()).unwrap_or(1.0);
-        let (mut excess, mut beyond_aim) = (0.0_f64, 0.0_f64);
+        let (mut excess, mut beyond_target) = (0.0_f64, 0.0_f64);
         for ([a, b], allowed) in self.allowed(shares, is_saved) {
             let distance = (within(&a) - within(&b)).abs().sum() / 2.0;
-            (excess, beyond_aim) =
-                (excess.max(distance - most), beyond_aim.max(distance - allowed));
+            (excess, beyond_target) =
+                (excess.max(distance - most), beyond_target.max(distance - allowed));
         }
-        let both = |excess: f64| [excess, excess.max(beyond_aim)];
+        let both = |excess: f64| [excess, excess.max(beyond_target)];
         let Some(least) = min_ratio.filter(|_| is_saved) else { return both(excess) };
         let decisions = Array1::from(self.decisions(scores));
         let mut codes = shares.sum_axis(Axis(0)).into_iter().zip(&decisions);
@@ -161,18 +162,20 @@ impl Goal<'_> {
         both(excess)
     }
 
-    pub fn rank(&self, views: &[Shares], scores: &Scores, cost: f64) -> Rank {
-        let excess = |view: usize| self.excess(&views[view], scores, view == 0);
+    pub fn rank(&self, estimates: &[Shares], scores: &Scores, cost: f64) -> Merit {
+        let excess = |estimate: usize| self.excess(&estimates[estimate], scores, estimate == 0);
         let rate_miss = self.settings.positive_rate.map_or(0.0, |rate| {
-            let codes = views[0].sum_axis(Axis(0)).into_iter().zip(self.decisions(scores));
+            let codes = estimates[0].sum_axis(Axis(0)).into_iter().zip(self.decisions(scores));
             rate::miss(codes.map(|(share, decision)| share * decision as f64).sum(), rate)
         });
-        let faults = Faults {
+        let faults = Excesses {
             saved: excess(0)[0],
             rate: (rate_miss - rate::FAR).max(0.0),
-            any_view: (0..views.len()).map(|view| excess(view)[1]).fold(0.0, f64::max),
+            any_estimate: (0..estimates.len())
+                .map(|estimate| excess(estimate)[1])
+                .fold(0.0, f64::max),
         };
-        Rank { faults, cost: cost + rate_miss }
+        Merit { faults, cost: cost + rate_miss }
     }
 
     /// The constraints around these shares. Their number and order never change within a fit. They
@@ -180,8 +183,8 @@ impl Goal<'_> {
     pub fn constraints(&self, shares: &Shares, scores: &Scores, is_saved: bool) -> Constraints {
         let LfrSettings { prototypes: codes, fairness, .. } = self.settings;
         let Constrained { max_gap, min_ratio, .. } = self.limits;
-        let (gap, everyone) = (self.aim.gap(), 0..shares.nrows());
-        let difference = |([(a, of_a), (b, of_b)], allowed): (Pair, f64)| Constraint {
+        let (gap, everyone) = (self.target.gap(), 0..shares.nrows());
+        let difference = |([(a, of_a), (b, of_b)], allowed): (SidePair, f64)| Constraint {
             sides: vec![(a, 1.0 / of_a), (b, -1.0 / of_b)],
             region: Region::Ball(2.0 * STEERED * allowed),
         };
@@ -189,7 +192,7 @@ impl Goal<'_> {
 
         // A gap that is small at an even cut is a wide ratio where few are accepted. Whoever names a
         // gap for one decision knows its rate.
-        let is_open = (codes > 2 || max_gap.is_none()) && self.aim != Aim::TIGHTEST;
+        let is_open = (codes > 2 || max_gap.is_none()) && self.target != GapTarget::TIGHTEST;
         let is_graded = self.is_binary() && fairness == Fairness::Parity && is_open;
         let steered = is_graded.then(|| 1.0 - gap / FULL_GAP_RATE).filter(|&ratio| ratio > 0.0);
         let (rows, by_code) = (self.data.rows.len() as f64, shares.sum_axis(Axis(0)));
@@ -199,12 +202,12 @@ impl Goal<'_> {
             for [a, b] in pairs.iter().flatten() {
                 let error =
                     ((1.0 - rate).max(0.0) / (rate * rows) * (1.0 / a.1 + 1.0 / b.1)).sqrt();
-                let aim = |least: f64| {
-                    let room = (1.0 - least) * 0.2..(1.0 - least) * 0.75;
-                    least + (1.645 * least * error).clamp(room.start, room.end)
+                let target = |least: f64| {
+                    let slack = (1.0 - least) * 0.2..(1.0 - least) * 0.75;
+                    least + (1.645 * least * error).clamp(slack.start, slack.end)
                 };
-                let ratio = min_ratio.map_or(0.0, aim).max(steered.unwrap_or(0.0));
-                // In units of its own noise, a rare rate is held as firmly as a common one.
+                let ratio = min_ratio.map_or(0.0, target).max(steered.unwrap_or(0.0));
+                // In units of its own noise, a rare rate is constrained as firmly as a common one.
                 let scale = 0.5 / rate.sqrt();
                 all.extend([(a, b), (b, a)].map(|(low, high)| Constraint {
                     sides: vec![

@@ -1,31 +1,31 @@
 //! Fits a code whose gap is a constraint: the guide, a convex start, and a polish on the true strata.
 
-mod aim;
 mod code;
 mod constraint;
 mod finish;
 mod goal;
 mod limits;
+mod passes;
 mod polish;
 mod search;
+mod slack;
 mod start;
-mod view;
 
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
-use self::aim::Aim;
 use self::goal::Observed;
-use self::search::{Search, is_past};
+use self::search::{CodeSearch, is_past};
+use self::slack::GapTarget;
 use super::config::LfrConfig;
 use super::config::settings::{Constrained, DEFAULT_GAP, LfrSettings};
 use super::guide::{Fitted, Guide, MAX_STRATA};
-use super::report::upper_limit::{Evidence, far_above, is_mostly_gap};
+use super::report::upper_limit::{GapEvidence, far_above, is_mostly_gap};
 use super::trained::{Limits, Trained};
 use super::training_set::TrainingSet;
-use super::training_set::duplicates::Twins;
+use super::training_set::duplicates::Duplicates;
 use crate::backend::Backend;
 use crate::diagnostic::{Result, bail};
 use crate::problem::lfr::LfrData;
@@ -57,16 +57,17 @@ pub(super) fn fit(
         run.report(budget.progress_at(GUIDE_SHARE * done), f64::NAN);
         !run.interrupted() && !is_past(deadline)
     };
-    let (held, mut filled) = (set.sample, None);
+    let (sample, mut filled) = (set.sample, None);
     let guided = settings.has_guide().then(|| {
-        let twins = Twins::find(held.source, held.rows, held.roles);
-        let Fitted { guide, chances, classes } = Guide::fit(held, &twins, settings, &go_on);
+        let duplicates = Duplicates::find(sample.source, sample.rows, sample.roles);
+        let Fitted { guide, probabilities, classes } =
+            Guide::fit(sample, &duplicates, settings, &go_on);
         filled = classes;
-        (Arc::new(guide), chances)
+        (Arc::new(guide), probabilities)
     });
     let filled = filled.as_deref().map(|classes| {
-        let roles = RowRoles { class_of: Some(classes), ..held.roles };
-        LfrData { spread: data.spread, ..LfrData::about(Rows { roles, ..held }, &data.mean) }
+        let roles = RowRoles { class_of: Some(classes), ..sample.roles };
+        LfrData { spread: data.spread, ..LfrData::about(Rows { roles, ..sample }, &data.mean) }
     });
     let sizes = set.sizes();
     let mean_weight = |size: &Size| {
@@ -81,7 +82,7 @@ pub(super) fn fit(
     };
     let was_hurried = guided.is_some() && is_past(deadline);
     let progress = budget.progress_at(GUIDE_SHARE)..budget.progress_at(1.0);
-    let search = Search { set, config, observed, guided, deadline: after(1.0), progress };
+    let search = CodeSearch { set, config, observed, guided, deadline: after(1.0), progress };
     let mut trained = best_code(&search, *settings)?;
     if let Some(plain) = without_guide(&search, &trained)? {
         trained = plain;
@@ -96,34 +97,35 @@ pub(super) fn fit(
 }
 
 /// Takes as many codes as the rows can keep even, unless their number was given. If an upper limit is
-/// then still above its aim, the most even code may be nearer.
-fn best_code(search: &Search<'_>, settings: LfrSettings) -> Result<Trained> {
+/// then still above its target, the most even code may be nearer.
+fn best_code(search: &CodeSearch<'_>, settings: LfrSettings) -> Result<Trained> {
     let limits = settings.constrained().expect("it is a code within a gap");
-    let (aim, fewest) = (Aim::of(&limits), search.fewest_codes(settings));
-    let has_room = |&codes: &usize| search.has_room(settings, aim, codes);
+    let (target, fewest) = (GapTarget::of(&limits), search.fewest_codes(settings));
+    let has_slack = |&codes: &usize| search.has_slack(settings, target, codes);
     let prototypes = match limits.auto_prototypes {
-        true => (fewest..=settings.prototypes).rev().find(has_room).unwrap_or(fewest),
+        true => (fewest..=settings.prototypes).rev().find(has_slack).unwrap_or(fewest),
         false => settings.prototypes,
     };
-    let first = search.run(LfrSettings { prototypes, ..settings }, aim)?;
+    let first = search.run(LfrSettings { prototypes, ..settings }, target)?;
     let limit = |trained: &Trained| gap_and_limit(search, trained).1;
     let is_promised = limits.confidence.is_some();
-    let may_gain = is_promised || (limits.auto_prototypes && has_room(&fewest));
-    if !matches!(aim, Aim::UpperLimit(gap) if limit(&first) > gap)
+    let may_gain = is_promised || (limits.auto_prototypes && has_slack(&fewest));
+    if !matches!(target, GapTarget::UpperLimit(gap) if limit(&first) > gap)
         || !may_gain
         || is_past(search.deadline)
     {
         return Ok(first);
     }
     // This one does not depend on the gap, so a promise of its own limit is sure to be kept.
-    let tightest = search.run(LfrSettings { prototypes: fewest, ..settings }, Aim::TIGHTEST)?;
+    let tightest =
+        search.run(LfrSettings { prototypes: fewest, ..settings }, GapTarget::TIGHTEST)?;
     Ok(if is_promised || limit(&tightest) < limit(&first) { tightest } else { first })
 }
 
 /// Plain prototypes, if the `guided` code stayed uneven on its own rows and they do better. Coarse
-/// columns put the rows in a few lumps, and often no prices on a guide's chances part those evenly.
-fn without_guide(search: &Search<'_>, guided: &Trained) -> Result<Option<Trained>> {
-    let Search { set, config, observed, deadline, progress: Range { end, .. }, .. } = *search;
+/// columns put the rows in a few lumps, and often no coefficients on a guide's probabilities part those evenly.
+fn without_guide(search: &CodeSearch<'_>, guided: &Trained) -> Result<Option<Trained>> {
+    let CodeSearch { set, config, observed, deadline, progress: Range { end, .. }, .. } = *search;
     let Some((plain, limits)) = config.fallback.zip(guided.model.settings.constrained()) else {
         return Ok(None);
     };
@@ -131,23 +133,23 @@ fn without_guide(search: &Search<'_>, guided: &Trained) -> Result<Option<Trained
         return Ok(None);
     }
     let (gap, limit) = gap_and_limit(search, guided);
-    let is_missed = match Aim::of(&limits) {
-        Aim::UpperLimit(aim) if limits.confidence.is_some() => limit > aim,
-        Aim::UpperLimit(aim) => limit > far_above(aim),
-        aim => gap > aim.gap(),
+    let is_missed = match GapTarget::of(&limits) {
+        GapTarget::UpperLimit(target) if limits.confidence.is_some() => limit > target,
+        GapTarget::UpperLimit(target) => limit > far_above(target),
+        target => gap > target.gap(),
     };
     // Where most of the limit is noise, another search would only fit more of that.
     if !is_missed || !is_mostly_gap(gap, limit) {
         return Ok(None);
     }
-    let search = Search { set, config, observed, guided: None, deadline, progress: end..end };
+    let search = CodeSearch { set, config, observed, guided: None, deadline, progress: end..end };
     Ok(Some(best_code(&search, plain)?).filter(|plain| gap_and_limit(&search, plain).1 < limit))
 }
 
 /// On the training rows, and in the population.
-fn gap_and_limit(search: &Search<'_>, trained: &Trained) -> (f64, f64) {
+fn gap_and_limit(search: &CodeSearch<'_>, trained: &Trained) -> (f64, f64) {
     let settings = &trained.model.settings;
-    let evidence = Evidence::new(search.set, trained);
+    let evidence = GapEvidence::new(search.set, trained);
     let limit = evidence.upper_limit(settings, search.set.data.mean.len());
     (evidence.gaps[0].gap(settings.mode(), settings.fairness), limit)
 }

@@ -6,22 +6,22 @@ use std::time::Instant;
 
 use ndarray::{Array1, Array2, Axis};
 
-use super::aim::Aim;
 use super::code::{Code, width_at};
 use super::goal::{Goal, Observed};
-use super::limits::Faults;
-use super::polish::{Counted, Polish};
-use super::view::View;
+use super::limits::Excesses;
+use super::passes::CodePasses;
+use super::polish::{CountedCode, Polish};
+use super::slack::GapTarget;
 use super::{finish, start};
 use crate::backend::{Backend, Effort, time_of};
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::lfr::config::LfrConfig;
 use crate::lfr::config::settings::{MAX_CONSTRAINED_PROTOTYPES, Method, Weighted};
-use crate::lfr::guide::{Chances, Guide, Guided};
-use crate::lfr::model::Parameters;
+use crate::lfr::guide::{Guide, Guided, Probabilities};
+use crate::lfr::model::LfrParameters;
 use crate::lfr::trained::Trained;
 use crate::lfr::training_set::TrainingSet;
-use crate::lfr::training_set::all_rows::Aspect;
+use crate::lfr::training_set::all_rows::FeatureSet;
 use crate::lfr::weighted;
 use crate::lfr::{LfrModel, LfrSettings};
 use crate::problem::lfr::{LfrData, RowPass};
@@ -38,12 +38,12 @@ const FEWEST_BLURRED: f64 = 20.0;
 /// A polish that keeps less of what its start gained over one code has lost its way.
 const KEPT_GAIN: f64 = 0.75;
 
-pub(super) struct Search<'a> {
+pub(super) struct CodeSearch<'a> {
     pub set: &'a TrainingSet<'a>,
     pub config: &'a LfrConfig,
     pub observed: Observed<'a>,
-    /// The guide, and the held rows' chances: as it gives them, and out of fold.
-    pub guided: Option<(Arc<Guide>, [Chances; 2])>,
+    /// The guide, and the sample's probabilities: as it gives them, and out of fold.
+    pub guided: Option<(Arc<Guide>, [Probabilities; 2])>,
     pub deadline: Option<Instant>,
     pub progress: Range<f64>,
 }
@@ -51,7 +51,7 @@ pub(super) struct Search<'a> {
 /// What one start and its polish came to.
 struct Attempt {
     settings: LfrSettings,
-    best: Counted,
+    best: CountedCode,
     curve: Vec<f64>,
     iterations: usize,
     evaluations: usize,
@@ -59,7 +59,7 @@ struct Attempt {
 
 impl Attempt {
     /// Its faults, and then how much it has lost beyond the usual.
-    fn faults(&self) -> (Faults, f64) {
+    fn faults(&self) -> (Excesses, f64) {
         let kept = (1.0 - self.best.cost) / (1.0 - self.curve[0]).max(1e-9);
         (self.best.rank.faults, (KEPT_GAIN - kept).max(0.0))
     }
@@ -69,7 +69,7 @@ pub(super) fn is_past(deadline: Option<Instant>) -> bool {
     deadline.is_some_and(|deadline| Instant::now() >= deadline)
 }
 
-impl Search<'_> {
+impl CodeSearch<'_> {
     /// Plain prototypes that start from another model's keep their number.
     fn has_one_try(&self) -> bool {
         self.guided.is_none() && self.config.init.is_some()
@@ -85,21 +85,22 @@ impl Search<'_> {
         if self.has_one_try() { most } else { self.observed.data.roles.classes.clamp(2, most) }
     }
 
-    pub fn has_room(&self, settings: LfrSettings, aim: Aim, prototypes: usize) -> bool {
-        Goal::new(LfrSettings { prototypes, ..settings }, aim, self.observed).has_room()
+    pub fn has_slack(&self, settings: LfrSettings, target: GapTarget, prototypes: usize) -> bool {
+        Goal::new(LfrSettings { prototypes, ..settings }, target, self.observed).has_slack()
     }
 
-    /// The best code for an aim. It starts with the settings' number of codes.
-    pub fn run(&self, settings: LfrSettings, aim: Aim) -> Result<Trained> {
+    /// The best code for an target. It starts with the settings' number of codes.
+    pub fn run(&self, settings: LfrSettings, target: GapTarget) -> Result<Trained> {
         let (set, data) = (self.set, self.observed.data);
         let table = self.has_table(settings).then_some(data.source);
         let sources: Vec<Guided<'_>> = match &self.guided {
-            Some((_, views)) => {
-                views.iter().map(|view| Guided { chances: Some(view), table }).collect()
-            }
-            None => vec![Guided { chances: None, table }],
+            Some((_, estimates)) => estimates
+                .iter()
+                .map(|estimate| Guided { probabilities: Some(estimate), table })
+                .collect(),
+            None => vec![Guided { probabilities: None, table }],
         };
-        let views: Vec<_> =
+        let estimates: Vec<_> =
             sources.iter().map(|s| LfrData::new(s, &data.rows, data.roles)).collect();
         // Each boundary must be even by itself, so fewer are easier. Two codes get further tries.
         let fewer = |&codes: &usize| (codes > 2).then_some((3 * codes / 4).max(2));
@@ -107,17 +108,18 @@ impl Search<'_> {
         let tries = if self.has_one_try() { 1 } else { usize::MAX };
         let (mut backend, mut kept) = (None, None::<Attempt>);
         for (index, prototypes) in sizes.take(tries).enumerate() {
-            // An aim alone is not worth a label that can no longer be predicted.
+            // An target alone is not worth a label that can no longer be predicted.
             let will_do = kept.as_ref().is_some_and(|kept| kept.best.rank.faults.is_acceptable());
             if will_do
                 && prototypes < self.fewest_codes(settings)
-                && !matches!(aim, Aim::Training(_))
+                && !matches!(target, GapTarget::Training(_))
             {
                 break;
             }
             let seed = settings.seed.wrapping_add(index as u64);
-            let goal = Goal::new(LfrSettings { prototypes, seed, ..settings }, aim, self.observed);
-            let attempt = self.attempt(&goal, &views, &mut backend)?;
+            let goal =
+                Goal::new(LfrSettings { prototypes, seed, ..settings }, target, self.observed);
+            let attempt = self.attempt(&goal, &estimates, &mut backend)?;
             let is_over = attempt.faults() == Default::default() || is_past(self.deadline);
             if kept.as_ref().is_none_or(|kept| attempt.faults() < kept.faults()) {
                 kept = Some(attempt);
@@ -128,13 +130,13 @@ impl Search<'_> {
         }
         let Attempt { settings: own, best, curve, iterations, evaluations } =
             kept.expect("one is made");
-        let order = Goal::new(own, aim, self.observed).order(&best.scores);
+        let order = Goal::new(own, target, self.observed).order(&best.scores);
         let mut model =
             self.model(LfrSettings { seed: settings.seed, ..own }, &best.code.reordered(&order));
         model.history.loss_curve = curve;
-        let chances = self.guided.as_ref().map(|(_, views)| views);
+        let probabilities = self.guided.as_ref().map(|(_, estimates)| estimates);
         let (terms, tally, out_of_fold) =
-            finish::finish(set, &mut model, &best.scores.select(Axis(0), &order), chances)?;
+            finish::finish(set, &mut model, &best.scores.select(Axis(0), &order), probabilities)?;
         let backend = backend.expect("the first attempt chose it");
         Ok(Trained {
             model,
@@ -157,7 +159,7 @@ impl Search<'_> {
     fn attempt(
         &self,
         goal: &Goal<'_>,
-        views: &[LfrData<'_>],
+        estimates: &[LfrData<'_>],
         backend: &mut Option<Backend>,
     ) -> Result<Attempt> {
         self.check_interrupted()?;
@@ -171,17 +173,26 @@ impl Search<'_> {
         self.sharpen(goal.settings, &mut code, 0.0);
         let backend = match backend {
             Some(backend) => backend,
-            empty => empty.insert(self.choose_backend(views, &code)?),
+            empty => empty.insert(self.choose_backend(estimates, &code)?),
         };
         let (set @ TrainingSet { meter, .. }, packing) = (self.set, code.packing());
-        let (guide, centre) = (self.guided.as_ref().map(|(guide, _)| &**guide), &views[0].mean);
-        let aspect = Aspect { guide, with_table: self.has_table(goal.settings), centre };
+        let (guide, centre) = (self.guided.as_ref().map(|(guide, _)| &**guide), &estimates[0].mean);
+        let features = FeatureSet { guide, with_table: self.has_table(goal.settings), centre };
         backend.retrying(|backend| {
-            let view = |passes, rows| View::new(meter.watch(passes, rows), &views[0], packing);
-            let whole = set.nested.map(|_| view(set.all_rows.passes(backend, aspect), set.count()));
-            let held = views.iter().map(|data| Ok(view(backend.lfr(data)?, data.rows.len())));
-            let polish =
-                Polish::new(goal, held.collect::<Result<_>>()?, whole, centre, &code, &multipliers);
+            let estimate =
+                |passes, rows| CodePasses::new(meter.watch(passes, rows), &estimates[0], packing);
+            let all_rows =
+                set.nested.map(|_| estimate(set.all_rows.passes(backend, features), set.count()));
+            let sample =
+                estimates.iter().map(|data| Ok(estimate(backend.lfr(data)?, data.rows.len())));
+            let polish = Polish::new(
+                goal,
+                sample.collect::<Result<_>>()?,
+                all_rows,
+                centre,
+                &code,
+                &multipliers,
+            );
             self.polish(polish, goal.settings, code.clone())
         })
     }
@@ -208,23 +219,23 @@ impl Search<'_> {
         let budget = Budget { time, progress: 0.0..self.progress.start };
         let trained = weighted::fit(self.set, &config, backend.take(), budget)?;
         *backend = Some(trained.backend);
-        let Parameters { prototypes, alpha, .. } = trained.model.parameters;
-        Ok(Code { prototypes, alpha, prices: Array2::zeros((settings.prototypes, 0)) })
+        let LfrParameters { prototypes, alpha, .. } = trained.model.parameters;
+        Ok(Code { prototypes, alpha, coefficients: Array2::zeros((settings.prototypes, 0)) })
     }
 
-    fn choose_backend(&self, views: &[LfrData<'_>], code: &Code) -> Result<Backend> {
-        let (data, packing) = (&views[0], code.packing());
+    fn choose_backend(&self, estimates: &[LfrData<'_>], code: &Code) -> Result<Backend> {
+        let (data, packing) = (&estimates[0], code.packing());
         let columns = data.shape.dense + data.shape.levels.len();
-        let per_row = views.len() * packing.prototypes * (5 * columns + 48);
+        let per_row = estimates.len() * packing.prototypes * (5 * columns + 48);
         let effort = Effort { work: (data.rows.len() * per_row) as f64, evaluations: 250 };
         Backend::choose(&self.config.run.placement, effort, |backend, thinning| {
             let thinned = data.thinned(thinning);
-            let mut view = View::new(backend.lfr(&thinned)?, data, packing);
+            let mut estimate = CodePasses::new(backend.lfr(&thinned)?, data, packing);
             let passes = || {
-                let shares = view.shares(RowPass::Forward, code)?;
-                view.backward(&shares, 0.0).map(drop)
+                let shares = estimate.shares(RowPass::Forward, code)?;
+                estimate.backward(&shares, 0.0).map(drop)
             };
-            Ok(time_of(passes)?.mul_f64((thinning * views.len()) as f64))
+            Ok(time_of(passes)?.mul_f64((thinning * estimates.len()) as f64))
         })
     }
 
@@ -237,7 +248,7 @@ impl Search<'_> {
         for round in 1..=3 * ROUNDS {
             self.check_interrupted()?;
             let is_met =
-                polish.best.as_ref().is_some_and(|best| best.rank.faults == Faults::default());
+                polish.best.as_ref().is_some_and(|best| best.rank.faults == Excesses::default());
             let left = run.max_iter.map_or(usize::MAX, |most| most - polish.iterations);
             if (round > ROUNDS && is_met) || left == 0 || is_past(self.deadline) {
                 break;
@@ -272,12 +283,14 @@ impl Search<'_> {
     fn sharpen(&self, settings: LfrSettings, code: &mut Code, done: f64) {
         let (model, rows) = (self.model(settings, code), &self.set.data.rows);
         let sample: Vec<u32> = rows.iter().copied().step_by(rows.len().div_ceil(4096)).collect();
-        let chances = self.guided.as_ref().map(|(_, views)| &views[1]);
-        let leads = self.set.scorer(&model).knowing(chances).collect(&sample, 2, |row, out| {
-            out[1] = row.code as f64;
-            let others = row.memberships.iter().enumerate().filter(|(k, _)| *k != row.code);
-            out[0] = (row.memberships[row.code] / others.map(|(_, m)| *m).fold(0.0, f64::max)).ln();
-        });
+        let probabilities = self.guided.as_ref().map(|(_, estimates)| &estimates[1]);
+        let leads =
+            self.set.scorer(&model).knowing(probabilities).collect(&sample, 2, |row, out| {
+                out[1] = row.code as f64;
+                let others = row.memberships.iter().enumerate().filter(|(k, _)| *k != row.code);
+                out[0] =
+                    (row.memberships[row.code] / others.map(|(_, m)| *m).fold(0.0, f64::max)).ln();
+            });
         let (first, last) = BLURRED;
         let boundaries = (settings.prototypes - 1) as f64;
         let blurred = first * (last / first).powf(done) * boundaries.sqrt();
@@ -291,10 +304,10 @@ impl Search<'_> {
     }
 
     fn model(&self, settings: LfrSettings, code: &Code) -> LfrModel {
-        let Code { prototypes, alpha, prices } = code.clone();
+        let Code { prototypes, alpha, coefficients } = code.clone();
         let scores = Array2::from_elem((settings.prototypes, 1), 0.5);
-        let guide = self.guided.as_ref().map(|(guide, _)| (guide.clone(), prices));
-        let plain = Parameters::new(prototypes, scores, alpha, self.set.data.mean.clone());
-        self.set.model(settings, Parameters { guide, ..plain })
+        let guide = self.guided.as_ref().map(|(guide, _)| (guide.clone(), coefficients));
+        let plain = LfrParameters::new(prototypes, scores, alpha, self.set.data.mean.clone());
+        self.set.model(settings, LfrParameters { guide, ..plain })
     }
 }

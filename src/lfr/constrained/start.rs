@@ -1,7 +1,7 @@
 //! The start of a guided fit, on a sample of rows whose strata are as the guide expects them.
 //!
 //! For fixed scores and prototypes the problem is convex: each row goes, softly, to the code of the
-//! least cost plus prices, and the prices maximise a smooth concave dual. Solving that alternates
+//! least cost plus coefficients, and the coefficients maximise a smooth concave dual. Solving that alternates
 //! with Lloyd's step, which moves each score and prototype to the mean of its rows.
 
 use ndarray::{Array2, ArrayView1, Axis, s};
@@ -12,7 +12,7 @@ use super::code::{Code, width_at};
 use super::constraint::{Constraints, Shares};
 use super::goal::{Goal, Scores, codes_for};
 use crate::data::Features;
-use crate::lfr::guide::Chances;
+use crate::lfr::guide::Probabilities;
 use crate::optim::{Lbfgs, Optimizer, State, add_scaled, dot, minimise};
 use crate::problem::strata::Stratum;
 use crate::run::random::{self, Purpose};
@@ -24,9 +24,9 @@ const DUAL_STEPS: usize = 25;
 /// The share of the rows within one temperature of a boundary, in the first round and the last.
 const SOFT_SHARE: (f64, f64) = (0.2, 0.08);
 
-struct Sample {
+struct StartSample {
     /// Rows × strata.
-    chances: Array2<f64>,
+    probabilities: Array2<f64>,
     /// They add up to 1.
     weights: Vec<f64>,
     /// Only if the reconstruction counts.
@@ -38,14 +38,15 @@ struct Sample {
 /// The code, and the multipliers of the goal's constraints. It ends early once `should_stop`.
 pub(super) fn start(
     goal: &Goal<'_>,
-    chances: &Chances,
+    probabilities: &Probabilities,
     should_stop: impl Fn() -> bool,
 ) -> (Code, Vec<f64>) {
     let (data, codes) = (goal.data, goal.settings.prototypes);
-    let mut sample = Sample::draw(goal, chances);
+    let mut sample = StartSample::draw(goal, probabilities);
     let mut memberships = sample.first_memberships(goal);
     let mut prototypes = Array2::from_shape_fn((codes, data.mean.len()), |(_, d)| data.mean[d]);
-    let (mut prices, mut multipliers) = (Shares::zeros((data.strata.len(), codes)), Vec::new());
+    let (mut coefficients, mut multipliers) =
+        (Shares::zeros((data.strata.len(), codes)), Vec::new());
     // Prototypes have further to go than scores.
     let rounds = if sample.features.is_some() { 16 } else { 6 };
     let mut temperature = 1.0;
@@ -56,20 +57,20 @@ pub(super) fn start(
         sample.move_prototypes(&memberships, &mut prototypes, goal.distance_cost());
         multipliers.resize(constraints.len(), 0.0);
         let priced = |multipliers: &[f64]| {
-            let mut prices = costs.clone();
-            constraints.pull(multipliers, &mut prices);
-            prices
+            let mut coefficients = costs.clone();
+            constraints.gradient(multipliers, &mut coefficients);
+            coefficients
         };
         let progress = round as f64 / (rounds - 1) as f64;
         let blurred = SOFT_SHARE.0 * (SOFT_SHARE.1 / SOFT_SHARE.0).powf(progress);
-        let all = sample.chances.dot(&priced(&multipliers)) + &sample.distances;
+        let all = sample.probabilities.dot(&priced(&multipliers)) + &sample.distances;
         temperature =
             width_at(all.rows().into_iter().map(lead).collect(), blurred, shares.sum_axis(Axis(0)))
                 .max(1e-9);
 
         // In units of the temperature, a step of 1 is a fair first try.
-        let room = |(most, old): (f64, &f64)| (most - old) / temperature;
-        let upper = constraints.largest_multipliers().zip(&multipliers).map(room).collect();
+        let slack = |(most, old): (f64, &f64)| (most - old) / temperature;
+        let upper = constraints.largest_multipliers().zip(&multipliers).map(slack).collect();
         let state = State::new(
             vec![0.0; multipliers.len()],
             vec![f64::NEG_INFINITY; multipliers.len()],
@@ -85,8 +86,8 @@ pub(super) fn start(
             Ok::<_, std::convert::Infallible>(dual)
         });
         multipliers = moved(&optimizer.state().point);
-        prices = priced(&multipliers);
-        memberships = sample.chances.dot(&prices) + &sample.distances;
+        coefficients = priced(&multipliers);
+        memberships = sample.probabilities.dot(&coefficients) + &sample.distances;
         for row in memberships.as_slice_mut().expect("made row by row").chunks_exact_mut(codes) {
             // Blurred grades would draw the scores together.
             soften(row, 0.1 * temperature);
@@ -95,15 +96,16 @@ pub(super) fn start(
             break;
         }
     }
-    let mut prices = prices.select(Axis(0), &Vec::from_iter(data.labelled().map(|(at, _)| at)));
+    let mut coefficients =
+        coefficients.select(Axis(0), &Vec::from_iter(data.labelled().map(|(at, _)| at)));
     // What all codes share makes no difference.
-    prices -= &prices.mean_axis(Axis(1)).expect("there are codes").insert_axis(Axis(1));
+    coefficients -= &coefficients.mean_axis(Axis(1)).expect("there are codes").insert_axis(Axis(1));
     let alpha = Array2::from_elem((1, data.mean.len()), goal.distance_cost() / temperature);
     (
         Code {
             prototypes,
             alpha,
-            prices: prices.t().as_standard_layout().into_owned() / temperature,
+            coefficients: coefficients.t().as_standard_layout().into_owned() / temperature,
         },
         multipliers,
     )
@@ -128,9 +130,9 @@ fn soften(costs: &mut [f64], temperature: f64) -> f64 {
     least - temperature * total.ln()
 }
 
-impl Sample {
+impl StartSample {
     /// Each labelled stratum gives the same number of rows, or all that it has, so that rare ones are seen.
-    fn draw(goal: &Goal<'_>, chances: &Chances) -> Self {
+    fn draw(goal: &Goal<'_>, probabilities: &Probabilities) -> Self {
         let (data, codes) = (goal.data, goal.settings.prototypes);
         let mut random = random::stream(goal.settings.seed, Purpose::Start, 0);
         let (mut rows, mut weights) = (Vec::new(), Vec::new());
@@ -143,14 +145,15 @@ impl Sample {
             weights.extend(drawn.iter().map(|&row| scale * data.roles.weight(row)));
             rows.extend(drawn);
         }
-        let chance = |(row, stratum): (usize, usize)| {
+        let probability = |(row, stratum): (usize, usize)| {
             let Stratum { group, class, .. } = data.strata[stratum];
-            let of_class =
-                |class: usize| f64::from(chances.of(rows[row])[group * data.roles.classes + class]);
+            let of_class = |class: usize| {
+                f64::from(probabilities.of(rows[row])[group * data.roles.classes + class])
+            };
             class.map_or(0.0, of_class)
         };
         Self {
-            chances: Array2::from_shape_fn((rows.len(), data.strata.len()), chance),
+            probabilities: Array2::from_shape_fn((rows.len(), data.strata.len()), probability),
             weights,
             features: (goal.distance_cost() > 0.0).then(|| data.source.encode(&rows)),
             distances: Array2::zeros((rows.len(), codes)),
@@ -163,7 +166,8 @@ impl Sample {
         let (codes, classes) = (goal.settings.prototypes, goal.data.roles.classes);
         let (rows, threshold) = (0..self.weights.len(), goal.settings.threshold);
         let step = goal.data.roles.per_group();
-        let chance = |row: usize, class: usize| self.chances.slice(s![row, class..; step]).sum();
+        let probability =
+            |row: usize, class: usize| self.probabilities.slice(s![row, class..; step]).sum();
         let mut memberships = Array2::zeros(self.distances.dim());
         let mut grade = |mut rows: Vec<(f64, usize)>, grades: &[usize]| {
             rows.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -176,7 +180,7 @@ impl Sample {
         };
         let all_codes = Vec::from_iter(0..codes);
         if goal.is_binary() {
-            let mut low: Vec<_> = rows.map(|row| (chance(row, 1), row)).collect();
+            let mut low: Vec<_> = rows.map(|row| (probability(row, 1), row)).collect();
             low.sort_by(|a, b| a.0.total_cmp(&b.0));
             let (mut high, mut share) = (Vec::new(), 0.0);
             let goes_on = |score: f64, share: f64| {
@@ -196,15 +200,16 @@ impl Sample {
             grade(high, of_high);
         } else if classes > 1 {
             // Codes that are too few for all classes go to the commonest.
-            let size = |class| rows.clone().map(|row| self.weights[row] * chance(row, class)).sum();
+            let size =
+                |class| rows.clone().map(|row| self.weights[row] * probability(row, class)).sum();
             let mut dealt: Vec<(f64, usize)> = (0..classes).map(|c| (size(c), c)).collect();
             dealt.sort_by(|a, b| b.0.total_cmp(&a.0));
             dealt.truncate(codes);
             let mut by_class = vec![Vec::new(); dealt.len()];
             for row in rows.clone() {
-                let all = dealt.iter().map(|dealt| chance(row, dealt.1)).zip(0..);
-                let (chance, place) = all.fold((0.0, 0), |a, b| if b.0 > a.0 { b } else { a });
-                by_class[place].push((chance, row));
+                let all = dealt.iter().map(|dealt| probability(row, dealt.1)).zip(0..);
+                let (probability, place) = all.fold((0.0, 0), |a, b| if b.0 > a.0 { b } else { a });
+                by_class[place].push((probability, row));
             }
             for (place, rows) in by_class.into_iter().enumerate() {
                 grade(rows, &Vec::from_iter((place..codes).step_by(dealt.len())));
@@ -218,7 +223,7 @@ impl Sample {
 
     fn shares(&self, memberships: &Array2<f64>) -> Shares {
         let weights = ArrayView1::from(&self.weights).insert_axis(Axis(1));
-        self.chances.t().dot(&(memberships * &weights))
+        self.probabilities.t().dot(&(memberships * &weights))
     }
 
     /// Moves each prototype to the mean of its rows, and measures the distances anew.
@@ -250,32 +255,35 @@ impl Sample {
     /// temperature. The allowed sums bear a small quadratic cost, which makes it smooth.
     fn dual(
         &self,
-        prices: &Shares,
+        coefficients: &Shares,
         multipliers: &[f64],
         constraints: &Constraints,
         temperature: f64,
     ) -> (f64, Vec<f64>) {
-        let (strata, codes) = prices.dim();
-        let [by_stratum, chances, distances] = [prices, &self.chances, &self.distances]
-            .map(|matrix| matrix.as_slice().expect("made row by row"));
+        let (strata, codes) = coefficients.dim();
+        let [by_stratum, probabilities, distances] =
+            [coefficients, &self.probabilities, &self.distances]
+                .map(|matrix| matrix.as_slice().expect("made row by row"));
         let of_chunk = |(chunk, weights): (usize, &[f64])| {
             let (mut value, mut shares) = (0.0, vec![0.0; strata * codes]);
             let mut costs = vec![0.0; codes];
             for (row, &weight) in (chunk * CHUNK_ROWS..).zip(weights) {
-                let chances = &chances[row * strata..][..strata];
+                let probabilities = &probabilities[row * strata..][..strata];
                 costs.copy_from_slice(&distances[row * codes..][..codes]);
-                for (prices, &chance) in by_stratum.chunks_exact(codes).zip(chances) {
-                    add_scaled(&mut costs, chance, prices);
+                for (coefficients, &probability) in
+                    by_stratum.chunks_exact(codes).zip(probabilities)
+                {
+                    add_scaled(&mut costs, probability, coefficients);
                 }
                 value += weight * soften(&mut costs, temperature);
-                for (shares, &chance) in shares.chunks_exact_mut(codes).zip(chances) {
-                    add_scaled(shares, weight * chance, &costs);
+                for (shares, &probability) in shares.chunks_exact_mut(codes).zip(probabilities) {
+                    add_scaled(shares, weight * probability, &costs);
                 }
             }
             (value, shares)
         };
         let parts: Vec<_> = self.weights.par_chunks(CHUNK_ROWS).enumerate().map(of_chunk).collect();
-        let (mut value, mut shares) = (0.0, Shares::zeros(prices.dim()));
+        let (mut value, mut shares) = (0.0, Shares::zeros(coefficients.dim()));
         for (more, part) in parts {
             value += more / temperature;
             add_scaled(shares.as_slice_mut().expect("made row by row"), 1.0, &part);

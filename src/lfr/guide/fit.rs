@@ -1,13 +1,13 @@
-//! Cross-fits a guide, so that each training row also has chances from trees that never saw it.
+//! Cross-fits a guide, so that each training row also has probabilities from trees that never saw it.
 
 use rand::RngExt;
 use rand::seq::SliceRandom;
 use rayon::prelude::*;
 
-use super::{Chances, Fold, Guide, forests_for, mean, outcomes};
+use super::{Fold, Guide, Probabilities, forests_for, mean, outcomes};
 use crate::data::{FeatureSource, NO_LABEL};
 use crate::lfr::LfrSettings;
-use crate::lfr::training_set::duplicates::{Kind, Twins};
+use crate::lfr::training_set::duplicates::{Duplicates, Duplication};
 use crate::problem::moments::block_rows;
 use crate::problem::strata::{RowRoles, Rows};
 use crate::problem::variant::Fairness;
@@ -16,20 +16,20 @@ use crate::trees::{Binned, Binning, Forest, Lesson, Recipe, boost};
 
 const FOLDS: u8 = 4;
 const RECIPE: Recipe = Recipe { trees: 180, leaves: 12, rate: 0.12 };
-/// Large trees learn the groups of a few rows by heart. The code is then even on those rows by what the
+/// NestedSamples trees learn the groups of a few rows by heart. The code is then even on those rows by what the
 /// trees remember, and less so on new ones. So a tree for the group has a leaf for so many rows.
 const ROWS_TO_A_LEAF: usize = 300;
 const FEWEST_LEAVES: usize = 3;
 
 /// What one forest tells from the rest.
 #[derive(Clone, Copy)]
-enum Question {
+enum ForestTarget {
     Class(usize),
     Group(usize),
 }
 
 /// The training rows, by their place among themselves.
-struct Study {
+struct GuideRows {
     /// The columns from which to learn the class, and the group.
     binned: [Binned; 2],
     /// [`NO_LABEL`] for a row that takes no part.
@@ -43,7 +43,7 @@ struct Study {
 pub(crate) struct Fitted {
     pub guide: Guide,
     /// Of the training rows: as it will always give them, and out of fold.
-    pub chances: [Chances; 2],
+    pub probabilities: [Probabilities; 2],
     /// By row of the table, if some labels were missing and have been filled in.
     pub classes: Option<Vec<u8>>,
 }
@@ -52,26 +52,33 @@ impl Guide {
     /// `go_on` is asked before each tree, and is told how many there may be.
     ///
     /// Parity is about everyone, so there a row that lacks its label is given one, drawn by its
-    /// out-of-fold chances. Otherwise the trees for the group would know only those with an outcome,
+    /// out-of-fold probabilities. Otherwise the trees for the group would know only those with an outcome,
     /// and a code could even out the groups at no cost by accepting the others at random.
     pub fn fit(
         Rows { source, roles, rows }: Rows<'_>,
-        twins: &Twins,
+        duplicates: &Duplicates,
         settings: &LfrSettings,
         go_on: &(dyn Fn(usize) -> bool + Sync),
     ) -> Fitted {
         let (reads_group, seed) = (settings.use_group, settings.seed);
         let binning = Binning::fit(source, rows);
-        let mut study =
-            Study::new(binning.apply_to(source, rows), rows, twins, roles, reads_group, seed);
+        let mut training = GuideRows::new(
+            binning.apply_to(source, rows),
+            rows,
+            duplicates,
+            roles,
+            reads_group,
+            seed,
+        );
         let last = |outcomes: usize| outcomes - forests_for(outcomes)..outcomes;
-        let on_classes = Vec::from_iter(last(roles.classes).map(Question::Class));
-        let on_groups =
-            Vec::from_iter(last(if reads_group { 1 } else { roles.groups }).map(Question::Group));
-        let folds = if study.folds.is_some() { FOLDS.into() } else { 1 };
+        let on_classes = Vec::from_iter(last(roles.classes).map(ForestTarget::Class));
+        let on_groups = Vec::from_iter(
+            last(if reads_group { 1 } else { roles.groups }).map(ForestTarget::Group),
+        );
+        let folds = if training.folds.is_some() { FOLDS.into() } else { 1 };
         let trees = folds * (on_classes.len() + on_groups.len()) * RECIPE.trees;
-        let recipe = |question: Question| match question {
-            Question::Group(_)
+        let recipe = |question: ForestTarget| match question {
+            ForestTarget::Group(_)
                 if folds > 1
                     && settings.constrained().is_some_and(|own| own.aims_at_new_rows()) =>
             {
@@ -81,10 +88,12 @@ impl Guide {
             _ => RECIPE,
         };
         // By fold, the forests and their gains.
-        let grow = |study: &Study, questions: &[Question]| -> Vec<(Vec<Forest>, Vec<Vec<f64>>)> {
+        let grow = |training: &GuideRows,
+                    questions: &[ForestTarget]|
+         -> Vec<(Vec<Forest>, Vec<Vec<f64>>)> {
             let of_fold = |fold: usize| {
-                let learn = |&question: &Question| {
-                    study.learn(question, fold, recipe(question), || !go_on(trees))
+                let learn = |&question: &ForestTarget| {
+                    training.learn(question, fold, recipe(question), || !go_on(trees))
                 };
                 questions.par_iter().with_max_len(1).map(learn).unzip()
             };
@@ -92,11 +101,11 @@ impl Guide {
         };
         let fills_labels = roles.has_unlabelled && settings.fairness == Fairness::Parity;
         let (of_class, of_group) = if fills_labels {
-            let of_class = grow(&study, &on_classes);
-            study.fill_labels(of_class.iter().map(|(forests, _)| &forests[..]), seed);
-            (of_class, grow(&study, &on_groups))
+            let of_class = grow(&training, &on_classes);
+            training.fill_labels(of_class.iter().map(|(forests, _)| &forests[..]), seed);
+            (of_class, grow(&training, &on_groups))
         } else {
-            rayon::join(|| grow(&study, &on_classes), || grow(&study, &on_groups))
+            rayon::join(|| grow(&training, &on_classes), || grow(&training, &on_groups))
         };
         let mut importances = vec![0.0; binning.width() + usize::from(reads_group)];
         for gains in of_class.iter().flat_map(|(_, gains)| gains) {
@@ -111,27 +120,28 @@ impl Guide {
         let classes = fills_labels.then(|| {
             let mut classes = vec![NO_LABEL; roles.group_of.len()];
             rows.iter()
-                .zip(&study.classes)
+                .zip(&training.classes)
                 .for_each(|(&row, &class)| classes[row as usize] = class);
             classes
         });
-        let chances = guide.of_training(source, rows, roles, study.folds.as_deref());
-        Fitted { guide, chances, classes }
+        let probabilities = guide.of_training(source, rows, roles, training.folds.as_deref());
+        Fitted { guide, probabilities, classes }
     }
 
-    /// The chances of some rows, which ascend, as it will always give them.
-    pub fn of_rows(&self, Rows { source, roles, rows }: Rows<'_>) -> Chances {
+    /// The probabilities of some rows, which ascend, as it will always give them.
+    pub fn of_rows(&self, Rows { source, roles, rows }: Rows<'_>) -> Probabilities {
         let (strata, size) = (self.strata(), block_rows(self.binning.width()));
         let mut values = vec![0.0; roles.group_of.len() * strata];
         values.par_chunks_mut(size * strata).enumerate().for_each(|(block, values)| {
             let place = |block: usize| rows.partition_point(|&row| (row as usize) < block * size);
             let rows = &rows[place(block)..place(block + 1)];
-            let found = self.chances(&source.encode(rows), |at| roles.group_of[rows[at] as usize]);
-            for (&row, chances) in rows.iter().zip(found.chunks_exact(strata)) {
-                values[row as usize % size * strata..][..strata].copy_from_slice(chances);
+            let found =
+                self.probabilities(&source.encode(rows), |at| roles.group_of[rows[at] as usize]);
+            for (&row, probabilities) in rows.iter().zip(found.chunks_exact(strata)) {
+                values[row as usize % size * strata..][..strata].copy_from_slice(probabilities);
             }
         });
-        Chances { strata, values }
+        Probabilities { strata, values }
     }
 
     fn of_training(
@@ -140,7 +150,7 @@ impl Guide {
         rows: &[u32],
         roles: RowRoles<'_>,
         folds: Option<&[u8]>,
-    ) -> [Chances; 2] {
+    ) -> [Probabilities; 2] {
         let (strata, size) = (self.strata(), block_rows(self.binning.width()));
         let of_block = |(block, rows): (usize, &[u32])| {
             let all = self.by_fold(&source.encode(rows), |at| roles.group_of[rows[at] as usize]);
@@ -149,22 +159,22 @@ impl Guide {
             [mean(&all), own.copied().collect()]
         };
         let blocks: Vec<_> = rows.par_chunks(size).enumerate().map(of_block).collect();
-        [0, 1].map(|view| {
+        [0, 1].map(|estimate| {
             let mut values = vec![0.0; roles.group_of.len() * strata];
-            let found = blocks.iter().flat_map(|block| block[view].chunks_exact(strata));
-            for (&row, chances) in rows.iter().zip(found) {
-                values[row as usize * strata..][..strata].copy_from_slice(chances);
+            let found = blocks.iter().flat_map(|block| block[estimate].chunks_exact(strata));
+            for (&row, probabilities) in rows.iter().zip(found) {
+                values[row as usize * strata..][..strata].copy_from_slice(probabilities);
             }
-            Chances { strata, values }
+            Probabilities { strata, values }
         })
     }
 }
 
-impl Study {
+impl GuideRows {
     fn new(
         binned: Binned,
         rows: &[u32],
-        twins: &Twins,
+        duplicates: &Duplicates,
         roles: RowRoles<'_>,
         reads_group: bool,
         seed: u64,
@@ -175,7 +185,7 @@ impl Study {
             .collect();
         let groups: Vec<u8> = rows.iter().map(|&row| roles.group_of[row as usize] as u8).collect();
         let stratum = |at: usize| roles.stratum(rows[at]);
-        let is_counts = twins.kind == Kind::Counts;
+        let is_counts = duplicates.kind == Duplication::Counts;
         let weights = roles.weights.map(|_| {
             let all = || rows.iter().map(|&row| roles.weight(row));
             // Any other row is one observation, whatever it stands for.
@@ -184,7 +194,7 @@ impl Study {
         });
         // To hold out a whole count would tell the trees that there are no such people.
         let folds = (!is_counts).then(|| {
-            let is_original = |at: &u32| twins.originals[*at as usize] == *at;
+            let is_original = |at: &u32| duplicates.originals[*at as usize] == *at;
             let mut order: Vec<u32> = (0..rows.len() as u32).filter(is_original).collect();
             order.shuffle(&mut random::stream(seed, Purpose::Folds, 0));
             order.sort_by_cached_key(|&at| stratum(at as usize));
@@ -193,7 +203,7 @@ impl Study {
                 folds[at as usize] = fold;
             }
             // A copy in another fold would let the trees see a row that is held out.
-            twins.originals.iter().map(|&original| folds[original as usize]).collect()
+            duplicates.originals.iter().map(|&original| folds[original as usize]).collect()
         });
         let mut binned = [binned.clone(), binned];
         binned[0].columns.extend(reads_group.then(|| groups.clone()));
@@ -213,14 +223,14 @@ impl Study {
             let lacking: Vec<usize> = lacking.collect();
             let binned = self.binned[0].select(&lacking);
             let margins: Vec<_> = forests.iter().map(|forest| forest.margins(&binned)).collect();
-            let chances = outcomes(&margins, binned.rows);
+            let probabilities = outcomes(&margins, binned.rows);
             for (place, at) in lacking.into_iter().enumerate() {
                 let mut left: f32 = random.random();
                 let is_reached = |of_class: &Vec<f32>| {
                     left -= of_class[place];
                     left < 0.0
                 };
-                self.classes[at] = chances.iter().position(is_reached).unwrap_or(0) as u8;
+                self.classes[at] = probabilities.iter().position(is_reached).unwrap_or(0) as u8;
             }
         }
         self.binned[1].columns.pop();
@@ -229,14 +239,14 @@ impl Study {
 
     fn learn(
         &self,
-        question: Question,
+        question: ForestTarget,
         fold: usize,
         recipe: Recipe,
         should_stop: impl Fn() -> bool,
     ) -> (Forest, Vec<f64>) {
         let (binned, outcomes, wanted) = match question {
-            Question::Class(class) => (&self.binned[0], &self.classes, class),
-            Question::Group(group) => (&self.binned[1], &self.groups, group),
+            ForestTarget::Class(class) => (&self.binned[0], &self.classes, class),
+            ForestTarget::Group(group) => (&self.binned[1], &self.groups, group),
         };
         let labels: Vec<bool> = outcomes.iter().map(|&own| usize::from(own) == wanted).collect();
         let is_held_out = |at: &u32| {

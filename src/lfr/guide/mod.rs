@@ -1,12 +1,12 @@
 //! The guide: each row's probability of each stratum, as boosted trees see it. The most accurate
 //! fair code depends on a row through these alone.
 
-mod chances;
 mod fit;
+mod probabilities;
 mod revision;
 
-pub(crate) use self::chances::{Chances, Guided};
 pub(crate) use self::fit::Fitted;
+pub(crate) use self::probabilities::{Guided, Probabilities};
 pub(crate) use self::revision::Revision;
 use serde::{Deserialize, Serialize};
 
@@ -47,14 +47,15 @@ impl Guide {
     }
 
     /// Rows × strata: the mean over the folds. `group_of` takes a row's place among the `features`.
-    pub fn chances(&self, features: &Features, group_of: impl Fn(usize) -> u16) -> Vec<f32> {
+    pub fn probabilities(&self, features: &Features, group_of: impl Fn(usize) -> u16) -> Vec<f32> {
         mean(&self.by_fold(features, group_of))
     }
 
     /// Rows × strata, for each fold.
     fn by_fold(&self, features: &Features, group_of: impl Fn(usize) -> u16) -> Vec<Vec<f32>> {
         let (mut binned, groups) = self.bin(features, group_of);
-        let of_fold = |fold| self.chances_from(&self.margins(fold, &mut binned, &groups), &groups);
+        let of_fold =
+            |fold| self.probabilities_from(&self.margins(fold, &mut binned, &groups), &groups);
         self.folds.iter().map(of_fold).collect()
     }
 
@@ -81,17 +82,17 @@ impl Guide {
     }
 
     /// Rows × strata.
-    fn chances_from(&self, margins: &Margins, groups: &[u8]) -> Vec<f32> {
-        let (rows, mut chances) = (groups.len(), vec![0.0; groups.len() * self.strata()]);
+    fn probabilities_from(&self, margins: &Margins, groups: &[u8]) -> Vec<f32> {
+        let (rows, mut probabilities) = (groups.len(), vec![0.0; groups.len() * self.strata()]);
         for (class, of_class) in outcomes(&margins.of_class, rows).iter().enumerate() {
             let of_groups = outcomes(&margins.of_group[class], rows);
-            for (row, chances) in chances.chunks_exact_mut(self.strata()).enumerate() {
+            for (row, probabilities) in probabilities.chunks_exact_mut(self.strata()).enumerate() {
                 for (group, of_group) in (usize::from(groups[row])..).zip(&of_groups) {
-                    chances[group * self.classes + class] = of_class[row] * of_group[row];
+                    probabilities[group * self.classes + class] = of_class[row] * of_group[row];
                 }
             }
         }
-        chances
+        probabilities
     }
 }
 
@@ -106,13 +107,13 @@ struct Margins {
 /// Outcomes × rows. Without a forest there is one outcome, which is certain.
 fn outcomes(margins: &[Vec<f32>], rows: usize) -> Vec<Vec<f32>> {
     // The floor keeps a row's sum above 0.
-    let chances = |margins: &Vec<f32>| -> Vec<f32> {
+    let probabilities = |margins: &Vec<f32>| -> Vec<f32> {
         margins.iter().map(|&margin| sigmoid(margin).max(1e-30)).collect()
     };
-    let mut all: Vec<Vec<f32>> = margins.iter().map(chances).collect();
+    let mut all: Vec<Vec<f32>> = margins.iter().map(probabilities).collect();
     match all.as_slice() {
         [] => all.push(vec![1.0; rows]),
-        [last] => all.insert(0, last.iter().map(|chance| 1.0 - chance).collect()),
+        [last] => all.insert(0, last.iter().map(|probability| 1.0 - probability).collect()),
         _ => {
             for row in 0..rows {
                 let total: f32 = all.iter().map(|outcome| outcome[row]).sum();

@@ -1,4 +1,4 @@
-//! A guide's chances after a few features have changed, from only the trees that read those.
+//! A guide's probabilities after a few features have changed, from only the trees that read those.
 
 use super::{Fold, Guide, Margins, mean};
 use crate::data::{Features, Patch};
@@ -24,7 +24,7 @@ impl<'a> Revision<'a> {
 
     /// Rows × strata, for the rows as they are.
     pub fn unchanged(&self) -> Vec<f32> {
-        let of_fold = |margins| self.guide.chances_from(margins, &self.groups);
+        let of_fold = |margins| self.guide.probabilities_from(margins, &self.groups);
         mean(&Vec::from_iter(self.margins.iter().map(of_fold)))
     }
 
@@ -73,7 +73,7 @@ impl<'a> Revision<'a> {
                     .zip(old.iter().zip(new))
                     .for_each(|(sum, (old, new))| *sum += new - old);
             }
-            self.guide.chances_from(&all, &self.groups)
+            self.guide.probabilities_from(&all, &self.groups)
         };
         let by_fold: Vec<_> = self.margins.iter().zip(&self.focus).map(of_fold).collect();
         swap(&mut self.binned);

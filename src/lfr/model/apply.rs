@@ -9,7 +9,7 @@ use crate::diagnostic::{Error, Notices, Result, bail};
 use crate::io::Table;
 use crate::lfr::LfrModel;
 use crate::lfr::config::settings::Weighted;
-use crate::lfr::guide::Chances;
+use crate::lfr::guide::Probabilities;
 use crate::optim::{add_scaled, dot};
 use crate::problem::lfr::ROOT_EPSILON;
 use crate::problem::moments::block_rows;
@@ -58,7 +58,7 @@ pub(crate) struct Scorer<'a> {
     /// By row of the table, if the model reads them.
     groups: &'a [u16],
     /// What the guide says of the rows, if that is known already.
-    known: Option<&'a Chances>,
+    known: Option<&'a Probabilities>,
 }
 
 impl<'a> Scorer<'a> {
@@ -76,7 +76,7 @@ impl<'a> Scorer<'a> {
         Self { model, source, by_feature, bases, columns, groups, known: None }
     }
 
-    pub fn knowing(self, known: Option<&'a Chances>) -> Self {
+    pub fn knowing(self, known: Option<&'a Probabilities>) -> Self {
         Self { known, ..self }
     }
 
@@ -91,38 +91,39 @@ impl<'a> Scorer<'a> {
     /// The same for a block of rows whose `features` are at hand.
     pub fn each_of(&self, rows: &[u32], features: &Features, mut visit: impl FnMut(RowResult<'_>)) {
         let group = |index: usize| self.groups[rows[index] as usize];
-        let chances = match (&self.model.parameters.guide, self.known) {
+        let probabilities = match (&self.model.parameters.guide, self.known) {
             (None, _) => Vec::new(),
-            (Some((guide, _)), None) => guide.chances(features, group),
+            (Some((guide, _)), None) => guide.probabilities(features, group),
             (_, Some(known)) => rows.iter().flat_map(|&row| known.of(row)).copied().collect(),
         };
         let measure = |index, out: &mut [f64]| self.measure(features, index, rows[index], out);
-        self.decide(rows, measure, &chances, &mut visit);
+        self.decide(rows, measure, &probabilities, &mut visit);
     }
 
     /// Visits `rows`, given what fills in each one's squared distances, by its place, and any
-    /// guide's chances for them.
+    /// guide's probabilities for them.
     pub(crate) fn decide(
         &self,
         rows: &[u32],
         measure: impl Fn(usize, &mut [f64]),
-        chances: &[f32],
+        probabilities: &[f32],
         mut visit: impl FnMut(RowResult<'_>),
     ) {
         let scores = self.model.parameters.scores.as_slice().expect("scores are contiguous");
         let [mut distances, mut memberships] = [(); 2].map(|()| vec![0.0; scores.len()]);
-        let strata = chances.len() / rows.len();
+        let strata = probabilities.len() / rows.len();
         let Weighted { mode, distance, .. } = self.model.settings.weighted();
         for (index, &row) in rows.iter().enumerate() {
             measure(index, &mut distances);
-            if let Some((_, prices)) = &self.model.parameters.guide {
-                let chances = &chances[index * strata..][..strata];
-                let prices = prices.as_slice().expect("prices are contiguous");
-                for (q, prices) in distances.iter_mut().zip(prices.chunks_exact(strata)) {
-                    *q += prices
+            if let Some((_, coefficients)) = &self.model.parameters.guide {
+                let probabilities = &probabilities[index * strata..][..strata];
+                let coefficients = coefficients.as_slice().expect("coefficients are contiguous");
+                for (q, coefficients) in distances.iter_mut().zip(coefficients.chunks_exact(strata))
+                {
+                    *q += coefficients
                         .iter()
-                        .zip(chances)
-                        .map(|(price, &p)| price * f64::from(p))
+                        .zip(probabilities)
+                        .map(|(coefficient, &p)| coefficient * f64::from(p))
                         .sum::<f64>();
                 }
             }
@@ -151,7 +152,7 @@ impl<'a> Scorer<'a> {
             Tally::for_decision(decision, roles.groups, self.model.parameters.scores.len());
         let tally_part = |rows: &[u32]| {
             let mut tally = total.clone();
-            self.each(rows, |row| tally.record(decision, roles, row.row, row.code, row.score));
+            self.each(rows, |row| tally.record(decision, roles, row.row, (row.code, row.score)));
             tally
         };
         let parts = ((1 << 24) / total.size()).clamp(1, 32);
@@ -189,10 +190,11 @@ impl<'a> Scorer<'a> {
             Form::Code => self.collect(rows, 1, |row, out| out[0] = row.code as f64),
             Form::OneHot => self.collect(rows, k, |row, out| out[row.code] = 1.0),
             Form::Drawn => {
-                let lots: Vec<u64> = row_hashes(self.source, rows, |_| mix(seed, 0)).collect();
+                let priorities: Vec<u64> =
+                    row_hashes(self.source, rows, |_| mix(seed, 0)).collect();
                 self.collect(rows, 1, |row, out| {
-                    let lot = lots[rows.partition_point(|&other| other < row.row)];
-                    let mut left = (lot >> 11) as f64 / 2_f64.powi(53);
+                    let priority = priorities[rows.partition_point(|&other| other < row.row)];
+                    let mut left = (priority >> 11) as f64 / 2_f64.powi(53);
                     let is_reached = |membership: &f64| {
                         left -= membership;
                         left < 0.0
@@ -306,11 +308,11 @@ impl LfrModel {
         let results = Scorer::new(self, &located, &groups).collect(&rows, 2, |row, out| {
             out.copy_from_slice(&[row.code as f64, row.score]);
         });
-        let (mut classes, mut chances) = (Vec::new(), Vec::new());
+        let (mut classes, mut probabilities) = (Vec::new(), Vec::new());
         for result in results.rows() {
             let (code, score) = (result[0] as usize, result[1]);
             classes.push(self.decision().class(code, score));
-            self.decision().with_chances(code, score, |row| chances.extend_from_slice(row));
+            self.decision().with_chances(code, score, |row| probabilities.extend_from_slice(row));
         }
         let decided = if self.settings.multiclass { &[] } else { classes.as_slice() };
         Ok(Predictions {
@@ -319,7 +321,7 @@ impl LfrModel {
             classes,
             class_probabilities: Array2::from_shape_vec(
                 (rows.len(), self.classes().len()),
-                chances,
+                probabilities,
             )
             .expect("sized to match"),
             notices,

@@ -30,7 +30,7 @@ pub struct Candidate {
     pub gap_error: f64,
     /// That decision gap or code distance on the training rows.
     pub train_gap: f64,
-    /// The chance that a positive row outscores a negative one, if there is a positive label.
+    /// The probability that a positive row outscores a negative one, if there is a positive label.
     pub auc: Option<f64>,
     /// The lowest group's positive rate over the highest's, if anyone is accepted.
     pub disparate_impact: Option<f64>,

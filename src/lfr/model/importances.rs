@@ -4,7 +4,7 @@ use rand::seq::SliceRandom;
 use rayon::prelude::*;
 
 use super::apply::RowResult;
-use super::what_if::Reach;
+use super::what_if::ChangeReach;
 use crate::data::FeatureSource;
 use crate::lfr::LfrModel;
 use crate::problem::strata::{RowRoles, Rows};
@@ -41,8 +41,8 @@ impl LfrModel {
                 .collect()
         };
         let infers_group = self.parameters.guide.is_some() && !self.reads_group();
-        let reaches =
-            &[Reach::All, Reach::Group, Reach::AllButGroup][..if infers_group { 3 } else { 1 }];
+        let reaches = &[ChangeReach::All, ChangeReach::Group, ChangeReach::AllButGroup]
+            [..if infers_group { 3 } else { 1 }];
         // By input and then by reach.
         let of_block = |(own, others): (&[u32], &[u32])| {
             self.what_if(&all.encode(own), &groups_of(own), |block| {

@@ -38,13 +38,13 @@ use crate::run::StopReason;
 pub struct LfrModel {
     pub(crate) settings: LfrSettings,
     pub(crate) schema: Schema,
-    pub(crate) parameters: Parameters,
+    pub(crate) parameters: LfrParameters,
     pub(crate) provenance: Provenance,
     pub(crate) history: History,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Parameters {
+pub(crate) struct LfrParameters {
     /// K × D.
     pub prototypes: Array2<f64>,
     pub scores: Array1<f64>,
@@ -52,7 +52,7 @@ pub(crate) struct Parameters {
     pub class_scores: Option<Array2<f64>>,
     /// 1 × D, or a row per group.
     pub alpha: Array2<f64>,
-    /// The guide, and each prototype's price for each stratum's chance, which add to its distance.
+    /// The guide, and each prototype's coefficient for each stratum's probability, which add to its distance.
     pub guide: Option<(Arc<Guide>, Array2<f64>)>,
     /// The training rows' mean.
     pub mean: Vec<f64>,
@@ -70,7 +70,7 @@ pub(crate) struct History {
     pub fitted_threshold: Option<f64>,
 }
 
-impl Parameters {
+impl LfrParameters {
     /// Without a guide. See [`set_scores`](Self::set_scores) for the `scores`.
     pub fn new(
         prototypes: Array2<f64>,
@@ -239,11 +239,11 @@ impl LfrModel {
 
     /// Its parameters as the weighted model's optimiser has them.
     pub(crate) fn point(&self) -> Vec<f64> {
-        let Parameters { prototypes, scores, class_scores, alpha, .. } = &self.parameters;
+        let LfrParameters { prototypes, scores, class_scores, alpha, .. } = &self.parameters;
         let learned = alpha.iter().filter(|_| self.settings.alphas != Alphas::Fixed);
         // Logits are centred, which keeps them within their bounds.
-        let logits = |chances: ArrayView1<'_, f64>| {
-            let logits = chances.mapv(|chance| chance.max(f64::MIN_POSITIVE).ln());
+        let logits = |probabilities: ArrayView1<'_, f64>| {
+            let logits = probabilities.mapv(|probability| probability.max(f64::MIN_POSITIVE).ln());
             let middle = (logits.fold(0.0, |a, &b| b.min(a))
                 + logits.fold(f64::MIN, |a, &b| b.max(a)))
                 / 2.0;

@@ -4,7 +4,7 @@
 use rayon::prelude::*;
 
 use super::apply::RowResult;
-use super::what_if::{Reach, WhatIf};
+use super::what_if::{ChangeReach, WhatIf};
 use crate::data::FeatureSource;
 use crate::diagnostic::{Notices, Result, bail};
 use crate::io::Table;
@@ -85,7 +85,8 @@ impl LfrModel {
             let patches: Vec<_> =
                 values.iter().map(|&(value, _)| patcher(value, own.len())).collect();
             let mut shifts = vec![[0.0; 2]; own.len()];
-            block.patched(&patches, Reach::All, |at, row| add(&mut shifts, values[at].1, row));
+            block
+                .patched(&patches, ChangeReach::All, |at, row| add(&mut shifts, values[at].1, row));
             all.push(shifts);
         }
         if self.reads_group() {

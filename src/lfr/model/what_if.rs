@@ -12,7 +12,7 @@ use crate::lfr::guide::Revision;
 
 /// The parts of a model that a change reaches.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Reach {
+pub(crate) enum ChangeReach {
     All,
     /// Only a guide's trees for the group.
     Group,
@@ -27,11 +27,11 @@ pub(crate) struct WhatIf<'a> {
     located: &'a Features,
     scorer: Scorer<'a>,
     rows: Vec<u32>,
-    /// Rows × prototypes, squared and before any prices.
+    /// Rows × prototypes, squared and before any coefficients.
     distances: Array2<f64>,
     guide: Option<Revision<'a>>,
     /// Any guide's, for the rows as they are.
-    chances: Vec<f32>,
+    probabilities: Vec<f32>,
 }
 
 impl LfrModel {
@@ -55,8 +55,17 @@ impl LfrModel {
             .guide
             .as_ref()
             .map(|(guide, _)| Revision::new(guide, located, |row| groups[row]));
-        let chances = guide.as_ref().map(Revision::unchanged).unwrap_or_default();
-        ask(&mut WhatIf { model: self, encoded, located, scorer, rows, distances, guide, chances })
+        let probabilities = guide.as_ref().map(Revision::unchanged).unwrap_or_default();
+        ask(&mut WhatIf {
+            model: self,
+            encoded,
+            located,
+            scorer,
+            rows,
+            distances,
+            guide,
+            probabilities,
+        })
     }
 
     /// What may be changed: its columns, and last the group if it reads that.
@@ -68,7 +77,7 @@ impl LfrModel {
 
 impl WhatIf<'_> {
     pub fn unchanged(&self, visit: impl FnMut(RowResult<'_>)) {
-        self.decide(&Patch::default(), &self.chances, visit);
+        self.decide(&Patch::default(), &self.probabilities, visit);
     }
 
     /// Visits the rows under each of some patches of the same features, with the patch's place. It may
@@ -76,23 +85,29 @@ impl WhatIf<'_> {
     pub fn patched(
         &mut self,
         patches: &[Patch],
-        reach: Reach,
+        reach: ChangeReach,
         mut visit: impl FnMut(usize, RowResult<'_>),
     ) {
         let patches: Vec<Patch> = patches.iter().map(|patch| self.locate(patch)).collect();
         let Some(first) = patches.first() else { return };
-        let seen_by = [reach != Reach::Group, reach != Reach::AllButGroup];
-        let moves_chances = self.guide.as_mut().is_some_and(|guide| guide.focus_on(first, seen_by));
+        let seen_by = [reach != ChangeReach::Group, reach != ChangeReach::AllButGroup];
+        let moves_probabilities =
+            self.guide.as_mut().is_some_and(|guide| guide.focus_on(first, seen_by));
         let has_distances =
             self.guide.is_none() || self.model.settings.weighted().reconstruction_weight > 0.0;
-        let moves_distances = has_distances && reach != Reach::Group;
+        let moves_distances = has_distances && reach != ChangeReach::Group;
         for (index, patch) in
-            patches.iter().enumerate().filter(|_| moves_chances || moves_distances)
+            patches.iter().enumerate().filter(|_| moves_probabilities || moves_distances)
         {
-            let revised =
-                self.guide.as_mut().filter(|_| moves_chances).map(|guide| guide.patched(patch));
+            let revised = self
+                .guide
+                .as_mut()
+                .filter(|_| moves_probabilities)
+                .map(|guide| guide.patched(patch));
             let moved = if moves_distances { patch } else { &Patch::default() };
-            self.decide(moved, revised.as_ref().unwrap_or(&self.chances), |row| visit(index, row));
+            self.decide(moved, revised.as_ref().unwrap_or(&self.probabilities), |row| {
+                visit(index, row)
+            });
         }
     }
 
@@ -101,12 +116,12 @@ impl WhatIf<'_> {
         Scorer::new(self.model, self.located, groups).each_of(&self.rows, self.located, visit);
     }
 
-    fn decide(&self, patch: &Patch, chances: &[f32], visit: impl FnMut(RowResult<'_>)) {
+    fn decide(&self, patch: &Patch, probabilities: &[f32], visit: impl FnMut(RowResult<'_>)) {
         let measure = |row: usize, out: &mut [f64]| {
             out.copy_from_slice(self.distances.row(row).as_slice().expect("a row"));
             self.scorer.remeasure(self.located, row, row as u32, patch, out);
         };
-        self.scorer.decide(&self.rows, measure, chances, visit);
+        self.scorer.decide(&self.rows, measure, probabilities, visit);
     }
 
     /// A patch of the encoded features as one of the model's space.

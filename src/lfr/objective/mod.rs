@@ -74,7 +74,7 @@ impl<'a> Objective<'a> {
         let by_points: Vec<Vec<f64>> = queries
             .iter_mut()
             .zip(&mut *evaluations)
-            .map(|(q, evaluation)| self.pull(q, evaluation))
+            .map(|(q, evaluation)| self.differentiate(q, evaluation))
             .collect();
         self.rows.pass(RowPass::Backward, queries)?;
         for ((query, evaluation), by_point) in queries.iter_mut().zip(evaluations).zip(by_points) {
@@ -88,9 +88,9 @@ impl<'a> Objective<'a> {
         Ok(())
     }
 
-    /// Takes the terms of the totals, and sets the pulls. Returns the terms' gradient with the totals
-    /// held.
-    fn pull(&self, query: &mut Query, evaluation: &mut Evaluation) -> Vec<f64> {
+    /// Takes the terms of the totals, and sets the gradient by them. Returns the terms' gradient with the totals
+    /// fixed.
+    fn differentiate(&self, query: &mut Query, evaluation: &mut Evaluation) -> Vec<f64> {
         let (data, settings, Query { packing, point, totals, pulls, .. }) =
             (self.data, evaluation.settings, query);
         let (weighted, fairness) = (settings.weighted(), settings.fairness);

@@ -150,8 +150,8 @@ impl From<f64> for TermValue {
 fn parity(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Option<TermValue> {
     let mut sum = TermValue::default();
     for k in 0..scope.packing.prototypes {
-        let add = |stratum: usize, pull: f64| {
-            out.by_totals.strata[stratum].memberships[k] += weight * pull
+        let add = |stratum: usize, gradient: f64| {
+            out.by_totals.strata[stratum].memberships[k] += weight * gradient
         };
         let value = gap(scope, |totals| totals.memberships[k], add);
         sum = TermValue { smoothed: sum.smoothed + value.smoothed, exact: sum.exact + value.exact };
@@ -161,7 +161,8 @@ fn parity(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Option<T
 
 /// The gap between the groups' smooth rates of positive decisions.
 fn decision(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Option<TermValue> {
-    let add = |stratum: usize, pull: f64| out.by_totals.strata[stratum].decision += weight * pull;
+    let add =
+        |stratum: usize, gradient: f64| out.by_totals.strata[stratum].decision += weight * gradient;
     let has_positives = scope.data.roles.class_of.is_some() && scope.packing.classes.is_none();
     has_positives.then(|| gap(scope, |totals| totals.decision, add))
 }
@@ -185,10 +186,11 @@ fn prediction(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Opti
     for (k, (scores, by_scores)) in
         scope.point[packing.scores()].chunks_exact(width).zip(by_scores).enumerate()
     {
-        let chances = class_chances(scores);
-        let costs: Vec<f64> = chances.iter().map(|chance| -scale * chance.ln()).collect();
+        let probabilities = class_probabilities(scores);
+        let costs: Vec<f64> =
+            probabilities.iter().map(|probability| -scale * probability.ln()).collect();
         // The weight of each class among the rows with this code.
-        let mut shares = vec![0.0; chances.len()];
+        let mut shares = vec![0.0; probabilities.len()];
         for (index, class) in labelled() {
             shares[class] += totals.strata[index].memberships[k];
             out.by_totals.strata[index].memberships[k] += weight * costs[class];
@@ -199,8 +201,8 @@ fn prediction(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Opti
             *by_score += weight
                 * scale
                 * match packing.classes {
-                    None => shares[0] / chances[0] - shares[1] / chances[1],
-                    Some(_) => all * chances[class] - shares[class],
+                    None => shares[0] / probabilities[0] - shares[1] / probabilities[1],
+                    Some(_) => all * probabilities[class] - shares[class],
                 };
         }
     }
@@ -208,7 +210,7 @@ fn prediction(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Opti
 }
 
 /// A prototype's probability of each class, from its one score or from its logits.
-pub(crate) fn class_chances(scores: &[f64]) -> Vec<f64> {
+pub(crate) fn class_probabilities(scores: &[f64]) -> Vec<f64> {
     if let [score] = *scores {
         return vec![1.0 - score, score];
     }
@@ -216,7 +218,7 @@ pub(crate) fn class_chances(scores: &[f64]) -> Vec<f64> {
     scores.iter().map(|logit| logit.exp() / total).collect()
 }
 
-/// Only sets the pull, since the error itself comes from the backward pass.
+/// Only sets the gradient by the error, since the error itself comes from the backward pass.
 fn reconstruction(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Option<TermValue> {
     out.by_totals.reconstruction = weight * reconstruction_scale(scope.data, scope.loss_scale);
     None
@@ -269,8 +271,8 @@ fn gap(
         let sorted: Vec<f64> = means.iter().map(|mean| mean.0 - means[0].0).collect();
         let sum = pairwise_huber(&sorted, scope.mu, |index, slope| {
             let group = means[index].1;
-            let pull = scale * slope / weight(group);
-            contrast.side(group).for_each(|stratum| add(stratum, pull));
+            let gradient = scale * slope / weight(group);
+            contrast.side(group).for_each(|stratum| add(stratum, gradient));
         });
         value.smoothed += scale * sum.smoothed;
         value.exact += scale * sum.exact;

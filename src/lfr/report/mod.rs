@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use serde::Serialize;
 
-use self::upper_limit::Evidence;
+use self::upper_limit::GapEvidence;
 use super::config::LfrConfig;
 use super::config::settings::{Constrained, LfrSettings};
 use super::model::LfrModel;
@@ -116,7 +116,7 @@ impl LfrFit {
     ) -> Self {
         let (TrainingSet { dataset, data, .. }, mut notices) = (set, set.notices.clone());
         notices.merge(trained.backend.notices.clone());
-        let (evidence, settings) = (Evidence::new(set, &trained), trained.model.settings);
+        let (evidence, settings) = (GapEvidence::new(set, &trained), trained.model.settings);
         let unmeasured = set.unmeasured_overall().into_iter().zip(&data.unmeasured);
         let unmeasured = Vec::from_iter(unmeasured.map(|(overall, compared)| overall | compared));
         warnings::of_features(set, &mut notices);

@@ -6,26 +6,26 @@ use crate::diagnostic::{Notices, message};
 use crate::lfr::LfrSettings;
 use crate::lfr::trained::{Limits, Trained};
 use crate::lfr::training_set::TrainingSet;
-use crate::lfr::training_set::duplicates::Kind;
+use crate::lfr::training_set::duplicates::Duplication;
 use crate::problem::ranks::normal_quantile;
 use crate::problem::tally::{Cell, Part, Tally, pairs};
 use crate::problem::variant::{Fairness, Mode};
 
 /// What the training rows say of the population. Groups too small to measure are left out.
 #[derive(Clone, Debug)]
-pub(crate) struct Evidence {
+pub(crate) struct GapEvidence {
     /// For the gap: as the saved model sees the rows, and for a guide then out of fold.
     pub gaps: Vec<Tally>,
     /// The same for the ratio of positive rates.
     pub ratios: Vec<Tally>,
-    pub kind: Kind,
+    pub kind: Duplication,
     /// Whether the criterion needs labels, and the rows that have them cannot stand for the rest.
     is_biased: bool,
 }
 
 /// An upper limit above this is well beyond what was aimed for.
-pub(crate) fn far_above(aim: f64) -> f64 {
-    1.5 * aim + 0.01
+pub(crate) fn far_above(target: f64) -> f64 {
+    1.5 * target + 0.01
 }
 
 /// Whether most of an upper limit is the training rows' own gap, and not noise.
@@ -33,7 +33,7 @@ pub(crate) fn is_mostly_gap(gap: f64, limit: f64) -> bool {
     2.0 * gap > limit
 }
 
-impl Kind {
+impl Duplication {
     /// The independent rows that would measure a part of a side as well.
     fn worth(self, side: &Cell, part: Part) -> f64 {
         match self {
@@ -55,7 +55,7 @@ pub(crate) struct Noise {
 }
 
 impl Noise {
-    pub fn between(sides: [&Cell; 2], mode: Mode, kind: Kind) -> Self {
+    pub fn between(sides: [&Cell; 2], mode: Mode, kind: Duplication) -> Self {
         let error = |shares: [f64; 2], parts: [Part; 2]| {
             // Two imagined rows on each side keep a share of 0 from looking exact (Agresti and Coull).
             let variance = |side: usize| {
@@ -96,20 +96,20 @@ impl Noise {
 }
 
 impl LfrSettings {
-    /// A guide's prices have next to no room to follow noise. Plain prototypes have some in each
-    /// feature.
+    /// A guided code has a few coefficients, too few to fit the noise in the groups' shares. Plain
+    /// prototypes can fit it along each feature.
     pub(crate) fn freedom(&self, features: usize) -> usize {
         if self.is_constrained() && !self.has_guide() { features } else { 1 }
     }
 }
 
-impl Evidence {
+impl GapEvidence {
     pub(crate) fn new(set: &TrainingSet<'_>, trained: &Trained) -> Self {
-        let views = || std::iter::once(&trained.tally).chain(&trained.out_of_fold);
+        let tallies = || std::iter::once(&trained.tally).chain(&trained.out_of_fold);
         let needs_labels = trained.model.settings.fairness != Fairness::Parity;
         Self {
-            gaps: views().map(|view| view.clone().passing_over(&set.data.unmeasured)).collect(),
-            ratios: views().map(|view| set.for_ratio(view)).collect(),
+            gaps: tallies().map(|tally| tally.clone().passing_over(&set.data.unmeasured)).collect(),
+            ratios: tallies().map(|tally| set.for_ratio(tally)).collect(),
             kind: set.duplication,
             is_biased: needs_labels && trained.tally.lacks_labels_unevenly(),
         }
@@ -118,7 +118,7 @@ impl Evidence {
     /// The gap of [`Tally::gap`], plus the noise that steering it has hidden. Where the rows say nothing
     /// of it, as without a pair of groups, it is 1.
     pub(crate) fn upper_limit(&self, settings: &LfrSettings, features: usize) -> f64 {
-        let of_view = |tally: &Tally| {
+        let of_tally = |tally: &Tally| {
             let contrasts = tally.contrasts(settings.fairness);
             let all = || contrasts.iter().flat_map(|sides| pairs(sides));
             let count = all().count();
@@ -128,25 +128,27 @@ impl Evidence {
             };
             all().map(of_pair).reduce(f64::max).map_or(1.0, |limit| limit.min(1.0))
         };
-        self.gaps.iter().map(of_view).fold(f64::from(self.is_biased), f64::max)
+        self.gaps.iter().map(of_tally).fold(f64::from(self.is_biased), f64::max)
     }
 
     /// Warns if the population may be well beyond what was aimed for. `gap` is the rows' own.
     pub(crate) fn warn(&self, gap: f64, limit: f64, limits: Limits, notices: &mut Notices) {
         let all = self.gaps[0].whole();
         let (rows, noun) = match self.kind {
-            Kind::Sample => (all.rows as f64, "rows"),
-            Kind::Repeated(share) => (share * all.rows as f64, "distinct rows"),
-            Kind::Counts => (all.weight, "people"),
+            Duplication::Sample => (all.rows as f64, "rows"),
+            Duplication::Repeated(share) => (share * all.rows as f64, "distinct rows"),
+            Duplication::Counts => (all.weight, "people"),
         };
-        if let Kind::Repeated(_) = self.kind {
+        if let Duplication::Repeated(_) = self.kind {
             notices.warn(message!("many rows are copies of others, so the " (all.rows) " count as "
                 "{rows:.0} for the limit on the gap; if a person has several rows that differ, name "
                 "the people with " [person_id]));
         }
         // What would print alike is no miss.
-        let missed =
-            limits.max_gap.map(|aim| (aim, far_above(aim))).filter(|aim| limit > aim.1 + 1e-3);
+        let missed = limits
+            .max_gap
+            .map(|target| (target, far_above(target)))
+            .filter(|target| limit > target.1 + 1e-3);
         if self.is_biased {
             notices.warn(message!("labels are missing more often in some groups or codes than in "
                 "others, so the gap among the labelled rows says nothing of the population's; "
@@ -187,7 +189,7 @@ impl Evidence {
 }
 
 /// The standard error of the lowest ratio of two groups' rates, by the delta method.
-pub(crate) fn ratio_error(tally: &Tally, kind: Kind) -> Option<f64> {
+pub(crate) fn ratio_error(tally: &Tally, kind: Duplication) -> Option<f64> {
     let of_pair = |a: &Cell, b: &Cell, class: usize| {
         let [low, high] = if a.rate(class) < b.rate(class) { [a, b] } else { [b, a] };
         let variance = |side: &Cell| {

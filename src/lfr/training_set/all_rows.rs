@@ -9,7 +9,7 @@ use super::blocks::Blocks;
 use crate::backend::{Backend, LfrBackend};
 use crate::diagnostic::Result;
 use crate::lfr::LfrModel;
-use crate::lfr::guide::{Chances, Guide, Guided};
+use crate::lfr::guide::{Guide, Guided, Probabilities};
 use crate::lfr::model::apply::Scorer;
 use crate::lfr::model::rate;
 use crate::problem::lfr::{Query, RowPass};
@@ -19,8 +19,8 @@ use crate::problem::tally::Tally;
 
 /// The features that a backend gets.
 #[derive(Clone, Copy)]
-pub(crate) struct Aspect<'a> {
-    /// A guide whose chances come first.
+pub(crate) struct FeatureSet<'a> {
+    /// A guide whose probabilities come first.
     pub guide: Option<&'a Guide>,
     /// Whether the table's own features follow.
     pub with_table: bool,
@@ -29,9 +29,13 @@ pub(crate) struct Aspect<'a> {
 }
 
 /// All the models that one of these is shown have the same guide, if they have any.
-pub(crate) trait Whole: Sync {
+pub(crate) trait AllRows: Sync {
     /// Passes for a few evaluations.
-    fn passes<'a>(&'a self, backend: &Backend, aspect: Aspect<'a>) -> Box<dyn LfrBackend + 'a>;
+    fn passes<'a>(
+        &'a self,
+        backend: &Backend,
+        features: FeatureSet<'a>,
+    ) -> Box<dyn LfrBackend + 'a>;
 
     fn tally(&self, model: &LfrModel) -> Result<Tally>;
 
@@ -44,45 +48,50 @@ pub(crate) trait Whole: Sync {
 
 /// Rows in this process.
 #[derive(Clone, Copy)]
-pub(crate) struct Local<'a> {
+pub(crate) struct LocalRows<'a> {
     pub rows: Rows<'a>,
     /// Kept, so that the trees are walked once.
-    pub chances: &'a OnceLock<Chances>,
+    pub probabilities: &'a OnceLock<Probabilities>,
 }
 
-impl<'a> Local<'a> {
-    fn chances(&self, guide: &Guide) -> &'a Chances {
-        self.chances.get_or_init(|| guide.of_rows(self.rows))
+impl<'a> LocalRows<'a> {
+    fn probabilities(&self, guide: &Guide) -> &'a Probabilities {
+        self.probabilities.get_or_init(|| guide.of_rows(self.rows))
     }
 
     pub fn scorer<'b>(&'b self, model: &'b LfrModel) -> Scorer<'b> {
-        let known = model.parameters.guide.as_ref().map(|(guide, _)| self.chances(guide));
+        let known = model.parameters.guide.as_ref().map(|(guide, _)| self.probabilities(guide));
         Scorer::new(model, self.rows.source, self.rows.roles.group_of).knowing(known)
     }
 
     pub fn pass(
         &self,
         blocks: &mut Blocks,
-        aspect: Aspect<'_>,
+        features: FeatureSet<'_>,
         pass: RowPass,
         queries: &mut [Query],
     ) -> Result<()> {
-        let chances = aspect.guide.map(|guide| self.chances(guide));
-        let source = &Guided { chances, table: aspect.with_table.then_some(self.rows.source) };
-        let source = if chances.is_some() { source } else { self.rows.source };
-        blocks.pass(Rows { source, ..self.rows }, aspect.centre, pass, queries)
+        let probabilities = features.guide.map(|guide| self.probabilities(guide));
+        let source =
+            &Guided { probabilities, table: features.with_table.then_some(self.rows.source) };
+        let source = if probabilities.is_some() { source } else { self.rows.source };
+        blocks.pass(Rows { source, ..self.rows }, features.centre, pass, queries)
     }
 }
 
-impl LfrBackend for (Local<'_>, Blocks, Aspect<'_>) {
+impl LfrBackend for (LocalRows<'_>, Blocks, FeatureSet<'_>) {
     fn pass(&mut self, pass: RowPass, queries: &mut [Query]) -> Result<()> {
         self.0.pass(&mut self.1, self.2, pass, queries)
     }
 }
 
-impl Whole for Local<'_> {
-    fn passes<'a>(&'a self, backend: &Backend, aspect: Aspect<'a>) -> Box<dyn LfrBackend + 'a> {
-        Box::new((*self, Blocks::new(backend.clone()), aspect))
+impl AllRows for LocalRows<'_> {
+    fn passes<'a>(
+        &'a self,
+        backend: &Backend,
+        features: FeatureSet<'a>,
+    ) -> Box<dyn LfrBackend + 'a> {
+        Box::new((*self, Blocks::new(backend.clone()), features))
     }
 
     fn tally(&self, model: &LfrModel) -> Result<Tally> {

@@ -1,7 +1,7 @@
 //! A stratified sample of a large table, with smaller ones nested in it.
 //!
 //! Whether a row is drawn depends on the seed, its person's number, its weight and its stratum's size. So the
-//! parts of a table can draw apart, and get the sample that the whole would.
+//! parts of a table can draw apart, and get the sample that all its rows would.
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -12,7 +12,7 @@ use crate::provenance::fingerprint::mix;
 
 /// Encoded rows that own their roles.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Held {
+pub(crate) struct OwnedRows {
     features: Features,
     group_of: Vec<u16>,
     class_of: Option<Vec<u8>>,
@@ -23,7 +23,7 @@ pub(crate) struct Held {
     has_unlabelled: bool,
 }
 
-impl Held {
+impl OwnedRows {
     pub fn new(Rows { source, roles, rows }: Rows<'_>) -> Self {
         fn picked<T: Copy>(values: &[T], rows: &[u32]) -> Vec<T> {
             rows.iter().map(|&row| values[row as usize]).collect()
@@ -44,7 +44,7 @@ impl Held {
         self.features.rows
     }
 
-    pub fn view<'a>(&'a self, rows: &'a [u32]) -> Rows<'a> {
+    pub fn weighted<'a>(&'a self, rows: &'a [u32]) -> Rows<'a> {
         let Self { groups, classes, has_unlabelled, .. } = *self;
         let (group_of, people) = (&self.group_of, self.people.as_deref());
         let (class_of, weights) = (self.class_of.as_deref(), self.weights.as_deref());
@@ -55,85 +55,85 @@ impl Held {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Drawn {
-    held: Held,
-    /// By row: a sample takes those whose lot is below their stratum's bar.
-    lots: Vec<f64>,
+pub(crate) struct Draw {
+    owned: OwnedRows,
+    /// By row: a sample takes those whose priority is below their stratum's threshold.
+    priorities: Vec<f64>,
 }
 
 /// One of the nested samples.
-pub(crate) struct Rung<'a> {
-    held: &'a Held,
+pub(crate) struct Level<'a> {
+    owned: &'a OwnedRows,
     rows: Vec<u32>,
     /// What each row stands for. Each stratum's add up to its weight in the table.
     weights: Vec<f64>,
 }
 
-/// Each stratum's bar for a sample of about `count` rows. It gets its share of them, or half of an
+/// Each stratum's threshold for a sample of about `count` rows. It gets its share of them, or half of an
 /// equal share if that is more, so a small one keeps all its rows.
-pub(crate) fn bars(sizes: &[Size], count: usize) -> Vec<f64> {
+pub(crate) fn thresholds(sizes: &[Size], count: usize) -> Vec<f64> {
     let (count, all) = (count as f64, Size::sum(sizes));
     let floor = count / (2 * sizes.iter().filter(|size| size.rows > 0).count()) as f64;
-    let bar = |size: &Size| match (count * size.weight / all.weight).max(floor) {
+    let threshold = |size: &Size| match (count * size.weight / all.weight).max(floor) {
         quota if quota < size.rows as f64 && count < all.rows as f64 => quota / size.weight,
         _ => f64::INFINITY,
     };
-    sizes.iter().map(bar).collect()
+    sizes.iter().map(threshold).collect()
 }
 
-impl Drawn {
+impl Draw {
     /// `first` is the number of rows in the table before these rows' part of it.
-    pub fn new(from: Rows<'_>, bars: &[f64], seed: u64, first: u64) -> Self {
+    pub fn new(from: Rows<'_>, thresholds: &[f64], seed: u64, first: u64) -> Self {
         let (roles, salt) = (from.roles, mix(seed, 0));
-        let lot = |row: u32| {
+        let priority = |row: u32| {
             (mix(salt, first + u64::from(roles.person(row))) >> 11) as f64
                 / 2_f64.powi(53)
                 / roles.weight(row)
         };
-        let is_drawn = |&row: &u32| lot(row) < bars[roles.stratum(row)];
+        let is_drawn = |&row: &u32| priority(row) < thresholds[roles.stratum(row)];
         let rows: Vec<u32> = from.rows.par_iter().copied().filter(is_drawn).collect();
-        let lots = rows.iter().copied().map(lot).collect();
-        Self { held: Held::new(Rows { rows: &rows, ..from }), lots }
+        let priorities = rows.iter().copied().map(priority).collect();
+        Self { owned: OwnedRows::new(Rows { rows: &rows, ..from }), priorities }
     }
 
     pub fn append(&mut self, other: Self) {
-        let (own, more) = (&mut self.held, other.held);
+        let (own, more) = (&mut self.owned, other.owned);
         own.features.rows += more.features.rows;
         own.features.dense.extend(more.features.dense);
         own.features.codes.extend(more.features.codes);
         own.group_of.extend(more.group_of);
         own.class_of.iter_mut().zip(more.class_of).for_each(|(own, more)| own.extend(more));
         own.weights.iter_mut().zip(more.weights).for_each(|(own, more)| own.extend(more));
-        self.lots.extend(other.lots);
+        self.priorities.extend(other.priorities);
     }
 
     /// About `count` rows of a table whose strata have these sizes.
-    pub fn rung(&self, sizes: &[Size], count: usize) -> Rung<'_> {
-        let (bars, roles) = (bars(sizes, count), self.held.view(&[]).roles);
-        let is_drawn = |&row: &u32| self.lots[row as usize] < bars[roles.stratum(row)];
-        let rows: Vec<u32> = (0..self.held.len() as u32).filter(is_drawn).collect();
-        let (mut weights, mut totals) = (vec![0.0; self.held.len()], vec![0.0; sizes.len()]);
+    pub fn level(&self, sizes: &[Size], count: usize) -> Level<'_> {
+        let (thresholds, roles) = (thresholds(sizes, count), self.owned.weighted(&[]).roles);
+        let is_drawn = |&row: &u32| self.priorities[row as usize] < thresholds[roles.stratum(row)];
+        let rows: Vec<u32> = (0..self.owned.len() as u32).filter(is_drawn).collect();
+        let (mut weights, mut totals) = (vec![0.0; self.owned.len()], vec![0.0; sizes.len()]);
         for &row in &rows {
-            // Its weight over its chance of being drawn.
-            weights[row as usize] = roles.weight(row).max(1.0 / bars[roles.stratum(row)]);
+            // Its weight over its probability of being drawn.
+            weights[row as usize] = roles.weight(row).max(1.0 / thresholds[roles.stratum(row)]);
             totals[roles.stratum(row)] += weights[row as usize];
         }
         for (&row, stratum) in rows.iter().map(|row| (row, roles.stratum(*row))) {
             weights[row as usize] *= sizes[stratum].weight / totals[stratum];
         }
-        Rung { held: &self.held, rows, weights }
+        Level { owned: &self.owned, rows, weights }
     }
 }
 
-impl Rung<'_> {
+impl Level<'_> {
     /// With the weights that its rows have in the table.
     pub fn as_given(&self) -> Rows<'_> {
-        self.held.view(&self.rows)
+        self.owned.weighted(&self.rows)
     }
 
-    pub fn view(&self) -> Rows<'_> {
-        let view = self.held.view(&self.rows);
-        Rows { roles: RowRoles { weights: Some(&self.weights), ..view.roles }, ..view }
+    pub fn weighted(&self) -> Rows<'_> {
+        let weighted = self.owned.weighted(&self.rows);
+        Rows { roles: RowRoles { weights: Some(&self.weights), ..weighted.roles }, ..weighted }
     }
 }
 
@@ -155,22 +155,25 @@ mod tests {
         let weights = Some(&weights[..]);
         let roles = RowRoles { weights, ..RowRoles::of_groups(&group_of, 2) };
         let (sizes, all) = (roles.sizes(&rows), Rows { source, roles, rows: &rows });
-        let drawn = Drawn::new(all, &bars(&sizes, 8000), 1, 0);
+        let drawn = Draw::new(all, &thresholds(&sizes, 8000), 1, 0);
 
-        let [small, large] = [2000, 8000].map(|count| drawn.rung(&sizes, count));
+        let [small, large] = [2000, 8000].map(|count| drawn.level(&sizes, count));
         assert!(small.rows.iter().all(|row| large.rows.binary_search(row).is_ok()));
-        for (rung, count) in [(small, 2000), (large, 8000)] {
-            let view = rung.view();
-            let own = view.roles.sizes(view.rows);
+        for (level, count) in [(small, 2000), (large, 8000)] {
+            let weighted = level.weighted();
+            let own = weighted.roles.sizes(weighted.rows);
             assert!(own[1].rows == 200 && own[0].rows.abs_diff(count) < count / 10, "{own:?}");
             assert!(own.iter().zip(&sizes).all(|(a, b)| (a.weight / b.weight - 1.0).abs() < 1e-9));
-            let estimate = crate::problem::moments::Moments::of(view).mean[0];
+            let estimate = crate::problem::moments::Moments::of(weighted).mean[0];
             assert!((estimate / mean - 1.0).abs() < 0.015, "{estimate} for {mean}");
         }
 
-        let part = |rows| Drawn::new(Rows { rows, ..all }, &bars(&sizes, 8000), 1, 0);
+        let part = |rows| Draw::new(Rows { rows, ..all }, &thresholds(&sizes, 8000), 1, 0);
         let mut joined = part(&rows[..30_000]);
         joined.append(part(&rows[30_000..]));
-        assert_eq!((joined.held.features, joined.lots), (drawn.held.features, drawn.lots));
+        assert_eq!(
+            (joined.owned.features, joined.priorities),
+            (drawn.owned.features, drawn.priorities)
+        );
     }
 }

@@ -8,32 +8,32 @@ use crate::problem::moments::block_rows;
 use crate::problem::strata::RowRoles;
 use crate::provenance::fingerprint::mix;
 
-pub(crate) struct Twins {
-    /// By place among the rows: the place of the first row that it may be a copy of, or its own. Rows
+pub(crate) struct Duplicates {
+    /// By place among the rows: the place of the first row that it may be a duplicate of, or its own. Rows
     /// with equal features are taken for different people if they are not all of one stratum. Where
     /// ids name the people, it is their first row.
     pub originals: Vec<u32>,
-    pub kind: Kind,
+    pub kind: Duplication,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Kind {
+pub(crate) enum Duplication {
     /// Each row is one observation.
     Sample,
-    /// Many rows are copies. All of them are worth this share of as many independent ones.
+    /// Many rows are duplicates. All of them are worth this share of as many independent ones.
     Repeated(f64),
     /// Each row's weight is the whole count of one stratum among people with the same features.
     Counts,
 }
 
-impl Twins {
+impl Duplicates {
     pub fn find(source: &dyn FeatureSource, rows: &[u32], roles: RowRoles<'_>) -> Self {
         if roles.people.is_some() {
             let mut firsts = HashMap::default();
             let first = |(&row, at): (&u32, u32)| *firsts.entry(roles.person(row)).or_insert(at);
             return Self {
                 originals: rows.iter().zip(0..).map(first).collect(),
-                kind: Kind::Sample,
+                kind: Duplication::Sample,
             };
         }
         let shape = source.shape();
@@ -59,11 +59,11 @@ impl Twins {
         }
         let runs = sorted.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1));
         let cells: Vec<_> = runs.map(|run| (run[0].0, run[0].1, run.len())).collect();
-        Self { originals, kind: Kind::of(&cells, roles.weights.is_some()) }
+        Self { originals, kind: Duplication::of(&cells, roles.weights.is_some()) }
     }
 }
 
-impl Kind {
+impl Duplication {
     /// From the sorted hashes of all rows, or of all that have some of the hashes. Each comes with a
     /// stratum and its rows there.
     pub fn of(cells: &[(u64, u32, usize)], is_weighted: bool) -> Self {

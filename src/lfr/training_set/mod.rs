@@ -11,18 +11,18 @@ pub(crate) mod roles;
 
 use std::sync::OnceLock;
 
-use self::all_rows::{Local, Whole};
-use self::duplicates::Kind;
+use self::all_rows::{AllRows, LocalRows};
+use self::duplicates::Duplication;
 use self::merged::MergedRows;
 use self::meter::Meter;
-use self::nested::Large;
+use self::nested::NestedSamples;
 use self::roles::Partition;
 use super::config::LfrConfig;
 use super::config::settings::{LfrSettings, MAX_LFR_PARAMETERS};
 use super::model::apply::Scorer;
 use super::model::schema::Schema;
 use super::model::space::{Located, Space};
-use super::model::{LfrModel, Parameters};
+use super::model::{LfrModel, LfrParameters};
 use crate::data::{Columns, Dataset, Encoder, Naming, TrainingRows, Weights};
 use crate::diagnostic::{Notices, Result, bail, message};
 use crate::io::{Table, Triplets};
@@ -46,10 +46,10 @@ pub(crate) struct TrainingSet<'a> {
     /// The sample by stratum, with the mean and the spread of all the rows.
     pub data: LfrData<'a>,
     /// Of a large table, the samples that its stages take.
-    pub nested: Option<&'a Large>,
-    pub all_rows: &'a dyn Whole,
+    pub nested: Option<&'a NestedSamples>,
+    pub all_rows: &'a dyn AllRows,
     pub triplets: Option<Comparisons>,
-    pub duplication: Kind,
+    pub duplication: Duplication,
     pub provenance: Provenance,
     pub meter: Meter,
     pub notices: Notices,
@@ -57,8 +57,8 @@ pub(crate) struct TrainingSet<'a> {
 
 /// What the passes over all the training rows have found, and the way to make more of them.
 pub(crate) struct Summary<'a> {
-    pub all_rows: &'a dyn Whole,
-    pub nested: Option<Large>,
+    pub all_rows: &'a dyn AllRows,
+    pub nested: Option<NestedSamples>,
     pub digest: Digest,
     pub notices: Notices,
 }
@@ -77,8 +77,8 @@ impl<'a> TrainingSet<'a> {
         let located = space.locate(dataset, &mut notices)?;
         let (all, source) = (Rows { source: &located, roles, rows }, &located.encoded);
         let summary = Summary {
-            all_rows: &Local { rows: all, chances: &OnceLock::new() },
-            nested: Large::of(all, &config.settings, config.run.sample),
+            all_rows: &LocalRows { rows: all, probabilities: &OnceLock::new() },
+            nested: NestedSamples::of(all, &config.settings, config.run.sample),
             digest: Digest::new(EncodedRows { source, rows, roles: Some(roles) }, rows.len(), &[])
                 .leaving_out(source, &partition.held_out, &dataset.unusable()),
             notices,
@@ -99,12 +99,12 @@ impl<'a> TrainingSet<'a> {
         let Summary { all_rows, nested, digest, mut notices } = summary;
         let (table, nested) = (dataset.columns.table, nested.as_ref());
         let rows = Rows { source: located, roles: dataset.by_row(), rows: &partition.training };
-        let largest = nested.map(Large::largest);
+        let largest = nested.map(NestedSamples::largest);
         // A guide's folds need the rows as they are.
         let may_merge = nested.is_none() && !config.settings.is_constrained();
         let merged = may_merge.then(|| MergedRows::of(rows)).flatten();
         let sample = match (&largest, &merged) {
-            (Some(largest), _) => largest.view(),
+            (Some(largest), _) => largest.weighted(),
             (_, Some(merged)) => merged.in_place_of(rows),
             _ => rows,
         };
@@ -123,8 +123,8 @@ impl<'a> TrainingSet<'a> {
         let inherited = inherited.or(space.metric().map(|metric| &metric.provenance));
         let provenance = inherited.cloned().unwrap_or_default().after_fit(&digest);
         let duplication = match dataset.people {
-            Some(_) => Kind::Sample,
-            None => Kind::of(&digest.hashed.cells, dataset.weights.is_some()),
+            Some(_) => Duplication::Sample,
+            None => Duplication::of(&digest.hashed.cells, dataset.weights.is_some()),
         };
         drop(digest);
         work(&TrainingSet {
@@ -157,7 +157,7 @@ impl<'a> TrainingSet<'a> {
 
     /// The number of all the training rows.
     pub fn count(&self) -> usize {
-        self.nested.map_or(self.partition.training.len(), Large::rows)
+        self.nested.map_or(self.partition.training.len(), NestedSamples::rows)
     }
 
     /// Checks, before a long fit, that its model will be able to read `test`.
@@ -189,7 +189,7 @@ impl<'a> TrainingSet<'a> {
     }
 
     /// A model of these rows, with no history yet.
-    pub fn model(&self, settings: LfrSettings, parameters: Parameters) -> LfrModel {
+    pub fn model(&self, settings: LfrSettings, parameters: LfrParameters) -> LfrModel {
         let (schema, provenance) =
             (Schema::new(self.space.clone(), self.dataset), self.provenance.clone());
         LfrModel { settings, schema, parameters, provenance, history: Default::default() }

@@ -1,6 +1,6 @@
 //! Which tables are fitted on samples first, and on how many rows.
 
-use super::draw::{self, Drawn, Rung};
+use super::draw::{self, Draw, Level};
 use crate::lfr::LfrSettings;
 use crate::problem::moments::Moments;
 use crate::problem::strata::{Rows, Size};
@@ -15,14 +15,14 @@ const GUIDED: usize = 8;
 
 /// The sizes of a fit's samples.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Plan {
+pub(crate) struct SamplePlan {
     first: usize,
     largest: usize,
     /// Whether stages run on samples. If not, one only gives the start.
     pub climbs: bool,
 }
 
-impl Plan {
+impl SamplePlan {
     pub fn new(settings: &LfrSettings, features: usize, strata: usize, sampling: Sampling) -> Self {
         let [least, per_parameter, per_stratum] = FIRST_ROWS;
         let first =
@@ -32,28 +32,28 @@ impl Plan {
         Self { first, largest: first * if climbs { largest } else { 1 }, climbs }
     }
 
-    pub fn bars(self, sizes: &[Size]) -> Vec<f64> {
-        draw::bars(sizes, self.largest)
+    pub fn thresholds(self, sizes: &[Size]) -> Vec<f64> {
+        draw::thresholds(sizes, self.largest)
     }
 }
 
 /// A large table, as far as a fit holds it.
-pub(crate) struct Large {
-    pub plan: Plan,
+pub(crate) struct NestedSamples {
+    pub plan: SamplePlan,
     /// By stratum.
     pub sizes: Vec<Size>,
     pub moments: Moments,
-    pub drawn: Drawn,
+    pub drawn: Draw,
 }
 
-impl Large {
+impl NestedSamples {
     /// `None` if the rows are too few for samples to save much.
     pub fn of(all: Rows<'_>, settings: &LfrSettings, sampling: Sampling) -> Option<Self> {
         let strata = all.roles.strata();
-        let plan = Plan::new(settings, all.source.shape().width(), strata, sampling);
+        let plan = SamplePlan::new(settings, all.source.shape().width(), strata, sampling);
         (plan.climbs && all.rows.len() > GUIDED * plan.first).then(|| {
             let sizes = all.roles.sizes(all.rows);
-            let drawn = Drawn::new(all, &plan.bars(&sizes), settings.seed, 0);
+            let drawn = Draw::new(all, &plan.thresholds(&sizes), settings.seed, 0);
             Self { plan, sizes, moments: Moments::of(all), drawn }
         })
     }
@@ -62,11 +62,11 @@ impl Large {
         Size::sum(&self.sizes).rows
     }
 
-    pub fn rung(&self, stage: usize) -> Rung<'_> {
-        self.drawn.rung(&self.sizes, (GROWTH[stage] * self.plan.first).min(self.plan.largest))
+    pub fn level(&self, stage: usize) -> Level<'_> {
+        self.drawn.level(&self.sizes, (GROWTH[stage] * self.plan.first).min(self.plan.largest))
     }
 
-    pub fn largest(&self) -> Rung<'_> {
-        self.rung(GROWTH.len() - 1)
+    pub fn largest(&self) -> Level<'_> {
+        self.level(GROWTH.len() - 1)
     }
 }

@@ -177,7 +177,7 @@ impl GridSearch<'_> {
         Ok(())
     }
 
-    /// Refits the best candidates on the whole `partition`, until one meets the limits there.
+    /// Refits the best candidates on all the training rows, until one meets the limits there.
     fn conclude(
         mut self,
         dataset: &Dataset<'_>,

@@ -7,7 +7,7 @@ use crate::lfr::model::frontier::Candidate;
 use crate::lfr::report::upper_limit::ratio_error;
 use crate::lfr::trained::Limits;
 use crate::lfr::training_set::TrainingSet;
-use crate::lfr::training_set::duplicates::Kind;
+use crate::lfr::training_set::duplicates::Duplication;
 use crate::lfr::{LfrModel, LfrSettings};
 use crate::options::choice;
 use crate::problem::ranks::weighted_auc;
@@ -64,7 +64,7 @@ impl Candidate {
             train_gap: training.gap(mode, fairness),
             auc,
             disparate_impact: rates.disparate_impact(),
-            disparate_impact_error: ratio_error(&rates, Kind::Sample),
+            disparate_impact_error: ratio_error(&rates, Duplication::Sample),
             train_disparate_impact: train_rates.disparate_impact(),
             constant: training.constant_decision().or(validation.constant_decision()).is_some(),
             qualifies: false,

@@ -7,7 +7,7 @@ use super::schedule::Position;
 use super::train::Trainee;
 use crate::lfr::config::LfrConfig;
 use crate::lfr::config::settings::LfrSettings;
-use crate::lfr::model::{LfrModel, Parameters};
+use crate::lfr::model::{LfrModel, LfrParameters};
 use crate::lfr::training_set::TrainingSet;
 use crate::run::random::{self, Purpose};
 
@@ -50,7 +50,7 @@ fn random_start(set: &TrainingSet<'_>, settings: LfrSettings, restart: usize) ->
     let alpha = Array2::ones((packing.alpha_rows.max(1), data.mean.len()));
     let scores = Array2::from_elem((k, packing.classes.unwrap_or(1)), 0.5);
     let mut model =
-        set.model(settings, Parameters::new(prototypes, scores, alpha, data.mean.clone()));
+        set.model(settings, LfrParameters::new(prototypes, scores, alpha, data.mean.clone()));
     if data.roles.class_of.is_some() {
         let sample: Vec<u32> =
             data.rows.iter().copied().step_by(data.rows.len().div_ceil(4096)).collect();

@@ -8,11 +8,11 @@ use crate::backend::{Backend, LfrBackend};
 use crate::diagnostic::{Result, bail};
 use crate::lfr::config::LfrConfig;
 use crate::lfr::config::settings::LfrSettings;
-use crate::lfr::model::{LfrModel, Parameters, rate};
-use crate::lfr::objective::terms::{Terms, class_chances};
+use crate::lfr::model::{LfrModel, LfrParameters, rate};
+use crate::lfr::objective::terms::{Terms, class_probabilities};
 use crate::lfr::objective::{Evaluation, Objective};
 use crate::lfr::training_set::TrainingSet;
-use crate::lfr::training_set::all_rows::Aspect;
+use crate::lfr::training_set::all_rows::FeatureSet;
 use crate::optim::{Optimizer, Outcome, State};
 use crate::problem::lfr::{LfrData, Packing, Query, SCORE_MARGIN};
 use crate::run::{Budget, RunOptions, Solver, StopReason, curve};
@@ -89,10 +89,10 @@ impl Trainee {
         let scores = match packing.classes {
             None => point[packing.scores()].to_vec(),
             Some(classes) => {
-                point[packing.scores()].chunks(classes).flat_map(class_chances).collect()
+                point[packing.scores()].chunks(classes).flat_map(class_probabilities).collect()
             }
         };
-        let parameters = Parameters::new(
+        let parameters = LfrParameters::new(
             Array2::from_shape_fn((k, features), |(k, d)| point[k * features + d]),
             Array2::from_shape_vec((k, scores.len() / k), scores).expect("a row per prototype"),
             Array2::from_shape_fn((packing.alpha_rows.max(1), features), |(set, d)| {
@@ -223,15 +223,15 @@ impl<'a> Batch<'a, '_> {
         if nested.plan.climbs {
             let on_samples = &schedule.on_samples();
             for stage in 0..=last {
-                let level = nested.rung(stage);
-                let level = &LfrData::about(level.view(), &data.mean);
+                let level = nested.level(stage);
+                let level = &LfrData::about(level.weighted(), &data.mean);
                 let load = |on: &Backend| Ok(meter.watch(on.lfr(level)?, level.rows.len()));
                 self.step(on_samples, stage, &mut None, load)?;
             }
             self.trainees.iter_mut().for_each(|trainee| trainee.take_up_all_rows(on_samples.end()));
         }
-        let aspect = Aspect { guide: None, with_table: true, centre: &data.mean };
-        let load = |on: &Backend| Ok(meter.watch(set.all_rows.passes(on, aspect), set.count()));
+        let features = FeatureSet { guide: None, with_table: true, centre: &data.mean };
+        let load = |on: &Backend| Ok(meter.watch(set.all_rows.passes(on, features), set.count()));
         self.step(schedule, last, &mut None, load)
     }
 

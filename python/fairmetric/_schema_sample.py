@@ -30,54 +30,54 @@ class Recipe:
 
 
 @dataclass(frozen=True)
-class Pilot:
+class SchemaSample:
     """Rows drawn evenly, and others that show each column's values or its extremes."""
 
     frame: Any
     # Each row's partition and its place there.
     places: NDArray[np.int64]
-    # The rows with the lowest lots are drawn. One that takes no part has a lot of 1 or more.
-    lots: NDArray[np.float64]
+    # The rows with the lowest priorities are drawn. One that takes no part has a priority of 1 or more.
+    priorities: NDArray[np.float64]
 
     @property
     def is_drawn(self) -> NDArray[np.bool_]:
-        if len(self.lots) <= DRAWN_ROWS:
-            return np.ones(len(self.lots), bool)
-        return np.asarray(self.lots < np.partition(self.lots, DRAWN_ROWS)[DRAWN_ROWS])
+        if len(self.priorities) <= DRAWN_ROWS:
+            return np.ones(len(self.priorities), bool)
+        return np.asarray(self.priorities < np.partition(self.priorities, DRAWN_ROWS)[DRAWN_ROWS])
 
-    def thinned(self, recipe: Recipe) -> "Pilot":
+    def thinned(self, recipe: Recipe) -> "SchemaSample":
         kept = self.is_drawn
         if kept.all():
             return self
         # The rows that take no part must not stand in for others, and only show why they do not.
-        for rows, names in [(self.lots < 1, self.frame.columns), (self.lots >= 1, recipe.roles)]:
+        for rows, names in [(self.priorities < 1, self.frame.columns), (self.priorities >= 1, recipe.roles)]:
             places, frame = np.flatnonzero(rows), self.frame if rows.all() else self.frame[rows]
             for name in names if len(places) else []:
                 kept[
                     places[_witnesses(frame[name], name in recipe.categorical, recipe.witnesses)]
                 ] = True
-        return Pilot(self.frame[kept], self.places[kept], self.lots[kept])
+        return SchemaSample(self.frame[kept], self.places[kept], self.priorities[kept])
 
 
-def of_partition(frame: Any, number: int, recipe: Recipe) -> Pilot:
+def of_partition(frame: Any, number: int, recipe: Recipe) -> SchemaSample:
     rows = np.arange(len(frame))
-    lots = np.random.default_rng([recipe.seed, number]).random(len(frame))
+    priorities = np.random.default_rng([recipe.seed, number]).random(len(frame))
     if recipe.roles:
         roles = [(name, read_column(frame[name]).for_engine()) for name in recipe.roles]
-        lots += ~_engine.complete_rows(_engine.Table(None, roles, 1), recipe.missing)
+        priorities += ~_engine.complete_rows(_engine.Table(None, roles, 1), recipe.missing)
     if recipe.weight is not None:
-        lots += frame[recipe.weight].eq(0).to_numpy(bool, na_value=False)
-    return Pilot(frame, np.column_stack([np.full_like(rows, number), rows]), lots).thinned(recipe)
+        priorities += frame[recipe.weight].eq(0).to_numpy(bool, na_value=False)
+    return SchemaSample(frame, np.column_stack([np.full_like(rows, number), rows]), priorities).thinned(recipe)
 
 
-def merged(pilots: Sequence[Pilot], recipe: Recipe) -> Pilot:
+def merged(samples: Sequence[SchemaSample], recipe: Recipe) -> SchemaSample:
     # An empty partition may have other types.
-    pilots = [pilot for pilot in pilots if len(pilot.lots)] or pilots[:1]
-    frame = pd.concat([pilot.frame for pilot in pilots], ignore_index=True)
-    types = pilots[0].frame.dtypes.items()
+    samples = [sample for sample in samples if len(sample.priorities)] or samples[:1]
+    frame = pd.concat([sample.frame for sample in samples], ignore_index=True)
+    types = samples[0].frame.dtypes.items()
     frame = frame.astype({name: "category" for name, kind in types if kind == "category"})
-    places = np.concatenate([pilot.places for pilot in pilots])
-    return Pilot(frame, places, np.concatenate([p.lots for p in pilots])).thinned(recipe)
+    places = np.concatenate([sample.places for sample in samples])
+    return SchemaSample(frame, places, np.concatenate([p.priorities for p in samples])).thinned(recipe)
 
 
 def _witnesses(column: Any, is_declared: bool, each: int) -> NDArray[np.intp]:

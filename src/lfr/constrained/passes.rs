@@ -1,4 +1,4 @@
-//! The training rows on a backend, with one set of a guide's chances.
+//! The training rows on a backend, with one set of a guide's probabilities.
 
 use ndarray::Array2;
 
@@ -9,13 +9,13 @@ use crate::diagnostic::Result;
 use crate::problem::lfr::{LfrData, Packing, Query, RowPass};
 use crate::problem::variant::Distance;
 
-pub(super) struct View<'a> {
+pub(super) struct CodePasses<'a> {
     passes: Box<dyn LfrBackend + 'a>,
     query: [Query; 1],
     weight: f64,
 }
 
-impl<'a> View<'a> {
+impl<'a> CodePasses<'a> {
     /// `passes` are over the `data`, or over other rows whose strata weigh as much.
     pub fn new(passes: Box<dyn LfrBackend + 'a>, data: &LfrData<'_>, packing: Packing) -> Self {
         let query = [Query::new(packing, Distance::Squared, 0.5, data.strata.len())];
@@ -31,13 +31,13 @@ impl<'a> View<'a> {
         Ok(Shares::from_shape_fn((totals.strata.len(), packing.prototypes), share) / self.weight)
     }
 
-    /// After a forward pass: the mean reconstruction error times its pull, and the gradient by the
+    /// After a forward pass: the mean reconstruction error times its weight, and the gradient by the
     /// prototypes as they are packed.
     pub fn backward(&mut self, pulls: &Shares, by_distance: f64) -> Result<(f64, Array2<f64>)> {
         let own = &mut self.query[0].pulls;
         own.reconstruction = by_distance / self.weight;
         for (own, pulls) in own.strata.iter_mut().zip(pulls.rows()) {
-            own.memberships = pulls.iter().map(|pull| pull / self.weight).collect();
+            own.memberships = pulls.iter().map(|gradient| gradient / self.weight).collect();
         }
         self.passes.pass(RowPass::Backward, &mut self.query)?;
         let Query { packing, totals, pulls, gradient, .. } = &self.query[0];

@@ -3,27 +3,27 @@
 use crate::data::{FeatureSource, Features, Shape};
 
 /// Each stratum's probability, by row of the table.
-pub(crate) struct Chances {
+pub(crate) struct Probabilities {
     pub strata: usize,
     pub(super) values: Vec<f32>,
 }
 
-impl Chances {
+impl Probabilities {
     pub fn of(&self, row: u32) -> &[f32] {
         &self.values[row as usize * self.strata..][..self.strata]
     }
 }
 
-/// Rows as a backend gets them: any chances as the first features, and then any of the table's.
+/// Rows as a backend gets them: any probabilities as the first features, and then any of the table's.
 pub(crate) struct Guided<'a> {
-    pub chances: Option<&'a Chances>,
+    pub probabilities: Option<&'a Probabilities>,
     pub table: Option<&'a dyn FeatureSource>,
 }
 
 impl FeatureSource for Guided<'_> {
     fn shape(&self) -> Shape {
         let mut shape = self.table.map(FeatureSource::shape).unwrap_or_default();
-        shape.dense += self.chances.map_or(0, |chances| chances.strata);
+        shape.dense += self.probabilities.map_or(0, |probabilities| probabilities.strata);
         shape
     }
 
@@ -31,8 +31,9 @@ impl FeatureSource for Guided<'_> {
         let (shape, own) = (self.shape(), self.table.map(|t| t.encode(rows)).unwrap_or_default());
         let mut dense = Vec::with_capacity(rows.len() * shape.dense);
         for (index, &row) in rows.iter().enumerate() {
-            let chances = self.chances.map_or(&[][..], |chances| chances.of(row));
-            dense.extend(chances.iter().map(|&chance| f64::from(chance)));
+            let probabilities =
+                self.probabilities.map_or(&[][..], |probabilities| probabilities.of(row));
+            dense.extend(probabilities.iter().map(|&probability| f64::from(probability)));
             dense.extend_from_slice(own.dense_row(index));
         }
         Features { shape, rows: rows.len(), dense, codes: own.codes }
