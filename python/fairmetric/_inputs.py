@@ -221,7 +221,7 @@ class Inputs:
             warn([warning], ModelWarning)
 
     def warn_if_named_differ(self, y: Any, sensitive_features: Any) -> None:
-        """As `warn_if_differs`, for the labels and groups that are Series with the name of a column."""
+        """The same for the labels and groups that are Series with the name of a column."""
         groups = [] if sensitive_features is None else some_columns(sensitive_features)
         for source, role in [(y, "y"), *((source, "sensitive_features") for source in groups)]:
             self.warn_if_differs(getattr(source, "name", ""), source, role)

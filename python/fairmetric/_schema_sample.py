@@ -36,7 +36,7 @@ class SchemaSample:
     frame: Any
     # Each row's partition and its place there.
     places: NDArray[np.int64]
-    # The rows with the lowest priorities are drawn. One that takes no part has a priority of 1 or more.
+    # The rows with the lowest priorities are drawn. One that takes no part has 1 or more.
     priorities: NDArray[np.float64]
 
     @property

@@ -4,7 +4,7 @@
 use ndarray::{Array1, Array2, ArrayView1};
 
 use super::constraint::Shares;
-use super::slack::GapTarget;
+use super::slack::Aim;
 use crate::lfr::LfrSettings;
 use crate::lfr::config::settings::Constrained;
 use crate::lfr::training_set::duplicates::Duplication;
@@ -31,7 +31,7 @@ pub(super) struct Observed<'a> {
 pub(super) struct Goal<'a> {
     pub settings: LfrSettings,
     pub limits: Constrained,
-    pub target: GapTarget,
+    pub aim: Aim,
     pub observed: Observed<'a>,
     pub data: &'a LfrData<'a>,
     /// With a positive rate, how many of the highest codes are accepted.
@@ -41,13 +41,13 @@ pub(super) struct Goal<'a> {
 }
 
 impl<'a> Goal<'a> {
-    pub fn new(settings: LfrSettings, target: GapTarget, observed: Observed<'a>) -> Self {
+    pub fn new(settings: LfrSettings, aim: Aim, observed: Observed<'a>) -> Self {
         let (data, mut base) = (observed.data, Array1::zeros(observed.data.roles.classes));
         let (labelled, weight) = (data.labelled(), data.labelled_weight());
         labelled.for_each(|(at, class)| base[class] += data.strata[at].weight / weight);
         let accepted = settings.positive_rate.map(|rate| codes_for(rate, settings.prototypes));
         let limits = settings.constrained().expect("only a code within a gap has a goal");
-        Self { settings, limits, target, observed, data, accepted, base }
+        Self { settings, limits, aim, observed, data, accepted, base }
     }
 
     pub fn is_binary(&self) -> bool {

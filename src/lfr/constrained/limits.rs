@@ -8,7 +8,7 @@ use ndarray::{Array1, Axis, aview1, s};
 
 use super::constraint::{Constraint, Constraints, Region, Shares};
 use super::goal::{Goal, Scores};
-use super::slack::{GapTarget, Slack};
+use super::slack::{Aim, Slack};
 use crate::lfr::LfrSettings;
 use crate::lfr::config::settings::Constrained;
 use crate::lfr::model::rate;
@@ -28,7 +28,7 @@ pub(super) struct Excesses {
     /// The gap and the ratio of the saved model.
     saved: f64,
     rate: f64,
-    /// The gap that the target allows.
+    /// The gap that the aim allows.
     any_estimate: f64,
 }
 
@@ -81,7 +81,7 @@ impl Goal<'_> {
         }
     }
 
-    /// Each pair that the criterion compares, and the slack that the target leaves it.
+    /// Each pair that the criterion compares, and the slack that the aim leaves it.
     fn slacks(&self, shares: &Shares) -> Vec<(SidePair, Slack)> {
         let (pairs, observed) = (self.pairs(self.settings.fairness, shares), self.observed);
         let cell = |(strata, _): &(Range<usize>, f64)| {
@@ -94,7 +94,7 @@ impl Goal<'_> {
         let with_slack = |pair: SidePair| {
             let noise =
                 Noise::between(pair.each_ref().map(cell).each_ref(), Mode::Code, observed.kind);
-            (pair, Slack::new(self.target, noise, &self.settings, count, features))
+            (pair, Slack::new(self.aim, noise, &self.settings, count, features))
         };
         pairs.into_iter().map(with_slack).collect()
     }
@@ -115,18 +115,17 @@ impl Goal<'_> {
         self.slacks(shares).into_iter().map(move |(pair, slack)| {
             let spread = 1.0 / pair[0].1 + 1.0 / pair[1].1;
             let error = (0.25 * spread / self.data.rows.len() as f64).sqrt();
-            let is_loose =
-                self.observed.is_sampled || matches!(self.target, GapTarget::Training(_));
-            let allowed = match self.target {
+            let is_loose = self.observed.is_sampled || matches!(self.aim, Aim::Training(_));
+            let allowed = match self.aim {
                 _ if !is_saved && is_loose => slack.gap().max(error),
-                GapTarget::Mean(most) if is_saved => slack.gap().min(most),
+                Aim::Mean(most) if is_saved => slack.gap().min(most),
                 _ => slack.gap(),
             };
             (pair, allowed)
         })
     }
 
-    /// How far hard counts are beyond the user's limits, and beyond what the target allows: 0 if they
+    /// How far hard counts are beyond the user's limits, and beyond what the aim allows: 0 if they
     /// are within them. One code for everyone is within any limits, and is no answer.
     fn excess(&self, shares: &Shares, scores: &Scores, is_saved: bool) -> [f64; 2] {
         let Constrained { max_gap, min_ratio, confidence, .. } = self.limits;
@@ -138,13 +137,13 @@ impl Goal<'_> {
         };
         // With a confidence, it is the upper limit that must be within the maximum gap.
         let most = max_gap.filter(|_| is_saved && confidence.is_none()).unwrap_or(1.0);
-        let (mut excess, mut beyond_target) = (0.0_f64, 0.0_f64);
+        let (mut excess, mut beyond_aim) = (0.0_f64, 0.0_f64);
         for ([a, b], allowed) in self.allowed(shares, is_saved) {
             let distance = (within(&a) - within(&b)).abs().sum() / 2.0;
-            (excess, beyond_target) =
-                (excess.max(distance - most), beyond_target.max(distance - allowed));
+            (excess, beyond_aim) =
+                (excess.max(distance - most), beyond_aim.max(distance - allowed));
         }
-        let both = |excess: f64| [excess, excess.max(beyond_target)];
+        let both = |excess: f64| [excess, excess.max(beyond_aim)];
         let Some(least) = min_ratio.filter(|_| is_saved) else { return both(excess) };
         let decisions = Array1::from(self.decisions(scores));
         let mut codes = shares.sum_axis(Axis(0)).into_iter().zip(&decisions);
@@ -183,7 +182,7 @@ impl Goal<'_> {
     pub fn constraints(&self, shares: &Shares, scores: &Scores, is_saved: bool) -> Constraints {
         let LfrSettings { prototypes: codes, fairness, .. } = self.settings;
         let Constrained { max_gap, min_ratio, .. } = self.limits;
-        let (gap, everyone) = (self.target.gap(), 0..shares.nrows());
+        let (gap, everyone) = (self.aim.gap(), 0..shares.nrows());
         let difference = |([(a, of_a), (b, of_b)], allowed): (SidePair, f64)| Constraint {
             sides: vec![(a, 1.0 / of_a), (b, -1.0 / of_b)],
             region: Region::Ball(2.0 * STEERED * allowed),
@@ -192,7 +191,7 @@ impl Goal<'_> {
 
         // A gap that is small at an even cut is a wide ratio where few are accepted. Whoever names a
         // gap for one decision knows its rate.
-        let is_open = (codes > 2 || max_gap.is_none()) && self.target != GapTarget::TIGHTEST;
+        let is_open = (codes > 2 || max_gap.is_none()) && self.aim != Aim::TIGHTEST;
         let is_graded = self.is_binary() && fairness == Fairness::Parity && is_open;
         let steered = is_graded.then(|| 1.0 - gap / FULL_GAP_RATE).filter(|&ratio| ratio > 0.0);
         let (rows, by_code) = (self.data.rows.len() as f64, shares.sum_axis(Axis(0)));
@@ -202,11 +201,11 @@ impl Goal<'_> {
             for [a, b] in pairs.iter().flatten() {
                 let error =
                     ((1.0 - rate).max(0.0) / (rate * rows) * (1.0 / a.1 + 1.0 / b.1)).sqrt();
-                let target = |least: f64| {
+                let aim = |least: f64| {
                     let slack = (1.0 - least) * 0.2..(1.0 - least) * 0.75;
                     least + (1.645 * least * error).clamp(slack.start, slack.end)
                 };
-                let ratio = min_ratio.map_or(0.0, target).max(steered.unwrap_or(0.0));
+                let ratio = min_ratio.map_or(0.0, aim).max(steered.unwrap_or(0.0));
                 // In units of its own noise, a rare rate is constrained as firmly as a common one.
                 let scale = 0.5 / rate.sqrt();
                 all.extend([(a, b), (b, a)].map(|(low, high)| Constraint {

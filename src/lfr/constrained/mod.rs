@@ -18,7 +18,7 @@ use std::time::Instant;
 
 use self::goal::Observed;
 use self::search::{CodeSearch, is_past};
-use self::slack::GapTarget;
+use self::slack::Aim;
 use super::config::LfrConfig;
 use super::config::settings::{Constrained, DEFAULT_GAP, LfrSettings};
 use super::guide::{Fitted, Guide, MAX_STRATA};
@@ -97,28 +97,27 @@ pub(super) fn fit(
 }
 
 /// Takes as many codes as the rows can keep even, unless their number was given. If an upper limit is
-/// then still above its target, the most even code may be nearer.
+/// then still above its aim, the most even code may be nearer.
 fn best_code(search: &CodeSearch<'_>, settings: LfrSettings) -> Result<Trained> {
     let limits = settings.constrained().expect("it is a code within a gap");
-    let (target, fewest) = (GapTarget::of(&limits), search.fewest_codes(settings));
-    let has_slack = |&codes: &usize| search.has_slack(settings, target, codes);
+    let (aim, fewest) = (Aim::of(&limits), search.fewest_codes(settings));
+    let has_slack = |&codes: &usize| search.has_slack(settings, aim, codes);
     let prototypes = match limits.auto_prototypes {
         true => (fewest..=settings.prototypes).rev().find(has_slack).unwrap_or(fewest),
         false => settings.prototypes,
     };
-    let first = search.run(LfrSettings { prototypes, ..settings }, target)?;
+    let first = search.run(LfrSettings { prototypes, ..settings }, aim)?;
     let limit = |trained: &Trained| gap_and_limit(search, trained).1;
     let is_promised = limits.confidence.is_some();
     let may_gain = is_promised || (limits.auto_prototypes && has_slack(&fewest));
-    if !matches!(target, GapTarget::UpperLimit(gap) if limit(&first) > gap)
+    if !matches!(aim, Aim::UpperLimit(gap) if limit(&first) > gap)
         || !may_gain
         || is_past(search.deadline)
     {
         return Ok(first);
     }
     // This one does not depend on the gap, so a promise of its own limit is sure to be kept.
-    let tightest =
-        search.run(LfrSettings { prototypes: fewest, ..settings }, GapTarget::TIGHTEST)?;
+    let tightest = search.run(LfrSettings { prototypes: fewest, ..settings }, Aim::TIGHTEST)?;
     Ok(if is_promised || limit(&tightest) < limit(&first) { tightest } else { first })
 }
 
@@ -133,10 +132,10 @@ fn without_guide(search: &CodeSearch<'_>, guided: &Trained) -> Result<Option<Tra
         return Ok(None);
     }
     let (gap, limit) = gap_and_limit(search, guided);
-    let is_missed = match GapTarget::of(&limits) {
-        GapTarget::UpperLimit(target) if limits.confidence.is_some() => limit > target,
-        GapTarget::UpperLimit(target) => limit > far_above(target),
-        target => gap > target.gap(),
+    let is_missed = match Aim::of(&limits) {
+        Aim::UpperLimit(aim) if limits.confidence.is_some() => limit > aim,
+        Aim::UpperLimit(aim) => limit > far_above(aim),
+        aim => gap > aim.gap(),
     };
     // Where most of the limit is noise, another search would only fit more of that.
     if !is_missed || !is_mostly_gap(gap, limit) {

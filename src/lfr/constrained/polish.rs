@@ -4,6 +4,9 @@
 //! Hard counts have no gradient, so each round minimises soft ones, corrected by their difference
 //! from the hard ones. Only hard counts move the multipliers and choose the result. In a large
 //! fit the soft counts are a sample's, and the same correction carries them over to all the rows.
+//!
+//! A guide gives two *estimates* of a training row's probabilities: the saved model's, and one from the
+//! trees that never saw the row. Plain prototypes have one.
 
 use ndarray::{Array1, Array2, ArrayView2, s};
 

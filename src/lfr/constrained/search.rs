@@ -11,7 +11,7 @@ use super::goal::{Goal, Observed};
 use super::limits::Excesses;
 use super::passes::CodePasses;
 use super::polish::{CountedCode, Polish};
-use super::slack::GapTarget;
+use super::slack::Aim;
 use super::{finish, start};
 use crate::backend::{Backend, Effort, time_of};
 use crate::diagnostic::{Error, ErrorKind, Result};
@@ -85,12 +85,12 @@ impl CodeSearch<'_> {
         if self.has_one_try() { most } else { self.observed.data.roles.classes.clamp(2, most) }
     }
 
-    pub fn has_slack(&self, settings: LfrSettings, target: GapTarget, prototypes: usize) -> bool {
-        Goal::new(LfrSettings { prototypes, ..settings }, target, self.observed).has_slack()
+    pub fn has_slack(&self, settings: LfrSettings, aim: Aim, prototypes: usize) -> bool {
+        Goal::new(LfrSettings { prototypes, ..settings }, aim, self.observed).has_slack()
     }
 
-    /// The best code for an target. It starts with the settings' number of codes.
-    pub fn run(&self, settings: LfrSettings, target: GapTarget) -> Result<Trained> {
+    /// The best code for an aim. It starts with the settings' number of codes.
+    pub fn run(&self, settings: LfrSettings, aim: Aim) -> Result<Trained> {
         let (set, data) = (self.set, self.observed.data);
         let table = self.has_table(settings).then_some(data.source);
         let sources: Vec<Guided<'_>> = match &self.guided {
@@ -108,17 +108,16 @@ impl CodeSearch<'_> {
         let tries = if self.has_one_try() { 1 } else { usize::MAX };
         let (mut backend, mut kept) = (None, None::<Attempt>);
         for (index, prototypes) in sizes.take(tries).enumerate() {
-            // An target alone is not worth a label that can no longer be predicted.
+            // An aim alone is not worth a label that can no longer be predicted.
             let will_do = kept.as_ref().is_some_and(|kept| kept.best.rank.faults.is_acceptable());
             if will_do
                 && prototypes < self.fewest_codes(settings)
-                && !matches!(target, GapTarget::Training(_))
+                && !matches!(aim, Aim::Training(_))
             {
                 break;
             }
             let seed = settings.seed.wrapping_add(index as u64);
-            let goal =
-                Goal::new(LfrSettings { prototypes, seed, ..settings }, target, self.observed);
+            let goal = Goal::new(LfrSettings { prototypes, seed, ..settings }, aim, self.observed);
             let attempt = self.attempt(&goal, &estimates, &mut backend)?;
             let is_over = attempt.faults() == Default::default() || is_past(self.deadline);
             if kept.as_ref().is_none_or(|kept| attempt.faults() < kept.faults()) {
@@ -130,7 +129,7 @@ impl CodeSearch<'_> {
         }
         let Attempt { settings: own, best, curve, iterations, evaluations } =
             kept.expect("one is made");
-        let order = Goal::new(own, target, self.observed).order(&best.scores);
+        let order = Goal::new(own, aim, self.observed).order(&best.scores);
         let mut model =
             self.model(LfrSettings { seed: settings.seed, ..own }, &best.code.reordered(&order));
         model.history.loss_curve = curve;

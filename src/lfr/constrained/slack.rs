@@ -10,7 +10,7 @@ const LEAST_SLACK: f64 = 0.5;
 
 /// What is to be within a gap.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum GapTarget {
+pub(super) enum Aim {
     /// That of the training rows.
     Training(f64),
     /// That of new rows, on average.
@@ -19,7 +19,7 @@ pub(super) enum GapTarget {
     UpperLimit(f64),
 }
 
-impl GapTarget {
+impl Aim {
     /// As even as the rows allow.
     pub const TIGHTEST: Self = Self::UpperLimit(0.0);
 
@@ -40,7 +40,7 @@ impl GapTarget {
 /// The gap that a pair of sides may have on the training rows.
 #[derive(Clone, Copy)]
 pub(super) struct Slack {
-    /// What the target leaves, which may be less than nothing.
+    /// What the aim leaves, which may be less than nothing.
     left: f64,
     least: f64,
 }
@@ -48,21 +48,21 @@ pub(super) struct Slack {
 impl Slack {
     /// For one of so many `pairs`, in a fit over so many `features`.
     pub fn new(
-        target: GapTarget,
+        aim: Aim,
         noise: Noise,
         settings: &LfrSettings,
         pairs: usize,
         features: usize,
     ) -> Self {
         let freedom = settings.freedom(features);
-        let taken = match target {
-            GapTarget::Training(gap) => return Self { left: gap, least: gap },
-            GapTarget::Mean(_) => (freedom as f64).sqrt() * noise.mean,
-            GapTarget::UpperLimit(_) => noise.allowance(settings.level(), pairs, freedom),
+        let taken = match aim {
+            Aim::Training(gap) => return Self { left: gap, least: gap },
+            Aim::Mean(_) => (freedom as f64).sqrt() * noise.mean,
+            Aim::UpperLimit(_) => noise.allowance(settings.level(), pairs, freedom),
         };
         // The widest of many pairs is wider by chance alone.
         let least = LEAST_SLACK * (1.0 + (pairs as f64).ln() / 2.0) * noise.error;
-        Self { left: target.gap() - taken, least }
+        Self { left: aim.gap() - taken, least }
     }
 
     pub fn is_enough(self) -> bool {

@@ -16,7 +16,7 @@ use crate::trees::{Binned, Binning, Forest, Lesson, Recipe, boost};
 
 const FOLDS: u8 = 4;
 const RECIPE: Recipe = Recipe { trees: 180, leaves: 12, rate: 0.12 };
-/// NestedSamples trees learn the groups of a few rows by heart. The code is then even on those rows by what the
+/// Large trees learn the groups of a few rows by heart. The code is then even on those rows by what the
 /// trees remember, and less so on new ones. So a tree for the group has a leaf for so many rows.
 const ROWS_TO_A_LEAF: usize = 300;
 const FEWEST_LEAVES: usize = 3;

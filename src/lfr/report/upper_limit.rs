@@ -24,8 +24,8 @@ pub(crate) struct GapEvidence {
 }
 
 /// An upper limit above this is well beyond what was aimed for.
-pub(crate) fn far_above(target: f64) -> f64 {
-    1.5 * target + 0.01
+pub(crate) fn far_above(aim: f64) -> f64 {
+    1.5 * aim + 0.01
 }
 
 /// Whether most of an upper limit is the training rows' own gap, and not noise.
@@ -145,10 +145,8 @@ impl GapEvidence {
                 "the people with " [person_id]));
         }
         // What would print alike is no miss.
-        let missed = limits
-            .max_gap
-            .map(|target| (target, far_above(target)))
-            .filter(|target| limit > target.1 + 1e-3);
+        let missed =
+            limits.max_gap.map(|aim| (aim, far_above(aim))).filter(|aim| limit > aim.1 + 1e-3);
         if self.is_biased {
             notices.warn(message!("labels are missing more often in some groups or codes than in "
                 "others, so the gap among the labelled rows says nothing of the population's; "
