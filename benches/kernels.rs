@@ -31,7 +31,7 @@ fn cases() -> [(&'static str, Case); 6] {
     ]
 }
 
-fn main() -> Result<()> {
+fn main() -> Result<(), Box<dyn std::error::Error>> {
     let device = std::env::var("FAIRMETRIC_BENCH_DEVICE")
         .map_or(Ok(Device::Cpu), |name| serde_json::from_value(name.into()))?;
     let run = RunOptions::new().device(device);

@@ -1,7 +1,7 @@
 """Writes tests/fixtures/vectors/engine.json: values and gradients by JAX's differentiation, in f64.
 
-It follows the definitions in docs/weighted-model.md and docs/design.md, and shares no code with the engine.
-Run it in an environment that has jax.
+It follows the definitions in docs/weighted-model.md and docs/design.md, and shares no code with
+the engine. Run it in an environment that has jax.
 """
 
 import itertools

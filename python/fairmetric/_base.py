@@ -83,9 +83,15 @@ class Estimator(TransformerMixin, BaseEstimator):
     categorical: Names
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """A pickle from a release without some parameter gets its default."""
+        """Opens a pickle of this or any earlier release."""
         parameters = inspect.signature(type(self)).parameters
-        super().__setstate__({name: own.default for name, own in parameters.items()} | state)
+        state = {name: own.default for name, own in parameters.items()} | state
+        if "mode" in state.get("params_", {}):
+            # The steps after it in a pickled pipeline were fitted to what it gave then.
+            is_soft = state["params_"]["mode"] == "soft"
+            state.setdefault("_default_form", "memberships" if is_soft else "code")
+            state["params_"].setdefault("use_group", False)
+        super().__setstate__(state)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import dataclass
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -35,6 +36,7 @@ WHOLE_FORMS = ("code", "one-hot", "drawn")
 _ROUTED = {"sensitive_features": True}
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class FairRepresentation(ClassifierMixin, Estimator):
     """Prototypes that predict a label and treat groups alike (Zemel et al. 2013).
 
@@ -160,105 +162,50 @@ class FairRepresentation(ClassifierMixin, Estimator):
     # Set on a copy of the estimator that is applied to one partition of a frame.
     _is_on_part = False
 
-    def __init__(
-        self,
-        *,
-        sensitive: Names = None,
-        positive: object = None,
-        multiclass: bool | None = None,
-        fairness: str | None = None,
-        threshold: float | None = None,
-        positive_rate: float | None = None,
-        max_gap: float | None = None,
-        confidence: float | None = None,
-        min_ratio: float | None = None,
-        guide: str | None = None,
-        use_group: bool | None = None,
-        prototypes: int | None = None,
-        mode: str | None = None,
-        form: str | None = None,
-        distance: str | None = None,
-        alphas: str | None = None,
-        loss_scale: str | None = None,
-        parity_weight: float | None = None,
-        reconstruction_weight: float | None = None,
-        prediction_weight: float | None = None,
-        decision_weight: float | None = None,
-        ridge: float | None = None,
-        triplet_weight: float | None = None,
-        restarts: int | None = None,
-        metric: TripletMetric | Path | None = None,
-        init: "FairRepresentation | Path | None" = None,
-        features: Names = None,
-        ignore: Names = None,
-        categorical: Names = None,
-        min_category_rows: int | None = None,
-        missing: Missing = None,
-        literal: Names = None,
-        scale: str | None = None,
-        bins: int | None = None,
-        device: str | None = None,
-        adapter: int | str | None = None,
-        gpu_memory: int | None = None,
-        solver: str | None = None,
-        sample: str | None = None,
-        max_iter: int | None = None,
-        tol: float | None = None,
-        max_time: float | None = None,
-        random_state: RandomState = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.sensitive = sensitive
-        self.positive = positive
-        self.multiclass = multiclass
-        self.fairness = fairness
-        self.threshold = threshold
-        self.positive_rate = positive_rate
-        self.max_gap = max_gap
-        self.confidence = confidence
-        self.min_ratio = min_ratio
-        self.guide = guide
-        self.use_group = use_group
-        self.prototypes = prototypes
-        self.mode = mode
-        self.form = form
-        self.distance = distance
-        self.alphas = alphas
-        self.loss_scale = loss_scale
-        self.parity_weight = parity_weight
-        self.reconstruction_weight = reconstruction_weight
-        self.prediction_weight = prediction_weight
-        self.decision_weight = decision_weight
-        self.ridge = ridge
-        self.triplet_weight = triplet_weight
-        self.restarts = restarts
-        self.metric = metric
-        self.init = init
-        self.features = features
-        self.ignore = ignore
-        self.categorical = categorical
-        self.min_category_rows = min_category_rows
-        self.missing = missing
-        self.literal = literal
-        self.scale = scale
-        self.bins = bins
-        self.device = device
-        self.adapter = adapter
-        self.gpu_memory = gpu_memory
-        self.solver = solver
-        self.sample = sample
-        self.max_iter = max_iter
-        self.tol = tol
-        self.max_time = max_time
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if "_model" in state and "_default_form" not in state:
-            # The steps after it in a pickled pipeline were fitted to what it gave then.
-            is_soft = self.params_["mode"] == "soft"
-            self._default_form = "memberships" if is_soft else "code"
+    sensitive: Names = None
+    positive: object = None
+    multiclass: bool | None = None
+    fairness: str | None = None
+    threshold: float | None = None
+    positive_rate: float | None = None
+    max_gap: float | None = None
+    confidence: float | None = None
+    min_ratio: float | None = None
+    guide: str | None = None
+    use_group: bool | None = None
+    prototypes: int | None = None
+    mode: str | None = None
+    form: str | None = None
+    distance: str | None = None
+    alphas: str | None = None
+    loss_scale: str | None = None
+    parity_weight: float | None = None
+    reconstruction_weight: float | None = None
+    prediction_weight: float | None = None
+    decision_weight: float | None = None
+    ridge: float | None = None
+    triplet_weight: float | None = None
+    restarts: int | None = None
+    metric: TripletMetric | Path | None = None
+    init: "FairRepresentation | Path | None" = None
+    features: Names = None
+    ignore: Names = None
+    categorical: Names = None
+    min_category_rows: int | None = None
+    missing: Missing = None
+    literal: Names = None
+    scale: str | None = None
+    bins: int | None = None
+    device: str | None = None
+    adapter: int | str | None = None
+    gpu_memory: int | None = None
+    solver: str | None = None
+    sample: str | None = None
+    max_iter: int | None = None
+    tol: float | None = None
+    max_time: float | None = None
+    random_state: RandomState = 0
+    n_jobs: int | None = None
 
     def _form(self) -> str:
         return self.form or getattr(self, "_default_form", "code")
@@ -467,7 +414,9 @@ class FairRepresentation(ClassifierMixin, Estimator):
         is_known = label in [*self.columns_, *self._sensitive_columns, self._target]
         advice = "" if role == "y" else "; to audit other groups, name them with sensitive"
         if isinstance(label, str) and label != name and (was_named or is_known):
-            warning = f"{role} is the Series `{label}`, but is taken for `{name}` of the fit{advice}"
+            warning = (
+                f"{role} is the Series `{label}`, but is taken for `{name}` of the fit{advice}"
+            )
             warn([warning], ModelWarning)
         else:
             inputs.warn_if_differs(name, source, role)
@@ -475,7 +424,7 @@ class FairRepresentation(ClassifierMixin, Estimator):
 
     def _rows_to_score(self, X: Any, sensitive_features: Any) -> tuple[Inputs, list[str]]:
         inputs = self._inputs(X)
-        if self.params_["alphas"] != "per-group" and not self.params_.get("use_group"):
+        if self.params_["alphas"] != "per-group" and not self.params_["use_group"]:
             return inputs, self.columns_
         self._put_groups(inputs, sensitive_features)
         return inputs, self.columns_ + self._sensitive_columns

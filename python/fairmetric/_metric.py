@@ -1,6 +1,7 @@
 """The learned metric as an estimator."""
 
 import json
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 _CELLS_PER_BLOCK = 1 << 20
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class TripletMetric(Estimator):
     """A Mahalanobis distance learned from comparisons or class labels (Schultz and Joachims 2003).
 
@@ -83,68 +85,35 @@ class TripletMetric(Estimator):
     report_ : dict, as from `fairmetric fit metric --json`; a loaded model has none
     """
 
-    def __init__(
-        self,
-        *,
-        auto: bool = False,
-        kind: str | None = None,
-        rank: int | None = None,
-        cost: float | None = None,
-        loss: str | None = None,
-        prior: str | None = None,
-        triplet_format: str | None = None,
-        ranked: int | None = None,
-        one_means: str | None = None,
-        holdout: float | None = None,
-        init: "TripletMetric | Path | None" = None,
-        features: Names = None,
-        ignore: Names = None,
-        categorical: Names = None,
-        min_category_rows: int | None = None,
-        missing: Missing = None,
-        literal: Names = None,
-        scale: str | None = None,
-        bins: int | None = None,
-        device: str | None = None,
-        adapter: int | str | None = None,
-        gpu_memory: int | None = None,
-        solver: str | None = None,
-        sample: str | None = None,
-        max_iter: int | None = None,
-        tol: float | None = None,
-        max_time: float | None = None,
-        random_state: RandomState = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.auto = auto
-        self.kind = kind
-        self.rank = rank
-        self.cost = cost
-        self.loss = loss
-        self.prior = prior
-        self.triplet_format = triplet_format
-        self.ranked = ranked
-        self.one_means = one_means
-        self.holdout = holdout
-        self.init = init
-        self.features = features
-        self.ignore = ignore
-        self.categorical = categorical
-        self.min_category_rows = min_category_rows
-        self.missing = missing
-        self.literal = literal
-        self.scale = scale
-        self.bins = bins
-        self.device = device
-        self.adapter = adapter
-        self.gpu_memory = gpu_memory
-        self.solver = solver
-        self.sample = sample
-        self.max_iter = max_iter
-        self.tol = tol
-        self.max_time = max_time
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    auto: bool = False
+    kind: str | None = None
+    rank: int | None = None
+    cost: float | None = None
+    loss: str | None = None
+    prior: str | None = None
+    triplet_format: str | None = None
+    ranked: int | None = None
+    one_means: str | None = None
+    holdout: float | None = None
+    init: "TripletMetric | Path | None" = None
+    features: Names = None
+    ignore: Names = None
+    categorical: Names = None
+    min_category_rows: int | None = None
+    missing: Missing = None
+    literal: Names = None
+    scale: str | None = None
+    bins: int | None = None
+    device: str | None = None
+    adapter: int | str | None = None
+    gpu_memory: int | None = None
+    solver: str | None = None
+    sample: str | None = None
+    max_iter: int | None = None
+    tol: float | None = None
+    max_time: float | None = None
+    random_state: RandomState = 0
+    n_jobs: int | None = None
 
     def fit(
         self,

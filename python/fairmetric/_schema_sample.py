@@ -50,7 +50,10 @@ class SchemaSample:
         if kept.all():
             return self
         # The rows that take no part must not stand in for others, and only show why they do not.
-        for rows, names in [(self.priorities < 1, self.frame.columns), (self.priorities >= 1, recipe.roles)]:
+        for rows, names in [
+            (self.priorities < 1, self.frame.columns),
+            (self.priorities >= 1, recipe.roles),
+        ]:
             places, frame = np.flatnonzero(rows), self.frame if rows.all() else self.frame[rows]
             for name in names if len(places) else []:
                 kept[
@@ -67,7 +70,9 @@ def of_partition(frame: Any, number: int, recipe: Recipe) -> SchemaSample:
         priorities += ~_engine.complete_rows(_engine.Table(None, roles, 1), recipe.missing)
     if recipe.weight is not None:
         priorities += frame[recipe.weight].eq(0).to_numpy(bool, na_value=False)
-    return SchemaSample(frame, np.column_stack([np.full_like(rows, number), rows]), priorities).thinned(recipe)
+    return SchemaSample(
+        frame, np.column_stack([np.full_like(rows, number), rows]), priorities
+    ).thinned(recipe)
 
 
 def merged(samples: Sequence[SchemaSample], recipe: Recipe) -> SchemaSample:
@@ -77,7 +82,9 @@ def merged(samples: Sequence[SchemaSample], recipe: Recipe) -> SchemaSample:
     types = samples[0].frame.dtypes.items()
     frame = frame.astype({name: "category" for name, kind in types if kind == "category"})
     places = np.concatenate([sample.places for sample in samples])
-    return SchemaSample(frame, places, np.concatenate([p.priorities for p in samples])).thinned(recipe)
+    return SchemaSample(frame, places, np.concatenate([p.priorities for p in samples])).thinned(
+        recipe
+    )
 
 
 def _witnesses(column: Any, is_declared: bool, each: int) -> NDArray[np.intp]:

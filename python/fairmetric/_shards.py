@@ -70,7 +70,9 @@ def _merged(items: list[Any], merge: Callable[[list[Any]], Any]) -> Any:
 class Shards:
     """Puts the engine's questions to all partitions. Dask makes again whatever a worker loses."""
 
-    def __init__(self, client: Client, frame: Any, recipe: _schema_sample.Recipe, reading: Reading) -> None:
+    def __init__(
+        self, client: Client, frame: Any, recipe: _schema_sample.Recipe, reading: Reading
+    ) -> None:
         partitions, reading = frame.to_delayed(), reading.among(frame.columns)
         parts = [delayed(partial(Part, reading=reading))(partition) for partition in partitions]
         draw = delayed(partial(_schema_sample.of_partition, recipe=recipe))

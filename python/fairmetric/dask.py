@@ -24,9 +24,9 @@ from fairmetric._base import Names, RandomState, count_threads, draw_seed, missi
 from fairmetric._inputs import as_list
 from fairmetric._lfr import WHOLE_FORMS, FairRepresentation
 from fairmetric._messages import announce, announcing_a_miss
-from fairmetric._schema_sample import Recipe
 from fairmetric._reading import plain
 from fairmetric._report import Audit, announced
+from fairmetric._schema_sample import Recipe
 from fairmetric._shards import Shards
 
 __all__ = ["audit", "fit", "predict", "predict_proba", "transform"]

@@ -136,3 +136,13 @@ def test_the_links_resolve(page):
     links = re.findall(r"\]\(([^)\s]+)\)", re.sub(r"`[^`]+`", "", prose(page)))
     relative = [link for link in links if not re.match("[a-z]+:", link)]
     assert [link for link in relative if not resolves(link, page)] == []
+
+
+def test_each_command_has_a_short_help_whose_example_runs(cli, tmp_path):
+    (tmp_path / "datasets").symlink_to(ROOT / "datasets")
+    fits = [("fit", name) for name in sorted(usage("fit")[0])]
+    for command in fits + [(name,) for name in sorted(usage()[0] - {"fit"})]:
+        text = cli(*command, "-h")
+        assert len(re.findall(r"(?m)^(?:  -\w, | {6})--", text)) <= 16, text
+        example = re.search(r"Example:\n  fairmetric (.*)", text)[1]
+        subprocess.run(["bash", "-c", f'"$0" {example}', PROGRAM], cwd=tmp_path, check=True)

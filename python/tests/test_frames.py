@@ -200,3 +200,15 @@ def test_a_list_that_every_row_lacks_is_missing(people):
 def test_a_tuple_is_a_category(people):
     pairs = pd.Series(list(zip(people.years % 2, people.years % 3, strict=True)))
     assert "pair=(0, 1)" in fitted(people.assign(pair=pairs), people.hired).features_
+
+
+def test_a_row_of_totals_is_refused_wherever_a_frame_is_used(people):
+    X = pd.DataFrame({"name": "staff", "pay": np.arange(len(people)) % 7 + 1.0})
+    model = FairRepresentation(ignore="name").fit(X, people.hired, sensitive_features=people.group)
+    X.loc[len(X) - 1] = ["Total", X.pay[:-1].sum()]
+    for use in (
+        lambda: fairmetric.audit(model, X, people.hired, sensitive_features=people.group),
+        lambda: FairRepresentation(sensitive=()).fit(X[:-1].assign(name=people.group)).transform(X),
+    ):
+        with pytest.raises(ValueError, match="Total"):
+            use()

@@ -6,6 +6,7 @@ mod commands;
 mod console;
 mod failure;
 mod flags;
+mod help;
 mod metric_summary;
 mod panics;
 mod rescue;
@@ -16,7 +17,7 @@ mod table_writer;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::commands::{
     audit, bench, devices, fit_lfr, fit_metric, inspect, measure, neighbours, predict, transform,
@@ -70,6 +71,7 @@ enum Command {
     /// Time one evaluation on each backend
     Bench(bench::Args),
     /// Print a completion script for a shell
+    #[command(after_help = "Example:\n  fairmetric completions bash > fairmetric.bash")]
     Completions {
         /// The shell
         shell: clap_complete::Shell,
@@ -129,7 +131,10 @@ fn main() -> ExitCode {
         unsafe { std::env::set_var("NODEVICE_SELECT", "1") };
     }
     fairmetric::Setting::spell_with(|setting| Some(spelling::flag(setting)));
-    let cli = Cli::try_parse().unwrap_or_else(|error| with_tip(error).exit());
+    let matches = help::shortened(Cli::command()).try_get_matches();
+    let cli = matches
+        .and_then(|matches| Cli::from_arg_matches(&matches))
+        .unwrap_or_else(|error| with_tip(error).exit());
     let console = Console { json: cli.json, quiet: cli.quiet };
     match panics::as_failure(|| run(cli, &console)) {
         Ok(()) => ExitCode::SUCCESS,

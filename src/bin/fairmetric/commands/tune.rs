@@ -14,7 +14,7 @@ use crate::rescue::is_same_file;
 use crate::summary::{self, figure};
 
 #[derive(clap::Args)]
-#[command(allow_negative_numbers = true, after_long_help = DEFAULT_GRID)]
+#[command(allow_negative_numbers = true, after_help = DEFAULT_GRID)]
 #[command(mut_arg("target", |flag| flag.required(true)))]
 #[command(mut_arg("confidence", |flag| flag.hide(true)), mut_arg("guide", |flag| flag.hide(true)))]
 pub struct Args {
