@@ -203,12 +203,9 @@ def test_a_tuple_is_a_category(people):
 
 
 def test_a_row_of_totals_is_refused_wherever_a_frame_is_used(people):
-    X = pd.DataFrame({"name": "staff", "pay": np.arange(len(people)) % 7 + 1.0})
-    model = FairRepresentation(ignore="name").fit(X, people.hired, sensitive_features=people.group)
-    X.loc[len(X) - 1] = ["Total", X.pay[:-1].sum()]
-    for use in (
-        lambda: fairmetric.audit(model, X, people.hired, sensitive_features=people.group),
-        lambda: FairRepresentation(sensitive=()).fit(X[:-1].assign(name=people.group)).transform(X),
-    ):
-        with pytest.raises(ValueError, match="Total"):
-            use()
+    X, y = people.drop(columns="hired"), people.hired
+    model = FairRepresentation(sensitive="group").fit(X, y)
+    X.loc[len(X) - 1, ["team", "years"]] = ["Total", X.years[:-1].sum()]
+    for use in (model.predict, model.transform, lambda X: fairmetric.audit(model, X, y)):
+        with pytest.raises(ValueError, match="row of totals"):
+            use(X)
