@@ -33,13 +33,13 @@ pub struct Certificate {
 /// What there is to certify.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Release {
-    /// And whether the predictions follow from it alone, if there are any.
+    /// A code, and whether the predictions follow from it alone; `None` if there are none.
     Code(Option<bool>),
     Decision,
     Nothing,
 }
 
-/// What is known of the rows that the model has seen.
+/// How the audited rows could be tested for an overlap with the fit.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Memory {
     Sketch,
@@ -100,10 +100,6 @@ impl Obstacle {
         };
         message!("no certificate: " reason)
     }
-
-    pub fn is_overlap(self) -> bool {
-        matches!(self, Self::Seen(Overlap::All) | Self::Seen(Overlap::Part))
-    }
 }
 
 /// Who is compared, to follow "the groups’ rates" or the like.
@@ -119,8 +115,10 @@ impl Certificate {
     /// `tally` has two or more groups, of equally weighted rows that the model has never seen.
     pub(super) fn new(
         tally: &Tally,
-        (criterion, confidence): (Fairness, f64),
-        (release, is_ours): (Release, bool),
+        criterion: Fairness,
+        confidence: f64,
+        release: Release,
+        is_ours: bool,
         memory: Memory,
     ) -> Self {
         let (also, nor) = match release {

@@ -89,18 +89,18 @@ fn as_map<S: Serializer>(entries: &[(String, f64)], out: S) -> Result<S::Ok, S::
 impl Audit {
     /// This audit with the gaps and ratios that compare only the other groups, as a fit's leave out its
     /// [`unmeasured_groups`](crate::LfrFit::unmeasured_groups). It has no interval or certificate.
+    #[doc(hidden)]
     pub fn leaving_out(&self, groups: &[String]) -> Self {
         let Subject { tally, groups: all, labels, .. } = &*self.subject;
-        let tally =
-            tally.clone().passing_over(&Vec::from_iter(all.iter().map(|own| groups.contains(own))));
+        let is_left_out: Vec<bool> = all.iter().map(|name| groups.contains(name)).collect();
+        let tally = tally.clone().passing_over(&is_left_out);
+        let opportunity_gap = tally.decision_gap(Fairness::Opportunity);
         Self {
             decision_gap: self.decision_gap.and(tally.decision_gap(Fairness::Parity)),
             decision_gap_interval: None,
             disparate_impact: self.disparate_impact.and(tally.disparate_impact()),
             ratios: tally.ratios(labels),
-            equal_opportunity_gap: self
-                .equal_opportunity_gap
-                .and(tally.decision_gap(Fairness::Opportunity)),
+            equal_opportunity_gap: self.equal_opportunity_gap.and(opportunity_gap),
             equalized_odds_gap: self.equalized_odds_gap.and(tally.equalized_odds_gap()),
             code_distance: tally.code_distance(Fairness::Parity),
             certificate: None,

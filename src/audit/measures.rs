@@ -31,29 +31,31 @@ pub struct GroupAudit {
 }
 
 impl GroupAudit {
-    /// `by_class` and `whole` are one group of a tally. `classes` are the labels, if none is the
+    /// `by_class` and `all` are one group of a tally. `classes` are the labels, if none is the
     /// positive one.
     pub(super) fn new(
-        (by_class, whole): (&[Cell], Cell),
+        by_class: &[Cell],
+        all: Cell,
         is_binary: bool,
         classes: Option<&[String]>,
         has_labels: bool,
+        has_code: bool,
     ) -> Self {
         let of_class = |class: usize| by_class.get(class).filter(|_| is_binary && has_labels);
         let accepted =
             |class| of_class(class).filter(|cell| cell.rows > 0).map(|cell| cell.rate(1));
         let correct = by_class.iter().enumerate().map(|(class, cell)| cell.predicted[class]);
         let labelled = by_class.iter().map(|cell| cell.weight).sum::<f64>();
-        let rates = (0..).map(|class| whole.rate(class));
+        let rates = (0..).map(|class| all.rate(class));
         Self {
-            rows: whole.rows,
-            weight: whole.weight,
-            positive_rate: is_binary.then(|| whole.rate(1)),
+            rows: all.rows,
+            weight: all.weight,
+            positive_rate: is_binary.then(|| all.rate(1)),
             true_positive_rate: accepted(1),
             false_positive_rate: accepted(0),
             base_rate: of_class(1).filter(|_| labelled > 0.0).map(|cell| cell.weight / labelled),
             accuracy: (has_labels && labelled > 0.0).then(|| correct.sum::<f64>() / labelled),
-            code_shares: whole.code_shares().collect(),
+            code_shares: if has_code { all.code_shares().collect() } else { Vec::new() },
             class_rates: classes.map(|labels| labels.iter().cloned().zip(rates).collect()),
         }
     }

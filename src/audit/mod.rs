@@ -35,7 +35,7 @@ pub use outputs::Outputs;
 pub use requirement::Requirement;
 
 /// The first few names, for a message.
-fn some_of(names: &[&str]) -> String {
+fn some_of(names: &[impl std::fmt::Display]) -> String {
     const SHOWN: usize = 8;
     let shown: Vec<String> = names.iter().take(SHOWN).map(|name| format!("`{name}`")).collect();
     shown.join(", ") + if names.len() > SHOWN { ", …" } else { "" }

@@ -6,12 +6,11 @@ use std::sync::Arc;
 use super::certificate::{Memory, Obstacle, Release};
 use super::curves::{self, Curves, Scored};
 use super::interval::decision_gap_interval;
-use super::leakage::Probes;
-use super::lfr::own::Own;
-use super::people;
+use super::lfr::portraits::Own;
+use super::people::has_equal_weights;
 use super::repeats::Repeats;
 use super::subject::Subject;
-use super::{Audit, AuditOptions, Certificate, GroupAudit, Leakage, some_of};
+use super::{Audit, AuditOptions, Certificate, GroupAudit, some_of};
 use crate::Result;
 use crate::data::Dataset;
 use crate::data::split::Split;
@@ -20,22 +19,31 @@ use crate::problem::ranks::{score_range, weighted_auc};
 use crate::problem::tally::{Cell, Tally};
 use crate::problem::variant::Fairness;
 
-pub(super) struct Outcomes<'a> {
-    pub dataset: &'a Dataset<'a>,
-    /// The audited rows. What follows is by place among them.
-    pub rows: &'a [u32],
+/// What a model gave the audited rows, by place among them.
+#[derive(Default)]
+pub(super) struct Given {
     /// The labels that can be predicted; none if nothing is decided.
-    pub labels: &'a [String],
+    pub labels: Vec<String>,
     pub multiclass: bool,
     /// The class that each row is predicted to be.
-    pub decided: &'a [u8],
+    pub decided: Vec<u8>,
     /// Of the positive label or, if `multiclass`, of the predicted one.
-    pub scores: Option<&'a [f64]>,
+    pub scores: Option<Vec<f64>>,
     pub threshold: Option<f64>,
+    /// Only for a column of codes. Those of our own models go straight into the tally.
+    pub codes: Option<Vec<u16>>,
+    pub code_names: Vec<String>,
+}
+
+/// All that the figures and the certificate are computed from.
+pub(super) struct Outcomes<'a> {
+    pub dataset: &'a Dataset<'a>,
+    /// The audited rows.
+    pub rows: &'a [u32],
     /// Without a code, it has the decisions as its codes.
     pub tally: Tally,
-    pub code_names: Vec<String>,
     pub release: Release,
+    pub outputs: Given,
     pub memory: Memory,
     /// Whether the model has seen the rows.
     pub overlap: Option<Obstacle>,
@@ -44,53 +52,14 @@ pub(super) struct Outcomes<'a> {
     /// What the model was fitted for.
     pub criterion: Fairness,
     pub target: Option<&'a str>,
-    pub consistency: Option<f64>,
-    pub leakage: BTreeMap<String, Leakage>,
-    pub importances: Vec<(String, f64)>,
-    pub proxies: Vec<String>,
 }
 
 impl AuditOptions {
-    /// The rows to audit, of those that could be.
-    pub(super) fn people(
-        &self,
-        dataset: &Dataset<'_>,
-        rows: &[u32],
-        notices: &mut Notices,
-    ) -> Result<Vec<u32>> {
-        match &self.id {
-            Some(id) => people::one_row_each(dataset, rows, (id, self.seed), notices),
-            None => Ok(rows.to_vec()),
-        }
-    }
-
-    /// The probes for a `sample` of the `rows`, if there are groups to guess. `width` is that of the
-    /// widest release.
-    pub(super) fn probes_for(
-        &self,
-        dataset: &Dataset<'_>,
-        (rows, sample): (&[u32], &[u32]),
-        width: usize,
-        notices: &mut Notices,
-    ) -> Option<Probes> {
-        if sample.len() < rows.len() {
-            let (taken, all) = (sample.len(), rows.len());
-            notices.push(format!("leakage and consistency use {taken} of the {all} rows"));
-        }
-        if !is_even(dataset, rows) {
-            notices.push("leakage and consistency count each row once, whatever its weight");
-        }
-        let group = |&row: &u32| dataset.groups.codes[row as usize];
-        rows.iter().find(|row| group(row) != group(&rows[0]))?;
-        let groups: Vec<u16> = sample.iter().map(group).collect();
-        Probes::new(&groups, &dataset.groups.names, width, self.seed, notices)
-    }
-
     /// The criterion that was asked for, or else the model's own if the rows allow it.
     fn criterion(&self, outcomes: &Outcomes<'_>, notices: &mut Notices) -> Result<Fairness> {
         let own = outcomes.criterion;
         match self.fairness {
-            Some(asked @ Fairness::Opportunity) if outcomes.multiclass => {
+            Some(asked @ Fairness::Opportunity) if outcomes.outputs.multiclass => {
                 bail!(Usage, [fairness = asked] " needs a positive label, and " [multiclass]
                     " has none; use " [fairness = Fairness::Odds])
             }
@@ -105,7 +74,7 @@ impl AuditOptions {
 
     fn obstacle(&self, outcomes: &Outcomes<'_>, criterion: Fairness) -> Option<Obstacle> {
         let Outcomes { dataset, rows, repeats, .. } = *outcomes;
-        // Ids can vouch for rows that only look alike, but not for a whole table's multiples.
+        // Ids can vouch for rows that only look alike, but not for a table that was multiplied.
         let is_repeated =
             repeats == Repeats::Multiplied || (repeats == Repeats::Likely && self.id.is_none());
         let repeated_ids =
@@ -116,7 +85,7 @@ impl AuditOptions {
             outcomes.overlap,
             repeated_ids.flatten().map(Obstacle::RepeatedIds),
             is_repeated.then_some(Obstacle::Repeated),
-            (!is_even(dataset, rows)).then_some(Obstacle::Weighted),
+            (!has_equal_weights(dataset, rows)).then_some(Obstacle::Weighted),
             (criterion != Fairness::Parity && dataset.labels.is_none())
                 .then_some(Obstacle::NoLabels),
             (criterion != Fairness::Parity && outcomes.tally.lacks_labels_unevenly())
@@ -126,26 +95,28 @@ impl AuditOptions {
         obstacles.into_iter().flatten().next()
     }
 
+    /// The audit without the figures of the probes, which the caller adds.
     pub(super) fn conclude(&self, outcomes: Outcomes<'_>, mut notices: Notices) -> Result<Audit> {
         let criterion = self.criterion(&outcomes, &mut notices)?;
-        let (obstacle, table) =
-            (self.obstacle(&outcomes, criterion), outcomes.dataset.columns.table);
-        obstacle.into_iter().for_each(|obstacle| notices.warn(obstacle.warning(table)));
-        if obstacle.is_none() && outcomes.repeats == Repeats::Likely {
+        let obstacle = self.obstacle(&outcomes, criterion);
+        if let Some(obstacle) = obstacle {
+            notices.warn(obstacle.warning(outcomes.dataset.columns.table));
+        } else if outcomes.repeats == Repeats::Likely {
             notices
                 .warn(message!("rows are repeated more than chance explains, and the certificate "
                 "holds only if " [person_id] " is right that they are different people"));
         }
         outcomes.warn(criterion, &mut notices);
         let (curves, confidence) = (outcomes.curves(), self.level());
-        let Outcomes { dataset, rows, labels, multiclass, scores, release, ref tally, .. } =
-            outcomes;
-        let roles = dataset.by_row();
+        let Outcomes { dataset, rows, tally, release, outputs, memory, own, .. } = outcomes;
+        let Given { labels, multiclass, .. } = outputs;
+        let (roles, scores) = (dataset.by_row(), outputs.scores.as_deref());
         let (decides, has_code) = (!labels.is_empty(), matches!(release, Release::Code(_)));
         let is_binary = decides && !multiclass;
         let has_labels = decides && roles.class_of.is_some() && tally.has_labelled_rows();
         let has_error_rates = has_labels && !tally.has_a_decision_without_labels();
-        let score_accuracy = (has_labels && outcomes.has_chances()).then(|| tally.score_accuracy());
+        let score_accuracy =
+            (has_labels && scores.is_some_and(are_chances)).then(|| tally.score_accuracy());
         let discrimination = scores.and(tally.discrimination(Fairness::Parity));
         let auc = scores.filter(|_| has_labels && is_binary).and_then(|scores| {
             let scored = scores.iter().zip(rows);
@@ -153,71 +124,59 @@ impl AuditOptions {
                 Some((score, roles.class(row)? == 1, roles.weight(row)))
             }))
         });
-        if outcomes.own.is_none() && is_binary && has_labels {
-            warn_if_reversed(tally, auc, &labels[1], &mut notices);
+        if own.is_none() && is_binary && has_labels {
+            warn_if_reversed(&tally, auc, &labels[1], &mut notices);
         }
-        let of_group = |group| {
-            let group = GroupAudit::new(group, is_binary, multiclass.then_some(labels), has_labels);
-            GroupAudit {
-                code_shares: if has_code { group.code_shares } else { Vec::new() },
-                ..group
+        let (mut groups, classes) = (BTreeMap::new(), multiclass.then_some(&labels[..]));
+        for (name, (by_class, all)) in dataset.groups.names.iter().zip(tally.groups()) {
+            if all.rows > 0 {
+                let group =
+                    GroupAudit::new(by_class, all, is_binary, classes, has_labels, has_code);
+                groups.insert(name.clone(), group);
             }
-        };
+        }
+        let certify =
+            || Certificate::new(&tally, criterion, confidence, release, own.is_some(), memory);
         let compares = decides && tally.present().len() > 1;
+        let splits = dataset.sensitive.iter().flat_map(|sensitive| &sensitive.splits);
         Ok(Audit {
             rows: tally.whole().rows,
             accuracy: has_labels.then(|| tally.accuracy()),
             majority_accuracy: has_labels.then(|| tally.majority_accuracy()),
             auc,
             decision_gap: tally.decision_gap(Fairness::Parity).filter(|_| decides),
-            decision_gap_interval: compares.then(|| decision_gap_interval(tally, confidence)),
+            decision_gap_interval: compares.then(|| decision_gap_interval(&tally, confidence)),
             confidence,
             disparate_impact: tally.disparate_impact().filter(|_| decides),
-            ratios: tally.ratios(labels),
+            ratios: tally.ratios(&labels),
             equal_opportunity_gap: (tally.decision_gap(Fairness::Opportunity))
                 .filter(|_| has_error_rates && is_binary),
             equalized_odds_gap: tally.equalized_odds_gap().filter(|_| has_error_rates),
             score_accuracy,
             discrimination,
             delta: score_accuracy.zip(discrimination).map(|(accuracy, gap)| accuracy - gap),
-            consistency: outcomes.consistency,
+            consistency: None,
             code_distance: if has_code { tally.code_distance(Fairness::Parity) } else { f64::NAN },
-            code_names: outcomes.code_names,
+            code_names: outputs.code_names,
             weight_column: dataset.weights.as_ref().map(|weights| weights.column.clone()),
-            threshold: outcomes.threshold,
-            groups: (dataset.groups.names.iter().zip(tally.groups()))
-                .filter(|(_, (_, whole))| whole.rows > 0)
-                .map(|(name, group)| (name.clone(), of_group(group)))
-                .collect(),
-            leakage: outcomes.leakage,
-            group_proxies: outcomes.proxies,
-            decision_importances: outcomes.importances,
-            certificate: obstacle.is_none().then(|| {
-                Certificate::new(
-                    tally,
-                    (criterion, confidence),
-                    (release, outcomes.own.is_some()),
-                    outcomes.memory,
-                )
-            }),
+            threshold: outputs.threshold,
+            groups,
+            leakage: BTreeMap::new(),
+            group_proxies: Vec::new(),
+            decision_importances: Vec::new(),
+            certificate: obstacle.is_none().then(certify),
             notices,
             subject: Arc::new(Subject {
                 target: outcomes.target.map(String::from),
-                own: outcomes.own,
-                sensitive: dataset
-                    .sensitive
-                    .iter()
-                    .flat_map(|s| &s.splits)
-                    .map(Split::spec)
-                    .collect(),
+                own,
+                sensitive: splits.map(Split::spec).collect(),
                 groups: dataset.groups.names.clone(),
-                tally: tally.clone(),
-                labels: labels.to_vec(),
+                tally,
+                labels,
                 multiclass,
                 criterion,
                 release,
                 obstacle,
-                is_constant: decides && tally.constant_decision().is_some(),
                 curves,
             }),
         })
@@ -244,34 +203,27 @@ fn warn_if_reversed(tally: &Tally, auc: Option<f64>, positive: &str, notices: &m
     }
 }
 
-fn is_even(dataset: &Dataset<'_>, rows: &[u32]) -> bool {
-    let roles = dataset.by_row();
-    rows.iter().all(|&row| roles.weight(row) == roles.weight(rows[0]))
-}
-
-/// Whether scores can be probabilities. One that was summed from shares may pass 1 by a rounding.
+/// Whether scores can be probabilities. A sum of memberships may exceed 1 by a rounding error.
 pub(super) fn are_chances(scores: &[f64]) -> bool {
     scores.iter().all(|score| (0.0..=1.0 + 1e-9).contains(score))
 }
 
 impl Outcomes<'_> {
-    fn has_chances(&self) -> bool {
-        self.scores.is_some_and(are_chances)
-    }
-
     fn curves(&self) -> Curves {
         let (roles, mut curves) = (self.dataset.by_row(), Curves::default());
-        let Some(scores) = self.scores else { return curves };
+        let Given { scores: Some(scores), decided, multiclass, .. } = &self.outputs else {
+            return curves;
+        };
         let scored = |((&row, &score), &decided): ((&u32, &f64), &u8)| {
-            let scored = if self.multiclass { decided.into() } else { 1 };
+            let scored = if *multiclass { decided.into() } else { 1 };
             (row, score, roles.class(row).map(|class| class == scored))
         };
         let mut scored: Vec<Scored> =
-            self.rows.iter().zip(scores).zip(self.decided).map(scored).collect();
-        if self.has_chances() && roles.class_of.is_some() {
+            self.rows.iter().zip(scores).zip(decided).map(scored).collect();
+        if are_chances(scores) && roles.class_of.is_some() {
             curves.calibration = curves::calibration(&scored, roles, &self.dataset.groups.names);
         }
-        if !self.multiclass && self.tally.present().len() > 1 {
+        if !multiclass && self.tally.present().len() > 1 {
             scored.sort_by(|a, b| b.1.total_cmp(&a.1));
             curves.cuts = curves::cuts(&scored, roles);
         }
@@ -279,31 +231,21 @@ impl Outcomes<'_> {
     }
 
     fn warn(&self, criterion: Fairness, notices: &mut Notices) {
-        let Self { dataset, tally, .. } = self;
-        match tally.constant_decision().and_then(|class| self.labels.get(class)) {
-            Some(label) => {
-                let scores = self.scores.filter(|_| self.threshold.is_some()).unwrap_or_default();
-                let advice = score_range(scores.iter().copied());
-                let advice =
-                    advice.map(|range| message!("; " range ", so set another " [threshold]));
-                notices.warn(
-                    message!("the model predicts `{label}` for every one of these rows, "
-                    "so its perfect parity is empty")
-                    .then(advice.unwrap_or_default()),
-                );
-            }
-            None if self.labels.is_empty()
-                && self.release != Release::Nothing
-                && tally.has_one_code() =>
-            {
-                notices.warn("every row has the same code, so the perfect parity is empty");
-            }
-            None => {}
+        let Self { dataset, tally, outputs: Given { labels, scores, threshold, .. }, .. } = self;
+        if let Some(label) = tally.constant_decision().and_then(|class| labels.get(class)) {
+            let scores = threshold.and(scores.as_deref()).unwrap_or_default();
+            let advice = score_range(scores.iter().copied());
+            let advice = advice.map(|range| message!("; " range ", so set another " [threshold]));
+            let warning = message!("the model predicts `{label}` for every one of these rows, "
+                "so its perfect parity is empty");
+            notices.warn(warning.then(advice.unwrap_or_default()));
+        } else if labels.is_empty() && self.release != Release::Nothing && tally.has_one_code() {
+            notices.warn("every row has the same code, so the perfect parity is empty");
         }
         if let Some(target) = dataset.target.as_ref().filter(|_| tally.has_one_class()) {
             let labels = match &target.classes[..] {
                 [negative, positive] => format!("`{negative}` and `{positive}`"),
-                classes => some_of(&classes.iter().map(String::as_str).collect::<Vec<_>>()),
+                classes => some_of(classes),
             };
             notices.warn(format!(
                 "these rows have only one of the labels {labels}, so their accuracy means little; \

@@ -150,10 +150,9 @@ impl Rows<'_> {
     /// are alike by chance may share a common label, but seldom a rare one.
     fn are_too_alike(&self, kinds: &[Kind]) -> bool {
         let mut surplus = vec![0_i64; self.roles.classes];
-        self.rows
-            .iter()
-            .filter_map(|&row| self.roles.class(row))
-            .for_each(|class| surplus[class] -= 1);
+        for class in self.rows.iter().filter_map(|&row| self.roles.class(row)) {
+            surplus[class] -= 1;
+        }
         for kind in kinds.iter().filter(|kind| !kind.is_mixed) {
             if let Some(class) = self.roles.class(kind.row) {
                 surplus[class] += 2 * (kind.rows as i64 - 1);

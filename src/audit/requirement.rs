@@ -37,12 +37,8 @@ impl FromStr for Requirement {
         // A group's name may hold these signs too, as `age<=25` does.
         let parse = |at: usize| {
             let (key, limit) = (text[..at].trim(), text[at + 2..].trim().parse::<f64>().ok()?);
-            let is_least = text[at..].starts_with('>');
-            (limit.is_finite() && !key.is_empty()).then(|| Self {
-                key: key.into(),
-                is_least,
-                limit,
-            })
+            let parsed = Self { key: key.into(), is_least: text[at..].starts_with('>'), limit };
+            (limit.is_finite() && !key.is_empty()).then_some(parsed)
         };
         text.rfind(">=").max(text.rfind("<=")).and_then(parse).ok_or_else(|| {
             Error::usage(format!(
@@ -65,13 +61,11 @@ impl Requirement {
             let unknown = |known| format!("{} is not a figure of the audit{known}", quoted(key));
             let figure = find(&figures, key).map_err(|known| Error::usage(unknown(known)))?;
             let sign = if *is_least { "at least" } else { "at most" };
-            match figure {
-                Some(figure) if *is_least && !is_above(*limit, figure) => {}
-                Some(figure) if !is_least && !is_above(figure, *limit) => {}
-                Some(figure) => {
-                    misses.push(format!("{key} is {figure}, and must be {sign} {limit}"))
-                }
-                None => misses.push(format!("{key} is null, and must be {sign} {limit}")),
+            let misses_limit =
+                |x| if *is_least { is_above(*limit, x) } else { is_above(x, *limit) };
+            if figure.is_none_or(misses_limit) {
+                let figure = figure.map_or("null".to_owned(), |figure| figure.to_string());
+                misses.push(format!("{key} is {figure}, and must be {sign} {limit}"));
             }
         }
         if !misses.is_empty() {
@@ -81,18 +75,16 @@ impl Requirement {
     }
 }
 
-/// Gives the parts that are absent their keys, so that a slip is told from an undefined figure.
+/// Gives the parts that are absent their keys, so that a misspelt key differs from an undefined figure.
 fn fill_in(figures: &mut Value) {
     let empty = [
         ("certificate", json!({ "distance": null, "bound": null, "confidence": null })),
         ("decision_gap_interval", json!([null, null])),
     ];
     for (key, keys) in empty {
-        figures
-            .get_mut(key)
-            .filter(|part| part.is_null())
-            .into_iter()
-            .for_each(|part| *part = keys.clone());
+        if let Some(part @ Value::Null) = figures.get_mut(key) {
+            *part = keys;
+        }
     }
     if let Some(Value::Object(leakage)) = figures.get_mut("leakage") {
         for form in

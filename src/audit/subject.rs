@@ -2,7 +2,7 @@
 
 use super::certificate::{Obstacle, Release};
 use super::curves::Curves;
-use super::lfr::own::Own;
+use super::lfr::portraits::Own;
 use crate::problem::tally::Tally;
 use crate::problem::variant::Fairness;
 
@@ -24,8 +24,6 @@ pub(super) struct Subject {
     pub release: Release,
     /// Why there is no certificate.
     pub obstacle: Option<Obstacle>,
-    /// Whether every row gets the same prediction.
-    pub is_constant: bool,
     pub curves: Curves,
 }
 

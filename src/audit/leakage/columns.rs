@@ -54,8 +54,7 @@ impl Probes {
             features.entries(row).for_each(|(at, x)| out.scaled_add(x, &mixing.row(at)));
         }
         let of_category = |(column, &levels): (usize, &usize)| {
-            let code = |(row, _): (usize, usize)| features.code_row(row)[column].into();
-            self.of_code(&Array2::from_shape_fn((*rows, 1), code), levels)
+            self.of_code(levels, |row| features.code_row(row)[column] as usize)
         };
         let strongest = self.of_strongest(features, &Vec::from_iter(0..*rows as u32));
         let others = shape.levels.iter().enumerate().map(of_category).chain(strongest);

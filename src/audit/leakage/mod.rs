@@ -12,9 +12,10 @@ use rand::seq::SliceRandom;
 use rayon::prelude::*;
 use serde::Serialize;
 
+use super::people::has_equal_weights;
 use super::sampling::{Draw, SAMPLE_ROWS};
 use super::some_of;
-use crate::data::Features;
+use crate::data::{Dataset, Features};
 use crate::diagnostic::Notices;
 use crate::problem::ranks::auc;
 use crate::trees::{Binned, Binning, Forest, Lesson, Recipe, boost};
@@ -61,15 +62,27 @@ pub(super) struct Probes {
 }
 
 impl Probes {
-    /// `None` if no group has rows enough. `width` is that of the widest release.
+    /// For a `sample` of the audited `rows`. `None` if no group has rows enough. `width` is that of
+    /// the widest release.
     pub fn new(
-        groups: &[u16],
-        names: &[String],
+        dataset: &Dataset<'_>,
+        rows: &[u32],
+        sample: &[u32],
         width: usize,
         seed: u64,
         notices: &mut Notices,
     ) -> Option<Self> {
-        let probed = probed_groups(groups, names, notices);
+        if sample.len() < rows.len() {
+            let (taken, all) = (sample.len(), rows.len());
+            notices.push(format!("leakage and consistency use {taken} of the {all} rows"));
+        }
+        if !has_equal_weights(dataset, rows) {
+            notices.push("leakage and consistency count each row once, whatever its weight");
+        }
+        let group = |&row: &u32| dataset.groups.codes[row as usize];
+        rows.iter().find(|row| group(row) != group(&rows[0]))?;
+        let groups: &[u16] = &Vec::from_iter(sample.iter().map(group));
+        let probed = probed_groups(groups, &dataset.groups.names, notices);
         let most_rows = MOST_CELLS.checked_div(probed.len() * 2 * width.min(MOST_COLUMNS))?;
         let mut order: Vec<usize> = (0..groups.len()).collect();
         order.shuffle(&mut Draw::Folds.stream(seed));
@@ -79,9 +92,9 @@ impl Probes {
         Some(Self { full: contests(SAMPLE_ROWS), bounded: contests(most_rows.min(SAMPLE_ROWS)) })
     }
 
-    /// `codes` is one column of whole numbers below `count`.
-    pub fn of_code(&self, codes: &Array2<f64>, count: usize) -> Leakage {
-        let [auc] = worst(&self.full, |fold| [rates_by_code(codes, count, fold)]);
+    /// `code` gives the code of each place in the sample, which is below `count`.
+    pub fn of_code(&self, count: usize, code: impl Fn(usize) -> usize + Sync) -> Leakage {
+        let [auc] = worst(&self.full, |fold| [rates_by_code(&code, count, fold)]);
         Leakage { linear: auc, nonlinear: auc }
     }
 
@@ -110,11 +123,9 @@ fn probed_groups(groups: &[u16], names: &[String], notices: &mut Notices) -> Vec
     groups.iter().for_each(|&group| sizes[usize::from(group)] += 1);
     let mut order: Vec<usize> = (0..names.len()).filter(|&group| sizes[group] > 0).collect();
     order.sort_by_key(|&group| Reverse(sizes[group]));
-    let is_small = |group: &usize| sizes[*group] < FEWEST_ROWS;
-    let enough = order.iter().take_while(|group| !is_small(group)).count().min(MOST_GROUPS);
+    let enough = order.partition_point(|&group| sizes[group] >= FEWEST_ROWS).min(MOST_GROUPS);
     if enough < order.len() {
-        let others: Vec<&str> =
-            order[enough..].iter().map(|&group| names[group].as_str()).collect();
+        let others: Vec<_> = order[enough..].iter().map(|&group| &names[group]).collect();
         notices.push(format!(
             "leakage is probed for up to {MOST_GROUPS} groups of {FEWEST_ROWS} rows or more, so \
              not for {}",
@@ -163,24 +174,21 @@ fn boosted(binned: &Binned, fold: &Fold, start: impl Fn(&[usize]) -> Vec<f64>) -
     let margins = start(&fold.train).into_iter().map(|margin| margin as f32).collect();
     let forest = Forest { start: 0.0, trees: boost(&lesson, RECIPE, margins, || false).0 };
     let added = forest.margins(&binned.select(&fold.test));
-    start(&fold.test)
-        .into_iter()
-        .zip(added)
-        .map(|(start, added)| start + f64::from(added))
-        .collect()
+    let parts = start(&fold.test).into_iter().zip(added);
+    parts.map(|(start, added)| start + f64::from(added)).collect()
 }
 
 /// No classifier does better on a single code than the group's rate within it.
-fn rates_by_code(codes: &Array2<f64>, k: usize, fold: &Fold) -> Vec<f64> {
+fn rates_by_code(code: impl Fn(usize) -> usize, k: usize, fold: &Fold) -> Vec<f64> {
     let overall =
         fold.train_labels.iter().filter(|&&label| label).count() as f64 / fold.train.len() as f64;
     // One imagined row at the overall rate gives a code without rows a rate too.
     let mut counts = vec![(overall, 1.0); k];
     for (&place, &label) in fold.train.iter().zip(&fold.train_labels) {
-        let (inside, all) = &mut counts[codes[[place, 0]] as usize];
+        let (inside, all) = &mut counts[code(place)];
         *inside += f64::from(label);
         *all += 1.0;
     }
-    let counts = fold.test.iter().map(|&place| counts[codes[[place, 0]] as usize]);
+    let counts = fold.test.iter().map(|&place| counts[code(place)]);
     counts.map(|(inside, all)| inside / all).collect()
 }

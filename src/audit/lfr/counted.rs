@@ -3,6 +3,7 @@
 use super::Reading;
 use crate::Result;
 use crate::audit::certificate::Obstacle;
+use crate::audit::people::has_equal_weights;
 use crate::audit::{Audit, AuditOptions};
 use crate::data::Dataset;
 use crate::diagnostic::{Notices, message};
@@ -33,7 +34,7 @@ impl AuditOptions {
         let mut reading = Reading::new(model, table, self.weight.as_deref(), &self.sensitive)?;
         let Counted { tally, digest, notices } = count(&mut reading.dataset)?;
         reading.notices = notices;
-        let (usable, roles) = (&reading.dataset.usable, reading.dataset.by_row());
+        let usable = &reading.dataset.usable;
         let rows: Vec<u32> = usable.iter().copied().filter(|&row| is_drawn[row as usize]).collect();
         let rows = if rows.is_empty() { usable.clone() } else { rows };
         let (drawn, all) = (rows.len(), tally.whole().rows);
@@ -41,15 +42,14 @@ impl AuditOptions {
             reading.notices.push(format!("the AUC and the curves use {drawn} of the {all} rows"));
         }
 
-        // A sample parts most copies, which the hashes that are looked at keep together.
+        // An even sample separates most duplicate rows, but the digest samples by hash and keeps them.
         let are_copies =
             drawn < all && matches!(Kind::of(&digest.hashed.cells, false), Kind::Repeated(_));
-        let is_even = usable.iter().all(|&row| roles.weight(row) == roles.weight(usable[0]));
         let obstacles = [
             model.provenance.overlap_with(digest).map(Obstacle::Seen),
             are_copies.then_some(Obstacle::Repeated),
-            (!is_even).then_some(Obstacle::Weighted),
+            (!has_equal_weights(&reading.dataset, usable)).then_some(Obstacle::Weighted),
         ];
-        self.of_rows(&reading, (&rows, &rows), obstacles.into_iter().flatten().next(), Some(tally))
+        self.of_rows(&reading, &rows, &rows, obstacles.into_iter().flatten().next(), Some(tally))
     }
 }

@@ -22,7 +22,10 @@ pub(super) fn leakage(
     seed: u64,
 ) -> BTreeMap<String, Leakage> {
     let k = model.parameters.scores.len();
-    let of_code = |form| probes.of_code(&scorer.release(rows, form, seed), k);
+    let of_code = |form| {
+        let codes = scorer.release(rows, form, seed);
+        probes.of_code(k, |at| codes[[at, 0]] as usize)
+    };
     let mixing = narrowed(Array2::eye(k), seed);
     let memberships = mixed(scorer, rows, &mixing, false);
     let white = whitened(&memberships);

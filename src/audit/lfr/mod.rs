@@ -2,17 +2,17 @@
 
 pub(super) mod counted;
 mod forms;
-pub(super) mod own;
 pub(super) mod portraits;
 
 use std::collections::BTreeMap;
 
-use self::own::Own;
-use self::portraits::Portraits;
+use self::portraits::Own;
 use super::certificate::{Memory, Obstacle, Release};
-use super::outcomes::Outcomes;
+use super::leakage::Probes;
+use super::outcomes::{Given, Outcomes};
+use super::people::ids;
 use super::sampling::{self, SAMPLE_ROWS};
-use super::{Audit, AuditOptions, consistency, people, repeats, some_of};
+use super::{Audit, AuditOptions, consistency, repeats, some_of};
 use crate::data::{Columns, Dataset, FeatureSource, Sensitive, Weights};
 use crate::diagnostic::{Notices, bail, message};
 use crate::io::Table;
@@ -48,8 +48,7 @@ impl<'a> Reading<'a> {
         weight: Option<&str>,
         specs: &[String],
     ) -> Result<Self> {
-        let mut notices = Notices::default();
-        notices.merge(table.notices.clone());
+        let mut notices = table.notices.clone();
         let (mut target, columns) = (model.schema.target.clone(), model.schema.columns_of(table));
         if let Some(absent) = target.take_if(|target| !target.has_labels(&columns)) {
             let column = absent.column();
@@ -70,16 +69,49 @@ impl<'a> Reading<'a> {
         let dataset = Dataset::read(columns, (target, sensitive), weights, &mut notices)?;
         // This reads the groups again, and their notices must not count twice.
         let own_groups = model.read_groups(table, &mut Notices::default())?;
-        require_groups(
-            dataset.usable.iter().filter_map(|&row| own_groups.get(row as usize)),
-            table,
-        )?;
+        let groups = dataset.usable.iter().filter_map(|&row| own_groups.get(row as usize));
+        require_groups(groups, table)?;
         let located = model.schema.space.locate(&dataset, &mut notices)?;
         Ok(Self { model, table, dataset, located, own_groups, notices })
     }
 
     fn encoded<'r>(&'r self, rows: &'r [u32]) -> EncodedRows<'r> {
         EncodedRows { source: &self.located.encoded, rows, roles: Some(self.dataset.by_row()) }
+    }
+
+    /// What the model gives some rows, and the tally of that.
+    fn outputs(&self, scorer: &Scorer<'_>, rows: &[u32]) -> Result<(Given, Tally)> {
+        let (model, roles) = (self.model, self.dataset.by_row());
+        let (decision, count) = (model.decision(), model.parameters.scores.len());
+        let mut tally = Tally::for_decision(decision, roles.groups, count);
+        let (mut decided, mut scores) =
+            (Vec::with_capacity(rows.len()), Vec::with_capacity(rows.len()));
+        for rows in rows.chunks(1 << 16) {
+            let results = scorer.collect(rows, 3, |row, out| {
+                out.copy_from_slice(&[row.score, row.code as f64, row.memberships[row.code]]);
+            });
+            for (&row, result) in rows.iter().zip(results.rows()) {
+                if !result[2].is_finite() {
+                    let message = "has a value so large that its distances overflow";
+                    let error = Error::data(format!("row {} {message}", row + 1));
+                    return Err(error.within(self.table.name()));
+                }
+                let (score, code) = (result[0], result[1] as u16);
+                tally.record(decision, roles, row, (code.into(), score));
+                decided.push(decision.class(code.into(), score) as u8);
+                scores.push(score);
+            }
+        }
+        let outputs = Given {
+            labels: model.classes().to_vec(),
+            multiclass: model.settings.multiclass,
+            decided,
+            scores: model.target().map(|_| scores),
+            threshold: model.labels().map(|_| model.settings.threshold),
+            codes: None,
+            code_names: (0..count).map(|code| code.to_string()).collect(),
+        };
+        Ok((outputs, tally))
     }
 }
 
@@ -118,48 +150,46 @@ pub(super) fn overlap(
     Ok(overlap_in(&model.provenance, &source, dataset, rows, rows).map(Obstacle::Seen))
 }
 
+/// The column that was asked for, or else the one that the fit used if the table has it.
+fn column_or_fits(asked: &Option<String>, fits: &Option<String>, table: &Table) -> Option<String> {
+    asked.clone().or(fits.clone().filter(|name| table.has(name)))
+}
+
 impl AuditOptions {
     /// Audits a fair representation on a table. The table needs the model's feature and sensitive
     /// columns; without the target column, the figures that need labels are `None`.
     pub fn audit(&self, model: &LfrModel, table: &Table) -> Result<Audit> {
-        self.by_people_of(model, table).audit_apart(model, table, |_, _| Ok(false))
+        let id = column_or_fits(&self.id, &model.schema.id, table);
+        Self { id, ..self.clone() }.audit_apart(model, table, |_, _| Ok(false))
     }
 
     /// As [`audit`](Self::audit), with the rows weighted as in the fit if the table has that column.
+    #[doc(hidden)]
     pub fn audit_test(&self, model: &LfrModel, table: &Table) -> Result<Audit> {
-        self.weighted_as_in(model, table).audit(model, table)
+        let weight = column_or_fits(&self.weight, &model.schema.weight, table);
+        Self { weight, ..self.clone() }.audit(model, table)
     }
 
     /// As [`audit_test`](Self::audit_test), where the `fitted` table is at hand. That shows any person
     /// who is in both, and a far smaller overlap of rows than a model file can.
+    #[doc(hidden)]
     pub fn audit_beside(&self, fit: &LfrFit, fitted: &Table, test: &Table) -> Result<Audit> {
         let model = &fit.model;
-        let id = self.id.clone().or(fit.id.clone().filter(|id| test.has(id)));
+        let id = column_or_fits(&self.id, &fit.id, test);
+        let weight = column_or_fits(&self.weight, &model.schema.weight, test);
         let own = Reading::new(model, fitted, model.weight(), &[])?;
         let is_training = |row: &u32| fit.holdout.binary_search(row).is_err();
         let training: Vec<u32> = own.dataset.usable.iter().copied().filter(is_training).collect();
-        let options = Self { id: id.clone(), ..self.weighted_as_in(model, test) };
+        let options = Self { id, weight, ..self.clone() };
         options.audit_apart(model, test, |reading, rows| {
-            let sets = [(&own.dataset, &training[..]), (&reading.dataset, rows)];
-            let shared =
-                id.as_ref().filter(|id| fitted.has(id)).map(|id| people::any_in_both(id, sets));
-            let overlap =
-                Provenance::sharp(own.encoded(&training)).overlap(reading.encoded(rows), &[]);
-            Ok(shared.transpose()? == Some(true) || overlap.is_some())
+            if let Some(id) = options.id.as_ref().filter(|id| fitted.has(id))
+                && !ids(&own.dataset, id, &training)?.is_disjoint(&ids(&reading.dataset, id, rows)?)
+            {
+                return Ok(true);
+            }
+            let sharp = Provenance::sharp(own.encoded(&training));
+            Ok(sharp.overlap(reading.encoded(rows), &[]).is_some())
         })
-    }
-
-    fn weighted_as_in(&self, model: &LfrModel, table: &Table) -> Self {
-        let weight =
-            self.weight.clone().or(model.schema.weight.clone().filter(|name| table.has(name)));
-        Self { weight, ..self.clone() }
-    }
-
-    fn by_people_of(&self, model: &LfrModel, table: &Table) -> Self {
-        Self {
-            id: self.id.clone().or(model.schema.id.clone().filter(|id| table.has(id))),
-            ..self.clone()
-        }
     }
 
     /// `overlaps` tells whether some rows are partly the fit's, by more than the model knows.
@@ -172,11 +202,11 @@ impl AuditOptions {
         require_fraction(message!([confidence]), self.confidence)?;
         let mut reading = Reading::new(model, table, self.weight.as_deref(), &self.sensitive)?;
         let (usable, source) = (&reading.dataset.usable, &reading.located.encoded);
-        let rows = self.people(&reading.dataset, usable, &mut reading.notices)?;
+        let rows = self.people(&reading.dataset, &mut reading.notices)?;
         let overlap = overlap_in(&model.provenance, source, &reading.dataset, &rows, usable);
         let overlap =
             overlap.or(overlaps(&reading, &rows)?.then_some(Overlap::Part)).map(Obstacle::Seen);
-        self.of_rows(&reading, (&rows, &rows), overlap, None)
+        self.of_rows(&reading, &rows, &rows, overlap, None)
     }
 
     /// Audits the rows that [`LfrParams::holdout`](crate::LfrParams::holdout) kept out of a fit.
@@ -204,61 +234,56 @@ impl AuditOptions {
             [] => own,
             specs => Reading::new(model, table, model.weight(), specs)?,
         };
-        // People are drawn from the whole table, and copies are looked for there, since a row's copy
-        // may be a training row.
+        // People are drawn from all rows, and duplicates are looked for there, since a row's
+        // duplicate may be a training row.
         let dataset = &reading.dataset;
-        let everyone = self.people(dataset, &dataset.usable, &mut reading.notices)?;
+        let everyone = self.people(dataset, &mut reading.notices)?;
         let rows: Vec<u32> = everyone.iter().copied().filter(is_held_out).collect();
-        let is_split = self
-            .id
-            .as_ref()
-            .map(|id| people::any_in_both(id, [(dataset, &held_out), (dataset, &training)]));
+        let is_split = match &self.id {
+            Some(id) => !ids(dataset, id, &held_out)?.is_disjoint(&ids(dataset, id, &training)?),
+            None => false,
+        };
         let overlap = match model.provenance.held_out {
             None => Some(Overlap::All),
             Some(_) => {
                 model.provenance.of_ancestors().overlap(reading.encoded(&rows), &[&held_out])
             }
         };
-        let overlap = overlap.or(is_split.transpose()?.filter(|&is| is).map(|_| Overlap::Part));
+        let overlap = overlap.or(is_split.then_some(Overlap::Part));
         if rows.is_empty() {
             bail!(Data, (table.name()) ": none of the rows that were held out can be audited");
         }
-        self.of_rows(&reading, (&rows, &everyone), overlap.map(Obstacle::Seen), None)
+        self.of_rows(&reading, &rows, &everyone, overlap.map(Obstacle::Seen), None)
     }
 
-    /// Audits `rows`, which are among `everyone`. If they are a sample, the `whole` tally stands for theirs.
+    /// Audits `rows`, which are among `everyone`. If they are a sample, `all_rows` replaces their tally.
     fn of_rows(
         &self,
         reading: &Reading<'_>,
-        (rows, everyone): (&[u32], &[u32]),
+        rows: &[u32],
+        everyone: &[u32],
         overlap: Option<Obstacle>,
-        whole: Option<Tally>,
+        all_rows: Option<Tally>,
     ) -> Result<Audit> {
         let Reading { model, table, dataset, located, .. } = reading;
         let mut notices = reading.notices.clone();
         located.encoded.watch_drift(rows, &mut notices);
         let scorer = Scorer::new(model, located, &reading.own_groups);
-        let (codes, scores) = score(&scorer, rows).map_err(|error| error.within(table.name()))?;
-        let (decision, roles, count) =
-            (model.decision(), dataset.by_row(), model.parameters.scores.len());
-        let mut tally = Tally::for_decision(decision, roles.groups, count);
-        let mut decided = Vec::with_capacity(rows.len());
-        for ((&row, &code), &score) in rows.iter().zip(&codes).zip(&scores) {
-            tally.record(decision, roles, row, (code.into(), score));
-            decided.push(decision.class(code.into(), score) as u8);
-        }
-        let tally = whole.unwrap_or(tally);
+        let (outputs, tally) = reading.outputs(&scorer, rows)?;
+        let tally = all_rows.unwrap_or(tally);
         let sample = sampling::sample(rows, SAMPLE_ROWS, self.seed);
         let (mut consistency, mut leakage, mut importances) = (None, BTreeMap::new(), Vec::new());
         if self.has_probes() {
-            let probes = self.probes_for(dataset, (rows, &sample), count, &mut notices);
-            leakage.extend(
-                probes.iter().flat_map(|p| forms::leakage(p, model, &scorer, &sample, self.seed)),
-            );
+            let width = outputs.code_names.len();
+            if let Some(probes) =
+                Probes::new(dataset, rows, &sample, width, self.seed, &mut notices)
+            {
+                leakage = forms::leakage(&probes, model, &scorer, &sample, self.seed);
+            }
             consistency = self.consistency(reading, &scorer, &sample, &mut notices)?;
             let most = (SHUFFLED_CELLS / model.columns().len()).clamp(1000, SAMPLE_ROWS);
             let rows = &sampling::sample(&sample, most, self.seed);
-            let rows = strata::Rows { source: &located.encoded, roles, rows };
+            let rows = strata::Rows { source: &located.encoded, roles: dataset.by_row(), rows };
             importances = model.importances(rows, &reading.own_groups, self.seed);
         }
         model.add_caveats(&mut notices);
@@ -267,39 +292,26 @@ impl AuditOptions {
         }
         let features = model.columns().into_iter().map(|name| table.find_first(name, &[]));
         let features: Vec<usize> = features.collect::<Result<_>>()?;
+        let lacks_ids = model.schema.id.is_some() && self.id.is_none();
         let outcomes = Outcomes {
             dataset,
             rows,
-            labels: model.classes(),
-            multiclass: model.settings.multiclass,
-            decided: &decided,
-            scores: model.schema.target.as_ref().map(|_| scores.as_slice()),
-            threshold: model.labels().map(|_| model.settings.threshold),
             memory: memory(model, tally.whole().rows),
             tally,
-            code_names: (0..count).map(|code| code.to_string()).collect(),
-            release: Release::Code(
-                model.schema.target.as_ref().map(|_| model.settings.mode() == Mode::Code),
-            ),
-            overlap: overlap
-                .or((model.schema.id.is_some() && self.id.is_none()).then_some(Obstacle::NoIds)),
+            release: Release::Code(model.target().map(|_| model.settings.mode() == Mode::Code)),
+            outputs,
+            overlap: overlap.or(lacks_ids.then_some(Obstacle::NoIds)),
             repeats: repeats::find(dataset, everyone, &features, &[]),
-            own: Some(Own {
-                model: (*model).clone(),
-                portraits: Portraits::new(model, &scorer, &located.encoded, &sample),
-            }),
+            own: Some(Own::new(model, &scorer, &located.encoded, &sample)),
             criterion: model.settings.fairness,
             target: model.target(),
-            consistency,
-            leakage,
-            proxies: importances
-                .iter()
-                .filter(|own| own.is_proxy)
-                .map(|own| own.column.clone())
-                .collect(),
-            importances: importances.into_iter().map(|own| (own.column, own.share)).collect(),
         };
-        self.conclude(outcomes, notices)
+        let mut audit = Audit { consistency, leakage, ..self.conclude(outcomes, notices)? };
+        for importance in importances {
+            audit.group_proxies.extend(importance.is_proxy.then(|| importance.column.clone()));
+            audit.decision_importances.push((importance.column, importance.share));
+        }
+        Ok(audit)
     }
 
     fn consistency(
@@ -322,30 +334,9 @@ impl AuditOptions {
         let scores = |rows: &[u32]| {
             scorer.collect(rows, 1, |row, out| out[0] = row.score).into_iter().collect()
         };
-        Ok(reading
-            .model
-            .labels()
-            .and_then(|_| consistency::of(source, (sampled, self.seed), scores, notices)))
+        let labels = reading.model.labels();
+        Ok(labels.and_then(|_| consistency::of(source, sampled, self.seed, scores, notices)))
     }
-}
-
-/// Each row's code and score.
-fn score(scorer: &Scorer<'_>, rows: &[u32]) -> Result<(Vec<u16>, Vec<f64>)> {
-    let (mut codes, mut scores) = (Vec::with_capacity(rows.len()), Vec::with_capacity(rows.len()));
-    for rows in rows.chunks(1 << 16) {
-        let results = scorer.collect(rows, 3, |row, out| {
-            out.copy_from_slice(&[row.score, row.code as f64, row.memberships[row.code]]);
-        });
-        for (&row, result) in rows.iter().zip(results.rows()) {
-            if !result[2].is_finite() {
-                let message = "has a value so large that its distances overflow";
-                return Err(Error::data(format!("row {} {message}", row + 1)));
-            }
-            scores.push(result[0]);
-            codes.push(result[1] as u16);
-        }
-    }
-    Ok((codes, scores))
 }
 
 fn warn_of_other_groups(
@@ -357,19 +348,18 @@ fn warn_of_other_groups(
     let sized = dataset.groups.names.iter().zip(tally.groups());
     let groups: Vec<&String> =
         sized.filter(|(_, group)| group.1.rows > 0).map(|(name, _)| name).collect();
-    let mut list = |what: &str, names: Vec<&str>| {
+    let mut list = |what: &str, names: Vec<&String>| {
         if !names.is_empty() {
             notices.warn(format!("{what}: {}", some_of(&names)));
         }
     };
-    let absent = model.schema.groups.iter().filter(|name| !groups.contains(name));
+    let trained = &model.schema.groups;
     list(
         "these groups of the model have no rows here, so no figure or certificate covers them",
-        absent.map(String::as_str).collect(),
+        trained.iter().filter(|name| !groups.contains(name)).collect(),
     );
-    let new = groups.iter().copied().filter(|name| !model.schema.groups.contains(name));
     list(
         "these groups were not in training, so the model was not fitted to be fair to them",
-        new.map(String::as_str).collect(),
+        groups.into_iter().filter(|name| !trained.contains(name)).collect(),
     );
 }

@@ -18,12 +18,14 @@ const MOST_COLUMNS: usize = 7;
 /// The mean of fewer rows would show individuals to whoever reads the report.
 pub(in crate::audit) const FEWEST_ROWS: usize = 10;
 
-/// The commonest codes, in the columns where they differ most.
+/// The model behind an audit, where it is one of ours.
 #[derive(Debug)]
-pub(in crate::audit) struct Portraits {
+pub(in crate::audit) struct Own {
+    pub model: LfrModel,
+    /// The columns in which its commonest codes differ most.
     pub columns: Vec<String>,
-    /// By code, a value for each column.
-    pub codes: Vec<(usize, Vec<Typical>)>,
+    /// Those codes, each with a value for each column.
+    pub portraits: Vec<(usize, Vec<Typical>)>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -43,7 +45,7 @@ struct Column {
     levels: Vec<String>,
 }
 
-impl Portraits {
+impl Own {
     pub fn new(
         model: &LfrModel,
         scorer: &Scorer<'_>,
@@ -88,8 +90,9 @@ impl Portraits {
 
         let describe =
             |means| columns.iter().map(|column| column.typical(encoder, means)).collect();
-        let codes = shown.into_iter().zip(means.axis_iter(Axis(0)).map(describe)).collect();
-        Self { columns: columns.into_iter().map(|column| column.name).collect(), codes }
+        let portraits = shown.into_iter().zip(means.axis_iter(Axis(0)).map(describe)).collect();
+        let columns = columns.into_iter().map(|column| column.name).collect();
+        Self { model: model.clone(), columns, portraits }
     }
 }
 

@@ -44,8 +44,7 @@ impl AuditOptions {
         table: Option<&Table>,
         triplets: Option<&Triplets>,
     ) -> Result<MetricAudit> {
-        let mut notices = Notices::default();
-        table.inspect(|table| notices.merge(table.notices.clone()));
+        let mut notices = table.map(|table| table.notices.clone()).unwrap_or_default();
         let (mut count, mut accuracies, mut map) = (0, None, None);
         if table.is_some() || triplets.is_some() || model.items().is_some() {
             let source = model.items.bind_new(table, &mut notices)?;

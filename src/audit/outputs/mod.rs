@@ -10,10 +10,9 @@ use std::collections::BTreeMap;
 
 use ndarray::Array2;
 
-use self::read::Given;
 use super::certificate::{Memory, Release};
 use super::leakage::{Leakage, Probes};
-use super::outcomes::Outcomes;
+use super::outcomes::{Given, Outcomes};
 use super::sampling::{SAMPLE_ROWS, sample};
 use super::{Audit, AuditOptions, consistency, lfr, repeats};
 use crate::Result;
@@ -34,18 +33,18 @@ impl AuditOptions {
         if self.sensitive.is_empty() {
             bail!(Usage, "there are no groups to compare; give "[sensitive]);
         }
-        let mut notices = Notices::default();
-        notices.merge(table.notices.clone());
-        let dataset = outputs.dataset(self, table, &mut notices)?;
-        let rows = self.people(&dataset, &dataset.usable, &mut notices)?;
-        let given = outputs.read(&dataset, &rows, &mut notices)?;
+        let mut notices = table.notices.clone();
+        let dataset = &outputs.dataset(self, table, &mut notices)?;
+        let rows = &self.people(dataset, &mut notices)?;
+        let given = outputs.read(dataset, rows, &mut notices)?;
         let (mut consistency, mut leakage) = (None, BTreeMap::new());
         if self.has_probes() {
             let places = sample(&Vec::from_iter(0..rows.len() as u32), SAMPLE_ROWS, self.seed);
             let sampled: Vec<u32> = places.iter().map(|&at| rows[at as usize]).collect();
             let released = released::read(&dataset.columns, &outputs.released, &sampled)?;
             let width = released.shape.width().max(1);
-            if let Some(probes) = self.probes_for(&dataset, (&rows, &sampled), width, &mut notices)
+            if let Some(probes) =
+                Probes::new(dataset, rows, &sampled, width, self.seed, &mut notices)
             {
                 leakage = given.leakage(&probes, &places);
                 if !outputs.released.is_empty() {
@@ -54,74 +53,53 @@ impl AuditOptions {
             }
             if let Some(scores) = &given.scores {
                 let score = |row: &u32| scores[rows.partition_point(|other| other < row)];
-                let scores = |rows: &[u32]| rows.iter().map(score).collect();
-                let (sampled, notices) = ((&sampled[..], self.seed), &mut notices);
-                if let Some(space) = self.metric_space()? {
-                    consistency = consistency::of(
-                        &space.locate(&dataset, notices)?,
-                        sampled,
-                        scores,
-                        notices,
-                    );
-                } else if let Some(encoder) =
-                    encoder(&dataset, sampled.0, &outputs.features, notices)?
-                {
-                    consistency = consistency::of(
-                        &dataset.features(&encoder, notices)?,
-                        sampled,
-                        scores,
-                        notices,
-                    );
-                }
+                consistency =
+                    self.consistency_in(dataset, &outputs.features, &sampled, score, &mut notices)?;
             }
         }
-        let overlap = (self.built_on.as_deref()).map(|model| lfr::overlap(model, &dataset, &rows));
-        let (inputs, made) = outputs.evidence(&dataset, &rows)?;
+        let built_on = self.built_on.as_deref();
+        let overlap = built_on.map(|model| lfr::overlap(model, dataset, rows));
+        let (inputs, made) = outputs.columns_to_compare(dataset, rows)?;
         let outcomes = Outcomes {
-            dataset: &dataset,
-            rows: &rows,
-            labels: &given.labels,
-            multiclass: outputs.multiclass && !given.labels.is_empty(),
-            decided: &given.decided,
-            scores: given.scores.as_deref(),
-            threshold: given.threshold,
-            tally: given.tally(&dataset, &rows, outputs.multiclass),
-            code_names: given.code_names.clone(),
+            dataset,
+            rows,
+            tally: given.tally(dataset, rows, outputs.multiclass),
             release: given.release(),
-            memory: self
-                .built_on
-                .as_deref()
-                .map_or(Memory::None, |model| lfr::memory(model, rows.len())),
+            outputs: given,
+            memory: built_on.map_or(Memory::None, |model| lfr::memory(model, rows.len())),
             overlap: overlap.transpose()?.flatten(),
-            repeats: repeats::find(&dataset, &rows, &inputs, &made),
+            repeats: repeats::find(dataset, rows, &inputs, &made),
             own: None,
-            criterion: self
-                .built_on
-                .as_ref()
-                .map_or(Fairness::Parity, |model| model.settings.fairness),
+            criterion: built_on.map_or(Fairness::Parity, |model| model.settings.fairness),
             target: dataset.target.as_ref().map(Target::column),
-            consistency,
-            leakage,
-            importances: Vec::new(),
-            proxies: Vec::new(),
         };
-        self.conclude(outcomes, notices)
+        Ok(Audit { consistency, leakage, ..self.conclude(outcomes, notices)? })
     }
-}
 
-/// The encoding of some columns, if any are named.
-fn encoder(
-    dataset: &Dataset<'_>,
-    rows: &[u32],
-    names: &[String],
-    notices: &mut Notices,
-) -> Result<Option<Encoder>> {
-    let missing = dataset.columns.missing.clone();
-    let encoding = Encoding { missing, ..Encoding::new().features(names).min_category_rows(1) };
-    names.iter().try_for_each(|name| dataset.columns.get_all(name).map(drop))?;
-    let fit =
-        || Encoder::fit(dataset.columns.table, TrainingRows::plain(rows), &encoding, &[], notices);
-    (!names.is_empty()).then(fit).transpose()
+    /// The consistency under the metric, or else in the columns named as `features`, if any are.
+    fn consistency_in(
+        &self,
+        dataset: &Dataset<'_>,
+        features: &[String],
+        rows: &[u32],
+        score: impl Fn(&u32) -> f64,
+        notices: &mut Notices,
+    ) -> Result<Option<f64>> {
+        let scores = |rows: &[u32]| rows.iter().map(score).collect();
+        if let Some(space) = self.metric_space()? {
+            let source = space.locate(dataset, notices)?;
+            return Ok(consistency::of(&source, rows, self.seed, scores, notices));
+        } else if features.is_empty() {
+            return Ok(None);
+        }
+        let (table, missing) = (dataset.columns.table, dataset.columns.missing.clone());
+        let encoding =
+            Encoding { missing, ..Encoding::new().features(features).min_category_rows(1) };
+        features.iter().try_for_each(|name| dataset.columns.get_all(name).map(drop))?;
+        let encoder = Encoder::fit(table, TrainingRows::plain(rows), &encoding, &[], notices)?;
+        let source = dataset.features(&encoder, notices)?;
+        Ok(consistency::of(&source, rows, self.seed, scores, notices))
+    }
 }
 
 impl Given {
@@ -153,15 +131,19 @@ impl Given {
 
     /// What each output of one column gives away. `places` are those of the probes' rows.
     fn leakage(&self, probes: &Probes, places: &[u32]) -> BTreeMap<String, Leakage> {
-        let column = |value: &dyn Fn(usize) -> f64| {
-            Array2::from_shape_fn((places.len(), 1), |(at, _)| value(places[at] as usize))
-        };
-        let code = (self.codes.as_ref())
-            .map(|codes| probes.of_code(&column(&|at| codes[at].into()), self.code_names.len()));
-        let decision = (!self.labels.is_empty())
-            .then(|| probes.of_code(&column(&|at| self.decided[at].into()), self.labels.len()));
-        let score = self.scores.as_ref().map(|scores| probes.of_plain(&column(&|at| scores[at])));
-        let found = [("code", code), ("decision", decision), ("score", score)];
-        found.into_iter().filter_map(|(name, found)| Some((name.to_owned(), found?))).collect()
+        let (mut found, place) = (BTreeMap::new(), |at: usize| places[at] as usize);
+        if let Some(codes) = &self.codes {
+            let leakage = probes.of_code(self.code_names.len(), |at| codes[place(at)].into());
+            found.insert("code".to_owned(), leakage);
+        }
+        if !self.labels.is_empty() {
+            let leakage = probes.of_code(self.labels.len(), |at| self.decided[place(at)].into());
+            found.insert("decision".to_owned(), leakage);
+        }
+        if let Some(scores) = &self.scores {
+            let column = Array2::from_shape_fn((places.len(), 1), |(at, _)| scores[place(at)]);
+            found.insert("score".to_owned(), probes.of_plain(&column));
+        }
+        found
     }
 }

@@ -5,7 +5,7 @@ use foldhash::HashSet;
 use super::Outputs;
 use crate::Result;
 use crate::audit::AuditOptions;
-use crate::audit::outcomes::are_chances;
+use crate::audit::outcomes::{Given, are_chances};
 use crate::data::split::Split;
 use crate::data::{Columns, Dataset, NO_LABEL, Sensitive, Target, Weights};
 use crate::diagnostic::{Notices, bail, message};
@@ -14,18 +14,6 @@ use crate::io::{Table, quoted, spell};
 const MAX_CODES: usize = 4096;
 /// Leaving such rows out would let a model choose whom it is measured on.
 const LACKING: &str = "is a missing output; every row that has a group needs one";
-
-/// The outputs, by place among the audited rows.
-#[derive(Default)]
-pub(super) struct Given {
-    /// The labels that can be predicted; none if nothing is decided.
-    pub labels: Vec<String>,
-    pub decided: Vec<u8>,
-    pub scores: Option<Vec<f64>>,
-    pub threshold: Option<f64>,
-    pub codes: Option<Vec<u16>>,
-    pub code_names: Vec<String>,
-}
 
 impl Outputs {
     fn check(&self) -> Result<()> {
@@ -74,8 +62,7 @@ impl Outputs {
             }
         };
         let target = self.target.as_ref().map(fit).transpose()?;
-        if let Some(target) =
-            target.as_ref().filter(|_| self.positive.is_none() && !self.multiclass)
+        if let (Some(target), None, false) = (&target, &self.positive, self.multiclass)
             && target.is_positive_a_guess()
             && self.target.as_ref().is_some_and(|spec| table.has(spec))
         {
@@ -122,12 +109,12 @@ impl Outputs {
             let (names, codes) = codes(columns, name, rows)?;
             (given.code_names, given.codes) = (names, Some(codes));
         }
-        Ok(Given { scores, ..given })
+        Ok(Given { scores, multiclass: self.multiclass && !given.labels.is_empty(), ..given })
     }
 
-    /// The columns in which copied rows would be equal: the model's likely inputs, and its outputs.
-    /// A column that numbers the rows would hide the copies.
-    pub(super) fn evidence(
+    /// The columns in which duplicate rows would be equal: the model's likely inputs, and its outputs.
+    /// A column that numbers the rows is left out, since it would hide them.
+    pub(super) fn columns_to_compare(
         &self,
         dataset: &Dataset<'_>,
         rows: &[u32],

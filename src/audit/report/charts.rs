@@ -18,6 +18,16 @@ impl Place {
     pub fn new(share: f64) -> Self {
         Self(if share.is_nan() { 0.0 } else { 100.0 * share.clamp(0.0, 1.0) })
     }
+
+    /// SVG measures heights from the top.
+    pub fn flipped(&self) -> Self {
+        Self(100.0 - self.0)
+    }
+
+    /// Which way a label here should run to stay inside the chart.
+    pub fn is_far_right(&self) -> bool {
+        self.0 > 75.0
+    }
 }
 
 impl fmt::Display for Place {
@@ -85,14 +95,9 @@ impl Bars {
     /// One bar for each value, with the largest at full length. Rounding errors read as 0.
     pub fn of_amounts(values: Vec<(String, f64)>) -> Self {
         let largest = values.iter().map(|(_, value)| *value).fold(0.0, f64::max);
-        let row = |(label, value): (String, f64)| BarRow {
-            label,
-            note: String::new(),
-            bars: vec![Bar::plain(
-                0,
-                value / largest,
-                amount(if value < 1e-9 * largest { 0.0 } else { value }),
-            )],
+        let row = |(label, value): (String, f64)| {
+            let shown = amount(if value < 1e-9 * largest { 0.0 } else { value });
+            BarRow { label, note: String::new(), bars: vec![Bar::plain(0, value / largest, shown)] }
         };
         Self { rows: values.into_iter().map(row).collect(), ..Self::default() }
     }
@@ -171,16 +176,4 @@ pub(super) struct Dot {
     pub radius: f64,
     pub label: String,
     pub tip: String,
-}
-
-impl Place {
-    /// SVG measures heights from the top.
-    pub fn flipped(&self) -> Self {
-        Self(100.0 - self.0)
-    }
-
-    /// Which way a label here should run to stay inside the chart.
-    pub fn is_far_right(&self) -> bool {
-        self.0 > 75.0
-    }
 }

@@ -17,18 +17,18 @@ pub(super) fn acceptance(audit: &Audit) -> Option<Section> {
     let ([_, positive], groups) = (audit.subject.two_labels()?, || audit.groups.values());
     let now = groups().map(|group| group.weight * group.positive_rate.unwrap_or(0.0)).sum::<f64>()
         / groups().map(|group| group.weight).sum::<f64>();
-    let plot = |description, y_title, unit, y: Scale, figure: fn(&Cut) -> f64| Plot {
-        description,
-        x_title: "Share of all people who get that prediction",
-        y_title,
-        x_ticks: Scale::around([0.0, 100.0]).ticks("%"),
-        y_ticks: y.ticks(unit),
-        limit: Some(Tick { at: Place::new(now), text: format!("now: {}", percent(now)) }),
-        lines: vec![(
-            0,
-            cuts.iter().map(|c| [c.rate, y.share(100.0 * figure(c))].map(Place::new)).collect(),
-        )],
-        ..Plot::default()
+    let plot = |description, y_title, unit, y: Scale, figure: fn(&Cut) -> f64| {
+        let line = cuts.iter().map(|cut| [cut.rate, y.share(100.0 * figure(cut))].map(Place::new));
+        Plot {
+            description,
+            x_title: "Share of all people who get that prediction",
+            y_title,
+            x_ticks: Scale::around([0.0, 100.0]).ticks("%"),
+            y_ticks: y.ticks(unit),
+            limit: Some(Tick { at: Place::new(now), text: format!("now: {}", percent(now)) }),
+            lines: vec![(0, line.collect())],
+            ..Plot::default()
+        }
     };
     let (y, title) =
         (Scale::around([0.0, 5.0, 100.0 * widest.gap]), "Gap between the groups (points)");
@@ -48,8 +48,8 @@ pub(super) fn acceptance(audit: &Audit) -> Option<Section> {
     );
     let note = "Among people with equal scores, the prediction is taken to go by lot. Where few get it, \
         the ratio rests on few rows.";
-    let blocks = vec![Block::Text(text), Block::Plot(gap), Block::Plot(ratio), Block::note(note)];
-    Some(Section { title: "At every threshold", blocks })
+    let section = Section::new("At every threshold", text).with(Block::Plot(gap));
+    Some(section.with(Block::Plot(ratio)).with(Block::Note(note.into())))
 }
 
 pub(super) fn calibration(audit: &Audit) -> Option<Section> {
@@ -93,6 +93,6 @@ pub(super) fn calibration(audit: &Audit) -> Option<Section> {
         "Scores are taken in tenths. A dot needs {FEWEST_ROWS} people, and at most the {COLOURS} largest \
          groups are drawn. Where the groups’ outcomes differ, scores cannot be both even and calibrated."
     );
-    let blocks = vec![Block::Text(text), Block::Plot(plot), Block::Note(note)];
-    Some(Section { title: "Does a score mean the same in each group?", blocks })
+    let section = Section::new("Does a score mean the same in each group?", text);
+    Some(section.with(Block::Plot(plot)).with(Block::Note(note)))
 }

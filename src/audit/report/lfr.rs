@@ -6,8 +6,7 @@ use super::charts::{Bar, BarRow, Bars, COLOURS, GREY, Key};
 use super::numbers::{amount, confidence, count, or_dash, percent, points, points_at_most};
 use super::{Block, Card, Page, Section, curves, model, verdict};
 use crate::audit::certificate::among;
-use crate::audit::lfr::own::Own;
-use crate::audit::lfr::portraits::{FEWEST_ROWS, Typical};
+use crate::audit::lfr::portraits::{FEWEST_ROWS, Own, Typical};
 use crate::audit::{Audit, GroupAudit};
 use crate::problem::variant::{Fairness, Mode};
 
@@ -32,15 +31,14 @@ impl Audit {
         if let Some(threshold) = self.threshold {
             subtitle += &format!(" from a score of {threshold}");
         }
-        match model.map(|model| &model.settings) {
-            None => subtitle += " · measured from a model’s outputs",
-            Some(settings) => {
-                if settings.fairness != Fairness::Parity {
-                    subtitle += &format!(" · fitted for equal {}", settings.fairness);
-                }
-                subtitle +=
-                    &format!(" · {} model, {} prototypes", settings.mode(), settings.prototypes);
+        if let Some(settings) = model.map(|model| &model.settings) {
+            if settings.fairness != Fairness::Parity {
+                subtitle += &format!(" · fitted for equal {}", settings.fairness);
             }
+            subtitle +=
+                &format!(" · {} model, {} prototypes", settings.mode(), settings.prototypes);
+        } else {
+            subtitle += " · measured from a model’s outputs";
         }
         let codes = (!self.code_names.is_empty()).then(|| Codes::new(self));
         // The cost of a code rises as it is brought within its gap.
@@ -57,7 +55,7 @@ impl Audit {
             model.filter(|model| model.parameters.guide.is_none()).map(model::weights),
             weighted.and_then(|model| model::loss_curve(&model.history.loss_curve)),
             certificate(self),
-            Some(figures(self)),
+            Some(Section { title: "All figures", blocks: vec![measures(self), groups(self)] }),
         ];
         let page = Page {
             title: "Fairness audit",
@@ -72,8 +70,13 @@ impl Audit {
     }
 }
 
-/// A row of the chart for each of the largest groups, and a note if some are left out.
-fn by_group(audit: &Audit, mut chart: Bars, bar: impl Fn(&GroupAudit) -> Bar) -> Vec<Block> {
+/// Adds a chart with a row for each of the largest groups, and a note if some are left out.
+fn by_group(
+    section: Section,
+    audit: &Audit,
+    mut chart: Bars,
+    bar: impl Fn(&GroupAudit) -> Bar,
+) -> Section {
     let mut groups: Vec<_> = audit.groups.iter().collect();
     groups.sort_by_key(|(_, group)| Reverse(group.rows));
     chart.rows.extend(groups.iter().take(MOST_GROUPS).map(|(name, group)| BarRow {
@@ -81,51 +84,53 @@ fn by_group(audit: &Audit, mut chart: Bars, bar: impl Fn(&GroupAudit) -> Bar) ->
         note: format!("{} rows", count(group.rows)),
         bars: vec![bar(group)],
     }));
-    let note = (groups.len() > MOST_GROUPS)
-        .then(|| Block::note(format!("The {MOST_GROUPS} largest of {} groups.", groups.len())));
-    [Block::Bars(chart)].into_iter().chain(note).collect()
+    let note = format!("The {MOST_GROUPS} largest of {} groups.", groups.len());
+    section.with(Block::Bars(chart)).note_if(groups.len() > MOST_GROUPS, note)
+}
+
+/// Adds a chart of a rate by group, if any group has it.
+fn rate_chart(
+    section: Section,
+    audit: &Audit,
+    title: String,
+    colour: usize,
+    rate: impl Fn(&GroupAudit) -> Option<f64>,
+) -> Section {
+    if audit.groups.values().all(|group| rate(group).is_none()) {
+        return section;
+    }
+    by_group(section, audit, Bars { title, ..Bars::default() }, |group| {
+        Bar::plain(colour, rate(group).unwrap_or(0.0), or_dash(rate(group), percent))
+    })
 }
 
 fn rates(audit: &Audit) -> Option<Section> {
     let [negative, positive] = audit.subject.two_labels()?;
-    let mut blocks = vec![Block::text(format!(
+    let text = format!(
         "Each bar is the share of a group for which the model predicts “{positive}”. Equal shares \
          overall need not mean equal mistakes: where the groups’ true outcomes differ, both \
          cannot be had at once."
-    ))];
-    let mut chart = |title: String, colour: usize, rate: fn(&GroupAudit) -> Option<f64>| {
-        if audit.groups.values().any(|group| rate(group).is_some()) {
-            blocks.extend(by_group(audit, Bars { title, ..Bars::default() }, |group| {
-                Bar::plain(colour, rate(group).unwrap_or(0.0), or_dash(rate(group), percent))
-            }));
-        }
-    };
-    chart("Among everyone".to_owned(), 0, |group| group.positive_rate);
-    chart(format!("Among those who truly are “{positive}”"), 2, |group| {
-        group.true_positive_rate
-    });
-    chart(format!("Among those who truly are “{negative}”"), 1, |group| {
-        group.false_positive_rate
-    });
-    Some(Section { title: "Decisions by group", blocks })
+    );
+    let among = |label| format!("Among those who truly are “{label}”");
+    let mut section = Section::new("Decisions by group", text);
+    section = rate_chart(section, audit, "Among everyone".into(), 0, |group| group.positive_rate);
+    section = rate_chart(section, audit, among(positive), 2, |group| group.true_positive_rate);
+    Some(rate_chart(section, audit, among(negative), 1, |group| group.false_positive_rate))
 }
 
 fn class_rates(audit: &Audit) -> Option<Section> {
     let classes = Some(&audit.subject.labels).filter(|_| audit.subject.multiclass)?;
-    let rate = |group: &GroupAudit, class: &String| {
-        group.class_rates.as_ref().map_or(0.0, |rates| rates[class])
-    };
+    let rate = |group: &GroupAudit, class: &String| Some(group.class_rates.as_ref()?[class]);
     let text = "Each bar is the share of a group for which the model predicts that label. A label \
         that it never predicts is left out.";
-    let mut blocks = vec![Block::text(text)];
-    let is_used = |class: &&String| audit.groups.values().any(|group| rate(group, class) > 0.0);
+    let mut section = Section::new("Predictions by group", text);
+    let is_used =
+        |class: &&String| audit.groups.values().any(|group| rate(group, class) > Some(0.0));
     for (index, class) in classes.iter().filter(is_used).enumerate() {
-        let chart = Bars { title: format!("Predicted to be “{class}”"), ..Bars::default() };
-        blocks.extend(by_group(audit, chart, |group| {
-            Bar::plain(index % COLOURS, rate(group, class), percent(rate(group, class)))
-        }));
+        let title = format!("Predicted to be “{class}”");
+        section = rate_chart(section, audit, title, index % COLOURS, |group| rate(group, class));
     }
-    Some(Section { title: "Predictions by group", blocks })
+    Some(section)
 }
 
 /// Each code's share of the audited rows, and its colour.
@@ -180,13 +185,12 @@ impl Codes {
                 percent(audit.code_distance)
             );
         }
-        let mut blocks = vec![Block::Text(text)];
-        blocks.extend(by_group(audit, Bars { legend, ..Bars::default() }, stack));
-        Section { title: "Codes by group", blocks }
+        let chart = Bars { legend, ..Bars::default() };
+        by_group(Section::new("Codes by group", text), audit, chart, stack)
     }
 
     fn portraits(&self, audit: &Audit) -> Option<Section> {
-        let Own { model, portraits } = audit.subject.own.as_ref()?;
+        let Own { model, columns, portraits } = audit.subject.own.as_ref()?;
         let line = |(column, typical): (&String, &Typical)| match typical {
             Typical::Mean(mean) => [column.clone(), amount(*mean), String::new()],
             Typical::Commonest { level, share } => {
@@ -205,10 +209,10 @@ impl Codes {
                 colour: self.coloured.iter().position(|other| other == code).unwrap_or(GREY),
                 title: format!("Code {code}"),
                 subtitle,
-                lines: portraits.columns.iter().zip(values).map(line).collect(),
+                lines: columns.iter().zip(values).map(line).collect(),
             }
         };
-        let cards: Vec<Card> = portraits.codes.iter().map(card).collect();
+        let cards: Vec<Card> = portraits.iter().map(card).collect();
         let (shown, all) = (cards.len(), self.shares.len());
         let mut text = "The typical person with each code, in the columns where the codes differ \
             most. A number is an average. A category is the commonest one, with its share."
@@ -216,14 +220,12 @@ impl Codes {
         if model.settings.mode() == Mode::Soft && model.schema.target.is_some() {
             text += " This model scores a person by blending the scores of all prototypes.";
         }
-        let mut blocks = vec![Block::Text(text), Block::Cards(cards)];
-        blocks.extend((shown < all).then(|| {
-            Block::note(format!(
-                "The {shown} commonest of {all} codes. A code with fewer than {FEWEST_ROWS} people \
-                 is never described."
-            ))
-        }));
-        (shown > 0).then_some(Section { title: "Who the prototypes stand for", blocks })
+        let note = format!(
+            "The {shown} commonest of {all} codes. A code with fewer than {FEWEST_ROWS} people is \
+             never described."
+        );
+        let section = Section::new("Who the prototypes stand for", text).with(Block::Cards(cards));
+        (shown > 0).then(|| section.note_if(shown < all, note))
     }
 }
 
@@ -255,8 +257,8 @@ fn leakage(audit: &Audit) -> Option<Section> {
         gives the group away. A short bar shows only that these two programs failed.";
     let note = "The scale is the area under the ROC curve. With more than two groups it is that of \
         the group that is easiest to spot.";
-    let blocks = vec![Block::text(text), Block::Bars(chart), Block::note(note)];
-    (!audit.leakage.is_empty()).then_some(Section { title: "Can the group be guessed?", blocks })
+    let section = Section::new("Can the group be guessed?", text).with(Block::Bars(chart));
+    (!audit.leakage.is_empty()).then(|| section.with(Block::Note(note.into())))
 }
 
 fn importances(audit: &Audit) -> Option<Section> {
@@ -264,14 +266,11 @@ fn importances(audit: &Audit) -> Option<Section> {
     let is_proxy = |column: &String| audit.group_proxies.contains(column);
     let shown =
         all.iter().enumerate().filter(|(at, own)| *at < model::MOST_BARS || is_proxy(&own.0));
-    let row = |(_, (column, share)): (usize, &(String, f64))| BarRow {
-        label: column.clone(),
-        note: if is_proxy(column) { "mainly infers the group" } else { "" }.to_owned(),
-        bars: vec![Bar::plain(
-            usize::from(is_proxy(column)),
-            share / largest.max(1e-9),
-            percent(*share),
-        )],
+    let row = |(_, (column, share)): (usize, &(String, f64))| {
+        let (colour, note) =
+            if is_proxy(column) { (1, "mainly infers the group") } else { (0, "") };
+        let bar = Bar::plain(colour, share / largest.max(1e-9), percent(*share));
+        BarRow { label: column.clone(), note: note.to_owned(), bars: vec![bar] }
     };
     let chart = Bars { rows: shown.map(row).collect(), ..Bars::default() };
     let what = if audit.subject.labels.is_empty() { "code" } else { "decision" };
@@ -279,61 +278,45 @@ fn importances(audit: &Audit) -> Option<Section> {
         "Each bar is the share of people whose {what} changes when they are given someone else’s \
          value in that one column."
     );
-    let note = (chart.rows.len() < all.len()).then(|| {
-        Block::note(format!("The {} largest of {} columns.", chart.rows.len(), count(all.len())))
-    });
-    let blocks = [Block::Text(text), Block::Bars(chart)].into_iter().chain(note).collect();
-    Some(Section { title: "What the decisions rest on", blocks })
+    let shown = chart.rows.len();
+    let note = format!("The {shown} largest of {} columns.", count(all.len()));
+    let section = Section::new("What the decisions rest on", text).with(Block::Bars(chart));
+    Some(section.note_if(shown < all.len(), note))
 }
 
 fn certificate(audit: &Audit) -> Option<Section> {
     let certificate = audit.certificate.as_ref()?;
-    let blocks = vec![
-        Block::Text(format!(
-            "With {} confidence, no rule that sees only the code has a decision gap above {} \
-             points{}. On these rows the most uneven rule possible has a gap of {} points, and the \
-             rest allows for the rows being a sample.",
-            confidence(certificate.confidence),
-            points_at_most(certificate.bound),
-            among(certificate.criterion),
-            points(certificate.distance)
-        )),
-        Block::text(&certificate.covers),
-        Block::Text(format!("It rests on an assumption. {}", certificate.assumes)),
-    ];
-    Some(Section { title: "The certificate", blocks })
+    let text = format!(
+        "With {} confidence, no rule that sees only the code has a decision gap above {} \
+         points{}. On these rows the most uneven rule possible has a gap of {} points, and the \
+         rest allows for the rows being a sample.",
+        confidence(certificate.confidence),
+        points_at_most(certificate.bound),
+        among(certificate.criterion),
+        points(certificate.distance)
+    );
+    let assumes = format!("It rests on an assumption. {}", certificate.assumes);
+    let section = Section::new("The certificate", text);
+    Some(section.with(Block::Text(certificate.covers.clone())).with(Block::Text(assumes)))
 }
 
-fn figures(audit: &Audit) -> Section {
+fn measures(audit: &Audit) -> Block {
+    let (majority, impact) = (audit.majority_accuracy, audit.disparate_impact);
+    let odds_gap = audit.equalized_odds_gap;
+    let distance = Some(audit.code_distance).filter(|distance| !distance.is_nan());
     let measures = [
         ("Accuracy", audit.accuracy, "The share of people decided correctly."),
-        (
-            "Majority accuracy",
-            audit.majority_accuracy,
-            "The same for always giving the commoner answer.",
-        ),
+        ("Majority accuracy", majority, "The same for always giving the commoner answer."),
         ("AUC", audit.auc, "How often a positive case outscores a negative one."),
         ("Decision gap", audit.decision_gap, "The highest group’s rate less the lowest’s."),
-        (
-            "Disparate impact",
-            audit.disparate_impact,
-            "The lowest rate over the highest; 1 is even.",
-        ),
+        ("Disparate impact", impact, "The lowest rate over the highest; 1 is even."),
         ("Opportunity gap", audit.equal_opportunity_gap, "The gap in true positives."),
-        (
-            "Equalised-odds gap",
-            audit.equalized_odds_gap,
-            "The largest gap among people with one true outcome.",
-        ),
+        ("Equalised-odds gap", odds_gap, "The largest gap among people with one true outcome."),
         ("Score accuracy", audit.score_accuracy, "1 less the mean error of the scores."),
         ("Discrimination", audit.discrimination, "The largest gap in mean score."),
         ("Delta", audit.delta, "Score accuracy less discrimination."),
         ("Consistency", audit.consistency, "Whether like people get like scores; 1 is best."),
-        (
-            "Code distance",
-            Some(audit.code_distance).filter(|distance| !distance.is_nan()),
-            "The gap of the most uneven rule on the code.",
-        ),
+        ("Code distance", distance, "The gap of the most uneven rule on the code."),
     ];
     let measures = measures.into_iter().filter_map(|(name, figure, meaning)| {
         Some(vec![name.to_owned(), format!("{:.4}", figure?), meaning.to_owned()])
@@ -342,40 +325,26 @@ fn figures(audit: &Audit) -> Section {
         let meaning = "The lowest group’s rate of that prediction over the highest’s.";
         vec![format!("Ratio for “{label}”"), format!("{ratio:.4}"), meaning.to_owned()]
     });
-    // Without a positive label, only the last of the five rates is there to show.
-    let skipped = if audit.subject.multiclass { 4 } else { 0 };
-    let of_group = |(name, group): (&String, &GroupAudit)| {
-        let rates = [
-            group.base_rate,
-            group.positive_rate,
-            group.true_positive_rate,
-            group.false_positive_rate,
-            group.accuracy,
-        ];
-        let rates = rates.map(|rate| or_dash(rate, percent));
-        [name.clone(), count(group.rows)]
-            .into_iter()
-            .chain(rates.into_iter().skip(skipped))
-            .collect()
+    let rows = measures.chain(ratios).collect();
+    Block::Table { head: vec!["Measure", "Value", "Meaning"], rows, is_prose: true }
+}
+
+fn groups(audit: &Audit) -> Block {
+    let mut head = vec!["Group", "Rows"];
+    let start = |(name, group): (&String, &GroupAudit)| vec![name.clone(), count(group.rows)];
+    let mut rows: Vec<_> = audit.groups.iter().map(start).collect();
+    let mut add_column = |name, rate: fn(&GroupAudit) -> Option<f64>| {
+        head.push(name);
+        for (row, group) in rows.iter_mut().zip(audit.groups.values()) {
+            row.push(or_dash(rate(group), percent));
+        }
     };
-    let rate_names = [
-        "Truly positive",
-        "Predicted positive",
-        "True positive rate",
-        "False positive rate",
-        "Accuracy",
-    ];
-    let blocks = vec![
-        Block::Table {
-            head: vec!["Measure", "Value", "Meaning"],
-            rows: measures.chain(ratios).collect(),
-            is_prose: true,
-        },
-        Block::Table {
-            head: [&["Group", "Rows"], &rate_names[skipped..]].concat(),
-            rows: audit.groups.iter().map(of_group).collect(),
-            is_prose: false,
-        },
-    ];
-    Section { title: "All figures", blocks }
+    if !audit.subject.multiclass {
+        add_column("Truly positive", |group| group.base_rate);
+        add_column("Predicted positive", |group| group.positive_rate);
+        add_column("True positive rate", |group| group.true_positive_rate);
+        add_column("False positive rate", |group| group.false_positive_rate);
+    }
+    add_column("Accuracy", |group| group.accuracy);
+    Block::Table { head, rows, is_prose: false }
 }

@@ -20,21 +20,25 @@ impl MetricAudit {
     pub fn html(&self) -> String {
         let model = &*self.model;
         let what = if model.items().is_some() { "items" } else { "features" };
+        let width = count(model.parameters.ncols());
         let sections = [
             self.map.as_ref().map(|items| map(items, model)),
             weights(model),
             eigenvalues(model),
             loss_curve(model.loss_curve()),
         ];
+        let tile = |label, figure: Option<f64>, note: &str| {
+            Some(Tile { label, value: percent(figure?), note: note.to_owned() })
+        };
+        let tiles = [
+            tile("Learned metric", self.accuracy, "of the comparisons agree"),
+            tile("Plain distance", self.euclidean_accuracy, "with every feature weighted alike"),
+        ];
         let page = Page {
             title: "Metric audit",
-            subtitle: format!(
-                "{} metric over {} {what}",
-                model.kind,
-                count(model.parameters.ncols())
-            ),
+            subtitle: format!("{} metric over {width} {what}", model.kind),
             verdict: self.verdict(),
-            tiles: self.tiles(),
+            tiles: tiles.into_iter().flatten().collect(),
             warnings: &self.notices.warnings(),
             sections: sections.into_iter().flatten().collect(),
             notices: &self.notices.messages(),
@@ -46,13 +50,9 @@ impl MetricAudit {
         let meaning = "A metric measures how alike two items are. It is learned from comparisons \
             of the form “A is more like B than like C”, and it agrees with one when it puts B \
             nearer to A.";
-        let (headline, advice) = match self.accuracy {
-            Some(accuracy) => (
-                format!(
-                    "The metric agrees with {} of {} comparisons.",
-                    percent(accuracy),
-                    count(self.triplets)
-                ),
+        let (headline, advice) = match self.accuracy.map(percent) {
+            Some(share) => (
+                format!("The metric agrees with {share} of {} comparisons.", count(self.triplets)),
                 "Guessing would agree with half of them. The figure is a fair test only if these \
                  comparisons were not used in training, which the audit cannot check.",
             ),
@@ -67,17 +67,6 @@ impl MetricAudit {
             headline,
             paragraphs: vec![meaning.to_owned(), advice.to_owned()],
         }
-    }
-
-    fn tiles(&self) -> Vec<Tile> {
-        let tile = |label, figure: Option<f64>, note: &str| {
-            Some(Tile { label, value: percent(figure?), note: note.to_owned() })
-        };
-        let tiles = [
-            tile("Learned metric", self.accuracy, "of the comparisons agree"),
-            tile("Plain distance", self.euclidean_accuracy, "with every feature weighted alike"),
-        ];
-        tiles.into_iter().flatten().collect()
     }
 }
 
@@ -116,13 +105,8 @@ fn map(map: &Map, model: &MetricModel) -> Section {
     let classes = map.classes.iter().take(COLOURS).enumerate();
     let mut legend: Vec<Key> = classes.map(|(colour, name)| Key::new(colour, name)).collect();
     legend.extend(dots.iter().any(|dot| dot.colour == GREY).then(|| Key::new(GREY, "others")));
-    let plot = Plot {
-        description: "The items, placed by their distances",
-        legend,
-        dots,
-        is_map: true,
-        ..Plot::default()
-    };
+    let description = "The items, placed by their distances";
+    let plot = Plot { description, legend, dots, is_map: true, ..Plot::default() };
     let mut note = format!(
         "A flat map cannot show everything: this one holds {:.0}% of the items’ spread.",
         100.0 * map.explained
@@ -135,17 +119,15 @@ fn map(map: &Map, model: &MetricModel) -> Section {
     if let Some(column) = model.labels.as_ref().filter(|_| !map.classes.is_empty()) {
         text += &format!(" The colours show {column}.");
     }
-    let blocks = vec![Block::Text(text), Block::Plot(plot), Block::Note(note)];
-    Section { title: "A map of the items", blocks }
+    Section::new("A map of the items", text).with(Block::Plot(plot)).with(Block::Note(note))
 }
 
 fn weights(model: &MetricModel) -> Option<Section> {
     let text =
         "The larger a weight, the further apart a difference in that feature puts two items.";
-    (model.items().is_none() || model.kind == MetricKind::Diagonal).then(|| Section {
-        title: "What makes items alike",
-        blocks: heaviest(text.to_owned(), model.features(), &model.feature_weights()),
-    })
+    let section = Section::new("What makes items alike", text);
+    (model.items().is_none() || model.kind == MetricKind::Diagonal)
+        .then(|| heaviest(section, model.features(), &model.feature_weights()))
 }
 
 fn eigenvalues(model: &MetricModel) -> Option<Section> {
@@ -154,9 +136,8 @@ fn eigenvalues(model: &MetricModel) -> Option<Section> {
         .map(|(index, value)| (format!("Direction {}", index + 1), value));
     let text = "The metric measures along several directions, and each bar is the weight of one \
         (its eigenvalue). A few long bars mean that a few qualities explain the comparisons.";
-    let mut blocks = vec![Block::text(text), Block::Bars(Bars::of_amounts(values.collect()))];
-    if model.rank() > MOST_BARS {
-        blocks.push(Block::Note(format!("The {MOST_BARS} largest of {}.", count(model.rank()))));
-    }
-    Some(Section { title: "How many directions matter", blocks })
+    let chart = Block::Bars(Bars::of_amounts(values.collect()));
+    let note = format!("The {MOST_BARS} largest of {}.", count(model.rank()));
+    let section = Section::new("How many directions matter", text).with(chart);
+    Some(section.note_if(model.rank() > MOST_BARS, note))
 }

@@ -68,13 +68,19 @@ struct Card {
     lines: Vec<[String; 3]>,
 }
 
-impl Block {
-    fn text(text: impl Into<String>) -> Self {
-        Self::Text(text.into())
+impl Section {
+    /// A section that opens with a paragraph.
+    fn new(title: &'static str, text: impl Into<String>) -> Self {
+        Self { title, blocks: vec![Block::Text(text.into())] }
     }
 
-    fn note(text: impl Into<String>) -> Self {
-        Self::Note(text.into())
+    fn with(mut self, block: Block) -> Self {
+        self.blocks.push(block);
+        self
+    }
+
+    fn note_if(self, is_needed: bool, note: String) -> Self {
+        if is_needed { self.with(Block::Note(note)) } else { self }
     }
 }
 

@@ -17,19 +17,16 @@ pub(super) fn frontier(frontier: &Frontier) -> Section {
     let x = Scale::around(gaps.map(|gap| 100.0 * gap));
     let y = Scale::around(candidates.iter().map(|candidate| 100.0 * candidate.accuracy));
     let at = |c: &Candidate| [x.share(100.0 * c.gap), y.share(100.0 * c.accuracy)].map(Place::new);
-    let dot = |c: &Candidate, colour, radius| Dot {
-        at: at(c),
-        colour,
-        radius,
-        label: String::new(),
-        tip: format!(
+    let dot = |c: &Candidate, colour, radius| {
+        let tip = format!(
             "accuracy {}, gap {} points: {} prototypes, {} bins, parity weight {}",
             percent(c.accuracy),
             points(c.gap),
             c.params.prototypes,
             c.params.bins,
             c.params.weighted().parity_weight
-        ),
+        );
+        Dot { at: at(c), colour, radius, label: String::new(), tip }
     };
     let (mut best, rest): (Vec<_>, Vec<_>) = candidates.iter().partition(|c| c.on_frontier);
     best.sort_by(|a, b| a.gap.total_cmp(&b.gap));
@@ -70,8 +67,9 @@ pub(super) fn frontier(frontier: &Frontier) -> Section {
     );
     let note = "Measured on a part of the training table that was set aside for choosing, so \
         these figures differ a little from the audit’s.";
-    let blocks = vec![Block::Text(text), Block::Plot(plot), Block::note(note)];
-    Section { title: "How this model was chosen", blocks }
+    Section::new("How this model was chosen", text)
+        .with(Block::Plot(plot))
+        .with(Block::Note(note.into()))
 }
 
 pub(super) fn weights(model: &LfrModel) -> Section {
@@ -83,8 +81,7 @@ pub(super) fn weights(model: &LfrModel) -> Section {
             metric.feature_weights(),
         ),
         (None, Alphas::Fixed) => {
-            let text = "This model gives every feature the same weight.";
-            return Section { title, blocks: vec![Block::text(text)] };
+            return Section::new(title, "This model gives every feature the same weight.");
         }
         (None, alphas) => (
             match alphas {
@@ -99,24 +96,22 @@ pub(super) fn weights(model: &LfrModel) -> Section {
         "{text} The larger a weight, the more a difference in that feature counts in finding a \
          person’s prototype."
     );
-    Section { title, blocks: heaviest(text, names, &weights) }
+    heaviest(Section::new(title, text), names, &weights)
 }
 
-/// The text, then a chart of the largest weights.
-pub(super) fn heaviest(text: String, names: Vec<String>, weights: &Array1<f64>) -> Vec<Block> {
+/// Adds a chart of the largest weights.
+pub(super) fn heaviest(section: Section, names: Vec<String>, weights: &Array1<f64>) -> Section {
     let mut named: Vec<(String, f64)> = names.into_iter().zip(weights.iter().copied()).collect();
     named.sort_by(|a, b| b.1.total_cmp(&a.1));
     named.truncate(MOST_BARS);
-    let note = (weights.len() > MOST_BARS)
-        .then(|| format!("The {MOST_BARS} heaviest of {} features.", count(weights.len())));
-    let blocks = [Block::Text(text), Block::Bars(Bars::of_amounts(named))];
-    blocks.into_iter().chain(note.map(Block::Note)).collect()
+    let note = format!("The {MOST_BARS} heaviest of {} features.", count(weights.len()));
+    section.with(Block::Bars(Bars::of_amounts(named))).note_if(weights.len() > MOST_BARS, note)
 }
 
 pub(super) fn loss_curve(curve: &[f64]) -> Option<Section> {
     let last = curve.len().checked_sub(1).filter(|&last| last > 0)?;
     let y = Scale::around(curve.iter().copied());
-    let place = |(step, &loss): (usize, &f64)| [step as f64 / last as f64, y.share(loss)];
+    let place = |step: usize| [step as f64 / last as f64, y.share(curve[step])].map(Place::new);
     let plot = Plot {
         description: "The loss during training",
         x_title: "Progress of training",
@@ -124,13 +119,10 @@ pub(super) fn loss_curve(curve: &[f64]) -> Option<Section> {
         // The curve may have been thinned, so its steps are not iterations.
         x_ticks: Scale::around([0.0, 100.0]).ticks("%"),
         y_ticks: y.ticks(""),
-        lines: vec![(
-            0,
-            curve.iter().enumerate().map(|point| place(point).map(Place::new)).collect(),
-        )],
+        lines: vec![(0, (0..=last).map(place).collect())],
         ..Plot::default()
     };
     let text = "The loss is what training tries to lower. If it ends flat, more training would \
         change little.";
-    Some(Section { title: "How training went", blocks: vec![Block::text(text), Block::Plot(plot)] })
+    Some(Section::new("How training went", text).with(Block::Plot(plot)))
 }

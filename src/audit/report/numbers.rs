@@ -22,12 +22,8 @@ pub fn confidence(share: f64) -> String {
 /// With thousands separated.
 pub fn count(count: usize) -> String {
     let digits = count.to_string();
-    let mut text = String::new();
-    for (index, digit) in digits.chars().enumerate() {
-        text.extend((index > 0 && (digits.len() - index).is_multiple_of(3)).then_some(','));
-        text.push(digit);
-    }
-    text
+    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
+    groups.collect::<Vec<_>>().join(",")
 }
 
 /// About three significant digits, at any size.

@@ -33,32 +33,23 @@ pub(super) fn verdict(audit: &Audit) -> Verdict {
         ("score", "the scores"),
     ];
     let low_ratio = lowest_ratio(audit).filter(|&(_, ratio)| is_above(FOUR_FIFTHS, ratio));
+    let low_ratio = low_ratio.map(|(label, ratio)| (label, share_at_least(ratio)));
     let mut paragraphs = Vec::from_iter(decisions(audit));
-    paragraphs.extend(low_ratio.map(|(label, ratio)| {
-        format!(
-            "The lowest group’s rate of “{label}” is {} of the highest’s, which is under the four fifths that is \
-             often taken as a sign of disparate impact. Where a decision is rare, even a small gap \
-             can be a large ratio.",
-            share_at_least(ratio)
-        )
-    }));
-    paragraphs.extend(
-        subject
-            .own
-            .as_ref()
-            .map(|own| &own.model)
-            .into_iter()
-            .flat_map(|model| about_the_fit(model, audit)),
-    );
+    if let Some((label, ratio)) = &low_ratio {
+        paragraphs.push(format!(
+            "The lowest group’s rate of “{label}” is {ratio} of the highest’s, which is under the \
+             four fifths that is often taken as a sign of disparate impact. Where a decision is \
+             rare, even a small gap can be a large ratio."
+        ));
+    }
+    paragraphs.extend(subject.own.iter().flat_map(|own| about_the_fit(&own.model, audit)));
     paragraphs.extend(proxies(audit));
-    match (&audit.certificate, subject.obstacle) {
-        (Some(certificate), _) => paragraphs.extend(guarantee(certificate, audit)),
-        (_, Some(obstacle)) if obstacle.is_overlap() => paragraphs.push(
-            "A model looks better on rows that it has learned from. Audit it on rows that it has \
-             never seen to get figures that can be trusted, and a certificate."
-                .to_owned(),
-        ),
-        _ => {}
+    if let Some(certificate) = &audit.certificate {
+        paragraphs.extend(guarantee(certificate, audit));
+    } else if let Some(Obstacle::Seen(_)) = subject.obstacle {
+        let advice = "A model looks better on rows that it has learned from. Audit it on rows that \
+            it has never seen to get figures that can be trusted, and a certificate.";
+        paragraphs.push(advice.to_owned());
     }
     paragraphs.extend(leaks.into_iter().filter_map(|(form, what)| {
         Some(format!(
@@ -75,10 +66,7 @@ pub(super) fn verdict(audit: &Audit) -> Verdict {
         && leak("released").is_none();
     let tail = match (low_ratio, leak("memberships"), leak("released")) {
         (Some((label, ratio)), ..) => {
-            format!(
-                ", and one group’s rate of “{label}” is only {} of another’s",
-                share_at_least(ratio)
-            )
+            format!(", and one group’s rate of “{label}” is only {ratio} of another’s")
         }
         (.., Some(_)) => ", and the released columns give the group away".to_owned(),
         (_, Some(_), _) if subject.release == Release::Code(Some(false)) => {
@@ -113,46 +101,44 @@ fn share_at_least(ratio: f64) -> String {
 
 /// `tail` follows a gap or a bound.
 fn headline(audit: &Audit, tail: &str) -> String {
+    let subject = &audit.subject;
+    let reason = match subject.obstacle {
+        Some(Obstacle::NoGroups | Obstacle::OneGroup) => {
+            return "There is only one group here, so nothing can be said about fairness.".into();
+        }
+        _ if !subject.labels.is_empty() && subject.tally.constant_decision().is_some() => {
+            return "The model gives everyone the same decision, so its evenness means nothing."
+                .into();
+        }
+        None => return gap_or_bound(audit, tail),
+        Some(Obstacle::Seen(Overlap::All)) => "these rows were used to build the model",
+        Some(Obstacle::Seen(Overlap::Part)) => "many of these rows were used to build the model",
+        Some(Obstacle::Repeated) => "many of these rows are copies of one another",
+        Some(Obstacle::Weighted) => "the rows have unequal weights, which the proof does not cover",
+        Some(Obstacle::NoLabels) => "the rows lack the true outcomes",
+        Some(Obstacle::NoIds) => "nothing says which rows are of one person",
+        Some(Obstacle::RepeatedIds(_)) => "some people seem to have several rows",
+        Some(Obstacle::UnevenLabels) => "the rows with a known outcome are not like the others",
+        Some(Obstacle::NoCode) => &format!("there is no code or decision{tail}"),
+    };
+    format!("No guarantee: {reason}.")
+}
+
+fn gap_or_bound(audit: &Audit, tail: &str) -> String {
     let (subject, among) = (&audit.subject, among(audit.subject.criterion));
     let gap = match subject.criterion {
         Fairness::Parity => audit.decision_gap,
         Fairness::Opportunity => audit.equal_opportunity_gap,
         Fairness::Odds => audit.equalized_odds_gap,
     };
-    let lacking = |reason: &str| format!("No guarantee: {reason}.");
     let bound = audit.certificate.as_ref().map(|certificate| certificate.bound);
-    match (subject.obstacle, bound.filter(|&bound| bound < 1.0), gap) {
-        (Some(Obstacle::NoGroups | Obstacle::OneGroup), ..) => {
-            "There is only one group here, so nothing can be said about fairness.".to_owned()
-        }
-        _ if subject.is_constant => {
-            "The model gives everyone the same decision, so its evenness means nothing.".to_owned()
-        }
-        (Some(Obstacle::Seen(Overlap::All)), ..) => {
-            lacking("these rows were used to build the model")
-        }
-        (Some(Obstacle::Seen(Overlap::Part)), ..) => {
-            lacking("many of these rows were used to build the model")
-        }
-        (Some(Obstacle::Repeated), ..) => lacking("many of these rows are copies of one another"),
-        (Some(Obstacle::Weighted), ..) => {
-            lacking("the rows have unequal weights, which the proof does not cover")
-        }
-        (Some(Obstacle::NoLabels), ..) => lacking("the rows lack the true outcomes"),
-        (Some(Obstacle::NoIds), ..) => lacking("nothing says which rows are of one person"),
-        (Some(Obstacle::RepeatedIds(_)), ..) => lacking("some people seem to have several rows"),
-        (Some(Obstacle::UnevenLabels), ..) => {
-            lacking("the rows with a known outcome are not like the others")
-        }
-        (Some(Obstacle::NoCode), ..) => lacking(&format!("there is no code or decision{tail}")),
-        (None, _, Some(gap)) if subject.release != Release::Code(Some(true)) => format!(
+    match (bound.filter(|&bound| bound < 1.0), gap) {
+        (_, Some(gap)) if subject.release != Release::Code(Some(true)) => format!(
             "The model’s decisions differ between the groups by {} points{among}{tail}.",
             points(gap)
         ),
-        (None, None, _) => {
-            "These rows are not enough to guarantee anything about the code.".to_owned()
-        }
-        (None, Some(bound), _) => format!(
+        (None, _) => "These rows are not enough to guarantee anything about the code.".to_owned(),
+        (Some(bound), _) => format!(
             "With {} confidence, no decision made from the code alone can favour one group by more \
              than {} points{among}{}.",
             confidence(audit.confidence),
@@ -163,38 +149,36 @@ fn headline(audit: &Audit, tail: &str) -> String {
 }
 
 fn about_the_fit(model: &LfrModel, audit: &Audit) -> Vec<String> {
-    let settings = &model.settings;
-    let limits = settings.constrained().and_then(|own| Some((own.max_gap?, own.min_ratio))).map(
-        |(gap, min_ratio)| {
-            let ratio = min_ratio.map(|least| format!(", and a ratio of at least {least}"));
-            format!(
-                "The model was fitted to a gap of at most {} points{} on its training rows.",
-                points(gap),
-                ratio.unwrap_or_default()
-            )
-        },
-    );
-    let reads_group = model.reads_group().then(|| {
-        format!(
+    let (fairness, limits) = (model.settings.fairness, model.settings.constrained());
+    let is_own = model.sensitive() == audit.subject.sensitive;
+    let mut paragraphs = Vec::new();
+    if !is_own {
+        paragraphs.push("The model was not fitted to be fair to these groups.".to_owned());
+    } else if let Some(limits) = limits
+        && let Some(gap) = limits.max_gap
+    {
+        let ratio = limits.min_ratio.map(|least| format!(", and a ratio of at least {least}"));
+        paragraphs.push(format!(
+            "The model was fitted to a gap of at most {} points{} on its training rows.",
+            points(gap),
+            ratio.unwrap_or_default()
+        ));
+    }
+    if model.reads_group() {
+        paragraphs.push(format!(
             "This model reads each person’s group (“{}”), so two people who differ in nothing else \
              can be treated differently. Some laws forbid that.",
             model.sensitive_columns().join("”, “")
-        )
-    });
-    let criterion = (settings.fairness != Fairness::Parity).then(|| {
-        format!(
+        ));
+    }
+    if is_own && fairness != Fairness::Parity {
+        paragraphs.push(format!(
             "This model was fitted to treat the groups alike{}. Where the groups’ outcomes differ, \
              their overall rates differ too.",
-            among(settings.fairness)
-        )
-    });
-    let is_own = model.sensitive() == audit.subject.sensitive;
-    let others =
-        (!is_own).then(|| "The model was not fitted to be fair to these groups.".to_owned());
-    [others, limits.filter(|_| is_own), reads_group, criterion.filter(|_| is_own)]
-        .into_iter()
-        .flatten()
-        .collect()
+            among(fairness)
+        ));
+    }
+    paragraphs
 }
 
 /// The groups' rates of one label, ascending.
@@ -215,12 +199,10 @@ fn decisions(audit: &Audit) -> Option<String> {
     // Of equals this takes the last, which is the positive one.
     let (label, rates) = all.max_by(|a, b| width(&a.1).total_cmp(&width(&b.1)))?;
     let mut text = match rates.as_slice() {
-        [lowest, between @ .., highest] => format!(
-            "The model predicts “{label}” for {} of the group “{}” and {} of “{}”{}.",
-            percent(highest.1),
-            highest.0,
-            percent(lowest.1),
-            lowest.0,
+        [(lowest, low), between @ .., (highest, high)] => format!(
+            "The model predicts “{label}” for {} of the group “{highest}” and {} of “{lowest}”{}.",
+            percent(*high),
+            percent(*low),
             if between.is_empty() { "" } else { "; the other groups lie between" }
         ),
         only => {
@@ -276,10 +258,7 @@ fn guarantee(certificate: &Certificate, audit: &Audit) -> Vec<String> {
             "The decisions do not follow from the code alone, so that guarantee does not cover them."
         }
     };
-    [text]
-        .into_iter()
-        .chain((release == Release::Code(Some(false))).then(|| limit.to_owned()))
-        .collect()
+    if release == Release::Code(Some(false)) { vec![text, limit.to_owned()] } else { vec![text] }
 }
 
 pub(super) fn tiles(audit: &Audit) -> Vec<Tile> {
@@ -304,13 +283,12 @@ pub(super) fn tiles(audit: &Audit) -> Vec<Tile> {
     let is_code = matches!(audit.subject.release, Release::Code(_));
     let label = if is_code { "Certified for the code" } else { "Certified gap" };
     let ratio = lowest_ratio(audit).map(|(label, ratio)| {
-        let others = audit.ratios.iter().filter(|own| own.0 != label && !audit.subject.multiclass);
-        let others =
-            others.map(|(label, &ratio)| format!("; {} for “{label}”", share_at_least(ratio)));
-        let note = format!(
-            "the lowest group’s over the highest’s, for “{label}”{}",
-            String::from_iter(others)
-        );
+        let mut note = format!("the lowest group’s over the highest’s, for “{label}”");
+        for (other, &ratio) in &audit.ratios {
+            if other != label && !audit.subject.multiclass {
+                note += &format!("; {} for “{other}”", share_at_least(ratio));
+            }
+        }
         Tile { label: "Ratio of rates", value: share_at_least(ratio), note }
     });
     accuracy.into_iter().chain(gap).chain(ratio).chain([Tile { label, value, note }]).collect()

@@ -130,12 +130,12 @@ fn a_portrait_is_the_average_of_the_people_with_that_code() {
         params().mode(Mode::Code).encoding(Encoding::new().bins(4)).fit(&table).unwrap().model;
     let codes = model.transform(&table, Form::Code).unwrap().values;
     let audit = audit(&model, &table);
-    let portraits = &audit.subject.own.as_ref().unwrap().portraits;
-    assert_eq!((portraits.columns.len(), portraits.columns[0].as_str()), (3, "skill"));
-    assert!(portraits.codes.len() >= 2);
-    for (code, values) in &portraits.codes {
+    let own = audit.subject.own.as_ref().unwrap();
+    assert_eq!((own.columns.len(), own.columns[0].as_str()), (3, "skill"));
+    assert!(own.portraits.len() >= 2);
+    for (code, values) in &own.portraits {
         let members = || people.iter().zip(&codes).filter(|(_, its)| **its == *code as f64);
-        for (name, typical) in portraits.columns.iter().zip(values) {
+        for (name, typical) in own.columns.iter().zip(values) {
             let column = COLUMNS.iter().position(|column| column == name).unwrap();
             let cells = members().map(|(person, _)| &person[column]);
             let (total, figure) = match typical {
