@@ -1,45 +1,56 @@
 //! An audit in plain text.
 
-use fairmetric::{Audit, Fairness};
+use fairmetric::{Audit, Certificate, Fairness, Leakage};
 
 use crate::summary::{at_most, count, fields, figure, percent, some_of, table};
 
 pub fn describe(audit: &Audit) -> String {
-    let percent = percent(audit.confidence);
-    let interval = audit
-        .decision_gap_interval
-        .map(|[low, high]| format!(" ({percent} interval {} to {})", figure(low), figure(high)));
-    let paper = [audit.score_accuracy, audit.discrimination, audit.delta].map(figure);
-    let weighted = audit.weight_column.as_ref().map(|column| format!(", weighted by {column}"));
-    let threshold = audit.threshold.map(|threshold| format!(", at a threshold of {threshold}"));
-    let [weighted, threshold] = [weighted, threshold].map(Option::unwrap_or_default);
+    let mut text = format!("Audited {} rows", count(audit.rows));
+    text.extend(audit.weight_column.as_ref().map(|column| format!(", weighted by {column}")));
+    text.extend(audit.threshold.map(|threshold| format!(", at a threshold of {threshold}")));
+    text += &format!("\n{}\n{}", figures(audit), groups(audit));
+    if !audit.leakage.is_empty() {
+        let row = |(form, auc): (&String, &Leakage)| {
+            vec![form.clone(), figure(auc.linear), figure(auc.nonlinear)]
+        };
+        let rows: Vec<_> = audit.leakage.iter().map(row).collect();
+        text += "\nHow well a probe recovers the group (AUC; 0.5 is guessing)\n";
+        text += &table(&["released as", "linear", "non-linear"], &rows, 1);
+    }
+    text + &importances(audit) + &certificate(audit)
+}
+
+fn figures(audit: &Audit) -> String {
+    let [accuracy, majority] = [audit.accuracy, audit.majority_accuracy].map(figure);
+    let mut gap = figure(audit.decision_gap);
+    if let Some([low, high]) = audit.decision_gap_interval {
+        gap += &format!(
+            " ({} interval {} to {})",
+            percent(audit.confidence),
+            figure(low),
+            figure(high)
+        );
+    }
     let ratios =
         audit.ratios.iter().map(|(label, &ratio)| format!("{} for `{label}`", figure(ratio)));
-    let mut text = format!("Audited {} rows{weighted}{threshold}\n", count(audit.rows));
-    text += &fields(&[
-        (
-            "Accuracy",
-            format!(
-                "{} (majority label {})",
-                figure(audit.accuracy),
-                figure(audit.majority_accuracy)
-            ),
-        ),
+    let ratios = if audit.ratios.is_empty() { figure(None) } else { some_of(ratios, 12) };
+    let [of_scores, discrimination, delta] =
+        [audit.score_accuracy, audit.discrimination, audit.delta].map(figure);
+    let scores = format!("accuracy {of_scores}, discrimination {discrimination}, delta {delta}");
+    fields(&[
+        ("Accuracy", format!("{accuracy} (majority label {majority})")),
         ("AUC", figure(audit.auc)),
-        ("Decision gap", figure(audit.decision_gap) + &interval.unwrap_or_default()),
-        (
-            "Disparate impact",
-            if audit.ratios.is_empty() { figure(None) } else { some_of(ratios, 12) },
-        ),
+        ("Decision gap", gap),
+        ("Disparate impact", ratios),
         ("Opportunity gap", figure(audit.equal_opportunity_gap)),
         ("Equalised-odds gap", figure(audit.equalized_odds_gap)),
         ("Code distance", figure(Some(audit.code_distance).filter(|distance| !distance.is_nan()))),
         ("Consistency", figure(audit.consistency)),
-        (
-            "On the scores",
-            format!("accuracy {}, discrimination {}, delta {}", paper[0], paper[1], paper[2]),
-        ),
-    ]);
+        ("On the scores", scores),
+    ])
+}
+
+fn groups(audit: &Audit) -> String {
     let mut header = vec!["group", "rows"];
     match audit.groups.values().find_map(|group| group.class_rates.as_ref()) {
         Some(rates) => header.extend(rates.keys().map(String::as_str)),
@@ -52,36 +63,27 @@ pub fn describe(audit: &Audit) -> String {
         };
         [name.clone(), count(group.rows)].into_iter().chain(rates.into_iter().map(figure)).collect()
     });
-    text += "\n";
-    text += &table(&header, &groups.collect::<Vec<_>>(), 1);
-    if !audit.leakage.is_empty() {
-        let forms = audit
-            .leakage
-            .iter()
-            .map(|(form, auc)| vec![form.clone(), figure(auc.linear), figure(auc.nonlinear)]);
-        text += "\nHow well a probe recovers the group (AUC; 0.5 is guessing)\n";
-        text += &table(&["released as", "linear", "non-linear"], &forms.collect::<Vec<_>>(), 1);
-    }
-    text += &importances(audit);
+    table(&header, &groups.collect::<Vec<_>>(), 1)
+}
+
+fn certificate(audit: &Audit) -> String {
+    let Some(Certificate { criterion, bound, covers, assumes, .. }) = &audit.certificate else {
+        return "\nNo certificate; the warnings say why.\n".to_owned();
+    };
     let subject = match audit.code_names.is_empty() {
         true => "no rule that sees only these decisions",
         false => "no classifier that sees only the code",
     };
-    text + &match &audit.certificate {
-        Some(certificate) => format!(
-            "\nCertificate: with {percent} confidence, {subject} has a \
-             {} gap above {}.\n  {}\n  {}\n",
-            match certificate.criterion {
-                Fairness::Opportunity => "true-positive",
-                Fairness::Odds => "true- or false-positive",
-                _ => "decision",
-            },
-            at_most(certificate.bound),
-            certificate.covers,
-            certificate.assumes
-        ),
-        None => "\nNo certificate; the warnings say why.\n".to_owned(),
-    }
+    let rate = match criterion {
+        Fairness::Opportunity => "true-positive",
+        Fairness::Odds => "true- or false-positive",
+        _ => "decision",
+    };
+    let (level, bound) = (percent(audit.confidence), at_most(*bound));
+    format!(
+        "\nCertificate: with {level} confidence, {subject} has a {rate} gap above {bound}.\n  \
+         {covers}\n  {assumes}\n"
+    )
 }
 
 fn importances(audit: &Audit) -> String {

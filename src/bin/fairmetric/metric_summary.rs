@@ -26,21 +26,16 @@ pub fn describe(fit: &MetricFit) -> String {
         Some(_) => format!("{} named items", count(fit.items)),
         None => format!("{} features of {} items", count(fit.feature_count), count(fit.items)),
     };
-    let prior = if model.prior() == Prior::Identity {
-        ", drawn towards the Euclidean distance"
-    } else {
-        ""
-    };
-    let (penalty, loss) = (number(fit.penalty), number(fit.hinge));
-    let objective = format!(
-        "{} = penalty {penalty} + {} × {} {loss}",
-        number(fit.objective),
-        model.cost(),
-        model.loss()
-    );
+    let mut shape = format!("{} dimensions from {inputs}", model.rank());
+    if model.prior() == Prior::Identity {
+        shape += ", drawn towards the Euclidean distance";
+    }
+    let [total, penalty, loss] = [fit.objective, fit.penalty, fit.hinge].map(number);
+    let objective =
+        format!("{total} = penalty {penalty} + {} × {} {loss}", model.cost(), model.loss());
     let stop = summary::stop(fit.stop_reason);
     let mut fields = vec![
-        ("Model", format!("{} dimensions from {inputs}{prior}", model.rank())),
+        ("Model", shape),
         ("Objective", objective),
         ("Duality gap", optimality(model)),
         ("Stopped", format!("{stop} after {} passes of {}", count(fit.passes), fit.solver)),
@@ -53,44 +48,32 @@ pub fn describe(fit: &MetricFit) -> String {
         lead = "Nothing beat the untouched distance, so the model is that. Searched".to_owned();
     }
     let from_labels = fit.mining_seconds.is_some();
-    if let Some(accuracy) = fit.validation_accuracy {
-        let what = if from_labels {
-            "nearest neighbours have the right label"
-        } else {
-            "answers are predicted"
+    if let Some(accuracy) = fit.validation_accuracy.map(figure) {
+        let what = match from_labels {
+            true => "nearest neighbours have the right label",
+            false => "answers are predicted",
         };
         let flattered = if fit.trials.is_empty() { "" } else { ", which chose the settings" };
-        fields.push((
-            "Validation",
-            format!("{} of {what} in {} of 5 folds{flattered}", figure(accuracy), fit.folds),
-        ));
+        let validation = format!("{accuracy} of {what} in {} of 5 folds{flattered}", fit.folds);
+        fields.push(("Validation", validation));
     }
-    let mut rows =
-        vec![("training", fit.triplets, fit.train_accuracy, fit.train_euclidean_accuracy)];
-    rows.extend(
-        fit.test_accuracy
-            .map(|accuracy| ("test", fit.test_triplets, accuracy, fit.euclidean_accuracy)),
-    );
-    let row = |(name, triplets, learned, plain): (&str, usize, f64, Option<f64>)| {
+    let row = |name: &str, triplets, learned: f64, plain: Option<f64>| {
         vec![name.to_owned(), count(triplets), figure(learned), figure(plain)]
     };
-    let header = [
-        "",
-        if fit.cutoff.is_some() { "comparisons" } else { "triplets" },
-        "accuracy",
-        "plain Euclidean",
-    ];
-    let mined = "  Triplets from labels are chosen to be hard for the Euclidean distance, so a gain on them\n  proves little. --holdout or --test measures nearest neighbours.\n";
-    format!(
-        "{lead} in {:.2} s on {}\n{}{}\n{}{}{}",
-        fit.seconds,
-        summary::device(&fit.device),
-        neighbours(fit),
-        summary::fields(&fields),
-        summary::table(&header, &Vec::from_iter(rows.into_iter().map(row)), 1),
-        if from_labels && fit.knn_accuracy.is_none() { mined } else { "" },
-        trials(&fit.trials),
-    )
+    let mut rows =
+        vec![row("training", fit.triplets, fit.train_accuracy, fit.train_euclidean_accuracy)];
+    if let Some(accuracy) = fit.test_accuracy {
+        rows.push(row("test", fit.test_triplets, accuracy, fit.euclidean_accuracy));
+    }
+    let unit = if fit.cutoff.is_some() { "comparisons" } else { "triplets" };
+    let mut text = format!("{lead} in {:.2} s on {}\n", fit.seconds, summary::device(&fit.device));
+    text += &format!("{}{}\n", neighbours(fit), summary::fields(&fields));
+    text += &summary::table(&["", unit, "accuracy", "plain Euclidean"], &rows, 1);
+    if from_labels && fit.knn_accuracy.is_none() {
+        text += "  Triplets from labels are chosen to be hard for the Euclidean distance, so a gain \
+            on them\n  proves little. --holdout or --test measures nearest neighbours.\n";
+    }
+    text + &trials(&fit.trials)
 }
 
 fn neighbours(fit: &MetricFit) -> String {
@@ -104,11 +87,8 @@ fn neighbours(fit: &MetricFit) -> String {
     if rows.is_empty() {
         return String::new();
     }
-    let title = format!(
-        "Of {} rows that it never saw, the share whose nearest training row has their label",
-        count(fit.test_rows)
-    );
-    format!("\n{title}\n{}\n", summary::fields(&rows))
+    let title = "rows that it never saw, the share whose nearest training row has their label";
+    format!("\nOf {} {title}\n{}\n", count(fit.test_rows), summary::fields(&rows))
 }
 
 /// A line for each form at its best cost, and the flags of the one that won.
@@ -117,39 +97,23 @@ fn trials(trials: &[MetricTrial]) -> String {
     let form = |trial: &MetricTrial| {
         (trial.kind, trial.rank, trial.loss, trial.prior, trial.untouched, trial.scale)
     };
-    let mut paths: Vec<_> = trials
-        .chunk_by(|a, b| form(a) == form(b))
-        .filter_map(|path| {
-            Some((path.iter().min_by(|a, b| a.brier_score.total_cmp(&b.brier_score))?, path))
-        })
-        .collect();
-    paths.sort_by(|a, b| a.0.brier_score.total_cmp(&b.0.brier_score));
+    let by_score = |a: &&MetricTrial, b: &&MetricTrial| a.brier_score.total_cmp(&b.brier_score);
+    let paths = trials.chunk_by(|a, b| form(a) == form(b));
+    let mut paths: Vec<_> =
+        paths.filter_map(|path| Some((path.iter().min_by(by_score)?, path))).collect();
+    paths.sort_by(|a, b| by_score(&a.0, &b.0));
     let row = |(best, path): (&MetricTrial, &[MetricTrial])| {
-        let settings = match best.untouched {
-            true => [
-                if best.scale == Some(Scale::None) { "untouched" } else { "only scaled" },
-                "-",
-                "-",
-                &best.rank.to_string(),
-                "-",
-                "-",
-            ]
-            .map(String::from),
-            false => [
-                best.kind.to_string(),
-                best.loss.to_string(),
-                best.prior.to_string(),
-                best.rank.to_string(),
-                format!("{} to {}", path[0].cost, path[path.len() - 1].cost),
-                best.cost.to_string(),
-            ],
-        };
-        let mark = if best.chosen { "*" } else { "" }.to_owned();
-        [mark]
-            .into_iter()
-            .chain(settings)
-            .chain([best.accuracy, best.brier_score].map(figure))
-            .collect()
+        let mut row = vec![if best.chosen { "*" } else { "" }.to_owned()];
+        if best.untouched {
+            let kind = if best.scale == Some(Scale::None) { "untouched" } else { "only scaled" };
+            row.extend([kind, "-", "-", &best.rank.to_string(), "-", "-"].map(String::from));
+        } else {
+            let costs = format!("{} to {}", path[0].cost, path[path.len() - 1].cost);
+            row.extend([best.kind.to_string(), best.loss.to_string(), best.prior.to_string()]);
+            row.extend([best.rank.to_string(), costs, best.cost.to_string()]);
+        }
+        row.extend([best.accuracy, best.brier_score].map(figure));
+        row
     };
     let header = ["", "kind", "loss", "prior", "rank", "costs", "best", "accuracy", "Brier score"];
     let size = match chosen.kind {
@@ -165,9 +129,6 @@ fn trials(trials: &[MetricTrial]) -> String {
         true => "the untouched distance".to_owned(),
         false => format!("{size} --loss {} --cost {}{prior}", chosen.loss, chosen.cost),
     };
-    format!(
-        "\nCross-validated {} settings, and chose {choice}\n{}",
-        trials.len(),
-        summary::table(&header, &Vec::from_iter(paths.into_iter().map(row)), 4),
-    )
+    let table = summary::table(&header, &Vec::from_iter(paths.into_iter().map(row)), 4);
+    format!("\nCross-validated {} settings, and chose {choice}\n{table}", trials.len())
 }

@@ -36,8 +36,8 @@ pub fn number(value: f64) -> String {
 }
 
 /// The first few of many names.
-pub fn some_of(names: impl IntoIterator<Item = String>, most: usize) -> String {
-    let names: Vec<String> = names.into_iter().collect();
+pub fn some_of(names: impl IntoIterator<Item = impl ToString>, most: usize) -> String {
+    let names: Vec<String> = names.into_iter().map(|name| name.to_string()).collect();
     match names.len().saturating_sub(most) {
         0 => names.join(", "),
         more => format!("{} and {more} more", names[..most].join(", ")),
@@ -51,22 +51,20 @@ pub fn fields(rows: &[(&str, String)]) -> String {
 }
 
 /// A table whose first `text_columns` columns are aligned left, and the rest right.
-pub fn table(header: &[&str], rows: &[Vec<String>], text_columns: usize) -> String {
-    let header: Vec<String> = header.iter().map(|&name| name.to_owned()).collect();
+pub fn table(header: &[impl ToString], rows: &[Vec<String>], text_columns: usize) -> String {
+    let header: Vec<String> = header.iter().map(ToString::to_string).collect();
     let lines = || std::iter::once(&header).chain(rows);
     let widths: Vec<usize> = (0..header.len())
         .map(|column| lines().map(|row| row[column].chars().count()).max().unwrap_or(0))
         .collect();
     let line = |row: &Vec<String>| {
-        let cell = |(column, (cell, &width)): (usize, (&String, &usize))| {
-            if column < text_columns {
-                format!("  {cell:<width$}")
-            } else {
-                format!("  {cell:>width$}")
-            }
-        };
-        row.iter().zip(&widths).enumerate().map(cell).collect::<String>().trim_end().to_owned()
-            + "\n"
+        let mut line = String::new();
+        for (column, (cell, &width)) in row.iter().zip(&widths).enumerate() {
+            let is_text = column < text_columns;
+            line +=
+                &if is_text { format!("  {cell:<width$}") } else { format!("  {cell:>width$}") };
+        }
+        line.trim_end().to_owned() + "\n"
     };
     lines().map(line).collect()
 }
@@ -106,15 +104,15 @@ pub fn target(model: &LfrModel) -> String {
 }
 
 pub fn fairness(model: &LfrModel) -> String {
-    let weighted = model.weight().map(|column| format!(", with rows weighted by {column}"));
     let settings = model.settings();
-    let limits = settings.constrained().unwrap_or_default();
-    let gap = limits.max_gap.map(|gap| format!(", within a {} of {gap}", settings.gap_name()));
-    let level = limits.confidence.map(|level| format!(" with {} confidence", percent(level)));
-    let ratio = limits.min_ratio.map(|ratio| format!(", with a ratio of at least {ratio}"));
-    let people = model.id().map(|column| format!(", with each {column} counted once"));
-    let parts = [Some(settings.fairness.to_string()), gap, level, ratio, weighted, people];
-    parts.into_iter().flatten().collect()
+    let (mut text, limits) =
+        (settings.fairness.to_string(), settings.constrained().unwrap_or_default());
+    text.extend(limits.max_gap.map(|gap| format!(", within a {} of {gap}", settings.gap_name())));
+    text.extend(limits.confidence.map(|level| format!(" with {} confidence", percent(level))));
+    text.extend(limits.min_ratio.map(|ratio| format!(", with a ratio of at least {ratio}")));
+    text.extend(model.weight().map(|column| format!(", with rows weighted by {column}")));
+    text.extend(model.id().map(|column| format!(", with each {column} counted once")));
+    text
 }
 
 /// A line for a model that reads the sensitive columns.
@@ -125,129 +123,104 @@ pub fn reads_group(model: &LfrModel) -> Option<(&'static str, String)> {
 }
 
 pub fn lfr_fit(fit: &LfrFit, test: Option<&Audit>) -> String {
-    let (model, terms) = (&fit.model, &fit.terms);
-    let settings = model.settings();
-    let terms = Term::ALL
-        .iter()
-        .filter_map(|&term| Some(format!("{} {}", term.name, figure(term.value(*terms)?))));
-    let groups = fit.groups.iter().map(|(name, &rows)| format!("{name} ({})", count(rows)));
-    let limit = fit.gap_upper_limit.map(|limit| {
+    let (mut text, settings) = (String::new(), fit.model.settings());
+    let unmeasured = &fit.unmeasured_groups;
+    if let Some(limit) = fit.gap_upper_limit.map(at_most) {
         let (name, level) = (settings.gap_name(), percent(settings.level()));
-        let but = match &fit.unmeasured_groups[..] {
-            [] => String::new(),
-            small => format!(", leaving out {}", some_of(small.iter().cloned(), 4)),
-        };
-        format!(
-            "The {name} is at most {} in the population, with {level} confidence{but}\n",
-            at_most(limit)
-        )
-    });
-    let mut text = limit.unwrap_or_default()
-        + &format!(
-            "Fitted a fair representation in {:.2} s on {}\n",
-            fit.seconds,
-            device(&fit.device)
-        );
+        text +=
+            &format!("The {name} is at most {limit} in the population, with {level} confidence");
+        if !unmeasured.is_empty() {
+            text += &format!(", leaving out {}", some_of(unmeasured, 4));
+        }
+        text += "\n";
+    }
+    let (seconds, device) = (fit.seconds, device(&fit.device));
+    text += &format!("Fitted a fair representation in {seconds:.2} s on {device}\n");
+    let test = test.map(|test| test.leaving_out(unmeasured));
+    text += &format!("{}\n{}", about_the_fit(fit), training_and_test(fit, test.as_ref()));
+    if !unmeasured.is_empty() {
+        text += "  Left out of every gap and ratio above, with too few rows to measure: ";
+        text += &(some_of(unmeasured, 12) + "\n");
+    }
+    text
+}
+
+fn about_the_fit(fit: &LfrFit) -> String {
+    let (model, settings) = (&fit.model, fit.model.settings());
     let (k, features) = (settings.prototypes, count(fit.feature_count));
     let in_use = fit.train_code_shares.iter().filter(|&&share| share > 0.0).count();
     let kind = match settings.has_guide() {
-        true => {
-            format!("{k} codes, {in_use} in use, guided by trees over {features} features")
-        }
+        true => format!("{k} codes, {in_use} in use, guided by trees over {features} features"),
         false => format!("{k} prototypes over {features} features, {} mode", settings.mode()),
     };
-    let share = settings.positive_rate.and(fit.train_positive_rate).zip(model.labels());
-    let share = share.map(|(share, [_, label])| {
-        format!("`{label}` for {:.2}% of the training rows", 100.0 * share)
-    });
-    let is_weighed = settings.constrained().is_none();
-    let (iterations, passes) = (count(fit.iterations), fit.row_passes);
-    let stopped = format!(
-        "{} after {iterations} iterations, or {passes:.0} passes over the rows",
-        stop(fit.stop_reason)
-    );
-    let lines = [
-        Some(("Model", kind)),
-        reads_group(model),
-        Some(("Target", target(model))),
-        share.map(|share| ("Predicts", share)),
-        Some(("Fairness", fairness(model))),
-        (fit.gap_upper_limit.is_some() && settings.fairness != Fairness::Parity).then(|| {
-            (
-                "Gap",
-                format!(
-                    "the {} is {} on the training rows",
-                    settings.gap_name(),
-                    figure(fit.train_gap)
-                ),
-            )
-        }),
-        fit.out_of_fold_accuracy.map(|own| {
-            ("Accuracy", format!("{} on rows that the trees had not seen", figure(own)))
-        }),
-        Some(("Groups", some_of(groups, 12))),
-        is_weighed.then(|| ("Objective", number(fit.objective))),
-        is_weighed.then(|| ("Terms", terms.collect::<Vec<_>>().join(", "))),
-        Some(("Stopped", stopped)),
-    ];
-    text += &fields(&Vec::from_iter(lines.into_iter().flatten()));
-
-    let (decides, criterion) = (model.target().is_some(), settings.fairness);
-    let test = test.map(|test| test.leaving_out(&fit.unmeasured_groups));
-    let of_test = |figure: fn(&Audit) -> Option<f64>| test.as_ref().and_then(figure);
-    // Whether a column is shown, its name, and its figures for the training and the test rows.
-    let mut columns = vec![
-        (decides, "accuracy", [fit.train_accuracy, of_test(|t| t.accuracy)]),
-        (decides, "majority", [fit.train_majority_accuracy, of_test(|t| t.majority_accuracy)]),
-        (
-            criterion == Fairness::Opportunity,
-            "opportunity gap",
-            [fit.train_equal_opportunity_gap, of_test(|t| t.equal_opportunity_gap)],
-        ),
-        (
-            criterion == Fairness::Odds,
-            "equalised-odds gap",
-            [fit.train_equalized_odds_gap, of_test(|t| t.equalized_odds_gap)],
-        ),
-        (decides, "decision gap", [fit.train_decision_gap, of_test(|t| t.decision_gap)]),
-        (
-            settings.mode() == Mode::Code || !decides,
-            "code distance",
-            [Some(fit.train_code_distance), of_test(|t| Some(t.code_distance))],
-        ),
-    ];
-    columns.retain(|column| column.0);
-    let mut columns: Vec<_> =
-        columns.into_iter().map(|(_, name, figures)| (name.to_owned(), figures)).collect();
-    if let Some(labels) = model.labels() {
-        let ratio = |label: &str| {
-            [Some(&fit.train_ratios), test.as_ref().map(|test| &test.ratios)]
-                .map(|ratios| ratios?.get(label).copied())
-        };
-        columns.extend(
-            labels.into_iter().rev().map(|label| (format!("ratio of `{label}`"), ratio(label))),
-        );
-    } else if decides {
-        columns.push((
-            "least ratio".into(),
-            [fit.train_disparate_impact, of_test(|t| t.disparate_impact)],
+    let mut lines = vec![("Model", kind)];
+    lines.extend(reads_group(model));
+    lines.push(("Target", target(model)));
+    let share = settings.positive_rate.and(fit.train_positive_rate);
+    if let (Some(share), Some([_, label])) = (share, model.labels()) {
+        lines.push((
+            "Predicts",
+            format!("`{label}` for {:.2}% of the training rows", 100.0 * share),
         ));
     }
-    let parts =
-        [("training", fit.rows)].into_iter().chain(test.as_ref().map(|test| ("test", test.rows)));
-    let row = |(part, (name, rows)): (usize, (&str, usize))| {
-        let figures = columns.iter().map(|column| figure(column.1[part]));
-        [name.to_owned(), count(rows)].into_iter().chain(figures).collect()
-    };
-    let header: Vec<&str> = ["", "rows"].into_iter().chain(columns.iter().map(|c| &*c.0)).collect();
-    text = text + "\n" + &table(&header, &parts.enumerate().map(row).collect::<Vec<_>>(), 1);
-    if !fit.unmeasured_groups.is_empty() {
-        let groups = some_of(fit.unmeasured_groups.iter().cloned(), 12);
-        text += &format!(
-            "  Left out of every gap and ratio above, with too few rows to measure: {groups}\n"
-        );
+    lines.push(("Fairness", fairness(model)));
+    if fit.gap_upper_limit.is_some() && settings.fairness != Fairness::Parity {
+        let (name, gap) = (settings.gap_name(), figure(fit.train_gap));
+        lines.push(("Gap", format!("the {name} is {gap} on the training rows")));
     }
-    text
+    if let Some(accuracy) = fit.out_of_fold_accuracy.map(figure) {
+        lines.push(("Accuracy", format!("{accuracy} on rows that the trees had not seen")));
+    }
+    let groups = fit.groups.iter().map(|(name, &rows)| format!("{name} ({})", count(rows)));
+    lines.push(("Groups", some_of(groups, 12)));
+    if settings.constrained().is_none() {
+        let term = |&term: &Term| Some(format!("{} {}", term.name, figure(term.value(fit.terms)?)));
+        lines.push(("Objective", number(fit.objective)));
+        lines.push(("Terms", Term::ALL.iter().filter_map(term).collect::<Vec<_>>().join(", ")));
+    }
+    let (stop, iterations, passes) = (stop(fit.stop_reason), count(fit.iterations), fit.row_passes);
+    let work = format!("{iterations} iterations, or {passes:.0} passes over the rows");
+    lines.push(("Stopped", format!("{stop} after {work}")));
+    fields(&lines)
+}
+
+/// A row of figures for the training rows, and one for any test rows.
+fn training_and_test(fit: &LfrFit, test: Option<&Audit>) -> String {
+    let (model, settings) = (&fit.model, fit.model.settings());
+    let mut header = vec![String::new(), "rows".to_owned()];
+    let mut rows = vec![vec!["training".to_owned(), count(fit.rows)]];
+    rows.extend(test.map(|test| vec!["test".to_owned(), count(test.rows)]));
+    let mut add = |name: &str, training: Option<f64>, of_test: &dyn Fn(&Audit) -> Option<f64>| {
+        header.push(name.to_owned());
+        for (row, value) in rows.iter_mut().zip([training, test.and_then(of_test)]) {
+            row.push(figure(value));
+        }
+    };
+    let decides = model.target().is_some();
+    if decides {
+        add("accuracy", fit.train_accuracy, &|t| t.accuracy);
+        add("majority", fit.train_majority_accuracy, &|t| t.majority_accuracy);
+    }
+    if settings.fairness == Fairness::Opportunity {
+        add("opportunity gap", fit.train_equal_opportunity_gap, &|t| t.equal_opportunity_gap);
+    } else if settings.fairness == Fairness::Odds {
+        add("equalised-odds gap", fit.train_equalized_odds_gap, &|t| t.equalized_odds_gap);
+    }
+    if decides {
+        add("decision gap", fit.train_decision_gap, &|t| t.decision_gap);
+    }
+    if settings.mode() == Mode::Code || !decides {
+        add("code distance", Some(fit.train_code_distance), &|t| Some(t.code_distance));
+    }
+    if let Some([negative, positive]) = model.labels() {
+        for label in [positive, negative] {
+            let training = fit.train_ratios.get(label).copied();
+            add(&format!("ratio of `{label}`"), training, &|t| t.ratios.get(label).copied());
+        }
+    } else if decides {
+        add("least ratio", fit.train_disparate_impact, &|t| t.disparate_impact);
+    }
+    table(&header, &rows, 1)
 }
 
 #[cfg(test)]

@@ -72,13 +72,9 @@ fn adult(rows: usize) -> Case {
 }
 
 fn cases(flags: Option<&CaseFlags>) -> Vec<Case> {
-    let metric = |triplets, rank| Case::Metric {
-        triplets,
-        items: 10_000,
-        features: 64,
-        rank,
-        loss: CaseLoss::Hinge,
-    };
+    let loss = CaseLoss::Hinge;
+    let metric =
+        |triplets, rank| Case::Metric { triplets, items: 10_000, features: 64, rank, loss };
     match flags {
         Some(&CaseFlags::Lfr { rows, numeric, ref levels, prototypes, groups }) => {
             let (numeric, levels) = match numeric {
@@ -113,10 +109,11 @@ fn devices(flags: &Placement, case: &Case) -> Vec<RunOptions> {
         devices.push(on(Device::Gpu));
     } else {
         let (Case::Lfr { rows: size, .. } | Case::Metric { triplets: size, .. }) = *case;
-        let adapters = fairmetric::adapters()
-            .into_iter()
-            .filter(|adapter| !adapter.software || size <= SOFTWARE_LIMIT);
-        devices.extend(adapters.map(|adapter| on(Device::Gpu).adapter(adapter.index.to_string())));
+        for adapter in fairmetric::adapters() {
+            if !adapter.software || size <= SOFTWARE_LIMIT {
+                devices.push(on(Device::Gpu).adapter(adapter.index.to_string()));
+            }
+        }
     }
     devices.extend(case.suits_the_reference().then(|| on(Device::Reference)));
     devices
@@ -131,33 +128,27 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
         }
     }
     let peak = peak_gflops(&RunOptions::new())?;
-    console.result(
-        || json!({ "results": results, "cpu_peak_gflops": peak }),
-        || {
-            let cases: String = results.chunk_by(|a, b| a.case == b.case).map(describe).collect();
-            format!(
-                "One value and gradient. The error is against the f64 reference.\n{cases}\n\
-                 The CPU threads' measured peak is {peak:.0} GFLOP/s.\n"
-            )
-        },
-    )
+    let text = || {
+        let cases: String = results.chunk_by(|a, b| a.case == b.case).map(describe).collect();
+        format!(
+            "One value and gradient. The error is against the f64 reference.\n{cases}\n\
+             The CPU threads' measured peak is {peak:.0} GFLOP/s.\n"
+        )
+    };
+    console.result(|| json!({ "results": results, "cpu_peak_gflops": peak }), text)
 }
 
 fn describe(timings: &[Timing]) -> String {
-    let title = match &timings[0].case {
-        Case::Lfr { rows, numeric, levels, prototypes, groups } => {
-            format!(
-                "lfr: {} rows, {numeric} numeric and {} categorical columns, K = {prototypes}, {groups} groups",
-                count(*rows),
-                levels.len()
-            )
+    let title = match timings[0].case {
+        Case::Lfr { rows, numeric, ref levels, prototypes, groups } => {
+            let columns = format!("{numeric} numeric and {} categorical columns", levels.len());
+            format!("lfr: {} rows, {columns}, K = {prototypes}, {groups} groups", count(rows))
         }
         Case::Metric { triplets, items, features, rank, loss } => {
             let kind = rank.map_or("diagonal".to_owned(), |rank| format!("rank {rank}"));
+            let [triplets, items] = [triplets, items].map(count);
             format!(
-                "metric: {} triplets, {} items, {features} features, {kind}, {loss}",
-                count(*triplets),
-                count(*items)
+                "metric: {triplets} triplets, {items} items, {features} features, {kind}, {loss}"
             )
         }
     };
@@ -173,28 +164,18 @@ fn describe(timings: &[Timing]) -> String {
             String::new(),
             format!("{:.1e}", timing.max_relative_error),
         ]);
-        rows.extend(timing.traffic.kernels.iter().map(|kernel| {
+        for kernel in &timing.traffic.kernels {
+            let (name, ms) = (format!("  {}", kernel.name), number(kernel.ms));
             let [flops, bytes] =
                 [kernel.gflops, kernel.gigabytes_per_second].map(|rate| format!("{rate:.1}"));
-            vec![
-                String::new(),
-                format!("  {}", kernel.name),
-                number(kernel.ms),
-                String::new(),
-                flops,
-                bytes,
-                String::new(),
-            ]
-        }));
+            rows.push(["", &name, &ms, "", &flops, &bytes, ""].map(String::from).into());
+        }
     }
     let header = ["backend", "device or kernel", "median ms", "min ms", "GFLOP/s", "GB/s", "error"];
     let traffic = timings.iter().filter_map(|Timing { device, traffic, .. }| {
-        Some(format!(
-            "  On {}, {} dispatches move {:.2} times the data.\n",
-            device.name,
-            traffic.dispatches?,
-            traffic.global_bytes? as f64 / traffic.data_bytes? as f64
-        ))
+        let (name, dispatches) = (&device.name, traffic.dispatches?);
+        let times = traffic.global_bytes? as f64 / traffic.data_bytes? as f64;
+        Some(format!("  On {name}, {dispatches} dispatches move {times:.2} times the data.\n"))
     });
     format!("\n{title}\n{}{}", table(&header, &rows, 2), traffic.collect::<String>())
 }

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use fairmetric::ndarray::{ArrayView1, ArrayView2, Axis};
-use fairmetric::{LfrModel, MetricKind, MetricModel, Model, Term};
+use fairmetric::ndarray::{ArrayView2, Axis, aview1};
+use fairmetric::{Alphas, LfrModel, MetricKind, MetricModel, Model, Term, Weighted};
 use serde_json::{Value, json};
 
 use super::fit_metric::params_json;
@@ -79,71 +79,47 @@ fn metric_json(model: &MetricModel, version: u64) -> Value {
 }
 
 /// The largest values first, with their shares of the total.
-fn ranking(
-    title: &str,
-    header: [&str; 2],
-    names: &[String],
-    values: ArrayView1<'_, f64>,
-) -> String {
+fn ranking(title: &str, header: [&str; 3], names: &[String], values: &[f64]) -> String {
     let mut order: Vec<usize> = (0..values.len()).collect();
     order.sort_by(|&a, &b| values[b].total_cmp(&values[a]));
-    let total = values.sum().max(f64::MIN_POSITIVE);
+    let total = aview1(values).sum().max(f64::MIN_POSITIVE);
     let row = |&index: &usize| {
-        vec![
-            names[index].clone(),
-            number(values[index]),
-            format!("{:.1}%", 100.0 * values[index] / total),
-        ]
+        let share = format!("{:.1}%", 100.0 * values[index] / total);
+        vec![names[index].clone(), number(values[index]), share]
     };
     let shown: Vec<_> = order.iter().take(SHOWN).map(row).collect();
-    let part = if order.len() > SHOWN {
-        format!(" (the largest {SHOWN} of {})", count(order.len()))
-    } else {
-        String::new()
-    };
-    format!("\n{title}{part}\n{}", table(&[header[0], header[1], "share"], &shown, 1))
+    let mut text = format!("\n{title}");
+    if order.len() > SHOWN {
+        text += &format!(" (the largest {SHOWN} of {})", count(order.len()));
+    }
+    text + "\n" + &table(&header, &shown, 1)
 }
 
 fn lfr_text(model: &LfrModel, version: u64) -> String {
     let (s, features, prototypes) = (model.settings(), model.features(), model.prototypes());
-    let space =
-        model.metric().map(|metric| format!(", in the space of a {} metric", metric.kind()));
-    let weights =
-        Term::ALL.iter().map(|&term| format!("{} {}", term.name, term.weight(s.weighted())));
-    let mut text = format!("A fair representation, format version {version}\n");
-    let guided = if s.has_guide() { ", guided by trees" } else { "" };
-    let mut lines = vec![
-        (
-            "Model",
-            format!(
-                "{} prototypes over {} features{}{guided}",
-                s.prototypes,
-                count(features.len()),
-                space.unwrap_or_default()
-            ),
-        ),
-        (
-            "Form",
-            format!(
-                "{} mode, {} distance, {} alphas, {} losses, {} bins",
-                s.mode(),
-                s.weighted().distance,
-                s.alphas,
-                s.weighted().loss_scale,
-                s.bins
-            ),
-        ),
-        ("Weights", weights.collect::<Vec<_>>().join(", ")),
-        ("Columns", some_of(model.columns().into_iter().map(str::to_owned), 20)),
+    let mut shape = format!("{} prototypes over {} features", s.prototypes, count(features.len()));
+    shape.extend(
+        model.metric().map(|metric| format!(", in the space of a {} metric", metric.kind())),
+    );
+    shape.extend(s.has_guide().then_some(", guided by trees"));
+    let mut lines = vec![("Model", shape)];
+    // A guided code uses no distance or alphas, and no constrained one has weights to tell of.
+    if s.constrained().is_none() {
+        let Weighted { distance, loss_scale, .. } = s.weighted();
+        let form = format!("{} mode, {distance} distance, {} alphas", s.mode(), s.alphas);
+        lines.push(("Form", format!("{form}, {loss_scale} losses, {} bins", s.bins)));
+        let weight = |&term: &Term| format!("{} {}", term.name, term.weight(s.weighted()));
+        lines.push(("Weights", Term::ALL.iter().map(weight).collect::<Vec<_>>().join(", ")));
+    }
+    lines.extend([
+        ("Columns", some_of(model.columns(), 20)),
         ("Target", summary::target(model)),
         ("Fairness", summary::fairness(model)),
-        ("Groups", some_of(model.groups().iter().cloned(), 12)),
+        ("Groups", some_of(model.groups(), 12)),
         ("Its fit", summary::stop(model.stop_reason())),
-    ];
-    // A guided code uses no distance or alphas, and no constrained one has weights to tell of.
-    lines.retain(|line| s.constrained().is_none() || !["Form", "Weights"].contains(&line.0));
+    ]);
     lines.extend(summary::reads_group(model));
-    text += &fields(&lines);
+    let mut text = format!("A fair representation, format version {version}\n{}", fields(&lines));
     let importances = model.guide_importances();
     let (Some(centre), Some(alpha)) =
         (prototypes.mean_axis(Axis(0)), model.alpha().mean_axis(Axis(0)))
@@ -156,36 +132,31 @@ fn lfr_text(model: &LfrModel, version: u64) -> String {
         let draw = if importances.is_some() { offset } else { offset * &alpha };
         let mut order: Vec<usize> = (0..draw.len()).collect();
         order.sort_by(|&a, &b| draw[b].abs().total_cmp(&draw[a].abs()));
-        let traits = order
-            .iter()
-            .take(3)
-            .map(|&d| format!("{}{}", if draw[d] < 0.0 { "-" } else { "+" }, features[d]));
+        let signed =
+            |&d: &usize| format!("{}{}", if draw[d] < 0.0 { "-" } else { "+" }, features[d]);
+        let traits: Vec<_> = order.iter().take(3).map(signed).collect();
         let likeliest =
             model.class_scores().and_then(|all| all.row(k).iter().position(|&p| p == score));
         let label = likeliest.map(|class| format!(" for {}", model.classes()[class]));
         let score = figure(model.target().map(|_| score)) + &label.unwrap_or_default();
-        vec![k.to_string(), score, traits.collect::<Vec<_>>().join("  ")]
+        vec![k.to_string(), score, traits.join("  ")]
     };
     let described: Vec<_> = model.prototype_scores().iter().enumerate().map(describe).collect();
     text += "\n";
-    let traits = if importances.is_some() {
-        "what sets its rows apart"
-    } else {
-        "what draws rows to it most"
+    let traits = match importances {
+        Some(_) => "what sets its rows apart",
+        None => "what draws rows to it most",
     };
     text += &table(&["code", "score", traits], &described, 3);
     if let Some(importances) = importances.filter(|_| model.target().is_some()) {
         let (columns, shares): (Vec<_>, Vec<_>) = importances.into_iter().unzip();
-        text += &ranking(
-            "What the guide predicts the label from",
-            ["column", "gain"],
-            &columns,
-            (&shares).into(),
-        );
+        let title = "What the guide predicts the label from";
+        text += &ranking(title, ["column", "gain", "share"], &columns, &shares);
         text += "\nThe codes also rest on what evens out the groups. `audit` ranks the columns by what\n\
             they do to the decisions.\n";
-    } else if !s.has_guide() && s.alphas != fairmetric::Alphas::Fixed {
-        text += &ranking("Feature weights", ["feature", "alpha"], &features, alpha.view());
+    } else if !s.has_guide() && s.alphas != Alphas::Fixed {
+        text +=
+            &ranking("Feature weights", ["feature", "alpha", "share"], &features, &alpha.to_vec());
     }
     text
 }
@@ -193,37 +164,21 @@ fn lfr_text(model: &LfrModel, version: u64) -> String {
 fn metric_text(model: &MetricModel, version: u64) -> String {
     let features = model.features();
     let source = if model.items().is_some() { "named items" } else { "features" };
+    let shape = format!("{} dimensions from {} {source}", model.rank(), count(features.len()));
+    let settings = format!("cost {}, loss {}, prior {}", model.cost(), model.loss(), model.prior());
     let mut text = format!("A {} metric, format version {version}\n", model.kind());
     text += &fields(&[
-        (
-            "Model",
-            format!(
-                "{} dimensions from {} {source}, cost {}, loss {}, prior {}",
-                model.rank(),
-                count(features.len()),
-                model.cost(),
-                model.loss(),
-                model.prior(),
-            ),
-        ),
+        ("Model", format!("{shape}, {settings}")),
         ("Its fit", summary::stop(model.stop_reason())),
         ("Duality gap", optimality(model)),
     ]);
     if model.kind() != MetricKind::Diagonal {
-        text += &ranking(
-            "Eigenvalues",
-            ["axis", "eigenvalue"],
-            &model.output_columns(),
-            model.eigenvalues().view(),
-        );
+        let (axes, values) = (model.output_columns(), model.eigenvalues().to_vec());
+        text += &ranking("Eigenvalues", ["axis", "eigenvalue", "share"], &axes, &values);
     }
     if model.items().is_none() || model.kind() == MetricKind::Diagonal {
-        text += &ranking(
-            "Feature weights",
-            ["feature", "weight"],
-            &features,
-            model.feature_weights().view(),
-        );
+        let weights = model.feature_weights().to_vec();
+        text += &ranking("Feature weights", ["feature", "weight", "share"], &features, &weights);
     }
     text
 }

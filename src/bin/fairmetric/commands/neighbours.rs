@@ -38,11 +38,8 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, console: &Console) -> Outcome {
-    let inputs: Vec<&Path> = std::iter::once(&args.model)
-        .chain(&args.data)
-        .chain(&args.queries)
-        .map(PathBuf::as_path)
-        .collect();
+    let files = [&args.model].into_iter().chain(&args.data).chain(&args.queries);
+    let inputs: Vec<&Path> = files.map(PathBuf::as_path).collect();
     single_stdin(&inputs)?;
     let model = Model::load(&args.model)?.into_metric()?;
     let mut sink = args.output.sink(&inputs, console)?;
@@ -59,12 +56,10 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     // New rows may have no id yet.
     let query_names =
         queries.as_ref().map_or_else(|| names.clone(), |queries| queries.text(id?).ok());
-    let listed = args
-        .queries
-        .as_ref()
-        .zip(model.items())
-        .map(|(path, items)| listed_items(path, items, &args.reading));
-    let listed = listed.transpose()?;
+    let listed = match (&args.queries, model.items()) {
+        (Some(path), Some(items)) => Some(listed_items(path, items, &args.reading)?),
+        _ => None,
+    };
     for (table, names) in [(&table, &names), (&queries, &query_names)] {
         if names.is_none() && table.as_ref().is_some_and(|table| table.skipped_rows() > 0) {
             sink.warn(
@@ -90,10 +85,8 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
             ("distance", OutputColumn::Numbers(places().map(|at| found.distances[at]).collect())),
         ];
         let columns = columns.map(|(name, column)| (name.to_owned(), column)).into();
-        sink.write(
-            Block { columns, notices: std::mem::take(&mut found.notices) },
-            asked.len() * count,
-        )?;
+        let notices = std::mem::take(&mut found.notices);
+        sink.write(Block { columns, notices }, asked.len() * count)?;
     }
     sink.finish(&[])
 }
@@ -107,13 +100,8 @@ fn listed_items(path: &Path, items: &[String], reading: &ReadingFlags) -> Outcom
         && ["item", "query", "name", "id"].contains(&&*names[0].to_lowercase())
         && !places.contains_key(&names[0]);
     let place = |name: &String| {
-        let unknown = || {
-            Failure::failed(format!(
-                "{}: {name:?} is not one of the metric's items",
-                path.display()
-            ))
-        };
-        places.get(name).copied().ok_or_else(unknown)
+        let unknown = || format!("{}: {name:?} is not one of the metric's items", path.display());
+        places.get(name).copied().ok_or_else(|| Failure::failed(unknown()))
     };
     names[usize::from(has_header)..].iter().map(place).collect()
 }

@@ -8,7 +8,7 @@ use super::stream::{Block, StreamFlags};
 use crate::console::Console;
 use crate::failure::{Failure, Outcome};
 use crate::flags::{AnswerFiles, Needs, TripletFlags, single_stdin};
-use crate::table_writer::OutputColumn;
+use crate::table_writer::OutputColumn::{Integers, Numbers, Text};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,16 +31,15 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, console: &Console) -> Outcome {
-    args.triplet_file
-        .with(&args.answers.id, &None)
-        .check_used(args.answers.paths().next().is_some())?;
+    let how = args.triplet_file.with(&args.answers.id, &None);
+    how.check_used(args.answers.paths().next().is_some())?;
     match Model::load(&args.model)? {
         Model::Lfr(model) => rows(args, model, console),
-        other => comparisons(args, &other.into_metric()?, console),
+        other => comparisons(args, how, &other.into_metric()?, console),
     }
 }
 
-fn comparisons(args: &Args, model: &MetricModel, console: &Console) -> Outcome {
+fn comparisons(args: &Args, how: TripletFlags, model: &MetricModel, console: &Console) -> Outcome {
     if args.answers.paths().count() != 1 {
         return Err(Failure::usage(
             "a metric predicts one file of --triplets, --pairs or --quadruplets; for rows, use transform or neighbours",
@@ -55,35 +54,27 @@ fn comparisons(args: &Args, model: &MetricModel, console: &Console) -> Outcome {
     let inputs: Vec<&Path> = files.chain(args.answers.paths()).collect();
     single_stdin(&inputs)?;
     let mut sink = args.stream.output.sink(&inputs, console)?;
-    let (how, reading) = (
-        args.triplet_file.with(&args.answers.id, &None).or_as_in(Some(model)),
-        &args.stream.reading,
-    );
+    let (how, reading) = (how.or_as_in(Some(model)), &args.stream.reading);
     let needs = Needs::default().with_metric(model).text(&how.options.id);
     let table = args.data.as_ref().map(|path| reading.table(path, &needs)).transpose()?;
     for answers in args.answers.read(&how, reading, table.is_some())?.into_iter().flatten() {
         let found = model.predict(table.as_ref(), &answers)?;
-        let names: &[&str] = if found.distances.ncols() == 1 {
-            &["distance"]
-        } else {
-            &["near_distance", "far_distance"]
-        };
-        let (rows, distances) = (found.probabilities.len(), found.distances.columns().into_iter());
-        let numbers = names.iter().copied().zip(distances.map(|column| column.to_vec()));
-        let numbers = numbers.chain([("probability", found.probabilities)]);
-        let items = found.items.into_iter().map(|(name, items)| {
-            let rows = items.iter().map(|item| {
-                item.parse().ok().filter(|_| table.is_some() && how.options.id.is_none())
-            });
-            (
-                name,
-                rows.collect::<Option<_>>()
-                    .map_or(OutputColumn::Text(items), OutputColumn::Integers),
-            )
-        });
-        let columns = items
-            .chain(numbers.map(|(name, values)| (name.to_owned(), OutputColumn::Numbers(values))));
-        sink.write(Block { columns: columns.collect(), notices: found.notices }, rows)?;
+        let (mut columns, are_row_numbers) =
+            (Vec::new(), table.is_some() && how.options.id.is_none());
+        for (name, items) in found.items {
+            let number = |item: &String| item.parse().ok().filter(|_| are_row_numbers);
+            let numbers: Option<_> = items.iter().map(number).collect();
+            columns.push((name, numbers.map_or(Text(items), Integers)));
+        }
+        let is_pair = found.distances.ncols() == 1;
+        let names: &[&str] =
+            if is_pair { &["distance"] } else { &["near_distance", "far_distance"] };
+        for (&name, distances) in names.iter().zip(found.distances.columns()) {
+            columns.push((name.to_owned(), Numbers(distances.to_vec())));
+        }
+        let rows = found.probabilities.len();
+        columns.push(("probability".to_owned(), Numbers(found.probabilities)));
+        sink.write(Block { columns, notices: found.notices }, rows)?;
     }
     sink.finish(&[])
 }
@@ -98,23 +89,22 @@ fn rows(args: &Args, model: LfrModel, console: &Console) -> Outcome {
     let sink = args.stream.output.sink(&[&args.model, data], console)?;
     args.stream.stream(sink, data, Needs::default().with_lfr(&model), |table| {
         let predictions = model.predict(table)?;
-        let (classes, chances) = (model.classes(), &predictions.class_probabilities);
+        let classes = model.classes();
         let decided = predictions.classes.iter().map(|&class| classes[class].clone());
-        let decided = ("prediction".to_owned(), OutputColumn::Text(decided.collect()));
-        let chance =
-            |name: String, class| (name, OutputColumn::Numbers(chances.column(class).to_vec()));
-        let mut columns: Vec<_> = if model.settings().multiclass {
-            let named = classes.iter().zip(0..);
-            let chances = named.map(|(label, class)| chance(format!("probability_{label}"), class));
-            [decided].into_iter().chain(chances).collect()
+        let mut columns = vec![("prediction".to_owned(), Text(decided.collect()))];
+        let probability = |class| Numbers(predictions.class_probabilities.column(class).to_vec());
+        if model.settings().multiclass {
+            for (class, label) in classes.iter().enumerate() {
+                columns.push((format!("probability_{label}"), probability(class)));
+            }
         } else {
-            vec![chance("probability".to_owned(), 1), decided]
-        };
+            columns.insert(0, ("probability".to_owned(), probability(1)));
+        }
         if let Some(most) = args.reasons {
             let reasons = model.reasons(table, most, &RunOptions::new())?;
             columns.extend((0..most).map(|rank| {
                 let names = reasons.iter().map(|row| row.get(rank).cloned().unwrap_or_default());
-                (format!("reason{}", rank + 1), OutputColumn::Text(names.collect()))
+                (format!("reason{}", rank + 1), Text(names.collect()))
             }));
         }
         Ok(Block { columns, notices: predictions.notices })

@@ -39,8 +39,8 @@ pub struct StreamFlags {
 }
 
 /// Rows on their way out: to a table, or under `--json` without `-o` into the JSON object.
-pub struct Sink<'a> {
-    console: &'a Console,
+pub struct Sink {
+    pub console: Console,
     signals: Signals,
     writer: Option<TableWriter>,
     columns: Vec<String>,
@@ -50,27 +50,23 @@ pub struct Sink<'a> {
 }
 
 impl OutputFlags {
-    fn file(&self) -> Option<&Path> {
-        self.output.as_deref().filter(|&path| path != Path::new("-"))
-    }
-
-    pub fn sink<'a>(&self, inputs: &[&Path], console: &'a Console) -> Outcome<Sink<'a>> {
+    pub fn sink(&self, inputs: &[&Path], console: &Console) -> Outcome<Sink> {
         // A file is written through a temporary one, which a signal must not leave behind.
         let signals = Signals::default();
-        let is_file = self.file().is_some_and(|path| path.is_file() || !path.exists());
+        let stdout = Path::new("-");
+        let file = self.output.as_deref().filter(|&path| path != stdout);
+        let is_file = file.is_some_and(|path| path.is_file() || !path.exists());
         if is_file {
             signals.listen()?;
         }
-        self.file().map_or(Ok(()), |path| OutputFile::check(path, inputs))?;
-        let is_table = self.file().is_some() || !console.json;
-        let writer = is_table
-            .then(|| TableWriter::create(self.file().unwrap_or(Path::new("-")), self.exact_text))
-            .transpose()?;
+        file.map_or(Ok(()), |path| OutputFile::check(path, inputs))?;
+        let path = file.or((!console.json).then_some(stdout));
+        let writer = path.map(|path| TableWriter::create(path, self.exact_text)).transpose()?;
         if let Some(writer) = writer.as_ref().filter(|_| is_file) {
             signals.abandon_on_signal(writer.temporary.clone(), *console);
         }
         Ok(Sink {
-            console,
+            console: *console,
             signals,
             writer,
             columns: Vec::new(),
@@ -84,7 +80,7 @@ impl OutputFlags {
 impl StreamFlags {
     pub fn stream(
         &self,
-        mut sink: Sink<'_>,
+        mut sink: Sink,
         data: &Path,
         needs: Needs,
         apply: impl Fn(&Table) -> Outcome<Block>,
@@ -95,9 +91,8 @@ impl StreamFlags {
             let mut block = apply(&table)?;
             for (place, name) in self.keep.iter().enumerate() {
                 if block.columns.iter().any(|(taken, _)| taken == name) {
-                    return Err(Failure::usage(format!(
-                        "--keep {name} would repeat a column of the output"
-                    )));
+                    let message = format!("--keep {name} would repeat a column of the output");
+                    return Err(Failure::usage(message));
                 }
                 let kept = match table.list(name) {
                     Some(lists) => OutputColumn::Lists(lists),
@@ -117,7 +112,7 @@ impl StreamFlags {
     }
 }
 
-impl Sink<'_> {
+impl Sink {
     /// Whether the output is an array, which has no room for text.
     pub fn is_array(&self) -> bool {
         self.writer.as_ref().is_some_and(TableWriter::is_array)
@@ -137,14 +132,15 @@ impl Sink<'_> {
         }
     }
 
-    pub fn write(&mut self, Block { columns: block, notices }: Block, rows: usize) -> Outcome {
+    pub fn write(&mut self, block: Block, rows: usize) -> Outcome {
+        let Block { columns, notices } = block;
         notices.settled_warnings().iter().for_each(|warning| self.warn(warning));
         self.notices.merge(notices);
-        self.columns = block.iter().map(|(name, _)| name.clone()).collect();
+        self.columns = columns.iter().map(|(name, _)| name.clone()).collect();
         let before = self.rows;
         self.rows += rows;
         if let Some(writer) = &mut self.writer {
-            return writer.write(block, rows);
+            return writer.write(columns, rows);
         }
         let cell = |column: &OutputColumn, row: usize| match column {
             OutputColumn::Numbers(values) => json!(values[row]),
@@ -153,7 +149,7 @@ impl Sink<'_> {
             OutputColumn::Lists(values) => json!(values.row(row).to_vec()),
         };
         let line = |row: usize| {
-            let cells: Value = block.iter().map(|(_, column)| cell(column, row)).collect();
+            let cells: Value = columns.iter().map(|(_, column)| cell(column, row)).collect();
             format!("{}\n{cells}", if before + row == 0 { "{\"data\": [" } else { "," })
         };
         self.console.write((0..rows).map(line).collect::<String>().as_bytes())

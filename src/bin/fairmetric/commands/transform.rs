@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::table_writer::OutputColumn;
 use fairmetric::{Form, LfrModel, MetricModel, Model, Transformed};
 
 use super::stream::{Block, Sink, StreamFlags};
 use crate::console::Console;
 use crate::failure::{Failure, Outcome};
 use crate::flags::Needs;
+use crate::table_writer::OutputColumn;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,8 +42,8 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
         sink.narrow()?;
     }
     match &model {
-        Model::Lfr(model) => release(args, model, sink, console),
-        Model::Metric(model) if args.form.is_none() => embed(args, model, sink, console),
+        Model::Lfr(model) => release(args, model, sink),
+        Model::Metric(model) if args.form.is_none() => embed(args, model, sink),
         _ => Err(Failure::usage("--as is only for fair representations")),
     }
 }
@@ -61,7 +61,7 @@ fn block(args: &Args, result: Transformed, are_codes: bool) -> Block {
     Block { columns, notices: result.notices }
 }
 
-fn release(args: &Args, model: &LfrModel, mut sink: Sink<'_>, console: &Console) -> Outcome {
+fn release(args: &Args, model: &LfrModel, mut sink: Sink) -> Outcome {
     let data =
         args.data.as_ref().ok_or_else(|| Failure::usage("a fair representation needs DATA"))?;
     let form = args.form.unwrap_or_default();
@@ -71,8 +71,8 @@ fn release(args: &Args, model: &LfrModel, mut sink: Sink<'_>, console: &Console)
              a classifier may recover the sensitive column from this output"
         ));
     } else if !args.stream.keep.is_empty() {
-        console
-            .notices(["the certificate covers the code alone, not together with --keep columns"]);
+        let notice = "the certificate covers the code alone, not together with --keep columns";
+        sink.console.notices([notice]);
     }
     args.stream.stream(sink, data, Needs::default().with_lfr(model), |table| {
         let result = match form {
@@ -83,7 +83,7 @@ fn release(args: &Args, model: &LfrModel, mut sink: Sink<'_>, console: &Console)
     })
 }
 
-fn embed(args: &Args, model: &MetricModel, mut sink: Sink<'_>, console: &Console) -> Outcome {
+fn embed(args: &Args, model: &MetricModel, mut sink: Sink) -> Outcome {
     if let Some(data) = &args.data {
         return args.stream.stream(sink, data, Needs::default().with_metric(model), |table| {
             Ok(block(args, model.transform(table)?, false))
@@ -95,9 +95,8 @@ fn embed(args: &Args, model: &MetricModel, mut sink: Sink<'_>, console: &Console
     }
     let items = model.items().unwrap_or_default();
     if sink.is_array() {
-        console.notices([
-            "the array's rows are the items in the order of `features` in inspect --json",
-        ]);
+        let notice = "the array's rows are the items in the order of `features` in inspect --json";
+        sink.console.notices([notice]);
     } else {
         points.columns.insert(0, ("item".to_owned(), OutputColumn::Text(items.to_vec())));
     }

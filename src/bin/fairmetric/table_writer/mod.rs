@@ -65,15 +65,8 @@ impl TableWriter {
             file => Sink::Csv(file),
         };
         let delimiter = if ending == "tsv" { b'\t' } else { b',' };
-        Ok(Self {
-            temporary,
-            is_f32: false,
-            name,
-            sink,
-            delimiter,
-            defused: (!exact).then_some(0),
-            header: None,
-        })
+        let defused = (!exact).then_some(0);
+        Ok(Self { temporary, is_f32: false, name, sink, delimiter, defused, header: None })
     }
 
     pub fn is_array(&self) -> bool {
@@ -120,9 +113,8 @@ impl TableWriter {
                 };
                 let columns =
                     columns.into_iter().zip(names).map(numbers).collect::<Outcome<Vec<_>>>()?;
-                return array
-                    .write(&columns, rows, self.is_f32)
-                    .map_err(|cause| failure(&self.name, cause));
+                let written = array.write(&columns, rows, self.is_f32);
+                return written.map_err(|cause| failure(&self.name, cause));
             }
             Sink::Parquet(writer) => {
                 let written = writer.write(names.zip(columns), self.is_f32);
@@ -137,12 +129,11 @@ impl TableWriter {
         let starts = (0..rows).into_par_iter().step_by(step);
         let pieces: Vec<_> =
             starts.map(|start| format(&columns, start..rows.min(start + step))).collect();
-        for (text, defused) in is_first.then(|| format(&header, 0..1)).into_iter().chain(pieces) {
-            let text = if is_terminal {
-                printable(&String::from_utf8_lossy(&text)).into_bytes()
-            } else {
-                text
-            };
+        let first = is_first.then(|| format(&header, 0..1));
+        for (mut text, defused) in first.into_iter().chain(pieces) {
+            if is_terminal {
+                text = printable(&String::from_utf8_lossy(&text)).into_bytes();
+            }
             out.write_all(&text).map_err(|cause| failure(&self.name, cause))?;
             self.defused = self.defused.map(|count| count + defused);
         }

@@ -16,12 +16,8 @@ pub struct Array {
 
 impl Array {
     pub fn new(output: OutputFile) -> io::Result<Self> {
-        Ok(Self {
-            output,
-            waiting: BufWriter::new(tempfile::tempfile()?),
-            shape: [0, 0],
-            is_f32: false,
-        })
+        let waiting = BufWriter::new(tempfile::tempfile()?);
+        Ok(Self { output, waiting, shape: [0, 0], is_f32: false })
     }
 
     pub fn write(&mut self, columns: &[Vec<f64>], rows: usize, is_f32: bool) -> io::Result<()> {

@@ -14,7 +14,7 @@ use parquet::file::properties::WriterProperties;
 
 use super::column::OutputColumn::{self, Integers, Lists, Numbers, Text};
 
-/// A row group is held in memory until it is whole.
+/// A row group is held in memory until it is complete.
 const GROUP_VALUES: usize = 1 << 19;
 
 /// The first block shows the schema, and the Arrow writer then takes the file.
@@ -35,9 +35,7 @@ impl Writer {
     ) -> Result<()> {
         let floats = |values: Vec<f64>| -> ArrayRef {
             match is_f32 {
-                true => {
-                    Arc::new(Float32Array::from_iter_values(values.into_iter().map(|x| x as f32)))
-                }
+                true => Arc::new(Float32Array::from_iter_values(values.iter().map(|&x| x as f32))),
                 false => Arc::new(Float64Array::from(values)),
             }
         };
@@ -54,12 +52,8 @@ impl Writer {
                     has_lists = true;
                     let values = floats(lists.iter().copied().collect());
                     let element = Field::new("element", values.data_type().clone(), true);
-                    Arc::new(FixedSizeListArray::new(
-                        element.into(),
-                        lists.ncols() as i32,
-                        values,
-                        None,
-                    ))
+                    let size = lists.ncols() as i32;
+                    Arc::new(FixedSizeListArray::new(element.into(), size, values, None))
                 }
             };
             (name, array)
