@@ -41,7 +41,7 @@ pub(super) enum Release {
 
 /// How the audited rows could be tested for an overlap with the fit.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Memory {
+pub(super) enum OverlapTest {
     Sketch,
     TooFewRows,
     Fingerprint,
@@ -54,7 +54,7 @@ pub(super) enum Obstacle {
     NoGroups,
     OneGroup,
     Seen(Overlap),
-    Repeated,
+    DuplicateRows,
     Weighted,
     NoIds,
     /// In the column with this number.
@@ -77,9 +77,11 @@ impl Obstacle {
                 message!("more of these rows than chance explains took part in "
                 "fitting or selecting {unseen}")
             }
-            Self::Repeated => message!("rows are repeated more than chance explains, so they are "
+            Self::DuplicateRows => {
+                message!("rows are repeated more than chance explains, so they are "
                 "fewer people than they seem; remove the copies, or audit a separate table and name "
-                "its people with " [person_id]),
+                "its people with " [person_id])
+            }
             Self::Weighted => message!("its proof needs rows that count equally; audit an "
                 "unweighted sample of the population"),
             Self::NoLabels => message!("this " [fairness] " compares people with the same label, "
@@ -119,7 +121,7 @@ impl Certificate {
         confidence: f64,
         release: Release,
         is_ours: bool,
-        memory: Memory,
+        overlap_test: OverlapTest,
     ) -> Self {
         let (also, nor) = match release {
             Release::Code(Some(true)) => (", and so this model's own predictions", ""),
@@ -142,20 +144,20 @@ impl Certificate {
                  reconstruction, drawn codes, or a decision that also uses other columns."
             ),
         };
-        let overlap = match memory {
-            Memory::Sketch => {
+        let overlap = match overlap_test {
+            OverlapTest::Sketch => {
                 "They were also tested for a partial overlap with the fit, which can pass if it takes \
                 in half of them or fewer."
             }
-            Memory::TooFewRows => {
+            OverlapTest::TooFewRows => {
                 "They are too few, beside those of the fit, for a partial overlap \
                 with it to be seen, even if it took in all of them."
             }
-            Memory::Fingerprint => {
+            OverlapTest::Fingerprint => {
                 "This model file recognises only the very table that it was fitted \
                 on, and no partial overlap with it."
             }
-            Memory::None => "An overlap with the fit cannot be seen from the outputs.",
+            OverlapTest::None => "An overlap with the fit cannot be seen from the outputs.",
         };
         let lacks_labels = tally.by_group().any(|cells| cells[tally.classes].rows > 0);
         let labels = match criterion != Fairness::Parity && lacks_labels {

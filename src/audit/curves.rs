@@ -30,10 +30,10 @@ pub(super) struct Band {
     pub outcome: f64,
 }
 
-/// A row's number and score, and whether what the score is the chance of came true, if that is known.
+/// A row's number and score, and whether it has the label that the score is for, if that is known.
 pub(super) type Scored = (u32, f64, Option<bool>);
 
-/// `sorted` has the highest score first. Rows with equal scores are accepted by lot.
+/// `sorted` has the highest score first. Rows with equal scores are accepted at random.
 pub(super) fn cuts(sorted: &[Scored], roles: RowRoles<'_>) -> Vec<Cut> {
     let add = |sums: &mut [f64], rows: &[Scored]| {
         for &(row, ..) in rows {
@@ -50,9 +50,9 @@ pub(super) fn cuts(sorted: &[Scored], roles: RowRoles<'_>) -> Vec<Cut> {
         let before = if due.peek().is_some_and(is_reached) { above.clone() } else { Vec::new() };
         add(&mut above, tied);
         while let Some(rate) = due.next_if(is_reached) {
-            let lot = (rate * total - passed) / weight;
+            let part = (rate * total - passed) / weight;
             let rates = (0..roles.groups).filter(|&group| totals[group] > 0.0).map(|group| {
-                (before[group] + lot * (above[group] - before[group])) / totals[group]
+                (before[group] + part * (above[group] - before[group])) / totals[group]
             });
             let (low, high) = rates.fold((1.0, 0.0), |ends, x| (x.min(ends.0), x.max(ends.1)));
             cuts.push(Cut { rate, gap: high - low, ratio: low / high });

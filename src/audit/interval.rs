@@ -3,7 +3,7 @@
 use crate::problem::ranks::normal_quantile;
 use crate::problem::tally::{Cell, Tally, pairs};
 
-/// Newcombe's score interval for each pair's difference in rates, with the risk shared among the
+/// Newcombe's score interval for each pair's difference in rates, with the risk divided among the
 /// pairs and the judged classes. When all of them hold, the largest true difference lies between
 /// the largest lower end and the largest upper end, whichever pair it belongs to.
 pub(super) fn decision_gap_interval(tally: &Tally, confidence: f64) -> [f64; 2] {

@@ -4,8 +4,10 @@
 //! `metric` get those from a model, and `outputs` from a table.
 
 mod certificate;
+mod conclude;
 mod consistency;
 mod curves;
+mod duplicates;
 mod figures;
 mod interval;
 mod leakage;
@@ -13,10 +15,8 @@ mod lfr;
 mod measures;
 mod metric;
 mod options;
-mod outcomes;
 mod outputs;
 mod people;
-mod repeats;
 mod report;
 mod requirement;
 mod sampling;

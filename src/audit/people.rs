@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 use rand::RngExt;
 
 use super::AuditOptions;
-use super::sampling::Draw;
+use super::sampling::RandomChoice;
 use crate::Result;
 use crate::data::Dataset;
 use crate::diagnostic::Notices;
@@ -19,7 +19,7 @@ impl AuditOptions {
         let rows = &dataset.usable;
         let Some(id) = &self.id else { return Ok(rows.clone()) };
         let cells = dataset.columns.ids(id)?;
-        let (people, mut random) = (cells.people(rows)?, Draw::People.stream(self.seed));
+        let (people, mut random) = (cells.people(rows)?, RandomChoice::People.stream(self.seed));
         let mut chosen = HashMap::<u32, (u32, u32)>::default();
         for &row in rows {
             let (seen, kept) = chosen.entry(people[row as usize].first).or_default();

@@ -9,14 +9,14 @@ pub(super) const SAMPLE_ROWS: usize = 20_000;
 
 /// Each choice has a stream of its own.
 #[derive(Clone, Copy)]
-pub(super) enum Draw {
+pub(super) enum RandomChoice {
     Rows,
     Folds,
     Directions,
     People,
 }
 
-impl Draw {
+impl RandomChoice {
     pub fn stream(self, seed: u64) -> rand_chacha::ChaCha8Rng {
         random::stream(seed, Purpose::Sample, self as usize)
     }
@@ -27,7 +27,8 @@ pub(super) fn sample(rows: &[u32], most: usize, seed: u64) -> Vec<u32> {
     if rows.len() <= most {
         return rows.to_vec();
     }
-    let mut places = index::sample(&mut Draw::Rows.stream(seed), rows.len(), most).into_vec();
+    let mut places =
+        index::sample(&mut RandomChoice::Rows.stream(seed), rows.len(), most).into_vec();
     places.sort_unstable();
     places.into_iter().map(|place| rows[place]).collect()
 }

@@ -2,7 +2,7 @@
 
 use super::certificate::{Obstacle, Release};
 use super::curves::Curves;
-use super::lfr::portraits::Own;
+use super::lfr::portraits::OwnModel;
 use crate::problem::tally::Tally;
 use crate::problem::variant::Fairness;
 
@@ -10,7 +10,7 @@ use crate::problem::variant::Fairness;
 #[derive(Debug)]
 pub(super) struct Subject {
     /// `None` for the outputs of someone else's model.
-    pub own: Option<Own>,
+    pub own: Option<OwnModel>,
     /// The specs of the groups.
     pub sensitive: Vec<String>,
     /// The groups' names, in the order of the tally.

@@ -4,7 +4,7 @@ use ndarray::{Array1, Array2, Axis};
 
 use super::linear::whitened;
 use super::{Leakage, MOST_COLUMNS, Probes};
-use crate::audit::sampling::Draw;
+use crate::audit::sampling::RandomChoice;
 use crate::data::Features;
 use crate::run::random;
 
@@ -39,7 +39,8 @@ impl Probes {
     /// The most that is found in random directions, which show a leak that is spread thin, in the
     /// strongest numbers, and in any one category.
     fn of_many(&self, features: &Features, seed: u64) -> Leakage {
-        let (Features { shape, rows, .. }, mut random) = (features, Draw::Directions.stream(seed));
+        let (Features { shape, rows, .. }, mut random) =
+            (features, RandomChoice::Directions.stream(seed));
         let mut mixing =
             Array2::from_shape_fn((shape.width(), MOST_COLUMNS), |_| random::normal(&mut random));
         for column in 0..shape.dense {
@@ -73,7 +74,7 @@ pub(in crate::audit) fn narrowed(mixing: Array2<f64>, seed: u64) -> Array2<f64> 
     if mixing.ncols() <= MOST_COLUMNS {
         return mixing;
     }
-    let mut random = Draw::Directions.stream(seed);
+    let mut random = RandomChoice::Directions.stream(seed);
     let mut narrow = Array2::zeros((mixing.nrows(), MOST_COLUMNS));
     for columns in mixing.axis_chunks_iter(Axis(1), 1024) {
         let shape = (columns.ncols(), MOST_COLUMNS);

@@ -3,20 +3,20 @@
 pub(super) const FOLDS: usize = 5;
 
 /// One group against the rest, as places in the sample, in random order.
-pub(super) struct Contest {
+pub(super) struct OneVsRest {
     inside: Vec<usize>,
     outside: Vec<usize>,
 }
 
 /// Places in the sample, and whether each is in the group.
-pub(in crate::audit) struct Fold {
+pub(in crate::audit) struct ProbeFold {
     pub train: Vec<usize>,
     pub train_labels: Vec<bool>,
     pub test: Vec<usize>,
     pub test_labels: Vec<bool>,
 }
 
-impl Contest {
+impl OneVsRest {
     /// Thins the larger side first. The AUC does not depend on the sides' sizes.
     pub fn new(order: &[usize], groups: &[u16], group: u16, most_rows: usize) -> Self {
         let (mut inside, mut outside): (Vec<_>, Vec<_>) =
@@ -26,7 +26,7 @@ impl Contest {
         Self { inside, outside }
     }
 
-    pub fn fold(&self, fold: usize) -> Fold {
+    pub fn fold(&self, fold: usize) -> ProbeFold {
         let part = |is_test: bool| {
             let sides = [(&self.inside, true), (&self.outside, false)];
             let mut rows: Vec<(usize, bool)> = (sides.into_iter())
@@ -37,6 +37,6 @@ impl Contest {
             rows.into_iter().unzip()
         };
         let ((train, train_labels), (test, test_labels)) = (part(false), part(true));
-        Fold { train, train_labels, test, test_labels }
+        ProbeFold { train, train_labels, test, test_labels }
     }
 }

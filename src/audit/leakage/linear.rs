@@ -3,7 +3,7 @@
 use nalgebra::{DMatrix, DVector};
 use ndarray::{Array2, Axis};
 
-use super::folds::Fold;
+use super::folds::ProbeFold;
 use crate::optim::{add_scaled, dot, sigmoid};
 
 /// The same rows in uncorrelated columns of variance 1, less the directions in which they do not
@@ -34,7 +34,7 @@ pub(in crate::audit) struct Logistic {
 }
 
 impl Logistic {
-    pub fn fit(columns: &Array2<f64>, fold: &Fold) -> Self {
+    pub fn fit(columns: &Array2<f64>, fold: &ProbeFold) -> Self {
         const MOST_STEPS: usize = 30;
         let width = columns.ncols() + 1;
         let rows = with_ones(columns, &fold.train);

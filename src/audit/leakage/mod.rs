@@ -13,13 +13,13 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::people::has_equal_weights;
-use super::sampling::{Draw, SAMPLE_ROWS};
+use super::sampling::{RandomChoice, SAMPLE_ROWS};
 use super::some_of;
 use crate::data::{Dataset, Features};
 use crate::diagnostic::Notices;
 use crate::problem::ranks::auc;
 use crate::trees::{Binned, Binning, Forest, Lesson, Recipe, boost};
-use folds::{Contest, FOLDS, Fold};
+use folds::{FOLDS, OneVsRest, ProbeFold};
 use linear::Logistic;
 
 /// A smaller group's AUC is mostly noise, and the worst of the groups would report that noise.
@@ -56,9 +56,9 @@ impl Leakage {
 
 /// The groups of some sampled rows, ready to be guessed from columns about those rows.
 pub(super) struct Probes {
-    full: Vec<Contest>,
+    full: Vec<OneVsRest>,
     /// With fewer rows, if the release is wide.
-    bounded: Vec<Contest>,
+    bounded: Vec<OneVsRest>,
 }
 
 impl Probes {
@@ -85,11 +85,11 @@ impl Probes {
         let probed = probed_groups(groups, &dataset.groups.names, notices);
         let most_rows = MOST_CELLS.checked_div(probed.len() * 2 * width.min(MOST_COLUMNS))?;
         let mut order: Vec<usize> = (0..groups.len()).collect();
-        order.shuffle(&mut Draw::Folds.stream(seed));
-        let contests = |most_rows| {
-            probed.iter().map(|&group| Contest::new(&order, groups, group, most_rows)).collect()
+        order.shuffle(&mut RandomChoice::Folds.stream(seed));
+        let tasks = |most_rows| {
+            probed.iter().map(|&group| OneVsRest::new(&order, groups, group, most_rows)).collect()
         };
-        Some(Self { full: contests(SAMPLE_ROWS), bounded: contests(most_rows.min(SAMPLE_ROWS)) })
+        Some(Self { full: tasks(SAMPLE_ROWS), bounded: tasks(most_rows.min(SAMPLE_ROWS)) })
     }
 
     /// `code` gives the code of each place in the sample, which is below `count`.
@@ -141,19 +141,19 @@ fn probed_groups(groups: &[u16], names: &[String], notices: &mut Notices) -> Vec
     order.into_iter().map(|group| group as u16).collect()
 }
 
-/// For each of some probes, the highest over the contests of the mean AUC over the folds. `probe` scores
+/// For each of some probes, the highest over the tasks of the mean AUC over the folds. `probe` scores
 /// a fold's test rows by each.
 fn worst<const N: usize>(
-    contests: &[Contest],
-    probe: impl Fn(&Fold) -> [Vec<f64>; N] + Sync,
+    tasks: &[OneVsRest],
+    probe: impl Fn(&ProbeFold) -> [Vec<f64>; N] + Sync,
 ) -> [f64; N] {
     let of_fold = |index: usize| {
-        let fold = contests[index / FOLDS].fold(index % FOLDS);
+        let fold = tasks[index / FOLDS].fold(index % FOLDS);
         let of_scores =
             |scores: Vec<f64>| auc(scores.into_iter().zip(fold.test_labels.iter().copied()));
         probe(&fold).map(|scores| of_scores(scores).expect("each fold has both sides"))
     };
-    let aucs: Vec<[f64; N]> = (0..contests.len() * FOLDS).into_par_iter().map(of_fold).collect();
+    let aucs: Vec<[f64; N]> = (0..tasks.len() * FOLDS).into_par_iter().map(of_fold).collect();
     std::array::from_fn(|probe| {
         let mean =
             |folds: &[[f64; N]]| folds.iter().map(|aucs| aucs[probe]).sum::<f64>() / FOLDS as f64;
@@ -162,7 +162,7 @@ fn worst<const N: usize>(
 }
 
 /// The log-odds of the fold's test rows. `start` gives any rows' log-odds before the first tree.
-fn boosted(binned: &Binned, fold: &Fold, start: impl Fn(&[usize]) -> Vec<f64>) -> Vec<f64> {
+fn boosted(binned: &Binned, fold: &ProbeFold, start: impl Fn(&[usize]) -> Vec<f64>) -> Vec<f64> {
     let train = Vec::from_iter(0..fold.train.len() as u32);
     let lesson = Lesson {
         binned: &binned.select(&fold.train),
@@ -179,7 +179,7 @@ fn boosted(binned: &Binned, fold: &Fold, start: impl Fn(&[usize]) -> Vec<f64>) -
 }
 
 /// No classifier does better on a single code than the group's rate within it.
-fn rates_by_code(code: impl Fn(usize) -> usize, k: usize, fold: &Fold) -> Vec<f64> {
+fn rates_by_code(code: impl Fn(usize) -> usize, k: usize, fold: &ProbeFold) -> Vec<f64> {
     let overall =
         fold.train_labels.iter().filter(|&&label| label).count() as f64 / fold.train.len() as f64;
     // One imagined row at the overall rate gives a code without rows a rate too.

@@ -2,7 +2,7 @@
 
 use ndarray::Array2;
 
-use super::folds::Fold;
+use super::folds::ProbeFold;
 use super::linear::{Logistic, whitened};
 use super::{Leakage, Probes, boosted, worst};
 use crate::data::FeatureSource;
@@ -18,7 +18,7 @@ impl Probes {
     pub fn of_strongest(&self, source: &dyn FeatureSource, rows: &[u32]) -> Option<Leakage> {
         let count @ 1.. = source.shape().dense else { return None };
         let binned = Binning::fit(source, rows).apply_to(source, rows);
-        let strongest = |fold: &Fold| {
+        let strongest = |fold: &ProbeFold| {
             let mut ranked: Vec<_> =
                 (0..count).map(|at| (strength(&binned.columns[at], fold), at)).collect();
             ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
@@ -38,7 +38,7 @@ impl Probes {
 
 /// Pearson's χ² of the group against a column's ranges, in standard deviations above what chance gives.
 /// It sees a difference in spread as well as one in the mean.
-fn strength(bins: &[u8], fold: &Fold) -> f64 {
+fn strength(bins: &[u8], fold: &ProbeFold) -> f64 {
     let highest = usize::from(bins.iter().copied().max().unwrap_or(0));
     let mut counts = [[0.0; 2]; RANGES];
     for (&row, &is_inside) in fold.train.iter().zip(&fold.train_labels) {

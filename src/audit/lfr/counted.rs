@@ -1,6 +1,6 @@
 //! The audit of a table that was counted elsewhere, of which only some rows are at hand.
 
-use super::Reading;
+use super::ModelReading;
 use crate::Result;
 use crate::audit::certificate::Obstacle;
 use crate::audit::people::has_equal_weights;
@@ -31,7 +31,7 @@ impl AuditOptions {
         count: impl FnOnce(&mut Dataset<'_>) -> Result<Counted>,
     ) -> Result<Audit> {
         require_fraction(message!([confidence]), self.confidence)?;
-        let mut reading = Reading::new(model, table, self.weight.as_deref(), &self.sensitive)?;
+        let mut reading = ModelReading::new(model, table, self.weight.as_deref(), &self.sensitive)?;
         let Counted { tally, digest, notices } = count(&mut reading.dataset)?;
         reading.notices = notices;
         let usable = &reading.dataset.usable;
@@ -43,11 +43,11 @@ impl AuditOptions {
         }
 
         // An even sample separates most duplicate rows, but the digest samples by hash and keeps them.
-        let are_copies =
+        let has_duplicates =
             drawn < all && matches!(Kind::of(&digest.hashed.cells, false), Kind::Repeated(_));
         let obstacles = [
             model.provenance.overlap_with(digest).map(Obstacle::Seen),
-            are_copies.then_some(Obstacle::Repeated),
+            has_duplicates.then_some(Obstacle::DuplicateRows),
             (!has_equal_weights(&reading.dataset, usable)).then_some(Obstacle::Weighted),
         ];
         self.of_rows(&reading, &rows, &rows, obstacles.into_iter().flatten().next(), Some(tally))

@@ -6,13 +6,13 @@ pub(super) mod portraits;
 
 use std::collections::BTreeMap;
 
-use self::portraits::Own;
-use super::certificate::{Memory, Obstacle, Release};
+use self::portraits::OwnModel;
+use super::certificate::{Obstacle, OverlapTest, Release};
+use super::conclude::{AuditInput, RowOutputs};
 use super::leakage::Probes;
-use super::outcomes::{Given, Outcomes};
 use super::people::ids;
 use super::sampling::{self, SAMPLE_ROWS};
-use super::{Audit, AuditOptions, consistency, repeats, some_of};
+use super::{Audit, AuditOptions, consistency, duplicates, some_of};
 use crate::data::{Columns, Dataset, FeatureSource, Sensitive, Weights};
 use crate::diagnostic::{Notices, bail, message};
 use crate::io::Table;
@@ -31,7 +31,7 @@ use crate::{Error, Result};
 const SHUFFLED_CELLS: usize = 1 << 19;
 
 /// A table as a model reads it.
-struct Reading<'a> {
+struct ModelReading<'a> {
     model: &'a LfrModel,
     table: &'a Table,
     dataset: Dataset<'a>,
@@ -41,7 +41,7 @@ struct Reading<'a> {
     notices: Notices,
 }
 
-impl<'a> Reading<'a> {
+impl<'a> ModelReading<'a> {
     fn new(
         model: &'a LfrModel,
         table: &'a Table,
@@ -80,7 +80,7 @@ impl<'a> Reading<'a> {
     }
 
     /// What the model gives some rows, and the tally of that.
-    fn outputs(&self, scorer: &Scorer<'_>, rows: &[u32]) -> Result<(Given, Tally)> {
+    fn outputs(&self, scorer: &Scorer<'_>, rows: &[u32]) -> Result<(RowOutputs, Tally)> {
         let (model, roles) = (self.model, self.dataset.by_row());
         let (decision, count) = (model.decision(), model.parameters.scores.len());
         let mut tally = Tally::for_decision(decision, roles.groups, count);
@@ -102,7 +102,7 @@ impl<'a> Reading<'a> {
                 scores.push(score);
             }
         }
-        let outputs = Given {
+        let outputs = RowOutputs {
             labels: model.classes().to_vec(),
             multiclass: model.settings.multiclass,
             decided,
@@ -130,11 +130,11 @@ fn overlap_in(
 }
 
 /// How well the model can tell whether it has seen so many rows.
-pub(super) fn memory(model: &LfrModel, rows: usize) -> Memory {
+pub(super) fn overlap_test(model: &LfrModel, rows: usize) -> OverlapTest {
     match model.provenance.sketches.last() {
-        Some(sketch) if sketch.can_test(rows) => Memory::Sketch,
-        Some(_) => Memory::TooFewRows,
-        None => Memory::Fingerprint,
+        Some(sketch) if sketch.can_test(rows) => OverlapTest::Sketch,
+        Some(_) => OverlapTest::TooFewRows,
+        None => OverlapTest::Fingerprint,
     }
 }
 
@@ -177,7 +177,7 @@ impl AuditOptions {
         let model = &fit.model;
         let id = column_or_fits(&self.id, &fit.id, test);
         let weight = column_or_fits(&self.weight, &model.schema.weight, test);
-        let own = Reading::new(model, fitted, model.weight(), &[])?;
+        let own = ModelReading::new(model, fitted, model.weight(), &[])?;
         let is_training = |row: &u32| fit.holdout.binary_search(row).is_err();
         let training: Vec<u32> = own.dataset.usable.iter().copied().filter(is_training).collect();
         let options = Self { id, weight, ..self.clone() };
@@ -197,10 +197,10 @@ impl AuditOptions {
         &self,
         model: &LfrModel,
         table: &Table,
-        overlaps: impl FnOnce(&Reading<'_>, &[u32]) -> Result<bool>,
+        overlaps: impl FnOnce(&ModelReading<'_>, &[u32]) -> Result<bool>,
     ) -> Result<Audit> {
         require_fraction(message!([confidence]), self.confidence)?;
-        let mut reading = Reading::new(model, table, self.weight.as_deref(), &self.sensitive)?;
+        let mut reading = ModelReading::new(model, table, self.weight.as_deref(), &self.sensitive)?;
         let (usable, source) = (&reading.dataset.usable, &reading.located.encoded);
         let rows = self.people(&reading.dataset, &mut reading.notices)?;
         let overlap = overlap_in(&model.provenance, source, &reading.dataset, &rows, usable);
@@ -221,7 +221,7 @@ impl AuditOptions {
             return Self { id: fit.id.clone(), ..self.clone() }.audit_holdout(fit, table);
         }
         let model = &fit.model;
-        let own = Reading::new(model, table, model.weight(), &[])?;
+        let own = ModelReading::new(model, table, model.weight(), &[])?;
         let is_held_out = |row: &u32| fit.holdout.binary_search(row).is_ok();
         let (held_out, training): (Vec<u32>, Vec<u32>) =
             own.dataset.usable.iter().copied().partition(is_held_out);
@@ -232,7 +232,7 @@ impl AuditOptions {
         }
         let mut reading = match self.sensitive.as_slice() {
             [] => own,
-            specs => Reading::new(model, table, model.weight(), specs)?,
+            specs => ModelReading::new(model, table, model.weight(), specs)?,
         };
         // People are drawn from all rows, and duplicates are looked for there, since a row's
         // duplicate may be a training row.
@@ -259,13 +259,13 @@ impl AuditOptions {
     /// Audits `rows`, which are among `everyone`. If they are a sample, `all_rows` replaces their tally.
     fn of_rows(
         &self,
-        reading: &Reading<'_>,
+        reading: &ModelReading<'_>,
         rows: &[u32],
         everyone: &[u32],
         overlap: Option<Obstacle>,
         all_rows: Option<Tally>,
     ) -> Result<Audit> {
-        let Reading { model, table, dataset, located, .. } = reading;
+        let ModelReading { model, table, dataset, located, .. } = reading;
         let mut notices = reading.notices.clone();
         located.encoded.watch_drift(rows, &mut notices);
         let scorer = Scorer::new(model, located, &reading.own_groups);
@@ -293,20 +293,20 @@ impl AuditOptions {
         let features = model.columns().into_iter().map(|name| table.find_first(name, &[]));
         let features: Vec<usize> = features.collect::<Result<_>>()?;
         let lacks_ids = model.schema.id.is_some() && self.id.is_none();
-        let outcomes = Outcomes {
+        let input = AuditInput {
             dataset,
             rows,
-            memory: memory(model, tally.whole().rows),
+            overlap_test: overlap_test(model, tally.whole().rows),
             tally,
             release: Release::Code(model.target().map(|_| model.settings.mode() == Mode::Code)),
             outputs,
             overlap: overlap.or(lacks_ids.then_some(Obstacle::NoIds)),
-            repeats: repeats::find(dataset, everyone, &features, &[]),
-            own: Some(Own::new(model, &scorer, &located.encoded, &sample)),
+            duplicates: duplicates::find(dataset, everyone, &features, &[]),
+            own: Some(OwnModel::new(model, &scorer, &located.encoded, &sample)),
             criterion: model.settings.fairness,
             target: model.target(),
         };
-        let mut audit = Audit { consistency, leakage, ..self.conclude(outcomes, notices)? };
+        let mut audit = Audit { consistency, leakage, ..self.conclude(input, notices)? };
         for importance in importances {
             audit.group_proxies.extend(importance.is_proxy.then(|| importance.column.clone()));
             audit.decision_importances.push((importance.column, importance.share));
@@ -316,7 +316,7 @@ impl AuditOptions {
 
     fn consistency(
         &self,
-        reading: &Reading<'_>,
+        reading: &ModelReading<'_>,
         scorer: &Scorer<'_>,
         sampled: &[u32],
         notices: &mut Notices,

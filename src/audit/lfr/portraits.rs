@@ -20,7 +20,7 @@ pub(in crate::audit) const FEWEST_ROWS: usize = 10;
 
 /// The model behind an audit, where it is one of ours.
 #[derive(Debug)]
-pub(in crate::audit) struct Own {
+pub(in crate::audit) struct OwnModel {
     pub model: LfrModel,
     /// The columns in which its commonest codes differ most.
     pub columns: Vec<String>,
@@ -38,14 +38,14 @@ pub(in crate::audit) enum Typical {
     },
 }
 
-struct Column {
+struct SourceColumn {
     name: String,
     features: Range<usize>,
     /// Empty for a numeric column.
     levels: Vec<String>,
 }
 
-impl Own {
+impl OwnModel {
     pub fn new(
         model: &LfrModel,
         scorer: &Scorer<'_>,
@@ -79,7 +79,7 @@ impl Own {
         let between = sizes.dot(&(&means - &overall).pow2());
         let spread = squares - overall.pow2() * total;
         // The share of a column's variance that the codes explain.
-        let explained = |column: &Column| {
+        let explained = |column: &SourceColumn| {
             let part = s![column.features.clone()];
             between.slice(part).sum() / spread.slice(part).sum().max(1e-9)
         };
@@ -97,21 +97,25 @@ impl Own {
 }
 
 /// The table's columns, without the missing indicators and bins that the encoder adds.
-fn columns(encoder: &Encoder) -> Vec<Column> {
+fn columns(encoder: &Encoder) -> Vec<SourceColumn> {
     let (shape, names) = (encoder.shape(), encoder.columns());
-    let mut columns: Vec<Column> = (encoder.feature_names().into_iter().take(shape.dense))
+    let mut columns: Vec<SourceColumn> = (encoder.feature_names().into_iter().take(shape.dense))
         .enumerate()
         .take_while(|(feature, name)| names.get(*feature) == Some(&name.as_str()))
-        .map(|(feature, name)| Column { name, features: feature..feature + 1, levels: Vec::new() })
+        .map(|(feature, name)| SourceColumn {
+            name,
+            features: feature..feature + 1,
+            levels: Vec::new(),
+        })
         .collect();
     let categorical = encoder.categorical_columns().into_iter().take(names.len() - columns.len());
     for ((name, levels), first) in categorical.zip(shape.offsets()) {
-        columns.push(Column { name, features: first..first + levels.len(), levels });
+        columns.push(SourceColumn { name, features: first..first + levels.len(), levels });
     }
     columns
 }
 
-impl Column {
+impl SourceColumn {
     fn typical(&self, encoder: &Encoder, means: ArrayView1<'_, f64>) -> Typical {
         let first = self.features.start;
         let shares = self.levels.iter().enumerate().map(|(at, level)| (level, means[first + at]));

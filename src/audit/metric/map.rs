@@ -2,7 +2,7 @@
 
 use ndarray::{Array1, Array2, Axis};
 
-use crate::audit::sampling::{Draw, sample};
+use crate::audit::sampling::{RandomChoice, sample};
 use crate::data::{Columns, FeatureSource};
 use crate::diagnostic::Notices;
 use crate::io::Table;
@@ -50,7 +50,7 @@ impl Map {
             return None;
         }
         points /= variance.sqrt();
-        let mut random = Draw::Directions.stream(seed);
+        let mut random = RandomChoice::Directions.stream(seed);
         let [x, y] = [(); 2].map(|()| {
             let start = Array1::from_shape_fn(points.ncols(), |_| random::normal(&mut random));
             remove_longest_axis(&mut points, start)

@@ -10,11 +10,11 @@ use std::collections::BTreeMap;
 
 use ndarray::Array2;
 
-use super::certificate::{Memory, Release};
+use super::certificate::{OverlapTest, Release};
+use super::conclude::{AuditInput, RowOutputs};
 use super::leakage::{Leakage, Probes};
-use super::outcomes::{Given, Outcomes};
 use super::sampling::{SAMPLE_ROWS, sample};
-use super::{Audit, AuditOptions, consistency, lfr, repeats};
+use super::{Audit, AuditOptions, consistency, duplicates, lfr};
 use crate::Result;
 use crate::data::{Dataset, Encoder, Encoding, Target, TrainingRows};
 use crate::diagnostic::{Notices, bail, message};
@@ -60,20 +60,21 @@ impl AuditOptions {
         let built_on = self.built_on.as_deref();
         let overlap = built_on.map(|model| lfr::overlap(model, dataset, rows));
         let (inputs, made) = outputs.columns_to_compare(dataset, rows)?;
-        let outcomes = Outcomes {
+        let input = AuditInput {
             dataset,
             rows,
             tally: given.tally(dataset, rows, outputs.multiclass),
             release: given.release(),
             outputs: given,
-            memory: built_on.map_or(Memory::None, |model| lfr::memory(model, rows.len())),
+            overlap_test: built_on
+                .map_or(OverlapTest::None, |model| lfr::overlap_test(model, rows.len())),
             overlap: overlap.transpose()?.flatten(),
-            repeats: repeats::find(dataset, rows, &inputs, &made),
+            duplicates: duplicates::find(dataset, rows, &inputs, &made),
             own: None,
             criterion: built_on.map_or(Fairness::Parity, |model| model.settings.fairness),
             target: dataset.target.as_ref().map(Target::column),
         };
-        Ok(Audit { consistency, leakage, ..self.conclude(outcomes, notices)? })
+        Ok(Audit { consistency, leakage, ..self.conclude(input, notices)? })
     }
 
     /// The consistency under the metric, or else in the columns named as `features`, if any are.
@@ -102,7 +103,7 @@ impl AuditOptions {
     }
 }
 
-impl Given {
+impl RowOutputs {
     fn tally(&self, dataset: &Dataset<'_>, rows: &[u32], multiclass: bool) -> Tally {
         let roles = dataset.by_row();
         let classes = self.labels.len().max(roles.classes);

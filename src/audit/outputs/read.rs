@@ -5,7 +5,7 @@ use foldhash::HashSet;
 use super::Outputs;
 use crate::Result;
 use crate::audit::AuditOptions;
-use crate::audit::outcomes::{Given, are_chances};
+use crate::audit::conclude::{RowOutputs, are_probabilities};
 use crate::data::split::Split;
 use crate::data::{Columns, Dataset, NO_LABEL, Sensitive, Target, Weights};
 use crate::diagnostic::{Notices, bail, message};
@@ -79,10 +79,10 @@ impl Outputs {
         dataset: &Dataset<'_>,
         rows: &[u32],
         notices: &mut Notices,
-    ) -> Result<Given> {
+    ) -> Result<RowOutputs> {
         let (columns, truth) = (&dataset.columns, dataset.target.as_ref());
         let scores = self.score.as_ref().map(|name| scores(columns, name, rows)).transpose()?;
-        let mut given = Given { decided: vec![0; rows.len()], ..Given::default() };
+        let mut given = RowOutputs { decided: vec![0; rows.len()], ..RowOutputs::default() };
         if let Some(spec) = &self.decision {
             let labelling = (self.positive.as_deref(), self.multiclass);
             let decision = Target::of_decisions(columns, spec, truth, labelling)?;
@@ -94,7 +94,8 @@ impl Outputs {
             given.decided = rows.iter().map(|&row| decided[row as usize]).collect();
             given.labels = truth.unwrap_or(&decision).classes.clone();
         } else if let Some(scores) = &scores {
-            let Some(threshold) = self.threshold.or(are_chances(scores).then_some(0.5)) else {
+            let Some(threshold) = self.threshold.or(are_probabilities(scores).then_some(0.5))
+            else {
                 let [low, high] =
                     [f64::min, f64::max].map(|end| scores.iter().copied().reduce(end));
                 let [low, high] = [low, high].map(|end| spell(end.unwrap_or_default()));
@@ -109,7 +110,7 @@ impl Outputs {
             let (names, codes) = codes(columns, name, rows)?;
             (given.code_names, given.codes) = (names, Some(codes));
         }
-        Ok(Given { scores, multiclass: self.multiclass && !given.labels.is_empty(), ..given })
+        Ok(RowOutputs { scores, multiclass: self.multiclass && !given.labels.is_empty(), ..given })
     }
 
     /// The columns in which duplicate rows would be equal: the model's likely inputs, and its outputs.

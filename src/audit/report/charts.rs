@@ -36,13 +36,12 @@ impl fmt::Display for Place {
     }
 }
 
-/// A legend's entry.
-pub(super) struct Key {
+pub(super) struct LegendEntry {
     pub colour: usize,
     pub name: String,
 }
 
-impl Key {
+impl LegendEntry {
     pub fn new(colour: usize, name: impl Into<String>) -> Self {
         Self { colour, name: name.into() }
     }
@@ -51,7 +50,7 @@ impl Key {
 #[derive(Default)]
 pub(super) struct Bars {
     pub title: String,
-    pub legend: Vec<Key>,
+    pub legend: Vec<LegendEntry>,
     pub rows: Vec<BarRow>,
     /// What the two ends of the scale mean, where that needs saying.
     pub ends: Option<[&'static str; 2]>,
@@ -64,11 +63,11 @@ pub(super) struct BarRow {
 }
 
 pub(super) struct Bar {
-    pub parts: Vec<Part>,
+    pub parts: Vec<BarPart>,
     pub value: String,
 }
 
-pub(super) struct Part {
+pub(super) struct BarPart {
     pub colour: usize,
     pub start: Place,
     pub width: Place,
@@ -85,7 +84,7 @@ impl Bar {
         let mut end = 0.0;
         let part = |(colour, share, tip): (usize, f64, String)| {
             end += share;
-            Part { colour, start: Place::new(end - share), width: Place::new(share), tip }
+            BarPart { colour, start: Place::new(end - share), width: Place::new(share), tip }
         };
         Self { parts: parts.into_iter().map(part).collect(), value: String::new() }
     }
@@ -105,7 +104,7 @@ impl Bars {
 
 /// A range that starts and ends on round numbers.
 #[derive(Clone, Copy)]
-pub(super) struct Scale {
+pub(super) struct AxisRange {
     low: f64,
     step: f64,
     steps: usize,
@@ -116,7 +115,7 @@ pub(super) struct Tick {
     pub text: String,
 }
 
-impl Scale {
+impl AxisRange {
     pub fn around(values: impl IntoIterator<Item = f64>) -> Self {
         let finite = values.into_iter().filter(|value| value.is_finite());
         let ends = finite.map(|value| (value, value)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
@@ -153,7 +152,7 @@ impl Scale {
 pub(super) struct Plot {
     /// For those who cannot see it.
     pub description: &'static str,
-    pub legend: Vec<Key>,
+    pub legend: Vec<LegendEntry>,
     pub x_title: &'static str,
     pub y_title: &'static str,
     pub x_ticks: Vec<Tick>,

@@ -2,10 +2,10 @@
 
 use std::cmp::Reverse;
 
-use super::charts::{COLOURS, Dot, GREY, Key, Place, Plot, Scale, Tick};
+use super::charts::{AxisRange, COLOURS, Dot, GREY, LegendEntry, Place, Plot, Tick};
 use super::numbers::{count, percent, points};
 use super::verdict::FOUR_FIFTHS;
-use super::{Block, Section};
+use super::{Content, Section};
 use crate::audit::Audit;
 use crate::audit::curves::{Band, Cut};
 use crate::audit::lfr::portraits::FEWEST_ROWS;
@@ -17,13 +17,13 @@ pub(super) fn acceptance(audit: &Audit) -> Option<Section> {
     let ([_, positive], groups) = (audit.subject.two_labels()?, || audit.groups.values());
     let now = groups().map(|group| group.weight * group.positive_rate.unwrap_or(0.0)).sum::<f64>()
         / groups().map(|group| group.weight).sum::<f64>();
-    let plot = |description, y_title, unit, y: Scale, figure: fn(&Cut) -> f64| {
+    let plot = |description, y_title, unit, y: AxisRange, figure: fn(&Cut) -> f64| {
         let line = cuts.iter().map(|cut| [cut.rate, y.share(100.0 * figure(cut))].map(Place::new));
         Plot {
             description,
             x_title: "Share of all people who get that prediction",
             y_title,
-            x_ticks: Scale::around([0.0, 100.0]).ticks("%"),
+            x_ticks: AxisRange::around([0.0, 100.0]).ticks("%"),
             y_ticks: y.ticks(unit),
             limit: Some(Tick { at: Place::new(now), text: format!("now: {}", percent(now)) }),
             lines: vec![(0, line.collect())],
@@ -31,12 +31,12 @@ pub(super) fn acceptance(audit: &Audit) -> Option<Section> {
         }
     };
     let (y, title) =
-        (Scale::around([0.0, 5.0, 100.0 * widest.gap]), "Gap between the groups (points)");
+        (AxisRange::around([0.0, 5.0, 100.0 * widest.gap]), "Gap between the groups (points)");
     let gap = plot("The gap at each threshold", title, "", y, |cut| cut.gap);
-    let (y, title) = (Scale::around([0.0, 100.0]), "Lowest group’s rate over the highest’s");
+    let (y, title) = (AxisRange::around([0.0, 100.0]), "Lowest group’s rate over the highest’s");
     let mut ratio = plot("The ratio at each threshold", title, "%", y, |cut| cut.ratio);
     ratio.lines.insert(0, (GREY, [0.0, 1.0].map(|x| [x, FOUR_FIFTHS].map(Place::new)).into()));
-    ratio.legend = vec![Key::new(GREY, "four fifths")];
+    ratio.legend = vec![LegendEntry::new(GREY, "four fifths")];
     let text = format!(
         "Whoever uses the scores may predict “{positive}” for more people or fewer, the highest scores \
          first. The gap is widest, at {} points, when {:.0}% get that prediction. The ratio is lowest, \
@@ -48,8 +48,8 @@ pub(super) fn acceptance(audit: &Audit) -> Option<Section> {
     );
     let note = "Among people with equal scores, the prediction is taken to go by lot. Where few get it, \
         the ratio rests on few rows.";
-    let section = Section::new("At every threshold", text).with(Block::Plot(gap));
-    Some(section.with(Block::Plot(ratio)).with(Block::Note(note.into())))
+    let section = Section::new("At every threshold", text).with(Content::Plot(gap));
+    Some(section.with(Content::Plot(ratio)).with(Content::Note(note.into())))
 }
 
 pub(super) fn calibration(audit: &Audit) -> Option<Section> {
@@ -59,7 +59,7 @@ pub(super) fn calibration(audit: &Audit) -> Option<Section> {
     groups.truncate(COLOURS);
     let bands = || groups.iter().flat_map(|group| &group.1);
     let highest = bands().map(|band| band.score.max(band.outcome)).reduce(f64::max)?;
-    let scale = Scale::around([0.0, 100.0 * highest.min(1.0)]);
+    let scale = AxisRange::around([0.0, 100.0 * highest.min(1.0)]);
     let at = |band: &Band| [band.score, band.outcome].map(|x| Place::new(scale.share(100.0 * x)));
     let (what, y_title) = match audit.subject.two_labels() {
         Some([_, positive]) => (format!("truly are “{positive}”"), "Truly positive"),
@@ -81,7 +81,7 @@ pub(super) fn calibration(audit: &Audit) -> Option<Section> {
                 format!("{name}: {} rows score {score}, and {outcome} {what}", count(band.rows));
             Dot { at: at(band), colour, radius: 4.5, label: String::new(), tip }
         };
-        plot.legend.push(Key::new(colour, name));
+        plot.legend.push(LegendEntry::new(colour, name));
         plot.lines.push((colour, bands.iter().map(at).collect()));
         plot.dots.extend(bands.iter().map(dot));
     }
@@ -94,5 +94,5 @@ pub(super) fn calibration(audit: &Audit) -> Option<Section> {
          groups are drawn. Where the groups’ outcomes differ, scores cannot be both even and calibrated."
     );
     let section = Section::new("Does a score mean the same in each group?", text);
-    Some(section.with(Block::Plot(plot)).with(Block::Note(note)))
+    Some(section.with(Content::Plot(plot)).with(Content::Note(note)))
 }

@@ -2,11 +2,11 @@
 
 use std::cmp::Reverse;
 
-use super::charts::{Bar, BarRow, Bars, COLOURS, GREY, Key};
+use super::charts::{Bar, BarRow, Bars, COLOURS, GREY, LegendEntry};
 use super::numbers::{amount, confidence, count, or_dash, percent, points, points_at_most};
-use super::{Block, Card, Page, Section, curves, model, verdict};
+use super::{Card, Content, Page, Section, curves, model, verdict};
 use crate::audit::certificate::among;
-use crate::audit::lfr::portraits::{FEWEST_ROWS, Own, Typical};
+use crate::audit::lfr::portraits::{FEWEST_ROWS, OwnModel, Typical};
 use crate::audit::{Audit, GroupAudit};
 use crate::problem::variant::{Fairness, Mode};
 
@@ -40,7 +40,7 @@ impl Audit {
         } else {
             subtitle += " · measured from a model’s outputs";
         }
-        let codes = (!self.code_names.is_empty()).then(|| Codes::new(self));
+        let codes = (!self.code_names.is_empty()).then(|| CodeShares::new(self));
         // The cost of a code rises as it is brought within its gap.
         let weighted = model.filter(|model| !model.settings.is_constrained());
         let sections = [
@@ -85,7 +85,7 @@ fn by_group(
         bars: vec![bar(group)],
     }));
     let note = format!("The {MOST_GROUPS} largest of {} groups.", groups.len());
-    section.with(Block::Bars(chart)).note_if(groups.len() > MOST_GROUPS, note)
+    section.with(Content::Bars(chart)).note_if(groups.len() > MOST_GROUPS, note)
 }
 
 /// Adds a chart of a rate by group, if any group has it.
@@ -134,13 +134,13 @@ fn class_rates(audit: &Audit) -> Option<Section> {
 }
 
 /// Each code's share of the audited rows, and its colour.
-struct Codes {
+struct CodeShares {
     shares: Vec<f64>,
     /// The commonest codes that occur, ascending. A code's colour is its place here.
     coloured: Vec<usize>,
 }
 
-impl Codes {
+impl CodeShares {
     fn new(audit: &Audit) -> Self {
         let share = |code: usize| {
             let parts = audit.groups.values().map(|group| group.code_shares[code] * group.weight);
@@ -157,10 +157,10 @@ impl Codes {
     fn by_group(&self, audit: &Audit) -> Section {
         let named = || self.coloured.iter().enumerate();
         let name = |code: usize| format!("code {}", audit.code_names[code]);
-        let mut legend: Vec<Key> =
-            named().map(|(colour, &code)| Key::new(colour, name(code))).collect();
+        let mut legend: Vec<LegendEntry> =
+            named().map(|(colour, &code)| LegendEntry::new(colour, name(code))).collect();
         let has_others = self.shares.iter().filter(|&&share| share > 0.0).count() > COLOURS;
-        legend.extend(has_others.then(|| Key::new(GREY, "other codes")));
+        legend.extend(has_others.then(|| LegendEntry::new(GREY, "other codes")));
         let stack = |group: &GroupAudit| {
             let part =
                 |colour, name: &str, share| (colour, share, format!("{name}: {}", percent(share)));
@@ -190,7 +190,7 @@ impl Codes {
     }
 
     fn portraits(&self, audit: &Audit) -> Option<Section> {
-        let Own { model, columns, portraits } = audit.subject.own.as_ref()?;
+        let OwnModel { model, columns, portraits } = audit.subject.own.as_ref()?;
         let line = |(column, typical): (&String, &Typical)| match typical {
             Typical::Mean(mean) => [column.clone(), amount(*mean), String::new()],
             Typical::Commonest { level, share } => {
@@ -224,7 +224,8 @@ impl Codes {
             "The {shown} commonest of {all} codes. A code with fewer than {FEWEST_ROWS} people is \
              never described."
         );
-        let section = Section::new("Who the prototypes stand for", text).with(Block::Cards(cards));
+        let section =
+            Section::new("Who the prototypes stand for", text).with(Content::Cards(cards));
         (shown > 0).then(|| section.note_if(shown < all, note))
     }
 }
@@ -248,7 +249,10 @@ fn leakage(audit: &Audit) -> Option<Section> {
     };
     let chart = Bars {
         title: String::new(),
-        legend: vec![Key::new(0, "simple program (linear)"), Key::new(3, "strong program (trees)")],
+        legend: vec![
+            LegendEntry::new(0, "simple program (linear)"),
+            LegendEntry::new(3, "strong program (trees)"),
+        ],
         rows: forms.into_iter().filter_map(row).collect(),
         ends: Some(["0.5: a coin", "1: certain"]),
     };
@@ -257,8 +261,8 @@ fn leakage(audit: &Audit) -> Option<Section> {
         gives the group away. A short bar shows only that these two programs failed.";
     let note = "The scale is the area under the ROC curve. With more than two groups it is that of \
         the group that is easiest to spot.";
-    let section = Section::new("Can the group be guessed?", text).with(Block::Bars(chart));
-    (!audit.leakage.is_empty()).then(|| section.with(Block::Note(note.into())))
+    let section = Section::new("Can the group be guessed?", text).with(Content::Bars(chart));
+    (!audit.leakage.is_empty()).then(|| section.with(Content::Note(note.into())))
 }
 
 fn importances(audit: &Audit) -> Option<Section> {
@@ -280,7 +284,7 @@ fn importances(audit: &Audit) -> Option<Section> {
     );
     let shown = chart.rows.len();
     let note = format!("The {shown} largest of {} columns.", count(all.len()));
-    let section = Section::new("What the decisions rest on", text).with(Block::Bars(chart));
+    let section = Section::new("What the decisions rest on", text).with(Content::Bars(chart));
     Some(section.note_if(shown < all.len(), note))
 }
 
@@ -297,10 +301,10 @@ fn certificate(audit: &Audit) -> Option<Section> {
     );
     let assumes = format!("It rests on an assumption. {}", certificate.assumes);
     let section = Section::new("The certificate", text);
-    Some(section.with(Block::Text(certificate.covers.clone())).with(Block::Text(assumes)))
+    Some(section.with(Content::Text(certificate.covers.clone())).with(Content::Text(assumes)))
 }
 
-fn measures(audit: &Audit) -> Block {
+fn measures(audit: &Audit) -> Content {
     let (majority, impact) = (audit.majority_accuracy, audit.disparate_impact);
     let odds_gap = audit.equalized_odds_gap;
     let distance = Some(audit.code_distance).filter(|distance| !distance.is_nan());
@@ -326,10 +330,10 @@ fn measures(audit: &Audit) -> Block {
         vec![format!("Ratio for “{label}”"), format!("{ratio:.4}"), meaning.to_owned()]
     });
     let rows = measures.chain(ratios).collect();
-    Block::Table { head: vec!["Measure", "Value", "Meaning"], rows, is_prose: true }
+    Content::Table { head: vec!["Measure", "Value", "Meaning"], rows, is_prose: true }
 }
 
-fn groups(audit: &Audit) -> Block {
+fn groups(audit: &Audit) -> Content {
     let mut head = vec!["Group", "Rows"];
     let start = |(name, group): (&String, &GroupAudit)| vec![name.clone(), count(group.rows)];
     let mut rows: Vec<_> = audit.groups.iter().map(start).collect();
@@ -346,5 +350,5 @@ fn groups(audit: &Audit) -> Block {
         add_column("False positive rate", |group| group.false_positive_rate);
     }
     add_column("Accuracy", |group| group.accuracy);
-    Block::Table { head, rows, is_prose: false }
+    Content::Table { head, rows, is_prose: false }
 }

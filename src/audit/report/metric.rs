@@ -1,9 +1,9 @@
 //! The report on a learned metric.
 
-use super::charts::{Bars, COLOURS, Dot, GREY, Key, MAP_ASPECT, Place, Plot};
+use super::charts::{Bars, COLOURS, Dot, GREY, LegendEntry, MAP_ASPECT, Place, Plot};
 use super::model::{MOST_BARS, heaviest, loss_curve};
 use super::numbers::{count, percent};
-use super::{Block, Page, Section, Tile, Verdict};
+use super::{Content, KeyFigure, Page, PageVerdict, Section};
 use crate::audit::MetricAudit;
 use crate::audit::metric::map::{Map, MapPoint};
 use crate::metric::MetricModel;
@@ -28,7 +28,7 @@ impl MetricAudit {
             loss_curve(model.loss_curve()),
         ];
         let tile = |label, figure: Option<f64>, note: &str| {
-            Some(Tile { label, value: percent(figure?), note: note.to_owned() })
+            Some(KeyFigure { label, value: percent(figure?), note: note.to_owned() })
         };
         let tiles = [
             tile("Learned metric", self.accuracy, "of the comparisons agree"),
@@ -46,7 +46,7 @@ impl MetricAudit {
         page.html()
     }
 
-    fn verdict(&self) -> Verdict {
+    fn verdict(&self) -> PageVerdict {
         let meaning = "A metric measures how alike two items are. It is learned from comparisons \
             of the form “A is more like B than like C”, and it agrees with one when it puts B \
             nearer to A.";
@@ -62,7 +62,7 @@ impl MetricAudit {
                  what it has learned.",
             ),
         };
-        Verdict {
+        PageVerdict {
             is_clear: self.accuracy.is_some() && self.notices.warnings().is_empty(),
             headline,
             paragraphs: vec![meaning.to_owned(), advice.to_owned()],
@@ -103,8 +103,11 @@ fn map(map: &Map, model: &MetricModel) -> Section {
     };
     let dots: Vec<Dot> = map.points.iter().map(dot).collect();
     let classes = map.classes.iter().take(COLOURS).enumerate();
-    let mut legend: Vec<Key> = classes.map(|(colour, name)| Key::new(colour, name)).collect();
-    legend.extend(dots.iter().any(|dot| dot.colour == GREY).then(|| Key::new(GREY, "others")));
+    let mut legend: Vec<LegendEntry> =
+        classes.map(|(colour, name)| LegendEntry::new(colour, name)).collect();
+    legend.extend(
+        dots.iter().any(|dot| dot.colour == GREY).then(|| LegendEntry::new(GREY, "others")),
+    );
     let description = "The items, placed by their distances";
     let plot = Plot { description, legend, dots, is_map: true, ..Plot::default() };
     let mut note = format!(
@@ -119,7 +122,7 @@ fn map(map: &Map, model: &MetricModel) -> Section {
     if let Some(column) = model.labels.as_ref().filter(|_| !map.classes.is_empty()) {
         text += &format!(" The colours show {column}.");
     }
-    Section::new("A map of the items", text).with(Block::Plot(plot)).with(Block::Note(note))
+    Section::new("A map of the items", text).with(Content::Plot(plot)).with(Content::Note(note))
 }
 
 fn weights(model: &MetricModel) -> Option<Section> {
@@ -136,7 +139,7 @@ fn eigenvalues(model: &MetricModel) -> Option<Section> {
         .map(|(index, value)| (format!("Direction {}", index + 1), value));
     let text = "The metric measures along several directions, and each bar is the weight of one \
         (its eigenvalue). A few long bars mean that a few qualities explain the comparisons.";
-    let chart = Block::Bars(Bars::of_amounts(values.collect()));
+    let chart = Content::Bars(Bars::of_amounts(values.collect()));
     let note = format!("The {MOST_BARS} largest of {}.", count(model.rank()));
     let section = Section::new("How many directions matter", text).with(chart);
     Some(section.note_if(model.rank() > MOST_BARS, note))

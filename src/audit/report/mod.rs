@@ -20,14 +20,14 @@ use charts::{Bars, Plot};
 struct Page<'a> {
     title: &'static str,
     subtitle: String,
-    verdict: Verdict,
-    tiles: Vec<Tile>,
+    verdict: PageVerdict,
+    tiles: Vec<KeyFigure>,
     warnings: &'a [String],
     sections: Vec<Section>,
     notices: &'a [String],
 }
 
-struct Verdict {
+struct PageVerdict {
     /// Whether the reader needs no caution.
     is_clear: bool,
     headline: String,
@@ -35,7 +35,7 @@ struct Verdict {
 }
 
 /// One headline figure.
-struct Tile {
+struct KeyFigure {
     label: &'static str,
     value: String,
     note: String,
@@ -43,10 +43,10 @@ struct Tile {
 
 struct Section {
     title: &'static str,
-    blocks: Vec<Block>,
+    blocks: Vec<Content>,
 }
 
-enum Block {
+enum Content {
     Text(String),
     Note(String),
     Bars(Bars),
@@ -71,16 +71,16 @@ struct Card {
 impl Section {
     /// A section that opens with a paragraph.
     fn new(title: &'static str, text: impl Into<String>) -> Self {
-        Self { title, blocks: vec![Block::Text(text.into())] }
+        Self { title, blocks: vec![Content::Text(text.into())] }
     }
 
-    fn with(mut self, block: Block) -> Self {
+    fn with(mut self, block: Content) -> Self {
         self.blocks.push(block);
         self
     }
 
     fn note_if(self, is_needed: bool, note: String) -> Self {
-        if is_needed { self.with(Block::Note(note)) } else { self }
+        if is_needed { self.with(Content::Note(note)) } else { self }
     }
 }
 

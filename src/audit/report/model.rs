@@ -2,9 +2,9 @@
 
 use ndarray::{Array1, Axis};
 
-use super::charts::{Bars, Dot, GREY, Key, Place, Plot, Scale, Tick};
+use super::charts::{AxisRange, Bars, Dot, GREY, LegendEntry, Place, Plot, Tick};
 use super::numbers::{count, percent, points};
-use super::{Block, Section};
+use super::{Content, Section};
 use crate::lfr::LfrModel;
 use crate::lfr::frontier::{Candidate, Frontier};
 use crate::problem::variant::{Alphas, Fairness, Mode};
@@ -14,8 +14,8 @@ pub(super) const MOST_BARS: usize = 12;
 pub(super) fn frontier(frontier: &Frontier) -> Section {
     let Frontier { candidates, selected, max_gap } = frontier;
     let gaps = candidates.iter().map(|candidate| candidate.gap).chain(*max_gap).chain([0.0]);
-    let x = Scale::around(gaps.map(|gap| 100.0 * gap));
-    let y = Scale::around(candidates.iter().map(|candidate| 100.0 * candidate.accuracy));
+    let x = AxisRange::around(gaps.map(|gap| 100.0 * gap));
+    let y = AxisRange::around(candidates.iter().map(|candidate| 100.0 * candidate.accuracy));
     let at = |c: &Candidate| [x.share(100.0 * c.gap), y.share(100.0 * c.accuracy)].map(Place::new);
     let dot = |c: &Candidate, colour, radius| {
         let tip = format!(
@@ -37,9 +37,9 @@ pub(super) fn frontier(frontier: &Frontier) -> Section {
     let plot = Plot {
         description: "Accuracy against gap for each model that was tried",
         legend: vec![
-            Key::new(1, "chosen"),
-            Key::new(0, "best trade-offs"),
-            Key::new(GREY, "others"),
+            LegendEntry::new(1, "chosen"),
+            LegendEntry::new(0, "best trade-offs"),
+            LegendEntry::new(GREY, "others"),
         ],
         x_title: match (is_code, candidates[*selected].params.fairness) {
             (true, Fairness::Parity) => "Gap between the groups’ codes, beyond chance (points)",
@@ -68,8 +68,8 @@ pub(super) fn frontier(frontier: &Frontier) -> Section {
     let note = "Measured on a part of the training table that was set aside for choosing, so \
         these figures differ a little from the audit’s.";
     Section::new("How this model was chosen", text)
-        .with(Block::Plot(plot))
-        .with(Block::Note(note.into()))
+        .with(Content::Plot(plot))
+        .with(Content::Note(note.into()))
 }
 
 pub(super) fn weights(model: &LfrModel) -> Section {
@@ -105,24 +105,24 @@ pub(super) fn heaviest(section: Section, names: Vec<String>, weights: &Array1<f6
     named.sort_by(|a, b| b.1.total_cmp(&a.1));
     named.truncate(MOST_BARS);
     let note = format!("The {MOST_BARS} heaviest of {} features.", count(weights.len()));
-    section.with(Block::Bars(Bars::of_amounts(named))).note_if(weights.len() > MOST_BARS, note)
+    section.with(Content::Bars(Bars::of_amounts(named))).note_if(weights.len() > MOST_BARS, note)
 }
 
 pub(super) fn loss_curve(curve: &[f64]) -> Option<Section> {
     let last = curve.len().checked_sub(1).filter(|&last| last > 0)?;
-    let y = Scale::around(curve.iter().copied());
+    let y = AxisRange::around(curve.iter().copied());
     let place = |step: usize| [step as f64 / last as f64, y.share(curve[step])].map(Place::new);
     let plot = Plot {
         description: "The loss during training",
         x_title: "Progress of training",
         y_title: "Loss",
         // The curve may have been thinned, so its steps are not iterations.
-        x_ticks: Scale::around([0.0, 100.0]).ticks("%"),
+        x_ticks: AxisRange::around([0.0, 100.0]).ticks("%"),
         y_ticks: y.ticks(""),
         lines: vec![(0, (0..=last).map(place).collect())],
         ..Plot::default()
     };
     let text = "The loss is what training tries to lower. If it ends flat, more training would \
         change little.";
-    Some(Section::new("How training went", text).with(Block::Plot(plot)))
+    Some(Section::new("How training went", text).with(Content::Plot(plot)))
 }

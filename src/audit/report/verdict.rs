@@ -1,7 +1,7 @@
 //! What an audit comes to, in plain words.
 
 use super::numbers::{confidence, percent, points, points_at_most};
-use super::{Tile, Verdict};
+use super::{KeyFigure, PageVerdict};
 use crate::audit::certificate::{Obstacle, Release, among};
 use crate::audit::{Audit, Certificate, GroupAudit};
 use crate::lfr::LfrModel;
@@ -18,7 +18,7 @@ const UNEVEN_MISTAKES: f64 = 0.1;
 /// A probe with this AUC has found something.
 const LEAK: f64 = 0.6;
 
-pub(super) fn verdict(audit: &Audit) -> Verdict {
+pub(super) fn verdict(audit: &Audit) -> PageVerdict {
     let subject = &audit.subject;
     let leak = |form: &str| {
         let auc = audit.leakage.get(form).map(|leak| leak.linear.max(leak.nonlinear));
@@ -74,7 +74,7 @@ pub(super) fn verdict(audit: &Audit) -> Verdict {
         }
         _ => String::new(),
     };
-    Verdict { is_clear, headline: headline(audit, &tail), paragraphs }
+    PageVerdict { is_clear, headline: headline(audit, &tail), paragraphs }
 }
 
 /// Whichever label it is of, since nothing says which of them people would rather get.
@@ -113,7 +113,7 @@ fn headline(audit: &Audit, tail: &str) -> String {
         None => return gap_or_bound(audit, tail),
         Some(Obstacle::Seen(Overlap::All)) => "these rows were used to build the model",
         Some(Obstacle::Seen(Overlap::Part)) => "many of these rows were used to build the model",
-        Some(Obstacle::Repeated) => "many of these rows are copies of one another",
+        Some(Obstacle::DuplicateRows) => "many of these rows are copies of one another",
         Some(Obstacle::Weighted) => "the rows have unequal weights, which the proof does not cover",
         Some(Obstacle::NoLabels) => "the rows lack the true outcomes",
         Some(Obstacle::NoIds) => "nothing says which rows are of one person",
@@ -261,18 +261,20 @@ fn guarantee(certificate: &Certificate, audit: &Audit) -> Vec<String> {
     if release == Release::Code(Some(false)) { vec![text, limit.to_owned()] } else { vec![text] }
 }
 
-pub(super) fn tiles(audit: &Audit) -> Vec<Tile> {
+pub(super) fn tiles(audit: &Audit) -> Vec<KeyFigure> {
     let level = confidence(audit.confidence);
-    let accuracy = audit.accuracy.zip(audit.majority_accuracy).map(|(accuracy, majority)| Tile {
-        label: "Accuracy",
-        value: percent(accuracy),
-        note: format!("{} without a model", percent(majority)),
-    });
-    let gap = audit.decision_gap.zip(audit.decision_gap_interval).map(|(gap, [low, high])| Tile {
-        label: "Gap in decisions",
-        value: format!("{} points", points(gap)),
-        note: format!("{} to {}, with {level} confidence", points(low), points_at_most(high)),
-    });
+    let accuracy =
+        audit.accuracy.zip(audit.majority_accuracy).map(|(accuracy, majority)| KeyFigure {
+            label: "Accuracy",
+            value: percent(accuracy),
+            note: format!("{} without a model", percent(majority)),
+        });
+    let gap =
+        audit.decision_gap.zip(audit.decision_gap_interval).map(|(gap, [low, high])| KeyFigure {
+            label: "Gap in decisions",
+            value: format!("{} points", points(gap)),
+            note: format!("{} to {}, with {level} confidence", points(low), points_at_most(high)),
+        });
     let (value, note) = match &audit.certificate {
         Some(certificate) => (
             format!("≤ {} points", points_at_most(certificate.bound)),
@@ -289,7 +291,7 @@ pub(super) fn tiles(audit: &Audit) -> Vec<Tile> {
                 note += &format!("; {} for “{other}”", share_at_least(ratio));
             }
         }
-        Tile { label: "Ratio of rates", value: share_at_least(ratio), note }
+        KeyFigure { label: "Ratio of rates", value: share_at_least(ratio), note }
     });
-    accuracy.into_iter().chain(gap).chain(ratio).chain([Tile { label, value, note }]).collect()
+    accuracy.into_iter().chain(gap).chain(ratio).chain([KeyFigure { label, value, note }]).collect()
 }

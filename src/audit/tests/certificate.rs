@@ -16,7 +16,7 @@ fn samples(rates: &[f64]) -> Vec<Tally> {
         for (group, &rate) in rates.iter().enumerate() {
             for _ in 0..200 + 100 * group {
                 let code = usize::from(random.random_bool(rate));
-                add(&mut tally, (group, 0), code);
+                add(&mut tally, group, 0, code);
             }
         }
         tally
@@ -54,7 +54,7 @@ fn the_bound_and_the_interval_hold_in_95_of_100_samples() {
 /// Each row's group, label and code are drawn, so the strata's sizes vary as they do in an audit.
 #[test]
 fn each_criterions_bound_holds_in_950_of_1000_samples() {
-    // By group, the chance of the second code among negatives and among positives. Several pairs and
+    // By group, the probability of the second code among negatives and among positives. Several pairs and
     // both labels are equally wide, or one pair stands out.
     let populations: [&[[f64; 2]]; 4] = [
         &[[0.45, 0.35], [0.55, 0.65]],
@@ -62,16 +62,16 @@ fn each_criterions_bound_holds_in_950_of_1000_samples() {
         &[[0.5, 0.3], [0.5, 0.7], [0.5, 0.5], [0.5, 0.5], [0.5, 0.5]],
         &[[0.4, 0.4], [0.6, 0.6], [0.4, 0.4], [0.6, 0.6], [0.5, 0.5]],
     ];
-    for (seed, chances) in (0..).zip(populations) {
-        let (mut random, groups) = (stream(seed), chances.len());
+    for (seed, rates) in (0..).zip(populations) {
+        let (mut random, groups) = (stream(seed), rates.len());
         let base_rate = |group: usize| 0.3 + 0.1 * group as f64;
         let sample = |_| {
             let mut tally = Tally::empty(groups, None, 2);
             for _ in 0..500 * groups {
                 let group = random.random_range(0..groups);
                 let class = usize::from(random.random_bool(base_rate(group)));
-                let code = usize::from(random.random_bool(chances[group][class]));
-                add(&mut tally, (group, class), code);
+                let code = usize::from(random.random_bool(rates[group][class]));
+                add(&mut tally, group, class, code);
             }
             tally
         };
@@ -79,17 +79,17 @@ fn each_criterions_bound_holds_in_950_of_1000_samples() {
         let width = |rate: &dyn Fn(usize) -> f64| {
             (0..groups).map(rate).fold(0.0, f64::max) - (0..groups).map(rate).fold(1.0, f64::min)
         };
-        let overall = |g: usize| chances[g][0] + base_rate(g) * (chances[g][1] - chances[g][0]);
-        let [negatives, positives] = [0, 1].map(|class| width(&|group| chances[group][class]));
+        let overall = |g: usize| rates[g][0] + base_rate(g) * (rates[g][1] - rates[g][0]);
+        let [negatives, positives] = [0, 1].map(|class| width(&|group| rates[group][class]));
         for (criterion, truth) in [
             (Fairness::Parity, width(&overall)),
             (Fairness::Opportunity, positives),
             (Fairness::Odds, positives.max(negatives)),
         ] {
             let bounds = || samples.iter().map(|tally| bound(tally, criterion, 0.95));
-            let held = bounds().filter(|&bound| bound >= truth).count();
-            println!("{groups} groups, {criterion}: {held}");
-            assert!(held >= 950, "{chances:?}, {criterion}: {held}");
+            let covered = bounds().filter(|&bound| bound >= truth).count();
+            println!("{groups} groups, {criterion}: {covered}");
+            assert!(covered >= 950, "{rates:?}, {criterion}: {covered}");
             assert!(bounds().sum::<f64>() / 1000.0 < truth + 0.2);
         }
     }
@@ -98,8 +98,8 @@ fn each_criterions_bound_holds_in_950_of_1000_samples() {
 #[test]
 fn a_group_without_rows_of_a_label_cannot_be_bounded_there() {
     let mut tally = Tally::empty(3, None, 2);
-    for stratum in [(0, 0), (0, 1), (1, 0), (1, 1), (2, 0)] {
-        (0..1000).for_each(|_| add(&mut tally, stratum, 0));
+    for (group, class) in [(0, 0), (0, 1), (1, 0), (1, 1), (2, 0)] {
+        (0..1000).for_each(|_| add(&mut tally, group, class, 0));
     }
     let bounds =
         [Fairness::Parity, Fairness::Opportunity, Fairness::Odds].map(|c| bound(&tally, c, 0.95));
@@ -111,7 +111,7 @@ fn the_allowance_follows_the_smallest_pair() {
     let allowance = |sizes: &[usize], confidence| {
         let mut tally = Tally::empty(sizes.len(), None, 2);
         for (group, &size) in sizes.iter().enumerate() {
-            (0..size).for_each(|_| add(&mut tally, (group, 0), 0));
+            (0..size).for_each(|_| add(&mut tally, group, 0, 0));
         }
         bound(&tally, Fairness::Parity, confidence)
     };
@@ -198,7 +198,7 @@ fn the_certificate_says_whether_it_covers_the_predictions() {
 }
 
 /// A row of a group and a class, whose decision is its code.
-fn add(tally: &mut Tally, (group, class): (usize, usize), code: usize) {
+fn add(tally: &mut Tally, group: usize, class: usize, code: usize) {
     let (group_of, class_of) = ([group as u16], [class as u8]);
     let roles =
         RowRoles { class_of: Some(&class_of), classes: 2, ..RowRoles::of_groups(&group_of, 0) };

@@ -32,10 +32,10 @@ fn two_scores() -> Audit {
 }
 
 #[test]
-fn equal_scores_are_accepted_by_lot_and_calibration_is_by_group() {
+fn equal_scores_are_accepted_at_random_and_calibration_is_by_group() {
     let audit = two_scores();
     let curves = &audit.subject.curves;
-    // At 30%, the lot takes 0.4 of the 300 who score 0.75.
+    // At 30%, 0.4 of the 300 who score 0.75 are accepted.
     assert!(
         (curves.cuts[29].gap - 0.2).abs() < 1e-12 && (curves.cuts[29].ratio - 0.5).abs() < 1e-12
     );

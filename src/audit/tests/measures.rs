@@ -3,7 +3,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::*;
-use crate::audit::leakage::folds::Fold;
+use crate::audit::leakage::folds::ProbeFold;
 use crate::audit::leakage::linear::Logistic;
 use crate::audit::lfr::portraits::Typical;
 use crate::problem::ranks::{auc, normal_quantile};
@@ -11,7 +11,7 @@ use crate::{Encoding, Form, MetricKind, MetricParams, Mode, Scale, Triplets};
 
 /// From `scripts/make_audit_fixtures.py`.
 #[derive(Deserialize)]
-struct Case {
+struct ReferenceCase {
     mode: Mode,
     confidence: f64,
     prototypes: Vec<[f64; 3]>,
@@ -23,7 +23,7 @@ struct Case {
     logistic_margins: Vec<f64>,
 }
 
-fn cases() -> Vec<Case> {
+fn cases() -> Vec<ReferenceCase> {
     let text = std::fs::read(in_repository("tests/fixtures/audit/cases.json")).unwrap();
     serde_json::from_slice(&text).unwrap()
 }
@@ -68,7 +68,8 @@ fn the_linear_probe_matches_scikit_learn() {
     for case in cases() {
         let (train, x) = ((0..case.x.len()).collect(), Array2::from(case.x));
         let train_labels = case.labels.iter().map(|&label| label == 1).collect();
-        let fold = Fold { train, train_labels, test: (0..10).collect(), test_labels: Vec::new() };
+        let fold =
+            ProbeFold { train, train_labels, test: (0..10).collect(), test_labels: Vec::new() };
         let margins = Logistic::fit(&x, &fold).margins(&x, &fold.test);
         let errors = &aview1(&margins) - &aview1(&case.logistic_margins);
         assert!(errors.iter().all(|error| error.abs() < 1e-6), "{errors}");

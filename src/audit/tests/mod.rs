@@ -2,11 +2,11 @@
 
 mod certificate;
 mod curves;
+mod fresh_rows;
 mod inputs;
 mod leakage;
 mod measures;
 mod report;
-mod slips;
 
 use std::io::Cursor;
 use std::path::{Path, PathBuf};

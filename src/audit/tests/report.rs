@@ -21,7 +21,7 @@ fn assert_inert(html: &str) {
     assert!(!["url(", "@import", "://", "NaN"].iter().any(|text| html.contains(text)));
 }
 
-fn escaped_copies(html: &str, prefix: &str) -> usize {
+fn times_escaped(html: &str, prefix: &str) -> usize {
     html.matches(&format!("{prefix}&#60;script&#62;x&#60;/script&#62;")).count()
 }
 
@@ -40,14 +40,14 @@ fn names_that_look_like_markup_stay_text() {
     let html = audit(&params().fit(&table).unwrap().model, &table).html();
     assert_inert(&html);
     for prefix in ["hours", "job=cook", "g0", "yes"] {
-        assert!(escaped_copies(&html, prefix) > 0, "{prefix}");
+        assert!(times_escaped(&html, prefix) > 0, "{prefix}");
     }
 
     let metric =
         MetricParams::new().labels("hired").cost(0.01).run(quick()).fit(&table).unwrap().model;
     let html = AuditOptions::new().audit_metric(&metric, Some(&table), None).unwrap().html();
     assert_inert(&html);
-    assert!(escaped_copies(&html, "yes") > 100 && html.contains("was not tested"));
+    assert!(times_escaped(&html, "yes") > 100 && html.contains("was not tested"));
 }
 
 #[test]
@@ -61,7 +61,7 @@ fn a_metric_of_named_items_maps_them_by_name() {
         AuditOptions::new().audit_metric(&metric.model, None, Some(&triplets)).unwrap().html();
     assert_inert(&html);
     assert!(html.contains("agrees with 100.0% of 8 comparisons") && html.contains("Direction 1"));
-    assert!(html.matches("<circle").count() == 8 && escaped_copies(&html, "a7") > 0);
+    assert!(html.matches("<circle").count() == 8 && times_escaped(&html, "a7") > 0);
 
     // Items in two places leave room for two names, though every dot keeps its tip.
     let mut crowded = metric.model;

@@ -12,35 +12,35 @@ use crate::provenance::fingerprint::mix;
 /// Rows are *near* if they differ only within one of so many runs of columns.
 const MOST_BLOCKS: usize = 8;
 /// Where two rows agree less often than this, as in a measurement, a difference does not make them
-/// near. It only tells how many twins to expect.
+/// near. It only tells how many equal rows to expect.
 const FINE: f64 = 0.02;
-/// Among fewer kinds of row, nothing but their counts can show copies.
-const FEWEST_KINDS: usize = 50;
-/// The columns whose own counts are tested, since another may tell the copies apart.
+/// Among fewer distinct rows, nothing but their counts can show duplicates.
+const FEWEST_PATTERNS: usize = 50;
+/// The columns whose own counts are tested, since another may tell the duplicates apart.
 const MOST_COLUMNS: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Repeats {
+pub(super) enum DuplicateRows {
     ByChance,
-    /// Twins are too lonely or too alike to be different people.
+    /// Equal rows have too few near rows, or agree in group and label too often, to be different people.
     Likely,
     /// Nearly every row occurs a multiple of some number of times.
     Multiplied,
 }
 
 /// A row's hash, stratum and number.
-type Keyed = (u64, u32, u32);
+type HashedRow = (u64, u32, u32);
 
 /// The rows that are equal in some columns.
-struct Kind {
+struct Pattern {
     hash: u64,
     row: u32,
     rows: usize,
-    /// Whether they differ in their group or label, as copies never do.
+    /// Whether they differ in their group or label, as duplicates never do.
     is_mixed: bool,
 }
 
-struct Rows<'a> {
+struct AuditedRows<'a> {
     table: &'a Table,
     roles: RowRoles<'a>,
     rows: &'a [u32],
@@ -53,34 +53,34 @@ pub(super) fn find(
     rows: &[u32],
     inputs: &[usize],
     outputs: &[usize],
-) -> Repeats {
-    let rows = Rows { table: dataset.columns.table, roles: dataset.by_row(), rows };
-    // A table of a few kinds can give no stronger sign than that all are multiples, which in one that
-    // was drawn to quotas is no sign.
+) -> DuplicateRows {
+    let rows = AuditedRows { table: dataset.columns.table, roles: dataset.by_row(), rows };
+    // With few distinct rows, the strongest possible sign is that all counts are multiples. Quotas
+    // can cause that too, so a table that has them needs a stricter limit.
     let if_all = if rows.has_quotas() { 1e-4 } else { 5e-3 };
-    // With one kind to a stratum, the counts are the strata's sizes, which may have been chosen. So may
-    // those of a column of folds.
+    // With one pattern to a stratum, the counts are the strata's sizes, which may have been chosen.
+    // So may those of a column of folds.
     let strata = rows.roles.strata();
     let in_part = |part: &[usize], fewest| are_multiples(&rows.sorted(part), fewest, [1e-5; 2]);
-    let in_column = |column| in_part(column, FEWEST_KINDS.max(10 * strata));
+    let in_column = |column| in_part(column, FEWEST_PATTERNS.max(10 * strata));
     let in_parts =
         || in_part(outputs, strata) || inputs.par_chunks(1).take(MOST_COLUMNS).any(in_column);
     let sorted = rows.sorted(&[inputs, outputs].concat());
     if are_multiples(&sorted, strata, [1e-4, if_all]) || (!outputs.is_empty() && in_parts()) {
-        return Repeats::Multiplied;
+        return DuplicateRows::Multiplied;
     }
-    let whole = kinds(sorted);
-    let of_inputs = if outputs.is_empty() { &whole } else { &kinds(rows.sorted(inputs)) };
-    // Outputs have no near rows, so without labels little tells their twins from copies.
+    let of_all = patterns(sorted);
+    let of_inputs = if outputs.is_empty() { &of_all } else { &patterns(rows.sorted(inputs)) };
+    // Outputs have no near rows, so without labels little tells a coincidence from a duplicate.
     let one_in = if outputs.is_empty() || rows.roles.class_of.is_some() { 100 } else { 4 };
     let fewest = (rows.rows.len() / one_in).max(5);
-    if rows.are_lonely(of_inputs, inputs, fewest) || rows.are_too_alike(&whole) {
-        return Repeats::Likely;
+    if rows.lack_near_rows(of_inputs, inputs, fewest) || rows.agree_too_often(&of_all) {
+        return DuplicateRows::Likely;
     }
-    Repeats::ByChance
+    DuplicateRows::ByChance
 }
 
-impl Rows<'_> {
+impl AuditedRows<'_> {
     /// A sum, so that some columns' part can be taken out.
     fn hash(&self, row: u32, columns: &[usize]) -> u64 {
         let cell =
@@ -88,7 +88,7 @@ impl Rows<'_> {
         columns.iter().map(cell).fold(0, u64::wrapping_add)
     }
 
-    fn sorted(&self, columns: &[usize]) -> Vec<Keyed> {
+    fn sorted(&self, columns: &[usize]) -> Vec<HashedRow> {
         let keyed = |&row: &u32| (self.hash(row, columns), self.roles.stratum(row) as u32, row);
         let mut sorted: Vec<_> = self.rows.par_iter().map(keyed).collect();
         sorted.par_sort_unstable();
@@ -107,86 +107,90 @@ impl Rows<'_> {
         })
     }
 
-    /// Whether at least the `fewest` rows are twins of one that has no other row nearby. Where chance
-    /// gives a row one companion, that is far more often a near one than a twin.
-    fn are_lonely(&self, kinds: &[Kind], columns: &[usize], fewest: usize) -> bool {
-        if kinds.len() < FEWEST_KINDS || self.rows.len() - kinds.len() < fewest {
+    /// Whether at least the `fewest` rows equal one that has no other row nearby. By chance alone, a
+    /// row's only companion is far more often near it than equal to it.
+    fn lack_near_rows(&self, patterns: &[Pattern], columns: &[usize], fewest: usize) -> bool {
+        if patterns.len() < FEWEST_PATTERNS || self.rows.len() - patterns.len() < fewest {
             return false;
         }
-        let (mut near, mut expected) = (vec![0; kinds.len()], 0.0_f64);
+        let (mut near, mut expected) = (vec![0; patterns.len()], 0.0_f64);
         let count = if columns.len() > 1 { columns.len().min(MOST_BLOCKS) } else { 0 };
         for at in 0..count {
             let block = &columns[at * columns.len() / count..(at + 1) * columns.len() / count];
-            let parts: Vec<u64> = kinds.par_iter().map(|kind| self.hash(kind.row, block)).collect();
+            let parts: Vec<u64> =
+                patterns.par_iter().map(|pattern| self.hash(pattern.row, block)).collect();
             let pairs = |rows: usize| rows as f64 * (rows as f64 - 1.0);
-            let rows_in = |run: &[(u64, usize)]| run.iter().map(|&(_, at)| kinds[at].rows).sum();
+            let rows_in = |run: &[(u64, usize)]| run.iter().map(|&(_, at)| patterns[at].rows).sum();
             let equal = by_key(parts.iter().copied());
             let agreeing = equal.chunk_by(|a, b| a.0 == b.0).map(|run| pairs(rows_in(run)));
-            let chance = agreeing.sum::<f64>() / pairs(self.rows.len());
-            let rests =
-                by_key(kinds.iter().zip(parts).map(|(kind, part)| kind.hash.wrapping_sub(part)));
+            let probability = agreeing.sum::<f64>() / pairs(self.rows.len());
+            let rests = by_key(
+                patterns.iter().zip(parts).map(|(pattern, part)| pattern.hash.wrapping_sub(part)),
+            );
             let runs = rests.chunk_by(|a, b| a.0 == b.0);
-            if chance < FINE {
+            if probability < FINE {
                 expected =
-                    expected.max(chance * runs.map(|run| pairs(run.len()) / 2.0).sum::<f64>());
+                    expected.max(probability * runs.map(|run| pairs(run.len()) / 2.0).sum::<f64>());
             } else {
                 runs.for_each(|run| run.iter().for_each(|&(_, at)| near[at] += run.len() - 1));
             }
         }
-        let (mut copies, mut mixed, mut paired) = (0, 0, 0);
-        for (kind, near) in kinds.iter().zip(near) {
-            match (near, kind.is_mixed) {
-                (0, false) => copies += kind.rows - 1,
-                (0, true) => mixed += kind.rows,
+        let (mut duplicates, mut mixed, mut paired) = (0, 0, 0);
+        for (pattern, near) in patterns.iter().zip(near) {
+            match (near, pattern.is_mixed) {
+                (0, false) => duplicates += pattern.rows - 1,
+                (0, true) => mixed += pattern.rows,
                 (1, _) => paired += 1,
                 _ => {}
             }
         }
-        copies
+        duplicates
             >= fewest.max(10 * (mixed + expected as usize) + paired / 4 + 2 * usize::isqrt(paired))
     }
 
-    /// Whether, for every label, most rows are twins that all agree in their group and label. People who
-    /// are alike by chance may share a common label, but seldom a rare one.
-    fn are_too_alike(&self, kinds: &[Kind]) -> bool {
+    /// Whether, for every label, most rows equal another and agree with it in group and label. People
+    /// who are alike by chance may agree on a common label, but seldom on a rare one.
+    fn agree_too_often(&self, patterns: &[Pattern]) -> bool {
         let mut surplus = vec![0_i64; self.roles.classes];
         for class in self.rows.iter().filter_map(|&row| self.roles.class(row)) {
             surplus[class] -= 1;
         }
-        for kind in kinds.iter().filter(|kind| !kind.is_mixed) {
-            if let Some(class) = self.roles.class(kind.row) {
-                surplus[class] += 2 * (kind.rows as i64 - 1);
+        for pattern in patterns.iter().filter(|pattern| !pattern.is_mixed) {
+            if let Some(class) = self.roles.class(pattern.row) {
+                surplus[class] += 2 * (pattern.rows as i64 - 1);
             }
         }
         self.roles.class_of.is_some()
-            && kinds.len() >= FEWEST_KINDS
+            && patterns.len() >= FEWEST_PATTERNS
             && surplus.iter().all(|&surplus| surplus > 0)
     }
 }
 
-fn kinds(sorted: Vec<Keyed>) -> Vec<Kind> {
-    let kind = |run: &[Keyed]| {
+fn patterns(sorted: Vec<HashedRow>) -> Vec<Pattern> {
+    let pattern = |run: &[HashedRow]| {
         let is_mixed = run[0].1 != run[run.len() - 1].1;
-        Kind { hash: run[0].0, row: run[0].2, rows: run.len(), is_mixed }
+        Pattern { hash: run[0].0, row: run[0].2, rows: run.len(), is_mixed }
     };
-    sorted.chunk_by(|a, b| a.0 == b.0).map(kind).collect()
+    sorted.chunk_by(|a, b| a.0 == b.0).map(pattern).collect()
 }
 
-/// Whatever its mean, a Poisson count above 0 is a multiple of r with a chance of at most 1/√(2r).
-/// `alarm` is the chance below which that many multiples are a sign, and all of them. It takes
-/// more than the `fewest` counts.
-fn are_multiples(sorted: &[Keyed], fewest: usize, alarm: [f64; 2]) -> bool {
+/// Whether too many of the rows' counts, of which there must be more than the `fewest`, are multiples
+/// of one number. Whatever its mean, a Poisson count above 0 is a multiple of r with a probability of
+/// at most 1/√(2r). `alarm` has the p-values that decide it when some counts are, and when all are.
+fn are_multiples(sorted: &[HashedRow], fewest: usize, alarm: [f64; 2]) -> bool {
     let mut times = HashMap::<usize, u64>::default();
     for run in sorted.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
         *times.entry(run.len()).or_default() += 1;
     }
     let all: u64 = times.values().sum();
-    let commonest = times.iter().max_by_key(|&(&count, &kinds)| (kinds, count)).map(|own| *own.0);
+    let commonest =
+        times.iter().max_by_key(|&(&count, &patterns)| (patterns, count)).map(|own| *own.0);
     all > fewest as u64
         && (2..=100).chain(commonest.filter(|&count| count > 100)).any(|factor| {
             let hits: u64 = times.iter().filter(|own| own.0 % factor == 0).map(|own| own.1).sum();
-            let chance = Binomial::new(1.0 / (2.0 * factor as f64).sqrt(), all);
-            hits > 0 && chance.is_ok_and(|of| of.sf(hits - 1) < alarm[usize::from(hits == all)])
+            let probability = Binomial::new(1.0 / (2.0 * factor as f64).sqrt(), all);
+            hits > 0
+                && probability.is_ok_and(|of| of.sf(hits - 1) < alarm[usize::from(hits == all)])
         })
 }
 

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::certificate::{Memory, Obstacle, Release};
+use super::certificate::{Obstacle, OverlapTest, Release};
 use super::curves::{self, Curves, Scored};
+use super::duplicates::DuplicateRows;
 use super::interval::decision_gap_interval;
-use super::lfr::portraits::Own;
+use super::lfr::portraits::OwnModel;
 use super::people::has_equal_weights;
-use super::repeats::Repeats;
 use super::subject::Subject;
 use super::{Audit, AuditOptions, Certificate, GroupAudit, some_of};
 use crate::Result;
@@ -21,7 +21,7 @@ use crate::problem::variant::Fairness;
 
 /// What a model gave the audited rows, by place among them.
 #[derive(Default)]
-pub(super) struct Given {
+pub(super) struct RowOutputs {
     /// The labels that can be predicted; none if nothing is decided.
     pub labels: Vec<String>,
     pub multiclass: bool,
@@ -36,19 +36,19 @@ pub(super) struct Given {
 }
 
 /// All that the figures and the certificate are computed from.
-pub(super) struct Outcomes<'a> {
+pub(super) struct AuditInput<'a> {
     pub dataset: &'a Dataset<'a>,
     /// The audited rows.
     pub rows: &'a [u32],
     /// Without a code, it has the decisions as its codes.
     pub tally: Tally,
     pub release: Release,
-    pub outputs: Given,
-    pub memory: Memory,
+    pub outputs: RowOutputs,
+    pub overlap_test: OverlapTest,
     /// Whether the model has seen the rows.
     pub overlap: Option<Obstacle>,
-    pub repeats: Repeats,
-    pub own: Option<Own>,
+    pub duplicates: DuplicateRows,
+    pub own: Option<OwnModel>,
     /// What the model was fitted for.
     pub criterion: Fairness,
     pub target: Option<&'a str>,
@@ -56,15 +56,15 @@ pub(super) struct Outcomes<'a> {
 
 impl AuditOptions {
     /// The criterion that was asked for, or else the model's own if the rows allow it.
-    fn criterion(&self, outcomes: &Outcomes<'_>, notices: &mut Notices) -> Result<Fairness> {
-        let own = outcomes.criterion;
+    fn criterion(&self, input: &AuditInput<'_>, notices: &mut Notices) -> Result<Fairness> {
+        let own = input.criterion;
         match self.fairness {
-            Some(asked @ Fairness::Opportunity) if outcomes.outputs.multiclass => {
+            Some(asked @ Fairness::Opportunity) if input.outputs.multiclass => {
                 bail!(Usage, [fairness = asked] " needs a positive label, and " [multiclass]
                     " has none; use " [fairness = Fairness::Odds])
             }
             Some(asked) => Ok(asked),
-            None if own != Fairness::Parity && outcomes.dataset.labels.is_none() => {
+            None if own != Fairness::Parity && input.dataset.labels.is_none() => {
                 notices.warn(format!("without labels, a certificate is for parity, not for {own}"));
                 Ok(Fairness::Parity)
             }
@@ -72,51 +72,51 @@ impl AuditOptions {
         }
     }
 
-    fn obstacle(&self, outcomes: &Outcomes<'_>, criterion: Fairness) -> Option<Obstacle> {
-        let Outcomes { dataset, rows, repeats, .. } = *outcomes;
+    fn obstacle(&self, input: &AuditInput<'_>, criterion: Fairness) -> Option<Obstacle> {
+        let AuditInput { dataset, rows, duplicates, .. } = *input;
         // Ids can vouch for rows that only look alike, but not for a table that was multiplied.
-        let is_repeated =
-            repeats == Repeats::Multiplied || (repeats == Repeats::Likely && self.id.is_none());
+        let has_duplicates = duplicates == DuplicateRows::Multiplied
+            || (duplicates == DuplicateRows::Likely && self.id.is_none());
         let repeated_ids =
             self.id.is_none().then(|| dataset.columns.repeated_people(&dataset.usable));
         let obstacles = [
             dataset.sensitive.is_none().then_some(Obstacle::NoGroups),
-            (outcomes.tally.present().len() < 2).then_some(Obstacle::OneGroup),
-            outcomes.overlap,
+            (input.tally.present().len() < 2).then_some(Obstacle::OneGroup),
+            input.overlap,
             repeated_ids.flatten().map(Obstacle::RepeatedIds),
-            is_repeated.then_some(Obstacle::Repeated),
+            has_duplicates.then_some(Obstacle::DuplicateRows),
             (!has_equal_weights(dataset, rows)).then_some(Obstacle::Weighted),
             (criterion != Fairness::Parity && dataset.labels.is_none())
                 .then_some(Obstacle::NoLabels),
-            (criterion != Fairness::Parity && outcomes.tally.lacks_labels_unevenly())
+            (criterion != Fairness::Parity && input.tally.lacks_labels_unevenly())
                 .then_some(Obstacle::UnevenLabels),
-            (outcomes.release == Release::Nothing).then_some(Obstacle::NoCode),
+            (input.release == Release::Nothing).then_some(Obstacle::NoCode),
         ];
         obstacles.into_iter().flatten().next()
     }
 
     /// The audit without the figures of the probes, which the caller adds.
-    pub(super) fn conclude(&self, outcomes: Outcomes<'_>, mut notices: Notices) -> Result<Audit> {
-        let criterion = self.criterion(&outcomes, &mut notices)?;
-        let obstacle = self.obstacle(&outcomes, criterion);
+    pub(super) fn conclude(&self, input: AuditInput<'_>, mut notices: Notices) -> Result<Audit> {
+        let criterion = self.criterion(&input, &mut notices)?;
+        let obstacle = self.obstacle(&input, criterion);
         if let Some(obstacle) = obstacle {
-            notices.warn(obstacle.warning(outcomes.dataset.columns.table));
-        } else if outcomes.repeats == Repeats::Likely {
+            notices.warn(obstacle.warning(input.dataset.columns.table));
+        } else if input.duplicates == DuplicateRows::Likely {
             notices
                 .warn(message!("rows are repeated more than chance explains, and the certificate "
                 "holds only if " [person_id] " is right that they are different people"));
         }
-        outcomes.warn(criterion, &mut notices);
-        let (curves, confidence) = (outcomes.curves(), self.level());
-        let Outcomes { dataset, rows, tally, release, outputs, memory, own, .. } = outcomes;
-        let Given { labels, multiclass, .. } = outputs;
+        input.warn(criterion, &mut notices);
+        let (curves, confidence) = (input.curves(), self.level());
+        let AuditInput { dataset, rows, tally, release, outputs, overlap_test, own, .. } = input;
+        let RowOutputs { labels, multiclass, .. } = outputs;
         let (roles, scores) = (dataset.by_row(), outputs.scores.as_deref());
         let (decides, has_code) = (!labels.is_empty(), matches!(release, Release::Code(_)));
         let is_binary = decides && !multiclass;
         let has_labels = decides && roles.class_of.is_some() && tally.has_labelled_rows();
         let has_error_rates = has_labels && !tally.has_a_decision_without_labels();
         let score_accuracy =
-            (has_labels && scores.is_some_and(are_chances)).then(|| tally.score_accuracy());
+            (has_labels && scores.is_some_and(are_probabilities)).then(|| tally.score_accuracy());
         let discrimination = scores.and(tally.discrimination(Fairness::Parity));
         let auc = scores.filter(|_| has_labels && is_binary).and_then(|scores| {
             let scored = scores.iter().zip(rows);
@@ -135,8 +135,9 @@ impl AuditOptions {
                 groups.insert(name.clone(), group);
             }
         }
-        let certify =
-            || Certificate::new(&tally, criterion, confidence, release, own.is_some(), memory);
+        let certify = || {
+            Certificate::new(&tally, criterion, confidence, release, own.is_some(), overlap_test)
+        };
         let compares = decides && tally.present().len() > 1;
         let splits = dataset.sensitive.iter().flat_map(|sensitive| &sensitive.splits);
         Ok(Audit {
@@ -167,7 +168,7 @@ impl AuditOptions {
             certificate: obstacle.is_none().then(certify),
             notices,
             subject: Arc::new(Subject {
-                target: outcomes.target.map(String::from),
+                target: input.target.map(String::from),
                 own,
                 sensitive: splits.map(Split::spec).collect(),
                 groups: dataset.groups.names.clone(),
@@ -204,14 +205,14 @@ fn warn_if_reversed(tally: &Tally, auc: Option<f64>, positive: &str, notices: &m
 }
 
 /// Whether scores can be probabilities. A sum of memberships may exceed 1 by a rounding error.
-pub(super) fn are_chances(scores: &[f64]) -> bool {
+pub(super) fn are_probabilities(scores: &[f64]) -> bool {
     scores.iter().all(|score| (0.0..=1.0 + 1e-9).contains(score))
 }
 
-impl Outcomes<'_> {
+impl AuditInput<'_> {
     fn curves(&self) -> Curves {
         let (roles, mut curves) = (self.dataset.by_row(), Curves::default());
-        let Given { scores: Some(scores), decided, multiclass, .. } = &self.outputs else {
+        let RowOutputs { scores: Some(scores), decided, multiclass, .. } = &self.outputs else {
             return curves;
         };
         let scored = |((&row, &score), &decided): ((&u32, &f64), &u8)| {
@@ -220,7 +221,7 @@ impl Outcomes<'_> {
         };
         let mut scored: Vec<Scored> =
             self.rows.iter().zip(scores).zip(decided).map(scored).collect();
-        if are_chances(scores) && roles.class_of.is_some() {
+        if are_probabilities(scores) && roles.class_of.is_some() {
             curves.calibration = curves::calibration(&scored, roles, &self.dataset.groups.names);
         }
         if !multiclass && self.tally.present().len() > 1 {
@@ -231,7 +232,8 @@ impl Outcomes<'_> {
     }
 
     fn warn(&self, criterion: Fairness, notices: &mut Notices) {
-        let Self { dataset, tally, outputs: Given { labels, scores, threshold, .. }, .. } = self;
+        let Self { dataset, tally, outputs: RowOutputs { labels, scores, threshold, .. }, .. } =
+            self;
         if let Some(label) = tally.constant_decision().and_then(|class| labels.get(class)) {
             let scores = threshold.and(scores.as_deref()).unwrap_or_default();
             let advice = score_range(scores.iter().copied());

@@ -25,7 +25,7 @@ fn hasty() -> LfrParams {
 }
 
 /// `columns` of 2 to 6 uneven levels, which the group and the label lean on.
-fn coarse(rows: usize, columns: usize, (shape, seed): (u64, u64)) -> Vec<String> {
+fn coarse(rows: usize, columns: usize, shape: u64, seed: u64) -> Vec<String> {
     let (mut shaping, mut random) = (stream(shape), stream(1000 + seed));
     let levels: Vec<f64> = (0..columns).map(|_| shaping.random_range(2..7_u32).into()).collect();
     let row = |_| {
@@ -57,16 +57,16 @@ fn times(lines: &[String], times: usize) -> Vec<String> {
     lines.iter().cycle().take(times * lines.len()).cloned().collect()
 }
 
-/// Every slip with a thousand training rows and a thousand fresh ones.
+/// Every way of reusing rows, with a thousand training rows and a thousand fresh ones.
 #[track_caller]
-fn assert_slips_are_seen(params: &LfrParams, header: &str, train: &[String], fresh: &[String]) {
+fn assert_misuse_is_seen(params: &LfrParams, header: &str, train: &[String], fresh: &[String]) {
     let model = params.fit(&of_lines(header, train)).unwrap().model;
     let model = Model::from_json(Model::from(model).to_json()).unwrap().into_lfr().unwrap();
     let of =
         |lines: &[String]| obstacle(counts_only().audit(&model, &of_lines(header, lines)).unwrap());
     assert_eq!(of(fresh), None);
     for count in [2, 20] {
-        assert_eq!(of(&times(fresh, count)), Some(Obstacle::Repeated));
+        assert_eq!(of(&times(fresh, count)), Some(Obstacle::DuplicateRows));
         let table = of_lines(header, &times(train, count));
         let fit = params.clone().holdout(0.3).fit(&table).unwrap();
         assert!(obstacle(counts_only().audit_holdout(&fit, &table).unwrap()).is_some());
@@ -87,18 +87,18 @@ fn assert_slips_are_seen(params: &LfrParams, header: &str, train: &[String], fre
 }
 
 #[test]
-fn slips_earn_no_certificate_on_fine_and_on_coarse_columns() {
+fn reused_rows_earn_no_certificate_on_fine_and_on_coarse_columns() {
     for seed in 0..5 {
         let lines: Vec<String> = people(2000, 2, seed).iter().map(|row| row.join(",")).collect();
-        assert_slips_are_seen(&hasty(), &COLUMNS.join(","), &lines[..1000], &lines[1000..]);
-        let lines = coarse(2000, 7, (seed, seed));
-        assert_slips_are_seen(&hasty(), &coarse_header(7), &lines[..1000], &lines[1000..]);
+        assert_misuse_is_seen(&hasty(), &COLUMNS.join(","), &lines[..1000], &lines[1000..]);
+        let lines = coarse(2000, 7, seed, seed);
+        assert_misuse_is_seen(&hasty(), &coarse_header(7), &lines[..1000], &lines[1000..]);
     }
 }
 
 #[test]
-fn a_table_of_few_kinds_of_row_is_recognised_by_its_counts() {
-    let (header, lines) = (coarse_header(3), coarse(4000, 3, (1, 0)));
+fn a_table_of_few_distinct_rows_is_recognised_by_its_counts() {
+    let (header, lines) = (coarse_header(3), coarse(4000, 3, 1, 0));
     let model = hasty().fit(&of_lines(&header, &lines[..2000])).unwrap().model;
     let of = |lines: &[String]| {
         obstacle(counts_only().audit(&model, &of_lines(&header, lines)).unwrap())
@@ -106,14 +106,14 @@ fn a_table_of_few_kinds_of_row_is_recognised_by_its_counts() {
     assert_eq!(of(&lines[2000..]), None);
     assert_eq!(of(&lines[1..2000]), Some(Obstacle::Seen(Overlap::Part)));
     assert_eq!(of(&lines[100..2100]), Some(Obstacle::Seen(Overlap::Part)));
-    assert_eq!(of(&times(&lines[2000..], 2)), Some(Obstacle::Repeated));
+    assert_eq!(of(&times(&lines[2000..], 2)), Some(Obstacle::DuplicateRows));
 }
 
 #[test]
 fn honest_tables_of_few_coarse_columns_are_certified() {
     let is_refused = |&seed: &u64| {
         let (columns, rows) = (2 + seed as usize % 5, [300, 1000, 3000][seed as usize % 3]);
-        let (header, lines) = (coarse_header(columns), coarse(2 * rows, columns, (seed, seed)));
+        let (header, lines) = (coarse_header(columns), coarse(2 * rows, columns, seed, seed));
         let table = of_lines(&header, &lines[..rows]);
         let fit = hasty().holdout(0.3).fit(&table).unwrap();
         let audits = [
@@ -144,7 +144,7 @@ fn rows_drawn_with_replacement_or_copied_in_part_are_seen() {
     for rows in [drawn, oversampled] {
         assert_eq!(
             obstacle(counts_only().audit(&model, &table(&rows)).unwrap()),
-            Some(Obstacle::Repeated)
+            Some(Obstacle::DuplicateRows)
         );
     }
     let few = [&fresh[..], &fresh[..3]].concat();
@@ -157,29 +157,29 @@ fn an_id_counts_each_person_once() {
     let (fresh, header) = (people(400, 2, 1), format!("who,{}", COLUMNS.join(",")));
     let named = |(at, row): (usize, &[String; 5])| format!("p{at},{}", row.join(","));
     let lines: Vec<String> = fresh.iter().enumerate().map(named).collect();
-    let mut copies = [times(&lines, 3), times(&lines[..50], 20)].concat();
-    copies.shuffle(&mut stream(0));
+    let mut duplicated = [times(&lines, 3), times(&lines[..50], 20)].concat();
+    duplicated.shuffle(&mut stream(0));
     let by_id = counts_only().id("who");
-    let counted = by_id.audit(&model, &of_lines(&header, &copies)).unwrap();
+    let counted = by_id.audit(&model, &of_lines(&header, &duplicated)).unwrap();
     assert_mentions(&counted.notices.messages(), "are 400 people");
     assert_eq!(
         counted.certificate.unwrap(),
         counts_only().audit(&model, &table(&fresh)).unwrap().certificate.unwrap()
     );
 
-    // Row numbers do not make people of copies.
+    // Row numbers do not make people of duplicates.
     let numbered: Vec<String> = fresh.iter().cycle().take(800).enumerate().map(named).collect();
     let audit = by_id.audit(&model, &of_lines(&header, &numbered)).unwrap();
-    assert_eq!(obstacle(audit), Some(Obstacle::Repeated));
+    assert_eq!(obstacle(audit), Some(Obstacle::DuplicateRows));
     // A holdout by row leaves one person on both sides.
-    let table = of_lines(&header, &copies);
+    let table = of_lines(&header, &duplicated);
     let fit = hasty().encoding(Encoding::new().ignore(["who"])).holdout(0.3).fit(&table).unwrap();
     assert_eq!(
         obstacle(by_id.audit_holdout(&fit, &table).unwrap()),
         Some(Obstacle::Seen(Overlap::Part))
     );
-    copies[7] = format!(",{}", fresh[0].join(","));
-    let error = by_id.audit(&model, &of_lines(&header, &copies)).unwrap_err();
+    duplicated[7] = format!(",{}", fresh[0].join(","));
+    let error = by_id.audit(&model, &of_lines(&header, &duplicated)).unwrap_err();
     assert!(error.to_string().contains("missing id"), "{error}");
 }
 
@@ -220,7 +220,7 @@ fn adults_test_split_and_germans_holdout_are_honest() {
         obstacle(of(&[&train[1..10_000], &test[1..10_000]].concat())),
         Some(Obstacle::Seen(Overlap::Part))
     );
-    // Twins have the same score, and without labels they seldom differ in anything.
+    // Equal rows have the same score, and without labels they seldom differ in anything.
     let scores = model.predict(&of_lines(&test[0], &test[1..])).unwrap().probabilities;
     let line = |(line, score): (&String, f64)| {
         let cells: Vec<&str> = line.split(',').collect();
@@ -235,11 +235,11 @@ fn adults_test_split_and_germans_holdout_are_honest() {
             test[1..].iter().zip(scores.clone()).map(|row| line(row)[at].clone()).collect();
         assert_eq!(measured(&header[at], &lines, &Outputs::new().score("p")), None);
     }
-    // A table that was doubled before it was split keeps only some of its copies.
+    // A table that was doubled before it was split keeps only some of its duplicates.
     let mut doubled = times(&test[1..], 2);
     doubled.shuffle(&mut stream(0));
-    assert_eq!(obstacle(of(&doubled[..10_000])), Some(Obstacle::Repeated));
-    assert_slips_are_seen(&params, &test[0], &test[1..1001], &test[1001..2001]);
+    assert_eq!(obstacle(of(&doubled[..10_000])), Some(Obstacle::DuplicateRows));
+    assert_misuse_is_seen(&params, &test[0], &test[1..1001], &test[1001..2001]);
 
     let german = Table::read(in_repository("datasets/german.csv"), &ReadOptions::new()).unwrap();
     for seed in 0..10 {
@@ -257,7 +257,7 @@ fn adults_test_split_and_germans_holdout_are_honest() {
 }
 
 /// The best that can be done with one row is to read its two counters. Of the trees, one reads the
-/// chance that they give its group and label, alone or over that from trees that are known to lack it.
+/// probability that they give its group and label, alone or over that from trees that are known to lack it.
 #[test]
 fn a_sketch_tells_no_more_of_a_row_than_the_trees_beside_it_do() {
     let lines = dataset_lines("adult-train");
@@ -268,11 +268,11 @@ fn a_sketch_tells_no_more_of_a_row_than_the_trees_beside_it_do() {
         let table = of_lines(&lines[0], people);
         let bound = model.schema.space.encoder().bind(&table, &mut Default::default()).unwrap();
         let encoded = bound.encode(&Vec::from_iter(0..table.rows() as u32));
-        let chances = model.parameters.guide.as_ref().unwrap().0.chances(&encoded, |_| 0);
+        let of_strata = model.parameters.guide.as_ref().unwrap().0.chances(&encoded, |_| 0);
         let of_row = |row: usize| {
             let has = |word| usize::from(people[row].contains(word));
-            let chance = f64::from(chances[4 * row + 2 * has(",Male") + has(">50K")]);
-            [model.provenance.sketches[0].evidence_of(&encoded, row as u32), chance]
+            let probability = f64::from(of_strata[4 * row + 2 * has(",Male") + has(">50K")]);
+            [model.provenance.sketches[0].evidence_of(&encoded, row as u32), probability]
         };
         Vec::from_iter((0..people.len()).map(of_row))
     };
@@ -299,7 +299,7 @@ fn measured(header: &str, lines: &[String], outputs: &Outputs) -> Option<Obstacl
 }
 
 #[test]
-fn copies_among_outputs_are_seen_past_a_column_that_parts_them() {
+fn duplicates_among_outputs_are_seen_past_a_column_that_tells_them_apart() {
     let mut random = stream(0);
     let mut person = |_| {
         let (age, score) = (random.random_range(20..70_u32), random.random_range(0..2000_u32));
@@ -317,7 +317,7 @@ fn copies_among_outputs_are_seen_past_a_column_that_parts_them() {
             times(&lines, count).into_iter().enumerate().map(batch).collect();
         assert_eq!(
             measured(&format!("batch,{header}"), &batches, &decided),
-            Some(Obstacle::Repeated)
+            Some(Obstacle::DuplicateRows)
         );
     }
     // As a join repeats them, with nothing but the score to go by.
@@ -325,11 +325,11 @@ fn copies_among_outputs_are_seen_past_a_column_that_parts_them() {
         vec![line.split_once(',').unwrap().1.to_owned(); 1 + at % 13]
     };
     let joined: Vec<String> = lines.iter().enumerate().flat_map(unevenly).collect();
-    assert_eq!(measured("p,d,g,y", &joined, &scored), Some(Obstacle::Repeated));
+    assert_eq!(measured("p,d,g,y", &joined, &scored), Some(Obstacle::DuplicateRows));
 }
 
 #[test]
-fn outputs_drawn_to_quotas_are_no_copies() {
+fn outputs_drawn_to_quotas_are_no_duplicates() {
     let mut random = stream(0);
     let is_refused = |_: &u32| {
         let row = |n: u32| {
