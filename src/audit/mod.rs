@@ -4,8 +4,10 @@
 //! `metric` get those from a model, and `outputs` from a table.
 
 mod certificate;
+mod conclude;
 mod consistency;
 mod curves;
+mod duplicates;
 mod figures;
 mod interval;
 mod leakage;
@@ -13,10 +15,8 @@ mod lfr;
 mod measures;
 mod metric;
 mod options;
-mod outcomes;
 mod outputs;
 mod people;
-mod repeats;
 mod report;
 mod requirement;
 mod sampling;
@@ -35,7 +35,7 @@ pub use outputs::Outputs;
 pub use requirement::Requirement;
 
 /// The first few names, for a message.
-fn some_of(names: &[&str]) -> String {
+fn some_of(names: &[impl std::fmt::Display]) -> String {
     const SHOWN: usize = 8;
     let shown: Vec<String> = names.iter().take(SHOWN).map(|name| format!("`{name}`")).collect();
     shown.join(", ") + if names.len() > SHOWN { ", …" } else { "" }

@@ -12,13 +12,14 @@ use rand::seq::SliceRandom;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::sampling::{Draw, SAMPLE_ROWS};
+use super::people::has_equal_weights;
+use super::sampling::{RandomChoice, SAMPLE_ROWS};
 use super::some_of;
-use crate::data::Features;
+use crate::data::{Dataset, Features};
 use crate::diagnostic::Notices;
 use crate::problem::ranks::auc;
 use crate::trees::{Binned, Binning, Forest, Lesson, Recipe, boost};
-use folds::{Contest, FOLDS, Fold};
+use folds::{FOLDS, OneVsRest, ProbeFold};
 use linear::Logistic;
 
 /// A smaller group's AUC is mostly noise, and the worst of the groups would report that noise.
@@ -55,33 +56,45 @@ impl Leakage {
 
 /// The groups of some sampled rows, ready to be guessed from columns about those rows.
 pub(super) struct Probes {
-    full: Vec<Contest>,
+    full: Vec<OneVsRest>,
     /// With fewer rows, if the release is wide.
-    bounded: Vec<Contest>,
+    bounded: Vec<OneVsRest>,
 }
 
 impl Probes {
-    /// `None` if no group has rows enough. `width` is that of the widest release.
+    /// For a `sample` of the audited `rows`. `None` if no group has rows enough. `width` is that of
+    /// the widest release.
     pub fn new(
-        groups: &[u16],
-        names: &[String],
+        dataset: &Dataset<'_>,
+        rows: &[u32],
+        sample: &[u32],
         width: usize,
         seed: u64,
         notices: &mut Notices,
     ) -> Option<Self> {
-        let probed = probed_groups(groups, names, notices);
+        if sample.len() < rows.len() {
+            let (taken, all) = (sample.len(), rows.len());
+            notices.push(format!("leakage and consistency use {taken} of the {all} rows"));
+        }
+        if !has_equal_weights(dataset, rows) {
+            notices.push("leakage and consistency count each row once, whatever its weight");
+        }
+        let group = |&row: &u32| dataset.groups.codes[row as usize];
+        rows.iter().find(|row| group(row) != group(&rows[0]))?;
+        let groups: &[u16] = &Vec::from_iter(sample.iter().map(group));
+        let probed = probed_groups(groups, &dataset.groups.names, notices);
         let most_rows = MOST_CELLS.checked_div(probed.len() * 2 * width.min(MOST_COLUMNS))?;
         let mut order: Vec<usize> = (0..groups.len()).collect();
-        order.shuffle(&mut Draw::Folds.stream(seed));
-        let contests = |most_rows| {
-            probed.iter().map(|&group| Contest::new(&order, groups, group, most_rows)).collect()
+        order.shuffle(&mut RandomChoice::Folds.stream(seed));
+        let tasks = |most_rows| {
+            probed.iter().map(|&group| OneVsRest::new(&order, groups, group, most_rows)).collect()
         };
-        Some(Self { full: contests(SAMPLE_ROWS), bounded: contests(most_rows.min(SAMPLE_ROWS)) })
+        Some(Self { full: tasks(SAMPLE_ROWS), bounded: tasks(most_rows.min(SAMPLE_ROWS)) })
     }
 
-    /// `codes` is one column of whole numbers below `count`.
-    pub fn of_code(&self, codes: &Array2<f64>, count: usize) -> Leakage {
-        let [auc] = worst(&self.full, |fold| [rates_by_code(codes, count, fold)]);
+    /// `code` gives the code of each place in the sample, which is below `count`.
+    pub fn of_code(&self, count: usize, code: impl Fn(usize) -> usize + Sync) -> Leakage {
+        let [auc] = worst(&self.full, |fold| [rates_by_code(&code, count, fold)]);
         Leakage { linear: auc, nonlinear: auc }
     }
 
@@ -110,11 +123,9 @@ fn probed_groups(groups: &[u16], names: &[String], notices: &mut Notices) -> Vec
     groups.iter().for_each(|&group| sizes[usize::from(group)] += 1);
     let mut order: Vec<usize> = (0..names.len()).filter(|&group| sizes[group] > 0).collect();
     order.sort_by_key(|&group| Reverse(sizes[group]));
-    let is_small = |group: &usize| sizes[*group] < FEWEST_ROWS;
-    let enough = order.iter().take_while(|group| !is_small(group)).count().min(MOST_GROUPS);
+    let enough = order.partition_point(|&group| sizes[group] >= FEWEST_ROWS).min(MOST_GROUPS);
     if enough < order.len() {
-        let others: Vec<&str> =
-            order[enough..].iter().map(|&group| names[group].as_str()).collect();
+        let others: Vec<_> = order[enough..].iter().map(|&group| &names[group]).collect();
         notices.push(format!(
             "leakage is probed for up to {MOST_GROUPS} groups of {FEWEST_ROWS} rows or more, so \
              not for {}",
@@ -130,19 +141,19 @@ fn probed_groups(groups: &[u16], names: &[String], notices: &mut Notices) -> Vec
     order.into_iter().map(|group| group as u16).collect()
 }
 
-/// For each of some probes, the highest over the contests of the mean AUC over the folds. `probe` scores
+/// For each of some probes, the highest over the tasks of the mean AUC over the folds. `probe` scores
 /// a fold's test rows by each.
 fn worst<const N: usize>(
-    contests: &[Contest],
-    probe: impl Fn(&Fold) -> [Vec<f64>; N] + Sync,
+    tasks: &[OneVsRest],
+    probe: impl Fn(&ProbeFold) -> [Vec<f64>; N] + Sync,
 ) -> [f64; N] {
     let of_fold = |index: usize| {
-        let fold = contests[index / FOLDS].fold(index % FOLDS);
+        let fold = tasks[index / FOLDS].fold(index % FOLDS);
         let of_scores =
             |scores: Vec<f64>| auc(scores.into_iter().zip(fold.test_labels.iter().copied()));
         probe(&fold).map(|scores| of_scores(scores).expect("each fold has both sides"))
     };
-    let aucs: Vec<[f64; N]> = (0..contests.len() * FOLDS).into_par_iter().map(of_fold).collect();
+    let aucs: Vec<[f64; N]> = (0..tasks.len() * FOLDS).into_par_iter().map(of_fold).collect();
     std::array::from_fn(|probe| {
         let mean =
             |folds: &[[f64; N]]| folds.iter().map(|aucs| aucs[probe]).sum::<f64>() / FOLDS as f64;
@@ -151,7 +162,7 @@ fn worst<const N: usize>(
 }
 
 /// The log-odds of the fold's test rows. `start` gives any rows' log-odds before the first tree.
-fn boosted(binned: &Binned, fold: &Fold, start: impl Fn(&[usize]) -> Vec<f64>) -> Vec<f64> {
+fn boosted(binned: &Binned, fold: &ProbeFold, start: impl Fn(&[usize]) -> Vec<f64>) -> Vec<f64> {
     let train = Vec::from_iter(0..fold.train.len() as u32);
     let lesson = Lesson {
         binned: &binned.select(&fold.train),
@@ -163,24 +174,21 @@ fn boosted(binned: &Binned, fold: &Fold, start: impl Fn(&[usize]) -> Vec<f64>) -
     let margins = start(&fold.train).into_iter().map(|margin| margin as f32).collect();
     let forest = Forest { start: 0.0, trees: boost(&lesson, RECIPE, margins, || false).0 };
     let added = forest.margins(&binned.select(&fold.test));
-    start(&fold.test)
-        .into_iter()
-        .zip(added)
-        .map(|(start, added)| start + f64::from(added))
-        .collect()
+    let parts = start(&fold.test).into_iter().zip(added);
+    parts.map(|(start, added)| start + f64::from(added)).collect()
 }
 
 /// No classifier does better on a single code than the group's rate within it.
-fn rates_by_code(codes: &Array2<f64>, k: usize, fold: &Fold) -> Vec<f64> {
+fn rates_by_code(code: impl Fn(usize) -> usize, k: usize, fold: &ProbeFold) -> Vec<f64> {
     let overall =
         fold.train_labels.iter().filter(|&&label| label).count() as f64 / fold.train.len() as f64;
     // One imagined row at the overall rate gives a code without rows a rate too.
     let mut counts = vec![(overall, 1.0); k];
     for (&place, &label) in fold.train.iter().zip(&fold.train_labels) {
-        let (inside, all) = &mut counts[codes[[place, 0]] as usize];
+        let (inside, all) = &mut counts[code(place)];
         *inside += f64::from(label);
         *all += 1.0;
     }
-    let counts = fold.test.iter().map(|&place| counts[codes[[place, 0]] as usize]);
+    let counts = fold.test.iter().map(|&place| counts[code(place)]);
     counts.map(|(inside, all)| inside / all).collect()
 }

@@ -1,7 +1,8 @@
 //! The audit of a table that was counted elsewhere, of which only some rows are at hand.
 
-use super::Reading;
+use super::ModelReading;
 use crate::audit::certificate::Obstacle;
+use crate::audit::people::has_equal_weights;
 use crate::audit::{Audit, AuditOptions};
 use crate::data::Dataset;
 use crate::diagnostic::{Notices, Result, message};
@@ -29,10 +30,10 @@ impl AuditOptions {
         count: impl FnOnce(&mut Dataset<'_>) -> Result<Counted>,
     ) -> Result<Audit> {
         require_fraction(message!([confidence]), self.confidence)?;
-        let mut reading = Reading::new(model, table, self.weight.as_deref(), &self.sensitive)?;
+        let mut reading = ModelReading::new(model, table, self.weight.as_deref(), &self.sensitive)?;
         let Counted { tally, digest, notices } = count(&mut reading.dataset)?;
         reading.notices = notices;
-        let (usable, roles) = (&reading.dataset.usable, reading.dataset.by_row());
+        let usable = &reading.dataset.usable;
         let rows: Vec<u32> = usable.iter().copied().filter(|&row| is_drawn[row as usize]).collect();
         let rows = if rows.is_empty() { usable.clone() } else { rows };
         let (drawn, all) = (rows.len(), tally.whole().rows);
@@ -40,15 +41,14 @@ impl AuditOptions {
             reading.notices.push(format!("the AUC and the curves use {drawn} of the {all} rows"));
         }
 
-        // A sample parts most copies, which the hashes that are looked at keep together.
-        let are_copies = drawn < all
+        // An even sample separates most duplicate rows, but the digest samples by hash and keeps them.
+        let has_duplicates = drawn < all
             && matches!(Duplication::of(&digest.hashed.cells, false), Duplication::Repeated(_));
-        let is_even = usable.iter().all(|&row| roles.weight(row) == roles.weight(usable[0]));
         let obstacles = [
             model.provenance.overlap_with(digest).map(Obstacle::Seen),
-            are_copies.then_some(Obstacle::Repeated),
-            (!is_even).then_some(Obstacle::Weighted),
+            has_duplicates.then_some(Obstacle::DuplicateRows),
+            (!has_equal_weights(&reading.dataset, usable)).then_some(Obstacle::Weighted),
         ];
-        self.of_rows(&reading, (&rows, &rows), obstacles.into_iter().flatten().next(), Some(tally))
+        self.of_rows(&reading, &rows, &rows, obstacles.into_iter().flatten().next(), Some(tally))
     }
 }

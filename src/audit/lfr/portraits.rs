@@ -18,12 +18,14 @@ const MOST_COLUMNS: usize = 7;
 /// The mean of fewer rows would show individuals to whoever reads the report.
 pub(in crate::audit) const FEWEST_ROWS: usize = 10;
 
-/// The commonest codes, in the columns where they differ most.
+/// The model behind an audit, where it is one of ours.
 #[derive(Debug)]
-pub(in crate::audit) struct Portraits {
+pub(in crate::audit) struct OwnModel {
+    pub model: LfrModel,
+    /// The columns in which its commonest codes differ most.
     pub columns: Vec<String>,
-    /// By code, a value for each column.
-    pub codes: Vec<(usize, Vec<Typical>)>,
+    /// Those codes, each with a value for each column.
+    pub portraits: Vec<(usize, Vec<Typical>)>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -36,14 +38,14 @@ pub(in crate::audit) enum Typical {
     },
 }
 
-struct Column {
+struct SourceColumn {
     name: String,
     features: Range<usize>,
     /// Empty for a numeric column.
     levels: Vec<String>,
 }
 
-impl Portraits {
+impl OwnModel {
     pub fn new(
         model: &LfrModel,
         scorer: &Scorer<'_>,
@@ -77,7 +79,7 @@ impl Portraits {
         let between = sizes.dot(&(&means - &overall).pow2());
         let spread = squares - overall.pow2() * total;
         // The share of a column's variance that the codes explain.
-        let explained = |column: &Column| {
+        let explained = |column: &SourceColumn| {
             let part = s![column.features.clone()];
             between.slice(part).sum() / spread.slice(part).sum().max(1e-9)
         };
@@ -88,27 +90,32 @@ impl Portraits {
 
         let describe =
             |means| columns.iter().map(|column| column.typical(encoder, means)).collect();
-        let codes = shown.into_iter().zip(means.axis_iter(Axis(0)).map(describe)).collect();
-        Self { columns: columns.into_iter().map(|column| column.name).collect(), codes }
+        let portraits = shown.into_iter().zip(means.axis_iter(Axis(0)).map(describe)).collect();
+        let columns = columns.into_iter().map(|column| column.name).collect();
+        Self { model: model.clone(), columns, portraits }
     }
 }
 
 /// The table's columns, without the missing indicators and bins that the encoder adds.
-fn columns(encoder: &Encoder) -> Vec<Column> {
+fn columns(encoder: &Encoder) -> Vec<SourceColumn> {
     let (shape, names) = (encoder.shape(), encoder.columns());
-    let mut columns: Vec<Column> = (encoder.feature_names().into_iter().take(shape.dense))
+    let mut columns: Vec<SourceColumn> = (encoder.feature_names().into_iter().take(shape.dense))
         .enumerate()
         .take_while(|(feature, name)| names.get(*feature) == Some(&name.as_str()))
-        .map(|(feature, name)| Column { name, features: feature..feature + 1, levels: Vec::new() })
+        .map(|(feature, name)| SourceColumn {
+            name,
+            features: feature..feature + 1,
+            levels: Vec::new(),
+        })
         .collect();
     let categorical = encoder.categorical_columns().into_iter().take(names.len() - columns.len());
     for ((name, levels), first) in categorical.zip(shape.offsets()) {
-        columns.push(Column { name, features: first..first + levels.len(), levels });
+        columns.push(SourceColumn { name, features: first..first + levels.len(), levels });
     }
     columns
 }
 
-impl Column {
+impl SourceColumn {
     fn typical(&self, encoder: &Encoder, means: ArrayView1<'_, f64>) -> Typical {
         let first = self.features.start;
         let shares = self.levels.iter().enumerate().map(|(at, level)| (level, means[first + at]));

@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use super::Outputs;
 use crate::audit::AuditOptions;
-use crate::audit::outcomes::are_chances;
+use crate::audit::conclude::{RowOutputs, are_probabilities};
 use crate::data::split::Split;
 use crate::data::{Columns, Dataset, NO_LABEL, Sensitive, Target, Weights};
 use crate::diagnostic::{Notices, Result, bail, message};
@@ -13,18 +13,6 @@ use crate::io::{Table, quoted, spell};
 const MAX_CODES: usize = 4096;
 /// Leaving such rows out would let a model choose whom it is measured on.
 const LACKING: &str = "is a missing output; every row that has a group needs one";
-
-/// The outputs, by place among the audited rows.
-#[derive(Default)]
-pub(super) struct Given {
-    /// The labels that can be predicted; none if nothing is decided.
-    pub labels: Vec<String>,
-    pub decided: Vec<u8>,
-    pub scores: Option<Vec<f64>>,
-    pub threshold: Option<f64>,
-    pub codes: Option<Vec<u16>>,
-    pub code_names: Vec<String>,
-}
 
 impl Outputs {
     fn check(&self) -> Result<()> {
@@ -73,8 +61,7 @@ impl Outputs {
             }
         };
         let target = self.target.as_ref().map(fit).transpose()?;
-        if let Some(target) =
-            target.as_ref().filter(|_| self.positive.is_none() && !self.multiclass)
+        if let (Some(target), None, false) = (&target, &self.positive, self.multiclass)
             && target.is_positive_a_guess()
             && self.target.as_ref().is_some_and(|spec| table.has(spec))
         {
@@ -91,10 +78,10 @@ impl Outputs {
         dataset: &Dataset<'_>,
         rows: &[u32],
         notices: &mut Notices,
-    ) -> Result<Given> {
+    ) -> Result<RowOutputs> {
         let (columns, truth) = (&dataset.columns, dataset.target.as_ref());
         let scores = self.score.as_ref().map(|name| scores(columns, name, rows)).transpose()?;
-        let mut given = Given { decided: vec![0; rows.len()], ..Given::default() };
+        let mut given = RowOutputs { decided: vec![0; rows.len()], ..RowOutputs::default() };
         if let Some(spec) = &self.decision {
             let labelling = (self.positive.as_deref(), self.multiclass);
             let decision = Target::of_decisions(columns, spec, truth, labelling)?;
@@ -106,7 +93,8 @@ impl Outputs {
             given.decided = rows.iter().map(|&row| decided[row as usize]).collect();
             given.labels = truth.unwrap_or(&decision).classes.clone();
         } else if let Some(scores) = &scores {
-            let Some(threshold) = self.threshold.or(are_chances(scores).then_some(0.5)) else {
+            let Some(threshold) = self.threshold.or(are_probabilities(scores).then_some(0.5))
+            else {
                 let [low, high] =
                     [f64::min, f64::max].map(|end| scores.iter().copied().reduce(end));
                 let [low, high] = [low, high].map(|end| spell(end.unwrap_or_default()));
@@ -121,12 +109,12 @@ impl Outputs {
             let (names, codes) = codes(columns, name, rows)?;
             (given.code_names, given.codes) = (names, Some(codes));
         }
-        Ok(Given { scores, ..given })
+        Ok(RowOutputs { scores, multiclass: self.multiclass && !given.labels.is_empty(), ..given })
     }
 
-    /// The columns in which copied rows would be equal: the model's likely inputs, and its outputs.
-    /// A column that numbers the rows would hide the copies.
-    pub(super) fn evidence(
+    /// The columns in which duplicate rows would be equal: the model's likely inputs, and its outputs.
+    /// A column that numbers the rows is left out, since it would hide them.
+    pub(super) fn columns_to_compare(
         &self,
         dataset: &Dataset<'_>,
         rows: &[u32],

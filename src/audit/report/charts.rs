@@ -18,6 +18,16 @@ impl Place {
     pub fn new(share: f64) -> Self {
         Self(if share.is_nan() { 0.0 } else { 100.0 * share.clamp(0.0, 1.0) })
     }
+
+    /// SVG measures heights from the top.
+    pub fn flipped(&self) -> Self {
+        Self(100.0 - self.0)
+    }
+
+    /// Which way a label here should run to stay inside the chart.
+    pub fn is_far_right(&self) -> bool {
+        self.0 > 75.0
+    }
 }
 
 impl fmt::Display for Place {
@@ -26,13 +36,12 @@ impl fmt::Display for Place {
     }
 }
 
-/// A legend's entry.
-pub(super) struct Key {
+pub(super) struct LegendEntry {
     pub colour: usize,
     pub name: String,
 }
 
-impl Key {
+impl LegendEntry {
     pub fn new(colour: usize, name: impl Into<String>) -> Self {
         Self { colour, name: name.into() }
     }
@@ -41,7 +50,7 @@ impl Key {
 #[derive(Default)]
 pub(super) struct Bars {
     pub title: String,
-    pub legend: Vec<Key>,
+    pub legend: Vec<LegendEntry>,
     pub rows: Vec<BarRow>,
     /// What the two ends of the scale mean, where that needs saying.
     pub ends: Option<[&'static str; 2]>,
@@ -54,11 +63,11 @@ pub(super) struct BarRow {
 }
 
 pub(super) struct Bar {
-    pub parts: Vec<Part>,
+    pub parts: Vec<BarPart>,
     pub value: String,
 }
 
-pub(super) struct Part {
+pub(super) struct BarPart {
     pub colour: usize,
     pub start: Place,
     pub width: Place,
@@ -75,7 +84,7 @@ impl Bar {
         let mut end = 0.0;
         let part = |(colour, share, tip): (usize, f64, String)| {
             end += share;
-            Part { colour, start: Place::new(end - share), width: Place::new(share), tip }
+            BarPart { colour, start: Place::new(end - share), width: Place::new(share), tip }
         };
         Self { parts: parts.into_iter().map(part).collect(), value: String::new() }
     }
@@ -85,14 +94,9 @@ impl Bars {
     /// One bar for each value, with the largest at full length. Rounding errors read as 0.
     pub fn of_amounts(values: Vec<(String, f64)>) -> Self {
         let largest = values.iter().map(|(_, value)| *value).fold(0.0, f64::max);
-        let row = |(label, value): (String, f64)| BarRow {
-            label,
-            note: String::new(),
-            bars: vec![Bar::plain(
-                0,
-                value / largest,
-                amount(if value < 1e-9 * largest { 0.0 } else { value }),
-            )],
+        let row = |(label, value): (String, f64)| {
+            let shown = amount(if value < 1e-9 * largest { 0.0 } else { value });
+            BarRow { label, note: String::new(), bars: vec![Bar::plain(0, value / largest, shown)] }
         };
         Self { rows: values.into_iter().map(row).collect(), ..Self::default() }
     }
@@ -100,7 +104,7 @@ impl Bars {
 
 /// A range that starts and ends on round numbers.
 #[derive(Clone, Copy)]
-pub(super) struct Scale {
+pub(super) struct AxisRange {
     low: f64,
     step: f64,
     steps: usize,
@@ -111,7 +115,7 @@ pub(super) struct Tick {
     pub text: String,
 }
 
-impl Scale {
+impl AxisRange {
     pub fn around(values: impl IntoIterator<Item = f64>) -> Self {
         let finite = values.into_iter().filter(|value| value.is_finite());
         let ends = finite.map(|value| (value, value)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
@@ -148,7 +152,7 @@ impl Scale {
 pub(super) struct Plot {
     /// For those who cannot see it.
     pub description: &'static str,
-    pub legend: Vec<Key>,
+    pub legend: Vec<LegendEntry>,
     pub x_title: &'static str,
     pub y_title: &'static str,
     pub x_ticks: Vec<Tick>,
@@ -171,16 +175,4 @@ pub(super) struct Dot {
     pub radius: f64,
     pub label: String,
     pub tip: String,
-}
-
-impl Place {
-    /// SVG measures heights from the top.
-    pub fn flipped(&self) -> Self {
-        Self(100.0 - self.0)
-    }
-
-    /// Which way a label here should run to stay inside the chart.
-    pub fn is_far_right(&self) -> bool {
-        self.0 > 75.0
-    }
 }

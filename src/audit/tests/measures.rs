@@ -3,7 +3,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::*;
-use crate::audit::leakage::folds::Fold;
+use crate::audit::leakage::folds::ProbeFold;
 use crate::audit::leakage::linear::Logistic;
 use crate::audit::lfr::portraits::Typical;
 use crate::data::{Encoding, Scale};
@@ -14,7 +14,7 @@ use crate::problem::variant::{Form, MetricKind, Mode};
 
 /// From `scripts/make_audit_fixtures.py`.
 #[derive(Deserialize)]
-struct Case {
+struct ReferenceCase {
     mode: Mode,
     confidence: f64,
     prototypes: Vec<[f64; 3]>,
@@ -26,7 +26,7 @@ struct Case {
     logistic_margins: Vec<f64>,
 }
 
-fn cases() -> Vec<Case> {
+fn cases() -> Vec<ReferenceCase> {
     let text = std::fs::read(in_repository("tests/fixtures/audit/cases.json")).unwrap();
     serde_json::from_slice(&text).unwrap()
 }
@@ -71,7 +71,8 @@ fn the_linear_probe_matches_scikit_learn() {
     for case in cases() {
         let (train, x) = ((0..case.x.len()).collect(), Array2::from(case.x));
         let train_labels = case.labels.iter().map(|&label| label == 1).collect();
-        let fold = Fold { train, train_labels, test: (0..10).collect(), test_labels: Vec::new() };
+        let fold =
+            ProbeFold { train, train_labels, test: (0..10).collect(), test_labels: Vec::new() };
         let margins = Logistic::fit(&x, &fold).margins(&x, &fold.test);
         let errors = &aview1(&margins) - &aview1(&case.logistic_margins);
         assert!(errors.iter().all(|error| error.abs() < 1e-6), "{errors}");
@@ -133,12 +134,12 @@ fn a_portrait_is_the_average_of_the_people_with_that_code() {
         params().mode(Mode::Code).encoding(Encoding::new().bins(4)).fit(&table).unwrap().model;
     let codes = model.transform(&table, Form::Code).unwrap().values;
     let audit = audit(&model, &table);
-    let portraits = &audit.subject.own.as_ref().unwrap().portraits;
-    assert_eq!((portraits.columns.len(), portraits.columns[0].as_str()), (3, "skill"));
-    assert!(portraits.codes.len() >= 2);
-    for (code, values) in &portraits.codes {
+    let own = audit.subject.own.as_ref().unwrap();
+    assert_eq!((own.columns.len(), own.columns[0].as_str()), (3, "skill"));
+    assert!(own.portraits.len() >= 2);
+    for (code, values) in &own.portraits {
         let members = || people.iter().zip(&codes).filter(|(_, its)| **its == *code as f64);
-        for (name, typical) in portraits.columns.iter().zip(values) {
+        for (name, typical) in own.columns.iter().zip(values) {
             let column = COLUMNS.iter().position(|column| column == name).unwrap();
             let cells = members().map(|(person, _)| &person[column]);
             let (total, figure) = match typical {

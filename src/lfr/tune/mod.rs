@@ -18,10 +18,8 @@ use super::report::{LfrFit, warnings};
 use super::trained::{Limits, Trained};
 use super::training_set::TrainingSet;
 use super::training_set::roles::Partition;
-use super::weighted::{
-    self,
-    train::{Batch, Trainee},
-};
+use super::weighted;
+use super::weighted::train::{Batch, Trainee};
 use crate::backend::Backend;
 use crate::data::Dataset;
 use crate::diagnostic::{Diagnostic, Notices, Result, message};

@@ -1,0 +1,266 @@
+//! From what some rows were given, by whatever model, to an audit with its certificate and warnings.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::certificate::{Obstacle, OverlapTest, Release};
+use super::curves::{self, Curves, Scored};
+use super::duplicates::DuplicateRows;
+use super::interval::decision_gap_interval;
+use super::lfr::portraits::OwnModel;
+use super::people::has_equal_weights;
+use super::subject::Subject;
+use super::{Audit, AuditOptions, Certificate, GroupAudit, some_of};
+use crate::data::Dataset;
+use crate::data::split::Split;
+use crate::diagnostic::{Notices, Result, bail, message};
+use crate::problem::ranks::{score_range, weighted_auc};
+use crate::problem::tally::{Cell, Tally};
+use crate::problem::variant::Fairness;
+
+/// What a model gave the audited rows, by place among them.
+#[derive(Default)]
+pub(super) struct RowOutputs {
+    /// The labels that can be predicted; none if nothing is decided.
+    pub labels: Vec<String>,
+    pub multiclass: bool,
+    /// The class that each row is predicted to be.
+    pub decided: Vec<u8>,
+    /// Of the positive label or, if `multiclass`, of the predicted one.
+    pub scores: Option<Vec<f64>>,
+    pub threshold: Option<f64>,
+    /// Only for a column of codes. Those of our own models go straight into the tally.
+    pub codes: Option<Vec<u16>>,
+    pub code_names: Vec<String>,
+}
+
+/// All that the figures and the certificate are computed from.
+pub(super) struct AuditInput<'a> {
+    pub dataset: &'a Dataset<'a>,
+    /// The audited rows.
+    pub rows: &'a [u32],
+    /// Without a code, it has the decisions as its codes.
+    pub tally: Tally,
+    pub release: Release,
+    pub outputs: RowOutputs,
+    pub overlap_test: OverlapTest,
+    /// Whether the model has seen the rows.
+    pub overlap: Option<Obstacle>,
+    pub duplicates: DuplicateRows,
+    pub own: Option<OwnModel>,
+    /// What the model was fitted for.
+    pub criterion: Fairness,
+    pub target: Option<&'a str>,
+}
+
+impl AuditOptions {
+    /// The criterion that was asked for, or else the model's own if the rows allow it.
+    fn criterion(&self, input: &AuditInput<'_>, notices: &mut Notices) -> Result<Fairness> {
+        let own = input.criterion;
+        match self.fairness {
+            Some(asked @ Fairness::Opportunity) if input.outputs.multiclass => {
+                bail!(Usage, [fairness = asked] " needs a positive label, and " [multiclass]
+                    " has none; use " [fairness = Fairness::Odds])
+            }
+            Some(asked) => Ok(asked),
+            None if own != Fairness::Parity && input.dataset.labels.is_none() => {
+                notices.warn(format!("without labels, a certificate is for parity, not for {own}"));
+                Ok(Fairness::Parity)
+            }
+            None => Ok(own),
+        }
+    }
+
+    fn obstacle(&self, input: &AuditInput<'_>, criterion: Fairness) -> Option<Obstacle> {
+        let AuditInput { dataset, rows, duplicates, .. } = *input;
+        // Ids can vouch for rows that only look alike, but not for a table that was multiplied.
+        let has_duplicates = duplicates == DuplicateRows::Multiplied
+            || (duplicates == DuplicateRows::Likely && self.id.is_none());
+        let repeated_ids =
+            self.id.is_none().then(|| dataset.columns.repeated_people(&dataset.usable));
+        let obstacles = [
+            dataset.sensitive.is_none().then_some(Obstacle::NoGroups),
+            (input.tally.present().len() < 2).then_some(Obstacle::OneGroup),
+            input.overlap,
+            repeated_ids.flatten().map(Obstacle::RepeatedIds),
+            has_duplicates.then_some(Obstacle::DuplicateRows),
+            (!has_equal_weights(dataset, rows)).then_some(Obstacle::Weighted),
+            (criterion != Fairness::Parity && dataset.labels.is_none())
+                .then_some(Obstacle::NoLabels),
+            (criterion != Fairness::Parity && input.tally.lacks_labels_unevenly())
+                .then_some(Obstacle::UnevenLabels),
+            (input.release == Release::Nothing).then_some(Obstacle::NoCode),
+        ];
+        obstacles.into_iter().flatten().next()
+    }
+
+    /// The audit without the figures of the probes, which the caller adds.
+    pub(super) fn conclude(&self, input: AuditInput<'_>, mut notices: Notices) -> Result<Audit> {
+        let criterion = self.criterion(&input, &mut notices)?;
+        let obstacle = self.obstacle(&input, criterion);
+        if let Some(obstacle) = obstacle {
+            notices.warn(obstacle.warning(input.dataset.columns.table));
+        } else if input.duplicates == DuplicateRows::Likely {
+            notices
+                .warn(message!("rows are repeated more than chance explains, and the certificate "
+                "holds only if " [person_id] " is right that they are different people"));
+        }
+        input.warn(criterion, &mut notices);
+        let (curves, confidence) = (input.curves(), self.level());
+        let AuditInput { dataset, rows, tally, release, outputs, overlap_test, own, .. } = input;
+        let RowOutputs { labels, multiclass, .. } = outputs;
+        let (roles, scores) = (dataset.by_row(), outputs.scores.as_deref());
+        let (decides, has_code) = (!labels.is_empty(), matches!(release, Release::Code(_)));
+        let is_binary = decides && !multiclass;
+        let has_labels = decides && roles.class_of.is_some() && tally.has_labelled_rows();
+        let has_error_rates = has_labels && !tally.has_a_decision_without_labels();
+        let score_accuracy =
+            (has_labels && scores.is_some_and(are_probabilities)).then(|| tally.score_accuracy());
+        let discrimination = scores.and(tally.discrimination(Fairness::Parity));
+        let auc = scores.filter(|_| has_labels && is_binary).and_then(|scores| {
+            let scored = scores.iter().zip(rows);
+            weighted_auc(scored.filter_map(|(&score, &row)| {
+                Some((score, roles.class(row)? == 1, roles.weight(row)))
+            }))
+        });
+        if own.is_none() && is_binary && has_labels {
+            warn_if_reversed(&tally, auc, &labels[1], &mut notices);
+        }
+        let (mut groups, classes) = (BTreeMap::new(), multiclass.then_some(&labels[..]));
+        for (name, (by_class, all)) in dataset.groups.names.iter().zip(tally.groups()) {
+            if all.rows > 0 {
+                let group =
+                    GroupAudit::new(by_class, all, is_binary, classes, has_labels, has_code);
+                groups.insert(name.clone(), group);
+            }
+        }
+        let certify = || {
+            Certificate::new(&tally, criterion, confidence, release, own.is_some(), overlap_test)
+        };
+        let compares = decides && tally.present().len() > 1;
+        let splits = dataset.sensitive.iter().flat_map(|sensitive| &sensitive.splits);
+        Ok(Audit {
+            rows: tally.whole().rows,
+            accuracy: has_labels.then(|| tally.accuracy()),
+            majority_accuracy: has_labels.then(|| tally.majority_accuracy()),
+            auc,
+            decision_gap: tally.decision_gap(Fairness::Parity).filter(|_| decides),
+            decision_gap_interval: compares.then(|| decision_gap_interval(&tally, confidence)),
+            confidence,
+            disparate_impact: tally.disparate_impact().filter(|_| decides),
+            ratios: tally.ratios(&labels),
+            equal_opportunity_gap: (tally.decision_gap(Fairness::Opportunity))
+                .filter(|_| has_error_rates && is_binary),
+            equalized_odds_gap: tally.equalized_odds_gap().filter(|_| has_error_rates),
+            score_accuracy,
+            discrimination,
+            delta: score_accuracy.zip(discrimination).map(|(accuracy, gap)| accuracy - gap),
+            consistency: None,
+            code_distance: if has_code { tally.code_distance(Fairness::Parity) } else { f64::NAN },
+            code_names: outputs.code_names,
+            weight_column: dataset.weights.as_ref().map(|weights| weights.column.clone()),
+            threshold: outputs.threshold,
+            groups,
+            leakage: BTreeMap::new(),
+            group_proxies: Vec::new(),
+            decision_importances: Vec::new(),
+            certificate: obstacle.is_none().then(certify),
+            notices,
+            subject: Arc::new(Subject {
+                target: input.target.map(String::from),
+                own,
+                sensitive: splits.map(Split::spec).collect(),
+                groups: dataset.groups.names.clone(),
+                tally,
+                labels,
+                multiclass,
+                criterion,
+                release,
+                obstacle,
+                curves,
+            }),
+        })
+    }
+}
+
+/// Outputs that are clearly worse than a coin were more likely made for the other label.
+fn warn_if_reversed(tally: &Tally, auc: Option<f64>, positive: &str, notices: &mut Notices) {
+    let of_class =
+        |class: usize, sum: fn(&Cell) -> f64| tally.groups().map(|g| sum(&g.0[class])).sum::<f64>();
+    let [of_negatives, of_positives] =
+        [0, 1].map(|class| of_class(class, |c| c.predicted[1]) / of_class(class, |c| c.weight));
+    let noise =
+        [0, 1].iter().map(|&class| 1.0 / of_class(class, |c| c.rows as f64)).sum::<f64>().sqrt();
+    for (what, lead) in [
+        ("scores", auc.map(|auc| auc - 0.5)),
+        ("decisions", Some((of_positives - of_negatives) / 2.0)),
+    ] {
+        if lead.is_some_and(|lead| lead < -noise) {
+            return notices
+                .warn(message!("the {what} favour the rows that are not `{positive}`, so they "
+                "may be for the other label, and the ratio wrong; check " [positive]));
+        }
+    }
+}
+
+/// Whether scores can be probabilities. A sum of memberships may exceed 1 by a rounding error.
+pub(super) fn are_probabilities(scores: &[f64]) -> bool {
+    scores.iter().all(|score| (0.0..=1.0 + 1e-9).contains(score))
+}
+
+impl AuditInput<'_> {
+    fn curves(&self) -> Curves {
+        let (roles, mut curves) = (self.dataset.by_row(), Curves::default());
+        let RowOutputs { scores: Some(scores), decided, multiclass, .. } = &self.outputs else {
+            return curves;
+        };
+        let scored = |((&row, &score), &decided): ((&u32, &f64), &u8)| {
+            let scored = if *multiclass { decided.into() } else { 1 };
+            (row, score, roles.class(row).map(|class| class == scored))
+        };
+        let mut scored: Vec<Scored> =
+            self.rows.iter().zip(scores).zip(decided).map(scored).collect();
+        if are_probabilities(scores) && roles.class_of.is_some() {
+            curves.calibration = curves::calibration(&scored, roles, &self.dataset.groups.names);
+        }
+        if !multiclass && self.tally.present().len() > 1 {
+            scored.sort_by(|a, b| b.1.total_cmp(&a.1));
+            curves.cuts = curves::cuts(&scored, roles);
+        }
+        curves
+    }
+
+    fn warn(&self, criterion: Fairness, notices: &mut Notices) {
+        let Self { dataset, tally, outputs: RowOutputs { labels, scores, threshold, .. }, .. } =
+            self;
+        if let Some(label) = tally.constant_decision().and_then(|class| labels.get(class)) {
+            let scores = threshold.and(scores.as_deref()).unwrap_or_default();
+            let advice = score_range(scores.iter().copied());
+            let advice = advice.map(|range| message!("; " range ", so set another " [threshold]));
+            let warning = message!("the model predicts `{label}` for every one of these rows, "
+                "so its perfect parity is empty");
+            notices.warn(warning.then(advice.unwrap_or_default()));
+        } else if labels.is_empty() && self.release != Release::Nothing && tally.has_one_code() {
+            notices.warn("every row has the same code, so the perfect parity is empty");
+        }
+        if let Some(target) = dataset.target.as_ref().filter(|_| tally.has_one_class()) {
+            let labels = match &target.classes[..] {
+                [negative, positive] => format!("`{negative}` and `{positive}`"),
+                classes => some_of(classes),
+            };
+            notices.warn(format!(
+                "these rows have only one of the labels {labels}, so their accuracy means little; \
+                 check the spellings in `{}`",
+                target.column()
+            ));
+        }
+        if tally.lacks_labels_unevenly() {
+            notices.warn(
+                "labels are missing more often for some groups or decisions than for others, so the \
+                 accuracy and the error rates are those of the labelled rows alone, and may be far \
+                 from everyone's",
+            );
+        }
+        dataset.warn_of_tiny_groups(tally, criterion, notices);
+    }
+}
