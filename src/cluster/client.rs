@@ -168,7 +168,7 @@ pub fn audit(
     sample: &SchemaSample,
     ask: Ask<'_>,
 ) -> Result<Audit> {
-    options.audit_counted(model, (&sample.table, &sample.is_drawn), |dataset| {
+    options.audit_counted(model, &sample.table, &sample.is_drawn, |dataset| {
         let (remote, Found { sizes, notices, .. }) =
             gather_statistics(ask, dataset, &model.schema.space, Placement::default())?;
         let question = Question::Audit { model: file_of(model), usable: Size::sum(&sizes).rows };

@@ -131,8 +131,8 @@ impl<'a> ShardRows<'a> {
             .iter_mut()
             .flat_map(|own| &mut own.values)
             .for_each(|weight| *weight /= context.unit);
-        let roles = (context.target.clone(), context.sensitive.clone());
-        let mut dataset = Dataset::read_part(columns, roles, weights, &mut notices)?;
+        let (target, sensitive) = (context.target.clone(), context.sensitive.clone());
+        let mut dataset = Dataset::read_part(columns, target, sensitive, weights, &mut notices)?;
         dataset.has_unlabelled = context.has_unlabelled;
         if !context.groups.is_empty() {
             dataset.groups.renumber(&context.groups);

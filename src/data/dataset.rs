@@ -88,18 +88,19 @@ impl<'a> Dataset<'a> {
     /// An absent role is no obstacle to any row.
     pub fn read(
         columns: Columns<'a>,
-        roles: (Option<Target>, Option<Sensitive>),
+        target: Option<Target>,
+        sensitive: Option<Sensitive>,
         weights: Option<Weights>,
         notices: &mut Notices,
     ) -> Result<Self> {
         columns.table.refuse_totals()?;
         let counts = Weights::counts(&weights);
-        let splits = roles.1.iter().flat_map(|sensitive| &sensitive.splits);
-        for split in splits.chain(roles.0.as_ref().map(|target| &target.split)) {
+        let splits = sensitive.iter().flat_map(|sensitive| &sensitive.splits);
+        for split in splits.chain(target.as_ref().map(|target| &target.split)) {
             let rows = (0..columns.table.rows()).filter(move |&row| counts(row));
             split.refuse_codes(&columns, rows)?;
         }
-        let dataset = Self::read_part(columns, roles, weights, notices)?;
+        let dataset = Self::read_part(columns, target, sensitive, weights, notices)?;
         if !dataset.usable.iter().any(|&row| dataset.is_labelled(row)) {
             bail!(Data, (dataset.columns.table.name()) ": no row has both a target and a sensitive value");
         }
@@ -109,7 +110,8 @@ impl<'a> Dataset<'a> {
     /// Of part of a table, where no row need be usable.
     pub fn read_part(
         columns: Columns<'a>,
-        (target, sensitive): (Option<Target>, Option<Sensitive>),
+        target: Option<Target>,
+        sensitive: Option<Sensitive>,
         weights: Option<Weights>,
         notices: &mut Notices,
     ) -> Result<Self> {

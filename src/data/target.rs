@@ -38,7 +38,8 @@ impl Target {
     pub fn fit(
         columns: &Columns<'_>,
         spec: &str,
-        (positive, multiclass): (Option<&str>, bool),
+        positive: Option<&str>,
+        multiclass: bool,
         rows: impl RowIter,
     ) -> Result<Self> {
         let (cells, rule) = Split::parse(columns, spec)?;
@@ -93,7 +94,8 @@ impl Target {
         columns: &Columns<'_>,
         spec: &str,
         truth: Option<&Self>,
-        (positive, multiclass): (Option<&str>, bool),
+        positive: Option<&str>,
+        multiclass: bool,
     ) -> Result<Self> {
         const ROLE: &str = "the decision ";
         let columns = &Columns { remedy: Remedy::RemoveRows, ..columns.clone() };

@@ -224,10 +224,11 @@ impl Tally {
         decision: Decision<'_>,
         roles: RowRoles<'_>,
         row: u32,
-        (code, score): (usize, f64),
+        code: usize,
+        score: f64,
     ) {
         decision.with_chances(code, score, |probabilities| {
-            self.add(roles, row, (code, decision.class(code, score)), probabilities);
+            self.add(roles, row, code, decision.class(code, score), probabilities);
         });
     }
 
@@ -235,7 +236,8 @@ impl Tally {
         &mut self,
         roles: RowRoles<'_>,
         row: u32,
-        (code, predicted): (usize, usize),
+        code: usize,
+        predicted: usize,
         probabilities: &[f64],
     ) {
         let (group, class) = (usize::from(roles.group_of[row as usize]), roles.class(row));

@@ -114,7 +114,7 @@ fn several_classes_crossed_groups_and_no_target_all_meet_the_gap() {
     let encoding = fairmetric::Encoding::new().features(["c1", "c2", "c3", "c4"]);
     let params = LfrParams::new().sensitive("group").encoding(encoding).max_gap(0.03);
     let fit = params.fit(&train.table).unwrap();
-    assert!(fit.train_gap <= 0.03 && fit.terms.reconstruction < 0.8, "{:?}", fit.terms);
+    assert!(fit.train_gap <= 0.03 && fit.terms.reconstruction.unwrap() < 0.8, "{:?}", fit.terms);
 }
 
 #[test]

@@ -26,7 +26,8 @@ impl AuditOptions {
     pub(crate) fn audit_counted(
         &self,
         model: &LfrModel,
-        (table, is_drawn): (&Table, &[bool]),
+        table: &Table,
+        is_drawn: &[bool],
         count: impl FnOnce(&mut Dataset<'_>) -> Result<Counted>,
     ) -> Result<Audit> {
         require_fraction(message!([confidence]), self.confidence)?;

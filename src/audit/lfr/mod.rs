@@ -65,7 +65,7 @@ impl<'a> ModelReading<'a> {
                 Some(Sensitive::fit(&Columns { taken: Vec::new(), ..columns.clone() }, specs)?)
             }
         };
-        let dataset = Dataset::read(columns, (target, sensitive), weights, &mut notices)?;
+        let dataset = Dataset::read(columns, target, sensitive, weights, &mut notices)?;
         // This reads the groups again, and their notices must not count twice.
         let own_groups = model.read_groups(table, &mut Notices::default())?;
         let groups = dataset.usable.iter().filter_map(|&row| own_groups.get(row as usize));
@@ -96,7 +96,7 @@ impl<'a> ModelReading<'a> {
                     return Err(error.within(self.table.name()));
                 }
                 let (score, code) = (result[0], result[1] as u16);
-                tally.record(decision, roles, row, (code.into(), score));
+                tally.record(decision, roles, row, code.into(), score);
                 decided.push(decision.class(code.into(), score) as u8);
                 scores.push(score);
             }

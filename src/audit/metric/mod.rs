@@ -43,6 +43,7 @@ impl AuditOptions {
         table: Option<&Table>,
         triplets: Option<&Triplets>,
     ) -> Result<MetricAudit> {
+        table.map_or(Ok(()), Table::refuse_totals)?;
         let mut notices = table.map(|table| table.notices.clone()).unwrap_or_default();
         let (mut count, mut accuracies, mut map) = (0, None, None);
         if table.is_some() || triplets.is_some() || model.items().is_some() {

@@ -112,7 +112,7 @@ impl RowOutputs {
             let decided = usize::from(self.decided[at]);
             let code = self.codes.as_ref().map_or(decided, |codes| codes[at].into());
             let score = self.scores.as_ref().map_or(0.0, |scores| scores[at]);
-            tally.add(roles, row, (code, decided), &[1.0 - score, score]);
+            tally.add(roles, row, code, decided, &[1.0 - score, score]);
         }
         tally
     }

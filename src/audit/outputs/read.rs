@@ -53,8 +53,9 @@ impl Outputs {
             options.weight.as_ref().map(|name| Weights::read(&columns, name)).transpose()?;
         let counts = Weights::counts(&weights);
         let fit = |spec: &String| {
-            let (rows, labelling) = (0..table.rows(), (self.positive.as_deref(), self.multiclass));
-            let target = Target::fit(&columns, spec, labelling, rows.filter(|&row| counts(row)))?;
+            let rows = (0..table.rows()).filter(|&row| counts(row));
+            let target =
+                Target::fit(&columns, spec, self.positive.as_deref(), self.multiclass, rows)?;
             match self.decision.as_ref().filter(|_| self.multiclass) {
                 Some(decision) => target.with_labels_of(&columns.get(decision)?),
                 None => Ok(target),
@@ -70,7 +71,7 @@ impl Outputs {
                 [positive] " names the other"));
         }
         let sensitive = Sensitive::fit(&columns, &options.sensitive)?;
-        Dataset::read(columns, (target, Some(sensitive)), weights, notices)
+        Dataset::read(columns, target, Some(sensitive), weights, notices)
     }
 
     pub(super) fn read(
@@ -83,8 +84,13 @@ impl Outputs {
         let scores = self.score.as_ref().map(|name| scores(columns, name, rows)).transpose()?;
         let mut given = RowOutputs { decided: vec![0; rows.len()], ..RowOutputs::default() };
         if let Some(spec) = &self.decision {
-            let labelling = (self.positive.as_deref(), self.multiclass);
-            let decision = Target::of_decisions(columns, spec, truth, labelling)?;
+            let decision = Target::of_decisions(
+                columns,
+                spec,
+                truth,
+                self.positive.as_deref(),
+                self.multiclass,
+            )?;
             let is_audited = |row: usize| rows.binary_search(&(row as u32)).is_ok();
             let decided = decision.read(columns, is_audited, notices)?;
             if let Some(&row) = rows.iter().find(|&&row| decided[row as usize] == NO_LABEL) {

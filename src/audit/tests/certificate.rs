@@ -207,5 +207,5 @@ fn add(tally: &mut Tally, group: usize, class: usize, code: usize) {
     let (group_of, class_of) = ([group as u16], [class as u8]);
     let roles =
         RowRoles { class_of: Some(&class_of), classes: 2, ..RowRoles::of_groups(&group_of, 0) };
-    tally.add(roles, 0, (code, code), &[]);
+    tally.add(roles, 0, code, code, &[]);
 }

@@ -17,7 +17,7 @@ const COMMANDS: [(&str, &str, &str); 11] = [
     (
         "tune",
         "sensitive target ignore max-gap min-ratio mode prototypes parity-weight test html output",
-        "datasets/german.csv --sensitive 'age>25' --target credit --max-gap 0.05 -o tuned.json",
+        "datasets/german.csv --sensitive 'age>25' --target credit -o tuned.json",
     ),
     (
         "predict",

@@ -107,14 +107,14 @@ impl Numeric {
 impl TrainingColumn<'_> {
     /// The column's scaling and bins. Every cell of the training rows is a number or missing.
     pub fn numeric(&self, scaling: Scale, bins: usize, notices: &mut Notices) -> Result<Numeric> {
-        let (mut count, mut weight, mut sum) = (0, 0.0, (0.0, 0.0));
+        let (mut count, mut weight, mut sum) = (0, 0.0, [0.0; 2]);
         let (mut min, mut max) = (f64::MAX, f64::MIN);
-        for cell @ (x, w) in self.numbers(1) {
-            (count, weight, sum) = (count + 1, weight + w, add_weighted(sum, cell));
+        for (x, w) in self.numbers(1) {
+            (count, weight, sum) = (count + 1, weight + w, add_weighted(sum, x, w));
             (min, max) = (if x < min { x } else { min }, if x > max { x } else { max });
         }
         let tails = if scaling == Scale::Robust { Tails::Compressed } else { Tails::Linear };
-        let (name, mean, range) = (quoted(self.cells.name), (sum.0 + sum.1) / weight, max - min);
+        let (name, mean, range) = (quoted(self.cells.name), (sum[0] + sum[1]) / weight, max - min);
         let empty =
             Numeric { name: self.cells.name.into(), scale: 1.0, tails, ..Numeric::default() };
         if count == 0 {
@@ -142,7 +142,7 @@ impl TrainingColumn<'_> {
             Scale::Standard => {
                 // In units of the range, the squares neither overflow nor vanish.
                 let squares = self.numbers(1).map(|(x, w)| (((x - mean) / range).powi(2), w));
-                let (sum, error) = squares.fold((0.0, 0.0), add_weighted);
+                let [sum, error] = squares.fold([0.0; 2], |sum, (x, w)| add_weighted(sum, x, w));
                 let deviation = (((sum + error) / weight).sqrt() * range).max(f64::MIN_POSITIVE);
                 self.warn_if_flattened(deviation, notices);
                 (mean, deviation, mean)
@@ -169,9 +169,9 @@ pub(super) fn are_dead(sizes: &[f64]) -> Vec<bool> {
 /// Adds a product to a sum and its rounding error (Knuth's two-sum), so that a mean hardly ever depends
 /// on the order of the rows, or on whether they are repeated or counted.
 #[inline]
-fn add_weighted((sum, error): (f64, f64), (value, weight): (f64, f64)) -> (f64, f64) {
+fn add_weighted([sum, error]: [f64; 2], value: f64, weight: f64) -> [f64; 2] {
     let product = value * weight;
     let lost = if weight == 1.0 { 0.0 } else { value.mul_add(weight, -product) };
     let (next, added) = (sum + product, sum + product - sum);
-    (next, error + lost + ((sum - (next - added)) + (product - added)))
+    [next, error + lost + ((sum - (next - added)) + (product - added))]
 }

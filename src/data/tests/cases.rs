@@ -36,7 +36,7 @@ fn every_spelling_of_a_flag_finds_every_other() {
             "{trained:?} {new:?}"
         );
         let target =
-            Target::fit(&columns(&column(trained)), "x", (Some(new[1]), false), 0..2).unwrap();
+            Target::fit(&columns(&column(trained)), "x", Some(new[1]), false, 0..2).unwrap();
         let labels = target.read(&columns(&column(new)), |_| true, &mut Notices::default());
         assert_eq!(labels.unwrap(), [0, 1], "{trained:?} {new:?}");
         for spec in ["x".to_owned(), format!("x={}", new[1])] {

@@ -113,7 +113,7 @@ fn repeated_names() {
     assert_eq!(encode(&table).unwrap().encoder.columns(), ["x", "y", "x.2", "x.3"]);
     assert_mentions(&table.notices()[0], &["`x` is repeated", "`x.2`"]);
     assert_fails(encode_with(&table, &Encoding::new().ignore(["X"])), &["`x` is repeated"]);
-    assert_fails(Target::fit(&columns(&table), "x", (None, false), 0..2), &["`x` is repeated"]);
+    assert_fails(Target::fit(&columns(&table), "x", None, false, 0..2), &["`x` is repeated"]);
 }
 
 #[test]

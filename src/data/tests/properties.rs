@@ -36,7 +36,7 @@ fn assert_sound(bytes: &[u8], options: &ReadOptions) {
             assert!(!encoded.notices.contains("unseen"), "{}", encoded.notices);
         }
         let (name, notices) = (table.column_names()[0], &mut Notices::default());
-        if let Ok(target) = Target::fit(&columns(&table), name, (None, false), 0..table.rows()) {
+        if let Ok(target) = Target::fit(&columns(&table), name, None, false, 0..table.rows()) {
             assert!(target.read(&columns(&table), |_| true, notices).unwrap().contains(&1));
         }
         if let Ok(sensitive) = Sensitive::fit(&columns(&table), &[name.to_owned()]) {

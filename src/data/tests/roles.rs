@@ -7,7 +7,7 @@ fn labels(cells: &[&str]) -> Table {
 }
 
 fn target(cells: &[&str], positive: Option<&str>) -> Result<Target> {
-    Target::fit(&columns(&labels(cells)), "y", (positive, false), 0..cells.len())
+    Target::fit(&columns(&labels(cells)), "y", positive, false, 0..cells.len())
 }
 
 fn sensitive(table: &Table, specs: &[&str]) -> Result<Sensitive> {
@@ -119,11 +119,11 @@ fn a_rule_says_which_rows_are_positive() {
         ("y <= 10", ["y>10", "y<=10"], [1, 1, 0, NO_LABEL]),
         ("y=10", ["not 10", "10"], [0, 1, 0, NO_LABEL]),
     ] {
-        let target = Target::fit(&columns(&grades), spec, (None, false), 0..4).unwrap();
+        let target = Target::fit(&columns(&grades), spec, None, false, 0..4).unwrap();
         let read = target.read(&columns(&grades), |_| true, &mut Notices::default()).unwrap();
         assert_eq!((&target.classes[..], &read[..]), (&strings(classes)[..], &expected[..]));
     }
-    assert_fails(Target::fit(&columns(&grades), "y>9", (Some("9"), false), 0..4), &["`positive`"]);
+    assert_fails(Target::fit(&columns(&grades), "y>9", Some("9"), false, 0..4), &["`positive`"]);
 }
 
 #[test]
@@ -164,7 +164,7 @@ fn classes_may_be_many_or_missing() {
 #[test]
 fn a_row_of_totals_is_refused_in_memory_unless_the_table_is_a_shard() {
     let read = |table: &Table| {
-        Dataset::read(columns(table), (None, None), None, &mut Notices::default()).map(drop)
+        Dataset::read(columns(table), None, None, None, &mut Notices::default()).map(drop)
     };
     let ending_in =
         |last| labels(&["a", "b", "a", "Total"]).with_numbers("x", [1.0, 2.0, 4.0, last]).unwrap();

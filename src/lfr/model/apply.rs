@@ -152,7 +152,7 @@ impl<'a> Scorer<'a> {
             Tally::for_decision(decision, roles.groups, self.model.parameters.scores.len());
         let tally_part = |rows: &[u32]| {
             let mut tally = total.clone();
-            self.each(rows, |row| tally.record(decision, roles, row.row, (row.code, row.score)));
+            self.each(rows, |row| tally.record(decision, roles, row.row, row.code, row.score));
             tally
         };
         let parts = ((1 << 24) / total.size()).clamp(1, 32);

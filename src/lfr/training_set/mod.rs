@@ -167,7 +167,7 @@ impl<'a> TrainingSet<'a> {
         let target = dataset.target.clone().filter(|target| target.has_labels(&columns));
         let weight = dataset.weights.as_ref().filter(|weights| test.has(&weights.column));
         let weights = weight.map(|weights| Weights::read(&columns, &weights.column)).transpose()?;
-        let tested = Dataset::read(columns, (target, dataset.sensitive.clone()), weights, notices)?;
+        let tested = Dataset::read(columns, target, dataset.sensitive.clone(), weights, notices)?;
         self.space.locate(&tested, notices).map(drop)
     }
 

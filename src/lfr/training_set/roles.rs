@@ -43,14 +43,9 @@ impl<'a> Dataset<'a> {
                     Ok(target.clone())
                 }
                 (_, positive) => {
-                    let (counts, labelling) =
-                        (Weights::counts(&weights), (positive.as_deref(), settings.multiclass));
-                    Target::fit(
-                        &columns,
-                        spec,
-                        labelling,
-                        (0..table.rows()).filter(|&row| counts(row)),
-                    )
+                    let counts = Weights::counts(&weights);
+                    let rows = (0..table.rows()).filter(|&row| counts(row));
+                    Target::fit(&columns, spec, positive.as_deref(), settings.multiclass, rows)
                 }
             }
         };
@@ -59,7 +54,7 @@ impl<'a> Dataset<'a> {
             [] => None,
             specs => Some(Sensitive::fit(&columns, specs)?),
         };
-        let mut dataset = Self::read(columns, (target, sensitive), weights, notices)?;
+        let mut dataset = Self::read(columns, target, sensitive, weights, notices)?;
         dataset.lift_weights();
         roles.id.iter().try_for_each(|id| dataset.count_by(id, notices))?;
         let has_two = |column: &str| {
