@@ -74,24 +74,20 @@ fn in_rounds(
         return Ok(Vec::new());
     }
     let mut found = Vec::with_capacity(queries.len());
-    loop {
+    backend.retrying(|backend| {
         let device = backend.info();
         let round = match device.backend {
             Device::Gpu if !device.software => GPU_QUERIES,
             Device::Cpu => (ROUND / among.work().max(1)).max(96) * rayon::current_num_threads(),
             _ => (ROUND / 16 / among.work().max(1)).max(512),
         };
-        let attempt = backend.neighbours(among).and_then(|mut search| {
-            for queries in queries[found.len()..].chunks(round).take_while(|_| !stopped()) {
-                found.extend(search.nearest(queries)?);
-            }
-            Ok(())
-        });
-        match attempt {
-            Ok(()) => return Ok(found),
-            Err(error) => backend.recover(error)?,
+        let mut search = backend.neighbours(among)?;
+        for queries in queries[found.len()..].chunks(round).take_while(|_| !stopped()) {
+            found.extend(search.nearest(queries)?);
         }
-    }
+        Ok(())
+    })?;
+    Ok(found)
 }
 
 /// As [`nearest`], on the CPU and to the end.

@@ -175,6 +175,16 @@ impl Backend {
         Self::new(Kind::Gpu(gpu), may_fall_back)
     }
 
+    /// Runs `work`. If a GPU that the user did not ask for fails, runs it again on the CPU.
+    pub fn retrying<T>(&mut self, mut work: impl FnMut(&mut Backend) -> Result<T>) -> Result<T> {
+        loop {
+            match work(self) {
+                Ok(value) => return Ok(value),
+                Err(error) => self.recover(error)?,
+            }
+        }
+    }
+
     /// Moves to the CPU if `error` is a GPU's fault and the user left the choice to us.
     pub fn recover(&mut self, error: Error) -> Result<()> {
         if !self.may_fall_back || error.kind() != ErrorKind::Device {
