@@ -56,12 +56,8 @@ impl MetricModel {
         count: usize,
         run: &RunOptions,
     ) -> Result<Neighbours> {
-        require(
-            (1..=MAX_NEIGHBOURS).contains(&count),
-            message!([neighbours]),
-            "from 1 to 10000",
-            count,
-        )?;
+        let is_allowed = (1..=MAX_NEIGHBOURS).contains(&count);
+        require(is_allowed, message!([neighbours]), "from 1 to 10000", count)?;
         run.install(|| {
             let mut notices = Notices::default();
             let mut place = |table: Option<&Table>| {

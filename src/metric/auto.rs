@@ -4,22 +4,21 @@
 //! forms and then climbs: it tries the best one under the other losses and at the next ranks. What
 //! it finds must beat the untouched distance.
 
-use std::time::Instant;
-
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::evidence::Evidence;
-use super::folds::{Folds, Validation};
+use super::config::MetricConfig;
+use super::evidence::MetricTrainingSet;
+use super::folds::{FoldModels, Folds};
 use super::margin::Margin;
-use super::params::Form;
-use super::program::{Program, UNTOUCHED_COST};
-use super::{MetricParams, solve, start};
+use super::problem::MetricProblem;
+use super::program::{MetricForm, Program, UNTOUCHED_COST};
+use super::start;
 use crate::Result;
 use crate::backend::{Backend, Device};
 use crate::data::Scale;
 use crate::diagnostic::{Notices, bail, message};
-use crate::problem::comparisons::Weighting;
+use crate::problem::comparisons::{Comparisons, Weighting};
 use crate::problem::variant::{MetricKind, MetricLoss, Prior};
 use crate::run::Solver;
 
@@ -61,163 +60,258 @@ pub struct MetricTrial {
     pub chosen: bool,
 }
 
-/// A form at the best of the costs that were tried.
-struct Path {
-    /// The place of its evidence among those searched.
-    view: usize,
-    program: Program,
-    validation: Validation,
-    /// Each fold's parameters.
-    fits: Vec<Vec<f64>>,
-    tried: Vec<(f64, Validation)>,
-}
-
-struct Climb<'a> {
-    params: &'a MetricParams,
-    views: &'a [Evidence<'a>],
-    folds: &'a [Folds],
-    /// The view for forms with a prior. The others take the first.
-    prior_view: usize,
-    backend: &'a Backend,
-    most_work: f64,
-    stopped: &'a (dyn Fn() -> bool + Sync),
-}
-
-pub(super) struct Choice {
+/// The settings of the main fit, and what the search that chose them leaves for it.
+pub(super) struct ChosenSettings {
+    /// The place of its encoding among those on offer.
+    pub encoding: usize,
     pub program: Program,
-    /// The folds that chose it, how their fits did, and their parameters.
-    pub folds: Option<(Folds, Validation, Vec<Vec<f64>>)>,
+    pub validated: Option<(Folds, FoldModels)>,
     pub trials: Vec<MetricTrial>,
 }
 
-/// The choice and the place of its view, unless there are no folds or no setting gives a metric. `views`
-/// are the same evidence under the usual scale and, if that is open, as given. They may be a sample of
-/// a `whole` of so many comparisons.
-pub(super) fn choose(
-    params: &MetricParams,
-    views: &[Evidence<'_>],
-    (whole, started): (usize, Instant),
+/// A form at each cost that was tried.
+struct CostPath {
+    encoding: usize,
+    best: FoldModels,
+    trials: Vec<MetricTrial>,
+}
+
+struct Climb<'a> {
+    config: &'a MetricConfig<'a>,
+    /// This and `folds` have one for each encoding.
+    sets: &'a [MetricTrainingSet<'a>],
+    folds: &'a [Folds],
+    backend: &'a Backend,
+}
+
+/// `None` if there are no folds or no setting gives a metric. `sets` are under the usual scale and, if
+/// that is open, as given. They may be samples of a `total` of so many comparisons.
+pub(super) fn search(
+    config: &MetricConfig<'_>,
+    sets: &[MetricTrainingSet<'_>],
+    total: usize,
     notices: &mut Notices,
-) -> Result<Option<(usize, Choice)>> {
-    let (run, forms) = (&params.run, params.first_forms(&views[0])?);
-    let programs = forms.iter().map(|&form| params.program(form, &views[0]));
-    let largest = programs.max_by_key(|program| program.len()).expect("there is a form");
-    let folds: Option<Vec<Folds>> =
-        views.iter().map(|view| Folds::new(view, largest, run.seed)).collect();
+) -> Result<Option<ChosenSettings>> {
+    let MetricConfig { run, started, .. } = *config;
+    let forms = first_forms(config, &sets[0])?;
+    let programs = forms.iter().map(|&form| sets[0].program(form, config.cost));
+    let program = programs.max_by_key(|program| program.len()).expect("there is a form");
+    let folds: Option<Vec<_>> = sets.iter().map(|set| Folds::new(set, program, run.seed)).collect();
     let Some(mut folds) = folds else { return Ok(None) };
-    let most_work = MOST_WORK.0.max(MOST_WORK.1 * (12 * whole * largest.features) as f64);
-    let mut backend = solve::choose_backend(folds[0].first(), (largest, Solver::Lbfgs), run)?;
-    let stopped = || run.interrupted() || run.has_spent(TIME_SHARE, started);
-    let (mut paths, best) = loop {
-        let climb = Climb {
-            params,
-            views,
-            folds: &folds,
-            prior_view: 0,
-            backend: &backend,
-            most_work,
-            stopped: &stopped,
-        };
-        match climb.run(forms.clone()) {
-            Ok(found) => break found,
-            Err(error) => backend.recover(error)?,
-        }
-    };
+    let most_work = MOST_WORK.0.max(MOST_WORK.1 * (12 * total * program.features) as f64);
+    let (data, solver) = (folds[0].first(), Solver::Lbfgs);
+    let mut backend = MetricProblem { data, program, solver, run, started }.choose_backend()?;
+    let (mut paths, best) = backend.retrying(|backend| {
+        Climb { config, sets, folds: &folds, backend }.run(forms.clone(), most_work)
+    })?;
     notices.merge(backend.notices);
+    let is_late = config.must_stop(TIME_SHARE);
     if run.interrupted() {
         bail!(Interrupted, "the search for settings did not finish, so there is no model yet");
-    } else if stopped() && paths.iter().all(|path| path.program.is_untouched()) {
+    } else if is_late && paths.iter().all(|path| path.best.program.is_untouched()) {
         bail!(Missed, "the time ran out before any setting had been tried; raise "[max_time]);
     } else if paths.is_empty() {
         return Ok(None);
-    } else if stopped() {
-        notices.warn(message!(
-            "the search for settings ran out of time before it had tried all of them; raise "
-                [max_time]
-        ));
+    } else if is_late {
+        notices.warn(message!("the search for settings ran out of time before it had tried all "
+            "of them; raise " [max_time]));
     }
-    let trials = paths.iter().enumerate().flat_map(|(index, path)| {
-        path.tried.iter().map(move |&(cost, validation)| MetricTrial {
-            kind: path.program.kind,
-            rank: path.program.rank,
-            loss: path.program.loss,
-            prior: Form::from(path.program).prior,
-            scale: views[path.view].items.encoder().map(|encoder| encoder.scale()),
-            cost,
-            accuracy: validation.accuracy,
-            brier_score: validation.brier,
-            untouched: path.program.is_untouched(),
-            chosen: index == best && cost == path.program.cost,
-        })
-    });
-    let (trials, path) = (trials.collect(), paths.swap_remove(best));
-    let folds = Some((folds.swap_remove(path.view), path.validation, path.fits));
-    Ok(Some((path.view, Choice { program: path.program, folds, trials })))
+    let program = paths[best].best.program;
+    paths[best].trials.iter_mut().for_each(|trial| trial.chosen = trial.cost == program.cost);
+    let trials = paths.iter().flat_map(|path| path.trials.clone()).collect();
+    let CostPath { encoding, best, .. } = paths.swap_remove(best);
+    let validated = Some((folds.swap_remove(encoding), best));
+    Ok(Some(ChosenSettings { encoding, program, validated, trials }))
 }
 
-impl MetricParams {
-    /// Where the search starts. If no form is allowed, the error says why the first is not.
-    pub(super) fn first_forms(&self, evidence: &Evidence<'_>) -> Result<Vec<Form>> {
-        let (features, has_table) =
-            (evidence.source.shape().width(), evidence.items.encoder().is_some());
-        let priors = [Prior::Identity, Prior::None].into_iter();
-        let mut forms = Vec::new();
-        for prior in priors.filter(|&prior| {
-            self.prior.map_or(has_table || prior == Prior::None, |own| own == prior)
-        }) {
-            let usual = Form { loss: self.first_loss(), ..self.form(prior, features, has_table) };
-            let of_kind = |kind| Form { kind, rank: features, ..usual };
-            let of_rank =
-                |rank: usize| Form { kind: MetricKind::LowRank, rank: rank.min(features), ..usual };
-            match (self.kind, self.rank, prior) {
-                (_, Some(_), _) | (Some(MetricKind::Diagonal | MetricKind::Full), ..) => {
-                    forms.push(usual)
-                }
-                (None, None, Prior::Identity) => forms.push(usual),
-                (None, None, _) if has_table => {
-                    forms.extend([
-                        of_kind(MetricKind::Diagonal),
-                        of_kind(MetricKind::Full),
-                        of_rank(8),
-                    ]);
-                }
-                _ => {
-                    // In few dimensions the logistic loss has poor local minima that t-STE's lacks.
-                    let loss = self.loss.unwrap_or(MetricLoss::TSte);
-                    forms.extend([Form { loss, ..of_rank(2) }, of_rank(2), of_rank(8)]);
-                }
+/// Where the search starts. If no form is allowed, the error says why the first is not.
+pub(super) fn first_forms(
+    config: &MetricConfig<'_>,
+    set: &MetricTrainingSet<'_>,
+) -> Result<Vec<MetricForm>> {
+    let priors = match (config.prior, config.table) {
+        (Some(prior), _) => vec![prior],
+        (None, Some(_)) => vec![Prior::Identity, Prior::None],
+        (None, None) => vec![Prior::None],
+    };
+    let (features, mut forms) = (set.features(), Vec::new());
+    for prior in priors {
+        let usual = MetricForm { loss: first_loss(config), ..config.form(prior, features) };
+        let of = |kind, rank: usize| MetricForm { kind, rank: rank.min(features), ..usual };
+        let (diagonal, full) = (of(MetricKind::Diagonal, features), of(MetricKind::Full, features));
+        let (rank_2, rank_8) = (of(MetricKind::LowRank, 2), of(MetricKind::LowRank, 8));
+        match (config.kind, config.rank, prior) {
+            (_, Some(_), _) | (None, None, Prior::Identity) => forms.push(usual),
+            (Some(MetricKind::Diagonal | MetricKind::Full), ..) => forms.push(usual),
+            (None, None, _) if config.table.is_some() => forms.extend([diagonal, full, rank_8]),
+            _ => {
+                // In few dimensions the logistic loss has poor local minima that t-STE's lacks.
+                let loss = config.loss.unwrap_or(MetricLoss::TSte);
+                forms.extend([MetricForm { loss, ..rank_2 }, rank_2, rank_8]);
             }
         }
-        forms.dedup();
-        let check = |form: &Form| self.solver(*form, features, evidence.has_pairs);
-        let allowed: Vec<Form> = forms.iter().copied().filter(|form| check(form).is_ok()).collect();
-        if allowed.is_empty() {
-            check(&forms[0])?;
+    }
+    forms.dedup();
+    let first = config.solver(forms[0], set.has_pairs);
+    forms.retain(|&form| config.solver(form, set.has_pairs).is_ok());
+    if forms.is_empty() {
+        first?;
+    }
+    Ok(forms)
+}
+
+fn first_loss(config: &MetricConfig<'_>) -> MetricLoss {
+    let usual = if config.run.solver == Solver::Newton { MetricLoss::Hinge } else { LOSSES[0] };
+    config.loss.unwrap_or(usual)
+}
+
+impl Climb<'_> {
+    /// Every path that was tried, and the place of the best.
+    fn run(&self, mut forms: Vec<MetricForm>, most_work: f64) -> Result<(Vec<CostPath>, usize)> {
+        let prior_encoding = self.prior_encoding()?;
+        let (mut paths, mut best, mut work) = (Vec::<CostPath>::new(), 0, 0.0);
+        let mut tried = Vec::new();
+        // Large fits keep all threads or a device busy one at a time, and would not all fit in memory.
+        let together = self.folds[0].len() > 1 && self.backend.info().backend != Device::Gpu;
+        while !forms.is_empty() && !self.config.must_stop(TIME_SHARE) && work < most_work {
+            let is_first = paths.is_empty();
+            for forms in forms.chunks(if together { forms.len() } else { 1 }) {
+                if work < most_work {
+                    let found = forms.par_iter().map(|&form| self.follow(form, prior_encoding));
+                    for (path, more) in found.collect::<Result<Vec<_>>>()? {
+                        paths.extend(path);
+                        work += more;
+                    }
+                }
+            }
+            let brier = |at: &usize| paths[*at].best.validation.brier;
+            let Some(least) = (0..paths.len()).min_by(|a, b| brier(a).total_cmp(&brier(b))) else {
+                break;
+            };
+            if is_first || brier(&least) < (1.0 - CLEARLY) * brier(&best) {
+                best = least;
+            }
+            tried.append(&mut forms);
+            forms = self.next_forms(paths[best].best.program.form());
+            forms.retain(|form| !tried.contains(form));
+            self.config.run.report(1.0 - 0.9_f64.powi(paths.len() as i32), f64::NAN);
         }
-        Ok(allowed)
+        // The columns as given come last.
+        for encoding in 0..self.sets.len() {
+            let Some(untouched) = self.untouched(encoding)? else { break };
+            let is_last = encoding + 1 == self.sets.len();
+            let margin = if is_last { Margin::OVER_AS_GIVEN } else { Margin::OVER_STANDARDISED };
+            let baseline = &untouched.best.validation.errors;
+            if paths.is_empty() || !margin.is_met(&paths[best].best.validation.errors, baseline) {
+                best = paths.len();
+            }
+            paths.push(untouched);
+        }
+        Ok((paths, best))
     }
 
-    fn first_loss(&self) -> MetricLoss {
-        self.loss.unwrap_or(if self.run.solver == Solver::Newton {
-            MetricLoss::Hinge
-        } else {
-            LOSSES[0]
-        })
+    /// The encoding for forms with a prior. The others take the first.
+    fn prior_encoding(&self) -> Result<usize> {
+        let [standard, as_given] = self.folds else { return Ok(0) };
+        let brier = |folds: &Folds| folds.validate_euclidean(self.backend).map(|own| own.brier);
+        Ok(usize::from(brier(standard)? >= (1.0 - WORTH_SCALING) * brier(as_given)?))
     }
 
     /// The forms next to one.
-    fn next_forms(&self, form: Form, evidence: &Evidence<'_>) -> Vec<Form> {
-        let features = evidence.source.shape().width();
-        let mut forms: Vec<Form> =
-            LOSSES.map(|loss| Form { loss: self.loss.unwrap_or(loss), ..form }).into();
-        if form.kind == MetricKind::LowRank && self.rank.is_none() {
+    fn next_forms(&self, form: MetricForm) -> Vec<MetricForm> {
+        let (config, set) = (self.config, &self.sets[0]);
+        let mut forms =
+            LOSSES.map(|loss| MetricForm { loss: config.loss.unwrap_or(loss), ..form }).to_vec();
+        if form.kind == MetricKind::LowRank && config.rank.is_none() {
             let place = RANKS.partition_point(|&rank| rank < form.rank);
             let near = RANKS.iter().take(place + 2).skip(place.saturating_sub(1));
-            forms.extend(near.map(|&rank| Form { rank: rank.min(features), ..form }));
+            forms.extend(near.map(|&rank| MetricForm { rank: rank.min(set.features()), ..form }));
         }
         forms.dedup();
-        forms.retain(|&form| self.solver(form, features, evidence.has_pairs).is_ok());
+        forms.retain(|&form| config.solver(form, set.has_pairs).is_ok());
         forms
+    }
+
+    /// The Euclidean distance, in the kind that was asked for, unless a lower rank was.
+    fn untouched(&self, encoding: usize) -> Result<Option<CostPath>> {
+        let (config, set, folds) = (self.config, &self.sets[encoding], &self.folds[encoding]);
+        let (kind, rank) = (config.kind.unwrap_or(MetricKind::Diagonal), set.features());
+        let form = MetricForm { kind, rank, loss: first_loss(config), prior: Prior::Identity };
+        let is_lower = config.rank.is_some_and(|given| given < rank);
+        if config.table.is_none() || is_lower || config.solver(form, set.has_pairs).is_err() {
+            return Ok(None);
+        }
+        let program = set.program(form, Some(UNTOUCHED_COST));
+        let validation = folds.validate_euclidean(self.backend)?;
+        let parameters = vec![start::first(folds.first(), program, None, 0); folds.len()];
+        let best = FoldModels { program, parameters, validation };
+        Ok(Some(CostPath { encoding, trials: vec![self.trial(encoding, &best)], best }))
+    }
+
+    /// Raises the cost for as long as that helps, or lowers it if it never did. `None` if there was
+    /// no time for any, or none beat the zero metric. It comes with the work that it took.
+    fn follow(&self, form: MetricForm, prior_encoding: usize) -> Result<(Option<CostPath>, f64)> {
+        let encoding = if form.prior == Prior::Identity { prior_encoding } else { 0 };
+        let (given_cost, stopped) = (self.config.cost, || self.config.must_stop(TIME_SHARE));
+        let (folds, program) =
+            (&self.folds[encoding], self.sets[encoding].program(form, given_cost));
+        let mut solvers = folds.solvers(program, self.backend)?;
+        let (first, mut trials) = (first_step(folds.first(), program), Vec::new());
+        let mut best: Option<FoldModels> = None;
+        let patience = if folds.len() > 1 { 2 } else { 1 };
+        for (mut step, direction) in [(first, 1), (first - 1, -1)] {
+            let mut misses = 0;
+            while misses < patience && (-23..=24).contains(&step) && trials.len() < 12 {
+                let cost = given_cost.unwrap_or(cost_at(step));
+                let models = solvers.fit(Program { cost, ..program }, &stopped)?;
+                step += direction;
+                if stopped() {
+                    break;
+                }
+                if given_cost.is_none() && program.prior.is_none() && solvers.have_collapsed() {
+                    misses += usize::from(best.is_some());
+                    continue;
+                }
+                trials.push(self.trial(encoding, &models));
+                let brier = models.validation.brier;
+                let before = best.as_ref().map_or(f64::INFINITY, |best| best.validation.brier);
+                misses = if brier < (1.0 - CLEARLY) * before { 0 } else { misses + 1 };
+                if brier < before {
+                    best = Some(models);
+                }
+                if given_cost.is_some() {
+                    break;
+                }
+            }
+            match &best {
+                Some(best) if given_cost.is_none() && best.program.cost == cost_at(first) => {
+                    solvers.restart_at(best)
+                }
+                _ => break,
+            }
+        }
+        // At the least cost that can be given this is the untouched distance, and must tie with it.
+        if let Some(best) = best.as_mut().filter(|best| best.program.is_untouched()) {
+            best.validation.errors = folds.validate_euclidean(self.backend)?.errors;
+        }
+        trials.sort_by(|a, b| a.cost.total_cmp(&b.cost));
+        Ok((best.map(|best| CostPath { encoding, best, trials }), solvers.work(program)))
+    }
+
+    fn trial(&self, encoding: usize, models: &FoldModels) -> MetricTrial {
+        let FoldModels { program, validation, .. } = models;
+        MetricTrial {
+            kind: program.kind,
+            rank: program.rank,
+            loss: program.loss,
+            prior: program.form().prior,
+            scale: self.sets[encoding].items.encoder().map(|encoder| encoder.scale()),
+            cost: program.cost,
+            accuracy: validation.accuracy,
+            brier_score: validation.brier,
+            untouched: program.is_untouched(),
+            chosen: false,
+        }
     }
 }
 
@@ -227,154 +321,16 @@ fn cost_at(step: i32) -> f64 {
     if power < 0 { digit / 10_f64.powi(-power) } else { digit * 10_f64.powi(power) }
 }
 
-impl Climb<'_> {
-    /// Every path that was tried, and the place of the best.
-    fn run(mut self, mut forms: Vec<Form>) -> Result<(Vec<Path>, usize)> {
-        if let [standard, as_given] = self.folds {
-            let brier = |folds: &Folds| {
-                folds.validate(&vec![None; folds.len()], self.backend).map(|v| v.brier)
-            };
-            self.prior_view =
-                usize::from(brier(standard)? >= (1.0 - WORTH_SCALING) * brier(as_given)?);
+/// The cost at which the comparisons begin to outweigh the penalty of a typical metric. The
+/// factors only save steps, since a path goes up or down from here.
+fn first_step(data: &Comparisons, program: Program) -> i32 {
+    let outweighed = match program.prior {
+        Some(_) => 0.1 * program.rank as f64,
+        None if program.is_traced() => 1.5 * start::fresh(data, program, 0).pow2().sum(),
+        None => {
+            let ones = vec![1.0; program.features];
+            15.0 * program.features as f64 / start::margin(data, Weighting::Diagonal(&ones)).powi(2)
         }
-        let (mut paths, mut best, mut work) = (Vec::<Path>::new(), 0, 0.0);
-        let mut tried = Vec::new();
-        // Large fits keep all threads or a device busy one at a time, and would not all fit in memory.
-        let together = self.folds[0].len() > 1 && self.backend.info().backend != Device::Gpu;
-        while !forms.is_empty() && !(self.stopped)() && work < self.most_work {
-            let is_first = paths.is_empty();
-            for forms in forms.chunks(if together { forms.len() } else { 1 }) {
-                if work < self.most_work {
-                    let found = forms.par_iter().map(|&form| self.follow(form));
-                    for (path, more) in found.collect::<Result<Vec<_>>>()? {
-                        paths.extend(path);
-                        work += more;
-                    }
-                }
-            }
-            let brier = |at: &usize| paths[*at].validation.brier;
-            let Some(least) = (0..paths.len()).min_by(|a, b| brier(a).total_cmp(&brier(b))) else {
-                break;
-            };
-            best = if is_first || brier(&least) < (1.0 - CLEARLY) * brier(&best) {
-                least
-            } else {
-                best
-            };
-            tried.append(&mut forms);
-            forms = self.params.next_forms(paths[best].program.into(), &self.views[0]);
-            forms.retain(|form| !tried.contains(form));
-            self.params.run.report(1.0 - 0.9_f64.powi(paths.len() as i32), f64::NAN);
-        }
-        // The columns as given come last.
-        for view in 0..self.views.len() {
-            let Some(untouched) = self.untouched(view)? else { break };
-            let is_last = view + 1 == self.views.len();
-            let margin = if is_last { Margin::OVER_AS_GIVEN } else { Margin::OVER_STANDARDISED };
-            if paths.is_empty() || !self.beats(&paths[best], &untouched, margin)? {
-                best = paths.len();
-            }
-            paths.push(untouched);
-        }
-        Ok((paths, best))
-    }
-
-    /// Whether a path beats another on what the folds left out.
-    fn beats(&self, path: &Path, other: &Path, margin: Margin) -> Result<bool> {
-        let errors = |Path { view, program, fits, .. }: &Path| {
-            let each =
-                fits.iter().map(|fit| (!program.is_untouched()).then(|| program.weighting(fit)));
-            self.folds[*view].errors(&Vec::from_iter(each), self.backend).map(|found| found.1)
-        };
-        Ok(margin.is_met(&errors(path)?, &errors(other)?))
-    }
-
-    /// The Euclidean distance, in the kind that was asked for, unless a lower rank was.
-    fn untouched(&self, view: usize) -> Result<Option<Path>> {
-        let params = self.params;
-        let (evidence, folds) = (&self.views[view], &self.folds[view]);
-        let features = evidence.source.shape().width();
-        let kind = params
-            .kind
-            .or(params.rank.map(|_| MetricKind::LowRank))
-            .unwrap_or(MetricKind::Diagonal);
-        let form = Form { kind, rank: features, loss: params.first_loss(), prior: Prior::Identity };
-        let is_allowed = params.solver(form, features, evidence.has_pairs).is_ok();
-        if !evidence.has_features()
-            || !is_allowed
-            || params.rank.is_some_and(|rank| rank < features)
-        {
-            return Ok(None);
-        }
-        let program = Program { cost: UNTOUCHED_COST, ..params.program(form, evidence) };
-        let validation = folds.validate(&vec![None; folds.len()], self.backend)?;
-        let fits = vec![start::first(folds.first(), program, None, 0); folds.len()];
-        Ok(Some(Path { view, program, validation, fits, tried: vec![(program.cost, validation)] }))
-    }
-
-    /// Raises the cost for as long as that helps, or lowers it if it never did. `None` if there was
-    /// no time for any, or none beat the zero metric. It comes with the work that it took.
-    fn follow(&self, form: Form) -> Result<(Option<Path>, f64)> {
-        let view = if form.prior == Prior::Identity { self.prior_view } else { 0 };
-        let (folds, program) = (&self.folds[view], self.params.program(form, &self.views[view]));
-        let mut fits = folds.fits(program, self.backend)?;
-        let (first, mut tried) = (self.first_step(folds, program), Vec::new());
-        let mut best: Option<(f64, Validation, Vec<Vec<f64>>)> = None;
-        let patience = if folds.len() > 1 { 2 } else { 1 };
-        for (mut step, direction) in [(first, 1), (first - 1, -1)] {
-            let mut misses = 0;
-            while misses < patience && (-23..=24).contains(&step) && tried.len() < 12 {
-                let cost = self.params.cost.unwrap_or(cost_at(step));
-                let validation = fits.fit(Program { cost, ..program }, self.stopped)?;
-                if (self.stopped)() {
-                    break;
-                } else if self.params.cost.is_none()
-                    && program.prior.is_none()
-                    && fits.have_collapsed()
-                {
-                    (step, misses) = (step + direction, misses + usize::from(best.is_some()));
-                    continue;
-                }
-                tried.push((cost, validation));
-                let before = best.as_ref().map_or(f64::INFINITY, |best| best.1.brier);
-                misses = if validation.brier < (1.0 - CLEARLY) * before { 0 } else { misses + 1 };
-                if validation.brier < before {
-                    best = Some((cost, validation, fits.parameters()));
-                }
-                (step, misses) =
-                    (step + direction, if self.params.cost.is_some() { patience } else { misses });
-            }
-            match &best {
-                Some((cost, _, each)) if self.params.cost.is_none() && *cost == cost_at(first) => {
-                    fits.restart_at(each.clone())
-                }
-                _ => break,
-            }
-        }
-        tried.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let path = best.map(|(cost, validation, fits)| Path {
-            view,
-            program: Program { cost, ..program },
-            validation,
-            fits,
-            tried,
-        });
-        Ok((path, fits.work(program)))
-    }
-
-    /// The cost at which the comparisons begin to outweigh the penalty of a typical metric. The
-    /// factors only save steps, since a path goes up or down from here.
-    fn first_step(&self, folds: &Folds, program: Program) -> i32 {
-        let data = folds.first();
-        let outweighed = match program.prior {
-            Some(_) => 0.1 * program.rank as f64,
-            None if program.is_traced() => 1.5 * start::fresh(data, program, 0).pow2().sum(),
-            None => {
-                let plain = vec![1.0; program.features];
-                15.0 * program.features as f64
-                    / start::margin(data, Weighting::Diagonal(&plain)).powi(2)
-            }
-        };
-        ((2.0 * (outweighed / data.total_weight()).log10()).round() as i32).clamp(-23, 23)
-    }
+    };
+    ((2.0 * (outweighed / data.total_weight()).log10()).round() as i32).clamp(-23, 23)
 }

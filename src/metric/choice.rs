@@ -1,22 +1,18 @@
 //! Settles what the user left open: by a search, on a sample if the problem is large, or by fixed
 //! settings if there is too little to cross-validate.
 
-use std::time::Instant;
-
-use super::auto::{self, Choice};
-use super::evidence::Evidence;
+use super::auto::{self, ChosenSettings};
+use super::config::MetricConfig;
+use super::evidence::{EncodedItems, MetricTrainingSet};
 use super::labels::Classes;
-use super::model::Items;
-use super::params::{Form, MAX_FULL_FEATURES};
-use super::program::Program;
-use super::{MetricParams, samples};
+use super::params::MAX_FULL_FEATURES;
+use super::samples;
 use crate::Result;
 use crate::backend::exact;
 use crate::diagnostic::{Notices, message};
 use crate::io::Table;
 use crate::problem::comparisons::{Comparisons, Rule, Weighting};
 use crate::problem::variant::{MetricKind, Prior};
-use crate::run::Sampling;
 
 /// With fewer answers, or labelled rows, the folds would choose by their noise.
 const FEWEST_ANSWERS: usize = 50;
@@ -25,112 +21,97 @@ const FEWEST_ROWS: usize = 10;
 /// tenth, and without one the least that keeps one answer from collapsing.
 const FIXED_COSTS: (f64, f64) = (0.01, 1.0);
 
-impl MetricParams {
-    /// The settings, and all the evidence under the one of the `encodings` that goes with them.
-    pub(super) fn choose<'a>(
-        &self,
-        encodings: &'a [(Items, Notices)],
-        (table, classes): (Option<&'a Table>, Option<&'a Classes>),
-        started: Instant,
-        notices: &mut Notices,
-    ) -> Result<(Evidence<'a>, Choice)> {
-        let encoding = |view: usize| (&encodings[view].0, encodings[view].1.clone());
-        let parameters = self.most_parameters(encodings[0].0.shape().width(), table.is_some());
-        let (views, may_sample) = (0..encodings.len(), self.run.sample != Sampling::Off);
-        if let Some(all) = classes {
-            let mined =
-                |view, classes| self.evidence(encoding(view), table, Some(classes), started);
-            let Some(sample) =
-                samples::of_rows(all, parameters, self.run.seed).filter(|_| may_sample)
-            else {
-                let mut views = views.map(|view| mined(view, all)).collect::<Result<Vec<_>>>()?;
-                let (view, choice) = self.among(&views, 0, started, notices)?;
-                return Ok((views.swap_remove(view), choice));
-            };
-            let of_sample = |view| self.evidence(encoding(view), table, Some(&sample), started);
-            let views = views.map(of_sample).collect::<Result<Vec<_>>>()?;
-            let whole = views[0].training.len() * all.training.len() / sample.training.len();
-            let (view, choice) = self.among(&views, whole, started, notices)?;
-            return Ok((mined(view, all)?, choice));
-        }
-        let all = self.evidence((&encodings[0].0, Notices::default()), table, None, started)?;
-        let sample = may_sample.then(|| {
-            samples::of_answers(&all.training, table.map(Table::rows), parameters, self.run.seed)
-        });
-        let searched = sample.flatten().unwrap_or_else(|| all.training.clone());
-        let views = views.map(|view| all.reencoded(&encodings[view].0, table, searched.clone()));
-        let mut views = views.collect::<Result<Vec<_>>>()?;
-        let (view, choice) = self.among(&views, all.training.len(), started, notices)?;
-        let Evidence { items, source, .. } = views.swap_remove(view);
-        let mut notices = encoding(view).1;
-        notices.merge(all.notices);
-        Ok((Evidence { items, source, notices, ..all }, choice))
-    }
+/// The settings, and the training set under the one of the `encodings` that goes with them.
+pub(super) fn choose<'a>(
+    config: &MetricConfig<'a>,
+    encodings: &'a [EncodedItems],
+    classes: Option<&'a Classes<'a>>,
+    notices: &mut Notices,
+) -> Result<(MetricTrainingSet<'a>, ChosenSettings)> {
+    let parameters = most_parameters(config, encodings[0].items.shape().width());
+    let each = encodings.iter().map(|encoding| &encoding.items);
+    let Some(all) = classes else {
+        let all = MetricTrainingSet::new(config, &encodings[0].items, None)?;
+        let rows = config.table.map(Table::rows);
+        let sample = samples::of_answers(&all.training, rows, parameters, config.run);
+        let searched = sample.as_ref().unwrap_or(&all.training);
+        let sets = each.map(|items| all.reencoded(items, config.table, searched));
+        let mut sets = sets.collect::<Result<Vec<_>>>()?;
+        let chosen = among(config, &sets, all.training.len(), notices)?;
+        let MetricTrainingSet { items, source, .. } = sets.swap_remove(chosen.encoding);
+        return Ok((MetricTrainingSet { items, source, ..all }, chosen));
+    };
+    // Mined triplets depend on the encoding and on the rows, so each set is mined anew.
+    let Some(sample) = samples::of_rows(all, parameters, config.run) else {
+        let sets = each.map(|items| MetricTrainingSet::new(config, items, classes));
+        let mut sets = sets.collect::<Result<Vec<_>>>()?;
+        let chosen = among(config, &sets, 0, notices)?;
+        return Ok((sets.swap_remove(chosen.encoding), chosen));
+    };
+    let sets = each.map(|items| MetricTrainingSet::new(config, items, Some(&sample)));
+    let sets = sets.collect::<Result<Vec<_>>>()?;
+    let total = sets[0].training.len() * all.training.len() / sample.training.len();
+    let chosen = among(config, &sets, total, notices)?;
+    Ok((MetricTrainingSet::new(config, &encodings[chosen.encoding].items, classes)?, chosen))
+}
 
-    /// Of the largest form that a search may try.
-    fn most_parameters(&self, features: usize, has_table: bool) -> usize {
-        let rank = match (self.kind, self.rank) {
-            (_, Some(rank)) => rank,
-            (Some(MetricKind::Diagonal), _) => 1,
-            _ if has_table && features <= MAX_FULL_FEATURES => features,
-            _ => 16,
-        };
-        features * rank.min(features)
-    }
+/// Of the largest form that a search may try.
+fn most_parameters(config: &MetricConfig<'_>, features: usize) -> usize {
+    let rank = config.rank.unwrap_or(match config.kind {
+        Some(MetricKind::Diagonal) => 1,
+        _ if config.table.is_some() && features <= MAX_FULL_FEATURES => features,
+        _ => 16,
+    });
+    features * rank.min(features)
+}
 
-    /// The choice, and the place of its view. The views may be samples of a `whole` of so many comparisons.
-    fn among(
-        &self,
-        views: &[Evidence<'_>],
-        whole: usize,
-        started: Instant,
-        notices: &mut Notices,
-    ) -> Result<(usize, Choice)> {
-        let (evidence, count) = (&views[0], views[0].observations());
-        if whole > evidence.training.len() {
-            notices.push(format!(
-                "the settings were chosen on a sample of {} comparisons",
-                evidence.training.len()
-            ));
-        }
-        let (fewest, what) = if evidence.classes.is_some() {
-            (FEWEST_ROWS, "labelled rows")
-        } else {
-            (FEWEST_ANSWERS, "answers")
-        };
-        if count >= fewest
-            && let Some(found) = auto::choose(self, views, (whole, started), notices)?
-        {
-            return Ok(found);
-        }
-        let why =
-            if count < fewest { format!("takes {fewest} {what}") } else { "found nothing".into() };
-        notices.push(message!("the settings are fixed and strongly regularised, since "
-            "cross-validation {why}; " [cost] " sets others"));
-        self.fixed(views)
+/// Chooses on `sets`, one for each encoding. They may be samples of a `total` of so many comparisons.
+fn among(
+    config: &MetricConfig<'_>,
+    sets: &[MetricTrainingSet<'_>],
+    total: usize,
+    notices: &mut Notices,
+) -> Result<ChosenSettings> {
+    let searched = sets[0].training.len();
+    if total > searched {
+        notices.push(format!("the settings were chosen on a sample of {searched} comparisons"));
     }
+    let (fewest, what) = match sets[0].classes {
+        Some(_) => (FEWEST_ROWS, "labelled rows"),
+        None => (FEWEST_ANSWERS, "answers"),
+    };
+    let why = if sets[0].observations() < fewest {
+        format!("takes {fewest} {what}")
+    } else if let Some(chosen) = auto::search(config, sets, total, notices)? {
+        return Ok(chosen);
+    } else {
+        "found nothing".into()
+    };
+    notices.push(message!("the settings are fixed and strongly regularised, since "
+        "cross-validation {why}; " [cost] " sets others"));
+    fixed(config, sets)
+}
 
-    fn fixed(&self, views: &[Evidence<'_>]) -> Result<(usize, Choice)> {
-        let form: Form = self.first_forms(&views[0])?[0];
-        // The columns stay as given, unless standardising them clearly gets more answers right.
-        let right = |view: &Evidence<'_>| {
-            let data = Comparisons::new(&*view.source, view.training.clone());
-            let plain = vec![1.0; data.features()];
-            exact::agreement(&data, Weighting::Diagonal(&plain), Rule::hinge(0.0)).correct
-                / data.total_weight()
-        };
-        let view = match views {
-            [standard, as_given] if form.prior == Prior::Identity => {
-                usize::from(right(standard) <= right(as_given) + 0.05)
-            }
-            _ => 0,
-        };
-        let answers = &views[view].training;
-        let weight = (0..answers.len()).map(|at| f64::from(answers.weight(at))).sum::<f64>()
-            / answers.len() as f64;
-        let cost = if form.prior == Prior::Identity { FIXED_COSTS.0 } else { FIXED_COSTS.1 };
-        let cost = self.cost.unwrap_or((cost / weight).clamp(1e-11, 1e12));
-        let program = Program { cost, ..self.program(form, &views[view]) };
-        Ok((view, Choice { program, folds: None, trials: Vec::new() }))
-    }
+fn fixed(config: &MetricConfig<'_>, sets: &[MetricTrainingSet<'_>]) -> Result<ChosenSettings> {
+    let form = auto::first_forms(config, &sets[0])?[0];
+    // The columns stay as given, unless standardising them clearly gets more answers right.
+    let accuracy = |set: &MetricTrainingSet<'_>| {
+        let data = Comparisons::new(&*set.source, set.training.clone());
+        let ones = vec![1.0; data.features()];
+        exact::agreement(&data, Weighting::Diagonal(&ones), Rule::hinge(0.0)).correct
+            / data.total_weight()
+    };
+    let encoding = match sets {
+        [standard, as_given] if form.prior == Prior::Identity => {
+            usize::from(accuracy(standard) <= accuracy(as_given) + 0.05)
+        }
+        _ => 0,
+    };
+    let answers = &sets[encoding].training;
+    let weight: f64 = (0..answers.len()).map(|at| f64::from(answers.weight(at))).sum();
+    let mean_weight = weight / answers.len() as f64;
+    let cost = if form.prior == Prior::Identity { FIXED_COSTS.0 } else { FIXED_COSTS.1 };
+    let cost = config.cost.unwrap_or((cost / mean_weight).clamp(1e-11, 1e12));
+    let program = sets[encoding].program(form, Some(cost));
+    Ok(ChosenSettings { encoding, program, validated: None, trials: Vec::new() })
 }

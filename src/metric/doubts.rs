@@ -2,11 +2,12 @@
 
 use foldhash::HashSet;
 
-use super::MetricFit;
+use super::calibration::Calibration;
+use super::config::{MetricConfig, Strategy};
 use super::folds::{FOLDS, Validation};
-use super::program::Program;
-use super::search::Solution;
-use crate::diagnostic::{Diagnostic, message};
+use super::testing::KnnAccuracy;
+use super::train::TrainedMetric;
+use crate::diagnostic::{Diagnostic, Notices, message};
 use crate::problem::comparisons::Comparisons;
 use crate::run::StopReason;
 
@@ -14,10 +15,38 @@ use crate::run::StopReason;
 const ENOUGH_ANSWERS: usize = 100;
 /// A fit looks overfitted if it does so much better on its own answers, beyond chance.
 const OVERFITTED: f64 = 0.03;
-/// The comparisons among which repeats are looked for.
+/// The comparisons among which duplicates are looked for.
 const MOST_COMPARED: usize = 1 << 20;
 
-pub(super) fn stop(solution: &Solution, program: Program) -> Option<Diagnostic> {
+/// Adds the warnings that need no test rows.
+pub(super) fn of_training(
+    config: &MetricConfig<'_>,
+    trained: &TrainedMetric,
+    accuracy: f64,
+    notices: &mut Notices,
+) {
+    let from_labels = config.labels().is_some();
+    let (stop, collapse) = (stop(trained), collapse(trained, from_labels));
+    // The folds' fits are their own, so they tell even of a fit that was cut short.
+    let is_sound = (stop.is_none() || trained.validation.is_some()) && collapse.is_none();
+    let mut warnings = vec![stop, collapse];
+    if !from_labels && is_sound {
+        warnings.push(generalisation(trained, accuracy));
+    }
+    if !from_labels && (!trained.trials.is_empty() || config.holdout.is_some()) {
+        warnings.push(duplicates(&trained.training, trained.program.has_pairs));
+    }
+    warnings.into_iter().flatten().for_each(|warning| notices.warn(warning));
+    let is_cut = matches!(trained.solution.stop, StopReason::MaxTime | StopReason::Interrupted);
+    let is_late = !is_cut && config.run.has_spent(1.0, config.started);
+    if is_late && trained.model.calibration == Calibration::default() {
+        notices.warn(message!(
+            "the time ran out before the metric had probabilities; raise "[max_time]
+        ));
+    }
+}
+
+fn stop(TrainedMetric { solution, program, .. }: &TrainedMetric) -> Option<Diagnostic> {
     let (event, advice) = match solution.stop {
         StopReason::Converged | StopReason::Completed => return None,
         StopReason::Stalled if !program.is_convex() => return None,
@@ -37,17 +66,14 @@ pub(super) fn stop(solution: &Solution, program: Program) -> Option<Diagnostic> 
     Some(message!("the fit {event} {state}; " advice))
 }
 
-pub(super) fn collapse(
-    solution: &Solution,
-    (data, program): (&Comparisons, Program),
-    from_labels: bool,
-) -> Option<Diagnostic> {
+fn collapse(trained: &TrainedMetric, from_labels: bool) -> Option<Diagnostic> {
+    let TrainedMetric { solution, program, training, .. } = trained;
     let (source, advice) = match from_labels {
         true => ("labels", "".into()),
         false => ("triplets", message!({ "; check the order of "[triplet_columns] })),
     };
-    let at_zero = data.total_weight() * program.loss_at_zero();
-    (program.prior.is_none() && solution.hinge >= at_zero * (1.0 - 1e-6)).then(|| {
+    let at_zero = training.total_weight() * program.loss_at_zero();
+    (program.prior.is_none() && solution.loss >= at_zero * (1.0 - 1e-6)).then(|| {
         message!("the metric is no better than one that puts all items in one place: the "
             "features do not explain the {source}, or " [cost] " is too low" advice)
     })
@@ -60,36 +86,36 @@ fn try_a_search(has_searched: bool) -> Diagnostic {
     }
 }
 
-/// Whether the fit predicts answers that it has not seen. `count` is the number of answers.
-pub(super) fn of_answers(fit: &MetricFit, data: &Comparisons, count: usize) -> Option<Diagnostic> {
-    // Pairs can be guessed by the commoner kind.
-    let weight_of = |kind| {
-        (0..data.len())
-            .filter(|&at| data.similar(at) == kind)
-            .map(|at| data.weight(at))
-            .sum::<f64>()
-    };
-    let guessed = weight_of(None) / 2.0 + weight_of(Some(true)).max(weight_of(Some(false)));
-    let (chance, own) = (guessed / data.total_weight(), fit.train_accuracy);
-    let unseen = fit.validation_accuracy.unwrap_or(own);
-    let tested = count as f64 * if fit.folds == 0 { 1.0 } else { fit.folds as f64 / FOLDS as f64 };
-    let error = |share: f64| (share * (1.0 - share) / tested).sqrt();
-    let advice = try_a_search(!fit.trials.is_empty());
-    if count >= ENOUGH_ANSWERS && unseen < chance + 2.5 * error(chance) {
-        Some(message!("the metric predicts answers no better than chance ({unseen:.3} against "
-            "{chance:.3}), so they may be noise or misread; check " [triplet_format] " and "
-            [triplet_columns] advice))
-    } else {
-        (fit.trials.is_empty() && count >= ENOUGH_ANSWERS && own - unseen > OVERFITTED + 2.0 * error(unseen)).then(|| {
-            message!("the metric looks overfitted: it agrees with {own:.3} of its training answers, "
-                "but with {unseen:.3} under cross-validation" advice)
-        })
+/// Whether a fit with this training `accuracy` predicts answers that it has not seen.
+fn generalisation(trained: &TrainedMetric, accuracy: f64) -> Option<Diagnostic> {
+    let TrainedMetric { training: data, answers, validation, trials, .. } = trained;
+    if *answers < ENOUGH_ANSWERS {
+        return None;
     }
+    // Pairs can be guessed by the commoner kind.
+    let of_kind = |kind| (0..data.len()).filter(move |&at| data.similar(at) == kind);
+    let weight_of = |kind| of_kind(kind).map(|at| data.weight(at)).sum::<f64>();
+    let guessed = weight_of(None) / 2.0 + weight_of(Some(true)).max(weight_of(Some(false)));
+    let baseline = guessed / data.total_weight();
+    let unseen = validation.as_ref().map_or(accuracy, |own| own.accuracy);
+    let tested =
+        *answers as f64 * validation.as_ref().map_or(1.0, |own| own.folds as f64 / FOLDS as f64);
+    let error = |share: f64| (share * (1.0 - share) / tested).sqrt();
+    let advice = try_a_search(!trials.is_empty());
+    if unseen < baseline + 2.5 * error(baseline) {
+        return Some(message!("the metric predicts answers no better than chance ({unseen:.3} "
+            "against {baseline:.3}), so they may be noise or misread; check " [triplet_format]
+            " and " [triplet_columns] advice));
+    }
+    (trials.is_empty() && accuracy - unseen > OVERFITTED + 2.0 * error(unseen)).then(|| {
+        message!("the metric looks overfitted: it agrees with {accuracy:.3} of its training "
+            "answers, but with {unseen:.3} under cross-validation" advice)
+    })
 }
 
 /// Whether the same comparisons come far more often than random questions would, so that what a
 /// holdout or a fold leaves out is among what it keeps.
-pub(super) fn of_repeats(data: &Comparisons, has_pairs: bool) -> Option<Diagnostic> {
+fn duplicates(data: &Comparisons, has_pairs: bool) -> Option<Diagnostic> {
     let (count, items) = (data.len().min(MOST_COMPARED), data.items.rows as f64);
     let distinct = HashSet::from_iter((0..count).map(|at| data.pairs(at))).len();
     let possible = items * (items - 1.0) / 2.0 * if has_pairs { 1.0 } else { items - 2.0 };
@@ -102,30 +128,25 @@ pub(super) fn of_repeats(data: &Comparisons, has_pairs: bool) -> Option<Diagnost
 }
 
 /// Whether the metric finds better neighbours than the Euclidean distance: on the test rows, or else
-/// by cross-validation.
+/// by the `validations` of both.
 pub(super) fn of_labels(
-    fit: &MetricFit,
-    plain: Option<Validation>,
-    has_searched: bool,
+    config: &MetricConfig<'_>,
+    knn: &KnnAccuracy,
+    validations: Option<(&Validation, &Validation)>,
 ) -> Option<Diagnostic> {
-    let (learned, plain, how) = match (fit.knn_accuracy, fit.euclidean_knn_accuracy) {
-        (Some(learned), Some(plain)) => {
-            (learned, plain.max(fit.unscaled_knn_accuracy.unwrap_or(0.0)), "of the test rows")
-        }
-        _ => {
-            let (learned, Validation { accuracy, count, .. }) =
-                fit.validation_accuracy.zip(plain)?;
-            let error = (learned * (1.0 - learned) / count as f64).sqrt();
-            (accuracy - learned > 2.0 * error).then_some((
-                learned,
-                accuracy,
-                "of the rows under cross-validation",
-            ))?
-        }
+    let (learned, euclidean, how) = if let Some((learned, euclidean)) =
+        knn.learned.zip(knn.euclidean)
+    {
+        (learned, euclidean.max(knn.unscaled.unwrap_or(0.0)), "of the test rows")
+    } else {
+        let (&Validation { accuracy: learned, .. }, euclidean) = validations?;
+        let error = (learned * (1.0 - learned) / euclidean.errors.len() as f64).sqrt();
+        let is_clear = euclidean.accuracy - learned > 2.0 * error;
+        is_clear.then_some((learned, euclidean.accuracy, "of the rows under cross-validation"))?
     };
-    let advice = try_a_search(has_searched);
-    (learned < plain && !fit.untouched).then(|| {
+    let advice = try_a_search(matches!(config.strategy, Strategy::Search));
+    (learned < euclidean).then(|| {
         message!("the metric is worse than the Euclidean distance: the nearest neighbour has the "
-            "right label for {learned:.3} {how}, against {plain:.3}" advice)
+            "right label for {learned:.3} {how}, against {euclidean:.3}" advice)
     })
 }

@@ -6,9 +6,11 @@
 
 use ndarray::Array2;
 
-use super::search::{Halt, Search};
+use super::problem::MetricProblem;
+use super::search::{Halt, Monitor};
 use super::spectrum;
 use crate::optim::dot;
+use crate::problem::comparisons::Rule;
 
 const WATCHDOG: usize = 10;
 /// Returns to the best shares in a row, after which no step is left that f32 can see.
@@ -31,75 +33,72 @@ impl DualPoint {
     }
 
     /// Reads the point of the shares that were just committed.
-    fn read(search: &mut Search<'_>) -> Result<Option<Self>, Halt> {
-        let cost = search.program.cost;
+    fn read(monitor: &mut Monitor<'_>) -> Result<Option<Self>, Halt> {
+        let cost = monitor.problem.program.cost;
         let flat = |matrix: &Array2<f64>| matrix.iter().copied().collect::<Vec<f64>>();
-        let (support, metric, parameters) = if search.program.is_diagonal() {
-            let support: Vec<f64> = search.sums.gradient.iter().map(|x| -cost * x).collect();
+        let (support, metric, parameters) = if monitor.problem.program.is_diagonal() {
+            let support: Vec<f64> = monitor.sums.gradient.iter().map(|x| -cost * x).collect();
             let weights: Vec<f64> = support.iter().map(|x| x.max(0.0)).collect();
             (support, weights.clone(), weights)
         } else {
-            let Some(support) = search.matrix_support()?.map(|support| support * cost) else {
+            let Some(support) = monitor.matrix_support()?.map(|support| support * cost) else {
                 return Ok(None);
             };
             let g = spectrum::positive_factor(support.view());
             (flat(&support), flat(&g.t().dot(&g)), flat(&g))
         };
         let mut point = Self { support, metric, parameters, value: 0.0 };
-        point.value = cost * search.sums.shares - point.penalty();
+        point.value = cost * monitor.sums.shares - point.penalty();
         Ok(point.value.is_finite().then_some(point))
     }
 }
 
 /// Returns `Ok` when it can do no better.
-pub(super) fn solve(search: &mut Search<'_>) -> Result<(), Halt> {
-    let (program, start) = (search.program, search.best().0.to_vec());
-    search.backend.reset(0.0)?;
+pub(super) fn solve(monitor: &mut Monitor<'_>) -> Result<(), Halt> {
+    let MetricProblem { program, data, .. } = monitor.problem;
+    let start = monitor.best.point.clone();
+    monitor.backend.reset(0.0)?;
     // The dual cannot start from a metric, but a good one still counts as the best so far.
     if start.iter().any(|&x| x != 0.0) {
-        search.hinge(&start, 0.0)?;
-        search.offer_point(
-            &start,
-            program.penalty(&start, &mut Vec::new()) + program.cost * search.sums.loss,
-        );
+        monitor.backend.compare(program.weighting(&start), Rule::hinge(0.0), &mut monitor.sums)?;
+        monitor.offer_point(&start, program.objective(&start, monitor.sums.loss));
     }
     let zeros = vec![0.0; start.len()];
     let mut best =
         DualPoint { support: zeros.clone(), metric: zeros.clone(), parameters: zeros, value: 0.0 };
     let mut current = best.clone();
-    let mut slope = (1.0 / (program.cost * search.count() as f64)).min(1.0);
+    let mut slope = (1.0 / (program.cost * data.len() as f64)).min(1.0);
     let (mut slope_from_best, mut since_best, mut retreats) = (slope, 0, 0);
     while retreats < MAX_RETREATS {
-        search.hinge(&current.parameters, slope)?;
-        search.backend.roles().commit();
-        if search.sums.weighted.is_finite() {
-            search.offer_point(
-                &current.parameters,
-                current.penalty() + program.cost * search.sums.loss,
-            );
+        let weighting = program.weighting(&current.parameters);
+        monitor.backend.compare(weighting, Rule::hinge(slope), &mut monitor.sums)?;
+        monitor.backend.roles().commit();
+        if monitor.sums.weighted.is_finite() {
+            let objective = current.penalty() + program.cost * monitor.sums.loss;
+            monitor.offer_point(&current.parameters, objective);
         }
-        let moved = search.sums.moved;
-        let next = DualPoint::read(search)?;
+        let moved = monitor.sums.moved;
+        let next = DualPoint::read(monitor)?;
         since_best += 1;
         if let Some(next) = &next {
             let changes = (0..next.support.len()).map(|i| {
                 (next.support[i] - current.support[i]) * (next.metric[i] - current.metric[i])
             });
-            let bend: f64 = changes.sum();
-            slope = if bend > 0.0 { program.cost * moved / bend } else { 4.0 * slope }
+            let curvature: f64 = changes.sum();
+            slope = if curvature > 0.0 { program.cost * moved / curvature } else { 4.0 * slope }
                 .clamp(1e-30, 1e10);
             if next.value > best.value {
-                search.keep_shares(next.value);
+                monitor.keep_shares(next.value);
                 (best, slope_from_best, since_best, retreats) = (next.clone(), slope, 0, 0);
             }
         }
-        search.end_pass()?;
+        monitor.end_pass()?;
         match next {
             Some(next) if since_best == 0 || (since_best < WATCHDOG && retreats == 0) => {
                 current = next
             }
             _ => {
-                let roles = search.backend.roles();
+                let roles = monitor.backend.roles();
                 roles.base = roles.kept;
                 slope_from_best *= 0.25;
                 (current, slope, retreats) = (best.clone(), slope_from_best, retreats + 1);

@@ -6,6 +6,7 @@ use ndarray::ArrayView2;
 use rand::RngExt;
 use rand::seq::SliceRandom;
 
+use super::model::squared_distance;
 use crate::io::Triplets;
 use crate::run::random::{self, Purpose};
 use crate::{Error, Result};
@@ -40,9 +41,7 @@ pub fn implied_triplets(
             "{wanted} triplets is above the limit of {MAX_IMPLIED} implied triplets; ask for a sample"
         )));
     }
-    let distance = |a: usize, b: usize| -> f64 {
-        points.row(a).iter().zip(points.row(b)).map(|(a, b)| (a - b) * (a - b)).sum()
-    };
+    let distance = |a: usize, b: usize| squared_distance(points.row(a), points.row(b));
     let ordered = |[i, j, k]: [usize; 3]| {
         let (to_j, to_k) = (distance(i, j), distance(i, k));
         let is_clear = i != j && i != k && (to_j - to_k).abs() > 1e-12 * (to_j + to_k);

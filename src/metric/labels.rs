@@ -1,113 +1,63 @@
 //! Class labels: which rows have them, which are held out, and how well neighbours predict them.
 
-use super::MetricParams;
+use rand::RngExt;
+
+use super::config::{LabelColumn, MetricConfig};
 use super::model::embed;
 use crate::Result;
 use crate::backend::exact::Measured;
 use crate::backend::{Backend, neighbours};
-use crate::data::{Columns, Features};
+use crate::data::{Answers, Columns, Features};
 use crate::diagnostic::{Notices, bail, error, message};
 use crate::io::{Table, listed};
 use crate::problem::comparisons::Weighting;
 use crate::problem::neighbours::Neighbourhood;
-use crate::run::random;
+use crate::run::random::{self, Purpose};
+
+impl LabelColumn<'_> {
+    /// A table's columns, with missing values spelled as the encoder will read them.
+    pub fn columns_of<'a>(self, table: &'a Table, config: &MetricConfig<'_>) -> Columns<'a> {
+        let labels = std::slice::from_ref(self.name);
+        match config.init().and_then(|init| init.encoder()) {
+            Some(encoder) => encoder.columns_of(table, labels),
+            None => Columns::new(table, &config.encoding.missing, labels),
+        }
+    }
+}
 
 /// The labelled rows of a table.
-pub(super) struct Classes {
+#[derive(Clone)]
+pub(super) struct Classes<'a> {
+    pub labels: LabelColumn<'a>,
     pub names: Vec<String>,
     pub of_row: Vec<Option<u32>>,
     pub training: Vec<u32>,
     pub held_out: Vec<u32>,
 }
 
-impl Classes {
-    /// The classes of some labelled rows.
-    pub fn of(&self, rows: &[u32]) -> Vec<u32> {
-        rows.iter().filter_map(|&row| self.of_row[row as usize]).collect()
-    }
-}
-
-/// Training rows, and after them rows whose labels their nearest training rows should predict.
-pub(super) struct Quiz {
-    pub features: Features,
-    pub classes: Vec<u32>,
-    pub training: usize,
-}
-
-impl Quiz {
-    pub fn new(training: (Features, Vec<u32>), asked: (Features, Vec<u32>)) -> Self {
-        let (mut features, count) = (training.0, training.1.len());
-        features.rows += asked.0.rows;
-        features.dense.extend(asked.0.dense);
-        features.codes.extend(asked.0.codes);
-        Self { features, classes: [training.1, asked.1].concat(), training: count }
-    }
-
-    pub fn asked(&self) -> usize {
-        self.features.rows - self.training
-    }
-
-    /// For each asked row, its nearest training rows of its own class and of another, and whether
-    /// the first comes first. Without a `weighting`, by the Euclidean distance. A class that has no
-    /// rows is infinitely far. Rows that remain once `stopped` is true are left out.
-    pub fn sit(
-        &self,
-        weighting: Option<Weighting<'_>>,
-        backend: &mut Backend,
-        stopped: impl Fn() -> bool,
-    ) -> Result<Vec<(Measured, bool)>> {
-        let points = weighting.map(|by| Features::from_dense(&embed(by, &self.features)));
-        let among = Neighbourhood {
-            points: points.as_ref().unwrap_or(&self.features),
-            candidates: self.training,
-            classes: Some(&self.classes),
-            wanted: [1, 1],
-        };
-        let queries = Vec::from_iter(self.training as u32..self.features.rows as u32);
-        let found =
-            neighbours::nearest(backend, among, &queries, stopped)?.into_iter().map(|lists| {
-                let [own, other] =
-                    lists.map(|list| list.first().copied().unwrap_or((f64::INFINITY, 0)));
-                (Measured { near: own.0, far: other.0, weight: 1.0, similar: None }, own < other)
-            });
-        Ok(found.collect())
-    }
-}
-
-impl MetricParams {
-    pub(super) fn label_columns<'a>(&self, table: &'a Table) -> Columns<'a> {
-        let inherited = self.init.as_ref().and_then(|init| init.encoder());
-        let own = || Columns::new(table, &self.encoding.missing, self.labels.as_slice());
-        inherited.map_or_else(own, |encoder| encoder.columns_of(table, self.labels.as_slice()))
-    }
-
-    pub(super) fn classes(
-        &self,
-        table: &Table,
-        column: &str,
+impl<'a> Classes<'a> {
+    pub fn read(
+        config: &MetricConfig<'_>,
+        labels: LabelColumn<'a>,
         notices: &mut Notices,
-    ) -> Result<Classes> {
-        let columns = self.label_columns(table);
+    ) -> Result<Self> {
+        let LabelColumn { name: column, table, .. } = labels;
+        let columns = labels.columns_of(table, config);
         let cells = columns.get(column)?;
         cells.refuse_words(0..table.rows(), columns.remedy)?;
         let (names, of_row) = cells.classes(notices);
         let labelled: Vec<u32> =
             (0..table.rows() as u32).filter(|&row| of_row[row as usize].is_some()).collect();
-        let problem = match names.len() {
-            0 | 1 => Some("has fewer than two classes"),
-            classes if classes == labelled.len() => {
-                Some("has a different label in every row, so no two rows share a class")
-            }
-            _ => None,
-        };
-        if let Some(problem) = problem {
-            return Err(error!(Data, "`{column}` {problem}; check "[labels]).within(table.name()));
+        let refuse =
+            |why| Err(error!(Data, "`{column}` {why}; check "[labels]).within(table.name()));
+        if names.len() < 2 {
+            return refuse("has fewer than two classes");
+        } else if names.len() == labelled.len() {
+            return refuse("has a different label in every row, so no two rows share a class");
         }
         if labelled.len() < table.rows() {
-            notices.push(format!(
-                "rows left out for lack of a label in `{column}`: {}",
-                table.rows() - labelled.len()
-            ));
+            let lacking = table.rows() - labelled.len();
+            notices.push(format!("rows left out for lack of a label in `{column}`: {lacking}"));
         }
         let class = |row: u32| of_row[row as usize].unwrap_or(0) as usize;
         let mut sizes = vec![0; names.len()];
@@ -122,13 +72,94 @@ impl MetricParams {
             notices.push(message!("these classes of `{column}` have one row each, so no row is "
                 "drawn to them; check their spelling: " (listed(lone))));
         }
-        let (training, held_out) = match self.holdout {
-            Some(fraction) => random::split(&labelled, fraction, class, self.holdout_stream()),
+        let random = random::stream(config.run.seed, Purpose::Holdout, 0);
+        let (training, held_out) = match config.holdout {
+            Some(fraction) => random::split(&labelled, fraction, class, random),
             None => (labelled, Vec::new()),
         };
-        if self.holdout.is_some() && held_out.is_empty() {
+        if config.holdout.is_some() && held_out.is_empty() {
             bail!(Data, [holdout] " sets no row aside; raise it");
         }
-        Ok(Classes { names, of_row, training, held_out })
+        Ok(Self { labels, names, of_row, training, held_out })
+    }
+
+    /// The classes of some labelled rows.
+    pub fn of(&self, rows: &[u32]) -> Vec<u32> {
+        rows.iter().filter_map(|&row| self.of_row[row as usize]).collect()
+    }
+
+    /// About `count` triplets and pairs that labels answer, each of one of `anchors` with random
+    /// `others`. Mined triplets would not do for a calibration: they are chosen to be hard.
+    pub fn random_answers(
+        &self,
+        anchors: &[u32],
+        others: &[u32],
+        count: usize,
+        seed: u64,
+        stream: usize,
+    ) -> Answers {
+        let mut random = random::stream(seed, Purpose::Validation, stream);
+        let mut answers = Answers::default();
+        let class = |row: u32| self.of_row[row as usize];
+        let mut sorted = others.to_vec();
+        sorted.sort_by_key(|&row| class(row));
+        let anchors = anchors.iter().cycle().step_by(anchors.len().div_ceil(count / 2).max(1));
+        for &a in anchors.take((count / 2).min(10 * others.len())) {
+            let own = sorted.partition_point(|&row| class(row) < class(a))
+                ..sorted.partition_point(|&row| class(row) <= class(a));
+            let mut pick = |places: std::ops::Range<usize>| {
+                random.random_range(places.start as u64..places.end as u64) as usize
+            };
+            let any = sorted[pick(0..sorted.len())];
+            if any != a {
+                let sides =
+                    if class(any) == class(a) { [[a, any], [a, a]] } else { [[a, a], [a, any]] };
+                answers.push(sides, 1.0, true);
+            }
+            if !own.is_empty() && own.len() < sorted.len() {
+                let (near, far) =
+                    (sorted[pick(own.clone())], pick(own.end..own.start + sorted.len()));
+                if near != a {
+                    answers.push([[a, near], [a, sorted[far % sorted.len()]]], 1.0, true);
+                }
+            }
+        }
+        answers
+    }
+}
+
+/// Training rows, and after them the queries, whose labels their nearest training rows should predict.
+pub(super) struct KnnTest {
+    pub features: Features,
+    pub classes: Vec<u32>,
+    /// The number of training rows.
+    pub training: usize,
+}
+
+impl KnnTest {
+    /// For each query, its nearest training rows of its own class and of another, and whether
+    /// the first comes first. Without a `weighting`, by the Euclidean distance. A class that has no
+    /// rows is infinitely far. Queries that remain once `stopped` is true are left out.
+    pub fn run(
+        &self,
+        weighting: Option<Weighting<'_>>,
+        backend: &mut Backend,
+        stopped: impl Fn() -> bool,
+    ) -> Result<Vec<(Measured, bool)>> {
+        let points = weighting.map(|by| Features::from_dense(&embed(by, &self.features)));
+        let among = Neighbourhood {
+            points: points.as_ref().unwrap_or(&self.features),
+            candidates: self.training,
+            classes: Some(&self.classes),
+            wanted: [1, 1],
+        };
+        let queries = Vec::from_iter(self.training as u32..self.features.rows as u32);
+        let found = neighbours::nearest(backend, among, &queries, stopped)?;
+        let measured = found.into_iter().map(|lists| {
+            let [own, other] =
+                lists.map(|list| list.first().copied().unwrap_or((f64::INFINITY, 0)));
+            (Measured { near: own.0, far: other.0, weight: 1.0, similar: None }, own < other)
+        });
+        Ok(measured.collect())
     }
 }

@@ -2,7 +2,7 @@
 //! about the current multipliers, and then moves them. A smooth loss needs no multipliers, and its
 //! stages only set when the gap is measured.
 
-use super::search::{Halt, Search};
+use super::search::{Halt, Monitor};
 use super::spectrum;
 use crate::optim::{Optimizer, Outcome};
 use crate::run::Solver;
@@ -15,29 +15,28 @@ const PATIENCE: usize = 40;
 const CALM_WIDTH: f64 = 10.0;
 
 /// Returns `Ok` when it can do no better.
-pub(super) fn solve(search: &mut Search<'_>, solver: Solver) -> Result<(), Halt> {
-    let program = search.program;
-    search.backend.reset(0.0)?;
-    let mut optimizer = solver.optimizer(program.state(search.best().0.to_vec()), LBFGS_MEMORY);
+pub(super) fn solve(monitor: &mut Monitor<'_>, solver: Solver) -> Result<(), Halt> {
+    let program = monitor.problem.program;
+    monitor.backend.reset(0.0)?;
+    let mut optimizer = solver.optimizer(program.state(monitor.best.point.clone()), LBFGS_MEMORY);
     let mut mu: f64 = 1.0;
     // After each stage: the gap, or without one the objective.
     let mut history: Vec<f64> = Vec::new();
     loop {
-        minimise(search, optimizer.as_mut(), mu)?;
-        search.backend.roles().commit();
-        let gain = program.gain(&search.sums);
+        minimise(monitor, optimizer.as_mut(), mu)?;
+        monitor.backend.roles().commit();
+        let gain = program.gain(&monitor.sums);
         if program.is_convex()
             && !program.is_diagonal()
-            && let Some(support) = search.matrix_support()?
+            && let Some(support) = monitor.matrix_support()?
         {
             let eigenvalues = spectrum::eigenvalues(support.view());
-            search
-                .offer_bound(program.bound((gain, search.sums.by_cutoff), eigenvalues.into_iter()));
+            monitor.offer_bound(program.bound(gain, monitor.sums.by_cutoff, eigenvalues));
         }
         let (now, stages, progress) = if program.is_convex() {
-            (search.gap(), PATIENCE, 0.01)
+            (monitor.gap(), PATIENCE, 0.01)
         } else {
-            (search.best().1, if search.is_rough() { 1 } else { 3 }, search.tolerance)
+            (monitor.best.objective, if monitor.best.is_rough { 1 } else { 3 }, monitor.tolerance)
         };
         if history.iter().nth_back(stages - 1).is_some_and(|&then| now > then * (1.0 - progress)) {
             if !program.is_convex() || program.is_smooth() || mu == CALM_WIDTH {
@@ -55,27 +54,27 @@ pub(super) fn solve(search: &mut Search<'_>, solver: Solver) -> Result<(), Halt>
 }
 
 /// One stage. It ends with the backend's latest shares belonging to the current point.
-fn minimise(search: &mut Search<'_>, optimizer: &mut dyn Optimizer, mu: f64) -> Result<(), Halt> {
-    let (program, cost) = (search.program, search.program.cost);
+fn minimise(monitor: &mut Monitor<'_>, optimizer: &mut dyn Optimizer, mu: f64) -> Result<(), Halt> {
+    let program = monitor.problem.program;
     let (mut steps, mut stalled, mut gradient) = (0, false, Vec::new());
     loop {
         let trial = &optimizer.state().trial;
         let (value, objective) =
-            program.evaluate(&mut *search.backend, (trial, mu), &mut search.sums, &mut gradient)?;
-        let sums = &search.sums;
+            program.evaluate(&mut *monitor.backend, trial, mu, &mut monitor.sums, &mut gradient)?;
+        let sums = &monitor.sums;
         // What a stage may leave undone.
         let slack = match program.is_smooth() {
-            true => 0.01 * search.tolerance * objective,
-            false => 1e-4 * cost * (sums.loss - sums.weighted),
+            true => 0.01 * monitor.tolerance * objective,
+            false => 1e-4 * program.cost * (sums.loss - sums.weighted),
         };
         if value.is_finite() {
             if program.is_diagonal() && program.is_convex() {
                 let support = sums.gradient.iter().map(|x| -x);
-                search.offer_bound(program.bound((program.gain(sums), sums.by_cutoff), support));
+                monitor.offer_bound(program.bound(program.gain(sums), sums.by_cutoff, support));
             }
-            search.offer_point(trial, objective);
+            monitor.offer_point(trial, objective);
         }
-        search.end_pass()?;
+        monitor.end_pass()?;
         if stalled {
             return Ok(());
         }

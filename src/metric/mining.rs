@@ -2,13 +2,13 @@
 
 use rand::seq::SliceRandom;
 
+use super::config::MetricConfig;
 use super::labels::Classes;
 use crate::Result;
 use crate::backend::neighbours;
-use crate::data::{FeatureSource, Triplet};
-use crate::diagnostic::Notices;
+use crate::data::{Answers, FeatureSource, Triplet};
+use crate::diagnostic::{Notices, bail, message};
 use crate::problem::neighbours::Neighbourhood;
-use crate::run::RunOptions;
 use crate::run::random::{self, Purpose};
 
 const SAME_CLASS: usize = 3;
@@ -18,15 +18,42 @@ const BLOCK: usize = 25_000;
 /// A class is dealt in runs of at least so many rows, so that each row has some of its own in its block.
 const RUN: usize = 16;
 
-/// Pairs each of `rows` with its nearest rows of the same class and of other classes. A row alone in
-/// its class is never an anchor, but can be the far item. Once `stopped` is true it returns what it
-/// has, which is a random part. The count is of the rows that were reached.
-pub(super) fn mine(
+/// The triplets to fit and those to test on. Held-out rows form triplets only among themselves.
+pub(super) fn training_and_test(
+    config: &MetricConfig<'_>,
     source: &dyn FeatureSource,
-    (rows, classes): (&[u32], &Classes),
-    (run, stopped): (&RunOptions, &dyn Fn() -> bool),
+    classes: &Classes<'_>,
+    notices: &mut Notices,
+) -> Result<(Answers, Answers)> {
+    let (training, reached) = mine(config, source, classes, &classes.training, notices)?;
+    let (test, _) = mine(config, source, classes, &classes.held_out, notices)?;
+    let rows = classes.training.len();
+    if reached < rows && config.run.interrupted() {
+        bail!(Interrupted, "the search for neighbours did not finish, so there is no model yet");
+    } else if reached < rows && training.is_empty() {
+        bail!(Missed, "the time ran out in the search for neighbours, so there is no model; "
+            "raise " [max_time]);
+    } else if reached < rows {
+        notices.warn(message!("the search for neighbours stopped at half of " [max_time] ", so "
+            "only {reached} of the {rows} rows anchor triplets"));
+    } else if training.is_empty() {
+        bail!(Data, [holdout] " leaves one side without two rows of a class and one of another; "
+            "change it");
+    }
+    Ok((training.into(), test.into()))
+}
+
+/// Pairs each of `rows` with its nearest rows of the same class and of other classes. A row alone in
+/// its class is never an anchor, but can be the far item. At half of the time limit it returns what it
+/// has, which is a random part. The count is of the rows that were reached.
+fn mine(
+    config: &MetricConfig<'_>,
+    source: &dyn FeatureSource,
+    classes: &Classes<'_>,
+    rows: &[u32],
     notices: &mut Notices,
 ) -> Result<(Vec<Triplet>, usize)> {
+    let (run, stopped) = (config.run, || config.must_stop(0.5));
     let (mut triplets, mut reached, mut chosen) = (Vec::new(), 0, None);
     let mut random = random::stream(run.seed, Purpose::Sample, 1);
     let mut shuffled = rows.to_vec();
@@ -81,7 +108,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn blocks_share_out_large_classes_and_keep_small_ones_whole() {
+    fn blocks_divide_large_classes_and_keep_small_ones_together() {
         let class_of: Vec<_> =
             (0..4000).map(|row| Some(if row < 3000 { row % 2 } else { row / 5 })).collect();
         let blocks = blocks((0..4000).collect(), &class_of, 1000);

@@ -132,6 +132,110 @@ pub struct MetricModel {
 }
 
 impl MetricModel {
+    /// Each row as a point. The squared Euclidean distance between two points is the metric.
+    pub fn transform(&self, table: &Table) -> Result<Transformed> {
+        self.points(Some(table))
+    }
+
+    /// The squared distance from each row of `from` to each row of `to`.
+    pub fn squared_distances(&self, from: &Table, to: &Table) -> Result<Array2<f64>> {
+        let (from, to) = (self.transform(from)?.values, self.transform(to)?.values);
+        Ok(Array2::from_shape_fn((from.nrows(), to.nrows()), |(a, b)| {
+            squared_distance(from.row(a), to.row(b))
+        }))
+    }
+
+    /// A, of shape D × D, in encoded units.
+    pub fn matrix(&self) -> Array2<f64> {
+        self.weights()
+            .map_or_else(|| self.parameters.t().dot(&self.parameters), |w| Array2::from_diag(&w))
+    }
+
+    /// The diagonal of A, if the metric is diagonal.
+    pub(crate) fn weights(&self) -> Option<ArrayView1<'_, f64>> {
+        (self.kind == MetricKind::Diagonal).then(|| self.parameters.row(0))
+    }
+
+    pub(crate) fn points(&self, table: Option<&Table>) -> Result<Transformed> {
+        let mut notices = Notices::default();
+        let source = self.items.bind_new(table, &mut notices)?;
+        let rows: Vec<u32> =
+            (0..table.map_or(self.parameters.ncols(), Table::rows) as u32).collect();
+        let (rank, block) = (self.rank(), block_rows(self.rank() + source.shape().dense));
+        let mut values = vec![0.0; rows.len() * rank];
+        let blocks = values.par_chunks_mut(block * rank).zip(rows.par_chunks(block));
+        blocks.for_each(|(values, rows)| {
+            let points = self.embed(&source.encode(rows));
+            values.iter_mut().zip(points).for_each(|(value, z)| *value = z);
+        });
+        self.add_caveats(&mut notices);
+        let values = Array2::from_shape_vec((rows.len(), rank), values).expect("sized to match");
+        Ok(Transformed { columns: self.output_columns(), values, notices })
+    }
+
+    /// What to tell anyone who uses a metric whose fit did not finish.
+    pub(crate) fn add_caveats(&self, notices: &mut Notices) {
+        if self.stop_reason == StopReason::Interrupted {
+            notices.warn(message!("this metric's fit was interrupted; go on with "[init]));
+        }
+    }
+
+    pub(crate) fn encoder(&self) -> Option<&Encoder> {
+        self.items.encoder()
+    }
+
+    pub(crate) fn require_encoder(&self) -> Result<&Encoder> {
+        self.encoder().ok_or_else(no_features)
+    }
+
+    pub(crate) fn output_shape(&self) -> Shape {
+        Shape { dense: self.rank(), levels: Vec::new() }
+    }
+
+    pub(crate) fn weighting(&self) -> Weighting<'_> {
+        match self.kind {
+            MetricKind::Diagonal => {
+                Weighting::Diagonal(self.parameters.as_slice().expect("one row"))
+            }
+            _ => Weighting::Projection(self.parameters.view()),
+        }
+    }
+
+    pub(crate) fn embed(&self, features: &Features) -> Array2<f64> {
+        embed(self.weighting(), features)
+    }
+
+    /// The axes that a feature moves, and how far for each unit of it.
+    pub(crate) fn loadings(&self, feature: usize) -> Vec<(usize, f64)> {
+        match self.weighting() {
+            Weighting::Diagonal(weights) => vec![(feature, weights[feature].sqrt())],
+            Weighting::Projection(_) => {
+                self.parameters.column(feature).iter().copied().enumerate().collect()
+            }
+        }
+    }
+
+    /// The shares of the comparisons that this metric and the plain Euclidean distance get right,
+    /// each with the cut-off that suits it best on the pairs of `training`. Items without features
+    /// are all equally far apart, so they have no plain distance to beat.
+    pub(crate) fn accuracies(
+        &self,
+        data: &Comparisons,
+        training: &Comparisons,
+    ) -> (f64, Option<f64>) {
+        let ones = vec![1.0; data.features()];
+        let accuracy = |weighting: Weighting<'_>| {
+            let cutoff = best_cutoff(training, weighting).or_else(|| best_cutoff(data, weighting));
+            exact::agreement(data, weighting, Rule { cutoff, ..Rule::hinge(0.0) }).correct
+                / data.total_weight()
+        };
+        (accuracy(self.weighting()), self.encoder().map(|_| accuracy(Weighting::Diagonal(&ones))))
+    }
+}
+
+/// What the program and the Python package read.
+#[doc(hidden)]
+impl MetricModel {
     /// The form of A.
     pub fn kind(&self) -> MetricKind {
         self.kind
@@ -216,21 +320,10 @@ impl MetricModel {
         self.index_base
     }
 
-    /// The diagonal of A, if the metric is diagonal.
-    pub fn weights(&self) -> Option<ArrayView1<'_, f64>> {
-        (self.kind == MetricKind::Diagonal).then(|| self.parameters.row(0))
-    }
-
     /// G, of shape rank × D with A = GᵀG, unless the metric is diagonal. Its rows are A's
     /// eigenvectors, scaled by the roots of the [`eigenvalues`](Self::eigenvalues).
     pub fn components(&self) -> Option<ArrayView2<'_, f64>> {
         (self.kind != MetricKind::Diagonal).then(|| self.parameters.view())
-    }
-
-    /// A, of shape D × D, in encoded units.
-    pub fn matrix(&self) -> Array2<f64> {
-        self.weights()
-            .map_or_else(|| self.parameters.t().dot(&self.parameters), |w| Array2::from_diag(&w))
     }
 
     /// A's largest [`rank`](Self::rank) eigenvalues, descending.
@@ -246,8 +339,7 @@ impl MetricModel {
         self.weights().map_or_else(|| self.parameters.pow2().sum_axis(Axis(0)), |w| w.to_owned())
     }
 
-    /// The relative duality gap, in f64: no metric of this kind has an objective lower by more.
-    /// `None` below full rank or with the `t-ste` loss, where the problem is not convex.
+    /// See [`MetricFit::duality_gap`](crate::MetricFit::duality_gap).
     pub fn duality_gap(&self) -> Option<f64> {
         self.duality_gap
     }
@@ -267,102 +359,10 @@ impl MetricModel {
         (0..self.rank()).map(|index| format!("z{index}")).collect()
     }
 
-    /// Each row as a point. The squared Euclidean distance between two points is the metric.
-    pub fn transform(&self, table: &Table) -> Result<Transformed> {
-        self.points(Some(table))
-    }
-
     /// As [`transform`](Self::transform), for the [`items`](Self::items) of a metric that was
     /// fitted without a table.
     pub fn transform_items(&self) -> Result<Transformed> {
         self.points(None)
-    }
-
-    /// The squared distance from each row of `from` to each row of `to`.
-    pub fn squared_distances(&self, from: &Table, to: &Table) -> Result<Array2<f64>> {
-        let (from, to) = (self.transform(from)?.values, self.transform(to)?.values);
-        Ok(Array2::from_shape_fn((from.nrows(), to.nrows()), |(a, b)| {
-            squared_distance(from.row(a), to.row(b))
-        }))
-    }
-
-    pub(crate) fn points(&self, table: Option<&Table>) -> Result<Transformed> {
-        let mut notices = Notices::default();
-        let source = self.items.bind_new(table, &mut notices)?;
-        let rows: Vec<u32> =
-            (0..table.map_or(self.parameters.ncols(), Table::rows) as u32).collect();
-        let (rank, block) = (self.rank(), block_rows(self.rank() + source.shape().dense));
-        let mut values = vec![0.0; rows.len() * rank];
-        values.par_chunks_mut(block * rank).zip(rows.par_chunks(block)).for_each(
-            |(values, rows)| {
-                values
-                    .iter_mut()
-                    .zip(self.embed(&source.encode(rows)))
-                    .for_each(|(value, z)| *value = z);
-            },
-        );
-        self.add_caveats(&mut notices);
-        let values = Array2::from_shape_vec((rows.len(), rank), values).expect("sized to match");
-        Ok(Transformed { columns: self.output_columns(), values, notices })
-    }
-
-    /// What to tell anyone who uses a metric whose fit did not finish.
-    pub(crate) fn add_caveats(&self, notices: &mut Notices) {
-        if self.stop_reason == StopReason::Interrupted {
-            notices.warn(message!("this metric's fit was interrupted; go on with "[init]));
-        }
-    }
-
-    pub(crate) fn encoder(&self) -> Option<&Encoder> {
-        self.items.encoder()
-    }
-
-    pub(crate) fn require_encoder(&self) -> Result<&Encoder> {
-        self.encoder().ok_or_else(no_features)
-    }
-
-    pub(crate) fn output_shape(&self) -> Shape {
-        Shape { dense: self.rank(), levels: Vec::new() }
-    }
-
-    pub(crate) fn weighting(&self) -> Weighting<'_> {
-        match self.kind {
-            MetricKind::Diagonal => {
-                Weighting::Diagonal(self.parameters.as_slice().expect("one row"))
-            }
-            _ => Weighting::Projection(self.parameters.view()),
-        }
-    }
-
-    pub(crate) fn embed(&self, features: &Features) -> Array2<f64> {
-        embed(self.weighting(), features)
-    }
-
-    /// The axes that a feature moves, and how far for each unit of it.
-    pub(crate) fn loadings(&self, feature: usize) -> Vec<(usize, f64)> {
-        match self.weighting() {
-            Weighting::Diagonal(weights) => vec![(feature, weights[feature].sqrt())],
-            Weighting::Projection(_) => {
-                self.parameters.column(feature).iter().copied().enumerate().collect()
-            }
-        }
-    }
-
-    /// The shares of the comparisons that this metric and the plain Euclidean distance get right,
-    /// each with the cut-off that suits it best on the pairs of `training`. Items without features
-    /// are all equally far apart, so they have no plain distance to beat.
-    pub(crate) fn accuracies(
-        &self,
-        data: &Comparisons,
-        training: &Comparisons,
-    ) -> (f64, Option<f64>) {
-        let plain = vec![1.0; data.features()];
-        let accuracy = |weighting: Weighting<'_>| {
-            let cutoff = best_cutoff(training, weighting).or_else(|| best_cutoff(data, weighting));
-            exact::agreement(data, weighting, Rule { cutoff, ..Rule::hinge(0.0) }).correct
-                / data.total_weight()
-        };
-        (accuracy(self.weighting()), self.encoder().map(|_| accuracy(Weighting::Diagonal(&plain))))
     }
 }
 

@@ -3,7 +3,8 @@
 
 use ndarray::{Array2, aview1};
 
-use super::search::{Halt, Search};
+use super::problem::MetricProblem;
+use super::search::{Halt, Monitor};
 use crate::backend::exact;
 use crate::optim::{dot, solve_box_qp};
 use crate::problem::comparisons::NewtonPass;
@@ -19,15 +20,16 @@ const MAX_FAST_PASSES: usize = 25;
 const NEGLIGIBLE: f64 = 0.02;
 
 /// Returns `Ok` if it gives up.
-pub(super) fn solve(search: &mut Search<'_>) -> Result<(), Halt> {
+pub(super) fn solve(monitor: &mut Monitor<'_>) -> Result<(), Halt> {
+    let MetricProblem { program, data, .. } = monitor.problem;
     // The steps are those of the objective times unit², whose penalty has a curvature of 1.
-    let (program, (unit, centre)) = (search.program, search.program.unit_and_centre());
+    let (unit, centre) = program.unit_and_centre();
     let cost = program.cost * unit * unit;
-    search.backend.reset(0.5)?;
-    let mut weights = search.best().0.to_vec();
+    monitor.backend.reset(0.5)?;
+    let mut weights = monitor.best.point.clone();
     let mut mu = 1.0;
     let mut last: Option<(Vec<f64>, f64)> = None;
-    let floor = NEGLIGIBLE * program.features as f64 / (0.5 * cost * search.count() as f64);
+    let floor = NEGLIGIBLE * program.features as f64 / (0.5 * cost * data.len() as f64);
     // In a nearly separable problem the weights grow until z·w is a small difference of large terms,
     // and the curvature spans more than f32's digits. The shares then move from the backend to f64.
     let mut precise_shares: Option<Vec<f64>> = None;
@@ -38,21 +40,21 @@ pub(super) fn solve(search: &mut Search<'_>) -> Result<(), Halt> {
             last: last.as_ref().map(|(step, mu)| (step.as_slice(), *mu)),
         };
         let sums = match &mut precise_shares {
-            Some(shares) => exact::newton(search.data, pass, shares, floor),
-            None => search.backend.newton(pass).inspect(|_| search.backend.roles().commit())?,
+            Some(shares) => exact::newton(data, pass, shares, floor),
+            None => monitor.backend.newton(pass).inspect(|_| monitor.backend.roles().commit())?,
         };
         if !(sums.smoothing.is_finite() && sums.curvature.iter().all(|x| x.is_finite())) {
             break;
         }
-        let objective = program.penalty(&weights, &mut Vec::new()) + program.cost * sums.hinge;
-        let bound = program.bound((sums.shares, 0.0), sums.dual_support.iter().copied());
-        search.offer_point(&weights, objective);
+        let objective = program.objective(&weights, sums.hinge);
+        let bound = program.bound(sums.shares, 0.0, sums.dual_support.iter().copied());
+        monitor.offer_point(&weights, objective);
         if precise_shares.is_some() {
-            search.prove(bound)
+            monitor.prove(bound)
         } else {
-            search.offer_bound(bound)
+            monitor.offer_bound(bound)
         }
-        search.end_pass()?;
+        monitor.end_pass()?;
 
         let gradient: Vec<f64> = weights
             .iter()
@@ -68,7 +70,7 @@ pub(super) fn solve(search: &mut Search<'_>) -> Result<(), Halt> {
                 || cancels(&hessian, &weights)
                 || cancels(&hessian, &step))
         {
-            precise_shares = Some(search.take_shares()?);
+            precise_shares = Some(monitor.take_shares()?);
         }
         weights.iter_mut().zip(&step).for_each(|(w, d)| *w = (*w + d).max(0.0));
 
@@ -76,7 +78,7 @@ pub(super) fn solve(search: &mut Search<'_>) -> Result<(), Halt> {
         let (decrement, smoothing) = (-dot(&gradient, &step), cost * sums.smoothing);
         last = Some((step, mu));
         if decrement <= 0.5 * smoothing
-            && smoothing > 0.3 * search.tolerance * objective * unit * unit
+            && smoothing > 0.3 * monitor.tolerance * objective * unit * unit
         {
             mu *= 0.3;
         }

@@ -3,10 +3,11 @@
 use ndarray::ArrayView2;
 
 use crate::Result;
-use crate::backend::ComparisonBackend;
+use crate::backend::{ComparisonBackend, exact};
+use crate::data::Shape;
 use crate::optim::{State, add_scaled, dot};
-use crate::problem::comparisons::{Loss, LossSums, Rule, Weighting, Workload};
-use crate::problem::variant::{MetricKind, MetricLoss};
+use crate::problem::comparisons::{Comparisons, Loss, LossSums, Rule, Weighting, Workload};
+use crate::problem::variant::{MetricKind, MetricLoss, Prior};
 use crate::run::Solver;
 
 /// Under the prior, the mean squared distance within the compared pairs, in margins.
@@ -17,6 +18,23 @@ const CUTOFF_UNIT: f64 = 10.0;
 
 /// Under the prior, a cost at which nothing moves. It stands for the untouched distance.
 pub(super) const UNTOUCHED_COST: f64 = 1e-12;
+
+/// A metric's settings but for its cost, with the defaults filled in.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct MetricForm {
+    pub kind: MetricKind,
+    pub rank: usize,
+    pub loss: MetricLoss,
+    pub prior: Prior,
+}
+
+/// The objective at a point in f64, which is the penalty plus C times the loss.
+#[derive(Clone, Copy)]
+pub(crate) struct ExactValue {
+    pub penalty: f64,
+    pub loss: f64,
+    pub objective: f64,
+}
 
 /// A metric's form, sizes and cost. Its parameters are the weights, or G row by row, and then for
 /// pairs the cut-off.
@@ -33,6 +51,11 @@ pub(crate) struct Program {
 }
 
 impl Program {
+    pub fn form(self) -> MetricForm {
+        let prior = if self.prior.is_some() { Prior::Identity } else { Prior::None };
+        MetricForm { kind: self.kind, rank: self.rank, loss: self.loss, prior }
+    }
+
     pub fn is_diagonal(self) -> bool {
         self.kind == MetricKind::Diagonal
     }
@@ -65,6 +88,11 @@ impl Program {
         self.features * if self.is_diagonal() { 1 } else { self.rank }
     }
 
+    /// Those parameters, less the rotations of G, which change no distance.
+    pub fn degrees_of_freedom(self) -> usize {
+        self.len() - if self.is_diagonal() { 0 } else { self.rank * (self.rank - 1) / 2 }
+    }
+
     pub fn matrix(self, parameters: &[f64]) -> ArrayView2<'_, f64> {
         let shape = (self.len() / self.features, self.features);
         ArrayView2::from_shape(shape, &parameters[..self.len()]).expect("parameters come in rows")
@@ -83,6 +111,15 @@ impl Program {
             MetricKind::Diagonal => Workload::Diagonal { newton: solver == Solver::Newton },
             _ => Workload::Projection { rank: self.rank },
         }
+    }
+
+    /// The multiply-adds of one pass over so many comparisons between so many items of this shape.
+    pub fn work(self, solver: Solver, comparisons: usize, items: usize, shape: &Shape) -> f64 {
+        let per_dimension = if solver == Solver::Newton { 12 + self.rank / 2 } else { 12 };
+        // A projection goes to every item and back, however few the comparisons.
+        let columns = shape.dense + shape.levels.len();
+        let per_item = if self.is_diagonal() { 0 } else { 2 * columns * self.rank };
+        comparisons as f64 * (self.rank * per_dimension) as f64 + items as f64 * per_item as f64
     }
 
     /// The penalty is on A/unit − centre·I.
@@ -140,12 +177,25 @@ impl Program {
         of_metric + 0.5 * offset * offset
     }
 
+    /// The objective, given the sum of the comparisons' losses.
+    pub fn objective(self, parameters: &[f64], loss: f64) -> f64 {
+        self.penalty(parameters, &mut Vec::new()) + self.cost * loss
+    }
+
+    pub fn exact(self, data: &Comparisons, parameters: &[f64]) -> ExactValue {
+        let loss =
+            exact::agreement(data, self.weighting(parameters), self.rule(parameters, 0.0)).loss;
+        let penalty = self.penalty(parameters, &mut Vec::new());
+        ExactValue { penalty, loss, objective: penalty + self.cost * loss }
+    }
+
     /// A pass, with the hinge rounded over a width of `mu` about the backend's base shares. Returns
     /// that smooth value, whose gradient it writes, and the objective itself.
     pub fn evaluate(
         self,
         backend: &mut dyn ComparisonBackend,
-        (parameters, mu): (&[f64], f64),
+        parameters: &[f64],
+        mu: f64,
         sums: &mut LossSums,
         gradient: &mut Vec<f64>,
     ) -> Result<(f64, f64)> {
@@ -167,10 +217,10 @@ impl Program {
 
     /// The lower bound from some shares, given their gain, their pull on the cut-off, and the
     /// eigenvalues of their support Σ s·Z (for a diagonal metric, the entries of Σ s·z).
-    pub fn bound(self, (gain, by_cutoff): (f64, f64), support: impl Iterator<Item = f64>) -> f64 {
+    pub fn bound(self, gain: f64, by_cutoff: f64, support: impl IntoIterator<Item = f64>) -> f64 {
         let ((unit, centre), total) = (self.unit_and_centre(), self.cost * gain);
         let excess = |pull: f64, centre: f64| (pull + centre).max(0.0).powi(2) - centre * centre;
-        let support = support.map(|value| self.cost * unit * value);
+        let support = support.into_iter().map(|value| self.cost * unit * value);
         let (of_metric, most) = match self.is_traced() {
             true => (0.0, 0.5 / support.fold(0.5, f64::max)),
             false => (support.map(|pull| excess(pull, centre)).sum(), 1.0),

@@ -2,9 +2,14 @@
 
 use serde::Serialize;
 
-use super::{MetricModel, MetricTrial};
+use super::config::MetricConfig;
+use super::testing::{KnnAccuracy, TestRows};
+use super::train::TrainedMetric;
+use super::{MetricModel, MetricTrial, doubts};
+use crate::Result;
 use crate::backend::DeviceInfo;
-use crate::diagnostic::Notices;
+use crate::diagnostic::{Notices, message};
+use crate::problem::comparisons::Comparisons;
 use crate::run::{Solver, StopReason};
 
 /// A fitted metric and how close to optimal it is. It serialises as the report alone.
@@ -45,7 +50,8 @@ pub struct MetricFit {
     pub cutoff: Option<f64>,
     /// Under [`Prior::Identity`](crate::Prior::Identity), the s of the penalty ½‖A/s − I‖².
     pub prior_scale: Option<f64>,
-    /// See [`MetricModel::duality_gap`].
+    /// The relative duality gap, in f64: no metric of this kind has an objective lower by more.
+    /// `None` below full rank or with the `t-ste` loss, where the problem is not convex.
     pub duality_gap: Option<f64>,
     /// Whether that gap is within the tolerance. Never true without a gap.
     pub converged: bool,
@@ -81,4 +87,74 @@ pub struct MetricFit {
     /// Reasons not to trust the result, and what was unusual about the input.
     #[serde(flatten)]
     pub notices: Notices,
+}
+
+impl MetricFit {
+    pub(super) fn new(
+        config: &MetricConfig<'_>,
+        trained: TrainedMetric,
+        test_rows: Option<TestRows<'_>>,
+        mut notices: Notices,
+    ) -> Result<Self> {
+        let accuracies = |data| trained.model.accuracies(data, &trained.training);
+        let (train_accuracy, train_euclidean_accuracy) = accuracies(&trained.training);
+        let tested = trained.test.as_ref().map(accuracies);
+        doubts::of_training(config, &trained, train_accuracy, &mut notices);
+        let TrainedMetric { model, program, solution, training, test, validation, .. } = trained;
+        let (triplets, items) = (training.len(), training.items.rows);
+        let test_triplets = test.as_ref().map_or(0, Comparisons::len);
+        // The search for neighbours encodes the rows again, and needs the memory.
+        drop((training, test));
+        let knn = match test_rows {
+            Some(rows) => rows.test(config, &model, &mut notices)?,
+            None => KnnAccuracy::default(),
+        };
+        if config.init().is_some() && config.holdout.is_some() {
+            notices.push(message!("what " [holdout] " sets aside is unseen only if the " [init]
+                " model did not train on it"));
+        }
+        let validations = validation.as_ref().zip(trained.euclidean_validation.as_ref());
+        if !model.is_untouched()
+            && let Some(warning) = doubts::of_labels(config, &knn, validations)
+        {
+            notices.warn(warning);
+        }
+        // The calibration or the test may be missing, even if the solver had finished.
+        let stop_reason =
+            if config.run.interrupted() { StopReason::Interrupted } else { solution.stop };
+        Ok(Self {
+            untouched: model.is_untouched(),
+            model,
+            knn_accuracy: knn.learned,
+            euclidean_knn_accuracy: knn.euclidean,
+            unscaled_knn_accuracy: knn.unscaled,
+            test_rows: knn.rows,
+            device: trained.device,
+            solver: trained.solver,
+            triplets,
+            items,
+            feature_count: program.features,
+            objective: solution.objective,
+            penalty: solution.penalty,
+            hinge: solution.loss,
+            cutoff: program.cutoff(&solution.parameters),
+            prior_scale: program.prior,
+            duality_gap: solution.gap,
+            converged: solution.stop == StopReason::Converged,
+            passes: solution.passes,
+            row_passes: solution.row_passes,
+            stop_reason,
+            train_accuracy,
+            test_accuracy: tested.map(|accuracies| accuracies.0),
+            euclidean_accuracy: tested.map_or(train_euclidean_accuracy, |accuracies| accuracies.1),
+            train_euclidean_accuracy,
+            test_triplets,
+            validation_accuracy: validation.as_ref().map(|own| own.accuracy),
+            folds: validation.as_ref().map_or(0, |own| own.folds),
+            trials: trained.trials,
+            seconds: config.started.elapsed().as_secs_f64(),
+            mining_seconds: trained.mining_seconds,
+            notices,
+        })
+    }
 }

@@ -1,13 +1,14 @@
-//! Samples of many comparisons: growing ones, whose fits give the whole fit its start, and the one on
+//! Samples of many comparisons: growing ones, whose fits give the main fit its start, and the one on
 //! which its settings are chosen.
 
 use rayon::prelude::*;
 
 use super::labels::Classes;
 use super::program::Program;
-use crate::data::Answers;
+use crate::data::{Answers, Triplet};
 use crate::problem::comparisons::Comparisons;
 use crate::provenance::fingerprint::mix;
+use crate::run::{RunOptions, Sampling};
 
 /// The first sample has so many comparisons, or so many for each parameter if that is more.
 const FIRST: usize = 1 << 16;
@@ -24,14 +25,21 @@ const TRIPLETS_PER_ROW: usize = 30;
 /// A sample of labelled rows leaves out whole classes rather than leave them with fewer.
 const ROWS_PER_CLASS: f64 = 20.0;
 
-/// The share of so many comparisons that a search takes, if that saves much.
-fn searched_share(comparisons: usize, parameters: usize) -> Option<f64> {
-    Some(SEARCHED.0.max(SEARCHED.1 * parameters) as f64 / comparisons as f64)
-        .filter(|&share| share < 0.5)
+/// The share of so many comparisons that a search takes, if that saves much and is allowed.
+fn searched_share(comparisons: usize, parameters: usize, run: &RunOptions) -> Option<f64> {
+    let share = SEARCHED.0.max(SEARCHED.1 * parameters) as f64 / comparisons as f64;
+    (share < 0.5 && run.sample != Sampling::Off).then_some(share)
 }
 
-fn passes(seed: u64, stream: u64, at: usize, chance: f64) -> bool {
-    mix(mix(seed, stream), at as u64) <= (chance * u64::MAX as f64) as u64
+/// A random draw that depends only on its arguments.
+fn is_drawn(seed: u64, stream: u64, at: usize, probability: f64) -> bool {
+    mix(mix(seed, stream), at as u64) <= (probability * u64::MAX as f64) as u64
+}
+
+/// Draws each of so many items, and gives the test of whether all of a triplet's items were drawn.
+fn draw_items(seed: u64, stream: u64, items: usize, probability: f64) -> impl Fn(&Triplet) -> bool {
+    let is_kept = Vec::from_iter((0..items).map(|item| is_drawn(seed, stream, item, probability)));
+    move |triplet| triplet.iter().fold(true, |all, &item| all & is_kept[item as usize])
 }
 
 /// The answers to search on, unless that is all of them. Of many items with features, only some are
@@ -40,9 +48,9 @@ pub(super) fn of_answers(
     all: &Answers,
     items: Option<usize>,
     parameters: usize,
-    seed: u64,
+    run: &RunOptions,
 ) -> Option<Answers> {
-    let share = searched_share(all.len(), parameters)?;
+    let share = searched_share(all.len(), parameters, run)?;
     let are_triplets =
         all.far_anchors.is_none() && all.triplets.iter().all(|&[a, b, d]| a != b && a != d);
     let of_item = match items.filter(|_| are_triplets && all.count() == all.len()) {
@@ -51,67 +59,61 @@ pub(super) fn of_answers(
         }
         None => 1.0,
     };
-    let is_kept =
-        Vec::from_iter((0..items.unwrap_or(0)).map(|item| passes(seed, 2, item, of_item)));
-    let has_items =
-        |at: usize| all.triplets[at].iter().fold(true, |all, &item| all & is_kept[item as usize]);
+    let has_items = draw_items(run.seed, 2, items.unwrap_or(0), of_item);
+    let takes = |at: usize, probability| is_drawn(run.seed, 3, all.number(at), probability);
     let sample = all.filter(|at| {
-        (of_item == 1.0 || has_items(at))
-            && passes(seed, 3, all.number(at), share / of_item.powi(3))
+        (of_item == 1.0 || has_items(&all.triplets[at])) && takes(at, share / of_item.powi(3))
     });
     // A few items may be in most of the triplets, and those may have been left out.
     let is_typical = 4.0 * sample.len() as f64 > share * all.len() as f64;
-    Some(if is_typical { sample } else { all.filter(|at| passes(seed, 3, all.number(at), share)) })
+    Some(if is_typical { sample } else { all.filter(|at| takes(at, share)) })
 }
 
 /// The labelled rows to search on, unless that is all of them.
-pub(super) fn of_rows(all: &Classes, parameters: usize, seed: u64) -> Option<Classes> {
-    let share = searched_share(TRIPLETS_PER_ROW * all.training.len(), parameters)?;
+pub(super) fn of_rows<'a>(
+    all: &Classes<'a>,
+    parameters: usize,
+    run: &RunOptions,
+) -> Option<Classes<'a>> {
+    let share = searched_share(TRIPLETS_PER_ROW * all.training.len(), parameters, run)?;
     let per_class = all.training.len() as f64 / all.names.len() as f64;
     let of_class = (share * per_class / ROWS_PER_CLASS).clamp(share, 1.0);
-    let is_drawn = |&row: &u32| {
+    let takes = |&row: &u32| {
         let class = all.of_row[row as usize].unwrap_or(0) as usize;
-        passes(seed, 2, class, of_class) && passes(seed, 3, row as usize, share / of_class)
+        is_drawn(run.seed, 2, class, of_class)
+            && is_drawn(run.seed, 3, row as usize, share / of_class)
     };
-    let training: Vec<u32> = all.training.iter().copied().filter(is_drawn).collect();
+    let training: Vec<u32> = all.training.iter().copied().filter(takes).collect();
     let classes = all.of(&training);
-    let (names, of_row) = (all.names.clone(), all.of_row.clone());
-    classes.iter().any(|&class| class != classes[0]).then(|| Classes {
-        names,
-        of_row,
-        training,
-        held_out: Vec::new(),
-    })
+    let has_two_classes = classes.iter().any(|&class| class != classes[0]);
+    has_two_classes.then(|| Classes { training, held_out: Vec::new(), ..all.clone() })
 }
 
-/// Each sample, and the program in which its loss stands for that of all the comparisons.
+/// Ever larger samples of the comparisons.
 pub(super) fn growing(
     data: &Comparisons,
     program: Program,
     seed: u64,
-) -> impl Iterator<Item = (Comparisons, Program)> {
+) -> impl Iterator<Item = Comparisons> {
     let first = FIRST.max(PER_PARAMETER * program.len());
     let sizes = std::iter::successors(Some(first), |size| size.checked_mul(GROWTH));
     sizes.take_while(|&size| size <= data.len() / SPARED).filter_map(move |size| {
         let drawn = draw(data, program, size as f64 / data.len() as f64, seed);
-        let sample = (!drawn.is_empty()).then(|| data.select(&drawn))?;
-        let cost = program.cost * data.total_weight() / sample.total_weight();
-        Some((sample, Program { cost, ..program }))
+        (!drawn.is_empty()).then(|| data.select(&drawn))
     })
 }
 
-/// Takes each comparison with this chance. A pass costs something for each item too, so of many items
-/// only some are kept, and the triplets among those.
-fn draw(data: &Comparisons, program: Program, chance: f64, seed: u64) -> Vec<usize> {
+/// Takes about this share of the comparisons. A pass costs something for each item too, so of many
+/// items only some are kept, and the triplets among those.
+fn draw(data: &Comparisons, program: Program, share: f64, seed: u64) -> Vec<usize> {
     let are_triplets = !program.has_pairs && data.far_anchors.is_none();
     let needed = (ITEMS_PER_PARAMETER * program.len()) as f64 / data.items.rows as f64;
-    let of_item = if are_triplets { chance.cbrt().max(needed).min(1.0) } else { 1.0 };
-    let is_kept: Vec<bool> =
-        (0..data.items.rows).map(|item| passes(seed, 0, item, of_item)).collect();
-    let is_drawn = |&at: &usize| {
-        data.triplets[at].iter().fold(true, |all, &item| all & is_kept[item as usize])
-            && passes(seed, 1, at, chance / of_item.powi(3))
+    let of_item = if are_triplets { share.cbrt().max(needed).min(1.0) } else { 1.0 };
+    let has_items = draw_items(seed, 0, data.items.rows, of_item);
+    let takes = |&at: &usize| {
+        has_items(&data.triplets[at])
+            && is_drawn(seed, 1, at, share / of_item.powi(3))
             && data.weight(at) > 0.0
     };
-    (0..data.len()).into_par_iter().filter(is_drawn).collect()
+    (0..data.len()).into_par_iter().filter(takes).collect()
 }

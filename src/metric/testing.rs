@@ -1,7 +1,8 @@
 //! The nearest-neighbour accuracy of a fit from labels, on rows that it never saw.
 
-use super::labels::{Classes, Quiz};
-use super::{MetricFit, MetricParams};
+use super::config::MetricConfig;
+use super::labels::{Classes, KnnTest};
+use super::model::MetricModel;
 use crate::Result;
 use crate::backend::neighbours;
 use crate::data::{Encoder, FeatureSource};
@@ -12,92 +13,104 @@ use crate::problem::neighbours::Neighbourhood;
 /// Each of them is measured against every training row.
 const MOST_TESTED: usize = 10_000;
 
-/// The rows to test on, and their classes as the training rows number them.
+/// The rows to test on.
 pub(super) struct TestRows<'a> {
+    training: &'a Classes<'a>,
     table: &'a Table,
     rows: Vec<u32>,
+    /// As the training rows number them.
     classes: Vec<u32>,
 }
 
-impl MetricParams {
+/// The shares of the test rows that have their nearest training row's label, under three distances.
+#[derive(Default)]
+pub(super) struct KnnAccuracy {
+    pub learned: Option<f64>,
+    pub euclidean: Option<f64>,
+    pub unscaled: Option<f64>,
+    pub rows: usize,
+}
+
+impl<'a> TestRows<'a> {
     /// Reads and checks the test rows before the fit, so that a fault in them loses no work.
-    pub(super) fn test_rows<'a>(
-        &'a self,
-        (table, encoder): (&'a Table, &Encoder),
-        classes: &Classes,
+    pub fn read(
+        config: &MetricConfig<'_>,
+        training: &'a Classes<'a>,
+        encoder: &Encoder,
         notices: &mut Notices,
-    ) -> Result<Option<TestRows<'a>>> {
-        let (table, labelled): (_, Vec<_>) = match self.test.as_deref().zip(self.labels.as_ref()) {
-            None => (
-                table,
-                classes.held_out.iter().copied().zip(classes.of(&classes.held_out)).collect(),
-            ),
-            Some((test, column)) => {
-                notices.merge(test.notices.clone());
-                let columns = self.label_columns(test);
-                let found = columns.get(column)?.classes_among(&classes.names);
-                let labelled: Vec<_> =
-                    (0..).zip(found).filter_map(|(row, class)| Some((row, class?))).collect();
-                let unseen =
-                    labelled.iter().filter(|row| row.1 as usize == classes.names.len()).count();
-                if unseen == labelled.len() {
-                    bail!(Data, (test.name()) ": no row has a label that the training rows have");
-                }
-                notices.count(
-                    test.rows() - labelled.len(),
-                    "test row[s] [has|have] no label and [is|are] left out",
-                );
-                notices.count(unseen, "test row[s] [has|have] a label that no training row has, and count[s|] as wrong");
-                let rows = Vec::from_iter(labelled.iter().map(|row| row.0));
-                encoder.bind_rows(&columns, Some(&rows), notices)?.watch_drift(&rows, notices);
-                (test, labelled)
+    ) -> Result<Option<Self>> {
+        let Classes { labels, names, held_out, .. } = training;
+        let (rows, classes) = if let Some(test) = labels.test {
+            notices.merge(test.notices.clone());
+            let columns = labels.columns_of(test, config);
+            let found = columns.get(labels.name)?.classes_among(names);
+            let (rows, classes): (Vec<u32>, Vec<u32>) =
+                (0..).zip(found).filter_map(|(row, class)| Some((row, class?))).unzip();
+            let unseen = classes.iter().filter(|&&class| class as usize == names.len()).count();
+            if unseen == rows.len() {
+                bail!(Data, (test.name()) ": no row has a label that the training rows have");
             }
+            let unlabelled = test.rows() - rows.len();
+            notices.count(unlabelled, "test row[s] [has|have] no label and [is|are] left out");
+            notices.count(
+                unseen,
+                "test row[s] [has|have] a label that no training row has, and count[s|] as wrong",
+            );
+            encoder.bind_rows(&columns, Some(&rows), notices)?.watch_drift(&rows, notices);
+            (rows, classes)
+        } else {
+            (held_out.clone(), training.of(held_out))
         };
-        let count = labelled.len().min(MOST_TESTED);
-        let (rows, classes) = (0..count).map(|at| labelled[at * labelled.len() / count]).unzip();
-        Ok((count > 0).then_some(TestRows { table, rows, classes }))
+        let (table, count) = (labels.test.unwrap_or(labels.table), rows.len().min(MOST_TESTED));
+        let places = (0..count).map(|at| at * rows.len() / count);
+        let (rows, classes) = places.map(|at| (rows[at], classes[at])).unzip();
+        Ok((count > 0).then_some(Self { training, table, rows, classes }))
     }
 
-    pub(super) fn test_neighbours(
+    pub fn test(
         &self,
-        fit: &mut MetricFit,
-        (table, classes): (&Table, &Classes),
-        test: &TestRows<'_>,
+        config: &MetricConfig<'_>,
+        model: &MetricModel,
         notices: &mut Notices,
-    ) -> Result<()> {
-        let quiz = |encoder: &Encoder| -> Result<Quiz> {
-            let encode = |table, rows| {
-                let columns = self.label_columns(table);
-                encoder
-                    .bind_rows(&columns, Some(rows), &mut Notices::default())
-                    .map(|bound| bound.encode(rows))
-            };
-            let training = (encode(table, &classes.training)?, classes.of(&classes.training));
-            Ok(Quiz::new(training, (encode(test.table, &test.rows)?, test.classes.clone())))
-        };
-        let encoder = fit.model.require_encoder()?;
-        let encoded = quiz(encoder)?;
+    ) -> Result<KnnAccuracy> {
+        let (encoder, rows) = (model.require_encoder()?, self.rows.len());
+        let encoded = self.encode(config, encoder)?;
         let among = Neighbourhood::plain(&encoded.features, encoded.training, 1);
-        let mut backend = neighbours::choose(&self.run.placement, among, encoded.asked())?;
-        let mut copies = 0;
-        let mut accuracy = |quiz: &Quiz, weighting: Option<_>| -> Result<Option<f64>> {
-            let found = quiz.sit(weighting, &mut backend, || self.run.interrupted())?;
+        let mut backend = neighbours::choose(&config.run.placement, among, rows)?;
+        let mut duplicates = 0;
+        let mut accuracy = |test: &KnnTest, weighting: Option<_>| -> Result<Option<f64>> {
+            let found = test.run(weighting, &mut backend, || config.run.interrupted())?;
             if weighting.is_none() {
-                copies = found.iter().filter(|(nearest, _)| nearest.near == 0.0).count();
+                duplicates = found.iter().filter(|(nearest, _)| nearest.near == 0.0).count();
             }
             let right = found.iter().filter(|(_, is_right)| *is_right).count();
-            Ok((found.len() == quiz.asked()).then(|| right as f64 / found.len() as f64))
+            Ok((found.len() == rows).then(|| right as f64 / rows as f64))
         };
-        fit.knn_accuracy = accuracy(&encoded, Some(fit.model.weighting()))?;
-        fit.euclidean_knn_accuracy = accuracy(&encoded, None)?;
-        fit.test_rows = encoded.asked();
+        let learned = accuracy(&encoded, Some(model.weighting()))?;
+        let euclidean = accuracy(&encoded, None)?;
         drop(encoded);
-        if let Some(unscaled) = encoder.unscaled() {
-            fit.unscaled_knn_accuracy = accuracy(&quiz(&unscaled)?, None)?;
+        let unscaled = match encoder.unscaled() {
+            Some(unscaled) => accuracy(&self.encode(config, &unscaled)?, None)?,
+            None => None,
+        };
+        if 4 * duplicates > rows {
+            notices.warn(format!("{duplicates} of the {rows} test rows have a copy among the training rows, so the accuracies say little about new ones"));
         }
-        if 4 * copies > fit.test_rows {
-            notices.warn(format!("{copies} of the {} test rows have a copy among the training rows, so the accuracies say little about new ones", fit.test_rows));
-        }
-        Ok(())
+        Ok(KnnAccuracy { learned, euclidean, unscaled, rows })
+    }
+
+    fn encode(&self, config: &MetricConfig<'_>, encoder: &Encoder) -> Result<KnnTest> {
+        let Classes { labels, training, .. } = self.training;
+        let encode = |table, rows| -> Result<_> {
+            let columns = labels.columns_of(table, config);
+            Ok(encoder.bind_rows(&columns, Some(rows), &mut Notices::default())?.encode(rows))
+        };
+        let mut features = encode(labels.table, training)?;
+        let queries = encode(self.table, &self.rows)?;
+        features.rows += queries.rows;
+        features.dense.extend(queries.dense);
+        features.codes.extend(queries.codes);
+        let classes = [&self.training.of(training)[..], &self.classes].concat();
+        Ok(KnnTest { features, classes, training: training.len() })
     }
 }

@@ -1,4 +1,4 @@
-//! What holdouts, folds and samples take whole.
+//! The groups of comparisons that a holdout or a fold keeps together.
 
 use crate::data::Answers;
 
@@ -6,13 +6,13 @@ use crate::data::Answers;
 const FEWEST_ANCHORS: usize = 10;
 
 /// Each answer's unit, numbered from 0.
-pub(super) struct Units {
+pub(super) struct SplitUnits {
     /// Unless each answer is its own.
     anchors: Option<Vec<u32>>,
     pub count: usize,
 }
 
-impl Units {
+impl SplitUnits {
     /// The comparisons of one answer would give each other away. A metric over features is meant for
     /// new items, so there the answers about one anchor would too.
     pub fn of(answers: &Answers, has_features: bool) -> Self {
