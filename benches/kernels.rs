@@ -32,8 +32,8 @@ fn cases() -> [(&'static str, Case); 6] {
 }
 
 fn main() -> Result<()> {
-    let device =
-        std::env::var("FAIRMETRIC_BENCH_DEVICE").map_or(Ok(Device::Cpu), |name| serde_json::from_value(name.into()))?;
+    let device = std::env::var("FAIRMETRIC_BENCH_DEVICE")
+        .map_or(Ok(Device::Cpu), |name| serde_json::from_value(name.into()))?;
     let run = RunOptions::new().device(device);
     for (name, case) in cases() {
         case.verify(&run)?;

@@ -72,24 +72,24 @@ impl MetricModel {
                 values.append(Axis(0), place(queries)?.view()).expect("of one rank");
             }
             let first = if queries.is_some() { candidates } else { 0 };
-            let asked = Vec::from_iter(first as u32..values.nrows() as u32);
+            let query_rows = Vec::from_iter(first as u32..values.nrows() as u32);
             let found = count.min(candidates.saturating_sub(usize::from(queries.is_none())));
             if found == 0 {
                 bail!(Data, "there is no other row to be a neighbour");
             } else if found < count {
                 notices.push(format!("there are only {found} rows to be neighbours"));
             }
-            if asked.len() * found > MAX_FOUND {
-                bail!(Limit, (asked.len()) " queries × {found} neighbours is above the limit of "
+            if query_rows.len() * found > MAX_FOUND {
+                bail!(Limit, (query_rows.len()) " queries × {found} neighbours is above the limit of "
                     "{MAX_FOUND}; lower " [neighbours] " or split the " [queries]);
             }
             let points = Features::from_dense(&values);
             drop(values);
             let among = Neighbourhood::plain(&points, candidates, found);
-            let mut backend = neighbours::choose(&run.placement, among, asked.len())?;
-            let lists = neighbours::nearest(&mut backend, among, &asked, || run.interrupted())?;
+            let mut backend = neighbours::choose(&run.placement, among, query_rows.len())?;
+            let lists = neighbours::nearest(&mut backend, among, &query_rows, || run.interrupted())?;
             notices.merge(backend.notices);
-            if lists.len() < asked.len() {
+            if lists.len() < query_rows.len() {
                 bail!(Interrupted, "the search for neighbours did not finish");
             } else if let Some(row) = lists.iter().position(|[list, _]| list.len() < found) {
                 bail!(
@@ -138,13 +138,13 @@ impl MetricModel {
                     }
                     let [a, b, c, d] = columns.map(|at| entries[at]);
                     let (near, far) = (squared(a, b), squared(c, d));
-                    let chance = match are_pairs {
+                    let probability = match are_pairs {
                         true => self.calibration.of_pair(near),
                         false => self.calibration.of_order(near, far),
                     };
                     unknown += usize::from((near + far).is_nan());
                     distances.extend(&[near.sqrt(), far.sqrt()][..sides]);
-                    probabilities.push(chance.unwrap_or(f64::NAN));
+                    probabilities.push(probability.unwrap_or(f64::NAN));
                 }
                 Ok(())
             },

@@ -29,13 +29,14 @@ pub(crate) struct Calibration {
 }
 
 impl Curve {
-    fn lead(offset: f64, near: f64, far: f64) -> f64 {
+    fn log_ratio(offset: f64, near: f64, far: f64) -> f64 {
         ((offset + far) / (offset + near)).ln()
     }
 
     fn at(self, near: f64, far: f64) -> f64 {
-        let attentive = sigmoid(self.intercept + self.slope * Self::lead(self.offset, near, far));
-        self.lapse + (1.0 - 2.0 * self.lapse) * attentive
+        let logistic =
+            sigmoid(self.intercept + self.slope * Self::log_ratio(self.offset, near, far));
+        self.lapse + (1.0 - 2.0 * self.lapse) * logistic
     }
 
     /// The likeliest curve for answers that are all pairs, or none of them.
@@ -44,17 +45,17 @@ impl Curve {
         let unit = distance_unit(answers);
         let total: f64 = answers.iter().map(|answer| answer.weight).sum();
         // As if one answer had gone each way (Platt 1999), so that no probability is 0 or 1.
-        let doubt = 1.0 / (answers.len() as f64 + 2.0);
+        let smoothing = 1.0 / (answers.len() as f64 + 2.0);
         let with_offset = |offset: f64| {
             let point = |&Measured { near, far, weight, similar }: &Measured| {
                 let [near, far] = if are_pairs { [near + far, 0.0] } else { [near, far] };
-                let target = if similar == Some(false) { doubt } else { 1.0 - doubt };
-                [Self::lead(offset * unit, near, far), target, weight / total]
+                let target = if similar == Some(false) { smoothing } else { 1.0 - smoothing };
+                [Self::log_ratio(offset * unit, near, far), target, weight / total]
             };
             let points: Vec<_> = answers.iter().map(point).collect();
             let points = if is_rough { pooled(&points) } else { points };
-            let (misfit, [intercept, slope, lapse]) = regress(&points, are_pairs);
-            (misfit, Self { offset: offset * unit, slope, intercept, lapse })
+            let (cross_entropy, [intercept, slope, lapse]) = regress(&points, are_pairs);
+            (cross_entropy, Self { offset: offset * unit, slope, intercept, lapse })
         };
         OFFSETS.map(with_offset).into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).map(|best| best.1)
     }
@@ -81,24 +82,25 @@ fn regress(points: &[[f64; 3]], has_intercept: bool) -> (f64, [f64; 3]) {
     let mean = |of: &dyn Fn(f64) -> f64| points.iter().map(|p| p[2] * of(p[0])).sum::<f64>();
     let (centre, most) = if has_intercept { (mean(&|x| x), f64::INFINITY) } else { (0.0, 0.0) };
     let unit = mean(&|x| (x - centre).powi(2)).sqrt().max(1e-9);
-    let misfit = |at: &[f64]| {
+    let cross_entropy = |at: &[f64]| {
         let (lapse, mut value, mut gradient) = (at[2] * at[2], 0.0, vec![0.0; 3]);
         for &[x, target, weight] in points {
             let x = (x - centre) / unit;
-            let attentive = sigmoid(at[0] + at[1] * x);
-            let p = lapse + (1.0 - 2.0 * lapse) * attentive;
+            let logistic = sigmoid(at[0] + at[1] * x);
+            let p = lapse + (1.0 - 2.0 * lapse) * logistic;
             value -= weight * (target * p.ln() + (1.0 - target) * (1.0 - p).ln());
-            let by_logit = (1.0 - 2.0 * lapse) * attentive * (1.0 - attentive);
-            let of_p = [by_logit, by_logit * x, 2.0 * at[2] * (1.0 - 2.0 * attentive)];
+            let by_logit = (1.0 - 2.0 * lapse) * logistic * (1.0 - logistic);
+            let of_p = [by_logit, by_logit * x, 2.0 * at[2] * (1.0 - 2.0 * logistic)];
             add_scaled(&mut gradient, weight * (p - target) / (p * (1.0 - p)), &of_p);
         }
         (value, gradient)
     };
     let (lower, upper) = (vec![-most, 0.0, 1e-3], vec![most, f64::INFINITY, 0.5]);
     let mut optimizer = Lbfgs::new(State::new(vec![0.0, 2.0, 0.1], lower, upper), 5);
-    let Ok(_) = minimise(&mut optimizer, 50, Some(1e-4), |at| Ok::<_, Infallible>(misfit(at)));
+    let Ok(_) =
+        minimise(&mut optimizer, 50, Some(1e-4), |at| Ok::<_, Infallible>(cross_entropy(at)));
     let at = &optimizer.state().point;
-    (misfit(at).0, [at[0] - at[1] * centre / unit, at[1] / unit, at[2] * at[2]])
+    (cross_entropy(at).0, [at[0] - at[1] * centre / unit, at[1] / unit, at[2] * at[2]])
 }
 
 impl Calibration {
@@ -123,7 +125,7 @@ impl Calibration {
         Self { order: self.order.map(scaled), similarity: self.similarity.map(scaled) }
     }
 
-    /// From pairs alone, it is the chance that the near pair is the similar one if only one is.
+    /// From pairs alone, it is the probability that the near pair is the similar one if only one is.
     pub fn of_order(self, near: f64, far: f64) -> Option<f64> {
         let from_pairs = self.similarity.map(|curve| Curve { intercept: 0.0, ..curve });
         Some(self.order.or(from_pairs)?.at(near, far))
@@ -135,12 +137,12 @@ impl Calibration {
 
     /// The probability of the answer that was given.
     pub fn of(self, &Measured { near, far, similar, .. }: &Measured) -> f64 {
-        let chance = match similar {
+        let probability = match similar {
             None => self.of_order(near, far),
             Some(true) => self.of_pair(near),
-            Some(false) => self.of_pair(far).map(|chance| 1.0 - chance),
+            Some(false) => self.of_pair(far).map(|probability| 1.0 - probability),
         };
-        chance.filter(|chance| !chance.is_nan()).unwrap_or(0.5)
+        probability.filter(|probability| !probability.is_nan()).unwrap_or(0.5)
     }
 }
 
@@ -152,7 +154,7 @@ mod tests {
     use crate::run::random::{Purpose, stream};
 
     #[test]
-    fn curves_recover_the_chances_that_drew_the_answers() {
+    fn curves_recover_the_probabilities_that_drew_the_answers() {
         let mut random = stream(0, Purpose::Synthetic, 0);
         let of_order =
             |near: f64, far: f64| 0.1 + 0.8 * sigmoid(6.0 * ((1.0 + far) / (1.0 + near)).ln());

@@ -1,8 +1,8 @@
 //! Projected gradient ascent on the dual, the textbook method for diagonal and full metrics. The
-//! shares are clamped to [0, 1], and the metric is their support with its negative part removed.
+//! duals are clamped to [0, 1], and the metric is their support with its negative part removed.
 //!
 //! Steps are spectral and need not rise. After ten without a new best value the method returns to
-//! the best shares, and shortens the step until it does rise.
+//! the best duals, and shortens the step until it does rise.
 
 use ndarray::Array2;
 
@@ -13,10 +13,10 @@ use crate::optim::dot;
 use crate::problem::comparisons::Rule;
 
 const WATCHDOG: usize = 10;
-/// Returns to the best shares in a row, after which no step is left that f32 can see.
+/// Returns to the best duals in a row, after which no step is left that f32 can see.
 const MAX_RETREATS: usize = 30;
 
-/// What follows from a set of shares.
+/// What follows from a set of duals.
 #[derive(Clone)]
 struct DualPoint {
     /// C·Σ s·Z, and the metric A that is its positive part.
@@ -32,7 +32,7 @@ impl DualPoint {
         0.5 * dot(&self.metric, &self.metric)
     }
 
-    /// Reads the point of the shares that were just committed.
+    /// Reads the point of the duals that were just committed.
     fn read(monitor: &mut Monitor<'_>) -> Result<Option<Self>, Halt> {
         let cost = monitor.problem.program.cost;
         let flat = |matrix: &Array2<f64>| matrix.iter().copied().collect::<Vec<f64>>();
@@ -88,7 +88,7 @@ pub(super) fn solve(monitor: &mut Monitor<'_>) -> Result<(), Halt> {
             slope = if curvature > 0.0 { program.cost * moved / curvature } else { 4.0 * slope }
                 .clamp(1e-30, 1e10);
             if next.value > best.value {
-                monitor.keep_shares(next.value);
+                monitor.keep_duals(next.value);
                 (best, slope_from_best, since_best, retreats) = (next.clone(), slope, 0, 0);
             }
         }

@@ -53,7 +53,7 @@ pub(super) fn solve(monitor: &mut Monitor<'_>, solver: Solver) -> Result<(), Hal
     }
 }
 
-/// One stage. It ends with the backend's latest shares belonging to the current point.
+/// One stage. It ends with the backend's latest duals belonging to the current point.
 fn minimise(monitor: &mut Monitor<'_>, optimizer: &mut dyn Optimizer, mu: f64) -> Result<(), Halt> {
     let program = monitor.problem.program;
     let (mut steps, mut stalled, mut gradient) = (0, false, Vec::new());

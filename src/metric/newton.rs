@@ -31,16 +31,16 @@ pub(super) fn solve(monitor: &mut Monitor<'_>) -> Result<(), Halt> {
     let mut last: Option<(Vec<f64>, f64)> = None;
     let floor = NEGLIGIBLE * program.features as f64 / (0.5 * cost * data.len() as f64);
     // In a nearly separable problem the weights grow until z·w is a small difference of large terms,
-    // and the curvature spans more than f32's digits. The shares then move from the backend to f64.
-    let mut precise_shares: Option<Vec<f64>> = None;
+    // and the curvature spans more than f32's digits. The duals then move from the backend to f64.
+    let mut precise_duals: Option<Vec<f64>> = None;
     for passes in 1..=MAX_PASSES {
         let pass = NewtonPass {
             weights: &weights,
             mu,
             last: last.as_ref().map(|(step, mu)| (step.as_slice(), *mu)),
         };
-        let sums = match &mut precise_shares {
-            Some(shares) => exact::newton(data, pass, shares, floor),
+        let sums = match &mut precise_duals {
+            Some(duals) => exact::newton(data, pass, duals, floor),
             None => monitor.backend.newton(pass).inspect(|_| monitor.backend.roles().commit())?,
         };
         if !(sums.smoothing.is_finite() && sums.curvature.iter().all(|x| x.is_finite())) {
@@ -49,7 +49,7 @@ pub(super) fn solve(monitor: &mut Monitor<'_>) -> Result<(), Halt> {
         let objective = program.objective(&weights, sums.hinge);
         let bound = program.bound(sums.shares, 0.0, sums.dual_support.iter().copied());
         monitor.offer_point(&weights, objective);
-        if precise_shares.is_some() {
+        if precise_duals.is_some() {
             monitor.prove(bound)
         } else {
             monitor.offer_bound(bound)
@@ -65,12 +65,12 @@ pub(super) fn solve(monitor: &mut Monitor<'_>) -> Result<(), Halt> {
         hessian.diag_mut().mapv_inplace(|x| x + 1.0);
         let lower: Vec<f64> = weights.iter().map(|w| -w).collect();
         let Some(step) = solve_box_qp(&hessian, &gradient, &lower) else { break };
-        if precise_shares.is_none()
+        if precise_duals.is_none()
             && (passes >= MAX_FAST_PASSES
                 || cancels(&hessian, &weights)
                 || cancels(&hessian, &step))
         {
-            precise_shares = Some(monitor.take_shares()?);
+            precise_duals = Some(monitor.take_duals()?);
         }
         weights.iter_mut().zip(&step).for_each(|(w, d)| *w = (*w + d).max(0.0));
 

@@ -13,7 +13,7 @@ use crate::run::Solver;
 /// Under the prior, the mean squared distance within the compared pairs, in margins.
 pub(super) const PRIOR_DISTANCE: f64 = 10.0;
 /// The cut-off b of pairs is penalised by ½((b − b₀)/this)². Unpenalised, it would add a constraint
-/// to the dual that no rounded shares meet.
+/// to the dual problem that no rounded duals meet.
 const CUTOFF_UNIT: f64 = 10.0;
 
 /// Under the prior, a cost at which nothing moves. It stands for the untouched distance.
@@ -189,7 +189,7 @@ impl Program {
         ExactValue { penalty, loss, objective: penalty + self.cost * loss }
     }
 
-    /// A pass, with the hinge rounded over a width of `mu` about the backend's base shares. Returns
+    /// A pass, with the hinge rounded over a width of `mu` about the backend's base duals. Returns
     /// that smooth value, whose gradient it writes, and the objective itself.
     pub fn evaluate(
         self,
@@ -210,24 +210,24 @@ impl Program {
         Ok((penalty + self.cost * smooth, penalty + self.cost * sums.loss))
     }
 
-    /// What a pass's shares add to the dual: their sum, or for the logistic loss their entropy.
+    /// What a pass's duals add to the bound: their sum, or for the logistic loss their entropy.
     pub fn gain(self, sums: &LossSums) -> f64 {
         if self.is_smooth() { sums.loss - sums.weighted } else { sums.shares }
     }
 
-    /// The lower bound from some shares, given their gain, their pull on the cut-off, and the
+    /// The lower bound from some duals, given their gain, their gradient by the cut-off, and the
     /// eigenvalues of their support Σ s·Z (for a diagonal metric, the entries of Σ s·z).
     pub fn bound(self, gain: f64, by_cutoff: f64, support: impl IntoIterator<Item = f64>) -> f64 {
         let ((unit, centre), total) = (self.unit_and_centre(), self.cost * gain);
-        let excess = |pull: f64, centre: f64| (pull + centre).max(0.0).powi(2) - centre * centre;
+        let excess = |value: f64, centre: f64| (value + centre).max(0.0).powi(2) - centre * centre;
         let support = support.into_iter().map(|value| self.cost * unit * value);
         let (of_metric, most) = match self.is_traced() {
             true => (0.0, 0.5 / support.fold(0.5, f64::max)),
-            false => (support.map(|pull| excess(pull, centre)).sum(), 1.0),
+            false => (support.map(|value| excess(value, centre)).sum(), 1.0),
         };
         let on_cutoff = -self.cost * CUTOFF_UNIT * by_cutoff;
         let squares = of_metric + excess(on_cutoff, centre * PRIOR_DISTANCE / CUTOFF_UNIT);
-        // Without a prior the best multiple of the shares is known. Entropy is concave, so it
+        // Without a prior the best multiple of the duals is known. Entropy is concave, so it
         // shrinks no faster than they do.
         let scale =
             if self.prior.is_none() && most * squares > total { total / squares } else { most };

@@ -1,4 +1,4 @@
-//! What all metric solvers share: the best point and bound so far, and the decision to stop.
+//! Common to all metric solvers: the best point and bound so far, and the decision to stop.
 
 use ndarray::Array2;
 
@@ -112,7 +112,7 @@ impl<'a> Monitor<'a> {
         if gap.is_nan() { 1.0 } else { gap.max(0.0) }
     }
 
-    /// The support Σ s·Z of the base shares, which a pass under the identity gives as its gradient.
+    /// The support Σ s·Z of the base duals, which a pass under the identity gives as its gradient.
     pub fn matrix_support(&mut self) -> Result<Option<Array2<f64>>> {
         let program = self.problem.program;
         let identity = Array2::eye(program.features);
@@ -130,10 +130,10 @@ impl<'a> Monitor<'a> {
         }
     }
 
-    /// Offers the bound that the latest shares give.
+    /// Offers the bound that the latest duals give.
     pub fn offer_bound(&mut self, bound: f64) {
         if bound > self.claimed.unwrap_or(self.best.proven) {
-            self.keep_shares(bound);
+            self.keep_duals(bound);
         }
     }
 
@@ -142,15 +142,15 @@ impl<'a> Monitor<'a> {
         self.best.proven = self.best.proven.max(bound);
     }
 
-    /// Reads the latest shares back, and gives up the bound that the kept ones claimed.
-    pub fn take_shares(&mut self) -> Result<Vec<f64>> {
+    /// Reads the latest duals back, and gives up the bound that the kept ones claimed.
+    pub fn take_duals(&mut self) -> Result<Vec<f64>> {
         self.backend.roles().keep();
         self.claimed = None;
         Ok(self.backend.kept()?.into_iter().map(f64::from).collect())
     }
 
-    /// Keeps the latest shares, whatever the earlier ones gave.
-    pub fn keep_shares(&mut self, bound: f64) {
+    /// Keeps the latest duals, whatever the earlier ones gave.
+    pub fn keep_duals(&mut self, bound: f64) {
         self.backend.roles().keep();
         self.claimed = Some(bound);
     }
@@ -200,12 +200,12 @@ impl<'a> Monitor<'a> {
     fn verify(&mut self) -> Result<ExactValue> {
         let MetricProblem { program, data, .. } = self.problem;
         if self.claimed.take().is_some() {
-            let shares = self.backend.kept()?;
-            let (gain, by_cutoff) = exact::share_sums(data, &shares, program.is_smooth());
-            if shares.iter().all(|share| (0.0..=1.0).contains(share)) {
+            let duals = self.backend.kept()?;
+            let (gain, by_cutoff) = exact::share_sums(data, &duals, program.is_smooth());
+            if duals.iter().all(|dual| (0.0..=1.0).contains(dual)) {
                 let support = match program.kind {
-                    MetricKind::Diagonal => exact::diagonal_support(data, &shares),
-                    _ => spectrum::eigenvalues(exact::matrix_support(data, &shares).view()),
+                    MetricKind::Diagonal => exact::diagonal_support(data, &duals),
+                    _ => spectrum::eigenvalues(exact::matrix_support(data, &duals).view()),
                 };
                 self.prove(program.bound(gain, by_cutoff, support));
             }

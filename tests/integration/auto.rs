@@ -73,8 +73,8 @@ fn probabilities_come_true_even_from_an_overfitted_metric() {
         let said = model.predict(None, &judged(2, 5000, 3)).unwrap().probabilities;
         // Each answer is asked both ways round, since `near` is always what happened.
         let mut excess = [0.0; 10];
-        for (chance, happened) in said.iter().flat_map(|&p| [(p, 1.0), (1.0 - p, 0.0)]) {
-            excess[((10.0 * chance) as usize).min(9)] += (chance - happened) / 10_000.0;
+        for (probability, happened) in said.iter().flat_map(|&p| [(p, 1.0), (1.0 - p, 0.0)]) {
+            excess[((10.0 * probability) as usize).min(9)] += (probability - happened) / 10_000.0;
         }
         let error: f64 = excess.iter().map(|bin| bin.abs()).sum();
         assert!(error < if count == 300 { 0.06 } else { 0.02 }, "{count} {auto}: {error}");
@@ -154,7 +154,7 @@ fn auto_never_ends_at_the_zero_metric() {
 }
 
 #[test]
-fn a_prior_that_meets_every_margin_is_optimal_and_copies_are_no_test() {
+fn a_prior_that_meets_every_margin_is_optimal_and_duplicate_rows_are_no_test() {
     let scratch = Scratch::new();
     let rows = (0..40).map(|row| format!("{},{},{}\n", 1000 * (row % 2) + row, row % 7, row % 2));
     scratch.write("x.csv", "a,b,y\n".to_owned() + &String::from_iter(rows));

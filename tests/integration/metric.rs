@@ -104,14 +104,14 @@ fn awkward_problems_give_finite_truthful_metrics() {
     let x = points(30, 4, 1);
     let usual = answers(&x, 200, 0.1, 1);
     let sum = (&x.column(0) + &x.column(1)).insert_axis(Axis(1));
-    let twins = Array2::from_shape_fn((30, 4), |(row, column)| x[[row % 3, column]]);
+    let duplicates = Array2::from_shape_fn((30, 4), |(row, column)| x[[row % 3, column]]);
     let contradictory: Vec<_> =
         usual.iter().flat_map(|&[i, j, k]| [[i, j, k], [i, k, j]]).collect();
     for (name, x, triplets) in [
         ("repeated", x.clone(), vec![usual[0]; 50]),
         ("contradictory", x.clone(), contradictory),
         ("fewer triplets than features", points(30, 12, 2), usual[..3].to_vec()),
-        ("identical rows", twins, usual.clone()),
+        ("identical rows", duplicates, usual.clone()),
         ("a dependent column", concatenate![Axis(1), x, sum], usual.clone()),
         ("large features", &x * 1000.0, usual.clone()),
         (
