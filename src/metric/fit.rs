@@ -1,11 +1,13 @@
 //! One fit, from its options to its report.
 
-use super::auto::ChosenSettings;
 use super::config::{MetricConfig, Strategy};
-use super::evidence::{MetricTrainingSet, encodings};
-use super::labels::Classes;
-use super::testing::TestRows;
-use super::{MetricFit, MetricParams, choice, train};
+use super::params::MetricParams;
+use super::report::MetricFit;
+use super::report::knn::TestRows;
+use super::search::climb::ChosenSettings;
+use super::training_set::labels::Classes;
+use super::training_set::{MetricTrainingSet, encodings};
+use super::{search, train};
 use crate::Result;
 use crate::diagnostic::message;
 use crate::io::Table;
@@ -40,7 +42,7 @@ fn fit(config: &MetricConfig<'_>) -> Result<MetricFit> {
             "to choose"));
     }
     let (set, chosen) = if let Strategy::Search = config.strategy {
-        choice::choose(config, &encodings, classes.as_ref(), &mut notices)?
+        search::choose(config, &encodings, classes.as_ref(), &mut notices)?
     } else {
         let set = MetricTrainingSet::new(config, &encodings[0].items, classes.as_ref())?;
         let program = set.program(config.default_form(set.features())?, config.cost);

@@ -1,38 +1,24 @@
-//! Distance metrics from comparisons: params → fit → model.
+//! Distance metrics from comparisons.
+//!
+//! `fit` runs the steps in order: the `params` become a `config`, the answers or labels become a
+//! `training_set`, a `search` settles the `program` if it is open, `train` has `solve` minimise it and
+//! gives the `model` its `calibration`, and the `report` judges the result.
 
-mod apply;
-mod auto;
 pub(crate) mod calibration;
-mod choice;
 mod config;
-mod doubts;
-mod dual;
-mod evidence;
 mod fit;
-mod folds;
-mod implied;
-mod labels;
-mod lagrangian;
-mod margin;
-mod mining;
 pub(crate) mod model;
-mod newton;
 pub(crate) mod params;
-pub(crate) mod problem;
 pub(crate) mod program;
 mod report;
-mod samples;
 pub(crate) mod search;
 pub(crate) mod solve;
-mod spectrum;
-mod start;
-mod testing;
 mod train;
-mod units;
+mod training_set;
 
-pub use apply::{MetricPredictions, Neighbours};
-pub use auto::MetricTrial;
-pub use implied::implied_triplets;
 pub use model::MetricModel;
+pub use model::apply::{MetricPredictions, Neighbours};
+pub use model::implied::implied_triplets;
 pub use params::MetricParams;
 pub use report::MetricFit;
+pub use search::climb::MetricTrial;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::MetricModel;
+use super::model::MetricModel;
 use crate::data::Encoding;
 use crate::io::{Table, Triplets};
 use crate::options::{options, setter};

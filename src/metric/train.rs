@@ -1,15 +1,15 @@
 //! Solves the chosen program on all the training comparisons, and calibrates the result.
 
-use super::auto::{ChosenSettings, MetricTrial};
 use super::calibration::Calibration;
 use super::config::MetricConfig;
-use super::evidence::{MetricTrainingSet, SAMPLE};
-use super::folds::{FoldModels, Folds, Validation};
 use super::model::{Items, MetricModel};
-use super::problem::MetricProblem;
 use super::program::Program;
-use super::search::Solution;
-use super::spectrum;
+use super::search::climb::{ChosenSettings, MetricTrial};
+use super::search::folds::{FoldModels, Folds, Validation};
+use super::solve::monitor::Solution;
+use super::solve::problem::MetricProblem;
+use super::solve::spectrum;
+use super::training_set::{MetricTrainingSet, SAMPLE};
 use crate::Result;
 use crate::backend::{Backend, DeviceInfo, exact};
 use crate::diagnostic::{Notices, bail};

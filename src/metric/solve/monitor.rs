@@ -3,10 +3,10 @@
 use ndarray::Array2;
 
 use super::problem::MetricProblem;
-use super::program::ExactValue;
 use super::spectrum;
 use crate::backend::{ComparisonBackend, exact};
 use crate::diagnostic::error;
+use crate::metric::program::ExactValue;
 use crate::problem::comparisons::{LossSums, Rule, Weighting};
 use crate::problem::variant::MetricKind;
 use crate::run::StopReason;

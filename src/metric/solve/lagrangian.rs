@@ -2,7 +2,7 @@
 //! about the current multipliers, and then moves them. A smooth loss needs no multipliers, and its
 //! stages only set when the gap is measured.
 
-use super::search::{Halt, Monitor};
+use super::monitor::{Halt, Monitor};
 use super::spectrum;
 use crate::optim::{Optimizer, Outcome};
 use crate::run::Solver;

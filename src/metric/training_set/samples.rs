@@ -4,8 +4,8 @@
 use rayon::prelude::*;
 
 use super::labels::Classes;
-use super::program::Program;
 use crate::data::{Answers, Triplet};
+use crate::metric::program::Program;
 use crate::problem::comparisons::Comparisons;
 use crate::provenance::fingerprint::mix;
 use crate::run::{RunOptions, Sampling};
@@ -44,7 +44,7 @@ fn draw_items(seed: u64, stream: u64, items: usize, probability: f64) -> impl Fn
 
 /// The answers to search on, unless that is all of them. Of many items with features, only some are
 /// kept, as in [`draw`].
-pub(super) fn of_answers(
+pub(crate) fn of_answers(
     all: &Answers,
     items: Option<usize>,
     parameters: usize,
@@ -70,7 +70,7 @@ pub(super) fn of_answers(
 }
 
 /// The labelled rows to search on, unless that is all of them.
-pub(super) fn of_rows<'a>(
+pub(crate) fn of_rows<'a>(
     all: &Classes<'a>,
     parameters: usize,
     run: &RunOptions,
@@ -90,7 +90,7 @@ pub(super) fn of_rows<'a>(
 }
 
 /// Ever larger samples of the comparisons.
-pub(super) fn growing(
+pub(crate) fn growing(
     data: &Comparisons,
     program: Program,
     seed: u64,

@@ -3,8 +3,8 @@
 
 use ndarray::{Array2, aview1};
 
+use super::monitor::{Halt, Monitor};
 use super::problem::MetricProblem;
-use super::search::{Halt, Monitor};
 use crate::backend::exact;
 use crate::optim::{dot, solve_box_qp};
 use crate::problem::comparisons::NewtonPass;

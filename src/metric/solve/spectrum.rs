@@ -9,7 +9,7 @@ fn symmetrised(matrix: ArrayView2<'_, f64>) -> DMatrix<f64> {
 }
 
 /// In no order. The matrix must be finite.
-pub(super) fn eigenvalues(matrix: ArrayView2<'_, f64>) -> Vec<f64> {
+pub(crate) fn eigenvalues(matrix: ArrayView2<'_, f64>) -> Vec<f64> {
     symmetrised(matrix).symmetric_eigenvalues().iter().copied().collect()
 }
 
@@ -24,14 +24,14 @@ fn eigen(matrix: ArrayView2<'_, f64>) -> (Array1<f64>, Array2<f64>) {
 }
 
 /// The G for which GᵀG is the nearest positive semidefinite matrix.
-pub(super) fn positive_factor(matrix: ArrayView2<'_, f64>) -> Array2<f64> {
+pub(crate) fn positive_factor(matrix: ArrayView2<'_, f64>) -> Array2<f64> {
     let (values, vectors) = eigen(matrix);
     vectors * values.mapv(|value| value.max(0.0).sqrt()).insert_axis(ndarray::Axis(1))
 }
 
 /// Rotates G, which changes no distance, so that its rows are orthogonal, the longest comes first,
 /// and each row's largest entry is positive.
-pub(super) fn principal_axes(g: ArrayView2<'_, f64>) -> Array2<f64> {
+pub(crate) fn principal_axes(g: ArrayView2<'_, f64>) -> Array2<f64> {
     let mut axes = eigen(g.dot(&g.t()).view()).1.dot(&g).as_standard_layout().into_owned();
     for mut row in axes.rows_mut() {
         if row.fold(0.0, |largest: f64, &x| if x.abs() > largest.abs() { x } else { largest }) < 0.0

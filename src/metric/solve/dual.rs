@@ -6,8 +6,8 @@
 
 use ndarray::Array2;
 
+use super::monitor::{Halt, Monitor};
 use super::problem::MetricProblem;
-use super::search::{Halt, Monitor};
 use super::spectrum;
 use crate::optim::dot;
 use crate::problem::comparisons::Rule;

@@ -7,17 +7,17 @@
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::config::MetricConfig;
-use super::evidence::MetricTrainingSet;
 use super::folds::{FoldModels, Folds};
 use super::margin::Margin;
-use super::problem::MetricProblem;
-use super::program::{MetricForm, Program, UNTOUCHED_COST};
-use super::start;
 use crate::Result;
 use crate::backend::{Backend, Device};
 use crate::data::Scale;
 use crate::diagnostic::{Notices, bail, message};
+use crate::metric::config::MetricConfig;
+use crate::metric::program::{MetricForm, Program, UNTOUCHED_COST};
+use crate::metric::solve::problem::MetricProblem;
+use crate::metric::solve::start;
+use crate::metric::training_set::MetricTrainingSet;
 use crate::problem::comparisons::{Comparisons, Weighting};
 use crate::problem::variant::{MetricKind, MetricLoss, Prior};
 use crate::run::Solver;
@@ -61,7 +61,7 @@ pub struct MetricTrial {
 }
 
 /// The settings of the main fit, and what the search that chose them leaves for it.
-pub(super) struct ChosenSettings {
+pub(crate) struct ChosenSettings {
     /// The place of its encoding among those on offer.
     pub encoding: usize,
     pub program: Program,
@@ -86,7 +86,7 @@ struct Climb<'a> {
 
 /// `None` if there are no folds or no setting gives a metric. `sets` are under the usual scale and, if
 /// that is open, as given. They may be samples of a `total` of so many comparisons.
-pub(super) fn search(
+pub(crate) fn search(
     config: &MetricConfig<'_>,
     sets: &[MetricTrainingSet<'_>],
     total: usize,
@@ -125,7 +125,7 @@ pub(super) fn search(
 }
 
 /// Where the search starts. If no form is allowed, the error says why the first is not.
-pub(super) fn first_forms(
+pub(crate) fn first_forms(
     config: &MetricConfig<'_>,
     set: &MetricTrainingSet<'_>,
 ) -> Result<Vec<MetricForm>> {

@@ -2,9 +2,9 @@
 
 use ndarray::{Array2, ArrayView2, Axis};
 
-use super::program::Program;
 use crate::backend::exact::{self, project};
 use crate::data::FeatureSource;
+use crate::metric::program::Program;
 use crate::problem::comparisons::{Comparisons, Weighting};
 use crate::run::random::{self, Purpose};
 
@@ -12,7 +12,7 @@ use crate::run::random::{self, Purpose};
 const SAMPLE: usize = 20_000;
 
 /// The parameters to start from: near `init`, or else fresh ones.
-pub(super) fn first(
+pub(crate) fn first(
     data: &Comparisons,
     program: Program,
     init: Option<ArrayView2<'_, f64>>,
@@ -38,7 +38,7 @@ fn sample(data: &Comparisons) -> impl Iterator<Item = usize> {
 
 /// The identity or seeded orthonormal rows, scaled so that a typical triplet's two distances
 /// differ by the margin. Under a prior, the prior along the items' principal axes.
-pub(super) fn fresh(data: &Comparisons, program: Program, seed: u64) -> Array2<f64> {
+pub(crate) fn fresh(data: &Comparisons, program: Program, seed: u64) -> Array2<f64> {
     let mut random = random::stream(seed, Purpose::Start, 0);
     let shape = (program.rank, program.features);
     let g = match program.rank == program.features {
@@ -54,7 +54,7 @@ pub(super) fn fresh(data: &Comparisons, program: Program, seed: u64) -> Array2<f
 }
 
 /// By how much a typical comparison's two distances differ.
-pub(super) fn margin(data: &Comparisons, weighting: Weighting<'_>) -> f64 {
+pub(crate) fn margin(data: &Comparisons, weighting: Weighting<'_>) -> f64 {
     let distances = exact::distances(data, weighting, sample(data));
     let total: f64 = distances.iter().map(|measured| measured.weight).sum();
     let (mut difference, mut size) = (0.0, 0.0);

@@ -6,7 +6,7 @@ use ndarray::ArrayView2;
 use rand::RngExt;
 use rand::seq::SliceRandom;
 
-use super::model::squared_distance;
+use super::squared_distance;
 use crate::io::Triplets;
 use crate::run::random::{self, Purpose};
 use crate::{Error, Result};

@@ -2,8 +2,7 @@
 
 use ndarray::{Array2, Axis};
 
-use super::MetricModel;
-use super::model::squared_distance;
+use super::{MetricModel, squared_distance};
 use crate::Result;
 use crate::backend::neighbours;
 use crate::data::Features;

@@ -2,12 +2,12 @@
 
 use foldhash::HashSet;
 
-use super::calibration::Calibration;
-use super::config::{MetricConfig, Strategy};
-use super::folds::{FOLDS, Validation};
-use super::testing::KnnAccuracy;
-use super::train::TrainedMetric;
+use super::knn::KnnAccuracy;
 use crate::diagnostic::{Diagnostic, Notices, message};
+use crate::metric::calibration::Calibration;
+use crate::metric::config::{MetricConfig, Strategy};
+use crate::metric::search::folds::{FOLDS, Validation};
+use crate::metric::train::TrainedMetric;
 use crate::problem::comparisons::Comparisons;
 use crate::run::StopReason;
 

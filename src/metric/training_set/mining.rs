@@ -2,12 +2,12 @@
 
 use rand::seq::SliceRandom;
 
-use super::config::MetricConfig;
 use super::labels::Classes;
 use crate::Result;
 use crate::backend::neighbours;
 use crate::data::{Answers, FeatureSource, Triplet};
 use crate::diagnostic::{Notices, bail, message};
+use crate::metric::config::MetricConfig;
 use crate::problem::neighbours::Neighbourhood;
 use crate::run::random::{self, Purpose};
 

@@ -1,14 +1,22 @@
 //! Runs a metric's solver to the end.
 
+mod dual;
+mod lagrangian;
+pub(crate) mod monitor;
+mod newton;
+pub(crate) mod problem;
+pub(super) mod spectrum;
+pub(super) mod start;
+
 use ndarray::ArrayView2;
 
-use super::problem::MetricProblem;
 use super::program::{ExactValue, Program};
-use super::search::{BestSoFar, Halt, Monitor, Solution, Watcher};
-use super::{dual, lagrangian, newton, samples, start};
+use super::training_set::samples;
 use crate::Result;
 use crate::backend::Backend;
 use crate::run::{Sampling, Solver, StopReason};
+use monitor::{BestSoFar, Halt, Monitor, Solution, Watcher};
+use problem::MetricProblem;
 
 /// A sample's optimum is only near that of all the comparisons, so it is not worth finding exactly.
 const SAMPLE_TOLERANCE: f64 = 3e-3;

@@ -1,16 +1,20 @@
 //! What a fit says about itself.
 
+pub(super) mod knn;
+mod warnings;
+
 use serde::Serialize;
 
 use super::config::MetricConfig;
-use super::testing::{KnnAccuracy, TestRows};
+use super::model::MetricModel;
+use super::search::climb::MetricTrial;
 use super::train::TrainedMetric;
-use super::{MetricModel, MetricTrial, doubts};
 use crate::Result;
 use crate::backend::DeviceInfo;
 use crate::diagnostic::{Notices, message};
 use crate::problem::comparisons::Comparisons;
 use crate::run::{Solver, StopReason};
+use knn::{KnnAccuracy, TestRows};
 
 /// A fitted metric and how close to optimal it is. It serialises as the report alone.
 #[derive(Clone, Debug, Serialize)]
@@ -99,7 +103,7 @@ impl MetricFit {
         let accuracies = |data| trained.model.accuracies(data, &trained.training);
         let (train_accuracy, train_euclidean_accuracy) = accuracies(&trained.training);
         let tested = trained.test.as_ref().map(accuracies);
-        doubts::of_training(config, &trained, train_accuracy, &mut notices);
+        warnings::of_training(config, &trained, train_accuracy, &mut notices);
         let TrainedMetric { model, program, solution, training, test, validation, .. } = trained;
         let (triplets, items) = (training.len(), training.items.rows);
         let test_triplets = test.as_ref().map_or(0, Comparisons::len);
@@ -115,7 +119,7 @@ impl MetricFit {
         }
         let validations = validation.as_ref().zip(trained.euclidean_validation.as_ref());
         if !model.is_untouched()
-            && let Some(warning) = doubts::of_labels(config, &knn, validations)
+            && let Some(warning) = warnings::of_labels(config, &knn, validations)
         {
             notices.warn(warning);
         }

@@ -6,7 +6,7 @@ use crate::data::Answers;
 const FEWEST_ANCHORS: usize = 10;
 
 /// Each answer's unit, numbered from 0.
-pub(super) struct SplitUnits {
+pub(crate) struct SplitUnits {
     /// Unless each answer is its own.
     anchors: Option<Vec<u32>>,
     pub count: usize,

@@ -4,21 +4,21 @@
 use ndarray::ArrayView2;
 use rayon::prelude::*;
 
-use super::calibration::Calibration;
-use super::evidence::{MetricTrainingSet, SAMPLE};
-use super::labels::KnnTest;
-use super::program::Program;
-use super::start;
-use super::units::SplitUnits;
 use crate::Result;
 use crate::backend::exact::{self, Measured, distance_unit};
 use crate::backend::{Backend, ComparisonBackend, Device};
+use crate::metric::calibration::Calibration;
+use crate::metric::program::Program;
+use crate::metric::solve::start;
+use crate::metric::training_set::labels::KnnTest;
+use crate::metric::training_set::units::SplitUnits;
+use crate::metric::training_set::{MetricTrainingSet, SAMPLE};
 use crate::optim::{Outcome, add_scaled};
 use crate::problem::comparisons::{Comparisons, LossSums, Weighting};
 use crate::provenance::fingerprint::mix;
 use crate::run::Solver;
 
-pub(super) const FOLDS: usize = 5;
+pub(crate) const FOLDS: usize = 5;
 /// The multiply-adds of one pass over all folds. A larger problem uses fewer folds, and at least one.
 const AFFORDABLE: f64 = 2e9;
 /// Left-out rows whose neighbours are looked for.
@@ -38,13 +38,13 @@ struct ValidationFold {
     knn_test: Option<KnnTest>,
 }
 
-pub(super) struct Folds {
+pub(crate) struct Folds {
     folds: Vec<ValidationFold>,
     seed: u64,
 }
 
 /// How well some fits predict what they left out.
-pub(super) struct Validation {
+pub(crate) struct Validation {
     /// Of the answers, or of the labels by the nearest neighbour.
     pub accuracy: f64,
     /// The mean squared error of the calibrated probabilities. It is less noisy than the accuracy.
@@ -55,7 +55,7 @@ pub(super) struct Validation {
 }
 
 /// One program, fitted on each fold.
-pub(super) struct FoldModels {
+pub(crate) struct FoldModels {
     pub program: Program,
     pub parameters: Vec<Vec<f64>>,
     pub validation: Validation,
@@ -63,7 +63,7 @@ pub(super) struct FoldModels {
 
 /// One form of metric on every fold. The data stay on the device as it is fitted at one cost after
 /// another.
-pub(super) struct FoldSolvers<'a> {
+pub(crate) struct FoldSolvers<'a> {
     folds: &'a Folds,
     backend: &'a Backend,
     each: Vec<FoldSolver<'a>>,

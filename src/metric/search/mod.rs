@@ -1,18 +1,22 @@
 //! Settles what the user left open: by a search, on a sample if the problem is large, or by fixed
 //! settings if there is too little to cross-validate.
 
-use super::auto::{self, ChosenSettings};
+pub(super) mod climb;
+pub(super) mod folds;
+mod margin;
+
 use super::config::MetricConfig;
-use super::evidence::{EncodedItems, MetricTrainingSet};
-use super::labels::Classes;
 use super::params::MAX_FULL_FEATURES;
-use super::samples;
+use super::training_set::labels::Classes;
+use super::training_set::samples;
+use super::training_set::{EncodedItems, MetricTrainingSet};
 use crate::Result;
 use crate::backend::exact;
 use crate::diagnostic::{Notices, message};
 use crate::io::Table;
 use crate::problem::comparisons::{Comparisons, Rule, Weighting};
 use crate::problem::variant::{MetricKind, Prior};
+use climb::ChosenSettings;
 
 /// With fewer answers, or labelled rows, the folds would choose by their noise.
 const FEWEST_ANSWERS: usize = 50;
@@ -82,7 +86,7 @@ fn among(
     };
     let why = if sets[0].observations() < fewest {
         format!("takes {fewest} {what}")
-    } else if let Some(chosen) = auto::search(config, sets, total, notices)? {
+    } else if let Some(chosen) = climb::search(config, sets, total, notices)? {
         return Ok(chosen);
     } else {
         "found nothing".into()
@@ -93,7 +97,7 @@ fn among(
 }
 
 fn fixed(config: &MetricConfig<'_>, sets: &[MetricTrainingSet<'_>]) -> Result<ChosenSettings> {
-    let form = auto::first_forms(config, &sets[0])?[0];
+    let form = climb::first_forms(config, &sets[0])?[0];
     // The columns stay as given, unless standardising them clearly gets more answers right.
     let accuracy = |set: &MetricTrainingSet<'_>| {
         let data = Comparisons::new(&*set.source, set.training.clone());
@@ -115,3 +119,6 @@ fn fixed(config: &MetricConfig<'_>, sets: &[MetricTrainingSet<'_>]) -> Result<Ch
     let program = sets[encoding].program(form, Some(cost));
     Ok(ChosenSettings { encoding, program, validated: None, trials: Vec::new() })
 }
+
+#[cfg(test)]
+pub(crate) use super::solve::monitor::Solution;

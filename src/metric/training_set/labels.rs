@@ -2,14 +2,14 @@
 
 use rand::RngExt;
 
-use super::config::{LabelColumn, MetricConfig};
-use super::model::embed;
 use crate::Result;
 use crate::backend::exact::Measured;
 use crate::backend::{Backend, neighbours};
 use crate::data::{Answers, Columns, Features};
 use crate::diagnostic::{Notices, bail, error, message};
 use crate::io::{Table, listed};
+use crate::metric::config::{LabelColumn, MetricConfig};
+use crate::metric::model::embed;
 use crate::problem::comparisons::Weighting;
 use crate::problem::neighbours::Neighbourhood;
 use crate::run::random::{self, Purpose};
@@ -27,7 +27,7 @@ impl LabelColumn<'_> {
 
 /// The labelled rows of a table.
 #[derive(Clone)]
-pub(super) struct Classes<'a> {
+pub(crate) struct Classes<'a> {
     pub labels: LabelColumn<'a>,
     pub names: Vec<String>,
     pub of_row: Vec<Option<u32>>,
@@ -129,7 +129,7 @@ impl<'a> Classes<'a> {
 }
 
 /// Training rows, and after them the queries, whose labels their nearest training rows should predict.
-pub(super) struct KnnTest {
+pub(crate) struct KnnTest {
     pub features: Features,
     pub classes: Vec<u32>,
     /// The number of training rows.

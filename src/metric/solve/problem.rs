@@ -2,9 +2,9 @@
 
 use std::time::Instant;
 
-use super::program::Program;
 use crate::Result;
 use crate::backend::{Backend, Effort, time_of};
+use crate::metric::program::Program;
 use crate::problem::comparisons::{Comparisons, LossSums, NewtonPass, Rule};
 use crate::run::{RunOptions, Solver};
 

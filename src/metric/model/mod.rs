@@ -1,5 +1,8 @@
 //! A fitted metric.
 
+pub(super) mod apply;
+pub(super) mod implied;
+
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, aview1};
 use rayon::prelude::*;
 

@@ -1,13 +1,15 @@
 //! What a fit learns from and is tested on: encoded items, and comparisons between them.
 
+pub(super) mod labels;
+mod mining;
+pub(super) mod samples;
+pub(super) mod units;
+
 use std::time::Instant;
 
 use super::config::{MetricConfig, Strategy};
-use super::labels::Classes;
-use super::mining;
 use super::model::Items;
 use super::program::{MetricForm, PRIOR_DISTANCE, Program};
-use super::units::SplitUnits;
 use crate::Result;
 use crate::backend::exact;
 use crate::data::{Answers, Encoder, FeatureSource, Scale, TrainingRows};
@@ -18,6 +20,8 @@ use crate::problem::variant::Prior;
 use crate::provenance::sketch::EncodedRows;
 use crate::provenance::{Digest, Provenance};
 use crate::run::random::{self, Purpose};
+use labels::Classes;
+use units::SplitUnits;
 
 /// Comparisons that stand for all in a mean or a calibration.
 pub(super) const SAMPLE: usize = 20_000;

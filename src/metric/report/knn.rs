@@ -1,20 +1,20 @@
 //! The nearest-neighbour accuracy of a fit from labels, on rows that it never saw.
 
-use super::config::MetricConfig;
-use super::labels::{Classes, KnnTest};
-use super::model::MetricModel;
 use crate::Result;
 use crate::backend::neighbours;
 use crate::data::{Encoder, FeatureSource};
 use crate::diagnostic::{Notices, bail};
 use crate::io::Table;
+use crate::metric::config::MetricConfig;
+use crate::metric::model::MetricModel;
+use crate::metric::training_set::labels::{Classes, KnnTest};
 use crate::problem::neighbours::Neighbourhood;
 
 /// Each of them is measured against every training row.
 const MOST_TESTED: usize = 10_000;
 
 /// The rows to test on.
-pub(super) struct TestRows<'a> {
+pub(crate) struct TestRows<'a> {
     training: &'a Classes<'a>,
     table: &'a Table,
     rows: Vec<u32>,
@@ -24,7 +24,7 @@ pub(super) struct TestRows<'a> {
 
 /// The shares of the test rows that have their nearest training row's label, under three distances.
 #[derive(Default)]
-pub(super) struct KnnAccuracy {
+pub(crate) struct KnnAccuracy {
     pub learned: Option<f64>,
     pub euclidean: Option<f64>,
     pub unscaled: Option<f64>,
