@@ -26,7 +26,7 @@ pub(super) struct MetricConfig<'a> {
     pub test_triplets: Option<&'a Triplets>,
     pub encoding: &'a Encoding,
     pub strategy: Strategy<'a>,
-    /// This and the next four are as given, or else as in the init model. `None` is still open.
+    /// This and the next four are as given, or else as in the init model. `None` leaves one open.
     pub kind: Option<MetricKind>,
     pub rank: Option<usize>,
     pub loss: Option<MetricLoss>,
@@ -59,7 +59,7 @@ pub(super) enum Strategy<'a> {
     Search,
     /// They get their defaults.
     Defaults,
-    /// None is, since the fit goes on from a model, even if a search was asked for.
+    /// The fit goes on from a model and takes them from it, even if a search was asked for.
     Resume { init: &'a MetricModel, ignores_auto: bool },
 }
 

@@ -37,9 +37,8 @@ fn fit(config: &MetricConfig<'_>) -> Result<MetricFit> {
         None => None,
     };
     if let Strategy::Resume { ignores_auto: true, .. } = config.strategy {
-        notices
-            .push(message!("the " [init] " model keeps its settings, so " [auto] " has nothing "
-            "to choose"));
+        notices.push(message!("the " [init] " model keeps its settings, so " [auto] " has "
+            "nothing to choose"));
     }
     let (set, chosen) = if let Strategy::Search = config.strategy {
         search::choose(config, &encodings, classes.as_ref(), &mut notices)?

@@ -154,8 +154,8 @@ impl CalibrationData {
         Self::Training(Comparisons::new(&*set.source, sample))
     }
 
-    /// The calibration of the `fitted` metric, and any folds behind it. It is empty if it takes fits for
-    /// which there is no time left.
+    /// The calibration of the `fitted` metric, and any folds behind it. There is none if the folds
+    /// still need fitting and the time has run out.
     fn fit(
         self,
         config: &MetricConfig<'_>,
