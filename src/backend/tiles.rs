@@ -75,7 +75,7 @@ impl Inputs {
     }
 }
 
-pub(crate) enum Codes<'a> {
+pub(crate) enum TileCodes<'a> {
     Narrow(&'a [[u8; TILE_ROWS]]),
     Wide(&'a [[u16; TILE_ROWS]]),
     Full(&'a [[u32; TILE_ROWS]]),
@@ -86,7 +86,7 @@ pub(crate) struct Tile<'a> {
     pub planes: &'a [Plane],
     /// 0 for padding.
     pub weights: &'a Plane,
-    pub codes: Codes<'a>,
+    pub codes: TileCodes<'a>,
 }
 
 pub(crate) struct Tiles {
@@ -97,7 +97,7 @@ pub(crate) struct Tiles {
     pub largest: f64,
     /// Σ weight · ‖x − centre‖², with the one-hot features uncentred.
     pub norms: f64,
-    words: Aligned,
+    pub words: Aligned,
 }
 
 impl Tiles {
@@ -127,7 +127,7 @@ impl Tiles {
             for (index, tile) in tiles.chunks_exact_mut(tile_words).enumerate() {
                 let part = index * TILE_ROWS..rows.len().min((index + 1) * TILE_ROWS);
                 let weights = rows[part.clone()].iter().map(|&row| weight.map_or(1.0, |w| w(row)));
-                norms += pack(tile, &inputs, (&features, part), centre, weights);
+                norms += pack(tile, &inputs, &features, part, centre, weights);
             }
             let planes =
                 tiles.chunks_exact(tile_words).map(|tile| &tile[..inputs.planes() * TILE_ROWS]);
@@ -146,10 +146,6 @@ impl Tiles {
         Self { inputs, strata: tile_ranges, largest: f64::from(largest), norms, words }
     }
 
-    pub fn words(&self) -> &[f32] {
-        &self.words
-    }
-
     #[inline]
     pub fn tile(&self, index: usize) -> Tile<'_> {
         let tile_words = self.inputs.tile_words();
@@ -157,9 +153,9 @@ impl Tiles {
         let (planes, codes) = words.split_at((self.inputs.weight_plane + 1) * TILE_ROWS);
         let planes = planes.as_chunks().0;
         let codes = match self.inputs.code_bytes {
-            1 => Codes::Narrow(bytemuck::cast_slice(codes).as_chunks().0),
-            2 => Codes::Wide(bytemuck::cast_slice(codes).as_chunks().0),
-            _ => Codes::Full(bytemuck::cast_slice(codes).as_chunks().0),
+            1 => TileCodes::Narrow(bytemuck::cast_slice(codes).as_chunks().0),
+            2 => TileCodes::Wide(bytemuck::cast_slice(codes).as_chunks().0),
+            _ => TileCodes::Full(bytemuck::cast_slice(codes).as_chunks().0),
         };
         let weights = &planes[self.inputs.weight_plane];
         Tile { planes: &planes[..self.inputs.planes()], weights, codes }
@@ -170,7 +166,8 @@ impl Tiles {
 fn pack(
     tile: &mut [f32],
     inputs: &Inputs,
-    (features, rows): (&Features, Range<usize>),
+    features: &Features,
+    rows: Range<usize>,
     centre: &[f64],
     weights: impl Iterator<Item = f32>,
 ) -> f64 {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::key::Key;
 use crate::diagnostic::{Diagnostic, Error, Result, message};
 use crate::io::{
-    Cell, Column, Notation, Table, Value, fold, is_missing, parse, quoted, spell, trim,
+    CellValue, Column, Notation, RawCell, Table, fold, is_missing, parse, quoted, spell, trim,
 };
 
 /// The spellings of a missing cell besides an empty one, unless they are the usual ones.
@@ -32,9 +32,10 @@ pub(crate) enum Remedy {
 }
 
 /// Some of a table's rows.
-pub(crate) trait Rows: Iterator<Item = usize> + Clone {}
-impl<T: Iterator<Item = usize> + Clone> Rows for T {}
+pub(crate) trait RowIter: Iterator<Item = usize> + Clone {}
+impl<T: Iterator<Item = usize> + Clone> RowIter for T {}
 
+/// A table, and the settings under which its columns are found and read.
 #[derive(Clone)]
 pub(crate) struct Columns<'a> {
     pub table: &'a Table,
@@ -47,14 +48,8 @@ pub(crate) struct Columns<'a> {
 
 impl<'a> Columns<'a> {
     pub fn new(table: &'a Table, missing: &Marks, taken: &[impl ToString]) -> Self {
-        let taken = taken.iter().map(ToString::to_string).collect();
-        Self {
-            table,
-            missing: missing.clone(),
-            taken,
-            remedy: Remedy::SetMissing,
-            rules: ReadingRules::Typed,
-        }
+        let (missing, taken) = (missing.clone(), taken.iter().map(ToString::to_string).collect());
+        Self { table, missing, taken, remedy: Remedy::SetMissing, rules: ReadingRules::Typed }
     }
 
     pub fn get(&self, name: &str) -> Result<Cells<'a>> {
@@ -68,6 +63,7 @@ impl<'a> Columns<'a> {
     }
 }
 
+/// One column, read under those settings.
 pub(crate) struct Cells<'a> {
     pub table: &'a Table,
     pub index: usize,
@@ -94,8 +90,8 @@ impl<'a> Cells<'a> {
             marks.clone().map(|marks| (marks, given().map(|mark| Key::of(mark)).collect()));
         let sentinels = given().filter_map(|mark| trim(mark).parse().ok()).collect();
         let mut cells = Self { table, index, name, column, entries: vec![], missing, sentinels };
-        let entry = |text: &str| match Value::of(text, column.notation) {
-            Value::Number(number) => cells.unless_sentinel(number),
+        let entry = |text: &str| match CellValue::of(text, column.notation) {
+            CellValue::Number(number) => cells.unless_sentinel(number),
             _ if cells.is_missing(text) => f64::NAN,
             _ => f64::INFINITY,
         };
@@ -106,6 +102,11 @@ impl<'a> Cells<'a> {
     pub fn is_missing(&self, text: &str) -> bool {
         let is_given = |(_, keys): &(_, Vec<Key>)| text.is_empty() || keys.contains(&Key::of(text));
         self.missing.as_ref().map_or_else(|| is_missing(text), is_given)
+    }
+
+    /// Whether every cell is missing.
+    pub fn is_blank(&self) -> bool {
+        (0..self.table.rows()).all(|row| self.number(row).is_nan())
     }
 
     /// A missing cell is NaN, and one that is no usable number is infinite.
@@ -122,14 +123,14 @@ impl<'a> Cells<'a> {
         out: impl Iterator<Item = &'o mut T>,
         of: impl Fn(f64) -> T,
     ) {
-        self.column.map_into(rows, out, |cell| of(self.number_of(cell)));
+        self.column.cells.map_into(rows, out, |cell| of(self.number_of(cell)));
     }
 
     #[inline(always)]
-    fn number_of(&self, cell: Cell) -> f64 {
+    fn number_of(&self, cell: RawCell) -> f64 {
         match cell {
-            Cell::Number(number) => self.unless_sentinel(number),
-            Cell::Entry(entry) => self.entries[entry as usize],
+            RawCell::Number(number) => self.unless_sentinel(number),
+            RawCell::Entry(entry) => self.entries[entry as usize],
         }
     }
 

@@ -92,13 +92,12 @@ impl<'a> Dataset<'a> {
         weights: Option<Weights>,
         notices: &mut Notices,
     ) -> Result<Self> {
+        columns.table.refuse_totals()?;
         let counts = Weights::counts(&weights);
         let splits = roles.1.iter().flat_map(|sensitive| &sensitive.splits);
         for split in splits.chain(roles.0.as_ref().map(|target| &target.split)) {
-            split.refuse_codes(
-                &columns,
-                (0..columns.table.rows()).filter(move |&row| counts(row)),
-            )?;
+            let rows = (0..columns.table.rows()).filter(move |&row| counts(row));
+            split.refuse_codes(&columns, rows)?;
         }
         let dataset = Self::read_part(columns, roles, weights, notices)?;
         if !dataset.usable.iter().any(|&row| dataset.is_labelled(row)) {
@@ -227,19 +226,22 @@ impl<'a> Dataset<'a> {
         rows: impl Iterator<Item = usize> + Clone,
         notices: &mut Notices,
     ) -> Result<()> {
-        let whole = self.usable.iter().find(|&&row| self.is_labelled(row)).map_or(0, |&row| row);
+        let complete = self.usable.iter().find(|&&row| self.is_labelled(row)).map_or(0, |&row| row);
         for name in columns.iter().filter(|_| self.columns.missing.is_none()) {
             let cells = self.columns.get(name)?;
             let mut gaps = rows.clone().filter(|&row| cells.number(row).is_nan());
             let Some(row) = gaps.find(|&r| !cells.column.text(r).is_empty()) else { continue };
             // `NA` beside `EU` is North America or Namibia.
-            let [mark, other] = [row, whole as usize].map(|row| cells.column.text(row));
+            let [mark, other] = [row, complete as usize].map(|row| cells.column.text(row));
             let is_code = |text: &str| text.bytes().all(|byte| byte.is_ascii_uppercase());
             is_grave |= mark.len() == other.len() && is_code(&mark) && is_code(&other);
             let (name, setting) = (quoted(name), cells.with_mark_toggled(row));
             text = message!(text "; `{mark}` in {name} is missing, but a value with " setting);
         }
-        (if is_grave { Notices::warn } else { Notices::push })(notices, text);
+        match is_grave {
+            true => notices.warn(text),
+            false => notices.push(text),
+        }
         Ok(())
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ndarray::{ArrayView1, ArrayView2, Axis};
 
 use super::{
-    Column, Float, Limit, Notation, Source, Table, Unread, append_rows, element_name, numbered,
+    Column, Float, Limit, Notation, RowSource, Table, Unread, append_rows, element_name, numbered,
     quoted, trim,
 };
 use crate::diagnostic::{Result, bail};
@@ -81,8 +81,7 @@ impl Table {
         let (name, mut column) = (name.into(), Column::new(Notation::Point, true));
         let text = |code: usize| values[code].as_ref().into();
         let codes = codes.into_iter().take(Limit::ROWS.0 + 1);
-        let pushed = column.push_categories(codes, (values.len(), text));
-        pushed.map_err(|error| error.within(quoted(&name)))?;
+        column.push_categories(codes, values.len(), text).map_err(|e| e.within(quoted(&name)))?;
         self.add(&name, column).map(|()| self)
     }
 
@@ -90,10 +89,9 @@ impl Table {
     #[must_use]
     pub fn literal(mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         for name in names {
-            self.header
-                .matches(name.as_ref())
-                .iter()
-                .for_each(|&at| self.columns[at].is_literal = true);
+            for &at in self.header.matches(name.as_ref()) {
+                self.columns[at].is_literal = true;
+            }
         }
         self
     }
@@ -115,7 +113,6 @@ impl Table {
         }
         if let Some(notice) = Arc::make_mut(&mut self.header).push(name) {
             self.notices.push(notice);
-            self.messages.take();
         }
         self.columns.push(column);
         Ok(())
@@ -138,11 +135,11 @@ impl Table {
     /// Adds a column that the file implies but does not hold. `push` gets it, and a row's number.
     pub(super) fn add_computed(
         &mut self,
-        mut source: Source,
+        mut source: RowSource,
         name: &str,
         column: Column,
         push: impl Fn(&mut Column, usize) + Send + 'static,
-    ) -> Result<Source> {
+    ) -> Result<RowSource> {
         self.add(name, column)?;
         let mut done = 0;
         Ok(Box::new(move |table| {

@@ -15,7 +15,7 @@ pub(crate) enum Notation {
 
 /// What a trimmed cell means.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Value {
+pub(crate) enum CellValue {
     Missing,
     /// Always finite.
     Number(f64),
@@ -24,7 +24,7 @@ pub(crate) enum Value {
     Text,
 }
 
-impl Value {
+impl CellValue {
     #[inline]
     pub fn of(cell: &str, notation: Notation) -> Self {
         if matches!(notation, Notation::Point | Notation::LikelyPoint)
@@ -51,12 +51,12 @@ impl Value {
 
 /// Whether a cell is written as a number in any notation.
 pub(crate) fn is_numeric(cell: &str) -> bool {
-    !matches!(Value::of(cell, Notation::LikelyPoint), Value::Missing | Value::Text)
+    !matches!(CellValue::of(cell, Notation::LikelyPoint), CellValue::Missing | CellValue::Text)
 }
 
 /// Whether a cell is neither a number in any notation nor missing.
 pub(crate) fn is_word(cell: &str) -> bool {
-    Value::of(cell, Notation::LikelyPoint) == Value::Text
+    CellValue::of(cell, Notation::LikelyPoint) == CellValue::Text
 }
 
 /// Reads a number with the given decimal mark and optional groups of thousands.
@@ -64,7 +64,7 @@ pub(crate) fn parse(cell: &str, decimal: char) -> Option<f64> {
     if cell.starts_with(|c: char| c.is_ascii_alphabetic() && !matches!(c, 'i' | 'I')) {
         return None;
     }
-    let plain: String = cell.chars().map(ascii_twin).collect();
+    let plain: String = cell.chars().map(to_ascii).collect();
     let (sign, unsigned) = plain.split_at(plain.starts_with(['-', '+']).into());
     let end = unsigned.find([decimal, 'e', 'E']).unwrap_or(unsigned.len());
     let (whole, rest) = unsigned.split_at(end);
@@ -86,7 +86,7 @@ fn is_grouped(whole: &str, separator: char) -> bool {
 }
 
 /// Unicode normalisation would go too far here: it turns `10²` into `102`.
-fn ascii_twin(c: char) -> char {
+fn to_ascii(c: char) -> char {
     match c {
         '\u{ff01}'..='\u{ff5e}' => char::from((u32::from(c) - 0xfee0) as u8),
         '\u{2212}' | '\u{2013}' => '-',

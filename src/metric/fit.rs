@@ -8,8 +8,7 @@ use super::search::climb::ChosenSettings;
 use super::training_set::labels::Classes;
 use super::training_set::{MetricTrainingSet, encodings};
 use super::{search, train};
-use crate::Result;
-use crate::diagnostic::message;
+use crate::diagnostic::{Result, message};
 use crate::io::Table;
 
 impl MetricParams {

@@ -2,9 +2,9 @@
 
 use ndarray::ArrayView2;
 
-use crate::Result;
 use crate::backend::{ComparisonBackend, exact};
 use crate::data::Shape;
+use crate::diagnostic::Result;
 use crate::optim::{State, add_scaled, dot};
 use crate::problem::comparisons::{Comparisons, Loss, LossSums, Rule, Weighting, Workload};
 use crate::problem::variant::{MetricKind, MetricLoss, Prior};

@@ -1,19 +1,19 @@
-//! Shares the comparisons, span by span, among the threads.
+//! Divides the comparisons, span by span, among the threads.
 
 use fearless_simd::{Level, dispatch};
 
 use super::compare_diagonal::compare_diagonal;
 use super::compare_projected::compare_projected;
-use super::differences::{SCALARS, Scratch};
-use super::judge::Span;
-use super::newton::{Parameters, newton};
+use super::differences::{BlockScratch, SCALARS};
+use super::judge::ComparisonSpan;
+use super::newton::{NewtonInputs, newton};
 use super::project_items::Projector;
 use super::reduce::{Workers, reduce};
-use crate::Result;
 use crate::backend::ComparisonBackend;
 use crate::backend::aligned::Aligned;
+use crate::diagnostic::Result;
 use crate::problem::comparisons::{
-    Comparisons, LossSums, NewtonPass, NewtonSums, Rule, ShareRoles, Weighting,
+    Comparisons, DualRoles, LossSums, NewtonPass, NewtonSums, Rule, Weighting,
 };
 
 pub(crate) struct CpuComparisons<'a> {
@@ -29,10 +29,10 @@ pub(crate) struct CpuComparisons<'a> {
 
 struct Spans<'a> {
     data: &'a Comparisons,
-    shares: [Vec<f32>; 3],
-    roles: ShareRoles,
+    duals: [Vec<f32>; 3],
+    roles: DualRoles,
     totals: Vec<f64>,
-    workers: Workers<Scratch>,
+    workers: Workers<BlockScratch>,
 }
 
 impl Spans<'_> {
@@ -42,28 +42,23 @@ impl Spans<'_> {
         points: &[f32],
         stride: usize,
         length: usize,
-        kernel: impl Fn(Span<'_>, &mut Scratch, &mut Aligned) + Sync,
+        kernel: impl Fn(ComparisonSpan<'_>, &mut BlockScratch, &mut Aligned) + Sync,
     ) -> &[f64] {
         let (base, latest) = self.roles.begin_pass();
         let [base, latest] =
-            self.shares.get_disjoint_mut([base, latest]).expect("a pass never writes its base");
-        let (points, octets) = (points.as_chunks().0, stride / 8);
-        let (data, base) = (self.data, &*base);
-        let spans = latest.chunks_mut(length).enumerate().map(|(index, shares)| {
-            let range = index * length..index * length + shares.len();
-            Span {
-                points,
-                octets,
-                triplets: &data.triplets[range.clone()],
-                far_anchors: data.far_anchors.as_ref().map(|anchors| &anchors[range.clone()]),
-                weights: data.weights.as_ref().map(|weights| &weights[range.clone()]),
-                base: &base[range],
-                shares,
-            }
-        });
+            self.duals.get_disjoint_mut([base, latest]).expect("a pass never writes its base");
+        let all = ComparisonSpan {
+            points: points.as_chunks().0,
+            octets: stride / 8,
+            triplets: &self.data.triplets,
+            far_anchors: self.data.far_anchors.as_deref(),
+            weights: self.data.weights.as_deref(),
+            base,
+            duals: latest,
+        };
         let totals = &mut self.totals;
         totals.clear();
-        self.workers.run(spans, kernel, |_, sums| {
+        self.workers.run(all.chunks(length), kernel, |_, sums| {
             totals.resize(sums.len(), 0.0);
             reduce(totals, sums);
         });
@@ -76,8 +71,8 @@ impl<'a> CpuComparisons<'a> {
         Self {
             spans: Spans {
                 data,
-                shares: std::array::from_fn(|_| vec![0.0; data.triplets.len()]),
-                roles: ShareRoles::default(),
+                duals: std::array::from_fn(|_| vec![0.0; data.triplets.len()]),
+                roles: DualRoles::default(),
                 totals: Vec::new(),
                 workers: Workers::default(),
             },
@@ -146,24 +141,24 @@ impl ComparisonBackend for CpuComparisons<'_> {
         let (weights, step) = self.vectors.as_chunks().0.split_at(stride / 8);
         let last_mu = pass.last.map(|(_, mu)| mu as f32);
         let (parameters, level) =
-            (Parameters { weights, step, mu: pass.mu as f32, last_mu }, self.level);
+            (NewtonInputs { weights, step, mu: pass.mu as f32, last_mu }, self.level);
         let totals = self.spans.run(&self.expanded, stride, length, |span, scratch, out| {
             dispatch!(level, simd => newton(simd, span, &parameters, scratch, out));
         });
         Ok(NewtonSums::from_totals(totals, &totals[SCALARS..], pass.weights.len(), stride))
     }
 
-    fn roles(&mut self) -> &mut ShareRoles {
+    fn roles(&mut self) -> &mut DualRoles {
         &mut self.spans.roles
     }
 
-    fn reset(&mut self, share: f32) -> Result<()> {
-        self.spans.roles = ShareRoles::default();
-        self.spans.shares[self.spans.roles.base].fill(share);
+    fn reset(&mut self, dual: f32) -> Result<()> {
+        self.spans.roles = DualRoles::default();
+        self.spans.duals[self.spans.roles.base].fill(dual);
         Ok(())
     }
 
     fn kept(&mut self) -> Result<Vec<f32>> {
-        Ok(self.spans.shares[self.spans.roles.kept].clone())
+        Ok(self.spans.duals[self.spans.roles.kept].clone())
     }
 }

@@ -1,18 +1,18 @@
-//! From a block of comparisons' distances to their losses, shares and pulls.
+//! From a block of comparisons' distances to their losses, duals and gradients.
 
 use fearless_simd::prelude::*;
 
-use super::lanes::{LANES, Lanes, exp, ln, load, splat, store};
+use super::lanes::{LANES, Lanes, Octet, exp, ln, load, splat, store};
 use crate::data::Triplet;
 use crate::problem::comparisons::{Loss, Rule};
 
 pub(crate) const BLOCK: usize = 64;
 
-pub(crate) type Octet = [f32; 8];
 /// One value for each comparison of a block.
 type Values = [f32; BLOCK];
 
-pub(crate) struct Span<'a> {
+/// Consecutive comparisons: one job of a thread, or a *block* of up to [`BLOCK`] within it.
+pub(crate) struct ComparisonSpan<'a> {
     /// The items' features or projections, `octets` to a row.
     pub points: &'a [Octet],
     pub octets: usize,
@@ -20,43 +20,33 @@ pub(crate) struct Span<'a> {
     pub far_anchors: Option<&'a [u32]>,
     pub weights: Option<&'a [f32]>,
     pub base: &'a [f32],
-    pub shares: &'a mut [f32],
+    pub duals: &'a mut [f32],
 }
 
-/// Up to [`BLOCK`] comparisons of a span.
-pub(crate) struct Block<'a> {
-    pub points: &'a [Octet],
-    triplets: &'a [Triplet],
-    pub far_anchors: Option<&'a [u32]>,
-    weights: Option<&'a [f32]>,
-    base: &'a [f32],
-}
-
-impl<'a> Span<'a> {
+impl ComparisonSpan<'_> {
     #[inline(always)]
     pub fn is_plain(&self, rule: Rule) -> bool {
         self.far_anchors.is_none() && !rule.needs_both_distances()
     }
 
-    /// Each block, and the shares that it writes.
     #[inline(always)]
-    pub fn blocks(self) -> impl Iterator<Item = (Block<'a>, &'a mut [f32])> {
-        let Self { points, triplets, far_anchors, weights, base, shares, .. } = self;
-        shares.chunks_mut(BLOCK).enumerate().map(move |(index, shares)| {
-            let range = index * BLOCK..index * BLOCK + shares.len();
-            let block = Block {
+    pub fn chunks(self, length: usize) -> impl Iterator<Item = Self> {
+        let Self { points, octets, triplets, far_anchors, weights, base, duals } = self;
+        duals.chunks_mut(length).enumerate().map(move |(index, duals)| {
+            let range = index * length..index * length + duals.len();
+            Self {
                 points,
+                octets,
                 triplets: &triplets[range.clone()],
                 far_anchors: far_anchors.map(|anchors| &anchors[range.clone()]),
                 weights: weights.map(|weights| &weights[range.clone()]),
                 base: &base[range],
-            };
-            (block, shares)
+                duals,
+            }
         })
     }
-}
 
-impl Block<'_> {
+    /// A block's length. The bound lets the compiler drop the checks of indices.
     #[inline(always)]
     pub fn len(&self) -> usize {
         self.triplets.len().min(BLOCK)
@@ -69,7 +59,7 @@ impl Block<'_> {
         [a, b, self.far_anchors.filter(|_| !PLAIN).map_or(a, |anchors| anchors[index]), d]
     }
 
-    /// The base shares and the weights, with zeros past the last comparison.
+    /// The base duals and the weights, with zeros past the last comparison.
     #[inline(always)]
     fn padded<'b>(&'b self, spare: &'b mut Option<[Values; 2]>) -> [&'b Values; 2] {
         let parts = [self.base, self.weights.unwrap_or(&[1.0; BLOCK][..self.len()])];
@@ -91,16 +81,15 @@ fn ln_1p<S: Simd>(x: Lanes<S>) -> Lanes<S> {
     ln(sum) + (x - (sum - 1.0)) / sum
 }
 
-/// Sets a block's shares from its near and far `distances`, and adds to the five scalars of a pass.
-/// Replaces the distances by their weighted pulls, the far one's negated. If `PLAIN`, the first is
-/// not used, and the second holds the far distance less the near one.
+/// Sets a block's duals from its near and far `distances`, and adds to the five scalars of a pass.
+/// Replaces the distances by their weighted gradients, the far one's negated. If `PLAIN`, the
+/// first is not used, and the second holds the far distance less the near one.
 #[inline(always)]
 pub(crate) fn judge<S: Simd, const PLAIN: bool>(
     simd: S,
-    block: &Block<'_>,
+    block: &mut ComparisonSpan<'_>,
     distances: &mut [Values; 2],
     rule: Rule,
-    shares: &mut [f32],
     totals: &mut [Lanes<S>; 5],
 ) {
     let (mut spare, mut moved) = (None, [0.0; BLOCK]);
@@ -128,7 +117,7 @@ pub(crate) fn judge<S: Simd, const PLAIN: bool>(
         }
         let u = if PLAIN { -sides[1] } else { sides[0] - sides[1] } + rule.margin as f32;
         let (before, weight) = (load(simd, base, lane), load(simd, weights, lane));
-        let (loss, share) = match rule.loss {
+        let (loss, dual) = match rule.loss {
             Loss::Hinge { slope } => {
                 (u.max(0.0), u.mul_add(slope as f32, before).max(0.0).min(1.0))
             }
@@ -137,23 +126,23 @@ pub(crate) fn judge<S: Simd, const PLAIN: bool>(
                 (u.max(0.0) + ln_1p(tail), u.simd_gt(0.0).select(one, tail) / (tail + 1.0))
             }
         };
-        let pull = share * weight;
-        store(share, &mut moved, lane);
+        let weighted = dual * weight;
+        store(dual, &mut moved, lane);
         totals[0] = loss.mul_add(weight, totals[0]);
-        totals[1] += pull;
+        totals[1] += weighted;
         // `max` hides a NaN in u, but this product does not.
-        totals[2] = pull.mul_add(u, totals[2]);
-        totals[3] = ((share - before) * weight).mul_add(share - before, totals[3]);
+        totals[2] = weighted.mul_add(u, totals[2]);
+        totals[3] = ((dual - before) * weight).mul_add(dual - before, totals[3]);
         if PLAIN {
-            store(pull, &mut distances[1], lane);
+            store(weighted, &mut distances[1], lane);
         } else {
             for (side, sign) in [(0, 1.0), (1, -1.0)] {
-                store(pull * slopes[side], &mut distances[side], lane);
-                totals[4] += pull * slopes[side] * load(simd, &is_cut[side], lane) * sign;
+                store(weighted * slopes[side], &mut distances[side], lane);
+                totals[4] += weighted * slopes[side] * load(simd, &is_cut[side], lane) * sign;
             }
         }
     }
-    shares.copy_from_slice(&moved[..shares.len()]);
+    block.duals.copy_from_slice(&moved[..block.duals.len()]);
 }
 
 /// The smoothed sign p of a violation, the curvature h, and 1 − |p|. Taken as u / root, p would miss
@@ -161,20 +150,20 @@ pub(crate) fn judge<S: Simd, const PLAIN: bool>(
 #[inline(always)]
 fn smoothed<S: Simd>(simd: S, u: Lanes<S>, mu: f32, y: Lanes<S>) -> [Lanes<S>; 3] {
     let root = u.mul_add(u, mu * mu).sqrt();
-    let doubt = (splat(simd, mu * mu) / (root * (root + u.abs()))).min(1.0);
-    let p = (splat(simd, 1.0) - doubt).copysign(u);
-    [p, (-y).mul_add(p, 1.0) / root, doubt]
+    let slack = (splat(simd, mu * mu) / (root * (root + u.abs()))).min(1.0);
+    let p = (splat(simd, 1.0) - slack).copysign(u);
+    [p, (-y).mul_add(p, 1.0) / root, slack]
 }
 
-/// Moves a block's shares by z·w and z·step, and adds to the three scalars of a Newton pass. Returns
-/// each comparison's weighted share, smoothed share and curvature.
+/// Moves a block's duals by z·w and z·step, and adds to the three scalars of a Newton pass. Returns
+/// each comparison's weighted dual, smoothed dual and curvature.
 #[inline(always)]
 pub(crate) fn judge_newton<S: Simd>(
     simd: S,
-    block: &Block<'_>,
+    block: &mut ComparisonSpan<'_>,
     [margins, changes]: [Values; 2],
-    (mu, last_mu): (f32, Option<f32>),
-    shares: &mut [f32],
+    mu: f32,
+    last_mu: Option<f32>,
     totals: &mut [Lanes<S>; 3],
 ) -> [Values; 3] {
     let (mut spare, mut moved) = (None, [0.0; BLOCK]);
@@ -189,16 +178,16 @@ pub(crate) fn judge_newton<S: Simd>(
             let [p, h, _] = smoothed(simd, u + change, last_mu, y);
             y = (-h).mul_add(change, p).max(-1.0).min(1.0);
         }
-        let [p, h, doubt] = smoothed(simd, u, mu, y);
-        let share = y.mul_add(0.5, 0.5);
-        store(share, &mut moved, lane);
-        for (factors, factor) in factors.iter_mut().zip([share, p.mul_add(0.5, 0.5), h]) {
+        let [p, h, slack] = smoothed(simd, u, mu, y);
+        let dual = y.mul_add(0.5, 0.5);
+        store(dual, &mut moved, lane);
+        for (factors, factor) in factors.iter_mut().zip([dual, p.mul_add(0.5, 0.5), h]) {
             store(factor * weight, factors, lane);
         }
         totals[0] = u.max(0.0).mul_add(weight, totals[0]);
-        totals[1] = share.mul_add(weight, totals[1]);
-        totals[2] += u.abs() * doubt * weight * 0.5;
+        totals[1] = dual.mul_add(weight, totals[1]);
+        totals[2] += u.abs() * slack * weight * 0.5;
     }
-    shares.copy_from_slice(&moved[..shares.len()]);
+    block.duals.copy_from_slice(&moved[..block.duals.len()]);
     factors
 }

@@ -1,27 +1,28 @@
 //! What the passes over rows share: a span of tiles, its scratch, the logits and the softmax.
 //!
 //! Lanes run across rows, so no K wastes any in the softmax. A tile's scratch planes are
-//! `[pull on the score | logits, then memberships | reconstruction terms, then slopes]`.
+//! `[gradient by the score | logits, then memberships | reconstruction terms, then slopes]`.
 
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::categories::{Lookup, gather};
+use super::categories::{CodeLookup, gather};
 use super::lanes::{LANES, Lanes, exp, load, prefetch, rows_to_planes, splat, store};
 use super::permutes::{self, Segment};
-use super::products::{Rows, add_to_planes};
+use super::products::{Matrix, add_to_planes};
 use crate::backend::aligned::Aligned;
-use crate::backend::expansion::{Offsets, Scalars};
-use crate::backend::tiles::{Codes, Plane, TILE_ROWS, Tile, Tiles};
-use crate::problem::lfr::{DECISION_WIDTH, ROOT_EPSILON, RowPass};
+use crate::backend::expansion::{Expander, Offsets, Scalars};
+use crate::backend::tiles::{Plane, TILE_ROWS, Tile, TileCodes, Tiles};
+use crate::problem::lfr::{DECISION_WIDTH, Query, ROOT_EPSILON, RowPass};
+use crate::problem::variant::Distance;
 
 /// Planes turn into rows this many octets at a time, so that the rows stay in the cache at any K.
 pub(super) const BAND_OCTETS: usize = 18;
 
 /// One model and some tiles of one stratum.
-pub(crate) struct Span<'a> {
+pub(crate) struct TileSpan<'a> {
     pub tiles: &'a Tiles,
     pub range: Range<usize>,
     pub at: Offsets,
@@ -29,48 +30,52 @@ pub(crate) struct Span<'a> {
     pub constants: &'a [f32],
     pub table: &'a [f32],
     /// The table's categories for [`permutes::gather`], unless there are no segments.
-    pub(super) turned: (&'a [Segment], &'a [f32]),
+    pub(super) transposed: (&'a [Segment], &'a [f32]),
     pub outcomes: &'a [f32],
-    pub pulls: &'a [f32],
+    pub by_memberships: &'a [f32],
     pub scalars: Scalars,
 }
 
 #[derive(Default)]
-pub(crate) struct Scratch {
+pub(crate) struct TileScratch {
     pub planes: Aligned,
     pub by_row: ByRow,
     pub distances: Aligned,
-    /// Lane-wise membership sums; backward, the pull on the score, x̂ and x̂ − x.
+    /// Lane-wise membership sums; backward, the gradient by the score, x̂ and x̂ − x.
     pub spare: Aligned,
 }
 
 /// What the stages that work row by row need.
 #[derive(Default)]
 pub(crate) struct ByRow {
-    pub lookup: Lookup,
+    pub lookup: CodeLookup,
     /// A band of planes, turned into one row per data row.
     pub rows: Aligned,
 }
 
-impl<'a> Span<'a> {
+impl<'a> TileSpan<'a> {
     pub(super) fn new(
-        (tiles, range): (&'a Tiles, Range<usize>),
-        (stratum, set): (usize, usize),
-        (constants, at): (&'a [f32], Offsets),
-        (segments, turned): (&'a [Segment], &'a [f32]),
-        euclidean: bool,
+        expander: &'a Expander,
+        stratum: usize,
+        range: Range<usize>,
+        query: &Query,
+        constants: &'a [f32],
+        segments: &'a [Segment],
+        transposed: &'a [f32],
     ) -> Self {
+        let at = expander.offsets(query.packing);
+        let set = at.set(expander.strata[stratum].group);
         let own = &constants[at.strata + stratum * at.stratum_len()..][..at.stratum_len()];
         Self {
-            tiles,
+            tiles: &expander.tiles,
             range,
             at,
-            euclidean,
+            euclidean: query.distance == Distance::Euclidean,
             constants,
             table: &constants[set * at.table_len..][..at.table_len],
-            turned: (segments, &turned[set * segments.len() * at.stride * LANES..]),
+            transposed: (segments, &transposed[set * segments.len() * at.stride * LANES..]),
             outcomes: &own[..at.prototypes],
-            pulls: &own[at.half..][..at.prototypes],
+            by_memberships: &own[at.half..][..at.prototypes],
             scalars: *bytemuck::from_bytes(bytemuck::cast_slice(&own[at.stride..])),
         }
     }
@@ -89,19 +94,19 @@ impl<'a> Span<'a> {
         simd: S,
         tile: &Tile<'t>,
     ) -> Option<&'t [[u8; TILE_ROWS]]> {
-        let Codes::Narrow(codes) = tile.codes else { return None };
-        (permutes::can_permute(simd.level()) && !self.turned.0.is_empty()).then_some(codes)
+        let TileCodes::Narrow(codes) = tile.codes else { return None };
+        (permutes::can_permute(simd.level()) && !self.transposed.0.is_empty()).then_some(codes)
     }
 
-    /// Asks for one strip's share of a tile, so that it arrives while the softmax is computing.
+    /// Asks for one strip's part of a tile, so that it arrives while the softmax is computing.
     #[inline(always)]
     pub fn prefetch<S: Simd>(&self, simd: S, tile: usize, lane: usize) {
-        let share = self.tiles.inputs.tile_words() / (TILE_ROWS / LANES);
-        let first = (tile * TILE_ROWS + lane) / LANES * share;
-        prefetch(simd, self.tiles.words().get(first..first + share).unwrap_or_default());
+        let words = self.tiles.inputs.tile_words() / (TILE_ROWS / LANES);
+        let first = (tile * TILE_ROWS + lane) / LANES * words;
+        prefetch(simd, self.tiles.words.get(first..first + words).unwrap_or_default());
     }
 
-    pub fn reset(&self, pass: RowPass, scratch: &mut Scratch, sums: &mut Aligned) {
+    pub fn reset(&self, pass: RowPass, scratch: &mut TileScratch, sums: &mut Aligned) {
         let k = self.at.prototypes;
         scratch.planes.reset((1 + self.at.stride) * TILE_ROWS);
         scratch.by_row.rows.reset(self.row_stride() * 8 * TILE_ROWS);
@@ -115,7 +120,7 @@ impl<'a> Span<'a> {
 #[simd]
 pub(super) fn project<S: Simd>(
     simd: S,
-    span: &Span<'_>,
+    span: &TileSpan<'_>,
     tile: &Tile<'_>,
     by_row: &mut ByRow,
     planes: &mut [Plane],
@@ -127,10 +132,10 @@ pub(super) fn project<S: Simd>(
     if span.tiles.inputs.columns.is_empty() {
         planes[halves[0]..octets * 8].as_flattened_mut().fill(0.0);
     } else if let Some(codes) = span.codes_to_permute(simd, tile) {
-        let (segments, turned) = span.turned;
+        let (segments, transposed) = span.transposed;
         for &first in halves {
             let planes = &mut planes[first..first + k];
-            permutes::gather(simd, (segments, codes), (turned, at.stride, first), planes);
+            permutes::gather(simd, segments, codes, transposed, at.stride, first, planes);
         }
     } else {
         let (lookup, rows) = (&mut by_row.lookup, by_row.rows.as_chunks_mut().0);
@@ -143,7 +148,7 @@ pub(super) fn project<S: Simd>(
             rows_to_planes(simd, rows, span.row_stride(), planes);
         }
     }
-    let left = Rows { values: table, stride: at.stride };
+    let left = Matrix { values: table, stride: at.stride };
     for &first in halves {
         add_to_planes(simd, left, first, tile.planes, &mut planes[first..first + k]);
     }
@@ -191,15 +196,15 @@ pub(super) fn exponentiate<S: Simd>(simd: S, logits: &mut [Plane], lane: usize) 
 #[inline(always)]
 pub(super) fn softmax<S: Simd>(
     simd: S,
-    span: &Span<'_>,
-    shares: &[Plane],
+    span: &TileSpan<'_>,
+    unscaled: &[Plane],
     lane: usize,
 ) -> RowValues<S> {
     let [mut total, mut outcome] = [splat(simd, 0.0); 2];
-    for (plane, &of_prototype) in shares.iter().zip(span.outcomes) {
-        let share = load(simd, plane, lane);
-        total += share;
-        outcome = share.mul_add(of_prototype, outcome);
+    for (plane, &of_prototype) in unscaled.iter().zip(span.outcomes) {
+        let weight = load(simd, plane, lane);
+        total += weight;
+        outcome = weight.mul_add(of_prototype, outcome);
     }
     let one = splat(simd, 1.0);
     let scale = one / total;

@@ -1,20 +1,21 @@
 //! Submits a pass, checks that all of it ran, and reads its totals back.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::Gpu;
-use super::context::Context;
+use super::context::GpuContext;
 use super::kernels::STEP_BYTES;
-use super::memory::{COUNTERS, Memory, Shared, Source, totals_bytes};
+use super::memory::{COUNTERS, GpuMemory, HostData, SharedBuffer, totals_bytes};
 use super::pass::Pass;
-use super::timing::{Profile, Stopwatch};
-use crate::Result;
-use crate::diagnostic::message;
+use super::plan::Capacity;
+use super::timing::{GpuProfile, Stopwatch};
+use crate::diagnostic::{Result, message};
 
 /// What the passes so far have asked of the device.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Traffic {
+pub(crate) struct Transfers {
     pub passes: u64,
     pub submissions: u64,
     pub bytes_read: u64,
@@ -22,50 +23,55 @@ pub(crate) struct Traffic {
 }
 
 pub(crate) struct Session {
-    pub context: Arc<Context>,
-    memory: Memory,
-    submission_seconds: f64,
-    pub traffic: Traffic,
+    context: Arc<GpuContext>,
+    memory: GpuMemory,
+    pub capacity: Capacity,
+    /// The pass that is being recorded, and that [`Self::run`] submits.
+    pub pass: Pass,
+    pub traffic: Transfers,
     /// The latest pass's totals.
     pub totals: Vec<f64>,
     /// `Some` while passes are being profiled.
-    profile: Option<Profile>,
+    profile: Option<GpuProfile>,
 }
 
 impl Session {
-    pub fn new(gpu: &Gpu, source: &dyn Source) -> Result<Self> {
+    pub fn new(gpu: &Gpu, source: &dyn HostData) -> Result<Self> {
+        let max_workgroups = gpu.context.limits.max_compute_workgroups_per_dimension as usize;
         Ok(Self {
             context: gpu.context.clone(),
-            memory: gpu.context.guarded(|| Memory::new(gpu, source))?,
-            submission_seconds: gpu.room().seconds,
-            traffic: Traffic::default(),
+            memory: gpu.context.guarded(|| GpuMemory::new(gpu, source))?,
+            capacity: gpu.capacity(),
+            pass: Pass { max_workgroups, ..Pass::default() },
+            traffic: Transfers::default(),
             totals: Vec::new(),
             profile: None,
         })
     }
 
     /// Returns the profile since the last call, and starts profiling if it is the first.
-    pub fn profile(&mut self, source: &dyn Source) -> Profile {
-        let pieces = (0..source.piece_count()).map(|index| source.piece(index).len());
+    pub fn profile(&mut self, source: &dyn HostData) -> GpuProfile {
+        let pieces = source.pieces().into_iter().map(<[u8]>::len);
         let data_bytes = pieces.sum::<usize>() + source.fixed().len();
-        Profile { data_bytes, ..self.profile.replace(Profile::default()).unwrap_or_default() }
+        GpuProfile { data_bytes, ..self.profile.replace(GpuProfile::default()).unwrap_or_default() }
     }
 
-    pub fn run(&mut self, pass: &Pass, source: &dyn Source) -> Result<()> {
-        let context = self.context.clone();
+    pub fn run(&mut self, source: &dyn HostData) -> Result<()> {
+        let (context, pieces) = (self.context.clone(), source.pieces());
         context.guarded(|| {
             if context.faults.lose_device == Some(self.traffic.passes) {
                 context.device.destroy();
             }
-            self.memory.prepare(pass, source)?;
+            self.memory.prepare(&self.pass, &pieces)?;
             // A fresh token tells this pass's count from a stale one.
             static TOKENS: AtomicU32 = AtomicU32::new(1);
             let token = TOKENS.fetch_add(0x9e37_79b9, Ordering::Relaxed);
             let can_time = context.device.features().contains(wgpu::Features::TIMESTAMP_QUERY);
             let stopwatch =
-                (can_time && self.profile.is_some()).then(|| Stopwatch::new(&context, pass));
-            self.submit(pass, source, token, stopwatch.as_ref())?;
-            self.collect(pass, token)?;
+                (can_time && self.profile.is_some()).then(|| Stopwatch::new(&context, &self.pass));
+            self.submit(&pieces, token, stopwatch.as_ref())?;
+            self.collect(token)?;
+            let pass = &self.pass;
             let Some(profile) = &mut self.profile else { return Ok(()) };
             profile.dispatches += pass.dispatches.len();
             profile.global_bytes += pass.dispatches.iter().map(|d| d.cost.bytes).sum::<f64>();
@@ -75,25 +81,22 @@ impl Session {
 
     fn submit(
         &mut self,
-        pass: &Pass,
-        source: &dyn Source,
+        pieces: &[&[u8]],
         token: u32,
         stopwatch: Option<&Stopwatch>,
     ) -> Result<()> {
-        let Self { context, memory, traffic, submission_seconds, .. } = self;
-        let (queue, totals) = (&context.queue, memory.shared(Shared::Totals).clone());
-        queue.write_buffer(
-            memory.shared(Shared::Constants),
-            0,
-            bytemuck::cast_slice(&pass.constants),
-        );
+        let Self { context, memory, traffic, capacity, pass, .. } = self;
+        let (queue, totals) = (&context.queue, memory.shared(SharedBuffer::Totals).clone());
+        let constants = bytemuck::cast_slice(&pass.constants);
+        queue.write_buffer(memory.shared(SharedBuffer::Constants), 0, constants);
         queue.write_buffer(&memory.steps, 0, &pass.steps);
         queue.write_buffer(&totals, 0, bytemuck::bytes_of(&[token, 0]));
         let new_encoder = || context.device.create_command_encoder(&Default::default());
         let mut encoder = new_encoder();
         encoder.clear_buffer(&totals, COUNTERS, Some(totals_bytes(pass) - COUNTERS));
-        if pass.pulls > 0 {
-            encoder.clear_buffer(memory.shared(Shared::Pulls), 0, Some(4 * pass.pulls as u64));
+        if pass.gradients > 0 {
+            let gradients = memory.shared(SharedBuffer::Gradients);
+            encoder.clear_buffer(gradients, 0, Some(4 * pass.gradients as u64));
         }
 
         let dropped = usize::from(context.faults.drop_dispatch == Some(traffic.passes));
@@ -110,13 +113,13 @@ impl Session {
             let is_new = piece.replace(dispatch.piece) != Some(dispatch.piece);
             let slot = memory.slot(dispatch.piece).filter(|_| is_new).cloned();
             let own_seconds = dispatch.cost.slow_seconds();
-            if index > 0 && (slot.is_some() || seconds + own_seconds > *submission_seconds) {
+            if index > 0 && (slot.is_some() || seconds + own_seconds > capacity.seconds) {
                 computing = None;
                 submit(std::mem::replace(&mut encoder, new_encoder()))?;
                 seconds = 0.0;
             }
             if let Some(slot) = slot {
-                let data = source.piece(dispatch.piece);
+                let data = pieces[dispatch.piece];
                 memory.uploader.upload(context, &slot, data)?;
                 traffic.bytes_streamed += data.len() as u64;
             }
@@ -142,7 +145,8 @@ impl Session {
         Ok(())
     }
 
-    fn collect(&mut self, pass: &Pass, token: u32) -> Result<()> {
+    fn collect(&mut self, token: u32) -> Result<()> {
+        let pass = &self.pass;
         self.traffic.bytes_read += totals_bytes(pass);
         let counters = self.context.read(&self.memory.readback, totals_bytes(pass), |bytes| {
             let (counters, sums) = bytes.split_at(COUNTERS as usize);
@@ -160,27 +164,21 @@ impl Session {
         Ok(())
     }
 
-    /// Overwrites the start of a piece's shares.
-    pub fn write_shares(&mut self, piece: usize, shares: &[f32]) -> Result<()> {
+    /// Overwrites the start of a piece's duals.
+    pub fn write_duals(&mut self, piece: usize, duals: &[f32]) -> Result<()> {
         let Self { context, memory, .. } = self;
-        let bytes = bytemuck::cast_slice(shares);
-        context.guarded(|| memory.uploader.upload(context, &memory.shares[piece], bytes))
+        let bytes = bytemuck::cast_slice(duals);
+        context.guarded(|| memory.uploader.upload(context, &memory.duals[piece], bytes))
     }
 
-    /// Appends `count` of a piece's shares, from `first` on, to `out`.
-    pub fn read_shares(
-        &self,
-        piece: usize,
-        first: usize,
-        count: usize,
-        out: &mut Vec<f32>,
-    ) -> Result<()> {
-        let (context, bytes) = (&self.context, 4 * count as u64);
+    /// Appends the piece's duals at `places` to `out`.
+    pub fn read_duals(&self, piece: usize, places: Range<usize>, out: &mut Vec<f32>) -> Result<()> {
+        let (context, bytes) = (&self.context, 4 * places.len() as u64);
         context.guarded(|| {
             let readback = context.readback(bytes);
             let mut encoder = context.device.create_command_encoder(&Default::default());
-            let shares = &self.memory.shares[piece];
-            encoder.copy_buffer_to_buffer(shares, 4 * first as u64, &readback, 0, bytes);
+            let duals = &self.memory.duals[piece];
+            encoder.copy_buffer_to_buffer(duals, 4 * places.start as u64, &readback, 0, bytes);
             context.queue.submit([encoder.finish()]);
             context.read(&readback, bytes, |read| out.extend_from_slice(bytemuck::cast_slice(read)))
         })

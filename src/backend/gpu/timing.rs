@@ -1,23 +1,22 @@
 //! Times each kernel with the device's own timestamps.
 
-use super::context::Context;
-use super::pass::Pass;
-use crate::Result;
+use super::context::GpuContext;
+use super::pass::{Cost, Pass};
+use crate::diagnostic::Result;
 
 /// One kernel's time and work, summed over its dispatches.
 #[derive(Clone, Debug)]
 pub(crate) struct KernelTime {
     pub name: &'static str,
     pub seconds: f64,
-    pub flops: f64,
-    pub bytes: f64,
+    pub cost: Cost,
 }
 
 /// What some passes asked of the device, by their recorded dispatches.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Profile {
+pub(crate) struct GpuProfile {
     pub dispatches: usize,
-    /// See [`Cost::bytes`](super::pass::Cost::bytes).
+    /// See [`Cost::bytes`].
     pub global_bytes: f64,
     /// The size of the rows or comparisons, as the device holds them.
     pub data_bytes: usize,
@@ -33,7 +32,7 @@ pub(crate) struct Stopwatch {
 }
 
 impl Stopwatch {
-    pub fn new(context: &Context, pass: &Pass) -> Self {
+    pub fn new(context: &GpuContext, pass: &Pass) -> Self {
         let sets = pass.dispatches.chunks(PER_SET).map(|dispatches| {
             let (ty, count) = (wgpu::QueryType::Timestamp, 2 * dispatches.len() as u32);
             context.device.create_query_set(&wgpu::QuerySetDescriptor { label: None, ty, count })
@@ -53,7 +52,7 @@ impl Stopwatch {
     pub fn add_to(
         &self,
         times: &mut Vec<KernelTime>,
-        context: &Context,
+        context: &GpuContext,
         pass: &Pass,
     ) -> Result<()> {
         let tick = f64::from(context.queue.get_timestamp_period()) * 1e-9;
@@ -68,14 +67,14 @@ impl Stopwatch {
             let stamps: Vec<[u64; 2]> =
                 context.read(&readback, bytes, |read| bytemuck::cast_slice(read).to_vec())?;
             for (dispatch, [start, end]) in dispatches.iter().zip(stamps) {
-                let name = dispatch.shader.kernel.name();
-                let place = times.iter().position(|time| time.name == name).unwrap_or_else(|| {
-                    times.push(KernelTime { name, seconds: 0.0, flops: 0.0, bytes: 0.0 });
-                    times.len() - 1
-                });
-                times[place].seconds += end.saturating_sub(start) as f64 * tick;
-                times[place].flops += dispatch.cost.flops;
-                times[place].bytes += dispatch.cost.bytes;
+                let (name, cost) = (dispatch.shader.kernel.name(), dispatch.cost);
+                let seconds = end.saturating_sub(start) as f64 * tick;
+                match times.iter_mut().find(|time| time.name == name) {
+                    Some(time) => {
+                        (time.seconds, time.cost) = (time.seconds + seconds, time.cost + cost)
+                    }
+                    None => times.push(KernelTime { name, seconds, cost }),
+                }
             }
         }
         Ok(())

@@ -7,10 +7,10 @@ use super::numeric::{Numeric, Summary, Tails};
 use super::profile::{Profile, Spread, Usual};
 use super::{Categorical, Encoder};
 use crate::data::Dataset;
-use crate::data::cells::{Cells, Columns, Rows};
+use crate::data::cells::{Cells, Columns, RowIter};
 use crate::data::features::{FeatureSource, Features, Shape};
 use crate::data::key::flag;
-use crate::data::levels::Lookup;
+use crate::data::levels::LevelCodes;
 use crate::diagnostic::{Notices, Result, bail, message};
 use crate::io::{Table, element_name, listed, quoted, strings};
 
@@ -18,7 +18,7 @@ pub(crate) struct Bound<'a> {
     encoder: &'a Encoder,
     shape: Shape,
     numeric: Vec<(&'a Numeric, Cells<'a>)>,
-    categorical: Vec<Lookup<'a>>,
+    categorical: Vec<LevelCodes<'a>>,
 }
 
 impl<'a> Dataset<'a> {
@@ -39,14 +39,12 @@ impl Encoder {
     fn check_lists(&self, columns: &Columns<'_>) -> Result<HashMap<String, usize>> {
         let (table, mut missing) = (columns.table, HashMap::default());
         for (name, length) in &self.lists {
-            let is_blank =
-                |cells: &Cells<'_>| (0..table.rows()).all(|row| cells.number(row).is_nan());
             if let Some(found) = table.header.list(name).filter(|found| found.len() != *length) {
                 bail!(Data, (table.name()) ": " (quoted(name)) " has lists of " (found.len())
                     " values, and the model was fitted on lists of {length}");
             } else if !table.has(&element_name(name, 0)) {
                 let cells = columns.get(name)?;
-                if !is_blank(&cells) {
+                if !cells.is_blank() {
                     bail!(Data, (cells.about("")) " holds single values, and the model was "
                         "fitted on lists of {length}");
                 }
@@ -66,14 +64,15 @@ impl Encoder {
         let (table, names) = (columns.table, self.columns());
         let taken = [strings(names.iter().copied()), columns.taken.clone()].concat();
         let missing_lists = self.check_lists(columns)?;
-        let (mut indices, mut user) = (Vec::new(), vec![None; table.columns.len()]);
+        let (mut indices, mut used_as) = (Vec::new(), vec![None; table.columns.len()]);
         for name in names {
             if let Some(&index) = missing_lists.get(name) {
                 indices.push(index);
                 continue;
             }
-            indices.push(table.find_first(name, &taken)?);
-            if let Some(other) = user[indices[indices.len() - 1]].replace(name) {
+            let index = table.find_first(name, &taken)?;
+            indices.push(index);
+            if let Some(other) = used_as[index].replace(name) {
                 bail!(Data, (table.name()) ": the model needs both " (quoted(other)) " and "
                     (quoted(name)) ", and only one is here");
             }
@@ -116,7 +115,10 @@ impl Bound<'_> {
     pub(super) fn profile(&self, rows: &[u32], by: Option<&[f64]>) -> Profile {
         let names = self.encoder.columns();
         let of_column = |(column, name): (usize, &&str)| {
-            let spread = self.numbers(column, rows).map(Spread::fit);
+            let spread = self.numeric.get(column).map(|(_, cells)| {
+                let numbers = rows.iter().map(|&row| cells.number(row as usize));
+                Spread::fit(numbers.filter(|x| x.is_finite()).collect())
+            });
             let counted = |weights: Option<&[f64]>| {
                 let weight = |row: u32| weights.map_or(1.0, |weights| weights[row as usize]);
                 let scale = rows.len() as f64 / rows.iter().map(|&row| weight(row)).sum::<f64>();
@@ -140,12 +142,6 @@ impl Bound<'_> {
         self.numeric.iter().map(of_column).collect()
     }
 
-    /// The numbers that are present in one of the encoder's columns, if it is numeric.
-    fn numbers(&self, column: usize, rows: &[u32]) -> Option<Vec<f64>> {
-        let (_, cells) = self.numeric.get(column)?;
-        Some(rows.iter().map(|&row| cells.number(row as usize)).filter(|x| x.is_finite()).collect())
-    }
-
     /// The rows' weight in each of a column's cells. A numeric column has a `spread`.
     fn count(
         &self,
@@ -166,7 +162,7 @@ impl Bound<'_> {
 }
 
 impl Numeric {
-    fn bind(&self, cells: &mut Cells<'_>, rows: impl Rows, notices: &mut Notices) -> Result<()> {
+    fn bind(&self, cells: &mut Cells<'_>, rows: impl RowIter, notices: &mut Notices) -> Result<()> {
         let Some(mean) = self.mean else { return Ok(()) };
         // A column that was 0 and 1 may now be in words.
         if self.is_unscaled() && (0.0..=1.0).contains(&mean) {
@@ -193,14 +189,19 @@ impl Numeric {
             _ => "cell[s] of `{}` [is|are] missing and filled with the training mean",
         };
         let is_element = self.name.ends_with(']');
-        let name = if is_element { cells.table.header.whole_name(cells.index) } else { &self.name };
+        let name = if is_element { cells.table.header.shown_name(cells.index) } else { &self.name };
         notices.count_in(missing, what, name);
         Ok(())
     }
 }
 
 impl Categorical {
-    fn bind<'a>(&self, cells: &Cells<'a>, rows: impl Rows, notices: &mut Notices) -> Lookup<'a> {
+    fn bind<'a>(
+        &self,
+        cells: &Cells<'a>,
+        rows: impl RowIter,
+        notices: &mut Notices,
+    ) -> LevelCodes<'a> {
         let (lookup, name) = (cells.lookup(&self.levels, notices), &self.name);
         let mut counts = vec![0; self.levels.len() + 1];
         rows.for_each(|row| counts[lookup.code(row) as usize] += 1);
@@ -210,10 +211,10 @@ impl Categorical {
         let what = "cell[s] of `{}` [is|are] of a category that was rare or unseen in training, encoded as all zeros";
         notices.count_in(unseen, what, name);
         if unseen >= 5 && unseen * 10 >= all * 9 {
-            notices.warn(
-                message!("nearly all values of `{name}` were rare or unseen in training, so the "
-                "model cannot use that column; it knows " (listed(self.levels.iter().flatten()))),
-            );
+            let known = listed(self.levels.iter().flatten());
+            notices
+                .warn(message!("nearly all values of `{name}` were rare or unseen in training, "
+                "so the model cannot use that column; it knows {known}"));
         }
         lookup
     }

@@ -2,12 +2,12 @@
 
 use foldhash::HashSet;
 
-use super::training::Training;
+use super::training::TrainingColumn;
 use crate::data::levels::Level;
 use crate::data::{Dataset, People};
 use crate::diagnostic::Notices;
 
-impl Training<'_> {
+impl TrainingColumn<'_> {
     /// The levels that the `fewest` people have, from all of them with their rows. The others are
     /// pooled with those that training never saw. Any `counts` are the people in each row.
     pub fn common_levels(
@@ -18,7 +18,7 @@ impl Training<'_> {
     ) -> Vec<Level> {
         let (levels, rows): (Vec<Level>, Vec<usize>) = levels.into_iter().unzip();
         let mut sizes: Vec<f64> = rows.into_iter().map(|rows| rows as f64).collect();
-        let people = self.of.dataset.and_then(|dataset| dataset.people.as_ref());
+        let people = self.training.dataset.and_then(|dataset| dataset.people.as_ref());
         if people.is_some() || counts.is_some() {
             let (lookup, mut seen) =
                 (self.cells.lookup(&levels, &mut Notices::default()), HashSet::default());

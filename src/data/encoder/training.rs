@@ -4,8 +4,7 @@ use std::mem::replace;
 
 use super::ids::is_named_as_id;
 use crate::data::Dataset;
-use crate::data::cells::{Cells, Rows};
-use crate::data::key::are_flags;
+use crate::data::cells::{Cells, RowIter};
 use crate::data::levels::Level;
 use crate::data::split::MAX_LEVELS;
 use crate::diagnostic::{Diagnostic, Error, Notices, Result, bail, message};
@@ -15,6 +14,8 @@ use crate::io::{is_numeric, quoted};
 pub(crate) const ROUNDING: f64 = 1e-14;
 /// Levels of a text column that is not named as categorical.
 const MAX_UNDECLARED_LEVELS: usize = 1000;
+const LISTS_AS_TEXT: &str = "holds lists of numbers as text, as a CSV file or Dask's \
+    convert-string makes them, and only a list column is read as numbers";
 
 /// The rows that an encoder learns from.
 #[derive(Clone, Copy, Default)]
@@ -36,24 +37,26 @@ impl<'a> TrainingRows<'a> {
     }
 }
 
-pub(super) struct Training<'a> {
+/// One column of those rows.
+pub(super) struct TrainingColumn<'a> {
     pub cells: Cells<'a>,
-    pub of: TrainingRows<'a>,
+    pub training: TrainingRows<'a>,
 }
 
 fn with_advice(problem: String) -> Diagnostic {
     message!("{problem}; leave it out with " [ignore] ", or keep it with " [categorical])
 }
 
-impl Training<'_> {
-    pub fn rows(&self) -> impl Rows {
-        self.of.rows.iter().map(|&row| row as usize)
+impl TrainingColumn<'_> {
+    pub fn rows(&self) -> impl RowIter {
+        self.training.rows.iter().map(|&row| row as usize)
     }
 
     /// One in so many of the numbers that are present, each with its weight.
     pub fn numbers(&self, step: usize) -> impl Iterator<Item = (f64, f64)> {
-        let cell = |row: usize| (self.cells.number(row), self.of.weights.map_or(1.0, |w| w[row]));
-        self.rows().step_by(step).map(cell).filter(|cell| !cell.0.is_nan())
+        let weight = |row: usize| self.training.weights.map_or(1.0, |weights| weights[row]);
+        let cells = self.rows().step_by(step).map(move |row| (self.cells.number(row), weight(row)));
+        cells.filter(|cell| !cell.0.is_nan())
     }
 
     pub fn farthest_from(&self, center: f64) -> usize {
@@ -66,7 +69,7 @@ impl Training<'_> {
     }
 
     pub fn warn_if_flattened(&self, deviation: f64, notices: &mut Notices) {
-        let mut sample = Vec::from_iter(self.numbers(self.of.rows.len().div_ceil(1024)));
+        let mut sample = Vec::from_iter(self.numbers(self.training.rows.len().div_ceil(1024)));
         sample.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
         // A far value that half the rows have is itself the median, so the rest are also judged alone.
         let commonest = sample.chunk_by(|a, b| a.0 == b.0).max_by_key(|run| run.len());
@@ -90,13 +93,9 @@ impl Training<'_> {
         let cells = &self.cells;
         let is_text = |&row: &usize| cells.number(row).is_infinite();
         let Some(first) = self.rows().find(is_text) else { return Ok(true) };
-        if let Some(found) = cells.spellings(self.rows(), MAX_UNDECLARED_LEVELS) {
-            let used = found.texts.iter().map(|text| &**text).zip(found.rows.iter().copied());
-            let used = used.filter(|&(text, rows)| rows > 0 && !cells.is_missing(text));
-            let (numbers, words): (Vec<_>, Vec<_>) = used.clone().partition(|u| is_numeric(u.0));
-            let rows = |part: &[(&str, usize)]| part.iter().map(|used| used.1).sum::<usize>();
-            let are_many = numbers.len() >= 10 && numbers.len() > 3 * words.len();
-            if (rows(&numbers) < rows(&words) && !are_many) || are_flags(used.map(|used| used.0)) {
+        if let Some(found) = cells.mixture(self.rows(), MAX_UNDECLARED_LEVELS) {
+            let are_many = found.numbers >= 10 && found.numbers > 3 * found.words.len();
+            if found.are_flags || !(found.is_mostly_numbers || are_many) {
                 return Ok(false);
             }
         }
@@ -108,8 +107,9 @@ impl Training<'_> {
 
     pub fn mention_numeric_id(&self, notices: &mut Notices) {
         let offset = |row| self.cells.number(row) - row as f64;
-        let counts_rows = self.rows().all(|row| offset(row) == offset(self.of.rows[0] as usize));
-        if (counts_rows && self.of.rows.len() >= 20) || is_named_as_id(self.cells.name) {
+        let rows = self.training.rows;
+        let counts_rows = self.rows().all(|row| offset(row) == offset(rows[0] as usize));
+        if (counts_rows && rows.len() >= 20) || is_named_as_id(self.cells.name) {
             let problem = " seems to be an id but is used as a quantity";
             notices.push(with_advice(quoted(self.cells.name) + problem));
         }
@@ -119,24 +119,13 @@ impl Training<'_> {
     /// like categories.
     pub fn levels(&self, is_declared: bool, notices: &mut Notices) -> Result<Vec<(Level, usize)>> {
         let (cells, about, name) = (&self.cells, self.cells.about(""), quoted(self.cells.name));
-        let refuse = |problem: String| Err(Error::data(with_advice(format!("{about} {problem}"))));
         let rows = self.rows().filter(|&row| !cells.number(row).is_nan()).count();
         let varied =
             |n| format!("has {n} different values in {rows} rows, as ids, dates and free text do");
-        let is_list = |row: usize| {
-            let text = cells.column.text(row);
-            let inside = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
-            inside.is_some_and(|inside| {
-                inside.split([',', ' ']).filter(|own| is_numeric(own.trim())).count() > 1
-            })
-        };
-        let refuse = |problem: String| match self.rows().take(20).any(is_list) {
-            true => refuse(
-                "holds lists of numbers as text, as a CSV file or Dask's convert-string makes \
-                them, and only a list column is read as numbers"
-                    .into(),
-            ),
-            false => refuse(problem),
+        let refuse = |problem: String| {
+            let has_lists = self.rows().take(20).any(|row| is_list(&cells.column.text(row)));
+            let problem = if has_lists { LISTS_AS_TEXT } else { &problem };
+            Err(Error::data(with_advice(format!("{about} {problem}"))))
         };
         let limit = if is_declared { MAX_LEVELS } else { MAX_UNDECLARED_LEVELS };
         let levels = match cells.levels(self.rows(), limit) {
@@ -194,6 +183,12 @@ fn unit(text: &str) -> Option<(&str, &str)> {
     // Letters before digits are codes, as in `A11`.
     let is_unit = !before.contains(char::is_alphabetic) && before.len() + after.len() > 0;
     (is_unit && is_numeric(&text[start..end])).then_some((before, after))
+}
+
+/// Whether a text is like `[0.5, 2]`.
+fn is_list(text: &str) -> bool {
+    let inside = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or_default();
+    inside.split([',', ' ']).filter(|own| is_numeric(own.trim())).count() > 1
 }
 
 /// Whether a text starts like `2024-01-31`, `31.01.24` or `31 Jan 2024`.

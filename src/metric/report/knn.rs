@@ -1,9 +1,8 @@
 //! The nearest-neighbour accuracy of a fit from labels, on rows that it never saw.
 
-use crate::Result;
 use crate::backend::neighbours;
 use crate::data::{Encoder, FeatureSource};
-use crate::diagnostic::{Notices, bail};
+use crate::diagnostic::{Notices, Result, bail};
 use crate::io::Table;
 use crate::metric::config::MetricConfig;
 use crate::metric::model::MetricModel;

@@ -9,10 +9,9 @@ use serde::Serialize;
 
 use super::folds::{FoldModels, Folds};
 use super::margin::Margin;
-use crate::Result;
 use crate::backend::{Backend, Device};
 use crate::data::Scale;
-use crate::diagnostic::{Notices, bail, message};
+use crate::diagnostic::{Notices, Result, bail, message};
 use crate::metric::config::MetricConfig;
 use crate::metric::program::{MetricForm, Program, UNTOUCHED_COST};
 use crate::metric::solve::problem::MetricProblem;

@@ -4,9 +4,9 @@
 use ndarray::ArrayView2;
 use rayon::prelude::*;
 
-use crate::Result;
 use crate::backend::exact::{self, Measured, distance_unit};
 use crate::backend::{Backend, ComparisonBackend, Device};
+use crate::diagnostic::Result;
 use crate::metric::calibration::Calibration;
 use crate::metric::program::Program;
 use crate::metric::solve::start;

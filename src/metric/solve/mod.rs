@@ -12,8 +12,8 @@ use ndarray::ArrayView2;
 
 use super::program::{ExactValue, Program};
 use super::training_set::samples;
-use crate::Result;
 use crate::backend::Backend;
+use crate::diagnostic::Result;
 use crate::run::{Sampling, Solver, StopReason};
 use monitor::{BestSoFar, Halt, Monitor, Solution, Watcher};
 use problem::MetricProblem;

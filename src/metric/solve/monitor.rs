@@ -5,12 +5,11 @@ use ndarray::Array2;
 use super::problem::MetricProblem;
 use super::spectrum;
 use crate::backend::{ComparisonBackend, exact};
-use crate::diagnostic::error;
+use crate::diagnostic::{Error, Result, error};
 use crate::metric::program::ExactValue;
 use crate::problem::comparisons::{LossSums, Rule, Weighting};
 use crate::problem::variant::MetricKind;
 use crate::run::StopReason;
-use crate::{Error, Result};
 
 const DEFAULT_TOLERANCE: f64 = 1e-4;
 const DEFAULT_PASSES: usize = 20_000;

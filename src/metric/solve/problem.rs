@@ -2,8 +2,8 @@
 
 use std::time::Instant;
 
-use crate::Result;
 use crate::backend::{Backend, Effort, time_of};
+use crate::diagnostic::Result;
 use crate::metric::program::Program;
 use crate::problem::comparisons::{Comparisons, LossSums, NewtonPass, Rule};
 use crate::run::{RunOptions, Solver};

@@ -2,11 +2,10 @@
 
 use rand::RngExt;
 
-use crate::Result;
 use crate::backend::exact::Measured;
 use crate::backend::{Backend, neighbours};
 use crate::data::{Answers, Columns, Features};
-use crate::diagnostic::{Notices, bail, error, message};
+use crate::diagnostic::{Notices, Result, bail, error, message};
 use crate::io::{Table, listed};
 use crate::metric::config::{LabelColumn, MetricConfig};
 use crate::metric::model::embed;

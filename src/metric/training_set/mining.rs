@@ -3,10 +3,9 @@
 use rand::seq::SliceRandom;
 
 use super::labels::Classes;
-use crate::Result;
 use crate::backend::neighbours;
 use crate::data::{Answers, FeatureSource, Triplet};
-use crate::diagnostic::{Notices, bail, message};
+use crate::diagnostic::{Notices, Result, bail, message};
 use crate::metric::config::MetricConfig;
 use crate::problem::neighbours::Neighbourhood;
 use crate::run::random::{self, Purpose};

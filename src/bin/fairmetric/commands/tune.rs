@@ -14,7 +14,7 @@ use crate::rescue::is_same_file;
 use crate::summary::{self, figure};
 
 #[derive(clap::Args)]
-#[command(allow_negative_numbers = true, after_long_help = DEFAULT_GRID)]
+#[command(allow_negative_numbers = true, after_help = DEFAULT_GRID)]
 #[command(mut_arg("target", |flag| flag.required(true)))]
 #[command(mut_arg("confidence", |flag| flag.hide(true)), mut_arg("guide", |flag| flag.hide(true)))]
 pub struct Args {
@@ -83,8 +83,7 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     let config = progress_file.iter().fold(search, TuneParams::progress_file).resolve()?;
 
     let tables = job.read_tables()?;
-    tables.test.iter().try_for_each(|test| config.base.check_test_table(&tables.training, test))?;
-    let tuned = job.fitting.run(|| config.fit(&tables.training))?;
+    let tuned = job.fitting.run(|| config.fit(&tables.training, tables.test.as_ref()))?;
     console.announce(&tuned.notices);
     if tuned.resumed > 0 {
         console.notices([format!(

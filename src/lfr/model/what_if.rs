@@ -1,0 +1,153 @@
+//! What a model would make of some rows if one column were otherwise. A change costs what that column
+//! takes part in, so trying every column costs about as much as a few predictions.
+
+use std::collections::BTreeMap;
+
+use ndarray::Array2;
+
+use super::apply::{RowResult, Scorer};
+use crate::data::{Features, Patch};
+use crate::lfr::LfrModel;
+use crate::lfr::guide::Revision;
+
+/// The parts of a model that a change reaches.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum ChangeReach {
+    All,
+    /// Only a guide's trees for the group.
+    Group,
+    AllButGroup,
+}
+
+/// A block of rows, which are numbered from 0.
+pub(crate) struct WhatIf<'a> {
+    model: &'a LfrModel,
+    encoded: &'a Features,
+    /// The same in the model's space.
+    located: &'a Features,
+    scorer: Scorer<'a>,
+    rows: Vec<u32>,
+    /// Rows × prototypes, squared and before any coefficients.
+    distances: Array2<f64>,
+    guide: Option<Revision<'a>>,
+    /// Any guide's, for the rows as they are.
+    probabilities: Vec<f32>,
+}
+
+impl LfrModel {
+    /// `groups` are by row of the block, if the model reads them.
+    pub(crate) fn what_if<T>(
+        &self,
+        encoded: &Features,
+        groups: &[u16],
+        ask: impl FnOnce(&mut WhatIf<'_>) -> T,
+    ) -> T {
+        let embedded = self.metric().map(|metric| Features::from_dense(&metric.embed(encoded)));
+        let located = embedded.as_ref().unwrap_or(encoded);
+        let (scorer, rows) =
+            (Scorer::new(self, located, groups), Vec::from_iter(0..encoded.rows as u32));
+        let mut distances = Array2::zeros((rows.len(), self.parameters.scores.len()));
+        for (&row, mut out) in rows.iter().zip(distances.rows_mut()) {
+            scorer.measure(located, row as usize, row, out.as_slice_mut().expect("a row"));
+        }
+        let guide = self
+            .parameters
+            .guide
+            .as_ref()
+            .map(|(guide, _)| Revision::new(guide, located, |row| groups[row]));
+        let probabilities = guide.as_ref().map(Revision::unchanged).unwrap_or_default();
+        ask(&mut WhatIf {
+            model: self,
+            encoded,
+            located,
+            scorer,
+            rows,
+            distances,
+            guide,
+            probabilities,
+        })
+    }
+
+    /// What may be changed: its columns, and last the group if it reads that.
+    pub(crate) fn inputs(&self) -> Vec<String> {
+        let group = self.reads_group().then(|| self.sensitive_columns().join(" & "));
+        self.columns().into_iter().map(String::from).chain(group).collect()
+    }
+}
+
+impl WhatIf<'_> {
+    pub fn unchanged(&self, visit: impl FnMut(RowResult<'_>)) {
+        self.decide(&Patch::default(), &self.probabilities, visit);
+    }
+
+    /// Visits the rows under each of some patches of the same features, with the patch's place. It may
+    /// visit none if the model does not read them.
+    pub fn patched(
+        &mut self,
+        patches: &[Patch],
+        reach: ChangeReach,
+        mut visit: impl FnMut(usize, RowResult<'_>),
+    ) {
+        let patches: Vec<Patch> = patches.iter().map(|patch| self.locate(patch)).collect();
+        let Some(first) = patches.first() else { return };
+        let seen_by = [reach != ChangeReach::Group, reach != ChangeReach::AllButGroup];
+        let moves_probabilities =
+            self.guide.as_mut().is_some_and(|guide| guide.focus_on(first, seen_by));
+        let has_distances =
+            self.guide.is_none() || self.model.settings.weighted().reconstruction_weight > 0.0;
+        let moves_distances = has_distances && reach != ChangeReach::Group;
+        for (index, patch) in
+            patches.iter().enumerate().filter(|_| moves_probabilities || moves_distances)
+        {
+            let revised = self
+                .guide
+                .as_mut()
+                .filter(|_| moves_probabilities)
+                .map(|guide| guide.patched(patch));
+            let moved = if moves_distances { patch } else { &Patch::default() };
+            self.decide(moved, revised.as_ref().unwrap_or(&self.probabilities), |row| {
+                visit(index, row)
+            });
+        }
+    }
+
+    /// Visits the rows as if they were of these groups.
+    pub fn in_groups(&self, groups: &[u16], visit: impl FnMut(RowResult<'_>)) {
+        Scorer::new(self.model, self.located, groups).each_of(&self.rows, self.located, visit);
+    }
+
+    fn decide(&self, patch: &Patch, probabilities: &[f32], visit: impl FnMut(RowResult<'_>)) {
+        let measure = |row: usize, out: &mut [f64]| {
+            out.copy_from_slice(self.distances.row(row).as_slice().expect("a row"));
+            self.scorer.remeasure(self.located, row, row as u32, patch, out);
+        };
+        self.scorer.decide(&self.rows, measure, probabilities, visit);
+    }
+
+    /// A patch of the encoded features as one of the model's space.
+    fn locate(&self, patch: &Patch) -> Patch {
+        let Some(metric) = self.model.metric() else { return patch.clone() };
+        let (Features { shape, rows, .. }, mut axes) = (self.encoded, BTreeMap::new());
+        let mut add = |feature: usize, change: &dyn Fn(usize) -> f64| {
+            for (axis, loading) in metric.loadings(feature) {
+                let own =
+                    || Vec::from_iter((0..*rows).map(|row| self.located.dense_row(row)[axis]));
+                let values = axes.entry(axis).or_insert_with(own);
+                values.iter_mut().enumerate().for_each(|(row, x)| *x += loading * change(row));
+            }
+        };
+        for (feature, values) in &patch.dense {
+            add(*feature, &|row| values[row] - self.encoded.dense_row(row)[*feature]);
+        }
+        for (column, codes) in &patch.codes {
+            let first = shape.offsets().nth(*column).expect("it is a column of these rows");
+            for level in 0..shape.levels[*column] as u32 {
+                let was = |row: usize| self.encoded.code_row(row)[*column] == level;
+                add(first + level as usize, &|row| {
+                    f64::from(codes[row] == level) - f64::from(was(row))
+                });
+            }
+        }
+        Patch { dense: axes.into_iter().collect(), codes: Vec::new() }
+    }
+}

@@ -1,0 +1,123 @@
+//! What a fit asks of all its training rows, wherever they are.
+
+use std::sync::OnceLock;
+
+use ndarray::Array2;
+use rayon::prelude::*;
+
+use super::blocks::Blocks;
+use crate::backend::{Backend, LfrBackend};
+use crate::diagnostic::Result;
+use crate::lfr::LfrModel;
+use crate::lfr::guide::{Guide, Guided, Probabilities};
+use crate::lfr::model::apply::Scorer;
+use crate::lfr::model::rate;
+use crate::problem::lfr::{Query, RowPass};
+use crate::problem::moments::block_rows;
+use crate::problem::strata::Rows;
+use crate::problem::tally::Tally;
+
+/// The features that a backend gets.
+#[derive(Clone, Copy)]
+pub(crate) struct FeatureSet<'a> {
+    /// A guide whose probabilities come first.
+    pub guide: Option<&'a Guide>,
+    /// Whether the table's own features follow.
+    pub with_table: bool,
+    /// Near enough to their mean.
+    pub centre: &'a [f64],
+}
+
+/// All the models that one of these is shown have the same guide, if they have any.
+pub(crate) trait AllRows: Sync {
+    /// Passes for a few evaluations.
+    fn passes<'a>(
+        &'a self,
+        backend: &Backend,
+        features: FeatureSet<'a>,
+    ) -> Box<dyn LfrBackend + 'a>;
+
+    fn tally(&self, model: &LfrModel) -> Result<Tally>;
+
+    /// By code: the weighted sum of its rows' features, and then their weight.
+    fn sums(&self, model: &LfrModel) -> Result<Array2<f64>>;
+
+    /// The threshold that accepts this share, unless all scores are equal.
+    fn threshold(&self, model: &LfrModel, rate: f64) -> Result<Option<f64>>;
+}
+
+/// Rows in this process.
+#[derive(Clone, Copy)]
+pub(crate) struct LocalRows<'a> {
+    pub rows: Rows<'a>,
+    /// Kept, so that the trees are walked once.
+    pub probabilities: &'a OnceLock<Probabilities>,
+}
+
+impl<'a> LocalRows<'a> {
+    fn probabilities(&self, guide: &Guide) -> &'a Probabilities {
+        self.probabilities.get_or_init(|| guide.of_rows(self.rows))
+    }
+
+    pub fn scorer<'b>(&'b self, model: &'b LfrModel) -> Scorer<'b> {
+        let known = model.parameters.guide.as_ref().map(|(guide, _)| self.probabilities(guide));
+        Scorer::new(model, self.rows.source, self.rows.roles.group_of).knowing(known)
+    }
+
+    pub fn pass(
+        &self,
+        blocks: &mut Blocks,
+        features: FeatureSet<'_>,
+        pass: RowPass,
+        queries: &mut [Query],
+    ) -> Result<()> {
+        let probabilities = features.guide.map(|guide| self.probabilities(guide));
+        let source =
+            &Guided { probabilities, table: features.with_table.then_some(self.rows.source) };
+        let source = if probabilities.is_some() { source } else { self.rows.source };
+        blocks.pass(Rows { source, ..self.rows }, features.centre, pass, queries)
+    }
+}
+
+impl LfrBackend for (LocalRows<'_>, Blocks, FeatureSet<'_>) {
+    fn pass(&mut self, pass: RowPass, queries: &mut [Query]) -> Result<()> {
+        self.0.pass(&mut self.1, self.2, pass, queries)
+    }
+}
+
+impl AllRows for LocalRows<'_> {
+    fn passes<'a>(
+        &'a self,
+        backend: &Backend,
+        features: FeatureSet<'a>,
+    ) -> Box<dyn LfrBackend + 'a> {
+        Box::new((*self, Blocks::new(backend.clone()), features))
+    }
+
+    fn tally(&self, model: &LfrModel) -> Result<Tally> {
+        Ok(self.scorer(model).tally(self.rows.roles, self.rows.rows))
+    }
+
+    fn sums(&self, model: &LfrModel) -> Result<Array2<f64>> {
+        let (Rows { source, roles, rows }, scorer) = (self.rows, self.scorer(model));
+        let ((codes, features), shape) = (model.parameters.prototypes.dim(), source.shape());
+        let of_part = |rows: &[u32]| {
+            let mut sums = Array2::<f64>::zeros((codes, features + 1));
+            for rows in rows.chunks(block_rows(shape.dense + shape.levels.len())) {
+                let (block, mut index) = (source.encode(rows), 0);
+                scorer.each_of(rows, &block, |row| {
+                    let entries = block.entries(index).chain([(features, 1.0)]);
+                    entries.for_each(|(d, x)| sums[[row.code, d]] += roles.weight(row.row) * x);
+                    index += 1;
+                });
+            }
+            sums
+        };
+        let parts: Vec<_> = rows.par_chunks(rows.len().div_ceil(32)).map(of_part).collect();
+        Ok(parts.into_iter().reduce(|a, b| a + b).expect("there are rows"))
+    }
+
+    fn threshold(&self, model: &LfrModel, rate: f64) -> Result<Option<f64>> {
+        Ok(rate::threshold_among(self.scorer(model).scored(self.rows), rate))
+    }
+}
