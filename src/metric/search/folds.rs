@@ -1,0 +1,324 @@
+//! Cross-validation: rough fits that each leave out a fifth of the answers, their anchors or the
+//! labelled rows.
+
+use ndarray::ArrayView2;
+use rayon::prelude::*;
+
+use crate::backend::exact::{self, Measured, distance_unit};
+use crate::backend::{Backend, ComparisonBackend, Device};
+use crate::diagnostic::Result;
+use crate::metric::calibration::Calibration;
+use crate::metric::program::Program;
+use crate::metric::solve::start;
+use crate::metric::training_set::labels::KnnTest;
+use crate::metric::training_set::units::SplitUnits;
+use crate::metric::training_set::{MetricTrainingSet, SAMPLE};
+use crate::optim::{Outcome, add_scaled};
+use crate::problem::comparisons::{Comparisons, LossSums, Weighting};
+use crate::provenance::fingerprint::mix;
+use crate::run::Solver;
+
+pub(crate) const FOLDS: usize = 5;
+/// The multiply-adds of one pass over all folds. A larger problem uses fewer folds, and at least one.
+const AFFORDABLE: f64 = 2e9;
+/// Left-out rows whose neighbours are looked for.
+const MOST_QUERIES: usize = 5000;
+/// The width over which a rough fit rounds the hinge.
+const ROUNDING: f64 = 0.5;
+/// A rough fit ends once so many steps lower the objective by less than this share.
+const SETTLED: (usize, f64) = (4, 2e-3);
+const MOST_PASSES: usize = 150;
+
+struct ValidationFold {
+    training: Comparisons,
+    /// What the cost is multiplied by, since a left-out row takes its neighbours' triplets with it.
+    cost_factor: f64,
+    /// The left-out answers, or for labels some random ones about the left-out rows.
+    left_out: Comparisons,
+    knn_test: Option<KnnTest>,
+}
+
+pub(crate) struct Folds {
+    folds: Vec<ValidationFold>,
+    seed: u64,
+}
+
+/// How well some fits predict what they left out.
+pub(crate) struct Validation {
+    /// Of the answers, or of the labels by the nearest neighbour.
+    pub accuracy: f64,
+    /// The mean squared error of the calibrated probabilities. It is less noisy than the accuracy.
+    pub brier: f64,
+    /// Each left-out answer's or row's part of the Brier score, and of the error rate.
+    pub errors: Vec<[f64; 2]>,
+    pub folds: usize,
+}
+
+/// One program, fitted on each fold.
+pub(crate) struct FoldModels {
+    pub program: Program,
+    pub parameters: Vec<Vec<f64>>,
+    pub validation: Validation,
+}
+
+/// One form of metric on every fold. The data stay on the device as it is fitted at one cost after
+/// another.
+pub(crate) struct FoldSolvers<'a> {
+    folds: &'a Folds,
+    backend: &'a Backend,
+    each: Vec<FoldSolver<'a>>,
+}
+
+struct FoldSolver<'a> {
+    fold: &'a ValidationFold,
+    passes: Box<dyn ComparisonBackend + 'a>,
+    fresh: Vec<f64>,
+    parameters: Vec<f64>,
+    /// Whether its latest fit did hardly better than the zero metric.
+    has_collapsed: bool,
+    /// The passes of all its fits.
+    evaluations: usize,
+}
+
+impl Folds {
+    /// As many folds as suit a problem like this one, or `None` if there is too little to split.
+    pub fn new(set: &MetricTrainingSet<'_>, program: Program, seed: u64) -> Option<Self> {
+        let all = &set.training;
+        let of_answers =
+            SplitUnits::of(all, set.items.encoder().is_some() && set.classes.is_none());
+        let mut units = match set.classes {
+            Some(classes) => classes.training.clone(),
+            None => Vec::from_iter(0..of_answers.count as u32),
+        };
+        let class = |unit: u32| set.classes.map(|classes| classes.of_row[unit as usize]);
+        units.sort_by_cached_key(|&unit| (class(unit), scrambled(unit, seed)));
+        let mut fold_of = vec![0; units.iter().max().map_or(0, |&last| last as usize + 1)];
+        for (place, &unit) in units.iter().enumerate() {
+            fold_of[unit as usize] = place % FOLDS;
+        }
+        let items =
+            all.triplets.iter().flatten().max().map_or(0, |&last| last as usize).min(3 * all.len());
+        let work = program.work(Solver::Lbfgs, all.len(), items, &set.source.shape());
+        // More folds would tell nothing more, once they leave out `SAMPLE` observations between them.
+        let enough = (FOLDS * SAMPLE).div_ceil(set.observations());
+        let used = ((AFFORDABLE / work) as usize).min(enough).clamp(1, FOLDS);
+        let fold = |fold: usize| {
+            let is_out = |index: usize| match set.classes {
+                Some(_) => all.triplets[index].iter().any(|&row| fold_of[row as usize] == fold),
+                None => fold_of[of_answers.of_answer(all.number(index))] == fold,
+            };
+            let training = all.filter(|index| !is_out(index));
+            let (left_out, knn_test, cost_factor) = match set.classes {
+                None => (all.filter(is_out).thinned(SAMPLE / used), None, 1.0),
+                Some(classes) => {
+                    let (out, kept): (Vec<u32>, Vec<u32>) =
+                        classes.training.iter().partition(|&&row| fold_of[row as usize] == fold);
+                    let step = out.len().div_ceil(MOST_QUERIES).max(1);
+                    let queries: Vec<u32> = out.into_iter().step_by(step).collect();
+                    let left_out =
+                        classes.random_answers(&queries, &kept, SAMPLE / used, seed, fold);
+                    let rows = [&kept[..], &queries].concat();
+                    let (features, of_rows) = (set.source.encode(&rows), classes.of(&rows));
+                    let knn_test = KnnTest { features, classes: of_rows, training: kept.len() };
+                    let share = kept.len() as f64 / classes.training.len() as f64;
+                    (left_out, Some(knn_test), share * all.len() as f64 / training.len() as f64)
+                }
+            };
+            (!training.is_empty() && !left_out.is_empty()).then(|| {
+                let [training, left_out] =
+                    [training, left_out].map(|part| Comparisons::new(&*set.source, part));
+                ValidationFold { training, cost_factor, left_out, knn_test }
+            })
+        };
+        let folds: Vec<_> = (0..used).filter_map(fold).collect();
+        (!folds.is_empty()).then_some(Self { folds, seed })
+    }
+
+    pub fn len(&self) -> usize {
+        self.folds.len()
+    }
+
+    /// The first fold's training comparisons.
+    pub fn first(&self) -> &Comparisons {
+        &self.folds[0].training
+    }
+
+    pub fn solvers<'a>(
+        &'a self,
+        program: Program,
+        backend: &'a Backend,
+    ) -> Result<FoldSolvers<'a>> {
+        let mut each = Vec::new();
+        for fold in &self.folds {
+            fold.training.check_cells(program.rank)?;
+            let mut passes =
+                backend.comparisons(&fold.training, program.workload(Solver::Lbfgs))?;
+            passes.reset(0.5)?;
+            let fresh = start::first(&fold.training, program, None, self.seed);
+            let (parameters, has_collapsed) = (fresh.clone(), false);
+            each.push(FoldSolver {
+                fold,
+                passes,
+                fresh,
+                parameters,
+                has_collapsed,
+                evaluations: 0,
+            });
+        }
+        Ok(FoldSolvers { folds: self, backend, each })
+    }
+
+    pub fn validate_euclidean(&self, backend: &Backend) -> Result<Validation> {
+        self.validate(&vec![None; self.len()], backend)
+    }
+
+    /// Scores a distance for each fold. `None` is the Euclidean one.
+    fn validate(&self, each: &[Option<Weighting<'_>>], backend: &Backend) -> Result<Validation> {
+        let of_fold = |(fold, &weighting): (&ValidationFold, &Option<Weighting<'_>>)| {
+            let Some(test) = &fold.knn_test else {
+                return Ok((fold.measure(weighting), Vec::new()));
+            };
+            let (measured, right) =
+                test.run(weighting, &mut backend.clone(), || false)?.into_iter().unzip();
+            Ok((in_mean_distances(measured), right))
+        };
+        let found: Result<(Vec<_>, Vec<_>)> =
+            self.folds.par_iter().zip(each).map(of_fold).collect();
+        let (measured, has_right_label) = found?;
+        let (measured, has_right_label) = (measured.concat(), has_right_label.concat());
+        let calibration = Calibration::rough(&measured);
+        let (mut total, mut correct, mut errors) = (0.0, 0.0, Vec::new());
+        for (index, answer) in measured.iter().enumerate() {
+            let probability = calibration.of(answer);
+            let is_right = match has_right_label.get(index) {
+                Some(&is_right) => is_right,
+                None if answer.similar.is_some() => probability > 0.5,
+                None => answer.near < answer.far,
+            };
+            total += answer.weight;
+            correct += answer.weight * f64::from(is_right);
+            errors.push(
+                [(1.0 - probability).powi(2), f64::from(!is_right)].map(|x| answer.weight * x),
+            );
+        }
+        let brier = errors.iter().map(|error| error[0]).sum::<f64>() / total;
+        errors.iter_mut().flatten().for_each(|error| *error /= total);
+        Ok(Validation { accuracy: correct / total, brier, errors, folds: self.len() })
+    }
+
+    /// Calibrates the `fitted` metric by how the folds' `models` did on what they left out.
+    pub fn calibrate(&self, models: &FoldModels, fitted: Weighting<'_>) -> Calibration {
+        let (mut unseen, mut under_fitted) = (Vec::new(), Vec::new());
+        for (fold, parameters) in self.folds.iter().zip(&models.parameters) {
+            unseen.extend(fold.measure(Some(models.program.weighting(parameters))));
+            under_fitted.extend(exact::distances(&fold.left_out, fitted, 0..fold.left_out.len()));
+        }
+        Calibration::fit(&unseen).scaled(distance_unit(&under_fitted))
+    }
+}
+
+impl ValidationFold {
+    fn measure(&self, weighting: Option<Weighting<'_>>) -> Vec<Measured> {
+        let ones = vec![1.0; self.left_out.features()];
+        let under =
+            |by: Weighting<'_>| exact::distances(&self.left_out, by, 0..self.left_out.len());
+        in_mean_distances(weighting.map_or_else(|| under(Weighting::Diagonal(&ones)), under))
+    }
+}
+
+impl FoldModels {
+    /// The parameters that have the lowest objective on `data`.
+    pub fn best_on(&self, data: &Comparisons) -> Option<ArrayView2<'_, f64>> {
+        if let [only] = &self.parameters[..] {
+            return Some(self.program.matrix(only));
+        }
+        let scored = self.parameters.iter().map(|at| (self.program.exact(data, at).objective, at));
+        scored.min_by(|a, b| a.0.total_cmp(&b.0)).map(|best| self.program.matrix(best.1))
+    }
+}
+
+/// The order in which answers are dealt to the folds. It is a plain formula (SplitMix64's), so that
+/// another program can be compared on the same folds.
+fn scrambled(unit: u32, seed: u64) -> u64 {
+    mix(0, seed.wrapping_add(u64::from(unit).wrapping_mul(0x9e37_79b9_7f4a_7c15)))
+}
+
+/// Fits differ in their overall scale, which says nothing.
+fn in_mean_distances(mut measured: Vec<Measured>) -> Vec<Measured> {
+    let unit = distance_unit(&measured);
+    measured.iter_mut().for_each(|own| (own.near, own.far) = (own.near / unit, own.far / unit));
+    measured
+}
+
+impl FoldSolvers<'_> {
+    /// Fits each fold at this program's cost, from where the last cost left it.
+    pub fn fit(
+        &mut self,
+        program: Program,
+        stopped: &(dyn Fn() -> bool + Sync),
+    ) -> Result<FoldModels> {
+        match self.backend.info().backend {
+            Device::Gpu => self.each.iter_mut().try_for_each(|own| own.fit(program, stopped))?,
+            _ => self.each.par_iter_mut().try_for_each(|own| own.fit(program, stopped))?,
+        }
+        let parameters = Vec::from_iter(self.each.iter().map(|own| own.parameters.clone()));
+        let weightings = Vec::from_iter(parameters.iter().map(|own| Some(program.weighting(own))));
+        let validation = self.folds.validate(&weightings, self.backend)?;
+        Ok(FoldModels { program, parameters, validation })
+    }
+
+    /// Whether a fit may be on its way to the zero metric. Scores ignore scale, and would not tell.
+    pub fn have_collapsed(&self) -> bool {
+        self.each.iter().any(|own| own.has_collapsed)
+    }
+
+    /// The multiply-adds of all its fits so far.
+    pub fn work(&self, program: Program) -> f64 {
+        let of_fold = |own: &FoldSolver<'_>| {
+            let Comparisons { triplets, items, .. } = &own.fold.training;
+            own.evaluations as f64
+                * program.work(Solver::Lbfgs, triplets.len(), items.rows, &items.shape)
+        };
+        self.each.iter().map(of_fold).sum()
+    }
+
+    pub fn restart_at(&mut self, models: &FoldModels) {
+        self.each
+            .iter_mut()
+            .zip(&models.parameters)
+            .for_each(|(own, at)| own.parameters.clone_from(at));
+    }
+}
+
+impl FoldSolver<'_> {
+    fn fit(&mut self, program: Program, stopped: &dyn Fn() -> bool) -> Result<()> {
+        let program = Program { cost: program.cost * self.fold.cost_factor, ..program };
+        let mut start = std::mem::take(&mut self.parameters);
+        // A dimension that a lower cost closed has no gradient, and could never open again.
+        if !program.is_diagonal() && program.prior.is_none() && start != self.fresh {
+            add_scaled(&mut start[..program.len()], 0.1, &self.fresh);
+        }
+        let mut optimizer = Solver::Lbfgs.optimizer(program.state(start), 10);
+        let (mut sums, mut gradient, mut values) = (LossSums::default(), Vec::new(), Vec::new());
+        let mut least = f64::INFINITY;
+        for _ in (0..MOST_PASSES).take_while(|_| !stopped()) {
+            let at = &optimizer.state().trial;
+            let (value, objective) =
+                program.evaluate(&mut *self.passes, at, ROUNDING, &mut sums, &mut gradient)?;
+            least = least.min(objective);
+            self.evaluations += 1;
+            // The rounded hinge has an offset, so progress is set against the objective.
+            let is_settled = |then: &f64| then - value < SETTLED.1 * objective;
+            match optimizer.tell(value, &gradient) {
+                Outcome::Stalled => break,
+                Outcome::Searching => {}
+                _ if values.iter().nth_back(SETTLED.0 - 1).is_some_and(is_settled) => break,
+                _ => values.push(value),
+            }
+        }
+        self.parameters = optimizer.state().point.clone();
+        let at_zero = program.cost * program.loss_at_zero() * self.fold.training.total_weight();
+        self.has_collapsed = least / at_zero > 1.0 - SETTLED.1;
+        Ok(())
+    }
+}
