@@ -74,8 +74,8 @@ impl PyTable {
         literal: Vec<String>,
     ) -> PyResult<Self> {
         let start = matrix.as_ref().map(|matrix| match matrix {
-            Matrix::F64(array) => step!(array, |_, view| Table::from_floats(view)),
-            Matrix::F32(array) => step!(array, |_, view| Table::from_floats(view)),
+            Matrix::F64(array) => step!(array, |_, view| Table::from_array(view)),
+            Matrix::F32(array) => step!(array, |_, view| Table::from_array(view)),
         });
         let steps = Vec::from_iter(
             start.into_iter().chain(columns.iter().map(|(name, own)| own.step(name))),

@@ -12,7 +12,7 @@ use super::people::has_equal_weights;
 use super::subject::Subject;
 use super::{Audit, AuditOptions, Certificate, GroupAudit, some_of};
 use crate::data::Dataset;
-use crate::data::split::Split;
+use crate::data::split::RowSplit;
 use crate::diagnostic::{Notices, Result, bail, message};
 use crate::problem::ranks::{score_range, weighted_auc};
 use crate::problem::tally::{Cell, Tally};
@@ -140,7 +140,7 @@ impl AuditOptions {
         let compares = decides && tally.present().len() > 1;
         let splits = dataset.sensitive.iter().flat_map(|sensitive| &sensitive.splits);
         Ok(Audit {
-            rows: tally.whole().rows,
+            rows: tally.overall().rows,
             accuracy: has_labels.then(|| tally.accuracy()),
             majority_accuracy: has_labels.then(|| tally.majority_accuracy()),
             auc,
@@ -169,7 +169,7 @@ impl AuditOptions {
             subject: Arc::new(Subject {
                 target: input.target.map(String::from),
                 own,
-                sensitive: splits.map(Split::spec).collect(),
+                sensitive: splits.map(RowSplit::spec).collect(),
                 groups: dataset.groups.names.clone(),
                 tally,
                 labels,

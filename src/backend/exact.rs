@@ -189,7 +189,7 @@ fn agreement_of(data: &Comparisons, items: &Features, weights: &[f64], rule: Rul
 
 /// Returns Σ weight · s, or if `of_entropy` Σ weight · entropy(s), and then the derivative of
 /// Σ weight · s·u by the cut-off.
-pub(crate) fn share_sums(data: &Comparisons, duals: &[f32], of_entropy: bool) -> (f64, f64) {
+pub(crate) fn dual_sums(data: &Comparisons, duals: &[f32], of_entropy: bool) -> (f64, f64) {
     let surprise = |p: f64| if p > 0.0 { -p * p.ln() } else { 0.0 };
     let (mut gain, mut by_cutoff) = (0.0, 0.0);
     for (index, dual) in duals.iter().map(|&dual| f64::from(dual)).enumerate() {
@@ -256,7 +256,7 @@ pub(crate) fn newton(
     let mut total = NewtonSums::zeros(data.features());
     for part in parts {
         total.hinge += part.hinge;
-        total.shares += part.shares;
+        total.duals += part.duals;
         total.smoothing += part.smoothing;
         add_scaled(&mut total.dual_support, 1.0, &part.dual_support);
         add_scaled(&mut total.smooth_support, 1.0, &part.smooth_support);
@@ -291,7 +291,7 @@ fn newton_part(
         let (p, h) = smoothed(u, pass.mu, y);
         *dual = (1.0 + y) / 2.0;
         sums.hinge += weight * u.max(0.0);
-        sums.shares += weight * *dual;
+        sums.duals += weight * *dual;
         sums.smoothing += weight * (u.abs() - p * u) / 2.0;
         add_scaled(&mut sums.dual_support, weight * *dual, &z);
         add_scaled(&mut sums.smooth_support, weight * (1.0 + p) / 2.0, &z);

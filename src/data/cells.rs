@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::key::Key;
+use super::key::ValueKey;
 use crate::diagnostic::{Diagnostic, Error, Result, message};
 use crate::io::{
     CellValue, Column, Notation, RawCell, Table, fold, is_missing, parse, quoted, spell, trim,
 };
 
 /// The spellings of a missing cell besides an empty one, unless they are the usual ones.
-pub(crate) type Marks = Option<Vec<String>>;
+pub(crate) type MissingMarks = Option<Vec<String>>;
 
 /// How typed values become numbers. A model keeps the rules that it was fitted under.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -39,7 +39,7 @@ impl<T: Iterator<Item = usize> + Clone> RowIter for T {}
 #[derive(Clone)]
 pub(crate) struct Columns<'a> {
     pub table: &'a Table,
-    pub missing: Marks,
+    pub missing: MissingMarks,
     /// Columns that have a role, and so are never suggested for another.
     pub taken: Vec<String>,
     pub remedy: Remedy,
@@ -47,7 +47,7 @@ pub(crate) struct Columns<'a> {
 }
 
 impl<'a> Columns<'a> {
-    pub fn new(table: &'a Table, missing: &Marks, taken: &[impl ToString]) -> Self {
+    pub fn new(table: &'a Table, missing: &MissingMarks, taken: &[impl ToString]) -> Self {
         let (missing, taken) = (missing.clone(), taken.iter().map(ToString::to_string).collect());
         Self { table, missing, taken, remedy: Remedy::SetMissing, rules: ReadingRules::Typed }
     }
@@ -72,22 +72,27 @@ pub(crate) struct Cells<'a> {
     /// Each entry's [`number`](Self::number).
     pub entries: Vec<f64>,
     /// Any given marks with their keys, and the numbers among them.
-    missing: Option<(Vec<String>, Vec<Key>)>,
+    missing: Option<(Vec<String>, Vec<ValueKey>)>,
     sentinels: Vec<f64>,
 }
 
 impl<'a> Cells<'a> {
-    pub fn new(table: &'a Table, index: usize, marks: &Marks) -> Self {
+    pub fn new(table: &'a Table, index: usize, marks: &MissingMarks) -> Self {
         Self::under(ReadingRules::Typed, table, index, marks)
     }
 
-    pub fn under(rules: ReadingRules, table: &'a Table, index: usize, marks: &Marks) -> Self {
+    pub fn under(
+        rules: ReadingRules,
+        table: &'a Table,
+        index: usize,
+        marks: &MissingMarks,
+    ) -> Self {
         let (name, column) = (&table.header.names[index], &table.columns[index]);
         let column =
             column.ticks.as_deref().filter(|_| rules == ReadingRules::Raw).unwrap_or(column);
         let given = || marks.iter().flat_map(|marks| marks.iter());
         let missing =
-            marks.clone().map(|marks| (marks, given().map(|mark| Key::of(mark)).collect()));
+            marks.clone().map(|marks| (marks, given().map(|mark| ValueKey::of(mark)).collect()));
         let sentinels = given().filter_map(|mark| trim(mark).parse().ok()).collect();
         let mut cells = Self { table, index, name, column, entries: vec![], missing, sentinels };
         let entry = |text: &str| match CellValue::of(text, column.notation) {
@@ -100,7 +105,8 @@ impl<'a> Cells<'a> {
     }
 
     pub fn is_missing(&self, text: &str) -> bool {
-        let is_given = |(_, keys): &(_, Vec<Key>)| text.is_empty() || keys.contains(&Key::of(text));
+        let is_given =
+            |(_, keys): &(_, Vec<ValueKey>)| text.is_empty() || keys.contains(&ValueKey::of(text));
         self.missing.as_ref().map_or_else(|| is_missing(text), is_given)
     }
 

@@ -10,14 +10,14 @@ const FLAGS: [[&str; 2]; 5] =
 
 /// Keys sort numbers first, by size, and the missing one last.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Key {
+pub(crate) enum ValueKey {
     /// The integer that sorts as the number does, and its shortest form.
     Number(i64, String),
     Text(String),
     Missing,
 }
 
-impl Key {
+impl ValueKey {
     /// The key of a spelling that has a point for any decimal mark.
     pub fn of(text: &str) -> Self {
         let is_long_id = text.len() > EXACT_DIGITS && text.bytes().all(|b| b.is_ascii_digit());
@@ -32,12 +32,12 @@ impl Key {
 }
 
 pub(crate) fn is_number(text: &str) -> bool {
-    matches!(Key::of(text), Key::Number(..))
+    matches!(ValueKey::of(text), ValueKey::Number(..))
 }
 
 /// A number's shortest form, or any other text as it is.
 pub(super) fn shortest(text: &str) -> String {
-    if let Key::Number(_, shortest) = Key::of(text) { shortest } else { text.to_owned() }
+    if let ValueKey::Number(_, shortest) = ValueKey::of(text) { shortest } else { text.to_owned() }
 }
 
 /// Whether a number has more to it than a `.0` and marks for thousands, as `0420` and `2.10` do.
@@ -48,7 +48,9 @@ pub(super) fn is_code(number: &str) -> bool {
 
 /// Which of the ways to say false and true this is, and what it says.
 pub(super) fn flag(text: &str) -> Option<(usize, bool)> {
-    let (Key::Number(_, text) | Key::Text(text)) = Key::of(text) else { return None };
+    let (ValueKey::Number(_, text) | ValueKey::Text(text)) = ValueKey::of(text) else {
+        return None;
+    };
     FLAGS.as_flattened().iter().position(|flag| *flag == text).map(|at| (at / 2, at % 2 == 1))
 }
 
@@ -69,12 +71,12 @@ pub(super) fn finder<'a>(
     let mut by_key = HashMap::default();
     if are_flags(names.iter().map(|name| name.1)) && (names.len() > 1 || are_flags(found)) {
         for (place, truth) in names.iter().filter_map(|&(at, name)| Some((at, flag(name)?.1))) {
-            by_key.extend(FLAGS.map(|way| (Key::of(way[usize::from(truth)]), place)));
+            by_key.extend(FLAGS.map(|way| (ValueKey::of(way[usize::from(truth)]), place)));
         }
     }
-    by_key.extend(names.iter().map(|&(place, name)| (Key::of(name), place)));
+    by_key.extend(names.iter().map(|&(place, name)| (ValueKey::of(name), place)));
     let by_name: HashMap<_, _> = names.into_iter().map(|(place, name)| (name, place)).collect();
-    move |text| by_name.get(text).or_else(|| by_key.get(&Key::of(text))).copied()
+    move |text| by_name.get(text).or_else(|| by_key.get(&ValueKey::of(text))).copied()
 }
 
 /// The place among `names` of a value that a user typed.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use super::cells::{Cells, RowIter};
-use super::key::{Key, are_flags, finder, flag, is_code, is_number, shortest};
+use super::key::{ValueKey, are_flags, finder, flag, is_code, is_number, shortest};
 use crate::diagnostic::Notices;
 use crate::io::{CellValue, Notation, Spellings, is_numeric, quoted};
 
@@ -81,26 +81,26 @@ impl<'a> Cells<'a> {
         let is_flag = are_flags(used.iter().map(|u| &*u.0).filter(|text| !self.is_missing(text)));
         // The commonest spelling comes first. Ties go by sort order, not by the order of the rows.
         let sortable = |text, rows: usize| {
-            let (key, rank) = match (Key::of(text), flag(text)) {
-                _ if self.is_missing(text) => (Key::Missing, 0),
-                (_, Some((_, truth))) if is_flag => (Key::Text(truth.to_string()), rows),
-                (key @ Key::Number(..), _) => (key, 0),
+            let (key, rank) = match (ValueKey::of(text), flag(text)) {
+                _ if self.is_missing(text) => (ValueKey::Missing, 0),
+                (_, Some((_, truth))) if is_flag => (ValueKey::Text(truth.to_string()), rows),
+                (key @ ValueKey::Number(..), _) => (key, 0),
                 (key, _) => (key, rows),
             };
             (key, Reverse(rank), text, rows)
         };
         let mut sorted: Vec<_> = used.iter().map(|(text, rows)| sortable(&**text, *rows)).collect();
         sorted.sort_unstable();
-        let shows_codes = |(key, _, text, _): &(Key, _, &str, _)| match key {
-            Key::Number(..) => is_code(text),
-            key => *key != Key::Missing,
+        let shows_codes = |(key, _, text, _): &(ValueKey, _, &str, _)| match key {
+            ValueKey::Number(..) => is_code(text),
+            key => *key != ValueKey::Missing,
         };
         let are_codes = sorted.iter().any(shows_codes);
         let levels = sorted.chunk_by(|a, b| a.0 == b.0).flat_map(|same| {
             let rows = same.iter().map(|spelling| spelling.3).sum();
             match same {
-                [(Key::Missing, ..), ..] => vec![(None, rows)],
-                [(Key::Number(..), ..), _, ..] if are_codes => {
+                [(ValueKey::Missing, ..), ..] => vec![(None, rows)],
+                [(ValueKey::Number(..), ..), _, ..] if are_codes => {
                     same.iter().map(|code| (Some(code.2.into()), code.3)).collect()
                 }
                 _ => vec![(Some(shortest(same[0].2)), rows)],
@@ -125,7 +125,7 @@ impl<'a> Cells<'a> {
         };
         let numbers: Vec<usize> = rows.iter().map(&mut number).collect();
         let mut found = Vec::from_iter(found);
-        found.sort_by_cached_key(|(text, _)| (Key::of(text), text.clone()));
+        found.sort_by_cached_key(|(text, _)| (ValueKey::of(text), text.clone()));
         let mut places = vec![0; found.len()];
         found.iter().zip(0..).for_each(|((_, number), place)| places[*number] = place);
         let names = found.into_iter().map(|(text, _)| text.into_owned()).collect();

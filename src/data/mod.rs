@@ -20,7 +20,7 @@ mod triplets;
 mod verdicts;
 
 pub(crate) use answers::{Answers, Sides, Triplet};
-pub(crate) use cells::{Columns, Marks, ReadingRules};
+pub(crate) use cells::{Columns, MissingMarks, ReadingRules};
 pub(crate) use dataset::{Dataset, Presence, Weights};
 pub(crate) use encoder::{Bound, Encoder, TrainingRows};
 pub use encoder::{Encoding, Scale};

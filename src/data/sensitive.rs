@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::cells::{Cells, Columns};
 use super::key::{finder, is_number};
 use super::measurement::Measurement;
-use super::split::{NO_GROUP, Split, Test};
+use super::split::{NO_GROUP, RowSplit, Test};
 use crate::diagnostic::{Notices, Result, bail};
 use crate::io::quoted;
 
@@ -25,7 +25,7 @@ pub(crate) struct Groups {
 /// Ways to split the rows, which are crossed. With none, all rows are one group.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Sensitive {
-    pub splits: Vec<Split>,
+    pub splits: Vec<RowSplit>,
     /// Whether a value with `&` in it is quoted in the groups' names, which would otherwise clash.
     pub quotes_values: bool,
 }
@@ -37,18 +37,18 @@ impl Sensitive {
             if !columns.table.has(spec) && spec.split(',').all(|name| columns.table.has(name)) {
                 bail!(Usage, (quoted(spec)) " is a list; give " [sensitive] " for each column");
             }
-            let (cells, rule) = Split::parse(columns, spec)?;
+            let (cells, rule) = RowSplit::parse(columns, spec)?;
             let column = cells.name.to_owned();
             let split = match rule {
                 "" => {
                     cells.refuse_words(0..cells.table.rows(), columns.remedy)?;
-                    Split { column, test: Test::Values(values(&cells, true)?) }
+                    RowSplit { column, test: Test::Values(values(&cells, true)?) }
                 }
-                rule => Split::by_rule(&cells, rule, ROLE)?,
+                rule => RowSplit::by_rule(&cells, rule, ROLE)?,
             };
             sensitive.splits.extend((!sensitive.splits.contains(&split)).then_some(split));
         }
-        if sensitive.splits.iter().flat_map(Split::names).any(|name| name.contains('&')) {
+        if sensitive.splits.iter().flat_map(RowSplit::names).any(|name| name.contains('&')) {
             sensitive.quotes_values = sensitive.cross(columns, &mut Notices::default())?.clash();
         }
         Ok(sensitive)
@@ -92,13 +92,13 @@ impl Sensitive {
 }
 
 /// The split, with the values that this column has. One that training lacked is a group of its own.
-fn with_values_of(split: &Split, cells: &Cells<'_>) -> Result<Split> {
+fn with_values_of(split: &RowSplit, cells: &Cells<'_>) -> Result<RowSplit> {
     let Test::Values(trained) = &split.test else { return Ok(split.clone()) };
     let (values, mut seen) = (values(cells, false)?, HashSet::default());
     let find = finder(trained.iter().map(|v| &**v).enumerate(), values.iter().map(|v| &**v));
     let names = values.iter().map(|value| find(value).map_or(value, |at| &trained[at]));
     let test = Test::Values(names.filter(|&name| seen.insert(name)).cloned().collect());
-    Ok(Split { column: split.column.clone(), test })
+    Ok(RowSplit { column: split.column.clone(), test })
 }
 
 impl Groups {

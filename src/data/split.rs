@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::cells::{Cells, Columns, RowIter};
-use super::key::{Key, flag, is_number, place_of};
+use super::key::{ValueKey, flag, is_number, place_of};
 use crate::diagnostic::{Notices, Result, bail, message};
 use crate::io::{CellValue, Notation, listed, quoted, spell, strings, trim};
 
@@ -13,7 +13,7 @@ pub(crate) const NO_GROUP: u16 = u16::MAX;
 pub(crate) const MAX_LEVELS: usize = 65_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Split {
+pub(crate) struct RowSplit {
     pub column: String,
     pub test: Test,
 }
@@ -36,7 +36,7 @@ fn sign<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Sign, D::Error> {
     SIGNS.into_iter().find(|&sign| sign == text).ok_or_else(|| serde::de::Error::custom("no sign"))
 }
 
-impl Split {
+impl RowSplit {
     /// The column that a spec names, and what follows the name.
     pub fn parse<'a, 's>(columns: &Columns<'a>, spec: &'s str) -> Result<(Cells<'a>, &'s str)> {
         // A column's own name may hold these signs, so the longest name that exists wins.
@@ -67,7 +67,7 @@ impl Split {
             bail!(Data, "{about} has no value " (quoted(&rule[1..])) "; it has " (listed(&values)));
         };
         let value = values.remove(place);
-        values.retain(|other| Key::of(other) == Key::of(&value));
+        values.retain(|other| ValueKey::of(other) == ValueKey::of(&value));
         Ok(Self { column, test: Test::Equals(value, values) })
     }
 

@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::cells::{Cells, Columns, Remedy, RowIter};
-use super::key::{Key, are_flags, finder, flag, is_number, place_of};
+use super::key::{ValueKey, are_flags, finder, flag, is_number, place_of};
 use super::measurement::Measurement;
-use super::split::{MAX_LEVELS, NO_GROUP, Split, Test};
+use super::split::{MAX_LEVELS, NO_GROUP, RowSplit, Test};
 use crate::diagnostic::{Notices, Result, bail, message};
 use crate::io::{listed, quoted};
 
@@ -18,7 +18,7 @@ const FEW_LABELS: usize = 11;
 /// A column and its classes. Of two, the positive one is the last.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Target {
-    pub split: Split,
+    pub split: RowSplit,
     pub classes: Vec<String>,
     /// Whether the class that passes the test is the split's first part.
     is_reversed: bool,
@@ -27,7 +27,7 @@ pub(crate) struct Target {
 impl Target {
     pub const MAX_CLASSES: usize = 100;
 
-    pub fn new(split: Split) -> Self {
+    pub fn new(split: RowSplit) -> Self {
         let is_reversed = matches!(split.test, Test::Equals(..) | Test::Compare("<" | "<=", _));
         let mut classes = split.names();
         classes.rotate_left(is_reversed.into());
@@ -42,12 +42,12 @@ impl Target {
         multiclass: bool,
         rows: impl RowIter,
     ) -> Result<Self> {
-        let (cells, rule) = Split::parse(columns, spec)?;
+        let (cells, rule) = RowSplit::parse(columns, spec)?;
         let (about, column) = (cells.about(ROLE), cells.name.to_owned());
         if !rule.is_empty() && (positive.is_some() || multiclass) {
             bail!(Usage, "{about} has a rule, which takes no " [positive] " or " [multiclass]);
         } else if rule.starts_with(['<', '>']) {
-            return Split::by_rule(&cells, rule, ROLE).map(Self::new);
+            return RowSplit::by_rule(&cells, rule, ROLE).map(Self::new);
         }
         let rule = positive.map_or(rule.to_owned(), |label| format!("={label}"));
         if rule.get(1..).is_none_or(is_number) {
@@ -74,7 +74,7 @@ impl Target {
             (None | Some(Some(_)), 1) => bail!(Data, "{about} has only one label, "
                 (listed(&labels)) "; it needs two"),
             (Some(Some(place)), 2) => labels.swap(place, 1),
-            (Some(_), _) => return Split::by_rule(&cells, &rule, ROLE).map(Self::new),
+            (Some(_), _) => return RowSplit::by_rule(&cells, &rule, ROLE).map(Self::new),
             // The later of the two is also the obvious one of 0/1, false/true and no/yes.
             (None, count) if count == 2 || multiclass => {}
             (None, count) if count > Self::MAX_CLASSES => {
@@ -85,7 +85,7 @@ impl Target {
                 "); pick one with " [positive] ", give a rule such as 'grade>=10', or keep all "
                 "with " [multiclass]),
         }
-        Ok(Self::new(Split { column, test: Test::Values(labels) }))
+        Ok(Self::new(RowSplit { column, test: Test::Values(labels) }))
     }
 
     /// A column of predicted labels, with its classes in the order of the `truth`'s. It is an error if
@@ -99,14 +99,15 @@ impl Target {
     ) -> Result<Self> {
         const ROLE: &str = "the decision ";
         let columns = &Columns { remedy: Remedy::RemoveRows, ..columns.clone() };
-        let (cells, rule) = Split::parse(columns, spec)?;
+        let (cells, rule) = RowSplit::parse(columns, spec)?;
         let (about, rows) = (cells.about(ROLE), 0..columns.table.rows());
-        let of =
-            |labels| Ok(Self::new(Split { column: cells.name.into(), test: Test::Values(labels) }));
+        let of = |labels| {
+            Ok(Self::new(RowSplit { column: cells.name.into(), test: Test::Values(labels) }))
+        };
         if !rule.is_empty() && multiclass {
             bail!(Usage, "{about} has a rule, which takes no "[multiclass]);
         } else if !rule.is_empty() {
-            let split = Split::by_rule(&cells, rule, ROLE)?;
+            let split = RowSplit::by_rule(&cells, rule, ROLE)?;
             return split.refuse_codes(columns, rows).map(|()| Self::new(split));
         } else if positive.is_none_or(is_number)
             && truth.is_none_or(|truth| truth.classes.iter().all(|own| is_number(own)))
@@ -123,7 +124,8 @@ impl Target {
         if let Some(Self { classes, .. }) = truth.filter(are_among) {
             // `yes` would stand for the negative label, as "approved" never does.
             let is_positive_false = flag(&classes[classes.len() - 1]).is_some_and(|(_, is)| !is);
-            let is_respelled = |v: &String| classes.iter().all(|own| Key::of(own) != Key::of(v));
+            let is_respelled =
+                |v: &String| classes.iter().all(|own| ValueKey::of(own) != ValueKey::of(v));
             if is_positive_false && !multiclass && values.iter().any(is_respelled) {
                 bail!(Usage, "{about} has the values " (listed(&values)) ", and the positive label "
                     "is " (listed(&classes[1..])) "; say which decision stands for that with a rule "
@@ -134,7 +136,7 @@ impl Target {
         match (positive, &values[..]) {
             _ if multiclass => of(values),
             (Some(label), _) if place_of(label, &values).is_some() => {
-                Split::by_rule(&cells, &format!("={label}"), ROLE).map(Self::new)
+                RowSplit::by_rule(&cells, &format!("={label}"), ROLE).map(Self::new)
             }
             (Some(label), [only]) if truth.is_none() => of(vec![only.clone(), label.to_owned()]),
             (Some(label), _) if truth.is_none() => bail!(Usage, "{about} has no value "
@@ -158,7 +160,7 @@ impl Target {
                 (listed(&self.classes)));
         }
         self.classes.extend(new);
-        Ok(Self::new(Split { test: Test::Values(self.classes), ..self.split }))
+        Ok(Self::new(RowSplit { test: Test::Values(self.classes), ..self.split }))
     }
 
     /// Whether only their order made one of two labels the positive one.

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::answers::Answers;
 use super::cells::Cells;
-use super::key::{Key, is_number};
+use super::key::{ValueKey, is_number};
 use crate::diagnostic::{Notices, Result, bail, message};
 use crate::io::{Spellings, Table, TripletFormat, Triplets, nearest, quoted, strings};
 
@@ -168,14 +168,15 @@ impl Triplets {
         let names = BTreeSet::from_iter(spellings.flat_map(|found| found.texts));
         let mut names = strings(names.into_iter().filter(|name| !name.is_empty()));
         if names.iter().all(|name| is_number(name)) {
-            names.sort_by_cached_key(|name| Key::of(name));
+            names.sort_by_cached_key(|name| ValueKey::of(name));
         }
         names
     }
 
     fn by_name(&self, names: &[String], notices: &mut Notices) -> Entries<'_> {
         let mut folded = HashMap::default();
-        let alike = names.iter().find_map(|name| Some([folded.insert(Key::of(name), name)?, name]));
+        let alike =
+            names.iter().find_map(|name| Some([folded.insert(ValueKey::of(name), name)?, name]));
         if let Some([a, b]) = alike.map(|names| names.map(|name| quoted(name))) {
             notices.push(format!("{a} and {b} are different items: names are only trimmed"));
         }

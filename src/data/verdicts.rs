@@ -2,7 +2,7 @@
 //! answer's weight.
 
 use super::cells::Cells;
-use super::key::{Key, flag};
+use super::key::{ValueKey, flag};
 use crate::diagnostic::{Notices, Result, bail, message};
 use crate::io::{
     OneMeans, TripletFormat, Triplets, chosen_by_one, fold, fold_name, is_in, is_missing, listed,
@@ -30,7 +30,7 @@ const PLACES: [&str; 9] = [
 type ChoiceReading<'a> = (String, Box<dyn Fn(usize, &str) -> Option<usize> + 'a>);
 
 pub(super) fn similarity(text: &str) -> Option<bool> {
-    match (Key::of(text) == Key::of("-1"), &*fold(text)) {
+    match (ValueKey::of(text) == ValueKey::of("-1"), &*fold(text)) {
         (true, _) => Some(false),
         (_, word @ ("similar" | "same" | "dissimilar" | "different")) => says_similar(word),
         _ => flag(text).map(|(_, is)| is),
@@ -142,11 +142,12 @@ impl Triplets {
         let names = &self.answers.header.names[self.on_offer()];
         let by_words = |words: Vec<String>| -> ChoiceReading<'_> {
             let each = words.iter().zip(names).map(|(w, n)| format!("{w} for {}", quoted(n)));
-            let keys: Vec<Key> = words.iter().map(|word| Key::of(&fold_name(word))).collect();
+            let keys: Vec<ValueKey> =
+                words.iter().map(|word| ValueKey::of(&fold_name(word))).collect();
             let read = move |_, text: &str| {
-                let key = match Key::of(text) {
-                    number @ Key::Number(..) => number,
-                    _ => Key::of(&fold_name(text)),
+                let key = match ValueKey::of(text) {
+                    number @ ValueKey::Number(..) => number,
+                    _ => ValueKey::of(&fold_name(text)),
                 };
                 keys.iter().position(|known| *known == key)
             };

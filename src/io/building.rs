@@ -12,12 +12,7 @@ use crate::diagnostic::{Result, bail};
 
 impl Table {
     /// A table of numbers whose columns are named `c1`, `c2`, …. NaN is a missing value.
-    pub fn from_array(array: ArrayView2<'_, f64>) -> Result<Self> {
-        Self::from_floats(array)
-    }
-
-    /// As [`from_array`](Self::from_array), for `f32` too.
-    pub fn from_floats<T: Float>(array: ArrayView2<'_, T>) -> Result<Self> {
+    pub fn from_array<T: Float>(array: ArrayView2<'_, T>) -> Result<Self> {
         let mut table = Self::new();
         for (index, column) in columns_of(array)?.into_iter().enumerate() {
             table.add(&numbered(index), column)?;

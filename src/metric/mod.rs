@@ -11,7 +11,7 @@ pub(crate) mod model;
 pub(crate) mod params;
 pub(crate) mod program;
 mod report;
-pub(crate) mod search;
+mod search;
 pub(crate) mod solve;
 mod train;
 mod training_set;

@@ -212,7 +212,7 @@ impl Program {
 
     /// What a pass's duals add to the bound: their sum, or for the logistic loss their entropy.
     pub fn gain(self, sums: &LossSums) -> f64 {
-        if self.is_smooth() { sums.loss - sums.weighted } else { sums.shares }
+        if self.is_smooth() { sums.loss - sums.weighted } else { sums.duals }
     }
 
     /// The lower bound from some duals, given their gain, their gradient by the cut-off, and the

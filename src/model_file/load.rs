@@ -12,11 +12,11 @@ use super::migrate::{candidate, moved};
 use super::v2;
 use crate::data::encoder::bins::{Bins, MAX_BINS};
 use crate::data::encoder::numeric::{Numeric, Tails};
-use crate::data::encoder::profile::{Profile, Spread, Usual};
+use crate::data::encoder::profile::{ColumnProfile, Spread, TableProfile};
 use crate::data::encoder::{Categorical, MAX_DENSE_FEATURES};
-use crate::data::key::{Key, is_number};
+use crate::data::key::{ValueKey, is_number};
 use crate::data::sensitive::MAX_GROUPS;
-use crate::data::split::{MAX_LEVELS, Split, Test};
+use crate::data::split::{MAX_LEVELS, RowSplit, Test};
 use crate::data::{Encoder, ReadingRules, Sensitive, Target};
 use crate::diagnostic::{Error, Result};
 use crate::io::{Limit, quoted};
@@ -139,7 +139,7 @@ fn sketch(file: v2::Sketch) -> Result<Sketch> {
     Ok(moved!(file => Sketch { rows, counts, stratum_counts, doubles, signs; }))
 }
 
-fn profile(file: v2::Profile, encoder: &Encoder) -> Result<Profile> {
+fn profile(file: v2::Profile, encoder: &Encoder) -> Result<TableProfile> {
     let (names, problem) = (encoder.columns(), "the encoder's `profile` does not suit its columns");
     check(file.rows > 0 && file.columns.len() == names.len(), problem)?;
     let usual = |(at, v2::Usual { spread, counts }): (usize, v2::Usual)| {
@@ -150,20 +150,20 @@ fn profile(file: v2::Profile, encoder: &Encoder) -> Result<Profile> {
             _ => None,
         };
         check(cells.is_some_and(|cells| counts.iter().all(|own| own.len() == cells)), problem)?;
-        Ok(Usual { name: names[at].to_owned(), spread, counts })
+        Ok(ColumnProfile { name: names[at].to_owned(), spread, counts })
     };
     let columns = file.columns.into_iter().enumerate().map(usual).collect::<Result<_>>()?;
-    Ok(Profile { rows: file.rows, columns })
+    Ok(TableProfile { rows: file.rows, columns })
 }
 
 /// Only a number can have two spellings among a column's levels.
 fn are_distinct<'a>(names: impl IntoIterator<Item = Option<&'a str>>) -> bool {
-    let identity = |name: &'a str| (Key::of(name), is_number(name).then_some(name));
+    let identity = |name: &'a str| (ValueKey::of(name), is_number(name).then_some(name));
     let mut seen = HashSet::default();
     names.into_iter().all(|name| name != Some("") && seen.insert(name.map(identity)))
 }
 
-fn split(v2::Split { column, test, except }: v2::Split) -> Result<Split> {
+fn split(v2::Split { column, test, except }: v2::Split) -> Result<RowSplit> {
     let test = match test {
         v2::Test::Values(values) => Test::Values(values),
         v2::Test::Equals(value) => Test::Equals(value, except),
@@ -183,7 +183,7 @@ fn split(v2::Split { column, test, except }: v2::Split) -> Result<Split> {
         is_sound,
         &format!("the groups or labels of {} are repeated or too many", quoted(&column)),
     )?;
-    Ok(Split { column, test })
+    Ok(RowSplit { column, test })
 }
 
 fn encoder(file: v2::Encoder) -> Result<Encoder> {
@@ -234,9 +234,9 @@ fn forests(file: Vec<v2::Forest>, outcomes: usize, columns: usize) -> Result<Vec
     // A sum of such values stays finite.
     let is_modest = |value: &f32| value.abs() <= 1e20;
     let tree = |v2::Tree { splits, values }| {
-        let split = |(leaf, column, low, high)| trees::Split { leaf, column, low, high };
-        let splits: Vec<trees::Split> = splits.into_iter().map(split).collect();
-        let exists = |(made, split): (usize, &trees::Split)| {
+        let split = |(leaf, column, low, high)| trees::LeafSplit { leaf, column, low, high };
+        let splits: Vec<trees::LeafSplit> = splits.into_iter().map(split).collect();
+        let exists = |(made, split): (usize, &trees::LeafSplit)| {
             usize::from(split.leaf) <= made
                 && (split.column as usize) < columns
                 && split.low <= split.high

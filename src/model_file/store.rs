@@ -5,8 +5,8 @@ use ndarray::{ArrayView2, Axis};
 use super::migrate::{candidate, moved};
 use super::v2;
 use crate::data::encoder::numeric::{Numeric, Tails};
-use crate::data::encoder::profile::{Profile, Usual};
-use crate::data::split::{Split, Test};
+use crate::data::encoder::profile::{ColumnProfile, TableProfile};
+use crate::data::split::{RowSplit, Test};
 use crate::data::{Encoder, ReadingRules};
 use crate::lfr::guide::{Fold, Guide};
 use crate::lfr::model::frontier::{Candidate, Frontier};
@@ -128,7 +128,7 @@ fn frontier(live: &Frontier) -> v2::Frontier {
     v2::Frontier { candidates, selected: live.selected, max_gap: live.max_gap }
 }
 
-fn split(live: &Split) -> v2::Split {
+fn split(live: &RowSplit) -> v2::Split {
     let (test, except) = match live.test.clone() {
         Test::Values(values) => (v2::Test::Values(values), Vec::new()),
         Test::Equals(value, except) => (v2::Test::Equals(value), except),
@@ -163,8 +163,8 @@ fn encoder(live: &Encoder) -> v2::Encoder {
     }
 }
 
-fn profile(live: &Profile) -> v2::Profile {
-    let usual = |Usual { spread, counts, .. }| {
+fn profile(live: &TableProfile) -> v2::Profile {
+    let usual = |ColumnProfile { spread, counts, .. }| {
         let spread = spread.map(|live| moved!(live => v2::Spread { common, edges, fences; }));
         v2::Usual { spread, counts }
     };

@@ -187,7 +187,7 @@ pub(crate) struct LossSums {
     /// Σ of the loss.
     pub loss: f64,
     /// Σ s.
-    pub shares: f64,
+    pub duals: f64,
     /// Σ s·u.
     pub weighted: f64,
     /// Σ (s − base)².
@@ -200,7 +200,7 @@ pub(crate) struct LossSums {
 
 impl LossSums {
     pub fn set_scalars(&mut self, scalars: &[f64]) {
-        (self.loss, self.shares, self.weighted, self.moved, self.by_cutoff) =
+        (self.loss, self.duals, self.weighted, self.moved, self.by_cutoff) =
             (scalars[0], scalars[1], scalars[2], scalars[3], scalars[4]);
     }
 }
@@ -224,7 +224,7 @@ pub(crate) struct NewtonSums {
     /// Σ max(u, 0).
     pub hinge: f64,
     /// Σ s.
-    pub shares: f64,
+    pub duals: f64,
     /// Σ (|u| − p·u) / 2: what the smoothing costs.
     pub smoothing: f64,
     /// Σ s·z.
@@ -250,7 +250,7 @@ impl NewtonSums {
     pub fn from_totals(scalars: &[f64], rows: &[f64], features: usize, stride: usize) -> Self {
         Self {
             hinge: scalars[0],
-            shares: scalars[1],
+            duals: scalars[1],
             smoothing: scalars[2],
             dual_support: rows[..features].to_vec(),
             smooth_support: rows[stride..][..features].to_vec(),

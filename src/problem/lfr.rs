@@ -82,7 +82,7 @@ pub(crate) struct Packing {
     pub features: usize,
     /// The first so many features, which are dense, enter a distance linearly: a prototype has a
     /// coefficient for each, and adds coefficient × feature. They are rebuilt as their mean.
-    pub priced: usize,
+    pub linear_features: usize,
     /// `None` for one score a prototype. With a logit for each of so many classes, the scores are
     /// the host's business alone, and a backend takes every one as ½.
     pub classes: Option<usize>,
@@ -145,16 +145,16 @@ pub(crate) struct Query {
     /// has its sums anyway; it is linear in the objective, so no derivative depends on it.
     pub totals: Totals,
     /// The objective's derivative by each of `totals`; set between the passes.
-    pub pulls: Totals,
-    /// From the backward pass: the gradient of `pulls · totals`. That of other rows adds to it.
+    pub totals_gradient: Totals,
+    /// From the backward pass: the gradient of `totals_gradient · totals`. That of other rows adds to it.
     pub gradient: Vec<f64>,
 }
 
 impl Query {
     pub fn new(packing: Packing, distance: Distance, threshold: f64, strata: usize) -> Self {
         let (totals, point) = (Totals::zeros(strata, packing.prototypes), vec![0.0; packing.len()]);
-        let (pulls, gradient) = (totals.clone(), point.clone());
-        Self { packing, distance, threshold, point, totals, pulls, gradient }
+        let (totals_gradient, gradient) = (totals.clone(), point.clone());
+        Self { packing, distance, threshold, point, totals, totals_gradient, gradient }
     }
 }
 

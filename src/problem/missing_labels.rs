@@ -11,7 +11,7 @@ impl Tally {
     /// Whether the share of rows without a label differs, by more than chance, between the groups or
     /// between their decisions or codes. It does where only those who were accepted have an outcome.
     pub fn lacks_labels_unevenly(&self) -> bool {
-        let overall = self.whole();
+        let overall = self.overall();
         let rows_per_weight = overall.effective_rows() / overall.weight;
         let is_uneven_by = |sums: fn(&Cell) -> &[f64]| {
             let of_group = |(cells, (_, all)): (&[Cell], (_, Cell))| -> Vec<[f64; 2]> {
@@ -29,7 +29,7 @@ impl Tally {
     /// labelled ones says anything of it.
     pub fn has_a_decision_without_labels(&self) -> bool {
         let labelled = |class| self.groups().flat_map(|g| g.0).any(|c| c.predicted[class] > 0.0);
-        let overall = self.whole();
+        let overall = self.overall();
         (0..self.classes).any(|class| overall.predicted[class] > 0.0 && !labelled(class))
     }
 }

@@ -32,7 +32,7 @@ impl Decision<'_> {
     }
 
     /// Shows `visit` the probability of each class.
-    pub fn with_chances(self, code: usize, score: f64, visit: impl FnOnce(&[f64])) {
+    pub fn with_probabilities(self, code: usize, score: f64, visit: impl FnOnce(&[f64])) {
         match self {
             Self::Threshold(_) => visit(&[1.0 - score, score]),
             Self::ByCode(probabilities) => {
@@ -44,12 +44,12 @@ impl Decision<'_> {
 
 /// Some of a cell's rows: their Σ weight and Σ weight².
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Part {
+pub(crate) struct CellPart {
     weight: f64,
     squares: f64,
 }
 
-impl Part {
+impl CellPart {
     pub fn and(self, other: Self) -> Self {
         Self { weight: self.weight + other.weight, squares: self.squares + other.squares }
     }
@@ -100,27 +100,27 @@ impl Cell {
     }
 
     /// By code, or in `soft` mode by predicted class, the part of the rows that has it.
-    pub fn parts(&self, mode: Mode) -> impl Iterator<Item = Part> + '_ {
+    pub fn parts(&self, mode: Mode) -> impl Iterator<Item = CellPart> + '_ {
         let (weights, squares) = match mode {
             Mode::Code => (&self.codes, &self.code_squares),
             Mode::Soft => (&self.predicted, &self.predicted_squares),
         };
-        weights.iter().zip(squares).map(|(&weight, &squares)| Part { weight, squares })
+        weights.iter().zip(squares).map(|(&weight, &squares)| CellPart { weight, squares })
     }
 
-    pub fn share(&self, part: Part) -> f64 {
+    pub fn share(&self, part: CellPart) -> f64 {
         (part.weight / self.weight).clamp(0.0, 1.0)
     }
 
     /// The variance of a part's share p: Σ w² (d − p)² / (Σ w)², where d is 1 for the rows within it.
-    pub fn variance(&self, part: Part) -> f64 {
+    pub fn variance(&self, part: CellPart) -> f64 {
         let p = self.share(part);
         let sum = part.squares * (1.0 - p).powi(2) + (self.squares - part.squares) * p * p;
         sum.max(0.0) / self.weight / self.weight
     }
 
     /// The unweighted rows that would give a part's share the same variance.
-    pub fn worth(&self, part: Part) -> f64 {
+    pub fn worth(&self, part: CellPart) -> f64 {
         match self.share(part) * (1.0 - self.share(part)) {
             spread @ 1e-12.. if self.variance(part) > 0.0 => spread / self.variance(part),
             _ => self.effective_rows(),
@@ -128,8 +128,8 @@ impl Cell {
     }
 
     /// The part for which this class is predicted.
-    pub fn predicting(&self, class: usize) -> Part {
-        Part { weight: self.predicted[class], squares: self.predicted_squares[class] }
+    pub fn predicting(&self, class: usize) -> CellPart {
+        CellPart { weight: self.predicted[class], squares: self.predicted_squares[class] }
     }
 
     /// The share for which this class is predicted.
@@ -227,7 +227,7 @@ impl Tally {
         code: usize,
         score: f64,
     ) {
-        decision.with_chances(code, score, |probabilities| {
+        decision.with_probabilities(code, score, |probabilities| {
             self.add(roles, row, code, decision.class(code, score), probabilities);
         });
     }
@@ -303,7 +303,7 @@ impl Tally {
         self.contrasts(Fairness::Parity).remove(0)
     }
 
-    pub fn whole(&self) -> Cell {
+    pub fn overall(&self) -> Cell {
         self.merged(0..self.cells.len())
     }
 
@@ -394,12 +394,12 @@ impl Tally {
 
     /// The one class that is predicted for every row, if there is only one.
     pub fn constant_decision(&self) -> Option<usize> {
-        only(&self.whole().predicted)
+        only(&self.overall().predicted)
     }
 
     /// Whether every row has the same code.
     pub fn has_one_code(&self) -> bool {
-        only(&self.whole().codes).is_some()
+        only(&self.overall().codes).is_some()
     }
 
     /// Whether every row has the same label.

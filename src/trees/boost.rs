@@ -9,14 +9,14 @@ const PATIENCE: usize = 20;
 const MOST_CHECKED: usize = 1 << 14;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Recipe {
+pub(crate) struct BoostParams {
     pub trees: usize,
     pub leaves: usize,
     pub rate: f64,
 }
 
 /// What to learn. Labels and weights are by row of `binned`.
-pub(crate) struct Lesson<'a> {
+pub(crate) struct BoostData<'a> {
     pub binned: &'a Binned,
     pub labels: &'a [bool],
     /// Without them, each row counts once.
@@ -29,12 +29,12 @@ pub(crate) struct Lesson<'a> {
 /// The trees that improve on `margins`, each row's first log-odds, and each column's gain in them.
 /// It ends early once `should_stop`.
 pub(crate) fn boost(
-    lesson: &Lesson<'_>,
-    recipe: Recipe,
+    boost_data: &BoostData<'_>,
+    boost_params: BoostParams,
     mut margins: Vec<f32>,
     should_stop: impl Fn() -> bool,
 ) -> (Vec<Tree>, Vec<f64>) {
-    let Lesson { binned, labels, weights, train, check } = *lesson;
+    let BoostData { binned, labels, weights, train, check } = *boost_data;
     let weight = |row: usize| weights.map_or(1.0, |weights| weights[row]);
     let loss = |margins: &[f32]| -> f64 {
         let of_row = |row: usize| {
@@ -49,12 +49,12 @@ pub(crate) fn boost(
     };
     let (mut grower, mut slopes) = (Grower::new(binned), vec![[0.0; 2]; binned.rows]);
     let (mut grown, mut kept, mut least) = (Vec::new(), 0, loss(&margins));
-    while grown.len() < recipe.trees.min(kept + PATIENCE) && !should_stop() {
+    while grown.len() < boost_params.trees.min(kept + PATIENCE) && !should_stop() {
         for row in train.iter().map(|&row| row as usize) {
             let p = sigmoid(margins[row]);
             slopes[row] = [p - f32::from(labels[row]), p * (1.0 - p)].map(|x| weight(row) * x);
         }
-        let (tree, gains) = grower.grow(train, &slopes, recipe.leaves, recipe.rate);
+        let (tree, gains) = grower.grow(train, &slopes, boost_params.leaves, boost_params.rate);
         forest::add(std::slice::from_ref(&tree), binned, &mut margins);
         grown.push((tree, gains));
         let loss = loss(&margins);

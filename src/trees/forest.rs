@@ -12,14 +12,14 @@ const BLOCK_ROWS: usize = 512;
 
 /// Moves the rows of `leaf` whose bin in `column` is from `low` to `high` to a new leaf.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Split {
+pub(crate) struct LeafSplit {
     pub leaf: u8,
     pub column: u32,
     pub low: u8,
     pub high: u8,
 }
 
-impl Split {
+impl LeafSplit {
     #[inline(always)]
     pub(super) fn takes(self, bin: u8) -> bool {
         bin.wrapping_sub(self.low) <= self.high.wrapping_sub(self.low)
@@ -29,7 +29,7 @@ impl Split {
 /// All rows start in leaf 0, and split i makes leaf i + 1.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Tree {
-    pub splits: Vec<Split>,
+    pub splits: Vec<LeafSplit>,
     /// What each leaf adds to the log-odds.
     pub values: Vec<f32>,
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Binned, Split, Tree};
+use super::{Binned, LeafSplit, Tree};
 
 /// The ridge on a leaf's value, in units of curvature; a row has at most ¼.
 const RIDGE: f64 = 2.0;
@@ -36,7 +36,7 @@ struct Leaf {
 
 #[derive(Clone, Copy)]
 struct BestSplit {
-    split: Split,
+    split: LeafSplit,
     gain: f64,
     /// Of the rows that move.
     moved: GradientSums,
@@ -89,7 +89,7 @@ impl<'a> Grower<'a> {
             let [of_stay, of_go] = histograms;
             leaves[at] = self.leaf(stay, minus(leaves[at].total, choice.moved), of_stay);
             leaves.push(self.leaf(go, choice.moved, of_go));
-            splits.push(Split { leaf: at as u8, ..choice.split });
+            splits.push(LeafSplit { leaf: at as u8, ..choice.split });
             gains.push(choice.gain);
         }
         let step = |leaf: &Leaf| (-rate * leaf.total[0] / (leaf.total[1] + RIDGE)) as f32;
@@ -114,7 +114,7 @@ impl<'a> Grower<'a> {
     }
 
     /// The rows that stay and those that move, each in their old order. No branch is mispredicted.
-    fn divide(&mut self, rows: Range<usize>, split: Split) -> (Range<usize>, Range<usize>) {
+    fn divide(&mut self, rows: Range<usize>, split: LeafSplit) -> (Range<usize>, Range<usize>) {
         let (bins, order) = (&self.binned.columns[split.column as usize], &mut self.order);
         let (order, spare) = (&mut order[rows.clone()], &mut self.spare[..]);
         let mut stay = 0;
@@ -142,7 +142,7 @@ impl<'a> Grower<'a> {
                 let both = merit(moved) + merit(rest);
                 if both > needed && moved[1].min(rest[1]) >= LIGHTEST_LEAF {
                     let low = if is_ordered { 0 } else { high };
-                    let split = Split { leaf: 0, column: column as u32, low, high };
+                    let split = LeafSplit { leaf: 0, column: column as u32, low, high };
                     (best, needed) = (Some(BestSplit { split, gain: both - unsplit, moved }), both);
                 }
             }

@@ -10,5 +10,5 @@ mod grow;
 mod tests;
 
 pub(crate) use bins::{Binned, Binning, MOST_CUTS};
-pub(crate) use boost::{Lesson, Recipe, boost};
-pub(crate) use forest::{Forest, MOST_LEAVES, Split, Tree, sigmoid};
+pub(crate) use boost::{BoostData, BoostParams, boost};
+pub(crate) use forest::{Forest, LeafSplit, MOST_LEAVES, Tree, sigmoid};

@@ -4,7 +4,7 @@ use rand_chacha::ChaCha8Rng;
 use super::*;
 use crate::data::{Features, Shape};
 
-const RECIPE: Recipe = Recipe { trees: 200, leaves: 12, rate: 0.12 };
+const BOOST_PARAMS: BoostParams = BoostParams { trees: 200, leaves: 12, rate: 0.12 };
 
 /// Two numbers and a category, with each row's true probability and a label drawn from it.
 fn draw(rows: usize, seed: u64) -> (Features, Vec<f32>, Vec<bool>) {
@@ -33,8 +33,11 @@ fn fitted(
     train: &[u32],
     check: &[u32],
 ) -> Forest {
-    let lesson = Lesson { binned, labels, weights, train, check };
-    Forest { start: 0.0, trees: boost(&lesson, RECIPE, vec![0.0; binned.rows], || false).0 }
+    let boost_data = BoostData { binned, labels, weights, train, check };
+    Forest {
+        start: 0.0,
+        trees: boost(&boost_data, BOOST_PARAMS, vec![0.0; binned.rows], || false).0,
+    }
 }
 
 #[test]
@@ -64,7 +67,7 @@ fn blocks_of_rows_reach_the_leaves_that_a_walk_reaches() {
         tree.values[leaf]
     };
     let walked = (0..1100).map(|row| forest.trees.iter().map(|tree| walk(row, tree)).sum::<f32>());
-    assert_eq!(forest.trees.len(), RECIPE.trees);
+    assert_eq!(forest.trees.len(), BOOST_PARAMS.trees);
     assert_eq!(forest.margins(&binned), Vec::from_iter(walked));
 }
 

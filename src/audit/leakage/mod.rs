@@ -18,7 +18,7 @@ use super::some_of;
 use crate::data::{Dataset, Features};
 use crate::diagnostic::Notices;
 use crate::problem::ranks::auc;
-use crate::trees::{Binned, Binning, Forest, Lesson, Recipe, boost};
+use crate::trees::{Binned, Binning, BoostData, BoostParams, Forest, boost};
 use folds::{FOLDS, OneVsRest, ProbeFold};
 use linear::Logistic;
 
@@ -29,7 +29,7 @@ const MOST_GROUPS: usize = 32;
 pub(super) const MOST_COLUMNS: usize = 64;
 /// Rows × columns over all groups' probes, which bounds their time.
 const MOST_CELLS: usize = 2_500_000;
-const RECIPE: Recipe = Recipe { trees: 50, leaves: 32, rate: 0.3 };
+const BOOST_PARAMS: BoostParams = BoostParams { trees: 50, leaves: 32, rate: 0.3 };
 
 /// The AUC of two probes that guess a row's group from one form of release: 0.5 is a coin, and 1
 /// is certainty. With several groups, each is the worst over one group against the rest.
@@ -164,7 +164,7 @@ fn worst<const N: usize>(
 /// The log-odds of the fold's test rows. `start` gives any rows' log-odds before the first tree.
 fn boosted(binned: &Binned, fold: &ProbeFold, start: impl Fn(&[usize]) -> Vec<f64>) -> Vec<f64> {
     let train = Vec::from_iter(0..fold.train.len() as u32);
-    let lesson = Lesson {
+    let boost_data = BoostData {
         binned: &binned.select(&fold.train),
         labels: &fold.train_labels,
         weights: None,
@@ -172,7 +172,8 @@ fn boosted(binned: &Binned, fold: &ProbeFold, start: impl Fn(&[usize]) -> Vec<f6
         check: &[],
     };
     let margins = start(&fold.train).into_iter().map(|margin| margin as f32).collect();
-    let forest = Forest { start: 0.0, trees: boost(&lesson, RECIPE, margins, || false).0 };
+    let forest =
+        Forest { start: 0.0, trees: boost(&boost_data, BOOST_PARAMS, margins, || false).0 };
     let added = forest.margins(&binned.select(&fold.test));
     let parts = start(&fold.test).into_iter().zip(added);
     parts.map(|(start, added)| start + f64::from(added)).collect()

@@ -37,7 +37,7 @@ impl AuditOptions {
         let usable = &reading.dataset.usable;
         let rows: Vec<u32> = usable.iter().copied().filter(|&row| is_drawn[row as usize]).collect();
         let rows = if rows.is_empty() { usable.clone() } else { rows };
-        let (drawn, all) = (rows.len(), tally.whole().rows);
+        let (drawn, all) = (rows.len(), tally.overall().rows);
         if drawn < all {
             reading.notices.push(format!("the AUC and the curves use {drawn} of the {all} rows"));
         }

@@ -295,7 +295,7 @@ impl AuditOptions {
         let input = AuditInput {
             dataset,
             rows,
-            overlap_test: overlap_test(model, tally.whole().rows),
+            overlap_test: overlap_test(model, tally.overall().rows),
             tally,
             release: Release::Code(model.target().map(|_| model.settings.mode() == Mode::Code)),
             outputs,

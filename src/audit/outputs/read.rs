@@ -5,7 +5,7 @@ use foldhash::HashSet;
 use super::Outputs;
 use crate::audit::AuditOptions;
 use crate::audit::conclude::{RowOutputs, are_probabilities};
-use crate::data::split::Split;
+use crate::data::split::RowSplit;
 use crate::data::{Columns, Dataset, NO_LABEL, Sensitive, Target, Weights};
 use crate::diagnostic::{Notices, Result, bail, message};
 use crate::io::{Table, quoted, spell};
@@ -128,7 +128,7 @@ impl Outputs {
         let (columns, table) = (&dataset.columns, dataset.columns.table);
         let specs = self.score.iter().chain(&self.decision).chain(&self.code);
         let mut made: Vec<usize> =
-            specs.map(|spec| Ok(Split::parse(columns, spec)?.0.index)).collect::<Result<_>>()?;
+            specs.map(|spec| Ok(RowSplit::parse(columns, spec)?.0.index)).collect::<Result<_>>()?;
         for name in &self.released {
             made.extend(table.find_all(name, &[])?);
         }

@@ -91,7 +91,7 @@ impl Expander {
         refill(&mut out.row, k);
         out.centred = Array2::from_shape_fn((packing.features, k), |(feature, j)| {
             let own = point[j * packing.features + feature];
-            if feature < packing.priced { 0.0 } else { own - self.centre[feature] }
+            if feature < packing.linear_features { 0.0 } else { own - self.centre[feature] }
         });
 
         let constants = &mut *out.constants;
@@ -100,13 +100,13 @@ impl Expander {
         let shift_logits = !euclidean;
         for (set, table) in constants[..at.mixing].chunks_exact_mut(at.table_len).enumerate() {
             refill(&mut out.bias, k);
-            for feature in 0..packing.priced {
+            for feature in 0..packing.linear_features {
                 let coefficients = point[feature..].iter().step_by(packing.features);
                 out.row.iter_mut().zip(coefficients).for_each(|(logit, value)| *logit = -value);
                 add_scaled(&mut out.bias, self.centre[feature], &out.row);
                 store(&mut table[feature * at.stride..], &out.row, 1.0, shift_logits);
             }
-            for (feature, v) in rows(&out.centred).enumerate().skip(packing.priced) {
+            for (feature, v) in rows(&out.centred).enumerate().skip(packing.linear_features) {
                 let alpha = packing.alpha(point, set, feature);
                 let dense = feature < inputs.dense;
                 // A one-hot feature is its own square, so its part of ‖x‖² goes in the table.
@@ -168,19 +168,19 @@ impl Expander {
     fn store_totals_gradient(&self, query: &Query, out: &mut ModelBuffers) {
         let at = self.offsets(query.packing);
         let targets = out.constants[at.strata..].chunks_exact_mut(at.stratum_len());
-        for (stratum, target) in query.pulls.strata.iter().zip(targets) {
+        for (stratum, target) in query.totals_gradient.strata.iter().zip(targets) {
             store(&mut target[at.half..], &stratum.memberships, self.unit, true);
             let scalars = scalars(&mut target[at.stride..]);
             [scalars.by_decision, scalars.by_loss, scalars.by_reconstruction] =
-                [stratum.decision, stratum.loss, query.pulls.reconstruction]
+                [stratum.decision, stratum.loss, query.totals_gradient.reconstruction]
                     .map(|gradient| (self.unit * gradient) as f32);
         }
     }
 
     fn read_gradient(&self, model: &ModelBuffers, query: &mut Query) {
-        let Query { packing, distance, point, totals, pulls, gradient, .. } = query;
+        let Query { packing, distance, point, totals, totals_gradient, gradient, .. } = query;
         let (at, k, inputs) = (self.offsets(*packing), packing.prototypes, &self.tiles.inputs);
-        let by_residual = 2.0 * pulls.reconstruction * self.unit;
+        let by_residual = 2.0 * totals_gradient.reconstruction * self.unit;
         gradient.fill(0.0);
         // Σ weight · (‖x̂‖² − 2x·x̂), in the tiles' unit.
         let mut rebuilt = 0.0;
@@ -191,12 +191,14 @@ impl Expander {
             let padded = ArrayView2::from_shape((1 + at.mixed, at.product_stride), own_products);
             products += &padded.expect("sized to match").slice(s![.., ..k]);
             let slope_sums = &table[inputs.dense * at.stride + at.half..][..k];
-            for (feature, j) in (0..packing.priced).flat_map(|d| (0..k).map(move |j| (d, j))) {
+            for (feature, j) in
+                (0..packing.linear_features).flat_map(|d| (0..k).map(move |j| (d, j)))
+            {
                 let by_slope = table[feature * at.stride + at.half + j];
                 gradient[j * packing.features + feature] -=
                     by_slope + self.centre[feature] * slope_sums[j];
             }
-            for (feature, v) in rows(&model.centred).enumerate().skip(packing.priced) {
+            for (feature, v) in rows(&model.centred).enumerate().skip(packing.linear_features) {
                 let alpha = packing.alpha(point, set, feature);
                 let row = &table[inputs.of_feature[feature] * at.stride..];
                 let (by_membership, by_slope) = (&row[..k], &row[at.half..][..k]);

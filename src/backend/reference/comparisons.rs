@@ -81,7 +81,7 @@ impl ComparisonBackend for ReferenceComparisons<'_> {
             };
             self.duals[latest][index] = dual;
             sums.loss += weight * loss;
-            sums.shares += weight * dual;
+            sums.duals += weight * dual;
             sums.weighted += weight * dual * u;
             sums.moved += weight * (dual - before).powi(2);
             sums.by_cutoff += weight * dual * (near.1 - far.1);
@@ -114,7 +114,7 @@ impl ComparisonBackend for ReferenceComparisons<'_> {
             let dual = (1.0 + y) / 2.0;
             self.duals[latest][index] = dual;
             sums.hinge += weight * u.max(0.0);
-            sums.shares += weight * dual;
+            sums.duals += weight * dual;
             sums.smoothing += weight * (u.abs() - p * u) / 2.0;
             for d in 0..features {
                 sums.dual_support[d] += weight * dual * z[d];

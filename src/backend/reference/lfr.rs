@@ -63,7 +63,7 @@ impl ReferenceLfr<'_> {
                 alpha: Array1::from_shape_fn(packing.features, |d| {
                     packing.alpha(point, packing.alpha_row(stratum.group), d)
                 }),
-                linear: packing.priced,
+                linear: packing.linear_features,
             };
             for rows in data.rows[stratum.rows.clone()].chunks(256) {
                 let (features, mut chunk) = (data.source.encode(rows).expanded(), zeros.clone());
@@ -118,12 +118,12 @@ impl ReferenceLfr<'_> {
         let mut gradient = vec![0.0; packing.len()];
         // `by_a` is the derivative of the objective with respect to a.
         let totals = self.each_row(query, |model, row, totals| {
-            let (m, by_totals) = (&row.memberships, &query.pulls.strata[row.stratum]);
+            let (m, by_totals) = (&row.memberships, &query.totals_gradient.strata[row.stratum]);
             let mut residual = m.dot(&model.v) - row.x;
             (0..model.linear).for_each(|d| residual[d] = self.0.mean[d] - row.x[d]);
             totals.reconstruction += row.weight * residual.dot(&residual);
             (0..model.linear).for_each(|d| residual[d] = 0.0);
-            let by_reconstruction = 2.0 * query.pulls.reconstruction * &residual;
+            let by_reconstruction = 2.0 * query.totals_gradient.reconstruction * &residual;
 
             let decision_slope = row.decision * (1.0 - row.decision) / DECISION_WIDTH;
             let by_score = by_totals.decision * decision_slope

@@ -32,7 +32,7 @@ pub(crate) fn three_passes(
         passes
             .compare(weighting(&problems::metric(data, rank, seed), rank), rule, &mut sums)
             .unwrap();
-        results.extend([sums.loss, sums.shares, sums.weighted, sums.moved].map(|sum| vec![sum]));
+        results.extend([sums.loss, sums.duals, sums.weighted, sums.moved].map(|sum| vec![sum]));
         results.push([&sums.gradient[..], &[sums.by_cutoff]].concat());
         if seed == 0 {
             passes.roles().keep();
@@ -51,7 +51,7 @@ fn newton_passes(passes: &mut dyn ComparisonBackend, data: &Comparisons) -> Vec<
     for (weights, mu, last) in [(&first, 1.0, None), (&second, 0.3, Some((step.as_slice(), 1.0)))] {
         let sums = passes.newton(NewtonPass { weights, mu, last }).unwrap();
         passes.roles().commit();
-        results.extend([sums.hinge, sums.shares, sums.smoothing].map(|sum| vec![sum]));
+        results.extend([sums.hinge, sums.duals, sums.smoothing].map(|sum| vec![sum]));
         results.extend([
             sums.dual_support,
             sums.smooth_support,
@@ -185,7 +185,7 @@ fn the_f64_checks_answer_as_the_reference_does() {
         reference.roles().keep();
         reference.roles().commit();
         let (duals, features) = (reference.kept().unwrap(), data.features());
-        assert_close(&[exact::share_sums(&data, &duals, false).0], &[sums.shares], 1e-6, rule);
+        assert_close(&[exact::dual_sums(&data, &duals, false).0], &[sums.duals], 1e-6, rule);
         // Under the identity and with the duals fixed, the gradient is −2 times their support.
         let identity = ndarray::Array2::eye(features);
         reference
@@ -207,7 +207,7 @@ fn the_f64_checks_answer_as_the_reference_does() {
         let [got, expected] =
             [exact::newton(&data, pass, &mut duals, 0.0), reference.newton(pass).unwrap()].map(
                 |sums| {
-                    let scalars = vec![sums.hinge, sums.shares, sums.smoothing];
+                    let scalars = vec![sums.hinge, sums.duals, sums.smoothing];
                     [
                         scalars,
                         sums.dual_support,

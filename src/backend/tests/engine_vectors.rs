@@ -95,7 +95,7 @@ fn every_loss_and_kind_of_comparison(backend: &Backend) {
         assert_close(&[sums.loss], &numbers(&case["value"]), tolerances.0, what);
         assert_close(&sums.gradient, &numbers(&case["gradient"]), tolerances.1, what);
         let by_cutoff: f64 = get(&case["by_cutoff"]);
-        assert!((sums.by_cutoff - by_cutoff).abs() <= tolerances.0 * sums.shares, "{what:?}");
+        assert!((sums.by_cutoff - by_cutoff).abs() <= tolerances.0 * sums.duals, "{what:?}");
     }
 }
 

@@ -84,9 +84,9 @@ pub(crate) fn both_passes(
     queries: &mut [Query],
 ) -> crate::Result<()> {
     backend.pass(RowPass::Forward, queries)?;
-    for Query { pulls, .. } in &mut *queries {
-        pulls.reconstruction = 0.1;
-        for (index, stratum) in pulls.strata.iter_mut().enumerate() {
+    for Query { totals_gradient, .. } in &mut *queries {
+        totals_gradient.reconstruction = 0.1;
+        for (index, stratum) in totals_gradient.strata.iter_mut().enumerate() {
             (stratum.loss, stratum.decision, stratum.memberships[0]) = (1.0, 0.3, index as f64);
         }
     }
@@ -290,7 +290,7 @@ fn hard_counts_match_the_reference(backend: &Backend) {
 /// A point whose first two features enter the distance linearly.
 fn linear_point(data: &LfrData<'_>, prototypes: usize) -> Query {
     let mut query = point(data, settings(prototypes), 3);
-    query.packing.priced = 2;
+    query.packing.linear_features = 2;
     query
 }
 
@@ -321,7 +321,7 @@ fn the_reference_gradient_by_coefficients_matches_finite_differences() {
     let query = linear_point(&data, 3);
     let differences = finite_differences(&query.point, |point| {
         let answer = passed(&reference, &data, &Query { point, ..query.clone() });
-        crate::optim::dot(&flat(&answer.totals), &flat(&answer.pulls))
+        crate::optim::dot(&flat(&answer.totals), &flat(&answer.totals_gradient))
     });
     assert_close(&passed(&reference, &data, &query).gradient, &differences, 1e-6, "the gradient");
 }

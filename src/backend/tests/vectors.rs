@@ -13,8 +13,8 @@ use crate::data::Features;
 use crate::lfr::objective::{Evaluation, Objective};
 use crate::lfr::{LfrSettings, Method, Weighted};
 use crate::metric::program::Program;
-use crate::metric::search::Solution;
-use crate::metric::solve::solve;
+use crate::metric::solve::monitor::Solution;
+use crate::metric::solve::problem::MetricProblem;
 use crate::problem::comparisons::Comparisons;
 use crate::problem::lfr::LfrData;
 use crate::problem::strata::RowRoles;
@@ -134,14 +134,9 @@ fn each_optimum(
                 ..Program::default()
             };
             let Some(solver) = wanted(program) else { continue };
-            let solution = solve(
-                &data,
-                (program, solver),
-                None,
-                (&run, Instant::now()),
-                &mut backend.clone(),
-                &mut |_, _, _| {},
-            );
+            let started = Instant::now();
+            let task = MetricProblem { data: &data, program, solver, run: &run, started };
+            let solution = task.solve(None, &mut backend.clone(), &mut |_, _, _| {});
             let (solution, best) = (solution.unwrap(), optimum["objective"].as_f64().unwrap());
             // The gap is a proof, so it must hold against the other solver's optimum.
             assert!(

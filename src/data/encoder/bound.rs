@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 
 use super::numeric::{Numeric, Summary, Tails};
-use super::profile::{Profile, Spread, Usual};
+use super::profile::{ColumnProfile, Spread, TableProfile};
 use super::{Categorical, Encoder};
 use crate::data::Dataset;
 use crate::data::cells::{Cells, Columns, RowIter};
@@ -112,7 +112,7 @@ impl Bound<'_> {
     }
 
     /// The profile of some training rows, which have weights `by` row of the table.
-    pub(super) fn profile(&self, rows: &[u32], by: Option<&[f64]>) -> Profile {
+    pub(super) fn profile(&self, rows: &[u32], by: Option<&[f64]>) -> TableProfile {
         let names = self.encoder.columns();
         let of_column = |(column, name): (usize, &&str)| {
             let spread = self.numeric.get(column).map(|(_, cells)| {
@@ -127,9 +127,12 @@ impl Bound<'_> {
             };
             let mut counts: Vec<_> = [None].into_iter().chain(by.map(Some)).map(counted).collect();
             counts.dedup();
-            Usual { name: (*name).to_owned(), spread, counts }
+            ColumnProfile { name: (*name).to_owned(), spread, counts }
         };
-        Profile { rows: rows.len(), columns: names.par_iter().enumerate().map(of_column).collect() }
+        TableProfile {
+            rows: rows.len(),
+            columns: names.par_iter().enumerate().map(of_column).collect(),
+        }
     }
 
     /// By numeric column. The weights are by row of the table.

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::bins::MAX_BINS;
 use super::ids::Ids;
 use super::numeric::are_dead;
-use super::profile::Profile;
+use super::profile::TableProfile;
 use super::training::{TrainingColumn, TrainingRows};
 use super::{Categorical, Encoder, Encoding, MAX_DENSE_FEATURES, Scale, rare};
 use crate::data::cells::{Cells, Columns};
@@ -96,7 +96,7 @@ impl Encoder {
             bail!(Limit, (table.name()) ": {dense} numeric features are over the limit "
                 "of {MAX_DENSE_FEATURES}; choose fewer with " [features] " or " [ignore]);
         }
-        let profile = Profile::sample(rows).map(|sample| {
+        let profile = TableProfile::sample(rows).map(|sample| {
             let bound = encoder.bind_rows(&columns, Some(&sample), &mut Notices::default());
             bound.map(|bound| bound.profile(&sample, weights))
         });

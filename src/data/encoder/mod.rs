@@ -18,10 +18,10 @@ use std::sync::Arc;
 
 use self::bins::Bins;
 use self::numeric::{Numeric, Tails};
-use self::profile::{Profile, Spread, Usual};
+use self::profile::{ColumnProfile, Spread, TableProfile};
 use super::cells::Remedy;
 use super::levels::Level;
-use super::{Columns, Marks, Patch, ReadingRules, Shape};
+use super::{Columns, MissingMarks, Patch, ReadingRules, Shape};
 use crate::io::{Table, fold_name};
 
 /// Numeric features, missing indicators included.
@@ -36,13 +36,13 @@ pub(crate) struct Encoder {
     pub numeric: Vec<Numeric>,
     pub categorical: Vec<Categorical>,
     pub bins: usize,
-    pub missing: Marks,
+    pub missing: MissingMarks,
     pub rules: ReadingRules,
     /// The list columns that have an element among the features, and their lengths.
     pub lists: Vec<(String, usize)>,
     /// The features' columns that were durations in their file.
     pub durations: Vec<String>,
-    pub profile: Arc<Profile>,
+    pub profile: Arc<TableProfile>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -134,15 +134,19 @@ impl Encoder {
 
     /// What the scaling alone tells, for a few rows or a model file that has no profile. At most one
     /// training row in 900 is 30 deviations out.
-    pub fn guess_profile(&self) -> Profile {
+    pub fn guess_profile(&self) -> TableProfile {
         let spreads = self.numeric.iter().map(|column| Spread {
             common: None,
             edges: [-1.0, 0.0, 1.0].map(|z| column.mean.unwrap_or(0.0) + z * column.scale).into(),
             fences: (column.scale != 1.0).then(|| [-30.0, 30.0].map(|z| column.original(z))),
         });
         let spreads = spreads.map(Some).chain(std::iter::repeat(None));
-        let usual = |(name, spread): (&str, _)| Usual { name: name.into(), spread, counts: vec![] };
-        Profile { rows: 0, columns: self.columns().into_iter().zip(spreads).map(usual).collect() }
+        let usual =
+            |(name, spread): (&str, _)| ColumnProfile { name: name.into(), spread, counts: vec![] };
+        TableProfile {
+            rows: 0,
+            columns: self.columns().into_iter().zip(spreads).map(usual).collect(),
+        }
     }
 
     /// For each of the [`columns`](Self::columns), a few values that stand for the training rows,

@@ -22,15 +22,15 @@ const FAR: usize = 2;
 const RANGES: usize = 3;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Profile {
+pub(crate) struct TableProfile {
     /// The rows that were counted; 0 for a guess.
     pub rows: usize,
     /// In the order of the encoder's columns.
-    pub columns: Vec<Usual>,
+    pub columns: Vec<ColumnProfile>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Usual {
+pub(crate) struct ColumnProfile {
     pub name: String,
     /// `None` for a category, whose cells are its levels and then "unseen".
     pub spread: Option<Spread>,
@@ -99,7 +99,7 @@ impl Spread {
     }
 }
 
-impl Profile {
+impl TableProfile {
     /// Some of `rows`, spread evenly but never in step with a cycle in the table.
     pub(super) fn sample(rows: &[u32]) -> Option<Vec<u32>> {
         let scattered = |at: usize| (at as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40;
@@ -109,7 +109,7 @@ impl Profile {
     }
 }
 
-impl Usual {
+impl ColumnProfile {
     /// A few values that stand for the training rows, with their shares. A category's are among its
     /// `levels`, by number.
     pub fn typical(&self, levels: usize) -> Vec<(f64, f64)> {
@@ -183,7 +183,7 @@ fn moved(now: &[f64], then: &[f64], are_ordered: bool) -> Option<f64> {
     (distance > MOVED && distance - allowance > MOVED / 2.0).then_some(distance)
 }
 
-impl Judge for Profile {
+impl Judge for TableProfile {
     fn warnings(&self, counts: &[Vec<f64>], has_all_rows: bool) -> Vec<Diagnostic> {
         // The numeric columns come first.
         let size = |Spread { common, edges, .. }: &Spread| {

@@ -299,7 +299,7 @@ impl LfrSettings {
         Packing {
             prototypes: self.prototypes,
             features: data.shape.width(),
-            priced: 0,
+            linear_features: 0,
             classes: self.multiclass.then_some(data.roles.classes),
             alpha_rows: match self.alphas {
                 Alphas::Shared => 1,

@@ -17,20 +17,29 @@ pub(super) struct Code {
 impl Code {
     /// The table's features are left out if no distance counts.
     pub fn packing(&self) -> Packing {
-        let ((prototypes, priced), counts) = (self.coefficients.dim(), self.alpha.sum() > 0.0);
-        let features = priced + if counts { self.alpha.ncols() } else { 0 };
-        Packing { prototypes, features, priced, classes: None, alpha_rows: self.alpha.nrows() }
+        let ((prototypes, linear_features), counts) =
+            (self.coefficients.dim(), self.alpha.sum() > 0.0);
+        let features = linear_features + if counts { self.alpha.ncols() } else { 0 };
+        Packing {
+            prototypes,
+            features,
+            linear_features,
+            classes: None,
+            alpha_rows: self.alpha.nrows(),
+        }
     }
 
     pub fn pack(&self, packing: Packing, point: &mut [f64]) {
-        let used = s![.., ..packing.features - packing.priced];
+        let used = s![.., ..packing.features - packing.linear_features];
         let (prototypes, alpha) = (self.prototypes.slice(used), self.alpha.slice(used));
         let rows = self.coefficients.rows().into_iter().zip(prototypes.rows());
         let mut values: Vec<f64> =
             rows.flat_map(|(a, b)| a.into_iter().chain(b)).copied().collect();
         values.resize(packing.scores().end, 0.5);
         for alpha in alpha.rows() {
-            values.extend(std::iter::repeat_n(0.0, packing.priced).chain(alpha.iter().copied()));
+            values.extend(
+                std::iter::repeat_n(0.0, packing.linear_features).chain(alpha.iter().copied()),
+            );
         }
         point.copy_from_slice(&values);
     }

@@ -76,11 +76,13 @@ impl Constraints {
     }
 
     /// Adds the derivative of `multipliers · sums` by the shares.
-    pub fn gradient(&self, multipliers: &[f64], pulls: &mut Shares) {
+    pub fn gradient(&self, multipliers: &[f64], totals_gradient: &mut Shares) {
         for (constraint, part) in self.parts() {
             let own = &multipliers[part];
             if own.iter().any(|&multiplier| multiplier != 0.0) {
-                constraint.each_term(self.codes, |sum, at, factor| pulls[at] += factor * own[sum]);
+                constraint.each_term(self.codes, |sum, at, factor| {
+                    totals_gradient[at] += factor * own[sum]
+                });
             }
         }
     }

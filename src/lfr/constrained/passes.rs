@@ -33,16 +33,21 @@ impl<'a> CodePasses<'a> {
 
     /// After a forward pass: the mean reconstruction error times its weight, and the gradient by the
     /// prototypes as they are packed.
-    pub fn backward(&mut self, pulls: &Shares, by_distance: f64) -> Result<(f64, Array2<f64>)> {
-        let own = &mut self.query[0].pulls;
+    pub fn backward(
+        &mut self,
+        totals_gradient: &Shares,
+        by_distance: f64,
+    ) -> Result<(f64, Array2<f64>)> {
+        let own = &mut self.query[0].totals_gradient;
         own.reconstruction = by_distance / self.weight;
-        for (own, pulls) in own.strata.iter_mut().zip(pulls.rows()) {
-            own.memberships = pulls.iter().map(|gradient| gradient / self.weight).collect();
+        for (own, totals_gradient) in own.strata.iter_mut().zip(totals_gradient.rows()) {
+            own.memberships =
+                totals_gradient.iter().map(|gradient| gradient / self.weight).collect();
         }
         self.passes.pass(RowPass::Backward, &mut self.query)?;
-        let Query { packing, totals, pulls, gradient, .. } = &self.query[0];
+        let Query { packing, totals, totals_gradient, gradient, .. } = &self.query[0];
         let at = |(k, d): (usize, usize)| gradient[k * packing.features + d];
         let gradient = Array2::from_shape_fn((packing.prototypes, packing.features), at);
-        Ok((pulls.reconstruction * totals.reconstruction, gradient))
+        Ok((totals_gradient.reconstruction * totals.reconstruction, gradient))
     }
 }

@@ -86,9 +86,11 @@ impl<'a> Polish<'a> {
     ) -> Self {
         let packing = code.packing();
         // A rare stratum's probability is small, so its coefficient must move further.
-        let scales = match packing.priced {
+        let scales = match packing.linear_features {
             0 => Array1::ones(packing.features),
-            priced => mean[..priced].iter().map(|mean| mean.max(1e-6).powf(-0.5)).collect(),
+            linear_features => {
+                mean[..linear_features].iter().map(|mean| mean.max(1e-6).powf(-0.5)).collect()
+            }
         };
         let shared: Vec<f64> = multipliers.iter().map(|all| all / estimates.len() as f64).collect();
         Self {
@@ -178,12 +180,12 @@ impl<'a> Polish<'a> {
         for (index, (estimate, round)) in self.estimates.iter_mut().zip(round).enumerate() {
             let (shares, bears_cost) =
                 (estimate.shares(RowPass::Forward, code)?, f64::from(index == last));
-            let ((paid, slopes), mut pulls) =
+            let ((paid, slopes), mut totals_gradient) =
                 (round.penalise(&shares, true, self.penalty), costs * bears_cost);
-            value += paid + (&pulls * &shares).sum();
-            round.constraints.gradient(&slopes, &mut pulls);
+            value += paid + (&totals_gradient * &shares).sum();
+            round.constraints.gradient(&slopes, &mut totals_gradient);
             let (error, more) =
-                estimate.backward(&pulls, bears_cost * self.goal.distance_cost())?;
+                estimate.backward(&totals_gradient, bears_cost * self.goal.distance_cost())?;
             value += error;
             gradient += &more.slice(s![.., ..self.scales.len()]);
         }

@@ -12,10 +12,10 @@ use crate::problem::moments::block_rows;
 use crate::problem::strata::{RowRoles, Rows};
 use crate::problem::variant::Fairness;
 use crate::run::random::{self, Purpose};
-use crate::trees::{Binned, Binning, Forest, Lesson, Recipe, boost};
+use crate::trees::{Binned, Binning, BoostData, BoostParams, Forest, boost};
 
 const FOLDS: u8 = 4;
-const RECIPE: Recipe = Recipe { trees: 180, leaves: 12, rate: 0.12 };
+const BOOST_PARAMS: BoostParams = BoostParams { trees: 180, leaves: 12, rate: 0.12 };
 /// Large trees learn the groups of a few rows by heart. The code is then even on those rows by what the
 /// trees remember, and less so on new ones. So a tree for the group has a leaf for so many rows.
 const ROWS_TO_A_LEAF: usize = 300;
@@ -76,16 +76,17 @@ impl Guide {
             last(if reads_group { 1 } else { roles.groups }).map(ForestTarget::Group),
         );
         let folds = if training.folds.is_some() { FOLDS.into() } else { 1 };
-        let trees = folds * (on_classes.len() + on_groups.len()) * RECIPE.trees;
-        let recipe = |question: ForestTarget| match question {
+        let trees = folds * (on_classes.len() + on_groups.len()) * BOOST_PARAMS.trees;
+        let boost_params = |question: ForestTarget| match question {
             ForestTarget::Group(_)
                 if folds > 1
                     && settings.constrained().is_some_and(|own| own.aims_at_new_rows()) =>
             {
-                let leaves = (rows.len() / ROWS_TO_A_LEAF).clamp(FEWEST_LEAVES, RECIPE.leaves);
-                Recipe { leaves, ..RECIPE }
+                let leaves =
+                    (rows.len() / ROWS_TO_A_LEAF).clamp(FEWEST_LEAVES, BOOST_PARAMS.leaves);
+                BoostParams { leaves, ..BOOST_PARAMS }
             }
-            _ => RECIPE,
+            _ => BOOST_PARAMS,
         };
         // By fold, the forests and their gains.
         let grow = |training: &GuideRows,
@@ -93,7 +94,7 @@ impl Guide {
          -> Vec<(Vec<Forest>, Vec<Vec<f64>>)> {
             let of_fold = |fold: usize| {
                 let learn = |&question: &ForestTarget| {
-                    training.learn(question, fold, recipe(question), || !go_on(trees))
+                    training.learn(question, fold, boost_params(question), || !go_on(trees))
                 };
                 questions.par_iter().with_max_len(1).map(learn).unzip()
             };
@@ -241,7 +242,7 @@ impl GuideRows {
         &self,
         question: ForestTarget,
         fold: usize,
-        recipe: Recipe,
+        boost_params: BoostParams,
         should_stop: impl Fn() -> bool,
     ) -> (Forest, Vec<f64>) {
         let (binned, outcomes, wanted) = match question {
@@ -261,8 +262,10 @@ impl GuideRows {
             sides[usize::from(labels[at])] += f64::from(weights.map_or(1.0, |weights| weights[at]));
         }
         let start = (sides[1] / sides[0]).ln() as f32;
-        let lesson = Lesson { binned, labels: &labels, weights, train: &train, check: &check };
-        let (trees, gains) = boost(&lesson, recipe, vec![start; binned.rows], should_stop);
+        let boost_data =
+            BoostData { binned, labels: &labels, weights, train: &train, check: &check };
+        let (trees, gains) =
+            boost(&boost_data, boost_params, vec![start; binned.rows], should_stop);
         (Forest { start, trees }, gains)
     }
 }

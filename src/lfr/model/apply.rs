@@ -312,7 +312,8 @@ impl LfrModel {
         for result in results.rows() {
             let (code, score) = (result[0] as usize, result[1]);
             classes.push(self.decision().class(code, score));
-            self.decision().with_chances(code, score, |row| probabilities.extend_from_slice(row));
+            self.decision()
+                .with_probabilities(code, score, |row| probabilities.extend_from_slice(row));
         }
         let decided = if self.settings.multiclass { &[] } else { classes.as_slice() };
         Ok(Predictions {

@@ -20,7 +20,7 @@ use super::LfrSettings;
 use super::guide::Guide;
 use super::objective::terms::{Need, Term};
 use super::weighted::schedule::Position;
-use crate::data::split::Split;
+use crate::data::split::RowSplit;
 use crate::data::{NO_LABEL, Scale, Sensitive, Target};
 use crate::diagnostic::{Notices, Result, bail, error, message};
 use crate::io::Table;
@@ -152,7 +152,7 @@ impl LfrModel {
             .sensitive
             .iter()
             .flat_map(|sensitive| &sensitive.splits)
-            .map(Split::spec)
+            .map(RowSplit::spec)
             .collect()
     }
 

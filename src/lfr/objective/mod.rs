@@ -91,15 +91,15 @@ impl<'a> Objective<'a> {
     /// Takes the terms of the totals, and sets the gradient by them. Returns the terms' gradient with the totals
     /// fixed.
     fn differentiate(&self, query: &mut Query, evaluation: &mut Evaluation) -> Vec<f64> {
-        let (data, settings, Query { packing, point, totals, pulls, .. }) =
+        let (data, settings, Query { packing, point, totals, totals_gradient, .. }) =
             (self.data, evaluation.settings, query);
         let (weighted, fairness) = (settings.weighted(), settings.fairness);
         let Weighted { mode, loss_scale, .. } = weighted;
         let (mu, packing) = (evaluation.mu, *packing);
         let scope = &Scope { data, mode, fairness, loss_scale, mu, packing, point, totals };
         let mut by_point = vec![0.0; point.len()];
-        pulls.clear();
-        let out = &mut Derivatives { by_totals: pulls, by_point: &mut by_point };
+        totals_gradient.clear();
+        let out = &mut Derivatives { by_totals: totals_gradient, by_point: &mut by_point };
         for &term in Term::ALL {
             if let Some(value) = (term.evaluate)(scope, term.weight(weighted), out) {
                 *term.value_mut(&mut evaluation.smoothed) = Some(value.smoothed);

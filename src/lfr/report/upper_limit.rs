@@ -8,7 +8,7 @@ use crate::lfr::trained::{Limits, Trained};
 use crate::lfr::training_set::TrainingSet;
 use crate::lfr::training_set::duplicates::Duplication;
 use crate::problem::ranks::normal_quantile;
-use crate::problem::tally::{Cell, Part, Tally, pairs};
+use crate::problem::tally::{Cell, CellPart, Tally, pairs};
 use crate::problem::variant::{Fairness, Mode};
 
 /// What the training rows say of the population. Groups too small to measure are left out.
@@ -35,7 +35,7 @@ pub(crate) fn is_mostly_gap(gap: f64, limit: f64) -> bool {
 
 impl Duplication {
     /// The independent rows that would measure a part of a side as well.
-    fn worth(self, side: &Cell, part: Part) -> f64 {
+    fn worth(self, side: &Cell, part: CellPart) -> f64 {
         match self {
             Self::Sample => side.worth(part),
             Self::Repeated(share) => share * side.worth(part),
@@ -56,7 +56,7 @@ pub(crate) struct Noise {
 
 impl Noise {
     pub fn between(sides: [&Cell; 2], mode: Mode, kind: Duplication) -> Self {
-        let error = |shares: [f64; 2], parts: [Part; 2]| {
+        let error = |shares: [f64; 2], parts: [CellPart; 2]| {
             // Two imagined rows on each side keep a share of 0 from looking exact (Agresti and Coull).
             let variance = |side: usize| {
                 let rows = kind.worth(sides[side], parts[side]);
@@ -65,8 +65,8 @@ impl Noise {
             };
             (variance(0) + variance(1)).sqrt()
         };
-        let shares = |parts: [Part; 2]| [0, 1].map(|side| sides[side].share(parts[side]));
-        let codes = || sides[0].parts(mode).zip(sides[1].parts(mode)).map(<[Part; 2]>::from);
+        let shares = |parts: [CellPart; 2]| [0, 1].map(|side| sides[side].share(parts[side]));
+        let codes = || sides[0].parts(mode).zip(sides[1].parts(mode)).map(<[CellPart; 2]>::from);
         // A set of codes varies most if it holds half the rows. Where one code holds more than
         // that, no set comes nearer to half than it does.
         let (mut gap, mut mean, mut nearest_half) = (0.0, 0.0, [0.5_f64; 2]);
@@ -78,11 +78,11 @@ impl Noise {
             }
         }
         // Weights count as they do in the code, or the cut between codes, that varies most.
-        let cuts = codes().scan([Part::default(); 2], |below, code| {
+        let cuts = codes().scan([CellPart::default(); 2], |below, code| {
             *below = [0, 1].map(|side| below[side].and(code[side]));
             Some(*below)
         });
-        let variance = |set: &[Part; 2]| sides[0].variance(set[0]) + sides[1].variance(set[1]);
+        let variance = |set: &[CellPart; 2]| sides[0].variance(set[0]) + sides[1].variance(set[1]);
         let widest = codes().chain(cuts).max_by(|a, b| variance(a).total_cmp(&variance(b)));
         Self { gap, mean, error: error(nearest_half, widest.unwrap_or_default()) }
     }
@@ -133,7 +133,7 @@ impl GapEvidence {
 
     /// Warns if the population may be well beyond what was aimed for. `gap` is the rows' own.
     pub(crate) fn warn(&self, gap: f64, limit: f64, limits: Limits, notices: &mut Notices) {
-        let all = self.gaps[0].whole();
+        let all = self.gaps[0].overall();
         let (rows, noun) = match self.kind {
             Duplication::Sample => (all.rows as f64, "rows"),
             Duplication::Repeated(share) => (share * all.rows as f64, "distinct rows"),

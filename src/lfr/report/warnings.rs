@@ -72,7 +72,7 @@ pub(super) fn of_model(
         .chain(collapse_warning(set, model, tally))
         .for_each(|own| notices.warn(own));
     if let Some(asked) = model.settings.positive_rate {
-        let got = tally.whole().rate(1);
+        let got = tally.overall().rate(1);
         let nearest = message!("the share nearest to " [positive_rate = asked] " that the scores "
             "allow is {got:.4}");
         match rate::miss(got, asked) {
@@ -162,7 +162,7 @@ fn collapse_warning(set: &TrainingSet<'_>, model: &LfrModel, tally: &Tally) -> O
     // The ridge term is divided by the number of rows.
     let weight = |term: &Term| {
         term.weight(settings.weighted())
-            / if term.name == "ridge" { tally.whole().weight } else { 1.0 }
+            / if term.name == "ridge" { tally.overall().weight } else { 1.0 }
     };
     let rivals = Term::ALL.iter().filter(|term| !["prediction", "triplet"].contains(&term.name));
     let heaviest = rivals.rev().max_by(|a, b| weight(a).total_cmp(&weight(b)))?.as_setting();

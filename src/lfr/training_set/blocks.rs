@@ -109,14 +109,22 @@ mod tests {
         let weights: Vec<f64> = rows.iter().map(|&row| f64::from(1 + row / 3000)).collect();
         let weights = Some(&weights[..]);
         let roles = RowRoles { weights, ..RowRoles::of_groups(&group_of, 2) };
-        let packing =
-            Packing { prototypes: 3, features: 5, priced: 0, classes: None, alpha_rows: 1 };
+        let packing = Packing {
+            prototypes: 3,
+            features: 5,
+            linear_features: 0,
+            classes: None,
+            alpha_rows: 1,
+        };
         let query_at = |turn: f64| {
             let mut query = Query::new(packing, Distance::Squared, 0.5, 2);
             (0..)
                 .zip(&mut query.point)
                 .for_each(|(at, x)| *x = 0.5 + 0.4 * (turn * f64::from(at)).cos());
-            (query.pulls.reconstruction, query.pulls.strata[1].memberships[0]) = (0.1, 1.0);
+            (
+                query.totals_gradient.reconstruction,
+                query.totals_gradient.strata[1].memberships[0],
+            ) = (0.1, 1.0);
             [query]
         };
         let on = |device| Backend::named(&Placement { device, ..Placement::default() }).unwrap();

@@ -11,7 +11,7 @@ use crate::lfr::training_set::duplicates::Duplication;
 use crate::lfr::{LfrModel, LfrSettings};
 use crate::options::choice;
 use crate::problem::ranks::weighted_auc;
-use crate::problem::tally::{Cell, Part, Tally, code_distance, pairs};
+use crate::problem::tally::{Cell, CellPart, Tally, code_distance, pairs};
 use crate::problem::variant::{Fairness, Mode};
 use crate::run::random::{self, Purpose};
 
@@ -94,17 +94,18 @@ impl Candidate {
 /// set of codes which separates the pair best. Without a pair nothing is known, and it is 1.
 fn standard_error(tally: &Tally, mode: Mode, fairness: Fairness) -> f64 {
     let of_pair = |(a, b): (&Cell, &Cell)| {
-        let width = |&(p, q): &(Part, Part)| (a.share(p) - b.share(q)).abs();
+        let width = |&(p, q): &(CellPart, CellPart)| (a.share(p) - b.share(q)).abs();
         let (p, q) = match mode {
             Mode::Soft => {
                 (tally.judged.clone().map(|class| (a.predicting(class), b.predicting(class))))
                     .max_by(|x, y| width(x).total_cmp(&width(y)))?
             }
-            Mode::Code => (a
-                .parts(mode)
-                .zip(b.parts(mode))
-                .filter(|&(p, q)| a.share(p) > b.share(q)))
-            .fold(Default::default(), |sums: (Part, Part), (p, q)| (sums.0.and(p), sums.1.and(q))),
+            Mode::Code => {
+                (a.parts(mode).zip(b.parts(mode)).filter(|&(p, q)| a.share(p) > b.share(q)))
+                    .fold(Default::default(), |sums: (CellPart, CellPart), (p, q)| {
+                        (sums.0.and(p), sums.1.and(q))
+                    })
+            }
         };
         Some((width(&(p, q)), (a.variance(p) + b.variance(q)).sqrt()))
     };

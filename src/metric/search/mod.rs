@@ -118,6 +118,3 @@ fn fixed(config: &MetricConfig<'_>, sets: &[MetricTrainingSet<'_>]) -> Result<Ch
     let program = sets[encoding].program(form, Some(cost));
     Ok(ChosenSettings { encoding, program, validated: None, trials: Vec::new() })
 }
-
-#[cfg(test)]
-pub(crate) use super::solve::monitor::Solution;

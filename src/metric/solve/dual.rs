@@ -48,7 +48,7 @@ impl DualPoint {
             (flat(&support), flat(&g.t().dot(&g)), flat(&g))
         };
         let mut point = Self { support, metric, parameters, value: 0.0 };
-        point.value = cost * monitor.sums.shares - point.penalty();
+        point.value = cost * monitor.sums.duals - point.penalty();
         Ok(point.value.is_finite().then_some(point))
     }
 }

@@ -106,15 +106,3 @@ fn run_solver(monitor: &mut Monitor<'_>, solver: Solver) -> Result<(), Halt> {
         _ => lagrangian::solve(monitor, solver),
     }
 }
-
-#[cfg(test)]
-pub(crate) fn solve(
-    data: &crate::problem::comparisons::Comparisons,
-    (program, solver): (Program, Solver),
-    init: Option<ArrayView2<'_, f64>>,
-    (run, started): (&crate::RunOptions, std::time::Instant),
-    backend: &mut Backend,
-    watcher: Watcher<'_>,
-) -> Result<Solution> {
-    MetricProblem { data, program, solver, run, started }.solve(init, backend, watcher)
-}

@@ -200,7 +200,7 @@ impl<'a> Monitor<'a> {
         let MetricProblem { program, data, .. } = self.problem;
         if self.claimed.take().is_some() {
             let duals = self.backend.kept()?;
-            let (gain, by_cutoff) = exact::share_sums(data, &duals, program.is_smooth());
+            let (gain, by_cutoff) = exact::dual_sums(data, &duals, program.is_smooth());
             if duals.iter().all(|dual| (0.0..=1.0).contains(dual)) {
                 let support = match program.kind {
                     MetricKind::Diagonal => exact::diagonal_support(data, &duals),

@@ -47,7 +47,7 @@ pub(super) fn solve(monitor: &mut Monitor<'_>) -> Result<(), Halt> {
             break;
         }
         let objective = program.objective(&weights, sums.hinge);
-        let bound = program.bound(sums.shares, 0.0, sums.dual_support.iter().copied());
+        let bound = program.bound(sums.duals, 0.0, sums.dual_support.iter().copied());
         monitor.offer_point(&weights, objective);
         if precise_duals.is_some() {
             monitor.prove(bound)
