@@ -1,28 +1,17 @@
 //! Fair representations and distance metrics for tables, trained on GPU compute shaders or SIMD.
 //!
+//! [The guide](guide) shows the main jobs, and `examples/` has whole programs.
+//!
 //! | To | Start at |
 //! |---|---|
-//! | read a table or triplets | [`Table`], [`TableReader`], [`Triplets`] |
+//! | give it rows or answers | [`Table`], [`Triplets`] |
 //! | fit a fair representation | [`LfrParams`], then [`LfrModel`] |
-//! | set its gap, or promise one | [`LfrParams::max_gap`], [`LfrParams::confidence`] |
 //! | search a grid of weights | [`TuneParams`] |
-//! | measure and certify one | [`AuditOptions`] |
-//! | do the same for any model's outputs | [`Outputs`] |
+//! | measure and certify a model | [`AuditOptions`], and [`Outputs`] for another tool's |
 //! | fail a pipeline on a figure | [`Requirement`] |
 //! | learn a metric from comparisons or labels | [`MetricParams`], then [`MetricModel`] |
 //! | save and open models | [`Model`] |
 //! | pick a device, a solver or limits | [`RunOptions`] |
-//!
-//! ```
-//! use fairmetric::{Form, LfrParams, ReadOptions, Table};
-//!
-//! let table = Table::read("datasets/german.csv", &ReadOptions::new())?;
-//! let fit = LfrParams::new().sensitive("age>25").target("credit").fit(&table)?;
-//! assert!(fit.train_code_distance < 0.05);
-//! let codes = fit.model.transform(&table, Form::Code)?;
-//! assert_eq!(codes.values.dim(), (1000, 1));
-//! # Ok::<(), fairmetric::Error>(())
-//! ```
 //!
 //! Nothing here prints. A result has its warnings in its [`Notices`], and an [`Error`] names the
 //! setting that mends it, such as [`RunOptions::max_iter`].
@@ -49,34 +38,43 @@ mod run;
 pub mod synthetic;
 mod trees;
 
+#[doc = include_str!("../docs/rust.md")]
+pub mod guide {}
+
 pub use audit::{
     Audit, AuditOptions, Certificate, GroupAudit, Leakage, MetricAudit, Outputs, Requirement,
 };
-pub use backend::cpu::cpu_description;
-pub use backend::gpu::{Adapter, adapters};
 pub use backend::{Device, DeviceInfo};
 pub use data::{Encoding, Scale};
-pub use diagnostic::{Error, ErrorKind, Notices, Result, Setting};
+pub use diagnostic::{Error, ErrorKind, Notices, Result};
 pub use io::{
-    Float, OneMeans, OutputFile, ReadOptions, Table, TableReader, TripletFormat, TripletOptions,
-    Triplets,
+    Arrays, Float, OneMeans, ReadOptions, Table, TripletFormat, TripletOptions, Triplets,
 };
-pub use lfr::{Candidate, LfrFit, LfrModel, LfrParams, LfrSettings, Predictions, Term, Terms};
-pub use lfr::{Constrained, Method, Weighted};
-pub use lfr::{Selection, TuneParams, Tuned};
+pub use lfr::{
+    Candidate, Constrained, LfrFit, LfrModel, LfrParams, LfrSettings, Method, Predictions,
+    Selection, Terms, TuneParams, Tuned, Weighted,
+};
 pub use metric::{
     MetricFit, MetricModel, MetricParams, MetricPredictions, MetricTrial, Neighbours,
     implied_triplets,
 };
-pub use model_file::{FORMAT_VERSION, Model};
+pub use model_file::Model;
 /// The version of `ndarray` that this crate's arrays come from.
 pub use ndarray;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub use options::units::duration;
 pub use problem::variant::{
     Alphas, Distance, Fairness, Form, Guidance, LossScale, MetricKind, MetricLoss, Mode, Prior,
 };
 pub use run::{Progress, RunOptions, Sampling, Solver, StopReason, Transformed};
+
+// What only the program and the Python package need.
+#[cfg(feature = "cli")]
 #[doc(hidden)]
-pub use {backend::Placement, lfr::LfrConfig};
+pub use options::units::duration;
+#[doc(hidden)]
+pub use {
+    backend::{Placement, cpu::cpu_description, gpu::adapters},
+    diagnostic::Setting,
+    io::{OutputFile, TableReader},
+    lfr::Term,
+    model_file::FORMAT_VERSION,
+};

@@ -146,3 +146,9 @@ def test_each_command_has_a_short_help_whose_example_runs(cli, tmp_path):
         assert len(re.findall(r"(?m)^(?:  -\w, | {6})--", text)) <= 16, text
         example = re.search(r"Example:\n  fairmetric (.*)", text)[1]
         subprocess.run(["bash", "-c", f'"$0" {example}', PROGRAM], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize("example", sorted(path.stem for path in ROOT.glob("examples/*.rs")))
+def test_the_rust_examples_run(example, tmp_path):
+    (tmp_path / "datasets").symlink_to(ROOT / "datasets")
+    assert subprocess.check_output([ROOT / "target/debug/examples" / example], cwd=tmp_path)

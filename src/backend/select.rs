@@ -188,7 +188,7 @@ impl Backend {
     }
 
     /// Moves to the CPU if `error` is a GPU's fault and the user left the choice to us.
-    pub fn recover(&mut self, error: Error) -> Result<()> {
+    fn recover(&mut self, error: Error) -> Result<()> {
         if !self.may_fall_back || error.kind() != ErrorKind::Device {
             return Err(error);
         }

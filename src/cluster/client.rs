@@ -12,7 +12,7 @@ use crate::diagnostic::{Notices, Result, bail};
 use crate::io::Table;
 use crate::lfr::model::space::Space;
 use crate::lfr::training_set::nested::{NestedSamples, SamplePlan};
-use crate::lfr::training_set::{Summary, TrainingSet, choose_space};
+use crate::lfr::training_set::{Scan, TrainingSet, choose_space};
 use crate::lfr::{LfrFit, LfrModel, LfrParams, fit};
 use crate::model_file::space_to_json;
 use crate::problem::strata::Size;
@@ -147,7 +147,7 @@ pub fn fit(params: &LfrParams, sample: &SchemaSample, ask: Ask<'_>) -> Result<Lf
             return Err(out_of_step());
         };
         let nested = Some(NestedSamples { plan, sizes, moments, drawn: *drawn });
-        let summary = Summary { all_rows: &remote, nested, digest, notices };
+        let scan = Scan { all_rows: &remote, nested, digest, notices };
         let located = space.locate(&dataset, &mut Notices::default())?;
         TrainingSet::with(
             &config,
@@ -155,7 +155,7 @@ pub fn fit(params: &LfrParams, sample: &SchemaSample, ask: Ask<'_>) -> Result<Lf
             &dataset.hold_out(&config)?,
             &space,
             &located,
-            summary,
+            scan,
             |set| Ok(LfrFit { device, ..fit::fit(set, &config, started)? }),
         )
     })

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use ndarray::{ArrayView1, ArrayView2, Axis};
+use std::fmt::Display;
+
+use ndarray::{ArrayView1, ArrayView2, AsArray, Axis, Ix2};
 
 use super::{
     Column, Float, Limit, Notation, RowSource, Table, Unread, append_rows, element_name, numbered,
@@ -12,15 +14,36 @@ use crate::diagnostic::{Result, bail};
 
 impl Table {
     /// A table of numbers whose columns are named `c1`, `c2`, …. NaN is a missing value.
-    pub fn from_array<T: Float>(array: ArrayView2<'_, T>) -> Result<Self> {
+    pub fn from_array<'a, T: Float + 'a>(array: impl AsArray<'a, T, Ix2>) -> Result<Self> {
         let mut table = Self::new();
-        for (index, column) in columns_of(array)?.into_iter().enumerate() {
+        for (index, column) in columns_of(array.into())?.into_iter().enumerate() {
             table.add(&numbered(index), column)?;
         }
         Ok(table)
     }
 
+    /// Adds each row's label, such as a `bool`, a number or a name, as the column `label`. A fit
+    /// predicts it unless it is given another target.
+    pub fn with_labels(mut self, labels: impl IntoIterator<Item = impl Display>) -> Result<Self> {
+        self.roles.labels = Some("label".into());
+        self.with_text("label", labels.into_iter().map(|label| label.to_string()))
+    }
+
+    /// Adds each row's group as the column `group`. A fit takes it as the sensitive column unless it
+    /// is given another.
+    pub fn with_groups(mut self, groups: impl IntoIterator<Item = impl Display>) -> Result<Self> {
+        self.roles.groups = Some("group".into());
+        self.with_text("group", groups.into_iter().map(|group| group.to_string()))
+    }
+
+    /// Adds how many rows each row stands for, as the column `weight`, which a fit then goes by.
+    pub fn with_weights(mut self, weights: impl IntoIterator<Item = f64>) -> Result<Self> {
+        self.roles.weights = Some("weight".into());
+        self.with_numbers("weight", weights)
+    }
+
     /// As [`with_numbers`](Self::with_numbers), for `f32` too.
+    #[doc(hidden)]
     pub fn with_floats<T: Float>(
         mut self,
         name: impl Into<String>,

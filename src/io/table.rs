@@ -31,6 +31,15 @@ pub struct Table {
     /// Whether a list column is missing in every row, which leaves its length unknown too.
     pub(super) has_missing_list: bool,
     pub(crate) notices: Notices,
+    pub(crate) roles: GivenRoles,
+}
+
+/// The columns that were added to a table for a role. They are never features.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct GivenRoles {
+    pub labels: Option<String>,
+    pub groups: Option<String>,
+    pub weights: Option<String>,
 }
 
 /// Adds some of a file's next rows to a table. Returns false, having added none, at the end.

@@ -1,6 +1,9 @@
 //! One fit, from table to model and report.
 
+use std::fmt::Display;
 use std::time::Instant;
+
+use ndarray::{AsArray, Ix2};
 
 use super::config::LfrConfig;
 use super::config::params::LfrParams;
@@ -10,13 +13,34 @@ use super::training_set::TrainingSet;
 use super::{constrained, weighted};
 use crate::data::Dataset;
 use crate::diagnostic::Result;
-use crate::io::Table;
+use crate::io::{Float, Table};
 use crate::run::Budget;
 
 impl LfrParams {
     /// Fits a model to the table.
     pub fn fit(&self, table: &Table) -> Result<LfrFit> {
-        self.resolve()?.fit(table, None)
+        self.with_roles_of(table).resolve()?.fit(table, None)
+    }
+
+    /// Fits to a matrix of rows × features, in `f32` or `f64`, with each row's label and group.
+    pub fn fit_arrays<'a, T: Float + 'a>(
+        &self,
+        features: impl AsArray<'a, T, Ix2>,
+        labels: impl IntoIterator<Item = impl Display>,
+        groups: impl IntoIterator<Item = impl Display>,
+    ) -> Result<LfrFit> {
+        self.fit(&Table::from_array(features)?.with_labels(labels)?.with_groups(groups)?)
+    }
+
+    /// The table gives any roles that these params do not name.
+    pub(crate) fn with_roles_of(&self, Table { roles, .. }: &Table) -> Self {
+        let mut params = self.clone();
+        params.target = params.target.or(roles.labels.clone());
+        params.weight = params.weight.or(roles.weights.clone());
+        if params.sensitive.is_empty() && !params.has_no_groups {
+            params.sensitive.extend(roles.groups.clone());
+        }
+        params
     }
 }
 

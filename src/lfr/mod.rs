@@ -14,7 +14,6 @@ pub(crate) mod training_set;
 mod tune;
 pub(crate) mod weighted;
 
-pub use config::LfrConfig;
 pub use config::params::LfrParams;
 pub use config::settings::{Constrained, LfrSettings, Method, Weighted};
 pub use model::LfrModel;

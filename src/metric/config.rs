@@ -66,9 +66,20 @@ impl<'a> MetricConfig<'a> {
     pub fn new(params: &'a MetricParams, table: Option<&'a Table>) -> Result<Self> {
         let files = [&params.triplets, &params.pairs, &params.quadruplets];
         let answers: Vec<&Triplets> = files.into_iter().filter_map(Option::as_deref).collect();
-        check(params, !answers.is_empty(), table.is_some())?;
+        let given = table.map(|table| &table.roles);
+        if given.is_some_and(|given| given.weights.is_some()) {
+            bail!(
+                Usage,
+                "a metric takes no weights of rows; weight its answers with "[answer_weight]
+            );
+        }
+        let labels = params
+            .labels
+            .as_ref()
+            .or(given.filter(|_| answers.is_empty()).and_then(|given| given.labels.as_ref()));
+        check(params, !answers.is_empty(), labels.is_some(), table.is_some())?;
         let test = params.test.as_deref();
-        let supervision = match params.labels.as_ref().zip(table) {
+        let supervision = match labels.zip(table) {
             Some((name, table)) => Supervision::Labels(LabelColumn { name, table, test }),
             None => Supervision::Answers(answers),
         };
@@ -172,24 +183,29 @@ impl<'a> MetricConfig<'a> {
     }
 }
 
-fn check(params: &MetricParams, has_answers: bool, has_table: bool) -> Result<()> {
-    let MetricParams { labels, holdout, kind, rank, .. } = params;
+fn check(
+    params: &MetricParams,
+    has_answers: bool,
+    has_labels: bool,
+    has_table: bool,
+) -> Result<()> {
+    let MetricParams { holdout, kind, rank, .. } = params;
     if let Some(cost) = params.cost {
         require((1e-12..=1e12).contains(&cost), message!([cost]), "from 1e-12 to 1e12", cost)?;
     }
     require_fraction(message!([holdout]), *holdout)?;
     require(*rank != Some(0), message!([rank]), "at least 1", 0)?;
-    if has_answers == labels.is_some() {
+    if has_answers == has_labels {
         bail!(Usage, "a metric needs either " [triplets] " or " [labels] "; " [pairs] " and "
             [quadruplets] " count as triplets");
-    } else if params.test.is_some() && (labels.is_none() || holdout.is_some()) {
+    } else if params.test.is_some() && (!has_labels || holdout.is_some()) {
         bail!(Usage, [test] " needs " [labels] " and no " [holdout]
             {"; answers are tested with " [test_triplets]});
     } else if holdout.is_some() && params.test_triplets.is_some() {
         bail!(Usage, "give " [holdout] " or " [test_triplets] ", not both");
     } else if rank.is_some() && kind.is_some_and(|kind| kind != MetricKind::LowRank) {
         bail!(Usage, [rank] " is only for " [kind = "low-rank"]);
-    } else if !has_table && (labels.is_some() || params.encoding != Encoding::default()) {
+    } else if !has_table && (has_labels || !params.encoding.is_default()) {
         bail!(Usage, [labels] " and the encoding options need " [table]);
     } else if !has_table && params.prior == Some(Prior::Identity) {
         bail!(Usage, [prior = "identity"] " needs the columns of " [table]);

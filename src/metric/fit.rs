@@ -1,5 +1,9 @@
 //! One fit, from its options to its report.
 
+use std::fmt::Display;
+
+use ndarray::{AsArray, Ix2};
+
 use super::config::{MetricConfig, Strategy};
 use super::params::MetricParams;
 use super::report::MetricFit;
@@ -9,13 +13,22 @@ use super::training_set::labels::Classes;
 use super::training_set::{MetricTrainingSet, encodings};
 use super::{search, train};
 use crate::diagnostic::{Result, message};
-use crate::io::Table;
+use crate::io::{Float, Table};
 
 impl MetricParams {
     /// Fits a metric on the table's features.
     pub fn fit(&self, table: &Table) -> Result<MetricFit> {
         let config = MetricConfig::new(self, Some(table))?;
         self.run.install(|| fit(&config))
+    }
+
+    /// Fits to a matrix of rows × features, in `f32` or `f64`, with each row's label.
+    pub fn fit_arrays<'a, T: Float + 'a>(
+        &self,
+        features: impl AsArray<'a, T, Ix2>,
+        labels: impl IntoIterator<Item = impl Display>,
+    ) -> Result<MetricFit> {
+        self.fit(&Table::from_array(features)?.with_labels(labels)?)
     }
 
     /// Fits on the triplets alone. Each item that they name is its own category, so the result is

@@ -163,7 +163,7 @@ impl RunOptions {
         device: Device => placement.device
     }
     setter! {
-        /// Picks a GPU by its index in [`adapters`](crate::adapters) or by part of its name.
+        /// Picks a GPU by its index or part of its name, as `fairmetric devices` lists them.
         adapter: Option<String> => placement.adapter
     }
     setter! {

@@ -1,6 +1,7 @@
 //! The program and the public API, used as their users use them. One binary links faster than many.
 
 mod answers;
+mod arrays;
 mod auto;
 mod cases;
 mod cautions;

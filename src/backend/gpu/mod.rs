@@ -18,7 +18,7 @@ mod timing;
 mod upload;
 
 pub(crate) use comparisons::GpuComparisons;
-pub use context::{Adapter, adapters};
+pub use context::adapters;
 pub(crate) use context::{GpuContext, choose_adapter};
 #[cfg(test)]
 pub(crate) use faults::TestFaults;

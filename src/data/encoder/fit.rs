@@ -34,7 +34,11 @@ impl Encoder {
             _ if rows.is_empty() => bail!(Data, (table.name()) ": there are no rows to train on"),
             _ => {}
         }
-        let columns = Columns::new(table, missing, reserved);
+        let given = [&table.roles.labels, &table.roles.groups, &table.roles.weights];
+        let reserved = Vec::from_iter(
+            reserved.iter().copied().chain(given.into_iter().flat_map(Option::as_deref)),
+        );
+        let columns = Columns::new(table, missing, &reserved);
         let features = choose_features(&columns, training, encoding, notices)?;
         let declared = named(&columns, &encoding.categorical, message!([categorical]))?;
         ColumnSums::default().refuse(table)?;

@@ -62,7 +62,7 @@ pub(crate) struct Draw {
 }
 
 /// One of the nested samples.
-pub(crate) struct Level<'a> {
+pub(crate) struct SampleLevel<'a> {
     owned: &'a OwnedRows,
     rows: Vec<u32>,
     /// What each row stands for. Each stratum's add up to its weight in the table.
@@ -108,7 +108,7 @@ impl Draw {
     }
 
     /// About `count` rows of a table whose strata have these sizes.
-    pub fn level(&self, sizes: &[Size], count: usize) -> Level<'_> {
+    pub fn level(&self, sizes: &[Size], count: usize) -> SampleLevel<'_> {
         let (thresholds, roles) = (thresholds(sizes, count), self.owned.weighted(&[]).roles);
         let is_drawn = |&row: &u32| self.priorities[row as usize] < thresholds[roles.stratum(row)];
         let rows: Vec<u32> = (0..self.owned.len() as u32).filter(is_drawn).collect();
@@ -121,11 +121,11 @@ impl Draw {
         for (&row, stratum) in rows.iter().map(|row| (row, roles.stratum(*row))) {
             weights[row as usize] *= sizes[stratum].weight / totals[stratum];
         }
-        Level { owned: &self.owned, rows, weights }
+        SampleLevel { owned: &self.owned, rows, weights }
     }
 }
 
-impl Level<'_> {
+impl SampleLevel<'_> {
     /// With the weights that its rows have in the table.
     pub fn as_given(&self) -> Rows<'_> {
         self.owned.weighted(&self.rows)

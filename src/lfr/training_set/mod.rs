@@ -56,7 +56,7 @@ pub(crate) struct TrainingSet<'a> {
 }
 
 /// What the passes over all the training rows have found, and the way to make more of them.
-pub(crate) struct Summary<'a> {
+pub(crate) struct Scan<'a> {
     pub all_rows: &'a dyn AllRows,
     pub nested: Option<NestedSamples>,
     pub digest: Digest,
@@ -76,14 +76,14 @@ impl<'a> TrainingSet<'a> {
         let space = choose_space(config, dataset, TrainingRows::of(dataset, rows), &mut notices)?;
         let located = space.locate(dataset, &mut notices)?;
         let (all, source) = (Rows { source: &located, roles, rows }, &located.encoded);
-        let summary = Summary {
+        let scan = Scan {
             all_rows: &LocalRows { rows: all, probabilities: &OnceLock::new() },
             nested: NestedSamples::of(all, &config.settings, config.run.sample),
             digest: Digest::new(EncodedRows { source, rows, roles: Some(roles) }, rows.len(), &[])
                 .leaving_out(source, &partition.held_out, &dataset.unusable()),
             notices,
         };
-        TrainingSet::with(config, dataset, partition, &space, &located, summary, work)
+        TrainingSet::with(config, dataset, partition, &space, &located, scan, work)
     }
 
     /// Runs `work` on the training set of rows that are here or elsewhere.
@@ -93,10 +93,10 @@ impl<'a> TrainingSet<'a> {
         partition: &Partition<'_>,
         space: &Space,
         located: &Located<'_>,
-        summary: Summary<'_>,
+        scan: Scan<'_>,
         work: impl FnOnce(&TrainingSet<'_>) -> Result<T>,
     ) -> Result<T> {
-        let Summary { all_rows, nested, digest, mut notices } = summary;
+        let Scan { all_rows, nested, digest, mut notices } = scan;
         let (table, nested) = (dataset.columns.table, nested.as_ref());
         let rows = Rows { source: located, roles: dataset.by_row(), rows: &partition.training };
         let largest = nested.map(NestedSamples::largest);

@@ -1,6 +1,6 @@
 //! Which tables are fitted on samples first, and on how many rows.
 
-use super::draw::{self, Draw, Level};
+use super::draw::{self, Draw, SampleLevel};
 use crate::lfr::LfrSettings;
 use crate::problem::moments::Moments;
 use crate::problem::strata::{Rows, Size};
@@ -62,11 +62,11 @@ impl NestedSamples {
         Size::sum(&self.sizes).rows
     }
 
-    pub fn level(&self, stage: usize) -> Level<'_> {
+    pub fn level(&self, stage: usize) -> SampleLevel<'_> {
         self.drawn.level(&self.sizes, (GROWTH[stage] * self.plan.first).min(self.plan.largest))
     }
 
-    pub fn largest(&self) -> Level<'_> {
+    pub fn largest(&self) -> SampleLevel<'_> {
         self.level(GROWTH.len() - 1)
     }
 }

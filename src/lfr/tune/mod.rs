@@ -64,7 +64,7 @@ pub struct Tuned {
 impl TuneParams {
     /// Runs the search. Rows held out by [`LfrParams::holdout`](crate::LfrParams::holdout) take no part in it.
     pub fn fit(&self, table: &Table) -> Result<Tuned> {
-        self.resolve()?.fit(table, None)
+        self.clone().around(self.base.with_roles_of(table)).resolve()?.fit(table, None)
     }
 }
 

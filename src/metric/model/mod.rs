@@ -139,6 +139,12 @@ impl MetricModel {
         self.points(Some(table))
     }
 
+    /// As [`transform`](Self::transform), for the [`items`](Self::items) of a metric that was
+    /// fitted without a table.
+    pub fn transform_items(&self) -> Result<Transformed> {
+        self.points(None)
+    }
+
     /// The squared distance from each row of `from` to each row of `to`.
     pub fn squared_distances(&self, from: &Table, to: &Table) -> Result<Array2<f64>> {
         let (from, to) = (self.transform(from)?.values, self.transform(to)?.values);
@@ -359,12 +365,6 @@ impl MetricModel {
     /// The names of the columns that [`transform`](Self::transform) gives.
     pub fn output_columns(&self) -> Vec<String> {
         (0..self.rank()).map(|index| format!("z{index}")).collect()
-    }
-
-    /// As [`transform`](Self::transform), for the [`items`](Self::items) of a metric that was
-    /// fitted without a table.
-    pub fn transform_items(&self) -> Result<Transformed> {
-        self.points(None)
     }
 }
 

@@ -92,6 +92,7 @@ impl<'a> TestRows<'a> {
             Some(unscaled) => accuracy(&self.encode(config, &unscaled)?, None)?,
             None => None,
         };
+        notices.merge(backend.notices);
         if 4 * duplicates > rows {
             notices.warn(format!("{duplicates} of the {rows} test rows have a copy among the training rows, so the accuracies say little about new ones"));
         }
