@@ -47,9 +47,7 @@ pub use audit::{
 pub use backend::{Device, DeviceInfo};
 pub use data::{Encoding, Scale};
 pub use diagnostic::{Error, ErrorKind, Notices, Result};
-pub use io::{
-    Arrays, Float, OneMeans, ReadOptions, Table, TripletFormat, TripletOptions, Triplets,
-};
+pub use io::{Float, OneMeans, ReadOptions, Table, TripletFormat, TripletOptions, Triplets};
 pub use lfr::{
     Candidate, Constrained, LfrFit, LfrModel, LfrParams, LfrSettings, Method, Predictions,
     Selection, Terms, TuneParams, Tuned, Weighted,
