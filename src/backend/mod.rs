@@ -15,9 +15,8 @@ mod strips;
 pub(crate) mod tests;
 mod tiles;
 
-pub use select::Placement;
 pub(crate) use select::{Backend, Effort, time_of};
-pub use select::{Device, DeviceInfo};
+pub use select::{Device, DeviceInfo, Placement};
 
 use crate::diagnostic::Result;
 use crate::problem::comparisons::{DualRoles, LossSums, NewtonPass, NewtonSums, Rule, Weighting};
@@ -56,7 +55,5 @@ pub(crate) trait ComparisonBackend: Send {
     }
 }
 
-/// A search among candidates that the backend holds.
-pub(crate) trait NeighbourBackend: Send {
-    fn nearest(&mut self, queries: &[u32]) -> Result<Vec<Nearest>>;
-}
+/// Gives the neighbours of each query among the candidates that a backend holds.
+type NeighbourSearch<'a> = Box<dyn FnMut(&[u32]) -> Result<Vec<Nearest>> + 'a>;

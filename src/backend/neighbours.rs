@@ -24,9 +24,9 @@ pub(crate) fn choose(
     let effort = Effort { work, evaluations: queries / tried.len().max(1) };
     Backend::choose(placement, effort, |backend, thinning| {
         // A trial runs three times, so it takes a tenth of the candidates.
-        let mut search = backend
-            .neighbours(Neighbourhood { candidates: among.candidates.div_ceil(10), ..among })?;
-        let time = time_of(|| search.nearest(&tried[..tried.len().div_ceil(thinning)]).map(drop))?;
+        let candidates = among.candidates.div_ceil(10);
+        let mut search = backend.neighbours(Neighbourhood { candidates, ..among })?;
+        let time = time_of(|| search(&tried[..tried.len().div_ceil(thinning)]).map(drop))?;
         Ok(time.mul_f64(10.0 * thinning as f64))
     })
 }
@@ -57,35 +57,29 @@ fn by_clump(
         }
     }
     let open = queries.iter().zip(&settled).filter(|(_, found)| found.is_none());
-    let mut others =
-        in_rounds(backend, among, &Vec::from_iter(open.map(|own| *own.0)), stopped)?.into_iter();
+    let open: Vec<u32> = open.map(|(&query, _)| query).collect();
+    let mut others = Vec::with_capacity(open.len());
+    if !open.is_empty() {
+        backend.retrying(|backend| {
+            let rounds = open[others.len()..].chunks(queries_per_round(backend, among));
+            let mut search = backend.neighbours(among)?;
+            for round in rounds.take_while(|_| !stopped()) {
+                others.extend(search(round)?);
+            }
+            Ok(())
+        })?;
+    }
+    let mut others = others.into_iter();
     Ok(settled.into_iter().map_while(|found| found.or_else(|| others.next())).collect())
 }
 
-fn in_rounds(
-    backend: &mut Backend,
-    among: Neighbourhood<'_>,
-    queries: &[u32],
-    stopped: &dyn Fn() -> bool,
-) -> Result<Vec<Nearest>> {
-    if queries.is_empty() {
-        return Ok(Vec::new());
+fn queries_per_round(backend: &Backend, among: Neighbourhood<'_>) -> usize {
+    let device = backend.info();
+    match device.backend {
+        Device::Gpu if !device.software => GPU_QUERIES,
+        Device::Cpu => (ROUND / among.work().max(1)).max(96) * rayon::current_num_threads(),
+        _ => (ROUND / 16 / among.work().max(1)).max(512),
     }
-    let mut found = Vec::with_capacity(queries.len());
-    backend.retrying(|backend| {
-        let device = backend.info();
-        let round = match device.backend {
-            Device::Gpu if !device.software => GPU_QUERIES,
-            Device::Cpu => (ROUND / among.work().max(1)).max(96) * rayon::current_num_threads(),
-            _ => (ROUND / 16 / among.work().max(1)).max(512),
-        };
-        let mut search = backend.neighbours(among)?;
-        for queries in queries[found.len()..].chunks(round).take_while(|_| !stopped()) {
-            found.extend(search.nearest(queries)?);
-        }
-        Ok(())
-    })?;
-    Ok(found)
 }
 
 /// As [`nearest`], on the CPU and to the end.

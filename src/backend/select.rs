@@ -4,13 +4,11 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::cpu::{self, CpuComparisons, CpuLfr, CpuNeighbours};
-use super::gpu::{
-    Gpu, GpuComparisons, GpuContext, GpuLfr, GpuNeighbours, adapters, choose_adapter,
-};
-use super::reference::{ReferenceComparisons, ReferenceLfr, ReferenceNeighbours};
+use super::cpu::{self, CpuComparisons, CpuLfr};
+use super::gpu::{self, Gpu, GpuComparisons, GpuContext, GpuLfr, GpuNeighbours};
+use super::reference::{self, ReferenceComparisons, ReferenceLfr};
 use super::strips::Strips;
-use super::{ComparisonBackend, LfrBackend, NeighbourBackend};
+use super::{ComparisonBackend, LfrBackend, NeighbourSearch};
 use crate::diagnostic::{Error, ErrorKind, Notices, Result, message};
 use crate::options::{choice, options};
 use crate::problem::comparisons::{Comparisons, Workload};
@@ -119,11 +117,10 @@ impl Backend {
         let seconds = effort.work / (CPU_RATE * rayon::current_num_threads() as f64);
         let is_open = placement.device == Device::Auto && placement.adapter.is_none();
         let is_long = seconds * effort.evaluations as f64 >= WORTH_A_TRIAL;
-        let card = || adapters().into_iter().find(|adapter| !adapter.software);
+        let card = || gpu::adapters().into_iter().find(|adapter| !adapter.software);
         let Some(card) = (is_open && is_long).then(card).flatten() else { return Ok(cpu) };
         let tried = GpuContext::shared(&card).and_then(|context| {
-            let gpu =
-                Self::new(BackendKind::Gpu(Gpu { context, memory: placement.gpu_memory }), true);
+            let gpu = Self::on(Gpu { context, memory: placement.gpu_memory }, true);
             Ok((trial(&gpu, 1)?.as_secs_f64(), gpu))
         });
         let (on_gpu, gpu) = match tried {
@@ -149,30 +146,24 @@ impl Backend {
             backend.notices.warn(message!([device = placement.device] " uses no " [adapter]));
         }
         let adapter = match placement.device {
-            Device::Cpu => None,
             Device::Reference => return Ok(Self { kind: BackendKind::Reference, ..backend }),
-            Device::Gpu => Some(choose_adapter(wanted)?),
-            Device::Auto if wanted.is_some() => {
-                let adapter = choose_adapter(wanted)?;
-                if adapter.software {
-                    backend.notices.warn(message!((adapter.name) " is a software adapter, so "
-                        "the faster CPU backend was used; " [device = "gpu"] " runs on it"));
-                }
-                Some(adapter).filter(|adapter| !adapter.software)
-            }
-            Device::Auto => None,
+            Device::Cpu => return Ok(backend),
+            Device::Auto if wanted.is_none() => return Ok(backend),
+            Device::Auto | Device::Gpu => gpu::choose_adapter(wanted)?,
         };
-        match adapter.as_ref().map(GpuContext::shared) {
-            Some(Ok(context)) => {
-                backend.kind = BackendKind::Gpu(Gpu { context, memory: placement.gpu_memory })
-            }
-            Some(Err(error)) => backend.recover(error)?,
-            None => {}
+        if adapter.software && placement.device == Device::Auto {
+            backend.notices.warn(message!((adapter.name) " is a software adapter, so "
+                "the faster CPU backend was used; " [device = "gpu"] " runs on it"));
+            return Ok(backend);
+        }
+        let memory = placement.gpu_memory;
+        match GpuContext::shared(&adapter) {
+            Ok(context) => backend.kind = BackendKind::Gpu(Gpu { context, memory }),
+            Err(error) => backend.recover(error)?,
         }
         Ok(backend)
     }
 
-    #[cfg(test)]
     pub fn on(gpu: Gpu, may_fall_back: bool) -> Self {
         Self::new(BackendKind::Gpu(gpu), may_fall_back)
     }
@@ -227,14 +218,17 @@ impl Backend {
         })
     }
 
-    pub fn neighbours<'a>(
-        &self,
-        among: Neighbourhood<'a>,
-    ) -> Result<Box<dyn NeighbourBackend + 'a>> {
+    pub fn neighbours<'a>(&self, among: Neighbourhood<'a>) -> Result<NeighbourSearch<'a>> {
         Ok(match &self.kind {
-            BackendKind::Gpu(gpu) => Box::new(GpuNeighbours::new(gpu, Strips::new(among))?),
-            BackendKind::Cpu => Box::new(CpuNeighbours(Strips::new(among))),
-            BackendKind::Reference => Box::new(ReferenceNeighbours(among)),
+            BackendKind::Gpu(gpu) => {
+                let mut search = GpuNeighbours::new(gpu, Strips::new(among))?;
+                Box::new(move |queries| search.nearest(queries))
+            }
+            BackendKind::Cpu => {
+                let strips = Strips::new(among);
+                Box::new(move |queries| Ok(cpu::nearest(&strips, queries)))
+            }
+            BackendKind::Reference => Box::new(move |rows| Ok(reference::nearest(&among, rows))),
         })
     }
 

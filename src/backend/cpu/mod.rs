@@ -1,5 +1,5 @@
 //! Fused f32 kernels on all cores, dispatched at run time to the widest SIMD the processor has.
-//! Each kernel, and each of its stages, has the name of its twin in `shaders`.
+//! Each kernel, and each of its stages, has the name of its counterpart in `shaders`.
 
 mod backward;
 mod categories;
@@ -25,7 +25,7 @@ mod stage;
 pub(crate) use comparisons::CpuComparisons;
 pub(crate) use lanes::prefetch;
 pub(crate) use lfr::CpuLfr;
-pub(crate) use nearest::{CpuNeighbours, nearest};
+pub(crate) use nearest::nearest;
 
 /// The instruction set and the thread count, as in "AVX2, 2 threads".
 pub fn cpu_description() -> String {

@@ -6,9 +6,7 @@ use fearless_simd::{Level, dispatch, f32x16};
 use fearless_simd_macros::simd;
 use rayon::prelude::*;
 
-use crate::backend::NeighbourBackend;
 use crate::backend::strips::{NO_ROW, STRIP, Strips};
-use crate::diagnostic::Result;
 use crate::problem::neighbours::{Nearest, Shortlist};
 
 /// Rows that look for neighbours together, sharing each load of the candidates.
@@ -16,14 +14,6 @@ const QUERIES: usize = 6;
 /// Candidates that a batch of queries finishes with while they are in cache, in floats.
 const CACHED: usize = 1 << 15;
 const BATCH: usize = 16 * QUERIES;
-
-pub(crate) struct CpuNeighbours<'a>(pub Strips<'a>);
-
-impl NeighbourBackend for CpuNeighbours<'_> {
-    fn nearest(&mut self, queries: &[u32]) -> Result<Vec<Nearest>> {
-        Ok(nearest(&self.0, queries))
-    }
-}
 
 pub(crate) fn nearest(strips: &Strips<'_>, queries: &[u32]) -> Vec<Nearest> {
     let at_once = (CACHED / STRIP / strips.height()).max(1) * strips.height();

@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use super::items::{self, ItemBounds, SEGMENT, Segments};
 use super::kernels::{ComparisonStep, Kernel, LANES};
-use super::memory::HostData;
 use super::pass::{Cost, Run};
 use super::plan::{Capacity, KernelPlan, Needs, cut};
 use super::session::Session;
@@ -20,19 +19,15 @@ const SCALARS: usize = 8;
 
 pub(crate) struct GpuComparisons<'a> {
     data: &'a Comparisons,
-    pieces: ComparisonPieces,
+    /// In the order that a pass visits them.
+    pieces: Vec<Piece>,
     item_bounds: ItemBounds,
     total_weight: f64,
     pub(super) session: Session,
     roles: DualRoles,
 }
 
-struct ComparisonPieces {
-    /// In the order that a pass visits them.
-    pieces: Vec<(Vec<u32>, PieceKind)>,
-    /// The items written out, for a diagonal metric.
-    expanded: Vec<f32>,
-}
+type Piece = (Vec<u32>, PieceKind);
 
 enum PieceKind {
     ItemsToProject(Range<usize>),
@@ -40,18 +35,13 @@ enum PieceKind {
     ItemsByFeature(Segments),
 }
 
-impl HostData for ComparisonPieces {
-    fn pieces(&self) -> Vec<&[u8]> {
-        self.pieces.iter().map(|(words, _)| bytemuck::cast_slice(words)).collect()
-    }
+fn bytes(pieces: &[Piece]) -> Vec<&[u8]> {
+    pieces.iter().map(|(words, _)| bytemuck::cast_slice(words)).collect()
+}
 
-    fn fixed(&self) -> &[u8] {
-        bytemuck::cast_slice(&self.expanded)
-    }
-
-    fn duals(&self, index: usize) -> usize {
-        if let PieceKind::Comparisons(count) = self.pieces[index].1 { 3 * count } else { 0 }
-    }
+/// How many comparisons each piece has.
+fn counts(pieces: &[Piece]) -> impl Iterator<Item = usize> {
+    pieces.iter().map(|(_, kind)| if let PieceKind::Comparisons(count) = kind { *count } else { 0 })
 }
 
 fn words_per_comparison(data: &Comparisons) -> usize {
@@ -67,57 +57,47 @@ fn largest(most: usize, fits: impl Fn(usize) -> bool) -> usize {
     count
 }
 
-impl ComparisonPieces {
-    fn new(data: &Comparisons, workload: Workload, capacity: Capacity) -> Self {
-        let (items, features) = (&data.items, data.features());
-        // The widest pass of the workload decides how many comparisons one dispatch can take.
-        let (kernel, stride) = match workload {
-            Workload::Diagonal { newton: true } => (Kernel::Newton, features),
-            Workload::Diagonal { newton: false } => (Kernel::CompareDiagonal, features),
-            Workload::Projection { rank } => (Kernel::CompareProjected, rank),
-        };
-        let stride = stride.next_multiple_of(4);
-        let most = data.len().min(capacity.piece / words_per_comparison(data));
-        let length = largest(most, |count| {
-            let plan = plan(data, kernel, stride / 4, true, count, capacity);
-            count.div_ceil(plan.span) <= plan.most_spans && count <= plan.most_rows
-        });
-        let comparisons = cut(0..data.len(), length).map(|range| {
-            let mut words = Vec::with_capacity(range.len() * words_per_comparison(data));
-            for index in range.clone() {
-                words.extend(data.triplets[index]);
-                words.extend(data.far_anchors.as_ref().map(|anchors| anchors[index]));
-                words.extend(data.weights.as_ref().map(|weights| weights[index].to_bits()));
-            }
-            (words, PieceKind::Comparisons(range.len()))
-        });
-        if kernel != Kernel::CompareProjected {
-            let mut expanded = vec![0.0; items.rows * stride];
-            data.expand_into(&mut expanded, stride);
-            return Self { pieces: comparisons.collect(), expanded };
+fn cut_into_pieces(data: &Comparisons, workload: Workload, capacity: Capacity) -> Vec<Piece> {
+    let (items, features) = (&data.items, data.features());
+    // The widest pass of the workload decides how many comparisons one dispatch can take.
+    let (kernel, stride) = match workload {
+        Workload::Diagonal { newton: true } => (Kernel::Newton, features),
+        Workload::Diagonal { newton: false } => (Kernel::CompareDiagonal, features),
+        Workload::Projection { rank } => (Kernel::CompareProjected, rank),
+    };
+    let stride = stride.next_multiple_of(4);
+    let most = data.len().min(capacity.piece / words_per_comparison(data));
+    let length = largest(most, |count| {
+        let plan = plan(data, kernel, stride / 4, true, count, capacity);
+        count.div_ceil(plan.span) <= plan.most_spans && count <= plan.most_rows
+    });
+    let comparisons = cut(0..data.len(), length).map(|range| {
+        let mut words = Vec::with_capacity(range.len() * words_per_comparison(data));
+        for index in range.clone() {
+            words.extend(data.triplets[index]);
+            words.extend(data.far_anchors.as_ref().map(|anchors| anchors[index]));
+            words.extend(data.weights.as_ref().map(|weights| weights[index].to_bits()));
         }
-        let per_item = items::entries_per_item(items);
-        let length = largest(items.rows, |count| {
-            let entries = count * per_item;
-            let segments = entries.min(features) + entries / SEGMENT;
-            2 * entries + segments < capacity.piece
-                && segments * stride <= capacity.partials
-                && Cost::of(entries, stride, 2 * stride).slow_seconds() <= capacity.seconds
-        });
-        let before = cut(0..items.rows, length)
-            .map(|range| (items::by_item(items, range.clone()), PieceKind::ItemsToProject(range)));
-        let after = cut(0..items.rows, length).map(|range| {
-            let (words, segments) = items::by_feature(items, range);
-            (words, PieceKind::ItemsByFeature(segments))
-        });
-        Self { pieces: before.chain(comparisons).chain(after).collect(), expanded: Vec::new() }
+        (words, PieceKind::Comparisons(range.len()))
+    });
+    if kernel != Kernel::CompareProjected {
+        return comparisons.collect();
     }
-
-    /// The pieces that hold comparisons, and how many.
-    fn of_comparisons(&self) -> impl Iterator<Item = (usize, usize)> {
-        let count = |index: usize| (index, self.duals(index) / 3);
-        (0..self.pieces.len()).map(count).filter(|piece| piece.1 > 0)
-    }
+    let per_item = items::entries_per_item(items);
+    let length = largest(items.rows, |count| {
+        let entries = count * per_item;
+        let segments = entries.min(features) + entries / SEGMENT;
+        2 * entries + segments < capacity.piece
+            && segments * stride <= capacity.partials
+            && Cost::of(entries, stride, 2 * stride).slow_seconds() <= capacity.seconds
+    });
+    let before = cut(0..items.rows, length)
+        .map(|range| (items::by_item(items, range.clone()), PieceKind::ItemsToProject(range)));
+    let after = cut(0..items.rows, length).map(|range| {
+        let (words, segments) = items::by_feature(items, range);
+        (words, PieceKind::ItemsByFeature(segments))
+    });
+    before.chain(comparisons).chain(after).collect()
 }
 
 /// The plan for `count` comparisons of vectors of `quads`, whose two distances may matter `apart`.
@@ -147,17 +127,24 @@ fn plan(
         partial: SCALARS / 4 + sums,
         cost: Cost::of(1, 4 * quads * work, words),
         binned: 0,
-        turns: |rows: usize| (5 * rows * quads).div_ceil(LANES) + quads,
+        turns: &|rows: usize| (5 * rows * quads).div_ceil(LANES) + quads,
     };
     KernelPlan::new(needs, count, 0, capacity)
 }
 
 impl<'a> GpuComparisons<'a> {
     pub fn new(gpu: &Gpu, data: &'a Comparisons, workload: Workload) -> Result<Self> {
-        let pieces = ComparisonPieces::new(data, workload, gpu.capacity());
+        let pieces = cut_into_pieces(data, workload, gpu.capacity());
+        let mut expanded = Vec::new();
+        if let Workload::Diagonal { .. } = workload {
+            let stride = data.features().next_multiple_of(4);
+            expanded = vec![0.0_f32; data.items.rows * stride];
+            data.expand_into(&mut expanded, stride);
+        }
+        let duals: Vec<usize> = counts(&pieces).map(|count| 3 * count).collect();
         Ok(Self {
             data,
-            session: Session::new(gpu, &pieces)?,
+            session: Session::new(gpu, &bytes(&pieces), bytemuck::cast_slice(&expanded), &duals)?,
             pieces,
             item_bounds: ItemBounds::new(&data.items),
             total_weight: data.total_weight(),
@@ -184,7 +171,7 @@ impl<'a> GpuComparisons<'a> {
         pass.gradients = 2 * points;
         let (base, latest) = self.roles.begin_pass();
         let per_item = items::entries_per_item(&data.items);
-        for (index, (words, kind)) in self.pieces.pieces.iter().enumerate() {
+        for (index, (words, kind)) in self.pieces.iter().enumerate() {
             pass.piece = index;
             match *kind {
                 PieceKind::ItemsToProject(ref range) => {
@@ -215,7 +202,8 @@ impl<'a> GpuComparisons<'a> {
                     pass.scratch = pass.scratch.max(points + plan.scratch(spans));
                     pass.totals = 4 * plan.partial;
                     pass.push(plan.shader, [spans, 1], step, plan.cost(count, spans));
-                    pass.reduce(&[Run { rows: 0..spans, target: 0 }], plan.partial, 1, 0, 0);
+                    let runs = [Run { rows: 0..spans, target: 0 }];
+                    pass.reduce(&runs, plan.partial, 1, 0..pass.totals);
                 }
                 PieceKind::ItemsByFeature(Segments { count, bounds, ref runs }) => {
                     let step =
@@ -226,11 +214,11 @@ impl<'a> GpuComparisons<'a> {
                     let grid = [(count * quads).div_ceil(LANES), 1];
                     pass.totals = SCALARS + data.features() * stride;
                     pass.push(Kernel::PullBack.into(), grid, step, cost);
-                    pass.reduce(runs, quads, 1, SCALARS, 0);
+                    pass.reduce(runs, quads, 1, SCALARS..pass.totals);
                 }
             }
         }
-        self.session.run(&self.pieces)?;
+        self.session.run(&bytes(&self.pieces))?;
         Ok(&self.session.totals)
     }
 }
@@ -294,13 +282,15 @@ impl ComparisonBackend for GpuComparisons<'_> {
 
     fn reset(&mut self, dual: f32) -> Result<()> {
         self.roles = DualRoles::default();
-        let mut pieces = self.pieces.of_comparisons();
-        pieces.try_for_each(|(piece, count)| self.session.write_duals(piece, &vec![dual; count]))
+        for (piece, count) in counts(&self.pieces).enumerate().filter(|&(_, count)| count > 0) {
+            self.session.write_duals(piece, &vec![dual; count])?;
+        }
+        Ok(())
     }
 
     fn kept(&mut self) -> Result<Vec<f32>> {
         let mut duals = Vec::new();
-        for (piece, count) in self.pieces.of_comparisons() {
+        for (piece, count) in counts(&self.pieces).enumerate().filter(|&(_, count)| count > 0) {
             let first = self.roles.kept * count;
             self.session.read_duals(piece, first..first + count, &mut duals)?;
         }
@@ -308,6 +298,6 @@ impl ComparisonBackend for GpuComparisons<'_> {
     }
 
     fn profile(&mut self) -> Option<GpuProfile> {
-        Some(self.session.profile(&self.pieces))
+        Some(self.session.profile())
     }
 }

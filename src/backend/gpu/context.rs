@@ -208,7 +208,7 @@ impl GpuContext {
     }
 
     /// Maps the first `bytes` of a buffer, once `submission`, or else all submitted work, is done.
-    fn map(
+    pub fn map(
         &self,
         buffer: &wgpu::Buffer,
         mode: wgpu::MapMode,
@@ -223,7 +223,7 @@ impl GpuContext {
         block_on(receiver.receive()).and_then(Result::ok).ok_or_else(|| self.unmappable())
     }
 
-    fn unmappable(&self) -> Error {
+    pub fn unmappable(&self) -> Error {
         self.fault("did not hand back a buffer")
     }
 
@@ -238,29 +238,6 @@ impl GpuContext {
         let value = read(&buffer.get_mapped_range(..bytes).map_err(|_| self.unmappable())?);
         buffer.unmap();
         Ok(value)
-    }
-
-    /// Copies `data` into a mappable buffer on all threads, once `last_use` of it is done.
-    pub fn fill(
-        &self,
-        buffer: &wgpu::Buffer,
-        data: &[u8],
-        last_use: Option<wgpu::SubmissionIndex>,
-    ) -> Result<()> {
-        fn copy(mut target: wgpu::WriteOnly<'_, [u8]>, source: &[u8]) {
-            if source.len() <= 1 << 20 {
-                return target.copy_from_slice(source);
-            }
-            let half = source.len() / 2;
-            let (first, second) = target.split_at(half);
-            rayon::join(|| copy(first, &source[..half]), || copy(second, &source[half..]));
-        }
-        let bytes = data.len() as u64;
-        self.map(buffer, wgpu::MapMode::Write, bytes, last_use)?;
-        let mapped = buffer.get_mapped_range_mut(..bytes);
-        copy(mapped.map_err(|_| self.unmappable())?.slice(..), data);
-        buffer.unmap();
-        Ok(())
     }
 
     pub fn buffer(&self, bytes: u64, usage: wgpu::BufferUsages) -> wgpu::Buffer {

@@ -3,9 +3,8 @@
 use std::ops::Range;
 
 use super::kernels::{Kernel, LANES, LfrStep};
-use super::memory::HostData;
 use super::pass::{Cost, Pass, Run};
-use super::plan::{Capacity, KernelPlan, Needs, cut};
+use super::plan::{KernelPlan, Needs, cut, pieces};
 use super::session::Session;
 use super::{Gpu, GpuProfile};
 use crate::backend::LfrBackend;
@@ -15,53 +14,42 @@ use crate::diagnostic::Result;
 use crate::problem::lfr::{LfrData, Query, RowPass};
 use crate::problem::variant::Distance;
 
+/// A stratum, and some of its rows within a piece.
+type Span = (usize, Range<usize>);
+
 pub(crate) struct GpuLfr {
-    rows: TilePieces,
+    expander: Expander,
+    piece_words: usize,
+    /// The strata in each piece of the tiles.
+    strata: Vec<Vec<Span>>,
     pub(super) session: Session,
     models: Vec<ModelBuffers>,
 }
 
-/// The tiles, cut into pieces.
-struct TilePieces {
-    expander: Expander,
-    piece_words: usize,
-    /// For each piece, its strata and their rows within it.
-    pieces: Vec<Vec<(usize, Range<usize>)>>,
-    first_inputs: Vec<u32>,
-}
-
-impl HostData for TilePieces {
-    fn pieces(&self) -> Vec<&[u8]> {
-        self.expander.tiles.words.chunks(self.piece_words).map(bytemuck::cast_slice).collect()
-    }
-
-    fn fixed(&self) -> &[u8] {
-        bytemuck::cast_slice(&self.first_inputs)
-    }
-}
-
-impl TilePieces {
-    fn new(data: &LfrData<'_>, capacity: Capacity) -> Self {
+impl GpuLfr {
+    pub fn new(gpu: &Gpu, data: &LfrData<'_>) -> Result<Self> {
         let expander = Expander::new(data);
         let (tiles, tile_words) = (&expander.tiles, expander.tiles.inputs.tile_words());
-        let piece_tiles = (capacity.piece / tile_words).max(1);
+        let piece_tiles = (gpu.capacity().piece / tile_words).max(1);
         let (piece_words, piece_rows) = (piece_tiles * tile_words, piece_tiles * TILE_ROWS);
-        let mut pieces = vec![Vec::new(); tiles.words.len().div_ceil(piece_words)];
+        let pieces = pieces(&tiles.words, piece_words);
+        let mut strata = vec![Vec::new(); pieces.len()];
         for (index, (stratum, tiles)) in data.strata.iter().zip(&tiles.strata).enumerate() {
             let mut start = tiles.start * TILE_ROWS;
             let end = start + stratum.rows.len();
             while start < end {
                 let first = start % piece_rows;
                 let length = (end - start).min(piece_rows - first);
-                pieces[start / piece_rows].push((index, first..first + length));
+                strata[start / piece_rows].push((index, first..first + length));
                 start += length;
             }
         }
-        let first_inputs = tiles.inputs.columns.iter().map(|column| column.start as u32).collect();
-        Self { expander, piece_words, pieces, first_inputs }
+        let first_inputs = Vec::from_iter(tiles.inputs.columns.iter().map(|own| own.start as u32));
+        let session = Session::new(gpu, &pieces, bytemuck::cast_slice(&first_inputs), &[])?;
+        Ok(Self { expander, piece_words, strata, session, models: Vec::new() })
     }
 
-    fn plan(&self, pass: RowPass, at: Offsets, euclidean: bool, capacity: Capacity) -> KernelPlan {
+    fn plan(&self, pass: RowPass, at: Offsets, euclidean: bool) -> KernelPlan {
         let inputs = &self.expander.tiles.inputs;
         let (planes, columns, half) = (inputs.planes(), inputs.columns.len(), at.half / 4);
         let (mixed, backward) = (at.mixed.div_ceil(4), pass == RowPass::Backward);
@@ -83,7 +71,7 @@ impl TilePieces {
             partial: at.sums_len(pass) / 4,
             cost: cost(planes + columns + 5),
             binned: 0,
-            turns,
+            turns: &turns,
         };
         if backward {
             let products = if at.rebuilds { mixed * half } else { half * (half + 1) / 2 };
@@ -101,8 +89,8 @@ impl TilePieces {
         }
         let words = self.piece_words.min(self.expander.tiles.words.len());
         let rows = words / inputs.tile_words() * TILE_ROWS;
-        let cuts = self.pieces.iter().map(Vec::len).max().unwrap_or_default();
-        KernelPlan::new(needs, rows, cuts, capacity)
+        let cuts = self.strata.iter().map(Vec::len).max().unwrap_or_default();
+        KernelPlan::new(needs, rows, cuts, self.session.capacity)
     }
 
     fn step(&self, at: Offsets, euclidean: bool, plan: &KernelPlan) -> LfrStep {
@@ -133,60 +121,13 @@ impl TilePieces {
             ..LfrStep::default()
         }
     }
-}
-
-/// Neighbouring models of the same shape, which share their dispatches.
-struct ModelBatch {
-    models: usize,
-    at: Offsets,
-    plan: KernelPlan,
-    step: LfrStep,
-    first_constant: usize,
-    first_total: usize,
-    totals_len: usize,
-}
-
-impl ModelBatch {
-    /// Records the pass over some spans of the current piece, given as strata and their rows.
-    fn record(
-        &self,
-        pass: &mut Pass,
-        spans: &[(usize, Range<usize>)],
-        rows: &TilePieces,
-        kind: RowPass,
-    ) {
-        let Self { at, plan, totals_len, .. } = *self;
-        let table = pass.add_table(spans.iter().map(|(stratum, range)| {
-            let set = at.set(rows.expander.strata[*stratum].group);
-            [range.start / 4, range.end.div_ceil(4), *stratum, set]
-        }));
-        let runs = Run::of(spans.iter().map(|span| rows.expander.target(kind, at, span.0)));
-        let row_count: usize = spans.iter().map(|span| span.1.len()).sum();
-        let together = (plan.most_spans / spans.len()).min(plan.most_rows / row_count);
-        for wave in cut(0..self.models, together) {
-            let first_constant = (self.first_constant + wave.start * at.constants_len) / 4;
-            let step = LfrStep { spans: table, first_constant: first_constant as u32, ..self.step };
-            let cost = plan.cost(row_count, spans.len()) + Cost::of(1, 0, at.constants_len);
-            pass.scratch = pass.scratch.max(plan.scratch(spans.len() * wave.len()));
-            pass.push(plan.shader, [spans.len(), wave.len()], step, cost * wave.len() as f64);
-            let first_total = self.first_total + wave.start * totals_len;
-            pass.reduce(&runs, plan.partial, wave.len(), first_total, totals_len);
-        }
-    }
-}
-
-impl GpuLfr {
-    pub fn new(gpu: &Gpu, data: &LfrData<'_>) -> Result<Self> {
-        let rows = TilePieces::new(data, gpu.capacity());
-        Ok(Self { session: Session::new(gpu, &rows)?, rows, models: Vec::new() })
-    }
 
     /// The dispatches of an evaluation, which are not run.
     #[cfg(test)]
     pub fn record_only(&mut self, queries: &[Query]) -> Vec<super::pass::Dispatch> {
         let mut dispatches = Vec::new();
         for pass in [RowPass::Forward, RowPass::Backward] {
-            self.rows.expander.begin(pass, &mut self.models, queries);
+            self.expander.begin(pass, &mut self.models, queries);
             self.record(pass, queries, 0);
             dispatches.append(&mut self.session.pass.dispatches);
         }
@@ -194,50 +135,83 @@ impl GpuLfr {
     }
 
     fn record(&mut self, kind: RowPass, queries: &[Query], first_model: usize) {
-        let (rows, Session { pass, capacity, .. }) = (&self.rows, &mut self.session);
         let mut models = self.models[first_model..].iter();
-        pass.begin();
-        let mut shapes = Vec::new();
+        self.session.pass.begin();
+        let mut batches = Vec::new();
         for alike in queries.chunk_by(|a, b| (a.packing, a.distance) == (b.packing, b.distance)) {
-            let at = rows.expander.offsets(alike[0].packing);
+            let at = self.expander.offsets(alike[0].packing);
             let euclidean = alike[0].distance == Distance::Euclidean;
-            let plan = rows.plan(kind, at, euclidean, *capacity);
-            let (first_constant, first_total) = (pass.constants.len(), pass.totals);
+            let plan = self.plan(kind, at, euclidean);
+            let mut step = self.step(at, euclidean, &plan);
+            let pass = &mut self.session.pass;
+            step.first_constant = (pass.constants.len() / 4) as u32;
+            let first_total = pass.totals;
             for model in models.by_ref().take(alike.len()) {
                 pass.constants.extend_from_slice(bytemuck::cast_slice(&model.constants));
                 pass.totals += model.sums.len();
             }
-            shapes.push(ModelBatch {
-                models: alike.len(),
-                at,
-                plan,
-                step: rows.step(at, euclidean, &plan),
-                first_constant,
-                first_total,
-                totals_len: (pass.totals - first_total) / alike.len(),
-            });
+            let totals = first_total..pass.totals;
+            batches.push(ModelBatch { kind, models: alike.len(), at, plan, step, totals });
         }
         // Pieces are the outer loop, so that a streamed one is uploaded once for the whole batch.
-        for (piece, strata) in rows.pieces.iter().enumerate() {
-            pass.piece = piece;
-            for alike in &shapes {
-                let spans_of = |(stratum, range): &(usize, Range<usize>)| {
-                    std::iter::repeat(*stratum).zip(cut(range.clone(), alike.plan.span))
-                };
-                let spans: Vec<_> = strata.iter().flat_map(spans_of).collect();
-                let mut rest = spans.as_slice();
-                while !rest.is_empty() {
-                    let mut total = 0;
-                    let is_timely = |span: &&(usize, Range<usize>)| {
-                        total += span.1.len();
-                        total <= alike.plan.most_rows
-                    };
-                    let count =
-                        rest.iter().take(alike.plan.most_spans).take_while(is_timely).count();
-                    alike.record(pass, &rest[..count], rows, kind);
-                    rest = &rest[count..];
+        for (piece, strata) in self.strata.iter().enumerate() {
+            self.session.pass.piece = piece;
+            for batch in &batches {
+                for spans in batch.spans_by_dispatch(strata) {
+                    batch.record(&mut self.session.pass, &spans, &self.expander);
                 }
             }
+        }
+    }
+}
+
+/// Neighbouring models of the same shape, which share their dispatches.
+struct ModelBatch {
+    kind: RowPass,
+    models: usize,
+    at: Offsets,
+    plan: KernelPlan,
+    /// That of the first model.
+    step: LfrStep,
+    totals: Range<usize>,
+}
+
+impl ModelBatch {
+    /// Cuts a piece's strata into spans, in groups that a dispatch has room and time for.
+    fn spans_by_dispatch(&self, strata: &[Span]) -> Vec<Vec<Span>> {
+        let (mut groups, mut spans, mut rows) = (Vec::new(), Vec::new(), 0);
+        for (stratum, range) in strata {
+            for span in cut(range.clone(), self.plan.span) {
+                rows += span.len();
+                if spans.len() == self.plan.most_spans || rows > self.plan.most_rows {
+                    groups.push(std::mem::take(&mut spans));
+                    rows = span.len();
+                }
+                spans.push((*stratum, span));
+            }
+        }
+        groups.push(spans);
+        groups
+    }
+
+    /// Records the pass over some spans of the current piece.
+    fn record(&self, pass: &mut Pass, spans: &[Span], expander: &Expander) {
+        let Self { kind, at, plan, mut step, .. } = *self;
+        step.spans = pass.add_table(spans.iter().map(|(stratum, range)| {
+            let set = at.set(expander.strata[*stratum].group);
+            [range.start / 4, range.end.div_ceil(4), *stratum, set]
+        }));
+        let runs = Run::of(spans.iter().map(|span| expander.target(kind, at, span.0)));
+        let rows: usize = spans.iter().map(|span| span.1.len()).sum();
+        let together = (plan.most_spans / spans.len()).min(plan.most_rows / rows);
+        let cost = plan.cost(rows, spans.len()) + Cost::of(1, 0, at.constants_len);
+        let first_total = |model| self.totals.start + model * (self.totals.len() / self.models);
+        for wave in cut(0..self.models, together) {
+            pass.scratch = pass.scratch.max(plan.scratch(spans.len() * wave.len()));
+            pass.push(plan.shader, [spans.len(), wave.len()], step, cost * wave.len() as f64);
+            let totals = first_total(wave.start)..first_total(wave.end);
+            pass.reduce(&runs, plan.partial, wave.len(), totals);
+            step.first_constant += wave.len() as u32 * step.constants_len;
         }
     }
 }
@@ -245,7 +219,7 @@ impl GpuLfr {
 impl LfrBackend for GpuLfr {
     /// Runs in as few rounds as the models' constants and sums allow.
     fn pass(&mut self, pass: RowPass, queries: &mut [Query]) -> Result<()> {
-        self.rows.expander.begin(pass, &mut self.models, queries);
+        self.expander.begin(pass, &mut self.models, queries);
         let mut done = 0;
         while done < queries.len() {
             let mut words = 0;
@@ -256,18 +230,18 @@ impl LfrBackend for GpuLfr {
             };
             let round = done..done + self.models[done..].iter().take_while(fits).count().max(1);
             self.record(pass, &queries[round.clone()], done);
-            self.session.run(&self.rows)?;
+            self.session.run(&pieces(&self.expander.tiles.words, self.piece_words))?;
             let mut totals = self.session.totals.iter();
             for model in &mut self.models[round.clone()] {
                 model.sums.iter_mut().zip(&mut totals).for_each(|(own, &total)| *own = total);
             }
             done = round.end;
         }
-        self.rows.expander.end(pass, &self.models, queries);
+        self.expander.end(pass, &self.models, queries);
         Ok(())
     }
 
     fn profile(&mut self) -> Option<GpuProfile> {
-        Some(self.session.profile(&self.rows))
+        Some(self.session.profile())
     }
 }

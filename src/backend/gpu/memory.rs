@@ -3,6 +3,8 @@
 
 use std::sync::Arc;
 
+use wgpu::{Buffer, BufferUsages};
+
 use super::Gpu;
 use super::context::GpuContext;
 use super::kernels::STEP_BYTES;
@@ -16,21 +18,6 @@ pub(crate) const COUNTERS: u64 = 8;
 /// The most bytes of the card that an allocation must leave free.
 const MOST_SPARE: u64 = 512 << 20;
 
-/// The host's copy of the data set.
-pub(crate) trait HostData {
-    fn pieces(&self) -> Vec<&[u8]>;
-
-    /// Tables that last for the whole fit.
-    fn fixed(&self) -> &[u8] {
-        &[]
-    }
-
-    /// How many floats of this piece's own must stay on the device.
-    fn duals(&self, _index: usize) -> usize {
-        0
-    }
-}
-
 /// The buffers that all pieces share, in the order of their bindings from 2 on.
 #[derive(Clone, Copy)]
 pub(crate) enum SharedBuffer {
@@ -43,17 +30,17 @@ pub(crate) enum SharedBuffer {
 }
 
 pub(crate) struct GpuMemory {
-    context: Arc<GpuContext>,
+    pub context: Arc<GpuContext>,
     budget: Option<u64>,
     used: u64,
-    shared: Vec<wgpu::Buffer>,
-    pub steps: wgpu::Buffer,
-    pub readback: wgpu::Buffer,
+    shared: Vec<Buffer>,
+    pub steps: Buffer,
+    pub readback: Buffer,
     /// One per piece.
-    pub duals: Vec<wgpu::Buffer>,
+    pub duals: Vec<Buffer>,
     /// The first pieces.
-    resident: Vec<wgpu::Buffer>,
-    slot: Option<wgpu::Buffer>,
+    resident: Vec<Buffer>,
+    slot: Option<Buffer>,
     pub uploader: Uploader,
     bind_groups: Vec<Option<wgpu::BindGroup>>,
 }
@@ -62,12 +49,12 @@ pub(crate) fn totals_bytes(pass: &Pass) -> u64 {
     COUNTERS + 8 * pass.totals as u64
 }
 
-const STEP_USAGE: wgpu::BufferUsages =
-    wgpu::BufferUsages::UNIFORM.union(wgpu::BufferUsages::COPY_DST);
+const STEP_USAGE: BufferUsages = BufferUsages::UNIFORM.union(BufferUsages::COPY_DST);
 
 impl GpuMemory {
-    /// Uploads the data set, as far as it fits.
-    pub fn new(gpu: &Gpu, source: &dyn HostData) -> Result<Self> {
+    /// Uploads the data set, as far as it fits. `fixed` are tables that last for the whole fit, and
+    /// `duals` says how many floats of each piece's own, if any, must stay on the device.
+    pub fn new(gpu: &Gpu, pieces: &[&[u8]], fixed: &[u8], duals: &[usize]) -> Result<Self> {
         let context = &gpu.context;
         let mut memory = Self {
             context: context.clone(),
@@ -82,15 +69,13 @@ impl GpuMemory {
             uploader: Uploader::default(),
             bind_groups: Vec::new(),
         };
-        for bytes in [0, source.fixed().len(), 0, 0, 0, 0] {
+        for bytes in [0, fixed.len(), 0, 0, 0, 0] {
             let buffer = memory.make_room(bytes as u64)?;
             memory.shared.push(buffer);
         }
-        let fixed = &memory.shared[SharedBuffer::Fixed as usize];
-        memory.uploader.upload(context, fixed, source.fixed())?;
-        let pieces = source.pieces();
+        memory.uploader.upload(context, &memory.shared[SharedBuffer::Fixed as usize], fixed)?;
         for piece in 0..pieces.len() {
-            let buffer = memory.make_room(4 * source.duals(piece) as u64)?;
+            let buffer = memory.make_room(4 * *duals.get(piece).unwrap_or(&0) as u64)?;
             memory.duals.push(buffer);
         }
         for piece in pieces {
@@ -101,18 +86,17 @@ impl GpuMemory {
         Ok(memory)
     }
 
-    pub fn shared(&self, which: SharedBuffer) -> &wgpu::Buffer {
+    pub fn shared(&self, which: SharedBuffer) -> &Buffer {
         &self.shared[which as usize]
     }
 
     /// The slot that a piece must be written to before it is used, if it is not resident.
-    pub fn slot(&self, piece: usize) -> Option<&wgpu::Buffer> {
+    pub fn slot(&self, piece: usize) -> Option<&Buffer> {
         self.slot.as_ref().filter(|_| piece >= self.resident.len())
     }
 
     /// `None` if the budget or the card has no room.
-    fn allocate(&mut self, bytes: u64) -> Result<Option<wgpu::Buffer>> {
-        use wgpu::BufferUsages as Usage;
+    fn allocate(&mut self, bytes: u64) -> Result<Option<Buffer>> {
         let (context, limits) = (&self.context, &self.context.limits);
         let largest = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size);
         if bytes > largest {
@@ -128,8 +112,9 @@ impl GpuMemory {
             return Ok(None);
         }
         let scope = context.device.push_error_scope(wgpu::ErrorFilter::OutOfMemory);
-        let buffer = context.buffer(bytes, Usage::STORAGE | Usage::COPY_DST | Usage::COPY_SRC);
-        context.buffer(spare, Usage::STORAGE).destroy();
+        let usage = BufferUsages::STORAGE | BufferUsages::COPY_DST | BufferUsages::COPY_SRC;
+        let buffer = context.buffer(bytes, usage);
+        context.buffer(spare, BufferUsages::STORAGE).destroy();
         if pollster::block_on(scope.pop()).is_some() {
             return Ok(None);
         }
@@ -138,7 +123,7 @@ impl GpuMemory {
         Ok(Some(buffer))
     }
 
-    fn free(&mut self, buffer: &wgpu::Buffer) -> Result<()> {
+    fn free(&mut self, buffer: &Buffer) -> Result<()> {
         self.used -= buffer.size();
         self.bind_groups.clear();
         buffer.destroy();
@@ -146,7 +131,7 @@ impl GpuMemory {
     }
 
     /// Allocates, turning resident pieces into streamed ones until there is room.
-    fn make_room(&mut self, bytes: u64) -> Result<wgpu::Buffer> {
+    fn make_room(&mut self, bytes: u64) -> Result<Buffer> {
         loop {
             if let Some(buffer) = self.allocate(bytes)? {
                 return Ok(buffer);
@@ -203,13 +188,11 @@ impl GpuMemory {
         let size = wgpu::BufferSize::new(STEP_BYTES as u64);
         let step = wgpu::BufferBinding { buffer: &self.steps, offset: 0, size };
         let data = self.slot(piece).unwrap_or_else(|| &self.resident[piece]);
-        let storage = [data].into_iter().chain(&self.shared).chain([&self.duals[piece]]);
-        let entries: Vec<_> = [wgpu::BindingResource::Buffer(step)]
-            .into_iter()
-            .chain(storage.map(wgpu::Buffer::as_entire_binding))
-            .zip(0..)
-            .map(|(resource, binding)| wgpu::BindGroupEntry { binding, resource })
-            .collect();
+        let mut resources = vec![wgpu::BindingResource::Buffer(step), data.as_entire_binding()];
+        resources.extend(self.shared.iter().map(Buffer::as_entire_binding));
+        resources.push(self.duals[piece].as_entire_binding());
+        let entry = |(binding, resource)| wgpu::BindGroupEntry { binding, resource };
+        let entries: Vec<_> = (0..).zip(resources).map(entry).collect();
         let layout = &self.context.bindings;
         let descriptor = wgpu::BindGroupDescriptor { label: None, layout, entries: &entries };
         let group = self.context.device.create_bind_group(&descriptor);

@@ -34,9 +34,3 @@ pub(crate) struct Gpu {
     pub context: Arc<GpuContext>,
     pub memory: Option<u64>,
 }
-
-impl Gpu {
-    fn capacity(&self) -> plan::Capacity {
-        plan::Capacity::new(&self.context.limits, self.context.is_discrete, self.memory)
-    }
-}

@@ -4,12 +4,11 @@ use rayon::prelude::*;
 
 use super::Gpu;
 use super::kernels::{Kernel, LANES, NearestStep};
-use super::memory::HostData;
 use super::pass::Cost;
-use super::plan::{MOST_TURNS, cut};
+use super::plan::{MOST_TURNS, cut, pieces};
 use super::session::Session;
+use crate::backend::cpu;
 use crate::backend::strips::{STRIP, Strips};
-use crate::backend::{NeighbourBackend, cpu};
 use crate::diagnostic::Result;
 use crate::problem::neighbours::{Nearest, Shortlist};
 
@@ -17,40 +16,31 @@ use crate::problem::neighbours::{Nearest, Shortlist};
 const SPARE: usize = 4;
 
 pub(crate) struct GpuNeighbours<'a> {
-    pieces: StripPieces<'a>,
+    strips: Strips<'a>,
+    /// The floats of a piece: a multiple of a block's.
+    piece_words: usize,
     session: Session,
     /// How many queries the CPU had to search again.
     pub(super) retried: usize,
 }
 
-struct StripPieces<'a> {
-    strips: Strips<'a>,
-    /// The floats of a piece: whole blocks.
-    length: usize,
-}
-
-impl HostData for StripPieces<'_> {
-    fn pieces(&self) -> Vec<&[u8]> {
-        self.strips.blocks.chunks(self.length).map(bytemuck::cast_slice).collect()
-    }
-}
-
 impl<'a> GpuNeighbours<'a> {
     pub fn new(gpu: &Gpu, strips: Strips<'a>) -> Result<Self> {
         let block = STRIP * strips.height();
-        let pieces = StripPieces { strips, length: (gpu.capacity().piece / block).max(1) * block };
-        Ok(Self { session: Session::new(gpu, &pieces)?, pieces, retried: 0 })
+        let piece_words = (gpu.capacity().piece / block).max(1) * block;
+        let session = Session::new(gpu, &pieces(&strips.blocks, piece_words), &[], &[])?;
+        Ok(Self { strips, piece_words, session, retried: 0 })
     }
 
     fn heaps(&self) -> [usize; 2] {
-        let [same, other] = self.pieces.strips.among.wanted;
+        let [same, other] = self.strips.among.wanted;
         [same + SPARE, if other == 0 { 0 } else { other + SPARE }]
     }
 
     fn shortlist(&mut self, queries: &[u32]) -> Result<()> {
         let [same, other] = self.heaps();
-        let (pieces, Session { pass, capacity, .. }) = (&self.pieces, &mut self.session);
-        let (strips, height) = (&pieces.strips, pieces.strips.height());
+        let (strips, Session { pass, capacity, .. }) = (&self.strips, &mut self.session);
+        let (pieces, height) = (pieces(&strips.blocks, self.piece_words), strips.height());
         pass.begin();
         for rows in queries.chunks(4) {
             pass.constants.extend(strips.queries::<4>(rows).iter().flatten().map(|x| x.to_bits()));
@@ -62,7 +52,7 @@ impl<'a> GpuNeighbours<'a> {
         let turns = height + 4 * STRIP * (4 + same.max(other).ilog2() as usize);
         let at_once =
             (MOST_TURNS / turns).min((capacity.seconds / cost.slow_seconds()) as usize).max(1);
-        for (piece, bytes) in pieces.pieces().iter().enumerate() {
+        for (piece, bytes) in pieces.iter().enumerate() {
             pass.piece = piece;
             for blocks in cut(0..bytes.len() / (4 * STRIP * height), at_once) {
                 let step = NearestStep {
@@ -78,12 +68,12 @@ impl<'a> GpuNeighbours<'a> {
                 pass.push(Kernel::Nearest.into(), grid, step, cost * blocks.len() as f64);
             }
         }
-        self.session.run(pieces)
+        self.session.run(&pieces)
     }
 
     /// `None` if a row that the heaps dropped may be as near as one that is wanted.
     fn check(&self, query: u32, entries: &[[f64; 2]]) -> Option<Nearest> {
-        let among = &self.pieces.strips.among;
+        let among = &self.strips.among;
         let mut list = Shortlist::new(among, query);
         let rows = entries.iter().filter(|entry| entry[1] > 0.0).map(|entry| entry[1] as u32 - 1);
         rows.for_each(|row| list.offer(among, row));
@@ -93,12 +83,10 @@ impl<'a> GpuNeighbours<'a> {
         };
         (is_sure(0) && is_sure(1)).then_some(list.nearest)
     }
-}
 
-impl NeighbourBackend for GpuNeighbours<'_> {
-    fn nearest(&mut self, queries: &[u32]) -> Result<Vec<Nearest>> {
+    pub fn nearest(&mut self, queries: &[u32]) -> Result<Vec<Nearest>> {
         let entries: usize = self.heaps().iter().sum();
-        let words = (4 * entries).max(self.pieces.strips.height());
+        let words = (4 * entries).max(self.strips.height());
         let mut found = Vec::with_capacity(queries.len());
         let at_once = (self.session.capacity.partials / words / 4).saturating_sub(1).max(1) * 4;
         for queries in queries.chunks(at_once) {
@@ -109,7 +97,7 @@ impl NeighbourBackend for GpuNeighbours<'_> {
             let retried = queries.iter().zip(&checked).filter(|(_, list)| list.is_none());
             let retried: Vec<u32> = retried.map(|(&query, _)| query).collect();
             self.retried += retried.len();
-            let mut again = cpu::nearest(&self.pieces.strips, &retried).into_iter();
+            let mut again = cpu::nearest(&self.strips, &retried).into_iter();
             found.extend(checked.into_iter().filter_map(|list| list.or_else(|| again.next())));
         }
         Ok(found)

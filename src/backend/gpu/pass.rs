@@ -123,15 +123,8 @@ impl Pass {
         }
     }
 
-    /// Adds each of `models`' partials, in rows of `row_quads`, to its totals.
-    pub fn reduce(
-        &mut self,
-        runs: &[Run],
-        row_quads: usize,
-        models: usize,
-        first_total: usize,
-        totals_per_model: usize,
-    ) {
+    /// Adds each of `models`' partials, in rows of `row_quads`, to its equal part of `totals`.
+    pub fn reduce(&mut self, runs: &[Run], row_quads: usize, models: usize, totals: Range<usize>) {
         let (rows, cells) = (runs.last().map_or(0, |run| run.rows.end), runs.len() * row_quads);
         self.partials = self.partials.max(4 * models * rows * row_quads);
         // An invocation waits for about eight loads in turn.
@@ -142,8 +135,8 @@ impl Pass {
             runs: self.add_table(runs.iter().map(|r| [r.rows.start, r.rows.end, r.target, 0])),
             cells: cells as u32,
             depth: depth as u32,
-            first_total: first_total as u32,
-            totals_per_model: totals_per_model as u32,
+            first_total: totals.start as u32,
+            totals_per_model: (totals.len() / models) as u32,
         };
         // A total is two words, which are read and written.
         let cost = Cost::of(models * (rows * row_quads + 4 * cells), 0, 4);

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::Gpu;
 use super::kernels::{Kernel, LANES, MOST_OWNED, Shader};
 use super::pass::Cost;
 
@@ -26,28 +27,29 @@ pub(crate) struct Capacity {
     pub seconds: f64,
 }
 
-impl Capacity {
-    pub fn new(limits: &wgpu::Limits, is_discrete: bool, memory: Option<u64>) -> Self {
+impl Gpu {
+    pub(super) fn capacity(&self) -> Capacity {
+        let limits = &self.context.limits;
         let binding =
             limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(1 << 31);
+        let memory = self.memory.unwrap_or(u64::MAX);
         let words = |megabytes: u64, divisor: u64| {
-            (binding.min(megabytes << 20).min(memory.unwrap_or(u64::MAX) / divisor) / 16 * 4)
-                as usize
+            (binding.min(megabytes << 20).min(memory / divisor) / 16 * 4) as usize
         };
-        Self {
+        Capacity {
             piece: words(512, 8),
             scratch: words(512, 4),
             partials: words(128, 8),
             // With more, a compute unit would hold too few workgroups to hide their barriers.
             workspace: limits.max_compute_workgroup_storage_size.min(32 << 10) as usize / 16,
             // A card is faster, and needs more rows at once to keep its compute units busy.
-            seconds: if is_discrete { 0.4 } else { 0.1 },
+            seconds: if self.context.is_discrete { 0.4 } else { 0.1 },
         }
     }
 }
 
 /// What a fused kernel needs for each row or comparison. Sizes are in quads.
-pub(crate) struct Needs<Turns> {
+pub(crate) struct Needs<'a> {
     pub kernel: Kernel,
     pub stage_row: usize,
     pub blocks: usize,
@@ -59,7 +61,7 @@ pub(crate) struct Needs<Turns> {
     /// The quads that a row adds to bins.
     pub binned: usize,
     /// The kernel's own loop turns for a stage of so many rows.
-    pub turns: Turns,
+    pub turns: &'a dyn Fn(usize) -> usize,
 }
 
 /// How one model's pass is cut. It does not depend on the batch, so neither do the sums.
@@ -74,7 +76,7 @@ pub(crate) struct KernelPlan {
     /// Where the bins start in the workspace, if they fit.
     pub bins: Option<usize>,
     pub partial: usize,
-    /// The rows of a whole span: a multiple of `stage_rows`.
+    /// The rows of a full span: a multiple of `stage_rows`.
     pub span: usize,
     /// The spans and the rows, of all models together, that a dispatch has room and time for.
     pub most_spans: usize,
@@ -85,12 +87,7 @@ pub(crate) struct KernelPlan {
 
 impl KernelPlan {
     /// `rows` are those of the largest piece, which strata cut in `cuts` places.
-    pub fn new(
-        needs: Needs<impl Fn(usize) -> usize>,
-        rows: usize,
-        cuts: usize,
-        capacity: Capacity,
-    ) -> Self {
+    pub fn new(needs: Needs<'_>, rows: usize, cuts: usize, capacity: Capacity) -> Self {
         let Needs { kernel, blocks, partial, .. } = needs;
         let stage_stride = needs.stage_row | 1;
         // The other kernels' stages are half as wide, and leave room for twice the workgroups.
@@ -100,23 +97,20 @@ impl KernelPlan {
         let fitting = |quads: usize| (quads / stage_stride).min(LANES) / 4 * 4;
         let beside_bins = fitting(workspace.saturating_sub(needs.bins));
         let stage_is_global = fitting(workspace) < 8;
-        let (mut stage_rows, bins) = match stage_is_global {
-            true => (
-                fitting(capacity.scratch / 4 / SPANS.start).max(4),
-                (needs.bins <= workspace).then_some(0),
-            ),
-            false if beside_bins >= 32 || needs.bins == 0 => {
-                (beside_bins, Some(workspace - needs.bins))
-            }
-            false => (fitting(workspace), None),
+        let (mut stage_rows, bins) = if stage_is_global {
+            let in_scratch = fitting(capacity.scratch / 4 / SPANS.start).max(4);
+            (in_scratch, (needs.bins <= workspace).then_some(0))
+        } else if beside_bins >= 32 || needs.bins == 0 {
+            (beside_bins, Some(workspace - needs.bins))
+        } else {
+            (fitting(workspace), None)
         };
         let turns = |rows: usize| (needs.turns)(rows) + blocks.div_ceil(LANES) * (rows + 2) + 8;
         while stage_rows > 4 && turns(stage_rows) > MOST_TURNS {
             stage_rows -= 4;
         }
-        let owned = Some(blocks.div_ceil(LANES))
-            .filter(|&owned| owned <= MOST_OWNED && !stage_is_global)
-            .unwrap_or(0);
+        let owned = blocks.div_ceil(LANES);
+        let owned = if owned <= MOST_OWNED && !stage_is_global { owned } else { 0 };
 
         // Each phase reads the stage or writes it, and an addition does both.
         let off_chip = usize::from(stage_is_global) * 6 * needs.stage_row
@@ -161,4 +155,9 @@ impl KernelPlan {
 pub(crate) fn cut(range: Range<usize>, length: usize) -> impl Iterator<Item = Range<usize>> {
     let end = range.end;
     range.step_by(length).map(move |start| start..end.min(start + length))
+}
+
+/// The bytes of `words` in pieces of at most `length` words.
+pub(crate) fn pieces(words: &[f32], length: usize) -> Vec<&[u8]> {
+    words.chunks(length).map(bytemuck::cast_slice).collect()
 }

@@ -1,13 +1,11 @@
 //! Submits a pass, checks that all of it ran, and reads its totals back.
 
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::Gpu;
-use super::context::GpuContext;
 use super::kernels::STEP_BYTES;
-use super::memory::{COUNTERS, GpuMemory, HostData, SharedBuffer, totals_bytes};
+use super::memory::{COUNTERS, GpuMemory, SharedBuffer, totals_bytes};
 use super::pass::Pass;
 use super::plan::Capacity;
 use super::timing::{GpuProfile, Stopwatch};
@@ -23,8 +21,9 @@ pub(crate) struct Transfers {
 }
 
 pub(crate) struct Session {
-    context: Arc<GpuContext>,
     memory: GpuMemory,
+    /// The size of the pieces and the fixed tables.
+    data_bytes: usize,
     pub capacity: Capacity,
     /// The pass that is being recorded, and that [`Self::run`] submits.
     pub pass: Pass,
@@ -36,11 +35,12 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub fn new(gpu: &Gpu, source: &dyn HostData) -> Result<Self> {
+    /// The arguments are those of [`GpuMemory::new`].
+    pub fn new(gpu: &Gpu, pieces: &[&[u8]], fixed: &[u8], duals: &[usize]) -> Result<Self> {
         let max_workgroups = gpu.context.limits.max_compute_workgroups_per_dimension as usize;
         Ok(Self {
-            context: gpu.context.clone(),
-            memory: gpu.context.guarded(|| GpuMemory::new(gpu, source))?,
+            memory: gpu.context.guarded(|| GpuMemory::new(gpu, pieces, fixed, duals))?,
+            data_bytes: pieces.iter().map(|piece| piece.len()).sum::<usize>() + fixed.len(),
             capacity: gpu.capacity(),
             pass: Pass { max_workgroups, ..Pass::default() },
             traffic: Transfers::default(),
@@ -50,26 +50,22 @@ impl Session {
     }
 
     /// Returns the profile since the last call, and starts profiling if it is the first.
-    pub fn profile(&mut self, source: &dyn HostData) -> GpuProfile {
-        let pieces = source.pieces().into_iter().map(<[u8]>::len);
-        let data_bytes = pieces.sum::<usize>() + source.fixed().len();
-        GpuProfile { data_bytes, ..self.profile.replace(GpuProfile::default()).unwrap_or_default() }
+    pub fn profile(&mut self) -> GpuProfile {
+        let profile = self.profile.replace(GpuProfile::default()).unwrap_or_default();
+        GpuProfile { data_bytes: self.data_bytes, ..profile }
     }
 
-    pub fn run(&mut self, source: &dyn HostData) -> Result<()> {
-        let (context, pieces) = (self.context.clone(), source.pieces());
+    pub fn run(&mut self, pieces: &[&[u8]]) -> Result<()> {
+        let context = self.memory.context.clone();
         context.guarded(|| {
             if context.faults.lose_device == Some(self.traffic.passes) {
                 context.device.destroy();
             }
-            self.memory.prepare(&self.pass, &pieces)?;
-            // A fresh token tells this pass's count from a stale one.
-            static TOKENS: AtomicU32 = AtomicU32::new(1);
-            let token = TOKENS.fetch_add(0x9e37_79b9, Ordering::Relaxed);
+            self.memory.prepare(&self.pass, pieces)?;
             let can_time = context.device.features().contains(wgpu::Features::TIMESTAMP_QUERY);
             let stopwatch =
                 (can_time && self.profile.is_some()).then(|| Stopwatch::new(&context, &self.pass));
-            self.submit(&pieces, token, stopwatch.as_ref())?;
+            let token = self.submit(pieces, stopwatch.as_ref())?;
             self.collect(token)?;
             let pass = &self.pass;
             let Some(profile) = &mut self.profile else { return Ok(()) };
@@ -79,13 +75,12 @@ impl Session {
         })
     }
 
-    fn submit(
-        &mut self,
-        pieces: &[&[u8]],
-        token: u32,
-        stopwatch: Option<&Stopwatch>,
-    ) -> Result<()> {
-        let Self { context, memory, traffic, capacity, pass, .. } = self;
+    /// Returns a fresh token, which tells this pass's count of workgroups from a stale one.
+    fn submit(&mut self, pieces: &[&[u8]], stopwatch: Option<&Stopwatch>) -> Result<u32> {
+        static TOKENS: AtomicU32 = AtomicU32::new(1);
+        let token = TOKENS.fetch_add(0x9e37_79b9, Ordering::Relaxed);
+        let Self { memory, traffic, capacity, pass, .. } = self;
+        let context = &memory.context.clone();
         let (queue, totals) = (&context.queue, memory.shared(SharedBuffer::Totals).clone());
         let constants = bytemuck::cast_slice(&pass.constants);
         queue.write_buffer(memory.shared(SharedBuffer::Constants), 0, constants);
@@ -142,13 +137,13 @@ impl Session {
         encoder.copy_buffer_to_buffer(&totals, 0, &memory.readback, 0, totals_bytes(pass));
         submit(encoder)?;
         traffic.passes += 1;
-        Ok(())
+        Ok(token)
     }
 
     fn collect(&mut self, token: u32) -> Result<()> {
-        let pass = &self.pass;
+        let (context, pass) = (&self.memory.context, &self.pass);
         self.traffic.bytes_read += totals_bytes(pass);
-        let counters = self.context.read(&self.memory.readback, totals_bytes(pass), |bytes| {
+        let counters = context.read(&self.memory.readback, totals_bytes(pass), |bytes| {
             let (counters, sums) = bytes.split_at(COUNTERS as usize);
             let pairs: &[[f32; 2]] = bytemuck::cast_slice(sums);
             self.totals.clear();
@@ -157,7 +152,7 @@ impl Session {
         })?;
         let expected = pass.dispatches.iter().fold(token, |sum, d| sum.wrapping_add(d.workgroups));
         if counters != [expected, 0] {
-            return Err(self.context.fault(message!(
+            return Err(context.fault(message!(
                 "left a submission incomplete, so its sums cannot be trusted; try "[device = "cpu"]
             )));
         }
@@ -166,14 +161,13 @@ impl Session {
 
     /// Overwrites the start of a piece's duals.
     pub fn write_duals(&mut self, piece: usize, duals: &[f32]) -> Result<()> {
-        let Self { context, memory, .. } = self;
-        let bytes = bytemuck::cast_slice(duals);
-        context.guarded(|| memory.uploader.upload(context, &memory.duals[piece], bytes))
+        let GpuMemory { context, uploader, duals: buffers, .. } = &mut self.memory;
+        context.guarded(|| uploader.upload(context, &buffers[piece], bytemuck::cast_slice(duals)))
     }
 
     /// Appends the piece's duals at `places` to `out`.
     pub fn read_duals(&self, piece: usize, places: Range<usize>, out: &mut Vec<f32>) -> Result<()> {
-        let (context, bytes) = (&self.context, 4 * places.len() as u64);
+        let (context, bytes) = (&self.memory.context, 4 * places.len() as u64);
         context.guarded(|| {
             let readback = context.readback(bytes);
             let mut encoder = context.device.create_command_encoder(&Default::default());

@@ -11,9 +11,7 @@ use crate::backend::strips::Strips;
 use crate::backend::tests::comparisons::{open, three_passes};
 use crate::backend::tests::lfr::{both_passes, evaluate, point, settings, shape};
 use crate::backend::tests::{assert_close, default_gpu, on, open_gpu, own_gpu, tiny_gpu};
-use crate::backend::{
-    Backend, ComparisonBackend, Device, LfrBackend, NeighbourBackend, neighbours,
-};
+use crate::backend::{Backend, ComparisonBackend, Device, LfrBackend, neighbours};
 use crate::diagnostic::{ErrorKind, Result};
 use crate::problem::comparisons::{LossSums, NewtonPass, Rule, Weighting, Workload};
 use crate::problem::neighbours::Neighbourhood;

@@ -2,8 +2,18 @@
 
 mod comparisons;
 mod lfr;
-mod nearest;
 
 pub(crate) use comparisons::ReferenceComparisons;
 pub(crate) use lfr::ReferenceLfr;
-pub(crate) use nearest::ReferenceNeighbours;
+
+use crate::problem::neighbours::{Nearest, Neighbourhood, Shortlist};
+
+/// Nearest neighbours by measuring every row.
+pub(crate) fn nearest(among: &Neighbourhood<'_>, queries: &[u32]) -> Vec<Nearest> {
+    let search = |&query: &u32| {
+        let mut list = Shortlist::new(among, query);
+        (0..among.candidates as u32).for_each(|row| list.offer(among, row));
+        list.nearest
+    };
+    queries.iter().map(search).collect()
+}
