@@ -38,11 +38,10 @@ pub(super) fn find(among: Neighbourhood<'_>, queries: &[u32]) -> Vec<Clump> {
     if among.candidates * queries.len() < FEWEST_PAIRS {
         return Vec::new();
     }
-    let scattered = |at: usize| {
-        ((at as f64 * 0.618_033_988_749_895).fract() * among.candidates as f64) as usize
-    };
-    let (sample, mut is_taken) =
-        (Vec::from_iter((0..SAMPLE).map(scattered)), vec![false; queries.len()]);
+    let scattered = |at: usize| (at as f64 * 0.618_033_988_749_895).fract();
+    let sample = (0..SAMPLE).map(|at| (scattered(at) * among.candidates as f64) as usize);
+    let sample: Vec<usize> = sample.collect();
+    let mut is_taken = vec![false; queries.len()];
     let (mut clumps, mut is_covered) = (Vec::new(), [false; SAMPLE]);
     for (at, &centre) in sample.iter().enumerate() {
         let distances: Vec<f64> = sample.iter().map(|&row| among.distance(centre, row)).collect();
@@ -78,19 +77,15 @@ impl Clump {
         queries: &[u32],
     ) -> Self {
         let offset = |row: u32| among.distance(centre, row as usize);
-        let near: Vec<u32> = (0..among.candidates as u32)
-            .into_par_iter()
-            .filter(|&row| offset(row) <= 9.1 * radius)
-            .collect();
+        let is_near = |row: &u32| offset(*row) <= 9.1 * radius;
+        let near: Vec<u32> = (0..among.candidates as u32).into_par_iter().filter(is_near).collect();
         // Ties go to the earlier row, so the later of many duplicates are no one's neighbours.
-        let (mut duplicates, most) =
-            (HashMap::<_, usize>::default(), among.wanted[0].max(among.wanted[1]) + 1);
+        let most = among.wanted[0].max(among.wanted[1]) + 1;
+        let mut duplicates = HashMap::<_, usize>::default();
         let is_early = |&row: &u32| {
-            let dense =
-                Vec::from_iter(among.points.dense_row(row as usize).iter().map(|x| x.to_bits()));
-            let count = duplicates
-                .entry((dense, among.points.code_row(row as usize), among.class(row)))
-                .or_default();
+            let bits = among.points.dense_row(row as usize).iter().map(|x| x.to_bits());
+            let key = (Vec::from_iter(bits), among.points.code_row(row as usize), among.class(row));
+            let count = duplicates.entry(key).or_default();
             *count += 1;
             *count <= most
         };
@@ -108,8 +103,8 @@ impl Clump {
         if 9.1 * radius < 1.0 {
             (points.codes, points.shape.levels) = (Vec::new(), Vec::new());
             let widest = rows.iter().map(|&row| offset(row)).fold(0.0, f64::max);
-            scale = 2_f64
-                .powi((-widest.log2() / 2.0).clamp(0.0, 400.0) as i32 * i32::from(widest > 0.0));
+            let power = (-widest.log2() / 2.0).clamp(0.0, 400.0) as i32;
+            scale = if widest > 0.0 { 2_f64.powi(power) } else { 1.0 };
             points.dense.iter_mut().for_each(|x| *x *= scale);
         }
         let classes = among.classes.map(|_| rows.iter().map(|&row| among.class(row)).collect());

@@ -1,6 +1,8 @@
 //! The passes over comparisons in f64, on all threads, with duals that the caller holds. Only these
 //! may prove convergence: f32 sums alone can show a gap of 1e-4 where the true one is 2e-3.
 
+use std::borrow::Cow;
+
 use fearless_simd::{Level, Simd, dispatch};
 use ndarray::linalg::general_mat_mul;
 use ndarray::{Array2, ArrayView2};
@@ -104,16 +106,14 @@ fn lead(items: &Features, pairs: [[u32; 2]; 2], weights: &[f64], z: &mut [f64]) 
     dot(z, &weights[..z.len()]) + (sides[0] - sides[1])
 }
 
-/// Hands `work` items and weights under which the distance is a weighted sum of squares.
-fn diagonalised<T>(
-    data: &Comparisons,
-    weighting: Weighting<'_>,
-    work: impl FnOnce(&Features, &[f64]) -> T,
-) -> T {
-    match weighting {
-        Weighting::Diagonal(weights) => work(&data.items, weights),
-        Weighting::Projection(g) => {
-            work(&Features::from_dense(&project(&data.items, g)), &vec![1.0; g.nrows()])
+impl Weighting<'_> {
+    /// Items and weights under which the distance is a weighted sum of squares.
+    fn diagonalised(self, items: &Features) -> (Cow<'_, Features>, Vec<f64>) {
+        match self {
+            Self::Diagonal(weights) => (Cow::Borrowed(items), weights.to_vec()),
+            Self::Projection(g) => {
+                (Cow::Owned(Features::from_dense(&project(items, g))), vec![1.0; g.nrows()])
+            }
         }
     }
 }
@@ -124,15 +124,14 @@ pub(crate) fn distances(
     weighting: Weighting<'_>,
     places: impl Iterator<Item = usize>,
 ) -> Vec<Measured> {
-    diagonalised(data, weighting, |items, weights| {
-        let mut z = vec![0.0; items.shape.dense];
-        let measure = |index: usize| {
-            let [near, far] =
-                data.pairs(index).map(|pair| lead(items, [[pair[0]; 2], pair], weights, &mut z));
-            Measured { near, far, weight: data.weight(index), similar: data.similar(index) }
-        };
-        places.map(measure).collect()
-    })
+    let (items, weights) = weighting.diagonalised(&data.items);
+    let mut z = vec![0.0; items.shape.dense];
+    let mut distance = |pair: [u32; 2]| lead(&items, [[pair[0]; 2], pair], &weights, &mut z);
+    let measure = |index: usize| {
+        let [near, far] = data.pairs(index).map(&mut distance);
+        Measured { near, far, weight: data.weight(index), similar: data.similar(index) }
+    };
+    places.map(measure).collect()
 }
 
 /// The weighted mean squared distance within the compared pairs, of those that are finite.
@@ -150,10 +149,8 @@ pub(crate) fn distance_unit(measured: &[Measured]) -> f64 {
 
 /// The loss that a pass under this rule sums, and how many comparisons are in order.
 pub(crate) fn agreement(data: &Comparisons, weighting: Weighting<'_>, rule: Rule) -> Agreement {
-    diagonalised(data, weighting, |items, weights| agreement_of(data, items, weights, rule))
-}
-
-fn agreement_of(data: &Comparisons, items: &Features, weights: &[f64], rule: Rule) -> Agreement {
+    let (items, weights) = weighting.diagonalised(&data.items);
+    let (items, weights) = (&*items, &*weights);
     let side = |pair @ [first, second]: [u32; 2], z: &mut [f64]| {
         let cutoff = rule.cutoff.filter(|_| first == second);
         let distance = cutoff.unwrap_or_else(|| lead(items, [[first; 2], pair], weights, z));
@@ -226,8 +223,8 @@ pub(crate) fn matrix_support(data: &Comparisons, duals: &[f32]) -> Array2<f64> {
     let row = |item: u32| &x.as_slice().expect("just made")[item as usize * width..][..width];
     let mut by_item = vec![0.0; x.len()];
     for index in (0..data.len()).filter(|&index| duals[index] > 0.0) {
-        let ([[a, b], [c, d]], dual) =
-            (data.pairs(index), data.weight(index) * f64::from(duals[index]));
+        let [[a, b], [c, d]] = data.pairs(index);
+        let dual = data.weight(index) * f64::from(duals[index]);
         for (item, from, to) in [(a, b, a), (b, a, b), (c, c, d), (d, d, c)] {
             let target = &mut by_item[item as usize * width..][..width];
             for ((target, from), to) in target.iter_mut().zip(row(from)).zip(row(to)) {
@@ -316,8 +313,8 @@ fn smoothed(u: f64, mu: f64, y: f64) -> (f64, f64) {
 /// Adds the outer product of each of `rows` with itself, and empties them.
 fn add_squares(curvature: &mut Array2<f64>, rows: &mut Vec<f64>) {
     let features = curvature.nrows();
-    let matrix =
-        ArrayView2::from_shape((rows.len() / features, features), rows).expect("whole rows");
+    let shape = (rows.len() / features, features);
+    let matrix = ArrayView2::from_shape(shape, rows).expect("complete rows");
     general_mat_mul(1.0, &matrix.t(), &matrix, 1.0, curvature);
     rows.clear();
 }

@@ -35,9 +35,8 @@ impl<'a> Strips<'a> {
         let mut rows: Vec<u32> = (0..among.candidates as u32).collect();
         rows.par_sort_unstable_by_key(|row| row.wrapping_mul(0x9e37_79b9));
         let median = |feature: usize| {
-            let some =
-                rows.iter().take(31).map(|&row| among.points.dense_row(row as usize)[feature]);
-            let mut values: Vec<f64> = some.collect();
+            let value = |&row: &u32| among.points.dense_row(row as usize)[feature];
+            let mut values: Vec<f64> = rows.iter().take(31).map(value).collect();
             values.sort_by(f64::total_cmp);
             values.get(values.len() / 2).copied().unwrap_or(0.0)
         };
@@ -45,14 +44,13 @@ impl<'a> Strips<'a> {
         let strips = Self { among, blocks: Aligned::default(), centre };
         let height = strips.height();
         let mut blocks = Aligned::zeros(rows.len().next_multiple_of(STRIP) * height);
-        blocks.par_chunks_mut(STRIP * height).zip(rows.par_chunks(STRIP)).for_each(
-            |(block, rows)| {
-                block[STRIP * (height - 1)..].fill(f32::from_bits(NO_ROW));
-                for (lane, &row) in rows.iter().enumerate() {
-                    strips.write(row, 1.0, block[lane..].iter_mut().step_by(STRIP));
-                }
-            },
-        );
+        let jobs = blocks.par_chunks_mut(STRIP * height).zip(rows.par_chunks(STRIP));
+        jobs.for_each(|(block, rows)| {
+            block[STRIP * (height - 1)..].fill(f32::from_bits(NO_ROW));
+            for (lane, &row) in rows.iter().enumerate() {
+                strips.write(row, 1.0, block[lane..].iter_mut().step_by(STRIP));
+            }
+        });
         Self { blocks, ..strips }
     }
 

@@ -23,9 +23,6 @@ pub(crate) const TILE_ROWS: usize = 64;
 /// One value for each row of a tile.
 pub(crate) type Plane = [f32; TILE_ROWS];
 
-/// A row's weight by its number.
-type Weigher<'a> = &'a (dyn Fn(u32) -> f32 + Sync);
-
 /// The order of a tile's *inputs*: the dense features, the bias, then each column's levels with
 /// one spare for unseen categories. Parameter tables and moments have a row per input.
 #[derive(Clone, Debug)]
@@ -102,23 +99,21 @@ pub(crate) struct Tiles {
 
 impl Tiles {
     /// Packs each range of `rows` as one stratum, with `centre` taken off the dense features.
+    /// `weight` gives a row's weight by its number.
     pub fn new(
         source: &dyn FeatureSource,
         rows: &[u32],
         strata: &[Range<usize>],
         centre: &[f64],
-        weight: Option<Weigher<'_>>,
+        weight: Option<&(dyn Fn(u32) -> f32 + Sync)>,
     ) -> Self {
         let inputs = Inputs::new(&source.shape(), weight.is_some());
         let tile_words = inputs.tile_words();
-        let mut tile_count = 0;
-        let tile_ranges: Vec<Range<usize>> = (strata.iter())
-            .map(|stratum| {
-                let first = tile_count;
-                tile_count += stratum.len().div_ceil(TILE_ROWS);
-                first..tile_count
-            })
-            .collect();
+        let (mut tile_ranges, mut tile_count) = (Vec::new(), 0);
+        for count in strata.iter().map(|stratum| stratum.len().div_ceil(TILE_ROWS)) {
+            tile_ranges.push(tile_count..tile_count + count);
+            tile_count += count;
+        }
         let mut words = Aligned::zeros(tile_count * tile_words);
         let (mut largest, mut norms) = (1.0_f32, 0.0);
         let batch = block_rows(inputs.dense + inputs.columns.len()).div_ceil(2 * TILE_ROWS);

@@ -69,14 +69,17 @@ impl CpuLfr {
     pub fn keeping_nothing(self) -> Self {
         Self { may_keep: false, ..self }
     }
+}
 
-    fn run(&mut self, pass: RowPass, queries: &[Query]) {
+impl LfrBackend for CpuLfr {
+    fn pass(&mut self, pass: RowPass, queries: &mut [Query]) -> Result<()> {
         let Self { expander, spans, models, kept, may_keep, transposed, workers, level } = self;
+        expander.begin(pass, models, queries);
         let inputs = &expander.tiles.inputs;
         let segments = permutes::segments(inputs, *level);
         transposed.resize_with(queries.len(), Aligned::default);
         if pass != RowPass::Backward {
-            let batch = (&mut *transposed, &*models, queries).into_par_iter();
+            let batch = (&mut *transposed, &*models, &*queries).into_par_iter();
             batch.for_each(|(transposed, model, query)| {
                 let at = expander.offsets(query.packing);
                 permutes::transpose_tables(&segments, inputs, &model.constants, at, transposed);
@@ -122,14 +125,7 @@ impl CpuLfr {
                 reduce(&mut totals[model][expander.target(pass, at, stratum) * sums.len()..], sums);
             },
         );
-    }
-}
-
-impl LfrBackend for CpuLfr {
-    fn pass(&mut self, pass: RowPass, queries: &mut [Query]) -> Result<()> {
-        self.expander.begin(pass, &mut self.models, queries);
-        self.run(pass, queries);
-        self.expander.end(pass, &self.models, queries);
+        expander.end(pass, models, queries);
         Ok(())
     }
 }

@@ -14,8 +14,8 @@ const CHAINS: usize = 12;
 /// Returns the floating-point operations done.
 #[simd]
 fn multiply_add<S: Simd>(simd: S) -> usize {
-    let (scale, step) =
-        (S::f32s::splat(simd, black_box(0.5)), S::f32s::splat(simd, black_box(1.0)));
+    let scale = S::f32s::splat(simd, black_box(0.5));
+    let step = S::f32s::splat(simd, black_box(1.0));
     let mut sums = black_box([step; CHAINS]);
     for _ in 0..ROUNDS {
         for sum in &mut sums {

@@ -23,13 +23,11 @@ pub(super) struct Segment {
 
 /// The segments of all columns, or none if a look-up by row is faster here.
 pub(super) fn segments(inputs: &Inputs, level: Level) -> Vec<Segment> {
-    let of_column = |column: usize| {
+    let mut all = Vec::new();
+    for (column, levels) in inputs.columns.iter().enumerate() {
         // The spare level's entries are zeros.
-        (0..inputs.columns[column].len() - 1)
-            .step_by(LANES)
-            .map(move |first| Segment { column, first })
-    };
-    let all: Vec<_> = (0..inputs.columns.len()).flat_map(of_column).collect();
+        all.extend((0..levels.len() - 1).step_by(LANES).map(|first| Segment { column, first }));
+    }
     let pays = inputs.code_bytes == 1 && all.len() <= 2 * inputs.columns.len() + 4;
     if pays && can_permute(level) { all } else { Vec::new() }
 }

@@ -65,7 +65,7 @@ impl<'a> TileSpan<'a> {
     ) -> Self {
         let at = expander.offsets(query.packing);
         let set = at.set(expander.strata[stratum].group);
-        let own = &constants[at.strata + stratum * at.stratum_len()..][..at.stratum_len()];
+        let own = &constants[at.strata + stratum * at.stratum_len..][..at.stratum_len];
         Self {
             tiles: &expander.tiles,
             range,

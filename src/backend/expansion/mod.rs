@@ -143,7 +143,7 @@ impl Expander {
         out.in_range = (constants[..at.strata].iter())
             .fold(longest < ceiling, |fine, value| fine & (value.abs() < ceiling));
 
-        let targets = constants[at.strata..].chunks_exact_mut(at.stratum_len());
+        let targets = constants[at.strata..].chunks_exact_mut(at.stratum_len);
         for (stratum, target) in self.strata.iter().zip(targets) {
             let outcome = |p: f64| if stratum.class == Some(1) { p } else { 1.0 - p } as f32;
             (0..k).for_each(|j| target[j] = outcome(packing.score(point, j)));
@@ -167,7 +167,7 @@ impl Expander {
 
     fn store_totals_gradient(&self, query: &Query, out: &mut ModelBuffers) {
         let at = self.offsets(query.packing);
-        let targets = out.constants[at.strata..].chunks_exact_mut(at.stratum_len());
+        let targets = out.constants[at.strata..].chunks_exact_mut(at.stratum_len);
         for (stratum, target) in query.totals_gradient.strata.iter().zip(targets) {
             store(&mut target[at.half..], &stratum.memberships, self.unit, true);
             let scalars = scalars(&mut target[at.stride..]);
@@ -191,12 +191,12 @@ impl Expander {
             let padded = ArrayView2::from_shape((1 + at.mixed, at.product_stride), own_products);
             products += &padded.expect("sized to match").slice(s![.., ..k]);
             let slope_sums = &table[inputs.dense * at.stride + at.half..][..k];
-            for (feature, j) in
-                (0..packing.linear_features).flat_map(|d| (0..k).map(move |j| (d, j)))
-            {
-                let by_slope = table[feature * at.stride + at.half + j];
-                gradient[j * packing.features + feature] -=
-                    by_slope + self.centre[feature] * slope_sums[j];
+            for feature in 0..packing.linear_features {
+                let by_slope = &table[feature * at.stride + at.half..][..k];
+                for j in 0..k {
+                    gradient[j * packing.features + feature] -=
+                        by_slope[j] + self.centre[feature] * slope_sums[j];
+                }
             }
             for (feature, v) in rows(&model.centred).enumerate().skip(packing.linear_features) {
                 let alpha = packing.alpha(point, set, feature);

@@ -33,6 +33,9 @@ pub(crate) struct Offsets {
     pub rebuilding: usize,
     /// Constants: [`Self::stratum_len`] for each stratum.
     pub strata: usize,
+    /// A stratum's constants: `half` *outcomes*, which are the prototypes' probabilities of its
+    /// class; `half` gradients by its memberships; and its [`Scalars`].
+    pub stratum_len: usize,
     pub constants_len: usize,
     /// Moments: after the table come Σ (gradient by the score)·M and then Σ *mixed*·M, in rows
     /// this far apart. Of MᵀM, only the upper triangle is summed.
@@ -51,7 +54,8 @@ impl Offsets {
         let (mixing, mixing_len) = (tables * table_len, mixed.next_multiple_of(4) * half);
         let rebuilding = mixing + mixing_len;
         let first_stratum = rebuilding + if rebuilds { mixing_len } else { 0 };
-        let mut at = Self {
+        let stratum_len = stride + size_of::<Scalars>() / 4;
+        Self {
             prototypes: packing.prototypes,
             half,
             stride,
@@ -63,17 +67,10 @@ impl Offsets {
             mixing,
             rebuilding,
             strata: first_stratum,
-            constants_len: 0,
+            stratum_len,
+            constants_len: first_stratum + strata * stratum_len,
             product_stride: half.next_multiple_of(8),
-        };
-        at.constants_len = first_stratum + strata * at.stratum_len();
-        at
-    }
-
-    /// A stratum's constants: `half` *outcomes*, which are the prototypes' probabilities of its
-    /// class; `half` gradients by its memberships; and its [`Scalars`].
-    pub fn stratum_len(&self) -> usize {
-        self.stride + size_of::<Scalars>() / 4
+        }
     }
 
     /// The set of alphas, and so the table, that a group uses.

@@ -21,6 +21,17 @@ struct GroupParameters<'a> {
     linear: usize,
 }
 
+impl GroupParameters<'_> {
+    fn distances(&self, x: ArrayView1<'_, f64>, distance: Distance) -> Array1<f64> {
+        Array1::from_iter(self.v.rows().into_iter().map(|v| {
+            let square = |d: usize| self.alpha[d] * (x[d] - v[d]).powi(2);
+            let linear: f64 = (0..self.linear).map(|d| v[d] * x[d]).sum();
+            let q = linear + (self.linear..x.len()).map(square).sum::<f64>();
+            if distance == Distance::Euclidean { (q + ROOT_EPSILON).sqrt() } else { q }
+        }))
+    }
+}
+
 /// What the model makes of one row.
 struct RowState<'a> {
     stratum: usize,
@@ -68,7 +79,7 @@ impl ReferenceLfr<'_> {
             for rows in data.rows[stratum.rows.clone()].chunks(256) {
                 let (features, mut chunk) = (data.source.encode(rows).expanded(), zeros.clone());
                 for (&row, x) in rows.iter().zip(features.rows()) {
-                    let distances = distances(&model, x, query.distance);
+                    let distances = model.distances(x, query.distance);
                     let nearest = distances.fold(f64::INFINITY, |a, &b| a.min(b));
                     let unscaled = distances.mapv(|d| (nearest - d).exp());
                     let memberships = &unscaled / unscaled.sum();
@@ -159,21 +170,6 @@ impl ReferenceLfr<'_> {
         });
         (query.gradient, query.totals.reconstruction) = (gradient, totals.reconstruction);
     }
-}
-
-fn distances(
-    model: &GroupParameters<'_>,
-    x: ArrayView1<'_, f64>,
-    distance: Distance,
-) -> Array1<f64> {
-    Array1::from_iter(model.v.rows().into_iter().map(|v| {
-        let q = (0..model.linear).map(|d| v[d] * x[d]).sum::<f64>()
-            + (model.linear..x.len()).map(|d| model.alpha[d] * (x[d] - v[d]).powi(2)).sum::<f64>();
-        match distance {
-            Distance::Squared => q,
-            Distance::Euclidean => (q + ROOT_EPSILON).sqrt(),
-        }
-    }))
 }
 
 impl LfrBackend for ReferenceLfr<'_> {
