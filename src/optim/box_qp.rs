@@ -37,15 +37,22 @@ struct BoxQp<'a> {
 impl BoxQp<'_> {
     /// The minimum with the `active` set at its bounds and the other variables unbounded.
     fn minimum_with(&self, active: &[bool]) -> Option<Array1<f64>> {
-        let mut d =
-            Array1::from_shape_fn(active.len(), |i| if active[i] { self.lower[i] } else { 0.0 });
-        let free: Vec<usize> = (0..active.len()).filter(|&i| !active[i]).collect();
-        let pushed = self.hessian.dot(&d);
-        let rhs: Vec<f64> = free.iter().map(|&i| -self.g[i] - pushed[i]).collect();
-        for (&i, value) in free.iter().zip(solve_free(self.hessian, &free, &rhs)?) {
-            d[i] = value;
+        let Self { hessian, g, lower } = *self;
+        let mut d = Array1::from_shape_fn(g.len(), |i| if active[i] { lower[i] } else { 0.0 });
+        let pushed = hessian.dot(&d);
+        let free: Vec<usize> = (0..g.len()).filter(|&i| !active[i]).collect();
+        let n = free.len();
+        let scale: Vec<f64> = free.iter().map(|&i| 1.0 / hessian[[i, i]].sqrt()).collect();
+        let entry = |a: usize, b: usize| hessian[[free[b], free[a]]] * scale[a] * scale[b];
+        // Rounding in f32 sums can make dependent features look slightly indefinite.
+        let factor = [0.0, 1e-6, 1e-4, 1e-2].into_iter().find_map(|ridge| {
+            DMatrix::from_fn(n, n, |a, b| entry(a, b) + if a == b { ridge } else { 0.0 }).cholesky()
+        })?;
+        let rhs = DVector::from_fn(n, |a, _| (-g[free[a]] - pushed[free[a]]) * scale[a]);
+        for (a, solution) in factor.solve(&rhs).iter().enumerate() {
+            d[free[a]] = solution * scale[a];
         }
-        Some(d)
+        free.iter().all(|&i| d[i].is_finite()).then_some(d)
     }
 
     /// Positive for each variable that, beyond rounding, would gain from rising.
@@ -72,25 +79,10 @@ impl BoxQp<'_> {
             d = target;
             let descents = self.descents(&d);
             let descending = (0..n).filter(|&i| active[i] && descents[i] > 0.0);
-            let Some(freed) = descending.max_by(|&a, &b| descents[a].total_cmp(&descents[b]))
-            else {
-                break;
-            };
+            let steepest = descending.max_by(|&a, &b| descents[a].total_cmp(&descents[b]));
+            let Some(freed) = steepest else { break };
             active[freed] = false;
         }
         Some(d.to_vec())
     }
-}
-
-fn solve_free(hessian: &Array2<f64>, free: &[usize], rhs: &[f64]) -> Option<Vec<f64>> {
-    let n = free.len();
-    let scale: Vec<f64> = free.iter().map(|&i| 1.0 / hessian[[i, i]].sqrt()).collect();
-    // Rounding in f32 sums can make dependent features look slightly indefinite.
-    let factor = [0.0, 1e-6, 1e-4, 1e-2].into_iter().find_map(|ridge| {
-        let entry = |a: usize, b: usize| hessian[[free[b], free[a]]] * scale[a] * scale[b];
-        DMatrix::from_fn(n, n, |a, b| entry(a, b) + if a == b { ridge } else { 0.0 }).cholesky()
-    })?;
-    let solution = factor.solve(&DVector::from_fn(n, |a, _| rhs[a] * scale[a]));
-    let solution: Vec<f64> = solution.iter().zip(&scale).map(|(x, scale)| x * scale).collect();
-    solution.iter().all(|x| x.is_finite()).then_some(solution)
 }

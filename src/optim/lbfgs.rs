@@ -31,7 +31,7 @@ pub(crate) struct Lbfgs {
 impl Lbfgs {
     pub fn new(state: State, memory: usize) -> Self {
         let (pairs, spare, active) = Default::default();
-        Self { state, memory, pairs, spare, active, search: LineSearch::new(1.0) }
+        Self { state, memory, pairs, spare, active, search: LineSearch::new() }
     }
 
     fn remember(&mut self, gradient: &[f64]) {
@@ -89,7 +89,7 @@ impl Lbfgs {
             zero_active(direction);
         }
         state.decrement = -dot(&state.gradient, &state.direction);
-        self.search = LineSearch::new(1.0);
+        self.search = LineSearch::new();
         self.state.step(1.0);
     }
 }

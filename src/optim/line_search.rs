@@ -32,8 +32,8 @@ pub(super) fn shrink(promised: f64, change: f64) -> f64 {
 }
 
 impl LineSearch {
-    pub fn new(length: f64) -> Self {
-        Self { length, low: 0.0, high: f64::INFINITY, trials: 0 }
+    pub fn new() -> Self {
+        Self { length: 1.0, low: 0.0, high: f64::INFINITY, trials: 0 }
     }
 
     /// `promised` and `slope` are the old and the new gradient times the step taken.

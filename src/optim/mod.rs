@@ -122,13 +122,8 @@ impl State {
         let moves = self.point.iter().zip(&self.direction).zip(bounds);
         for (trial, ((x, d), (&lower, &upper))) in self.trial.iter_mut().zip(moves) {
             let moved = x + length * d;
-            *trial = if moved < lower {
-                lower
-            } else if moved > upper {
-                upper
-            } else {
-                moved
-            };
+            let raised = if moved < lower { lower } else { moved };
+            *trial = if raised > upper { upper } else { raised };
         }
     }
 

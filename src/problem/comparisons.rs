@@ -35,8 +35,11 @@ impl Comparisons {
     /// Keeps the rows of `source` that occur in `answers`, and renumbers the answers to match.
     pub fn new(source: &dyn FeatureSource, answers: Answers) -> Self {
         let Answers { mut triplets, mut far_anchors, weights, .. } = answers;
-        let rows = named_rows(triplets.iter().flatten().chain(far_anchors.iter().flatten()));
-        let mut item_of = vec![0; rows.last().map_or(0, |&row| row as usize + 1)];
+        let named = triplets.iter().flatten().chain(far_anchors.iter().flatten());
+        let mut is_named = vec![false; named.clone().max().map_or(0, |&row| row as usize + 1)];
+        named.for_each(|&row| is_named[row as usize] = true);
+        let rows = Vec::from_iter((0..is_named.len() as u32).filter(|&row| is_named[row as usize]));
+        let mut item_of = vec![0; is_named.len()];
         for (item, &row) in rows.iter().enumerate() {
             item_of[row as usize] = item as u32;
         }
@@ -129,15 +132,6 @@ impl Comparisons {
 pub(crate) enum Workload {
     Diagonal { newton: bool },
     Projection { rank: usize },
-}
-
-/// The distinct ones among `rows`, ascending.
-fn named_rows<'a>(rows: impl Iterator<Item = &'a u32> + Clone) -> Vec<u32> {
-    let mut named = vec![false; rows.clone().max().map_or(0, |&row| row as usize + 1)];
-    for &row in rows {
-        named[row as usize] = true;
-    }
-    (0..named.len() as u32).filter(|&row| named[row as usize]).collect()
 }
 
 /// A squared distance between items.

@@ -78,6 +78,13 @@ impl Cell {
         Self { rows, weight, squares, codes, code_squares, ..Self::default() }
     }
 
+    /// The rows of one or more cells together.
+    fn sum(cells: &[Self]) -> Self {
+        let mut sum = cells[0].clone();
+        cells[1..].iter().for_each(|cell| sum.merge(cell));
+        sum
+    }
+
     fn merge(&mut self, other: &Self) {
         self.rows += other.rows;
         self.add_sums(1.0, other);
@@ -178,15 +185,12 @@ impl Tally {
     /// `classes` is `None` for a positive and a negative one.
     pub fn empty(groups: usize, classes: Option<usize>, prototypes: usize) -> Self {
         let (judged, classes) = classes.map_or((1..2, 2), |classes| (0..classes, classes));
-        let [predicted, probabilities, codes] =
-            [classes, classes, prototypes].map(|len| vec![0.0; len]);
-        let (predicted_squares, code_squares) = (predicted.clone(), codes.clone());
         let cell = Cell {
-            predicted,
-            predicted_squares,
-            probabilities,
-            codes,
-            code_squares,
+            predicted: vec![0.0; classes],
+            predicted_squares: vec![0.0; classes],
+            probabilities: vec![0.0; classes],
+            codes: vec![0.0; prototypes],
+            code_squares: vec![0.0; prototypes],
             ..Cell::default()
         };
         Self { classes, judged, cells: vec![cell; groups * (classes + 1)], passed_over: Vec::new() }
@@ -250,16 +254,7 @@ impl Tally {
         cell.predicted_squares[predicted] += square;
         cell.codes[code] += weight;
         cell.code_squares[code] += square;
-        cell.probabilities
-            .iter_mut()
-            .zip(probabilities)
-            .for_each(|(sum, probability)| *sum += weight * probability);
-    }
-
-    fn merged(&self, strata: Range<usize>) -> Cell {
-        let mut sum = self.cells[strata.start].clone();
-        self.cells[strata][1..].iter().for_each(|cell| sum.merge(cell));
-        sum
+        add_scaled(&mut cell.probabilities, weight, probabilities);
     }
 
     /// Each group's cells: one for each class, and last that of the rows without a label.
@@ -269,11 +264,7 @@ impl Tally {
 
     /// Each group's cells by class, and all its rows as one. A group may have no rows.
     pub fn groups(&self) -> impl Iterator<Item = (&[Cell], Cell)> {
-        let each = self.classes + 1;
-        let of_group = move |group: usize| self.merged(group * each..(group + 1) * each);
-        self.by_group()
-            .enumerate()
-            .map(move |(group, cells)| (&cells[..self.classes], of_group(group)))
+        self.by_group().map(|cells| (&cells[..self.classes], Cell::sum(cells)))
     }
 
     /// For each of the criterion's contrasts, the sides that have rows.
@@ -283,7 +274,8 @@ impl Tally {
             |side: &Range<usize>| side.clone().any(|at| self.passed_over.get(at) != Some(&true));
         (fairness.contrasts(self.classes, self.classes + 1).iter())
             .map(|contrast| groups.clone().map(|group| contrast.side(group)).filter(counts))
-            .map(|sides| sides.map(|side| self.merged(side)).filter(|side| side.rows > 0).collect())
+            .map(|sides| sides.map(|side| Cell::sum(&self.cells[side])))
+            .map(|sides| sides.filter(|side| side.rows > 0).collect())
             .collect()
     }
 
@@ -304,7 +296,7 @@ impl Tally {
     }
 
     pub fn overall(&self) -> Cell {
-        self.merged(0..self.cells.len())
+        Cell::sum(&self.cells)
     }
 
     /// The mean over the labelled rows of a cell's sum, which is given the cell's class.
@@ -363,11 +355,8 @@ impl Tally {
 
     /// That ratio by the name of each class that has one.
     pub fn ratios(&self, labels: &[String]) -> BTreeMap<String, f64> {
-        labels
-            .iter()
-            .zip(0..)
-            .filter_map(|(label, class)| Some((label.clone(), self.ratio(class)?)))
-            .collect()
+        let named = |(class, label): (usize, &String)| Some((label.clone(), self.ratio(class)?));
+        labels.iter().enumerate().filter_map(named).collect()
     }
 
     /// That ratio for the worst of the judged classes.

@@ -21,8 +21,8 @@ impl Dataset<'_> {
             _ => Some(cell.rows.to_string()),
         };
         let target = self.target.as_ref().filter(|_| fairness != Fairness::Parity);
-        for (name, (by_class, whole)) in self.groups.names.iter().zip(tally.groups()) {
-            if let Some(size) = size_if_tiny(&whole) {
+        for (name, (by_class, all_rows)) in self.groups.names.iter().zip(tally.groups()) {
+            if let Some(size) = size_if_tiny(&all_rows) {
                 tiny.push(format!("{name} ({size})"));
             } else if let Some(target) = target {
                 for class in self.by_row().contrasts(fairness).iter().map(|c| c.within.start) {

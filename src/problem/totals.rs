@@ -25,15 +25,6 @@ pub(crate) struct StratumTotals {
     pub loss: f64,
 }
 
-impl StratumTotals {
-    fn merge(&mut self, other: &Self) {
-        self.weight += other.weight;
-        self.memberships.iter_mut().zip(&other.memberships).for_each(|(sum, more)| *sum += more);
-        self.decision += other.decision;
-        self.loss += other.loss;
-    }
-}
-
 impl Totals {
     pub fn zeros(strata: usize, prototypes: usize) -> Self {
         let stratum = StratumTotals { memberships: vec![0.0; prototypes], ..Default::default() };
@@ -50,7 +41,12 @@ impl Totals {
 
     /// Adds the totals of other rows. Merging parts in a fixed order gives a repeatable result.
     pub fn merge(&mut self, other: &Self) {
-        self.strata.iter_mut().zip(&other.strata).for_each(|(own, other)| own.merge(other));
+        for (own, other) in self.strata.iter_mut().zip(&other.strata) {
+            own.weight += other.weight;
+            own.memberships.iter_mut().zip(&other.memberships).for_each(|(sum, more)| *sum += more);
+            own.decision += other.decision;
+            own.loss += other.loss;
+        }
         self.reconstruction += other.reconstruction;
     }
 

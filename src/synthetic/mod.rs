@@ -15,7 +15,7 @@ use crate::data::Shape;
 use crate::data::encoder::MAX_DENSE_FEATURES;
 use crate::data::sensitive::MAX_GROUPS;
 use crate::data::split::MAX_LEVELS;
-use crate::diagnostic::{Diagnostic, Error, Result, message};
+use crate::diagnostic::{Diagnostic, Result, bail, message};
 use crate::lfr::LfrSettings;
 use crate::lfr::config::settings::MAX_LFR_PARAMETERS;
 use crate::lfr::objective::{Evaluation, Objective};
@@ -279,18 +279,14 @@ impl Case {
             let (value, gradient, counts) = once(&backend)?;
             let reference = Placement { device: Device::Reference, ..Default::default() };
             let (true_value, true_gradient, true_counts) = once(&Backend::named(&reference)?)?;
-            let errors = [
-                relative_error(&[value], &[true_value]),
-                relative_error(&gradient, &true_gradient),
-            ];
+            let value_error = relative_error(&[value], &[true_value]);
+            let errors = [value_error, relative_error(&gradient, &true_gradient)];
             // A row that is as near to two prototypes as f32 can tell may go to either.
             let moved: f64 = counts.iter().zip(&true_counts).map(|(a, b)| (a - b).abs()).sum();
             let counts_agree = moved <= 4.0 + TOLERANCE * verified_on as f64;
             if !(counts_agree && errors.iter().all(|&error| error <= TOLERANCE)) {
-                let name = backend.info().name;
-                return Err(Error::device(format!(
-                    "{name} disagrees with the reference by {errors:?}, and in counts by {moved}"
-                )));
+                bail!(Device, (backend.info().name) " disagrees with the reference by {errors:?}, "
+                    "and in counts by {moved}");
             }
             Ok((errors[0].max(errors[1]), verified_on))
         })

@@ -33,19 +33,14 @@ impl FeatureSource for SyntheticRows {
     fn encode(&self, rows: &[u32]) -> Features {
         let Shape { dense, levels } = &self.shape;
         let uniform = |hash: u64| ((hash >> 40) as f64 / f64::from(1 << 24) - 0.5) * 12_f64.sqrt();
-        let values = |&row: &u32| (0..*dense).map(move |column| uniform(self.hash(row, column)));
-        let codes = |&row: &u32| {
-            levels
-                .iter()
-                .zip(*dense..)
-                .map(move |(&levels, column)| (self.hash(row, column) % levels as u64) as u32)
-        };
-        Features {
-            shape: self.shape(),
-            rows: rows.len(),
-            dense: rows.iter().flat_map(values).collect(),
-            codes: rows.iter().flat_map(codes).collect(),
+        let mut features = Features { shape: self.shape(), rows: rows.len(), ..Default::default() };
+        for &row in rows {
+            features.dense.extend((0..*dense).map(|column| uniform(self.hash(row, column))));
+            for (&levels, column) in levels.iter().zip(*dense..) {
+                features.codes.push((self.hash(row, column) % levels as u64) as u32);
+            }
         }
+        features
     }
 }
 

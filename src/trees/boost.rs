@@ -41,11 +41,8 @@ pub(crate) fn boost(
             let against = if labels[row] { -margins[row] } else { margins[row] };
             weight(row) * (against.max(0.0) + (1.0 + (-against.abs()).exp()).ln())
         };
-        check
-            .iter()
-            .step_by(check.len().div_ceil(MOST_CHECKED).max(1))
-            .map(|&row| f64::from(of_row(row as usize)))
-            .sum()
+        let step = check.len().div_ceil(MOST_CHECKED).max(1);
+        check.iter().step_by(step).map(|&row| f64::from(of_row(row as usize))).sum()
     };
     let (mut grower, mut slopes) = (Grower::new(binned), vec![[0.0; 2]; binned.rows]);
     let (mut grown, mut kept, mut least) = (Vec::new(), 0, loss(&margins));
