@@ -1,5 +1,6 @@
 //! The forms that answers come in, and which of a file's columns play which part.
 
+use self::TripletFormat::{Choice, OddOneOut, Ordered, Pairs, Quadruplets, Ranking};
 use super::{
     Table, fold_name, is_in, listed, place_in_triplet, quoted, says_chosen, says_similar, words_of,
 };
@@ -49,8 +50,7 @@ fn is_among(name: &str, customary: &str) -> bool {
 /// The columns that could hold answers. An index does only if it has the name of a part of one.
 fn free_columns(file: &Table, weight: Option<usize>) -> Vec<usize> {
     let header = &file.header;
-    let is_part =
-        |at: usize| !header.is_row_labels(at) || place_in_triplet(&header.names[at]).is_some();
+    let is_part = |at| !header.is_row_labels(at) || place_in_triplet(&header.names[at]).is_some();
     (0..header.names.len()).filter(|&at| is_part(at) && Some(at) != weight).collect()
 }
 
@@ -69,18 +69,16 @@ pub(super) fn with_negatives(
     weight: Option<usize>,
 ) -> Option<Vec<usize>> {
     let names = &file.header.names;
-    let mut offered = free_columns(file, weight);
-    if !named.is_empty() {
-        let found: Result<Vec<_>> = named.iter().map(|name| file.find_all(name, &[])).collect();
-        offered = found.ok()?.into_iter().flatten().collect();
+    let mut offered = if named.is_empty() { free_columns(file, weight) } else { Vec::new() };
+    for name in named {
+        offered.extend(file.find_all(name, &[]).ok()?);
     }
-    let (negatives, rest): (Vec<usize>, Vec<usize>) =
+    let (negatives, mut pair): (Vec<usize>, Vec<usize>) =
         offered.iter().partition(|&&at| is_negative(&names[at]));
-    let is_positive =
-        |at: &usize| is_among(&names[*at], "pos") || place_in_triplet(&names[*at]) == Some(1);
-    let is_anchor = |at: &usize| place_in_triplet(&names[*at]) == Some(0);
+    let place = |at: &usize| place_in_triplet(&names[*at]);
+    let is_positive = |at: &usize| is_among(&names[*at], "pos") || place(at) == Some(1);
+    let is_anchor = |at: &usize| place(at) == Some(0);
     // Mined negatives follow a data set's own two columns, whatever those are called.
-    let mut pair = rest;
     if pair.len() > 2 {
         pair.retain(|at| is_anchor(at) || is_positive(at));
     }
@@ -101,8 +99,7 @@ pub(super) fn choose(
 ) -> Result<Option<Vec<usize>>> {
     let names = &file.header.names;
     let free = free_columns(file, weight);
-    let negatives =
-        with_negatives(file, named, weight).filter(|_| format == TripletFormat::Ranking);
+    let negatives = with_negatives(file, named, weight).filter(|_| format == Ranking);
     let chosen = match named {
         _ if negatives.is_some() => negatives,
         [] => by_custom(names, &free, format).filter(|chosen| fits(format, chosen.len())),
@@ -110,11 +107,7 @@ pub(super) fn choose(
     };
     let Some(chosen) = chosen else { return Ok(None) };
     let has_anchor = place_in_triplet(&names[chosen[0]]) == Some(0);
-    if named.is_empty()
-        && format == TripletFormat::Ranking
-        && !has_anchor
-        && fold_name(&names[free[0]]) == "id"
-    {
+    if named.is_empty() && format == Ranking && !has_anchor && fold_name(&names[free[0]]) == "id" {
         bail!(Data, (file.name()) ": `id` could be the anchor or number the answers; name the anchor "
             "and the ranked columns with " [triplet_columns]);
     } else if named.is_empty() && chosen != free {
@@ -127,7 +120,7 @@ pub(super) fn choose(
         notices.warn(message!("the column " (quoted(name)) " is not used, so each answer counts "
             "once" {"; for a fit to count by it, pass " [answer_weight = name]}));
     } else if unused().next().is_some() {
-        let is_choice = format == TripletFormat::Ordered && unused().any(|n| is_among(n, CHOSEN));
+        let is_choice = format == Ordered && unused().any(|n| is_among(n, CHOSEN));
         let advice = if is_choice { as_choice() } else { "".into() };
         notices.push(message!("these columns are not used: " (listed(unused())) advice));
     }
@@ -141,31 +134,27 @@ fn as_choice() -> Diagnostic {
 
 fn fits(format: TripletFormat, columns: usize) -> bool {
     match format {
-        TripletFormat::Ordered => columns == 3,
-        TripletFormat::OddOneOut => (3..=4).contains(&columns),
-        TripletFormat::Choice => (4..=MAX_RANKED).contains(&columns),
-        TripletFormat::Ranking => (3..=MAX_RANKED).contains(&columns),
+        Ordered => columns == 3,
+        OddOneOut => (3..=4).contains(&columns),
+        Choice => (4..=MAX_RANKED).contains(&columns),
+        Ranking => (3..=MAX_RANKED).contains(&columns),
         // Pairs to predict have no answer.
-        TripletFormat::Pairs => (2..=3).contains(&columns),
-        TripletFormat::Quadruplets => columns == 4,
+        Pairs => (2..=3).contains(&columns),
+        Quadruplets => columns == 4,
     }
 }
 
 fn needs(format: TripletFormat) -> String {
     String::from(match format {
-        TripletFormat::Ordered => "a triplet needs three columns",
-        TripletFormat::OddOneOut => {
+        Ordered => "a triplet needs three columns",
+        OddOneOut => {
             "odd-one-out needs three items with the odd one last, or a fourth column that says \
              which it is"
         }
-        TripletFormat::Choice => {
-            "a choice needs four columns: the anchor, two items and which was chosen"
-        }
-        TripletFormat::Ranking => return format!("a ranking needs from 3 to {MAX_RANKED} columns"),
-        TripletFormat::Pairs => {
-            "a pair needs three columns: two items and whether they are similar"
-        }
-        TripletFormat::Quadruplets => "a quadruplet needs four columns",
+        Choice => "a choice needs four columns: the anchor, two items and which was chosen",
+        Ranking => return format!("a ranking needs from 3 to {MAX_RANKED} columns"),
+        Pairs => "a pair needs three columns: two items and whether they are similar",
+        Quadruplets => "a quadruplet needs four columns",
     })
 }
 
@@ -178,11 +167,10 @@ fn by_name(
     if !fits(format, named.len()) {
         bail!(Usage, (needs(format)) ", but " [triplet_columns] " names " (named.len()));
     }
-    let find =
-        |name: &String| file.find(name, named).map_err(|e| e.within(message!([triplet_columns])));
-    let chosen = named.iter().map(find).collect::<Result<Vec<_>>>()?;
-    if (0..chosen.len()).any(|at| chosen[..at].contains(&chosen[at]) || Some(chosen[at]) == weight)
-    {
+    let chosen: Result<Vec<_>> = named.iter().map(|name| file.find(name, named)).collect();
+    let chosen = chosen.map_err(|error| error.within(message!([triplet_columns])))?;
+    let is_taken = |at: usize| chosen[..at].contains(&chosen[at]) || Some(chosen[at]) == weight;
+    if (0..chosen.len()).any(is_taken) {
         bail!(Usage, [triplet_columns] " must name different columns, and no weights");
     }
     Ok(chosen)
@@ -206,19 +194,19 @@ fn by_custom(names: &[String], free: &[usize], format: TripletFormat) -> Option<
         columns.sort_by_key(|&at| (Some(at) != first, Some(at) == last));
     };
     match format {
-        TripletFormat::Ordered | TripletFormat::OddOneOut => match [anchor, near, far] {
+        Ordered | OddOneOut => match [anchor, near, far] {
             [Some(anchor), Some(near), Some(far)] => columns = vec![anchor, near, far],
-            _ if format == TripletFormat::OddOneOut && free.len() > 3 => {
+            _ if format == OddOneOut && free.len() > 3 => {
                 let means_odd = |word: &str| word.starts_with("odd") || word == "outlier";
                 let odd = only(&|name| words_of(name).split(' ').any(means_odd))
                     .or_else(|| only(&|name| says_chosen(name) || ["c4", "3"].contains(&name)));
                 // Any other column could be a rater's confidence, which may also run from 1 to 3.
                 arrange(0, None, Some(odd?));
             }
-            _ if format == TripletFormat::OddOneOut => columns.sort_by_key(|&at| Some(at) == far),
+            _ if format == OddOneOut => columns.sort_by_key(|&at| Some(at) == far),
             _ => {}
         },
-        TripletFormat::Choice => {
+        Choice => {
             let chosen = only(&|name| is_among(name, CHOSEN));
             arrange(4, anchor, chosen);
             let sides = ["left", "right"].map(|side| only(&|name| is_among(name, side)));
@@ -227,11 +215,9 @@ fn by_custom(names: &[String], free: &[usize], format: TripletFormat) -> Option<
                 columns = vec![anchor?, sides[0]?, sides[1]?, chosen?];
             }
         }
-        TripletFormat::Ranking => {
-            arrange(0, only(&|n| place_in_triplet(n) == Some(0) && n.len() > 1), None)
-        }
-        TripletFormat::Pairs => arrange(3, None, only(&|name| says_similar(name).is_some())),
-        TripletFormat::Quadruplets => arrange(4, None, None),
+        Ranking => arrange(0, only(&|n| place_in_triplet(n) == Some(0) && n.len() > 1), None),
+        Pairs => arrange(3, None, only(&|name| says_similar(name).is_some())),
+        Quadruplets => arrange(4, None, None),
     }
     Some(columns)
 }
@@ -251,7 +237,7 @@ pub(super) fn wrong_width(
             error!(Data, (needs(format)) ", and " (quoted(&file.header.unread[0].0)) " is a list "
                 "or is nested; give each item a column, such as negative_1 and negative_2")
         }
-        TripletFormat::OddOneOut if width == 4 && !is_transposed => {
+        OddOneOut if width == 4 && !is_transposed => {
             error!(Data, "no name among {names} says which item is the odd one; list three items with the odd "
                 "one last, or three and then the column that gives it, in " [triplet_columns])
         }
@@ -261,11 +247,11 @@ pub(super) fn wrong_width(
         _ if (width..=4).any(|more| fits(format, more)) && !fits(format, width) => {
             error!(Data, (needs(format)) ", but there are {width}{besides} ({names})")
         }
-        TripletFormat::Ordered | TripletFormat::OddOneOut if is_transposed => {
+        Ordered | OddOneOut if is_transposed => {
             error!(Data, "there are three rows of {width} columns; transpose the file, so that "
                 "each triplet is a row")
         }
-        TripletFormat::Ordered => {
+        Ordered => {
             let choice = as_choice();
             error!(Data, "there are {width} columns{besides} ({names}); name the three that matter with "
                 [triplet_columns = "ANCHOR,NEAR,FAR"] choice ", and for items in order of "

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::TripletFormat::{Choice, OddOneOut, Ordered, Pairs, Quadruplets, Ranking};
 use super::answer_columns::{TripletFormat, choose, with_negatives, wrong_width};
 use super::{
     Column, Input, Limit, Notation, OneMeans, ReadOptions, Table, TableReader, is_missing,
@@ -106,30 +107,30 @@ impl Triplets {
 
     /// The columns of the items that a verdict can name. Verdict 0 means the first of them.
     pub(crate) fn on_offer(&self) -> Range<usize> {
-        usize::from(self.options.format != TripletFormat::OddOneOut)..self.items
+        usize::from(self.options.format != OddOneOut)..self.items
     }
 
     /// An answer's comparisons under a verdict, each as the columns of its a, b, c and d.
     pub(crate) fn comparisons(&self, verdict: usize) -> Vec<[usize; 4]> {
         let nearer = |near: usize, far: usize| [0, near, 0, far];
         match self.options.format {
-            TripletFormat::Ordered => vec![nearer(1, 2)],
-            TripletFormat::OddOneOut => {
+            Ordered => vec![nearer(1, 2)],
+            OddOneOut => {
                 let [a, b, odd] =
                     [[1, 2, 0], [0, 2, 1], [0, 1, 2]][self.verdict.map_or(2, |_| verdict)];
                 vec![[a, b, a, odd], [b, a, b, odd]]
             }
-            TripletFormat::Choice => {
+            Choice => {
                 let others = (1..self.items).filter(|&far| far != 1 + verdict);
                 others.map(|far| nearer(1 + verdict, far)).collect()
             }
-            TripletFormat::Ranking => {
+            Ranking => {
                 let in_order = (1..self.items).take(self.options.ranked.unwrap_or(self.items));
                 let before = |near| (near + 1..self.items).map(move |far| nearer(near, far));
                 in_order.flat_map(before).collect()
             }
-            TripletFormat::Pairs => vec![[nearer(1, 0), nearer(0, 1)][verdict]],
-            TripletFormat::Quadruplets => vec![[0, 1, 2, 3]],
+            Pairs => vec![[nearer(1, 0), nearer(0, 1)][verdict]],
+            Quadruplets => vec![[0, 1, 2, 3]],
         }
     }
 
@@ -157,27 +158,26 @@ impl Triplets {
         let placed = |error: Error| error.within(message!([answer_weight]));
         let weight = options.weight.as_ref().map(|name| file.find(name, &[]).map_err(placed));
         let (weight, mut options) = (weight.transpose()?, options.clone());
-        if matches!(options.format, TripletFormat::Ordered | TripletFormat::Ranking)
+        if matches!(options.format, Ordered | Ranking)
             && with_negatives(file, &options.columns, weight).is_some()
         {
-            (options.format, options.ranked) = (TripletFormat::Ranking, options.ranked.or(Some(1)));
+            (options.format, options.ranked) = (Ranking, options.ranked.or(Some(1)));
         }
         let format = options.format;
         let mut answers = Table { columns: Vec::new(), header: Arc::default(), ..file.emptied() };
-        let Some(mut chosen) =
-            choose(file, format, &options.columns, weight, &mut answers.notices)?
-        else {
-            let is_transposed = blocks.next().is_some_and(|b| b.is_ok_and(|b| b.rows() == 3));
-            return Err(wrong_width(file, format, weight, is_transposed && file.has("c1"))
-                .within(file.name()));
+        let chosen = choose(file, format, &options.columns, weight, &mut answers.notices)?;
+        let Some(mut chosen) = chosen else {
+            let has_three_rows = blocks.next().is_some_and(|b| b.is_ok_and(|b| b.rows() == 3));
+            let is_transposed = has_three_rows && file.has("c1");
+            return Err(wrong_width(file, format, weight, is_transposed).within(file.name()));
         };
         let items = match format {
-            TripletFormat::Choice => chosen.len() - 1,
-            TripletFormat::OddOneOut => 3,
-            TripletFormat::Pairs => 2,
+            Choice => chosen.len() - 1,
+            OddOneOut => 3,
+            Pairs => 2,
             _ => chosen.len(),
         };
-        if options.ranked.is_some() && format != TripletFormat::Ranking {
+        if options.ranked.is_some() && format != Ranking {
             bail!(Usage, [ranked] " is only for " [triplet_format = "ranking"]);
         } else if let Some(ranked) = options.ranked.filter(|ranked| !(1..items).contains(ranked)) {
             bail!(Usage, [ranked] " must be from 1 to " (items - 1) ", the items after the anchor, "
@@ -198,7 +198,7 @@ impl Triplets {
             }
             Limit::TRIPLETS.check(triplets.len()).map_err(|error| error.within(file.name()))?;
         }
-        if matches!(format, TripletFormat::Ranking | TripletFormat::Choice) {
+        if matches!(format, Ranking | Choice) {
             (2..weight_at).for_each(|at| triplets.mend_gaps(at));
         }
         Ok(triplets)
@@ -208,12 +208,9 @@ impl Triplets {
     fn mend_gaps(&mut self, at: usize) {
         let (rows, columns) = (0..self.answers.rows(), &self.answers.columns);
         // The anchor and the first item have no gaps, so they show how items are spelled.
-        let shows = |is_so: &dyn Fn(&str) -> bool| {
-            columns[..2].iter().any(|column| column.entries().any(is_so))
-        };
+        let is_odd = |item: &str| !item.is_empty() && is_missing(item) || item.ends_with(".0");
         let has_gaps = rows.clone().any(|row| is_missing(&columns[at].text(row)));
-        if !has_gaps || shows(&|item| !item.is_empty() && is_missing(item) || item.ends_with(".0"))
-        {
+        if !has_gaps || columns[..2].iter().flat_map(Column::entries).any(is_odd) {
             return;
         }
         let mut mended = Column::new(Notation::Point, true);

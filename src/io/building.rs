@@ -1,8 +1,7 @@
 //! Adding columns to a table, from memory or as a file is opened.
 
-use std::sync::Arc;
-
 use std::fmt::Display;
+use std::sync::Arc;
 
 use ndarray::{ArrayView1, ArrayView2, AsArray, Axis, Ix2};
 

@@ -241,18 +241,16 @@ impl Column {
     /// Adds cells that may be in another notation. It fails with the row of one that is no number
     /// there, and would become one here.
     pub fn append_translated(&mut self, other: &Self) -> Result<(), usize> {
-        let own_notation = self.notation;
         let differs = |text| {
             let there = CellValue::of(text, other.notation);
-            (there != CellValue::of(text, own_notation)).then_some(there)
+            (there != CellValue::of(text, self.notation)).then_some(there)
         };
         let changed: Vec<Option<CellValue>> = other.entries().map(differs).collect();
         if changed.iter().all(Option::is_none) {
             self.append(other);
             return Ok(());
         }
-        let mut translated = other.clone();
-        translated.cells = Packed::default();
+        let mut translated = Self { cells: Packed::default(), ..other.clone() };
         for (row, cell) in (0..other.len()).map(|row| (row, other.cell(row))) {
             translated.cells.push(match cell {
                 RawCell::Entry(entry) => match changed[entry as usize] {

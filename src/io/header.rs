@@ -61,8 +61,8 @@ impl TableHeader {
         let name = if name.is_empty() { numbered(index) } else { name };
         let mut unique = name.clone();
         while self.exact.contains_key(&unique) {
-            let suffix =
-                self.last_suffixes.entry(name.clone()).and_modify(|n| *n += 1).or_insert(2);
+            let suffix = self.last_suffixes.entry(name.clone()).or_insert(1);
+            *suffix += 1;
             unique = format!("{name}.{suffix}");
         }
         self.exact.insert(unique.clone(), index);

@@ -1,13 +1,14 @@
 //! From a path or a stream to bytes of a known format.
 
 use std::fs::File;
-use std::io::{self, Cursor, ErrorKind, Read, Seek};
+use std::io::{self, Cursor, ErrorKind, Read, Seek, Take};
 use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::MultiGzDecoder;
 
-use super::{Gunzip, ReadOptions};
+use super::{ExpansionLimit, ReadOptions};
 use crate::diagnostic::{Error, Result, bail, error};
 
 /// Files that people mistake for tables, by their first bytes.
@@ -64,7 +65,8 @@ impl Input {
     pub fn identify(mut self, options: &ReadOptions) -> Result<Format> {
         let (given, mut start) = (options.checked_encoding()?, self.peek()?);
         if start.starts_with(b"\x1f\x8b") {
-            self = Self::new(Gunzip::new(self.stream), &self.name);
+            let decoder = MultiGzDecoder::new(self.stream.take(u64::MAX));
+            self = Self::new(Gunzip { decoder, unpacked: 0 }, &self.name);
             start = self.peek()?;
         }
         // A header may well begin `PAR1,PAR2` or `PARENT`.
@@ -85,10 +87,8 @@ impl Input {
         }
         let encoding = Encoding::for_bom(&start).map(|marked| marked.0).or(given).unwrap_or(UTF_8);
         let mut decoder = DecodeReaderBytesBuilder::new();
-        decoder
-            .encoding(Some(encoding).filter(|&e| e != UTF_8))
-            .utf8_passthru(true)
-            .strip_bom(true);
+        decoder.encoding(Some(encoding).filter(|&e| e != UTF_8));
+        decoder.utf8_passthru(true).strip_bom(true);
         self = Self::new(decoder.build(self.stream), &self.name);
         let start = self.peek()?;
         let visible: Vec<u8> = start.iter().copied().filter(u8::is_ascii_graphic).take(2).collect();
@@ -119,6 +119,22 @@ impl Input {
         let file = self.file.map_or_else(|| tempfile::tempfile().and_then(spool), Ok);
         let rewound = file.and_then(|mut file| file.rewind().map(|()| file));
         rewound.map_err(|cause| read_error(&self.name, &cause))
+    }
+}
+
+/// A gzip stream, within the limit on what it may expand to.
+struct Gunzip {
+    /// `Take` counts the packed bytes, downwards.
+    decoder: MultiGzDecoder<Take<Box<dyn Read + Send>>>,
+    unpacked: u64,
+}
+
+impl Read for Gunzip {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.decoder.read(buffer)?;
+        self.unpacked += count as u64;
+        let packed = u64::MAX - self.decoder.get_ref().limit();
+        ExpansionLimit::GZIP.check(packed, self.unpacked).map(|()| count).map_err(io::Error::other)
     }
 }
 

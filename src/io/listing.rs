@@ -35,11 +35,8 @@ pub(super) fn is_partition(folder: &Path) -> bool {
 
 /// Spark and Dask leave markers, checksums and unfinished work beside the parts.
 fn is_hidden(name: &OsStr) -> bool {
-    match name.as_encoded_bytes() {
-        [b'.', ..] => true,
-        [b'_', ..] => partition(name).is_none(),
-        _ => false,
-    }
+    let bytes = name.as_encoded_bytes();
+    bytes.starts_with(b".") || (bytes.starts_with(b"_") && partition(name).is_none())
 }
 
 impl Listing {
@@ -58,16 +55,15 @@ impl Listing {
         let is_folder = path.is_dir();
         let is_literal = |name: &&OsStr| is_folder || !name.to_string_lossy().contains(WILDCARDS);
         let depth = names(path).take_while(is_literal).count();
-        let mut lakes = Lakes::default();
+        let mut checked = HashSet::default();
         if is_folder {
             pending.push((path.to_owned(), false));
-        } else if let (false, true, Ok(matches)) =
-            (path.exists(), name.contains(WILDCARDS), glob::glob(&name))
-        {
+        } else if !path.exists() && name.contains(WILDCARDS) {
+            let Ok(matches) = glob::glob(&name) else { return Ok(None) };
             for found in matches {
                 let found = found.map_err(|cause| failed(cause.error()))?;
                 let is_unasked = |name| is_hidden(name) && !names(path).any(|own| own == name);
-                lakes.refuse(found.parent().unwrap_or(&found))?;
+                refuse_lake(found.parent().unwrap_or(&found), &mut checked)?;
                 if !names(&found).skip(depth).any(is_unasked) {
                     add(&mut pending, (found, false))?;
                 }
@@ -81,7 +77,7 @@ impl Listing {
                 files.push(found);
                 continue;
             }
-            lakes.refuse(&found)?;
+            refuse_lake(&found, &mut checked)?;
             if found != path && !is_partition(&found) {
                 bail!(Data, (found.display()) " is a folder among the parts of {name}, and is not "
                     "named like a partition (year=2020); match the files with a pattern such as "
@@ -125,35 +121,29 @@ fn in_natural_order(name: &str) -> Vec<u8> {
         .collect()
 }
 
-/// The folders that have been looked at for a lake table around them.
-#[derive(Default)]
-struct Lakes(HashSet<PathBuf>);
-
-impl Lakes {
-    /// A lake table keeps the files of its old versions, and only its log says which rows are current.
-    fn refuse(&mut self, folder: &Path) -> Result<()> {
-        if !self.0.insert(folder.to_owned()) {
-            return Ok(());
-        }
-        let folder = Path::new(".").join(folder).canonicalize().unwrap_or_default();
-        for root in folder.ancestors() {
-            let is_iceberg = || {
-                let mut files = root.join("metadata").read_dir().into_iter().flatten().flatten();
-                files.any(|file| file.file_name().to_string_lossy().contains(".metadata.json"))
-            };
-            let (kind, export) = if root.join("_delta_log").is_dir() {
-                ("a Delta", "deltalake.DeltaTable(path).to_pandas()")
-            } else if root.join(".hoodie").is_dir() {
-                ("a Hudi", "spark.read.format(\"hudi\").load(path).toPandas()")
-            } else if (root == folder || folder.starts_with(root.join("data"))) && is_iceberg() {
-                ("an Iceberg", "pyiceberg's catalog.load_table(name).scan().to_pandas()")
-            } else {
-                continue;
-            };
-            bail!(Data, (root.display()) " is {kind} table, whose files also hold rows that were "
-                "deleted or replaced; export its current rows to another folder, as with "
-                "{export}.to_parquet(\"table.parquet\")");
-        }
-        Ok(())
+/// A lake table keeps the files of its old versions, and only its log says which rows are current.
+fn refuse_lake(folder: &Path, checked: &mut HashSet<PathBuf>) -> Result<()> {
+    if !checked.insert(folder.to_owned()) {
+        return Ok(());
     }
+    let folder = Path::new(".").join(folder).canonicalize().unwrap_or_default();
+    for root in folder.ancestors() {
+        let is_iceberg = || {
+            let mut files = root.join("metadata").read_dir().into_iter().flatten().flatten();
+            files.any(|file| file.file_name().to_string_lossy().contains(".metadata.json"))
+        };
+        let (kind, export) = if root.join("_delta_log").is_dir() {
+            ("a Delta", "deltalake.DeltaTable(path).to_pandas()")
+        } else if root.join(".hoodie").is_dir() {
+            ("a Hudi", "spark.read.format(\"hudi\").load(path).toPandas()")
+        } else if (root == folder || folder.starts_with(root.join("data"))) && is_iceberg() {
+            ("an Iceberg", "pyiceberg's catalog.load_table(name).scan().to_pandas()")
+        } else {
+            continue;
+        };
+        bail!(Data, (root.display()) " is {kind} table, whose files also hold rows that were "
+            "deleted or replaced; export its current rows to another folder, as with "
+            "{export}.to_parquet(\"table.parquet\")");
+    }
+    Ok(())
 }

@@ -5,7 +5,6 @@ mod answers;
 mod building;
 mod column;
 mod float32;
-mod gzip;
 mod header;
 mod input;
 mod limits;
@@ -29,7 +28,6 @@ pub use answer_columns::TripletFormat;
 pub use answers::{TripletOptions, Triplets};
 pub(crate) use column::{Column, EXACT_DIGITS, Spellings};
 use float32::widen;
-use gzip::Gunzip;
 pub(crate) use header::{
     ROW_LABELS, TableHeader, Unread, element_name, numbered, place_in_triplet,
 };

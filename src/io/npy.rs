@@ -14,16 +14,17 @@ use super::{
 };
 use crate::diagnostic::{Result, bail, error};
 
-/// Some whole rows of the array, as the file orders them.
+/// Some whole rows of the array, as the file orders them, and the columns that they go to.
 struct ArrayRows<'a> {
     dtype: &'a DType,
     bytes: &'a [u8],
     /// The bytes of one item.
     item: usize,
     order: Order,
+    columns: &'a mut [Column],
 }
 
-type Decoder = fn(&ArrayRows<'_>, &mut [Column]) -> io::Result<()>;
+type Decoder = fn(ArrayRows<'_>) -> io::Result<()>;
 
 pub(super) fn open(mut file: File, options: &ReadOptions, table: &mut Table) -> Result<RowSource> {
     let damaged = |cause: io::Error| error!(Data, "the .npy file is damaged or cut off ({cause})");
@@ -59,11 +60,12 @@ pub(super) fn open(mut file: File, options: &ReadOptions, table: &mut Table) -> 
         table.add(&name, options.column(&name, Notation::Point))?;
     }
 
+    let order = header.order();
     let (mut done, most) = (0, block_rows(width).min((16 << 20) / width / item).max(1));
     Ok(Box::new(move |table| {
         let count @ 1.. = (rows - done).min(most as u64) as usize else { return Ok(false) };
         // In C order the block is one run of the file, and otherwise each column is one.
-        let (run, first) = match header.order() {
+        let (run, first) = match order {
             Order::C => (count * width, done * width as u64),
             Order::Fortran => (count, done),
         };
@@ -74,57 +76,49 @@ pub(super) fn open(mut file: File, options: &ReadOptions, table: &mut Table) -> 
         }
         table.places.mark(table.rows(), done as usize + 1);
         done += count as u64;
-        let block = ArrayRows { dtype: &dtype, bytes: &bytes, item, order: header.order() };
-        decoder(&block, &mut table.columns).map(|()| true).map_err(damaged)
+        let columns = &mut table.columns[..];
+        let block = ArrayRows { dtype: &dtype, bytes: &bytes, item, order, columns };
+        decoder(block).map(|()| true).map_err(damaged)
     }))
 }
 
 impl ArrayRows<'_> {
-    fn floats<T: Deserialize, F: super::Float>(
-        &self,
-        columns: &mut [Column],
-        convert: impl Fn(T) -> F,
-    ) -> io::Result<()> {
+    fn floats<T: Deserialize, F: super::Float>(self, convert: impl Fn(T) -> F) -> io::Result<()> {
         let reader = T::reader(self.dtype).map_err(io::Error::other)?;
         let mut numbers = Vec::with_capacity(self.bytes.len() / self.item);
         for item in self.bytes.chunks_exact(self.item) {
             numbers.push(convert(reader.read_one(item)?));
         }
-        let shape =
-            (numbers.len() / columns.len(), columns.len()).set_f(self.order == Order::Fortran);
-        append_rows(columns, ArrayView2::from_shape(shape, &numbers).map_err(io::Error::other)?);
+        let width = self.columns.len();
+        let shape = (numbers.len() / width, width).set_f(self.order == Order::Fortran);
+        let matrix = ArrayView2::from_shape(shape, &numbers).map_err(io::Error::other)?;
+        append_rows(self.columns, matrix);
         Ok(())
     }
 
-    fn cells<T: Deserialize>(
-        &self,
-        columns: &mut [Column],
-        push: fn(&mut Column, T),
-    ) -> io::Result<()> {
-        let (width, rows) = (columns.len(), self.bytes.len() / self.item / columns.len());
+    fn cells<T: Deserialize>(self, push: fn(&mut Column, T)) -> io::Result<()> {
+        let (width, rows) = (self.columns.len(), self.bytes.len() / self.item / self.columns.len());
         let (column_step, row_step) = if self.order == Order::C { (1, width) } else { (rows, 1) };
-        columns.par_iter_mut().enumerate().try_for_each(|(index, column)| {
+        self.columns.par_iter_mut().enumerate().try_for_each(|(index, column)| {
             let reader = T::reader(self.dtype).map_err(io::Error::other)?;
             let items = self.bytes[index * column_step * self.item..].chunks(row_step * self.item);
-            items
-                .take(rows)
-                .try_for_each(|item| reader.read_one(item).map(|cell| push(column, cell)))
+            for item in items.take(rows) {
+                push(column, reader.read_one(item)?);
+            }
+            Ok(())
         })
     }
 }
 
 fn decoder(dtype: &DType) -> Option<Decoder> {
-    fn integers<T: Deserialize + Into<i128>>(
-        block: &ArrayRows<'_>,
-        to: &mut [Column],
-    ) -> io::Result<()> {
-        block.cells(to, |column, integer: T| column.push_integer(integer.into()))
+    fn integers<T: Deserialize + Into<i128>>(block: ArrayRows<'_>) -> io::Result<()> {
+        block.cells(|column, integer: T| column.push_integer(integer.into()))
     }
     let DType::Plain(plain) = dtype else { return None };
     Some(match (plain.type_char(), plain.size_field()) {
-        (Float, 8) => |block, to| block.floats(to, |number: f64| number),
-        (Float, 4) => |block, to| block.floats(to, |number: f32| number),
-        (Float, 2) => |block, to| block.floats(to, f16::to_f32),
+        (Float, 8) => |block| block.floats(|number: f64| number),
+        (Float, 4) => |block| block.floats(|number: f32| number),
+        (Float, 2) => |block| block.floats(f16::to_f32),
         (Int, 8) => integers::<i64>,
         (Int, 4) => integers::<i32>,
         (Int, 2) => integers::<i16>,
@@ -135,7 +129,7 @@ fn decoder(dtype: &DType) -> Option<Decoder> {
         (Uint, 1) => integers::<u8>,
         (Bool, 1) => integers::<bool>,
         (UnicodeStr | ByteStr, 1..) => {
-            |block, to| block.cells(to, |column, text: String| column.push_text(trim(&text)))
+            |block| block.cells(|column, text: String| column.push_text(trim(&text)))
         }
         _ => return None,
     })

@@ -1,12 +1,13 @@
-//! A folder or a glob of files as one table.
+//! Opening the files of a table: one alone, or the parts in a folder or a glob.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
 use rayon::prelude::*;
 
 use super::{
-    Column, Input, Listing, Notation, ReadOptions, RowSource, Table, fold_name, listed, quoted,
-    trim,
+    Column, Format, Input, Listing, Notation, ReadOptions, RowSource, Table, fold_name, listed,
+    npy, parquet, quoted, text, trim,
 };
 use crate::diagnostic::{Result, bail, message};
 
@@ -19,30 +20,22 @@ struct OpenPart {
     places: Vec<Option<usize>>,
 }
 
-/// Opens a file, and gives its rows to come and its columns.
-type Opener = fn(Input, &ReadOptions) -> Result<(RowSource, Table)>;
-
 /// The parts that are still to be read.
 struct Unopened {
     listing: Listing,
     options: ReadOptions,
-    opener: Opener,
 }
 
-/// Adds the first part's columns to `table`. Every part is read as it would be alone.
-pub(super) fn open(
-    listing: Listing,
-    options: ReadOptions,
-    opener: Opener,
-    table: &mut Table,
-) -> Result<RowSource> {
-    let mut parts = Unopened { listing, options, opener };
+/// A table's rows to come, and its columns. Every part is read as it would be alone.
+pub(super) fn open(path: &Path, options: &ReadOptions) -> Result<(RowSource, Table)> {
+    let Some(listing) = Listing::of(path)? else { return open_file(Input::open(path)?, options) };
+    let mut parts = Unopened { listing, options: options.clone() };
     let Some((source, first)) = parts.open_first()? else {
-        bail!(Data, (table.name()) ": there are column names but no rows");
+        bail!(Data, (path.display()) ": there are column names but no rows");
     };
-    *table = Table { name: table.name.take(), ..first.clone() };
+    let template = Table { name: Some(path.display().to_string()), ..first.clone() };
     let mut current = Some(OpenPart::new(source, &first, &first)?);
-    Ok(Box::new(move |table| {
+    let source: RowSource = Box::new(move |table| {
         while let Some(part) = &mut current {
             if part.read_into(table)? {
                 return Ok(true);
@@ -54,7 +47,33 @@ pub(super) fn open(
             }
         }
         Ok(false)
-    }))
+    });
+    Ok((source, template))
+}
+
+/// One file's rows to come, and its columns.
+pub(super) fn open_file(input: Input, options: &ReadOptions) -> Result<(RowSource, Table)> {
+    let mut template = Table { name: Some(input.name.clone()), ..Table::new() };
+    let source = match input.identify(options)? {
+        Format::Text(input, encoding) => text::open(input, encoding, options, &mut template)?,
+        Format::Parquet(file) => guarded(&mut template, |t| parquet::open(file, options, t))?,
+        Format::Npy(file) => guarded(&mut template, |table| npy::open(file, options, table))?,
+    };
+    Ok((source, template))
+}
+
+/// The decoders of binary formats panic on some damaged files. A source is dropped after any error,
+/// so nothing sees the state that a panic leaves.
+fn guarded(
+    table: &mut Table,
+    open: impl FnOnce(&mut Table) -> Result<RowSource>,
+) -> Result<RowSource> {
+    fn caught<T>(table: &mut Table, read: impl FnOnce(&mut Table) -> Result<T>) -> Result<T> {
+        let outcome = catch_unwind(AssertUnwindSafe(|| read(table)));
+        outcome.unwrap_or_else(|_| bail!(Data, "it is damaged")).map_err(|e| e.within(table.name()))
+    }
+    let mut source = caught(table, open)?;
+    Ok(Box::new(move |table| caught(table, &mut source)))
 }
 
 impl Unopened {
@@ -90,7 +109,7 @@ impl Unopened {
 
     /// A part, with a column for each partition folder that it is in.
     fn open(&self, path: &Path) -> Result<(RowSource, Table)> {
-        let (mut source, mut own) = (self.opener)(Input::open(path)?, &self.options)?;
+        let (mut source, mut own) = open_file(Input::open(path)?, &self.options)?;
         for (name, value) in self.listing.partitions(path) {
             // Among answers, one column more would change which are the items.
             let is_named =
@@ -108,31 +127,26 @@ impl Unopened {
 
 impl OpenPart {
     fn new(source: RowSource, own: &Table, first: &Table) -> Result<Self> {
-        let length =
-            |table: &Table, name: &str| table.header.list(name).map(|columns| columns.len());
+        let length = |table: &Table, name: &str| Some(table.header.list(name)?.len());
         let mut lists = first.header.lists.iter().chain(&own.header.lists).map(|list| &list.0);
         if let Some(name) = lists.find(|name| length(first, name) != length(own, name)) {
             bail!(Data, (first.name()) " and " (own.name()) " do not both have lists of one length in "
                 (quoted(name)) "; mend that, or leave it out with " [unused_columns = name]);
         }
-        // pandas saves an index only if it does more than count the rows.
-        let only_in = |a: &Table, b: &Table, verb: &str| {
-            let is_odd = |&at: &usize| {
-                counterpart(&a.header.names[at], a, b).is_none() && !a.header.is_row_labels(at)
-            };
-            let names =
-                Vec::from_iter((0..a.columns.len()).filter(is_odd).map(|at| &a.header.names[at]));
-            (!names.is_empty()).then(|| format!("{verb} {}", listed(names)))
-        };
-        let differences = [only_in(first, own, "lacks"), only_in(own, first, "has")];
-        let differences = Vec::from_iter(differences.into_iter().flatten());
+        let mut differences = Vec::new();
+        for (verb, a, b) in [("lacks", first, own), ("has", own, first)] {
+            // pandas saves an index only if it does more than count the rows.
+            let columns = (0..a.columns.len()).filter(|&at| !a.header.is_row_labels(at));
+            let mut names = Vec::from_iter(columns.map(|at| &a.header.names[at]));
+            names.retain(|name| counterpart(name, a, b).is_none());
+            differences.extend((!names.is_empty()).then(|| format!("{verb} {}", listed(names))));
+        }
         if !differences.is_empty() {
             bail!(Data, "the part " (own.name()) " has other columns than " (first.name()) ": it "
                 (differences.join(", and it "))
                 "; if either is no part of the table, match the others with a pattern");
         }
-        let places: Vec<_> =
-            first.header.names.iter().map(|name| counterpart(name, first, own)).collect();
+        let places = Vec::from_iter(first.header.names.iter().map(|n| counterpart(n, first, own)));
         let mut own = own.emptied();
         for (place, shown) in places.iter().zip(&first.columns) {
             // What the first part has shown is better than a guess.

@@ -2,13 +2,9 @@
 
 use std::fmt;
 use std::io::Read;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
-use super::{
-    ColumnSums, Format, Input, Limit, Listing, ReadOptions, RowSource, Table, block_rows, npy,
-    parquet, parts, text,
-};
+use super::{ColumnSums, Input, Limit, ReadOptions, RowSource, Table, block_rows, parts};
 use crate::diagnostic::{Result, bail};
 
 impl Table {
@@ -44,12 +40,7 @@ pub struct TableReader {
 impl TableReader {
     /// Opens a file, as for [`Table::read`], and reads as far as its column names.
     pub fn open(path: impl AsRef<Path>, options: &ReadOptions) -> Result<Self> {
-        let path = path.as_ref();
-        let Some(listing) = Listing::of(path)? else {
-            return Self::new(Input::open(path)?, options);
-        };
-        let mut template = Table { name: Some(path.display().to_string()), ..Table::new() };
-        let source = parts::open(listing, options.clone(), begin, &mut template)?;
+        let (source, template) = parts::open(path.as_ref(), options)?;
         Ok(Self { source: Some(source), template, has_rows: false, totals: ColumnSums::default() })
     }
 
@@ -59,7 +50,7 @@ impl TableReader {
     }
 
     pub(super) fn new(input: Input, options: &ReadOptions) -> Result<Self> {
-        let (source, template) = begin(input, options)?;
+        let (source, template) = parts::open_file(input, options)?;
         Ok(Self { source: Some(source), template, has_rows: false, totals: ColumnSums::default() })
     }
 
@@ -80,31 +71,6 @@ impl TableReader {
         self.source = more.then_some(source);
         Ok(more)
     }
-}
-
-/// One file's rows to come, and its columns.
-fn begin(input: Input, options: &ReadOptions) -> Result<(RowSource, Table)> {
-    let mut template = Table { name: Some(input.name.clone()), ..Table::new() };
-    let source = match input.identify(options)? {
-        Format::Text(input, encoding) => text::open(input, encoding, options, &mut template)?,
-        Format::Parquet(file) => guarded(&mut template, |t| parquet::open(file, options, t))?,
-        Format::Npy(file) => guarded(&mut template, |table| npy::open(file, options, table))?,
-    };
-    Ok((source, template))
-}
-
-/// The decoders of binary formats panic on some damaged files. A source is dropped after any error,
-/// so nothing sees the state that a panic leaves.
-fn guarded(
-    table: &mut Table,
-    open: impl FnOnce(&mut Table) -> Result<RowSource>,
-) -> Result<RowSource> {
-    fn caught<T>(table: &mut Table, read: impl FnOnce(&mut Table) -> Result<T>) -> Result<T> {
-        let outcome = catch_unwind(AssertUnwindSafe(|| read(table)));
-        outcome.unwrap_or_else(|_| bail!(Data, "it is damaged")).map_err(|e| e.within(table.name()))
-    }
-    let mut source = caught(table, open)?;
-    Ok(Box::new(move |table| caught(table, &mut source)))
 }
 
 impl Iterator for TableReader {

@@ -165,17 +165,15 @@ impl Table {
 
     /// As [`Self::find`], where the name may be that of a list.
     pub(crate) fn find_all(&self, name: &str, taken: &[String]) -> Result<Range<usize>> {
-        // A CSV file has a list as the columns of its elements.
-        let spread_out = || {
-            let &[first] = self.header.matches(&element_name(name, 0)) else { return None };
-            let is_next =
-                |&index: &usize| self.header.matches(&element_name(name, index)) == [first + index];
-            (!self.has(name)).then(|| first..first + (0..).take_while(is_next).count())
-        };
-        self.header
-            .list(name)
-            .or_else(spread_out)
-            .map_or_else(|| self.find(name, taken).map(|at| at..at + 1), Ok)
+        let element = |index| self.header.matches(&element_name(name, index));
+        match (self.header.list(name), element(0)) {
+            (Some(elements), _) => Ok(elements),
+            // A CSV file has a list as the columns of its elements.
+            (_, &[first]) if !self.has(name) => {
+                Ok(first..first + (0..).take_while(|&at| element(at) == [first + at]).count())
+            }
+            _ => self.find(name, taken).map(|at| at..at + 1),
+        }
     }
 
     /// As [`Self::find`], but of repeated names the first, which is the one that a model stored.

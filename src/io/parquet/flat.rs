@@ -74,10 +74,11 @@ pub(super) fn push(array: &dyn Array, column: &mut Column) -> Result<()> {
 
 /// Adds booleans, decimals, UUIDs, dates and times as a CSV would hold them.
 fn push_as_text(array: &dyn Array, column: &mut Column) -> Result<()> {
-    let (kind, digits) = match array.data_type() {
-        kind @ (DataType::Timestamp(TimeUnit::Millisecond, _) | DataType::Time32(_)) => (kind, 3),
-        kind @ DataType::Timestamp(TimeUnit::Nanosecond, _) => (kind, 9),
-        kind => (kind, 6),
+    let kind = array.data_type();
+    let digits = match kind {
+        DataType::Timestamp(TimeUnit::Millisecond, _) | DataType::Time32(_) => 3,
+        DataType::Timestamp(TimeUnit::Nanosecond, _) => 9,
+        _ => 6,
     };
     let [time, moment] = ["%T", "%F %T"].map(|start| format!("{start}%.{digits}f"));
     let how = FormatOptions::new().with_time_format(Some(&time));

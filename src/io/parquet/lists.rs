@@ -41,13 +41,10 @@ pub(super) fn lengths(lists: &ListArray) -> impl Iterator<Item = Option<usize>> 
 
 /// Completes "the column …" if some list is not of this `length`. So many rows came `before` these.
 pub(super) fn uneven(lists: &ListArray, length: usize, before: usize) -> Option<String> {
-    let is_odd =
-        |(row, own): (usize, Option<usize>)| Some((row, own.filter(|&own| own != length)?));
-    let (row, own) = (before + 1..).zip(lengths(lists)).find_map(is_odd)?;
-    Some(format!(
-        "has lists of uneven lengths: {own} in row {row}, and {length} in another; give \
-         each row the same length"
-    ))
+    let mut rows = (before + 1..).zip(lengths(lists));
+    let (row, own) = rows.find_map(|(row, own)| Some((row, own.filter(|&own| own != length)?)))?;
+    let lengths = format!("{own} in row {row}, and {length} in another");
+    Some(format!("has lists of uneven lengths: {lengths}; give each row the same length"))
 }
 
 /// Each list is missing, or has an element for each of the `columns`.
@@ -70,9 +67,8 @@ fn push_as<T: ArrowPrimitiveType<Native: Float>>(
     let mut filled = Vec::new();
     if lists.null_count() + values.null_count() > 0 {
         for (row, &start) in lists.value_offsets()[..lists.len()].iter().enumerate() {
-            let is_present = |at: &usize| lists.is_valid(row) && values.is_valid(*at);
-            let cell =
-                |at: usize| Some(at).filter(is_present).map_or(missing, |at| values.value(at));
+            let is_present = |at| lists.is_valid(row) && values.is_valid(at);
+            let cell = |at| if is_present(at) { values.value(at) } else { missing };
             filled.extend((start as usize..).take(shape.1).map(cell));
         }
     }

@@ -46,11 +46,12 @@ struct Parquet {
     /// The file's columns with the types to read them as, which Arrow's own metadata has no say in.
     fields: Vec<Arc<Field>>,
     rows: usize,
+    index: Vec<IndexLevel>,
 }
 
 pub(super) fn open(file: File, options: &ReadOptions, table: &mut Table) -> Result<RowSource> {
     let mut parquet = Parquet::new(file)?;
-    let (metadata, index) = (parquet.metadata.clone(), pandas_index(&parquet.metadata));
+    let metadata = parquet.metadata.clone();
     let (about, schema) = (metadata.file_metadata(), metadata.file_metadata().schema_descr());
     // Parquet has no type for durations. Only the schema that Arrow leaves in the file tells of them.
     let declared = parquet_to_arrow_schema(schema, about.key_value_metadata()).ok();
@@ -77,13 +78,7 @@ pub(super) fn open(file: File, options: &ReadOptions, table: &mut Table) -> Resu
                 Err(Unread::Skipped(UNSUPPORTED.into()))
             }
         };
-        let reading = match reading {
-            Ok(reading) => reading,
-            Err(why) => {
-                table.add_unread(&name, why);
-                continue;
-            }
-        };
+        let Ok(reading) = reading.map_err(|why| table.add_unread(&name, why)) else { continue };
         let mut column = options.column(&name, Notation::Point);
         match &reading {
             ReadAs::Flat(wanted) => {
@@ -96,7 +91,7 @@ pub(super) fn open(file: File, options: &ReadOptions, table: &mut Table) -> Resu
         if let ReadAs::Lists(length) = reading {
             table.add_list(&name, vec![column; length])?;
         } else {
-            if index.contains(&IndexLevel::Column(field.name().clone())) {
+            if parquet.index.contains(&IndexLevel::Column(field.name().clone())) {
                 Arc::make_mut(&mut table.header).index.push(table.columns.len());
             }
             table.add(&name, column)?;
@@ -115,7 +110,7 @@ pub(super) fn open(file: File, options: &ReadOptions, table: &mut Table) -> Resu
         bail!(Data, "there is no column of plain numbers or text");
     }
     let batches = parquet.batches(kept, block_rows(table.columns.len()))?;
-    with_range_index(source(batches, readings, parquet.rows), &index, parquet.rows, table)
+    parquet.with_range_index(source(batches, readings, parquet.rows), table)
 }
 
 impl Parquet {
@@ -128,7 +123,7 @@ impl Parquet {
             let values = row_group.columns().iter().map(|chunk| chunk.num_values());
             values.fold(row_group.num_rows(), i64::min).max(0) as usize
         });
-        Ok(Self { rows: rows.sum(), file, metadata, fields })
+        Ok(Self { rows: rows.sum(), index: pandas_index(&metadata), file, metadata, fields })
     }
 
     fn batches(&self, leaves: Vec<usize>, rows: usize) -> Result<ParquetRecordBatchReader> {
@@ -146,16 +141,15 @@ impl Parquet {
         let chunks = self.metadata.row_groups().iter().map(|row_group| row_group.column(leaf));
         let values: usize = chunks.map(|chunk| chunk.num_values().max(0) as usize).sum();
         let (usual, mut before) = (values / self.rows.max(1), 0);
-        let too_long =
-            || Ok(Err(format!("has lists of more than {} values; shorten them", Limit::COLUMNS.0)));
+        let too_long = format!("has lists of more than {} values; shorten them", Limit::COLUMNS.0);
         if usual > Limit::COLUMNS.0 {
-            return too_long();
+            return Ok(Err(too_long));
         }
         for batch in self.batches(vec![leaf], block_rows(usual).min(1024))? {
             let batch = batch.map_err(damaged)?;
             let lists = batch.column(0).as_list();
             match lists::lengths(lists).flatten().find(|&length| length > 0) {
-                Some(length) if length > Limit::COLUMNS.0 => return too_long(),
+                Some(length) if length > Limit::COLUMNS.0 => return Ok(Err(too_long)),
                 Some(length) => {
                     return Ok(lists::uneven(lists, length, before).map_or(Ok(Some(length)), Err));
                 }
@@ -166,6 +160,22 @@ impl Parquet {
             }
         }
         Ok(Ok(None))
+    }
+
+    /// Adds a named index that pandas has left out of the columns, so that a flag can name it.
+    fn with_range_index(&self, source: RowSource, table: &mut Table) -> Result<RowSource> {
+        let [IndexLevel::Range { name: Some(name), start, stop, step }] = &self.index[..] else {
+            return Ok(source);
+        };
+        let [start, stop, step] = [start, stop, step].map(|&number| i128::from(number));
+        let length = (stop - start + step - step.signum()).checked_div(step);
+        // Another tool may have dropped rows and kept the metadata.
+        if table.has(name) || length != Some(self.rows as i128) {
+            return Ok(source);
+        }
+        Arc::make_mut(&mut table.header).index.push(table.columns.len());
+        let push = move |to: &mut Column, row: usize| to.push_integer(start + step * row as i128);
+        table.add_computed(source, name, Column::new(Notation::Point, false), push)
     }
 }
 
@@ -214,26 +224,4 @@ fn source(
         (ahead, filled) = rayon::join(|| batches.next(), || fill.collect());
         filled.into_iter().collect::<Result<()>>().map(|()| true)
     })
-}
-
-/// Adds a named index that pandas has left out of the columns, so that a flag can name it.
-fn with_range_index(
-    source: RowSource,
-    index: &[IndexLevel],
-    rows: usize,
-    table: &mut Table,
-) -> Result<RowSource> {
-    let [IndexLevel::Range { name: Some(name), start, stop, step }] = index else {
-        return Ok(source);
-    };
-    let [start, stop, step] = [start, stop, step].map(|&number| i128::from(number));
-    // Another tool may have dropped rows and kept the metadata.
-    if table.has(name) || step == 0 || (stop - start + step - step.signum()) / step != rows as i128
-    {
-        return Ok(source);
-    }
-    Arc::make_mut(&mut table.header).index.push(table.columns.len());
-    let push =
-        move |column: &mut Column, row: usize| column.push_integer(start + step * row as i128);
-    table.add_computed(source, name, Column::new(Notation::Point, false), push)
 }

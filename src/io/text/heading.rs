@@ -2,7 +2,6 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::descriptions;
 use super::dialect::{FirstRows, HEADING_ROWS, TextRow};
 use super::records::{CsvRecord, CsvRecords, Fault};
 use crate::diagnostic::{Diagnostic, Notices, Result, bail, error, message};
@@ -10,6 +9,8 @@ use crate::io::{
     ROW_LABELS, ReadOptions, fold, fold_name, is_missing, is_numeric, is_word, listed, numbered,
     place_in_triplet, quoted, says_similar,
 };
+
+const MOST_DESCRIPTIONS: usize = 5;
 
 /// What stands above a file's data.
 pub(super) struct Heading {
@@ -25,31 +26,58 @@ pub(super) struct Heading {
 }
 
 /// The rows of a sample and the columns that they fill.
-struct TopOfFile<'a> {
+pub(super) struct TopOfFile<'a> {
+    sample: &'a [TextRow],
+    /// Those among which the header is looked for.
     rows: &'a [TextRow],
     width: usize,
     used: Vec<usize>,
+    options: &'a ReadOptions,
+    skipped: usize,
 }
 
 impl Heading {
+    /// Refuses a row of another length than the table, or with a value where no column is. `remedy` gives
+    /// the advice on a wrong length.
+    pub fn check(
+        &self,
+        records: &CsvRecords,
+        record: CsvRecord,
+        remedy: impl Fn() -> Diagnostic,
+    ) -> Result<()> {
+        let (found, width, cells) = (record.width, self.names.len(), || records.cells(record));
+        let is_padding = self.is_padded && cells().skip(width).all(str::is_empty);
+        let mut named = self.names.iter().zip(cells()).zip(1..);
+        let advice = match named.find(|((name, cell), _)| name.is_none() && !cell.is_empty()) {
+            _ if found < width => "complete the row or remove it",
+            _ if found > width && !is_padding => "a cell that holds the delimiter needs quotes",
+            Some(((_, v), at)) => bail!(Data, (quoted(v)) " is in column {at}, which has no name"),
+            None => return Ok(()),
+        };
+        let remedy = remedy();
+        bail!(Data, "the row has {found} cell" (if found == 1 { "" } else { "s" }) ", but the "
+            "table has {width} columns; {advice}" remedy)
+    }
+}
+
+impl<'a> TopOfFile<'a> {
     /// `sample` has at least one row. `skipped` lines of the file came before it.
-    pub fn find(
-        sample: &FirstRows,
-        options: &ReadOptions,
-        skipped: usize,
-        notices: &mut Notices,
-    ) -> Result<Self, Fault> {
+    pub fn new(sample: &'a FirstRows, options: &'a ReadOptions, skipped: usize) -> Self {
         let (rows, width) = (&sample.rows[..sample.rows.len().min(HEADING_ROWS)], sample.width());
         let usual = || sample.rows.iter().filter(|row| row.cells.len() == width);
         let used = (0..width).filter(|&c| usual().any(|row| !row.cell(c).is_empty())).collect();
-        let (grid, given) = (TopOfFile { rows, width, used }, &options.columns);
-        let is_headless = options.no_header || !given.is_empty();
-        let first = if is_headless { grid.first_data_row() } else { grid.header_row() };
+        Self { sample: &sample.rows, rows, width, used, options, skipped }
+    }
+
+    pub fn heading(&self, notices: &mut Notices) -> Result<Heading, Fault> {
+        let (rows, given) = (self.rows, &self.options.columns);
+        let is_headless = self.options.no_header || !given.is_empty();
+        let first = if is_headless { self.first_data_row() } else { self.header_row() };
         let top = rows[first].cells[..rows[first].reach()].iter().map(|cell| fold_name(cell));
-        let has_header = match &options.answers {
+        let has_header = match &self.options.answers {
             _ if is_headless => top.eq(given.iter().map(|name| fold_name(name))),
-            Some(names) => grid.is_triplet_header(first, names, notices),
-            None if grid.is_data(first) => {
+            Some(names) => self.is_triplet_header(first, names, notices),
+            None if self.is_data(first) => {
                 let error = error!(Data, "this looks like data, not column names ("
                     (listed(&rows[first].cells)) "); pass " [no_header] ", name the columns "
                     "with " [columns = "a,b,c"] ", or pass " [skip_rows] " if the header is "
@@ -58,9 +86,10 @@ impl Heading {
             }
             None => true,
         };
-        let first = if has_header { first } else { first.min(grid.first_data_row()) };
+        let first = if has_header { first } else { first.min(self.first_data_row()) };
         if let [top, ..] = &rows[..first] {
-            let (from, to) = (skipped + top.at.first_line, skipped + rows[first - 1].at.last_line);
+            let from = self.skipped + top.at.first_line;
+            let to = self.skipped + rows[first - 1].at.last_line;
             let lines = if from == to { format!(" {from}") } else { format!("s {from} to {to}") };
             let title = top.cells.iter().find(|cell| !cell.is_empty()).map_or("", |cell| cell);
             notices.push(format!("skipped line{lines} above the table ({})", quoted(title)));
@@ -68,93 +97,53 @@ impl Heading {
 
         let (row, mut above) = (&rows[first], first + usize::from(has_header));
         if has_header {
-            above += rows_below_header(row, &sample.rows[above..], options, skipped, notices)?;
+            above += self.rows_below_header(first, notices)?;
         }
-        let body = &sample.rows[above..];
+        let body = &self.sample[above..];
         let names: Vec<_> = if is_headless || !has_header {
-            let fits = (grid.reach()..=width).contains(&given.len());
-            let own = (0..if fits { given.len() } else { grid.reach() }).map(numbered);
-            let names = options.names(own).map_err(|error| Fault(row.at.first_line, error))?;
+            let fits = (self.reach()..=self.width).contains(&given.len());
+            let own = (0..if fits { given.len() } else { self.reach() }).map(numbered);
+            let names = self.options.names(own).map_err(|error| Fault(row.at.first_line, error))?;
             names.into_iter().map(Some).collect()
         } else {
-            grid.names(row, body)
+            self.names(row, body)
         };
         let is_long = |row: &TextRow| row.cells.len() > names.len();
         let padded = body.iter().filter(|row| is_long(row) && row.reach() <= names.len());
         let is_padded = padded.count() * 2 > body.len() || is_long(row);
         let header = if has_header { row.cells.clone() } else { Vec::new() };
         let lines =
-            if has_header { sample.rows[above - 1].at.last_line } else { row.at.first_line - 1 };
-        Ok(Self { names, header, is_padded, rows: above, lines })
+            if has_header { self.sample[above - 1].at.last_line } else { row.at.first_line - 1 };
+        Ok(Heading { names, header, is_padded, rows: above, lines })
     }
 
-    /// Refuses a row of another length than the table, or with a value where no column is. `remedy` gives
-    /// any advice that is known to mend the length.
-    pub fn check(
-        &self,
-        records: &CsvRecords,
-        record: CsvRecord,
-        remedy: impl Fn() -> Option<Diagnostic>,
-    ) -> Result<()> {
-        let (found, width, cells) = (record.width, self.names.len(), || records.cells(record));
-        let is_padding = self.is_padded && cells().skip(width).all(str::is_empty);
-        let is_stray = |(name, cell): (&Option<_>, &str)| name.is_none() && !cell.is_empty();
-        let advice = match self.names.iter().zip(cells()).zip(1..).find(|&(pair, _)| is_stray(pair))
-        {
-            _ if found < width => "complete the row or remove it",
-            _ if found > width && !is_padding => "a cell that holds the delimiter needs quotes",
-            Some(((_, v), at)) => bail!(Data, (quoted(v)) " is in column {at}, which has no name"),
-            None => return Ok(()),
-        };
-        let remedy =
-            remedy().unwrap_or_else(|| message!({", or check " [delimiter] " and " [skip_rows]}));
-        bail!(Data, "the row has {found} cell" (if found == 1 { "" } else { "s" }) ", but the "
-            "table has {width} columns; {advice}" remedy)
-    }
-}
-
-/// How many rows to pass over below the `header`. Rows that cannot be data must be asked for, since one of
-/// them may be the header that was meant.
-fn rows_below_header(
-    header: &TextRow,
-    body: &[TextRow],
-    options: &ReadOptions,
-    skipped: usize,
-    notices: &mut Notices,
-) -> Result<usize, Fault> {
-    match (options.skip_after_header, descriptions::count(header, body)) {
-        (Some(count), _) if count > body.len() => {
-            let error = error!(Data, [skip_after_header] " can pass over at most " (body.len()) " rows here");
-            Err(Fault(header.at.first_line, error))
-        }
-        (Some(0), _) | (None, 0) => Ok(0),
-        (Some(count), described) => {
-            let last = &body[count - 1].cells;
-            if described < count && last.iter().any(|cell| is_numeric(cell)) {
-                notices.push(message!([skip_after_header] " passed over a row that looks like "
-                    "data: " (listed(last))));
-            }
-            Ok(count)
-        }
-        (None, count) => {
+    /// How many rows to pass over below the header. Rows that cannot be data must be asked for, since one
+    /// of them may be the header that was meant.
+    fn rows_below_header(&self, index: usize, notices: &mut Notices) -> Result<usize, Fault> {
+        let (header, body) = (&self.sample[index], &self.sample[index + 1..]);
+        let found = count_descriptions(header, body);
+        let count = self.options.skip_after_header.unwrap_or(0);
+        if self.options.skip_after_header.is_none() && found > 0 {
             let line = body[0].at.first_line;
             let cells = body[0].cells.iter().filter(|cell| !cell.is_empty());
-            let rows = if count == 1 { "it".into() } else { format!("the first {count} rows") };
-            let as_header = match count {
-                1 => message!({
-                    "; if it is the true header, take it with "[skip_rows = skipped + line - 1]
-                }),
-                _ => "".into(),
-            };
+            let rows = if found == 1 { "it".into() } else { format!("the first {found} rows") };
+            let above = self.skipped + line - 1;
+            let take = message!({ "; if it is the true header, take it with "[skip_rows = above] });
+            let as_header = if found == 1 { take } else { "".into() };
             let error = error!(Data, "this row seems to describe the columns (" (listed(cells))
-                "); remove {rows}" {", or pass " [skip_after_header = count]
+                "); remove {rows}" {", or pass " [skip_after_header = found]
                 "; if it is data, pass " [skip_after_header = 0]} as_header);
-            Err(Fault(line, error))
+            return Err(Fault(line, error));
+        } else if count > body.len() {
+            let error = error!(Data, [skip_after_header] " can pass over at most " (body.len()) " rows here");
+            return Err(Fault(header.at.first_line, error));
+        } else if found < count && body[count - 1].cells.iter().any(|cell| is_numeric(cell)) {
+            notices.push(message!([skip_after_header] " passed over a row that looks like data: "
+                (listed(&body[count - 1].cells))));
         }
+        Ok(count)
     }
-}
 
-impl TopOfFile<'_> {
     fn reach(&self) -> usize {
         self.used.last().map_or(1, |last| last + 1)
     }
@@ -294,4 +283,38 @@ impl TopOfFile<'_> {
         };
         (0..header.reach().max(self.reach().min(header.cells.len())) + shift).map(name).collect()
     }
+}
+
+/// How many of the first rows describe the columns, as survey tools write them. Each has words that its
+/// columns never have again, above columns of numbers or of a few categories.
+fn count_descriptions(header: &TextRow, body: &[TextRow]) -> usize {
+    let top = MOST_DESCRIPTIONS.min(body.len().div_ceil(2));
+    let rest = &body[top..body.len().min(HEADING_ROWS)];
+    let below = |column: usize| rest.iter().map(move |row| row.cell(column));
+    let weight = |column: usize| {
+        let count = |is: fn(&str) -> bool| below(column).filter(|cell| is(cell)).count();
+        let words = count(is_word);
+        let are_few = words >= 30 && 5 * HashSet::from_iter(below(column)).len() <= words;
+        if count(is_numeric) > 10 * words { 2 } else { usize::from(are_few) }
+    };
+    let describes = |row: &&TextRow| {
+        let filled = || (0..row.cells.len()).filter(|&column| !row.cell(column).is_empty());
+        let is_new = |column: usize| below(column).all(|own| own != row.cell(column));
+        let has_letters = |cell: &str| is_word(cell) && cell.contains(char::is_alphabetic);
+        let words = || filled().filter(|&column| has_letters(row.cell(column)));
+        // A question may be called `2020`.
+        if row.cells == header.cells
+            || row.cells.len() != header.cells.len()
+            || 3 * words().count() < 2 * filled().count()
+            || !filled().all(is_new)
+        {
+            return false;
+        }
+        // One word, such as `Withheld`, is more likely a code for a missing value.
+        let telling = words().filter(|&column| weight(column) > 0).map(|column| row.cell(column));
+        let is_all_words = words().count() == row.cells.len();
+        HashSet::from_iter(telling).len() > 1
+            || (is_all_words && words().map(weight).sum::<usize>() > 1)
+    };
+    body[..top].iter().take_while(describes).count()
 }

@@ -1,7 +1,6 @@
 //! Delimited text, parsed in parallel straight into compact columns.
 
 mod chunks;
-mod descriptions;
 mod dialect;
 mod footer;
 mod heading;
@@ -17,11 +16,11 @@ use rayon::prelude::*;
 use self::chunks::{Chunks, checked};
 use self::dialect::{FirstRows, NOTATION_ROWS, TextRow};
 use self::footer::Footer;
-use self::heading::Heading;
+use self::heading::{Heading, TopOfFile};
 use self::quoting::Syntax;
 use self::records::{CsvRecords, Fault};
 use super::{Input, ReadOptions, RowSource, Table, trim};
-use crate::diagnostic::{Diagnostic, Error, Result, bail};
+use crate::diagnostic::{Diagnostic, Error, Result, bail, message};
 
 /// The text in flight is at most twice this, plus a chunk or two.
 const BATCH_BYTES: usize = 16 << 20;
@@ -87,21 +86,20 @@ pub(super) fn open(
         (0, ..) => bail!(Data, "{name} is empty after the lines of "[skip_rows]),
         _ => {}
     }
-    let heading = Heading::find(&sample, options, skipped, notices).map_err(placed)?;
-    let body = if options.decimal.is_some() { &[] } else { &sample.rows[heading.rows..] };
-    let notations = dialect::guess_notations(body, heading.names.len(), delimiter, notices);
+    let heading = TopOfFile::new(&sample, options, skipped).heading(notices).map_err(placed)?;
+    let (body, width) = (&sample.rows[heading.rows..], heading.names.len());
+    let evidence = if options.decimal.is_some() { &[] } else { body };
+    let notations = dialect::guess_notations(evidence, width, delimiter, notices);
     for (name, notation) in heading.names.iter().zip(notations) {
         let Some(name) = name else { continue };
         table.add(name, options.column(name, notation))?;
     }
     table.are_lines = true;
     chunks.skip_lines(heading.lines)?;
-    chunks.footer = Footer::new(&sample.rows[heading.rows..], heading.names.len(), syntax)
-        .filter(|_| !is_wrapped);
+    chunks.footer = Footer::new(body, width, syntax).filter(|_| !is_wrapped);
 
     // A chunk fits the second-level cache, but grows with the columns to repay setting each one up.
-    let bytes =
-        options.chunk_bytes.unwrap_or((heading.names.len() << 10).clamp(256 << 10, 8 << 20));
+    let bytes = options.chunk_bytes.unwrap_or((width << 10).clamp(256 << 10, 8 << 20));
     let parser =
         Parser { encoding, syntax, trusts_quotes: options.quote.is_some(), is_wrapped, heading };
     let (mut progress, mut ahead) = (Reached { lines: chunks.skipped, empty_rows: 0 }, None);
@@ -158,13 +156,19 @@ impl Parser {
         Ok(())
     }
 
-    /// The advice under which a ragged line would have the table's width.
-    fn remedy(&self, line: &str) -> Option<Diagnostic> {
-        let fits = |(syntax, _): &(Syntax, _)| {
-            let records = CsvRecords::parse(&format!("{line}\n"), *syntax);
+    /// The advice under which a ragged line would have the table's width, or else what to check.
+    fn remedy(&self, line: &str) -> Diagnostic {
+        let fits = |syntax| {
+            let records = CsvRecords::parse(&format!("{line}\n"), syntax);
             records.list.first().is_some_and(|record| record.width == self.heading.names.len())
         };
-        self.syntax.alternatives().into_iter().find(fits).map(|(_, advice)| advice)
+        let setting = match self.syntax {
+            own if fits(Syntax { escape: Some(b'\\'), ..own }) => message!([escape = '\\']),
+            own if fits(Syntax { quote: Some(b'\''), ..own }) => message!([quote = '\'']),
+            own if fits(Syntax { quote: None, ..own }) => message!([quote = "none"]),
+            _ => return message!({", or check " [delimiter] " and " [skip_rows]}),
+        };
+        message!({"; it fits with " setting})
     }
 
     fn parse(&self, chunk: &[u8], template: &Table) -> Result<Piece, Fault> {
@@ -193,9 +197,8 @@ impl Parser {
                     self.refuse_swallowed(own_lines()).map_err(placed)?;
                 }
                 if at.width != names.len() || named.len() != names.len() {
-                    self.heading
-                        .check(&records, at, || self.remedy(own_lines()[0]))
-                        .map_err(placed)?;
+                    let remedy = || self.remedy(own_lines()[0]);
+                    self.heading.check(&records, at, remedy).map_err(placed)?;
                 }
                 piece.places.mark(rows.len(), at.first_line);
                 rows.push(at.first_cell);

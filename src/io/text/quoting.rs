@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use memchr::{memchr, memchr2};
 
-use crate::diagnostic::{Diagnostic, Error, error, message};
-use crate::io::{ReadOptions, is_numeric, is_word, trim};
+use crate::diagnostic::{Error, error};
+use crate::io::{CellValue, Notation, ReadOptions, trim};
 
 /// As a delimiter, a space stands for any run of spaces and tabs.
 pub(super) const SPACES: u8 = b' ';
@@ -61,9 +61,8 @@ impl Syntax {
     /// The text as strict CSV, and the fault of any quoted cell at which it ends early.
     pub fn strict(self, text: &str) -> (Cow<'_, str>, Option<Error>) {
         let delimiter = self.delimiter;
-        if delimiter != SPACES
-            && self.quote.and_then(|quote| memchr(quote, text.as_bytes())).is_none()
-        {
+        let has_quotes = || self.quote.and_then(|quote| memchr(quote, text.as_bytes())).is_some();
+        if delimiter != SPACES && !has_quotes() {
             return (text.into(), None);
         }
         let push_unquoted = |strict: &mut String, text: &str| match delimiter {
@@ -117,40 +116,25 @@ impl Syntax {
             {", or if quotes are ordinary text in this file, pass " [quote = "none"]})
     }
 
-    /// Other syntaxes that a ragged line may be in, each with the advice that gives it.
-    pub fn alternatives(self) -> [(Self, Diagnostic); 3] {
-        [
-            (Self { escape: Some(b'\\'), ..self }, message!({ "; it fits with "[escape = '\\'] })),
-            (Self { quote: Some(b'\''), ..self }, message!({ "; it fits with "[quote = '\''] })),
-            (Self { quote: None, ..self }, message!({ "; it fits with "[quote = "none"] })),
-        ]
-    }
-
     /// Whether the lines of one record would be rows of a table this wide if quotes were ordinary text,
     /// as they are when two stray quotes have swallowed the rows between them.
     pub fn are_rows(self, lines: &[&str], width: usize) -> bool {
-        let split = |line| -> Vec<&str> {
-            match self.delimiter {
-                SPACES => str::split_whitespace(line).collect(),
-                delimiter => str::split(line, char::from(delimiter)).collect(),
-            }
+        let split = |line| match self.delimiter {
+            SPACES => Vec::from_iter(str::split_whitespace(line)),
+            delimiter => Vec::from_iter(str::split(line, char::from(delimiter))),
         };
         let (first, quote) = (split(lines[0]), self.quote.map_or('"', char::from));
+        let kind = |cell: &str| {
+            let inside = trim(cell).strip_prefix(quote).and_then(|rest| rest.strip_suffix(quote));
+            CellValue::of(inside.unwrap_or(trim(cell)), Notation::LikelyPoint)
+        };
         // Numbers in the same place speak for rows, and a number above a word speaks against them.
-        let vote = |(a, b): (&&str, &str)| {
-            let kinds = [*a, b].map(|cell| {
-                let inside =
-                    trim(cell).strip_prefix(quote).and_then(|rest| rest.strip_suffix(quote));
-                let cell = inside.unwrap_or(trim(cell));
-                (is_numeric(cell), is_word(cell))
-            });
-            match kinds {
-                [(true, _), (true, _)] => 1,
-                [(true, _), (_, true)] | [(_, true), (true, _)] => -1,
-                // In prose a space follows each comma, whatever follows the delimiter.
-                [(_, true), (_, true)] if a.starts_with(' ') != b.starts_with(' ') => -1,
-                _ => 0,
-            }
+        let vote = |(a, b): (&&str, &str)| match [kind(a), kind(b)] {
+            [CellValue::Missing, _] | [_, CellValue::Missing] => 0,
+            // In prose a space follows each comma, whatever follows the delimiter.
+            [CellValue::Text, CellValue::Text] if a.starts_with(' ') == b.starts_with(' ') => 0,
+            [CellValue::Text, _] | [_, CellValue::Text] => -1,
+            _ => 1,
         };
         let is_row = |line| {
             let cells = split(line);
