@@ -53,13 +53,31 @@ impl<'a> Columns<'a> {
     }
 
     pub fn get(&self, name: &str) -> Result<Cells<'a>> {
-        Ok(Cells::under(self.rules, self.table, self.table.find(name, &self.taken)?, &self.missing))
+        Ok(self.at(self.table.find(name, &self.taken)?))
     }
 
     /// The column of that name, or a list's elements.
     pub fn get_all(&self, name: &str) -> Result<Vec<Cells<'a>>> {
-        let cells = |index| Cells::under(self.rules, self.table, index, &self.missing);
-        Ok(self.table.find_all(name, &self.taken)?.map(cells).collect())
+        Ok(self.table.find_all(name, &self.taken)?.map(|index| self.at(index)).collect())
+    }
+
+    pub fn at(&self, index: usize) -> Cells<'a> {
+        let table = self.table;
+        let marks = self.missing.clone();
+        let (name, column) = (&table.header.names[index], &table.columns[index]);
+        let ticks = column.ticks.as_deref().filter(|_| self.rules == ReadingRules::Raw);
+        let column = ticks.unwrap_or(column);
+        let keys = marks.iter().flatten().map(|mark| ValueKey::of(mark)).collect();
+        let sentinels = marks.iter().flatten().filter_map(|mark| trim(mark).parse().ok()).collect();
+        let mut cells =
+            Cells { table, index, name, column, entries: vec![], marks, keys, sentinels };
+        let entry = |text: &str| match CellValue::of(text, column.notation) {
+            CellValue::Number(number) => cells.unless_sentinel(number),
+            _ if cells.is_missing(text) => f64::NAN,
+            _ => f64::INFINITY,
+        };
+        cells.entries = column.entries().map(entry).collect();
+        cells
     }
 }
 
@@ -71,43 +89,22 @@ pub(crate) struct Cells<'a> {
     pub column: &'a Column,
     /// Each entry's [`number`](Self::number).
     pub entries: Vec<f64>,
-    /// Any given marks with their keys, and the numbers among them.
-    missing: Option<(Vec<String>, Vec<ValueKey>)>,
+    /// Any given marks, their keys, and the numbers among them.
+    marks: MissingMarks,
+    keys: Vec<ValueKey>,
     sentinels: Vec<f64>,
 }
 
 impl<'a> Cells<'a> {
     pub fn new(table: &'a Table, index: usize, marks: &MissingMarks) -> Self {
-        Self::under(ReadingRules::Typed, table, index, marks)
-    }
-
-    pub fn under(
-        rules: ReadingRules,
-        table: &'a Table,
-        index: usize,
-        marks: &MissingMarks,
-    ) -> Self {
-        let (name, column) = (&table.header.names[index], &table.columns[index]);
-        let column =
-            column.ticks.as_deref().filter(|_| rules == ReadingRules::Raw).unwrap_or(column);
-        let given = || marks.iter().flat_map(|marks| marks.iter());
-        let missing =
-            marks.clone().map(|marks| (marks, given().map(|mark| ValueKey::of(mark)).collect()));
-        let sentinels = given().filter_map(|mark| trim(mark).parse().ok()).collect();
-        let mut cells = Self { table, index, name, column, entries: vec![], missing, sentinels };
-        let entry = |text: &str| match CellValue::of(text, column.notation) {
-            CellValue::Number(number) => cells.unless_sentinel(number),
-            _ if cells.is_missing(text) => f64::NAN,
-            _ => f64::INFINITY,
-        };
-        cells.entries = column.entries().map(entry).collect();
-        cells
+        Columns::new(table, marks, &[""; 0]).at(index)
     }
 
     pub fn is_missing(&self, text: &str) -> bool {
-        let is_given =
-            |(_, keys): &(_, Vec<ValueKey>)| text.is_empty() || keys.contains(&ValueKey::of(text));
-        self.missing.as_ref().map_or_else(|| is_missing(text), is_given)
+        match self.marks {
+            None => is_missing(text),
+            Some(_) => text.is_empty() || self.keys.contains(&ValueKey::of(text)),
+        }
     }
 
     /// Whether every cell is missing.
@@ -174,7 +171,7 @@ impl<'a> Cells<'a> {
     /// The spellings of a missing value that were given, or else the usual ones that the table has.
     fn marks(&self) -> BTreeSet<&str> {
         let usual = self.table.columns.iter().flat_map(Column::entries).filter(|t| is_missing(t));
-        let given = self.missing.as_ref().map(|marks| marks.0.iter().map(String::as_str).collect());
+        let given = self.marks.as_ref().map(|marks| marks.iter().map(String::as_str).collect());
         let mut marks: BTreeSet<&str> = given.unwrap_or_else(|| usual.collect());
         marks.remove("");
         marks

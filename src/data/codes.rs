@@ -2,7 +2,7 @@
 //! labels or decisions they would change every figure without a sign.
 
 use super::cells::{Cells, Remedy, RowIter};
-use crate::diagnostic::{Diagnostic, Error, Result, message};
+use crate::diagnostic::{Diagnostic, Result, message};
 use crate::io::{Column, is_numeric, spell, strings};
 
 /// A survey has a few codes, such as 997, 998 and 999, at either end of a scale.
@@ -18,25 +18,19 @@ struct Frequency {
     first: usize,
 }
 
-/// The highest few of some numbers, from the highest down.
-#[derive(Default)]
-struct Highest(Vec<Frequency>);
-
-impl Highest {
+/// Counts a row's value if it is among the `highest` few, which are kept from the highest down.
+#[inline]
+fn count_highest(highest: &mut Vec<Frequency>, value: f64, row: usize) {
     const KEPT: usize = 2 * MOST_CODES + 1;
-
-    #[inline]
-    fn add(&mut self, value: f64, row: usize) {
-        if self.0.get(Self::KEPT - 1).is_some_and(|lowest| value < lowest.value) {
-            return;
-        }
-        let at = self.0.partition_point(|own| own.value > value);
-        match self.0.get_mut(at) {
-            Some(own) if own.value == value => own.rows += 1,
-            _ => self.0.insert(at, Frequency { value, rows: 1, first: row }),
-        }
-        self.0.truncate(Self::KEPT);
+    if highest.get(KEPT - 1).is_some_and(|lowest| value < lowest.value) {
+        return;
     }
+    let at = highest.partition_point(|own| own.value > value);
+    match highest.get_mut(at) {
+        Some(own) if own.value == value => own.rows += 1,
+        _ => highest.insert(at, Frequency { value, rows: 1, first: row }),
+    }
+    highest.truncate(KEPT);
 }
 
 impl Cells<'_> {
@@ -57,29 +51,24 @@ impl Cells<'_> {
             return Ok(());
         }
         let words = strings(found.words.into_iter().take(2 * MOST_CODES));
-        let first =
-            rows.clone().find(|&row| words.iter().any(|word| *word == self.column.text(row)));
-        let problem = "is a word in a column that is otherwise numbers";
-        Err(self.code_error(first.unwrap_or(0), problem.into(), &words, remedy))
+        let has_word = |&row: &usize| words.iter().any(|word| *word == self.column.text(row));
+        let first = rows.clone().find(has_word).unwrap_or(0);
+        let advice = self.advice_on_codes(first, &words, remedy);
+        Err(self.error(first, message!("is a word in a column that is otherwise numbers" advice)))
     }
 
     /// Refuses values that many rows have and that lie far outside the rest, since a comparison with
     /// `limit` would count them all on one side.
-    pub(super) fn refuse_far_codes(
-        &self,
-        rows: impl RowIter,
-        limit: f64,
-        remedy: Remedy,
-    ) -> Result<()> {
-        let (mut high, mut low, mut count) = (Highest::default(), Highest::default(), 0);
+    pub fn refuse_far_codes(&self, rows: impl RowIter, limit: f64, remedy: Remedy) -> Result<()> {
+        let (mut high, mut low, mut count) = (Vec::new(), Vec::new(), 0);
         let numbers = rows.map(|row| (row, self.number(row)));
         for (row, value) in numbers.filter(|(_, value)| value.is_finite()) {
-            high.add(value, row);
-            low.add(-value, row);
+            count_highest(&mut high, value, row);
+            count_highest(&mut low, -value, row);
             count += 1;
         }
-        low.0.iter_mut().for_each(|own| own.value = -own.value);
-        let (high, low, many) = (high.0, low.0, (count / 50).clamp(2, 5));
+        low.iter_mut().for_each(|own| own.value = -own.value);
+        let many = (count / 50).clamp(2, 5);
         // Whether the first few at one end are codes, if the rest run from the next one to `other`.
         let are_codes = |end: &[Frequency], few: usize, other: f64| {
             let Some(nearest) = end[..few].last().map(|own| own.value) else { return true };
@@ -88,39 +77,32 @@ impl Cells<'_> {
             let is_odd_sign = nearest < 0.0 && edge >= 0.0 && gap > (span / 4.0).max(1.0);
             // A rule such as `income>0` is about the far value itself.
             let is_meant = (limit - nearest).abs() < (limit - edge).abs();
-            (gap > 2.0 * span || is_odd_sign)
-                && !is_meant
-                && end[..few].iter().any(|own| own.rows >= many)
+            let are_common = end[..few].iter().any(|own| own.rows >= many);
+            (gap > 2.0 * span || is_odd_sign) && !is_meant && are_common
         };
-        let choices =
-            (0..=MOST_CODES).flat_map(|above| (0..=MOST_CODES).map(move |below| (above, below)));
-        let fitting = choices.filter(|&(above, below)| {
-            let codes = || high.iter().take(above).chain(low.iter().take(below));
+        let codes = |above, below| high.iter().take(above).chain(low.iter().take(below));
+        let fits = |&(above, below): &(usize, usize)| {
             // Among a few values, any two clusters would pass for a scale and its codes.
-            let fewest =
-                if codes().all(|own| looks_like_code(own.value)) { 2 } else { above + below + 1 };
+            let are_usual = codes(above, below).all(|own| looks_like_code(own.value));
+            let fewest = if are_usual { 2 } else { above + below + 1 };
             high.len() >= above + below + fewest
                 && are_codes(&high, above, low[below].value)
                 && are_codes(&low, below, high[above].value)
-        });
-        let most =
-            fitting.max_by_key(|(above, below)| above + below).filter(|_| !self.column.is_literal);
-        let Some((above, below)) = most else { return Ok(()) };
-        let codes = || high[..above].iter().chain(&low[..below]);
-        let Some(commonest) = codes().max_by_key(|own| own.rows) else { return Ok(()) };
+        };
+        let counts = || 0..=MOST_CODES;
+        let choices = counts().flat_map(|above| counts().map(move |below| (above, below)));
+        let most = choices.filter(fits).max_by_key(|(above, below)| above + below);
+        let Some((above, below)) = most.filter(|_| !self.column.is_literal) else { return Ok(()) };
+        let Some(commonest) = codes(above, below).max_by_key(|own| own.rows) else { return Ok(()) };
+        let codes = Vec::from_iter(codes(above, below).map(|own| spell(own.value)));
+        let advice = self.advice_on_codes(commonest.first, &codes, remedy);
         let problem = message!("is in " (commonest.rows) " rows, far outside the rest, which run from "
-            (spell(low[below].value)) " to " (spell(high[above].value)));
-        let codes = Vec::from_iter(codes().map(|own| spell(own.value)));
-        Err(self.code_error(commonest.first, problem, &codes, remedy))
+            (spell(low[below].value)) " to " (spell(high[above].value)) advice);
+        Err(self.error(commonest.first, problem))
     }
 
-    fn code_error(
-        &self,
-        row: usize,
-        problem: Diagnostic,
-        codes: &[String],
-        remedy: Remedy,
-    ) -> Error {
+    /// One of the `codes` is in this `row`.
+    fn advice_on_codes(&self, row: usize, codes: &[String], remedy: Remedy) -> Diagnostic {
         // `missing` holds in every column, and 0 is a true value in many.
         let has_it =
             |other: &Column| (0..other.len()).any(|own| other.cell(own) == self.column.cell(row));
@@ -133,9 +115,8 @@ impl Cells<'_> {
             Remedy::SetMissing => message!("empty those cells or set " marks),
             Remedy::FitAgain => message!("empty those cells or fit again with " marks),
         };
-        let problem = message!(problem "; if it means no value, " advice "; if it is a true value, "
-            "say so with " [literal = self.name]);
-        self.error(row, problem)
+        message!("; if it means no value, " advice "; if it is a true value, say so with "
+            [literal = self.name])
     }
 }
 

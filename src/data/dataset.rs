@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::cells::Columns;
+use super::cells::{Columns, RowIter};
 use super::sensitive::{Groups, Sensitive};
 use super::{NO_GROUP, NO_LABEL, People, Target};
 use crate::diagnostic::{Diagnostic, Notices, Result, bail, message};
@@ -129,7 +129,6 @@ impl<'a> Dataset<'a> {
         }
         let has_unlabelled = (labels.as_ref())
             .is_some_and(|labels| usable.iter().any(|&row| labels[row as usize] == NO_LABEL));
-        let (id, people) = (None, None);
         Ok(Self {
             columns,
             target,
@@ -139,8 +138,8 @@ impl<'a> Dataset<'a> {
             weights,
             usable,
             has_unlabelled,
-            id,
-            people,
+            id: None,
+            people: None,
         })
     }
 
@@ -178,20 +177,19 @@ impl<'a> Dataset<'a> {
     }
 
     /// The rows that have some weight, and lack a group.
-    fn lacking(&self) -> impl Iterator<Item = usize> + Clone {
+    fn lacking(&self) -> impl RowIter {
         let (rows, counts) = (self.columns.table.rows(), Weights::counts(&self.weights));
         (0..rows).filter(move |&row| self.groups.codes[row] == NO_GROUP && counts(row))
     }
 
-    fn unlabelled(&self) -> impl Iterator<Item = usize> + Clone {
+    fn unlabelled(&self) -> impl RowIter {
         self.usable.iter().filter(|&&row| !self.is_labelled(row)).map(|&row| row as usize)
     }
 
     pub fn presence(&self) -> Presence {
         let (rows, lacking) = (self.columns.table.rows(), self.lacking().count());
-        let (weightless, unlabelled) =
-            (rows - self.usable.len() - lacking, self.unlabelled().count());
-        Presence { rows, lacking, weightless, unlabelled }
+        let weightless = rows - self.usable.len() - lacking;
+        Presence { rows, lacking, weightless, unlabelled: self.unlabelled().count() }
     }
 
     /// The `presence` is of this table, or of one that it is a sample of.
@@ -225,7 +223,7 @@ impl<'a> Dataset<'a> {
         mut text: Diagnostic,
         mut is_grave: bool,
         columns: &[&str],
-        rows: impl Iterator<Item = usize> + Clone,
+        rows: impl RowIter,
         notices: &mut Notices,
     ) -> Result<()> {
         let complete = self.usable.iter().find(|&&row| self.is_labelled(row)).map_or(0, |&row| row);

@@ -82,15 +82,15 @@ pub(crate) struct Patch {
 impl Patch {
     /// The same features, with the values that these `rows` of another block have.
     pub fn taken_from(&self, other: &Features, rows: &[u32]) -> Self {
-        let rows = || rows.iter().map(|&row| row as usize);
-        let dense =
-            |&(at, _): &(usize, _)| (at, rows().map(|row| other.dense_row(row)[at]).collect());
-        let codes =
-            |&(at, _): &(usize, _)| (at, rows().map(|row| other.code_row(row)[at]).collect());
-        Self {
-            dense: self.dense.iter().map(dense).collect(),
-            codes: self.codes.iter().map(codes).collect(),
+        let rows = rows.iter().map(|&row| row as usize);
+        let mut taken = Self::default();
+        for &(at, _) in &self.dense {
+            taken.dense.push((at, rows.clone().map(|row| other.dense_row(row)[at]).collect()));
         }
+        for &(at, _) in &self.codes {
+            taken.codes.push((at, rows.clone().map(|row| other.code_row(row)[at]).collect()));
+        }
+        taken
     }
 }
 

@@ -55,8 +55,8 @@ pub(super) fn flag(text: &str) -> Option<(usize, bool)> {
 }
 
 /// Whether these values only say true or false. A letter beside other words is a code.
-pub(super) fn are_flags<'a>(mut texts: impl Iterator<Item = &'a str>) -> bool {
-    let ways = texts.try_fold(0_u8, |ways, text| Some(ways | 1 << flag(text)?.0));
+pub(super) fn are_flags(texts: impl IntoIterator<Item = impl AsRef<str>>) -> bool {
+    let ways = texts.into_iter().try_fold(0, |ways, text| Some(ways | 1 << flag(text.as_ref())?.0));
     ways.is_some_and(|ways| [0b00111_u8, 0b01010, 0b10100].iter().any(|kin| ways & !kin == 0))
 }
 
@@ -64,7 +64,7 @@ pub(super) fn are_flags<'a>(mut texts: impl Iterator<Item = &'a str>) -> bool {
 /// One level alone does not show that its column is a flag, so the values to be `found` must.
 pub(super) fn finder<'a>(
     names: impl Iterator<Item = (usize, &'a str)>,
-    found: impl Iterator<Item = &'a str>,
+    found: impl IntoIterator<Item = impl AsRef<str>>,
 ) -> impl Fn(&str) -> Option<usize> {
     let mut names: Vec<_> = names.collect();
     names.sort_by_key(|&(_, name)| std::cmp::Reverse(name.len()));
@@ -81,5 +81,5 @@ pub(super) fn finder<'a>(
 
 /// The place among `names` of a value that a user typed.
 pub(super) fn place_of(value: &str, names: &[String]) -> Option<usize> {
-    finder(names.iter().map(String::as_str).enumerate(), [value].into_iter())(trim(value))
+    finder(names.iter().map(String::as_str).enumerate(), [value])(trim(value))
 }

@@ -64,7 +64,7 @@ impl<'a> Cells<'a> {
     pub(super) fn mixture(&self, rows: impl RowIter, most: usize) -> Option<Mixture<'a>> {
         let mut used = self.used_spellings(rows, most)?;
         used.retain(|(text, _)| !self.is_missing(text));
-        let are_flags = are_flags(used.iter().map(|(text, _)| &**text));
+        let are_flags = are_flags(used.iter().map(|(text, _)| text));
         let (numbers, words): (Vec<_>, Vec<_>) = used.into_iter().partition(|u| is_numeric(&u.0));
         let rows = |part: &[(_, usize)]| part.iter().map(|(_, rows)| rows).sum::<usize>();
         let is_mostly_numbers = rows(&numbers) >= rows(&words);
@@ -119,11 +119,11 @@ impl<'a> Cells<'a> {
     /// merged, since whoever is handed the column can tell `a` from `A` or `a `, and `1` from `1.0`.
     pub fn exactly(&self, rows: &[u32]) -> (Vec<String>, Vec<u32>) {
         let mut found = foldhash::HashMap::default();
-        let mut number = |&row: &u32| {
+        let mut numbers = Vec::with_capacity(rows.len());
+        for &row in rows {
             let next = found.len();
-            *found.entry(self.column.verbatim(row as usize)).or_insert(next)
-        };
-        let numbers: Vec<usize> = rows.iter().map(&mut number).collect();
+            numbers.push(*found.entry(self.column.verbatim(row as usize)).or_insert(next));
+        }
         let mut found = Vec::from_iter(found);
         found.sort_by_cached_key(|(text, _)| (ValueKey::of(text), text.clone()));
         let mut places = vec![0; found.len()];

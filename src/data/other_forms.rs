@@ -7,9 +7,8 @@ use foldhash::HashSet;
 use super::key::is_number;
 use super::verdicts::similarity;
 use crate::diagnostic::{Result, bail};
-use crate::io::{
-    TripletFormat, Triplets, is_in, is_missing, place_in_triplet, quoted, says_similar, words_of,
-};
+use crate::io::TripletFormat::{OddOneOut, Ordered, Quadruplets, Ranking};
+use crate::io::{Triplets, is_in, is_missing, place_in_triplet, quoted, says_similar, words_of};
 
 /// So many answers show a pattern that is no accident.
 const TELLING: usize = 20;
@@ -23,15 +22,11 @@ impl Triplets {
     pub(super) fn refuse_other_forms(&self) -> Result<()> {
         match self.options.format {
             _ if !self.options.columns.is_empty() => Ok(()),
-            TripletFormat::Ordered | TripletFormat::OddOneOut if self.verdict.is_none() => {
+            Ordered | OddOneOut if self.verdict.is_none() => {
                 self.refuse_flagged_pairs()?;
                 self.refuse_graded_pairs()
             }
-            TripletFormat::Ranking | TripletFormat::Quadruplets
-                if self.answers.rows() >= TELLING =>
-            {
-                self.refuse_foreign_column()
-            }
+            Ranking | Quadruplets if self.answers.rows() >= TELLING => self.refuse_foreign_column(),
             _ => Ok(()),
         }
     }
@@ -41,17 +36,16 @@ impl Triplets {
         (0..self.answers.rows().min(10_000)).map(|row| self.answers.columns[at].text(row)).collect()
     }
 
-    /// The column that grades a pair of items, if one of the three does.
-    fn column_of_grades(&self) -> Option<usize> {
+    /// Refuses three columns of which one grades the pair of items in the others.
+    fn refuse_graded_pairs(&self) -> Result<()> {
         let (names, rows) = (&self.answers.header.names, self.answers.rows());
         let mut values = [0, 1, 2].map(|at| self.distinct(at));
         values.iter_mut().for_each(|texts| texts.retain(|text| !is_missing(text)));
         let are_numbers = |at: usize| values[at].iter().all(|text| is_number(text));
-        let has_fractions = |at: usize| {
-            values[at].iter().any(|text| text.parse::<f64>().is_ok_and(|x| x.fract() != 0.0))
-        };
+        let is_fraction = |text: &str| text.parse::<f64>().is_ok_and(|x| x.fract() != 0.0);
+        let has_fractions = |at: usize| values[at].iter().any(|text| is_fraction(text));
         let is_named = |at: usize| words_of(&names[at]).split(' ').any(|word| is_in(GRADES, word));
-        (0..3).rev().find(|&at| {
+        let holds_grades = |&at: &usize| {
             let others = [(at + 1) % 3, (at + 2) % 3];
             let are_others = |is: &dyn Fn(usize) -> bool| others.into_iter().all(is);
             let is_foreign = are_others(&|other| values[other].is_disjoint(&values[at]));
@@ -65,17 +59,13 @@ impl Triplets {
             } else {
                 at == 2 && (is_scale || (is_foreign && are_others(&|other| !are_numbers(other))))
             };
-            let is_said = is_named(at)
-                && are_others(&|other| !is_named(other))
-                && (are_numbers(at) || is_foreign);
+            let is_only_named = is_named(at) && are_others(&|other| !is_named(other));
+            let is_said = is_only_named && (are_numbers(at) || is_foreign);
             place_in_triplet(&names[at]).is_none() && (is_said || (rows >= TELLING && is_unlike))
-        })
-    }
-
-    fn refuse_graded_pairs(&self) -> Result<()> {
-        let Some(at) = self.column_of_grades() else { return Ok(()) };
+        };
+        let Some(at) = (0..3).rev().find(holds_grades) else { return Ok(()) };
         bail!(Data, (self.answers.name()) ": the " (["first", "second", "third"][at]) " column, "
-            (quoted(&self.answers.header.names[at])) ", holds grades, not items; turn them into 1 "
+            (quoted(&names[at])) ", holds grades, not items; turn them into 1 "
             "for similar and 0 for not, and give the file as " [pairs] "; if these are triplets "
             "after all, call the columns anchor, near and far"
             {", or list them in " [answer_columns]})

@@ -1,7 +1,6 @@
 //! The groups that a model must treat alike.
 
 use foldhash::HashSet;
-
 use serde::{Deserialize, Serialize};
 
 use super::cells::{Cells, Columns};
@@ -38,13 +37,11 @@ impl Sensitive {
                 bail!(Usage, (quoted(spec)) " is a list; give " [sensitive] " for each column");
             }
             let (cells, rule) = RowSplit::parse(columns, spec)?;
-            let column = cells.name.to_owned();
-            let split = match rule {
-                "" => {
-                    cells.refuse_words(0..cells.table.rows(), columns.remedy)?;
-                    RowSplit { column, test: Test::Values(values(&cells, true)?) }
-                }
-                rule => RowSplit::by_rule(&cells, rule, ROLE)?,
+            let split = if rule.is_empty() {
+                cells.refuse_words(0..cells.table.rows(), columns.remedy)?;
+                RowSplit { column: cells.name.into(), test: Test::Values(values(&cells, true)?) }
+            } else {
+                RowSplit::by_rule(&cells, rule, ROLE)?
             };
             sensitive.splits.extend((!sensitive.splits.contains(&split)).then_some(split));
         }
@@ -95,7 +92,7 @@ impl Sensitive {
 fn with_values_of(split: &RowSplit, cells: &Cells<'_>) -> Result<RowSplit> {
     let Test::Values(trained) = &split.test else { return Ok(split.clone()) };
     let (values, mut seen) = (values(cells, false)?, HashSet::default());
-    let find = finder(trained.iter().map(|v| &**v).enumerate(), values.iter().map(|v| &**v));
+    let find = finder(trained.iter().map(|v| &**v).enumerate(), &values);
     let names = values.iter().map(|value| find(value).map_or(value, |at| &trained[at]));
     let test = Test::Values(names.filter(|&name| seen.insert(name)).cloned().collect());
     Ok(RowSplit { column: split.column.clone(), test })
@@ -122,9 +119,8 @@ impl Groups {
 
     /// Numbers the groups by their places among `names`, which has them all.
     pub fn renumber(&mut self, names: &[String]) {
-        let place = |own: &String| names.iter().position(|name| name == own);
-        let places: Vec<_> =
-            self.names.iter().map(|own| place(own).map_or(NO_GROUP, |at| at as u16)).collect();
+        let place = |own: &String| Some(names.iter().position(|name| name == own)? as u16);
+        let places = Vec::from_iter(self.names.iter().map(|own| place(own).unwrap_or(NO_GROUP)));
         for code in self.codes.iter_mut().filter(|code| **code != NO_GROUP) {
             *code = places[usize::from(*code)];
         }

@@ -76,14 +76,12 @@ impl RowSplit {
     pub(super) fn refuse_codes(&self, columns: &Columns<'_>, rows: impl RowIter) -> Result<()> {
         let cells = columns.get(&self.column)?;
         let is_plain = |value: &String| is_number(value) || flag(value).is_some();
-        match &self.test {
-            Test::Compare(_, limit) => cells.refuse_far_codes(rows, *limit, columns.remedy),
-            Test::Equals(value, _) if is_number(value) => cells.refuse_words(rows, columns.remedy),
-            Test::Values(values) if values.iter().all(is_plain) => {
-                cells.refuse_words(rows, columns.remedy)
-            }
-            _ => Ok(()),
-        }
+        let names_no_word = match &self.test {
+            Test::Compare(_, limit) => return cells.refuse_far_codes(rows, *limit, columns.remedy),
+            Test::Equals(value, _) => is_number(value),
+            Test::Values(values) => values.iter().all(is_plain),
+        };
+        if names_no_word { cells.refuse_words(rows, columns.remedy) } else { Ok(()) }
     }
 
     pub fn spec(&self) -> String {

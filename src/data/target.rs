@@ -7,7 +7,7 @@ use super::key::{ValueKey, are_flags, finder, flag, is_number, place_of};
 use super::measurement::Measurement;
 use super::split::{MAX_LEVELS, NO_GROUP, RowSplit, Test};
 use crate::diagnostic::{Notices, Result, bail, message};
-use crate::io::{listed, quoted};
+use crate::io::{listed, quoted, strings};
 
 /// The label of a row whose target is missing.
 pub(crate) const NO_LABEL: u8 = u8::MAX;
@@ -78,8 +78,8 @@ impl Target {
             // The later of the two is also the obvious one of 0/1, false/true and no/yes.
             (None, count) if count == 2 || multiclass => {}
             (None, count) if count > Self::MAX_CLASSES => {
-                bail!(Data, "{about} has {count} different "
-                "values (" (listed(&labels)) "), as names and ids do; pick one with " [positive])
+                bail!(Data, "{about} has {count} different values (" (listed(&labels)) "), as names "
+                    "and ids do; pick one with " [positive])
             }
             (None, count) => bail!(Data, "{about} has {count} labels (" (listed(&labels))
                 "); pick one with " [positive] ", give a rule such as 'grade>=10', or keep all "
@@ -101,9 +101,8 @@ impl Target {
         let columns = &Columns { remedy: Remedy::RemoveRows, ..columns.clone() };
         let (cells, rule) = RowSplit::parse(columns, spec)?;
         let (about, rows) = (cells.about(ROLE), 0..columns.table.rows());
-        let of = |labels| {
-            Ok(Self::new(RowSplit { column: cells.name.into(), test: Test::Values(labels) }))
-        };
+        let column = cells.name.to_owned();
+        let of = |labels| Ok(Self::new(RowSplit { column, test: Test::Values(labels) }));
         if !rule.is_empty() && multiclass {
             bail!(Usage, "{about} has a rule, which takes no "[multiclass]);
         } else if !rule.is_empty() {
@@ -141,9 +140,7 @@ impl Target {
             (Some(label), [only]) if truth.is_none() => of(vec![only.clone(), label.to_owned()]),
             (Some(label), _) if truth.is_none() => bail!(Usage, "{about} has no value "
                 (quoted(label)) " for " [positive] "; it has " (listed(&values))),
-            _ if are_flags(values.iter().map(String::as_str)) => {
-                of(vec!["no".into(), "yes".into()])
-            }
+            _ if are_flags(&values) => of(strings(["no", "yes"])),
             _ => bail!(Usage, "{about} has the values " (listed(&values)) "; say which is the "
                 "positive one with " [positive] " or a rule such as " rule_for
                 ", or keep all with " [multiclass]),
@@ -165,8 +162,7 @@ impl Target {
 
     /// Whether only their order made one of two labels the positive one.
     pub fn is_positive_a_guess(&self) -> bool {
-        matches!(self.split.test, Test::Values(_))
-            && !are_flags(self.classes.iter().map(String::as_str))
+        matches!(self.split.test, Test::Values(_)) && !are_flags(&self.classes)
     }
 
     pub fn column(&self) -> &str {
@@ -209,9 +205,8 @@ impl Cells<'_> {
     /// Each row's place among another table's classes, or their number if it has none of them.
     pub fn classes_among(&self, known: &[String]) -> Vec<Option<u32>> {
         let (own, of_row) = self.classes(&mut Notices::default());
-        let find = finder(known.iter().map(|k| &**k).enumerate(), own.iter().map(|o| &**o));
-        let places =
-            Vec::from_iter(own.iter().map(|name| find(name).unwrap_or(known.len()) as u32));
-        of_row.into_iter().map(|class| class.map(|class| places[class as usize])).collect()
+        let find = finder(known.iter().map(|k| &**k).enumerate(), &own);
+        let places = Vec::from_iter(own.iter().map(|name| find(name).unwrap_or(known.len())));
+        of_row.into_iter().map(|class| Some(places[class? as usize] as u32)).collect()
     }
 }

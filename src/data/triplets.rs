@@ -9,7 +9,8 @@ use super::answers::Answers;
 use super::cells::Cells;
 use super::key::{ValueKey, is_number};
 use crate::diagnostic::{Notices, Result, bail, message};
-use crate::io::{Spellings, Table, TripletFormat, Triplets, nearest, quoted, strings};
+use crate::io::TripletFormat::{Pairs, Quadruplets, Ranking};
+use crate::io::{Spellings, Table, Triplets, nearest, quoted, strings};
 
 /// What the entries of answers stand for.
 #[derive(Clone, Copy)]
@@ -52,21 +53,21 @@ impl Triplets {
             items.clear();
             items.extend(entries[..ordered].iter().flatten());
             let is_twice = match (self.options.format, &items[..]) {
-                (TripletFormat::Quadruplets, &[a, b, c, d]) => {
+                (Quadruplets, &[a, b, c, d]) => {
                     a == b || c == d || [a, b] == [c, d] || [a, b] == [d, c]
                 }
                 _ => (1..items.len()).any(|at| items[..at].contains(&items[at])),
             };
             let (weight, mut is_new) = (weigh(row)?, true);
             for columns in comparisons {
-                match columns.map(|at| entries[at]) {
-                    [Some(_), Some(_), Some(_), Some(_)] if is_twice || is_repeat(columns[3]) => {
-                        twice += 1
-                    }
-                    [Some(a), Some(b), Some(c), Some(d)] if weight > 0.0 => {
-                        answers.push([[a, b], [c, d]], weight, std::mem::take(&mut is_new));
-                    }
-                    _ => unknown += usize::from(weight > 0.0),
+                let [Some(a), Some(b), Some(c), Some(d)] = columns.map(|at| entries[at]) else {
+                    unknown += usize::from(weight > 0.0);
+                    continue;
+                };
+                if is_twice || is_repeat(columns[3]) {
+                    twice += 1;
+                } else if weight > 0.0 {
+                    answers.push([[a, b], [c, d]], weight, std::mem::take(&mut is_new));
                 }
             }
             Ok(())
@@ -78,7 +79,7 @@ impl Triplets {
                 "{unknown} name an unknown item");
         }
         let (same, unseen) = match self.options.format {
-            TripletFormat::Pairs | TripletFormat::Quadruplets => (
+            Pairs | Quadruplets => (
                 "answer[s] name[s|] the same item or pair twice and [is|are] left out",
                 "answer[s] name[s|] an item unseen in training and [is|are] left out",
             ),
@@ -109,7 +110,7 @@ impl Triplets {
         // Verdicts that go unused are still read: a column that holds none shows a misread file.
         let verdicts =
             if judged || self.verdict.is_some() { self.verdicts(notices)? } else { None };
-        let verdicts = verdicts.filter(|_| judged || self.options.format != TripletFormat::Pairs);
+        let verdicts = verdicts.filter(|_| judged || self.options.format != Pairs);
         let count = if verdicts.is_some() { self.on_offer().len().max(2) } else { 1 };
         let by_verdict: Vec<_> = (0..count).map(|verdict| self.comparisons(verdict)).collect();
         let item = match (naming, &self.options.id) {
@@ -117,7 +118,7 @@ impl Triplets {
             (Naming::Rows(table), Some(id)) => self.by_id(table, id)?,
             (Naming::Rows(table), None) => self.by_number(table, notices),
         };
-        let (mut entries, is_ranking) = (Vec::new(), self.options.format == TripletFormat::Ranking);
+        let (mut entries, is_ranking) = (Vec::new(), self.options.format == Ranking);
         for row in 0..self.answers.rows() {
             // A ranking may be shorter than others in its file.
             let is_blank =
@@ -150,16 +151,14 @@ impl Triplets {
             }
         }
         let find = self.finder(&rows);
-        Ok(Box::new(move |row, at| {
-            find(row, at).map(Some).ok_or_else(|| {
-                let known = BTreeSet::from_iter(rows.keys().map(|name| &**name));
-                let near = nearest(&self.answers.columns[at].text(row), known.into_iter());
-                let hint =
-                    near.map_or("".into(), |near| format!("; the nearest is {}", quoted(near)));
-                let (id, file) = (quoted(&table.header.names[id]), table.name());
-                self.answers.cell_error(row, at, message!("is not an id in {id} of {file}{hint}"))
-            })
-        }))
+        let unknown = move |row, at: usize| {
+            let known = BTreeSet::from_iter(rows.keys().map(|name| &**name));
+            let near = nearest(&self.answers.columns[at].text(row), known.into_iter());
+            let hint = near.map_or("".into(), |near| format!("; the nearest is {}", quoted(near)));
+            let (id, file) = (quoted(&table.header.names[id]), table.name());
+            self.answers.cell_error(row, at, message!("is not an id in {id} of {file}{hint}"))
+        };
+        Ok(Box::new(move |row, at| find(row, at).map(Some).ok_or_else(|| unknown(row, at))))
     }
 
     /// The distinct entries of some files, sorted: by size if all are numbers.
@@ -175,9 +174,8 @@ impl Triplets {
 
     fn by_name(&self, names: &[String], notices: &mut Notices) -> Entries<'_> {
         let mut folded = HashMap::default();
-        let alike =
-            names.iter().find_map(|name| Some([folded.insert(ValueKey::of(name), name)?, name]));
-        if let Some([a, b]) = alike.map(|names| names.map(|name| quoted(name))) {
+        let find_alike = |name| Some([folded.insert(ValueKey::of(name), name)?, name].map(quoted));
+        if let Some([a, b]) = names.iter().map(String::as_str).find_map(find_alike) {
             notices.push(format!("{a} and {b} are different items: names are only trimmed"));
         }
         let find = self.finder(&names.iter().map(|name| Cow::from(&**name)).zip(0..).collect());
@@ -195,14 +193,11 @@ impl Triplets {
     }
 
     /// Finds the item in a row and column, having compared each distinct spelling once.
-    fn finder<'a>(
-        &'a self,
-        items: &ItemsByName<'_>,
-    ) -> impl Fn(usize, usize) -> Option<u32> + use<'a> {
-        let find =
-            |s: &Spellings<'_>| s.texts.iter().map(|name| items.get(&**name).copied()).collect();
+    fn finder(&self, items: &ItemsByName<'_>) -> impl Fn(usize, usize) -> Option<u32> + use<'_> {
         let spellings = self.spellings();
-        let items: Vec<Vec<_>> = spellings.iter().map(find).collect();
+        let find = |name: &Cow<'_, str>| items.get(&**name).copied();
+        let items: Vec<Vec<_>> =
+            spellings.iter().map(|s| s.texts.iter().map(find).collect()).collect();
         move |row, at| items[at][spellings[at].place(row)]
     }
 

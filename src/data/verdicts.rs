@@ -64,13 +64,10 @@ impl Triplets {
     /// An unanswered question has `None`. Other formats have no verdicts.
     pub(super) fn verdicts(&self, notices: &mut Notices) -> Result<Option<Vec<Option<usize>>>> {
         match (self.options.format, self.verdict) {
-            (TripletFormat::Choice | TripletFormat::OddOneOut, Some(at)) => {
-                self.choices(at, notices).map(Some)
-            }
             (TripletFormat::Pairs, Some(at)) => self.similarities(at, notices).map(Some),
             (TripletFormat::Pairs, None) => bail!(Data, (self.answers.name()) ": to learn from "
                 "pairs, a third column must say whether each is similar"),
-            _ => Ok(None),
+            (_, verdict) => verdict.map(|at| self.choices(at, notices)).transpose(),
         }
     }
 
@@ -78,7 +75,7 @@ impl Triplets {
         let (name, column) = (&self.answers.header.names[at], &self.answers.columns[at]);
         let shown = quoted(name);
         let is_word = |row: usize| says_similar(&column.text(row)).is_some();
-        let is_flag = |&row: &usize| similarity(&column.text(row)).is_some() && !is_word(row);
+        let is_flag = |row: usize| similarity(&column.text(row)).is_some() && !is_word(row);
         let is_negated = match (self.options.one_means, says_similar(name)) {
             (Some(OneMeans::Similar), _) => false,
             (Some(OneMeans::Dissimilar), _) => true,
@@ -89,21 +86,19 @@ impl Triplets {
                 }
                 !is_similar
             }
-            _ if is_unnamed(name) || (0..column.len()).find(is_flag).is_none() => false,
+            _ if is_unnamed(name) || !(0..column.len()).any(is_flag) => false,
             _ => {
                 bail!(Data, (self.answers.name()) ": the name {shown} does not say which pairs are "
-                "similar; give " [one_means = "similar"] " or " [one_means = "dissimilar"])
+                    "similar; give " [one_means = "similar"] " or " [one_means = "dissimilar"])
             }
         };
-        let problem = || {
-            message!("does not say whether the pair is similar; use 1 and 0, yes and "
-            "no, or same and different" {", or name the columns with " [triplet_columns]})
-        };
+        let problem = message!("does not say whether the pair is similar; use 1 and 0, yes and no, or "
+            "same and different" {", or name the columns with " [triplet_columns]});
         let read = |row: usize| match similarity(&column.text(row)) {
             // The words mean what they say under any name.
             Some(is) => Ok(Some((is == (is_negated && !is_word(row))).into())),
             None if is_missing(&column.text(row)) => Ok(None),
-            None => Err(self.answers.cell_error(row, at, problem())),
+            None => Err(self.answers.cell_error(row, at, problem.clone())),
         };
         (0..self.answers.rows()).map(read).collect()
     }
@@ -121,8 +116,7 @@ impl Triplets {
     /// Each way to name the items on offer, as a word or number for each.
     fn names_of_choices(&self, at: usize) -> Vec<Vec<String>> {
         let names = &self.answers.header.names[self.on_offer()];
-        let numbers =
-            |from: usize| Vec::from_iter((from..from + names.len()).map(|n| n.to_string()));
+        let numbers = |from: usize| (from..from + names.len()).map(|n| n.to_string()).collect();
         let by_number = match self.chosen_by_one(at).filter(|_| names.len() == 2) {
             // Under a name like `chose_left`, 1 says that the left was chosen.
             Some(0) => [["1", "0"], ["true", "false"]].map(strings),
@@ -142,8 +136,7 @@ impl Triplets {
         let names = &self.answers.header.names[self.on_offer()];
         let by_words = |words: Vec<String>| -> ChoiceReading<'_> {
             let each = words.iter().zip(names).map(|(w, n)| format!("{w} for {}", quoted(n)));
-            let keys: Vec<ValueKey> =
-                words.iter().map(|word| ValueKey::of(&fold_name(word))).collect();
+            let keys = Vec::from_iter(words.iter().map(|word| ValueKey::of(&fold_name(word))));
             let read = move |_, text: &str| {
                 let key = match ValueKey::of(text) {
                     number @ ValueKey::Number(..) => number,

@@ -79,25 +79,27 @@ impl Encoder {
         }
         let count = rows.map_or(table.rows(), <[u32]>::len);
         let rows = (0..count).map(|at| rows.map_or(at, |rows| rows[at] as usize));
+        let as_fitted = self.columns_of(table, &[""; 0]);
         let bind = |(at, index): (usize, usize)| {
-            let mut cells = Cells::under(self.rules, table, index, &self.missing);
+            let mut cells = as_fitted.at(index);
             let (rows, mut own) = (rows.clone(), Notices::default());
             let Some(column) = self.numeric.get(at) else {
                 let column = &self.categorical[at - self.numeric.len()];
-                return Ok((None, Some(column.bind(&cells, rows, &mut own)), own));
+                let lookup = cells.lookup(&column.levels, &mut own);
+                column.mention_gaps(&lookup, rows, &mut own);
+                return Ok((None, Some(lookup), own));
             };
             column.bind(&mut cells, rows, &mut own).map(|()| (Some((column, cells)), None, own))
         };
         // The results are taken in order, so that messages do not depend on the threads.
-        let (numeric, categorical) = (Vec::new(), Vec::new());
-        let mut bound = Bound { encoder: self, shape: self.shape(), numeric, categorical };
+        let (mut numeric, mut categorical) = (Vec::new(), Vec::new());
         for column in indices.into_par_iter().enumerate().map(bind).collect::<Vec<_>>() {
-            let (numeric, categorical, more) = column?;
-            bound.numeric.extend(numeric);
-            bound.categorical.extend(categorical);
+            let (numbers, codes, more) = column?;
+            numeric.extend(numbers);
+            categorical.extend(codes);
             notices.merge(more);
         }
-        Ok(bound)
+        Ok(Bound { encoder: self, shape: self.shape(), numeric, categorical })
     }
 }
 
@@ -129,18 +131,15 @@ impl Bound<'_> {
             counts.dedup();
             ColumnProfile { name: (*name).to_owned(), spread, counts }
         };
-        TableProfile {
-            rows: rows.len(),
-            columns: names.par_iter().enumerate().map(of_column).collect(),
-        }
+        let columns = names.par_iter().enumerate().map(of_column).collect();
+        TableProfile { rows: rows.len(), columns }
     }
 
     /// By numeric column. The weights are by row of the table.
     pub fn summaries(&self, rows: &[u32], weights: Option<&[f64]>) -> Vec<Summary> {
+        let weight = |row: u32| weights.map_or(1.0, |weights| weights[row as usize]);
         let of_column = |(_, cells): &(_, Cells<'_>)| {
-            let cell =
-                |row: usize| (cells.number(row), weights.map_or(1.0, |weights| weights[row]));
-            Summary::of(rows.iter().map(|&row| cell(row as usize)))
+            Summary::of(rows.iter().map(|&row| (cells.number(row as usize), weight(row))))
         };
         self.numeric.iter().map(of_column).collect()
     }
@@ -199,13 +198,9 @@ impl Numeric {
 }
 
 impl Categorical {
-    fn bind<'a>(
-        &self,
-        cells: &Cells<'a>,
-        rows: impl RowIter,
-        notices: &mut Notices,
-    ) -> LevelCodes<'a> {
-        let (lookup, name) = (cells.lookup(&self.levels, notices), &self.name);
+    /// Counts the cells that are missing, or of no known category.
+    fn mention_gaps(&self, lookup: &LevelCodes<'_>, rows: impl RowIter, notices: &mut Notices) {
+        let name = &self.name;
         let mut counts = vec![0; self.levels.len() + 1];
         rows.for_each(|row| counts[lookup.code(row) as usize] += 1);
         let missing = self.levels.iter().position(Option::is_none).map_or(0, |code| counts[code]);
@@ -215,11 +210,9 @@ impl Categorical {
         notices.count_in(unseen, what, name);
         if unseen >= 5 && unseen * 10 >= all * 9 {
             let known = listed(self.levels.iter().flatten());
-            notices
-                .warn(message!("nearly all values of `{name}` were rare or unseen in training, "
-                "so the model cannot use that column; it knows {known}"));
+            let problem = format!("nearly all values of `{name}` were rare or unseen in training");
+            notices.warn(problem + ", so the model cannot use that column; it knows " + &known);
         }
-        lookup
     }
 }
 
@@ -235,14 +228,10 @@ where
     matrix
 }
 
-/// One column of a tile that has these rows.
+/// One column of a tile that has so many rows.
 #[inline(always)]
-fn down<'t, T>(
-    tile: &'t mut [T],
-    rows: &[u32],
-    column: usize,
-) -> impl Iterator<Item = &'t mut T> + use<'t, T> {
-    tile.chunks_exact_mut(tile.len() / rows.len()).map(move |line| &mut line[column])
+fn down<T>(tile: &mut [T], rows: usize, column: usize) -> impl Iterator<Item = &mut T> {
+    tile.chunks_exact_mut(tile.len() / rows).map(move |line| &mut line[column])
 }
 
 impl FeatureSource for Bound<'_> {
@@ -253,21 +242,21 @@ impl FeatureSource for Bound<'_> {
     fn encode(&self, rows: &[u32]) -> Features {
         let dense = tiled(rows, self.shape.dense, |rows, tile| {
             for (at, (column, cells)) in self.numeric.iter().enumerate() {
-                cells.map_into(rows, down(tile, rows, at), |x| column.feature(x));
+                cells.map_into(rows, down(tile, rows.len(), at), |x| column.feature(x));
             }
             let indicated = self.numeric.iter().filter(|(column, _)| column.missing_indicator);
             for (at, (_, cells)) in (self.numeric.len()..).zip(indicated) {
-                cells.map_into(rows, down(tile, rows, at), |x| x.is_nan().into());
+                cells.map_into(rows, down(tile, rows.len(), at), |x| x.is_nan().into());
             }
         });
         let codes = tiled(rows, self.shape.levels.len(), |rows, tile| {
             for (at, lookup) in self.categorical.iter().enumerate() {
-                lookup.codes_into(rows, down(tile, rows, at));
+                lookup.codes_into(rows, down(tile, rows.len(), at));
             }
             let binned =
                 self.numeric.iter().filter_map(|(c, cells)| Some((c.bins.as_ref()?, cells)));
             for (at, (bins, cells)) in (self.categorical.len()..).zip(binned) {
-                cells.map_into(rows, down(tile, rows, at), |x| bins.code(x));
+                cells.map_into(rows, down(tile, rows.len(), at), |x| bins.code(x));
             }
         });
         Features { shape: self.shape(), rows: rows.len(), dense, codes }

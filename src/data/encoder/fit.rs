@@ -9,10 +9,10 @@ use super::ids::Ids;
 use super::numeric::are_dead;
 use super::profile::TableProfile;
 use super::training::{TrainingColumn, TrainingRows};
-use super::{Categorical, Encoder, Encoding, MAX_DENSE_FEATURES, Scale, rare};
-use crate::data::cells::{Cells, Columns};
+use super::{Categorical, Encoder, Encoding, MAX_DENSE_FEATURES, Scale};
+use crate::data::cells::Columns;
 use crate::diagnostic::{Diagnostic, Notices, Result, bail, message};
-use crate::io::{ColumnSums, Table, Unread, fold_name, quoted};
+use crate::io::{ColumnSums, Table, Unread, fold_name, is_in, quoted};
 
 /// A category of fewer rows could be one household's address, or one person's name.
 const MIN_CATEGORY_ROWS: usize = 5;
@@ -26,7 +26,7 @@ impl Encoder {
         reserved: &[&str],
         notices: &mut Notices,
     ) -> Result<Self> {
-        let TrainingRows { rows, weights, dataset } = training;
+        let TrainingRows { rows, weights, .. } = training;
         let Encoding { bins, ref missing, .. } = *encoding;
         match bins {
             1 => bail!(Usage, [bins] " must be at least 2, or 0 for none"),
@@ -35,17 +35,16 @@ impl Encoder {
             _ => {}
         }
         let given = [&table.roles.labels, &table.roles.groups, &table.roles.weights];
-        let reserved = Vec::from_iter(
-            reserved.iter().copied().chain(given.into_iter().flat_map(Option::as_deref)),
-        );
+        let mut reserved = reserved.to_vec();
+        reserved.extend(given.into_iter().flat_map(Option::as_deref));
         let columns = Columns::new(table, missing, &reserved);
         let features = choose_features(&columns, training, encoding, notices)?;
         let declared = named(&columns, &encoding.categorical, message!([categorical]))?;
         ColumnSums::default().refuse(table)?;
-        let (fewest, counts) =
-            (encoding.min_category_rows.unwrap_or(MIN_CATEGORY_ROWS), OnceLock::new());
+        let fewest = encoding.min_category_rows.unwrap_or(MIN_CATEGORY_ROWS);
+        let counts = OnceLock::new();
         let fit_column = |&at: &usize| {
-            let column = TrainingColumn { cells: Cells::new(table, at, missing), training };
+            let column = TrainingColumn { cells: columns.at(at), training };
             let mut own = Notices::default();
             if !declared[at] && column.are_numbers()? {
                 let numeric = column.numeric(encoding.scale.unwrap_or_default(), bins, &mut own)?;
@@ -56,7 +55,7 @@ impl Encoder {
             }
             let levels = column.levels(declared[at], &mut own)?;
             let has_rare = levels.iter().any(|(level, rows)| level.is_some() && *rows < fewest);
-            let find_counts = || rare::counts(dataset?, rows, &features);
+            let find_counts = || training.counts(&features);
             let counts = has_rare.then(|| *counts.get_or_init(find_counts)).flatten();
             let mut levels = column.common_levels(levels, fewest, counts);
             if levels.is_empty() {
@@ -67,8 +66,7 @@ impl Encoder {
                 return Ok((None, None, own));
             }
             // Each tool has its own case for these, and Parquet has none.
-            let is_boolean =
-                |name: &&mut String| ["true", "false"].contains(&&*name.to_lowercase());
+            let is_boolean = |name: &&mut String| is_in("true false", &name.to_lowercase());
             levels.iter_mut().flatten().filter(is_boolean).for_each(|n| n.make_ascii_lowercase());
             Ok((None, Some(Categorical { name: column.cells.name.into(), levels }), own))
         };
@@ -185,10 +183,8 @@ fn choose_features(
     let mut features = Vec::new();
     for (at, name) in header.names.iter().enumerate() {
         let (shown, is_element) = (quoted(name), header.shown_name(at) != name);
-        let left_out = |what| {
-            message!("{shown} holds {what} and is left out; " [features]
-            " can bring it in")
-        };
+        let left_out =
+            |what| message!("{shown} holds {what} and is left out; " [features] " can bring it in");
         match (wanted[at], with_role.contains(&&at)) {
             _ if ignored[at] || !(wanted[at] || encoding.features.is_empty()) => {}
             (true, true) => notices.push(shown + " has another role, so it is not a feature"),
@@ -214,7 +210,7 @@ fn choose_features(
 
 /// Ids that repeat are an error: only the user knows whether their rows are of one person.
 fn holds_ids(columns: &Columns<'_>, at: usize, training: TrainingRows<'_>) -> Result<bool> {
-    let cells = Cells::new(columns.table, at, &columns.missing);
+    let cells = columns.at(at);
     let (ids, name) = (Ids::among(&cells, training.rows), cells.name);
     if ids == Some(Ids::Repeated) {
         let by_person = (training.dataset.filter(|dataset| dataset.id.is_none()))

@@ -24,11 +24,9 @@ pub(super) enum Ids {
 pub(super) fn is_named_as_id(name: &str) -> bool {
     let folded = words_of(name);
     let (mut words, joined) = (folded.split(' '), folded.replace(' ', ""));
+    let mut stems = ENDINGS.iter().filter_map(|ending| joined.strip_suffix(ending));
     [words.next(), words.next_back()].iter().flatten().any(|word| ID_WORDS.contains(word))
-        || ENDINGS
-            .iter()
-            .filter_map(|ending| joined.strip_suffix(ending))
-            .any(|s| is_in(BEARERS, s))
+        || stems.any(|stem| is_in(BEARERS, stem))
 }
 
 /// Whether ids with this name would be those of people or of their records, and not of branches, say.

@@ -7,7 +7,6 @@ mod ids;
 pub(crate) mod numeric;
 mod options;
 pub(crate) mod profile;
-mod rare;
 pub(crate) mod training;
 
 pub(crate) use bound::Bound;
@@ -60,11 +59,8 @@ impl Encoder {
 
     /// A table's columns under the rules that this encoder was fitted with.
     pub fn columns_of<'a>(&self, table: &'a Table, taken: &[impl ToString]) -> Columns<'a> {
-        Columns {
-            remedy: Remedy::FitAgain,
-            rules: self.rules,
-            ..Columns::new(table, &self.missing, taken)
-        }
+        let columns = Columns::new(table, &self.missing, taken);
+        Columns { remedy: Remedy::FitAgain, rules: self.rules, ..columns }
     }
 
     pub fn feature_names(&self) -> Vec<String> {
@@ -104,13 +100,10 @@ impl Encoder {
 
     /// The same features with the numeric columns as given, unless they are so already.
     pub fn unscaled(&self) -> Option<Self> {
-        let as_given = |column: &Numeric| Numeric {
-            center: 0.0,
-            scale: 1.0,
-            tails: Tails::Linear,
-            ..column.clone()
-        };
-        let numeric: Vec<_> = self.numeric.iter().map(as_given).collect();
+        let mut numeric = self.numeric.clone();
+        for column in &mut numeric {
+            (column.center, column.scale, column.tails) = (0.0, 1.0, Tails::Linear);
+        }
         (numeric != self.numeric).then(|| Self { numeric, ..self.clone() })
     }
 
@@ -135,18 +128,16 @@ impl Encoder {
     /// What the scaling alone tells, for a few rows or a model file that has no profile. At most one
     /// training row in 900 is 30 deviations out.
     pub fn guess_profile(&self) -> TableProfile {
-        let spreads = self.numeric.iter().map(|column| Spread {
+        let spread = |column: &Numeric| Spread {
             common: None,
             edges: [-1.0, 0.0, 1.0].map(|z| column.mean.unwrap_or(0.0) + z * column.scale).into(),
             fences: (column.scale != 1.0).then(|| [-30.0, 30.0].map(|z| column.original(z))),
+        };
+        let columns = self.columns().into_iter().enumerate().map(|(at, name)| {
+            let spread = self.numeric.get(at).map(spread);
+            ColumnProfile { name: name.into(), spread, counts: vec![] }
         });
-        let spreads = spreads.map(Some).chain(std::iter::repeat(None));
-        let usual =
-            |(name, spread): (&str, _)| ColumnProfile { name: name.into(), spread, counts: vec![] };
-        TableProfile {
-            rows: 0,
-            columns: self.columns().into_iter().zip(spreads).map(usual).collect(),
-        }
+        TableProfile { rows: 0, columns: columns.collect() }
     }
 
     /// For each of the [`columns`](Self::columns), a few values that stand for the training rows,

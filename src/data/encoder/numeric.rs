@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Scale;
 use super::bins::Bins;
-use super::training::{ROUNDING, TrainingColumn};
+use super::training::{ROUNDING, TrainingColumn, median_and_spread};
 use crate::diagnostic::{Notices, Result};
 use crate::io::quoted;
 
@@ -137,7 +137,8 @@ impl TrainingColumn<'_> {
             _ if is_constant => (min, 1.0, mean),
             _ if self.numbers(1).all(|(x, _)| x == min || x == max) => (min, range, mean),
             Scale::Robust => {
-                self.median_and_spread().map_or((mean, range, mean), |(m, s)| (m, s, m))
+                let robust = median_and_spread(self.numbers(1).collect());
+                robust.map_or((mean, range, mean), |(median, spread)| (median, spread, median))
             }
             Scale::Standard => {
                 // In units of the range, the squares neither overflow nor vanish.

@@ -1,7 +1,7 @@
 //! How each column's training values were spread, and warnings about rows that lie far from that.
 
 use super::numeric::are_dead;
-use crate::diagnostic::{Diagnostic, Judge};
+use crate::diagnostic::{Diagnostic, Judge, message};
 use crate::io::quoted;
 
 /// A profile is taken from about so many rows at most, and from no fewer than the other.
@@ -189,8 +189,7 @@ impl Judge for TableProfile {
         let size = |Spread { common, edges, .. }: &Spread| {
             edges.iter().chain(common).fold(0.0, |most, x| x.abs().max(most))
         };
-        let sizes =
-            Vec::from_iter(self.columns.iter().filter_map(|usual| usual.spread.as_ref()).map(size));
+        let sizes = Vec::from_iter(self.columns.iter().flat_map(|usual| &usual.spread).map(size));
         let are_dead = are_dead(&sizes);
         let is_noise = |at: usize| at < sizes.len() && are_dead[at] && sizes[at] > 0.0;
         let judged = self.columns.iter().zip(counts).enumerate().filter(|(at, _)| !is_noise(*at));
@@ -198,12 +197,11 @@ impl Judge for TableProfile {
             Some((quoted(&usual.name), usual.drift(now, self.rows, has_all_rows)?))
         });
         let advice = "check its units, and that it is the same column";
-        let warning =
-            |(name, how)| format!("{name} is far from the training table: {how}; {advice}");
-        let mut warnings: Vec<String> = drifted.by_ref().take(MOST_WARNINGS).map(warning).collect();
+        let warn = |(name, how)| message!("{name} is far from the training table: {how}; {advice}");
+        let mut warnings = Vec::from_iter(drifted.by_ref().take(MOST_WARNINGS).map(warn));
         if let more @ 1.. = drifted.count() {
-            warnings.push(format!("more columns are far from the training table: {more}"));
+            warnings.push(message!("more columns are far from the training table: {more}"));
         }
-        warnings.into_iter().map(Diagnostic::from).collect()
+        warnings
     }
 }

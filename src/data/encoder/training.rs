@@ -1,12 +1,14 @@
-//! A column's training rows: what they seem to hold, and whether they were meant to be a feature.
+//! A column's training rows: what they seem to hold, and what of it should become features.
 
 use std::mem::replace;
 
+use foldhash::HashSet;
+
 use super::ids::is_named_as_id;
-use crate::data::Dataset;
 use crate::data::cells::{Cells, RowIter};
 use crate::data::levels::Level;
 use crate::data::split::MAX_LEVELS;
+use crate::data::{Dataset, People};
 use crate::diagnostic::{Diagnostic, Error, Notices, Result, bail, message};
 use crate::io::{is_numeric, quoted};
 
@@ -35,6 +37,26 @@ impl<'a> TrainingRows<'a> {
     pub fn of(dataset: &'a Dataset<'a>, rows: &'a [u32]) -> Self {
         Self { rows, weights: dataset.row_weights(), dataset: Some(dataset) }
     }
+
+    /// The weights, if this is a table of counts: whole numbers, with one row for each group and label
+    /// among people who have the same `features`. In a survey, a heavy row is still one person.
+    pub(super) fn counts(&self, features: &[usize]) -> Option<&'a [f64]> {
+        let dataset = self.dataset.filter(|dataset| dataset.people.is_none())?;
+        let weights = &dataset.weights.as_ref()?.values;
+        let columns = &dataset.columns.table.columns;
+        let (mut kinds, mut cells) = (HashSet::default(), HashSet::default());
+        let hasher = foldhash::quality::FixedState::default();
+        for row in self.rows.iter().map(|&row| row as usize) {
+            let values: Vec<u64> = features.iter().map(|&at| columns[at].identity(row)).collect();
+            let kind = std::hash::BuildHasher::hash_one(&hasher, values);
+            let stratum = (dataset.groups.codes[row], dataset.labels.as_ref().map(|all| all[row]));
+            kinds.insert(kind);
+            if weights[row].fract() != 0.0 || !cells.insert((kind, stratum)) {
+                return None;
+            }
+        }
+        (4 * kinds.len() <= 3 * self.rows.len()).then_some(weights)
+    }
 }
 
 /// One column of those rows.
@@ -62,10 +84,6 @@ impl TrainingColumn<'_> {
     pub fn farthest_from(&self, center: f64) -> usize {
         let distance = |row: &usize| (self.cells.number(*row) - center).abs().max(0.0).to_bits();
         self.rows().min_by_key(|row| std::cmp::Reverse(distance(row))).unwrap_or(0)
-    }
-
-    pub fn median_and_spread(&self) -> Option<(f64, f64)> {
-        median_and_spread(self.numbers(1).collect())
     }
 
     pub fn warn_if_flattened(&self, deviation: f64, notices: &mut Notices) {
@@ -158,11 +176,39 @@ impl TrainingColumn<'_> {
         notices.push(with_advice(format!("{problem} as {count} categories")));
         Ok(levels)
     }
+
+    /// The levels that the `fewest` people have, from all of them with their rows. The others, by
+    /// which a model file would give people away, are pooled with those that training never saw. Any
+    /// `counts` are the people in each row.
+    pub fn common_levels(
+        &self,
+        levels: Vec<(Level, usize)>,
+        fewest: usize,
+        counts: Option<&[f64]>,
+    ) -> Vec<Level> {
+        let (levels, rows): (Vec<Level>, Vec<usize>) = levels.into_iter().unzip();
+        let mut sizes: Vec<f64> = rows.into_iter().map(|rows| rows as f64).collect();
+        let people = self.training.dataset.and_then(|dataset| dataset.people.as_ref());
+        if people.is_some() || counts.is_some() {
+            let lookup = self.cells.lookup(&levels, &mut Notices::default());
+            let mut seen = HashSet::default();
+            sizes = vec![0.0; levels.len() + 1];
+            for (row, code) in self.rows().map(|row| (row, lookup.code(row) as usize)) {
+                let is_new = |people: &People| seen.insert((code, people.of_row[row].first));
+                if sizes[code] < fewest as f64 && people.is_none_or(is_new) {
+                    sizes[code] += counts.map_or(1.0, |counts| counts[row]);
+                }
+            }
+        }
+        // That a cell is missing names no one.
+        let is_common = |(level, size): &(Level, f64)| level.is_none() || *size >= fewest as f64;
+        levels.into_iter().zip(sizes).filter(is_common).map(|(level, _)| level).collect()
+    }
 }
 
 /// The median of some weighted numbers, and the median distance from it of those that differ, scaled to
 /// be a normal sample's standard deviation. Leaving out ties gives a sparse column a spread too.
-fn median_and_spread(mut cells: Vec<(f64, f64)>) -> Option<(f64, f64)> {
+pub(super) fn median_and_spread(mut cells: Vec<(f64, f64)>) -> Option<(f64, f64)> {
     let median = |cells: &mut [(f64, f64)]| {
         cells.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
         let half = cells.iter().map(|cell| cell.1).sum::<f64>() / 2.0;
