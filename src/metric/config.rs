@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::model::MetricModel;
 use super::params::{MAX_FULL_FEATURES, MAX_NEWTON_FEATURES, MAX_RANK, MetricParams};
 use super::program::MetricForm;
-use crate::data::Encoding;
+use crate::data::{Columns, Encoding};
 use crate::diagnostic::{Result, bail, message};
 use crate::io::{Table, Triplets};
 use crate::options::{require, require_fraction};
@@ -20,8 +20,11 @@ const AUTO_NEWTON_FEATURES: usize = 256;
 pub(super) struct MetricConfig<'a> {
     /// `None` if the items are known only by name.
     pub table: Option<&'a Table>,
-    pub supervision: Supervision<'a>,
+    /// A fit learns from one file of answers or more, or else from a column of labels.
+    pub answers: Vec<&'a Triplets>,
+    pub labels: Option<&'a String>,
     pub holdout: Option<f64>,
+    pub test: Option<&'a Table>,
     pub test_triplets: Option<&'a Triplets>,
     pub encoding: &'a Encoding,
     pub strategy: Strategy<'a>,
@@ -34,21 +37,6 @@ pub(super) struct MetricConfig<'a> {
     pub run: &'a RunOptions,
     pub checkpoint: Option<&'a Checkpoint<MetricModel>>,
     pub started: Instant,
-}
-
-/// What a fit learns from.
-pub(super) enum Supervision<'a> {
-    /// One file of answers or more.
-    Answers(Vec<&'a Triplets>),
-    Labels(LabelColumn<'a>),
-}
-
-/// A class column, with its table and any other table to test on.
-#[derive(Clone, Copy)]
-pub(super) struct LabelColumn<'a> {
-    pub name: &'a String,
-    pub table: &'a Table,
-    pub test: Option<&'a Table>,
 }
 
 /// What becomes of the settings that are open.
@@ -66,23 +54,13 @@ impl<'a> MetricConfig<'a> {
     pub fn new(params: &'a MetricParams, table: Option<&'a Table>) -> Result<Self> {
         let files = [&params.triplets, &params.pairs, &params.quadruplets];
         let answers: Vec<&Triplets> = files.into_iter().filter_map(Option::as_deref).collect();
-        let given = table.map(|table| &table.roles);
-        if given.is_some_and(|given| given.weights.is_some()) {
-            bail!(
-                Usage,
-                "a metric takes no weights of rows; weight its answers with "[answer_weight]
-            );
+        if table.is_some_and(|table| table.roles.weights.is_some()) {
+            bail!(Usage, "a metric takes no weights of rows; weight its answers "
+                "with " [answer_weight]);
         }
-        let labels = params
-            .labels
-            .as_ref()
-            .or(given.filter(|_| answers.is_empty()).and_then(|given| given.labels.as_ref()));
-        check(params, !answers.is_empty(), labels.is_some(), table.is_some())?;
-        let test = params.test.as_deref();
-        let supervision = match labels.zip(table) {
-            Some((name, table)) => Supervision::Labels(LabelColumn { name, table, test }),
-            None => Supervision::Answers(answers),
-        };
+        let of_table = table.and_then(|table| table.roles.labels.as_ref());
+        let labels = params.labels.as_ref().or(of_table.filter(|_| answers.is_empty()));
+        params.check(!answers.is_empty(), labels.is_some(), table.is_some())?;
         let init = params.init.as_deref();
         let strategy = match init {
             Some(init) => Strategy::Resume { init, ignores_auto: params.auto },
@@ -92,8 +70,10 @@ impl<'a> MetricConfig<'a> {
         let kind = params.kind.or(params.rank.map(|_| MetricKind::LowRank));
         Ok(Self {
             table,
-            supervision,
+            answers,
+            labels,
             holdout: params.holdout,
+            test: params.test.as_deref(),
             test_triplets: params.test_triplets.as_deref(),
             encoding: &params.encoding,
             strategy,
@@ -113,14 +93,12 @@ impl<'a> MetricConfig<'a> {
         Some(init)
     }
 
-    pub fn labels(&self) -> Option<LabelColumn<'a>> {
-        let Supervision::Labels(labels) = self.supervision else { return None };
-        Some(labels)
-    }
-
-    pub fn answers(&self) -> &[&'a Triplets] {
-        let Supervision::Answers(files) = &self.supervision else { return &[] };
-        files
+    /// A table's columns, with missing values spelled as the encoder will read them.
+    pub fn columns_of<'t>(&self, table: &'t Table) -> Columns<'t> {
+        match self.init().and_then(MetricModel::encoder) {
+            Some(encoder) => encoder.columns_of(table, self.labels.as_slice()),
+            None => Columns::new(table, &self.encoding.missing, self.labels.as_slice()),
+        }
     }
 
     /// Whether the fit was interrupted, or has used this share of its time limit.
@@ -183,32 +161,29 @@ impl<'a> MetricConfig<'a> {
     }
 }
 
-fn check(
-    params: &MetricParams,
-    has_answers: bool,
-    has_labels: bool,
-    has_table: bool,
-) -> Result<()> {
-    let MetricParams { holdout, kind, rank, .. } = params;
-    if let Some(cost) = params.cost {
-        require((1e-12..=1e12).contains(&cost), message!([cost]), "from 1e-12 to 1e12", cost)?;
+impl MetricParams {
+    fn check(&self, has_answers: bool, has_labels: bool, has_table: bool) -> Result<()> {
+        let MetricParams { holdout, kind, rank, .. } = self;
+        if let Some(cost) = self.cost {
+            require((1e-12..=1e12).contains(&cost), message!([cost]), "from 1e-12 to 1e12", cost)?;
+        }
+        require_fraction(message!([holdout]), *holdout)?;
+        require(*rank != Some(0), message!([rank]), "at least 1", 0)?;
+        if has_answers == has_labels {
+            bail!(Usage, "a metric needs either " [triplets] " or " [labels] "; " [pairs] " and "
+                [quadruplets] " count as triplets");
+        } else if self.test.is_some() && (!has_labels || holdout.is_some()) {
+            bail!(Usage, [test] " needs " [labels] " and no " [holdout]
+                {"; answers are tested with " [test_triplets]});
+        } else if holdout.is_some() && self.test_triplets.is_some() {
+            bail!(Usage, "give " [holdout] " or " [test_triplets] ", not both");
+        } else if rank.is_some() && kind.is_some_and(|kind| kind != MetricKind::LowRank) {
+            bail!(Usage, [rank] " is only for " [kind = "low-rank"]);
+        } else if !has_table && (has_labels || !self.encoding.is_default()) {
+            bail!(Usage, [labels] " and the encoding options need " [table]);
+        } else if !has_table && self.prior == Some(Prior::Identity) {
+            bail!(Usage, [prior = "identity"] " needs the columns of " [table]);
+        }
+        Ok(())
     }
-    require_fraction(message!([holdout]), *holdout)?;
-    require(*rank != Some(0), message!([rank]), "at least 1", 0)?;
-    if has_answers == has_labels {
-        bail!(Usage, "a metric needs either " [triplets] " or " [labels] "; " [pairs] " and "
-            [quadruplets] " count as triplets");
-    } else if params.test.is_some() && (!has_labels || holdout.is_some()) {
-        bail!(Usage, [test] " needs " [labels] " and no " [holdout]
-            {"; answers are tested with " [test_triplets]});
-    } else if holdout.is_some() && params.test_triplets.is_some() {
-        bail!(Usage, "give " [holdout] " or " [test_triplets] ", not both");
-    } else if rank.is_some() && kind.is_some_and(|kind| kind != MetricKind::LowRank) {
-        bail!(Usage, [rank] " is only for " [kind = "low-rank"]);
-    } else if !has_table && (has_labels || !params.encoding.is_default()) {
-        bail!(Usage, [labels] " and the encoding options need " [table]);
-    } else if !has_table && params.prior == Some(Prior::Identity) {
-        bail!(Usage, [prior = "identity"] " needs the columns of " [table]);
-    }
-    Ok(())
 }

@@ -41,11 +41,10 @@ impl MetricParams {
 
 fn fit(config: &MetricConfig<'_>) -> Result<MetricFit> {
     let mut notices = config.table.map(|table| table.notices.clone()).unwrap_or_default();
-    let classes = config.labels().map(|labels| Classes::read(config, labels, &mut notices));
-    let classes = classes.transpose()?;
+    let classes = Classes::read(config, &mut notices)?;
     let encodings = encodings(config, classes.as_ref())?;
     let test_rows = match classes.as_ref().zip(encodings[0].items.encoder()) {
-        Some((classes, encoder)) => TestRows::read(config, classes, encoder, &mut notices)?,
+        Some((classes, encoder)) => TestRows::read(classes, encoder, &mut notices)?,
         None => None,
     };
     if let Strategy::Resume { ignores_auto: true, .. } = config.strategy {
@@ -57,10 +56,10 @@ fn fit(config: &MetricConfig<'_>) -> Result<MetricFit> {
     } else {
         let set = MetricTrainingSet::new(config, &encodings[0].items, classes.as_ref())?;
         let program = set.program(config.default_form(set.features())?, config.cost);
-        (set, ChosenSettings { encoding: 0, program, validated: None, trials: Vec::new() })
+        (set, ChosenSettings { program, ..ChosenSettings::default() })
     };
     notices.merge(encodings[chosen.encoding].notices.clone());
     notices.merge(set.notices.clone());
-    let trained = train::train(config, set, chosen, &mut notices)?;
-    MetricFit::new(config, trained, test_rows, notices)
+    let trained = train::train(set, chosen, &mut notices)?;
+    MetricFit::new(trained, test_rows, notices)
 }

@@ -2,10 +2,10 @@
 
 use super::calibration::Calibration;
 use super::config::MetricConfig;
-use super::model::{Items, MetricModel};
+use super::model::MetricModel;
 use super::program::Program;
 use super::search::climb::{ChosenSettings, MetricTrial};
-use super::search::folds::{FoldModels, Folds, Validation};
+use super::search::folds::{FoldModels, FoldSolvers, Folds, Validation};
 use super::solve::monitor::Solution;
 use super::solve::problem::MetricProblem;
 use super::solve::spectrum;
@@ -13,7 +13,6 @@ use super::training_set::{MetricTrainingSet, SAMPLE};
 use crate::backend::{Backend, DeviceInfo, exact};
 use crate::diagnostic::{Notices, Result, bail};
 use crate::problem::comparisons::{Comparisons, Weighting};
-use crate::provenance::Provenance;
 use crate::run::curve::thinned;
 use crate::run::{CheckpointClock, Solver, StopReason};
 
@@ -22,7 +21,8 @@ use crate::run::{CheckpointClock, Solver, StopReason};
 const PLENTY: usize = 50;
 
 /// A finished model, and what its report is made from.
-pub(super) struct TrainedMetric {
+pub(super) struct TrainedMetric<'a> {
+    pub config: &'a MetricConfig<'a>,
     pub model: MetricModel,
     pub program: Program,
     pub solver: Solver,
@@ -39,23 +39,27 @@ pub(super) struct TrainedMetric {
     pub mining_seconds: Option<f64>,
 }
 
-pub(super) fn train(
-    config: &MetricConfig<'_>,
-    set: MetricTrainingSet<'_>,
+pub(super) fn train<'a>(
+    set: MetricTrainingSet<'a>,
     chosen: ChosenSettings,
     notices: &mut Notices,
-) -> Result<TrainedMetric> {
+) -> Result<TrainedMetric<'a>> {
+    let config = set.config;
     let ChosenSettings { program, validated, trials, .. } = chosen;
     let for_calibration = match validated {
         Some((folds, models)) => CalibrationData::Folds(folds, Some(models)),
-        None => CalibrationData::new(&set, program, config.run.seed),
+        None => CalibrationData::new(&set, program),
     };
-    let (provenance, answers) = (set.provenance(config), set.training.count());
+    let (unfitted, answers) = (unfitted_model(&set, program), set.training.count());
     let solver = config.solver(program.form(), program.has_pairs)?;
     let training = Comparisons::new(&*set.source, set.training);
     training.check_cells(program.rank)?;
     let checkpoint = |parameters: &[f64], curve: &[f64]| {
-        unfinished_model(config, set.items, &provenance, program, parameters, curve)
+        let parameters = match program.matrix(parameters) {
+            weights if program.is_diagonal() => weights.to_owned(),
+            g => spectrum::principal_axes(g),
+        };
+        MetricModel { parameters, loss_curve: thinned(curve), ..unfitted.clone() }
     };
 
     // The best of the folds' fits is a start that has already found its way round local minima.
@@ -85,6 +89,7 @@ pub(super) fn train(
     notices.merge(backend.notices.clone());
     let (duality_gap, stop_reason) = (solution.gap, solution.stop);
     Ok(TrainedMetric {
+        config,
         model: MetricModel { calibration, duality_gap, stop_reason, ..last },
         program,
         solver,
@@ -96,38 +101,28 @@ pub(super) fn train(
         validation: validated.map(|(_, validation)| validation),
         euclidean_validation,
         trials,
-        mining_seconds: set.mining_seconds,
+        mining_seconds: set.mining_time.map(|time| time.as_secs_f64()),
     })
 }
 
-/// The model at some parameters, as a checkpoint saves it.
-fn unfinished_model(
-    config: &MetricConfig<'_>,
-    items: &Items,
-    provenance: &Provenance,
-    program: Program,
-    parameters: &[f64],
-    curve: &[f64],
-) -> MetricModel {
-    let naming = config.answers().first().map(|answers| &answers.options);
+/// All that is known of the model before the solver starts.
+fn unfitted_model(set: &MetricTrainingSet<'_>, program: Program) -> MetricModel {
+    let naming = set.config.answers.first().map(|answers| &answers.options);
     MetricModel {
         kind: program.kind,
         cost: program.cost,
         loss: program.loss,
         prior: program.form().prior,
-        items: items.clone(),
+        items: set.items.clone(),
         id: naming.and_then(|options| options.id.clone()),
         index_base: naming.and_then(|options| options.index_base).unwrap_or(0),
-        labels: config.labels().map(|labels| labels.name.clone()),
-        parameters: match program.matrix(parameters) {
-            weights if program.is_diagonal() => weights.to_owned(),
-            g => spectrum::principal_axes(g),
-        },
+        labels: set.config.labels.cloned(),
+        parameters: Default::default(),
         calibration: Calibration::default(),
         duality_gap: None,
         stop_reason: StopReason::Interrupted,
-        loss_curve: thinned(curve),
-        provenance: provenance.clone(),
+        loss_curve: Vec::new(),
+        provenance: set.provenance(),
     }
 }
 
@@ -141,13 +136,12 @@ enum CalibrationData {
 }
 
 impl CalibrationData {
-    fn new(set: &MetricTrainingSet<'_>, program: Program, seed: u64) -> Self {
+    fn new(set: &MetricTrainingSet<'_>, program: Program) -> Self {
         if set.observations() < PLENTY * program.degrees_of_freedom() {
-            return Folds::new(set, program, seed)
-                .map_or(Self::TooFew, |own| Self::Folds(own, None));
+            return Folds::new(set, program).map_or(Self::TooFew, |own| Self::Folds(own, None));
         }
         let sample = match set.classes {
-            Some(all) => all.random_answers(&all.training, &all.training, SAMPLE, seed, 0),
+            Some(all) => all.random_answers(&all.training, &all.training, SAMPLE, 0),
             None => set.training.thinned(SAMPLE),
         };
         Self::Training(Comparisons::new(&*set.source, sample))
@@ -170,9 +164,9 @@ impl CalibrationData {
             }
             Self::Folds(folds, Some(models)) => (folds, models),
             Self::Folds(folds, None) if !stopped() => {
-                let fit =
-                    |backend: &mut Backend| folds.solvers(program, backend)?.fit(program, &stopped);
-                let models = backend.retrying(fit)?;
+                let models = backend.retrying(|backend| {
+                    FoldSolvers::new(&folds, program, backend)?.fit(program, &stopped)
+                })?;
                 if stopped() {
                     return Ok((Calibration::default(), None));
                 }

@@ -7,7 +7,7 @@ use rand::RngExt;
 use rand::seq::SliceRandom;
 
 use super::squared_distance;
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Error, Result, bail};
 use crate::io::Triplets;
 use crate::run::random::{self, Purpose};
 
@@ -31,7 +31,7 @@ pub fn implied_triplets(
     seed: u64,
 ) -> Result<Triplets> {
     if points.iter().any(|x| !x.is_finite()) {
-        return Err(Error::data("the points must be finite"));
+        bail!(Data, "the points must be finite");
     }
     let n = points.nrows();
     let possible = n.saturating_mul(n.saturating_sub(1)).saturating_mul(n.saturating_sub(2)) / 2;
@@ -48,23 +48,21 @@ pub fn implied_triplets(
         is_clear.then_some(if to_j < to_k { [i, j, k] } else { [i, k, j] })
     };
     let mut random = random::stream(seed, Purpose::Sample, 0);
-    let mut triplets: Vec<[usize; 3]> = Vec::new();
     if wanted.saturating_mul(4) < possible {
         let mut taken = HashSet::new();
         let draws = (0..100 * wanted + 10_000)
             .map(|_| [(); 3].map(|()| random.random_range(0..n as u64) as usize));
-        triplets.extend(
-            draws.filter_map(ordered).filter(|&triplet| taken.insert(triplet)).take(wanted),
-        );
+        let distinct = draws.filter_map(ordered).filter(|&triplet| taken.insert(triplet));
+        let triplets: Vec<_> = distinct.take(wanted).collect();
         if triplets.len() == wanted {
             return Triplets::from_rows(triplets);
         }
         if possible > MAX_IMPLIED {
-            return Err(Error::data("nearly all triplets of these points are ties"));
+            bail!(Data, "nearly all triplets of these points are ties");
         }
     }
     let all = (0..n).flat_map(|i| (0..n).flat_map(move |j| (j + 1..n).map(move |k| [i, j, k])));
-    triplets = all.filter_map(ordered).collect();
+    let mut triplets: Vec<_> = all.filter_map(ordered).collect();
     if triplets.len() > wanted {
         triplets.shuffle(&mut random);
         triplets.truncate(wanted);

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::calibration::Calibration;
 use crate::backend::exact;
 use crate::data::{Answers, Encoder, FeatureSource, Features, Naming, Scale, Shape};
-use crate::diagnostic::{Error, Notices, Result, error, message};
+use crate::diagnostic::{Error, Notices, Result, bail, error, message};
 use crate::io::{Table, Triplets};
 use crate::problem::comparisons::{Comparisons, Rule, Weighting};
 use crate::problem::moments::block_rows;
@@ -41,10 +41,8 @@ impl FeatureSource for OneHot {
 
 impl Items {
     pub fn encoder(&self) -> Option<&Encoder> {
-        match self {
-            Self::Rows(encoder) => Some(encoder),
-            Self::Named(_) => None,
-        }
+        let Self::Rows(encoder) = self else { return None };
+        Some(encoder)
     }
 
     pub fn shape(&self) -> Shape {
@@ -63,9 +61,8 @@ impl Items {
         match (self, table) {
             (Self::Rows(encoder), Some(table)) => Ok(Box::new(encoder.bind(table, notices)?)),
             (Self::Named(names), None) => Ok(Box::new(OneHot(names.len()))),
-            (Self::Rows(_), None) => {
-                Err(error!(Usage, "this metric was fitted on a table, so it needs "[table]))
-            }
+            (Self::Rows(_), None) => bail!(Usage, "this metric was fitted on a table, so it "
+                "needs " [table]),
             (Self::Named(_), Some(_)) => Err(no_features()),
         }
     }
@@ -88,7 +85,7 @@ impl Items {
         match (self, table) {
             (Self::Named(names), _) => Ok(Naming::Names(names)),
             (Self::Rows(_), Some(table)) => Ok(Naming::Rows(table)),
-            (Self::Rows(_), None) => Err(error!(Usage, "triplets of rows need "[table])),
+            (Self::Rows(_), None) => bail!(Usage, "triplets of rows need "[table]),
         }
     }
 
@@ -105,9 +102,8 @@ impl Items {
 }
 
 fn no_features() -> Error {
-    Error::usage(
-        "this metric was fitted on triplets alone, so it knows its items by name and cannot measure a table's rows",
-    )
+    error!(Usage, "this metric was fitted on triplets alone, so it knows its items by name and "
+        "cannot measure a table's rows")
 }
 
 /// A squared distance d(a, b) = (a − b)ᵀ A (a − b), with the encoding that leads to a and b.
@@ -167,8 +163,7 @@ impl MetricModel {
     pub(crate) fn points(&self, table: Option<&Table>) -> Result<Transformed> {
         let mut notices = Notices::default();
         let source = self.items.bind_new(table, &mut notices)?;
-        let rows: Vec<u32> =
-            (0..table.map_or(self.parameters.ncols(), Table::rows) as u32).collect();
+        let rows = Vec::from_iter(0..table.map_or(self.parameters.ncols(), Table::rows) as u32);
         let (rank, block) = (self.rank(), block_rows(self.rank() + source.shape().dense));
         let mut values = vec![0.0; rows.len() * rank];
         let blocks = values.par_chunks_mut(block * rank).zip(rows.par_chunks(block));
@@ -201,11 +196,9 @@ impl MetricModel {
     }
 
     pub(crate) fn weighting(&self) -> Weighting<'_> {
-        match self.kind {
-            MetricKind::Diagonal => {
-                Weighting::Diagonal(self.parameters.as_slice().expect("one row"))
-            }
-            _ => Weighting::Projection(self.parameters.view()),
+        match self.weights() {
+            Some(weights) => Weighting::Diagonal(weights.to_slice().expect("one row")),
+            None => Weighting::Projection(self.parameters.view()),
         }
     }
 
@@ -215,11 +208,9 @@ impl MetricModel {
 
     /// The axes that a feature moves, and how far for each unit of it.
     pub(crate) fn loadings(&self, feature: usize) -> Vec<(usize, f64)> {
-        match self.weighting() {
-            Weighting::Diagonal(weights) => vec![(feature, weights[feature].sqrt())],
-            Weighting::Projection(_) => {
-                self.parameters.column(feature).iter().copied().enumerate().collect()
-            }
+        match self.weights() {
+            Some(weights) => vec![(feature, weights[feature].sqrt())],
+            None => self.parameters.column(feature).iter().copied().enumerate().collect(),
         }
     }
 
@@ -232,12 +223,11 @@ impl MetricModel {
         training: &Comparisons,
     ) -> (f64, Option<f64>) {
         let ones = vec![1.0; data.features()];
-        let accuracy = |weighting: Weighting<'_>| {
+        let under = |weighting: Weighting<'_>| {
             let cutoff = best_cutoff(training, weighting).or_else(|| best_cutoff(data, weighting));
-            exact::agreement(data, weighting, Rule { cutoff, ..Rule::hinge(0.0) }).correct
-                / data.total_weight()
+            accuracy(data, weighting, cutoff)
         };
-        (accuracy(self.weighting()), self.encoder().map(|_| accuracy(Weighting::Diagonal(&ones))))
+        (under(self.weighting()), self.encoder().map(|_| under(Weighting::Diagonal(&ones))))
     }
 }
 
@@ -312,10 +302,8 @@ impl MetricModel {
 
     /// The items' names, if it was fitted without a table.
     pub fn items(&self) -> Option<&[String]> {
-        match &self.items {
-            Items::Rows(_) => None,
-            Items::Named(names) => Some(names),
-        }
+        let Items::Named(names) = &self.items else { return None };
+        Some(names)
     }
 
     /// The column that the training triplets named rows by, if any.
@@ -377,6 +365,12 @@ pub(super) fn embed(weighting: Weighting<'_>, features: &Features) -> Array2<f64
         Weighting::Diagonal(weights) => features.expanded() * aview1(weights).sqrt(),
         Weighting::Projection(g) => exact::project(features, g),
     }
+}
+
+/// The share of the comparisons that a distance gets right, by weight.
+pub(super) fn accuracy(data: &Comparisons, weighting: Weighting<'_>, cutoff: Option<f64>) -> f64 {
+    let rule = Rule { cutoff, ..Rule::hinge(0.0) };
+    exact::agreement(data, weighting, rule).correct / data.total_weight()
 }
 
 /// The squared distance that has the most pairs on their right side, if there are any.

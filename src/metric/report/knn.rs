@@ -4,7 +4,6 @@ use crate::backend::neighbours;
 use crate::data::{Encoder, FeatureSource};
 use crate::diagnostic::{Notices, Result, bail};
 use crate::io::Table;
-use crate::metric::config::MetricConfig;
 use crate::metric::model::MetricModel;
 use crate::metric::training_set::labels::{Classes, KnnTest};
 use crate::problem::neighbours::Neighbourhood;
@@ -33,16 +32,15 @@ pub(crate) struct KnnAccuracy {
 impl<'a> TestRows<'a> {
     /// Reads and checks the test rows before the fit, so that a fault in them loses no work.
     pub fn read(
-        config: &MetricConfig<'_>,
         training: &'a Classes<'a>,
         encoder: &Encoder,
         notices: &mut Notices,
     ) -> Result<Option<Self>> {
-        let Classes { labels, names, held_out, .. } = training;
-        let (rows, classes) = if let Some(test) = labels.test {
+        let Classes { config, column, names, held_out, .. } = training;
+        let (rows, classes) = if let Some(test) = config.test {
             notices.merge(test.notices.clone());
-            let columns = labels.columns_of(test, config);
-            let found = columns.get(labels.name)?.classes_among(names);
+            let columns = config.columns_of(test);
+            let found = columns.get(column)?.classes_among(names);
             let (rows, classes): (Vec<u32>, Vec<u32>) =
                 (0..).zip(found).filter_map(|(row, class)| Some((row, class?))).unzip();
             let unseen = classes.iter().filter(|&&class| class as usize == names.len()).count();
@@ -60,25 +58,21 @@ impl<'a> TestRows<'a> {
         } else {
             (held_out.clone(), training.of(held_out))
         };
-        let (table, count) = (labels.test.unwrap_or(labels.table), rows.len().min(MOST_TESTED));
+        let (table, count) = (config.test.unwrap_or(training.table), rows.len().min(MOST_TESTED));
         let places = (0..count).map(|at| at * rows.len() / count);
         let (rows, classes) = places.map(|at| (rows[at], classes[at])).unzip();
         Ok((count > 0).then_some(Self { training, table, rows, classes }))
     }
 
-    pub fn test(
-        &self,
-        config: &MetricConfig<'_>,
-        model: &MetricModel,
-        notices: &mut Notices,
-    ) -> Result<KnnAccuracy> {
+    pub fn test(&self, model: &MetricModel, notices: &mut Notices) -> Result<KnnAccuracy> {
+        let run = self.training.config.run;
         let (encoder, rows) = (model.require_encoder()?, self.rows.len());
-        let encoded = self.encode(config, encoder)?;
+        let encoded = self.encode(encoder)?;
         let among = Neighbourhood::plain(&encoded.features, encoded.training, 1);
-        let mut backend = neighbours::choose(&config.run.placement, among, rows)?;
+        let mut backend = neighbours::choose(&run.placement, among, rows)?;
         let mut duplicates = 0;
         let mut accuracy = |test: &KnnTest, weighting: Option<_>| -> Result<Option<f64>> {
-            let found = test.run(weighting, &mut backend, || config.run.interrupted())?;
+            let found = test.run(weighting, &mut backend, || run.interrupted())?;
             if weighting.is_none() {
                 duplicates = found.iter().filter(|(nearest, _)| nearest.near == 0.0).count();
             }
@@ -89,7 +83,7 @@ impl<'a> TestRows<'a> {
         let euclidean = accuracy(&encoded, None)?;
         drop(encoded);
         let unscaled = match encoder.unscaled() {
-            Some(unscaled) => accuracy(&self.encode(config, &unscaled)?, None)?,
+            Some(unscaled) => accuracy(&self.encode(&unscaled)?, None)?,
             None => None,
         };
         notices.merge(backend.notices);
@@ -99,13 +93,13 @@ impl<'a> TestRows<'a> {
         Ok(KnnAccuracy { learned, euclidean, unscaled, rows })
     }
 
-    fn encode(&self, config: &MetricConfig<'_>, encoder: &Encoder) -> Result<KnnTest> {
-        let Classes { labels, training, .. } = self.training;
+    fn encode(&self, encoder: &Encoder) -> Result<KnnTest> {
+        let Classes { config, table, training, .. } = self.training;
         let encode = |table, rows| -> Result<_> {
-            let columns = labels.columns_of(table, config);
+            let columns = config.columns_of(table);
             Ok(encoder.bind_rows(&columns, Some(rows), &mut Notices::default())?.encode(rows))
         };
-        let mut features = encode(labels.table, training)?;
+        let mut features = encode(*table, training)?;
         let queries = encode(self.table, &self.rows)?;
         features.rows += queries.rows;
         features.dense.extend(queries.dense);

@@ -5,7 +5,6 @@ mod warnings;
 
 use serde::Serialize;
 
-use super::config::MetricConfig;
 use super::model::MetricModel;
 use super::search::climb::MetricTrial;
 use super::train::TrainedMetric;
@@ -94,29 +93,29 @@ pub struct MetricFit {
 
 impl MetricFit {
     pub(super) fn new(
-        config: &MetricConfig<'_>,
-        trained: TrainedMetric,
+        trained: TrainedMetric<'_>,
         test_rows: Option<TestRows<'_>>,
         mut notices: Notices,
     ) -> Result<Self> {
         let accuracies = |data| trained.model.accuracies(data, &trained.training);
         let (train_accuracy, train_euclidean_accuracy) = accuracies(&trained.training);
         let tested = trained.test.as_ref().map(accuracies);
-        warnings::of_training(config, &trained, train_accuracy, &mut notices);
-        let TrainedMetric { model, program, solution, training, test, validation, .. } = trained;
+        warnings::of_training(&trained, train_accuracy, &mut notices);
+        let TrainedMetric { config, model, program, solution, training, test, .. } = trained;
         let (triplets, items) = (training.len(), training.items.rows);
         let test_triplets = test.as_ref().map_or(0, Comparisons::len);
         // The search for neighbours encodes the rows again, and needs the memory.
         drop((training, test));
         let knn = match test_rows {
-            Some(rows) => rows.test(config, &model, &mut notices)?,
+            Some(rows) => rows.test(&model, &mut notices)?,
             None => KnnAccuracy::default(),
         };
         if config.init().is_some() && config.holdout.is_some() {
             notices.push(message!("what " [holdout] " sets aside is unseen only if the " [init]
                 " model did not train on it"));
         }
-        let validations = validation.as_ref().zip(trained.euclidean_validation.as_ref());
+        let validation = trained.validation.as_ref();
+        let validations = validation.zip(trained.euclidean_validation.as_ref());
         if !model.is_untouched()
             && let Some(warning) = warnings::of_labels(config, &knn, validations)
         {
@@ -152,8 +151,8 @@ impl MetricFit {
             euclidean_accuracy: tested.map_or(train_euclidean_accuracy, |accuracies| accuracies.1),
             train_euclidean_accuracy,
             test_triplets,
-            validation_accuracy: validation.as_ref().map(|own| own.accuracy),
-            folds: validation.as_ref().map_or(0, |own| own.folds),
+            validation_accuracy: validation.map(|own| own.accuracy),
+            folds: validation.map_or(0, |own| own.folds),
             trials: trained.trials,
             seconds: config.started.elapsed().as_secs_f64(),
             mining_seconds: trained.mining_seconds,

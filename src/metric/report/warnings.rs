@@ -19,14 +19,10 @@ const OVERFITTED: f64 = 0.03;
 const MOST_COMPARED: usize = 1 << 20;
 
 /// Adds the warnings that need no test rows.
-pub(super) fn of_training(
-    config: &MetricConfig<'_>,
-    trained: &TrainedMetric,
-    accuracy: f64,
-    notices: &mut Notices,
-) {
-    let from_labels = config.labels().is_some();
-    let (stop, collapse) = (stop(trained), collapse(trained, from_labels));
+pub(super) fn of_training(trained: &TrainedMetric<'_>, accuracy: f64, notices: &mut Notices) {
+    let config = trained.config;
+    let from_labels = config.labels.is_some();
+    let (stop, collapse) = (stop(trained), collapse(trained));
     // The folds' fits are their own, so they tell even of a fit that was cut short.
     let is_sound = (stop.is_none() || trained.validation.is_some()) && collapse.is_none();
     let mut warnings = vec![stop, collapse];
@@ -40,13 +36,12 @@ pub(super) fn of_training(
     let is_cut = matches!(trained.solution.stop, StopReason::MaxTime | StopReason::Interrupted);
     let is_late = !is_cut && config.run.has_spent(1.0, config.started);
     if is_late && trained.model.calibration == Calibration::default() {
-        notices.warn(message!(
-            "the time ran out before the metric had probabilities; raise "[max_time]
-        ));
+        notices.warn(message!("the time ran out before the metric had probabilities; "
+            "raise " [max_time]));
     }
 }
 
-fn stop(TrainedMetric { solution, program, .. }: &TrainedMetric) -> Option<Diagnostic> {
+fn stop(TrainedMetric { solution, program, .. }: &TrainedMetric<'_>) -> Option<Diagnostic> {
     let (event, advice) = match solution.stop {
         StopReason::Converged | StopReason::Completed => return None,
         StopReason::Stalled if !program.is_convex() => return None,
@@ -66,11 +61,11 @@ fn stop(TrainedMetric { solution, program, .. }: &TrainedMetric) -> Option<Diagn
     Some(message!("the fit {event} {state}; " advice))
 }
 
-fn collapse(trained: &TrainedMetric, from_labels: bool) -> Option<Diagnostic> {
-    let TrainedMetric { solution, program, training, .. } = trained;
-    let (source, advice) = match from_labels {
-        true => ("labels", "".into()),
-        false => ("triplets", message!({ "; check the order of "[triplet_columns] })),
+fn collapse(trained: &TrainedMetric<'_>) -> Option<Diagnostic> {
+    let TrainedMetric { config, solution, program, training, .. } = trained;
+    let (source, advice) = match config.labels {
+        Some(_) => ("labels", "".into()),
+        None => ("triplets", message!({ "; check the order of "[triplet_columns] })),
     };
     let at_zero = training.total_weight() * program.loss_at_zero();
     (program.prior.is_none() && solution.loss >= at_zero * (1.0 - 1e-6)).then(|| {
@@ -87,7 +82,7 @@ fn try_a_search(has_searched: bool) -> Diagnostic {
 }
 
 /// Whether a fit with this training `accuracy` predicts answers that it has not seen.
-fn generalisation(trained: &TrainedMetric, accuracy: f64) -> Option<Diagnostic> {
+fn generalisation(trained: &TrainedMetric<'_>, accuracy: f64) -> Option<Diagnostic> {
     let TrainedMetric { training: data, answers, validation, trials, .. } = trained;
     if *answers < ENOUGH_ANSWERS {
         return None;
@@ -134,9 +129,8 @@ pub(super) fn of_labels(
     knn: &KnnAccuracy,
     validations: Option<(&Validation, &Validation)>,
 ) -> Option<Diagnostic> {
-    let (learned, euclidean, how) = if let Some((learned, euclidean)) =
-        knn.learned.zip(knn.euclidean)
-    {
+    let tested = knn.learned.zip(knn.euclidean);
+    let (learned, euclidean, how) = if let Some((learned, euclidean)) = tested {
         (learned, euclidean.max(knn.unscaled.unwrap_or(0.0)), "of the test rows")
     } else {
         let (&Validation { accuracy: learned, .. }, euclidean) = validations?;

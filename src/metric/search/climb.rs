@@ -7,7 +7,7 @@
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::folds::{FoldModels, Folds};
+use super::folds::{FoldModels, FoldSolvers, Folds};
 use super::margin::Margin;
 use crate::backend::{Backend, Device};
 use crate::data::Scale;
@@ -60,6 +60,7 @@ pub struct MetricTrial {
 }
 
 /// The settings of the main fit, and what the search that chose them leaves for it.
+#[derive(Default)]
 pub(crate) struct ChosenSettings {
     /// The place of its encoding among those on offer.
     pub encoding: usize,
@@ -86,16 +87,16 @@ struct Climb<'a> {
 /// `None` if there are no folds or no setting gives a metric. `sets` are under the usual scale and, if
 /// that is open, as given. They may be samples of a `total` of so many comparisons.
 pub(crate) fn search(
-    config: &MetricConfig<'_>,
     sets: &[MetricTrainingSet<'_>],
     total: usize,
     notices: &mut Notices,
 ) -> Result<Option<ChosenSettings>> {
+    let config = sets[0].config;
     let MetricConfig { run, started, .. } = *config;
-    let forms = first_forms(config, &sets[0])?;
+    let forms = first_forms(&sets[0])?;
     let programs = forms.iter().map(|&form| sets[0].program(form, config.cost));
     let program = programs.max_by_key(|program| program.len()).expect("there is a form");
-    let folds: Option<Vec<_>> = sets.iter().map(|set| Folds::new(set, program, run.seed)).collect();
+    let folds: Option<Vec<_>> = sets.iter().map(|set| Folds::new(set, program)).collect();
     let Some(mut folds) = folds else { return Ok(None) };
     let most_work = MOST_WORK.0.max(MOST_WORK.1 * (12 * total * program.features) as f64);
     let (data, solver) = (folds[0].first(), Solver::Lbfgs);
@@ -124,10 +125,8 @@ pub(crate) fn search(
 }
 
 /// Where the search starts. If no form is allowed, the error says why the first is not.
-pub(crate) fn first_forms(
-    config: &MetricConfig<'_>,
-    set: &MetricTrainingSet<'_>,
-) -> Result<Vec<MetricForm>> {
+pub(crate) fn first_forms(set: &MetricTrainingSet<'_>) -> Result<Vec<MetricForm>> {
+    let config = set.config;
     let priors = match (config.prior, config.table) {
         (Some(prior), _) => vec![prior],
         (None, Some(_)) => vec![Prior::Identity, Prior::None],
@@ -252,9 +251,9 @@ impl Climb<'_> {
     fn follow(&self, form: MetricForm, prior_encoding: usize) -> Result<(Option<CostPath>, f64)> {
         let encoding = if form.prior == Prior::Identity { prior_encoding } else { 0 };
         let (given_cost, stopped) = (self.config.cost, || self.config.must_stop(TIME_SHARE));
-        let (folds, program) =
-            (&self.folds[encoding], self.sets[encoding].program(form, given_cost));
-        let mut solvers = folds.solvers(program, self.backend)?;
+        let folds = &self.folds[encoding];
+        let program = self.sets[encoding].program(form, given_cost);
+        let mut solvers = FoldSolvers::new(folds, program, self.backend)?;
         let (first, mut trials) = (first_step(folds.first(), program), Vec::new());
         let mut best: Option<FoldModels> = None;
         let patience = if folds.len() > 1 { 2 } else { 1 };
@@ -267,7 +266,7 @@ impl Climb<'_> {
                 if stopped() {
                     break;
                 }
-                if given_cost.is_none() && program.prior.is_none() && solvers.have_collapsed() {
+                if given_cost.is_none() && program.prior.is_none() && solvers.have_collapsed {
                     misses += usize::from(best.is_some());
                     continue;
                 }

@@ -29,6 +29,8 @@ const ROUNDING: f64 = 0.5;
 const SETTLED: (usize, f64) = (4, 2e-3);
 const MOST_PASSES: usize = 150;
 
+type Stopped<'a> = &'a (dyn Fn() -> bool + Sync);
+
 struct ValidationFold {
     training: Comparisons,
     /// What the cost is multiplied by, since a left-out row takes its neighbours' triplets with it.
@@ -67,6 +69,9 @@ pub(crate) struct FoldSolvers<'a> {
     folds: &'a Folds,
     backend: &'a Backend,
     each: Vec<FoldSolver<'a>>,
+    /// Whether one of the latest fits may be on its way to the zero metric. Scores ignore scale, and
+    /// would not tell.
+    pub have_collapsed: bool,
 }
 
 struct FoldSolver<'a> {
@@ -74,16 +79,15 @@ struct FoldSolver<'a> {
     passes: Box<dyn ComparisonBackend + 'a>,
     fresh: Vec<f64>,
     parameters: Vec<f64>,
-    /// Whether its latest fit did hardly better than the zero metric.
-    has_collapsed: bool,
     /// The passes of all its fits.
     evaluations: usize,
 }
 
 impl Folds {
     /// As many folds as suit a problem like this one, or `None` if there is too little to split.
-    pub fn new(set: &MetricTrainingSet<'_>, program: Program, seed: u64) -> Option<Self> {
+    pub fn new(set: &MetricTrainingSet<'_>, program: Program) -> Option<Self> {
         let all = &set.training;
+        let seed = set.config.run.seed;
         let of_answers =
             SplitUnits::of(all, set.items.encoder().is_some() && set.classes.is_none());
         let mut units = match set.classes {
@@ -102,7 +106,8 @@ impl Folds {
         // More folds would tell nothing more, once they leave out `SAMPLE` observations between them.
         let enough = (FOLDS * SAMPLE).div_ceil(set.observations());
         let used = ((AFFORDABLE / work) as usize).min(enough).clamp(1, FOLDS);
-        let fold = |fold: usize| {
+        let mut folds = Vec::new();
+        for fold in 0..used {
             let is_out = |index: usize| match set.classes {
                 Some(_) => all.triplets[index].iter().any(|&row| fold_of[row as usize] == fold),
                 None => fold_of[of_answers.of_answer(all.number(index))] == fold,
@@ -115,8 +120,7 @@ impl Folds {
                         classes.training.iter().partition(|&&row| fold_of[row as usize] == fold);
                     let step = out.len().div_ceil(MOST_QUERIES).max(1);
                     let queries: Vec<u32> = out.into_iter().step_by(step).collect();
-                    let left_out =
-                        classes.random_answers(&queries, &kept, SAMPLE / used, seed, fold);
+                    let left_out = classes.random_answers(&queries, &kept, SAMPLE / used, fold);
                     let rows = [&kept[..], &queries].concat();
                     let (features, of_rows) = (set.source.encode(&rows), classes.of(&rows));
                     let knn_test = KnnTest { features, classes: of_rows, training: kept.len() };
@@ -124,13 +128,12 @@ impl Folds {
                     (left_out, Some(knn_test), share * all.len() as f64 / training.len() as f64)
                 }
             };
-            (!training.is_empty() && !left_out.is_empty()).then(|| {
-                let [training, left_out] =
-                    [training, left_out].map(|part| Comparisons::new(&*set.source, part));
-                ValidationFold { training, cost_factor, left_out, knn_test }
-            })
-        };
-        let folds: Vec<_> = (0..used).filter_map(fold).collect();
+            if !training.is_empty() && !left_out.is_empty() {
+                let training = Comparisons::new(&*set.source, training);
+                let left_out = Comparisons::new(&*set.source, left_out);
+                folds.push(ValidationFold { training, cost_factor, left_out, knn_test });
+            }
+        }
         (!folds.is_empty()).then_some(Self { folds, seed })
     }
 
@@ -141,31 +144,6 @@ impl Folds {
     /// The first fold's training comparisons.
     pub fn first(&self) -> &Comparisons {
         &self.folds[0].training
-    }
-
-    pub fn solvers<'a>(
-        &'a self,
-        program: Program,
-        backend: &'a Backend,
-    ) -> Result<FoldSolvers<'a>> {
-        let mut each = Vec::new();
-        for fold in &self.folds {
-            fold.training.check_cells(program.rank)?;
-            let mut passes =
-                backend.comparisons(&fold.training, program.workload(Solver::Lbfgs))?;
-            passes.reset(0.5)?;
-            let fresh = start::first(&fold.training, program, None, self.seed);
-            let (parameters, has_collapsed) = (fresh.clone(), false);
-            each.push(FoldSolver {
-                fold,
-                passes,
-                fresh,
-                parameters,
-                has_collapsed,
-                evaluations: 0,
-            });
-        }
-        Ok(FoldSolvers { folds: self, backend, each })
     }
 
     pub fn validate_euclidean(&self, backend: &Backend) -> Result<Validation> {
@@ -197,9 +175,8 @@ impl Folds {
             };
             total += answer.weight;
             correct += answer.weight * f64::from(is_right);
-            errors.push(
-                [(1.0 - probability).powi(2), f64::from(!is_right)].map(|x| answer.weight * x),
-            );
+            let squared_error = (1.0 - probability).powi(2);
+            errors.push([answer.weight * squared_error, answer.weight * f64::from(!is_right)]);
         }
         let brier = errors.iter().map(|error| error[0]).sum::<f64>() / total;
         errors.iter_mut().flatten().for_each(|error| *error /= total);
@@ -250,26 +227,33 @@ fn in_mean_distances(mut measured: Vec<Measured>) -> Vec<Measured> {
     measured
 }
 
-impl FoldSolvers<'_> {
-    /// Fits each fold at this program's cost, from where the last cost left it.
-    pub fn fit(
-        &mut self,
-        program: Program,
-        stopped: &(dyn Fn() -> bool + Sync),
-    ) -> Result<FoldModels> {
-        match self.backend.info().backend {
-            Device::Gpu => self.each.iter_mut().try_for_each(|own| own.fit(program, stopped))?,
-            _ => self.each.par_iter_mut().try_for_each(|own| own.fit(program, stopped))?,
+impl<'a> FoldSolvers<'a> {
+    pub fn new(folds: &'a Folds, program: Program, backend: &'a Backend) -> Result<Self> {
+        let workload = program.workload(Solver::Lbfgs);
+        let mut each = Vec::new();
+        for fold in &folds.folds {
+            fold.training.check_cells(program.rank)?;
+            let mut passes = backend.comparisons(&fold.training, workload)?;
+            passes.reset(0.5)?;
+            let fresh = start::first(&fold.training, program, None, folds.seed);
+            let parameters = fresh.clone();
+            each.push(FoldSolver { fold, passes, fresh, parameters, evaluations: 0 });
         }
+        Ok(Self { folds, backend, each, have_collapsed: false })
+    }
+
+    /// Fits each fold at this program's cost, from where the last cost left it.
+    pub fn fit(&mut self, program: Program, stopped: Stopped<'_>) -> Result<FoldModels> {
+        let fit = |own: &mut FoldSolver<'_>| own.fit(program, stopped);
+        let collapsed: Result<Vec<bool>> = match self.backend.info().backend {
+            Device::Gpu => self.each.iter_mut().map(fit).collect(),
+            _ => self.each.par_iter_mut().map(fit).collect(),
+        };
+        self.have_collapsed = collapsed?.contains(&true);
         let parameters = Vec::from_iter(self.each.iter().map(|own| own.parameters.clone()));
         let weightings = Vec::from_iter(parameters.iter().map(|own| Some(program.weighting(own))));
         let validation = self.folds.validate(&weightings, self.backend)?;
         Ok(FoldModels { program, parameters, validation })
-    }
-
-    /// Whether a fit may be on its way to the zero metric. Scores ignore scale, and would not tell.
-    pub fn have_collapsed(&self) -> bool {
-        self.each.iter().any(|own| own.has_collapsed)
     }
 
     /// The multiply-adds of all its fits so far.
@@ -283,15 +267,15 @@ impl FoldSolvers<'_> {
     }
 
     pub fn restart_at(&mut self, models: &FoldModels) {
-        self.each
-            .iter_mut()
-            .zip(&models.parameters)
-            .for_each(|(own, at)| own.parameters.clone_from(at));
+        for (own, at) in self.each.iter_mut().zip(&models.parameters) {
+            own.parameters.clone_from(at);
+        }
     }
 }
 
 impl FoldSolver<'_> {
-    fn fit(&mut self, program: Program, stopped: &dyn Fn() -> bool) -> Result<()> {
+    /// Returns whether it did hardly better than the zero metric.
+    fn fit(&mut self, program: Program, stopped: Stopped<'_>) -> Result<bool> {
         let program = Program { cost: program.cost * self.fold.cost_factor, ..program };
         let mut start = std::mem::take(&mut self.parameters);
         // A dimension that a lower cost closed has no gradient, and could never open again.
@@ -318,7 +302,6 @@ impl FoldSolver<'_> {
         }
         self.parameters = optimizer.state().point.clone();
         let at_zero = program.cost * program.loss_at_zero() * self.fold.training.total_weight();
-        self.has_collapsed = least / at_zero > 1.0 - SETTLED.1;
-        Ok(())
+        Ok(least / at_zero > 1.0 - SETTLED.1)
     }
 }

@@ -6,13 +6,12 @@ pub(super) mod folds;
 mod margin;
 
 use super::config::MetricConfig;
+use super::model::accuracy;
 use super::params::MAX_FULL_FEATURES;
 use super::training_set::labels::Classes;
 use super::training_set::{EncodedItems, MetricTrainingSet, samples};
-use crate::backend::exact;
 use crate::diagnostic::{Notices, Result, message};
-use crate::io::Table;
-use crate::problem::comparisons::{Comparisons, Rule, Weighting};
+use crate::problem::comparisons::{Comparisons, Weighting};
 use crate::problem::variant::{MetricKind, Prior};
 use climb::ChosenSettings;
 
@@ -25,7 +24,7 @@ const FIXED_COSTS: (f64, f64) = (0.01, 1.0);
 
 /// The settings, and the training set under the one of the `encodings` that goes with them.
 pub(super) fn choose<'a>(
-    config: &MetricConfig<'a>,
+    config: &'a MetricConfig<'a>,
     encodings: &'a [EncodedItems],
     classes: Option<&'a Classes<'a>>,
     notices: &mut Notices,
@@ -34,26 +33,25 @@ pub(super) fn choose<'a>(
     let each = encodings.iter().map(|encoding| &encoding.items);
     let Some(all) = classes else {
         let all = MetricTrainingSet::new(config, &encodings[0].items, None)?;
-        let rows = config.table.map(Table::rows);
-        let sample = samples::of_answers(&all.training, rows, parameters, config.run);
+        let sample = samples::of_answers(&all.training, parameters, config);
         let searched = sample.as_ref().unwrap_or(&all.training);
-        let sets = each.map(|items| all.reencoded(items, config.table, searched));
+        let sets = each.map(|items| all.reencoded(items, searched));
         let mut sets = sets.collect::<Result<Vec<_>>>()?;
-        let chosen = among(config, &sets, all.training.len(), notices)?;
+        let chosen = among(&sets, all.training.len(), notices)?;
         let MetricTrainingSet { items, source, .. } = sets.swap_remove(chosen.encoding);
         return Ok((MetricTrainingSet { items, source, ..all }, chosen));
     };
     // Mined triplets depend on the encoding and on the rows, so each set is mined anew.
-    let Some(sample) = samples::of_rows(all, parameters, config.run) else {
+    let Some(sample) = samples::of_rows(all, parameters) else {
         let sets = each.map(|items| MetricTrainingSet::new(config, items, classes));
         let mut sets = sets.collect::<Result<Vec<_>>>()?;
-        let chosen = among(config, &sets, 0, notices)?;
+        let chosen = among(&sets, 0, notices)?;
         return Ok((sets.swap_remove(chosen.encoding), chosen));
     };
     let sets = each.map(|items| MetricTrainingSet::new(config, items, Some(&sample)));
     let sets = sets.collect::<Result<Vec<_>>>()?;
     let total = sets[0].training.len() * all.training.len() / sample.training.len();
-    let chosen = among(config, &sets, total, notices)?;
+    let chosen = among(&sets, total, notices)?;
     Ok((MetricTrainingSet::new(config, &encodings[chosen.encoding].items, classes)?, chosen))
 }
 
@@ -69,7 +67,6 @@ fn most_parameters(config: &MetricConfig<'_>, features: usize) -> usize {
 
 /// Chooses on `sets`, one for each encoding. They may be samples of a `total` of so many comparisons.
 fn among(
-    config: &MetricConfig<'_>,
     sets: &[MetricTrainingSet<'_>],
     total: usize,
     notices: &mut Notices,
@@ -84,28 +81,26 @@ fn among(
     };
     let why = if sets[0].observations() < fewest {
         format!("takes {fewest} {what}")
-    } else if let Some(chosen) = climb::search(config, sets, total, notices)? {
+    } else if let Some(chosen) = climb::search(sets, total, notices)? {
         return Ok(chosen);
     } else {
         "found nothing".into()
     };
     notices.push(message!("the settings are fixed and strongly regularised, since "
         "cross-validation {why}; " [cost] " sets others"));
-    fixed(config, sets)
+    fixed(sets)
 }
 
-fn fixed(config: &MetricConfig<'_>, sets: &[MetricTrainingSet<'_>]) -> Result<ChosenSettings> {
-    let form = climb::first_forms(config, &sets[0])?[0];
+fn fixed(sets: &[MetricTrainingSet<'_>]) -> Result<ChosenSettings> {
+    let form = climb::first_forms(&sets[0])?[0];
     // The columns stay as given, unless standardising them clearly gets more answers right.
-    let accuracy = |set: &MetricTrainingSet<'_>| {
+    let euclidean = |set: &MetricTrainingSet<'_>| {
         let data = Comparisons::new(&*set.source, set.training.clone());
-        let ones = vec![1.0; data.features()];
-        exact::agreement(&data, Weighting::Diagonal(&ones), Rule::hinge(0.0)).correct
-            / data.total_weight()
+        accuracy(&data, Weighting::Diagonal(&vec![1.0; data.features()]), None)
     };
     let encoding = match sets {
         [standard, as_given] if form.prior == Prior::Identity => {
-            usize::from(accuracy(standard) <= accuracy(as_given) + 0.05)
+            usize::from(euclidean(standard) <= euclidean(as_given) + 0.05)
         }
         _ => 0,
     };
@@ -113,7 +108,7 @@ fn fixed(config: &MetricConfig<'_>, sets: &[MetricTrainingSet<'_>]) -> Result<Ch
     let weight: f64 = (0..answers.len()).map(|at| f64::from(answers.weight(at))).sum();
     let mean_weight = weight / answers.len() as f64;
     let cost = if form.prior == Prior::Identity { FIXED_COSTS.0 } else { FIXED_COSTS.1 };
-    let cost = config.cost.unwrap_or((cost / mean_weight).clamp(1e-11, 1e12));
+    let cost = sets[0].config.cost.unwrap_or((cost / mean_weight).clamp(1e-11, 1e12));
     let program = sets[encoding].program(form, Some(cost));
-    Ok(ChosenSettings { encoding, program, validated: None, trials: Vec::new() })
+    Ok(ChosenSettings { encoding, program, ..ChosenSettings::default() })
 }

@@ -4,30 +4,21 @@ use rand::RngExt;
 
 use crate::backend::exact::Measured;
 use crate::backend::{Backend, neighbours};
-use crate::data::{Answers, Columns, Features};
+use crate::data::{Answers, Features};
 use crate::diagnostic::{Notices, Result, bail, error, message};
 use crate::io::{Table, listed};
-use crate::metric::config::{LabelColumn, MetricConfig};
+use crate::metric::config::MetricConfig;
 use crate::metric::model::embed;
 use crate::problem::comparisons::Weighting;
 use crate::problem::neighbours::Neighbourhood;
 use crate::run::random::{self, Purpose};
 
-impl LabelColumn<'_> {
-    /// A table's columns, with missing values spelled as the encoder will read them.
-    pub fn columns_of<'a>(self, table: &'a Table, config: &MetricConfig<'_>) -> Columns<'a> {
-        let labels = std::slice::from_ref(self.name);
-        match config.init().and_then(|init| init.encoder()) {
-            Some(encoder) => encoder.columns_of(table, labels),
-            None => Columns::new(table, &config.encoding.missing, labels),
-        }
-    }
-}
-
 /// The labelled rows of a table.
 #[derive(Clone)]
 pub(crate) struct Classes<'a> {
-    pub labels: LabelColumn<'a>,
+    pub config: &'a MetricConfig<'a>,
+    pub table: &'a Table,
+    pub column: &'a str,
     pub names: Vec<String>,
     pub of_row: Vec<Option<u32>>,
     pub training: Vec<u32>,
@@ -35,13 +26,10 @@ pub(crate) struct Classes<'a> {
 }
 
 impl<'a> Classes<'a> {
-    pub fn read(
-        config: &MetricConfig<'_>,
-        labels: LabelColumn<'a>,
-        notices: &mut Notices,
-    ) -> Result<Self> {
-        let LabelColumn { name: column, table, .. } = labels;
-        let columns = labels.columns_of(table, config);
+    /// `None` if the fit learns from answers.
+    pub fn read(config: &'a MetricConfig<'a>, notices: &mut Notices) -> Result<Option<Self>> {
+        let Some((column, table)) = config.labels.zip(config.table) else { return Ok(None) };
+        let columns = config.columns_of(table);
         let cells = columns.get(column)?;
         cells.refuse_words(0..table.rows(), columns.remedy)?;
         let (names, of_row) = cells.classes(notices);
@@ -79,7 +67,7 @@ impl<'a> Classes<'a> {
         if config.holdout.is_some() && held_out.is_empty() {
             bail!(Data, [holdout] " sets no row aside; raise it");
         }
-        Ok(Self { labels, names, of_row, training, held_out })
+        Ok(Some(Self { config, table, column, names, of_row, training, held_out }))
     }
 
     /// The classes of some labelled rows.
@@ -94,10 +82,9 @@ impl<'a> Classes<'a> {
         anchors: &[u32],
         others: &[u32],
         count: usize,
-        seed: u64,
         stream: usize,
     ) -> Answers {
-        let mut random = random::stream(seed, Purpose::Validation, stream);
+        let mut random = random::stream(self.config.run.seed, Purpose::Validation, stream);
         let mut answers = Answers::default();
         let class = |row: u32| self.of_row[row as usize];
         let mut sorted = others.to_vec();
@@ -116,10 +103,10 @@ impl<'a> Classes<'a> {
                 answers.push(sides, 1.0, true);
             }
             if !own.is_empty() && own.len() < sorted.len() {
-                let (near, far) =
-                    (sorted[pick(own.clone())], pick(own.end..own.start + sorted.len()));
+                let near = sorted[pick(own.clone())];
+                let far = sorted[pick(own.end..own.start + sorted.len()) % sorted.len()];
                 if near != a {
-                    answers.push([[a, near], [a, sorted[far % sorted.len()]]], 1.0, true);
+                    answers.push([[a, near], [a, far]], 1.0, true);
                 }
             }
         }

@@ -6,7 +6,6 @@ use super::labels::Classes;
 use crate::backend::neighbours;
 use crate::data::{Answers, FeatureSource, Triplet};
 use crate::diagnostic::{Notices, Result, bail, message};
-use crate::metric::config::MetricConfig;
 use crate::problem::neighbours::Neighbourhood;
 use crate::run::random::{self, Purpose};
 
@@ -19,15 +18,14 @@ const RUN: usize = 16;
 
 /// The triplets to fit and those to test on. Held-out rows form triplets only among themselves.
 pub(super) fn training_and_test(
-    config: &MetricConfig<'_>,
     source: &dyn FeatureSource,
     classes: &Classes<'_>,
     notices: &mut Notices,
 ) -> Result<(Answers, Answers)> {
-    let (training, reached) = mine(config, source, classes, &classes.training, notices)?;
-    let (test, _) = mine(config, source, classes, &classes.held_out, notices)?;
+    let (training, reached) = mine(source, classes, &classes.training, notices)?;
+    let (test, _) = mine(source, classes, &classes.held_out, notices)?;
     let rows = classes.training.len();
-    if reached < rows && config.run.interrupted() {
+    if reached < rows && classes.config.run.interrupted() {
         bail!(Interrupted, "the search for neighbours did not finish, so there is no model yet");
     } else if reached < rows && training.is_empty() {
         bail!(Missed, "the time ran out in the search for neighbours, so there is no model; "
@@ -46,13 +44,12 @@ pub(super) fn training_and_test(
 /// its class is never an anchor, but can be the far item. At half of the time limit it returns what it
 /// has, which is a random part. The count is of the rows that were reached.
 fn mine(
-    config: &MetricConfig<'_>,
     source: &dyn FeatureSource,
     classes: &Classes<'_>,
     rows: &[u32],
     notices: &mut Notices,
 ) -> Result<(Vec<Triplet>, usize)> {
-    let (run, stopped) = (config.run, || config.must_stop(0.5));
+    let (run, stopped) = (classes.config.run, || classes.config.must_stop(0.5));
     let (mut triplets, mut reached, mut chosen) = (Vec::new(), 0, None);
     let mut random = random::stream(run.seed, Purpose::Sample, 1);
     let mut shuffled = rows.to_vec();
@@ -75,11 +72,10 @@ fn mine(
         let mut found: Vec<_> = queries.into_iter().zip(found).collect();
         found.sort_unstable_by_key(|(anchor, _)| *anchor);
         reached += found.len();
+        let row = |at: u32| block[at as usize];
         for (anchor, [same, other]) in found {
             for (_, near) in same {
-                let with =
-                    |&(_, far): &(f64, u32)| [anchor, near, far].map(|at| block[at as usize]);
-                triplets.extend(other.iter().map(with));
+                triplets.extend(other.iter().map(|far| [anchor, near, far.1].map(row)));
             }
         }
     }

@@ -5,7 +5,7 @@ mod mining;
 pub(super) mod samples;
 pub(super) mod units;
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::config::{MetricConfig, Strategy};
 use super::model::Items;
@@ -52,9 +52,9 @@ pub(super) fn encodings(
 
 /// Fits the encoder on `rows` under this `scale`, unless the init model has its own.
 fn encode(config: &MetricConfig<'_>, rows: &[u32], scale: Scale) -> Result<EncodedItems> {
-    let (answers, labels) = (config.answers().iter().copied(), config.labels().map(|own| own.name));
-    let ids =
-        answers.clone().chain(config.test_triplets).filter_map(|file| file.options.id.as_ref());
+    let (answers, labels) = (config.answers.iter().copied(), config.labels);
+    let files = answers.clone().chain(config.test_triplets);
+    let ids = files.filter_map(|file| file.options.id.as_ref());
     let reserved: Vec<&str> = ids.chain(labels).map(String::as_str).collect();
     let mut notices = Notices::default();
     let items = match (config.init(), config.table) {
@@ -68,9 +68,8 @@ fn encode(config: &MetricConfig<'_>, rows: &[u32], scale: Scale) -> Result<Encod
         }
         (Some(init), None) => init.items.clone(),
         (None, Some(table)) => {
-            let (rows, encoding) =
-                (TrainingRows::plain(rows), config.encoding.clone().scale(scale));
-            Items::Rows(Encoder::fit(table, rows, &encoding, &reserved, &mut notices)?)
+            let (rows, encoding) = (TrainingRows::plain(rows), config.encoding.clone());
+            Items::Rows(Encoder::fit(table, rows, &encoding.scale(scale), &reserved, &mut notices)?)
         }
         (None, None) if reserved.is_empty() => Items::Named(Triplets::item_names(answers)),
         (None, None) => bail!(Usage, [id] " names a column of " [table] ", and there is none"),
@@ -84,27 +83,28 @@ fn all_rows(table: Option<&Table>) -> Vec<u32> {
 
 /// The comparisons to fit and to test on, which are the user's answers or are mined from labels.
 pub(super) struct MetricTrainingSet<'a> {
+    pub config: &'a MetricConfig<'a>,
     pub items: &'a Items,
     pub source: Box<dyn FeatureSource + 'a>,
     pub classes: Option<&'a Classes<'a>>,
     pub training: Answers,
     pub test: Answers,
     pub has_pairs: bool,
-    pub mining_seconds: Option<f64>,
+    pub mining_time: Option<Duration>,
     pub notices: Notices,
 }
 
 impl<'a> MetricTrainingSet<'a> {
     pub fn new(
-        config: &MetricConfig<'a>,
+        config: &'a MetricConfig<'a>,
         items: &'a Items,
         classes: Option<&'a Classes<'a>>,
     ) -> Result<Self> {
         let mut notices = Notices::default();
         let source: Box<dyn FeatureSource> = match (items, classes, config.test_triplets) {
             // Rows without a label take no part, unless test triplets name them.
-            (Items::Rows(encoder), Some(Classes { labels, training, held_out, .. }), None) => {
-                let columns = labels.columns_of(labels.table, config);
+            (Items::Rows(encoder), Some(Classes { table, training, held_out, .. }), None) => {
+                let columns = config.columns_of(table);
                 let rows = [&training[..], held_out].concat();
                 Box::new(encoder.bind_rows(&columns, Some(&rows), &mut notices)?)
             }
@@ -114,9 +114,9 @@ impl<'a> MetricTrainingSet<'a> {
         config.default_form(source.shape().width())?;
         let before = Instant::now();
         let (training, mut test) = match classes {
-            Some(classes) => mining::training_and_test(config, &*source, classes, &mut notices)?,
+            Some(classes) => mining::training_and_test(&*source, classes, &mut notices)?,
             None => {
-                let (first, others) = config.answers().split_first().expect("there are no labels");
+                let (first, others) = config.answers.split_first().expect("there are no labels");
                 let mut all = items.resolve(first, config.table, &mut notices)?;
                 for file in others {
                     all.extend(&items.resolve(file, config.table, &mut notices)?, |_| true);
@@ -124,7 +124,7 @@ impl<'a> MetricTrainingSet<'a> {
                 hold_out(config, all)?
             }
         };
-        let mining_seconds = classes.map(|_| before.elapsed().as_secs_f64());
+        let mining_time = classes.map(|_| before.elapsed());
         if let Some(triplets) = config.test_triplets {
             test = items.resolve(triplets, config.table, &mut notices)?;
         }
@@ -136,26 +136,15 @@ impl<'a> MetricTrainingSet<'a> {
             let all = if has_dissimilar { "dissimilar" } else { "similar" };
             bail!(Data, "all the training " [pairs] " are {all}, and a cut-off needs both kinds");
         }
-        Ok(Self { items, source, classes, training, test, has_pairs, mining_seconds, notices })
+        Ok(Self { config, items, source, classes, training, test, has_pairs, mining_time, notices })
     }
 
     /// The same items under another encoding, with only these answers.
-    pub fn reencoded(
-        &self,
-        items: &'a Items,
-        table: Option<&'a Table>,
-        answers: &Answers,
-    ) -> Result<Self> {
-        let (training, test, mut notices) =
-            (answers.clone(), Answers::default(), Notices::default());
-        Ok(Self {
-            items,
-            source: items.bind(table, &mut notices)?,
-            training,
-            test,
-            notices,
-            ..*self
-        })
+    pub fn reencoded(&self, items: &'a Items, answers: &Answers) -> Result<Self> {
+        let mut notices = Notices::default();
+        let source = items.bind(self.config.table, &mut notices)?;
+        let (training, test) = (answers.clone(), Answers::default());
+        Ok(Self { items, source, training, test, notices, ..*self })
     }
 
     pub fn features(&self) -> usize {
@@ -185,11 +174,10 @@ impl<'a> MetricTrainingSet<'a> {
     }
 
     /// That of a model which is fitted on this set.
-    pub fn provenance(&self, config: &MetricConfig<'_>) -> Provenance {
-        let inherited = config.init().map(|init| init.provenance.clone()).unwrap_or_default();
-        let Some(table) = config.table else { return inherited };
-        let rows =
-            EncodedRows { source: &*self.source, rows: &all_rows(config.table), roles: None };
+    pub fn provenance(&self) -> Provenance {
+        let inherited = self.config.init().map(|init| init.provenance.clone()).unwrap_or_default();
+        let Some(table) = self.config.table else { return inherited };
+        let rows = EncodedRows { source: &*self.source, rows: &all_rows(Some(table)), roles: None };
         inherited.after_fit(&Digest::new(rows, table.rows(), &[]))
     }
 }

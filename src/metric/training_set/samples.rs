@@ -5,6 +5,8 @@ use rayon::prelude::*;
 
 use super::labels::Classes;
 use crate::data::{Answers, Triplet};
+use crate::io::Table;
+use crate::metric::config::MetricConfig;
 use crate::metric::program::Program;
 use crate::problem::comparisons::Comparisons;
 use crate::provenance::fingerprint::mix;
@@ -44,21 +46,14 @@ fn draw_items(seed: u64, stream: u64, items: usize, probability: f64) -> impl Fn
 
 /// The answers to search on, unless that is all of them. Of many items with features, only some are
 /// kept, as in [`draw`].
-pub(crate) fn of_answers(
-    all: &Answers,
-    items: Option<usize>,
-    parameters: usize,
-    run: &RunOptions,
-) -> Option<Answers> {
+pub fn of_answers(all: &Answers, parameters: usize, config: &MetricConfig<'_>) -> Option<Answers> {
+    let run = config.run;
     let share = searched_share(all.len(), parameters, run)?;
     let are_triplets =
         all.far_anchors.is_none() && all.triplets.iter().all(|&[a, b, d]| a != b && a != d);
-    let of_item = match items.filter(|_| are_triplets && all.count() == all.len()) {
-        Some(items) => {
-            share.cbrt().max((4 * parameters).max(10_000) as f64 / items as f64).min(1.0)
-        }
-        None => 1.0,
-    };
+    let items = config.table.map(Table::rows).filter(|_| are_triplets && all.count() == all.len());
+    let needed = items.map_or(1.0, |items| (4 * parameters).max(10_000) as f64 / items as f64);
+    let of_item = share.cbrt().max(needed).min(1.0);
     let has_items = draw_items(run.seed, 2, items.unwrap_or(0), of_item);
     let takes = |at: usize, probability| is_drawn(run.seed, 3, all.number(at), probability);
     let sample = all.filter(|at| {
@@ -70,11 +65,8 @@ pub(crate) fn of_answers(
 }
 
 /// The labelled rows to search on, unless that is all of them.
-pub(crate) fn of_rows<'a>(
-    all: &Classes<'a>,
-    parameters: usize,
-    run: &RunOptions,
-) -> Option<Classes<'a>> {
+pub fn of_rows<'a>(all: &Classes<'a>, parameters: usize) -> Option<Classes<'a>> {
+    let run = all.config.run;
     let share = searched_share(TRIPLETS_PER_ROW * all.training.len(), parameters, run)?;
     let per_class = all.training.len() as f64 / all.names.len() as f64;
     let of_class = (share * per_class / ROWS_PER_CLASS).clamp(share, 1.0);
