@@ -87,6 +87,12 @@ fn as_map<S: Serializer>(entries: &[(String, f64)], out: S) -> Result<S::Ok, S::
 }
 
 impl Audit {
+    /// Over all the rows, the mean of a figure that each group has.
+    pub(super) fn mean_over_groups(&self, figure: impl Fn(&GroupAudit) -> f64) -> f64 {
+        let total: f64 = self.groups.values().map(|group| group.weight).sum();
+        self.groups.values().map(|group| group.weight * figure(group)).sum::<f64>() / total
+    }
+
     /// This audit with the gaps and ratios that compare only the other groups, as a fit's leave out its
     /// [`unmeasured_groups`](crate::LfrFit::unmeasured_groups). It has no interval or certificate.
     #[doc(hidden)]

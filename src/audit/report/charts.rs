@@ -36,21 +36,13 @@ impl fmt::Display for Place {
     }
 }
 
-pub(super) struct LegendEntry {
-    pub colour: usize,
-    pub name: String,
-}
-
-impl LegendEntry {
-    pub fn new(colour: usize, name: impl Into<String>) -> Self {
-        Self { colour, name: name.into() }
-    }
-}
+/// Each colour, and what it stands for.
+pub(super) type Legend = Vec<(usize, String)>;
 
 #[derive(Default)]
 pub(super) struct Bars {
     pub title: String,
-    pub legend: Vec<LegendEntry>,
+    pub legend: Legend,
     pub rows: Vec<BarRow>,
     /// What the two ends of the scale mean, where that needs saying.
     pub ends: Option<[&'static str; 2]>,
@@ -152,7 +144,7 @@ impl AxisRange {
 pub(super) struct Plot {
     /// For those who cannot see it.
     pub description: &'static str,
-    pub legend: Vec<LegendEntry>,
+    pub legend: Legend,
     pub x_title: &'static str,
     pub y_title: &'static str,
     pub x_ticks: Vec<Tick>,

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::charts::{AxisRange, COLOURS, Dot, GREY, LegendEntry, Place, Plot, Tick};
+use super::charts::{AxisRange, COLOURS, Dot, GREY, Place, Plot, Tick};
 use super::numbers::{count, percent, points};
 use super::verdict::FOUR_FIFTHS;
 use super::{Content, Section};
@@ -14,9 +14,8 @@ pub(super) fn acceptance(audit: &Audit) -> Option<Section> {
     let cuts = &audit.subject.curves.cuts;
     let widest = cuts.iter().max_by(|a, b| a.gap.total_cmp(&b.gap))?;
     let lowest = cuts.iter().min_by(|a, b| a.ratio.total_cmp(&b.ratio))?;
-    let ([_, positive], groups) = (audit.subject.two_labels()?, || audit.groups.values());
-    let now = groups().map(|group| group.weight * group.positive_rate.unwrap_or(0.0)).sum::<f64>()
-        / groups().map(|group| group.weight).sum::<f64>();
+    let [_, positive] = audit.subject.two_labels()?;
+    let now = audit.mean_over_groups(|group| group.positive_rate.unwrap_or(0.0));
     let plot = |description, y_title, unit, y: AxisRange, figure: fn(&Cut) -> f64| {
         let line = cuts.iter().map(|cut| [cut.rate, y.share(100.0 * figure(cut))].map(Place::new));
         Plot {
@@ -30,13 +29,13 @@ pub(super) fn acceptance(audit: &Audit) -> Option<Section> {
             ..Plot::default()
         }
     };
-    let (y, title) =
-        (AxisRange::around([0.0, 5.0, 100.0 * widest.gap]), "Gap between the groups (points)");
+    let y = AxisRange::around([0.0, 5.0, 100.0 * widest.gap]);
+    let title = "Gap between the groups (points)";
     let gap = plot("The gap at each threshold", title, "", y, |cut| cut.gap);
     let (y, title) = (AxisRange::around([0.0, 100.0]), "Lowest group’s rate over the highest’s");
     let mut ratio = plot("The ratio at each threshold", title, "%", y, |cut| cut.ratio);
     ratio.lines.insert(0, (GREY, [0.0, 1.0].map(|x| [x, FOUR_FIFTHS].map(Place::new)).into()));
-    ratio.legend = vec![LegendEntry::new(GREY, "four fifths")];
+    ratio.legend = vec![(GREY, "four fifths".into())];
     let text = format!(
         "Whoever uses the scores may predict “{positive}” for more people or fewer, the highest scores \
          first. The gap is widest, at {} points, when {:.0}% get that prediction. The ratio is lowest, \
@@ -49,7 +48,7 @@ pub(super) fn acceptance(audit: &Audit) -> Option<Section> {
     let note = "Among people with equal scores, the prediction is taken to go by lot. Where few get it, \
         the ratio rests on few rows.";
     let section = Section::new("At every threshold", text).with(Content::Plot(gap));
-    Some(section.with(Content::Plot(ratio)).with(Content::Note(note.into())))
+    Some(section.with(Content::Plot(ratio)).note(note))
 }
 
 pub(super) fn calibration(audit: &Audit) -> Option<Section> {
@@ -81,7 +80,7 @@ pub(super) fn calibration(audit: &Audit) -> Option<Section> {
                 format!("{name}: {} rows score {score}, and {outcome} {what}", count(band.rows));
             Dot { at: at(band), colour, radius: 4.5, label: String::new(), tip }
         };
-        plot.legend.push(LegendEntry::new(colour, name));
+        plot.legend.push((colour, name.clone()));
         plot.lines.push((colour, bands.iter().map(at).collect()));
         plot.dots.extend(bands.iter().map(dot));
     }
@@ -94,5 +93,5 @@ pub(super) fn calibration(audit: &Audit) -> Option<Section> {
          groups are drawn. Where the groups’ outcomes differ, scores cannot be both even and calibrated."
     );
     let section = Section::new("Does a score mean the same in each group?", text);
-    Some(section.with(Content::Plot(plot)).with(Content::Note(note)))
+    Some(section.with(Content::Plot(plot)).note(note))
 }

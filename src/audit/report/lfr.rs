@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::charts::{Bar, BarRow, Bars, COLOURS, GREY, LegendEntry};
+use super::charts::{Bar, BarRow, Bars, COLOURS, GREY};
 use super::numbers::{amount, confidence, count, or_dash, percent, points, points_at_most};
 use super::{Card, Content, Page, Section, curves, model, verdict};
 use crate::audit::certificate::among;
@@ -62,46 +62,38 @@ impl Audit {
             subtitle,
             verdict: verdict::verdict(self),
             tiles: verdict::tiles(self),
-            warnings: &self.notices.warnings(),
             sections: sections.into_iter().flatten().collect(),
-            notices: &self.notices.messages(),
+            notices: &self.notices,
         };
         page.html()
     }
 }
 
-/// Adds a chart with a row for each of the largest groups, and a note if some are left out.
-fn by_group(
-    section: Section,
-    audit: &Audit,
-    mut chart: Bars,
-    bar: impl Fn(&GroupAudit) -> Bar,
-) -> Section {
-    let mut groups: Vec<_> = audit.groups.iter().collect();
-    groups.sort_by_key(|(_, group)| Reverse(group.rows));
-    chart.rows.extend(groups.iter().take(MOST_GROUPS).map(|(name, group)| BarRow {
-        label: (*name).clone(),
-        note: format!("{} rows", count(group.rows)),
-        bars: vec![bar(group)],
-    }));
-    let note = format!("The {MOST_GROUPS} largest of {} groups.", groups.len());
-    section.with(Content::Bars(chart)).note_if(groups.len() > MOST_GROUPS, note)
-}
+/// One of a group's rates, if it has that.
+type Rate<'a> = &'a dyn Fn(&GroupAudit) -> Option<f64>;
 
-/// Adds a chart of a rate by group, if any group has it.
-fn rate_chart(
-    section: Section,
-    audit: &Audit,
-    title: String,
-    colour: usize,
-    rate: impl Fn(&GroupAudit) -> Option<f64>,
-) -> Section {
-    if audit.groups.values().all(|group| rate(group).is_none()) {
-        return section;
+impl Section {
+    /// Adds a chart with a row for each of the largest groups, and a note if some are left out.
+    fn by_group(self, audit: &Audit, mut chart: Bars, bar: impl Fn(&GroupAudit) -> Bar) -> Self {
+        let mut groups: Vec<_> = audit.groups.iter().collect();
+        groups.sort_by_key(|(_, group)| Reverse(group.rows));
+        for &(name, group) in groups.iter().take(MOST_GROUPS) {
+            let note = format!("{} rows", count(group.rows));
+            chart.rows.push(BarRow { label: name.clone(), note, bars: vec![bar(group)] });
+        }
+        let note = format!("The {MOST_GROUPS} largest of {} groups.", groups.len());
+        self.with(Content::Bars(chart)).note_if(groups.len() > MOST_GROUPS, note)
     }
-    by_group(section, audit, Bars { title, ..Bars::default() }, |group| {
-        Bar::plain(colour, rate(group).unwrap_or(0.0), or_dash(rate(group), percent))
-    })
+
+    /// Adds a chart of a rate by group, if any group has it.
+    fn rate_chart(self, audit: &Audit, title: String, colour: usize, rate: Rate<'_>) -> Self {
+        if audit.groups.values().all(|group| rate(group).is_none()) {
+            return self;
+        }
+        self.by_group(audit, Bars { title, ..Bars::default() }, |group| {
+            Bar::plain(colour, rate(group).unwrap_or(0.0), or_dash(rate(group), percent))
+        })
+    }
 }
 
 fn rates(audit: &Audit) -> Option<Section> {
@@ -113,9 +105,9 @@ fn rates(audit: &Audit) -> Option<Section> {
     );
     let among = |label| format!("Among those who truly are “{label}”");
     let mut section = Section::new("Decisions by group", text);
-    section = rate_chart(section, audit, "Among everyone".into(), 0, |group| group.positive_rate);
-    section = rate_chart(section, audit, among(positive), 2, |group| group.true_positive_rate);
-    Some(rate_chart(section, audit, among(negative), 1, |group| group.false_positive_rate))
+    section = section.rate_chart(audit, "Among everyone".into(), 0, &|group| group.positive_rate);
+    section = section.rate_chart(audit, among(positive), 2, &|group| group.true_positive_rate);
+    Some(section.rate_chart(audit, among(negative), 1, &|group| group.false_positive_rate))
 }
 
 fn class_rates(audit: &Audit) -> Option<Section> {
@@ -128,7 +120,7 @@ fn class_rates(audit: &Audit) -> Option<Section> {
         |class: &&String| audit.groups.values().any(|group| rate(group, class) > Some(0.0));
     for (index, class) in classes.iter().filter(is_used).enumerate() {
         let title = format!("Predicted to be “{class}”");
-        section = rate_chart(section, audit, title, index % COLOURS, |group| rate(group, class));
+        section = section.rate_chart(audit, title, index % COLOURS, &|group| rate(group, class));
     }
     Some(section)
 }
@@ -142,10 +134,7 @@ struct CodeShares {
 
 impl CodeShares {
     fn new(audit: &Audit) -> Self {
-        let share = |code: usize| {
-            let parts = audit.groups.values().map(|group| group.code_shares[code] * group.weight);
-            parts.sum::<f64>() / audit.groups.values().map(|group| group.weight).sum::<f64>()
-        };
+        let share = |code: usize| audit.mean_over_groups(|group| group.code_shares[code]);
         let shares: Vec<f64> = (0..audit.code_names.len()).map(share).collect();
         let mut coloured: Vec<usize> = (0..shares.len()).filter(|&k| shares[k] > 0.0).collect();
         coloured.sort_by(|&a, &b| shares[b].total_cmp(&shares[a]));
@@ -157,10 +146,9 @@ impl CodeShares {
     fn by_group(&self, audit: &Audit) -> Section {
         let named = || self.coloured.iter().enumerate();
         let name = |code: usize| format!("code {}", audit.code_names[code]);
-        let mut legend: Vec<LegendEntry> =
-            named().map(|(colour, &code)| LegendEntry::new(colour, name(code))).collect();
+        let mut legend: Vec<_> = named().map(|(colour, &code)| (colour, name(code))).collect();
         let has_others = self.shares.iter().filter(|&&share| share > 0.0).count() > COLOURS;
-        legend.extend(has_others.then(|| LegendEntry::new(GREY, "other codes")));
+        legend.extend(has_others.then(|| (GREY, "other codes".into())));
         let stack = |group: &GroupAudit| {
             let part =
                 |colour, name: &str, share| (colour, share, format!("{name}: {}", percent(share)));
@@ -186,7 +174,7 @@ impl CodeShares {
             );
         }
         let chart = Bars { legend, ..Bars::default() };
-        by_group(Section::new("Codes by group", text), audit, chart, stack)
+        Section::new("Codes by group", text).by_group(audit, chart, stack)
     }
 
     fn portraits(&self, audit: &Audit) -> Option<Section> {
@@ -249,10 +237,7 @@ fn leakage(audit: &Audit) -> Option<Section> {
     };
     let chart = Bars {
         title: String::new(),
-        legend: vec![
-            LegendEntry::new(0, "simple program (linear)"),
-            LegendEntry::new(3, "strong program (trees)"),
-        ],
+        legend: vec![(0, "simple program (linear)".into()), (3, "strong program (trees)".into())],
         rows: forms.into_iter().filter_map(row).collect(),
         ends: Some(["0.5: a coin", "1: certain"]),
     };
@@ -262,7 +247,7 @@ fn leakage(audit: &Audit) -> Option<Section> {
     let note = "The scale is the area under the ROC curve. With more than two groups it is that of \
         the group that is easiest to spot.";
     let section = Section::new("Can the group be guessed?", text).with(Content::Bars(chart));
-    (!audit.leakage.is_empty()).then(|| section.with(Content::Note(note.into())))
+    (!audit.leakage.is_empty()).then(|| section.note(note))
 }
 
 fn importances(audit: &Audit) -> Option<Section> {

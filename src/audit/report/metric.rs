@@ -1,6 +1,6 @@
 //! The report on a learned metric.
 
-use super::charts::{Bars, COLOURS, Dot, GREY, LegendEntry, MAP_ASPECT, Place, Plot};
+use super::charts::{Bars, COLOURS, Dot, GREY, MAP_ASPECT, Place, Plot};
 use super::model::{MOST_BARS, heaviest, loss_curve};
 use super::numbers::{count, percent};
 use super::{Content, KeyFigure, Page, PageVerdict, Section};
@@ -39,9 +39,8 @@ impl MetricAudit {
             subtitle: format!("{} metric over {width} {what}", model.kind),
             verdict: self.verdict(),
             tiles: tiles.into_iter().flatten().collect(),
-            warnings: &self.notices.warnings(),
             sections: sections.into_iter().flatten().collect(),
-            notices: &self.notices.messages(),
+            notices: &self.notices,
         };
         page.html()
     }
@@ -102,12 +101,8 @@ fn map(map: &Map, model: &MetricModel) -> Section {
         }
     };
     let dots: Vec<Dot> = map.points.iter().map(dot).collect();
-    let classes = map.classes.iter().take(COLOURS).enumerate();
-    let mut legend: Vec<LegendEntry> =
-        classes.map(|(colour, name)| LegendEntry::new(colour, name)).collect();
-    legend.extend(
-        dots.iter().any(|dot| dot.colour == GREY).then(|| LegendEntry::new(GREY, "others")),
-    );
+    let mut legend: Vec<_> = map.classes.iter().take(COLOURS).cloned().enumerate().collect();
+    legend.extend(dots.iter().any(|dot| dot.colour == GREY).then(|| (GREY, "others".into())));
     let description = "The items, placed by their distances";
     let plot = Plot { description, legend, dots, is_map: true, ..Plot::default() };
     let mut note = format!(
@@ -122,7 +117,7 @@ fn map(map: &Map, model: &MetricModel) -> Section {
     if let Some(column) = model.labels.as_ref().filter(|_| !map.classes.is_empty()) {
         text += &format!(" The colours show {column}.");
     }
-    Section::new("A map of the items", text).with(Content::Plot(plot)).with(Content::Note(note))
+    Section::new("A map of the items", text).with(Content::Plot(plot)).note(note)
 }
 
 fn weights(model: &MetricModel) -> Option<Section> {

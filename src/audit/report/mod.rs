@@ -13,6 +13,7 @@ mod verdict;
 
 use askama::Template;
 
+use crate::diagnostic::Notices;
 use charts::{Bars, Plot};
 
 #[derive(Template)]
@@ -22,9 +23,8 @@ struct Page<'a> {
     subtitle: String,
     verdict: PageVerdict,
     tiles: Vec<KeyFigure>,
-    warnings: &'a [String],
     sections: Vec<Section>,
-    notices: &'a [String],
+    notices: &'a Notices,
 }
 
 struct PageVerdict {
@@ -79,8 +79,12 @@ impl Section {
         self
     }
 
+    fn note(self, note: impl Into<String>) -> Self {
+        self.with(Content::Note(note.into()))
+    }
+
     fn note_if(self, is_needed: bool, note: String) -> Self {
-        if is_needed { self.with(Content::Note(note)) } else { self }
+        if is_needed { self.note(note) } else { self }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use ndarray::{Array1, Axis};
 
-use super::charts::{AxisRange, Bars, Dot, GREY, LegendEntry, Place, Plot, Tick};
+use super::charts::{AxisRange, Bars, Dot, GREY, Place, Plot, Tick};
 use super::numbers::{count, percent, points};
 use super::{Content, Section};
 use crate::lfr::LfrModel;
@@ -36,11 +36,7 @@ pub(super) fn frontier(frontier: &Frontier) -> Section {
     let is_code = candidates.iter().any(|c| c.params.mode() == Mode::Code);
     let plot = Plot {
         description: "Accuracy against gap for each model that was tried",
-        legend: vec![
-            LegendEntry::new(1, "chosen"),
-            LegendEntry::new(0, "best trade-offs"),
-            LegendEntry::new(GREY, "others"),
-        ],
+        legend: vec![(1, "chosen".into()), (0, "best trade-offs".into()), (GREY, "others".into())],
         x_title: match (is_code, candidates[*selected].params.fairness) {
             (true, Fairness::Parity) => "Gap between the groups’ codes, beyond chance (points)",
             (true, Fairness::Opportunity) => "Gap in codes among positives, beyond chance (points)",
@@ -67,9 +63,7 @@ pub(super) fn frontier(frontier: &Frontier) -> Section {
     );
     let note = "Measured on a part of the training table that was set aside for choosing, so \
         these figures differ a little from the audit’s.";
-    Section::new("How this model was chosen", text)
-        .with(Content::Plot(plot))
-        .with(Content::Note(note.into()))
+    Section::new("How this model was chosen", text).with(Content::Plot(plot)).note(note)
 }
 
 pub(super) fn weights(model: &LfrModel) -> Section {
