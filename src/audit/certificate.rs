@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::subject::{Obstacle, Release, Subject};
 use crate::diagnostic::{Diagnostic, message};
 use crate::io::{Table, quoted};
 use crate::problem::tally::{Cell, Tally, pairs};
@@ -30,66 +31,24 @@ pub struct Certificate {
     pub assumes: String,
 }
 
-/// What there is to certify.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Release {
-    /// A code, and whether the predictions follow from it alone; `None` if there are none.
-    Code(Option<bool>),
-    Decision,
-    Nothing,
-}
-
-/// How the audited rows could be tested for an overlap with the fit.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum OverlapTest {
-    Sketch,
-    TooFewRows,
-    Fingerprint,
-    None,
-}
-
-/// Why some rows cannot be certified.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Obstacle {
-    NoGroups,
-    OneGroup,
-    Seen(Overlap),
-    DuplicateRows,
-    Weighted,
-    NoIds,
-    /// In the column with this number.
-    RepeatedIds(usize),
-    NoLabels,
-    UnevenLabels,
-    NoCode,
-}
-
 impl Obstacle {
     pub fn warning(self, table: &Table) -> Diagnostic {
-        let unseen = "this model, or one that it was built on; audit rows that it has never seen";
+        let seen = "took part in fitting or selecting this model, or one that it was built on; \
+            audit rows that it has never seen";
         let reason = match self {
             Self::NoGroups => message!("the model was fitted without "[sensitive]),
             Self::OneGroup => "every row is in one group, and a gap needs two".into(),
-            Self::Seen(Overlap::All) => {
-                message!("these rows took part in fitting or selecting {unseen}")
-            }
-            Self::Seen(Overlap::Part) => {
-                message!("more of these rows than chance explains took part in "
-                "fitting or selecting {unseen}")
-            }
-            Self::DuplicateRows => {
-                message!("rows are repeated more than chance explains, so they are "
-                "fewer people than they seem; remove the copies, or audit a separate table and name "
-                "its people with " [person_id])
-            }
+            Self::Seen(Overlap::All) => message!("these rows {seen}"),
+            Self::Seen(Overlap::Part) => message!("more of these rows than chance explains {seen}"),
+            Self::DuplicateRows => message!("rows are repeated more than chance explains, so they "
+                "are fewer people than they seem; remove the copies, or audit a separate table and "
+                "name its people with " [person_id]),
             Self::Weighted => message!("its proof needs rows that count equally; audit an "
                 "unweighted sample of the population"),
             Self::NoLabels => message!("this " [fairness] " compares people with the same label, "
                 "and these rows have no labels"),
-            Self::NoIds => {
-                message!("some people had several rows in the fit, and nothing here says "
-                "whose rows these are; name the people with " [person_id])
-            }
+            Self::NoIds => message!("some people had several rows in the fit, and nothing here "
+                "says whose rows these are; name the people with " [person_id]),
             Self::RepeatedIds(column) => {
                 let name = &table.header.names[column];
                 message!("ids repeat in " (quoted(name)) ", so the rows may be fewer people than they "
@@ -114,22 +73,17 @@ pub(super) fn among(criterion: Fairness) -> &'static str {
 }
 
 impl Certificate {
-    /// `tally` has two or more groups, of equally weighted rows that the model has never seen.
-    pub(super) fn new(
-        tally: &Tally,
-        criterion: Fairness,
-        confidence: f64,
-        release: Release,
-        is_ours: bool,
-        overlap_test: OverlapTest,
-    ) -> Self {
+    /// The tally has two or more groups, of equally weighted rows that the model has never seen.
+    /// `overlap` says how far that was tested.
+    pub(super) fn new(subject: &Subject, confidence: f64, overlap: &str) -> Self {
+        let Subject { ref tally, criterion, release, .. } = *subject;
         let (also, nor) = match release {
             Release::Code(Some(true)) => (", and so this model's own predictions", ""),
             Release::Code(Some(false)) => ("", "this model's own predictions, "),
             _ => ("", ""),
         };
         let between = format!("between the groups that were audited{}", among(criterion));
-        let covers = match (release, is_ours) {
+        let covers = match (release, subject.own.is_some()) {
             (Release::Decision, _) => format!(
                 "The decision serves as the code, so it covers that decision, {between}. It does \
                  not cover the scores, or another threshold."
@@ -143,21 +97,6 @@ impl Certificate {
                  of transform){also}, {between}. It does not cover {nor}the memberships, the \
                  reconstruction, drawn codes, or a decision that also uses other columns."
             ),
-        };
-        let overlap = match overlap_test {
-            OverlapTest::Sketch => {
-                "They were also tested for a partial overlap with the fit, which can pass if it takes \
-                in half of them or fewer."
-            }
-            OverlapTest::TooFewRows => {
-                "They are too few, beside those of the fit, for a partial overlap \
-                with it to be seen, even if it took in all of them."
-            }
-            OverlapTest::Fingerprint => {
-                "This model file recognises only the very table that it was fitted \
-                on, and no partial overlap with it."
-            }
-            OverlapTest::None => "An overlap with the fit cannot be seen from the outputs.",
         };
         let lacks_labels = tally.by_group().any(|cells| cells[tally.classes].rows > 0);
         let labels = match criterion != Fairness::Parity && lacks_labels {

@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::certificate::{Obstacle, OverlapTest, Release};
 use super::curves::{self, Curves, Scored};
 use super::duplicates::DuplicateRows;
 use super::interval::decision_gap_interval;
 use super::lfr::portraits::OwnModel;
 use super::people::has_equal_weights;
-use super::subject::Subject;
+use super::subject::{Obstacle, Release, Subject};
 use super::{Audit, AuditOptions, Certificate, GroupAudit, some_of};
 use crate::data::Dataset;
 use crate::data::split::RowSplit;
@@ -43,7 +42,8 @@ pub(super) struct AuditInput<'a> {
     pub tally: Tally,
     pub release: Release,
     pub outputs: RowOutputs,
-    pub overlap_test: OverlapTest,
+    /// What the certificate says of the test for an overlap with the fit.
+    pub overlap_caveat: &'static str,
     /// Whether the model has seen the rows.
     pub overlap: Option<Obstacle>,
     pub duplicates: DuplicateRows,
@@ -101,17 +101,30 @@ impl AuditOptions {
         if let Some(obstacle) = obstacle {
             notices.warn(obstacle.warning(input.dataset.columns.table));
         } else if input.duplicates == DuplicateRows::Likely {
-            notices
-                .warn(message!("rows are repeated more than chance explains, and the certificate "
-                "holds only if " [person_id] " is right that they are different people"));
+            notices.warn(message!("rows are repeated more than chance explains, and the "
+                "certificate holds only if " [person_id] " is right that they are different people"));
         }
         input.warn(criterion, &mut notices);
         let (curves, confidence) = (input.curves(), self.level());
-        let AuditInput { dataset, rows, tally, release, outputs, overlap_test, own, .. } = input;
-        let RowOutputs { labels, multiclass, .. } = outputs;
+        let AuditInput { dataset, rows, outputs, .. } = input;
+        let splits = dataset.sensitive.iter().flat_map(|sensitive| &sensitive.splits);
+        let subject = Arc::new(Subject {
+            own: input.own,
+            sensitive: splits.map(RowSplit::spec).collect(),
+            groups: dataset.groups.names.clone(),
+            tally: input.tally,
+            target: input.target.map(String::from),
+            labels: outputs.labels,
+            multiclass: outputs.multiclass,
+            criterion,
+            release: input.release,
+            obstacle,
+            curves,
+        });
+        let Subject { tally, labels, release, .. } = &*subject;
         let (roles, scores) = (dataset.by_row(), outputs.scores.as_deref());
         let (decides, has_code) = (!labels.is_empty(), matches!(release, Release::Code(_)));
-        let is_binary = decides && !multiclass;
+        let is_binary = decides && !subject.multiclass;
         let has_labels = decides && roles.class_of.is_some() && tally.has_labelled_rows();
         let has_error_rates = has_labels && !tally.has_a_decision_without_labels();
         let score_accuracy =
@@ -123,32 +136,27 @@ impl AuditOptions {
                 Some((score, roles.class(row)? == 1, roles.weight(row)))
             }))
         });
-        if own.is_none() && is_binary && has_labels {
-            warn_if_reversed(&tally, auc, &labels[1], &mut notices);
+        if subject.own.is_none() && is_binary && has_labels {
+            warn_if_reversed(tally, auc, &labels[1], &mut notices);
         }
-        let (mut groups, classes) = (BTreeMap::new(), multiclass.then_some(&labels[..]));
-        for (name, (by_class, all)) in dataset.groups.names.iter().zip(tally.groups()) {
+        let mut groups = BTreeMap::new();
+        for (name, (by_class, all)) in subject.groups.iter().zip(tally.groups()) {
             if all.rows > 0 {
-                let group =
-                    GroupAudit::new(by_class, all, is_binary, classes, has_labels, has_code);
-                groups.insert(name.clone(), group);
+                groups.insert(name.clone(), GroupAudit::new(&subject, by_class, all, has_labels));
             }
         }
-        let certify = || {
-            Certificate::new(&tally, criterion, confidence, release, own.is_some(), overlap_test)
-        };
+        let certify = || Certificate::new(&subject, confidence, input.overlap_caveat);
         let compares = decides && tally.present().len() > 1;
-        let splits = dataset.sensitive.iter().flat_map(|sensitive| &sensitive.splits);
         Ok(Audit {
             rows: tally.overall().rows,
             accuracy: has_labels.then(|| tally.accuracy()),
             majority_accuracy: has_labels.then(|| tally.majority_accuracy()),
             auc,
             decision_gap: tally.decision_gap(Fairness::Parity).filter(|_| decides),
-            decision_gap_interval: compares.then(|| decision_gap_interval(&tally, confidence)),
+            decision_gap_interval: compares.then(|| decision_gap_interval(tally, confidence)),
             confidence,
             disparate_impact: tally.disparate_impact().filter(|_| decides),
-            ratios: tally.ratios(&labels),
+            ratios: tally.ratios(labels),
             equal_opportunity_gap: (tally.decision_gap(Fairness::Opportunity))
                 .filter(|_| has_error_rates && is_binary),
             equalized_odds_gap: tally.equalized_odds_gap().filter(|_| has_error_rates),
@@ -166,19 +174,7 @@ impl AuditOptions {
             decision_importances: Vec::new(),
             certificate: obstacle.is_none().then(certify),
             notices,
-            subject: Arc::new(Subject {
-                target: input.target.map(String::from),
-                own,
-                sensitive: splits.map(RowSplit::spec).collect(),
-                groups: dataset.groups.names.clone(),
-                tally,
-                labels,
-                multiclass,
-                criterion,
-                release,
-                obstacle,
-                curves,
-            }),
+            subject,
         })
     }
 }
@@ -187,19 +183,14 @@ impl AuditOptions {
 fn warn_if_reversed(tally: &Tally, auc: Option<f64>, positive: &str, notices: &mut Notices) {
     let of_class =
         |class: usize, sum: fn(&Cell) -> f64| tally.groups().map(|g| sum(&g.0[class])).sum::<f64>();
-    let [of_negatives, of_positives] =
-        [0, 1].map(|class| of_class(class, |c| c.predicted[1]) / of_class(class, |c| c.weight));
-    let noise =
-        [0, 1].iter().map(|&class| 1.0 / of_class(class, |c| c.rows as f64)).sum::<f64>().sqrt();
-    for (what, lead) in [
-        ("scores", auc.map(|auc| auc - 0.5)),
-        ("decisions", Some((of_positives - of_negatives) / 2.0)),
-    ] {
-        if lead.is_some_and(|lead| lead < -noise) {
-            return notices
-                .warn(message!("the {what} favour the rows that are not `{positive}`, so they "
-                "may be for the other label, and the ratio wrong; check " [positive]));
-        }
+    let accepted = |class| of_class(class, |c| c.predicted[1]) / of_class(class, |c| c.weight);
+    let rows = |class| of_class(class, |c| c.rows as f64);
+    let noise = (1.0 / rows(0) + 1.0 / rows(1)).sqrt();
+    let by_scores = auc.is_some_and(|auc| auc - 0.5 < -noise);
+    if by_scores || (accepted(1) - accepted(0)) / 2.0 < -noise {
+        let what = if by_scores { "scores" } else { "decisions" };
+        notices.warn(message!("the {what} favour the rows that are not `{positive}`, so they "
+            "may be for the other label, and the ratio wrong; check " [positive]));
     }
 }
 
@@ -210,18 +201,16 @@ pub(super) fn are_probabilities(scores: &[f64]) -> bool {
 
 impl AuditInput<'_> {
     fn curves(&self) -> Curves {
+        let RowOutputs { scores, decided, multiclass, .. } = &self.outputs;
+        let Some(scores) = scores else { return Curves::default() };
         let (roles, mut curves) = (self.dataset.by_row(), Curves::default());
-        let RowOutputs { scores: Some(scores), decided, multiclass, .. } = &self.outputs else {
-            return curves;
-        };
-        let scored = |((&row, &score), &decided): ((&u32, &f64), &u8)| {
-            let scored = if *multiclass { decided.into() } else { 1 };
-            (row, score, roles.class(row).map(|class| class == scored))
-        };
-        let mut scored: Vec<Scored> =
-            self.rows.iter().zip(scores).zip(decided).map(scored).collect();
+        let mut scored: Vec<Scored> = Vec::with_capacity(scores.len());
+        for ((&row, &score), &decided) in self.rows.iter().zip(scores).zip(decided) {
+            let scored_class = if *multiclass { decided.into() } else { 1 };
+            scored.push((row, score, roles.class(row).map(|class| class == scored_class)));
+        }
         if are_probabilities(scores) && roles.class_of.is_some() {
-            curves.calibration = curves::calibration(&scored, roles, &self.dataset.groups.names);
+            curves.calibration = curves::calibration(&scored, self.dataset);
         }
         if !multiclass && self.tally.present().len() > 1 {
             scored.sort_by(|a, b| b.1.total_cmp(&a.1));
@@ -231,8 +220,8 @@ impl AuditInput<'_> {
     }
 
     fn warn(&self, criterion: Fairness, notices: &mut Notices) {
-        let Self { dataset, tally, outputs: RowOutputs { labels, scores, threshold, .. }, .. } =
-            self;
+        let Self { dataset, tally, .. } = self;
+        let RowOutputs { labels, scores, threshold, .. } = &self.outputs;
         if let Some(label) = tally.constant_decision().and_then(|class| labels.get(class)) {
             let scores = threshold.and(scores.as_deref()).unwrap_or_default();
             let advice = score_range(scores.iter().copied());

@@ -1,6 +1,7 @@
 //! What the scores would do at other thresholds, and whether they mean the same in each group.
 
 use super::lfr::portraits::FEWEST_ROWS;
+use crate::data::Dataset;
 use crate::problem::strata::RowRoles;
 
 /// The acceptance rates are the steps of one in so many.
@@ -63,11 +64,8 @@ pub(super) fn cuts(sorted: &[Scored], roles: RowRoles<'_>) -> Vec<Cut> {
 }
 
 /// The bands are tenths of the scale, so that they are the same for every group.
-pub(super) fn calibration(
-    scored: &[Scored],
-    roles: RowRoles<'_>,
-    names: &[String],
-) -> Vec<(String, Vec<Band>)> {
+pub(super) fn calibration(scored: &[Scored], dataset: &Dataset<'_>) -> Vec<(String, Vec<Band>)> {
+    let roles = dataset.by_row();
     let mut groups = vec![[Band::default(); BANDS as usize]; roles.groups];
     for &(row, score, came_true) in scored {
         let Some(came_true) = came_true else { continue };
@@ -80,5 +78,6 @@ pub(super) fn calibration(
     }
     let mean = |b: Band| Band { score: b.score / b.weight, outcome: b.outcome / b.weight, ..b };
     let shown = |bands: [Band; _]| bands.into_iter().filter(|b| b.rows >= FEWEST_ROWS).map(mean);
-    names.iter().cloned().zip(groups.into_iter().map(|bands| shown(bands).collect())).collect()
+    let groups = groups.into_iter().map(|bands| shown(bands).collect());
+    dataset.groups.names.iter().cloned().zip(groups).collect()
 }

@@ -124,9 +124,8 @@ impl AuditedRows<'_> {
             let equal = by_key(parts.iter().copied());
             let agreeing = equal.chunk_by(|a, b| a.0 == b.0).map(|run| pairs(rows_in(run)));
             let probability = agreeing.sum::<f64>() / pairs(self.rows.len());
-            let rests = by_key(
-                patterns.iter().zip(parts).map(|(pattern, part)| pattern.hash.wrapping_sub(part)),
-            );
+            let rest = |(pattern, part): (&Pattern, u64)| pattern.hash.wrapping_sub(part);
+            let rests = by_key(patterns.iter().zip(parts).map(rest));
             let runs = rests.chunk_by(|a, b| a.0 == b.0);
             if probability < FINE {
                 expected =

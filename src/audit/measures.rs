@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::subject::{Release, Subject};
 use crate::problem::tally::Cell;
 
 /// What a model does to one group. A rate is `None` when it has no rows to count.
@@ -31,22 +32,16 @@ pub struct GroupAudit {
 }
 
 impl GroupAudit {
-    /// `by_class` and `all` are one group of a tally. `classes` are the labels, if none is the
-    /// positive one.
-    pub(super) fn new(
-        by_class: &[Cell],
-        all: Cell,
-        is_binary: bool,
-        classes: Option<&[String]>,
-        has_labels: bool,
-        has_code: bool,
-    ) -> Self {
+    /// `by_class` and `all` are one group of the subject's tally.
+    pub(super) fn new(subject: &Subject, by_class: &[Cell], all: Cell, has_labels: bool) -> Self {
+        let is_binary = !subject.labels.is_empty() && !subject.multiclass;
+        let has_code = matches!(subject.release, Release::Code(_));
         let of_class = |class: usize| by_class.get(class).filter(|_| is_binary && has_labels);
         let accepted =
             |class| of_class(class).filter(|cell| cell.rows > 0).map(|cell| cell.rate(1));
         let correct = by_class.iter().enumerate().map(|(class, cell)| cell.predicted[class]);
         let labelled = by_class.iter().map(|cell| cell.weight).sum::<f64>();
-        let rates = (0..).map(|class| all.rate(class));
+        let rates = subject.labels.iter().cloned().zip((0..).map(|class| all.rate(class)));
         Self {
             rows: all.rows,
             weight: all.weight,
@@ -56,7 +51,7 @@ impl GroupAudit {
             base_rate: of_class(1).filter(|_| labelled > 0.0).map(|cell| cell.weight / labelled),
             accuracy: (has_labels && labelled > 0.0).then(|| correct.sum::<f64>() / labelled),
             code_shares: if has_code { all.code_shares().collect() } else { Vec::new() },
-            class_rates: classes.map(|labels| labels.iter().cloned().zip(rates).collect()),
+            class_rates: subject.multiclass.then(|| rates.collect()),
         }
     }
 }

@@ -8,7 +8,7 @@ use rand::RngExt;
 use super::AuditOptions;
 use super::sampling::RandomChoice;
 use crate::data::Dataset;
-use crate::diagnostic::{Notices, Result};
+use crate::diagnostic::{Notices, Result, message};
 use crate::io::quoted;
 
 impl AuditOptions {
@@ -29,9 +29,9 @@ impl AuditOptions {
         kept.sort_unstable();
         if kept.len() < rows.len() {
             let (all, people, id) = (rows.len(), kept.len(), quoted(cells.name));
-            notices.push(format!(
-            "the {all} rows are {people} people by {id}, and each counts by one row drawn at random"
-        ));
+            notices
+                .push(message!("the {all} rows are {people} people by {id}, and each counts by "
+                "one row drawn at random"));
         }
         Ok(kept)
     }

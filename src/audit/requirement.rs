@@ -39,12 +39,9 @@ impl FromStr for Requirement {
             let parsed = Self { key: key.into(), is_least: text[at..].starts_with('>'), limit };
             (limit.is_finite() && !key.is_empty()).then_some(parsed)
         };
-        text.rfind(">=").max(text.rfind("<=")).and_then(parse).ok_or_else(|| {
-            Error::usage(format!(
-                "{} is not a key, >= or <=, and a number, as in 'certificate.bound<=0.05'",
-                quoted(text)
-            ))
-        })
+        let parsed = text.rfind(">=").max(text.rfind("<=")).and_then(parse);
+        let form = "a key, >= or <=, and a number, as in 'certificate.bound<=0.05'";
+        parsed.ok_or_else(|| Error::usage(format!("{} is not {form}", quoted(text))))
     }
 }
 
@@ -108,14 +105,12 @@ fn find(figures: &Value, key: &str) -> Result<Option<f64>, String> {
     let rest =
         |name: &str| if key == name { Some("") } else { key.strip_prefix(name)?.strip_prefix('.') };
     let fitting = parts.iter().filter_map(|(name, part)| Some((rest(name)?, *part)));
-    match fitting.min_by_key(|(rest, _)| rest.len()) {
-        Some((rest, part)) => find(part, rest),
-        None => {
-            let first = key.split('.').next().unwrap_or_default();
-            let mut names: Vec<&str> =
-                parts.iter().filter(|own| !own.1.is_string()).map(|own| &*own.0).collect();
-            names.sort_by_key(|name| strsim::levenshtein(name, first));
-            Err(format!("; the keys there are {}", listed(names)))
-        }
+    if let Some((rest, part)) = fitting.min_by_key(|(rest, _)| rest.len()) {
+        return find(part, rest);
     }
+    let first = key.split('.').next().unwrap_or_default();
+    let mut names: Vec<&str> =
+        parts.iter().filter(|own| !own.1.is_string()).map(|own| &*own.0).collect();
+    names.sort_by_key(|name| strsim::levenshtein(name, first));
+    Err(format!("; the keys there are {}", listed(names)))
 }

@@ -1,10 +1,35 @@
 //! What an audit is of.
 
-use super::certificate::{Obstacle, Release};
 use super::curves::Curves;
 use super::lfr::portraits::OwnModel;
 use crate::problem::tally::Tally;
 use crate::problem::variant::Fairness;
+use crate::provenance::Overlap;
+
+/// What there is to certify.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Release {
+    /// A code, and whether the predictions follow from it alone; `None` if there are none.
+    Code(Option<bool>),
+    Decision,
+    Nothing,
+}
+
+/// Why some rows cannot be certified.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Obstacle {
+    NoGroups,
+    OneGroup,
+    Seen(Overlap),
+    DuplicateRows,
+    Weighted,
+    NoIds,
+    /// In the column with this number.
+    RepeatedIds(usize),
+    NoLabels,
+    UnevenLabels,
+    NoCode,
+}
 
 /// What the report shows besides the figures.
 #[derive(Debug)]

@@ -39,8 +39,8 @@ impl Probes {
     /// The most that is found in random directions, which show a leak that is spread thin, in the
     /// strongest numbers, and in any one category.
     fn of_many(&self, features: &Features, seed: u64) -> Leakage {
-        let (Features { shape, rows, .. }, mut random) =
-            (features, RandomChoice::Directions.stream(seed));
+        let Features { shape, rows, .. } = features;
+        let mut random = RandomChoice::Directions.stream(seed);
         let mut mixing =
             Array2::from_shape_fn((shape.width(), MOST_COLUMNS), |_| random::normal(&mut random));
         for column in 0..shape.dense {

@@ -28,11 +28,11 @@ impl OneVsRest {
 
     pub fn fold(&self, fold: usize) -> ProbeFold {
         let part = |is_test: bool| {
-            let sides = [(&self.inside, true), (&self.outside, false)];
-            let mut rows: Vec<(usize, bool)> = (sides.into_iter())
-                .flat_map(|(side, label)| side.iter().map(move |&place| (place, label)).enumerate())
-                .filter_map(|(index, row)| ((index % FOLDS == fold) == is_test).then_some(row))
-                .collect();
+            let mut rows = Vec::new();
+            for (side, label) in [(&self.inside, true), (&self.outside, false)] {
+                let taken = (0..side.len()).filter(|index| (index % FOLDS == fold) == is_test);
+                rows.extend(taken.map(|index| (side[index], label)));
+            }
             rows.sort_unstable();
             rows.into_iter().unzip()
         };

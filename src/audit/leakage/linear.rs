@@ -63,12 +63,12 @@ impl Logistic {
             }
             let Some(factor) = hessian.cholesky() else { break };
             let step = factor.solve(&DVector::from_column_slice(&gradient));
-            let halved = (0..20).map(|halvings| {
+            let mut halved = (0..20).map(|halvings| {
                 let mut moved = weights.clone();
                 add_scaled(&mut moved, -(0.5_f64.powi(halvings)), step.as_slice());
                 (loss(&moved), moved)
             });
-            let Some(better) = halved.into_iter().find(|(loss, _)| *loss <= current) else { break };
+            let Some(better) = halved.find(|(loss, _)| *loss <= current) else { break };
             (current, weights) = better;
             if dot(&gradient, step.as_slice()) < 1e-6 {
                 break;

@@ -163,17 +163,11 @@ fn worst<const N: usize>(
 
 /// The log-odds of the fold's test rows. `start` gives any rows' log-odds before the first tree.
 fn boosted(binned: &Binned, fold: &ProbeFold, start: impl Fn(&[usize]) -> Vec<f64>) -> Vec<f64> {
-    let train = Vec::from_iter(0..fold.train.len() as u32);
-    let boost_data = BoostData {
-        binned: &binned.select(&fold.train),
-        labels: &fold.train_labels,
-        weights: None,
-        train: &train,
-        check: &[],
-    };
+    let (train, labels) = (&Vec::from_iter(0..fold.train.len() as u32), &fold.train_labels);
+    let rows = &binned.select(&fold.train);
+    let data = BoostData { binned: rows, labels, weights: None, train, check: &[] };
     let margins = start(&fold.train).into_iter().map(|margin| margin as f32).collect();
-    let forest =
-        Forest { start: 0.0, trees: boost(&boost_data, BOOST_PARAMS, margins, || false).0 };
+    let forest = Forest { start: 0.0, trees: boost(&data, BOOST_PARAMS, margins, || false).0 };
     let added = forest.margins(&binned.select(&fold.test));
     let parts = start(&fold.test).into_iter().zip(added);
     parts.map(|(start, added)| start + f64::from(added)).collect()

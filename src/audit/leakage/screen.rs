@@ -26,10 +26,8 @@ impl Probes {
             let bin = |(row, column): (usize, usize)| chosen.columns[column][row].into();
             let white = whitened(&Array2::from_shape_fn((rows.len(), chosen.columns.len()), bin));
             let line = Logistic::fit(&white, fold);
-            [
-                line.margins(&white, &fold.test),
-                boosted(&chosen, fold, |rows| line.margins(&white, rows)),
-            ]
+            let start = |rows: &[usize]| line.margins(&white, rows);
+            [start(&fold.test), boosted(&chosen, fold, start)]
         };
         let [linear, nonlinear] = worst(&self.bounded, strongest);
         Some(Leakage { linear, nonlinear })

@@ -1,8 +1,8 @@
 //! The audit of a table that was counted elsewhere, of which only some rows are at hand.
 
 use super::ModelReading;
-use crate::audit::certificate::Obstacle;
 use crate::audit::people::has_equal_weights;
+use crate::audit::subject::Obstacle;
 use crate::audit::{Audit, AuditOptions};
 use crate::data::Dataset;
 use crate::diagnostic::{Notices, Result, message};

@@ -44,13 +44,13 @@ pub(super) fn leakage(
     let rebuilt_white = whitened(&reconstruction);
     // The reconstruction is linear in the memberships. If that loses no dimension it can be undone,
     // and whatever the memberships give away, it gives away too.
-    let of_reconstruction =
-        if white.ncols() < MOST_COLUMNS && rebuilt_white.ncols() >= white.ncols() {
-            of_memberships
-        } else {
-            let found = probes.of_numbers(&reconstruction, &rebuilt_white, &rebuilt_white);
-            screened(found, Form::Reconstruction, model.parameters.prototypes.ncols())
-        };
+    let is_invertible = white.ncols() < MOST_COLUMNS && rebuilt_white.ncols() >= white.ncols();
+    let of_reconstruction = if is_invertible {
+        of_memberships
+    } else {
+        let found = probes.of_numbers(&reconstruction, &rebuilt_white, &rebuilt_white);
+        screened(found, Form::Reconstruction, model.parameters.prototypes.ncols())
+    };
     let forms = [
         (Form::Code, of_code(Form::Code)),
         (Form::Drawn, of_code(Form::Drawn)),

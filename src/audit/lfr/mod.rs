@@ -7,14 +7,14 @@ pub(super) mod portraits;
 use std::collections::BTreeMap;
 
 use self::portraits::OwnModel;
-use super::certificate::{Obstacle, OverlapTest, Release};
 use super::conclude::{AuditInput, RowOutputs};
 use super::leakage::Probes;
 use super::people::ids;
 use super::sampling::{self, SAMPLE_ROWS};
+use super::subject::{Obstacle, Release};
 use super::{Audit, AuditOptions, consistency, duplicates, some_of};
 use crate::data::{Columns, Dataset, FeatureSource, Sensitive, Weights};
-use crate::diagnostic::{Error, Notices, Result, bail, message};
+use crate::diagnostic::{Notices, Result, bail, message};
 use crate::io::Table;
 use crate::lfr::model::apply::{Scorer, require_groups};
 use crate::lfr::model::space::Located;
@@ -32,7 +32,6 @@ const SHUFFLED_CELLS: usize = 1 << 19;
 /// A table as a model reads it.
 struct ModelReading<'a> {
     model: &'a LfrModel,
-    table: &'a Table,
     dataset: Dataset<'a>,
     located: Located<'a>,
     /// Each row's place among the model's groups, if it reads them.
@@ -50,9 +49,9 @@ impl<'a> ModelReading<'a> {
         let mut notices = table.notices.clone();
         let (mut target, columns) = (model.schema.target.clone(), model.schema.columns_of(table));
         if let Some(absent) = target.take_if(|target| !target.has_labels(&columns)) {
-            let column = absent.column();
             notices
-                .push(format!("the table has no `{column}` labels, so accuracy is not measured"));
+                .push(message!("the table has no `" (absent.column()) "` labels, so accuracy is "
+                "not measured"));
         }
         let weights = weight.map(|column| Weights::read(&columns, column)).transpose()?;
         if let (None, Some(column)) = (weight, model.weight()) {
@@ -61,9 +60,7 @@ impl<'a> ModelReading<'a> {
         }
         let sensitive = match specs {
             [] => model.schema.sensitive.clone(),
-            specs => {
-                Some(Sensitive::fit(&Columns { taken: Vec::new(), ..columns.clone() }, specs)?)
-            }
+            _ => Some(Sensitive::fit(&Columns { taken: Vec::new(), ..columns.clone() }, specs)?),
         };
         let dataset = Dataset::read(columns, target, sensitive, weights, &mut notices)?;
         // This reads the groups again, and their notices must not count twice.
@@ -71,7 +68,7 @@ impl<'a> ModelReading<'a> {
         let groups = dataset.usable.iter().filter_map(|&row| own_groups.get(row as usize));
         require_groups(groups, table)?;
         let located = model.schema.space.locate(&dataset, &mut notices)?;
-        Ok(Self { model, table, dataset, located, own_groups, notices })
+        Ok(Self { model, dataset, located, own_groups, notices })
     }
 
     fn encoded<'r>(&'r self, rows: &'r [u32]) -> EncodedRows<'r> {
@@ -83,17 +80,16 @@ impl<'a> ModelReading<'a> {
         let (model, roles) = (self.model, self.dataset.by_row());
         let (decision, count) = (model.decision(), model.parameters.scores.len());
         let mut tally = Tally::for_decision(decision, roles.groups, count);
-        let (mut decided, mut scores) =
-            (Vec::with_capacity(rows.len()), Vec::with_capacity(rows.len()));
+        let mut decided = Vec::with_capacity(rows.len());
+        let mut scores = Vec::with_capacity(rows.len());
         for rows in rows.chunks(1 << 16) {
             let results = scorer.collect(rows, 3, |row, out| {
                 out.copy_from_slice(&[row.score, row.code as f64, row.memberships[row.code]]);
             });
             for (&row, result) in rows.iter().zip(results.rows()) {
                 if !result[2].is_finite() {
-                    let message = "has a value so large that its distances overflow";
-                    let error = Error::data(format!("row {} {message}", row + 1));
-                    return Err(error.within(self.table.name()));
+                    bail!(Data, (self.dataset.columns.table.name()) ": row " (row + 1) " has a "
+                        "value so large that its distances overflow");
                 }
                 let (score, code) = (result[0], result[1] as u16);
                 tally.record(decision, roles, row, code.into(), score);
@@ -112,6 +108,23 @@ impl<'a> ModelReading<'a> {
         };
         Ok((outputs, tally))
     }
+
+    fn warn_of_other_groups(&self, tally: &Tally, notices: &mut Notices) {
+        let (trained, names) = (&self.model.schema.groups, &self.dataset.groups.names);
+        let with_rows = names.iter().zip(tally.groups()).filter(|(_, group)| group.1.rows > 0);
+        let present: Vec<&String> = with_rows.map(|(name, _)| name).collect();
+        let absent: Vec<_> = trained.iter().filter(|name| !present.contains(name)).collect();
+        if !absent.is_empty() {
+            notices.warn(message!("these groups of the model have no rows here, so no figure or "
+                "certificate covers them: " (some_of(&absent))));
+        }
+        let new: Vec<_> = present.into_iter().filter(|name| !trained.contains(name)).collect();
+        if !new.is_empty() {
+            notices
+                .warn(message!("these groups were not in training, so the model was not fitted "
+                "to be fair to them: " (some_of(&new))));
+        }
+    }
 }
 
 /// How many of `rows` a model has seen. They were taken from the `usable` rows of the `dataset`.
@@ -128,12 +141,24 @@ fn overlap_in(
     provenance.overlap(EncodedRows { source, rows, roles: Some(dataset.by_row()) }, &sets)
 }
 
-/// How well the model can tell whether it has seen so many rows.
-pub(super) fn overlap_test(model: &LfrModel, rows: usize) -> OverlapTest {
+/// How well the model, if it is at hand, can tell whether it has seen so many rows.
+pub(super) fn overlap_caveat(model: Option<&LfrModel>, rows: usize) -> &'static str {
+    let Some(model) = model else {
+        return "An overlap with the fit cannot be seen from the outputs.";
+    };
     match model.provenance.sketches.last() {
-        Some(sketch) if sketch.can_test(rows) => OverlapTest::Sketch,
-        Some(_) => OverlapTest::TooFewRows,
-        None => OverlapTest::Fingerprint,
+        Some(sketch) if sketch.can_test(rows) => {
+            "They were also tested for a partial overlap with the fit, which can pass if it takes \
+            in half of them or fewer."
+        }
+        Some(_) => {
+            "They are too few, beside those of the fit, for a partial overlap with it to be seen, \
+            even if it took in all of them."
+        }
+        None => {
+            "This model file recognises only the very table that it was fitted on, and no partial \
+            overlap with it."
+        }
     }
 }
 
@@ -226,8 +251,8 @@ impl AuditOptions {
             own.dataset.usable.iter().copied().partition(is_held_out);
         // In another order, the same row numbers would be training rows.
         if held_out != fit.holdout || !model.provenance.has_seen(&own.located.encoded, &training) {
-            let message = "the holdout can only be found in the fitted table, in the same order";
-            return Err(Error::usage(message).within(table.name()));
+            bail!(Usage, (table.name()) ": the holdout can only be found in the fitted table, in "
+                "the same order");
         }
         let mut reading = match self.sensitive.as_slice() {
             [] => own,
@@ -242,11 +267,10 @@ impl AuditOptions {
             Some(id) => !ids(dataset, id, &held_out)?.is_disjoint(&ids(dataset, id, &training)?),
             None => false,
         };
-        let overlap = match model.provenance.held_out {
+        let provenance = &model.provenance;
+        let overlap = match provenance.held_out {
             None => Some(Overlap::All),
-            Some(_) => {
-                model.provenance.of_ancestors().overlap(reading.encoded(&rows), &[&held_out])
-            }
+            Some(_) => provenance.of_ancestors().overlap(reading.encoded(&rows), &[&held_out]),
         };
         let overlap = overlap.or(is_split.then_some(Overlap::Part));
         if rows.is_empty() {
@@ -264,7 +288,7 @@ impl AuditOptions {
         overlap: Option<Obstacle>,
         all_rows: Option<Tally>,
     ) -> Result<Audit> {
-        let ModelReading { model, table, dataset, located, .. } = reading;
+        let ModelReading { model, dataset, located, .. } = reading;
         let mut notices = reading.notices.clone();
         located.encoded.watch_drift(rows, &mut notices);
         let scorer = Scorer::new(model, located, &reading.own_groups);
@@ -274,9 +298,8 @@ impl AuditOptions {
         let (mut consistency, mut leakage, mut importances) = (None, BTreeMap::new(), Vec::new());
         if self.has_probes() {
             let width = outputs.code_names.len();
-            if let Some(probes) =
-                Probes::new(dataset, rows, &sample, width, self.seed, &mut notices)
-            {
+            let probes = Probes::new(dataset, rows, &sample, width, self.seed, &mut notices);
+            if let Some(probes) = probes {
                 leakage = forms::leakage(&probes, model, &scorer, &sample, self.seed);
             }
             consistency = self.consistency(reading, &scorer, &sample, &mut notices)?;
@@ -287,15 +310,15 @@ impl AuditOptions {
         }
         model.add_caveats(&mut notices);
         if dataset.sensitive == model.schema.sensitive {
-            warn_of_other_groups(model, dataset, &tally, &mut notices);
+            reading.warn_of_other_groups(&tally, &mut notices);
         }
-        let features = model.columns().into_iter().map(|name| table.find_first(name, &[]));
-        let features: Vec<usize> = features.collect::<Result<_>>()?;
+        let place = |name| dataset.columns.table.find_first(name, &[]);
+        let features: Vec<usize> = model.columns().into_iter().map(place).collect::<Result<_>>()?;
         let lacks_ids = model.schema.id.is_some() && self.id.is_none();
         let input = AuditInput {
             dataset,
             rows,
-            overlap_test: overlap_test(model, tally.overall().rows),
+            overlap_caveat: overlap_caveat(Some(model), tally.overall().rows),
             tally,
             release: Release::Code(model.target().map(|_| model.settings.mode() == Mode::Code)),
             outputs,
@@ -336,29 +359,4 @@ impl AuditOptions {
         let labels = reading.model.labels();
         Ok(labels.and_then(|_| consistency::of(source, sampled, self.seed, scores, notices)))
     }
-}
-
-fn warn_of_other_groups(
-    model: &LfrModel,
-    dataset: &Dataset<'_>,
-    tally: &Tally,
-    notices: &mut Notices,
-) {
-    let sized = dataset.groups.names.iter().zip(tally.groups());
-    let groups: Vec<&String> =
-        sized.filter(|(_, group)| group.1.rows > 0).map(|(name, _)| name).collect();
-    let mut list = |what: &str, names: Vec<&String>| {
-        if !names.is_empty() {
-            notices.warn(format!("{what}: {}", some_of(&names)));
-        }
-    };
-    let trained = &model.schema.groups;
-    list(
-        "these groups of the model have no rows here, so no figure or certificate covers them",
-        trained.iter().filter(|name| !groups.contains(name)).collect(),
-    );
-    list(
-        "these groups were not in training, so the model was not fitted to be fair to them",
-        groups.into_iter().filter(|name| !trained.contains(name)).collect(),
-    );
 }

@@ -99,15 +99,13 @@ impl OwnModel {
 /// The table's columns, without the missing indicators and bins that the encoder adds.
 fn columns(encoder: &Encoder) -> Vec<SourceColumn> {
     let (shape, names) = (encoder.shape(), encoder.columns());
-    let mut columns: Vec<SourceColumn> = (encoder.feature_names().into_iter().take(shape.dense))
-        .enumerate()
-        .take_while(|(feature, name)| names.get(*feature) == Some(&name.as_str()))
-        .map(|(feature, name)| SourceColumn {
-            name,
-            features: feature..feature + 1,
-            levels: Vec::new(),
-        })
-        .collect();
+    let mut columns = Vec::new();
+    for (at, name) in encoder.feature_names().into_iter().take(shape.dense).enumerate() {
+        if names.get(at) != Some(&name.as_str()) {
+            break;
+        }
+        columns.push(SourceColumn { name, features: at..at + 1, levels: Vec::new() });
+    }
     let categorical = encoder.categorical_columns().into_iter().take(names.len() - columns.len());
     for ((name, levels), first) in categorical.zip(shape.offsets()) {
         columns.push(SourceColumn { name, features: first..first + levels.len(), levels });

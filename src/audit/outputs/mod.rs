@@ -10,10 +10,10 @@ use std::collections::BTreeMap;
 
 use ndarray::Array2;
 
-use super::certificate::{OverlapTest, Release};
 use super::conclude::{AuditInput, RowOutputs};
 use super::leakage::{Leakage, Probes};
 use super::sampling::{SAMPLE_ROWS, sample};
+use super::subject::Release;
 use super::{Audit, AuditOptions, consistency, duplicates, lfr};
 use crate::data::{Dataset, Encoder, Encoding, Target, TrainingRows};
 use crate::diagnostic::{Notices, Result, bail, message};
@@ -42,9 +42,8 @@ impl AuditOptions {
             let sampled: Vec<u32> = places.iter().map(|&at| rows[at as usize]).collect();
             let released = released::read(&dataset.columns, &outputs.released, &sampled)?;
             let width = released.shape.width().max(1);
-            if let Some(probes) =
-                Probes::new(dataset, rows, &sampled, width, self.seed, &mut notices)
-            {
+            let probes = Probes::new(dataset, rows, &sampled, width, self.seed, &mut notices);
+            if let Some(probes) = probes {
                 leakage = given.leakage(&probes, &places);
                 if !outputs.released.is_empty() {
                     leakage.insert("released".to_owned(), probes.of_columns(&released, self.seed));
@@ -65,8 +64,7 @@ impl AuditOptions {
             tally: given.tally(dataset, rows, outputs.multiclass),
             release: given.release(),
             outputs: given,
-            overlap_test: built_on
-                .map_or(OverlapTest::None, |model| lfr::overlap_test(model, rows.len())),
+            overlap_caveat: lfr::overlap_caveat(built_on, rows.len()),
             overlap: overlap.transpose()?.flatten(),
             duplicates: duplicates::find(dataset, rows, &inputs, &made),
             own: None,

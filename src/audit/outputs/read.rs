@@ -66,9 +66,8 @@ impl Outputs {
             && target.is_positive_a_guess()
             && self.target.as_ref().is_some_and(|spec| table.has(spec))
         {
-            notices
-                .push(message!((quoted(&target.classes[1])) " is taken for the positive label; "
-                [positive] " names the other"));
+            notices.push(message!((quoted(&target.classes[1])) " is taken for the positive "
+                "label; " [positive] " names the other"));
         }
         let sensitive = Sensitive::fit(&columns, &options.sensitive)?;
         Dataset::read(columns, target, Some(sensitive), weights, notices)
@@ -84,13 +83,8 @@ impl Outputs {
         let scores = self.score.as_ref().map(|name| scores(columns, name, rows)).transpose()?;
         let mut given = RowOutputs { decided: vec![0; rows.len()], ..RowOutputs::default() };
         if let Some(spec) = &self.decision {
-            let decision = Target::of_decisions(
-                columns,
-                spec,
-                truth,
-                self.positive.as_deref(),
-                self.multiclass,
-            )?;
+            let positive = self.positive.as_deref();
+            let decision = Target::of_decisions(columns, spec, truth, positive, self.multiclass)?;
             let is_audited = |row: usize| rows.binary_search(&(row as u32)).is_ok();
             let decided = decision.read(columns, is_audited, notices)?;
             if let Some(&row) = rows.iter().find(|&&row| decided[row as usize] == NO_LABEL) {
@@ -101,9 +95,8 @@ impl Outputs {
         } else if let Some(scores) = &scores {
             let Some(threshold) = self.threshold.or(are_probabilities(scores).then_some(0.5))
             else {
-                let [low, high] =
-                    [f64::min, f64::max].map(|end| scores.iter().copied().reduce(end));
-                let [low, high] = [low, high].map(|end| spell(end.unwrap_or_default()));
+                let end = |pick| spell(scores.iter().copied().reduce(pick).unwrap_or_default());
+                let [low, high] = [f64::min, f64::max].map(end);
                 bail!(Usage, "the scores run from {low} to {high}, so they are not probabilities; "
                     "give " [threshold] " or " [decision]);
             };

@@ -18,9 +18,8 @@ pub(super) fn read(columns: &Columns<'_>, names: &[String], rows: &[u32]) -> Res
             return Err(cells.error(rows[at] as usize, "is too large to compute with"));
         } else if let count @ 1.. = present().count() {
             let mean = present().sum::<f64>() / count as f64;
-            dense.push(Vec::from_iter(
-                numbers.iter().map(|&x| if x.is_finite() { x } else { mean }),
-            ));
+            let filled = numbers.iter().map(|&x| if x.is_finite() { x } else { mean });
+            dense.push(filled.collect());
         }
         let (texts, places) = cells.exactly(rows);
         let spelled = numbers.iter().zip(&places).filter(|(x, _)| x.is_finite());

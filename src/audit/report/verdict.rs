@@ -2,7 +2,8 @@
 
 use super::numbers::{confidence, percent, points, points_at_most};
 use super::{KeyFigure, PageVerdict};
-use crate::audit::certificate::{Obstacle, Release, among};
+use crate::audit::certificate::among;
+use crate::audit::subject::{Obstacle, Release};
 use crate::audit::{Audit, Certificate, GroupAudit};
 use crate::lfr::LfrModel;
 use crate::problem::ranks::is_above;
@@ -24,14 +25,6 @@ pub(super) fn verdict(audit: &Audit) -> PageVerdict {
         let auc = audit.leakage.get(form).map(|leak| leak.linear.max(leak.nonlinear));
         auc.filter(|&auc| auc >= LEAK)
     };
-    let leaks = [
-        (
-            "memberships",
-            "the memberships or the reconstruction (the model’s more detailed outputs)",
-        ),
-        ("released", "the columns that were probed"),
-        ("score", "the scores"),
-    ];
     let low_ratio = lowest_ratio(audit).filter(|&(_, ratio)| is_above(FOUR_FIFTHS, ratio));
     let low_ratio = low_ratio.map(|(label, ratio)| (label, share_at_least(ratio)));
     let mut paragraphs = Vec::from_iter(decisions(audit));
@@ -43,7 +36,15 @@ pub(super) fn verdict(audit: &Audit) -> PageVerdict {
         ));
     }
     paragraphs.extend(subject.own.iter().flat_map(|own| about_the_fit(&own.model, audit)));
-    paragraphs.extend(proxies(audit));
+    if !audit.group_proxies.is_empty() {
+        paragraphs.push(format!(
+            "The model does not read the group, but it infers it, and that is the main use that it \
+             makes of “{}”. Two people who differ only there can be treated differently. Any model \
+             that evens out the groups without reading them does this, and some laws treat it as \
+             using the group.",
+            audit.group_proxies.join("”, “")
+        ));
+    }
     if let Some(certificate) = &audit.certificate {
         paragraphs.extend(guarantee(certificate, audit));
     } else if let Some(Obstacle::Seen(_)) = subject.obstacle {
@@ -51,13 +52,16 @@ pub(super) fn verdict(audit: &Audit) -> PageVerdict {
             it has never seen to get figures that can be trusted, and a certificate.";
         paragraphs.push(advice.to_owned());
     }
-    paragraphs.extend(leaks.into_iter().filter_map(|(form, what)| {
-        Some(format!(
+    let detailed = "the memberships or the reconstruction (the model’s more detailed outputs)";
+    let probed = "the columns that were probed";
+    for (form, what) in [("memberships", detailed), ("released", probed), ("score", "the scores")] {
+        let Some(auc) = leak(form) else { continue };
+        paragraphs.push(format!(
             "If the group must stay hidden, do not release {what}. From them, a program told members \
              of a group from others in {:.0} of 100 pairs, where guessing gets 50.",
-            100.0 * leak(form)?
-        ))
-    }));
+            100.0 * auc
+        ));
+    }
     let is_clear = audit.notices.warnings().is_empty()
         && audit.certificate.as_ref().is_some_and(|certificate| certificate.bound <= SMALL_GAP)
         && subject.release != Release::Code(Some(false))
@@ -80,18 +84,6 @@ pub(super) fn verdict(audit: &Audit) -> PageVerdict {
 /// Whichever label it is of, since nothing says which of them people would rather get.
 fn lowest_ratio(audit: &Audit) -> Option<(&String, f64)> {
     audit.ratios.iter().map(|(label, &ratio)| (label, ratio)).min_by(|a, b| a.1.total_cmp(&b.1))
-}
-
-fn proxies(audit: &Audit) -> Option<String> {
-    (!audit.group_proxies.is_empty()).then(|| {
-        format!(
-            "The model does not read the group, but it infers it, and that is the main use that it \
-             makes of “{}”. Two people who differ only there can be treated differently. Any model \
-             that evens out the groups without reading them does this, and some laws treat it as \
-             using the group.",
-            audit.group_proxies.join("”, “")
-        )
-    })
 }
 
 /// Rounded down, so that a ratio under a limit does not read as that limit.
@@ -263,35 +255,31 @@ fn guarantee(certificate: &Certificate, audit: &Audit) -> Vec<String> {
 
 pub(super) fn tiles(audit: &Audit) -> Vec<KeyFigure> {
     let level = confidence(audit.confidence);
-    let accuracy =
-        audit.accuracy.zip(audit.majority_accuracy).map(|(accuracy, majority)| KeyFigure {
-            label: "Accuracy",
-            value: percent(accuracy),
-            note: format!("{} without a model", percent(majority)),
-        });
-    let gap =
-        audit.decision_gap.zip(audit.decision_gap_interval).map(|(gap, [low, high])| KeyFigure {
-            label: "Gap in decisions",
-            value: format!("{} points", points(gap)),
-            note: format!("{} to {}, with {level} confidence", points(low), points_at_most(high)),
-        });
-    let (value, note) = match &audit.certificate {
-        Some(certificate) => (
-            format!("≤ {} points", points_at_most(certificate.bound)),
-            format!("{level} confidence{}", among(certificate.criterion)),
-        ),
-        None => ("None".to_owned(), "see the warning below".to_owned()),
-    };
-    let is_code = matches!(audit.subject.release, Release::Code(_));
-    let label = if is_code { "Certified for the code" } else { "Certified gap" };
-    let ratio = lowest_ratio(audit).map(|(label, ratio)| {
+    let mut tiles = Vec::new();
+    let mut add = |label, value, note| tiles.push(KeyFigure { label, value, note });
+    if let Some((accuracy, majority)) = audit.accuracy.zip(audit.majority_accuracy) {
+        add("Accuracy", percent(accuracy), format!("{} without a model", percent(majority)));
+    }
+    if let Some((gap, [low, high])) = audit.decision_gap.zip(audit.decision_gap_interval) {
+        let note = format!("{} to {}, with {level} confidence", points(low), points_at_most(high));
+        add("Gap in decisions", format!("{} points", points(gap)), note);
+    }
+    if let Some((label, ratio)) = lowest_ratio(audit) {
         let mut note = format!("the lowest group’s over the highest’s, for “{label}”");
         for (other, &ratio) in &audit.ratios {
             if other != label && !audit.subject.multiclass {
                 note += &format!("; {} for “{other}”", share_at_least(ratio));
             }
         }
-        KeyFigure { label: "Ratio of rates", value: share_at_least(ratio), note }
-    });
-    accuracy.into_iter().chain(gap).chain(ratio).chain([KeyFigure { label, value, note }]).collect()
+        add("Ratio of rates", share_at_least(ratio), note);
+    }
+    let is_code = matches!(audit.subject.release, Release::Code(_));
+    let label = if is_code { "Certified for the code" } else { "Certified gap" };
+    if let Some(certificate) = &audit.certificate {
+        let note = format!("{level} confidence{}", among(certificate.criterion));
+        add(label, format!("≤ {} points", points_at_most(certificate.bound)), note);
+    } else {
+        add(label, "None".into(), "see the warning below".into());
+    }
+    tiles
 }

@@ -4,7 +4,7 @@ use rand::seq::SliceRandom;
 
 use super::*;
 use crate::audit::Outputs;
-use crate::audit::certificate::Obstacle;
+use crate::audit::subject::Obstacle;
 use crate::data::{Encoding, FeatureSource, Features, Shape};
 use crate::metric::MetricParams;
 use crate::model_file::Model;
