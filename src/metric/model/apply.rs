@@ -9,7 +9,7 @@ use crate::diagnostic::{Notices, Result, bail, message};
 use crate::io::{Table, TripletFormat, Triplets};
 use crate::options::require;
 use crate::problem::neighbours::Neighbourhood;
-use crate::run::RunOptions;
+use crate::run::{RunOptions, Transformed};
 
 const MAX_NEIGHBOURS: usize = 10_000;
 /// Queries × neighbours.
@@ -90,10 +90,8 @@ impl MetricModel {
             if lists.len() < query_rows.len() {
                 bail!(Interrupted, "the search for neighbours did not finish");
             } else if let Some(row) = lists.iter().position(|[list, _]| list.len() < found) {
-                bail!(
-                    Data,
-                    "the distances of query {row}, counted from 0, are too large to compute"
-                );
+                bail!(Data, "the distances of query {row}, counted from 0, are too large "
+                    "to compute");
             }
             let shape = (lists.len(), found);
             let rows =
@@ -107,8 +105,7 @@ impl MetricModel {
     /// The distances and a calibrated probability for each of the `answers`' comparisons, in their
     /// order. They name rows of `table`, or the items of a metric that was fitted without one.
     pub fn predict(&self, table: Option<&Table>, answers: &Triplets) -> Result<MetricPredictions> {
-        let placed = self.points(table)?;
-        let (points, mut notices) = (placed.values, placed.notices);
+        let Transformed { values: points, mut notices, .. } = self.points(table)?;
         table.inspect(|table| notices.merge(table.notices.clone()));
         notices.merge(answers.answers.notices.clone());
         let are_pairs = answers.options.format == TripletFormat::Pairs;
@@ -125,28 +122,24 @@ impl MetricModel {
         };
         // A question without an answer keeps its place, with its items as they were offered.
         let (as_offered, sides) = (answers.comparisons(0), if are_pairs { 1 } else { 2 });
-        answers.walk(
-            self.items.naming(table)?,
-            false,
-            &mut notices,
-            |row, entries, comparisons| {
-                for columns in comparisons.unwrap_or(&as_offered) {
-                    for ((_, names), (_, role)) in items.iter_mut().zip(roles) {
-                        names.push(answers.answers.columns[columns[*role]].text(row).into_owned());
-                    }
-                    let [a, b, c, d] = columns.map(|at| entries[at]);
-                    let (near, far) = (squared(a, b), squared(c, d));
-                    let probability = match are_pairs {
-                        true => self.calibration.of_pair(near),
-                        false => self.calibration.of_order(near, far),
-                    };
-                    unknown += usize::from((near + far).is_nan());
-                    distances.extend(&[near.sqrt(), far.sqrt()][..sides]);
-                    probabilities.push(probability.unwrap_or(f64::NAN));
+        let naming = self.items.naming(table)?;
+        answers.walk(naming, false, &mut notices, |row, entries, comparisons| {
+            for columns in comparisons.unwrap_or(&as_offered) {
+                for ((_, names), (_, role)) in items.iter_mut().zip(roles) {
+                    names.push(answers.answers.columns[columns[*role]].text(row).into_owned());
                 }
-                Ok(())
-            },
-        )?;
+                let [a, b, c, d] = columns.map(|at| entries[at]);
+                let (near, far) = (squared(a, b), squared(c, d));
+                let probability = match are_pairs {
+                    true => self.calibration.of_pair(near),
+                    false => self.calibration.of_order(near, far),
+                };
+                unknown += usize::from((near + far).is_nan());
+                distances.extend(&[near.sqrt(), far.sqrt()][..sides]);
+                probabilities.push(probability.unwrap_or(f64::NAN));
+            }
+            Ok(())
+        })?;
         if unknown == probabilities.len() {
             bail!(Data, (answers.answers.name()) ": every comparison names an item unseen in training");
         }

@@ -61,17 +61,8 @@ impl MetricProblem<'_> {
         let parameters = start::first(self.data, self.program, None, 0);
         let ExactValue { penalty, loss, objective } = self.program.exact(self.data, &parameters);
         let (gap, stop, curve) = (None, StopReason::Completed, vec![objective]);
-        Solution {
-            parameters,
-            penalty,
-            loss,
-            objective,
-            gap,
-            stop,
-            passes: 0,
-            row_passes: 0.0,
-            curve,
-        }
+        let (passes, row_passes) = (0, 0.0);
+        Solution { parameters, penalty, loss, objective, gap, stop, passes, row_passes, curve }
     }
 
     /// After a fall back to the CPU it goes on from the best point.
@@ -84,7 +75,7 @@ impl MetricProblem<'_> {
         let solution = backend.retrying(|backend| {
             let passes = backend.comparisons(self.data, self.program.workload(self.solver))?;
             let mut monitor = Monitor::new(self, passes, &mut best, watcher);
-            let outcome = run_solver(&mut monitor, self.solver);
+            let outcome = run_solver(&mut monitor);
             monitor.conclude(outcome)
         });
         if solution.is_err() && best.passes > 0 {
@@ -94,8 +85,8 @@ impl MetricProblem<'_> {
     }
 }
 
-fn run_solver(monitor: &mut Monitor<'_>, solver: Solver) -> Result<(), Halt> {
-    let program = monitor.problem.program;
+fn run_solver(monitor: &mut Monitor<'_>) -> Result<(), Halt> {
+    let MetricProblem { program, solver, .. } = monitor.problem;
     let is_textbook = !(program.is_smooth() || program.has_pairs || program.is_traced())
         && program.prior.is_none();
     match solver {

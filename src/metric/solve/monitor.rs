@@ -159,10 +159,8 @@ impl<'a> Monitor<'a> {
         let MetricProblem { program, run, started, .. } = self.problem;
         let (objective, max_passes) = (self.best.objective, run.max_iter.unwrap_or(DEFAULT_PASSES));
         if !objective.is_finite() {
-            let error = error!(
-                Data,
-                "the objective overflows: the features are too large; use "[scale = "standard"]
-            );
+            let error = error!(Data, "the objective overflows: the features are too large; "
+                "use " [scale = "standard"]);
             return Err(error.into());
         }
         self.best.passes += 1;
@@ -171,10 +169,8 @@ impl<'a> Monitor<'a> {
         run.report(closed.max(self.best.passes as f64 / max_passes as f64), objective);
         (self.watcher)(&self.best.point, &self.best.curve, false);
 
-        if program.is_convex()
-            && self.gap() <= self.check_below
-            && self.best.passes >= self.earliest_check
-        {
+        let is_due = self.gap() <= self.check_below && self.best.passes >= self.earliest_check;
+        if program.is_convex() && is_due {
             self.verify()?;
             if self.gap() <= self.tolerance {
                 return Err(Halt::Stop(StopReason::Converged));
@@ -225,16 +221,10 @@ impl<'a> Monitor<'a> {
         let ExactValue { penalty, loss, objective } = self.verify()?;
         let gap = self.problem.program.is_convex().then(|| self.gap());
         let is_converged = gap.is_some_and(|gap| gap <= self.tolerance);
-        Ok(Solution {
-            parameters: self.best.point.clone(),
-            penalty,
-            loss,
-            objective,
-            gap,
-            stop: if is_converged { StopReason::Converged } else { reason },
-            passes: self.best.passes,
-            row_passes: self.best.passes as f64,
-            curve: std::mem::take(&mut self.best.curve),
-        })
+        let stop = if is_converged { StopReason::Converged } else { reason };
+        let parameters = self.best.point.clone();
+        let curve = std::mem::take(&mut self.best.curve);
+        let (passes, row_passes) = (self.best.passes, self.best.passes as f64);
+        Ok(Solution { parameters, penalty, loss, objective, gap, stop, passes, row_passes, curve })
     }
 }

@@ -34,11 +34,8 @@ pub(super) fn solve(monitor: &mut Monitor<'_>) -> Result<(), Halt> {
     // and the curvature spans more than f32's digits. The duals then move from the backend to f64.
     let mut precise_duals: Option<Vec<f64>> = None;
     for passes in 1..=MAX_PASSES {
-        let pass = NewtonPass {
-            weights: &weights,
-            mu,
-            last: last.as_ref().map(|(step, mu)| (step.as_slice(), *mu)),
-        };
+        let last_step = last.as_ref().map(|(step, mu)| (step.as_slice(), *mu));
+        let pass = NewtonPass { weights: &weights, mu, last: last_step };
         let sums = match &mut precise_duals {
             Some(duals) => exact::newton(data, pass, duals, floor),
             None => monitor.backend.newton(pass).inspect(|_| monitor.backend.roles().commit())?,
@@ -56,20 +53,14 @@ pub(super) fn solve(monitor: &mut Monitor<'_>) -> Result<(), Halt> {
         }
         monitor.end_pass()?;
 
-        let gradient: Vec<f64> = weights
-            .iter()
-            .zip(&sums.smooth_support)
-            .map(|(w, support)| w - unit * centre - cost * support)
-            .collect();
+        let slope = |(w, support): (&f64, &f64)| w - unit * centre - cost * support;
+        let gradient: Vec<f64> = weights.iter().zip(&sums.smooth_support).map(slope).collect();
         let mut hessian = sums.curvature * (cost / 2.0);
         hessian.diag_mut().mapv_inplace(|x| x + 1.0);
         let lower: Vec<f64> = weights.iter().map(|w| -w).collect();
         let Some(step) = solve_box_qp(&hessian, &gradient, &lower) else { break };
-        if precise_duals.is_none()
-            && (passes >= MAX_FAST_PASSES
-                || cancels(&hessian, &weights)
-                || cancels(&hessian, &step))
-        {
+        let is_imprecise = || cancels(&hessian, &weights) || cancels(&hessian, &step);
+        if precise_duals.is_none() && (passes >= MAX_FAST_PASSES || is_imprecise()) {
             precise_duals = Some(monitor.take_duals()?);
         }
         weights.iter_mut().zip(&step).for_each(|(w, d)| *w = (*w + d).max(0.0));
@@ -77,9 +68,8 @@ pub(super) fn solve(monitor: &mut Monitor<'_>) -> Result<(), Halt> {
         // Sharpen once the smoothing, not the distance from its optimum, is what holds the gap open.
         let (decrement, smoothing) = (-dot(&gradient, &step), cost * sums.smoothing);
         last = Some((step, mu));
-        if decrement <= 0.5 * smoothing
-            && smoothing > 0.3 * monitor.tolerance * objective * unit * unit
-        {
+        let allowed = 0.3 * monitor.tolerance * objective * unit * unit;
+        if decrement <= 0.5 * smoothing && smoothing > allowed {
             mu *= 0.3;
         }
     }

@@ -31,13 +31,12 @@ impl MetricProblem<'_> {
         };
         // Near zero every margin is missed, which is the most that a pass can have to do.
         let point = vec![1e-6; program.len()];
+        let newton = NewtonPass { weights: &point, mu: 1.0, last: None };
         let time = |backend: &Backend, data: &Comparisons| {
-            let (mut passes, mut sums) =
-                (backend.comparisons(data, program.workload(solver))?, LossSums::default());
+            let mut passes = backend.comparisons(data, program.workload(solver))?;
+            let mut sums = LossSums::default();
             time_of(|| match is_newton {
-                true => {
-                    passes.newton(NewtonPass { weights: &point, mu: 1.0, last: None }).map(drop)
-                }
+                true => passes.newton(newton).map(drop),
                 false => passes.compare(program.weighting(&point), Rule::hinge(1.0), &mut sums),
             })
         };

@@ -34,8 +34,8 @@ pub(crate) fn positive_factor(matrix: ArrayView2<'_, f64>) -> Array2<f64> {
 pub(crate) fn principal_axes(g: ArrayView2<'_, f64>) -> Array2<f64> {
     let mut axes = eigen(g.dot(&g.t()).view()).1.dot(&g).as_standard_layout().into_owned();
     for mut row in axes.rows_mut() {
-        if row.fold(0.0, |largest: f64, &x| if x.abs() > largest.abs() { x } else { largest }) < 0.0
-        {
+        let largest = row.fold(0.0, |most: f64, &x| if x.abs() > most.abs() { x } else { most });
+        if largest < 0.0 {
             row.mapv_inplace(|x| -x);
         }
     }

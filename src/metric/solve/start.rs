@@ -45,12 +45,11 @@ pub(crate) fn fresh(data: &Comparisons, program: Program, seed: u64) -> Array2<f
         true => Array2::eye(program.rank),
         false => orthonormal(Array2::from_shape_simple_fn(shape, || random::normal(&mut random))),
     };
-    if let Some(prior) = program.prior {
-        return if program.rank == program.features { g } else { principal(data, g) }
-            * prior.sqrt();
+    match program.prior {
+        Some(prior) if program.rank == program.features => g * prior.sqrt(),
+        Some(prior) => principal(data, g) * prior.sqrt(),
+        None => &g / margin(data, Weighting::Projection(g.view())).sqrt(),
     }
-    let margin = margin(data, Weighting::Projection(g.view()));
-    g / margin.sqrt()
 }
 
 /// By how much a typical comparison's two distances differ.

@@ -32,11 +32,8 @@ impl SplitUnits {
                 anchors.push(*unit);
             }
         }
-        if (FEWEST_ANCHORS..answers.count()).contains(&count) {
-            Self { anchors: Some(anchors), count }
-        } else {
-            apart
-        }
+        let anchors_recur = (FEWEST_ANCHORS..answers.count()).contains(&count);
+        if anchors_recur { Self { anchors: Some(anchors), count } } else { apart }
     }
 
     pub fn of_answer(&self, number: usize) -> usize {
