@@ -11,6 +11,9 @@ use crate::model::{PyModel, metric};
 use crate::options::{self, input};
 use crate::work::{exception, interruptibly, json};
 
+/// An audit's figures as JSON, and its web page.
+pub type Audited = (String, String);
+
 pub fn auditor(options: &Bound<'_, PyDict>) -> PyResult<AuditOptions> {
     let mut auditor: AuditOptions = options::read(options)?;
     (auditor.metric, auditor.built_on) = (input(options, "metric")?, input(options, "built_on")?);
@@ -19,11 +22,7 @@ pub fn auditor(options: &Bound<'_, PyDict>) -> PyResult<AuditOptions> {
 
 /// As [`audit`], for the outputs that a table holds.
 #[pyfunction]
-pub fn measure(
-    table: &PyTable,
-    options: &Bound<'_, PyDict>,
-    threads: usize,
-) -> PyResult<(String, String)> {
+pub fn measure(table: &PyTable, options: &Bound<'_, PyDict>, threads: usize) -> PyResult<Audited> {
     let (auditor, table) = (auditor(options)?, Arc::clone(&table.0));
     let outputs: Outputs = options::read(options)?;
     interruptibly(options.py(), threads, Arc::default(), move || {
@@ -41,14 +40,13 @@ pub fn require(figures: &str, requirements: Vec<String>) -> PyResult<()> {
     all.and_then(|all| Requirement::check(&all, &figures)).map_err(exception)
 }
 
-/// The figures as JSON, and the web page.
 #[pyfunction]
 pub fn audit(
     model: &PyModel,
     table: Option<&PyTable>,
     options: &Bound<'_, PyDict>,
     threads: usize,
-) -> PyResult<(String, String)> {
+) -> PyResult<Audited> {
     let auditor = auditor(options)?;
     let triplets = input::<Triplets>(options, "triplets")?;
     let (model, table) = (Arc::clone(&model.0), table.map(|table| Arc::clone(&table.0)));

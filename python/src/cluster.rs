@@ -10,9 +10,9 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyDict;
 
-use crate::audit::auditor;
+use crate::audit::{Audited, auditor};
 use crate::data::PyTable;
-use crate::fit::lfr_params;
+use crate::fit::{Reported, lfr_params};
 use crate::model::PyModel;
 use crate::work::{exception, interruptibly, json, pool};
 
@@ -101,7 +101,7 @@ pub fn fit_shards(
     ask: Py<PyAny>,
     options: &Bound<'_, PyDict>,
     threads: usize,
-) -> PyResult<(PyModel, String)> {
+) -> PyResult<Reported> {
     let stop = Arc::default();
     let params = lfr_params(options, &stop)?;
     with_shards(sample, ask, threads, stop, move |sample, ask| {
@@ -118,7 +118,7 @@ pub fn audit_shards(
     ask: Py<PyAny>,
     options: &Bound<'_, PyDict>,
     threads: usize,
-) -> PyResult<(String, String)> {
+) -> PyResult<Audited> {
     let (auditor, model) = (auditor(options)?, Model::clone(&model.0));
     with_shards(sample, ask, threads, Arc::default(), move |sample, ask| {
         let audit = cluster::audit(&auditor, &model.into_lfr()?, sample, ask)?;

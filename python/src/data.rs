@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fairmetric::{Table, TripletOptions, Triplets};
+use fairmetric::{Result, Table, TripletOptions, Triplets};
 use numpy::{PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -29,7 +29,7 @@ enum Column<'py> {
 }
 
 /// Adds a column to a table, without the GIL.
-type Step<'a> = Box<dyn FnOnce(Table) -> fairmetric::Result<Table> + Send + 'a>;
+type Step<'a> = Box<dyn FnOnce(Table) -> Result<Table> + Send + 'a>;
 
 /// Makes a [`Step`] of a call on a view of an array.
 macro_rules! step {
@@ -44,12 +44,8 @@ impl Column<'_> {
         match self {
             Self::F64(array) => step!(array, |table, view| table.with_floats(name, view)),
             Self::F32(array) => step!(array, |table, view| table.with_floats(name, view)),
-            Self::Lists(Matrix::F64(array)) => {
-                step!(array, |table, view| table.with_list(name, view))
-            }
-            Self::Lists(Matrix::F32(array)) => {
-                step!(array, |table, view| table.with_list(name, view))
-            }
+            Self::Lists(Matrix::F64(all)) => step!(all, |table, view| table.with_list(name, view)),
+            Self::Lists(Matrix::F32(all)) => step!(all, |table, view| table.with_list(name, view)),
             Self::Categories(codes, values) => step!(codes, |table, view| {
                 table.with_categories(name, values, view.iter().map(|&code| code.try_into().ok()))
             }),
@@ -77,9 +73,8 @@ impl PyTable {
             Matrix::F64(array) => step!(array, |_, view| Table::from_array(view)),
             Matrix::F32(array) => step!(array, |_, view| Table::from_array(view)),
         });
-        let steps = Vec::from_iter(
-            start.into_iter().chain(columns.iter().map(|(name, own)| own.step(name))),
-        );
+        let mut steps = Vec::from_iter(start);
+        steps.extend(columns.iter().map(|(name, column)| column.step(name)));
         py.detach(|| {
             let build = || steps.into_iter().try_fold(Table::new(), |table, step| step(table));
             let table = pool(threads)?.install(build);
@@ -91,14 +86,20 @@ impl PyTable {
 #[pyclass(frozen, name = "Triplets", module = "fairmetric._engine")]
 pub struct PyTriplets(pub Arc<Triplets>);
 
+impl PyTriplets {
+    /// Reads them without the GIL.
+    fn of(py: Python<'_>, read: impl Send + FnOnce() -> Result<Triplets>) -> PyResult<Self> {
+        Ok(Self(Arc::new(py.detach(read).map_err(exception)?)))
+    }
+}
+
 #[pymethods]
 impl PyTriplets {
     /// Answers of any format, from a table with a row for each.
     #[new]
     fn new(answers: &PyTable, options: &Bound<'_, PyDict>) -> PyResult<Self> {
         let how: TripletOptions = options::read(options)?;
-        let triplets = options.py().detach(|| Triplets::from_table(Table::clone(&answers.0), &how));
-        Ok(Self(Arc::new(triplets.map_err(exception)?)))
+        Self::of(options.py(), || Triplets::from_table(Table::clone(&answers.0), &how))
     }
 
     #[staticmethod]
@@ -107,16 +108,14 @@ impl PyTriplets {
         if rows.ncols() != 3 {
             return Err(PyValueError::new_err("a triplet needs three columns"));
         }
-        let triplets = py.detach(|| {
-            Triplets::from_rows(rows.rows().into_iter().map(|row| [row[0], row[1], row[2]]))
-        });
-        Ok(Self(Arc::new(triplets.map_err(exception)?)))
+        let triplets = || rows.rows().into_iter().map(|row| [row[0], row[1], row[2]]);
+        Self::of(py, || Triplets::from_rows(triplets()))
     }
 
     /// Where the anchor, the near and the far item are among columns of these names.
     #[staticmethod]
     fn column_order(names: [String; 3]) -> [usize; 3] {
-        let order = || -> fairmetric::Result<_> {
+        let order = || -> Result<_> {
             let answer = |table: Table, (at, name)| table.with_numbers(name, [at as f64]);
             let answers = names.into_iter().enumerate().try_fold(Table::new(), answer)?;
             let items = Table::new().with_numbers("row", [0.0; 3])?;
@@ -129,9 +128,7 @@ impl PyTriplets {
     /// Triplets of item names, from a table of the anchors, the near items and the far ones.
     #[staticmethod]
     fn of_names(py: Python<'_>, names: &PyTable) -> PyResult<Self> {
-        let triplets =
-            py.detach(|| Triplets::from_table(Table::clone(&names.0), &TripletOptions::new()));
-        Ok(Self(Arc::new(triplets.map_err(exception)?)))
+        Self::of(py, || Triplets::from_table(Table::clone(&names.0), &TripletOptions::new()))
     }
 }
 

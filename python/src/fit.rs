@@ -12,6 +12,9 @@ use crate::model::PyModel;
 use crate::options::{self, input};
 use crate::work::{interruptibly, json};
 
+/// A model, and its report as JSON.
+pub type Reported = (PyModel, String);
+
 pub fn lfr_params(options: &Bound<'_, PyDict>, stop: &Arc<AtomicBool>) -> PyResult<LfrParams> {
     let mut params: LfrParams = options::read(options)?;
     params.triplets = input(options, "triplets")?;
@@ -22,11 +25,7 @@ pub fn lfr_params(options: &Bound<'_, PyDict>, stop: &Arc<AtomicBool>) -> PyResu
 }
 
 #[pyfunction]
-pub fn fit_lfr(
-    table: &PyTable,
-    options: &Bound<'_, PyDict>,
-    threads: usize,
-) -> PyResult<(PyModel, String)> {
+pub fn fit_lfr(table: &PyTable, options: &Bound<'_, PyDict>, threads: usize) -> PyResult<Reported> {
     let (stop, table) = (Arc::default(), Arc::clone(&table.0));
     let params = lfr_params(options, &stop)?;
     interruptibly(options.py(), threads, stop, move || {
@@ -58,7 +57,7 @@ pub fn fit_metric(
     table: Option<&PyTable>,
     options: &Bound<'_, PyDict>,
     threads: usize,
-) -> PyResult<(PyModel, String)> {
+) -> PyResult<Reported> {
     let (stop, table) = (Arc::default(), table.map(|table| Arc::clone(&table.0)));
     let mut params: MetricParams = options::read(options)?;
     (params.triplets, params.pairs) = (input(options, "triplets")?, input(options, "pairs")?);

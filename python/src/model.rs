@@ -201,8 +201,7 @@ impl PyModel {
         options: &Bound<'py, PyDict>,
         threads: usize,
     ) -> PyResult<(Matrix<'py, f64>, Matrix<'py, isize>, Messages)> {
-        let [table, queries] =
-            [table, queries].map(|table| table.map(|table| Arc::clone(&table.0)));
+        let [table, queries] = [table, queries].map(|own| own.map(|own| Arc::clone(&own.0)));
         let (py, model, stop) = (options.py(), Arc::clone(&self.0), Arc::default());
         let count = options::read::<Applying>(options)?.n_neighbors;
         let run = options::read::<RunOptions>(options)?.stop_flag(Arc::clone(&stop));
@@ -232,10 +231,8 @@ impl PyModel {
     /// Each row's class, or -1 if it is missing.
     fn labels<'py>(&self, py: Python<'py>, table: &PyTable) -> PyResult<Classes<'py>> {
         let labels = py.detach(|| lfr(&self.0)?.read_classes(&table.0)).map_err(exception)?;
-        Ok(PyArray1::from_iter(
-            py,
-            labels.into_iter().map(|label| label.map_or(-1, |class| class as i8)),
-        ))
+        let classes = labels.into_iter().map(|label| label.map_or(-1, |class| class as i8));
+        Ok(PyArray1::from_iter(py, classes))
     }
 
     /// The rows of the table, or without one a metric's own items, and the messages.
@@ -248,16 +245,11 @@ impl PyModel {
         let (model, table) = (Arc::clone(&self.0), table.map(|table| Arc::clone(&table.0)));
         let Applying { form, seed, is_part, .. } = options::read(options)?;
         refuse_totals(table.as_deref(), is_part)?;
-        let transform = move || {
-            let table: Option<&Table> = table.as_deref();
-            match (&*model, table) {
-                (Model::Lfr(model), Some(table)) => match form {
-                    Form::Drawn => model.draw(table, seed),
-                    form => model.transform(table, form),
-                },
-                (other, Some(table)) => metric(other)?.transform(table),
-                (other, None) => metric(other)?.transform_items(),
-            }
+        let transform = move || match (&*model, table.as_deref()) {
+            (Model::Lfr(model), Some(table)) if form == Form::Drawn => model.draw(table, seed),
+            (Model::Lfr(model), Some(table)) => model.transform(table, form),
+            (other, Some(table)) => metric(other)?.transform(table),
+            (other, None) => metric(other)?.transform_items(),
         };
         let found = interruptibly(options.py(), threads, Arc::default(), transform)?;
         Ok((found.values.into_pyarray(options.py()), messages(&found.notices, is_part)))

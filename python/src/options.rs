@@ -19,13 +19,12 @@ const EXPECTED: [(&str, &str); 4] = [
 /// NumPy's scalars count as Python's. Whatever has no such form becomes an object, which no option takes.
 fn plain(value: &Bound<'_, PyAny>) -> Value {
     let finite = |number: f64| serde_json::Number::from_f64(number).map(Value::from);
+    let list = |all: Vec<Bound<'_, PyAny>>| all.iter().map(plain).collect();
     (value.extract::<bool>().map(Value::from).ok())
         .or_else(|| value.extract::<u64>().map(Value::from).ok())
         .or_else(|| value.extract::<f64>().ok().and_then(finite))
         .or_else(|| value.extract::<String>().map(Value::from).ok())
-        .or_else(|| {
-            Some(value.extract::<Vec<Bound<'_, PyAny>>>().ok()?.iter().map(plain).collect())
-        })
+        .or_else(|| value.extract().ok().map(list))
         .unwrap_or_else(|| Map::new().into())
 }
 

@@ -24,12 +24,8 @@ fn figures(audit: &Audit) -> String {
     let [accuracy, majority] = [audit.accuracy, audit.majority_accuracy].map(figure);
     let mut gap = figure(audit.decision_gap);
     if let Some([low, high]) = audit.decision_gap_interval {
-        gap += &format!(
-            " ({} interval {} to {})",
-            percent(audit.confidence),
-            figure(low),
-            figure(high)
-        );
+        let level = percent(audit.confidence);
+        gap += &format!(" ({level} interval {} to {})", figure(low), figure(high));
     }
     let ratios =
         audit.ratios.iter().map(|(label, &ratio)| format!("{} for `{label}`", figure(ratio)));
@@ -90,9 +86,9 @@ fn importances(audit: &Audit) -> String {
     const SHOWN: usize = 8;
     let is_proxy = |column: &String| audit.group_proxies.contains(column);
     let ranked = audit.decision_importances.iter().enumerate();
-    let rows: Vec<_> = (ranked.filter(|(at, (column, _))| *at < SHOWN || is_proxy(column)))
-        .map(|(_, (column, share))| vec![column.clone(), figure(*share)])
-        .collect();
+    let shown = ranked.filter(|(at, (column, _))| *at < SHOWN || is_proxy(column));
+    let rows =
+        Vec::from_iter(shown.map(|(_, (column, share))| vec![column.clone(), figure(*share)]));
     if rows.is_empty() {
         return String::new();
     }

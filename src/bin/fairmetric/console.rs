@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::failure::Outcome;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Console {
     pub json: bool,
     pub quiet: bool,
@@ -47,9 +47,8 @@ impl Console {
             '\x7f'..='\u{9f}' => format!("\\u{:04x}", u32::from(character)),
             _ => character.to_string(),
         };
-        let escaped = out
-            .is_terminal()
-            .then(|| String::from_iter(String::from_utf8_lossy(bytes).chars().map(escape)));
+        let escaped = || String::from_iter(String::from_utf8_lossy(bytes).chars().map(escape));
+        let escaped = out.is_terminal().then(escaped);
         out.write_all(escaped.as_ref().map_or(bytes, String::as_bytes))?;
         Ok(out.flush()?)
     }
@@ -66,10 +65,9 @@ impl Console {
     }
 
     pub fn notices(&self, notices: impl IntoIterator<Item = impl AsRef<str>>) {
-        notices
-            .into_iter()
-            .filter(|_| !self.quiet)
-            .for_each(|notice| self.say("notice", notice.as_ref()));
+        if !self.quiet {
+            notices.into_iter().for_each(|notice| self.say("notice", notice.as_ref()));
+        }
     }
 
     pub fn warnings(&self, warnings: impl IntoIterator<Item = impl AsRef<str>>) {
@@ -89,9 +87,8 @@ impl Console {
             return (run, bar);
         }
         let style = ProgressStyle::with_template("{bar:32} {percent:>3}%  {elapsed:>3}  {msg}");
-        let bar = bar
-            .with_style(style.expect("the template is valid"))
-            .with_finish(ProgressFinish::AndClear);
+        bar.set_style(style.expect("the template is valid"));
+        let bar = bar.with_finish(ProgressFinish::AndClear);
         let shown = bar.clone();
         let run = run.on_progress(move |progress| {
             if !progress.objective.is_nan() {

@@ -4,6 +4,14 @@ use fairmetric::ErrorKind;
 
 pub type Outcome<T = ()> = Result<T, Failure>;
 
+/// Returns a [`Failure`] of some kind. Its message is these format strings, one after another.
+macro_rules! bail {
+    ($kind:ident, $($text:literal)+) => {
+        return Err($crate::failure::Failure::$kind([$(format!($text)),+].concat()))
+    };
+}
+pub(crate) use bail;
+
 #[derive(Debug)]
 pub struct Failure {
     pub code: u8,
@@ -22,10 +30,6 @@ impl Failure {
 
     pub fn target_missed(message: impl Into<String>) -> Self {
         Self { code: 3, ..Self::failed(message) }
-    }
-
-    pub fn interrupted(code: u8, message: impl Into<String>) -> Self {
-        Self { code, label: "interrupted", message: message.into() }
     }
 
     /// Whoever reads our output has all they wanted.

@@ -5,18 +5,15 @@ use fairmetric::{MetricFit, MetricKind, MetricLoss, MetricModel, MetricTrial, Pr
 use crate::summary::{self, count, figure, number};
 
 pub fn optimality(model: &MetricModel) -> String {
-    match (model.duality_gap(), model.loss()) {
-        (Some(gap), _) => format!(
-            "{gap:.1e}: the objective is proven to be within {:.4}% of the optimum",
-            100.0 * gap
-        ),
-        _ if model.is_untouched() => "none: this is the untouched distance".to_owned(),
-        (None, MetricLoss::TSte) => {
-            "none: the t-ste loss is not convex, so no optimum is proven".to_owned()
-        }
-        (None, _) => {
-            "none: below full rank the problem is not convex, so no optimum is proven".to_owned()
-        }
+    if let Some(gap) = model.duality_gap() {
+        let percent = 100.0 * gap;
+        format!("{gap:.1e}: the objective is proven to be within {percent:.4}% of the optimum")
+    } else if model.is_untouched() {
+        "none: this is the untouched distance".to_owned()
+    } else if model.loss() == MetricLoss::TSte {
+        "none: the t-ste loss is not convex, so no optimum is proven".to_owned()
+    } else {
+        "none: below full rank the problem is not convex, so no optimum is proven".to_owned()
     }
 }
 

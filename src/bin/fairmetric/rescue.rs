@@ -4,11 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use fairmetric::Model;
-use fairmetric::OutputFile;
+use fairmetric::{Model, OutputFile};
 
 use crate::console::Console;
-use crate::failure::{Failure, Outcome};
+use crate::failure::{Failure, Outcome, bail};
 
 #[derive(Clone)]
 pub struct Rescue {
@@ -28,7 +27,7 @@ pub fn is_same_file(a: &Path, b: &Path) -> bool {
 impl Rescue {
     pub fn new(output: &Path, inputs: &[&Path], init: Option<&Path>) -> Outcome<Self> {
         if output == Path::new("-") {
-            return Err(Failure::usage("a model needs a file: give -o a path"));
+            bail!(usage, "a model needs a file: give -o a path");
         }
         OutputFile::check(output, &[inputs, init.as_slice()].concat())?;
         let mut rescue =
@@ -56,28 +55,26 @@ impl Rescue {
     pub fn keep(&self, model: impl Into<Model>) {
         match self.path.as_ref().map(|path| model.into().save(path)) {
             Some(Ok(())) => self.written.store(true, Ordering::SeqCst),
-            Some(Err(error)) => Console { json: false, quiet: false }.warnings([error.to_string()]),
+            Some(Err(error)) => Console::default().warnings([error.to_string()]),
             None => {}
         }
     }
 
     /// Adds to a failure where the kept model is, if there is one.
     pub fn explain(&self, failure: impl Into<Failure>) -> Failure {
-        match self.path.as_ref().filter(|_| self.written.load(Ordering::SeqCst)) {
-            Some(path) => failure.into().and(format_args!(
-                "The model as it stands is in {0}. To go on, repeat the command with --init {0}",
-                path.display()
-            )),
-            None => failure.into(),
-        }
+        let Some(path) = self.kept().map(Path::display) else { return failure.into() };
+        let advice = format!("To go on, repeat the command with --init {path}");
+        failure.into().and(format_args!("The model as it stands is in {path}. {advice}"))
+    }
+
+    fn kept(&self) -> Option<&Path> {
+        self.path.as_deref().filter(|_| self.written.load(Ordering::SeqCst))
     }
 
     /// Writes the output, and removes this run's checkpoint.
     pub fn finish(&self, model: impl Into<Model>) -> Outcome {
         model.into().save(&self.output).map_err(|error| self.explain(error))?;
-        if let Some(path) =
-            self.path.as_ref().filter(|_| self.written.load(Ordering::SeqCst) && !self.resumed)
-        {
+        if let Some(path) = self.kept().filter(|_| !self.resumed) {
             // A checkpoint that stays behind does no harm.
             let _ = std::fs::remove_file(path);
         }

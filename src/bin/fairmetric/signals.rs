@@ -69,6 +69,7 @@ impl Signals {
     }
 
     pub fn failure(&self, message: impl Into<String>) -> Failure {
-        Failure::interrupted(self.exit_code.load(Ordering::SeqCst) as u8, message)
+        let code = self.exit_code.load(Ordering::SeqCst) as u8;
+        Failure { code, label: "interrupted", message: message.into() }
     }
 }

@@ -54,9 +54,8 @@ pub fn fields(rows: &[(&str, String)]) -> String {
 pub fn table(header: &[impl ToString], rows: &[Vec<String>], text_columns: usize) -> String {
     let header: Vec<String> = header.iter().map(ToString::to_string).collect();
     let lines = || std::iter::once(&header).chain(rows);
-    let widths: Vec<usize> = (0..header.len())
-        .map(|column| lines().map(|row| row[column].chars().count()).max().unwrap_or(0))
-        .collect();
+    let width = |column: usize| lines().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: Vec<usize> = (0..header.len()).map(width).collect();
     let line = |row: &Vec<String>| {
         let mut line = String::new();
         for (column, (cell, &width)) in row.iter().zip(&widths).enumerate() {
@@ -105,8 +104,8 @@ pub fn target(model: &LfrModel) -> String {
 
 pub fn fairness(model: &LfrModel) -> String {
     let settings = model.settings();
-    let (mut text, limits) =
-        (settings.fairness.to_string(), settings.constrained().unwrap_or_default());
+    let limits = settings.constrained().unwrap_or_default();
+    let mut text = settings.fairness.to_string();
     text.extend(limits.max_gap.map(|gap| format!(", within a {} of {gap}", settings.gap_name())));
     text.extend(limits.confidence.map(|level| format!(" with {} confidence", percent(level))));
     text.extend(limits.min_ratio.map(|ratio| format!(", with a ratio of at least {ratio}")));
@@ -158,10 +157,8 @@ fn about_the_fit(fit: &LfrFit) -> String {
     lines.push(("Target", target(model)));
     let share = settings.positive_rate.and(fit.train_positive_rate);
     if let (Some(share), Some([_, label])) = (share, model.labels()) {
-        lines.push((
-            "Predicts",
-            format!("`{label}` for {:.2}% of the training rows", 100.0 * share),
-        ));
+        let percent = 100.0 * share;
+        lines.push(("Predicts", format!("`{label}` for {percent:.2}% of the training rows")));
     }
     lines.push(("Fairness", fairness(model)));
     if fit.gap_upper_limit.is_some() && settings.fairness != Fairness::Parity {

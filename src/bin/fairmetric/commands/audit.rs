@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use fairmetric::{AuditOptions, LfrModel, MetricAudit, MetricModel, Model};
 
 use crate::console::Console;
-use crate::failure::{Failure, Outcome};
+use crate::failure::{Outcome, bail};
 use crate::flags::{AuditFlags, Needs, ReadingFlags, TripletFlags, at_threshold};
 use crate::summary::{count, fields, figure};
 
@@ -40,9 +40,7 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
 
 fn representation(args: &Args, model: &LfrModel, console: &Console) -> Outcome {
     let (Some(data), None) = (&args.data, &args.triplets) else {
-        return Err(Failure::usage(
-            "a fair representation is audited on DATA, and without --triplets",
-        ));
+        bail!(usage, "a fair representation is audited on DATA, and without --triplets");
     };
     args.triplet_file.check_used(false)?;
     let (options, needs) = args.auditing.options()?;
@@ -51,32 +49,21 @@ fn representation(args: &Args, model: &LfrModel, console: &Console) -> Outcome {
 }
 
 fn metric(args: &Args, model: &MetricModel, console: &Console) -> Outcome {
-    let AuditFlags {
-        options: AuditOptions { weight, sensitive, fairness, id, .. },
-        metric,
-        html,
-        ..
-    } = &args.auditing;
+    let AuditFlags { options, metric, html, .. } = &args.auditing;
+    let AuditOptions { weight, sensitive, fairness, id, .. } = options;
     let triplet_file = args.triplet_file.with(id, weight);
     triplet_file.check_used(args.triplets.is_some())?;
     if args.threshold.is_some() || !sensitive.is_empty() || fairness.is_some() {
-        return Err(Failure::usage(
-            "--sensitive, --fairness and --threshold are for a fair representation",
-        ));
-    }
-    if metric.is_some() || (args.triplets.is_none() && html.is_none()) {
-        return Err(Failure::usage(
-            "a metric is audited on --triplets or drawn with --html, and takes no --metric",
-        ));
+        bail!(usage, "--sensitive, --fairness and --threshold are for a fair representation");
+    } else if metric.is_some() || (args.triplets.is_none() && html.is_none()) {
+        bail!(usage, "a metric is audited on --triplets or drawn with --html, and takes no "
+            "--metric");
     }
     let triplet_file = triplet_file.or_as_in(Some(model));
     let needs = Needs::default().with_metric(model).text(&triplet_file.options.id);
     let table = args.data.as_ref().map(|path| args.reading.table(path, &needs)).transpose()?;
-    let triplets = args
-        .triplets
-        .as_ref()
-        .map(|path| triplet_file.read(path, &args.reading, table.is_some()))
-        .transpose()?;
+    let read = |path: &PathBuf| triplet_file.read(path, &args.reading, table.is_some());
+    let triplets = args.triplets.as_ref().map(read).transpose()?;
     let options = args.auditing.options()?.0;
     let audit = options.audit_metric(model, table.as_ref(), triplets.as_ref())?;
     console.announce(&audit.notices);
@@ -84,14 +71,8 @@ fn metric(args: &Args, model: &MetricModel, console: &Console) -> Outcome {
 }
 
 fn describe(audit: &MetricAudit, model: &MetricModel) -> String {
-    let rows = [
-        ("Accuracy", figure(audit.accuracy)),
-        ("Plain Euclidean", figure(audit.euclidean_accuracy)),
-    ];
-    format!(
-        "Audited a {} metric on {} triplets\n{}",
-        model.kind(),
-        count(audit.triplets),
-        fields(&rows)
-    )
+    let title =
+        format!("Audited a {} metric on {} triplets\n", model.kind(), count(audit.triplets));
+    let (learned, plain) = (figure(audit.accuracy), figure(audit.euclidean_accuracy));
+    title + &fields(&[("Accuracy", learned), ("Plain Euclidean", plain)])
 }

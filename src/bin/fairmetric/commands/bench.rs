@@ -146,10 +146,8 @@ fn describe(timings: &[Timing]) -> String {
         }
         Case::Metric { triplets, items, features, rank, loss } => {
             let kind = rank.map_or("diagonal".to_owned(), |rank| format!("rank {rank}"));
-            let [triplets, items] = [triplets, items].map(count);
-            format!(
-                "metric: {triplets} triplets, {items} items, {features} features, {kind}, {loss}"
-            )
+            let sizes = format!("{} triplets, {} items", count(triplets), count(items));
+            format!("metric: {sizes}, {features} features, {kind}, {loss}")
         }
     };
     let mut rows = Vec::new();

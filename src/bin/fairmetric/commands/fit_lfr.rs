@@ -22,7 +22,7 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     let tables = job.read_tables()?;
     let fit = job.fitting.run(|| config.fit(&tables.training, tables.test.as_ref()))?;
     console.announce(&fit.notices);
-    let test = job.conclude(&fit, &tables, console.json, console)?;
+    let test = job.conclude(&fit, &tables, console.json)?;
 
     let is_finished = fit.stop_reason != StopReason::Interrupted;
     let saved = if is_finished { args.files.fit.saved() } else { String::new() };

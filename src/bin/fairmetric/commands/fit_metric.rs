@@ -6,7 +6,7 @@ use fairmetric::{MetricFit, MetricModel, MetricParams, Model, StopReason};
 use serde_json::{Value, json};
 
 use crate::console::{Console, to_json};
-use crate::failure::{Failure, Outcome};
+use crate::failure::{Outcome, bail};
 use crate::flags::labels::{UNNAMED, with_labels};
 use crate::flags::{AnswerFiles, FitFlags, Needs, ReadingFlags, TripletFlags};
 use crate::metric_summary::describe;
@@ -54,14 +54,9 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     let inputs: Vec<&Path> =
         others.into_iter().filter_map(Option::as_deref).chain(args.answers.paths()).collect();
     let (mut params, named) = (args.params.clone(), args.params.labels.as_deref());
-    if args.labels_file.is_some()
-        && named.is_none()
-        && args.test.is_some()
-        && args.test_labels_file.is_none()
-    {
-        return Err(Failure::usage(
-            "--test needs its labels too: give them with --test-labels-file",
-        ));
+    let has_unnamed_labels = args.labels_file.is_some() && named.is_none();
+    if has_unnamed_labels && args.test.is_some() && args.test_labels_file.is_none() {
+        bail!(usage, "--test needs its labels too: give them with --test-labels-file");
     }
     let how = args.triplet_file.with(&args.answers.id, &args.weight);
     how.check_used(args.answers.paths().next().is_some() || args.test_triplets.is_some())?;

@@ -23,15 +23,11 @@ pub struct Args {
 
 pub fn run(args: &Args, console: &Console) -> Outcome {
     let (model, version) = Model::load_with_version(&args.model)?;
-    match model {
-        Model::Lfr(model) => {
-            console.result(|| lfr_json(&model, version), || lfr_text(&model, version))
-        }
-        other => {
-            let model = other.into_metric()?;
-            console.result(|| metric_json(&model, version), || metric_text(&model, version))
-        }
+    if let Model::Lfr(model) = &model {
+        return console.result(|| lfr_json(model, version), || lfr_text(model, version));
     }
+    let model = model.into_metric()?;
+    console.result(|| metric_json(&model, version), || metric_text(&model, version))
 }
 
 fn rows(matrix: ArrayView2<'_, f64>) -> Vec<Vec<f64>> {
@@ -98,9 +94,7 @@ fn ranking(title: &str, header: [&str; 3], names: &[String], values: &[f64]) -> 
 fn lfr_text(model: &LfrModel, version: u64) -> String {
     let (s, features, prototypes) = (model.settings(), model.features(), model.prototypes());
     let mut shape = format!("{} prototypes over {} features", s.prototypes, count(features.len()));
-    shape.extend(
-        model.metric().map(|metric| format!(", in the space of a {} metric", metric.kind())),
-    );
+    shape.extend(model.metric().map(|own| format!(", in the space of a {} metric", own.kind())));
     shape.extend(s.has_guide().then_some(", guided by trees"));
     let mut lines = vec![("Model", shape)];
     // A guided code uses no distance or alphas, and no constrained one has weights to tell of.
@@ -121,11 +115,8 @@ fn lfr_text(model: &LfrModel, version: u64) -> String {
     lines.extend(summary::reads_group(model));
     let mut text = format!("A fair representation, format version {version}\n{}", fields(&lines));
     let importances = model.guide_importances();
-    let (Some(centre), Some(alpha)) =
-        (prototypes.mean_axis(Axis(0)), model.alpha().mean_axis(Axis(0)))
-    else {
-        return text;
-    };
+    let centre = prototypes.mean_axis(Axis(0)).expect("a model has prototypes");
+    let alpha = model.alpha().mean_axis(Axis(0)).expect("a model has a row of alphas");
     let describe = |(k, &score): (usize, &f64)| {
         // A guided code's prototype is the mean of its rows, and need not draw them.
         let offset = &prototypes.row(k) - &centre;

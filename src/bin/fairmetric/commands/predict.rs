@@ -6,7 +6,7 @@ use fairmetric::{LfrModel, MetricModel, Model, RunOptions};
 
 use super::stream::{Block, StreamFlags};
 use crate::console::Console;
-use crate::failure::{Failure, Outcome};
+use crate::failure::{Outcome, bail};
 use crate::flags::{AnswerFiles, Needs, TripletFlags, single_stdin};
 use crate::table_writer::OutputColumn::{Integers, Numbers, Text};
 
@@ -41,13 +41,10 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
 
 fn comparisons(args: &Args, how: TripletFlags, model: &MetricModel, console: &Console) -> Outcome {
     if args.answers.paths().count() != 1 {
-        return Err(Failure::usage(
-            "a metric predicts one file of --triplets, --pairs or --quadruplets; for rows, use transform or neighbours",
-        ));
+        bail!(usage, "a metric predicts one file of --triplets, --pairs or --quadruplets; for "
+            "rows, use transform or neighbours");
     } else if args.threshold.is_some() || args.reasons.is_some() || !args.stream.keep.is_empty() {
-        return Err(Failure::usage(
-            "--threshold, --reasons and --keep are for a fair representation",
-        ));
+        bail!(usage, "--threshold, --reasons and --keep are for a fair representation");
     }
     args.triplet_file.check_format(args.answers.triplets.is_some())?;
     let files = [&args.model].into_iter().chain(&args.data).map(PathBuf::as_path);
@@ -59,8 +56,8 @@ fn comparisons(args: &Args, how: TripletFlags, model: &MetricModel, console: &Co
     let table = args.data.as_ref().map(|path| reading.table(path, &needs)).transpose()?;
     for answers in args.answers.read(&how, reading, table.is_some())?.into_iter().flatten() {
         let found = model.predict(table.as_ref(), &answers)?;
-        let (mut columns, are_row_numbers) =
-            (Vec::new(), table.is_some() && how.options.id.is_none());
+        let are_row_numbers = table.is_some() && how.options.id.is_none();
+        let mut columns = Vec::new();
         for (name, items) in found.items {
             let number = |item: &String| item.parse().ok().filter(|_| are_row_numbers);
             let numbers: Option<_> = items.iter().map(number).collect();
@@ -81,9 +78,7 @@ fn comparisons(args: &Args, how: TripletFlags, model: &MetricModel, console: &Co
 
 fn rows(args: &Args, model: LfrModel, console: &Console) -> Outcome {
     let (Some(data), None) = (&args.data, args.answers.paths().next()) else {
-        return Err(Failure::usage(
-            "a fair representation predicts the rows of DATA, and no comparisons",
-        ));
+        bail!(usage, "a fair representation predicts the rows of DATA, and no comparisons");
     };
     let model = crate::flags::at_threshold(model, args.threshold)?;
     let sink = args.stream.output.sink(&[&args.model, data], console)?;

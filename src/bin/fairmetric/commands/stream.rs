@@ -6,7 +6,7 @@ use fairmetric::{Notices, OutputFile, Table, TableReader};
 use serde_json::{Value, json};
 
 use crate::console::Console;
-use crate::failure::{Failure, Outcome};
+use crate::failure::{Outcome, bail};
 use crate::flags::{Needs, ReadingFlags};
 use crate::signals::{OUTPUT_KEPT, Signals};
 use crate::table_writer::{OutputColumn, TableWriter};
@@ -39,10 +39,11 @@ pub struct StreamFlags {
 }
 
 /// Rows on their way out: to a table, or under `--json` without `-o` into the JSON object.
+#[derive(Default)]
 pub struct Sink {
     pub console: Console,
     signals: Signals,
-    writer: Option<TableWriter>,
+    pub writer: Option<TableWriter>,
     columns: Vec<String>,
     rows: usize,
     warnings: Vec<String>,
@@ -65,15 +66,7 @@ impl OutputFlags {
         if let Some(writer) = writer.as_ref().filter(|_| is_file) {
             signals.abandon_on_signal(writer.temporary.clone(), *console);
         }
-        Ok(Sink {
-            console: *console,
-            signals,
-            writer,
-            columns: Vec::new(),
-            rows: 0,
-            warnings: Vec::new(),
-            notices: Notices::default(),
-        })
+        Ok(Sink { console: *console, signals, writer, ..Sink::default() })
     }
 }
 
@@ -91,8 +84,7 @@ impl StreamFlags {
             let mut block = apply(&table)?;
             for (place, name) in self.keep.iter().enumerate() {
                 if block.columns.iter().any(|(taken, _)| taken == name) {
-                    let message = format!("--keep {name} would repeat a column of the output");
-                    return Err(Failure::usage(message));
+                    bail!(usage, "--keep {name} would repeat a column of the output");
                 }
                 let kept = match table.list(name) {
                     Some(lists) => OutputColumn::Lists(lists),
@@ -113,18 +105,6 @@ impl StreamFlags {
 }
 
 impl Sink {
-    /// Whether the output is an array, which has no room for text.
-    pub fn is_array(&self) -> bool {
-        self.writer.as_ref().is_some_and(TableWriter::is_array)
-    }
-
-    /// Numbers are then written as `f32`. It fails if the output is not a table.
-    pub fn narrow(&mut self) -> Outcome {
-        let refusal = || Failure::usage("--float32 with --json needs -o");
-        self.writer.as_mut().ok_or_else(refusal)?.is_f32 = true;
-        Ok(())
-    }
-
     pub fn warn(&mut self, warning: &str) {
         if self.warnings.iter().all(|known| known != warning) {
             self.console.warnings([warning]);

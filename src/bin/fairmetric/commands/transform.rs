@@ -6,9 +6,9 @@ use fairmetric::{Form, LfrModel, MetricModel, Model, Transformed};
 
 use super::stream::{Block, Sink, StreamFlags};
 use crate::console::Console;
-use crate::failure::{Failure, Outcome};
+use crate::failure::{Outcome, bail};
 use crate::flags::Needs;
-use crate::table_writer::OutputColumn;
+use crate::table_writer::{OutputColumn, TableWriter};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,12 +39,13 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
         std::iter::once(&args.model).chain(&args.data).map(PathBuf::as_path).collect();
     let mut sink = args.stream.output.sink(&inputs, console)?;
     if args.float32 {
-        sink.narrow()?;
+        let Some(writer) = &mut sink.writer else { bail!(usage, "--float32 with --json needs -o") };
+        writer.is_f32 = true;
     }
     match &model {
         Model::Lfr(model) => release(args, model, sink),
         Model::Metric(model) if args.form.is_none() => embed(args, model, sink),
-        _ => Err(Failure::usage("--as is only for fair representations")),
+        _ => bail!(usage, "--as is only for fair representations"),
     }
 }
 
@@ -62,8 +63,7 @@ fn block(args: &Args, result: Transformed, are_codes: bool) -> Block {
 }
 
 fn release(args: &Args, model: &LfrModel, mut sink: Sink) -> Outcome {
-    let data =
-        args.data.as_ref().ok_or_else(|| Failure::usage("a fair representation needs DATA"))?;
+    let Some(data) = &args.data else { bail!(usage, "a fair representation needs DATA") };
     let form = args.form.unwrap_or_default();
     if !matches!(form, Form::Code | Form::OneHot) {
         sink.warn(&format!(
@@ -91,10 +91,11 @@ fn embed(args: &Args, model: &MetricModel, mut sink: Sink) -> Outcome {
     }
     let mut points = block(args, model.transform_items()?, false);
     if !args.stream.keep.is_empty() {
-        return Err(Failure::usage("--keep needs DATA"));
+        bail!(usage, "--keep needs DATA");
     }
     let items = model.items().unwrap_or_default();
-    if sink.is_array() {
+    // An array has no room for text.
+    if sink.writer.as_ref().is_some_and(TableWriter::is_array) {
         let notice = "the array's rows are the items in the order of `features` in inspect --json";
         sink.console.notices([notice]);
     } else {

@@ -8,7 +8,7 @@ use fairmetric::{
 };
 
 use crate::console::{Console, with_test};
-use crate::failure::{Failure, Outcome};
+use crate::failure::{Failure, Outcome, bail};
 use crate::flags::LfrFlags;
 use crate::rescue::is_same_file;
 use crate::summary::{self, figure};
@@ -65,9 +65,7 @@ const DEFAULT_GRID: &str = "Unless parity or decision weights are listed, the gr
 pub fn run(args: &Args, console: &Console) -> Outcome {
     let has_limits = args.search.max_gap.or(args.search.min_ratio).is_some();
     if let Some(rule) = args.search.select.filter(|&rule| has_limits && rule != Selection::Auc) {
-        return Err(Failure::usage(format!(
-            "--select {rule} cannot be used with --max-gap or --min-ratio"
-        )));
+        bail!(usage, "--select {rule} cannot be used with --max-gap or --min-ratio");
     }
     let job = args.files.job(args.base.0.clone(), console)?;
     let mut inputs = args.files.inputs();
@@ -75,7 +73,7 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     if let Some(html) = &args.html {
         OutputFile::check(html, &inputs)?;
         if is_same_file(html, &args.files.fit.output) {
-            return Err(Failure::usage("--html and -o name the same file"));
+            bail!(usage, "--html and -o name the same file");
         }
     }
     let progress_file = job.fitting.rescue.beside("tune-progress.json", &inputs)?;
@@ -85,19 +83,11 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     let tables = job.read_tables()?;
     let tuned = job.fitting.run(|| config.fit(&tables.training, tables.test.as_ref()))?;
     console.announce(&tuned.notices);
-    if tuned.resumed > 0 {
-        console.notices([format!(
-            "{} candidates were taken from an earlier, unfinished run",
-            tuned.resumed
-        )]);
+    if let count @ 1.. = tuned.resumed {
+        console.notices([format!("{count} candidates were taken from an earlier, unfinished run")]);
     }
     let probes = console.json || args.html.is_some();
-    let test = tuned
-        .fit
-        .as_ref()
-        .map(|fit| job.conclude(fit, &tables, probes, console))
-        .transpose()?
-        .flatten();
+    let test = tuned.fit.as_ref().map_or(Ok(None), |fit| job.conclude(fit, &tables, probes))?;
     let finished = tuned.fit.as_ref().filter(|_| !tuned.interrupted);
     if let (Some(fit), Some(html)) = (finished, &args.html) {
         let page = match &test {
@@ -113,10 +103,8 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
 
     let refit =
         |fit| format!("\n{}{}", summary::lfr_fit(fit, test.as_ref()), args.files.fit.saved());
-    let printed = console.result(
-        || with_test(&tuned, &test),
-        || frontier(&tuned) + &finished.map(refit).unwrap_or_default(),
-    );
+    let text = || frontier(&tuned) + &finished.map(refit).unwrap_or_default();
+    let printed = console.result(|| with_test(&tuned, &test), text);
     if tuned.interrupted {
         let (done, planned) = (tuned.candidates.len(), config.candidates.len());
         return Err(job.fitting.signals.failure(format!(
@@ -140,43 +128,29 @@ fn frontier(tuned: &Tuned) -> String {
     let varies =
         |&at: &usize| tuned.candidates.iter().any(|c| settings(&c.params)[at] != firsts[at]);
     let varied: Vec<usize> = (0..firsts.len()).filter(varies).collect();
-    let marked = tuned
-        .selected
-        .map(|index| (index, "chosen"))
-        .or(tuned.closest.map(|index| (index, "closest")));
-    let mut shown: Vec<(&str, &Candidate)> = (tuned.candidates.iter().enumerate())
-        .map(|(index, candidate)| {
-            (marked.filter(|mark| mark.0 == index).map_or("", |mark| mark.1), candidate)
-        })
-        .filter(|(mark, candidate)| candidate.on_frontier || !mark.is_empty())
-        .collect();
+    let mark = |index| match Some(index) {
+        own if own == tuned.selected => "chosen",
+        own if own == tuned.closest => "closest",
+        _ => "",
+    };
+    let mut shown: Vec<(&str, &Candidate)> = (0..).map(mark).zip(&tuned.candidates).collect();
+    shown.retain(|(mark, candidate)| candidate.on_frontier || !mark.is_empty());
     shown.sort_by(|a, b| a.1.gap.total_cmp(&b.1.gap));
     let row = |(mark, c): &(&str, &Candidate)| {
-        let figures = [
-            figure(c.accuracy),
-            format!("{} ± {}", figure(c.gap), figure(c.gap_error)),
-            figure(c.train_gap),
-            figure(c.delta),
-            figure(c.auc),
-            figure(c.disparate_impact),
-        ];
-        let settings = varied.iter().map(|&at| settings(&c.params)[at].1.to_string());
-        std::iter::once((*mark).to_owned()).chain(figures).chain(settings).collect()
+        let gap = format!("{} ± {}", figure(c.gap), figure(c.gap_error));
+        let mut row = vec![(*mark).to_owned(), figure(c.accuracy), gap];
+        row.extend([Some(c.train_gap), Some(c.delta), c.auc, c.disparate_impact].map(figure));
+        row.extend(varied.iter().map(|&at| settings(&c.params)[at].1.to_string()));
+        row
     };
     let less_noise = if first.params.mode() == Mode::Code { " less noise" } else { "" };
     let gap = format!("{}{less_noise}", first.gap_name());
     let mut header = vec!["", "accuracy", &gap, "in training", "delta", "AUC", "ratio"];
     header.extend(varied.iter().map(|&at| firsts[at].0));
-    let constant = tuned.candidates.iter().filter(|candidate| candidate.constant).count();
-    format!(
-        "Tried {} candidates in {:.1} s{}. The frontier on the validation rows:\n\n{}",
-        tuned.candidates.len(),
-        tuned.seconds,
-        if constant > 0 {
-            format!(" ({constant} predict one class for everyone)")
-        } else {
-            String::new()
-        },
-        summary::table(&header, &shown.iter().map(row).collect::<Vec<_>>(), 1)
-    )
+    let mut text = format!("Tried {} candidates in {:.1} s", tuned.candidates.len(), tuned.seconds);
+    if let constant @ 1.. = tuned.candidates.iter().filter(|own| own.constant).count() {
+        text += &format!(" ({constant} predict one class for everyone)");
+    }
+    text += ". The frontier on the validation rows:\n\n";
+    text + &summary::table(&header, &shown.iter().map(row).collect::<Vec<_>>(), 1)
 }

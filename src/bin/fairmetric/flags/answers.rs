@@ -6,7 +6,7 @@ use clap::Args;
 use fairmetric::{MetricModel, TripletFormat, TripletOptions, Triplets};
 
 use super::{Needs, ReadingFlags, failure_beside};
-use crate::failure::{Failure, Outcome};
+use crate::failure::{Outcome, bail};
 
 #[derive(Args)]
 pub struct AnswerFiles {
@@ -48,11 +48,8 @@ impl AnswerFiles {
             }
             how.read(path, reading, has_table).map(Some)
         };
-        Ok([
-            triplets,
-            read(&self.pairs, TripletFormat::Pairs)?,
-            read(&self.quadruplets, TripletFormat::Quadruplets)?,
-        ])
+        let pairs = read(&self.pairs, TripletFormat::Pairs)?;
+        Ok([triplets, pairs, read(&self.quadruplets, TripletFormat::Quadruplets)?])
     }
 }
 
@@ -85,9 +82,7 @@ impl TripletFlags {
         let flag = match &self.options {
             _ if has_file => return Ok(()),
             TripletOptions { id: Some(_), .. } => {
-                return Err(Failure::usage(
-                    "--id needs --triplets; to leave a column out, use --ignore",
-                ));
+                bail!(usage, "--id needs --triplets; to leave a column out, use --ignore")
             }
             TripletOptions { index_base: Some(_), .. } => "--index-base",
             TripletOptions { one_means: Some(_), .. } => "--one-means",
@@ -95,7 +90,7 @@ impl TripletFlags {
             options if !options.columns.is_empty() => "--triplet-columns",
             _ => return self.check_format(false),
         };
-        Err(Failure::usage(format!("{flag} needs --triplets")))
+        bail!(usage, "{flag} needs --triplets")
     }
 
     /// A format is of triplets alone: pairs and quadruplets have one form each.
@@ -103,8 +98,8 @@ impl TripletFlags {
         match (self.options.format, self.options.ranked) {
             _ if has_triplets => Ok(()),
             (TripletFormat::Ordered, None) => Ok(()),
-            (_, Some(_)) => Err(Failure::usage("--ranked needs --triplets")),
-            _ => Err(Failure::usage("--triplet-format needs --triplets")),
+            (_, Some(_)) => bail!(usage, "--ranked needs --triplets"),
+            _ => bail!(usage, "--triplet-format needs --triplets"),
         }
     }
 

@@ -28,7 +28,7 @@ pub struct FitFlags {
 
 /// A fit on its way.
 pub struct Fitting<'a> {
-    console: &'a Console,
+    pub console: &'a Console,
     pub rescue: Rescue,
     pub signals: Signals,
     bar: ProgressBar,

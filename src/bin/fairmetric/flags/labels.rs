@@ -6,7 +6,7 @@ use fairmetric::Table;
 
 use super::{ReadingFlags, failure_beside};
 use crate::console::Console;
-use crate::failure::{Failure, Outcome};
+use crate::failure::{Outcome, bail};
 
 /// The name of the labels, if the user gave them none.
 pub const UNNAMED: &str = "label";
@@ -21,44 +21,34 @@ pub fn with_labels(
 ) -> Outcome<Table> {
     let (shown, rows, column) = (path.display(), table.rows(), name.unwrap_or(UNNAMED));
     if table.text(column).is_ok() {
-        return Err(Failure::usage(format!(
-            "the table has a column `{column}` already, so it takes no labels from {shown}"
-        )));
+        bail!(usage, "the table has a column `{column}` already, so it takes no labels "
+            "from {shown}");
     }
-    let file = Table::read(
-        path,
-        &reading.beside().no_header(name.is_none()).text_columns([name.unwrap_or("c1")]),
-    )
-    .map_err(failure_beside)?;
+    let options = reading.beside().no_header(name.is_none()).text_columns([name.unwrap_or("c1")]);
+    let file = Table::read(path, &options).map_err(failure_beside)?;
     let mut labels = match (name, &file.column_names()[..]) {
         (Some(name), _) | (None, &[name]) => file.text(name)?,
         (None, names) => {
             let count = names.len();
-            return Err(Failure::failed(format!(
-                "{shown} has {count} columns; name the one that holds the labels with --labels"
-            )));
+            bail!(failed, "{shown} has {count} columns; name the one that holds the labels "
+                "with --labels");
         }
     };
     // A header is one line too many, and unlike a label it does not come again.
     let is_lone =
         name.is_none() && labels.split_first().is_some_and(|(first, rest)| !rest.contains(first));
     let is_default_header = name.is_none() && labels.first().is_some_and(|first| first == "0");
+    let recurs = |label: &String| labels.iter().filter(|&other| other == label).nth(1).is_some();
     if labels.len() == rows + 1 && (is_lone || is_default_header) {
         console.notices([format!("the first line of {shown} is read as its header")]);
         labels.remove(0);
     } else if labels.len() != rows {
         let count = labels.len();
-        return Err(Failure::failed(format!(
-            "{shown} has {count} labels, but there are {rows} rows; write NA, not an empty line, for a missing one"
-        )));
-    } else if is_lone
-        && labels
-            .iter()
-            .skip(1)
-            .take(100)
-            .all(|label| labels.iter().filter(|other| *other == label).nth(1).is_some())
-    {
-        console.warnings([format!("no other row has the first label in {shown}; if that line is a header, a label is missing and the rest are out of line")]);
+        bail!(failed, "{shown} has {count} labels, but there are {rows} rows; write NA, not an "
+            "empty line, for a missing one");
+    } else if is_lone && labels.iter().skip(1).take(100).all(recurs) {
+        let risk = "if that line is a header, a label is missing and the rest are out of line";
+        console.warnings([format!("no other row has the first label in {shown}; {risk}")]);
     }
     Ok(table.with_text(column, labels)?.literal(&reading.literal))
 }

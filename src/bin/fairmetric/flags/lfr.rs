@@ -82,10 +82,8 @@ impl LfrFlags {
 impl LfrJob<'_> {
     pub fn read_tables(&self) -> Outcome<Tables> {
         let read = |path: &PathBuf| self.flags.reading.table(path, &self.needs);
-        Ok(Tables {
-            training: read(&self.flags.data)?,
-            test: self.flags.test.as_ref().map(read).transpose()?,
-        })
+        let training = read(&self.flags.data)?;
+        Ok(Tables { training, test: self.flags.test.as_ref().map(read).transpose()? })
     }
 
     pub fn audit_options(&self) -> AuditOptions {
@@ -94,14 +92,8 @@ impl LfrJob<'_> {
 
     /// Audits the test rows, if there are any, and saves the model: as the output if all went
     /// well, and otherwise beside it.
-    pub fn conclude(
-        &self,
-        fit: &LfrFit,
-        tables: &Tables,
-        probes: bool,
-        console: &Console,
-    ) -> Outcome<Option<Audit>> {
-        let (rescue, Tables { training, test }) = (&self.fitting.rescue, tables);
+    pub fn conclude(&self, fit: &LfrFit, tables: &Tables, probes: bool) -> Outcome<Option<Audit>> {
+        let (Fitting { rescue, console, .. }, Tables { training, test }) = (&self.fitting, tables);
         if fit.stop_reason == StopReason::Interrupted {
             rescue.keep(fit.model.clone());
             return Ok(None);

@@ -19,12 +19,8 @@ impl Needs {
 
     pub fn of(Encoding { features, ignore, categorical, .. }: &Encoding) -> Self {
         let all_but = features.is_empty().then(|| ignore.clone());
-        Self {
-            text: categorical.clone(),
-            used: features.clone(),
-            all_but,
-            categorical: categorical.clone(),
-        }
+        let (text, used) = (categorical.clone(), features.clone());
+        Self { text, used, all_but, categorical: categorical.clone() }
     }
 
     pub fn text(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
@@ -44,9 +40,7 @@ impl Needs {
     /// Groups, labels and ids may be codes, whose spelling matters.
     pub fn with_lfr(self, model: &LfrModel) -> Self {
         let roles = model.sensitive_columns().into_iter().chain(model.target()).chain(model.id());
-        Self { all_but: None, ..self }
-            .text(roles)
-            .text(model.text_columns())
-            .numbers(model.columns())
+        let needs = Self { all_but: None, ..self }.text(roles);
+        needs.text(model.text_columns()).numbers(model.columns())
     }
 }

@@ -6,7 +6,7 @@ use clap::Args;
 use fairmetric::{Error, ReadOptions, Table};
 
 use super::Needs;
-use crate::failure::{Failure, Outcome};
+use crate::failure::{Failure, Outcome, bail};
 
 #[derive(Args)]
 pub struct ReadingFlags {
@@ -25,12 +25,10 @@ pub struct ReadingFlags {
 struct Quote(Option<char>);
 
 fn quote(text: &str) -> Result<Quote, &'static str> {
-    match text.to_lowercase().as_str() {
-        "none" | "" => Ok(Quote(None)),
-        _ => text
-            .parse()
-            .map(|mark| Quote(Some(mark)))
-            .map_err(|_| "expected one character or `none`"),
+    match (text.to_lowercase().as_str(), text.parse()) {
+        ("none" | "", _) => Ok(Quote(None)),
+        (_, Ok(mark)) => Ok(Quote(Some(mark))),
+        _ => Err("expected one character or `none`"),
     }
 }
 
@@ -68,7 +66,7 @@ pub fn failure_beside(error: Error) -> Failure {
 /// Standard input can be read only once.
 pub fn single_stdin(inputs: &[&Path]) -> Outcome {
     if inputs.iter().filter(|&&path| path == Path::new("-")).count() > 1 {
-        return Err(Failure::usage("only one input can be `-`, standard input"));
+        bail!(usage, "only one input can be `-`, standard input");
     }
     Ok(())
 }

@@ -16,7 +16,7 @@ use rayon::prelude::*;
 pub use self::column::OutputColumn;
 use self::column::OutputColumn::{Integers, Lists, Numbers, Text};
 use crate::console::printable;
-use crate::failure::{Failure, Outcome};
+use crate::failure::{Failure, Outcome, bail};
 
 /// Formats that are not written. Text under such a name would mislead whatever opens it.
 const OTHER_FORMATS: &str = "arrow bz2 feather json jsonl npz ods pkl xls xlsx xz zip zst";
@@ -50,9 +50,8 @@ impl TableWriter {
         let (ending, is_gzip) = (Path::new(stem).extension().unwrap_or_default(), stem != lowered);
         let is_other = OTHER_FORMATS.split(' ').any(|other| other == ending);
         if is_other || (is_gzip && (ending == "parquet" || ending == "npy")) {
-            let why =
-                "a format that is not written; end it in .csv, .tsv, .csv.gz, .parquet or .npy";
-            return Err(Failure::usage(format!("{name} names {why}")));
+            bail!(usage, "{name} names a format that is not written; end it in .csv, .tsv, "
+                ".csv.gz, .parquet or .npy");
         }
         let file = OutputFile::create(path)?;
         let temporary = file.temporary_path().map(Path::to_owned);
@@ -91,7 +90,7 @@ impl TableWriter {
             _ => false,
         };
         if self.is_f32 && columns.iter().any(overflows) {
-            return Err(Failure::failed("a number is too large for --float32"));
+            bail!(failed, "a number is too large for --float32");
         }
         let is_first = self.header.is_none();
         if is_first {
@@ -107,9 +106,8 @@ impl TableWriter {
                 let numbers = |(column, name)| match column {
                     Numbers(values) => Ok(values),
                     Integers(values) => Ok(values.into_iter().map(f64::from).collect()),
-                    Text(_) | Lists(_) => Err(Failure::usage(format!(
-                        "an array holds only numbers, and `{name}` is text; write .csv or .parquet"
-                    ))),
+                    Text(_) | Lists(_) => bail!(usage, "an array holds only numbers, and "
+                        "`{name}` is text; write .csv or .parquet"),
                 };
                 let columns =
                     columns.into_iter().zip(names).map(numbers).collect::<Outcome<Vec<_>>>()?;

@@ -35,8 +35,8 @@ impl Array {
         let (mut waiting, mut output) = (self.waiting.into_inner()?, BufWriter::new(self.output));
         waiting.rewind()?;
         let options = npyz::WriteOptions::new().default_dtype().shape(&self.shape);
-        let (mut array, mut waiting) =
-            (options.writer(&mut output).begin_nd()?, BufReader::new(waiting));
+        let mut array = options.writer(&mut output).begin_nd()?;
+        let mut waiting = BufReader::new(waiting);
         for _ in 0..self.shape[0] * self.shape[1] {
             let mut cell = [0; 8];
             waiting.read_exact(&mut cell)?;
