@@ -2,18 +2,19 @@
 
 use std::time::Instant;
 
-use super::messages::{Answer, Question, ShardContext, Statistics, out_of_step};
+use super::messages::{Answer, Question, ShardContext, out_of_step};
 use super::remote::{Ask, Remote, file_of};
 use crate::audit::{Audit, AuditOptions, Counted};
 use crate::backend::{Device, Placement};
+use crate::data::encoder::numeric::Summary;
 use crate::data::sensitive::MAX_GROUPS;
 use crate::data::{Columns, Dataset, TrainingRows};
 use crate::diagnostic::{Notices, Result, bail};
 use crate::io::Table;
 use crate::lfr::model::space::Space;
 use crate::lfr::training_set::nested::{NestedSamples, SamplePlan};
-use crate::lfr::training_set::{Scan, TrainingSet, choose_space};
-use crate::lfr::{LfrFit, LfrModel, LfrParams, fit};
+use crate::lfr::training_set::{Scan, choose_space};
+use crate::lfr::{LfrFit, LfrModel, LfrParams, TrainingSet, fit};
 use crate::model_file::space_to_json;
 use crate::problem::strata::Size;
 use crate::run::Sampling;
@@ -37,19 +38,21 @@ impl SchemaSample {
 
 /// Whether each row has a value in every column, where these spellings stand for none.
 pub fn complete_rows(table: &Table, missing: Option<Vec<String>>) -> Vec<bool> {
-    let (columns, mut are_complete) =
-        (Columns::new(table, &missing, &[""; 0]), vec![true; table.rows()]);
+    let columns = Columns::new(table, &missing, &[""; 0]);
+    let mut are_complete = vec![true; table.rows()];
     for cells in table.column_names().into_iter().filter_map(|name| columns.get(name).ok()) {
         (0..).zip(&mut are_complete).for_each(|(row, is)| *is &= !cells.number(row).is_nan());
     }
     are_complete
 }
 
-/// What the statistics pass has found.
-struct Found {
+/// What the statistics pass has found, and the way to ask for more.
+struct Found<'a> {
+    remote: Remote<'a>,
     /// By stratum.
     sizes: Vec<Size>,
-    statistics: Statistics,
+    /// By numeric column.
+    numbers: Vec<Summary>,
     notices: Notices,
 }
 
@@ -59,7 +62,7 @@ fn gather_statistics<'a>(
     dataset: &mut Dataset<'_>,
     space: &Space,
     placement: Placement,
-) -> Result<(Remote<'a>, Found)> {
+) -> Result<Found<'a>> {
     let context = ShardContext {
         space: space_to_json(space),
         target: dataset.target.clone(),
@@ -93,8 +96,8 @@ fn gather_statistics<'a>(
 
     let mut notices = Notices::default();
     dataset.mention_unusable(statistics.presence, &mut notices)?;
-    statistics.notices.iter().for_each(|note| notices.add_note(note.clone()));
-    Ok((remote, Found { sizes, statistics, notices }))
+    statistics.notices.into_iter().for_each(|note| notices.add_note(note));
+    Ok(Found { remote, sizes, numbers: statistics.numbers, notices })
 }
 
 /// As [`LfrParams::fit`] on the table that the shards hold.
@@ -110,23 +113,19 @@ pub fn fit(params: &LfrParams, sample: &SchemaSample, ask: Ask<'_>) -> Result<Lf
     }
     config.run.install(|| {
         // The notices about the roles must come from all the rows.
-        let (mut dataset, mut notices) =
-            (Dataset::for_fit(&config, &sample.table)?.0, Notices::default());
+        let (mut dataset, _) = Dataset::for_fit(&config, &sample.table)?;
+        let mut notices = Notices::default();
         let share = |is_drawn: bool| if is_drawn { 1.0 } else { TRACE };
         let weigh = |(row, &is_drawn)| share(is_drawn) * dataset.by_row().weight(row);
         let weights: Vec<f64> = (0..).zip(&sample.is_drawn).map(weigh).collect();
         let rows =
             TrainingRows { weights: Some(&weights), ..TrainingRows::of(&dataset, &dataset.usable) };
         let mut space = choose_space(&config, &dataset, rows, &mut notices)?;
-        let (mut remote, Found { mut sizes, statistics, notices: counted }) =
+        let Found { mut remote, mut sizes, numbers, notices: counted } =
             gather_statistics(ask, &mut dataset, &space, placement)?;
         notices.merge(counted);
         if let (None, Space::Encoded(encoder)) = (&config.init, &mut space) {
-            encoder
-                .numeric
-                .iter_mut()
-                .zip(&statistics.numbers)
-                .for_each(|(own, all)| own.restate(all));
+            encoder.numeric.iter_mut().zip(&numbers).for_each(|(own, all)| own.restate(all));
             remote.context.space = space_to_json(&space);
         }
         // Weights that sum to 1 would pass for a table of one row.
@@ -149,15 +148,10 @@ pub fn fit(params: &LfrParams, sample: &SchemaSample, ask: Ask<'_>) -> Result<Lf
         let nested = Some(NestedSamples { plan, sizes, moments, drawn: *drawn });
         let scan = Scan { all_rows: &remote, nested, digest, notices };
         let located = space.locate(&dataset, &mut Notices::default())?;
-        TrainingSet::with(
-            &config,
-            &dataset,
-            &dataset.hold_out(&config)?,
-            &space,
-            &located,
-            scan,
-            |set| Ok(LfrFit { device, ..fit::fit(set, &config, started)? }),
-        )
+        let partition = dataset.hold_out(&config)?;
+        TrainingSet::with(&config, &dataset, &partition, &space, &located, scan, |set| {
+            Ok(LfrFit { device, ..fit::fit(set, &config, started)? })
+        })
     })
 }
 
@@ -169,7 +163,7 @@ pub fn audit(
     ask: Ask<'_>,
 ) -> Result<Audit> {
     options.audit_counted(model, &sample.table, &sample.is_drawn, |dataset| {
-        let (remote, Found { sizes, notices, .. }) =
+        let Found { remote, sizes, notices, .. } =
             gather_statistics(ask, dataset, &model.schema.space, Placement::default())?;
         let question = Question::Audit { model: file_of(model), usable: Size::sum(&sizes).rows };
         let Answer::Audit(digest, tally) = remote.put(&question)? else {

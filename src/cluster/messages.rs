@@ -60,6 +60,13 @@ pub(super) enum Question {
     },
 }
 
+impl Question {
+    /// Whether a shard needs its table to answer, and not only the encoded rows.
+    pub fn is_about_the_table(&self) -> bool {
+        matches!(self, Self::Statistics | Self::Sampling { .. } | Self::Audit { .. })
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub(super) enum Answer {
     /// From a shard that has no usable row.
@@ -143,12 +150,11 @@ pub(super) fn join_equal(scored: &mut Vec<(f64, f64)>) {
 
 impl Statistics {
     fn merge(&mut self, other: Self) {
+        let add = |(own, more): (&mut Size, Size)| *own = Size::sum(&[*own, more]);
         self.presence.merge(other.presence);
         for (name, sizes) in other.groups {
             match self.groups.iter_mut().find(|group| group.0 == name) {
-                Some((_, own)) => {
-                    own.iter_mut().zip(sizes).for_each(|(a, b)| *a = Size::sum(&[*a, b]))
-                }
+                Some((_, own)) => own.iter_mut().zip(sizes).for_each(add),
                 None => self.groups.push((name, sizes)),
             }
         }

@@ -4,10 +4,11 @@ use ndarray::Array2;
 
 use super::messages::{Answer, Question, ShardContext, out_of_step, pack, unpack};
 use crate::backend::{Backend, LfrBackend};
-use crate::diagnostic::{Error, ErrorKind, Result};
+use crate::diagnostic::{Result, error};
 use crate::lfr::LfrModel;
 use crate::lfr::model::rate;
 use crate::lfr::training_set::all_rows::{AllRows, FeatureSet};
+use crate::lfr::training_set::meter::BoxedPasses;
 use crate::model_file::Model;
 use crate::problem::lfr::{Query, RowPass};
 use crate::problem::tally::Tally;
@@ -22,7 +23,7 @@ pub(super) struct Remote<'a> {
 }
 
 fn put(ask: Ask<'_>, context: &[u8], question: &Question) -> Result<Answer> {
-    let failed = || Error::new(ErrorKind::Interrupted, "the workers did not answer");
+    let failed = || error!(Interrupted, "the workers did not answer");
     unpack(&ask(context, &pack(question)).ok_or_else(failed)?)
 }
 
@@ -55,10 +56,9 @@ impl LfrBackend for Passes<'_> {
 }
 
 impl AllRows for Remote<'_> {
-    fn passes<'a>(&'a self, _: &Backend, features: FeatureSet<'a>) -> Box<dyn LfrBackend + 'a> {
-        let context =
-            pack(&ShardContext { guide: features.guide.cloned(), ..self.context.clone() });
-        Box::new(Passes { ask: self.ask, context, features })
+    fn passes<'a>(&'a self, _: &Backend, features: FeatureSet<'a>) -> BoxedPasses<'a> {
+        let context = ShardContext { guide: features.guide.cloned(), ..self.context.clone() };
+        Box::new(Passes { ask: self.ask, context: pack(&context), features })
     }
 
     fn tally(&self, model: &LfrModel) -> Result<Tally> {
@@ -69,13 +69,11 @@ impl AllRows for Remote<'_> {
     }
 
     fn sums(&self, model: &LfrModel) -> Result<Array2<f64>> {
-        match self.put(&Question::Sums(file_of(model)))? {
-            Answer::Sums(sums) => {
-                let (codes, features) = model.parameters.prototypes.dim();
-                Array2::from_shape_vec((codes, features + 1), sums).map_err(|_| out_of_step())
-            }
-            _ => Err(out_of_step()),
-        }
+        let Answer::Sums(sums) = self.put(&Question::Sums(file_of(model)))? else {
+            return Err(out_of_step());
+        };
+        let (codes, features) = model.parameters.prototypes.dim();
+        Array2::from_shape_vec((codes, features + 1), sums).map_err(|_| out_of_step())
     }
 
     fn threshold(&self, model: &LfrModel, rate: f64) -> Result<Option<f64>> {

@@ -52,23 +52,13 @@ impl Shard {
         if self.context.as_ref().is_none_or(|known| known.0 != context) {
             let unpacked: ShardContext = unpack(context)?;
             let ShardContext { target, sensitive, weight, groups, space, .. } = unpacked.clone();
-            let schema = Schema {
-                space: space_from_json(&space)?,
-                target,
-                sensitive,
-                groups,
-                weight,
-                id: None,
-            };
+            let space = space_from_json(&space)?;
+            let schema = Schema { space, target, sensitive, groups, weight, id: None };
             (self.context, self.blocks) = (Some((context.to_vec(), unpacked, schema)), None);
         }
         let (_, context, schema) = self.context.as_ref().expect("it was just set");
         let question: Question = unpack(question)?;
-        let is_of_table = matches!(
-            question,
-            Question::Statistics | Question::Sampling { .. } | Question::Audit { .. }
-        );
-        if is_of_table || self.encoded.is_none() {
+        if question.is_about_the_table() || self.encoded.is_none() {
             let numbered = |table: Table| table.numbered("the frame", [first as usize]);
             let table = self.table.take().map_or_else(|| load().map(numbered), Ok)?;
             let reading = ShardRows::new(context, schema, &table)?;
@@ -103,21 +93,14 @@ impl Shard {
             Question::Sums(file) => Answer::Sums(local.sums(&open(file)?)?.into_iter().collect()),
             Question::Scores(file) => {
                 // Thirteen bits of each bound the answer's size, and still tell rare scores apart.
-                let rounded = |(score, weight): (f64, f64)| {
-                    (f64::from_bits(score.to_bits() >> 39 << 39), weight)
-                };
-                let mut scored = local
-                    .scorer(&open(file)?)
-                    .scored(local.rows)
-                    .into_iter()
-                    .map(rounded)
-                    .collect();
+                let round = |score: f64| f64::from_bits(score.to_bits() >> 39 << 39);
+                let mut scored = local.scorer(&open(file)?).scored(local.rows);
+                scored.iter_mut().for_each(|(score, _)| *score = round(*score));
                 join_equal(&mut scored);
                 Answer::Scores(scored)
             }
-            Question::Statistics | Question::Sampling { .. } | Question::Audit { .. } => {
-                Answer::Nothing
-            }
+            // Those about the table were answered above.
+            _ => Answer::Nothing,
         }))
     }
 }
@@ -127,10 +110,9 @@ impl<'a> ShardRows<'a> {
         let (columns, mut notices) = (schema.columns_of(table), Notices::default());
         let read_weights = |column: &String| Weights::read_part(&columns, column);
         let mut weights = context.weight.as_ref().map(read_weights).transpose()?;
-        weights
-            .iter_mut()
-            .flat_map(|own| &mut own.values)
-            .for_each(|weight| *weight /= context.unit);
+        for weight in weights.iter_mut().flat_map(|own| &mut own.values) {
+            *weight /= context.unit;
+        }
         let (target, sensitive) = (context.target.clone(), context.sensitive.clone());
         let mut dataset = Dataset::read_part(columns, target, sensitive, weights, &mut notices)?;
         dataset.has_unlabelled = context.has_unlabelled;
@@ -182,10 +164,8 @@ impl<'a> ShardRows<'a> {
 
     fn digest(&self, usable: usize, sketches: &[Sketch]) -> Digest {
         let (source, Rows { roles, rows, .. }) = (&self.located.encoded, self.rows());
-        Digest::new(EncodedRows { source, rows, roles: Some(roles) }, usable, sketches).leaving_out(
-            source,
-            &[],
-            &self.dataset.unusable(),
-        )
+        let digest =
+            Digest::new(EncodedRows { source, rows, roles: Some(roles) }, usable, sketches);
+        digest.leaving_out(source, &[], &self.dataset.unusable())
     }
 }

@@ -5,12 +5,7 @@ use std::time::Instant;
 
 use ndarray::{AsArray, Ix2};
 
-use super::config::LfrConfig;
-use super::config::params::LfrParams;
-use super::config::settings::Method;
-use super::report::LfrFit;
-use super::training_set::TrainingSet;
-use super::{constrained, weighted};
+use super::{LfrConfig, LfrFit, LfrParams, Method, TrainingSet, constrained, weighted};
 use crate::data::Dataset;
 use crate::diagnostic::Result;
 use crate::io::{Float, Table};

@@ -22,3 +22,10 @@ pub use model::frontier::Candidate;
 pub use objective::terms::{Term, Terms};
 pub use report::LfrFit;
 pub use tune::{Selection, TuneParams, Tuned};
+
+pub(crate) use config::LfrConfig;
+pub(crate) use model::LfrParameters;
+pub(crate) use model::apply::Scorer;
+use trained::{Limits, Trained};
+pub(crate) use training_set::TrainingSet;
+use training_set::duplicates::Duplication;

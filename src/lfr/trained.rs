@@ -1,7 +1,6 @@
 //! What either method hands to the report.
 
-use super::model::LfrModel;
-use super::objective::terms::Terms;
+use super::{LfrModel, Terms};
 use crate::backend::Backend;
 use crate::problem::tally::Tally;
 

@@ -18,15 +18,15 @@ use crate::data::key::{ValueKey, is_number};
 use crate::data::sensitive::MAX_GROUPS;
 use crate::data::split::{MAX_LEVELS, RowSplit, Test};
 use crate::data::{Encoder, ReadingRules, Sensitive, Target};
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Error, Result, bail};
 use crate::io::{Limit, quoted};
 use crate::lfr::guide::{Fold, Guide, MAX_STRATA, forests_for};
-use crate::lfr::model::frontier::{Candidate, Frontier};
+use crate::lfr::model::History;
+use crate::lfr::model::frontier::Frontier;
 use crate::lfr::model::schema::Schema;
 use crate::lfr::model::space::Space;
-use crate::lfr::model::{History, LfrParameters};
 use crate::lfr::weighted::schedule::Position;
-use crate::lfr::{LfrModel, LfrSettings};
+use crate::lfr::{Candidate, LfrModel, LfrParameters, LfrSettings};
 use crate::metric::MetricModel;
 use crate::metric::calibration::{Calibration, Curve};
 use crate::metric::model::Items;
@@ -38,7 +38,10 @@ use crate::trees::{self, Binning, Forest, MOST_CUTS, MOST_LEAVES, Tree};
 
 /// Beyond this, products of a model's numbers could overflow.
 const LARGEST: f64 = 1e40;
-const ANY: RangeInclusive<f64> = -LARGEST..=LARGEST;
+const ANY: Allowed = -LARGEST..=LARGEST;
+
+/// The values that a matrix or a vector may hold.
+type Allowed = RangeInclusive<f64>;
 
 fn damaged(problem: impl Display) -> Error {
     Error::model_file(format!("the model file is damaged: {problem}"))
@@ -51,36 +54,25 @@ fn check(holds: bool, problem: &str) -> Result<()> {
 fn matrix(
     name: &str,
     rows: Vec<Vec<f64>>,
-    shape: (usize, usize),
-    range: RangeInclusive<f64>,
+    shape: [usize; 2],
+    range: Allowed,
 ) -> Result<Array2<f64>> {
-    let odd_row = rows.iter().map(Vec::len).find(|&len| len != shape.1);
-    if rows.len() != shape.0 || odd_row.is_some() {
-        return Err(Error::model_file(format!(
-            "`{name}` has the wrong shape: {} × {} where the model needs {} × {}",
-            rows.len(),
-            odd_row.unwrap_or(shape.1),
-            shape.0,
-            shape.1
-        )));
+    let [height, width] = shape;
+    let found = rows.iter().map(Vec::len).find(|&len| len != width).unwrap_or(width);
+    if [rows.len(), found] != shape {
+        bail!(ModelFile, "`{name}` has the wrong shape: " (rows.len()) " × {found} where the model "
+            "needs {height} × {width}");
     }
     let values = rows.concat();
     if let Some(value) = values.iter().find(|value| !range.contains(*value)) {
         let (low, high) = range.into_inner();
-        return Err(Error::model_file(format!(
-            "`{name}` holds {value:e}, outside {low:e} to {high:e}"
-        )));
+        bail!(ModelFile, "`{name}` holds {value:e}, outside {low:e} to {high:e}");
     }
     Ok(Array2::from_shape_vec(shape, values).expect("the shape was just checked"))
 }
 
-fn vector(
-    name: &str,
-    values: Vec<f64>,
-    len: usize,
-    range: RangeInclusive<f64>,
-) -> Result<Vec<f64>> {
-    Ok(matrix(name, vec![values], (1, len), range)?.into_iter().collect())
+fn vector(name: &str, values: Vec<f64>, len: usize, range: Allowed) -> Result<Vec<f64>> {
+    Ok(matrix(name, vec![values], [1, len], range)?.into_iter().collect())
 }
 
 fn choice<T: DeserializeOwned>(text: &str) -> Result<T> {
@@ -91,26 +83,21 @@ fn choice<T: DeserializeOwned>(text: &str) -> Result<T> {
 fn settings(file: &v2::Settings) -> Result<LfrSettings> {
     let mut keys = serde_json::to_value(file).map_err(damaged)?;
     // A file leaves these out when they are false.
-    (keys["use_group"], keys["auto_prototypes"]) =
-        (file.use_group.into(), file.auto_prototypes.into());
+    keys["use_group"] = file.use_group.into();
+    keys["auto_prototypes"] = file.auto_prototypes.into();
     serde_json::from_value(keys).map_err(damaged)
 }
 
 fn frontier(file: v2::Frontier) -> Result<Frontier> {
     check(file.selected < file.candidates.len(), "`frontier` selects no candidate")?;
     let candidate = |file: &v2::Candidate| {
-        let (params, stop_reason) =
-            (settings(&file.figures.params)?, choice(&file.figures.stop_reason)?);
-        let v2::Candidate {
-            auc,
-            disparate_impact,
-            disparate_impact_error,
-            train_disparate_impact,
-            ..
-        } = *file;
         Ok(candidate!(file.figures => Candidate {
-            params, stop_reason, auc, disparate_impact, disparate_impact_error,
-            train_disparate_impact
+            params: settings(&file.figures.params)?,
+            stop_reason: choice(&file.figures.stop_reason)?,
+            auc: file.auc,
+            disparate_impact: file.disparate_impact,
+            disparate_impact_error: file.disparate_impact_error,
+            train_disparate_impact: file.train_disparate_impact,
         }))
     };
     let candidates = file.candidates.iter().map(candidate).collect::<Result<_>>()?;
@@ -177,12 +164,9 @@ fn split(v2::Split { column, test, except }: v2::Split) -> Result<RowSplit> {
         Test::Equals(value, except) => except.iter().chain([value]).collect(),
         Test::Compare(..) => Vec::new(),
     };
-    let is_sound =
-        values.len() <= MAX_GROUPS && are_distinct(values.iter().map(|v| Some(v.as_str())));
-    check(
-        is_sound,
-        &format!("the groups or labels of {} are repeated or too many", quoted(&column)),
-    )?;
+    let problem = format!("the groups or labels of {} are repeated or too many", quoted(&column));
+    let names = values.iter().map(|value| Some(value.as_str()));
+    check(values.len() <= MAX_GROUPS && are_distinct(names), &problem)?;
     Ok(RowSplit { column, test })
 }
 
@@ -262,30 +246,23 @@ fn guide(file: v2::Guide, model: &LfrModel) -> Result<(Arc<Guide>, Array2<f64>)>
         && binning.edges.iter().all(|edges| edges.len() <= MOST_CUTS && edges.is_sorted())
         && binning.levels.iter().all(|levels| levels.len() <= MOST_CUTS && levels.is_sorted());
     check(is_sound, "the bins of the `guide` do not suit the features")?;
-    check(
-        !file.folds.is_empty() && groups * classes <= MAX_STRATA,
-        "the `guide` has no folds, or too many strata",
-    )?;
+    let is_sound = !file.folds.is_empty() && groups * classes <= MAX_STRATA;
+    check(is_sound, "the `guide` has no folds, or too many strata")?;
     let (width, guessed) = (binning.width(), if reads_group { 1 } else { groups });
+    let inputs = width + usize::from(reads_group);
     let fold = |file: v2::Fold| {
-        Ok(Fold {
-            of_class: forests(file.of_class, classes, width + usize::from(reads_group))?,
-            of_group: forests(file.of_group, guessed, width + 1)?,
-        })
+        let of_class = forests(file.of_class, classes, inputs)?;
+        Ok(Fold { of_class, of_group: forests(file.of_group, guessed, width + 1)? })
     };
     let folds = file.folds.into_iter().map(fold).collect::<Result<_>>()?;
-    let importances =
-        vector("importances", file.importances, width + usize::from(reads_group), 0.0..=1.0)?;
-    let size = (model.settings.prototypes, groups * classes);
+    let importances = vector("importances", file.importances, inputs, 0.0..=1.0)?;
+    let size = [model.settings.prototypes, groups * classes];
     let coefficients = matrix("prices", file.prices, size, ANY)?;
     Ok((Guide { binning, groups, classes, reads_group, folds, importances }.into(), coefficients))
 }
 
-pub(super) fn space(
-    of_encoder: Option<v2::Encoder>,
-    of_metric: Option<v2::Metric>,
-) -> Result<Space> {
-    match (of_encoder, of_metric) {
+pub(super) fn space(encoding: Option<v2::Encoder>, learned: Option<v2::Metric>) -> Result<Space> {
+    match (encoding, learned) {
         (Some(file), None) => encoder(file).map(Space::Encoded),
         (None, Some(file)) => {
             let metric = metric(file)?;
@@ -302,10 +279,8 @@ pub(super) fn lfr(file: v2::Lfr) -> Result<LfrModel> {
     let target = file.target.map(split).transpose()?.map(Target::new);
     let most = if settings.multiclass { Target::MAX_CLASSES } else { 2 };
     let classes = target.as_ref().map(|target| target.classes.len());
-    check(
-        classes.is_none_or(|count| (2..=most).contains(&count)),
-        "the target's labels are too few or too many",
-    )?;
+    let is_sound = classes.is_none_or(|count| (2..=most).contains(&count));
+    check(is_sound, "the target's labels are too few or too many")?;
     check(classes.is_some() || !settings.multiclass, "`multiclass` needs a `target`")?;
     let splits =
         file.sensitive.map(|splits| splits.into_iter().map(split).collect()).transpose()?;
@@ -323,14 +298,11 @@ pub(super) fn lfr(file: v2::Lfr) -> Result<LfrModel> {
     let alpha_rows = if per_group { file.groups.len() } else { 1 };
     let alpha_range = if settings.alphas == Alphas::Fixed { 1.0..=1.0 } else { 0.0..=LARGEST };
     let width = classes.filter(|_| settings.multiclass).unwrap_or(1);
-    let scores = matrix("prototype_scores", file.prototype_scores, (k, width), 0.0..=1.0)?;
-    let are_probabilities = scores.sum_axis(Axis(1)).iter().all(|sum| (sum - 1.0).abs() < 1e-6);
-    check(
-        are_probabilities || !settings.multiclass,
-        "a row of `prototype_scores` does not sum to 1",
-    )?;
-    let prototypes = matrix("prototypes", file.prototypes, (k, features), ANY)?;
-    let alpha = matrix("alpha", file.alpha, (alpha_rows, features), alpha_range)?;
+    let scores = matrix("prototype_scores", file.prototype_scores, [k, width], 0.0..=1.0)?;
+    let sum_to_1 = scores.sum_axis(Axis(1)).iter().all(|sum| (sum - 1.0).abs() < 1e-6);
+    check(sum_to_1 || !settings.multiclass, "a row of `prototype_scores` does not sum to 1")?;
+    let prototypes = matrix("prototypes", file.prototypes, [k, features], ANY)?;
+    let alpha = matrix("alpha", file.alpha, [alpha_rows, features], alpha_range)?;
     let mean = vector("mean", file.mean, features, ANY)?;
     let mut model = LfrModel {
         settings,
@@ -361,12 +333,12 @@ pub(super) fn metric(file: v2::Metric) -> Result<MetricModel> {
     let features = items.shape().width();
     check(features > 0, "it has no features")?;
     let parameters = if kind == MetricKind::Diagonal {
-        matrix("weights", file.weights.into_iter().collect(), (1, features), 0.0..=LARGEST)?
+        matrix("weights", file.weights.into_iter().collect(), [1, features], 0.0..=LARGEST)?
     } else {
         let components = file.components.unwrap_or_default();
         let rank =
             if kind == MetricKind::Full { features } else { components.len().clamp(1, features) };
-        matrix("components", components, (rank, features), ANY)?
+        matrix("components", components, [rank, features], ANY)?
     };
     let curve = |v2::Curve { offset, slope, intercept, lapse }| {
         let is_sound = offset > 0.0 && slope >= 0.0 && (0.0..=0.5).contains(&lapse);

@@ -10,11 +10,11 @@ mod v2;
 use std::io::Read;
 use std::path::Path;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::error::Category;
 
 use crate::data::{Encoder, ReadingRules};
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Error, Result, bail};
 use crate::io::{Limit, OutputFile};
 use crate::lfr::LfrModel;
 use crate::lfr::model::space::Space;
@@ -119,23 +119,17 @@ impl Model {
     /// The text of the model file.
     pub fn to_json(&self) -> String {
         let lfr = if let Self::Lfr(model) = self { Some(model) } else { None };
+        let limits = lfr.and_then(|model| model.settings.constrained());
         let has = [
             lfr.is_some_and(|model| model.parameters.guide.is_some()),
-            lfr.and_then(|model| model.settings.constrained())
-                .is_some_and(|own| own.max_gap.is_none()),
+            limits.is_some_and(|own| own.max_gap.is_none()),
             self.encoder().is_some_and(|encoder| !encoder.durations.is_empty()),
         ];
-        let requires =
-            PARTS.into_iter().zip(has).filter_map(|(part, has)| has.then_some(part)).collect();
-        let text = match self {
-            Self::Lfr(model) => {
-                serde_json::to_string_pretty(&File::new("lfr", requires, store::lfr(model)))
-            }
-            Self::Metric(model) => {
-                serde_json::to_string_pretty(&File::new("metric", requires, store::metric(model)))
-            }
-        };
-        text.expect("a model is plain data") + "\n"
+        let requires = PARTS.into_iter().zip(has).filter_map(|(part, has)| has.then_some(part));
+        match self {
+            Self::Lfr(model) => file_text("lfr", requires.collect(), store::lfr(model)),
+            Self::Metric(model) => file_text("metric", requires.collect(), store::metric(model)),
+        }
     }
 
     /// Reads the text of a model file, and checks all of it.
@@ -147,7 +141,7 @@ impl Model {
         let text = json_body(text);
         let foreign = || Error::model_file("this is not a fairmetric model file");
         match text.first() {
-            None => return Err(Error::model_file("the model file is empty")),
+            None => bail!(ModelFile, "the model file is empty"),
             Some(b'{') => {}
             Some(_) => return Err(foreign()),
         }
@@ -158,28 +152,21 @@ impl Model {
             return Err(foreign());
         };
         if version > FORMAT_VERSION {
-            return Err(Error::model_file(format!(
-                "the model has format version {version}, and this fairmetric reads up to \
-                 {FORMAT_VERSION}; upgrade fairmetric"
-            )));
+            bail!(ModelFile, "the model has format version {version}, and this fairmetric reads "
+                "up to {FORMAT_VERSION}; upgrade fairmetric");
         }
         if let Some(part) = header.requires.iter().find(|part| !PARTS.contains(&part.as_str())) {
-            return Err(Error::model_file(format!(
-                "the model requires `{part}`, which this fairmetric lacks; upgrade fairmetric"
-            )));
+            bail!(ModelFile, "the model requires `{part}`, which this fairmetric lacks; "
+                "upgrade fairmetric");
         }
-        let model = match header.kind.as_deref() {
-            Some("lfr") if version == 1 => load::lfr(migrate::lfr(parse(text)?)).map(Self::Lfr),
-            Some("lfr") => load::lfr(parse(text)?).map(Self::Lfr),
-            Some("metric") if version == 1 => {
-                load::metric(migrate::metric(parse(text)?)).map(Self::Metric)
-            }
-            Some("metric") => load::metric(parse(text)?).map(Self::Metric),
-            other => {
-                Err(Error::model_file(format!("unknown kind of model `{}`", other.unwrap_or(""))))
-            }
+        let model = match (header.kind.as_deref().unwrap_or(""), version) {
+            ("lfr", 1) => Self::Lfr(load::lfr(migrate::lfr(parse(text)?))?),
+            ("lfr", _) => Self::Lfr(load::lfr(parse(text)?)?),
+            ("metric", 1) => Self::Metric(load::metric(migrate::metric(parse(text)?))?),
+            ("metric", _) => Self::Metric(load::metric(parse(text)?)?),
+            (kind, _) => bail!(ModelFile, "unknown kind of model `{kind}`"),
         };
-        Ok((model?, version))
+        Ok((model, version))
     }
 
     fn encoder(&self) -> Option<&Encoder> {
@@ -201,7 +188,7 @@ impl Model {
         match self {
             Self::Lfr(model) => Ok(model),
             Self::Metric(_) => {
-                Err(Error::usage("this is a metric, and a fair representation is needed"))
+                bail!(Usage, "this is a metric, and a fair representation is needed")
             }
         }
     }
@@ -210,14 +197,12 @@ impl Model {
     pub fn into_metric(self) -> Result<MetricModel> {
         match self {
             Self::Metric(model) => Ok(model),
-            Self::Lfr(_) => {
-                Err(Error::usage("this is a fair representation, and a metric is needed"))
-            }
+            Self::Lfr(_) => bail!(Usage, "this is a fair representation, and a metric is needed"),
         }
     }
 }
 
-#[derive(serde::Serialize)]
+#[derive(Serialize)]
 struct File<Body> {
     format: &'static str,
     format_version: u64,
@@ -227,10 +212,9 @@ struct File<Body> {
     body: Body,
 }
 
-impl<Body> File<Body> {
-    fn new(kind: &'static str, requires: Vec<&'static str>, body: Body) -> Self {
-        Self { format: FORMAT_NAME, format_version: FORMAT_VERSION, kind, requires, body }
-    }
+fn file_text(kind: &'static str, requires: Vec<&'static str>, body: impl Serialize) -> String {
+    let file = File { format: FORMAT_NAME, format_version: FORMAT_VERSION, kind, requires, body };
+    serde_json::to_string_pretty(&file).expect("a model is plain data") + "\n"
 }
 
 /// Skips the byte-order mark that some editors add.
@@ -240,10 +224,8 @@ fn json_body(bytes: &[u8]) -> &[u8] {
 
 fn parse<'a, T: Deserialize<'a>>(text: &'a [u8]) -> Result<T> {
     serde_json::from_slice(text).map_err(|error| {
-        let line = text
-            .split(|&byte| byte == b'\n')
-            .nth(error.line().saturating_sub(1))
-            .unwrap_or_default();
+        let number = error.line();
+        let line = text.split(|&byte| byte == b'\n').nth(number.saturating_sub(1)).unwrap_or(&[]);
         let around = line.get(error.column().saturating_sub(2)..).unwrap_or_default();
         let around = String::from_utf8_lossy(&around[..around.len().min(10)]);
         let message = error.to_string();
@@ -252,9 +234,9 @@ fn parse<'a, T: Deserialize<'a>>(text: &'a [u8]) -> Result<T> {
             || message.starts_with("number out of range")
             || message.starts_with("invalid type: null, expected f64");
         Error::model_file(match error.classify() {
-            Category::Eof => format!("the model file is cut off at line {}", error.line()),
+            Category::Eof => format!("the model file is cut off at line {number}"),
             _ if not_finite => {
-                format!("the model has a number that is not finite at line {}", error.line())
+                format!("the model has a number that is not finite at line {number}")
             }
             _ => format!("the model file is damaged: {message}"),
         })

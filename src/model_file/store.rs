@@ -9,9 +9,9 @@ use crate::data::encoder::profile::{ColumnProfile, TableProfile};
 use crate::data::split::{RowSplit, Test};
 use crate::data::{Encoder, ReadingRules};
 use crate::lfr::guide::{Fold, Guide};
-use crate::lfr::model::frontier::{Candidate, Frontier};
+use crate::lfr::model::frontier::Frontier;
 use crate::lfr::model::space::Space;
-use crate::lfr::{LfrModel, LfrSettings};
+use crate::lfr::{Candidate, LfrModel, LfrSettings};
 use crate::metric::MetricModel;
 use crate::metric::calibration::Curve;
 use crate::provenance::fingerprint::Fingerprint;
@@ -19,39 +19,32 @@ use crate::provenance::sketch::Sketch;
 use crate::trees::{Forest, Tree};
 
 pub(super) fn lfr(model: &LfrModel) -> v2::Lfr {
-    let scores =
-        model.class_scores().unwrap_or(model.parameters.scores.view().insert_axis(Axis(1)));
-    let (encoder, metric) = space(&model.schema.space);
+    let LfrModel { schema, parameters, provenance, history, .. } = model;
+    let scores = model.class_scores().unwrap_or(parameters.scores.view().insert_axis(Axis(1)));
+    let (encoder, metric) = space(&schema.space);
     v2::Lfr {
         params: settings(&model.settings),
-        target: model.schema.target.as_ref().map(|target| split(&target.split)),
-        sensitive: model.schema.sensitive.as_ref().map(|s| s.splits.iter().map(split).collect()),
-        groups: model.schema.groups.clone(),
-        quoted_groups: model.schema.sensitive.as_ref().is_some_and(|s| s.quotes_values),
-        weight: model.schema.weight.clone(),
-        id: model.schema.id.clone(),
+        target: schema.target.as_ref().map(|target| split(&target.split)),
+        sensitive: schema.sensitive.as_ref().map(|s| s.splits.iter().map(split).collect()),
+        groups: schema.groups.clone(),
+        quoted_groups: schema.sensitive.as_ref().is_some_and(|s| s.quotes_values),
+        weight: schema.weight.clone(),
+        id: schema.id.clone(),
         encoder,
         metric,
-        prototypes: rows(model.parameters.prototypes.view()),
+        prototypes: rows(parameters.prototypes.view()),
         prototype_scores: rows(scores),
-        fitted_threshold: model.history.fitted_threshold,
-        alpha: rows(model.parameters.alpha.view()),
-        mean: model.parameters.mean.clone(),
-        stop_reason: model.history.stop_reason.to_string(),
-        resume: model
-            .history
-            .resume
-            .map(|at| v2::Position { stage: at.stage, iterations: at.iterations }),
-        fingerprints: model.provenance.fingerprints.iter().map(fingerprint).collect(),
-        sketches: model.provenance.sketches.iter().map(sketch).collect(),
-        held_out: model.provenance.held_out.as_ref().map(fingerprint),
-        frontier: model.history.frontier.as_ref().map(frontier),
-        loss_curve: model.history.loss_curve.clone(),
-        guide: model
-            .parameters
-            .guide
-            .as_ref()
-            .map(|(live, coefficients)| guide(live, rows(coefficients.view()))),
+        fitted_threshold: history.fitted_threshold,
+        alpha: rows(parameters.alpha.view()),
+        mean: parameters.mean.clone(),
+        stop_reason: history.stop_reason.to_string(),
+        resume: history.resume.map(|at| moved!(at => v2::Position { stage, iterations; })),
+        fingerprints: provenance.fingerprints.iter().map(fingerprint).collect(),
+        sketches: provenance.sketches.iter().map(sketch).collect(),
+        held_out: provenance.held_out.as_ref().map(fingerprint),
+        frontier: history.frontier.as_ref().map(frontier),
+        loss_curve: history.loss_curve.clone(),
+        guide: parameters.guide.as_ref().map(|(live, own)| guide(live, own.view())),
     }
 }
 
@@ -62,20 +55,18 @@ pub(super) fn space(live: &Space) -> (Option<v2::Encoder>, Option<v2::Metric>) {
     }
 }
 
-fn guide(live: &Guide, coefficients: Vec<Vec<f64>>) -> v2::Guide {
+fn guide(live: &Guide, coefficients: ArrayView2<'_, f64>) -> v2::Guide {
     let tree = |live: &Tree| v2::Tree {
         splits: live.splits.iter().map(|s| (s.leaf, s.column, s.low, s.high)).collect(),
         values: live.values.clone(),
     };
-    let forests = |live: &[Forest]| {
-        let forest =
-            |f: &Forest| v2::Forest { start: f.start, trees: f.trees.iter().map(tree).collect() };
-        live.iter().map(forest).collect()
-    };
+    let forest =
+        |f: &Forest| v2::Forest { start: f.start, trees: f.trees.iter().map(tree).collect() };
+    let forests = |live: &[Forest]| live.iter().map(forest).collect();
     let fold =
         |f: &Fold| v2::Fold { of_class: forests(&f.of_class), of_group: forests(&f.of_group) };
     v2::Guide {
-        prices: coefficients,
+        prices: rows(coefficients),
         importances: live.importances.clone(),
         edges: live.binning.edges.clone(),
         levels: live.binning.levels.clone(),
@@ -111,9 +102,8 @@ pub(super) fn metric(model: &MetricModel) -> v2::Metric {
 
 /// The settings go by their keys, so a new one needs only its field in the format.
 fn settings(live: &LfrSettings) -> v2::Settings {
-    serde_json::to_value(live)
-        .and_then(serde_json::from_value)
-        .expect("the format has each setting")
+    let keys = serde_json::to_value(live).expect("settings are plain data");
+    serde_json::from_value(keys).expect("the format has each setting")
 }
 
 fn frontier(live: &Frontier) -> v2::Frontier {

@@ -34,9 +34,8 @@ pub(crate) fn row_hashes(
         let hash_row = |(index, &row): (usize, &u32)| {
             // Steps of 2⁻¹⁶ absorb the last bits that a trip through decimal text can change.
             let dense = features.dense_row(index).iter().map(|x| rounded(x * 65536.0) as u64);
-            dense
-                .chain(features.code_row(index).iter().map(|&code| code.into()))
-                .fold(extra(row), mix)
+            let codes = features.code_row(index).iter().map(|&code| code.into());
+            dense.chain(codes).fold(extra(row), mix)
         };
         rows.iter().enumerate().map(hash_row).collect::<Vec<u64>>()
     };
@@ -61,10 +60,8 @@ impl HashSum {
         rows: &[u32],
         extra: impl Fn(u32) -> u64 + Send + Sync,
     ) -> Self {
-        Self {
-            rows: rows.len(),
-            sum: row_hashes(source, rows, extra).reduce(|| 0, u64::wrapping_add),
-        }
+        let sum = row_hashes(source, rows, extra).reduce(|| 0, u64::wrapping_add);
+        Self { rows: rows.len(), sum }
     }
 }
 

@@ -50,15 +50,13 @@ impl Digest {
         }
     }
 
-    /// Adds the rows of the table that take no part.
-    pub fn leaving_out(
-        self,
-        source: &dyn FeatureSource,
-        held_out: &[u32],
-        unusable: &[u32],
-    ) -> Self {
-        let [held_out, unusable] = [held_out, unusable].map(|rows| HashSum::of(source, rows));
-        Self { held_out, unusable, ..self }
+    /// Adds the rows of the table that take no part: those held out, and the unusable `rest`.
+    pub fn leaving_out(self, source: &dyn FeatureSource, held_out: &[u32], rest: &[u32]) -> Self {
+        Self {
+            held_out: HashSum::of(source, held_out),
+            unusable: HashSum::of(source, rest),
+            ..self
+        }
     }
 
     pub fn merge(&mut self, other: Self) {

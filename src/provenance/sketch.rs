@@ -81,9 +81,8 @@ fn counter(hash: u64, salt: u64, counters: usize) -> usize {
 /// A stratum's number, which does not depend on whether other rows lack a label.
 fn stored_stratum(roles: RowRoles<'_>, row: u32) -> usize {
     let group = usize::from(roles.group_of[row as usize]);
-    roles
-        .class(row)
-        .map_or(roles.groups * roles.classes + group, |class| group * roles.classes + class)
+    let unlabelled = roles.groups * roles.classes + group;
+    roles.class(row).map_or(unlabelled, |class| group * roles.classes + class)
 }
 
 fn sign(hash: u64) -> i64 {
@@ -99,9 +98,8 @@ impl Sketch {
     /// One that tells single rows, and so must never be stored.
     pub fn sharp(rows: EncodedRows<'_>) -> Self {
         let count = rows.rows.len();
-        Self::with_signs(&rows.read(count, [(count / 8).clamp(1, MOST_COUNTERS); 2]), |singles| {
-            4 * singles
-        })
+        let hashed = rows.read(count, [(count / 8).clamp(1, MOST_COUNTERS); 2]);
+        Self::with_signs(&hashed, |singles| 4 * singles)
     }
 
     /// `sums` gives their number from that of the rows that occur once.
@@ -138,22 +136,18 @@ impl Sketch {
     /// Some rows as this sketch reads them. If they are part of a table of many more than its own, it
     /// looks at fewer of their hashes.
     pub fn read(&self, sample: EncodedRows<'_>, table_rows: usize) -> Hashed {
-        sample
-            .read(self.rows.max(table_rows), [self.counts.len(), self.stratum_counts.len().max(1)])
+        let counters = [self.counts.len(), self.stratum_counts.len().max(1)];
+        sample.read(self.rows.max(table_rows), counters)
     }
 
     /// Whether rows that it has read have more in common with the sketched ones than chance explains.
     /// Under other groups or labels than the fit's, the counts by stratum differ and raise no alarm.
     pub fn overlaps(&self, hashed: &Hashed) -> bool {
         let hashes: Vec<u64> = hashed.distinct().map(|run| run.0).collect();
-        let &Hashed {
-            total: HashSum { rows, .. },
-            thinning,
-            counts: [ref counts, ref by_stratum],
-            ..
-        } = hashed;
+        let (rows, [counts, by_stratum]) = (hashed.total.rows, &hashed.counts);
+        let looked_at = thinning_for(self.rows) as f64 / hashed.thinning as f64;
         // A stratified split fixes the sizes of the strata, of which there are usually four.
-        self.shares_rare_rows(&hashes, rows, thinning_for(self.rows) as f64 / thinning as f64)
+        self.shares_rare_rows(&hashes, rows, looked_at)
             || are_too_alike([&self.counts, counts], [self.rows, rows], 1)
             || are_too_alike([&self.stratum_counts, by_stratum], [self.rows, rows], 4)
     }
@@ -169,9 +163,9 @@ impl Sketch {
     }
 
     fn is_beyond_chance(&self, t: f64) -> bool {
-        let probability = StudentsT::new(0.0, 1.0, self.signs.len() as f64 - 1.0);
-        self.signs.len() >= TESTABLE_SUMS
-            && probability.is_ok_and(|probability| t > 0.0 && probability.sf(t) < FALSE_ALARM)
+        let student = StudentsT::new(0.0, 1.0, self.signs.len() as f64 - 1.0);
+        let is_rare = student.is_ok_and(|student| t > 0.0 && student.sf(t) < FALSE_ALARM);
+        self.signs.len() >= TESTABLE_SUMS && is_rare
     }
 
     /// The signs of rows that are not in the sketch cancel, so the product of the two tables' sums
@@ -179,8 +173,8 @@ impl Sketch {
     /// sketched row has one duplicate. Student's test on the rest makes the most of a few sums.
     fn shares_rare_rows(&self, distinct: &[u64], rows: usize, looked_at: f64) -> bool {
         let counters @ TESTABLE_SUMS.. = self.signs.len() else { return false };
-        let (own, mut other) =
-            (Vec::from_iter(self.signs.iter().map(|&x| x as f64)), vec![0.0; counters]);
+        let own = Vec::from_iter(self.signs.iter().map(|&x| x as f64));
+        let mut other = vec![0.0; counters];
         distinct.iter().for_each(|&hash| other[counter(hash, 1, counters)] += sign(hash) as f64);
         let (shared, size) = (dot(&own, &other), dot(&own, &own));
         let ratio = rows as f64 / self.rows as f64;
@@ -206,7 +200,7 @@ fn are_too_alike(counts: [&[u64]; 2], totals: [usize; 2], fixed: usize) -> bool 
     // A handful of counts agree exactly too often.
     cells.len() > fixed + 3
         && ChiSquared::new((cells.len() - fixed) as f64)
-            .is_ok_and(|probability| probability.cdf(cells.iter().map(term).sum()) < FALSE_ALARM)
+            .is_ok_and(|chi_squared| chi_squared.cdf(cells.iter().map(term).sum()) < FALSE_ALARM)
 }
 
 impl EncodedRows<'_> {

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use crate::backend::{Device, Placement};
-use crate::diagnostic::{Error, Result, message};
+use crate::diagnostic::{Result, error, message};
 use crate::optim::{Lbfgs, Optimizer, Spectral, State};
 #[cfg(feature = "cli")]
 use crate::options::units;
@@ -206,8 +206,8 @@ impl RunOptions {
 
     /// Whether a fit that `started` then has used this share of its time limit.
     pub(crate) fn has_spent(&self, share: f64, started: Instant) -> bool {
-        self.max_time
-            .is_some_and(|time| started.elapsed().as_secs_f64() >= share * time.as_secs_f64())
+        let spent = started.elapsed().as_secs_f64();
+        self.max_time.is_some_and(|time| spent >= share * time.as_secs_f64())
     }
 
     pub(crate) fn report(&self, fraction: f64, objective: f64) {
@@ -219,19 +219,13 @@ impl RunOptions {
     /// Checks the settings and runs `work` on a pool thread, which then takes part in each parallel
     /// step without a hand-over.
     pub(crate) fn install<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-        const MAX_THREADS: usize = 1024;
         if let Some(tol) = self.tol {
             require(tol.is_finite() && tol > 0.0, message!([tol]), "a positive number", tol)?;
         }
         let Some(threads) = self.threads else { return rayon::scope(|_| work()) };
-        require(
-            (1..=MAX_THREADS).contains(&threads),
-            message!([threads]),
-            "from 1 to 1024",
-            threads,
-        )?;
+        require((1..=1024).contains(&threads), message!([threads]), "from 1 to 1024", threads)?;
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
-        pool.map_err(|error| Error::usage(format!("cannot start {threads} threads: {error}")))?
+        pool.map_err(|cause| error!(Usage, "cannot start {threads} threads: {cause}"))?
             .install(work)
     }
 }

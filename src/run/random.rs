@@ -42,16 +42,14 @@ pub(crate) fn split(
         left[stratum(row)] += 1;
     }
     // Rounding the running total keeps many small strata from all rounding the same way.
-    let (mut seen, mut taken) = (0, 0);
-    let mut wanted: Vec<usize> = (left.iter())
-        .map(|&size| {
-            seen += size;
-            let due = ((seen as f64 * fraction).round() as usize).saturating_sub(taken);
-            let share = due.min(size.saturating_sub(1));
-            taken += share;
-            share
-        })
-        .collect();
+    let (mut seen, mut taken, mut wanted) = (0, 0, Vec::new());
+    for &size in &left {
+        seen += size;
+        let due = ((seen as f64 * fraction).round() as usize).saturating_sub(taken);
+        let share = due.min(size.saturating_sub(1));
+        taken += share;
+        wanted.push(share);
+    }
     rows.iter().partition(|&&row| {
         let stratum = stratum(row);
         let set_aside = random.random_range(0..left[stratum] as u64) < wanted[stratum] as u64;

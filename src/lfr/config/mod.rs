@@ -10,8 +10,8 @@ use self::params::LfrParams;
 use self::settings::{
     Constrained, ConstrainedOptions, DEFAULT_GAP, LfrSettings, Method, Weighted, WeightedOptions,
 };
-use super::model::LfrModel;
-use super::objective::terms::{Need, Term};
+use super::objective::terms::Need;
+use super::{LfrModel, Term};
 use crate::data::Encoding;
 use crate::diagnostic::{Result, bail, message};
 use crate::io::Triplets;
@@ -166,8 +166,8 @@ impl LfrParams {
         // A term that the first fit lacked has weight 0 there, which is not a choice to inherit.
         let init =
             self.init.as_ref().filter(|init| init.settings.is_constrained() == is_constrained);
-        for &term in Term::ALL.iter().filter(|&&term| !init.is_some_and(|init| init.has_term(term)))
-        {
+        let was_fitted = |term: Term| init.is_some_and(|init| init.has_term(term));
+        for &term in Term::ALL.iter().filter(|&&term| !was_fitted(term)) {
             *term.weight_mut(&mut base) = term.weight(usual);
         }
         let mut weighted = self.weighted.over(base);
@@ -226,19 +226,17 @@ impl LfrParams {
 
     /// Refuses inputs and ways to run that the method cannot use.
     fn check_method(&self, settings: &LfrSettings) -> Result<()> {
-        let (restarts, range) =
-            (self.restarts.unwrap_or(1), format!("from 1 to the limit of {MAX_RESTARTS}"));
+        let restarts = self.restarts.unwrap_or(1);
+        let range = format!("from 1 to the limit of {MAX_RESTARTS}");
         require((1..=MAX_RESTARTS).contains(&restarts), message!([restarts]), &range, restarts)?;
         let (has_metric, has_guide) = (self.metric.is_some(), settings.has_guide());
         let Weighted { prediction_weight, reconstruction_weight, .. } = settings.weighted();
+        let has_group_alphas = !has_metric && settings.alphas == Alphas::PerGroup;
         if settings.is_constrained() && self.triplets.is_some() {
             bail!(Usage, "a code within a gap takes no "[triplets]);
         } else if has_guide && restarts > 1 {
             bail!(Usage, "a guided code has one start, so " [restarts] " needs " [guide = "none"]);
-        } else if settings.use_group
-            && !has_guide
-            && (has_metric || settings.alphas != Alphas::PerGroup)
-        {
+        } else if settings.use_group && !has_guide && !has_group_alphas {
             bail!(Usage, "without a guide, " [use_group] " means " [alphas = "per-group"]
                 ", so it takes no other " [alphas] " and no " [metric]);
         } else if settings.is_constrained() && prediction_weight + reconstruction_weight == 0.0 {

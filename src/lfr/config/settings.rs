@@ -180,9 +180,7 @@ impl TryFrom<FlatMethod> for Method {
 impl Method {
     /// Takes the two weights that serve a constraint from `weighted`, and refuses its other forms.
     pub(crate) fn constrained(own: Constrained, weighted: Weighted) -> Result<Self> {
-        let Weighted {
-            mode, distance, loss_scale, prediction_weight, reconstruction_weight, ..
-        } = weighted;
+        let Weighted { prediction_weight, reconstruction_weight, .. } = weighted;
         check_limits(own.max_gap, own.min_ratio)?;
         if let Some(level) = own.confidence {
             let is_sound = (0.5..1.0).contains(&level);
@@ -190,14 +188,14 @@ impl Method {
         }
         if own.confidence.is_some() && own.max_gap.is_none() {
             bail!(Usage, [confidence] " needs " [max_gap]);
-        } else if mode == Mode::Soft {
+        } else if weighted.mode == Mode::Soft {
             bail!(Usage, "a fit with " [max_gap] ", " [confidence] ", " [min_ratio] " or " [guide]
                 " gives a code, and so does one with such a model as " [init] "; leave out "
                 [mode] ", or use tune to find a soft model within a gap");
-        } else if distance != Distance::Squared {
-            bail!(Usage, "a code within a gap takes no "[distance = distance]);
-        } else if loss_scale != LossScale::Mean {
-            bail!(Usage, "a code within a gap takes no "[loss_scale = loss_scale]);
+        } else if weighted.distance != Distance::Squared {
+            bail!(Usage, "a code within a gap takes no "[distance = weighted.distance]);
+        } else if weighted.loss_scale != LossScale::Mean {
+            bail!(Usage, "a code within a gap takes no "[loss_scale = weighted.loss_scale]);
         }
         Ok(Self::Constrained(Constrained { prediction_weight, reconstruction_weight, ..own }))
     }
@@ -210,16 +208,14 @@ impl Method {
     pub fn as_weighted(self) -> Weighted {
         match self {
             Self::Weighted(weighted) => weighted,
-            Self::Constrained(Constrained { prediction_weight, reconstruction_weight, .. }) => {
-                Weighted {
-                    prediction_weight,
-                    reconstruction_weight,
-                    parity_weight: 0.0,
-                    ridge: 0.0,
-                    triplet_weight: 0.0,
-                    ..Weighted::defaults(Mode::Code, false)
-                }
-            }
+            Self::Constrained(own) => Weighted {
+                prediction_weight: own.prediction_weight,
+                reconstruction_weight: own.reconstruction_weight,
+                parity_weight: 0.0,
+                ridge: 0.0,
+                triplet_weight: 0.0,
+                ..Weighted::defaults(Mode::Code, false)
+            },
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The parameters that decide a row's code: the least of α‖x − v‖² + θ·P(x).
 
-use ndarray::{Array1, Array2, ArrayView2, Axis, s};
+use ndarray::{Array1, Array2, Axis, s};
 
 use crate::problem::lfr::Packing;
 
@@ -17,29 +17,21 @@ pub(super) struct Code {
 impl Code {
     /// The table's features are left out if no distance counts.
     pub fn packing(&self) -> Packing {
-        let ((prototypes, linear_features), counts) =
-            (self.coefficients.dim(), self.alpha.sum() > 0.0);
-        let features = linear_features + if counts { self.alpha.ncols() } else { 0 };
-        Packing {
-            prototypes,
-            features,
-            linear_features,
-            classes: None,
-            alpha_rows: self.alpha.nrows(),
-        }
+        let (prototypes, linear_features) = self.coefficients.dim();
+        let (alpha_rows, width) = self.alpha.dim();
+        let features = linear_features + if self.alpha.sum() > 0.0 { width } else { 0 };
+        Packing { prototypes, features, linear_features, classes: None, alpha_rows }
     }
 
     pub fn pack(&self, packing: Packing, point: &mut [f64]) {
         let used = s![.., ..packing.features - packing.linear_features];
         let (prototypes, alpha) = (self.prototypes.slice(used), self.alpha.slice(used));
         let rows = self.coefficients.rows().into_iter().zip(prototypes.rows());
-        let mut values: Vec<f64> =
-            rows.flat_map(|(a, b)| a.into_iter().chain(b)).copied().collect();
+        let mut values = Vec::from_iter(rows.flat_map(|(a, b)| a.into_iter().chain(b)).copied());
         values.resize(packing.scores().end, 0.5);
         for alpha in alpha.rows() {
-            values.extend(
-                std::iter::repeat_n(0.0, packing.linear_features).chain(alpha.iter().copied()),
-            );
+            values.resize(values.len() + packing.linear_features, 0.0);
+            values.extend(alpha);
         }
         point.copy_from_slice(&values);
     }
@@ -57,11 +49,8 @@ impl Code {
     }
 
     pub fn reordered(&self, order: &[usize]) -> Self {
-        let select = |matrix: ArrayView2<'_, f64>| {
-            matrix.select(Axis(0), order).as_standard_layout().into_owned()
-        };
-        let (prototypes, coefficients) =
-            (select(self.prototypes.view()), select(self.coefficients.view()));
+        let select = |all: &Array2<f64>| all.select(Axis(0), order).as_standard_layout().to_owned();
+        let (prototypes, coefficients) = (select(&self.prototypes), select(&self.coefficients));
         Self { prototypes, coefficients, alpha: self.alpha.clone() }
     }
 }

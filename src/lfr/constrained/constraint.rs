@@ -21,10 +21,6 @@ pub(super) enum Region {
 }
 
 impl Constraint {
-    fn len(&self, codes: usize) -> usize {
-        if let Region::Ball(_) = self.region { codes } else { 1 }
-    }
-
     /// Visits each term of the sums: the sum's index, its stratum and code, and the factor.
     fn each_term(&self, codes: usize, mut visit: impl FnMut(usize, [usize; 2], f64)) {
         for (strata, factor) in &self.sides {
@@ -49,7 +45,8 @@ pub(super) struct Constraints {
 impl Constraints {
     fn parts(&self) -> impl Iterator<Item = (&Constraint, Range<usize>)> {
         self.all.iter().scan(0, |end, constraint| {
-            let start = std::mem::replace(end, *end + constraint.len(self.codes));
+            let len = if let Region::Ball(_) = constraint.region { self.codes } else { 1 };
+            let start = std::mem::replace(end, *end + len);
             Some((constraint, start..*end))
         })
     }
@@ -76,13 +73,11 @@ impl Constraints {
     }
 
     /// Adds the derivative of `multipliers · sums` by the shares.
-    pub fn gradient(&self, multipliers: &[f64], totals_gradient: &mut Shares) {
+    pub fn gradient(&self, multipliers: &[f64], out: &mut Shares) {
         for (constraint, part) in self.parts() {
             let own = &multipliers[part];
             if own.iter().any(|&multiplier| multiplier != 0.0) {
-                constraint.each_term(self.codes, |sum, at, factor| {
-                    totals_gradient[at] += factor * own[sum]
-                });
+                constraint.each_term(self.codes, |sum, at, factor| out[at] += factor * own[sum]);
             }
         }
     }
@@ -91,11 +86,10 @@ impl Constraints {
     pub fn project(&self, sums: &[f64]) -> Vec<f64> {
         let mut nearest = sums.to_vec();
         for (constraint, part) in self.parts() {
+            let own = &mut nearest[part];
             match constraint.region {
-                Region::Ball(radius) => shrink_to_ball(&mut nearest[part], radius),
-                Region::Band { low, high, .. } => {
-                    nearest[part.start] = sums[part.start].clamp(low, high);
-                }
+                Region::Ball(radius) => shrink_to_ball(own, radius),
+                Region::Band { low, high, .. } => own[0] = own[0].clamp(low, high),
             }
         }
         nearest

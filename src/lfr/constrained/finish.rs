@@ -1,14 +1,11 @@
 //! Completes a polished code as a model, and measures it in f64.
 
-use ndarray::{Array2, Axis, s};
+use ndarray::{Array2, Axis};
 
-use super::goal::Scores;
 use crate::diagnostic::Result;
-use crate::lfr::LfrModel;
-use crate::lfr::config::settings::Weighted;
 use crate::lfr::guide::Probabilities;
-use crate::lfr::objective::terms::{self, Derivatives, Scope, Term, Terms};
-use crate::lfr::training_set::TrainingSet;
+use crate::lfr::objective::terms::{Derivatives, Scope, reconstruction_scale};
+use crate::lfr::{LfrModel, Term, Terms, TrainingSet};
 use crate::problem::lfr::LfrData;
 use crate::problem::strata::Rows;
 use crate::problem::tally::Tally;
@@ -20,17 +17,9 @@ use crate::problem::variant::Alphas;
 pub(super) fn finish(
     set: &TrainingSet<'_>,
     model: &mut LfrModel,
-    scores: &Scores,
     probabilities: Option<&[Probabilities; 2]>,
 ) -> Result<(Terms, Tally, Option<Tally>)> {
     let data = &set.data;
-    match scores.ncols() {
-        1 => {}
-        _ if model.settings.multiclass => {
-            model.parameters.set_scores(scores.as_standard_layout().into_owned())
-        }
-        _ => model.parameters.set_scores(scores.slice(s![.., 1..]).to_owned()),
-    }
     if model.settings.alphas == Alphas::Fixed {
         model.parameters.alpha.fill(1.0);
     }
@@ -50,16 +39,13 @@ pub(super) fn finish(
     let tally = set.all_rows.tally(model)?;
     let of =
         |rows: Rows<'_>, known| set.scorer(model).knowing(Some(known)).tally(rows.roles, rows.rows);
-    let out_of_fold =
-        probabilities.map(|[saved, out_of_fold]| match set.nested.map(|nested| nested.largest()) {
-            Some(drawn) => tally
-                .clone()
-                .recounted(&of(drawn.as_given(), saved), &of(drawn.as_given(), out_of_fold)),
-            None => of(set.sample, out_of_fold),
-        });
+    let out_of_fold = probabilities.map(|[saved, out_of_fold]| {
+        let Some(nested) = set.nested else { return of(set.sample, out_of_fold) };
+        let drawn = nested.largest();
+        tally.clone().recounted(&of(drawn.as_given(), saved), &of(drawn.as_given(), out_of_fold))
+    });
     let mut terms = hard_terms(data, model, &tally);
-    let scale = terms::reconstruction_scale(data, model.settings.weighted().loss_scale);
-    terms.reconstruction = Some(scale * error);
+    terms.reconstruction = Some(reconstruction_scale(data, &model.settings) * error);
     Ok((terms, tally, out_of_fold))
 }
 
@@ -73,10 +59,8 @@ fn hard_terms(data: &LfrData<'_>, model: &LfrModel, tally: &Tally) -> Terms {
         loss: 0.0,
     });
     let totals = &Totals { strata: strata.collect(), reconstruction: 0.0 };
-    let (packing, point) = (model.settings.packing(data), &model.point());
-    let (Weighted { mode, loss_scale, .. }, fairness) =
-        (model.settings.weighted(), model.settings.fairness);
-    let scope = Scope { data, mode, fairness, loss_scale, mu: 0.0, packing, point, totals };
+    let (settings, point) = (model.settings, &model.point());
+    let scope = Scope { data, settings, mu: 0.0, packing: settings.packing(data), point, totals };
     let unused = &mut Derivatives { by_totals: &mut totals.clone(), by_point: &mut point.clone() };
     let mut terms = Terms::default();
     for &term in Term::ALL {

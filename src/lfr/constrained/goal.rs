@@ -5,9 +5,7 @@ use ndarray::{Array1, Array2, ArrayView1};
 
 use super::constraint::Shares;
 use super::slack::Aim;
-use crate::lfr::LfrSettings;
-use crate::lfr::config::settings::Constrained;
-use crate::lfr::training_set::duplicates::Duplication;
+use crate::lfr::{Constrained, Duplication, LfrSettings};
 use crate::problem::lfr::{LfrData, SCORE_MARGIN};
 
 /// The weight of a wrong decision, with one code for each class.
@@ -121,13 +119,9 @@ impl<'a> Goal<'a> {
 
     /// The cost of giving everyone one code, in which all other costs are counted.
     fn unit(&self) -> f64 {
-        let errors =
-            || self.base.iter().enumerate().map(|(class, share)| share * self.error(class));
-        let losses = self
-            .base
-            .iter()
-            .enumerate()
-            .map(|(class, share)| share * loss(self.base.view(), class));
+        let classes = || self.base.iter().enumerate();
+        let errors = || classes().map(|(class, share)| share * self.error(class));
+        let losses = classes().map(|(class, share)| share * loss(self.base.view(), class));
         let least = losses.sum::<f64>() + errors().sum::<f64>() - errors().fold(0.0, f64::max);
         (self.limits.prediction_weight * least + self.limits.reconstruction_weight).max(1e-12)
     }

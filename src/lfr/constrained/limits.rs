@@ -9,10 +9,9 @@ use ndarray::{Array1, Axis, aview1, s};
 use super::constraint::{Constraint, Constraints, Region, Shares};
 use super::goal::{Goal, Scores};
 use super::slack::{Aim, Slack};
-use crate::lfr::LfrSettings;
-use crate::lfr::config::settings::Constrained;
 use crate::lfr::model::rate;
 use crate::lfr::report::upper_limit::Noise;
+use crate::lfr::{Constrained, LfrSettings};
 use crate::problem::lfr::LfrData;
 use crate::problem::tally::Cell;
 use crate::problem::variant::{Fairness, Mode};
@@ -90,11 +89,12 @@ impl Goal<'_> {
             let squares = aview1(&observed.mean_weights[strata.clone()]).dot(&weights);
             Cell::of_codes(usize::MAX, weights.sum_axis(Axis(0)).to_vec(), squares.to_vec())
         };
-        let (count, features) = (pairs.len(), self.data.mean.len());
+        let (count, level) = (pairs.len(), self.settings.level());
+        let freedom = self.settings.freedom(self.data.mean.len());
         let with_slack = |pair: SidePair| {
-            let noise =
-                Noise::between(pair.each_ref().map(cell).each_ref(), Mode::Code, observed.kind);
-            (pair, Slack::new(self.aim, noise, &self.settings, count, features))
+            let sides = pair.each_ref().map(cell);
+            let noise = Noise::between(sides.each_ref(), Mode::Code, observed.kind);
+            (pair, Slack::new(self.aim, noise, level, count, freedom))
         };
         pairs.into_iter().map(with_slack).collect()
     }
@@ -140,8 +140,8 @@ impl Goal<'_> {
         let (mut excess, mut beyond_aim) = (0.0_f64, 0.0_f64);
         for ([a, b], allowed) in self.allowed(shares, is_saved) {
             let distance = (within(&a) - within(&b)).abs().sum() / 2.0;
-            (excess, beyond_aim) =
-                (excess.max(distance - most), beyond_aim.max(distance - allowed));
+            excess = excess.max(distance - most);
+            beyond_aim = beyond_aim.max(distance - allowed);
         }
         let both = |excess: f64| [excess, excess.max(beyond_aim)];
         let Some(least) = min_ratio.filter(|_| is_saved) else { return both(excess) };
@@ -167,13 +167,9 @@ impl Goal<'_> {
             let codes = estimates[0].sum_axis(Axis(0)).into_iter().zip(self.decisions(scores));
             rate::miss(codes.map(|(share, decision)| share * decision as f64).sum(), rate)
         });
-        let faults = Excesses {
-            saved: excess(0)[0],
-            rate: (rate_miss - rate::FAR).max(0.0),
-            any_estimate: (0..estimates.len())
-                .map(|estimate| excess(estimate)[1])
-                .fold(0.0, f64::max),
-        };
+        let any_estimate = (0..estimates.len()).map(|at| excess(at)[1]).fold(0.0, f64::max);
+        let rate = (rate_miss - rate::FAR).max(0.0);
+        let faults = Excesses { saved: excess(0)[0], rate, any_estimate };
         Merit { faults, cost: cost + rate_miss }
     }
 
@@ -208,13 +204,12 @@ impl Goal<'_> {
                 let ratio = min_ratio.map_or(0.0, aim).max(steered.unwrap_or(0.0));
                 // In units of its own noise, a rare rate is constrained as firmly as a common one.
                 let scale = 0.5 / rate.sqrt();
-                all.extend([(a, b), (b, a)].map(|(low, high)| Constraint {
-                    sides: vec![
-                        (low.0.clone(), scale / low.1),
-                        (high.0.clone(), -ratio * scale / high.1),
-                    ],
-                    region: Region::Band { codes: cut.clone(), low: 0.0, high: f64::INFINITY },
-                }));
+                for ((low, of_low), (high, of_high)) in [(a, b), (b, a)] {
+                    let low = (low.clone(), scale / of_low);
+                    let high = (high.clone(), -ratio * scale / of_high);
+                    let region = Region::Band { codes: cut.clone(), low: 0.0, high: f64::INFINITY };
+                    all.push(Constraint { sides: vec![low, high], region });
+                }
             }
         }
         let mut keep_share = |codes: Vec<usize>, low: f64, high: f64| {

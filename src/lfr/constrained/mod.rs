@@ -11,21 +11,16 @@ mod search;
 mod slack;
 mod start;
 
-use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
-use self::goal::Observed;
+use self::goal::{Goal, Observed};
 use self::search::{CodeSearch, is_past};
 use self::slack::Aim;
-use super::config::LfrConfig;
-use super::config::settings::{Constrained, DEFAULT_GAP, LfrSettings};
-use super::guide::{Fitted, Guide, MAX_STRATA};
+use super::config::settings::DEFAULT_GAP;
+use super::guide::{Guide, MAX_STRATA};
 use super::report::upper_limit::{GapEvidence, far_above, is_mostly_gap};
-use super::trained::{Limits, Trained};
-use super::training_set::TrainingSet;
-use super::training_set::duplicates::Duplicates;
+use super::{Constrained, LfrConfig, LfrSettings, Limits, Trained, TrainingSet};
 use crate::backend::Backend;
 use crate::diagnostic::{Result, bail};
 use crate::problem::lfr::LfrData;
@@ -57,15 +52,9 @@ pub(super) fn fit(
         run.report(budget.progress_at(GUIDE_SHARE * done), f64::NAN);
         !run.interrupted() && !is_past(deadline)
     };
-    let (sample, mut filled) = (set.sample, None);
-    let guided = settings.has_guide().then(|| {
-        let duplicates = Duplicates::find(sample.source, sample.rows, sample.roles);
-        let Fitted { guide, probabilities, classes } =
-            Guide::fit(sample, &duplicates, settings, &go_on);
-        filled = classes;
-        (Arc::new(guide), probabilities)
-    });
-    let filled = filled.as_deref().map(|classes| {
+    let sample = set.sample;
+    let fitted = settings.has_guide().then(|| Guide::fit(sample, settings, &go_on));
+    let filled = fitted.as_ref().and_then(|fitted| fitted.classes.as_deref()).map(|classes| {
         let roles = RowRoles { class_of: Some(classes), ..sample.roles };
         LfrData { spread: data.spread, ..LfrData::about(Rows { roles, ..sample }, &data.mean) }
     });
@@ -80,13 +69,12 @@ pub(super) fn fit(
         kind: set.duplication,
         is_sampled: set.nested.is_some(),
     };
-    let was_hurried = guided.is_some() && is_past(deadline);
+    let was_hurried = fitted.is_some() && is_past(deadline);
     let progress = budget.progress_at(GUIDE_SHARE)..budget.progress_at(1.0);
+    let guided = fitted.as_ref();
     let search = CodeSearch { set, config, observed, guided, deadline: after(1.0), progress };
-    let mut trained = best_code(&search, *settings)?;
-    if let Some(plain) = without_guide(&search, &trained)? {
-        trained = plain;
-    }
+    let first = best_code(&search, *settings)?;
+    let mut trained = without_guide(&search, &first)?.unwrap_or(first);
     trained.model.history.stop_reason = match run.max_iter {
         _ if was_hurried || is_past(search.deadline) => StopReason::MaxTime,
         Some(most) if trained.iterations >= most => StopReason::MaxIter,
@@ -101,30 +89,29 @@ pub(super) fn fit(
 fn best_code(search: &CodeSearch<'_>, settings: LfrSettings) -> Result<Trained> {
     let limits = settings.constrained().expect("it is a code within a gap");
     let (aim, fewest) = (Aim::of(&limits), search.fewest_codes(settings));
-    let has_slack = |&codes: &usize| search.has_slack(settings, aim, codes);
+    let with_codes = |prototypes| LfrSettings { prototypes, ..settings };
+    let has_slack = |&codes: &usize| Goal::new(with_codes(codes), aim, search.observed).has_slack();
     let prototypes = match limits.auto_prototypes {
         true => (fewest..=settings.prototypes).rev().find(has_slack).unwrap_or(fewest),
         false => settings.prototypes,
     };
-    let first = search.run(LfrSettings { prototypes, ..settings }, aim)?;
+    let first = search.run(with_codes(prototypes), aim)?;
     let limit = |trained: &Trained| gap_and_limit(search, trained).1;
     let is_promised = limits.confidence.is_some();
     let may_gain = is_promised || (limits.auto_prototypes && has_slack(&fewest));
-    if !matches!(aim, Aim::UpperLimit(gap) if limit(&first) > gap)
-        || !may_gain
-        || is_past(search.deadline)
-    {
+    let is_above_aim = matches!(aim, Aim::UpperLimit(gap) if limit(&first) > gap);
+    if !is_above_aim || !may_gain || is_past(search.deadline) {
         return Ok(first);
     }
     // This one does not depend on the gap, so a promise of its own limit is sure to be kept.
-    let tightest = search.run(LfrSettings { prototypes: fewest, ..settings }, Aim::TIGHTEST)?;
+    let tightest = search.run(with_codes(fewest), Aim::TIGHTEST)?;
     Ok(if is_promised || limit(&tightest) < limit(&first) { tightest } else { first })
 }
 
 /// Plain prototypes, if the `guided` code stayed uneven on its own rows and they do better. Coarse
 /// columns put the rows in a few lumps, and often no coefficients on a guide's probabilities part those evenly.
 fn without_guide(search: &CodeSearch<'_>, guided: &Trained) -> Result<Option<Trained>> {
-    let CodeSearch { set, config, observed, deadline, progress: Range { end, .. }, .. } = *search;
+    let CodeSearch { set, config, deadline, .. } = *search;
     let Some((plain, limits)) = config.fallback.zip(guided.model.settings.constrained()) else {
         return Ok(None);
     };
@@ -141,7 +128,8 @@ fn without_guide(search: &CodeSearch<'_>, guided: &Trained) -> Result<Option<Tra
     if !is_missed || !is_mostly_gap(gap, limit) {
         return Ok(None);
     }
-    let search = CodeSearch { set, config, observed, guided: None, deadline, progress: end..end };
+    let end = search.progress.end;
+    let search = CodeSearch { guided: None, progress: end..end, ..*search };
     Ok(Some(best_code(&search, plain)?).filter(|plain| gap_and_limit(&search, plain).1 < limit))
 }
 

@@ -4,20 +4,20 @@ use ndarray::Array2;
 
 use super::code::Code;
 use super::constraint::Shares;
-use crate::backend::LfrBackend;
 use crate::diagnostic::Result;
+use crate::lfr::training_set::meter::BoxedPasses;
 use crate::problem::lfr::{LfrData, Packing, Query, RowPass};
 use crate::problem::variant::Distance;
 
 pub(super) struct CodePasses<'a> {
-    passes: Box<dyn LfrBackend + 'a>,
+    passes: BoxedPasses<'a>,
     query: [Query; 1],
     weight: f64,
 }
 
 impl<'a> CodePasses<'a> {
     /// `passes` are over the `data`, or over other rows whose strata weigh as much.
-    pub fn new(passes: Box<dyn LfrBackend + 'a>, data: &LfrData<'_>, packing: Packing) -> Self {
+    pub fn new(passes: BoxedPasses<'a>, data: &LfrData<'_>, packing: Packing) -> Self {
         let query = [Query::new(packing, Distance::Squared, 0.5, data.strata.len())];
         Self { passes, query, weight: data.weight }
     }
@@ -33,16 +33,11 @@ impl<'a> CodePasses<'a> {
 
     /// After a forward pass: the mean reconstruction error times its weight, and the gradient by the
     /// prototypes as they are packed.
-    pub fn backward(
-        &mut self,
-        totals_gradient: &Shares,
-        by_distance: f64,
-    ) -> Result<(f64, Array2<f64>)> {
+    pub fn backward(&mut self, by_shares: &Shares, by_distance: f64) -> Result<(f64, Array2<f64>)> {
         let own = &mut self.query[0].totals_gradient;
         own.reconstruction = by_distance / self.weight;
-        for (own, totals_gradient) in own.strata.iter_mut().zip(totals_gradient.rows()) {
-            own.memberships =
-                totals_gradient.iter().map(|gradient| gradient / self.weight).collect();
+        for (own, by_shares) in own.strata.iter_mut().zip(by_shares.rows()) {
+            own.memberships = by_shares.iter().map(|gradient| gradient / self.weight).collect();
         }
         self.passes.pass(RowPass::Backward, &mut self.query)?;
         let Query { packing, totals, totals_gradient, gradient, .. } = &self.query[0];

@@ -36,7 +36,7 @@ pub(super) struct CountedCode {
     pub rank: Merit,
 }
 
-/// What a round holds fixed in one estimate.
+/// What a round keeps fixed in one estimate.
 struct Round {
     constraints: Constraints,
     multipliers: Vec<f64>,
@@ -86,11 +86,10 @@ impl<'a> Polish<'a> {
     ) -> Self {
         let packing = code.packing();
         // A rare stratum's probability is small, so its coefficient must move further.
+        let scale = |mean: &f64| mean.max(1e-6).powf(-0.5);
         let scales = match packing.linear_features {
             0 => Array1::ones(packing.features),
-            linear_features => {
-                mean[..linear_features].iter().map(|mean| mean.max(1e-6).powf(-0.5)).collect()
-            }
+            strata => mean[..strata].iter().map(scale).collect(),
         };
         let shared: Vec<f64> = multipliers.iter().map(|all| all / estimates.len() as f64).collect();
         Self {
@@ -178,14 +177,14 @@ impl<'a> Polish<'a> {
         let (mut value, mut gradient) = (0.0, Array2::zeros((costs.ncols(), self.scales.len())));
         let last = round.len() - 1;
         for (index, (estimate, round)) in self.estimates.iter_mut().zip(round).enumerate() {
-            let (shares, bears_cost) =
-                (estimate.shares(RowPass::Forward, code)?, f64::from(index == last));
-            let ((paid, slopes), mut totals_gradient) =
-                (round.penalise(&shares, true, self.penalty), costs * bears_cost);
-            value += paid + (&totals_gradient * &shares).sum();
-            round.constraints.gradient(&slopes, &mut totals_gradient);
-            let (error, more) =
-                estimate.backward(&totals_gradient, bears_cost * self.goal.distance_cost())?;
+            let shares = estimate.shares(RowPass::Forward, code)?;
+            let (paid, slopes) = round.penalise(&shares, true, self.penalty);
+            let bears_cost = f64::from(index == last);
+            let mut by_shares = costs * bears_cost;
+            value += paid + (&by_shares * &shares).sum();
+            round.constraints.gradient(&slopes, &mut by_shares);
+            let by_distance = bears_cost * self.goal.distance_cost();
+            let (error, more) = estimate.backward(&by_shares, by_distance)?;
             value += error;
             gradient += &more.slice(s![.., ..self.scales.len()]);
         }

@@ -1,10 +1,9 @@
 //! Starts and polishes a code, and if it stays beyond the limits, tries again with fewer codes.
 
 use std::ops::Range;
-use std::sync::Arc;
 use std::time::Instant;
 
-use ndarray::{Array1, Array2, Axis};
+use ndarray::{Array1, Array2, Axis, s};
 
 use super::code::{Code, width_at};
 use super::goal::{Goal, Observed};
@@ -14,15 +13,14 @@ use super::polish::{CountedCode, Polish};
 use super::slack::Aim;
 use super::{finish, start};
 use crate::backend::{Backend, Effort, time_of};
-use crate::diagnostic::{Error, ErrorKind, Result};
-use crate::lfr::config::LfrConfig;
-use crate::lfr::config::settings::{MAX_CONSTRAINED_PROTOTYPES, Method, Weighted};
-use crate::lfr::guide::{Guide, Guided, Probabilities};
-use crate::lfr::model::LfrParameters;
-use crate::lfr::trained::Trained;
-use crate::lfr::training_set::TrainingSet;
+use crate::diagnostic::{Result, bail};
+use crate::lfr::config::settings::MAX_CONSTRAINED_PROTOTYPES;
+use crate::lfr::guide::{Fitted, Guided};
 use crate::lfr::training_set::all_rows::FeatureSet;
-use crate::lfr::{LfrModel, LfrSettings, weighted};
+use crate::lfr::{
+    LfrConfig, LfrModel, LfrParameters, LfrSettings, Method, Trained, TrainingSet, Weighted,
+    weighted,
+};
 use crate::problem::lfr::{LfrData, RowPass};
 use crate::problem::variant::Mode;
 use crate::run::Budget;
@@ -41,8 +39,7 @@ pub(super) struct CodeSearch<'a> {
     pub set: &'a TrainingSet<'a>,
     pub config: &'a LfrConfig,
     pub observed: Observed<'a>,
-    /// The guide, and the sample's probabilities: as it gives them, and out of fold.
-    pub guided: Option<(Arc<Guide>, [Probabilities; 2])>,
+    pub guided: Option<&'a Fitted>,
     pub deadline: Option<Instant>,
     pub progress: Range<f64>,
 }
@@ -76,28 +73,20 @@ impl CodeSearch<'_> {
 
     /// The codes that it takes to predict every label, as far as the settings allow.
     pub fn fewest_codes(&self, settings: LfrSettings) -> usize {
-        let most = if settings.method.chooses_prototypes() {
-            MAX_CONSTRAINED_PROTOTYPES
-        } else {
-            settings.prototypes
-        };
+        let is_open = settings.method.chooses_prototypes();
+        let most = if is_open { MAX_CONSTRAINED_PROTOTYPES } else { settings.prototypes };
         if self.has_one_try() { most } else { self.observed.data.roles.classes.clamp(2, most) }
-    }
-
-    pub fn has_slack(&self, settings: LfrSettings, aim: Aim, prototypes: usize) -> bool {
-        Goal::new(LfrSettings { prototypes, ..settings }, aim, self.observed).has_slack()
     }
 
     /// The best code for an aim. It starts with the settings' number of codes.
     pub fn run(&self, settings: LfrSettings, aim: Aim) -> Result<Trained> {
         let (set, data) = (self.set, self.observed.data);
         let table = self.has_table(settings).then_some(data.source);
-        let sources: Vec<Guided<'_>> = match &self.guided {
-            Some((_, estimates)) => estimates
-                .iter()
-                .map(|estimate| Guided { probabilities: Some(estimate), table })
-                .collect(),
-            None => vec![Guided { probabilities: None, table }],
+        let probabilities = self.guided.map(|fitted| &fitted.probabilities);
+        let source = |probabilities| Guided { probabilities, table };
+        let sources = match probabilities {
+            Some([saved, out_of_fold]) => vec![source(Some(saved)), source(Some(out_of_fold))],
+            None => vec![source(None)],
         };
         let estimates: Vec<_> =
             sources.iter().map(|s| LfrData::new(s, &data.rows, data.roles)).collect();
@@ -109,10 +98,8 @@ impl CodeSearch<'_> {
         for (index, prototypes) in sizes.take(tries).enumerate() {
             // An aim alone is not worth a label that can no longer be predicted.
             let will_do = kept.as_ref().is_some_and(|kept| kept.best.rank.faults.is_acceptable());
-            if will_do
-                && prototypes < self.fewest_codes(settings)
-                && !matches!(aim, Aim::Training(_))
-            {
+            let loses_labels = prototypes < self.fewest_codes(settings);
+            if will_do && loses_labels && !matches!(aim, Aim::Training(_)) {
                 break;
             }
             let seed = settings.seed.wrapping_add(index as u64);
@@ -132,13 +119,16 @@ impl CodeSearch<'_> {
         let mut model =
             self.model(LfrSettings { seed: settings.seed, ..own }, &best.code.reordered(&order));
         model.history.loss_curve = curve;
-        let probabilities = self.guided.as_ref().map(|(_, estimates)| estimates);
-        let (terms, tally, out_of_fold) =
-            finish::finish(set, &mut model, &best.scores.select(Axis(0), &order), probabilities)?;
-        let backend = backend.expect("the first attempt chose it");
+        let scores = best.scores.select(Axis(0), &order);
+        if scores.ncols() > 1 {
+            let first = usize::from(!settings.multiclass);
+            let scores = scores.slice(s![.., first..]).as_standard_layout().into_owned();
+            model.parameters = model.parameters.with_scores(scores);
+        }
+        let (terms, tally, out_of_fold) = finish::finish(set, &mut model, probabilities)?;
         Ok(Trained {
             model,
-            backend,
+            backend: backend.expect("the first attempt chose it"),
             terms,
             tally,
             out_of_fold,
@@ -161,58 +151,46 @@ impl CodeSearch<'_> {
         backend: &mut Option<Backend>,
     ) -> Result<Attempt> {
         self.check_interrupted()?;
-        let (mut code, multipliers) = match &self.guided {
-            Some((_, [_, out_of_fold])) => {
-                let should_stop = || self.config.run.interrupted() || is_past(self.deadline);
-                start::start(goal, out_of_fold, should_stop)
-            }
-            None => (self.penalised_start(goal.settings, backend)?, Vec::new()),
+        let should_stop = || self.config.run.interrupted() || is_past(self.deadline);
+        let (mut code, multipliers) = match self.guided {
+            Some(fitted) => start::start(goal, &fitted.probabilities[1], should_stop),
+            None => (self.penalised_start(goal, backend)?, Vec::new()),
         };
         self.sharpen(goal.settings, &mut code, 0.0);
         let backend = match backend {
             Some(backend) => backend,
             empty => empty.insert(self.choose_backend(estimates, &code)?),
         };
-        let (set @ TrainingSet { meter, .. }, packing) = (self.set, code.packing());
-        let (guide, centre) = (self.guided.as_ref().map(|(guide, _)| &**guide), &estimates[0].mean);
+        let (set, packing) = (self.set, code.packing());
+        let (guide, centre) = (self.guided.map(|fitted| &*fitted.guide), &estimates[0].mean);
         let features = FeatureSet { guide, with_table: self.has_table(goal.settings), centre };
+        let metered =
+            |passes, rows| CodePasses::new(set.meter.watch(passes, rows), &estimates[0], packing);
         backend.retrying(|backend| {
-            let estimate =
-                |passes, rows| CodePasses::new(meter.watch(passes, rows), &estimates[0], packing);
             let all_rows =
-                set.nested.map(|_| estimate(set.all_rows.passes(backend, features), set.count()));
-            let sample =
-                estimates.iter().map(|data| Ok(estimate(backend.lfr(data)?, data.rows.len())));
-            let polish = Polish::new(
-                goal,
-                sample.collect::<Result<_>>()?,
-                all_rows,
-                centre,
-                &code,
-                &multipliers,
-            );
+                set.nested.map(|_| metered(set.all_rows.passes(backend, features), set.count()));
+            let mut sample = Vec::new();
+            for data in estimates {
+                sample.push(metered(backend.lfr(data)?, data.rows.len()));
+            }
+            let polish = Polish::new(goal, sample, all_rows, centre, &code, &multipliers);
             self.polish(polish, goal.settings, code.clone())
         })
     }
 
     /// Plain prototypes start where the usual penalty takes them.
-    fn penalised_start(
-        &self,
-        settings: LfrSettings,
-        backend: &mut Option<Backend>,
-    ) -> Result<Code> {
-        let (own, usual) =
-            (settings.weighted(), Weighted::defaults(Mode::Code, settings.multiclass));
+    fn penalised_start(&self, goal: &Goal<'_>, backend: &mut Option<Backend>) -> Result<Code> {
+        let settings = goal.settings;
+        let own = settings.weighted();
+        let usual = Weighted::defaults(Mode::Code, settings.multiclass);
         let method = Method::Weighted(Weighted {
             parity_weight: usual.parity_weight,
             ridge: usual.ridge,
             reconstruction_weight: own.reconstruction_weight.max(usual.reconstruction_weight),
             ..own
         });
-        let config = LfrConfig {
-            checkpoint: None,
-            ..self.config.with_settings(LfrSettings { method, ..settings })
-        };
+        let mut config = self.config.with_settings(LfrSettings { method, ..settings });
+        config.checkpoint = None;
         let time = self.deadline.map(|end| end.saturating_duration_since(Instant::now()) / 2);
         let budget = Budget { time, progress: 0.0..self.progress.start };
         let trained = weighted::fit(self.set, &config, backend.take(), budget)?;
@@ -259,36 +237,28 @@ impl CodeSearch<'_> {
             run.report(start + done * (end - start), current.cost);
         }
         let Polish { best, iterations, evaluations, .. } = polish;
-        Ok(Attempt {
-            settings,
-            best: best.expect("the start was counted"),
-            curve,
-            iterations,
-            evaluations,
-        })
+        let best = best.expect("the start was counted");
+        Ok(Attempt { settings, best, curve, iterations, evaluations })
     }
 
     fn check_interrupted(&self) -> Result<()> {
-        let message = "the fit was stopped before it had a model";
-        match self.config.run.interrupted() {
-            true => Err(Error::new(ErrorKind::Interrupted, message)),
-            false => Ok(()),
+        if self.config.run.interrupted() {
+            bail!(Interrupted, "the fit was stopped before it had a model");
         }
+        Ok(())
     }
 
     /// Sets the temperature by how many rows are near a boundary, which needs no scale: enough for a
     /// gradient to see, and fewer as the polish goes on.
     fn sharpen(&self, settings: LfrSettings, code: &mut Code, done: f64) {
         let (model, rows) = (self.model(settings, code), &self.set.data.rows);
-        let sample: Vec<u32> = rows.iter().copied().step_by(rows.len().div_ceil(4096)).collect();
-        let probabilities = self.guided.as_ref().map(|(_, estimates)| &estimates[1]);
-        let leads =
-            self.set.scorer(&model).knowing(probabilities).collect(&sample, 2, |row, out| {
-                out[1] = row.code as f64;
-                let others = row.memberships.iter().enumerate().filter(|(k, _)| *k != row.code);
-                out[0] =
-                    (row.memberships[row.code] / others.map(|(_, m)| *m).fold(0.0, f64::max)).ln();
-            });
+        let sample = self.set.few_rows();
+        let out_of_fold = self.guided.map(|fitted| &fitted.probabilities[1]);
+        let leads = self.set.scorer(&model).knowing(out_of_fold).collect(&sample, 2, |row, out| {
+            let others = row.memberships.iter().enumerate().filter(|(k, _)| *k != row.code);
+            out[0] = (row.memberships[row.code] / others.map(|(_, m)| *m).fold(0.0, f64::max)).ln();
+            out[1] = row.code as f64;
+        });
         let (first, last) = BLURRED;
         let boundaries = (settings.prototypes - 1) as f64;
         let blurred = first * (last / first).powf(done) * boundaries.sqrt();
@@ -304,7 +274,7 @@ impl CodeSearch<'_> {
     fn model(&self, settings: LfrSettings, code: &Code) -> LfrModel {
         let Code { prototypes, alpha, coefficients } = code.clone();
         let scores = Array2::from_elem((settings.prototypes, 1), 0.5);
-        let guide = self.guided.as_ref().map(|(guide, _)| (guide.clone(), coefficients));
+        let guide = self.guided.map(|fitted| (fitted.guide.clone(), coefficients));
         let plain = LfrParameters::new(prototypes, scores, alpha, self.set.data.mean.clone());
         self.set.model(settings, LfrParameters { guide, ..plain })
     }

@@ -1,7 +1,6 @@
 //! How far below a gap a fit must stay on its own rows, and with how many codes, for new rows to be
 //! within it.
 
-use crate::lfr::LfrSettings;
 use crate::lfr::config::settings::{Constrained, DEFAULT_GAP};
 use crate::lfr::report::upper_limit::Noise;
 
@@ -46,19 +45,12 @@ pub(super) struct Slack {
 }
 
 impl Slack {
-    /// For one of so many `pairs`, in a fit over so many `features`.
-    pub fn new(
-        aim: Aim,
-        noise: Noise,
-        settings: &LfrSettings,
-        pairs: usize,
-        features: usize,
-    ) -> Self {
-        let freedom = settings.freedom(features);
+    /// For one of so many `pairs`. See [`Noise::allowance`].
+    pub fn new(aim: Aim, noise: Noise, level: f64, pairs: usize, freedom: usize) -> Self {
         let taken = match aim {
             Aim::Training(gap) => return Self { left: gap, least: gap },
             Aim::Mean(_) => (freedom as f64).sqrt() * noise.mean,
-            Aim::UpperLimit(_) => noise.allowance(settings.level(), pairs, freedom),
+            Aim::UpperLimit(_) => noise.allowance(level, pairs, freedom),
         };
         // The widest of many pairs is wider by chance alone.
         let least = LEAST_SLACK * (1.0 + (pairs as f64).ln() / 2.0) * noise.error;

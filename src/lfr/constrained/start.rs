@@ -31,6 +31,7 @@ struct StartSample {
     weights: Vec<f64>,
     /// Only if the reconstruction counts.
     features: Option<Features>,
+    distance_cost: f64,
     /// Rows × codes: the cost of each row's distance from each prototype.
     distances: Array2<f64>,
 }
@@ -45,8 +46,8 @@ pub(super) fn start(
     let mut sample = StartSample::draw(goal, probabilities);
     let mut memberships = sample.first_memberships(goal);
     let mut prototypes = Array2::from_shape_fn((codes, data.mean.len()), |(_, d)| data.mean[d]);
-    let (mut coefficients, mut multipliers) =
-        (Shares::zeros((data.strata.len(), codes)), Vec::new());
+    let mut coefficients = Shares::zeros((data.strata.len(), codes));
+    let mut multipliers = Vec::new();
     // Prototypes have further to go than scores.
     let rounds = if sample.features.is_some() { 16 } else { 6 };
     let mut temperature = 1.0;
@@ -54,39 +55,36 @@ pub(super) fn start(
         let shares = sample.shares(&memberships);
         let scores: Scores = goal.scores(&shares);
         let (costs, constraints) = (goal.costs(&scores), goal.constraints(&shares, &scores, true));
-        sample.move_prototypes(&memberships, &mut prototypes, goal.distance_cost());
+        sample.move_prototypes(&memberships, &mut prototypes);
         multipliers.resize(constraints.len(), 0.0);
-        let priced = |multipliers: &[f64]| {
+        let coefficients_at = |multipliers: &[f64]| {
             let mut coefficients = costs.clone();
             constraints.gradient(multipliers, &mut coefficients);
             coefficients
         };
         let progress = round as f64 / (rounds - 1) as f64;
         let blurred = SOFT_SHARE.0 * (SOFT_SHARE.1 / SOFT_SHARE.0).powf(progress);
-        let all = sample.probabilities.dot(&priced(&multipliers)) + &sample.distances;
-        temperature =
-            width_at(all.rows().into_iter().map(lead).collect(), blurred, shares.sum_axis(Axis(0)))
-                .max(1e-9);
+        let all = sample.probabilities.dot(&coefficients_at(&multipliers)) + &sample.distances;
+        let leads = all.rows().into_iter().map(lead).collect();
+        temperature = width_at(leads, blurred, shares.sum_axis(Axis(0))).max(1e-9);
 
         // In units of the temperature, a step of 1 is a fair first try.
         let slack = |(most, old): (f64, &f64)| (most - old) / temperature;
         let upper = constraints.largest_multipliers().zip(&multipliers).map(slack).collect();
-        let state = State::new(
-            vec![0.0; multipliers.len()],
-            vec![f64::NEG_INFINITY; multipliers.len()],
-            upper,
-        );
+        let count = multipliers.len();
+        let state = State::new(vec![0.0; count], vec![f64::NEG_INFINITY; count], upper);
         let moved = |step: &[f64]| -> Vec<f64> {
             multipliers.iter().zip(step).map(|(old, step)| old + temperature * step).collect()
         };
         let mut optimizer = Lbfgs::new(state, 10);
         let Ok(_) = minimise(&mut optimizer, DUAL_STEPS, None, |step| {
             let multipliers = moved(step);
-            let dual = sample.dual(&priced(&multipliers), &multipliers, &constraints, temperature);
+            let coefficients = coefficients_at(&multipliers);
+            let dual = sample.dual(&coefficients, &multipliers, &constraints, temperature);
             Ok::<_, std::convert::Infallible>(dual)
         });
         multipliers = moved(&optimizer.state().point);
-        coefficients = priced(&multipliers);
+        coefficients = coefficients_at(&multipliers);
         memberships = sample.probabilities.dot(&coefficients) + &sample.distances;
         for row in memberships.as_slice_mut().expect("made row by row").chunks_exact_mut(codes) {
             // Blurred grades would draw the scores together.
@@ -101,14 +99,8 @@ pub(super) fn start(
     // What all codes share makes no difference.
     coefficients -= &coefficients.mean_axis(Axis(1)).expect("there are codes").insert_axis(Axis(1));
     let alpha = Array2::from_elem((1, data.mean.len()), goal.distance_cost() / temperature);
-    (
-        Code {
-            prototypes,
-            alpha,
-            coefficients: coefficients.t().as_standard_layout().into_owned() / temperature,
-        },
-        multipliers,
-    )
+    let coefficients = coefficients.t().as_standard_layout().into_owned() / temperature;
+    (Code { prototypes, alpha, coefficients }, multipliers)
 }
 
 /// By how much the least of some costs beats the next.
@@ -147,15 +139,14 @@ impl StartSample {
         }
         let probability = |(row, stratum): (usize, usize)| {
             let Stratum { group, class, .. } = data.strata[stratum];
-            let of_class = |class: usize| {
-                f64::from(probabilities.of(rows[row])[group * data.roles.classes + class])
-            };
-            class.map_or(0.0, of_class)
+            let of_class = |class| probabilities.of(rows[row])[group * data.roles.classes + class];
+            f64::from(class.map_or(0.0, of_class))
         };
         Self {
             probabilities: Array2::from_shape_fn((rows.len(), data.strata.len()), probability),
             weights,
             features: (goal.distance_cost() > 0.0).then(|| data.source.encode(&rows)),
+            distance_cost: goal.distance_cost(),
             distances: Array2::zeros((rows.len(), codes)),
         }
     }
@@ -227,13 +218,8 @@ impl StartSample {
     }
 
     /// Moves each prototype to the mean of its rows, and measures the distances anew.
-    fn move_prototypes(
-        &mut self,
-        memberships: &Array2<f64>,
-        prototypes: &mut Array2<f64>,
-        cost: f64,
-    ) {
-        let Some(features) = &self.features else { return };
+    fn move_prototypes(&mut self, memberships: &Array2<f64>, prototypes: &mut Array2<f64>) {
+        let (Some(features), cost) = (&self.features, self.distance_cost) else { return };
         let weighted = memberships * &ArrayView1::from(&self.weights).insert_axis(Axis(1));
         // A trace of the old prototype keeps an empty code in its place.
         let mut means = prototypes.t().as_standard_layout().into_owned() * 1e-12;
@@ -244,9 +230,9 @@ impl StartSample {
         // A row's own square is the same for every code.
         self.distances.assign(&(means.pow2().sum_axis(Axis(0)) * cost));
         for (row, mut distances) in self.distances.rows_mut().into_iter().enumerate() {
-            let mut add =
-                |(d, x): (usize, f64)| distances.scaled_add(-2.0 * cost * x, &means.row(d));
-            features.entries(row).for_each(&mut add);
+            for (d, x) in features.entries(row) {
+                distances.scaled_add(-2.0 * cost * x, &means.row(d));
+            }
         }
         prototypes.assign(&means.t());
     }
@@ -270,10 +256,8 @@ impl StartSample {
             for (row, &weight) in (chunk * CHUNK_ROWS..).zip(weights) {
                 let probabilities = &probabilities[row * strata..][..strata];
                 costs.copy_from_slice(&distances[row * codes..][..codes]);
-                for (coefficients, &probability) in
-                    by_stratum.chunks_exact(codes).zip(probabilities)
-                {
-                    add_scaled(&mut costs, probability, coefficients);
+                for (own, &probability) in by_stratum.chunks_exact(codes).zip(probabilities) {
+                    add_scaled(&mut costs, probability, own);
                 }
                 value += weight * soften(&mut costs, temperature);
                 for (shares, &probability) in shares.chunks_exact_mut(codes).zip(probabilities) {
@@ -288,8 +272,7 @@ impl StartSample {
             value += more / temperature;
             add_scaled(shares.as_slice_mut().expect("made row by row"), 1.0, &part);
         }
-        let scaled: Vec<f64> =
-            multipliers.iter().map(|multiplier| multiplier / temperature).collect();
+        let scaled: Vec<f64> = multipliers.iter().map(|own| own / temperature).collect();
         let mut gradient = constraints.project(&scaled);
         let support = dot(&scaled, &gradient) - 0.5 * dot(&gradient, &gradient);
         add_scaled(&mut gradient, -1.0, &constraints.sums(&shares));

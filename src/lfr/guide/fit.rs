@@ -1,15 +1,17 @@
 //! Cross-fits a guide, so that each training row also has probabilities from trees that never saw it.
 
+use std::sync::Arc;
+
 use rand::RngExt;
 use rand::seq::SliceRandom;
 use rayon::prelude::*;
 
 use super::{Fold, Guide, Probabilities, forests_for, mean, outcomes};
-use crate::data::{FeatureSource, NO_LABEL};
-use crate::lfr::LfrSettings;
-use crate::lfr::training_set::duplicates::{Duplicates, Duplication};
+use crate::data::NO_LABEL;
+use crate::lfr::training_set::duplicates::Duplicates;
+use crate::lfr::{Duplication, LfrSettings};
 use crate::problem::moments::block_rows;
-use crate::problem::strata::{RowRoles, Rows};
+use crate::problem::strata::Rows;
 use crate::problem::variant::Fairness;
 use crate::run::random::{self, Purpose};
 use crate::trees::{Binned, Binning, BoostData, BoostParams, Forest, boost};
@@ -41,7 +43,7 @@ struct GuideRows {
 }
 
 pub(crate) struct Fitted {
-    pub guide: Guide,
+    pub guide: Arc<Guide>,
     /// Of the training rows: as it will always give them, and out of fold.
     pub probabilities: [Probabilities; 2],
     /// By row of the table, if some labels were missing and have been filled in.
@@ -55,58 +57,40 @@ impl Guide {
     /// out-of-fold probabilities. Otherwise the trees for the group would know only those with an outcome,
     /// and a code could even out the groups at no cost by accepting the others at random.
     pub fn fit(
-        Rows { source, roles, rows }: Rows<'_>,
-        duplicates: &Duplicates,
+        all: Rows<'_>,
         settings: &LfrSettings,
         go_on: &(dyn Fn(usize) -> bool + Sync),
     ) -> Fitted {
-        let (reads_group, seed) = (settings.use_group, settings.seed);
+        let (Rows { source, roles, rows }, reads_group) = (all, settings.use_group);
         let binning = Binning::fit(source, rows);
-        let mut training = GuideRows::new(
-            binning.apply_to(source, rows),
-            rows,
-            duplicates,
-            roles,
-            reads_group,
-            seed,
-        );
+        let mut training = GuideRows::new(all, &binning, settings);
         let last = |outcomes: usize| outcomes - forests_for(outcomes)..outcomes;
         let on_classes = Vec::from_iter(last(roles.classes).map(ForestTarget::Class));
-        let on_groups = Vec::from_iter(
-            last(if reads_group { 1 } else { roles.groups }).map(ForestTarget::Group),
-        );
+        let guessed = if reads_group { 1 } else { roles.groups };
+        let on_groups = Vec::from_iter(last(guessed).map(ForestTarget::Group));
         let folds = if training.folds.is_some() { FOLDS.into() } else { 1 };
         let trees = folds * (on_classes.len() + on_groups.len()) * BOOST_PARAMS.trees;
-        let boost_params = |question: ForestTarget| match question {
-            ForestTarget::Group(_)
-                if folds > 1
-                    && settings.constrained().is_some_and(|own| own.aims_at_new_rows()) =>
-            {
-                let leaves =
-                    (rows.len() / ROWS_TO_A_LEAF).clamp(FEWEST_LEAVES, BOOST_PARAMS.leaves);
-                BoostParams { leaves, ..BOOST_PARAMS }
-            }
-            _ => BOOST_PARAMS,
-        };
+        let mut for_groups = BOOST_PARAMS;
+        if folds > 1 && settings.constrained().is_some_and(|own| own.aims_at_new_rows()) {
+            for_groups.leaves =
+                (rows.len() / ROWS_TO_A_LEAF).clamp(FEWEST_LEAVES, BOOST_PARAMS.leaves);
+        }
         // By fold, the forests and their gains.
-        let grow = |training: &GuideRows,
-                    questions: &[ForestTarget]|
-         -> Vec<(Vec<Forest>, Vec<Vec<f64>>)> {
-            let of_fold = |fold: usize| {
-                let learn = |&question: &ForestTarget| {
-                    training.learn(question, fold, boost_params(question), || !go_on(trees))
-                };
-                questions.par_iter().with_max_len(1).map(learn).unzip()
+        let grow = |training: &GuideRows, targets: &[ForestTarget], params: BoostParams| {
+            let of_fold = |fold: usize| -> (Vec<Forest>, Vec<Vec<f64>>) {
+                let learn = |&target| training.learn(target, fold, params, || !go_on(trees));
+                targets.par_iter().with_max_len(1).map(learn).unzip()
             };
-            (0..folds).into_par_iter().with_max_len(1).map(of_fold).collect()
+            (0..folds).into_par_iter().with_max_len(1).map(of_fold).collect::<Vec<_>>()
         };
         let fills_labels = roles.has_unlabelled && settings.fairness == Fairness::Parity;
+        let grow_classes = |training: &GuideRows| grow(training, &on_classes, BOOST_PARAMS);
         let (of_class, of_group) = if fills_labels {
-            let of_class = grow(&training, &on_classes);
-            training.fill_labels(of_class.iter().map(|(forests, _)| &forests[..]), seed);
-            (of_class, grow(&training, &on_groups))
+            let of_class = grow_classes(&training);
+            training.fill_labels(of_class.iter().map(|(forests, _)| &forests[..]), settings.seed);
+            (of_class, grow(&training, &on_groups, for_groups))
         } else {
-            rayon::join(|| grow(&training, &on_classes), || grow(&training, &on_groups))
+            rayon::join(|| grow_classes(&training), || grow(&training, &on_groups, for_groups))
         };
         let mut importances = vec![0.0; binning.width() + usize::from(reads_group)];
         for gains in of_class.iter().flat_map(|(_, gains)| gains) {
@@ -120,13 +104,13 @@ impl Guide {
         let guide = Self { binning, groups, classes, reads_group, folds, importances };
         let classes = fills_labels.then(|| {
             let mut classes = vec![NO_LABEL; roles.group_of.len()];
-            rows.iter()
-                .zip(&training.classes)
-                .for_each(|(&row, &class)| classes[row as usize] = class);
+            for (&row, &class) in rows.iter().zip(&training.classes) {
+                classes[row as usize] = class;
+            }
             classes
         });
-        let probabilities = guide.of_training(source, rows, roles, training.folds.as_deref());
-        Fitted { guide, probabilities, classes }
+        let probabilities = guide.of_training(all, training.folds.as_deref());
+        Fitted { guide: Arc::new(guide), probabilities, classes }
     }
 
     /// The probabilities of some rows, which ascend, as it will always give them.
@@ -145,13 +129,8 @@ impl Guide {
         Probabilities { strata, values }
     }
 
-    fn of_training(
-        &self,
-        source: &dyn FeatureSource,
-        rows: &[u32],
-        roles: RowRoles<'_>,
-        folds: Option<&[u8]>,
-    ) -> [Probabilities; 2] {
+    fn of_training(&self, all: Rows<'_>, folds: Option<&[u8]>) -> [Probabilities; 2] {
+        let Rows { source, roles, rows } = all;
         let (strata, size) = (self.strata(), block_rows(self.binning.width()));
         let of_block = |(block, rows): (usize, &[u32])| {
             let all = self.by_fold(&source.encode(rows), |at| roles.group_of[rows[at] as usize]);
@@ -172,20 +151,11 @@ impl Guide {
 }
 
 impl GuideRows {
-    fn new(
-        binned: Binned,
-        rows: &[u32],
-        duplicates: &Duplicates,
-        roles: RowRoles<'_>,
-        reads_group: bool,
-        seed: u64,
-    ) -> Self {
-        let classes: Vec<u8> = rows
-            .iter()
-            .map(|&row| roles.class(row).map_or(NO_LABEL, |class| class as u8))
-            .collect();
+    fn new(all: Rows<'_>, binning: &Binning, settings: &LfrSettings) -> Self {
+        let (Rows { source, roles, rows }, duplicates) = (all, Duplicates::find(all));
+        let class = |&row: &u32| roles.class(row).map_or(NO_LABEL, |class| class as u8);
+        let classes: Vec<u8> = rows.iter().map(class).collect();
         let groups: Vec<u8> = rows.iter().map(|&row| roles.group_of[row as usize] as u8).collect();
-        let stratum = |at: usize| roles.stratum(rows[at]);
         let is_counts = duplicates.kind == Duplication::Counts;
         let weights = roles.weights.map(|_| {
             let all = || rows.iter().map(|&row| roles.weight(row));
@@ -197,20 +167,20 @@ impl GuideRows {
         let folds = (!is_counts).then(|| {
             let is_original = |at: &u32| duplicates.originals[*at as usize] == *at;
             let mut order: Vec<u32> = (0..rows.len() as u32).filter(is_original).collect();
-            order.shuffle(&mut random::stream(seed, Purpose::Folds, 0));
-            order.sort_by_cached_key(|&at| stratum(at as usize));
+            order.shuffle(&mut random::stream(settings.seed, Purpose::Folds, 0));
+            order.sort_by_cached_key(|&at| roles.stratum(rows[at as usize]));
             let mut folds = vec![0; rows.len()];
             for (&at, fold) in order.iter().zip((0..FOLDS).cycle()) {
                 folds[at as usize] = fold;
             }
-            // A copy in another fold would let the trees see a row that is held out.
+            // A duplicate in another fold would let the trees see a row that is held out.
             duplicates.originals.iter().map(|&original| folds[original as usize]).collect()
         });
+        let binned = binning.apply_to(source, rows);
         let mut binned = [binned.clone(), binned];
-        binned[0].columns.extend(reads_group.then(|| groups.clone()));
-        binned[1]
-            .columns
-            .push(classes.iter().map(|&class| if class == NO_LABEL { 0 } else { class }).collect());
+        let given = classes.iter().map(|&class| if class == NO_LABEL { 0 } else { class });
+        binned[0].columns.extend(settings.use_group.then(|| groups.clone()));
+        binned[1].columns.push(given.collect());
         Self { binned, classes, groups, weights, folds }
     }
 
@@ -219,9 +189,8 @@ impl GuideRows {
         let mut random = random::stream(seed, Purpose::Draw, 1);
         for (forests, fold) in by_fold.zip(0..) {
             let is_own = |at: usize| self.folds.as_ref().is_none_or(|folds| folds[at] == fold);
-            let lacking =
-                (0..self.classes.len()).filter(|&at| self.classes[at] == NO_LABEL && is_own(at));
-            let lacking: Vec<usize> = lacking.collect();
+            let unlabelled = (0..self.classes.len()).filter(|&at| self.classes[at] == NO_LABEL);
+            let lacking: Vec<usize> = unlabelled.filter(|&at| is_own(at)).collect();
             let binned = self.binned[0].select(&lacking);
             let margins: Vec<_> = forests.iter().map(|forest| forest.margins(&binned)).collect();
             let probabilities = outcomes(&margins, binned.rows);
@@ -240,19 +209,18 @@ impl GuideRows {
 
     fn learn(
         &self,
-        question: ForestTarget,
+        target: ForestTarget,
         fold: usize,
-        boost_params: BoostParams,
+        params: BoostParams,
         should_stop: impl Fn() -> bool,
     ) -> (Forest, Vec<f64>) {
-        let (binned, outcomes, wanted) = match question {
+        let (binned, outcomes, wanted) = match target {
             ForestTarget::Class(class) => (&self.binned[0], &self.classes, class),
             ForestTarget::Group(group) => (&self.binned[1], &self.groups, group),
         };
         let labels: Vec<bool> = outcomes.iter().map(|&own| usize::from(own) == wanted).collect();
-        let is_held_out = |at: &u32| {
-            self.folds.as_ref().is_some_and(|all| usize::from(all[*at as usize]) == fold)
-        };
+        let folds = self.folds.as_ref();
+        let is_held_out = |&at: &u32| folds.is_some_and(|all| all[at as usize] as usize == fold);
         let labelled = (0..binned.rows as u32).filter(|&at| self.classes[at as usize] != NO_LABEL);
         let (check, train): (Vec<u32>, Vec<u32>) = labelled.partition(is_held_out);
         let weights = self.weights.as_deref();
@@ -262,10 +230,8 @@ impl GuideRows {
             sides[usize::from(labels[at])] += f64::from(weights.map_or(1.0, |weights| weights[at]));
         }
         let start = (sides[1] / sides[0]).ln() as f32;
-        let boost_data =
-            BoostData { binned, labels: &labels, weights, train: &train, check: &check };
-        let (trees, gains) =
-            boost(&boost_data, boost_params, vec![start; binned.rows], should_stop);
+        let data = BoostData { binned, labels: &labels, weights, train: &train, check: &check };
+        let (trees, gains) = boost(&data, params, vec![start; binned.rows], should_stop);
         (Forest { start, trees }, gains)
     }
 }

@@ -107,10 +107,9 @@ struct Margins {
 /// Outcomes × rows. Without a forest there is one outcome, which is certain.
 fn outcomes(margins: &[Vec<f32>], rows: usize) -> Vec<Vec<f32>> {
     // The floor keeps a row's sum above 0.
-    let probabilities = |margins: &Vec<f32>| -> Vec<f32> {
-        margins.iter().map(|&margin| sigmoid(margin).max(1e-30)).collect()
-    };
-    let mut all: Vec<Vec<f32>> = margins.iter().map(probabilities).collect();
+    let probability = |&margin: &f32| sigmoid(margin).max(1e-30);
+    let of_forest = |margins: &Vec<f32>| margins.iter().map(probability).collect();
+    let mut all: Vec<Vec<f32>> = margins.iter().map(of_forest).collect();
     match all.as_slice() {
         [] => all.push(vec![1.0; rows]),
         [last] => all.insert(0, last.iter().map(|probability| 1.0 - probability).collect()),

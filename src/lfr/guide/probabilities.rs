@@ -31,8 +31,7 @@ impl FeatureSource for Guided<'_> {
         let (shape, own) = (self.shape(), self.table.map(|t| t.encode(rows)).unwrap_or_default());
         let mut dense = Vec::with_capacity(rows.len() * shape.dense);
         for (index, &row) in rows.iter().enumerate() {
-            let probabilities =
-                self.probabilities.map_or(&[][..], |probabilities| probabilities.of(row));
+            let probabilities = self.probabilities.map_or(&[][..], |all| all.of(row));
             dense.extend(probabilities.iter().map(|&probability| f64::from(probability)));
             dense.extend_from_slice(own.dense_row(index));
         }

@@ -36,15 +36,13 @@ impl<'a> Revision<'a> {
         let reads =
             |tree: &&Tree| tree.splits.iter().any(|split| is_changed[split.column as usize]);
         let narrowed = |forests: &[Forest], is_on: bool| -> Vec<Forest> {
-            let trees = |forest: &Forest| {
-                forest.trees.iter().filter(|_| is_on).filter(reads).cloned().collect()
-            };
+            let is_kept = |tree: &&Tree| is_on && reads(tree);
+            let trees = |forest: &Forest| forest.trees.iter().filter(is_kept).cloned().collect();
             forests.iter().map(|forest| Forest { start: 0.0, trees: trees(forest) }).collect()
         };
         let of_fold = |fold: &Fold| {
-            let (of_class, of_group) =
-                (narrowed(&fold.of_class, on_class), narrowed(&fold.of_group, on_group));
-            let fold = Fold { of_class, of_group };
+            let of_class = narrowed(&fold.of_class, on_class);
+            let fold = Fold { of_class, of_group: narrowed(&fold.of_group, on_group) };
             let margins = self.guide.margins(&fold, &mut self.binned, &self.groups);
             (fold, margins)
         };
@@ -58,20 +56,18 @@ impl<'a> Revision<'a> {
     pub fn patched(&mut self, patch: &Patch) -> Vec<f32> {
         let mut swapped: Vec<_> = self.guide.binning.apply_patch(patch).collect();
         let mut swap = |binned: &mut Binned| {
-            swapped
-                .iter_mut()
-                .for_each(|(at, bins)| std::mem::swap(&mut binned.columns[*at], bins));
+            for (at, bins) in &mut swapped {
+                std::mem::swap(&mut binned.columns[*at], bins);
+            }
         };
         swap(&mut self.binned);
         let of_fold = |(all, (fold, old)): (&Margins, &(Fold, Margins))| {
-            let (mut all, new) =
-                (all.clone(), self.guide.margins(fold, &mut self.binned, &self.groups));
+            let mut all = all.clone();
+            let new = self.guide.margins(fold, &mut self.binned, &self.groups);
             let forests = all.of_class.iter_mut().chain(all.of_group.iter_mut().flatten());
             for (margins, (old, new)) in forests.zip(old.forests().zip(new.forests())) {
-                margins
-                    .iter_mut()
-                    .zip(old.iter().zip(new))
-                    .for_each(|(sum, (old, new))| *sum += new - old);
+                let changes = old.iter().zip(new).map(|(old, new)| new - old);
+                margins.iter_mut().zip(changes).for_each(|(sum, change)| *sum += change);
             }
             self.guide.probabilities_from(&all, &self.groups)
         };

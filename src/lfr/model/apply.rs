@@ -3,13 +3,13 @@
 use ndarray::{Array1, Array2};
 use rayon::prelude::*;
 
+use super::LfrParameters;
 use super::space::Located;
 use crate::data::{FeatureSource, Features, NO_GROUP, Patch};
-use crate::diagnostic::{Error, Notices, Result, bail};
+use crate::diagnostic::{Error, Notices, Result, bail, error};
 use crate::io::Table;
-use crate::lfr::LfrModel;
-use crate::lfr::config::settings::Weighted;
 use crate::lfr::guide::Probabilities;
+use crate::lfr::{LfrModel, Weighted};
 use crate::optim::{add_scaled, dot};
 use crate::problem::lfr::ROOT_EPSILON;
 use crate::problem::moments::block_rows;
@@ -47,7 +47,7 @@ pub(crate) struct RowResult<'a> {
 
 /// A model readied for many rows.
 pub(crate) struct Scorer<'a> {
-    model: &'a LfrModel,
+    pub(super) model: &'a LfrModel,
     source: &'a dyn FeatureSource,
     /// The prototypes, features × K.
     by_feature: Array2<f64>,
@@ -64,14 +64,13 @@ pub(crate) struct Scorer<'a> {
 impl<'a> Scorer<'a> {
     /// `groups` holds each row's index among the model's groups. Not every model reads it.
     pub fn new(model: &'a LfrModel, source: &'a dyn FeatureSource, groups: &'a [u16]) -> Self {
-        let one_hot = ndarray::s![.., source.shape().dense..];
-        let squares = model.parameters.prototypes.slice(one_hot).pow2();
-        let bases =
-            Array2::from_shape_fn((model.parameters.alpha.nrows(), squares.nrows()), |(set, k)| {
-                model.parameters.alpha.slice(one_hot).row(set).dot(&squares.row(k))
-            });
-        let by_feature = model.parameters.prototypes.t().as_standard_layout().into_owned();
+        let LfrParameters { prototypes, alpha, .. } = &model.parameters;
         let shape = source.shape();
+        let one_hot = ndarray::s![.., shape.dense..];
+        let squares = prototypes.slice(one_hot).pow2();
+        let base = |(set, k)| alpha.slice(one_hot).row(set).dot(&squares.row(k));
+        let bases = Array2::from_shape_fn((alpha.nrows(), squares.nrows()), base);
+        let by_feature = prototypes.t().as_standard_layout().into_owned();
         let columns = shape.offsets().zip(shape.levels.iter().copied()).collect();
         Self { model, source, by_feature, bases, columns, groups, known: None }
     }
@@ -118,13 +117,9 @@ impl<'a> Scorer<'a> {
             if let Some((_, coefficients)) = &self.model.parameters.guide {
                 let probabilities = &probabilities[index * strata..][..strata];
                 let coefficients = coefficients.as_slice().expect("coefficients are contiguous");
-                for (q, coefficients) in distances.iter_mut().zip(coefficients.chunks_exact(strata))
-                {
-                    *q += coefficients
-                        .iter()
-                        .zip(probabilities)
-                        .map(|(coefficient, &p)| coefficient * f64::from(p))
-                        .sum::<f64>();
+                for (q, own) in distances.iter_mut().zip(coefficients.chunks_exact(strata)) {
+                    let pairs = own.iter().zip(probabilities);
+                    *q += pairs.map(|(coefficient, &p)| coefficient * f64::from(p)).sum::<f64>();
                 }
             }
             if distance == Distance::Euclidean {
@@ -147,9 +142,8 @@ impl<'a> Scorer<'a> {
 
     /// Tallies usable `rows`, in parts that do not depend on the thread count.
     pub fn tally(&self, roles: RowRoles<'_>, rows: &[u32]) -> Tally {
-        let decision = self.model.decision();
-        let mut total =
-            Tally::for_decision(decision, roles.groups, self.model.parameters.scores.len());
+        let (decision, codes) = (self.model.decision(), self.model.parameters.scores.len());
+        let mut total = Tally::for_decision(decision, roles.groups, codes);
         let tally_part = |rows: &[u32]| {
             let mut tally = total.clone();
             self.each(rows, |row| tally.record(decision, roles, row.row, row.code, row.score));
@@ -171,30 +165,27 @@ impl<'a> Scorer<'a> {
     ) -> Array2<f64> {
         const ROWS: usize = 1024;
         let mut values = vec![0.0; rows.len() * width];
-        values.par_chunks_mut(ROWS * width).zip(rows.par_chunks(ROWS)).for_each(
-            |(values, rows)| {
-                let mut targets = values.chunks_exact_mut(width);
-                self.each(rows, |result| fill(result, targets.next().expect("a target per row")));
-            },
-        );
+        let blocks = values.par_chunks_mut(ROWS * width).zip(rows.par_chunks(ROWS));
+        blocks.for_each(|(values, rows)| {
+            let mut targets = values.chunks_exact_mut(width);
+            self.each(rows, |result| fill(result, targets.next().expect("a target per row")));
+        });
         Array2::from_shape_vec((rows.len(), width), values).expect("sized to match")
     }
 
     /// The given rows in one form, with a reconstruction in encoded units. A drawn code depends on
     /// `seed` and on the row's features alone. The rows ascend.
     pub fn release(&self, rows: &[u32], form: Form, seed: u64) -> Array2<f64> {
-        let (k, features) = self.model.parameters.prototypes.dim();
-        let prototypes =
-            self.model.parameters.prototypes.as_slice().expect("prototypes are contiguous");
+        let (k, features) = self.model.prototypes().dim();
+        let prototypes = self.model.prototypes().to_slice().expect("prototypes are contiguous");
         match form {
             Form::Code => self.collect(rows, 1, |row, out| out[0] = row.code as f64),
             Form::OneHot => self.collect(rows, k, |row, out| out[row.code] = 1.0),
             Form::Drawn => {
-                let priorities: Vec<u64> =
-                    row_hashes(self.source, rows, |_| mix(seed, 0)).collect();
+                let hashes: Vec<u64> = row_hashes(self.source, rows, |_| mix(seed, 0)).collect();
                 self.collect(rows, 1, |row, out| {
-                    let priority = priorities[rows.partition_point(|&other| other < row.row)];
-                    let mut left = (priority >> 11) as f64 / 2_f64.powi(53);
+                    let hash = hashes[rows.partition_point(|&other| other < row.row)];
+                    let mut left = (hash >> 11) as f64 / 2_f64.powi(53);
                     let is_reached = |membership: &f64| {
                         left -= membership;
                         left < 0.0
@@ -288,8 +279,7 @@ pub(crate) fn require_groups<'a>(
     table: &Table,
 ) -> Result<()> {
     if groups.any(|&group| group == NO_GROUP) {
-        let message = "a row lacks its sensitive value, which this model reads";
-        return Err(Error::data(message).within(table.name()));
+        bail!(Data, (table.name()) ": a row lacks its sensitive value, which this model reads");
     }
     Ok(())
 }
@@ -308,35 +298,30 @@ impl LfrModel {
         let results = Scorer::new(self, &located, &groups).collect(&rows, 2, |row, out| {
             out.copy_from_slice(&[row.code as f64, row.score]);
         });
-        let (mut classes, mut probabilities) = (Vec::new(), Vec::new());
+        let (decision, shape) = (self.decision(), (rows.len(), self.classes().len()));
+        let (mut classes, mut by_class) = (Vec::new(), Vec::new());
         for result in results.rows() {
             let (code, score) = (result[0] as usize, result[1]);
-            classes.push(self.decision().class(code, score));
-            self.decision()
-                .with_probabilities(code, score, |row| probabilities.extend_from_slice(row));
+            classes.push(decision.class(code, score));
+            decision.with_probabilities(code, score, |row| by_class.extend_from_slice(row));
         }
         let decided = if self.settings.multiclass { &[] } else { classes.as_slice() };
         Ok(Predictions {
             probabilities: results.column(1).to_owned(),
             decisions: decided.iter().map(|&class| class == 1).collect(),
             classes,
-            class_probabilities: Array2::from_shape_vec(
-                (rows.len(), self.classes().len()),
-                probabilities,
-            )
-            .expect("sized to match"),
+            class_probabilities: Array2::from_shape_vec(shape, by_class).expect("sized to match"),
             notices,
         })
     }
 
     /// The names of the columns that [`transform`](Self::transform) gives in this form.
     pub fn output_columns(&self, form: Form) -> Vec<String> {
+        let codes = 0..self.parameters.scores.len();
         match form {
             Form::Code | Form::Drawn => vec!["code".to_owned()],
-            Form::OneHot => (0..self.parameters.scores.len()).map(|k| format!("code{k}")).collect(),
-            Form::Memberships => {
-                (0..self.parameters.scores.len()).map(|k| format!("m{k}")).collect()
-            }
+            Form::OneHot => codes.map(|k| format!("code{k}")).collect(),
+            Form::Memberships => codes.map(|k| format!("m{k}")).collect(),
             Form::Reconstruction => self.features(),
         }
     }
@@ -386,12 +371,11 @@ impl LfrModel {
             true => "this model was fitted to read the group, so it needs each row's",
             false => "this model has per-group alphas, so it needs each row's group",
         };
-        let mut groups = sensitive
-            .read(&self.schema.columns_of(table), notices)
-            .map_err(|error| error.within(reason))?;
+        let groups = sensitive.read(&self.schema.columns_of(table), notices);
+        let mut groups = groups.map_err(|error: Error| error.within(reason))?;
         let index_of = |name: &String| {
             let index = self.schema.groups.iter().position(|known| known == name);
-            let unseen = || Error::data(format!("{reason}, and `{name}` was not in training"));
+            let unseen = || error!(Data, "{reason}, and `{name}` was not in training");
             index.map(|index| index as u16).ok_or_else(unseen)
         };
         let indices = groups.names.iter().map(index_of).collect::<Result<Vec<u16>>>()?;

@@ -34,15 +34,11 @@ impl LfrModel {
         let (all, places) = (source.encode(rows), Vec::from_iter(0..rows.len() as u32));
         let mut others = places.clone();
         others.shuffle(&mut random::stream(seed, Purpose::Permutation, 1));
-        let groups_of = |places: &[u32]| -> Vec<u16> {
-            places
-                .iter()
-                .filter_map(|&at| groups.get(rows[at as usize] as usize).copied())
-                .collect()
-        };
+        let group_at = |&at: &u32| groups.get(rows[at as usize] as usize).copied();
+        let groups_of = |places: &[u32]| Vec::from_iter(places.iter().filter_map(group_at));
         let infers_group = self.parameters.guide.is_some() && !self.reads_group();
-        let reaches = &[ChangeReach::All, ChangeReach::Group, ChangeReach::AllButGroup]
-            [..if infers_group { 3 } else { 1 }];
+        let reaches = [ChangeReach::All, ChangeReach::Group, ChangeReach::AllButGroup];
+        let reaches = if infers_group { &reaches[..] } else { &reaches[..1] };
         // By input and then by reach.
         let of_block = |(own, others): (&[u32], &[u32])| {
             self.what_if(&all.encode(own), &groups_of(own), |block| {
@@ -50,14 +46,13 @@ impl LfrModel {
                 block.unchanged(|row| before.push(self.outcome(&row)));
                 let note = |changes: &mut Changes, row: RowResult<'_>| {
                     let (at, after) = (row.row as usize, self.outcome(&row));
-                    changes.extend(
-                        (before[at] != after)
-                            .then_some((rows[own[at] as usize], [before[at], after])),
-                    );
+                    if before[at] != after {
+                        changes.push((rows[own[at] as usize], [before[at], after]));
+                    }
                 };
                 for patcher in self.schema.space.encoder().patchers() {
-                    let (patch, mut changes) =
-                        ([patcher(0.0, 0).taken_from(&all, others)], <[Changes; 3]>::default());
+                    let patch = [patcher(0.0, 0).taken_from(&all, others)];
+                    let mut changes = <[Changes; 3]>::default();
                     for (&reach, changes) in reaches.iter().zip(&mut changes) {
                         block.patched(&patch, reach, |_, row| note(changes, row));
                     }
@@ -74,15 +69,12 @@ impl LfrModel {
         let blocks = places.par_chunks(BLOCK_ROWS).zip(others.par_chunks(BLOCK_ROWS));
         let blocks: Vec<_> = blocks.map(of_block).collect();
         let total: f64 = rows.iter().map(|&row| roles.weight(row)).sum();
-        let outcomes =
-            (self.parameters.guide.is_none() && !self.reads_group() && self.labels().is_some())
-                .then(|| Outcomes::new(roles, rows))
-                .flatten();
+        let is_blind = self.parameters.guide.is_none() && !self.reads_group();
+        let outcomes = self.labels().filter(|_| is_blind).and_then(|_| Outcomes::new(roles, rows));
         let of_input = |(input, column): (usize, String)| {
             let changes = |reach: usize| blocks.iter().flat_map(move |block| &block[input][reach]);
-            let [share, by_group, by_rest] = [0, 1, 2].map(|reach| {
-                changes(reach).fold(0.0, |sum, own| sum + roles.weight(own.0)) / total
-            });
+            let weight = |reach| changes(reach).fold(0.0, |sum, own| sum + roles.weight(own.0));
+            let [share, by_group, by_rest] = [0, 1, 2].map(|reach| weight(reach) / total);
             let is_proxy = match &outcomes {
                 Some(outcomes) => outcomes.evens_out_more_than_it_predicts(changes(0)),
                 None => by_group > by_rest.max(TELLING),
@@ -95,11 +87,8 @@ impl LfrModel {
     }
 
     fn outcome(&self, row: &RowResult<'_>) -> usize {
-        if self.schema.target.is_some() {
-            self.decision().class(row.code, row.score)
-        } else {
-            row.code
-        }
+        let decides = self.target().is_some();
+        if decides { self.decision().class(row.code, row.score) } else { row.code }
     }
 }
 
@@ -136,9 +125,8 @@ impl<'a> Outcomes<'a> {
         let (mut widening, mut variance, mut loss) = (0.0, 0.0, 0.0);
         for &(row, [before, after]) in changes {
             let (weight, group) = (self.roles.weight(row), self.roles.group_of[row as usize]);
-            for (&(_, size), sign) in
-                self.ends.iter().zip([-1.0, 1.0]).filter(|end| end.0.0 == group)
-            {
+            let ends = self.ends.iter().zip([-1.0, 1.0]);
+            for (&(_, size), sign) in ends.filter(|end| end.0.0 == group) {
                 widening += sign * (after as f64 - before as f64) * weight / size;
                 variance += (weight / size).powi(2);
             }

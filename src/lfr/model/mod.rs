@@ -16,13 +16,13 @@ use ndarray::{Array1, Array2, ArrayView1, ArrayView2};
 
 use self::frontier::Frontier;
 use self::schema::Schema;
-use super::LfrSettings;
 use super::guide::Guide;
-use super::objective::terms::{Need, Term};
+use super::objective::terms::Need;
 use super::weighted::schedule::Position;
+use super::{LfrSettings, Term};
 use crate::data::split::RowSplit;
 use crate::data::{NO_LABEL, Scale, Sensitive, Target};
-use crate::diagnostic::{Notices, Result, bail, error, message};
+use crate::diagnostic::{Notices, Result, bail, message};
 use crate::io::Table;
 use crate::metric::MetricModel;
 use crate::options::require_fraction;
@@ -71,30 +71,21 @@ pub(crate) struct History {
 }
 
 impl LfrParameters {
-    /// Without a guide. See [`set_scores`](Self::set_scores) for the `scores`.
+    /// Without a guide. Each prototype has a row of `scores`: one, or a probability for each class.
     pub fn new(
         prototypes: Array2<f64>,
         scores: Array2<f64>,
         alpha: Array2<f64>,
         mean: Vec<f64>,
     ) -> Self {
-        let mut parameters = Self {
-            prototypes,
-            scores: Array1::zeros(0),
-            class_scores: None,
-            alpha,
-            guide: None,
-            mean,
-        };
-        parameters.set_scores(scores);
-        parameters
+        let class_scores = (scores.ncols() > 1).then(|| scores.clone());
+        let scores = scores.rows().into_iter().map(|row| row.fold(0.0, |a, &b| b.max(a))).collect();
+        Self { prototypes, scores, class_scores, alpha, guide: None, mean }
     }
 
-    /// Takes a row of scores for each prototype: one, or a probability for each class.
-    pub fn set_scores(&mut self, scores: Array2<f64>) {
-        self.scores =
-            scores.rows().into_iter().map(|row| row.fold(0.0, |a, &b| b.max(a))).collect();
-        self.class_scores = (scores.ncols() > 1).then_some(scores);
+    /// These, with other scores.
+    pub fn with_scores(self, scores: Array2<f64>) -> Self {
+        Self { guide: self.guide, ..Self::new(self.prototypes, scores, self.alpha, self.mean) }
     }
 }
 
@@ -106,13 +97,13 @@ impl LfrModel {
 
     /// Whether its fit had what this term needs, such as labels or triplets.
     pub fn has_term(&self, term: Term) -> bool {
+        let is_met = |need: &Need| match need {
+            Need::Groups => self.schema.sensitive.is_some(),
+            Need::Labels => self.schema.target.is_some(),
+            Need::Triplets => term.weight(self.settings.weighted()) > 0.0,
+        };
         let counts = !self.settings.is_constrained() || term.serves_a_constraint();
-        counts
-            && term.needs.iter().all(|need| match need {
-                Need::Groups => self.schema.sensitive.is_some(),
-                Need::Labels => self.schema.target.is_some(),
-                Need::Triplets => term.weight(self.settings.weighted()) > 0.0,
-            })
+        counts && term.needs.iter().all(is_met)
     }
 
     /// The table columns that its features come from.
@@ -148,12 +139,8 @@ impl LfrModel {
 
     /// The specs that define the groups, such as `age>25`.
     pub fn sensitive(&self) -> Vec<String> {
-        self.schema
-            .sensitive
-            .iter()
-            .flat_map(|sensitive| &sensitive.splits)
-            .map(RowSplit::spec)
-            .collect()
+        let splits = self.schema.sensitive.iter().flat_map(|sensitive| &sensitive.splits);
+        splits.map(RowSplit::spec).collect()
     }
 
     /// The columns that those specs read, each once.
@@ -217,9 +204,9 @@ impl LfrModel {
 
     /// The place of each row's target among the [`classes`](Self::classes); `None` if missing.
     pub fn read_classes(&self, table: &Table) -> Result<Vec<Option<usize>>> {
-        let lacking =
-            || error!(Usage, "this model was fitted without " [target] ", so it has no labels");
-        let target = self.schema.target.as_ref().ok_or_else(lacking)?;
+        let Some(target) = &self.schema.target else {
+            bail!(Usage, "this model was fitted without " [target] ", so it has no labels");
+        };
         let labels =
             target.read(&self.schema.columns_of(table), |_| true, &mut Notices::default())?;
         Ok(labels.into_iter().map(|label| (label != NO_LABEL).then_some(label.into())).collect())
@@ -244,10 +231,9 @@ impl LfrModel {
         // Logits are centred, which keeps them within their bounds.
         let logits = |probabilities: ArrayView1<'_, f64>| {
             let logits = probabilities.mapv(|probability| probability.max(f64::MIN_POSITIVE).ln());
-            let middle = (logits.fold(0.0, |a, &b| b.min(a))
-                + logits.fold(f64::MIN, |a, &b| b.max(a)))
-                / 2.0;
-            logits - middle
+            let lowest = logits.fold(0.0, |a, &b| b.min(a));
+            let highest = logits.fold(f64::MIN, |a, &b| b.max(a));
+            logits - (lowest + highest) / 2.0
         };
         let scores: Vec<f64> = match class_scores {
             Some(scores) => scores.rows().into_iter().flat_map(logits).collect(),
@@ -298,9 +284,7 @@ impl LfrModel {
 
     /// What to tell anyone who uses a model whose fit did not finish, or was for another threshold.
     pub(crate) fn add_caveats(&self, notices: &mut Notices) {
-        if let Some(fitted) =
-            self.history.fitted_threshold.filter(|_| self.settings.mode() == Mode::Soft)
-        {
+        if let (Some(fitted), Mode::Soft) = (self.history.fitted_threshold, self.settings.mode()) {
             notices.warn(message!("this model's decisions were evened out at a threshold of "
                 "{fitted}, and may be uneven at " (self.settings.threshold) "; a fit with that "
                 [threshold] " evens them out there"));

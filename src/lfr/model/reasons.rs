@@ -41,14 +41,11 @@ impl LfrModel {
         let (located, groups) = self.ready(table, &mut Notices::default())?;
         let typical = self.schema.space.encoder().typical_values();
         let of_block = |rows: &[u32]| -> Vec<Vec<String>> {
-            let groups =
-                Vec::from_iter(rows.iter().filter_map(|&row| groups.get(row as usize).copied()));
-            let shifts = self.what_if(&located.encoded.encode(rows), &groups, |block| {
-                self.shifts(block, &typical, run)
-            });
+            let groups = rows.iter().filter_map(|&row| groups.get(row as usize).copied());
+            let ask = |block: &mut WhatIf<'_>| self.shifts(block, &typical, run);
+            let shifts = self.what_if(&located.encoded.encode(rows), &Vec::from_iter(groups), ask);
             let of_row = |row: usize| {
-                let mut moved: Vec<_> =
-                    shifts.iter().map(|shifts| shifts[row]).zip(&names).collect();
+                let mut moved = Vec::from_iter(shifts.iter().map(|own| own[row]).zip(&names));
                 moved.retain(|(shift, _)| *shift > [0.0; 2]);
                 moved.sort_by(|(a, _), (b, _)| b[0].total_cmp(&a[0]).then(b[1].total_cmp(&a[1])));
                 moved.into_iter().take(most).map(|(_, name)| name.clone()).collect()
@@ -82,19 +79,17 @@ impl LfrModel {
         let mut all = Vec::new();
         let columns = self.schema.space.encoder().patchers().zip(typical);
         for (patcher, values) in columns.take_while(|_| !run.interrupted()) {
-            let patches: Vec<_> =
-                values.iter().map(|&(value, _)| patcher(value, own.len())).collect();
+            let patches = Vec::from_iter(values.iter().map(|value| patcher(value.0, own.len())));
             let mut shifts = vec![[0.0; 2]; own.len()];
-            block
-                .patched(&patches, ChangeReach::All, |at, row| add(&mut shifts, values[at].1, row));
+            let visit = |at: usize, row: RowResult<'_>| add(&mut shifts, values[at].1, row);
+            block.patched(&patches, ChangeReach::All, visit);
             all.push(shifts);
         }
         if self.reads_group() {
             let (mut shifts, count) = (vec![[0.0; 2]; own.len()], self.schema.groups.len());
             for group in 0..count as u16 {
-                block.in_groups(&vec![group; own.len()], |row| {
-                    add(&mut shifts, 1.0 / count as f64, row)
-                });
+                let groups = vec![group; own.len()];
+                block.in_groups(&groups, |row| add(&mut shifts, 1.0 / count as f64, row));
             }
             all.push(shifts);
         }

@@ -63,10 +63,8 @@ impl Space {
         columns: &Columns<'a>,
         notices: &mut Notices,
     ) -> Result<Located<'a>> {
-        Ok(Located {
-            encoded: self.encoder().bind_rows(columns, None, notices)?,
-            metric: self.metric(),
-        })
+        let encoded = self.encoder().bind_rows(columns, None, notices)?;
+        Ok(Located { encoded, metric: self.metric() })
     }
 }
 

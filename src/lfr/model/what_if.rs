@@ -21,7 +21,6 @@ pub(crate) enum ChangeReach {
 
 /// A block of rows, which are numbered from 0.
 pub(crate) struct WhatIf<'a> {
-    model: &'a LfrModel,
     encoded: &'a Features,
     /// The same in the model's space.
     located: &'a Features,
@@ -44,28 +43,16 @@ impl LfrModel {
     ) -> T {
         let embedded = self.metric().map(|metric| Features::from_dense(&metric.embed(encoded)));
         let located = embedded.as_ref().unwrap_or(encoded);
-        let (scorer, rows) =
-            (Scorer::new(self, located, groups), Vec::from_iter(0..encoded.rows as u32));
+        let scorer = Scorer::new(self, located, groups);
+        let rows = Vec::from_iter(0..encoded.rows as u32);
         let mut distances = Array2::zeros((rows.len(), self.parameters.scores.len()));
         for (&row, mut out) in rows.iter().zip(distances.rows_mut()) {
             scorer.measure(located, row as usize, row, out.as_slice_mut().expect("a row"));
         }
-        let guide = self
-            .parameters
-            .guide
-            .as_ref()
-            .map(|(guide, _)| Revision::new(guide, located, |row| groups[row]));
+        let guide = self.parameters.guide.as_ref();
+        let guide = guide.map(|(guide, _)| Revision::new(guide, located, |row| groups[row]));
         let probabilities = guide.as_ref().map(Revision::unchanged).unwrap_or_default();
-        ask(&mut WhatIf {
-            model: self,
-            encoded,
-            located,
-            scorer,
-            rows,
-            distances,
-            guide,
-            probabilities,
-        })
+        ask(&mut WhatIf { encoded, located, scorer, rows, distances, guide, probabilities })
     }
 
     /// What may be changed: its columns, and last the group if it reads that.
@@ -91,29 +78,26 @@ impl WhatIf<'_> {
         let patches: Vec<Patch> = patches.iter().map(|patch| self.locate(patch)).collect();
         let Some(first) = patches.first() else { return };
         let seen_by = [reach != ChangeReach::Group, reach != ChangeReach::AllButGroup];
-        let moves_probabilities =
-            self.guide.as_mut().is_some_and(|guide| guide.focus_on(first, seen_by));
-        let has_distances =
-            self.guide.is_none() || self.model.settings.weighted().reconstruction_weight > 0.0;
-        let moves_distances = has_distances && reach != ChangeReach::Group;
-        for (index, patch) in
-            patches.iter().enumerate().filter(|_| moves_probabilities || moves_distances)
-        {
-            let revised = self
-                .guide
-                .as_mut()
-                .filter(|_| moves_probabilities)
-                .map(|guide| guide.patched(patch));
+        let guide = self.guide.as_mut();
+        let moves_probabilities = guide.is_some_and(|guide| guide.focus_on(first, seen_by));
+        let reconstructs = self.scorer.model.settings.weighted().reconstruction_weight > 0.0;
+        let moves_distances = (self.guide.is_none() || reconstructs) && reach != ChangeReach::Group;
+        if !moves_probabilities && !moves_distances {
+            return;
+        }
+        for (index, patch) in patches.iter().enumerate() {
+            let guide = self.guide.as_mut().filter(|_| moves_probabilities);
+            let revised = guide.map(|guide| guide.patched(patch));
+            let probabilities = revised.as_ref().unwrap_or(&self.probabilities);
             let moved = if moves_distances { patch } else { &Patch::default() };
-            self.decide(moved, revised.as_ref().unwrap_or(&self.probabilities), |row| {
-                visit(index, row)
-            });
+            self.decide(moved, probabilities, |row| visit(index, row));
         }
     }
 
     /// Visits the rows as if they were of these groups.
     pub fn in_groups(&self, groups: &[u16], visit: impl FnMut(RowResult<'_>)) {
-        Scorer::new(self.model, self.located, groups).each_of(&self.rows, self.located, visit);
+        let scorer = Scorer::new(self.scorer.model, self.located, groups);
+        scorer.each_of(&self.rows, self.located, visit);
     }
 
     fn decide(&self, patch: &Patch, probabilities: &[f32], visit: impl FnMut(RowResult<'_>)) {
@@ -126,13 +110,12 @@ impl WhatIf<'_> {
 
     /// A patch of the encoded features as one of the model's space.
     fn locate(&self, patch: &Patch) -> Patch {
-        let Some(metric) = self.model.metric() else { return patch.clone() };
+        let Some(metric) = self.scorer.model.metric() else { return patch.clone() };
         let (Features { shape, rows, .. }, mut axes) = (self.encoded, BTreeMap::new());
         let mut add = |feature: usize, change: &dyn Fn(usize) -> f64| {
             for (axis, loading) in metric.loadings(feature) {
-                let own =
-                    || Vec::from_iter((0..*rows).map(|row| self.located.dense_row(row)[axis]));
-                let values = axes.entry(axis).or_insert_with(own);
+                let own = || (0..*rows).map(|row| self.located.dense_row(row)[axis]).collect();
+                let values: &mut Vec<f64> = axes.entry(axis).or_insert_with(own);
                 values.iter_mut().enumerate().for_each(|(row, x)| *x += loading * change(row));
             }
         };
@@ -143,9 +126,8 @@ impl WhatIf<'_> {
             let first = shape.offsets().nth(*column).expect("it is a column of these rows");
             for level in 0..shape.levels[*column] as u32 {
                 let was = |row: usize| self.encoded.code_row(row)[*column] == level;
-                add(first + level as usize, &|row| {
-                    f64::from(codes[row] == level) - f64::from(was(row))
-                });
+                let change = |row: usize| f64::from(codes[row] == level) - f64::from(was(row));
+                add(first + level as usize, &change);
             }
         }
         Patch { dense: axes.into_iter().collect(), codes: Vec::new() }

@@ -3,7 +3,7 @@
 pub(crate) mod terms;
 
 use self::terms::{Derivatives, Scope, Term, Terms};
-use super::config::settings::{LfrSettings, Weighted};
+use super::config::settings::LfrSettings;
 use crate::backend::{Backend, ComparisonBackend, LfrBackend};
 use crate::diagnostic::Result;
 use crate::optim::add_scaled;
@@ -56,7 +56,7 @@ impl<'a> Objective<'a> {
     ) -> Result<Self> {
         let load = |triplets: &'a Comparisons| -> Result<_> {
             let mut passes = backend.comparisons(triplets, Workload::Diagonal { newton: false })?;
-            // The smoothed hinge's slope is clamp(½ + u/2μ, 0, 1): a share that moves from ½.
+            // The smoothed hinge's slope is clamp(½ + u/2μ, 0, 1): a dual that moves from ½.
             passes.reset(0.5)?;
             Ok((passes, triplets.total_weight()))
         };
@@ -71,16 +71,14 @@ impl<'a> Objective<'a> {
         evaluations: &mut [Evaluation],
     ) -> Result<()> {
         self.rows.pass(RowPass::Forward, queries)?;
-        let by_points: Vec<Vec<f64>> = queries
-            .iter_mut()
-            .zip(&mut *evaluations)
-            .map(|(q, evaluation)| self.differentiate(q, evaluation))
-            .collect();
+        let mut by_points = Vec::new();
+        for (query, evaluation) in queries.iter_mut().zip(&mut *evaluations) {
+            by_points.push(self.differentiate(query, evaluation));
+        }
         self.rows.pass(RowPass::Backward, queries)?;
         for ((query, evaluation), by_point) in queries.iter_mut().zip(evaluations).zip(by_points) {
             add_scaled(&mut query.gradient, 1.0, &by_point);
-            let scale =
-                terms::reconstruction_scale(self.data, evaluation.settings.weighted().loss_scale);
+            let scale = terms::reconstruction_scale(self.data, &evaluation.settings);
             evaluation.exact.reconstruction = Some(scale * query.totals.reconstruction);
             evaluation.smoothed.reconstruction = evaluation.exact.reconstruction;
             self.triplet(query, evaluation)?;
@@ -91,17 +89,14 @@ impl<'a> Objective<'a> {
     /// Takes the terms of the totals, and sets the gradient by them. Returns the terms' gradient with the totals
     /// fixed.
     fn differentiate(&self, query: &mut Query, evaluation: &mut Evaluation) -> Vec<f64> {
-        let (data, settings, Query { packing, point, totals, totals_gradient, .. }) =
-            (self.data, evaluation.settings, query);
-        let (weighted, fairness) = (settings.weighted(), settings.fairness);
-        let Weighted { mode, loss_scale, .. } = weighted;
-        let (mu, packing) = (evaluation.mu, *packing);
-        let scope = &Scope { data, mode, fairness, loss_scale, mu, packing, point, totals };
+        let Query { packing, point, totals, totals_gradient, .. } = query;
+        let Evaluation { settings, mu, .. } = *evaluation;
+        let scope = &Scope { data: self.data, settings, mu, packing: *packing, point, totals };
         let mut by_point = vec![0.0; point.len()];
         totals_gradient.clear();
         let out = &mut Derivatives { by_totals: totals_gradient, by_point: &mut by_point };
         for &term in Term::ALL {
-            if let Some(value) = (term.evaluate)(scope, term.weight(weighted), out) {
+            if let Some(value) = (term.evaluate)(scope, term.weight(settings.weighted()), out) {
                 *term.value_mut(&mut evaluation.smoothed) = Some(value.smoothed);
                 *term.value_mut(&mut evaluation.exact) = Some(value.exact);
             }

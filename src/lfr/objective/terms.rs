@@ -4,11 +4,11 @@
 use serde::Serialize;
 
 use crate::diagnostic::{Diagnostic, Result};
-use crate::lfr::config::settings::Weighted;
+use crate::lfr::config::settings::{LfrSettings, Weighted};
 use crate::options::require;
 use crate::problem::lfr::{LfrData, Packing};
 use crate::problem::totals::{StratumTotals, Totals};
-use crate::problem::variant::{Fairness, LossScale, Mode};
+use crate::problem::variant::{LossScale, Mode};
 
 /// What a term needs. Without it, the term's weight is 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -118,9 +118,7 @@ impl Weighted {
 /// What a term may read.
 pub(crate) struct Scope<'a> {
     pub data: &'a LfrData<'a>,
-    pub mode: Mode,
-    pub fairness: Fairness,
-    pub loss_scale: LossScale,
+    pub settings: LfrSettings,
     /// Absolute values are rounded over [−μ, μ].
     pub mu: f64,
     pub packing: Packing,
@@ -150,9 +148,8 @@ impl From<f64> for TermValue {
 fn parity(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Option<TermValue> {
     let mut sum = TermValue::default();
     for k in 0..scope.packing.prototypes {
-        let add = |stratum: usize, gradient: f64| {
-            out.by_totals.strata[stratum].memberships[k] += weight * gradient
-        };
+        let strata = &mut out.by_totals.strata;
+        let add = |at: usize, gradient: f64| strata[at].memberships[k] += weight * gradient;
         let value = gap(scope, |totals| totals.memberships[k], add);
         sum = TermValue { smoothed: sum.smoothed + value.smoothed, exact: sum.exact + value.exact };
     }
@@ -161,8 +158,7 @@ fn parity(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Option<T
 
 /// The gap between the groups' smooth rates of positive decisions.
 fn decision(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Option<TermValue> {
-    let add =
-        |stratum: usize, gradient: f64| out.by_totals.strata[stratum].decision += weight * gradient;
+    let add = |at: usize, gradient: f64| out.by_totals.strata[at].decision += weight * gradient;
     let has_positives = scope.data.roles.class_of.is_some() && scope.packing.classes.is_none();
     has_positives.then(|| gap(scope, |totals| totals.decision, add))
 }
@@ -171,39 +167,34 @@ fn decision(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Option
 fn prediction(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Option<TermValue> {
     let Scope { data, packing, totals, .. } = *scope;
     data.roles.class_of?;
-    let labelled = || data.labelled();
-    let scale =
-        if scope.loss_scale == LossScale::Mean { 1.0 / data.labelled_weight() } else { 1.0 };
-    if scope.mode == Mode::Soft {
-        labelled().for_each(|(at, _)| out.by_totals.strata[at].loss += weight * scale);
-        return Some(
-            (scale * labelled().map(|(at, _)| totals.strata[at].loss).sum::<f64>()).into(),
-        );
+    let Weighted { mode, loss_scale, .. } = scope.settings.weighted();
+    let scale = if loss_scale == LossScale::Mean { 1.0 / data.labelled_weight() } else { 1.0 };
+    if mode == Mode::Soft {
+        data.labelled().for_each(|(at, _)| out.by_totals.strata[at].loss += weight * scale);
+        let loss: f64 = data.labelled().map(|(at, _)| totals.strata[at].loss).sum();
+        return Some((scale * loss).into());
     }
     let width = packing.classes.unwrap_or(1);
     let by_scores = out.by_point[packing.scores()].chunks_exact_mut(width);
     let mut loss = 0.0;
-    for (k, (scores, by_scores)) in
-        scope.point[packing.scores()].chunks_exact(width).zip(by_scores).enumerate()
-    {
+    let scores = scope.point[packing.scores()].chunks_exact(width);
+    for (k, (scores, by_scores)) in scores.zip(by_scores).enumerate() {
         let probabilities = class_probabilities(scores);
-        let costs: Vec<f64> =
-            probabilities.iter().map(|probability| -scale * probability.ln()).collect();
+        let costs: Vec<f64> = probabilities.iter().map(|own| -scale * own.ln()).collect();
         // The weight of each class among the rows with this code.
         let mut shares = vec![0.0; probabilities.len()];
-        for (index, class) in labelled() {
+        for (index, class) in data.labelled() {
             shares[class] += totals.strata[index].memberships[k];
             out.by_totals.strata[index].memberships[k] += weight * costs[class];
         }
         loss += crate::optim::dot(&shares, &costs);
         let all: f64 = shares.iter().sum();
         for (class, by_score) in by_scores.iter_mut().enumerate() {
-            *by_score += weight
-                * scale
-                * match packing.classes {
-                    None => shares[0] / probabilities[0] - shares[1] / probabilities[1],
-                    Some(_) => all * probabilities[class] - shares[class],
-                };
+            let slope = match packing.classes {
+                None => shares[0] / probabilities[0] - shares[1] / probabilities[1],
+                Some(_) => all * probabilities[class] - shares[class],
+            };
+            *by_score += weight * scale * slope;
         }
     }
     Some(loss.into())
@@ -220,13 +211,13 @@ pub(crate) fn class_probabilities(scores: &[f64]) -> Vec<f64> {
 
 /// Only sets the gradient by the error, since the error itself comes from the backward pass.
 fn reconstruction(scope: &Scope<'_>, weight: f64, out: &mut Derivatives<'_>) -> Option<TermValue> {
-    out.by_totals.reconstruction = weight * reconstruction_scale(scope.data, scope.loss_scale);
+    out.by_totals.reconstruction = weight * reconstruction_scale(scope.data, &scope.settings);
     None
 }
 
 /// What the reconstruction error is multiplied by.
-pub(crate) fn reconstruction_scale(data: &LfrData<'_>, loss_scale: LossScale) -> f64 {
-    match loss_scale {
+pub(crate) fn reconstruction_scale(data: &LfrData<'_>, settings: &LfrSettings) -> f64 {
+    match settings.weighted().loss_scale {
         LossScale::Mean if data.spread > 0.0 => 1.0 / data.spread,
         LossScale::Mean => 1.0 / data.weight,
         LossScale::Sum => 1.0,
@@ -255,7 +246,7 @@ fn gap(
     mut add: impl FnMut(usize, f64),
 ) -> TermValue {
     let (roles, totals) = (scope.data.roles, scope.totals);
-    let contrasts = roles.contrasts(scope.fairness);
+    let contrasts = roles.contrasts(scope.settings.fairness);
     let mut value = TermValue::default();
     for contrast in &contrasts {
         let weight = |group: usize| totals.sum(contrast.side(group), |totals| totals.weight);

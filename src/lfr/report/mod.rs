@@ -10,12 +10,8 @@ use std::time::Instant;
 use serde::Serialize;
 
 use self::upper_limit::GapEvidence;
-use super::config::LfrConfig;
-use super::config::settings::{Constrained, LfrSettings};
-use super::model::LfrModel;
-use super::objective::terms::{Terms, reconstruction_scale};
-use super::trained::{Limits, Trained};
-use super::training_set::TrainingSet;
+use super::objective::terms::reconstruction_scale;
+use super::{Constrained, LfrConfig, LfrModel, LfrSettings, Limits, Terms, Trained, TrainingSet};
 use crate::backend::DeviceInfo;
 use crate::diagnostic::{Diagnostic, Notices, Result, error, message};
 use crate::io::listed;
@@ -128,16 +124,17 @@ impl LfrFit {
         let gap_mode = if dataset.target.is_some() { settings.mode() } else { Mode::Code };
         let train_gap = evidence.gaps[0].gap(gap_mode, settings.fairness);
         let gap_upper_limit = trained.limits.map(|limits| {
-            let limit =
-                (evidence.upper_limit(&settings, data.shape.width()) + trained.optimism).min(1.0);
+            let own = evidence.upper_limit(&settings, data.shape.width());
+            let limit = (own + trained.optimism).min(1.0);
             evidence.warn(train_gap, limit, limits, &mut notices);
             limit
         });
         let if_supervised = |figure: f64| dataset.target.is_some().then_some(figure);
         let (overall, by_label) = (&evidence.ratios[0], tally.clone().passing_over(&unmeasured));
         let by_label = Some(by_label).filter(|_| !tally.has_a_decision_without_labels());
-        let error = terms.reconstruction.unwrap_or(0.0)
-            / reconstruction_scale(data, settings.weighted().loss_scale);
+        let gap_of = |fairness| by_label.as_ref()?.decision_gap(fairness);
+        let decision_gap = overall.decision_gap(Fairness::Parity).unwrap_or(0.0);
+        let scale = reconstruction_scale(data, &settings);
         let sizes = tally.groups().map(|(_, group)| group.rows);
         Self {
             device: trained.backend.info(),
@@ -151,13 +148,9 @@ impl LfrFit {
             train_accuracy: if_supervised(tally.accuracy()),
             out_of_fold_accuracy: out_of_fold.and_then(|tally| if_supervised(tally.accuracy())),
             train_majority_accuracy: if_supervised(tally.majority_accuracy()),
-            train_decision_gap: if_supervised(
-                overall.decision_gap(Fairness::Parity).unwrap_or(0.0),
-            ),
+            train_decision_gap: if_supervised(decision_gap),
             train_code_distance: overall.code_distance(Fairness::Parity),
-            train_equal_opportunity_gap: model
-                .labels()
-                .and_then(|_| by_label.as_ref()?.decision_gap(Fairness::Opportunity)),
+            train_equal_opportunity_gap: model.labels().and_then(|_| gap_of(Fairness::Opportunity)),
             train_equalized_odds_gap: by_label
                 .and_then(|own| if_supervised(own.equalized_odds_gap()?)),
             train_gap,
@@ -173,7 +166,7 @@ impl LfrFit {
             seconds: started.elapsed().as_secs_f64(),
             notices,
             holdout: set.partition.held_out.clone(),
-            explained: 1.0 - error / data.spread,
+            explained: 1.0 - terms.reconstruction.unwrap_or(0.0) / scale / data.spread,
             id: dataset.id.clone(),
             has_one_code: evidence.gaps[0].has_one_code(),
             model,
@@ -184,22 +177,16 @@ impl LfrFit {
     pub(crate) fn miss(&self, Limits { max_gap, min_ratio }: Limits) -> Option<Diagnostic> {
         let (name, gap) = (self.params.gap_name(), self.train_gap);
         if let Some(most) = max_gap.filter(|&most| is_above(gap, most)) {
-            return Some(message!(
-                "has a {name} of {gap:.4} on its own rows, above "[max_gap = most]
-            ));
+            let own = message!("has a {name} of {gap:.4} on its own rows");
+            return Some(message!(own ", above " [max_gap = most]));
         }
-        match (min_ratio?, self.train_disparate_impact) {
-            (least, Some(ratio)) => is_above(least, ratio).then(|| {
-                message!(
-                    "has a ratio of positive rates of {ratio:.4} on its own rows, below "
-                        [min_ratio = least]
-                )
-            }),
-            (least, None) => {
-                Some(message!("gives no one the positive decision, so it has no ratio "
-                "for " [min_ratio = least] "; for a rare outcome set " [positive_rate]))
-            }
-        }
+        let least = min_ratio?;
+        let Some(ratio) = self.train_disparate_impact else {
+            return Some(message!("gives no one the positive decision, so it has no ratio for "
+                [min_ratio = least] "; for a rare outcome set " [positive_rate]));
+        };
+        let own = message!("has a ratio of positive rates of {ratio:.4} on its own rows");
+        is_above(least, ratio).then(|| message!(own ", below " [min_ratio = least]))
     }
 
     /// This fit, unless it has missed its limits or learned nothing. The error keeps its warnings.
@@ -218,8 +205,8 @@ impl LfrFit {
     }
 
     fn broken_promise(&self) -> Option<Diagnostic> {
-        let (gap, level) =
-            self.params.constrained().and_then(|own| own.max_gap.zip(own.confidence))?;
+        let limits = self.params.constrained()?;
+        let (gap, level) = limits.max_gap.zip(limits.confidence)?;
         let refusal =
             message!("these rows cannot vouch for " [max_gap = gap] " at " [confidence = level]);
         if !self.unmeasured_groups.is_empty() {
@@ -240,10 +227,8 @@ impl LfrFit {
             Some(gap) => message!("is the same for everyone, at "[max_gap = gap]),
             None => self.miss(Limits { max_gap, min_ratio })?,
         };
-        Some(
-            message!("the best code that was found " fault ". It may take looser limits, more rows "
-            "in each group, or features that say more"),
-        )
+        Some(message!("the best code that was found " fault ". It may take looser limits, "
+            "more rows in each group, or features that say more"))
     }
 
     /// Without a target, prototypes that all sit at the mean are perfectly fair, and keep nothing.

@@ -3,10 +3,7 @@
 use std::f64::consts::FRAC_2_PI;
 
 use crate::diagnostic::{Notices, message};
-use crate::lfr::LfrSettings;
-use crate::lfr::trained::{Limits, Trained};
-use crate::lfr::training_set::TrainingSet;
-use crate::lfr::training_set::duplicates::Duplication;
+use crate::lfr::{Duplication, LfrSettings, Limits, Trained, TrainingSet};
 use crate::problem::ranks::normal_quantile;
 use crate::problem::tally::{Cell, CellPart, Tally, pairs};
 use crate::problem::variant::{Fairness, Mode};
@@ -155,11 +152,9 @@ impl GapEvidence {
             && is_mostly_gap(gap, limit)
             && gap > near
         {
-            notices.warn(
-                message!("no code was found within a gap of {max_gap}: it is {gap:.3} on "
-                "the training rows themselves, and may be up to {limit:.3} in the population. The "
-                "features may be too coarse, or say little but the group"),
-            );
+            notices.warn(message!("no code was found within a gap of {max_gap}: it is "
+                "{gap:.3} on the training rows themselves, and may be up to {limit:.3} in the "
+                "population. The features may be too coarse, or say little but the group"));
         } else if let Some((max_gap, near)) = missed {
             // The allowance falls as the root of the rows.
             let needed = rows * ((limit - gap.min(max_gap)) / (near - gap.min(max_gap))).powi(2);
@@ -173,15 +168,13 @@ impl GapEvidence {
             let allowance = FRAC_2_PI.sqrt() + normal_quantile(0.05);
             Some((tally.disparate_impact()? - allowance * ratio_error(tally, self.kind)?).max(0.0))
         };
-        if let Some((least, lowest)) =
-            limits.min_ratio.zip(self.ratios.iter().filter_map(lowest).reduce(f64::min))
+        if let Some(least) = limits.min_ratio
+            && let Some(lowest) = self.ratios.iter().filter_map(lowest).reduce(f64::min)
             && lowest < least - 0.1
         {
-            notices.warn(
-                message!("too few rows get the positive decision to vouch for " [min_ratio = least]
-                ": in the population the ratio may be as low as {lowest:.2}; give more rows, or "
-                "raise " [positive_rate]),
-            );
+            notices.warn(message!("too few rows get the positive decision to vouch for "
+                [min_ratio = least] ": in the population the ratio may be as low as {lowest:.2}; "
+                "give more rows, or raise " [positive_rate]));
         }
     }
 }

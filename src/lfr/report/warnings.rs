@@ -4,12 +4,9 @@ use super::leaks::leaking_columns;
 use crate::data::Dataset;
 use crate::diagnostic::{Diagnostic, Notices, message};
 use crate::io::listed;
-use crate::lfr::config::LfrConfig;
-use crate::lfr::model::{LfrModel, rate};
-use crate::lfr::objective::terms::Term;
-use crate::lfr::trained::Trained;
-use crate::lfr::training_set::TrainingSet;
+use crate::lfr::model::rate;
 use crate::lfr::weighted::schedule::DEFAULT_ITERATIONS;
+use crate::lfr::{LfrConfig, LfrModel, Term, Trained, TrainingSet};
 use crate::problem::ranks::score_range;
 use crate::problem::tally::Tally;
 use crate::run::StopReason;
@@ -21,16 +18,14 @@ const LOPSIDED: f64 = 0.8;
 pub(crate) fn of_features(set: &TrainingSet<'_>, notices: &mut Notices) {
     let mut warn = |columns: Vec<(usize, bool)>, consequence: &str| {
         let Some(&(column, is_exact)) = columns.first() else { return };
-        let (name, how) =
-            (set.space.encoder().column_of(column), if is_exact { "only" } else { "all but" });
+        let name = set.space.encoder().column_of(column);
+        let how = if is_exact { "only" } else { "all but" };
         let others = if columns.len() > 1 { ", among others," } else { "" };
-        notices.warn(
-            message!("the feature `{name}`{others} {how} repeats {consequence}; leave it out "
-            "with " [ignore]),
-        );
+        notices.warn(message!("the feature `{name}`{others} {how} repeats {consequence}; "
+            "leave it out with " [ignore]));
     };
-    let (encoded, roles, rows) =
-        (&set.located.encoded, set.dataset.by_row(), &set.partition.training);
+    let (encoded, rows) = (&set.located.encoded, &set.partition.training);
+    let roles = set.dataset.by_row();
     let group = |row: u32| Some(usize::from(roles.group_of[row as usize]));
     let of_groups = leaking_columns(encoded, rows, roles.groups, group);
     warn(of_groups, "the groups, so the model can treat people by their group");
@@ -50,11 +45,9 @@ pub(crate) fn of_unmeasured(
         left_out.map(|(own, _)| set.dataset.groups.names[own.group].clone()).collect();
     names.dedup();
     if !names.is_empty() {
-        notices.warn(format!(
-            "where these groups have too few rows to measure, they did not steer the fit and are \
-             left out of its gaps and ratios, so the model may be unfair to them: {}",
-            listed(&names)
-        ));
+        notices.warn(message!("where these groups have too few rows to measure, they did "
+            "not steer the fit and are left out of its gaps and ratios, so the model may be unfair "
+            "to them: " (listed(&names))));
     }
     names
 }
@@ -66,11 +59,19 @@ pub(super) fn of_model(
     notices: &mut Notices,
 ) {
     let Trained { model, tally, .. } = trained;
-    let stopped = stop_warning(model, config.run.max_iter);
-    stopped
-        .into_iter()
-        .chain(collapse_warning(set, model, tally))
-        .for_each(|own| notices.warn(own));
+    let is_weighted = !model.settings.is_constrained();
+    match (model.history.stop_reason, config.run.max_iter) {
+        (StopReason::MaxTime, _) => notices.warn(message!("the fit ran out of time, so "
+            "its stages were shortened and it may be less fair and less accurate than it could "
+            "be; raise " [max_time])),
+        (StopReason::MaxIter, Some(most @ ..DEFAULT_ITERATIONS)) if is_weighted => {
+            notices.warn(message!("the fit ran out of iterations at {most} of the usual "
+                "{DEFAULT_ITERATIONS}, so it may be less fair and less accurate than it could "
+                "be; raise " [max_iter]));
+        }
+        _ => {}
+    }
+    collapse_warning(set, model, tally).into_iter().for_each(|own| notices.warn(own));
     if let Some(asked) = model.settings.positive_rate {
         let got = tally.overall().rate(1);
         let nearest = message!("the share nearest to " [positive_rate = asked] " that the scores "
@@ -83,8 +84,8 @@ pub(super) fn of_model(
     }
     model.add_caveats(notices);
     config.init.iter().for_each(|init| of_lost_roles(init, set.dataset, notices));
-    let (asked, codes, classes) =
-        (config.settings, model.settings.prototypes, model.classes().len());
+    let asked = config.settings;
+    let (codes, classes) = (model.settings.prototypes, model.classes().len());
     if codes < asked.prototypes && !asked.method.chooses_prototypes() {
         notices.push(message!("no good way was found to keep " (asked.prototypes) " codes within "
             "the limits, so the model has {codes}"));
@@ -101,69 +102,45 @@ pub(super) fn of_model(
 /// Warns of each role that the init model had, and this fit was not given.
 fn of_lost_roles(init: &LfrModel, dataset: &Dataset<'_>, notices: &mut Notices) {
     if let (None, Some(column)) = (&dataset.target, init.target()) {
-        notices
-            .warn(message!("the " [init] " model predicts `{column}`, but this one does not, for "
-            "lack of " [target]));
+        notices.warn(message!("the " [init] " model predicts `{column}`, but this one "
+            "does not, for lack of " [target]));
     }
     if let (None, Some(column)) = (&dataset.weights, init.weight()) {
-        notices.warn(
-            message!("the " [init] " model's rows were weighted by `{column}`, but these are "
-            "not, for lack of " [weight]),
-        );
+        notices.warn(message!("the " [init] " model's rows were weighted by `{column}`, "
+            "but these are not, for lack of " [weight]));
     }
     if let (None, Some(column)) = (&dataset.id, init.id()) {
-        notices.warn(
-            message!("the " [init] " model counted people by `{column}`, but this one counts "
-            "rows, for lack of " [person_id]),
-        );
+        notices.warn(message!("the " [init] " model counted people by `{column}`, but "
+            "this one counts rows, for lack of " [person_id]));
     }
-}
-
-fn stop_warning(model: &LfrModel, max_iter: Option<usize>) -> Option<Diagnostic> {
-    let warning = match (model.history.stop_reason, max_iter, model.settings.constrained()) {
-        (StopReason::MaxTime, ..) => {
-            message!("the fit ran out of time, so its stages were shortened and it may be "
-                "less fair and less accurate than it could be; raise " [max_time])
-        }
-        (StopReason::MaxIter, Some(iterations @ ..DEFAULT_ITERATIONS), None) => message!(
-            "the fit ran out of iterations at {iterations} of the usual "
-            "{DEFAULT_ITERATIONS}, so it may be less fair and less accurate than it could "
-            "be; raise " [max_iter]),
-        _ => return None,
-    };
-    Some(warning)
 }
 
 /// A model that treats everyone alike looks perfectly fair, and is useless.
 fn collapse_warning(set: &TrainingSet<'_>, model: &LfrModel, tally: &Tally) -> Option<Diagnostic> {
     let settings = &model.settings;
     let Some(target) = &model.schema.target else {
-        return tally
-            .has_one_code()
-            .then(|| "every row has the same code, so the perfect parity is empty".into());
+        let empty = "every row has the same code, so the perfect parity is empty";
+        return tally.has_one_code().then(|| empty.into());
     };
     let label = &target.classes[tally.constant_decision()?];
     let empty =
         message!("the model predicts `{label}` for everyone, so its perfect parity is empty");
     // Scores that still tell people apart only lack a cut between them.
     let is_lopsided = tally.majority_accuracy() > LOPSIDED || settings.threshold != 0.5;
+    let scores = || set.scorer(model).scored(set.sample).into_iter().map(|row| row.0);
     if (is_lopsided || settings.is_constrained())
         && !settings.multiclass
-        && let Some(range) =
-            score_range(set.scorer(model).scored(set.sample).into_iter().map(|row| row.0))
+        && let Some(range) = score_range(scores())
     {
-        return Some(
-            message!(empty "; " range ", so set " [positive_rate] " or another " [threshold]),
-        );
+        let advice = message!("so set " [positive_rate] " or another " [threshold]);
+        return Some(message!(empty "; " range ", " advice));
     }
     if settings.is_constrained() {
         return Some(message!(empty "; allow a larger " [max_gap] ", or merge any small groups"));
     }
     // The ridge term is divided by the number of rows.
-    let weight = |term: &Term| {
-        term.weight(settings.weighted())
-            / if term.name == "ridge" { tally.overall().weight } else { 1.0 }
-    };
+    let divisor = |term: &Term| if term.name == "ridge" { tally.overall().weight } else { 1.0 };
+    let weight = |term: &Term| term.weight(settings.weighted()) / divisor(term);
     let rivals = Term::ALL.iter().filter(|term| !["prediction", "triplet"].contains(&term.name));
     let heaviest = rivals.rev().max_by(|a, b| weight(a).total_cmp(&weight(b)))?.as_setting();
     Some(message!(empty "; lower " heaviest " or raise " [prediction_weight]))

@@ -6,12 +6,12 @@ use ndarray::Array2;
 use rayon::prelude::*;
 
 use super::blocks::Blocks;
+use super::meter::BoxedPasses;
 use crate::backend::{Backend, LfrBackend};
 use crate::diagnostic::Result;
-use crate::lfr::LfrModel;
 use crate::lfr::guide::{Guide, Guided, Probabilities};
-use crate::lfr::model::apply::Scorer;
 use crate::lfr::model::rate;
+use crate::lfr::{LfrModel, Scorer};
 use crate::problem::lfr::{Query, RowPass};
 use crate::problem::moments::block_rows;
 use crate::problem::strata::Rows;
@@ -31,11 +31,7 @@ pub(crate) struct FeatureSet<'a> {
 /// All the models that one of these is shown have the same guide, if they have any.
 pub(crate) trait AllRows: Sync {
     /// Passes for a few evaluations.
-    fn passes<'a>(
-        &'a self,
-        backend: &Backend,
-        features: FeatureSet<'a>,
-    ) -> Box<dyn LfrBackend + 'a>;
+    fn passes<'a>(&'a self, backend: &Backend, features: FeatureSet<'a>) -> BoxedPasses<'a>;
 
     fn tally(&self, model: &LfrModel) -> Result<Tally>;
 
@@ -72,9 +68,9 @@ impl<'a> LocalRows<'a> {
         queries: &mut [Query],
     ) -> Result<()> {
         let probabilities = features.guide.map(|guide| self.probabilities(guide));
-        let source =
-            &Guided { probabilities, table: features.with_table.then_some(self.rows.source) };
-        let source = if probabilities.is_some() { source } else { self.rows.source };
+        let table = features.with_table.then_some(self.rows.source);
+        let guided = Guided { probabilities, table };
+        let source = if probabilities.is_some() { &guided } else { self.rows.source };
         blocks.pass(Rows { source, ..self.rows }, features.centre, pass, queries)
     }
 }
@@ -86,11 +82,7 @@ impl LfrBackend for (LocalRows<'_>, Blocks, FeatureSet<'_>) {
 }
 
 impl AllRows for LocalRows<'_> {
-    fn passes<'a>(
-        &'a self,
-        backend: &Backend,
-        features: FeatureSet<'a>,
-    ) -> Box<dyn LfrBackend + 'a> {
+    fn passes<'a>(&'a self, backend: &Backend, features: FeatureSet<'a>) -> BoxedPasses<'a> {
         Box::new((*self, Blocks::new(backend.clone()), features))
     }
 

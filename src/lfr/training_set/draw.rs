@@ -86,9 +86,8 @@ impl Draw {
     pub fn new(from: Rows<'_>, thresholds: &[f64], seed: u64, first: u64) -> Self {
         let (roles, salt) = (from.roles, mix(seed, 0));
         let priority = |row: u32| {
-            (mix(salt, first + u64::from(roles.person(row))) >> 11) as f64
-                / 2_f64.powi(53)
-                / roles.weight(row)
+            let hash = mix(salt, first + u64::from(roles.person(row)));
+            (hash >> 11) as f64 / 2_f64.powi(53) / roles.weight(row)
         };
         let is_drawn = |&row: &u32| priority(row) < thresholds[roles.stratum(row)];
         let rows: Vec<u32> = from.rows.par_iter().copied().filter(is_drawn).collect();

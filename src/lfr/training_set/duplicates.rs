@@ -3,9 +3,8 @@
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use crate::data::FeatureSource;
 use crate::problem::moments::block_rows;
-use crate::problem::strata::RowRoles;
+use crate::problem::strata::Rows;
 use crate::provenance::fingerprint::mix;
 
 pub(crate) struct Duplicates {
@@ -27,14 +26,12 @@ pub(crate) enum Duplication {
 }
 
 impl Duplicates {
-    pub fn find(source: &dyn FeatureSource, rows: &[u32], roles: RowRoles<'_>) -> Self {
+    pub fn find(Rows { source, roles, rows }: Rows<'_>) -> Self {
         if roles.people.is_some() {
             let mut firsts = HashMap::default();
             let first = |(&row, at): (&u32, u32)| *firsts.entry(roles.person(row)).or_insert(at);
-            return Self {
-                originals: rows.iter().zip(0..).map(first).collect(),
-                kind: Duplication::Sample,
-            };
+            let originals = rows.iter().zip(0..).map(first).collect();
+            return Self { originals, kind: Duplication::Sample };
         }
         let shape = source.shape();
         let hash_block = |rows: &[u32]| {
@@ -67,12 +64,12 @@ impl Duplication {
     /// From the sorted hashes of all rows, or of all that have some of the hashes. Each comes with a
     /// stratum and its rows there.
     pub fn of(cells: &[(u64, u32, usize)], is_weighted: bool) -> Self {
-        let (mut rows, mut distinct, mut copied, mut mixed, mut squares) = (0, 0, 0, 0, 0.0);
+        let (mut rows, mut distinct, mut repeated, mut mixed, mut squares) = (0, 0, 0, 0, 0.0);
         for strata in cells.chunk_by(|a, b| a.0 == b.0) {
             let count: usize = strata.iter().map(|cell| cell.2).sum();
             (rows, distinct) = (rows + count, distinct + 1);
             if strata.len() == 1 {
-                copied += if count > 1 { count } else { 0 };
+                repeated += if count > 1 { count } else { 0 };
                 squares += (count as f64).powi(2);
             } else {
                 mixed += count;
@@ -81,7 +78,7 @@ impl Duplication {
         }
         if is_weighted && rows > 0 && rows == cells.len() && 4 * distinct <= 3 * rows {
             Self::Counts
-        } else if 4 * copied > rows && copied > 2 * mixed {
+        } else if 4 * repeated > rows && repeated > 2 * mixed {
             // Where people are alike by chance, they often differ in their group or label.
             Self::Repeated(rows as f64 / squares)
         } else {

@@ -38,10 +38,7 @@ impl MergedRows {
     }
 
     pub fn in_place_of<'a>(&'a self, all: Rows<'a>) -> Rows<'a> {
-        Rows {
-            rows: &self.rows,
-            roles: RowRoles { weights: self.weights.as_deref(), ..all.roles },
-            ..all
-        }
+        let roles = RowRoles { weights: self.weights.as_deref(), ..all.roles };
+        Rows { rows: &self.rows, roles, ..all }
     }
 }

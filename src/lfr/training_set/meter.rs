@@ -6,23 +6,22 @@ use crate::backend::LfrBackend;
 use crate::diagnostic::Result;
 use crate::problem::lfr::{Query, RowPass};
 
+/// Passes over some rows, on any backend.
+pub(crate) type BoxedPasses<'a> = Box<dyn LfrBackend + 'a>;
+
 /// A row counts once for each model in a forward pass or a count. A backward pass is part of the same
 /// evaluation as the forward one before it.
 #[derive(Default)]
 pub(crate) struct Meter(AtomicUsize);
 
 struct Metered<'a> {
-    passes: Box<dyn LfrBackend + 'a>,
+    passes: BoxedPasses<'a>,
     rows: usize,
     meter: &'a Meter,
 }
 
 impl Meter {
-    pub fn watch<'a>(
-        &'a self,
-        passes: Box<dyn LfrBackend + 'a>,
-        rows: usize,
-    ) -> Box<dyn LfrBackend + 'a> {
+    pub fn watch<'a>(&'a self, passes: BoxedPasses<'a>, rows: usize) -> BoxedPasses<'a> {
         Box::new(Metered { passes, rows, meter: self })
     }
 

@@ -5,7 +5,7 @@ pub(crate) mod blocks;
 pub(crate) mod draw;
 pub(crate) mod duplicates;
 mod merged;
-mod meter;
+pub(crate) mod meter;
 pub(crate) mod nested;
 pub(crate) mod roles;
 
@@ -17,12 +17,10 @@ use self::merged::MergedRows;
 use self::meter::Meter;
 use self::nested::NestedSamples;
 use self::roles::Partition;
-use super::config::LfrConfig;
-use super::config::settings::{LfrSettings, MAX_LFR_PARAMETERS};
-use super::model::apply::Scorer;
+use super::config::settings::MAX_LFR_PARAMETERS;
 use super::model::schema::Schema;
 use super::model::space::{Located, Space};
-use super::model::{LfrModel, LfrParameters};
+use super::{LfrConfig, LfrModel, LfrParameters, LfrSettings, Scorer};
 use crate::data::{Columns, Dataset, Encoder, Naming, TrainingRows, Weights};
 use crate::diagnostic::{Notices, Result, bail, message};
 use crate::io::{Table, Triplets};
@@ -144,11 +142,6 @@ impl<'a> TrainingSet<'a> {
         })
     }
 
-    /// Some rows of the table at hand.
-    pub fn rows<'r>(&'r self, rows: &'r [u32]) -> Rows<'r> {
-        Rows { source: self.located, roles: self.dataset.by_row(), rows }
-    }
-
     /// Of all the training rows, by stratum.
     pub fn sizes(&self) -> Vec<Size> {
         let counted = || self.dataset.by_row().sizes(&self.partition.training);
@@ -190,8 +183,8 @@ impl<'a> TrainingSet<'a> {
 
     /// A model of these rows, with no history yet.
     pub fn model(&self, settings: LfrSettings, parameters: LfrParameters) -> LfrModel {
-        let (schema, provenance) =
-            (Schema::new(self.space.clone(), self.dataset), self.provenance.clone());
+        let schema = Schema::new(self.space.clone(), self.dataset);
+        let provenance = self.provenance.clone();
         LfrModel { settings, schema, parameters, provenance, history: Default::default() }
     }
 
@@ -214,6 +207,11 @@ impl<'a> TrainingSet<'a> {
         tally.clone().passing_over(&self.unmeasured_overall())
     }
 
+    /// At most 4,096 evenly spaced rows of the sample.
+    pub fn few_rows(&self) -> Vec<u32> {
+        self.data.rows.iter().copied().step_by(self.data.rows.len().div_ceil(4096)).collect()
+    }
+
     /// For the rows of the sample.
     pub fn scorer<'b>(&'b self, model: &'b LfrModel) -> Scorer<'b> {
         Scorer::new(model, self.data.source, self.data.roles.group_of)
@@ -227,8 +225,8 @@ pub(crate) fn choose_space(
     rows: TrainingRows<'_>,
     notices: &mut Notices,
 ) -> Result<Space> {
-    let (table, encoding, mut reserved) =
-        (dataset.columns.table, &config.encoding, dataset.role_columns());
+    let (table, encoding) = (dataset.columns.table, &config.encoding);
+    let mut reserved = dataset.role_columns();
     reserved.extend(config.triplets.as_ref().and_then(|triplets| triplets.options.id.as_deref()));
     let (space, setting) = match (&config.init, &config.metric) {
         (Some(init), Some(metric)) if init.metric() != Some(metric) => {
@@ -282,9 +280,8 @@ fn comparisons(
     if resolved.is_empty() {
         bail!(Data, "every triplet names a row that is not a training row");
     } else if let dropped @ 1.. = count - resolved.len() {
-        notices.push(format!(
-            "{dropped} triplets name a row outside the training rows and were left out"
-        ));
+        let what = "triplets name a row outside the training rows and were left out";
+        notices.push(format!("{dropped} {what}"));
     }
     let items = Comparisons::new(rows.source, resolved.into());
     items.check_cells(items.features())?;

@@ -3,10 +3,9 @@
 use std::borrow::Cow;
 
 use crate::data::{Columns, Dataset, Sensitive, Target, Weights};
-use crate::diagnostic::{Notices, Result, bail, error, message};
+use crate::diagnostic::{Notices, Result, bail, message};
 use crate::io::{Table, listed};
 use crate::lfr::config::LfrConfig;
-use crate::lfr::config::settings::LfrSettings;
 use crate::problem::strata::Size;
 use crate::problem::variant::Fairness;
 use crate::run::random::{self, Purpose};
@@ -20,13 +19,12 @@ pub(crate) struct Partition<'a> {
 impl<'a> Dataset<'a> {
     /// With the notices of the table, of any triplets and of the roles.
     pub(crate) fn for_fit(config: &LfrConfig, table: &'a Table) -> Result<(Self, Notices)> {
-        let mut all = table.notices.clone();
-        let notices = &mut all;
+        let mut notices = table.notices.clone();
         config.triplets.iter().for_each(|triplets| notices.merge(triplets.answers.notices.clone()));
         let (settings, roles) = (config.settings, &config.roles);
+        let init = config.init.as_ref().map(|init| &init.schema);
         let from_metric = config.metric.as_ref().and_then(|metric| metric.encoder());
-        let inherited =
-            config.init.as_ref().map(|init| init.schema.space.encoder()).or(from_metric);
+        let inherited = init.map(|init| init.space.encoder()).or(from_metric);
         let specs =
             roles.sensitive.iter().chain(&roles.target).chain(&roles.weight).chain(&roles.id);
         let named = specs.flat_map(|spec| spec.split(['=', '<', '>']).take(1).chain([&**spec]));
@@ -37,57 +35,50 @@ impl<'a> Dataset<'a> {
             roles.weight.as_ref().map(|name| Weights::read(&columns, name)).transpose()?;
         let fit_target = |spec: &String| {
             // A resumed fit must not swap the labels under its scores.
-            let inherited = config.init.as_ref().and_then(|init| init.schema.target.as_ref());
-            match (inherited, &roles.positive) {
-                (Some(target), None) if target.column().eq_ignore_ascii_case(spec) => {
-                    Ok(target.clone())
-                }
-                (_, positive) => {
-                    let counts = Weights::counts(&weights);
-                    let rows = (0..table.rows()).filter(|&row| counts(row));
-                    Target::fit(&columns, spec, positive.as_deref(), settings.multiclass, rows)
-                }
+            if let Some(target) = init.and_then(|init| init.target.as_ref())
+                && roles.positive.is_none()
+                && target.column().eq_ignore_ascii_case(spec)
+            {
+                return Ok(target.clone());
             }
+            let counts = Weights::counts(&weights);
+            let rows = (0..table.rows()).filter(|&row| counts(row));
+            Target::fit(&columns, spec, roles.positive.as_deref(), settings.multiclass, rows)
         };
         let target = roles.target.as_ref().map(fit_target).transpose()?;
         let sensitive = match roles.sensitive.as_slice() {
             [] => None,
             specs => Some(Sensitive::fit(&columns, specs)?),
         };
-        let mut dataset = Self::read(columns, target, sensitive, weights, notices)?;
+        let mut dataset = Self::read(columns, target, sensitive, weights, &mut notices)?;
         dataset.lift_weights();
-        roles.id.iter().try_for_each(|id| dataset.count_by(id, notices))?;
-        let has_two = |column: &str| {
-            dataset.role_columns().iter().filter(|&&role| role == column).count() > 1
-        };
-        if let Some(column) = dataset.id.as_deref().filter(|id| has_two(id)) {
+        roles.id.iter().try_for_each(|id| dataset.count_by(id, &mut notices))?;
+        let taken = dataset.role_columns();
+        let has_two = |column: &&str| taken.iter().filter(|&role| role == column).count() > 1;
+        if let Some(column) = dataset.id.as_deref().filter(has_two) {
             bail!(Usage, "`{column}` cannot be both " [person_id] " and " [target] ", " [sensitive]
                 " or " [weight]);
         }
-        if let Some(Weights { column, .. }) =
-            dataset.weights.as_ref().filter(|w| has_two(&w.column))
-        {
+        if let Some(column) = dataset.weights.as_ref().map(|own| &*own.column).filter(has_two) {
             bail!(Usage, "`{column}` cannot be both " [weight] " and " [target] " or " [sensitive]);
         }
-        if let Some(column) = dataset.target.as_ref().map(Target::column).filter(|c| has_two(c)) {
+        if let Some(column) = dataset.target.as_ref().map(Target::column).filter(has_two) {
             bail!(Usage, "`{column}` cannot be both " [target] " and " [sensitive]);
         }
         if let ([only], Some(_)) = (dataset.groups.names.as_slice(), &dataset.sensitive) {
-            return Err(error!(Data, "every usable row is in the one group `{only}`, and "
-                "fairness needs two; check " [sensitive])
-            .within(table.name()));
+            bail!(Data, (table.name()) ": every usable row is in the one group `{only}`, and "
+                "fairness needs two; check " [sensitive]);
         }
-        dataset.check_labels(&dataset.by_row().sizes(&dataset.usable), notices)?;
-        dataset.check_contrasts(&settings).map_err(|error| error.within(table.name()))?;
-        Ok((dataset, all))
+        dataset.check_labels(&dataset.by_row().sizes(&dataset.usable), &mut notices)?;
+        dataset.check_contrasts(settings.fairness)?;
+        Ok((dataset, notices))
     }
 
     /// The rows that lack a group or a weight.
     pub(crate) fn unusable(&self) -> Vec<u32> {
         let mut usable = self.usable.iter().peekable();
-        (0..self.columns.table.rows() as u32)
-            .filter(|row| usable.next_if_eq(&row).is_none())
-            .collect()
+        let all = 0..self.columns.table.rows() as u32;
+        all.filter(|row| usable.next_if_eq(&row).is_none()).collect()
     }
 
     /// Refuses one label for everyone, and warns of lone ones. The `sizes` are by stratum.
@@ -121,20 +112,21 @@ impl<'a> Dataset<'a> {
     }
 
     /// Refuses a criterion that has no two groups to compare.
-    fn check_contrasts(&self, settings: &LfrSettings) -> Result<()> {
+    fn check_contrasts(&self, fairness: Fairness) -> Result<()> {
         let roles = self.by_row();
-        if settings.fairness == Fairness::Parity || self.sensitive.is_none() {
+        if fairness == Fairness::Parity || self.sensitive.is_none() {
             return Ok(());
         }
         let mut occurs = vec![false; roles.strata()];
         self.usable.iter().for_each(|&row| occurs[roles.stratum(row)] = true);
-        let has_pair = roles.contrasts(settings.fairness).iter().any(|contrast| {
+        let has_pair = roles.contrasts(fairness).iter().any(|contrast| {
             (0..roles.groups).filter(|&group| occurs[contrast.side(group).start]).count() > 1
         });
-        has_pair.then_some(()).ok_or_else(|| {
-            error!(Data, [fairness = settings.fairness] " compares the groups among people with "
-                "the same label, and no two groups have any to compare")
-        })
+        if !has_pair {
+            bail!(Data, (self.columns.table.name()) ": " [fairness = fairness] " compares the groups "
+                "among people with the same label, and no two groups have any to compare");
+        }
+        Ok(())
     }
 
     pub(crate) fn hold_out(&self, config: &LfrConfig) -> Result<Partition<'_>> {

@@ -6,10 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::diagnostic::Result;
 use crate::io::OutputFile;
-use crate::lfr::config::LfrConfig;
-use crate::lfr::config::settings::LfrSettings;
-use crate::lfr::model::frontier::Candidate;
-use crate::lfr::training_set::TrainingSet;
+use crate::lfr::{Candidate, LfrConfig, LfrSettings, TrainingSet};
 use crate::provenance::fingerprint::{Fingerprint, HashSum, mix};
 
 /// All that a candidate's figures depend on besides its own settings.
@@ -20,27 +17,21 @@ pub(super) struct TrialKey {
     run: String,
 }
 
-pub(super) fn key(set: &TrainingSet<'_>, config: &LfrConfig) -> TrialKey {
-    let roles = set.dataset.by_row();
-    let role = |row| mix(mix(roles.stratum(row) as u64, roles.weight(row).to_bits()), row.into());
-    let triplets =
-        set.triplets.iter().flat_map(|data| data.triplets.as_flattened()).map(|&item| item.into());
-    let start = config
-        .init
-        .iter()
-        .flat_map(|init| &init.parameters.prototypes)
-        .map(|value| value.to_bits());
-    let run = &config.run;
-    let limits = (run.solver, run.max_iter, run.tol, run.max_time, config.restarts);
-    let samples = set.nested.map(|large| format!(" {:?}", large.plan)).unwrap_or_default();
-    TrialKey {
-        training: HashSum::with(set.located, &set.partition.training, role).into(),
-        validation: HashSum::with(set.located, &set.partition.held_out, role).into(),
-        run: format!(
-            "{} {limits:?}{samples} {:x}",
-            env!("CARGO_PKG_VERSION"),
-            triplets.chain(start).fold(0, mix)
-        ),
+impl TrialKey {
+    pub fn new(set: &TrainingSet<'_>, config: &LfrConfig) -> Self {
+        let (roles, run) = (set.dataset.by_row(), &config.run);
+        let role =
+            |row| mix(mix(roles.stratum(row) as u64, roles.weight(row).to_bits()), row.into());
+        let items = set.triplets.iter().flat_map(|data| data.triplets.as_flattened());
+        let start = config.init.iter().flat_map(|init| &init.parameters.prototypes);
+        let inputs = items.map(|&item| item.into()).chain(start.map(|x| x.to_bits())).fold(0, mix);
+        let limits = (run.solver, run.max_iter, run.tol, run.max_time, config.restarts);
+        let samples = set.nested.map(|nested| format!(" {:?}", nested.plan)).unwrap_or_default();
+        Self {
+            training: HashSum::with(set.located, &set.partition.training, role).into(),
+            validation: HashSum::with(set.located, &set.partition.held_out, role).into(),
+            run: format!("{} {limits:?}{samples} {inputs:x}", env!("CARGO_PKG_VERSION")),
+        }
     }
 }
 
@@ -58,9 +49,8 @@ impl<'a> Journal<'a> {
     }
 
     pub fn find(&self, key: &TrialKey, settings: &LfrSettings) -> Option<Candidate> {
-        let is_match =
-            |entry: &&(TrialKey, Candidate)| entry.1.params == *settings && entry.0 == *key;
-        self.entries.iter().find(is_match).map(|entry| entry.1.clone())
+        let mut alike = self.entries.iter().filter(|(_, own)| own.params == *settings);
+        alike.find(|(own, _)| own == key).map(|(_, candidate)| candidate.clone())
     }
 
     pub fn add(&mut self, key: &TrialKey, candidate: Candidate) {

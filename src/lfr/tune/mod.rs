@@ -8,18 +8,15 @@ use std::time::Instant;
 
 use serde::Serialize;
 
-use self::journal::Journal;
+use self::journal::{Journal, TrialKey};
 pub use self::params::{TuneConfig, TuneParams};
 pub use self::select::Selection;
-use super::config::settings::LfrSettings;
-use super::model::frontier::{Candidate, Frontier};
-use super::objective::terms::{Need, Term};
-use super::report::{LfrFit, warnings};
-use super::trained::{Limits, Trained};
-use super::training_set::TrainingSet;
+use super::model::frontier::Frontier;
+use super::objective::terms::Need;
+use super::report::warnings;
 use super::training_set::roles::Partition;
-use super::weighted;
 use super::weighted::train::{Batch, Trainee};
+use super::{Candidate, LfrFit, LfrSettings, Limits, Term, Trained, TrainingSet, weighted};
 use crate::backend::Backend;
 use crate::data::Dataset;
 use crate::diagnostic::{Diagnostic, Notices, Result, message};
@@ -71,45 +68,30 @@ impl TuneParams {
 impl TuneConfig {
     /// Runs the search. It first checks that its models will be able to read any `test` table.
     pub fn fit(&self, table: &Table, test: Option<&Table>) -> Result<Tuned> {
+        self.base.run.install(|| self.search(table, test))
+    }
+
+    fn search(&self, table: &Table, test: Option<&Table>) -> Result<Tuned> {
         let (base, started) = (&self.base, Instant::now());
-        base.run.install(|| {
-            let (dataset, notices) = Dataset::for_fit(base, table)?;
-            let partition = dataset.hold_out(base)?;
-            let validated = dataset.split(
-                &partition.training,
-                self.validation,
-                base.run.seed,
-                Purpose::Validation,
-            )?;
-            let journal = Journal::open(self.progress_file.as_deref());
-            let mut search = GridSearch {
-                config: self,
-                started,
-                journal,
-                backend: None,
-                tuned: Tuned::default(),
-            };
-            for alike in self
-                .candidates
-                .chunk_by(|a, b| a.bins == b.bins)
-                .take_while(|_| !base.run.interrupted())
-            {
-                // The samples of a large table must be enough for the largest of them.
-                let largest = alike.iter().max_by_key(|own| own.prototypes).unwrap_or(&alike[0]);
-                TrainingSet::in_memory(
-                    &base.with_settings(*largest),
-                    &dataset,
-                    &validated,
-                    notices.clone(),
-                    |set| {
-                        test.map_or(Ok(()), |test| set.check_readable(test))?;
-                        search.try_all(set, alike)
-                    },
-                )?;
-            }
-            let tuned = search.conclude(&dataset, &partition, notices)?;
-            Ok(Tuned { seconds: started.elapsed().as_secs_f64(), ..tuned })
-        })
+        let (dataset, notices) = Dataset::for_fit(base, table)?;
+        let partition = dataset.hold_out(base)?;
+        let (rows, seed) = (&partition.training, base.run.seed);
+        let validated = dataset.split(rows, self.validation, seed, Purpose::Validation)?;
+        let journal = Journal::open(self.progress_file.as_deref());
+        let tuned = Tuned { notices: notices.clone(), ..Tuned::default() };
+        let mut search = GridSearch { config: self, started, journal, backend: None, tuned };
+        let by_encoding = self.candidates.chunk_by(|a, b| a.bins == b.bins);
+        for alike in by_encoding.take_while(|_| !base.run.interrupted()) {
+            // The samples of a large table must be enough for the largest of them.
+            let largest = alike.iter().max_by_key(|own| own.prototypes).unwrap_or(&alike[0]);
+            let config = base.with_settings(*largest);
+            TrainingSet::in_memory(&config, &dataset, &validated, notices.clone(), |set| {
+                test.map_or(Ok(()), |test| set.check_readable(test))?;
+                search.try_all(set, alike)
+            })?;
+        }
+        let tuned = search.conclude(&dataset, &partition, notices)?;
+        Ok(Tuned { seconds: started.elapsed().as_secs_f64(), ..tuned })
     }
 }
 
@@ -131,21 +113,21 @@ impl GridSearch<'_> {
             warnings::of_features(set, &mut tuned.notices);
             warnings::of_unmeasured(set, &set.data.unmeasured, &mut tuned.notices);
         }
-        let key = journal::key(set, config);
+        let key = TrialKey::new(set, config);
         let is_new = |settings: &&LfrSettings| self.journal.find(&key, settings).is_none();
         let new: Vec<LfrSettings> = grid.iter().filter(is_new).copied().collect();
         tuned.resumed += grid.len() - new.len();
+        let mut done = tuned.candidates.len() + grid.len() - new.len();
         // The refit counts as one more fit.
-        let (mut done, total) =
-            (tuned.candidates.len() + grid.len() - new.len(), self.config.candidates.len() + 1);
+        let total = self.config.candidates.len() + 1;
         let mut loaded = None;
-        for batch in
-            new.chunks((BATCH / config.restarts).max(1)).take_while(|_| !config.run.interrupted())
-        {
-            batch.iter().try_for_each(|&settings| set.check_size(settings, config.restarts))?;
-            let trainees = &mut Vec::from_iter(
-                batch.iter().flat_map(|&own| Trainee::restarts(set, config, own)),
-            );
+        let batches = new.chunks((BATCH / config.restarts).max(1));
+        for batch in batches.take_while(|_| !config.run.interrupted()) {
+            let trainees = &mut Vec::new();
+            for &settings in batch {
+                set.check_size(settings, config.restarts)?;
+                trainees.extend(Trainee::restarts(set, config, settings));
+            }
             let backend = match &mut self.backend {
                 Some(backend) => backend,
                 empty => {
@@ -169,9 +151,8 @@ impl GridSearch<'_> {
             self.journal.save()?;
             done += batch.len();
         }
-        tuned
-            .candidates
-            .extend(grid.iter().filter_map(|settings| self.journal.find(&key, settings)));
+        let finished = grid.iter().filter_map(|settings| self.journal.find(&key, settings));
+        tuned.candidates.extend(finished);
         Ok(())
     }
 
@@ -218,30 +199,24 @@ impl GridSearch<'_> {
         selected: usize,
         dataset: &Dataset<'_>,
         partition: &Partition<'_>,
-        mut notices: Notices,
+        notices: Notices,
     ) -> Result<LfrFit> {
-        let (candidates, limits, started) =
-            (&self.tuned.candidates, self.config.limits, Instant::now());
+        let (candidates, started) = (&self.tuned.candidates, Instant::now());
+        let limits @ Limits { max_gap, .. } = self.config.limits;
         let config = &self.config.base.with_settings(candidates[selected].params);
-        if candidates.iter().any(|candidate| candidate.stop_reason == StopReason::MaxTime) {
-            notices.warn(message!("some candidates ran out of time; raise "[max_time]));
-        }
         TrainingSet::in_memory(config, dataset, partition, notices, |set| {
             let done = candidates.len() as f64 / (candidates.len() + 1) as f64;
             let budget = Budget { time: config.run.time_left(self.started), progress: done..1.0 };
             let mut trained = weighted::fit(set, config, self.backend.clone(), budget)?;
-            trained.model.history.frontier = Some(Frontier {
-                candidates: candidates.clone(),
-                selected,
-                max_gap: limits.max_gap,
-            });
-            let optimism = select::optimism(candidates, &candidates[selected], limits.max_gap);
-            Ok(LfrFit::new(
-                set,
-                config,
-                Trained { limits: Some(limits), optimism, ..trained },
-                started,
-            ))
+            let optimism = select::optimism(candidates, &candidates[selected], max_gap);
+            let frontier = Frontier { candidates: candidates.clone(), selected, max_gap };
+            trained.model.history.frontier = Some(frontier);
+            let trained = Trained { limits: Some(limits), optimism, ..trained };
+            let mut fit = LfrFit::new(set, config, trained, started);
+            if candidates.iter().any(|candidate| candidate.stop_reason == StopReason::MaxTime) {
+                fit.notices.warn(message!("some candidates ran out of time; raise "[max_time]));
+            }
+            Ok(fit)
         })
     }
 }
@@ -257,10 +232,9 @@ fn miss(closest: &Candidate, Limits { max_gap, min_ratio }: Limits) -> Diagnosti
     let Candidate { accuracy, train_gap, gap, gap_error, .. } = closest;
     let [train_ratio, ratio] =
         [closest.train_disparate_impact, closest.disparate_impact].map(|r| r.unwrap_or(0.0));
-    let limits =
-        [max_gap.map(|g| message!([max_gap = g])), min_ratio.map(|r| message!([min_ratio = r]))];
-    let limits =
-        limits.into_iter().flatten().reduce(|a, b| message!(a " and " b)).unwrap_or_default();
+    let gap_limit = max_gap.map(|most| message!([max_gap = most]));
+    let limits = gap_limit.into_iter().chain(min_ratio.map(|least| message!([min_ratio = least])));
+    let limits = limits.reduce(|a, b| message!(a " and " b)).unwrap_or_default();
     let ratios = min_ratio.map(|_| format!(", and ratios of {train_ratio:.4} and {ratio:.4}"));
     message!("no candidate meets " limits ". The closest has accuracy {accuracy:.4} at a {name} of "
         "{train_gap:.4} in training and {gap:.4} ± {gap_error:.4} in validation"

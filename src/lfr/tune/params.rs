@@ -4,10 +4,8 @@ use std::path::PathBuf;
 
 use super::select::Selection;
 use crate::diagnostic::{Result, bail, message};
-use crate::lfr::config::LfrConfig;
-use crate::lfr::config::params::LfrParams;
-use crate::lfr::config::settings::{LfrSettings, check_limits};
-use crate::lfr::trained::Limits;
+use crate::lfr::config::settings::check_limits;
+use crate::lfr::{LfrConfig, LfrParams, LfrSettings, Limits};
 use crate::options::{options, require_fraction};
 use crate::problem::variant::Mode;
 
@@ -146,13 +144,9 @@ impl TuneParams {
             && self.decision_weight.is_empty()
             && base.weighted.parity_weight.or(base.weighted.decision_weight).is_none();
         let may_bin = base.init.is_none() && base.metric.is_none() && base.encoding.bins == 0;
-        let bins = if by_default && may_bin && self.bins.is_empty() {
-            &DEFAULT_BINS[..]
-        } else {
-            &self.bins
-        };
-        if base.init.as_ref().is_some_and(|init| bins.iter().any(|&own| own != init.settings.bins))
-        {
+        let tries_bins = by_default && may_bin && self.bins.is_empty();
+        let bins = if tries_bins { &DEFAULT_BINS[..] } else { &self.bins };
+        if base.init.iter().any(|init| bins.iter().any(|&own| own != init.settings.bins)) {
             bail!(Usage, [bins] " must be that of the " [init] " model; leave it out");
         }
 
@@ -160,11 +154,8 @@ impl TuneParams {
         vary(grid, bins, |params, bins| params.clone().encoding(params.encoding.bins(bins)))?;
         vary(grid, &self.prototypes, LfrParams::prototypes)?;
         vary(grid, if by_default { &LADDER } else { &[] }, |params, weight| {
-            params.parity_weight(weight).decision_weight(if mode == Mode::Soft {
-                weight
-            } else {
-                0.0
-            })
+            let for_decisions = if mode == Mode::Soft { weight } else { 0.0 };
+            params.parity_weight(weight).decision_weight(for_decisions)
         })?;
         vary(grid, &self.parity_weight, LfrParams::parity_weight)?;
         vary(grid, &self.decision_weight, LfrParams::decision_weight)?;
@@ -186,12 +177,12 @@ fn vary<T: Copy + PartialEq>(
         bail!(Limit, "the grid is above the limit of {MAX_CANDIDATES} candidates");
     }
     if !values.is_empty() {
-        let distinct =
-            || values.iter().enumerate().filter(|(at, value)| !values[..*at].contains(value));
-        let varied = |params: &LfrParams| -> Vec<_> {
-            distinct().map(|(_, &value)| set(params.clone(), value)).collect()
-        };
-        *grid = grid.iter().flat_map(varied).collect();
+        let mut varied = Vec::new();
+        for params in grid.iter() {
+            let distinct = (0..values.len()).filter(|&at| !values[..at].contains(&values[at]));
+            varied.extend(distinct.map(|at| set(params.clone(), values[at])));
+        }
+        *grid = varied;
     }
     Ok(())
 }

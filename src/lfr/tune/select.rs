@@ -2,15 +2,11 @@
 
 use rand::seq::SliceRandom;
 
-use crate::lfr::model::apply::Scorer;
-use crate::lfr::model::frontier::Candidate;
 use crate::lfr::report::upper_limit::ratio_error;
-use crate::lfr::trained::Limits;
-use crate::lfr::training_set::TrainingSet;
-use crate::lfr::training_set::duplicates::Duplication;
-use crate::lfr::{LfrModel, LfrSettings};
+use crate::lfr::{Candidate, Duplication, LfrModel, LfrSettings, Limits, Scorer, TrainingSet};
 use crate::options::choice;
 use crate::problem::ranks::weighted_auc;
+use crate::problem::strata::Rows;
 use crate::problem::tally::{Cell, CellPart, Tally, code_distance, pairs};
 use crate::problem::variant::{Fairness, Mode};
 use crate::run::random::{self, Purpose};
@@ -37,11 +33,9 @@ impl Candidate {
         let roles = set.dataset.by_row();
         let scorer = Scorer::new(model, set.located, roles.group_of);
         let auc = model.labels().and_then(|_| {
-            let scored = scorer.scored(set.rows(validation)).into_iter();
-            let labelled = scored
-                .zip(validation)
-                .filter_map(|((s, w), &row)| Some((s, roles.class(row)? == 1, w)));
-            weighted_auc(labelled)
+            let scored = scorer.scored(Rows { source: set.located, roles, rows: validation });
+            let labelled = |((score, weight), &row)| Some((score, roles.class(row)? == 1, weight));
+            weighted_auc(scored.into_iter().zip(validation).filter_map(labelled))
         });
         let tallies = [rows, validation].map(|rows| scorer.tally(roles, rows));
         let [train_rates, rates] = tallies.each_ref().map(|tally| set.for_ratio(tally));
@@ -97,14 +91,14 @@ fn standard_error(tally: &Tally, mode: Mode, fairness: Fairness) -> f64 {
         let width = |&(p, q): &(CellPart, CellPart)| (a.share(p) - b.share(q)).abs();
         let (p, q) = match mode {
             Mode::Soft => {
-                (tally.judged.clone().map(|class| (a.predicting(class), b.predicting(class))))
-                    .max_by(|x, y| width(x).total_cmp(&width(y)))?
+                let sides = |class| (a.predicting(class), b.predicting(class));
+                tally.judged.clone().map(sides).max_by(|x, y| width(x).total_cmp(&width(y)))?
             }
             Mode::Code => {
-                (a.parts(mode).zip(b.parts(mode)).filter(|&(p, q)| a.share(p) > b.share(q)))
-                    .fold(Default::default(), |sums: (CellPart, CellPart), (p, q)| {
-                        (sums.0.and(p), sums.1.and(q))
-                    })
+                let codes = a.parts(mode).zip(b.parts(mode));
+                let higher = codes.filter(|&(p, q)| a.share(p) > b.share(q));
+                let none = CellPart::default();
+                higher.fold((none, none), |(x, y), (p, q)| (x.and(p), y.and(q)))
             }
         };
         Some((width(&(p, q)), (a.variance(p) + b.variance(q)).sqrt()))
@@ -157,11 +151,7 @@ pub(super) fn optimism(candidates: &[Candidate], chosen: &Candidate, max_gap: Op
 
 /// Marks the candidates, and returns their indices, the best first. Those that qualify come before the
 /// rest, which go by how close they come.
-pub(super) fn rank(
-    candidates: &mut [Candidate],
-    selection: Selection,
-    limits: Limits,
-) -> Vec<usize> {
+pub(super) fn rank(candidates: &mut [Candidate], select: Selection, limits: Limits) -> Vec<usize> {
     let points: Vec<_> =
         candidates.iter().filter(|c| !c.constant).map(|c| (c.accuracy, c.gap)).collect();
     for c in candidates.iter_mut() {
@@ -172,7 +162,7 @@ pub(super) fn rank(
         c.qualifies = !c.constant && c.excess(limits) <= 0.0;
     }
     let has_limits = limits.max_gap.or(limits.min_ratio).is_some();
-    let merit = |c: &Candidate| match (has_limits, selection) {
+    let merit = |c: &Candidate| match (has_limits, select) {
         (true, _) if !c.qualifies => -c.excess(limits),
         (true, Selection::Auc) => c.auc.unwrap_or(0.0),
         (true, _) => c.accuracy,
@@ -182,7 +172,7 @@ pub(super) fn rank(
     };
     // A nearly constant model has almost no discrimination too, so beating the majority label
     // comes before the measure. On a rare outcome no model need beat it, and the AUC is the test.
-    let is_useful = |c: &Candidate| selection == Selection::Auc || c.accuracy > c.majority_accuracy;
+    let is_useful = |c: &Candidate| select == Selection::Auc || c.accuracy > c.majority_accuracy;
     // The best within a ratio is at its edge, where half of all samples fall short. The training rows
     // have about half the validation rows' standard error.
     let has_room = |c: &Candidate| {

@@ -6,10 +6,8 @@ pub(crate) mod train;
 
 use self::schedule::DEFAULT_ITERATIONS;
 use self::train::{Batch, Trainee};
-use super::config::LfrConfig;
 use super::objective::{Evaluation, Objective};
-use super::trained::Trained;
-use super::training_set::TrainingSet;
+use super::{LfrConfig, Trained, TrainingSet};
 use crate::backend::{Backend, Effort, time_of};
 use crate::diagnostic::Result;
 use crate::run::{Budget, CheckpointClock, RunOptions};

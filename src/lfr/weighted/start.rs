@@ -3,25 +3,17 @@
 use ndarray::{Array2, Axis, s};
 use rand::RngExt;
 
-use super::schedule::Position;
 use super::train::Trainee;
-use crate::lfr::config::LfrConfig;
-use crate::lfr::config::settings::LfrSettings;
-use crate::lfr::model::{LfrModel, LfrParameters};
-use crate::lfr::training_set::TrainingSet;
+use crate::lfr::{LfrConfig, LfrModel, LfrParameters, LfrSettings, TrainingSet};
 use crate::run::random::{self, Purpose};
 
 impl Trainee {
     /// One for each restart. The first starts from any init model.
     pub fn restarts(set: &TrainingSet<'_>, config: &LfrConfig, settings: LfrSettings) -> Vec<Self> {
-        let trainee = |restart: usize| {
-            let (start, position) = match &config.init {
-                Some(init) if restart == 0 => {
-                    (init.point(), init.history.resume.unwrap_or_default())
-                }
-                _ => (random_start(set, settings, restart).point(), Position::default()),
-            };
-            Self::new(settings, settings.packing(&set.data), start, position, config.run.solver)
+        let (data, solver) = (&set.data, config.run.solver);
+        let trainee = |restart: usize| match &config.init {
+            Some(init) if restart == 0 => Self::new(data, solver, settings, init),
+            _ => Self::new(data, solver, settings, &random_start(set, settings, restart)),
         };
         (0..config.restarts).map(trainee).collect()
     }
@@ -52,16 +44,14 @@ fn random_start(set: &TrainingSet<'_>, settings: LfrSettings, restart: usize) ->
     let mut model =
         set.model(settings, LfrParameters::new(prototypes, scores, alpha, data.mean.clone()));
     if data.roles.class_of.is_some() {
-        let sample: Vec<u32> =
-            data.rows.iter().copied().step_by(data.rows.len().div_ceil(4096)).collect();
         let mut shares = Array2::from_elem((k, data.roles.classes), 1e-12);
-        set.scorer(&model).each(&sample, |row| {
+        set.scorer(&model).each(&set.few_rows(), |row| {
             let Some(class) = data.roles.class(row.row) else { return };
             let mut of_class = shares.column_mut(class);
             of_class.scaled_add(data.roles.weight(row.row), &ndarray::aview1(row.memberships));
         });
         shares /= &shares.sum_axis(Axis(1)).insert_axis(Axis(1));
-        model.parameters.set_scores(match packing.classes {
+        model.parameters = model.parameters.with_scores(match packing.classes {
             None => shares.slice(s![.., 1..]).clamp(0.05, 0.95),
             Some(_) => shares.clamp(1e-3, 1.0),
         });

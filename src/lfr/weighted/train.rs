@@ -4,15 +4,14 @@ use ndarray::Array2;
 use rayon::prelude::*;
 
 use super::schedule::{Position, Schedule};
-use crate::backend::{Backend, LfrBackend};
+use crate::backend::Backend;
 use crate::diagnostic::{Result, bail};
-use crate::lfr::config::LfrConfig;
-use crate::lfr::config::settings::LfrSettings;
-use crate::lfr::model::{LfrModel, LfrParameters, rate};
-use crate::lfr::objective::terms::{Terms, class_probabilities};
+use crate::lfr::model::rate;
+use crate::lfr::objective::terms::class_probabilities;
 use crate::lfr::objective::{Evaluation, Objective};
-use crate::lfr::training_set::TrainingSet;
 use crate::lfr::training_set::all_rows::FeatureSet;
+use crate::lfr::training_set::meter::BoxedPasses;
+use crate::lfr::{LfrConfig, LfrModel, LfrParameters, LfrSettings, Terms, TrainingSet};
 use crate::optim::{Optimizer, Outcome, State};
 use crate::problem::lfr::{LfrData, Packing, Query, SCORE_MARGIN};
 use crate::run::{Budget, RunOptions, Solver, StopReason, curve};
@@ -41,13 +40,8 @@ pub(crate) struct Trainee {
 }
 
 impl Trainee {
-    pub fn new(
-        settings: LfrSettings,
-        packing: Packing,
-        start: Vec<f64>,
-        at: Position,
-        solver: Solver,
-    ) -> Self {
+    pub fn new(data: &LfrData<'_>, solver: Solver, settings: LfrSettings, from: &LfrModel) -> Self {
+        let packing = settings.packing(data);
         let mut lower = vec![f64::NEG_INFINITY; packing.len()];
         let mut upper = vec![f64::INFINITY; packing.len()];
         let (least, most) = match packing.classes {
@@ -57,12 +51,12 @@ impl Trainee {
         lower[packing.scores()].fill(least);
         upper[packing.scores()].fill(most);
         lower[packing.alphas()].fill(0.0);
-        let state = State::new(start, lower, upper);
+        let state = State::new(from.point(), lower, upper);
         Self {
             settings,
             packing,
             optimizer: solver.optimizer(state, LBFGS_MEMORY),
-            position: at,
+            position: from.history.resume.unwrap_or_default(),
             terms: None,
             iterations: 0,
             evaluations: 0,
@@ -85,19 +79,16 @@ impl Trainee {
     /// The model at the last accepted point. Any positive rate is that of the sample.
     pub fn model(&self, set: &TrainingSet<'_>) -> LfrModel {
         let (packing, point) = (self.packing, self.point());
-        let (k, features) = (packing.prototypes, packing.features);
+        let (k, features, sets) = (packing.prototypes, packing.features, packing.alpha_rows.max(1));
+        let scores = &point[packing.scores()];
         let scores = match packing.classes {
-            None => point[packing.scores()].to_vec(),
-            Some(classes) => {
-                point[packing.scores()].chunks(classes).flat_map(class_probabilities).collect()
-            }
+            None => scores.to_vec(),
+            Some(classes) => scores.chunks(classes).flat_map(class_probabilities).collect(),
         };
         let parameters = LfrParameters::new(
             Array2::from_shape_fn((k, features), |(k, d)| point[k * features + d]),
             Array2::from_shape_vec((k, scores.len() / k), scores).expect("a row per prototype"),
-            Array2::from_shape_fn((packing.alpha_rows.max(1), features), |(set, d)| {
-                packing.alpha(point, set, d)
-            }),
+            Array2::from_shape_fn((sets, features), |(set, d)| packing.alpha(point, set, d)),
             set.data.mean.clone(),
         );
         let mut model = set.model(self.settings, parameters);
@@ -135,9 +126,9 @@ impl Trainee {
     ) -> Result<()> {
         self.evaluations += 1;
         let outcome = self.optimizer.tell(evaluation.value(), &query.gradient);
-        if outcome == Outcome::Started
-            && !(evaluation.value().is_finite() && query.gradient.iter().all(|g| g.is_finite()))
-        {
+        let is_finite =
+            || query.gradient.iter().chain([&evaluation.value()]).all(|x| x.is_finite());
+        if outcome == Outcome::Started && !is_finite() {
             bail!(Data, "the objective overflows at the starting point: the features are too "
                 "large, or the weights too far apart; use " [scale = "standard"]
                 ", and check any " [weight]);
@@ -241,13 +232,13 @@ impl<'a> Batch<'a, '_> {
         schedule: &Schedule,
         stage: usize,
         loaded: &mut Option<Objective<'r>>,
-        load: impl Fn(&Backend) -> Result<Box<dyn LfrBackend + 'r>>,
+        load: impl Fn(&Backend) -> Result<BoxedPasses<'r>>,
     ) -> Result<()>
     where
         'a: 'r,
     {
-        let (TrainingSet { data, triplets, .. }, run, mut queries) =
-            (self.set, &self.config.run, Vec::new());
+        let (TrainingSet { data, triplets, .. }, run) = (self.set, &self.config.run);
+        let mut queries = Vec::new();
         loop {
             let is_active = |t: &&mut Trainee| t.stop.is_none() && t.position.stage <= stage;
             let mut active: Vec<_> = self.trainees.iter_mut().filter(is_active).collect();
@@ -267,9 +258,8 @@ impl<'a> Batch<'a, '_> {
                 (self.watch)(self.trainees, true);
                 return evaluations.map(drop);
             };
-            (active.par_iter_mut().zip(&queries).zip(&evaluations)).try_for_each(
-                |((trainee, query), evaluation)| trainee.tell(query, evaluation, schedule, run),
-            )?;
+            let told = active.par_iter_mut().zip(&queries).zip(&evaluations);
+            told.try_for_each(|((own, query), found)| own.tell(query, found, schedule, run))?;
 
             let done = active.iter().map(|t| schedule.fraction(t.position)).fold(1.0, f64::min);
             let lowest = active.iter().map(|t| t.objective()).fold(f64::INFINITY, f64::min);
