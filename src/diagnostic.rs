@@ -172,12 +172,19 @@ impl Display for Diagnostic {
 }
 
 /// An error whose message names the cause and, where there is one, the setting that mends it.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, thiserror::Error)]
 #[error("{diagnostic}")]
 pub struct Error {
     kind: ErrorKind,
     diagnostic: Diagnostic,
     earlier: Box<Notices>,
+}
+
+/// A `main` that returns an error prints this.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{self} ({:?})", self.kind)
+    }
 }
 
 impl Error {

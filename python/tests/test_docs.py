@@ -144,7 +144,7 @@ def test_each_command_has_a_short_help_whose_example_runs(cli, tmp_path):
     for command in fits + [(name,) for name in sorted(usage()[0] - {"fit"})]:
         text = cli(*command, "-h")
         assert len(re.findall(r"(?m)^(?:  -\w, | {6})--", text)) <= 16, text
-        example = re.search(r"Example:\n  fairmetric (.*)", text)[1]
+        example = re.search(r"Example:\n  fairmetric ((.*\\\n)*.*)", text)[1]
         subprocess.run(["bash", "-c", f'"$0" {example}', PROGRAM], cwd=tmp_path, check=True)
 
 

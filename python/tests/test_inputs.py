@@ -184,7 +184,7 @@ def test_a_per_group_model_needs_groups(people):
         ({"prototypes": 10**9}, ValueError, "above the limit"),
         ({"parity_weight": -1}, ValueError, "^parity_weight must be from 0"),
         ({"ridge": "high"}, TypeError, "ridge must be a number, not 'high'"),
-        ({"mode": "hard"}, ValueError, "mode: .*`hard`.*`soft` or `code`"),
+        ({"mode": "hard"}, ValueError, "mode must be `soft` or `code`, not 'hard'"),
         ({"max_time": -1}, ValueError, "max_time must be a number of seconds"),
         ({"n_jobs": 0}, ValueError, "n_jobs"),
         ({"random_state": -1}, ValueError, "random_state"),

@@ -101,8 +101,13 @@ impl Triplets {
     }
 
     /// The number of comparisons, counting all that an answer gives, before any are left out.
-    pub(crate) fn len(&self) -> usize {
+    pub fn len(&self) -> usize {
         self.answers.rows() * self.comparisons(0).len()
+    }
+
+    /// Whether there are no comparisons.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
     }
 
     /// The columns of the items that a verdict can name. Verdict 0 means the first of them.

@@ -52,7 +52,7 @@ fn each_kind_of_damage_is_named() {
         (changed("lfr-odds", "/params/threshold", json!(1.5)), "between 0 and 1"),
         (changed("lfr-odds", "/target/values", json!(["a", "b", "c"])), "too few or too many"),
         (changed("lfr-multiclass", "/params/multiclass", json!(false)), "too few or too many"),
-        (changed("lfr-soft", "/params/mode", json!("hard")), "`hard` is not one of"),
+        (changed("lfr-soft", "/params/mode", json!("hard")), "`hard`, expected `soft` or `code`"),
         (changed("lfr-soft", "/target/negative", json!("YES")), "`hired` are repeated"),
         (changed("lfr-soft", "/sensitive/0/values/0", json!("B")), "`team` are repeated"),
         (changed("lfr-soft", "/encoder/numeric/0/scale", json!(0)), "`age` is not valid"),

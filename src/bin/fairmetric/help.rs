@@ -2,22 +2,22 @@
 
 use clap::Command;
 
-/// A command's path, its main flags, and the arguments of its example.
+/// A command's path, its main flags, and the arguments of its example, in lines that no terminal wraps.
 const COMMANDS: [(&str, &str, &str); 11] = [
     (
         "fit lfr",
         "sensitive target positive ignore id max-gap fairness prototypes test holdout output device",
-        "datasets/german.csv --sensitive 'age>25' --target credit -o code.json",
+        "datasets/german.csv \\\n      --sensitive 'age>25' --target credit -o code.json",
     ),
     (
         "fit metric",
         "labels triplets pairs id ignore holdout rank output device",
-        "datasets/wine.csv --labels cultivar --holdout 0.3 -o metric.json",
+        "datasets/wine.csv \\\n      --labels cultivar --holdout 0.3 -o metric.json",
     ),
     (
         "tune",
         "sensitive target ignore max-gap min-ratio mode prototypes parity-weight test html output",
-        "datasets/german.csv --sensitive 'age>25' --target credit -o tuned.json",
+        "datasets/german.csv \\\n      --sensitive 'age>25' --target credit -o tuned.json",
     ),
     (
         "predict",
@@ -38,7 +38,7 @@ const COMMANDS: [(&str, &str, &str); 11] = [
     (
         "measure",
         "sensitive target score decision code released id html require",
-        "datasets/german.csv --sensitive 'age>25' --decision credit=good",
+        "datasets/german.csv \\\n      --sensitive 'age>25' --decision credit=good",
     ),
     ("inspect", "", "code.json"),
     ("devices", "", "--json"),
