@@ -2,8 +2,8 @@
 //! `FAIRMETRIC_BENCH_DEVICE=gpu` on the best adapter.
 
 use criterion::{Criterion, Throughput};
-use fairmetric::synthetic::{Case, CaseLoss};
-use fairmetric::{Device, Result, RunOptions};
+use fairmetric::synthetic::Case;
+use fairmetric::{Device, MetricLoss, Result, RunOptions};
 
 fn cases() -> [(&'static str, Case); 6] {
     let lfr = |rows, numeric, levels: &[usize], prototypes| Case::Lfr {
@@ -18,7 +18,7 @@ fn cases() -> [(&'static str, Case); 6] {
         items: 10_000,
         features: 64,
         rank,
-        loss: CaseLoss::Hinge,
+        loss: MetricLoss::Hinge,
     };
     let adult = [9, 16, 7, 15, 6, 5, 42];
     [

@@ -212,26 +212,6 @@ impl Error {
         Self { earlier: earlier.into(), ..self }
     }
 
-    pub(crate) fn usage(message: impl Into<Diagnostic>) -> Self {
-        Self::new(ErrorKind::Usage, message)
-    }
-
-    pub(crate) fn data(message: impl Into<Diagnostic>) -> Self {
-        Self::new(ErrorKind::Data, message)
-    }
-
-    pub(crate) fn limit(message: impl Into<Diagnostic>) -> Self {
-        Self::new(ErrorKind::Limit, message)
-    }
-
-    pub(crate) fn model_file(message: impl Into<Diagnostic>) -> Self {
-        Self::new(ErrorKind::ModelFile, message)
-    }
-
-    pub(crate) fn device(message: impl Into<Diagnostic>) -> Self {
-        Self::new(ErrorKind::Device, message)
-    }
-
     /// `action` completes "cannot …", as in "read data.csv".
     pub(crate) fn io(action: impl Display, cause: &std::io::Error) -> Self {
         Self::new(ErrorKind::Io(cause.kind()), format!("cannot {action}: {cause}"))

@@ -28,7 +28,7 @@ def _encoding(parts: dict[str, Any]) -> dict[str, Any]:
         "features": parts["columns"] or None,
         "categorical": parts["text_columns"] or None,
         "missing": parts["missing"] or None,
-        "scale": None if (scale := json.loads(parts["scale"])) == "standard" else scale,
+        "scale": None if parts["scale"] == "standard" else parts["scale"],
     }
 
 
@@ -38,7 +38,7 @@ def _as_metric(model: _engine.Model) -> TripletMetric:
     estimator._adopt_metric(model)
     estimator.set_params(**estimator.params_)
     if estimator.prior == "identity":
-        estimator.scale = json.loads(parts["scale"])
+        estimator.scale = parts["scale"]
     if estimator.kind == "low-rank":
         estimator.rank = len(estimator.components_)
     return estimator

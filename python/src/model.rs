@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use fairmetric::{Form, LfrModel, MetricModel, Model, Notices, RunOptions, Table, Term};
+use fairmetric::{Encoding, Form, LfrModel, MetricModel, Model, Notices, RunOptions, Table, Term};
 use numpy::{IntoPyArray, PyArray1, PyArray2, ToPyArray};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -103,24 +103,21 @@ impl PyModel {
                 $(parts.set_item(stringify!($name), $value)?;)+
             }};
         }
+        let Encoding { features, categorical, missing, scale, bins, .. } = self.0.encoding();
+        set!(columns = features, text_columns = categorical, missing = missing, bins = bins);
+        set!(scale = scale.unwrap_or_default().to_string());
         if let Model::Lfr(model) = &*self.0 {
             let idle = Term::ALL.iter().filter(|&&term| !model.has_term(term));
             set!(
                 kind = "lfr",
                 settings = json(model.settings()),
-                columns = model.columns(),
-                text_columns = model.text_columns(),
-                missing = model.missing(),
-                scale = json(&model.scale()),
                 features = model.features(),
                 loss_curve = model.loss_curve().to_pyarray(py),
                 idle_weights = idle.map(|term| term.setting).collect::<Vec<_>>(),
                 groups = model.groups(),
                 sensitive = model.sensitive(),
-                sensitive_columns = model.sensitive_columns(),
-                target = model.target(),
+                sensitive_                target = model.target(),
                 weight = model.weight(),
-                id = model.id(),
                 labels = model.classes(),
                 class_scores = model.class_scores().map(|scores| scores.to_pyarray(py)),
                 prototypes = model.prototypes().to_pyarray(py),
@@ -134,14 +131,9 @@ impl PyModel {
             set!(
                 kind = "metric",
                 settings = json(&settings),
-                columns = model.columns(),
-                text_columns = model.text_columns(),
-                missing = model.missing(),
-                scale = json(&model.scale()),
                 features = model.features(),
                 loss_curve = model.loss_curve().to_pyarray(py),
                 items = model.items(),
-                bins = model.bins(),
                 feature_weights = model.feature_weights().into_pyarray(py),
                 components = model.components().map(|components| components.to_pyarray(py)),
                 duality_gap = model.duality_gap(),

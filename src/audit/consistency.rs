@@ -39,6 +39,6 @@ pub(super) fn of(
 
 /// How many rows of this shape can be searched in bounded time.
 pub(super) fn affordable_rows(shape: &Shape) -> usize {
-    let width = (shape.dense + shape.levels.len()) as f64;
+    let width = (shape.columns()) as f64;
     (SAMPLE_ROWS as f64 * (FULL_WIDTH / width).min(1.0).sqrt()) as usize
 }

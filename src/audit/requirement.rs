@@ -5,7 +5,7 @@ use std::str::FromStr;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::diagnostic::{Error, Result, bail};
+use crate::diagnostic::{Error, ErrorKind, Result, bail};
 use crate::io::{listed, quoted};
 use crate::problem::ranks::is_above;
 
@@ -41,7 +41,8 @@ impl FromStr for Requirement {
         };
         let parsed = text.rfind(">=").max(text.rfind("<=")).and_then(parse);
         let form = "a key, >= or <=, and a number, as in 'certificate.bound<=0.05'";
-        parsed.ok_or_else(|| Error::usage(format!("{} is not {form}", quoted(text))))
+        parsed
+            .ok_or_else(|| Error::new(ErrorKind::Usage, format!("{} is not {form}", quoted(text))))
     }
 }
 
@@ -50,12 +51,14 @@ impl Requirement {
     /// figure is an error of kind `Usage`. Figures that miss their limit, or are undefined, are all
     /// named in one of kind `Missed`.
     pub fn check(all: &[Self], audit: &impl Serialize) -> Result<()> {
-        let mut figures = serde_json::to_value(audit).map_err(|e| Error::usage(e.to_string()))?;
+        let mut figures =
+            serde_json::to_value(audit).map_err(|e| Error::new(ErrorKind::Usage, e.to_string()))?;
         fill_in(&mut figures);
         let mut misses = Vec::new();
         for Self { key, is_least, limit } in all {
             let unknown = |known| format!("{} is not a figure of the audit{known}", quoted(key));
-            let figure = find(&figures, key).map_err(|known| Error::usage(unknown(known)))?;
+            let figure = find(&figures, key)
+                .map_err(|known| Error::new(ErrorKind::Usage, unknown(known)))?;
             let sign = if *is_least { "at least" } else { "at most" };
             let misses_limit =
                 |x| if *is_least { is_above(*limit, x) } else { is_above(x, *limit) };

@@ -18,7 +18,7 @@ const LARGEST: f64 = 1e15;
 
 /// The share of a squared length that rounding could add to a bound.
 pub(super) fn slack(shape: &Shape) -> f64 {
-    (shape.dense + shape.levels.len() + 19) as f64 * f64::from(f32::EPSILON)
+    (shape.columns() + 19) as f64 * f64::from(f32::EPSILON)
 }
 
 /// A block has a strip for each dense feature and each column's code, and then for the half square,
@@ -55,7 +55,7 @@ impl<'a> Strips<'a> {
     }
 
     pub fn height(&self) -> usize {
-        self.among.points.shape.dense + self.among.points.shape.levels.len() + 3
+        self.among.points.shape.columns() + 3
     }
 
     /// Up to `N` queries side by side, with their dense features negated. The last stands in for any

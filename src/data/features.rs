@@ -12,6 +12,11 @@ pub(crate) struct Shape {
 }
 
 impl Shape {
+    /// The values that are stored for a row: one for each dense feature and each categorical column.
+    pub fn columns(&self) -> usize {
+        self.dense + self.levels.len()
+    }
+
     /// The number of features, counting one per level.
     pub fn width(&self) -> usize {
         self.dense + self.levels.iter().sum::<usize>()

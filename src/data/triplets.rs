@@ -103,7 +103,7 @@ impl Triplets {
         notices: &mut Notices,
         mut visit: impl FnMut(usize, &[Option<u32>], Option<&[[usize; 4]]>) -> Result<()>,
     ) -> Result<()> {
-        if self.len() == 0 {
+        if self.is_empty() {
             bail!(Data, (self.answers.name()) ": there are no triplets");
         }
         self.refuse_other_forms()?;

@@ -117,7 +117,7 @@ impl Program {
     pub fn work(self, solver: Solver, comparisons: usize, items: usize, shape: &Shape) -> f64 {
         let per_dimension = if solver == Solver::Newton { 12 + self.rank / 2 } else { 12 };
         // A projection goes to every item and back, however few the comparisons.
-        let columns = shape.dense + shape.levels.len();
+        let columns = shape.columns();
         let per_item = if self.is_diagonal() { 0 } else { 2 * columns * self.rank };
         comparisons as f64 * (self.rank * per_dimension) as f64 + items as f64 * per_item as f64
     }

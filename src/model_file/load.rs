@@ -18,7 +18,7 @@ use crate::data::key::{ValueKey, is_number};
 use crate::data::sensitive::MAX_GROUPS;
 use crate::data::split::{MAX_LEVELS, RowSplit, Test};
 use crate::data::{Encoder, ReadingRules, Sensitive, Target};
-use crate::diagnostic::{Error, Result, bail};
+use crate::diagnostic::{Error, ErrorKind, Result, bail};
 use crate::io::{Limit, quoted};
 use crate::lfr::guide::{Fold, Guide, MAX_STRATA, forests_for};
 use crate::lfr::model::History;
@@ -44,7 +44,7 @@ const ANY: Allowed = -LARGEST..=LARGEST;
 type Allowed = RangeInclusive<f64>;
 
 fn damaged(problem: impl Display) -> Error {
-    Error::model_file(format!("the model file is damaged: {problem}"))
+    Error::new(ErrorKind::ModelFile, format!("the model file is damaged: {problem}"))
 }
 
 fn check(holds: bool, problem: &str) -> Result<()> {

@@ -13,8 +13,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::error::Category;
 
-use crate::data::{Encoder, ReadingRules};
-use crate::diagnostic::{Error, Result, bail};
+use crate::data::{Encoder, Encoding, ReadingRules};
+use crate::diagnostic::{Error, ErrorKind, Result, bail};
 use crate::io::{Limit, OutputFile};
 use crate::lfr::LfrModel;
 use crate::lfr::model::space::Space;
@@ -91,6 +91,7 @@ impl Model {
     }
 
     /// As [`Model::load`], with the format version that the file has.
+    #[doc(hidden)]
     pub fn load_with_version(path: impl AsRef<Path>) -> Result<(Self, u64)> {
         let path = path.as_ref();
         let unreadable = |error| Error::io(format_args!("read {}", path.display()), &error);
@@ -139,7 +140,7 @@ impl Model {
 
     fn parse(text: &[u8]) -> Result<(Self, u64)> {
         let text = json_body(text);
-        let foreign = || Error::model_file("this is not a fairmetric model file");
+        let foreign = || Error::new(ErrorKind::ModelFile, "this is not a fairmetric model file");
         match text.first() {
             None => bail!(ModelFile, "the model file is empty"),
             Some(b'{') => {}
@@ -174,6 +175,15 @@ impl Model {
             Self::Lfr(model) => Some(model.schema.space.encoder()),
             Self::Metric(model) => model.encoder(),
         }
+    }
+
+    /// The options with which another fit would encode the same columns in the same way.
+    #[doc(hidden)]
+    pub fn encoding(&self) -> Encoding {
+        let Some(own) = self.encoder() else { return Encoding::new() };
+        let columns =
+            Encoding { missing: own.missing.clone(), ..Encoding::new() }.features(own.columns());
+        columns.categorical(own.text_columns()).scale(own.scale()).bins(own.bins)
     }
 
     /// Whether the model was fitted on durations and 32-bit floats as they are stored. A data frame's
@@ -233,12 +243,15 @@ fn parse<'a, T: Deserialize<'a>>(text: &'a [u8]) -> Result<T> {
         let not_finite = ["NaN", "Infinity"].iter().any(|word| around.contains(word))
             || message.starts_with("number out of range")
             || message.starts_with("invalid type: null, expected f64");
-        Error::model_file(match error.classify() {
-            Category::Eof => format!("the model file is cut off at line {number}"),
-            _ if not_finite => {
-                format!("the model has a number that is not finite at line {number}")
-            }
-            _ => format!("the model file is damaged: {message}"),
-        })
+        Error::new(
+            ErrorKind::ModelFile,
+            match error.classify() {
+                Category::Eof => format!("the model file is cut off at line {number}"),
+                _ if not_finite => {
+                    format!("the model has a number that is not finite at line {number}")
+                }
+                _ => format!("the model file is damaged: {message}"),
+            },
+        )
     })
 }

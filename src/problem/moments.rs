@@ -26,7 +26,7 @@ impl Moments {
         // Sums are taken about the first row, so a large offset does not cancel the variance.
         let origin = source.encode(&rows[..rows.len().min(1)]).dense;
         let columns: Vec<_> = shape.offsets().zip(shape.levels.iter().copied()).collect();
-        let block = block_rows(shape.dense + shape.levels.len());
+        let block = block_rows(shape.columns());
         let of_part = |part: &[u32]| {
             let (mut total, mut sums, mut squares) = (0.0, vec![0.0; shape.width()], 0.0);
             for rows in part.chunks(block) {

@@ -31,7 +31,7 @@ impl<'a> Neighbourhood<'a> {
 
     /// The multiply-adds of one query.
     pub fn work(&self) -> usize {
-        self.candidates * (self.points.shape.dense + self.points.shape.levels.len() + 8)
+        self.candidates * (self.points.shape.columns() + 8)
     }
 
     #[inline(always)]

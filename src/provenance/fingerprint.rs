@@ -39,7 +39,7 @@ pub(crate) fn row_hashes(
         };
         rows.iter().enumerate().map(hash_row).collect::<Vec<u64>>()
     };
-    rows.par_chunks(block_rows(shape.dense + shape.levels.len())).flat_map_iter(hash_block)
+    rows.par_chunks(block_rows(shape.columns())).flat_map_iter(hash_block)
 }
 
 /// A number of rows and the sum of their hashes, which no order of the rows changes.

@@ -20,9 +20,10 @@ use crate::lfr::LfrSettings;
 use crate::lfr::config::settings::MAX_LFR_PARAMETERS;
 use crate::lfr::objective::{Evaluation, Objective};
 use crate::metric::params::MAX_RANK;
-use crate::options::{choice, require};
+use crate::options::require;
 use crate::problem::comparisons::{Loss, LossSums, MAX_ITEM_CELLS, Rule, Weighting, Workload};
 use crate::problem::lfr::{Query, RowPass};
+use crate::problem::variant::MetricLoss;
 use crate::run::RunOptions;
 
 /// A result further than this from the reference is not worth timing.
@@ -30,19 +31,6 @@ const TOLERANCE: f64 = 1e-3;
 /// Multiply-adds that the reference gets through in about a second.
 const REFERENCE_BUDGET: usize = 150_000_000;
 const MAX_COUNT: usize = 1 << 30;
-
-choice! {
-    /// The loss of a synthetic metric problem.
-    CaseLoss {
-        /// max(u, 0)
-        #[default]
-        Hinge = "hinge",
-        /// ln(1 + exp(u))
-        Logistic = "logistic",
-        /// The logistic of a difference of ln(1 + distance)
-        TSte = "t-ste",
-    }
-}
 
 /// The shape of a synthetic problem.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -61,7 +49,7 @@ pub enum Case {
         items: usize,
         features: usize,
         rank: Option<usize>,
-        loss: CaseLoss,
+        loss: MetricLoss,
     },
 }
 
@@ -226,9 +214,9 @@ impl Case {
                 let data = problems::triplets(items, shape, count, 0);
                 let smooth = |loss| Rule { loss, margin: 0.0, cutoff: None };
                 let rule = match loss {
-                    CaseLoss::Hinge => Rule::hinge(1.0),
-                    CaseLoss::Logistic => smooth(Loss::Logistic),
-                    CaseLoss::TSte => smooth(Loss::Student { freedom: 1.0 }),
+                    MetricLoss::Hinge => Rule::hinge(1.0),
+                    MetricLoss::Logistic => smooth(Loss::Logistic),
+                    MetricLoss::TSte => smooth(Loss::Student { freedom: 1.0 }),
                 };
                 let workload = match rank {
                     Some(rank) => Workload::Projection { rank },

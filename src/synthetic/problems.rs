@@ -84,7 +84,7 @@ impl SyntheticTable {
 pub(crate) fn query(data: &LfrData<'_>, settings: LfrSettings, seed: u64) -> Query {
     let mut random = stream(seed);
     let (mut query, packing) = (settings.query(data), settings.packing(data));
-    let spread = 0.7 / ((data.shape.dense + data.shape.levels.len()) as f64).sqrt();
+    let spread = 0.7 / ((data.shape.columns()) as f64).sqrt();
     for (index, value) in query.point.iter_mut().enumerate() {
         *value = if index < packing.scores().start {
             data.mean[index % packing.features] + spread * random::normal(&mut random)
@@ -112,7 +112,7 @@ pub(crate) fn triplets(items: usize, shape: Shape, count: usize, seed: u64) -> C
 /// Weights, or with a rank a G, under which some triplets meet their margin and others miss it.
 pub(crate) fn metric(data: &Comparisons, rank: Option<usize>, seed: u64) -> Vec<f64> {
     let (mut random, shape) = (stream(seed), &data.items.shape);
-    let columns = (shape.dense + shape.levels.len()) as f64;
+    let columns = (shape.columns()) as f64;
     match rank {
         None => (0..shape.width()).map(|_| random.random::<f64>() / columns.sqrt()).collect(),
         Some(rank) => {

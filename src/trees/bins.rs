@@ -48,7 +48,7 @@ impl Binned {
 impl Binning {
     pub fn fit(source: &dyn FeatureSource, rows: &[u32]) -> Self {
         let shape = source.shape();
-        let most_rows = (SAMPLED_CELLS / (shape.dense + shape.levels.len()).max(1)).max(1024);
+        let most_rows = (SAMPLED_CELLS / (shape.columns()).max(1)).max(1024);
         let step = rows.len().div_ceil(most_rows).max(1);
         let sample = source.encode(&Vec::from_iter(rows.iter().copied().step_by(step)));
         let bins = (ALL_BINS / shape.dense.max(1)).clamp(16, MOST_CUTS + 1);

@@ -66,7 +66,7 @@ impl OwnModel {
         let mut squares = Array1::<f64>::zeros(shape.width());
         let sizes: Array1<f64> = shown.iter().map(|&code| members[code].len() as f64).collect();
         for (place, &code) in shown.iter().enumerate() {
-            for rows in members[code].chunks(block_rows(shape.dense + shape.levels.len())) {
+            for rows in members[code].chunks(block_rows(shape.columns())) {
                 let features = encoded.encode(rows);
                 for (feature, x) in (0..rows.len()).flat_map(|row| features.entries(row)) {
                     means[[place, feature]] += x / sizes[place];

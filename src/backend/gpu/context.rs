@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::faults::TestFaults;
 use super::kernels::{self, Shader};
-use crate::diagnostic::{Diagnostic, Error, Result, bail, error, message};
+use crate::diagnostic::{Diagnostic, Error, ErrorKind, Result, bail, error, message};
 
 /// A graphics adapter that can run the shaders.
 #[derive(Clone, Debug, Serialize)]
@@ -164,7 +164,10 @@ impl GpuContext {
     }
 
     pub fn fault(&self, what: impl Into<Diagnostic>) -> Error {
-        Error::device(message!("the GPU (" (self.adapter.name) ") ").then(what.into()))
+        Error::new(
+            ErrorKind::Device,
+            message!("the GPU (" (self.adapter.name) ") ").then(what.into()),
+        )
     }
 
     /// Runs `work`, turning wgpu's errors, its panics and a lost device into an [`Error`].

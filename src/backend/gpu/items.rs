@@ -12,7 +12,7 @@ use crate::data::Features;
 pub(crate) const SEGMENT: usize = 64;
 
 pub(crate) fn entries_per_item(items: &Features) -> usize {
-    items.shape.dense + items.shape.levels.len()
+    items.shape.columns()
 }
 
 /// Each item's (feature, value) pairs. An unseen category leaves a pair of zeros.

@@ -9,7 +9,7 @@ use crate::data::cells::{Cells, RowIter};
 use crate::data::levels::Level;
 use crate::data::split::MAX_LEVELS;
 use crate::data::{Dataset, People};
-use crate::diagnostic::{Diagnostic, Error, Notices, Result, bail, message};
+use crate::diagnostic::{Diagnostic, Error, ErrorKind, Notices, Result, bail, message};
 use crate::io::{is_numeric, quoted};
 
 /// Numbers that differ by this share of their size differ by rounding.
@@ -143,7 +143,7 @@ impl TrainingColumn<'_> {
         let refuse = |problem: String| {
             let has_lists = self.rows().take(20).any(|row| is_list(&cells.column.text(row)));
             let problem = if has_lists { LISTS_AS_TEXT } else { &problem };
-            Err(Error::data(with_advice(format!("{about} {problem}"))))
+            Err(Error::new(ErrorKind::Data, with_advice(format!("{about} {problem}"))))
         };
         let limit = if is_declared { MAX_LEVELS } else { MAX_UNDECLARED_LEVELS };
         let levels = match cells.levels(self.rows(), limit) {

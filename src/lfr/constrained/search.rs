@@ -201,7 +201,7 @@ impl CodeSearch<'_> {
 
     fn choose_backend(&self, estimates: &[LfrData<'_>], code: &Code) -> Result<Backend> {
         let (data, packing) = (&estimates[0], code.packing());
-        let columns = data.shape.dense + data.shape.levels.len();
+        let columns = data.shape.columns();
         let per_row = estimates.len() * packing.prototypes * (5 * columns + 48);
         let effort = Effort { work: (data.rows.len() * per_row) as f64, evaluations: 250 };
         Backend::choose(&self.config.run.placement, effort, |backend, thinning| {

@@ -82,7 +82,7 @@ impl<'a> Scorer<'a> {
     /// Visits `rows` in order, on this thread.
     pub fn each(&self, rows: &[u32], mut visit: impl FnMut(RowResult<'_>)) {
         let shape = self.source.shape();
-        for rows in rows.chunks(block_rows(shape.dense + shape.levels.len())) {
+        for rows in rows.chunks(block_rows(shape.columns())) {
             self.each_of(rows, &self.source.encode(rows), &mut visit);
         }
     }

@@ -21,7 +21,7 @@ use super::objective::terms::Need;
 use super::weighted::schedule::Position;
 use super::{LfrSettings, Term};
 use crate::data::split::RowSplit;
-use crate::data::{NO_LABEL, Scale, Sensitive, Target};
+use crate::data::{NO_LABEL, Sensitive, Target};
 use crate::diagnostic::{Notices, Result, bail, message};
 use crate::io::Table;
 use crate::metric::MetricModel;
@@ -96,6 +96,7 @@ impl LfrModel {
     }
 
     /// Whether its fit had what this term needs, such as labels or triplets.
+    #[doc(hidden)]
     pub fn has_term(&self, term: Term) -> bool {
         let is_met = |need: &Need| match need {
             Need::Groups => self.schema.sensitive.is_some(),
@@ -117,16 +118,6 @@ impl LfrModel {
         self.schema.space.encoder().text_columns()
     }
 
-    /// The spellings of a missing value, if its fit replaced the usual ones.
-    pub fn missing(&self) -> Option<&[String]> {
-        self.schema.space.encoder().missing.as_deref()
-    }
-
-    /// How it scales numeric columns.
-    pub fn scale(&self) -> Scale {
-        self.schema.space.encoder().scale()
-    }
-
     /// The names of the D encoded features.
     pub fn features(&self) -> Vec<String> {
         self.schema.space.feature_names()
@@ -144,6 +135,7 @@ impl LfrModel {
     }
 
     /// The columns that those specs read, each once.
+    #[doc(hidden)]
     pub fn sensitive_columns(&self) -> Vec<&str> {
         self.schema.sensitive.as_ref().map(Sensitive::columns).unwrap_or_default()
     }
@@ -203,6 +195,7 @@ impl LfrModel {
     }
 
     /// The place of each row's target among the [`classes`](Self::classes); `None` if missing.
+    #[doc(hidden)]
     pub fn read_classes(&self, table: &Table) -> Result<Vec<Option<usize>>> {
         let Some(target) = &self.schema.target else {
             bail!(Usage, "this model was fitted without " [target] ", so it has no labels");

@@ -21,7 +21,7 @@ pub(super) fn leaking_columns(
         return Vec::new();
     }
     let (shape, mut sizes) = (encoded.shape(), vec![0_usize; values]);
-    let width = shape.dense + shape.levels.len();
+    let width = shape.columns();
     let most = (MOST_CELLS / width / values).clamp(32, 2048);
     let placed = || rows.iter().filter_map(|&row| Some((row, value_of(row)?)));
     placed().for_each(|(_, value)| sizes[value] += 1);

@@ -95,7 +95,7 @@ impl AllRows for LocalRows<'_> {
         let ((codes, features), shape) = (model.parameters.prototypes.dim(), source.shape());
         let of_part = |rows: &[u32]| {
             let mut sums = Array2::<f64>::zeros((codes, features + 1));
-            for rows in rows.chunks(block_rows(shape.dense + shape.levels.len())) {
+            for rows in rows.chunks(block_rows(shape.columns())) {
                 let (block, mut index) = (source.encode(rows), 0);
                 scorer.each_of(rows, &block, |row| {
                     let entries = block.entries(index).chain([(features, 1.0)]);

@@ -42,7 +42,7 @@ impl Duplicates {
             };
             (0..rows.len()).map(hash)
         };
-        let blocks = rows.par_chunks(block_rows(shape.dense + shape.levels.len()));
+        let blocks = rows.par_chunks(block_rows(shape.columns()));
         let hashes: Vec<u64> = blocks.flat_map_iter(hash_block).collect();
         let key = |(hash, at): (u64, u32)| (hash, roles.stratum(rows[at as usize]) as u32, at);
         let mut sorted: Vec<_> = hashes.into_iter().zip(0..).map(key).collect();

@@ -18,7 +18,7 @@ impl MergedRows {
     /// `None` if the table is not small.
     pub fn of(Rows { source, roles, rows: all }: Rows<'_>) -> Option<Self> {
         let shape = source.shape();
-        if all.len() * (shape.dense + shape.levels.len()) > MOST_SORTED_CELLS {
+        if all.len() * (shape.columns()) > MOST_SORTED_CELLS {
             return None;
         }
         let features = source.encode(all);

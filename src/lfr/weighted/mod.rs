@@ -53,7 +53,7 @@ pub(crate) fn choose_backend(
 ) -> Result<Backend> {
     let data = &set.data;
     let per_row = |&Trainee { packing, .. }: &Trainee| {
-        let (k, columns) = (packing.prototypes, data.shape.dense + data.shape.levels.len());
+        let (k, columns) = (packing.prototypes, data.shape.columns());
         k * (5 * columns + 2 * k.min(packing.features) + 40)
     };
     let work = data.rows.len() as f64 * batch.iter().map(per_row).sum::<usize>() as f64;

@@ -7,7 +7,7 @@ use rand::RngExt;
 use rand::seq::SliceRandom;
 
 use super::squared_distance;
-use crate::diagnostic::{Error, Result, bail};
+use crate::diagnostic::{Error, ErrorKind, Result, bail};
 use crate::io::Triplets;
 use crate::run::random::{self, Purpose};
 
@@ -37,9 +37,12 @@ pub fn implied_triplets(
     let possible = n.saturating_mul(n.saturating_sub(1)).saturating_mul(n.saturating_sub(2)) / 2;
     let wanted = sample.unwrap_or(possible).min(possible);
     if wanted > MAX_IMPLIED {
-        return Err(Error::limit(format!(
-            "{wanted} triplets is above the limit of {MAX_IMPLIED} implied triplets; ask for a sample"
-        )));
+        return Err(Error::new(
+            ErrorKind::Limit,
+            format!(
+                "{wanted} triplets is above the limit of {MAX_IMPLIED} implied triplets; ask for a sample"
+            ),
+        ));
     }
     let distance = |a: usize, b: usize| squared_distance(points.row(a), points.row(b));
     let ordered = |[i, j, k]: [usize; 3]| {

@@ -277,16 +277,6 @@ impl MetricModel {
         self.encoder().map(Encoder::text_columns).unwrap_or_default()
     }
 
-    /// The most quantile bins that it cuts a numeric column into; 0 for none.
-    pub fn bins(&self) -> usize {
-        self.encoder().map_or(0, |encoder| encoder.bins)
-    }
-
-    /// The spellings of a missing value, if its fit replaced the usual ones.
-    pub fn missing(&self) -> Option<&[String]> {
-        self.encoder()?.missing.as_deref()
-    }
-
     /// How it scales numeric columns.
     pub fn scale(&self) -> Scale {
         self.encoder().map(Encoder::scale).unwrap_or_default()

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use fairmetric::synthetic::{Case, CaseLoss, peak_gflops};
-use fairmetric::{Device, Placement, RunOptions};
+use fairmetric::synthetic::{Case, peak_gflops};
+use fairmetric::{Device, MetricLoss, Placement, RunOptions};
 use serde_json::json;
 
 use crate::benchmark::{Timing, measure};
@@ -63,7 +63,7 @@ enum CaseFlags {
         rank: Option<usize>,
         /// What a missed comparison costs
         #[arg(long, default_value_t)]
-        loss: CaseLoss,
+        loss: MetricLoss,
     },
 }
 
@@ -72,7 +72,7 @@ fn adult(rows: usize) -> Case {
 }
 
 fn cases(flags: Option<&CaseFlags>) -> Vec<Case> {
-    let loss = CaseLoss::Hinge;
+    let loss = MetricLoss::Hinge;
     let metric =
         |triplets, rank| Case::Metric { triplets, items: 10_000, features: 64, rank, loss };
     match flags {
