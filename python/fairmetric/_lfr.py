@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 _FORMS = ("code", "one-hot", "drawn", "memberships", "reconstruction", None)
-WHOLE_FORMS = ("code", "one-hot", "drawn")
+INTEGER_FORMS = ("code", "one-hot", "drawn")
 _ROUTED = {"sensitive_features": True}
 
 
@@ -214,7 +214,7 @@ class FairRepresentation(ClassifierMixin, Estimator):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = bool(self.multiclass)
         tags.target_tags.required = False
-        if self._form() in WHOLE_FORMS:
+        if self._form() in INTEGER_FORMS:
             tags.transformer_tags.preserves_dtype = []
         return tags
 
@@ -282,7 +282,7 @@ class FairRepresentation(ClassifierMixin, Estimator):
         seed = draw_seed(self.random_state) if is_fixed else self.params_["seed"]
         options = {"form": form, "seed": seed, "is_part": self._is_on_part}
         values = self._transform(inputs, needed, options)
-        return values.astype(np.int64) if form in WHOLE_FORMS else values
+        return values.astype(np.int64) if form in INTEGER_FORMS else values
 
     def predict_proba(self, X: Any, *, sensitive_features: Any = None) -> NDArray[np.float64]:
         """Each row's probabilities, in the order of `classes_`."""

@@ -22,7 +22,7 @@ except ImportError as error:
 from fairmetric import _engine
 from fairmetric._base import Names, RandomState, count_threads, draw_seed, missing_marks
 from fairmetric._inputs import as_list
-from fairmetric._lfr import WHOLE_FORMS, FairRepresentation
+from fairmetric._lfr import INTEGER_FORMS, FairRepresentation
 from fairmetric._messages import announce, announcing_a_miss
 from fairmetric._reading import plain
 from fairmetric._report import Audit, announced
@@ -72,8 +72,8 @@ def transform(estimator: FairRepresentation, frame: Any) -> Any:
     """A Dask DataFrame of the rows in the estimator's `form`, with the frame's index."""
     _check(estimator, frame)
     names = estimator.get_feature_names_out()
-    is_whole = estimator._form() in WHOLE_FORMS
-    meta = pd.DataFrame(columns=names, dtype=np.int64 if is_whole else np.float64)
+    is_integer = estimator._form() in INTEGER_FORMS
+    meta = pd.DataFrame(columns=names, dtype=np.int64 if is_integer else np.float64)
     return _apply(estimator, "transform", frame, meta)
 
 

@@ -41,7 +41,7 @@ impl Obstacle {
             Self::Seen(Overlap::All) => message!("these rows {seen}"),
             Self::Seen(Overlap::Part) => message!("more of these rows than chance explains {seen}"),
             Self::DuplicateRows => message!("rows are repeated more than chance explains, so they "
-                "are fewer people than they seem; remove the copies, or audit a separate table and "
+                "are fewer people than they seem; remove the duplicates, or audit a separate table and "
                 "name its people with " [person_id]),
             Self::Weighted => message!("its proof needs rows that count equally; audit an "
                 "unweighted sample of the population"),
@@ -113,7 +113,7 @@ impl Certificate {
             assumes: format!(
                 "The audited rows are different people, drawn independently from the population \
                  that the release will serve, and none took part in fitting or choosing the model \
-                 or its threshold. The rows were tested for copies, which can pass if they are few or \
+                 or its threshold. The rows were tested for duplicates, which can pass if they are few or \
                  the columns coarse. {overlap}{labels}"
             ),
         }

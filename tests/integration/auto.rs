@@ -162,7 +162,7 @@ fn a_prior_that_meets_every_margin_is_optimal_and_duplicate_rows_are_no_test() {
         let fit = "fit metric x.csv --labels y --prior identity --cost 0.01 --test x.csv -o m.json";
         let report = scratch.json(&format!("{fit} --kind {kind}"));
         assert!(report["converged"] == true && number(&report["objective"]) < 1e-12, "{report}");
-        assert_has(&report["warnings"], "40 of the 40 test rows have a copy");
+        assert_has(&report["warnings"], "40 of the 40 test rows have a duplicate");
     }
 }
 

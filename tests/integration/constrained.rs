@@ -184,7 +184,7 @@ fn copies_of_rows_neither_leak_across_folds_nor_narrow_the_limit() {
     let [once, thrice] =
         [people, tripled].map(|t| params().max_gap(0.02).prototypes(2).fit(&t).unwrap());
     assert_has(thrice.notices.warnings().concat(), "the 3000 count as 1000");
-    assert!(!once.notices.warnings().concat().contains("copies"));
+    assert!(!once.notices.warnings().concat().contains("duplicates"));
     let new = audit(&thrice.model, &everyone);
     let [single, limit] = [&once, &thrice].map(|fit| fit.gap_upper_limit.unwrap());
     // Counted as 3,000 rows, the allowance would be √3 times as small.

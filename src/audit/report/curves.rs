@@ -45,7 +45,7 @@ pub(super) fn acceptance(audit: &Audit) -> Option<Section> {
         percent(lowest.ratio),
         100.0 * lowest.rate
     );
-    let note = "Among people with equal scores, the prediction is taken to go by lot. Where few get it, \
+    let note = "Among people with equal scores, the prediction is taken to fall at random. Where few get it, \
         the ratio rests on few rows.";
     let section = Section::new("At every threshold", text).with(Content::Plot(gap));
     Some(section.with(Content::Plot(ratio)).note(note))

@@ -105,7 +105,7 @@ fn headline(audit: &Audit, tail: &str) -> String {
         None => return gap_or_bound(audit, tail),
         Some(Obstacle::Seen(Overlap::All)) => "these rows were used to build the model",
         Some(Obstacle::Seen(Overlap::Part)) => "many of these rows were used to build the model",
-        Some(Obstacle::DuplicateRows) => "many of these rows are copies of one another",
+        Some(Obstacle::DuplicateRows) => "many of these rows are duplicates of one another",
         Some(Obstacle::Weighted) => "the rows have unequal weights, which the proof does not cover",
         Some(Obstacle::NoLabels) => "the rows lack the true outcomes",
         Some(Obstacle::NoIds) => "nothing says which rows are of one person",

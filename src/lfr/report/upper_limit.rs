@@ -137,7 +137,7 @@ impl GapEvidence {
             Duplication::Counts => (all.weight, "people"),
         };
         if let Duplication::Repeated(_) = self.kind {
-            notices.warn(message!("many rows are copies of others, so the " (all.rows) " count as "
+            notices.warn(message!("many rows are duplicates of others, so the " (all.rows) " count as "
                 "{rows:.0} for the limit on the gap; if a person has several rows that differ, name "
                 "the people with " [person_id]));
         }

@@ -88,7 +88,7 @@ impl<'a> TestRows<'a> {
         };
         notices.merge(backend.notices);
         if 4 * duplicates > rows {
-            notices.warn(format!("{duplicates} of the {rows} test rows have a copy among the training rows, so the accuracies say little about new ones"));
+            notices.warn(format!("{duplicates} of the {rows} test rows have a duplicate among the training rows, so the accuracies say little about new ones"));
         }
         Ok(KnnAccuracy { learned, euclidean, unscaled, rows })
     }
