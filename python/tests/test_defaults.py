@@ -68,9 +68,11 @@ def test_ids_make_the_limit_that_of_the_people(people):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 @pytest.mark.filterwarnings("ignore::fairmetric.ModelWarning")
-@pytest.mark.parametrize("name", ["lfr-soft", "lfr-guided", "metric"])
+@pytest.mark.parametrize(
+    "name", ["v1/lfr-soft", "v1/lfr-code", "v1/metric", "v2/lfr-soft", "v2/lfr-guided", "v2/metric"]
+)
 def test_a_released_pickle_gives_what_it_gave(root, name):
-    folder = root / "tests/fixtures/pickles/v2"
+    folder = root / "tests/fixtures/pickles"
     X = pd.read_csv(root / "tests/fixtures/models/v1/rows.csv").drop(columns=["id", "hired"])
     model = pickle.loads((folder / f"{name}.pickle").read_bytes())
     outputs = [model.transform(X)] + ([model.predict_proba(X)[:, 1:]] if "lfr" in name else [])
