@@ -70,7 +70,7 @@ class FairRepresentation(ClassifierMixin, Estimator):
         0.02, or as near as the rows allow. `report_["gap_upper_limit"]` has the limit reached.
     confidence : float
         Makes `max_gap` a promise about the population, at this confidence. If the rows cannot
-        vouch for it, `MissedLimitError` names the least gap that they support.
+        vouch for it, `MissedLimitError` names the upper limit that the fit reached.
     min_ratio : float
         Keeps the lowest group's positive rate above this share of the highest's.
     guide : "trees" (default) or "none"

@@ -106,12 +106,12 @@ fn a_maximum_gap_is_aimed_at_for_new_rows_with_as_many_codes_as_stay_even() {
 }
 
 #[test]
-fn a_confidence_is_met_or_the_least_gap_is_named_and_can_be_had() {
+fn a_confidence_is_met_or_a_gap_is_named_that_can_be_had() {
     let scratch = Scratch::new();
     let fit = format!("fit lfr {GERMAN} --confidence 0.95 -o m.json --max-gap");
     let refused = scratch.run(&format!("{fit} 0.01")).ends(3).err;
     assert!(!scratch.path("m.json").exists());
-    let least = refused.split_once("support is --max-gap ").unwrap().1;
+    let least = refused.split_once("the fit came is --max-gap ").unwrap().1;
     let least: f64 = least[..6].trim_end_matches(['.', ' ', '\n']).parse().unwrap();
     assert!(number(&scratch.json(&format!("{fit} {least}"))["gap_upper_limit"]) <= least);
 

@@ -80,7 +80,7 @@ enum Command {
 
 #[derive(Subcommand)]
 enum Fit {
-    /// Fit a fair representation: prototypes that keep a table useful and hide a sensitive column
+    /// Fit a fair representation: a code that keeps a table useful and hides a sensitive column
     Lfr(Box<fit_lfr::Args>),
     /// Fit a distance metric to "i is more like j than k" answers or to class labels
     Metric(Box<fit_metric::Args>),

@@ -21,7 +21,8 @@ pub(crate) const DEFAULT_GAP: f64 = 0.02;
 pub(crate) const MAX_LFR_PARAMETERS: usize = 1 << 24;
 
 #[cfg(feature = "cli")]
-pub(crate) const WEIGHTED: &str = "The weighted model (any of these selects it)";
+pub(crate) const WEIGHTED: &str =
+    "The weighted model (selected by any of these, unless a gap or guide is given)";
 
 settings! {
     /// The settings that a model was fitted with, every default filled in.
@@ -71,7 +72,7 @@ settings! {
         #[arg(long, value_name = "G")]
         max_gap: f64,
         /// Makes the maximum gap a promise about the population. The fit meets it with this
-        /// confidence, or fails and names the least gap that the rows support.
+        /// confidence, or fails and names the upper limit that it reached.
         #[arg(long, value_name = "P")]
         confidence: f64,
         /// Keeps the lowest group's positive rate above this share of the highest's.
@@ -82,7 +83,7 @@ settings! {
         guide: Guidance = Guidance::Trees,
     }
     derived {
-        /// Whether the fit chose the number of codes, and how far below the gap to aim.
+        /// Whether the fit chose the number of codes. If so, it also left room for sampling noise.
         auto_prototypes: bool,
         /// The weight of the prediction loss.
         prediction_weight: f64,
@@ -109,7 +110,8 @@ settings! {
         /// multiclass.
         #[arg(long, value_name = "W")]
         parity_weight: f64 = 0.5,
-        /// The weight of the reconstruction error. Default: 0.01.
+        /// The weight of the reconstruction error. Default: 0.01. A code within a gap has 0, or 1
+        /// without a target.
         #[arg(long, value_name = "W")]
         reconstruction_weight: f64 = 0.01,
         /// The weight of the prediction loss. Default: 1.
@@ -148,6 +150,7 @@ struct FlatMethod {
     auto_prototypes: bool,
 }
 
+/// The base that a weighted model's settings are laid over. A fit chooses its method itself.
 impl Default for Method {
     fn default() -> Self {
         Self::Weighted(Weighted::default())

@@ -213,10 +213,10 @@ impl LfrFit {
             return Some(message!(refusal " for groups that are too small to measure: "
                 (listed(&self.unmeasured_groups)) ". Merge them with others, or leave their rows out"));
         }
-        // Rounded up, so that the gap that is named can be had.
+        // Rounded up, so that this code is within the gap that is named.
         let least = (self.gap_upper_limit.filter(|&limit| limit > gap)? * 1e4).ceil() / 1e4;
         Some(match least < 1.0 {
-            true => message!(refusal ". The least that they support is " [max_gap = least]),
+            true => message!(refusal ". The nearest that the fit came is " [max_gap = least]),
             false => message!(refusal ", nor for any other gap"),
         })
     }

@@ -5,7 +5,7 @@
 
 use crate::problem::strata::{RowRoles, Rows};
 
-/// Sorting more rows by their features would show in the time and memory of a fit.
+/// Sorting a larger table by its features would show in the time and memory of a fit.
 const MOST_SORTED_CELLS: usize = 1 << 16;
 
 pub(super) struct MergedRows {
@@ -18,7 +18,7 @@ impl MergedRows {
     /// `None` if the table is not small.
     pub fn of(Rows { source, roles, rows: all }: Rows<'_>) -> Option<Self> {
         let shape = source.shape();
-        if all.len() * (shape.columns()) > MOST_SORTED_CELLS {
+        if all.len() * shape.columns() > MOST_SORTED_CELLS {
             return None;
         }
         let features = source.encode(all);

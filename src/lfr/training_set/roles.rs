@@ -160,7 +160,7 @@ impl<'a> Dataset<'a> {
                 Purpose::Holdout => message!([holdout = fraction]),
                 _ => message!([validation = fraction]),
             };
-            bail!(Data, setting " of " (rows.len()) " rows is no row");
+            bail!(Data, setting " of " (rows.len()) " rows rounds to no row");
         }
         Ok(Partition { training: training.into(), held_out })
     }
