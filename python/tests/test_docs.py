@@ -143,7 +143,8 @@ def test_each_command_has_a_short_help_whose_example_runs(cli, tmp_path):
     fits = [("fit", name) for name in sorted(usage("fit")[0])]
     for command in fits + [(name,) for name in sorted(usage()[0] - {"fit"})]:
         text = cli(*command, "-h")
-        assert len(re.findall(r"(?m)^(?:  -\w, | {6})--", text)) <= 16, text
+        flags = re.findall(r"(?m)^(?:  -\w, | {6})--", text.partition("Example:")[0])
+        assert len(flags) <= 16, text
         example = re.search(r"Example:\n  fairmetric ((.*\\\n)*.*)", text)[1]
         subprocess.run(["bash", "-c", f'"$0" {example}', PROGRAM], cwd=tmp_path, check=True)
 
