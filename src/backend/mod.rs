@@ -2,6 +2,7 @@
 //! contract: it runs on the CPU whatever the device.
 
 mod aligned;
+mod clock;
 mod clumps;
 pub(crate) mod cpu;
 pub(crate) mod exact;
@@ -14,7 +15,9 @@ mod strips;
 #[cfg(test)]
 pub(crate) mod tests;
 mod tiles;
+pub(crate) mod trees;
 
+pub(crate) use clock::Clock;
 pub(crate) use select::{Backend, Effort, time_of};
 pub use select::{Device, DeviceInfo, Placement};
 

@@ -64,7 +64,7 @@ fn by_clump(
             let rounds = open[others.len()..].chunks(queries_per_round(backend, among));
             let mut search = backend.neighbours(among)?;
             for round in rounds.take_while(|_| !stopped()) {
-                others.extend(search(round)?);
+                others.extend(backend.timed(|| search(round))?);
             }
             Ok(())
         })?;

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
+use super::clock::{Clock, Timed};
 use super::cpu::{self, CpuComparisons, CpuLfr};
 use super::gpu::{self, Gpu, GpuComparisons, GpuContext, GpuLfr, GpuNeighbours};
 use super::reference::{self, ReferenceComparisons, ReferenceLfr};
@@ -57,6 +58,10 @@ options! {
         #[arg(long, global = true, value_name = "SIZE", value_parser = crate::options::units::bytes)]
         gpu_memory: Option<u64>,
     }
+    internal {
+        /// What the job's passes add their time to.
+        clock: Clock,
+    }
 }
 
 /// Multiply-adds that a CPU thread does in a second, softmax and look-ups included.
@@ -88,14 +93,15 @@ pub(crate) fn time_of(mut evaluate: impl FnMut() -> Result<()>) -> Result<Durati
 
 #[derive(Clone)]
 pub(crate) struct Backend {
-    kind: BackendKind,
+    pub(super) kind: BackendKind,
+    clock: Clock,
     may_fall_back: bool,
     /// What a trial found, and why a device was not used.
     pub notices: Notices,
 }
 
 #[derive(Clone)]
-enum BackendKind {
+pub(super) enum BackendKind {
     Gpu(Gpu),
     Cpu,
     Reference,
@@ -103,7 +109,7 @@ enum BackendKind {
 
 impl Backend {
     fn new(kind: BackendKind, may_fall_back: bool) -> Self {
-        Self { kind, may_fall_back, notices: Notices::default() }
+        Self { kind, clock: Clock::default(), may_fall_back, notices: Notices::default() }
     }
 
     /// As [`Self::named`], but `auto` tries a hardware GPU if the fit is long. `trial` gives the time
@@ -120,7 +126,8 @@ impl Backend {
         let card = || gpu::adapters().into_iter().find(|adapter| !adapter.software);
         let Some(card) = (is_open && is_long).then(card).flatten() else { return Ok(cpu) };
         let tried = GpuContext::shared(&card).and_then(|context| {
-            let gpu = Self::on(Gpu { context, memory: placement.gpu_memory }, true);
+            let kind = BackendKind::Gpu(Gpu { context, memory: placement.gpu_memory });
+            let gpu = Self { kind, ..cpu.clone() };
             Ok((trial(&gpu, 1)?.as_secs_f64(), gpu))
         });
         let (on_gpu, gpu) = match tried {
@@ -141,6 +148,7 @@ impl Backend {
     /// The device that the user named. `auto` is the CPU, unless an adapter is named too.
     pub fn named(placement: &Placement) -> Result<Self> {
         let mut backend = Self::new(BackendKind::Cpu, placement.device == Device::Auto);
+        backend.clock = placement.clock.clone();
         let wanted = placement.adapter.as_deref();
         if wanted.is_some() && matches!(placement.device, Device::Cpu | Device::Reference) {
             backend.notices.warn(message!([device = placement.device] " uses no " [adapter]));
@@ -164,8 +172,18 @@ impl Backend {
         Ok(backend)
     }
 
+    #[cfg(test)]
     pub fn on(gpu: Gpu, may_fall_back: bool) -> Self {
         Self::new(BackendKind::Gpu(gpu), may_fall_back)
+    }
+
+    /// Runs a pass, whose time counts towards the fit's `backend_share`.
+    pub fn timed<T>(&self, pass: impl FnOnce() -> T) -> T {
+        self.clock.time(pass)
+    }
+
+    fn watch<B>(&self, passes: B) -> Box<Timed<B>> {
+        Box::new(Timed(passes, self.clock.clone()))
     }
 
     /// Runs `work`. If a GPU that the user did not ask for fails, runs it again on the CPU.
@@ -203,17 +221,17 @@ impl Backend {
 
     pub fn lfr<'a>(&self, data: &'a LfrData<'a>) -> Result<Box<dyn LfrBackend + 'a>> {
         Ok(match &self.kind {
-            BackendKind::Gpu(gpu) => Box::new(GpuLfr::new(gpu, data)?),
-            BackendKind::Cpu => Box::new(CpuLfr::new(data)),
-            BackendKind::Reference => Box::new(ReferenceLfr(data)),
+            BackendKind::Gpu(gpu) => self.watch(GpuLfr::new(gpu, data)?),
+            BackendKind::Cpu => self.watch(CpuLfr::new(data)),
+            BackendKind::Reference => self.watch(ReferenceLfr(data)),
         })
     }
 
     /// Passes that hold a copy of the rows and nothing more. The reference's cannot.
     pub fn detached(&self, data: &LfrData<'_>) -> Result<Option<Box<dyn LfrBackend>>> {
         Ok(match &self.kind {
-            BackendKind::Gpu(gpu) => Some(Box::new(GpuLfr::new(gpu, data)?)),
-            BackendKind::Cpu => Some(Box::new(CpuLfr::new(data).keeping_nothing())),
+            BackendKind::Gpu(gpu) => Some(self.watch(GpuLfr::new(gpu, data)?)),
+            BackendKind::Cpu => Some(self.watch(CpuLfr::new(data).keeping_nothing())),
             BackendKind::Reference => None,
         })
     }
@@ -238,9 +256,9 @@ impl Backend {
         workload: Workload,
     ) -> Result<Box<dyn ComparisonBackend + 'a>> {
         Ok(match &self.kind {
-            BackendKind::Gpu(gpu) => Box::new(GpuComparisons::new(gpu, data, workload)?),
-            BackendKind::Cpu => Box::new(CpuComparisons::new(data)),
-            BackendKind::Reference => Box::new(ReferenceComparisons::new(data)),
+            BackendKind::Gpu(gpu) => self.watch(GpuComparisons::new(gpu, data, workload)?),
+            BackendKind::Cpu => self.watch(CpuComparisons::new(data)),
+            BackendKind::Reference => self.watch(ReferenceComparisons::new(data)),
         })
     }
 }

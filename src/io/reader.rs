@@ -3,6 +3,7 @@
 use std::fmt;
 use std::io::Read;
 use std::path::Path;
+use std::time::Instant;
 
 use super::{ColumnSums, Input, Limit, ReadOptions, RowSource, Table, block_rows, parts};
 use crate::diagnostic::{Result, bail};
@@ -12,7 +13,8 @@ impl Table {
     /// the format, not the name. `-` is standard input. A folder of such files, or a pattern like
     /// `data/*.parquet`, is one table, and its folders such as `year=2020` become columns.
     pub fn read(path: impl AsRef<Path>, options: &ReadOptions) -> Result<Self> {
-        TableReader::open(path, options)?.read_all()
+        let started = Instant::now();
+        TableReader::open(path, options)?.read_all(started)
     }
 
     /// As [`Table::read`], from a stream. `name` stands for it in messages.
@@ -21,7 +23,8 @@ impl Table {
         name: &str,
         options: &ReadOptions,
     ) -> Result<Self> {
-        TableReader::new(Input::new(reader, name), options)?.read_all()
+        let started = Instant::now();
+        TableReader::new(Input::new(reader, name), options)?.read_all(started)
     }
 }
 
@@ -54,10 +57,10 @@ impl TableReader {
         Ok(Self { source: Some(source), template, has_rows: false, totals: ColumnSums::default() })
     }
 
-    fn read_all(mut self) -> Result<Table> {
+    fn read_all(mut self, started: Instant) -> Result<Table> {
         let mut table = self.template.clone();
         while self.read_more(&mut table)? {}
-        self.totals.refuse(&table).map(|()| table)
+        self.totals.refuse(&table).map(|()| Table { reading: started.elapsed(), ..table })
     }
 
     fn read_more(&mut self, table: &mut Table) -> Result<bool> {

@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use ndarray::Array2;
 
@@ -32,6 +33,8 @@ pub struct Table {
     pub(super) has_missing_list: bool,
     pub(crate) notices: Notices,
     pub(crate) roles: GivenRoles,
+    /// How long its file took to read.
+    pub(crate) reading: Duration,
 }
 
 /// The columns that were added to a table for a role. They are never features.

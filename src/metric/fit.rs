@@ -18,8 +18,7 @@ use crate::io::{Float, Table};
 impl MetricParams {
     /// Fits a metric on the table's features.
     pub fn fit(&self, table: &Table) -> Result<MetricFit> {
-        let config = MetricConfig::new(self, Some(table))?;
-        self.run.install(|| fit(&config))
+        self.fit_to(Some(table))
     }
 
     /// Fits to a matrix of rows × features, in `f32` or `f64`, with each row's label.
@@ -34,8 +33,13 @@ impl MetricParams {
     /// Fits on the triplets alone. Each item that they name is its own category, so the result is
     /// an embedding of the items.
     pub fn fit_items(&self) -> Result<MetricFit> {
-        let config = MetricConfig::new(self, None)?;
-        self.run.install(|| fit(&config))
+        self.fit_to(None)
+    }
+
+    fn fit_to(&self, table: Option<&Table>) -> Result<MetricFit> {
+        let params = Self { run: self.run.with_own_clock(), ..self.clone() };
+        let config = MetricConfig::new(&params, table)?;
+        params.run.install(|| fit(&config))
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use crate::backend::{Device, Placement};
+use crate::backend::{Clock, Device, Placement};
 use crate::diagnostic::{Result, error, message};
 use crate::optim::{Lbfgs, Optimizer, Spectral, State};
 #[cfg(feature = "cli")]
@@ -194,6 +194,13 @@ impl RunOptions {
             progress: None,
             ..self.clone()
         }
+    }
+
+    /// For one fit, whose passes no other fit's are added to.
+    pub(crate) fn with_own_clock(&self) -> Self {
+        let mut run = self.clone();
+        run.placement.clock = Clock::default();
+        run
     }
 
     pub(crate) fn interrupted(&self) -> bool {

@@ -21,6 +21,7 @@ mod project_items;
 mod pull_back;
 mod reduce;
 mod stage;
+pub(super) mod trees;
 
 pub(crate) use comparisons::CpuComparisons;
 pub(crate) use lanes::prefetch;

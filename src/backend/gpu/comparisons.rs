@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::items::{self, ItemBounds, SEGMENT, Segments};
-use super::kernels::{ComparisonStep, Kernel, LANES};
+use super::kernels::{Kernel, LANES, Shader, kernel, step};
 use super::pass::{Cost, Run};
 use super::plan::{Capacity, KernelPlan, Needs, cut};
 use super::session::Session;
@@ -13,6 +13,36 @@ use crate::diagnostic::Result;
 use crate::problem::comparisons::{
     Comparisons, DualRoles, Loss, LossSums, NewtonPass, NewtonSums, Rule, Weighting, Workload,
 };
+
+step!(ComparisonStep {
+    stage_first: u32,
+    stage_rows: u32,
+    stage_stride: u32,
+    blocks: u32,
+    partial_quads: u32,
+    count: u32,
+    quads: u32,
+    span: u32,
+    quadruplets: u32,
+    weighted: u32,
+    base: u32,
+    latest: u32,
+    loss: u32,
+    parameter: f32,
+    margin: f32,
+    cutoff: f32,
+    apart: u32,
+    mu: f32,
+    last_mu: f32,
+    scale: f32,
+    first_item: u32,
+    entries: u32,
+    bounds: u32,
+});
+
+const DIAGONAL: Kernel = kernel!("compare_diagonal" + "stage" + "comparisons" + "judge");
+const PROJECTED: Kernel = kernel!("compare_projected" + "stage" + "comparisons" + "judge");
+const NEWTON: Kernel = kernel!("newton" + "stage" + "comparisons" + "judge");
 
 /// The scalars that come first among the totals.
 const SCALARS: usize = 8;
@@ -61,9 +91,9 @@ fn cut_into_pieces(data: &Comparisons, workload: Workload, capacity: Capacity) -
     let (items, features) = (&data.items, data.features());
     // The widest pass of the workload decides how many comparisons one dispatch can take.
     let (kernel, stride) = match workload {
-        Workload::Diagonal { newton: true } => (Kernel::Newton, features),
-        Workload::Diagonal { newton: false } => (Kernel::CompareDiagonal, features),
-        Workload::Projection { rank } => (Kernel::CompareProjected, rank),
+        Workload::Diagonal { newton: true } => (NEWTON, features),
+        Workload::Diagonal { newton: false } => (DIAGONAL, features),
+        Workload::Projection { rank } => (PROJECTED, rank),
     };
     let stride = stride.next_multiple_of(4);
     let most = data.len().min(capacity.piece / words_per_comparison(data));
@@ -80,7 +110,7 @@ fn cut_into_pieces(data: &Comparisons, workload: Workload, capacity: Capacity) -
         }
         (words, PieceKind::Comparisons(range.len()))
     });
-    if kernel != Kernel::CompareProjected {
+    if kernel != PROJECTED {
         return comparisons.collect();
     }
     let per_item = items::entries_per_item(items);
@@ -112,10 +142,10 @@ fn plan(
     let gathers = 3 + usize::from(data.far_anchors.is_some());
     // The stage's vectors, blocks, quads of sums, and per float multiply-adds and words scattered.
     let (vectors, blocks, sums, work, scattered) = match kernel {
-        Kernel::Newton => {
+        _ if kernel == NEWTON => {
             (1, quads + quads * (quads + 1) / 2, (2 + 4 * quads) * quads, 6 + 2 * quads, 0)
         }
-        Kernel::CompareDiagonal => (1 + usize::from(apart), quads, quads, 4, 0),
+        _ if kernel == DIAGONAL => (1 + usize::from(apart), quads, quads, 4, 0),
         _ => (2, 0, 0, 6, 2 * gathers),
     };
     let words = 4 * quads * (gathers + scattered) + words_per_comparison(data) + 2;
@@ -166,7 +196,7 @@ impl<'a> GpuComparisons<'a> {
             pass.constants.extend(row.into_iter().map(|&value| (value as f32).to_bits()));
             pass.constants.resize((index + 1) * stride, 0);
         }
-        let is_projected = kernel == Kernel::CompareProjected;
+        let is_projected = kernel == PROJECTED;
         let points = if is_projected { data.items.rows * stride } else { 0 };
         pass.gradients = 2 * points;
         let (base, latest) = self.roles.begin_pass();
@@ -180,7 +210,12 @@ impl<'a> GpuComparisons<'a> {
                     let step = ComparisonStep { count, first_item, entries, ..step };
                     let cost = Cost::of(range.len(), per_item * stride, 2 * per_item + stride);
                     let grid = [(range.len() * quads).div_ceil(LANES), 1];
-                    pass.push(Kernel::ProjectItems.into(), grid, step, cost);
+                    pass.push(
+                        &Shader::new(kernel!("project_items" + "comparisons")),
+                        grid,
+                        step,
+                        cost,
+                    );
                 }
                 PieceKind::Comparisons(count) => {
                     let plan = plan(data, kernel, quads, step.apart == 1, count, *capacity);
@@ -201,7 +236,7 @@ impl<'a> GpuComparisons<'a> {
                     };
                     pass.scratch = pass.scratch.max(points + plan.scratch(spans));
                     pass.totals = 4 * plan.partial;
-                    pass.push(plan.shader, [spans, 1], step, plan.cost(count, spans));
+                    pass.push(&plan.shader, [spans, 1], step, plan.cost(count, spans));
                     let runs = [Run { rows: 0..spans, target: 0 }];
                     pass.reduce(&runs, plan.partial, 1, 0..pass.totals);
                 }
@@ -213,7 +248,7 @@ impl<'a> GpuComparisons<'a> {
                     let cost = Cost::of(entries, stride, 0) + Cost::of(1, 0, moved);
                     let grid = [(count * quads).div_ceil(LANES), 1];
                     pass.totals = SCALARS + data.features() * stride;
-                    pass.push(Kernel::PullBack.into(), grid, step, cost);
+                    pass.push(&Shader::new(kernel!("pull_back" + "comparisons")), grid, step, cost);
                     pass.reduce(runs, quads, 1, SCALARS..pass.totals);
                 }
             }
@@ -243,7 +278,7 @@ impl ComparisonBackend for GpuComparisons<'_> {
         match weighting {
             Weighting::Diagonal(weights) => {
                 step.quads = weights.len().div_ceil(4) as u32;
-                let totals = self.run(Kernel::CompareDiagonal, [weights], step)?;
+                let totals = self.run(DIAGONAL, [weights], step)?;
                 sums.set_scalars(totals);
                 sums.gradient
                     .extend(totals[SCALARS..][..weights.len()].iter().map(|support| -support));
@@ -253,7 +288,7 @@ impl ComparisonBackend for GpuComparisons<'_> {
                 let most = 8.0 * steepest * self.total_weight * self.item_bounds.under(g);
                 step.scale = (2_f64.powi(62) / most).clamp(1e-30, 1e30) as f32;
                 step.quads = g.nrows().div_ceil(4) as u32;
-                let totals = self.run(Kernel::CompareProjected, g.columns(), step)?;
+                let totals = self.run(PROJECTED, g.columns(), step)?;
                 sums.set_scalars(totals);
                 for r in 0..g.nrows() {
                     let column = totals[SCALARS + r..].iter().step_by(4 * step.quads as usize);
@@ -272,7 +307,7 @@ impl ComparisonBackend for GpuComparisons<'_> {
             last_mu: last_mu as f32,
             ..ComparisonStep::default()
         };
-        let totals = self.run(Kernel::Newton, [pass.weights, last_step], step)?;
+        let totals = self.run(NEWTON, [pass.weights, last_step], step)?;
         Ok(NewtonSums::from_totals(totals, &totals[SCALARS..], features, 4 * step.quads as usize))
     }
 

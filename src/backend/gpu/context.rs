@@ -94,7 +94,7 @@ pub(crate) struct GpuContext {
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,
     pub limits: wgpu::Limits,
-    pub is_discrete: bool,
+    pub kind: wgpu::DeviceType,
     pub bindings: wgpu::BindGroupLayout,
     pub faults: TestFaults,
     pipelines: Mutex<HashMap<Shader, wgpu::ComputePipeline>>,
@@ -149,7 +149,7 @@ impl GpuContext {
             device,
             queue,
             limits,
-            is_discrete: handle.get_info().device_type == wgpu::DeviceType::DiscreteGpu,
+            kind: handle.get_info().device_type,
             faults,
             pipelines: Mutex::default(),
             lost,
@@ -157,10 +157,10 @@ impl GpuContext {
     }
 
     /// Compiles a kernel on first use. Call it inside [`Self::guarded`].
-    pub fn pipeline(&self, shader: Shader) -> wgpu::ComputePipeline {
+    pub fn pipeline(&self, shader: &Shader) -> wgpu::ComputePipeline {
         let mut pipelines = self.pipelines.lock().unwrap_or_else(PoisonError::into_inner);
         let compile = || kernels::compile(&self.device, &self.bindings, shader);
-        pipelines.entry(shader).or_insert_with(compile).clone()
+        pipelines.entry(shader.clone()).or_insert_with(compile).clone()
     }
 
     pub fn fault(&self, what: impl Into<Diagnostic>) -> Error {

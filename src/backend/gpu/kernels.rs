@@ -1,79 +1,97 @@
-//! The shaders' sources, their one bind group, and the Rust forms of their `Step` structs.
+//! Turns a kernel's WGSL files and the constants of a shape into a pipeline.
 
-use crate::problem::lfr::{DECISION_WIDTH, ROOT_EPSILON};
+use std::fmt::Write;
+use std::hash::{Hash, Hasher};
 
 /// The room for one dispatch's uniform, which is also the largest alignment a device may ask for.
 pub(crate) const STEP_BYTES: usize = 256;
 
-/// The invocations of a workgroup, in every kernel.
-pub(crate) const LANES: usize = 128;
-/// The most blocks of 16 sums that an invocation keeps in registers.
-pub(crate) const MOST_OWNED: usize = 6;
+/// The invocations of a workgroup, unless a shader asks for [others](Shader::lanes).
+pub(crate) const LANES: usize = 256;
 
-macro_rules! kernels {
-    ($($variant:ident = $name:literal $(+ $part:literal)*,)+) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        pub(crate) enum Kernel { $($variant,)+ }
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Kernel {
+    /// Its file in `shaders`.
+    pub name: &'static str,
+    pub text: &'static str,
+}
 
-        impl Kernel {
-            #[cfg(test)]
-            pub const ALL: &[Self] = &[$(Self::$variant,)+];
-
-            pub fn name(self) -> &'static str {
-                match self { $(Self::$variant => $name,)+ }
-            }
-
-            fn text(self) -> &'static str {
-                match self {
-                    $(Self::$variant => concat!(
-                        include_str!("../../../shaders/common.wgsl"),
-                        $(include_str!(concat!("../../../shaders/", $part, ".wgsl")),)*
-                        include_str!(concat!("../../../shaders/", $name, ".wgsl")),
-                    ),)+
-                }
-            }
+/// The kernel in the first file, after common.wgsl and the other files that it needs.
+macro_rules! kernel {
+    ($name:literal $(+ $part:literal)*) => {
+        $crate::backend::gpu::kernels::Kernel {
+            name: $name,
+            text: concat!(
+                include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/shaders/common.wgsl")),
+                $(include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/shaders/", $part, ".wgsl")),)*
+                include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/shaders/", $name, ".wgsl")),
+            ),
         }
     };
 }
+pub(super) use kernel;
 
-kernels! {
-    Forward = "forward" + "stage" + "lfr" + "totals",
-    Count = "count" + "stage" + "lfr" + "totals",
-    Backward = "backward" + "stage" + "lfr",
-    CompareDiagonal = "compare_diagonal" + "stage" + "comparisons" + "judge",
-    CompareProjected = "compare_projected" + "stage" + "comparisons" + "judge",
-    Newton = "newton" + "stage" + "comparisons" + "judge",
-    ProjectItems = "project_items" + "comparisons",
-    PullBack = "pull_back" + "comparisons",
-    Reduce = "reduce",
-    Nearest = "nearest",
-}
-
-/// A kernel with the constants of stage.wgsl. Shapes come in uniforms, so a fit compiles few.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Shader {
-    pub kernel: Kernel,
-    pub workspace: usize,
-    pub stage_is_global: bool,
-    pub owned: usize,
-}
-
-/// For a kernel without a stage.
-impl From<Kernel> for Shader {
-    fn from(kernel: Kernel) -> Self {
-        Self { kernel, workspace: 0, stage_is_global: false, owned: 0 }
+impl PartialEq for Kernel {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
     }
 }
 
+impl Eq for Kernel {}
+
+impl Hash for Kernel {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}
+
+/// A value that WGSL can hold in a `const`.
+pub(crate) trait Constant: std::fmt::Debug {
+    const SUFFIX: &str = "";
+}
+
+impl Constant for bool {}
+impl Constant for f64 {}
+impl Constant for usize {
+    const SUFFIX: &str = "u";
+}
+
+/// One variant of a kernel. A device compiles each once.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Shader {
+    kernel: Kernel,
+    lanes: usize,
+    constants: String,
+}
+
 impl Shader {
-    pub fn source(self) -> String {
-        let Self { kernel, workspace, stage_is_global, owned } = self;
-        format!(
-            "const LANES = {LANES}u;\nconst WORKSPACE = {workspace}u;\nconst OWNED = {owned}u;\n\
-             const STAGE_IS_GLOBAL = {stage_is_global};\nconst ROOT_EPSILON = {ROOT_EPSILON:?};\n\
-             const DECISION_WIDTH = {DECISION_WIDTH:?};\n{}",
-            kernel.text(),
-        )
+    pub fn new(kernel: Kernel) -> Self {
+        Self { kernel, lanes: LANES, constants: String::new() }
+    }
+
+    pub fn with<T: Constant>(mut self, name: &str, value: T) -> Self {
+        let _ = writeln!(self.constants, "const {name} = {value:?}{};", T::SUFFIX);
+        self
+    }
+
+    pub fn lanes(self, lanes: usize) -> Self {
+        Self { lanes, ..self }
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.kernel.name
+    }
+
+    pub fn source(&self) -> String {
+        format!("const LANES = {}u;\n{}{}", self.lanes, self.constants, self.kernel.text)
+    }
+
+    /// A file name that no other variant has.
+    #[cfg(test)]
+    pub fn file_name(&self) -> String {
+        let mut hasher = std::hash::DefaultHasher::new();
+        self.hash(&mut hasher);
+        format!("{}-{:08x}.wgsl", self.name().replace('/', "_"), hasher.finish() as u32)
     }
 }
 
@@ -100,9 +118,11 @@ pub(crate) fn bind_group_layout(device: &wgpu::Device) -> wgpu::BindGroupLayout 
 pub(crate) fn compile(
     device: &wgpu::Device,
     bindings: &wgpu::BindGroupLayout,
-    shader: Shader,
+    shader: &Shader,
 ) -> wgpu::ComputePipeline {
-    let label = Some(shader.kernel.name());
+    #[cfg(test)]
+    super::translation::check_languages(shader);
+    let label = Some(shader.name());
     let source = wgpu::ShaderSource::Wgsl(shader.source().into());
     let descriptor = wgpu::ShaderModuleDescriptor { label, source };
     // wgpu would add a 64-bit counter to every loop, which keeps drivers from unrolling them.
@@ -133,91 +153,25 @@ pub(crate) fn compile(
     })
 }
 
-/// Declares what follows `grid` in a shader's `Step`, where the fields are explained.
+/// What follows `grid` in a shader's `Step`, where the fields are explained.
+pub(crate) trait Step: bytemuck::Pod {
+    /// Each field's name, offset and type.
+    #[cfg(test)]
+    const FIELDS: &[(&str, usize, &str)];
+}
+
+/// Declares a [`Step`].
 macro_rules! step {
     ($name:ident { $($field:ident: $type:ty,)+ }) => {
         #[repr(C)]
         #[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
-        pub(crate) struct $name { $(pub $field: $type,)+ }
+        pub(super) struct $name { $(pub $field: $type,)+ }
 
-        #[cfg(test)]
-        impl $name {
-            pub const FIELDS: &[(&str, usize, &str)] =
+        impl $crate::backend::gpu::kernels::Step for $name {
+            #[cfg(test)]
+            const FIELDS: &[(&str, usize, &str)] =
                 &[$((stringify!($field), std::mem::offset_of!($name, $field), stringify!($type)),)+];
         }
     };
 }
-
-step!(ReduceStep {
-    rows: u32,
-    row_quads: u32,
-    runs: u32,
-    cells: u32,
-    depth: u32,
-    first_total: u32,
-    totals_per_model: u32,
-});
-
-step!(NearestStep {
-    queries: u32,
-    dense: u32,
-    coded: u32,
-    first_block: u32,
-    end_block: u32,
-    same: u32,
-    other: u32,
-});
-
-step!(LfrStep {
-    stage_first: u32,
-    stage_rows: u32,
-    stage_stride: u32,
-    blocks: u32,
-    partial_quads: u32,
-    spans: u32,
-    tile_quads: u32,
-    dense: u32,
-    weight_plane: u32,
-    columns: u32,
-    wide_codes: u32,
-    euclidean: u32,
-    bins: u32,
-    first_constant: u32,
-    constants_len: u32,
-    prototypes: u32,
-    half: u32,
-    table_len: u32,
-    per_feature: u32,
-    rebuilds: u32,
-    mixed: u32,
-    mixing: u32,
-    rebuilding: u32,
-    strata: u32,
-    product_stride: u32,
-});
-
-step!(ComparisonStep {
-    stage_first: u32,
-    stage_rows: u32,
-    stage_stride: u32,
-    blocks: u32,
-    partial_quads: u32,
-    count: u32,
-    quads: u32,
-    span: u32,
-    quadruplets: u32,
-    weighted: u32,
-    base: u32,
-    latest: u32,
-    loss: u32,
-    parameter: f32,
-    margin: f32,
-    cutoff: f32,
-    apart: u32,
-    mu: f32,
-    last_mu: f32,
-    scale: f32,
-    first_item: u32,
-    entries: u32,
-    bounds: u32,
-});
+pub(super) use step;

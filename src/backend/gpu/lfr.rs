@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::kernels::{Kernel, LANES, LfrStep};
+use super::kernels::{kernel, step};
 use super::pass::{Cost, Pass, Run};
-use super::plan::{KernelPlan, Needs, cut, pieces};
+use super::plan::{KernelPlan, LANES, Needs, cut, pieces};
 use super::session::Session;
 use super::{Gpu, GpuProfile};
 use crate::backend::LfrBackend;
@@ -13,6 +13,34 @@ use crate::backend::tiles::TILE_ROWS;
 use crate::diagnostic::Result;
 use crate::problem::lfr::{LfrData, Query, RowPass};
 use crate::problem::variant::Distance;
+
+step!(LfrStep {
+    stage_first: u32,
+    stage_rows: u32,
+    stage_stride: u32,
+    blocks: u32,
+    partial_quads: u32,
+    spans: u32,
+    tile_quads: u32,
+    dense: u32,
+    weight_plane: u32,
+    columns: u32,
+    wide_codes: u32,
+    euclidean: u32,
+    bins: u32,
+    first_constant: u32,
+    constants_len: u32,
+    prototypes: u32,
+    half: u32,
+    table_len: u32,
+    per_feature: u32,
+    rebuilds: u32,
+    mixed: u32,
+    mixing: u32,
+    rebuilding: u32,
+    strata: u32,
+    product_stride: u32,
+});
 
 /// A stratum, and some of its rows within a piece.
 type Span = (usize, Range<usize>);
@@ -64,7 +92,11 @@ impl GpuLfr {
         let bytes = (4 * inputs.tile_words()) as f64 / TILE_ROWS as f64;
         let cost = |per_prototype: usize| Cost { bytes, ..Cost::of(at.half, per_prototype, 0) };
         let mut needs = Needs {
-            kernel: if pass == RowPass::Count { Kernel::Count } else { Kernel::Forward },
+            kernel: if pass == RowPass::Count {
+                kernel!("count" + "stage" + "lfr" + "totals")
+            } else {
+                kernel!("forward" + "stage" + "lfr" + "totals")
+            },
             stage_row: 1 + half,
             blocks: half + 1,
             bins: 0,
@@ -76,7 +108,7 @@ impl GpuLfr {
         if backward {
             let products = if at.rebuilds { mixed * half } else { half * (half + 1) / 2 };
             needs = Needs {
-                kernel: Kernel::Backward,
+                kernel: kernel!("backward" + "stage" + "lfr"),
                 stage_row: 1 + (2 + euclidean) * half + rebuilds * mixed,
                 blocks: (planes.div_ceil(4) * 2 + 1) * half
                     + euclidean * inputs.dense.div_ceil(4)
@@ -196,7 +228,7 @@ impl ModelBatch {
 
     /// Records the pass over some spans of the current piece.
     fn record(&self, pass: &mut Pass, spans: &[Span], expander: &Expander) {
-        let Self { kind, at, plan, mut step, .. } = *self;
+        let Self { kind, at, ref plan, mut step, .. } = *self;
         step.spans = pass.add_table(spans.iter().map(|(stratum, range)| {
             let set = at.set(expander.strata[*stratum].group);
             [range.start / 4, range.end.div_ceil(4), *stratum, set]
@@ -208,7 +240,7 @@ impl ModelBatch {
         let first_total = |model| self.totals.start + model * (self.totals.len() / self.models);
         for wave in cut(0..self.models, together) {
             pass.scratch = pass.scratch.max(plan.scratch(spans.len() * wave.len()));
-            pass.push(plan.shader, [spans.len(), wave.len()], step, cost * wave.len() as f64);
+            pass.push(&plan.shader, [spans.len(), wave.len()], step, cost * wave.len() as f64);
             let totals = first_total(wave.start)..first_total(wave.end);
             pass.reduce(&runs, plan.partial, wave.len(), totals);
             step.first_constant += wave.len() as u32 * step.constants_len;

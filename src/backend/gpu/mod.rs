@@ -15,6 +15,9 @@ mod session;
 #[cfg(test)]
 mod tests;
 mod timing;
+#[cfg(test)]
+mod translation;
+pub(super) mod trees;
 mod upload;
 
 pub(crate) use comparisons::GpuComparisons;

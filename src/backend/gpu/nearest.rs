@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::Gpu;
-use super::kernels::{Kernel, LANES, NearestStep};
+use super::kernels::{LANES, Shader, kernel, step};
 use super::pass::Cost;
 use super::plan::{MOST_TURNS, cut, pieces};
 use super::session::Session;
@@ -11,6 +11,16 @@ use crate::backend::cpu;
 use crate::backend::strips::{STRIP, Strips};
 use crate::diagnostic::Result;
 use crate::problem::neighbours::{Nearest, Shortlist};
+
+step!(NearestStep {
+    queries: u32,
+    dense: u32,
+    coded: u32,
+    first_block: u32,
+    end_block: u32,
+    same: u32,
+    other: u32,
+});
 
 /// Rows that a heap keeps beyond those wanted, so that near ties seldom need a second search.
 const SPARE: usize = 4;
@@ -65,7 +75,7 @@ impl<'a> GpuNeighbours<'a> {
                     other: other as u32,
                 };
                 let grid = [tasks.div_ceil(LANES), 1];
-                pass.push(Kernel::Nearest.into(), grid, step, cost * blocks.len() as f64);
+                pass.push(&Shader::new(kernel!("nearest")), grid, step, cost * blocks.len() as f64);
             }
         }
         self.session.run(&pieces)

@@ -2,7 +2,17 @@
 
 use std::ops::{Add, Mul, Range};
 
-use super::kernels::{Kernel, LANES, ReduceStep, STEP_BYTES, Shader};
+use super::kernels::{LANES, STEP_BYTES, Shader, Step, kernel, step};
+
+step!(ReduceStep {
+    rows: u32,
+    row_quads: u32,
+    runs: u32,
+    cells: u32,
+    depth: u32,
+    first_total: u32,
+    totals_per_model: u32,
+});
 
 /// What a dispatch costs, to size submissions and to report achieved rates.
 #[derive(Clone, Copy, Debug, Default)]
@@ -62,7 +72,7 @@ impl Run {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Dispatch {
     pub shader: Shader,
     pub piece: usize,
@@ -105,13 +115,15 @@ impl Pass {
     }
 
     /// `grid` is the workgroups per model, and the models.
-    pub fn push(&mut self, shader: Shader, grid: [usize; 2], step: impl bytemuck::Pod, cost: Cost) {
+    pub fn push<S: Step>(&mut self, shader: &Shader, grid: [usize; 2], step: S, cost: Cost) {
+        #[cfg(test)]
+        super::translation::check_step::<S>(shader);
         let count: usize = grid.iter().product();
         for first in (0..count).step_by(self.max_workgroups) {
             let workgroups = self.max_workgroups.min(count - first);
             let part = workgroups as f64 / count as f64;
             self.dispatches.push(Dispatch {
-                shader,
+                shader: shader.clone(),
                 piece: self.piece,
                 workgroups: workgroups as u32,
                 cost: cost * part,
@@ -140,6 +152,11 @@ impl Pass {
         };
         // A total is two words, which are read and written.
         let cost = Cost::of(models * (rows * row_quads + 4 * cells), 0, 4);
-        self.push(Kernel::Reduce.into(), [cells.div_ceil(LANES / depth), models], step, cost);
+        self.push(
+            &Shader::new(kernel!("reduce")),
+            [cells.div_ceil(LANES / depth), models],
+            step,
+            cost,
+        );
     }
 }

@@ -3,9 +3,14 @@
 use std::ops::Range;
 
 use super::Gpu;
-use super::kernels::{Kernel, LANES, MOST_OWNED, Shader};
+use super::kernels::{Kernel, Shader};
 use super::pass::Cost;
+use crate::problem::lfr::{DECISION_WIDTH, ROOT_EPSILON};
 
+/// The invocations of a fused kernel.
+pub(crate) const LANES: usize = 128;
+/// The most blocks of 16 sums that an invocation keeps in registers.
+const MOST_OWNED: usize = 6;
 /// Loop turns that an invocation is given. Mesa's software adapter allows 65,535.
 pub(crate) const MOST_TURNS: usize = 30_000;
 /// Rows that one workgroup sums in f32.
@@ -43,7 +48,7 @@ impl Gpu {
             // With more, a compute unit would hold too few workgroups to hide their barriers.
             workspace: limits.max_compute_workgroup_storage_size.min(32 << 10) as usize / 16,
             // A card is faster, and needs more rows at once to keep its compute units busy.
-            seconds: if self.context.is_discrete { 0.4 } else { 0.1 },
+            seconds: if self.context.kind == wgpu::DeviceType::DiscreteGpu { 0.4 } else { 0.1 },
         }
     }
 }
@@ -65,9 +70,10 @@ pub(crate) struct Needs<'a> {
 }
 
 /// How one model's pass is cut. It does not depend on the batch, so neither do the sums.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct KernelPlan {
     pub shader: Shader,
+    stage_is_global: bool,
     /// A multiple of 4.
     pub stage_rows: usize,
     /// Odd, so that neighbouring rows start in different banks.
@@ -91,7 +97,7 @@ impl KernelPlan {
         let Needs { kernel, blocks, partial, .. } = needs;
         let stage_stride = needs.stage_row | 1;
         // The other kernels' stages are half as wide, and leave room for twice the workgroups.
-        let is_lean = matches!(kernel, Kernel::Forward | Kernel::Count);
+        let is_lean = matches!(kernel.name, "forward" | "count");
         let workspace = if is_lean { capacity.workspace * 5 / 8 } else { capacity.workspace };
         let workspace = workspace.max(4 * LANES);
         let fitting = |quads: usize| (quads / stage_stride).min(LANES) / 4 * 4;
@@ -127,7 +133,14 @@ impl KernelPlan {
         let longest = (MOST_TURNS / turns(stage_rows)).clamp(1, LONGEST_SPAN / stage_rows);
         let span = rows.div_ceil(wanted * stage_rows).clamp(1, longest) * stage_rows;
         Self {
-            shader: Shader { kernel, workspace, stage_is_global, owned },
+            shader: Shader::new(kernel)
+                .lanes(LANES)
+                .with("WORKSPACE", workspace)
+                .with("OWNED", owned)
+                .with("STAGE_IS_GLOBAL", stage_is_global)
+                .with("ROOT_EPSILON", ROOT_EPSILON)
+                .with("DECISION_WIDTH", DECISION_WIDTH),
+            stage_is_global,
             stage_rows,
             stage_stride,
             blocks,
@@ -147,7 +160,7 @@ impl KernelPlan {
 
     /// The words of scratch that so many spans' stages take.
     pub fn scratch(&self, spans: usize) -> usize {
-        usize::from(self.shader.stage_is_global) * spans * 4 * self.stage_rows * self.stage_stride
+        usize::from(self.stage_is_global) * spans * 4 * self.stage_rows * self.stage_stride
     }
 }
 

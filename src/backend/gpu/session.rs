@@ -127,7 +127,7 @@ impl Session {
                 let descriptor = wgpu::ComputePassDescriptor { label: None, timestamp_writes };
                 encoder.begin_compute_pass(&descriptor).forget_lifetime()
             });
-            commands.set_pipeline(&context.pipeline(dispatch.shader));
+            commands.set_pipeline(&context.pipeline(&dispatch.shader));
             let step = [(index * STEP_BYTES) as u32];
             commands.set_bind_group(0, &memory.bind_group(dispatch.piece), &step);
             commands.dispatch_workgroups(dispatch.workgroups, 1, 1);

@@ -1,10 +1,5 @@
 //! What only the GPU backend has: shaders, plans, streaming and faults.
 
-use naga::valid::{Capabilities, ValidationFlags, Validator};
-
-use super::kernels::{
-    ComparisonStep, Kernel, LfrStep, MOST_OWNED, NearestStep, ReduceStep, STEP_BYTES, Shader,
-};
 use super::session::Transfers;
 use super::{Gpu, GpuComparisons, GpuLfr, GpuNeighbours, TestFaults};
 use crate::backend::strips::Strips;
@@ -16,103 +11,6 @@ use crate::diagnostic::{ErrorKind, Result};
 use crate::problem::comparisons::{LossSums, NewtonPass, Rule, Weighting, Workload};
 use crate::problem::neighbours::Neighbourhood;
 use crate::synthetic::problems::{self, SyntheticTable};
-
-/// Every shader that a plan can ask for. The workspace's size changes only an array's length.
-fn shaders() -> Vec<Shader> {
-    let variants = |&kernel: &Kernel| match kernel {
-        Kernel::ProjectItems | Kernel::PullBack | Kernel::Reduce | Kernel::Nearest => {
-            vec![kernel.into()]
-        }
-        _ => ((0..=MOST_OWNED).map(|owned| (false, owned)).chain([(true, 0)]))
-            .map(|(stage_is_global, owned)| Shader {
-                kernel,
-                workspace: 1024,
-                stage_is_global,
-                owned,
-            })
-            .collect(),
-    };
-    Kernel::ALL.iter().flat_map(variants).collect()
-}
-
-fn modules() -> impl Iterator<Item = (Kernel, naga::Module)> {
-    shaders().into_iter().map(|shader| {
-        let source = shader.source();
-        let module = naga::front::wgsl::parse_str(&source);
-        (shader.kernel, module.unwrap_or_else(|error| panic!("{}", error.emit_to_string(&source))))
-    })
-}
-
-#[test]
-fn every_shader_variant_translates_to_spirv_msl_and_hlsl() {
-    use naga::back::{hlsl, msl, spv};
-    // scripts/check.sh hands these files to Tint.
-    if let Some(folder) = std::env::var_os("FAIRMETRIC_SHADER_FOLDER") {
-        for (number, shader) in shaders().into_iter().enumerate() {
-            let name = format!("{}-{number}.wgsl", shader.kernel.name());
-            std::fs::write(std::path::Path::new(&folder).join(name), shader.source()).unwrap();
-        }
-    }
-    for (kernel, module) in modules() {
-        let info =
-            Validator::new(ValidationFlags::all(), Capabilities::default()).validate(&module);
-        let info = info.unwrap_or_else(|error| panic!("{kernel:?}: {error:?}"));
-        let options = spv::Options { lang_version: (1, 3), ..Default::default() };
-        assert!(!spv::write_vec(&module, &info, &options, None).unwrap().is_empty());
-
-        let options = msl::Options {
-            lang_version: (2, 3),
-            fake_missing_bindings: true,
-            ..Default::default()
-        };
-        let (_, written) =
-            msl::write_string(&module, &info, &options, &Default::default()).unwrap();
-        assert!(written.entry_point_names.iter().all(Result::is_ok), "{kernel:?}");
-
-        let options = hlsl::Options {
-            shader_model: hlsl::ShaderModel::V6_0,
-            fake_missing_bindings: true,
-            ..Default::default()
-        };
-        let (mut text, pipeline) = (String::new(), Default::default());
-        let written =
-            hlsl::Writer::new(&mut text, &options, &pipeline).write(&module, &info, None).unwrap();
-        assert!(written.entry_point_names.iter().all(Result::is_ok), "{kernel:?}");
-    }
-}
-
-#[test]
-fn step_structs_have_the_offsets_that_naga_gives_them() {
-    for (kernel, module) in modules() {
-        let fields = match kernel {
-            Kernel::Reduce => ReduceStep::FIELDS,
-            Kernel::Nearest => NearestStep::FIELDS,
-            Kernel::Forward | Kernel::Count | Kernel::Backward => LfrStep::FIELDS,
-            _ => ComparisonStep::FIELDS,
-        };
-        let step =
-            module.types.iter().find(|(_, ty)| ty.name.as_deref() == Some("Step")).unwrap().1;
-        let naga::TypeInner::Struct { members, span } = &step.inner else {
-            panic!("Step is a struct")
-        };
-        let describe = |member: &naga::StructMember| {
-            let is_float =
-                module.types[member.ty].inner.scalar_kind() == Some(naga::ScalarKind::Float);
-            (
-                member.name.clone().unwrap(),
-                member.offset as usize,
-                if is_float { "f32" } else { "u32" },
-            )
-        };
-        let after_grid =
-            fields.iter().map(|&(name, offset, ty)| (name.to_owned(), 16 + offset, ty));
-        assert_eq!(
-            members[1..].iter().map(describe).collect::<Vec<_>>(),
-            after_grid.collect::<Vec<_>>()
-        );
-        assert!(*span as usize <= STEP_BYTES);
-    }
-}
 
 /// One evaluation of a batch: the first gradient, and what it asked of the device.
 fn run(gpu: &Gpu, rows: usize, models: usize) -> Result<(Vec<f64>, Transfers)> {

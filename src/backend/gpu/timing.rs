@@ -67,7 +67,7 @@ impl Stopwatch {
             let stamps: Vec<[u64; 2]> =
                 context.read(&readback, bytes, |read| bytemuck::cast_slice(read).to_vec())?;
             for (dispatch, [start, end]) in dispatches.iter().zip(stamps) {
-                let (name, cost) = (dispatch.shader.kernel.name(), dispatch.cost);
+                let (name, cost) = (dispatch.shader.name(), dispatch.cost);
                 let seconds = end.saturating_sub(start) as f64 * tick;
                 match times.iter_mut().find(|time| time.name == name) {
                     Some(time) => {

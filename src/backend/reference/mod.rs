@@ -2,6 +2,7 @@
 
 mod comparisons;
 mod lfr;
+pub(super) mod trees;
 
 pub(crate) use comparisons::ReferenceComparisons;
 pub(crate) use lfr::ReferenceLfr;

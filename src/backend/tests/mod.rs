@@ -5,6 +5,7 @@ pub(crate) mod comparisons;
 mod engine_vectors;
 pub(crate) mod lfr;
 pub(crate) mod neighbours;
+mod trees;
 mod vectors;
 
 use super::gpu::{Gpu, GpuContext, TestFaults, choose_adapter};

@@ -75,7 +75,7 @@ impl LfrParams {
             triplets: self.triplets.clone(),
             metric: self.metric.clone(),
             init: self.init.clone(),
-            run: self.run.clone(),
+            run: self.run.with_own_clock(),
             checkpoint: self.checkpoint.clone(),
         })
     }

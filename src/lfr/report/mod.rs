@@ -84,8 +84,10 @@ pub struct LfrFit {
     pub row_passes: f64,
     /// Why the fit ended.
     pub stop_reason: StopReason,
-    /// The time that the fit took.
+    /// The time that the fit took, with that of reading its files.
     pub seconds: f64,
+    /// The part of that time spent in the passes that the device runs.
+    pub backend_share: f64,
     /// Reasons not to trust the result, and what was unusual about the input.
     #[serde(flatten)]
     pub notices: Notices,
@@ -136,6 +138,7 @@ impl LfrFit {
         let decision_gap = overall.decision_gap(Fairness::Parity).unwrap_or(0.0);
         let scale = reconstruction_scale(data, &settings);
         let sizes = tally.groups().map(|(_, group)| group.rows);
+        let seconds = (dataset.columns.table.reading + started.elapsed()).as_secs_f64();
         Self {
             device: trained.backend.info(),
             rows: set.count(),
@@ -163,7 +166,8 @@ impl LfrFit {
             evaluations: trained.evaluations,
             row_passes: set.meter.rows() as f64 / set.count() as f64,
             stop_reason: model.history.stop_reason,
-            seconds: started.elapsed().as_secs_f64(),
+            seconds,
+            backend_share: config.run.placement.clock.share_of(seconds),
             notices,
             holdout: set.partition.held_out.clone(),
             explained: 1.0 - terms.reconstruction.unwrap_or(0.0) / scale / data.spread,

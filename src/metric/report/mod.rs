@@ -82,9 +82,11 @@ pub struct MetricFit {
     pub folds: usize,
     /// The settings that were tried, if any were left to the fit.
     pub trials: Vec<MetricTrial>,
-    /// The time that the fit took.
+    /// The time that the fit took, with that of reading its files.
     pub seconds: f64,
-    /// The part of it that turned labels into triplets.
+    /// The part of that time spent in the passes that the device runs.
+    pub backend_share: f64,
+    /// The seconds that turned labels into triplets.
     pub mining_seconds: Option<f64>,
     /// Reasons not to trust the result, and what was unusual about the input.
     #[serde(flatten)]
@@ -124,6 +126,8 @@ impl MetricFit {
         // The calibration or the test may be missing, even if the solver had finished.
         let stop_reason =
             if config.run.interrupted() { StopReason::Interrupted } else { solution.stop };
+        let reading = config.table.map(|table| table.reading).unwrap_or_default();
+        let seconds = (reading + config.started.elapsed()).as_secs_f64();
         Ok(Self {
             untouched: model.is_untouched(),
             model,
@@ -154,7 +158,8 @@ impl MetricFit {
             validation_accuracy: validation.map(|own| own.accuracy),
             folds: validation.map_or(0, |own| own.folds),
             trials: trained.trials,
-            seconds: config.started.elapsed().as_secs_f64(),
+            seconds,
+            backend_share: config.run.placement.clock.share_of(seconds),
             mining_seconds: trained.mining_seconds,
             notices,
         })

@@ -1,0 +1,1 @@
+//! Grows and walks trees on all cores.

@@ -1,0 +1,1 @@
+//! The dispatches that grow and walk trees.
