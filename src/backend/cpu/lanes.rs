@@ -168,13 +168,14 @@ pub(crate) fn rows_to_planes<S: Simd>(
 
 #[cfg(test)]
 mod tests {
-    use fearless_simd::{Level, dispatch};
+    use fearless_simd::dispatch;
 
     use super::*;
+    use crate::backend::cpu::level::levels;
 
     #[test]
     fn exp_and_ln_match_the_standard_library() {
-        for level in [Level::new(), Level::baseline()] {
+        for level in levels() {
             for step in 0..8000 {
                 let x = -40.0 + step as f32 * 0.01;
                 let got = dispatch!(level, simd => exp(splat(simd, x))[0]);
@@ -192,7 +193,7 @@ mod tests {
         let square: [[f32; 8]; 8] =
             std::array::from_fn(|i| std::array::from_fn(|j| (8 * i + j) as f32));
         let expected = std::array::from_fn(|i| std::array::from_fn(|j| square[j][i]));
-        for level in [Level::new(), Level::baseline()] {
+        for level in levels() {
             assert_eq!(dispatch!(level, simd => transpose(simd, square)), expected);
         }
     }

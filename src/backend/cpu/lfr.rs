@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use super::backward::backward;
 use super::count::count;
 use super::forward::forward;
+use super::level::level;
 use super::permutes;
 use super::reduce::{Workers, reduce};
 use super::stage::{TileScratch, TileSpan};
@@ -62,7 +63,7 @@ impl CpuLfr {
             may_keep: true,
             transposed: Vec::new(),
             workers: Workers::default(),
-            level: Level::new(),
+            level: level(),
         }
     }
 

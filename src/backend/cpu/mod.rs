@@ -11,6 +11,7 @@ mod differences;
 mod forward;
 mod judge;
 mod lanes;
+mod level;
 mod lfr;
 mod nearest;
 mod newton;
@@ -25,12 +26,15 @@ pub(super) mod trees;
 
 pub(crate) use comparisons::CpuComparisons;
 pub(crate) use lanes::prefetch;
+pub(crate) use level::level;
+#[cfg(test)]
+pub(crate) use level::levels;
 pub(crate) use lfr::CpuLfr;
 pub(crate) use nearest::nearest;
 
 /// The instruction set and the thread count, as in "AVX2, 2 threads".
 pub fn cpu_description() -> String {
-    let level = format!("{:?}", fearless_simd::Level::new());
+    let level = format!("{:?}", level());
     let name = level.split('(').next().unwrap_or_default().to_uppercase().replace('_', ".");
     let threads = rayon::current_num_threads();
     format!("{name}, {threads} thread{}", if threads == 1 { "" } else { "s" })

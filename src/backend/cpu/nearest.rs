@@ -2,10 +2,11 @@
 //! measured in f64.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch, f32x16};
+use fearless_simd::{dispatch, f32x16};
 use fearless_simd_macros::simd;
 use rayon::prelude::*;
 
+use super::level::level;
 use crate::backend::strips::{NO_ROW, STRIP, Strips};
 use crate::problem::neighbours::{Nearest, Shortlist};
 
@@ -23,7 +24,7 @@ pub(crate) fn nearest(strips: &Strips<'_>, queries: &[u32]) -> Vec<Nearest> {
         let values: Vec<_> = batch.chunks(QUERIES).map(|rows| strips.queries(rows)).collect();
         for blocks in strips.blocks.as_chunks().0.chunks(at_once) {
             for (values, lists) in values.iter().zip(lists.chunks_mut(QUERIES)) {
-                dispatch!(Level::new(), simd => scan(simd, strips, blocks, values, lists));
+                dispatch!(level(), simd => scan(simd, strips, blocks, values, lists));
             }
         }
         lists.into_iter().map(|list| list.nearest)

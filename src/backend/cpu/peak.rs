@@ -3,9 +3,11 @@
 use std::hint::black_box;
 use std::time::Instant;
 
+use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch};
 use fearless_simd_macros::simd;
+
+use super::level::level;
 
 const ROUNDS: usize = 4_000_000;
 /// Enough independent sums to keep two FMA units of latency 4 or 5 busy.
@@ -30,7 +32,7 @@ fn multiply_add<S: Simd>(simd: S) -> usize {
 pub(crate) fn flops() -> f64 {
     let run = || {
         let start = Instant::now();
-        let done = rayon::broadcast(|_| dispatch!(Level::new(), simd => multiply_add(simd)));
+        let done = rayon::broadcast(|_| dispatch!(level(), simd => multiply_add(simd)));
         done.iter().sum::<usize>() as f64 / start.elapsed().as_secs_f64()
     };
     std::iter::repeat_with(run).take(20).fold(0.0, f64::max)

@@ -6,6 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rayon::prelude::*;
 
+use super::level::level;
 use crate::backend::aligned::Aligned;
 
 /// Per-thread scratch and a pool of sum buffers, kept between runs.
@@ -83,7 +84,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Adds f32 sums to f64 totals.
 pub(crate) fn reduce(totals: &mut [f64], sums: &[f32]) {
-    fearless_simd::dispatch!(fearless_simd::Level::new(), _simd => {
+    fearless_simd::dispatch!(level(), _simd => {
         for (total, &sum) in totals.iter_mut().zip(sums) {
             *total += f64::from(sum);
         }

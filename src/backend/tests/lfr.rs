@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 
 use super::{assert_close, finite_differences, on, on_backends};
-use crate::backend::cpu::CpuLfr;
+use crate::backend::cpu::{CpuLfr, levels};
 use crate::backend::{Backend, Device, LfrBackend};
 use crate::data::{FeatureSource, Shape};
 use crate::lfr::objective::{Evaluation, Objective};
@@ -355,18 +355,27 @@ fn the_reference_gradient_matches_finite_differences() {
 }
 
 #[test]
-fn the_baseline_instruction_set_gives_the_same_gradient() {
-    let table = SyntheticTable::new(900, shape(3, &[4, 9]), 2, 0);
-    let (data, settings) = (table.data(), settings(10));
-    let [native, baseline] =
-        [fearless_simd::Level::new(), fearless_simd::Level::baseline()].map(|level| {
+fn every_instruction_set_gives_the_same_gradient() {
+    for (shape, prototypes) in [
+        (shape(3, &[4, 9]), 10),
+        (shape(5, &[9, 16, 7, 15, 6, 5, 42]), 13),
+        (shape(70, &[]), 64),
+        (shape(9, &[3, 300]), 3),
+        (shape(20, &[5]), 330),
+    ] {
+        let table = SyntheticTable::new(900, shape, 2, 0);
+        let (data, settings) = (table.data(), settings(prototypes));
+        let [widest, others @ ..] = levels().map(|level| {
             let mut backend = CpuLfr::new(&data);
             backend.level = level;
             let mut queries = [point(&data, settings, 0)];
             both_passes(&mut backend, &mut queries).unwrap();
             queries[0].gradient.clone()
         });
-    assert_close(&baseline, &native, 1e-5, "the baseline gradient");
+        for gradient in others {
+            assert_close(&gradient, &widest, 1e-5, (&data.shape, prototypes));
+        }
+    }
 }
 
 proptest! {
