@@ -70,7 +70,7 @@ pub use run::{Progress, RunOptions, Sampling, Solver, StopReason, Transformed};
 pub use options::units::duration;
 #[doc(hidden)]
 pub use {
-    backend::{Placement, cpu::cpu_description, gpu::adapters},
+    backend::{Placement, cpu::cpu_description, gpu::adapters, gpu::unlisted_cards},
     diagnostic::Setting,
     io::{OutputFile, TableReader},
     lfr::Term,

@@ -62,7 +62,7 @@ class Model:
 
 class Shard:
     def answer(
-        self, context: bytes, question: bytes, first: int, load: Callable[[], Table]
+        self, context: bytes, question: bytes, first: int, seat: int, load: Callable[[], Table]
     ) -> bytes: ...
 
 def complete_rows(table: Table, missing: list[str] | None) -> NDArray[np.bool_]: ...

@@ -11,6 +11,7 @@ from distributed import Client
 from fairmetric import _engine, _schema_sample
 from fairmetric._column import Column
 from fairmetric._reading import Reading
+from fairmetric._seats import Seats, own_seat
 
 # The results that one task merges.
 _FAN_IN = 16
@@ -37,8 +38,8 @@ class Part:
         # The engine's encoded rows and tiles take about twice as much again.
         return 3 * sum(column.cells.nbytes for column in self._columns.values())
 
-    def answer(self, first: int, context: bytes, question: bytes) -> bytes:
-        return self._shard.answer(context, question, first, self._table)
+    def answer(self, first: int, context: bytes, question: bytes, seats: dict[str, int]) -> bytes:
+        return self._shard.answer(context, question, first, own_seat(seats), self._table)
 
     def _table(self) -> _engine.Table:
         columns = [(name, column.for_engine()) for name, column in self._columns.items()]
@@ -71,7 +72,12 @@ class Shards:
     """Puts the engine's questions to all partitions. Dask makes again whatever a worker loses."""
 
     def __init__(
-        self, client: Client, frame: Any, recipe: _schema_sample.Recipe, reading: Reading
+        self,
+        client: Client,
+        frame: Any,
+        recipe: _schema_sample.Recipe,
+        reading: Reading,
+        uses_cards: bool = False,
     ) -> None:
         partitions, reading = frame.to_delayed(), reading.among(frame.columns)
         parts = [delayed(partial(Part, reading=reading))(partition) for partition in partitions]
@@ -89,6 +95,7 @@ class Shards:
         self._firsts = [int(first) for first, rows in zip(firsts, counts, strict=True) if rows]
         self._numbers = firsts[self.sample.places[:, 0]] + self.sample.places[:, 1]
         self._client = client
+        self._seats = Seats(client) if uses_cards else None
         self._contexts: dict[bytes, Any] = {}
 
     def rows_for(self, table: _engine.Table) -> tuple[_engine.Table, list[int], list[bool]]:
@@ -101,6 +108,7 @@ class Shards:
         if context not in self._contexts:
             self._contexts[context] = submit(_same, context)
         asked = {"context": self._contexts[context], "question": submit(_same, question)}
+        asked["seats"] = self._seats.by_address() if self._seats else {}
         answers = self._client.map(Part.answer, self._parts, self._firsts, pure=False, **asked)
         answer: bytes = _merged(answers, partial(submit, _engine.merge_answers)).result()
         return answer

@@ -53,6 +53,7 @@ def fit(
         frame,
         _recipe(estimator, frame, sample_weight),
         estimator._reading_for_fit(),
+        uses_cards=estimator.device == "gpu" or estimator.adapter is not None,
     )
     rows = shards.sample.frame
     y, weights = (None if name is None else rows[name] for name in (target, sample_weight))

@@ -38,6 +38,7 @@ impl PyShard {
         context: PyBackedBytes,
         question: PyBackedBytes,
         first: u64,
+        seat: usize,
         load: Py<PyAny>,
     ) -> PyResult<Vec<u8>> {
         let load = || {
@@ -51,7 +52,7 @@ impl PyShard {
             let mut raised = None;
             // An empty table has none of the columns, and so ends the work with an error.
             let load = || Ok(load().map_err(|error| raised = Some(error)).unwrap_or_default());
-            let answer = shard.answer(&context, &question, first, load);
+            let answer = shard.answer(&context, &question, first, seat, load);
             raised.map_or_else(|| answer.map_err(exception), Err)
         };
         py.detach(|| pool(1)?.install(answer))

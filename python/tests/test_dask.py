@@ -5,6 +5,7 @@ import os
 import signal
 import warnings
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import dask.dataframe as dd
 import numpy as np
@@ -14,7 +15,7 @@ from distributed import Client, LocalCluster
 from sklearn.base import clone
 
 import fairmetric
-from fairmetric import FairRepresentation, InputNotice, _schema_sample, _shards
+from fairmetric import FairRepresentation, InputNotice, _schema_sample, _seats, _shards
 from fairmetric import dask as on_dask
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairmetric.InputNotice")
@@ -187,6 +188,50 @@ def test_codes_meet_their_limits_on_all_rows_and_apply_as_in_memory(client, sett
     for method in (on_dask.predict, on_dask.predict_proba, on_dask.transform):
         expected = getattr(estimator, method.__name__)(whole)
         np.testing.assert_array_equal(method(estimator, rows).compute(), expected)
+
+
+def test_workers_that_see_the_same_cards_have_different_seats(client):
+    first, second = sorted(client.nthreads())
+    seats = _seats.Seats(client).by_address()
+    assert seats == {first: 0, second: 1}
+    assert client.submit(_seats.own_seat, seats, workers=[second]).result() == 1
+
+    def see(cards):
+        before = os.environ.pop("CUDA_VISIBLE_DEVICES", None)
+        os.environ.update({} if cards is None else {"CUDA_VISIBLE_DEVICES": cards})
+        return before
+
+    before = client.run(see, "7,6", workers=[second])[second]
+    try:
+        assert _seats.Seats(client).by_address() == {first: 0, second: 0}
+    finally:
+        client.run(see, before, workers=[second])
+
+
+def test_a_new_worker_takes_the_seat_of_one_that_left():
+    hosts = {"a": "one", "b": "one", "c": "one", "d": "two"}
+    client = SimpleNamespace(
+        nthreads=lambda: hosts,
+        run=lambda _, workers, on_error: {address: (hosts[address], None) for address in workers},
+    )
+    seats = _seats.Seats(client)
+    assert seats.by_address() == {"a": 0, "b": 1, "c": 2, "d": 0}
+    hosts["e"] = hosts.pop("b")
+    assert seats.by_address() == {"a": 0, "e": 1, "c": 2, "d": 0}
+
+
+@pytest.mark.skipif(os.environ.get("FAIRMETRIC_SKIP_GPU_TESTS") == "1", reason="needs an adapter")
+def test_gpu_workers_fit_as_the_cpu_does_in_less_memory_than_their_partitions_take(client):
+    frame, whole = both(range(6), 3000)
+    estimator = FairRepresentation(sensitive="group", mode="soft", prototypes=4, sample="off")
+    with without_doubts():
+        start = estimator.fit(whole.drop(columns="hired"), whole.hired)
+        again = FairRepresentation(sensitive="group", init=start, max_iter=2, sample="off")
+        on_cpu = on_dask.fit(clone(again), frame, "hired")
+        again.set_params(device="gpu", gpu_memory=160_000)
+        on_gpu = on_dask.fit(again, frame, "hired")
+    assert on_gpu.report_["device"]["backend"] == "gpu"
+    assert_same(on_gpu.report_["terms"], on_cpu.report_["terms"], 1e-4)
 
 
 def test_sorted_partitions_draw_as_one_batch_and_raise_no_alarm():

@@ -1,5 +1,6 @@
 //! Chooses a backend, and falls back to the CPU when an automatically chosen GPU fails.
 
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
@@ -123,8 +124,12 @@ impl Backend {
         let seconds = effort.work / (CPU_RATE * rayon::current_num_threads() as f64);
         let is_open = placement.device == Device::Auto && placement.adapter.is_none();
         let is_long = seconds * effort.evaluations as f64 >= WORTH_A_TRIAL;
-        let card = || gpu::adapters().into_iter().find(|adapter| !adapter.software);
-        let Some(card) = (is_open && is_long).then(card).flatten() else { return Ok(cpu) };
+        if !(is_open && is_long) {
+            return Ok(cpu);
+        }
+        gpu::missing_drivers().iter().for_each(|advice| cpu.notices.push(advice.as_str()));
+        let card = gpu::adapters().into_iter().find(|adapter| !adapter.software);
+        let Some(card) = card else { return Ok(cpu) };
         let tried = GpuContext::shared(&card).and_then(|context| {
             let kind = BackendKind::Gpu(Gpu { context, memory: placement.gpu_memory });
             let gpu = Self { kind, ..cpu.clone() };
@@ -163,6 +168,9 @@ impl Backend {
             backend.notices.warn(message!((adapter.name) " is a software adapter, so "
                 "the faster CPU backend was used; " [device = "gpu"] " runs on it"));
             return Ok(backend);
+        }
+        if adapter.software && wanted.is_none() {
+            gpu::unlisted_cards().into_iter().for_each(|reason| backend.notices.push(reason));
         }
         let memory = placement.gpu_memory;
         match GpuContext::shared(&adapter) {
@@ -206,6 +214,14 @@ impl Backend {
         self.notices.warn(format!("{cause}; the fit went on on the CPU"));
         (self.kind, self.may_fall_back) = (BackendKind::Cpu, false);
         Ok(())
+    }
+
+    /// The bytes that this job and any others of the process hold on its GPU.
+    pub fn gpu_bytes(&self) -> u64 {
+        match &self.kind {
+            BackendKind::Gpu(gpu) => gpu.context.held.load(Ordering::Relaxed),
+            _ => 0,
+        }
     }
 
     pub fn info(&self) -> DeviceInfo {

@@ -5,6 +5,7 @@
 //! question relies on an earlier one, so a shard that is lost can be made anew from its rows.
 
 mod client;
+mod device;
 mod messages;
 mod remote;
 mod shard;

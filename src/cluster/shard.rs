@@ -2,8 +2,8 @@
 
 use std::sync::OnceLock;
 
+use super::device::ShardDevice;
 use super::messages::{Answer, Question, ShardContext, Statistics, join_equal, pack, unpack};
-use crate::backend::Backend;
 use crate::data::{Dataset, Weights};
 use crate::diagnostic::{Notices, Result};
 use crate::io::Table;
@@ -12,7 +12,6 @@ use crate::lfr::model::apply::{Scorer, require_groups};
 use crate::lfr::model::schema::Schema;
 use crate::lfr::model::space::Located;
 use crate::lfr::training_set::all_rows::{AllRows, FeatureSet, LocalRows};
-use crate::lfr::training_set::blocks::Blocks;
 use crate::lfr::training_set::draw::{Draw, OwnedRows};
 use crate::model_file::{Model, space_from_json};
 use crate::problem::moments::Moments;
@@ -30,7 +29,7 @@ pub struct Shard {
     /// The usable rows and their places.
     encoded: Option<(OwnedRows, Vec<u32>)>,
     probabilities: OnceLock<Probabilities>,
-    blocks: Option<Blocks>,
+    device: Option<ShardDevice>,
 }
 
 /// A table as a context has it read.
@@ -42,11 +41,13 @@ struct ShardRows<'a> {
 
 impl Shard {
     /// `first` counts the rows of all earlier shards. `load` gives this one's, whenever they are needed.
+    /// `seat` numbers the worker among those that share its host's cards.
     pub fn answer(
         &mut self,
         context: &[u8],
         question: &[u8],
         first: u64,
+        seat: usize,
         load: impl FnOnce() -> Result<Table>,
     ) -> Result<Vec<u8>> {
         if self.context.as_ref().is_none_or(|known| known.0 != context) {
@@ -54,7 +55,7 @@ impl Shard {
             let ShardContext { target, sensitive, weight, groups, space, .. } = unpacked.clone();
             let space = space_from_json(&space)?;
             let schema = Schema { space, target, sensitive, groups, weight, id: None };
-            (self.context, self.blocks) = (Some((context.to_vec(), unpacked, schema)), None);
+            (self.context, self.device) = (Some((context.to_vec(), unpacked, schema)), None);
         }
         let (_, context, schema) = self.context.as_ref().expect("it was just set");
         let question: Question = unpack(question)?;
@@ -62,7 +63,7 @@ impl Shard {
             let numbered = |table: Table| table.numbered("the frame", [first as usize]);
             let table = self.table.take().map_or_else(|| load().map(numbered), Ok)?;
             let reading = ShardRows::new(context, schema, &table)?;
-            let answer = reading.answer(&question, context, first)?;
+            let answer = reading.answer(&question, context, first, seat)?;
             if let Question::Statistics | Question::Audit { .. } = question {
                 drop(reading);
                 self.table = Some(table);
@@ -80,13 +81,13 @@ impl Shard {
         Ok(pack(&match question {
             _ if rows.is_empty() => Answer::Nothing,
             Question::Pass { pass, with_table, centre, mut queries } => {
-                let blocks = match &mut self.blocks {
-                    Some(blocks) => blocks,
-                    empty => empty.insert(Blocks::new(Backend::named(&context.placement)?)),
+                let device = match &mut self.device {
+                    Some(device) => device,
+                    empty => empty.insert(ShardDevice::new(&context.placement, seat)?),
                 };
                 let features =
                     FeatureSet { guide: context.guide.as_ref(), with_table, centre: &centre };
-                local.pass(blocks, features, pass, &mut queries)?;
+                device.run(|blocks| local.pass(blocks, features, pass, &mut queries))?;
                 Answer::Pass(pass, queries)
             }
             Question::Tally(file) => Answer::Tally(local.tally(&open(file)?)?),
@@ -133,6 +134,7 @@ impl<'a> ShardRows<'a> {
         question: &Question,
         context: &ShardContext,
         first: u64,
+        seat: usize,
     ) -> Result<Option<Answer>> {
         let (all, table) = (self.rows(), self.dataset.columns.table);
         Ok(Some(match *question {
@@ -148,7 +150,7 @@ impl<'a> ShardRows<'a> {
             }
             Question::Sampling { ref thresholds, seed, usable } => {
                 let drawn = Draw::new(all, thresholds, seed, first).into();
-                let device = Backend::named(&context.placement)?.info();
+                let device = ShardDevice::new(&context.placement, seat)?.info();
                 Answer::Sampling(self.digest(usable, &[]), Moments::of(all), drawn, device)
             }
             Question::Audit { ref model, usable } => {

@@ -4,23 +4,27 @@
 
 #![allow(missing_docs)]
 
+mod jobs;
 pub(crate) mod problems;
+mod tables;
 
 use serde::Serialize;
 
-use self::problems::{SyntheticTable, relative_error};
+pub use self::jobs::{Job, JobTiming};
+use self::problems::{SyntheticTable, relative_error, within};
+pub use self::tables::{ADULT_LEVELS, ADULT_NUMERIC};
 use crate::backend::gpu::{GpuProfile, KernelTime};
+pub use crate::backend::gpu::{compile_shader, compiled_shaders};
 use crate::backend::{Backend, ComparisonBackend, Device, DeviceInfo, Placement};
 use crate::data::Shape;
 use crate::data::encoder::MAX_DENSE_FEATURES;
 use crate::data::sensitive::MAX_GROUPS;
 use crate::data::split::MAX_LEVELS;
-use crate::diagnostic::{Diagnostic, Result, bail, message};
+use crate::diagnostic::{Result, bail, message};
 use crate::lfr::LfrSettings;
 use crate::lfr::config::settings::MAX_LFR_PARAMETERS;
 use crate::lfr::objective::{Evaluation, Objective};
 use crate::metric::params::MAX_RANK;
-use crate::options::require;
 use crate::problem::comparisons::{Loss, LossSums, MAX_ITEM_CELLS, Rule, Weighting, Workload};
 use crate::problem::lfr::{Query, RowPass};
 use crate::problem::variant::MetricLoss;
@@ -152,10 +156,6 @@ fn lfr_settings(prototypes: usize) -> LfrSettings {
 
 impl Case {
     fn check(&self) -> Result<()> {
-        let within = |setting: Diagnostic, value: usize, low: usize, high: usize| {
-            let range = format!("from {low} to the limit of {high}");
-            require((low..=high).contains(&value), setting, &range, value)
-        };
         match *self {
             Self::Lfr { rows, numeric, ref levels, prototypes, groups } => {
                 within(message!([groups]), groups, 2, MAX_GROUPS)?;

@@ -5,12 +5,20 @@ use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 
 use crate::data::{FeatureSource, Features, Shape};
+use crate::diagnostic::{Diagnostic, Result};
 use crate::lfr::LfrSettings;
+use crate::options::require;
 use crate::problem::comparisons::{Comparisons, Weighting};
 use crate::problem::lfr::{LfrData, Query};
 use crate::problem::strata::RowRoles;
 use crate::provenance::fingerprint::mix;
 use crate::run::random::{self, Purpose};
+
+/// Refuses a size that is out of range.
+pub(super) fn within(setting: Diagnostic, value: usize, low: usize, high: usize) -> Result<()> {
+    let range = format!("from {low} to the limit of {high}");
+    require((low..=high).contains(&value), setting, &range, value)
+}
 
 /// Rows that are made when they are asked for, so that a large table costs no memory. Dense
 /// features are uniform with variance 1, and categories are uniform.

@@ -173,6 +173,23 @@ fn bench_verifies_what_it_times() {
 }
 
 #[test]
+fn bench_does_whole_jobs_with_the_default_fit_first() {
+    let scratch = Scratch::new();
+    let report = scratch.json("bench jobs --rows 300 --features 8 --queries 200 --device cpu");
+    let results = report["results"].as_array().unwrap();
+    let names = Vec::from_iter(results.iter().map(|result| &result["case"]["job"]));
+    assert_eq!(names, ["fit", "weighted", "metric", "neighbours"]);
+    // Chance is a half for the first two, and 1 in 30 for the others.
+    for (result, least) in results.iter().zip([0.6, 0.6, 0.1, 0.1]) {
+        let share = number(&result["backend_share"]);
+        assert!(share > 0.0 && share < 1.0 && number(&result["accuracy"]) > least, "{result}");
+    }
+    scratch.refuses("bench jobs --rows 5", 2, "--rows");
+    scratch.refuses("bench jobs neighbours --features 0", 2, "--features");
+    scratch.refuses("bench jobs neighbours --queries 0", 2, "--queries");
+}
+
+#[test]
 fn completions_know_the_commands() {
     assert_has(Scratch::new().ok("completions bash").out, "--sensitive");
 }

@@ -30,6 +30,48 @@ fn without_a_driver_auto_is_quiet_and_gpu_gives_advice() {
     assert_has(run("devices").ends(0).out, "no hardware GPU");
 }
 
+#[cfg(all(target_os = "linux", debug_assertions))]
+#[test]
+fn a_card_without_a_driver_gets_advice_unless_it_is_unwanted() {
+    let scratch = Scratch::new();
+    let run = |arguments: &str, visible: &str| {
+        let mut command = scratch.command(arguments);
+        command
+            .env("FAIRMETRIC_TEST_FAULTS", "driverless-card")
+            .env("CUDA_VISIBLE_DEVICES", visible);
+        with(command, &[("VK_ICD_FILENAMES", "/none"), ("VK_DRIVER_FILES", "/none")])
+    };
+    let advice = "NVIDIA_DRIVER_CAPABILITIES";
+    let short = format!("fit lfr {GERMAN} --mode soft --threads 1 -o m.json");
+    let long = format!("{short} --max-iter 1000000 --max-time 0.1s");
+    assert_has(run(&long, "0").ends(0).err, advice);
+    assert_has(run("devices", "0").ends(0).err, advice);
+    assert_has(run(&format!("{short} --device gpu"), "0").ends(1).err, advice);
+    for (arguments, visible) in [(&short, "0"), (&long, ""), (&format!("{long} --device cpu"), "0")]
+    {
+        assert!(!run(arguments, visible).ends(0).err.contains(advice), "{arguments}");
+    }
+}
+
+#[test]
+fn bench_writes_the_shaders_that_the_gpu_ran() {
+    let scratch = Scratch::new();
+    let job = "bench jobs neighbours --rows 100 --features 4 --queries 20 --shaders out/wgsl";
+    scratch.refuses(&format!("{job} --device cpu"), 1, "no shader ran");
+    if skips_gpu() {
+        return;
+    }
+    scratch.ok(&format!("{job} --device gpu"));
+    let files = std::fs::read_dir(scratch.path("out/wgsl")).unwrap().map(Result::unwrap);
+    let names = files.map(|file| {
+        naga::front::wgsl::parse_str(&std::fs::read_to_string(file.path()).unwrap()).unwrap();
+        file.file_name().into_string().unwrap()
+    });
+    let names = Vec::from_iter(names);
+    assert!(names.iter().any(|name| name.starts_with("nearest")), "{names:?}");
+    assert!(!names.iter().any(|name| name.starts_with("forward")), "{names:?}");
+}
+
 #[test]
 fn a_gpu_fit_repeats_exactly_and_agrees_with_the_cpu_resident_or_streamed() {
     if skips_gpu() {

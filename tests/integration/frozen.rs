@@ -202,6 +202,7 @@ fn help_lists_the_flags_that_it_listed() {
         "inspect",
         "devices",
         "bench",
+        "bench jobs",
         "bench lfr",
         "bench metric",
         "completions",
@@ -248,6 +249,7 @@ fn reports_have_the_keys_that_they_had() {
         ("audit metric", "audit w.json @wine.csv --html r.html".to_owned()),
         ("predict", "predict m.json @german.csv".to_owned()),
         ("bench", "bench lfr --rows 100 --device cpu".to_owned()),
+        ("bench jobs", "bench jobs neighbours --rows 100 --features 4 --device cpu".to_owned()),
     ] {
         keys(&scratch.json(&command), &format!("{name}: "), &mut all);
     }

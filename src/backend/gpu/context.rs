@@ -1,93 +1,17 @@
-//! Finds adapters and opens one shared device on each.
+//! Opens one shared device on each adapter.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use foldhash::HashMap;
 use pollster::block_on;
-use serde::Serialize;
 
+use super::adapters::{Adapter, choose_adapter};
 use super::faults::TestFaults;
 use super::kernels::{self, Shader};
-use crate::diagnostic::{Diagnostic, Error, ErrorKind, Result, bail, error, message};
-
-/// A graphics adapter that can run the shaders.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Adapter {
-    /// Its place in [`adapters`], which also selects it.
-    pub index: usize,
-    /// Its name, any part of which also selects it.
-    pub name: String,
-    /// `vulkan`, `metal` or `dx12`.
-    pub api: String,
-    /// The driver's name and version.
-    pub driver: String,
-    /// Whether it only emulates a GPU on the CPU.
-    pub software: bool,
-}
-
-/// The adapters on this machine, best first: discrete cards, integrated ones, then software.
-pub fn adapters() -> Vec<Adapter> {
-    let describe = |(index, adapter): (usize, &wgpu::Adapter)| {
-        let info = adapter.get_info();
-        Adapter {
-            index,
-            software: info.device_type == wgpu::DeviceType::Cpu
-                && !TestFaults::from_environment().pose_as_hardware,
-            api: info.backend.to_string(),
-            driver: format!("{} {}", info.driver, info.driver_info).trim().to_owned(),
-            name: info.name,
-        }
-    };
-    all_adapters().iter().enumerate().map(describe).collect()
-}
-
-fn all_adapters() -> &'static [wgpu::Adapter] {
-    static ADAPTERS: OnceLock<Vec<wgpu::Adapter>> = OnceLock::new();
-    ADAPTERS.get_or_init(|| {
-        let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
-        descriptor.flags = wgpu::InstanceFlags::empty();
-        // DirectX would page rather than refuse an allocation, and streaming is faster than paging.
-        descriptor.memory_budget_thresholds.for_resource_creation = cfg!(windows).then_some(95);
-        let descriptor = descriptor.with_env();
-        let backends = descriptor.backends;
-        let mut found = block_on(wgpu::Instance::new(descriptor).enumerate_adapters(backends));
-        found.retain(|adapter| {
-            let flags = adapter.get_downlevel_capabilities().flags;
-            flags.contains(wgpu::DownlevelFlags::COMPUTE_SHADERS)
-        });
-        found.sort_by_key(|adapter| match adapter.get_info().device_type {
-            wgpu::DeviceType::DiscreteGpu => 0,
-            wgpu::DeviceType::IntegratedGpu => 1,
-            wgpu::DeviceType::Cpu => 3,
-            _ => 2,
-        });
-        found
-    })
-}
-
-/// The adapter with this index or this text in its name, or else the best one.
-pub(crate) fn choose_adapter(wanted: Option<&str>) -> Result<Adapter> {
-    let found = adapters();
-    let Some(best) = found.first() else {
-        bail!(Device, "no GPU adapter was found. Install your card's Vulkan driver, or a "
-            "software one (on Debian and Ubuntu: apt install mesa-vulkan-drivers libvulkan1), "
-            "or use " [device = "cpu"]);
-    };
-    let Some(wanted) = wanted else { return Ok(best.clone()) };
-    let by_index = wanted.parse().ok().and_then(|index: usize| found.get(index));
-    // A lone digit is an index, though most names hold digits too.
-    let is_digit = wanted.len() == 1 && wanted.parse::<usize>().is_ok();
-    let by_name = |adapter: &&Adapter| {
-        !is_digit && adapter.name.to_lowercase().contains(&wanted.to_lowercase())
-    };
-    by_index.or_else(|| found.iter().find(by_name)).cloned().ok_or_else(|| {
-        let list: Vec<_> = found.iter().map(|a| format!("{}: {}", a.index, a.name)).collect();
-        error!(Device, [adapter = wanted] " matches none of: " (list.join("; ")))
-    })
-}
+use crate::diagnostic::{Diagnostic, Error, ErrorKind, Result, error, message};
 
 pub(crate) struct GpuContext {
     pub adapter: Adapter,
@@ -97,6 +21,8 @@ pub(crate) struct GpuContext {
     pub kind: wgpu::DeviceType,
     pub bindings: wgpu::BindGroupLayout,
     pub faults: TestFaults,
+    /// The bytes that all sessions hold on it.
+    pub held: AtomicU64,
     pipelines: Mutex<HashMap<Shader, wgpu::ComputePipeline>>,
     /// Why the device can no longer be used.
     lost: Arc<OnceLock<String>>,
@@ -109,16 +35,33 @@ const PATIENCE: Duration = Duration::from_secs(300);
 /// Creating devices from several threads at once crashes some drivers.
 static OPENING: Mutex<()> = Mutex::new(());
 
+static OPEN: Mutex<Vec<Arc<GpuContext>>> = Mutex::new(Vec::new());
+
+/// A file name and the WGSL of each variant that the process's devices have compiled.
+pub fn compiled_shaders() -> Vec<(String, String)> {
+    let of_context = |context: &Arc<GpuContext>| {
+        let pipelines = context.pipelines.lock().unwrap_or_else(PoisonError::into_inner);
+        Vec::from_iter(pipelines.keys().map(|shader| (shader.file_name(), shader.source())))
+    };
+    OPEN.lock().unwrap_or_else(PoisonError::into_inner).iter().flat_map(of_context).collect()
+}
+
+/// Has the best adapter's driver compile one of those, as it would for a fit.
+pub fn compile_shader(source: &str) -> Result<()> {
+    let context = GpuContext::shared(&choose_adapter(None)?)?;
+    let compile = || kernels::compile_source(&context.device, &context.bindings, "file", source);
+    context.guarded(|| Ok(compile())).map(drop)
+}
+
 impl GpuContext {
     /// The process's one device on this adapter; a lost one is replaced.
     pub fn shared(adapter: &Adapter) -> Result<Arc<Self>> {
-        static OPEN: Mutex<Vec<Arc<GpuContext>>> = Mutex::new(Vec::new());
         let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
         open.retain(|context| context.lost.get().is_none());
         if let Some(context) = open.iter().find(|context| context.adapter.index == adapter.index) {
             return Ok(context.clone());
         }
-        let limits = all_adapters()[adapter.index].limits();
+        let limits = adapter.handle().limits();
         let context = Self::open(adapter, limits, TestFaults::from_environment())?;
         open.push(context.clone());
         Ok(context)
@@ -126,7 +69,7 @@ impl GpuContext {
 
     pub fn open(adapter: &Adapter, limits: wgpu::Limits, faults: TestFaults) -> Result<Arc<Self>> {
         let _alone = OPENING.lock().unwrap_or_else(PoisonError::into_inner);
-        let handle = &all_adapters()[adapter.index];
+        let handle = adapter.handle();
         let descriptor = wgpu::DeviceDescriptor {
             required_features: handle.features() & wgpu::Features::TIMESTAMP_QUERY,
             required_limits: limits.clone(),
@@ -151,6 +94,7 @@ impl GpuContext {
             limits,
             kind: handle.get_info().device_type,
             faults,
+            held: AtomicU64::new(0),
             pipelines: Mutex::default(),
             lost,
         }))

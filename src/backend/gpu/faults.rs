@@ -10,6 +10,8 @@ pub(crate) struct TestFaults {
     pub memory: Option<u64>,
     /// A software adapter passes for a card that is worth using, so that `auto` takes it.
     pub pose_as_hardware: bool,
+    /// The machine seems to have a card of NVIDIA's, whether or not it has an adapter.
+    pub driverless_card: bool,
 }
 
 impl TestFaults {
@@ -27,6 +29,7 @@ impl TestFaults {
                 "drop-dispatch" => faults.drop_dispatch = value.parse().ok(),
                 "memory" => faults.memory = value.parse().ok(),
                 "pose-as-hardware" => faults.pose_as_hardware = true,
+                "driverless-card" => faults.driverless_card = true,
                 _ => {}
             }
         }

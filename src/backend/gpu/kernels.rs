@@ -87,7 +87,6 @@ impl Shader {
     }
 
     /// A file name that no other variant has.
-    #[cfg(test)]
     pub fn file_name(&self) -> String {
         let mut hasher = std::hash::DefaultHasher::new();
         self.hash(&mut hasher);
@@ -122,8 +121,16 @@ pub(crate) fn compile(
 ) -> wgpu::ComputePipeline {
     #[cfg(test)]
     super::translation::check_languages(shader);
-    let label = Some(shader.name());
-    let source = wgpu::ShaderSource::Wgsl(shader.source().into());
+    compile_source(device, bindings, shader.name(), &shader.source())
+}
+
+pub(super) fn compile_source(
+    device: &wgpu::Device,
+    bindings: &wgpu::BindGroupLayout,
+    name: &str,
+    source: &str,
+) -> wgpu::ComputePipeline {
+    let (label, source) = (Some(name), wgpu::ShaderSource::Wgsl(source.into()));
     let descriptor = wgpu::ShaderModuleDescriptor { label, source };
     // wgpu would add a 64-bit counter to every loop, which keeps drivers from unrolling them.
     let checks = wgpu::ShaderRuntimeChecks {

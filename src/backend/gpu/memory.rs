@@ -2,6 +2,7 @@
 //! rest stream through one slot. The user's limit and the card's own limit act the same way.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use wgpu::{Buffer, BufferUsages};
 
@@ -43,6 +44,12 @@ pub(crate) struct GpuMemory {
     slot: Option<Buffer>,
     pub uploader: Uploader,
     bind_groups: Vec<Option<wgpu::BindGroup>>,
+}
+
+impl Drop for GpuMemory {
+    fn drop(&mut self) {
+        self.context.held.fetch_sub(self.used, Relaxed);
+    }
 }
 
 pub(crate) fn totals_bytes(pass: &Pass) -> u64 {
@@ -119,12 +126,14 @@ impl GpuMemory {
             return Ok(None);
         }
         self.used += buffer.size();
+        context.held.fetch_add(buffer.size(), Relaxed);
         self.bind_groups.clear();
         Ok(Some(buffer))
     }
 
     fn free(&mut self, buffer: &Buffer) -> Result<()> {
         self.used -= buffer.size();
+        self.context.held.fetch_sub(buffer.size(), Relaxed);
         self.bind_groups.clear();
         buffer.destroy();
         self.context.wait(None)

@@ -1,9 +1,12 @@
 //! The WGSL backend. `plan` cuts the work to fit the device, `memory` and `session` run it, and
 //! `lfr`, `comparisons` and `nearest` say which kernels each pass needs.
 
+mod adapters;
+mod cards;
 mod comparisons;
 mod context;
 mod faults;
+mod host;
 mod items;
 mod kernels;
 mod lfr;
@@ -20,9 +23,11 @@ mod translation;
 pub(super) mod trees;
 mod upload;
 
+pub(crate) use adapters::{adapter_for_seat, choose_adapter, missing_drivers};
+pub use adapters::{adapters, unlisted_cards};
 pub(crate) use comparisons::GpuComparisons;
-pub use context::adapters;
-pub(crate) use context::{GpuContext, choose_adapter};
+pub(crate) use context::GpuContext;
+pub use context::{compile_shader, compiled_shaders};
 #[cfg(test)]
 pub(crate) use faults::TestFaults;
 pub(crate) use lfr::GpuLfr;

@@ -68,7 +68,7 @@ enum Command {
     Inspect(inspect::Args),
     /// List the devices that can train
     Devices,
-    /// Time one evaluation on each backend
+    /// Time one evaluation, or whole jobs, on each backend
     Bench(bench::Args),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  fairmetric completions bash > fairmetric.bash")]

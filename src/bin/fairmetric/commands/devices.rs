@@ -21,5 +21,8 @@ pub fn run(console: &Console) -> Outcome {
     };
     let text =
         format!("{}\n--device auto {auto}.\n", table(&["flags", "device", "driver"], &rows, 3));
-    console.result(|| json!({ "cpu": cpu, "adapters": adapters }), || text)
+    let notices = fairmetric::unlisted_cards();
+    console.result(|| json!({ "cpu": cpu, "adapters": adapters, "notices": notices }), || text)?;
+    console.notices(notices);
+    Ok(())
 }

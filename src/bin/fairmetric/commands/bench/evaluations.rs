@@ -1,34 +1,22 @@
-//! `fairmetric bench`
+//! `fairmetric bench`, `bench lfr` and `bench metric`, which time one value and gradient.
 
 use std::time::Duration;
 
-use fairmetric::synthetic::{Case, peak_gflops};
-use fairmetric::{Device, MetricLoss, Placement, RunOptions};
+use fairmetric::synthetic::{ADULT_LEVELS, ADULT_NUMERIC, Case, peak_gflops};
+use fairmetric::{MetricLoss, Placement, RunOptions};
 use serde_json::json;
 
+use super::devices::{devices, name};
 use crate::benchmark::{Timing, measure};
 use crate::console::Console;
 use crate::failure::Outcome;
 use crate::summary::{count, number, table};
 
-const ADULT_LEVELS: [usize; 7] = [9, 16, 7, 15, 6, 5, 42];
 /// Beyond so many rows or triplets, a software adapter is timed only on request.
 const SOFTWARE_LIMIT: usize = 50_000;
 
-#[derive(clap::Args)]
-#[command(
-    after_help = "Without a model, a few sizes of each are timed. Unless --device names them, \
-    the reference backend and software adapters skip large cases."
-)]
-pub struct Args {
-    #[command(subcommand)]
-    case: Option<CaseFlags>,
-    #[command(flatten)]
-    device: Placement,
-}
-
 #[derive(clap::Subcommand)]
-enum CaseFlags {
+pub enum CaseFlags {
     /// A fair representation's value and gradient; by default on a table of Adult's shape
     Lfr {
         /// Rows
@@ -68,7 +56,13 @@ enum CaseFlags {
 }
 
 fn adult(rows: usize) -> Case {
-    Case::Lfr { rows, numeric: 5, levels: ADULT_LEVELS.to_vec(), prototypes: 10, groups: 2 }
+    Case::Lfr {
+        rows,
+        numeric: ADULT_NUMERIC,
+        levels: ADULT_LEVELS.to_vec(),
+        prototypes: 10,
+        groups: 2,
+    }
 }
 
 fn cases(flags: Option<&CaseFlags>) -> Vec<Case> {
@@ -78,7 +72,7 @@ fn cases(flags: Option<&CaseFlags>) -> Vec<Case> {
     match flags {
         Some(&CaseFlags::Lfr { rows, numeric, ref levels, prototypes, groups }) => {
             let (numeric, levels) = match numeric {
-                None if levels.is_empty() => (5, ADULT_LEVELS.to_vec()),
+                None if levels.is_empty() => (ADULT_NUMERIC, ADULT_LEVELS.to_vec()),
                 _ => (numeric.unwrap_or(0), levels.clone()),
             };
             vec![Case::Lfr { rows, numeric, levels, prototypes, groups }]
@@ -99,31 +93,12 @@ fn cases(flags: Option<&CaseFlags>) -> Vec<Case> {
     }
 }
 
-fn devices(flags: &Placement, case: &Case) -> Vec<RunOptions> {
-    let on = |device| RunOptions::from(flags.clone()).device(device);
-    if flags.device != Device::Auto {
-        return vec![on(flags.device)];
-    }
-    let mut devices = vec![on(Device::Cpu)];
-    if flags.adapter.is_some() {
-        devices.push(on(Device::Gpu));
-    } else {
-        let (Case::Lfr { rows: size, .. } | Case::Metric { triplets: size, .. }) = *case;
-        for adapter in fairmetric::adapters() {
-            if !adapter.software || size <= SOFTWARE_LIMIT {
-                devices.push(on(Device::Gpu).adapter(adapter.index.to_string()));
-            }
-        }
-    }
-    devices.extend(case.suits_the_reference().then(|| on(Device::Reference)));
-    devices
-}
-
-pub fn run(args: &Args, console: &Console) -> Outcome {
-    let duration = Duration::from_millis(if args.case.is_some() { 1500 } else { 400 });
+pub fn run(flags: Option<&CaseFlags>, placement: &Placement, console: &Console) -> Outcome {
+    let duration = Duration::from_millis(if flags.is_some() { 1500 } else { 400 });
     let mut results = Vec::new();
-    for case in cases(args.case.as_ref()) {
-        for run in devices(&args.device, &case) {
+    for case in cases(flags) {
+        let (Case::Lfr { rows: size, .. } | Case::Metric { triplets: size, .. }) = case;
+        for run in devices(placement, size <= SOFTWARE_LIMIT, case.suits_the_reference()) {
             results.push(measure(&case, &run, duration)?);
         }
     }
@@ -152,10 +127,9 @@ fn describe(timings: &[Timing]) -> String {
     };
     let mut rows = Vec::new();
     for timing in timings {
-        let note = if timing.device.software { " [software: not GPU speed]" } else { "" };
         rows.push(vec![
             timing.device.backend.to_string(),
-            format!("{}{note}", timing.device.name),
+            name(&timing.device),
             number(timing.median_ms),
             number(timing.min_ms),
             format!("{:.1}", timing.gflops),
