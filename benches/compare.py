@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -40,6 +41,16 @@ ROUNDS = 3
 ADULT = ROOT / "datasets/adult-train.csv.gz"
 ADULT_TEST = ROOT / "datasets/adult-test.csv.gz"
 ADULT_ROLES = ["--sensitive", "sex", "--target", "income", "--ignore", "fnlwgt"]
+# What holds each tool, and the libraries under it, to AVX2 on a machine that has AVX-512.
+AVX2 = {
+    "FAIRMETRIC_SIMD": "avx2",
+    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "FAISS_OPT_LEVEL": "avx2",
+    "OPENBLAS_CORETYPE": "Haswell",
+}
 
 
 def output(*command: Any) -> Any:
@@ -58,6 +69,11 @@ class Comparison:
     def ours(self, *arguments: Any) -> Any:
         return output(self.options.binary, "--json", "--quiet", *arguments)
 
+    def decisions(self) -> Any:
+        """The latest model's, on Adult's test rows."""
+        predicted = self.ours("predict", self.model, ADULT_TEST)["data"]
+        return np.array([label == ">50K" for _, label in predicted])
+
     def evaluation(self, arguments: str, *flags: Any) -> tuple[dict[str, float], float]:
         report = self.ours("bench", *arguments.split(), "--device", "cpu", *flags)
         return report["results"][0], report["cpu_peak_gflops"]
@@ -71,10 +87,11 @@ class Comparison:
         return [result["median_ms"] for result in results]
 
     def steps(self) -> None:
-        header("One value and gradient, ms", "case", "fairmetric", "JAX", "PyTorch", "ratio")
+        names = ["fairmetric", "JAX", "PyTorch", "ratio to JAX", "to the faster"]
+        header("One value and gradient, ms", "case", *names)
         for name, arguments, sizes in STEPS:
             own, jax, torch = np.min([self.step_times(arguments, sizes) for _ in range(ROUNDS)], 0)
-            row(name, own, jax, torch, f"{min(jax, torch) / own:.1f}×")
+            row(name, own, jax, torch, f"{jax / own:.1f}×", f"{min(jax, torch) / own:.1f}×")
 
     def scaling(self) -> None:
         header("The dense case", "threads", "ms", "GFLOP/s", "peak", "share")
@@ -105,15 +122,56 @@ class Comparison:
             self.ours("fit", "lfr", ADULT, *ADULT_ROLES, "--mode", "soft", "-o", self.model)
             times.append(time.perf_counter() - start)
         splits = fits.adult(ROOT / "datasets")
-        predicted = self.ours("predict", self.model, ADULT_TEST)["data"]
-        decisions = np.array([label == ">50K" for _, label in predicted])
-        row("fairmetric", *fits.outcome(median(times), decisions, splits[1]).values(), "")
+        row("fairmetric", *fits.outcome(median(times), self.decisions(), splits[1]).values(), "")
         limit = self.options.limit
         for name, fit in [("AIF360", fits.aif360_lfr), ("fairlearn", fits.fairlearn_prototypes)]:
             if result := fits.within(limit, fit, *splits):
                 row(name, *result.values(), f"{result['seconds'] / median(times):.0f}×")
             else:
                 row(name, f"stopped at {limit:g}", "", "", "", f"> {limit / median(times):.0f}×")
+
+    def default_fit(self) -> None:
+        """Our time is the whole program's. OxonFair's starts from encoded arrays, once imported."""
+        names = ["best seconds", "median", "test accuracy", "test gap"]
+        header("The default fit on Adult, seeds 0 to 6", "tool", *names)
+        train, test = fits.adult(ROOT / "datasets")
+        fits.oxonfair_fit(train, "parity", 0)
+        own, peer = [], []
+        for seed in range(7):
+            start = time.perf_counter()
+            self.ours("fit", "lfr", ADULT, *ADULT_ROLES, "--seed", seed, "-o", self.model)
+            middle = time.perf_counter()
+            predictor = fits.oxonfair_fit(train, "parity", seed)
+            seconds = time.perf_counter() - middle
+            peer.append(fits.outcome(seconds, fits.oxonfair_decisions(predictor, test), test))
+            own.append(fits.outcome(middle - start, self.decisions(), test))
+        for tool, runs in [("fairmetric", pd.DataFrame(own)), ("OxonFair", pd.DataFrame(peer))]:
+            row(tool, min(runs.seconds), median(runs.seconds), span(runs.accuracy), span(runs.gap))
+
+    def neighbours(self) -> None:
+        """Our time is the whole program's, with reading and writing. FAISS starts from memory."""
+        title = "The 10 nearest neighbours of every row, seconds"
+        header(title, "rows × features", "fairmetric", "FAISS's flat index", "ratio", "the same")
+        table, few, points, found = (self.scratch / f"{name}.npy" for name in "xyzn")
+        for rows, features in [(50_000, 64), (10_000, 384), (30_000, 384)]:
+            x, y = datasets.make_blobs(rows, features, centers=50, cluster_std=10, random_state=0)
+            np.save(table, x.astype("f4"))
+            np.save(few, np.column_stack([x, y])[:1000])
+            flags = ["--labels", f"c{features + 1}", "--kind", "diagonal", "--prior", "identity"]
+            self.ours("fit", "metric", few, *flags, "--cost", 1e-4, "-o", self.model)
+            self.ours("transform", self.model, table, "--float32", "-o", points)
+            own, peer = [], []
+            for _ in range(ROUNDS):
+                start = time.perf_counter()
+                self.ours("neighbours", self.model, table, "--device", "cpu", "-o", found)
+                own.append(time.perf_counter() - start)
+                seconds, expected = fits.faiss_flat(np.load(points), 10)
+                peer.append(seconds)
+            # FAISS compares in f32, and so may swap two rows that are all but equally near.
+            if (same := (np.load(found)[:, 2] == expected.ravel()).mean()) < 0.99:
+                sys.exit(f"only {same:.1%} of the neighbours are the same")
+            ratio = f"{min(peer) / min(own):.2f}×"
+            row(f"{rows} × {features}", min(own), min(peer), ratio, f"{same:.3%}")
 
     def guided(self) -> None:
         title = "Adult within a gap of 0.01, seeds 0 to 4"
@@ -124,8 +182,7 @@ class Comparison:
         def ours(criterion: str, seed: int) -> Any:
             flags = ["--max-gap", 0.01, "--prototypes", 2, "--fairness", criterion, "--seed", seed]
             self.ours("fit", "lfr", ADULT, *ADULT_ROLES, *flags, "-o", self.model)
-            predicted = self.ours("predict", self.model, ADULT_TEST)["data"]
-            return np.array([label == ">50K" for _, label in predicted])
+            return self.decisions()
 
         tools = {
             "fairmetric": ours,
@@ -241,6 +298,8 @@ class Comparison:
 
 def main() -> None:
     parts = [
+        "default_fit",
+        "neighbours",
         "steps",
         "scaling",
         "adult",
@@ -256,6 +315,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default all")
     parser.add_argument("--binary", default=ROOT / "target/release/fairmetric")
     parser.add_argument("--torch", default=sys.executable, help="a Python that has PyTorch")
+    parser.add_argument("--avx2", action="store_true", help="hold every tool to AVX2")
     parser.add_argument("--limit", type=float, default=600, help="seconds for a peer's Adult fit")
     parser.add_argument("--tables", type=int, default=100, help="for each line of coverage")
     parser.add_argument("--rows", type=int, nargs="+", default=[300, 1000, 10_000])
@@ -263,6 +323,7 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.parts) - set(parts):
         parser.error(f"no such part: {', '.join(unknown)}")
+    os.environ.update(AVX2 if options.avx2 else {})
     with tempfile.TemporaryDirectory() as scratch:
         comparison = Comparison(options, Path(scratch))
         print("CPU:", comparison.ours("devices")["cpu"])

@@ -7,7 +7,7 @@ peers=target/peers
 [ -x $peers/venv/bin/python ] || python3 -m venv $peers/venv
 # metric-learn 0.7.0 does not run on later versions of scikit-learn.
 $peers/venv/bin/python -m pip install --quiet jax cvxpy clarabel aif360 fairlearn pandas \
-  lightgbm oxonfair \
+  lightgbm oxonfair faiss-cpu \
   metric-learn==0.7.0 'scikit-learn==1.5.*'
 
 # conda-forge has a build of PyTorch without the CUDA libraries, which is far smaller.

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Runs the GPU tests, a whole fit and the benchmark on the best adapter, and times PyTorch and JAX on
-# the same card where $PYTHON (default python3) has them. Arguments pick parts: tests, fit, bench.
+# Runs the GPU tests and a fit of Adult on the best adapter, times whole jobs there and on the CPU,
+# and times single evaluations. PyTorch and JAX are timed on the same card where $PYTHON (default
+# python3) has them. Arguments pick parts: jobs, tests, fit, bench.
 # Every step runs, and the exit status is 1 if any failed. A software adapter is a failure too,
 # unless --accept-software is given.
 set -uo pipefail
@@ -12,11 +13,11 @@ parts=() failed=() accepts_software=
 for argument; do
   case $argument in
     --accept-software) accepts_software=1 ;;
-    tests | fit | bench) parts+=("$argument") ;;
-    *) echo "usage: run.sh [--accept-software] [tests] [fit] [bench]" >&2 && exit 2 ;;
+    jobs | tests | fit | bench) parts+=("$argument") ;;
+    *) echo "usage: run.sh [--accept-software] [jobs] [tests] [fit] [bench]" >&2 && exit 2 ;;
   esac
 done
-[ ${#parts[@]} -gt 0 ] || parts=(tests fit bench)
+[ ${#parts[@]} -gt 0 ] || parts=(jobs tests fit bench)
 
 finds() { ./fairmetric devices --json 2>/dev/null | grep "$1" >/dev/null; }
 has_card() { finds '"software": false'; }
@@ -58,28 +59,42 @@ step() {
   "$@" || failed+=("$*")
 }
 
-# Our arguments, then the peers', whose categories are one-hot.
-# shellcheck disable=SC2086
-compare() {
-  step ./fairmetric bench $1 --device gpu
+peers() {
   for library in torch jax; do
     if [ $scale = 1 ] || ! "$python" -c "import $library" 2>/dev/null; then
       echo "$library: not timed, since it or a hardware GPU is missing"
     else
-      step "$python" step.py $library $2 --gpu
+      step "$python" "$1" $library "${@:2}" --gpu
     fi
   done
 }
 
+# Our arguments, then the peers', whose categories are one-hot.
+# shellcheck disable=SC2086
+compare() {
+  step ./fairmetric bench $1 --device gpu
+  peers step.py $2
+}
+
+# On the CPU, and then on the best adapter.
+job() { step ./fairmetric bench jobs "$@" --adapter 0; }
+
+many=$((100000 * scale)) some=$((10000 * scale))
 for part in "${parts[@]}"; do
   case $part in
+    jobs)
+      job fit --rows $many
+      job weighted --rows $many
+      job metric --rows $((scale == 1 ? 100 : 770)) --features $((scale == 1 ? 16 : 384))
+      job neighbours --rows $some --features 384 --queries $((100 * scale))
+      peers search.py $some 384 $((100 * scale))
+      ;;
     tests) step env -u FAIRMETRIC_SKIP_GPU_TESTS ./tests gpu ;;
     fit)
       step ./fairmetric fit lfr adult-train.csv.gz --sensitive sex --target income --ignore fnlwgt \
         --test adult-test.csv.gz --device gpu --quiet -o /dev/null
       ;;
     bench)
-      many=$((100000 * scale)) some=$((10000 * scale))
       compare "lfr --rows $many --prototypes 16" "lfr $many 105 16"
       compare "lfr --rows $some --numeric 64 --prototypes 64" "lfr $some 64 64"
       compare "metric --triplets $many" "metric $many 10000 64 0"

@@ -14,7 +14,7 @@ mkdir -p $bundle/lib
 install -s target/release/fairmetric $bundle/fairmetric
 install -s "$tests" $bundle/tests
 install scripts/gpu-bundle-run.sh $bundle/run.sh
-cp benches/peers/step.py datasets/adult-*.csv.gz datasets/README.md LICENSE-* $bundle/
+cp benches/peers/{step,search}.py datasets/adult-*.csv.gz datasets/README.md LICENSE-* $bundle/
 
 # A compute server often has the card's driver without the Vulkan loader, or the GL and X libraries
 # that NVIDIA's Vulkan driver links to.

@@ -92,8 +92,8 @@ def lightgbm_guide(train: Any) -> float:
     return time.perf_counter() - start
 
 
-def oxonfair(train: Split, test: Split, criterion: str, seed: int) -> Array:
-    """Decisions that are blind to the group. A quarter of the rows set the thresholds."""
+def oxonfair_fit(train: Split, criterion: str, seed: int) -> Any:
+    """A predictor that is blind to the group. A quarter of the rows set the thresholds."""
     from oxonfair import DataDict, FairPredictor, group_metrics
     from sklearn.model_selection import train_test_split
 
@@ -109,7 +109,17 @@ def oxonfair(train: Split, test: Split, criterion: str, seed: int) -> Array:
         "odds": group_metrics.equalized_odds,
     }[criterion]
     predictor.fit(group_metrics.accuracy, gap, 0.01)
+    return predictor
+
+
+def oxonfair_decisions(predictor: Any, test: Split) -> Array:
+    from oxonfair import DataDict
+
     return np.asarray(predictor.predict(DataDict(test[1], test[0], test[2])))
+
+
+def oxonfair(train: Split, test: Split, criterion: str, seed: int) -> Array:
+    return oxonfair_decisions(oxonfair_fit(train, criterion, seed), test)
 
 
 def fairlearn_reduction(train: Split, test: Split, criterion: str, seed: int) -> Array:
@@ -146,6 +156,17 @@ def clarabel(x: Array, triplets: Array, cost: float, gap: float) -> dict[str, fl
     objective = 0.5 * cvxpy.sum_squares(w) + cost * cvxpy.sum(cvxpy.pos(1 - z @ w))
     cvxpy.Problem(cvxpy.Minimize(objective)).solve(cvxpy.CLARABEL, tol_gap_rel=gap, tol_feas=gap)
     return {"seconds": time.perf_counter() - start, "objective": float(objective.value)}
+
+
+def faiss_flat(points: Array, count: int) -> tuple[float, Array]:
+    """The time to index the points and search for each, and the nearest `count` but for itself."""
+    import faiss
+
+    start = time.perf_counter()
+    index = faiss.IndexFlatL2(points.shape[1])
+    index.add(points)
+    found = index.search(points, count + 1)[1]
+    return time.perf_counter() - start, found[:, 1:]
 
 
 def lmnn(x: Array, y: Array) -> tuple[float, Array]:
