@@ -18,6 +18,13 @@ impl Aligned {
         Self { storage, start, len }
     }
 
+    /// Makes this `len` long, for a caller that will write all of it.
+    pub fn resize(&mut self, len: usize) {
+        if len != self.len {
+            self.reset(len);
+        }
+    }
+
     /// Makes this `len` zeros, allocating only to grow.
     pub fn reset(&mut self, len: usize) {
         if self.start + len > self.storage.len() {

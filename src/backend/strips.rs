@@ -27,6 +27,7 @@ pub(crate) struct Strips<'a> {
     pub among: Neighbourhood<'a>,
     pub blocks: Aligned,
     centre: Vec<f64>,
+    doubtful_share: f32,
 }
 
 impl<'a> Strips<'a> {
@@ -41,15 +42,16 @@ impl<'a> Strips<'a> {
             values.get(values.len() / 2).copied().unwrap_or(0.0)
         };
         let centre = (0..among.points.shape.dense).map(median).collect();
-        let strips = Self { among, blocks: Aligned::default(), centre };
+        // The slack was taken off once, and rounding may have taken it off again.
+        let slack = slack(&among.points.shape);
+        let doubtful_share = (3.0 * slack / (1.0 - slack).max(0.0)) as f32;
+        let strips = Self { among, blocks: Aligned::default(), centre, doubtful_share };
         let height = strips.height();
         let mut blocks = Aligned::zeros(rows.len().next_multiple_of(STRIP) * height);
         let jobs = blocks.par_chunks_mut(STRIP * height).zip(rows.par_chunks(STRIP));
         jobs.for_each(|(block, rows)| {
             block[STRIP * (height - 1)..].fill(f32::from_bits(NO_ROW));
-            for (lane, &row) in rows.iter().enumerate() {
-                strips.write(row, 1.0, block[lane..].iter_mut().step_by(STRIP));
-            }
+            strips.write::<STRIP>(rows, 1.0, block.as_chunks_mut().0);
         });
         Self { blocks, ..strips }
     }
@@ -58,31 +60,59 @@ impl<'a> Strips<'a> {
         self.among.points.shape.columns() + 3
     }
 
+    /// The most by which half a squared distance can exceed its bound, given the two rows' stored
+    /// half squares.
+    #[inline(always)]
+    pub fn doubt(&self, half_squares: f32) -> f32 {
+        // Clamping may have moved such rows closer by any amount.
+        match f64::from(half_squares) < 0.1 * LARGEST * LARGEST {
+            true => half_squares.abs() * self.doubtful_share + 1e-29,
+            false => f32::INFINITY,
+        }
+    }
+
     /// Up to `N` queries side by side, with their dense features negated. The last stands in for any
     /// after it.
     pub fn queries<const N: usize>(&self, rows: &[u32]) -> Vec<[f32; N]> {
         let mut values = vec![[0.0; N]; self.height()];
-        for lane in 0..N {
-            let targets = values.iter_mut().map(|strip| &mut strip[lane]);
-            self.write(rows[lane.min(rows.len() - 1)], -1.0, targets);
-        }
+        let rows: [u32; N] = std::array::from_fn(|lane| rows[lane.min(rows.len() - 1)]);
+        self.write(&rows, -1.0, &mut values);
         values
     }
 
-    fn write<'b>(&self, row: u32, sign: f32, targets: impl Iterator<Item = &'b mut f32>) {
+    /// Writes up to `N` rows side by side. Taking a feature of all of them at a time lets their
+    /// loads from memory overlap.
+    fn write<const N: usize>(&self, rows: &[u32], sign: f32, strips: &mut [[f32; N]]) {
+        let points = self.among.points;
+        let sources: [&[f64]; N] = std::array::from_fn(|lane| {
+            &points.dense_row(rows[lane.min(rows.len() - 1)] as usize)[..self.centre.len()]
+        });
+        let (dense, rest) = strips.split_at_mut(self.centre.len());
+        let mut squares = [0.0; N];
+        for (feature, (strip, centre)) in dense.iter_mut().zip(&self.centre).enumerate() {
+            for lane in 0..N {
+                let x = (sources[lane][feature] - centre).clamp(-LARGEST, LARGEST);
+                squares[lane] += x * x;
+                strip[lane] = sign * x as f32;
+            }
+        }
+        for (lane, (&row, square)) in rows.iter().zip(squares).enumerate() {
+            let targets = rest.iter_mut().map(|strip| &mut strip[lane]);
+            targets.zip(self.after_dense(row, sign, square)).for_each(|(target, x)| *target = x);
+        }
+    }
+
+    /// A row's codes, half square, class and number. `square` is that of its dense features.
+    fn after_dense(&self, row: u32, sign: f32, square: f64) -> impl Iterator<Item = f32> {
         let (points, at) = (self.among.points, row as usize);
-        let dense = (points.dense_row(at).iter().zip(&self.centre))
-            .map(|(x, centre)| (x - centre).clamp(-LARGEST, LARGEST));
-        let square = dense.clone().map(|x| x * x).sum::<f64>() + points.hot(at).count() as f64;
+        let square = square + points.hot(at).count() as f64;
         // An unseen category shares a one with nobody, so a query's and a candidate's differ.
-        let code = |(&code, &levels): (&u32, &usize)| match (code as usize) < levels {
+        let code = move |(&code, &levels): (&u32, &usize)| match (code as usize) < levels {
             true => code as f32,
             false => sign - 2.0,
         };
         let codes = points.code_row(at).iter().zip(&points.shape.levels).map(code);
         let half_square = (0.5 * square * (1.0 - slack(&points.shape)) - 1e-30) as f32;
-        let rest = [half_square, self.among.class(row) as f32, f32::from_bits(row)];
-        let values = dense.map(|x| sign * x as f32).chain(codes).chain(rest);
-        targets.zip(values).for_each(|(target, value)| *target = value);
+        codes.chain([half_square, self.among.class(row) as f32, f32::from_bits(row)])
     }
 }

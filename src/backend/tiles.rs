@@ -141,6 +141,13 @@ impl Tiles {
         Self { inputs, strata: tile_ranges, largest: f64::from(largest), norms, words }
     }
 
+    /// Empty after the last tile.
+    #[inline]
+    pub fn words_of(&self, tile: usize) -> &[f32] {
+        let words = self.inputs.tile_words();
+        self.words.get(tile * words..(tile + 1) * words).unwrap_or_default()
+    }
+
     #[inline]
     pub fn tile(&self, index: usize) -> Tile<'_> {
         let tile_words = self.inputs.tile_words();

@@ -1,12 +1,17 @@
 //! The backward pass over a span of tiles.
 
+use std::ops::Range;
+
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::categories::{scatter, subtract_rows};
-use super::lanes::{LANES, load, planes_to_rows, prefetch, splat, store};
-use super::products::{Matrix, MatrixSums, add_row_product, add_to_planes, is_wide};
-use super::stage::{BAND_OCTETS, ByRow, TileScratch, TileSpan, exponentiate, project, softmax};
+use super::lanes::{
+    Ahead, BAND, BAND_STRIDE, LANES, Lanes, STRIPS, is_wide, load, load_plane, planes_to_rows,
+    splat, store,
+};
+use super::product::{Left, Out, Product, Right, multiply, multiply_planes};
+use super::stage::{ByRow, TileScratch, TileSpan, exponentiate, project, softmax};
 use crate::backend::aligned::Aligned;
 use crate::backend::tiles::{Plane, TILE_ROWS, Tile};
 use crate::problem::lfr::{DECISION_WIDTH, RowPass};
@@ -17,89 +22,91 @@ use crate::problem::lfr::{DECISION_WIDTH, RowPass};
 pub(crate) fn backward<S: Simd>(
     simd: S,
     span: &TileSpan<'_>,
-    kept: &[Plane],
+    mut kept: &[Plane],
     scratch: &mut TileScratch,
     sums: &mut Aligned,
 ) {
     let (at, k, scalars) = (span.at, span.at.prototypes, span.scalars);
     span.reset(RowPass::Backward, scratch, sums);
-    let planes: &mut [Plane] = scratch.planes.as_chunks_mut().0;
-    let distances = scratch.distances.as_chunks_mut().0;
-    let (rebuilt, residuals) = scratch.spare.as_chunks_mut().0.split_at_mut(1 + at.mixed);
-    let mut slope_sums = [0.0; TILE_ROWS];
-    let mut kept = kept.chunks_exact(k);
+    let (mut slope_sums, mut errors) = ([0.0; TILE_ROWS], splat(simd, 0.0));
     for index in span.range.clone() {
-        let (tile, kept) = (span.tiles.tile(index), kept.next());
-        let (by_score, halves) = planes.split_first_mut().expect("the planes were just reset");
-        prefetch(simd, kept.unwrap_or_default().as_flattened());
-        let wanted = &[0, at.half][usize::from(kept.is_some())..2 - usize::from(at.rebuilds)];
+        let (tile, own) = (span.tiles.tile(index), kept.split_off(..k));
+        let ahead = &mut span.after(index, kept);
+        let wanted = &[0, at.half][usize::from(own.is_some())..2 - usize::from(at.rebuilds)];
         if !wanted.is_empty() {
-            project(simd, span, &tile, &mut scratch.by_row, halves, distances, wanted);
+            project(simd, span, &tile, scratch, wanted, ahead);
         }
         if wanted.is_empty() || span.codes_to_permute(simd, &tile).is_some() {
             // The scatter goes row by row even if no gather has.
-            scratch.by_row.lookup.locate(&tile.codes, &span.tiles.inputs, at.stride / 8);
+            scratch.by_row.lookup.locate(&tile.codes, &span.tiles.inputs, at.stride);
         }
-        let (logits, terms) = halves.split_at_mut(at.half);
-        let (logits, terms) = (&mut logits[..k], &mut terms[..k]);
-        if let Some(kept) = kept {
-            logits.copy_from_slice(kept);
+        let planes: &mut [Plane] = scratch.planes.as_chunks_mut().0;
+        let (by_score, halves) = planes.split_first_mut().expect("the planes were just reset");
+        let (memberships, terms) = halves.split_at_mut(at.half);
+        let (memberships, terms) = (&mut memberships[..k], &mut terms[..k]);
+        if own.is_none() {
+            exponentiate(simd, memberships, ahead);
         }
-        for lane in (0..TILE_ROWS).step_by(LANES) {
-            span.prefetch(simd, index + 1, lane);
-            if kept.is_none() {
-                exponentiate(simd, logits, lane);
-            }
-            let row = softmax(simd, span, logits, lane);
-            let scale = row.scale * load(simd, &tile.planes[span.tiles.inputs.dense], lane);
-            for unscaled in logits.iter_mut() {
-                store(load(simd, unscaled, lane) * scale, unscaled, lane);
-            }
+        let mut scales = load_plane(simd, &tile.planes[span.tiles.inputs.dense]);
+        for (strip, row) in softmax(simd, span, own.unwrap_or(memberships)).iter().enumerate() {
+            scales[strip] *= row.scale;
             let steepness = row.decision * (splat(simd, 1.0) - row.decision);
             let by_loss = splat(simd, -scalars.sign * scalars.by_loss) / row.outcome;
             let gradient = steepness.mul_add(scalars.by_decision / DECISION_WIDTH as f32, by_loss);
-            store(gradient, by_score, lane);
+            store(gradient, by_score, strip * LANES);
         }
-        rebuilt[0] = *by_score;
-        mix_terms(simd, span, &tile, logits, &mut rebuilt[1..], residuals, terms);
-        slopes(simd, span, by_score, logits, terms, distances, &mut slope_sums);
+        for (j, plane) in memberships.iter_mut().enumerate() {
+            let unscaled = load_plane(simd, own.map_or(&*plane, |own| &own[j]));
+            (0..STRIPS).for_each(|at| store(unscaled[at] * scales[at], plane, at * LANES));
+        }
+        let mixing = Left::columns(&span.constants[at.mixing..], at.half);
+        let rebuilt = &mut scratch.spare.as_chunks_mut().0[..1 + at.mixed];
+        if at.rebuilds {
+            rebuilt[0] = *by_score;
+            errors += residuals(simd, span, &tile, memberships, &mut rebuilt[1..], ahead);
+            multiply_planes(simd, mixing, &rebuilt[1..], terms, false, ahead);
+        } else {
+            multiply_planes(simd, mixing, memberships, terms, true, ahead);
+        }
+        let distances = scratch.distances.as_chunks().0;
+        slopes(simd, span, by_score, memberships, terms, distances, &mut slope_sums);
         let left = if at.rebuilds { &*rebuilt } else { &planes[..1 + k] };
-        moments(simd, span, &tile, left, &planes[1..], &mut scratch.by_row, sums);
+        let stage = Moments { span, tile: &tile, left, halves: &planes[1..] };
+        stage.add(simd, &mut scratch.by_row, sums, ahead);
         if span.euclidean {
             square_moments(simd, &tile, &slope_sums, &mut sums[at.per_feature..]);
         }
     }
+    if at.rebuilds {
+        sums[span.tiles.inputs.dense * at.stride] = errors.reduce_sum();
+    }
 }
 
-/// Adds 2VVᵀM to the reconstruction terms. If the model rebuilds, sets them to 2V(x̂ − x) instead,
-/// which spares the look-ups of −2Vx.
+/// Sets `out` to x̂ − x, and returns the weighted sums of its squares.
 #[inline(always)]
-fn mix_terms<S: Simd>(
+fn residuals<S: Simd>(
     simd: S,
     span: &TileSpan<'_>,
     tile: &Tile<'_>,
     memberships: &[Plane],
-    rebuilt: &mut [Plane],
-    residuals: &mut [Plane],
-    terms: &mut [Plane],
-) {
+    out: &mut [Plane],
+    ahead: &mut Ahead<'_>,
+) -> Lanes<S> {
     let at = span.at;
-    let mixing = Matrix { values: &span.constants[at.mixing..], stride: at.half };
-    if !at.rebuilds {
-        return add_to_planes(simd, mixing, 0, memberships, terms);
+    let prototypes = Left::columns(&span.constants[at.rebuilding..], at.mixed.next_multiple_of(4));
+    multiply_planes(simd, prototypes, memberships, out, false, ahead);
+    subtract_rows(tile, &span.tiles.inputs, out);
+    let mut squares = [splat(simd, 0.0); STRIPS];
+    for plane in &*out {
+        for (square, residual) in squares.iter_mut().zip(load_plane(simd, plane)) {
+            *square = residual.mul_add(residual, *square);
+        }
     }
-    // So many planes stay in the first-level cache while every feature reads them.
-    const PLANES: usize = 48;
-    let (values, stride) = (&span.constants[at.rebuilding..], at.mixed.next_multiple_of(4));
-    rebuilt.as_flattened_mut().fill(0.0);
-    for (values, memberships) in values.chunks(PLANES * stride).zip(memberships.chunks(PLANES)) {
-        add_to_planes(simd, Matrix { values, stride }, 0, memberships, rebuilt);
+    let mut total = splat(simd, 0.0);
+    for (square, weight) in squares.iter().zip(load_plane(simd, tile.weights)) {
+        total = square.mul_add(weight, total);
     }
-    let residuals = &mut residuals[..at.mixed];
-    residuals.copy_from_slice(rebuilt);
-    subtract_rows(tile, &span.tiles.inputs, residuals);
-    terms.as_flattened_mut().fill(0.0);
-    add_to_planes(simd, mixing, 0, residuals, terms);
+    total
 }
 
 /// Turns the reconstruction terms into the objective's slope along each −q.
@@ -117,69 +124,90 @@ fn slopes<S: Simd>(
     let k = outcomes.len();
     let (by_memberships, memberships, terms) =
         (&span.by_memberships[..k], &memberships[..k], &mut terms[..k]);
-    for lane in (0..TILE_ROWS).step_by(LANES) {
-        let by_outcome = load(simd, by_score, lane) * span.scalars.sign;
-        let mut mean = splat(simd, 0.0);
-        for j in 0..k {
+    let mut by_outcome = load_plane(simd, by_score);
+    by_outcome.iter_mut().for_each(|lanes| *lanes *= span.scalars.sign);
+    let mut means = [splat(simd, 0.0); STRIPS];
+    for j in 0..k {
+        for (strip, mean) in means.iter_mut().enumerate() {
+            let lane = strip * LANES;
             let gradient =
                 load(simd, &terms[j], lane).mul_add(by_reconstruction, by_memberships[j]);
-            let gradient = by_outcome.mul_add(outcomes[j], gradient);
+            let gradient = by_outcome[strip].mul_add(outcomes[j], gradient);
             store(gradient, &mut terms[j], lane);
-            mean = load(simd, &memberships[j], lane).mul_add(gradient, mean);
+            *mean = load(simd, &memberships[j], lane).mul_add(gradient, *mean);
         }
-        for (term, membership) in terms.iter_mut().zip(memberships) {
+    }
+    for (term, membership) in terms.iter_mut().zip(memberships) {
+        for (strip, &mean) in means.iter().enumerate() {
+            let lane = strip * LANES;
             store((load(simd, term, lane) - mean) * load(simd, membership, lane), term, lane);
         }
-        if span.euclidean {
-            let mut total = splat(simd, 0.0);
-            for (term, distance) in terms.iter_mut().zip(distances) {
+    }
+    if span.euclidean {
+        slope_sums.fill(0.0);
+        for (term, distance) in terms.iter_mut().zip(distances) {
+            for lane in (0..TILE_ROWS).step_by(LANES) {
                 let slope = load(simd, term, lane) * 0.5 / load(simd, distance, lane);
                 store(slope, term, lane);
-                total += slope;
+                store(load(simd, slope_sums, lane) + slope, slope_sums, lane);
             }
-            store(total, slope_sums, lane);
         }
     }
 }
 
-/// Adds the tile's weighted products: of the inputs with both `halves`, and of `left` with the
-/// memberships.
-#[inline(always)]
-fn moments<S: Simd>(
-    simd: S,
-    span: &TileSpan<'_>,
-    tile: &Tile<'_>,
-    left: &[Plane],
-    halves: &[Plane],
-    by_row: &mut ByRow,
-    sums: &mut [f32],
-) {
-    let (at, inputs) = (span.at, &span.tiles.inputs);
-    let ((table, products), ByRow { lookup, rows }) = (sums.split_at_mut(at.table_len), by_row);
-    for (band, planes) in halves.chunks(BAND_OCTETS * 8).enumerate() {
-        let start = band * BAND_OCTETS * 8;
-        planes_to_rows(simd, planes, rows.as_chunks_mut().0, span.row_stride());
-        if inputs.weight_plane != inputs.dense {
-            for (row, weight) in rows.chunks_exact_mut(span.row_stride() * 8).zip(tile.weights) {
-                row.iter_mut().for_each(|value| *value *= weight);
+/// A tile's weighted products: of the inputs with both `halves`, and of `left` with the memberships.
+/// If the model rebuilds, `left` has the residuals, and the inputs need only the slopes.
+struct Moments<'a> {
+    span: &'a TileSpan<'a>,
+    tile: &'a Tile<'a>,
+    left: &'a [Plane],
+    halves: &'a [Plane],
+}
+
+impl Moments<'_> {
+    #[inline(always)]
+    fn add<S: Simd>(self, simd: S, by_row: &mut ByRow, sums: &mut [f32], ahead: &mut Ahead<'_>) {
+        let Self { span, tile, left, halves } = self;
+        let (at, inputs, stride) = (span.at, &span.tiles.inputs, BAND_STRIDE);
+        let ((table, products), ByRow { lookup, rows }) = (sums.split_at_mut(at.table_len), by_row);
+        let first_needed = if at.rebuilds { at.aligned(at.half) } else { 0 };
+        for (band, planes) in halves.chunks(BAND).enumerate() {
+            let (start, end) = (band * BAND, band * BAND + planes.len());
+            planes_to_rows(simd, planes, rows);
+            if inputs.weight_plane != inputs.dense {
+                for (row, weight) in rows.chunks_exact_mut(stride).zip(tile.weights) {
+                    row.iter_mut().for_each(|value| *value *= weight);
+                }
             }
-        }
-        let right = Matrix { values: rows, stride: span.row_stride() * 8 };
-        let out =
-            MatrixSums { out: &mut table[start..], stride: at.stride, lanes: 0..planes.len() };
-        add_row_product(simd, tile.planes, right, out);
-        if !inputs.columns.is_empty() {
-            let (rows, table) = (rows.as_chunks().0, table[start..].as_chunks_mut().0);
-            scatter(simd, lookup, planes.len() / 8, span.row_stride(), rows, table);
-        }
-        let stride = at.product_stride;
-        let (last, step) = (stride.min(start + planes.len()), if is_wide::<S>() { 32 } else { 16 });
-        for first in (start..last).step_by(step) {
-            let end = last.min(first + step);
+            let mut add = |left: &[Plane], lanes: Range<usize>, out: &mut [f32], out_stride| {
+                let right = Right { values: &rows[lanes.start - start..], stride };
+                let out = Out { values: &mut out[lanes.start..], stride: out_stride, adds: true };
+                let (left, rows, lanes) = (Left::planes(left), left.len(), lanes.len());
+                multiply(simd, &Product { left, right, rows, depth: TILE_ROWS, lanes }, out, ahead);
+            };
+            let first = start.max(first_needed);
+            if first < end {
+                add(tile.planes, first..end, table, at.stride);
+                if !inputs.columns.is_empty() {
+                    let (rows, table) = (&rows[first - start..], &mut table[first..]);
+                    scatter(simd, lookup, end - first, stride, rows, table);
+                }
+            }
             // MᵀM is symmetric, so each strip of columns stops at the diagonal.
-            let left = if at.rebuilds { left } else { &left[..left.len().min(1 + end)] };
-            let (out, lanes) = (&mut products[start..], first - start..end - start);
-            add_row_product(simd, left, right, MatrixSums { out, stride, lanes });
+            let step = if at.rebuilds {
+                planes.len()
+            } else if is_wide::<S>() {
+                32
+            } else {
+                16
+            };
+            let (mut first, last) = (start, end.min(at.product_stride));
+            while first < last {
+                let end = last.min(first + step);
+                let left = if at.rebuilds { left } else { &left[..left.len().min(1 + end)] };
+                add(left, first..end, products, at.product_stride);
+                first = end;
+            }
         }
     }
 }

@@ -3,7 +3,7 @@
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::lanes::{LANES, load, splat};
+use super::lanes::{LANES, load, load_plane, splat};
 use super::stage::{TileScratch, TileSpan, exponentiate, project, softmax};
 use crate::backend::aligned::Aligned;
 use crate::backend::tiles::TILE_ROWS;
@@ -19,13 +19,12 @@ pub(crate) fn count<S: Simd>(
 ) {
     let at = span.at;
     span.reset(RowPass::Count, scratch, sums);
-    let planes = &mut scratch.planes.as_chunks_mut().0[1..];
-    let distances = scratch.distances.as_chunks_mut().0;
     let mut accepted = splat(simd, 0.0);
     for index in span.range.clone() {
         let tile = span.tiles.tile(index);
-        project(simd, span, &tile, &mut scratch.by_row, planes, distances, &[0]);
-        let logits = &mut planes[..at.prototypes];
+        let ahead = &mut span.after(index, &[]);
+        project(simd, span, &tile, scratch, &[0], ahead);
+        let logits = &mut scratch.planes.as_chunks_mut().0[1..][..at.prototypes];
         for lane in (0..TILE_ROWS).step_by(LANES) {
             let (mut largest, mut codes) = (load(simd, &logits[0], lane), splat(simd, 0.0));
             for (k, plane) in logits.iter().enumerate().skip(1) {
@@ -36,9 +35,11 @@ pub(crate) fn count<S: Simd>(
             for (code, weight) in codes.to_array().into_iter().zip(&tile.weights[lane..]) {
                 sums[code as usize] += weight;
             }
-            exponentiate(simd, logits, lane);
-            let is_positive = softmax(simd, span, logits, lane).excess.simd_ge(0.0);
-            accepted += is_positive.select(load(simd, tile.weights, lane), splat(simd, 0.0));
+        }
+        exponentiate(simd, logits, ahead);
+        for (row, weight) in softmax(simd, span, logits).iter().zip(load_plane(simd, tile.weights))
+        {
+            accepted += row.excess.simd_ge(0.0).select(weight, splat(simd, 0.0));
         }
     }
     sums[at.half] = accepted.reduce_sum();

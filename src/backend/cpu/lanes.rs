@@ -1,4 +1,4 @@
-//! Vector loads, `exp`, `ln` and a transpose.
+//! Vector loads, prefetches, `exp`, `ln` and a transpose.
 
 use fearless_simd::prelude::*;
 use fearless_simd::{f32x8, f32x16, u32x16};
@@ -9,6 +9,14 @@ use crate::backend::tiles::{Plane, TILE_ROWS};
 pub(crate) type Lanes<S> = f32x16<S>;
 pub(crate) const LANES: usize = 16;
 pub(crate) type Octet = [f32; 8];
+/// The [`Lanes`] of a plane.
+pub(crate) const STRIPS: usize = TILE_ROWS / LANES;
+
+/// Whether there are 32 registers of 16 lanes.
+#[inline(always)]
+pub(crate) const fn is_wide<S: Simd>() -> bool {
+    S::f32s::LEN == LANES
+}
 
 #[inline(always)]
 pub(crate) fn splat<S: Simd>(simd: S, value: f32) -> Lanes<S> {
@@ -23,6 +31,15 @@ pub(crate) fn load<S: Simd>(simd: S, values: &[f32], at: usize) -> Lanes<S> {
 #[inline(always)]
 pub(crate) fn store<S: Simd>(lanes: Lanes<S>, values: &mut [f32], at: usize) {
     lanes.store_slice(&mut values[at..at + LANES]);
+}
+
+#[inline(always)]
+pub(crate) fn load_plane<S: Simd>(simd: S, plane: &Plane) -> [Lanes<S>; STRIPS] {
+    let mut strips = [splat(simd, 0.0); STRIPS];
+    for (strip, lanes) in strips.iter_mut().enumerate() {
+        *lanes = load(simd, plane, strip * LANES);
+    }
+    strips
 }
 
 /// eˣ for x ≤ 40, to 3e-7. Arguments below −40 count as −40, so that products of two results stay
@@ -122,23 +139,42 @@ pub(crate) fn prefetch<S: Simd>(simd: S, values: &[f32]) {
     }
 }
 
-/// Turns planes into rows of `stride` octets. The planes come in multiples of 8.
+/// What a kernel will read next. It is asked for a little at a time, since a burst of prefetches
+/// stalls as loads would.
+#[derive(Default)]
+pub(crate) struct Ahead<'a>(pub [&'a [f32]; 2]);
+
+impl Ahead<'_> {
+    /// Asks for up to so many cache lines.
+    #[inline(always)]
+    pub fn fetch<S: Simd>(&mut self, simd: S, lines: usize) {
+        let [first, second] = &mut self.0;
+        if !first.is_empty() {
+            let (now, later) = first.split_at(first.len().min(lines * LANES));
+            prefetch(simd, now);
+            *first = if later.is_empty() { std::mem::take(second) } else { later };
+        }
+    }
+}
+
+/// Planes turn into rows this many at a time, so that the rows stay in the cache at any K.
+pub(crate) const BAND: usize = 128;
+/// The floats of such a row, padded so that a column of rows does not crowd a few cache sets.
+pub(crate) const BAND_STRIDE: usize = BAND + LANES;
+
+/// Turns up to a [`BAND`] of planes into rows. The planes come in multiples of 8.
 #[inline(always)]
-pub(crate) fn planes_to_rows<S: Simd>(
-    simd: S,
-    planes: &[Plane],
-    rows: &mut [[f32; 8]],
-    stride: usize,
-) {
-    for (octet, planes) in planes.as_chunks::<8>().0.iter().enumerate() {
-        for block in 0..TILE_ROWS / 8 {
+pub(crate) fn planes_to_rows<S: Simd>(simd: S, planes: &[Plane], rows: &mut [f32]) {
+    let rows = &mut rows.as_chunks_mut::<BAND_STRIDE>().0[..TILE_ROWS];
+    for (octet, planes) in (0..BAND / 8).zip(planes.as_chunks::<8>().0) {
+        for (block, rows) in (0..TILE_ROWS / 8).zip(rows.as_chunks_mut::<8>().0) {
             let mut square = [[0.0; 8]; 8];
             for i in 0..8 {
                 square[i] = planes[i].as_chunks().0[block];
             }
             let square = transpose(simd, square);
             for i in 0..8 {
-                rows[(block * 8 + i) * stride + octet] = square[i];
+                rows[i].as_chunks_mut().0[octet] = square[i];
             }
         }
     }
@@ -146,17 +182,13 @@ pub(crate) fn planes_to_rows<S: Simd>(
 
 /// The inverse of [`planes_to_rows`].
 #[inline(always)]
-pub(crate) fn rows_to_planes<S: Simd>(
-    simd: S,
-    rows: &[[f32; 8]],
-    stride: usize,
-    planes: &mut [Plane],
-) {
-    for (octet, planes) in planes.as_chunks_mut::<8>().0.iter_mut().enumerate() {
-        for block in 0..TILE_ROWS / 8 {
+pub(crate) fn rows_to_planes<S: Simd>(simd: S, rows: &[f32], planes: &mut [Plane]) {
+    let rows = &rows.as_chunks::<BAND_STRIDE>().0[..TILE_ROWS];
+    for (octet, planes) in (0..BAND / 8).zip(planes.as_chunks_mut::<8>().0) {
+        for (block, rows) in (0..TILE_ROWS / 8).zip(rows.as_chunks::<8>().0) {
             let mut square = [[0.0; 8]; 8];
             for i in 0..8 {
-                square[i] = rows[(block * 8 + i) * stride + octet];
+                square[i] = rows[i].as_chunks().0[octet];
             }
             let square = transpose(simd, square);
             for i in 0..8 {

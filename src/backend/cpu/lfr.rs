@@ -54,7 +54,7 @@ fn spans(tiles: &Tiles) -> Vec<(usize, Range<usize>)> {
 
 impl CpuLfr {
     pub fn new(data: &LfrData<'_>) -> Self {
-        let expander = Expander::new(data);
+        let expander = Expander::new(data).summing_residuals();
         Self {
             spans: spans(&expander.tiles),
             expander,
@@ -96,9 +96,7 @@ impl LfrBackend for CpuLfr {
         let keeps = *may_keep && queries.len() == 1 && is_squared && has_room;
         let kept_planes = |range: &Range<usize>| if keeps { range.len() * k } else { 0 };
         let kept_len = TILE_ROWS * spans.iter().map(|span| kept_planes(&span.1)).sum::<usize>();
-        if kept.len() != kept_len {
-            kept.reset(kept_len);
-        }
+        kept.resize(kept_len);
         let mut kept = kept.as_chunks_mut().0;
         let model_and_span = |job: usize| (job / spans.len(), &spans[job % spans.len()]);
         let jobs = (0..queries.len() * spans.len()).map(|job| {

@@ -7,8 +7,8 @@ use super::differences::{
     BlockScratch, SCALARS, add_support, diagonal_margins, positive, vector, write_scalars,
 };
 use super::judge::{BLOCK, ComparisonSpan, judge_newton};
-use super::lanes::{Octet, splat};
-use super::products::{Matrix, MatrixSums, add_transposed_product};
+use super::lanes::{Ahead, Octet, splat};
+use super::product::{Left, Out, Product, Right, multiply};
 use crate::backend::aligned::Aligned;
 
 /// The Newton pass's parameters in f32.
@@ -70,12 +70,14 @@ fn add_curvature<S: Simd>(
             *target = (vector(simd, z) * root).to_array();
         }
     }
-    let rows = Matrix { values: &scratch.scaled[..curved.len() * stride], stride };
+    let (left, depth) = (Left::columns(&scratch.scaled, stride), curved.len());
     let mut end = stride;
     while end > 0 {
-        let lanes = end.saturating_sub(16)..end;
-        let next = lanes.start;
-        add_transposed_product(simd, rows, end, rows, MatrixSums { out: curvature, stride, lanes });
-        end = next;
+        let first = end.saturating_sub(16);
+        let right = Right { values: &scratch.scaled[first..], stride };
+        let product = Product { left, right, rows: end, depth, lanes: end - first };
+        let out = Out { values: &mut curvature[first..], stride, adds: true };
+        multiply(simd, &product, out, &mut Ahead::default());
+        end = first;
     }
 }

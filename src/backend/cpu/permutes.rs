@@ -6,13 +6,11 @@
 use fearless_simd::Level;
 use fearless_simd::prelude::*;
 
-use super::lanes::{LANES, Lanes, load, splat, store};
-use super::products::in_blocks;
+use super::lanes::{LANES, Lanes, STRIPS, load, splat, store};
+use super::product::{even_parts, with_height};
 use crate::backend::aligned::Aligned;
 use crate::backend::expansion::Offsets;
 use crate::backend::tiles::{Inputs, Plane, TILE_ROWS};
-
-const STRIPS: usize = TILE_ROWS / LANES;
 
 /// Up to 16 levels of one column, from the `first`.
 #[derive(Clone, Copy)]
@@ -63,20 +61,23 @@ pub(super) fn gather<S: Simd>(
     planes: &mut [Plane],
 ) {
     let transposed = transposed.as_chunks::<LANES>().0;
-    in_blocks!(planes.len(), 5, |place, HEIGHT| {
-        let mut sums = [[splat(simd, 0.0); STRIPS]; HEIGHT];
-        for (index, segment) in segments.iter().enumerate() {
-            let entries = &transposed[index * stride + first + place..][..HEIGHT];
-            for (strip, &codes) in codes[segment.column].as_chunks().0.iter().enumerate() {
-                for (sums, levels) in sums.iter_mut().zip(entries) {
-                    sums[strip] += permute(simd, load(simd, levels, 0), codes, segment.first);
+    for places in even_parts(planes.len(), 5) {
+        let place = places.start;
+        with_height!(places.len(), 5, |HEIGHT| {
+            let mut sums = [[splat(simd, 0.0); STRIPS]; HEIGHT];
+            for (index, segment) in segments.iter().enumerate() {
+                let entries = &transposed[index * stride + first + place..][..HEIGHT];
+                for (strip, &codes) in codes[segment.column].as_chunks().0.iter().enumerate() {
+                    for (sums, levels) in sums.iter_mut().zip(entries) {
+                        sums[strip] += permute(simd, load(simd, levels, 0), codes, segment.first);
+                    }
                 }
             }
-        }
-        for (sums, plane) in sums.iter().zip(&mut planes[place..][..HEIGHT]) {
-            (0..STRIPS).for_each(|strip| store(sums[strip], plane, strip * LANES));
-        }
-    });
+            for (sums, plane) in sums.iter().zip(&mut planes[place..][..HEIGHT]) {
+                (0..STRIPS).for_each(|strip| store(sums[strip], plane, strip * LANES));
+            }
+        });
+    }
 }
 
 #[cfg(target_arch = "x86_64")]

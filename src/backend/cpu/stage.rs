@@ -9,17 +9,17 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::categories::{CodeLookup, gather};
-use super::lanes::{LANES, Lanes, exp, load, prefetch, rows_to_planes, splat, store};
+use super::lanes::{
+    Ahead, BAND, BAND_STRIDE, LANES, Lanes, STRIPS, exp, load, load_plane, rows_to_planes, splat,
+    store,
+};
 use super::permutes::{self, Segment};
-use super::products::{Matrix, add_to_planes};
+use super::product::{Left, multiply_planes};
 use crate::backend::aligned::Aligned;
 use crate::backend::expansion::{Expander, Offsets, Scalars};
 use crate::backend::tiles::{Plane, TILE_ROWS, Tile, TileCodes, Tiles};
 use crate::problem::lfr::{DECISION_WIDTH, Query, ROOT_EPSILON, RowPass};
 use crate::problem::variant::Distance;
-
-/// Planes turn into rows this many octets at a time, so that the rows stay in the cache at any K.
-pub(super) const BAND_OCTETS: usize = 18;
 
 /// One model and some tiles of one stratum.
 pub(crate) struct TileSpan<'a> {
@@ -41,7 +41,7 @@ pub(crate) struct TileScratch {
     pub planes: Aligned,
     pub by_row: ByRow,
     pub distances: Aligned,
-    /// Lane-wise membership sums; backward, the gradient by the score, x̂ and x̂ − x.
+    /// Lane-wise membership sums; backward, the gradient by the score and x̂ − x.
     pub spare: Aligned,
 }
 
@@ -80,13 +80,6 @@ impl<'a> TileSpan<'a> {
         }
     }
 
-    /// Octets per scratch row, padded so that a column of rows does not crowd a few cache sets.
-    #[inline(always)]
-    pub fn row_stride(&self) -> usize {
-        let octets = (self.at.stride / 8).min(BAND_OCTETS);
-        if octets.is_multiple_of(8) { octets + 2 } else { octets }
-    }
-
     /// A tile's codes, unless they are looked up row by row.
     #[inline(always)]
     pub fn codes_to_permute<'t, S: Simd>(
@@ -98,59 +91,57 @@ impl<'a> TileSpan<'a> {
         (permutes::can_permute(simd.level()) && !self.transposed.0.is_empty()).then_some(codes)
     }
 
-    /// Asks for one strip's part of a tile, so that it arrives while the softmax is computing.
+    /// The tile after this one, and the weights that are `kept` for it and any later ones.
     #[inline(always)]
-    pub fn prefetch<S: Simd>(&self, simd: S, tile: usize, lane: usize) {
-        let words = self.tiles.inputs.tile_words() / (TILE_ROWS / LANES);
-        let first = (tile * TILE_ROWS + lane) / LANES * words;
-        prefetch(simd, self.tiles.words.get(first..first + words).unwrap_or_default());
+    pub fn after<'t>(&'t self, tile: usize, kept: &'t [Plane]) -> Ahead<'t> {
+        let kept = kept.get(..self.at.prototypes).unwrap_or_default();
+        Ahead([self.tiles.words_of(tile + 1), kept.as_flattened()])
     }
 
     pub fn reset(&self, pass: RowPass, scratch: &mut TileScratch, sums: &mut Aligned) {
         let k = self.at.prototypes;
         scratch.planes.reset((1 + self.at.stride) * TILE_ROWS);
-        scratch.by_row.rows.reset(self.row_stride() * 8 * TILE_ROWS);
+        scratch.by_row.rows.resize(BAND_STRIDE * TILE_ROWS);
         scratch.distances.reset(if self.euclidean { k * TILE_ROWS } else { 0 });
-        scratch.spare.reset((k * LANES).max((1 + 2 * self.at.mixed) * TILE_ROWS));
+        scratch.spare.reset((k * LANES).max((1 + self.at.mixed) * TILE_ROWS));
         sums.reset(self.at.sums_len(pass));
     }
 }
 
-/// Fills the halves of `planes` that start at `halves`: the first with logits, the second with −2x·v.
+/// Fills the halves of the planes that start at `halves`: the first with logits, the second with −2x·v.
 #[simd]
 pub(super) fn project<S: Simd>(
     simd: S,
     span: &TileSpan<'_>,
     tile: &Tile<'_>,
-    by_row: &mut ByRow,
-    planes: &mut [Plane],
-    distances: &mut [Plane],
+    scratch: &mut TileScratch,
     halves: &[usize],
+    ahead: &mut Ahead<'_>,
 ) {
+    let TileScratch { planes, by_row, distances, .. } = scratch;
+    let planes: &mut [Plane] = &mut planes.as_chunks_mut().0[1..];
+    let distances: &mut [Plane] = distances.as_chunks_mut().0;
     let (at, k, table) = (span.at, span.at.prototypes, span.table);
-    let octets = if halves.contains(&at.half) { at.stride / 8 } else { k.div_ceil(8) };
-    if span.tiles.inputs.columns.is_empty() {
-        planes[halves[0]..octets * 8].as_flattened_mut().fill(0.0);
-    } else if let Some(codes) = span.codes_to_permute(simd, tile) {
+    let has_codes = !span.tiles.inputs.columns.is_empty();
+    if let Some(codes) = span.codes_to_permute(simd, tile) {
         let (segments, transposed) = span.transposed;
         for &first in halves {
             let planes = &mut planes[first..first + k];
             permutes::gather(simd, segments, codes, transposed, at.stride, first, planes);
         }
-    } else {
-        let (lookup, rows) = (&mut by_row.lookup, by_row.rows.as_chunks_mut().0);
-        lookup.locate(&tile.codes, &span.tiles.inputs, at.stride / 8);
-        let first = halves[0] / 8;
-        for (band, planes) in planes[first * 8..octets * 8].chunks_mut(BAND_OCTETS * 8).enumerate()
-        {
-            let table = &table.as_chunks().0[first + band * BAND_OCTETS..];
-            gather(simd, lookup, planes.len() / 8, span.row_stride(), table, rows);
-            rows_to_planes(simd, rows, span.row_stride(), planes);
+    } else if has_codes {
+        let ByRow { lookup, rows } = by_row;
+        lookup.locate(&tile.codes, &span.tiles.inputs, at.stride);
+        let first = at.aligned(halves[0]);
+        let end = if halves.contains(&at.half) { at.stride } else { k.next_multiple_of(8) };
+        for (band, planes) in planes[first..end].chunks_mut(BAND).enumerate() {
+            gather(simd, lookup, planes.len(), BAND_STRIDE, &table[first + band * BAND..], rows);
+            rows_to_planes(simd, rows, planes);
         }
     }
-    let left = Matrix { values: table, stride: at.stride };
     for &first in halves {
-        add_to_planes(simd, left, first, tile.planes, &mut planes[first..first + k]);
+        let (left, out) = (Left::columns(&table[first..], at.stride), &mut planes[first..][..k]);
+        multiply_planes(simd, left, tile.planes, out, has_codes, ahead);
     }
     if span.euclidean {
         let alphas = &table[at.per_feature..][..span.tiles.inputs.dense];
@@ -171,6 +162,7 @@ pub(super) fn project<S: Simd>(
 }
 
 /// What the softmax gives for 16 rows.
+#[derive(Clone, Copy)]
 pub(crate) struct RowValues<S: Simd> {
     /// Turns the stored softmax weights into memberships.
     pub scale: Lanes<S>,
@@ -181,15 +173,23 @@ pub(crate) struct RowValues<S: Simd> {
     pub decision: Lanes<S>,
 }
 
-/// Replaces 16 rows' logits by softmax weights that are not yet normalised.
+/// Replaces a tile's logits by softmax weights that are not yet normalised.
+///
+/// Here and below, a loop takes whole planes in turn. That gives it independent chains of sums, and
+/// reads thousands of planes in order.
 #[inline(always)]
-pub(super) fn exponentiate<S: Simd>(simd: S, logits: &mut [Plane], lane: usize) {
-    let mut largest = load(simd, &logits[0], lane);
+pub(super) fn exponentiate<S: Simd>(simd: S, logits: &mut [Plane], ahead: &mut Ahead<'_>) {
+    let mut largest = load_plane(simd, &logits[0]);
     for plane in &logits[1..] {
-        largest = largest.max(load(simd, plane, lane));
+        for (largest, logit) in largest.iter_mut().zip(load_plane(simd, plane)) {
+            *largest = largest.max(logit);
+        }
     }
-    for plane in logits.iter_mut() {
-        store(exp(load(simd, plane, lane) - largest), plane, lane);
+    for plane in logits {
+        ahead.fetch(simd, 8);
+        for (strip, &largest) in largest.iter().enumerate() {
+            store(exp(load(simd, plane, strip * LANES) - largest), plane, strip * LANES);
+        }
     }
 }
 
@@ -198,18 +198,26 @@ pub(super) fn softmax<S: Simd>(
     simd: S,
     span: &TileSpan<'_>,
     unscaled: &[Plane],
-    lane: usize,
-) -> RowValues<S> {
-    let [mut total, mut outcome] = [splat(simd, 0.0); 2];
-    for (plane, &of_prototype) in unscaled.iter().zip(span.outcomes) {
-        let weight = load(simd, plane, lane);
-        total += weight;
-        outcome = weight.mul_add(of_prototype, outcome);
+) -> [RowValues<S>; STRIPS] {
+    let (zero, one) = (splat(simd, 0.0), splat(simd, 1.0));
+    let mut rows = [RowValues { scale: zero, outcome: zero, excess: zero, decision: zero }; STRIPS];
+    // The sums of half a plane fit the registers of AVX2.
+    for (half, rows) in rows.as_chunks_mut::<2>().0.iter_mut().enumerate() {
+        let [mut totals, mut outcomes] = [[zero; 2]; 2];
+        for (plane, &of_prototype) in unscaled.iter().zip(span.outcomes) {
+            for strip in 0..2 {
+                let weight = load(simd, plane, (2 * half + strip) * LANES);
+                totals[strip] += weight;
+                outcomes[strip] = weight.mul_add(of_prototype, outcomes[strip]);
+            }
+        }
+        for strip in 0..2 {
+            let scale = one / totals[strip];
+            let outcome = outcomes[strip] * scale;
+            let excess = (outcome - span.scalars.level) * span.scalars.sign;
+            let decision = one / (exp(excess * (-1.0 / DECISION_WIDTH as f32)) + 1.0);
+            rows[strip] = RowValues { scale, outcome, excess, decision };
+        }
     }
-    let one = splat(simd, 1.0);
-    let scale = one / total;
-    let outcome = outcome * scale;
-    let excess = (outcome - span.scalars.level) * span.scalars.sign;
-    let decision = one / (exp(excess * (-1.0 / DECISION_WIDTH as f32)) + 1.0);
-    RowValues { scale, outcome, excess, decision }
+    rows
 }

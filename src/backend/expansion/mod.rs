@@ -25,6 +25,8 @@ pub(crate) struct Expander {
     unit: f64,
     /// What was taken off each feature: its mean if it is dense, else 0.
     centre: Vec<f64>,
+    /// Whether the kernels sum residuals when they rebuild; see [`Offsets`].
+    sums_residuals: bool,
 }
 
 /// One model's buffers, reused between evaluations.
@@ -50,11 +52,16 @@ impl Expander {
         let weight = data.roles.weights.map(|_| &weigh as _);
         let ranges: Vec<_> = data.strata.iter().map(|stratum| stratum.rows.clone()).collect();
         let tiles = Tiles::new(data.source, &data.rows, &ranges, &centre, weight);
-        Self { tiles, strata: data.strata.clone(), unit, centre }
+        Self { tiles, strata: data.strata.clone(), unit, centre, sums_residuals: false }
+    }
+
+    pub fn summing_residuals(self) -> Self {
+        Self { sums_residuals: true, ..self }
     }
 
     pub fn offsets(&self, packing: Packing) -> Offsets {
-        Offsets::new(&self.tiles.inputs, packing, self.strata.len())
+        let offsets = if self.sums_residuals { Offsets::summing_residuals } else { Offsets::new };
+        offsets(&self.tiles.inputs, packing, self.strata.len())
     }
 
     /// Which row of a model's sums a stratum adds to.
@@ -184,12 +191,16 @@ impl Expander {
         gradient.fill(0.0);
         // Σ weight · (‖x̂‖² − 2x·x̂), in the tiles' unit.
         let mut rebuilt = 0.0;
+        // Σ weight · ‖x̂ − x‖², if the kernels have summed that.
+        let mut error = (self.sums_residuals && at.rebuilds).then_some(0.0);
+        let zeros = vec![0.0; k];
         let mut products = Array2::<f64>::zeros((1 + at.mixed, k));
 
         for (set, sums) in model.sums.chunks_exact(at.sums_len(RowPass::Backward)).enumerate() {
             let (table, own_products) = sums.split_at(at.table_len);
             let padded = ArrayView2::from_shape((1 + at.mixed, at.product_stride), own_products);
             products += &padded.expect("sized to match").slice(s![.., ..k]);
+            error = error.map(|error| error + table[inputs.dense * at.stride]);
             let slope_sums = &table[inputs.dense * at.stride + at.half..][..k];
             for feature in 0..packing.linear_features {
                 let by_slope = &table[feature * at.stride + at.half..][..k];
@@ -201,7 +212,8 @@ impl Expander {
             for (feature, v) in rows(&model.centred).enumerate().skip(packing.linear_features) {
                 let alpha = packing.alpha(point, set, feature);
                 let row = &table[inputs.of_feature[feature] * at.stride..];
-                let (by_membership, by_slope) = (&row[..k], &row[at.half..][..k]);
+                let by_membership = if error.is_some() { &zeros[..k] } else { &row[..k] };
+                let by_slope = &row[at.half..][..k];
                 // A row's slopes add up to 0 under the squared distance.
                 let mut alpha_gradient = match (*distance, feature < inputs.dense) {
                     (Distance::Squared, _) => 0.0,
@@ -221,14 +233,15 @@ impl Expander {
             }
         }
 
-        // Σ weight · x̂ Mᵀ, features × K.
+        // Σ weight · x̂ Mᵀ, or the same of the residuals, features × K.
         let images = if at.rebuilds {
             products.slice(s![1.., ..]).to_owned()
         } else {
             let overlap = |(a, b): (usize, usize)| products[[1 + a.min(b), a.max(b)]];
             model.centred.dot(&Array2::from_shape_fn((k, k), overlap))
         };
-        for (feature, (images, v)) in rows(&images).zip(rows(&model.centred)).enumerate() {
+        let by_feature = rows(&images).zip(rows(&model.centred)).enumerate();
+        for (feature, (images, v)) in by_feature.skip(packing.linear_features) {
             for j in 0..k {
                 gradient[j * packing.features + feature] += by_residual * images[j];
                 rebuilt += images[j] * v[j];
@@ -237,7 +250,7 @@ impl Expander {
         for (j, index) in (0..k).filter_map(|j| Some((j, packing.score_index(j)?))) {
             gradient[index] = products[[0, j]];
         }
-        totals.reconstruction = match self.unit * (self.tiles.norms + rebuilt) {
+        totals.reconstruction = match self.unit * error.unwrap_or(self.tiles.norms + rebuilt) {
             _ if !model.in_range => f64::NAN,
             ..0.0 => 0.0,
             reconstruction => reconstruction,

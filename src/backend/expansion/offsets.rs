@@ -8,10 +8,13 @@ use crate::problem::lfr::{Packing, RowPass};
 /// The reconstruction's slope by the memberships is 2(VVᵀM − Vx). The kernels form its first part as
 /// *mixing* · *mixed*. With few prototypes these are 2VVᵀ and M. With more prototypes than features
 /// they are 2V and x̂ = VᵀM, so that the cost stays linear in K.
+///
+/// Kernels that rebuild may *sum residuals*: they sum (x̂ − x)·M in place of x̂·M, and so need no
+/// Σ input·M. The first place of the bias's row then holds Σ ‖x̂ − x‖².
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Offsets {
     pub prototypes: usize,
-    /// K rounded up to 4. A table row holds this many logits, then this many terms of −2Vx; a row
+    /// K rounded up to 4 or 8. A table row holds this many logits, then this many terms of −2Vx; a row
     /// of moments holds Σ input·M, then Σ input·slope.
     pub half: usize,
     /// `2 * half`.
@@ -44,13 +47,32 @@ pub(crate) struct Offsets {
 
 impl Offsets {
     pub fn new(inputs: &Inputs, packing: Packing, strata: usize) -> Self {
-        let half = packing.prototypes.next_multiple_of(4);
+        Self::laid_out(inputs, packing, strata, packing.prototypes > packing.features, 8)
+    }
+
+    /// For kernels that sum residuals when they rebuild. That takes three products of K × features, in
+    /// place of two of K × dense features and 1.6 of K × K.
+    pub fn summing_residuals(inputs: &Inputs, packing: Packing, strata: usize) -> Self {
+        let rebuilds = 15 * packing.features < 10 * inputs.dense + 8 * packing.prototypes;
+        // Long rows start on cache lines, so that no vector of 16 lanes straddles two.
+        let line = if packing.prototypes > 24 { 16 } else { 8 };
+        Self::laid_out(inputs, packing, strata, rebuilds, line)
+    }
+
+    /// The rows of tables and of moments start on multiples of `line`.
+    fn laid_out(
+        inputs: &Inputs,
+        packing: Packing,
+        strata: usize,
+        rebuilds: bool,
+        line: usize,
+    ) -> Self {
+        let half = packing.prototypes.next_multiple_of(line / 2);
         let stride = 2 * half;
         let tables = packing.alpha_rows.max(1);
         let per_feature = inputs.len() * stride;
-        let table_len = per_feature + inputs.dense.next_multiple_of(8);
-        let rebuilds = packing.prototypes > packing.features;
-        let mixed = packing.prototypes.min(packing.features);
+        let table_len = per_feature + inputs.dense.next_multiple_of(line);
+        let mixed = if rebuilds { packing.features } else { packing.prototypes };
         let (mixing, mixing_len) = (tables * table_len, mixed.next_multiple_of(4) * half);
         let rebuilding = mixing + mixing_len;
         let first_stratum = rebuilding + if rebuilds { mixing_len } else { 0 };
@@ -69,8 +91,13 @@ impl Offsets {
             strata: first_stratum,
             stratum_len,
             constants_len: first_stratum + strata * stratum_len,
-            product_stride: half.next_multiple_of(8),
+            product_stride: half.next_multiple_of(line),
         }
+    }
+
+    /// The nearest place in a table's row, up to this one, where a vector can start.
+    pub fn aligned(&self, place: usize) -> usize {
+        if self.stride.is_multiple_of(16) { place / 16 * 16 } else { place / 8 * 8 }
     }
 
     /// The set of alphas, and so the table, that a group uses.
