@@ -5,11 +5,14 @@
 //   1 piece      the part of the data set that this dispatch reads
 //   2 constants  the parameters and the tables of spans, uploaded for each pass
 //   3 fixed      tables that last for the whole fit
-//   4 scratch    projected items, and stages too large for workgroup memory
+//   4 scratch    what one dispatch leaves for the next, such as projected items
 //   5 partials   one row of sums per span, which `reduce` adds up
 //   6 totals     the one buffer that is read back
 //   7 gradients  the gradient by each projected item
 //   8 duals      the piece's comparisons' duals
+//
+// Within a dispatch, invocations share data only through workgroup memory and atomics, because
+// naga does not mark a buffer as coherent.
 //
 // A *quad* is a vec4. Offsets count quads unless they say otherwise.
 
@@ -46,6 +49,15 @@ fn place(workgroup: vec3<u32>) -> vec3<u32> {
 
 fn constant(at: u32) -> vec4<f32> {
     return bitcast<vec4<f32>>(constants[at]);
+}
+
+fn constant_columns(at: vec4<u32>) -> mat4x4<f32> {
+    return mat4x4(constant(at.x), constant(at.y), constant(at.z), constant(at.w));
+}
+
+// The numbers of a quad's four floats.
+fn floats_of(quad: u32) -> vec4<u32> {
+    return 4u * quad + vec4(0u, 1u, 2u, 3u);
 }
 
 // Every invocation calls this last. Some drivers give an invocation a budget of loop turns, and

@@ -1,26 +1,25 @@
 // A pass under feature weights, which are the constants. After the scalars comes the negated gradient.
-// The stage holds z = (c − d)² − (a − b)², or if the distances matter apart, (c − d)² and (a − b)².
+// The vectors are z = (c − d)² − (a − b)², or if the distances matter apart, (c − d)² and (a − b)².
+
+const VECTORS = select(1u, 2u, APART);
+const BLOCK_COLUMNS = 1u;
 
 fn point(at: u32) -> vec4<f32> {
     return fixed[at];
 }
 
-fn keep(row: u32, quad: u32, near: vec4<f32>, far: vec4<f32>) {
-    if step.apart == 1u {
-        stage(row, FIRST + quad, far * far);
-        stage(row, FIRST + step.quads + quad, near * near);
-    } else {
-        stage(row, FIRST + quad, (far - near) * (far + near));
-    }
+fn vectors_of(near: vec4<f32>, far: vec4<f32>) -> mat2x4<f32> {
+    return mat2x4(select((far - near) * (far + near), far * far, APART), near * near);
 }
 
 fn settle(row: u32, comparison: u32) {
     var near = vec4(0.0);
     var far = vec4(0.0);
-    for (var quad = 0u; quad < step.quads; quad++) {
-        far += staged(row, FIRST + quad) * constant(quad);
-        if step.apart == 1u {
-            near += staged(row, FIRST + step.quads + quad) * constant(quad);
+    for (var quad = 0u; quad < QUADS; quad++) {
+        let squares = vectors(row, quad);
+        far += squares[0] * constant(quad);
+        if APART {
+            near += squares[1] * constant(quad);
         }
     }
     judge(row, comparison, vec4(1.0) * mat2x4(near, far));
@@ -33,9 +32,10 @@ fn block_sum(block: u32, first: u32, stride: u32, count: u32) -> mat4x4<f32> {
     var sum = vec4(0.0);
     for (var row = first; row < count; row += stride) {
         let factors = staged(row, FACTORS);
-        sum += factors.y * staged(row, FIRST + block - 2u);
-        if step.apart == 1u {
-            sum -= factors.x * staged(row, FIRST + step.quads + block - 2u);
+        let squares = vectors(row, block - 2u);
+        sum += factors.y * squares[0];
+        if APART {
+            sum -= factors.x * squares[1];
         }
     }
     return one_column(sum);
@@ -45,4 +45,4 @@ fn block_place(block: u32) -> vec3<u32> {
     return vec3(block, 0u, 1u);
 }
 
-fn spread(lane: u32, first: u32, count: u32) {}
+fn spread(lane: u32, count: u32) {}

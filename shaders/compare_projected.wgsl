@@ -1,21 +1,24 @@
 // A pass over projected items. It sums the scalars, and adds each comparison's gradients to its items.
-// The stage holds c − d and a − b.
+// The vectors are c − d and a − b.
+
+const VECTORS = 2u;
+const BLOCK_COLUMNS = 1u;
 
 fn point(at: u32) -> vec4<f32> {
     return scratch[at];
 }
 
-fn keep(row: u32, quad: u32, near: vec4<f32>, far: vec4<f32>) {
-    stage(row, FIRST + quad, far);
-    stage(row, FIRST + step.quads + quad, near);
+fn vectors_of(near: vec4<f32>, far: vec4<f32>) -> mat2x4<f32> {
+    return mat2x4(far, near);
 }
 
 fn settle(row: u32, comparison: u32) {
     var distances = vec2(0.0);
-    for (var quad = 0u; quad < step.quads; quad++) {
-        let far = staged(row, FIRST + quad);
-        let near = staged(row, FIRST + step.quads + quad);
-        if step.apart == 1u {
+    for (var quad = 0u; quad < QUADS; quad++) {
+        let differences = vectors(row, quad);
+        let far = differences[0];
+        let near = differences[1];
+        if APART {
             distances += vec2(dot(near, near), dot(far, far));
         } else {
             distances.y += dot(far - near, far + near);
@@ -43,16 +46,17 @@ fn add_gradient(at: u32, value: f32) {
 }
 
 // An invocation takes one float, so that neighbours add to neighbouring words.
-fn spread(lane: u32, first: u32, count: u32) {
-    let width = 4u * step.quads;
+fn spread(lane: u32, count: u32) {
+    let width = 4u * QUADS;
     for (var task = lane; task < count * width; task += LANES) {
         let row = task / width;
         let column = task % width;
         let factors = staged(row, FACTORS).xy;
         if factors.y > 0.0 {
-            let at = items_of(first + row) * width + column;
-            let near = 2.0 * factors.x * staged(row, FIRST + step.quads + column / 4u)[column % 4u] * step.scale;
-            let far = 2.0 * factors.y * staged(row, FIRST + column / 4u)[column % 4u] * step.scale;
+            let at = items_of(first_comparison + row) * width + column;
+            let differences = vectors(row, column / 4u);
+            let near = 2.0 * factors.x * differences[1][column % 4u] * step.scale;
+            let far = 2.0 * factors.y * differences[0][column % 4u] * step.scale;
             add_gradient(at.y, -near);
             add_gradient(at.w, far);
             if step.quadruplets == 1u {

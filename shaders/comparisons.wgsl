@@ -1,16 +1,12 @@
-// Bindings for the passes over comparisons. Vectors are rows of `quads`.
+// Bindings for the passes over comparisons. Vectors are rows of QUADS, which the host sets.
 
 struct Step {
     grid: Grid,
     // See stage.wgsl.
-    stage_first: u32,
     stage_rows: u32,
-    stage_stride: u32,
-    blocks: u32,
     partial_quads: u32,
-    // The piece's comparisons, items or segments.
+    // The piece's comparisons or segments, or all the items' quads.
     count: u32,
-    quads: u32,
     // Comparisons per workgroup.
     span: u32,
     // Whether a comparison's words (a, b, d) are followed by c, and then by a weight.
@@ -24,16 +20,11 @@ struct Step {
     parameter: f32,
     margin: f32,
     cutoff: f32,
-    // Whether the two distances matter apart.
-    apart: u32,
     // Newton's smoothing, and that of the last step, or 0 before the first.
     mu: f32,
     last_mu: f32,
     // The units of `gradients` that make 1.
     scale: f32,
-    // For `project_items`: the piece's first item, and each item's entries.
-    first_item: u32,
-    entries: u32,
     // For `pull_back`: where the segments' bounds start in the piece, in words.
     bounds: u32,
 }

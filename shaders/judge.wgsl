@@ -2,10 +2,12 @@
 // and what follows reads the stage:
 //   FACTORS  one quad of what the comparison's vectors count with
 //   SCALARS  two quads of its terms of the pass's scalars
-//   FIRST    a vector, and for some kernels a second
+//   FIRST    VECTORS vectors, which are one or two
+// If a vector is too long for the stage, IS_STAGED is false, and each use gathers it again. APART says
+// that the two distances matter apart, and not only by their difference.
 //
-// The kernel gives `point(at)`, `keep(row, quad, near, far)`, `settle(row, comparison)` and
-// `spread(lane, first, count)`. Its first two blocks are the scalars.
+// The kernel gives VECTORS, `point(at)`, `vectors_of(near, far)`, `settle(row, comparison)` and
+// `spread(lane, count)`. Its first two blocks are the scalars.
 
 const FACTORS = 0u;
 const SCALARS = 1u;
@@ -32,16 +34,35 @@ fn weight_of(comparison: u32) -> f32 {
     return bitcast<f32>(piece[first_word(comparison) + 3u + step.quadruplets]);
 }
 
-fn gather(lane: u32, first: u32, count: u32) {
-    for (var task = lane; task < count * step.quads; task += LANES) {
-        let at = items_of(first + task / step.quads) * step.quads + task % step.quads;
-        let a = point(at.x);
-        var c = a;
-        if step.quadruplets == 1u {
-            c = point(at.z);
-        }
-        keep(task / step.quads, task % step.quads, a - point(at.y), c - point(at.w));
+// The comparison that is first in the stage.
+var<private> first_comparison: u32;
+
+fn gathered(row: u32, quad: u32) -> mat2x4<f32> {
+    let at = items_of(first_comparison + row) * QUADS + quad;
+    let a = point(at.x);
+    var c = a;
+    if step.quadruplets == 1u {
+        c = point(at.z);
     }
+    return vectors_of(a - point(at.y), c - point(at.w));
+}
+
+fn gather(lane: u32, count: u32) {
+    for (var task = lane; task < count * QUADS; task += LANES) {
+        let found = gathered(task / QUADS, task % QUADS);
+        stage(task / QUADS, FIRST + task % QUADS, found[0]);
+        if VECTORS == 2u {
+            stage(task / QUADS, FIRST + QUADS + task % QUADS, found[1]);
+        }
+    }
+}
+
+// One quad of a comparison's vectors.
+fn vectors(row: u32, quad: u32) -> mat2x4<f32> {
+    if !IS_STAGED {
+        return gathered(row, quad);
+    }
+    return mat2x4(staged(row, FIRST + quad), staged(row, FIRST + (VECTORS - 1u) * QUADS + quad));
 }
 
 // ln(1 + x) for x ≥ 0. A GPU's log has an absolute error near 1, so a small x takes the series.
@@ -93,18 +114,21 @@ fn scalar_sum(block: u32, first: u32, stride: u32, count: u32) -> mat4x4<f32> {
 fn main(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
     let span = place(workgroup).x;
     let end = min((span + 1u) * step.span, step.count);
-    begin_span(span, lane, false);
+    begin_span(span);
     for (var first = span * step.span; first < end; first += step.stage_rows) {
         let count = min(step.stage_rows, end - first);
-        gather(lane, first, count);
-        end_phase();
+        first_comparison = first;
+        if IS_STAGED {
+            gather(lane, count);
+            workgroupBarrier();
+        }
         if lane < count {
             settle(lane, first + lane);
         }
-        end_phase();
+        workgroupBarrier();
         add_to_blocks(lane, count);
-        spread(lane, first, count);
-        end_phase();
+        spread(lane, count);
+        workgroupBarrier();
     }
     end_span(lane);
 }

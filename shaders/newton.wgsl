@@ -1,13 +1,16 @@
 // A Newton pass; the constants are the weights and then the last step. After the scalars come the
-// two supports and the curvature's upper triangle. The stage holds z, and as factors the weighted dual,
+// two supports and the curvature's upper triangle. The vector is z, and the factors are the weighted dual,
 // smoothed dual and curvature.
+
+const VECTORS = 1u;
+const BLOCK_COLUMNS = 4u;
 
 fn point(at: u32) -> vec4<f32> {
     return fixed[at];
 }
 
-fn keep(row: u32, quad: u32, near: vec4<f32>, far: vec4<f32>) {
-    stage(row, FIRST + quad, (far - near) * (far + near));
+fn vectors_of(near: vec4<f32>, far: vec4<f32>) -> mat2x4<f32> {
+    return mat2x4((far - near) * (far + near), vec4(0.0));
 }
 
 // The smoothed sign p of a violation, the curvature h, and 1 − |p|. Taken as u / root, p would miss
@@ -22,10 +25,10 @@ fn smoothed(u: f32, mu: f32, y: f32) -> vec3<f32> {
 fn settle(row: u32, comparison: u32) {
     var leads = vec4(0.0);
     var changes = vec4(0.0);
-    for (var quad = 0u; quad < step.quads; quad++) {
-        let z = staged(row, FIRST + quad);
+    for (var quad = 0u; quad < QUADS; quad++) {
+        let z = vectors(row, quad)[0];
         leads += z * constant(quad);
-        changes += z * constant(step.quads + quad);
+        changes += z * constant(QUADS + quad);
     }
     let u = 1.0 - dot(leads, vec4(1.0));
     var y = 2.0 * duals[step.base + comparison] - 1.0;
@@ -47,22 +50,22 @@ fn block_sum(block: u32, first: u32, stride: u32, count: u32) -> mat4x4<f32> {
     if block < 2u {
         return scalar_sum(block, first, stride, count);
     }
-    let is_support = block < 2u + step.quads;
-    let at = select(upper_triangle(block - min(block, 2u + step.quads)), vec2(block - 2u), is_support);
+    let is_support = block < 2u + QUADS;
+    let at = select(upper_triangle(block - min(block, 2u + QUADS)), vec2(block - 2u), is_support);
     var sums = mat4x4<f32>();
     for (var row = first; row < count; row += stride) {
         let factors = staged(row, FACTORS);
-        sums += outer(staged(row, FIRST + at.y), select(factors.z * staged(row, FIRST + at.x), factors, is_support));
+        sums += outer(vectors(row, at.y)[0], select(factors.z * vectors(row, at.x)[0], factors, is_support));
     }
     return sums;
 }
 
 fn block_place(block: u32) -> vec3<u32> {
-    if block < 2u + step.quads {
-        return vec3(block, step.quads, select(2u, 1u, block < 2u));
+    if block < 2u + QUADS {
+        return vec3(block, QUADS, select(2u, 1u, block < 2u));
     }
-    let at = upper_triangle(block - 2u - step.quads);
-    return vec3(2u + (2u + 4u * at.x) * step.quads + at.y, step.quads, 4u);
+    let at = upper_triangle(block - 2u - QUADS);
+    return vec3(2u + (2u + 4u * at.x) * QUADS + at.y, QUADS, 4u);
 }
 
-fn spread(lane: u32, first: u32, count: u32) {}
+fn spread(lane: u32, count: u32) {}

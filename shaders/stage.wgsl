@@ -1,64 +1,42 @@
-// What the fused kernels are built on. A workgroup walks one *span* of rows or comparisons, some at
-// a time. Those sit in the *stage*, `step.stage_stride` quads each, while invocations take them by
-// row or by quad as each phase suits. The span's sums are cut into 4 × 4 *blocks*, and each block has
-// one owner, so no sum needs an atomic.
+// What the fused kernels are built on. A workgroup walks one *span* of rows or comparisons,
+// `step.stage_rows` at a time. Those sit in the *stage* while invocations take them by row or by quad,
+// as each phase suits. The span's sums are cut into *blocks* of up to 4 × 4, and each block has one
+// owner, so no sum needs an atomic.
 //
 // The host sets three constants:
-//   WORKSPACE        quads of workgroup memory
-//   STAGE_IS_GLOBAL  the stage is too large for it, and lives in scratch
-//   OWNED            blocks that an invocation keeps in registers; with 0 they add to the partials
+//   WORKSPACE     quads of workgroup memory, which starts with the stage
+//   STAGE_STRIDE  a row's quads
+//   BLOCKS        the number of blocks
 //
-// The kernel gives two functions:
+// The kernel gives BLOCK_COLUMNS, which is 1 or 4, and two functions:
 //   block_sum(block, first, stride, count)  a block's sum over every `stride`th of `count` units
 //   block_place(block)                      where in the partial its first column goes, the quads
 //                                           from one to the next, and how many it has
 
+// With more blocks than invocations, each stage adds them to the partial.
+const IS_IN_REGISTERS = BLOCKS <= LANES;
+// With fewer, so many invocations share each block, and take the units in turn.
+const SHARERS = max(LANES / BLOCKS, 1u);
+
 var<workgroup> workspace: array<vec4<f32>, WORKSPACE>;
-var<private> owned: array<mat4x4<f32>, max(OWNED, 1u)>;
-var<private> stage_start: u32;
+var<private> owned: mat4x4<f32>;
 var<private> partial_start: u32;
+var<private> has_written: bool;
 
 fn staged(row: u32, quad: u32) -> vec4<f32> {
-    if STAGE_IS_GLOBAL {
-        return scratch[stage_start + row * step.stage_stride + quad];
-    }
-    return workspace[row * step.stage_stride + quad];
+    return workspace[row * STAGE_STRIDE + quad];
 }
 
 fn stage(row: u32, quad: u32, value: vec4<f32>) {
-    if STAGE_IS_GLOBAL {
-        scratch[stage_start + row * step.stage_stride + quad] = value;
-    } else {
-        workspace[row * step.stage_stride + quad] = value;
-    }
+    workspace[row * STAGE_STRIDE + quad] = value;
 }
 
-fn end_phase() {
-    workgroupBarrier();
-    if STAGE_IS_GLOBAL {
-        storageBarrier();
-    }
-}
-
-// `clear` says that the kernel itself adds to the partial.
-fn begin_span(number: u32, lane: u32, clear: bool) {
-    stage_start = step.stage_first + number * step.stage_rows * step.stage_stride;
+fn begin_span(number: u32) {
     partial_start = number * step.partial_quads;
-    if clear || OWNED == 0u {
-        for (var quad = lane; quad < step.partial_quads; quad += LANES) {
-            partials[partial_start + quad] = vec4(0.0);
-        }
-        storageBarrier();
-    }
-}
-
-// With fewer blocks than invocations, so many share each block, and take the units in turn.
-fn lanes_per_block() -> u32 {
-    return max(LANES / step.blocks, 1u);
 }
 
 fn write_column(at: u32, sum: vec4<f32>) {
-    if OWNED == 0u {
+    if has_written {
         partials[partial_start + at] += sum;
     } else {
         partials[partial_start + at] = sum;
@@ -75,47 +53,45 @@ fn write_block(block: u32, sums: mat4x4<f32>) {
 
 // Adds the stage's `count` units to the blocks.
 fn add_to_blocks(lane: u32, count: u32) {
-    if OWNED == 0u {
-        for (var block = lane; block < step.blocks; block += LANES) {
-            write_block(block, block_sum(block, 0u, 1u, count));
-        }
-    } else if OWNED == 1u {
-        if lane < step.blocks * lanes_per_block() {
-            owned[0] += block_sum(lane % step.blocks, lane / step.blocks, lanes_per_block(), count);
-        }
-    } else {
-        for (var slot = 0u; slot < OWNED; slot++) {
-            if slot * LANES + lane < step.blocks {
-                owned[slot] += block_sum(slot * LANES + lane, 0u, 1u, count);
+    if !IS_IN_REGISTERS {
+        // FXC refuses a barrier after a loop whose turns differ between invocations.
+        for (var first = 0u; first < BLOCKS; first += LANES) {
+            if first + lane < BLOCKS {
+                write_block(first + lane, block_sum(first + lane, 0u, 1u, count));
             }
         }
+        has_written = true;
+    } else if lane < BLOCKS * SHARERS {
+        owned += block_sum(lane % BLOCKS, lane / BLOCKS, SHARERS, count);
     }
+}
+
+// For a block's first sharer, the sum of a column over all of them.
+fn pooled(lane: u32, column: vec4<f32>) -> vec4<f32> {
+    var sum = column;
+    workgroupBarrier();
+    workspace[lane] = column;
+    workgroupBarrier();
+    if lane < BLOCKS {
+        for (var other = 1u; other < SHARERS; other++) {
+            sum += workspace[other * BLOCKS + lane];
+        }
+    }
+    return sum;
 }
 
 // Writes the blocks to the partial. It overwrites the workspace.
 fn end_span(lane: u32) {
-    if OWNED == 1u {
-        workgroupBarrier();
-        for (var column = 0u; column < 4u; column++) {
-            workspace[column * LANES + lane] = owned[0][column];
-        }
-        workgroupBarrier();
-        if lane < step.blocks {
-            for (var other = 1u; other < lanes_per_block(); other++) {
-                let at = other * step.blocks + lane;
-                owned[0] += mat4x4(
-                    workspace[at],
-                    workspace[LANES + at],
-                    workspace[2u * LANES + at],
-                    workspace[3u * LANES + at],
-                );
-            }
+    if SHARERS > 1u {
+        owned[0] = pooled(lane, owned[0]);
+        if BLOCK_COLUMNS > 1u {
+            owned[1] = pooled(lane, owned[1]);
+            owned[2] = pooled(lane, owned[2]);
+            owned[3] = pooled(lane, owned[3]);
         }
     }
-    for (var slot = 0u; slot < OWNED; slot++) {
-        if slot * LANES + lane < step.blocks {
-            write_block(slot * LANES + lane, owned[slot]);
-        }
+    if IS_IN_REGISTERS && lane < BLOCKS {
+        write_block(lane, owned);
     }
     finish(lane);
 }

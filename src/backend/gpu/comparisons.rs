@@ -1,12 +1,13 @@
 //! The dispatches of the passes over comparisons. The duals never leave the device between passes.
 
-use std::ops::Range;
+use ndarray::ArrayView2;
 
-use super::items::{self, ItemBounds, SEGMENT, Segments};
+use super::items::GpuItems;
 use super::kernels::{Kernel, LANES, Shader, kernel, step};
 use super::pass::{Cost, Run};
-use super::plan::{Capacity, KernelPlan, Needs, cut};
+use super::plan::{Capacity, cut, largest};
 use super::session::Session;
+use super::stage::{Needs, StagePlan, stage_rows};
 use super::{Gpu, GpuProfile};
 use crate::backend::ComparisonBackend;
 use crate::diagnostic::Result;
@@ -15,13 +16,9 @@ use crate::problem::comparisons::{
 };
 
 step!(ComparisonStep {
-    stage_first: u32,
     stage_rows: u32,
-    stage_stride: u32,
-    blocks: u32,
     partial_quads: u32,
     count: u32,
-    quads: u32,
     span: u32,
     quadruplets: u32,
     weighted: u32,
@@ -31,12 +28,9 @@ step!(ComparisonStep {
     parameter: f32,
     margin: f32,
     cutoff: f32,
-    apart: u32,
     mu: f32,
     last_mu: f32,
     scale: f32,
-    first_item: u32,
-    entries: u32,
     bounds: u32,
 });
 
@@ -46,253 +40,222 @@ const NEWTON: Kernel = kernel!("newton" + "stage" + "comparisons" + "judge");
 
 /// The scalars that come first among the totals.
 const SCALARS: usize = 8;
+const HAS_ITEMS: &str = "it was opened for a projection";
 
 pub(crate) struct GpuComparisons<'a> {
     data: &'a Comparisons,
-    /// In the order that a pass visits them.
+    /// Under a projection. Their pieces come first.
+    items: Option<GpuItems>,
     pieces: Vec<Piece>,
-    item_bounds: ItemBounds,
     total_weight: f64,
     pub(super) session: Session,
     roles: DualRoles,
 }
 
-type Piece = (Vec<u32>, PieceKind);
-
-enum PieceKind {
-    ItemsToProject(Range<usize>),
-    Comparisons(usize),
-    ItemsByFeature(Segments),
+struct Piece {
+    /// Its place among the session's.
+    index: usize,
+    comparisons: usize,
+    words: Vec<u32>,
 }
 
-fn bytes(pieces: &[Piece]) -> Vec<&[u8]> {
-    pieces.iter().map(|(words, _)| bytemuck::cast_slice(words)).collect()
-}
-
-/// How many comparisons each piece has.
-fn counts(pieces: &[Piece]) -> impl Iterator<Item = usize> {
-    pieces.iter().map(|(_, kind)| if let PieceKind::Comparisons(count) = kind { *count } else { 0 })
+fn bytes<'a>(items: Option<&'a GpuItems>, pieces: &'a [Piece]) -> Vec<&'a [u8]> {
+    let mut all = items.map(GpuItems::pieces).unwrap_or_default();
+    all.extend(pieces.iter().map(|piece| bytemuck::cast_slice(&piece.words)));
+    all
 }
 
 fn words_per_comparison(data: &Comparisons) -> usize {
     3 + usize::from(data.far_anchors.is_some()) + usize::from(data.weights.is_some())
 }
 
-/// The largest count up to `most`, in steps of a quarter, that `fits`; at least 1.
-fn largest(most: usize, fits: impl Fn(usize) -> bool) -> usize {
-    let mut count = most.max(1);
-    while count > 1 && !fits(count) {
-        count -= count.div_ceil(4);
-    }
-    count
-}
-
-fn cut_into_pieces(data: &Comparisons, workload: Workload, capacity: Capacity) -> Vec<Piece> {
-    let (items, features) = (&data.items, data.features());
+/// The pieces are numbered from `first`.
+fn cut_into_pieces(
+    data: &Comparisons,
+    workload: Workload,
+    first: usize,
+    capacity: Capacity,
+) -> Vec<Piece> {
     // The widest pass of the workload decides how many comparisons one dispatch can take.
-    let (kernel, stride) = match workload {
-        Workload::Diagonal { newton: true } => (NEWTON, features),
-        Workload::Diagonal { newton: false } => (DIAGONAL, features),
+    let (kernel, width) = match workload {
+        Workload::Diagonal { newton: true } => (NEWTON, data.features()),
+        Workload::Diagonal { newton: false } => (DIAGONAL, data.features()),
         Workload::Projection { rank } => (PROJECTED, rank),
     };
-    let stride = stride.next_multiple_of(4);
+    let walk = Walk { kernel, quads: width.div_ceil(4), apart: true };
     let most = data.len().min(capacity.piece / words_per_comparison(data));
     let length = largest(most, |count| {
-        let plan = plan(data, kernel, stride / 4, true, count, capacity);
-        count.div_ceil(plan.span) <= plan.most_spans && count <= plan.most_rows
+        let limits = walk.plan(data, count, capacity).limits;
+        count.div_ceil(limits.span) <= limits.most_spans && count <= limits.most_rows
     });
-    let comparisons = cut(0..data.len(), length).map(|range| {
+    let piece = |(range, index): (std::ops::Range<usize>, usize)| {
         let mut words = Vec::with_capacity(range.len() * words_per_comparison(data));
-        for index in range.clone() {
-            words.extend(data.triplets[index]);
-            words.extend(data.far_anchors.as_ref().map(|anchors| anchors[index]));
-            words.extend(data.weights.as_ref().map(|weights| weights[index].to_bits()));
+        for at in range.clone() {
+            words.extend(data.triplets[at]);
+            words.extend(data.far_anchors.as_ref().map(|anchors| anchors[at]));
+            words.extend(data.weights.as_ref().map(|weights| weights[at].to_bits()));
         }
-        (words, PieceKind::Comparisons(range.len()))
-    });
-    if kernel != PROJECTED {
-        return comparisons.collect();
-    }
-    let per_item = items::entries_per_item(items);
-    let length = largest(items.rows, |count| {
-        let entries = count * per_item;
-        let segments = entries.min(features) + entries / SEGMENT;
-        2 * entries + segments < capacity.piece
-            && segments * stride <= capacity.partials
-            && Cost::of(entries, stride, 2 * stride).slow_seconds() <= capacity.seconds
-    });
-    let before = cut(0..items.rows, length)
-        .map(|range| (items::by_item(items, range.clone()), PieceKind::ItemsToProject(range)));
-    let after = cut(0..items.rows, length).map(|range| {
-        let (words, segments) = items::by_feature(items, range);
-        (words, PieceKind::ItemsByFeature(segments))
-    });
-    before.chain(comparisons).chain(after).collect()
+        Piece { index, comparisons: range.len(), words }
+    };
+    cut(0..data.len(), length).zip(first..).map(piece).collect()
 }
 
-/// The plan for `count` comparisons of vectors of `quads`, whose two distances may matter `apart`.
-fn plan(
-    data: &Comparisons,
+/// A kernel's walk over comparisons of vectors of `quads`, whose two distances may matter `apart`.
+#[derive(Clone, Copy)]
+struct Walk {
     kernel: Kernel,
     quads: usize,
     apart: bool,
-    count: usize,
-    capacity: Capacity,
-) -> KernelPlan {
-    let gathers = 3 + usize::from(data.far_anchors.is_some());
-    // The stage's vectors, blocks, quads of sums, and per float multiply-adds and words scattered.
-    let (vectors, blocks, sums, work, scattered) = match kernel {
-        _ if kernel == NEWTON => {
+}
+
+impl Walk {
+    fn plan(self, data: &Comparisons, count: usize, capacity: Capacity) -> StagePlan {
+        let Self { kernel, quads, apart } = self;
+        let gathers = 3 + usize::from(data.far_anchors.is_some());
+        // The stage's vectors, blocks, quads of sums, and per float multiply-adds and words scattered.
+        let (vectors, blocks, sums, work, scattered) = if kernel == NEWTON {
             (1, quads + quads * (quads + 1) / 2, (2 + 4 * quads) * quads, 6 + 2 * quads, 0)
-        }
-        _ if kernel == DIAGONAL => (1 + usize::from(apart), quads, quads, 4, 0),
-        _ => (2, 0, 0, 6, 2 * gathers),
-    };
-    let words = 4 * quads * (gathers + scattered) + words_per_comparison(data) + 2;
-    let needs = Needs {
-        kernel,
-        stage_row: 3 + vectors * quads,
-        blocks: 2 + blocks,
-        bins: 0,
-        partial: SCALARS / 4 + sums,
-        cost: Cost::of(1, 4 * quads * work, words),
-        binned: 0,
-        turns: &|rows: usize| (5 * rows * quads).div_ceil(LANES) + quads,
-    };
-    KernelPlan::new(needs, count, 0, capacity)
+        } else if kernel == DIAGONAL {
+            (1 + usize::from(apart), quads, quads, 4, 0)
+        } else {
+            (2, 0, 0, 6, 2 * gathers)
+        };
+        let is_staged = stage_rows(3 + vectors * quads, capacity.workspace) >= 8;
+        let gathered = if is_staged { gathers } else { 2 * gathers };
+        let words = 4 * quads * (gathered + scattered) + words_per_comparison(data) + 2;
+        let needs = Needs {
+            stage_row: 3 + usize::from(is_staged) * vectors * quads,
+            blocks: 2 + blocks,
+            bins: 0,
+            partial: SCALARS / 4 + sums,
+            cost: Cost::of(1, 4 * quads * work, words),
+            binned: 0,
+            turns: &|rows: usize| (5 * rows * quads).div_ceil(LANES) + quads,
+        };
+        let shader = Shader::new(kernel).with("QUADS", quads).with("APART", apart);
+        StagePlan::new(shader.with("IS_STAGED", is_staged), needs, count, 0, capacity)
+    }
 }
 
 impl<'a> GpuComparisons<'a> {
     pub fn new(gpu: &Gpu, data: &'a Comparisons, workload: Workload) -> Result<Self> {
-        let pieces = cut_into_pieces(data, workload, gpu.capacity());
-        let mut expanded = Vec::new();
-        if let Workload::Diagonal { .. } = workload {
-            let stride = data.features().next_multiple_of(4);
-            expanded = vec![0.0_f32; data.items.rows * stride];
-            data.expand_into(&mut expanded, stride);
-        }
-        let duals: Vec<usize> = counts(&pieces).map(|count| 3 * count).collect();
-        Ok(Self {
-            data,
-            session: Session::new(gpu, &bytes(&pieces), bytemuck::cast_slice(&expanded), &duals)?,
-            pieces,
-            item_bounds: ItemBounds::new(&data.items),
-            total_weight: data.total_weight(),
-            roles: DualRoles::default(),
-        })
+        let (items, fixed) = match workload {
+            Workload::Projection { rank } => {
+                let items = GpuItems::new(&data.items, rank, gpu.capacity());
+                let fixed = items.first_inputs();
+                (Some(items), fixed)
+            }
+            Workload::Diagonal { .. } => {
+                let stride = data.features().next_multiple_of(4);
+                let mut expanded = vec![0; data.items.rows * stride];
+                data.expand_into(bytemuck::cast_slice_mut::<u32, f32>(&mut expanded), stride);
+                (None, expanded)
+            }
+        };
+        let mut duals = vec![0; bytes(items.as_ref(), &[]).len()];
+        let pieces = cut_into_pieces(data, workload, duals.len(), gpu.capacity());
+        duals.extend(pieces.iter().map(|piece| 3 * piece.comparisons));
+        let fixed = bytemuck::cast_slice(&fixed);
+        let session = Session::new(gpu, &bytes(items.as_ref(), &pieces), fixed, &duals)?;
+        let (total_weight, roles) = (data.total_weight(), DualRoles::default());
+        Ok(Self { data, items, pieces, total_weight, session, roles })
     }
 
-    /// Runs `kernel` with `rows` as its constants, and returns the scalars and then the vectors.
-    fn run<'b, Row: IntoIterator<Item = &'b f64>>(
-        &mut self,
-        kernel: Kernel,
-        rows: impl IntoIterator<Item = Row>,
-        step: ComparisonStep,
-    ) -> Result<&[f64]> {
-        let (data, Session { pass, capacity, .. }) = (self.data, &mut self.session);
-        let (quads, stride) = (step.quads as usize, 4 * step.quads as usize);
+    /// Begins a pass with these vectors as its constants.
+    fn begin(&mut self, vectors: &[&[f64]]) {
+        let (pass, stride) = (&mut self.session.pass, self.data.features().next_multiple_of(4));
         pass.begin();
-        for (index, row) in rows.into_iter().enumerate() {
-            pass.constants.extend(row.into_iter().map(|&value| (value as f32).to_bits()));
+        for (index, vector) in vectors.iter().enumerate() {
+            pass.constants.extend(vector.iter().map(|&value| (value as f32).to_bits()));
             pass.constants.resize((index + 1) * stride, 0);
         }
-        let is_projected = kernel == PROJECTED;
-        let points = if is_projected { data.items.rows * stride } else { 0 };
-        pass.gradients = 2 * points;
+    }
+
+    /// Records a walk over all the comparisons. Its totals are the scalars and then its vectors.
+    fn record(&mut self, walk: Walk, step: ComparisonStep) {
+        let (data, Session { pass, capacity, .. }) = (self.data, &mut self.session);
         let (base, latest) = self.roles.begin_pass();
-        let per_item = items::entries_per_item(&data.items);
-        for (index, (words, kind)) in self.pieces.iter().enumerate() {
-            pass.piece = index;
-            match *kind {
-                PieceKind::ItemsToProject(ref range) => {
-                    let [count, first_item, entries] =
-                        [range.len(), range.start, per_item].map(|value| value as u32);
-                    let step = ComparisonStep { count, first_item, entries, ..step };
-                    let cost = Cost::of(range.len(), per_item * stride, 2 * per_item + stride);
-                    let grid = [(range.len() * quads).div_ceil(LANES), 1];
-                    pass.push(
-                        &Shader::new(kernel!("project_items" + "comparisons")),
-                        grid,
-                        step,
-                        cost,
-                    );
-                }
-                PieceKind::Comparisons(count) => {
-                    let plan = plan(data, kernel, quads, step.apart == 1, count, *capacity);
-                    let spans = count.div_ceil(plan.span);
-                    let step = ComparisonStep {
-                        stage_first: (points / 4) as u32,
-                        stage_rows: plan.stage_rows as u32,
-                        stage_stride: plan.stage_stride as u32,
-                        blocks: plan.blocks as u32,
-                        partial_quads: plan.partial as u32,
-                        count: count as u32,
-                        span: plan.span as u32,
-                        quadruplets: data.far_anchors.is_some().into(),
-                        weighted: data.weights.is_some().into(),
-                        base: (base * count) as u32,
-                        latest: (latest * count) as u32,
-                        ..step
-                    };
-                    pass.scratch = pass.scratch.max(points + plan.scratch(spans));
-                    pass.totals = 4 * plan.partial;
-                    pass.push(&plan.shader, [spans, 1], step, plan.cost(count, spans));
-                    let runs = [Run { rows: 0..spans, target: 0 }];
-                    pass.reduce(&runs, plan.partial, 1, 0..pass.totals);
-                }
-                PieceKind::ItemsByFeature(Segments { count, bounds, ref runs }) => {
-                    let step =
-                        ComparisonStep { count: count as u32, bounds: bounds as u32, ..step };
-                    let entries = bounds / 2;
-                    let moved = words.len() + (2 * entries.div_ceil(per_item) + count) * stride;
-                    let cost = Cost::of(entries, stride, 0) + Cost::of(1, 0, moved);
-                    let grid = [(count * quads).div_ceil(LANES), 1];
-                    pass.totals = SCALARS + data.features() * stride;
-                    pass.push(&Shader::new(kernel!("pull_back" + "comparisons")), grid, step, cost);
-                    pass.reduce(runs, quads, 1, SCALARS..pass.totals);
-                }
-            }
+        for &Piece { index, comparisons: count, .. } in &self.pieces {
+            let plan = walk.plan(data, count, *capacity);
+            let spans = count.div_ceil(plan.limits.span);
+            let step = ComparisonStep {
+                stage_rows: plan.stage_rows as u32,
+                partial_quads: plan.partial as u32,
+                count: count as u32,
+                span: plan.limits.span as u32,
+                quadruplets: data.far_anchors.is_some().into(),
+                weighted: data.weights.is_some().into(),
+                base: (base * count) as u32,
+                latest: (latest * count) as u32,
+                ..step
+            };
+            (pass.piece, pass.totals) = (index, 4 * plan.partial);
+            pass.push(&plan.shader, [spans, 1], step, plan.cost(count, spans));
+            pass.reduce(&[Run { rows: 0..spans, target: 0 }], plan.partial, 1, 0..pass.totals);
         }
-        self.session.run(&bytes(&self.pieces))?;
+    }
+
+    /// Records a pass under a projection. The gradient by Gᵀ follows the scalars.
+    fn record_projected(&mut self, g: ArrayView2<'_, f64>, rule: Rule) {
+        let items = self.items.as_ref().expect(HAS_ITEMS);
+        let (mut step, quads) = (step_of(rule), g.nrows().div_ceil(4));
+        // The most that the loss scales a distance's slope.
+        let steepest = match rule.loss {
+            Loss::Student { freedom } => (freedom + 1.0) / (2.0 * freedom),
+            Loss::Hinge { .. } | Loss::Logistic => 1.0,
+        };
+        // No item's gradient exceeds this, even if all comparisons name it on both sides.
+        let most = 8.0 * steepest * self.total_weight * items.bounds.under(g);
+        step.scale = (2_f64.powi(62) / most).clamp(1e-30, 1e30) as f32;
+        self.session.pass.begin();
+        items.project(&mut self.session.pass, g);
+        self.record(Walk { kernel: PROJECTED, quads, apart: rule.needs_both_distances() }, step);
+        let (items, pass) = (self.items.as_ref().expect(HAS_ITEMS), &mut self.session.pass);
+        pass.totals = SCALARS + self.data.features() * 4 * quads;
+        items.pull_back(pass, quads, step, SCALARS..pass.totals);
+    }
+
+    fn run(&mut self) -> Result<&[f64]> {
+        self.session.run(&bytes(self.items.as_ref(), &self.pieces))?;
         Ok(&self.session.totals)
+    }
+}
+
+fn step_of(rule: Rule) -> ComparisonStep {
+    // The loss's number in judge.wgsl.
+    let (loss, parameter) = match rule.loss {
+        Loss::Hinge { slope } => (0, slope),
+        Loss::Student { freedom } => (1, freedom),
+        Loss::Logistic => (2, 0.0),
+    };
+    ComparisonStep {
+        loss,
+        parameter: parameter as f32,
+        margin: rule.margin as f32,
+        cutoff: rule.cutoff.unwrap_or(-1.0) as f32,
+        ..ComparisonStep::default()
     }
 }
 
 impl ComparisonBackend for GpuComparisons<'_> {
     fn compare(&mut self, weighting: Weighting<'_>, rule: Rule, sums: &mut LossSums) -> Result<()> {
-        // The loss's number in judge.wgsl, and the most that it scales a distance's slope.
-        let (loss, parameter, steepest) = match rule.loss {
-            Loss::Hinge { slope } => (0, slope, 1.0),
-            Loss::Student { freedom } => (1, freedom, (freedom + 1.0) / (2.0 * freedom)),
-            Loss::Logistic => (2, 0.0, 1.0),
-        };
-        let mut step = ComparisonStep {
-            loss,
-            parameter: parameter as f32,
-            margin: rule.margin as f32,
-            cutoff: rule.cutoff.unwrap_or(-1.0) as f32,
-            apart: rule.needs_both_distances().into(),
-            ..ComparisonStep::default()
-        };
         sums.gradient.clear();
         match weighting {
             Weighting::Diagonal(weights) => {
-                step.quads = weights.len().div_ceil(4) as u32;
-                let totals = self.run(DIAGONAL, [weights], step)?;
+                let (quads, apart) = (weights.len().div_ceil(4), rule.needs_both_distances());
+                self.begin(&[weights]);
+                self.record(Walk { kernel: DIAGONAL, quads, apart }, step_of(rule));
+                let totals = self.run()?;
                 sums.set_scalars(totals);
                 sums.gradient
                     .extend(totals[SCALARS..][..weights.len()].iter().map(|support| -support));
             }
             Weighting::Projection(g) => {
-                // No item's gradient exceeds this, even if all comparisons name it on both sides.
-                let most = 8.0 * steepest * self.total_weight * self.item_bounds.under(g);
-                step.scale = (2_f64.powi(62) / most).clamp(1e-30, 1e30) as f32;
-                step.quads = g.nrows().div_ceil(4) as u32;
-                let totals = self.run(PROJECTED, g.columns(), step)?;
+                self.record_projected(g, rule);
+                let (totals, stride) = (self.run()?, g.nrows().next_multiple_of(4));
                 sums.set_scalars(totals);
                 for r in 0..g.nrows() {
-                    let column = totals[SCALARS + r..].iter().step_by(4 * step.quads as usize);
-                    sums.gradient.extend(column);
+                    sums.gradient.extend(totals[SCALARS + r..].iter().step_by(stride));
                 }
             }
         }
@@ -301,14 +264,12 @@ impl ComparisonBackend for GpuComparisons<'_> {
 
     fn newton(&mut self, pass: NewtonPass<'_>) -> Result<NewtonSums> {
         let (features, (last_step, last_mu)) = (pass.weights.len(), pass.last.unwrap_or_default());
-        let step = ComparisonStep {
-            quads: features.div_ceil(4) as u32,
-            mu: pass.mu as f32,
-            last_mu: last_mu as f32,
-            ..ComparisonStep::default()
-        };
-        let totals = self.run(NEWTON, [pass.weights, last_step], step)?;
-        Ok(NewtonSums::from_totals(totals, &totals[SCALARS..], features, 4 * step.quads as usize))
+        let (mu, last_mu, quads) = (pass.mu as f32, last_mu as f32, features.div_ceil(4));
+        self.begin(&[pass.weights, last_step]);
+        let walk = Walk { kernel: NEWTON, quads, apart: false };
+        self.record(walk, ComparisonStep { mu, last_mu, ..ComparisonStep::default() });
+        let totals = self.run()?;
+        Ok(NewtonSums::from_totals(totals, &totals[SCALARS..], features, 4 * quads))
     }
 
     fn roles(&mut self) -> &mut DualRoles {
@@ -317,17 +278,17 @@ impl ComparisonBackend for GpuComparisons<'_> {
 
     fn reset(&mut self, dual: f32) -> Result<()> {
         self.roles = DualRoles::default();
-        for (piece, count) in counts(&self.pieces).enumerate().filter(|&(_, count)| count > 0) {
-            self.session.write_duals(piece, &vec![dual; count])?;
+        for &Piece { index, comparisons: count, .. } in &self.pieces {
+            self.session.write_duals(index, &vec![dual; count])?;
         }
         Ok(())
     }
 
     fn kept(&mut self) -> Result<Vec<f32>> {
         let mut duals = Vec::new();
-        for (piece, count) in counts(&self.pieces).enumerate().filter(|&(_, count)| count > 0) {
+        for &Piece { index, comparisons: count, .. } in &self.pieces {
             let first = self.roles.kept * count;
-            self.session.read_duals(piece, first..first + count, &mut duals)?;
+            self.session.read_duals(index, first..first + count, &mut duals)?;
         }
         Ok(duals)
     }

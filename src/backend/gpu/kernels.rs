@@ -169,10 +169,10 @@ pub(crate) trait Step: bytemuck::Pod {
 
 /// Declares a [`Step`].
 macro_rules! step {
-    ($name:ident { $($field:ident: $type:ty,)+ }) => {
+    ($name:ident { $($field:ident: $type:ty),+ $(,)? }) => {
         #[repr(C)]
         #[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
-        pub(super) struct $name { $(pub $field: $type,)+ }
+        pub(crate) struct $name { $(pub $field: $type,)+ }
 
         impl $crate::backend::gpu::kernels::Step for $name {
             #[cfg(test)]

@@ -14,7 +14,9 @@ mod memory;
 mod nearest;
 mod pass;
 mod plan;
+mod product;
 mod session;
+mod stage;
 #[cfg(test)]
 mod tests;
 mod timing;

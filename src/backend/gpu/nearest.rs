@@ -4,8 +4,9 @@ use rayon::prelude::*;
 
 use super::Gpu;
 use super::kernels::{LANES, Shader, kernel, step};
-use super::pass::Cost;
-use super::plan::{MOST_TURNS, cut, pieces};
+use super::pass::{Cost, Pass};
+use super::plan::pieces;
+use super::product::Panel;
 use super::session::Session;
 use crate::backend::cpu;
 use crate::backend::strips::{STRIP, Strips};
@@ -16,14 +17,18 @@ step!(NearestStep {
     queries: u32,
     dense: u32,
     coded: u32,
-    first_block: u32,
-    end_block: u32,
+    first: u32,
+    end: u32,
+    bucket: u32,
     same: u32,
     other: u32,
 });
 
 /// Rows that a heap keeps beyond those wanted, so that near ties seldom need a second search.
 const SPARE: usize = 4;
+/// A bucket's entries for each of the heaps'. The candidates are in no order, so a round that takes three
+/// times all before it expects to fill three of these.
+const BUCKET_ROOM: usize = 8;
 
 pub(crate) struct GpuNeighbours<'a> {
     strips: Strips<'a>,
@@ -47,42 +52,68 @@ impl<'a> GpuNeighbours<'a> {
         [same + SPARE, if other == 0 { 0 } else { other + SPARE }]
     }
 
-    fn shortlist(&mut self, queries: &[u32]) -> Result<()> {
-        let [same, other] = self.heaps();
+    /// The length of the heaps that a bucket must serve, and its own.
+    fn bucket(&self) -> (usize, usize) {
+        // The number that beat a short heap's farthest varies most.
+        let (heaps, capacity) = (self.heaps().iter().sum::<usize>().max(16), self.session.capacity);
+        // At worst, each entry sinks to the bottom of its heap.
+        let most = (capacity.turns / (3 + heaps.ilog2() as usize)).min(capacity.scratch / 4);
+        (heaps, ((BUCKET_ROOM * heaps).min(most) / STRIP).max(1) * STRIP)
+    }
+
+    /// Records the rounds of a search; see neighbours.wgsl.
+    pub(super) fn record(&mut self, queries: &[u32]) -> &Pass {
+        let ([same, other], (heaps, bucket), count) = (self.heaps(), self.bucket(), queries.len());
         let (strips, Session { pass, capacity, .. }) = (&self.strips, &mut self.session);
-        let (pieces, height) = (pieces(&strips.blocks, self.piece_words), strips.height());
+        let height = strips.height();
         pass.begin();
         for rows in queries.chunks(4) {
             pass.constants.extend(strips.queries::<4>(rows).iter().flatten().map(|x| x.to_bits()));
         }
-        pass.totals = 2 * queries.len() * (same + other);
-        let tasks = queries.len().div_ceil(4);
-        let cost = Cost::of(tasks, 4 * STRIP * height, 4 * height);
-        // At worst, each of a block's rows sinks to the bottom of each query's heap.
-        let turns = height + 4 * STRIP * (4 + same.max(other).ilog2() as usize);
-        let at_once =
-            (MOST_TURNS / turns).min((capacity.seconds / cost.slow_seconds()) as usize).max(1);
-        for (piece, bytes) in pieces.iter().enumerate() {
+        pass.totals = 2 * count * (same + other + 1);
+        (pass.scratch, pass.partials, pass.gradients) = (4 * count * bucket, 4 * count, count);
+        let step = NearestStep {
+            queries: count as u32,
+            dense: strips.among.points.shape.dense as u32,
+            coded: height as u32 - 3,
+            bucket: bucket as u32,
+            same: same as u32,
+            other: other as u32,
+            ..NearestStep::default()
+        };
+        let panel = Panel::covering(count.next_power_of_two(), Panel::side(*capacity), *capacity);
+        let nearest = panel.shader(kernel!("nearest" + "product" + "neighbours"));
+        let shortlist = Shader::new(kernel!("shortlist" + "neighbours"));
+        let empty_buckets = |pass: &mut Pass| {
+            pass.push(&shortlist, [count.div_ceil(LANES), 1], step, Cost::of(count, 0, 4 * bucket));
+        };
+        // What a strip of candidates costs. Each panel of queries reads it.
+        let down = count.div_ceil(panel.rows);
+        let cost = Cost::of(STRIP * height, count, 2 * down);
+        let in_time = ((capacity.seconds / cost.slow_seconds()) as usize).max(1) * STRIP;
+        let mut seen = 0;
+        pass.piece = 0;
+        empty_buckets(pass);
+        for (piece, words) in strips.blocks.chunks(self.piece_words).enumerate() {
             pass.piece = piece;
-            for blocks in cut(0..bytes.len() / (4 * STRIP * height), at_once) {
-                let step = NearestStep {
-                    queries: queries.len() as u32,
-                    dense: strips.among.points.shape.dense as u32,
-                    coded: height as u32 - 3,
-                    first_block: blocks.start as u32,
-                    end_block: blocks.end as u32,
-                    same: same as u32,
-                    other: other as u32,
-                };
-                let grid = [tasks.div_ceil(LANES), 1];
-                pass.push(&Shader::new(kernel!("nearest")), grid, step, cost * blocks.len() as f64);
+            let (mut first, end) = (0, words.len() / height);
+            while first < end {
+                let safe = (3 * seen * bucket / (BUCKET_ROOM * heaps)).max(bucket);
+                let round = (safe / STRIP * STRIP).min(in_time).min(end - first);
+                let quads = [first, first + round].map(|row| (row / 4) as u32);
+                let step = NearestStep { first: quads[0], end: quads[1], ..step };
+                let grid = [down, round.div_ceil(panel.columns)];
+                pass.push(&nearest, grid, step, cost * (round / STRIP) as f64);
+                empty_buckets(pass);
+                (first, seen) = (first + round, seen + round);
             }
         }
-        self.session.run(&pieces)
+        pass
     }
 
-    /// `None` if a row that the heaps dropped may be as near as one that is wanted.
+    /// `None` if a row that was dropped may be as near as one that is wanted.
     fn check(&self, query: u32, entries: &[[f64; 2]]) -> Option<Nearest> {
+        let (_, entries) = entries.split_last().filter(|(overflow, _)| overflow[1] == 0.0)?;
         let among = &self.strips.among;
         let mut list = Shortlist::new(among, query);
         let rows = entries.iter().filter(|entry| entry[1] > 0.0).map(|entry| entry[1] as u32 - 1);
@@ -95,12 +126,14 @@ impl<'a> GpuNeighbours<'a> {
     }
 
     pub fn nearest(&mut self, queries: &[u32]) -> Result<Vec<Nearest>> {
-        let entries: usize = self.heaps().iter().sum();
-        let words = (4 * entries).max(self.strips.height());
+        let (entries, capacity) = (self.heaps().iter().sum::<usize>() + 1, self.session.capacity);
+        let in_buffers =
+            (capacity.partials / (4 * entries).max(self.strips.height())).saturating_sub(4);
+        let at_once = in_buffers.min(capacity.scratch / (4 * self.bucket().1)).max(1);
         let mut found = Vec::with_capacity(queries.len());
-        let at_once = (self.session.capacity.partials / words / 4).saturating_sub(1).max(1) * 4;
         for queries in queries.chunks(at_once) {
-            self.shortlist(queries)?;
+            self.record(queries);
+            self.session.run(&pieces(&self.strips.blocks, self.piece_words))?;
             let heaps = self.session.totals.as_chunks().0.par_chunks(entries);
             let checked: Vec<_> =
                 heaps.zip(queries).map(|(heaps, &query)| self.check(query, heaps)).collect();

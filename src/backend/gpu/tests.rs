@@ -1,12 +1,14 @@
 //! What only the GPU backend has: shaders, plans, streaming and faults.
 
+use super::pass::Dispatch;
 use super::session::Transfers;
 use super::{Gpu, GpuComparisons, GpuLfr, GpuNeighbours, TestFaults};
-use crate::backend::strips::Strips;
+use crate::backend::strips::{STRIP, Strips};
 use crate::backend::tests::comparisons::{open, three_passes};
 use crate::backend::tests::lfr::{both_passes, evaluate, point, settings, shape};
 use crate::backend::tests::{assert_close, default_gpu, on, open_gpu, own_gpu, tiny_gpu};
 use crate::backend::{Backend, ComparisonBackend, Device, LfrBackend, neighbours};
+use crate::data::{Features, Shape};
 use crate::diagnostic::{ErrorKind, Result};
 use crate::problem::comparisons::{LossSums, NewtonPass, Rule, Weighting, Workload};
 use crate::problem::neighbours::Neighbourhood;
@@ -37,26 +39,44 @@ fn an_evaluation_takes_two_submissions_and_reads_back_the_same_at_any_size() {
 }
 
 #[test]
-fn an_evaluation_takes_four_dispatches_and_moves_at_most_three_times_the_rows() {
+fn a_narrow_evaluation_takes_four_dispatches_and_moves_at_most_three_times_the_rows() {
     let Some(gpu) = own_gpu() else { return };
     let adult = shape(5, &[9, 16, 7, 15, 6, 5, 42]);
-    for (rows, shape, prototypes, groups) in [
-        (1_000_000, adult.clone(), 16, 2),
-        (1_000_000, adult, 16, 100),
-        (200_000, shape(64, &[]), 64, 2),
-    ] {
-        let table = SyntheticTable::new(rows, shape, groups, 0);
-        let data = table.data();
-        let mut backend = GpuLfr::new(&gpu, &data).unwrap();
-        let data_bytes = backend.profile().unwrap().data_bytes as f64;
-        let dispatches = backend.record_only(&[point(&data, settings(prototypes), 0)]);
-        let moved: f64 = dispatches.iter().map(|dispatch| dispatch.cost.bytes).sum();
+    for groups in [2, 100] {
+        let (dispatches, moved) = recorded(&gpu, 1_000_000, adult.clone(), groups, 16);
         assert_eq!(dispatches.len(), 4);
-        assert!(
-            (2.0 * data_bytes * 0.99..=3.0 * data_bytes).contains(&moved),
-            "{moved} of {data_bytes}"
-        );
+        assert!((2.0 * 0.99..=3.0).contains(&moved), "{moved}");
     }
+}
+
+/// The dispatches of an evaluation, and the bytes that they move over those of the rows.
+fn recorded(
+    gpu: &Gpu,
+    rows: usize,
+    shape: Shape,
+    groups: usize,
+    prototypes: usize,
+) -> (Vec<Dispatch>, f64) {
+    let table = SyntheticTable::new(rows, shape, groups, 0);
+    let data = table.data();
+    let mut backend = GpuLfr::new(gpu, &data).unwrap();
+    let data_bytes = backend.profile().unwrap().data_bytes as f64;
+    let dispatches = backend.record_only(&[point(&data, settings(prototypes), 0)]);
+    let moved: f64 = dispatches.iter().map(|dispatch| dispatch.cost.bytes).sum();
+    (dispatches, moved / data_bytes)
+}
+
+#[test]
+fn a_wide_evaluation_does_its_arithmetic_in_products_that_fill_a_card() {
+    let Some(gpu) = own_gpu() else { return };
+    let (dispatches, moved) = recorded(&gpu, 200_000, shape(64, &[]), 2, 64);
+    assert_eq!(dispatches.len(), 11);
+    assert!(moved < 22.0, "{moved}");
+    let (products, others): (Vec<_>, Vec<_>) =
+        dispatches.iter().partition(|dispatch| dispatch.shader.name().starts_with("product"));
+    assert!(products.iter().all(|dispatch| dispatch.workgroups >= 256), "{products:?}");
+    let flops = |some: &[&Dispatch]| some.iter().map(|dispatch| dispatch.cost.flops).sum::<f64>();
+    assert!(flops(&products) > 20.0 * flops(&others));
 }
 
 #[test]
@@ -84,10 +104,10 @@ fn comparisons_are_gathered_by_one_kernel_a_pass() {
     diagonal.compare(Weighting::Diagonal(&weights), rule, sums).unwrap();
     diagonal.newton(NewtonPass { weights: &weights, mu: 1.0, last: None }).unwrap();
     projected.compare(Weighting::Projection(g.view()), rule, sums).unwrap();
-    // A projection adds `project_items`, `pull_back` and its reduction, which read no comparison.
+    // A projection adds two products, `item_gradients` and a reduction, which read no comparison.
     assert_eq!(
         [diagonal, projected].map(|mut passes| passes.profile().unwrap().dispatches),
-        [4, 5]
+        [4, 6]
     );
 }
 
@@ -193,4 +213,43 @@ fn the_shader_settles_neighbours_without_ties_by_itself() {
         assert_eq!(search.nearest(&queries).unwrap(), neighbours::on_host(among, &queries));
         assert_eq!(search.retried, 0);
     }
+}
+
+fn on_a_line(values: Vec<f64>) -> Features {
+    Features { shape: shape(1, &[]), rows: values.len(), dense: values, codes: Vec::new() }
+}
+
+#[test]
+fn a_thousand_queries_among_a_million_rows_fill_a_card() {
+    let Some(gpu) = own_gpu() else { return };
+    let points = on_a_line(vec![0.0; 1_000_000]);
+    let among =
+        Neighbourhood { points: &points, candidates: 1_000_000, classes: None, wanted: [10, 0] };
+    let mut search = GpuNeighbours::new(&gpu, Strips::new(among)).unwrap();
+    let dispatches = &search.record(&Vec::from_iter(0..1000)).dispatches;
+    let products = || dispatches.iter().filter(|dispatch| dispatch.shader.name() == "nearest");
+    let flops = |least: u32| -> f64 {
+        products().filter(|own| own.workgroups >= least).map(|own| own.cost.flops).sum()
+    };
+    assert!(products().count() <= 10 && flops(256) >= 0.99 * flops(0), "{dispatches:?}");
+}
+
+#[test]
+fn a_bucket_that_overflows_sends_its_query_to_the_cpu() {
+    let Some(gpu) = default_gpu() else { return };
+    // Each candidate is nearer to row 0 than all that are searched before it.
+    let (rows, unplaced) = (2000, on_a_line(vec![0.0; 2000]));
+    let among =
+        Neighbourhood { points: &unplaced, candidates: rows, classes: None, wanted: [3, 0] };
+    let (strips, mut values) = (Strips::new(among), vec![0.0; rows]);
+    let blocks = strips.blocks.chunks(STRIP * strips.height());
+    let order = blocks.flat_map(|block| &block[block.len() - STRIP..]).map(|row| row.to_bits());
+    for (place, row) in order.enumerate().filter(|&(_, row)| row != 0) {
+        values[row as usize] = (rows - place) as f64;
+    }
+    let points = on_a_line(values);
+    let among = Neighbourhood { points: &points, ..among };
+    let mut search = GpuNeighbours::new(&gpu, Strips::new(among)).unwrap();
+    assert_eq!(search.nearest(&[0]).unwrap(), neighbours::on_host(among, &[0]));
+    assert_eq!(search.retried, 1);
 }

@@ -144,6 +144,9 @@ fn more_items_than_two_bytes_can_number(backend: &Backend) {
         .unwrap();
     let exact = exact::agreement(&data, weighting(&g, Some(2)), Rule::hinge(1.0));
     assert_close(&[sums.loss], &[exact.loss], 1e-5, "the hinge");
+    // With the duals fixed, the distances are a quadratic form in G, so Euler's theorem gives G · gradient.
+    let along = crate::optim::dot(&g, &sums.gradient);
+    assert_close(&[along], &[2.0 * (sums.weighted - sums.duals)], 1e-4, "the gradient along G");
 }
 
 on_backends! {

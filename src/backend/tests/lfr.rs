@@ -152,6 +152,9 @@ fn awkward_shapes_match_the_reference(backend: &Backend) {
     compare(backend, 700, shape(0, &[300, 5]), 2, 4);
     compare(backend, 3000, shape(2, &[5]), 30, 4);
     compare(backend, 500, shape(3, &[4]), 2, 150);
+    // The widest that a GPU fuses, and a wide one with small strata.
+    compare(backend, 400, shape(31, &[]), 2, 32);
+    compare(backend, 900, shape(33, &[260]), 3, 3);
 }
 
 fn large_shapes_match_the_reference(backend: &Backend) {
@@ -210,7 +213,7 @@ fn overflow_is_never_hidden(backend: &Backend) {
 fn a_batch_gives_each_model_its_own_result(backend: &Backend) {
     let table = SyntheticTable::new(1500, shape(2, &[5]), 2, 5);
     let data = table.data();
-    let batch = [4, 4, 4, 10, 3, 3].map(settings);
+    let batch = [4, 4, 4, 10, 3, 3, 40, 40].map(settings);
     let mut queries: Vec<Query> =
         batch.iter().zip(0..).map(|(&settings, seed)| point(&data, settings, seed)).collect();
     let mut scores = batch.map(|settings| Evaluation::new(settings, 0.1));
@@ -264,9 +267,11 @@ fn shards_merge_to_the_totals_of_all_rows(backend: &Backend) {
 fn hard_counts_match_the_reference(backend: &Backend) {
     let (table, weights) = (SyntheticTable::new(1500, shape(3, &[4, 9]), 3, 9), weights(1500));
     let rows = Vec::from_iter(0..1500);
-    for (weights, distance, prototypes) in
-        [(None, Distance::Squared, 5), (Some(weights.as_slice()), Distance::Euclidean, 18)]
-    {
+    for (weights, distance, prototypes) in [
+        (None, Distance::Squared, 5),
+        (Some(weights.as_slice()), Distance::Euclidean, 18),
+        (Some(&weights), Distance::Squared, 40),
+    ] {
         let data = LfrData::new(&table.source, &rows, RowRoles { weights, ..table.roles() });
         let mut query =
             point(&data, in_form(settings(prototypes), Mode::Soft, distance, LossScale::Mean), 1);
@@ -301,7 +306,7 @@ fn passed(backend: &Backend, data: &LfrData<'_>, query: &Query) -> Query {
 }
 
 fn linear_features_match_the_reference(backend: &Backend) {
-    for (shape, prototypes) in [(shape(2, &[]), 5), (shape(5, &[4, 9]), 3)] {
+    for (shape, prototypes) in [(shape(2, &[]), 5), (shape(5, &[4, 9]), 3), (shape(37, &[]), 10)] {
         let rows = Vec::from_iter(0..900);
         let table = SyntheticTable::new(900, shape, 2, 11);
         let mut features = table.source.encode(&rows);
