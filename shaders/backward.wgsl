@@ -1,6 +1,6 @@
 // Sums a span's moments: inputs × (memberships, slopes), then (gradient by the score, mixed) × memberships.
 // The categories' sums are the last BINS quads of the workspace. With none, they add to the partial,
-// which `clear` has zeroed.
+// which `clear` has zeroed. The host also sets PLANE_QUADS, REBUILDS and MIXED_QUADS.
 
 const BLOCK_COLUMNS = 4u;
 
@@ -13,7 +13,8 @@ fn multiply(lane: u32, quartets: u32, source: vec2<u32>, matrix: u32, out: vec2<
         if add {
             sums = staged_quartet(quartet, out.x + quad);
         }
-        for (var inner = 0u; inner < source.y; inner++) {
+        // A compiler writes this loop out, and with more than four turns that would take every register.
+        for (var inner = 0u; inner < source.y + select(0u, step.grid.zero, HALF > 4u); inner++) {
             let rows = model + matrix + floats_of(inner) * out.y + quad;
             sums += constant_columns(rows) * staged_quartet(quartet, source.x + inner);
         }
@@ -40,9 +41,9 @@ const BY_MIXED = 3u;
 // A block's kind, and the quads of its left and its right factor.
 fn describe(block: u32) -> vec3<u32> {
     let width = 2u * HALF;
-    let scores = (DENSE + 4u) / 4u * width;
+    let scores = PLANE_QUADS * width;
     let squares = scores + HALF;
-    let mixed = squares + select(0u, (DENSE + 3u) / 4u, IS_EUCLIDEAN);
+    let mixed = squares + select(0u, PLANE_QUADS, IS_EUCLIDEAN);
     if block < scores {
         return vec3(BY_INPUTS, block / width, block % width);
     } else if block < squares {
@@ -58,11 +59,11 @@ fn describe(block: u32) -> vec3<u32> {
 fn block_place(block: u32) -> vec3<u32> {
     let it = describe(block);
     if it.x == BY_INPUTS {
-        return vec3(8u * it.y * HALF + it.z, 2u * HALF, DENSE + 1u - 4u * it.y);
+        return vec3(8u * it.y * HALF + it.z, 2u * HALF, step.dense + 1u - 4u * it.y);
     } else if it.x == BY_SCORE {
         return vec3(step.table_len + it.z, 0u, 1u);
     } else if it.x == BY_SQUARES {
-        return vec3(step.per_feature + it.y, 0u, 1u);
+        return vec3(step.per_feature + it.y, 0u, u32(4u * it.y < step.dense));
     }
     let first = step.table_len + (1u + 4u * it.y) * step.product_stride + it.z;
     return vec3(first, step.product_stride, step.mixed - 4u * it.y);
@@ -93,13 +94,15 @@ fn block_sum(block: u32, first: u32, stride: u32, quartets: u32) -> mat4x4<f32> 
 }
 
 // Where the categories' sums start in a table.
-const FIRST_BIN = (DENSE + 1u) * 2u * HALF;
+fn first_bin() -> u32 {
+    return (step.dense + 1u) * 2u * HALF;
+}
 
 fn add_to_bin(at: u32, value: vec4<f32>) {
     if BINS == 0u {
         partials[partial_start + at] += value;
     } else {
-        workspace[WORKSPACE - BINS + at - FIRST_BIN] += value;
+        workspace[WORKSPACE - BINS + at - first_bin()] += value;
     }
 }
 
@@ -107,7 +110,7 @@ fn add_to_bin(at: u32, value: vec4<f32>) {
 fn main(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
     let span = begin_rows(place(workgroup));
     begin_span(place(workgroup).z);
-    let bins = min(step.per_feature - FIRST_BIN, BINS);
+    let bins = min(step.per_feature - first_bin(), BINS);
     for (var bin = lane; bin < bins; bin += LANES) {
         workspace[WORKSPACE - BINS + bin] = vec4(0.0);
     }
@@ -131,7 +134,7 @@ fn main(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_i
         workgroupBarrier();
     }
     for (var bin = lane; bin < bins; bin += LANES) {
-        partials[partial_start + FIRST_BIN + bin] = workspace[WORKSPACE - BINS + bin];
+        partials[partial_start + first_bin() + bin] = workspace[WORKSPACE - BINS + bin];
     }
     end_span(lane);
 }

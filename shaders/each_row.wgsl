@@ -9,6 +9,11 @@ const SCATTER = 4u;
 
 var<private> partial_start: u32;
 
+// Written out in full, the loops over hundreds of prototypes would spill their registers.
+fn prototype_quads() -> u32 {
+    return HALF + step.grid.zero;
+}
+
 fn staged(row: u32, quad: u32) -> vec4<f32> {
     return scratch[scratch_at(row, quad)];
 }

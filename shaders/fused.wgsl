@@ -1,6 +1,10 @@
 // The fused passes, for few dense features and prototypes. They keep their rows in the stage, and so
 // read each from memory once.
 
+fn prototype_quads() -> u32 {
+    return HALF;
+}
+
 // One quad of a quartet's stage, with a column per row.
 fn staged_quartet(quartet: u32, quad: u32) -> mat4x4<f32> {
     let row = 4u * quartet;
@@ -23,10 +27,10 @@ fn project(lane: u32, quartets: u32, width: u32) {
         let quartet = task / width;
         let first = table + task % width;
         var sums = mat4x4<f32>();
-        for (var input = 0u; input <= DENSE; input++) {
+        for (var input = 0u; input <= step.dense; input++) {
             sums += outer(constant(first + input * stride), plane_quad(input, quartet));
         }
-        for (var column = 0u; column < CATEGORICAL; column++) {
+        for (var column = 0u; column < step.columns; column++) {
             sums += constant_columns(first + category_quad(column, quartet) * stride);
         }
         stage_quartet(quartet, MEMBERSHIPS + task % width, sums);

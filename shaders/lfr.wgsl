@@ -1,15 +1,18 @@
 // What all passes over rows share. A workgroup takes one span of one stratum, for one of a run of
-// models with the same shape. The kernel keeps each row's quads, and gives `staged(row, quad)` and
-// `stage(row, quad, value)`. The host sets where these start:
+// models with the same shape. The kernel keeps each row's quads, and gives `staged(row, quad)`,
+// `stage(row, quad, value)` and `prototype_quads()`, which is HALF. The host sets where these start:
 //   VALUES       one quad of the row's own values
 //   MEMBERSHIPS  HALF quads of logits, which become memberships
-// It also sets the shape: HALF, DENSE, CATEGORICAL, IS_EUCLIDEAN, REBUILDS and MIXED_QUADS.
+// It also sets HALF and IS_EUCLIDEAN.
 
 struct Step {
     grid: Grid,
     // Where the spans are among the constants, each as (first quartet, end, stratum, set of alphas).
     spans: u32,
     partial_quads: u32,
+    // The dense features and the categorical columns.
+    dense: u32,
+    columns: u32,
     // See stage.wgsl, tiles.wgsl and scratch.wgsl.
     stage_rows: u32,
     tile_quads: u32,
@@ -58,12 +61,12 @@ fn are_real(quad: u32) -> vec4<bool> {
 // Turns a row's logits into −sqrt(q + ε) under the Euclidean distance. Returns the largest.
 fn finish_logits(row: u32, keep_distances: bool) -> f32 {
     var norm = 0.0;
-    for (var input = 0u; input < select(0u, DENSE, IS_EUCLIDEAN); input++) {
+    for (var input = 0u; input < select(0u, step.dense, IS_EUCLIDEAN); input++) {
         let x = plane_quad(input, row / 4u)[row % 4u];
         norm += x * x * constant(table + step.per_feature + input / 4u)[input % 4u];
     }
     var largest = vec4(-3e38);
-    for (var quad = 0u; quad < HALF; quad++) {
+    for (var quad = 0u; quad < prototype_quads(); quad++) {
         var logits = staged(row, MEMBERSHIPS + quad);
         if IS_EUCLIDEAN {
             logits = -sqrt(max(norm - logits, vec4(0.0)) + ROOT_EPSILON);
@@ -96,7 +99,7 @@ fn sign_and_level() -> vec2<f32> {
 fn softmax(row: u32, largest: f32) -> RowValues {
     var total = vec4(0.0);
     var outcomes = vec4(0.0);
-    for (var quad = 0u; quad < HALF; quad++) {
+    for (var quad = 0u; quad < prototype_quads(); quad++) {
         let exponents = min(staged(row, MEMBERSHIPS + quad) - largest, vec4(0.0));
         let unscaled = select(vec4(0.0), exp(exponents), are_real(quad));
         stage(row, MEMBERSHIPS + quad, unscaled);

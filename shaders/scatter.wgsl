@@ -2,7 +2,7 @@
 // rows. The kernel gives `add_to_bin(at, value)`, where `at` is a quad of the table.
 fn scatter(lane: u32, quartets: u32) {
     let width = 2u * HALF;
-    for (var task = lane; task < CATEGORICAL * width; task += LANES) {
+    for (var task = lane; task < step.columns * width; task += LANES) {
         for (var quartet = 0u; quartet < quartets; quartet++) {
             let at = category_quad(task / width, quartet) * width + task % width;
             let values = staged_quartet(quartet, MEMBERSHIPS + task % width);

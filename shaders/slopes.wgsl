@@ -9,7 +9,7 @@ fn scalar_gradients() -> vec3<f32> {
 // Leaves the row's memberships, and the gradient by its score.
 fn memberships(row: u32) {
     let values = softmax(row, finish_logits(row, true));
-    for (var quad = 0u; quad < HALF; quad++) {
+    for (var quad = 0u; quad < prototype_quads(); quad++) {
         stage(row, MEMBERSHIPS + quad, staged(row, MEMBERSHIPS + quad) * values.scale);
     }
     let by_decision = scalar_gradients().x * values.decision * (1.0 - values.decision) / DECISION_WIDTH;
@@ -29,11 +29,11 @@ fn slopes(row: u32) {
     let by_score = staged(row, VALUES).w;
     let by_outcome = by_score * sign_and_level().x;
     var mean = 0.0;
-    for (var quad = 0u; quad < HALF; quad++) {
+    for (var quad = 0u; quad < prototype_quads(); quad++) {
         mean += dot(staged(row, MEMBERSHIPS + quad), membership_gradients(row, quad, by_outcome));
     }
     var total = 0.0;
-    for (var quad = 0u; quad < HALF; quad++) {
+    for (var quad = 0u; quad < prototype_quads(); quad++) {
         var slope = staged(row, MEMBERSHIPS + quad) * (membership_gradients(row, quad, by_outcome) - mean);
         if IS_EUCLIDEAN {
             slope *= 0.5 / staged(row, DISTANCES + quad);

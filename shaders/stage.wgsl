@@ -45,7 +45,7 @@ fn write_column(at: u32, sum: vec4<f32>) {
 
 fn write_block(block: u32, sums: mat4x4<f32>) {
     let at = block_place(block);
-    write_column(at.x, sums[0]);
+    if at.z > 0u { write_column(at.x, sums[0]); }
     if at.z > 1u { write_column(at.x + at.y, sums[1]); }
     if at.z > 2u { write_column(at.x + 2u * at.y, sums[2]); }
     if at.z > 3u { write_column(at.x + 3u * at.y, sums[3]); }

@@ -28,10 +28,13 @@ pub(super) fn plan(shape: PassShape<'_>, rows: usize, cuts: usize) -> Option<Sta
     let (shader, blocks, bins) = if shape.is_backward() {
         let kernel =
             kernel!("backward" + "stage" + "tiles" + "lfr" + "fused" + "slopes" + "scatter");
-        let squares = usize::from(shape.is_euclidean) * inputs.dense.div_ceil(4);
+        let squares = usize::from(shape.is_euclidean) * planes.div_ceil(4);
         let products = if at.rebuilds { mixed * half } else { half * (half + 1) / 2 };
         let blocks = (planes.div_ceil(4) * 2 + 1) * half + squares + products;
-        (shape.shader(kernel), blocks, (inputs.len() - planes) * 2 * half)
+        let shader = (shape.shader(kernel).with("PLANE_QUADS", planes.div_ceil(4)))
+            .with("REBUILDS", at.rebuilds)
+            .with("MIXED_QUADS", mixed);
+        (shader, blocks, (inputs.len() - planes) * 2 * half)
     } else {
         let kernel = kernel!("forward" + "stage" + "tiles" + "lfr" + "fused" + "tally");
         (shape.shader(kernel).with("COUNTS", shape.kind == RowPass::Count), half + 1, 0)

@@ -10,6 +10,8 @@ use crate::problem::lfr::{DECISION_WIDTH, ROOT_EPSILON, RowPass};
 step!(LfrStep {
     spans: u32,
     partial_quads: u32,
+    dense: u32,
+    columns: u32,
     stage_rows: u32,
     tile_quads: u32,
     weight_plane: u32,
@@ -99,12 +101,8 @@ impl PassShape<'_> {
             .with("VALUES", values)
             .with("MEMBERSHIPS", memberships)
             .with("HALF", self.half())
-            .with("DENSE", self.inputs.dense)
-            .with("CATEGORICAL", self.inputs.columns.len())
             .with("CODE_BYTES", self.inputs.code_bytes)
             .with("IS_EUCLIDEAN", self.is_euclidean)
-            .with("REBUILDS", self.at.rebuilds)
-            .with("MIXED_QUADS", self.mixed_quads())
             .with("ROOT_EPSILON", ROOT_EPSILON)
             .with("DECISION_WIDTH", DECISION_WIDTH)
     }
@@ -113,6 +111,8 @@ impl PassShape<'_> {
         let (Self { at, inputs, .. }, quads) = (self, |floats: usize| (floats / 4) as u32);
         LfrStep {
             partial_quads: self.partial() as u32,
+            dense: inputs.dense as u32,
+            columns: inputs.columns.len() as u32,
             tile_quads: quads(inputs.tile_words()),
             weight_plane: inputs.weight_plane as u32,
             constants_len: quads(at.constants_len),
