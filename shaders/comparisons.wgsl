@@ -5,7 +5,7 @@ struct Step {
     // See stage.wgsl.
     stage_rows: u32,
     partial_quads: u32,
-    // The piece's comparisons or segments, or all the items' quads.
+    // The piece's comparisons.
     count: u32,
     // Comparisons per workgroup.
     span: u32,
@@ -25,16 +25,9 @@ struct Step {
     last_mu: f32,
     // The units of `gradients` that make 1.
     scale: f32,
-    // For `pull_back`: where the segments' bounds start in the piece, in words.
-    bounds: u32,
 }
 
 @group(0) @binding(1) var<storage, read> piece: array<u32>;
 // The items, under a diagonal metric. Projected ones are in scratch.
 @group(0) @binding(3) var<storage, read> fixed: array<vec4<f32>>;
-// 64-bit integers, low word first: there are no portable float atomics, and integers add up to the
-// same bits in any order.
-@group(0) @binding(7) var<storage, read_write> gradients: array<atomic<u32>>;
 @group(0) @binding(8) var<storage, read_write> duals: array<f32>;
-
-const WORD = 4294967296.0;

@@ -1,5 +1,13 @@
 // Turns the items' gradients into floats, in scratch, where their points were.
 
+struct Step {
+    grid: Grid,
+    // The quads of all the items.
+    count: u32,
+    // The units of `gradients` that make 1.
+    scale: f32,
+}
+
 fn gradient_at(at: u32) -> f32 {
     let low = atomicLoad(&gradients[2u * at]);
     // With the low word signed, a small negative sum is not a difference of two large floats.

@@ -31,11 +31,11 @@ step!(ComparisonStep {
     mu: f32,
     last_mu: f32,
     scale: f32,
-    bounds: u32,
 });
 
 const DIAGONAL: Kernel = kernel!("compare_diagonal" + "stage" + "comparisons" + "judge");
-const PROJECTED: Kernel = kernel!("compare_projected" + "stage" + "comparisons" + "judge");
+const PROJECTED: Kernel =
+    kernel!("compare_projected" + "gradients" + "stage" + "comparisons" + "judge");
 const NEWTON: Kernel = kernel!("newton" + "stage" + "comparisons" + "judge");
 
 /// The scalars that come first among the totals.
@@ -212,7 +212,7 @@ impl<'a> GpuComparisons<'a> {
         self.record(Walk { kernel: PROJECTED, quads, apart: rule.needs_both_distances() }, step);
         let (items, pass) = (self.items.as_ref().expect(HAS_ITEMS), &mut self.session.pass);
         pass.totals = SCALARS + self.data.features() * 4 * quads;
-        items.pull_back(pass, quads, step, SCALARS..pass.totals);
+        items.pull_back(pass, quads, step.scale, SCALARS..pass.totals);
     }
 
     fn run(&mut self) -> Result<&[f64]> {

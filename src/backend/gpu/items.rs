@@ -4,8 +4,7 @@ use std::ops::Range;
 
 use ndarray::ArrayView2;
 
-use super::comparisons::ComparisonStep;
-use super::kernels::{LANES, Shader, kernel};
+use super::kernels::{LANES, Shader, kernel, step};
 use super::pass::{Cost, Pass, Run};
 use super::plan::{Capacity, Span, cut, largest, pieces};
 use super::product::{Left, Matrix, Products, Right, RowNeeds, ScratchRows, Wave, multiply_turns};
@@ -14,6 +13,9 @@ use crate::data::Features;
 
 /// Items that one invocation of `pull_back` sums.
 const SEGMENT: usize = 64;
+
+step!(GradientStep { count: u32, scale: f32 });
+step!(PullBackStep { segments: u32, bounds: u32, quads: u32 });
 
 /// They are the first pieces of a session: the tiles, and then the lists by level.
 pub(super) struct GpuItems {
@@ -81,17 +83,12 @@ impl GpuItems {
         });
     }
 
-    /// Carries the items' gradients back to Gᵀ, and adds its rows to `totals`.
-    pub fn pull_back(
-        &self,
-        pass: &mut Pass,
-        quads: usize,
-        step: ComparisonStep,
-        totals: Range<usize>,
-    ) {
+    /// Carries the items' gradients back to Gᵀ, and adds its rows to `totals`. `scale` is the units
+    /// of a gradient that make 1.
+    pub fn pull_back(&self, pass: &mut Pass, quads: usize, scale: f32, totals: Range<usize>) {
         let (count, dense) = (self.rows.next_multiple_of(4) * quads, self.tiles.inputs.dense);
-        let shader = Shader::new(kernel!("item_gradients" + "comparisons"));
-        let step = ComparisonStep { count: count as u32, ..step };
+        let shader = Shader::new(kernel!("item_gradients" + "gradients"));
+        let step = GradientStep { count: count as u32, scale };
         pass.push(&shader, [count.div_ceil(LANES), 1], step, Cost::of(count, 0, 12));
         if dense > 0 {
             self.for_each_wave(pass, quads, |pass, products| {
@@ -101,13 +98,14 @@ impl GpuItems {
                 pass.reduce(&runs, dense * quads, 1, totals.clone());
             });
         }
-        let shader = Shader::new(kernel!("pull_back" + "comparisons")).with("QUADS", quads);
+        let shader = Shader::new(kernel!("pull_back"));
         for (list, piece) in self.lists.iter().zip(self.rows.div_ceil(self.piece_rows)..) {
             pass.piece = piece;
-            let (count, bounds) = (list.segments as u32, list.entries as u32);
+            let (segments, bounds) = (list.segments as u32, list.entries as u32);
+            let step = PullBackStep { segments, bounds, quads: quads as u32 };
             let cost = Cost::of(list.entries + list.segments, 4 * quads, 4 * quads + 1);
             let grid = [(list.segments * quads).div_ceil(LANES), 1];
-            pass.push(&shader, grid, ComparisonStep { count, bounds, ..step }, cost);
+            pass.push(&shader, grid, step, cost);
             pass.reduce(&list.runs, quads, 1, totals.clone());
         }
     }
