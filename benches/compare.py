@@ -44,7 +44,8 @@ ADULT_ROLES = ["--sensitive", "sex", "--target", "income", "--ignore", "fnlwgt"]
 # What holds each tool, and the libraries under it, to AVX2 on a machine that has AVX-512.
 AVX2 = {
     "FAIRMETRIC_SIMD": "avx2",
-    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+    # XLA's limit does not reach YNNPACK, so that is turned off.
+    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2 --xla_cpu_experimental_ynn_fusion_type=",
     "ATEN_CPU_CAPABILITY": "avx2",
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
     "ONEDNN_MAX_CPU_ISA": "AVX2",

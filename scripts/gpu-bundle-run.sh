@@ -83,11 +83,14 @@ many=$((100000 * scale)) some=$((10000 * scale))
 for part in "${parts[@]}"; do
   case $part in
     jobs)
-      job fit --rows $many
-      job weighted --rows $many
-      job metric --rows $((scale == 1 ? 100 : 770)) --features $((scale == 1 ? 16 : 384))
-      job neighbours --rows $some --features 384 --queries $((100 * scale))
-      peers search.py $some 384 $((100 * scale))
+      rows=$many items=770 features=384 queries=10000
+      # A fit is hundreds of evaluations, so a software adapter gets still less.
+      [ $scale != 1 ] || rows=2000 items=100 features=16 queries=100
+      job fit --rows $rows
+      job weighted --rows $rows
+      job metric --rows $items --features $features
+      job neighbours --rows $some --features $features --queries $queries
+      peers search.py $some $features $queries
       ;;
     tests) step env -u FAIRMETRIC_SKIP_GPU_TESTS ./tests gpu ;;
     fit)
