@@ -1,17 +1,15 @@
 //! The backward pass over a span of tiles.
 
-use std::ops::Range;
-
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::categories::{scatter, subtract_rows};
-use super::lanes::{
-    Ahead, BAND, BAND_STRIDE, LANES, Lanes, STRIPS, is_wide, load, load_plane, planes_to_rows,
-    splat, store,
+use super::categories::subtract_rows;
+use super::lanes::{Ahead, LANES, Lanes, STRIPS, load, load_plane, splat, store};
+use super::moments;
+use super::product::{Left, multiply_planes};
+use super::stage::{
+    TileScratch, TileSpan, add_to_totals, exponentiate, project, softmax, store_totals,
 };
-use super::product::{Left, Out, Product, Right, multiply, multiply_planes};
-use super::stage::{ByRow, TileScratch, TileSpan, exponentiate, project, softmax};
 use crate::backend::aligned::Aligned;
 use crate::backend::tiles::{Plane, TILE_ROWS, Tile};
 use crate::problem::lfr::{DECISION_WIDTH, RowPass};
@@ -28,6 +26,7 @@ pub(crate) fn backward<S: Simd>(
 ) {
     let (at, k, scalars) = (span.at, span.at.prototypes, span.scalars);
     span.reset(RowPass::Backward, scratch, sums);
+    moments::begin::<S>(span, scratch);
     let (mut slope_sums, mut errors) = ([0.0; TILE_ROWS], splat(simd, 0.0));
     for index in span.range.clone() {
         let (tile, own) = (span.tiles.tile(index), kept.split_off(..k));
@@ -38,45 +37,51 @@ pub(crate) fn backward<S: Simd>(
         }
         if wanted.is_empty() || span.codes_to_permute(simd, &tile).is_some() {
             // The scatter goes row by row even if no gather has.
-            scratch.by_row.lookup.locate(&tile.codes, &span.tiles.inputs, at.stride);
+            scratch.lookup.locate_crossed(
+                &tile.codes,
+                &span.tiles.inputs,
+                &span.lookups.crosses,
+                at.stride,
+            );
         }
         let planes: &mut [Plane] = scratch.planes.as_chunks_mut().0;
-        let (by_score, halves) = planes.split_first_mut().expect("the planes were just reset");
-        let (memberships, terms) = halves.split_at_mut(at.half);
+        let (memberships, terms) = planes.split_at_mut(at.half);
         let (memberships, terms) = (&mut memberships[..k], &mut terms[..k]);
         if own.is_none() {
             exponentiate(simd, memberships, ahead);
         }
         let mut scales = load_plane(simd, &tile.planes[span.tiles.inputs.dense]);
+        let (mut by_outcome, mut by_score) = (scales, load_plane(simd, tile.weights));
         for (strip, row) in softmax(simd, span, own.unwrap_or(memberships)).iter().enumerate() {
             scales[strip] *= row.scale;
             let steepness = row.decision * (splat(simd, 1.0) - row.decision);
             let by_loss = splat(simd, -scalars.sign * scalars.by_loss) / row.outcome;
             let gradient = steepness.mul_add(scalars.by_decision / DECISION_WIDTH as f32, by_loss);
-            store(gradient, by_score, strip * LANES);
+            by_outcome[strip] = gradient * scalars.sign;
+            by_score[strip] *= gradient;
         }
         for (j, plane) in memberships.iter_mut().enumerate() {
             let unscaled = load_plane(simd, own.map_or(&*plane, |own| &own[j]));
             (0..STRIPS).for_each(|at| store(unscaled[at] * scales[at], plane, at * LANES));
         }
+        add_to_totals(simd, memberships, by_score, &mut scratch.totals);
         let mixing = Left::columns(&span.constants[at.mixing..], at.half);
-        let rebuilt = &mut scratch.spare.as_chunks_mut().0[..1 + at.mixed];
+        let residuals = scratch.residuals.as_chunks_mut().0;
         if at.rebuilds {
-            rebuilt[0] = *by_score;
-            errors += residuals(simd, span, &tile, memberships, &mut rebuilt[1..], ahead);
-            multiply_planes(simd, mixing, &rebuilt[1..], terms, false, ahead);
+            errors += rebuild(simd, span, &tile, memberships, residuals, ahead);
+            multiply_planes(simd, mixing, residuals, terms, false, ahead);
         } else {
             multiply_planes(simd, mixing, memberships, terms, true, ahead);
         }
         let distances = scratch.distances.as_chunks().0;
-        slopes(simd, span, by_score, memberships, terms, distances, &mut slope_sums);
-        let left = if at.rebuilds { &*rebuilt } else { &planes[..1 + k] };
-        let stage = Moments { span, tile: &tile, left, halves: &planes[1..] };
-        stage.add(simd, &mut scratch.by_row, sums, ahead);
+        slopes(simd, span, by_outcome, memberships, terms, distances, &mut slope_sums);
+        moments::add(simd, span, &tile, scratch, sums, ahead);
         if span.euclidean {
             square_moments(simd, &tile, &slope_sums, &mut sums[at.per_feature..]);
         }
     }
+    moments::end(simd, span, scratch, sums);
+    store_totals(simd, &scratch.totals, &mut sums[at.table_len..]);
     if at.rebuilds {
         sums[span.tiles.inputs.dense * at.stride] = errors.reduce_sum();
     }
@@ -84,7 +89,7 @@ pub(crate) fn backward<S: Simd>(
 
 /// Sets `out` to x̂ − x, and returns the weighted sums of its squares.
 #[inline(always)]
-fn residuals<S: Simd>(
+fn rebuild<S: Simd>(
     simd: S,
     span: &TileSpan<'_>,
     tile: &Tile<'_>,
@@ -114,7 +119,7 @@ fn residuals<S: Simd>(
 fn slopes<S: Simd>(
     simd: S,
     span: &TileSpan<'_>,
-    by_score: &Plane,
+    by_outcome: [Lanes<S>; STRIPS],
     memberships: &[Plane],
     terms: &mut [Plane],
     distances: &[Plane],
@@ -124,8 +129,6 @@ fn slopes<S: Simd>(
     let k = outcomes.len();
     let (by_memberships, memberships, terms) =
         (&span.by_memberships[..k], &memberships[..k], &mut terms[..k]);
-    let mut by_outcome = load_plane(simd, by_score);
-    by_outcome.iter_mut().for_each(|lanes| *lanes *= span.scalars.sign);
     let mut means = [splat(simd, 0.0); STRIPS];
     for j in 0..k {
         for (strip, mean) in means.iter_mut().enumerate() {
@@ -150,63 +153,6 @@ fn slopes<S: Simd>(
                 let slope = load(simd, term, lane) * 0.5 / load(simd, distance, lane);
                 store(slope, term, lane);
                 store(load(simd, slope_sums, lane) + slope, slope_sums, lane);
-            }
-        }
-    }
-}
-
-/// A tile's weighted products: of the inputs with both `halves`, and of `left` with the memberships.
-/// If the model rebuilds, `left` has the residuals, and the inputs need only the slopes.
-struct Moments<'a> {
-    span: &'a TileSpan<'a>,
-    tile: &'a Tile<'a>,
-    left: &'a [Plane],
-    halves: &'a [Plane],
-}
-
-impl Moments<'_> {
-    #[inline(always)]
-    fn add<S: Simd>(self, simd: S, by_row: &mut ByRow, sums: &mut [f32], ahead: &mut Ahead<'_>) {
-        let Self { span, tile, left, halves } = self;
-        let (at, inputs, stride) = (span.at, &span.tiles.inputs, BAND_STRIDE);
-        let ((table, products), ByRow { lookup, rows }) = (sums.split_at_mut(at.table_len), by_row);
-        let first_needed = if at.rebuilds { at.aligned(at.half) } else { 0 };
-        for (band, planes) in halves.chunks(BAND).enumerate() {
-            let (start, end) = (band * BAND, band * BAND + planes.len());
-            planes_to_rows(simd, planes, rows);
-            if inputs.weight_plane != inputs.dense {
-                for (row, weight) in rows.chunks_exact_mut(stride).zip(tile.weights) {
-                    row.iter_mut().for_each(|value| *value *= weight);
-                }
-            }
-            let mut add = |left: &[Plane], lanes: Range<usize>, out: &mut [f32], out_stride| {
-                let right = Right { values: &rows[lanes.start - start..], stride };
-                let out = Out { values: &mut out[lanes.start..], stride: out_stride, adds: true };
-                let (left, rows, lanes) = (Left::planes(left), left.len(), lanes.len());
-                multiply(simd, &Product { left, right, rows, depth: TILE_ROWS, lanes }, out, ahead);
-            };
-            let first = start.max(first_needed);
-            if first < end {
-                add(tile.planes, first..end, table, at.stride);
-                if !inputs.columns.is_empty() {
-                    let (rows, table) = (&rows[first - start..], &mut table[first..]);
-                    scatter(simd, lookup, end - first, stride, rows, table);
-                }
-            }
-            // MᵀM is symmetric, so each strip of columns stops at the diagonal.
-            let step = if at.rebuilds {
-                planes.len()
-            } else if is_wide::<S>() {
-                32
-            } else {
-                16
-            };
-            let (mut first, last) = (start, end.min(at.product_stride));
-            while first < last {
-                let end = last.min(first + step);
-                let left = if at.rebuilds { left } else { &left[..left.len().min(1 + end)] };
-                add(left, first..end, products, at.product_stride);
-                first = end;
             }
         }
     }

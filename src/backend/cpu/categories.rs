@@ -4,6 +4,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{f32x8, f32x16};
 use fearless_simd_macros::simd;
 
+use super::crosses::Crosses;
 use super::lanes::is_wide;
 use crate::backend::tiles::{Inputs, Plane, TILE_ROWS, Tile, TileCodes};
 
@@ -23,6 +24,30 @@ impl CodeLookup {
             TileCodes::Narrow(codes) => self.fill(codes, inputs, stride as u32 / 2),
             TileCodes::Wide(codes) => self.fill(codes, inputs, stride as u32 / 2),
             TileCodes::Full(codes) => self.fill(codes, inputs, stride as u32 / 2),
+        }
+    }
+
+    /// As [`Self::locate`], in a table of the `crosses` if there are any.
+    #[inline(always)]
+    pub fn locate_crossed(
+        &mut self,
+        codes: &TileCodes<'_>,
+        inputs: &Inputs,
+        crosses: &Crosses,
+        stride: usize,
+    ) {
+        let (TileCodes::Narrow(codes), false) = (codes, crosses.is_empty()) else {
+            return self.locate(codes, inputs, stride);
+        };
+        self.places.resize(crosses.lookups.len(), [0; TILE_ROWS]);
+        for (places, cross) in self.places.iter_mut().zip(&crosses.lookups) {
+            // A table of crosses is small enough for 16 bits.
+            let [start, step, unit] = [cross.start, cross.step, stride / 2].map(|x| x as u16);
+            let others = cross.other.map_or([0; TILE_ROWS], |other| codes[other]);
+            for ((place, code), other) in places.iter_mut().zip(codes[cross.column]).zip(others) {
+                let row = u16::from(code).wrapping_mul(step).wrapping_add(other.into());
+                *place = row.wrapping_add(start).wrapping_mul(unit).into();
+            }
         }
     }
 

@@ -24,7 +24,7 @@ pub(crate) fn count<S: Simd>(
         let tile = span.tiles.tile(index);
         let ahead = &mut span.after(index, &[]);
         project(simd, span, &tile, scratch, &[0], ahead);
-        let logits = &mut scratch.planes.as_chunks_mut().0[1..][..at.prototypes];
+        let logits = &mut scratch.planes.as_chunks_mut().0[..at.prototypes];
         for lane in (0..TILE_ROWS).step_by(LANES) {
             let (mut largest, mut codes) = (load(simd, &logits[0], lane), splat(simd, 0.0));
             for (k, plane) in logits.iter().enumerate().skip(1) {

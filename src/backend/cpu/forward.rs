@@ -3,8 +3,10 @@
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::lanes::{LANES, ln, load, load_plane, splat, store};
-use super::stage::{TileScratch, TileSpan, exponentiate, project, softmax};
+use super::lanes::{ln, load_plane, splat};
+use super::stage::{
+    TileScratch, TileSpan, add_to_totals, exponentiate, project, softmax, store_totals,
+};
 use crate::backend::aligned::Aligned;
 use crate::backend::tiles::Plane;
 use crate::problem::lfr::RowPass;
@@ -26,7 +28,7 @@ pub(crate) fn forward<S: Simd>(
         let (tile, own) = (span.tiles.tile(index), kept.split_off_mut(..at.prototypes));
         let ahead = &mut span.after(index, kept);
         project(simd, span, &tile, scratch, &[0], ahead);
-        let logits = &mut scratch.planes.as_chunks_mut().0[1..][..at.prototypes];
+        let logits = &mut scratch.planes.as_chunks_mut().0[..at.prototypes];
         exponentiate(simd, logits, ahead);
         let mut scales = load_plane(simd, tile.weights);
         for (row, weight) in softmax(simd, span, logits).iter().zip(&mut scales) {
@@ -34,21 +36,12 @@ pub(crate) fn forward<S: Simd>(
             losses = ln(row.outcome).mul_add(-*weight, losses);
             *weight *= row.scale;
         }
-        for (unscaled, total) in logits.iter().zip(scratch.spare.as_chunks_mut::<LANES>().0) {
-            let mut sum = load(simd, total, 0);
-            for (strip, &scale) in scales.iter().enumerate() {
-                sum = load(simd, unscaled, strip * LANES).mul_add(scale, sum);
-            }
-            store(sum, total, 0);
-        }
+        add_to_totals(simd, logits, scales, &mut scratch.totals);
         if let Some(own) = own {
             own.copy_from_slice(logits);
         }
     }
-    let totals = &scratch.spare.as_chunks::<LANES>().0[..at.prototypes];
-    for (sum, total) in sums.iter_mut().zip(totals.iter()) {
-        *sum = load(simd, total, 0).reduce_sum();
-    }
+    store_totals(simd, &scratch.totals, sums);
     sums[at.half] = decisions.reduce_sum();
     sums[at.half + 1] = losses.reduce_sum();
 }

@@ -9,7 +9,7 @@ use super::backward::backward;
 use super::count::count;
 use super::forward::forward;
 use super::level::level;
-use super::permutes;
+use super::lookups::Lookups;
 use super::reduce::{Workers, reduce};
 use super::stage::{TileScratch, TileSpan};
 use crate::backend::LfrBackend;
@@ -30,8 +30,8 @@ pub(crate) struct CpuLfr {
     /// The softmax weights between the passes, if they are worth keeping.
     kept: Aligned,
     may_keep: bool,
-    /// Each model's tables, for look-ups by permutes.
-    transposed: Vec<Aligned>,
+    /// One for each model.
+    lookups: Vec<Lookups>,
     workers: Workers<TileScratch>,
     pub level: Level,
 }
@@ -61,7 +61,7 @@ impl CpuLfr {
             models: Vec::new(),
             kept: Aligned::default(),
             may_keep: true,
-            transposed: Vec::new(),
+            lookups: Vec::new(),
             workers: Workers::default(),
             level: level(),
         }
@@ -74,16 +74,16 @@ impl CpuLfr {
 
 impl LfrBackend for CpuLfr {
     fn pass(&mut self, pass: RowPass, queries: &mut [Query]) -> Result<()> {
-        let Self { expander, spans, models, kept, may_keep, transposed, workers, level } = self;
+        let Self { expander, spans, models, kept, may_keep, lookups, workers, level } = self;
         expander.begin(pass, models, queries);
         let inputs = &expander.tiles.inputs;
-        let segments = permutes::segments(inputs, *level);
-        transposed.resize_with(queries.len(), Aligned::default);
+        let rows = TILE_ROWS * spans.last().map_or(0, |span| span.1.end);
+        lookups.resize_with(queries.len(), Lookups::default);
         if pass != RowPass::Backward {
-            let batch = (&mut *transposed, &*models, &*queries).into_par_iter();
-            batch.for_each(|(transposed, model, query)| {
-                let at = expander.offsets(query.packing);
-                permutes::transpose_tables(&segments, inputs, &model.constants, at, transposed);
+            let batch = (&mut *lookups, &*models, &*queries).into_par_iter();
+            batch.for_each(|(lookups, model, query)| {
+                let (at, span_rows) = (expander.offsets(query.packing), rows / spans.len().max(1));
+                dispatch!(*level, simd => lookups.prepare(simd, inputs, &model.constants, at, span_rows));
             });
         }
         let (constants, mut totals): (Vec<_>, Vec<_>) =
@@ -91,7 +91,6 @@ impl LfrBackend for CpuLfr {
         // The weights are kept if they fit a cache, or take no more room than the data do.
         let k = queries[0].packing.prototypes;
         let is_squared = queries[0].distance == Distance::Squared;
-        let rows = TILE_ROWS * spans.last().map_or(0, |span| span.1.end);
         let has_room = k <= inputs.dense || k * rows <= MOST_CACHED;
         let keeps = *may_keep && queries.len() == 1 && is_squared && has_room;
         let kept_planes = |range: &Range<usize>| if keeps { range.len() * k } else { 0 };
@@ -107,11 +106,9 @@ impl LfrBackend for CpuLfr {
         workers.run(
             jobs,
             |(model, stratum, range, kept), scratch, sums| {
-                let (query, constants, transposed) =
-                    (&queries[model], constants[model], &transposed[model]);
-                let span = TileSpan::new(
-                    expander, stratum, range, query, constants, &segments, transposed,
-                );
+                let (query, constants, lookups) =
+                    (&queries[model], constants[model], &lookups[model]);
+                let span = TileSpan::new(expander, stratum, range, query, constants, lookups);
                 dispatch!(*level, simd => match pass {
                     RowPass::Forward => forward(simd, &span, kept, scratch, sums),
                     RowPass::Backward => backward(simd, &span, kept, scratch, sums),

@@ -119,7 +119,7 @@ pub(crate) fn multiply<S: Simd>(
             };
             let adds = out.adds || depths.start > 0;
             let out = Out { values: &mut out.values[lane..], stride: out.stride, adds };
-            // Each shape fills the registers, or has the eight sums that hide a multiply-add's latency.
+            // Each shape fills the registers, or has at least the eight sums that hide a multiply-add's latency.
             lane += if const { is_wide::<S>() } {
                 match block.lanes {
                     64.. => panels::<S, f32x16<S>, 6, 4>(simd, block, out, ahead),
@@ -133,7 +133,7 @@ pub(crate) fn multiply<S: Simd>(
                     lanes if lanes % 16 == 0 => {
                         panels::<S, f32x8<S>, 6, 2>(simd, block, out, ahead)
                     }
-                    _ => panels::<S, f32x8<S>, 4, 3>(
+                    _ => panels::<S, f32x8<S>, 3, 3>(
                         simd,
                         Product { lanes: 24, ..block },
                         out,
@@ -142,6 +142,35 @@ pub(crate) fn multiply<S: Simd>(
                 }
             };
         }
+    }
+}
+
+/// Adds the products of each `left` plane with both `right` ones to the next vectors of `out`, and moves
+/// past those. The caller sums their lanes in the end.
+#[inline(always)]
+pub(super) fn add_lanewise<S: Simd>(
+    simd: S,
+    left: &[Plane],
+    right: &[Plane; 2],
+    out: &mut &mut [f32],
+) {
+    let (len, depth) = (S::f32s::LEN, TILE_ROWS / S::f32s::LEN);
+    let rights = Grid::new(right.as_flattened(), [2, depth], [TILE_ROWS, len], len);
+    for rows in even_parts(left.len(), 6) {
+        with_height!(rows.len(), 6, |HEIGHT| {
+            let lefts = Grid::new(
+                left[rows.start..].as_flattened(),
+                [HEIGHT, depth],
+                [TILE_ROWS, len],
+                len,
+            );
+            let out = out.split_off_mut(..2 * HEIGHT * len).expect("a vector for each sum");
+            let sums =
+                add_terms(simd, lefts, rights, depth, [[S::f32s::splat(simd, 0.0); 2]; HEIGHT]);
+            for (&sum, out) in sums.as_flattened().iter().zip(out.chunks_exact_mut(len)) {
+                (S::f32s::from_slice(simd, out) + sum).store_slice(out);
+            }
+        });
     }
 }
 
@@ -282,10 +311,10 @@ fn add_terms<S: Simd, V: SimdFloat<S, Element = f32>, const HEIGHT: usize, const
     for p in 0..depth {
         let mut vectors = [V::splat(simd, 0.0); WIDTH];
         for (index, vector) in vectors.iter_mut().enumerate() {
-            *vector = V::from_slice(simd, rights.cell(index, p));
+            *vector = rights.vector(simd, index, p);
         }
         for (row, sums) in sums.iter_mut().enumerate() {
-            let factor = V::splat(simd, lefts.cell(row, p)[0]);
+            let factor = lefts.vector::<S, V>(simd, row, p);
             for (sum, vector) in sums.iter_mut().zip(vectors) {
                 *sum = vector.mul_add(factor, *sum);
             }
@@ -311,6 +340,18 @@ impl<'a> Grid<'a> {
         let end = reach(0).saturating_add(reach(1)).saturating_add(len);
         assert!(end <= values.len() || counts[1] == 0);
         Self { values, counts, steps, len }
+    }
+
+    /// A cell of one float fills every lane.
+    #[inline(always)]
+    fn vector<S: Simd, V: SimdFloat<S, Element = f32>>(self, simd: S, i: usize, j: usize) -> V {
+        let cell = self.cell(i, j);
+        let mut vector = V::splat(simd, cell[0]);
+        // `from_slice` would leave a test for a null pointer in the loop.
+        if self.len > 1 {
+            vector.as_mut_slice().copy_from_slice(cell);
+        }
+        vector
     }
 
     #[inline(always)]

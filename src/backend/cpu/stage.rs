@@ -1,7 +1,7 @@
 //! What the passes over rows share: a span of tiles, its scratch, the logits and the softmax.
 //!
 //! Lanes run across rows, so no K wastes any in the softmax. A tile's scratch planes are
-//! `[gradient by the score | logits, then memberships | reconstruction terms, then slopes]`.
+//! `[logits, then memberships | reconstruction terms, then slopes]`.
 
 use std::ops::Range;
 
@@ -13,7 +13,8 @@ use super::lanes::{
     Ahead, BAND, BAND_STRIDE, LANES, Lanes, STRIPS, exp, load, load_plane, rows_to_planes, splat,
     store,
 };
-use super::permutes::{self, Segment};
+use super::lookups::Lookups;
+use super::permutes;
 use super::product::{Left, multiply_planes};
 use crate::backend::aligned::Aligned;
 use crate::backend::expansion::{Expander, Offsets, Scalars};
@@ -29,8 +30,9 @@ pub(crate) struct TileSpan<'a> {
     pub euclidean: bool,
     pub constants: &'a [f32],
     pub table: &'a [f32],
-    /// The table's categories for [`permutes::gather`], unless there are no segments.
-    pub(super) transposed: (&'a [Segment], &'a [f32]),
+    pub lookups: &'a Lookups,
+    /// The table's categories, as the look-ups need them.
+    categories: &'a [f32],
     pub outcomes: &'a [f32],
     pub by_memberships: &'a [f32],
     pub scalars: Scalars,
@@ -39,18 +41,17 @@ pub(crate) struct TileSpan<'a> {
 #[derive(Default)]
 pub(crate) struct TileScratch {
     pub planes: Aligned,
-    pub by_row: ByRow,
-    pub distances: Aligned,
-    /// Lane-wise membership sums; backward, the gradient by the score and x̂ − x.
-    pub spare: Aligned,
-}
-
-/// What the stages that work row by row need.
-#[derive(Default)]
-pub(crate) struct ByRow {
     pub lookup: CodeLookup,
     /// A band of planes, turned into one row per data row.
     pub rows: Aligned,
+    pub distances: Aligned,
+    /// Lane-wise sums of the memberships, which backward are weighted by the gradient by the score.
+    pub totals: Aligned,
+    /// x̂ − x, if the model rebuilds.
+    pub residuals: Aligned,
+    /// The moments that are summed lane-wise, and those of the crosses.
+    pub lanewise: Aligned,
+    pub by_cross: Aligned,
 }
 
 impl<'a> TileSpan<'a> {
@@ -60,20 +61,26 @@ impl<'a> TileSpan<'a> {
         range: Range<usize>,
         query: &Query,
         constants: &'a [f32],
-        segments: &'a [Segment],
-        transposed: &'a [f32],
+        lookups: &'a Lookups,
     ) -> Self {
         let at = expander.offsets(query.packing);
         let set = at.set(expander.strata[stratum].group);
         let own = &constants[at.strata + stratum * at.stratum_len..][..at.stratum_len];
+        let prepared = &lookups.tables;
+        let table = &constants[set * at.table_len..][..at.table_len];
         Self {
             tiles: &expander.tiles,
             range,
             at,
             euclidean: query.distance == Distance::Euclidean,
             constants,
-            table: &constants[set * at.table_len..][..at.table_len],
-            transposed: (segments, &transposed[set * segments.len() * at.stride * LANES..]),
+            table,
+            lookups,
+            categories: if prepared.is_empty() {
+                table
+            } else {
+                &prepared[set * prepared.len() / at.tables..]
+            },
             outcomes: &own[..at.prototypes],
             by_memberships: &own[at.half..][..at.prototypes],
             scalars: *bytemuck::from_bytes(bytemuck::cast_slice(&own[at.stride..])),
@@ -88,7 +95,7 @@ impl<'a> TileSpan<'a> {
         tile: &Tile<'t>,
     ) -> Option<&'t [[u8; TILE_ROWS]]> {
         let TileCodes::Narrow(codes) = tile.codes else { return None };
-        (permutes::can_permute(simd.level()) && !self.transposed.0.is_empty()).then_some(codes)
+        (permutes::can_permute(simd.level()) && !self.lookups.segments.is_empty()).then_some(codes)
     }
 
     /// The tile after this one, and the weights that are `kept` for it and any later ones.
@@ -100,10 +107,11 @@ impl<'a> TileSpan<'a> {
 
     pub fn reset(&self, pass: RowPass, scratch: &mut TileScratch, sums: &mut Aligned) {
         let k = self.at.prototypes;
-        scratch.planes.reset((1 + self.at.stride) * TILE_ROWS);
-        scratch.by_row.rows.resize(BAND_STRIDE * TILE_ROWS);
+        scratch.planes.reset(self.at.stride * TILE_ROWS);
+        scratch.rows.resize(BAND_STRIDE * TILE_ROWS);
         scratch.distances.reset(if self.euclidean { k * TILE_ROWS } else { 0 });
-        scratch.spare.reset((k * LANES).max((1 + self.at.mixed) * TILE_ROWS));
+        scratch.totals.reset(k * LANES);
+        scratch.residuals.resize(if self.at.rebuilds { self.at.mixed * TILE_ROWS } else { 0 });
         sums.reset(self.at.sums_len(pass));
     }
 }
@@ -118,30 +126,38 @@ pub(super) fn project<S: Simd>(
     halves: &[usize],
     ahead: &mut Ahead<'_>,
 ) {
-    let TileScratch { planes, by_row, distances, .. } = scratch;
-    let planes: &mut [Plane] = &mut planes.as_chunks_mut().0[1..];
+    let TileScratch { planes, lookup, rows, distances, .. } = scratch;
+    let planes: &mut [Plane] = planes.as_chunks_mut().0;
     let distances: &mut [Plane] = distances.as_chunks_mut().0;
     let (at, k, table) = (span.at, span.at.prototypes, span.table);
     let has_codes = !span.tiles.inputs.columns.is_empty();
     if let Some(codes) = span.codes_to_permute(simd, tile) {
-        let (segments, transposed) = span.transposed;
+        let (segments, transposed) = (&span.lookups.segments, span.categories);
         for &first in halves {
             let planes = &mut planes[first..first + k];
             permutes::gather(simd, segments, codes, transposed, at.stride, first, planes);
         }
     } else if has_codes {
-        let ByRow { lookup, rows } = by_row;
-        lookup.locate(&tile.codes, &span.tiles.inputs, at.stride);
+        lookup.locate_crossed(&tile.codes, &span.tiles.inputs, &span.lookups.crosses, at.stride);
         let first = at.aligned(halves[0]);
         let end = if halves.contains(&at.half) { at.stride } else { k.next_multiple_of(8) };
         for (band, planes) in planes[first..end].chunks_mut(BAND).enumerate() {
-            gather(simd, lookup, planes.len(), BAND_STRIDE, &table[first + band * BAND..], rows);
+            gather(
+                simd,
+                lookup,
+                planes.len(),
+                BAND_STRIDE,
+                &span.categories[first + band * BAND..],
+                rows,
+            );
             rows_to_planes(simd, rows, planes);
         }
     }
     for &first in halves {
         let (left, out) = (Left::columns(&table[first..], at.stride), &mut planes[first..][..k]);
-        multiply_planes(simd, left, tile.planes, out, has_codes, ahead);
+        // −2x·v has no bias.
+        let right = &tile.planes[..tile.planes.len() - usize::from(first > 0)];
+        multiply_planes(simd, left, right, out, has_codes, ahead);
     }
     if span.euclidean {
         let alphas = &table[at.per_feature..][..span.tiles.inputs.dense];
@@ -220,4 +236,28 @@ pub(super) fn softmax<S: Simd>(
         }
     }
     rows
+}
+
+/// Adds each plane, times the rows' `factors`, to its lane-wise total.
+#[inline(always)]
+pub(super) fn add_to_totals<S: Simd>(
+    simd: S,
+    planes: &[Plane],
+    factors: [Lanes<S>; STRIPS],
+    totals: &mut [f32],
+) {
+    for (plane, total) in planes.iter().zip(totals.as_chunks_mut::<LANES>().0) {
+        let mut sum = load(simd, total, 0);
+        for (strip, &factor) in factors.iter().enumerate() {
+            sum = load(simd, plane, strip * LANES).mul_add(factor, sum);
+        }
+        store(sum, total, 0);
+    }
+}
+
+#[inline(always)]
+pub(super) fn store_totals<S: Simd>(simd: S, totals: &[f32], sums: &mut [f32]) {
+    for (sum, total) in sums.iter_mut().zip(totals.as_chunks::<LANES>().0) {
+        *sum = load(simd, total, 0).reduce_sum();
+    }
 }

@@ -360,25 +360,34 @@ fn the_reference_gradient_matches_finite_differences() {
 }
 
 #[test]
-fn every_instruction_set_gives_the_same_gradient() {
+fn every_instruction_set_matches_the_reference() {
+    let (weights, all) = (weights(900), Vec::from_iter(0..900));
+    // Crossed columns and lane-wise moments, with and without rebuilding; then the product's routes.
     for (shape, prototypes) in [
-        (shape(3, &[4, 9]), 10),
-        (shape(5, &[9, 16, 7, 15, 6, 5, 42]), 13),
-        (shape(70, &[]), 64),
+        (shape(3, &[2, 5, 3, 2, 4]), 9),
+        (shape(0, &[2, 2]), 13),
         (shape(9, &[3, 300]), 3),
+        (shape(37, &[]), 10),
+        (shape(5, &[9, 16, 7, 15, 6, 5, 42]), 70),
+        (shape(70, &[]), 64),
         (shape(20, &[5]), 330),
     ] {
         let table = SyntheticTable::new(900, shape, 2, 0);
-        let (data, settings) = (table.data(), settings(prototypes));
-        let [widest, others @ ..] = levels().map(|level| {
+        let roles = RowRoles { weights: Some(&weights), ..table.roles() };
+        let data = LfrData::new(&table.source, &all, roles);
+        let settings = LfrSettings { alphas: Alphas::PerGroup, ..settings(prototypes) };
+        let answer = |backend: &mut dyn LfrBackend| {
+            let mut queries = [point(&data, settings, 0)];
+            both_passes(backend, &mut queries).unwrap();
+            (flat(&queries[0].totals), queries[0].gradient.clone())
+        };
+        let expected = answer(&mut *on(Device::Reference).lfr(&data).unwrap());
+        for level in levels() {
             let mut backend = CpuLfr::new(&data);
             backend.level = level;
-            let mut queries = [point(&data, settings, 0)];
-            both_passes(&mut backend, &mut queries).unwrap();
-            queries[0].gradient.clone()
-        });
-        for gradient in others {
-            assert_close(&gradient, &widest, 1e-5, (&data.shape, prototypes));
+            let (got, what) = (answer(&mut backend), (&data.shape, prototypes, level));
+            assert_close(&got.0, &expected.0, 1e-5, ("totals", what));
+            assert_close(&got.1, &expected.1, 1e-5, ("gradient", what));
         }
     }
 }
