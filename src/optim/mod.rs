@@ -1,13 +1,16 @@
 //! Bounded optimisers in f64. They know no model and no device: the caller asks for a trial point
 //! and tells them its value and gradient, so that many can step in lock-step.
 
+mod bounds;
 mod box_qp;
+mod history;
 mod lbfgs;
 mod line_search;
 mod spectral;
 #[cfg(test)]
 mod tests;
 
+use bounds::Bounds;
 pub(crate) use box_qp::solve_box_qp;
 pub(crate) use lbfgs::Lbfgs;
 pub(crate) use spectral::Spectral;
@@ -65,71 +68,42 @@ pub(crate) struct State {
     pub decrement: f64,
     value: f64,
     gradient: Vec<f64>,
-    direction: Vec<f64>,
-    lower: Vec<f64>,
-    upper: Vec<f64>,
+    bounds: Bounds,
     started: bool,
 }
 
 impl State {
     /// At the origin, without bounds.
     pub fn free(len: usize) -> Self {
-        Self::new(vec![0.0; len], vec![f64::NEG_INFINITY; len], vec![f64::INFINITY; len])
+        Self::new(vec![0.0; len], Vec::new(), Vec::new())
     }
 
+    /// With fewer bounds than variables, the first variables are free.
     pub fn new(mut point: Vec<f64>, lower: Vec<f64>, upper: Vec<f64>) -> Self {
-        for (i, x) in point.iter_mut().enumerate() {
-            *x = x.clamp(lower[i], upper[i]);
-        }
-        let zeros = vec![0.0; point.len()];
+        let bounds = Bounds::new(point.len(), &lower, &upper);
+        bounds.clamp(0, &mut point);
+        let (trial, gradient) = (point.clone(), vec![0.0; point.len()]);
         Self {
-            trial: point.clone(),
             point,
+            trial,
             decrement: 0.0,
             value: f64::INFINITY,
-            gradient: zeros.clone(),
-            direction: zeros,
-            lower,
-            upper,
+            gradient,
+            bounds,
             started: false,
         }
     }
 
     /// The largest component of the projected gradient: 0 at a stationary point.
     pub fn stationarity(&self) -> f64 {
-        let moved = |i: usize| self.clamped(i, self.point[i] - self.gradient[i]) - self.point[i];
+        let moved =
+            |i: usize| self.bounds.clamped(i, self.point[i] - self.gradient[i]) - self.point[i];
         (0..self.point.len()).map(|i| moved(i).abs()).fold(0.0, f64::max)
-    }
-
-    fn clamped(&self, i: usize, x: f64) -> f64 {
-        x.max(self.lower[i]).min(self.upper[i])
     }
 
     fn restart(&mut self) {
         self.started = false;
         self.trial.copy_from_slice(&self.point);
-    }
-
-    fn accept(&mut self, value: f64, gradient: &[f64]) {
-        self.point.copy_from_slice(&self.trial);
-        self.gradient.copy_from_slice(gradient);
-        (self.value, self.started) = (value, true);
-    }
-
-    /// Sets the trial to the projection of `point + length · direction`.
-    fn step(&mut self, length: f64) {
-        let bounds = self.lower.iter().zip(&self.upper);
-        let moves = self.point.iter().zip(&self.direction).zip(bounds);
-        for (trial, ((x, d), (&lower, &upper))) in self.trial.iter_mut().zip(moves) {
-            let moved = x + length * d;
-            let raised = if moved < lower { lower } else { moved };
-            *trial = if raised > upper { upper } else { raised };
-        }
-    }
-
-    /// `gradient · (trial − point)`.
-    fn slope_to_trial(&self, gradient: &[f64]) -> f64 {
-        gradient.iter().zip(self.trial.iter().zip(&self.point)).map(|(g, (t, x))| g * (t - x)).sum()
     }
 }
 

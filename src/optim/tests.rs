@@ -126,6 +126,65 @@ fn both_follow_a_curved_valley_and_step_back_from_nan() {
     }
 }
 
+/// The two-loop recursion as the textbook has it, on whole vectors whose held variables are zeroed.
+fn two_loops(
+    pairs: &[[Array1<f64>; 2]],
+    gradient: &Array1<f64>,
+    free: &Array1<f64>,
+) -> Array1<f64> {
+    let pairs = Vec::from_iter(pairs.iter().map(|[s, y]| [s * free, y * free]));
+    let (mut direction, mut alphas) = (-gradient * free, Vec::new());
+    for [s, y] in pairs.iter().rev() {
+        alphas.push(s.dot(&direction) / s.dot(y));
+        direction.scaled_add(-alphas[alphas.len() - 1], y);
+    }
+    let [s, y] = &pairs[pairs.len() - 1];
+    direction *= s.dot(y) / y.dot(y);
+    for ([s, y], alpha) in pairs.iter().zip(alphas.iter().rev()) {
+        let beta = y.dot(&direction) / s.dot(y);
+        direction.scaled_add(alpha - beta, s);
+    }
+    direction
+}
+
+#[test]
+fn lbfgs_takes_the_steps_of_the_two_loop_recursion_at_any_scale() {
+    // Several jobs' worth of variables, of which the later ones keep meeting and leaving a bound.
+    let (n, bounded, memory, mut random) = (40_003, 25_000, 3, stream(0));
+    let curvature = Array1::from_shape_simple_fn(n, || normal(&mut random).exp());
+    let [centre, start] = [(); 2].map(|()| Array1::from_shape_simple_fn(n, || normal(&mut random)));
+    let lower = Array1::from_shape_fn(n, |i| if i < n - bounded { f64::NEG_INFINITY } else { 0.0 });
+    for size in [1.0, 1e-45, 1e45] {
+        let state =
+            State::new((&start * size).to_vec(), vec![0.0; bounded], vec![f64::INFINITY; bounded]);
+        let (mut optimizer, mut pairs) = (Lbfgs::new(state, memory), Vec::new());
+        let mut before: Option<[Array1<f64>; 2]> = None;
+        while pairs.len() < 12 {
+            let x = Array1::from(optimizer.state().trial.clone());
+            let offset = &x / size - &centre;
+            let gradient = &curvature * &offset / size;
+            let outcome = optimizer.tell(0.5 * size * gradient.dot(&offset), &gradient.to_vec());
+            assert_ne!(outcome, Outcome::Stalled);
+            if outcome == Outcome::Searching {
+                continue;
+            }
+            let Some([old_x, old]) = before.replace([x.clone(), gradient.clone()]) else {
+                continue;
+            };
+            pairs.push([&x - old_x, &gradient - old]);
+            let free =
+                Array1::from_shape_fn(n, |i| f64::from(x[i] > lower[i] || gradient[i] <= 0.0));
+            let direction =
+                two_loops(&pairs[pairs.len().saturating_sub(memory)..], &gradient, &free);
+            let State { trial, decrement, .. } = optimizer.state();
+            let error =
+                Array1::from_shape_fn(n, |i| trial[i] - (x[i] + direction[i]).max(lower[i]));
+            assert!(error.dot(&error) < 1e-10 * direction.dot(&direction), "{size}");
+            assert!((decrement / gradient.dot(&direction) + 1.0).abs() < 1e-5, "{size}");
+        }
+    }
+}
+
 #[test]
 fn the_box_qp_meets_the_optimality_conditions() {
     for seed in 0..50 {
