@@ -9,6 +9,7 @@ pub(crate) mod exact;
 mod expansion;
 pub(crate) mod gpu;
 pub(crate) mod neighbours;
+pub(crate) mod projection;
 mod reference;
 mod select;
 mod strips;
@@ -17,12 +18,17 @@ pub(crate) mod tests;
 mod tiles;
 pub(crate) mod trees;
 
+use ndarray::ArrayView2;
+
 pub(crate) use clock::Clock;
 pub(crate) use select::{Backend, Effort, time_of};
 pub use select::{Device, DeviceInfo, Placement};
 
 use crate::diagnostic::Result;
-use crate::problem::comparisons::{DualRoles, LossSums, NewtonPass, NewtonSums, Rule, Weighting};
+use crate::problem::comparisons::{
+    DualRoles, GramOffset, LossSums, NewtonPass, NewtonSums, Rule, SubspacePass, SubspaceSums,
+    Weighting,
+};
 use crate::problem::lfr::{Query, RowPass};
 use crate::problem::neighbours::Nearest;
 
@@ -42,6 +48,22 @@ pub(crate) trait ComparisonBackend: Send {
     /// Sets each dual as the rule says, and sums.
     fn compare(&mut self, weighting: Weighting<'_>, rule: Rule, sums: &mut LossSums) -> Result<()>;
 
+    /// As [`Self::compare`] under the projection `g`. It also adds pull·O·G to the gradient, and
+    /// returns Σ O².
+    fn compare_with_gram(
+        &mut self,
+        g: ArrayView2<'_, f64>,
+        rule: Rule,
+        offset: GramOffset,
+        sums: &mut LossSums,
+    ) -> Result<f64> {
+        self.compare(Weighting::Projection(g), rule, sums)?;
+        Ok(offset.add_to(g, &mut sums.gradient))
+    }
+
+    /// `None` if the backend cannot keep a subspace's matrices.
+    fn subspace(&mut self) -> Option<&mut dyn SubspaceBackend>;
+
     fn newton(&mut self, pass: NewtonPass<'_>) -> Result<NewtonSums>;
 
     fn roles(&mut self) -> &mut DualRoles;
@@ -56,6 +78,19 @@ pub(crate) trait ComparisonBackend: Send {
     fn profile(&mut self) -> Option<gpu::GpuProfile> {
         None
     }
+}
+
+/// Passes under projections that are combinations of a basis of matrices, which the backend keeps. Only
+/// a few numbers come and go, however large the matrices are.
+pub(crate) trait SubspaceBackend {
+    /// Makes `g` the first matrix of the basis.
+    fn start(&mut self, g: ArrayView2<'_, f64>) -> Result<()>;
+
+    /// As [`ComparisonBackend::compare_with_gram`], but the gradient joins the basis, not `sums`.
+    fn compare(&mut self, pass: SubspacePass<'_>, sums: &mut LossSums) -> Result<SubspaceSums>;
+
+    /// The sum of these multiples of the first matrices, row by row. Only a new start can follow.
+    fn finish(&mut self, multiples: &[f64]) -> Result<Vec<f64>>;
 }
 
 /// Gives the neighbours of each query among the candidates that a backend holds.

@@ -95,7 +95,7 @@ pub(crate) fn time_of(mut evaluate: impl FnMut() -> Result<()>) -> Result<Durati
 #[derive(Clone)]
 pub(crate) struct Backend {
     pub(super) kind: BackendKind,
-    clock: Clock,
+    pub clock: Clock,
     may_fall_back: bool,
     /// What a trial found, and why a device was not used.
     pub notices: Notices,
@@ -273,7 +273,7 @@ impl Backend {
     ) -> Result<Box<dyn ComparisonBackend + 'a>> {
         Ok(match &self.kind {
             BackendKind::Gpu(gpu) => self.watch(GpuComparisons::new(gpu, data, workload)?),
-            BackendKind::Cpu => self.watch(CpuComparisons::new(data)),
+            BackendKind::Cpu => self.watch(CpuComparisons::new(data, workload)),
             BackendKind::Reference => self.watch(ReferenceComparisons::new(data)),
         })
     }

@@ -6,6 +6,7 @@
 
 pub(crate) mod calibration;
 mod config;
+mod evaluation;
 mod fit;
 pub(crate) mod model;
 pub(crate) mod params;

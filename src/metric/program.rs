@@ -2,11 +2,12 @@
 
 use ndarray::ArrayView2;
 
-use crate::backend::{ComparisonBackend, exact};
+use crate::backend::exact;
 use crate::data::Shape;
-use crate::diagnostic::Result;
-use crate::optim::{State, add_scaled, dot};
-use crate::problem::comparisons::{Comparisons, Loss, LossSums, Rule, Weighting, Workload};
+use crate::optim::State;
+use crate::problem::comparisons::{
+    Comparisons, GramOffset, Loss, LossSums, Rule, Weighting, Workload,
+};
 use crate::problem::variant::{MetricKind, MetricLoss, Prior};
 use crate::run::Solver;
 
@@ -15,6 +16,9 @@ pub(super) const PRIOR_DISTANCE: f64 = 10.0;
 /// The cut-off b of pairs is penalised by ½((b − b₀)/this)². Unpenalised, it would add a constraint
 /// to the dual problem that no rounded duals meet.
 const CUTOFF_UNIT: f64 = 10.0;
+
+/// A penalty of fewer multiply-adds than this takes the host less time than a device's dispatches.
+const FEWEST_FOR_BACKEND: usize = 1 << 18;
 
 /// Under the prior, a cost at which nothing moves. It stands for the untouched distance.
 pub(super) const UNTOUCHED_COST: f64 = 1e-12;
@@ -139,75 +143,66 @@ impl Program {
 
     /// An optimiser's state at `start`, with the bounds of this problem.
     pub fn state(self, start: Vec<f64>) -> State {
-        let mut lower = vec![if self.is_diagonal() { 0.0 } else { f64::NEG_INFINITY }; self.len()];
-        lower.resize(start.len(), 0.0);
-        let upper = vec![f64::INFINITY; start.len()];
-        State::new(start, lower, upper)
+        let bounded = start.len() - if self.is_diagonal() { 0 } else { self.len() };
+        State::new(start, vec![0.0; bounded], vec![f64::INFINITY; bounded])
     }
 
     /// `slope` is the hinge's.
     pub fn rule(self, parameters: &[f64], slope: f64) -> Rule {
+        self.rule_at(self.cutoff(parameters), slope)
+    }
+
+    pub fn rule_at(self, cutoff: Option<f64>, slope: f64) -> Rule {
         let (loss, margin) = match self.loss {
             MetricLoss::Hinge => (Loss::Hinge { slope }, 1.0),
             MetricLoss::Logistic => (Loss::Logistic, 0.0),
             // As van der Maaten and Weinberger (2012) set it.
             MetricLoss::TSte => (Loss::Student { freedom: self.rank.max(2) as f64 - 1.0 }, 0.0),
         };
-        Rule { loss, margin, cutoff: self.cutoff(parameters) }
+        Rule { loss, margin, cutoff }
     }
 
-    /// The penalty. Its gradient goes into `gradient`.
-    pub fn penalty(self, parameters: &[f64], gradient: &mut Vec<f64>) -> f64 {
-        let ((unit, centre), own) = (self.unit_and_centre(), &parameters[..self.len()]);
-        gradient.clear();
-        let of_metric = if self.is_diagonal() || self.is_traced() {
-            gradient.extend(own.iter().map(|x| (x / unit - centre) / unit));
-            0.5 * dot(gradient, gradient) * unit * unit
-        } else {
-            // GGᵀ has the eigenvalues of A, but for the zeros that a low rank forces.
-            let g = self.matrix(parameters);
-            let mut offset = g.dot(&g.t()) / unit;
-            offset.diag_mut().mapv_inplace(|x| x - centre);
-            gradient.extend(offset.dot(&g).iter().map(|x| 2.0 * x / unit));
-            0.5 * offset.pow2().sum()
+    /// What the penalty of a metric is half the squares of, unless those are its own parameters. GGᵀ
+    /// has the eigenvalues of A, but for the zeros that a low rank forces.
+    pub fn gram_offset(self) -> Option<GramOffset> {
+        let (unit, centre) = self.unit_and_centre();
+        let offset = GramOffset { unit, centre, pull: 2.0 / unit };
+        (!self.is_diagonal() && !self.is_traced()).then_some(offset)
+    }
+
+    /// The same for a backend, whose gradients leave out the cost, if the penalty is worth its while.
+    pub fn backend_offset(self) -> Option<GramOffset> {
+        let offset = self.gram_offset().filter(|_| self.rank * self.len() >= FEWEST_FOR_BACKEND)?;
+        Some(GramOffset { pull: offset.pull / self.cost, ..offset })
+    }
+
+    /// The cut-off's penalty, and its slope.
+    pub fn cutoff_penalty(self, cutoff: f64) -> (f64, f64) {
+        let offset = (cutoff - self.unit_and_centre().1 * PRIOR_DISTANCE) / CUTOFF_UNIT;
+        (0.5 * offset * offset, offset / CUTOFF_UNIT)
+    }
+
+    fn penalty(self, parameters: &[f64]) -> f64 {
+        let (unit, centre) = self.unit_and_centre();
+        let squares = match self.gram_offset() {
+            Some(offset) => offset.of(self.matrix(parameters)).pow2().sum(),
+            None => parameters[..self.len()].iter().map(|x| (x / unit - centre).powi(2)).sum(),
         };
-        let Some(cutoff) = self.cutoff(parameters) else { return of_metric };
-        let offset = (cutoff - centre * PRIOR_DISTANCE) / CUTOFF_UNIT;
-        gradient.push(offset / CUTOFF_UNIT / self.cutoff_scale());
-        of_metric + 0.5 * offset * offset
+        0.5 * squares + self.cutoff(parameters).map_or(0.0, |cutoff| self.cutoff_penalty(cutoff).0)
     }
 
     /// The objective, given the sum of the comparisons' losses.
     pub fn objective(self, parameters: &[f64], loss: f64) -> f64 {
-        self.penalty(parameters, &mut Vec::new()) + self.cost * loss
+        self.penalty(parameters) + self.cost * loss
     }
 
     pub fn exact(self, data: &Comparisons, parameters: &[f64]) -> ExactValue {
-        let loss =
-            exact::agreement(data, self.weighting(parameters), self.rule(parameters, 0.0)).loss;
-        let penalty = self.penalty(parameters, &mut Vec::new());
+        let (weighting, rule) = (self.weighting(parameters), self.rule(parameters, 0.0));
+        let (penalty, loss) = rayon::join(
+            || self.penalty(parameters),
+            || exact::agreement(data, weighting, rule).loss,
+        );
         ExactValue { penalty, loss, objective: penalty + self.cost * loss }
-    }
-
-    /// A pass, with the hinge rounded over a width of `mu` about the backend's base duals. Returns
-    /// that smooth value, whose gradient it writes, and the objective itself.
-    pub fn evaluate(
-        self,
-        backend: &mut dyn ComparisonBackend,
-        parameters: &[f64],
-        mu: f64,
-        sums: &mut LossSums,
-        gradient: &mut Vec<f64>,
-    ) -> Result<(f64, f64)> {
-        backend.compare(self.weighting(parameters), self.rule(parameters, 1.0 / mu), sums)?;
-        let penalty = self.penalty(parameters, gradient);
-        add_scaled(gradient, self.cost, &sums.gradient);
-        if self.has_pairs {
-            gradient[self.len()] += self.cost * sums.by_cutoff / self.cutoff_scale();
-        }
-        let smooth =
-            if self.is_smooth() { sums.loss } else { sums.weighted - 0.5 * mu * sums.moved };
-        Ok((penalty + self.cost * smooth, penalty + self.cost * sums.loss))
     }
 
     /// What a pass's duals add to the bound: their sum, or for the logistic loss their entropy.

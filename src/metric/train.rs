@@ -62,14 +62,16 @@ pub(super) fn train<'a>(
         MetricModel { parameters, loss_curve: thinned(curve), ..unfitted.clone() }
     };
 
-    // The best of the folds' fits is a start that has already found its way round local minima.
-    let start = match &for_calibration {
-        CalibrationData::Folds(_, Some(models)) => models.best_on(&training),
-        _ => config.init().map(|init| init.parameters.view()),
-    };
     let MetricConfig { run, started, .. } = *config;
     let problem = MetricProblem { data: &training, program, solver, run, started };
     let mut backend = problem.choose_backend()?;
+    // The best of the folds' fits is a start that has already found its way round local minima.
+    let start = match &for_calibration {
+        CalibrationData::Folds(_, Some(models)) => {
+            Some(backend.retrying(|backend| models.best_on(&training, backend))?)
+        }
+        _ => config.init().map(|init| init.parameters.view()),
+    };
     let mut clock = CheckpointClock::new(config.checkpoint);
     let solution = problem.solve(start, &mut backend, &mut |best, curve, urgent| {
         clock.offer(urgent, || checkpoint(best, curve))

@@ -11,7 +11,8 @@
 //! | Similar pair | c = d = a | margin + d(a,b) − cut-off |
 //! | Dissimilar pair | c = b = a | margin + cut-off − d(a,d) |
 
-use ndarray::{Array2, ArrayView2};
+use ndarray::linalg::general_mat_mul;
+use ndarray::{Array2, ArrayView2, ArrayViewMut2};
 
 use crate::data::{Answers, FeatureSource, Features, Sides, Triplet};
 use crate::diagnostic::{Result, error};
@@ -46,15 +47,7 @@ impl Comparisons {
         for row in triplets.iter_mut().flatten().chain(far_anchors.iter_mut().flatten()) {
             *row = item_of[*row as usize];
         }
-        let mut items = source.encode(&rows);
-        let dense = items.shape.dense;
-        let mut mean = vec![0.0; dense];
-        for row in items.dense.chunks_exact(dense.max(1)) {
-            mean.iter_mut().zip(row).for_each(|(mean, x)| *mean += x / rows.len() as f64);
-        }
-        for row in items.dense.chunks_exact_mut(dense.max(1)) {
-            row.iter_mut().zip(&mean).for_each(|(x, mean)| *x -= mean);
-        }
+        let items = centred(source.encode(&rows));
         Self { items, triplets, far_anchors, weights }
     }
 
@@ -127,6 +120,19 @@ impl Comparisons {
     }
 }
 
+/// The rows, with the mean of each dense feature taken off.
+pub(crate) fn centred(mut items: Features) -> Features {
+    let dense = items.shape.dense;
+    let mut mean = vec![0.0; dense];
+    for row in items.dense.chunks_exact(dense.max(1)) {
+        mean.iter_mut().zip(row).for_each(|(mean, x)| *mean += x / items.rows as f64);
+    }
+    for row in items.dense.chunks_exact_mut(dense.max(1)) {
+        row.iter_mut().zip(&mean).for_each(|(x, mean)| *x -= mean);
+    }
+    items
+}
+
 /// The passes that a fit will ask for, so that a backend can lay the data out for them.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Workload {
@@ -141,6 +147,32 @@ pub(crate) enum Weighting<'a> {
     Diagonal(&'a [f64]),
     /// ‖G (a − b)‖² for G of shape rank × features.
     Projection(ArrayView2<'a, f64>),
+}
+
+/// The matrix O = GGᵀ/unit − centre·I, whose squares are a projection's penalty.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct GramOffset {
+    pub unit: f64,
+    pub centre: f64,
+    /// The multiple of O·G that joins a gradient.
+    pub pull: f64,
+}
+
+impl GramOffset {
+    /// O, in f64.
+    pub fn of(self, g: ArrayView2<'_, f64>) -> Array2<f64> {
+        let mut offset = g.dot(&g.t()) / self.unit;
+        offset.diag_mut().mapv_inplace(|x| x - self.centre);
+        offset
+    }
+
+    /// Adds pull·O·G to `gradient` and returns Σ O², in f64.
+    pub fn add_to(self, g: ArrayView2<'_, f64>, gradient: &mut [f64]) -> f64 {
+        let offset = self.of(g);
+        let mut gradient = ArrayViewMut2::from_shape(g.dim(), gradient).expect("shaped as G");
+        general_mat_mul(self.pull, &offset, &g, 1.0, &mut gradient);
+        offset.pow2().sum()
+    }
 }
 
 /// What a violation costs.
@@ -197,6 +229,31 @@ impl LossSums {
         (self.loss, self.duals, self.weighted, self.moved, self.by_cutoff) =
             (scalars[0], scalars[1], scalars[2], scalars[3], scalars[4]);
     }
+}
+
+/// The most matrices that a backend keeps for a subspace.
+pub(crate) const MOST_IN_BASIS: usize = 32;
+
+/// A pass under a projection G that is a combination of the matrices that a backend keeps.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct SubspacePass<'a> {
+    /// Of the first so many matrices, which are fewer than [`MOST_IN_BASIS`].
+    pub multiples: &'a [f64],
+    /// About the root of G's sum of squares.
+    pub norm: f64,
+    pub rule: Rule,
+    pub offset: GramOffset,
+    /// The gradient, with pull·O·G, is kept times this as the next matrix after those.
+    pub scale: f64,
+}
+
+/// What a [`SubspacePass`] gives beside the scalars of its [`LossSums`].
+#[derive(Clone, Debug)]
+pub(crate) struct SubspaceSums {
+    /// Σ O².
+    pub squares: f64,
+    /// The new matrix's inner product with each one before it, and with itself.
+    pub products: Vec<f64>,
 }
 
 /// One pass of the primal-dual Newton method for a diagonal metric, where u = 1 − z·w and

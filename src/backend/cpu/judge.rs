@@ -76,7 +76,7 @@ impl ComparisonSpan<'_> {
 
 /// ln(1 + x) for x ≥ 0. The second term gives back what rounding took from a small x.
 #[inline(always)]
-fn ln_1p<S: Simd>(x: Lanes<S>) -> Lanes<S> {
+pub(crate) fn ln_1p<S: Simd>(x: Lanes<S>) -> Lanes<S> {
     let sum = x + 1.0;
     ln(sum) + (x - (sum - 1.0)) / sum
 }

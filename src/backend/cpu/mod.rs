@@ -2,15 +2,18 @@
 //! Each kernel, and each of its stages, has the name of its counterpart in `shaders`.
 
 mod backward;
+mod basis;
 mod categories;
 mod compare_diagonal;
 mod compare_projected;
+mod compare_wide;
 mod comparisons;
 mod contenders;
 mod count;
 mod crosses;
 mod differences;
 mod forward;
+mod gram;
 mod judge;
 mod lanes;
 mod level;
@@ -29,12 +32,14 @@ mod stage;
 pub(super) mod trees;
 
 pub(crate) use comparisons::CpuComparisons;
-pub(crate) use lanes::prefetch;
+pub(crate) use judge::ln_1p;
+pub(crate) use lanes::{exp, ln, prefetch};
 pub(crate) use level::level;
 #[cfg(test)]
 pub(crate) use level::levels;
 pub(crate) use lfr::CpuLfr;
 pub(crate) use nearest::nearest;
+pub(crate) use project_items::Projector;
 
 /// The instruction set and the thread count, as in "AVX2, 2 threads".
 pub fn cpu_description() -> String {

@@ -4,15 +4,17 @@ use ndarray::ArrayView2;
 
 use super::items::GpuItems;
 use super::kernels::{Kernel, LANES, Shader, kernel, step};
-use super::pass::{Cost, Run};
+use super::matrices::Matrices;
+use super::pass::{Cost, Pass, Run};
 use super::plan::{Capacity, cut, largest};
 use super::session::Session;
 use super::stage::{Needs, StagePlan, stage_rows};
 use super::{Gpu, GpuProfile};
-use crate::backend::ComparisonBackend;
+use crate::backend::{ComparisonBackend, SubspaceBackend};
 use crate::diagnostic::Result;
 use crate::problem::comparisons::{
-    Comparisons, DualRoles, Loss, LossSums, NewtonPass, NewtonSums, Rule, Weighting, Workload,
+    Comparisons, DualRoles, GramOffset, Loss, LossSums, MOST_IN_BASIS, NewtonPass, NewtonSums,
+    Rule, SubspacePass, SubspaceSums, Weighting, Workload,
 };
 
 step!(ComparisonStep {
@@ -40,12 +42,16 @@ const NEWTON: Kernel = kernel!("newton" + "stage" + "comparisons" + "judge");
 
 /// The scalars that come first among the totals.
 const SCALARS: usize = 8;
+/// With a penalty, the four parts of Σ O² follow them.
+const AFTER_SQUARES: usize = SCALARS + 4;
 const HAS_ITEMS: &str = "it was opened for a projection";
 
 pub(crate) struct GpuComparisons<'a> {
     data: &'a Comparisons,
     /// Under a projection. Their pieces come first.
     items: Option<GpuItems>,
+    /// That of the latest projection.
+    rank: usize,
     pieces: Vec<Piece>,
     total_weight: f64,
     pub(super) session: Session,
@@ -139,17 +145,17 @@ impl Walk {
 
 impl<'a> GpuComparisons<'a> {
     pub fn new(gpu: &Gpu, data: &'a Comparisons, workload: Workload) -> Result<Self> {
-        let (items, fixed) = match workload {
+        let (items, rank, fixed) = match workload {
             Workload::Projection { rank } => {
                 let items = GpuItems::new(&data.items, rank, gpu.capacity());
                 let fixed = items.first_inputs();
-                (Some(items), fixed)
+                (Some(items), rank, fixed)
             }
             Workload::Diagonal { .. } => {
                 let stride = data.features().next_multiple_of(4);
                 let mut expanded = vec![0; data.items.rows * stride];
                 data.expand_into(bytemuck::cast_slice_mut::<u32, f32>(&mut expanded), stride);
-                (None, expanded)
+                (None, 0, expanded)
             }
         };
         let mut duals = vec![0; bytes(items.as_ref(), &[]).len()];
@@ -158,7 +164,7 @@ impl<'a> GpuComparisons<'a> {
         let fixed = bytemuck::cast_slice(&fixed);
         let session = Session::new(gpu, &bytes(items.as_ref(), &pieces), fixed, &duals)?;
         let (total_weight, roles) = (data.total_weight(), DualRoles::default());
-        Ok(Self { data, items, pieces, total_weight, session, roles })
+        Ok(Self { data, items, rank, pieces, total_weight, session, roles })
     }
 
     /// Begins a pass with these vectors as its constants.
@@ -195,24 +201,56 @@ impl<'a> GpuComparisons<'a> {
         }
     }
 
-    /// Records a pass under a projection. The gradient by Gᵀ follows the scalars.
-    fn record_projected(&mut self, g: ArrayView2<'_, f64>, rule: Rule) {
+    /// The pass that is being recorded, and what records a projection's part of it.
+    fn projection(&mut self) -> (&mut Pass, &GpuItems, Matrices<'_>) {
         let items = self.items.as_ref().expect(HAS_ITEMS);
-        let (mut step, quads) = (step_of(rule), g.nrows().div_ceil(4));
+        (&mut self.session.pass, items, items.matrices(self.rank))
+    }
+
+    /// Records the projection by Gᵀ, which takes no item further than `reach` along an axis, and the
+    /// walk over the comparisons. Returns the units of the items' gradients that make 1.
+    fn record_projected(&mut self, in_scratch: Option<usize>, reach: f64, rule: Rule) -> f32 {
+        let (mut step, quads) = (step_of(rule), self.rank.div_ceil(4));
         // The most that the loss scales a distance's slope.
         let steepest = match rule.loss {
             Loss::Student { freedom } => (freedom + 1.0) / (2.0 * freedom),
             Loss::Hinge { .. } | Loss::Logistic => 1.0,
         };
         // No item's gradient exceeds this, even if all comparisons name it on both sides.
-        let most = 8.0 * steepest * self.total_weight * items.bounds.under(g);
+        let most = 8.0 * steepest * self.total_weight * reach;
         step.scale = (2_f64.powi(62) / most).clamp(1e-30, 1e30) as f32;
-        self.session.pass.begin();
-        items.project(&mut self.session.pass, g);
+        let (pass, items, _) = self.projection();
+        items.project(pass, in_scratch, quads);
         self.record(Walk { kernel: PROJECTED, quads, apart: rule.needs_both_distances() }, step);
-        let (items, pass) = (self.items.as_ref().expect(HAS_ITEMS), &mut self.session.pass);
-        pass.totals = SCALARS + self.data.features() * 4 * quads;
-        items.pull_back(pass, quads, step.scale, SCALARS..pass.totals);
+        step.scale
+    }
+
+    /// Records a pass under the projection in scratch. `scale` times its gradient, the penalty's included,
+    /// goes to this place of the basis.
+    fn record_penalised(
+        &mut self,
+        reach: f64,
+        rule: Rule,
+        offset: GramOffset,
+        scale: f64,
+        place: usize,
+    ) {
+        let (quads, first) = (self.rank.div_ceil(4), self.projection().2.table());
+        let units = self.record_projected(Some(first), reach, rule);
+        let (pass, items, matrices) = self.projection();
+        matrices.penalise(pass, offset, scale, place, SCALARS);
+        items.pull_back(pass, quads, units, |pass, runs, row_quads| {
+            matrices.add_to_basis(pass, runs, row_quads, scale, place);
+        });
+    }
+
+    /// The matrix that the latest pass handed back from this total on, shaped as G.
+    fn handed_back(&self, first: usize) -> Vec<f64> {
+        self.items
+            .as_ref()
+            .expect(HAS_ITEMS)
+            .matrices(self.rank)
+            .read(&self.session.totals[first..])
     }
 
     fn run(&mut self) -> Result<&[f64]> {
@@ -251,7 +289,17 @@ impl ComparisonBackend for GpuComparisons<'_> {
                     .extend(totals[SCALARS..][..weights.len()].iter().map(|support| -support));
             }
             Weighting::Projection(g) => {
-                self.record_projected(g, rule);
+                self.rank = g.nrows();
+                let (pass, items, _) = self.projection();
+                pass.begin();
+                items.upload(pass, g);
+                let (quads, reach) = (g.nrows().div_ceil(4), items.bounds.under(g));
+                let units = self.record_projected(None, reach, rule);
+                let (pass, items, _) = self.projection();
+                pass.totals = SCALARS + g.ncols() * 4 * quads;
+                items.pull_back(pass, quads, units, |pass, runs, row_quads| {
+                    pass.reduce(runs, row_quads, 1, SCALARS..pass.totals);
+                });
                 let (totals, stride) = (self.run()?, g.nrows().next_multiple_of(4));
                 sums.set_scalars(totals);
                 for r in 0..g.nrows() {
@@ -260,6 +308,36 @@ impl ComparisonBackend for GpuComparisons<'_> {
             }
         }
         Ok(())
+    }
+
+    fn compare_with_gram(
+        &mut self,
+        g: ArrayView2<'_, f64>,
+        rule: Rule,
+        offset: GramOffset,
+        sums: &mut LossSums,
+    ) -> Result<f64> {
+        self.rank = g.nrows();
+        let (pass, items, matrices) = self.projection();
+        if !matrices.fit(1) {
+            ComparisonBackend::compare(self, Weighting::Projection(g), rule, sums)?;
+            return Ok(offset.add_to(g, &mut sums.gradient));
+        }
+        pass.begin();
+        items.upload(pass, g);
+        matrices.combine(pass, &[], matrices.table());
+        let reach = items.bounds.under(g);
+        self.record_penalised(reach, rule, offset, 1.0, 0);
+        let (pass, _, matrices) = self.projection();
+        matrices.hand_back(pass, AFTER_SQUARES);
+        matrices.reserve(pass, 1);
+        sums.set_scalars(self.run()?);
+        sums.gradient = self.handed_back(AFTER_SQUARES);
+        Ok(self.session.totals[SCALARS..AFTER_SQUARES].iter().sum())
+    }
+
+    fn subspace(&mut self) -> Option<&mut dyn SubspaceBackend> {
+        self.items.as_ref()?.matrices(self.rank).fit(MOST_IN_BASIS).then_some(self)
     }
 
     fn newton(&mut self, pass: NewtonPass<'_>) -> Result<NewtonSums> {
@@ -295,5 +373,46 @@ impl ComparisonBackend for GpuComparisons<'_> {
 
     fn profile(&mut self) -> Option<GpuProfile> {
         Some(self.session.profile())
+    }
+}
+
+impl SubspaceBackend for GpuComparisons<'_> {
+    fn start(&mut self, g: ArrayView2<'_, f64>) -> Result<()> {
+        self.rank = g.nrows();
+        let (pass, items, matrices) = self.projection();
+        pass.begin();
+        items.upload(pass, g);
+        matrices.combine(pass, &[], matrices.basis(0));
+        matrices.reserve(pass, MOST_IN_BASIS);
+        self.run().map(drop)
+    }
+
+    fn compare(&mut self, asked: SubspacePass<'_>, sums: &mut LossSums) -> Result<SubspaceSums> {
+        let SubspacePass { multiples, norm, rule, offset, scale } = asked;
+        let (pass, items, matrices) = self.projection();
+        pass.begin();
+        matrices.combine(pass, multiples, matrices.table());
+        // The norm is only about right.
+        let (reach, place) = (items.bounds.under_norm(2.0 * norm), multiples.len());
+        self.record_penalised(reach, rule, offset, scale, place);
+        let (pass, _, matrices) = self.projection();
+        matrices.inner_products(pass, place, AFTER_SQUARES);
+        matrices.reserve(pass, MOST_IN_BASIS);
+        // Room for a full basis's products saves growing the buffers at every pass.
+        pass.totals = AFTER_SQUARES + 4 * MOST_IN_BASIS;
+        let totals = self.run()?;
+        sums.set_scalars(totals);
+        let products = totals[AFTER_SQUARES..].chunks(4).map(|quad| quad.iter().sum());
+        let squares = totals[SCALARS..AFTER_SQUARES].iter().sum();
+        Ok(SubspaceSums { squares, products: products.take(place + 1).collect() })
+    }
+
+    fn finish(&mut self, multiples: &[f64]) -> Result<Vec<f64>> {
+        let (pass, _, matrices) = self.projection();
+        pass.begin();
+        matrices.combine(pass, multiples, matrices.basis(0));
+        matrices.hand_back(pass, 0);
+        self.run()?;
+        Ok(self.handed_back(0))
     }
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use ndarray::ArrayView2;
 
 use super::kernels::{LANES, Shader, kernel, step};
+use super::matrices::{Matrices, multiply};
 use super::pass::{Cost, Pass, Run};
 use super::plan::{Capacity, Span, cut, largest, pieces};
 use super::product::{Left, Matrix, Products, Right, RowNeeds, ScratchRows, Wave, multiply_turns};
@@ -66,28 +67,48 @@ impl GpuItems {
         self.tiles.inputs.columns.iter().map(|own| own.start as u32).collect()
     }
 
-    /// Makes Gᵀ the first constants, with a row for each input, and projects the items into scratch.
-    pub fn project(&self, pass: &mut Pass, g: ArrayView2<'_, f64>) {
+    /// The layout in scratch of a projection of this rank.
+    pub fn matrices(&self, rank: usize) -> Matrices<'_> {
+        let (inputs, points) = (&self.tiles.inputs, self.rows.next_multiple_of(4));
+        Matrices { inputs, rank, points, capacity: self.capacity }
+    }
+
+    /// Makes Gᵀ the first constants, with a row for each input.
+    pub fn upload(&self, pass: &mut Pass, g: ArrayView2<'_, f64>) {
         let (inputs, quads) = (&self.tiles.inputs, g.nrows().div_ceil(4));
-        pass.constants.resize(inputs.len() * 4 * quads, 0);
+        pass.constants.resize(inputs.len().next_multiple_of(4) * 4 * quads, 0);
         for (column, input) in g.columns().into_iter().zip(&inputs.of_feature) {
             let targets = pass.constants[input * 4 * quads..].iter_mut();
             targets.zip(column).for_each(|(target, &value)| *target = (value as f32).to_bits());
         }
+    }
+
+    /// Projects the items into scratch by Gᵀ. That is the first constants, unless it is `in_scratch`.
+    pub fn project(&self, pass: &mut Pass, in_scratch: Option<usize>, quads: usize) {
         // The items go in fours.
         pass.scratch = self.rows.next_multiple_of(4) * 4 * quads;
-        pass.gradients = 2 * pass.scratch;
         self.for_each_wave(pass, quads, |pass, products| {
+            let left = Left::Planes(0..self.tiles.inputs.dense);
             let table = Matrix { stride: quads, ..Matrix::default() };
-            products.multiply(pass, Left::Planes(0..inputs.dense), table, 0..quads, false);
+            match in_scratch {
+                Some(first) => multiply(pass, products, left, first, 0),
+                None => products.multiply(pass, left, table, 0..quads, false),
+            }
         });
     }
 
-    /// Carries the items' gradients back to Gᵀ, and adds its rows to `totals`. `scale` is the units
-    /// of a gradient that make 1.
-    pub fn pull_back(&self, pass: &mut Pass, quads: usize, scale: f32, totals: Range<usize>) {
+    /// Carries the items' gradients back to Gᵀ. `scale` is the units of a gradient that make 1. `reduce`
+    /// gets runs of partials in rows of so many quads, whose targets are features.
+    pub fn pull_back(
+        &self,
+        pass: &mut Pass,
+        quads: usize,
+        scale: f32,
+        reduce: impl Fn(&mut Pass, &[Run], usize),
+    ) {
         let (count, dense) = (self.rows.next_multiple_of(4) * quads, self.tiles.inputs.dense);
         let shader = Shader::new(kernel!("item_gradients" + "gradients"));
+        pass.gradients = 8 * count;
         let step = GradientStep { count: count as u32, scale };
         pass.push(&shader, [count.div_ceil(LANES), 1], step, Cost::of(count, 0, 12));
         if dense > 0 {
@@ -95,7 +116,7 @@ impl GpuItems {
                 let out = Matrix { stride: quads, next: dense * quads, ..Matrix::default() };
                 products.sum(pass, Left::Planes(0..dense), Right::Scratch(0..quads), out, false);
                 let runs = [Run { rows: 0..products.wave.spans.len(), target: 0 }];
-                pass.reduce(&runs, dense * quads, 1, totals.clone());
+                reduce(pass, &runs, dense * quads);
             });
         }
         let shader = Shader::new(kernel!("pull_back"));
@@ -106,7 +127,7 @@ impl GpuItems {
             let cost = Cost::of(list.entries + list.segments, 4 * quads, 4 * quads + 1);
             let grid = [(list.segments * quads).div_ceil(LANES), 1];
             pass.push(&shader, grid, step, cost);
-            pass.reduce(&list.runs, quads, 1, totals.clone());
+            reduce(pass, &list.runs, quads);
         }
     }
 
@@ -195,6 +216,11 @@ impl ItemBounds {
         let coded = shape.offsets().zip(&shape.levels);
         columns.extend(coded.map(|(first, levels)| (first..first + levels, 1.0)));
         Self { columns }
+    }
+
+    /// Under any G whose squares add up to that of `norm`.
+    pub fn under_norm(&self, norm: f64) -> f64 {
+        norm * self.columns.iter().map(|(_, largest)| largest * largest).sum::<f64>().sqrt()
     }
 
     pub fn under(&self, g: ArrayView2<'_, f64>) -> f64 {

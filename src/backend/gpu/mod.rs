@@ -10,11 +10,13 @@ mod host;
 mod items;
 mod kernels;
 mod lfr;
+mod matrices;
 mod memory;
 mod nearest;
 mod pass;
 mod plan;
 mod product;
+mod projection;
 mod session;
 mod stage;
 #[cfg(test)]
@@ -34,6 +36,7 @@ pub use context::{compile_shader, compiled_shaders};
 pub(crate) use faults::TestFaults;
 pub(crate) use lfr::GpuLfr;
 pub(crate) use nearest::GpuNeighbours;
+pub(crate) use projection::GpuProjection;
 pub(crate) use timing::{GpuProfile, KernelTime};
 
 use std::sync::Arc;

@@ -1,23 +1,30 @@
 //! The passes over comparisons, one at a time.
 
-use ndarray::{Array1, ArrayView1};
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2};
 
-use crate::backend::ComparisonBackend;
+use crate::backend::{ComparisonBackend, SubspaceBackend};
 use crate::diagnostic::Result;
 use crate::problem::comparisons::{
-    Comparisons, DualRoles, Loss, LossSums, NewtonPass, NewtonSums, Rule, Weighting,
+    Comparisons, DualRoles, Loss, LossSums, NewtonPass, NewtonSums, Rule, SubspacePass,
+    SubspaceSums, Weighting,
 };
 
 pub(crate) struct ReferenceComparisons<'a> {
     data: &'a Comparisons,
     duals: [Vec<f64>; 3],
     roles: DualRoles,
+    basis: Vec<Array2<f64>>,
 }
 
 impl<'a> ReferenceComparisons<'a> {
     pub fn new(data: &'a Comparisons) -> Self {
         let duals = std::array::from_fn(|_| vec![0.0; data.triplets.len()]);
-        Self { data, duals, roles: DualRoles::default() }
+        Self { data, duals, roles: DualRoles::default(), basis: Vec::new() }
+    }
+
+    fn combined(&self, multiples: &[f64]) -> Array2<f64> {
+        let terms = self.basis.iter().zip(multiples).map(|(matrix, &multiple)| matrix * multiple);
+        terms.fold(Array2::zeros(self.basis[0].dim()), |sum, term| sum + term)
     }
 
     /// a − b and c − d.
@@ -92,6 +99,10 @@ impl ComparisonBackend for ReferenceComparisons<'_> {
         Ok(())
     }
 
+    fn subspace(&mut self) -> Option<&mut dyn SubspaceBackend> {
+        Some(self)
+    }
+
     fn newton(&mut self, pass: NewtonPass<'_>) -> Result<NewtonSums> {
         let (base, latest) = self.roles.begin_pass();
         let features = self.data.features();
@@ -137,5 +148,27 @@ impl ComparisonBackend for ReferenceComparisons<'_> {
 
     fn kept(&mut self) -> Result<Vec<f32>> {
         Ok(self.duals[self.roles.kept].iter().map(|&dual| dual as f32).collect())
+    }
+}
+
+impl SubspaceBackend for ReferenceComparisons<'_> {
+    fn start(&mut self, g: ArrayView2<'_, f64>) -> Result<()> {
+        self.basis = vec![g.to_owned()];
+        Ok(())
+    }
+
+    fn compare(&mut self, pass: SubspacePass<'_>, sums: &mut LossSums) -> Result<SubspaceSums> {
+        let g = self.combined(pass.multiples);
+        let squares = self.compare_with_gram(g.view(), pass.rule, pass.offset, sums)?;
+        let new =
+            &ArrayView2::from_shape(g.dim(), &sums.gradient).expect("shaped as G") * pass.scale;
+        self.basis.truncate(pass.multiples.len());
+        self.basis.push(new.clone());
+        let products = self.basis.iter().map(|matrix| (matrix * &new).sum()).collect();
+        Ok(SubspaceSums { squares, products })
+    }
+
+    fn finish(&mut self, multiples: &[f64]) -> Result<Vec<f64>> {
+        Ok(self.combined(multiples).into_iter().collect())
     }
 }

@@ -1,11 +1,15 @@
 //! The fast passes over comparisons against the reference, and the reference against finite differences.
 
+use ndarray::ArrayView2;
+
 use super::lfr::shape;
 use super::{assert_close, finite_differences, on, on_backends};
 use crate::backend::{Backend, ComparisonBackend, Device, exact};
 use crate::data::Shape;
+use crate::optim::{add_scaled, dot};
 use crate::problem::comparisons::{
-    Comparisons, Loss, LossSums, NewtonPass, Rule, Weighting, Workload,
+    Comparisons, GramOffset, Loss, LossSums, MOST_IN_BASIS, NewtonPass, Rule, SubspacePass,
+    Weighting, Workload,
 };
 use crate::synthetic::problems::{self, weighting};
 
@@ -111,6 +115,19 @@ fn every_kind_and_loss_matches_the_reference(backend: &Backend) {
     other_kinds().iter().for_each(|(data, rule)| compare_on(backend, data, 5, *rule));
 }
 
+/// Each anchor meets every one of a few near items with every one of a few far ones, as labels have it.
+fn shared_pairs_of_many_dimensions_match_the_reference(backend: &Backend) {
+    other_kinds().iter().for_each(|(data, rule)| compare_on(backend, data, 48, *rule));
+    let mut data = problems::triplets(700, shape(11, &[]), 2500, 0);
+    let items = data.items.rows as u32;
+    for (at, triplet) in (0_u32..).zip(&mut data.triplets) {
+        // Some of an anchor's items are 256 apart, and its first far item is also a near one.
+        let (anchor, near, far) = (at / 30, at / 10 % 3, at % 10);
+        *triplet = [anchor, (anchor + 1 + 256 * near) % items, (anchor + 1 + 64 * far) % items];
+    }
+    compare_on(backend, &data, 63, Rule::hinge(0.7));
+}
+
 /// A fixed-point sum must keep its digits when the duals or the projections are tiny or huge.
 fn gradients_of_any_size_keep_their_digits(backend: &Backend) {
     let data = problems::triplets(60, shape(6, &[4]), 3000, 2);
@@ -122,6 +139,116 @@ fn gradients_of_any_size_keep_their_digits(backend: &Backend) {
             sums.gradient
         });
         assert_close(&got, &expected, 1e-4, (size, slope));
+    }
+}
+
+/// The penalty and its gradient against plain loops, with G near enough to orthogonal for the centre to matter.
+fn check_gram_offsets(backend: &Backend, cases: &[(Shape, usize, f64, f64)]) {
+    for (shape, rank, unit, centre) in cases.iter().cloned() {
+        let (data, features) = (problems::triplets(40, shape.clone(), 300, 3), shape.width());
+        let (mut passes, mut sums) = (open(backend, &data, Some(rank)), LossSums::default());
+        for (seed, pull) in [(0, 50.0 / unit), (1, 0.0), (2, 1e6 / unit)] {
+            let mut g = problems::metric(&data, Some(rank), seed);
+            g.iter_mut().step_by(features + 1).for_each(|x| *x += 1.0);
+            g.iter_mut().for_each(|x| *x *= f64::sqrt(unit));
+            let mut expected = LossSums::default();
+            let (rule, row) = (Rule::hinge(0.7), |at: usize| &g[at * features..][..features]);
+            let mut reference = open(&on(Device::Reference), &data, Some(rank));
+            reference.compare(weighting(&g, Some(rank)), rule, &mut expected).unwrap();
+            let mut squares = 0.0;
+            for (a, gradient) in expected.gradient.chunks_mut(features).enumerate() {
+                for b in 0..rank {
+                    let offset = dot(row(a), row(b)) / unit - if a == b { centre } else { 0.0 };
+                    squares += offset * offset;
+                    add_scaled(gradient, pull * offset, row(b));
+                }
+            }
+            let g = ArrayView2::from_shape((rank, features), &g).unwrap();
+            let offset = GramOffset { unit, centre, pull };
+            let got = passes.compare_with_gram(g, rule, offset, &mut sums).unwrap();
+            assert_close(&[got], &[squares], 3e-6, (rank, offset));
+            assert_close(&[sums.loss], &[expected.loss], 1e-5, (rank, offset));
+            assert_close(&sums.gradient, &expected.gradient, 1e-4, (rank, offset));
+        }
+    }
+}
+
+/// Under tiny limits, the second has no room on the device.
+fn the_gram_offset_matches_its_definition(backend: &Backend) {
+    check_gram_offsets(
+        backend,
+        &[(shape(18, &[3]), 10, 0.5, 1.0), (shape(70, &[]), 70, 14.0, 1.0)],
+    );
+}
+
+fn large_gram_offsets_match_their_definition(backend: &Backend) {
+    check_gram_offsets(
+        backend,
+        &[(shape(150, &[3, 40]), 37, 1e-12, 1.0), (shape(131, &[]), 131, 1.0, 0.0)],
+    );
+}
+
+/// Each pass against the same backend's whole gradient, up to a full basis and with one matrix replaced.
+fn a_subspace_keeps_the_gradients_of_its_passes(backend: &Backend) {
+    for (shape, rank) in [(shape(18, &[3]), 10), (shape(67, &[]), 67), (shape(150, &[3, 40]), 37)] {
+        let data = problems::triplets(40, shape, 300, 3);
+        let [mut whole, mut reduced] = [(); 2].map(|()| open(backend, &data, Some(rank)));
+        let Some(subspace) = reduced.subspace() else {
+            assert!(rank > 10, "under tiny limits, only the smallest basis fits");
+            continue;
+        };
+        let (size, rule) =
+            ((rank, data.features()), Rule { loss: Loss::Logistic, ..Rule::hinge(0.0) });
+        let offset = GramOffset { unit: 2.0, centre: 1.0, pull: 3.0 };
+        let mut basis = vec![problems::metric(&data, Some(rank), 0)];
+        subspace.start(ArrayView2::from_shape(size, &basis[0]).unwrap()).unwrap();
+        let combine = |basis: &[Vec<f64>], multiples: &[f64]| {
+            let mut g = vec![0.0; size.0 * size.1];
+            basis
+                .iter()
+                .zip(multiples)
+                .for_each(|(own, &multiple)| add_scaled(&mut g, multiple, own));
+            g
+        };
+        let all = Vec::from_iter((0..MOST_IN_BASIS).map(|at| (at as f64).cos() / (1 + at) as f64));
+        for count in (1..5).chain(4..MOST_IN_BASIS) {
+            let (multiples, [mut got, mut expected]) =
+                (&all[..count], [(); 2].map(|()| LossSums::default()));
+            let g = combine(&basis, multiples);
+            let (norm, view) = (dot(&g, &g).sqrt(), ArrayView2::from_shape(size, &g).unwrap());
+            let squares = whole.compare_with_gram(view, rule, offset, &mut expected).unwrap();
+            let scale =
+                basis.len() as f64 / 50.0 / dot(&expected.gradient, &expected.gradient).sqrt();
+            let found = subspace
+                .compare(SubspacePass { multiples, norm, rule, offset, scale }, &mut got)
+                .unwrap();
+            basis.truncate(count);
+            basis.push(expected.gradient.iter().map(|x| scale * x).collect());
+            let products = Vec::from_iter(basis.iter().map(|own| dot(own, &basis[count])));
+            assert_close(&found.products, &products, 1e-5, (rank, count));
+            assert_close(&[found.squares], &[squares], 1e-5, (rank, count));
+            assert_close(&[got.loss], &[expected.loss], 1e-5, (rank, count));
+        }
+        assert_close(&subspace.finish(&all).unwrap(), &combine(&basis, &all), 1e-5, rank);
+    }
+}
+
+/// The rows have an offset that f32 could not bear.
+fn projected_rows_keep_their_differences(backend: &Backend) {
+    for (count, shape, rank) in
+        [(5, shape(3, &[4]), 2), (90, shape(70, &[3, 9]), 61), (300, shape(130, &[]), 130)]
+    {
+        let mut data = problems::triplets(count, shape, 2000, 0);
+        data.items.dense.iter_mut().for_each(|x| *x += 1e6);
+        let mut project = backend.projection(&data.items, rank).unwrap();
+        for seed in 0..2 {
+            let g = problems::metric(&data, Some(rank), seed);
+            let g = ArrayView2::from_shape((rank, data.features()), &g).unwrap();
+            let [got, expected] =
+                [project(g).unwrap().expanded(), data.items.expanded().dot(&g.t())]
+                    .map(|points| Vec::from_iter(&points - &points.row(0)));
+            assert_close(&got, &expected, 1e-5, rank);
+        }
     }
 }
 
@@ -153,6 +280,11 @@ on_backends! {
     every_kind_and_loss_matches_the_reference: cpu, gpu, gpu_tiny_limits;
     gradients_of_any_size_keep_their_digits: cpu, gpu;
     passes_match_the_reference: cpu, gpu, gpu_tiny_limits;
+    the_gram_offset_matches_its_definition: cpu, gpu, gpu_tiny_limits;
+    a_subspace_keeps_the_gradients_of_its_passes: reference, cpu, gpu, gpu_tiny_limits;
+    shared_pairs_of_many_dimensions_match_the_reference: cpu, gpu;
+    projected_rows_keep_their_differences: reference, cpu, gpu, gpu_tiny_limits;
+    large_gram_offsets_match_their_definition: cpu, gpu;
     large_passes_match_the_reference: cpu, gpu;
     more_items_than_two_bytes_can_number: cpu, gpu;
 }

@@ -4,7 +4,6 @@
 //! forms and then climbs: it tries the best one under the other losses and at the next ranks. What
 //! it finds must beat the untouched distance.
 
-use rayon::prelude::*;
 use serde::Serialize;
 
 use super::folds::{FoldModels, FoldSolvers, Folds};
@@ -175,8 +174,11 @@ impl Climb<'_> {
             let is_first = paths.is_empty();
             for forms in forms.chunks(if together { forms.len() } else { 1 }) {
                 if work < most_work {
-                    let found = forms.par_iter().map(|&form| self.follow(form, prior_encoding));
-                    for (path, more) in found.collect::<Result<Vec<_>>>()? {
+                    let found: Result<Vec<_>> = self
+                        .backend
+                        .clock
+                        .side_by_side(forms, |&form| self.follow(form, prior_encoding));
+                    for (path, more) in found? {
                         paths.extend(path);
                         work += more;
                     }

@@ -4,16 +4,20 @@
 use ndarray::ArrayView2;
 use rayon::prelude::*;
 
+use super::rough::{ROUNDING, RoughFit, Stopped};
 use crate::backend::exact::{self, Measured, distance_unit};
+use crate::backend::projection::Projection;
 use crate::backend::{Backend, ComparisonBackend, Device};
+use crate::data::Features;
 use crate::diagnostic::Result;
 use crate::metric::calibration::Calibration;
+use crate::metric::evaluation::Evaluation;
 use crate::metric::program::Program;
 use crate::metric::solve::start;
 use crate::metric::training_set::labels::KnnTest;
 use crate::metric::training_set::units::SplitUnits;
 use crate::metric::training_set::{MetricTrainingSet, SAMPLE};
-use crate::optim::{Outcome, add_scaled};
+use crate::optim::add_scaled;
 use crate::problem::comparisons::{Comparisons, LossSums, Weighting};
 use crate::provenance::fingerprint::mix;
 use crate::run::Solver;
@@ -23,13 +27,6 @@ pub(crate) const FOLDS: usize = 5;
 const AFFORDABLE: f64 = 2e9;
 /// Left-out rows whose neighbours are looked for.
 const MOST_QUERIES: usize = 5000;
-/// The width over which a rough fit rounds the hinge.
-const ROUNDING: f64 = 0.5;
-/// A rough fit ends once so many steps lower the objective by less than this share.
-const SETTLED: (usize, f64) = (4, 2e-3);
-const MOST_PASSES: usize = 150;
-
-type Stopped<'a> = &'a (dyn Fn() -> bool + Sync);
 
 struct ValidationFold {
     training: Comparisons,
@@ -39,6 +36,9 @@ struct ValidationFold {
     left_out: Comparisons,
     knn_test: Option<KnnTest>,
 }
+
+/// The distances of what a fold left out, and for labels whether each row's nearest has its label.
+type Unseen = (Vec<Measured>, Vec<bool>);
 
 pub(crate) struct Folds {
     folds: Vec<ValidationFold>,
@@ -77,6 +77,8 @@ pub(crate) struct FoldSolvers<'a> {
 struct FoldSolver<'a> {
     fold: &'a ValidationFold,
     passes: Box<dyn ComparisonBackend + 'a>,
+    /// Of the rows that the fold is tested on, unless the metric is diagonal.
+    projection: Option<Projection<'a>>,
     fresh: Vec<f64>,
     parameters: Vec<f64>,
     /// The passes of all its fits.
@@ -106,8 +108,7 @@ impl Folds {
         // More folds would tell nothing more, once they leave out `SAMPLE` observations between them.
         let enough = (FOLDS * SAMPLE).div_ceil(set.observations());
         let used = ((AFFORDABLE / work) as usize).min(enough).clamp(1, FOLDS);
-        let mut folds = Vec::new();
-        for fold in 0..used {
+        let of_fold = |fold: usize| {
             let is_out = |index: usize| match set.classes {
                 Some(_) => all.triplets[index].iter().any(|&row| fold_of[row as usize] == fold),
                 None => fold_of[of_answers.of_answer(all.number(index))] == fold,
@@ -128,12 +129,13 @@ impl Folds {
                     (left_out, Some(knn_test), share * all.len() as f64 / training.len() as f64)
                 }
             };
-            if !training.is_empty() && !left_out.is_empty() {
+            (!training.is_empty() && !left_out.is_empty()).then(|| {
                 let training = Comparisons::new(&*set.source, training);
                 let left_out = Comparisons::new(&*set.source, left_out);
-                folds.push(ValidationFold { training, cost_factor, left_out, knn_test });
-            }
-        }
+                ValidationFold { training, cost_factor, left_out, knn_test }
+            })
+        };
+        let folds: Vec<_> = (0..used).into_par_iter().filter_map(of_fold).collect();
         (!folds.is_empty()).then_some(Self { folds, seed })
     }
 
@@ -147,22 +149,13 @@ impl Folds {
     }
 
     pub fn validate_euclidean(&self, backend: &Backend) -> Result<Validation> {
-        self.validate(&vec![None; self.len()], backend)
+        let found: Result<_> =
+            backend.clock.side_by_side(&self.folds, |fold| fold.test(None, backend));
+        Ok(self.validate(found?))
     }
 
-    /// Scores a distance for each fold. `None` is the Euclidean one.
-    fn validate(&self, each: &[Option<Weighting<'_>>], backend: &Backend) -> Result<Validation> {
-        let of_fold = |(fold, &weighting): (&ValidationFold, &Option<Weighting<'_>>)| {
-            let Some(test) = &fold.knn_test else {
-                return Ok((fold.measure(weighting), Vec::new()));
-            };
-            let (measured, right) =
-                test.run(weighting, &mut backend.clone(), || false)?.into_iter().unzip();
-            Ok((in_mean_distances(measured), right))
-        };
-        let found: Result<(Vec<_>, Vec<_>)> =
-            self.folds.par_iter().zip(each).map(of_fold).collect();
-        let (measured, has_right_label) = found?;
+    fn validate(&self, each: Vec<Unseen>) -> Validation {
+        let (measured, has_right_label): (Vec<_>, Vec<_>) = each.into_iter().unzip();
         let (measured, has_right_label) = (measured.concat(), has_right_label.concat());
         let calibration = Calibration::rough(&measured);
         let (mut total, mut correct, mut errors) = (0.0, 0.0, Vec::new());
@@ -180,21 +173,47 @@ impl Folds {
         }
         let brier = errors.iter().map(|error| error[0]).sum::<f64>() / total;
         errors.iter_mut().flatten().for_each(|error| *error /= total);
-        Ok(Validation { accuracy: correct / total, brier, errors, folds: self.len() })
+        Validation { accuracy: correct / total, brier, errors, folds: self.len() }
     }
 
     /// Calibrates the `fitted` metric by how the folds' `models` did on what they left out.
     pub fn calibrate(&self, models: &FoldModels, fitted: Weighting<'_>) -> Calibration {
-        let (mut unseen, mut under_fitted) = (Vec::new(), Vec::new());
-        for (fold, parameters) in self.folds.iter().zip(&models.parameters) {
-            unseen.extend(fold.measure(Some(models.program.weighting(parameters))));
-            under_fitted.extend(exact::distances(&fold.left_out, fitted, 0..fold.left_out.len()));
-        }
-        Calibration::fit(&unseen).scaled(distance_unit(&under_fitted))
+        let of_fold = |(fold, parameters): (&ValidationFold, &Vec<f64>)| {
+            let unseen = fold.measure(Some(models.program.weighting(parameters)));
+            (unseen, exact::distances(&fold.left_out, fitted, 0..fold.left_out.len()))
+        };
+        let (unseen, under_fitted): (Vec<_>, Vec<_>) =
+            self.folds.par_iter().zip(&models.parameters).map(of_fold).unzip();
+        Calibration::fit(&unseen.concat()).scaled(distance_unit(&under_fitted.concat()))
     }
 }
 
 impl ValidationFold {
+    /// Without a `weighting`, under the Euclidean distance.
+    fn test(&self, weighting: Option<Weighting<'_>>, backend: &Backend) -> Result<Unseen> {
+        match &self.knn_test {
+            Some(test) => test.run(weighting, &mut backend.clone(), || false).map(of_nearest),
+            None => Ok((self.measure(weighting), Vec::new())),
+        }
+    }
+
+    /// The rows that it is tested on.
+    fn rows(&self) -> &Features {
+        self.knn_test.as_ref().map_or(&self.left_out.items, |test| &test.features)
+    }
+
+    /// Tests on the points that a projection gives those rows.
+    fn test_points(&self, points: &Features, backend: &Backend) -> Result<Unseen> {
+        if let Some(test) = &self.knn_test {
+            return test.among(points, &mut backend.clone(), || false).map(of_nearest);
+        }
+        let (data, ones) = (&self.left_out, vec![1.0; points.shape.dense]);
+        Ok((
+            in_mean_distances(exact::distances_between(data, points, &ones, 0..data.len())),
+            Vec::new(),
+        ))
+    }
+
     fn measure(&self, weighting: Option<Weighting<'_>>) -> Vec<Measured> {
         let ones = vec![1.0; self.left_out.features()];
         let under =
@@ -205,12 +224,19 @@ impl ValidationFold {
 
 impl FoldModels {
     /// The parameters that have the lowest objective on `data`.
-    pub fn best_on(&self, data: &Comparisons) -> Option<ArrayView2<'_, f64>> {
-        if let [only] = &self.parameters[..] {
-            return Some(self.program.matrix(only));
+    pub fn best_on(&self, data: &Comparisons, backend: &Backend) -> Result<ArrayView2<'_, f64>> {
+        let (program, mut best) = (self.program, (f64::INFINITY, &self.parameters[0]));
+        if self.parameters.len() > 1 && !program.is_untouched() {
+            let mut passes = backend.comparisons(data, program.workload(Solver::Lbfgs))?;
+            let (mut sums, mut latest) = (LossSums::default(), Evaluation::default());
+            for at in &self.parameters {
+                latest.update(program, &mut *passes, at, ROUNDING, &mut sums)?;
+                if latest.values.objective < best.0 {
+                    best = (latest.values.objective, at);
+                }
+            }
         }
-        let scored = self.parameters.iter().map(|at| (self.program.exact(data, at).objective, at));
-        scored.min_by(|a, b| a.0.total_cmp(&b.0)).map(|best| self.program.matrix(best.1))
+        Ok(program.matrix(best.1))
     }
 }
 
@@ -218,6 +244,11 @@ impl FoldModels {
 /// another program can be compared on the same folds.
 fn scrambled(unit: u32, seed: u64) -> u64 {
     mix(0, seed.wrapping_add(u64::from(unit).wrapping_mul(0x9e37_79b9_7f4a_7c15)))
+}
+
+fn of_nearest(found: Vec<(Measured, bool)>) -> Unseen {
+    let (measured, has_right_label) = found.into_iter().unzip();
+    (in_mean_distances(measured), has_right_label)
 }
 
 /// Fits differ in their overall scale, which says nothing.
@@ -237,22 +268,28 @@ impl<'a> FoldSolvers<'a> {
             passes.reset(0.5)?;
             let fresh = start::first(&fold.training, program, None, folds.seed);
             let parameters = fresh.clone();
-            each.push(FoldSolver { fold, passes, fresh, parameters, evaluations: 0 });
+            let projection = (!program.is_diagonal())
+                .then(|| backend.projection(fold.rows(), program.rank))
+                .transpose()?;
+            each.push(FoldSolver { fold, passes, projection, fresh, parameters, evaluations: 0 });
         }
         Ok(Self { folds, backend, each, have_collapsed: false })
     }
 
     /// Fits each fold at this program's cost, from where the last cost left it.
     pub fn fit(&mut self, program: Program, stopped: Stopped<'_>) -> Result<FoldModels> {
-        let fit = |own: &mut FoldSolver<'_>| own.fit(program, stopped);
-        let collapsed: Result<Vec<bool>> = match self.backend.info().backend {
-            Device::Gpu => self.each.iter_mut().map(fit).collect(),
-            _ => self.each.par_iter_mut().map(fit).collect(),
+        let backend = self.backend;
+        let fit = |own: &mut FoldSolver<'_>| {
+            Ok((own.fit(program, stopped)?, own.test(program, backend)?))
         };
-        self.have_collapsed = collapsed?.contains(&true);
+        let found: Result<(Vec<bool>, Vec<_>)> = match backend.info().backend {
+            Device::Gpu => self.each.iter_mut().map(fit).collect(),
+            _ => backend.clock.side_by_side(&mut self.each, fit),
+        };
+        let (collapsed, unseen) = found?;
+        self.have_collapsed = collapsed.contains(&true);
         let parameters = Vec::from_iter(self.each.iter().map(|own| own.parameters.clone()));
-        let weightings = Vec::from_iter(parameters.iter().map(|own| Some(program.weighting(own))));
-        let validation = self.folds.validate(&weightings, self.backend)?;
+        let validation = self.folds.validate(unseen);
         Ok(FoldModels { program, parameters, validation })
     }
 
@@ -274,34 +311,26 @@ impl<'a> FoldSolvers<'a> {
 }
 
 impl FoldSolver<'_> {
+    fn test(&mut self, program: Program, backend: &Backend) -> Result<Unseen> {
+        match &mut self.projection {
+            Some(project) => {
+                self.fold.test_points(&project(program.matrix(&self.parameters))?, backend)
+            }
+            None => self.fold.test(Some(program.weighting(&self.parameters)), backend),
+        }
+    }
+
     /// Returns whether it did hardly better than the zero metric.
     fn fit(&mut self, program: Program, stopped: Stopped<'_>) -> Result<bool> {
         let program = Program { cost: program.cost * self.fold.cost_factor, ..program };
-        let mut start = std::mem::take(&mut self.parameters);
+        let Self { parameters, fresh, .. } = self;
         // A dimension that a lower cost closed has no gradient, and could never open again.
-        if !program.is_diagonal() && program.prior.is_none() && start != self.fresh {
-            add_scaled(&mut start[..program.len()], 0.1, &self.fresh);
+        if !program.is_diagonal() && program.prior.is_none() && parameters != fresh {
+            add_scaled(&mut parameters[..program.len()], 0.1, fresh);
         }
-        let mut optimizer = Solver::Lbfgs.optimizer(program.state(start), 10);
-        let (mut sums, mut gradient, mut values) = (LossSums::default(), Vec::new(), Vec::new());
-        let mut least = f64::INFINITY;
-        for _ in (0..MOST_PASSES).take_while(|_| !stopped()) {
-            let at = &optimizer.state().trial;
-            let (value, objective) =
-                program.evaluate(&mut *self.passes, at, ROUNDING, &mut sums, &mut gradient)?;
-            least = least.min(objective);
-            self.evaluations += 1;
-            // The rounded hinge has an offset, so progress is set against the objective.
-            let is_settled = |then: &f64| then - value < SETTLED.1 * objective;
-            match optimizer.tell(value, &gradient) {
-                Outcome::Stalled => break,
-                Outcome::Searching => {}
-                _ if values.iter().nth_back(SETTLED.0 - 1).is_some_and(is_settled) => break,
-                _ => values.push(value),
-            }
-        }
-        self.parameters = optimizer.state().point.clone();
-        let at_zero = program.cost * program.loss_at_zero() * self.fold.training.total_weight();
-        Ok(least / at_zero > 1.0 - SETTLED.1)
+        let weight = self.fold.training.total_weight();
+        let fit = RoughFit::run(program, &mut *self.passes, weight, parameters, stopped)?;
+        self.evaluations += fit.passes;
+        Ok(fit.is_no_better_than(program.cost * program.loss_at_zero() * weight))
     }
 }

@@ -4,6 +4,8 @@
 pub(super) mod climb;
 pub(super) mod folds;
 mod margin;
+mod rough;
+mod subspace;
 
 use super::config::MetricConfig;
 use super::model::accuracy;

@@ -4,6 +4,7 @@
 
 use super::monitor::{Halt, Monitor};
 use super::spectrum;
+use crate::metric::evaluation::{Evaluation, Values};
 use crate::optim::{Optimizer, Outcome};
 use crate::run::Solver;
 
@@ -19,11 +20,11 @@ pub(super) fn solve(monitor: &mut Monitor<'_>, solver: Solver) -> Result<(), Hal
     let program = monitor.problem.program;
     monitor.backend.reset(0.0)?;
     let mut optimizer = solver.optimizer(program.state(monitor.best.point.clone()), LBFGS_MEMORY);
-    let mut mu: f64 = 1.0;
+    let (mut mu, mut latest) = (1.0_f64, Evaluation::default());
     // After each stage: the gap, or without one the objective.
     let mut history: Vec<f64> = Vec::new();
     loop {
-        minimise(monitor, optimizer.as_mut(), mu)?;
+        minimise(monitor, optimizer.as_mut(), mu, &mut latest)?;
         monitor.backend.roles().commit();
         let gain = program.gain(&monitor.sums);
         if program.is_convex()
@@ -54,13 +55,18 @@ pub(super) fn solve(monitor: &mut Monitor<'_>, solver: Solver) -> Result<(), Hal
 }
 
 /// One stage. It ends with the backend's latest duals belonging to the current point.
-fn minimise(monitor: &mut Monitor<'_>, optimizer: &mut dyn Optimizer, mu: f64) -> Result<(), Halt> {
+fn minimise(
+    monitor: &mut Monitor<'_>,
+    optimizer: &mut dyn Optimizer,
+    mu: f64,
+    latest: &mut Evaluation,
+) -> Result<(), Halt> {
     let program = monitor.problem.program;
-    let (mut steps, mut stalled, mut gradient) = (0, false, Vec::new());
+    let (mut steps, mut stalled) = (0, false);
     loop {
         let trial = &optimizer.state().trial;
-        let (value, objective) =
-            program.evaluate(&mut *monitor.backend, trial, mu, &mut monitor.sums, &mut gradient)?;
+        latest.update(program, &mut *monitor.backend, trial, mu, &mut monitor.sums)?;
+        let Values { smooth: value, objective } = latest.values;
         let sums = &monitor.sums;
         // What a stage may leave undone.
         let slack = match program.is_smooth() {
@@ -78,7 +84,7 @@ fn minimise(monitor: &mut Monitor<'_>, optimizer: &mut dyn Optimizer, mu: f64) -
         if stalled {
             return Ok(());
         }
-        match optimizer.tell(value, &gradient) {
+        match optimizer.tell(value, &latest.gradient) {
             Outcome::Accepted => {
                 steps += 1;
                 if steps == STAGE_STEPS || (steps >= 3 && optimizer.state().decrement < slack) {

@@ -46,6 +46,9 @@ pub(crate) fn fresh(data: &Comparisons, program: Program, seed: u64) -> Array2<f
         false => orthonormal(Array2::from_shape_simple_fn(shape, || random::normal(&mut random))),
     };
     match program.prior {
+        None if program.rank == program.features => {
+            g / margin(data, Weighting::Diagonal(&vec![1.0; program.rank])).sqrt()
+        }
         Some(prior) if program.rank == program.features => g * prior.sqrt(),
         Some(prior) => principal(data, g) * prior.sqrt(),
         None => &g / margin(data, Weighting::Projection(g.view())).sqrt(),

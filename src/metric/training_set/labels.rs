@@ -2,7 +2,7 @@
 
 use rand::RngExt;
 
-use crate::backend::exact::Measured;
+use crate::backend::exact::{Measured, projected};
 use crate::backend::{Backend, neighbours};
 use crate::data::{Answers, Features};
 use crate::diagnostic::{Notices, Result, bail, error, message};
@@ -132,9 +132,22 @@ impl KnnTest {
         backend: &mut Backend,
         stopped: impl Fn() -> bool,
     ) -> Result<Vec<(Measured, bool)>> {
-        let points = weighting.map(|by| Features::from_dense(&embed(by, &self.features)));
+        let points = weighting.map(|by| match by {
+            Weighting::Projection(g) => projected(&self.features, g),
+            Weighting::Diagonal(_) => Features::from_dense(&embed(by, &self.features)),
+        });
+        self.among(points.as_ref().unwrap_or(&self.features), backend, stopped)
+    }
+
+    /// The same, by the Euclidean distance between these points of its rows.
+    pub fn among(
+        &self,
+        points: &Features,
+        backend: &mut Backend,
+        stopped: impl Fn() -> bool,
+    ) -> Result<Vec<(Measured, bool)>> {
         let among = Neighbourhood {
-            points: points.as_ref().unwrap_or(&self.features),
+            points,
             candidates: self.training,
             classes: Some(&self.classes),
             wanted: [1, 1],

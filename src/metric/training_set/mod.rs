@@ -5,6 +5,7 @@ mod mining;
 pub(super) mod samples;
 pub(super) mod units;
 
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use super::config::{MetricConfig, Strategy};
@@ -92,6 +93,7 @@ pub(super) struct MetricTrainingSet<'a> {
     pub has_pairs: bool,
     pub mining_time: Option<Duration>,
     pub notices: Notices,
+    pub prior_scale: OnceLock<f64>,
 }
 
 impl<'a> MetricTrainingSet<'a> {
@@ -136,7 +138,19 @@ impl<'a> MetricTrainingSet<'a> {
             let all = if has_dissimilar { "dissimilar" } else { "similar" };
             bail!(Data, "all the training " [pairs] " are {all}, and a cut-off needs both kinds");
         }
-        Ok(Self { config, items, source, classes, training, test, has_pairs, mining_time, notices })
+        let prior_scale = OnceLock::new();
+        Ok(Self {
+            config,
+            items,
+            source,
+            classes,
+            training,
+            test,
+            has_pairs,
+            mining_time,
+            notices,
+            prior_scale,
+        })
     }
 
     /// The same items under another encoding, with only these answers.
@@ -144,7 +158,7 @@ impl<'a> MetricTrainingSet<'a> {
         let mut notices = Notices::default();
         let source = items.bind(self.config.table, &mut notices)?;
         let (training, test) = (answers.clone(), Answers::default());
-        Ok(Self { items, source, training, test, notices, ..*self })
+        Ok(Self { items, source, training, test, notices, prior_scale: OnceLock::new(), ..*self })
     }
 
     pub fn features(&self) -> usize {
@@ -166,11 +180,15 @@ impl<'a> MetricTrainingSet<'a> {
 
     /// The multiple of the Euclidean distance that suits the margin.
     fn prior_scale(&self) -> f64 {
+        if let Some(&scale) = self.prior_scale.get() {
+            return scale;
+        }
+        // The lock is not held meanwhile, since this thread may take up another job that asks for it.
         let sample = Comparisons::new(&*self.source, self.training.thinned(SAMPLE));
         let ones = vec![1.0; sample.features()];
         let distances = exact::distances(&sample, Weighting::Diagonal(&ones), 0..sample.len());
         let scale = PRIOR_DISTANCE / exact::mean_distance(&distances);
-        if scale.is_normal() { scale } else { 1.0 }
+        *self.prior_scale.get_or_init(|| if scale.is_normal() { scale } else { 1.0 })
     }
 
     /// That of a model which is fitted on this set.

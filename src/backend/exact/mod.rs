@@ -1,6 +1,8 @@
 //! The passes over comparisons in f64, on all threads, with duals that the caller holds. Only these
 //! may prove convergence: f32 sums alone can show a gap of 1e-4 where the true one is 2e-3.
 
+mod projection;
+
 use std::borrow::Cow;
 
 use fearless_simd::{Level, Simd, dispatch};
@@ -8,6 +10,7 @@ use ndarray::linalg::general_mat_mul;
 use ndarray::{Array2, ArrayView2};
 use rayon::prelude::*;
 
+pub(crate) use self::projection::{project, projected};
 use super::cpu::prefetch;
 use crate::data::Features;
 use crate::optim::{add_scaled, dot};
@@ -39,28 +42,6 @@ pub(crate) struct Measured {
 fn parts(count: usize) -> impl IndexedParallelIterator<Item = std::ops::Range<usize>> {
     let length = count.div_ceil(64).max(1024);
     (0..count).into_par_iter().step_by(length).map(move |start| start..count.min(start + length))
-}
-
-/// Each row times Gᵀ. A row's result does not depend on the other rows.
-pub(crate) fn project(features: &Features, g: ArrayView2<'_, f64>) -> Array2<f64> {
-    let (rank, dense) = (g.nrows(), features.shape.dense);
-    let by_feature: Vec<f64> = g.t().iter().take(dense * rank).copied().collect();
-    let mut points = vec![0.0; features.rows * rank];
-    // A few rows share each load of G.
-    points.par_chunks_mut(8 * rank).with_min_len(16).enumerate().for_each(|(block, points)| {
-        for (row, point) in (8 * block..).zip(points.chunks_exact_mut(rank)) {
-            for feature in features.hot(row) {
-                point.iter_mut().zip(g.column(feature)).for_each(|(sum, x)| *sum += x);
-            }
-        }
-        let rows = &features.dense[8 * block * dense..];
-        dispatch!(Level::new(), _simd => for (feature, column) in by_feature.chunks_exact(rank).enumerate() {
-            for (row, point) in points.chunks_exact_mut(rank).enumerate() {
-                add_scaled(point, rows[row * dense + feature], column);
-            }
-        });
-    });
-    Array2::from_shape_vec((features.rows, rank), points).expect("sized to match")
 }
 
 /// Asks for a later comparison's items, since many items lie outside the caches.
@@ -106,14 +87,30 @@ fn lead(items: &Features, pairs: [[u32; 2]; 2], weights: &[f64], z: &mut [f64]) 
     dot(z, &weights[..z.len()]) + (sides[0] - sides[1])
 }
 
+/// One pair's squared distance.
+#[inline(always)]
+fn distance(items: &Features, pair @ [a, b]: [u32; 2], weights: &[f64]) -> f64 {
+    let (a, b) = (items.dense_row(a as usize), items.dense_row(b as usize));
+    let ((a_octets, a_rest), (b_octets, b_rest)) = (a.as_chunks::<8>(), b.as_chunks::<8>());
+    let (of_octets, of_rest) = weights[..a.len()].as_chunks::<8>();
+    let mut sums = [0.0; 8];
+    for ((a, b), weights) in a_octets.iter().zip(b_octets).zip(of_octets) {
+        for lane in 0..8 {
+            sums[lane] += (a[lane] - b[lane]) * (a[lane] - b[lane]) * weights[lane];
+        }
+    }
+    let rest = a_rest.iter().zip(b_rest).zip(of_rest).map(|((a, b), w)| (a - b) * (a - b) * w);
+    let mut of_categories = 0.0;
+    categorical_z(items, [[pair[0]; 2], pair], |feature, _| of_categories += weights[feature]);
+    sums.iter().sum::<f64>() + rest.sum::<f64>() + of_categories
+}
+
 impl Weighting<'_> {
     /// Items and weights under which the distance is a weighted sum of squares.
     fn diagonalised(self, items: &Features) -> (Cow<'_, Features>, Vec<f64>) {
         match self {
             Self::Diagonal(weights) => (Cow::Borrowed(items), weights.to_vec()),
-            Self::Projection(g) => {
-                (Cow::Owned(Features::from_dense(&project(items, g))), vec![1.0; g.nrows()])
-            }
+            Self::Projection(g) => (Cow::Owned(projected(items, g)), vec![1.0; g.nrows()]),
         }
     }
 }
@@ -125,13 +122,27 @@ pub(crate) fn distances(
     places: impl Iterator<Item = usize>,
 ) -> Vec<Measured> {
     let (items, weights) = weighting.diagonalised(&data.items);
-    let mut z = vec![0.0; items.shape.dense];
-    let mut distance = |pair: [u32; 2]| lead(&items, [[pair[0]; 2], pair], &weights, &mut z);
-    let measure = |index: usize| {
-        let [near, far] = data.pairs(index).map(&mut distance);
-        Measured { near, far, weight: data.weight(index), similar: data.similar(index) }
-    };
-    places.map(measure).collect()
+    distances_between(data, &items, &weights, places)
+}
+
+/// The same, with other `items` in place of the comparisons' own, under these feature weights.
+pub(crate) fn distances_between(
+    data: &Comparisons,
+    items: &Features,
+    weights: &[f64],
+    places: impl Iterator<Item = usize>,
+) -> Vec<Measured> {
+    let places = Vec::from_iter(places);
+    let mut all = vec![Measured { near: 0.0, far: 0.0, weight: 0.0, similar: None }; places.len()];
+    let length = (1_usize << 18).div_ceil(items.shape.columns() + 16);
+    all.par_chunks_mut(length).zip(places.par_chunks(length)).for_each(|(part, places)| {
+        dispatch!(Level::new(), _simd => for (measured, &index) in part.iter_mut().zip(places) {
+            let [near, far] = data.pairs(index);
+            let (near, far) = (distance(items, near, weights), distance(items, far, weights));
+            *measured = Measured { near, far, weight: data.weight(index), similar: data.similar(index) };
+        });
+    });
+    all
 }
 
 /// The weighted mean squared distance within the compared pairs, of those that are finite.
@@ -151,9 +162,9 @@ pub(crate) fn distance_unit(measured: &[Measured]) -> f64 {
 pub(crate) fn agreement(data: &Comparisons, weighting: Weighting<'_>, rule: Rule) -> Agreement {
     let (items, weights) = weighting.diagonalised(&data.items);
     let (items, weights) = (&*items, &*weights);
-    let side = |pair @ [first, second]: [u32; 2], z: &mut [f64]| {
+    let side = |pair @ [first, second]: [u32; 2]| {
         let cutoff = rule.cutoff.filter(|_| first == second);
-        let distance = cutoff.unwrap_or_else(|| lead(items, [[first; 2], pair], weights, z));
+        let distance = cutoff.unwrap_or_else(|| distance(items, pair, weights));
         match rule.loss {
             Loss::Student { freedom } => (freedom + 1.0) / 2.0 * (distance / freedom).ln_1p(),
             _ => distance,
@@ -165,7 +176,7 @@ pub(crate) fn agreement(data: &Comparisons, weighting: Weighting<'_>, rule: Rule
             fetch_ahead(simd, data, items, index);
             let (pairs, weight) = (data.pairs(index), data.weight(index));
             let lead = match rule.needs_both_distances() {
-                true => side(pairs[1], &mut z) - side(pairs[0], &mut z),
+                true => side(pairs[1]) - side(pairs[0]),
                 false => lead(items, pairs, weights, &mut z),
             };
             let u = rule.margin - lead;
