@@ -1,9 +1,10 @@
 //! From distances to probabilities, by logistic curves that are fitted to answers.
 
-use std::convert::Infallible;
+mod regression;
 
 use crate::backend::exact::{Measured, distance_unit};
-use crate::optim::{Lbfgs, Optimizer, State, add_scaled, minimise, sigmoid};
+use crate::optim::sigmoid;
+use regression::{log_ratios, pooled, regress};
 
 /// The offsets to try, in mean distances. The first nearly compares two distances by their ratio,
 /// and the last by their difference.
@@ -29,13 +30,9 @@ pub(crate) struct Calibration {
 }
 
 impl Curve {
-    fn log_ratio(offset: f64, near: f64, far: f64) -> f64 {
-        ((offset + far) / (offset + near)).ln()
-    }
-
     fn at(self, near: f64, far: f64) -> f64 {
-        let logistic =
-            sigmoid(self.intercept + self.slope * Self::log_ratio(self.offset, near, far));
+        let log_ratio = ((self.offset + far) / (self.offset + near)).ln();
+        let logistic = sigmoid(self.intercept + self.slope * log_ratio);
         self.lapse + (1.0 - 2.0 * self.lapse) * logistic
     }
 
@@ -46,61 +43,24 @@ impl Curve {
         let total: f64 = answers.iter().map(|answer| answer.weight).sum();
         // As if one answer had gone each way (Platt 1999), so that no probability is 0 or 1.
         let smoothing = 1.0 / (answers.len() as f64 + 2.0);
-        let with_offset = |offset: f64| {
-            let point = |&Measured { near, far, weight, similar }: &Measured| {
-                let [near, far] = if are_pairs { [near + far, 0.0] } else { [near, far] };
+        let (distances, mut points): (Vec<_>, Vec<_>) = (answers.iter())
+            .map(|&Measured { near, far, weight, similar }| {
                 let target = if similar == Some(false) { smoothing } else { 1.0 - smoothing };
-                [Self::log_ratio(offset * unit, near, far), target, weight / total]
+                let distances = if are_pairs { [near + far, 0.0] } else { [near, far] };
+                (distances, [0.0, target, weight / total])
+            })
+            .unzip();
+        let with_offset = |offset: f64| {
+            let ratios = log_ratios(offset * unit, &distances);
+            points.iter_mut().zip(ratios).for_each(|(point, x)| point[0] = x);
+            let (cross_entropy, [intercept, slope, lapse]) = match is_rough {
+                true => regress(&pooled(&points), are_pairs),
+                false => regress(&points, are_pairs),
             };
-            let points: Vec<_> = answers.iter().map(point).collect();
-            let points = if is_rough { pooled(&points) } else { points };
-            let (cross_entropy, [intercept, slope, lapse]) = regress(&points, are_pairs);
             (cross_entropy, Self { offset: offset * unit, slope, intercept, lapse })
         };
         OFFSETS.map(with_offset).into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).map(|best| best.1)
     }
-}
-
-/// Points of [x, target, weight], with those whose x agrees in its first four bits taken as one.
-fn pooled(points: &[[f64; 3]]) -> Vec<[f64; 3]> {
-    const BINS: usize = 16 * 16;
-    let size = points.iter().map(|[x, _, weight]| weight * x.abs()).sum::<f64>().max(1e-300);
-    let mut sums = vec![[0.0; 3]; 2 * BINS];
-    for &[x, target, weight] in points {
-        // From 2⁻¹⁰ to 2⁶ times the mean size, a float's first bits count the bins.
-        let bin = ((x.abs() / size * 1024.0).to_bits() >> 48).saturating_sub(1_f64.to_bits() >> 48);
-        let sum = &mut sums[(bin as usize).min(BINS - 1) + BINS * usize::from(x < 0.0)];
-        add_scaled(sum, weight, &[x, target, 1.0]);
-    }
-    sums.retain(|sum| sum[2] > 0.0);
-    sums.into_iter().map(|[x, target, weight]| [x / weight, target / weight, weight]).collect()
-}
-
-/// Fits a curve to [x, target, weight]. Returns the cross-entropy, and the intercept, slope and lapse.
-fn regress(points: &[[f64; 3]], has_intercept: bool) -> (f64, [f64; 3]) {
-    // The optimiser sees x standardised and the root of the lapse, which bend about alike.
-    let mean = |of: &dyn Fn(f64) -> f64| points.iter().map(|p| p[2] * of(p[0])).sum::<f64>();
-    let (centre, most) = if has_intercept { (mean(&|x| x), f64::INFINITY) } else { (0.0, 0.0) };
-    let unit = mean(&|x| (x - centre).powi(2)).sqrt().max(1e-9);
-    let cross_entropy = |at: &[f64]| {
-        let (lapse, mut value, mut gradient) = (at[2] * at[2], 0.0, vec![0.0; 3]);
-        for &[x, target, weight] in points {
-            let x = (x - centre) / unit;
-            let logistic = sigmoid(at[0] + at[1] * x);
-            let p = lapse + (1.0 - 2.0 * lapse) * logistic;
-            value -= weight * (target * p.ln() + (1.0 - target) * (1.0 - p).ln());
-            let by_logit = (1.0 - 2.0 * lapse) * logistic * (1.0 - logistic);
-            let of_p = [by_logit, by_logit * x, 2.0 * at[2] * (1.0 - 2.0 * logistic)];
-            add_scaled(&mut gradient, weight * (p - target) / (p * (1.0 - p)), &of_p);
-        }
-        (value, gradient)
-    };
-    let (lower, upper) = (vec![-most, 0.0, 1e-3], vec![most, f64::INFINITY, 0.5]);
-    let mut optimizer = Lbfgs::new(State::new(vec![0.0, 2.0, 0.1], lower, upper), 5);
-    let Ok(_) =
-        minimise(&mut optimizer, 50, Some(1e-4), |at| Ok::<_, Infallible>(cross_entropy(at)));
-    let at = &optimizer.state().point;
-    (cross_entropy(at).0, [at[0] - at[1] * centre / unit, at[1] / unit, at[2] * at[2]])
 }
 
 impl Calibration {
