@@ -81,11 +81,13 @@ if complaints target/gpu-tests.log; then
   exit 1
 fi
 
-step "Every shader variant under Tint"
-command -v npm >/dev/null || apt_install nodejs npm
-[ -d target/tint/node_modules/webgpu ] ||
-  npm install --prefix target/tint --no-audit --no-fund --loglevel error webgpu@0.6.2
-node scripts/check-shaders.mjs target/tint "$shaders"
+if [ "${FAIRMETRIC_SKIP_GPU_TESTS:-}" != 1 ]; then
+  step "Every shader variant of those tests under Tint"
+  command -v npm >/dev/null || apt_install nodejs npm
+  [ -d target/tint/node_modules/webgpu ] ||
+    npm install --prefix target/tint --no-audit --no-fund --loglevel error webgpu@0.6.2
+  node scripts/check-shaders.mjs target/tint "$shaders"
+fi
 
 step "Python tests"
 extension=target/debug/lib_engine.so
