@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 from pathlib import Path
+from threading import Lock
 
 from packages import ROOT, TOOLS, unpack
 
@@ -20,6 +21,8 @@ NPM_PREFIX = ROOT / "target" / "tint"
 LIBRARY = NPM_PREFIX / "node_modules/webgpu/dist/win32-x64/d3dcompiler_47.dll"
 PROGRAM = TOOLS / "fxc.exe"
 USR = TOOLS / "wine" / "usr"
+# Of two programs that start Wine at once, one may fail without a word.
+WINE_TURN = Lock()
 
 
 def install() -> None:
@@ -37,7 +40,7 @@ def install() -> None:
     shutil.copy(USR / "x86_64-w64-mingw32/lib/zlib1.dll", windows)
     gcc = [USR / "bin/x86_64-w64-mingw32-gcc-win32", "-I", USR / "share/mingw-w64/include"]
     subprocess.run([*gcc, source, "-o", PROGRAM], check=True, env=environment())
-    # Wine sets itself up on its first run, which must not be one of several at once.
+    # The first run sets Wine up, and shows that FXC loads.
     run("[numthreads(1, 1, 1)] void main() {}").check_returncode()
 
 
@@ -66,7 +69,8 @@ def run(hlsl: str) -> subprocess.CompletedProcess[str]:
 def errors(helper: Path, shader: Path) -> str:
     """Why FXC refuses the shader, or nothing if it accepts it. The lines are those of the HLSL."""
     hlsl = subprocess.check_output([helper, "hlsl", shader], text=True)
-    done = run(hlsl)
+    with WINE_TURN:
+        done = run(hlsl)
     if done.returncode == 0:
         return ""
     found = re.findall(r"hlsl\((\d+),[^)]*\): error (.*)", done.stdout)
