@@ -1,6 +1,7 @@
 //! Reduces each column to one byte a row.
 
 use std::cmp::Reverse;
+use std::ops::Range;
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -28,15 +29,27 @@ pub(crate) struct Binning {
 pub(crate) struct Binned {
     pub rows: usize,
     /// The first so many columns are ordered, and the rest are categories.
-    pub(super) ordered: usize,
+    pub ordered: usize,
     pub columns: Vec<Vec<u8>>,
 }
 
 impl Binned {
+    /// Each column's part of a histogram, which has a *cell* for each bin up to the highest in use.
+    pub fn cells(&self) -> Vec<Range<usize>> {
+        let bins = |bins: &Vec<u8>| 1 + usize::from(bins.iter().copied().fold(0, u8::max));
+        let next = |end: &mut usize, bins: usize| Some(std::mem::replace(end, *end + bins)..*end);
+        self.columns.iter().map(bins).scan(0, next).collect()
+    }
+
     /// Some of the ordered columns.
     pub fn with_columns(&self, chosen: impl Iterator<Item = usize>) -> Self {
         let columns: Vec<_> = chosen.map(|column| self.columns[column].clone()).collect();
         Self { rows: self.rows, ordered: columns.len(), columns }
+    }
+
+    pub fn slice(&self, rows: Range<usize>) -> Self {
+        let columns = self.columns.iter().map(|bins| bins[rows.clone()].to_vec()).collect();
+        Self { rows: rows.len(), columns, ..*self }
     }
 
     pub fn select(&self, rows: &[usize]) -> Self {
@@ -136,4 +149,22 @@ fn edges(mut values: Vec<f64>, bins: usize) -> Vec<f64> {
         }
     }
     edges
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::data::Shape;
+
+    #[test]
+    fn a_column_of_mostly_zeros_keeps_its_detail_and_rare_levels_share_a_bin() {
+        let dense = (0..20_000).map(|row| f64::from(if row < 19_000 { 0 } else { row })).collect();
+        let codes = (0..20_000).map(|row| if row < 700 { row } else { 700 + row % 255 }).collect();
+        let shape = Shape { dense: 1, levels: vec![955] };
+        let features = Features { shape, rows: 20_000, dense, codes };
+        let binning = Binning::fit(&features, &Vec::from_iter(0..20_000));
+        assert!((200..=MOST_CUTS).contains(&binning.edges[0].len()), "{:?}", binning.edges);
+        assert_eq!(binning.levels[0], Vec::from_iter(700..955));
+        assert_eq!(binning.apply(&features).columns[1][..700], [255; 700]);
+    }
 }

@@ -1,68 +1,142 @@
-//! Adds trees while they lower the cross-entropy of rows that they do not learn from.
+//! What a backend is asked to learn, and how many of its trees are kept: they are added while they
+//! lower the cross-entropy of rows that they do not learn from.
 
-use super::grow::Grower;
-use super::{Binned, Tree, forest, sigmoid};
+use super::Tree;
+use super::rounding::{LOSS_TABLE, Scale, SignedWeight, whole_loss};
 
 /// Trees in a row that may fail to improve on the best.
 const PATIENCE: usize = 20;
 /// Early stopping is no more reliable with more validation rows than this.
 const MOST_CHECKED: usize = 1 << 14;
+/// With more training rows, each would have too few of a [`Scale`]'s units.
+const MOST_TRAINED: usize = 1 << 26;
 
 #[derive(Clone, Copy)]
 pub(crate) struct BoostParams {
     pub trees: usize,
+    /// At least 2.
     pub leaves: usize,
-    pub rate: f64,
+    pub rate: f32,
 }
 
-/// What to learn. Labels and weights are by row of `binned`.
-pub(crate) struct BoostData<'a> {
-    pub binned: &'a Binned,
-    pub labels: &'a [bool],
-    /// Without them, each row counts once.
-    pub weights: Option<&'a [f32]>,
-    pub train: &'a [u32],
-    /// The rows that say how many trees to keep. Without any, all are kept.
-    pub check: &'a [u32],
+/// What one forest learns from some binned rows.
+pub(crate) struct BoostTask {
+    /// It reads the first so many columns.
+    pub columns: usize,
+    pub params: BoostParams,
+    /// By row. The checked rows say how many trees to keep. Without any, all are kept.
+    pub weights: Vec<SignedWeight>,
+    /// Each row's log-odds before the first tree.
+    pub margins: Vec<f32>,
+    /// The number of training rows.
+    pub trained: u32,
+    /// Of the first tree.
+    pub scale: Scale,
+    /// The units that make a loss of 1.
+    pub loss_units: f32,
+    /// Of the checked rows, before the first tree.
+    first_loss: Option<u64>,
 }
 
-/// The trees that improve on `margins`, each row's first log-odds, and each column's gain in them.
-/// It ends early once `should_stop`.
-pub(crate) fn boost(
-    boost_data: &BoostData<'_>,
-    boost_params: BoostParams,
-    mut margins: Vec<f32>,
-    should_stop: impl Fn() -> bool,
-) -> (Vec<Tree>, Vec<f64>) {
-    let BoostData { binned, labels, weights, train, check } = *boost_data;
-    let weight = |row: usize| weights.map_or(1.0, |weights| weights[row]);
-    let loss = |margins: &[f32]| -> f64 {
-        let of_row = |row: usize| {
-            let against = if labels[row] { -margins[row] } else { margins[row] };
-            weight(row) * (against.max(0.0) + (1.0 + (-against.abs()).exp()).ln())
-        };
-        let step = check.len().div_ceil(MOST_CHECKED).max(1);
-        check.iter().step_by(step).map(|&row| f64::from(of_row(row as usize))).sum()
-    };
-    let (mut grower, mut slopes) = (Grower::new(binned), vec![[0.0; 2]; binned.rows]);
-    let (mut grown, mut kept, mut least) = (Vec::new(), 0, loss(&margins));
-    while grown.len() < boost_params.trees.min(kept + PATIENCE) && !should_stop() {
-        for row in train.iter().map(|&row| row as usize) {
-            let p = sigmoid(margins[row]);
-            slopes[row] = [p - f32::from(labels[row]), p * (1.0 - p)].map(|x| weight(row) * x);
+impl BoostTask {
+    pub fn new(
+        columns: usize,
+        params: BoostParams,
+        mut weights: Vec<SignedWeight>,
+        margins: Vec<f32>,
+    ) -> Self {
+        let checked = thin(&mut weights, SignedWeight::is_checked, MOST_CHECKED);
+        let trained = thin(&mut weights, SignedWeight::is_trained, MOST_TRAINED) as u32;
+        let (table, mut size, mut losses) = (&*LOSS_TABLE, 0.0, Vec::with_capacity(checked));
+        for (&weight, &margin) in weights.iter().zip(&margins) {
+            if weight.is_checked() {
+                losses.push(weight.loss(margin, table));
+            } else {
+                size += f64::from(weight.derivatives(margin, table)[0]);
+            }
         }
-        let (tree, gains) = grower.grow(train, &slopes, boost_params.leaves, boost_params.rate);
-        forest::add(std::slice::from_ref(&tree), binned, &mut margins);
-        grown.push((tree, gains));
-        let loss = loss(&margins);
-        if loss < least || check.is_empty() {
-            (kept, least) = (grown.len(), loss);
+        let loss_units = Scale::of(losses.iter().copied().map(f64::from).sum()).units();
+        let first_loss =
+            losses.iter().map(|&loss| whole_loss(loss, loss_units)).reduce(|a, b| a + b);
+        let scale = Scale::of(size);
+        Self { columns, params, weights, margins, trained, scale, loss_units, first_loss }
+    }
+
+    /// Its first so many trees, on one in so many of the rows.
+    pub fn thinned(&self, trees: usize, thinning: usize) -> Self {
+        let weights = self.weights.iter().copied().step_by(thinning).collect();
+        let margins = self.margins.iter().copied().step_by(thinning).collect();
+        Self::new(self.columns, BoostParams { trees, ..self.params }, weights, margins)
+    }
+}
+
+/// Leaves at most so many evenly spaced rows of a kind, and returns their number.
+fn thin(weights: &mut [SignedWeight], is_own: impl Fn(SignedWeight) -> bool, most: usize) -> usize {
+    let count = weights.iter().filter(|&&weight| is_own(weight)).count();
+    if count <= most {
+        return count;
+    }
+    let step = count.div_ceil(most);
+    let own = weights.iter_mut().filter(|weight| is_own(**weight));
+    for (weight, _) in own.zip((0..step).cycle()).filter(|(_, place)| *place > 0) {
+        *weight = SignedWeight::default();
+    }
+    count.div_ceil(step)
+}
+
+/// A tree as a backend hands it over.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Grown {
+    pub tree: Tree,
+    /// Of each split, in the units of the `scale`.
+    pub gains: Vec<f32>,
+    pub scale: Scale,
+    /// Of the checked rows, with this tree added.
+    pub loss: u64,
+}
+
+/// One forest's trees so far.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Growth {
+    grown: Vec<Grown>,
+    most: usize,
+    columns: usize,
+    kept: usize,
+    least_loss: Option<u64>,
+}
+
+impl Growth {
+    pub fn new(task: &BoostTask) -> Self {
+        let (most, columns) = (task.params.trees, task.columns);
+        Self { grown: Vec::new(), most, columns, kept: 0, least_loss: task.first_loss }
+    }
+
+    /// How many more trees it takes at least.
+    pub fn wanted(&self) -> usize {
+        self.most.min(self.kept + PATIENCE) - self.grown.len()
+    }
+
+    /// Takes the next tree, if it is wanted.
+    pub fn push(&mut self, grown: Grown) {
+        if self.wanted() == 0 {
+            return;
         }
+        if self.least_loss.is_none_or(|least| grown.loss < least) {
+            (self.kept, self.least_loss) =
+                (self.grown.len() + 1, self.least_loss.map(|_| grown.loss));
+        }
+        self.grown.push(grown);
     }
-    grown.truncate(kept);
-    let mut by_column = vec![0.0; binned.columns.len()];
-    for (split, gain) in grown.iter().flat_map(|(tree, gains)| tree.splits.iter().zip(gains)) {
-        by_column[split.column as usize] += gain;
+
+    /// The trees that are kept, and each column's gain in them.
+    pub fn finish(mut self) -> (Vec<Tree>, Vec<f64>) {
+        self.grown.truncate(self.kept);
+        let mut by_column = vec![0.0; self.columns];
+        for Grown { tree, gains, scale, .. } in &self.grown {
+            for (split, &gain) in tree.splits.iter().zip(gains) {
+                by_column[split.column as usize] += f64::from(gain) / f64::from(scale.units());
+            }
+        }
+        (self.grown.into_iter().map(|grown| grown.tree).collect(), by_column)
     }
-    (grown.into_iter().map(|(tree, _)| tree).collect(), by_column)
 }

@@ -21,7 +21,7 @@ pub(crate) struct LeafSplit {
 
 impl LeafSplit {
     #[inline(always)]
-    pub(super) fn takes(self, bin: u8) -> bool {
+    pub fn takes(self, bin: u8) -> bool {
         bin.wrapping_sub(self.low) <= self.high.wrapping_sub(self.low)
     }
 }
@@ -45,8 +45,20 @@ impl Forest {
     /// Each row's log-odds.
     pub fn margins(&self, binned: &Binned) -> Vec<f32> {
         let mut margins = vec![self.start; binned.rows];
-        add(&self.trees, binned, &mut margins);
+        add_trees(&self.trees, binned, 0, &mut margins);
         margins
+    }
+
+    /// The forest for rows that all have this bin in a column, which it then never reads.
+    pub fn given(&self, column: usize, bin: u8) -> Self {
+        let mut forest = self.clone();
+        let splits = forest.trees.iter_mut().flat_map(|tree| &mut tree.splits);
+        for split in splits.filter(|split| split.column as usize == column) {
+            // The last leaf that a tree can have is never split, so it stands for none.
+            let leaf = if split.takes(bin) { split.leaf } else { u8::MAX };
+            *split = LeafSplit { leaf, column: 0, low: 0, high: u8::MAX };
+        }
+        forest
     }
 }
 
@@ -54,20 +66,26 @@ pub(crate) fn sigmoid(margin: f32) -> f32 {
     1.0 / (1.0 + (-margin).exp())
 }
 
-/// Adds the trees' values to each row's log-odds.
-pub(super) fn add(trees: &[Tree], binned: &Binned, margins: &mut [f32]) {
-    dispatch!(Level::new(), simd => add_in_blocks(simd, trees, binned, margins));
+/// Adds the trees' values to the log-odds of some rows, from the `first`.
+pub(crate) fn add_trees(trees: &[Tree], binned: &Binned, first: usize, margins: &mut [f32]) {
+    dispatch!(Level::new(), simd => add_in_blocks(simd, trees, binned, first, margins));
 }
 
 #[inline(always)]
-fn add_in_blocks<S: Simd>(simd: S, trees: &[Tree], binned: &Binned, margins: &mut [f32]) {
+fn add_in_blocks<S: Simd>(
+    simd: S,
+    trees: &[Tree],
+    binned: &Binned,
+    first_row: usize,
+    margins: &mut [f32],
+) {
     let mut values = [0.0; MOST_LEAVES];
     for (block, margins) in margins.chunks_mut(BLOCK_ROWS).enumerate() {
         for tree in trees {
             let mut leaves = [0_u8; BLOCK_ROWS];
             let leaves = &mut leaves[..margins.len()];
             for (&split, new) in tree.splits.iter().zip(1..=u8::MAX) {
-                let bins = &binned.columns[split.column as usize][block * BLOCK_ROWS..];
+                let bins = &binned.columns[split.column as usize][first_row + block * BLOCK_ROWS..];
                 for (leaf, &bin) in leaves.iter_mut().zip(bins) {
                     // A new leaf's number is above all before it.
                     let moves = (*leaf == split.leaf) & split.takes(bin);

@@ -1,14 +1,13 @@
 //! Gradient-boosted trees on histograms (Friedman 2001; Ke et al. 2017), for a yes or a no.
 //!
-//! A forest grows on one thread, so it is the same whatever runs beside it.
+//! A backend grows them. The gradients are rounded to integers (Shi et al. 2022), whose sums are exact
+//! in any order, so a forest is the same on every backend and at any number of threads.
 
 mod bins;
 mod boost;
 mod forest;
-mod grow;
-#[cfg(test)]
-mod tests;
+pub(crate) mod rounding;
 
 pub(crate) use bins::{Binned, Binning, MOST_CUTS};
-pub(crate) use boost::{BoostData, BoostParams, boost};
-pub(crate) use forest::{Forest, LeafSplit, MOST_LEAVES, Tree, sigmoid};
+pub(crate) use boost::{BoostParams, BoostTask, Grown, Growth};
+pub(crate) use forest::{Forest, LeafSplit, MOST_LEAVES, Tree, add_trees, sigmoid};

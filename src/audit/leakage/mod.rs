@@ -15,10 +15,12 @@ use serde::Serialize;
 use super::people::has_equal_weights;
 use super::sampling::{RandomChoice, SAMPLE_ROWS};
 use super::some_of;
+use crate::backend::Backend;
 use crate::data::{Dataset, Features};
 use crate::diagnostic::Notices;
 use crate::problem::ranks::auc;
-use crate::trees::{Binned, Binning, BoostData, BoostParams, Forest, boost};
+use crate::trees::rounding::SignedWeight;
+use crate::trees::{Binned, Binning, BoostParams, BoostTask, Forest};
 use folds::{FOLDS, OneVsRest, ProbeFold};
 use linear::Logistic;
 
@@ -163,11 +165,12 @@ fn worst<const N: usize>(
 
 /// The log-odds of the fold's test rows. `start` gives any rows' log-odds before the first tree.
 fn boosted(binned: &Binned, fold: &ProbeFold, start: impl Fn(&[usize]) -> Vec<f64>) -> Vec<f64> {
-    let (train, labels) = (&Vec::from_iter(0..fold.train.len() as u32), &fold.train_labels);
-    let rows = &binned.select(&fold.train);
-    let data = BoostData { binned: rows, labels, weights: None, train, check: &[] };
+    let weights = fold.train_labels.iter().map(|&label| SignedWeight::new(1.0, label, false));
     let margins = start(&fold.train).into_iter().map(|margin| margin as f32).collect();
-    let forest = Forest { start: 0.0, trees: boost(&data, BOOST_PARAMS, margins, || false).0 };
+    let task = BoostTask::new(binned.columns.len(), BOOST_PARAMS, weights.collect(), margins);
+    let grown = Backend::host().boost(&binned.select(&fold.train), &[task], &|| true);
+    let forest =
+        Forest { start: 0.0, trees: grown.expect("only a GPU can fail").remove(0).finish().0 };
     let added = forest.margins(&binned.select(&fold.test));
     let parts = start(&fold.test).into_iter().zip(added);
     parts.map(|(start, added)| start + f64::from(added)).collect()

@@ -167,12 +167,27 @@ impl Session {
 
     /// Appends the piece's duals at `places` to `out`.
     pub fn read_duals(&self, piece: usize, places: Range<usize>, out: &mut Vec<f32>) -> Result<()> {
+        self.read_words(&self.memory.duals[piece], places, out)
+    }
+
+    /// What the latest pass left in these words of its gradients.
+    pub fn read_gradients(&self, places: Range<usize>) -> Result<Vec<u32>> {
+        let mut words = Vec::new();
+        self.read_words(self.memory.shared(SharedBuffer::Gradients), places, &mut words)?;
+        Ok(words)
+    }
+
+    fn read_words<T: bytemuck::Pod>(
+        &self,
+        buffer: &wgpu::Buffer,
+        places: Range<usize>,
+        out: &mut Vec<T>,
+    ) -> Result<()> {
         let (context, bytes) = (&self.memory.context, 4 * places.len() as u64);
         context.guarded(|| {
             let readback = context.readback(bytes);
             let mut encoder = context.device.create_command_encoder(&Default::default());
-            let duals = &self.memory.duals[piece];
-            encoder.copy_buffer_to_buffer(duals, 4 * places.start as u64, &readback, 0, bytes);
+            encoder.copy_buffer_to_buffer(buffer, 4 * places.start as u64, &readback, 0, bytes);
             context.queue.submit([encoder.finish()]);
             context.read(&readback, bytes, |read| out.extend_from_slice(bytemuck::cast_slice(read)))
         })

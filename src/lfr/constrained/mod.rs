@@ -49,11 +49,15 @@ pub(super) fn fit(
     let (deadline, trees) = (after(GUIDE_SHARE), AtomicUsize::new(0));
     let go_on = |most: usize| {
         let done = trees.fetch_add(1, Ordering::Relaxed) as f64 / most as f64;
-        run.report(budget.progress_at(GUIDE_SHARE * done), f64::NAN);
+        run.report(budget.progress_at(GUIDE_SHARE * done.min(1.0)), f64::NAN);
         !run.interrupted() && !is_past(deadline)
     };
     let sample = set.sample;
-    let fitted = settings.has_guide().then(|| Guide::fit(sample, settings, &go_on));
+    let fit_guide = || Guide::fit(sample, settings, &run.placement, &go_on);
+    let fitted = settings.has_guide().then(fit_guide).transpose()?;
+    if let Some(fitted) = fitted.as_ref().filter(|_| set.nested.is_none()) {
+        set.all_rows.remember(&fitted.probabilities[0]);
+    }
     let filled = fitted.as_ref().and_then(|fitted| fitted.classes.as_deref()).map(|classes| {
         let roles = RowRoles { class_of: Some(classes), ..sample.roles };
         LfrData { spread: data.spread, ..LfrData::about(Rows { roles, ..sample }, &data.mean) }
@@ -72,7 +76,11 @@ pub(super) fn fit(
     let was_hurried = fitted.is_some() && is_past(deadline);
     let progress = budget.progress_at(GUIDE_SHARE)..budget.progress_at(1.0);
     let guided = fitted.as_ref();
-    let search = CodeSearch { set, config, observed, guided, deadline: after(1.0), progress };
+    // Where a device has been tried or has failed, the rest of the fit goes by that.
+    let has_news = |own: &&Backend| own.notices.messages().len() + own.notices.warnings().len() > 0;
+    let backend = guided.map(|own| &own.backend).filter(has_news);
+    let search =
+        CodeSearch { set, config, observed, guided, backend, deadline: after(1.0), progress };
     let first = best_code(&search, *settings)?;
     let mut trained = without_guide(&search, &first)?.unwrap_or(first);
     trained.model.history.stop_reason = match run.max_iter {

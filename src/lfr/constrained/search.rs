@@ -40,6 +40,8 @@ pub(super) struct CodeSearch<'a> {
     pub config: &'a LfrConfig,
     pub observed: Observed<'a>,
     pub guided: Option<&'a Fitted>,
+    /// If it has been chosen already.
+    pub backend: Option<&'a Backend>,
     pub deadline: Option<Instant>,
     pub progress: Range<f64>,
 }
@@ -94,7 +96,7 @@ impl CodeSearch<'_> {
         let fewer = |&codes: &usize| (codes > 2).then_some((3 * codes / 4).max(2));
         let sizes = std::iter::successors(Some(settings.prototypes), fewer).chain([2, 2]);
         let tries = if self.has_one_try() { 1 } else { usize::MAX };
-        let (mut backend, mut kept) = (None, None::<Attempt>);
+        let (mut backend, mut kept) = (self.backend.cloned(), None::<Attempt>);
         for (index, prototypes) in sizes.take(tries).enumerate() {
             // An aim alone is not worth a label that can no longer be predicted.
             let will_do = kept.as_ref().is_some_and(|kept| kept.best.rank.faults.is_acceptable());

@@ -6,15 +6,18 @@ use rand::RngExt;
 use rand::seq::SliceRandom;
 use rayon::prelude::*;
 
-use super::{Fold, Guide, Probabilities, forests_for, mean, outcomes};
+use super::{Fold, Guide, Probabilities, forests_for, outcomes};
+use crate::backend::trees::GoOn;
+use crate::backend::{Backend, Placement};
 use crate::data::NO_LABEL;
+use crate::diagnostic::Result;
 use crate::lfr::training_set::duplicates::Duplicates;
 use crate::lfr::{Duplication, LfrSettings};
-use crate::problem::moments::block_rows;
 use crate::problem::strata::Rows;
 use crate::problem::variant::Fairness;
 use crate::run::random::{self, Purpose};
-use crate::trees::{Binned, Binning, BoostData, BoostParams, Forest, boost};
+use crate::trees::rounding::{HEAVIEST, SignedWeight};
+use crate::trees::{Binned, Binning, BoostParams, BoostTask, Forest};
 
 const FOLDS: u8 = 4;
 const BOOST_PARAMS: BoostParams = BoostParams { trees: 180, leaves: 12, rate: 0.12 };
@@ -22,6 +25,8 @@ const BOOST_PARAMS: BoostParams = BoostParams { trees: 180, leaves: 12, rate: 0.
 /// trees remember, and less so on new ones. So a tree for the group has a leaf for so many rows.
 const ROWS_TO_A_LEAF: usize = 300;
 const FEWEST_LEAVES: usize = 3;
+/// Rows × forests that are handed to a backend at a time. Each takes 8 bytes.
+const MOST_HANDED: usize = 1 << 25;
 
 /// What one forest tells from the rest.
 #[derive(Clone, Copy)]
@@ -32,8 +37,11 @@ enum ForestTarget {
 
 /// The training rows, by their place among themselves.
 struct GuideRows {
-    /// The columns from which to learn the class, and the group.
-    binned: [Binned; 2],
+    /// The table's columns, and then what is given: the group if the guide reads it, or else the class.
+    binned: Binned,
+    reads_group: bool,
+    /// Of the forests for the group.
+    leaves_for_groups: usize,
     /// [`NO_LABEL`] for a row that takes no part.
     classes: Vec<u8>,
     groups: Vec<u8>,
@@ -48,6 +56,8 @@ pub(crate) struct Fitted {
     pub probabilities: [Probabilities; 2],
     /// By row of the table, if some labels were missing and have been filled in.
     pub classes: Option<Vec<u8>>,
+    /// Where it was grown.
+    pub backend: Backend,
 }
 
 impl Guide {
@@ -59,47 +69,49 @@ impl Guide {
     pub fn fit(
         all: Rows<'_>,
         settings: &LfrSettings,
+        placement: &Placement,
         go_on: &(dyn Fn(usize) -> bool + Sync),
-    ) -> Fitted {
+    ) -> Result<Fitted> {
         let (Rows { source, roles, rows }, reads_group) = (all, settings.use_group);
         let binning = Binning::fit(source, rows);
         let mut training = GuideRows::new(all, &binning, settings);
         let last = |outcomes: usize| outcomes - forests_for(outcomes)..outcomes;
-        let on_classes = Vec::from_iter(last(roles.classes).map(ForestTarget::Class));
+        let folds = if training.folds.is_some() { FOLDS } else { 1 };
+        let in_folds = |target| (0..folds).map(move |fold| (fold, target));
         let guessed = if reads_group { 1 } else { roles.groups };
-        let on_groups = Vec::from_iter(last(guessed).map(ForestTarget::Group));
-        let folds = if training.folds.is_some() { FOLDS.into() } else { 1 };
-        let trees = folds * (on_classes.len() + on_groups.len()) * BOOST_PARAMS.trees;
-        let mut for_groups = BOOST_PARAMS;
-        if folds > 1 && settings.constrained().is_some_and(|own| own.aims_at_new_rows()) {
-            for_groups.leaves =
-                (rows.len() / ROWS_TO_A_LEAF).clamp(FEWEST_LEAVES, BOOST_PARAMS.leaves);
-        }
-        // By fold, the forests and their gains.
-        let grow = |training: &GuideRows, targets: &[ForestTarget], params: BoostParams| {
-            let of_fold = |fold: usize| -> (Vec<Forest>, Vec<Vec<f64>>) {
-                let learn = |&target| training.learn(target, fold, params, || !go_on(trees));
-                targets.par_iter().with_max_len(1).map(learn).unzip()
-            };
-            (0..folds).into_par_iter().with_max_len(1).map(of_fold).collect::<Vec<_>>()
-        };
+        let on_classes = last(roles.classes).map(ForestTarget::Class).flat_map(in_folds);
+        let on_groups = last(guessed).map(ForestTarget::Group).flat_map(in_folds);
+        let mut wanted = Vec::from_iter(on_classes.chain(on_groups));
+        // A fit that runs out of time should still have some forests of each kind.
         let fills_labels = roles.has_unlabelled && settings.fairness == Fairness::Parity;
-        let grow_classes = |training: &GuideRows| grow(training, &on_classes, BOOST_PARAMS);
-        let (of_class, of_group) = if fills_labels {
-            let of_class = grow_classes(&training);
-            training.fill_labels(of_class.iter().map(|(forests, _)| &forests[..]), settings.seed);
-            (of_class, grow(&training, &on_groups, for_groups))
-        } else {
-            rayon::join(|| grow_classes(&training), || grow(&training, &on_groups, for_groups))
+        let is_late =
+            |target: ForestTarget| fills_labels && matches!(target, ForestTarget::Group(_));
+        wanted.sort_by_key(|&(fold, target)| (is_late(target), fold));
+        let (early, late) = wanted.split_at(wanted.partition_point(|own| !is_late(own.1)));
+
+        let go_on = || go_on(wanted.len() * BOOST_PARAMS.trees);
+        let mut growing = Growing {
+            placement,
+            backend: None,
+            forests: wanted.len(),
+            go_on: &go_on,
+            folds: vec![Fold { of_class: Vec::new(), of_group: Vec::new() }; folds.into()],
+            importances: vec![0.0; binning.width() + usize::from(reads_group)],
         };
-        let mut importances = vec![0.0; binning.width() + usize::from(reads_group)];
-        for gains in of_class.iter().flat_map(|(_, gains)| gains) {
-            crate::optim::add_scaled(&mut importances, 1.0, gains);
+        growing.add(&training, early)?;
+        if fills_labels {
+            let backend = match &mut growing.backend {
+                Some(backend) => backend,
+                empty => empty.insert(Backend::named(placement)?),
+            };
+            backend
+                .retrying(|backend| training.fill_labels(&growing.folds, settings.seed, backend))?;
+            growing.add(&training, late)?;
         }
+        let Growing { backend, folds, mut importances, .. } = growing;
+        let mut backend = backend.map_or_else(|| Backend::named(placement), Ok)?;
         let total = importances.iter().sum::<f64>().max(f64::MIN_POSITIVE);
         importances.iter_mut().for_each(|gain| *gain /= total);
-        let fold = |((of_class, _), (of_group, _))| Fold { of_class, of_group };
-        let folds = of_class.into_iter().zip(of_group).map(fold).collect();
         let (groups, classes) = (roles.groups, roles.classes);
         let guide = Self { binning, groups, classes, reads_group, folds, importances };
         let classes = fills_labels.then(|| {
@@ -109,44 +121,54 @@ impl Guide {
             }
             classes
         });
-        let probabilities = guide.of_training(all, training.folds.as_deref());
-        Fitted { guide: Arc::new(guide), probabilities, classes }
+        let probabilities = backend.retrying(|backend| {
+            guide.of_training(all, &training.binned, training.folds.as_deref(), backend)
+        })?;
+        Ok(Fitted { guide: Arc::new(guide), probabilities, classes, backend })
     }
+}
 
-    /// The probabilities of some rows, which ascend, as it will always give them.
-    pub fn of_rows(&self, Rows { source, roles, rows }: Rows<'_>) -> Probabilities {
-        let (strata, size) = (self.strata(), block_rows(self.binning.width()));
-        let mut values = vec![0.0; roles.group_of.len() * strata];
-        values.par_chunks_mut(size * strata).enumerate().for_each(|(block, values)| {
-            let place = |block: usize| rows.partition_point(|&row| (row as usize) < block * size);
-            let rows = &rows[place(block)..place(block + 1)];
-            let found =
-                self.probabilities(&source.encode(rows), |at| roles.group_of[rows[at] as usize]);
-            for (&row, probabilities) in rows.iter().zip(found.chunks_exact(strata)) {
-                values[row as usize % size * strata..][..strata].copy_from_slice(probabilities);
-            }
-        });
-        Probabilities { strata, values }
-    }
+/// The forests so far.
+struct Growing<'a> {
+    placement: &'a Placement,
+    /// The first forests choose it.
+    backend: Option<Backend>,
+    /// How many there will be.
+    forests: usize,
+    go_on: GoOn<'a>,
+    folds: Vec<Fold>,
+    importances: Vec<f64>,
+}
 
-    fn of_training(&self, all: Rows<'_>, folds: Option<&[u8]>) -> [Probabilities; 2] {
-        let Rows { source, roles, rows } = all;
-        let (strata, size) = (self.strata(), block_rows(self.binning.width()));
-        let of_block = |(block, rows): (usize, &[u32])| {
-            let all = self.by_fold(&source.encode(rows), |at| roles.group_of[rows[at] as usize]);
-            let fold = |at: usize| folds.map_or(0, |folds| usize::from(folds[block * size + at]));
-            let own = (0..rows.len()).flat_map(|at| &all[fold(at)][at * strata..][..strata]);
-            [mean(&all), own.copied().collect()]
-        };
-        let blocks: Vec<_> = rows.par_chunks(size).enumerate().map(of_block).collect();
-        [0, 1].map(|estimate| {
-            let mut values = vec![0.0; roles.group_of.len() * strata];
-            let found = blocks.iter().flat_map(|block| block[estimate].chunks_exact(strata));
-            for (&row, probabilities) in rows.iter().zip(found) {
-                values[row as usize * strata..][..strata].copy_from_slice(probabilities);
+impl Growing<'_> {
+    /// Grows a forest for each of some folds and targets.
+    fn add(&mut self, training: &GuideRows, wanted: &[(u8, ForestTarget)]) -> Result<()> {
+        let binned = &training.binned;
+        for wanted in wanted.chunks((MOST_HANDED / binned.rows).max(FOLDS.into())) {
+            let (starts, tasks): (Vec<f32>, Vec<BoostTask>) =
+                wanted.par_iter().map(|&(fold, target)| training.task(target, fold)).unzip();
+            let backend = match &mut self.backend {
+                Some(backend) => backend,
+                empty => empty.insert(Backend::choose_for_trees(
+                    self.placement,
+                    binned,
+                    &tasks,
+                    self.forests,
+                )?),
+            };
+            let growths = backend.retrying(|backend| backend.boost(binned, &tasks, self.go_on))?;
+            for ((&(fold, target), start), growth) in wanted.iter().zip(starts).zip(growths) {
+                let ((trees, gains), fold) = (growth.finish(), &mut self.folds[usize::from(fold)]);
+                match target {
+                    ForestTarget::Class(_) => {
+                        crate::optim::add_scaled(&mut self.importances, 1.0, &gains);
+                        fold.of_class.push(Forest { start, trees });
+                    }
+                    ForestTarget::Group(_) => fold.of_group.push(Forest { start, trees }),
+                }
             }
-            Probabilities { strata, values }
-        })
+        }
+        Ok(())
     }
 }
 
@@ -160,7 +182,10 @@ impl GuideRows {
         let weights = roles.weights.map(|_| {
             let all = || rows.iter().map(|&row| roles.weight(row));
             // Any other row is one observation, whatever it stands for.
-            let unit = if is_counts { 1.0 } else { all().sum::<f64>() / rows.len() as f64 };
+            let unit = match is_counts {
+                true => all().fold(1.0, |unit: f64, count| unit.max(count / f64::from(HEAVIEST))),
+                false => all().sum::<f64>() / rows.len() as f64,
+            };
             all().map(|weight| (weight / unit) as f32).collect()
         });
         // To hold out a whole count would tell the trees that there are no such people.
@@ -176,62 +201,73 @@ impl GuideRows {
             // A duplicate in another fold would let the trees see a row that is held out.
             duplicates.originals.iter().map(|&original| folds[original as usize]).collect()
         });
-        let binned = binning.apply_to(source, rows);
-        let mut binned = [binned.clone(), binned];
+        let (mut binned, reads_group) = (binning.apply_to(source, rows), settings.use_group);
         let given = classes.iter().map(|&class| if class == NO_LABEL { 0 } else { class });
-        binned[0].columns.extend(settings.use_group.then(|| groups.clone()));
-        binned[1].columns.push(given.collect());
-        Self { binned, classes, groups, weights, folds }
+        binned.columns.push(if reads_group { groups.clone() } else { given.collect() });
+        let mut leaves_for_groups = BOOST_PARAMS.leaves;
+        if !is_counts && settings.constrained().is_some_and(|own| own.aims_at_new_rows()) {
+            leaves_for_groups =
+                (rows.len() / ROWS_TO_A_LEAF).clamp(FEWEST_LEAVES, BOOST_PARAMS.leaves);
+        }
+        Self { binned, reads_group, leaves_for_groups, classes, groups, weights, folds }
     }
 
     /// Draws each missing class by the forests of the fold that holds its row out.
-    fn fill_labels<'a>(&mut self, by_fold: impl Iterator<Item = &'a [Forest]>, seed: u64) {
+    fn fill_labels(&mut self, by_fold: &[Fold], seed: u64, backend: &Backend) -> Result<()> {
+        let mut filled = self.classes.clone();
         let mut random = random::stream(seed, Purpose::Draw, 1);
-        for (forests, fold) in by_fold.zip(0..) {
+        for (forests, fold) in by_fold.iter().zip(0..) {
             let is_own = |at: usize| self.folds.as_ref().is_none_or(|folds| folds[at] == fold);
             let unlabelled = (0..self.classes.len()).filter(|&at| self.classes[at] == NO_LABEL);
             let lacking: Vec<usize> = unlabelled.filter(|&at| is_own(at)).collect();
-            let binned = self.binned[0].select(&lacking);
-            let margins: Vec<_> = forests.iter().map(|forest| forest.margins(&binned)).collect();
-            let probabilities = outcomes(&margins, binned.rows);
+            let binned = self.binned.select(&lacking);
+            let probabilities = outcomes(&backend.walk(&forests.of_class, &binned)?, binned.rows);
             for (place, at) in lacking.into_iter().enumerate() {
                 let mut left: f32 = random.random();
                 let is_reached = |of_class: &Vec<f32>| {
                     left -= of_class[place];
                     left < 0.0
                 };
-                self.classes[at] = probabilities.iter().position(is_reached).unwrap_or(0) as u8;
+                filled[at] = probabilities.iter().position(is_reached).unwrap_or(0) as u8;
             }
         }
-        self.binned[1].columns.pop();
-        self.binned[1].columns.push(self.classes.clone());
+        if !self.reads_group {
+            self.binned.columns.pop();
+            self.binned.columns.push(filled.clone());
+        }
+        self.classes = filled;
+        Ok(())
     }
 
-    fn learn(
-        &self,
-        target: ForestTarget,
-        fold: usize,
-        params: BoostParams,
-        should_stop: impl Fn() -> bool,
-    ) -> (Forest, Vec<f64>) {
-        let (binned, outcomes, wanted) = match target {
-            ForestTarget::Class(class) => (&self.binned[0], &self.classes, class),
-            ForestTarget::Group(group) => (&self.binned[1], &self.groups, group),
+    /// A forest's first log-odds, and what it must learn from all rows but one fold's.
+    fn task(&self, target: ForestTarget, fold: u8) -> (f32, BoostTask) {
+        let (rows, all_columns) = (self.binned.rows, self.binned.columns.len());
+        let (outcomes, wanted, columns, leaves) = match target {
+            ForestTarget::Class(class) => (
+                &self.classes,
+                class,
+                all_columns - usize::from(!self.reads_group),
+                BOOST_PARAMS.leaves,
+            ),
+            ForestTarget::Group(group) => {
+                (&self.groups, group, all_columns, self.leaves_for_groups)
+            }
         };
-        let labels: Vec<bool> = outcomes.iter().map(|&own| usize::from(own) == wanted).collect();
-        let folds = self.folds.as_ref();
-        let is_held_out = |&at: &u32| folds.is_some_and(|all| all[at as usize] as usize == fold);
-        let labelled = (0..binned.rows as u32).filter(|&at| self.classes[at as usize] != NO_LABEL);
-        let (check, train): (Vec<u32>, Vec<u32>) = labelled.partition(is_held_out);
-        let weights = self.weights.as_deref();
         // Half an imagined row on each side keeps the log-odds finite.
-        let mut sides = [0.5; 2];
-        for at in train.iter().map(|&at| at as usize) {
-            sides[usize::from(labels[at])] += f64::from(weights.map_or(1.0, |weights| weights[at]));
-        }
-        let start = (sides[1] / sides[0]).ln() as f32;
-        let data = BoostData { binned, labels: &labels, weights, train: &train, check: &check };
-        let (trees, gains) = boost(&data, params, vec![start; binned.rows], should_stop);
-        (Forest { start, trees }, gains)
+        let (mut yes, mut no) = (0.5, 0.5);
+        let of_row = |at: usize| {
+            if self.classes[at] == NO_LABEL {
+                return SignedWeight::default();
+            }
+            let label = usize::from(outcomes[at]) == wanted;
+            let is_held_out = self.folds.as_ref().is_some_and(|folds| folds[at] == fold);
+            let weight = self.weights.as_ref().map_or(1.0, |weights| weights[at]);
+            yes += f64::from(weight) * f64::from(!is_held_out & label);
+            no += f64::from(weight) * f64::from(!is_held_out & !label);
+            SignedWeight::new(weight, label, is_held_out)
+        };
+        let weights = (0..rows).map(of_row).collect();
+        let (start, params) = ((yes / no).ln() as f32, BoostParams { leaves, ..BOOST_PARAMS });
+        (start, BoostTask::new(columns, params, weights, vec![start; rows]))
     }
 }

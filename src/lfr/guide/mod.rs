@@ -4,6 +4,7 @@
 mod fit;
 mod probabilities;
 mod revision;
+mod walk;
 
 pub(crate) use self::fit::Fitted;
 pub(crate) use self::probabilities::{Guided, Probabilities};
@@ -48,15 +49,10 @@ impl Guide {
 
     /// Rows × strata: the mean over the folds. `group_of` takes a row's place among the `features`.
     pub fn probabilities(&self, features: &Features, group_of: impl Fn(usize) -> u16) -> Vec<f32> {
-        mean(&self.by_fold(features, group_of))
-    }
-
-    /// Rows × strata, for each fold.
-    fn by_fold(&self, features: &Features, group_of: impl Fn(usize) -> u16) -> Vec<Vec<f32>> {
         let (mut binned, groups) = self.bin(features, group_of);
         let of_fold =
             |fold| self.probabilities_from(&self.margins(fold, &mut binned, &groups), &groups);
-        self.folds.iter().map(of_fold).collect()
+        mean(&Vec::from_iter(self.folds.iter().map(of_fold)))
     }
 
     /// The rows with a last column for what is given, and each one's group if the guide reads it.

@@ -3,6 +3,7 @@
 use crate::data::{FeatureSource, Features, Shape};
 
 /// Each stratum's probability, by row of the table.
+#[derive(Clone)]
 pub(crate) struct Probabilities {
     pub strata: usize,
     pub(super) values: Vec<f32>,

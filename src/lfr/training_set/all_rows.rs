@@ -33,6 +33,9 @@ pub(crate) trait AllRows: Sync {
     /// Passes for a few evaluations.
     fn passes<'a>(&'a self, backend: &Backend, features: FeatureSet<'a>) -> BoxedPasses<'a>;
 
+    /// Is told what the guide says of all the rows, which saves it a walk if they are in this process.
+    fn remember(&self, _: &Probabilities) {}
+
     fn tally(&self, model: &LfrModel) -> Result<Tally>;
 
     /// By code: the weighted sum of its rows' features, and then their weight.
@@ -51,12 +54,17 @@ pub(crate) struct LocalRows<'a> {
 }
 
 impl<'a> LocalRows<'a> {
-    fn probabilities(&self, guide: &Guide) -> &'a Probabilities {
-        self.probabilities.get_or_init(|| guide.of_rows(self.rows))
+    fn probabilities(&self, guide: &Guide, backend: &Backend) -> Result<&'a Probabilities> {
+        if let Some(known) = self.probabilities.get() {
+            return Ok(known);
+        }
+        let walked = guide.of_rows(self.rows, backend)?;
+        Ok(self.probabilities.get_or_init(|| walked))
     }
 
     pub fn scorer<'b>(&'b self, model: &'b LfrModel) -> Scorer<'b> {
-        let known = model.parameters.guide.as_ref().map(|(guide, _)| self.probabilities(guide));
+        let guide = model.parameters.guide.as_ref();
+        let known = guide.and_then(|(guide, _)| self.probabilities(guide, &Backend::host()).ok());
         Scorer::new(model, self.rows.source, self.rows.roles.group_of).knowing(known)
     }
 
@@ -67,7 +75,8 @@ impl<'a> LocalRows<'a> {
         pass: RowPass,
         queries: &mut [Query],
     ) -> Result<()> {
-        let probabilities = features.guide.map(|guide| self.probabilities(guide));
+        let walk = |guide| self.probabilities(guide, &blocks.backend);
+        let probabilities = features.guide.map(walk).transpose()?;
         let table = features.with_table.then_some(self.rows.source);
         let guided = Guided { probabilities, table };
         let source = if probabilities.is_some() { &guided } else { self.rows.source };
@@ -84,6 +93,10 @@ impl LfrBackend for (LocalRows<'_>, Blocks, FeatureSet<'_>) {
 impl AllRows for LocalRows<'_> {
     fn passes<'a>(&'a self, backend: &Backend, features: FeatureSet<'a>) -> BoxedPasses<'a> {
         Box::new((*self, Blocks::new(backend.clone()), features))
+    }
+
+    fn remember(&self, probabilities: &Probabilities) {
+        self.probabilities.get_or_init(|| probabilities.clone());
     }
 
     fn tally(&self, model: &LfrModel) -> Result<Tally> {

@@ -11,7 +11,7 @@ const BLOCK_BYTES: usize = 8 << 20;
 const KEPT_BLOCKS: usize = 128;
 
 pub(crate) struct Blocks {
-    backend: Backend,
+    pub(super) backend: Backend,
     block_bytes: usize,
     most_kept: usize,
     kept: Vec<Box<dyn LfrBackend>>,
