@@ -134,7 +134,9 @@ impl<'a> Cells<'a> {
 
     /// One notice tells of spellings that are merged or kept apart.
     pub(super) fn lookup(&self, levels: &[Level], notices: &mut Notices) -> LevelCodes<'a> {
-        let found = self.spellings(0..self.table.rows(), usize::MAX).expect("it has no limit");
+        // Only numbers have to be looked for in the rows.
+        let rows = if self.column.cells.has_only_entries() { 0 } else { self.table.rows() };
+        let found = self.spellings(0..rows, usize::MAX).expect("it has no limit");
         let names = || (0..levels.len()).filter_map(|at| Some((at, levels[at].as_deref()?)));
         let texts = || found.texts.iter().map(|text| &**text);
         let find = finder(names(), texts().filter(|text| !self.is_missing(text)));

@@ -73,6 +73,11 @@ impl Packed {
         self.bytes.len() >> self.cell_bytes().trailing_zeros()
     }
 
+    /// Whether it can tell at a glance that no cell is a number.
+    pub fn has_only_entries(&self) -> bool {
+        self.layout == Layout::Code8 && self.bytes.iter().fold(1, |all, code| all & code) == 1
+    }
+
     #[inline(always)]
     pub fn get(&self, row: usize) -> RawCell {
         self.get_as(self.layout, row)
@@ -117,7 +122,7 @@ impl Packed {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, cell: RawCell) {
         match cell.code() {
             _ if self.layout == Layout::F64 => self.bytes.extend(cell.boxed().to_ne_bytes()),

@@ -4,7 +4,7 @@
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::data::FeatureSource;
+use crate::data::{FeatureSource, Features};
 use crate::problem::moments::block_rows;
 
 /// Model files hold these, so the hash must never change.
@@ -22,6 +22,24 @@ pub(crate) fn mix(state: u64, value: u64) -> u64 {
     x ^ (x >> 31)
 }
 
+/// Mixes each row's features into its hash. A few rows go abreast, since each step waits for the last.
+pub(crate) fn mix_in(hashes: &mut [u64], features: &Features, bits: impl Fn(f64) -> u64) {
+    const ABREAST: usize = 16;
+    let (dense, coded) = (features.shape.dense, features.shape.levels.len());
+    for (hashes, first) in hashes.chunks_mut(ABREAST).zip((0..).step_by(ABREAST)) {
+        for column in 0..dense {
+            for (hash, row) in hashes.iter_mut().zip(first..) {
+                *hash = mix(*hash, bits(features.dense[row * dense + column]));
+            }
+        }
+        for column in 0..coded {
+            for (hash, row) in hashes.iter_mut().zip(first..) {
+                *hash = mix(*hash, features.codes[row * coded + column].into());
+            }
+        }
+    }
+}
+
 /// Each row's hash, which also covers a number of the caller's.
 pub(crate) fn row_hashes(
     source: &dyn FeatureSource,
@@ -30,14 +48,10 @@ pub(crate) fn row_hashes(
 ) -> impl ParallelIterator<Item = u64> {
     let shape = source.shape();
     let hash_block = move |rows: &[u32]| {
-        let features = source.encode(rows);
-        let hash_row = |(index, &row): (usize, &u32)| {
-            // Steps of 2⁻¹⁶ absorb the last bits that a trip through decimal text can change.
-            let dense = features.dense_row(index).iter().map(|x| rounded(x * 65536.0) as u64);
-            let codes = features.code_row(index).iter().map(|&code| code.into());
-            dense.chain(codes).fold(extra(row), mix)
-        };
-        rows.iter().enumerate().map(hash_row).collect::<Vec<u64>>()
+        let mut hashes = Vec::from_iter(rows.iter().map(|&row| extra(row)));
+        // Steps of 2⁻¹⁶ absorb the last bits that a trip through decimal text can change.
+        mix_in(&mut hashes, &source.encode(rows), |x| rounded(x * 65536.0) as u64);
+        hashes
     };
     rows.par_chunks(block_rows(shape.columns())).flat_map_iter(hash_block)
 }

@@ -2,6 +2,7 @@
 //! seen some rows before.
 
 pub(crate) mod fingerprint;
+pub(crate) mod hash_sort;
 pub(crate) mod sketch;
 
 use serde::{Deserialize, Serialize};

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use statrs::distribution::{ChiSquared, ContinuousCDF, StudentsT};
 
 use super::fingerprint::{HashSum, mix, row_hashes};
+use super::hash_sort::sorted_by_hash;
 use crate::data::FeatureSource;
 use crate::optim::dot;
 use crate::problem::strata::RowRoles;
@@ -104,19 +105,22 @@ impl Sketch {
 
     /// `sums` gives their number from that of the rows that occur once.
     fn with_signs(hashed: &Hashed, sums: impl Fn(usize) -> usize) -> Self {
-        let occurring = |times| hashed.distinct().filter(move |run| run.1 == times);
-        let singles = occurring(1).count();
+        let (mut singles, mut doubles, mut looked_at) = (0, 0, 0);
+        for (_, rows) in hashed.distinct() {
+            singles += usize::from(rows == 1);
+            doubles += usize::from(rows == 2);
+            looked_at += rows;
+        }
         let mut signs = vec![0; sums(singles)];
         if let counters @ 1.. = signs.len() {
-            occurring(1).for_each(|(hash, _)| signs[counter(hash, 1, counters)] += sign(hash));
+            let once = hashed.distinct().filter(|run| run.1 == 1);
+            once.for_each(|(hash, _)| signs[counter(hash, 1, counters)] += sign(hash));
         }
         let hidden = |count: u64| if count < FEWEST_COUNTED { 0 } else { count };
         let [counts, mut stratum_counts] =
             hashed.counts.each_ref().map(|all| Vec::from_iter(all.iter().copied().map(hidden)));
         // Where rows are often equal by chance, the signs tell little, and the counts must.
-        let doubles = occurring(2).count();
-        let is_fine =
-            10 * doubles < singles && 2 * singles > hashed.distinct().map(|run| run.1).sum();
+        let is_fine = 10 * doubles < singles && 2 * singles > looked_at;
         if !hashed.has_strata || is_fine {
             stratum_counts.clear();
         }
@@ -215,36 +219,40 @@ impl EncodedRows<'_> {
         let thinning = thinning_for(sketched);
         let highest = u64::MAX / thinning as u64;
         let of_part = |rows: &[u32]| {
-            let (mut counts, mut cells) = (counters.map(|count| vec![0; count]), Vec::new());
+            let (mut counts, mut cells) =
+                (counters.map(|count| vec![0; count]), Vec::with_capacity(rows.len() / thinning));
             let hashes: Vec<u64> = row_hashes(self.source, rows, |_| 0).collect();
             for (&hash, &row) in hashes.iter().zip(rows) {
                 let stratum = self.roles.map_or(0, |roles| stored_stratum(roles, row));
                 counts[0][counter(hash, 0, counters[0])] += 1;
                 counts[1][counter(hash, 2 + stratum as u64, counters[1])] += 1;
-                cells.extend((hash <= highest).then_some((hash, stratum as u32, 1)));
+                if hash <= highest {
+                    cells.push((hash, stratum as u32, 1));
+                }
             }
             let sum = hashes.into_iter().fold(0, u64::wrapping_add);
-            cells.sort_unstable();
             let total = HashSum { rows: rows.len(), sum };
-            let mut hashed =
-                Hashed { total, thinning, counts, cells, has_strata: self.roles.is_some() };
-            hashed.pack();
-            hashed
+            Hashed { total, thinning, counts, cells, has_strata: self.roles.is_some() }
         };
-        let parts = self.rows.par_chunks(1 << 16).map(of_part);
-        let merged = |mut own: Hashed, more| {
-            own.merge(more);
-            own
-        };
-        parts.reduce_with(merged).unwrap_or_else(|| of_part(&[]))
+        let parts: Vec<Hashed> = self.rows.par_chunks(1 << 16).map(of_part).collect();
+        let mut hashed = of_part(&[]);
+        parts.iter().for_each(|part| hashed.add_counts(part));
+        let cells = parts.into_iter().map(|part| part.cells).collect();
+        hashed.cells = sorted_by_hash(cells, |cell| cell.0 * thinning as u64);
+        hashed.pack();
+        hashed
     }
 }
 
 impl Hashed {
-    pub fn merge(&mut self, other: Self) {
+    fn add_counts(&mut self, other: &Self) {
         self.total = self.total + other.total;
         let counts = self.counts.iter_mut().flatten().zip(other.counts.iter().flatten());
         counts.for_each(|(own, more)| *own += more);
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.add_counts(&other);
         self.cells.extend(other.cells);
         // The stable sort finds the two runs and merges them.
         self.cells.sort();

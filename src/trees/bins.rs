@@ -1,6 +1,7 @@
 //! Reduces each column to one byte a row.
 
 use std::cmp::Reverse;
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use rayon::prelude::*;
@@ -87,39 +88,59 @@ impl Binning {
         self.edges.len() + self.levels.len()
     }
 
-    fn of_number(&self, column: usize, x: f64) -> u8 {
-        self.edges[column].partition_point(|&edge| edge < x) as u8
+    /// The bins of so many `rows`, from each one's value. Eight searches go abreast.
+    fn of_numbers(&self, column: usize, rows: usize, value: impl Fn(usize) -> f64) -> Vec<u8> {
+        let (edges, mut bins) = (&self.edges[column][..], vec![0; rows.next_multiple_of(8)]);
+        for (bins, first) in bins.as_chunks_mut::<8>().0.iter_mut().zip((0..).step_by(8)) {
+            let values: [f64; 8] = std::array::from_fn(|at| value((first + at).min(rows - 1)));
+            let (mut below, mut open) = ([0; 8], edges.len() + 1);
+            while open > 1 {
+                let half = open / 2;
+                for (below, &x) in below.iter_mut().zip(&values) {
+                    *below =
+                        select_unpredictable(edges[*below + half - 1] < x, *below + half, *below);
+                }
+                open -= half;
+            }
+            *bins = below.map(|below| below as u8);
+        }
+        bins.truncate(rows);
+        bins
     }
 
-    fn of_code(&self, column: usize, code: u32) -> u8 {
-        self.levels[column].binary_search(&code).unwrap_or(self.levels[column].len()) as u8
+    fn of_codes(&self, column: usize, codes: impl Iterator<Item = u32>) -> Vec<u8> {
+        let levels = &self.levels[column];
+        if levels.iter().copied().eq(0..levels.len() as u32) {
+            return codes.map(|code| code.min(levels.len() as u32) as u8).collect();
+        }
+        codes.map(|code| levels.binary_search(&code).unwrap_or(levels.len()) as u8).collect()
     }
 
     /// The columns that a patch changes, and their new bins.
     pub fn apply_patch(&self, patch: &Patch) -> impl Iterator<Item = (usize, Vec<u8>)> {
         let dense = (patch.dense.iter())
-            .map(|(at, values)| (*at, values.iter().map(|&x| self.of_number(*at, x)).collect()));
-        dense.chain(patch.codes.iter().map(|(at, codes)| {
-            (self.edges.len() + at, codes.iter().map(|&code| self.of_code(*at, code)).collect())
-        }))
+            .map(|(at, values)| (*at, self.of_numbers(*at, values.len(), |row| values[row])));
+        dense.chain(
+            patch.codes.iter().map(|(at, codes)| {
+                (self.edges.len() + at, self.of_codes(*at, codes.iter().copied()))
+            }),
+        )
     }
 
     pub fn apply(&self, features: &Features) -> Binned {
-        let rows = || 0..features.rows;
-        let dense = (0..self.edges.len())
-            .map(|at| rows().map(|row| self.of_number(at, features.dense_row(row)[at])).collect());
-        let coded = (0..self.levels.len())
-            .map(|at| rows().map(|row| self.of_code(at, features.code_row(row)[at])).collect());
+        let (rows, ordered, coded) = (features.rows, self.edges.len(), self.levels.len());
+        let numbers = |at| self.of_numbers(at, rows, |row| features.dense[row * ordered + at]);
+        let codes = |at| self.of_codes(at, features.codes.chunks_exact(coded).map(|row| row[at]));
         Binned {
-            rows: features.rows,
-            ordered: self.edges.len(),
-            columns: dense.chain(coded).collect(),
+            rows,
+            ordered,
+            columns: (0..ordered).map(numbers).chain((0..coded).map(codes)).collect(),
         }
     }
 
     /// As [`Self::apply`], without ever holding all the rows' features.
     pub fn apply_to(&self, source: &dyn FeatureSource, rows: &[u32]) -> Binned {
-        let blocks = rows.par_chunks(((1 << 17) / self.width().max(1)).max(64));
+        let blocks = rows.par_chunks(((1 << 15) / self.width().max(1)).max(64));
         let blocks: Vec<Binned> = blocks.map(|rows| self.apply(&source.encode(rows))).collect();
         let joined = |column: usize| {
             blocks.iter().map(|block| block.columns[column].as_slice()).collect::<Vec<_>>().concat()
@@ -155,6 +176,18 @@ fn edges(mut values: Vec<f64>, bins: usize) -> Vec<f64> {
 mod tests {
     use super::*;
     use crate::data::Shape;
+
+    #[test]
+    fn a_bin_is_the_number_of_edges_below_a_value() {
+        let values = Vec::from_iter((-3..520).map(|half| f64::from(half) / 2.0));
+        for count in [0, 1, 2, 3, 100, MOST_CUTS] {
+            let edges = Vec::from_iter((0..count).map(|edge| edge as f64));
+            let below = |x: &f64| edges.iter().filter(|&edge| edge < x).count() as u8;
+            let binning = Binning { edges: vec![edges.clone()], levels: Vec::new() };
+            let bins = binning.of_numbers(0, values.len(), |row| values[row]);
+            assert_eq!(bins, Vec::from_iter(values.iter().map(below)));
+        }
+    }
 
     #[test]
     fn a_column_of_mostly_zeros_keeps_its_detail_and_rare_levels_share_a_bin() {

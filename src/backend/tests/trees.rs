@@ -199,7 +199,7 @@ fn a_forest_finds_the_true_probabilities_of_new_rows() {
 /// A table of counts has a row for the yeses and one for the noes at each level.
 #[test]
 fn the_rates_of_a_class_are_found_however_rare_it_is_and_however_large_the_counts() {
-    for (people, rarest) in [(1e4_f32, 0.01_f32), (1e12, 1e-9), (1e17, 0.01), (1e17, 1e-11)] {
+    for (people, rarest) in [(1e6_f32, 0.01_f32), (1e13, 1e-9), (1e17, 0.01), (1e17, 1e-11)] {
         let binned =
             Binned { rows: 12, ordered: 0, columns: vec![(0..12).map(|row| row / 2).collect()] };
         let odds = |level: usize| rarest * 3_f32.powi(level as i32);

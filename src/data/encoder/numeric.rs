@@ -109,10 +109,10 @@ impl TrainingColumn<'_> {
     pub fn numeric(&self, scaling: Scale, bins: usize, notices: &mut Notices) -> Result<Numeric> {
         let (mut count, mut weight, mut sum) = (0, 0.0, [0.0; 2]);
         let (mut min, mut max) = (f64::MAX, f64::MIN);
-        for (x, w) in self.numbers(1) {
+        self.numbers().for_each(|(x, w)| {
             (count, weight, sum) = (count + 1, weight + w, add_weighted(sum, x, w));
             (min, max) = (if x < min { x } else { min }, if x > max { x } else { max });
-        }
+        });
         let tails = if scaling == Scale::Robust { Tails::Compressed } else { Tails::Linear };
         let (name, mean, range) = (quoted(self.cells.name), (sum[0] + sum[1]) / weight, max - min);
         let empty =
@@ -135,21 +135,21 @@ impl TrainingColumn<'_> {
         let (center, scale, fill) = match scaling {
             Scale::None => (0.0, 1.0, mean),
             _ if is_constant => (min, 1.0, mean),
-            _ if self.numbers(1).all(|(x, _)| x == min || x == max) => (min, range, mean),
+            _ if self.numbers().all(|(x, _)| x == min || x == max) => (min, range, mean),
             Scale::Robust => {
-                let robust = median_and_spread(self.numbers(1).collect());
+                let robust = median_and_spread(self.numbers().collect());
                 robust.map_or((mean, range, mean), |(median, spread)| (median, spread, median))
             }
             Scale::Standard => {
                 // In units of the range, the squares neither overflow nor vanish.
-                let squares = self.numbers(1).map(|(x, w)| (((x - mean) / range).powi(2), w));
+                let squares = self.numbers().map(|(x, w)| (((x - mean) / range).powi(2), w));
                 let [sum, error] = squares.fold([0.0; 2], |sum, (x, w)| add_weighted(sum, x, w));
                 let deviation = (((sum + error) / weight).sqrt() * range).max(f64::MIN_POSITIVE);
                 self.warn_if_flattened(deviation, notices);
                 (mean, deviation, mean)
             }
         };
-        let cells = self.numbers(1).map(|(x, weight)| (if is_constant { min } else { x }, weight));
+        let cells = self.numbers().map(|(x, weight)| (if is_constant { min } else { x }, weight));
         let bins = (bins > 0).then(|| match self.training.weights {
             Some(_) => Bins::fit(cells.collect(), |&cell| cell, bins),
             None => Bins::fit(cells.map(|cell| cell.0).collect(), |&x| (x, 1.0), bins),

@@ -1,5 +1,6 @@
 //! A column's training rows: what they seem to hold, and what of it should become features.
 
+use std::cell::LazyCell;
 use std::mem::replace;
 
 use foldhash::HashSet;
@@ -74,10 +75,14 @@ impl TrainingColumn<'_> {
         self.training.rows.iter().map(|&row| row as usize)
     }
 
-    /// One in so many of the numbers that are present, each with its weight.
-    pub fn numbers(&self, step: usize) -> impl Iterator<Item = (f64, f64)> {
+    /// The numbers that are present, each with its weight.
+    pub fn numbers(&self) -> impl Iterator<Item = (f64, f64)> {
+        self.numbers_in(self.rows())
+    }
+
+    fn numbers_in(&self, rows: impl RowIter) -> impl Iterator<Item = (f64, f64)> {
         let weight = |row: usize| self.training.weights.map_or(1.0, |weights| weights[row]);
-        let cells = self.rows().step_by(step).map(move |row| (self.cells.number(row), weight(row)));
+        let cells = rows.map(move |row| (self.cells.number(row), weight(row)));
         cells.filter(|cell| !cell.0.is_nan())
     }
 
@@ -87,7 +92,9 @@ impl TrainingColumn<'_> {
     }
 
     pub fn warn_if_flattened(&self, deviation: f64, notices: &mut Notices) {
-        let mut sample = Vec::from_iter(self.numbers(self.training.rows.len().div_ceil(1024)));
+        let mut sample = Vec::from_iter(
+            self.numbers_in(self.rows().step_by(self.training.rows.len().div_ceil(1024))),
+        );
         sample.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
         // A far value that half the rows have is itself the median, so the rest are also judged alone.
         let commonest = sample.chunk_by(|a, b| a.0 == b.0).max_by_key(|run| run.len());
@@ -137,9 +144,11 @@ impl TrainingColumn<'_> {
     /// like categories.
     pub fn levels(&self, is_declared: bool, notices: &mut Notices) -> Result<Vec<(Level, usize)>> {
         let (cells, about, name) = (&self.cells, self.cells.about(""), quoted(self.cells.name));
-        let rows = self.rows().filter(|&row| !cells.number(row).is_nan()).count();
-        let varied =
-            |n| format!("has {n} different values in {rows} rows, as ids, dates and free text do");
+        let present =
+            LazyCell::new(|| self.rows().filter(|&row| !cells.number(row).is_nan()).count());
+        let varied = |n| {
+            format!("has {n} different values in {} rows, as ids, dates and free text do", *present)
+        };
         let refuse = |problem: String| {
             let has_lists = self.rows().take(20).any(|row| is_list(&cells.column.text(row)));
             let problem = if has_lists { LISTS_AS_TEXT } else { &problem };
@@ -159,6 +168,8 @@ impl TrainingColumn<'_> {
         let first = levels[0].0.as_deref().unwrap_or_default();
         let has_unit = unit(first).is_some() && names.clone().all(|name| unit(name) == unit(first));
         let (count, example) = (names.clone().count(), quoted(first));
+        let rows: usize =
+            levels.iter().filter(|level| level.0.is_some()).map(|level| level.1).sum();
         let suspicion = match count {
             _ if is_declared => return Ok(levels),
             11.. if has_unit => {

@@ -9,6 +9,7 @@ mod passes;
 mod polish;
 mod search;
 mod slack;
+mod soft_minimum;
 mod start;
 
 use std::sync::atomic::{AtomicUsize, Ordering};

@@ -6,11 +6,11 @@
 
 use ndarray::{Array2, ArrayView1, Axis, s};
 use rand::seq::IndexedRandom;
-use rayon::prelude::*;
 
 use super::code::{Code, width_at};
 use super::constraint::{Constraints, Shares};
 use super::goal::{Goal, Scores, codes_for};
+use super::soft_minimum::{LEAST_LOGIT, Strips};
 use crate::data::Features;
 use crate::lfr::guide::Probabilities;
 use crate::optim::{Lbfgs, Optimizer, State, add_scaled, dot, minimise};
@@ -18,7 +18,6 @@ use crate::problem::strata::Stratum;
 use crate::run::random::{self, Purpose};
 
 const SAMPLE_ROWS: usize = 8192;
-const CHUNK_ROWS: usize = 512;
 /// In each round.
 const DUAL_STEPS: usize = 25;
 /// The share of the rows within one temperature of a boundary, in the first round and the last.
@@ -77,10 +76,11 @@ pub(super) fn start(
             multipliers.iter().zip(step).map(|(old, step)| old + temperature * step).collect()
         };
         let mut optimizer = Lbfgs::new(state, 10);
+        let strips = Strips::new(&sample.weights, &sample.probabilities, &sample.distances);
         let Ok(_) = minimise(&mut optimizer, DUAL_STEPS, None, |step| {
             let multipliers = moved(step);
             let coefficients = coefficients_at(&multipliers);
-            let dual = sample.dual(&coefficients, &multipliers, &constraints, temperature);
+            let dual = dual(&strips, &coefficients, &multipliers, &constraints, temperature);
             Ok::<_, std::convert::Infallible>(dual)
         });
         multipliers = moved(&optimizer.state().point);
@@ -110,16 +110,15 @@ fn lead(costs: ArrayView1<'_, f64>) -> f64 {
     next - least
 }
 
-/// Turns costs into memberships, and returns their soft minimum.
-fn soften(costs: &mut [f64], temperature: f64) -> f64 {
+/// Turns costs into memberships.
+fn soften(costs: &mut [f64], temperature: f64) {
     let least = costs.iter().copied().fold(f64::INFINITY, f64::min);
     for cost in costs.iter_mut() {
         let logit = (least - *cost) / temperature;
-        *cost = if logit > -25.0 { logit.exp() } else { 0.0 };
+        *cost = if logit > LEAST_LOGIT { logit.exp() } else { 0.0 };
     }
     let total: f64 = costs.iter().sum();
     costs.iter_mut().for_each(|share| *share /= total);
-    least - temperature * total.ln()
 }
 
 impl StartSample {
@@ -236,46 +235,21 @@ impl StartSample {
         }
         prototypes.assign(&means.t());
     }
+}
 
-    /// The negative dual over the temperature, and its gradient by the multipliers over the
-    /// temperature. The allowed sums bear a small quadratic cost, which makes it smooth.
-    fn dual(
-        &self,
-        coefficients: &Shares,
-        multipliers: &[f64],
-        constraints: &Constraints,
-        temperature: f64,
-    ) -> (f64, Vec<f64>) {
-        let (strata, codes) = coefficients.dim();
-        let [by_stratum, probabilities, distances] =
-            [coefficients, &self.probabilities, &self.distances]
-                .map(|matrix| matrix.as_slice().expect("made row by row"));
-        let of_chunk = |(chunk, weights): (usize, &[f64])| {
-            let (mut value, mut shares) = (0.0, vec![0.0; strata * codes]);
-            let mut costs = vec![0.0; codes];
-            for (row, &weight) in (chunk * CHUNK_ROWS..).zip(weights) {
-                let probabilities = &probabilities[row * strata..][..strata];
-                costs.copy_from_slice(&distances[row * codes..][..codes]);
-                for (own, &probability) in by_stratum.chunks_exact(codes).zip(probabilities) {
-                    add_scaled(&mut costs, probability, own);
-                }
-                value += weight * soften(&mut costs, temperature);
-                for (shares, &probability) in shares.chunks_exact_mut(codes).zip(probabilities) {
-                    add_scaled(shares, weight * probability, &costs);
-                }
-            }
-            (value, shares)
-        };
-        let parts: Vec<_> = self.weights.par_chunks(CHUNK_ROWS).enumerate().map(of_chunk).collect();
-        let (mut value, mut shares) = (0.0, Shares::zeros(coefficients.dim()));
-        for (more, part) in parts {
-            value += more / temperature;
-            add_scaled(shares.as_slice_mut().expect("made row by row"), 1.0, &part);
-        }
-        let scaled: Vec<f64> = multipliers.iter().map(|own| own / temperature).collect();
-        let mut gradient = constraints.project(&scaled);
-        let support = dot(&scaled, &gradient) - 0.5 * dot(&gradient, &gradient);
-        add_scaled(&mut gradient, -1.0, &constraints.sums(&shares));
-        (support - value, gradient)
-    }
+/// The negative dual over the temperature, and its gradient by the multipliers over the
+/// temperature. The allowed sums bear a small quadratic cost, which makes it smooth.
+fn dual(
+    strips: &Strips,
+    coefficients: &Shares,
+    multipliers: &[f64],
+    constraints: &Constraints,
+    temperature: f64,
+) -> (f64, Vec<f64>) {
+    let (value, shares) = strips.soft_minimum(coefficients, temperature);
+    let scaled: Vec<f64> = multipliers.iter().map(|own| own / temperature).collect();
+    let mut gradient = constraints.project(&scaled);
+    let support = dot(&scaled, &gradient) - 0.5 * dot(&gradient, &gradient);
+    add_scaled(&mut gradient, -1.0, &constraints.sums(&shares));
+    (support - value, gradient)
 }

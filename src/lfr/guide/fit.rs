@@ -193,9 +193,10 @@ impl GuideRows {
             let is_original = |at: &u32| duplicates.originals[*at as usize] == *at;
             let mut order: Vec<u32> = (0..rows.len() as u32).filter(is_original).collect();
             order.shuffle(&mut random::stream(settings.seed, Purpose::Folds, 0));
-            order.sort_by_cached_key(|&at| roles.stratum(rows[at as usize]));
+            let mut by_stratum = vec![Vec::new(); roles.strata()];
+            order.iter().for_each(|&at| by_stratum[roles.stratum(rows[at as usize])].push(at));
             let mut folds = vec![0; rows.len()];
-            for (&at, fold) in order.iter().zip((0..FOLDS).cycle()) {
+            for (&at, fold) in by_stratum.iter().flatten().zip((0..FOLDS).cycle()) {
                 folds[at as usize] = fold;
             }
             // A duplicate in another fold would let the trees see a row that is held out.

@@ -10,6 +10,7 @@ pub(crate) struct Probabilities {
 }
 
 impl Probabilities {
+    #[inline]
     pub fn of(&self, row: u32) -> &[f32] {
         &self.values[row as usize * self.strata..][..self.strata]
     }

@@ -4,6 +4,7 @@ use ndarray::{Array1, Array2};
 use rayon::prelude::*;
 
 use super::LfrParameters;
+use super::codes::least_costs;
 use super::space::Located;
 use crate::data::{FeatureSource, Features, NO_GROUP, Patch};
 use crate::diagnostic::{Error, Notices, Result, bail, error};
@@ -134,6 +135,16 @@ impl<'a> Scorer<'a> {
         }
     }
 
+    /// The rows' codes, if they follow from the known probabilities alone and give the scores.
+    pub fn known_codes(&self, rows: &[u32]) -> Option<Vec<usize>> {
+        let LfrParameters { guide, alpha, .. } = &self.model.parameters;
+        let Weighted { mode, distance, .. } = self.model.settings.weighted();
+        let is_plain = (mode, distance) == (Mode::Code, Distance::Squared)
+            && alpha.iter().all(|&own| own == 0.0);
+        let ((_, coefficients), known) = guide.as_ref().zip(self.known).filter(|_| is_plain)?;
+        Some(least_costs(coefficients, known, rows))
+    }
+
     /// Each row's score and weight.
     pub fn scored(&self, Rows { roles, rows, .. }: Rows<'_>) -> Vec<(f64, f64)> {
         let scores = self.collect(rows, 1, |row, out| out[0] = row.score);
@@ -142,11 +153,20 @@ impl<'a> Scorer<'a> {
 
     /// Tallies usable `rows`, in parts that do not depend on the thread count.
     pub fn tally(&self, roles: RowRoles<'_>, rows: &[u32]) -> Tally {
-        let (decision, codes) = (self.model.decision(), self.model.parameters.scores.len());
-        let mut total = Tally::for_decision(decision, roles.groups, codes);
+        let (decision, scores) = (
+            self.model.decision(),
+            self.model.parameters.scores.as_slice().expect("scores are contiguous"),
+        );
+        let mut total = Tally::for_decision(decision, roles.groups, scores.len());
         let tally_part = |rows: &[u32]| {
             let mut tally = total.clone();
-            self.each(rows, |row| tally.record(decision, roles, row.row, row.code, row.score));
+            let mut record = |row, code, score| tally.record(decision, roles, row, code, score);
+            match self.known_codes(rows) {
+                Some(codes) => {
+                    rows.iter().zip(codes).for_each(|(&row, code)| record(row, code, scores[code]))
+                }
+                None => self.each(rows, |row| record(row.row, row.code, row.score)),
+            }
             tally
         };
         let parts = ((1 << 24) / total.size()).clamp(1, 32);

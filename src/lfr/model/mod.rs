@@ -1,6 +1,7 @@
 //! A fitted fair representation.
 
 pub(crate) mod apply;
+mod codes;
 pub(crate) mod frontier;
 mod importances;
 pub(crate) mod rate;

@@ -12,6 +12,7 @@ use crate::diagnostic::Result;
 use crate::lfr::guide::{Guide, Guided, Probabilities};
 use crate::lfr::model::rate;
 use crate::lfr::{LfrModel, Scorer};
+use crate::optim::add_scaled;
 use crate::problem::lfr::{Query, RowPass};
 use crate::problem::moments::block_rows;
 use crate::problem::strata::Rows;
@@ -106,17 +107,28 @@ impl AllRows for LocalRows<'_> {
     fn sums(&self, model: &LfrModel) -> Result<Array2<f64>> {
         let (Rows { source, roles, rows }, scorer) = (self.rows, self.scorer(model));
         let ((codes, features), shape) = (model.parameters.prototypes.dim(), source.shape());
+        let columns = Vec::from_iter(shape.offsets().zip(shape.levels.iter().copied()));
         let of_part = |rows: &[u32]| {
-            let mut sums = Array2::<f64>::zeros((codes, features + 1));
+            let mut sums = vec![0.0; codes * (features + 1)];
             for rows in rows.chunks(block_rows(shape.columns())) {
-                let (block, mut index) = (source.encode(rows), 0);
-                scorer.each_of(rows, &block, |row| {
-                    let entries = block.entries(index).chain([(features, 1.0)]);
-                    entries.for_each(|(d, x)| sums[[row.code, d]] += roles.weight(row.row) * x);
-                    index += 1;
+                let block = source.encode(rows);
+                let found = scorer.known_codes(rows).unwrap_or_else(|| {
+                    let mut found = Vec::new();
+                    scorer.each_of(rows, &block, |row| found.push(row.code));
+                    found
                 });
+                for (index, (&row, code)) in rows.iter().zip(found).enumerate() {
+                    let (weight, sums) = (roles.weight(row), &mut sums[code * (features + 1)..]);
+                    add_scaled(&mut sums[..shape.dense], weight, block.dense_row(index));
+                    for (&level, &(first, levels)) in block.code_row(index).iter().zip(&columns) {
+                        if (level as usize) < levels {
+                            sums[first + level as usize] += weight;
+                        }
+                    }
+                    sums[features] += weight;
+                }
             }
-            sums
+            Array2::from_shape_vec((codes, features + 1), sums).expect("sized to match")
         };
         let parts: Vec<_> = rows.par_chunks(rows.len().div_ceil(32)).map(of_part).collect();
         Ok(parts.into_iter().reduce(|a, b| a + b).expect("there are rows"))

@@ -5,7 +5,8 @@ use rayon::prelude::*;
 
 use crate::problem::moments::block_rows;
 use crate::problem::strata::Rows;
-use crate::provenance::fingerprint::mix;
+use crate::provenance::fingerprint::mix_in;
+use crate::provenance::hash_sort::sorted_by_hash;
 
 pub(crate) struct Duplicates {
     /// By place among the rows: the place of the first row that it may be a duplicate of, or its own. Rows
@@ -33,20 +34,15 @@ impl Duplicates {
             let originals = rows.iter().zip(0..).map(first).collect();
             return Self { originals, kind: Duplication::Sample };
         }
-        let shape = source.shape();
-        let hash_block = |rows: &[u32]| {
-            let features = source.encode(rows);
-            let hash = move |row: usize| {
-                let dense = features.dense_row(row).iter().map(|x| x.to_bits());
-                dense.chain(features.code_row(row).iter().map(|&code| code.into())).fold(0, mix)
-            };
-            (0..rows.len()).map(hash)
+        let block = block_rows(source.shape().columns());
+        let of_block = |(index, rows): (usize, &[u32])| {
+            let mut hashes = vec![0; rows.len()];
+            mix_in(&mut hashes, &source.encode(rows), f64::to_bits);
+            let key = |((hash, &row), at)| (hash, roles.stratum(row) as u32, at);
+            hashes.into_iter().zip(rows).zip((index * block) as u32..).map(key).collect()
         };
-        let blocks = rows.par_chunks(block_rows(shape.columns()));
-        let hashes: Vec<u64> = blocks.flat_map_iter(hash_block).collect();
-        let key = |(hash, at): (u64, u32)| (hash, roles.stratum(rows[at as usize]) as u32, at);
-        let mut sorted: Vec<_> = hashes.into_iter().zip(0..).map(key).collect();
-        sorted.par_sort_unstable();
+        let parts = rows.par_chunks(block).enumerate().map(of_block).collect();
+        let sorted: Vec<(u64, u32, u32)> = sorted_by_hash(parts, |key: &(u64, u32, u32)| key.0);
 
         let mut originals = Vec::from_iter(0..rows.len() as u32);
         for cell in sorted.chunk_by(|a, b| a.0 == b.0) {

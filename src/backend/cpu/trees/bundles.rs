@@ -9,9 +9,9 @@ use crate::trees::Binned;
 /// The bundles whose sums are filled in one sweep over the rows.
 pub(super) const MOST_BUNDLES: usize = 8;
 /// Each combination's sum must be handed on to its columns, which pays only if it stands for many rows.
-const ROWS_TO_A_COMBINATION: usize = 128;
+const ROWS_TO_A_COMBINATION: usize = 64;
 /// With more, the sums would leave the first cache.
-const MOST_COMBINATIONS: usize = 2048;
+const MOST_COMBINATIONS: usize = 1536;
 /// A column tries to join so many of the latest bundles.
 const TRIED: usize = 4;
 
@@ -44,10 +44,7 @@ struct Bundle {
 impl<'a> Bundles<'a> {
     pub fn new(binned: &'a Binned) -> Self {
         let cells = binned.cells();
-        let tune =
-            |name: &str, usual: usize| std::env::var(name).map_or(usual, |x| x.parse().unwrap());
-        let most = (binned.rows / tune("T_ROWS", ROWS_TO_A_COMBINATION))
-            .min(tune("T_MOST", MOST_COMBINATIONS));
+        let most = (binned.rows / ROWS_TO_A_COMBINATION).min(MOST_COMBINATIONS);
         let mut order = Vec::from_iter(0..cells.len());
         order.sort_by_key(|&column| cells[column].len());
         let of_columns = |columns: &[usize]| {
@@ -64,11 +61,6 @@ impl<'a> Bundles<'a> {
         };
         let sweeps: Vec<Sweep> =
             order.par_chunks(8 * MOST_BUNDLES).flat_map_iter(of_columns).collect();
-        if tune("T_SHOW", 0) > 0 {
-            for s in &sweeps {
-                eprintln!("{} bundles, {} combinations", s.bundles, s.count);
-            }
-        }
         Self { binned, cells, sweeps }
     }
 }
