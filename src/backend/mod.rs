@@ -16,7 +16,7 @@ mod strips;
 #[cfg(test)]
 pub(crate) mod tests;
 mod tiles;
-pub(crate) mod trees;
+mod trees;
 
 use ndarray::ArrayView2;
 

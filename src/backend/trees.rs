@@ -5,17 +5,10 @@ use std::time::{Duration, Instant};
 use super::select::BackendKind;
 use super::{Backend, Effort, Placement, cpu, gpu, reference};
 use crate::diagnostic::Result;
-use crate::trees::{Binned, BoostTask, Forest, Growth};
+use crate::trees::{Binned, BoostTask, Forest, GoOn, Growth};
 
 /// The trees of each forest by which a backend is timed.
 const TRIAL_TREES: usize = 8;
-
-/// Is asked before each tree of each forest. A no ends the growing, and the trees so far are kept.
-pub(crate) type GoOn<'a> = &'a (dyn Fn() -> bool + Sync);
-
-/// By leaf, the sums in each bin of each column in turn.
-#[cfg(test)]
-pub(super) type Histograms = Vec<Vec<crate::trees::rounding::GradientSums>>;
 
 impl Backend {
     /// The CPU, for work that is no part of a fit's passes.
@@ -54,7 +47,7 @@ impl Backend {
             BackendKind::Gpu(gpu) => self.timed(|| gpu::trees::boost(gpu, binned, tasks, go_on)),
             BackendKind::Cpu => {
                 let bundles = cpu::trees::Bundles::new(binned);
-                Ok(self.timed(|| cpu::trees::boost(&bundles, tasks, go_on)))
+                Ok(self.timed(|| cpu::trees::boost(cpu::level(), &bundles, tasks, go_on)))
             }
             BackendKind::Reference => {
                 Ok(self.timed(|| reference::trees::boost(binned, tasks, go_on)))
@@ -66,14 +59,14 @@ impl Backend {
     pub fn walk(&self, forests: &[Forest], binned: &Binned) -> Result<Vec<Vec<f32>>> {
         self.timed(|| match &self.kind {
             BackendKind::Gpu(gpu) => gpu::trees::walk(gpu, forests, binned),
-            BackendKind::Cpu => Ok(cpu::trees::walk(forests, binned)),
+            BackendKind::Cpu => Ok(cpu::trees::walk(cpu::level(), forests, binned)),
             BackendKind::Reference => Ok(reference::trees::walk(forests, binned)),
         })
     }
 
     /// The last histograms of the task's last tree: those of its leaves before any split that filled it.
     #[cfg(test)]
-    pub(super) fn histograms(&self, binned: &Binned, task: &BoostTask) -> Histograms {
+    pub(super) fn histograms(&self, binned: &Binned, task: &BoostTask) -> crate::trees::Histograms {
         match &self.kind {
             BackendKind::Gpu(gpu) => gpu::trees::histograms(gpu, binned, task),
             BackendKind::Cpu => cpu::trees::histograms(binned, task),

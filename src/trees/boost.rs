@@ -11,6 +11,13 @@ const MOST_CHECKED: usize = 1 << 14;
 /// With more training rows, each would have too few of a [`Scale`]'s units.
 const MOST_TRAINED: usize = 1 << 26;
 
+/// Is asked before each tree of each forest. A no ends the growing, and the trees so far are kept.
+pub(crate) type GoOn<'a> = &'a (dyn Fn() -> bool + Sync);
+
+/// By leaf, the sums in each bin of each column in turn.
+#[cfg(test)]
+pub(crate) type Histograms = Vec<Vec<super::rounding::GradientSums>>;
+
 #[derive(Clone, Copy)]
 pub(crate) struct BoostParams {
     pub trees: usize,

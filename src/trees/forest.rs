@@ -45,7 +45,7 @@ impl Forest {
     /// Each row's log-odds.
     pub fn margins(&self, binned: &Binned) -> Vec<f32> {
         let mut margins = vec![self.start; binned.rows];
-        add_trees(&self.trees, binned, 0, &mut margins);
+        add_trees(Level::new(), &self.trees, binned, 0, &mut margins);
         margins
     }
 
@@ -67,8 +67,14 @@ pub(crate) fn sigmoid(margin: f32) -> f32 {
 }
 
 /// Adds the trees' values to the log-odds of some rows, from the `first`.
-pub(crate) fn add_trees(trees: &[Tree], binned: &Binned, first: usize, margins: &mut [f32]) {
-    dispatch!(Level::new(), simd => add_in_blocks(simd, trees, binned, first, margins));
+pub(crate) fn add_trees(
+    level: Level,
+    trees: &[Tree],
+    binned: &Binned,
+    first: usize,
+    margins: &mut [f32],
+) {
+    dispatch!(level, simd => add_in_blocks(simd, trees, binned, first, margins));
 }
 
 #[inline(always)]

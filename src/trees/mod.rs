@@ -9,5 +9,7 @@ mod forest;
 pub(crate) mod rounding;
 
 pub(crate) use bins::{Binned, Binning, MOST_CUTS};
-pub(crate) use boost::{BoostParams, BoostTask, Grown, Growth};
+#[cfg(test)]
+pub(crate) use boost::Histograms;
+pub(crate) use boost::{BoostParams, BoostTask, GoOn, Grown, Growth};
 pub(crate) use forest::{Forest, LeafSplit, MOST_LEAVES, Tree, add_trees, sigmoid};

@@ -2,7 +2,9 @@
 
 use std::process::Command;
 
-use crate::support::{GERMAN, Ran, Scratch, assert_has, number, skips_gpu};
+use serde_json::Value;
+
+use crate::support::{GERMAN, Ran, Scratch, assert_has, in_repository, number, skips_gpu};
 
 fn with(mut command: Command, variables: &[(&str, &str)]) -> Ran {
     command.envs(variables.iter().copied()).output().unwrap().into()
@@ -94,6 +96,51 @@ fn a_gpu_fit_repeats_exactly_and_agrees_with_the_cpu_resident_or_streamed() {
         1,
         "matches none of: 0",
     );
+}
+
+#[test]
+fn the_default_fit_grows_the_same_guide_on_a_gpu_and_is_as_accurate() {
+    if skips_gpu() {
+        return;
+    }
+    let scratch = Scratch::new();
+    let adult = std::fs::File::open(in_repository("datasets/adult-train.csv.gz")).unwrap();
+    let adult = std::io::read_to_string(flate2::read::GzDecoder::new(adult)).unwrap();
+    scratch.write("few.csv", String::from_iter(adult.split_inclusive('\n').take(3001)));
+    let fit = |device: &str| {
+        let roles = "--sensitive sex --target income --ignore fnlwgt";
+        let report = scratch.json(&format!("fit lfr few.csv {roles} --device {device} -o m.json"));
+        assert_eq!(report["device"]["backend"], device);
+        let model: Value = serde_json::from_str(&scratch.read("m.json")).unwrap();
+        let audit = scratch.json("audit m.json @adult-test.csv.gz");
+        (
+            model["guide"]["folds"].clone(),
+            number(&audit["accuracy"]),
+            number(&audit["decision_gap"]),
+        )
+    };
+    let [gpu, cpu] = ["gpu", "cpu"].map(fit);
+    assert!(gpu.0.as_array().unwrap().len() == 4 && gpu.0 == cpu.0);
+    assert!(gpu.1 > 0.82 && (gpu.1 - cpu.1).abs() < 0.005, "{} for {}", gpu.1, cpu.1);
+    assert!(gpu.2 < cpu.2 + 0.015, "{} for {}", gpu.2, cpu.2);
+}
+
+#[cfg(debug_assertions)]
+#[test]
+fn a_gpu_that_is_lost_among_the_trees_ends_the_fit_or_under_auto_leaves_it_to_the_cpu() {
+    if skips_gpu() {
+        return;
+    }
+    let scratch = Scratch::new();
+    let run = |flags: &str| {
+        let command = scratch.command(&format!("fit lfr {GERMAN} {flags} --json -o m.json"));
+        with(command, &[("FAIRMETRIC_TEST_FAULTS", "lose-device=1,pose-as-hardware")])
+    };
+    assert_has(run("--device gpu").ends(1).err, "was lost");
+    let moved = run("--adapter 0").ends(0).json();
+    assert_has(&moved["warnings"], "went on on the CPU");
+    assert_eq!(moved["device"]["backend"], "cpu");
+    assert_eq!(moved["objective"], run("--device cpu").ends(0).json()["objective"]);
 }
 
 #[test]

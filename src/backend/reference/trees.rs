@@ -1,8 +1,7 @@
 //! Grows and walks trees by their definitions, a row and a leaf at a time.
 
-use crate::backend::trees::GoOn;
 use crate::trees::rounding::{DITHER_STEPS, GradientSums, LOSS_TABLE, Scale, whole_loss};
-use crate::trees::{Binned, BoostTask, Forest, Grown, Growth, LeafSplit, Tree};
+use crate::trees::{Binned, BoostTask, Forest, GoOn, Grown, Growth, LeafSplit, Tree};
 
 pub(crate) fn walk(forests: &[Forest], binned: &Binned) -> Vec<Vec<f32>> {
     let margin = |forest: &Forest, row: usize| {
@@ -33,7 +32,7 @@ pub(crate) fn boost(binned: &Binned, tasks: &[BoostTask], go_on: GoOn) -> Vec<Gr
 }
 
 #[cfg(test)]
-pub(crate) fn histograms(binned: &Binned, task: &BoostTask) -> crate::backend::trees::Histograms {
+pub(crate) fn histograms(binned: &Binned, task: &BoostTask) -> crate::trees::Histograms {
     let mut grower = Grower::new(binned, task);
     let mut splits =
         (0..task.params.trees).map(|_| grower.grow()).reduce(|_, last| last).unwrap().tree.splits;

@@ -7,7 +7,7 @@ use rand_chacha::ChaCha8Rng;
 
 use super::{default_gpu, on, on_backends, open_gpu};
 use crate::backend::gpu::{Gpu, TestFaults};
-use crate::backend::{Backend, Device};
+use crate::backend::{Backend, Device, cpu};
 use crate::data::{Features, Shape};
 use crate::diagnostic::ErrorKind;
 use crate::trees::rounding::SignedWeight;
@@ -156,6 +156,16 @@ fn growing_stops_when_it_is_told_to(backend: &Backend) {
 }
 
 #[test]
+fn every_instruction_set_grows_the_same_forests() {
+    let (binned, labels) = table(5003, 8);
+    let (tasks, bundles) = (varied(&binned, &labels, 5), cpu::trees::Bundles::new(&binned));
+    let expected = grow(&on(Device::Reference), &binned, &tasks);
+    for level in cpu::levels() {
+        assert!(cpu::trees::boost(level, &bundles, &tasks, &|| true) == expected, "{level:?}");
+    }
+}
+
+#[test]
 fn rows_stream_through_a_small_gpu_memory_and_give_the_same_forests() {
     let Some(gpu) = default_gpu() else { return };
     let (mut binned, labels) = table(30_000, 6);
@@ -222,7 +232,7 @@ fn many_light_rows_count_beside_a_few_heavy_ones() {
     };
     let weight = |row: usize| match row {
         0 | 1 => SignedWeight::new(5e9, row == 0, false),
-        _ => SignedWeight::new(1.0, row % 5 == 0, false),
+        _ => SignedWeight::new(1.0, row.is_multiple_of(5), false),
     };
     let task = BoostTask::new(1, PARAMS, (0..100_000).map(weight).collect(), vec![0.0; 100_000]);
     assert!(task.scale.units() <= 0.125);

@@ -1,12 +1,13 @@
 //! The soft minimum of each sampled row's costs, which is where a guided start spends its time.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch, f64x8, u64x8};
+use fearless_simd::{dispatch, f64x8, u64x8};
 use fearless_simd_macros::simd;
 use ndarray::{Array2, ArrayView2, Axis, aview1};
 use rayon::prelude::*;
 
 use super::constraint::Shares;
+use crate::backend::cpu;
 use crate::optim::add_scaled;
 
 const LANES: usize = 8;
@@ -47,7 +48,7 @@ impl Strips {
 
     /// The weighted sum of the rows' soft minima over the temperature, and each stratum's soft shares.
     pub fn soft_minimum(&self, coefficients: &Shares, temperature: f64) -> (f64, Shares) {
-        let (level, (strata, codes)) = (Level::new(), coefficients.dim());
+        let (level, (strata, codes)) = (cpu::level(), coefficients.dim());
         let by_stratum = coefficients.as_slice().expect("made row by row");
         let chunks = (
             self.weights.par_chunks(CHUNK),

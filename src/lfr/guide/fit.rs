@@ -7,7 +7,6 @@ use rand::seq::SliceRandom;
 use rayon::prelude::*;
 
 use super::{Fold, Guide, Probabilities, forests_for, outcomes};
-use crate::backend::trees::GoOn;
 use crate::backend::{Backend, Placement};
 use crate::data::NO_LABEL;
 use crate::diagnostic::Result;
@@ -17,7 +16,7 @@ use crate::problem::strata::Rows;
 use crate::problem::variant::Fairness;
 use crate::run::random::{self, Purpose};
 use crate::trees::rounding::{HEAVIEST, SignedWeight};
-use crate::trees::{Binned, Binning, BoostParams, BoostTask, Forest};
+use crate::trees::{Binned, Binning, BoostParams, BoostTask, Forest, GoOn};
 
 const FOLDS: u8 = 4;
 const BOOST_PARAMS: BoostParams = BoostParams { trees: 180, leaves: 12, rate: 0.12 };

@@ -1,10 +1,11 @@
 //! The codes of a guided model in which no distance counts, straight from the guide's probabilities.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch, f64x8};
+use fearless_simd::{dispatch, f64x8};
 use fearless_simd_macros::simd;
 use ndarray::Array2;
 
+use crate::backend::cpu;
 use crate::lfr::guide::Probabilities;
 
 /// Each row's code of the least cost, or the first of several. `coefficients` are codes × strata. The
@@ -15,7 +16,7 @@ pub(super) fn least_costs(
     rows: &[u32],
 ) -> Vec<usize> {
     let coefficients = coefficients.as_slice().expect("coefficients are contiguous");
-    dispatch!(Level::new(), simd => in_eights(simd, coefficients, known, rows))
+    dispatch!(cpu::level(), simd => in_eights(simd, coefficients, known, rows))
 }
 
 #[simd]

@@ -36,13 +36,13 @@ struct Leaf {
 }
 
 impl<'a> Grower<'a> {
-    pub fn new(bundles: &'a Bundles<'a>, task: &'a BoostTask) -> Self {
+    pub fn new(level: Level, bundles: &'a Bundles<'a>, task: &'a BoostTask) -> Self {
         let (binned, cells) = (bundles.binned, &bundles.cells[..task.columns]);
         let histogram = vec![GradientSums::default(); cells[task.columns - 1].end];
         Self {
             bundles,
             task,
-            level: Level::new(),
+            level,
             spans: (0..binned.rows)
                 .step_by(SPAN_ROWS)
                 .map(|first| Span::new(task, first))
@@ -102,7 +102,7 @@ impl<'a> Grower<'a> {
         }
         let values = leaves.iter().map(|leaf| scale.value(leaf.total, task.params.rate)).collect();
         let tree = Tree { splits, values };
-        let loss = self.sum(|span| span.advance(&tree, binned, task.loss_units));
+        let loss = self.sum(|span| span.advance(level, &tree, binned, task.loss_units));
         (self.scale, self.trees) = (scale.next(size as u32, task.trained), trees + 1);
         Grown { tree, gains, scale, loss }
     }

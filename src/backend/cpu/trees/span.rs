@@ -1,7 +1,7 @@
 //! One forest's state for a run of rows. A leaf is a bit for each row, so no row ever moves.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{f32x16, i32x16, u8x64, u32x16};
+use fearless_simd::{Level, f32x16, i32x16, u8x64, u32x16};
 use fearless_simd_macros::simd;
 
 use crate::trees::rounding::{
@@ -45,8 +45,14 @@ impl Span {
     }
 
     /// Adds a tree to the log-odds, and returns the loss of the checked rows.
-    pub fn advance(&mut self, tree: &Tree, binned: &Binned, loss_units: f32) -> u64 {
-        add_trees(std::slice::from_ref(tree), binned, self.first, &mut self.margins[..self.rows]);
+    pub fn advance(&mut self, level: Level, tree: &Tree, binned: &Binned, loss_units: f32) -> u64 {
+        add_trees(
+            level,
+            std::slice::from_ref(tree),
+            binned,
+            self.first,
+            &mut self.margins[..self.rows],
+        );
         let (table, rows) = (&*LOSS_TABLE, self.checked.iter().map(|&row| usize::from(row)));
         rows.map(|row| whole_loss(self.weights[row].loss(self.margins[row], table), loss_units))
             .sum()

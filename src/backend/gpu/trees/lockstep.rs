@@ -9,12 +9,11 @@ use crate::backend::gpu::kernels::{Kernel, LANES, Shader, kernel, step};
 use crate::backend::gpu::pass::{Cost, Pass};
 use crate::backend::gpu::plan::cut;
 use crate::backend::gpu::session::Session;
-use crate::backend::trees::GoOn;
 use crate::diagnostic::{Result, message};
 use crate::trees::rounding::{
     DITHER_STEPS, LARGEST_VALUE, LOSS_TABLE, PACKED_ZERO, POWERS, Scale, TABLE_LEN, TABLE_STEPS,
 };
-use crate::trees::{Binned, BoostTask, Growth};
+use crate::trees::{Binned, BoostTask, GoOn, Growth};
 
 /// The most trees of a forest in one pass. A forest may grow a few that it does not want.
 const BATCH: usize = 10;
@@ -280,11 +279,7 @@ fn bytes_of(pieces: &[Vec<u32>]) -> Vec<&[u8]> {
 
 /// The leaves keep their histograms but for the commonest bins, which their totals give.
 #[cfg(test)]
-pub(crate) fn histograms(
-    gpu: &Gpu,
-    binned: &Binned,
-    task: &BoostTask,
-) -> crate::backend::trees::Histograms {
+pub(crate) fn histograms(gpu: &Gpu, binned: &Binned, task: &BoostTask) -> crate::trees::Histograms {
     use crate::trees::rounding::GradientSums;
 
     let tasks = std::slice::from_ref(task);
