@@ -116,9 +116,13 @@ impl<'a> Dataset<'a> {
         notices: &mut Notices,
     ) -> Result<Self> {
         let (table, counts) = (columns.table, Weights::counts(&weights));
-        let labels = target.as_ref().map(|t| t.read(&columns, counts, notices)).transpose()?;
-        let Groups { names, codes } =
-            sensitive.clone().unwrap_or_default().read(&columns, notices)?;
+        let mut of_groups = Notices::default();
+        let (labels, groups) = rayon::join(
+            || target.as_ref().map(|target| target.read(&columns, counts, notices)),
+            || sensitive.clone().unwrap_or_default().read(&columns, &mut of_groups),
+        );
+        let (labels, Groups { names, codes }) = (labels.transpose()?, groups?);
+        notices.merge(of_groups);
         let is_usable = |row: usize| counts(row) && codes[row] != NO_GROUP;
         let group_of = (0..table.rows()).map(|row| is_usable(row).then(|| codes[row].into()));
         let groups = Groups::occurring(names.len(), group_of, |group| names[group].clone())?;

@@ -156,6 +156,16 @@ fn growing_stops_when_it_is_told_to(backend: &Backend) {
 }
 
 #[test]
+fn a_stop_finds_every_forest_on_the_cpu_with_some_trees() {
+    let ((binned, labels), asked) = (table(2000, 5), AtomicUsize::new(0));
+    let tasks = [(); 4].map(|()| task(&binned, &labels, PARAMS, |_| 1.0));
+    let go_on = || asked.fetch_add(1, Ordering::Relaxed) < 40;
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+    let growths = pool.install(|| on(Device::Cpu).boost(&binned, &tasks, &go_on)).unwrap();
+    assert_eq!(Vec::from_iter(growths.into_iter().map(|own| own.finish().0.len())), [10; 4]);
+}
+
+#[test]
 fn every_instruction_set_grows_the_same_forests() {
     let (binned, labels) = table(5003, 8);
     let (tasks, bundles) = (varied(&binned, &labels, 5), cpu::trees::Bundles::new(&binned));

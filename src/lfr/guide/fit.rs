@@ -24,8 +24,8 @@ const BOOST_PARAMS: BoostParams = BoostParams { trees: 180, leaves: 12, rate: 0.
 /// trees remember, and less so on new ones. So a tree for the group has a leaf for so many rows.
 const ROWS_TO_A_LEAF: usize = 300;
 const FEWEST_LEAVES: usize = 3;
-/// Rows × forests that are handed to a backend at a time. Each takes 8 bytes.
-const MOST_HANDED: usize = 1 << 25;
+/// Rows × forests that are handed to a backend at a time. Each takes up to 30 bytes.
+const MOST_HANDED: usize = 1 << 23;
 
 /// What one forest tells from the rest.
 #[derive(Clone, Copy)]
@@ -72,8 +72,9 @@ impl Guide {
         go_on: &(dyn Fn(usize) -> bool + Sync),
     ) -> Result<Fitted> {
         let (Rows { source, roles, rows }, reads_group) = (all, settings.use_group);
-        let binning = Binning::fit(source, rows);
-        let mut training = GuideRows::new(all, &binning, settings);
+        let (binning, duplicates) =
+            rayon::join(|| Binning::fit(source, rows), || Duplicates::find(all));
+        let mut training = GuideRows::new(all, &binning, &duplicates, settings);
         let last = |outcomes: usize| outcomes - forests_for(outcomes)..outcomes;
         let folds = if training.folds.is_some() { FOLDS } else { 1 };
         let in_folds = |target| (0..folds).map(move |fold| (fold, target));
@@ -172,8 +173,13 @@ impl Growing<'_> {
 }
 
 impl GuideRows {
-    fn new(all: Rows<'_>, binning: &Binning, settings: &LfrSettings) -> Self {
-        let (Rows { source, roles, rows }, duplicates) = (all, Duplicates::find(all));
+    fn new(
+        all: Rows<'_>,
+        binning: &Binning,
+        duplicates: &Duplicates,
+        settings: &LfrSettings,
+    ) -> Self {
+        let Rows { source, roles, rows } = all;
         let class = |&row: &u32| roles.class(row).map_or(NO_LABEL, |class| class as u8);
         let classes: Vec<u8> = rows.iter().map(class).collect();
         let groups: Vec<u8> = rows.iter().map(|&row| roles.group_of[row as usize] as u8).collect();

@@ -6,13 +6,15 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::{Guide, Margins, Probabilities, mean};
-use crate::backend::Backend;
+use crate::backend::{Backend, Device};
 use crate::diagnostic::Result;
 use crate::problem::strata::Rows;
 use crate::trees::{Binned, Forest};
 
-/// The log-odds that a backend returns at a time, unless that would be for too few rows.
-const MOST_MARGINS: usize = 1 << 20;
+/// The log-odds that a backend returns at a time, unless that would be for too few rows. The CPU's stay in
+/// its cache, and a GPU's are worth the round trip.
+const MARGINS_ON_CPU: usize = 1 << 20;
+const MARGINS_ON_GPU: usize = 1 << 24;
 const FEWEST_ROWS: usize = 1 << 15;
 /// The rows whose log-odds one thread turns into probabilities at a time.
 const CHUNK_ROWS: usize = 1024;
@@ -61,8 +63,9 @@ impl Guide {
         combine: impl Fn(Range<usize>, Vec<Vec<f32>>) -> [Vec<f32>; N] + Sync,
     ) -> Result<[Probabilities; N]> {
         let (forests, strata) = (self.forests(), self.strata());
-        let block =
-            (MOST_MARGINS / forests.len().max(self.binning.width() / 4 + 1)).max(FEWEST_ROWS);
+        let most =
+            if backend.info().backend == Device::Gpu { MARGINS_ON_GPU } else { MARGINS_ON_CPU };
+        let block = (most / forests.len().max(self.binning.width() / 4 + 1)).max(FEWEST_ROWS);
         let mut all = [(); N].map(|()| vec![0.0; roles.group_of.len() * strata]);
         for first in (0..rows.len()).step_by(block) {
             let end = rows.len().min(first + block);

@@ -119,11 +119,13 @@ impl<'a> TrainingSet<'a> {
         let triplets = config.triplets.as_deref().map(among_rows).transpose()?;
         let inherited = config.init.as_ref().map(|init| &init.provenance);
         let inherited = inherited.or(space.metric().map(|metric| &metric.provenance));
-        let provenance = inherited.cloned().unwrap_or_default().after_fit(&digest);
-        let duplication = match dataset.people {
-            Some(_) => Duplication::Sample,
-            None => Duplication::of(&digest.hashed.cells, dataset.weights.is_some()),
-        };
+        let (provenance, duplication) = rayon::join(
+            || inherited.cloned().unwrap_or_default().after_fit(&digest),
+            || match dataset.people {
+                Some(_) => Duplication::Sample,
+                None => Duplication::of(&digest.hashed.cells, dataset.weights.is_some()),
+            },
+        );
         drop(digest);
         work(&TrainingSet {
             dataset,

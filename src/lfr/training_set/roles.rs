@@ -45,11 +45,11 @@ impl<'a> Dataset<'a> {
             let rows = (0..table.rows()).filter(|&row| counts(row));
             Target::fit(&columns, spec, roles.positive.as_deref(), settings.multiclass, rows)
         };
-        let target = roles.target.as_ref().map(fit_target).transpose()?;
-        let sensitive = match roles.sensitive.as_slice() {
-            [] => None,
-            specs => Some(Sensitive::fit(&columns, specs)?),
-        };
+        let (target, sensitive) = rayon::join(
+            || roles.target.as_ref().map(fit_target),
+            || (!roles.sensitive.is_empty()).then(|| Sensitive::fit(&columns, &roles.sensitive)),
+        );
+        let (target, sensitive) = (target.transpose()?, sensitive.transpose()?);
         let mut dataset = Self::read(columns, target, sensitive, weights, &mut notices)?;
         dataset.lift_weights();
         roles.id.iter().try_for_each(|id| dataset.count_by(id, &mut notices))?;

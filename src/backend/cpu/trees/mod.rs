@@ -6,7 +6,9 @@ mod histogram;
 mod search;
 mod span;
 
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, PoisonError};
 
 use fearless_simd::Level;
 use rayon::prelude::*;
@@ -15,27 +17,42 @@ pub(crate) use self::bundles::Bundles;
 use self::grower::Grower;
 use crate::trees::{Binned, BoostTask, Forest, GoOn, Growth, add_trees};
 
+/// The trees that a forest grows before the next has its turn.
+const TURN: usize = 10;
 /// The rows that one thread walks at a time.
 const WALKED_ROWS: usize = 4096;
 
-/// Each forest has a thread, or several once the unfinished ones are fewer than the threads.
+/// The forests take turns on the threads, so that a deadline finds them all about as far. Once the
+/// unfinished ones are fewer than the threads, each has several.
 pub(crate) fn boost(
     level: Level,
     bundles: &Bundles<'_>,
     tasks: &[BoostTask],
     go_on: GoOn,
 ) -> Vec<Growth> {
-    let unfinished = AtomicUsize::new(tasks.len());
-    let of_task = |task: &BoostTask| {
-        let (mut grower, mut growth) = (Grower::new(level, bundles, task), Growth::new(task));
-        while growth.wanted() > 0 && go_on() {
-            let threads = rayon::current_num_threads().div_ceil(unfinished.load(Ordering::Relaxed));
-            growth.push(grower.grow(threads));
+    let mut growths = Vec::from_iter(tasks.iter().map(Growth::new));
+    let growers = tasks.par_iter().map(|task| Grower::new(level, bundles, task));
+    let queue: Mutex<VecDeque<_>> = Mutex::new(growers.zip(&mut growths).collect());
+    let waiting = || queue.lock().unwrap_or_else(PoisonError::into_inner);
+    let next = || waiting().pop_front();
+    let (threads, unfinished) = (rayon::current_num_threads(), AtomicUsize::new(tasks.len()));
+    (0..threads.min(tasks.len())).into_par_iter().with_max_len(1).for_each(|_| {
+        while let Some((mut grower, growth)) = next() {
+            for _ in 0..growth.wanted().min(TURN) {
+                if !go_on() {
+                    return;
+                }
+                growth.push(grower.grow(threads.div_ceil(unfinished.load(Ordering::Relaxed))));
+            }
+            if growth.wanted() > 0 {
+                waiting().push_back((grower, growth));
+            } else {
+                unfinished.fetch_sub(1, Ordering::Relaxed);
+            }
         }
-        unfinished.fetch_sub(1, Ordering::Relaxed);
-        growth
-    };
-    tasks.par_iter().with_max_len(1).map(of_task).collect()
+    });
+    drop(queue);
+    growths
 }
 
 pub(crate) fn walk(level: Level, forests: &[Forest], binned: &Binned) -> Vec<Vec<f32>> {
