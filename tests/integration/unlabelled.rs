@@ -44,17 +44,21 @@ fn applicants(rows: usize, seed: u64) -> Table {
     people.table.with_text("known", known).unwrap()
 }
 
+/// One table's gap on new rows is mostly its own sampling error, so three are averaged.
 #[test]
 fn a_parity_fit_is_even_among_all_applicants() {
-    let (train, fresh) = (applicants(8000, 0), applicants(30_000, 1));
+    let (tables, fresh) = ([0, 2, 3].map(|seed| applicants(8000, seed)), applicants(30_000, 1));
     for params in [params(), params().mode(Mode::Soft)] {
-        let fit = params.target("known").fit(&train).unwrap();
-        let new = audit(&fit.model, &fresh);
-        assert!(fit.rows == 8000 && new.rows == 30_000 && new.accuracy > new.majority_accuracy);
-        assert!(new.decision_gap.unwrap() < 0.04, "{:?}", new.decision_gap);
-        let own = audit(&fit.model, &train);
-        assert!(own.decision_gap == fit.train_decision_gap && own.decision_gap < Some(0.02));
-        let odds = AuditOptions::new().probes(false).fairness(Fairness::Odds);
-        assert!(odds.audit(&fit.model, &fresh).unwrap().certificate.is_none());
+        let gaps = tables.each_ref().map(|train| {
+            let fit = params.clone().target("known").fit(train).unwrap();
+            let new = audit(&fit.model, &fresh);
+            assert!(fit.rows == 8000 && new.rows == 30_000 && new.accuracy > new.majority_accuracy);
+            let own = audit(&fit.model, train);
+            assert!(own.decision_gap == fit.train_decision_gap && own.decision_gap < Some(0.02));
+            let odds = AuditOptions::new().probes(false).fairness(Fairness::Odds);
+            assert!(odds.audit(&fit.model, &fresh).unwrap().certificate.is_none());
+            new.decision_gap.unwrap()
+        });
+        assert!(gaps.iter().sum::<f64>() / 3.0 < 0.03, "{gaps:?}");
     }
 }
