@@ -16,7 +16,7 @@ ROOT = Path(__file__).resolve().parent.parent
 
 # A module may import those on earlier lines, and none beside it or later.
 LAYERS = [
-    ["diagnostic"],
+    ["diagnostic", "simd"],
     ["options"],
     ["io", "optim"],
     ["data"],

@@ -22,7 +22,7 @@ struct Step {
     quads: u32,
     // The product's first quad.
     out: u32,
-    // How far apart the rows are of the matrix among the constants, or of the product in the partial.
+    // How far apart the rows are of the matrix that `product_rows` takes, or of the product in the partial.
     stride: u32,
     // The categorical columns.
     columns: u32,

@@ -1,6 +1,7 @@
-// Multiplies each row of a span by a matrix among the constants, into scratch: rows × prototypes, or
-// items × Gᵀ. After the planes' rows, the matrix has the bias and the categories' look-ups. The product
-// adds to what is there if ADDS. A workgroup takes one panel's columns, for the whole span.
+// Multiplies each row of a span by a matrix, into scratch: rows × prototypes, or items × Gᵀ. The matrix
+// is among the constants, unless MATRIX_IS_IN_SCRATCH. After the planes' rows, it has the bias and the
+// categories' look-ups. The product adds to what is there if ADDS. A workgroup takes one panel's
+// columns, for the whole span.
 
 var<private> matrix: u32;
 var<private> quartets: u32;
@@ -17,7 +18,11 @@ fn arrange_left(block: mat4x4<f32>) -> mat4x4<f32> {
 }
 
 fn matrix_rows(rows: vec4<u32>, quad: u32) -> mat4x4<f32> {
-    return constant_columns(matrix + rows * step.stride + quad);
+    let at = matrix + rows * step.stride + quad;
+    if MATRIX_IS_IN_SCRATCH {
+        return mat4x4(scratch[at.x], scratch[at.y], scratch[at.z], scratch[at.w]);
+    }
+    return constant_columns(at);
 }
 
 fn fetch_right(quad: u32, depth: u32) -> mat4x4<f32> {

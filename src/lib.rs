@@ -34,6 +34,7 @@ mod options;
 mod problem;
 mod provenance;
 mod run;
+mod simd;
 #[doc(hidden)]
 pub mod synthetic;
 mod trees;

@@ -3,13 +3,14 @@
 use ndarray::ArrayView2;
 
 use super::Backend;
-use super::cpu::{Projector, level};
+use super::cpu::Projector;
 use super::exact::projected;
 use super::gpu::GpuProjection;
 use super::select::BackendKind;
 use crate::data::{Features, Shape};
 use crate::diagnostic::Result;
 use crate::problem::comparisons::centred;
+use crate::simd::level;
 
 /// Gives the points of the rows under a G. They may all be moved alike, and have f32's digits.
 pub(crate) type Projection<'a> =

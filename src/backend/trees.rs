@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use super::select::BackendKind;
 use super::{Backend, Effort, Placement, cpu, gpu, reference};
 use crate::diagnostic::Result;
+use crate::simd;
 use crate::trees::{Binned, BoostTask, Forest, GoOn, Growth};
 
 /// The trees of each forest by which a backend is timed.
@@ -47,7 +48,7 @@ impl Backend {
             BackendKind::Gpu(gpu) => self.timed(|| gpu::trees::boost(gpu, binned, tasks, go_on)),
             BackendKind::Cpu => {
                 let bundles = cpu::trees::Bundles::new(binned);
-                Ok(self.timed(|| cpu::trees::boost(cpu::level(), &bundles, tasks, go_on)))
+                Ok(self.timed(|| cpu::trees::boost(simd::level(), &bundles, tasks, go_on)))
             }
             BackendKind::Reference => {
                 Ok(self.timed(|| reference::trees::boost(binned, tasks, go_on)))
@@ -59,7 +60,7 @@ impl Backend {
     pub fn walk(&self, forests: &[Forest], binned: &Binned) -> Result<Vec<Vec<f32>>> {
         self.timed(|| match &self.kind {
             BackendKind::Gpu(gpu) => gpu::trees::walk(gpu, forests, binned),
-            BackendKind::Cpu => Ok(cpu::trees::walk(cpu::level(), forests, binned)),
+            BackendKind::Cpu => Ok(cpu::trees::walk(simd::level(), forests, binned)),
             BackendKind::Reference => Ok(reference::trees::walk(forests, binned)),
         })
     }

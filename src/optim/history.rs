@@ -7,11 +7,12 @@
 use std::collections::VecDeque;
 
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch, f32x16, f64x8};
+use fearless_simd::{dispatch, f32x16, f64x8};
 use ndarray::Array2;
 use rayon::prelude::*;
 
 use super::{State, add_scaled, dot};
+use crate::simd;
 
 /// The variables of one job. Sums add in the order of the jobs, whatever the number of threads.
 const PART: usize = 1 << 14;
@@ -75,7 +76,7 @@ impl History {
     /// `gradient · (trial − point)`.
     pub fn slope_to_trial(&self, gradient: &[f64]) -> f64 {
         let parts = self.next.s.par_chunks(PART).zip(gradient.par_chunks(PART));
-        let slopes = parts.map(|(s, g)| dispatch!(Level::new(), simd => dots(simd, s, [g])));
+        let slopes = parts.map(|(s, g)| dispatch!(simd::level(), simd => dots(simd, s, [g])));
         self.units[0] * in_order(slopes.collect())[0]
     }
 
@@ -92,7 +93,7 @@ impl History {
             let mut sums = vec![[0.0; 4]; pairs.len() + 2];
             let (mut change, mut free) = ([0.0; BLOCK], [0.0; BLOCK]);
             let blocks = y.chunks_mut(BLOCK).zip(old.chunks_mut(BLOCK)).enumerate();
-            dispatch!(Level::new(), simd => for (block, (y, old)) in blocks {
+            dispatch!(simd::level(), simd => for (block, (y, old)) in blocks {
                 let first = part * PART + block * BLOCK;
                 let (s, new) = (&s[first..][..y.len()], &gradient[first..][..y.len()]);
                 let (change, free) = (&mut change[..y.len()], &mut free[..y.len()]);
@@ -212,7 +213,7 @@ impl History {
         let parts = parts.map(|(part, (s, trial))| {
             let (mut sums, mut along) = ([0.0; 2], [0.0; BLOCK]);
             let blocks = s.chunks_mut(BLOCK).zip(trial.chunks_mut(BLOCK)).enumerate();
-            dispatch!(Level::new(), simd => for (block, (s, trial)) in blocks {
+            dispatch!(simd::level(), simd => for (block, (s, trial)) in blocks {
                 let first = part * PART + block * BLOCK;
                 let (point, gradient) = (&point[first..][..s.len()], &gradient[first..][..s.len()]);
                 let along = &mut along[..s.len()];

@@ -5,6 +5,7 @@ use fearless_simd::{Level, dispatch, f32x16, u32x16};
 use serde::{Deserialize, Serialize};
 
 use super::Binned;
+use crate::simd;
 
 /// A leaf's number is one byte.
 pub(crate) const MOST_LEAVES: usize = 256;
@@ -45,7 +46,7 @@ impl Forest {
     /// Each row's log-odds.
     pub fn margins(&self, binned: &Binned) -> Vec<f32> {
         let mut margins = vec![self.start; binned.rows];
-        add_trees(Level::new(), &self.trees, binned, 0, &mut margins);
+        add_trees(simd::level(), &self.trees, binned, 0, &mut margins);
         margins
     }
 

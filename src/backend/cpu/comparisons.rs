@@ -21,6 +21,7 @@ use crate::problem::comparisons::{
     Comparisons, DualRoles, GramOffset, LossSums, NewtonPass, NewtonSums, Rule, SubspacePass,
     SubspaceSums, Weighting, Workload,
 };
+use crate::simd;
 
 pub(crate) struct CpuComparisons<'a> {
     spans: Spans<'a>,
@@ -99,7 +100,7 @@ impl<'a> CpuComparisons<'a> {
             basis: Basis::default(),
             combined: Vec::new(),
             vectors: Aligned::default(),
-            level: Level::new(),
+            level: simd::level(),
         }
     }
 

@@ -203,7 +203,7 @@ mod tests {
     use fearless_simd::dispatch;
 
     use super::*;
-    use crate::backend::cpu::level::levels;
+    use crate::simd::levels;
 
     #[test]
     fn exp_and_ln_match_the_standard_library() {

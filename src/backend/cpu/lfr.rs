@@ -8,7 +8,6 @@ use rayon::prelude::*;
 use super::backward::backward;
 use super::count::count;
 use super::forward::forward;
-use super::level::level;
 use super::lookups::Lookups;
 use super::reduce::{Workers, reduce};
 use super::stage::{TileScratch, TileSpan};
@@ -19,6 +18,7 @@ use crate::backend::tiles::{TILE_ROWS, Tiles};
 use crate::diagnostic::Result;
 use crate::problem::lfr::{LfrData, Query, RowPass};
 use crate::problem::variant::Distance;
+use crate::simd::level;
 
 const MOST_CACHED: usize = 6 << 20;
 

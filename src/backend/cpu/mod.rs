@@ -16,7 +16,6 @@ mod forward;
 mod gram;
 mod judge;
 mod lanes;
-mod level;
 mod lfr;
 mod lookups;
 mod moments;
@@ -34,16 +33,13 @@ pub(super) mod trees;
 pub(crate) use comparisons::CpuComparisons;
 pub(crate) use judge::ln_1p;
 pub(crate) use lanes::{exp, ln, prefetch};
-pub(crate) use level::level;
-#[cfg(test)]
-pub(crate) use level::levels;
 pub(crate) use lfr::CpuLfr;
 pub(crate) use nearest::nearest;
 pub(crate) use project_items::Projector;
 
 /// The instruction set and the thread count, as in "AVX2, 2 threads".
 pub fn cpu_description() -> String {
-    let level = format!("{:?}", level());
+    let level = format!("{:?}", crate::simd::level());
     let name = level.split('(').next().unwrap_or_default().to_uppercase().replace('_', ".");
     let threads = rayon::current_num_threads();
     format!("{name}, {threads} thread{}", if threads == 1 { "" } else { "s" })

@@ -8,10 +8,10 @@ use rayon::prelude::*;
 
 use super::contenders::Contenders;
 use super::lanes::{Ahead, is_wide};
-use super::level::level;
 use super::product::{Left, Right, register_tile};
 use crate::backend::strips::{STRIP, Strips};
 use crate::problem::neighbours::Nearest;
+use crate::simd::level;
 
 /// Rows that look for neighbours together, sharing each load of the candidates.
 const QUERIES: usize = 6;
@@ -173,10 +173,10 @@ fn load_across<S: Simd, const WIDTH: usize>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::backend::cpu::level::levels;
     use crate::backend::reference;
     use crate::backend::tests::neighbours::points;
     use crate::problem::neighbours::Neighbourhood;
+    use crate::simd::levels;
 
     #[test]
     fn every_instruction_set_finds_the_neighbours_of_the_reference() {

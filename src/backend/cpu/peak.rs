@@ -7,7 +7,7 @@ use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::level::level;
+use crate::simd::level;
 
 const ROUNDS: usize = 4_000_000;
 /// Enough independent sums to keep two FMA units of latency 4 or 5 busy.

@@ -369,7 +369,7 @@ mod tests {
     use fearless_simd::dispatch;
 
     use super::*;
-    use crate::backend::cpu::level::levels;
+    use crate::simd::levels;
 
     /// Small whole numbers, whose sums are exact in any order.
     fn numbers(count: usize, seed: usize) -> Vec<f32> {

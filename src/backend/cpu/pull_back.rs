@@ -111,10 +111,10 @@ mod tests {
     use ndarray::{Array2, ArrayView2, s};
 
     use super::*;
-    use crate::backend::cpu::level::levels;
     use crate::backend::tests::assert_close;
     use crate::backend::tests::lfr::shape;
     use crate::data::FeatureSource;
+    use crate::simd::levels;
     use crate::synthetic::problems::SyntheticRows;
 
     #[test]

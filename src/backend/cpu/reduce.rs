@@ -6,8 +6,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rayon::prelude::*;
 
-use super::level::level;
 use crate::backend::aligned::Aligned;
+use crate::simd::level;
 
 /// Per-thread scratch and a pool of sum buffers, kept between runs.
 #[derive(Default)]

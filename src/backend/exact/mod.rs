@@ -5,7 +5,7 @@ mod projection;
 
 use std::borrow::Cow;
 
-use fearless_simd::{Level, Simd, dispatch};
+use fearless_simd::{Simd, dispatch};
 use ndarray::linalg::general_mat_mul;
 use ndarray::{Array2, ArrayView2};
 use rayon::prelude::*;
@@ -15,6 +15,7 @@ use super::cpu::prefetch;
 use crate::data::Features;
 use crate::optim::{add_scaled, dot};
 use crate::problem::comparisons::{Comparisons, Loss, NewtonPass, NewtonSums, Rule, Weighting};
+use crate::simd;
 
 /// Rows of √h·z that join the curvature in one matrix product.
 const BATCH: usize = 128;
@@ -136,7 +137,7 @@ pub(crate) fn distances_between(
     let mut all = vec![Measured { near: 0.0, far: 0.0, weight: 0.0, similar: None }; places.len()];
     let length = (1_usize << 18).div_ceil(items.shape.columns() + 16);
     all.par_chunks_mut(length).zip(places.par_chunks(length)).for_each(|(part, places)| {
-        dispatch!(Level::new(), _simd => for (measured, &index) in part.iter_mut().zip(places) {
+        dispatch!(simd::level(), _simd => for (measured, &index) in part.iter_mut().zip(places) {
             let [near, far] = data.pairs(index);
             let (near, far) = (distance(items, near, weights), distance(items, far, weights));
             *measured = Measured { near, far, weight: data.weight(index), similar: data.similar(index) };
@@ -172,7 +173,7 @@ pub(crate) fn agreement(data: &Comparisons, weighting: Weighting<'_>, rule: Rule
     };
     let score_part = |part| {
         let (mut score, mut z) = (Agreement::default(), vec![0.0; items.shape.dense]);
-        dispatch!(Level::new(), simd => for index in part {
+        dispatch!(simd::level(), simd => for index in part {
             fetch_ahead(simd, data, items, index);
             let (pairs, weight) = (data.pairs(index), data.weight(index));
             let lead = match rule.needs_both_distances() {
@@ -213,7 +214,7 @@ pub(crate) fn diagonal_support(data: &Comparisons, duals: &[f32]) -> Vec<f64> {
     let items = &data.items;
     let support_part = |part: std::ops::Range<usize>| {
         let (mut support, mut z) = (vec![0.0; data.features()], vec![0.0; items.shape.dense]);
-        dispatch!(Level::new(), simd => for index in part.filter(|&index| duals[index] > 0.0) {
+        dispatch!(simd::level(), simd => for index in part.filter(|&index| duals[index] > 0.0) {
             fetch_ahead(simd, data, items, index);
             let (pairs, dual) = (data.pairs(index), data.weight(index) * f64::from(duals[index]));
             dense_z(items, pairs, &mut z);
@@ -258,7 +259,7 @@ pub(crate) fn newton(
     let length = duals.len().div_ceil(32).max(2048);
     let sum_part = |(part, duals): (usize, &mut [f64])| {
         let first = part * length;
-        dispatch!(Level::new(), _simd => newton_part(data, first, duals, pass, floor))
+        dispatch!(simd::level(), _simd => newton_part(data, first, duals, pass, floor))
     };
     let parts: Vec<NewtonSums> = duals.par_chunks_mut(length).enumerate().map(sum_part).collect();
     let mut total = NewtonSums::zeros(data.features());

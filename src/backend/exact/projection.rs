@@ -2,11 +2,12 @@
 //! order and rounds every product, whatever the processor.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch, f64x8};
+use fearless_simd::{dispatch, f64x8};
 use ndarray::{Array2, ArrayView2};
 use rayon::prelude::*;
 
 use crate::data::{Features, Shape};
+use crate::simd;
 
 /// The rows that share each load of G.
 const ROWS: usize = 4;
@@ -37,7 +38,7 @@ pub(crate) fn projected(features: &Features, g: ArrayView2<'_, f64>) -> Features
         }
         if dense > 0 {
             let rows = &features.dense[JOB * job * dense..];
-            dispatch!(Level::new(), simd => add_dense(simd, rows, &table, rank, points));
+            dispatch!(simd::level(), simd => add_dense(simd, rows, &table, rank, points));
         }
     });
     let shape = Shape { dense: rank, levels: Vec::new() };

@@ -5,7 +5,7 @@ use std::ops::Range;
 use ndarray::ArrayView2;
 
 use super::kernels::{LANES, Shader, kernel, step};
-use super::matrices::{Matrices, multiply};
+use super::matrices::Matrices;
 use super::pass::{Cost, Pass, Run};
 use super::plan::{Capacity, Span, cut, largest, pieces};
 use super::product::{Left, Matrix, Products, Right, RowNeeds, ScratchRows, Wave, multiply_turns};
@@ -89,11 +89,9 @@ impl GpuItems {
         pass.scratch = self.rows.next_multiple_of(4) * 4 * quads;
         self.for_each_wave(pass, quads, |pass, products| {
             let left = Left::Planes(0..self.tiles.inputs.dense);
-            let table = Matrix { stride: quads, ..Matrix::default() };
-            match in_scratch {
-                Some(first) => multiply(pass, products, left, first, 0),
-                None => products.multiply(pass, left, table, 0..quads, false),
-            }
+            let (first, is_in_scratch) = (in_scratch.unwrap_or(0), in_scratch.is_some());
+            let table = Matrix { first, stride: quads, is_in_scratch, ..Matrix::default() };
+            products.multiply(pass, left, table, 0..quads, false);
         });
     }
 

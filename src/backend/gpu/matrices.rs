@@ -3,9 +3,7 @@
 use super::kernels::{Kernel, LANES, Shader, kernel, step};
 use super::pass::{Cost, Pass, Run};
 use super::plan::{Capacity, Span};
-use super::product::{
-    Left, Matrix, Panel, ProductStep, Products, Right, RowNeeds, ScratchRows, Wave, multiply_turns,
-};
+use super::product::{Left, Matrix, Products, Right, RowNeeds, ScratchRows, Wave, multiply_turns};
 use crate::backend::tiles::Inputs;
 use crate::problem::comparisons::GramOffset;
 
@@ -99,7 +97,8 @@ impl Matrices<'_> {
         combine(pass, first, rank * quads, &[scale * offset.pull], first);
         let out = self.basis(place) - self.table();
         self.for_each_wave(pass, 0, |pass, products| {
-            multiply(pass, products, Left::Scratch(0..rank), first, out);
+            let factor = Matrix { first, stride: quads, is_in_scratch: true, ..Matrix::default() };
+            products.multiply(pass, Left::Scratch(0..rank), factor, out..out + quads, false);
         });
     }
 
@@ -167,42 +166,6 @@ impl Matrices<'_> {
             record(pass, &Products { inputs, wave, scratch, capacity });
         }
     }
-}
-
-/// Multiplies each row by the matrix at `first` in scratch, whose rows are as long as those of scratch. The
-/// product goes `out` quads after the row's own scratch.
-pub(super) fn multiply(
-    pass: &mut Pass,
-    products: &Products<'_>,
-    left: Left,
-    first: usize,
-    out: usize,
-) {
-    let Products { inputs, wave, scratch, capacity } = *products;
-    let (Left::Planes(depths) | Left::Scratch(depths)) = &left;
-    let (depth, width) = (depths.end, 4 * scratch.stride);
-    let panel = Panel::covering(Panel::side(capacity), width, capacity);
-    let shader = (panel
-        .shader(kernel!("product_scratch" + "product" + "tiles" + "scratch" + "factors")))
-    .with("CODE_BYTES", inputs.code_bytes)
-    .with("IS_ROW_MAJOR", true)
-    .with("LEFT_IS_PLANES", matches!(left, Left::Planes(_)));
-    let step = ProductStep {
-        spans: wave.table,
-        tile_quads: (inputs.tile_words() / 4) as u32,
-        weight_plane: inputs.weight_plane as u32,
-        scratch_stride: scratch.stride as u32,
-        row_shift: scratch.shift,
-        left_end: depth as u32,
-        right: first as u32,
-        quads: scratch.stride as u32,
-        out: out as u32,
-        columns: inputs.columns.len() as u32,
-        ..ProductStep::default()
-    };
-    let cost = Cost::of(wave.rows(), (depth + inputs.columns.len()) * width, depth + width)
-        + Cost::of(1, 0, depth * width);
-    pass.push(&shader, [panel.across, wave.spans.len()], step, cost);
 }
 
 /// Records a kernel with an invocation for each of `count` quads, which moves so many quads.

@@ -159,7 +159,7 @@ pub(super) enum Right {
     Squares,
 }
 
-/// A matrix among the constants or in a partial. All are in quads.
+/// A factor among the constants, or a product in a partial. Its places are in quads.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Matrix {
     pub first: usize,
@@ -168,6 +168,8 @@ pub(super) struct Matrix {
     pub next: usize,
     /// And for the next set of alphas.
     pub next_set: usize,
+    /// For a factor that an earlier dispatch made.
+    pub is_in_scratch: bool,
 }
 
 /// The products over a wave's rows.
@@ -205,8 +207,9 @@ impl Products<'_> {
         let words = read + (1 + usize::from(adds)) * width;
         let cost = Cost::of(self.wave.rows(), (depth + looked_up) * width, words)
             + Cost::of(self.wave.models, 0, depth * width);
+        let shader = self.shader(panel, kernel, &left).with("ADDS", adds);
         pass.push(
-            &self.shader(panel, kernel, &left).with("ADDS", adds),
+            &shader.with("MATRIX_IS_IN_SCRATCH", matrix.is_in_scratch),
             self.grid(panel),
             step,
             cost,

@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 
 use super::{assert_close, finite_differences, on, on_backends};
-use crate::backend::cpu::{CpuLfr, levels};
+use crate::backend::cpu::CpuLfr;
 use crate::backend::{Backend, Device, LfrBackend};
 use crate::data::{FeatureSource, Shape};
 use crate::lfr::objective::{Evaluation, Objective};
@@ -12,6 +12,7 @@ use crate::problem::lfr::{LfrData, Query, RowPass};
 use crate::problem::strata::RowRoles;
 use crate::problem::totals::Totals;
 use crate::problem::variant::{Alphas, Distance, Fairness, LossScale, Mode};
+use crate::simd::levels;
 use crate::synthetic::problems::{self, SyntheticTable};
 
 pub(crate) fn shape(dense: usize, levels: &[usize]) -> Shape {

@@ -170,7 +170,7 @@ fn every_instruction_set_grows_the_same_forests() {
     let (binned, labels) = table(5003, 8);
     let (tasks, bundles) = (varied(&binned, &labels, 5), cpu::trees::Bundles::new(&binned));
     let expected = grow(&on(Device::Reference), &binned, &tasks);
-    for level in cpu::levels() {
+    for level in crate::simd::levels() {
         assert!(cpu::trees::boost(level, &bundles, &tasks, &|| true) == expected, "{level:?}");
     }
 }

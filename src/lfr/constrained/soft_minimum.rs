@@ -7,8 +7,8 @@ use ndarray::{Array2, ArrayView2, Axis, aview1};
 use rayon::prelude::*;
 
 use super::constraint::Shares;
-use crate::backend::cpu;
 use crate::optim::add_scaled;
+use crate::simd;
 
 const LANES: usize = 8;
 /// The strips that one thread takes.
@@ -48,7 +48,7 @@ impl Strips {
 
     /// The weighted sum of the rows' soft minima over the temperature, and each stratum's soft shares.
     pub fn soft_minimum(&self, coefficients: &Shares, temperature: f64) -> (f64, Shares) {
-        let (level, (strata, codes)) = (cpu::level(), coefficients.dim());
+        let (level, (strata, codes)) = (simd::level(), coefficients.dim());
         let by_stratum = coefficients.as_slice().expect("made row by row");
         let chunks = (
             self.weights.par_chunks(CHUNK),

@@ -5,8 +5,8 @@ use fearless_simd::{dispatch, f64x8};
 use fearless_simd_macros::simd;
 use ndarray::Array2;
 
-use crate::backend::cpu;
 use crate::lfr::guide::Probabilities;
+use crate::simd;
 
 /// Each row's code of the least cost, or the first of several. `coefficients` are codes × strata. The
 /// sums are those of [`Scorer::decide`](super::apply::Scorer::decide) to the bit.
@@ -16,7 +16,7 @@ pub(super) fn least_costs(
     rows: &[u32],
 ) -> Vec<usize> {
     let coefficients = coefficients.as_slice().expect("coefficients are contiguous");
-    dispatch!(cpu::level(), simd => in_eights(simd, coefficients, known, rows))
+    dispatch!(simd::level(), simd => in_eights(simd, coefficients, known, rows))
 }
 
 #[simd]

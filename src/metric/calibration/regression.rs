@@ -4,10 +4,11 @@
 use std::convert::Infallible;
 
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch, f32x16};
+use fearless_simd::{dispatch, f32x16};
 
 use crate::backend::cpu::{exp, ln, ln_1p};
 use crate::optim::{Lbfgs, Optimizer, State, add_scaled, minimise};
+use crate::simd;
 
 const LANES: usize = 16;
 
@@ -18,7 +19,7 @@ pub(super) type Point = [f64; 3];
 pub(super) fn log_ratios(offset: f64, distances: &[[f64; 2]]) -> Vec<f64> {
     let mut ratios = vec![0.0; distances.len()];
     let chunks = ratios.chunks_mut(LANES).zip(distances.chunks(LANES));
-    dispatch!(Level::new(), simd => for (ratios, distances) in chunks {
+    dispatch!(simd::level(), simd => for (ratios, distances) in chunks {
         // The ratio itself would round to 1 where the offset dwarfs both distances.
         let mut excess = [0.0; LANES];
         for (excess, &[near, far]) in excess.iter_mut().zip(distances) {
@@ -58,7 +59,7 @@ pub(super) fn regress(points: &[Point], has_intercept: bool) -> (f64, [f64; 3]) 
         let lanes = groups[at / LANES].iter_mut().zip(values);
         lanes.for_each(|(lanes, value)| lanes[at % LANES] = value as f32);
     }
-    let evaluate = |at: &[f64]| dispatch!(Level::new(), simd => cross_entropy(simd, &groups, at));
+    let evaluate = |at: &[f64]| dispatch!(simd::level(), simd => cross_entropy(simd, &groups, at));
     let (lower, upper) = (vec![-most, 0.0, 1e-3], vec![most, f64::INFINITY, 0.5]);
     let mut optimizer = Lbfgs::new(State::new(vec![0.0, 2.0, 0.1], lower, upper), 5);
     let Ok(_) = minimise(&mut optimizer, 50, Some(1e-4), |at| Ok::<_, Infallible>(evaluate(at)));

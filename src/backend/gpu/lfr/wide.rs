@@ -128,10 +128,10 @@ impl Series<'_> {
     /// `first` is in floats, as in `Offsets`.
     fn in_constants(&self, first: usize, stride: usize) -> Matrix {
         let first = self.step.first_constant as usize + first / 4;
-        Matrix { first, stride, next: self.shape.at.constants_len / 4, next_set: 0 }
+        Matrix { first, stride, next: self.shape.at.constants_len / 4, ..Matrix::default() }
     }
 
     fn in_partial(&self, first: usize, stride: usize) -> Matrix {
-        Matrix { first: first / 4, stride, next: self.shape.partial(), next_set: 0 }
+        Matrix { first: first / 4, stride, next: self.shape.partial(), ..Matrix::default() }
     }
 }
