@@ -30,6 +30,8 @@ use crate::run::{Budget, StopReason};
 
 /// The guide's part of the time and of the progress.
 const GUIDE_SHARE: f64 = 0.6;
+/// Which lumps of rows plain prototypes take is a matter of their start, so a search that fails is repeated.
+const PLAIN_SEARCHES: u64 = 3;
 
 /// The best code that was found, whether or not it is within the limits.
 pub(super) fn fit(
@@ -124,22 +126,34 @@ fn without_guide(search: &CodeSearch<'_>, guided: &Trained) -> Result<Option<Tra
     let Some((plain, limits)) = config.fallback.zip(guided.model.settings.constrained()) else {
         return Ok(None);
     };
-    if is_past(deadline) || set.check_size(plain, config.restarts).is_err() {
+    if set.check_size(plain, config.restarts).is_err() {
         return Ok(None);
     }
-    let (gap, limit) = gap_and_limit(search, guided);
-    let is_missed = match Aim::of(&limits) {
-        Aim::UpperLimit(aim) if limits.confidence.is_some() => limit > aim,
-        Aim::UpperLimit(aim) => limit > far_above(aim),
-        aim => gap > aim.gap(),
+    let needs_another = |(gap, limit): (f64, f64)| {
+        let is_missed = match Aim::of(&limits) {
+            Aim::UpperLimit(aim) if limits.confidence.is_some() => limit > aim,
+            Aim::UpperLimit(aim) => limit > far_above(aim),
+            aim => gap > aim.gap(),
+        };
+        // Where most of the limit is noise, another search would only fit more of that.
+        is_missed && is_mostly_gap(gap, limit)
     };
-    // Where most of the limit is noise, another search would only fit more of that.
-    if !is_missed || !is_mostly_gap(gap, limit) {
-        return Ok(None);
-    }
-    let end = search.progress.end;
+    let (end, mut best, mut reached) = (search.progress.end, None, gap_and_limit(search, guided));
     let search = CodeSearch { guided: None, progress: end..end, ..*search };
-    Ok(Some(best_code(&search, plain)?).filter(|plain| gap_and_limit(&search, plain).1 < limit))
+    for round in 0..PLAIN_SEARCHES {
+        if is_past(deadline) || !needs_another(reached) {
+            break;
+        }
+        // A search takes the next few seeds for its own tries.
+        let seed = plain.seed.wrapping_add(round << 8);
+        let mut trained = best_code(&search, LfrSettings { seed, ..plain })?;
+        trained.model.settings.seed = plain.seed;
+        let own = gap_and_limit(&search, &trained);
+        if own.1 < reached.1 {
+            (best, reached) = (Some(trained), own);
+        }
+    }
+    Ok(best)
 }
 
 /// On the training rows, and in the population.

@@ -15,7 +15,6 @@ use rayon::prelude::*;
 
 pub(crate) use self::bundles::Bundles;
 use self::grower::Grower;
-use crate::simd;
 use crate::trees::{Binned, BoostTask, Forest, GoOn, Growth, add_trees};
 
 /// The trees that a forest grows before the next has its turn.
@@ -70,7 +69,7 @@ pub(crate) fn walk(level: Level, forests: &[Forest], binned: &Binned) -> Vec<Vec
 #[cfg(test)]
 pub(crate) fn histograms(binned: &Binned, task: &BoostTask) -> crate::trees::Histograms {
     let bundles = Bundles::new(binned);
-    let mut grower = Grower::new(simd::level(), &bundles, task);
+    let mut grower = Grower::new(crate::simd::level(), &bundles, task);
     let last = (0..task.params.trees).map(|_| grower.grow(3)).reduce(|_, last| last).unwrap();
     let cells = bundles.cells[task.columns - 1].end;
     let leaves = &grower.histograms[..last.tree.values.len().min(task.params.leaves - 1)];
