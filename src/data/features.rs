@@ -41,9 +41,13 @@ pub(crate) struct Features {
 }
 
 impl Features {
-    pub fn from_dense(matrix: &Array2<f64>) -> Self {
+    pub fn from_dense(matrix: Array2<f64>) -> Self {
         let (shape, rows) = (Shape { dense: matrix.ncols(), levels: Vec::new() }, matrix.nrows());
-        Self { shape, rows, dense: matrix.iter().copied().collect(), codes: Vec::new() }
+        // A matrix that is already row by row is not copied.
+        let (mut dense, first) = matrix.into_flat().into_raw_vec_and_offset();
+        dense.drain(..first.unwrap_or(0));
+        dense.truncate(rows * shape.dense);
+        Self { shape, rows, dense, codes: Vec::new() }
     }
 
     pub fn dense_row(&self, row: usize) -> &[f64] {

@@ -107,7 +107,7 @@ impl Probes {
         white: &Array2<f64>,
         derived: &Array2<f64>,
     ) -> Leakage {
-        let columns = Features::from_dense(&concatenate![Axis(1), *plain, *derived]);
+        let columns = Features::from_dense(concatenate![Axis(1), *plain, *derived]);
         let rows = Vec::from_iter(0..columns.rows as u32);
         let binned = Binning::fit(&columns, &rows).apply_to(&columns, &rows);
         let [linear, nonlinear] = worst(&self.bounded, |fold| {

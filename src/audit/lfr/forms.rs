@@ -73,7 +73,7 @@ impl FeatureSource for Released<'_> {
     }
 
     fn encode(&self, rows: &[u32]) -> Features {
-        Features::from_dense(&self.scorer.release(rows, self.form, 0))
+        Features::from_dense(self.scorer.release(rows, self.form, 0))
     }
 }
 

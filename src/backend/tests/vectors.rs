@@ -35,7 +35,7 @@ pub(super) fn numbers(value: &Value) -> Vec<f64> {
 
 fn dense(rows: &Value) -> Features {
     let (count, values) = (rows.as_array().unwrap().len(), numbers(rows));
-    Features::from_dense(&Array2::from_shape_vec((count, values.len() / count), values).unwrap())
+    Features::from_dense(Array2::from_shape_vec((count, values.len() / count), values).unwrap())
 }
 
 /// Columns 2–4 and 5–6 as the two categorical columns that they are.

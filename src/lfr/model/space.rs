@@ -76,7 +76,7 @@ impl FeatureSource for Located<'_> {
     fn encode(&self, rows: &[u32]) -> Features {
         let features = self.encoded.encode(rows);
         match self.metric {
-            Some(metric) => Features::from_dense(&metric.embed(&features)),
+            Some(metric) => Features::from_dense(metric.embed(&features)),
             None => features,
         }
     }

@@ -41,7 +41,7 @@ impl LfrModel {
         groups: &[u16],
         ask: impl FnOnce(&mut WhatIf<'_>) -> T,
     ) -> T {
-        let embedded = self.metric().map(|metric| Features::from_dense(&metric.embed(encoded)));
+        let embedded = self.metric().map(|metric| Features::from_dense(metric.embed(encoded)));
         let located = embedded.as_ref().unwrap_or(encoded);
         let scorer = Scorer::new(self, located, groups);
         let rows = Vec::from_iter(0..encoded.rows as u32);

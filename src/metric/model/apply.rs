@@ -81,8 +81,7 @@ impl MetricModel {
                 bail!(Limit, (query_rows.len()) " queries × {found} neighbours is above the limit of "
                     "{MAX_FOUND}; lower " [neighbours] " or split the " [queries]);
             }
-            let points = Features::from_dense(&values);
-            drop(values);
+            let points = Features::from_dense(values);
             let among = Neighbourhood::plain(&points, candidates, found);
             let mut backend = neighbours::choose(&run.placement, among, query_rows.len())?;
             let lists = neighbours::nearest(&mut backend, among, &query_rows, || run.interrupted())?;

@@ -134,7 +134,7 @@ impl KnnTest {
     ) -> Result<Vec<(Measured, bool)>> {
         let points = weighting.map(|by| match by {
             Weighting::Projection(g) => projected(&self.features, g),
-            Weighting::Diagonal(_) => Features::from_dense(&embed(by, &self.features)),
+            Weighting::Diagonal(_) => Features::from_dense(embed(by, &self.features)),
         });
         self.among(points.as_ref().unwrap_or(&self.features), backend, stopped)
     }
