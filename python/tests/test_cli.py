@@ -115,12 +115,12 @@ def test_tune_and_audit_are_the_programs(cli, people, tmp_path):
     test.to_csv(tmp_path / "test.csv", index=False)
     printed = cli(
         *("tune", tmp_path / "train.csv", "--sensitive=group", "--target=hired", "--json"),
-        *("--max-gap=0.1", "--parity-weight=0,0.5,1", "--prototypes=3,4", "--validation=0.3"),
+        *("--max-gap=0.15", "--parity-weight=0,0.5,1", "--prototypes=3,4", "--validation=0.3"),
         *("--test", tmp_path / "test.csv", "-o", tmp_path / "cli.json"),
     )
     search = {"parity_weight": [0, 0.5, 1], "prototypes": np.array([3, 4]), "validation": 0.3}
     tuned = fairmetric.tune(
-        train, train.hired, sensitive_features=train.group, max_gap=0.1, **search
+        train, train.hired, sensitive_features=train.group, max_gap=0.15, **search
     )
     assert (tuned.candidates, tuned.selected) == (printed["candidates"], printed["selected"])
     tuned.model.save(tmp_path / "python.json")

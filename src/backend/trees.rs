@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::select::BackendKind;
 use super::{Backend, Effort, Placement, cpu, gpu, reference};
-use crate::diagnostic::Result;
+use crate::diagnostic::{Result, message};
 use crate::simd;
 use crate::trees::{Binned, BoostTask, Forest, GoOn, Growth};
 
@@ -39,6 +39,22 @@ impl Backend {
             let each = more.saturating_sub(first) / TRIAL_TREES as u32 + first / trees as u32;
             Ok(each.mul_f64((thinning * forests) as f64 / tasks.len() as f64))
         })
+    }
+
+    /// As [`Self::boost`], but on the CPU if a GPU has no room for one forest. The trees are the same.
+    pub fn boost_anywhere(
+        &mut self,
+        binned: &Binned,
+        tasks: &[BoostTask],
+        go_on: GoOn,
+    ) -> Result<Vec<Growth>> {
+        if matches!(&self.kind, BackendKind::Gpu(gpu) if !gpu::trees::has_room(gpu, binned, tasks))
+        {
+            self.notices.push(message!("the trees grew on the CPU, since the GPU has no room for "
+                "one forest within its buffers and any " [gpu_memory]));
+            return Self::host().boost(binned, tasks, go_on);
+        }
+        self.retrying(|backend| backend.boost(binned, tasks, go_on))
     }
 
     /// Grows a forest for each task.

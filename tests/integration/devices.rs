@@ -59,7 +59,7 @@ fn a_card_without_a_driver_gets_advice_unless_it_is_unwanted() {
 fn bench_writes_the_shaders_that_the_gpu_ran() {
     let scratch = Scratch::new();
     let job = "bench jobs neighbours --rows 100 --features 4 --queries 20 --shaders out/wgsl";
-    scratch.refuses(&format!("{job} --device cpu"), 1, "no shader ran");
+    scratch.refuses(&format!("{job} --device cpu"), 1, "no shader runs");
     if skips_gpu() {
         return;
     }

@@ -261,3 +261,29 @@ fn a_weight_counts_as_duplicate_rows() {
     let weighted = first_tree((0..600).collect(), &|row| (1 + row % 2) as f32);
     assert_eq!(weighted, first_tree((0..600).chain((1..600).step_by(2)).collect(), &|_| 1.0));
 }
+
+#[test]
+fn forests_take_turns_on_a_gpu_that_has_no_room_for_all() {
+    let Some(gpu) = default_gpu() else { return };
+    let ((binned, labels), asked) = (table(2000, 5), AtomicUsize::new(0));
+    let tasks =
+        [(); 3].map(|()| task(&binned, &labels, BoostParams { trees: 35, ..PARAMS }, |_| 1.0));
+    let backend = Backend::on(Gpu { memory: Some(400_000), ..gpu }, false);
+    let go_on = || asked.fetch_add(1, Ordering::Relaxed) < 30;
+    let stopped = backend.boost(&binned, &tasks, &go_on).unwrap();
+    assert_eq!(Vec::from_iter(stopped.into_iter().map(|own| own.finish().0.len())), [10; 3]);
+    assert!(grow(&backend, &binned, &tasks) == grow(&on(Device::Cpu), &binned, &tasks));
+}
+
+#[test]
+fn trees_grow_on_the_cpu_if_the_gpu_has_no_room_for_one_forest() {
+    let Some(gpu) = default_gpu() else { return };
+    let (binned, labels) = table(2000, 5);
+    let tasks = [task(&binned, &labels, BoostParams { trees: 3, ..PARAMS }, |_| 1.0)];
+    for (memory, notices) in [(100_000, 1), (400_000, 0)] {
+        let mut backend = Backend::on(Gpu { memory: Some(memory), ..gpu.clone() }, false);
+        let growths = backend.boost_anywhere(&binned, &tasks, &|| true).unwrap();
+        assert!(growths == grow(&on(Device::Cpu), &binned, &tasks));
+        assert_eq!(backend.notices.messages().len(), notices);
+    }
+}

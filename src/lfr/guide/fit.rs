@@ -156,7 +156,7 @@ impl Growing<'_> {
                     self.forests,
                 )?),
             };
-            let growths = backend.retrying(|backend| backend.boost(binned, &tasks, self.go_on))?;
+            let growths = backend.boost_anywhere(binned, &tasks, self.go_on)?;
             for ((&(fold, target), start), growth) in wanted.iter().zip(starts).zip(growths) {
                 let ((trees, gains), fold) = (growth.finish(), &mut self.folds[usize::from(fold)]);
                 match target {

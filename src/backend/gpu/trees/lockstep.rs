@@ -45,7 +45,8 @@ step!(GrowingStep {
     turns: u32,
 });
 
-/// The forests grow together, as many at a time as the device has room for.
+/// The forests grow together. If the device has no room for that, groups of them take turns that
+/// double in length, so that a deadline finds them all about as far.
 pub(crate) fn boost(
     gpu: &Gpu,
     binned: &Binned,
@@ -54,18 +55,64 @@ pub(crate) fn boost(
 ) -> Result<Vec<Growth>> {
     let plan = Plan::new(gpu, binned, tasks);
     let mut growths = Vec::from_iter(tasks.iter().map(Growth::new));
-    for (tasks, growths) in tasks.chunks(plan.together).zip(growths.chunks_mut(plan.together)) {
-        let mut forests = Lockstep::new(gpu, &plan, tasks)?;
-        while let Some(most @ 1..) = growths.iter().map(Growth::wanted).max() {
-            let open = Vec::from_iter((0..tasks.len()).filter(|&at| growths[at].wanted() > 0));
-            let trees = most.min(plan.batch);
-            if !(0..trees * open.len()).all(|_| go_on()) {
-                break;
+    let mut states =
+        Vec::from_iter(tasks.chunks(plan.together).map(|tasks| State::first(&plan, tasks)));
+    let wanted = |growths: &[Growth]| growths.iter().map(Growth::wanted).max().unwrap_or(0);
+    let mut passes = if states.len() > 1 { 1 } else { usize::MAX };
+    'turns: while wanted(&growths) > 0 {
+        let groups = tasks.chunks(plan.together).zip(growths.chunks_mut(plan.together));
+        for ((tasks, growths), state) in groups.zip(&mut states) {
+            if wanted(growths) == 0 {
+                continue;
             }
-            forests.grow(&open, trees, growths)?;
+            let mut forests = Lockstep::new(gpu, &plan, tasks, state)?;
+            for _ in 0..passes {
+                let open = Vec::from_iter((0..tasks.len()).filter(|&at| growths[at].wanted() > 0));
+                let trees = wanted(growths).min(plan.batch);
+                if trees == 0 {
+                    break;
+                } else if !(0..trees * open.len()).all(|_| go_on()) {
+                    break 'turns;
+                }
+                forests.grow(&open, trees, growths)?;
+            }
+            if wanted(growths) > 0 {
+                *state = forests.pause()?;
+            }
         }
+        passes = passes.saturating_mul(2);
     }
     Ok(growths)
+}
+
+/// Whether the device has room for one forest's histograms and log-odds, which cannot stream.
+pub(crate) fn has_room(gpu: &Gpu, binned: &Binned, tasks: &[BoostTask]) -> bool {
+    let (plan, limits) = (Plan::new(gpu, binned, tasks), &gpu.context.limits);
+    let state = 4 * plan.state_words as u64;
+    let resident = state + 4 * binned.rows as u64 + 8 * TABLE_LEN as u64;
+    // The rest is for the rows that stream through, and for the tables of a pass.
+    state <= limits.max_storage_buffer_binding_size.min(limits.max_buffer_size)
+        && gpu.memory.is_none_or(|memory| resident <= memory / 4 * 3)
+}
+
+/// How far some forests are, between their turns on the device.
+struct State {
+    /// By piece, each forest's log-odds.
+    margins: Vec<Vec<f32>>,
+    scales: Vec<Scale>,
+    trees: usize,
+}
+
+impl State {
+    fn first(plan: &Plan<'_>, tasks: &[BoostTask]) -> Self {
+        let of_piece = |rows: Range<usize>| {
+            let mut margins = Vec::new();
+            tasks.iter().for_each(|task| append_fours(&mut margins, &task.margins[rows.clone()]));
+            margins
+        };
+        let margins = cut(0..plan.binned.rows, plan.piece_rows).map(of_piece).collect();
+        Self { margins, scales: tasks.iter().map(|task| task.scale).collect(), trees: 0 }
+    }
 }
 
 /// How the work is cut to fit a device.
@@ -80,6 +127,8 @@ struct Plan<'a> {
     /// A multiple of 4.
     piece_rows: usize,
     workspace_words: usize,
+    /// All that one forest keeps on the device, but for its log-odds.
+    state_words: usize,
     /// `histogram`, `search`, `pick` and `advance`.
     shaders: [Shader; 4],
 }
@@ -133,6 +182,7 @@ impl<'a> Plan<'a> {
             batch,
             piece_rows: 4 * fours,
             workspace_words,
+            state_words,
             shaders,
         }
     }
@@ -161,8 +211,12 @@ struct Lockstep<'a> {
 }
 
 impl<'a> Lockstep<'a> {
-    fn new(gpu: &'a Gpu, plan: &'a Plan<'a>, tasks: &'a [BoostTask]) -> Result<Self> {
-        let cuts = || cut(0..plan.binned.rows, plan.piece_rows);
+    fn new(
+        gpu: &'a Gpu,
+        plan: &'a Plan<'a>,
+        tasks: &'a [BoostTask],
+        state: &State,
+    ) -> Result<Self> {
         let piece = |rows: Range<usize>| {
             let mut words = packed(plan.binned, rows.clone());
             for task in tasks {
@@ -170,20 +224,26 @@ impl<'a> Lockstep<'a> {
             }
             words
         };
-        let pieces = Vec::from_iter(cuts().map(piece));
-        let margins =
-            Vec::from_iter(cuts().map(|rows| tasks.len() * rows.len().next_multiple_of(4)));
+        let pieces = Vec::from_iter(cut(0..plan.binned.rows, plan.piece_rows).map(piece));
+        let margins = Vec::from_iter(state.margins.iter().map(Vec::len));
         let table =
             [&LOSS_TABLE.derivatives[..], bytemuck::cast_slice(&LOSS_TABLE.losses)].concat();
         let mut session =
             Session::new(gpu, &bytes_of(&pieces), bytemuck::cast_slice(&table), &margins)?;
-        for (piece, rows) in cuts().enumerate() {
-            let mut margins = Vec::new();
-            tasks.iter().for_each(|task| append_fours(&mut margins, &task.margins[rows.clone()]));
-            session.write_duals(piece, &margins)?;
+        for (piece, margins) in state.margins.iter().enumerate() {
+            session.write_duals(piece, margins)?;
         }
-        let scales = tasks.iter().map(|task| task.scale).collect();
-        Ok(Self { gpu, plan, tasks, pieces, session, scales, trees: 0 })
+        let (scales, trees) = (state.scales.clone(), state.trees);
+        Ok(Self { gpu, plan, tasks, pieces, session, scales, trees })
+    }
+
+    fn pause(self) -> Result<State> {
+        let mut margins = vec![Vec::new(); self.pieces.len()];
+        for (piece, rows) in cut(0..self.plan.binned.rows, self.plan.piece_rows).enumerate() {
+            let count = self.tasks.len() * rows.len().next_multiple_of(4);
+            self.session.read_duals(piece, 0..count, &mut margins[piece])?;
+        }
+        Ok(State { margins, scales: self.scales, trees: self.trees })
     }
 
     /// Adds so many trees to each of the `open` forests. One that is left out can grow no more.
@@ -284,7 +344,7 @@ pub(crate) fn histograms(gpu: &Gpu, binned: &Binned, task: &BoostTask) -> crate:
 
     let tasks = std::slice::from_ref(task);
     let (plan, growths) = (Plan::new(gpu, binned, tasks), &mut [Growth::new(task)]);
-    let mut forests = Lockstep::new(gpu, &plan, tasks).unwrap();
+    let mut forests = Lockstep::new(gpu, &plan, tasks, &State::first(&plan, tasks)).unwrap();
     (0..task.params.trees).for_each(|_| forests.grow(&[0], 1, growths).unwrap());
     let first = 2 * record_words(plan.leaves);
     let state = forests.session.read_gradients(0..first + plan.workspace_words).unwrap();

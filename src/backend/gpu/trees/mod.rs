@@ -5,7 +5,7 @@ mod lockstep;
 mod records;
 mod walk;
 
-pub(crate) use self::lockstep::boost;
 #[cfg(test)]
 pub(crate) use self::lockstep::histograms;
+pub(crate) use self::lockstep::{boost, has_room};
 pub(crate) use self::walk::walk;

@@ -6,7 +6,7 @@ mod jobs;
 
 use std::path::{Path, PathBuf};
 
-use fairmetric::Placement;
+use fairmetric::{Device, Placement};
 
 use crate::console::Console;
 use crate::failure::{Failure, Outcome};
@@ -34,8 +34,16 @@ enum Command {
     Evaluation(evaluations::CaseFlags),
 }
 
+const NO_SHADERS: &str = "no shader runs here, so --shaders has none to write; use --device gpu";
+
 pub fn run(args: &Args, console: &Console) -> Outcome {
     if let Some(folder) = &args.shaders {
+        // Whole jobs are long, and take a software adapter only if it is asked for.
+        let runs =
+            devices::devices(&args.device, !matches!(args.command, Some(Command::Jobs(_))), false);
+        if runs.iter().all(|run| run.placement.device != Device::Gpu) {
+            return Err(Failure::failed(NO_SHADERS));
+        }
         std::fs::create_dir_all(folder).map_err(unwritable(folder))?;
     }
     match &args.command {
@@ -46,7 +54,7 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     let Some(folder) = &args.shaders else { return Ok(()) };
     let shaders = fairmetric::synthetic::compiled_shaders();
     if shaders.is_empty() {
-        return Err(Failure::failed("no shader ran, so --shaders wrote none; use --device gpu"));
+        return Err(Failure::failed(NO_SHADERS));
     }
     let write = |(name, source)| std::fs::write(folder.join(name), source);
     shaders.into_iter().try_for_each(write).map_err(unwritable(folder))
