@@ -24,7 +24,6 @@ def test_a_series_in_another_order_than_the_rows_is_refused(people):
         fairmetric.audit(model, shuffled, sensitive_features=people["group"], probes=False)
 
 
-@pytest.mark.filterwarnings("ignore:the model predicts")
 def test_an_unnamed_copy_of_the_groups_earns_a_warning(people):
     X = pd.get_dummies(people.drop(columns="hired"), dtype=float)
     with pytest.warns(ModelWarning, match="`group_a`, among others, only repeats the groups"):

@@ -257,6 +257,13 @@ impl Tally {
         add_scaled(&mut cell.probabilities, weight, probabilities);
     }
 
+    /// For each label that some rows have, those of all the groups together.
+    pub fn by_label(&self) -> Vec<Cell> {
+        let of = |class: usize| Vec::from_iter(self.by_group().map(|cells| cells[class].clone()));
+        let all = (0..self.classes).map(|class| Cell::sum(&of(class)));
+        all.filter(|cell| cell.weight > 0.0).collect()
+    }
+
     /// Each group's cells: one for each class, and last that of the rows without a label.
     pub fn by_group(&self) -> impl Iterator<Item = &[Cell]> {
         self.cells.chunks(self.classes + 1)

@@ -5,7 +5,7 @@ use rand::RngExt;
 
 use crate::cases::cases;
 use crate::population::{COMMON, audit, draw, params};
-use crate::support::{GERMAN, ROWS, Scratch, assert_has, number, random};
+use crate::support::{GERMAN, ROWS, Scratch, assert_has, number, points, random};
 
 #[test]
 fn on_adult_the_default_is_accurate_hides_sex_and_names_the_column_that_infers_it() {
@@ -93,6 +93,50 @@ fn a_table_of_few_kinds_of_row_is_evened_out_without_the_guide_if_need_be() {
         plain += usize::from(fit.params.constrained().unwrap().guide == Guidance::None);
     }
     assert!(plain > 0, "no table needed it");
+}
+
+/// From whether the row is a man's, its first column and a normal draw.
+type Label = fn(bool, f64, f64) -> bool;
+
+fn sex_of(row: usize) -> &'static str {
+    ["f", "m"][row % 2]
+}
+
+/// Normal columns, of which the first is higher for men by `shift`.
+fn shifted(rows: usize, seed: u64, columns: usize, shift: f64, label: Label) -> Table {
+    let (mut x, luck) = (points(rows, columns, seed), points(rows, 1, !seed));
+    let is_man = |row: usize| sex_of(row) == "m";
+    (0..rows).for_each(|row| x[[row, 0]] += shift * f64::from(is_man(row)));
+    let labels = (0..rows).map(|row| u8::from(label(is_man(row), x[[row, 0]], luck[[row, 0]])));
+    let table = Table::from_array(&x).unwrap().with_labels(labels).unwrap();
+    table.with_groups((0..rows).map(sex_of)).unwrap()
+}
+
+#[test]
+fn labels_that_the_trees_are_sure_of_still_give_a_useful_code() {
+    let draw = |rows, seed| {
+        let table = shifted(rows, seed, 2, 1.0, |_, skill, luck| skill + 0.3 * luck > 0.5);
+        table.with_text("proxy", (0..rows).map(sex_of)).unwrap()
+    };
+    let (everyone, mut plain) = (draw(10_000, 99), 0);
+    for seed in 0..20 {
+        let fit = LfrParams::new().fit(&draw(600, seed)).unwrap();
+        let accuracy = audit(&fit.model, &everyone).accuracy;
+        assert!(accuracy > Some(0.65), "{seed}: {accuracy:?}");
+        plain += usize::from(fit.params.constrained().unwrap().guide == Guidance::None);
+    }
+    assert!(plain > 0, "no table needed it");
+}
+
+#[test]
+fn the_limit_holds_where_the_label_is_all_but_the_group() {
+    let draw = |rows, seed| shifted(rows, seed, 11, 3.0, |is_man, _, luck| is_man != (luck > 1.9));
+    let everyone = draw(20_000, 99);
+    let is_exceeded = |seed: &u64| {
+        let fit = LfrParams::new().fit(&draw(1000, *seed)).unwrap();
+        audit(&fit.model, &everyone).code_distance > fit.gap_upper_limit.unwrap()
+    };
+    assert!((0..20).filter(is_exceeded).count() <= 3);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod code;
 mod constraint;
+mod fallback;
 mod finish;
 mod goal;
 mod limits;
@@ -16,11 +17,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
 use self::goal::{Goal, Observed};
-use self::search::{CodeSearch, is_past};
+use self::search::{CodeSearch, Found, is_past};
 use self::slack::Aim;
 use super::config::settings::DEFAULT_GAP;
 use super::guide::{Guide, MAX_STRATA};
-use super::report::upper_limit::{GapEvidence, far_above, is_mostly_gap};
+use super::report::upper_limit::GapEvidence;
 use super::{Constrained, LfrConfig, LfrSettings, Limits, Trained, TrainingSet};
 use crate::backend::Backend;
 use crate::diagnostic::{Result, bail};
@@ -30,8 +31,6 @@ use crate::run::{Budget, StopReason};
 
 /// The guide's part of the time and of the progress.
 const GUIDE_SHARE: f64 = 0.6;
-/// Which lumps of rows plain prototypes take is a matter of their start, so a search that fails is repeated.
-const PLAIN_SEARCHES: u64 = 3;
 
 /// The best code that was found, whether or not it is within the limits.
 pub(super) fn fit(
@@ -85,7 +84,7 @@ pub(super) fn fit(
     let search =
         CodeSearch { set, config, observed, guided, backend, deadline: after(1.0), progress };
     let first = best_code(&search, *settings)?;
-    let mut trained = without_guide(&search, &first)?.unwrap_or(first);
+    let mut trained = fallback::without_guide(&search, &first)?.unwrap_or(first).trained;
     trained.model.history.stop_reason = match run.max_iter {
         _ if was_hurried || is_past(search.deadline) => StopReason::MaxTime,
         Some(most) if trained.iterations >= most => StopReason::MaxIter,
@@ -97,7 +96,7 @@ pub(super) fn fit(
 
 /// Takes as many codes as the rows can keep even, unless their number was given. If an upper limit is
 /// then still above its aim, the most even code may be nearer.
-fn best_code(search: &CodeSearch<'_>, settings: LfrSettings) -> Result<Trained> {
+fn best_code(search: &CodeSearch<'_>, settings: LfrSettings) -> Result<Found> {
     let limits = settings.constrained().expect("it is a code within a gap");
     let (aim, fewest) = (Aim::of(&limits), search.fewest_codes(settings));
     let with_codes = |prototypes| LfrSettings { prototypes, ..settings };
@@ -107,7 +106,7 @@ fn best_code(search: &CodeSearch<'_>, settings: LfrSettings) -> Result<Trained> 
         false => settings.prototypes,
     };
     let first = search.run(with_codes(prototypes), aim)?;
-    let limit = |trained: &Trained| gap_and_limit(search, trained).1;
+    let limit = |found: &Found| gap_and_limit(search, found).1;
     let is_promised = limits.confidence.is_some();
     let may_gain = is_promised || (limits.auto_prototypes && has_slack(&fewest));
     let is_above_aim = matches!(aim, Aim::UpperLimit(gap) if limit(&first) > gap);
@@ -119,47 +118,10 @@ fn best_code(search: &CodeSearch<'_>, settings: LfrSettings) -> Result<Trained> 
     Ok(if is_promised || limit(&tightest) < limit(&first) { tightest } else { first })
 }
 
-/// Plain prototypes, if the `guided` code stayed uneven on its own rows and they do better. Coarse
-/// columns put the rows in a few lumps, and often no coefficients on a guide's probabilities part those evenly.
-fn without_guide(search: &CodeSearch<'_>, guided: &Trained) -> Result<Option<Trained>> {
-    let CodeSearch { set, config, deadline, .. } = *search;
-    let Some((plain, limits)) = config.fallback.zip(guided.model.settings.constrained()) else {
-        return Ok(None);
-    };
-    if set.check_size(plain, config.restarts).is_err() {
-        return Ok(None);
-    }
-    let needs_another = |(gap, limit): (f64, f64)| {
-        let is_missed = match Aim::of(&limits) {
-            Aim::UpperLimit(aim) if limits.confidence.is_some() => limit > aim,
-            Aim::UpperLimit(aim) => limit > far_above(aim),
-            aim => gap > aim.gap(),
-        };
-        // Where most of the limit is noise, another search would only fit more of that.
-        is_missed && is_mostly_gap(gap, limit)
-    };
-    let (end, mut best, mut reached) = (search.progress.end, None, gap_and_limit(search, guided));
-    let search = CodeSearch { guided: None, progress: end..end, ..*search };
-    for round in 0..PLAIN_SEARCHES {
-        if is_past(deadline) || !needs_another(reached) {
-            break;
-        }
-        // A search takes the next few seeds for its own tries.
-        let seed = plain.seed.wrapping_add(round << 8);
-        let mut trained = best_code(&search, LfrSettings { seed, ..plain })?;
-        trained.model.settings.seed = plain.seed;
-        let own = gap_and_limit(&search, &trained);
-        if own.1 < reached.1 {
-            (best, reached) = (Some(trained), own);
-        }
-    }
-    Ok(best)
-}
-
 /// On the training rows, and in the population.
-fn gap_and_limit(search: &CodeSearch<'_>, trained: &Trained) -> (f64, f64) {
-    let settings = &trained.model.settings;
-    let evidence = GapEvidence::new(search.set, trained);
+fn gap_and_limit(search: &CodeSearch<'_>, found: &Found) -> (f64, f64) {
+    let settings = &found.trained.model.settings;
+    let evidence = GapEvidence::new(search.set, &found.trained);
     let limit = evidence.upper_limit(settings, search.set.data.mean.len());
     (evidence.gaps[0].gap(settings.mode(), settings.fairness), limit)
 }

@@ -46,6 +46,17 @@ pub(super) struct CodeSearch<'a> {
     pub progress: Range<f64>,
 }
 
+/// A search's result.
+pub(super) struct Found {
+    pub trained: Trained,
+    /// As a share of the cost of one code for everyone.
+    pub cost: f64,
+    /// That of its start, which was even only by the guide's probabilities.
+    pub start_cost: f64,
+    /// Whether it is within all that the user asked for.
+    pub is_acceptable: bool,
+}
+
 /// What one start and its polish came to.
 struct Attempt {
     settings: LfrSettings,
@@ -81,7 +92,7 @@ impl CodeSearch<'_> {
     }
 
     /// The best code for an aim. It starts with the settings' number of codes.
-    pub fn run(&self, settings: LfrSettings, aim: Aim) -> Result<Trained> {
+    pub fn run(&self, settings: LfrSettings, aim: Aim) -> Result<Found> {
         let (set, data) = (self.set, self.observed.data);
         let table = self.has_table(settings).then_some(data.source);
         let probabilities = self.guided.map(|fitted| &fitted.probabilities);
@@ -120,6 +131,7 @@ impl CodeSearch<'_> {
         let order = Goal::new(own, aim, self.observed).order(&best.scores);
         let mut model =
             self.model(LfrSettings { seed: settings.seed, ..own }, &best.code.reordered(&order));
+        let (cost, start_cost) = (best.cost, curve[0]);
         model.history.loss_curve = curve;
         let scores = best.scores.select(Axis(0), &order);
         if scores.ncols() > 1 {
@@ -128,7 +140,7 @@ impl CodeSearch<'_> {
             model.parameters = model.parameters.with_scores(scores);
         }
         let (terms, tally, out_of_fold) = finish::finish(set, &mut model, probabilities)?;
-        Ok(Trained {
+        let trained = Trained {
             model,
             backend: backend.expect("the first attempt chose it"),
             terms,
@@ -138,7 +150,8 @@ impl CodeSearch<'_> {
             evaluations,
             limits: None,
             optimism: 0.0,
-        })
+        };
+        Ok(Found { trained, cost, start_cost, is_acceptable: best.rank.faults.is_acceptable() })
     }
 
     /// Whether the table's own features count.

@@ -18,7 +18,7 @@ use crate::run::random::{self, Purpose};
 use crate::trees::rounding::{HEAVIEST, SignedWeight};
 use crate::trees::{Binned, Binning, BoostParams, BoostTask, Forest, GoOn};
 
-const FOLDS: u8 = 4;
+pub(crate) const FOLDS: u8 = 4;
 const BOOST_PARAMS: BoostParams = BoostParams { trees: 180, leaves: 12, rate: 0.12 };
 /// Large trees learn the groups of a few rows by heart. The code is then even on those rows by what the
 /// trees remember, and less so on new ones. So a tree for the group has a leaf for so many rows.

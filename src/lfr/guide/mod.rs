@@ -6,7 +6,7 @@ mod probabilities;
 mod revision;
 mod walk;
 
-pub(crate) use self::fit::Fitted;
+pub(crate) use self::fit::{FOLDS, Fitted};
 pub(crate) use self::probabilities::{Guided, Probabilities};
 pub(crate) use self::revision::Revision;
 use serde::{Deserialize, Serialize};

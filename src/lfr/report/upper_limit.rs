@@ -3,10 +3,14 @@
 use std::f64::consts::FRAC_2_PI;
 
 use crate::diagnostic::{Notices, message};
+use crate::lfr::guide::FOLDS;
 use crate::lfr::{Duplication, LfrSettings, Limits, Trained, TrainingSet};
 use crate::problem::ranks::normal_quantile;
 use crate::problem::tally::{Cell, CellPart, Tally, pairs};
 use crate::problem::variant::{Fairness, Mode};
+
+/// The confidence with which a code must tell two labels apart to count as more than noise.
+const BEYOND_CHANCE: f64 = 0.99;
 
 /// What the training rows say of the population. Groups too small to measure are left out.
 #[derive(Clone, Debug)]
@@ -115,17 +119,41 @@ impl GapEvidence {
     /// The gap of [`Tally::gap`], plus the noise that steering it has hidden. Where the rows say nothing
     /// of it, as without a pair of groups, it is 1.
     pub(crate) fn upper_limit(&self, settings: &LfrSettings, features: usize) -> f64 {
+        let freedom = match self.follows_noise(settings) {
+            true => usize::from(FOLDS) * features,
+            false => settings.freedom(features),
+        };
+        self.limit_with(settings, freedom)
+    }
+
+    /// The upper limit of a fit with so much freedom. See [`Noise::allowance`].
+    pub(crate) fn limit_with(&self, settings: &LfrSettings, freedom: usize) -> f64 {
         let of_tally = |tally: &Tally| {
             let contrasts = tally.contrasts(settings.fairness);
             let all = || contrasts.iter().flat_map(|sides| pairs(sides));
             let count = all().count();
             let of_pair = |(a, b): (&Cell, &Cell)| {
                 let noise = Noise::between([a, b], settings.mode(), self.kind);
-                noise.gap + noise.allowance(settings.level(), count, settings.freedom(features))
+                noise.gap + noise.allowance(settings.level(), count, freedom)
             };
             all().map(of_pair).reduce(f64::max).map_or(1.0, |limit| limit.min(1.0))
         };
         self.gaps.iter().map(of_tally).fold(f64::from(self.is_biased), f64::max)
+    }
+
+    /// Whether a guided code tells the labels apart, out of fold, no better than chance would. Its boundaries
+    /// then lie in what each fold's trees have made of noise along each feature, where new rows fall differently.
+    fn follows_noise(&self, settings: &LfrSettings) -> bool {
+        let [_, out_of_fold] = &self.gaps[..] else { return false };
+        let labels = out_of_fold.by_label();
+        let count = pairs(&labels).count();
+        let is_chance = |(a, b): (&Cell, &Cell)| {
+            let noise = Noise::between([a, b], Mode::Code, self.kind);
+            noise.gap <= noise.allowance(BEYOND_CHANCE, count, 1)
+        };
+        count > 0
+            && settings.weighted().reconstruction_weight == 0.0
+            && pairs(&labels).all(is_chance)
     }
 
     /// Warns if the population may be well beyond what was aimed for. `gap` is the rows' own.

@@ -91,7 +91,7 @@ pub(super) fn of_model(
             "the limits, so the model has {codes}"));
     }
     if asked.has_guide() && !model.settings.has_guide() {
-        notices.push("no guided code evened out these rows, so the model has plain prototypes");
+        notices.push("no guided code was both even and useful, so the model has plain prototypes");
     }
     if codes < classes {
         notices.warn(message!("each code predicts one label, so {codes} codes cannot predict all "
