@@ -134,6 +134,7 @@ fn the_limit_holds_where_the_label_is_all_but_the_group() {
     let everyone = draw(20_000, 99);
     let is_exceeded = |seed: &u64| {
         let fit = LfrParams::new().fit(&draw(1000, *seed)).unwrap();
+        assert_has(format!("{:?}", fit.notices.warnings()), "no better than chance");
         audit(&fit.model, &everyone).code_distance > fit.gap_upper_limit.unwrap()
     };
     assert!((0..20).filter(is_exceeded).count() <= 3);

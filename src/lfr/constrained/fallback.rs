@@ -27,16 +27,16 @@ pub(super) fn without_guide(search: &CodeSearch<'_>, guided: &Found) -> Result<O
     if set.check_size(plain, config.restarts).is_err() {
         return Ok(None);
     }
-    let (gap, _) = gap_and_limit(search, guided);
+    let (gap, mut limit) = gap_and_limit(search, guided);
     let usual_limit =
         GapEvidence::new(set, &guided.trained).limit_with(&guided.trained.model.settings, 1);
     // A guided code's cost is out of fold, and that of prototypes is on the rows that they have fitted.
     let optimism = (set.data.mean.len() as f64 / set.data.rows.len() as f64).sqrt();
     let is_lost = limits.confidence.is_none() && is_far_better(guided.start_cost, guided.cost);
-    let (end, mut best, mut reached) = (search.progress.end, None, (gap, usual_limit));
+    let mut needs_evening = is_uneven(&limits, (gap, usual_limit));
+    let (end, mut best) = (search.progress.end, None);
     let search = CodeSearch { guided: None, progress: end..end, ..*search };
     for round in 0..SEARCHES {
-        let needs_evening = is_uneven(&limits, reached);
         if is_past(deadline) || !(needs_evening || (is_lost && best.is_none())) {
             break;
         }
@@ -49,11 +49,11 @@ pub(super) fn without_guide(search: &CodeSearch<'_>, guided: &Found) -> Result<O
             && !is_uneven(&limits, own)
             && own.1 <= MOST_LIMIT_RATIO * usual_limit;
         let is_better = match needs_evening {
-            true => own.1 < reached.1,
+            true => own.1 < limit,
             false => is_safe && is_far_better(found.cost + optimism, guided.cost),
         };
         if is_better {
-            (best, reached) = (Some(found), own);
+            (best, limit, needs_evening) = (Some(found), own.1, is_uneven(&limits, own));
         }
     }
     Ok(best)

@@ -22,6 +22,9 @@ pub(crate) struct GapEvidence {
     pub kind: Duplication,
     /// Whether the criterion needs labels, and the rows that have them cannot stand for the rest.
     is_biased: bool,
+    /// Whether a guided code predicts no better than chance. Its boundaries then lie in what each
+    /// fold's trees have made of noise along each feature, where new rows fall differently.
+    follows_noise: bool,
 }
 
 /// An upper limit above this is well beyond what was aimed for.
@@ -107,19 +110,23 @@ impl LfrSettings {
 impl GapEvidence {
     pub(crate) fn new(set: &TrainingSet<'_>, trained: &Trained) -> Self {
         let tallies = || std::iter::once(&trained.tally).chain(&trained.out_of_fold);
-        let needs_labels = trained.model.settings.fairness != Fairness::Parity;
+        let settings = &trained.model.settings;
+        let needs_labels = settings.fairness != Fairness::Parity;
+        let goes_by_labels = settings.weighted().reconstruction_weight == 0.0;
+        let out_of_fold = trained.out_of_fold.as_ref().filter(|_| goes_by_labels);
         Self {
             gaps: tallies().map(|tally| tally.clone().passing_over(&set.data.unmeasured)).collect(),
             ratios: tallies().map(|tally| set.for_ratio(tally)).collect(),
             kind: set.duplication,
             is_biased: needs_labels && trained.tally.lacks_labels_unevenly(),
+            follows_noise: out_of_fold.is_some_and(|tally| is_chance(tally, set.duplication)),
         }
     }
 
     /// The gap of [`Tally::gap`], plus the noise that steering it has hidden. Where the rows say nothing
     /// of it, as without a pair of groups, it is 1.
     pub(crate) fn upper_limit(&self, settings: &LfrSettings, features: usize) -> f64 {
-        let freedom = match self.follows_noise(settings) {
+        let freedom = match self.follows_noise {
             true => usize::from(FOLDS) * features,
             false => settings.freedom(features),
         };
@@ -139,21 +146,6 @@ impl GapEvidence {
             all().map(of_pair).reduce(f64::max).map_or(1.0, |limit| limit.min(1.0))
         };
         self.gaps.iter().map(of_tally).fold(f64::from(self.is_biased), f64::max)
-    }
-
-    /// Whether a guided code tells the labels apart, out of fold, no better than chance would. Its boundaries
-    /// then lie in what each fold's trees have made of noise along each feature, where new rows fall differently.
-    fn follows_noise(&self, settings: &LfrSettings) -> bool {
-        let [_, out_of_fold] = &self.gaps[..] else { return false };
-        let labels = out_of_fold.by_label();
-        let count = pairs(&labels).count();
-        let is_chance = |(a, b): (&Cell, &Cell)| {
-            let noise = Noise::between([a, b], Mode::Code, self.kind);
-            noise.gap <= noise.allowance(BEYOND_CHANCE, count, 1)
-        };
-        count > 0
-            && settings.weighted().reconstruction_weight == 0.0
-            && pairs(&labels).all(is_chance)
     }
 
     /// Warns if the population may be well beyond what was aimed for. `gap` is the rows' own.
@@ -183,6 +175,10 @@ impl GapEvidence {
             notices.warn(message!("no code was found within a gap of {max_gap}: it is "
                 "{gap:.3} on the training rows themselves, and may be up to {limit:.3} in the "
                 "population. The features may be too coarse, or say little but the group"));
+        } else if let Some((max_gap, _)) = missed.filter(|_| self.follows_noise) {
+            notices.warn(message!("the code predicts no better than chance on rows that the trees "
+                "had not seen, so it follows noise, and {rows:.0} {noun} are too few to vouch for a "
+                "gap of {max_gap}: in the population the gap may be up to {limit:.3}"));
         } else if let Some((max_gap, near)) = missed {
             // The allowance falls as the root of the rows.
             let needed = rows * ((limit - gap.min(max_gap)) / (near - gap.min(max_gap))).powi(2);
@@ -205,6 +201,17 @@ impl GapEvidence {
                 "give more rows, or raise " [positive_rate]));
         }
     }
+}
+
+/// Whether there are labels, and no two of them differ in their codes by more than sampling would make them.
+fn is_chance(tally: &Tally, kind: Duplication) -> bool {
+    let labels = tally.by_label();
+    let count = pairs(&labels).count();
+    let are_alike = |(a, b): (&Cell, &Cell)| {
+        let noise = Noise::between([a, b], Mode::Code, kind);
+        noise.gap <= noise.allowance(BEYOND_CHANCE, count, 1)
+    };
+    count > 0 && pairs(&labels).all(are_alike)
 }
 
 /// The standard error of the lowest ratio of two groups' rates, by the delta method.
