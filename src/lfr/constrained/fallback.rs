@@ -3,9 +3,9 @@
 //! Coarse columns, or labels that the trees are all but sure of, put the rows in a few lumps. Often no
 //! coefficients on the guide's probabilities part those evenly, or only some that predict nothing.
 
+use super::best::{best_code, gap_and_limit};
 use super::search::{CodeSearch, Found, is_past};
 use super::slack::Aim;
-use super::{best_code, gap_and_limit};
 use crate::diagnostic::Result;
 use crate::lfr::report::upper_limit::{GapEvidence, far_above, is_mostly_gap};
 use crate::lfr::{Constrained, LfrSettings};
