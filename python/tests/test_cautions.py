@@ -24,10 +24,12 @@ def test_a_series_in_another_order_than_the_rows_is_refused(people):
         fairmetric.audit(model, shuffled, sensitive_features=people["group"], probes=False)
 
 
+@pytest.mark.filterwarnings("ignore:no guided code")
 def test_an_unnamed_copy_of_the_groups_earns_a_warning(people):
-    X = pd.get_dummies(people.drop(columns="hired"), dtype=float)
+    X, y = pd.get_dummies(people.drop(columns="hired"), dtype=float), people["hired"]
     with pytest.warns(ModelWarning, match="`group_a`, among others, only repeats the groups"):
-        FairRepresentation().fit(X, people["hired"], sensitive_features=people["group"].to_numpy())
+        model = FairRepresentation().fit(X, y, sensitive_features=people["group"].to_numpy())
+    assert model.score(X, y) > 0.75
 
 
 def test_score_reads_labels_as_the_fit_does(people):
