@@ -24,7 +24,7 @@ LAYERS = [
     ["backend"],
     ["provenance", "run"],
     ["metric"],
-    ["lfr"],
+    ["lfr", "release"],
     ["audit", "model_file", "synthetic"],
     ["cluster"],
 ]

@@ -88,6 +88,7 @@ for part in "${parts[@]}"; do
       [ $scale != 1 ] || rows=2000 items=100 features=16 queries=100
       job fit --rows $rows
       job weighted --rows $rows
+      job release --rows $((rows / 10))
       job metric --rows $items --features $features
       job neighbours --rows $some --features $features --queries $queries
       peers search.py $some $features $queries

@@ -319,6 +319,12 @@ impl Notices {
         sums.iter_mut().flatten().zip(counts.iter().flatten()).for_each(|(sum, more)| *sum += more);
     }
 
+    /// For what only the program knows of a result.
+    #[doc(hidden)]
+    pub fn add_warning(&mut self, warning: &str) {
+        self.warn(warning);
+    }
+
     /// Adds a notice.
     pub(crate) fn push(&mut self, message: impl Into<Diagnostic>) {
         let message = message.into();

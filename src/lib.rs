@@ -7,6 +7,7 @@
 //! | give it rows or answers | [`Table`], [`Triplets`] |
 //! | fit a fair representation | [`LfrParams`], then [`LfrModel`] |
 //! | search a grid of weights | [`TuneParams`] |
+//! | release a whole table that hides the group | [`ReleaseParams`], then [`Release`] |
 //! | measure and certify a model | [`AuditOptions`], and [`Outputs`] for another tool's |
 //! | fail a pipeline on a figure | [`Requirement`] |
 //! | learn a metric from comparisons or labels | [`MetricParams`], then [`MetricModel`] |
@@ -33,6 +34,7 @@ mod optim;
 mod options;
 mod problem;
 mod provenance;
+mod release;
 mod run;
 mod simd;
 #[doc(hidden)]
@@ -63,6 +65,7 @@ pub use ndarray;
 pub use problem::variant::{
     Alphas, Distance, Fairness, Form, Guidance, LossScale, MetricKind, MetricLoss, Mode, Prior,
 };
+pub use release::{ClusterSizes, Release, ReleaseParams, ReleaseSummary};
 pub use run::{Progress, RunOptions, Sampling, Solver, StopReason, Transformed};
 
 // What only the program and the Python package need.
@@ -76,4 +79,5 @@ pub use {
     io::{OutputFile, TableReader},
     lfr::Term,
     model_file::FORMAT_VERSION,
+    release::{ReleasedCells, ReleasedRows},
 };

@@ -7,7 +7,8 @@ from fairmetric._lfr import FairRepresentation
 from fairmetric._measure import measure
 from fairmetric._messages import InputNotice, MissedLimitError, ModelWarning
 from fairmetric._metric import TripletMetric
-from fairmetric._report import Audit
+from fairmetric._release import release
+from fairmetric._report import Audit, ReleaseReport
 from fairmetric._tune import NoCandidateError, Tuned, tune
 
 __version__ = _VERSION
@@ -19,11 +20,13 @@ __all__ = [
     "MissedLimitError",
     "ModelWarning",
     "NoCandidateError",
+    "ReleaseReport",
     "TripletMetric",
     "Tuned",
     "audit",
     "load",
     "measure",
+    "release",
     "save",
     "tune",
 ]

@@ -164,12 +164,7 @@ class Estimator(TransformerMixin, BaseEstimator):
         options.update(models)
         inherits_encoding = models.get("metric") or (models["init"] and not any(encoding.values()))
         if inputs is not None and not inherits_encoding:
-            for name in [] if encoding["features"] else inputs.saved_index:
-                if name not in (*roles, *encoding["ignore"]):
-                    notice = f"`{name}` holds row labels and is left out; features can bring it in"
-                    warn([notice], InputNotice)
-                    options["ignore"].append(name)
-            options["categorical"] += _typed_as_categories(inputs, encoding, roles)
+            settle_types(inputs, options, roles)
         return options
 
     def _adopt(
@@ -213,6 +208,16 @@ class Estimator(TransformerMixin, BaseEstimator):
         values, messages = self._model.transform(inputs.table(threads, needed), options, threads)
         warn_of_both(*messages)
         return values
+
+
+def settle_types(inputs: Inputs, options: dict[str, Any], roles: Sequence[str]) -> None:
+    """Adds to the options what a frame says of its columns: its row labels and its categories."""
+    for name in [] if options["features"] else inputs.saved_index:
+        if name not in (*roles, *options["ignore"]):
+            notice = f"`{name}` holds row labels and is left out; features can bring it in"
+            warn([notice], InputNotice)
+            options["ignore"].append(name)
+    options["categorical"] += _typed_as_categories(inputs, options, roles)
 
 
 def _typed_as_categories(

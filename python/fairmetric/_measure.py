@@ -55,7 +55,7 @@ def measure(
     score : a number for each row that is higher for the positive label
     decision : a label of `y` for each row, or 0 and 1; by default from `score` and `threshold`
     code : a category for each row, which is certified. Without one, the decisions are.
-    released : columns that are released together, and probed for the group
+    released : columns that are released together, which are recounted and probed for the group
     features : the columns by which rows are alike, for the consistency of the scores
     sensitive : str or list of str
         Rules for named columns of `sensitive_features`, such as "age>25".

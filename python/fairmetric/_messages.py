@@ -2,7 +2,7 @@
 
 import inspect
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -16,7 +16,7 @@ class InputNotice(UserWarning):
 
 
 class MissedLimitError(RuntimeError):
-    """No model was found within the limits of its fit, or an audit misses a requirement.
+    """A fit or a release cannot meet its limits, or an audit misses a requirement.
 
     `notices` and `warnings` are those of the fit, which often say why.
     """
@@ -45,7 +45,7 @@ def warn_of_both(notices: Iterable[str], model_warnings: Iterable[str]) -> None:
     warn(model_warnings, ModelWarning)
 
 
-def announce(report: dict[str, Any]) -> None:
+def announce(report: Mapping[str, Any]) -> None:
     warn_of_both(report["notices"], report["warnings"])
 
 

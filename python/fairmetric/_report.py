@@ -1,4 +1,4 @@
-"""The result of an audit."""
+"""The results of an audit and of a release."""
 
 import html
 import json
@@ -9,8 +9,8 @@ from fairmetric import _engine
 from fairmetric._messages import announce
 
 
-class Audit(Mapping[str, Any]):
-    """The figures of `fairmetric audit --json`, by key. A notebook shows the report's page."""
+class _Report(Mapping[str, Any]):
+    """Figures by key, and a page that a notebook shows."""
 
     def __init__(self, figures: dict[str, Any], page: str) -> None:
         self._figures, self._page = figures, page
@@ -26,7 +26,22 @@ class Audit(Mapping[str, Any]):
 
     def __repr__(self) -> str:
         shown = (f"{key}={value:.6g}" for key, value in self.items() if type(value) in (int, float))
-        return f"Audit({', '.join(shown)})"
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+    def html(self) -> str:
+        """The report as one self-contained web page, with no script and no request."""
+        return self._page
+
+    def _repr_html_(self) -> str:
+        # In a frame, the page's styles and the notebook's cannot disturb each other.
+        return (
+            '<iframe title="fairmetric report" sandbox style="width:100%;height:48em;border:0" '
+            f'srcdoc="{html.escape(self._page)}"></iframe>'
+        )
+
+
+class Audit(_Report):
+    """The figures of `fairmetric audit --json`, by key. A notebook shows the report's page."""
 
     def require(self, *requirements: str) -> "Audit":
         """Raises `MissedLimitError` unless all hold, such as "certificate.bound<=0.05".
@@ -36,16 +51,9 @@ class Audit(Mapping[str, Any]):
         _engine.require(json.dumps(self._figures), list(requirements))
         return self
 
-    def html(self) -> str:
-        """The report as one self-contained web page, with no script and no request."""
-        return self._page
 
-    def _repr_html_(self) -> str:
-        # In a frame, the page's styles and the notebook's cannot disturb each other.
-        return (
-            '<iframe title="fairmetric audit" sandbox style="width:100%;height:48em;border:0" '
-            f'srcdoc="{html.escape(self._page)}"></iframe>'
-        )
+class ReleaseReport(_Report):
+    """The figures of `fairmetric release --json`, by key. A notebook shows the report's page."""
 
 
 def announced(text: str, page: str) -> Audit:

@@ -46,6 +46,11 @@ class Part:
         return _engine.Table(None, columns, 1)
 
 
+def check_names(frame: Any) -> None:
+    if not all(isinstance(name, str) for name in frame.columns) or not frame.columns.is_unique:
+        raise ValueError("the frame's columns need names that are strings, and all different")
+
+
 def _compact(column: Column) -> Column:
     if column.values is None:
         return column
@@ -60,7 +65,7 @@ def _same(message: bytes) -> bytes:
     return message
 
 
-def _merged(items: list[Any], merge: Callable[[list[Any]], Any]) -> Any:
+def merged(items: list[Any], merge: Callable[[list[Any]], Any]) -> Any:
     """Merges in an order that depends on nothing but the number of items."""
     while True:
         items = [merge(items[at : at + _FAN_IN]) for at in range(0, len(items), _FAN_IN)]
@@ -83,7 +88,7 @@ class Shards:
         parts = [delayed(partial(Part, reading=reading))(partition) for partition in partitions]
         draw = delayed(partial(_schema_sample.of_partition, recipe=recipe))
         samples = [draw(partition, number) for number, partition in enumerate(partitions)]
-        sample = _merged(samples, delayed(partial(_schema_sample.merged, recipe=recipe)))
+        sample = merged(samples, delayed(partial(_schema_sample.merged, recipe=recipe)))
         counts = delayed(list)([delayed(_count)(part) for part in parts])
         # In one graph, each partition is read once.
         *parts, counts, sample = client.compute([*parts, counts, sample])
@@ -110,5 +115,5 @@ class Shards:
         asked = {"context": self._contexts[context], "question": submit(_same, question)}
         asked["seats"] = self._seats.by_address() if self._seats else {}
         answers = self._client.map(Part.answer, self._parts, self._firsts, pure=False, **asked)
-        answer: bytes = _merged(answers, partial(submit, _engine.merge_answers)).result()
+        answer: bytes = merged(answers, partial(submit, _engine.merge_answers)).result()
         return answer

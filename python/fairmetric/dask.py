@@ -27,7 +27,7 @@ from fairmetric._messages import announce, announcing_a_miss
 from fairmetric._reading import plain
 from fairmetric._report import Audit, announced
 from fairmetric._schema_sample import Recipe
-from fairmetric._shards import Shards
+from fairmetric._shards import Shards, check_names
 
 __all__ = ["audit", "fit", "predict", "predict_proba", "transform"]
 
@@ -130,8 +130,7 @@ def _check(estimator: Any, frame: Any, **columns: Any) -> None:
             f"this takes a Dask DataFrame, not {type(frame).__module__.partition('.')[0]}'s "
             f"{type(frame).__name__}; the estimator's own methods take rows in memory"
         )
-    if not all(isinstance(name, str) for name in frame.columns) or not frame.columns.is_unique:
-        raise ValueError("the frame's columns need names that are strings, and all different")
+    check_names(frame)
     for role, name in columns.items():
         if not isinstance(name, str | None):
             raise TypeError(f"{role} takes the name of a column, not {type(name).__name__}")

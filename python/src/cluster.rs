@@ -20,6 +20,12 @@ use crate::work::{exception, interruptibly, json, pool};
 #[derive(FromPyObject)]
 pub struct Rows<'py>(PyRef<'py, PyTable>, Vec<usize>, Vec<bool>);
 
+impl From<Rows<'_>> for SchemaSample {
+    fn from(Rows(table, numbers, is_drawn): Rows<'_>) -> Self {
+        Self::new(Table::clone(&table.0), numbers, is_drawn)
+    }
+}
+
 #[pyclass(frozen, name = "Shard", module = "fairmetric._engine")]
 #[derive(Default)]
 pub struct PyShard(Mutex<Shard>);
@@ -82,8 +88,7 @@ fn with_shards<T: Send + 'static>(
     stop: Arc<AtomicBool>,
     work: impl FnOnce(&SchemaSample, cluster::Ask<'_>) -> fairmetric::Result<T> + Send + 'static,
 ) -> PyResult<T> {
-    let Rows(table, numbers, is_drawn) = rows;
-    let sample = SchemaSample::new(Table::clone(&table.0), numbers, is_drawn);
+    let (py, sample) = (rows.0.py(), SchemaSample::from(rows));
     let raised = Arc::new(Mutex::new(None));
     let kept = Arc::clone(&raised);
     let ask = move |context: &[u8], question: &[u8]| {
@@ -92,7 +97,7 @@ fn with_shards<T: Send + 'static>(
         });
         answer?.map_err(|error: PyErr| kept.lock().map(|mut kept| *kept = Some(error))).ok()
     };
-    let outcome = interruptibly(table.py(), threads, stop, move || work(&sample, &ask));
+    let outcome = interruptibly(py, threads, stop, move || work(&sample, &ask));
     outcome.map_err(|own| raised.lock().ok().and_then(|mut raised| raised.take()).unwrap_or(own))
 }
 

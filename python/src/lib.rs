@@ -9,6 +9,7 @@ mod data;
 mod fit;
 mod model;
 mod options;
+mod release;
 mod spelling;
 mod work;
 
@@ -21,6 +22,7 @@ mod _engine {
         data::{PyTable, PyTriplets},
         fit::{fit_lfr, fit_metric, tune},
         model::PyModel,
+        release::{PyPlanner, count_groups, release, release_batch, strata},
     };
 
     #[pymodule_init]

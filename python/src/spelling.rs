@@ -6,7 +6,7 @@ pub fn parameter(Setting { name, value }: &Setting) -> Option<String> {
     let name = match *name {
         // Arrays and frames have been read already.
         "answer_columns" | "columns" | "decimal" | "delimiter" | "id" | "index_base"
-        | "test_triplets" | "no_header" | "skip_rows" => return None,
+        | "test_triplets" | "no_header" | "released_file" | "skip_rows" => return None,
         "without_groups" => "sensitive=()",
         // It takes the ids themselves, not a column's name.
         "person_id" => return Some("ids".to_owned()),

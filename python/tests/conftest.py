@@ -51,3 +51,12 @@ def people():
             "hired": np.where(skill + random.normal(scale=0.3, size=rows) > 0.5, "yes", "no"),
         }
     )
+
+
+def distance(released, groups, weights=None):
+    """The largest total-variation distance between two groups' shares of the distinct rows."""
+    rows = np.array(["|".join(map(str, row)) for row in released.itertuples(index=False)])
+    weights = np.ones(len(rows)) if weights is None else np.asarray(weights)
+    counts = pd.crosstab(rows, np.asarray(groups), weights, aggfunc="sum").fillna(0).to_numpy()
+    shares = counts / counts.sum(axis=0)
+    return np.abs(shares[:, :, None] - shares[:, None, :]).sum(axis=0).max() / 2

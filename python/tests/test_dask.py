@@ -8,14 +8,23 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 
 import dask.dataframe as dd
+import distributed
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import distance
 from distributed import Client, LocalCluster
 from sklearn.base import clone
 
 import fairmetric
-from fairmetric import FairRepresentation, InputNotice, _schema_sample, _seats, _shards
+from fairmetric import (
+    FairRepresentation,
+    InputNotice,
+    MissedLimitError,
+    _schema_sample,
+    _seats,
+    _shards,
+)
 from fairmetric import dask as on_dask
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairmetric.InputNotice")
@@ -333,3 +342,44 @@ def test_lists_durations_and_partitions_are_read_as_in_memory(client, tmp_path):
         warnings.simplefilter("ignore", fairmetric.ModelWarning)
         found = on_dask.audit(model, frame, probes=False)["accuracy"]
     assert found == pytest.approx(model.score(rows, rows.hired))
+
+
+def test_a_frame_that_is_sorted_by_group_is_released_within_the_gap(client):
+    whole = applicants(0, 16_000).assign(person=np.arange(16_000))
+    whole.loc[::40, "group"], whole.loc[1:3, "group"] = "c", None
+    whole = whole.astype({"team": "category"}).sort_values("group", ignore_index=True)
+    parts = [whole[:5000], whole[:0], whole[5000:5010], whole[5010:11_000], whole[11_000:]]
+    how = {"keep": ["person"], "ids": "person", "max_gap": 0.03, "return_report": True}
+    with pytest.warns(fairmetric.ModelWarning) as caught:
+        released, report = fairmetric.release(dd.from_map(lambda own: own, parts), "group", **how)
+    assert ["3 rows lack", "the order o"] == [str(own.message)[:11] for own in caught]
+    assert isinstance(released, dd.DataFrame)
+    assert list(released.map_partitions(len).compute()) == [len(own) for own in parts]
+    got, known = released.compute(), whole.group.notna()
+    assert got.index.equals(whole.index) and got.person.equals(whole.person)
+    recounted = distance(got.drop(columns="person")[known], whole.group[known])
+    assert recounted == pytest.approx(report["gap"]) and recounted <= 0.03
+    assert report["groups"] == whole.group.value_counts().to_dict()
+    error = ((got.years - whole.years) ** 2).mean() / whole.years.var(ddof=0)
+    assert report["retained"]["years"] == pytest.approx(1 - error) and error < 0.15
+
+
+def test_a_release_on_dask_is_cut_into_batches_and_balanced_within_labels(client, monkeypatch):
+    frame, whole = both(range(3), 8000)
+    monkeypatch.setattr(_schema_sample, "DRAWN_ROWS", 1000)
+    how = {"fairness": "odds", "y": "hired", "return_report": True}
+    with distributed.get_task_stream(client) as stream:
+        released, report = fairmetric.release(frame, "group", **how)
+    assert sum(str(task["key"]).startswith("_release") for task in stream.data) > 2
+    got = released.compute().reset_index(drop=True)
+    assert got.hired.tolist() == whole.hired.tolist()
+    gaps = [distance(got.loc[own.index], own.group) for _, own in whole.groupby("hired")]
+    assert max(gaps) <= report["gap"] + 1e-12 <= 0.02
+    in_memory = fairmetric.release(whole, "group", **how)[1]
+    assert report["retained"] == pytest.approx(in_memory["retained"], abs=0.02)
+
+    with pytest.raises(ValueError, match="ids in `skill` repeat|is a repeated id"):
+        fairmetric.release(dd.concat([frame, frame]), "group", ids="skill")
+    lone = whole.assign(group=whole.group.mask(whole.index == 9, "c"))
+    with pytest.raises(MissedLimitError, match="`c` has only 1 row"):
+        fairmetric.release(dd.from_pandas(lone, npartitions=3), "group")

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::subject::{Obstacle, Release, Subject};
+use super::subject::{Certifiable, Obstacle, Subject};
 use crate::diagnostic::{Diagnostic, message};
 use crate::io::{Table, quoted};
 use crate::problem::tally::{Cell, Tally, pairs};
@@ -32,7 +32,8 @@ pub struct Certificate {
 }
 
 impl Obstacle {
-    pub fn warning(self, table: &Table) -> Diagnostic {
+    /// `None` for released columns alone, which are recounted instead.
+    pub fn warning(self, table: &Table) -> Option<Diagnostic> {
         let seen = "took part in fitting or selecting this model, or one that it was built on; \
             audit rows that it has never seen";
         let reason = match self {
@@ -57,9 +58,9 @@ impl Obstacle {
             Self::UnevenLabels => message!("this " [fairness] " compares people with the same "
                 "label, and those who have one cannot stand for the rest; "
                 [fairness = Fairness::Parity] " needs no labels"),
-            Self::NoCode => message!("it needs " [code] ", " [decision] " or " [score]),
+            Self::NoCode => return None,
         };
-        message!("no certificate: " reason)
+        Some(message!("no certificate: " reason))
     }
 }
 
@@ -78,13 +79,13 @@ impl Certificate {
     pub(super) fn new(subject: &Subject, confidence: f64, overlap: &str) -> Self {
         let Subject { ref tally, criterion, release, .. } = *subject;
         let (also, nor) = match release {
-            Release::Code(Some(true)) => (", and so this model's own predictions", ""),
-            Release::Code(Some(false)) => ("", "this model's own predictions, "),
+            Certifiable::Code(Some(true)) => (", and so this model's own predictions", ""),
+            Certifiable::Code(Some(false)) => ("", "this model's own predictions, "),
             _ => ("", ""),
         };
         let between = format!("between the groups that were audited{}", among(criterion));
         let covers = match (release, subject.own.is_some()) {
-            (Release::Decision, _) => format!(
+            (Certifiable::Decision, _) => format!(
                 "The decision serves as the code, so it covers that decision, {between}. It does \
                  not cover the scores, or another threshold."
             ),

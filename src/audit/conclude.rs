@@ -8,7 +8,7 @@ use super::duplicates::DuplicateRows;
 use super::interval::decision_gap_interval;
 use super::lfr::portraits::OwnModel;
 use super::people::has_equal_weights;
-use super::subject::{Obstacle, Release, Subject};
+use super::subject::{Certifiable, Obstacle, Subject};
 use super::{Audit, AuditOptions, Certificate, GroupAudit, some_of};
 use crate::data::Dataset;
 use crate::data::split::RowSplit;
@@ -40,7 +40,7 @@ pub(super) struct AuditInput<'a> {
     pub rows: &'a [u32],
     /// Without a code, it has the decisions as its codes.
     pub tally: Tally,
-    pub release: Release,
+    pub release: Certifiable,
     pub outputs: RowOutputs,
     /// What the certificate says of the test for an overlap with the fit.
     pub overlap_caveat: &'static str,
@@ -81,6 +81,7 @@ impl AuditOptions {
         let obstacles = [
             dataset.sensitive.is_none().then_some(Obstacle::NoGroups),
             (input.tally.present().len() < 2).then_some(Obstacle::OneGroup),
+            (input.release == Certifiable::Nothing).then_some(Obstacle::NoCode),
             input.overlap,
             repeated_ids.flatten().map(Obstacle::RepeatedIds),
             has_duplicates.then_some(Obstacle::DuplicateRows),
@@ -89,7 +90,6 @@ impl AuditOptions {
                 .then_some(Obstacle::NoLabels),
             (criterion != Fairness::Parity && input.tally.lacks_labels_unevenly())
                 .then_some(Obstacle::UnevenLabels),
-            (input.release == Release::Nothing).then_some(Obstacle::NoCode),
         ];
         obstacles.into_iter().flatten().next()
     }
@@ -99,7 +99,10 @@ impl AuditOptions {
         let criterion = self.criterion(&input, &mut notices)?;
         let obstacle = self.obstacle(&input, criterion);
         if let Some(obstacle) = obstacle {
-            notices.warn(obstacle.warning(input.dataset.columns.table));
+            obstacle
+                .warning(input.dataset.columns.table)
+                .into_iter()
+                .for_each(|own| notices.warn(own));
         } else if input.duplicates == DuplicateRows::Likely {
             notices.warn(message!("rows are repeated more than chance explains, and the "
                 "certificate holds only if " [person_id] " is right that they are different people"));
@@ -123,7 +126,7 @@ impl AuditOptions {
         });
         let Subject { tally, labels, release, .. } = &*subject;
         let (roles, scores) = (dataset.by_row(), outputs.scores.as_deref());
-        let (decides, has_code) = (!labels.is_empty(), matches!(release, Release::Code(_)));
+        let (decides, has_code) = (!labels.is_empty(), matches!(release, Certifiable::Code(_)));
         let is_binary = decides && !subject.multiclass;
         let has_labels = decides && roles.class_of.is_some() && tally.has_labelled_rows();
         let has_error_rates = has_labels && !tally.has_a_decision_without_labels();
@@ -166,6 +169,8 @@ impl AuditOptions {
             consistency: None,
             code_distance: if has_code { tally.code_distance(Fairness::Parity) } else { f64::NAN },
             code_names: outputs.code_names,
+            released_distance: None,
+            released_rows: None,
             weight_column: dataset.weights.as_ref().map(|weights| weights.column.clone()),
             threshold: outputs.threshold,
             groups,
@@ -229,7 +234,8 @@ impl AuditInput<'_> {
             let warning = message!("the model predicts `{label}` for every one of these rows, "
                 "so its perfect parity is empty");
             notices.warn(warning.then(advice.unwrap_or_default()));
-        } else if labels.is_empty() && self.release != Release::Nothing && tally.has_one_code() {
+        } else if labels.is_empty() && self.release != Certifiable::Nothing && tally.has_one_code()
+        {
             notices.warn("every row has the same code, so the perfect parity is empty");
         }
         if let Some(target) = dataset.target.as_ref().filter(|_| tally.has_one_class()) {

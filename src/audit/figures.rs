@@ -55,6 +55,11 @@ pub struct Audit {
     pub code_distance: f64,
     /// The codes, in the order of each group's `code_shares`.
     pub code_names: Vec<String>,
+    /// For released columns, the largest distance between two groups' shares of their distinct rows, among
+    /// those whom the criterion compares. No function of those columns has a larger gap on these rows.
+    pub released_distance: Option<f64>,
+    /// The number of those distinct rows.
+    pub released_rows: Option<usize>,
     /// The column that weighted them.
     pub weight_column: Option<String>,
     /// The score from which a decision was positive.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::subject::{Release, Subject};
+use super::subject::{Certifiable, Subject};
 use crate::problem::tally::Cell;
 
 /// What a model does to one group. A rate is `None` when it has no rows to count.
@@ -35,7 +35,7 @@ impl GroupAudit {
     /// `by_class` and `all` are one group of the subject's tally.
     pub(super) fn new(subject: &Subject, by_class: &[Cell], all: Cell, has_labels: bool) -> Self {
         let is_binary = !subject.labels.is_empty() && !subject.multiclass;
-        let has_code = matches!(subject.release, Release::Code(_));
+        let has_code = matches!(subject.release, Certifiable::Code(_));
         let of_class = |class: usize| by_class.get(class).filter(|_| is_binary && has_labels);
         let accepted =
             |class| of_class(class).filter(|cell| cell.rows > 0).map(|cell| cell.rate(1));

@@ -8,7 +8,7 @@ use crate::provenance::Overlap;
 
 /// What there is to certify.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Release {
+pub(super) enum Certifiable {
     /// A code, and whether the predictions follow from it alone; `None` if there are none.
     Code(Option<bool>),
     Decision,
@@ -46,7 +46,7 @@ pub(super) struct Subject {
     pub labels: Vec<String>,
     pub multiclass: bool,
     pub criterion: Fairness,
-    pub release: Release,
+    pub release: Certifiable,
     /// Why there is no certificate.
     pub obstacle: Option<Obstacle>,
     pub curves: Curves,

@@ -16,6 +16,7 @@ mod strips;
 #[cfg(test)]
 pub(crate) mod tests;
 mod tiles;
+pub(crate) mod transport;
 mod trees;
 
 use ndarray::ArrayView2;

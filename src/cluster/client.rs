@@ -34,6 +34,10 @@ impl SchemaSample {
     pub fn new(table: Table, numbers: Vec<usize>, is_drawn: Vec<bool>) -> Self {
         Self { table: table.numbered("a sample of the frame", numbers), is_drawn }
     }
+
+    pub(super) fn into_table(self) -> Table {
+        self.table
+    }
 }
 
 /// Whether each row has a value in every column, where these spellings stand for none.

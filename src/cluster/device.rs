@@ -15,15 +15,24 @@ pub(super) struct ShardDevice {
     blocks: Option<Blocks>,
 }
 
-impl ShardDevice {
-    /// `seat` numbers the worker among those that share its host's cards.
-    pub fn new(placement: &Placement, seat: usize) -> Result<Self> {
-        let half = placement.gpu_memory.map(|limit| limit / 2);
-        let mut own = Placement { gpu_memory: half, ..placement.clone() };
-        if own.device == Device::Gpu || (own.device == Device::Auto && own.adapter.is_some()) {
+/// The worker's own device. `seat` numbers it among those that share its host's cards. Unless a GPU was
+/// asked for, that is the CPU: all the workers would otherwise try the same card.
+pub(super) fn seated(placement: &Placement, seat: usize) -> Result<Placement> {
+    let mut own = placement.clone();
+    match (own.device, &own.adapter) {
+        (Device::Gpu, _) | (Device::Auto, Some(_)) => {
             own.adapter = Some(adapter_for_seat(own.adapter.as_deref(), seat)?.index.to_string());
         }
-        let backend = Backend::named(&own)?;
+        (Device::Auto, None) => own.device = Device::Cpu,
+        _ => {}
+    }
+    Ok(own)
+}
+
+impl ShardDevice {
+    pub fn new(placement: &Placement, seat: usize) -> Result<Self> {
+        let half = placement.gpu_memory.map(|limit| limit / 2);
+        let backend = Backend::named(&Placement { gpu_memory: half, ..seated(placement, seat)? })?;
         let half = half.filter(|_| backend.info().backend == Device::Gpu);
         Ok(Self { backend, half, blocks: None })
     }

@@ -7,10 +7,12 @@
 mod client;
 mod device;
 mod messages;
+mod release;
 mod remote;
 mod shard;
 
 pub use client::{SchemaSample, audit, complete_rows, fit};
 pub use messages::merge;
+pub use release::{ReleasePlanner, count_groups, release_batch, strata};
 pub use remote::Ask;
 pub use shard::Shard;

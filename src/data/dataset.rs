@@ -93,6 +93,18 @@ impl<'a> Dataset<'a> {
         weights: Option<Weights>,
         notices: &mut Notices,
     ) -> Result<Self> {
+        let dataset = Self::read_whole(columns, target, sensitive, weights, notices)?;
+        dataset.mention_unusable(dataset.presence(), notices).map(|()| dataset)
+    }
+
+    /// The same, for a caller that says itself what becomes of the rows that lack something.
+    pub fn read_whole(
+        columns: Columns<'a>,
+        target: Option<Target>,
+        sensitive: Option<Sensitive>,
+        weights: Option<Weights>,
+        notices: &mut Notices,
+    ) -> Result<Self> {
         columns.table.refuse_totals()?;
         let counts = Weights::counts(&weights);
         let splits = sensitive.iter().flat_map(|sensitive| &sensitive.splits);
@@ -104,7 +116,7 @@ impl<'a> Dataset<'a> {
         if !dataset.usable.iter().any(|&row| dataset.is_labelled(row)) {
             bail!(Data, (dataset.columns.table.name()) ": no row has both a target and a sensitive value");
         }
-        dataset.mention_unusable(dataset.presence(), notices).map(|()| dataset)
+        Ok(dataset)
     }
 
     /// Of part of a table, where no row need be usable.
@@ -205,8 +217,7 @@ impl<'a> Dataset<'a> {
                 1 => message!("1 row lacks a sensitive value and was left out"),
                 n => message!("{n} rows lack a sensitive value and were left out, of {rows}"),
             };
-            let columns = self.sensitive.as_ref().map(Sensitive::columns).unwrap_or_default();
-            self.mention_gaps(text, lacking > rows / 5, &columns, self.lacking(), notices)?;
+            self.mention_lacking(text, lacking > rows / 5, notices)?;
         }
         if let Some(target) = self.target.as_ref().filter(|_| unlabelled > 0) {
             let text = match unlabelled {
@@ -219,6 +230,17 @@ impl<'a> Dataset<'a> {
             self.mention_gaps(text, is_grave, &[target.column()], self.unlabelled(), notices)?;
         }
         Ok(())
+    }
+
+    /// Gives this message about the rows that lack a group.
+    pub fn mention_lacking(
+        &self,
+        text: Diagnostic,
+        is_grave: bool,
+        notices: &mut Notices,
+    ) -> Result<()> {
+        let columns = self.sensitive.as_ref().map(Sensitive::columns).unwrap_or_default();
+        self.mention_gaps(text, is_grave, &columns, self.lacking(), notices)
     }
 
     /// Adds any spelling that made a cell of these columns and rows count as missing.

@@ -13,7 +13,7 @@ use crate::io::{CellValue, Notation, Spellings, is_numeric, quoted};
 pub(crate) type Level = Option<String>;
 
 /// Each row's place among some levels, or their count if it is none of them.
-pub(super) struct LevelCodes<'a>(Spellings<'a>, Vec<u32>);
+pub(crate) struct LevelCodes<'a>(Spellings<'a>, Vec<u32>);
 
 impl LevelCodes<'_> {
     #[inline(always)]
@@ -133,7 +133,7 @@ impl<'a> Cells<'a> {
     }
 
     /// One notice tells of spellings that are merged or kept apart.
-    pub(super) fn lookup(&self, levels: &[Level], notices: &mut Notices) -> LevelCodes<'a> {
+    pub fn lookup(&self, levels: &[Level], notices: &mut Notices) -> LevelCodes<'a> {
         // Only numbers have to be looked for in the rows.
         let rows = if self.column.cells.has_only_entries() { 0 } else { self.table.rows() };
         let found = self.spellings(0..rows, usize::MAX).expect("it has no limit");

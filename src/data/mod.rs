@@ -20,11 +20,12 @@ mod triplets;
 mod verdicts;
 
 pub(crate) use answers::{Answers, Sides, Triplet};
-pub(crate) use cells::{Columns, MissingMarks, ReadingRules};
+pub(crate) use cells::{Cells, Columns, MissingMarks, ReadingRules};
 pub(crate) use dataset::{Dataset, Presence, Weights};
 pub(crate) use encoder::{Bound, Encoder, TrainingRows};
 pub use encoder::{Encoding, Scale};
 pub(crate) use features::{FeatureSource, Features, Patch, Shape};
+pub(crate) use levels::{Level, LevelCodes};
 pub(crate) use people::{People, Person};
 pub(crate) use sensitive::Sensitive;
 pub(crate) use split::NO_GROUP;

@@ -82,8 +82,8 @@ impl Target {
                     "and ids do; pick one with " [positive])
             }
             (None, count) => bail!(Data, "{about} has {count} labels (" (listed(&labels))
-                "); pick one with " [positive] ", give a rule such as 'grade>=10', or keep all "
-                "with " [multiclass]),
+                "); pick one with " [positive] ", or give a rule such as 'grade>=10'"
+                {", or keep all with " [multiclass]}),
         }
         Ok(Self::new(RowSplit { column, test: Test::Values(labels) }))
     }

@@ -121,6 +121,15 @@ impl Table {
         self
     }
 
+    /// Adds another table's column or list of this name.
+    pub(crate) fn with_copy_of(mut self, other: &Self, name: &str) -> Result<Self> {
+        match other.header.list(name) {
+            Some(elements) => self.add_list(name, other.columns[elements].to_vec())?,
+            None => self.add(name, other.columns[other.find(name, &[])?].clone())?,
+        }
+        Ok(self)
+    }
+
     pub(super) fn add(&mut self, name: &str, column: Column) -> Result<()> {
         let (found, rows) = (column.len(), self.rows());
         Limit::COLUMNS.check(self.columns.len() + 1)?;

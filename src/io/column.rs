@@ -89,6 +89,13 @@ impl Column {
         self.cell(row).boxed().to_bits()
     }
 
+    /// The same, where spaces around a cell make it another.
+    pub fn verbatim_identity(&self, row: usize) -> (u64, Option<u64>) {
+        let padded =
+            self.padded.as_ref().filter(|own| row < own.len() && !own.text(row).is_empty());
+        (self.identity(row), padded.map(|padded| padded.identity(row)))
+    }
+
     /// `None` if the rows hold more than so many distinct numbers.
     pub fn spellings(&self, of: impl Iterator<Item = usize>, most: usize) -> Option<Spellings<'_>> {
         let mut texts: Vec<_> = self.entries().map(Cow::from).collect();

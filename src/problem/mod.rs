@@ -10,4 +10,5 @@ pub(crate) mod strata;
 pub(crate) mod tally;
 mod tiny_groups;
 pub(crate) mod totals;
+pub(crate) mod transport;
 pub(crate) mod variant;

@@ -16,6 +16,7 @@ use crate::io::{ReadOptions, Table};
 use crate::lfr::LfrParams;
 use crate::metric::MetricParams;
 use crate::problem::variant::{MetricKind, Mode, Prior};
+use crate::release::ReleaseParams;
 use crate::run::RunOptions;
 
 const FEWEST_ROWS: usize = 100;
@@ -30,6 +31,8 @@ pub enum Job {
     Fit { rows: usize },
     /// The same with `--mode soft`.
     Weighted { rows: usize },
+    /// A `release` of that table, without writing it.
+    Release { rows: usize },
     /// The default `fit metric --labels`, on embeddings.
     Metric { rows: usize, features: usize },
     /// The ten nearest of the rows to each query.
@@ -43,8 +46,8 @@ pub struct JobTiming {
     pub case: Job,
     pub seconds: f64,
     pub backend_share: f64,
-    /// A code's training accuracy, a metric's cross-validated one, or how often a query's nearest row is
-    /// of its class. It shows whether two devices did the same work.
+    /// A code's training accuracy, a metric's cross-validated one, how often a query's nearest row is of
+    /// its class, or how much of a column a release retains. It shows whether two devices did the same work.
     pub accuracy: f64,
 }
 
@@ -52,6 +55,7 @@ impl Job {
     pub fn rows(self) -> usize {
         let (Self::Fit { rows }
         | Self::Weighted { rows }
+        | Self::Release { rows }
         | Self::Metric { rows, .. }
         | Self::Neighbours { rows, .. }) = self;
         rows
@@ -59,7 +63,7 @@ impl Job {
 
     pub fn check(self) -> Result<()> {
         let (features, queries) = match self {
-            Self::Fit { .. } | Self::Weighted { .. } => (14, 1),
+            Self::Fit { .. } | Self::Weighted { .. } | Self::Release { .. } => (14, 1),
             Self::Metric { features, .. } => (features, 1),
             Self::Neighbours { features, queries, .. } => (features, queries),
         };
@@ -90,6 +94,18 @@ impl Job {
                     timing(fit.device, fit.seconds, fit.backend_share, accuracy)
                 };
                 runs.iter().map(fit).collect()
+            }
+            Self::Release { rows } => {
+                let file: Arc<[u8]> = tables::people(rows).into();
+                let release = |run: &RunOptions| {
+                    let file = Cursor::new(file.clone());
+                    let table = Table::from_reader(file, "the table", &ReadOptions::new())?;
+                    let params = ReleaseParams::new().sensitive("group").keep(["label"]);
+                    let own = params.run(run.clone()).release(&table)?.summary;
+                    let retained = own.mean_retained();
+                    timing(own.device, own.seconds, own.backend_share, retained)
+                };
+                runs.iter().map(release).collect()
             }
             Self::Metric { rows, features } => {
                 let table = labelled(tables::embeddings(rows, features, classes).view(), classes)?;

@@ -221,7 +221,7 @@ fn help_lists_the_flags_that_it_listed() {
 fn keys(value: &Value, path: &str, all: &mut BTreeSet<String>) {
     match value {
         Value::Object(map) => map.iter().for_each(|(key, value)| {
-            let by_name = [".groups", "ratios", "decision_importances"];
+            let by_name = [".groups", "ratios", "decision_importances", "retained"];
             let key = if by_name.iter().any(|map| path.ends_with(map)) { "NAME" } else { key };
             keys(value, &format!("{path}.{key}"), all);
         }),
@@ -248,6 +248,7 @@ fn reports_have_the_keys_that_they_had() {
         ("inspect metric", "inspect w.json".to_owned()),
         ("audit metric", "audit w.json @wine.csv --html r.html".to_owned()),
         ("predict", "predict m.json @german.csv".to_owned()),
+        ("release", "release rows.csv --sensitive team -o r.csv".to_owned()),
         ("bench", "bench lfr --rows 100 --device cpu".to_owned()),
         ("bench jobs", "bench jobs neighbours --rows 100 --features 4 --device cpu".to_owned()),
     ] {

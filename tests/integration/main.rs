@@ -31,6 +31,7 @@ mod quality;
 mod rates;
 mod reasons;
 #[cfg(unix)]
+mod release;
 mod safety;
 mod support;
 mod text_layout;

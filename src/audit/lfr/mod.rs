@@ -11,7 +11,7 @@ use super::conclude::{AuditInput, RowOutputs};
 use super::leakage::Probes;
 use super::people::ids;
 use super::sampling::{self, SAMPLE_ROWS};
-use super::subject::{Obstacle, Release};
+use super::subject::{Certifiable, Obstacle};
 use super::{Audit, AuditOptions, consistency, duplicates, some_of};
 use crate::data::{Columns, Dataset, FeatureSource, Sensitive, Weights};
 use crate::diagnostic::{Notices, Result, bail, message};
@@ -320,7 +320,7 @@ impl AuditOptions {
             rows,
             overlap_caveat: overlap_caveat(Some(model), tally.overall().rows),
             tally,
-            release: Release::Code(model.target().map(|_| model.settings.mode() == Mode::Code)),
+            release: Certifiable::Code(model.target().map(|_| model.settings.mode() == Mode::Code)),
             outputs,
             overlap: overlap.or(lacks_ids.then_some(Obstacle::NoIds)),
             duplicates: duplicates::find(dataset, everyone, &features, &[]),

@@ -10,10 +10,11 @@ use std::collections::BTreeMap;
 
 use ndarray::Array2;
 
+use self::released::Released;
 use super::conclude::{AuditInput, RowOutputs};
 use super::leakage::{Leakage, Probes};
 use super::sampling::{SAMPLE_ROWS, sample};
-use super::subject::Release;
+use super::subject::Certifiable;
 use super::{Audit, AuditOptions, consistency, duplicates, lfr};
 use crate::data::{Dataset, Encoder, Encoding, Target, TrainingRows};
 use crate::diagnostic::{Notices, Result, bail, message};
@@ -36,17 +37,18 @@ impl AuditOptions {
         let dataset = &outputs.dataset(self, table, &mut notices)?;
         let rows = &self.people(dataset, &mut notices)?;
         let given = outputs.read(dataset, rows, &mut notices)?;
+        let released = Released::find(self, outputs, dataset, &mut notices)?;
         let (mut consistency, mut leakage) = (None, BTreeMap::new());
         if self.has_probes() {
             let places = sample(&Vec::from_iter(0..rows.len() as u32), SAMPLE_ROWS, self.seed);
             let sampled: Vec<u32> = places.iter().map(|&at| rows[at as usize]).collect();
-            let released = released::read(&dataset.columns, &outputs.released, &sampled)?;
-            let width = released.shape.width().max(1);
+            let features = released.features(&sampled)?;
+            let width = features.shape.width().max(1);
             let probes = Probes::new(dataset, rows, &sampled, width, self.seed, &mut notices);
             if let Some(probes) = probes {
                 leakage = given.leakage(&probes, &places);
-                if !outputs.released.is_empty() {
-                    leakage.insert("released".to_owned(), probes.of_columns(&released, self.seed));
+                if !released.is_empty() {
+                    leakage.insert("released".to_owned(), probes.of_columns(&features, self.seed));
                 }
             }
             if let Some(scores) = &given.scores {
@@ -71,7 +73,10 @@ impl AuditOptions {
             criterion: built_on.map_or(Fairness::Parity, |model| model.settings.fairness),
             target: dataset.target.as_ref().map(Target::column),
         };
-        Ok(Audit { consistency, leakage, ..self.conclude(input, notices)? })
+        let audit = self.conclude(input, notices)?;
+        let (released_distance, released_rows) =
+            released.recount(dataset, rows, audit.subject.criterion);
+        Ok(Audit { consistency, leakage, released_distance, released_rows, ..audit })
     }
 
     /// The consistency under the metric, or else in the columns named as `features`, if any are.
@@ -115,16 +120,16 @@ impl RowOutputs {
         tally
     }
 
-    fn release(&self) -> Release {
+    fn release(&self) -> Certifiable {
         let decides = !self.labels.is_empty();
         let Some(codes) = &self.codes else {
-            return if decides { Release::Decision } else { Release::Nothing };
+            return if decides { Certifiable::Decision } else { Certifiable::Nothing };
         };
         let mut of_code = vec![None; self.code_names.len()];
         let agrees = |(&code, decided): (&u16, _)| {
             *of_code[usize::from(code)].get_or_insert(decided) == decided
         };
-        Release::Code(decides.then(|| codes.iter().zip(&self.decided).all(agrees)))
+        Certifiable::Code(decides.then(|| codes.iter().zip(&self.decided).all(agrees)))
     }
 
     /// What each output of one column gives away. `places` are those of the probes' rows.

@@ -1,5 +1,6 @@
 //! Where in a table a model's outputs are.
 
+use crate::io::Table;
 use crate::options::options;
 
 options! {
@@ -39,9 +40,13 @@ options! {
         /// A column of categories that is released in place of the rows, and certified.
         #[arg(long, value_name = "COL")]
         code: Option<String>,
-        /// Columns that are released together, and probed for the group.
+        /// Columns that are released together. Their distance between the groups is counted, and they
+        /// are probed for the group.
         #[arg(long, value_name = "COLS", value_delimiter = ',')]
         released: Vec<String>,
+        /// Columns of the released table to leave out of the check, such as those that were copied.
+        #[arg(long, value_name = "COLS", value_delimiter = ',', requires = "released_file")]
+        ignore: Vec<String>,
         /// The columns by which rows are alike, for the consistency of the scores.
         #[arg(long, value_name = "COLS", value_delimiter = ',', conflicts_with = "metric")]
         features: Vec<String>,
@@ -49,10 +54,15 @@ options! {
         #[arg(long, value_name = "LIST", value_delimiter = ',', allow_hyphen_values = true)]
         missing: Option<Vec<String> >,
     }
+    inputs {
+        /// A table with the same rows in the same order, which holds the released columns. They are by
+        /// default all of its columns but for the target, the id and the weights.
+        released_table: Table,
+    }
 }
 
 impl Outputs {
-    /// No columns yet. At least one of `score`, `decision`, `code` and `released` is needed.
+    /// No columns yet. At least one of `score`, `decision`, `code`, `released` and `released_table` is needed.
     pub fn new() -> Self {
         Self::default()
     }

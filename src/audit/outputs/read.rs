@@ -17,9 +17,11 @@ const LACKING: &str = "is a missing output; every row that has a group needs one
 impl Outputs {
     fn check(&self) -> Result<()> {
         match self {
-            Self { score: None, decision: None, code: None, .. } if self.released.is_empty() => {
+            Self { score: None, decision: None, code: None, released_table: None, .. }
+                if self.released.is_empty() =>
+            {
                 bail!(Usage, "there is nothing to measure; give " [score] ", " [decision] ", "
-                    [code] " or " [released])
+                    [code] " or " [released] {", or a released table with " [released_file]})
             }
             Self { threshold: Some(_), score: None, .. }
             | Self { threshold: Some(_), decision: Some(_), .. } => {
@@ -122,7 +124,7 @@ impl Outputs {
         let specs = self.score.iter().chain(&self.decision).chain(&self.code);
         let mut made: Vec<usize> =
             specs.map(|spec| Ok(RowSplit::parse(columns, spec)?.0.index)).collect::<Result<_>>()?;
-        for name in &self.released {
+        for name in self.released.iter().filter(|_| self.released_table.is_none()) {
             made.extend(table.find_all(name, &[])?);
         }
         let roles = dataset.role_columns();

@@ -2,16 +2,105 @@
 
 use foldhash::{HashMap, HashSet};
 
-use crate::data::{Columns, Features, Shape};
-use crate::diagnostic::{Result, message};
-use crate::io::spell;
+use super::Outputs;
+use crate::audit::AuditOptions;
+use crate::data::{Cells, Columns, Dataset, Features, Shape, Target};
+use crate::diagnostic::{Notices, Result, bail, message};
+use crate::io::{listed, spell};
+use crate::problem::variant::Fairness;
+use crate::release::recount::{DistinctRows, Overlaps};
+
+pub(super) struct Released<'a>(Vec<Cells<'a>>);
+
+impl<'a> Released<'a> {
+    pub fn find(
+        options: &AuditOptions,
+        outputs: &'a Outputs,
+        dataset: &Dataset<'a>,
+        notices: &mut Notices,
+    ) -> Result<Self> {
+        let own = dataset.columns.table;
+        let table = outputs.released_table.as_deref().unwrap_or(own);
+        if table.rows() != own.rows() {
+            bail!(Data, (table.name()) " has " (table.rows()) " rows and " (own.name()) " has " (own.rows())
+                ", so it is not a release of that table");
+        }
+        let columns = Columns { table, ..dataset.columns.clone() };
+        let named = |names: &[String]| {
+            let found: Result<Vec<_>> = names.iter().map(|name| columns.get_all(name)).collect();
+            found.map(|found| Vec::from_iter(found.into_iter().flatten()))
+        };
+        let mut found =
+            named(&outputs.released).map_err(|error| error.within(message!([released])))?;
+        if outputs.released_table.is_none() {
+            return Ok(Self(found));
+        }
+        let mut left_out =
+            named(&outputs.ignore).map_err(|error| error.within(message!([ignore])))?;
+        if found.is_empty() {
+            let roles = dataset.target.iter().map(Target::column).chain(options.id.as_deref());
+            let roles = Vec::from_iter(
+                roles.chain(options.weight.as_deref()).flat_map(|name| columns.get(name)),
+            );
+            if !roles.is_empty() {
+                let names = listed(roles.iter().map(|cells| cells.name));
+                notices.push(format!(
+                    "these released columns have other roles, and are not checked: {names}"
+                ));
+            }
+            left_out.extend(roles);
+            found.extend((0..table.columns.len()).map(|at| columns.at(at)));
+        }
+        found.retain(|cells| left_out.iter().all(|other| other.index != cells.index));
+        if found.is_empty() {
+            bail!(Usage, (table.name()) ": no column is left to check");
+        }
+        Ok(Self(found))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The largest distance between two groups that the criterion compares, and the number of distinct rows.
+    pub fn recount(
+        &self,
+        dataset: &Dataset<'_>,
+        rows: &[u32],
+        criterion: Fairness,
+    ) -> (Option<f64>, Option<usize>) {
+        if self.is_empty() {
+            return (None, None);
+        }
+        let (roles, mut distinct) = (dataset.by_row(), DistinctRows::new(rows.len()));
+        for cells in &self.0 {
+            distinct.split_by(|at| cells.column.verbatim_identity(rows[at] as usize));
+        }
+        let distances = roles.contrasts(criterion).into_iter().filter_map(|contrast| {
+            let (mut totals, mut counted) = (vec![0.0; roles.groups], Vec::new());
+            for (&row, &number) in rows.iter().zip(&distinct.of_row) {
+                if contrast.within.contains(&roles.class(row).unwrap_or(roles.classes)) {
+                    let group = roles.group_of[row as usize];
+                    totals[usize::from(group)] += roles.weight(row);
+                    counted.push((number, group, roles.weight(row)));
+                }
+            }
+            Overlaps::count(totals, counted).distance()
+        });
+        let lacks_labels = criterion != Fairness::Parity && dataset.labels.is_none();
+        (distances.reduce(f64::max).filter(|_| !lacks_labels), Some(distinct.count))
+    }
+
+    pub fn features(&self, rows: &[u32]) -> Result<Features> {
+        features(&self.0, rows)
+    }
+}
 
 /// A column gives a dense feature if it has numbers, and a category for whatever else tells its cells
 /// apart: words, gaps, and spellings of one number.
-pub(super) fn read(columns: &Columns<'_>, names: &[String], rows: &[u32]) -> Result<Features> {
+fn features(columns: &[Cells<'_>], rows: &[u32]) -> Result<Features> {
     let (mut dense, mut coded, mut levels) = (Vec::new(), Vec::new(), Vec::new());
-    let named: Result<Vec<_>> = names.iter().map(|name| columns.get_all(name)).collect();
-    for cells in named.map_err(|error| error.within(message!([released])))?.into_iter().flatten() {
+    for cells in columns {
         let numbers: Vec<f64> = rows.iter().map(|&row| cells.number(row as usize)).collect();
         let present = || numbers.iter().copied().filter(|x| x.is_finite());
         if let Some(at) = numbers.iter().position(|x| x.is_finite() && x.abs() > 1e100) {

@@ -9,6 +9,7 @@ mod lfr;
 mod metric;
 mod model;
 pub(super) mod numbers;
+mod release;
 mod verdict;
 
 use askama::Template;

@@ -1,9 +1,9 @@
 //! What an audit comes to, in plain words.
 
-use super::numbers::{confidence, percent, points, points_at_most};
+use super::numbers::{confidence, count, percent, points, points_at_most};
 use super::{KeyFigure, PageVerdict};
 use crate::audit::certificate::among;
-use crate::audit::subject::{Obstacle, Release};
+use crate::audit::subject::{Certifiable, Obstacle};
 use crate::audit::{Audit, Certificate, GroupAudit};
 use crate::lfr::LfrModel;
 use crate::problem::ranks::is_above;
@@ -52,6 +52,15 @@ pub(super) fn verdict(audit: &Audit) -> PageVerdict {
             it has never seen to get figures that can be trusted, and a certificate.";
         paragraphs.push(advice.to_owned());
     }
+    if let Some((distance, distinct)) = audit.released_distance.zip(audit.released_rows) {
+        paragraphs.push(format!(
+            "The released columns have {} distinct rows, and the groups’ shares of those differ by {} \
+             points{}. No use of those columns can have a larger gap on these rows.",
+            count(distinct),
+            points_at_most(distance),
+            among(subject.criterion)
+        ));
+    }
     let detailed = "the memberships or the reconstruction (the model’s more detailed outputs)";
     let probed = "the columns that were probed";
     for (form, what) in [("memberships", detailed), ("released", probed), ("score", "the scores")] {
@@ -63,8 +72,9 @@ pub(super) fn verdict(audit: &Audit) -> PageVerdict {
         ));
     }
     let is_clear = audit.notices.warnings().is_empty()
-        && audit.certificate.as_ref().is_some_and(|certificate| certificate.bound <= SMALL_GAP)
-        && subject.release != Release::Code(Some(false))
+        && (audit.certificate.as_ref().is_some_and(|certificate| certificate.bound <= SMALL_GAP)
+            || even_release(audit).is_some())
+        && subject.release != Certifiable::Code(Some(false))
         && low_ratio.is_none()
         && audit.group_proxies.is_empty()
         && leak("released").is_none();
@@ -73,12 +83,28 @@ pub(super) fn verdict(audit: &Audit) -> PageVerdict {
             format!(", and one group’s rate of “{label}” is only {ratio} of another’s")
         }
         (.., Some(_)) => ", and the released columns give the group away".to_owned(),
-        (_, Some(_), _) if subject.release == Release::Code(Some(false)) => {
+        (_, Some(_), _) if subject.release == Certifiable::Code(Some(false)) => {
             ", and its memberships give the group away".to_owned()
         }
         _ => String::new(),
     };
     PageVerdict { is_clear, headline: headline(audit, &tail), paragraphs }
+}
+
+/// The distance of released columns, if they are all that was measured and it is small.
+fn even_release(audit: &Audit) -> Option<f64> {
+    let is_alone = audit.subject.obstacle == Some(Obstacle::NoCode);
+    audit.released_distance.filter(|&distance| is_alone && distance <= SMALL_GAP)
+}
+
+/// The headline for released columns with this distance.
+pub(super) fn release_headline(distance: f64, criterion: Fairness) -> String {
+    format!(
+        "On these rows, no decision made from the released columns alone can favour one group by more \
+         than {} points{}.",
+        points_at_most(distance),
+        among(criterion)
+    )
 }
 
 /// Whichever label it is of, since nothing says which of them people would rather get.
@@ -94,6 +120,9 @@ fn share_at_least(ratio: f64) -> String {
 /// `tail` follows a gap or a bound.
 fn headline(audit: &Audit, tail: &str) -> String {
     let subject = &audit.subject;
+    if let Some(distance) = even_release(audit) {
+        return release_headline(distance, subject.criterion);
+    }
     let reason = match subject.obstacle {
         Some(Obstacle::NoGroups | Obstacle::OneGroup) => {
             return "There is only one group here, so nothing can be said about fairness.".into();
@@ -111,7 +140,9 @@ fn headline(audit: &Audit, tail: &str) -> String {
         Some(Obstacle::NoIds) => "nothing says which rows are of one person",
         Some(Obstacle::RepeatedIds(_)) => "some people seem to have several rows",
         Some(Obstacle::UnevenLabels) => "the rows with a known outcome are not like the others",
-        Some(Obstacle::NoCode) => &format!("there is no code or decision{tail}"),
+        Some(Obstacle::NoCode) => {
+            &format!("the groups do not share the released rows evenly{tail}")
+        }
     };
     format!("No guarantee: {reason}.")
 }
@@ -125,7 +156,7 @@ fn gap_or_bound(audit: &Audit, tail: &str) -> String {
     };
     let bound = audit.certificate.as_ref().map(|certificate| certificate.bound);
     match (bound.filter(|&bound| bound < 1.0), gap) {
-        (_, Some(gap)) if subject.release != Release::Code(Some(true)) => format!(
+        (_, Some(gap)) if subject.release != Certifiable::Code(Some(true)) => format!(
             "The model’s decisions differ between the groups by {} points{among}{tail}.",
             points(gap)
         ),
@@ -223,7 +254,7 @@ fn guarantee(certificate: &Certificate, audit: &Audit) -> Vec<String> {
     let (release, level) = (audit.subject.release, confidence(certificate.confidence));
     let (bound, among) = (points_at_most(certificate.bound), among(certificate.criterion));
     let mut text = match release {
-        Release::Decision => format!(
+        Certifiable::Decision => format!(
             "With {level} confidence, the groups’ rates of this decision{among} differ by at most \
              {bound} percentage points in the population, provided that the model has never seen \
              these rows."
@@ -250,7 +281,11 @@ fn guarantee(certificate: &Certificate, audit: &Audit) -> Vec<String> {
             "The decisions do not follow from the code alone, so that guarantee does not cover them."
         }
     };
-    if release == Release::Code(Some(false)) { vec![text, limit.to_owned()] } else { vec![text] }
+    if release == Certifiable::Code(Some(false)) {
+        vec![text, limit.to_owned()]
+    } else {
+        vec![text]
+    }
 }
 
 pub(super) fn tiles(audit: &Audit) -> Vec<KeyFigure> {
@@ -273,13 +308,20 @@ pub(super) fn tiles(audit: &Audit) -> Vec<KeyFigure> {
         }
         add("Ratio of rates", share_at_least(ratio), note);
     }
-    let is_code = matches!(audit.subject.release, Release::Code(_));
+    let is_code = matches!(audit.subject.release, Certifiable::Code(_));
     let label = if is_code { "Certified for the code" } else { "Certified gap" };
     if let Some(certificate) = &audit.certificate {
         let note = format!("{level} confidence{}", among(certificate.criterion));
         add(label, format!("≤ {} points", points_at_most(certificate.bound)), note);
-    } else {
+    } else if audit.subject.obstacle != Some(Obstacle::NoCode) {
         add(label, "None".into(), "see the warning below".into());
+    }
+    if let Some(distance) = audit.released_distance {
+        add(
+            "Released columns",
+            format!("≤ {} points", points_at_most(distance)),
+            "counted on these rows".into(),
+        );
     }
     tiles
 }

@@ -28,6 +28,7 @@ mod project_items;
 mod pull_back;
 mod reduce;
 mod stage;
+mod transport;
 pub(super) mod trees;
 
 pub(crate) use comparisons::CpuComparisons;
@@ -36,6 +37,7 @@ pub(crate) use lanes::{exp, ln, prefetch};
 pub(crate) use lfr::CpuLfr;
 pub(crate) use nearest::nearest;
 pub(crate) use project_items::Projector;
+pub(crate) use transport::choices;
 
 /// The instruction set and the thread count, as in "AVX2, 2 threads".
 pub fn cpu_description() -> String {

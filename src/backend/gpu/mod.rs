@@ -1,5 +1,5 @@
 //! The WGSL backend. `plan` cuts the work to fit the device, `memory` and `session` run it, and
-//! `lfr`, `comparisons` and `nearest` say which kernels each pass needs.
+//! `lfr`, `comparisons`, `nearest` and `transport` say which kernels each pass needs.
 
 mod adapters;
 mod cards;
@@ -24,6 +24,7 @@ mod tests;
 mod timing;
 #[cfg(test)]
 mod translation;
+mod transport;
 pub(super) mod trees;
 mod upload;
 
@@ -38,6 +39,7 @@ pub(crate) use lfr::GpuLfr;
 pub(crate) use nearest::GpuNeighbours;
 pub(crate) use projection::GpuProjection;
 pub(crate) use timing::{GpuProfile, KernelTime};
+pub(crate) use transport::GpuTransport;
 
 use std::sync::Arc;
 

@@ -2,10 +2,12 @@
 
 mod comparisons;
 mod lfr;
+mod transport;
 pub(super) mod trees;
 
 pub(crate) use comparisons::ReferenceComparisons;
 pub(crate) use lfr::ReferenceLfr;
+pub(crate) use transport::choices;
 
 use crate::problem::neighbours::{Nearest, Neighbourhood, Shortlist};
 

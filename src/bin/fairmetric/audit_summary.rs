@@ -8,7 +8,22 @@ pub fn describe(audit: &Audit) -> String {
     let mut text = format!("Audited {} rows", count(audit.rows));
     text.extend(audit.weight_column.as_ref().map(|column| format!(", weighted by {column}")));
     text.extend(audit.threshold.map(|threshold| format!(", at a threshold of {threshold}")));
-    text += &format!("\n{}\n{}", figures(audit), groups(audit));
+    let is_only_released =
+        audit.released_rows.is_some() && audit.code_names.is_empty() && audit.ratios.is_empty();
+    if is_only_released {
+        let rows = audit.groups.iter().map(|(name, group)| vec![name.clone(), count(group.rows)]);
+        text += &format!("\n{}", table(&["group", "rows"], &Vec::from_iter(rows), 1));
+    } else {
+        text += &format!("\n{}\n{}", figures(audit), groups(audit));
+    }
+    if let Some((distance, distinct)) = audit.released_distance.zip(audit.released_rows) {
+        text += &format!(
+            "\nThe released columns have {} distinct rows, and a distance of {} between the groups.\n  \
+             No use of them has a larger gap on these rows.\n",
+            count(distinct),
+            at_most(distance)
+        );
+    }
     if !audit.leakage.is_empty() {
         let row = |(form, auc): (&String, &Leakage)| {
             vec![form.clone(), figure(auc.linear), figure(auc.nonlinear)]
@@ -17,7 +32,7 @@ pub fn describe(audit: &Audit) -> String {
         text += "\nHow well a probe recovers the group (AUC; 0.5 is guessing)\n";
         text += &table(&["released as", "linear", "non-linear"], &rows, 1);
     }
-    text + &importances(audit) + &certificate(audit)
+    if is_only_released { text } else { text + &importances(audit) + &certificate(audit) }
 }
 
 fn figures(audit: &Audit) -> String {

@@ -64,6 +64,13 @@ impl Console {
         let _ = writeln!(std::io::stderr(), "{label}: {}", printable(message));
     }
 
+    /// A summary, where standard output has the rows.
+    pub fn aside(&self, text: &str) {
+        if !self.quiet {
+            let _ = write!(std::io::stderr(), "{}", printable(text));
+        }
+    }
+
     pub fn notices(&self, notices: impl IntoIterator<Item = impl AsRef<str>>) {
         if !self.quiet {
             notices.into_iter().for_each(|notice| self.say("notice", notice.as_ref()));

@@ -3,7 +3,7 @@
 use clap::Command;
 
 /// A command's path, its main flags, and the arguments of its example, in lines that no terminal wraps.
-const COMMANDS: [(&str, &str, &str); 11] = [
+const COMMANDS: [(&str, &str, &str); 12] = [
     (
         "fit lfr",
         "sensitive target positive ignore id max-gap fairness prototypes test holdout output device",
@@ -26,6 +26,11 @@ const COMMANDS: [(&str, &str, &str); 11] = [
     ),
     ("transform", "output as keep", "code.json datasets/german.csv -o codes.csv"),
     (
+        "release",
+        "sensitive max-gap keep preserve ignore categorical id output html device",
+        "datasets/german.csv \\\n      --sensitive 'age>25' --keep credit -o released.csv",
+    ),
+    (
         "neighbours",
         "output queries neighbours id device",
         "metric.json datasets/wine.csv -k 5 -o near.csv",
@@ -37,7 +42,7 @@ const COMMANDS: [(&str, &str, &str); 11] = [
     ),
     (
         "measure",
-        "sensitive target score decision code released id html require",
+        "sensitive target score decision code released released-file id html require",
         "datasets/german.csv \\\n      --sensitive 'age>25' --decision credit=good",
     ),
     ("inspect", "", "code.json"),

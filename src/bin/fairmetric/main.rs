@@ -9,6 +9,7 @@ mod flags;
 mod help;
 mod metric_summary;
 mod panics;
+mod release_summary;
 mod rescue;
 mod signals;
 mod spelling;
@@ -20,8 +21,8 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::commands::{
-    audit, bench, devices, fit_lfr, fit_metric, inspect, measure, neighbours, predict, transform,
-    tune,
+    audit, bench, devices, fit_lfr, fit_metric, inspect, measure, neighbours, predict, release,
+    transform, tune,
 };
 use crate::console::Console;
 use crate::failure::{Failure, Outcome};
@@ -44,8 +45,8 @@ struct Cli {
     threads: Option<u16>,
 }
 
-const EXIT_CODES: &str = "Exit codes: 0 done, 1 failed, 2 wrong usage, 3 a fit or a search found no \
-    model within its limits, or a --require was missed, 130 or 143 interrupted.";
+const EXIT_CODES: &str = "Exit codes: 0 done, 1 failed, 2 wrong usage, 3 a fit, a search or a release \
+    cannot meet its limits, or a --require was missed, 130 or 143 interrupted.";
 
 #[derive(Subcommand)]
 enum Command {
@@ -58,6 +59,8 @@ enum Command {
     Predict(predict::Args),
     /// Write each row's code, memberships, reconstruction or point in a metric's space
     Transform(transform::Args),
+    /// Write a whole table from which the group cannot be told
+    Release(Box<release::Args>),
     /// Write each row's nearest neighbours under a metric
     Neighbours(neighbours::Args),
     /// Measure a model on new data, and certify its code
@@ -97,6 +100,7 @@ fn run(cli: Cli, console: &Console) -> Outcome {
         Command::Tune(args) => tune::run(&args, console),
         Command::Predict(args) => predict::run(&args, console),
         Command::Transform(args) => transform::run(&args, console),
+        Command::Release(args) => release::run(&args, console),
         Command::Neighbours(args) => neighbours::run(&args, console),
         Command::Audit(args) => audit::run(&args, console),
         Command::Measure(args) => measure::run(&args, console),

@@ -9,6 +9,7 @@ pub mod inspect;
 pub mod measure;
 pub mod neighbours;
 pub mod predict;
+pub mod release;
 mod stream;
 pub mod transform;
 pub mod tune;

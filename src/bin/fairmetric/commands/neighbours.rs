@@ -74,13 +74,13 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     let asked = listed.unwrap_or_else(|| (0..found.rows.nrows()).collect());
     let named = |names: &Option<Vec<String>>, rows: Vec<usize>| match names {
         Some(names) => OutputColumn::Text(rows.into_iter().map(|row| names[row].clone()).collect()),
-        None => OutputColumn::Integers(rows.into_iter().map(|row| (row + base) as u32).collect()),
+        None => OutputColumn::Integers(rows.into_iter().map(|row| (row + base) as i64).collect()),
     };
     for asked in asked.chunks(BLOCK.div_ceil(count)) {
         let places = || asked.iter().flat_map(|&query| (0..count).map(move |rank| [query, rank]));
         let columns = [
             ("query", named(&query_names, places().map(|at| at[0]).collect())),
-            ("rank", OutputColumn::Integers(places().map(|at| at[1] as u32 + 1).collect())),
+            ("rank", OutputColumn::Integers(places().map(|at| at[1] as i64 + 1).collect())),
             ("neighbour", named(&names, places().map(|at| found.rows[at]).collect())),
             ("distance", OutputColumn::Numbers(places().map(|at| found.distances[at]).collect())),
         ];

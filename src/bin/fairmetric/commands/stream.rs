@@ -51,11 +51,15 @@ pub struct Sink {
 }
 
 impl OutputFlags {
+    /// `None` for standard output.
+    pub fn file(&self) -> Option<&Path> {
+        self.output.as_deref().filter(|&path| path != Path::new("-"))
+    }
+
     pub fn sink(&self, inputs: &[&Path], console: &Console) -> Outcome<Sink> {
         // A file is written through a temporary one, which a signal must not leave behind.
         let signals = Signals::default();
-        let stdout = Path::new("-");
-        let file = self.output.as_deref().filter(|&path| path != stdout);
+        let (file, stdout) = (self.file(), Path::new("-"));
         let is_file = file.is_some_and(|path| path.is_file() || !path.exists());
         if is_file {
             signals.listen()?;
@@ -126,6 +130,7 @@ impl Sink {
             OutputColumn::Numbers(values) => json!(values[row]),
             OutputColumn::Integers(values) => json!(values[row]),
             OutputColumn::Text(values) => json!(values[row]),
+            OutputColumn::Categories(texts, codes) => json!(texts[codes[row] as usize]),
             OutputColumn::Lists(values) => json!(values.row(row).to_vec()),
         };
         let line = |row: usize| {
@@ -135,18 +140,23 @@ impl Sink {
         self.console.write((0..rows).map(line).collect::<String>().as_bytes())
     }
 
-    pub fn finish(mut self, read_notices: &[String]) -> Outcome {
+    /// Puts any table in its place, and returns notices about it.
+    pub fn commit(&mut self) -> Outcome<Vec<String>> {
         // Ctrl-C also ends whatever pipes rows to us, and that looks like the table's end.
         if self.signals.received() {
             return Err(self.signals.failure(OUTPUT_KEPT));
         }
-        self.notices.warnings().iter().for_each(|warning| self.warn(warning));
+        Ok(self.writer.take().map(TableWriter::finish).transpose()?.unwrap_or_default())
+    }
+
+    pub fn finish(mut self, read_notices: &[String]) -> Outcome {
         let opening = match self.writer {
             Some(_) => "{",
             None if self.rows == 0 => "{\"data\": [], ",
             None => "\n], ",
         };
-        let written = self.writer.map(TableWriter::finish).transpose()?.unwrap_or_default();
+        let written = self.commit()?;
+        self.notices.warnings().iter().for_each(|warning| self.warn(warning));
         let notices = [read_notices, &self.notices.messages(), &written].concat();
         self.console.notices(&notices);
         if !self.console.json {

@@ -55,7 +55,7 @@ fn block(args: &Args, result: Transformed, are_codes: bool) -> Block {
         return Block { columns, notices: result.notices };
     }
     let columns = result.values.columns().into_iter().map(|values| match are_codes {
-        true => OutputColumn::Integers(values.iter().map(|&code| code as u32).collect()),
+        true => OutputColumn::Integers(values.iter().map(|&code| code as i64).collect()),
         false => OutputColumn::Numbers(values.to_vec()),
     });
     let columns = result.columns.into_iter().zip(columns).collect();

@@ -33,6 +33,13 @@ impl Needs {
         self
     }
 
+    /// A column that is left out of the features may still be needed for another role.
+    pub fn reading_all_named(mut self) -> Self {
+        let is_named = |name: &String| self.text.contains(name) || self.used.contains(name);
+        self.all_but.iter_mut().for_each(|unused| unused.retain(|own| !is_named(own)));
+        self
+    }
+
     pub fn with_metric(self, model: &MetricModel) -> Self {
         Self { all_but: None, ..self }.text(model.text_columns()).numbers(model.columns())
     }

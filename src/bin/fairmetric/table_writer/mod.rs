@@ -14,7 +14,7 @@ use flate2::write::GzEncoder;
 use rayon::prelude::*;
 
 pub use self::column::OutputColumn;
-use self::column::OutputColumn::{Integers, Lists, Numbers, Text};
+use self::column::OutputColumn::{Categories, Integers, Lists, Numbers, Text};
 use crate::console::printable;
 use crate::failure::{Failure, Outcome, bail};
 
@@ -72,6 +72,11 @@ impl TableWriter {
         matches!(self.sink, Sink::Npy(_))
     }
 
+    /// Whether the format tells numbers from text.
+    pub fn has_types(&self) -> bool {
+        matches!(self.sink, Sink::Npy(_) | Sink::Parquet(_))
+    }
+
     /// Adds rows. Every block has the same columns.
     pub fn write(&mut self, block: Vec<(String, OutputColumn)>, rows: usize) -> Outcome {
         let has_lists = matches!(self.sink, Sink::Parquet(_));
@@ -105,9 +110,11 @@ impl TableWriter {
             Sink::Npy(array) => {
                 let numbers = |(column, name)| match column {
                     Numbers(values) => Ok(values),
-                    Integers(values) => Ok(values.into_iter().map(f64::from).collect()),
-                    Text(_) | Lists(_) => bail!(usage, "an array holds only numbers, and "
-                        "`{name}` is text; write .csv or .parquet"),
+                    Integers(values) => Ok(values.into_iter().map(|own| own as f64).collect()),
+                    Text(_) | Categories(..) | Lists(_) => {
+                        bail!(usage, "an array holds only numbers, and "
+                        "`{name}` is text; write .csv or .parquet")
+                    }
                 };
                 let columns =
                     columns.into_iter().zip(names).map(numbers).collect::<Outcome<Vec<_>>>()?;
@@ -177,6 +184,14 @@ fn format_rows(
 ) -> (Vec<u8>, usize) {
     let mut csv = csv::WriterBuilder::new().delimiter(delimiter).from_writer(Vec::new());
     let (mut record, mut number, mut defused) = (csv::StringRecord::new(), zmij::Buffer::new(), 0);
+    let mut push_text = |record: &mut csv::StringRecord, text: &str| {
+        if defuses && is_formula(text.trim_start()) {
+            defused += 1;
+            record.push_field(&format!("'{text}"));
+        } else {
+            record.push_field(text);
+        }
+    };
     for row in rows {
         record.clear();
         columns.iter().for_each(|column| match column {
@@ -185,11 +200,10 @@ fn format_rows(
             Lists(_) => unreachable!("its elements are columns by now"),
             Numbers(values) => record.push_field(number.format(values[row])),
             Integers(values) => record.push_field(itoa::Buffer::new().format(values[row])),
-            Text(values) if defuses && is_formula(values[row].trim_start()) => {
-                defused += 1;
-                record.push_field(&format!("'{}", values[row]));
+            Text(values) => push_text(&mut record, &values[row]),
+            Categories(texts, codes) => {
+                push_text(&mut record, texts[codes[row] as usize].as_deref().unwrap_or_default());
             }
-            Text(values) => record.push_field(&values[row]),
         });
         csv.write_byte_record(record.as_byte_record()).expect("rows of one width go to memory");
     }

@@ -12,7 +12,7 @@ use parquet::basic::Compression;
 use parquet::errors::Result;
 use parquet::file::properties::WriterProperties;
 
-use super::column::OutputColumn::{self, Integers, Lists, Numbers, Text};
+use super::column::OutputColumn::{self, Categories, Integers, Lists, Numbers, Text};
 
 /// A row group is held in memory until it is complete.
 const GROUP_VALUES: usize = 1 << 19;
@@ -42,11 +42,14 @@ impl Writer {
         let (mut width, mut has_lists) = (0, false);
         let array = |(name, column)| {
             width += if let Lists(lists) = &column { lists.ncols() } else { 1 };
+            // Every block must have the first one's schema, whether or not it has a missing cell.
+            let is_nullable = matches!(column, Categories(..));
             let array: ArrayRef = match column {
                 Numbers(values) => floats(values),
-                Integers(codes) => {
-                    Arc::new(Int64Array::from_iter_values(codes.into_iter().map(i64::from)))
-                }
+                Integers(codes) => Arc::new(Int64Array::from(codes)),
+                Categories(texts, codes) => Arc::new(StringArray::from_iter(
+                    codes.iter().map(|&at| texts[at as usize].as_deref()),
+                )),
                 Text(values) => Arc::new(StringArray::from(values)),
                 Lists(lists) => {
                     has_lists = true;
@@ -56,9 +59,9 @@ impl Writer {
                     Arc::new(FixedSizeListArray::new(element.into(), size, values, None))
                 }
             };
-            (name, array)
+            (name, array, is_nullable)
         };
-        let batch = RecordBatch::try_from_iter(columns.map(array))?;
+        let batch = RecordBatch::try_from_iter_with_nullable(columns.map(array))?;
         if let Some(file) = self.file.take() {
             // An embedding's numbers do not repeat, so a dictionary would only add to them.
             let properties = WriterProperties::builder()

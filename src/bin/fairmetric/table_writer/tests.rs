@@ -16,7 +16,7 @@ fn block(text: &[&str]) -> Vec<(String, OutputColumn)> {
             "p".into(),
             OutputColumn::Numbers(rows.clone().map(|row| -1.0 / f64::from(row + 3)).collect()),
         ),
-        ("code".into(), OutputColumn::Integers(rows.collect())),
+        ("code".into(), OutputColumn::Integers(rows.map(i64::from).collect())),
         ("label".into(), OutputColumn::Text(text.iter().map(|&cell| cell.to_owned()).collect())),
     ]
 }

@@ -32,6 +32,8 @@ enum JobName {
     Fit,
     /// The same with --mode soft
     Weighted,
+    /// A release of that table
+    Release,
     /// The default fit metric, on labelled embeddings
     Metric,
     /// The 10 nearest neighbours among embeddings
@@ -43,6 +45,7 @@ pub fn run(flags: &JobFlags, placement: &Placement, console: &Console) -> Outcom
     let job = |name: &JobName| match name {
         JobName::Fit => Job::Fit { rows: rows.unwrap_or(1_000_000) },
         JobName::Weighted => Job::Weighted { rows: rows.unwrap_or(1_000_000) },
+        JobName::Release => Job::Release { rows: rows.unwrap_or(1_000_000) },
         JobName::Metric => Job::Metric { rows: rows.unwrap_or(770), features },
         JobName::Neighbours => Job::Neighbours { rows: rows.unwrap_or(100_000), features, queries },
     };
@@ -66,6 +69,7 @@ fn describe(timings: &[JobTiming]) -> String {
     let title = match timings[0].case {
         Job::Fit { .. } => format!("fit: {rows} rows of Adult's shape"),
         Job::Weighted { .. } => format!("weighted: {rows} rows of Adult's shape"),
+        Job::Release { .. } => format!("release: {rows} rows of Adult's shape"),
         Job::Metric { features, .. } => format!("metric: {rows} rows, {features} features"),
         Job::Neighbours { features, queries, .. } => {
             format!("neighbours: {} queries among {rows} rows, {features} features", count(queries))
