@@ -328,6 +328,16 @@ impl Tally {
         (0..self.classes).map(share).fold(0.0, f64::max)
     }
 
+    /// Whether each group's commonest label makes under half the mistakes that the commonest of all does.
+    pub fn groups_tell_the_label(&self) -> bool {
+        let weights = |cells: &[Cell]| Vec::from_iter(cells.iter().map(|cell| cell.weight));
+        let mistakes = |weights: Vec<f64>| {
+            weights.iter().sum::<f64>() - weights.iter().fold(0.0, |a, &b| b.max(a))
+        };
+        let by_group: f64 = self.groups().map(|(cells, _)| mistakes(weights(cells))).sum();
+        2.0 * by_group < mistakes(weights(&self.by_label()))
+    }
+
     /// The paper's accuracy, 1 − mean |y − p|: the mean probability of the true class.
     pub fn score_accuracy(&self) -> f64 {
         self.mean(|cell, class| cell.probabilities[class])

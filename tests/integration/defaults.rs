@@ -1,6 +1,6 @@
 //! `fit lfr` with no flag but the columns' roles, and what it promises of new rows.
 
-use fairmetric::{ErrorKind, Form, Guidance, LfrParams, Mode, Table};
+use fairmetric::{ErrorKind, Form, Guidance, LfrParams, Mode, Model, Table};
 use rand::RngExt;
 
 use crate::cases::cases;
@@ -129,15 +129,36 @@ fn labels_that_the_trees_are_sure_of_still_give_a_useful_code() {
 }
 
 #[test]
-fn the_limit_holds_where_the_label_is_all_but_the_group() {
+fn where_the_label_is_all_but_the_group_no_code_has_a_gap_without_a_use() {
     let draw = |rows, seed| shifted(rows, seed, 11, 3.0, |is_man, _, luck| is_man != (luck > 1.9));
-    let everyone = draw(20_000, 99);
-    let is_exceeded = |seed: &u64| {
-        let fit = LfrParams::new().fit(&draw(1000, *seed)).unwrap();
+    let (everyone, mut exceeded) = (draw(20_000, 99), 0);
+    for seed in 0..20 {
+        let table = draw(1000, seed);
+        let fit = LfrParams::new().fit(&table).unwrap();
+        assert_has(format!("{:?}", fit.notices.warnings()), "the label is all but the group");
+        let saved = Model::from_json(Model::from(fit.model).to_json()).unwrap().into_lfr().unwrap();
+        assert_eq!(audit(&saved, &everyone).code_distance, 0.0);
+
+        // A code that was asked for by its size stays, with a limit that allows for the noise.
+        let fit = LfrParams::new().max_gap(0.02).prototypes(2).fit(&table).unwrap();
         assert_has(format!("{:?}", fit.notices.warnings()), "no better than chance");
-        audit(&fit.model, &everyone).code_distance > fit.gap_upper_limit.unwrap()
-    };
-    assert!((0..20).filter(is_exceeded).count() <= 3);
+        exceeded +=
+            usize::from(audit(&fit.model, &everyone).code_distance > fit.gap_upper_limit.unwrap());
+    }
+    assert!(exceeded <= 3);
+}
+
+#[test]
+fn a_weak_signal_keeps_its_codes() {
+    let draw = |rows, seed| shifted(rows, seed, 11, 0.5, |_, skill, luck| 0.2 * skill + luck > 0.0);
+    let mut chance = 0;
+    for seed in 0..10 {
+        let fit = LfrParams::new().fit(&draw(1000, seed)).unwrap();
+        chance +=
+            usize::from(format!("{:?}", fit.notices.warnings()).contains("no better than chance"));
+        assert!(audit(&fit.model, &draw(1000, 99)).code_distance > 0.0, "{seed} has one code");
+    }
+    assert!(chance >= 3, "only {chance} look like chance");
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod fallback;
 mod finish;
 mod goal;
 mod limits;
+mod one_code;
 mod passes;
 mod polish;
 mod search;
@@ -84,7 +85,8 @@ pub(super) fn fit(
     let search =
         CodeSearch { set, config, observed, guided, backend, deadline: after(1.0), progress };
     let first = best_code(&search, *settings)?;
-    let mut trained = fallback::without_guide(&search, &first)?.unwrap_or(first).trained;
+    let found = fallback::without_guide(&search, &first)?.unwrap_or(first);
+    let mut trained = one_code::if_only_noise(&search, found)?;
     trained.model.history.stop_reason = match run.max_iter {
         _ if was_hurried || is_past(search.deadline) => StopReason::MaxTime,
         Some(most) if trained.iterations >= most => StopReason::MaxIter,

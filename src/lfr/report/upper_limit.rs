@@ -24,7 +24,7 @@ pub(crate) struct GapEvidence {
     is_biased: bool,
     /// Whether a guided code predicts no better than chance. Its boundaries then lie in what each
     /// fold's trees have made of noise along each feature, where new rows fall differently.
-    follows_noise: bool,
+    pub follows_noise: bool,
 }
 
 /// An upper limit above this is well beyond what was aimed for.
@@ -113,7 +113,10 @@ impl GapEvidence {
         let settings = &trained.model.settings;
         let needs_labels = settings.fairness != Fairness::Parity;
         let goes_by_labels = settings.weighted().reconstruction_weight == 0.0;
-        let out_of_fold = trained.out_of_fold.as_ref().filter(|_| goes_by_labels);
+        let out_of_fold = trained
+            .out_of_fold
+            .as_ref()
+            .filter(|_| goes_by_labels && !trained.tally.has_one_code());
         Self {
             gaps: tallies().map(|tally| tally.clone().passing_over(&set.data.unmeasured)).collect(),
             ratios: tallies().map(|tally| set.for_ratio(tally)).collect(),

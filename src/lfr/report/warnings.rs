@@ -135,7 +135,11 @@ fn collapse_warning(set: &TrainingSet<'_>, model: &LfrModel, tally: &Tally) -> O
         let advice = message!("so set " [positive_rate] " or another " [threshold]);
         return Some(message!(empty "; " range ", " advice));
     }
-    if settings.is_constrained() {
+    if settings.is_constrained() && tally.has_one_code() && tally.groups_tell_the_label() {
+        return Some(
+            message!(empty "; the label is all but the group, so no even code was found to predict it"),
+        );
+    } else if settings.is_constrained() {
         return Some(message!(empty "; allow a larger " [max_gap] ", or merge any small groups"));
     }
     // The ridge term is divided by the number of rows.
