@@ -1,8 +1,10 @@
 """Releases a whole table that hides the group."""
 
 import json
+from numbers import Integral
 from typing import Any
 
+import numpy as np
 from narwhals import dependencies as kinds
 
 from fairmetric import _engine
@@ -16,12 +18,11 @@ from fairmetric._base import (
     draw_seed,
     engine_model,
     missing_marks,
-    settle_types,
 )
 from fairmetric._column import spell
 from fairmetric._inputs import Inputs, as_list, one_column
 from fairmetric._messages import InputNotice, announce, announcing_a_miss, warn
-from fairmetric._released import like, reading_for, roles_in
+from fairmetric._released import like, reading_for, settle
 from fairmetric._report import ReleaseReport
 
 
@@ -88,7 +89,7 @@ def release(
     """
     lists = {"keep": keep, "preserve": preserve, "features": features, "ignore": ignore}
     lists.update(sensitive=sensitive, categorical=categorical, literal=literal)
-    options: dict[str, Any] = {name: list(map(str, as_list(own))) for name, own in lists.items()}
+    options: dict[str, Any] = {name: _names(X, own) for name, own in lists.items()}
     options.update(
         max_gap=max_gap,
         metric=engine_model(metric, "metric"),
@@ -117,9 +118,29 @@ def release(
             released, (figures, page) = _in_memory(X, options, count_threads(n_jobs), **by_row)
     report = ReleaseReport(json.loads(figures), page)
     announce(report)
-    if names := [name for name in getattr(getattr(X, "index", None), "names", []) if name]:
-        warn([f"the index `{names[0]}` is copied, and is outside the guarantee"], InputNotice)
+    if _has_own_index(X):
+        notice = "the index is copied and is outside the guarantee, so drop it before you hand over"
+        warn([f"{notice} the rows: it may name the people, or show an order by group"], InputNotice)
     return (released, report) if return_report else released
+
+
+def _names(X: Any, names: Any) -> list[str]:
+    """A column that has a number for a name is c1, c2, … to the engine."""
+    labels = list(X.columns) if kinds.is_pandas_dataframe(X) else []
+
+    def name(own: Any) -> str:
+        if not isinstance(own, Integral):
+            return str(own)
+        return f"c{(labels.index(own) if own in labels else int(own)) + 1}"
+
+    return list(map(name, as_list(names)))
+
+
+def _has_own_index(X: Any) -> bool:
+    """Whether an index does more than count the rows, as far as can be told without computing."""
+    if kinds.is_pandas_dataframe(X):
+        return X.index.name is not None or not np.array_equal(X.index, np.arange(len(X)))
+    return kinds.is_dask_dataframe(X) and X.index.name is not None
 
 
 def _in_memory(
@@ -127,8 +148,6 @@ def _in_memory(
 ) -> tuple[Any, tuple[str, str]]:
     inputs = Inputs(X, reading_for(options))
     names = list(inputs.names)
-    if len(set(names)) < len(names):
-        raise ValueError("the columns of X need names that are all different")
     added, options["sensitive"] = inputs.put_groups(sensitive_features, options["sensitive"])
     if y is not None:
         options["target"] = inputs.add(one_column(y), "y")
@@ -137,6 +156,6 @@ def _in_memory(
         ids = one_column(ids, "ids", "an id")
         options["id"] = inputs.name_for(ids, "ids")
         inputs.put(options["id"], ids, "ids")
-    settle_types(inputs, options, [*added, *roles_in(inputs.names, options)])
+    settle(inputs, options, added)
     (columns, clusters), summary = _engine.release(inputs.table(threads), options, threads)
     return like(X, names, columns, clusters), summary

@@ -20,9 +20,8 @@ from distributed import get_client
 from numpy.typing import NDArray
 
 from fairmetric import _engine, _schema_sample
-from fairmetric._base import settle_types
 from fairmetric._inputs import Inputs
-from fairmetric._released import like, reading_for, roles_in
+from fairmetric._released import like, reading_for, roles_in, settle
 from fairmetric._seats import Seats, own_seat
 from fairmetric._shards import check_names, merged
 
@@ -93,7 +92,7 @@ def _planner(
     if not sum(sizes):
         raise ValueError("the frame has no rows")
     inputs = Inputs(sample.frame, reading_for(options))
-    settle_types(inputs, options, roles_in(inputs.names, options))
+    settle(inputs, options, [])
     numbers = np.cumsum([0, *sizes])[sample.places[:, 0]] + sample.places[:, 1]
     rows = inputs.table(1), numbers.tolist(), sample.is_drawn.tolist()
     planner = _engine.ReleasePlanner(rows, options)

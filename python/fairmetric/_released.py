@@ -8,12 +8,15 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from fairmetric._inputs import as_array, as_list
-from fairmetric._reading import Reading, plain
+from fairmetric._base import settle_types
+from fairmetric._inputs import Inputs, as_array, as_list
+from fairmetric._reading import Reading, list_of, plain
 
 # A released column's cells by cluster. Floats are the cells themselves. Integers are rows that hold
 # the category, or -1 for none. A column that is copied has None.
 Cells = NDArray[Any] | None
+
+_NUMBER = re.compile(r"[-+.,\deE\s]*")
 
 
 def reading_for(options: dict[str, Any]) -> Reading:
@@ -34,14 +37,34 @@ def roles_in(
     return [name for name in names if plain(name) in named]
 
 
+def settle(inputs: Inputs, options: dict[str, Any], roles: Sequence[str]) -> None:
+    """Adds what a frame says of its columns to the options, and checks the columns' names."""
+    if len(_places(inputs.names)) < len(inputs.names) or "" in _places(inputs.names):
+        raise ValueError("the columns of X need names that are all different, and not blank")
+    for name in [*options["ignore"], *options["features"], *options["keep"]]:
+        if name not in inputs.names and list_of(name) != name and list_of(name) in inputs.names:
+            raise ValueError(f"`{name}` is part of a list, which is released whole or not at all")
+    declared = list(options["categorical"])
+    settle_types(inputs, options, [*roles, *roles_in(inputs.names, options)])
+
+    # Text with a categorical type may be people's names, so the engine still judges it.
+    def holds_numbers(name: str) -> bool:
+        return all(_NUMBER.fullmatch(str(own)) for own in inputs.column_named(name).values or [])
+
+    typed = options["categorical"][len(declared) :]
+    options["categorical"] = declared + list(filter(holds_numbers, typed))
+
+
+def _places(names: Sequence[str]) -> dict[str, int]:
+    """By the engine's names, which are trimmed and have spaces for control characters."""
+    return {re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", own.strip()): at for at, own in enumerate(names)}
+
+
 def like(
     X: Any, names: Sequence[str], columns: list[tuple[str, Cells]], clusters: NDArray[np.uint32]
 ) -> Any:
     """The released columns by row, as a frame or an array like `X`, whose columns have `names`."""
-    # The engine trims a name, and puts spaces for its control characters.
-    known = {re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", n.strip()): at for at, n in enumerate(names)}
-    if unknown := [name for name, _ in columns if name not in known]:
-        raise ValueError(f"`{unknown[0]}` is no column of X; name every column, and a list whole")
+    known = _places(names)
     places = dict(sorted(((known[name], cells) for name, cells in columns), key=lambda own: own[0]))
     if nw.dependencies.is_pandas_dataframe(X):
         made = [_column(X.iloc[:, at], cells, clusters) for at, cells in places.items()]
@@ -54,15 +77,21 @@ def like(
         return nw.from_dict(named, backend=frame.implementation).to_native()
     array = as_array(X)
     made = [_of_array(array[:, at], cells, clusters) for at, cells in places.items()]
-    are_numbers = all(own.dtype.kind in "biuf" for own in made)
-    return np.column_stack([own if are_numbers else own.astype(object) for own in made])
+    # A float would round a long id.
+    fit = all(
+        own.dtype.kind == "f" or (own.dtype.kind in "biu" and abs(own + 0.0).max() < 2**53)
+        for own in made
+    )
+    return np.column_stack([own if fit else own.astype(object) for own in made])
 
 
 def _of_array(source: NDArray[Any], cells: Cells, clusters: NDArray[np.uint32]) -> NDArray[Any]:
     if cells is None or cells.dtype.kind == "f":
         return source if cells is None else cells[clusters]
-    gap: Any = np.nan if source.dtype.kind in "biuf" else None
-    return np.where(cells < 0, gap, source[cells])[clusters]
+    empty: Any = np.nan if source.dtype.kind in "biuf" else None
+    return (np.where(cells < 0, empty, source[cells]) if cells.min() < 0 else source[cells])[
+        clusters
+    ]
 
 
 def _column(source: Any, cells: Cells, clusters: NDArray[np.uint32]) -> Any:
@@ -75,25 +104,29 @@ def _column(source: Any, cells: Cells, clusters: NDArray[np.uint32]) -> Any:
         return _lists(series, cells[clusters])
     numbers = cells[clusters]
     if series.dtype == nw.Duration:
-        numbers = np.round(numbers * 1e6).astype("m8[us]")
+        # Nanoseconds reach 292 years.
+        unit, scale = ("us", 1e6) if (np.abs(numbers) > 9e9).any() else ("ns", 1e9)
+        numbers = np.round(numbers * scale).astype(f"m8[{unit}]")
     made = nw.new_series("", numbers, backend=series.implementation)
     is_pandas = series.implementation.is_pandas()
     return made if is_pandas or series.dtype == nw.Duration else made.fill_nan(None)
 
 
 def _categories(series: nw.Series[Any], rows: NDArray[np.int64]) -> Any:
-    """A categorical type lists every category, so it is made anew without the rare ones."""
+    """A categorical type lists every category, and text may share buffers, so both are remade."""
     if series.implementation.is_pandas():
         native = series.to_native().iloc[np.maximum(rows, 0)].reset_index(drop=True)
+        if str(native.dtype).startswith("dictionary<"):
+            native = native.astype(type(native.dtype)(native.dtype.pyarrow_dtype.value_type))
         native = native.where(rows >= 0) if (rows < 0).any() else native
         is_categorical = native.dtype == "category"
         native = native.cat.remove_unused_categories() if is_categorical else native
         return nw.from_native(native, series_only=True)
-    is_categorical = series.dtype in (nw.Categorical, nw.Enum)
-    taken = (series.cast(nw.String) if is_categorical else series)[np.maximum(rows, 0)]
-    is_present = nw.new_series("present", rows >= 0, backend=series.implementation)
-    frame = taken.alias("taken").to_frame().with_columns(is_present)
-    return frame.select(nw.when("present").then("taken"))["taken"]
+    series = series.cast(nw.String) if series.dtype in (nw.Categorical, nw.Enum) else series
+    taken = zip(series[np.maximum(rows, 0)].to_list(), rows, strict=True)
+    values = [value if row >= 0 else None for value, row in taken]
+    dtype = None if series.dtype == nw.Unknown else series.dtype
+    return nw.new_series("", values, dtype, backend=series.implementation)
 
 
 def _lists(series: nw.Series[Any], rows: NDArray[np.float64]) -> Any:

@@ -364,9 +364,8 @@ def test_a_frame_that_is_sorted_by_group_is_released_within_the_gap(client):
     assert report["retained"]["years"] == pytest.approx(1 - error) and error < 0.15
 
 
-def test_a_release_on_dask_is_cut_into_batches_and_balanced_within_labels(client, monkeypatch):
+def test_a_release_on_dask_is_cut_into_batches_and_balanced_within_labels(client):
     frame, whole = both(range(3), 8000)
-    monkeypatch.setattr(_schema_sample, "DRAWN_ROWS", 1000)
     how = {"fairness": "odds", "y": "hired", "return_report": True}
     with distributed.get_task_stream(client) as stream:
         released, report = fairmetric.release(frame, "group", **how)
@@ -378,8 +377,11 @@ def test_a_release_on_dask_is_cut_into_batches_and_balanced_within_labels(client
     in_memory = fairmetric.release(whole, "group", **how)[1]
     assert report["retained"] == pytest.approx(in_memory["retained"], abs=0.02)
 
-    with pytest.raises(ValueError, match="ids in `skill` repeat|is a repeated id"):
-        fairmetric.release(dd.concat([frame, frame]), "group", ids="skill")
+    # The schema sample lacks at least one of the two rows.
+    twice = applicants(0, 400_000).assign(person=np.arange(400_000))
+    twice.loc[220_000, "person"] = 210_000
+    with pytest.raises(ValueError, match="ids in `person` repeat"):
+        fairmetric.release(dd.from_pandas(twice, npartitions=3), "group", ids="person")
     lone = whole.assign(group=whole.group.mask(whole.index == 9, "c"))
     with pytest.raises(MissedLimitError, match="`c` has only 1 row"):
         fairmetric.release(dd.from_pandas(lone, npartitions=3), "group")

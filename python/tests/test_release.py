@@ -44,8 +44,8 @@ def test_every_random_table_is_within_its_gap_or_refused(tmp_path):
         done = subprocess.run([PROGRAM, "release", data, *flags], capture_output=True, text=True)
         if done.returncode == 3:
             assert gap == own and not out.exists(), (seed, done.stderr)
-            if "no gap can be met" in done.stderr:
-                assert len(table) < 10
+            if "at any gap" in done.stderr:
+                assert len(table) < 10 + table.group.nunique()
             else:
                 run(seed, float(done.stderr.split("; --max-gap ")[1].split()[0]))
             return False
@@ -102,11 +102,22 @@ def test_it_gives_what_the_program_writes_and_keeps_the_index(people, cli, tmp_p
     flags = ["--sensitive", "group", "--seed", 3, "-o", tmp_path / "out.csv", "--json"]
     summary = cli("release", tmp_path / "in.csv", *flags)
     people.index = pd.Index(people.index[::-1] * 3, name="person")
-    with pytest.warns(InputNotice, match="index `person` is copied"):
+    with pytest.warns(InputNotice, match="the index is copied"):
         released, report = release(people, "group", random_state=3, return_report=True)
     written = pd.read_csv(tmp_path / "out.csv").set_axis(people.index)
     pd.testing.assert_frame_equal(released, written)
     assert report["retained"] == summary["retained"] and "Released table" in report.html()
+
+
+def test_no_type_or_index_carries_more_than_was_released(typed):
+    people = pd.Categorical([f"Someone {row % 100}" for row in range(600)])
+    table = pa.Table.from_pandas(typed[["skill", "town", "group"]].assign(who=people))
+    with pytest.warns(ModelWarning, match="left out: `who`"):
+        released = release(table.to_pandas(types_mapper=pd.ArrowDtype), "group")
+    assert list(released) == ["skill", "town"]
+    assert not pa.types.is_dictionary(pa.Table.from_pandas(released)["town"].type)
+    with pytest.warns(InputNotice, match="the index is copied"):
+        release(typed[["skill", "group"]].sample(frac=1, random_state=0), "group")
 
 
 def test_an_array_comes_back_as_one(people):
@@ -114,8 +125,10 @@ def test_an_array_comes_back_as_one(people):
     released = release(X, sensitive_features=people.group.to_numpy())
     assert released.shape == X.shape and distance(pd.DataFrame(released), people.group) <= 0.02
     assert np.corrcoef(released[:, 1], X[:, 1])[0, 1] > 0.95
-    mixed = release(people[["group", "team", "years"]].to_numpy(), "c1")
+    mixed = release(people[["group", "team", "years"]].to_numpy(), 0)
     assert set(mixed[:, 0]) == set(people.team) and mixed.shape == (600, 2)
+    whole = np.column_stack([people.group == "a", people.years, 2**60 + np.arange(600)])
+    assert list(release(whole, 0, keep=2)[:, 1]) == list(whole[:, 2])
 
 
 @pytest.mark.parametrize("fairness", ["opportunity", "odds"])
@@ -153,7 +166,12 @@ def test_a_preserved_column_and_a_metric_decide_what_is_retained():
         return release(table, "group", return_report=True, **how)[1]["retained"]
 
     assert retained()["x7"] < 0.7 and retained(preserve="x7")["x7"] > 0.93
-    metric = TripletMetric(kind="diagonal", cost=1.0).fit(X[:300], X.x3.to_numpy()[:300] > 0)
+    triplets = random.integers(0, 1500, (2000, 3))
+    near, far = (
+        abs(X.x3.to_numpy()[triplets[:, at]] - X.x3.to_numpy()[triplets[:, 0]]) for at in (1, 2)
+    )
+    triplets = triplets[near < far]
+    metric = TripletMetric(kind="diagonal", cost=1.0).fit(triplets=triplets, X=X)
     assert retained(metric=metric)["x3"] > 0.9
     both = retained(metric=metric, preserve="x7")
     assert min(both["x3"], both["x7"]) > 0.85

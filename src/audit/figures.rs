@@ -98,6 +98,12 @@ impl Audit {
         self.groups.values().map(|group| group.weight * figure(group)).sum::<f64>() / total
     }
 
+    /// Among whom the certificate and the released distance compare the groups.
+    #[doc(hidden)]
+    pub fn criterion(&self) -> Fairness {
+        self.subject.criterion
+    }
+
     /// This audit with the gaps and ratios that compare only the other groups, as a fit's leave out its
     /// [`unmeasured_groups`](crate::LfrFit::unmeasured_groups). It has no interval or certificate.
     #[doc(hidden)]

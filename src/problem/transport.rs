@@ -11,7 +11,7 @@
 
 use std::sync::Arc;
 
-/// The most rows of a transport, and the most clusters.
+/// A [`Choice`] has ten bits for its cluster.
 pub(crate) const MOST_CLUSTERS: usize = 1 << 10;
 pub(crate) const STEPS: usize = 40;
 /// Plain steps have 1, and need about twice as many.

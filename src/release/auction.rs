@@ -10,7 +10,7 @@ const LEAST_RAISE: f64 = 0.2;
 /// After so many bids a row, the least raise doubles, which ends a war among equal rows.
 const PATIENCE: usize = 4;
 /// The price of a cluster that has no seat.
-const CLOSED: u64 = 1 << 50;
+const SOLD_OUT: u64 = 1 << 50;
 const NOBODY: u32 = u32::MAX;
 
 #[derive(Clone, Copy)]
@@ -24,7 +24,7 @@ struct Seat {
 pub(super) fn reseat(choices: &[Choices], homes: &[u32], clusters: usize) -> Option<Vec<u32>> {
     // Each cluster's seats are a heap, with the cheapest first.
     let mut seats = vec![Seat { price: 0, holder: NOBODY }; homes.len()];
-    let mut prices = vec![CLOSED; clusters.next_multiple_of(CLASSES)];
+    let mut prices = vec![SOLD_OUT; clusters.next_multiple_of(CLASSES)];
     let mut places = vec![0..0; prices.len()];
     for (seat, &home) in homes.iter().enumerate() {
         let own = &mut places[home as usize];

@@ -11,7 +11,7 @@ use rand_chacha::ChaCha8Rng;
 
 use super::clusters::Clusters;
 use super::points::{AT_ONCE, Points};
-use crate::problem::transport::{CLASSES, Centres, Transport, stride};
+use crate::problem::transport::{CLASSES, Centres, MOST_CLUSTERS, Transport, stride};
 use crate::simd::level;
 
 /// So many turns move every row once. A cluster has at least five rows, so most of them always stay.
@@ -19,6 +19,7 @@ pub(super) const TURNS: usize = 6;
 /// The most clusters of a block, and rows of a transport. Larger ones tighten the clusters more in a
 /// round, but their scores leave a core's cache.
 pub(super) const BLOCK_CLUSTERS: usize = 640;
+const _: () = assert!(BLOCK_CLUSTERS <= MOST_CLUSTERS);
 /// The softmax's temperature, over the mean squared distance of a row from its centre.
 const TEMPERATURE: f64 = 0.25;
 

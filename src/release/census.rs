@@ -73,7 +73,7 @@ impl Census {
         if excess > 0.1 * expected && excess > 4.0 * (expected * by_chance.min(0.5)).sqrt() + 2.0 {
             notices.warn(
                 "the order of the rows gives the group away, and the release keeps that order; \
-                shuffle the rows before you hand them over",
+                shuffle the rows, and drop any row numbers, before you hand them over",
             );
         }
         Ok(())

@@ -8,7 +8,7 @@ use crate::data::{Cells, Level, LevelCodes};
 const SPELLINGS: usize = 64;
 
 /// One field, by cluster.
-pub(super) enum Centres {
+pub(super) enum FieldCentres {
     /// NaN is a missing cell.
     Numbers(Vec<f64>),
     /// The levels, and a row that has each. The last level is an empty cell, for a cluster that has only
@@ -16,7 +16,7 @@ pub(super) enum Centres {
     Categories(Vec<u32>, Vec<Option<u32>>),
 }
 
-impl Centres {
+impl FieldCentres {
     /// Also returns how far the rows are from their centres.
     pub fn of(own: &FieldCells<'_>, clusters: &[&[u32]]) -> (Self, Errors) {
         match (&own.field.kind, &own.codes) {
@@ -39,7 +39,12 @@ impl Centres {
     }
 }
 
-fn numbers(cells: &Cells<'_>, mean: f64, deviation: f64, clusters: &[&[u32]]) -> (Centres, Errors) {
+fn numbers(
+    cells: &Cells<'_>,
+    mean: f64,
+    deviation: f64,
+    clusters: &[&[u32]],
+) -> (FieldCentres, Errors) {
     let values = Vec::from_iter((0..cells.table.rows()).map(|row| cells.number(row)));
     let standard = |x: f64| if x.is_nan() { 0.0 } else { (x - mean) / deviation };
     let (mut members, mut moments, mut error) = (Vec::new(), [0.0; 3], 0.0);
@@ -53,7 +58,10 @@ fn numbers(cells: &Cells<'_>, mean: f64, deviation: f64, clusters: &[&[u32]]) ->
         }
         centre
     };
-    (Centres::Numbers(clusters.iter().map(centre).collect()), Errors::Numbers { moments, error })
+    (
+        FieldCentres::Numbers(clusters.iter().map(centre).collect()),
+        Errors::Numbers { moments, error },
+    )
 }
 
 /// Missing if most values are. It is rounded to a thousandth of the column's deviation or of its own size,
@@ -81,7 +89,7 @@ fn categories(
     lookup: &LevelCodes<'_>,
     levels: &[Level],
     clusters: &[&[u32]],
-) -> (Centres, Errors) {
+) -> (FieldCentres, Errors) {
     let (rare, codes) =
         (levels.len(), Vec::from_iter((0..cells.table.rows()).map(|row| lookup.code(row) as u16)));
     let (mut counts, mut examples) = (vec![0; rare + 1], vec![(None, false); rare + 1]);
@@ -108,5 +116,5 @@ fn categories(
     };
     let centres = clusters.iter().map(commonest).collect();
     let examples = examples.into_iter().map(|example| example.0).collect();
-    (Centres::Categories(centres, examples), Errors::Categories { counts, wrong })
+    (FieldCentres::Categories(centres, examples), Errors::Categories { counts, wrong })
 }

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::axis::Placed;
 use super::census::{Census, label_of};
-use super::centres::Centres;
+use super::centres::FieldCentres;
 use super::clusters::Clusters;
 use super::exchange::Exchange;
 use super::params::ReleaseParams;
@@ -95,7 +95,7 @@ impl Job<'_> {
             rows.iter().for_each(|&row| cluster_of[row as usize] = cluster);
         }
         let (centres, errors): (Vec<_>, _) =
-            fields.par_iter().map(|own| Centres::of(own, &members)).unzip();
+            fields.par_iter().map(|own| FieldCentres::of(own, &members)).unzip();
         let mut distinct = DistinctRows::new(members.len());
         centres.iter().for_each(|own| distinct.split_by(|cluster| own.identity(cluster)));
         let released_as = Vec::from_iter(cluster_of.iter().map(|&at| distinct.of_row[at as usize]));

@@ -14,8 +14,9 @@ use crate::problem::variant::Fairness;
 const FEW_CLUSTERS: usize = 20;
 /// Clusters of more rows than this are worth an explanation.
 const LARGE_CLUSTER: usize = 50;
-/// A batch has about so many clusters at least, unless it would then have more rows than the other.
+/// A batch of fewer clusters would leave each row little choice.
 const BATCH_CLUSTERS: usize = 256;
+/// A batch must fit a worker's memory, however few clusters that leaves it.
 const MOST_BATCH_ROWS: usize = 1 << 23;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -29,7 +30,9 @@ pub(crate) struct Plan {
 /// The rows of one label, which share clusters only with each other.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Pool {
-    /// If not, its rows all count as of the first group.
+    /// Whether the criterion is about this label.
+    is_compared: bool,
+    /// Whether it also has two groups to compare. If not, its rows all count as of the first group.
     pub is_balanced: bool,
     /// By group.
     pub sizes: Vec<usize>,
@@ -62,25 +65,39 @@ impl Plan {
         }
         let mut plan =
             Self { groups, pools: pools(params.criterion(), census, notices), batches: Vec::new() };
-        for (at, pool) in plan.pools.iter().enumerate().filter(|(_, pool)| pool.rows() > 0) {
-            let label = target.and_then(|target| target.classes.get(at));
-            let among =
-                label.map(|label| format!(" with the label {}", quoted(label))).unwrap_or_default();
+        let among = |pool: usize| {
+            let label = target.and_then(|target| target.classes.get(pool));
+            label.map(|label| format!(" with the label {}", quoted(label))).unwrap_or_default()
+        };
+        let mut missed = Vec::new();
+        for (at, pool) in plan.pools.iter().enumerate() {
+            for (name, _) in census.groups.iter().filter(|own| pool.is_compared && own.1[at] == 0) {
+                let (name, among) = (quoted(name), among(at));
+                notices.warn(format!(
+                    "the group {name} has no rows{among}, so it is not compared there"
+                ));
+            }
             let quotas = match most_clusters(&pool.sizes, params.gap()) {
+                _ if pool.rows() == 0 => continue,
                 Some(quotas) => quotas,
                 None if pool.is_balanced => {
-                    return Err(pool.miss(&plan.groups, &among, params).after(notices.clone()));
+                    missed.push((least_gap(&pool.sizes).unwrap_or(1.0), at));
+                    continue;
                 }
                 None => vec![Quota { clusters: 1, rows: pool.sizes.clone() }],
             };
             let batch = Batch { pool: at, quotas, riders: pool.riders };
             if pool.is_balanced {
-                pool.explain(&plan.groups, &among, batch.clusters(), notices);
+                pool.explain(&plan.groups, &among(at), batch.clusters(), notices);
             }
             plan.batches.push(batch);
         }
-        let compares = |pool: &Pool| pool.sizes.iter().filter(|&&size| size > 0).count() > 1;
-        if !plan.pools.iter().any(compares) {
+        // The gap that is named must do for every label.
+        if let Some((least, at)) = missed.into_iter().max_by(|a, b| a.0.total_cmp(&b.0)) {
+            return Err(plan.pools[at]
+                .miss(&plan.groups, &among(at), params.gap(), least)
+                .after(notices.clone()));
+        } else if !plan.pools.iter().any(|pool| pool.is_balanced) {
             bail!(Data, [fairness = params.criterion()] " compares the groups among people with the "
                 "same label, and no two groups have any to compare");
         }
@@ -124,12 +141,12 @@ fn pools(criterion: Fairness, census: &Census, notices: &mut Notices) -> Vec<Poo
         let mut sizes = Vec::from_iter(census.groups.iter().map(|group| group.1[label]));
         let (grouped, mut riders) = (sizes.iter().sum::<usize>(), census.ungrouped[label]);
         let is_compared = label + 1 == classes || (label < classes && criterion == Fairness::Odds);
-        let is_balanced = is_compared && grouped > 0;
+        let is_balanced = is_compared && sizes.iter().filter(|&&size| size > 0).count() > 1;
         if !is_balanced {
             sizes.fill(0);
             sizes[0] = grouped + std::mem::take(&mut riders);
         }
-        Pool { is_balanced, sizes, riders, host: None }
+        Pool { is_compared, is_balanced, sizes, riders, host: None }
     };
     let mut pools = Vec::from_iter((0..=classes).map(pool));
     let largest =
@@ -138,7 +155,7 @@ fn pools(criterion: Fairness, census: &Census, notices: &mut Notices) -> Vec<Poo
         if let (false, rows @ 1..FEWEST_ROWS) = (pools[at].is_balanced, pools[at].rows()) {
             (pools[at].host, pools[at].sizes[0]) = (Some(largest), 0);
             pools[largest].riders += rows;
-            let kind = if at == classes { "without a label" } else { "with the other label" };
+            let kind = if at == classes { "without a label" } else { "with a rare label" };
             notices.warn(format!(
                 "the rows {kind} are too few for a cluster of their own ({rows}), so \
                 they are released as labelled rows near them, label and all"
@@ -164,24 +181,21 @@ impl Pool {
         )
     }
 
-    fn miss(&self, groups: &[String], among: &str, params: &ReleaseParams) -> Error {
-        let Some(least) = least_gap(&self.sizes).filter(|&gap| gap < 0.999) else {
-            return error!(Missed, "no gap can be met, since two clusters need " (2 * FEWEST_ROWS) " rows "
-                "that have a group, and there are " (self.rows()) "{among}");
-        };
+    /// `least` is the gap that can be met.
+    fn miss(&self, groups: &[String], among: &str, max_gap: f64, least: f64) -> Error {
+        if least >= 0.999 {
+            let advice = message!("; join rare labels to others, or pick one with "[positive]);
+            let advice = if among.is_empty() { Diagnostic::default() } else { advice };
+            return error!(Missed, "only " (self.rows()) " rows{among} have a group, which is too few for two "
+                "balanced clusters of {FEWEST_ROWS} at any gap" advice);
+        }
         let advice = fewer_groups();
-        error!(Missed, [max_gap = params.gap()] " cannot be met without releasing all rows alike, since "
+        error!(Missed, [max_gap = max_gap] " cannot be met without releasing all rows alike, since "
             (self.smallest(groups, among)) "; " [max_gap = (1e3 * least).ceil() / 1e3] " can. For more "
             "detail, " advice)
     }
 
     fn explain(&self, groups: &[String], among: &str, clusters: usize, notices: &mut Notices) {
-        for (name, _) in groups.iter().zip(&self.sizes).filter(|(_, size)| **size == 0) {
-            notices.warn(format!(
-                "the group {} has no rows{among}, so it is not compared there",
-                quoted(name)
-            ));
-        }
         let (each, advice) = (self.rows() / clusters, fewer_groups());
         let text = message!((self.smallest(groups, among)) ", so there can be no more than {clusters} "
             "clusters, of about {each} rows; for more detail, raise " [max_gap] ", " advice);

@@ -20,7 +20,27 @@ pub(crate) struct Quota {
 pub(super) fn most_clusters(sizes: &[usize], max_gap: f64) -> Option<Vec<Quota>> {
     let mut dealt =
         candidates(sizes).map(|(clusters, order)| deal(sizes, clusters, &order, max_gap - MARGIN));
-    dealt.find_map(|found| Some(found?.0))
+    Some(dealt.find_map(|found| found)?.0.iter().flat_map(Quota::parted).collect())
+}
+
+impl Quota {
+    /// The same rows in as many clusters as keep the very same proportions, which leaves the gap as it is.
+    /// Three clusters of 8 + 8 rows become eight of 3 + 3.
+    fn parted(&self) -> Vec<Self> {
+        fn divisor(a: usize, b: usize) -> usize {
+            if b == 0 { a } else { divisor(b, a % b) }
+        }
+        let common = self.rows.iter().copied().fold(0, divisor);
+        let (units, unit_rows) = (self.clusters * common, self.rows.iter().sum::<usize>() / common);
+        let count = units / FEWEST_ROWS.div_ceil(unit_rows);
+        let of = |clusters, each: usize| Self {
+            clusters,
+            rows: self.rows.iter().map(|rows| rows / common * each).collect(),
+        };
+        let parts =
+            [of(units % count, units / count + 1), of(count - units % count, units / count)];
+        parts.into_iter().filter(|part| part.clusters > 0).collect()
+    }
 }
 
 /// The least gap that two clusters or a few more can meet. `None` if the rows are too few for two.

@@ -2,7 +2,7 @@
 
 use ndarray::{Array2, Axis};
 
-use super::centres::Centres;
+use super::centres::FieldCentres;
 use super::schema::{FieldCells, Schema};
 use crate::diagnostic::Result;
 use crate::io::Table;
@@ -38,7 +38,7 @@ impl ReleasedRows {
         schema: &Schema,
         table: &Table,
         fields: &[FieldCells<'_>],
-        centres: Vec<Centres>,
+        centres: Vec<FieldCentres>,
         cluster_of: Vec<u32>,
     ) -> Result<Self> {
         let (mut placed, mut centres) = (Vec::new(), centres.into_iter());
@@ -87,20 +87,20 @@ impl ReleasedRows {
     }
 }
 
-fn as_lists(elements: &[Centres]) -> Option<Array2<f64>> {
+fn as_lists(elements: &[FieldCentres]) -> Option<Array2<f64>> {
     let numbers = elements
         .iter()
-        .map(|own| if let Centres::Numbers(values) = own { Some(values) } else { None });
+        .map(|own| if let FieldCentres::Numbers(values) = own { Some(values) } else { None });
     let numbers: Vec<_> = numbers.collect::<Option<_>>()?;
     Some(Array2::from_shape_fn((numbers[0].len(), numbers.len()), |(cluster, at)| {
         numbers[at][cluster]
     }))
 }
 
-fn cells(own: &FieldCells<'_>, centres: Centres) -> ReleasedCells {
+fn cells(own: &FieldCells<'_>, centres: FieldCentres) -> ReleasedCells {
     match centres {
-        Centres::Numbers(values) => ReleasedCells::Numbers(values),
-        Centres::Categories(codes, examples) => {
+        FieldCentres::Numbers(values) => ReleasedCells::Numbers(values),
+        FieldCentres::Categories(codes, examples) => {
             let text =
                 |row: &Option<u32>| Some(own.cells.column.text((*row)? as usize).into_owned());
             let texts =

@@ -1,14 +1,17 @@
 //! Which columns are released, as what, and which have other roles.
 
+use foldhash::HashSet;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::params::ReleaseParams;
+use crate::data::encoder::identifying::Contents;
 use crate::data::{
     Cells, Columns, Dataset, Encoder, Encoding, Level, LevelCodes, MissingMarks, Sensitive, Target,
     TrainingRows,
 };
 use crate::diagnostic::{Error, Notices, Result, bail, message};
-use crate::io::{Table, quoted};
+use crate::io::{Table, listed, quoted};
 use crate::problem::variant::Fairness;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -160,6 +163,58 @@ fn one_row_each<'a>(columns: &Columns<'a>, id: &str, rows: &[u32]) -> Result<&'a
     }
 }
 
+/// Leaves out the columns that could point to people, and takes codes for categories, unless the user has
+/// said what a column is.
+fn screened(
+    mut encoding: Encoding,
+    table: &Table,
+    rows: &[u32],
+    reserved: &[&str],
+    notices: &mut Notices,
+) -> Result<Encoding> {
+    if !encoding.features.is_empty() {
+        return Ok(encoding);
+    }
+    let named = encoding.ignore.iter().chain(&encoding.categorical).map(String::as_str);
+    let settled = HashSet::from_iter(
+        named.chain(reserved.iter().copied()).flat_map(|name| table.find_all(name, &[])).flatten(),
+    );
+    let names = &table.header.names;
+    let open = (0..names.len())
+        .into_par_iter()
+        .filter(|at| !settled.contains(at) && table.header.shown_name(*at) == names[*at]);
+    let found: Vec<_> = open
+        .map(|at| (&names[at], Contents::of(Cells::new(table, at, &encoding.missing), rows)))
+        .collect();
+    let with = |contents| {
+        Vec::from_iter(found.iter().filter(|own| own.1 == contents).map(|own| own.0.clone()))
+    };
+    let [ids, varied, codes] = [Contents::Ids, Contents::Varied, Contents::Codes].map(with);
+    if !ids.is_empty() {
+        notices.push(message!("these columns hold ids, and are left out: " (listed(&ids)) "; " [keep] " copies one"));
+    }
+    if !varied.is_empty() {
+        notices.warn(
+            message!("these columns have many different values, as names, dates and free text do, "
+            "and are left out: " (listed(&varied)) "; " [keep] " copies one, and " [categorical]
+            " releases its common values"),
+        );
+    }
+    if !codes.is_empty() {
+        notices.push(format!(
+            "these columns have leading zeros, so they are released as categories: {}",
+            listed(&codes)
+        ));
+    }
+    if settled.len() + ids.len() + varied.len() == names.len() && encoding.categorical.is_empty() {
+        bail!(Data, (table.name()) ": no column is left to release, apart from ids, names, dates and free "
+            "text; check " [ignore] ", " [keep] " and " [categorical] {", or " [delimiter]});
+    }
+    encoding.ignore.extend(ids.into_iter().chain(varied));
+    encoding.categorical.extend(codes);
+    Ok(encoding)
+}
+
 fn fields(
     params: &ReleaseParams,
     table: &Table,
@@ -171,6 +226,7 @@ fn fields(
         params.clone();
     let encoding =
         Encoding { features, ignore, categorical, missing, min_category_rows, ..Encoding::new() };
+    let encoding = screened(encoding, table, rows, reserved, notices)?;
     let mut told = Notices::default();
     let encoder = Encoder::fit(table, TrainingRows::plain(rows), &encoding, reserved, &mut told)?;
     // Its warnings are of values that upset a scale, and a release goes by ranks.

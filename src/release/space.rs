@@ -28,7 +28,7 @@ struct Space<'a> {
     metric: Option<MetricAxes<'a>>,
     numbers: Vec<(&'a FieldCells<'a>, NormalScores)>,
     /// Those of the numbers that have missing cells.
-    gaps: Vec<&'a FieldCells<'a>>,
+    incomplete: Vec<&'a FieldCells<'a>>,
     /// With the number of its features.
     categories: Vec<(&'a FieldCells<'a>, &'a LevelCodes<'a>, usize)>,
     factors: Factors,
@@ -109,7 +109,7 @@ impl<'a> Space<'a> {
         Self {
             metric: metric.map(|(model, rows)| MetricAxes::fit(model, rows, sample, others as f64)),
             numbers: numeric.par_iter().map(scores).collect(),
-            gaps: numeric.into_iter().filter(|&own| values(own).any(f64::is_nan)).collect(),
+            incomplete: numeric.into_iter().filter(|&own| values(own).any(f64::is_nan)).collect(),
             categories: used.iter().filter_map(category).collect(),
             factors: Factors::default(),
         }
@@ -122,7 +122,7 @@ impl<'a> Space<'a> {
     /// By feature.
     fn are_preserved(&self) -> Vec<bool> {
         let mut found = vec![false; self.axes()];
-        let numeric = self.numbers.iter().map(|own| own.0).chain(self.gaps.iter().copied());
+        let numeric = self.numbers.iter().map(|own| own.0).chain(self.incomplete.iter().copied());
         found.extend(numeric.map(|own| own.field.is_preserved));
         found.resize(found.len() + self.factors.count, false);
         for (own, _, levels) in &self.categories {
@@ -133,7 +133,7 @@ impl<'a> Space<'a> {
 
     /// With every feature's weight at 1.
     fn encode(&self, rows: &[u32]) -> Points {
-        let dense = self.axes() + self.numbers.len() + self.gaps.len() + self.factors.count;
+        let dense = self.axes() + self.numbers.len() + self.incomplete.len() + self.factors.count;
         let (coded, weights) = (self.categories.len(), vec![1.0; self.are_preserved().len()]);
         let mut words = vec![0; rows.len() * (dense + coded)];
         let tiles = words.par_chunks_mut(TILE * (dense + coded)).zip(rows.par_chunks(TILE));
@@ -154,7 +154,7 @@ impl<'a> Space<'a> {
         for (at, (own, scores)) in (self.axes()..).zip(&self.numbers) {
             own.cells.map_into(rows, down(tile, width, at), |x| scores.of(x).to_bits());
         }
-        for (at, own) in (plain - self.gaps.len()..).zip(&self.gaps) {
+        for (at, own) in (plain - self.incomplete.len()..).zip(&self.incomplete) {
             own.cells.map_into(rows, down(tile, width, at), |x| f32::from(x.is_nan()).to_bits());
         }
         let mut first = dense as u32;

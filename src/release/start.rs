@@ -13,7 +13,7 @@ use super::quotas::Quota;
 
 /// Fewer rows are halved by one thread.
 const WORTH_THREADS: usize = 1 << 14;
-const STEPS: usize = 2;
+const POWER_STEPS: usize = 2;
 
 /// `rows` are sorted by side. Those of a side that has no quota are riders.
 pub(super) fn clusters(
@@ -51,7 +51,7 @@ impl<'a> Halver<'a> {
         }
         // A side needs a few rows in the sample to show any difference.
         let sample = (rows.len() / 4).clamp(16, 1024).max(4 * quotas[0].len());
-        self.finder.find(rows, sample, STEPS, &mut self.random);
+        self.finder.find(rows, sample, POWER_STEPS, &mut self.random);
         let (finder, is_large) = (&self.finder, rows.len() >= WORTH_THREADS);
         if is_large {
             rows.par_chunks_mut(WORTH_THREADS / 4).for_each(|rows| finder.place(rows));

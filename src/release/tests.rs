@@ -61,6 +61,8 @@ fn quotas_find_the_most_clusters_where_that_is_known() {
     };
     assert_eq!(clusters(&[2000, 3000], 1e-6), 1000);
     assert_eq!(clusters(&[700, 1400, 9100], 1e-6), 700);
+    // Even clusters of 16 rows meet the gap, and those of 8 + 8 can be parted.
+    assert!(clusters(&[1435, 1565], 0.02) > 3000 / 16 + 30);
     // A tenth of the clusters may go without the small group.
     assert!((109..=111).contains(&clusters(&[100, 100_000], 0.1)));
     assert!(most_clusters(&[1, 500], 0.4).is_none() && least_gap(&[4, 5]).is_none());

@@ -196,6 +196,7 @@ fn help_lists_the_flags_that_it_listed() {
         "tune",
         "predict",
         "transform",
+        "release",
         "neighbours",
         "audit",
         "measure",

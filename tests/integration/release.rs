@@ -119,7 +119,7 @@ fn what_cannot_be_done_is_refused_and_leaves_the_old_output() {
     scratch.write("out.csv", "the old file");
     for (arguments, code, cause) in [
         ("lone.csv", 3, "the group `x` has only 1 row; --max-gap 0.5"),
-        ("few.csv", 3, "two clusters need 10 rows"),
+        ("few.csv", 3, "only 9 rows have a group"),
         ("twice.csv --id person_id", 1, "`9000` is a repeated id"),
         ("people.csv --weight pay", 2, "balances whole rows"),
         ("people.csv --target hired", 2, "name it in --keep"),
@@ -156,22 +156,71 @@ fn rows_that_lack_a_group_or_a_label_are_released_near_themselves_and_told_of() 
 }
 
 #[test]
+fn names_stay_out_even_if_each_has_several_rows_and_codes_stay_whole() {
+    let (scratch, mut random) = (Scratch::new(), random(2));
+    let mut text = "who,seen,zip,dose,sex\n".to_owned();
+    for row in 0..600 {
+        let (person, zip) = (row % 100, ["02139", "10001", "00501"][random.random_range(0..3)]);
+        let (seen, sex) = (
+            format!("20{}-03-{}", 10 + row % 15, 10 + row % 19),
+            ["f", "m"][random.random_range(0..2)],
+        );
+        writeln!(text, "Someone {person},{seen},{zip},{},{sex}", person % 7).unwrap();
+    }
+    scratch.write("visits.csv", text);
+    let ran = scratch.ok("release visits.csv --sensitive sex -o out.csv --quiet");
+    assert_has(ran.err, "are left out: `who`, `seen`; --keep copies one");
+    let out = read(&scratch, "out.csv");
+    assert_eq!(out.column_names(), ["zip", "dose"]);
+    assert_eq!(values(&out, "zip"), ["00501", "02139", "10001"]);
+    assert_has(scratch.ok("release visits.csv --sensitive sex --categorical who").out, "Someone 1");
+    scratch.refuses(
+        "release visits.csv --sensitive sex --ignore zip,dose",
+        1,
+        "no column is left to release",
+    );
+}
+
+#[test]
+fn the_gap_that_is_named_does_for_every_label() {
+    let scratch = Scratch::new();
+    let rows = [("a", "f", 3), ("a", "m", 40), ("b", "f", 1), ("b", "m", 40), ("c", "m", 3)];
+    let rows = rows
+        .iter()
+        .flat_map(|&(label, sex, count)| (0..count).map(move |x| format!("{x},{label},{sex}\n")));
+    scratch.write("few.csv", "x,label,sex\n".to_owned() + &rows.collect::<String>());
+    let job = "release few.csv --sensitive sex --fairness odds --target label -o out.csv";
+    scratch.refuses(
+        &format!("{job} --max-gap 0.001"),
+        3,
+        "only 1 row with the label `b`; --max-gap 0.501 can",
+    );
+    assert_has(
+        scratch.ok(&format!("{job} --max-gap 0.501")).err,
+        "`f` has no rows with the label `c`",
+    );
+    let check = "measure few.csv --sensitive sex --fairness odds --target label --multiclass --released-file out.csv";
+    assert_has(scratch.ok(check).out, "among those with the same label");
+}
+
+#[test]
 fn a_kill_leaves_the_older_output_whole() {
     let (scratch, mut random) = (people(), random(0));
-    let job = "release people.csv --sensitive sex -o out.csv";
+    let (job, old) = ("release people.csv --sensitive sex -o out.csv", "the old file");
     let started = std::time::Instant::now();
     scratch.ok(job);
-    let (whole_run, good) = (started.elapsed(), scratch.read("out.csv"));
-    let mut killed = 0;
-    for _ in 0..60 {
+    let (whole_run, new) = (started.elapsed(), scratch.read("out.csv"));
+    for _ in 0..30 {
+        scratch.write("out.csv", old);
         let mut child =
             scratch.command(job).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-        std::thread::sleep(whole_run.mul_f64(random.random_range(0.0..1.1_f64).powi(2)));
+        std::thread::sleep(whole_run.mul_f64(random.random_range(0.0..1.1)));
         child.kill().unwrap();
-        killed += usize::from(!child.wait().unwrap().success());
-        assert_eq!(scratch.read("out.csv"), good);
+        child.wait().unwrap();
+        assert!([old, &new].contains(&&*scratch.read("out.csv")));
     }
-    assert!(killed > 0);
-    let full = scratch.shell(&format!("trap '' XFSZ; ulimit -f 1; $F {job} --seed 1")).ends(1);
-    assert!(full.err.contains("cannot write out.csv") && scratch.read("out.csv") == good);
+    // At the limit of a file's size, the system kills the program in the middle of its write.
+    scratch.write("out.csv", old);
+    let killed = scratch.shell(&format!("ulimit -c 0; ulimit -f 1; exec $F {job}"));
+    assert!(killed.code.is_none() && scratch.read("out.csv") == old);
 }

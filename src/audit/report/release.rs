@@ -60,6 +60,12 @@ impl ReleaseSummary {
                 the label. A model looks more accurate on them than it will be on new people.";
             paragraphs.push(text.to_owned());
         }
+        if self.fairness == Fairness::Opportunity {
+            paragraphs.push(
+                "The rows with the other label are not balanced, and can show the group."
+                    .to_owned(),
+            );
+        }
         let limits = "The order of the rows is outside the guarantee too. A release is not anonymisation, \
             and it says nothing of people who are not in this table.";
         paragraphs.push(limits.to_owned());

@@ -48,6 +48,7 @@ fn solve<S: Simd>(simd: S, transport: &Transport, weights: &mut Aligned) -> Vec<
             }
         }
     }
+    // `exp` itself stops at the contract's lowest score.
     for row in weights.chunks_exact_mut(width) {
         for at in (0..width).step_by(LANES) {
             store(exp(load(simd, row, at) - load(simd, &best, at)), row, at);

@@ -2,7 +2,7 @@
 
 use fairmetric::{Audit, Certificate, Fairness, Leakage};
 
-use crate::summary::{at_most, count, fields, figure, percent, some_of, table};
+use crate::summary::{among, at_most, count, fields, figure, percent, some_of, table};
 
 pub fn describe(audit: &Audit) -> String {
     let mut text = format!("Audited {} rows", count(audit.rows));
@@ -18,10 +18,11 @@ pub fn describe(audit: &Audit) -> String {
     }
     if let Some((distance, distinct)) = audit.released_distance.zip(audit.released_rows) {
         text += &format!(
-            "\nThe released columns have {} distinct rows, and a distance of {} between the groups.\n  \
-             No use of them has a larger gap on these rows.\n",
+            "\nThe released columns have {} distinct rows, and a distance of {} between the groups{}.\n  \
+             No use of them has a larger gap there, on these rows.\n",
             count(distinct),
-            at_most(distance)
+            at_most(distance),
+            among(audit.criterion())
         );
     }
     if !audit.leakage.is_empty() {

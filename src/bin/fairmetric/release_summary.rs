@@ -2,20 +2,17 @@
 
 use fairmetric::{ClusterSizes, Fairness, ReleaseSummary};
 
-use crate::summary::{at_most, count, device, fields, some_of, table};
+use crate::summary::{among, at_most, count, device, fields, some_of, table};
 
 /// Of more columns, the least retained are shown.
 const MOST_COLUMNS: usize = 30;
 
 pub fn describe(release: &ReleaseSummary) -> String {
-    let among = match release.fairness {
-        Fairness::Opportunity => " among those with the positive label",
-        Fairness::Odds => " among those with the same label",
-        _ => "",
-    };
+    let among = among(release.fairness);
+    let but = if release.copied.is_empty() { "" } else { ", the copied ones aside," };
     let (gap, rows, seconds) = (at_most(release.gap), count(release.rows), release.seconds);
     let mut text = format!(
-        "No use of the released columns has a gap above {gap} between two groups{among}, on these rows.\n\n\
+        "No use of the released columns{but} has a gap above {gap} between two groups{among}, on these rows.\n\n\
          Released {rows} rows in {seconds:.2} s on {}\n",
         device(&release.device)
     );
@@ -31,9 +28,7 @@ pub fn describe(release: &ReleaseSummary) -> String {
         ),
         (
             "Clusters",
-            format!(
-                "{clusters} distinct rows, each shared by {smallest} to {largest} (median {median})"
-            ),
+            format!("{clusters}, of {smallest} to {largest} equal rows (median {median})"),
         ),
     ];
     if !release.copied.is_empty() {
@@ -43,6 +38,12 @@ pub fn describe(release: &ReleaseSummary) -> String {
         let caution =
             "the clusters are within them, so a model's accuracy on these rows is too high";
         facts.push(("Labels", caution.to_owned()));
+    }
+    if release.fairness == Fairness::Opportunity {
+        facts.push((
+            "Not balanced",
+            "the rows with the other label, which can show the group".to_owned(),
+        ));
     }
     text += &fields(&facts);
 

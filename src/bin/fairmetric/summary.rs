@@ -68,6 +68,15 @@ pub fn table(header: &[impl ToString], rows: &[Vec<String>], text_columns: usize
     lines().map(line).collect()
 }
 
+/// Whom a criterion compares, to follow "between the groups".
+pub fn among(criterion: Fairness) -> &'static str {
+    match criterion {
+        Fairness::Opportunity => " among those with the positive label",
+        Fairness::Odds => " among those with the same label",
+        _ => "",
+    }
+}
+
 pub fn device(device: &DeviceInfo) -> String {
     match device.backend {
         Device::Gpu if device.software => format!("the software adapter {}", device.name),

@@ -3,6 +3,7 @@
 pub(crate) mod bins;
 mod bound;
 mod fit;
+pub(crate) mod identifying;
 mod ids;
 pub(crate) mod numeric;
 mod options;

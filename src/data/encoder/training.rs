@@ -233,7 +233,7 @@ pub(super) fn median_and_spread(mut cells: Vec<(f64, f64)>) -> Option<(f64, f64)
 }
 
 /// What stands before and after the number in `$12`, `12%` or `12 kg`.
-fn unit(text: &str) -> Option<(&str, &str)> {
+pub(super) fn unit(text: &str) -> Option<(&str, &str)> {
     let is_digit = |c: char| c.is_ascii_digit();
     let (start, end) = (text.find(is_digit)?, text.rfind(is_digit)? + 1);
     let (before, after) = (text[..start].trim_matches(['-', ' ']), text[end..].trim());
@@ -243,7 +243,7 @@ fn unit(text: &str) -> Option<(&str, &str)> {
 }
 
 /// Whether a text is like `[0.5, 2]`.
-fn is_list(text: &str) -> bool {
+pub(super) fn is_list(text: &str) -> bool {
     let inside = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or_default();
     inside.split([',', ' ']).filter(|own| is_numeric(own.trim())).count() > 1
 }
