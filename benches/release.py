@@ -2,8 +2,9 @@
 
     release.py [use] [others] [speed]
 
-It needs a release build of the program, and LightGBM, fairlearn, pandas and pyarrow. Training and
-test rows are released apart. Boosted trees learn from the first, and are scored on the second.
+It needs a release build of the program, GNU time, LightGBM, fairlearn, pandas and pyarrow.
+Training and test rows are released apart. Boosted trees learn from the first, and are scored on
+the second.
 """
 
 import argparse
@@ -12,7 +13,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -62,14 +62,11 @@ def probe(x: Split, groups: Split) -> float:
 
 def run(*words: Any) -> Any:
     """Runs a command, and returns its output, its seconds and its peak memory."""
-    start = time.perf_counter()
-    process = subprocess.Popen(
-        list(map(str, words)), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-    )
-    output = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, words
-    return output, time.perf_counter() - start, usage.ru_maxrss * 1024
+    # A child of this process would report this one's memory as its own peak.
+    timed = ["/usr/bin/time", "-f", "%e %M", *map(str, words)]
+    done = subprocess.run(timed, capture_output=True, text=True, check=True)
+    seconds, kilobytes = done.stderr.splitlines()[-1].split()
+    return done.stdout, float(seconds), int(kilobytes) * 1024
 
 
 def released(x: Split, groups: Split, seed: int, *flags: str) -> Split:

@@ -20,7 +20,8 @@ def features(table: pd.DataFrame) -> Any:
     numbers = table.select_dtypes("number")
     z = ((numbers - numbers.mean()) / numbers.std()).to_numpy("f4")
     z = np.where(abs(z) > 3, np.sign(z) * (3 + np.log1p(np.maximum(abs(z) - 3, 0))), z)
-    return np.hstack([z, pd.get_dummies(table.drop(columns=numbers.columns)).to_numpy("f4")])
+    hot = [pd.get_dummies(table[name]).to_numpy("f4") for name in table if name not in numbers]
+    return np.hstack([z, *hot])
 
 
 def quotas(sizes: Any) -> Any:

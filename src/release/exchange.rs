@@ -19,7 +19,7 @@ use crate::problem::transport::{Choices, STEPS, Transport};
 use crate::run::RunOptions;
 
 /// A small table gets more rounds, since they cost it next to nothing.
-const FEWEST_ROUNDS: usize = 5;
+const FEWEST_ROUNDS: usize = 7;
 const MOST_ROUNDS: usize = 24;
 const ROW_ROUNDS: usize = 600_000;
 /// The most values of a block's centres, which bounds the clusters of a block on a wide table.

@@ -306,6 +306,7 @@ fn measures(audit: &Audit) -> Content {
         ("Delta", audit.delta, "Score accuracy less discrimination."),
         ("Consistency", audit.consistency, "Whether like people get like scores; 1 is best."),
         ("Code distance", distance, "The gap of the most uneven rule on the code."),
+        ("Released distance", audit.released_distance, "The same for the released columns."),
     ];
     let measures = measures.into_iter().filter_map(|(name, figure, meaning)| {
         Some(vec![name.to_owned(), format!("{:.4}", figure?), meaning.to_owned()])

@@ -17,7 +17,7 @@ use crate::problem::transport::{
 
 /// Rows whose scores are finished while they are in the cache.
 const STRIP: usize = 24;
-/// Rows that share each load of the prices and of the sums.
+/// The independent sums of a loop: rows that share each load of the prices, or vectors of one row.
 const TOGETHER: usize = 4;
 
 type Line = [[f32; LANES]];
@@ -38,7 +38,10 @@ fn solve<S: Simd>(simd: S, transport: &Transport, weights: &mut Aligned) -> Vec<
     let last = &centres.lines[centres.features() * stride(centres.clusters)..];
     let open = |(&term, &quota): (&f32, &f32)| if quota > 0.0 { term } else { CLOSED as f32 };
     let terms = Vec::from_iter(last.iter().zip(&quotas).map(open));
-    weights.resize(rows * width);
+    if weights.len() < rows * width {
+        weights.reset(rows * width);
+    }
+    let weights = &mut weights[..rows * width];
     let mut best = vec![LOWEST_BEST as f32; width];
     for (first, strip) in (0..).step_by(STRIP).zip(weights.chunks_mut(STRIP * width)) {
         scores(simd, transport, &terms, first..rows.min(first + STRIP), strip);
@@ -97,20 +100,42 @@ fn scores<S: Simd>(
             hot.chunks_exact(apart).map(|own| &right.values[own[row] as usize * right.stride..]);
         lines.clear();
         lines.extend(levels.chain([terms]).map(|line| line[..width].as_chunks().0));
-        let mut best = splat(simd, CLOSED as f32);
-        for (at, out) in out.as_chunks_mut::<LANES>().0.iter_mut().enumerate() {
-            let mut sum = load(simd, out, 0);
-            for line in &lines {
-                sum += load(simd, &line[at], 0);
-            }
-            best = best.max(sum);
-            store(sum, out, 0);
+        let (mut best, mut at) = (splat(simd, CLOSED as f32), 0);
+        let (wide, others) = out.as_chunks_mut::<LANES>().0.as_chunks_mut::<TOGETHER>();
+        for out in wide {
+            (best, at) = (best.max(add_lines(simd, &lines, at, out)), at + TOGETHER);
+        }
+        for out in others {
+            (best, at) = (best.max(add_lines(simd, &lines, at, std::array::from_mut(out))), at + 1);
         }
         let best = best.reduce_max();
         for at in (0..width).step_by(LANES) {
             store(load(simd, out, at) - best, out, at);
         }
     }
+}
+
+/// Adds each line's vectors from `at` on to `out`, and returns the largest sums.
+#[inline(always)]
+fn add_lines<S: Simd, const COUNT: usize>(
+    simd: S,
+    lines: &[&Line],
+    at: usize,
+    out: &mut [[f32; LANES]; COUNT],
+) -> Lanes<S> {
+    let mut sums = [splat(simd, 0.0); COUNT];
+    for line in lines {
+        for (sum, values) in sums.iter_mut().zip(&line[at..at + COUNT]) {
+            *sum += load(simd, values, 0);
+        }
+    }
+    let mut best = splat(simd, CLOSED as f32);
+    for (sum, out) in sums.into_iter().zip(out) {
+        let sum = sum + load(simd, out, 0);
+        best = best.max(sum);
+        store(sum, out, 0);
+    }
+    best
 }
 
 #[simd]
