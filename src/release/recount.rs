@@ -16,11 +16,11 @@ pub(crate) struct Overlaps {
 }
 
 /// A row: which of the distinct rows it is released as, its group and its weight.
-pub(crate) type Counted = (u32, u16, f64);
+type ReleasedRow = (u32, u16, f64);
 
 impl Overlaps {
     /// The rows may be a part of those that the totals are of.
-    pub fn count(totals: Vec<f64>, mut rows: Vec<Counted>) -> Self {
+    pub fn count(totals: Vec<f64>, mut rows: Vec<ReleasedRow>) -> Self {
         rows.par_sort_by_key(|&(distinct, group, _)| (distinct, group));
         let (mut shared, mut present) = (vec![0.0; totals.len().pow(2)], Vec::new());
         for alike in rows.chunk_by(|a, b| a.0 == b.0) {

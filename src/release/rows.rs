@@ -22,7 +22,7 @@ pub enum ReleasedCells {
     /// NaN is a missing cell.
     Numbers(Vec<f64>),
     Lists(Array2<f64>),
-    /// Places among the values. Each value has a row of the table that holds it, unless no cluster has it
+    /// Places among the values. Each value has a row of the table that holds it, unless there is none
     /// or it stands for rare categories. Its text is `None` if it is empty.
     Categories {
         codes: Vec<u32>,
