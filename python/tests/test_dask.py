@@ -378,10 +378,14 @@ def test_a_release_on_dask_is_cut_into_batches_and_balanced_within_labels(client
     assert report["retained"] == pytest.approx(in_memory["retained"], abs=0.02)
 
     # The schema sample lacks at least one of the two rows.
-    twice = applicants(0, 400_000).assign(person=np.arange(400_000))
-    twice.loc[220_000, "person"] = 210_000
+    def twice(number):
+        people = np.arange(130_000) + 130_000 * number
+        return applicants(number, 130_000).assign(
+            person=np.where(people == 220_000, 210_000, people)
+        )
+
     with pytest.raises(ValueError, match="ids in `person` repeat"):
-        fairmetric.release(dd.from_pandas(twice, npartitions=3), "group", ids="person")
+        fairmetric.release(dd.from_map(twice, range(3)), "group", ids="person")
     lone = whole.assign(group=whole.group.mask(whole.index == 9, "c"))
     with pytest.raises(MissedLimitError, match="`c` has only 1 row"):
         fairmetric.release(dd.from_pandas(lone, npartitions=3), "group")

@@ -20,15 +20,19 @@ pub(crate) struct Quota {
 pub(super) fn most_clusters(sizes: &[usize], max_gap: f64) -> Option<Vec<Quota>> {
     let mut dealt =
         candidates(sizes).map(|(clusters, order)| deal(sizes, clusters, &order, max_gap - MARGIN));
-    Some(dealt.find_map(|found| found)?.0.iter().flat_map(Quota::parted).collect())
+    Some(dealt.find_map(|found| found)?.0.iter().flat_map(|quota| quota.parted(sizes)).collect())
 }
 
 impl Quota {
     /// The same rows in as many clusters as keep the very same proportions, which leaves the gap as it is.
     /// Three clusters of 8 + 8 rows become eight of 3 + 3.
-    fn parted(&self) -> Vec<Self> {
+    /// One that lacks a group stays whole, or a few people of the others would stand out in full detail.
+    fn parted(&self, sizes: &[usize]) -> Vec<Self> {
         fn divisor(a: usize, b: usize) -> usize {
             if b == 0 { a } else { divisor(b, a % b) }
+        }
+        if self.rows.iter().zip(sizes).any(|(&rows, &size)| rows == 0 && size > 0) {
+            return vec![self.clone()];
         }
         let common = self.rows.iter().copied().fold(0, divisor);
         let (units, unit_rows) = (self.clusters * common, self.rows.iter().sum::<usize>() / common);

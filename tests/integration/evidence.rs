@@ -71,6 +71,9 @@ fn measure_agrees_with_audit_on_our_own_outputs() {
                         < 0.01
                 );
             }
+            // No two people have the same memberships, and only `measure` recounts them.
+            assert_eq!(measured["released_distance"].take(), 1.0);
+            assert_eq!(measured["released_rows"].take(), audit["rows"]);
             // Each table is scaled by its own rows.
             assert!((number(&near) - number(&far)).abs() < 0.01);
         } else {

@@ -16,7 +16,8 @@ fn nulls(audit: &Audit) -> String {
     assert!(!format!("{audit:?}{}", audit.html()).contains("NaN"));
     let json = serde_json::to_value(audit).unwrap();
     let nulls = json.as_object().unwrap().iter().filter(|(_, value)| value.is_null());
-    let nulls = nulls.filter(|(key, _)| *key != "weight_column");
+    // These depend on what was asked for, and not on what can be measured.
+    let nulls = nulls.filter(|(key, _)| *key != "weight_column" && !key.starts_with("released_"));
     nulls.map(|(key, _)| key.as_str()).collect::<Vec<_>>().join(" ")
 }
 
