@@ -21,6 +21,12 @@ def list_of(name: str) -> str:
     return re.sub(r"\[\d+\]$", "", name)
 
 
+def named_by(specs: Iterable[Any], columns: Iterable[str]) -> list[str]:
+    """Those of the columns that some specs name, alone or in a rule such as `age>25`."""
+    named = {plain(own) for spec in map(str, specs) for own in (spec, re.split("[=<>]", spec)[0])}
+    return [name for name in columns if plain(name) in named]
+
+
 def _keys(names: Iterable[Any]) -> frozenset[str]:
     return frozenset(plain(own) for name in map(str, names) for own in (name, list_of(name)))
 

@@ -41,7 +41,7 @@ class _Job:
         return Inputs(rows, reading_for(self.options), min_rows=0).table(1, needed or ())
 
     def roles(self, rows: Any) -> _engine.Table:
-        return self.table(rows, roles_in(list(rows.columns), self.options))
+        return self.table(rows, roles_in(list(rows.columns), self.options, "sensitive", "target"))
 
 
 def release_on_workers(frame: Any, options: dict[str, Any]) -> tuple[Any, tuple[str, str]]:
@@ -96,7 +96,7 @@ def _planner(
     numbers = np.cumsum([0, *sizes])[sample.places[:, 0]] + sample.places[:, 1]
     rows = inputs.table(1), numbers.tolist(), sample.is_drawn.tolist()
     planner = _engine.ReleasePlanner(rows, options)
-    for name in roles_in(inputs.names, options, ["id"]):
+    for name in roles_in(inputs.names, options, "id"):
         if frame[name].nunique().compute() < sum(sizes):
             raise ValueError(
                 f"ids in `{name}` repeat or are missing, and a release needs one row for each "

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fairmetric._base import settle_types
 from fairmetric._inputs import Inputs, as_array, as_list
-from fairmetric._reading import Reading, list_of, plain
+from fairmetric._reading import Reading, list_of, named_by
 
 # A released column's cells by cluster. Floats are the cells themselves. Integers are rows that hold
 # the category, or -1 for none. A column that is copied has None.
@@ -26,26 +26,22 @@ def reading_for(options: dict[str, Any]) -> Reading:
     return reading.without(options["ignore"]).also([*options["keep"], *measured])
 
 
-def roles_in(
-    names: Sequence[str],
-    options: dict[str, Any],
-    roles: Sequence[str] = ("sensitive", "target", "id", "keep"),
-) -> list[str]:
-    """Those of the columns that these options name, alone or in a rule."""
-    specs = [spec for role in roles for spec in as_list(options[role])]
-    named = {plain(name) for spec in specs for name in (spec, re.split("[=<>]", spec)[0])}
-    return [name for name in names if plain(name) in named]
+def roles_in(names: Sequence[str], options: dict[str, Any], *roles: str) -> list[str]:
+    """Those of the columns that these options name."""
+    return named_by([spec for role in roles for spec in as_list(options[role])], names)
 
 
 def settle(inputs: Inputs, options: dict[str, Any], roles: Sequence[str]) -> None:
     """Adds what a frame says of its columns to the options, and checks the columns' names."""
-    if len(_places(inputs.names)) < len(inputs.names) or "" in _places(inputs.names):
+    places = _places(inputs.names)
+    if len(places) < len(inputs.names) or "" in places:
         raise ValueError("the columns of X need names that are all different, and not blank")
     for name in [*options["ignore"], *options["features"], *options["keep"]]:
         if name not in inputs.names and list_of(name) != name and list_of(name) in inputs.names:
             raise ValueError(f"`{name}` is part of a list, which is released whole or not at all")
     declared = list(options["categorical"])
-    settle_types(inputs, options, [*roles, *roles_in(inputs.names, options)])
+    named = roles_in(inputs.names, options, "sensitive", "target", "id", "keep")
+    settle_types(inputs, options, [*roles, *named])
 
     # Text with a categorical type may be people's names, so the engine still judges it.
     def holds_numbers(name: str) -> bool:

@@ -5,7 +5,6 @@
 
 import copy
 import json
-import re
 from typing import Any
 
 import numpy as np
@@ -24,7 +23,7 @@ from fairmetric._base import Names, RandomState, count_threads, draw_seed, missi
 from fairmetric._inputs import as_list
 from fairmetric._lfr import INTEGER_FORMS, FairRepresentation
 from fairmetric._messages import announce, announcing_a_miss
-from fairmetric._reading import plain
+from fairmetric._reading import named_by
 from fairmetric._report import Audit, announced
 from fairmetric._schema_sample import Recipe
 from fairmetric._shards import Shards, check_names
@@ -141,9 +140,7 @@ def _check(estimator: Any, frame: Any, **columns: Any) -> None:
 
 
 def _recipe(estimator: Any, frame: Any, weight: str | None) -> Recipe:
-    specs = [str(spec) for spec in as_list(estimator.sensitive)]
-    named = {plain(name) for spec in specs for name in (spec, re.split("[=<>]", spec)[0])}
-    roles = [name for name in frame.columns if plain(name) in named]
+    roles = named_by(as_list(estimator.sensitive), frame.columns)
     missing = missing_marks(estimator.missing)
     seed, categorical = draw_seed(estimator.random_state), as_list(estimator.categorical)
     return Recipe(seed, roles, weight, missing, categorical, estimator.min_category_rows or 5)

@@ -11,7 +11,7 @@ use fairmetric::{
 };
 use rayon::prelude::*;
 
-use super::stream::OutputFlags;
+use super::stream::{OutputFlags, SKIPPED_ROWS};
 use crate::console::{Console, to_json};
 use crate::failure::{Failure, Outcome, bail};
 use crate::flags::{Needs, ReadingFlags, columns_in, single_stdin};
@@ -59,15 +59,13 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     bar.finish_and_clear();
     let mut release = release.inspect_err(|error| console.announce(error.earlier()))?;
     if table.skipped_rows() > 0 && release.summary.copied.is_empty() {
-        let warning = "the skipped rows have no output, so it does not line up with the file; --keep copies an id column";
-        release.summary.notices.add_warning(warning);
+        release.summary.notices.add_warning(SKIPPED_ROWS);
     }
     console.announce(&release.summary.notices);
     drop(table);
 
     let started = Instant::now();
-    let Some(writer) = &mut sink.writer else { bail!(usage, "--json needs -o for the table") };
-    write(&release.rows, writer)?;
+    write(&release.rows, sink.writer.as_mut().expect("only --json without -o has none"))?;
     console.notices(sink.commit()?);
     release.summary.add_seconds(started.elapsed().as_secs_f64());
     let summary = &release.summary;

@@ -11,6 +11,9 @@ use crate::flags::{Needs, ReadingFlags};
 use crate::signals::{OUTPUT_KEPT, Signals};
 use crate::table_writer::{OutputColumn, TableWriter};
 
+pub const SKIPPED_ROWS: &str = "the skipped rows have no output, so it does not line up with the file; \
+    --keep copies an id column";
+
 /// What a model made of some rows.
 pub struct Block {
     pub columns: Vec<(String, OutputColumn)>,
@@ -97,10 +100,7 @@ impl StreamFlags {
                 block.columns.insert(place, (name.clone(), kept));
             }
             if table.skipped_rows() > 0 && self.keep.is_empty() {
-                sink.warn(
-                    "the skipped rows have no output, so it does not line up with the file; \
-                     --keep copies an id column",
-                );
+                sink.warn(SKIPPED_ROWS);
             }
             sink.write(block, table.rows())?;
         }
