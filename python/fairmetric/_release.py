@@ -4,7 +4,6 @@ import json
 from numbers import Integral
 from typing import Any
 
-import numpy as np
 from narwhals import dependencies as kinds
 
 from fairmetric import _engine
@@ -21,8 +20,8 @@ from fairmetric._base import (
 )
 from fairmetric._column import spell
 from fairmetric._inputs import Inputs, as_list, one_column
-from fairmetric._messages import InputNotice, announce, announcing_a_miss, warn
-from fairmetric._released import like, reading_for, settle
+from fairmetric._messages import announce, announcing_a_miss
+from fairmetric._released import first_number, like, mention_index, reading_for, settle
 from fairmetric._report import ReleaseReport
 
 
@@ -58,7 +57,7 @@ def release(
     Every cluster holds the groups in proportion, so no function of the released columns has a gap
     above `max_gap` on these rows. If that cannot be met, it raises `MissedLimitError`. The result
     is of the kind of `X`: a pandas, polars, Arrow or Dask frame, or an array. It has the same rows
-    in the same order, and any index, which are outside the guarantee.
+    in the same order, which is outside the guarantee. Row numbers take the place of any index.
 
     Parameters
     ----------
@@ -118,9 +117,6 @@ def release(
             released, (figures, page) = _in_memory(X, options, count_threads(n_jobs), **by_row)
     report = ReleaseReport(json.loads(figures), page)
     announce(report)
-    if _has_own_index(X):
-        notice = "the index is copied and is outside the guarantee, so drop it before you hand over"
-        warn([f"{notice} the rows: it may name the people, or show an order by group"], InputNotice)
     return (released, report) if return_report else released
 
 
@@ -134,13 +130,6 @@ def _names(X: Any, names: Any) -> list[str]:
         return f"c{(labels.index(own) if own in labels else int(own)) + 1}"
 
     return list(map(name, as_list(names)))
-
-
-def _has_own_index(X: Any) -> bool:
-    """Whether an index does more than count the rows, as far as can be told without computing."""
-    if kinds.is_pandas_dataframe(X):
-        return X.index.name is not None or not np.array_equal(X.index, np.arange(len(X)))
-    return kinds.is_dask_dataframe(X) and X.index.name is not None
 
 
 def _in_memory(
@@ -158,4 +147,6 @@ def _in_memory(
         inputs.put(options["id"], ids, "ids")
     settle(inputs, options, added)
     (columns, clusters), summary = _engine.release(inputs.table(threads), options, threads)
+    if kinds.is_pandas_dataframe(X) and first_number(X) != 0:
+        mention_index()
     return like(X, names, columns, clusters), summary

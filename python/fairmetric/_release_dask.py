@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 
 from fairmetric import _engine, _schema_sample
 from fairmetric._inputs import Inputs
-from fairmetric._released import like, reading_for, roles_in, settle
+from fairmetric._released import first_number, like, mention_index, reading_for, roles_in, settle
 from fairmetric._seats import Seats, own_seat
 from fairmetric._shards import check_names, merged
 
@@ -51,7 +51,15 @@ def release_on_workers(frame: Any, options: dict[str, Any]) -> tuple[Any, tuple[
     frame = frame.persist()
     parts = frame.to_delayed()
     planner, sizes = _planner(frame, parts, options)
+    firsts = [int(n) for n, size in zip(np.cumsum([0, *sizes]), sizes, strict=False) if size]
     parts = [part for part, size in zip(parts, sizes, strict=True) if size]
+    # An index that counts the rows of the frame, or of each partition, tells nothing and stays.
+    own_firsts = list(compute(*(delayed(first_number)(part) for part in parts)))
+    if own_firsts in (firsts, [0] * len(parts)):
+        firsts, divisions = own_firsts, frame.divisions
+    else:
+        divisions = None
+        mention_index()
     job = delayed(_Job(options, planner.schema(), {}), traverse=False)
     counts = compute(*(delayed(_count)(part, job) for part in parts))
     plan, wanted = planner.plan(list(counts), sum(sizes) // len(parts))
@@ -66,15 +74,15 @@ def release_on_workers(frame: Any, options: dict[str, Any]) -> tuple[Any, tuple[
         batches.append(delayed(_release)(taken, number, job))
         for place, (at, _, _) in enumerate(sources):
             pieces[at].append(batches[-1][0][place])
-    meta, owned = batches[0][0][0].iloc[:0], iter(zip(parts, pieces, strict=True))
+    meta, owned = batches[0][0][0].iloc[:0], iter(zip(firsts, pieces, strict=True))
     released = [delayed(_assemble)(*next(owned)) if size else None for size in sizes]
-    empty = delayed(_assemble)(parts[0].iloc[:0], [meta])
+    empty = delayed(_assemble)(0, [meta])
     results = [[empty if own is None else own for own in released], empty, [b[1] for b in batches]]
     released, empty, counts = persist(*results)
     empty, counts = compute(empty, counts)
     summary = planner.conclude(list(counts))
     meta = clear_known_categories(empty)
-    return dd.from_delayed(released, meta, frame.divisions, verify_meta=False), summary
+    return dd.from_delayed(released, meta, divisions, verify_meta=False), summary
 
 
 def _planner(
@@ -142,10 +150,11 @@ def _release(pieces: list[Any], batch: int, job: _Job) -> tuple[list[Any], bytes
     (columns, clusters), counts = _engine.release_batch(
         job.message, batch, seat, table, job.options
     )
-    released = like(rows, list(rows.columns), columns, clusters)
+    released = like(rows, list(rows.columns), columns, clusters).set_axis(rows.index)
     ends = np.cumsum([len(piece) for piece in pieces])
     return [released.iloc[a:b] for a, b in zip([0, *ends], ends, strict=False)], counts
 
 
-def _assemble(part: Any, pieces: list[Any]) -> Any:
-    return concat(pieces).sort_index().set_axis(part.index)
+def _assemble(first: int, pieces: list[Any]) -> Any:
+    rows = concat(pieces).sort_index()
+    return rows.set_axis(first + np.arange(len(rows)))

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from fairmetric._base import settle_types
 from fairmetric._inputs import Inputs, as_array, as_list
+from fairmetric._messages import InputNotice, warn
 from fairmetric._reading import Reading, list_of, named_by
 
 # A released column's cells by cluster. Floats are the cells themselves. Integers are rows that hold
@@ -51,6 +52,23 @@ def settle(inputs: Inputs, options: dict[str, Any], roles: Sequence[str]) -> Non
     options["categorical"] = declared + list(filter(holds_numbers, typed))
 
 
+def first_number(frame: Any) -> int | None:
+    """Where a pandas frame's index starts, if it has no name and only counts the rows."""
+    index = frame.index
+    if index.name is not None or index.dtype.kind not in "iu" or index.hasnans:
+        return None
+    first = int(index[0]) if len(index) else 0
+    return first if np.array_equal(index, first + np.arange(len(index))) else None
+
+
+def mention_index() -> None:
+    notice = (
+        "the index is left out, since it may name the people or show their group, so match the "
+        "rows by position; to copy it, make it a column and name that in keep"
+    )
+    warn([notice], InputNotice)
+
+
 def _places(names: Sequence[str]) -> dict[str, int]:
     """By the engine's names, which are trimmed and have spaces for control characters."""
     return {re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", own.strip()): at for at, own in enumerate(names)}
@@ -65,7 +83,7 @@ def like(
     if nw.dependencies.is_pandas_dataframe(X):
         made = [_column(X.iloc[:, at], cells, clusters) for at, cells in places.items()]
         table = type(X)({at: own.to_native().array for at, own in enumerate(made)})
-        return table.set_axis(X.columns[list(places)], axis=1).set_axis(X.index)
+        return table.set_axis(X.columns[list(places)], axis=1)
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if isinstance(frame, nw.DataFrame):
         made = [_column(frame[:, at], cells, clusters) for at, cells in places.items()]

@@ -377,6 +377,11 @@ def test_a_release_on_dask_is_cut_into_batches_and_balanced_within_labels(client
     in_memory = fairmetric.release(whole, "group", **how)[1]
     assert report["retained"] == pytest.approx(in_memory["retained"], abs=0.02)
 
+    named = whole[:2000].set_axis(pd.Index(np.arange(2000) + 7000, name="person"))
+    with pytest.warns(InputNotice, match="the index is left out"):
+        got = fairmetric.release(dd.from_pandas(named, npartitions=2), "group").compute()
+    assert got.index.name is None and got.index.tolist() == list(range(2000))
+
     # The schema sample lacks at least one of the two rows.
     def twice(number):
         people = np.arange(130_000) + 130_000 * number

@@ -97,14 +97,14 @@ def test_a_frame_comes_back_as_its_own_kind(typed, kind):
     assert report["retained"]["team"] == pytest.approx(1 - changed / constant)
 
 
-def test_it_gives_what_the_program_writes_and_keeps_the_index(people, cli, tmp_path):
+def test_it_gives_what_the_program_writes_without_the_index(people, cli, tmp_path):
     people.to_csv(tmp_path / "in.csv", index=False)
     flags = ["--sensitive", "group", "--seed", 3, "-o", tmp_path / "out.csv", "--json"]
     summary = cli("release", tmp_path / "in.csv", *flags)
     people.index = pd.Index(people.index[::-1] * 3, name="person")
-    with pytest.warns(InputNotice, match="the index is copied"):
+    with pytest.warns(InputNotice, match="the index is left out"):
         released, report = release(people, "group", random_state=3, return_report=True)
-    written = pd.read_csv(tmp_path / "out.csv").set_axis(people.index)
+    written = pd.read_csv(tmp_path / "out.csv")
     pd.testing.assert_frame_equal(released, written)
     assert report["retained"] == summary["retained"] and "Released table" in report.html()
 
@@ -116,7 +116,7 @@ def test_no_type_or_index_carries_more_than_was_released(typed):
         released = release(table.to_pandas(types_mapper=pd.ArrowDtype), "group")
     assert list(released) == ["skill", "town"]
     assert not pa.types.is_dictionary(pa.Table.from_pandas(released)["town"].type)
-    with pytest.warns(InputNotice, match="the index is copied"):
+    with pytest.warns(InputNotice, match="the index is left out"):
         release(typed[["skill", "group"]].sample(frac=1, random_state=0), "group")
 
 
