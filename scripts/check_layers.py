@@ -25,7 +25,8 @@ LAYERS = [
     ["provenance", "run"],
     ["metric"],
     ["lfr", "release"],
-    ["audit", "model_file", "synthetic"],
+    ["model_file"],
+    ["audit", "export", "synthetic"],
     ["cluster"],
 ]
 # The audit's figures take columns. Only these of its files may know a model.
@@ -132,6 +133,8 @@ def circles(graph: Graph, root: Path) -> Iterator[str]:
 NOT_FLAGS = (
     "table",
     "person-id",
+    "score-column",
+    "sql-table",
     "answer-weight",
     "answer-columns",
     "unused-columns",

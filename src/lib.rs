@@ -6,12 +6,13 @@
 //! |---|---|
 //! | give it rows or answers | [`Table`], [`Triplets`] |
 //! | fit a fair representation | [`LfrParams`], then [`LfrModel`] |
-//! | search a grid of weights | [`TuneParams`] |
+//! | trace the trade-off between accuracy and gap | [`TuneParams`] |
 //! | release a whole table that hides the group | [`ReleaseParams`], then [`Release`] |
 //! | measure and certify a model | [`AuditOptions`], and [`Outputs`] for another tool's |
 //! | fail a pipeline on a figure | [`Requirement`] |
 //! | learn a metric from comparisons or labels | [`MetricParams`], then [`MetricModel`] |
 //! | save and open models | [`Model`] |
+//! | hand a model to ONNX or SQL | [`ExportOptions`] |
 //! | pick a device, a solver or limits | [`RunOptions`] |
 //!
 //! Nothing here prints. A result has its warnings in its [`Notices`], and an [`Error`] names the
@@ -26,6 +27,7 @@ mod backend;
 pub mod cluster;
 mod data;
 mod diagnostic;
+mod export;
 mod io;
 mod lfr;
 mod metric;
@@ -45,15 +47,17 @@ mod trees;
 pub mod guide {}
 
 pub use audit::{
-    Audit, AuditOptions, Certificate, GroupAudit, Leakage, MetricAudit, Outputs, Requirement,
+    AttributeAudit, Audit, AuditOptions, Certificate, DecisionRate, GroupAudit, Leakage,
+    MetricAudit, Outputs, Requirement,
 };
 pub use backend::{Device, DeviceInfo};
 pub use data::{Encoding, Scale};
 pub use diagnostic::{Error, ErrorKind, Notices, Result};
+pub use export::{Export, ExportOptions};
 pub use io::{Float, OneMeans, ReadOptions, Table, TripletFormat, TripletOptions, Triplets};
 pub use lfr::{
-    Candidate, Constrained, LfrFit, LfrModel, LfrParams, LfrSettings, Method, Predictions,
-    Selection, Terms, TuneParams, Tuned, Weighted,
+    AttributeFit, Candidate, Constrained, LfrFit, LfrModel, LfrParams, LfrSettings, Method,
+    Predictions, Reason, ScorePoint, Selection, Terms, TuneParams, Tuned, Weighted,
 };
 pub use metric::{
     MetricFit, MetricModel, MetricParams, MetricPredictions, MetricTrial, Neighbours,
@@ -77,7 +81,7 @@ pub use {
     backend::{Placement, cpu::cpu_description, gpu::adapters, gpu::unlisted_cards},
     diagnostic::Setting,
     io::{OutputFile, TableReader},
-    lfr::Term,
+    lfr::{Term, config::settings::DEFAULT_GAP},
     model_file::FORMAT_VERSION,
     release::{ReleasedCells, ReleasedRows},
 };

@@ -33,6 +33,7 @@ def audit(
     *,
     sensitive_features: Any = None,
     sensitive: Names = None,
+    each: bool = False,
     sample_weight: Any = None,
     ids: Any = None,
     missing: Missing = None,
@@ -59,6 +60,9 @@ def audit(
     sensitive : str or list of str
         Other groups than those, such as "race" or "age>25", from columns of X or of
         `sensitive_features`.
+    each : bool
+        Compares the groups of each attribute by themselves, in place of their crossing. A model
+        that was fitted so is audited so, unless `sensitive` names other groups.
     sample_weight
         How much each row counts. Unless the weights are equal, there is no certificate.
     ids
@@ -98,9 +102,11 @@ def audit(
             raise ValueError(
                 "a metric is audited on triplets, without y, sensitive_features or metric"
             )
-        if any(given is not None for given in (sample_weight, threshold, sensitive, ids, fairness)):
+        others = (sample_weight, threshold, sensitive, ids, fairness)
+        if each or any(given is not None for given in others):
             raise ValueError(
-                "sensitive, ids, fairness, sample_weight and threshold are for a FairRepresentation"
+                "sensitive, each, ids, fairness, sample_weight and threshold are for a "
+                "FairRepresentation"
             )
         inputs = None if X is None else model._inputs(X)
         options["triplets"] = read_triplets(triplets, inputs)
@@ -119,6 +125,7 @@ def audit(
         options["id"] = None if ids is None else inputs.add(one_column(ids, "ids", "an id"), "ids")
     options.update(
         metric=engine_model(metric, "metric"),
+        each=each,
         fairness=fairness,
         confidence=confidence,
         probes=probes,

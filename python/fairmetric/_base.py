@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from fairmetric import _engine
 from fairmetric._column import spell
 from fairmetric._inputs import Inputs, as_list
-from fairmetric._messages import InputNotice, warn, warn_of_both
+from fairmetric._messages import InputNotice, announce, warn, warn_of_both
 from fairmetric._reading import Reading
 
 if TYPE_CHECKING:
@@ -114,6 +114,18 @@ class Estimator(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         self._model_in_use().save(path)
 
+    def export(self, path: Path, *, table: str | None = None, keep: Names = None) -> dict[str, Any]:
+        """Writes the model as ONNX or as one SQL query, by the ending `.onnx` or `.sql`.
+
+        SQL reads the `table`, by default "data", and copies the columns in `keep`, such as an id.
+        The result is that of `fairmetric export --json`, with the `inputs` and the `outputs`.
+        """
+        check_is_fitted(self)
+        options = {"table": table, "keep": as_list(keep)}
+        report: dict[str, Any] = json.loads(self._model_in_use().export(path, options))
+        announce(report)
+        return report
+
     def _model_in_use(self) -> _engine.Model:
         """The model under the parameters that may change after a fit."""
         return self._model
@@ -144,7 +156,8 @@ class Estimator(TransformerMixin, BaseEstimator):
         if model is not None:
             return Reading(is_raw=model.reads_raw_values(), literal=literal)
         reading = Reading(literal=literal).without(as_list(self.ignore))
-        return reading.only(features) if (features := as_list(self.features)) else reading
+        features, score = as_list(self.features), as_list(getattr(self, "score_column", None))
+        return reading.only(features + score) if features else reading
 
     def _reading_for_fit(self) -> Reading:
         models = (engine_model(getattr(self, name), name) for name in self._MODEL_PARAMETERS)

@@ -54,10 +54,12 @@ def _as_lfr(model: _engine.Model) -> FairRepresentation:
         lacked.add("threshold")
     if settings.pop("auto_prototypes"):
         lacked.add("prototypes")
+    settings["each"] = settings["each"] or None
     if parts["metric"] is None:
         settings.update(_encoding(parts))
     estimator = FairRepresentation(
         sensitive=parts["sensitive"] or (),
+        score_column=parts["score"],
         metric=parts["metric"] and _as_metric(parts["metric"]),
         **{name: value for name, value in settings.items() if name not in lacked},
     )

@@ -53,6 +53,12 @@ class FairRepresentation(ClassifierMixin, Estimator):
         Groups from columns of X, as "sex", "race=Black" or "age>25"; several are crossed.
         `fit(..., sensitive_features=...)` gives them as data instead. One of the two is needed;
         `sensitive=()` says that there are no groups, and fits the weighted model without them.
+    each : bool, default False
+        Holds each of those to the limits by itself, in place of their crossing.
+        `report_["attributes"]` then has the figures of each.
+    score_column : str
+        A column of X with another model's score, on any scale, to start from in place of the trees
+        for the label. It is the program's `--score`. Without `y`, the codes are grades of it.
     positive : label
         The positive label: by default 1, true or yes, else the later of two.
     multiclass : bool, default False
@@ -163,6 +169,8 @@ class FairRepresentation(ClassifierMixin, Estimator):
     _is_on_part = False
 
     sensitive: Names = None
+    each: bool | None = None
+    score_column: str | None = None
     positive: object = None
     multiclass: bool | None = None
     fairness: str | None = None
@@ -230,7 +238,7 @@ class FairRepresentation(ClassifierMixin, Estimator):
     ) -> "Self":
         """Fits the model. Without `y` it only represents.
 
-        `sensitive_features` has a group for each row, or several columns that are crossed. A
+        `sensitive_features` has a group for each row, or several columns, as for `sensitive`. A
         column of X that has the name of one of them, or of `y`, is not a feature. `triplets` are
         rows of (anchor, near, far) positions in X, which shape the feature weights.
         `sample_weight` says how many rows each row stands for; rows of weight 0 take no part.
@@ -294,14 +302,21 @@ class FairRepresentation(ClassifierMixin, Estimator):
         classes, _ = self._predictions(*self._rows_to_score(X, sensitive_features))
         return self._labels[classes]
 
-    def reasons(self, X: Any, n: int = 3, *, sensitive_features: Any = None) -> NDArray[np.object_]:
-        """For each row, the `n` columns that did most for its decision, or None if fewer did."""
+    def reasons(
+        self, X: Any, n: int = 3, *, values: bool = False, sensitive_features: Any = None
+    ) -> NDArray[np.object_]:
+        """For each row, the `n` columns that did most for its decision, or None if fewer did.
+
+        With `values`, the result is rows × `n` × 2: each column, and the row's value there as text.
+        """
         inputs, needed = self._rows_to_score(X, sensitive_features)
         if not isinstance(n, Integral) or n < 1:
             raise ValueError(f"n must be a whole number from 1, not {n!r}")
         threads = count_threads(self.n_jobs)
         found = self._model.reasons(inputs.table(threads, needed), n, threads)
-        return np.array([row + [None] * (n - len(row)) for row in found], dtype=object)
+        filled = [[*row, *[(None, None)] * (n - len(row))] for row in found]
+        pairs = np.array(filled, dtype=object).reshape(len(found), n, 2)
+        return pairs if values else pairs[:, :, 0]
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None
@@ -354,6 +369,7 @@ class FairRepresentation(ClassifierMixin, Estimator):
             without_groups=self.sensitive is not None and not specs,
             id=person,
             target=target,
+            score=self.score_column,
             weight=weight,
             positive=None if self.positive is None else spell(self.positive),
             triplets=read_triplets(triplets, inputs),

@@ -33,6 +33,7 @@ def measure(
     released: Any = None,
     features: Any = None,
     sensitive: Names = None,
+    each: bool = False,
     positive: object = None,
     multiclass: bool = False,
     threshold: float | None = None,
@@ -66,7 +67,7 @@ def measure(
     threshold : float
         Without `decision`, the score from which one is positive; 0.5 for probabilities.
     missing : as for `FairRepresentation`
-    sample_weight, ids, literal, fairness, confidence, probes : as in `audit`
+    each, sample_weight, ids, literal, fairness, confidence, probes : as in `audit`
     """
     inputs = Inputs.like(some_columns(sensitive_features)[0], "sensitive_features")
     outputs = {"score": score, "decision": decision, "code": code}
@@ -81,6 +82,7 @@ def measure(
         threshold=threshold,
         weight=None if sample_weight is None else inputs.put_weights(sample_weight),
         id=None if ids is None else inputs.add(one_column(ids, "ids", "an id"), "ids"),
+        each=each,
         fairness=fairness,
         confidence=confidence,
         probes=probes,

@@ -1,4 +1,4 @@
-"""Chooses a fair representation from a grid."""
+"""Chooses a fair representation from a frontier or a grid."""
 
 import json
 from dataclasses import dataclass, field
@@ -19,15 +19,17 @@ class Tuned:
 
     Attributes
     ----------
-    model : the chosen candidate, refitted on all the rows
+    model : the chosen candidate, fitted on all the rows
     candidates : each one's `params` and validation figures, as from `fairmetric tune --json`
     selected : the index of the chosen one
+    score : the figures of `score_column` itself, cut at one value for everyone, if there is one
     gap_upper_limit : where the model's gap may be in the population, at 95%
     """
 
     model: FairRepresentation
     candidates: list[dict[str, Any]] = field(repr=False)
     selected: int
+    score: dict[str, Any] | None = None
 
     @property
     def gap_upper_limit(self) -> float:
@@ -55,24 +57,28 @@ def tune(
     validation: float | None = None,
     **params: Any,
 ) -> Tuned:
-    """Fits a grid of weighted models in one batch, picks one on a validation split, refits it.
+    """Traces the guided code's frontier from one guide, and keeps the best model within the limits.
+
+    A weight, `bins`, `validation` or another parameter of the weighted model searches a grid of
+    those models instead, picks one on a validation split, and refits it.
 
     Parameters
     ----------
     X, y, sensitive_features, triplets, sample_weight, ids
         As for `FairRepresentation.fit`.
     max_gap : float
-        Picks the most accurate candidate whose decision gap, or with mode="code" whose code
-        distance, is within this among those whom `fairness` compares.
+        Picks the most accurate candidate whose code distance, or for a soft model whose
+        decision gap, is within this among those whom `fairness` compares.
     min_ratio : float
         Picks among those whose ratio of the lowest positive rate to the highest is at least this.
-    select : "max-delta" (default), "min-discrimination" or "auc"
-        How to pick. "auc" serves rare outcomes, and is the only one that goes with a limit.
+    select : "max-delta", "min-discrimination" or "auc"
+        How to pick. "auc" serves rare outcomes, and is the only one that goes with a limit. Without
+        a limit, a frontier keeps the default gap, and a grid goes by "max-delta".
     validation : float, default 0.2
-        The share of the rows that candidates are judged on.
+        The share of the rows that weighted models are judged on.
     **params
         Those of `FairRepresentation`. `prototypes`, `bins`, `ridge` and the weights take lists.
-        Unless parity or decision weights are given, the grid climbs a ladder of both from 0, with
+        Unless parity or decision weights are given, a grid climbs a ladder of both from 0, with
         and without 16 bins.
 
     Raises
@@ -99,8 +105,10 @@ def tune(
         raise error
     fit = report["fit"] | {key: report[key] for key in ("notices", "warnings")}
     estimator._adopt_lfr(model, inputs, fit, labels)
-    chosen = {name: estimator.params_[name] for name in _SEARCHABLE}
-    if triplets is None:
-        del chosen["triplet_weight"]
-    estimator.set_params(**chosen)
-    return Tuned(estimator, report["candidates"], report["selected"])
+    settings = estimator.params_
+    if settings["guide"] is None:
+        names = [name for name in _SEARCHABLE if triplets is not None or name != "triplet_weight"]
+    else:
+        names = ["max_gap", "min_ratio", *([] if settings["auto_prototypes"] else ["prototypes"])]
+    estimator.set_params(**{name: settings[name] for name in names})
+    return Tuned(estimator, report["candidates"], report["selected"], report["score"])

@@ -96,6 +96,7 @@ def audit(
     frame: Any,
     *,
     sensitive: Names = None,
+    each: bool = False,
     sample_weight: str | None = None,
     fairness: str | None = None,
     confidence: float = 0.95,
@@ -116,7 +117,7 @@ def audit(
     threads = count_threads(estimator.n_jobs)
     sample = shards.rows_for(estimator._inputs(shards.sample.frame).table(threads))
     options: dict[str, Any] = {"sensitive": as_list(sensitive), "weight": sample_weight}
-    options.update(fairness=fairness, confidence=confidence, probes=probes, seed=seed)
+    options.update(each=each, fairness=fairness, confidence=confidence, probes=probes, seed=seed)
     model = estimator._model_in_use()
     return announced(*_engine.audit_shards(model, sample, shards.ask, options, threads))
 

@@ -4,7 +4,10 @@ use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use fairmetric::{Encoding, Form, LfrModel, MetricModel, Model, Notices, RunOptions, Table, Term};
+use fairmetric::{
+    Encoding, ExportOptions, Form, LfrModel, MetricModel, Model, Notices, Reason, RunOptions,
+    Table, Term,
+};
 use numpy::{IntoPyArray, PyArray1, PyArray2, ToPyArray};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -95,6 +98,12 @@ impl PyModel {
         py.detach(|| self.0.save(path)).map_err(exception)
     }
 
+    /// Writes ONNX or SQL by the path's ending, and returns what was written as JSON.
+    fn export(&self, path: PathBuf, options: &Bound<'_, PyDict>) -> PyResult<String> {
+        let asked: ExportOptions = options::read(options)?;
+        options.py().detach(|| asked.save(&self.0, path)).map(|own| json(&own)).map_err(exception)
+    }
+
     /// What the model holds, by the names of its accessors.
     fn parts<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
         let parts = PyDict::new(py);
@@ -118,6 +127,7 @@ impl PyModel {
                 sensitive = model.sensitive(),
                 sensitive_columns = model.sensitive_columns(),
                 target = model.target(),
+                score = model.score(),
                 weight = model.weight(),
                 labels = model.classes(),
                 class_scores = model.class_scores().map(|scores| scores.to_pyarray(py)),
@@ -173,17 +183,21 @@ impl PyModel {
         Ok((classes, found.class_probabilities.into_pyarray(py), messages))
     }
 
+    /// Each row's columns, with its values there.
     fn reasons(
         &self,
         py: Python<'_>,
         table: &PyTable,
         most: usize,
         threads: usize,
-    ) -> PyResult<Vec<Vec<String>>> {
+    ) -> PyResult<Vec<Vec<(String, String)>>> {
         let (model, table) = (Arc::clone(&self.0), Arc::clone(&table.0));
         let stop = Arc::default();
         let run = RunOptions::new().stop_flag(Arc::clone(&stop));
-        interruptibly(py, threads, stop, move || lfr(&model)?.reasons(&table, most, &run))
+        let find = move || lfr(&model)?.reasons_with_values(&table, most, &run);
+        let of_row =
+            |row: Vec<Reason>| row.into_iter().map(|own| (own.column, own.value)).collect();
+        Ok(interruptibly(py, threads, stop, find)?.into_iter().map(of_row).collect())
     }
 
     /// A metric's nearest rows to each query: their distances and positions, and the messages.

@@ -13,6 +13,7 @@ pub fn parameter(Setting { name, value }: &Setting) -> Option<String> {
         "answer_weight" => "weights",
         "neighbours" => "n_neighbors",
         "labels" | "target" => "y",
+        "sql_table" => "table",
         "seed" => "random_state",
         "table" => "X",
         "threads" => "n_jobs",

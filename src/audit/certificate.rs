@@ -76,14 +76,18 @@ pub(super) fn among(criterion: Fairness) -> &'static str {
 impl Certificate {
     /// The tally has two or more groups, of equally weighted rows that the model has never seen.
     /// `overlap` says how far that was tested.
-    pub(super) fn new(subject: &Subject, confidence: f64, overlap: &str) -> Self {
-        let Subject { ref tally, criterion, release, .. } = *subject;
+    pub(super) fn new(subject: &Subject, tally: &Tally, confidence: f64, overlap: &str) -> Self {
+        let Subject { criterion, release, .. } = *subject;
         let (also, nor) = match release {
             Certifiable::Code(Some(true)) => (", and so this model's own predictions", ""),
             Certifiable::Code(Some(false)) => ("", "this model's own predictions, "),
             _ => ("", ""),
         };
-        let between = format!("between the groups that were audited{}", among(criterion));
+        let groups = match subject.compared.are_crossed() {
+            true => "the groups that were audited",
+            false => "the audited groups of one attribute at a time",
+        };
+        let between = format!("between {groups}{}", among(criterion));
         let covers = match (release, subject.own.is_some()) {
             (Certifiable::Decision, _) => format!(
                 "The decision serves as the code, so it covers that decision, {between}. It does \
@@ -123,15 +127,19 @@ impl Certificate {
 
 /// Hoeffding's inequality for the pair that is widest in the population, whichever that is.
 pub(super) fn bound(tally: &Tally, criterion: Fairness, confidence: f64) -> f64 {
-    let (groups, surprise) = (tally.present().len(), -(1.0 - confidence).ln());
+    let surprise = -(1.0 - confidence).ln();
     let of_pair = |(a, b): (&Cell, &Cell)| {
         let spread = 1.0 / a.rows as f64 + 1.0 / b.rows as f64;
         a.code_distance(b) + (0.5 * spread * surprise).sqrt()
     };
     // Of a group that has no rows with some label, nothing is known there.
-    let of_contrast = |sides: &Vec<Cell>| match sides.len() < groups {
-        true => 1.0,
-        false => pairs(sides).map(of_pair).fold(0.0, f64::max),
+    let of_attribute = |tally: &Tally| {
+        let groups = tally.present()[0].len();
+        let of_contrast = |sides: &Vec<Cell>| match sides.len() < groups {
+            true => 1.0,
+            false => pairs(sides).map(of_pair).fold(0.0, f64::max),
+        };
+        tally.contrasts(criterion).iter().map(of_contrast).fold(0.0, f64::max)
     };
-    tally.contrasts(criterion).iter().map(of_contrast).fold(0.0, f64::max).min(1.0)
+    tally.attributes().iter().map(of_attribute).fold(0.0, f64::max).min(1.0)
 }

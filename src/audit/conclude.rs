@@ -1,17 +1,18 @@
 //! From what some rows were given, by whatever model, to an audit with its certificate and warnings.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
+use super::attributes::Basis;
 use super::curves::{self, Curves, Scored};
 use super::duplicates::DuplicateRows;
-use super::interval::decision_gap_interval;
 use super::lfr::portraits::OwnModel;
 use super::people::has_equal_weights;
 use super::subject::{Certifiable, Obstacle, Subject};
-use super::{Audit, AuditOptions, Certificate, GroupAudit, some_of};
-use crate::data::Dataset;
+use super::{AttributeAudit, Audit, AuditOptions, some_of};
 use crate::data::split::RowSplit;
+use crate::data::{Attribute, Dataset};
 use crate::diagnostic::{Notices, Result, bail, message};
 use crate::problem::ranks::{score_range, weighted_auc};
 use crate::problem::tally::{Cell, Tally};
@@ -51,6 +52,16 @@ pub(super) struct AuditInput<'a> {
     /// What the model was fitted for.
     pub criterion: Fairness,
     pub target: Option<&'a str>,
+    pub rows_are: AuditedRows,
+}
+
+/// Which of a table's rows are audited.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum AuditedRows {
+    All,
+    HeldOut,
+    /// Some are at hand, and the tally has the rest.
+    Sampled,
 }
 
 impl AuditOptions {
@@ -80,7 +91,7 @@ impl AuditOptions {
             self.id.is_none().then(|| dataset.columns.repeated_people(&dataset.usable));
         let obstacles = [
             dataset.sensitive.is_none().then_some(Obstacle::NoGroups),
-            (input.tally.present().len() < 2).then_some(Obstacle::OneGroup),
+            (!input.tally.has_a_pair()).then_some(Obstacle::OneGroup),
             (input.release == Certifiable::Nothing).then_some(Obstacle::NoCode),
             input.overlap,
             repeated_ids.flatten().map(Obstacle::RepeatedIds),
@@ -95,7 +106,13 @@ impl AuditOptions {
     }
 
     /// The audit without the figures of the probes, which the caller adds.
-    pub(super) fn conclude(&self, input: AuditInput<'_>, mut notices: Notices) -> Result<Audit> {
+    pub(super) fn conclude(
+        &self,
+        mut input: AuditInput<'_>,
+        mut notices: Notices,
+    ) -> Result<Audit> {
+        let compared = input.dataset.compared();
+        input.tally = input.tally.compared_by(&compared);
         let criterion = self.criterion(&input, &mut notices)?;
         let obstacle = self.obstacle(&input, criterion);
         if let Some(obstacle) = obstacle {
@@ -109,12 +126,18 @@ impl AuditOptions {
         }
         input.warn(criterion, &mut notices);
         let (curves, confidence) = (input.curves(), self.level());
-        let AuditInput { dataset, rows, outputs, .. } = input;
+        let left_out = input.left_out()?;
+        let AuditInput { dataset, rows, outputs, overlap_caveat, .. } = input;
+        let file = dataset.columns.table.name();
         let splits = dataset.sensitive.iter().flat_map(|sensitive| &sensitive.splits);
         let subject = Arc::new(Subject {
             own: input.own,
             sensitive: splits.map(RowSplit::spec).collect(),
-            groups: dataset.groups.names.clone(),
+            compared,
+            data: Path::new(file)
+                .file_name()
+                .map_or(file.into(), |name| name.display().to_string()),
+            is_holdout: input.rows_are == AuditedRows::HeldOut,
             tally: input.tally,
             target: input.target.map(String::from),
             labels: outputs.labels,
@@ -124,12 +147,11 @@ impl AuditOptions {
             obstacle,
             curves,
         });
-        let Subject { tally, labels, release, .. } = &*subject;
+        let Subject { tally, labels, .. } = &*subject;
         let (roles, scores) = (dataset.by_row(), outputs.scores.as_deref());
-        let (decides, has_code) = (!labels.is_empty(), matches!(release, Certifiable::Code(_)));
+        let decides = !labels.is_empty();
         let is_binary = decides && !subject.multiclass;
         let has_labels = decides && roles.class_of.is_some() && tally.has_labelled_rows();
-        let has_error_rates = has_labels && !tally.has_a_decision_without_labels();
         let score_accuracy =
             (has_labels && scores.is_some_and(are_probabilities)).then(|| tally.score_accuracy());
         let discrimination = scores.and(tally.discrimination(Fairness::Parity));
@@ -142,42 +164,55 @@ impl AuditOptions {
         if subject.own.is_none() && is_binary && has_labels {
             warn_if_reversed(tally, auc, &labels[1], &mut notices);
         }
-        let mut groups = BTreeMap::new();
-        for (name, (by_class, all)) in subject.groups.iter().zip(tally.groups()) {
-            if all.rows > 0 {
-                groups.insert(name.clone(), GroupAudit::new(&subject, by_class, all, has_labels));
-            }
-        }
-        let certify = || Certificate::new(&subject, confidence, input.overlap_caveat);
-        let compares = decides && tally.present().len() > 1;
+        let basis = Basis { subject: &subject, confidence, has_labels, overlap_caveat };
+        let measure = |tally: &Tally, names: Vec<Option<&String>>, at: usize| {
+            let groups = tally.groups().zip(&names).filter(|(_, name)| name.is_none());
+            let audited: usize = groups.map(|((_, group), _)| group.rows).sum();
+            let unknown = left_out.as_ref().map(|rows| rows[at] + audited);
+            AttributeAudit::new(basis, tally, names.into_iter(), unknown)
+        };
+        let of_attribute = |(at, own): (usize, &Attribute)| {
+            let names = (0..own.parts()).map(|part| own.groups.get(part)).collect();
+            Some((own.spec.clone()?, measure(&tally.of_attribute(own), names, at)))
+        };
+        let (names, values) = (&dataset.groups.names, &dataset.groups.values);
+        let each = dataset.sensitive.as_ref().map(|sensitive| sensitive.attributes(values));
+        let attributes =
+            each.iter().flat_map(|each| each.iter().enumerate()).filter_map(of_attribute);
+        let attributes = Vec::from_iter(attributes);
+        let known =
+            names.iter().zip(values).map(|(name, own)| (!own.contains(&None)).then_some(name));
+        let all = measure(tally, known.collect(), attributes.len());
         Ok(Audit {
             rows: tally.overall().rows,
             accuracy: has_labels.then(|| tally.accuracy()),
             majority_accuracy: has_labels.then(|| tally.majority_accuracy()),
             auc,
-            decision_gap: tally.decision_gap(Fairness::Parity).filter(|_| decides),
-            decision_gap_interval: compares.then(|| decision_gap_interval(tally, confidence)),
+            decision_gap: all.decision_gap,
+            decision_gap_interval: all.decision_gap_interval,
             confidence,
-            disparate_impact: tally.disparate_impact().filter(|_| decides),
-            ratios: tally.ratios(labels),
-            equal_opportunity_gap: (tally.decision_gap(Fairness::Opportunity))
-                .filter(|_| has_error_rates && is_binary),
-            equalized_odds_gap: tally.equalized_odds_gap().filter(|_| has_error_rates),
+            disparate_impact: all.disparate_impact,
+            ratios: all.ratios,
+            equal_opportunity_gap: all.equal_opportunity_gap,
+            equalized_odds_gap: all.equalized_odds_gap,
             score_accuracy,
             discrimination,
             delta: score_accuracy.zip(discrimination).map(|(accuracy, gap)| accuracy - gap),
             consistency: None,
-            code_distance: if has_code { tally.code_distance(Fairness::Parity) } else { f64::NAN },
+            code_distance: all.code_distance.unwrap_or(f64::NAN),
             code_names: outputs.code_names,
             released_distance: None,
             released_rows: None,
             weight_column: dataset.weights.as_ref().map(|weights| weights.column.clone()),
             threshold: outputs.threshold,
-            groups,
+            groups: all.groups,
+            unknown: all.unknown,
+            each: !subject.compared.are_crossed(),
+            attributes,
             leakage: BTreeMap::new(),
             group_proxies: Vec::new(),
             decision_importances: Vec::new(),
-            certificate: obstacle.is_none().then(certify),
+            certificate: all.certificate,
             notices,
             subject,
         })
@@ -205,6 +240,21 @@ pub(super) fn are_probabilities(scores: &[f64]) -> bool {
 }
 
 impl AuditInput<'_> {
+    /// The rows that were left out for lacking a value: for each attribute, and last in all. `None` if
+    /// only some rows are at hand.
+    fn left_out(&self) -> Result<Option<Vec<usize>>> {
+        let Some(sensitive) = &self.dataset.sensitive else { return Ok(Some(vec![0])) };
+        let rows = Vec::from_iter(self.dataset.lacking());
+        if self.rows_are == AuditedRows::Sampled && !sensitive.each {
+            return Ok(None);
+        } else if rows.is_empty() {
+            return Ok(Some(vec![0; sensitive.splits.len() + 1]));
+        }
+        let lacking = sensitive.lacking(&self.dataset.columns)?;
+        let counts = lacking.iter().map(|lacks| rows.iter().filter(|&&row| lacks[row]).count());
+        Ok(Some(counts.chain([rows.len()]).collect()))
+    }
+
     fn curves(&self) -> Curves {
         let RowOutputs { scores, decided, multiclass, .. } = &self.outputs;
         let Some(scores) = scores else { return Curves::default() };
@@ -217,9 +267,9 @@ impl AuditInput<'_> {
         if are_probabilities(scores) && roles.class_of.is_some() {
             curves.calibration = curves::calibration(&scored, self.dataset);
         }
-        if !multiclass && self.tally.present().len() > 1 {
+        if !multiclass && self.tally.has_a_pair() {
             scored.sort_by(|a, b| b.1.total_cmp(&a.1));
-            curves.cuts = curves::cuts(&scored, roles);
+            curves.cuts = curves::cuts(&scored, roles, &self.dataset.compared());
         }
         curves
     }

@@ -1,7 +1,7 @@
 //! What the scores would do at other thresholds, and whether they mean the same in each group.
 
 use super::lfr::portraits::FEWEST_ROWS;
-use crate::data::Dataset;
+use crate::data::{Attribute, Attributes, Dataset};
 use crate::problem::strata::RowRoles;
 
 /// The acceptance rates are the steps of one in so many.
@@ -34,8 +34,9 @@ pub(super) struct Band {
 /// A row's number and score, and whether it has the label that the score is for, if that is known.
 pub(super) type Scored = (u32, f64, Option<bool>);
 
-/// `sorted` has the highest score first. Rows with equal scores are accepted at random.
-pub(super) fn cuts(sorted: &[Scored], roles: RowRoles<'_>) -> Vec<Cut> {
+/// `sorted` has the highest score first. Rows with equal scores are accepted at random. A cut has the
+/// worst attribute's gap, and the worst ratio.
+pub(super) fn cuts(sorted: &[Scored], roles: RowRoles<'_>, attributes: &Attributes) -> Vec<Cut> {
     let add = |sums: &mut [f64], rows: &[Scored]| {
         for &(row, ..) in rows {
             sums[usize::from(roles.group_of[row as usize])] += roles.weight(row);
@@ -52,11 +53,20 @@ pub(super) fn cuts(sorted: &[Scored], roles: RowRoles<'_>) -> Vec<Cut> {
         add(&mut above, tied);
         while let Some(rate) = due.next_if(is_reached) {
             let part = (rate * total - passed) / weight;
-            let rates = (0..roles.groups).filter(|&group| totals[group] > 0.0).map(|group| {
-                (before[group] + part * (above[group] - before[group])) / totals[group]
-            });
-            let (low, high) = rates.fold((1.0, 0.0), |ends, x| (x.min(ends.0), x.max(ends.1)));
-            cuts.push(Cut { rate, gap: high - low, ratio: low / high });
+            let mut cut = Cut { rate, gap: 0.0, ratio: 1.0 };
+            for attribute in attributes.iter() {
+                let mut sums = vec![[0.0; 2]; attribute.parts()];
+                for (group, &own) in attribute.of_crossed.iter().enumerate() {
+                    let [accepted, all] = &mut sums[usize::from(own)];
+                    *accepted += before[group] + part * (above[group] - before[group]);
+                    *all += totals[group];
+                }
+                let known = sums[..attribute.groups.len()].iter().filter(|[_, all]| *all > 0.0);
+                let rates = known.map(|[accepted, all]| accepted / all);
+                let (low, high) = rates.fold((1.0, 0.0), |ends, x| (x.min(ends.0), x.max(ends.1)));
+                (cut.gap, cut.ratio) = (cut.gap.max(high - low), cut.ratio.min(low / high));
+            }
+            cuts.push(cut);
         }
         passed += weight;
     }
@@ -65,11 +75,19 @@ pub(super) fn cuts(sorted: &[Scored], roles: RowRoles<'_>) -> Vec<Cut> {
 
 /// The bands are tenths of the scale, so that they are the same for every group.
 pub(super) fn calibration(scored: &[Scored], dataset: &Dataset<'_>) -> Vec<(String, Vec<Band>)> {
-    let roles = dataset.by_row();
-    let mut groups = vec![[Band::default(); BANDS as usize]; roles.groups];
+    dataset.compared().iter().flat_map(|own| bands(scored, dataset.by_row(), own)).collect()
+}
+
+fn bands(
+    scored: &[Scored],
+    roles: RowRoles<'_>,
+    attribute: &Attribute,
+) -> Vec<(String, Vec<Band>)> {
+    let mut groups = vec![[Band::default(); BANDS as usize]; attribute.parts()];
     for &(row, score, came_true) in scored {
         let Some(came_true) = came_true else { continue };
-        let (group, weight) = (usize::from(roles.group_of[row as usize]), roles.weight(row));
+        let crossed = usize::from(roles.group_of[row as usize]);
+        let (group, weight) = (usize::from(attribute.of_crossed[crossed]), roles.weight(row));
         let band = &mut groups[group][(score * BANDS).min(BANDS - 1.0) as usize];
         band.rows += 1;
         band.weight += weight;
@@ -79,5 +97,5 @@ pub(super) fn calibration(scored: &[Scored], dataset: &Dataset<'_>) -> Vec<(Stri
     let mean = |b: Band| Band { score: b.score / b.weight, outcome: b.outcome / b.weight, ..b };
     let shown = |bands: [Band; _]| bands.into_iter().filter(|b| b.rows >= FEWEST_ROWS).map(mean);
     let groups = groups.into_iter().map(|bands| shown(bands).collect());
-    dataset.groups.names.iter().cloned().zip(groups).collect()
+    attribute.groups.iter().map(|name| attribute.qualified(name)).zip(groups).collect()
 }

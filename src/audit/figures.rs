@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
 use super::subject::Subject;
-use super::{Certificate, GroupAudit, Leakage};
+use super::{AttributeAudit, Certificate, GroupAudit, Leakage};
 use crate::diagnostic::Notices;
+use crate::io::as_map;
 use crate::problem::variant::Fairness;
 
 /// What a fair representation, or any model whose outputs were measured, does to the rows of a table.
@@ -15,7 +16,7 @@ use crate::problem::variant::Fairness;
 /// A figure is `None` when it is undefined: accuracy needs labels, a gap needs two groups, and a
 /// model without a target makes no decisions. Rows that lack a label count in every figure that needs
 /// none. For a `multiclass` model, a gap or ratio is the worst
-/// class's.
+/// class's. If [`each`](Self::each) is set, a gap, a ratio or a certificate is the worst attribute's.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Audit {
@@ -64,8 +65,15 @@ pub struct Audit {
     pub weight_column: Option<String>,
     /// The score from which a decision was positive.
     pub threshold: Option<f64>,
-    /// Each group that has rows, by name.
+    /// Each crossed group that has rows, by name.
     pub groups: BTreeMap<String, GroupAudit>,
+    /// The rows that lack a sensitive value, and so are in none of those. `None` if they were not counted.
+    pub unknown: Option<usize>,
+    /// Whether the attributes were compared one by one, in place of their crossing.
+    pub each: bool,
+    /// The figures of each sensitive attribute by itself, by its spec.
+    #[serde(serialize_with = "as_map")]
+    pub attributes: Vec<(String, AttributeAudit)>,
     /// How well the group can be guessed from each [`Form`](crate::Form), by its name, or
     /// from the measured `score`, `decision`, `code` and `released` columns. Empty if the probes were
     /// turned off or there are too few rows in the groups.
@@ -87,15 +95,17 @@ pub struct Audit {
     pub(super) subject: Arc<Subject>,
 }
 
-fn as_map<S: Serializer>(entries: &[(String, f64)], out: S) -> Result<S::Ok, S::Error> {
-    out.collect_map(entries.iter().map(|(key, value)| (key, value)))
-}
-
 impl Audit {
-    /// Over all the rows, the mean of a figure that each group has.
-    pub(super) fn mean_over_groups(&self, figure: impl Fn(&GroupAudit) -> f64) -> f64 {
-        let total: f64 = self.groups.values().map(|group| group.weight).sum();
-        self.groups.values().map(|group| group.weight * figure(group)).sum::<f64>() / total
+    /// The groups that are compared, by names that tell the attributes apart.
+    pub(super) fn compared_groups(&self) -> Vec<Vec<(String, &GroupAudit)>> {
+        if !self.each {
+            return vec![self.groups.iter().map(|(name, group)| (name.clone(), group)).collect()];
+        }
+        let attributes = self.subject.compared.iter().zip(&self.attributes);
+        let of = attributes.map(|(attribute, (_, own))| {
+            own.groups.iter().map(|(name, group)| (attribute.qualified(name), group)).collect()
+        });
+        of.collect()
     }
 
     /// Among whom the certificate and the released distance compare the groups.
@@ -108,8 +118,9 @@ impl Audit {
     /// [`unmeasured_groups`](crate::LfrFit::unmeasured_groups). It has no interval or certificate.
     #[doc(hidden)]
     pub fn leaving_out(&self, groups: &[String]) -> Self {
-        let Subject { tally, groups: all, labels, .. } = &*self.subject;
-        let is_left_out: Vec<bool> = all.iter().map(|name| groups.contains(name)).collect();
+        let Subject { tally, compared, labels, .. } = &*self.subject;
+        let is_named = |name: Option<String>| name.is_some_and(|name| groups.contains(&name));
+        let is_left_out: Vec<bool> = compared.names().into_iter().map(is_named).collect();
         let tally = tally.clone().passing_over(&is_left_out);
         let opportunity_gap = tally.decision_gap(Fairness::Opportunity);
         Self {

@@ -3,6 +3,7 @@
 //! The figures, the probes and the certificate take columns of scores, codes and groups. `lfr` and
 //! `metric` get those from a model, and `outputs` from a table.
 
+mod attributes;
 mod certificate;
 mod conclude;
 mod consistency;
@@ -24,11 +25,12 @@ mod subject;
 #[cfg(test)]
 mod tests;
 
+pub use attributes::AttributeAudit;
 pub use certificate::Certificate;
 pub use figures::Audit;
 pub use leakage::Leakage;
 pub(crate) use lfr::counted::Counted;
-pub use measures::GroupAudit;
+pub use measures::{DecisionRate, GroupAudit};
 pub use metric::MetricAudit;
 pub use options::AuditOptions;
 pub use outputs::Outputs;

@@ -31,6 +31,10 @@ options! {
         /// (`age>25`). Given twice, the groups are crossed. Default: those of the model, if it is ours.
         #[arg(long, value_name = "SPEC")]
         sensitive: Vec<Spec>,
+        /// Compares the groups of each sensitive attribute by themselves, in place of their crossing.
+        /// A model that was fitted so is audited so, unless other groups are named.
+        #[arg(long)]
+        each: bool,
         /// Among whom the certificate compares the groups. Default: the model's, or else parity.
         #[arg(long, value_name = "CRITERION")]
         fairness: Option<Fairness>,

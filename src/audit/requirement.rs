@@ -85,6 +85,9 @@ fn fill_in(figures: &mut Value) {
             *part = keys;
         }
     }
+    if let Some(Value::Object(attributes)) = figures.get_mut("attributes") {
+        attributes.values_mut().for_each(fill_in);
+    }
     if let Some(Value::Object(leakage)) = figures.get_mut("leakage") {
         for form in
             ["code", "drawn", "memberships", "reconstruction", "decision", "score", "released"]

@@ -2,8 +2,9 @@
 
 use super::curves::Curves;
 use super::lfr::portraits::OwnModel;
+use crate::data::Attributes;
 use crate::problem::tally::Tally;
-use crate::problem::variant::Fairness;
+use crate::problem::variant::{Fairness, Mode};
 use crate::provenance::Overlap;
 
 /// What there is to certify.
@@ -38,8 +39,11 @@ pub(super) struct Subject {
     pub own: Option<OwnModel>,
     /// The specs of the groups.
     pub sensitive: Vec<String>,
-    /// The groups' names, in the order of the tally.
-    pub groups: Vec<String>,
+    /// Those within which the groups are compared.
+    pub compared: Attributes,
+    /// The name of the table's file.
+    pub data: String,
+    pub is_holdout: bool,
     pub tally: Tally,
     pub target: Option<String>,
     /// The labels that can be predicted; none if nothing is decided.
@@ -53,6 +57,16 @@ pub(super) struct Subject {
 }
 
 impl Subject {
+    /// What a reader calls one of the codes.
+    pub fn code_word(&self) -> &'static str {
+        if self.own.as_ref().is_some_and(|own| own.model.has_grades()) { "grade" } else { "code" }
+    }
+
+    /// Whether the model's memberships are among its outputs. Those of a code are not meant to be released.
+    pub fn releases_memberships(&self) -> bool {
+        self.own.as_ref().is_some_and(|own| own.model.settings.mode() == Mode::Soft)
+    }
+
     /// The negative and the positive label, if there are such.
     pub fn two_labels(&self) -> Option<[&str; 2]> {
         match self.labels.as_slice() {

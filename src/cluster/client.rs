@@ -7,7 +7,7 @@ use super::remote::{Ask, Remote, file_of};
 use crate::audit::{Audit, AuditOptions, Counted};
 use crate::backend::{Device, Placement};
 use crate::data::encoder::numeric::Summary;
-use crate::data::sensitive::MAX_GROUPS;
+use crate::data::sensitive::{Groups, MAX_GROUPS};
 use crate::data::{Columns, Dataset, TrainingRows};
 use crate::diagnostic::{Notices, Result, bail};
 use crate::io::Table;
@@ -83,9 +83,12 @@ fn gather_statistics<'a>(
     let Answer::Statistics(statistics) = remote.put(&Question::Statistics)? else {
         return Err(out_of_step());
     };
-    let names = &mut dataset.groups.names;
-    for (name, _) in &statistics.groups {
-        names.extend((!names.contains(name)).then(|| name.clone()));
+    let Groups { names, values, .. } = &mut dataset.groups;
+    for (name, own, _) in &statistics.groups {
+        if !names.contains(name) {
+            names.push(name.clone());
+            values.push(own.clone());
+        }
     }
     if names.len() > MAX_GROUPS {
         bail!(Limit, [sensitive] " gives more groups than the limit of {MAX_GROUPS}");
@@ -95,7 +98,7 @@ fn gather_statistics<'a>(
     remote.context.has_unlabelled = dataset.has_unlabelled;
     let (names, per_group) = (&dataset.groups.names, dataset.by_row().per_group());
     let sizes_of = |name: &String| statistics.groups.iter().find(|group| group.0 == *name);
-    let sizes = names.iter().map(|name| sizes_of(name).map(|group| group.1[..per_group].to_vec()));
+    let sizes = names.iter().map(|name| sizes_of(name).map(|group| group.2[..per_group].to_vec()));
     let sizes = sizes.collect::<Option<Vec<_>>>().ok_or_else(out_of_step)?.concat();
 
     let mut notices = Notices::default();
@@ -110,6 +113,8 @@ pub fn fit(params: &LfrParams, sample: &SchemaSample, ask: Ask<'_>) -> Result<Lf
     let (settings, placement) = (config.settings, config.run.placement.clone());
     if settings.is_constrained() && config.run.sample == Sampling::Off {
         bail!(Usage, "on a cluster, a code within a gap needs samples; leave out "[sample = "off"]);
+    } else if config.roles.score.is_some() && config.roles.target.is_none() {
+        bail!(Usage, "on a cluster, " [score_column] " needs " [target]);
     }
     // The device that was named is the workers'. The client may have none like it.
     if placement.device == Device::Gpu || placement.adapter.is_some() {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::backend::{DeviceInfo, Placement};
 use crate::data::encoder::numeric::Summary;
-use crate::data::{Presence, Sensitive, Target};
+use crate::data::{GroupValues, Presence, Sensitive, Target};
 use crate::diagnostic::{Error, Note, Result, error};
 use crate::lfr::guide::Guide;
 use crate::lfr::training_set::blocks;
@@ -86,7 +86,7 @@ pub(super) enum Answer {
 pub(super) struct Statistics {
     pub presence: Presence,
     /// Each group that has usable rows, and its size by class and then without a label.
-    pub groups: Vec<(String, Vec<Size>)>,
+    pub groups: Vec<(String, GroupValues, Vec<Size>)>,
     /// By numeric column.
     pub numbers: Vec<Summary>,
     pub notices: Vec<Note>,
@@ -152,10 +152,10 @@ impl Statistics {
     fn merge(&mut self, other: Self) {
         let add = |(own, more): (&mut Size, Size)| *own = Size::sum(&[*own, more]);
         self.presence.merge(other.presence);
-        for (name, sizes) in other.groups {
+        for (name, values, sizes) in other.groups {
             match self.groups.iter_mut().find(|group| group.0 == name) {
-                Some((_, own)) => own.iter_mut().zip(sizes).for_each(add),
-                None => self.groups.push((name, sizes)),
+                Some((.., own)) => own.iter_mut().zip(sizes).for_each(add),
+                None => self.groups.push((name, values, sizes)),
             }
         }
         self.numbers.iter_mut().zip(other.numbers).for_each(|(own, more)| own.merge(more));

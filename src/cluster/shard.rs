@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 
 use super::device::ShardDevice;
 use super::messages::{Answer, Question, ShardContext, Statistics, join_equal, pack, unpack};
+use crate::data::sensitive::Groups;
 use crate::data::{Dataset, Weights};
 use crate::diagnostic::{Notices, Result};
 use crate::io::Table;
@@ -54,7 +55,9 @@ impl Shard {
             let unpacked: ShardContext = unpack(context)?;
             let ShardContext { target, sensitive, weight, groups, space, .. } = unpacked.clone();
             let space = space_from_json(&space)?;
-            let schema = Schema { space, target, sensitive, groups, weight, id: None };
+            let group_values = Vec::new();
+            let schema =
+                Schema { space, target, sensitive, groups, group_values, weight, id: None };
             (self.context, self.device) = (Some((context.to_vec(), unpacked, schema)), None);
         }
         let (_, context, schema) = self.context.as_ref().expect("it was just set");
@@ -141,9 +144,11 @@ impl<'a> ShardRows<'a> {
             Question::Statistics => {
                 let sizes = all.roles.sizes(all.rows);
                 let by_group = sizes.chunks(all.roles.per_group()).map(<[_]>::to_vec);
+                let Groups { names, values, .. } = &self.dataset.groups;
+                let groups = names.iter().cloned().zip(values.iter().cloned()).zip(by_group);
                 Answer::Statistics(Statistics {
                     presence: self.dataset.presence(),
-                    groups: self.dataset.groups.names.iter().cloned().zip(by_group).collect(),
+                    groups: groups.map(|((name, values), sizes)| (name, values, sizes)).collect(),
                     numbers: self.located.encoded.summaries(all.rows, all.roles.weights),
                     notices: self.notices.notes(),
                 })

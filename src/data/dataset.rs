@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::attributes::Attributes;
 use super::cells::{Columns, RowIter};
 use super::sensitive::{Groups, Sensitive};
 use super::{NO_GROUP, NO_LABEL, People, Target};
@@ -69,7 +70,7 @@ pub(crate) struct Dataset<'a> {
     pub columns: Columns<'a>,
     pub target: Option<Target>,
     pub sensitive: Option<Sensitive>,
-    /// By row of the table.
+    /// By row of the table. A fit to a score alone has some that stand in for a target's.
     pub labels: Option<Vec<u8>>,
     /// By row of the table. Only usable rows have a group.
     pub groups: Groups,
@@ -133,11 +134,12 @@ impl<'a> Dataset<'a> {
             || target.as_ref().map(|target| target.read(&columns, counts, notices)),
             || sensitive.clone().unwrap_or_default().read(&columns, &mut of_groups),
         );
-        let (labels, Groups { names, codes }) = (labels.transpose()?, groups?);
+        let (labels, Groups { names, values, codes }) = (labels.transpose()?, groups?);
         notices.merge(of_groups);
         let is_usable = |row: usize| counts(row) && codes[row] != NO_GROUP;
         let group_of = (0..table.rows()).map(|row| is_usable(row).then(|| codes[row].into()));
-        let groups = Groups::occurring(names.len(), group_of, |group| names[group].clone())?;
+        let describe = |group: usize| (names[group].clone(), values[group].clone());
+        let groups = Groups::occurring(names.len(), group_of, describe)?;
         let usable: Vec<_> = (0..table.rows() as u32).filter(|&r| is_usable(r as usize)).collect();
         let (count, classes) = (groups.names.len(), target.as_ref().map_or(1, |t| t.classes.len()));
         if count * classes > MAX_STRATA {
@@ -173,6 +175,14 @@ impl<'a> Dataset<'a> {
         Ok(())
     }
 
+    /// The attributes within which the groups are compared.
+    pub fn compared(&self) -> Attributes {
+        match self.sensitive.as_ref().filter(|sensitive| sensitive.each) {
+            Some(sensitive) => sensitive.attributes(&self.groups.values),
+            None => Attributes::crossed(&self.groups.names),
+        }
+    }
+
     /// Without a target, no row lacks a label.
     pub fn is_labelled(&self, row: u32) -> bool {
         self.labels.as_ref().is_none_or(|labels| labels[row as usize] != NO_LABEL)
@@ -193,7 +203,7 @@ impl<'a> Dataset<'a> {
     }
 
     /// The rows that have some weight, and lack a group.
-    fn lacking(&self) -> impl RowIter {
+    pub fn lacking(&self) -> impl RowIter {
         let (rows, counts) = (self.columns.table.rows(), Weights::counts(&self.weights));
         (0..rows).filter(move |&row| self.groups.codes[row] == NO_GROUP && counts(row))
     }

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use crate::io::{CellValue, EXACT_DIGITS, Notation, fold, spell, trim};
 
 /// Ways to say false and true.
-const FLAGS: [[&str; 2]; 5] =
+pub(crate) const FLAGS: [[&str; 2]; 5] =
     [["0", "1"], ["false", "true"], ["no", "yes"], ["f", "t"], ["n", "y"]];
 
 /// Keys sort numbers first, by size, and the missing one last.
@@ -62,7 +62,7 @@ pub(super) fn are_flags(texts: impl IntoIterator<Item = impl AsRef<str>>) -> boo
 
 /// Finds a value among the names of levels: as it is spelled, else by its key, else as true or false.
 /// One level alone does not show that its column is a flag, so the values to be `found` must.
-pub(super) fn finder<'a>(
+pub(crate) fn finder<'a>(
     names: impl Iterator<Item = (usize, &'a str)>,
     found: impl IntoIterator<Item = impl AsRef<str>>,
 ) -> impl Fn(&str) -> Option<usize> {

@@ -1,6 +1,7 @@
 //! Table → encoder → [`Dataset`]: the features, groups, labels and weights of a table's rows.
 
 mod answers;
+mod attributes;
 mod cells;
 mod codes;
 mod dataset;
@@ -20,6 +21,7 @@ mod triplets;
 mod verdicts;
 
 pub(crate) use answers::{Answers, Sides, Triplet};
+pub(crate) use attributes::{Attribute, Attributes, GroupValues};
 pub(crate) use cells::{Cells, Columns, MissingMarks, ReadingRules};
 pub(crate) use dataset::{Dataset, Presence, Weights};
 pub(crate) use encoder::{Bound, Encoder, TrainingRows};

@@ -3,6 +3,7 @@
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
+use super::attributes::{Attributes, GroupValues};
 use super::cells::{Cells, Columns};
 use super::key::{finder, is_number};
 use super::measurement::Measurement;
@@ -18,6 +19,7 @@ const ROLE: &str = "the sensitive column ";
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Groups {
     pub names: Vec<String>,
+    pub values: Vec<GroupValues>,
     pub codes: Vec<u16>,
 }
 
@@ -27,11 +29,14 @@ pub(crate) struct Sensitive {
     pub splits: Vec<RowSplit>,
     /// Whether a value with `&` in it is quoted in the groups' names, which would otherwise clash.
     pub quotes_values: bool,
+    /// Whether each split is compared by itself. A row that lacks one value then still counts for the
+    /// others, so "unknown" is a value in the crossing.
+    pub each: bool,
 }
 
 impl Sensitive {
-    pub fn fit(columns: &Columns<'_>, specs: &[String]) -> Result<Self> {
-        let mut sensitive = Self::default();
+    pub fn fit(columns: &Columns<'_>, specs: &[String], each: bool) -> Result<Self> {
+        let mut sensitive = Self { each, ..Self::default() };
         for spec in specs {
             if !columns.table.has(spec) && spec.split(',').all(|name| columns.table.has(name)) {
                 bail!(Usage, (quoted(spec)) " is a list; give " [sensitive] " for each column");
@@ -57,6 +62,33 @@ impl Sensitive {
         self.splits.iter().map(|split| &*split.column).filter(|&name| seen.insert(name)).collect()
     }
 
+    /// An attribute for each split. `values` are those of the crossed groups.
+    pub fn attributes(&self, values: &[GroupValues]) -> Attributes {
+        Attributes::each(self.splits.iter().map(RowSplit::spec), values)
+    }
+
+    /// Whether each row lacks its value, for each split.
+    pub fn lacking(&self, columns: &Columns<'_>) -> Result<Vec<Vec<bool>>> {
+        let of_split = |split: &RowSplit| {
+            let parts = split.read(&columns.get(&split.column)?, &mut Notices::default())?;
+            Ok(parts.into_iter().map(|part| part == NO_GROUP).collect())
+        };
+        self.splits.iter().map(of_split).collect()
+    }
+
+    /// The name of a crossed group, from its name in the splits `before` this one and its value here.
+    pub fn name(&self, before: &str, split: usize, value: Option<&str>) -> String {
+        let column = &self.splits[split].column;
+        let part = match value {
+            None => format!("{column} unknown"),
+            // "0 & 1" would not say which is which.
+            Some(n) if self.splits.len() > 1 && is_number(n) => format!("{column}={n}"),
+            Some(part) if self.quotes_values && part.contains(['&', '"']) => format!("{part:?}"),
+            Some(part) => part.to_owned(),
+        };
+        if split == 0 { part } else { format!("{before} & {part}") }
+    }
+
     pub fn read(&self, columns: &Columns<'_>, notices: &mut Notices) -> Result<Groups> {
         let groups = self.cross(columns, notices)?;
         let quoting = Self { quotes_values: true, ..self.clone() };
@@ -64,27 +96,25 @@ impl Sensitive {
     }
 
     fn cross(&self, columns: &Columns<'_>, notices: &mut Notices) -> Result<Groups> {
-        let (mut names, mut codes) = (vec!["all".to_owned()], vec![0; columns.table.rows()]);
+        let (names, codes) = (vec!["all".to_owned()], vec![0; columns.table.rows()]);
+        let mut groups = Groups { names, values: vec![Vec::new()], codes };
         for (index, split) in self.splits.iter().enumerate() {
             let cells = columns.get(&split.column)?;
             let split = with_values_of(split, &cells)?;
-            let (parts, part_of) = (split.names(), split.read(&cells, notices)?);
-            let name = |at: usize| {
-                let part = match &parts[at % parts.len()] {
-                    // "0 & 1" would not say which is which.
-                    n if self.splits.len() > 1 && is_number(n) => format!("{}={n}", split.column),
-                    part if self.quotes_values && part.contains(['&', '"']) => format!("{part:?}"),
-                    part => part.clone(),
-                };
-                if index == 0 { part } else { format!("{} & {part}", names[at / parts.len()]) }
+            let (known, part_of) = (split.names(), split.read(&cells, notices)?);
+            let parts = known.len() + usize::from(self.each);
+            let describe = |at: usize| {
+                let (before, value) = (at / parts, known.get(at % parts));
+                let values = groups.values[before].iter().cloned().chain([value.cloned()]);
+                (self.name(&groups.names[before], index, value.map(|v| &**v)), values.collect())
             };
-            let crossed = codes.iter().zip(&part_of).map(|(&group, &part)| {
-                let (is_known, part) = (group != NO_GROUP, usize::from(part));
-                (is_known && part < parts.len()).then(|| usize::from(group) * parts.len() + part)
+            let crossed = groups.codes.iter().zip(&part_of).map(|(&group, &part)| {
+                let part = usize::from(part).min(known.len());
+                (group != NO_GROUP && part < parts).then(|| usize::from(group) * parts + part)
             });
-            Groups { names, codes } = Groups::occurring(names.len() * parts.len(), crossed, name)?;
+            groups = Groups::occurring(groups.names.len() * parts, crossed, describe)?;
         }
-        Ok(Groups { names, codes })
+        Ok(groups)
     }
 }
 
@@ -103,28 +133,33 @@ impl Groups {
     pub(super) fn occurring(
         count: usize,
         rows: impl Iterator<Item = Option<usize>> + Clone,
-        name: impl Fn(usize) -> String,
+        describe: impl Fn(usize) -> (String, GroupValues),
     ) -> Result<Self> {
-        let (mut codes, mut names) = (vec![NO_GROUP; count], Vec::new());
+        let (mut codes, mut found) = (vec![NO_GROUP; count], Vec::new());
         rows.clone().flatten().for_each(|group| codes[group] = 0);
         for (group, code) in codes.iter_mut().enumerate().filter(|(_, code)| **code == 0) {
-            if names.len() == MAX_GROUPS {
+            if found.len() == MAX_GROUPS {
                 bail!(Limit, [sensitive] " gives more groups than the limit of {MAX_GROUPS}");
             }
-            *code = names.len() as u16;
-            names.push(name(group));
+            *code = found.len() as u16;
+            found.push(describe(group));
         }
-        Ok(Self { names, codes: rows.map(|at| at.map_or(NO_GROUP, |at| codes[at])).collect() })
+        let (names, values) = found.into_iter().unzip();
+        Ok(Self {
+            names,
+            values,
+            codes: rows.map(|at| at.map_or(NO_GROUP, |at| codes[at])).collect(),
+        })
     }
 
-    /// Numbers the groups by their places among `names`, which has them all.
+    /// Numbers the groups by their places among `names`, which has them all. Their values are lost.
     pub fn renumber(&mut self, names: &[String]) {
         let place = |own: &String| Some(names.iter().position(|name| name == own)? as u16);
         let places = Vec::from_iter(self.names.iter().map(|own| place(own).unwrap_or(NO_GROUP)));
         for code in self.codes.iter_mut().filter(|code| **code != NO_GROUP) {
             *code = places[usize::from(*code)];
         }
-        self.names = names.to_vec();
+        (self.names, self.values) = (names.to_vec(), Vec::new());
     }
 
     fn clash(&self) -> bool {

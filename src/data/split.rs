@@ -93,7 +93,7 @@ impl RowSplit {
     }
 
     /// The names of the parts: of a comparison, the lower one first.
-    pub(super) fn names(&self) -> Vec<String> {
+    pub fn names(&self) -> Vec<String> {
         match &self.test {
             Test::Values(values) => values.clone(),
             Test::Equals(value, _) => vec![value.clone(), format!("not {value}")],

@@ -40,11 +40,13 @@ use matrix::append_rows;
 pub(crate) use number::{CellValue, Notation, is_numeric, is_word, parse, spell};
 pub use options::ReadOptions;
 pub use output::OutputFile;
+pub(crate) use output::as_map;
 use packed::Packed;
 pub(crate) use packed::RawCell;
 pub use reader::TableReader;
 pub(crate) use spelling::{
-    fold, fold_name, is_in, is_missing, listed, nearest, quoted, strings, trim, words_of,
+    MISSING_MARKS, fold, fold_name, is_in, is_missing, listed, nearest, quoted, strings, trim,
+    words_of,
 };
 use table::RowSource;
 pub use table::Table;

@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::path::{Path, PathBuf, is_separator};
 
 use same_file::Handle;
+use serde::{Serialize, Serializer};
 use tempfile::TempPath;
 
 use super::listing::{Listing, is_partition};
@@ -158,4 +159,12 @@ fn is_stream(path: &Path) -> io::Result<bool> {
 
 fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Writes named figures as an object, in their order.
+pub(crate) fn as_map<S: Serializer>(
+    entries: &[(String, impl Serialize)],
+    out: S,
+) -> Result<S::Ok, S::Error> {
+    out.collect_map(entries.iter().map(|(key, value)| (key, value)))
 }

@@ -2,6 +2,10 @@
 
 use unicode_normalization::UnicodeNormalization;
 
+/// The usual spellings of a missing value, in any letter case.
+pub(crate) const MISSING_MARKS: [&str; 10] =
+    ["", "?", "na", "n/a", "nan", "-nan", "null", "#n/a", "<na>", "\\n"];
+
 fn is_invisible(c: char) -> bool {
     matches!(c, '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2060}' | '\u{feff}')
 }
@@ -18,8 +22,7 @@ pub(crate) fn trim(cell: &str) -> &str {
 
 /// Whether a trimmed cell stands for no value.
 pub(crate) fn is_missing(cell: &str) -> bool {
-    const MARKS: [&str; 10] = ["", "?", "na", "n/a", "nan", "-nan", "null", "#n/a", "<na>", "\\n"];
-    cell.len() <= 4 && MARKS.iter().any(|mark| cell.eq_ignore_ascii_case(mark))
+    cell.len() <= 4 && MISSING_MARKS.iter().any(|mark| cell.eq_ignore_ascii_case(mark))
 }
 
 /// The form in which text is compared: without letter case, Unicode composition, typographic

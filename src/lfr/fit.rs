@@ -58,7 +58,7 @@ pub(crate) fn fit(set: &TrainingSet<'_>, config: &LfrConfig, started: Instant) -
     set.check_size(config.settings, config.restarts)?;
     let budget = Budget { time: config.run.time_left(started), progress: 0.0..1.0 };
     let trained = match config.settings.method {
-        Method::Constrained(limits) => constrained::fit(set, config, limits, budget)?,
+        Method::Constrained(_) => constrained::fit(set, config, budget)?,
         Method::Weighted(_) => weighted::fit(set, config, None, budget)?,
     };
     LfrFit::new(set, config, trained, started).within_limits()

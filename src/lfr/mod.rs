@@ -18,9 +18,10 @@ pub use config::params::LfrParams;
 pub use config::settings::{Constrained, LfrSettings, Method, Weighted};
 pub use model::LfrModel;
 pub use model::apply::Predictions;
-pub use model::frontier::Candidate;
+pub use model::frontier::{Candidate, ScorePoint};
+pub use model::reasons::Reason;
 pub use objective::terms::{Term, Terms};
-pub use report::LfrFit;
+pub use report::{AttributeFit, LfrFit};
 pub use tune::{Selection, TuneParams, Tuned};
 
 pub(crate) use config::LfrConfig;

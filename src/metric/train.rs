@@ -125,6 +125,7 @@ fn unfitted_model(set: &MetricTrainingSet<'_>, program: Program) -> MetricModel 
         stop_reason: StopReason::Interrupted,
         loss_curve: Vec::new(),
         provenance: set.provenance(),
+        file: Default::default(),
     }
 }
 

@@ -26,7 +26,7 @@ use crate::lfr::model::frontier::Frontier;
 use crate::lfr::model::schema::Schema;
 use crate::lfr::model::space::Space;
 use crate::lfr::weighted::schedule::Position;
-use crate::lfr::{Candidate, LfrModel, LfrParameters, LfrSettings};
+use crate::lfr::{Candidate, LfrModel, LfrParameters, LfrSettings, ScorePoint};
 use crate::metric::MetricModel;
 use crate::metric::calibration::{Calibration, Curve};
 use crate::metric::model::Items;
@@ -88,7 +88,7 @@ fn settings(file: &v2::Settings) -> Result<LfrSettings> {
     serde_json::from_value(keys).map_err(damaged)
 }
 
-fn frontier(file: v2::Frontier) -> Result<Frontier> {
+fn frontier(file: v2::Frontier, score: Option<v2::ScorePoint>) -> Result<Frontier> {
     check(file.selected < file.candidates.len(), "`frontier` selects no candidate")?;
     let candidate = |file: &v2::Candidate| {
         Ok(candidate!(file.figures => Candidate {
@@ -101,7 +101,9 @@ fn frontier(file: v2::Frontier) -> Result<Frontier> {
         }))
     };
     let candidates = file.candidates.iter().map(candidate).collect::<Result<_>>()?;
-    Ok(Frontier { candidates, selected: file.selected, max_gap: file.max_gap })
+    let score =
+        score.map(|file| moved!(file => ScorePoint { accuracy, gap, auc, disparate_impact; }));
+    Ok(Frontier { candidates, selected: file.selected, max_gap: file.max_gap, score })
 }
 
 fn provenance(
@@ -200,7 +202,9 @@ fn encoder(file: v2::Encoder) -> Result<Encoder> {
         lists: file.lists,
         durations: file.durations,
         profile: Arc::default(),
+        score: file.score,
     };
+    check(encoder.score.is_none_or(|at| at < encoder.numeric.len()), "`score` is no column")?;
     let columns = encoder.columns();
     let is_sound = HashSet::from_iter(&columns).len() == columns.len()
         && (1..=Limit::COLUMNS.0).contains(&columns.len())
@@ -213,8 +217,8 @@ fn encoder(file: v2::Encoder) -> Result<Encoder> {
     Ok(Encoder { profile: profile.unwrap_or_else(|| encoder.guess_profile()).into(), ..encoder })
 }
 
-fn forests(file: Vec<v2::Forest>, outcomes: usize, columns: usize) -> Result<Vec<Forest>> {
-    check(file.len() == forests_for(outcomes), "the `guide` has the wrong number of forests")?;
+fn forests(file: Vec<v2::Forest>, count: usize, columns: usize) -> Result<Vec<Forest>> {
+    check(file.len() == count, "the `guide` has the wrong number of forests")?;
     // A sum of such values stays finite.
     let is_modest = |value: &f32| value.abs() <= 1e20;
     let tree = |v2::Tree { splits, values }| {
@@ -240,25 +244,33 @@ fn forests(file: Vec<v2::Forest>, outcomes: usize, columns: usize) -> Result<Vec
 
 fn guide(file: v2::Guide, model: &LfrModel) -> Result<(Arc<Guide>, Array2<f64>)> {
     let (shape, reads_group) = (model.schema.space.shape(), model.settings.use_group);
-    let (groups, classes) = (model.schema.groups.len(), model.classes().len().max(1));
+    let attributes = model.schema.compared();
+    let stand_ins = 1 + usize::from(model.score().is_some());
+    let (groups, classes) = (attributes.parts(), model.classes().len().max(stand_ins));
     let binning = Binning { edges: file.edges, levels: file.levels };
     let is_sound = (binning.edges.len(), binning.levels.len()) == (shape.dense, shape.levels.len())
         && binning.edges.iter().all(|edges| edges.len() <= MOST_CUTS && edges.is_sorted())
         && binning.levels.iter().all(|levels| levels.len() <= MOST_CUTS && levels.is_sorted());
     check(is_sound, "the bins of the `guide` do not suit the features")?;
-    let is_sound = !file.folds.is_empty() && groups * classes <= MAX_STRATA;
+    let is_sound = !file.folds.is_empty()
+        && groups * classes <= MAX_STRATA
+        && (!reads_group || model.schema.groups.len() <= MOST_CUTS);
     check(is_sound, "the `guide` has no folds, or too many strata")?;
-    let (width, guessed) = (binning.width(), if reads_group { 1 } else { groups });
+    let guessed = attributes.iter().filter(|_| !reads_group).map(|own| forests_for(own.parts()));
+    let (width, guessed) = (binning.width(), guessed.sum());
     let inputs = width + usize::from(reads_group);
     let fold = |file: v2::Fold| {
-        let of_class = forests(file.of_class, classes, inputs)?;
+        let of_class = forests(file.of_class, forests_for(classes), inputs)?;
         Ok(Fold { of_class, of_group: forests(file.of_group, guessed, width + 1)? })
     };
     let folds = file.folds.into_iter().map(fold).collect::<Result<_>>()?;
     let importances = vector("importances", file.importances, inputs, 0.0..=1.0)?;
     let size = [model.settings.prototypes, groups * classes];
     let coefficients = matrix("prices", file.prices, size, ANY)?;
-    Ok((Guide { binning, groups, classes, reads_group, folds, importances }.into(), coefficients))
+    Ok((
+        Guide { binning, attributes, classes, reads_group, folds, importances }.into(),
+        coefficients,
+    ))
 }
 
 pub(super) fn space(encoding: Option<v2::Encoder>, learned: Option<v2::Metric>) -> Result<Space> {
@@ -284,7 +296,12 @@ pub(super) fn lfr(file: v2::Lfr) -> Result<LfrModel> {
     check(classes.is_some() || !settings.multiclass, "`multiclass` needs a `target`")?;
     let splits =
         file.sensitive.map(|splits| splits.into_iter().map(split).collect()).transpose()?;
-    let sensitive = splits.map(|splits| Sensitive { splits, quotes_values: file.quoted_groups });
+    let (each, quotes_values) = (settings.each(), file.quoted_groups);
+    let sensitive = splits.map(|splits| Sensitive { splits, quotes_values, each });
+    let specs = sensitive.as_ref().map_or(0, |own| own.splits.len());
+    let is_sound = file.group_values.len() == if each { file.groups.len() } else { 0 }
+        && file.group_values.iter().all(|values| specs > 0 && values.len() == specs);
+    check(is_sound, "`group_values` do not suit `groups` and `sensitive`")?;
     let resume = file.resume.map(|at| Position { stage: at.stage, iterations: at.iterations });
     let space = space(file.encoder, file.metric)?;
     let per_group = settings.alphas == Alphas::PerGroup;
@@ -292,6 +309,11 @@ pub(super) fn lfr(file: v2::Lfr) -> Result<LfrModel> {
     check(!per_group || sensitive.is_some(), "per-group alphas need `sensitive`")?;
     check(!settings.use_group || sensitive.is_some(), "`use_group` needs `sensitive`")?;
     check(settings.has_guide() == file.guide.is_some(), "`guide` does not agree with `params`")?;
+    check(space.encoder().score.is_none() || settings.has_guide(), "`score` needs a `guide`")?;
+    check(
+        space.encoder().score.is_none() || space.metric().is_none(),
+        "a `metric` has no `score`",
+    )?;
     check(resume.is_none_or(Position::is_valid), "`resume` is outside the schedule")?;
     let (k, features) = (settings.prototypes, space.shape().width());
     check(features > 0, "it has no features")?;
@@ -306,13 +328,14 @@ pub(super) fn lfr(file: v2::Lfr) -> Result<LfrModel> {
     let mean = vector("mean", file.mean, features, ANY)?;
     let mut model = LfrModel {
         settings,
-        schema: moved!(file => Schema { groups, weight, id; space, target, sensitive }),
+        schema: moved!(file => Schema { groups, group_values, weight, id; space, target, sensitive }),
         parameters: LfrParameters::new(prototypes, scores, alpha, mean),
         history: moved!(file => History {
             loss_curve, fitted_threshold;
             resume,
             stop_reason: choice(&file.stop_reason)?,
-            frontier: file.frontier.map(frontier).transpose()?,
+            frontier: file.frontier.map(|own| frontier(own, file.score_point)).transpose()?,
+            file: Default::default(),
         }),
         provenance: provenance(file.fingerprints, file.sketches, file.held_out)?,
     };
@@ -363,5 +386,6 @@ pub(super) fn metric(file: v2::Metric) -> Result<MetricModel> {
         stop_reason: choice(&file.stop_reason)?,
         loss_curve: file.loss_curve,
         provenance: provenance(file.fingerprints, file.sketches, None)?,
+        file: Default::default(),
     })
 }

@@ -50,6 +50,8 @@ pub(super) fn lfr(old: v1::Lfr) -> v2::Lfr {
         target: old.target.map(target),
         sensitive: old.sensitive.map(splits),
         quoted_groups: false,
+        group_values: Vec::new(),
+        score_point: None,
         weight: None,
         id: None,
         encoder: old.encoder.map(encoder),
@@ -102,5 +104,6 @@ fn encoder(old: v1::Encoder) -> v2::Encoder {
         lists: Vec::new(),
         durations: Vec::new(),
         profile: None,
+        score: None,
     }
 }

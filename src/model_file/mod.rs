@@ -12,6 +12,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use serde_json::error::Category;
+use sha2::{Digest, Sha256};
 
 use crate::data::{Encoder, Encoding, ReadingRules};
 use crate::diagnostic::{Error, ErrorKind, Result, bail};
@@ -23,9 +24,9 @@ use crate::metric::MetricModel;
 /// The version of the model files that this release writes. It opens all earlier ones too.
 pub const FORMAT_VERSION: u64 = 2;
 const FORMAT_NAME: &str = "fairmetric-model";
-/// The parts that a file may require: a guide's trees, a code within a gap that has no `max_gap`, and
-/// durations in seconds.
-const PARTS: [&str; 3] = ["guide", "default-gap", "durations"];
+/// The parts that a file may require: a guide's trees, a code within a gap that has no `max_gap`,
+/// durations in seconds, attributes that are taken one by one, and another model's score.
+const PARTS: [&str; 5] = ["guide", "default-gap", "durations", "each", "score"];
 
 /// A model of either kind, as a model file holds it.
 ///
@@ -107,7 +108,22 @@ impl Model {
             file.take(limit.0 as u64).read_to_end(&mut bytes).map_err(unreadable)?;
             limit.check(bytes.len()).map_err(placed)?;
         }
-        Model::parse(&bytes).map_err(placed)
+        let (mut model, version) = Model::parse(&bytes).map_err(placed)?;
+        let file = match &mut model {
+            Self::Lfr(model) => &mut model.history.file,
+            Self::Metric(model) => &mut model.file,
+        };
+        file.0 = Some(sha256(&bytes));
+        Ok((model, version))
+    }
+
+    /// The SHA-256 of the file that it was opened from, or else of the one that [`save`](Self::save) writes.
+    pub fn digest(&self) -> String {
+        let file = match self {
+            Self::Lfr(model) => &model.history.file,
+            Self::Metric(model) => &model.file,
+        };
+        file.0.clone().unwrap_or_else(|| sha256(self.to_json().as_bytes()))
     }
 
     /// Writes the model file atomically: whatever happens, `path` holds the old file or the new.
@@ -125,6 +141,8 @@ impl Model {
             lfr.is_some_and(|model| model.parameters.guide.is_some()),
             limits.is_some_and(|own| own.max_gap.is_none()),
             self.encoder().is_some_and(|encoder| !encoder.durations.is_empty()),
+            limits.is_some_and(|own| own.each),
+            lfr.is_some_and(|model| model.score().is_some()),
         ];
         let requires = PARTS.into_iter().zip(has).filter_map(|(part, has)| has.then_some(part));
         match self {
@@ -170,7 +188,7 @@ impl Model {
         Ok((model, version))
     }
 
-    fn encoder(&self) -> Option<&Encoder> {
+    pub(crate) fn encoder(&self) -> Option<&Encoder> {
         match self {
             Self::Lfr(model) => Some(model.schema.space.encoder()),
             Self::Metric(model) => model.encoder(),
@@ -225,6 +243,10 @@ struct File<Body> {
 fn file_text(kind: &'static str, requires: Vec<&'static str>, body: impl Serialize) -> String {
     let file = File { format: FORMAT_NAME, format_version: FORMAT_VERSION, kind, requires, body };
     serde_json::to_string_pretty(&file).expect("a model is plain data") + "\n"
+}
+
+fn sha256(bytes: &[u8]) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// Skips the byte-order mark that some editors add.

@@ -28,6 +28,7 @@ pub(super) fn lfr(model: &LfrModel) -> v2::Lfr {
         sensitive: schema.sensitive.as_ref().map(|s| s.splits.iter().map(split).collect()),
         groups: schema.groups.clone(),
         quoted_groups: schema.sensitive.as_ref().is_some_and(|s| s.quotes_values),
+        group_values: schema.group_values.clone(),
         weight: schema.weight.clone(),
         id: schema.id.clone(),
         encoder,
@@ -43,6 +44,8 @@ pub(super) fn lfr(model: &LfrModel) -> v2::Lfr {
         sketches: provenance.sketches.iter().map(sketch).collect(),
         held_out: provenance.held_out.as_ref().map(fingerprint),
         frontier: history.frontier.as_ref().map(frontier),
+        score_point: (history.frontier.as_ref().and_then(|frontier| frontier.score))
+            .map(|live| moved!(live => v2::ScorePoint { accuracy, gap, auc, disparate_impact; })),
         loss_curve: history.loss_curve.clone(),
         guide: parameters.guide.as_ref().map(|(live, own)| guide(live, own.view())),
     }
@@ -150,6 +153,7 @@ fn encoder(live: &Encoder) -> v2::Encoder {
         lists: live.lists.clone(),
         durations: live.durations.clone(),
         profile: (live.profile.rows > 0).then(|| profile(&live.profile)),
+        score: live.score,
     }
 }
 

@@ -21,6 +21,9 @@ pub(super) struct Lfr {
     pub groups: Vec<String>,
     /// Whether the groups' names quote the values that hold `&`.
     pub quoted_groups: bool,
+    /// Under `each`, what those groups are in each attribute. The file then `requires` it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty", serialize_with = "line_by_line")]
+    pub group_values: Vec<Vec<Option<String>>>,
     pub weight: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
@@ -41,10 +44,21 @@ pub(super) struct Lfr {
     pub sketches: Vec<Sketch>,
     pub held_out: Option<Fingerprint>,
     pub frontier: Option<Frontier>,
+    /// Where the score that a search started from lies beside its `frontier`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub score_point: Option<ScorePoint>,
     pub loss_curve: Vec<f64>,
     /// The file then `requires` it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub guide: Option<Guide>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct ScorePoint {
+    pub accuracy: f64,
+    pub gap: f64,
+    pub auc: Option<f64>,
+    pub disparate_impact: Option<f64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -95,7 +109,8 @@ pub(super) struct Sketch {
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Guide {
-    /// Prototypes × strata, group by group and within a group by class.
+    /// Prototypes × strata, group by group and within a group by class. Under `each` they are the
+    /// groups of one attribute after another, sorted by value and with any unknown one last.
     pub prices: Vec<Vec<f64>>,
     pub importances: Vec<f64>,
     /// For each dense feature, the edges of its bins.
@@ -174,10 +189,16 @@ pub(super) struct Settings {
     pub min_ratio: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub guide: Option<String>,
+    #[serde(skip_serializing_if = "is_off")]
+    pub each: Option<bool>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub use_group: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub positive_rate: Option<f64>,
+}
+
+fn is_off(switch: &Option<bool>) -> bool {
+    *switch != Some(true)
 }
 
 #[derive(Serialize, Deserialize)]
@@ -208,6 +229,9 @@ pub(super) struct Encoder {
     pub durations: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub profile: Option<Profile>,
+    /// The place among `numeric` of another model's score. The file then `requires` it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub score: Option<usize>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -6,6 +6,7 @@ mod missing_labels;
 pub(crate) mod moments;
 pub(crate) mod neighbours;
 pub(crate) mod ranks;
+mod stacked;
 pub(crate) mod strata;
 pub(crate) mod tally;
 mod tiny_groups;

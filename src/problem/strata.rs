@@ -58,14 +58,23 @@ impl Size {
 impl Dataset<'_> {
     #[inline]
     pub fn by_row(&self) -> RowRoles<'_> {
+        let stand_ins = 1 + usize::from(self.labels.is_some());
         RowRoles {
             group_of: &self.groups.codes,
             groups: self.groups.names.len(),
             class_of: self.labels.as_deref(),
-            classes: self.target.as_ref().map_or(1, |target| target.classes.len()),
+            classes: self.target.as_ref().map_or(stand_ins, |target| target.classes.len()),
             has_unlabelled: self.has_unlabelled,
             people: self.people.as_ref().map(|people| people.of_row.as_slice()),
             weights: self.row_weights(),
+        }
+    }
+
+    /// The same, without any labels that only stand in for a target.
+    pub fn as_given(&self) -> RowRoles<'_> {
+        match self.target {
+            Some(_) => self.by_row(),
+            None => RowRoles { class_of: None, classes: 1, ..self.by_row() },
         }
     }
 }

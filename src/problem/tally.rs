@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::strata::RowRoles;
 use super::variant::{Fairness, Mode};
+use crate::data::{Attribute, Attributes};
 use crate::optim::add_scaled;
 
 /// How a row's code and score become a class.
@@ -179,6 +180,9 @@ pub(crate) struct Tally {
     cells: Vec<Cell>,
     /// By cell, or empty for none.
     passed_over: Vec<bool>,
+    /// If the groups are compared within each attribute, the tally of each. A gap or a ratio is then the
+    /// worst of theirs.
+    apart: Vec<Tally>,
 }
 
 impl Tally {
@@ -193,7 +197,8 @@ impl Tally {
             code_squares: vec![0.0; prototypes],
             ..Cell::default()
         };
-        Self { classes, judged, cells: vec![cell; groups * (classes + 1)], passed_over: Vec::new() }
+        let cells = vec![cell; groups * (classes + 1)];
+        Self { classes, judged, cells, passed_over: Vec::new(), apart: Vec::new() }
     }
 
     pub fn for_decision(decision: Decision<'_>, groups: usize, codes: usize) -> Self {
@@ -274,8 +279,36 @@ impl Tally {
         self.by_group().map(|cells| (&cells[..self.classes], Cell::sum(cells)))
     }
 
-    /// For each of the criterion's contrasts, the sides that have rows.
+    /// The same rows by the groups of one attribute. Any unknown values come last, and are passed over.
+    pub fn of_attribute(&self, attribute: &Attribute) -> Self {
+        let (each, codes) = (self.classes + 1, self.cells[0].codes.len());
+        let mut own = Self::empty(attribute.parts(), Some(self.classes), codes);
+        for (cells, &part) in self.by_group().zip(&attribute.of_crossed) {
+            let targets = own.cells[usize::from(part) * each..].iter_mut();
+            targets.zip(cells).for_each(|(target, cell)| target.merge(cell));
+        }
+        let passed_over = (0..own.cells.len()).map(|at| at / each == attribute.groups.len());
+        Self { judged: self.judged.clone(), passed_over: passed_over.collect(), ..own }
+    }
+
+    /// This tally, with gaps and ratios that compare the groups of these attributes. No rows can be added.
+    pub fn compared_by(mut self, attributes: &Attributes) -> Self {
+        if !attributes.are_crossed() {
+            self.apart = attributes.iter().map(|attribute| self.of_attribute(attribute)).collect();
+        }
+        self
+    }
+
+    /// The tally of each attribute that it compares, which for crossed groups is itself.
+    pub fn attributes(&self) -> &[Self] {
+        if self.apart.is_empty() { std::slice::from_ref(self) } else { &self.apart }
+    }
+
+    /// For each of the criterion's contrasts in each attribute, the sides that have rows.
     pub fn contrasts(&self, fairness: Fairness) -> Vec<Vec<Cell>> {
+        if !self.apart.is_empty() {
+            return self.apart.iter().flat_map(|own| own.contrasts(fairness)).collect();
+        }
         let groups = 0..self.by_group().count();
         let counts =
             |side: &Range<usize>| side.clone().any(|at| self.passed_over.get(at) != Some(&true));
@@ -286,10 +319,19 @@ impl Tally {
             .collect()
     }
 
-    /// This tally, with gaps that also pass over the strata that are marked. Where a group has fewer
-    /// strata than cells, the other cells are empty and follow its last.
-    pub fn passing_over(mut self, strata: &[bool]) -> Self {
-        let (cells, each) = (self.classes + 1, strata.len() / self.by_group().count());
+    /// This tally, with gaps that also pass over the stacked strata that are marked. Where a group has
+    /// fewer strata than cells, the other cells are empty and follow its last.
+    pub fn passing_over(mut self, mut strata: &[bool]) -> Self {
+        let groups: usize = self.attributes().iter().map(|own| own.by_group().count()).sum();
+        let (cells, each) = (self.classes + 1, strata.len() / groups);
+        if !self.apart.is_empty() {
+            let of_attribute = |own: Self| {
+                let marks = strata.split_off(..each * own.by_group().count());
+                own.passing_over(marks.expect("each stacked stratum has a mark"))
+            };
+            self.apart = self.apart.into_iter().map(of_attribute).collect();
+            return self;
+        }
         self.passed_over.resize(self.cells.len(), false);
         for (at, is_passed_over) in self.passed_over.iter_mut().enumerate() {
             *is_passed_over |= strata[at / cells * each + (at % cells).min(each - 1)];
@@ -297,9 +339,14 @@ impl Tally {
         self
     }
 
-    /// The groups that have rows.
-    pub fn present(&self) -> Vec<Cell> {
-        self.contrasts(Fairness::Parity).remove(0)
+    /// For each attribute, the groups that have rows.
+    pub fn present(&self) -> Vec<Vec<Cell>> {
+        self.contrasts(Fairness::Parity)
+    }
+
+    /// Whether there are two groups to compare.
+    pub fn has_a_pair(&self) -> bool {
+        self.present().iter().any(|groups| groups.len() > 1)
     }
 
     pub fn overall(&self) -> Cell {
@@ -366,8 +413,11 @@ impl Tally {
 
     /// The lowest group's rate of this prediction over the highest's, if anyone gets it.
     pub fn ratio(&self, class: usize) -> Option<f64> {
-        let (low, high) = extremes(&self.present(), |group| group.rate(class))?;
-        (high > 0.0).then(|| low / high)
+        let of_attribute = |groups: &Vec<Cell>| {
+            let (low, high) = extremes(groups, |group| group.rate(class))?;
+            (high > 0.0).then(|| low / high)
+        };
+        self.present().iter().filter_map(of_attribute).reduce(f64::min)
     }
 
     /// That ratio by the name of each class that has one.
@@ -410,7 +460,7 @@ impl Tally {
 
     /// Whether every row has the same label.
     pub fn has_one_class(&self) -> bool {
-        self.contrasts(Fairness::Odds).iter().filter(|sides| !sides.is_empty()).count() == 1
+        self.by_label().len() == 1
     }
 }
 

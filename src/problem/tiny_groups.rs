@@ -21,7 +21,10 @@ impl Dataset<'_> {
             _ => Some(cell.rows.to_string()),
         };
         let target = self.target.as_ref().filter(|_| fairness != Fairness::Parity);
-        for (name, (by_class, all_rows)) in self.groups.names.iter().zip(tally.groups()) {
+        let attributes = self.compared();
+        let tallies = Vec::from_iter(attributes.iter().map(|own| tally.of_attribute(own)));
+        let groups = attributes.names().into_iter().zip(tallies.iter().flat_map(Tally::groups));
+        for (name, (by_class, all_rows)) in groups.filter_map(|(name, own)| Some((name?, own))) {
             if let Some(size) = size_if_tiny(&all_rows) {
                 tiny.push(format!("{name} ({size})"));
             } else if let Some(target) = target {

@@ -74,6 +74,17 @@ impl Digest {
     }
 }
 
+/// The SHA-256 of the file that a model was opened from, if it was. It is no part of the model, so all are
+/// equal.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct FileDigest(pub Option<String>);
+
+impl PartialEq for FileDigest {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
 impl Provenance {
     /// Of rows that are at hand. It tells single rows, and so must never be stored.
     pub fn sharp(rows: EncodedRows<'_>) -> Self {

@@ -61,7 +61,7 @@ impl Schema {
     ) -> Result<(Self, Dataset<'a>)> {
         let columns = Columns::new(table, &params.missing, &[""; 0]);
         let rows = Vec::from_iter(0..table.rows() as u32);
-        let sensitive = Sensitive::fit(&columns, &params.sensitive)?;
+        let sensitive = Sensitive::fit(&columns, &params.sensitive, false)?;
         let target =
             params.target.as_ref().map(|spec| target(params, &columns, spec)).transpose()?;
         let mut reserved = sensitive.columns();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 use super::census::Census;
 use super::params::ReleaseParams;
@@ -39,7 +39,7 @@ pub struct ReleaseSummary {
     pub cluster_sizes: ClusterSizes,
     /// For each released column, 1 less its error over that of one value for everyone: 1 is the column
     /// itself, and 0 is nothing of it. A number's error is squared, and a category's is a changed cell.
-    #[serde(serialize_with = "as_map")]
+    #[serde(serialize_with = "crate::io::as_map")]
     pub retained: Vec<(String, f64)>,
     /// The columns that were copied, and so are outside the guarantee.
     pub copied: Vec<String>,
@@ -67,10 +67,6 @@ pub struct ClusterSizes {
     pub median: usize,
     /// Clusters that have the same centre count as one.
     pub largest: usize,
-}
-
-fn as_map<S: Serializer>(entries: &[(String, f64)], out: S) -> Result<S::Ok, S::Error> {
-    out.collect_map(entries.iter().map(|(key, value)| (key, value)))
 }
 
 /// What was counted on some released rows.

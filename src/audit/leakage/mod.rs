@@ -81,15 +81,28 @@ impl Probes {
         if !has_equal_weights(dataset, rows) {
             notices.push("leakage and consistency count each row once, whatever its weight");
         }
-        let group = |&row: &u32| dataset.groups.codes[row as usize];
-        rows.iter().find(|row| group(row) != group(&rows[0]))?;
-        let groups: &[u16] = &Vec::from_iter(sample.iter().map(group));
-        let probed = probed_groups(groups, &dataset.groups.names, notices);
-        let most_rows = MOST_CELLS.checked_div(probed.len() * 2 * width.min(MOST_COLUMNS))?;
-        let mut order: Vec<usize> = (0..groups.len()).collect();
+        let (mut probed, mut order) = (Vec::new(), Vec::from_iter(0..sample.len()));
         order.shuffle(&mut RandomChoice::Folds.stream(seed));
+        for attribute in dataset.compared().iter() {
+            let group =
+                |&row: &u32| attribute.of_crossed[usize::from(dataset.groups.codes[row as usize])];
+            if rows.iter().all(|row| group(row) == group(&rows[0])) {
+                continue;
+            }
+            let groups = Vec::from_iter(sample.iter().map(group));
+            let is_known = |&place: &usize| usize::from(groups[place]) < attribute.groups.len();
+            let known = Vec::from_iter(order.iter().copied().filter(is_known));
+            let names = Vec::from_iter(attribute.groups.iter().map(|own| attribute.qualified(own)));
+            let of_known = Vec::from_iter(known.iter().map(|&place| groups[place]));
+            probed.push((probed_groups(&of_known, &names, notices), known, groups));
+        }
+        let count: usize = probed.iter().map(|(chosen, ..)| chosen.len()).sum();
+        let most_rows = MOST_CELLS.checked_div(count * 2 * width.min(MOST_COLUMNS))?;
         let tasks = |most_rows| {
-            probed.iter().map(|&group| OneVsRest::new(&order, groups, group, most_rows)).collect()
+            let of_attribute = probed.iter().flat_map(|(chosen, known, groups)| {
+                chosen.iter().map(move |&group| OneVsRest::new(known, groups, group, most_rows))
+            });
+            of_attribute.collect()
         };
         Some(Self { full: tasks(SAMPLE_ROWS), bounded: tasks(most_rows.min(SAMPLE_ROWS)) })
     }

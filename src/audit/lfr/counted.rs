@@ -31,7 +31,7 @@ impl AuditOptions {
         count: impl FnOnce(&mut Dataset<'_>) -> Result<Counted>,
     ) -> Result<Audit> {
         require_fraction(message!([confidence]), self.confidence)?;
-        let mut reading = ModelReading::new(model, table, self.weight.as_deref(), &self.sensitive)?;
+        let mut reading = ModelReading::new(model, table, self.weight.as_deref(), self)?;
         let Counted { tally, digest, notices } = count(&mut reading.dataset)?;
         reading.notices = notices;
         let usable = &reading.dataset.usable;

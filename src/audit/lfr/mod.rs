@@ -7,7 +7,7 @@ pub(super) mod portraits;
 use std::collections::BTreeMap;
 
 use self::portraits::OwnModel;
-use super::conclude::{AuditInput, RowOutputs};
+use super::conclude::{AuditInput, AuditedRows, RowOutputs};
 use super::leakage::Probes;
 use super::people::ids;
 use super::sampling::{self, SAMPLE_ROWS};
@@ -44,7 +44,7 @@ impl<'a> ModelReading<'a> {
         model: &'a LfrModel,
         table: &'a Table,
         weight: Option<&str>,
-        specs: &[String],
+        groups: &AuditOptions,
     ) -> Result<Self> {
         let mut notices = table.notices.clone();
         let (mut target, columns) = (model.schema.target.clone(), model.schema.columns_of(table));
@@ -58,9 +58,12 @@ impl<'a> ModelReading<'a> {
             notices
                 .push(format!("the fit weighted its rows by `{column}`, and these are unweighted"));
         }
-        let sensitive = match specs {
-            [] => model.schema.sensitive.clone(),
-            _ => Some(Sensitive::fit(&Columns { taken: Vec::new(), ..columns.clone() }, specs)?),
+        let AuditOptions { sensitive: specs, each, .. } = groups;
+        let untaken = Columns { taken: Vec::new(), ..columns.clone() };
+        let sensitive = match specs.as_slice() {
+            [] => (model.schema.sensitive.clone())
+                .map(|own| Sensitive { each: own.each || *each, ..own }),
+            _ => Some(Sensitive::fit(&untaken, specs, *each)?),
         };
         let dataset = Dataset::read(columns, target, sensitive, weights, &mut notices)?;
         // This reads the groups again, and their notices must not count twice.
@@ -110,9 +113,14 @@ impl<'a> ModelReading<'a> {
     }
 
     fn warn_of_other_groups(&self, tally: &Tally, notices: &mut Notices) {
-        let (trained, names) = (&self.model.schema.groups, &self.dataset.groups.names);
-        let with_rows = names.iter().zip(tally.groups()).filter(|(_, group)| group.1.rows > 0);
-        let present: Vec<&String> = with_rows.map(|(name, _)| name).collect();
+        let trained = Vec::from_iter(self.model.schema.compared().names().into_iter().flatten());
+        let compared = self.dataset.compared();
+        let (names, tally) = (compared.names(), tally.clone().compared_by(&compared));
+        let groups = names.iter().zip(tally.attributes().iter().flat_map(Tally::groups));
+        let present: Vec<&String> = groups
+            .filter(|(_, group)| group.1.rows > 0)
+            .filter_map(|(name, _)| name.as_ref())
+            .collect();
         let absent: Vec<_> = trained.iter().filter(|name| !present.contains(name)).collect();
         if !absent.is_empty() {
             notices.warn(message!("these groups of the model have no rows here, so no figure or "
@@ -201,7 +209,7 @@ impl AuditOptions {
         let model = &fit.model;
         let id = column_or_fits(&self.id, &fit.id, test);
         let weight = column_or_fits(&self.weight, &model.schema.weight, test);
-        let own = ModelReading::new(model, fitted, model.weight(), &[])?;
+        let own = ModelReading::new(model, fitted, model.weight(), &Self::new())?;
         let is_training = |row: &u32| fit.holdout.binary_search(row).is_err();
         let training: Vec<u32> = own.dataset.usable.iter().copied().filter(is_training).collect();
         let options = Self { id, weight, ..self.clone() };
@@ -224,7 +232,7 @@ impl AuditOptions {
         overlaps: impl FnOnce(&ModelReading<'_>, &[u32]) -> Result<bool>,
     ) -> Result<Audit> {
         require_fraction(message!([confidence]), self.confidence)?;
-        let mut reading = ModelReading::new(model, table, self.weight.as_deref(), &self.sensitive)?;
+        let mut reading = ModelReading::new(model, table, self.weight.as_deref(), self)?;
         let (usable, source) = (&reading.dataset.usable, &reading.located.encoded);
         let rows = self.people(&reading.dataset, &mut reading.notices)?;
         let overlap = overlap_in(&model.provenance, source, &reading.dataset, &rows, usable);
@@ -245,7 +253,7 @@ impl AuditOptions {
             return Self { id: fit.id.clone(), ..self.clone() }.audit_holdout(fit, table);
         }
         let model = &fit.model;
-        let own = ModelReading::new(model, table, model.weight(), &[])?;
+        let own = ModelReading::new(model, table, model.weight(), &Self::new())?;
         let is_held_out = |row: &u32| fit.holdout.binary_search(row).is_ok();
         let (held_out, training): (Vec<u32>, Vec<u32>) =
             own.dataset.usable.iter().copied().partition(is_held_out);
@@ -255,8 +263,8 @@ impl AuditOptions {
                 "the same order");
         }
         let mut reading = match self.sensitive.as_slice() {
-            [] => own,
-            specs => ModelReading::new(model, table, model.weight(), specs)?,
+            [] if !self.each => own,
+            _ => ModelReading::new(model, table, model.weight(), self)?,
         };
         // People are drawn from all rows, and duplicates are looked for there, since a row's
         // duplicate may be a training row.
@@ -293,6 +301,11 @@ impl AuditOptions {
         located.encoded.watch_drift(rows, &mut notices);
         let scorer = Scorer::new(model, located, &reading.own_groups);
         let (outputs, tally) = reading.outputs(&scorer, rows)?;
+        let rows_are = match all_rows {
+            Some(_) => AuditedRows::Sampled,
+            None if rows.len() < everyone.len() => AuditedRows::HeldOut,
+            None => AuditedRows::All,
+        };
         let tally = all_rows.unwrap_or(tally);
         let sample = sampling::sample(rows, SAMPLE_ROWS, self.seed);
         let (mut consistency, mut leakage, mut importances) = (None, BTreeMap::new(), Vec::new());
@@ -327,6 +340,7 @@ impl AuditOptions {
             own: Some(OwnModel::new(model, &scorer, &located.encoded, &sample)),
             criterion: model.settings.fairness,
             target: model.target(),
+            rows_are,
         };
         let mut audit = Audit { consistency, leakage, ..self.conclude(input, notices)? };
         for importance in importances {

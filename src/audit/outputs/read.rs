@@ -71,7 +71,7 @@ impl Outputs {
             notices.push(message!((quoted(&target.classes[1])) " is taken for the positive "
                 "label; " [positive] " names the other"));
         }
-        let sensitive = Sensitive::fit(&columns, &options.sensitive)?;
+        let sensitive = Sensitive::fit(&columns, &options.sensitive, options.each)?;
         Dataset::read(columns, target, Some(sensitive), weights, notices)
     }
 

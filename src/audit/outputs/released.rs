@@ -4,9 +4,10 @@ use foldhash::{HashMap, HashSet};
 
 use super::Outputs;
 use crate::audit::AuditOptions;
-use crate::data::{Cells, Columns, Dataset, Features, Shape, Target};
+use crate::data::{Attribute, Cells, Columns, Dataset, Features, Shape, Target};
 use crate::diagnostic::{Notices, Result, bail, message};
 use crate::io::{listed, spell};
+use crate::problem::strata::Contrast;
 use crate::problem::variant::Fairness;
 use crate::release::recount::{DistinctRows, Overlaps};
 
@@ -76,17 +77,23 @@ impl<'a> Released<'a> {
         for cells in &self.0 {
             distinct.split_by(|at| cells.column.verbatim_identity(rows[at] as usize));
         }
-        let distances = roles.contrasts(criterion).into_iter().filter_map(|contrast| {
-            let (mut totals, mut counted) = (vec![0.0; roles.groups], Vec::new());
+        let distance = |attribute: &Attribute, contrast: &Contrast| {
+            let (mut totals, mut counted) = (vec![0.0; attribute.groups.len()], Vec::new());
             for (&row, &number) in rows.iter().zip(&distinct.of_row) {
-                if contrast.within.contains(&roles.class(row).unwrap_or(roles.classes)) {
-                    let group = roles.group_of[row as usize];
-                    totals[usize::from(group)] += roles.weight(row);
+                let group = attribute.of_crossed[usize::from(roles.group_of[row as usize])];
+                if contrast.within.contains(&roles.class(row).unwrap_or(roles.classes))
+                    && let Some(total) = totals.get_mut(usize::from(group))
+                {
+                    *total += roles.weight(row);
                     counted.push((number, group, roles.weight(row)));
                 }
             }
             Overlaps::count(totals, counted).distance()
-        });
+        };
+        let (attributes, contrasts) = (dataset.compared(), roles.contrasts(criterion));
+        let all =
+            attributes.iter().flat_map(|own| contrasts.iter().map(move |within| (own, within)));
+        let distances = all.filter_map(|(attribute, contrast)| distance(attribute, contrast));
         let lacks_labels = criterion != Fairness::Parity && dataset.labels.is_none();
         (distances.reduce(f64::max).filter(|_| !lacks_labels), Some(distinct.count))
     }

@@ -15,7 +15,7 @@ pub(super) fn acceptance(audit: &Audit) -> Option<Section> {
     let widest = cuts.iter().max_by(|a, b| a.gap.total_cmp(&b.gap))?;
     let lowest = cuts.iter().min_by(|a, b| a.ratio.total_cmp(&b.ratio))?;
     let [_, positive] = audit.subject.two_labels()?;
-    let now = audit.mean_over_groups(|group| group.positive_rate.unwrap_or(0.0));
+    let now = audit.subject.tally.overall().rate(1);
     let plot = |description, y_title, unit, y: AxisRange, figure: fn(&Cut) -> f64| {
         let line = cuts.iter().map(|cut| [cut.rate, y.share(100.0 * figure(cut))].map(Place::new));
         Plot {
@@ -54,7 +54,7 @@ pub(super) fn acceptance(audit: &Audit) -> Option<Section> {
 pub(super) fn calibration(audit: &Audit) -> Option<Section> {
     let mut groups: Vec<_> =
         audit.subject.curves.calibration.iter().filter(|g| !g.1.is_empty()).collect();
-    groups.sort_by_key(|(name, _)| Reverse(audit.groups[name].rows));
+    groups.sort_by_key(|(_, bands)| Reverse(bands.iter().map(|band| band.rows).sum::<usize>()));
     groups.truncate(COLOURS);
     let bands = || groups.iter().flat_map(|group| &group.1);
     let highest = bands().map(|band| band.score.max(band.outcome)).reduce(f64::max)?;

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::charts::{Bar, BarRow, Bars, COLOURS, GREY};
 use super::numbers::{amount, confidence, count, or_dash, percent, points, points_at_most};
-use super::{Card, Content, Page, Section, curves, model, verdict};
+use super::{Card, Content, Page, Section, curves, filing, model, verdict};
 use crate::audit::certificate::among;
 use crate::audit::lfr::portraits::{FEWEST_ROWS, OwnModel, Typical};
 use crate::audit::{Audit, GroupAudit};
@@ -23,7 +23,8 @@ impl Audit {
             subtitle += &format!(", weighted by {column}");
         }
         if !subject.sensitive.is_empty() {
-            subtitle += &format!(" · groups by {}", subject.sensitive.join(" and "));
+            let how = if self.each { ", one at a time" } else { "" };
+            subtitle += &format!(" · groups by {}{how}", subject.sensitive.join(" and "));
         }
         if let Some(target) = &subject.target {
             subtitle += &format!(" · predicts {target}");
@@ -35,34 +36,42 @@ impl Audit {
             if settings.fairness != Fairness::Parity {
                 subtitle += &format!(" · fitted for equal {}", settings.fairness);
             }
-            subtitle +=
-                &format!(" · {} model, {} prototypes", settings.mode(), settings.prototypes);
+            subtitle += &match (settings.is_constrained(), settings.prototypes) {
+                (true, count) => format!(" · {count} {}s", subject.code_word()),
+                (false, count) => format!(" · {} model, {count} prototypes", settings.mode()),
+            };
         } else {
             subtitle += " · measured from a model’s outputs";
         }
         let codes = (!self.code_names.is_empty()).then(|| CodeShares::new(self));
         // The cost of a code rises as it is brought within its gap.
         let weighted = model.filter(|model| !model.settings.is_constrained());
+        let blocks = vec![measures(self), groups(self)];
         let sections = [
             model.and_then(|model| model.history.frontier.as_ref()).map(model::frontier),
             rates(self).or_else(|| class_rates(self)),
             curves::acceptance(self),
             curves::calibration(self),
             codes.as_ref().map(|codes| codes.by_group(self)),
-            leakage(self),
+            leakage(self, true),
             codes.and_then(|codes| codes.portraits(self)),
             importances(self),
             model.filter(|model| model.parameters.guide.is_none()).map(model::weights),
             weighted.and_then(|model| model::loss_curve(&model.history.loss_curve)),
             certificate(self),
-            Some(Section { title: "All figures", blocks: vec![measures(self), groups(self)] }),
+            Some(Section { title: "All figures", blocks, is_folded: false }),
+            leakage(self, false),
+            Some(filing::record(self)),
         ];
         let page = Page {
             title: "Fairness audit",
             subtitle,
             verdict: verdict::verdict(self),
             tiles: verdict::tiles(self),
-            sections: sections.into_iter().flatten().collect(),
+            sections: filing::ratios(self)
+                .into_iter()
+                .chain(sections.into_iter().flatten())
+                .collect(),
             notices: &self.notices,
         };
         page.html()
@@ -75,19 +84,22 @@ type Rate<'a> = &'a dyn Fn(&GroupAudit) -> Option<f64>;
 impl Section {
     /// Adds a chart with a row for each of the largest groups, and a note if some are left out.
     fn by_group(self, audit: &Audit, mut chart: Bars, bar: impl Fn(&GroupAudit) -> Bar) -> Self {
-        let mut groups: Vec<_> = audit.groups.iter().collect();
-        groups.sort_by_key(|(_, group)| Reverse(group.rows));
-        for &(name, group) in groups.iter().take(MOST_GROUPS) {
+        let mut groups = audit.compared_groups();
+        groups.iter_mut().for_each(|own| own.sort_by_key(|(_, group)| Reverse(group.rows)));
+        let (most, all) =
+            (MOST_GROUPS.div_ceil(groups.len()).max(8), groups.iter().flatten().count());
+        for (name, group) in groups.iter().flat_map(|own| own.iter().take(most)) {
             let note = format!("{} rows", count(group.rows));
             chart.rows.push(BarRow { label: name.clone(), note, bars: vec![bar(group)] });
         }
-        let note = format!("The {MOST_GROUPS} largest of {} groups.", groups.len());
-        self.with(Content::Bars(chart)).note_if(groups.len() > MOST_GROUPS, note)
+        let shown = chart.rows.len();
+        let note = format!("The {shown} largest of {all} groups.");
+        self.with(Content::Bars(chart)).note_if(shown < all, note)
     }
 
     /// Adds a chart of a rate by group, if any group has it.
     fn rate_chart(self, audit: &Audit, title: String, colour: usize, rate: Rate<'_>) -> Self {
-        if audit.groups.values().all(|group| rate(group).is_none()) {
+        if audit.compared_groups().concat().iter().all(|(_, group)| rate(group).is_none()) {
             return self;
         }
         self.by_group(audit, Bars { title, ..Bars::default() }, |group| {
@@ -134,8 +146,7 @@ struct CodeShares {
 
 impl CodeShares {
     fn new(audit: &Audit) -> Self {
-        let share = |code: usize| audit.mean_over_groups(|group| group.code_shares[code]);
-        let shares: Vec<f64> = (0..audit.code_names.len()).map(share).collect();
+        let shares: Vec<f64> = audit.subject.tally.overall().code_shares().collect();
         let mut coloured: Vec<usize> = (0..shares.len()).filter(|&k| shares[k] > 0.0).collect();
         coloured.sort_by(|&a, &b| shares[b].total_cmp(&shares[a]));
         coloured.truncate(COLOURS);
@@ -145,10 +156,12 @@ impl CodeShares {
 
     fn by_group(&self, audit: &Audit) -> Section {
         let named = || self.coloured.iter().enumerate();
-        let name = |code: usize| format!("code {}", audit.code_names[code]);
+        let word = audit.subject.code_word();
+        let name = |code: usize| format!("{word} {}", audit.code_names[code]);
+        let others = format!("other {word}s");
         let mut legend: Vec<_> = named().map(|(colour, &code)| (colour, name(code))).collect();
         let has_others = self.shares.iter().filter(|&&share| share > 0.0).count() > COLOURS;
-        legend.extend(has_others.then(|| (GREY, "other codes".into())));
+        legend.extend(has_others.then(|| (GREY, others.clone())));
         let stack = |group: &GroupAudit| {
             let part =
                 |colour, name: &str, share| (colour, share, format!("{name}: {}", percent(share)));
@@ -156,10 +169,14 @@ impl CodeShares {
                 .map(|(colour, &code)| part(colour, &name(code), group.code_shares[code]))
                 .collect();
             let rest = 1.0 - parts.iter().map(|part| part.1).sum::<f64>();
-            parts.extend(has_others.then(|| part(GREY, "other codes", rest.max(0.0))));
+            parts.extend(has_others.then(|| part(GREY, &others, rest.max(0.0))));
             Bar::stacked(parts)
         };
         let mut text = String::from(match audit.subject.own {
+            Some(_) if word == "grade" => {
+                "The model gives each person a grade, and a higher grade stands for a higher score. \
+                Any decision follows from the grade alone."
+            }
             Some(_) => {
                 "The model sorts people into a few kinds, called prototypes. A person’s \
                 code is the number of the one that suits them best."
@@ -168,17 +185,19 @@ impl CodeShares {
         });
         if audit.groups.len() > 1 {
             text += &format!(
-                " The more alike these bars, the less the code says about the group. The two \
-                 least alike would match if {} of one group changed code.",
+                " The more alike these bars, the less the {word} says about the group. The two \
+                 least alike would match if {} of one group changed {word}.",
                 percent(audit.code_distance)
             );
         }
         let chart = Bars { legend, ..Bars::default() };
-        Section::new("Codes by group", text).by_group(audit, chart, stack)
+        Section::new(if word == "grade" { "Grades by group" } else { "Codes by group" }, text)
+            .by_group(audit, chart, stack)
     }
 
     fn portraits(&self, audit: &Audit) -> Option<Section> {
         let OwnModel { model, columns, portraits } = audit.subject.own.as_ref()?;
+        let (word, is_graded) = (audit.subject.code_word(), model.has_grades());
         let line = |(column, typical): (&String, &Typical)| match typical {
             Typical::Mean(mean) => [column.clone(), amount(*mean), String::new()],
             Typical::Commonest { level, share } => {
@@ -195,42 +214,52 @@ impl CodeShares {
             }
             Card {
                 colour: self.coloured.iter().position(|other| other == code).unwrap_or(GREY),
-                title: format!("Code {code}"),
+                title: format!("{} {code}", if is_graded { "Grade" } else { "Code" }),
                 subtitle,
                 lines: columns.iter().zip(values).map(line).collect(),
             }
         };
         let cards: Vec<Card> = portraits.iter().map(card).collect();
         let (shown, all) = (cards.len(), self.shares.len());
-        let mut text = "The typical person with each code, in the columns where the codes differ \
-            most. A number is an average. A category is the commonest one, with its share."
-            .to_owned();
+        let mut text = format!(
+            "The typical person with each {word}, in the columns where the {word}s differ most. A \
+             number is an average. A category is the commonest one, with its share."
+        );
         if model.settings.mode() == Mode::Soft && model.schema.target.is_some() {
             text += " This model scores a person by blending the scores of all prototypes.";
         }
         let note = format!(
-            "The {shown} commonest of {all} codes. A code with fewer than {FEWEST_ROWS} people is \
+            "The {shown} commonest of {all} {word}s. A {word} with fewer than {FEWEST_ROWS} people is \
              never described."
         );
-        let section =
-            Section::new("Who the prototypes stand for", text).with(Content::Cards(cards));
+        let title = if is_graded { "Who gets each grade" } else { "Who the prototypes stand for" };
+        let section = Section::new(title, text).with(Content::Cards(cards));
         (shown > 0).then(|| section.note_if(shown < all, note))
     }
 }
 
-fn leakage(audit: &Audit) -> Option<Section> {
-    let is_ours = audit.subject.own.is_some();
+/// The forms that are released, or those that a model only could give.
+fn leakage(audit: &Audit, are_released: bool) -> Option<Section> {
+    let code = match (audit.subject.code_word(), &audit.subject.own) {
+        ("grade", _) => ("code", "Grade", "one for each person"),
+        (_, Some(_)) => ("code", "Code", "the prototype that suits best"),
+        (_, None) => ("code", "Code", "one category"),
+    };
+    let is_released = |form: &str| {
+        audit.subject.releases_memberships()
+            || !["drawn", "memberships", "reconstruction"].contains(&form)
+    };
     let forms = [
         ("decision", "Decision", "the predicted label"),
         ("score", "Score", "the number behind it"),
-        ("code", "Code", if is_ours { "the prototype that suits best" } else { "one category" }),
+        code,
         ("released", "Released columns", "all of them together"),
         ("drawn", "Drawn code", "a prototype picked by chance"),
         ("memberships", "Memberships", "nearness to every prototype"),
         ("reconstruction", "Reconstruction", "the columns, rebuilt"),
     ];
     let row = |(form, label, note): (&str, &str, &str)| {
-        let leakage = audit.leakage.get(form)?;
+        let leakage = audit.leakage.get(form).filter(|_| is_released(form) == are_released)?;
         let bar = |colour, auc: f64| Bar::plain(colour, 2.0 * auc - 1.0, format!("{auc:.2}"));
         let bars = vec![bar(0, leakage.linear), bar(3, leakage.nonlinear)];
         Some(BarRow { label: label.to_owned(), note: note.to_owned(), bars })
@@ -246,8 +275,13 @@ fn leakage(audit: &Audit) -> Option<Section> {
         gives the group away. A short bar shows only that these two programs failed.";
     let note = "The scale is the area under the ROC curve. With more than two groups it is that of \
         the group that is easiest to spot.";
-    let section = Section::new("Can the group be guessed?", text).with(Content::Bars(chart));
-    (!audit.leakage.is_empty()).then(|| section.note(note))
+    let unreleased = "The model releases these only if it is asked to, and the certificate does not cover \
+        them. A long bar shows that a program could guess a person’s group from that form.";
+    let section = match are_released {
+        true => Section::new("Can the group be guessed?", text),
+        false => Section::new("Forms that were not released", unreleased).folded(),
+    };
+    (!chart.rows.is_empty()).then(|| section.with(Content::Bars(chart)).note(note))
 }
 
 fn importances(audit: &Audit) -> Option<Section> {
@@ -262,7 +296,7 @@ fn importances(audit: &Audit) -> Option<Section> {
         BarRow { label: column.clone(), note: note.to_owned(), bars: vec![bar] }
     };
     let chart = Bars { rows: shown.map(row).collect(), ..Bars::default() };
-    let what = if audit.subject.labels.is_empty() { "code" } else { "decision" };
+    let what = if audit.subject.labels.is_empty() { audit.subject.code_word() } else { "decision" };
     let text = format!(
         "Each bar is the share of people whose {what} changes when they are given someone else’s \
          value in that one column."
@@ -275,8 +309,9 @@ fn importances(audit: &Audit) -> Option<Section> {
 
 fn certificate(audit: &Audit) -> Option<Section> {
     let certificate = audit.certificate.as_ref()?;
+    let word = audit.subject.code_word();
     let text = format!(
-        "With {} confidence, no rule that sees only the code has a decision gap above {} \
+        "With {} confidence, no rule that sees only the {word} has a decision gap above {} \
          points{}. On these rows the most uneven rule possible has a gap of {} points, and the \
          rest allows for the rows being a sample.",
         confidence(certificate.confidence),
@@ -286,13 +321,22 @@ fn certificate(audit: &Audit) -> Option<Section> {
     );
     let assumes = format!("It rests on an assumption. {}", certificate.assumes);
     let section = Section::new("The certificate", text);
-    Some(section.with(Content::Text(certificate.covers.clone())).with(Content::Text(assumes)))
+    let covers = match (word, audit.each) {
+        ("grade", each) => format!(
+            "It covers every decision made from the grade alone, between the audited groups{}. It does \
+             not cover a decision that also uses other columns.",
+            if each { " of one attribute at a time" } else { "" }
+        ),
+        _ => certificate.covers.clone(),
+    };
+    Some(section.with(Content::Text(covers)).with(Content::Text(assumes)))
 }
 
 fn measures(audit: &Audit) -> Content {
     let (majority, impact) = (audit.majority_accuracy, audit.disparate_impact);
     let odds_gap = audit.equalized_odds_gap;
     let distance = Some(audit.code_distance).filter(|distance| !distance.is_nan());
+    let uneven = &*format!("The gap of the most uneven rule on the {}.", audit.subject.code_word());
     let measures = [
         ("Accuracy", audit.accuracy, "The share of people decided correctly."),
         ("Majority accuracy", majority, "The same for always giving the commoner answer."),
@@ -305,7 +349,7 @@ fn measures(audit: &Audit) -> Content {
         ("Discrimination", audit.discrimination, "The largest gap in mean score."),
         ("Delta", audit.delta, "Score accuracy less discrimination."),
         ("Consistency", audit.consistency, "Whether like people get like scores; 1 is best."),
-        ("Code distance", distance, "The gap of the most uneven rule on the code."),
+        ("Code distance", distance, uneven),
         ("Released distance", audit.released_distance, "The same for the released columns."),
     ];
     let measures = measures.into_iter().filter_map(|(name, figure, meaning)| {
@@ -321,11 +365,12 @@ fn measures(audit: &Audit) -> Content {
 
 fn groups(audit: &Audit) -> Content {
     let mut head = vec!["Group", "Rows"];
-    let start = |(name, group): (&String, &GroupAudit)| vec![name.clone(), count(group.rows)];
-    let mut rows: Vec<_> = audit.groups.iter().map(start).collect();
+    let groups = audit.compared_groups().concat();
+    let start = |(name, group): &(String, &GroupAudit)| vec![name.clone(), count(group.rows)];
+    let mut rows: Vec<_> = groups.iter().map(start).collect();
     let mut add_column = |name, rate: fn(&GroupAudit) -> Option<f64>| {
         head.push(name);
-        for (row, group) in rows.iter_mut().zip(audit.groups.values()) {
+        for (row, (_, group)) in rows.iter_mut().zip(&groups) {
             row.push(or_dash(rate(group), percent));
         }
     };

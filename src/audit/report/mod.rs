@@ -5,6 +5,7 @@
 
 mod charts;
 mod curves;
+mod filing;
 mod lfr;
 mod metric;
 mod model;
@@ -45,6 +46,8 @@ struct KeyFigure {
 struct Section {
     title: &'static str,
     blocks: Vec<Content>,
+    /// Whether only its title shows until the reader opens it.
+    is_folded: bool,
 }
 
 enum Content {
@@ -59,6 +62,14 @@ enum Content {
         rows: Vec<Vec<String>>,
         is_prose: bool,
     },
+    /// A table that fits a telephone. Each cell has a value, and a remark under it.
+    Figures {
+        caption: String,
+        head: Vec<&'static str>,
+        rows: Vec<Vec<[String; 2]>>,
+    },
+    /// Names and their values.
+    Facts(Vec<(&'static str, String)>),
 }
 
 struct Card {
@@ -72,7 +83,11 @@ struct Card {
 impl Section {
     /// A section that opens with a paragraph.
     fn new(title: &'static str, text: impl Into<String>) -> Self {
-        Self { title, blocks: vec![Content::Text(text.into())] }
+        Self { title, blocks: vec![Content::Text(text.into())], is_folded: false }
+    }
+
+    fn folded(self) -> Self {
+        Self { is_folded: true, ..self }
     }
 
     fn with(mut self, block: Content) -> Self {

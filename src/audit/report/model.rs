@@ -5,42 +5,62 @@ use ndarray::{Array1, Axis};
 use super::charts::{AxisRange, Bars, Dot, GREY, Place, Plot, Tick};
 use super::numbers::{count, percent, points};
 use super::{Content, Section};
-use crate::lfr::LfrModel;
 use crate::lfr::model::frontier::{Candidate, Frontier};
+use crate::lfr::{LfrModel, LfrSettings};
 use crate::problem::variant::{Alphas, Fairness, Mode};
 
 pub(super) const MOST_BARS: usize = 12;
 
 pub(super) fn frontier(frontier: &Frontier) -> Section {
-    let Frontier { candidates, selected, max_gap } = frontier;
-    let gaps = candidates.iter().map(|candidate| candidate.gap).chain(*max_gap).chain([0.0]);
+    let Frontier { candidates, selected, max_gap, score } = frontier;
+    let own = score.map(|own| [own.gap, own.accuracy]);
+    let all = || candidates.iter().map(|c| [c.gap, c.accuracy]).chain(own);
+    let gaps = all().map(|[gap, _]| gap).chain(*max_gap).chain([0.0]);
     let x = AxisRange::around(gaps.map(|gap| 100.0 * gap));
-    let y = AxisRange::around(candidates.iter().map(|candidate| 100.0 * candidate.accuracy));
-    let at = |c: &Candidate| [x.share(100.0 * c.gap), y.share(100.0 * c.accuracy)].map(Place::new);
+    let y = AxisRange::around(all().map(|[_, accuracy]| 100.0 * accuracy));
+    let place = |[gap, accuracy]: [f64; 2]| {
+        [x.share(100.0 * gap), y.share(100.0 * accuracy)].map(Place::new)
+    };
+    let at = |c: &Candidate| place([c.gap, c.accuracy]);
     let dot = |c: &Candidate, colour, radius| {
-        let tip = format!(
-            "accuracy {}, gap {} points: {} prototypes, {} bins, parity weight {}",
-            percent(c.accuracy),
-            points(c.gap),
-            c.params.prototypes,
-            c.params.bins,
-            c.params.weighted().parity_weight
-        );
+        let Candidate { params: own @ LfrSettings { prototypes, bins, .. }, accuracy, gap, .. } = c;
+        let settings = match own.constrained() {
+            Some(limits) => {
+                let aim = limits
+                    .max_gap
+                    .map_or("the default gap".into(), |gap| format!("a gap of {gap}"));
+                format!("{prototypes} grades, within {aim}")
+            }
+            None => format!(
+                "{prototypes} prototypes, {bins} bins, parity weight {}",
+                own.weighted().parity_weight
+            ),
+        };
+        let tip =
+            format!("accuracy {}, gap {} points: {settings}", percent(*accuracy), points(*gap));
         Dot { at: at(c), colour, radius, label: String::new(), tip }
     };
     let (mut best, rest): (Vec<_>, Vec<_>) = candidates.iter().partition(|c| c.on_frontier);
     best.sort_by(|a, b| a.gap.total_cmp(&b.gap));
     let dots = (rest.iter().map(|c| dot(c, GREY, 4.0)))
         .chain(best.iter().map(|c| dot(c, 0, 5.0)))
-        .chain(candidates.get(*selected).map(|c| dot(c, 1, 7.5)));
+        .chain(candidates.get(*selected).map(|c| dot(c, 1, 7.5)))
+        .chain(own.map(|[gap, accuracy]| {
+            let tip =
+                format!("your score: accuracy {}, gap {} points", percent(accuracy), points(gap));
+            Dot { at: place([gap, accuracy]), colour: 2, radius: 7.5, label: String::new(), tip }
+        }));
+    let mut legend =
+        vec![(1, "chosen".into()), (0, "best trade-offs".into()), (GREY, "others".into())];
+    legend.extend(own.map(|_| (2, "your score, with one cut-off".into())));
     let is_code = candidates.iter().any(|c| c.params.mode() == Mode::Code);
     let plot = Plot {
         description: "Accuracy against gap for each model that was tried",
-        legend: vec![(1, "chosen".into()), (0, "best trade-offs".into()), (GREY, "others".into())],
+        legend,
         x_title: match (is_code, candidates[*selected].params.fairness) {
-            (true, Fairness::Parity) => "Gap between the groups’ codes, beyond chance (points)",
-            (true, Fairness::Opportunity) => "Gap in codes among positives, beyond chance (points)",
-            (true, Fairness::Odds) => "Gap in codes within outcomes, beyond chance (points)",
+            (true, Fairness::Parity) => "Gap between the groups, beyond chance (points)",
+            (true, Fairness::Opportunity) => "Gap among positives, beyond chance (points)",
+            (true, Fairness::Odds) => "Gap within outcomes, beyond chance (points)",
             (false, Fairness::Parity) => "Gap in decisions (points)",
             (false, Fairness::Opportunity) => "Gap in true positive rate (points)",
             (false, Fairness::Odds) => "Gap in true or false positive rate (points)",
@@ -61,8 +81,11 @@ pub(super) fn frontier(frontier: &Frontier) -> Section {
          left is more even.",
         count(candidates.len())
     );
-    let note = "Measured on a part of the training table that was set aside for choosing, so \
-        these figures differ a little from the audit’s.";
+    let how = match candidates[*selected].params.is_constrained() {
+        true => "the training table, each row by trees that had not seen it",
+        false => "a part of the training table that was set aside for choosing",
+    };
+    let note = format!("Measured on {how}, so these figures differ a little from the audit’s.");
     Section::new("How this model was chosen", text).with(Content::Plot(plot)).note(note)
 }
 

@@ -64,7 +64,8 @@ pub(super) fn verdict(audit: &Audit) -> PageVerdict {
     let detailed = "the memberships or the reconstruction (the model’s more detailed outputs)";
     let probed = "the columns that were probed";
     for (form, what) in [("memberships", detailed), ("released", probed), ("score", "the scores")] {
-        let Some(auc) = leak(form) else { continue };
+        let is_released = form != "memberships" || subject.releases_memberships();
+        let Some(auc) = leak(form).filter(|_| is_released) else { continue };
         paragraphs.push(format!(
             "If the group must stay hidden, do not release {what}. From them, a program told members \
              of a group from others in {:.0} of 100 pairs, where guessing gets 50.",
@@ -155,14 +156,15 @@ fn gap_or_bound(audit: &Audit, tail: &str) -> String {
         Fairness::Odds => audit.equalized_odds_gap,
     };
     let bound = audit.certificate.as_ref().map(|certificate| certificate.bound);
+    let word = subject.code_word();
     match (bound.filter(|&bound| bound < 1.0), gap) {
         (_, Some(gap)) if subject.release != Certifiable::Code(Some(true)) => format!(
             "The model’s decisions differ between the groups by {} points{among}{tail}.",
             points(gap)
         ),
-        (None, _) => "These rows are not enough to guarantee anything about the code.".to_owned(),
+        (None, _) => format!("These rows are not enough to guarantee anything about the {word}."),
         (Some(bound), _) => format!(
-            "With {} confidence, no decision made from the code alone can favour one group by more \
+            "With {} confidence, no decision made from the {word} alone can favour one group by more \
              than {} points{among}{}.",
             confidence(audit.confidence),
             points_at_most(bound),
@@ -177,6 +179,10 @@ fn about_the_fit(model: &LfrModel, audit: &Audit) -> Vec<String> {
     let mut paragraphs = Vec::new();
     if !is_own {
         paragraphs.push("The model was not fitted to be fair to these groups.".to_owned());
+    } else if model.settings.each() && !audit.each {
+        paragraphs.push(
+            "The model was fitted to each attribute by itself, and not to their crossing.".into(),
+        );
     } else if let Some(limits) = limits
         && let Some(gap) = limits.max_gap
     {
@@ -205,22 +211,23 @@ fn about_the_fit(model: &LfrModel, audit: &Audit) -> Vec<String> {
 }
 
 /// The groups' rates of one label, ascending.
-fn rates_of<'a>(audit: &'a Audit, label: &str) -> Vec<(&'a String, f64)> {
-    let rate = |group: &GroupAudit| {
-        group.class_rates.as_ref().map(|rates| rates[label]).or(group.positive_rate)
-    };
+fn rates_of<'a>(groups: &'a [(String, &GroupAudit)], label: &str) -> Vec<(&'a String, f64)> {
     let mut rates: Vec<_> =
-        audit.groups.iter().filter_map(|(name, group)| Some((name, rate(group)?))).collect();
+        groups.iter().map(|(name, group)| (name, group.decisions[label].rate)).collect();
     rates.sort_by(|a, b| a.1.total_cmp(&b.1));
     rates
 }
 
-/// The rates of the positive label, or of the label whose rates differ most.
+/// The rates of the positive label, or of the label whose rates differ most, in the attribute where they do.
 fn decisions(audit: &Audit) -> Option<String> {
     let width = |rates: &[(&String, f64)]| rates[rates.len() - 1].1 - rates[0].1;
-    let all = audit.subject.labels.iter().map(|label| (label, rates_of(audit, label)));
-    // Of equals this takes the last, which is the positive one.
-    let (label, rates) = all.max_by(|a, b| width(&a.1).total_cmp(&width(&b.1)))?;
+    let attributes = audit.compared_groups();
+    let labels = &audit.subject.labels[usize::from(audit.subject.two_labels().is_some())..];
+    let all = labels
+        .iter()
+        .flat_map(|label| attributes.iter().map(move |own| (label, rates_of(own, label))));
+    let (label, rates) =
+        all.filter(|own| !own.1.is_empty()).max_by(|a, b| width(&a.1).total_cmp(&width(&b.1)))?;
     let mut text = match rates.as_slice() {
         [(lowest, low), between @ .., (highest, high)] => format!(
             "The model predicts “{label}” for {} of the group “{highest}” and {} of “{lowest}”{}.",
@@ -253,6 +260,7 @@ fn decisions(audit: &Audit) -> Option<String> {
 fn guarantee(certificate: &Certificate, audit: &Audit) -> Vec<String> {
     let (release, level) = (audit.subject.release, confidence(certificate.confidence));
     let (bound, among) = (points_at_most(certificate.bound), among(certificate.criterion));
+    let word = audit.subject.code_word();
     let mut text = match release {
         Certifiable::Decision => format!(
             "With {level} confidence, the groups’ rates of this decision{among} differ by at most \
@@ -260,16 +268,22 @@ fn guarantee(certificate: &Certificate, audit: &Audit) -> Vec<String> {
              these rows."
         ),
         _ => format!(
-            "The code is one value per person that can be released in place of their data. With \
+            "The {word} is one value per person that can be released in place of their data. With \
              {level} confidence, whatever rule someone builds on it alone, the groups’ rates of \
              any decision{among} will differ by at most {bound} percentage points."
         ),
     };
+    let bounds = audit.attributes.iter().filter(|_| audit.each).filter_map(|(spec, own)| {
+        Some(format!("{} by {spec}", points_at_most(own.certificate.as_ref()?.bound)))
+    });
+    if let bounds @ [_, _, ..] = Vec::from_iter(bounds).as_slice() {
+        text += &format!(" That is the widest of {}.", bounds.join(", "));
+    }
     if certificate.bound > SMALL_GAP {
         text += if certificate.bound - certificate.distance > certificate.distance {
-            " Most of that is an allowance for having few rows, so more rows would tighten it."
+            " Most of it is an allowance for having few rows, so more rows would tighten it."
         } else {
-            " Most of that is a measured difference between the groups."
+            " Most of it is a measured difference between the groups."
         };
     }
     let limit = match audit.subject.own {
@@ -309,7 +323,11 @@ pub(super) fn tiles(audit: &Audit) -> Vec<KeyFigure> {
         add("Ratio of rates", share_at_least(ratio), note);
     }
     let is_code = matches!(audit.subject.release, Certifiable::Code(_));
-    let label = if is_code { "Certified for the code" } else { "Certified gap" };
+    let label = match (is_code, audit.subject.code_word()) {
+        (true, "grade") => "Certified for the grades",
+        (true, _) => "Certified for the code",
+        (false, _) => "Certified gap",
+    };
     if let Some(certificate) = &audit.certificate {
         let note = format!("{level} confidence{}", among(certificate.criterion));
         add(label, format!("≤ {} points", points_at_most(certificate.bound)), note);

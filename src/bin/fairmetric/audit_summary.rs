@@ -1,6 +1,8 @@
 //! An audit in plain text.
 
-use fairmetric::{Audit, Certificate, Fairness, Leakage};
+use std::collections::BTreeMap;
+
+use fairmetric::{AttributeAudit, Audit, Certificate, Fairness, GroupAudit, Leakage};
 
 use crate::summary::{among, at_most, count, fields, figure, percent, some_of, table};
 
@@ -13,8 +15,11 @@ pub fn describe(audit: &Audit) -> String {
     if is_only_released {
         let rows = audit.groups.iter().map(|(name, group)| vec![name.clone(), count(group.rows)]);
         text += &format!("\n{}", table(&["group", "rows"], &Vec::from_iter(rows), 1));
+    } else if audit.each {
+        text += &format!(". A gap or a ratio is the worst attribute's\n{}", figures(audit));
+        text.extend(audit.attributes.iter().map(|(spec, own)| attribute(spec, own)));
     } else {
-        text += &format!("\n{}\n{}", figures(audit), groups(audit));
+        text += &format!("\n{}\n{}", figures(audit), groups("group", &audit.groups));
     }
     if let Some((distance, distinct)) = audit.released_distance.zip(audit.released_rows) {
         text += &format!(
@@ -62,13 +67,25 @@ fn figures(audit: &Audit) -> String {
     ])
 }
 
-fn groups(audit: &Audit) -> String {
-    let mut header = vec!["group", "rows"];
-    match audit.groups.values().find_map(|group| group.class_rates.as_ref()) {
+fn attribute(spec: &str, own: &AttributeAudit) -> String {
+    let [gap, ratio] = [own.decision_gap, own.disparate_impact].map(figure);
+    let mut text = format!("\n{}  Decision gap {gap}, ratio {ratio}", groups(spec, &own.groups));
+    text.extend(
+        own.certificate.as_ref().map(|own| format!(", certified within {}", at_most(own.bound))),
+    );
+    text.extend(
+        own.unknown.filter(|&rows| rows > 0).map(|rows| format!("; {} unknown", count(rows))),
+    );
+    text + "\n"
+}
+
+fn groups(title: &str, groups: &BTreeMap<String, GroupAudit>) -> String {
+    let mut header = vec![title, "rows"];
+    match groups.values().find_map(|group| group.class_rates.as_ref()) {
         Some(rates) => header.extend(rates.keys().map(String::as_str)),
         None => header.extend(["positive", "true positive", "false positive"]),
     }
-    let groups = audit.groups.iter().map(|(name, group)| {
+    let groups = groups.iter().map(|(name, group)| {
         let rates: Vec<Option<f64>> = match &group.class_rates {
             Some(rates) => rates.values().copied().map(Some).collect(),
             None => vec![group.positive_rate, group.true_positive_rate, group.false_positive_rate],

@@ -3,10 +3,10 @@
 use clap::Command;
 
 /// A command's path, its main flags, and the arguments of its example, in lines that no terminal wraps.
-const COMMANDS: [(&str, &str, &str); 12] = [
+const COMMANDS: [(&str, &str, &str); 13] = [
     (
         "fit lfr",
-        "sensitive target positive ignore id max-gap fairness prototypes test holdout output device",
+        "sensitive each target positive score ignore id max-gap fairness prototypes test holdout html output device",
         "datasets/german.csv \\\n      --sensitive 'age>25' --target credit -o code.json",
     ),
     (
@@ -16,7 +16,7 @@ const COMMANDS: [(&str, &str, &str); 12] = [
     ),
     (
         "tune",
-        "sensitive target ignore max-gap min-ratio mode prototypes parity-weight test html output",
+        "sensitive each target score ignore max-gap min-ratio prototypes test holdout html output",
         "datasets/german.csv \\\n      --sensitive 'age>25' --target credit -o tuned.json",
     ),
     (
@@ -37,14 +37,15 @@ const COMMANDS: [(&str, &str, &str); 12] = [
     ),
     (
         "audit",
-        "sensitive id html require triplets",
+        "sensitive each id html require triplets",
         "code.json datasets/german.csv --html report.html",
     ),
     (
         "measure",
-        "sensitive target score decision code released released-file id html require",
+        "sensitive each target score decision code released released-file id html require",
         "datasets/german.csv \\\n      --sensitive 'age>25' --decision credit=good",
     ),
+    ("export", "output table keep", "code.json -o code.onnx"),
     ("inspect", "", "code.json"),
     ("devices", "", "--json"),
     ("bench", "device", "lfr --rows 10000 --device cpu"),

@@ -21,8 +21,8 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::commands::{
-    audit, bench, devices, fit_lfr, fit_metric, inspect, measure, neighbours, predict, release,
-    transform, tune,
+    audit, bench, devices, export, fit_lfr, fit_metric, inspect, measure, neighbours, predict,
+    release, transform, tune,
 };
 use crate::console::Console;
 use crate::failure::{Failure, Outcome};
@@ -53,7 +53,7 @@ enum Command {
     /// Train a model
     #[command(subcommand)]
     Fit(Fit),
-    /// Fit a grid of fair representations and keep the best one that meets a target
+    /// Trace the trade-off between accuracy and gap, and keep the best model within the limits
     Tune(Box<tune::Args>),
     /// Write each row's probability and predicted label, or under a metric each comparison's
     Predict(predict::Args),
@@ -67,6 +67,8 @@ enum Command {
     Audit(audit::Args),
     /// Audit any model by its scores, decisions, codes or released columns
     Measure(Box<measure::Args>),
+    /// Write a model as ONNX or as one SQL query
+    Export(export::Args),
     /// Show what a model file holds
     Inspect(inspect::Args),
     /// List the devices that can train
@@ -104,6 +106,7 @@ fn run(cli: Cli, console: &Console) -> Outcome {
         Command::Neighbours(args) => neighbours::run(&args, console),
         Command::Audit(args) => audit::run(&args, console),
         Command::Measure(args) => measure::run(&args, console),
+        Command::Export(args) => export::run(&args, console),
         Command::Inspect(args) => inspect::run(&args, console),
         Command::Devices => devices::run(console),
         Command::Bench(args) => bench::run(&args, console),

@@ -19,9 +19,13 @@ pub struct Rescue {
     written: Arc<AtomicBool>,
 }
 
+/// Neither need exist yet.
 pub fn is_same_file(a: &Path, b: &Path) -> bool {
-    let resolved = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
-    resolved(a).is_some_and(|a| Some(a) == resolved(b))
+    let place = |path: &Path| {
+        let path = std::path::absolute(path).ok()?;
+        Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
+    };
+    place(a).is_some_and(|a| Some(a) == place(b)) || same_file::is_same_file(a, b).unwrap_or(false)
 }
 
 impl Rescue {

@@ -5,6 +5,8 @@ use fairmetric::Setting;
 pub fn flag(Setting { name, value }: &Setting) -> String {
     let flag = match *name {
         "person_id" => "--id".to_owned(),
+        "score_column" => "--score".to_owned(),
+        "sql_table" => "--table".to_owned(),
         "answer_weight" => "--weight".to_owned(),
         "answer_columns" => "--triplet-columns".to_owned(),
         "neighbours" => "-k".to_owned(),

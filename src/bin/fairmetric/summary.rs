@@ -1,6 +1,8 @@
 //! Lays results out for people.
 
-use fairmetric::{Audit, Device, DeviceInfo, Fairness, LfrFit, LfrModel, Mode, StopReason, Term};
+use fairmetric::{
+    AttributeFit, Audit, Device, DeviceInfo, Fairness, LfrFit, LfrModel, Mode, StopReason, Term,
+};
 
 /// 32561 as "32,561".
 pub fn count(value: usize) -> String {
@@ -118,9 +120,16 @@ pub fn fairness(model: &LfrModel) -> String {
     text.extend(limits.max_gap.map(|gap| format!(", within a {} of {gap}", settings.gap_name())));
     text.extend(limits.confidence.map(|level| format!(" with {} confidence", percent(level))));
     text.extend(limits.min_ratio.map(|ratio| format!(", with a ratio of at least {ratio}")));
+    text.extend(limits.each.then_some(", for each attribute by itself"));
     text.extend(model.weight().map(|column| format!(", with rows weighted by {column}")));
     text.extend(model.id().map(|column| format!(", with each {column} counted once")));
     text
+}
+
+/// A line for a model that starts from another's score.
+pub fn score(model: &LfrModel) -> Option<(&'static str, String)> {
+    let means = some_of(model.mean_scores()?.into_iter().map(number), 12);
+    Some(("Starts from", format!("{}, whose mean by code is {means}", model.score()?)))
 }
 
 /// A line for a model that reads the sensitive columns.
@@ -144,13 +153,36 @@ pub fn lfr_fit(fit: &LfrFit, test: Option<&Audit>) -> String {
     }
     let (seconds, device) = (fit.seconds, device(&fit.device));
     text += &format!("Fitted a fair representation in {seconds:.2} s on {device}\n");
-    let test = test.map(|test| test.leaving_out(unmeasured));
-    text += &format!("{}\n{}", about_the_fit(fit), training_and_test(fit, test.as_ref()));
+    let measured = test.map(|test| test.leaving_out(unmeasured));
+    text += &format!("{}\n{}", about_the_fit(fit), training_and_test(fit, measured.as_ref()));
     if !unmeasured.is_empty() {
         text += "  Left out of every gap and ratio above, with too few rows to measure: ";
         text += &(some_of(unmeasured, 12) + "\n");
     }
-    text
+    text + &by_attribute(fit, test)
+}
+
+/// A row for each attribute that was held to the limits by itself.
+fn by_attribute(fit: &LfrFit, test: Option<&Audit>) -> String {
+    if fit.attributes.is_empty() {
+        return String::new();
+    }
+    let mut header = vec!["attribute", "training gap", "upper limit", "ratio"];
+    header.extend(test.iter().flat_map(|_| ["test gap", "test ratio", "certified"]));
+    let row = |(at, (spec, own)): (usize, &(String, AttributeFit))| {
+        let [gap, ratio] = [Some(own.train_gap), own.train_disparate_impact].map(figure);
+        let mut row = vec![spec.clone(), gap, at_most(own.gap_upper_limit), ratio];
+        if let Some((_, own)) = test.map(|test| &test.attributes[at]) {
+            let certificate = own.certificate.as_ref();
+            let gap = own.code_distance.filter(|_| fit.params.fairness == Fairness::Parity);
+            row.extend(
+                [certificate.map(|own| own.distance).or(gap), own.disparate_impact].map(figure),
+            );
+            row.push(certificate.map_or_else(|| figure(None), |own| at_most(own.bound)));
+        }
+        row
+    };
+    format!("\n{}", table(&header, &Vec::from_iter(fit.attributes.iter().enumerate().map(row)), 1))
 }
 
 fn about_the_fit(fit: &LfrFit) -> String {
@@ -164,6 +196,7 @@ fn about_the_fit(fit: &LfrFit) -> String {
     let mut lines = vec![("Model", kind)];
     lines.extend(reads_group(model));
     lines.push(("Target", target(model)));
+    lines.extend(score(model));
     let share = settings.positive_rate.and(fit.train_positive_rate);
     if let (Some(share), Some([_, label])) = (share, model.labels()) {
         let percent = 100.0 * share;
@@ -178,7 +211,12 @@ fn about_the_fit(fit: &LfrFit) -> String {
         lines.push(("Accuracy", format!("{accuracy} on rows that the trees had not seen")));
     }
     let groups = fit.groups.iter().map(|(name, &rows)| format!("{name} ({})", count(rows)));
-    lines.push(("Groups", some_of(groups, 12)));
+    lines.extend(fit.attributes.is_empty().then(|| ("Groups", some_of(groups, 12))));
+    for (spec, own) in &fit.attributes {
+        let groups = own.groups.iter().map(|(name, &rows)| format!("{name} ({})", count(rows)));
+        let unknown = (own.unknown > 0).then(|| format!("unknown ({})", count(own.unknown)));
+        lines.push(("Groups", format!("by {spec}: {}", some_of(groups.chain(unknown), 12))));
+    }
     if settings.constrained().is_none() {
         let term = |&term: &Term| Some(format!("{} {}", term.name, figure(term.value(fit.terms)?)));
         lines.push(("Objective", number(fit.objective)));

@@ -89,6 +89,11 @@ impl Encoder {
                 column.mention_gaps(&lookup, rows, &mut own);
                 return Ok((None, Some(lookup), own));
             };
+            if self.score == Some(at)
+                && let Some(row) = rows.clone().find(|&row| cells.number(row).is_nan())
+            {
+                return Err(cells.error(row, "is a missing score; every row needs one"));
+            }
             column.bind(&mut cells, rows, &mut own).map(|()| (Some((column, cells)), None, own))
         };
         // The results are taken in order, so that messages do not depend on the threads.

@@ -43,6 +43,8 @@ pub(crate) struct Encoder {
     /// The features' columns that were durations in their file.
     pub durations: Vec<String>,
     pub profile: Arc<TableProfile>,
+    /// The numeric column that holds another model's score, which no row may lack.
+    pub score: Option<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -9,7 +9,9 @@ use crate::diagnostic::{Notices, Result};
 use crate::io::quoted;
 
 /// Compressed tails start so many scales from the centre.
-const KNEE: f64 = 3.0;
+pub(crate) const KNEE: f64 = 3.0;
+/// Cut ones do so here.
+pub(crate) const CUT: f64 = 1e6;
 
 /// A column whose feature is `(value - center) / scale`, but for its tails.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -88,7 +90,7 @@ impl Numeric {
         let z = (if value.is_nan() { mean } else { value } - self.center) / self.scale;
         match self.tails {
             Tails::Compressed if z.abs() > KNEE => (KNEE + (z.abs() - KNEE).ln_1p()).copysign(z),
-            Tails::Cut if z.abs() > 1e6 && value.is_finite() => 0.0,
+            Tails::Cut if z.abs() > CUT && value.is_finite() => 0.0,
             _ => z,
         }
     }

@@ -11,7 +11,7 @@ fn fitted(cells: &[&str], encoding: Encoding) -> Encoded {
 }
 
 fn groups(fitted_on: &[&str], spec: &str, cells: &[&str]) -> Groups {
-    let sensitive = Sensitive::fit(&columns(&column(fitted_on)), &strings([spec])).unwrap();
+    let sensitive = Sensitive::fit(&columns(&column(fitted_on)), &strings([spec]), false).unwrap();
     sensitive.read(&columns(&column(cells)), &mut Notices::default()).unwrap()
 }
 

@@ -39,8 +39,8 @@ fn assert_sound(bytes: &[u8], options: &ReadOptions) {
         if let Ok(target) = Target::fit(&columns(&table), name, None, false, 0..table.rows()) {
             assert!(target.read(&columns(&table), |_| true, notices).unwrap().contains(&1));
         }
-        if let Ok(sensitive) = Sensitive::fit(&columns(&table), &[name.to_owned()]) {
-            let Groups { names, codes } = sensitive.read(&columns(&table), notices).unwrap();
+        if let Ok(sensitive) = Sensitive::fit(&columns(&table), &[name.to_owned()], false) {
+            let Groups { names, codes, .. } = sensitive.read(&columns(&table), notices).unwrap();
             assert!(codes.iter().all(|&code| code == NO_GROUP || usize::from(code) < names.len()));
         }
     }

@@ -11,7 +11,7 @@ fn target(cells: &[&str], positive: Option<&str>) -> Result<Target> {
 }
 
 fn sensitive(table: &Table, specs: &[&str]) -> Result<Sensitive> {
-    Sensitive::fit(&columns(table), &strings(specs.iter().copied()))
+    Sensitive::fit(&columns(table), &strings(specs.iter().copied()), false)
 }
 
 fn groups(table: &Table, specs: &[&str]) -> Result<Groups> {
@@ -132,7 +132,7 @@ fn an_unseen_group_is_its_own() {
     let found = trained
         .read(&columns(&labels(&["MALE", "Diverse", "?"])), &mut Notices::default())
         .unwrap();
-    assert_eq!(found, Groups { names: strings(["Diverse", "Male"]), codes: vec![1, 0, NO_GROUP] });
+    assert_eq!((found.names, found.codes), (strings(["Diverse", "Male"]), vec![1, 0, NO_GROUP]));
     assert!(trained.read(&columns(&table("x\n1\n")), &mut Notices::default()).is_err());
 }
 

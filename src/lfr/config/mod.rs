@@ -45,6 +45,7 @@ pub(crate) struct RoleSpecs {
     pub sensitive: Vec<String>,
     pub target: Option<String>,
     pub positive: Option<String>,
+    pub score: Option<String>,
     pub weight: Option<String>,
     pub id: Option<String>,
     pub holdout: Option<f64>,
@@ -62,13 +63,18 @@ impl LfrParams {
     #[doc(hidden)]
     pub fn resolve(&self) -> Result<LfrConfig> {
         let settings = self.settings()?;
-        let may_fall_back =
-            settings.has_guide() && self.constrained.guide.is_none() && self.init.is_none();
+        let score = self.score_column().map(String::from);
+        let is_open = self.constrained.guide.is_none() && self.init.is_none() && score.is_none();
+        let may_fall_back = settings.has_guide() && is_open;
+        let mut encoding = self.encoding.clone();
+        if !encoding.features.is_empty() {
+            encoding.features.extend(score.clone());
+        }
         let fallback = may_fall_back.then(|| self.clone().guide(Guidance::None).settings().ok());
         let Self { sensitive, target, positive, weight, id, holdout, .. } = self.clone();
         Ok(LfrConfig {
-            roles: RoleSpecs { sensitive, target, positive, weight, id, holdout },
-            encoding: self.encoding.clone(),
+            roles: RoleSpecs { sensitive, target, positive, score, weight, id, holdout },
+            encoding,
             settings,
             fallback: fallback.flatten(),
             restarts: self.restarts.unwrap_or(1),
@@ -104,6 +110,16 @@ impl LfrParams {
         Ok(settings)
     }
 
+    /// The column of the score, which an init model passes on.
+    fn score_column(&self) -> Option<&str> {
+        self.score.as_deref().or(self.init.as_ref().and_then(|init| init.score()))
+    }
+
+    /// Whether there is something for the codes to predict.
+    fn has_labels(&self) -> bool {
+        self.target.is_some() || self.score_column().is_some()
+    }
+
     fn defaults(&self, method: Method) -> LfrSettings {
         let mut usual = LfrSettings { bins: self.encoding.bins, ..LfrSettings::default() };
         if method.as_weighted().mode == Mode::Soft {
@@ -123,9 +139,14 @@ impl LfrParams {
             || self.triplets.is_some()
     }
 
+    /// The same for a code within a gap.
+    pub(super) fn names_a_constraint(&self) -> bool {
+        self.constrained != ConstrainedOptions::default() || self.score.is_some()
+    }
+
     fn method(&self, inherited: Option<LfrSettings>) -> Result<Method> {
         let is_constrained = match inherited {
-            _ if self.constrained != ConstrainedOptions::default() => true,
+            _ if self.names_a_constraint() => true,
             Some(inherited) => inherited.is_constrained(),
             None => !self.has_no_groups && !self.names_the_weighted_model(),
         };
@@ -158,7 +179,7 @@ impl LfrParams {
             base.mode = Mode::Code;
         }
         let mut usual = Weighted::defaults(self.weighted.mode.unwrap_or(base.mode), multiclass);
-        if self.target.is_none() && (is_constrained || is_open) {
+        if !self.has_labels() && (is_constrained || is_open) {
             usual.reconstruction_weight = 1.0;
         } else if is_constrained {
             usual.reconstruction_weight = 0.0;
@@ -174,7 +195,7 @@ impl LfrParams {
         weighted.check_weights()?;
         let is_met = |need: &Need| match need {
             Need::Groups => !self.sensitive.is_empty(),
-            Need::Labels => self.target.is_some(),
+            Need::Labels => self.has_labels(),
             Need::Triplets => self.triplets.is_some(),
         };
         for term in Term::ALL.iter().filter(|term| !term.needs.iter().all(is_met)) {
@@ -234,6 +255,10 @@ impl LfrParams {
         let has_group_alphas = !has_metric && settings.alphas == Alphas::PerGroup;
         if settings.is_constrained() && self.triplets.is_some() {
             bail!(Usage, "a code within a gap takes no "[triplets]);
+        } else if self.score.is_some() && !has_guide {
+            bail!(Usage, [score_column] " is part of a guide, so it takes no " [guide = "none"]);
+        } else if self.score_column().is_some() && (settings.multiclass || has_metric) {
+            bail!(Usage, [score_column] " takes no " [multiclass] " and no " [metric]);
         } else if has_guide && restarts > 1 {
             bail!(Usage, "a guided code has one start, so " [restarts] " needs " [guide = "none"]);
         } else if settings.use_group && !has_guide && !has_group_alphas {

@@ -41,7 +41,7 @@ options! {
     #[command(next_help_heading = None)]
     pub struct LfrParams {
         /// The groups: a column (`sex`), one value against the rest (`race=Black`) or a threshold
-        /// (`age>25`). Given twice, the groups are crossed.
+        /// (`age>25`). Given twice, the groups are crossed, unless each is taken by itself.
         #[arg(long, value_name = "SPEC", required = true)]
         sensitive: Vec<Spec>,
         /// The column to predict, or a rule for the positive rows (`grade>=10`). Without one, the
@@ -51,6 +51,10 @@ options! {
         /// The target's positive label. Default: 1, true or yes, else the later of two.
         #[arg(long, value_name = "VALUE", allow_hyphen_values = true)]
         positive: Option<String>,
+        /// A column with another model's score, on any scale, to start from in place of the trees for
+        /// the label. Without a target, the codes are grades of that score.
+        #[arg(long, value_name = "COL")]
+        score: Option<String>,
         /// The column that says how many rows each row stands for. Rows of weight 0 take no part.
         #[arg(long, value_name = "COL")]
         weight: Option<String>,

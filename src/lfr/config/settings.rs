@@ -15,7 +15,7 @@ const MAX_PROTOTYPES: usize = 1024;
 pub(crate) const MAX_CONSTRAINED_PROTOTYPES: usize = 64;
 
 /// The gap that a fit aims for, unless it is given one.
-pub(crate) const DEFAULT_GAP: f64 = 0.02;
+pub const DEFAULT_GAP: f64 = 0.02;
 
 /// Prototypes × features.
 pub(crate) const MAX_LFR_PARAMETERS: usize = 1 << 24;
@@ -78,6 +78,9 @@ settings! {
         /// Keeps the lowest group's positive rate above this share of the highest's.
         #[arg(long, value_name = "R")]
         min_ratio: f64,
+        /// Holds each sensitive attribute to the limits by itself, in place of their crossing.
+        #[arg(long, num_args = 0, default_missing_value = "true", help_heading = None)]
+        each: bool = false,
         /// What the codes are placed among. Default: trees.
         #[arg(long)]
         guide: Guidance = Guidance::Trees,
@@ -192,8 +195,8 @@ impl Method {
         if own.confidence.is_some() && own.max_gap.is_none() {
             bail!(Usage, [confidence] " needs " [max_gap]);
         } else if weighted.mode == Mode::Soft {
-            bail!(Usage, "a fit with " [max_gap] ", " [confidence] ", " [min_ratio] " or " [guide]
-                " gives a code, and so does one with such a model as " [init] "; leave out "
+            bail!(Usage, "a fit with " [max_gap] ", " [confidence] ", " [min_ratio] ", " [each] ", "
+                [score_column] " or " [guide] " gives a code, and so does one with such a model as " [init] "; leave out "
                 [mode] ", or use tune to find a soft model within a gap");
         } else if weighted.distance != Distance::Squared {
             bail!(Usage, "a code within a gap takes no "[distance = weighted.distance]);
@@ -271,6 +274,11 @@ impl LfrSettings {
     /// Whether the codes are placed among boosted trees' probabilities.
     pub fn has_guide(&self) -> bool {
         self.constrained().is_some_and(|own| own.guide == Guidance::Trees)
+    }
+
+    /// Whether each sensitive attribute was held to the limits by itself.
+    pub fn each(&self) -> bool {
+        self.constrained().is_some_and(|own| own.each)
     }
 
     /// The confidence of the fit's upper limit on the gap.

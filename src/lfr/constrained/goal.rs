@@ -5,6 +5,7 @@ use ndarray::{Array1, Array2, ArrayView1};
 
 use super::constraint::Shares;
 use super::slack::Aim;
+use crate::data::Attributes;
 use crate::lfr::{Constrained, Duplication, LfrSettings};
 use crate::problem::lfr::{LfrData, SCORE_MARGIN};
 
@@ -18,8 +19,13 @@ pub(super) type Scores = Array2<f64>;
 #[derive(Clone, Copy)]
 pub(super) struct Observed<'a> {
     /// The sample, with any labels that the guide has filled in.
+    pub crossed: &'a LfrData<'a>,
+    /// The same rows stacked. Shares are of these.
     pub data: &'a LfrData<'a>,
-    /// By stratum of all the training rows, Σ weight² / Σ weight, which sets the noise of its shares.
+    pub attributes: &'a Attributes,
+    /// Whether the labels are true ones, rather than stand-ins for the rank of a score.
+    pub decides: bool,
+    /// By stacked stratum of all the training rows, Σ weight² / Σ weight, which sets the noise of its shares.
     pub mean_weights: &'a [f64],
     pub kind: Duplication,
     /// Whether the sample is less than all the rows.
@@ -109,6 +115,7 @@ impl<'a> Goal<'a> {
         let per_class = (self.settings.prototypes as f64 / self.base.len() as f64).max(1.0);
         let threshold = self.settings.threshold;
         let share = match (self.is_binary(), self.accepted) {
+            _ if !self.observed.decides => 0.0,
             (true, None) => 2.0 * [threshold, 1.0 - threshold][class],
             // The rate says where the boundary is.
             (true, Some(_)) => 0.0,

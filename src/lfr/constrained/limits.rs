@@ -53,15 +53,19 @@ impl Goal<'_> {
     /// Each pair of sides that a criterion compares, with the share of the rows in each.
     fn pairs(&self, fairness: Fairness, shares: &Shares) -> Vec<SidePair> {
         let LfrData { roles, strata, .. } = self.data;
-        let unmeasured = roles.unmeasured(fairness, strata);
+        let attributes = self.observed.attributes;
+        let unmeasured = self.data.unmeasured_in(attributes, fairness);
         let (sizes, mut pairs) = (shares.sum_axis(Axis(1)).to_vec(), Vec::new());
-        for contrast in roles.contrasts(fairness) {
+        let within = |(_, groups): (_, Range<usize>)| {
+            roles.contrasts(fairness).into_iter().map(move |contrast| (groups.clone(), contrast))
+        };
+        for (groups, contrast) in attributes.stacked().flat_map(within) {
             let counts = |side: &Range<usize>| {
                 !unmeasured[side.start] && strata[side.clone()].iter().any(|s| s.weight > 0.0)
             };
             let sized =
                 |side: Range<usize>| (side.clone(), sizes[side].iter().sum::<f64>().max(1e-9));
-            let sides = (0..roles.groups).map(|group| contrast.side(group));
+            let sides = groups.map(|group| contrast.side(group));
             let sides: Vec<_> = sides.filter(counts).map(sized).collect();
             for (index, a) in sides.iter().enumerate() {
                 pairs.extend(sides[..index].iter().map(|b| [a.clone(), b.clone()]));

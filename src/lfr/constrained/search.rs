@@ -35,15 +35,17 @@ const FEWEST_BLURRED: f64 = 20.0;
 /// A polish that keeps less of what its start gained over one code has lost its way.
 const KEPT_GAIN: f64 = 0.75;
 
-pub(super) struct CodeSearch<'a> {
-    pub set: &'a TrainingSet<'a>,
-    pub config: &'a LfrConfig,
-    pub observed: Observed<'a>,
-    pub guided: Option<&'a Fitted>,
+pub(crate) struct CodeSearch<'a> {
+    pub(super) set: &'a TrainingSet<'a>,
+    pub(super) config: &'a LfrConfig,
+    pub(super) observed: Observed<'a>,
+    pub(super) guided: Option<&'a Fitted>,
+    /// Whether the guide ran out of time.
+    pub(super) was_hurried: bool,
     /// If it has been chosen already.
-    pub backend: Option<&'a Backend>,
-    pub deadline: Option<Instant>,
-    pub progress: Range<f64>,
+    pub(super) backend: Option<&'a Backend>,
+    pub(super) deadline: Option<Instant>,
+    pub(super) progress: Range<f64>,
 }
 
 /// A search's result.
@@ -85,15 +87,15 @@ impl CodeSearch<'_> {
     }
 
     /// The codes that it takes to predict every label, as far as the settings allow.
-    pub fn fewest_codes(&self, settings: LfrSettings) -> usize {
+    pub(super) fn fewest_codes(&self, settings: LfrSettings) -> usize {
         let is_open = settings.method.chooses_prototypes();
         let most = if is_open { MAX_CONSTRAINED_PROTOTYPES } else { settings.prototypes };
         if self.has_one_try() { most } else { self.observed.data.roles.classes.clamp(2, most) }
     }
 
     /// The best code for an aim. It starts with the settings' number of codes.
-    pub fn run(&self, settings: LfrSettings, aim: Aim) -> Result<Found> {
-        let (set, data) = (self.set, self.observed.data);
+    pub(super) fn run(&self, settings: LfrSettings, aim: Aim) -> Result<Found> {
+        let (set, data) = (self.set, self.observed.crossed);
         let table = self.has_table(settings).then_some(data.source);
         let probabilities = self.guided.map(|fitted| &fitted.probabilities);
         let source = |probabilities| Guided { probabilities, table };
@@ -180,7 +182,7 @@ impl CodeSearch<'_> {
         let (guide, centre) = (self.guided.map(|fitted| &*fitted.guide), &estimates[0].mean);
         let features = FeatureSet { guide, with_table: self.has_table(goal.settings), centre };
         let metered =
-            |passes, rows| CodePasses::new(set.meter.watch(passes, rows), &estimates[0], packing);
+            |passes, rows| CodePasses::new(set.meter.watch(passes, rows), self.observed, packing);
         backend.retrying(|backend| {
             let all_rows =
                 set.nested.map(|_| metered(set.all_rows.passes(backend, features), set.count()));
@@ -221,7 +223,7 @@ impl CodeSearch<'_> {
         let effort = Effort { work: (data.rows.len() * per_row) as f64, evaluations: 250 };
         Backend::choose(&self.config.run.placement, effort, |backend, thinning| {
             let thinned = data.thinned(thinning);
-            let mut estimate = CodePasses::new(backend.lfr(&thinned)?, data, packing);
+            let mut estimate = CodePasses::new(backend.lfr(&thinned)?, self.observed, packing);
             let passes = || {
                 let shares = estimate.shares(RowPass::Forward, code)?;
                 estimate.backward(&shares, 0.0).map(drop)
@@ -268,7 +270,7 @@ impl CodeSearch<'_> {
     fn sharpen(&self, settings: LfrSettings, code: &mut Code, done: f64) {
         let (model, rows) = (self.model(settings, code), &self.set.data.rows);
         let sample = self.set.few_rows();
-        let out_of_fold = self.guided.map(|fitted| &fitted.probabilities[1]);
+        let out_of_fold = self.out_of_fold();
         let leads = self.set.scorer(&model).knowing(out_of_fold).collect(&sample, 2, |row, out| {
             let others = row.memberships.iter().enumerate().filter(|(k, _)| *k != row.code);
             out[0] = (row.memberships[row.code] / others.map(|(_, m)| *m).fold(0.0, f64::max)).ln();

@@ -17,6 +17,7 @@ use crate::optim::{Lbfgs, Optimizer, State, add_scaled, dot, minimise};
 use crate::problem::strata::Stratum;
 use crate::run::random::{self, Purpose};
 
+/// For each attribute.
 const SAMPLE_ROWS: usize = 8192;
 /// In each round.
 const DUAL_STEPS: usize = 25;
@@ -129,7 +130,7 @@ impl StartSample {
         let (mut rows, mut weights) = (Vec::new(), Vec::new());
         for stratum in data.labelled().map(|(at, _)| &data.strata[at]) {
             let all = &data.rows[stratum.rows.clone()];
-            let most = SAMPLE_ROWS / data.strata.len();
+            let most = SAMPLE_ROWS * goal.observed.attributes.len() / data.strata.len();
             let drawn: Vec<u32> = all.sample(&mut random, most).copied().collect();
             let drawn_weight: f64 = drawn.iter().map(|&row| data.roles.weight(row)).sum();
             let scale = stratum.weight / data.labelled_weight() / drawn_weight;

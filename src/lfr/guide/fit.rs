@@ -6,9 +6,10 @@ use rand::RngExt;
 use rand::seq::SliceRandom;
 use rayon::prelude::*;
 
+use super::calibration::{self, Counts};
 use super::{Fold, Guide, Probabilities, forests_for, outcomes};
 use crate::backend::{Backend, Placement};
-use crate::data::NO_LABEL;
+use crate::data::{Attribute, Attributes, NO_LABEL};
 use crate::diagnostic::Result;
 use crate::lfr::training_set::duplicates::Duplicates;
 use crate::lfr::{Duplication, LfrSettings};
@@ -31,7 +32,16 @@ const MOST_HANDED: usize = 1 << 23;
 #[derive(Clone, Copy)]
 enum ForestTarget {
     Class(usize),
-    Group(usize),
+    /// An attribute, and one of its groups.
+    Group(usize, usize),
+}
+
+/// What a guide is about, besides the rows' classes.
+#[derive(Clone, Copy)]
+pub(crate) struct GuideRoles<'a> {
+    pub attributes: &'a Attributes,
+    /// The feature that is calibrated in place of trees for the class.
+    pub score: Option<usize>,
 }
 
 /// The training rows, by their place among themselves.
@@ -43,7 +53,8 @@ struct GuideRows {
     leaves_for_groups: usize,
     /// [`NO_LABEL`] for a row that takes no part.
     classes: Vec<u8>,
-    groups: Vec<u8>,
+    /// By attribute.
+    groups: Vec<Vec<u8>>,
     weights: Option<Vec<f32>>,
     /// Each row's fold. A table of counts has none.
     folds: Option<Vec<u8>>,
@@ -67,6 +78,7 @@ impl Guide {
     /// and a code could even out the groups at no cost by accepting the others at random.
     pub fn fit(
         all: Rows<'_>,
+        GuideRoles { attributes, score }: GuideRoles<'_>,
         settings: &LfrSettings,
         placement: &Placement,
         go_on: &(dyn Fn(usize) -> bool + Sync),
@@ -74,18 +86,23 @@ impl Guide {
         let (Rows { source, roles, rows }, reads_group) = (all, settings.use_group);
         let (binning, duplicates) =
             rayon::join(|| Binning::fit(source, rows), || Duplicates::find(all));
-        let mut training = GuideRows::new(all, &binning, &duplicates, settings);
+        let mut training = GuideRows::new(all, attributes, &binning, &duplicates, settings);
         let last = |outcomes: usize| outcomes - forests_for(outcomes)..outcomes;
         let folds = if training.folds.is_some() { FOLDS } else { 1 };
         let in_folds = |target| (0..folds).map(move |fold| (fold, target));
-        let guessed = if reads_group { 1 } else { roles.groups };
-        let on_classes = last(roles.classes).map(ForestTarget::Class).flat_map(in_folds);
-        let on_groups = last(guessed).map(ForestTarget::Group).flat_map(in_folds);
+        let on_classes = last(roles.classes).filter(|_| score.is_none());
+        let on_classes = on_classes.map(ForestTarget::Class).flat_map(in_folds);
+        let guessed = attributes.iter().enumerate().filter(|_| !reads_group);
+        let on_groups = guessed
+            .flat_map(|(at, own)| {
+                last(own.parts()).map(move |group| ForestTarget::Group(at, group))
+            })
+            .flat_map(in_folds);
         let mut wanted = Vec::from_iter(on_classes.chain(on_groups));
         // A fit that runs out of time should still have some forests of each kind.
         let fills_labels = roles.has_unlabelled && settings.fairness == Fairness::Parity;
         let is_late =
-            |target: ForestTarget| fills_labels && matches!(target, ForestTarget::Group(_));
+            |target: ForestTarget| fills_labels && matches!(target, ForestTarget::Group(..));
         wanted.sort_by_key(|&(fold, target)| (is_late(target), fold));
         let (early, late) = wanted.split_at(wanted.partition_point(|own| !is_late(own.1)));
 
@@ -98,6 +115,14 @@ impl Guide {
             folds: vec![Fold { of_class: Vec::new(), of_group: Vec::new() }; folds.into()],
             importances: vec![0.0; binning.width() + usize::from(reads_group)],
         };
+        if let Some(column) = score {
+            let counts = |fold| training.counts(column, binning.edges[column].len() + 1, fold);
+            let rises = calibration::rises(&counts(None));
+            for (fold, number) in growing.folds.iter_mut().zip(0..) {
+                fold.of_class.push(calibration::forest(counts(Some(number)), rises, column));
+            }
+            growing.importances[column] = 1.0;
+        }
         growing.add(&training, early)?;
         if fills_labels {
             let backend = match &mut growing.backend {
@@ -112,8 +137,8 @@ impl Guide {
         let mut backend = backend.map_or_else(|| Backend::named(placement), Ok)?;
         let total = importances.iter().sum::<f64>().max(f64::MIN_POSITIVE);
         importances.iter_mut().for_each(|gain| *gain /= total);
-        let (groups, classes) = (roles.groups, roles.classes);
-        let guide = Self { binning, groups, classes, reads_group, folds, importances };
+        let (attributes, classes) = (attributes.clone(), roles.classes);
+        let guide = Self { binning, attributes, classes, reads_group, folds, importances };
         let classes = fills_labels.then(|| {
             let mut classes = vec![NO_LABEL; roles.group_of.len()];
             for (&row, &class) in rows.iter().zip(&training.classes) {
@@ -164,7 +189,7 @@ impl Growing<'_> {
                         crate::optim::add_scaled(&mut self.importances, 1.0, &gains);
                         fold.of_class.push(Forest { start, trees });
                     }
-                    ForestTarget::Group(_) => fold.of_group.push(Forest { start, trees }),
+                    ForestTarget::Group(..) => fold.of_group.push(Forest { start, trees }),
                 }
             }
         }
@@ -175,6 +200,7 @@ impl Growing<'_> {
 impl GuideRows {
     fn new(
         all: Rows<'_>,
+        attributes: &Attributes,
         binning: &Binning,
         duplicates: &Duplicates,
         settings: &LfrSettings,
@@ -182,7 +208,9 @@ impl GuideRows {
         let Rows { source, roles, rows } = all;
         let class = |&row: &u32| roles.class(row).map_or(NO_LABEL, |class| class as u8);
         let classes: Vec<u8> = rows.iter().map(class).collect();
-        let groups: Vec<u8> = rows.iter().map(|&row| roles.group_of[row as usize] as u8).collect();
+        let crossed = || rows.iter().map(|&row| usize::from(roles.group_of[row as usize]));
+        let parts = |own: &Attribute| crossed().map(|group| own.of_crossed[group] as u8).collect();
+        let groups = attributes.iter().map(parts).collect();
         let is_counts = duplicates.kind == Duplication::Counts;
         let weights = roles.weights.map(|_| {
             let all = || rows.iter().map(|&row| roles.weight(row));
@@ -209,13 +237,32 @@ impl GuideRows {
         });
         let (mut binned, reads_group) = (binning.apply_to(source, rows), settings.use_group);
         let given = classes.iter().map(|&class| if class == NO_LABEL { 0 } else { class });
-        binned.columns.push(if reads_group { groups.clone() } else { given.collect() });
+        binned.columns.push(if reads_group {
+            crossed().map(|group| group as u8).collect()
+        } else {
+            given.collect()
+        });
         let mut leaves_for_groups = BOOST_PARAMS.leaves;
         if !is_counts && settings.constrained().is_some_and(|own| own.aims_at_new_rows()) {
             leaves_for_groups =
                 (rows.len() / ROWS_TO_A_LEAF).clamp(FEWEST_LEAVES, BOOST_PARAMS.leaves);
         }
         Self { binned, reads_group, leaves_for_groups, classes, groups, weights, folds }
+    }
+
+    /// The labelled rows outside a fold, by their bin in a column.
+    fn counts(&self, column: usize, bins: usize, held_out: Option<u8>) -> Counts {
+        let mut counts = vec![[0.0; 2]; bins];
+        for (at, (&bin, &class)) in
+            self.binned.columns[column].iter().zip(&self.classes).enumerate()
+        {
+            let is_held_out = self.folds.as_ref().is_some_and(|folds| Some(folds[at]) == held_out);
+            if class != NO_LABEL && !is_held_out {
+                let weight = self.weights.as_ref().map_or(1.0, |weights| weights[at]);
+                counts[usize::from(bin)][usize::from(class)] += f64::from(weight);
+            }
+        }
+        counts
     }
 
     /// Draws each missing class by the forests of the fold that holds its row out.
@@ -255,8 +302,8 @@ impl GuideRows {
                 all_columns - usize::from(!self.reads_group),
                 BOOST_PARAMS.leaves,
             ),
-            ForestTarget::Group(group) => {
-                (&self.groups, group, all_columns, self.leaves_for_groups)
+            ForestTarget::Group(attribute, group) => {
+                (&self.groups[attribute], group, all_columns, self.leaves_for_groups)
             }
         };
         // Half an imagined row on each side keeps the log-odds finite.

@@ -1,17 +1,20 @@
 //! The guide: each row's probability of each stratum, as boosted trees see it. The most accurate
 //! fair code depends on a row through these alone.
 
+mod calibration;
 mod fit;
 mod probabilities;
 mod revision;
 mod walk;
 
-pub(crate) use self::fit::{FOLDS, Fitted};
+use std::ops::Range;
+
+pub(crate) use self::fit::{FOLDS, Fitted, GuideRoles};
 pub(crate) use self::probabilities::{Guided, Probabilities};
 pub(crate) use self::revision::Revision;
 use serde::{Deserialize, Serialize};
 
-use crate::data::Features;
+use crate::data::{Attributes, Features};
 use crate::trees::{Binned, Binning, Forest, sigmoid};
 
 /// Groups × classes of a code within a gap.
@@ -19,10 +22,12 @@ pub(crate) const MAX_STRATA: usize = 128;
 
 /// P(class | x) · P(group | x, class), or for a guide that reads the group, P(class | x, group) in
 /// the row's own group and 0 in the others. What is given is one more column, after the table's.
+///
+/// The strata are stacked, and each attribute has an equal share of the probability.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Guide {
     pub binning: Binning,
-    pub groups: usize,
+    pub attributes: Attributes,
     pub classes: usize,
     pub reads_group: bool,
     pub folds: Vec<Fold>,
@@ -34,6 +39,7 @@ pub(crate) struct Guide {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Fold {
     pub of_class: Vec<Forest>,
+    /// Attribute by attribute.
     pub of_group: Vec<Forest>,
 }
 
@@ -44,7 +50,7 @@ pub(crate) fn forests_for(outcomes: usize) -> usize {
 
 impl Guide {
     pub fn strata(&self) -> usize {
-        self.groups * self.classes
+        self.attributes.parts() * self.classes
     }
 
     /// Rows × strata: the mean over the folds. `group_of` takes a row's place among the `features`.
@@ -79,16 +85,35 @@ impl Guide {
 
     /// Rows × strata.
     fn probabilities_from(&self, margins: &Margins, groups: &[u8]) -> Vec<f32> {
-        let (rows, mut probabilities) = (groups.len(), vec![0.0; groups.len() * self.strata()]);
+        let (rows, strata, share) =
+            (groups.len(), self.strata(), 1.0 / self.attributes.len() as f32);
+        let mut probabilities = vec![0.0; rows * strata];
         for (class, of_class) in outcomes(&margins.of_class, rows).iter().enumerate() {
-            let of_groups = outcomes(&margins.of_group[class], rows);
-            for (row, probabilities) in probabilities.chunks_exact_mut(self.strata()).enumerate() {
-                for (group, of_group) in (usize::from(groups[row])..).zip(&of_groups) {
-                    probabilities[group * self.classes + class] = of_class[row] * of_group[row];
+            for ((attribute, stacked), forests) in self.attributes.stacked().zip(self.forests_of())
+            {
+                let of_groups = outcomes(&margins.of_group[class][forests], rows);
+                for (row, probabilities) in probabilities.chunks_exact_mut(strata).enumerate() {
+                    let own = if self.reads_group {
+                        attribute.of_crossed[usize::from(groups[row])]
+                    } else {
+                        0
+                    };
+                    for (group, of_group) in (stacked.start + usize::from(own)..).zip(&of_groups) {
+                        probabilities[group * self.classes + class] =
+                            of_class[row] * of_group[row] * share;
+                    }
                 }
             }
         }
         probabilities
+    }
+
+    /// Each attribute's part of a fold's forests for the group.
+    pub fn forests_of(&self) -> impl Iterator<Item = Range<usize>> {
+        self.attributes.iter().scan(0, |end, attribute| {
+            let count = if self.reads_group { 0 } else { forests_for(attribute.parts()) };
+            Some(std::mem::replace(end, *end + count)..*end)
+        })
     }
 }
 

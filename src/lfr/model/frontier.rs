@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use crate::lfr::LfrSettings;
 use crate::run::StopReason;
 
-/// One model of a grid. Figures are on the validation rows unless they say `train`.
+/// One model of a search. Unless they say `train`, figures are on the validation rows, or for a guided
+/// code out of fold.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Candidate {
@@ -48,10 +49,25 @@ pub struct Candidate {
     pub stop_reason: StopReason,
 }
 
+/// The decision of a user's own score, cut at one value for everyone. Figures are as in [`Candidate`].
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct ScorePoint {
+    /// The share of rows decided correctly.
+    pub accuracy: f64,
+    /// The criterion's decision gap.
+    pub gap: f64,
+    /// Of the score itself.
+    pub auc: Option<f64>,
+    /// The lowest group's positive rate over the highest's, if anyone is accepted.
+    pub disparate_impact: Option<f64>,
+}
+
 /// What a tuned model remembers of its search.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Frontier {
     pub candidates: Vec<Candidate>,
     pub selected: usize,
     pub max_gap: Option<f64>,
+    pub score: Option<ScorePoint>,
 }

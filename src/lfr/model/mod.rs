@@ -5,7 +5,7 @@ mod codes;
 pub(crate) mod frontier;
 mod importances;
 pub(crate) mod rate;
-mod reasons;
+pub(crate) mod reasons;
 pub(crate) mod schema;
 pub(crate) mod space;
 mod what_if;
@@ -29,7 +29,7 @@ use crate::metric::MetricModel;
 use crate::options::require_fraction;
 use crate::problem::tally::Decision;
 use crate::problem::variant::{Alphas, Mode};
-use crate::provenance::Provenance;
+use crate::provenance::{FileDigest, Provenance};
 use crate::run::StopReason;
 
 /// Prototypes, their scores and feature weights, with the encoding that leads to them.
@@ -69,6 +69,7 @@ pub(crate) struct History {
     pub frontier: Option<Frontier>,
     /// The threshold of the fit, if that is no longer the one in the settings.
     pub fitted_threshold: Option<f64>,
+    pub file: FileDigest,
 }
 
 impl LfrParameters {
@@ -101,7 +102,7 @@ impl LfrModel {
     pub fn has_term(&self, term: Term) -> bool {
         let is_met = |need: &Need| match need {
             Need::Groups => self.schema.sensitive.is_some(),
-            Need::Labels => self.schema.target.is_some(),
+            Need::Labels => self.schema.target.is_some() || self.score().is_some(),
             Need::Triplets => term.weight(self.settings.weighted()) > 0.0,
         };
         let counts = !self.settings.is_constrained() || term.serves_a_constraint();
@@ -169,6 +170,28 @@ impl LfrModel {
     /// The column that it predicts.
     pub fn target(&self) -> Option<&str> {
         self.schema.target.as_ref().map(Target::column)
+    }
+
+    /// The column of another model's score that it starts from, and so needs whenever it is applied.
+    pub fn score(&self) -> Option<&str> {
+        let encoder = self.schema.space.encoder();
+        encoder.score.map(|at| &*encoder.numeric[at].name)
+    }
+
+    /// The mean of that score among each code's training rows. Under a robust scale, far scores count
+    /// as nearer ones.
+    pub fn mean_scores(&self) -> Option<Vec<f64>> {
+        let encoder = self.schema.space.encoder();
+        let of_column = |at: usize| {
+            let means = self.parameters.prototypes.column(at);
+            means.iter().map(|&mean| encoder.original_units(at, mean)).collect()
+        };
+        encoder.score.map(of_column)
+    }
+
+    /// Whether its codes rise with its score, and so are grades.
+    pub(crate) fn has_grades(&self) -> bool {
+        self.settings.is_constrained() && (self.labels().is_some() || self.score().is_some())
     }
 
     /// The column that weighted its training rows.
@@ -245,8 +268,8 @@ impl LfrModel {
         self.parameters.prototypes.view()
     }
 
-    /// Each prototype's probability of the positive label; 0.5 without a target. In a `multiclass`
-    /// model, that of its likeliest class.
+    /// Each prototype's probability of the positive label; in a `multiclass` model, that of its
+    /// likeliest class. Without a target it is 0.5, or the mean rank of a [`score`](Self::score).
     pub fn prototype_scores(&self) -> ArrayView1<'_, f64> {
         self.parameters.scores.view()
     }

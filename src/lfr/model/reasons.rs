@@ -19,7 +19,44 @@ const NO_CHANGE: f64 = 1e-12;
 /// that side.
 type Shift = [f64; 2];
 
+/// A column that moved a row's score towards its decision.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Reason {
+    /// Its name. For the group, the sensitive columns' names with ` & ` between them.
+    pub column: String,
+    /// The row's value there, as it was read. It is empty if the cell is.
+    pub value: String,
+}
+
 impl LfrModel {
+    /// The [`reasons`](Self::reasons), each with the row's value in its column.
+    pub fn reasons_with_values(
+        &self,
+        table: &Table,
+        most: usize,
+        run: &RunOptions,
+    ) -> Result<Vec<Vec<Reason>>> {
+        let (reasons, columns) = (self.reasons(table, most, run)?, self.columns());
+        let cell = |name: &str, row: usize| {
+            // The elements of a list that is missing in every row have no columns.
+            let found = table.find_first(name, &[]).ok();
+            found.map(|at| table.columns[at].text(row).into_owned()).unwrap_or_default()
+        };
+        let reason = |row: usize, column: String| {
+            let value = match columns.contains(&&*column) {
+                true => cell(&column, row),
+                false => Vec::from_iter(self.sensitive_columns().iter().map(|own| cell(own, row)))
+                    .join(" & "),
+            };
+            Reason { column, value }
+        };
+        let of_row = |(row, names): (usize, Vec<String>)| {
+            names.into_iter().map(|own| reason(row, own)).collect()
+        };
+        Ok(reasons.into_par_iter().enumerate().map(of_row).collect())
+    }
+
     /// For each row, up to `most` columns that moved its score towards the decision that it got, the
     /// one that did so most first. Of `run`, only the stop flag counts.
     ///

@@ -1,7 +1,7 @@
 //! The columns that a model reads, and what it makes of each.
 
 use super::space::Space;
-use crate::data::{Columns, Dataset, Sensitive, Target};
+use crate::data::{Attributes, Columns, Dataset, GroupValues, Sensitive, Target};
 use crate::io::Table;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -9,7 +9,10 @@ pub(crate) struct Schema {
     pub space: Space,
     pub target: Option<Target>,
     pub sensitive: Option<Sensitive>,
+    /// The crossed groups.
     pub groups: Vec<String>,
+    /// What those are in each attribute, if the attributes are compared one by one.
+    pub group_values: Vec<GroupValues>,
     /// The column that weighted the training rows.
     pub weight: Option<String>,
     /// The column that named their people, if some had several rows.
@@ -18,13 +21,23 @@ pub(crate) struct Schema {
 
 impl Schema {
     pub fn new(space: Space, dataset: &Dataset<'_>) -> Self {
+        let each = dataset.sensitive.as_ref().is_some_and(|sensitive| sensitive.each);
         Self {
             space,
             target: dataset.target.clone(),
             sensitive: dataset.sensitive.clone(),
             groups: dataset.groups.names.clone(),
+            group_values: if each { dataset.groups.values.clone() } else { Vec::new() },
             weight: dataset.weights.as_ref().map(|weights| weights.column.clone()),
             id: dataset.people.as_ref().and(dataset.id.clone()),
+        }
+    }
+
+    /// The attributes within which the fit compared the groups.
+    pub fn compared(&self) -> Attributes {
+        match self.sensitive.as_ref().filter(|sensitive| sensitive.each) {
+            Some(sensitive) => sensitive.attributes(&self.group_values),
+            None => Attributes::crossed(&self.groups),
         }
     }
 

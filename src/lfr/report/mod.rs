@@ -1,5 +1,6 @@
 //! What a fit reports, and whether that is within what was asked of it.
 
+mod attributes;
 mod leaks;
 pub(crate) mod upper_limit;
 pub(crate) mod warnings;
@@ -9,12 +10,13 @@ use std::time::Instant;
 
 use serde::Serialize;
 
+pub use self::attributes::AttributeFit;
 use self::upper_limit::GapEvidence;
 use super::objective::terms::reconstruction_scale;
 use super::{Constrained, LfrConfig, LfrModel, LfrSettings, Limits, Terms, Trained, TrainingSet};
 use crate::backend::DeviceInfo;
 use crate::diagnostic::{Diagnostic, Notices, Result, error, message};
-use crate::io::listed;
+use crate::io::{as_map, listed};
 use crate::problem::ranks::is_above;
 use crate::problem::variant::{Fairness, Mode};
 use crate::run::StopReason;
@@ -39,8 +41,12 @@ pub struct LfrFit {
     pub feature_count: usize,
     /// The settings, with the defaults filled in.
     pub params: LfrSettings,
-    /// The training rows in each group.
+    /// The training rows in each crossed group.
     pub groups: BTreeMap<String, usize>,
+    /// If each attribute was held to the limits by itself, its figures, by its spec. The other gaps and
+    /// ratios are then the worst attribute's.
+    #[serde(serialize_with = "as_map")]
+    pub attributes: Vec<(String, AttributeFit)>,
     /// The groups that have too few rows to measure, among everyone or among those whom the criterion
     /// compares. There they neither steer the fit nor count in its figures.
     pub unmeasured_groups: Vec<String>,
@@ -115,7 +121,7 @@ impl LfrFit {
         let (TrainingSet { dataset, data, .. }, mut notices) = (set, set.notices.clone());
         notices.merge(trained.backend.notices.clone());
         let (evidence, settings) = (GapEvidence::new(set, &trained), trained.model.settings);
-        let unmeasured = set.unmeasured_overall().into_iter().zip(&data.unmeasured);
+        let unmeasured = set.unmeasured[1].iter().zip(&set.unmeasured[0]);
         let unmeasured = Vec::from_iter(unmeasured.map(|(overall, compared)| overall | compared));
         warnings::of_features(set, &mut notices);
         dataset.warn_of_tiny_groups(&trained.tally, settings.fairness, &mut notices);
@@ -132,7 +138,8 @@ impl LfrFit {
             limit
         });
         let if_supervised = |figure: f64| dataset.target.is_some().then_some(figure);
-        let (overall, by_label) = (&evidence.ratios[0], tally.clone().passing_over(&unmeasured));
+        let (overall, by_label) =
+            (&evidence.ratios[0], evidence.gaps[0].clone().passing_over(&unmeasured));
         let by_label = Some(by_label).filter(|_| !tally.has_a_decision_without_labels());
         let gap_of = |fairness| by_label.as_ref()?.decision_gap(fairness);
         let decision_gap = overall.decision_gap(Fairness::Parity).unwrap_or(0.0);
@@ -145,6 +152,7 @@ impl LfrFit {
             feature_count: data.shape.width(),
             params: settings,
             groups: dataset.groups.names.iter().cloned().zip(sizes).collect(),
+            attributes: AttributeFit::all(set, &evidence, &settings),
             unmeasured_groups,
             objective: settings.weighted().objective(terms),
             terms,

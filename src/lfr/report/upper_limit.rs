@@ -118,7 +118,7 @@ impl GapEvidence {
             .as_ref()
             .filter(|_| goes_by_labels && !trained.tally.has_one_code());
         Self {
-            gaps: tallies().map(|tally| tally.clone().passing_over(&set.data.unmeasured)).collect(),
+            gaps: tallies().map(|tally| set.for_gap(tally)).collect(),
             ratios: tallies().map(|tally| set.for_ratio(tally)).collect(),
             kind: set.duplication,
             is_biased: needs_labels && trained.tally.lacks_labels_unevenly(),
@@ -129,26 +129,38 @@ impl GapEvidence {
     /// The gap of [`Tally::gap`], plus the noise that steering it has hidden. Where the rows say nothing
     /// of it, as without a pair of groups, it is 1.
     pub(crate) fn upper_limit(&self, settings: &LfrSettings, features: usize) -> f64 {
+        self.upper_limits(settings, features).into_iter().fold(0.0, f64::max)
+    }
+
+    /// The same for each attribute. They hold together.
+    pub(crate) fn upper_limits(&self, settings: &LfrSettings, features: usize) -> Vec<f64> {
         let freedom = match self.follows_noise {
             true => usize::from(FOLDS) * features,
             false => settings.freedom(features),
         };
-        self.limit_with(settings, freedom)
+        self.limits_with(settings, freedom)
     }
 
     /// The upper limit of a fit with so much freedom. See [`Noise::allowance`].
     pub(crate) fn limit_with(&self, settings: &LfrSettings, freedom: usize) -> f64 {
-        let of_tally = |tally: &Tally| {
-            let contrasts = tally.contrasts(settings.fairness);
-            let all = || contrasts.iter().flat_map(|sides| pairs(sides));
-            let count = all().count();
+        self.limits_with(settings, freedom).into_iter().fold(0.0, f64::max)
+    }
+
+    fn limits_with(&self, settings: &LfrSettings, freedom: usize) -> Vec<f64> {
+        let mut limits = vec![f64::from(self.is_biased); self.gaps[0].attributes().len()];
+        for tally in &self.gaps {
+            let count = tally.contrasts(settings.fairness).iter().flat_map(|s| pairs(s)).count();
             let of_pair = |(a, b): (&Cell, &Cell)| {
                 let noise = Noise::between([a, b], settings.mode(), self.kind);
                 noise.gap + noise.allowance(settings.level(), count, freedom)
             };
-            all().map(of_pair).reduce(f64::max).map_or(1.0, |limit| limit.min(1.0))
-        };
-        self.gaps.iter().map(of_tally).fold(f64::from(self.is_biased), f64::max)
+            for (limit, attribute) in limits.iter_mut().zip(tally.attributes()) {
+                let contrasts = attribute.contrasts(settings.fairness);
+                let widest = contrasts.iter().flat_map(|s| pairs(s)).map(of_pair).reduce(f64::max);
+                *limit = limit.max(widest.map_or(1.0, |own| own.min(1.0)));
+            }
+        }
+        limits
     }
 
     /// Warns if the population may be well beyond what was aimed for. `gap` is the rows' own.
@@ -229,8 +241,8 @@ pub(crate) fn ratio_error(tally: &Tally, kind: Duplication) -> Option<f64> {
             (variance(low) + ratio * ratio * variance(high)).max(0.0).sqrt() / high.rate(class);
         (high.rate(class) > 0.0).then_some((ratio, error))
     };
-    let groups = tally.present();
-    let all = pairs(&groups)
+    let attributes = tally.present();
+    let all = (attributes.iter().flat_map(|groups| pairs(groups)))
         .flat_map(|(a, b)| tally.judged.clone().filter_map(move |class| of_pair(a, b, class)));
     all.min_by(|a, b| a.0.total_cmp(&b.0)).map(|lowest| lowest.1)
 }

@@ -26,23 +26,27 @@ pub(crate) fn of_features(set: &TrainingSet<'_>, notices: &mut Notices) {
     };
     let (encoded, rows) = (&set.located.encoded, &set.partition.training);
     let roles = set.dataset.by_row();
-    let group = |row: u32| Some(usize::from(roles.group_of[row as usize]));
-    let of_groups = leaking_columns(encoded, rows, roles.groups, group);
-    warn(of_groups, "the groups, so the model can treat people by their group");
+    for attribute in set.attributes.iter() {
+        let groups = attribute.groups.len();
+        let part = |row: u32| attribute.of_crossed[usize::from(roles.group_of[row as usize])];
+        let group = |row: u32| Some(usize::from(part(row))).filter(|&part| part < groups);
+        let of_groups = leaking_columns(encoded, rows, groups, group);
+        warn(of_groups, "the groups, so the model can treat people by their group");
+    }
+    let roles = set.dataset.as_given();
     let of_labels = leaking_columns(encoded, rows, roles.classes, |row| roles.class(row));
     warn(of_labels, "the target, so the accuracy means nothing");
 }
 
-/// The groups that have rows in the `unmeasured` strata, with a warning of them.
+/// The groups that have rows in the `unmeasured` stacked strata, with a warning of them.
 pub(crate) fn of_unmeasured(
     set: &TrainingSet<'_>,
     unmeasured: &[bool],
     notices: &mut Notices,
 ) -> Vec<String> {
-    let left_out =
-        set.data.strata.iter().zip(unmeasured).filter(|(own, is)| **is && own.weight > 0.0);
-    let mut names: Vec<_> =
-        left_out.map(|(own, _)| set.dataset.groups.names[own.group].clone()).collect();
+    let (strata, all) = (set.data.stacked(&set.attributes).strata, set.attributes.names());
+    let left_out = strata.iter().zip(unmeasured).filter(|(own, is)| **is && own.weight > 0.0);
+    let mut names: Vec<_> = left_out.filter_map(|(own, _)| all[own.group].clone()).collect();
     names.dedup();
     if !names.is_empty() {
         notices.warn(message!("where these groups have too few rows to measure, they did "
@@ -92,6 +96,14 @@ pub(super) fn of_model(
     }
     if asked.has_guide() && !model.settings.has_guide() {
         notices.push("no guided code was both even and useful, so the model has plain prototypes");
+    }
+    if let (Some(column), Some([first, .., last]), Some([_, label])) =
+        (model.score(), model.mean_scores().as_deref(), model.labels())
+        && first > last
+    {
+        notices
+            .push(message!("a higher `{column}` makes `{label}` less likely, so the codes rise "
+            "as it falls"));
     }
     if codes < classes {
         notices.warn(message!("each code predicts one label, so {codes} codes cannot predict all "

@@ -8,6 +8,7 @@ mod merged;
 pub(crate) mod meter;
 pub(crate) mod nested;
 pub(crate) mod roles;
+mod score;
 
 use std::sync::OnceLock;
 
@@ -21,7 +22,7 @@ use super::config::settings::MAX_LFR_PARAMETERS;
 use super::model::schema::Schema;
 use super::model::space::{Located, Space};
 use super::{LfrConfig, LfrModel, LfrParameters, LfrSettings, Scorer};
-use crate::data::{Columns, Dataset, Encoder, Naming, TrainingRows, Weights};
+use crate::data::{Attributes, Columns, Dataset, Encoder, Naming, TrainingRows, Weights};
 use crate::diagnostic::{Notices, Result, bail, message};
 use crate::io::{Table, Triplets};
 use crate::problem::comparisons::Comparisons;
@@ -43,6 +44,11 @@ pub(crate) struct TrainingSet<'a> {
     pub sample: Rows<'a>,
     /// The sample by stratum, with the mean and the spread of all the rows.
     pub data: LfrData<'a>,
+    /// Those within which the groups are compared.
+    pub attributes: Attributes,
+    /// By stacked stratum, whether it has too few rows to measure: among those whom the criterion
+    /// compares, and among everyone.
+    pub unmeasured: [Vec<bool>; 2],
     /// Of a large table, the samples that its stages take.
     pub nested: Option<&'a NestedSamples>,
     pub all_rows: &'a dyn AllRows,
@@ -74,11 +80,15 @@ impl<'a> TrainingSet<'a> {
         let space = choose_space(config, dataset, TrainingRows::of(dataset, rows), &mut notices)?;
         let located = space.locate(dataset, &mut notices)?;
         let (all, source) = (Rows { source: &located, roles, rows }, &located.encoded);
+        let given = EncodedRows { source, rows, roles: Some(dataset.as_given()) };
         let scan = Scan {
             all_rows: &LocalRows { rows: all, probabilities: &OnceLock::new() },
             nested: NestedSamples::of(all, &config.settings, config.run.sample),
-            digest: Digest::new(EncodedRows { source, rows, roles: Some(roles) }, rows.len(), &[])
-                .leaving_out(source, &partition.held_out, &dataset.unusable()),
+            digest: Digest::new(given, rows.len(), &[]).leaving_out(
+                source,
+                &partition.held_out,
+                &dataset.unusable(),
+            ),
             notices,
         };
         TrainingSet::with(config, dataset, partition, &space, &located, scan, work)
@@ -111,6 +121,11 @@ impl<'a> TrainingSet<'a> {
             None => LfrData::new(sample.source, sample.rows, sample.roles),
         };
         data.unmeasured = data.roles.unmeasured(config.settings.fairness, &data.strata);
+        let attributes = dataset.compared();
+        let stacked = data.stacked(&attributes);
+        let unmeasured = [config.settings.fairness, Fairness::Parity]
+            .map(|fairness| stacked.unmeasured_in(&attributes, fairness));
+        drop(stacked);
         if data.spread == 0.0 {
             bail!(Data, (table.name()) ": every row has the same features, so there is nothing to learn");
         }
@@ -134,6 +149,8 @@ impl<'a> TrainingSet<'a> {
             located,
             sample,
             data,
+            attributes,
+            unmeasured,
             nested,
             all_rows,
             triplets,
@@ -199,14 +216,14 @@ impl<'a> TrainingSet<'a> {
         Ok(())
     }
 
-    /// By stratum, whether its group has too few rows to measure a rate among everyone.
-    pub fn unmeasured_overall(&self) -> Vec<bool> {
-        self.data.roles.unmeasured(Fairness::Parity, &self.data.strata)
+    /// The groups' tally, less the sides that have too few rows to measure the criterion's gap.
+    pub fn for_gap(&self, tally: &Tally) -> Tally {
+        tally.clone().compared_by(&self.attributes).passing_over(&self.unmeasured[0])
     }
 
     /// The groups' tally, less those that have too few rows to measure a ratio of positive rates.
     pub fn for_ratio(&self, tally: &Tally) -> Tally {
-        tally.clone().passing_over(&self.unmeasured_overall())
+        tally.clone().compared_by(&self.attributes).passing_over(&self.unmeasured[1])
     }
 
     /// At most 4,096 evenly spaced rows of the sample.
@@ -222,6 +239,22 @@ impl<'a> TrainingSet<'a> {
 
 /// The space for a fit on `rows`: the init model's, the metric's, or a new encoding.
 pub(crate) fn choose_space(
+    config: &LfrConfig,
+    dataset: &Dataset<'_>,
+    rows: TrainingRows<'_>,
+    notices: &mut Notices,
+) -> Result<Space> {
+    let mut space = without_score(config, dataset, rows, notices)?;
+    if let Some(column) = &config.roles.score {
+        let Space::Encoded(encoder) = &mut space else {
+            bail!(Usage, [score_column] " takes no " [init] " model that has a metric");
+        };
+        dataset.mark_score(column, encoder)?;
+    }
+    Ok(space)
+}
+
+fn without_score(
     config: &LfrConfig,
     dataset: &Dataset<'_>,
     rows: TrainingRows<'_>,

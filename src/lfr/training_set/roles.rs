@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::data::{Columns, Dataset, Sensitive, Target, Weights};
+use crate::data::{Attribute, Columns, Dataset, Sensitive, Target, Weights};
 use crate::diagnostic::{Notices, Result, bail, message};
 use crate::io::{Table, listed};
 use crate::lfr::config::LfrConfig;
@@ -47,7 +47,10 @@ impl<'a> Dataset<'a> {
         };
         let (target, sensitive) = rayon::join(
             || roles.target.as_ref().map(fit_target),
-            || (!roles.sensitive.is_empty()).then(|| Sensitive::fit(&columns, &roles.sensitive)),
+            || {
+                let fit = || Sensitive::fit(&columns, &roles.sensitive, settings.each());
+                (!roles.sensitive.is_empty()).then(fit)
+            },
         );
         let (target, sensitive) = (target.transpose()?, sensitive.transpose()?);
         let mut dataset = Self::read(columns, target, sensitive, weights, &mut notices)?;
@@ -65,12 +68,21 @@ impl<'a> Dataset<'a> {
         if let Some(column) = dataset.target.as_ref().map(Target::column).filter(has_two) {
             bail!(Usage, "`{column}` cannot be both " [target] " and " [sensitive]);
         }
-        if let ([only], Some(_)) = (dataset.groups.names.as_slice(), &dataset.sensitive) {
-            bail!(Data, (table.name()) ": every usable row is in the one group `{only}`, and "
-                "fairness needs two; check " [sensitive]);
+        for attribute in dataset.compared().iter().filter(|_| dataset.sensitive.is_some()) {
+            match attribute.groups.as_slice() {
+                [] => bail!(Data, (table.name()) ": no usable row has a value for "
+                    (listed(&attribute.spec)) "; check " [sensitive]),
+                [only] => bail!(Data, (table.name()) ": every usable row is in the one group `"
+                    (attribute.qualified(only)) "`, and fairness needs two; check " [sensitive]),
+                _ => {}
+            }
         }
         dataset.check_labels(&dataset.by_row().sizes(&dataset.usable), &mut notices)?;
         dataset.check_contrasts(settings.fairness)?;
+        if let (Some(score), None) = (&roles.score, &dataset.target) {
+            let training = dataset.hold_out(config)?.training.into_owned();
+            dataset.label_by_rank(score, &training)?;
+        }
         Ok((dataset, notices))
     }
 
@@ -119,10 +131,15 @@ impl<'a> Dataset<'a> {
         }
         let mut occurs = vec![false; roles.strata()];
         self.usable.iter().for_each(|&row| occurs[roles.stratum(row)] = true);
-        let has_pair = roles.contrasts(fairness).iter().any(|contrast| {
-            (0..roles.groups).filter(|&group| occurs[contrast.side(group).start]).count() > 1
-        });
-        if !has_pair {
+        let has_pair = |attribute: &Attribute| {
+            roles.contrasts(fairness).iter().any(|contrast| {
+                let present = (0..roles.groups).filter(|&group| occurs[contrast.side(group).start]);
+                let parts = present.map(|group| usize::from(attribute.of_crossed[group]));
+                let mut known = parts.filter(|&part| part < attribute.groups.len());
+                known.next().is_some_and(|first| known.any(|part| part != first))
+            })
+        };
+        if !self.compared().iter().all(has_pair) {
             bail!(Data, (self.columns.table.name()) ": " [fairness = fairness] " compares the groups "
                 "among people with the same label, and no two groups have any to compare");
         }
@@ -144,7 +161,7 @@ impl<'a> Dataset<'a> {
         seed: u64,
         purpose: Purpose,
     ) -> Result<Partition<'_>> {
-        let (roles, random) = (self.by_row(), random::stream(seed, purpose, 0));
+        let (roles, random) = (self.as_given(), random::stream(seed, purpose, 0));
         let stratum = |row: u32| roles.stratum(row);
         let (training, held_out) = match roles.people {
             None => random::split(rows, fraction, stratum, random),

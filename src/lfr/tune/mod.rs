@@ -1,5 +1,7 @@
-//! Fits a grid of models and picks one on a validation split.
+//! Searches for a model: along the guided code's frontier, or in a grid of weighted models, of which one is
+//! picked on a validation split.
 
+mod frontier;
 mod journal;
 mod params;
 mod select;
@@ -16,7 +18,9 @@ use super::objective::terms::Need;
 use super::report::warnings;
 use super::training_set::roles::Partition;
 use super::weighted::train::{Batch, Trainee};
-use super::{Candidate, LfrFit, LfrSettings, Limits, Term, Trained, TrainingSet, weighted};
+use super::{
+    Candidate, LfrFit, LfrSettings, Limits, ScorePoint, Term, Trained, TrainingSet, weighted,
+};
 use crate::backend::Backend;
 use crate::data::Dataset;
 use crate::diagnostic::{Diagnostic, Notices, Result, message};
@@ -29,17 +33,19 @@ const BATCH: usize = 16;
 /// Candidates that are refitted, in their order of merit, until one meets the limits on all rows.
 const REFITS: usize = 3;
 
-/// Every candidate's figures, and the chosen one refitted. It serialises without the model.
+/// Every candidate's figures, and the chosen one. It serialises without the model.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Tuned {
-    /// The candidates that finished, in the grid's order.
+    /// The candidates that finished, in the order of the search.
     pub candidates: Vec<Candidate>,
     /// The chosen candidate; `None` if none meets the target or the search was interrupted.
     pub selected: Option<usize>,
     /// When none meets the target, the one that comes closest, or the best whose refit misses it.
     pub closest: Option<usize>,
-    /// The chosen candidate, refitted on the training and validation rows together.
+    /// Where a user's own score lies beside them, if the search started from one.
+    pub score: Option<ScorePoint>,
+    /// The chosen candidate, fitted on the training and validation rows together.
     pub fit: Option<LfrFit>,
     /// Where the chosen model's gap may be in the population, at 95%, allowing for sampling and for
     /// the choice.
@@ -75,6 +81,13 @@ impl TuneConfig {
         let (base, started) = (&self.base, Instant::now());
         let (dataset, notices) = Dataset::for_fit(base, table)?;
         let partition = dataset.hold_out(base)?;
+        if base.settings.is_constrained() {
+            return TrainingSet::in_memory(base, &dataset, &partition, notices, |set| {
+                test.map_or(Ok(()), |test| set.check_readable(test))?;
+                let tuned = self.trace(set, started)?;
+                Ok(Tuned { seconds: started.elapsed().as_secs_f64(), ..tuned })
+            });
+        }
         let (rows, seed) = (&partition.training, base.run.seed);
         let validated = dataset.split(rows, self.validation, seed, Purpose::Validation)?;
         let journal = Journal::open(self.progress_file.as_deref());
@@ -111,7 +124,7 @@ impl GridSearch<'_> {
         if tuned.candidates.is_empty() {
             tuned.notices = set.notices.clone();
             warnings::of_features(set, &mut tuned.notices);
-            warnings::of_unmeasured(set, &set.data.unmeasured, &mut tuned.notices);
+            warnings::of_unmeasured(set, &set.unmeasured[0], &mut tuned.notices);
         }
         let key = TrialKey::new(set, config);
         let is_new = |settings: &&LfrSettings| self.journal.find(&key, settings).is_none();
@@ -164,7 +177,8 @@ impl GridSearch<'_> {
         notices: Notices,
     ) -> Result<Tuned> {
         let TuneConfig { base, select, limits, .. } = self.config;
-        let mut order = select::rank(&mut self.tuned.candidates, *select, *limits);
+        let mut order =
+            select::rank(&mut self.tuned.candidates, select.unwrap_or_default(), *limits);
         self.tuned.interrupted = base.run.interrupted();
         order.truncate(if self.tuned.interrupted { 0 } else { REFITS });
         for &index in &order {
@@ -209,7 +223,8 @@ impl GridSearch<'_> {
             let budget = Budget { time: config.run.time_left(self.started), progress: done..1.0 };
             let mut trained = weighted::fit(set, config, self.backend.clone(), budget)?;
             let optimism = select::optimism(candidates, &candidates[selected], max_gap);
-            let frontier = Frontier { candidates: candidates.clone(), selected, max_gap };
+            let frontier =
+                Frontier { candidates: candidates.clone(), selected, max_gap, score: None };
             trained.model.history.frontier = Some(frontier);
             let trained = Trained { limits: Some(limits), optimism, ..trained };
             let mut fit = LfrFit::new(set, config, trained, started);
@@ -225,9 +240,13 @@ fn miss(closest: &Candidate, Limits { max_gap, min_ratio }: Limits) -> Diagnosti
     let fair = Term::ALL.iter().filter(|term| term.needs.contains(&Need::Groups));
     let weights = fair.map(|term| term.as_setting()).reduce(|a, b| message!(a " and " b));
     let (weights, name) = (weights.unwrap_or_default(), closest.gap_name());
+    let [looser, tighter] = match closest.params.is_constrained() {
+        true => [message!("a larger "[max_gap]), message!("fewer "[prototypes])],
+        false => [message!("lower "(weights.clone())), message!("higher " weights)],
+    };
     if closest.constant {
-        return message!("every candidate predicts one class for everyone; try lower " weights
-            ", or for a rare outcome " [positive_rate]);
+        return message!("every candidate that could be chosen predicts one class for everyone; try "
+            looser ", or for a rare outcome " [positive_rate]);
     }
     let Candidate { accuracy, train_gap, gap, gap_error, .. } = closest;
     let [train_ratio, ratio] =
@@ -238,5 +257,5 @@ fn miss(closest: &Candidate, Limits { max_gap, min_ratio }: Limits) -> Diagnosti
     let ratios = min_ratio.map(|_| format!(", and ratios of {train_ratio:.4} and {ratio:.4}"));
     message!("no candidate meets " limits ". The closest has accuracy {accuracy:.4} at a {name} of "
         "{train_gap:.4} in training and {gap:.4} ± {gap_error:.4} in validation"
-        (ratios.unwrap_or_default()) "; loosen the limit, or try higher " weights)
+        (ratios.unwrap_or_default()) "; loosen the limit, or try " tighter)
 }

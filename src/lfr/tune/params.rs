@@ -7,7 +7,7 @@ use crate::diagnostic::{Result, bail, message};
 use crate::lfr::config::settings::check_limits;
 use crate::lfr::{LfrConfig, LfrParams, LfrSettings, Limits};
 use crate::options::{options, require_fraction};
-use crate::problem::variant::Mode;
+use crate::problem::variant::{Guidance, Mode};
 
 /// Candidates in a `tune` grid.
 const MAX_CANDIDATES: usize = 10_000;
@@ -17,9 +17,10 @@ const LADDER: [f64; 8] = [0.0, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0];
 const DEFAULT_BINS: [usize; 2] = [0, 16];
 
 options! {
-    /// Fits a grid of weighted models, picks one on a validation split, and refits it.
+    /// Traces the guided code's frontier from one guide, and keeps the best model within the limits.
     ///
-    /// Unless parity or decision weights are listed, the grid climbs a ladder of both from 0, with and
+    /// A list of weights or bins, a `validation` share, or a base that names the weighted model searches a
+    /// grid of weighted models instead, picks one on a validation split, and refits it. Unless parity or decision weights are listed, the grid climbs a ladder of both from 0, with and
     /// without 16 bins. Otherwise it is exactly the product of the lists.
     ///
     /// ```
@@ -27,14 +28,14 @@ options! {
     ///
     /// let table = Table::read("datasets/german.csv", &ReadOptions::new())?;
     /// let base = LfrParams::new().sensitive("age>25").target("credit");
-    /// let tuned = TuneParams::new(base).parity_weight([0.1, 0.5]).max_gap(0.05).fit(&table)?;
+    /// let tuned = TuneParams::new(base).max_gap(0.05).fit(&table)?;
     /// let fit = tuned.fit.expect("a candidate met the target");
     /// assert!(fit.train_decision_gap.unwrap() <= 0.05);
     /// # Ok::<(), fairmetric::Error>(())
     /// ```
     #[command(next_help_heading = "Search")]
     pub struct TuneParams {
-        /// Keeps the most accurate candidate whose decision gap, or in code mode whose code distance,
+        /// Keeps the most accurate candidate whose code distance, or in soft mode whose decision gap,
         /// is at most this.
         #[arg(long, value_name = "G")]
         max_gap: Option<f64>,
@@ -42,10 +43,11 @@ options! {
         /// of the highest's.
         #[arg(long, value_name = "R")]
         min_ratio: Option<f64>,
-        /// How to choose. Default: max-delta.
+        /// How to choose. Default: as accurate as the limits, or the default gap, allow; among weighted
+        /// models without a limit, max-delta.
         #[arg(long, value_name = "RULE")]
         select: Option<Selection>,
-        /// The share of the rows that candidates are judged on. Default: 0.2.
+        /// The share of the rows that weighted models are judged on. Default: 0.2.
         #[arg(long, value_name = "FRACTION")]
         validation: Option<f64>,
         /// The numbers of prototypes to try.
@@ -83,10 +85,11 @@ options! {
 #[derive(Debug)]
 pub struct TuneConfig {
     pub(super) base: LfrConfig,
-    /// Those with the same bins, and within those the same K, are neighbours.
+    /// Those with the same bins, and within those the same K, are neighbours. Of a frontier, these
+    /// are the ones with the limits that were asked for.
     pub candidates: Vec<LfrSettings>,
     pub(super) validation: f64,
-    pub(super) select: Selection,
+    pub(super) select: Option<Selection>,
     pub(super) limits: Limits,
     pub(super) progress_file: Option<PathBuf>,
 }
@@ -99,10 +102,7 @@ impl TuneParams {
 
     /// This search, around another base.
     #[must_use]
-    pub fn around(self, mut base: LfrParams) -> Self {
-        if base.init.is_none() {
-            base.weighted.mode.get_or_insert(Mode::Soft);
-        }
+    pub fn around(self, base: LfrParams) -> Self {
         Self { base, ..self }
     }
 
@@ -121,25 +121,74 @@ impl TuneParams {
         }
         require_fraction(message!([validation]), self.validation)?;
         check_limits(self.max_gap, self.min_ratio)?;
-        let (base, select) = (self.base.resolve()?, self.select.unwrap_or_default());
-        if base.settings.is_constrained() {
-            bail!(Usage, "a fit whose own gap is a constraint has no weights to search, so it "
-                "cannot be the base or the " [init] " model of a search");
-        } else if base.settings.multiclass && select == Selection::Auc {
-            bail!(Usage, [select = "auc"] " needs a positive label, and so no " [multiclass]);
+        let mut params = self.base.clone();
+        let weights = [
+            &self.parity_weight,
+            &self.decision_weight,
+            &self.prediction_weight,
+            &self.reconstruction_weight,
+            &self.ridge,
+            &self.triplet_weight,
+        ];
+        let names_a_grid = weights.iter().any(|list| !list.is_empty())
+            || !self.bins.is_empty()
+            || self.validation.is_some();
+        if names_a_grid && params.init.is_none() && !params.names_a_constraint() {
+            params.weighted.mode.get_or_insert(Mode::Soft);
         }
+        let settings = params.settings()?;
+        let own = settings.constrained().unwrap_or_default();
+        // An init model's limits are not those of the search.
+        let given = params.constrained;
+        let limits = Limits {
+            max_gap: self.max_gap.or(given.max_gap).or(own.confidence.and(own.max_gap)),
+            min_ratio: self.min_ratio.or(given.min_ratio),
+        };
+        if settings.multiclass && self.select == Some(Selection::Auc) {
+            bail!(Usage, [select = "auc"] " needs a positive label, and so no " [multiclass]);
+        } else if settings.is_constrained() && names_a_grid {
+            bail!(Usage, "a code within a gap has no weights to search; lists of weights, " [bins]
+                " and " [validation] " are for the weighted model, which takes no " [each] ", "
+                [score_column] " or " [confidence]);
+        } else if settings.is_constrained() && own.guide == Guidance::None {
+            bail!(Usage, "a frontier is traced among a guide's probabilities, so it takes no "
+                [guide = "none"] ", and no " [init] " model without a guide");
+        }
+        let (base, candidates) = match settings.is_constrained() {
+            true => self.within(params, limits)?,
+            false => (params.resolve()?, self.expand(&params, settings.mode())?),
+        };
         Ok(TuneConfig {
-            candidates: self.expand(base.settings.mode())?,
+            candidates,
             base,
             validation: self.validation.unwrap_or(0.2),
-            select,
-            limits: Limits { max_gap: self.max_gap, min_ratio: self.min_ratio },
+            select: self.select,
+            limits,
             progress_file: self.progress_file.clone(),
         })
     }
 
-    fn expand(&self, mode: Mode) -> Result<Vec<LfrSettings>> {
-        let base = &self.base;
+    /// The codes that are fitted to the limits themselves, and the config of the first.
+    fn within(
+        &self,
+        mut params: LfrParams,
+        limits: Limits,
+    ) -> Result<(LfrConfig, Vec<LfrSettings>)> {
+        // A ratio alone leaves the gap free.
+        params.constrained.max_gap = limits.max_gap.or(limits.min_ratio.map(|_| 1.0));
+        params.constrained.min_ratio = limits.min_ratio;
+        let grid = &mut vec![params];
+        vary(grid, &self.prototypes, LfrParams::prototypes)?;
+        let mut all: Vec<_> = grid.iter().map(LfrParams::settings).collect::<Result<_>>()?;
+        // Two codes give the best single decision, and more the better ranking.
+        let is_open = all[0].method.chooses_prototypes() && !all[0].multiclass;
+        if is_open && self.select != Some(Selection::Auc) {
+            all.push(LfrSettings { prototypes: 2, ..all[0] });
+        }
+        Ok((grid[0].resolve()?, all))
+    }
+
+    fn expand(&self, base: &LfrParams, mode: Mode) -> Result<Vec<LfrSettings>> {
         let by_default = self.parity_weight.is_empty()
             && self.decision_weight.is_empty()
             && base.weighted.parity_weight.or(base.weighted.decision_weight).is_none();

@@ -3,7 +3,9 @@
 use rand::seq::SliceRandom;
 
 use crate::lfr::report::upper_limit::ratio_error;
-use crate::lfr::{Candidate, Duplication, LfrModel, LfrSettings, Limits, Scorer, TrainingSet};
+use crate::lfr::{
+    Candidate, Duplication, LfrModel, LfrSettings, Limits, Scorer, Trained, TrainingSet,
+};
 use crate::options::choice;
 use crate::problem::ranks::weighted_auc;
 use crate::problem::strata::Rows;
@@ -28,7 +30,6 @@ choice! {
 impl Candidate {
     /// `params` are the grid's, whose threshold a positive rate has not yet set.
     pub(super) fn measure(set: &TrainingSet<'_>, model: &LfrModel, params: LfrSettings) -> Self {
-        let (LfrSettings { fairness, seed, .. }, mode) = (params, params.mode());
         let (rows, validation) = (&set.partition.training[..], &set.partition.held_out[..]);
         let roles = set.dataset.by_row();
         let scorer = Scorer::new(model, set.located, roles.group_of);
@@ -38,8 +39,34 @@ impl Candidate {
             weighted_auc(scored.into_iter().zip(validation).filter_map(labelled))
         });
         let tallies = [rows, validation].map(|rows| scorer.tally(roles, rows));
-        let [train_rates, rates] = tallies.each_ref().map(|tally| set.for_ratio(tally));
-        let [training, validation] = &tallies.map(|tally| tally.passing_over(&set.data.unmeasured));
+        Self::new(set, model, params, tallies.each_ref(), auc)
+    }
+
+    /// A code within a gap. Without a guide, it has only its training rows to be judged on.
+    pub(super) fn of_code(set: &TrainingSet<'_>, trained: &Trained) -> Self {
+        let Trained { model, tally, out_of_fold, .. } = trained;
+        let unseen = out_of_fold.as_ref().unwrap_or(tally);
+        let auc = model.labels().and_then(|_| {
+            let of_label = |(class, cell): (usize, Cell)| {
+                let codes = model.parameters.scores.iter().zip(cell.codes);
+                codes.map(move |(&score, weight)| (score, class == 1, weight))
+            };
+            weighted_auc(unseen.by_label().into_iter().enumerate().flat_map(of_label))
+        });
+        Self::new(set, model, model.settings, [tally, unseen], auc)
+    }
+
+    /// The `tallies` are of the training rows and of the validation rows.
+    fn new(
+        set: &TrainingSet<'_>,
+        model: &LfrModel,
+        params: LfrSettings,
+        tallies: [&Tally; 2],
+        auc: Option<f64>,
+    ) -> Self {
+        let (LfrSettings { fairness, seed, .. }, mode) = (params, params.mode());
+        let [train_rates, rates] = tallies.map(|tally| set.for_ratio(tally));
+        let [training, validation] = &tallies.map(|tally| set.for_gap(tally));
         let noise = match mode {
             Mode::Soft => 0.0,
             Mode::Code => shuffled_distance(&validation.contrasts(fairness), seed),

@@ -14,7 +14,7 @@ use crate::io::{Table, Triplets};
 use crate::problem::comparisons::{Comparisons, Rule, Weighting};
 use crate::problem::moments::block_rows;
 use crate::problem::variant::{MetricKind, MetricLoss, Prior};
-use crate::provenance::Provenance;
+use crate::provenance::{FileDigest, Provenance};
 use crate::run::{StopReason, Transformed};
 
 /// What a metric measures between.
@@ -127,6 +127,7 @@ pub struct MetricModel {
     pub(crate) stop_reason: StopReason,
     pub(crate) loss_curve: Vec<f64>,
     pub(crate) provenance: Provenance,
+    pub(crate) file: FileDigest,
 }
 
 impl MetricModel {

@@ -50,11 +50,14 @@ fn representation(args: &Args, model: &LfrModel, console: &Console) -> Outcome {
 
 fn metric(args: &Args, model: &MetricModel, console: &Console) -> Outcome {
     let AuditFlags { options, metric, html, .. } = &args.auditing;
-    let AuditOptions { weight, sensitive, fairness, id, .. } = options;
+    let AuditOptions { weight, sensitive, each, fairness, id, .. } = options;
     let triplet_file = args.triplet_file.with(id, weight);
     triplet_file.check_used(args.triplets.is_some())?;
-    if args.threshold.is_some() || !sensitive.is_empty() || fairness.is_some() {
-        bail!(usage, "--sensitive, --fairness and --threshold are for a fair representation");
+    if args.threshold.is_some() || !sensitive.is_empty() || *each || fairness.is_some() {
+        bail!(
+            usage,
+            "--sensitive, --each, --fairness and --threshold are for a fair representation"
+        );
     } else if metric.is_some() || (args.triplets.is_none() && html.is_none()) {
         bail!(usage, "a metric is audited on --triplets or drawn with --html, and takes no "
             "--metric");

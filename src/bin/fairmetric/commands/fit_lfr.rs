@@ -22,10 +22,10 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     let tables = job.read_tables()?;
     let fit = job.fitting.run(|| config.fit(&tables.training, tables.test.as_ref()))?;
     console.announce(&fit.notices);
-    let test = job.conclude(&fit, &tables, console.json)?;
+    let test = job.conclude(&fit, &tables)?;
 
     let is_finished = fit.stop_reason != StopReason::Interrupted;
-    let saved = if is_finished { args.files.fit.saved() } else { String::new() };
+    let saved = if is_finished { args.files.saved() } else { String::new() };
     let printed = console
         .result(|| with_test(&fit, &test), || summary::lfr_fit(&fit, test.as_ref()) + &saved);
     if is_finished { printed } else { Err(job.fitting.unfinished()) }

@@ -23,11 +23,15 @@ pub struct Args {
 
 pub fn run(args: &Args, console: &Console) -> Outcome {
     let (model, version) = Model::load_with_version(&args.model)?;
-    if let Model::Lfr(model) = &model {
-        return console.result(|| lfr_json(model, version), || lfr_text(model, version));
-    }
-    let model = model.into_metric()?;
-    console.result(|| metric_json(&model, version), || metric_text(&model, version))
+    let digest = model.digest();
+    let (mut json, text) = match model {
+        Model::Lfr(model) => (lfr_json(&model, version), lfr_text(&model, version)),
+        other => other
+            .into_metric()
+            .map(|own| (metric_json(&own, version), metric_text(&own, version)))?,
+    };
+    json["digest"] = json!(digest);
+    console.result(|| json, || format!("{text}\nSHA-256 {digest}\n"))
 }
 
 fn rows(matrix: ArrayView2<'_, f64>) -> Vec<Vec<f64>> {
@@ -40,6 +44,8 @@ fn lfr_json(model: &LfrModel, version: u64) -> Value {
         "format_version": version,
         "params": model.settings(),
         "target": model.target(),
+        "score": model.score(),
+        "mean_scores": model.mean_scores(),
         "labels": model.labels(),
         "classes": model.classes(),
         "weight_column": model.weight(),
@@ -112,7 +118,7 @@ fn lfr_text(model: &LfrModel, version: u64) -> String {
         ("Groups", some_of(model.groups(), 12)),
         ("Its fit", summary::stop(model.stop_reason())),
     ]);
-    lines.extend(summary::reads_group(model));
+    lines.extend(summary::score(model).into_iter().chain(summary::reads_group(model)));
     let mut text = format!("A fair representation, format version {version}\n{}", fields(&lines));
     let importances = model.guide_importances();
     let centre = prototypes.mean_axis(Axis(0)).expect("a model has prototypes");
@@ -139,7 +145,9 @@ fn lfr_text(model: &LfrModel, version: u64) -> String {
         None => "what draws rows to it most",
     };
     text += &table(&["code", "score", traits], &described, 3);
-    if let Some(importances) = importances.filter(|_| model.target().is_some()) {
+    if let Some(importances) =
+        importances.filter(|_| model.target().is_some() && model.score().is_none())
+    {
         let (columns, shares): (Vec<_>, Vec<_>) = importances.into_iter().unzip();
         let title = "What the guide predicts the label from";
         text += &ranking(title, ["column", "gain", "share"], &columns, &shares);

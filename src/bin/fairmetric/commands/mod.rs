@@ -3,6 +3,7 @@
 pub mod audit;
 pub mod bench;
 pub mod devices;
+pub mod export;
 pub mod fit_lfr;
 pub mod fit_metric;
 pub mod inspect;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use fairmetric::{LfrModel, MetricModel, Model, RunOptions};
+use fairmetric::{LfrModel, MetricModel, Model, Reason, RunOptions};
 
 use super::stream::{Block, StreamFlags};
 use crate::console::Console;
@@ -21,7 +21,8 @@ pub struct Args {
     /// The score from which a decision is positive [default: the model's]
     #[arg(long, value_name = "T", allow_negative_numbers = true)]
     threshold: Option<f64>,
-    /// Add the N columns that did most for each row's decision, as reason1, reason2, …
+    /// Add the N columns that did most for each row's decision, and its values there, as reason1,
+    /// reason1_value, reason2, …
     #[arg(long, value_name = "N")]
     reasons: Option<usize>,
     #[command(flatten)]
@@ -96,11 +97,14 @@ fn rows(args: &Args, model: LfrModel, console: &Console) -> Outcome {
             columns.insert(0, ("probability".to_owned(), probability(1)));
         }
         if let Some(most) = args.reasons {
-            let reasons = model.reasons(table, most, &RunOptions::new())?;
-            columns.extend((0..most).map(|rank| {
-                let names = reasons.iter().map(|row| row.get(rank).cloned().unwrap_or_default());
-                (format!("reason{}", rank + 1), Text(names.collect()))
-            }));
+            let reasons = model.reasons_with_values(table, most, &RunOptions::new())?;
+            for rank in 0..most {
+                let parts = |own: &Reason| (own.column.clone(), own.value.clone());
+                let (names, values) =
+                    reasons.iter().map(|row| row.get(rank).map(parts).unwrap_or_default()).unzip();
+                columns.push((format!("reason{}", rank + 1), Text(names)));
+                columns.push((format!("reason{}_value", rank + 1), Text(values)));
+            }
         }
         Ok(Block { columns, notices: predictions.notices })
     })

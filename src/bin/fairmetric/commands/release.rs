@@ -16,6 +16,7 @@ use crate::console::{Console, to_json};
 use crate::failure::{Failure, Outcome, bail};
 use crate::flags::{Needs, ReadingFlags, columns_in, single_stdin};
 use crate::release_summary::describe;
+use crate::rescue::is_same_file;
 use crate::table_writer::{OutputColumn, TableWriter};
 
 /// Cells that are written at once.
@@ -90,11 +91,7 @@ impl Args {
         }
         let Some(html) = &self.html else { return Ok(()) };
         let output = self.output.file().unwrap_or(Path::new("-"));
-        let place = |path: &Path| {
-            let path = std::path::absolute(path).ok()?;
-            Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
-        };
-        if place(html) == place(output) || same_file::is_same_file(html, output).unwrap_or(false) {
+        if is_same_file(html, output) {
             return Err(Failure::usage("--html and -o name the same file"));
         }
         Ok(OutputFile::check(html, inputs)?)

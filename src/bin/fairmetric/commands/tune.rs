@@ -1,26 +1,20 @@
 //! `fairmetric tune`
 
-use std::path::PathBuf;
-
 use clap::{ArgMatches, Command, FromArgMatches};
 use fairmetric::{
-    Candidate, LfrParams, LfrSettings, Mode, OutputFile, Selection, Term, TuneParams, Tuned,
+    Candidate, DEFAULT_GAP, LfrParams, LfrSettings, Mode, Selection, Term, TuneParams, Tuned,
 };
 
 use crate::console::{Console, with_test};
 use crate::failure::{Failure, Outcome, bail};
 use crate::flags::LfrFlags;
-use crate::rescue::is_same_file;
 use crate::summary::{self, figure};
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true, after_help = DEFAULT_GRID)]
 #[command(mut_arg("target", |flag| flag.required(true)))]
-#[command(mut_arg("confidence", |flag| flag.hide(true)), mut_arg("guide", |flag| flag.hide(true)))]
+#[command(mut_arg("guide", |flag| flag.hide(true)))]
 pub struct Args {
-    /// Write a report on the chosen model, as one self-contained page
-    #[arg(long, value_name = "FILE")]
-    html: Option<PathBuf>,
     #[command(flatten)]
     search: TuneParams,
     #[command(flatten)]
@@ -58,9 +52,11 @@ impl FromArgMatches for Base {
     }
 }
 
-const DEFAULT_GRID: &str = "Unless parity or decision weights are listed, the grid climbs a ladder \
-    of both from 0, with and without 16 bins. Otherwise it is exactly the product of the lists, \
-    and all else takes the defaults of `fit lfr --mode soft`.";
+const DEFAULT_GRID: &str = "By default this traces the guided code's frontier from one guide. A list of \
+    weights, --bins, --validation or another flag of the weighted model searches a grid of those models. \
+    Unless parity or decision weights are listed, that grid climbs a ladder of both from 0, with and \
+    without 16 bins. Otherwise it is exactly the product of the lists, and all else takes the defaults \
+    of `fit lfr --mode soft`.";
 
 pub fn run(args: &Args, console: &Console) -> Outcome {
     let has_limits = args.search.max_gap.or(args.search.min_ratio).is_some();
@@ -70,12 +66,6 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     let job = args.files.job(args.base.0.clone(), console)?;
     let mut inputs = args.files.inputs();
     inputs.extend(args.files.fit.init.as_deref());
-    if let Some(html) = &args.html {
-        OutputFile::check(html, &inputs)?;
-        if is_same_file(html, &args.files.fit.output) {
-            bail!(usage, "--html and -o name the same file");
-        }
-    }
     let progress_file = job.fitting.rescue.beside("tune-progress.json", &inputs)?;
     let search = args.search.clone().around(job.params.clone());
     let config = progress_file.iter().fold(search, TuneParams::progress_file).resolve()?;
@@ -86,23 +76,14 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     if let count @ 1.. = tuned.resumed {
         console.notices([format!("{count} candidates were taken from an earlier, unfinished run")]);
     }
-    let probes = console.json || args.html.is_some();
-    let test = tuned.fit.as_ref().map_or(Ok(None), |fit| job.conclude(fit, &tables, probes))?;
+    let test = tuned.fit.as_ref().map_or(Ok(None), |fit| job.conclude(fit, &tables))?;
     let finished = tuned.fit.as_ref().filter(|_| !tuned.interrupted);
-    if let (Some(fit), Some(html)) = (finished, &args.html) {
-        let page = match &test {
-            Some(audit) => audit.html(),
-            None => job.audit_options().audit_test(&fit.model, &tables.training)?.html(),
-        };
-        OutputFile::save(html, page.as_bytes())?;
-    }
     if let Some(path) = progress_file.filter(|_| !tuned.interrupted) {
         // If it stays behind, it only spares the same search some work.
         let _ = std::fs::remove_file(path);
     }
 
-    let refit =
-        |fit| format!("\n{}{}", summary::lfr_fit(fit, test.as_ref()), args.files.fit.saved());
+    let refit = |fit| format!("\n{}{}", summary::lfr_fit(fit, test.as_ref()), args.files.saved());
     let text = || frontier(&tuned) + &finished.map(refit).unwrap_or_default();
     let printed = console.result(|| with_test(&tuned, &test), text);
     if tuned.interrupted {
@@ -122,7 +103,9 @@ fn frontier(tuned: &Tuned) -> String {
     let Some(first) = tuned.candidates.first() else { return String::new() };
     let settings = |s: &LfrSettings| -> Vec<(&str, f64)> {
         let weights = Term::ALL.iter().map(|&term| (term.name, term.weight(s.weighted())));
-        [("K", s.prototypes as f64), ("bins", s.bins as f64)].into_iter().chain(weights).collect()
+        let gap = s.constrained().map_or(0.0, |own| own.max_gap.unwrap_or(DEFAULT_GAP));
+        let shape = [("K", s.prototypes as f64), ("bins", s.bins as f64), ("max gap", gap)];
+        shape.into_iter().chain(weights).collect()
     };
     let firsts = settings(&first.params);
     let varies =
@@ -151,6 +134,16 @@ fn frontier(tuned: &Tuned) -> String {
     if let constant @ 1.. = tuned.candidates.iter().filter(|own| own.constant).count() {
         text += &format!(" ({constant} predict one class for everyone)");
     }
-    text += ". The frontier on the validation rows:\n\n";
-    text + &summary::table(&header, &shown.iter().map(row).collect::<Vec<_>>(), 1)
+    text += match first.params.constrained() {
+        Some(_) => ". The frontier, out of fold:\n\n",
+        None => ". The frontier on the validation rows:\n\n",
+    };
+    let mut rows = Vec::from_iter(shown.iter().map(row));
+    if let Some(own) = tuned.score {
+        let figures =
+            [Some(own.accuracy), Some(own.gap), None, None, own.auc, own.disparate_impact];
+        let cells = figures.map(figure).into_iter().chain(varied.iter().map(|_| figure(None)));
+        rows.push(["your score".to_owned()].into_iter().chain(cells).collect());
+    }
+    text + &summary::table(&header, &rows, 1)
 }

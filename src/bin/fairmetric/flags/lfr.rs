@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use fairmetric::{Audit, AuditOptions, LfrFit, LfrParams, Model, StopReason, Table};
+use fairmetric::{Audit, AuditOptions, LfrFit, LfrParams, Model, OutputFile, StopReason, Table};
 
 use super::{FitFlags, Fitting, Needs, ReadingFlags, TripletFlags};
 use crate::console::Console;
-use crate::failure::Outcome;
+use crate::failure::{Outcome, bail};
+use crate::rescue::is_same_file;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = None)]
@@ -17,6 +18,10 @@ pub struct LfrFlags {
     /// Report figures on this table too
     #[arg(long, value_name = "FILE", conflicts_with = "holdout")]
     test: Option<PathBuf>,
+    /// Write a report on the model, as one self-contained page. It is of the --holdout or --test rows,
+    /// and without those has no certificate
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
     /// Judgements of which rows are alike, which shape the weighted model's feature weights. With --id
     /// they hold its values, rather than row numbers
     #[arg(long, value_name = "FILE", help_heading = "Triplet files")]
@@ -52,15 +57,31 @@ impl LfrFlags {
         std::iter::once(&self.data).chain(optional).map(PathBuf::as_path).collect()
     }
 
+    /// The last lines of a summary.
+    pub fn saved(&self) -> String {
+        let report = self.html.as_ref().map(|html| format!("Saved {}\n", html.display()));
+        self.fit.saved() + &report.unwrap_or_default()
+    }
+
     /// Adds to the params the models and triplets that these flags name.
     pub fn job<'a>(&'a self, mut params: LfrParams, console: &'a Console) -> Outcome<LfrJob<'a>> {
         self.triplet_file.check_used(self.triplets.is_some())?;
+        if let Some(html) = &self.html {
+            OutputFile::check(
+                html,
+                &[self.inputs().as_slice(), self.fit.init.as_deref().as_slice()].concat(),
+            )?;
+            if is_same_file(html, &self.fit.output) {
+                bail!(usage, "--html and -o name the same file");
+            }
+        }
         let fitting = self.fit.start(&self.inputs(), &mut params.run, console)?;
         params = params.checkpoint(self.fit.checkpoint_every, fitting.keeper());
         // Groups and labels may be codes, whose spelling matters.
         let roles =
             params.sensitive.iter().chain(&params.target).flat_map(|spec| spec.split('=').next());
-        let mut needs = Needs::of(&params.encoding).text(&params.id).text(roles);
+        let mut needs =
+            Needs::of(&params.encoding).text(&params.id).text(roles).numbers(&params.score);
         if let Some(path) = &self.metric {
             let metric = Model::load(path)?.into_metric()?;
             needs = needs.with_metric(&metric);
@@ -86,19 +107,17 @@ impl LfrJob<'_> {
         Ok(Tables { training, test: self.flags.test.as_ref().map(read).transpose()? })
     }
 
-    pub fn audit_options(&self) -> AuditOptions {
-        AuditOptions::new().seed(self.params.run.seed)
-    }
-
     /// Audits the test rows, if there are any, and saves the model: as the output if all went
-    /// well, and otherwise beside it.
-    pub fn conclude(&self, fit: &LfrFit, tables: &Tables, probes: bool) -> Outcome<Option<Audit>> {
+    /// well, and otherwise beside it. Then writes any report.
+    pub fn conclude(&self, fit: &LfrFit, tables: &Tables) -> Outcome<Option<Audit>> {
         let (Fitting { rescue, console, .. }, Tables { training, test }) = (&self.fitting, tables);
         if fit.stop_reason == StopReason::Interrupted {
             rescue.keep(fit.model.clone());
             return Ok(None);
         }
-        let options = self.audit_options().probes(probes).confidence(fit.params.level());
+        let (html, seed) = (self.flags.html.as_ref(), self.params.run.seed);
+        let options = AuditOptions::new().seed(seed).confidence(fit.params.level());
+        let options = options.probes(console.json || html.is_some());
         let audit = match test {
             Some(test) => Some(options.audit_beside(fit, training, test)),
             None => self.params.holdout.map(|_| options.audit_holdout(fit, training)),
@@ -115,6 +134,19 @@ impl LfrJob<'_> {
             };
             console.notices(about_test(audit.notices.messages(), fit.notices.messages()));
             console.warnings(about_test(audit.notices.warnings(), fit.notices.warnings()));
+        }
+        if let Some(html) = html {
+            let page = match &audit {
+                Some(audit) => audit.html(),
+                None => {
+                    console.warnings([
+                        "the report is of the training rows, so it has no certificate; \
+                        --holdout 0.3 keeps some rows for it",
+                    ]);
+                    options.audit_test(&fit.model, training)?.html()
+                }
+            };
+            OutputFile::save(html, page.as_bytes())?;
         }
         Ok(audit)
     }
