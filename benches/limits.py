@@ -21,6 +21,7 @@ COMMANDS = [
     "fit lfr --max-gap 0.02 --prototypes 2",
     "fit lfr --max-gap 0.02 --prototypes 4 --guide none",
     "tune --max-gap 0.02",
+    "tune --max-gap 0.02 --mode soft",
     "tune --max-gap 0.02 --mode code",
 ]
 RARE_COMMANDS = [
@@ -67,7 +68,7 @@ class Simulation:
         gaps, limits = [], []
         for seed in range(tables):
             if report := self.fit(command, rows, seed):
-                is_soft = command.startswith("tune") and "--mode code" not in command
+                is_soft = "--mode soft" in command
                 a, b = self.shares("predict" if is_soft else "transform")
                 gaps.append(np.abs(a - b).sum() / 2)
                 limits.append(report["gap_upper_limit"])

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Runs every test and check. It first installs what they need: a software Vulkan driver if there is
-# no GPU adapter, Vulkan's validation layers, Tint into target/tint, and the Python tools into .venv.
+# no GPU adapter, Vulkan's validation layers, Tint into target/tint, PostgreSQL, and the Python tools
+# into .venv.
 # FAIRMETRIC_SKIP_GPU_TESTS=1 goes without an adapter.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -90,6 +91,8 @@ if [ "${FAIRMETRIC_SKIP_GPU_TESTS:-}" != 1 ]; then
 fi
 
 step "Python tests"
+command -v initdb >/dev/null || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null ||
+  apt_install postgresql
 extension=target/debug/lib_engine.so
 [ "$(uname)" != Darwin ] || extension=target/debug/lib_engine.dylib
 install "$extension" python/fairmetric/_engine.abi3.so

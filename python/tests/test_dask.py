@@ -178,6 +178,7 @@ def test_awkward_partitions_give_the_encoder_and_the_evaluation_of_the_whole_tab
         {"use_group": True},
         {"mode": "code"},
         {"max_gap": 0.02, "use_group": True, "sensitive": ["group", "years>19"]},
+        {"max_gap": 0.02, "each": True, "sensitive": ["group", "team"], "score_column": "skill"},
         {"max_gap": 0.02, "guide": "none", "fairness": "opportunity", "max_iter": 100},
     ],
 )
@@ -272,7 +273,9 @@ def test_an_audit_counts_all_rows_and_knows_seen_and_repeated_ones(client):
     seen = applicants(0, 30_000)
     estimator = FairRepresentation(sensitive="group", mode="code").fit(seen, seen.hired)
     frame, whole = both(range(1, 4), 30_000)
-    for groups in ({}, {"sensitive": ["team=red", "years>=38"]}):
+    frame, whole = (own.assign(town=own.team.where(own.years > 2)) for own in (frame, whole))
+    two = {"sensitive": ["town=red", "years>=38"]}
+    for groups in ({}, two, two | {"each": True}):
         remote = on_dask.audit(estimator, frame, probes=False, **groups)
         local = fairmetric.audit(estimator, whole, probes=False, **groups)
         assert remote["auc"] == pytest.approx(local["auc"], abs=0.01) and remote["certificate"]

@@ -45,13 +45,24 @@ def test_a_notebook_shows_the_page_in_a_frame(people):
 
 def test_the_default_grid_meets_a_target_with_a_model_that_refits_to_itself(people):
     with pytest.warns(fairmetric.ModelWarning, match="too few to vouch for a gap"):
-        tuned = fairmetric.tune(people, people.hired, sensitive="group", max_gap=0.05)
+        tuned = fairmetric.tune(people, people.hired, sensitive="group", max_gap=0.05, mode="soft")
     rates = pd.Series(tuned.model.predict(people) == "yes").groupby(people.group).mean()
     assert rates.max() - rates.min() <= 0.05
     assert len(tuned.candidates) == 16
     assert tuned.candidates[tuned.selected]["params"] == tuned.model.params_
     again = clone(tuned.model).fit(people, people.hired)
     assert (again.prototypes_ == tuned.model.prototypes_).all()
+
+
+def test_the_frontier_keeps_its_model_within_the_limit_and_places_a_score(people):
+    roles = {"sensitive": "group", "score_column": "skill", "features": ["years", "team"]}
+    with pytest.warns(fairmetric.ModelWarning, match="too few to vouch for a gap"):
+        tuned = fairmetric.tune(people, people.hired, max_gap=0.05, **roles)
+    rates = pd.Series(tuned.model.predict(people) == "yes").groupby(people.group).mean()
+    assert rates.max() - rates.min() <= 0.05 < tuned.score["gap"]
+    assert clone(tuned.model).fit(people, people.hired).params_["guide"] == "trees"
+    (column, value), *_ = tuned.model.reasons(people[:1], 2, values=True)[0]
+    assert (column, float(value)) == ("skill", people.skill[0])
 
 
 def test_a_missed_target_raises_with_the_candidates(people):

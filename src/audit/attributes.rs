@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::interval::decision_gap_interval;
-use super::subject::{Certifiable, Subject};
+use super::subject::{Basis, Certifiable};
 use super::{Certificate, GroupAudit};
 use crate::problem::tally::Tally;
 use crate::problem::variant::Fairness;
@@ -17,8 +17,8 @@ use crate::problem::variant::Fairness;
 pub struct AttributeAudit {
     /// Each group that has rows, by name.
     pub groups: BTreeMap<String, GroupAudit>,
-    /// The rows that lack a value, and so are in no group. `None` if they were not counted.
-    pub unknown: Option<usize>,
+    /// The rows that lack a value, and so are in no group.
+    pub unknown: usize,
     /// The largest difference in positive-decision rate between two groups.
     pub decision_gap: Option<f64>,
     /// Where the population's decision gap lies.
@@ -37,23 +37,13 @@ pub struct AttributeAudit {
     pub certificate: Option<Certificate>,
 }
 
-/// What all the attributes of an audit are measured under.
-#[derive(Clone, Copy)]
-pub(super) struct Basis<'a> {
-    pub subject: &'a Subject,
-    pub confidence: f64,
-    pub has_labels: bool,
-    /// What a certificate says of the test for an overlap with the fit.
-    pub overlap_caveat: &'a str,
-}
-
 impl AttributeAudit {
     /// `names` has the name of each of the tally's groups that is to be listed.
     pub(super) fn new<'a>(
         basis: Basis<'_>,
         tally: &Tally,
         names: impl Iterator<Item = Option<&'a String>>,
-        unknown: Option<usize>,
+        unknown: usize,
     ) -> Self {
         let Basis { subject, confidence, has_labels, overlap_caveat } = basis;
         let (decides, has_a_pair) = (!subject.labels.is_empty(), tally.has_a_pair());

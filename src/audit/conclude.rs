@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::attributes::Basis;
 use super::curves::{self, Curves, Scored};
 use super::duplicates::DuplicateRows;
 use super::lfr::portraits::OwnModel;
 use super::people::has_equal_weights;
-use super::subject::{Certifiable, Obstacle, Subject};
+use super::subject::{Basis, Certifiable, Obstacle, Subject};
 use super::{AttributeAudit, Audit, AuditOptions, some_of};
 use crate::data::split::RowSplit;
 use crate::data::{Attribute, Dataset};
@@ -52,16 +51,9 @@ pub(super) struct AuditInput<'a> {
     /// What the model was fitted for.
     pub criterion: Fairness,
     pub target: Option<&'a str>,
-    pub rows_are: AuditedRows,
-}
-
-/// Which of a table's rows are audited.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum AuditedRows {
-    All,
-    HeldOut,
-    /// Some are at hand, and the tally has the rest.
-    Sampled,
+    pub is_holdout: bool,
+    /// See [`Dataset::left_out`].
+    pub left_out: Vec<usize>,
 }
 
 impl AuditOptions {
@@ -126,8 +118,7 @@ impl AuditOptions {
         }
         input.warn(criterion, &mut notices);
         let (curves, confidence) = (input.curves(), self.level());
-        let left_out = input.left_out()?;
-        let AuditInput { dataset, rows, outputs, overlap_caveat, .. } = input;
+        let AuditInput { dataset, rows, outputs, overlap_caveat, left_out, .. } = input;
         let file = dataset.columns.table.name();
         let splits = dataset.sensitive.iter().flat_map(|sensitive| &sensitive.splits);
         let subject = Arc::new(Subject {
@@ -137,7 +128,7 @@ impl AuditOptions {
             data: Path::new(file)
                 .file_name()
                 .map_or(file.into(), |name| name.display().to_string()),
-            is_holdout: input.rows_are == AuditedRows::HeldOut,
+            is_holdout: input.is_holdout,
             tally: input.tally,
             target: input.target.map(String::from),
             labels: outputs.labels,
@@ -168,8 +159,7 @@ impl AuditOptions {
         let measure = |tally: &Tally, names: Vec<Option<&String>>, at: usize| {
             let groups = tally.groups().zip(&names).filter(|(_, name)| name.is_none());
             let audited: usize = groups.map(|((_, group), _)| group.rows).sum();
-            let unknown = left_out.as_ref().map(|rows| rows[at] + audited);
-            AttributeAudit::new(basis, tally, names.into_iter(), unknown)
+            AttributeAudit::new(basis, tally, names.into_iter(), left_out[at] + audited)
         };
         let of_attribute = |(at, own): (usize, &Attribute)| {
             let names = (0..own.parts()).map(|part| own.groups.get(part)).collect();
@@ -240,21 +230,6 @@ pub(super) fn are_probabilities(scores: &[f64]) -> bool {
 }
 
 impl AuditInput<'_> {
-    /// The rows that were left out for lacking a value: for each attribute, and last in all. `None` if
-    /// only some rows are at hand.
-    fn left_out(&self) -> Result<Option<Vec<usize>>> {
-        let Some(sensitive) = &self.dataset.sensitive else { return Ok(Some(vec![0])) };
-        let rows = Vec::from_iter(self.dataset.lacking());
-        if self.rows_are == AuditedRows::Sampled && !sensitive.each {
-            return Ok(None);
-        } else if rows.is_empty() {
-            return Ok(Some(vec![0; sensitive.splits.len() + 1]));
-        }
-        let lacking = sensitive.lacking(&self.dataset.columns)?;
-        let counts = lacking.iter().map(|lacks| rows.iter().filter(|&&row| lacks[row]).count());
-        Ok(Some(counts.chain([rows.len()]).collect()))
-    }
-
     fn curves(&self) -> Curves {
         let RowOutputs { scores, decided, multiclass, .. } = &self.outputs;
         let Some(scores) = scores else { return Curves::default() };

@@ -67,8 +67,8 @@ pub struct Audit {
     pub threshold: Option<f64>,
     /// Each crossed group that has rows, by name.
     pub groups: BTreeMap<String, GroupAudit>,
-    /// The rows that lack a sensitive value, and so are in none of those. `None` if they were not counted.
-    pub unknown: Option<usize>,
+    /// The rows that lack a sensitive value, and so are in none of those.
+    pub unknown: usize,
     /// Whether the attributes were compared one by one, in place of their crossing.
     pub each: bool,
     /// The figures of each sensitive attribute by itself, by its spec.

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::attributes::Basis;
 use super::interval::{rate_interval, ratio_intervals};
-use super::subject::{Certifiable, Subject};
+use super::subject::{Basis, Certifiable, Subject};
 use crate::problem::ranks::normal_quantile;
 use crate::problem::tally::{Cell, Tally};
 

@@ -56,6 +56,16 @@ pub(super) struct Subject {
     pub curves: Curves,
 }
 
+/// What all the attributes of an audit are measured under.
+#[derive(Clone, Copy)]
+pub(super) struct Basis<'a> {
+    pub subject: &'a Subject,
+    pub confidence: f64,
+    pub has_labels: bool,
+    /// What a certificate says of the test for an overlap with the fit.
+    pub overlap_caveat: &'a str,
+}
+
 impl Subject {
     /// What a reader calls one of the codes.
     pub fn code_word(&self) -> &'static str {

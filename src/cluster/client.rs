@@ -57,6 +57,7 @@ struct Found<'a> {
     sizes: Vec<Size>,
     /// By numeric column.
     numbers: Vec<Summary>,
+    left_out: Vec<usize>,
     notices: Notices,
 }
 
@@ -104,7 +105,7 @@ fn gather_statistics<'a>(
     let mut notices = Notices::default();
     dataset.mention_unusable(statistics.presence, &mut notices)?;
     statistics.notices.into_iter().for_each(|note| notices.add_note(note));
-    Ok(Found { remote, sizes, numbers: statistics.numbers, notices })
+    Ok(Found { remote, sizes, numbers: statistics.numbers, left_out: statistics.left_out, notices })
 }
 
 /// As [`LfrParams::fit`] on the table that the shards hold.
@@ -130,7 +131,7 @@ pub fn fit(params: &LfrParams, sample: &SchemaSample, ask: Ask<'_>) -> Result<Lf
         let rows =
             TrainingRows { weights: Some(&weights), ..TrainingRows::of(&dataset, &dataset.usable) };
         let mut space = choose_space(&config, &dataset, rows, &mut notices)?;
-        let Found { mut remote, mut sizes, numbers, notices: counted } =
+        let Found { mut remote, mut sizes, numbers, notices: counted, .. } =
             gather_statistics(ask, &mut dataset, &space, placement)?;
         notices.merge(counted);
         if let (None, Space::Encoded(encoder)) = (&config.init, &mut space) {
@@ -172,12 +173,12 @@ pub fn audit(
     ask: Ask<'_>,
 ) -> Result<Audit> {
     options.audit_counted(model, &sample.table, &sample.is_drawn, |dataset| {
-        let Found { remote, sizes, notices, .. } =
+        let Found { remote, sizes, left_out, notices, .. } =
             gather_statistics(ask, dataset, &model.schema.space, Placement::default())?;
         let question = Question::Audit { model: file_of(model), usable: Size::sum(&sizes).rows };
         let Answer::Audit(digest, tally) = remote.put(&question)? else {
             return Err(out_of_step());
         };
-        Ok(Counted { tally, digest, notices })
+        Ok(Counted { tally, left_out, digest, notices })
     })
 }

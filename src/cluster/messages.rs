@@ -85,6 +85,7 @@ pub(super) enum Answer {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Statistics {
     pub presence: Presence,
+    pub left_out: Vec<usize>,
     /// Each group that has usable rows, and its size by class and then without a label.
     pub groups: Vec<(String, GroupValues, Vec<Size>)>,
     /// By numeric column.
@@ -152,6 +153,7 @@ impl Statistics {
     fn merge(&mut self, other: Self) {
         let add = |(own, more): (&mut Size, Size)| *own = Size::sum(&[*own, more]);
         self.presence.merge(other.presence);
+        self.left_out.iter_mut().zip(other.left_out).for_each(|(own, more)| *own += more);
         for (name, values, sizes) in other.groups {
             match self.groups.iter_mut().find(|group| group.0 == name) {
                 Some((.., own)) => own.iter_mut().zip(sizes).for_each(add),

@@ -148,6 +148,7 @@ impl<'a> ShardRows<'a> {
                 let groups = names.iter().cloned().zip(values.iter().cloned()).zip(by_group);
                 Answer::Statistics(Statistics {
                     presence: self.dataset.presence(),
+                    left_out: self.dataset.left_out()?,
                     groups: groups.map(|((name, values), sizes)| (name, values, sizes)).collect(),
                     numbers: self.located.encoded.summaries(all.rows, all.roles.weights),
                     notices: self.notices.notes(),

@@ -203,9 +203,20 @@ impl<'a> Dataset<'a> {
     }
 
     /// The rows that have some weight, and lack a group.
-    pub fn lacking(&self) -> impl RowIter {
+    fn lacking(&self) -> impl RowIter {
         let (rows, counts) = (self.columns.table.rows(), Weights::counts(&self.weights));
         (0..rows).filter(move |&row| self.groups.codes[row] == NO_GROUP && counts(row))
+    }
+
+    /// How many of those lack each attribute, and last how many there are.
+    pub fn left_out(&self) -> Result<Vec<usize>> {
+        let (rows, mut counts) = (Vec::from_iter(self.lacking()), Vec::new());
+        for split in self.sensitive.iter().flat_map(|sensitive| &sensitive.splits) {
+            let read = || split.read(&self.columns.get(&split.column)?, &mut Notices::default());
+            let parts = if rows.is_empty() { Vec::new() } else { read()? };
+            counts.push(rows.iter().filter(|&&row| parts[row] == NO_GROUP).count());
+        }
+        Ok([counts, vec![rows.len()]].concat())
     }
 
     fn unlabelled(&self) -> impl RowIter {

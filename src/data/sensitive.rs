@@ -67,15 +67,6 @@ impl Sensitive {
         Attributes::each(self.splits.iter().map(RowSplit::spec), values)
     }
 
-    /// Whether each row lacks its value, for each split.
-    pub fn lacking(&self, columns: &Columns<'_>) -> Result<Vec<Vec<bool>>> {
-        let of_split = |split: &RowSplit| {
-            let parts = split.read(&columns.get(&split.column)?, &mut Notices::default())?;
-            Ok(parts.into_iter().map(|part| part == NO_GROUP).collect())
-        };
-        self.splits.iter().map(of_split).collect()
-    }
-
     /// The name of a crossed group, from its name in the splits `before` this one and its value here.
     pub fn name(&self, before: &str, split: usize, value: Option<&str>) -> String {
         let column = &self.splits[split].column;

@@ -128,6 +128,7 @@ fn export<P: Program>(model: &Model, mut program: P) -> Result<Export> {
 fn differences(model: &Model) -> Vec<&'static str> {
     let has = |test: fn(&Encoder) -> bool| model.encoder().is_some_and(test);
     let notes = [
+        (true, "Columns must have the very names that the model has for them."),
         (
             true,
             "Any other spelling of a category counts as an unseen one, where fairmetric would also pass \

@@ -162,7 +162,11 @@ fn a_rule_gives_the_labels_that_a_column_of_its_outcomes_would() {
     let [rule, column] = [("grades", "grade>=10"), ("passed", "grade")].map(|(file, target)| {
         scratch.ok(&format!("fit lfr {file}.csv --target {target} --sensitive sex -o m.json"));
         let audit = scratch.json(&format!("audit m.json {file}.csv"));
-        (scores(&scratch.ok("predict m.json grades.csv").out), audit["groups"].clone())
+        // The labels' own names differ.
+        let names = [("grade<10", "0"), ("grade>=10", "1")];
+        let groups =
+            names.iter().fold(audit["groups"].to_string(), |text, (a, b)| text.replace(a, b));
+        (scores(&scratch.ok("predict m.json grades.csv").out), groups)
     });
     assert_eq!(rule, column);
 }

@@ -56,7 +56,18 @@ pub const MODELS: [(&str, &str, &str); 8] = [
 ];
 
 /// The kinds that version 2 added.
-pub const NEWER_MODELS: [(&str, &str, &str); 10] = [
+pub const NEWER_MODELS: [(&str, &str, &str); 13] = [
+    (
+        "lfr-each",
+        "fit lfr ROWS --sensitive age>40 --each --max-gap 0.3",
+        "transform M rows.csv --as memberships",
+    ),
+    ("lfr-score", "tune ROWS --score age --max-gap 0.3", "transform M rows.csv --as memberships"),
+    (
+        "lfr-score-alone",
+        "fit lfr rows.csv --sensitive team --score age --max-gap 0.3 --prototypes 3",
+        "transform M rows.csv",
+    ),
     ("lfr-default", "fit lfr rows.csv --sensitive team --target hired", "predict M rows.csv"),
     (
         "lfr-by-person",
@@ -200,6 +211,7 @@ fn help_lists_the_flags_that_it_listed() {
         "neighbours",
         "audit",
         "measure",
+        "export",
         "inspect",
         "devices",
         "bench",
@@ -222,7 +234,14 @@ fn help_lists_the_flags_that_it_listed() {
 fn keys(value: &Value, path: &str, all: &mut BTreeSet<String>) {
     match value {
         Value::Object(map) => map.iter().for_each(|(key, value)| {
-            let by_name = [".groups", "ratios", "decision_importances", "retained"];
+            let by_name = [
+                ".groups",
+                "ratios",
+                "decision_importances",
+                "retained",
+                ".attributes",
+                ".decisions",
+            ];
             let key = if by_name.iter().any(|map| path.ends_with(map)) { "NAME" } else { key };
             keys(value, &format!("{path}.{key}"), all);
         }),
@@ -241,6 +260,9 @@ fn reports_have_the_keys_that_they_had() {
     for (name, command) in [
         ("fit lfr", format!("fit lfr {german} --holdout 0.5 -o d.json")),
         ("fit lfr", format!("fit lfr {german} --mode soft --holdout 0.5 -o m.json")),
+        ("fit lfr", format!("fit lfr {german} --each -o e.json")),
+        ("export", "export e.json -o e.onnx".to_owned()),
+        ("tune", format!("tune {german} --score duration -o s.json")),
         ("tune", format!("tune {german} --parity-weight 0.1 -o t.json")),
         ("fit metric", "fit metric @wine.csv --labels cultivar --cost 0.01 -o w.json".to_owned()),
         ("fit metric", "fit metric --triplets triplets.csv --auto -o a.json".to_owned()),

@@ -115,7 +115,7 @@ fn a_fit_that_is_stopped_on_a_sample_resumes_and_a_search_samples_too() {
     let resumed = weighted().init(stopped.model).run(run()).fit(table).unwrap();
     assert_eq!(stopped.iterations + resumed.iterations, 60);
 
-    let tuned = TuneParams::new(params().run(run())).prototypes([3, 4]).max_gap(0.1).fit(table);
+    let tuned = TuneParams::new(weighted().run(run())).prototypes([3, 4]).max_gap(0.1).fit(table);
     let refit: LfrFit = tuned.unwrap().fit.unwrap();
     assert!(refit.train_gap <= 0.1 && refit.row_passes < 0.5 * refit.evaluations as f64);
 }

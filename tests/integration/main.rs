@@ -18,6 +18,7 @@ mod folders;
 mod frozen;
 mod joined;
 mod large;
+mod lending;
 mod lfr;
 mod limits;
 mod loans;

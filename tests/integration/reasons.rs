@@ -1,6 +1,6 @@
 //! The columns that `predict --reasons` gives for a decision.
 
-use fairmetric::{Distance, Encoding, LfrParams, MetricParams, Mode, Table};
+use fairmetric::{Distance, Encoding, LfrParams, MetricParams, Mode, ReadOptions, Table};
 use rand::RngExt;
 
 use crate::loans::{FIT, with_loans};
@@ -13,7 +13,13 @@ fn a_planted_column_is_the_first_reason_for_either_decision() {
     for flags in ["", "--mode soft", "--mode code --bins 4", "--max-gap 0.05 --use-group"] {
         scratch.ok(&format!("{fit} {flags}"));
         let predicted = scratch.json("predict m.json test.csv --reasons 3");
-        assert_eq!(predicted["columns"][4], "reason3");
+        assert_eq!(
+            [&predicted["columns"][6], &predicted["columns"][7]],
+            ["reason3", "reason3_value"]
+        );
+        let table = Table::read(scratch.path("test.csv"), &ReadOptions::new()).unwrap();
+        let debts = predicted["data"].as_array().unwrap().iter().zip(table.text("debt").unwrap());
+        assert!(debts.filter(|(row, _)| row[2] == "debt").all(|(row, debt)| row[3] == debt));
         for decision in ["no", "yes"] {
             let rows = predicted["data"].as_array().unwrap().iter();
             let rows: Vec<_> = rows.filter(|row| row[1] == decision).collect();

@@ -96,7 +96,7 @@ fn an_interrupted_fit_says_it_is_not_fair_and_resumes_in_its_stage() {
 #[test]
 fn an_interrupted_tune_resumes_from_its_progress_file() {
     let scratch = Scratch::new();
-    let job = "tune @adult-test.csv.gz --sensitive sex --target income --max-iter 150 -o m.json";
+    let job = "tune @adult-test.csv.gz --sensitive sex --target income --mode soft --max-iter 150 -o m.json";
     assert_has(
         interrupt(&scratch, job, "m.tune-progress.json", "INT").ends(130).err,
         "Repeat the same command",

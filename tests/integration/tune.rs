@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use fairmetric::{Device, LfrParams, RunOptions, TuneParams};
+use fairmetric::{Device, LfrParams, Mode, RunOptions, TuneParams};
 
 use crate::support::{GERMAN, ROWS, Scratch, assert_has, dataset, number, skips_gpu};
 
 fn german(run: RunOptions) -> TuneParams {
-    TuneParams::new(LfrParams::new().sensitive("age>25").target("credit").run(run))
+    TuneParams::new(LfrParams::new().sensitive("age>25").target("credit").mode(Mode::Soft).run(run))
 }
 
 #[test]

@@ -16,6 +16,7 @@ use crate::provenance::Digest;
 /// What all the usable rows come to.
 pub(crate) struct Counted {
     pub tally: Tally,
+    pub left_out: Vec<usize>,
     pub digest: Digest,
     pub notices: Notices,
 }
@@ -32,7 +33,7 @@ impl AuditOptions {
     ) -> Result<Audit> {
         require_fraction(message!([confidence]), self.confidence)?;
         let mut reading = ModelReading::new(model, table, self.weight.as_deref(), self)?;
-        let Counted { tally, digest, notices } = count(&mut reading.dataset)?;
+        let Counted { tally, left_out, digest, notices } = count(&mut reading.dataset)?;
         reading.notices = notices;
         let usable = &reading.dataset.usable;
         let rows: Vec<u32> = usable.iter().copied().filter(|&row| is_drawn[row as usize]).collect();
@@ -50,6 +51,12 @@ impl AuditOptions {
             has_duplicates.then_some(Obstacle::DuplicateRows),
             (!has_equal_weights(&reading.dataset, usable)).then_some(Obstacle::Weighted),
         ];
-        self.of_rows(&reading, &rows, &rows, obstacles.into_iter().flatten().next(), Some(tally))
+        self.of_rows(
+            &reading,
+            &rows,
+            &rows,
+            obstacles.into_iter().flatten().next(),
+            Some((tally, left_out)),
+        )
     }
 }

@@ -7,7 +7,7 @@ pub(super) mod portraits;
 use std::collections::BTreeMap;
 
 use self::portraits::OwnModel;
-use super::conclude::{AuditInput, AuditedRows, RowOutputs};
+use super::conclude::{AuditInput, RowOutputs};
 use super::leakage::Probes;
 use super::people::ids;
 use super::sampling::{self, SAMPLE_ROWS};
@@ -287,26 +287,25 @@ impl AuditOptions {
         self.of_rows(&reading, &rows, &everyone, overlap.map(Obstacle::Seen), None)
     }
 
-    /// Audits `rows`, which are among `everyone`. If they are a sample, `all_rows` replaces their tally.
+    /// Audits `rows`, which are among `everyone`. If they are a sample, `all_rows` has the tally
+    /// of all, and the numbers that were left out.
     fn of_rows(
         &self,
         reading: &ModelReading<'_>,
         rows: &[u32],
         everyone: &[u32],
         overlap: Option<Obstacle>,
-        all_rows: Option<Tally>,
+        all_rows: Option<(Tally, Vec<usize>)>,
     ) -> Result<Audit> {
         let ModelReading { model, dataset, located, .. } = reading;
         let mut notices = reading.notices.clone();
         located.encoded.watch_drift(rows, &mut notices);
         let scorer = Scorer::new(model, located, &reading.own_groups);
         let (outputs, tally) = reading.outputs(&scorer, rows)?;
-        let rows_are = match all_rows {
-            Some(_) => AuditedRows::Sampled,
-            None if rows.len() < everyone.len() => AuditedRows::HeldOut,
-            None => AuditedRows::All,
+        let (tally, left_out) = match all_rows {
+            Some(counted) => counted,
+            None => (tally, dataset.left_out()?),
         };
-        let tally = all_rows.unwrap_or(tally);
         let sample = sampling::sample(rows, SAMPLE_ROWS, self.seed);
         let (mut consistency, mut leakage, mut importances) = (None, BTreeMap::new(), Vec::new());
         if self.has_probes() {
@@ -340,7 +339,8 @@ impl AuditOptions {
             own: Some(OwnModel::new(model, &scorer, &located.encoded, &sample)),
             criterion: model.settings.fairness,
             target: model.target(),
-            rows_are,
+            is_holdout: rows.len() < everyone.len(),
+            left_out,
         };
         let mut audit = Audit { consistency, leakage, ..self.conclude(input, notices)? };
         for importance in importances {

@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use ndarray::Array2;
 
 use self::released::Released;
-use super::conclude::{AuditInput, AuditedRows, RowOutputs};
+use super::conclude::{AuditInput, RowOutputs};
 use super::leakage::{Leakage, Probes};
 use super::sampling::{SAMPLE_ROWS, sample};
 use super::subject::Certifiable;
@@ -72,7 +72,8 @@ impl AuditOptions {
             own: None,
             criterion: built_on.map_or(Fairness::Parity, |model| model.settings.fairness),
             target: dataset.target.as_ref().map(Target::column),
-            rows_are: AuditedRows::All,
+            is_holdout: false,
+            left_out: dataset.left_out()?,
         };
         let audit = self.conclude(input, notices)?;
         let (released_distance, released_rows) =

@@ -57,7 +57,14 @@ fn of_label(audit: &Audit, title: &'static str, label: Option<&str>) -> Section 
         section = section.with(table(caption, &audit.groups, audit.unknown, label));
         section = section.note_if(audit.each, note.to_owned());
     }
-    let has_left_out = !audit.each && audit.unknown > Some(0);
+    let all = audit.attributes.iter().map(|(_, own)| &own.groups).chain([&audit.groups]);
+    let is_highest =
+        |group: &GroupAudit| label.is_some_and(|own| group.decisions[own].ratio == Some(1.0));
+    let rests_on_few =
+        all.flat_map(BTreeMap::values).any(|own| own.rows < TINY_GROUP && is_highest(own));
+    let few = "Where the highest rate is that of a group with few rows, the ratios to it are mostly noise.";
+    section = section.note_if(rests_on_few, few.to_owned());
+    let has_left_out = !audit.each && audit.unknown > 0;
     let left_out = "Rows with an unknown value take no part in any figure. They are counted in the whole \
         table, and not only among any rows that were held out.";
     section.note_if(has_left_out, left_out.to_owned())
@@ -66,7 +73,7 @@ fn of_label(audit: &Audit, title: &'static str, label: Option<&str>) -> Section 
 fn table(
     caption: String,
     groups: &BTreeMap<String, GroupAudit>,
-    unknown: Option<usize>,
+    unknown: usize,
     label: Option<&str>,
 ) -> Content {
     let plain = |text: String| [text, String::new()];
@@ -84,8 +91,7 @@ fn table(
         cells
     };
     let head = ["Group", "Rows", "Rate", "Ratio"][..if label.is_some() { 4 } else { 2 }].to_vec();
-    let mut last =
-        vec![plain("Unknown".into()), plain(unknown.map_or("not counted".into(), count))];
+    let mut last = vec![plain("Unknown".into()), plain(count(unknown))];
     last.resize(head.len(), plain("–".into()));
     Content::Figures { caption, head, rows: groups.iter().map(row).chain([last]).collect() }
 }

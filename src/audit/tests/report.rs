@@ -15,7 +15,7 @@ const MARKUP: &str = "<script>x</script><img src=a onerror='x'>";
 fn assert_inert(html: &str) {
     const TAGS: &str = "!DOCTYPE html head meta title style body header h1 h2 h3 p main section dl \
         div dt dd b i small ul li figure figcaption svg rect span line text polyline circle \
-        article table thead tbody tr th td footer";
+        article details summary table caption thead tbody tr th td footer";
     let tags = || html.split('<').skip(1).map(|rest| rest.split_once('>').unwrap().0);
     let names: BTreeSet<&str> =
         tags().filter_map(|tag| tag.trim_start_matches('/').split_whitespace().next()).collect();

@@ -74,7 +74,7 @@ fn attribute(spec: &str, own: &AttributeAudit) -> String {
         own.certificate.as_ref().map(|own| format!(", certified within {}", at_most(own.bound))),
     );
     text.extend(
-        own.unknown.filter(|&rows| rows > 0).map(|rows| format!("; {} unknown", count(rows))),
+        Some(own.unknown).filter(|&rows| rows > 0).map(|rows| format!("; {} unknown", count(rows))),
     );
     text + "\n"
 }

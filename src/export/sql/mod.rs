@@ -97,10 +97,13 @@ impl Query {
 
     /// An output's columns, by name.
     fn output(&mut self, name: String, output: Output<Value>) -> Vec<(String, String)> {
+        // In PostgreSQL, a sum of constants alone is a decimal.
+        let double = |number: &Reference| format!("CAST({number} AS DOUBLE PRECISION)");
         match output {
-            Output::Integer(code) | Output::Number(code) => vec![(name, code[0].to_string())],
+            Output::Integer(code) => vec![(name, code[0].to_string())],
+            Output::Number(number) => vec![(name, double(&number[0]))],
             Output::Point(point, names) => {
-                names.into_iter().zip(point.iter().map(ToString::to_string)).collect()
+                names.into_iter().zip(point.iter().map(double)).collect()
             }
             Output::Label(class, labels) => {
                 let case = |(at, label): (usize, &String)| {

@@ -48,10 +48,13 @@ pub(crate) fn of_unmeasured(
     let left_out = strata.iter().zip(unmeasured).filter(|(own, is)| **is && own.weight > 0.0);
     let mut names: Vec<_> = left_out.filter_map(|(own, _)| all[own.group].clone()).collect();
     names.dedup();
+    let crosses =
+        set.dataset.sensitive.as_ref().is_some_and(|own| own.splits.len() > 1 && !own.each);
+    let apart = crosses.then(|| message!("; " [each] " compares the attributes one by one"));
     if !names.is_empty() {
         notices.warn(message!("where these groups have too few rows to measure, they did "
             "not steer the fit and are left out of its gaps and ratios, so the model may be unfair "
-            "to them: " (listed(&names))));
+            "to them: " (listed(&names)) (apart.unwrap_or_default())));
     }
     names
 }
