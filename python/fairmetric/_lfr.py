@@ -369,7 +369,7 @@ class FairRepresentation(ClassifierMixin, Estimator):
             without_groups=self.sensitive is not None and not specs,
             id=person,
             target=target,
-            score=self.score_column,
+            score=None if self.score_column is None else str(self.score_column),
             weight=weight,
             positive=None if self.positive is None else spell(self.positive),
             triplets=read_triplets(triplets, inputs),

@@ -34,6 +34,8 @@ def applicants(rows, seed):
     debt = (random.lognormal(size=rows) * (1 + (sex == "M"))).round(2)
     gain = np.where(random.random(rows) < 0.6, 0, random.normal(size=rows).round(3))
     margin = 1 - np.log(debt + 0.1) + gain + 0.3 * town - (band == "x") + random.normal(size=rows)
+    branch = random.integers(0, 7, rows)
+    margin += np.array([2, 0, -2, 0, 0, 1, 0])[branch]
     frame = pd.DataFrame(
         {
             DEBT: np.where(random.random(rows) < 0.05, np.nan, debt),
@@ -41,6 +43,7 @@ def applicants(rows, seed):
             "points": (600 + 30 * (margin + random.normal(size=rows))).round(),
             TOWN: np.where(random.random(rows) < 0.05, None, np.array(TOWNS)[town]),
             "owner": random.choice(["yes", "no"], rows),
+            "branch": np.array(["007", "B12", "1.50", "C3", "A1", "02139", "D4"])[branch],
             "sex": sex,
             "band": np.where(random.random(rows) < 0.1, None, band),
             "age": age,
@@ -86,6 +89,9 @@ def test_every_row_of_adult_gets_its_code_and_decision(root, tmp_path, server):
     train, test = (pd.read_csv(root / f"datasets/adult-{s}.csv.gz") for s in ("train", "test"))
     model = FairRepresentation(sensitive="sex").fit(train, train["income"])
     assert_agrees(model, test, tmp_path, server)
+    # PostgreSQL must neither compile the trees, nor take the result for a row or two.
+    ((plan,),) = server.execute(f"EXPLAIN (FORMAT JSON) {(tmp_path / 'm.sql').read_text()}")
+    assert "JIT" not in plan[0] and plan[0]["Plan"]["Plan Rows"] > 1000
 
 
 SETTINGS = {
@@ -163,10 +169,12 @@ def test_a_row_that_predict_refuses_gets_no_decision(tmp_path, server):
         assert found[:4].isna().all(axis=None) and found[4:].notna().all(axis=None), runtime
 
     # SQLite's own import leaves every cell as text, and its casts take any word for 0.
-    text = rows[4:].astype(str).iloc[[0] * 4].assign(gain=["", " NA ", "1,234", "2.5e-1"])
-    found = runtimes.in_database(sqlite3.connect(":memory:"), tmp_path / "m.sql", text)
-    assert found["code"].isna().tolist() == [False, False, True, False]
-    assert found["code"].dropna().tolist() == model.transform(text.iloc[[0, 1, 3]])[:, 0].tolist()
+    good = ["", " NA ", "2.5e-1", "-.5", "+3.", "1E2"]
+    bad = ["1,234", "-", ".", "--1", "e", "1-2", "12-", "1.2.3", "2020-01-05", "1e", "1e+", ".e1"]
+    text = rows[4:].astype(str).iloc[[0] * len(good + bad)].assign(gain=good + bad)
+    found = runtimes.in_database(sqlite3.connect(":memory:"), tmp_path / "m.sql", text)["code"]
+    assert found[: len(good)].tolist() == model.transform(text[: len(good)])[:, 0].tolist()
+    assert found[len(good) :].isna().all()
     with pytest.raises(sqlite3.OperationalError, match="no such column"):
         lacking = rows.drop(columns="points")
         runtimes.in_database(sqlite3.connect(":memory:"), tmp_path / "m.sql", lacking)
@@ -184,5 +192,8 @@ def test_the_files_name_their_model_and_make_way_for_its_columns(cli, tmp_path, 
     assert "--keep" in report["warnings"][0]
     query = (tmp_path / "m.sql").read_text()
     assert digest in query.splitlines()[0] and 'FROM "a"."b"' in query
+    report = cli("export", model, "-o", tmp_path / "m.onnx", "--threshold", "0.9999", "--json")
+    assert "predicts `no` for everyone" in " ".join(report["warnings"])
+    assert "from a probability of 0.9999" in onnx.load(tmp_path / "m.onnx").doc_string
     with pytest.raises(ValueError, match="must end in .onnx or .sql"):
         fairmetric.load(model).export(tmp_path / "m.txt")

@@ -20,6 +20,7 @@ use self::sql::Query;
 use crate::data::Encoder;
 use crate::diagnostic::{Notices, Result, bail, message};
 use crate::io::OutputFile;
+use crate::lfr::LfrModel;
 use crate::model_file::Model;
 use crate::options::options;
 
@@ -59,6 +60,8 @@ pub struct Export {
     pub outputs: Vec<String>,
     /// The model's [`digest`](Model::digest), which the file states too.
     pub digest: String,
+    /// The probability from which a decision is positive, if there is such a decision.
+    pub threshold: Option<f64>,
     /// Reasons not to trust the model, and what to know of the file.
     #[serde(flatten)]
     pub notices: Notices,
@@ -104,10 +107,11 @@ impl ExportOptions {
 }
 
 fn export<P: Program>(model: &Model, mut program: P) -> Result<Export> {
-    let (mut notices, digest) = (Notices::default(), model.digest());
+    let (mut notices, digest, mut threshold) = (Notices::default(), model.digest(), None);
     let outcome: Outcome<P> = match model {
         Model::Lfr(model) => {
             model.add_caveats(&mut notices);
+            threshold = decisions(model, &mut notices);
             model::representation(&mut program, model)?
         }
         Model::Metric(model) => {
@@ -118,10 +122,30 @@ fn export<P: Program>(model: &Model, mut program: P) -> Result<Export> {
     let version = env!("CARGO_PKG_VERSION");
     let mut notes =
         vec![format!("Exported by fairmetric {version} from the model with the SHA-256 {digest}.")];
+    notes.extend(
+        threshold.map(|own| format!("A decision is positive from a probability of {own}.")),
+    );
     notes.extend(P::DIFFERENCES.iter().chain(&differences(model)).map(|&note| note.to_owned()));
     let (bytes, [inputs, outputs]) =
         program.finish(outcome.outputs, &outcome.refused, &notes, &mut notices)?;
-    Ok(Export { bytes, inputs, outputs, digest, notices })
+    Ok(Export { bytes, inputs, outputs, digest, threshold, notices })
+}
+
+/// The threshold, with warnings if the decisions are not those that the model's report shows.
+fn decisions(model: &LfrModel, notices: &mut Notices) -> Option<f64> {
+    let ([negative, positive], threshold) = (model.labels()?, model.settings.threshold);
+    if let Some(fitted) = model.history.fitted_threshold {
+        notices.warn(message!("the model was fitted at a threshold of {fitted}, so a report of this export's "
+            "decisions needs an audit with " [threshold = threshold]));
+    }
+    for (label, is_positive) in [(negative, false), (positive, true)] {
+        if model.prototype_scores().iter().all(|&score| (score >= threshold) == is_positive) {
+            notices.warn(message!(
+                "at a threshold of {threshold}, the export predicts `{label}` for everyone"
+            ));
+        }
+    }
+    Some(threshold)
 }
 
 /// Where an export of this model differs from the program, in either format.
@@ -132,7 +156,7 @@ fn differences(model: &Model) -> Vec<&'static str> {
         (
             true,
             "Any other spelling of a category counts as an unseen one, where fairmetric would also pass \
-            over Unicode forms, repeated spaces and other ways to write a number.",
+            over Unicode forms, repeated spaces and marks for thousands. A date is a category, and must be the same text.",
         ),
         (true, "Nothing here warns of missing cells, unseen categories or rows that have drifted."),
         (

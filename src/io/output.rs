@@ -45,7 +45,7 @@ impl OutputFile {
         let is_output = |input: &PathBuf| output.is_some() && handle(input) == output;
         if let Some(input) = files.into_iter().find(is_output) {
             bail!(Usage, "the output " (path.display()) " would overwrite the input "
-                (input.display()) "; choose another " [output]);
+                (input.display()) "; write to another path");
         }
         let holds_it = |input: &&&Path| {
             let folder = folder_of(path).canonicalize().unwrap_or_default();
@@ -55,7 +55,7 @@ impl OutputFile {
         };
         if let Some(folder) = inputs.iter().find(holds_it) {
             bail!(Usage, "the output " (path.display()) " would become a part of the input "
-                (folder.display()) "; choose another " [output]);
+                (folder.display()) "; write to another path");
         }
         Self::create(path).map(drop)
     }

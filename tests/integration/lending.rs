@@ -134,6 +134,25 @@ fn a_price_without_a_target_gets_even_grades_that_rise_with_it() {
 }
 
 #[test]
+fn a_better_score_does_not_lower_a_grade() {
+    let people = draw(6000, 0, COMMON);
+    let with_scores = |scores: Vec<f64>| people.table.clone().with_numbers("s", scores).unwrap();
+    let fit = params()
+        .score("s")
+        .max_gap(0.03)
+        .prototypes(5)
+        .fit(&with_scores(people.chances.clone()))
+        .unwrap();
+    let by_score = Vec::from_iter(
+        (1..40).map(|step| codes(&fit.model, &with_scores(vec![f64::from(step) / 40.0; 6000]))),
+    );
+    let falls = |row: &usize| by_score.windows(2).any(|pair| pair[1][*row] < pair[0][*row]);
+    assert!(
+        (0..6000).filter(falls).count() < 60 && by_score[38].sum() > by_score[0].sum() + 12_000.0
+    );
+}
+
+#[test]
 fn a_score_that_cannot_serve_is_refused_with_the_cause() {
     let scratch = with_loans();
     let fit = "fit lfr train.csv --sensitive team --target paid -o m.json --score";
@@ -141,6 +160,7 @@ fn a_score_that_cannot_serve_is_refused_with_the_cause() {
     scratch.refuses(&format!("{fit} paid"), 2, "cannot be both --score");
     scratch.refuses(&format!("{fit} debt --categorical debt"), 2, "numeric features");
     scratch.refuses(&format!("{fit} debt --mode soft"), 2, "leave out --mode");
+    scratch.refuses(&format!("{fit} debt --features debt"), 1, "the score is the only feature");
     assert_has(scratch.ok(&format!("{fit} debt --features age")).err, "makes `yes` less likely");
     scratch.write("new.csv", "age,debt\n40,900\n41,\n");
     scratch.refuses("predict m.json new.csv", 1, "missing score");

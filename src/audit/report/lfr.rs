@@ -30,7 +30,8 @@ impl Audit {
             subtitle += &format!(" · predicts {target}");
         }
         if let Some(threshold) = self.threshold {
-            subtitle += &format!(" from a score of {threshold}");
+            let what = if model.is_some() { "probability" } else { "score" };
+            subtitle += &format!(" from a {what} of {threshold}");
         }
         if let Some(settings) = model.map(|model| &model.settings) {
             if settings.fairness != Fairness::Parity {
@@ -374,12 +375,14 @@ fn groups(audit: &Audit) -> Content {
             row.push(or_dash(rate(group), percent));
         }
     };
-    if !audit.subject.multiclass {
+    if audit.subject.two_labels().is_some() {
         add_column("Truly positive", |group| group.base_rate);
         add_column("Predicted positive", |group| group.positive_rate);
         add_column("True positive rate", |group| group.true_positive_rate);
         add_column("False positive rate", |group| group.false_positive_rate);
     }
-    add_column("Accuracy", |group| group.accuracy);
+    if audit.accuracy.is_some() {
+        add_column("Accuracy", |group| group.accuracy);
+    }
     Content::Table { head, rows, is_prose: false }
 }

@@ -53,11 +53,12 @@ pub(super) fn frontier(frontier: &Frontier) -> Section {
     let mut legend =
         vec![(1, "chosen".into()), (0, "best trade-offs".into()), (GREY, "others".into())];
     legend.extend(own.map(|_| (2, "your score, with one cut-off".into())));
-    let is_code = candidates.iter().any(|c| c.params.mode() == Mode::Code);
+    let is_net =
+        candidates.iter().any(|c| c.params.mode() == Mode::Code && !c.params.is_constrained());
     let plot = Plot {
         description: "Accuracy against gap for each model that was tried",
         legend,
-        x_title: match (is_code, candidates[*selected].params.fairness) {
+        x_title: match (is_net, candidates[*selected].params.fairness) {
             (true, Fairness::Parity) => "Gap between the groups, beyond chance (points)",
             (true, Fairness::Opportunity) => "Gap among positives, beyond chance (points)",
             (true, Fairness::Odds) => "Gap within outcomes, beyond chance (points)",

@@ -6,7 +6,7 @@ use clap::Command;
 const COMMANDS: [(&str, &str, &str); 13] = [
     (
         "fit lfr",
-        "sensitive each target positive score ignore id max-gap fairness prototypes test holdout html output device",
+        "sensitive each target positive score ignore max-gap fairness prototypes holdout html output",
         "datasets/german.csv \\\n      --sensitive 'age>25' --target credit -o code.json",
     ),
     (
@@ -16,7 +16,7 @@ const COMMANDS: [(&str, &str, &str); 13] = [
     ),
     (
         "tune",
-        "sensitive each target score ignore max-gap min-ratio prototypes test holdout html output",
+        "sensitive each target positive score ignore max-gap min-ratio prototypes holdout html output",
         "datasets/german.csv \\\n      --sensitive 'age>25' --target credit -o tuned.json",
     ),
     (

@@ -102,7 +102,7 @@ pub fn target(model: &LfrModel) -> String {
     match (model.target(), model.labels()) {
         (None, _) => "none".to_owned(),
         (Some(column), Some([negative, positive])) => format!(
-            "{column}, with `{positive}` as the positive label against `{negative}`, from a score of {}",
+            "{column}, with `{positive}` as the positive label against `{negative}`, from a probability of {}",
             // One that a positive rate has set has all the digits of a double.
             (model.settings().threshold * 1e6).round() / 1e6
         ),

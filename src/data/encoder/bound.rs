@@ -92,7 +92,8 @@ impl Encoder {
             if self.score == Some(at)
                 && let Some(row) = rows.clone().find(|&row| cells.number(row).is_nan())
             {
-                return Err(cells.error(row, "is a missing score; every row needs one"));
+                return Err(cells.error(row, "is a missing score; every row needs one, so give such rows the score that they \
+                    count as, or leave them out"));
             }
             column.bind(&mut cells, rows, &mut own).map(|()| (Some((column, cells)), None, own))
         };

@@ -146,7 +146,8 @@ impl Program for Graph {
         "A row that fairmetric would refuse, as for an infinite number, a missing score or a group that \
         the model needs and does not know, gets the code -1, NaN and an empty prediction.",
         "A category is matched as it was spelled in training, in lower case, in upper case, with a first \
-        capital, or with a final full stop or .0. Spaces around it are not trimmed.",
+        capital, or with a final full stop. A number may also be padded with zeros, to 15 digits or to 6 \
+        decimal places. Spaces around it are not trimmed.",
     ];
 
     fn number(&mut self, column: &str, _: &Spellings) -> Number<String> {
@@ -161,12 +162,13 @@ impl Program for Graph {
         }
     }
 
-    fn category(&mut self, column: &str, Spellings { known, other, .. }: &Spellings) -> String {
-        let (keys, codes) = known.iter().map(|(text, code)| (text.clone(), *code as i64)).unzip();
+    fn category(&mut self, column: &str, spellings: &Spellings) -> String {
+        let known = spellings.with_zeros().into_iter();
+        let (keys, codes) = known.map(|(text, code)| (text, code as i64)).unzip();
         let attributes = vec![
             Attribute::of_strings("keys_strings", keys),
             Attribute::of_ints("values_int64s", codes),
-            Attribute::of_int("default_int64", *other as i64),
+            Attribute::of_int("default_int64", spellings.other as i64),
         ];
         let cell = self.input(column, STRING);
         let code = self.node("LabelEncoder", &[&cell], attributes);

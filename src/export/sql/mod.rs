@@ -20,8 +20,6 @@ use crate::io::quoted;
 const LEAF_UNITS: f64 = 1e9;
 /// The terms in one pair of brackets. A database counts a longer sum as too deep.
 const TERMS: usize = 64;
-/// Takes away what a number is written with.
-const NUMBER_SIGNS: &str = "'0123456789.e+-'";
 
 type Value = Vec<Reference>;
 
@@ -123,6 +121,16 @@ fn sum(terms: &[String], plus: &str) -> String {
     sum(&Vec::from_iter(terms.chunks(TERMS).map(|some| sum(some, plus))), plus)
 }
 
+/// Whether a text in lower case is a number. SQLite casts any other to one too, and has no patterns.
+fn is_number(text: Reference) -> String {
+    let exponent = format!("ltrim(ltrim({text}, '+-'), '0123456789.')");
+    format!(
+        "substr(ltrim({text}, '+-.'), 1, 1) BETWEEN '0' AND '9' AND substr({text}, 2, 1) NOT IN ('+', '-') \
+         AND {text} NOT LIKE '%.%.%' AND ({exponent} = '' OR (rtrim({exponent}, '0123456789') IN ('e', 'e+', \
+         'e-') AND rtrim({text}, '0123456789') <> {text}))"
+    )
+}
+
 /// A binary search among the edges, for a number that is above the `first` so many.
 fn search(number: Reference, edges: &[f64], first: usize) -> String {
     let (mut text, mut start) = (String::new(), 0);
@@ -177,38 +185,53 @@ impl Program for Query {
         "A row that fairmetric would refuse, as for a word among numbers, a missing score or a group that \
         the model needs and does not know, gets NULL. PostgreSQL and DuckDB may fail on it instead.",
         "A category is matched without spaces around it or letter case, and with or without a final full \
-        stop or .0. SQLite knows the case of ASCII letters only.",
+        stop. One that is a number is matched by its value. SQLite knows the case of ASCII letters only.",
     ];
 
     fn number(&mut self, column: &str, missing: &Spellings) -> Number<Value> {
         let column = self.column(column);
-        let text = format!("COALESCE(lower(trim(CAST({column} AS TEXT))), '')");
+        // A missing cell of any kind becomes `nan`, which is what the databases make of that number.
+        let text = format!("COALESCE(lower(trim(CAST({column} AS TEXT))), 'nan')");
+        let [cell, text] = [column, text].map(|own| self.expressions.add(Kind::Source, own));
         let marks = self.keys(missing).into_iter().map(|(key, _)| key).filter(|key| key != "'nan'");
         let marks = String::from_iter(marks.map(|key| key + ", ")) + "'nan'";
-        let (is_missing, is_word) =
-            (format!("{text} IN ({marks})"), format!("ltrim({text}, {NUMBER_SIGNS}) <> ''"));
-        let value = format!(
-            "CASE WHEN {is_missing} OR {is_word} THEN 0 ELSE CAST({column} AS DOUBLE PRECISION) END"
-        );
         // One column has both flags, since a query may only have so many.
-        let state = format!("CASE WHEN {is_missing} THEN 1 WHEN {is_word} THEN 2 ELSE 0 END");
-        let [value, state] = [value, state].map(|own| self.expressions.add(Kind::Source, own));
+        let state = format!(
+            "CASE WHEN {text} IN ({marks}) THEN 1 WHEN {} THEN 0 ELSE 2 END",
+            is_number(text)
+        );
+        let state = self.expressions.add(Kind::Large, state);
+        // SQLite's text of a double has only 15 digits, so the value comes from the cell.
+        let value = self
+            .small(format!("CASE {state} WHEN 0 THEN CAST({cell} AS DOUBLE PRECISION) ELSE 0 END"));
         let [is_missing, is_unusable] = [1, 2]
             .map(|kind| vec![self.small(format!("CASE {state} WHEN {kind} THEN 1 ELSE 0 END"))]);
         Number { value: vec![value], is_missing, is_unusable }
     }
 
     fn category(&mut self, column: &str, spellings: &Spellings) -> Value {
-        let (column, Spellings { null, other, .. }) = (self.column(column), spellings);
+        let (column, Spellings { null, other, numbers, .. }) = (self.column(column), spellings);
         let text = format!("trim(CAST({column} AS TEXT))");
         let text = if spellings.are_exact { text } else { format!("lower({text})") };
+        let text = self.expressions.add(Kind::Source, text);
         let cases =
             self.keys(spellings).into_iter().map(|(key, code)| format!(" WHEN {key} THEN {code}"));
-        let cases = String::from_iter(cases);
+        let by_text = String::from_iter(cases);
+        let by_number =
+            numbers.iter().map(|&(own, code)| format!(" WHEN {} THEN {code}", exact(own)));
+        let otherwise = match String::from_iter(by_number) {
+            cases if cases.is_empty() => other.to_string(),
+            // A longer number, or one with an exponent, could overflow.
+            cases => format!(
+                "CASE WHEN length({text}) < 30 AND {text} NOT LIKE '%e%' AND {} THEN CASE CAST({text} AS DOUBLE \
+                 PRECISION){cases} ELSE {other} END ELSE {other} END",
+                is_number(text)
+            ),
+        };
         let code = format!(
-            "CASE WHEN {column} IS NULL THEN {null} ELSE CASE {text}{cases} ELSE {other} END END"
+            "CASE WHEN {text} IS NULL THEN {null} ELSE CASE {text}{by_text} ELSE {otherwise} END END"
         );
-        vec![self.expressions.add(Kind::Source, code)]
+        vec![self.expressions.add(Kind::Large, code)]
     }
 
     fn constant(&mut self, values: &[f64]) -> Value {

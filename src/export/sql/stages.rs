@@ -126,7 +126,15 @@ impl Expressions {
                 "fairmetric_{stage} AS MATERIALIZED (\n  SELECT\n    {list}\n  FROM {from}\n)"
             ));
         }
+        // This adds no row, and gives PostgreSQL back a true estimate for joins with the result.
+        let nothing = format!(
+            "SELECT {} FROM {table} WHERE (SELECT 0) = 1",
+            vec!["NULL"; items.len()].join(", ")
+        );
         let items = Vec::from_iter(items.iter().map(|item| item.text.as_str())).join(",\n  ");
-        Ok(format!("WITH {}\nSELECT\n  {items}\nFROM fairmetric_{last}\n", stages.join(", ")))
+        Ok(format!(
+            "WITH {}\nSELECT\n  {items}\nFROM fairmetric_{last}\nUNION ALL {nothing}\n",
+            stages.join(", ")
+        ))
     }
 }

@@ -123,7 +123,7 @@ impl Guide {
             }
             growing.importances[column] = 1.0;
         }
-        growing.add(&training, early)?;
+        training.hiding(score, |training| growing.add(training, early))?;
         if fills_labels {
             let backend = match &mut growing.backend {
                 Some(backend) => backend,
@@ -131,7 +131,7 @@ impl Guide {
             };
             backend
                 .retrying(|backend| training.fill_labels(&growing.folds, settings.seed, backend))?;
-            growing.add(&training, late)?;
+            training.hiding(score, |training| growing.add(training, late))?;
         }
         let Growing { backend, folds, mut importances, .. } = growing;
         let mut backend = backend.map_or_else(|| Backend::named(placement), Ok)?;
@@ -248,6 +248,16 @@ impl GuideRows {
                 (rows.len() / ROWS_TO_A_LEAF).clamp(FEWEST_LEAVES, BOOST_PARAMS.leaves);
         }
         Self { binned, reads_group, leaves_for_groups, classes, groups, weights, folds }
+    }
+
+    /// Runs `grow` on the rows without a column. Trees for the group that read the score would let a
+    /// higher score lower a row's code.
+    fn hiding<T>(&mut self, column: Option<usize>, grow: impl FnOnce(&Self) -> T) -> T {
+        let Some(column) = column else { return grow(self) };
+        let bins = std::mem::replace(&mut self.binned.columns[column], vec![0; self.binned.rows]);
+        let grown = grow(self);
+        self.binned.columns[column] = bins;
+        grown
     }
 
     /// The labelled rows outside a fold, by their bin in a column.

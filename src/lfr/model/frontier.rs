@@ -24,8 +24,8 @@ pub struct Candidate {
     pub discrimination: f64,
     /// 1 − mean |label − score|, less the discrimination.
     pub delta: f64,
-    /// What a maximum gap limits: the criterion's decision gap, or in `code` mode its code distance
-    /// less the mean of that under shuffled groups.
+    /// What a maximum gap limits: the criterion's decision gap, or in `code` mode its code distance.
+    /// That of a weighted model is less the mean of that under shuffled groups.
     pub gap: f64,
     /// The standard error of `gap`.
     pub gap_error: f64,

@@ -4,6 +4,7 @@ pub(crate) mod apply;
 mod codes;
 pub(crate) mod frontier;
 mod importances;
+mod order;
 pub(crate) mod rate;
 pub(crate) mod reasons;
 pub(crate) mod schema;

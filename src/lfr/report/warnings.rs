@@ -13,6 +13,8 @@ use crate::run::StopReason;
 
 /// With one label this common, few rows reach a score of ½ however well they are told apart.
 const LOPSIDED: f64 = 0.8;
+/// The share of the rows that may be out of a score's order without a warning.
+const OUT_OF_ORDER: f64 = 0.01;
 
 /// Warns of features that repeat the groups or the labels under another name.
 pub(crate) fn of_features(set: &TrainingSet<'_>, notices: &mut Notices) {
@@ -95,22 +97,34 @@ pub(super) fn of_model(
     let (codes, classes) = (model.settings.prototypes, model.classes().len());
     if codes < asked.prototypes && !asked.method.chooses_prototypes() {
         notices.push(message!("no good way was found to keep " (asked.prototypes) " codes within "
-            "the limits, so the model has {codes}"));
+            "the limits, so the model has {codes}; a larger " [max_gap] " allows more"));
     }
     if asked.has_guide() && !model.settings.has_guide() {
         notices.push("no guided code was both even and useful, so the model has plain prototypes");
     }
-    if let (Some(column), Some([first, .., last]), Some([_, label])) =
-        (model.score(), model.mean_scores().as_deref(), model.labels())
-        && first > last
-    {
-        notices
-            .push(message!("a higher `{column}` makes `{label}` less likely, so the codes rise "
-            "as it falls"));
-    }
+    of_score(set, model, notices);
     if codes < classes {
         notices.warn(message!("each code predicts one label, so {codes} codes cannot predict all "
             "{classes} labels; raise " [prototypes]));
+    }
+}
+
+/// Says which way a score runs, and warns if the codes do not keep its order.
+fn of_score(set: &TrainingSet<'_>, model: &LfrModel, notices: &mut Notices) {
+    let (Some(column), Some(means)) = (model.score(), model.mean_scores()) else { return };
+    if let Some([_, label]) = model.labels().filter(|_| means.first() > means.last()) {
+        notices.push(
+            message!("a higher `{column}` makes `{label}` less likely, so the codes rise as it "
+            "falls"),
+        );
+    }
+    let rows = set.few_rows();
+    let groups = Vec::from_iter(rows.iter().map(|&row| set.data.roles.group_of[row as usize]));
+    let share = model.out_of_order(&set.data.source.encode(&rows), &groups);
+    if let Some(percent) = share.filter(|&share| share > OUT_OF_ORDER).map(|share| 100.0 * share) {
+        notices.warn(message!("for {percent:.0}% of the rows, a better `{column}` could give a lower "
+            "code, because the other columns tell too little of the groups; allow a larger " [max_gap]
+            ", or where the law allows it, give " [use_group]));
     }
 }
 

@@ -250,6 +250,11 @@ pub(crate) fn choose_space(
             bail!(Usage, [score_column] " takes no " [init] " model that has a metric");
         };
         dataset.mark_score(column, encoder)?;
+        if encoder.columns().len() == 1 && !config.settings.use_group {
+            bail!(Data, (dataset.columns.table.name()) ": the score is the only feature, so nothing "
+                "tells the groups apart to even them out; give the columns that the score was made "
+                "from, or where the law allows it, " [use_group]);
+        }
     }
     Ok(space)
 }

@@ -29,17 +29,22 @@ impl TuneConfig {
     pub(super) fn trace(&self, set: &TrainingSet<'_>, started: Instant) -> Result<Tuned> {
         self.candidates.iter().try_for_each(|&own| set.check_size(own, self.base.restarts))?;
         let budget = Budget { time: self.base.run.time_left(started), progress: 0.0..1.0 };
-        let (all, score) = with_guide(set, &self.base, budget, GUIDE_SHARE, |search| {
+        let ((all, asked), score) = with_guide(set, &self.base, budget, GUIDE_SHARE, |search| {
             let score = set.space.encoder().score.and(search.out_of_fold());
             Ok((self.codes(search, set)?, score.map(|own| self.score_point(set, own))))
         })?;
         let measure = |trained: &Trained| Candidate::of_code(set, trained);
         let candidates = all.iter().map(measure).collect();
-        Ok(self.choose(set, all, Tuned { candidates, score, ..Tuned::default() }, started))
+        Ok(self.choose(set, (all, asked), Tuned { candidates, score, ..Tuned::default() }, started))
     }
 
-    /// Those that were asked for come first, so that a limit on time cuts only the others.
-    fn codes(&self, search: &CodeSearch<'_>, set: &TrainingSet<'_>) -> Result<Vec<Trained>> {
+    /// Those that were asked for come first, so that a limit on time cuts only the others. Their number
+    /// is returned too.
+    fn codes(
+        &self,
+        search: &CodeSearch<'_>,
+        set: &TrainingSet<'_>,
+    ) -> Result<(Vec<Trained>, usize)> {
         let is_open = self.base.settings.method.chooses_prototypes();
         let traced =
             if is_open { &self.candidates[self.candidates.len() - 1..] } else { &self.candidates };
@@ -50,8 +55,14 @@ impl TuneConfig {
             // Plain prototypes are tried once, as a fit would try them.
             let fallback = self.base.fallback.filter(|_| at == 0);
             let config = LfrConfig { fallback, ..self.base.with_settings(settings) };
-            all.push(search.solve(&config, part(at))?);
+            let code = search.solve(&config, part(at))?;
+            let has_fewest = is_open && code.model.settings.prototypes == 2;
+            all.push(code);
+            if has_fewest {
+                break;
+            }
         }
+        let asked = all.len();
         for &settings in traced.iter().take_while(|_| !search.is_out_of_time()) {
             let within = |gap: f64| {
                 let settings = with_gap(settings, gap);
@@ -72,7 +83,7 @@ impl TuneConfig {
                 all.push(search.solve(&within(gap), part(all.len()))?);
             }
         }
-        Ok(all)
+        Ok((all, asked))
     }
 
     /// The calibrated score, cut where a model of these settings would cut its own.
@@ -100,11 +111,11 @@ impl TuneConfig {
     fn choose(
         &self,
         set: &TrainingSet<'_>,
-        all: Vec<Trained>,
+        (all, asked): (Vec<Trained>, usize),
         mut tuned: Tuned,
         started: Instant,
     ) -> Tuned {
-        let (limits @ Limits { max_gap, min_ratio }, asked) = (self.limits, self.candidates.len());
+        let limits @ Limits { max_gap, min_ratio } = self.limits;
         let has_limits = max_gap.or(min_ratio).is_some();
         // With nothing to go by, it keeps a fit's own aim.
         let keeps_aim = !has_limits && self.select.is_none();
@@ -136,7 +147,9 @@ impl TuneConfig {
             trained.model.history.frontier =
                 Some(Frontier { candidates, selected, max_gap, score });
             trained.limits = if has_limits { asked_for } else { trained.limits };
-            let config = self.base.with_settings(self.asked_like(trained.model.settings, selected));
+            // Its warnings say where it is not what was asked for.
+            let wanted = self.candidates[..asked].get(selected).unwrap_or(&trained.model.settings);
+            let config = self.base.with_settings(*wanted);
             match LfrFit::new(set, &config, trained, started).within_limits() {
                 Err(error) => drop(tuned.miss.get_or_insert(error.to_string())),
                 Ok(mut fit) => {
@@ -151,11 +164,6 @@ impl TuneConfig {
             }
         }
         Tuned { closest: order.first().copied(), ..tuned }
-    }
-
-    /// What was asked of the candidate at this place, against which its warnings are given.
-    fn asked_like(&self, fitted: LfrSettings, place: usize) -> LfrSettings {
-        self.candidates.get(place).copied().unwrap_or(fitted)
     }
 }
 

@@ -241,7 +241,7 @@ fn miss(closest: &Candidate, Limits { max_gap, min_ratio }: Limits) -> Diagnosti
     let weights = fair.map(|term| term.as_setting()).reduce(|a, b| message!(a " and " b));
     let (weights, name) = (weights.unwrap_or_default(), closest.gap_name());
     let [looser, tighter] = match closest.params.is_constrained() {
-        true => [message!("a larger "[max_gap]), message!("fewer "[prototypes])],
+        true => [message!("a larger "[max_gap]), "more rows in each group".into()],
         false => [message!("lower "(weights.clone())), message!("higher " weights)],
     };
     if closest.constant {

@@ -68,6 +68,8 @@ impl Candidate {
         let [train_rates, rates] = tallies.map(|tally| set.for_ratio(tally));
         let [training, validation] = &tallies.map(|tally| set.for_gap(tally));
         let noise = match mode {
+            // Out-of-fold codes have been evened out too, so they lack the noise of new rows.
+            _ if params.is_constrained() => 0.0,
             Mode::Soft => 0.0,
             Mode::Code => shuffled_distance(&validation.contrasts(fairness), seed),
         };
@@ -102,7 +104,9 @@ impl Candidate {
     /// How far it is from meeting the limits: at most 0 if it does. The validation rows may miss
     /// them by one standard error.
     fn excess(&self, Limits { max_gap, min_ratio }: Limits) -> f64 {
-        let gap = self.train_gap.max(self.gap - self.gap_error);
+        // A code within a gap has allowed for new rows in its fit.
+        let beyond = if self.params.is_constrained() { 0.0 } else { self.gap - self.gap_error };
+        let gap = self.train_gap.max(beyond);
         let ratio =
             self.disparate_impact.unwrap_or(0.0) + self.disparate_impact_error.unwrap_or(0.0);
         let ratio = ratio.min(self.train_disparate_impact.unwrap_or(0.0));

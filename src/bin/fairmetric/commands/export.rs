@@ -33,11 +33,12 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     let export = args.options.save(&model, &args.output)?;
     console.announce(&export.notices);
     let text = || {
-        let lines = [
+        let mut lines = vec![
             ("Reads", some_of(&export.inputs, 20)),
             ("Gives", some_of(&export.outputs, 20)),
             ("SHA-256 of the model", export.digest.clone()),
         ];
+        lines.extend(export.threshold.map(|threshold| ("Threshold", threshold.to_string())));
         format!(
             "Exported {}\n{}\nSaved {}\n",
             args.model.display(),

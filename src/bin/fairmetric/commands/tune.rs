@@ -12,7 +12,7 @@ use crate::summary::{self, figure};
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true, after_help = DEFAULT_GRID)]
-#[command(mut_arg("target", |flag| flag.required(true)))]
+#[command(mut_arg("target", |flag| flag.required(true).help(TARGET)))]
 #[command(mut_arg("guide", |flag| flag.hide(true)))]
 pub struct Args {
     #[command(flatten)]
@@ -52,6 +52,7 @@ impl FromArgMatches for Base {
     }
 }
 
+const TARGET: &str = "The column to predict, or a rule for the positive rows (`grade>=10`)";
 const DEFAULT_GRID: &str = "By default this traces the guided code's frontier from one guide. A list of \
     weights, --bins, --validation or another flag of the weighted model searches a grid of those models. \
     Unless parity or decision weights are listed, that grid climbs a ladder of both from 0, with and \
@@ -126,7 +127,8 @@ fn frontier(tuned: &Tuned) -> String {
         row.extend(varied.iter().map(|&at| settings(&c.params)[at].1.to_string()));
         row
     };
-    let less_noise = if first.params.mode() == Mode::Code { " less noise" } else { "" };
+    let is_net = first.params.mode() == Mode::Code && first.params.constrained().is_none();
+    let less_noise = if is_net { " less noise" } else { "" };
     let gap = format!("{}{less_noise}", first.gap_name());
     let mut header = vec!["", "accuracy", &gap, "in training", "delta", "AUC", "ratio"];
     header.extend(varied.iter().map(|&at| firsts[at].0));
