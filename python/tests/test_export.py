@@ -94,6 +94,16 @@ def test_every_row_of_adult_gets_its_code_and_decision(root, tmp_path, server):
     assert "JIT" not in plan[0] and plan[0]["Plan"]["Plan Rows"] > 1000
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_onnxruntime_walks_the_many_tests_of_categories_in_trees_for_race(seed, root, tmp_path):
+    train, test = (pd.read_csv(root / f"datasets/adult-{s}.csv.gz") for s in ("train", "test"))
+    limits = {"each": True, "max_gap": 0.02, "prototypes": 2, "random_state": seed}
+    model = FairRepresentation(sensitive=["sex", "race", "age>=62"], **limits)
+    model.fit(train, train["income"]).export(tmp_path / "m.onnx")
+    found = runtimes.in_onnx(tmp_path / "m.onnx", test)
+    assert found["code"].tolist() == model.transform(test)[:, 0].tolist()
+
+
 SETTINGS = {
     "guided": {},
     "each": {"sensitive": ["sex", "band", "age>=62"], "each": True},

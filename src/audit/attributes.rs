@@ -49,6 +49,7 @@ impl AttributeAudit {
         let (decides, has_a_pair) = (!subject.labels.is_empty(), tally.has_a_pair());
         let has_error_rates = has_labels && !subject.tally.has_a_decision_without_labels();
         let has_code = matches!(subject.release, Certifiable::Code(_));
+        let all_have_pairs = tally.attributes().iter().all(Tally::has_a_pair);
         let certify = || Certificate::new(subject, tally, confidence, overlap_caveat);
         Self {
             groups: GroupAudit::all(basis, tally, names),
@@ -62,7 +63,7 @@ impl AttributeAudit {
                 .filter(|_| has_error_rates && !subject.multiclass),
             equalized_odds_gap: tally.equalized_odds_gap().filter(|_| has_error_rates),
             code_distance: has_code.then(|| tally.code_distance(Fairness::Parity)),
-            certificate: (subject.obstacle.is_none() && has_a_pair).then(certify),
+            certificate: (subject.obstacle.is_none() && all_have_pairs).then(certify),
         }
     }
 }

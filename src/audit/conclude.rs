@@ -116,6 +116,15 @@ impl AuditOptions {
             notices.warn(message!("rows are repeated more than chance explains, and the "
                 "certificate holds only if " [person_id] " is right that they are different people"));
         }
+        let attributes = compared.iter().zip(input.tally.attributes());
+        let lone =
+            attributes.filter(|(_, tally)| !tally.has_a_pair()).flat_map(|(own, _)| &own.spec);
+        if let (None, lone @ [_, ..]) = (obstacle, Vec::from_iter(lone).as_slice()) {
+            notices.warn(
+                message!("no certificate for all the attributes together: these rows have fewer "
+                "than two groups by " (some_of(lone))),
+            );
+        }
         input.warn(criterion, &mut notices);
         let (curves, confidence) = (input.curves(), self.level());
         let AuditInput { dataset, rows, outputs, overlap_caveat, left_out, .. } = input;

@@ -83,6 +83,13 @@ fn even_attributes_can_have_an_uneven_crossing_and_the_audit_says_which_it_certi
     assert_eq!(crossed.groups, each.groups);
     assert_has(&each.certificate.as_ref().unwrap().covers, "one attribute at a time");
     assert_has(each.html(), "do not cover these crossed groups");
+
+    // An attribute that cannot be compared must not pass a gate on the others' strength.
+    let options = options.sensitive("n>=0").each(true);
+    let lone = options.measure(&table, &Outputs::new().decision("call")).unwrap();
+    assert!(lone.certificate.is_none() && lone.attributes[0].1.certificate.is_some());
+    assert_has(lone.notices.warnings().concat(), "fewer than two groups by `n>=0`");
+    assert_has(lone.html(), "By n");
 }
 
 #[test]
@@ -134,7 +141,7 @@ fn a_price_without_a_target_gets_even_grades_that_rise_with_it() {
 }
 
 #[test]
-fn a_better_score_does_not_lower_a_grade() {
+fn a_better_score_does_not_lower_a_grade_unless_a_warning_says_so() {
     let people = draw(6000, 0, COMMON);
     let with_scores = |scores: Vec<f64>| people.table.clone().with_numbers("s", scores).unwrap();
     let fit = params()
@@ -150,6 +157,15 @@ fn a_better_score_does_not_lower_a_grade() {
     assert!(
         (0..6000).filter(falls).count() < 60 && by_score[38].sum() > by_score[0].sum() + 12_000.0
     );
+
+    // Only the score tells the groups apart, so no even code can keep its order.
+    let blind =
+        LfrParams::new().sensitive("group").score("s").encoding(Encoding::new().features(["c4"]));
+    let telling =
+        people.chances.iter().zip(&people.in_b).map(|(p, &in_b)| p - 0.4 * f64::from(in_b));
+    let warnings = blind.fit(&with_scores(telling.collect())).unwrap().notices.warnings();
+    assert_has(warnings.concat(), "a better `s` could give a lower code");
+    assert!(!fit.notices.warnings().concat().contains("a better"));
 }
 
 #[test]

@@ -90,10 +90,12 @@ fn the_verdict_comes_first_and_claims_only_what_is_certified() {
     assert!(titles[0].ends_with(&format!("by more than {bound} points.")), "{titles:?}");
     assert_eq!(
         titles[1..].join("|"),
-        "How this model was chosen|Decisions by group|At every threshold|\
+        "Rates and ratios|Rates and ratios of the other decision|\
+         How this model was chosen|Decisions by group|At every threshold|\
          Does a score mean the same in each group?|Codes by group|Can the group be guessed?|\
          Who the prototypes stand for|What the decisions rest on|What makes people alike|\
-         How training went|The certificate|All figures"
+         How training went|The certificate|All figures|\
+         Forms that were not released|For the record"
     );
     assert!(html.contains("verdict caution"), "600 rows cannot certify a small gap");
 

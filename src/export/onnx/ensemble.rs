@@ -5,7 +5,7 @@ use crate::export::trees::Node;
 
 #[derive(Default)]
 struct Ensemble {
-    /// Its tree, its number there, its column, and the numbers of its two sides.
+    /// Its tree, its number there, its column, and the numbers of the nodes for true and for false.
     nodes: Vec<[i64; 5]>,
     modes: Vec<String>,
     bins: Vec<f32>,
@@ -27,8 +27,9 @@ impl Ensemble {
             }
             Node::Test { column, bin, is_ordered, sides } => {
                 let second = number + 2 * sides[0].leaves() as i64;
-                self.nodes.push([tree, number, *column as i64, number + 1, second]);
-                self.modes.push(if *is_ordered { "BRANCH_LEQ" } else { "BRANCH_EQ" }.into());
+                // onnxruntime merges chains of BRANCH_EQ into sets, and can then take the wrong side.
+                self.nodes.push([tree, number, *column as i64, second, number + 1]);
+                self.modes.push(if *is_ordered { "BRANCH_GT" } else { "BRANCH_NEQ" }.into());
                 self.bins.push(f32::from(*bin));
                 self.add(&sides[0], [tree, number + 1, forest]);
                 self.add(&sides[1], [tree, second, forest]);
