@@ -29,7 +29,8 @@ def postgres():
     """A server of its own, on a socket in a temporary folder. It refuses to run as root."""
     found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
     programs, user = Path(found).resolve().parent, "nobody" if os.geteuid() == 0 else None
-    with tempfile.TemporaryDirectory() as folder:
+    # Another user must reach the folder, and a socket's path must be short.
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
         if user:
             shutil.chown(folder, user)
 

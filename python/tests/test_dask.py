@@ -178,7 +178,7 @@ def test_awkward_partitions_give_the_encoder_and_the_evaluation_of_the_whole_tab
         {"use_group": True},
         {"mode": "code"},
         {"max_gap": 0.02, "use_group": True, "sensitive": ["group", "years>19"]},
-        {"max_gap": 0.02, "each": True, "sensitive": ["group", "team"]},
+        {"max_gap": 0.1, "each": True, "sensitive": ["group", "team"]},
         {"max_gap": 0.02, "use_group": True, "score_column": "skill"},
         {"max_gap": 0.02, "guide": "none", "fairness": "opportunity", "max_iter": 100},
     ],

@@ -55,14 +55,14 @@ def test_the_default_grid_meets_a_target_with_a_model_that_refits_to_itself(peop
 
 
 def test_the_frontier_keeps_its_model_within_the_limit_and_places_a_score(people):
-    roles = {"sensitive": "group", "score_column": "skill", "features": ["years", "team"]}
+    roles = {"sensitive": "group", "score_column": "skill", "features": "years", "use_group": True}
     with pytest.warns(fairmetric.ModelWarning, match="too few to vouch for a gap"):
         tuned = fairmetric.tune(people, people.hired, max_gap=0.05, **roles)
     rates = pd.Series(tuned.model.predict(people) == "yes").groupby(people.group).mean()
     assert rates.max() - rates.min() <= 0.05 < tuned.score["gap"]
     assert clone(tuned.model).fit(people, people.hired).params_["guide"] == "trees"
-    (column, value), *_ = tuned.model.reasons(people[:1], 2, values=True)[0]
-    assert (column, float(value)) == ("skill", people.skill[0])
+    reasons = dict(tuned.model.reasons(people[:1], 3, values=True)[0])
+    assert (reasons["group"], float(reasons["skill"])) == (people.group[0], people.skill[0])
 
 
 def test_a_missed_target_raises_with_the_candidates(people):
