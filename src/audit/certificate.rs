@@ -5,7 +5,8 @@ use serde::Serialize;
 use super::subject::{Certifiable, Obstacle, Subject};
 use crate::diagnostic::{Diagnostic, message};
 use crate::io::{Table, quoted};
-use crate::problem::tally::{Cell, Tally, pairs};
+use crate::problem::cell::{Cell, pairs};
+use crate::problem::tally::Tally;
 use crate::problem::variant::{Fairness, Form};
 use crate::provenance::Overlap;
 

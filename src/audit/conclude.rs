@@ -13,8 +13,9 @@ use super::{AttributeAudit, Audit, AuditOptions, some_of};
 use crate::data::split::RowSplit;
 use crate::data::{Attribute, Dataset};
 use crate::diagnostic::{Notices, Result, bail, message};
+use crate::problem::cell::Cell;
 use crate::problem::ranks::{score_range, weighted_auc};
-use crate::problem::tally::{Cell, Tally};
+use crate::problem::tally::Tally;
 use crate::problem::variant::Fairness;
 
 /// What a model gave the audited rows, by place among them.

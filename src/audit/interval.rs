@@ -1,7 +1,8 @@
 //! Confidence intervals for the decision gap, and for a group's rate and ratio.
 
+use crate::problem::cell::{Cell, pairs};
 use crate::problem::ranks::normal_quantile;
-use crate::problem::tally::{Cell, Tally, pairs};
+use crate::problem::tally::Tally;
 
 /// Newcombe's score interval for each pair's difference in rates, with the risk divided among the
 /// pairs and the judged classes. When all of them hold, the largest true difference lies between

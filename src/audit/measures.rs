@@ -6,8 +6,9 @@ use serde::Serialize;
 
 use super::interval::{rate_interval, ratio_intervals};
 use super::subject::{Basis, Certifiable, Subject};
+use crate::problem::cell::Cell;
 use crate::problem::ranks::normal_quantile;
-use crate::problem::tally::{Cell, Tally};
+use crate::problem::tally::Tally;
 
 /// What a model does to one group. A rate is `None` when it has no rows to count.
 #[derive(Clone, Debug, PartialEq, Serialize)]

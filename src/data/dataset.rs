@@ -177,10 +177,7 @@ impl<'a> Dataset<'a> {
 
     /// The attributes within which the groups are compared.
     pub fn compared(&self) -> Attributes {
-        match self.sensitive.as_ref().filter(|sensitive| sensitive.each) {
-            Some(sensitive) => sensitive.attributes(&self.groups.values),
-            None => Attributes::crossed(&self.groups.names),
-        }
+        Sensitive::compared(self.sensitive.as_ref(), &self.groups.names, &self.groups.values)
     }
 
     /// Without a target, no row lacks a label.

@@ -67,6 +67,18 @@ impl Sensitive {
         Attributes::each(self.splits.iter().map(RowSplit::spec), values)
     }
 
+    /// The attributes within which a fit compares the crossed groups that have these names and values.
+    pub fn compared(
+        sensitive: Option<&Self>,
+        names: &[String],
+        values: &[GroupValues],
+    ) -> Attributes {
+        match sensitive.filter(|own| own.each) {
+            Some(own) => own.attributes(values),
+            None => Attributes::crossed(names),
+        }
+    }
+
     /// The name of a crossed group, from its name in the splits `before` this one and its value here.
     pub fn name(&self, before: &str, split: usize, value: Option<&str>) -> String {
         let column = &self.splits[split].column;

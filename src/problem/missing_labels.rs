@@ -2,7 +2,8 @@
 
 use statrs::distribution::{ChiSquared, ContinuousCDF};
 
-use super::tally::{Cell, Tally};
+use super::cell::Cell;
+use super::tally::Tally;
 
 /// For each of the three tests.
 const FALSE_ALARM: f64 = 0.003;

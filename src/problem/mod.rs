@@ -1,5 +1,6 @@
 //! The backends' contract: validated inputs, parameter packing, and what a pass returns.
 
+pub(crate) mod cell;
 pub(crate) mod comparisons;
 pub(crate) mod lfr;
 mod missing_labels;

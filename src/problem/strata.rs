@@ -92,6 +92,11 @@ impl<'a> RowRoles<'a> {
         (class != NO_LABEL).then_some(class.into())
     }
 
+    /// A row's class, or the number of classes if it lacks one.
+    pub fn label(&self, row: u32) -> usize {
+        self.class(row).unwrap_or(self.classes)
+    }
+
     /// The strata in each group.
     pub fn per_group(&self) -> usize {
         self.classes + usize::from(self.has_unlabelled)
@@ -103,8 +108,7 @@ impl<'a> RowRoles<'a> {
 
     /// Strata are numbered group by group, and within a group by class.
     pub fn stratum(&self, row: u32) -> usize {
-        let class = self.class(row).unwrap_or(self.classes);
-        usize::from(self.group_of[row as usize]) * self.per_group() + class
+        usize::from(self.group_of[row as usize]) * self.per_group() + self.label(row)
     }
 
     pub fn contrasts(&self, fairness: Fairness) -> Vec<Contrast> {

@@ -1,7 +1,8 @@
 //! Warns of groups whose rates are mostly noise, for a fit and an audit alike.
 
+use super::cell::Cell;
 use super::strata::TINY_GROUP;
-use super::tally::{Cell, Tally};
+use super::tally::Tally;
 use super::variant::Fairness;
 use crate::data::Dataset;
 use crate::diagnostic::{Notices, message};

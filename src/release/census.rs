@@ -7,7 +7,7 @@ use crate::diagnostic::{Notices, Result, message};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Census {
-    /// Each group's rows by [`label_of`].
+    /// Each group's rows by class, and last those that lack one.
     pub groups: Vec<(String, Vec<usize>)>,
     /// The same for the rows that lack a group.
     pub ungrouped: Vec<usize>,
@@ -15,21 +15,16 @@ pub(crate) struct Census {
     changes: [usize; 2],
 }
 
-/// A row's class, or the number of classes if it lacks one.
-pub(super) fn label_of(dataset: &Dataset<'_>, row: usize) -> usize {
-    let roles = dataset.by_row();
-    roles.class(row as u32).unwrap_or(roles.classes)
-}
-
 impl Census {
     pub fn of(dataset: &Dataset<'_>) -> Self {
-        let (codes, mut ungrouped) = (&dataset.groups.codes, vec![0; dataset.by_row().classes + 1]);
+        let roles = dataset.by_row();
+        let (codes, mut ungrouped) = (&dataset.groups.codes, vec![0; roles.classes + 1]);
         let mut groups =
             Vec::from_iter(dataset.groups.names.iter().map(|n| (n.clone(), ungrouped.clone())));
         for (row, &code) in codes.iter().enumerate() {
             let counts =
                 if code == NO_GROUP { &mut ungrouped } else { &mut groups[usize::from(code)].1 };
-            counts[label_of(dataset, row)] += 1;
+            counts[roles.label(row as u32)] += 1;
         }
         let pairs = dataset.usable.windows(2);
         let changes =

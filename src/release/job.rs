@@ -6,7 +6,7 @@ use std::time::Instant;
 use rayon::prelude::*;
 
 use super::axis::Placed;
-use super::census::{Census, label_of};
+use super::census::Census;
 use super::centres::FieldCentres;
 use super::clusters::Clusters;
 use super::exchange::Exchange;
@@ -163,9 +163,9 @@ impl Job<'_> {
         dataset: &Dataset<'_>,
         released_as: &[u32],
     ) -> BTreeMap<usize, Overlaps> {
-        let mut by_label = vec![Vec::new(); self.plan.pools.len()];
+        let (roles, mut by_label) = (dataset.by_row(), vec![Vec::new(); self.plan.pools.len()]);
         for row in dataset.usable.iter().map(|&row| row as usize) {
-            by_label[label_of(dataset, row)].push((
+            by_label[roles.label(row as u32)].push((
                 released_as[row],
                 dataset.groups.codes[row],
                 1.0,

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::census::{Census, label_of};
+use super::census::Census;
 use super::params::ReleaseParams;
 use super::quotas::{FEWEST_ROWS, Quota, least_gap, most_clusters};
 use crate::data::{Dataset, NO_GROUP, Target};
@@ -121,8 +121,9 @@ impl Plan {
 
     /// Each row's stratum. The dataset's groups must be numbered as the plan's are.
     pub fn strata(&self, dataset: &Dataset<'_>) -> Vec<u32> {
+        let roles = dataset.by_row();
         let stratum = |(row, &group): (usize, &u16)| {
-            let (label, riders) = (label_of(dataset, row), self.groups.len());
+            let (label, riders) = (roles.label(row as u32), self.groups.len());
             let (pool, side) = match self.pools[label] {
                 Pool { host: Some(host), .. } => (host, riders),
                 Pool { is_balanced: false, .. } => (label, 0),

@@ -81,7 +81,7 @@ impl<'a> Released<'a> {
             let (mut totals, mut counted) = (vec![0.0; attribute.groups.len()], Vec::new());
             for (&row, &number) in rows.iter().zip(&distinct.of_row) {
                 let group = attribute.of_crossed[usize::from(roles.group_of[row as usize])];
-                if contrast.within.contains(&roles.class(row).unwrap_or(roles.classes))
+                if contrast.within.contains(&roles.label(row))
                     && let Some(total) = totals.get_mut(usize::from(group))
                 {
                     *total += roles.weight(row);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::numbers::{confidence, count, or_dash, percent, points_at_most};
+use super::numbers::{confidence, count, or_dash, percent, percent_at_least, points_at_most};
 use super::{Content, Section};
 use crate::audit::certificate::among;
 use crate::audit::{Audit, GroupAudit};
@@ -77,8 +77,7 @@ fn table(
     label: Option<&str>,
 ) -> Content {
     let plain = |text: String| [text, String::new()];
-    // Rounded down, so that a ratio under a limit does not read as that limit.
-    let ratio = |ratio: f64| format!("{:.2}", (100.0 * ratio + 1e-9).floor() / 100.0);
+    let ratio = |ratio: f64| format!("{:.2}", percent_at_least(ratio) / 100.0);
     let row = |(name, group): (&String, &GroupAudit)| {
         let size = if group.rows < TINY_GROUP { "few" } else { "" };
         let mut cells = vec![plain(name.clone()), [count(group.rows), size.to_owned()]];

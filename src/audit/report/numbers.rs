@@ -14,6 +14,11 @@ pub fn points_at_most(bound: f64) -> String {
     format!("{:.1}", (1000.0 * bound).ceil() / 10.0)
 }
 
+/// In whole percent and rounded down, so that a ratio under a limit does not read as that limit.
+pub fn percent_at_least(ratio: f64) -> f64 {
+    (100.0 * ratio + 1e-9).floor()
+}
+
 /// Keeps every digit that was asked for: 99.99% is not 100.0%.
 pub fn confidence(share: f64) -> String {
     format!("{}%", (share * 1e12).round().min(1e12 - 1.0) / 1e10)

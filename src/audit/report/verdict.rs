@@ -1,6 +1,6 @@
 //! What an audit comes to, in plain words.
 
-use super::numbers::{confidence, count, percent, points, points_at_most};
+use super::numbers::{confidence, count, percent, percent_at_least, points, points_at_most};
 use super::{KeyFigure, PageVerdict};
 use crate::audit::certificate::among;
 use crate::audit::subject::{Certifiable, Obstacle};
@@ -113,9 +113,8 @@ fn lowest_ratio(audit: &Audit) -> Option<(&String, f64)> {
     audit.ratios.iter().map(|(label, &ratio)| (label, ratio)).min_by(|a, b| a.1.total_cmp(&b.1))
 }
 
-/// Rounded down, so that a ratio under a limit does not read as that limit.
 fn share_at_least(ratio: f64) -> String {
-    format!("{}%", (100.0 * ratio + 1e-9).floor())
+    format!("{}%", percent_at_least(ratio))
 }
 
 /// `tail` follows a gap or a bound.

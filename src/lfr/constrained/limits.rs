@@ -12,8 +12,8 @@ use super::slack::{Aim, Slack};
 use crate::lfr::model::rate;
 use crate::lfr::report::upper_limit::Noise;
 use crate::lfr::{Constrained, LfrSettings};
+use crate::problem::cell::Cell;
 use crate::problem::lfr::LfrData;
-use crate::problem::tally::Cell;
 use crate::problem::variant::{Fairness, Mode};
 
 /// The share of the allowed gap that the fit steers for.

@@ -1,6 +1,7 @@
 //! The columns that did most for the decision that each row got. `docs/lfr.md` has the method and its
 //! limits.
 
+use foldhash::HashMap;
 use rayon::prelude::*;
 
 use super::apply::RowResult;
@@ -38,17 +39,14 @@ impl LfrModel {
         run: &RunOptions,
     ) -> Result<Vec<Vec<Reason>>> {
         let (reasons, columns) = (self.reasons(table, most, run)?, self.columns());
-        let cell = |name: &str, row: usize| {
-            // The elements of a list that is missing in every row have no columns.
-            let found = table.find_first(name, &[]).ok();
-            found.map(|at| table.columns[at].text(row).into_owned()).unwrap_or_default()
-        };
+        // The elements of a list that is missing in every row have no columns.
+        let find = |name: &str| table.find_first(name, &[]).ok().map(|at| &table.columns[at]);
+        let of_column: HashMap<_, _> = columns.iter().map(|&name| (name, [find(name)])).collect();
+        let of_group = Vec::from_iter(self.sensitive_columns().iter().map(|name| find(name)));
         let reason = |row: usize, column: String| {
-            let value = match columns.contains(&&*column) {
-                true => cell(&column, row),
-                false => Vec::from_iter(self.sensitive_columns().iter().map(|own| cell(own, row)))
-                    .join(" & "),
-            };
+            let sources = of_column.get(&*column).map_or(&of_group[..], |own| own);
+            let cells = sources.iter().map(|own| own.map(|own| own.text(row)).unwrap_or_default());
+            let value = Vec::from_iter(cells).join(" & ");
             Reason { column, value }
         };
         let of_row = |(row, names): (usize, Vec<String>)| {

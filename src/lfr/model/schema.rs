@@ -35,10 +35,7 @@ impl Schema {
 
     /// The attributes within which the fit compared the groups.
     pub fn compared(&self) -> Attributes {
-        match self.sensitive.as_ref().filter(|sensitive| sensitive.each) {
-            Some(sensitive) => sensitive.attributes(&self.group_values),
-            None => Attributes::crossed(&self.groups),
-        }
+        Sensitive::compared(self.sensitive.as_ref(), &self.groups, &self.group_values)
     }
 
     /// A table's columns as the model understands them.

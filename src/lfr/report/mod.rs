@@ -121,7 +121,7 @@ impl LfrFit {
         let (TrainingSet { dataset, data, .. }, mut notices) = (set, set.notices.clone());
         notices.merge(trained.backend.notices.clone());
         let (evidence, settings) = (GapEvidence::new(set, &trained), trained.model.settings);
-        let unmeasured = set.unmeasured[1].iter().zip(&set.unmeasured[0]);
+        let unmeasured = set.unmeasured.for_ratio.iter().zip(&set.unmeasured.for_gap);
         let unmeasured = Vec::from_iter(unmeasured.map(|(overall, compared)| overall | compared));
         warnings::of_features(set, &mut notices);
         dataset.warn_of_tiny_groups(&trained.tally, settings.fairness, &mut notices);

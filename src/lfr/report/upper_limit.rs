@@ -5,8 +5,9 @@ use std::f64::consts::FRAC_2_PI;
 use crate::diagnostic::{Notices, message};
 use crate::lfr::guide::FOLDS;
 use crate::lfr::{Duplication, LfrSettings, Limits, Trained, TrainingSet};
+use crate::problem::cell::{Cell, CellPart, pairs};
 use crate::problem::ranks::normal_quantile;
-use crate::problem::tally::{Cell, CellPart, Tally, pairs};
+use crate::problem::tally::Tally;
 use crate::problem::variant::{Fairness, Mode};
 
 /// The confidence with which a code must tell two labels apart to count as more than noise.

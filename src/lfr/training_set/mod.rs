@@ -33,6 +33,14 @@ use crate::problem::variant::{Alphas, Fairness};
 use crate::provenance::sketch::EncodedRows;
 use crate::provenance::{Digest, Provenance};
 
+/// By stacked stratum, whether it has too few rows to measure.
+pub(crate) struct Unmeasured {
+    /// Among those whom the criterion compares.
+    pub for_gap: Vec<bool>,
+    /// Among everyone.
+    pub for_ratio: Vec<bool>,
+}
+
 /// Its parts borrow from each other, so it is lent to a closure and not returned.
 pub(crate) struct TrainingSet<'a> {
     pub dataset: &'a Dataset<'a>,
@@ -46,9 +54,7 @@ pub(crate) struct TrainingSet<'a> {
     pub data: LfrData<'a>,
     /// Those within which the groups are compared.
     pub attributes: Attributes,
-    /// By stacked stratum, whether it has too few rows to measure: among those whom the criterion
-    /// compares, and among everyone.
-    pub unmeasured: [Vec<bool>; 2],
+    pub unmeasured: Unmeasured,
     /// Of a large table, the samples that its stages take.
     pub nested: Option<&'a NestedSamples>,
     pub all_rows: &'a dyn AllRows,
@@ -123,8 +129,10 @@ impl<'a> TrainingSet<'a> {
         data.unmeasured = data.roles.unmeasured(config.settings.fairness, &data.strata);
         let attributes = dataset.compared();
         let stacked = data.stacked(&attributes);
-        let unmeasured = [config.settings.fairness, Fairness::Parity]
-            .map(|fairness| stacked.unmeasured_in(&attributes, fairness));
+        let unmeasured = Unmeasured {
+            for_gap: stacked.unmeasured_in(&attributes, config.settings.fairness),
+            for_ratio: stacked.unmeasured_in(&attributes, Fairness::Parity),
+        };
         drop(stacked);
         if data.spread == 0.0 {
             bail!(Data, (table.name()) ": every row has the same features, so there is nothing to learn");
@@ -218,12 +226,12 @@ impl<'a> TrainingSet<'a> {
 
     /// The groups' tally, less the sides that have too few rows to measure the criterion's gap.
     pub fn for_gap(&self, tally: &Tally) -> Tally {
-        tally.clone().compared_by(&self.attributes).passing_over(&self.unmeasured[0])
+        tally.clone().compared_by(&self.attributes).passing_over(&self.unmeasured.for_gap)
     }
 
     /// The groups' tally, less those that have too few rows to measure a ratio of positive rates.
     pub fn for_ratio(&self, tally: &Tally) -> Tally {
-        tally.clone().compared_by(&self.attributes).passing_over(&self.unmeasured[1])
+        tally.clone().compared_by(&self.attributes).passing_over(&self.unmeasured.for_ratio)
     }
 
     /// At most 4,096 evenly spaced rows of the sample.

@@ -134,8 +134,6 @@ impl TuneConfig {
         }
         let ran_out = all.iter().any(|own| own.model.history.stop_reason == StopReason::MaxTime);
         let (asked_for, mut all) = (all[0].limits, Vec::from_iter(all.into_iter().map(Some)));
-        tuned.notices = set.notices.clone();
-        warnings::of_features(set, &mut tuned.notices);
         for &selected in &order {
             let (candidate, score) = (&tuned.candidates[selected], tuned.score);
             if !candidate.qualifies {
@@ -163,6 +161,9 @@ impl TuneConfig {
                 }
             }
         }
+        // There is no fit to say these.
+        tuned.notices = set.notices.clone();
+        warnings::of_features(set, &mut tuned.notices);
         Tuned { closest: order.first().copied(), ..tuned }
     }
 }

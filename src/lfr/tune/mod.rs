@@ -124,7 +124,7 @@ impl GridSearch<'_> {
         if tuned.candidates.is_empty() {
             tuned.notices = set.notices.clone();
             warnings::of_features(set, &mut tuned.notices);
-            warnings::of_unmeasured(set, &set.unmeasured[0], &mut tuned.notices);
+            warnings::of_unmeasured(set, &set.unmeasured.for_gap, &mut tuned.notices);
         }
         let key = TrialKey::new(set, config);
         let is_new = |settings: &&LfrSettings| self.journal.find(&key, settings).is_none();

@@ -7,9 +7,10 @@ use crate::lfr::{
     Candidate, Duplication, LfrModel, LfrSettings, Limits, Scorer, Trained, TrainingSet,
 };
 use crate::options::choice;
+use crate::problem::cell::{Cell, CellPart, code_distance, pairs};
 use crate::problem::ranks::weighted_auc;
 use crate::problem::strata::Rows;
-use crate::problem::tally::{Cell, CellPart, Tally, code_distance, pairs};
+use crate::problem::tally::Tally;
 use crate::problem::variant::{Fairness, Mode};
 use crate::run::random::{self, Purpose};
 

@@ -24,14 +24,17 @@ pub struct Args {
 pub fn run(args: &Args, console: &Console) -> Outcome {
     let (model, version) = Model::load_with_version(&args.model)?;
     let digest = model.digest();
-    let (mut json, text) = match model {
-        Model::Lfr(model) => (lfr_json(&model, version), lfr_text(&model, version)),
-        other => other
-            .into_metric()
-            .map(|own| (metric_json(&own, version), metric_text(&own, version)))?,
+    let json = |mut report: Value| {
+        report["digest"] = json!(digest);
+        report
     };
-    json["digest"] = json!(digest);
-    console.result(|| json, || format!("{text}\nSHA-256 {digest}\n"))
+    let text = |report: String| format!("{report}\nSHA-256 {digest}\n");
+    if let Model::Lfr(model) = &model {
+        return console
+            .result(|| json(lfr_json(model, version)), || text(lfr_text(model, version)));
+    }
+    let model = model.into_metric()?;
+    console.result(|| json(metric_json(&model, version)), || text(metric_text(&model, version)))
 }
 
 fn rows(matrix: ArrayView2<'_, f64>) -> Vec<Vec<f64>> {
