@@ -24,13 +24,13 @@ LAYERS = [
     ["backend"],
     ["provenance", "run"],
     ["metric"],
-    ["lfr", "release"],
+    ["lfr", "release", "retrieval"],
     ["model_file"],
     ["audit", "export", "synthetic"],
     ["cluster"],
 ]
 # The audit's figures take columns. Only these of its files may know a model.
-AUDIT_OF_MODELS = re.compile(r"audit/(lfr|metric|options|report)\b")
+AUDIT_OF_MODELS = re.compile(r"audit/(lfr|metric|options|report|retrieval)\b")
 RUST_CRATES = ["src/lib.rs", "src/bin/fairmetric/main.rs", "python/src/lib.rs"]
 
 Name = tuple[str, ...]
@@ -114,7 +114,7 @@ def against_the_layers(library: Graph, source: Path) -> Iterator[str]:
             low, high = theirs.parts[0], ours.parts[0]
             if low != high and level.get(low, len(LAYERS)) >= level.get(high, len(LAYERS)):
                 yield f"{ours} imports {theirs}, which is not in a layer below"
-            if high == "audit" and low in ("lfr", "metric"):
+            if high == "audit" and low in ("lfr", "metric", "retrieval"):
                 if not AUDIT_OF_MODELS.match(ours.as_posix()):
                     yield f"{ours} imports {theirs}, but should take columns and not a model"
 
@@ -133,6 +133,8 @@ def circles(graph: Graph, root: Path) -> Iterator[str]:
 NOT_FLAGS = (
     "table",
     "person-id",
+    "document-id",
+    "first-row",
     "score-column",
     "sql-table",
     "answer-weight",

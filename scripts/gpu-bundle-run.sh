@@ -91,6 +91,7 @@ for part in "${parts[@]}"; do
       job release --rows $((rows / 10))
       job metric --rows $items --features $features
       job neighbours --rows $some --features $features --queries $queries
+      job retrieval --rows $some --features $features --queries $queries
       peers search.py $some $features $queries
       ;;
     tests) step env -u FAIRMETRIC_SKIP_GPU_TESTS ./tests gpu ;;

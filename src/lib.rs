@@ -11,6 +11,7 @@
 //! | measure and certify a model | [`AuditOptions`], and [`Outputs`] for another tool's |
 //! | fail a pipeline on a figure | [`Requirement`] |
 //! | learn a metric from comparisons or labels | [`MetricParams`], then [`MetricModel`] |
+//! | learn a metric for search | [`RetrievalParams`] with [`Judgements`], then [`RetrievalModel`] |
 //! | save and open models | [`Model`] |
 //! | hand a model to ONNX or SQL | [`ExportOptions`] |
 //! | pick a device, a solver or limits | [`RunOptions`] |
@@ -37,6 +38,7 @@ mod options;
 mod problem;
 mod provenance;
 mod release;
+mod retrieval;
 mod run;
 mod simd;
 #[doc(hidden)]
@@ -48,28 +50,35 @@ pub mod guide {}
 
 pub use audit::{
     AttributeAudit, Audit, AuditOptions, Certificate, DecisionRate, GroupAudit, Leakage,
-    MetricAudit, Outputs, Requirement,
+    MetricAudit, Outputs, Requirement, RetrievalAudit,
 };
 pub use backend::{Device, DeviceInfo};
 pub use data::{Encoding, Scale};
 pub use diagnostic::{Error, ErrorKind, Notices, Result};
 pub use export::{Export, ExportOptions};
-pub use io::{Float, OneMeans, ReadOptions, Table, TripletFormat, TripletOptions, Triplets};
+pub use io::{
+    Float, JudgementOptions, Judgements, OneMeans, ReadOptions, Table, TripletFormat,
+    TripletOptions, Triplets,
+};
 pub use lfr::{
     AttributeFit, Candidate, Constrained, LfrFit, LfrModel, LfrParams, LfrSettings, Method,
     Predictions, Reason, ScorePoint, Selection, Terms, TuneParams, Tuned, Weighted,
 };
 pub use metric::{
-    MetricFit, MetricModel, MetricParams, MetricPredictions, MetricTrial, Neighbours,
+    LinearMap, MetricFit, MetricModel, MetricParams, MetricPredictions, MetricTrial, Neighbours,
     implied_triplets,
 };
 pub use model_file::Model;
 /// The version of `ndarray` that this crate's arrays come from.
 pub use ndarray;
 pub use problem::variant::{
-    Alphas, Distance, Fairness, Form, Guidance, LossScale, MetricKind, MetricLoss, Mode, Prior,
+    Alphas, Distance, Fairness, Form, Guidance, LossScale, MapKind, MetricKind, MetricLoss, Mode,
+    Prior, Side,
 };
 pub use release::{ClusterSizes, Release, ReleaseParams, ReleaseSummary};
+pub use retrieval::{
+    RetrievalFigures, RetrievalFit, RetrievalModel, RetrievalParams, RetrievalScores,
+};
 pub use run::{Progress, RunOptions, Sampling, Solver, StopReason, Transformed};
 
 // What only the program and the Python package need.

@@ -9,6 +9,7 @@ from fairmetric._messages import InputNotice, MissedLimitError, ModelWarning
 from fairmetric._metric import TripletMetric
 from fairmetric._release import release
 from fairmetric._report import Audit, ReleaseReport
+from fairmetric._retrieval import RetrievalMetric
 from fairmetric._tune import NoCandidateError, Tuned, tune
 
 __version__ = _VERSION
@@ -21,6 +22,7 @@ __all__ = [
     "ModelWarning",
     "NoCandidateError",
     "ReleaseReport",
+    "RetrievalMetric",
     "TripletMetric",
     "Tuned",
     "audit",

@@ -24,6 +24,7 @@ from fairmetric._lfr import FairRepresentation
 from fairmetric._measure import classifier_outputs
 from fairmetric._metric import TripletMetric
 from fairmetric._report import Audit, announced
+from fairmetric._retrieval import RetrievalMetric
 
 
 def audit(
@@ -82,6 +83,8 @@ def audit(
     probes : bool
         Whether to measure leakage, consistency and importances, which take most of the time.
     """
+    if isinstance(model, RetrievalMetric):
+        raise TypeError("a RetrievalMetric has its own audit(documents, queries, relevant)")
     model, X, given = _innermost(model, X)
     is_ours = isinstance(model, FairRepresentation | TripletMetric)
     if is_ours:

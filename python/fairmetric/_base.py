@@ -1,4 +1,4 @@
-"""What the two estimators have in common."""
+"""What the estimators have in common."""
 
 import inspect
 import json
@@ -27,6 +27,9 @@ Path: TypeAlias = str | os.PathLike[str]
 Names: TypeAlias = str | Sequence[str] | None
 Missing: TypeAlias = str | float | Sequence[str | float] | None
 RandomState: TypeAlias = int | np.random.RandomState | None
+
+# What each kind's report calls its steps.
+_STEPS = {"lfr": "iterations", "metric": "passes", "retrieval": "steps_tried"}
 
 
 def count_threads(n_jobs: int | None) -> int:
@@ -195,8 +198,8 @@ class Estimator(TransformerMixin, BaseEstimator):
         if report is not None:
             self.report_ = report
             # The untouched distance takes no step, but is measured in one pass.
-            steps = report["iterations"] if parts["kind"] == "lfr" else max(report["passes"], 1)
-            self.n_iter_: int = steps
+            steps = report[_STEPS[parts["kind"]]]
+            self.n_iter_: int = max(steps, 1) if parts["kind"] == "metric" else steps
         if inputs is not None:
             self.n_features_in_ = inputs.width
             if inputs.given_names is not None:
@@ -221,6 +224,43 @@ class Estimator(TransformerMixin, BaseEstimator):
         values, messages = self._model.transform(inputs.table(threads, needed), options, threads)
         warn_of_both(*messages)
         return values
+
+
+class Metric(Estimator):
+    """An estimator whose model is a linear map, with a search for neighbours."""
+
+    device: str | None
+    adapter: int | str | None
+    gpu_memory: int | None
+
+    @property
+    def matrix_(self) -> NDArray[np.float64]:
+        """With `offset_`, the map on the columns as given: `X @ matrix_.T + offset_`."""
+        return self._linear_map()[0]
+
+    @property
+    def offset_(self) -> NDArray[np.float64]:
+        """See `matrix_`."""
+        return self._linear_map()[1]
+
+    def _linear_map(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        check_is_fitted(self)
+        try:
+            return self._model.linear_map()
+        except ValueError as error:
+            raise AttributeError(str(error)) from None
+
+    def _placement(self) -> dict[str, Any]:
+        adapter = None if self.adapter is None else str(self.adapter)
+        return {"device": self.device, "adapter": adapter, "gpu_memory": self.gpu_memory}
+
+    def _neighbours(
+        self, table: _engine.Table | None, queries: _engine.Table | None, count: int
+    ) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
+        options, threads = {"n_neighbors": count, **self._placement()}, count_threads(self.n_jobs)
+        distances, rows, messages = self._model.neighbours(table, queries, options, threads)
+        warn_of_both(*messages)
+        return distances, rows
 
 
 def settle_types(inputs: Inputs, options: dict[str, Any], roles: Sequence[str]) -> None:

@@ -4,22 +4,34 @@ import json
 from typing import Any
 
 from fairmetric import _engine
-from fairmetric._base import Path
+from fairmetric._base import Estimator, Path
 from fairmetric._lfr import FairRepresentation
 from fairmetric._metric import TripletMetric
+from fairmetric._retrieval import RetrievalMetric
 
 
-def save(model: FairRepresentation | TripletMetric, path: Path) -> None:
+def save(model: Estimator, path: Path) -> None:
     """Writes a model file atomically: whatever happens, `path` holds the old file or the new."""
-    if not isinstance(model, FairRepresentation | TripletMetric):
+    if not isinstance(model, Estimator):
         raise TypeError(f"save takes a model and then a path, not {type(model).__name__} first")
     model.save(path)
 
 
-def load(path: Path) -> FairRepresentation | TripletMetric:
+def load(path: Path) -> FairRepresentation | TripletMetric | RetrievalMetric:
     """Opens a model file as a fitted estimator, whose parameters are the file's settings."""
     model = _engine.Model.load(path)
-    return _as_lfr(model) if model.parts()["kind"] == "lfr" else _as_metric(model)
+    if (kind := model.parts()["kind"]) == "retrieval":
+        return _as_retrieval(model)
+    return _as_lfr(model) if kind == "lfr" else _as_metric(model)
+
+
+def _as_retrieval(model: _engine.Model) -> RetrievalMetric:
+    estimator = RetrievalMetric()
+    estimator._adopt_retrieval(model)
+    # The model itself remembers how rows were named, for the tables that have those columns.
+    rank, estimator.side = estimator.params_["rank"], estimator.params_["side"]
+    estimator.rank = rank if rank < len(estimator.columns_) else None
+    return estimator
 
 
 def _encoding(parts: dict[str, Any]) -> dict[str, Any]:

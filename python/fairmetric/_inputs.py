@@ -302,14 +302,18 @@ class Inputs:
             None, [(self.names[-1], self.column(len(self.names) - 1).for_engine())], 1
         )
 
-    def table(self, threads: int, needed: Sequence[str] = ()) -> _engine.Table:
-        """If all `needed` columns are here under their exact names, the others are skipped."""
+    def table(
+        self, threads: int, needed: Sequence[str] = (), *, is_titled: bool = False
+    ) -> _engine.Table:
+        """If all `needed` columns are here under their exact names, the others are skipped.
+
+        A table that `is_titled` has its title in the engine's messages, to tell it from others.
+        """
         indices: Sequence[int] = range(0 if self._matrix is None else self.width, len(self.names))
         known = set(self.names)
         wanted = {name if name in known else list_of(name) for name in needed}
         if wanted and wanted <= known:
             indices = [index for index in indices if self.names[index] in wanted]
         columns = [(self.names[index], self.column(index).for_engine()) for index in indices]
-        return _engine.Table(
-            self._matrix, columns, self.threads(threads), list(self.reading.literal)
-        )
+        literal, title = list(self.reading.literal), self._title if is_titled else None
+        return _engine.Table(self._matrix, columns, self.threads(threads), literal, title)

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fairmetric import _engine
 from fairmetric._answers import item_names, read_answers, three_columns, triplet_rows
-from fairmetric._base import Estimator, Missing, Names, Path, RandomState, count_threads
+from fairmetric._base import Metric, Missing, Names, Path, RandomState, count_threads
 from fairmetric._column import read_column
 from fairmetric._inputs import Inputs, one_column, series_of
 from fairmetric._messages import InputNotice, announce, warn, warn_of_both
@@ -24,7 +24,7 @@ _CELLS_PER_BLOCK = 1 << 20
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class TripletMetric(Estimator):
+class TripletMetric(Metric):
     """A Mahalanobis distance learned from comparisons or class labels (Schultz and Joachims 2003).
 
     Without `cost`, the fit chooses by cross-validation whichever of `kind`, `rank`, `cost`, `loss`
@@ -75,6 +75,8 @@ class TripletMetric(Estimator):
 
     Attributes
     ----------
+    matrix_, offset_ : `transform` is `X @ matrix_.T + offset_`, with the numbers of X as given and
+        a column of 0 or 1 for each category among `features_`; not under `scale="robust"`
     components_ : (rank, D) array G, such that `transform` is the encoded rows times Gᵀ
     feature_weights_ : (D,) array, the diagonal of GᵀG
     duality_gap_ : how far the objective can be from the optimum; `None` if it is not convex
@@ -192,16 +194,8 @@ class TripletMetric(Estimator):
         Without `queries`, each row of X is a query, and not its own neighbour. For a metric that
         was fitted without X, `queries` are names and the positions are among `items_`.
         """
-        table, threads = self._table(X), count_threads(self.n_jobs)
-        asked = self._table(queries) if self.items_ is None else None
-        options = {
-            "n_neighbors": n_neighbors,
-            "device": self.device,
-            "adapter": None if self.adapter is None else str(self.adapter),
-            "gpu_memory": self.gpu_memory,
-        }
-        distances, rows, messages = self._model.neighbours(table, asked, options, threads)
-        warn_of_both(*messages)
+        table, asked = self._table(X), self._table(queries) if self.items_ is None else None
+        distances, rows = self._neighbours(table, asked, n_neighbors)
         if self.items_ is None or queries is None:
             return distances, rows
         wanted = self._item_rows(one_column(queries))

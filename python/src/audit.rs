@@ -1,12 +1,12 @@
-//! Audits a model of either kind, or any model's outputs.
+//! Audits a model of any kind, or any model's outputs.
 
 use std::sync::Arc;
 
-use fairmetric::{AuditOptions, Model, Outputs, Requirement, Table, Triplets};
+use fairmetric::{AuditOptions, Model, Outputs, Requirement, RunOptions, Table, Triplets};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::data::PyTable;
+use crate::data::{PyJudgements, PyTable};
 use crate::model::{PyModel, metric};
 use crate::options::{self, input};
 use crate::work::{exception, interruptibly, json};
@@ -60,5 +60,24 @@ pub fn audit(
             let audit = auditor.audit_metric(&model, table.as_deref(), triplets.as_deref())?;
             Ok((json(&audit), audit.html()))
         }
+    })
+}
+
+#[pyfunction]
+pub fn audit_retrieval(
+    model: &PyModel,
+    documents: &PyTable,
+    queries: &PyTable,
+    relevant: &PyJudgements,
+    options: &Bound<'_, PyDict>,
+    threads: usize,
+) -> PyResult<Audited> {
+    let (documents, queries, relevant) =
+        (Arc::clone(&documents.0), Arc::clone(&queries.0), Arc::clone(&relevant.0));
+    let (stop, model) = (Arc::default(), Model::clone(&model.0));
+    let run = options::read::<RunOptions>(options)?.stop_flag(Arc::clone(&stop));
+    interruptibly(options.py(), threads, stop, move || {
+        let audit = model.into_retrieval()?.audit(&documents, &queries, &relevant, &run)?;
+        Ok((json(&audit), audit.html()))
     })
 }

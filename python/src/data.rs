@@ -1,8 +1,9 @@
-//! Tables and triplets from NumPy arrays.
+//! Tables, triplets and judgements from NumPy arrays.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use fairmetric::{Result, Table, TripletOptions, Triplets};
+use fairmetric::{JudgementOptions, Judgements, Result, Table, TripletOptions, Triplets};
 use numpy::{PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -59,15 +60,16 @@ pub struct PyTable(pub Arc<Table>);
 
 #[pymethods]
 impl PyTable {
-    /// The columns of `matrix` as `c1`, `c2`, …, and then the named columns.
+    /// The columns of `matrix` as `c1`, `c2`, …, and then the named columns. Messages call it by any `title`.
     #[new]
-    #[pyo3(signature = (matrix, columns, threads, literal = Vec::new()))]
+    #[pyo3(signature = (matrix, columns, threads, literal = Vec::new(), title = None))]
     fn new(
         py: Python<'_>,
         matrix: Option<Matrix<'_>>,
         columns: Vec<(String, Column<'_>)>,
         threads: usize,
         literal: Vec<String>,
+        title: Option<&str>,
     ) -> PyResult<Self> {
         let start = matrix.as_ref().map(|matrix| match matrix {
             Matrix::F64(array) => step!(array, |_, view| Table::from_array(view)),
@@ -78,7 +80,8 @@ impl PyTable {
         py.detach(|| {
             let build = || steps.into_iter().try_fold(Table::new(), |table, step| step(table));
             let table = pool(threads)?.install(build);
-            Ok(Self(Arc::new(table.map_err(exception)?.literal(literal))))
+            let table = table.map_err(exception)?.literal(literal);
+            Ok(Self(Arc::new(title.into_iter().fold(table, Table::or_named))))
         })
     }
 }
@@ -129,6 +132,26 @@ impl PyTriplets {
     #[staticmethod]
     fn of_names(py: Python<'_>, names: &PyTable) -> PyResult<Self> {
         Self::of(py, || Triplets::from_table(Table::clone(&names.0), &TripletOptions::new()))
+    }
+}
+
+#[pyclass(frozen, name = "Judgements", module = "fairmetric._engine")]
+pub struct PyJudgements(pub Arc<Judgements>);
+
+#[pymethods]
+impl PyJudgements {
+    /// From a table with a row for each pair, or from a file's path.
+    #[new]
+    fn new(pairs: &Bound<'_, PyAny>, options: &Bound<'_, PyDict>) -> PyResult<Self> {
+        let how: JudgementOptions = options::read(options)?;
+        let read = match pairs.cast::<PyTable>() {
+            Ok(table) => Judgements::from_table(Table::clone(&table.get().0), &how),
+            Err(_) => {
+                let path: PathBuf = pairs.extract()?;
+                options.py().detach(|| Judgements::read(path, &how))
+            }
+        };
+        Ok(Self(Arc::new(read.map_err(exception)?)))
     }
 }
 

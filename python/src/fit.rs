@@ -1,13 +1,13 @@
-//! The three ways to a model. Each returns it with its report as JSON.
+//! The ways to a model. Each returns it with its report as JSON.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use fairmetric::{LfrParams, MetricParams, TuneParams};
+use fairmetric::{LfrParams, MetricParams, RetrievalParams, TuneParams};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::data::PyTable;
+use crate::data::{PyJudgements, PyTable};
 use crate::model::PyModel;
 use crate::options::{self, input};
 use crate::work::{interruptibly, json};
@@ -66,6 +66,25 @@ pub fn fit_metric(
     params.run = params.run.stop_flag(Arc::clone(&stop));
     interruptibly(options.py(), threads, stop, move || {
         let fit = table.map_or_else(|| params.fit_items(), |table| params.fit(&table))?;
+        let report = json(&fit);
+        Ok((PyModel::of(fit.model), report))
+    })
+}
+
+#[pyfunction]
+pub fn fit_retrieval(
+    documents: &PyTable,
+    queries: &PyTable,
+    relevant: &PyJudgements,
+    options: &Bound<'_, PyDict>,
+    threads: usize,
+) -> PyResult<Reported> {
+    let (documents, queries, relevant) =
+        (Arc::clone(&documents.0), Arc::clone(&queries.0), Arc::clone(&relevant.0));
+    let (stop, mut params) = (Arc::default(), options::read::<RetrievalParams>(options)?);
+    (params.init, params.run) = (input(options, "init")?, params.run.stop_flag(Arc::clone(&stop)));
+    interruptibly(options.py(), threads, stop, move || {
+        let fit = params.fit(&documents, &queries, &relevant)?;
         let report = json(&fit);
         Ok((PyModel::of(fit.model), report))
     })

@@ -17,10 +17,10 @@ mod work;
 mod _engine {
     #[pymodule_export]
     use crate::{
-        audit::{audit, measure, require},
+        audit::{audit, audit_retrieval, measure, require},
         cluster::{PyShard, audit_shards, complete_rows, fit_shards, merge_answers},
-        data::{PyTable, PyTriplets},
-        fit::{fit_lfr, fit_metric, tune},
+        data::{PyJudgements, PyTable, PyTriplets},
+        fit::{fit_lfr, fit_metric, fit_retrieval, tune},
         model::PyModel,
         release::{PyPlanner, count_groups, release, release_batch, strata},
     };

@@ -1,12 +1,12 @@
-//! A fitted model of either kind.
+//! A fitted model of any kind.
 
 use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use fairmetric::{
-    Encoding, ExportOptions, Form, LfrModel, MetricModel, Model, Notices, Reason, RunOptions,
-    Table, Term,
+    Encoding, ExportOptions, Form, LfrModel, MetricModel, Model, Notices, Reason, RetrievalModel,
+    RunOptions, Table, Term,
 };
 use numpy::{IntoPyArray, PyArray1, PyArray2, ToPyArray};
 use pyo3::prelude::*;
@@ -32,6 +32,7 @@ struct Applying {
     seed: u64,
     is_part: bool,
     n_neighbors: usize,
+    features: Vec<String>,
 }
 
 /// `is_part` says that the rows are one partition of a frame.
@@ -136,6 +137,22 @@ impl PyModel {
                 alpha = model.alpha().to_pyarray(py),
                 metric = model.metric().cloned().map(Self::of),
             );
+        } else if let Model::Retrieval(model) = &*self.0 {
+            let settings = serde_json::json!({
+                "rank": model.rank(),
+                "side": model.side(),
+                "id": model.document_id(),
+                "query_id": model.query_id(),
+                "index_base": model.index_base(),
+            });
+            set!(
+                kind = "retrieval",
+                settings = json(&settings),
+                columns = model.columns(),
+                features = model.columns(),
+                loss_curve = model.loss_curve().to_pyarray(py),
+                map = model.kind().to_string(),
+            );
         } else {
             let model = metric(&self.0).map_err(exception)?;
             let settings = serde_json::json!({ "kind": model.kind(), "cost": model.cost(), "loss": model.loss(), "prior": model.prior() });
@@ -157,8 +174,21 @@ impl PyModel {
         let Applying { form, .. } = options::read(options)?;
         Ok(match &*self.0 {
             Model::Lfr(model) => model.output_columns(form),
+            Model::Retrieval(model) => model.output_columns(),
             other => metric(other).map_err(exception)?.output_columns(),
         })
+    }
+
+    /// A metric's matrix and offset on the columns as given.
+    fn linear_map<'py>(
+        &self,
+        py: Python<'py>,
+    ) -> PyResult<(Matrix<'py, f64>, Bound<'py, PyArray1<f64>>)> {
+        let map = match &*self.0 {
+            Model::Retrieval(model) => model.linear_map(),
+            other => metric(other).and_then(|model| model.linear_map()).map_err(exception)?,
+        };
+        Ok((map.matrix.into_pyarray(py), map.offset.into_pyarray(py)))
     }
 
     fn with_threshold(&self, threshold: f64) -> PyResult<Self> {
@@ -212,8 +242,12 @@ impl PyModel {
         let (py, model, stop) = (options.py(), Arc::clone(&self.0), Arc::default());
         let count = options::read::<Applying>(options)?.n_neighbors;
         let run = options::read::<RunOptions>(options)?.stop_flag(Arc::clone(&stop));
-        let search =
-            move || metric(&model)?.neighbours(table.as_deref(), queries.as_deref(), count, &run);
+        let search = move || match (&*model, table.as_deref()) {
+            (Model::Retrieval(model), Some(table)) => {
+                model.neighbours(table, queries.as_deref(), count, &run)
+            }
+            (other, table) => metric(other)?.neighbours(table, queries.as_deref(), count, &run),
+        };
         let found = interruptibly(py, threads, stop, search)?;
         let rows = found.rows.mapv(|row| row as isize).into_pyarray(py);
         Ok((found.distances.into_pyarray(py), rows, messages(&found.notices, false)))
@@ -250,11 +284,12 @@ impl PyModel {
         threads: usize,
     ) -> PyResult<(Bound<'py, PyArray2<f64>>, Messages)> {
         let (model, table) = (Arc::clone(&self.0), table.map(|table| Arc::clone(&table.0)));
-        let Applying { form, seed, is_part, .. } = options::read(options)?;
+        let Applying { form, seed, is_part, features, .. } = options::read(options)?;
         refuse_totals(table.as_deref(), is_part)?;
         let transform = move || match (&*model, table.as_deref()) {
             (Model::Lfr(model), Some(table)) if form == Form::Drawn => model.draw(table, seed),
             (Model::Lfr(model), Some(table)) => model.transform(table, form),
+            (Model::Retrieval(model), Some(table)) => model.transform_features(table, &features),
             (other, Some(table)) => metric(other)?.transform(table),
             (other, None) => metric(other)?.transform_items(),
         };
@@ -270,6 +305,12 @@ fn model(value: &Bound<'_, PyAny>) -> PyResult<Model> {
 impl Input for LfrModel {
     fn read(value: &Bound<'_, PyAny>) -> PyResult<Arc<Self>> {
         model(value)?.into_lfr().map(Arc::new).map_err(exception)
+    }
+}
+
+impl Input for RetrievalModel {
+    fn read(value: &Bound<'_, PyAny>) -> PyResult<Arc<Self>> {
+        model(value)?.into_retrieval().map(Arc::new).map_err(exception)
     }
 }
 

@@ -10,6 +10,8 @@ pub fn parameter(Setting { name, value }: &Setting) -> Option<String> {
         "without_groups" => "sensitive=()",
         // It takes the ids themselves, not a column's name.
         "person_id" => return Some("ids".to_owned()),
+        "document_id" => "id",
+        "first_row" => "index_base",
         "answer_weight" => "weights",
         "neighbours" => "n_neighbors",
         "labels" | "target" => "y",

@@ -149,6 +149,17 @@ def test_a_metric_gives_its_points(kind, tmp_path, server):
     assert_agrees(metric, rows, tmp_path, server)
 
 
+def test_a_metric_for_search_gives_its_unit_vectors_and_none_without_a_direction(
+    root, tmp_path, server
+):
+    folder = root / "tests/fixtures/models/v2"
+    metric, rows = fairmetric.load(folder / "retrieval.json"), pd.read_csv(folder / "queries.csv")
+    rows.iloc[0, 1:], rows.iloc[1, 3] = 0, np.nan
+    for found in runtimes.everywhere(metric, rows, tmp_path, server).values():
+        np.testing.assert_allclose(found[2:].astype(float), metric.transform(rows[2:]), atol=1e-7)
+        assert found[:2].isna().all(axis=None)
+
+
 def test_named_items_and_lists_have_inputs_of_their_own(tmp_path, server):
     random, names = np.random.default_rng(0), ["a", "A", "b'", "c", "d", "e"]
     answers = pd.DataFrame([random.permutation(names)[:3] for _ in range(80)])

@@ -16,7 +16,7 @@ FEWEST_WAVES = 8
 LEAST_SHARE = 0.7
 FEWEST_PER_LOAD = 64
 # The kernels whose product loops are held to the last two.
-DENSE_PRODUCTS = ("product", "nearest", "transport_scores")
+DENSE_PRODUCTS = ("product", "dense_product", "nearest", "transport_scores")
 
 HEADINGS = [
     "Variant",

@@ -14,6 +14,7 @@ JOBS = {
     "projection": "metric --triplets 10000 --features 64 --rank 16",
     "wide-projection": "metric --triplets 10000 --items 1000 --features 384 --rank 128",
     "neighbours": "jobs neighbours --rows 10000 --features 64",
+    "retrieval": "jobs retrieval --rows 9000 --features 16 --queries 20",
     "release": "jobs release --rows 1000",
     "default-fit": "jobs fit --rows 3000",
 }

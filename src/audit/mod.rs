@@ -20,6 +20,7 @@ mod outputs;
 mod people;
 mod report;
 mod requirement;
+mod retrieval;
 mod sampling;
 mod subject;
 #[cfg(test)]
@@ -35,6 +36,7 @@ pub use metric::MetricAudit;
 pub use options::AuditOptions;
 pub use outputs::Outputs;
 pub use requirement::Requirement;
+pub use retrieval::RetrievalAudit;
 
 /// The first few names, for a message.
 fn some_of(names: &[impl std::fmt::Display]) -> String {

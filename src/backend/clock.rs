@@ -9,13 +9,14 @@ use ndarray::ArrayView2;
 use rayon::prelude::*;
 
 use super::gpu::GpuProfile;
-use super::{ComparisonBackend, LfrBackend, SubspaceBackend};
+use super::{ComparisonBackend, LfrBackend, RetrievalBackend, SubspaceBackend};
 use crate::diagnostic::Result;
 use crate::problem::comparisons::{
     DualRoles, GramOffset, LossSums, NewtonPass, NewtonSums, Rule, SubspacePass, SubspaceSums,
     Weighting,
 };
 use crate::problem::lfr::{Query, RowPass};
+use crate::problem::retrieval::{Cosines, Scan, Softmax, SoftmaxSums};
 
 /// Runs while a pass does. Of jobs that run side by side, it takes the share that are in a pass at each
 /// moment, as a profiler would. Its clones are the same clock.
@@ -142,6 +143,16 @@ impl<B: ComparisonBackend> ComparisonBackend for Timed<B> {
 
     fn profile(&mut self) -> Option<GpuProfile> {
         self.0.profile()
+    }
+}
+
+impl<B: RetrievalBackend> RetrievalBackend for Timed<B> {
+    fn softmax(&mut self, of: Cosines<'_>, softmax: Softmax<'_>) -> Result<SoftmaxSums> {
+        self.1.time(|| self.0.softmax(of, softmax))
+    }
+
+    fn scan(&mut self, of: Cosines<'_>, scan: Scan<'_>) -> Result<Vec<u32>> {
+        self.1.time(|| self.0.scan(of, scan))
     }
 }
 

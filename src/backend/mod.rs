@@ -32,6 +32,7 @@ use crate::problem::comparisons::{
 };
 use crate::problem::lfr::{Query, RowPass};
 use crate::problem::neighbours::Nearest;
+use crate::problem::retrieval::{Cosines, Scan, Softmax, SoftmaxSums};
 
 /// The passes of a fair representation, for a batch of models. A model's answer does not
 /// depend on what else is in the batch.
@@ -92,6 +93,13 @@ pub(crate) trait SubspaceBackend {
 
     /// The sum of these multiples of the first matrices, row by row. Only a new start can follow.
     fn finish(&mut self, multiples: &[f64]) -> Result<Vec<f64>>;
+}
+
+/// The passes of a metric for search. A corpus may be too large to copy, so each brings its own vectors.
+pub(crate) trait RetrievalBackend {
+    fn softmax(&mut self, of: Cosines<'_>, softmax: Softmax<'_>) -> Result<SoftmaxSums>;
+
+    fn scan(&mut self, of: Cosines<'_>, scan: Scan<'_>) -> Result<Vec<u32>>;
 }
 
 /// Gives the neighbours of each query among the candidates that a backend holds.

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use super::clock::{Clock, Timed};
-use super::cpu::{self, CpuComparisons, CpuLfr};
-use super::gpu::{self, Gpu, GpuComparisons, GpuContext, GpuLfr, GpuNeighbours};
-use super::reference::{self, ReferenceComparisons, ReferenceLfr};
+use super::cpu::{self, CpuComparisons, CpuLfr, CpuRetrieval};
+use super::gpu::{self, Gpu, GpuComparisons, GpuContext, GpuLfr, GpuNeighbours, GpuRetrieval};
+use super::reference::{self, ReferenceComparisons, ReferenceLfr, ReferenceRetrieval};
 use super::strips::Strips;
-use super::{ComparisonBackend, LfrBackend, NeighbourSearch};
+use super::{ComparisonBackend, LfrBackend, NeighbourSearch, RetrievalBackend};
 use crate::diagnostic::{Error, ErrorKind, Notices, Result, message};
 use crate::options::{choice, options};
 use crate::problem::comparisons::{Comparisons, Workload};
@@ -190,6 +190,11 @@ impl Backend {
         self.clock.time(pass)
     }
 
+    /// The same backend, for passes that are no part of a job.
+    pub fn off_the_clock(&self) -> Self {
+        Self { clock: Clock::default(), ..self.clone() }
+    }
+
     fn watch<B>(&self, passes: B) -> Box<Timed<B>> {
         Box::new(Timed(passes, self.clock.clone()))
     }
@@ -263,6 +268,14 @@ impl Backend {
                 Box::new(move |queries| Ok(cpu::nearest(&strips, queries)))
             }
             BackendKind::Reference => Box::new(move |rows| Ok(reference::nearest(&among, rows))),
+        })
+    }
+
+    pub fn retrieval(&self) -> Result<Box<dyn RetrievalBackend>> {
+        Ok(match &self.kind {
+            BackendKind::Gpu(gpu) => self.watch(GpuRetrieval::new(gpu)?),
+            BackendKind::Cpu => self.watch(CpuRetrieval::new(crate::simd::level())),
+            BackendKind::Reference => self.watch(ReferenceRetrieval),
         })
     }
 

@@ -89,7 +89,7 @@ impl ExportOptions {
         if self.table.is_some() || !self.keep.is_empty() {
             bail!(Usage, [sql_table] " and " [keep] " are for SQL, and an ONNX graph reads no table");
         }
-        export(model, Graph::new(model.encoder().map_or(&[], |encoder| &encoder.lists)))
+        export(model, Graph::new(&model.lists()))
     }
 
     /// One `SELECT` for SQLite, DuckDB and PostgreSQL.
@@ -117,6 +117,11 @@ fn export<P: Program>(model: &Model, mut program: P) -> Result<Export> {
         Model::Metric(model) => {
             model.add_caveats(&mut notices);
             model::metric(&mut program, model)?
+        }
+        Model::Retrieval(model) => {
+            model.add_caveats(&mut notices);
+            model.mention_side(&mut notices);
+            model::retrieval(&mut program, model)
         }
     };
     let version = env!("CARGO_PKG_VERSION");
@@ -154,7 +159,7 @@ fn differences(model: &Model) -> Vec<&'static str> {
     let notes = [
         (true, "Columns must have the very names that the model has for them."),
         (
-            true,
+            !matches!(model, Model::Retrieval(_)),
             "Any other spelling of a category counts as an unseen one, where fairmetric would also pass \
             over Unicode forms, repeated spaces and marks for thousands. A date is a category, and must be the same text.",
         ),
@@ -170,7 +175,7 @@ fn differences(model: &Model) -> Vec<&'static str> {
             "A duration must be given as a number of seconds.",
         ),
         (
-            has(|encoder| !encoder.lists.is_empty()),
+            !model.lists().is_empty(),
             "In SQL, each element of a list is a column of its own, \
             such as v[0].",
         ),

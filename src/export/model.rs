@@ -1,6 +1,6 @@
 //! From a row's features to its code, probability and prediction, or to its point under a metric.
 
-use ndarray::{Array2, ArrayView2, Axis, s};
+use ndarray::{ArrayView2, Axis, s};
 
 use super::program::Binary::{Add, Divide, Multiply, Subtract};
 use super::program::Comparison::{Equal, Less};
@@ -9,17 +9,16 @@ use super::rows::{self, Row, mapped, or_zeros};
 use super::spellings::Spellings;
 use super::trees::Node;
 use crate::data::Shape;
-use crate::diagnostic::{Result, bail};
+use crate::diagnostic::Result;
 use crate::lfr::guide::Guide;
 use crate::lfr::{LfrModel, LfrParameters};
 use crate::metric::MetricModel;
 use crate::metric::model::Items;
 use crate::problem::lfr::ROOT_EPSILON;
 use crate::problem::variant::{Distance, Mode};
+use crate::retrieval::RetrievalModel;
 use crate::trees::{Forest, Tree};
 
-/// Features × dimensions of a metric, which is written out as a whole matrix.
-const MAX_LOADINGS: usize = 1 << 24;
 /// No exponent is lower, because PostgreSQL takes an underflow for an error. e⁻⁶⁹ is the floor that a
 /// guide puts under its probabilities.
 const LEAST_EXPONENT: f64 = -69.0;
@@ -54,20 +53,31 @@ pub(super) fn metric<P: Program>(program: &mut P, model: &MetricModel) -> Result
     Ok(Outcome::new(program, vec![("point".into(), point)], row.faults))
 }
 
+pub(super) fn retrieval<P: Program>(program: &mut P, model: &RetrievalModel) -> Outcome<P> {
+    let (mut numbers, mut faults, missing) =
+        (Vec::new(), Vec::new(), Spellings::of_levels(&[None], &None));
+    for cell in model.columns().iter().map(|name| program.number(name, &missing)) {
+        numbers.push(cell.value);
+        faults.extend([cell.is_missing, cell.is_unusable]);
+    }
+    let vector = program.join(&numbers);
+    let point = program.product(&vector, model.linear_map().matrix.t());
+    let squares = program.unary(Unary::Square, &point);
+    let squares = program.sum(&squares);
+    faults.push(program.flag(&squares, Equal, 0.0));
+    // A database may divide even for a row that is refused.
+    let squares = program.at_least(&squares, 1e-200);
+    let length = program.unary(Unary::Sqrt, &squares);
+    let unit = Output::Point(program.binary(&point, Divide, &length), model.output_columns());
+    Outcome::new(program, vec![("point".into(), unit)], faults)
+}
+
 fn embed<P: Program>(
     program: &mut P,
     model: &MetricModel,
     row: &Row<P::Value>,
 ) -> Result<P::Value> {
-    let (shape, rank) = (model.items.shape(), model.rank());
-    if shape.width() * rank > MAX_LOADINGS {
-        bail!(Limit, (shape.width()) " features × {rank} dimensions is above the limit of "
-            "{MAX_LOADINGS} for an export");
-    }
-    let mut loadings = Array2::zeros((shape.width(), rank));
-    for feature in 0..shape.width() {
-        model.loadings(feature).into_iter().for_each(|(axis, own)| loadings[[feature, axis]] = own);
-    }
+    let (shape, loadings) = (model.items.shape(), model.loading_matrix()?);
     let mut parts = of_categories(program, row, &shape, loadings.view());
     if shape.dense > 0 {
         let dense = program.join(&row.dense);

@@ -29,7 +29,7 @@ options! {
         /// What a 1 says in the last column of pairs or of a choice. Default: what its name says.
         #[arg(long, value_name = "WHAT")]
         one_means: Option<OneMeans>,
-        /// The number of the table's first row. Default: 0, or as in a given metric's own triplets.
+        /// The number of the table's first row. Default: 0, or as in a given metric's own triplets or pairs.
         #[arg(long, value_name = "0|1", conflicts_with = "id")]
         index_base: Option<usize>,
         /// The entries are values of this column of the table, not row numbers.

@@ -7,6 +7,7 @@ mod column;
 mod float32;
 mod header;
 mod input;
+mod judgements;
 mod limits;
 mod listing;
 mod matrix;
@@ -32,6 +33,8 @@ pub(crate) use header::{
     ROW_LABELS, TableHeader, Unread, element_name, numbered, place_in_triplet,
 };
 use input::{Format, Input};
+pub use judgements::{JudgementOptions, Judgements};
+pub(crate) use judgements::{bare_name, heads_judgements};
 use limits::ExpansionLimit;
 pub(crate) use limits::{Limit, block_rows};
 use listing::Listing;

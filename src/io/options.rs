@@ -51,6 +51,8 @@ options! {
         /// If the file holds answers, the columns that were named for them. It may then have no
         /// header, and all its columns are text columns.
         answers: Option<Vec<String>>,
+        /// Whether those answers are judgements of relevance, whose header is told otherwise.
+        are_judgements: bool,
         /// Tests shrink the pieces that are parsed in parallel, so that small files have several.
         chunk_bytes: Option<usize>,
     }

@@ -78,6 +78,11 @@ impl Packed {
         self.layout == Layout::Code8 && self.bytes.iter().fold(1, |all, code| all & code) == 1
     }
 
+    /// The cells' bytes, if they are `f32`s. Any entries among them are NaN.
+    pub fn as_f32(&self) -> Option<&[[u8; 4]]> {
+        (self.layout == Layout::F32).then(|| self.bytes.as_chunks().0)
+    }
+
     #[inline(always)]
     pub fn get(&self, row: usize) -> RawCell {
         self.get_as(self.layout, row)

@@ -137,6 +137,13 @@ impl Table {
         self.name.as_deref().unwrap_or("the table")
     }
 
+    /// The same table, which messages call by this name unless it has one.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn or_named(self, name: &str) -> Self {
+        Self { name: self.name.or_else(|| Some(name.into())), ..self }
+    }
+
     /// The same rows, which messages call by this name and these numbers from 0, and any further ones by counting on.
     pub(crate) fn numbered(mut self, name: &str, numbers: impl IntoIterator<Item = usize>) -> Self {
         numbers.into_iter().enumerate().for_each(|(row, number)| self.places.mark(row, number + 1));

@@ -18,8 +18,10 @@ mod train;
 mod training_set;
 
 pub use model::MetricModel;
-pub use model::apply::{MetricPredictions, Neighbours};
+pub use model::apply::MetricPredictions;
 pub use model::implied::implied_triplets;
+pub use model::linear::LinearMap;
+pub use model::neighbours::Neighbours;
 pub use params::MetricParams;
 pub use report::MetricFit;
 pub use search::climb::MetricTrial;

@@ -41,7 +41,7 @@ options! {
         #[arg(long, value_name = "COL")]
         labels: Option<String>,
         /// Tests on this share of the answers, of their anchors where those recur over a table, or with
-        /// labels of the rows, and fits on the rest.
+        /// labels of the rows, and fits on the rest. For search, it is a share of the queries.
         #[arg(long, value_name = "FRACTION")]
         holdout: Option<f64>,
         /// C, the cost of each unit by which a comparison misses its margin. Lower is smoother.
@@ -56,7 +56,7 @@ options! {
         #[arg(long, help_heading = "Model")]
         kind: Option<MetricKind>,
         /// The dimensions of a low-rank metric, at most the number of features. Default: chosen, or
-        /// with a cost 16.
+        /// with a cost 16, or for search all.
         #[arg(long, value_name = "R", help_heading = "Model")]
         rank: Option<usize>,
         /// What a comparison costs. Default: chosen, or with a cost hinge.

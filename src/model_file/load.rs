@@ -17,7 +17,7 @@ use crate::data::encoder::{Categorical, MAX_DENSE_FEATURES};
 use crate::data::key::{ValueKey, is_number};
 use crate::data::sensitive::MAX_GROUPS;
 use crate::data::split::{MAX_LEVELS, RowSplit, Test};
-use crate::data::{Encoder, ReadingRules, Sensitive, Target};
+use crate::data::{EmbeddingColumns, Encoder, ReadingRules, RowNames, Sensitive, Target};
 use crate::diagnostic::{Error, ErrorKind, Result, bail};
 use crate::io::{Limit, quoted};
 use crate::lfr::guide::{Fold, Guide, MAX_STRATA, forests_for};
@@ -30,10 +30,12 @@ use crate::lfr::{Candidate, LfrModel, LfrParameters, LfrSettings, ScorePoint};
 use crate::metric::MetricModel;
 use crate::metric::calibration::{Calibration, Curve};
 use crate::metric::model::Items;
-use crate::problem::variant::{Alphas, MetricKind};
+use crate::problem::variant::{Alphas, MetricKind, Side};
 use crate::provenance::Provenance;
 use crate::provenance::fingerprint::Fingerprint;
 use crate::provenance::sketch::Sketch;
+use crate::retrieval::RetrievalModel;
+use crate::retrieval::params::MAX_WIDTH;
 use crate::trees::{self, Binning, Forest, MOST_CUTS, MOST_LEAVES, Tree};
 
 /// Beyond this, products of a model's numbers could overflow.
@@ -383,6 +385,32 @@ pub(super) fn metric(file: v2::Metric) -> Result<MetricModel> {
         labels,
         parameters,
         duality_gap: file.duality_gap,
+        stop_reason: choice(&file.stop_reason)?,
+        loss_curve: file.loss_curve,
+        provenance: provenance(file.fingerprints, file.sketches, None)?,
+        file: Default::default(),
+    })
+}
+
+pub(super) fn retrieval(file: v2::Retrieval) -> Result<RetrievalModel> {
+    let (side, width) = (choice(&file.side)?, file.columns.len());
+    let is_sound =
+        (2..=MAX_WIDTH).contains(&width) && HashSet::from_iter(&file.columns).len() == width;
+    check(is_sound, "its `columns` are missing, repeated or too many")?;
+    check(file.index_base <= 1, "`index_base` is neither 0 nor 1")?;
+    let rank = if side == Side::Query { width } else { file.matrix.len().clamp(2, width) };
+    let rows = file.matrix.into_iter().map(|row| row.into_iter().map(f64::from).collect());
+    // A fit leaves rows of about unit length, and the backends square these in f32.
+    let matrix = matrix("matrix", rows.collect(), [rank, width], -1e6..=1e6)?.mapv(|x| x as f32);
+    check(matrix.iter().any(|x| x.abs() > 1e-6), "its `matrix` is zero")?;
+    Ok(RetrievalModel {
+        columns: EmbeddingColumns { names: file.columns, are_picked: file.picked_columns },
+        query_features: file.query_features,
+        names: moved!(file => RowNames { query_id, document_id, index_base; }),
+        side,
+        first_document: file.first_document.map(|own| moved!(own => Fingerprint { rows, hash; })),
+        kind: choice(&file.map)?,
+        matrix,
         stop_reason: choice(&file.stop_reason)?,
         loss_curve: file.loss_curve,
         provenance: provenance(file.fingerprints, file.sketches, None)?,

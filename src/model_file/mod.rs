@@ -20,6 +20,7 @@ use crate::io::{Limit, OutputFile};
 use crate::lfr::LfrModel;
 use crate::lfr::model::space::Space;
 use crate::metric::MetricModel;
+use crate::retrieval::RetrievalModel;
 
 /// The version of the model files that this release writes. It opens all earlier ones too.
 pub const FORMAT_VERSION: u64 = 2;
@@ -28,7 +29,7 @@ const FORMAT_NAME: &str = "fairmetric-model";
 /// durations in seconds, attributes that are taken one by one, and another model's score.
 const PARTS: [&str; 5] = ["guide", "default-gap", "durations", "each", "score"];
 
-/// A model of either kind, as a model file holds it.
+/// A model of any kind, as a model file holds it.
 ///
 /// ```
 /// use fairmetric::{MetricParams, Model, ReadOptions, Table};
@@ -49,6 +50,14 @@ pub enum Model {
     Lfr(LfrModel),
     /// A distance metric.
     Metric(MetricModel),
+    /// A metric for search.
+    Retrieval(RetrievalModel),
+}
+
+impl From<RetrievalModel> for Model {
+    fn from(model: RetrievalModel) -> Self {
+        Self::Retrieval(model)
+    }
 }
 
 impl From<LfrModel> for Model {
@@ -112,6 +121,7 @@ impl Model {
         let file = match &mut model {
             Self::Lfr(model) => &mut model.history.file,
             Self::Metric(model) => &mut model.file,
+            Self::Retrieval(model) => &mut model.file,
         };
         file.0 = Some(sha256(&bytes));
         Ok((model, version))
@@ -122,6 +132,7 @@ impl Model {
         let file = match self {
             Self::Lfr(model) => &model.history.file,
             Self::Metric(model) => &model.file,
+            Self::Retrieval(model) => &model.file,
         };
         file.0.clone().unwrap_or_else(|| sha256(self.to_json().as_bytes()))
     }
@@ -148,6 +159,9 @@ impl Model {
         match self {
             Self::Lfr(model) => file_text("lfr", requires.collect(), store::lfr(model)),
             Self::Metric(model) => file_text("metric", requires.collect(), store::metric(model)),
+            Self::Retrieval(model) => {
+                file_text("retrieval", requires.collect(), store::retrieval(model))
+            }
         }
     }
 
@@ -183,6 +197,7 @@ impl Model {
             ("lfr", _) => Self::Lfr(load::lfr(parse(text)?)?),
             ("metric", 1) => Self::Metric(load::metric(migrate::metric(parse(text)?))?),
             ("metric", _) => Self::Metric(load::metric(parse(text)?)?),
+            ("retrieval", 2..) => Self::Retrieval(load::retrieval(parse(text)?)?),
             (kind, _) => bail!(ModelFile, "unknown kind of model `{kind}`"),
         };
         Ok((model, version))
@@ -192,6 +207,17 @@ impl Model {
         match self {
             Self::Lfr(model) => Some(model.schema.space.encoder()),
             Self::Metric(model) => model.encoder(),
+            Self::Retrieval(_) => None,
+        }
+    }
+
+    /// The list columns that it reads, and their lengths.
+    pub(crate) fn lists(&self) -> Vec<(String, usize)> {
+        match self {
+            Self::Retrieval(model) => {
+                Vec::from_iter(model.list().map(|name| (name.to_owned(), model.width())))
+            }
+            other => other.encoder().map(|encoder| encoder.lists.clone()).unwrap_or_default(),
         }
     }
 
@@ -215,9 +241,7 @@ impl Model {
     pub fn into_lfr(self) -> Result<LfrModel> {
         match self {
             Self::Lfr(model) => Ok(model),
-            Self::Metric(_) => {
-                bail!(Usage, "this is a metric, and a fair representation is needed")
-            }
+            _ => bail!(Usage, "this is a metric, and a fair representation is needed"),
         }
     }
 
@@ -226,6 +250,20 @@ impl Model {
         match self {
             Self::Metric(model) => Ok(model),
             Self::Lfr(_) => bail!(Usage, "this is a fair representation, and a metric is needed"),
+            Self::Retrieval(_) => bail!(
+                Usage,
+                "this is a metric for search, which can transform and find neighbours; here one from comparisons or labels is needed"
+            ),
+        }
+    }
+
+    /// The metric for search, or an error if this is another kind of model.
+    pub fn into_retrieval(self) -> Result<RetrievalModel> {
+        match self {
+            Self::Retrieval(model) => Ok(model),
+            _ => {
+                bail!(Usage, "this model was not fitted on " [queries] ", and a metric for search is needed")
+            }
         }
     }
 }

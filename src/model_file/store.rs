@@ -16,6 +16,7 @@ use crate::metric::MetricModel;
 use crate::metric::calibration::Curve;
 use crate::provenance::fingerprint::Fingerprint;
 use crate::provenance::sketch::Sketch;
+use crate::retrieval::RetrievalModel;
 use crate::trees::{Forest, Tree};
 
 pub(super) fn lfr(model: &LfrModel) -> v2::Lfr {
@@ -103,6 +104,25 @@ pub(super) fn metric(model: &MetricModel) -> v2::Metric {
     }
 }
 
+pub(super) fn retrieval(model: &RetrievalModel) -> v2::Retrieval {
+    v2::Retrieval {
+        side: model.side.to_string(),
+        map: model.kind.to_string(),
+        columns: model.columns.names.clone(),
+        picked_columns: model.columns.are_picked,
+        query_features: model.query_features.clone(),
+        query_id: model.names.query_id.clone(),
+        document_id: model.names.document_id.clone(),
+        index_base: model.names.index_base,
+        first_document: model.first_document.as_ref().map(fingerprint),
+        matrix: rows(model.matrix.view()),
+        stop_reason: model.stop_reason.to_string(),
+        fingerprints: model.provenance.fingerprints.iter().map(fingerprint).collect(),
+        sketches: model.provenance.sketches.iter().map(sketch).collect(),
+        loss_curve: model.loss_curve.clone(),
+    }
+}
+
 /// The settings go by their keys, so a new one needs only its field in the format.
 fn settings(live: &LfrSettings) -> v2::Settings {
     let keys = serde_json::to_value(live).expect("settings are plain data");
@@ -174,6 +194,6 @@ fn fingerprint(live: &Fingerprint) -> v2::Fingerprint {
     v2::Fingerprint { rows: live.rows, hash: live.hash.clone() }
 }
 
-fn rows(matrix: ArrayView2<'_, f64>) -> Vec<Vec<f64>> {
+fn rows<T: Clone>(matrix: ArrayView2<'_, T>) -> Vec<Vec<T>> {
     matrix.rows().into_iter().map(|row| row.to_vec()).collect()
 }

@@ -88,6 +88,33 @@ pub(super) struct Metric {
     pub loss_curve: Vec<f64>,
 }
 
+/// A metric for search.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Retrieval {
+    pub side: String,
+    pub map: String,
+    /// The embedding's columns, and whether they are part of a longer list or run.
+    pub columns: Vec<String>,
+    pub picked_columns: bool,
+    /// The queries' own list or columns, if they had others.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub query_features: Vec<String>,
+    pub query_id: Option<String>,
+    pub document_id: Option<String>,
+    pub index_base: usize,
+    /// A row for each dimension. A vector is this times the columns, scaled to unit length.
+    #[serde(serialize_with = "line_by_line")]
+    pub matrix: Vec<Vec<f32>>,
+    pub stop_reason: String,
+    /// If the queries alone are mapped, tells the table of documents.
+    pub first_document: Option<Fingerprint>,
+    /// Of the training queries, at unit length.
+    pub fingerprints: Vec<Fingerprint>,
+    #[serde(serialize_with = "line_by_line")]
+    pub sketches: Vec<Sketch>,
+    pub loss_curve: Vec<f64>,
+}
+
 /// sigmoid(intercept + slope · ln((offset + far) / (offset + near))) of two squared distances,
 /// squeezed to between `lapse` and 1 − `lapse`. A pair's far distance is 0.
 #[derive(Serialize, Deserialize)]

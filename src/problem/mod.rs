@@ -7,6 +7,7 @@ mod missing_labels;
 pub(crate) mod moments;
 pub(crate) mod neighbours;
 pub(crate) mod ranks;
+pub(crate) mod retrieval;
 mod stacked;
 pub(crate) mod strata;
 pub(crate) mod tally;

@@ -110,6 +110,30 @@ choice! {
 }
 
 choice! {
+    /// What a metric for search maps.
+    Side {
+        /// Queries and documents alike, which gains the most
+        #[default]
+        Both = "both",
+        /// The queries alone, so that an index of the documents stays as it is
+        Query = "query",
+    }
+}
+
+choice! {
+    /// Where the map of a metric for search comes from.
+    MapKind {
+        /// It was learned from the relevant pairs
+        #[default]
+        Learned = "learned",
+        /// Nothing clearly beat the untouched vectors
+        Identity = "identity",
+        /// Nothing of its rank clearly beat the documents' principal components
+        PrincipalComponents = "principal-components",
+    }
+}
+
+choice! {
     /// A way to release rows. An audit's certificate covers only [`Form::Code`] and [`Form::OneHot`].
     Form {
         /// The nearest prototype's number

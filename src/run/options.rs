@@ -121,7 +121,7 @@ options! {
         #[arg(long, default_value_t)]
         sample: Sampling,
         /// The iterations of all stages together, or a metric's passes over its comparisons. Default:
-        /// 500, or 20,000 for a metric.
+        /// 500, or 20,000 for a metric, or 400 steps for search.
         #[arg(long, value_name = "N")]
         max_iter: Option<usize>,
         /// A metric's relative duality gap, by default 1e-4. For a fair representation, the largest

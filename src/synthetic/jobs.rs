@@ -12,11 +12,12 @@ use super::tables;
 use crate::backend::{Backend, Device, DeviceInfo};
 use crate::data::encoder::MAX_DENSE_FEATURES;
 use crate::diagnostic::{Result, message};
-use crate::io::{ReadOptions, Table};
+use crate::io::{Judgements, ReadOptions, Table};
 use crate::lfr::LfrParams;
 use crate::metric::MetricParams;
 use crate::problem::variant::{MetricKind, Mode, Prior};
 use crate::release::ReleaseParams;
+use crate::retrieval::RetrievalParams;
 use crate::run::RunOptions;
 
 const FEWEST_ROWS: usize = 100;
@@ -37,6 +38,8 @@ pub enum Job {
     Metric { rows: usize, features: usize },
     /// The ten nearest of the rows to each query.
     Neighbours { rows: usize, features: usize, queries: usize },
+    /// The default `fit metric --queries`, with the rows as its documents.
+    Retrieval { rows: usize, features: usize, queries: usize },
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -47,7 +50,7 @@ pub struct JobTiming {
     pub seconds: f64,
     pub backend_share: f64,
     /// A code's training accuracy, a metric's cross-validated one, how often a query's nearest row is of
-    /// its class, or how much of a column a release retains. It shows whether two devices did the same work.
+    /// its class, how much of a column a release retains, or a search's MRR. It shows whether two devices did the same work.
     pub accuracy: f64,
 }
 
@@ -57,7 +60,8 @@ impl Job {
         | Self::Weighted { rows }
         | Self::Release { rows }
         | Self::Metric { rows, .. }
-        | Self::Neighbours { rows, .. }) = self;
+        | Self::Neighbours { rows, .. }
+        | Self::Retrieval { rows, .. }) = self;
         rows
     }
 
@@ -65,7 +69,8 @@ impl Job {
         let (features, queries) = match self {
             Self::Fit { .. } | Self::Weighted { .. } | Self::Release { .. } => (14, 1),
             Self::Metric { features, .. } => (features, 1),
-            Self::Neighbours { features, queries, .. } => (features, queries),
+            Self::Neighbours { features, queries, .. }
+            | Self::Retrieval { features, queries, .. } => (features, queries),
         };
         within(message!([features]), features, 1, MAX_DENSE_FEATURES)?;
         within(message!([rows]), self.rows(), FEWEST_ROWS, MOST_CELLS / features)?;
@@ -139,6 +144,25 @@ impl Job {
                     timing(Backend::named(&run.placement)?.info(), seconds, share, accuracy)
                 };
                 runs.iter().map(search).collect()
+            }
+            Self::Retrieval { rows, features, queries } => {
+                let mut points = tables::embeddings(rows + queries, features, classes);
+                // A query stands out for its document about alike in any dimension.
+                for query in 0..queries {
+                    let own = &points.row(query % rows) * 6.0 / (features as f32).sqrt();
+                    points.row_mut(rows + query).scaled_add(1.0, &own);
+                }
+                let documents = Table::from_array(points.slice(s![..rows, ..]))?;
+                let asked = Table::from_array(points.slice(s![rows.., ..]))?;
+                let relevant =
+                    Judgements::from_rows((0..queries).map(|query| [query, query % rows]))?;
+                let fit = |run: &RunOptions| {
+                    let fit = RetrievalParams::new()
+                        .run(run.clone())
+                        .fit(&documents, &asked, &relevant)?;
+                    timing(fit.device, fit.seconds, fit.backend_share, fit.held_out.metric.mrr)
+                };
+                runs.iter().map(fit).collect()
             }
         }
     }

@@ -178,9 +178,10 @@ fn bench_does_whole_jobs_with_the_default_fit_first() {
     let report = scratch.json("bench jobs --rows 300 --features 8 --queries 200 --device cpu");
     let results = report["results"].as_array().unwrap();
     let names = Vec::from_iter(results.iter().map(|result| &result["case"]["job"]));
-    assert_eq!(names, ["fit", "weighted", "release", "metric", "neighbours"]);
-    // Chance is a half for the fits, and 1 in 30 for the last two. Random clusters of 6 retain a sixth.
-    for (result, least) in results.iter().zip([0.6, 0.6, 0.25, 0.1, 0.1]) {
+    assert_eq!(names, ["fit", "weighted", "release", "metric", "neighbours", "retrieval"]);
+    // Chance is a half for the fits, 1 in 30 for the next two, and an MRR of 0.02 for the last. Random
+    // clusters of 6 retain a sixth.
+    for (result, least) in results.iter().zip([0.6, 0.6, 0.25, 0.1, 0.1, 0.1]) {
         let share = number(&result["backend_share"]);
         assert!(share > 0.0 && share < 1.0 && number(&result["accuracy"]) > least, "{result}");
     }

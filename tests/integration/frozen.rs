@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use fairmetric::{FORMAT_VERSION, Model};
 use serde_json::{Value, json};
 
-use crate::support::{ROWS, Scratch, in_repository};
+use crate::support::{ROWS, SEARCH, Scratch, in_repository};
 
 /// A fixture's name, the command that first made it, and the command whose output is kept.
 pub const MODELS: [(&str, &str, &str); 8] = [
@@ -56,7 +56,17 @@ pub const MODELS: [(&str, &str, &str); 8] = [
 ];
 
 /// The kinds that version 2 added.
-pub const NEWER_MODELS: [(&str, &str, &str); 13] = [
+pub const NEWER_MODELS: [(&str, &str, &str); 15] = [
+    (
+        "retrieval",
+        "fit metric SEARCH --rank 4",
+        "neighbours M documents.csv --queries queries.csv -k 2",
+    ),
+    (
+        "retrieval-query",
+        "fit metric SEARCH --side query",
+        "neighbours M documents.csv --queries queries.csv -k 2",
+    ),
     (
         "lfr-each",
         "fit lfr ROWS --sensitive age>40 --each --max-gap 0.3",
@@ -163,14 +173,17 @@ fn migrated(mut file: Value) -> Value {
 
 #[test]
 fn models_of_every_version_open_whole_and_give_the_outputs_they_gave() {
-    let scratch = Scratch::new();
+    let scratch = Scratch::with_search();
     let newest = MODELS.into_iter().chain(NEWER_MODELS).map(|model| (FORMAT_VERSION, model));
     for (version, (name, make, apply)) in MODELS.map(|model| (1, model)).into_iter().chain(newest) {
         let fixture = |name: &str| fixture(version, name);
         let (model, output) = (format!("{name}.json"), fixture(&format!("{name}.csv")));
         let apply = apply.replace('M', &model);
         if blessing() && version == FORMAT_VERSION && !fixture(&model).exists() {
-            scratch.ok(&format!("{} -o {model}", make.replace("ROWS", ROWS)));
+            scratch.ok(&format!(
+                "{} -o {model}",
+                make.replace("ROWS", ROWS).replace("SEARCH", SEARCH)
+            ));
             std::fs::write(&output, scratch.ok(&apply).out).unwrap();
             std::fs::copy(scratch.path(&model), fixture(&model)).unwrap();
         }
@@ -254,7 +267,7 @@ fn keys(value: &Value, path: &str, all: &mut BTreeSet<String>) {
 
 #[test]
 fn reports_have_the_keys_that_they_had() {
-    let scratch = Scratch::new();
+    let scratch = Scratch::with_search();
     let mut all = BTreeSet::new();
     let german = crate::support::GERMAN;
     for (name, command) in [
@@ -266,6 +279,9 @@ fn reports_have_the_keys_that_they_had() {
         ("tune", format!("tune {german} --parity-weight 0.1 -o t.json")),
         ("fit metric", "fit metric @wine.csv --labels cultivar --cost 0.01 -o w.json".to_owned()),
         ("fit metric", "fit metric --triplets triplets.csv --auto -o a.json".to_owned()),
+        ("fit retrieval", format!("fit metric {SEARCH} -o r.json")),
+        ("inspect retrieval", "inspect r.json".to_owned()),
+        ("audit retrieval", format!("audit r.json {SEARCH}")),
         ("neighbours", "neighbours a.json".to_owned()),
         ("inspect lfr", "inspect m.json".to_owned()),
         ("inspect metric", "inspect w.json".to_owned()),

@@ -33,6 +33,7 @@ mod rates;
 mod reasons;
 #[cfg(unix)]
 mod release;
+mod retrieval;
 mod safety;
 mod support;
 mod text_layout;

@@ -112,6 +112,7 @@ proptest! {
         let values = match Model::from_json(changed(model.0, place.get::<String>(&all), value)) {
             Ok(Model::Lfr(model)) => model.transform(&rows, Form::Memberships),
             Ok(Model::Metric(model)) => model.transform(&rows).or_else(|_| model.transform_items()),
+            Ok(Model::Retrieval(model)) => model.transform(&Table::read(fixture(2, "queries.csv"), &ReadOptions::new()).unwrap()),
             _ => return Ok(()),
         };
         prop_assert!(values.iter().flat_map(|result| &result.values).all(|x| x.is_finite()));

@@ -12,6 +12,8 @@ use serde_json::Value;
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_fairmetric");
 /// The arguments that fit the small table that every [`Scratch`] holds.
 pub const ROWS: &str = "rows.csv --sensitive team --target hired --ignore id";
+/// The same for [`Scratch::with_search`].
+pub const SEARCH: &str = "documents.csv --queries queries.csv --relevant qrels.txt";
 pub const GERMAN: &str = "@german.csv --sensitive age>25 --target credit";
 
 pub fn in_repository(path: &str) -> PathBuf {
@@ -90,6 +92,16 @@ impl Scratch {
         let scratch = Self(tempfile::tempdir().unwrap());
         for name in ["rows.csv", "triplets.csv"] {
             std::fs::copy(in_repository("tests/fixtures/models/v1").join(name), scratch.path(name))
+                .unwrap();
+        }
+        scratch
+    }
+
+    /// With a few documents, queries and judgements too.
+    pub fn with_search() -> Self {
+        let scratch = Self::new();
+        for name in ["documents.csv", "queries.csv", "qrels.txt"] {
+            std::fs::copy(in_repository("tests/fixtures/models/v2").join(name), scratch.path(name))
                 .unwrap();
         }
         scratch

@@ -11,6 +11,7 @@ mod metric;
 mod model;
 pub(super) mod numbers;
 mod release;
+mod retrieval;
 mod verdict;
 
 use askama::Template;

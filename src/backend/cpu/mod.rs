@@ -11,6 +11,7 @@ mod comparisons;
 mod contenders;
 mod count;
 mod crosses;
+mod dense;
 mod differences;
 mod forward;
 mod gram;
@@ -27,6 +28,7 @@ mod product;
 mod project_items;
 mod pull_back;
 mod reduce;
+mod retrieval;
 mod stage;
 mod transport;
 pub(super) mod trees;
@@ -37,6 +39,7 @@ pub(crate) use lanes::{exp, ln, prefetch};
 pub(crate) use lfr::CpuLfr;
 pub(crate) use nearest::nearest;
 pub(crate) use project_items::Projector;
+pub(crate) use retrieval::CpuRetrieval;
 pub(crate) use transport::choices;
 
 /// The instruction set and the thread count, as in "AVX2, 2 threads".

@@ -21,27 +21,44 @@ const BLOCK_LANES: usize = 192;
 #[derive(Clone, Copy)]
 pub(crate) struct Left<'a> {
     values: &'a [f32],
-    /// `None` for planes.
-    stride: Option<usize>,
+    layout: Layout,
+}
+
+/// Those of a row-major matrix have its stride.
+#[derive(Clone, Copy)]
+enum Layout {
+    Planes,
+    Rows(usize),
+    Columns(usize),
 }
 
 impl<'a> Left<'a> {
     /// A row for each plane, so that the sums run over a tile's rows.
     #[inline(always)]
     pub fn planes(planes: &'a [Plane]) -> Self {
-        Self { values: planes.as_flattened(), stride: None }
+        Self { values: planes.as_flattened(), layout: Layout::Planes }
     }
 
     /// A row for each column of a row-major matrix.
     #[inline(always)]
     pub fn columns(values: &'a [f32], stride: usize) -> Self {
-        Self { values, stride: Some(stride) }
+        Self { values, layout: Layout::Columns(stride) }
+    }
+
+    /// The rows of a row-major matrix.
+    #[inline(always)]
+    pub fn rows(values: &'a [f32], stride: usize) -> Self {
+        Self { values, layout: Layout::Rows(stride) }
     }
 
     /// The floats from one row to the next, and from one term of a sum to the next.
     #[inline(always)]
     fn steps(self) -> [usize; 2] {
-        self.stride.map_or([TILE_ROWS, 1], |stride| [1, stride])
+        match self.layout {
+            Layout::Planes => [TILE_ROWS, 1],
+            Layout::Rows(stride) => [stride, 1],
+            Layout::Columns(stride) => [1, stride],
+        }
     }
 
     #[inline(always)]
@@ -282,15 +299,22 @@ pub(super) fn register_tile<
 ) -> [[V; WIDTH]; HEIGHT] {
     // A loop for each layout has its offsets as constants.
     let rights = Grid::new(right.values, [WIDTH, depth], [apart, right.stride], V::LEN);
-    match left.stride {
-        None => add_terms(
+    match left.layout {
+        Layout::Planes => add_terms(
             simd,
             Grid::new(left.values, [HEIGHT, depth], [TILE_ROWS, 1], 1),
             rights,
             depth,
             sums,
         ),
-        Some(stride) => add_terms(
+        Layout::Rows(stride) => add_terms(
+            simd,
+            Grid::new(left.values, [HEIGHT, depth], [stride, 1], 1),
+            rights,
+            depth,
+            sums,
+        ),
+        Layout::Columns(stride) => add_terms(
             simd,
             Grid::new(left.values, [HEIGHT, depth], [1, stride], 1),
             rights,
@@ -383,7 +407,9 @@ mod tests {
             let (a, b) = (numbers(rows * depth.max(TILE_ROWS), 1), numbers(depth * (lanes + 8), 2));
             let (stride, right) = (lanes + 4, Right { values: &b, stride: lanes + 8 });
             let planes = Left::planes(a.as_chunks().0);
-            for (left, adds) in [(planes, true), (Left::columns(&a, rows), false)] {
+            for (left, adds) in
+                [(planes, true), (Left::columns(&a, rows), false), (Left::rows(&a, depth), false)]
+            {
                 let depth = if adds { depth.min(TILE_ROWS) } else { depth };
                 let mut expected = numbers((rows + 1) * stride, 3);
                 for (i, lane) in (0..rows).flat_map(|i| (0..lanes).map(move |lane| (i, lane))) {

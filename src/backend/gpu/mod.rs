@@ -1,10 +1,11 @@
 //! The WGSL backend. `plan` cuts the work to fit the device, `memory` and `session` run it, and
-//! `lfr`, `comparisons`, `nearest` and `transport` say which kernels each pass needs.
+//! `lfr`, `comparisons`, `nearest`, `retrieval` and `transport` say which kernels each pass needs.
 
 mod adapters;
 mod cards;
 mod comparisons;
 mod context;
+mod dense;
 mod faults;
 mod host;
 mod items;
@@ -17,6 +18,7 @@ mod pass;
 mod plan;
 mod product;
 mod projection;
+mod retrieval;
 mod session;
 mod stage;
 #[cfg(test)]
@@ -38,6 +40,7 @@ pub(crate) use faults::TestFaults;
 pub(crate) use lfr::GpuLfr;
 pub(crate) use nearest::GpuNeighbours;
 pub(crate) use projection::GpuProjection;
+pub(crate) use retrieval::GpuRetrieval;
 pub(crate) use timing::{GpuProfile, KernelTime};
 pub(crate) use transport::GpuTransport;
 

@@ -7,6 +7,9 @@ use super::Gpu;
 /// Loop turns that an invocation is given on a software adapter. Mesa's allows 65,535.
 pub(crate) const MOST_TURNS: usize = 30_000;
 
+/// The pieces of a job that has all its data among the constants.
+pub(super) const NO_DATA: &[&[u8]] = &[&[]];
+
 /// The largest buffers to use, in 4-byte words. A single unit of work may exceed them, up to
 /// the device's own limit.
 #[derive(Clone, Copy, Debug)]

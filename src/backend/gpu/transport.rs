@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Gpu;
 use super::kernels::{LANES, Shader, kernel, step};
 use super::pass::{Cost, Pass};
-use super::plan::Capacity;
+use super::plan::{Capacity, NO_DATA};
 use super::product::Panel;
 use super::session::Session;
 use crate::diagnostic::Result;
@@ -26,9 +26,8 @@ step!(TransportStep {
 
 /// The invocations that share one sum.
 const PARTS: usize = 16;
-/// Rows and centres change from pass to pass, so they are all among the constants.
-const NO_DATA: &[&[u8]] = &[&[]];
 
+/// Rows and centres change from pass to pass, so they are all among the constants.
 pub(crate) struct GpuTransport(Session);
 
 impl GpuTransport {

@@ -2,11 +2,13 @@
 
 mod comparisons;
 mod lfr;
+mod retrieval;
 mod transport;
 pub(super) mod trees;
 
 pub(crate) use comparisons::ReferenceComparisons;
 pub(crate) use lfr::ReferenceLfr;
+pub(crate) use retrieval::ReferenceRetrieval;
 pub(crate) use transport::choices;
 
 use crate::problem::neighbours::{Nearest, Neighbourhood, Shortlist};

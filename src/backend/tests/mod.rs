@@ -5,6 +5,7 @@ pub(crate) mod comparisons;
 mod engine_vectors;
 pub(crate) mod lfr;
 pub(crate) mod neighbours;
+mod retrieval;
 mod transport;
 mod trees;
 mod vectors;

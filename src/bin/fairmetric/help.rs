@@ -11,7 +11,7 @@ const COMMANDS: [(&str, &str, &str); 13] = [
     ),
     (
         "fit metric",
-        "labels triplets pairs id ignore holdout rank output device",
+        "labels triplets pairs queries relevant side id ignore holdout rank output device",
         "datasets/wine.csv \\\n      --labels cultivar --holdout 0.3 -o metric.json",
     ),
     (
@@ -37,7 +37,7 @@ const COMMANDS: [(&str, &str, &str); 13] = [
     ),
     (
         "audit",
-        "sensitive each id html require triplets",
+        "sensitive each id html require triplets queries relevant",
         "code.json datasets/german.csv --html report.html",
     ),
     (

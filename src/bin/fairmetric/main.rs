@@ -11,6 +11,7 @@ mod metric_summary;
 mod panics;
 mod release_summary;
 mod rescue;
+mod retrieval_summary;
 mod signals;
 mod spelling;
 mod summary;
@@ -56,7 +57,7 @@ enum Command {
     /// Trace the trade-off between accuracy and gap, and keep the best model within the limits
     Tune(Box<tune::Args>),
     /// Write each row's probability and predicted label, or under a metric each comparison's
-    Predict(predict::Args),
+    Predict(Box<predict::Args>),
     /// Write each row's code, memberships, reconstruction or point in a metric's space
     Transform(transform::Args),
     /// Write a whole table from which the group cannot be told
@@ -64,7 +65,7 @@ enum Command {
     /// Write each row's nearest neighbours under a metric
     Neighbours(neighbours::Args),
     /// Measure a model on new data, and certify its code
-    Audit(audit::Args),
+    Audit(Box<audit::Args>),
     /// Audit any model by its scores, decisions, codes or released columns
     Measure(Box<measure::Args>),
     /// Write a model as ONNX or as one SQL query
@@ -87,7 +88,7 @@ enum Command {
 enum Fit {
     /// Fit a fair representation: a code that keeps a table useful and hides a sensitive column
     Lfr(Box<fit_lfr::Args>),
-    /// Fit a distance metric to "i is more like j than k" answers or to class labels
+    /// Fit a distance metric to "i is more like j than k" answers, to class labels, or for search
     Metric(Box<fit_metric::Args>),
 }
 

@@ -4,7 +4,8 @@ use fairmetric::Setting;
 
 pub fn flag(Setting { name, value }: &Setting) -> String {
     let flag = match *name {
-        "person_id" => "--id".to_owned(),
+        "person_id" | "document_id" => "--id".to_owned(),
+        "first_row" => "--index-base".to_owned(),
         "score_column" => "--score".to_owned(),
         "sql_table" => "--table".to_owned(),
         "answer_weight" => "--weight".to_owned(),

@@ -21,7 +21,7 @@ pub(super) enum Ids {
     Repeated,
 }
 
-pub(super) fn is_named_as_id(name: &str) -> bool {
+pub(in crate::data) fn is_named_as_id(name: &str) -> bool {
     let folded = words_of(name);
     let (mut words, joined) = (folded.split(' '), folded.replace(' ', ""));
     let mut stems = ENDINGS.iter().filter_map(|ending| joined.strip_suffix(ending));

@@ -4,7 +4,7 @@ pub(crate) mod bins;
 mod bound;
 mod fit;
 pub(crate) mod identifying;
-mod ids;
+pub(super) mod ids;
 pub(crate) mod numeric;
 mod options;
 pub(crate) mod profile;

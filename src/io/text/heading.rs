@@ -6,8 +6,8 @@ use super::dialect::{FirstRows, HEADING_ROWS, TextRow};
 use super::records::{CsvRecord, CsvRecords, Fault};
 use crate::diagnostic::{Diagnostic, Notices, Result, bail, error, message};
 use crate::io::{
-    ROW_LABELS, ReadOptions, fold, fold_name, is_missing, is_numeric, is_word, listed, numbered,
-    place_in_triplet, quoted, says_similar,
+    ROW_LABELS, ReadOptions, fold, fold_name, heads_judgements, is_missing, is_numeric, is_word,
+    listed, numbered, place_in_triplet, quoted, says_similar,
 };
 
 const MOST_DESCRIPTIONS: usize = 5;
@@ -76,6 +76,7 @@ impl<'a> TopOfFile<'a> {
         let top = rows[first].cells[..rows[first].reach()].iter().map(|cell| fold_name(cell));
         let has_header = match &self.options.answers {
             _ if is_headless => top.eq(given.iter().map(|name| fold_name(name))),
+            Some(names) if self.options.are_judgements => self.is_judgement_header(first, names),
             Some(names) => self.is_triplet_header(first, names, notices),
             None if self.is_data(first) => {
                 let error = error!(Data, "this looks like data, not column names ("
@@ -225,6 +226,19 @@ impl<'a> TopOfFile<'a> {
         end - first > 1 + first
             && !row.cells[end..].iter().any(|cell| is_numeric(cell))
             && (first == 1 || (first..end).any(is_not_whole))
+    }
+
+    /// Most queries and documents come once, so only a name or a word above numbers shows a header. `names`
+    /// are the columns that the user chose, if any.
+    fn is_judgement_header(&self, index: usize, names: &[String]) -> bool {
+        let cells = &self.rows[index].cells;
+        let is_name = |cell: &String| {
+            heads_judgements(cell) || names.iter().any(|name| fold_name(name) == fold_name(cell))
+        };
+        cells.iter().any(is_name)
+            || cells[0].is_empty()
+            || self.heads_numbers(index)
+            || self.is_default_header(index)
     }
 
     /// `names` are the columns that the user chose, if any.

@@ -2,6 +2,8 @@
 
 pub(super) mod apply;
 pub(super) mod implied;
+pub(super) mod linear;
+pub(super) mod neighbours;
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, aview1};
 use rayon::prelude::*;

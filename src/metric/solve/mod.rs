@@ -5,7 +5,7 @@ mod lagrangian;
 pub(crate) mod monitor;
 mod newton;
 pub(crate) mod problem;
-pub(super) mod spectrum;
+pub(crate) mod spectrum;
 pub(super) mod start;
 
 use ndarray::ArrayView2;

@@ -14,7 +14,7 @@ pub(crate) fn eigenvalues(matrix: ArrayView2<'_, f64>) -> Vec<f64> {
 }
 
 /// The eigenvalues, descending, and the eigenvectors as rows. The matrix must be finite.
-fn eigen(matrix: ArrayView2<'_, f64>) -> (Array1<f64>, Array2<f64>) {
+pub(crate) fn eigen(matrix: ArrayView2<'_, f64>) -> (Array1<f64>, Array2<f64>) {
     let found = symmetrised(matrix).symmetric_eigen();
     let mut order: Vec<usize> = (0..matrix.nrows()).collect();
     order.sort_by(|&a, &b| found.eigenvalues[b].total_cmp(&found.eigenvalues[a]));

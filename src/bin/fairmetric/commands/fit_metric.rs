@@ -2,24 +2,40 @@
 
 use std::path::{Path, PathBuf};
 
-use fairmetric::{MetricFit, MetricModel, MetricParams, Model, StopReason};
+use fairmetric::{MetricFit, MetricModel, MetricParams, Model, Side, StopReason};
 use serde_json::{Value, json};
 
+use super::fit_retrieval;
 use crate::console::{Console, to_json};
 use crate::failure::{Outcome, bail};
 use crate::flags::labels::{UNNAMED, with_labels};
-use crate::flags::{AnswerFiles, FitFlags, Needs, ReadingFlags, TripletFlags};
+use crate::flags::{AnswerFiles, FitFlags, Needs, ReadingFlags, SearchFlags, TripletFlags};
 use crate::metric_summary::describe;
 
 const ANSWERS: [&str; 3] = ["triplets", "pairs", "quadruplets"];
+/// What a metric for search has no use for, besides those.
+const NOT_FOR_SEARCH: [&str; 11] = [
+    "labels",
+    "labels_file",
+    "weight",
+    "test",
+    "test_labels_file",
+    "test_triplets",
+    "cost",
+    "auto",
+    "kind",
+    "loss",
+    "prior",
+];
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
 #[command(group = clap::ArgGroup::new("evidence").required(true).multiple(true)
-    .args(ANSWERS).args(["labels", "labels_file"]))]
+    .args(ANSWERS).args(["labels", "labels_file", "queries"]))]
+#[command(mut_arg("queries", |flag| flag.conflicts_with_all(ANSWERS).conflicts_with_all(NOT_FOR_SEARCH)))]
 #[command(mut_arg("labels", |flag| flag.conflicts_with_all(ANSWERS).requires("data")))]
 pub struct Args {
-    /// The items' features. Without it, each item named in the triplets is its own category
+    /// The items' features, or the documents' embeddings. Without it, each item named in the triplets is its own category
     data: Option<PathBuf>,
     #[command(flatten)]
     answers: AnswerFiles,
@@ -41,6 +57,20 @@ pub struct Args {
     #[command(flatten)]
     params: MetricParams,
     #[command(flatten)]
+    search: SearchFlags,
+    /// What a metric for search maps [default: both]
+    #[arg(long, requires = "queries", help_heading = "Search")]
+    side: Option<Side>,
+    /// The queries' list or columns, where one table has both embeddings [default: as --features]
+    #[arg(
+        long,
+        value_name = "COLS",
+        value_delimiter = ',',
+        requires = "queries",
+        help_heading = "Search"
+    )]
+    query_features: Vec<String>,
+    #[command(flatten)]
     fit: FitFlags,
     #[command(flatten)]
     triplet_file: TripletFlags,
@@ -49,6 +79,22 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, console: &Console) -> Outcome {
+    if args.search.are_given() {
+        let Args { search, side, query_features, params, fit, reading, .. } = args;
+        let (documents, naming) =
+            (args.data.as_deref(), args.triplet_file.with(&args.answers.id, &None));
+        let own = fit_retrieval::Args {
+            documents,
+            search,
+            side: *side,
+            query_features,
+            params,
+            naming,
+            fit,
+            reading,
+        };
+        return fit_retrieval::run(&own, console);
+    }
     let others =
         [&args.data, &args.labels_file, &args.test, &args.test_labels_file, &args.test_triplets];
     let inputs: Vec<&Path> =
@@ -91,14 +137,8 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     let fit = fitting
         .run(|| table.as_ref().map_or_else(|| params.fit_items(), |table| params.fit(table)))?;
     console.announce(&fit.notices);
-    if fit.stop_reason == StopReason::Interrupted {
-        fitting.rescue.keep(fit.model.clone());
-        // The interruption matters more than a failure to print.
-        let _ = console.result(|| report(&fit), || describe(&fit));
-        return Err(fitting.unfinished());
-    }
-    fitting.rescue.finish(fit.model.clone())?;
-    console.result(|| report(&fit), || describe(&fit) + &args.fit.saved())
+    let is_finished = fit.stop_reason != StopReason::Interrupted;
+    args.fit.deliver(&fitting, (fit.model.clone(), is_finished), || report(&fit), || describe(&fit))
 }
 
 fn report(fit: &MetricFit) -> Value {

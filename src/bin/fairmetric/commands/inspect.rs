@@ -3,13 +3,16 @@
 use std::path::PathBuf;
 
 use fairmetric::ndarray::{ArrayView2, Axis, aview1};
-use fairmetric::{Alphas, LfrModel, MetricKind, MetricModel, Model, Term, Weighted};
+use fairmetric::{
+    Alphas, LfrModel, LinearMap, MetricKind, MetricModel, Model, RetrievalModel, Term, Weighted,
+};
 use serde_json::{Value, json};
 
 use super::fit_metric::params_json;
 use crate::console::Console;
 use crate::failure::Outcome;
 use crate::metric_summary::optimality;
+use crate::retrieval_summary;
 use crate::summary::{self, count, fields, figure, number, some_of, table};
 
 /// Rows of a ranking; `--json` has them all.
@@ -29,12 +32,50 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
         report
     };
     let text = |report: String| format!("{report}\nSHA-256 {digest}\n");
-    if let Model::Lfr(model) = &model {
-        return console
-            .result(|| json(lfr_json(model, version)), || text(lfr_text(model, version)));
+    match model {
+        Model::Lfr(model) => {
+            console.result(|| json(lfr_json(&model, version)), || text(lfr_text(&model, version)))
+        }
+        Model::Retrieval(model) => console.result(
+            || json(retrieval_json(&model, version)),
+            || text(retrieval_text(&model, version)),
+        ),
+        other => {
+            let model = other.into_metric()?;
+            console.result(
+                || json(metric_json(&model, version)),
+                || text(metric_text(&model, version)),
+            )
+        }
     }
-    let model = model.into_metric()?;
-    console.result(|| json(metric_json(&model, version)), || text(metric_text(&model, version)))
+}
+
+/// Both keys are null for a metric that has no such map.
+fn with_map(mut report: Value, map: Option<LinearMap>) -> Value {
+    report["matrix"] = json!(map.as_ref().map(|own| rows(own.matrix.view())));
+    report["offset"] = json!(map.map(|own| own.offset.to_vec()));
+    report
+}
+
+fn retrieval_json(model: &RetrievalModel, version: u64) -> Value {
+    let report = json!({
+        "kind": "retrieval",
+        "format_version": version,
+        "params": retrieval_summary::params_json(model),
+        "map": model.kind(),
+        "stop_reason": model.stop_reason(),
+        "features": model.columns(),
+    });
+    with_map(report, Some(model.linear_map()))
+}
+
+fn retrieval_text(model: &RetrievalModel, version: u64) -> String {
+    let lines = [
+        ("Model", retrieval_summary::map(model)),
+        ("Columns", model.list().map_or_else(|| some_of(model.columns(), 5), str::to_owned)),
+        ("Its fit", summary::stop(model.stop_reason())),
+    ];
+    format!("A metric for search, format version {version}\n{}", fields(&lines))
 }
 
 fn rows(matrix: ArrayView2<'_, f64>) -> Vec<Vec<f64>> {
@@ -80,7 +121,7 @@ fn metric_json(model: &MetricModel, version: u64) -> Value {
         Some(components) => report["components"] = json!(rows(components)),
         None => report["weights"] = json!(model.feature_weights().to_vec()),
     }
-    report
+    with_map(report, model.linear_map().ok())
 }
 
 /// The largest values first, with their shares of the total.

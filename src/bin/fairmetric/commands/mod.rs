@@ -6,6 +6,7 @@ pub mod devices;
 pub mod export;
 pub mod fit_lfr;
 pub mod fit_metric;
+mod fit_retrieval;
 pub mod inspect;
 pub mod measure;
 pub mod neighbours;

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use fairmetric::{Model, Placement, RunOptions, Table};
+use fairmetric::{MetricModel, Model, Placement, RetrievalModel, RunOptions, Table};
 
 use super::stream::{Block, OutputFlags};
 use crate::console::Console;
-use crate::failure::{Failure, Outcome};
+use crate::failure::{Failure, Outcome, bail};
 use crate::flags::{Needs, ReadingFlags, failure_beside, single_stdin};
 use crate::table_writer::OutputColumn;
 
@@ -26,9 +26,12 @@ pub struct Args {
     /// How many neighbours to find for each
     #[arg(short = 'k', long, value_name = "N", default_value_t = 10)]
     neighbours: usize,
-    /// Name rows by this column [default: as the metric's own triplets did, else by number from 0]
+    /// Name rows by this column [default: as the metric's own answers did, else by number from 0]
     #[arg(long, value_name = "COL", requires = "data")]
     id: Option<String>,
+    /// Name the queries by this column [default: as the metric's own judgements did, else as the rows]
+    #[arg(long, value_name = "COL", requires = "data", requires = "queries")]
+    query_id: Option<String>,
     #[command(flatten)]
     output: OutputFlags,
     #[command(flatten)]
@@ -37,26 +40,47 @@ pub struct Args {
     reading: ReadingFlags,
 }
 
+enum Metric {
+    Rows(Box<MetricModel>),
+    Retrieval(Box<RetrievalModel>),
+}
+
 pub fn run(args: &Args, console: &Console) -> Outcome {
     let files = [&args.model].into_iter().chain(&args.data).chain(&args.queries);
     let inputs: Vec<&Path> = files.map(PathBuf::as_path).collect();
     single_stdin(&inputs)?;
-    let model = Model::load(&args.model)?.into_metric()?;
+    let model = match Model::load(&args.model)? {
+        Model::Retrieval(model) => Metric::Retrieval(model.into()),
+        other => Metric::Rows(other.into_metric()?.into()),
+    };
+    let (needs, [own_id, own_query_id], base, items) = match &model {
+        Metric::Rows(own) => {
+            (Needs::default().with_metric(own), [own.id(), None], own.index_base(), own.items())
+        }
+        Metric::Retrieval(own) => {
+            (Needs::of_retrieval(own), [own.document_id(), own.query_id()], own.index_base(), None)
+        }
+    };
     let mut sink = args.output.sink(&inputs, console)?;
-    let id = args.id.as_deref().or(model.id());
-    let needs = Needs::default().with_metric(&model).text(id);
+    let id = args.id.as_deref().or(own_id);
+    let needs = needs.text(id).text(&args.query_id);
     let read = |path: &PathBuf| args.reading.table(path, &needs);
     let table = args.data.as_ref().map(read).transpose()?;
     let queries = args.queries.as_ref().filter(|_| table.is_some()).map(read).transpose()?;
     let names = match (&table, id) {
         (Some(table), Some(id)) if args.id.is_some() => Some(table.text(id)?),
         (Some(table), _) => id.and_then(|id| table.text(id).ok()),
-        (None, _) => model.items().map(<[String]>::to_vec),
+        (None, _) => items.map(<[String]>::to_vec),
     };
     // New rows may have no id yet.
-    let query_names =
-        queries.as_ref().map_or_else(|| names.clone(), |queries| queries.text(id?).ok());
-    let listed = match (&args.queries, model.items()) {
+    let query_names = match (&queries, &args.query_id) {
+        (Some(queries), Some(id)) => Some(queries.text(id)?),
+        (Some(queries), None) => {
+            own_query_id.into_iter().chain(id).find_map(|id| queries.text(id).ok())
+        }
+        (None, _) => names.clone(),
+    };
+    let listed = match (&args.queries, items) {
         (Some(path), Some(items)) => Some(listed_items(path, items, &args.reading)?),
         _ => None,
     };
@@ -69,8 +93,18 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     }
 
     let run = RunOptions::from(args.placement.clone());
-    let mut found = model.neighbours(table.as_ref(), queries.as_ref(), args.neighbours, &run)?;
-    let (count, base) = (found.rows.ncols(), model.index_base());
+    let mut found = match (&model, &table) {
+        (Metric::Rows(own), _) => {
+            own.neighbours(table.as_ref(), queries.as_ref(), args.neighbours, &run)?
+        }
+        (Metric::Retrieval(own), Some(table)) => {
+            own.neighbours(table, queries.as_ref(), args.neighbours, &run)?
+        }
+        (Metric::Retrieval(_), None) => {
+            bail!(usage, "a metric for search needs the documents as DATA")
+        }
+    };
+    let count = found.rows.ncols();
     let asked = listed.unwrap_or_else(|| (0..found.rows.nrows()).collect());
     let named = |names: &Option<Vec<String>>, rows: Vec<usize>| match names {
         Some(names) => OutputColumn::Text(rows.into_iter().map(|row| names[row].clone()).collect()),

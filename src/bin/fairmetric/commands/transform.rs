@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use fairmetric::{Form, LfrModel, MetricModel, Model, Transformed};
+use fairmetric::{Form, LfrModel, MetricModel, Model, RetrievalModel, Transformed};
 
 use super::stream::{Block, Sink, StreamFlags};
 use crate::console::Console;
@@ -26,7 +26,10 @@ pub struct Args {
     /// Parquet and --json its elements are columns
     #[arg(long, value_name = "NAME")]
     list_column: Option<String>,
-    /// Write 32-bit floats, which take half the room
+    /// The list or columns that a metric for search maps, where DATA has several embeddings
+    #[arg(long, value_name = "COLS", value_delimiter = ',')]
+    features: Vec<String>,
+    /// Write 32-bit floats, which take half the room. A metric for search always does
     #[arg(long)]
     float32: bool,
     #[command(flatten)]
@@ -43,15 +46,19 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
         writer.is_f32 = true;
     }
     match &model {
+        Model::Lfr(_) | Model::Metric(_) if !args.features.is_empty() => {
+            bail!(usage, "--features is only for a metric for search")
+        }
         Model::Lfr(model) => release(args, model, sink),
         Model::Metric(model) if args.form.is_none() => embed(args, model, sink),
+        Model::Retrieval(model) if args.form.is_none() => unit_vectors(args, model, sink),
         _ => bail!(usage, "--as is only for fair representations"),
     }
 }
 
-fn block(args: &Args, result: Transformed, are_codes: bool) -> Block {
-    if let Some(name) = &args.list_column {
-        let columns = vec![(name.clone(), OutputColumn::Lists(result.values))];
+fn block(list: Option<&str>, result: Transformed, are_codes: bool) -> Block {
+    if let Some(name) = list {
+        let columns = vec![(name.to_owned(), OutputColumn::Lists(result.values))];
         return Block { columns, notices: result.notices };
     }
     let columns = result.values.columns().into_iter().map(|values| match are_codes {
@@ -79,17 +86,43 @@ fn release(args: &Args, model: &LfrModel, mut sink: Sink) -> Outcome {
             Form::Drawn => model.draw(table, args.seed)?,
             _ => model.transform(table, form)?,
         };
-        Ok(block(args, result, matches!(form, Form::Code | Form::Drawn | Form::OneHot)))
+        Ok(block(
+            args.list_column.as_deref(),
+            result,
+            matches!(form, Form::Code | Form::Drawn | Form::OneHot),
+        ))
+    })
+}
+
+/// They come as a vector store takes them: in `f32`, in Parquet as one list, and with their ids.
+fn unit_vectors(args: &Args, model: &RetrievalModel, mut sink: Sink) -> Outcome {
+    let Some(data) = &args.data else { bail!(usage, "a metric for search needs DATA") };
+    sink.writer.iter_mut().for_each(|writer| writer.is_f32 = true);
+    let is = |format: fn(&TableWriter) -> bool| sink.writer.as_ref().is_some_and(format);
+    let list = match &args.features[..] {
+        [list] => list,
+        _ => model.list().unwrap_or("embedding"),
+    };
+    let usual = is(TableWriter::has_lists).then_some(list);
+    let keeps_ids = args.stream.keep.is_empty() && !is(TableWriter::is_array);
+    args.stream.stream(sink, data, Needs::of_retrieval(model), |table| {
+        let vectors = model.transform_features(table, &args.features)?;
+        let mut block = block(args.list_column.as_deref().or(usual), vectors, false);
+        let ids = model.ids_in(table).into_iter().filter(|_| keeps_ids);
+        let kept =
+            ids.filter_map(|id| Some((id.to_owned(), OutputColumn::Text(table.text(id).ok()?))));
+        block.columns.splice(..0, kept);
+        Ok(block)
     })
 }
 
 fn embed(args: &Args, model: &MetricModel, mut sink: Sink) -> Outcome {
     if let Some(data) = &args.data {
         return args.stream.stream(sink, data, Needs::default().with_metric(model), |table| {
-            Ok(block(args, model.transform(table)?, false))
+            Ok(block(args.list_column.as_deref(), model.transform(table)?, false))
         });
     }
-    let mut points = block(args, model.transform_items()?, false);
+    let mut points = block(args.list_column.as_deref(), model.transform_items()?, false);
     if !args.stream.keep.is_empty() {
         bail!(usage, "--keep needs DATA");
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use fairmetric::{Error, ErrorKind, Model, RunOptions};
 use indicatif::ProgressBar;
+use serde_json::Value;
 
 use super::single_stdin;
 use crate::console::Console;
@@ -48,6 +49,24 @@ impl FitFlags {
         let (watched, bar) = console.with_progress(run.clone().stop_flag(signals.stop.clone()));
         *run = watched;
         Ok(Fitting { console, rescue, signals, bar })
+    }
+
+    /// Saves a metric's model, beside the output unless it is finished, and prints its report.
+    pub fn deliver(
+        &self,
+        fitting: &Fitting<'_>,
+        (model, is_finished): (impl Into<Model>, bool),
+        json: impl FnOnce() -> Value,
+        text: impl FnOnce() -> String,
+    ) -> Outcome {
+        if !is_finished {
+            fitting.rescue.keep(model);
+            // The interruption matters more than a failure to print.
+            let _ = fitting.console.result(json, text);
+            return Err(fitting.unfinished());
+        }
+        fitting.rescue.finish(model)?;
+        fitting.console.result(json, || text() + &self.saved())
     }
 
     /// The last line of a summary.

@@ -1,8 +1,8 @@
 //! What a command needs of a table's columns, which decides how they are read.
 
-use fairmetric::{Encoding, LfrModel, MetricModel};
+use fairmetric::{Encoding, LfrModel, MetricModel, RetrievalModel};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Needs {
     /// These keep their exact spelling even if they look like numbers.
     pub(super) text: Vec<String>,
@@ -42,6 +42,15 @@ impl Needs {
 
     pub fn with_metric(self, model: &MetricModel) -> Self {
         Self { all_but: None, ..self }.text(model.text_columns()).numbers(model.columns())
+    }
+
+    /// Ids, and the queries' embedding, are found among the columns that were not named.
+    pub fn with_the_rest(self) -> Self {
+        Self { all_but: Some(self.all_but.unwrap_or_default()), ..self }
+    }
+
+    pub fn of_retrieval(model: &RetrievalModel) -> Self {
+        Self::all().text(model.ids())
     }
 
     /// Groups, labels and ids may be codes, whose spelling matters.

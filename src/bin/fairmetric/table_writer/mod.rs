@@ -72,6 +72,10 @@ impl TableWriter {
         matches!(self.sink, Sink::Npy(_))
     }
 
+    pub fn has_lists(&self) -> bool {
+        matches!(self.sink, Sink::Parquet(_))
+    }
+
     /// Whether the format tells numbers from text.
     pub fn has_types(&self) -> bool {
         matches!(self.sink, Sink::Npy(_) | Sink::Parquet(_))
@@ -79,7 +83,7 @@ impl TableWriter {
 
     /// Adds rows. Every block has the same columns.
     pub fn write(&mut self, block: Vec<(String, OutputColumn)>, rows: usize) -> Outcome {
-        let has_lists = matches!(self.sink, Sink::Parquet(_));
+        let has_lists = self.has_lists();
         let spread = |(name, column): (String, OutputColumn)| match column {
             Lists(lists) if !has_lists => {
                 let elements = lists.columns().into_iter().enumerate();

@@ -15,13 +15,13 @@ pub struct JobFlags {
     /// The jobs to time [default: all]
     #[arg(value_name = "JOB")]
     jobs: Vec<JobName>,
-    /// Rows [default: 1000000, or 770 for metric and 100000 for neighbours]
+    /// Rows [default: 1000000, or 770 for metric and 100000 for neighbours and retrieval]
     #[arg(long, value_name = "N")]
     rows: Option<usize>,
-    /// The embeddings' dimensions, for metric and neighbours
+    /// The embeddings' dimensions, for metric, neighbours and retrieval
     #[arg(long, value_name = "D", default_value_t = 384)]
     features: usize,
-    /// The rows to find neighbours for
+    /// The rows to find neighbours for, or the queries to fit a search on
     #[arg(long, value_name = "N", default_value_t = 1000)]
     queries: usize,
 }
@@ -38,6 +38,8 @@ enum JobName {
     Metric,
     /// The 10 nearest neighbours among embeddings
     Neighbours,
+    /// The default fit metric --queries, with the rows as documents
+    Retrieval,
 }
 
 pub fn run(flags: &JobFlags, placement: &Placement, console: &Console) -> Outcome {
@@ -48,6 +50,7 @@ pub fn run(flags: &JobFlags, placement: &Placement, console: &Console) -> Outcom
         JobName::Release => Job::Release { rows: rows.unwrap_or(1_000_000) },
         JobName::Metric => Job::Metric { rows: rows.unwrap_or(770), features },
         JobName::Neighbours => Job::Neighbours { rows: rows.unwrap_or(100_000), features, queries },
+        JobName::Retrieval => Job::Retrieval { rows: rows.unwrap_or(100_000), features, queries },
     };
     let all = <JobName as clap::ValueEnum>::value_variants();
     let jobs =
@@ -73,6 +76,12 @@ fn describe(timings: &[JobTiming]) -> String {
         Job::Metric { features, .. } => format!("metric: {rows} rows, {features} features"),
         Job::Neighbours { features, queries, .. } => {
             format!("neighbours: {} queries among {rows} rows, {features} features", count(queries))
+        }
+        Job::Retrieval { features, queries, .. } => {
+            format!(
+                "retrieval: {} queries and {rows} documents, {features} features",
+                count(queries)
+            )
         }
     };
     let row = |timing: &JobTiming| {

@@ -1,0 +1,25 @@
+//! Metrics for search, from queries and the documents that are relevant to them.
+//!
+//! `fit` runs the steps in order: the `params` and the tables become a `training_set`, a `descent` takes
+//! steps from its `start` on `batches` of it, `validation` chooses how many by the `figures` of a `ranking`
+//! of queries that were held out, and the `model` gets the map.
+
+mod batches;
+mod copies;
+mod descent;
+mod figures;
+mod fit;
+mod matrices;
+pub(crate) mod model;
+pub(crate) mod params;
+mod ranking;
+mod start;
+#[cfg(test)]
+mod tests;
+mod training_set;
+mod validation;
+
+pub use figures::{RetrievalFigures, RetrievalScores};
+pub use fit::RetrievalFit;
+pub use model::RetrievalModel;
+pub use params::RetrievalParams;

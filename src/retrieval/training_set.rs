@@ -1,0 +1,145 @@
+//! What a fit learns from: the two tables' embeddings, and the judged queries.
+
+use ndarray::{Array1, Array2, Axis};
+use rand::seq::index;
+use rand_chacha::ChaCha8Rng;
+
+use super::copies::merge_copies;
+use super::matrices::{mean, moments};
+use super::params::{MAX_WIDTH, RetrievalParams};
+use super::ranking::{SHARD, Shard};
+use crate::data::{EmbeddingColumns, Embeddings, JudgedQuery, RowNames, Wanted, list_of};
+use crate::diagnostic::{Notices, Result, bail, message};
+use crate::io::{Judgements, Table};
+use crate::problem::variant::Side;
+use crate::run::random::{self, Purpose};
+
+/// The documents or pairs that stand for all in a matrix of moments.
+pub(super) const MOMENT_ROWS: usize = 1 << 14;
+/// A shard takes rows in runs of so many, since scattered rows of a column are slow to read.
+const RUN: usize = 64;
+
+pub(super) struct RetrievalSet<'a> {
+    pub queries: Embeddings<'a>,
+    pub documents: Embeddings<'a>,
+    pub columns: EmbeddingColumns,
+    /// What tells the queries' embedding, if its name is not the documents'.
+    pub query_features: Vec<String>,
+    pub names: RowNames,
+    pub side: Side,
+    /// If the map is to compress.
+    pub rank: Option<usize>,
+    pub seed: u64,
+    /// These queries have no copies among them, and nor have the rows of the `corpus`.
+    pub judged: Vec<JudgedQuery>,
+    pub corpus: Vec<u32>,
+    /// All the documents, or else those that a fit's choices are made among.
+    pub shard: Shard,
+    /// The means of d and of d·dᵀ over the documents.
+    pub document_mean: Array1<f64>,
+    pub document_moments: Array2<f64>,
+}
+
+impl<'a> RetrievalSet<'a> {
+    pub fn new(
+        params: &RetrievalParams,
+        [queries, documents]: [&'a Table; 2],
+        judgements: &Judgements,
+        notices: &mut Notices,
+    ) -> Result<Self> {
+        [documents, queries].into_iter().for_each(|table| notices.merge(table.notices.clone()));
+        let usual = params.init.as_ref().map(|init| &init.names);
+        let (judged, names) = judgements.resolve([queries, documents], usual, notices)?;
+        let ids = Vec::from_iter(names.query_id.iter().chain(&names.document_id).cloned());
+        let has = |table: &Table, name: &str| {
+            table.find_all(name, &[]).is_ok() || table.header.why_unread(name).is_some()
+        };
+        if let Some(name) =
+            params.ignore.iter().find(|name| !has(documents, name) && !has(queries, name))
+        {
+            documents.find(name, &[]).map_err(|error| error.within(message!([ignore])))?;
+        }
+        let wanted = Wanted {
+            features: &params.features,
+            ignore: &params.ignore,
+            ids: &ids,
+            setting: Some("features"),
+        };
+        let columns = match &params.init {
+            Some(init) => init.columns.clone(),
+            None => EmbeddingColumns::choose(documents, wanted, notices)?,
+        };
+        let width = columns.names.len();
+        if width > MAX_WIDTH {
+            bail!(Limit, (documents.name()) ": embeddings of {width} numbers are over the limit of {MAX_WIDTH}");
+        }
+        let features = match (&params.query_features[..], &params.init) {
+            ([], Some(init)) => init.query_features_in(queries),
+            (given, _) => given,
+        };
+        for name in features {
+            queries
+                .find_all(name, &[])
+                .map_err(|error| error.within(message!([query_features])))?;
+        }
+        let of_queries = Wanted { features, setting: Some("query_features"), ..wanted };
+        let of_queries = columns.find(queries, of_queries, notices)?;
+        let own_list = list_of(of_queries.iter().map(|&at| &*queries.header.names[at]));
+        let query_features = match features {
+            [] => own_list
+                .filter(|_| own_list != columns.list())
+                .map(str::to_owned)
+                .into_iter()
+                .collect(),
+            given => given.to_vec(),
+        };
+        let of_documents = columns.find(documents, Wanted { features: &[], ..wanted }, notices)?;
+        let (documents, queries) =
+            (Embeddings::new(documents, &of_documents)?, Embeddings::new(queries, &of_queries)?);
+        let is_its_own_document = |own: &JudgedQuery| {
+            queries.units(&[own.row]) == documents.units(&[own.relevant[0].0])
+                && own.relevant.len() == 1
+        };
+        if judged.iter().all(is_its_own_document) {
+            bail!(Data, "every query has the very vector of its document; if the queries' embedding is "
+                "another column of " (queries.table.name()) ", name it with " [query_features]);
+        }
+        let (judged, corpus) = merge_copies(judged, &queries, &documents, notices);
+        let (seed, mut shard) = (params.run.seed, Shard::default());
+        let mut random = random::stream(seed, Purpose::Sample, 0);
+        shard.gather(&documents, draw_shard(&corpus, &mut random));
+        let sample =
+            shard.vectors.select(Axis(0), &some_of(shard.rows.len(), MOMENT_ROWS, &mut random));
+        Ok(Self {
+            judged,
+            corpus,
+            query_features,
+            queries,
+            documents,
+            columns,
+            names,
+            side: params.side.unwrap_or_default(),
+            rank: params.rank.map(|rank| rank.min(width)),
+            seed,
+            document_mean: mean(&sample),
+            document_moments: moments(sample.view(), sample.view()),
+            shard,
+        })
+    }
+
+    pub fn is_one_shard(&self) -> bool {
+        self.shard.rows.len() == self.corpus.len()
+    }
+}
+
+/// Up to so many of the numbers below `count`, in ascending order.
+pub(super) fn some_of(count: usize, most: usize, random: &mut ChaCha8Rng) -> Vec<usize> {
+    let mut drawn = index::sample(random, count, most.min(count)).into_vec();
+    drawn.sort_unstable();
+    drawn
+}
+
+pub(super) fn draw_shard(corpus: &[u32], random: &mut ChaCha8Rng) -> Vec<u32> {
+    let runs = some_of(corpus.len().div_ceil(RUN), SHARD / RUN, random).into_iter();
+    runs.flat_map(|run| corpus[run * RUN..].iter().take(RUN).copied()).collect()
+}

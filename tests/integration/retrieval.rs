@@ -1,0 +1,401 @@
+//! Metrics for search: what they gain, when they leave the vectors alone, and how their files are read.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use fairmetric::ndarray::{Array2, Axis, s};
+use fairmetric::{
+    Device, Judgements, MapKind, RetrievalFit, RetrievalModel, RetrievalParams, RunOptions, Side,
+    StopReason, Table,
+};
+
+use crate::support::{Scratch, assert_has, number, points, skips_gpu};
+
+/// Query i shares its first 8 numbers with document i, but for noise. The other 16 are larger, and each
+/// one's own.
+fn simulated(queries: usize, documents: usize) -> [Array2<f64>; 2] {
+    let [mut found, mut asked] = [points(documents, 24, 1), points(queries, 24, 2)];
+    let topics = &found.slice(s![..queries, ..8]) + 0.3 * &asked.slice(s![.., ..8]);
+    asked.slice_mut(s![.., ..8]).assign(&topics);
+    [&mut found, &mut asked]
+        .into_iter()
+        .for_each(|own| own.slice_mut(s![.., 8..]).mapv_inplace(|x| 1.3 * x));
+    [found, asked]
+}
+
+fn tables(queries: usize, documents: usize) -> [Table; 2] {
+    simulated(queries, documents).map(|own| Table::from_array(&own).unwrap())
+}
+
+fn own_documents(rows: std::ops::Range<usize>) -> Judgements {
+    Judgements::from_rows(rows.map(|row| [row, row])).unwrap()
+}
+
+fn fit(params: RetrievalParams, [documents, queries]: &[Table; 2], count: usize) -> RetrievalFit {
+    params.fit(documents, queries, &own_documents(0..count)).unwrap()
+}
+
+/// Of the queries from 400 to 700.
+fn new_mrr(model: &RetrievalModel, [documents, queries]: &[Table; 2]) -> f64 {
+    let audit =
+        model.audit(documents, queries, &own_documents(400..700), &RunOptions::new()).unwrap();
+    assert_eq!(audit.notices.warnings(), [""; 0]);
+    audit.scores.metric.mrr
+}
+
+/// The MRR of those queries by the plain cosine between some columns.
+fn plain_mrr(documents: &Array2<f64>, queries: &Array2<f64>, columns: usize) -> f64 {
+    let [documents, queries] = [documents, queries].map(|own| own.slice(s![.., ..columns]));
+    let cosines = queries.dot(&documents.t()) / documents.pow2().sum_axis(Axis(1)).sqrt();
+    let rank =
+        |query: usize| cosines.row(query).iter().filter(|&&x| x >= cosines[[query, query]]).count();
+    (400..700).map(|query| 1.0 / rank(query) as f64).sum::<f64>() / 300.0
+}
+
+#[test]
+fn a_fit_nears_the_best_map_and_its_figures_hold_for_new_queries() {
+    let ([documents, queries], tables) = (simulated(700, 1000), tables(700, 1000));
+    let (best, untouched) =
+        (plain_mrr(&documents, &queries, 8), plain_mrr(&documents, &queries, 24));
+    let both = fit(RetrievalParams::new(), &tables, 400);
+    assert!(untouched < 0.3 && new_mrr(&both.model, &tables) > best - 0.03, "{untouched}, {best}");
+    assert!(
+        (both.held_out.metric.mrr - best).abs() < 0.06
+            && (both.held_out.untouched.mrr - untouched).abs() < 0.06
+    );
+    let one_side = fit(RetrievalParams::new().side(Side::Query), &tables, 400).model;
+    assert!(new_mrr(&one_side, &tables) > untouched + 0.2);
+    assert_has(one_side.transform(&tables[0]).unwrap_err(), "maps queries alone");
+
+    let compressed = fit(RetrievalParams::new().rank(16), &tables, 400).model;
+    let [documents, queries] =
+        tables.each_ref().map(|own| compressed.transform(own).unwrap().values);
+    assert!(plain_mrr(&documents, &queries, 8) > best - 0.03);
+}
+
+#[test]
+fn vectors_that_crowd_about_their_mean_or_differ_in_length_gain_as_much() {
+    let plain = tables(700, 1000);
+    let expected = new_mrr(&fit(RetrievalParams::new(), &plain, 400).model, &plain);
+    let crowded = simulated(700, 1000).map(|own| {
+        let lengths =
+            Array2::from_shape_fn((own.nrows(), 1), |(row, _)| 10_f64.powi(row as i32 % 9 - 4));
+        Table::from_array(
+            &((own + Array2::from_shape_fn((1, 24), |(_, at)| if at < 8 { 0.0 } else { 5.0 }))
+                * lengths),
+        )
+        .unwrap()
+    });
+    assert!(new_mrr(&fit(RetrievalParams::new(), &crowded, 400).model, &crowded) > expected - 0.04);
+}
+
+#[test]
+fn a_large_corpus_gains_as_much_from_its_hardest_and_a_sample() {
+    let ([documents, queries], tables) = (simulated(700, 70_000), tables(700, 70_000));
+    let found = fit(RetrievalParams::new(), &tables, 400);
+    assert_eq!(found.held_out.documents, 70_000);
+    assert!(new_mrr(&found.model, &tables) > plain_mrr(&documents, &queries, 8) - 0.05);
+}
+
+#[test]
+fn pairs_that_mean_nothing_leave_the_vectors_untouched() {
+    let [documents, queries] = tables(400, 600);
+    for seed in 0..6 {
+        // Under the second kind, a map would gain by putting the few popular documents first.
+        let document = |row: usize| {
+            if seed % 2 == 0 { (7 * row + 1 + seed) % 600 } else { (row * row + seed) % 41 }
+        };
+        let pairs = Judgements::from_rows((0..400).map(|row| [row, document(row)])).unwrap();
+        let params = RetrievalParams::new().run(RunOptions::new().seed(seed as u64));
+        let found = params.fit(&documents, &queries, &pairs).unwrap();
+        assert_eq!(
+            (found.map, found.held_out.metric),
+            (MapKind::Identity, found.held_out.untouched)
+        );
+        assert_eq!(found.model.linear_map().matrix, Array2::<f64>::eye(24));
+        assert_has(found.notices.messages().concat(), "the model is the identity");
+        assert_has(found.notices.warnings().concat(), "no higher than by chance");
+        assert_eq!(
+            params.rank(5).fit(&documents, &queries, &pairs).unwrap().map,
+            MapKind::PrincipalComponents
+        );
+    }
+}
+
+#[test]
+fn a_few_true_pairs_do_no_harm() {
+    let ([documents, queries], tables) = (simulated(700, 1000), tables(700, 1000));
+    for count in [5, 20, 60] {
+        let model = fit(RetrievalParams::new(), &tables, count).model;
+        assert!(new_mrr(&model, &tables) >= plain_mrr(&documents, &queries, 24) - 0.01, "{count}");
+    }
+}
+
+#[test]
+fn copies_of_a_query_are_held_out_together_and_training_queries_are_recognised() {
+    let [documents, queries] = simulated(300, 600);
+    let copies = Array2::from_shape_fn((600, 24), |(row, at)| queries[[row % 300, at]]);
+    let copies = copies + 1e-5 * points(600, 24, 3);
+    let [documents, copies] = [documents, copies].map(|own| Table::from_array(&own).unwrap());
+    let pairs = Judgements::from_rows((0..600).map(|row| [row, row])).unwrap();
+    let found = RetrievalParams::new().holdout(0.2).fit(&documents, &copies, &pairs).unwrap();
+    assert_eq!(
+        (found.is_test, found.held_out.queries, found.training_queries, found.pairs),
+        (true, 60, 240, 480)
+    );
+    let all = found.model.audit(&documents, &copies, &pairs, &RunOptions::new()).unwrap();
+    assert_eq!(all.scores.queries, 300);
+    assert_has(all.notices.warnings().concat(), "fitted on many of these queries");
+}
+
+#[test]
+fn copies_of_a_document_count_as_one() {
+    let [documents, queries] = simulated(700, 1000);
+    let copies = Array2::from_shape_fn((3000, 24), |(row, at)| documents[[row % 1000, at]]);
+    let plain = [documents, queries].map(|own| Table::from_array(&own).unwrap());
+    let copies = Table::from_array(&(copies + 1e-6 * points(3000, 24, 3))).unwrap();
+    let pairs = Judgements::from_rows((0..400).map(|row| [row, row + row % 3 * 1000])).unwrap();
+    let found = RetrievalParams::new().fit(&copies, &plain[1], &pairs).unwrap();
+    let expected = fit(RetrievalParams::new(), &plain, 400);
+    assert_eq!(
+        (found.held_out.documents, found.held_out.untouched),
+        (1000, expected.held_out.untouched)
+    );
+    assert!((found.held_out.metric.mrr - expected.held_out.metric.mrr).abs() < 0.01);
+    let of_copies = new_mrr(&found.model, &[copies, plain[1].clone()]);
+    assert!((of_copies - new_mrr(&found.model, &plain)).abs() < 1e-3);
+
+    let all_alike = Table::from_array(&Array2::<f64>::ones((400, 24))).unwrap();
+    let found = RetrievalParams::new().fit(&all_alike, &plain[1], &own_documents(0..400)).unwrap();
+    assert_eq!((found.map, found.held_out.documents), (MapKind::Identity, 1));
+}
+
+#[test]
+fn a_few_more_queries_do_not_cost_the_init_model() {
+    let tables = tables(700, 1000);
+    let first = fit(RetrievalParams::new(), &tables, 380).model;
+    for rows in [380..385, 380..400] {
+        let params = RetrievalParams::new().init(first.clone());
+        let next = params.fit(&tables[0], &tables[1], &own_documents(rows)).unwrap();
+        assert_eq!(next.model.linear_map().matrix, first.linear_map().matrix);
+        assert_has(next.notices.messages().concat(), "so the model is that one");
+        assert_has(next.notices.messages().concat(), "too few to be recognised");
+    }
+}
+
+#[test]
+fn one_table_may_have_both_embeddings() {
+    let (scratch, [documents, queries]) = (Scratch::new(), simulated(80, 80));
+    let head = |list: &str| String::from_iter((0..24).map(|at| format!(",{list}[{at}]")));
+    let cells =
+        |of: &Array2<f64>, row| String::from_iter(of.row(row).iter().map(|x| format!(",{x}")));
+    let line = |row| format!("r{row}{}{}", cells(&documents, row), cells(&queries, row));
+    scratch.write("both.csv", lines(&format!("id{}{}\n", head("answer"), head("question")), line));
+    scratch.write("pairs.csv", lines("", |row| format!("r{row},r{row}")));
+    let inputs = "both.csv --queries both.csv --relevant pairs.csv";
+    let fit = format!("fit metric {inputs} -o m.json --features answer");
+    scratch.refuses(&fit, 1, "name it with --query-features");
+    let report = scratch.json(&format!("{fit} --query-features question"));
+    let audit = scratch.json(&format!("audit m.json {inputs}"));
+    let untouched = [&report, &audit].map(|own| number(&own["untouched"]["mrr"]));
+    assert!(
+        report["map"] == "learned"
+            && untouched[0] < 0.9
+            && (untouched[0] - untouched[1]).abs() < 1e-9
+    );
+    scratch.refuses("transform m.json both.csv", 2, "name one with --features");
+    let [answers, questions] = ["answer", "question"]
+        .map(|list| scratch.ok(&format!("transform m.json both.csv --features {list}")).out);
+    assert!(answers.starts_with("id,z0,") && answers != questions);
+}
+
+#[test]
+fn the_model_does_not_depend_on_the_threads() {
+    let tables = tables(400, 9000);
+    let [one, three] = [1, 3].map(|threads| {
+        fit(
+            RetrievalParams::new().rank(9).run(RunOptions::new().threads(threads).max_iter(3)),
+            &tables,
+            400,
+        )
+    });
+    assert_eq!((one.map, one.model), (MapKind::Learned, three.model));
+}
+
+#[test]
+fn every_backend_fits_alike_the_gpu_too() {
+    let tables = tables(700, 700);
+    let on = |device| {
+        fit(RetrievalParams::new().run(RunOptions::new().device(device).max_iter(4)), &tables, 120)
+    };
+    let expected = on(Device::Reference);
+    for device in [Device::Cpu].into_iter().chain((!skips_gpu()).then_some(Device::Gpu)) {
+        let found = on(device);
+        let difference = found.model.linear_map().matrix - expected.model.linear_map().matrix;
+        assert!(found.steps > 0 && difference.abs().iter().all(|&x| x < 1e-3), "{device}");
+        assert_eq!(found.held_out.untouched, expected.held_out.untouched);
+    }
+}
+
+#[test]
+fn an_interrupted_fit_keeps_its_best_and_can_go_on() {
+    let (tables, stop) = (tables(700, 1000), Arc::new(AtomicBool::new(false)));
+    let run = RunOptions::new()
+        .stop_flag(stop.clone())
+        .on_progress(move |_| stop.store(true, Ordering::Relaxed));
+    let first = fit(RetrievalParams::new().rank(12).run(run), &tables, 400);
+    assert_eq!(
+        (first.stop_reason, first.steps_tried, first.map),
+        (StopReason::Interrupted, 1, MapKind::Learned)
+    );
+    assert_has(
+        first.model.transform(&tables[1]).unwrap().notices.warnings().concat(),
+        "interrupted",
+    );
+    let resumed = fit(RetrievalParams::new().init(first.model), &tables, 400);
+    assert!(resumed.model.rank() == 12 && new_mrr(&resumed.model, &tables) > 0.8);
+}
+
+const FIT: &str =
+    "fit metric documents.csv --queries queries.csv --max-iter 4 -o m.json --relevant";
+
+/// Tables whose rows have these ids, and more columns than their embeddings'.
+fn with_tables([query_id, document_id]: [fn(usize) -> String; 2]) -> Scratch {
+    let (scratch, [documents, queries]) = (Scratch::new(), simulated(80, 120));
+    let table = |head: &str, rows: Array2<f64>, id: fn(usize) -> String| {
+        let names = String::from_iter((0..24).map(|at| format!(",e{at}")));
+        let line = |row: usize| {
+            format!(
+                "{},text {row},{}{}\n",
+                id(row),
+                1990 + row % 9,
+                String::from_iter(rows.row(row).iter().map(|x| format!(",{x}")))
+            )
+        };
+        format!("{head},title,year{names}\n{}", String::from_iter((0..rows.nrows()).map(line)))
+    };
+    scratch.write("documents.csv", table("_id", documents, document_id));
+    scratch.write("queries.csv", table("qid", queries, query_id));
+    scratch
+}
+
+fn lines(head: &str, line: impl Fn(usize) -> String) -> String {
+    head.to_owned() + &String::from_iter((0..80).map(|row| line(row) + "\n"))
+}
+
+#[test]
+fn judgements_give_one_model_however_they_are_saved() {
+    let scratch = with_tables([|row| format!("q{row}"), |row| format!("D-{row:03}")]);
+    let mut expected = None;
+    for (flags, text) in [
+        ("", lines("", |at| format!("q{at} 0 D-{at:03} 1"))),
+        ("", lines("", |at| format!("q{at}\tQ0\tD-{at:03}  2\r"))),
+        ("--id _id", lines("query-id\tcorpus-id\tscore\n", |at| format!("q{at}\tD-{at:03}\t1"))),
+        ("", lines("\u{feff}", |at| format!("q{at},D-{at:03}"))),
+        ("", lines("", |at| format!("q{at} D-{at:03}"))),
+        ("", lines("Doc ID;Relevant;Query ID\n", |at| format!("D-{at:03};TRUE;q{at}"))),
+        ("", lines(",query,document\n", |at| format!("{at},{at},{at}"))),
+        ("", lines("query_id,iteration,doc_id,relevance\n", |at| format!("q{at},0,D-{at:03},1.0"))),
+        ("--index-base 1", lines("a,b\n", |at| format!("{0},{0}", at + 1))),
+        (
+            "--relevant-columns asked,clicked",
+            lines("day,clicked,asked\n", |at| format!("3,D-{at:03},q{at}")),
+        ),
+        (
+            "",
+            lines("q0 0 D-000 0\nq0 0 D-000 1\nq1 0 gone 1\n", |at| format!("q{at} 0 D-{at:03} 1")),
+        ),
+    ] {
+        scratch.write("pairs.txt", &text);
+        let report = scratch.json(&format!("{FIT} pairs.txt {flags}"));
+        let matrix = scratch.json("inspect m.json")["matrix"].take();
+        assert_eq!((&report["map"], number(&report["pairs"])), (&"learned".into(), 80.0), "{text}");
+        assert!(
+            *expected.get_or_insert(matrix.clone()) == matrix
+                && matrix[0].as_array().unwrap().len() == 24,
+            "{text}"
+        );
+        assert_eq!(
+            report["warnings"].as_array().unwrap().len(),
+            usize::from(text.contains("gone")),
+            "{text}"
+        );
+    }
+    scratch.write("swapped.txt", lines("", |at| format!("D-{at:03},q{at}")));
+    scratch.refuses(&format!("{FIT} swapped.txt"), 1, "swap the tables");
+    let found = scratch.ok("neighbours m.json documents.csv --queries queries.csv -k 1").out;
+    assert!(
+        (0..80).filter(|at| found.contains(&format!("q{at},1,D-{at:03},"))).count() > 60,
+        "{found}"
+    );
+    assert!(scratch.ok("transform m.json documents.csv").out.starts_with("_id,z0,z1,"));
+    let audit = "audit m.json documents.csv --queries queries.csv --relevant pairs.txt --html r.html --require";
+    scratch.ok(&format!("{audit} mrr>=0.8"));
+    scratch.refuses(&format!("{audit} untouched.mrr>=0.8"), 3, "untouched.mrr is 0.");
+    assert_has(scratch.read("r.html"), "nDCG@10");
+}
+
+#[test]
+fn what_could_be_misread_is_refused_with_its_cause() {
+    // These ids are row numbers too, of other rows.
+    let scratch = with_tables([|row| row.to_string(), |row| (119 - row).to_string()]);
+    let own = |at: usize| format!("{at},{}", 119 - at);
+    for (text, flags, code, cause) in [
+        (lines("", own), "", 1, "pass --id _id or --index-base 0"),
+        (
+            lines("", |at| format!("{0},{0}", at + 1)),
+            "--index-base 0",
+            1,
+            "seem to need --index-base 1",
+        ),
+        (lines("", |at| format!("{at},doc{at}")), "--id _id", 1, "80 of the 80 pairs name no row"),
+        (lines("", |at| format!("{at} Q0 {at} 1 0.5 run")), "", 1, "TREC's qrels, and this has 6"),
+        (
+            lines("query,document,rank\n", |at| own(at) + ",1"),
+            "",
+            1,
+            "name them with --relevant-columns",
+        ),
+        (
+            lines("query,document,split\n", |at| own(at) + ",train"),
+            "--id _id",
+            1,
+            "`train` is no grade",
+        ),
+        (
+            lines("", |at| format!("{at} 0 {at}")),
+            "--id _id",
+            1,
+            "every pair names the same document",
+        ),
+        (lines("", |at| own(at) + ",0"), "--id _id", 1, "no pair is relevant"),
+        (lines("", |at| format!("{},{at}", own(at))), "--id _id", 1, "may hold negatives"),
+        ("0,119\n1,118\n".to_owned(), "--id _id", 1, "at least 5 different queries"),
+        (lines("", own), "--id year", 1, "name no row"),
+        (lines("", own), "--id _id --side query --rank 4", 2, "takes no --rank"),
+        (lines("", own), "--id _id --scale standard", 2, "only --features and --ignore"),
+        (lines("", own), "--id _id --ignore titel", 1, "did you mean `title`"),
+        (lines("", own), "--id _id --cost 1", 2, "cannot be used with"),
+    ] {
+        scratch.write("pairs.txt", text);
+        scratch.refuses(&format!("{FIT} pairs.txt {flags}"), code, cause);
+    }
+    scratch.write("pairs.txt", lines("", own));
+    assert_eq!(scratch.json(&format!("{FIT} pairs.txt --id _id --ignore year"))["map"], "learned");
+    let names = |count: usize| Vec::from_iter((0..count).map(|at| format!("e{at}"))).join(",");
+    for (text, cause) in [
+        (format!("{}\n{}\n", names(25), ["0.5"; 25].join(",")), "embeddings of 25 numbers"),
+        (format!("{}\n{}\n", names(23), ["0.5"; 23].join(",")), "embeddings of 23 numbers"),
+        (format!("{}\n{}\n", names(24), ["0"; 24].join(",")), "line 2: the embedding is all zeros"),
+        (format!("{}\n{}NaN\n", names(24), "0.5,".repeat(23)), "is missing from an embedding"),
+        ("vector\n\"[0.1, 0.2, 0.3, 0.4]\"\n".to_owned(), "holds lists as text"),
+    ] {
+        scratch.write("new.csv", text);
+        scratch.refuses("transform m.json new.csv", 1, cause);
+    }
+    scratch.refuses(
+        "fit lfr rows.csv --sensitive team --metric m.json -o f.json",
+        2,
+        "metric for search",
+    );
+}
