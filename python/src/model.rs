@@ -138,16 +138,9 @@ impl PyModel {
                 metric = model.metric().cloned().map(Self::of),
             );
         } else if let Model::Retrieval(model) = &*self.0 {
-            let settings = serde_json::json!({
-                "rank": model.rank(),
-                "side": model.side(),
-                "id": model.document_id(),
-                "query_id": model.query_id(),
-                "index_base": model.index_base(),
-            });
             set!(
                 kind = "retrieval",
-                settings = json(&settings),
+                settings = json(&model.settings()),
                 columns = model.columns(),
                 features = model.columns(),
                 loss_curve = model.loss_curve().to_pyarray(py),

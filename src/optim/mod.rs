@@ -128,3 +128,8 @@ pub(crate) fn add_scaled(target: &mut [f64], scale: f64, values: &[f64]) {
 pub(crate) fn sigmoid(x: f64) -> f64 {
     1.0 / (1.0 + (-x).exp())
 }
+
+/// ln(1 + eˣ), without overflow.
+pub(crate) fn softplus(x: f64) -> f64 {
+    x.max(0.0) + (-x.abs()).exp().ln_1p()
+}

@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use ndarray::{Array2, ArrayView2};
 
+use super::variant::Side;
+
 /// The documents that a scan sums up in one word.
 pub(crate) const SPAN: usize = 64;
 /// Rounding in f32 moves a cosine by about 1e-7, and by some tens of times that under a map that cancels
@@ -12,11 +14,32 @@ pub(crate) const DOUBT: f32 = 1e-5;
 /// The logit of a document that is no negative.
 pub(crate) const MASKED: f32 = -1e30;
 
-/// The linear map of each side, as rank × width. A side without one is left as it is.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Maps<'a> {
-    pub queries: Option<&'a Array2<f32>>,
-    pub documents: Option<&'a Array2<f32>>,
+/// The sides that are mapped, and their matrix of rank × width.
+#[derive(Clone, Copy)]
+pub(crate) enum Maps<'a> {
+    Untouched,
+    Queries(&'a Array2<f32>),
+    Both(&'a Array2<f32>),
+}
+
+impl<'a> Maps<'a> {
+    pub fn new(side: Side, matrix: &'a Array2<f32>) -> Self {
+        match side {
+            Side::Query => Self::Queries(matrix),
+            Side::Both => Self::Both(matrix),
+        }
+    }
+
+    pub fn queries(self) -> Option<&'a Array2<f32>> {
+        match self {
+            Self::Untouched => None,
+            Self::Queries(matrix) | Self::Both(matrix) => Some(matrix),
+        }
+    }
+
+    pub fn documents(self) -> Option<&'a Array2<f32>> {
+        self.queries().filter(|_| matches!(self, Self::Both(_)))
+    }
 }
 
 /// Unit vectors, row by row, and the maps between which their cosines are taken.
@@ -30,7 +53,7 @@ pub(crate) struct Cosines<'a> {
 impl Cosines<'_> {
     /// The length of a mapped vector.
     pub fn rank(&self) -> usize {
-        self.maps.queries.map_or(self.queries.ncols(), |map| map.nrows())
+        self.maps.queries().map_or(self.queries.ncols(), |map| map.nrows())
     }
 
     pub fn spans(&self) -> usize {
@@ -52,8 +75,7 @@ pub(crate) struct Softmax<'a> {
     pub temperature: f32,
 }
 
-/// The loss of all the queries, and its gradient by the queries' map. If the documents have a map, it is
-/// the same one.
+/// The loss of all the queries, and its gradient by the matrix.
 pub(crate) struct SoftmaxSums {
     pub loss: f64,
     pub gradient: Array2<f32>,

@@ -10,7 +10,7 @@ use super::training_set::RetrievalSet;
 use crate::backend::RetrievalBackend;
 use crate::data::JudgedQuery;
 use crate::diagnostic::Result;
-use crate::problem::retrieval::{Cosines, Softmax};
+use crate::problem::retrieval::{Cosines, Maps, Softmax};
 
 /// The first step's share. The nth step has this over the root of n.
 const FIRST_STEP: f32 = 0.08;
@@ -59,7 +59,7 @@ impl<'a> Descent<'a> {
     }
 
     pub fn step(&mut self, passes: &mut dyn RetrievalBackend) -> Result<()> {
-        let maps = self.set.side.maps(&self.map);
+        let maps = Maps::new(self.set.side, &self.map);
         let batch = self.batches.next(passes, maps)?;
         let of = Cosines { maps, queries: batch.queries.view(), documents: batch.documents.view() };
         let softmax = Softmax {

@@ -5,18 +5,20 @@ use std::time::Instant;
 use ndarray::Array2;
 use serde::Serialize;
 
+use super::binding::first_row;
 use super::descent::Descent;
-use super::figures::{RetrievalFigures, RetrievalScores};
+use super::figures::RetrievalScores;
 use super::matrices::normalised;
-use super::model::{RetrievalModel, first_row};
+use super::model::RetrievalModel;
 use super::params::RetrievalParams;
-use super::ranking::{Corpus, Ranker};
+use super::ranking::Ranker;
 use super::start::{Pairs, untouched_map};
 use super::training_set::RetrievalSet;
 use super::validation::{Choice, DEFAULT_STEPS, FOLDS, Validation};
+use super::verdict::{Verdict, Winner};
 use crate::backend::{Backend, DeviceInfo};
 use crate::data::JudgedQuery;
-use crate::diagnostic::{Diagnostic, ErrorKind, Notices, Result, bail, message};
+use crate::diagnostic::{Notices, Result, bail, message};
 use crate::io::{Judgements, Table};
 use crate::problem::retrieval::Maps;
 use crate::problem::variant::{MapKind, Side};
@@ -144,25 +146,16 @@ impl<'a> Job<'a> {
         let (validation, untouched) = (Validation::new(set, &self.training), untouched_map(set));
         let first = &validation.folds[0];
         let refits = first.held_out.len() as f64 > NOT_WORTH_A_REFIT * self.training.len() as f64;
-        let held_out = validation.folds.iter().flat_map(|fold| &fold.held_out).chain(&self.test);
-        if let Some(init) = &params.init {
-            let rows = Vec::from_iter(held_out.map(|own| own.row));
-            match init.has_seen(&set.queries, &rows) {
-                Some(true) => notices
-                    .warn(message!("the " [init] " model was fitted on many of the held-out "
-                    "queries, so the figures flatter it; audit this one on new queries")),
-                None => notices
-                    .push(message!("the figures hold only if the " [init] " model was not fitted "
-                    "on these queries, which are too few to be recognised")),
-                Some(false) => {}
-            }
-        }
+        self.question_init(&validation, &mut notices);
 
         let mut clock = CheckpointClock::new(params.checkpoint.as_ref());
+        let of_first_fold = |best: &Choice<'_>| {
+            self.model(MapKind::Learned, &best.maps[0], &first.training, &best.losses)
+        };
         let keep = |best: &Choice<'_>| {
             clock.offer(false, || RetrievalModel {
                 stop_reason: StopReason::Interrupted,
-                ..self.model(MapKind::Learned, &best.maps[0], &first.training, &best.losses)
+                ..of_first_fold(best)
             })
         };
         let given = params.init.as_ref().map_or(&untouched, |init| &init.matrix);
@@ -170,52 +163,21 @@ impl<'a> Job<'a> {
         let (best, steps_tried) = validation.choose(ranker, given, limits, keep)?;
         let ran_out = run.has_spent(limits.2, self.started);
 
-        // What the choice must beat is the vectors as given, or at a lower rank their principal components.
-        // An init model has done so already, unless it is a checkpoint.
-        let proven = params.init.as_deref().filter(|init| {
-            init.kind == MapKind::Learned && init.stop_reason != StopReason::Interrupted
-        });
-        let rivals = [
-            Some(Maps::default()),
-            set.rank.map(|_| set.side.maps(&untouched)),
-            proven.map(RetrievalModel::maps),
-        ];
-        let rivals = Vec::from_iter(rivals.into_iter().flatten());
-        let (documents, (learned, mut others)) = self.among_all(|corpus| match corpus {
-            Corpus::Shard(_) => {
-                Ok((best.figures.clone(), validation.figures(ranker, &[], &rivals, corpus)?.1))
-            }
-            Corpus::All(..) => validation.figures(ranker, &best.maps, &rivals, corpus),
-        })?;
+        let (init, is_over) = (params.init.as_deref(), || self.is_over());
+        let verdict = Verdict::new(ranker, &validation, &best, (&untouched, init), &is_over)?;
         run.report(0.8, f64::NAN);
-        let of_init = proven.and_then(|_| others.pop());
-        let (plain, fallback) = (others[0].clone(), others[others.len() - 1].clone());
-        let kept =
-            proven.zip(of_init).filter(|own| !RetrievalFigures::clearly_beat(&fallback, &own.1));
-        let (kept, fallback) = kept.map_or((None, fallback), |(init, own)| (Some(init), own));
-        let is_learned = RetrievalFigures::clearly_beat(&learned, &fallback)
-            && validation.beats_chance(ranker, &best)?;
-        let mut model = if !is_learned {
-            let model = self.fallback(kept, &untouched);
-            notices.push(no_gain(model.kind, &learned, &fallback));
-            model
-        } else if let Some(model) = refits.then(|| self.refit(ranker, &best)).transpose()?.flatten()
-        {
-            model
-        } else {
-            self.model(MapKind::Learned, &best.maps[0], &first.training, &best.losses)
+        let mut model = match verdict.winner {
+            Winner::Choice => {
+                let refitted = if refits { self.refit(ranker, &best)? } else { None };
+                refitted.unwrap_or_else(|| of_first_fold(&best))
+            }
+            Winner::Init(init) => RetrievalModel { file: Default::default(), ..init.clone() },
+            Winner::Untouched(kind) => self.model(kind, &untouched, &self.training, &[]),
         };
+        verdict.explain(&mut notices);
 
-        let mut held_out =
-            RetrievalScores::new(if is_learned { &learned } else { &fallback }, &plain, documents);
         let is_test = !self.test.is_empty() && !run.interrupted();
-        if is_test {
-            let asked =
-                [set.side.maps(&model.matrix), Maps::default()].map(|maps| (&self.test[..], maps));
-            let (documents, figures) =
-                self.among_all(|corpus| ranker.figures_of_each(&asked, corpus))?;
-            held_out = RetrievalScores::new(&figures[0], &figures[1], documents);
-        }
+        let held_out = if is_test { self.test(ranker, &model)? } else { verdict.scores };
         if held_out.documents < set.corpus.len() {
             notices.warn(format!("the fit was cut short, so its figures are among {} of the documents, and higher than among all", held_out.documents));
         }
@@ -232,7 +194,7 @@ impl<'a> Job<'a> {
             map: model.kind,
             training_queries: self.training.len(),
             pairs: self.training.iter().map(|own| own.relevant.len()).sum(),
-            steps: if is_learned { best.steps } else { 0 },
+            steps: if matches!(verdict.winner, Winner::Choice) { best.steps } else { 0 },
             steps_tried,
             stop_reason: model.stop_reason,
             device: backend.info(),
@@ -243,16 +205,28 @@ impl<'a> Job<'a> {
         })
     }
 
-    /// Ranks among all the documents, or among the set's shard if the fit must end first, and says how
-    /// many those are.
-    fn among_all<T>(&self, mut rank: impl FnMut(Corpus<'_>) -> Result<T>) -> Result<(usize, T)> {
-        if !self.set.is_one_shard() {
-            match rank(Corpus::All(&self.set.corpus, &|| self.is_over())) {
-                Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                found => return Ok((self.set.corpus.len(), found?)),
-            }
+    /// Says if an init model may know the held-out queries.
+    fn question_init(&self, validation: &Validation<'_>, notices: &mut Notices) {
+        let Some(init) = &self.params.init else { return };
+        let held_out = validation.folds.iter().flat_map(|fold| &fold.held_out).chain(&self.test);
+        match init.has_seen(&self.set.queries, &Vec::from_iter(held_out.map(|own| own.row))) {
+            Some(true) => notices
+                .warn(message!("the " [init] " model was fitted on many of the held-out "
+                "queries, so the figures flatter it; audit this one on new queries")),
+            None => notices
+                .push(message!("the figures hold only if the " [init] " model was not fitted "
+                "on these queries, which are too few to be recognised")),
+            Some(false) => {}
         }
-        Ok((self.set.shard.rows.len(), rank(Corpus::Shard(&self.set.shard))?))
+    }
+
+    /// The figures of the queries that took no part.
+    fn test(&self, ranker: &mut Ranker<'_>, model: &RetrievalModel) -> Result<RetrievalScores> {
+        let asked = [model.maps(), Maps::Untouched].map(|maps| (&self.test[..], maps));
+        let (documents, figures) = self
+            .set
+            .among_all(&|| self.is_over(), |corpus| ranker.figures_of_each(&asked, corpus))?;
+        Ok(RetrievalScores::new(&figures[0], &figures[1], documents))
     }
 
     /// Takes the chosen steps again on all the training queries, unless the fit must end first.
@@ -273,16 +247,6 @@ impl<'a> Job<'a> {
                 .report(0.8 + 0.2 * step as f64 / choice.steps as f64, descent.losses[step]);
         }
         Ok(Some(self.model(MapKind::Learned, &descent.map, &self.training, &descent.losses)))
-    }
-
-    /// The model where nothing was learned: an init model that is `kept`, or else the `untouched` map.
-    fn fallback(&self, kept: Option<&RetrievalModel>, untouched: &Array2<f32>) -> RetrievalModel {
-        let kind =
-            if self.set.rank.is_some() { MapKind::PrincipalComponents } else { MapKind::Identity };
-        match kept {
-            Some(init) => RetrievalModel { file: Default::default(), ..init.clone() },
-            None => self.model(kind, untouched, &self.training, &[]),
-        }
     }
 
     /// The model of a map that was fitted on these queries.
@@ -320,21 +284,4 @@ impl<'a> Job<'a> {
             file: Default::default(),
         }
     }
-}
-
-fn no_gain(
-    kind: MapKind,
-    learned: &[RetrievalFigures],
-    fallback: &[RetrievalFigures],
-) -> Diagnostic {
-    let (count, [learned, fallback]) =
-        (learned.len(), [learned, fallback].map(|own| RetrievalFigures::mean(own).mrr));
-    let (rival, model) = match kind {
-        MapKind::Learned => (message!("the " [init] " model"), "is that one"),
-        MapKind::PrincipalComponents => ("the documents' principal components".into(), "is those"),
-        MapKind::Identity => ("the untouched vectors".into(), "is the identity"),
-    };
-    let advice = if learned > fallback + 0.01 { ", which more queries may prove" } else { "" };
-    message!("nothing clearly beat " rival " on {count} held-out queries, so the model {model}; the best "
-        "map had an MRR of {learned:.4} against {fallback:.4}{advice}")
 }

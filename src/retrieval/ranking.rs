@@ -130,7 +130,7 @@ impl Ranker<'_> {
             let (queries, documents) =
                 (first(queries, tried[0]), first(documents, tried[1].div_ceil(thinning)));
             let of = Cosines {
-                maps: Maps::default(),
+                maps: Maps::Untouched,
                 queries: queries.view(),
                 documents: documents.view(),
             };
@@ -192,7 +192,7 @@ impl Ranker<'_> {
     fn start(&self, judged: &[&JudgedQuery], maps: Maps<'_>, corpus: Corpus<'_>) -> Search {
         let rows = Vec::from_iter(judged.iter().map(|own| own.row));
         let (vectors, units) =
-            (self.queries.units(&rows), exact_units(self.queries, &rows, maps.queries));
+            (self.queries.units(&rows), exact_units(self.queries, &rows, maps.queries()));
         let (mut all, mut targets) = (Vec::new(), Vec::new());
         for (query, own) in judged.iter().enumerate() {
             let target = |&(document, grade)| Target {
@@ -277,7 +277,7 @@ impl Ranker<'_> {
             let units = exact_units(
                 self.documents,
                 &Vec::from_iter(runs.iter().map(|run| run[0].0)),
-                maps.documents,
+                maps.documents(),
             );
             for (run, unit) in runs.iter().zip(units.axis_iter(Axis(0))) {
                 run.iter().for_each(|&(row, at)| visit(at, (row, unit)));

@@ -9,6 +9,7 @@ use super::matrices::{
 use super::training_set::{MOMENT_ROWS, RetrievalSet, some_of};
 use crate::data::JudgedQuery;
 use crate::metric::solve::spectrum;
+use crate::problem::retrieval::Maps;
 use crate::problem::variant::Side;
 use crate::run::random::{self, Purpose};
 
@@ -103,10 +104,10 @@ impl<'a> Pairs<'a> {
             let some = vectors.slice(ndarray::s![..;vectors.nrows().div_ceil(SPREAD_ROWS), ..]);
             (1.0 - mean(&mapped_units(some, map)).pow2().sum()).max(1e-3).sqrt()
         };
-        let maps = self.set.side.maps(map);
+        let maps = Maps::new(self.set.side, map);
         (TEMPERATURE
-            * spread(&self.queries, maps.queries)
-            * spread(&self.documents, maps.documents)) as f32
+            * spread(&self.queries, maps.queries())
+            * spread(&self.documents, maps.documents())) as f32
     }
 
     /// Turns a map of both sides, which changes no cosine, so that the axes that add the most to the

@@ -62,10 +62,10 @@ fn sorted(set: &RetrievalSet<'_>, maps: Maps<'_>, rows: &[u32]) -> Vec<Vec<u32>>
     let documents = exact_units(
         &set.documents,
         &Vec::from_iter(0..set.documents.rows() as u32),
-        maps.documents,
+        maps.documents(),
     );
     let of_query = |own: &JudgedQuery| {
-        let cosines = (&documents * &exact_units(&set.queries, &[own.row], maps.queries))
+        let cosines = (&documents * &exact_units(&set.queries, &[own.row], maps.queries()))
             .sum_axis(ndarray::Axis(1));
         let mut rows =
             Vec::from_iter(rows.iter().copied().chain(own.relevant.iter().map(|own| own.0)));
@@ -82,7 +82,7 @@ fn assert_ranks(backend: &Backend, queries: usize, documents: usize) {
     with_set(queries, documents, |set| {
         let map =
             Array2::from_shape_fn((4, 6), |(row, at)| ((7 * row + 3 * at * at) % 11) as f32 - 5.0);
-        let maps = Maps { queries: Some(&map), documents: Some(&map) };
+        let maps = Maps::Both(&map);
         let mut ranker = Ranker {
             passes: &mut *backend.retrieval().unwrap(),
             queries: &set.queries,
@@ -91,7 +91,7 @@ fn assert_ranks(backend: &Backend, queries: usize, documents: usize) {
         let all = Vec::from_iter(0..documents as u32);
         for (maps, corpus, rows) in [
             (maps, Corpus::All(&all, &|| false), &all),
-            (Maps::default(), Corpus::Shard(&set.shard), &set.shard.rows),
+            (Maps::Untouched, Corpus::Shard(&set.shard), &set.shard.rows),
         ] {
             let found = ranker.figures(&Vec::from_iter(&set.judged), maps, corpus).unwrap();
             for ((own, order), found) in set.judged.iter().zip(sorted(set, maps, rows)).zip(found) {
@@ -130,10 +130,10 @@ fn a_batch_of_a_large_corpus_has_hard_negatives_and_no_relevant_one() {
     with_set(45, 3 * SHARD, |set| {
         let judged = Vec::from_iter(&set.judged);
         let batch = Batches::new(set, &judged)
-            .next(&mut *on(Device::Cpu).retrieval().unwrap(), Maps::default())
+            .next(&mut *on(Device::Cpu).retrieval().unwrap(), Maps::Untouched)
             .unwrap();
         assert!((7000..=8192).contains(&batch.documents.nrows()));
-        let order = sorted(set, Maps::default(), &Vec::from_iter(0..set.documents.rows() as u32));
+        let order = sorted(set, Maps::Untouched, &Vec::from_iter(0..set.documents.rows() as u32));
         let mut with_hardest = 0;
         for ((own, shares), order) in judged.iter().zip(&batch.relevant).zip(order) {
             let places = |rows: &[u32]| {
@@ -162,7 +162,7 @@ fn a_small_corpus_masks_every_relevant_document_and_weighs_the_unjudged_less() {
     with_set(30, 500, |set| {
         let judged = Vec::from_iter(&set.judged);
         let batch = Batches::new(set, &judged[..20])
-            .next(&mut *on(Device::Cpu).retrieval().unwrap(), Maps::default())
+            .next(&mut *on(Device::Cpu).retrieval().unwrap(), Maps::Untouched)
             .unwrap();
         assert_eq!((batch.queries.nrows(), batch.documents.nrows()), (20, 500));
         for (own, shares) in judged.iter().zip(&batch.relevant) {

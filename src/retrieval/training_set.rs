@@ -7,9 +7,9 @@ use rand_chacha::ChaCha8Rng;
 use super::copies::merge_copies;
 use super::matrices::{mean, moments};
 use super::params::{MAX_WIDTH, RetrievalParams};
-use super::ranking::{SHARD, Shard};
+use super::ranking::{Corpus, SHARD, Shard};
 use crate::data::{EmbeddingColumns, Embeddings, JudgedQuery, RowNames, Wanted, list_of};
-use crate::diagnostic::{Notices, Result, bail, message};
+use crate::diagnostic::{ErrorKind, Notices, Result, bail, message};
 use crate::io::{Judgements, Table};
 use crate::problem::variant::Side;
 use crate::run::random::{self, Purpose};
@@ -129,6 +129,22 @@ impl<'a> RetrievalSet<'a> {
 
     pub fn is_one_shard(&self) -> bool {
         self.shard.rows.len() == self.corpus.len()
+    }
+
+    /// Ranks among all the documents, or among the shard if the fit must end first, and says how many
+    /// those are.
+    pub fn among_all<T>(
+        &self,
+        is_over: &dyn Fn() -> bool,
+        mut rank: impl FnMut(Corpus<'_>) -> Result<T>,
+    ) -> Result<(usize, T)> {
+        if !self.is_one_shard() {
+            match rank(Corpus::All(&self.corpus, is_over)) {
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                found => return Ok((self.corpus.len(), found?)),
+            }
+        }
+        Ok((self.shard.rows.len(), rank(Corpus::Shard(&self.shard))?))
     }
 }
 

@@ -62,7 +62,7 @@ impl Choice<'_> {
 }
 
 pub(super) struct Validation<'a> {
-    set: &'a RetrievalSet<'a>,
+    pub set: &'a RetrievalSet<'a>,
     pub folds: Vec<Fold<'a>>,
 }
 
@@ -86,24 +86,28 @@ impl<'a> Validation<'a> {
     }
 
     /// Each held-out query's figures under its own fold's map, if there are such `maps`, and under each of
-    /// some `others` that no fold has fitted.
-    pub fn figures(
+    /// some `others` that no fold has fitted. One of those that is missing gets no figures.
+    pub fn figures<const N: usize>(
         &self,
         ranker: &mut Ranker<'_>,
         maps: &[Array2<f32>],
-        others: &[Maps<'_>],
+        others: [Option<Maps<'_>>; N],
         corpus: Corpus<'_>,
-    ) -> Result<(Vec<RetrievalFigures>, Vec<Vec<RetrievalFigures>>)> {
+    ) -> Result<(Vec<RetrievalFigures>, [Vec<RetrievalFigures>; N])> {
         let all = Vec::from_iter(self.folds.iter().flat_map(|fold| fold.held_out.iter().copied()));
         let own = self
             .folds
             .iter()
             .zip(maps)
-            .map(|(fold, map)| (&fold.held_out[..], self.set.side.maps(map)));
-        let asked = Vec::from_iter(own.chain(others.iter().map(|&maps| (&all[..], maps))));
+            .map(|(fold, map)| (&fold.held_out[..], Maps::new(self.set.side, map)));
+        let asked =
+            Vec::from_iter(own.chain(others.iter().flatten().map(|&maps| (&all[..], maps))));
         let mut figures = ranker.figures_of_each(&asked, corpus)?;
-        let of_others = figures.split_off(maps.len());
-        Ok((figures.concat(), of_others))
+        let mut of_others = figures.split_off(maps.len()).into_iter();
+        Ok((
+            figures.concat(),
+            others.map(|own| own.and_then(|_| of_others.next()).unwrap_or_default()),
+        ))
     }
 
     /// Whether the choice does clearly better for the held-out queries than when each is given another's
@@ -119,7 +123,7 @@ impl<'a> Validation<'a> {
             let swapped = Vec::from_iter(fold.held_out.iter().map(swap));
             by_chance.extend(ranker.figures(
                 &Vec::from_iter(&swapped),
-                self.set.side.maps(map),
+                Maps::new(self.set.side, map),
                 Corpus::Shard(&self.set.shard),
             )?);
         }
@@ -139,7 +143,7 @@ impl<'a> Validation<'a> {
         let pairs = Vec::from_iter(self.folds.iter().map(|fold| Pairs::new(set, &fold.training)));
         let mut measure = |start: Start<'m>| {
             let maps = Vec::from_iter(pairs.iter().map(|own| start.map(own)));
-            let figures = self.figures(ranker, &maps, &[], corpus)?.0;
+            let figures = self.figures(ranker, &maps, [], corpus)?.0;
             Result::<_>::Ok(Choice { start, steps: 0, maps, losses: Vec::new(), figures })
         };
         let (given, whitened) = (measure(Start::Given(given))?, measure(Start::Whitened)?);
@@ -166,7 +170,7 @@ impl<'a> Validation<'a> {
             );
             if steps == due || steps == most || (must_stop() && !run.interrupted()) {
                 let maps = Vec::from_iter(descents.iter().map(|own| own.map.clone()));
-                let figures = self.figures(ranker, &maps, &[], corpus)?.0;
+                let figures = self.figures(ranker, &maps, [], corpus)?.0;
                 let reached = Choice {
                     start: best.start,
                     steps,

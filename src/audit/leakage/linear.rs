@@ -4,7 +4,7 @@ use nalgebra::{DMatrix, DVector};
 use ndarray::{Array2, Axis};
 
 use super::folds::ProbeFold;
-use crate::optim::{add_scaled, dot, sigmoid};
+use crate::optim::{add_scaled, dot, sigmoid, softplus};
 
 /// The same rows in uncorrelated columns of variance 1, less the directions in which they do not
 /// vary. A faint direction can give a group away as well as a strong one.
@@ -41,8 +41,7 @@ impl Logistic {
         let labelled = || rows.chunks_exact(width).zip(&fold.train_labels);
         let loss = |weights: &[f64]| {
             let of_row = |(row, &label): (&[f64], &bool)| {
-                let wrongness = dot(row, weights) * if label { -1.0 } else { 1.0 };
-                wrongness.max(0.0) + (-wrongness.abs()).exp().ln_1p()
+                softplus(dot(row, weights) * if label { -1.0 } else { 1.0 })
             };
             let slopes = &weights[..width - 1];
             labelled().map(of_row).sum::<f64>() + 0.5 * dot(slopes, slopes)

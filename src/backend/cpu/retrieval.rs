@@ -10,7 +10,7 @@ use super::dense::{BLOCK, Dense, DenseView, STRIP, Transposed};
 use super::lanes::{LANES, exp, load, splat, store};
 use crate::backend::RetrievalBackend;
 use crate::diagnostic::Result;
-use crate::optim::sigmoid;
+use crate::optim::{sigmoid, softplus};
 use crate::problem::retrieval::{
     Best, Cosines, Count, MASKED, Probe, SPAN, Scan, Softmax, SoftmaxSums,
 };
@@ -65,11 +65,11 @@ impl CpuRetrieval {
     }
 
     fn map_queries(&mut self, of: Cosines<'_>) {
-        of.maps.queries.into_iter().for_each(|map| self.map.set(DenseView::of(map.view())));
+        of.maps.queries().into_iter().for_each(|map| self.map.set(DenseView::of(map.view())));
         self.queries.set(
             self.level,
             DenseView::of(of.queries),
-            of.maps.queries.and(Some(&self.map)),
+            of.maps.queries().and(Some(&self.map)),
         );
     }
 
@@ -86,7 +86,7 @@ impl RetrievalBackend for CpuRetrieval {
         self.documents.set(
             level,
             DenseView::of(of.documents),
-            of.maps.documents.and(Some(&self.map)),
+            of.maps.documents().and(Some(&self.map)),
         );
         self.by_column.set(self.documents.units.view());
         self.cosines.set_dots(level, self.queries.units.view(), &self.by_column);
@@ -102,7 +102,7 @@ impl RetrievalBackend for CpuRetrieval {
         self.by_points.set_product(level, self.cosines.view(), &self.documents.units);
         self.queries.pull_back(level, &mut self.by_points);
         self.add_moments(of.queries, false);
-        if of.maps.documents.is_some() {
+        if of.maps.documents().is_some() {
             self.by_points.set_moments(level, self.cosines.view(), &self.queries.units, false);
             self.documents.pull_back(level, &mut self.by_points);
             self.add_moments(of.documents, true);
@@ -117,7 +117,7 @@ impl RetrievalBackend for CpuRetrieval {
     fn scan(&mut self, of: Cosines<'_>, scan: Scan<'_>) -> Result<Vec<u32>> {
         self.map_queries(of);
         let (level, queries, map) =
-            (self.level, self.queries.units.view(), of.maps.documents.and(Some(&self.map)));
+            (self.level, self.queries.units.view(), of.maps.documents().and(Some(&self.map)));
         let per_span = scan.words(queries.rows);
         let mut words = vec![0; of.spans() * per_span];
         let blocks = words.par_chunks_mut((BLOCK / SPAN * per_span).max(1)).enumerate();
@@ -187,7 +187,7 @@ fn softmax_row<S: Simd>(
     let (mut loss, mut missed) = (0.0, 0.0);
     for (&(_, share), &logit) in relevant.iter().zip(&own) {
         let (share, against) = (f64::from(share), against(logit));
-        loss += share * (against.max(0.0) + (-against.abs()).exp().ln_1p());
+        loss += share * softplus(against);
         missed += share * sigmoid(against);
     }
     // A query that is all but solved would fill the next products with subnormal numbers, which are slow.

@@ -13,7 +13,7 @@ use rayon::prelude::*;
 pub(crate) use self::projection::{project, projected};
 use super::cpu::prefetch;
 use crate::data::Features;
-use crate::optim::{add_scaled, dot};
+use crate::optim::{add_scaled, dot, softplus};
 use crate::problem::comparisons::{Comparisons, Loss, NewtonPass, NewtonSums, Rule, Weighting};
 use crate::simd;
 
@@ -183,7 +183,7 @@ pub(crate) fn agreement(data: &Comparisons, weighting: Weighting<'_>, rule: Rule
             let u = rule.margin - lead;
             score.loss += weight * match rule.loss {
                 Loss::Hinge { .. } => u.max(0.0),
-                Loss::Logistic | Loss::Student { .. } => u.max(0.0) + (-u.abs()).exp().ln_1p(),
+                Loss::Logistic | Loss::Student { .. } => softplus(u),
             };
             score.correct += weight * f64::from(lead > 0.0);
         });

@@ -53,9 +53,9 @@ impl Mapped {
     /// Starts a pass with both sides.
     fn sides(pass: &mut Pass, of: Cosines<'_>, capacity: Capacity) -> [Self; 2] {
         pass.begin();
-        let map = of.maps.queries.map(|map| Dense::upload(pass, map.view()));
+        let map = of.maps.queries().map(|map| Dense::upload(pass, map.view()));
         let queries = Self::new(pass, of.queries, map, capacity);
-        [queries, Self::new(pass, of.documents, of.maps.documents.and(map), capacity)]
+        [queries, Self::new(pass, of.documents, of.maps.documents().and(map), capacity)]
     }
 
     fn new(
@@ -187,7 +187,7 @@ fn record_softmax(pass: &mut Pass, of: Cosines<'_>, softmax: Softmax<'_>, capaci
     pass.reduce(&[Run { rows: 0..cosines.rows, target: 0 }], 1, 1, 0..GRADIENT);
 
     queries.pull_back(pass, DenseProduct::of(cosines, documents.units), capacity);
-    if of.maps.documents.is_some() {
+    if of.maps.documents().is_some() {
         documents.pull_back(pass, DenseProduct::moments(cosines, queries.units), capacity);
     }
     pass.totals = GRADIENT + of.rank() * 4 * queries.vectors.stride();

@@ -32,7 +32,7 @@ impl Mapped {
 }
 
 fn sides(of: Cosines<'_>) -> [Mapped; 2] {
-    [Mapped::new(of.queries, of.maps.queries), Mapped::new(of.documents, of.maps.documents)]
+    [Mapped::new(of.queries, of.maps.queries()), Mapped::new(of.documents, of.maps.documents())]
 }
 
 impl RetrievalBackend for ReferenceRetrieval {
@@ -55,7 +55,7 @@ impl RetrievalBackend for ReferenceRetrieval {
             }
         }
         let mut gradient = queries.pull_back(by_cosines.dot(&documents.units));
-        if of.maps.documents.is_some() {
+        if of.maps.documents().is_some() {
             gradient += &documents.pull_back(by_cosines.t().dot(&queries.units));
         }
         Ok(SoftmaxSums { loss, gradient: gradient.mapv(|x| x as f32) })

@@ -35,7 +35,7 @@ fn the_loss_and_its_gradient_are_those_of_jax(backend: &Backend) {
         let (relevant, log_weights) =
             (Vec::from_iter(relevant), get::<Vec<f32>>(&case["log_weights"]));
         let maps =
-            Maps { queries: Some(&matrix), documents: (case["side"] == "both").then_some(&matrix) };
+            if case["side"] == "both" { Maps::Both(&matrix) } else { Maps::Queries(&matrix) };
         let of = Cosines { maps, queries: queries.view(), documents: documents.view() };
         let softmax = Softmax {
             relevant: &relevant,
@@ -64,9 +64,8 @@ fn for_each_shape(shapes: &[[usize; 4]], mut check: impl FnMut(Cosines<'_>)) {
         let mut draw =
             |rows| unit(Array2::from_shape_simple_fn((rows, width), || normal(&mut random) as f32));
         let (queries, documents, map) = (draw(queries), draw(documents), draw(rank));
-        let both = Maps { queries: Some(&map), documents: Some(&map) };
-        let others = [Maps { documents: None, ..both }, Maps::default()];
-        for maps in [both].into_iter().chain(others.into_iter().filter(|_| rank == width)) {
+        let all = [Maps::Both(&map), Maps::Queries(&map), Maps::Untouched];
+        for maps in all.into_iter().take(if rank == width { 3 } else { 1 }) {
             check(Cosines { maps, queries: queries.view(), documents: documents.view() });
         }
     }
@@ -91,7 +90,7 @@ fn softmax_agrees(passes: &mut dyn RetrievalBackend, shapes: &[[usize; 4]]) {
         let relevant = Vec::from_iter((0..of.queries.nrows() as u32).map(&mut some));
         let log_weights = Vec::from_iter((0..documents).map(|at| -((at % 3) as f32)));
         let softmax = Softmax { relevant: &relevant, log_weights: &log_weights, temperature: 0.1 };
-        if of.maps.queries.is_some() {
+        if of.maps.queries().is_some() {
             let (got, expected) = (
                 passes.softmax(of, softmax).unwrap(),
                 ReferenceRetrieval.softmax(of, softmax).unwrap(),
@@ -113,8 +112,8 @@ fn scans_agree(passes: &mut dyn RetrievalBackend, shapes: &[[usize; 4]]) {
         let mapped = |vectors: Array2<f32>, map: Option<&Array2<f32>>| {
             map.map_or(vectors.clone(), |map| unit(vectors.dot(&map.t())))
         };
-        let cosines = mapped(of.queries.to_owned(), of.maps.queries)
-            .dot(&mapped(of.documents.to_owned(), of.maps.documents).t());
+        let cosines = mapped(of.queries.to_owned(), of.maps.queries())
+            .dot(&mapped(of.documents.to_owned(), of.maps.documents()).t());
         let spans = || cosines.axis_chunks_iter(Axis(1), SPAN);
         let words = passes.scan(of, Scan::Best).unwrap();
         assert_eq!(words.len(), of.spans() * cosines.nrows());

@@ -1,19 +1,8 @@
 //! A metric for search and its figures, laid out for people.
 
 use fairmetric::{MapKind, RetrievalFigures, RetrievalFit, RetrievalModel, RetrievalScores, Side};
-use serde_json::{Value, json};
 
 use crate::summary::{self, count, figure};
-
-pub fn params_json(model: &RetrievalModel) -> Value {
-    json!({
-        "rank": model.rank(),
-        "side": model.side(),
-        "id": model.document_id(),
-        "query_id": model.query_id(),
-        "index_base": model.index_base(),
-    })
-}
 
 pub fn scores(scores: &RetrievalScores) -> String {
     let row = |name: &str, figures: RetrievalFigures| {

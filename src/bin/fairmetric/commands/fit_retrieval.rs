@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::console::{Console, to_json};
 use crate::failure::{Outcome, bail};
 use crate::flags::{FitFlags, Needs, ReadingFlags, SearchFlags, TripletFlags};
-use crate::retrieval_summary::{describe, params_json};
+use crate::retrieval_summary::describe;
 
 /// The flags of `fit metric` that such a fit takes.
 pub struct Args<'a> {
@@ -56,6 +56,6 @@ pub fn run(args: &Args<'_>, console: &Console) -> Outcome {
 
 fn report(fit: &RetrievalFit) -> Value {
     let mut report = to_json(fit);
-    report["params"] = params_json(&fit.model);
+    report["params"] = fit.model.settings();
     report
 }

@@ -61,7 +61,7 @@ fn retrieval_json(model: &RetrievalModel, version: u64) -> Value {
     let report = json!({
         "kind": "retrieval",
         "format_version": version,
-        "params": retrieval_summary::params_json(model),
+        "params": model.settings(),
         "map": model.kind(),
         "stop_reason": model.stop_reason(),
         "features": model.columns(),
