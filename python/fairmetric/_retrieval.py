@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from narwhals import dependencies as kinds
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
@@ -28,11 +29,19 @@ from fairmetric._report import Audit, announced
 if TYPE_CHECKING:
     from typing_extensions import Self
 
+# The engine takes a column of this name for a frame's index, which may hold ids.
+_ROW_LABELS = "row-label"
+
 
 def _graded(documents: Any) -> list[tuple[Any, Any]]:
     """Pairs of a document and its grade, from a mapping, a collection or one document."""
     if isinstance(documents, Mapping):
         return list(documents.items())
+    if kinds.is_pandas_series(documents) and documents.dtype.kind in "biuf":
+        raise TypeError(
+            "a Series of numbers in relevant could hold documents or their grades; "
+            "give its .tolist() for documents, or its .to_dict() for grades"
+        )
     return [(document, 1) for document in ([documents] if np.isscalar(documents) else documents)]
 
 
@@ -56,7 +65,7 @@ class RetrievalMetric(Metric):
         Tests on this share of the queries, which take no part in the fit or in its choices.
     id, query_id : str
         The columns by which `relevant` names the documents and the queries. By default they are
-        those with a customary name such as "id", and without one the rows' positions.
+        those with a customary name such as "id", or a frame's index, or else the rows' positions.
     index_base : 0 or 1
         Says that `relevant` holds positions, and what the first is.
     relevant_columns : list of str
@@ -125,7 +134,7 @@ class RetrievalMetric(Metric):
         announce(self.report_)
         return self
 
-    def fit_transform(self, documents: Any, queries: Any, relevant: Any) -> NDArray[np.float32]:
+    def fit_transform(self, documents: Any, queries: Any, relevant: Any, /) -> NDArray[np.float32]:
         """Fits, and transforms the documents, or under `side="query"` the queries."""
         self.fit(documents, queries, relevant)
         if self.params_["side"] == "query":
@@ -169,10 +178,18 @@ class RetrievalMetric(Metric):
     def _adopt_retrieval(self, model: _engine.Model, report: dict[str, Any] | None = None) -> None:
         self.map_: str = self._adopt(model, None, report)["map"]
 
-    def _table(self, X: Any, title: str) -> _engine.Table:
+    def _table(self, X: Any, title: str, *, with_index: bool = False) -> _engine.Table:
+        # A frame's column of lists may come as a Series, or as its values.
         if getattr(X, "ndim", 2) == 1 and hasattr(X, "to_frame"):
-            X = X.to_frame()  # a frame's column of lists
+            X = X.to_frame()
+        elif isinstance(X, np.ndarray) and X.ndim == 1 and X.dtype == object:
+            X = X.tolist()
         inputs = Inputs(X, Reading().without(as_list(self.ignore)))
+        if with_index and kinds.is_pandas_dataframe(X) and X.index.nlevels == 1:
+            is_named = X.index.name is not None and X.index.name in (self.id, self.query_id)
+            name = X.index.name if is_named else _ROW_LABELS
+            if name not in inputs.names:
+                inputs.put(name, X.index.to_series(), "the index")
         inputs.retitle(title)
         return inputs.table(count_threads(self.n_jobs), is_titled=True)
 
@@ -193,4 +210,8 @@ class RetrievalMetric(Metric):
             except ValueError as error:
                 raise ValueError(f"relevant needs a row for each pair: {error}") from None
         judgements = _engine.Judgements(relevant, naming)
-        return self._table(documents, "documents"), self._table(queries, "queries"), judgements
+        return (
+            self._table(documents, "documents", with_index=True),
+            self._table(queries, "queries", with_index=True),
+            judgements,
+        )

@@ -161,9 +161,39 @@ def test_pairs_and_embeddings_come_in_any_usual_shape(search):
     expected = RetrievalMetric(max_iter=2).fit(documents, queries, pairs)
     grouped = {query: set(pairs[pairs[:, 0] == query, 1]) for query in pairs[:, 0]}
     lists = [pd.Series(list(own), name="vector") for own in (documents, queries)]
-    for inputs in [(documents, queries, grouped), (*lists, zip(*pairs.T, strict=True))]:
+    values = [own.to_numpy() for own in lists]
+    for inputs in [(*values, grouped), (*lists, zip(*pairs.T, strict=True))]:
         found = RetrievalMetric(max_iter=2).fit_transform(*inputs)
         np.testing.assert_allclose(found, expected.transform(documents), atol=1e-6)
+    with pytest.raises(TypeError, match="documents or their grades"):
+        RetrievalMetric().fit(documents, queries, {0: pd.Series({7: 2, 9: 1})})
+
+
+def test_a_frames_index_may_hold_the_ids(search, cli, tmp_path):
+    documents, queries, pairs, _ = search
+    expected = RetrievalMetric(max_iter=2).fit(documents, queries, pairs)
+    corpus = pd.DataFrame({"vector": list(documents)}).rename(index="d{}".format)
+    named = pd.DataFrame(pairs, columns=["query", "document", "grade"])
+    named["document"] = corpus.index[pairs[:, 1]]
+    corpus.to_parquet(tmp_path / "d.parquet")
+    np.save(tmp_path / "q.npy", queries)
+    named.to_csv(tmp_path / "p.csv", index=False)
+    files = ["--queries", tmp_path / "q.npy", "--relevant", tmp_path / "p.csv"]
+    cli("fit", "metric", tmp_path / "d.parquet", *files, "--max-iter", 2, "-o", tmp_path / "m.json")
+    for model in [
+        fairmetric.load(tmp_path / "m.json"),
+        clone(expected).fit(corpus, pd.DataFrame(queries), named),
+        clone(expected).set_params(id="key").fit(corpus.rename_axis("key"), queries, named),
+    ]:
+        np.testing.assert_allclose(model.matrix_, expected.matrix_, atol=1e-6)
+
+    backwards = pd.DataFrame(documents)[::-1]
+    with pytest.raises(ValueError, match="could be the row numbers of documents"):
+        clone(expected).fit(backwards, queries, pairs)
+    by_label = expected.set_params(id="row-label").audit
+    with pytest.warns(UserWarning, match="fitted on many"):
+        mrr = by_label(backwards, queries, pairs)["mrr"]
+        assert mrr == pytest.approx(expected.set_params(id=None).score(documents, queries, pairs))
 
 
 @pytest.mark.filterwarnings("ignore::fairmetric.InputNotice")

@@ -32,7 +32,7 @@ pub use encoder::{Encoding, Scale};
 pub(crate) use features::{FeatureSource, Features, Patch, Shape};
 pub(crate) use levels::{Level, LevelCodes};
 pub(crate) use people::{People, Person};
-pub(crate) use relevance::{JudgedQuery, RowNames, is_customary_id};
+pub(crate) use relevance::{DOCUMENT_IDS, JudgedQuery, QUERY_IDS, RowNames, is_customary_id};
 pub(crate) use sensitive::Sensitive;
 pub(crate) use split::NO_GROUP;
 pub(crate) use target::{NO_LABEL, Target};

@@ -9,7 +9,7 @@ use crate::options::{options, setter};
 /// The customary names of the columns, without their punctuation. The earlier of two is the one meant.
 const QUERIES: &str =
     "queryid qid questionid topicid queryidx queryindex queryrow query question topic anchor q";
-const DOCUMENTS: &str = "documentid docid corpusid passageid pid docno did answerid documentidx docidx \
+const DOCUMENTS: &str = "documentid docid corpusid passageid chunkid pid docno did answerid documentidx docidx \
     documentindex docindex documentrow docrow document doc passage corpus answer positive d";
 const GRADES: &str =
     "grade relevance rel score label relevant isrelevant rating judgement judgment";
@@ -136,7 +136,17 @@ fn roles(pairs: &mut Table) -> Result<(usize, usize, Option<usize>)> {
     let (query, document, grade) = (take(QUERIES), take(DOCUMENTS), take(GRADES));
     free.retain(|&at| !header.is_row_labels(at));
     let has_names = names.iter().enumerate().any(|(at, name)| *name != numbered(at));
+    // A search engine's results have a `score` too, beside a rank or a label.
+    let is_contested = grade.is_some_and(|grade| {
+        bare_name(&names[grade]) == "score"
+            || free.iter().any(|&at| is_in(GRADES, &bare_name(&names[at])))
+    });
     let found = match (query, document, grade, &free[..]) {
+        (Some(query), Some(document), Some(grade), [_, ..]) if is_contested => {
+            let others = Vec::from_iter(free.iter().map(|&at| &names[at]));
+            bail!(Data, "{file}: the grade could be " (shown(grade)) ", or be in " (listed(others)) "; name it "
+                "last, as in " [relevant_columns = format!("{},{},GRADE", names[query], names[document])])
+        }
         (Some(query), Some(document), Some(_), _) | (Some(query), Some(document), _, []) => {
             (query, document, grade)
         }
@@ -157,6 +167,9 @@ fn roles(pairs: &mut Table) -> Result<(usize, usize, Option<usize>)> {
                 .push(message!((shown(grade)) " of {file} is read as the grade; if it is none, "
                 "name the others with " [relevant_columns]));
             (query, document, Some(grade))
+        }
+        _ if names.len() < 2 => {
+            bail!(Data, "{file}: judgements need a column of queries and one of documents")
         }
         _ if !has_names => {
             bail!(Data, "{file}: judgements have a query, a document and perhaps a grade, "

@@ -3,9 +3,9 @@
 use ndarray::{Array1, Array2};
 use serde_json::{Value, json};
 
-use crate::data::{EmbeddingColumns, RowNames, is_customary_id};
+use crate::data::{DOCUMENT_IDS, EmbeddingColumns, QUERY_IDS, RowNames, is_customary_id};
 use crate::diagnostic::{Notices, message};
-use crate::io::Table;
+use crate::io::{Table, bare_name, is_in};
 use crate::metric::LinearMap;
 use crate::problem::retrieval::Maps;
 use crate::problem::variant::{MapKind, Side};
@@ -122,6 +122,16 @@ impl RetrievalModel {
         names.filter(|&name| is_customary_id(name) || self.ids().any(|id| id == name)).collect()
     }
 
+    /// The column that names these documents, if its judgements named theirs by id.
+    pub fn document_id_in<'a>(&'a self, table: &'a Table) -> Option<&'a str> {
+        id_in(table, self.document_id()?, DOCUMENT_IDS)
+    }
+
+    /// The same for queries.
+    pub fn query_id_in<'a>(&'a self, table: &'a Table) -> Option<&'a str> {
+        id_in(table, self.query_id()?, QUERY_IDS)
+    }
+
     /// The number that its judgements gave to the first row: 0 or 1.
     pub fn index_base(&self) -> usize {
         self.names.index_base
@@ -139,4 +149,13 @@ impl RetrievalModel {
     pub fn output_columns(&self) -> Vec<String> {
         (0..self.rank()).map(|index| format!("z{index}")).collect()
     }
+}
+
+/// The `usual` column if the table has it, or else one with a `customary` name.
+fn id_in<'a>(table: &'a Table, usual: &'a str, customary: &str) -> Option<&'a str> {
+    let mut names = table.header.names.iter().map(String::as_str);
+    table
+        .has(usual)
+        .then_some(usual)
+        .or_else(|| names.find(|name| is_in(customary, &bare_name(name))))
 }

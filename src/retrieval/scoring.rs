@@ -1,6 +1,6 @@
 //! Scores a fitted model on judged queries, and says when the figures cannot be trusted.
 
-use super::copies::merge_copies;
+use super::copies::{check_queries_differ, merge_copies};
 use super::figures::RetrievalScores;
 use super::model::RetrievalModel;
 use super::ranking::{Corpus, Ranker};
@@ -26,7 +26,9 @@ impl RetrievalModel {
         let ids = Vec::from_iter(names.query_id.iter().chain(&names.document_id).cloned());
         let queries = self.bind_queries(queries, &ids, notices)?;
         let documents = self.bind(documents, Wanted { ids: &ids, ..Wanted::default() }, notices)?;
-        let (judged, corpus) = merge_copies(judged, &queries, &documents, notices);
+        let remedy = "leave the documents' out of that table".into();
+        check_queries_differ(&judged, &queries, &documents, remedy, notices)?;
+        let (judged, corpus) = merge_copies(judged, &queries, &documents, notices)?;
         let rows = Vec::from_iter(judged.iter().map(|own| own.row));
         if self.has_seen(&queries, &rows) == Some(true) {
             notices.warn("the metric was fitted on many of these queries, so its figures flatter it; audit it on new ones");

@@ -4,7 +4,7 @@ use ndarray::{Array1, Array2, Axis};
 use rand::seq::index;
 use rand_chacha::ChaCha8Rng;
 
-use super::copies::merge_copies;
+use super::copies::{check_queries_differ, merge_copies};
 use super::matrices::{mean, moments};
 use super::params::{MAX_WIDTH, RetrievalParams};
 use super::ranking::{Corpus, SHARD, Shard};
@@ -96,15 +96,19 @@ impl<'a> RetrievalSet<'a> {
         let of_documents = columns.find(documents, Wanted { features: &[], ..wanted }, notices)?;
         let (documents, queries) =
             (Embeddings::new(documents, &of_documents)?, Embeddings::new(queries, &of_queries)?);
-        let is_its_own_document = |own: &JudgedQuery| {
-            queries.units(&[own.row]) == documents.units(&[own.relevant[0].0])
-                && own.relevant.len() == 1
-        };
-        if judged.iter().all(is_its_own_document) {
-            bail!(Data, "every query has the very vector of its document; if the queries' embedding is "
-                "another column of " (queries.table.name()) ", name it with " [query_features]);
+        check_queries_differ(
+            &judged,
+            &queries,
+            &documents,
+            message!("name it with "[query_features]),
+            notices,
+        )?;
+        let (judged, corpus) = merge_copies(judged, &queries, &documents, notices)?;
+        if let Some(rank) = params.rank.filter(|&rank| rank > width) {
+            notices.push(
+                message!([rank = rank] " is more than the embedding has, so the rank is {width}"),
+            );
         }
-        let (judged, corpus) = merge_copies(judged, &queries, &documents, notices);
         let (seed, mut shard) = (params.run.seed, Shard::default());
         let mut random = random::stream(seed, Purpose::Sample, 0);
         shard.gather(&documents, draw_shard(&corpus, &mut random));

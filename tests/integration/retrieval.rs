@@ -164,10 +164,47 @@ fn copies_of_a_document_count_as_one() {
     assert!((found.held_out.metric.mrr - expected.held_out.metric.mrr).abs() < 0.01);
     let of_copies = new_mrr(&found.model, &[copies, plain[1].clone()]);
     assert!((of_copies - new_mrr(&found.model, &plain)).abs() < 1e-3);
+}
 
-    let all_alike = Table::from_array(&Array2::<f64>::ones((400, 24))).unwrap();
-    let found = RetrievalParams::new().fit(&all_alike, &plain[1], &own_documents(0..400)).unwrap();
-    assert_eq!((found.map, found.held_out.documents), (MapKind::Identity, 1));
+#[test]
+fn a_failed_embedding_job_gets_no_perfect_score() {
+    let (sound, pairs) = (tables(700, 1000), own_documents(400..700));
+    let model = fit(RetrievalParams::new(), &sound, 400).model;
+    let with_copies = |side: usize, first: usize| {
+        let (mut rows, mut tables) = (simulated(700, 1000)[side].clone(), sound.clone());
+        rows.slice_mut(s![first.., ..]).fill(1.0);
+        tables[side] = Table::from_array(&rows).unwrap();
+        tables
+    };
+    let audit = |[documents, queries]: [Table; 2]| {
+        model.audit(&documents, &queries, &pairs, &RunOptions::new())
+    };
+    assert_has(
+        audit(with_copies(0, 3)).unwrap_err(),
+        "997 of the 1000 documents have the vector of",
+    );
+    assert_has(
+        audit(with_copies(1, 0)).unwrap_err(),
+        "300 of the 300 judged queries have the vector of",
+    );
+    assert_has(
+        audit(with_copies(0, 800)).unwrap().notices.warnings().concat(),
+        "200 of the 1000 documents",
+    );
+    let [documents, queries] = with_copies(0, 0);
+    assert_has(
+        RetrievalParams::new().fit(&documents, &queries, &pairs).unwrap_err(),
+        "embed them again",
+    );
+
+    assert_has(
+        audit([sound[0].clone(), sound[0].clone()]).unwrap_err(),
+        "the very vector of a relevant",
+    );
+    let more =
+        Judgements::from_rows((400..700).flat_map(|row| [[row, row], [row, row + 1]])).unwrap();
+    let of_documents = model.audit(&sound[0], &sound[0], &more, &RunOptions::new()).unwrap();
+    assert_has(of_documents.notices.warnings().concat(), "the MRR says nothing");
 }
 
 #[test]
@@ -195,6 +232,8 @@ fn one_table_may_have_both_embeddings() {
     let inputs = "both.csv --queries both.csv --relevant pairs.csv";
     let fit = format!("fit metric {inputs} -o m.json --features answer");
     scratch.refuses(&fit, 1, "name it with --query-features");
+    scratch.write("more.csv", lines("", |row| format!("r{row},r{row}\nr{row},r{}", 79 - row)));
+    scratch.refuses(&fit.replace("pairs.csv", "more.csv"), 1, "name it with --query-features");
     let report = scratch.json(&format!("{fit} --query-features question"));
     let audit = scratch.json(&format!("audit m.json {inputs}"));
     let untouched = [&report, &audit].map(|own| number(&own["untouched"]["mrr"]));
@@ -328,11 +367,38 @@ fn judgements_give_one_model_however_they_are_saved() {
         (0..80).filter(|at| found.contains(&format!("q{at},1,D-{at:03},"))).count() > 60,
         "{found}"
     );
+    scratch.write("chunks.csv", scratch.read("documents.csv").replacen("_id", "chunk_id", 1));
+    scratch.write("new.csv", scratch.read("queries.csv").replacen("qid", "query_id", 1));
+    assert_eq!(scratch.ok("neighbours m.json chunks.csv --queries new.csv -k 1").out, found);
+    assert!(scratch.ok("transform m.json chunks.csv").out.starts_with("chunk_id,z0,"));
     assert!(scratch.ok("transform m.json documents.csv").out.starts_with("_id,z0,z1,"));
     let audit = "audit m.json documents.csv --queries queries.csv --relevant pairs.txt --html r.html --require";
     scratch.ok(&format!("{audit} mrr>=0.8"));
     scratch.refuses(&format!("{audit} untouched.mrr>=0.8"), 3, "untouched.mrr is 0.");
     assert_has(scratch.read("r.html"), "nDCG@10");
+}
+
+#[test]
+fn row_numbers_are_not_assumed_where_the_table_has_lost_rows() {
+    // In a frame that has dropped rows, the labels have gaps. The pairs may name some of those rows.
+    for (head, label) in
+        [("", (|row| row + row / 70) as fn(usize) -> usize), ("id", |row| row + row / 2)]
+    {
+        let scratch = with_tables([|row| row.to_string(); 2]);
+        let text = scratch.read("documents.csv");
+        let mut rows = text.lines().map(|line| line.split_once(',').unwrap().1);
+        let top = format!("{head},{}\n", rows.next().unwrap());
+        let rows = rows.enumerate().map(|(row, rest)| format!("{},{rest}\n", label(row)));
+        scratch.write("documents.csv", top + &String::from_iter(rows));
+        scratch.write("pairs.txt", lines("0,1\n", |at| format!("{at},{at}")));
+        scratch.refuses(
+            &format!("{FIT} pairs.txt"),
+            1,
+            "could be the row numbers of documents.csv",
+        );
+        let report = scratch.json(&format!("{FIT} pairs.txt --index-base 0"));
+        assert_has(&report["notices"], "pandas' default header");
+    }
 }
 
 #[test]
@@ -368,6 +434,25 @@ fn what_could_be_misread_is_refused_with_its_cause() {
             1,
             "every pair names the same document",
         ),
+        (
+            lines("qid,docid,label,score\n", |at| own(at) + ",0,0.9"),
+            "--id _id",
+            1,
+            "could be `score`, or be in `label`",
+        ),
+        (
+            lines("qid,docid,rank,score\n", |at| own(at) + ",1,0.9"),
+            "--id _id",
+            1,
+            "could be `score`, or be in `rank`",
+        ),
+        (
+            lines("qid,docid,rating,rel\n", |at| own(at) + ",3,0"),
+            "--id _id",
+            1,
+            "could be `rel`, or be in `rating`",
+        ),
+        (lines("", |at| at.to_string()), "", 1, "a column of queries and one of documents"),
         (lines("", |at| own(at) + ",0"), "--id _id", 1, "no pair is relevant"),
         (lines("", |at| format!("{},{at}", own(at))), "--id _id", 1, "may hold negatives"),
         ("0,119\n1,118\n".to_owned(), "--id _id", 1, "at least 5 different queries"),
@@ -387,7 +472,7 @@ fn what_could_be_misread_is_refused_with_its_cause() {
         (format!("{}\n{}\n", names(25), ["0.5"; 25].join(",")), "embeddings of 25 numbers"),
         (format!("{}\n{}\n", names(23), ["0.5"; 23].join(",")), "embeddings of 23 numbers"),
         (format!("{}\n{}\n", names(24), ["0"; 24].join(",")), "line 2: the embedding is all zeros"),
-        (format!("{}\n{}NaN\n", names(24), "0.5,".repeat(23)), "is missing from an embedding"),
+        (format!("{}\n{}NaN\n", names(24), "0.5,".repeat(23)), "leaves a gap in an embedding"),
         ("vector\n\"[0.1, 0.2, 0.3, 0.4]\"\n".to_owned(), "holds lists as text"),
     ] {
         scratch.write("new.csv", text);

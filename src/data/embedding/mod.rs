@@ -40,7 +40,7 @@ impl<'a> Embeddings<'a> {
         if let Some((row, cells)) = faults.min().map(|(row, at)| (row, &columns[at])) {
             return Err(match cells.number(row) {
                 x if x.is_nan() => cells
-                    .error(row, "is missing from an embedding; embed that row again, or remove it"),
+                    .error(row, "leaves a gap in an embedding; embed that row again, or remove it"),
                 x if x.is_finite() => cells.error(row, "is too large for an embedding"),
                 _ => cells.number_error(row, message!("an embedding has only numbers")),
             });

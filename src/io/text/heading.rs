@@ -76,7 +76,9 @@ impl<'a> TopOfFile<'a> {
         let top = rows[first].cells[..rows[first].reach()].iter().map(|cell| fold_name(cell));
         let has_header = match &self.options.answers {
             _ if is_headless => top.eq(given.iter().map(|name| fold_name(name))),
-            Some(names) if self.options.are_judgements => self.is_judgement_header(first, names),
+            Some(names) if self.options.are_judgements => {
+                self.is_judgement_header(first, names, notices)
+            }
             Some(names) => self.is_triplet_header(first, names, notices),
             None if self.is_data(first) => {
                 let error = error!(Data, "this looks like data, not column names ("
@@ -230,15 +232,22 @@ impl<'a> TopOfFile<'a> {
 
     /// Most queries and documents come once, so only a name or a word above numbers shows a header. `names`
     /// are the columns that the user chose, if any.
-    fn is_judgement_header(&self, index: usize, names: &[String]) -> bool {
+    fn is_judgement_header(&self, index: usize, names: &[String], notices: &mut Notices) -> bool {
         let cells = &self.rows[index].cells;
         let is_name = |cell: &String| {
             heads_judgements(cell) || names.iter().any(|name| fold_name(name) == fold_name(cell))
         };
-        cells.iter().any(is_name)
+        let is_header = cells.iter().any(is_name)
             || cells[0].is_empty()
             || self.heads_numbers(index)
-            || self.is_default_header(index)
+            || self.is_default_header(index);
+        if !is_header && cells.iter().zip(0..).all(|(cell, at)| cell.parse() == Ok(at)) {
+            notices.push(format!(
+                "the first row ({}) is read as a pair; if it is pandas' default header, remove it",
+                listed(cells)
+            ));
+        }
+        is_header
     }
 
     /// `names` are the columns that the user chose, if any.

@@ -53,20 +53,25 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
         Model::Retrieval(model) => Metric::Retrieval(model.into()),
         other => Metric::Rows(other.into_metric()?.into()),
     };
-    let (needs, [own_id, own_query_id], base, items) = match &model {
+    let (needs, base, items) = match &model {
         Metric::Rows(own) => {
-            (Needs::default().with_metric(own), [own.id(), None], own.index_base(), own.items())
+            (Needs::default().with_metric(own).text(own.id()), own.index_base(), own.items())
         }
-        Metric::Retrieval(own) => {
-            (Needs::of_retrieval(own), [own.document_id(), own.query_id()], own.index_base(), None)
-        }
+        Metric::Retrieval(own) => (Needs::of_retrieval(own), own.index_base(), None),
     };
     let mut sink = args.output.sink(&inputs, console)?;
-    let id = args.id.as_deref().or(own_id);
-    let needs = needs.text(id).text(&args.query_id);
+    let needs = needs.text(&args.id).text(&args.query_id);
     let read = |path: &PathBuf| args.reading.table(path, &needs);
     let table = args.data.as_ref().map(read).transpose()?;
     let queries = args.queries.as_ref().filter(|_| table.is_some()).map(read).transpose()?;
+    let (own_id, own_query_id) = match &model {
+        Metric::Rows(own) => (own.id(), None),
+        Metric::Retrieval(own) => (
+            table.as_ref().and_then(|table| own.document_id_in(table)),
+            queries.as_ref().and_then(|queries| own.query_id_in(queries)),
+        ),
+    };
+    let id = args.id.as_deref().or(own_id);
     let names = match (&table, id) {
         (Some(table), Some(id)) if args.id.is_some() => Some(table.text(id)?),
         (Some(table), _) => id.and_then(|id| table.text(id).ok()),

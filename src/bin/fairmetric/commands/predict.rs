@@ -36,6 +36,9 @@ pub fn run(args: &Args, console: &Console) -> Outcome {
     how.check_used(args.answers.paths().next().is_some())?;
     match Model::load(&args.model)? {
         Model::Lfr(model) => rows(args, model, console),
+        Model::Retrieval(_) => {
+            bail!(usage, "a metric for search predicts nothing; use transform or neighbours")
+        }
         other => comparisons(args, how, &other.into_metric()?, console),
     }
 }
