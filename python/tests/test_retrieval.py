@@ -162,7 +162,11 @@ def test_pairs_and_embeddings_come_in_any_usual_shape(search):
     grouped = {query: set(pairs[pairs[:, 0] == query, 1]) for query in pairs[:, 0]}
     lists = [pd.Series(list(own), name="vector") for own in (documents, queries)]
     values = [own.to_numpy() for own in lists]
-    for inputs in [(*values, grouped), (*lists, zip(*pairs.T, strict=True))]:
+    for inputs in [
+        (documents, queries, grouped),
+        (*values, grouped),
+        (*lists, zip(*pairs.T, strict=True)),
+    ]:
         found = RetrievalMetric(max_iter=2).fit_transform(*inputs)
         np.testing.assert_allclose(found, expected.transform(documents), atol=1e-6)
     with pytest.raises(TypeError, match="documents or their grades"):

@@ -17,6 +17,7 @@ pub(crate) mod model;
 pub(crate) mod params;
 mod ranking;
 mod scoring;
+mod screening;
 mod start;
 #[cfg(test)]
 mod tests;

@@ -108,7 +108,7 @@ impl RetrievalModel {
 
     /// Those of the two that there are.
     pub fn ids(&self) -> impl Iterator<Item = &str> {
-        self.query_id().into_iter().chain(self.document_id())
+        self.names.ids()
     }
 
     /// How its judgements named the queries and the documents.

@@ -1,9 +1,10 @@
 //! Scores a fitted model on judged queries, and says when the figures cannot be trusted.
 
-use super::copies::{check_queries_differ, merge_copies};
+use super::copies::merge_copies;
 use super::figures::RetrievalScores;
 use super::model::RetrievalModel;
 use super::ranking::{Corpus, Ranker};
+use super::screening::check_queries_differ;
 use crate::data::{Embeddings, RowNames, Wanted};
 use crate::diagnostic::{Notices, Result};
 use crate::io::{Judgements, Table};
@@ -23,7 +24,7 @@ impl RetrievalModel {
     ) -> Result<RetrievalScores> {
         let (judged, names) =
             judgements.resolve([queries, documents], Some(&self.names), notices)?;
-        let ids = Vec::from_iter(names.query_id.iter().chain(&names.document_id).cloned());
+        let ids = Vec::from_iter(names.ids().map(str::to_owned));
         let queries = self.bind_queries(queries, &ids, notices)?;
         let documents = self.bind(documents, Wanted { ids: &ids, ..Wanted::default() }, notices)?;
         let remedy = "leave the documents' out of that table".into();

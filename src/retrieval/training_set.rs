@@ -4,10 +4,11 @@ use ndarray::{Array1, Array2, Axis};
 use rand::seq::index;
 use rand_chacha::ChaCha8Rng;
 
-use super::copies::{check_queries_differ, merge_copies};
+use super::copies::merge_copies;
 use super::matrices::{mean, moments};
 use super::params::{MAX_WIDTH, RetrievalParams};
 use super::ranking::{Corpus, SHARD, Shard};
+use super::screening::check_queries_differ;
 use crate::data::{EmbeddingColumns, Embeddings, JudgedQuery, RowNames, Wanted, list_of};
 use crate::diagnostic::{ErrorKind, Notices, Result, bail, message};
 use crate::io::{Judgements, Table};
@@ -50,7 +51,7 @@ impl<'a> RetrievalSet<'a> {
         [documents, queries].into_iter().for_each(|table| notices.merge(table.notices.clone()));
         let usual = params.init.as_ref().map(|init| &init.names);
         let (judged, names) = judgements.resolve([queries, documents], usual, notices)?;
-        let ids = Vec::from_iter(names.query_id.iter().chain(&names.document_id).cloned());
+        let ids = Vec::from_iter(names.ids().map(str::to_owned));
         let has = |table: &Table, name: &str| {
             table.find_all(name, &[]).is_ok() || table.header.why_unread(name).is_some()
         };

@@ -34,6 +34,7 @@ mod reasons;
 #[cfg(unix)]
 mod release;
 mod retrieval;
+mod retrieval_files;
 mod safety;
 mod support;
 mod text_layout;

@@ -27,6 +27,13 @@ pub(crate) struct RowNames {
     pub index_base: usize,
 }
 
+impl RowNames {
+    /// Those of the two columns that there are.
+    pub fn ids(&self) -> impl Iterator<Item = &str> {
+        self.query_id.iter().chain(&self.document_id).map(String::as_str)
+    }
+}
+
 impl fmt::Display for RowNames {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [queries, documents] = [&self.query_id, &self.document_id].map(|id| match id {
